@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.22)
+project(glmfeed VERSION 0.1.0 LANGUAGES CXX)
+
+option(GLMFEED_TESTS "Build the unit tests" ON)
+option(GLMFEED_WERROR "Treat warnings as errors" OFF)
+set(GLMFEED_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
+if(GLMFEED_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(GLMFEED_SANITIZE)
+  add_compile_options(-fsanitize=${GLMFEED_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${GLMFEED_SANITIZE})
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+glmfeed_layer(wire wire PRIVATE messaging)
+target_link_libraries(glmfeed_wire PUBLIC fmt::fmt Threads::Threads)
+glmfeed_layer(producer producer USES wire PRIVATE FastFloat::fast_float)
+glmfeed_layer(feed trainer/feed USES wire)
+glmfeed_layer(glm trainer/glm USES wire PRIVATE nlohmann_json::nlohmann_json)
+glmfeed_layer(reference trainer/backend/reference USES glm)
+glmfeed_layer(cpu trainer/backend/cpu USES glm PRIVATE PkgConfig::hwy)
+glmfeed_layer(solve trainer/solve USES glm PRIVATE Eigen3::Eigen)
+glmfeed_layer(run trainer/run USES feed glm solve reference cpu)
+glmfeed_layer(cli cli USES producer run PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+set(demo_table "${PROJECT_SOURCE_DIR}/data/randhie.csv")
+set_source_files_properties(cli/demo.cpp PROPERTIES
+  COMPILE_DEFINITIONS GLMFEED_DEMO_TABLE="${demo_table}" OBJECT_DEPENDS "${demo_table}")
+set_source_files_properties(cli/options.cpp PROPERTIES
+  COMPILE_DEFINITIONS GLMFEED_VERSION="${PROJECT_VERSION}")
+
+add_executable(glmfeed cli/main.cpp)
+target_link_libraries(glmfeed PRIVATE glmfeed_cli)
+
+include(GNUInstallDirs)
+install(TARGETS glmfeed)
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)

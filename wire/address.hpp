@@ -1,0 +1,27 @@
+// A trainer's address, and the two endpoints that follow from it.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace glmfeed {
+
+enum class Scheme { tcp, ipc, inproc };
+
+struct Address {
+  Scheme scheme = Scheme::inproc;
+  std::string place;  // A host, a path or a name.
+  int port = 0;       // TCP only. A trainer that binds port 0 picks a free pair.
+
+  // Reads `tcp://HOST:PORT` or `ipc://PATH`; `flag` names the culprit in an error.
+  static Address parse(std::string_view text, std::string_view flag);
+
+  [[nodiscard]] std::string control_endpoint() const;
+  [[nodiscard]] std::string data_endpoint() const;
+  // The same address with a host name turned into a number, since only numbers can be bound.
+  [[nodiscard]] Address resolved() const;
+  // Whether only this machine can connect. Call it on a resolved address.
+  [[nodiscard]] bool is_local() const;
+};
+
+}  // namespace glmfeed

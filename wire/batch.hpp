@@ -1,0 +1,118 @@
+// Tensors, and the batches of rows that they make up.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "wire/bytes.hpp"
+#include "wire/dtype.hpp"
+
+namespace glmfeed {
+
+enum class Layout { dense, csr };
+
+constexpr std::array<std::string_view, 2> names_of(Layout /*tag*/) { return {"dense", "csr"}; }
+
+// The tensors that a fit reads.
+constexpr std::string_view features_name = "x";
+constexpr std::string_view targets_name = "y";
+
+// The most values in a row. It keeps column indices within 32 bits and sizes far from overflow.
+constexpr int64_t max_columns = int64_t{1} << 27U;
+
+// Batches are cut into blocks of about this size: larger frames are slower to receive.
+constexpr int64_t block_bytes = mebibyte;
+
+// What every row of a tensor looks like.
+struct TensorType {
+  std::string name;
+  DType dtype = DType::float64;
+  Layout layout = Layout::dense;
+  std::vector<int64_t> row_shape;  // Empty for one value a row.
+
+  [[nodiscard]] int64_t columns() const;
+  [[nodiscard]] int64_t dense_row_bytes() const { return columns() * size_of(dtype); }
+  // Throws unless the shape is within the limits.
+  void check() const;
+  bool operator==(const TensorType&) const = default;
+};
+
+using Schema = std::vector<TensorType>;
+
+// The position of the named tensor, or -1.
+int find_tensor(const Schema& schema, std::string_view name);
+
+// Consecutive rows of one tensor, flattened to a matrix. Every array is aligned for its type.
+struct Tensor {
+  DType dtype = DType::float64;
+  Layout layout = Layout::dense;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  Bytes values;   // Dense: row by row.
+  Bytes indices;  // CSR: the int32 column of each value, rising within a row.
+  Bytes offsets;  // CSR: rows + 1 int64 positions in `values`, from 0.
+
+  static Tensor dense(DType dtype, int64_t rows, int64_t columns, Bytes values);
+  static Tensor csr(DType dtype, int64_t columns, Bytes values, Bytes indices, Bytes offsets);
+
+  [[nodiscard]] int64_t bytes() const { return values.size() + indices.size() + offsets.size(); }
+  [[nodiscard]] int64_t value_count() const { return values.size() / size_of(dtype); }
+  // The position in `values` at which a row starts.
+  [[nodiscard]] int64_t row_start(int64_t row) const {
+    return layout == Layout::csr ? offsets.as<int64_t>()[row] : row * columns;
+  }
+  // The values as float64, in place if they are that already.
+  [[nodiscard]] Bytes float64_values() const;
+  // Writes one row to `out`, with the zeros of a sparse row.
+  void read_row(int64_t row, std::span<double> out) const;
+};
+
+// The same rows of every tensor, in the schema's order.
+struct Block {
+  int64_t rows = 0;
+  std::vector<Tensor> tensors;
+};
+
+// How many rows of this size make a block.
+int64_t rows_per_block(int64_t row_bytes);
+
+// Consecutive rows of one batch, counted before any is dropped.
+struct Slice {
+  int64_t batch = 0;
+  int64_t first_row = 0;
+  int64_t rows = 0;
+
+  auto operator<=>(const Slice&) const = default;
+};
+
+// Row `row` of a batch came from `position` in its file: a line from 1, or an array row from 0.
+// The rows after it follow on, up to the next origin.
+struct Origin {
+  int64_t row = 0;
+  int64_t position = 0;
+};
+
+struct Batch {
+  Slice slice;
+  int64_t dropped = 0;  // Rows left out for a missing value.
+  Schema schema;
+  std::vector<Block> blocks;
+  std::vector<Origin> origins;
+
+  [[nodiscard]] int64_t rows() const;
+  [[nodiscard]] int64_t bytes() const;
+  [[nodiscard]] int64_t position_of(int64_t row) const;
+  // Records where a row came from. Rows must be noted in order.
+  void note_origin(int64_t row, int64_t position) {
+    if (origins.empty() || origins.back().position + (row - origins.back().row) != position) {
+      origins.push_back({row, position});
+    }
+  }
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,218 @@
+#include "wire/codec.hpp"
+
+#include <cmath>
+
+#include "wire/framing.hpp"
+#include "wire/msgpack_fields.hpp"
+
+namespace glmfeed {
+namespace {
+
+// The "type" of a message and the "task" of a lease, in the order of each variant.
+constexpr std::array<std::string_view, 3> task_names{"describe", "index", "batch"};
+constexpr std::array<std::string_view, 3> order_names{"job", "leases", "end"};
+constexpr std::array<std::string_view, 4> answer_names{"manifest", "index", "batch", "failure"};
+
+// Calls `visit` on the alternative of `variant` that is named `name`, after making it.
+template <size_t index = 0, class Variant, size_t count>
+void emplace_named(Variant& variant, const std::array<std::string_view, count>& names,
+                   std::string_view name, const auto& visit) {
+  if constexpr (index == count) {
+    throw run_error("the type \"{:.40}\" is unknown here", name);
+  } else if (names[index] == name) {
+    visit(variant.template emplace<index>());
+  } else {
+    emplace_named<index + 1>(variant, names, name, visit);
+  }
+}
+
+}  // namespace
+
+namespace fields {
+
+#define GLMFEED_FIELDS(Type, ...)                                                               \
+  template <>                                                                                   \
+  struct Fields<Type> {                                                                         \
+    static void visit([[maybe_unused]] auto& v, [[maybe_unused]] auto&& field) { __VA_ARGS__; } \
+  }
+#define NEEDS(member) field(#member, v.member)
+#define MAY(member) field(#member, v.member, optional)
+
+GLMFEED_FIELDS(TensorType, NEEDS(name), NEEDS(dtype), MAY(layout), NEEDS(row_shape));
+GLMFEED_FIELDS(Origin, NEEDS(row), NEEDS(position));
+GLMFEED_FIELDS(Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(targets), MAY(features),
+               MAY(missing), MAY(batch_rows), MAY(batch_bytes));
+GLMFEED_FIELDS(FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin), MAY(first_line));
+GLMFEED_FIELDS(TextSpan, NEEDS(file), NEEDS(begin), NEEDS(end), NEEDS(line), NEEDS(skip),
+               NEEDS(rows));
+GLMFEED_FIELDS(Manifest, NEEDS(format), NEEDS(schema), MAY(feature_names), MAY(target_names),
+               NEEDS(files), MAY(label_files), MAY(text), MAY(batch_rows), MAY(spans),
+               MAY(sparse_values));
+GLMFEED_FIELDS(Describe, );
+GLMFEED_FIELDS(TextChunk, NEEDS(file), NEEDS(begin), NEEDS(end));
+GLMFEED_FIELDS(Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows));
+GLMFEED_FIELDS(TextSegment, NEEDS(bytes), NEEDS(lines), NEEDS(rows), MAY(sparse_values));
+GLMFEED_FIELDS(TextIndex, NEEDS(segments), MAY(sparse_columns));
+GLMFEED_FIELDS(Batch, NEEDS(slice), MAY(dropped), NEEDS(schema), MAY(origins));
+GLMFEED_FIELDS(Failure, NEEDS(fault), NEEDS(message));
+GLMFEED_FIELDS(Hello, NEEDS(name), MAY(workers), MAY(held));
+GLMFEED_FIELDS(Job, NEEDS(run), NEEDS(dataset), MAY(manifest), NEEDS(prefetch));
+GLMFEED_FIELDS(Leases, NEEDS(leases));
+GLMFEED_FIELDS(End, MAY(refusal));
+GLMFEED_FIELDS(AnswerTag, NEEDS(run), NEEDS(lease));
+
+#undef MAY
+#undef NEEDS
+#undef GLMFEED_FIELDS
+
+template <class T>
+void visit_fields(T& value, auto&& field) {
+  Fields<std::remove_const_t<T>>::visit(value, field);
+}
+
+template <>
+struct Fields<Lease> {
+  static void visit(const Lease& lease, auto&& field) {
+    field("id", lease.id);
+    field("task", task_names.at(lease.task.index()));
+    std::visit([&](const auto& task) { visit_fields(task, field); }, lease.task);
+  }
+  static void visit(Lease& lease, const MapReader& map) {
+    map("id", lease.id);
+    emplace_named(lease.task, task_names, map.get<std::string_view>("task"),
+                  [&](auto& task) { visit_fields(task, map); });
+  }
+};
+
+}  // namespace fields
+
+namespace {
+
+using fields::MapReader;
+using fields::visit_fields;
+
+Bytes encode_header(std::string_view type, const auto& list) {
+  fields::Writer writer;
+  writer.write_map([&](auto&& field) {
+    field("version", protocol_version);
+    field("type", type);
+    list(field);
+  });
+  return writer.bytes();
+}
+
+msgpack::object_handle unpack(const Bytes& frame) {
+  // No container can hold more items than the frame has bytes; a claim to would only allocate.
+  const auto size = static_cast<size_t>(frame.size());
+  constexpr size_t max_depth = 16;
+  const msgpack::unpack_limit limit(size, size, size, size, size, max_depth);
+  try {
+    return msgpack::unpack(frame.text().data(), size, nullptr, nullptr, limit);
+  } catch (const msgpack::unpack_error&) {
+    throw run_error("the header is not msgpack");
+  }
+}
+
+class Header {
+ public:
+  explicit Header(const Bytes& frame) : handle_(unpack(frame)), map_(handle_.get()) {
+    const auto version = map_.get<int64_t>("version");
+    if (version != protocol_version) {
+      throw run_error("protocol version {} is not spoken here, only {}", version, protocol_version);
+    }
+  }
+  [[nodiscard]] const MapReader& map() const { return map_; }
+  [[nodiscard]] std::string_view type() const { return map_.get<std::string_view>("type"); }
+
+ private:
+  msgpack::object_handle handle_;
+  MapReader map_;
+};
+
+void read_blocks(Batch& batch, const MapReader& map, std::span<const Bytes> frames) {
+  batch.blocks = blocks_from_frames(batch.schema, map.get<std::vector<int64_t>>("blocks"), frames);
+  if (batch.dropped < 0 || batch.dropped > max_count ||
+      batch.rows() + batch.dropped != batch.slice.rows) {
+    throw run_error("a batch has {} rows and dropped {}, but its slice has {}", batch.rows(),
+                    batch.dropped, batch.slice.rows);
+  }
+  int64_t row = -1;
+  for (const Origin& origin : batch.origins) {
+    if (origin.row <= row || origin.position < 0 || origin.position > max_count) {
+      throw run_error("a batch's origins are out of order or range");
+    }
+    row = origin.row;
+  }
+}
+
+}  // namespace
+
+Bytes encode(const Hello& hello) {
+  return encode_header("hello", [&](auto&& field) { visit_fields(hello, field); });
+}
+
+Bytes encode(const Order& order) {
+  return encode_header(order_names.at(order.index()), [&](auto&& field) {
+    std::visit([&](const auto& body) { visit_fields(body, field); }, order);
+  });
+}
+
+Frames encode(const Answer& answer) {
+  const auto* batch = std::get_if<Batch>(&answer.result);
+  std::vector<int64_t> block_rows;
+  Frames frames(1);
+  if (batch != nullptr) {
+    for (const Block& block : batch->blocks) block_rows.push_back(block.rows);
+    append_frames(batch->blocks, frames);
+  }
+  frames[0] = encode_header(answer_names.at(answer.result.index()), [&](auto&& field) {
+    field("run", answer.run);
+    field("lease", answer.lease);
+    field("seconds", answer.seconds);
+    std::visit([&](const auto& result) { visit_fields(result, field); }, answer.result);
+    if (batch != nullptr) field("blocks", block_rows);
+  });
+  return frames;
+}
+
+Hello decode_hello(const Bytes& frame) {
+  const Header header(frame);
+  if (header.type() != "hello")
+    throw run_error("the type \"{:.40}\" is unknown here", header.type());
+  return header.map().as<Hello>();
+}
+
+Order decode_order(const Bytes& frame) {
+  const Header header(frame);
+  Order order;
+  emplace_named(order, order_names, header.type(),
+                [&](auto& body) { visit_fields(body, header.map()); });
+  return order;
+}
+
+std::optional<AnswerTag> decode_answer_tag(const Frames& frames) {
+  try {
+    return Header(frames.at(0)).map().as<AnswerTag>();
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+Answer decode_answer(const Frames& frames) {
+  const Header header(frames.at(0));
+  const MapReader& map = header.map();
+  Answer answer;
+  map("run", answer.run);
+  map("lease", answer.lease);
+  map("seconds", answer.seconds, fields::optional);
+  if (!std::isfinite(answer.seconds) || answer.seconds < 0) answer.seconds = 0;
+  emplace_named(answer.result, answer_names, header.type(),
+                [&](auto& result) { visit_fields(result, map); });
+  if (auto* batch = std::get_if<Batch>(&answer.result)) {
+    read_blocks(*batch, map, std::span(frames).subspan(1));
+  }
+  if (const auto* manifest = std::get_if<Manifest>(&answer.result)) manifest->check();
+  return answer;
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,52 @@
+// The one exception type, which says whose fault a failure is and so decides the exit code.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <array>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+namespace glmfeed {
+
+enum class Fault {
+  run,    // The machine, the network or a peer failed. Trying again may work.
+  input,  // A flag or the data is wrong. Trying again gives the same error.
+};
+
+constexpr std::array<std::string_view, 2> names_of(Fault /*tag*/) { return {"run", "input"}; }
+
+class Error : public std::runtime_error {
+ public:
+  Error(Fault fault, const std::string& message) : std::runtime_error(message), fault_(fault) {}
+  [[nodiscard]] Fault fault() const { return fault_; }
+
+ private:
+  Fault fault_;
+};
+
+template <class... Args>
+Error input_error(fmt::format_string<Args...> format, Args&&... args) {
+  return {Fault::input, fmt::format(format, std::forward<Args>(args)...)};
+}
+
+template <class... Args>
+Error run_error(fmt::format_string<Args...> format, Args&&... args) {
+  return {Fault::run, fmt::format(format, std::forward<Args>(args)...)};
+}
+
+// Text from a file or a peer, shortened and without control characters, for a message.
+inline std::string printable(std::string_view text, size_t longest) {
+  std::string shown(text.substr(0, longest));
+  for (char& character : shown) {
+    if (static_cast<unsigned char>(character) < ' ' || character == '\x7f') character = '?';
+  }
+  return text.size() > longest ? shown + "..." : shown;
+}
+
+inline std::string errno_text(int code) { return std::generic_category().message(code); }
+
+}  // namespace glmfeed

@@ -1,0 +1,88 @@
+#include "wire/framing.hpp"
+
+#include "wire/error.hpp"
+#include "wire/manifest.hpp"
+
+namespace glmfeed {
+namespace {
+
+// Whether `size` bytes are `count` items of `item_size`, without a product that could overflow.
+bool holds(int64_t size, int64_t count, int64_t item_size) {
+  return item_size == 0 ? size == 0 : size % item_size == 0 && size / item_size == count;
+}
+
+Tensor dense_tensor(const TensorType& type, int64_t rows, const Bytes& frame) {
+  if (!holds(frame.size(), rows, type.dense_row_bytes())) {
+    throw run_error("a frame of \"{}\" has {} bytes for {} rows of {} bytes", type.name,
+                    frame.size(), rows, type.dense_row_bytes());
+  }
+  return Tensor::dense(type.dtype, rows, type.columns(), frame.aligned(size_of(type.dtype)));
+}
+
+bool has_rising_indices(const Tensor& tensor) {
+  const auto indices = tensor.indices.as<int32_t>();
+  const auto offsets = tensor.offsets.as<int64_t>();
+  if (offsets.front() != 0 || offsets.back() != std::ssize(indices)) return false;
+  for (int64_t row = 0; row < tensor.rows; ++row) {
+    const int64_t begin = offsets[row];
+    const int64_t end = offsets[row + 1];
+    if (end < begin || end > std::ssize(indices)) return false;
+    if (begin == end) continue;
+    int falls = 0;
+    for (int64_t k = begin + 1; k < end; ++k) falls |= indices[k] <= indices[k - 1] ? 1 : 0;
+    if (falls != 0 || indices[begin] < 0 || indices[end - 1] >= tensor.columns) return false;
+  }
+  return true;
+}
+
+Tensor csr_tensor(const TensorType& type, int64_t rows, std::span<const Bytes> frames) {
+  const int64_t size = size_of(type.dtype);
+  const int64_t count = frames[0].size() / size;
+  if (!holds(frames[0].size(), count, size) || !holds(frames[1].size(), count, sizeof(int32_t)) ||
+      !holds(frames[2].size(), rows + 1, sizeof(int64_t))) {
+    throw run_error("the CSR frames of \"{}\" do not agree in size", type.name);
+  }
+  Tensor tensor =
+      Tensor::csr(type.dtype, type.columns(), frames[0].aligned(size),
+                  frames[1].aligned(sizeof(int32_t)), frames[2].aligned(sizeof(int64_t)));
+  if (!has_rising_indices(tensor)) {
+    throw run_error("the CSR offsets or indices of \"{}\" are out of order or range", type.name);
+  }
+  return tensor;
+}
+
+}  // namespace
+
+void append_frames(const std::vector<Block>& blocks, std::vector<Bytes>& frames) {
+  for (const Block& block : blocks) {
+    for (const Tensor& tensor : block.tensors) {
+      frames.push_back(tensor.values);
+      if (tensor.layout == Layout::dense) continue;
+      frames.push_back(tensor.indices);
+      frames.push_back(tensor.offsets);
+    }
+  }
+}
+
+std::vector<Block> blocks_from_frames(const Schema& schema, std::span<const int64_t> block_rows,
+                                      std::span<const Bytes> frames) {
+  for (const TensorType& type : schema) type.check();
+  std::vector<Block> blocks;
+  int64_t total = 0;
+  for (const int64_t rows : block_rows) {
+    if (rows <= 0 || rows > max_count - total) throw run_error("a block has {} rows", rows);
+    total += rows;
+    Block& block = blocks.emplace_back(Block{rows, {}});
+    for (const TensorType& type : schema) {
+      const size_t count = type.layout == Layout::dense ? 1 : 3;
+      if (frames.size() < count) throw run_error("a batch has fewer frames than its header says");
+      block.tensors.push_back(type.layout == Layout::dense ? dense_tensor(type, rows, frames[0])
+                                                           : csr_tensor(type, rows, frames));
+      frames = frames.subspan(count);
+    }
+  }
+  if (!frames.empty()) throw run_error("a batch has more frames than its header says");
+  return blocks;
+}
+
+}  // namespace glmfeed

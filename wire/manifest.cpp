@@ -1,0 +1,133 @@
+#include "wire/manifest.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "wire/error.hpp"
+
+namespace glmfeed {
+namespace {
+
+void require(bool holds, std::string_view what) {
+  if (!holds) throw run_error("the manifest has {}", what);
+}
+
+bool is_count(int64_t value) { return value >= 0 && value <= max_count; }
+
+void check_files(const std::vector<FileEntry>& files) {
+  int64_t rows = 0;
+  for (const FileEntry& file : files) {
+    require(is_count(file.bytes) && is_count(file.rows) && is_count(rows += file.rows) &&
+                is_count(file.first_line) && file.text_begin >= 0 && file.text_begin <= file.bytes,
+            "a file's size out of range");
+  }
+}
+
+void check_names(const std::vector<std::string>& names, const Schema& schema,
+                 std::string_view tensor) {
+  const int position = find_tensor(schema, tensor);
+  require(names.empty() || (position >= 0 && std::ssize(names) == schema[position].columns()),
+          "more or fewer names than columns");
+}
+
+}  // namespace
+
+int64_t Manifest::rows() const {
+  int64_t total = 0;
+  for (const FileEntry& file : files) total += file.rows;
+  return total;
+}
+
+int64_t Manifest::bytes_of(int64_t rows, int64_t sparse_values) const {
+  int64_t total = 0;
+  for (const TensorType& type : schema) {
+    total += type.layout == Layout::dense
+                 ? rows * type.dense_row_bytes()
+                 : rows * size_of(DType::int64) +
+                       sparse_values * (size_of(type.dtype) + size_of(DType::int32));
+  }
+  return total;
+}
+
+int64_t Manifest::dense_batch_rows(const Dataset& dataset) const {
+  if (dataset.batch_rows > 0) return dataset.batch_rows;
+  return std::max<int64_t>(1, dataset.batch_bytes / std::max<int64_t>(1, bytes_of(1, 0)));
+}
+
+void Manifest::check() const {
+  require(!schema.empty() && !files.empty(), "no tensors or no files");
+  for (const TensorType& type : schema) type.check();
+  check_names(feature_names, schema, features_name);
+  check_names(target_names, schema, targets_name);
+  check_files(files);
+  check_files(label_files);
+  require(is_count(sparse_values), "a count of values out of range");
+  require(static_cast<double>(rows()) * static_cast<double>(bytes_of(1, 0)) < 0x1p62,
+          "more than 4 EiB of rows");
+  require(text || (batch_rows > 0 && is_count(batch_rows)), "no batch size");
+  int64_t span_rows = 0;
+  for (const TextSpan& span : spans) {
+    require(span.file >= 0 && span.file < std::ssize(files) && span.begin >= 0 &&
+                span.begin <= span.end && span.end <= files[span.file].bytes &&
+                is_count(span.line) && is_count(span.skip) && span.rows > 0 &&
+                is_count(span.rows) && is_count(span_rows += span.rows),
+            "a span outside its file");
+  }
+  require(span_rows == (text ? rows() : 0), "spans that do not add up to its rows");
+}
+
+Catalog::Catalog(Manifest manifest) : manifest_(std::move(manifest)) {
+  manifest_.check();
+  const auto add = [&](int64_t file, int64_t rows, int64_t batch_rows) {
+    const bool same_file = !runs_.empty() && runs_.back().place.file == file;
+    const int64_t file_row = same_file ? runs_.back().place.file_row + runs_.back().place.rows : 0;
+    runs_.push_back({batches_, batch_rows, {file, file_row, rows_, rows}});
+    batches_ += (rows + batch_rows - 1) / batch_rows;
+    rows_ += rows;
+  };
+  for (const TextSpan& span : manifest_.spans) add(span.file, span.rows, span.rows);
+  for (int64_t file = 0; !manifest_.text && file < std::ssize(manifest_.files); ++file) {
+    const int64_t rows = manifest_.files[file].rows;
+    if (rows > 0) add(file, rows, manifest_.batch_rows);
+  }
+}
+
+BatchPlace Catalog::place(int64_t batch) const {
+  if (batch < 0 || batch >= batches_) throw run_error("there is no batch {}", batch);
+  const Run& run = *std::prev(std::ranges::upper_bound(runs_, batch, {}, &Run::first_batch));
+  const int64_t before = (batch - run.first_batch) * run.batch_rows;
+  return {run.place.file, run.place.file_row + before, run.place.first_row + before,
+          std::min(run.batch_rows, run.place.rows - before)};
+}
+
+int64_t Catalog::batch_of_row(int64_t row) const {
+  const Run& run = *std::prev(
+      std::ranges::upper_bound(runs_, row, {}, [](const Run& r) { return r.place.first_row; }));
+  return run.first_batch + (row - run.place.first_row) / run.batch_rows;
+}
+
+std::string Catalog::name_cell(const Batch& batch, int tensor, int64_t row, int64_t column) const {
+  const BatchPlace where = place(batch.slice.batch);
+  const TensorType& type = batch.schema[tensor];
+  const bool is_target = type.name == targets_name;
+  std::string path = manifest_.files[where.file].path;
+  int64_t position = batch.position_of(row);
+  if (manifest_.text) {
+    const auto& names = is_target ? manifest_.target_names : manifest_.feature_names;
+    if (!names.empty()) return fmt::format("{}:{}: column \"{}\"", path, position, names[column]);
+    return is_target ? fmt::format("{}:{}: the label", path, position)
+                     : fmt::format("{}:{}: index {}", path, position, column);
+  }
+  if (is_target && !manifest_.label_files.empty()) {
+    position += where.first_row - where.file_row;
+    for (const FileEntry& file : manifest_.label_files) {
+      path = file.path;
+      if (position < file.rows) break;
+      position -= file.rows;
+    }
+  }
+  return type.row_shape.empty() ? fmt::format("{}: row {}", path, position)
+                                : fmt::format("{}: row {}, column {}", path, position, column);
+}
+
+}  // namespace glmfeed

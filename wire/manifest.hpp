@@ -1,0 +1,114 @@
+// A data set as the user describes it, and the manifest that fixes what each of its batches holds.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "wire/batch.hpp"
+
+namespace glmfeed {
+
+// What becomes of a row with a missing value.
+enum class Missing { keep, drop, error };
+
+constexpr std::array<std::string_view, 3> names_of(Missing /*tag*/) {
+  return {"keep", "drop", "error"};
+}
+
+// What the trainer asks for. Only producers resolve the paths.
+struct Dataset {
+  std::vector<std::string> paths;
+  std::string format;  // Empty: go by the file names.
+  std::vector<std::string> labels;
+  std::vector<std::string> targets;
+  std::vector<std::string> features;  // Empty: every other column.
+  Missing missing = Missing::keep;
+  int64_t batch_rows = 0;  // 0: as many as fill `batch_bytes`.
+  int64_t batch_bytes = 8 * mebibyte;
+};
+
+// The most rows in a data set, and the most bytes in a file.
+constexpr int64_t max_count = int64_t{1} << 50U;
+
+struct FileEntry {
+  std::string path;
+  int64_t bytes = 0;
+  int64_t rows = 0;
+  int64_t text_begin = 0;  // Text only: the offset and the line at which the rows start.
+  int64_t first_line = 1;
+};
+
+// Where a batch lies in a text file: `rows` rows, after skipping `skip` from offset `begin`.
+struct TextSpan {
+  int64_t file = 0;
+  int64_t begin = 0;
+  int64_t end = 0;
+  int64_t line = 0;  // The line at `begin`.
+  int64_t skip = 0;
+  int64_t rows = 0;
+};
+
+struct Manifest {
+  std::string format;
+  Schema schema;
+  std::vector<std::string> feature_names;  // Empty where the data has none.
+  std::vector<std::string> target_names;
+  std::vector<FileEntry> files;
+  std::vector<FileEntry> label_files;
+  // Text has no rows until it is indexed, and then a span for each batch. Any other file is cut
+  // into batches of `batch_rows`. No batch crosses from one file to the next.
+  bool text = false;
+  int64_t batch_rows = 0;
+  std::vector<TextSpan> spans;
+  int64_t sparse_values = 0;  // Stored values in all CSR rows.
+
+  [[nodiscard]] int64_t rows() const;
+  // The tensor bytes of one pass, apart from the last CSR offset of each block.
+  [[nodiscard]] int64_t bytes() const { return bytes_of(rows(), sparse_values); }
+  [[nodiscard]] int64_t bytes_of(int64_t rows, int64_t sparse_values) const;
+  // The rows in a batch of dense rows, as `dataset` wants it.
+  [[nodiscard]] int64_t dense_batch_rows(const Dataset& dataset) const;
+  // Throws unless every count is in range, so that a peer's manifest is safe to compute with.
+  void check() const;
+};
+
+struct BatchPlace {
+  int64_t file = 0;
+  int64_t file_row = 0;   // The batch's first row within its file,
+  int64_t first_row = 0;  // and within the data set.
+  int64_t rows = 0;
+};
+
+// A manifest with the look-ups between batches, rows and files.
+class Catalog {
+ public:
+  explicit Catalog(Manifest manifest);
+
+  [[nodiscard]] const Manifest& manifest() const { return manifest_; }
+  [[nodiscard]] int64_t rows() const { return rows_; }
+  [[nodiscard]] int64_t batches() const { return batches_; }
+  [[nodiscard]] BatchPlace place(int64_t batch) const;
+  [[nodiscard]] Slice whole(int64_t batch) const { return {batch, 0, place(batch).rows}; }
+  [[nodiscard]] int64_t batch_of_row(int64_t row) const;
+  // Names a cell for a message: `claims.csv:41: column "age"`, or `x.npy: row 7, column 2`.
+  [[nodiscard]] std::string name_cell(const Batch& batch, int tensor, int64_t row,
+                                      int64_t column) const;
+
+ private:
+  // Equal batches that follow each other in a file. The last may be short.
+  struct Run {
+    int64_t first_batch;
+    int64_t batch_rows;
+    BatchPlace place;
+  };
+
+  Manifest manifest_;
+  std::vector<Run> runs_;
+  int64_t rows_ = 0;
+  int64_t batches_ = 0;
+};
+
+}  // namespace glmfeed

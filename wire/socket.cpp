@@ -1,0 +1,227 @@
+#include "wire/socket.hpp"
+
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <cmath>
+#include <zmq.hpp>
+
+#include "wire/error.hpp"
+#include "wire/messages.hpp"
+
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
+namespace glmfeed {
+namespace {
+
+// libzmq reads frames up to this size into a shared buffer, at any alignment. A view of one would
+// pin the whole buffer, so they are copied.
+constexpr size_t small_frame_bytes = 8192;
+
+// A message passing through libzmq orders memory, which ThreadSanitizer cannot see by itself.
+#ifdef __SANITIZE_THREAD__
+const char handover = 0;
+void before_handover() { __tsan_release(const_cast<char*>(&handover)); }
+void after_handover() { __tsan_acquire(const_cast<char*>(&handover)); }
+#else
+void before_handover() {}
+void after_handover() {}
+#endif
+
+int milliseconds(Seconds time) { return static_cast<int>(std::ceil(std::max(0.0, time) * 1e3)); }
+
+zmq::message_t message_of(const Bytes& frame) {
+  const auto size = static_cast<size_t>(frame.size());
+  if (size <= small_frame_bytes) return {frame.data(), size};
+  auto owner = std::make_unique<Bytes>(frame);
+  const auto release = [](void* /*data*/, void* hint) {
+    after_handover();
+    const std::unique_ptr<Bytes> released(static_cast<Bytes*>(hint));
+  };
+  zmq::message_t message(const_cast<std::byte*>(frame.data()), size, release, owner.get());
+  static_cast<void>(owner.release());
+  return message;
+}
+
+Bytes bytes_of(zmq::message_t message) {
+  const auto size = static_cast<int64_t>(message.size());
+  if (message.size() <= small_frame_bytes) return Bytes::copy_of(message.data(), size);
+  const auto owner = std::make_shared<zmq::message_t>(std::move(message));
+  return {owner, owner->data(), size};
+}
+
+// Calls again when a signal interrupts the call.
+auto uninterrupted(const auto& call) {
+  while (true) {
+    try {
+      return call();
+    } catch (const zmq::error_t& error) {
+      if (error.num() != EINTR) throw;
+    }
+  }
+}
+
+void poll(std::vector<zmq::pollitem_t> items, const Wakeup& wakeup, Seconds timeout) {
+  items.push_back({nullptr, wakeup.descriptor(), ZMQ_POLLIN, 0});
+  uninterrupted([&] { return zmq::poll(items, std::chrono::milliseconds(milliseconds(timeout))); });
+  eventfd_t count = 0;
+  if (items.back().revents != 0) ::eventfd_read(wakeup.descriptor(), &count);
+}
+
+// The file behind an ipc endpoint. It is empty for other endpoints and for abstract names.
+std::string socket_file(const std::string& endpoint) {
+  const std::string_view scheme = "ipc://";
+  const bool is_file = endpoint.starts_with(scheme) && endpoint[scheme.size()] != '@';
+  return is_file ? endpoint.substr(scheme.size()) : "";
+}
+
+// libzmq deletes whatever lies at an ipc path, be it a user's file or another trainer's socket.
+bool is_taken(const std::string& path) {
+  struct stat status {};
+  if (::lstat(path.c_str(), &status) != 0) return false;
+  if (!S_ISSOCK(status.st_mode)) {
+    throw input_error("cannot listen on ipc://{}: a file that is no socket is there", path);
+  }
+  sockaddr_un name{};
+  name.sun_family = AF_UNIX;
+  path.copy(name.sun_path, sizeof(name.sun_path) - 1);
+  const Descriptor probe(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  return ::connect(probe.get(), reinterpret_cast<sockaddr*>(&name), sizeof(name)) == 0;
+}
+
+zmq::socket_type type_of(Socket::Kind kind) {
+  constexpr std::array types{zmq::socket_type::router, zmq::socket_type::dealer,
+                             zmq::socket_type::push, zmq::socket_type::pull};
+  return types.at(static_cast<size_t>(kind));
+}
+
+}  // namespace
+
+struct Context::State {
+  zmq::context_t context;
+};
+
+Context::Context() : state_(std::make_shared<State>()) {}
+
+Wakeup::Wakeup() : event_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  if (!event_) throw run_error("cannot make an eventfd: {}", errno_text(errno));
+}
+
+void Wakeup::notify() const { ::eventfd_write(event_.get(), 1); }
+
+struct Socket::State {
+  State(const Context& owner, Kind kind)
+      : context(owner), socket(owner.state_->context, type_of(kind)) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    if (!file.empty()) ::unlink(file.c_str());
+  }
+
+  Context context;
+  zmq::socket_t socket;
+  std::string file;
+};
+
+Socket::Socket(const Context& context, Kind kind, int64_t high_water_mark)
+    : state_(std::make_unique<State>(context, kind)) {
+  namespace option = zmq::sockopt;
+  zmq::socket_t& socket = state_->socket;
+  socket.set(option::sndhwm, static_cast<int>(high_water_mark));
+  socket.set(option::rcvhwm, static_cast<int>(high_water_mark));
+  // Only the trainer's last word is worth waiting for, and never for long.
+  socket.set(option::linger, kind == Kind::router ? milliseconds(1) : 0);
+  socket.set(option::sndtimeo, kind == Kind::push ? milliseconds(heartbeat_interval) : 0);
+  socket.set(option::backlog, 1024);
+  if (kind == Kind::router) {
+    socket.set(option::router_mandatory, true);
+    socket.set(option::maxmsgsize, 64 * kibibyte);
+  } else if (kind == Kind::pull) {
+    socket.set(option::maxmsgsize, max_columns * size_of(DType::float64));
+  } else {
+    // Nothing queues for an absent trainer, so a failed send tells that it is absent.
+    socket.set(option::immediate, true);
+    socket.set(option::reconnect_ivl, milliseconds(0.025));
+    socket.set(option::tcp_maxrt, milliseconds(30));
+  }
+}
+
+Socket::Socket(Socket&&) noexcept = default;
+Socket& Socket::operator=(Socket&&) noexcept = default;
+Socket::~Socket() = default;
+
+bool Socket::bind(const std::string& endpoint) {
+  const std::string file = socket_file(endpoint);
+  if (!file.empty() && is_taken(file)) return false;
+  try {
+    state_->socket.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
+    state_->socket.bind(endpoint);
+  } catch (const zmq::error_t& error) {
+    if (error.num() == EADDRINUSE) return false;
+    throw input_error("cannot listen on {}: {}", endpoint, error.what());
+  }
+  state_->file = file;
+  return true;
+}
+
+int Socket::bound_port() const {
+  const std::string endpoint = state_->socket.get(zmq::sockopt::last_endpoint);
+  return std::stoi(endpoint.substr(endpoint.rfind(':') + 1));
+}
+
+void Socket::connect(const std::string& endpoint) {
+  try {
+    state_->socket.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
+    state_->socket.connect(endpoint);
+  } catch (const zmq::error_t& error) {
+    throw input_error("cannot connect to {}: {}", endpoint, error.what());
+  }
+}
+
+Socket::Sent Socket::send(const std::vector<Bytes>& frames) {
+  try {
+    for (size_t i = 0; i < frames.size(); ++i) {
+      zmq::message_t message = message_of(frames[i]);
+      const auto flags = i + 1 < frames.size() ? zmq::send_flags::sndmore : zmq::send_flags::none;
+      before_handover();
+      // Only a first frame can find no room: the marks count whole messages.
+      if (!uninterrupted([&] { return state_->socket.send(message, flags); })) return Sent::not_now;
+    }
+  } catch (const zmq::error_t& error) {
+    if (error.num() == EHOSTUNREACH) return Sent::peer_gone;
+    throw;
+  }
+  return Sent::yes;
+}
+
+std::optional<std::vector<Bytes>> Socket::try_receive() {
+  std::vector<Bytes> frames;
+  for (bool more = true; more;) {
+    zmq::message_t message;
+    if (!uninterrupted([&] { return state_->socket.recv(message, zmq::recv_flags::dontwait); })) {
+      return std::nullopt;
+    }
+    after_handover();
+    more = message.more();
+    frames.push_back(bytes_of(std::move(message)));
+  }
+  return frames;
+}
+
+void Socket::wait(std::initializer_list<Socket*> sockets, const Wakeup& wakeup, Seconds timeout) {
+  std::vector<zmq::pollitem_t> items;
+  for (Socket* socket : sockets)
+    items.push_back({socket->state_->socket.handle(), 0, ZMQ_POLLIN, 0});
+  poll(std::move(items), wakeup, timeout);
+}
+
+void Socket::wait_for_peer(const Wakeup& wakeup, Seconds timeout) {
+  poll({{state_->socket.handle(), 0, ZMQ_POLLIN | ZMQ_POLLOUT, 0}}, wakeup, timeout);
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,70 @@
+// ZeroMQ sockets that carry Bytes without copying them. No other file includes ZeroMQ.
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "wire/bytes.hpp"
+#include "wire/clock.hpp"
+#include "wire/descriptor.hpp"
+
+namespace glmfeed {
+
+// Shared by the sockets of a process; `inproc://` reaches only within one context.
+class Context {
+ public:
+  Context();
+
+ private:
+  friend class Socket;
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+// Lets any thread, or a signal handler, end another thread's wait on sockets.
+class Wakeup {
+ public:
+  Wakeup();
+  void notify() const;
+  [[nodiscard]] int descriptor() const { return event_.get(); }
+
+ private:
+  Descriptor event_;
+};
+
+// Used by one thread at a time.
+class Socket {
+ public:
+  enum class Kind { router, dealer, push, pull };
+  enum class Sent { yes, not_now, peer_gone };
+
+  // `high_water_mark` bounds the messages queued for each peer.
+  Socket(const Context& context, Kind kind, int64_t high_water_mark);
+  Socket(Socket&&) noexcept;
+  Socket& operator=(Socket&&) noexcept;
+  ~Socket();
+
+  // Returns false if the endpoint is in use.
+  [[nodiscard]] bool bind(const std::string& endpoint);
+  [[nodiscard]] int bound_port() const;
+  void connect(const std::string& endpoint);
+
+  // A push socket waits a heartbeat for room; the others do not wait. A router's first frame
+  // names the peer.
+  Sent send(const std::vector<Bytes>& frames);
+  std::optional<std::vector<Bytes>> try_receive();
+
+  // Returns once a socket has a message, `wakeup` was notified, or the time is up.
+  static void wait(std::initializer_list<Socket*> sockets, const Wakeup& wakeup, Seconds timeout);
+  // Likewise, but for a peer to send to.
+  void wait_for_peer(const Wakeup& wakeup, Seconds timeout);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace glmfeed
