@@ -1,0 +1,198 @@
+// The LIBSVM source: `label index:value ...` as CSR float64, with index j in column j.
+#include <fast_float/fast_float.h>
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "producer/source.hpp"
+#include "producer/text.hpp"
+
+namespace glmfeed {
+namespace {
+
+bool is_space(char character) { return character == ' ' || character == '\t' || character == '\r'; }
+bool is_digit(char character) { return character >= '0' && character <= '9'; }
+
+std::string_view without_comment(std::string_view line) { return line.substr(0, line.find('#')); }
+
+bool is_row(std::string_view line) {
+  const auto* first = std::find_if_not(line.begin(), line.end(), is_space);
+  return first != line.end() && *first != '#';
+}
+
+std::string_view token_at(const char* at, const char* end) {
+  return {at, static_cast<size_t>(std::find_if(at, end, is_space) - at)};
+}
+
+// Reads digits, up to a value that is past the limit on columns.
+int64_t take_index(const char*& at, const char* end) {
+  int64_t index = 0;
+  for (; at != end && is_digit(*at); ++at) index = std::min(index * 10 + (*at - '0'), max_columns);
+  return index;
+}
+
+// Finds the values and the largest index of a row without parsing the values. What is malformed
+// is left for the parser to name.
+void count_row(std::string_view line, TextSegment& segment, int64_t& columns) {
+  ++segment.rows;
+  const char* const end = line.data() + line.size();
+  for (const char* at = line.data();
+       (at = static_cast<const char*>(std::memchr(at, ':', end - at))) != nullptr; ++at) {
+    int64_t index = 0;
+    int64_t unit = 1;
+    for (const char* digit = at; digit != line.data() && is_digit(*--digit) && unit < max_count;) {
+      index += unit * (*digit - '0');
+      unit *= 10;
+    }
+    if (unit == 1) continue;
+    ++segment.sparse_values;
+    if (index < max_columns) columns = std::max(columns, index + 1);
+  }
+}
+
+// Collects rows until they make a block. Its vectors are reused from one block to the next.
+class BlockBuilder {
+ public:
+  explicit BlockBuilder(int64_t columns) : columns_(columns) {}
+
+  [[nodiscard]] bool is_full() const {
+    return std::ssize(values_) * 12 + std::ssize(labels_) * 16 >= block_bytes;
+  }
+
+  // Returns what is wrong with the line, if anything.
+  std::optional<std::string> add(std::string_view line) {
+    const char* const end = line.data() + line.size();
+    const char* at = std::find_if_not(line.data(), end, is_space);
+    const std::string_view label = token_at(at, end);
+    const std::optional<double> number = parse_number(label);
+    if (!number) return fmt::format("the label {} is not a number", in_quotes(label));
+    labels_.push_back(*number);
+    for (at += label.size(); (at = std::find_if_not(at, end, is_space)) != end;) {
+      if (auto fault = add_entry(at, end)) return fault;
+    }
+    auto fault = sort_last_row();
+    offsets_.push_back(std::ssize(values_));
+    return fault;
+  }
+
+  Block take() {
+    const auto copy = [](auto& items) {
+      Bytes bytes =
+          Bytes::copy_of(items.data(), static_cast<int64_t>(std::span(items).size_bytes()));
+      items.clear();
+      return bytes;
+    };
+    const int64_t rows = std::ssize(labels_);
+    Block block{
+        rows,
+        {Tensor::csr(DType::float64, columns_, copy(values_), copy(indices_), copy(offsets_)),
+         Tensor::dense(DType::float64, rows, 1, copy(labels_))}};
+    offsets_.push_back(0);
+    return block;
+  }
+
+ private:
+  std::optional<std::string> add_entry(const char*& at, const char* end) {
+    const char* const start = at;
+    const int64_t index = take_index(at, end);
+    if (at == start || at == end || *at != ':') {
+      const std::string_view token = token_at(start, end);
+      at = start + token.size();
+      if (token.starts_with("qid:")) return std::nullopt;
+      return fmt::format("{} is not index:value", in_quotes(token));
+    }
+    if (index >= columns_) {
+      return fmt::format("the index of {} is above the limit of {}",
+                         in_quotes(token_at(start, end)), max_columns - 1);
+    }
+    double value = 0;
+    const auto [stop, error] = fast_float::from_chars(++at, end, value);
+    if (error == std::errc{} && (stop == end || is_space(*stop))) {
+      at = stop;
+    } else {
+      const std::string_view text = token_at(at, end);
+      const std::optional<double> number = parse_number(text);
+      if (!number) return fmt::format("index {}: {} is not a number", index, in_quotes(text));
+      value = *number;
+      at += text.size();
+    }
+    indices_.push_back(static_cast<int32_t>(index));
+    values_.push_back(value);
+    return std::nullopt;
+  }
+
+  std::optional<std::string> sort_last_row() {
+    const auto indices = std::span(indices_).subspan(offsets_.back());
+    const auto values = std::span(values_).subspan(offsets_.back());
+    if (std::ranges::adjacent_find(indices, std::greater_equal{}) == indices.end()) return {};
+    std::vector<std::pair<int32_t, double>> entries;
+    for (size_t k = 0; k < indices.size(); ++k) entries.emplace_back(indices[k], values[k]);
+    std::ranges::sort(entries, {}, &std::pair<int32_t, double>::first);
+    for (size_t k = 0; k < indices.size(); ++k) std::tie(indices[k], values[k]) = entries[k];
+    const auto twice = std::ranges::adjacent_find(indices);
+    if (twice == indices.end()) return {};
+    return fmt::format("index {} stands twice", *twice);
+  }
+
+  int64_t columns_;
+  std::vector<double> labels_;
+  std::vector<double> values_;
+  std::vector<int32_t> indices_;
+  std::vector<int64_t> offsets_{0};
+};
+
+Manifest describe_libsvm(const Dataset& /*dataset*/, const std::vector<std::string>& files,
+                         const Root& root) {
+  Manifest manifest;
+  manifest.text = true;
+  manifest.schema = {{std::string(features_name), DType::float64, Layout::csr, {0}},
+                     {std::string(targets_name), DType::float64, Layout::dense, {}}};
+  for (const std::string& path : files) {
+    const File file(root, path);
+    manifest.files.push_back(
+        {.path = path, .bytes = file.size(), .text_begin = start_of_text(file)});
+  }
+  return manifest;
+}
+
+class LibsvmSource final : public Source {
+ public:
+  LibsvmSource(const Catalog& catalog, const Root& root)
+      : manifest_(catalog.manifest()), files_(root, manifest_.files) {}
+
+  [[nodiscard]] TextIndex index(const TextChunk& chunk) const override {
+    const Bytes text =
+        read_chunk_lines(files_.open(chunk.file), manifest_.files[chunk.file], chunk);
+    TextIndex found;
+    found.segments = index_lines(text.text(), [&](std::string_view line, TextSegment& segment) {
+      if (is_row(line)) count_row(without_comment(line), segment, found.sparse_columns);
+    });
+    return found;
+  }
+
+  void read(Batch& batch) const override {
+    const TextSpan& span = manifest_.spans.at(batch.slice.batch);
+    const File file = files_.open(span.file);
+    RowCursor cursor(file, span, batch, is_row);
+    BlockBuilder builder(batch.schema[0].columns());
+    while (cursor.rows_left() > 0) {
+      if (const auto fault = builder.add(without_comment(cursor.next()))) {
+        throw input_error("{}: {}", cursor.where(), *fault);
+      }
+      if (builder.is_full() || cursor.rows_left() == 0) batch.blocks.push_back(builder.take());
+    }
+  }
+
+ private:
+  const Manifest& manifest_;
+  FileSet files_;
+};
+
+}  // namespace
+
+Format libsvm_format() {
+  return {"libsvm", {".svm", ".libsvm"}, describe_libsvm, open_source<LibsvmSource>};
+}
+
+}  // namespace glmfeed

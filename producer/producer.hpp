@@ -1,0 +1,23 @@
+// A producer's life: find the trainer, take its jobs and leases, and leave when the run ends.
+#pragma once
+
+#include <functional>
+#include <stop_token>
+#include <string>
+
+#include "producer/workers.hpp"
+
+namespace glmfeed {
+
+struct ProducerOptions {
+  Workers::Settings work;
+  std::string name;   // What the trainer calls this producer.
+  bool stay = false;  // Wait for the next run, however this one ends.
+  std::function<void(const std::string&)> log = [](const std::string& /*line*/) {};
+};
+
+// Returns when the run is over or `stop` is requested. Throws if the trainer vanishes in mid-run
+// or refuses this producer.
+void produce(const Context& context, const ProducerOptions& options, const std::stop_token& stop);
+
+}  // namespace glmfeed

@@ -1,0 +1,141 @@
+#include "producer/reader.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "producer/screen.hpp"
+#include "producer/text.hpp"
+
+namespace glmfeed {
+namespace {
+
+const std::vector<Format>& formats() {
+  static const std::vector<Format> all{npy_format(), csv_format(), libsvm_format(),
+                                       synthetic_format()};
+  return all;
+}
+
+const Format& format_named(std::string_view name) {
+  if (name == "tsv") name = "csv";
+  const auto found = std::ranges::find(formats(), name, &Format::name);
+  if (found == formats().end()) throw input_error("this producer knows no format \"{}\"", name);
+  return *found;
+}
+
+const Format* format_of_file(const std::string& path) {
+  const std::string extension = lower_case(std::filesystem::path(path).extension().string());
+  for (const Format& format : formats()) {
+    if (std::ranges::count(format.extensions, extension) > 0) return &format;
+  }
+  return nullptr;
+}
+
+const Format& common_format(const std::vector<std::string>& files) {
+  for (const std::string& path : files) {
+    if (format_of_file(path) == nullptr) {
+      throw input_error(
+          "{}: the name ends in none of .npy, .csv, .tsv, .svm and .libsvm; give "
+          "--format if it is one of these",
+          path);
+    }
+    if (format_of_file(path) != format_of_file(files[0])) {
+      throw input_error("{} and {} differ in format, so they cannot be one data set", files[0],
+                        path);
+    }
+  }
+  return *format_of_file(files[0]);
+}
+
+// A folder or glob may hold the labels beside the features.
+void leave_out_labels(std::vector<std::string>& files, const Dataset& dataset, const Root& root) {
+  const auto canonical = [&](const std::string& path) {
+    return std::filesystem::weakly_canonical(root.resolve(path)).string();
+  };
+  std::unordered_set<std::string> labels;
+  for (const std::string& path : root.expand(dataset.labels, is_npy_name)) {
+    labels.insert(canonical(path));
+  }
+  if (labels.empty()) return;
+  std::erase_if(files, [&](const std::string& path) { return labels.contains(canonical(path)); });
+  if (files.empty())
+    throw input_error("--labels names every file of the data, leaving no features");
+}
+
+Manifest describe_as(const Format& format, const Dataset& dataset,
+                     const std::vector<std::string>& files, const Root& root) {
+  if (!dataset.labels.empty() && format.name != "npy") {
+    throw input_error("--labels goes with npy arrays, but {} is {}; a table's target is --target",
+                      files[0], format.name);
+  }
+  if ((!dataset.targets.empty() || !dataset.features.empty()) && format.name != "csv") {
+    throw input_error("{} needs named columns, which {} does not have{}",
+                      dataset.targets.empty() ? "--features" : "--target", files[0],
+                      format.name == "npy" ? "; an array's target is --labels" : "");
+  }
+  Manifest manifest = format.describe(dataset, files, root);
+  manifest.format = format.name;
+  if (!manifest.text) manifest.batch_rows = manifest.dense_batch_rows(dataset);
+  return manifest;
+}
+
+}  // namespace
+
+std::vector<std::string> file_format_names() { return {"npy", "csv", "tsv", "libsvm"}; }
+
+Manifest describe(const Dataset& dataset, const Root& root) {
+  if (dataset.paths.empty()) throw input_error("no data is named");
+  for (const std::string& path : dataset.paths) {
+    if (path.starts_with("synthetic:")) {
+      if (dataset.paths.size() > 1) throw input_error("{} cannot be joined with other data", path);
+      return describe_as(format_named("synthetic"), dataset, dataset.paths, root);
+    }
+    if (path.find("://") != std::string::npos) {
+      throw input_error("{}: URLs cannot be read; give a file, a folder or a glob", path);
+    }
+  }
+  const Format* given = dataset.format.empty() ? nullptr : &format_named(dataset.format);
+  std::vector<std::string> files = root.expand(dataset.paths, [&](const std::string& path) {
+    const Format* own = format_of_file(path);
+    return given == nullptr ? own != nullptr : own == given || own == nullptr;
+  });
+  leave_out_labels(files, dataset, root);
+  return describe_as(given != nullptr ? *given : common_format(files), dataset, files, root);
+}
+
+Reader::Reader(const Dataset& dataset, Manifest manifest, const Root& root)
+    : missing_(dataset.missing),
+      catalog_(std::move(manifest)),
+      source_(format_named(catalog_.manifest().format).open(catalog_, root)) {}
+
+TextIndex Reader::index(const TextChunk& chunk) const {
+  const auto& files = catalog_.manifest().files;
+  if (chunk.file < 0 || chunk.file >= std::ssize(files) ||
+      chunk.begin < files[chunk.file].text_begin || chunk.end <= chunk.begin ||
+      chunk.end > files[chunk.file].bytes) {
+    throw run_error("a lease names bytes outside the data");
+  }
+  return source_->index(chunk);
+}
+
+Batch Reader::read(const Slice& slice) const {
+  const Slice whole = catalog_.whole(slice.batch);
+  if (slice.first_row < 0 || slice.rows <= 0 || slice.rows > whole.rows - slice.first_row) {
+    throw run_error("a lease names rows outside batch {}", slice.batch);
+  }
+  Batch batch;
+  batch.slice = slice;
+  batch.schema = catalog_.manifest().schema;
+  source_->read(batch);
+  if (missing_ == Missing::keep) return batch;
+  if (const std::scoped_lock lock(mutex_); clean_.contains(slice.batch)) return batch;
+  screen(batch, missing_, catalog_);
+  // Small batches are quick to screen again, and too many to remember.
+  if (batch.dropped == 0 && slice == whole && batch.bytes() >= block_bytes / 4) {
+    const std::scoped_lock lock(mutex_);
+    clean_.insert(slice.batch);
+  }
+  return batch;
+}
+
+}  // namespace glmfeed

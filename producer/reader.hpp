@@ -1,0 +1,36 @@
+// Reads a data set of any format: finds the format, checks each request and screens the rows.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "producer/source.hpp"
+
+namespace glmfeed {
+
+// The values of --format.
+std::vector<std::string> file_format_names();
+
+Manifest describe(const Dataset& dataset, const Root& root);
+
+// Thread-safe.
+class Reader {
+ public:
+  Reader(const Dataset& dataset, Manifest manifest, const Root& root);
+
+  [[nodiscard]] TextIndex index(const TextChunk& chunk) const;
+  [[nodiscard]] Batch read(const Slice& slice) const;
+
+ private:
+  Missing missing_;
+  Catalog catalog_;
+  std::unique_ptr<Source> source_;
+  // Batches found to be finite throughout. They go from the map to the socket untouched.
+  mutable std::mutex mutex_;
+  mutable std::unordered_set<int64_t> clean_;
+};
+
+}  // namespace glmfeed

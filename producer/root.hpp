@@ -1,0 +1,34 @@
+// The folder under which a producer finds files, and beyond which it may not look.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace glmfeed {
+
+class Root {
+ public:
+  // Serves only what lies under `folder`, after following links.
+  static Root confined_to(const std::string& folder);
+  // Serves any path, for producers that the trainer's own user starts along with it.
+  static Root unconfined() { return Root(""); }
+
+  // The path to open for a name from the trainer. Throws if it leaves the root.
+  [[nodiscard]] std::string resolve(const std::string& name) const;
+
+  // The files that names, folders and globs stand for. The members of a folder or glob are in
+  // byte order, and of a folder only those count that `is_data` accepts.
+  [[nodiscard]] std::vector<std::string> expand(
+      const std::vector<std::string>& names,
+      const std::function<bool(const std::string&)>& is_data) const;
+
+ private:
+  explicit Root(std::string folder) : folder_(std::move(folder)) {}
+  [[nodiscard]] std::vector<std::string> match(const std::string& pattern) const;
+  [[nodiscard]] std::vector<std::string> list(const std::string& folder) const;
+
+  std::string folder_;  // Canonical, or empty when unconfined.
+};
+
+}  // namespace glmfeed

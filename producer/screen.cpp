@@ -1,0 +1,118 @@
+#include "producer/screen.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "wire/error.hpp"
+
+namespace glmfeed {
+namespace {
+
+// An exponent of all ones carries into the sign bit when one is added to it. This form is
+// vectorized by the compiler for every instruction set.
+template <class Bits>
+bool has_full_exponent(const Bytes& values, Bits exponent) {
+  const auto lowest = static_cast<Bits>(exponent & ~(exponent << 1U));
+  Bits seen = 0;
+  for (int64_t at = 0; at < values.size(); at += sizeof(Bits)) {
+    Bits bits = 0;
+    std::memcpy(&bits, values.data() + at, sizeof(Bits));
+    seen |= static_cast<Bits>((bits & exponent) + lowest);
+  }
+  return (seen >> (8 * sizeof(Bits) - 1)) != 0;
+}
+
+bool is_finite(const Tensor& tensor) {
+  switch (tensor.dtype) {
+    case DType::float16:
+      return !has_full_exponent<uint16_t>(tensor.values, 0x7c00);
+    case DType::float32:
+      return !has_full_exponent<uint32_t>(tensor.values, 0x7f800000);
+    case DType::float64:
+      return !has_full_exponent<uint64_t>(tensor.values, 0x7ff0000000000000);
+    default:
+      return true;
+  }
+}
+
+Tensor select_rows(const Tensor& tensor, const std::vector<int64_t>& rows) {
+  const int64_t size = size_of(tensor.dtype);
+  std::vector<int64_t> offsets{0};
+  for (const int64_t row : rows) {
+    offsets.push_back(offsets.back() + tensor.row_start(row + 1) - tensor.row_start(row));
+  }
+  const auto gather = [&](const Bytes& source, int64_t item_bytes) {
+    const Buffer out(offsets.back() * item_bytes);
+    for (size_t i = 0; i < rows.size(); ++i) {
+      std::copy_n(source.data() + tensor.row_start(rows[i]) * item_bytes,
+                  (offsets[i + 1] - offsets[i]) * item_bytes, out.data() + offsets[i] * item_bytes);
+    }
+    return out.share();
+  };
+  Bytes values = gather(tensor.values, size);
+  if (tensor.layout == Layout::dense) {
+    return Tensor::dense(tensor.dtype, std::ssize(rows), tensor.columns, std::move(values));
+  }
+  Bytes indices = gather(tensor.indices, sizeof(int32_t));
+  return Tensor::csr(tensor.dtype, tensor.columns, std::move(values), std::move(indices),
+                     Bytes::adopt(std::move(offsets)));
+}
+
+// The rows to keep of a block that starts at row `first_row` of its batch.
+std::vector<int64_t> complete_rows(const Batch& batch, const Block& block, int64_t first_row,
+                                   Missing missing, const Catalog& catalog) {
+  std::vector<Bytes> values;
+  for (const Tensor& tensor : block.tensors) values.push_back(tensor.float64_values());
+  std::vector<int64_t> kept;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    bool complete = true;
+    for (int t = 0; t < std::ssize(block.tensors); ++t) {
+      const Tensor& tensor = block.tensors[t];
+      for (int64_t k = tensor.row_start(row); k < tensor.row_start(row + 1); ++k) {
+        const double value = values[t].as<double>()[k];
+        if (std::isfinite(value)) continue;
+        complete = false;
+        if (std::isnan(value) && missing == Missing::drop) continue;
+        const int64_t column = tensor.layout == Layout::csr ? tensor.indices.as<int32_t>()[k]
+                                                            : k - tensor.row_start(row);
+        throw input_error(
+            "{}: the value is {}", catalog.name_cell(batch, t, first_row + row, column),
+            std::isnan(value) ? "missing; --missing drop leaves such rows out" : "infinite");
+      }
+    }
+    if (complete) kept.push_back(row);
+  }
+  return kept;
+}
+
+}  // namespace
+
+void screen(Batch& batch, Missing missing, const Catalog& catalog) {
+  const auto is_clean = [](const Block& block) {
+    return std::ranges::all_of(block.tensors, is_finite);
+  };
+  if (std::ranges::all_of(batch.blocks, is_clean)) return;
+
+  Batch screened;
+  int64_t first_row = 0;
+  int64_t rows_kept = 0;
+  for (const Block& block : batch.blocks) {
+    const std::vector<int64_t> kept = complete_rows(batch, block, first_row, missing, catalog);
+    for (const int64_t row : kept) {
+      screened.note_origin(rows_kept++, batch.position_of(first_row + row));
+    }
+    first_row += block.rows;
+    if (kept.empty()) continue;
+    Block& out = screened.blocks.emplace_back(block);
+    if (std::ssize(kept) == block.rows) continue;
+    out.rows = std::ssize(kept);
+    for (Tensor& tensor : out.tensors) tensor = select_rows(tensor, kept);
+  }
+  batch.dropped = first_row - rows_kept;
+  batch.blocks = std::move(screened.blocks);
+  batch.origins = std::move(screened.origins);
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,54 @@
+// What every format provides: a manifest for a data set, and then any batch of it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "producer/root.hpp"
+#include "wire/batch.hpp"
+#include "wire/manifest.hpp"
+#include "wire/messages.hpp"
+
+namespace glmfeed {
+
+// Random access, from any number of threads. The catalog must outlive it.
+class Source {
+ public:
+  Source() = default;
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+  virtual ~Source() = default;
+
+  // Fills in the blocks and origins of a batch whose slice and schema are set and valid.
+  virtual void read(Batch& batch) const = 0;
+
+  // Only text needs an index.
+  [[nodiscard]] virtual TextIndex index(const TextChunk& /*chunk*/) const {
+    throw run_error("this format has no index");
+  }
+};
+
+struct Format {
+  std::string_view name;
+  std::vector<std::string_view> extensions;
+  // `files` is what the data set's paths expand to.
+  Manifest (*describe)(const Dataset& dataset, const std::vector<std::string>& files,
+                       const Root& root);
+  std::unique_ptr<Source> (*open)(const Catalog& catalog, const Root& root);
+};
+
+template <class Kind>
+std::unique_ptr<Source> open_source(const Catalog& catalog, const Root& root) {
+  return std::make_unique<Kind>(catalog, root);
+}
+
+bool is_npy_name(const std::string& path);
+
+Format npy_format();
+Format csv_format();
+Format libsvm_format();
+Format synthetic_format();
+
+}  // namespace glmfeed

@@ -1,0 +1,63 @@
+// The threads of a producer, which carry out leases and push the answers.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "producer/root.hpp"
+#include "wire/address.hpp"
+#include "wire/messages.hpp"
+#include "wire/socket.hpp"
+
+namespace glmfeed {
+
+// Serves one run. Its destructor abandons whatever is left.
+class Workers {
+ public:
+  struct Settings {
+    Address trainer;
+    Root root;
+    int64_t threads = 1;
+    Seconds delay = 0;  // Added to every batch.
+  };
+
+  Workers(const Context& context, Settings settings, Job job);
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+  ~Workers();
+
+  [[nodiscard]] const std::string& run() const { return run_; }
+  // Leases that are added from now on see this job.
+  void update(Job job);
+  void add(const std::vector<Lease>& leases);
+  // The leases not yet answered. Rethrows what ended a thread, if anything did.
+  [[nodiscard]] int64_t held() const;
+
+ private:
+  class OpenJob;
+  struct Work {
+    std::shared_ptr<OpenJob> job;
+    Lease lease;
+    Seconds received = 0;
+  };
+
+  void serve(const std::stop_token& stop, Socket& socket);
+  [[nodiscard]] Answer carry_out(const Work& work, const std::stop_token& stop) const;
+
+  Settings settings_;
+  std::string run_;
+  std::shared_ptr<OpenJob> job_;
+  mutable std::mutex mutex_;
+  std::condition_variable_any work_added_;
+  std::deque<Work> queue_;  // Bounded by the trainer's prefetch.
+  int64_t held_ = 0;
+  std::exception_ptr failure_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace glmfeed
