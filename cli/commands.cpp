@@ -1,0 +1,127 @@
+#include "cli/commands.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <future>
+
+#include "cli/json_report.hpp"
+#include "cli/session.hpp"
+#include "cli/signals.hpp"
+#include "cli/summary.hpp"
+#include "producer/producer.hpp"
+#include "trainer/backend/cpu/cpu.hpp"
+#include "trainer/backend/reference/reference.hpp"
+#include "trainer/feed/machine.hpp"
+#include "trainer/run/export_features.hpp"
+
+namespace glmfeed {
+namespace {
+
+SessionOptions without_cache(SessionOptions options) {
+  options.feed.cache_bytes = 0;
+  return options;
+}
+
+std::string producer_name() {
+  std::array<char, 256> host{};
+  ::gethostname(host.data(), host.size() - 1);
+  return fmt::format("{}/{}", host.data(), ::getpid());
+}
+
+}  // namespace
+
+void print_error(const std::string& message) {
+  static_cast<void>(std::fputs(fmt::format("glmfeed: error: {}\n", message).c_str(), stderr));
+}
+
+int execute(const PrintCommand& command) {
+  print(command.text);
+  return 0;
+}
+
+int execute(const FitCommand& command) {
+  AtomicFile output(command.output);
+  Session session(command.session);
+  session.protect_inputs_from(command.output);
+  Console& console = session.console();
+  console.say(data_summary(*session.feed().catalog()));
+  const auto evaluator = command.device == Device::reference
+                             ? make_reference_evaluator()
+                             : make_cpu_evaluator(session.threads());
+  const FitResult result = fit(session.feed(), *evaluator, command.fit, console);
+  throw_if_interrupted();
+  output.write(to_json(result.model));
+  output.commit();
+
+  console.end_live_line();
+  if (!result.model.aliased.empty()) console.warn(aliased_warning(result.model));
+  if (command.session.json) {
+    print(json_report(result, evaluator->description()));
+  } else if (!command.session.quiet && !output.is_standard_output()) {
+    print(coefficient_table(result.model));
+  }
+  console.say(fit_summary(result));
+  if (result.model.converged) return 0;
+  print_error(result.failure);
+  return exit_no_optimum;
+}
+
+int execute(const ProfileCommand& command) {
+  Session session(without_cache(command.session));
+  const Catalog& catalog = *session.feed().catalog();
+  session.console().say(data_summary(catalog));
+  const ProfileResult result = profile(session.feed(), command.profile, session.console());
+  session.console().end_live_line();
+  print(command.session.json ? json_report(result, catalog) : profile_summary(result));
+  return 0;
+}
+
+int execute(const InspectCommand& command) {
+  std::optional<AtomicFile> output;
+  if (command.output) output.emplace(*command.output);
+  Session session(without_cache(command.session));
+  Feed& feed = session.feed();
+  if (command.output && output) {
+    session.protect_inputs_from(*command.output);
+    export_features(feed, *output, session.console());
+  } else {  // Reading the first batch shows whether the columns are what they seem.
+    feed.sweep(all_batches(feed.catalog()),
+               [](const auto& /*batch*/, bool /*fresh*/) { return false; });
+  }
+  session.console().end_live_line();
+  if (output && output->is_standard_output()) return 0;
+  print(command.session.json ? json_report(*feed.catalog()) : inspection(*feed.catalog()));
+  return 0;
+}
+
+int execute(const ProduceCommand& command) {
+  Console console(command.quiet);
+  // With a delay, a producer stands in for a slow source that makes one batch at a time.
+  const int64_t threads = command.threads > 0 ? command.threads
+                          : command.delay > 0 ? 1
+                                              : usable_cores();
+  const ProducerOptions options{
+      {Address::parse(command.connect, "--connect"),
+       command.local ? Root::unconfined() : Root::confined_to(command.root), threads,
+       command.delay},
+      producer_name(),
+      command.stay,
+      [&](const std::string& line) { console.say(line); }};
+  console.say(
+      fmt::format("producer {} is waiting for a trainer at {}", options.name, command.connect));
+  const Context context;
+  std::stop_source stop;
+  auto done = std::async(std::launch::async, [&] { produce(context, options, stop.get_token()); });
+  while (done.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+    if (pending_signal() != 0) stop.request_stop();
+  }
+  done.get();
+  // Being told to leave is a producer's normal end when a cluster scales down.
+  if (pending_signal() == SIGINT) throw Interrupted();
+  return 0;
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,21 @@
+// Carries out each command, and returns the exit code unless it throws.
+#pragma once
+
+#include "cli/options.hpp"
+
+namespace glmfeed {
+
+constexpr int exit_run_failed = 1;
+constexpr int exit_bad_input = 2;
+constexpr int exit_no_optimum = 3;
+
+int execute(const PrintCommand& command);
+int execute(const FitCommand& command);
+int execute(const ProfileCommand& command);
+int execute(const InspectCommand& command);
+int execute(const ProduceCommand& command);
+int execute(const DemoCommand& command);
+
+void print_error(const std::string& message);
+
+}  // namespace glmfeed

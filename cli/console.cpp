@@ -1,0 +1,118 @@
+#include "cli/console.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "cli/signals.hpp"
+#include "cli/units.hpp"
+
+namespace glmfeed {
+namespace {
+
+constexpr Seconds live_interval = 0.1;
+constexpr Seconds log_interval = 5;
+// Later passes are logged only as often as the status, since there may be hundreds of quick ones.
+constexpr int64_t passes_always_logged = 20;
+constexpr std::string_view erase_line = "\r\x1b[K";
+
+// A log that cannot be written is no reason to stop a run.
+void write_log(std::string_view text) {
+  static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
+}
+
+bool is_terminal() {
+  const char* kind = ::secure_getenv("TERM");
+  return ::isatty(STDERR_FILENO) == 1 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+size_t terminal_width() {
+  winsize size{};
+  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string rates(const Progress& progress) {
+  return fmt::format("{} rows/s  {}", format_rate(progress.rows_per_second),
+                     progress.bytes_per_second > 0
+                         ? fmt::format("{:.3g} Gb/s", progress.bytes_per_second * 8 / 1e9)
+                         : "0 Gb/s (cached)");
+}
+
+}  // namespace
+
+void print(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0)
+    return;
+  if (errno != EPIPE) throw run_error("standard output cannot be written: {}", errno_text(errno));
+}
+
+Console::Console(bool quiet)
+    : quiet_(quiet), live_(is_terminal()), next_status_(live_ ? 0 : now() + log_interval) {}
+
+void Console::end_live_line() {
+  if (std::exchange(has_live_line_, false)) write_log(erase_line);
+}
+
+void Console::say(const std::string& line) {
+  if (quiet_) return;
+  end_live_line();
+  write_log(line + "\n");
+}
+
+void Console::poll() {
+  throw_if_interrupted();
+  if (check_) check_();
+}
+
+void Console::log(const std::string& line) { say(line); }
+
+void Console::warn(const std::string& line) {
+  end_live_line();
+  write_log("glmfeed: warning: " + line + "\n");
+}
+
+bool Console::is_due() {
+  if (quiet_ || now() < next_status_) return false;
+  next_status_ = now() + (live_ ? live_interval : log_interval);
+  return true;
+}
+
+void Console::show(const std::string& status) {
+  if (!live_) return say(status);
+  write_log(std::string(erase_line) + status.substr(0, terminal_width() - 1));
+  has_live_line_ = true;
+}
+
+void Console::waiting(int64_t producers, int64_t wanted) {
+  if (is_due()) show(fmt::format("waiting for producers: {} of {}", producers, wanted));
+}
+
+void Console::indexing(double fraction) {
+  if (is_due()) show(fmt::format("indexing {:3.0f}%", 100 * fraction));
+}
+
+void Console::progress(const Progress& progress) {
+  if (!is_due()) return;
+  const bool is_sample = progress.pass == 0;
+  std::string status =
+      fmt::format("{} {:3.0f}%  ", is_sample ? "sample" : fmt::format("pass {}", progress.pass),
+                  100 * progress.fraction);
+  if (progress.objective) status += fmt::format("objective {:.8g}  ", *progress.objective);
+  status += rates(progress);
+  if (!is_sample && progress.time_left) {
+    status += fmt::format("  {} left", format_duration(*progress.time_left));
+  }
+  show(status);
+}
+
+void Console::pass_done(const Progress& progress) {
+  if (live_ || (progress.pass > passes_always_logged && !is_due())) return;
+  say(fmt::format("pass {}  objective {:.12g}  gap {}  {}", progress.pass,
+                  progress.objective.value_or(0),
+                  progress.relative_gap ? fmt::format("{:.1e}", *progress.relative_gap) : "?",
+                  rates(progress)));
+}
+
+}  // namespace glmfeed

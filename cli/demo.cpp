@@ -1,0 +1,78 @@
+// The demo: a fit of embedded real data through two producer processes, then a short profile.
+#include <cstdlib>
+#include <filesystem>
+#include <string_view>
+
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "trainer/run/atomic_file.hpp"
+
+// The assembler embeds the table, so that an installed program needs no other file.
+asm(".pushsection .rodata\n"
+    "glmfeed_demo_table:\n"
+    ".incbin \"" GLMFEED_DEMO_TABLE
+    "\"\n"
+    ".byte 0\n"
+    ".popsection");
+extern "C" __attribute__((visibility("hidden")))
+const char glmfeed_demo_table[];  // NOLINT(*-c-arrays)
+
+namespace glmfeed {
+namespace {
+
+namespace fs = std::filesystem;
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder() : path_((fs::temp_directory_path() / "glmfeed-demo-XXXXXX").string()) {
+    if (::mkdtemp(path_.data()) == nullptr) {
+      throw run_error("{}: cannot be made: {}", path_, errno_text(errno));
+    }
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] std::string file(const std::string& name) const { return path_ + "/" + name; }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace
+
+int execute(const DemoCommand& /*command*/) {
+  const TemporaryFolder folder;
+  SessionOptions session;
+  session.producers = 2;
+  session.transport = Transport::tcp;
+
+  print(
+      "Doctor visits in the RAND Health Insurance Experiment (public domain; the extract of\n"
+      "Cameron and Trivedi, 2005), streamed by two producer processes over TCP:\n\n"
+      "  glmfeed fit randhie.csv --target mdvis --family poisson --producers 2 --transport tcp \\\n"
+      "    --batch-rows 2000 -o model.json\n\n");
+  AtomicFile table(folder.file("randhie.csv"));
+  table.write(static_cast<const char*>(glmfeed_demo_table));
+  table.commit();
+  FitCommand fit{
+      session, {.spec = {.family = Family::poisson}}, Device::automatic, folder.file("model.json")};
+  fit.session.dataset = {.paths = {folder.file("randhie.csv")},
+                         .targets = {"mdvis"},
+                         .missing = Missing::drop,
+                         .batch_rows = 2000};
+  if (const int code = execute(fit); code != 0) return code;
+
+  const std::string data = "synthetic:rows=1e6,cols=500";
+  print(
+      fmt::format("\nThe same feed without training:\n\n"
+                  "  glmfeed profile {} --producers 2 --transport tcp --seconds 2\n\n",
+                  data));
+  session.dataset.paths = {data};
+  return execute(ProfileCommand{session, {.seconds = 2}});
+}
+
+}  // namespace glmfeed

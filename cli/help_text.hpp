@@ -1,0 +1,36 @@
+// The examples that end each --help.
+#pragma once
+
+#include <string_view>
+
+namespace glmfeed::help {
+
+constexpr std::string_view program = R"(Examples:
+  glmfeed demo
+  glmfeed fit claims.csv --target count --family poisson -o model.json
+  glmfeed fit --help
+
+Exit codes: 0 done, 1 the run failed, 2 bad usage or input, 3 no optimum was reached.)";
+
+constexpr std::string_view demo = R"(Examples:
+  glmfeed demo)";
+
+constexpr std::string_view fit = R"(Examples:
+  glmfeed fit claims.csv --target count --family poisson -o model.json
+  glmfeed fit x.npy --labels y.npy --family binomial --alpha 1e-4 -o model.json
+  glmfeed fit 'shards/*.svm' --family binomial --alpha 1e-6 --producers 4 -o model.json
+  glmfeed fit claims/ --target count --listen tcp://127.0.0.1:5555 -o model.json)";
+
+constexpr std::string_view produce = R"(Examples:
+  glmfeed produce --connect tcp://127.0.0.1:5555
+  glmfeed produce --connect tcp://trainer:5555 --root /data --stay)";
+
+constexpr std::string_view profile = R"(Examples:
+  glmfeed profile x.npy --producers 2 --transport tcp --passes 3
+  glmfeed profile synthetic:rows=1e6,cols=200 --listen tcp://127.0.0.1:5555 --seconds 10)";
+
+constexpr std::string_view inspect = R"(Examples:
+  glmfeed inspect claims/ --target count
+  glmfeed inspect claims.csv --features age,tenure -o x.npy)";
+
+}  // namespace glmfeed::help

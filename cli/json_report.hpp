@@ -1,0 +1,15 @@
+// Results as the one JSON object that --json prints.
+#pragma once
+
+#include <string>
+
+#include "trainer/run/fit.hpp"
+#include "trainer/run/profile.hpp"
+
+namespace glmfeed {
+
+std::string json_report(const FitResult& result, const std::string& device);
+std::string json_report(const ProfileResult& result, const Catalog& catalog);
+std::string json_report(const Catalog& catalog);
+
+}  // namespace glmfeed

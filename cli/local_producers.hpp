@@ -1,0 +1,33 @@
+// The producers that a trainer starts for itself, in threads or in processes.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "wire/address.hpp"
+#include "wire/socket.hpp"
+
+namespace glmfeed {
+
+// They end with this object, and in any case with this process.
+class LocalProducers {
+ public:
+  LocalProducers() = default;
+  LocalProducers(const LocalProducers&) = delete;
+  LocalProducers& operator=(const LocalProducers&) = delete;
+  virtual ~LocalProducers() = default;
+
+  // Replaces those that died, or throws if that cannot help.
+  virtual void check(const std::function<void(const std::string&)>& warn) = 0;
+};
+
+std::unique_ptr<LocalProducers> start_producer_threads(const Context& context,
+                                                       const Address& trainer, int64_t threads);
+
+// Call this and `check` on the main thread: the children are killed when their starter ends.
+std::unique_ptr<LocalProducers> start_producer_processes(const Address& trainer, int64_t processes,
+                                                         int64_t threads_each);
+
+}  // namespace glmfeed

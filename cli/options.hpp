@@ -1,0 +1,79 @@
+// What the command line can ask for.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "trainer/run/fit.hpp"
+#include "trainer/run/profile.hpp"
+
+namespace glmfeed {
+
+enum class Transport { automatic, tcp, ipc };
+
+constexpr std::array<std::string_view, 3> names_of(Transport /*tag*/) {
+  return {"auto", "tcp", "ipc"};
+}
+
+enum class Device { automatic, cpu, reference };
+
+constexpr std::array<std::string_view, 3> names_of(Device /*tag*/) {
+  return {"auto", "cpu", "reference"};
+}
+
+// What every command that reads data has in common.
+struct SessionOptions {
+  Dataset dataset;
+  FeedOptions feed;
+  int64_t producers = 0;  // Local processes; 0 for threads.
+  std::optional<std::string> listen;
+  Transport transport = Transport::automatic;
+  bool insecure = false;
+  int64_t threads = 0;  // 0: one for each usable core.
+  bool json = false;
+  bool quiet = false;
+};
+
+struct FitCommand {
+  SessionOptions session;
+  FitOptions fit;
+  Device device = Device::automatic;
+  std::string output;
+};
+
+struct ProfileCommand {
+  SessionOptions session;
+  ProfileOptions profile;
+};
+
+struct InspectCommand {
+  SessionOptions session;
+  std::optional<std::string> output;
+};
+
+struct ProduceCommand {
+  std::string connect;
+  std::string root = ".";
+  bool local = false;  // Started by a trainer, whose files it may all read.
+  bool stay = false;
+  Seconds delay = 0;
+  int64_t threads = 0;
+  bool quiet = false;
+};
+
+struct DemoCommand {};
+
+// For --help and --version.
+struct PrintCommand {
+  std::string text;
+};
+
+using Command = std::variant<PrintCommand, FitCommand, ProfileCommand, InspectCommand,
+                             ProduceCommand, DemoCommand>;
+
+// Throws an input error for bad usage.
+Command parse_command_line(int count, const char* const* arguments);
+
+}  // namespace glmfeed

@@ -1,0 +1,33 @@
+// An open feed with its producers and its console, as every command that reads data needs.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "cli/console.hpp"
+#include "cli/local_producers.hpp"
+#include "cli/options.hpp"
+
+namespace glmfeed {
+
+class Session {
+ public:
+  // Returns once the data is described and indexed.
+  explicit Session(const SessionOptions& options);
+
+  Console& console() { return console_; }
+  Feed& feed() { return feed_; }
+  [[nodiscard]] int64_t threads() const { return threads_; }
+
+  // Throws if writing to `output` would replace one of the data's files.
+  void protect_inputs_from(const std::string& output) const;
+
+ private:
+  int64_t threads_;
+  Console console_;
+  Context context_;
+  Feed feed_;
+  std::unique_ptr<LocalProducers> producers_;
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,155 @@
+#include "cli/summary.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/units.hpp"
+
+namespace glmfeed {
+namespace {
+
+// The first few of `count` items, and how many more there are.
+std::string some_of(int64_t count, int64_t most, const std::function<std::string(int64_t)>& item) {
+  std::string text;
+  for (int64_t i = 0; i < std::min(count, most); ++i)
+    text += (i > 0 ? ", " : "") + printable(item(i), 200);
+  return count > most ? fmt::format("{} and {} more", text, format_count(count - most)) : text;
+}
+
+std::string tensor_summary(const TensorType& type, const Manifest& manifest) {
+  std::string text = counted(type.columns(), "column");
+  if (type.row_shape.size() > 1)
+    text += fmt::format(" (rows of {})", fmt::join(type.row_shape, " x "));
+  text += fmt::format(", {}", name_of(type.dtype));
+  if (type.layout == Layout::csr) {
+    text += fmt::format(", sparse with {}", counted(manifest.sparse_values, "value"));
+  }
+  const auto& names = type.name == targets_name ? manifest.target_names : manifest.feature_names;
+  if (names.empty()) return text;
+  return text + ": " + some_of(std::ssize(names), 40, [&](int64_t i) { return names[i]; });
+}
+
+// `consumer` is what this run calls the last stage.
+std::string bottleneck(const Throughput& throughput, std::string_view consumer) {
+  const Stage stage = throughput.bottleneck();
+  const FeedStats& feed = throughput.feed;
+  std::string text = fmt::format(
+      "held back by the {} (time: producers {:.0f}%, link {:.0f}%, {} {:.0f}%)",
+      stage == Stage::solver ? consumer : name_of(stage), 100 * throughput.share(Stage::producers),
+      100 * throughput.share(Stage::link), consumer, 100 * throughput.share(Stage::solver));
+  if (stage == Stage::producers && feed.prefetch < feed.workers) {
+    text += fmt::format("\n--prefetch {} cannot keep {} workers busy; raise it", feed.prefetch,
+                        feed.workers);
+  }
+  if (feed.retries > 0)
+    text += fmt::format("\n{} had to be given again", counted(feed.retries, "lease"));
+  return text;
+}
+
+std::string transfer(const Throughput& throughput) {
+  const auto producers =
+      std::ranges::count_if(throughput.feed.producers,
+                            [](const ProducerStats& producer) { return producer.batches > 0; });
+  return fmt::format("{} from {} in {}: {:.3g} Gb/s ({:.3g} GB/s)",
+                     format_size(throughput.feed.bytes), counted(producers, "producer"),
+                     format_duration(throughput.seconds), 8 * throughput.gbyte_per_s(),
+                     throughput.gbyte_per_s());
+}
+
+}  // namespace
+
+std::string data_summary(const Catalog& catalog) {
+  const Manifest& manifest = catalog.manifest();
+  const int x = find_tensor(manifest.schema, features_name);
+  return fmt::format("{}, {}, {} in {}", counted(catalog.rows(), "row"),
+                     counted(x < 0 ? 0 : manifest.schema[x].columns(), "feature"),
+                     format_size(manifest.bytes()), counted(catalog.batches(), "batch", "batches"));
+}
+
+std::string inspection(const Catalog& catalog) {
+  const Manifest& manifest = catalog.manifest();
+  std::string text;
+  const auto line = [&](std::string_view key, const std::string& value) {
+    text += fmt::format("{:<10}{}\n", key, value);
+  };
+  const auto files = [](const std::vector<FileEntry>& entries) {
+    return some_of(std::ssize(entries), 5, [&](int64_t i) { return entries[i].path; });
+  };
+  line("format", manifest.format);
+  line("files", files(manifest.files));
+  if (!manifest.label_files.empty()) line("labels", files(manifest.label_files));
+  line("rows", format_count(catalog.rows()));
+  for (const TensorType& type : manifest.schema) {
+    line(type.name == features_name  ? "features"
+         : type.name == targets_name ? "target"
+                                     : type.name,
+         tensor_summary(type, manifest));
+  }
+  line("size", format_size(manifest.bytes()) + " as tensors");
+  line("batches", catalog.batches() < 2
+                      ? format_count(catalog.batches())
+                      : fmt::format("{}, the first of {}", format_count(catalog.batches()),
+                                    counted(catalog.place(0).rows, "row")));
+  return text;
+}
+
+std::string coefficient_table(const Model& model) {
+  constexpr int64_t most_features = 30;
+  constexpr int64_t most_outputs = 5;
+  const int64_t features = std::ssize(model.coef[0]);
+  const int64_t outputs = std::ssize(model.coef);
+  const int64_t shown = features <= most_features ? features : 10;
+  size_t width = std::string_view("(intercept)").size();
+  for (int64_t j = 0; j < shown; ++j)
+    width = std::max(width, printable(model.feature_label(j), 40).size());
+  std::string text;
+  const auto line = [&](const std::string& label, const std::function<std::string(int64_t)>& cell) {
+    text += fmt::format("{:<{}}", printable(label, 40), width);
+    for (int64_t k = 0; k < std::min(outputs, most_outputs); ++k)
+      text += fmt::format("{:>15}", cell(k));
+    text += "\n";
+  };
+  line("feature", [&](int64_t k) {
+    if (outputs == 1) return std::string("coefficient");
+    return model.outputs.empty() ? fmt::format("output {}", k) : printable(model.outputs[k], 11);
+  });
+  if (model.spec.intercept) {
+    line("(intercept)", [&](int64_t k) { return fmt::format("{:.6g}", model.intercept[k]); });
+  }
+  for (int64_t j = 0; j < shown; ++j) {
+    line(model.feature_label(j),
+         [&](int64_t k) { return fmt::format("{:.6g}", model.coef[k][j]); });
+  }
+  if (shown < features || outputs > most_outputs) {
+    text += fmt::format("... the model file has all {} of {}\n", counted(features, "feature"),
+                        counted(outputs, "output"));
+  }
+  return text;
+}
+
+std::string aliased_warning(const Model& model) {
+  return "these features are constant or repeat others, and get coefficient 0: " +
+         some_of(std::ssize(model.aliased), 10,
+                 [&](int64_t i) { return model.feature_label(model.aliased[i]); });
+}
+
+std::string fit_summary(const FitResult& result) {
+  const Model& model = result.model;
+  return fmt::format("{} after {}: objective {:.12g} on {}\nreceived {}\n{}",
+                     model.converged ? "converged" : "not converged",
+                     counted(std::ssize(model.history), "pass", "passes"), model.objective,
+                     counted(model.rows, "row"), transfer(result.throughput),
+                     bottleneck(result.throughput, "solver"));
+}
+
+std::string profile_summary(const ProfileResult& result) {
+  const Throughput& throughput = result.throughput;
+  return fmt::format("streamed {}\n{} in {}: {} rows/s\n{}\n", transfer(throughput),
+                     counted(result.rows, "row"),
+                     counted(throughput.feed.batches, "batch", "batches"),
+                     format_rate(static_cast<double>(result.rows) / throughput.seconds),
+                     bottleneck(throughput, "trainer"));
+}
+
+}  // namespace glmfeed

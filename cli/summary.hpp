@@ -1,0 +1,18 @@
+// Results as text for people.
+#pragma once
+
+#include <string>
+
+#include "trainer/run/fit.hpp"
+#include "trainer/run/profile.hpp"
+
+namespace glmfeed {
+
+std::string data_summary(const Catalog& catalog);  // One line.
+std::string inspection(const Catalog& catalog);
+std::string coefficient_table(const Model& model);
+std::string aliased_warning(const Model& model);
+std::string fit_summary(const FitResult& result);
+std::string profile_summary(const ProfileResult& result);
+
+}  // namespace glmfeed

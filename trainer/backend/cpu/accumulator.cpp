@@ -1,0 +1,237 @@
+#include "trainer/backend/cpu/accumulator.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace glmfeed::cpu {
+namespace {
+
+// A tile is read twice, and the second read should find it in the second-level cache.
+constexpr int64_t tile_bytes = 32 * kibibyte;
+
+Aligned<double> padded_copy(std::span<const double> values) {
+  Aligned<double> copy(padded(std::ssize(values)));
+  std::ranges::copy(values, copy.data());
+  return copy;
+}
+
+double sparse_dot(const double* values, const int32_t* indices, int64_t count,
+                  const double* weights) {
+  std::array<double, 4> sums{};  // Apart, so that each addition need not wait for the last.
+  int64_t k = 0;
+  for (; k + 4 <= count; k += 4) {
+    for (int i = 0; i < 4; ++i) sums[i] += values[k + i] * weights[indices[k + i]];
+  }
+  for (; k < count; ++k) sums[0] += values[k] * weights[indices[k]];
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+void sparse_add(const double* __restrict values, const int32_t* __restrict indices, int64_t count,
+                double factor, double* __restrict sums) {
+#pragma GCC unroll 4
+  for (int64_t k = 0; k < count; ++k) sums[indices[k]] += factor * values[k];
+}
+
+}  // namespace
+
+PreparedQuery::PreparedQuery(const Query& query)
+    : family(query.family),
+      features(query.features()),
+      centre(padded_copy(query.centre)),
+      sparse_centre(query.centre) {
+  for (const QueryColumn& column : query.columns) {
+    columns.push_back({column.terms, column.target, column.coding, column.weights[0],
+                       padded_copy(std::span(column.weights).subspan(1))});
+    weights.push_back(columns.back().weights.data());
+    most_terms = std::max(most_terms, column.terms);
+  }
+}
+
+int64_t PreparedQuery::accumulator_bytes() const {
+  int64_t values = 0;
+  for (const Column& column : columns) {
+    values += 2 * max_tile_rows + (column.terms == Terms::diagonal ? 3 : 1) * features;
+    if (has_hessian(column.terms)) values += gram_side(features) * gram_side(features);
+  }
+  return values * size_of(DType::float64);
+}
+
+Accumulator::Accumulator(const PreparedQuery& query, const Kernels& kernels)
+    : query_(query), kernels_(kernels), columns_(query.columns.size()) {
+  const int64_t size = padded(query.features);
+  const int64_t side = gram_side(query.features);
+  for (size_t c = 0; c < columns_.size(); ++c) {
+    Column& column = columns_[c];
+    const Terms terms = query.columns[c].terms;
+    etas_.push_back(column.eta.data());
+    if (terms == Terms::reach) continue;
+    column.gradient = Aligned<double>(size);
+    factors_.push_back(column.eta.data());
+    sums_.push_back(column.gradient.data());
+    if (terms == Terms::diagonal) {
+      column.first_row = Aligned<double>(size);
+      column.diagonal = Aligned<double>(size);
+      factors_.push_back(column.curvature.data());
+      sums_.push_back(column.first_row.data());
+    }
+    if (has_hessian(terms)) column.matrix = Aligned<double>(side * side);
+  }
+  if (has_hessian(query.most_terms)) {
+    panels_ = Aligned<double>(max_tile_rows * side);
+    rough_panels_ = Aligned<float>(max_tile_rows * side);
+  }
+}
+
+void Accumulator::add(const Tensor& x, const Tensor& y) {
+  x.layout == Layout::dense ? add_dense(x, y)
+                            : add_sparse(query_.sparse_centre.subtract_from(x), y);
+  rows_ += x.rows;
+}
+
+void Accumulator::apply_link(size_t c, int64_t rows, const double* targets, int64_t outputs) {
+  const PreparedQuery::Column& asked = query_.columns[c];
+  Column& column = columns_[c];
+  if (asked.terms == Terms::reach) {
+    const auto [least, most] = std::ranges::minmax(std::span(column.eta.data(), rows));
+    column.reach = std::max(
+        {column.reach, std::abs(least + asked.intercept), std::abs(most + asked.intercept)});
+    return;
+  }
+  for (int64_t i = 0; i < rows; ++i) coded_[i] = targets[i * outputs + asked.target];
+  if (asked.coding != Coding{}) {
+    std::transform(coded_.data(), coded_.data() + rows, coded_.data(), asked.coding);
+  }
+  const LinkSums sums = kernels_.link(query_.family, rows, coded_.data(), asked.intercept,
+                                      column.eta.data(), column.curvature.data());
+  column.scalars.loss += sums.loss;
+  column.scalars.slope += sums.slope;
+  column.scalars.curvature += sums.curvature;
+}
+
+void Accumulator::add_dense(const Tensor& x, const Tensor& y) {
+  const Bytes targets = y.float64_values();
+  const int64_t columns = x.columns;
+  const int64_t row_bytes = columns * size_of(x.dtype);
+  const int64_t tile_rows = has_hessian(query_.most_terms)
+                                ? max_tile_rows
+                                : std::clamp(padded(tile_bytes / std::max<int64_t>(1, row_bytes)),
+                                             padding, max_tile_rows);
+  // A row's padding is the start of the next row, so the last rows need a padded copy, as do all
+  // rows of other types.
+  const bool is_float = x.dtype == DType::float32 || x.dtype == DType::float64;
+  const int64_t rows_in_place =
+      is_float && columns > 0 ? x.rows - (padded(columns) - 1) / columns : 0;
+  for (int64_t first = 0; first < x.rows;) {
+    const bool in_place = first < rows_in_place;
+    Tile tile{x.values.data() + first * row_bytes,
+              std::min(tile_rows, (in_place ? rows_in_place : x.rows) - first), columns,
+              query_.centre.data()};
+    if (!in_place) {
+      converted_.resize(tile.rows * columns + padding);
+      to_float64(x.dtype, static_cast<const std::byte*>(tile.values),
+                 std::span(converted_).first(tile.rows * columns));
+      tile.values = converted_.data();
+    }
+    add_tile(tile, in_place && x.dtype == DType::float32 ? kernels_.float32 : kernels_.float64,
+             &targets.as<double>()[first * y.columns], y.columns);
+    first += tile.rows;
+  }
+}
+
+void Accumulator::add_tile(const Tile& tile, const DenseKernels& kernels, const double* targets,
+                           int64_t outputs) {
+  kernels.predict(tile, std::ssize(etas_), query_.weights.data(), etas_.data());
+  for (size_t c = 0; c < columns_.size(); ++c) {
+    apply_link(c, tile.rows, targets, outputs);
+    const Column& column = columns_[c];
+    const double* curvature = column.curvature.data();
+    const Terms terms = query_.columns[c].terms;
+    if (terms == Terms::diagonal) {
+      kernels.accumulate_squares(tile, curvature, column.diagonal.data());
+    } else if (terms == Terms::rough_hessian) {
+      kernels.rough_gram(tile, curvature, rough_panels_.data(), column.matrix.data());
+    } else if (terms == Terms::hessian) {
+      kernels.gram(tile, curvature, panels_.data(), column.matrix.data());
+    }
+  }
+  kernels.accumulate(tile, std::ssize(sums_), factors_.data(), sums_.data());
+}
+
+void Accumulator::add_sparse(const Tensor& x, const Tensor& y) {
+  constexpr int64_t tile_rows = 32;
+  const Bytes targets = y.float64_values();
+  const double* values = x.values.as<double>().data();
+  const int32_t* indices = x.indices.as<int32_t>().data();
+  const int64_t* offsets = x.offsets.as<int64_t>().data();
+  for (int64_t first = 0; first < x.rows; first += tile_rows) {
+    const int64_t rows = std::min(tile_rows, x.rows - first);
+    for (size_t c = 0; c < columns_.size(); ++c) {
+      for (int64_t i = 0; i < rows; ++i) {
+        const int64_t begin = offsets[first + i];
+        columns_[c].eta[i] = sparse_dot(values + begin, indices + begin,
+                                        offsets[first + i + 1] - begin, query_.weights[c]);
+      }
+      apply_link(c, rows, &targets.as<double>()[first * y.columns], y.columns);
+      if (query_.columns[c].terms != Terms::reach) add_sparse_rows(x, first, rows, c);
+    }
+  }
+}
+
+void Accumulator::add_sparse_rows(const Tensor& x, int64_t first, int64_t rows, size_t c) {
+  const Terms terms = query_.columns[c].terms;
+  const Column& column = columns_[c];
+  const int64_t side = gram_side(x.columns);
+  const int64_t* offsets = x.offsets.as<int64_t>().data() + first;
+  for (int64_t i = 0; i < rows; ++i) {
+    const double* values = x.values.as<double>().data() + offsets[i];
+    const int32_t* indices = x.indices.as<int32_t>().data() + offsets[i];
+    const int64_t count = offsets[i + 1] - offsets[i];
+    const double curvature = column.curvature[i];
+    sparse_add(values, indices, count, column.eta[i], column.gradient.data());
+    if (terms == Terms::diagonal) {
+      for (int64_t k = 0; k < count; ++k) {
+        column.first_row[indices[k]] += curvature * values[k];
+        column.diagonal[indices[k]] += curvature * values[k] * values[k];
+      }
+    } else if (has_hessian(terms)) {
+      for (int64_t k = 0; k < count; ++k) {
+        sparse_add(values, indices, k + 1, curvature * values[k],
+                   &column.matrix[indices[k] * side]);
+      }
+      sparse_add(values, indices, count, curvature, &column.matrix[x.columns * side]);
+    }
+  }
+}
+
+void Accumulator::add_to(Sums& sums) const {
+  const int64_t features = query_.features;
+  const int64_t size = features + 1;
+  const int64_t side = gram_side(features);
+  sums.rows += rows_;
+  for (size_t c = 0; c < columns_.size(); ++c) {
+    const Terms terms = query_.columns[c].terms;
+    const Column& column = columns_[c];
+    ColumnSums& out = sums.columns[c];
+    out.reach = std::max(out.reach, column.reach);
+    if (terms == Terms::reach) continue;
+    const auto add = [&](double* to, double intercept, const double* rest, int64_t count) {
+      to[0] += intercept;
+      for (int64_t j = 0; j < count; ++j) to[j + 1] += rest[j];
+    };
+    out.loss += column.scalars.loss;
+    add(out.gradient.data(), column.scalars.slope, column.gradient.data(), features);
+    double* curvature = out.curvature.data();
+    if (terms == Terms::diagonal) {
+      add(curvature, column.scalars.curvature, column.first_row.data(), features);
+      add(curvature + size, column.scalars.curvature, column.diagonal.data(), features);
+    } else if (has_hessian(terms)) {
+      curvature[0] += column.scalars.curvature;
+      for (int64_t j = 0; j < features; ++j) {
+        add(curvature + (j + 1) * size, column.matrix[features * side + j],
+            &column.matrix[j * side], j + 1);
+      }
+    }
+  }
+}
+
+}  // namespace glmfeed::cpu

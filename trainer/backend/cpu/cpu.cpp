@@ -1,0 +1,78 @@
+#include "trainer/backend/cpu/cpu.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "trainer/backend/cpu/lane.hpp"
+
+namespace glmfeed {
+namespace {
+
+// Fewer threads share a query whose sums would take more than this, taken together.
+constexpr int64_t max_accumulator_bytes = 2 * gibibyte;
+
+// Blocks are dealt to the lanes in turn, and the lanes' sums are added in order. So the result
+// depends on the number of threads, but not on their timing.
+class CpuEvaluator final : public Evaluator {
+ public:
+  CpuEvaluator(int64_t threads, cpu::Kernels kernels) : kernels_(kernels) {
+    for (int64_t i = 0; i < threads; ++i) lanes_.push_back(std::make_unique<cpu::Lane>(kernels_));
+  }
+
+  [[nodiscard]] std::string description() const override {
+    const std::string_view name = kernels_.instruction_set;
+    return fmt::format("cpu ({}, {} thread{})", name.starts_with("AVX3") ? "AVX-512" : name,
+                       lanes_.size(), lanes_.size() == 1 ? "" : "s");
+  }
+
+  void begin(const Query& query) override {
+    for (const auto& lane : lanes_) lane->drain();  // A query may have been abandoned.
+    query_ = std::make_shared<cpu::PreparedQuery>(query);
+    sums_ = Sums::for_query(query);
+    lanes_in_use_ = std::clamp<int64_t>(max_accumulator_bytes / (query_->accumulator_bytes() + 1),
+                                        1, std::ssize(lanes_));
+    blocks_ = 0;
+  }
+
+  void add(std::shared_ptr<const Batch> batch) override {
+    const int x = find_tensor(batch->schema, features_name);
+    const int y = find_tensor(batch->schema, targets_name);
+    for (const Block& block : batch->blocks) {
+      lanes_[blocks_++ % lanes_in_use_]->push(
+          {batch, &block.tensors.at(x), &block.tensors.at(y), query_});
+    }
+  }
+
+  Sums finish() override {
+    for (const auto& lane : lanes_) {
+      if (const auto accumulator = lane->drain()) accumulator->add_to(sums_);
+    }
+    return std::move(sums_);
+  }
+
+ private:
+  cpu::Kernels kernels_;
+  std::shared_ptr<const cpu::PreparedQuery> query_;
+  Sums sums_;
+  int64_t lanes_in_use_ = 1;
+  int64_t blocks_ = 0;
+  std::vector<std::unique_ptr<cpu::Lane>> lanes_;
+};
+
+}  // namespace
+
+std::vector<std::string> cpu_instruction_sets() {
+  std::vector<std::string> names;
+  for (const cpu::Kernels& kernels : cpu::supported_kernels()) {
+    names.emplace_back(kernels.instruction_set);
+  }
+  return names;
+}
+
+std::unique_ptr<Evaluator> make_cpu_evaluator(int64_t threads, size_t instruction_set) {
+  return std::make_unique<CpuEvaluator>(threads, cpu::supported_kernels().at(instruction_set));
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,81 @@
+// The weighted Gram matrix of a tile. Part of kernels.cpp.
+//
+// Rows are centred, scaled by the root of their curvature and packed as type P into panels two
+// vectors wide. A patch of the matrix then stays in registers while its two panels stream by from
+// the cache, and is added to the float64 matrix once for the tile. For p columns that is p² flops
+// a row against p values read, so the multiplier is the limit.
+
+template <class P>
+constexpr int64_t panel_width = 2 * hn::MaxLanes(hn::ScalableTag<P>());
+
+template <class T, class P>
+HWY_INLINE void pack(const Tile& x, const double* curvature, P* panels) {
+  constexpr uint64_t width = panel_width<P>;
+  const auto columns = static_cast<uint64_t>(x.columns);
+  const uint64_t panel_size = x.rows * width;
+  for (int64_t i = 0; i < x.rows; ++i) {
+    const T* row = static_cast<const T*>(x.values) + i * columns;
+    P* packed = panels + i * width;
+    const double root = std::sqrt(curvature[i]);
+    const Vector scale = hn::Set(doubles, root);
+    for (uint64_t j = 0; j < columns; j += lanes) {
+      const Vector z = hn::Sub(load(row + j), load(x.centre + j));
+      store(hn::Mul(z, scale), packed + j / width * panel_size + j % width);
+    }
+    packed[columns / width * panel_size + columns % width] = static_cast<P>(root);
+  }
+}
+
+// Adds `height` rows by `vectors` vectors of leftᵀ right to the matrix at `patch`.
+template <class P, int height, int vectors>
+HWY_INLINE void add_patch(const P* left, const P* right, int64_t rows, double* patch,
+                          int64_t side) {
+  const hn::ScalableTag<P> tag;
+  constexpr int64_t width = panel_width<P>;
+  hn::Vec<decltype(tag)> sums[height][vectors];
+  for (auto& row : sums) {
+    for (auto& sum : row) sum = hn::Zero(tag);
+  }
+  for (int64_t k = 0; k < rows; ++k) {
+#pragma GCC unroll 8
+    for (int i = 0; i < height; ++i) {
+      const auto factor = hn::Set(tag, left[k * width + i]);
+#pragma GCC unroll 2
+      for (int v = 0; v < vectors; ++v) {
+        sums[i][v] =
+            hn::MulAdd(factor, hn::LoadU(tag, right + k * width + v * width / 2), sums[i][v]);
+      }
+    }
+  }
+  HWY_ALIGN P spilled[height][width];
+#pragma GCC unroll 8
+  for (int i = 0; i < height; ++i) {
+#pragma GCC unroll 2
+    for (int v = 0; v < vectors; ++v) hn::Store(sums[i][v], tag, &spilled[i][v * width / 2]);
+  }
+  for (int i = 0; i < height; ++i) {
+    for (int64_t j = 0; j < vectors * width / 2; j += lanes) {
+      store(hn::Add(load(patch + i * side + j), load(&spilled[i][j])), patch + i * side + j);
+    }
+  }
+}
+
+template <class T, class P>
+void gram(const Tile& x, const double* curvature, P* scratch, double* matrix) {
+  constexpr int64_t width = panel_width<P>;
+  constexpr int height = std::min<int>(registers / 4, width);
+  pack<T>(x, curvature, scratch);
+  const int64_t side = gram_side(x.columns);
+  for (int64_t column = 0; column <= x.columns; column += width) {
+    const P* right = scratch + column * x.rows;
+    for (int64_t row = column; row <= x.columns; row += height) {
+      const P* left = scratch + (row - row % width) * x.rows + row % width;
+      double* patch = matrix + row * side + column;
+      if (row + height <= column + width / 2) {  // The second vector is above the diagonal.
+        add_patch<P, height, 1>(left, right, x.rows, patch, side);
+      } else {
+        add_patch<P, height, 2>(left, right, x.rows, patch, side);
+      }
+    }
+  }
+}

@@ -1,0 +1,71 @@
+// Highway includes this file once for each instruction set.
+#include "trainer/backend/cpu/kernels.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+// Vectors are kept in arrays and structs here, which needs a size known at compile time.
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+#define HWY_TARGET_INCLUDE "trainer/backend/cpu/kernels.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, and again for each target.
+#include <hwy/cache_control.h>
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace glmfeed::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Doubles = hn::ScalableTag<double>;
+using Vector = hn::Vec<Doubles>;
+constexpr Doubles doubles;
+constexpr int64_t lanes = hn::MaxLanes(doubles);
+constexpr int registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+static_assert(padding % lanes == 0);
+
+HWY_INLINE Vector load(const double* at) { return hn::LoadU(doubles, at); }
+HWY_INLINE Vector load(const float* at) {
+  return hn::PromoteTo(doubles, hn::LoadU(hn::Rebind<float, Doubles>(), at));
+}
+HWY_INLINE void store(Vector value, double* at) { hn::StoreU(value, doubles, at); }
+HWY_INLINE void store(Vector value, float* at) {
+  const hn::Rebind<float, Doubles> floats;
+  hn::StoreU(hn::DemoteTo(floats, value), floats, at);
+}
+HWY_INLINE double total(Vector value) { return hn::GetLane(hn::SumOfLanes(doubles, value)); }
+
+#include "trainer/backend/cpu/gram_kernel.inc"
+#include "trainer/backend/cpu/link_kernel.inc"
+#include "trainer/backend/cpu/product_kernels.inc"
+
+template <class T>
+constexpr DenseKernels dense_kernels{predict<T>, accumulate<T>, accumulate_squares<T>,
+                                     gram<T, double>, gram<T, float>};
+
+Kernels make_kernels() {
+  return {hwy::TargetName(HWY_TARGET), dense_kernels<float>, dense_kernels<double>, link};
+}
+
+}  // namespace glmfeed::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace glmfeed::cpu {
+
+HWY_EXPORT(make_kernels);
+
+std::vector<Kernels> supported_kernels() {
+  std::vector<Kernels> all;
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::ChosenTarget chosen;
+    chosen.Update(target);
+    all.push_back(HWY_DISPATCH_TABLE(make_kernels)[chosen.GetIndex()]());
+  }
+  return all;
+}
+
+}  // namespace glmfeed::cpu
+#endif

@@ -1,0 +1,67 @@
+// The SIMD kernels of the CPU back end, compiled for several instruction sets.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "trainer/glm/family.hpp"
+
+namespace glmfeed::cpu {
+
+// Kernels work in whole vectors and have no tail loops. So every array that they are given, a
+// tile's last row included, must be readable and finite up to a multiple of this many elements.
+// Weights must be 0 in that padding; what sums gather there is to be ignored.
+constexpr int64_t padding = 8;
+
+constexpr int64_t padded(int64_t count, int64_t multiple = padding) {
+  return (count + multiple - 1) / multiple * multiple;
+}
+
+constexpr int64_t max_tile_rows = 256;
+
+// The side of the matrix that `gram` adds to, for `columns` features and the intercept.
+constexpr int64_t gram_side(int64_t columns) { return padded(columns + 1, 32); }
+
+// Consecutive dense rows. `centre` is subtracted from each as it is read.
+struct Tile {
+  const void* values = nullptr;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  const double* centre = nullptr;
+};
+
+struct DenseKernels {
+  // out[c][i] = x[i] · weights[c], for `count` vectors of weights.
+  void (*predict)(const Tile& x, int64_t count, const double* const* weights, double* const* out);
+  // sums[c] += the sum over i of factors[c][i] x[i].
+  void (*accumulate)(const Tile& x, int64_t count, const double* const* factors,
+                     double* const* sums);
+  // sums += the sum over i of factors[i] x[i]², element by element.
+  void (*accumulate_squares)(const Tile& x, const double* factors, double* sums);
+  // The lower triangle of `matrix` += the sum over i of curvature[i] z zᵀ, where z is x[i] and
+  // then a 1. `scratch` holds max_tile_rows × gram_side elements that are finite.
+  void (*gram)(const Tile& x, const double* curvature, double* scratch, double* matrix);
+  void (*rough_gram)(const Tile& x, const double* curvature, float* scratch, double* matrix);
+};
+
+// What `link` adds up over the rows.
+struct LinkSums {
+  double loss = 0;
+  double slope = 0;
+  double curvature = 0;
+};
+
+struct Kernels {
+  const char* instruction_set;
+  DenseKernels float32;
+  DenseKernels float64;
+  // Replaces each of `eta` by the slope of the loss at intercept + eta, and writes the curvature.
+  LinkSums (*link)(Family family, int64_t rows, const double* y, double intercept, double* eta,
+                   double* curvature);
+};
+
+// The kernels for every instruction set that this processor has, the best first.
+std::vector<Kernels> supported_kernels();
+
+}  // namespace glmfeed::cpu

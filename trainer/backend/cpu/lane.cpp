@@ -1,0 +1,53 @@
+#include "trainer/backend/cpu/lane.hpp"
+
+#include <utility>
+
+namespace glmfeed::cpu {
+namespace {
+
+// Deep enough that the caller is woken rarely, and shallow enough that progress stays true.
+constexpr size_t max_pending = 64;
+
+}  // namespace
+
+Lane::Lane(const Kernels& kernels)
+    : kernels_(kernels), thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+void Lane::push(Work work) {
+  {
+    std::unique_lock lock(mutex_);
+    if (pending_ == max_pending) work_done_.wait(lock, [&] { return pending_ <= max_pending / 2; });
+    queue_.push_back(std::move(work));
+    ++pending_;
+  }
+  work_added_.notify_one();
+}
+
+std::optional<Accumulator> Lane::drain() {
+  std::unique_lock lock(mutex_);
+  work_done_.wait(lock, [&] { return pending_ == 0; });
+  std::optional<Accumulator> sums = std::move(accumulator_);
+  accumulator_.reset();
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  return sums;
+}
+
+void Lane::run(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (work_added_.wait(lock, stop, [&] { return !queue_.empty(); }) && !stop.stop_requested()) {
+    Work work = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    try {
+      if (!accumulator_) accumulator_.emplace(*work.query, kernels_);
+      accumulator_->add(*work.x, *work.y);
+    } catch (...) {
+      failure_ = std::current_exception();
+    }
+    work = {};
+    lock.lock();
+    if (--pending_ == 0 || pending_ == max_pending / 2) work_done_.notify_one();
+  }
+}
+
+}  // namespace glmfeed::cpu

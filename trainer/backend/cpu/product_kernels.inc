@@ -1,0 +1,97 @@
+// Products of a tile with vectors, in float64 whatever the tile's type. Part of kernels.cpp.
+//
+// A pass reads each tile twice: `predict` from memory, then `accumulate` from the cache. With few
+// vectors the first read is the limit, so the second fetches the next tile while it computes.
+// Each result is summed in the same order however many vectors share the call.
+
+constexpr int vectors_at_once = registers / 8;
+
+template <class T, int row_count, int count>
+HWY_INLINE void predict_rows(const Tile& x, int64_t first, const double* const* weights,
+                             double* const* out) {
+  const T* rows = static_cast<const T*>(x.values) + first * x.columns;
+  Vector sums[row_count][count];
+  for (auto& row : sums) {
+    for (Vector& sum : row) sum = hn::Zero(doubles);
+  }
+  for (int64_t j = 0; j < x.columns; j += lanes) {
+    const Vector centre = load(x.centre + j);
+#pragma GCC unroll 8
+    for (int i = 0; i < row_count; ++i) {
+      const Vector z = hn::Sub(load(rows + i * x.columns + j), centre);
+#pragma GCC unroll 8
+      for (int c = 0; c < count; ++c) sums[i][c] = hn::MulAdd(z, load(weights[c] + j), sums[i][c]);
+    }
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < row_count; ++i) {
+#pragma GCC unroll 8
+    for (int c = 0; c < count; ++c) out[c][first + i] = total(sums[i][c]);
+  }
+}
+
+template <class T, int most = vectors_at_once>
+void predict(const Tile& x, int64_t count, const double* const* weights, double* const* out) {
+  for (; count >= most; count -= most, weights += most, out += most) {
+    int64_t i = 0;
+    for (; i + 4 <= x.rows; i += 4) predict_rows<T, 4, most>(x, i, weights, out);
+    for (; i < x.rows; ++i) predict_rows<T, 1, most>(x, i, weights, out);
+  }
+  if constexpr (most > 1) predict<T, most / 2>(x, count, weights, out);
+}
+
+template <class T, int row_count, int count>
+HWY_INLINE void accumulate_rows(const Tile& x, int64_t first, const double* const* factors,
+                                double* const* sums) {
+  const int64_t columns = x.columns;
+  const double* const centres = x.centre;
+  const T* rows = static_cast<const T*>(x.values) + first * columns;
+  // As an integer, since the next tile may not exist. Prefetching it is harmless even then.
+  uintptr_t ahead = reinterpret_cast<uintptr_t>(rows) + x.rows * columns * sizeof(T);
+  constexpr size_t step_bytes = row_count * lanes * sizeof(T);
+  Vector factor[count][row_count];
+  double* out[count];
+  for (int c = 0; c < count; ++c) {
+    out[c] = sums[c];
+    for (int i = 0; i < row_count; ++i) factor[c][i] = hn::Set(doubles, factors[c][first + i]);
+  }
+  for (int64_t j = 0; j < columns; j += lanes, ahead += step_bytes) {
+    for (size_t line = 0; line < step_bytes; line += 64) {
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead + line), 0,
+                         2);  // NOLINT(*-int-to-ptr)
+    }
+    const Vector centre = load(centres + j);
+    Vector z[row_count];
+#pragma GCC unroll 8
+    for (int i = 0; i < row_count; ++i) z[i] = hn::Sub(load(rows + i * columns + j), centre);
+#pragma GCC unroll 8
+    for (int c = 0; c < count; ++c) {
+      Vector sum = hn::Mul(factor[c][0], z[0]);
+#pragma GCC unroll 8
+      for (int i = 1; i < row_count; ++i) sum = hn::MulAdd(factor[c][i], z[i], sum);
+      store(hn::Add(sum, load(out[c] + j)), out[c] + j);
+    }
+  }
+}
+
+template <class T, int most = vectors_at_once>
+void accumulate(const Tile& x, int64_t count, const double* const* factors, double* const* sums) {
+  for (; count >= most; count -= most, factors += most, sums += most) {
+    int64_t i = 0;
+    for (; i + 4 <= x.rows; i += 4) accumulate_rows<T, 4, most>(x, i, factors, sums);
+    for (; i < x.rows; ++i) accumulate_rows<T, 1, most>(x, i, factors, sums);
+  }
+  if constexpr (most > 1) accumulate<T, most / 2>(x, count, factors, sums);
+}
+
+template <class T>
+void accumulate_squares(const Tile& x, const double* factors, double* sums) {
+  for (int64_t i = 0; i < x.rows; ++i) {
+    const T* row = static_cast<const T*>(x.values) + i * x.columns;
+    const Vector factor = hn::Set(doubles, factors[i]);
+    for (int64_t j = 0; j < x.columns; j += lanes) {
+      const Vector z = hn::Sub(load(row + j), load(x.centre + j));
+      store(hn::MulAdd(hn::Mul(factor, z), z, load(sums + j)), sums + j);
+    }
+  }
+}

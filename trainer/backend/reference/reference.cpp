@@ -1,0 +1,75 @@
+#include "trainer/backend/reference/reference.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "trainer/glm/scalar_math.hpp"
+
+namespace glmfeed {
+namespace {
+
+void add_row(Family family, const QueryColumn& column, const std::vector<double>& z, double y,
+             ColumnSums& sums) {
+  const size_t size = z.size();
+  double eta = 0;
+  for (size_t j = 0; j < size; ++j) eta += z[j] * column.weights[j];
+  if (column.terms == Terms::reach) {
+    sums.reach = std::max(sums.reach, std::abs(eta));
+    return;
+  }
+  const scalar::Point point = scalar::point(family, column.coding(y), eta);
+  sums.loss += point.loss;
+  for (size_t j = 0; j < size; ++j) {
+    sums.gradient[j] += point.slope * z[j];
+    if (column.terms == Terms::diagonal) {
+      sums.curvature[j] += point.curvature * z[j];
+      sums.curvature[size + j] += point.curvature * z[j] * z[j];
+    }
+    for (size_t k = 0; has_hessian(column.terms) && k <= j; ++k) {
+      sums.curvature[j * size + k] += point.curvature * (z[j] * z[k]);
+    }
+  }
+}
+
+class ReferenceEvaluator final : public Evaluator {
+ public:
+  [[nodiscard]] std::string description() const override { return "reference (float64)"; }
+
+  void begin(const Query& query) override {
+    query_ = query;
+    sums_ = Sums::for_query(query);
+  }
+
+  void add(std::shared_ptr<const Batch> batch) override {
+    for (const Block& block : batch->blocks) {
+      const Tensor& x = block.tensors.at(find_tensor(batch->schema, features_name));
+      const Tensor& y = block.tensors.at(find_tensor(batch->schema, targets_name));
+      std::vector<double> z(x.columns + 1, 1.0);
+      std::vector<double> targets(y.columns);
+      for (int64_t row = 0; row < block.rows; ++row) {
+        x.read_row(row, std::span(z).subspan(1));
+        y.read_row(row, targets);
+        for (int64_t j = 0; j < x.columns; ++j) z[j + 1] -= query_.centre[j];
+        for (size_t c = 0; c < query_.columns.size(); ++c) {
+          const QueryColumn& column = query_.columns[c];
+          add_row(query_.family, column, z, targets[column.target], sums_.columns[c]);
+        }
+      }
+      sums_.rows += block.rows;
+    }
+  }
+
+  Sums finish() override { return std::move(sums_); }
+
+ private:
+  Query query_;
+  Sums sums_;
+};
+
+}  // namespace
+
+std::unique_ptr<Evaluator> make_reference_evaluator() {
+  return std::make_unique<ReferenceEvaluator>();
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,38 @@
+// Decoded batches kept for later passes.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+
+#include "wire/batch.hpp"
+
+namespace glmfeed {
+
+// Keeps what comes first and never evicts. Passes are cyclic, so any policy that evicts would
+// only trade a batch that is needed sooner for one that is needed later.
+class Cache {
+ public:
+  explicit Cache(int64_t capacity_bytes) : free_bytes_(capacity_bytes) {}
+
+  [[nodiscard]] std::shared_ptr<const Batch> find(const Slice& slice) const {
+    const auto found = batches_.find(slice);
+    return found == batches_.end() ? nullptr : found->second;
+  }
+
+  [[nodiscard]] bool empty() const { return batches_.empty(); }
+
+  // Keeps the batch if it fits.
+  void offer(const std::shared_ptr<const Batch>& batch) {
+    constexpr int64_t bookkeeping_bytes = kibibyte;
+    const int64_t bytes = batch->bytes() + bookkeeping_bytes * (1 + std::ssize(batch->blocks)) +
+                          static_cast<int64_t>(std::span(batch->origins).size_bytes());
+    if (bytes <= free_bytes_ && batches_.emplace(batch->slice, batch).second) free_bytes_ -= bytes;
+  }
+
+ private:
+  int64_t free_bytes_;
+  std::map<Slice, std::shared_ptr<const Batch>> batches_;
+};
+
+}  // namespace glmfeed

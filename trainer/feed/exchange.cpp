@@ -1,0 +1,295 @@
+#include "trainer/feed/exchange.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <exception>
+#include <map>
+#include <mutex>
+#include <random>
+#include <set>
+#include <utility>
+
+#include "trainer/feed/roster.hpp"
+#include "trainer/feed/stage_clock.hpp"
+#include "wire/codec.hpp"
+
+namespace glmfeed {
+namespace {
+
+// How often overdue leases are looked for when nothing else happens.
+constexpr Seconds tick = 0.02;
+// A flood of faults must not become a flood of log lines.
+constexpr int64_t max_logged_faults = 10;
+
+std::string new_run_id() {
+  std::random_device device;
+  return fmt::format("{:08x}{:08x}", device(), device());
+}
+
+// Throws unless the result is what the task asked for.
+void check_answer(const Answer& answer, const Task& task, const Job& job) {
+  if (std::holds_alternative<Failure>(answer.result)) return;
+  if (answer.result.index() != task.index()) throw run_error("an answer is of the wrong type");
+  if (const auto* batch = std::get_if<Batch>(&answer.result)) {
+    if (batch->slice != std::get<Slice>(task)) throw run_error("a batch is not the leased one");
+    if (!job.manifest || batch->schema != job.manifest->schema) {
+      throw run_error("a batch's tensors are not the manifest's");
+    }
+  }
+}
+
+}  // namespace
+
+// The state that the exchange's thread and its caller share. Only that thread uses the sockets.
+class Exchange::Core {
+ public:
+  Core(Prefetch prefetch, const Dataset& dataset, bool remote)
+      : remote_(remote),
+        ledger_(prefetch),
+        job_{new_run_id(), dataset, std::nullopt, prefetch.most} {}
+
+  void run(Listener& listener, const std::stop_token& stop) {
+    const std::stop_callback on_stop(stop, [&] { wakeup_.notify(); });
+    // However short the run, producers that were already waiting get to hear of its end.
+    const Seconds earliest_end = now() + (remote_ ? 3 * heartbeat_interval : 0);
+    Roster roster(listener.control);
+    try {
+      while (!stop.stop_requested()) {
+        Socket::wait({&listener.control, &listener.data}, wakeup_, tick);
+        serve(listener, roster);
+        changed_.notify_all();
+      }
+    } catch (...) {
+      const std::scoped_lock lock(mutex_);
+      failure_ = std::current_exception();
+    }
+    const Bytes end = encode(End{});
+    roster.send_to_all(end);
+    do {
+      while (const auto frames = listener.control.try_receive()) {
+        if (!roster.find(frames->front())) roster.send(roster.add(frames->front()), end);
+      }
+      Socket::wait({&listener.control}, wakeup_, earliest_end - now());
+    } while (now() < earliest_end);
+  }
+
+  void publish(const Manifest& manifest) {
+    const std::scoped_lock lock(mutex_);
+    job_.manifest = manifest;
+    job_message_ = {};
+  }
+
+  void start(Round round) {
+    const std::scoped_lock lock(mutex_);
+    round_ = std::move(round);
+    ledger_.start_round(round_.tasks);
+    arrived_.clear();
+    clock_.start_round(now());
+    wakeup_.notify();
+  }
+
+  std::optional<Delivery> next(const std::shared_ptr<Core>& self, Seconds timeout) {
+    std::unique_lock lock(mutex_);
+    if (!wait(lock, timeout, [&] { return ledger_.can_deliver(); })) return std::nullopt;
+    const auto node = arrived_.extract(ledger_.deliver());
+    Arrival& arrival = node.mapped();
+    // Waiting for an earlier batch is that batch's fault, not the solver's.
+    ready_ = std::max(ready_, arrival.time);
+    const auto release = [self, ready = ready_](const void* /*none*/) { self->release(ready); };
+    return Delivery{std::move(arrival.answer), stats_.producers[arrival.producer].name,
+                    std::shared_ptr<const void>(nullptr, release)};
+  }
+
+  int64_t await_producers(int64_t count, Seconds timeout) {
+    std::unique_lock lock(mutex_);
+    wait(lock, timeout, [&] { return ledger_.live_producers() >= count; });
+    return ledger_.live_producers();
+  }
+
+  std::vector<std::string> take_events() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(events_, {});
+  }
+
+  FeedStats stats() const {
+    const std::scoped_lock lock(mutex_);
+    FeedStats stats = stats_;
+    stats.retries = ledger_.retries();
+    stats.held_by = clock_.shares(now());
+    return stats;
+  }
+
+ private:
+  struct Arrival {
+    Answer answer;
+    ProducerId producer = 0;
+    Seconds time = 0;
+  };
+
+  bool wait(std::unique_lock<std::mutex>& lock, Seconds timeout, const auto& done) {
+    const bool is_done = changed_.wait_for(lock, std::chrono::duration<Seconds>(timeout), done);
+    if (failure_) std::rethrow_exception(failure_);
+    return is_done;
+  }
+
+  void release(Seconds ready) {
+    {
+      const std::scoped_lock lock(mutex_);
+      ledger_.release();
+      clock_.add(Stage::solver, now() - ready, now());
+    }
+    wakeup_.notify();
+  }
+
+  void serve(Listener& listener, Roster& roster) {
+    // Bounded, so that no peer can keep this thread from leasing.
+    constexpr int max_messages = 256;
+    for (int i = 0; i < max_messages; ++i) {
+      const auto frames = listener.data.try_receive();
+      if (!frames) break;
+      on_answer(*frames, roster);
+    }
+    const std::scoped_lock lock(mutex_);
+    if (job_message_.size() == 0) roster.send_to_all(job_message_ = encode(job_));
+    for (int i = 0; i < max_messages; ++i) {
+      const auto frames = listener.control.try_receive();
+      if (!frames) break;
+      on_hello(*frames, roster);
+    }
+    send_leases(roster);
+  }
+
+  void on_hello(const Frames& frames, Roster& roster) {
+    const Bytes& route = frames.front();
+    std::optional<ProducerId> producer = roster.find(route);
+    try {
+      const Hello hello = decode_hello(frames.back());
+      if (!producer) {
+        producer = roster.add(route);
+        stats_.producers.push_back({printable(hello.name, 80), 0, 0});
+        note_presence(*producer, "joined");
+        roster.send(*producer, job_message_);
+      }
+      if (!refused_.contains(*producer)) ledger_.heard(*producer, hello, now());
+    } catch (const Error& error) {
+      count_fault("a control message was dropped", error);
+      roster.send_to_stranger(route, encode(End{error.what()}));
+    }
+  }
+
+  void on_answer(const Frames& frames, Roster& roster) {
+    std::optional<Ledger::Claim> claim;
+    std::unique_lock lock(mutex_, std::defer_lock);
+    try {
+      Answer answer = decode_answer(frames);
+      lock.lock();
+      if (answer.run == job_.run) claim = ledger_.find(answer.lease);
+      if (claim && claim->task) check_answer(answer, round_.task(*claim->task), job_);
+      const std::optional<int64_t> task =
+          claim ? ledger_.answered(answer.lease, now()) : std::nullopt;
+      task ? accept(*task, *claim, std::move(answer)) : static_cast<void>(++stats_.duplicates);
+    } catch (const Error& error) {
+      if (!lock) lock.lock();
+      on_bad_answer(frames, error, roster);
+    }
+  }
+
+  // A producer that answers a lease wrongly would do so again, and hold up the run for ever.
+  void on_bad_answer(const Frames& frames, const Error& error, Roster& roster) {
+    const std::optional<AnswerTag> tag = decode_answer_tag(frames);
+    const auto claim = tag && tag->run == job_.run ? ledger_.find(tag->lease) : std::nullopt;
+    if (!claim) return count_fault("a data message was dropped", error);
+    count_fault(fmt::format("producer {} was refused", stats_.producers[claim->producer].name),
+                error);
+    roster.send(claim->producer, encode(End{error.what()}));
+    refused_.insert(claim->producer);
+    ledger_.lost(claim->producer);
+  }
+
+  void accept(int64_t task, const Ledger::Claim& claim, Answer answer) {
+    const Seconds time = now();
+    const Seconds making = std::min(answer.seconds, time - claim.granted);
+    clock_.add(Stage::producers, making, time);
+    clock_.add(Stage::link, time - claim.granted - making, time);
+    if (const auto* batch = std::get_if<Batch>(&answer.result)) {
+      ProducerStats& producer = stats_.producers[claim.producer];
+      ++producer.batches;
+      ++stats_.batches;
+      producer.bytes += batch->bytes();
+      stats_.bytes += batch->bytes();
+    }
+    arrived_.emplace(task, Arrival{std::move(answer), claim.producer, time});
+  }
+
+  void note_presence(ProducerId producer, std::string_view change) {
+    if (remote_)
+      events_.push_back(fmt::format("producer {} {}", stats_.producers[producer].name, change));
+  }
+
+  void count_fault(const std::string& what, const Error& error) {
+    if (++stats_.malformed <= max_logged_faults) {
+      events_.push_back(fmt::format("{}: {}", what, printable(error.what(), 200)));
+    }
+  }
+
+  void send_leases(Roster& roster) {
+    if (now() >= next_heartbeat_) {  // Sending is what finds a closed connection.
+      roster.send_to_all(encode(Leases{}));
+      next_heartbeat_ = now() + heartbeat_interval;
+    }
+    for (const ProducerId producer : roster.take_departed()) {
+      ledger_.lost(producer);
+      note_presence(producer, "left");
+    }
+    std::map<ProducerId, Leases> orders;
+    for (const Ledger::Grant& grant : ledger_.grant(now())) {
+      orders[grant.producer].leases.push_back({grant.lease, round_.task(grant.task)});
+    }
+    for (auto& [producer, leases] : orders) roster.send(producer, encode(std::move(leases)));
+    stats_.prefetch = std::max(stats_.prefetch, ledger_.slots());
+    stats_.workers = std::max(stats_.workers, ledger_.live_workers());
+  }
+
+  bool remote_;
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  Wakeup wakeup_;
+  Ledger ledger_;
+  Job job_;
+  Bytes job_message_;  // Empty while the job has changes that are not sent.
+  Round round_;
+  std::map<int64_t, Arrival> arrived_;  // By task. Bounded by the slots.
+  std::set<ProducerId> refused_;
+  Seconds ready_ = 0;
+  Seconds next_heartbeat_ = 0;
+  StageClock clock_;
+  FeedStats stats_;
+  std::vector<std::string> events_;
+  std::exception_ptr failure_;
+};
+
+Exchange::Exchange(Listener listener, Prefetch prefetch, const Dataset& dataset, bool remote)
+    : core_(std::make_shared<Core>(prefetch, dataset, remote)),
+      thread_([core = core_, listener = std::move(listener)](const std::stop_token& stop) mutable {
+        core->run(listener, stop);
+      }) {}
+
+Exchange::~Exchange() = default;
+
+void Exchange::publish(const Manifest& manifest) { core_->publish(manifest); }
+
+void Exchange::start(Round round) { core_->start(std::move(round)); }
+
+std::optional<Exchange::Delivery> Exchange::next(Seconds timeout) {
+  return core_->next(core_, timeout);
+}
+
+int64_t Exchange::await_producers(int64_t count, Seconds timeout) {
+  return core_->await_producers(count, timeout);
+}
+
+std::vector<std::string> Exchange::take_events() { return core_->take_events(); }
+
+FeedStats Exchange::stats() const { return core_->stats(); }
+
+}  // namespace glmfeed

@@ -1,0 +1,55 @@
+// Runs the ledger against real producers, on a thread of its own, so that leases and heartbeats
+// go on while the caller computes.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "trainer/feed/ledger.hpp"
+#include "trainer/feed/listener.hpp"
+#include "trainer/feed/stats.hpp"
+
+namespace glmfeed {
+
+class Exchange {
+ public:
+  struct Round {
+    int64_t tasks = 0;
+    std::function<Task(int64_t)> task;  // Called on the exchange's thread.
+  };
+  struct Delivery {
+    Answer answer;  // A failure, or a result that has been checked against its task.
+    std::string producer;
+    std::shared_ptr<const void> slot;  // Frees the slot when released, on any thread.
+  };
+
+  // `remote` says that others start the producers, which may come and go.
+  Exchange(Listener listener, Prefetch prefetch, const Dataset& dataset, bool remote);
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  // Tells the producers that the run is over.
+  ~Exchange();
+
+  // Sends the manifest to all producers, present and future, ahead of any later lease.
+  void publish(const Manifest& manifest);
+  void start(Round round);
+  // The round's next result, or nothing if the time is up first.
+  std::optional<Delivery> next(Seconds timeout);
+
+  // Waits until `count` producers are live or the time is up, and returns how many are.
+  int64_t await_producers(int64_t count, Seconds timeout);
+  // Lines for the log: who joined, who left, and what was refused.
+  std::vector<std::string> take_events();
+  [[nodiscard]] FeedStats stats() const;
+
+ private:
+  class Core;
+  std::shared_ptr<Core> core_;
+  std::jthread thread_;
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,73 @@
+// A data set as the trainer sees it: batches in a fixed order, from the cache or from producers.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "trainer/feed/cache.hpp"
+#include "trainer/feed/exchange.hpp"
+#include "trainer/feed/schedule.hpp"
+
+namespace glmfeed {
+
+struct FeedOptions {
+  Address address;
+  int64_t min_producers = 1;
+  Seconds wait = 600;                  // For the first producers, and again whenever none is left.
+  bool remote = false;                 // Others start the producers, so messages name them.
+  int64_t prefetch = 0;                // 0: follow the number of workers, within a bound on memory.
+  std::optional<int64_t> cache_bytes;  // Empty: a share of the usable memory.
+};
+
+// How the feed keeps its caller informed. All calls come on the caller's thread.
+class FeedObserver {
+ public:
+  virtual ~FeedObserver() = default;
+  // Called several times a second, also while nothing arrives. Throwing from it stops the run.
+  virtual void poll() {}
+  virtual void log(const std::string& /*line*/) {}
+  virtual void waiting(int64_t /*producers*/, int64_t /*wanted*/) {}
+  virtual void indexing(double /*fraction*/) {}
+};
+
+class Feed {
+ public:
+  // The batch keeps its slot until the last copy of the pointer is gone. Returning false ends the
+  // sweep. `fresh` is false for a batch from the cache.
+  using Consumer = std::function<bool(std::shared_ptr<const Batch> batch, bool fresh)>;
+
+  // Binds the sockets. Producers may connect from now on.
+  Feed(const Context& context, const FeedOptions& options, Dataset dataset, FeedObserver& observer);
+
+  [[nodiscard]] const Address& address() const { return address_; }
+
+  // Waits for producers, and has them describe and index the data.
+  void open();
+  [[nodiscard]] const std::shared_ptr<const Catalog>& catalog() const { return catalog_; }
+  // When there were enough producers, from which a run is timed.
+  [[nodiscard]] Seconds started() const { return started_; }
+
+  void sweep(const Schedule& schedule, const Consumer& consume);
+
+  [[nodiscard]] FeedStats stats() const { return exchange_->stats(); }
+
+ private:
+  void poll();
+  void await_producers(int64_t count);
+  Exchange::Delivery next();
+  Manifest index(Manifest manifest);
+
+  FeedOptions options_;
+  Dataset dataset_;
+  FeedObserver& observer_;
+  Address address_;
+  std::unique_ptr<Exchange> exchange_;
+  Cache cache_;
+  std::shared_ptr<const Catalog> catalog_;
+  Seconds started_ = 0;
+  Seconds next_poll_ = 0;
+};
+
+}  // namespace glmfeed

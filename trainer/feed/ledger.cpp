@@ -1,0 +1,200 @@
+#include "trainer/feed/ledger.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <tuple>
+
+namespace glmfeed {
+namespace {
+
+// A lease is overdue after a few typical latencies and this margin for a busy machine.
+constexpr Seconds overdue_margin = 0.2;
+// An answer that was sent may still be on a slow link, so it is given up much later.
+constexpr Seconds lost_margin = 2;
+// Assumed until a round has shown better, since its tasks may be larger than the last round's.
+constexpr Seconds first_latency = 0.25;
+constexpr Seconds review_interval = 0.01;
+constexpr int64_t max_workers = 4096;
+
+void blend(Seconds& estimate, Seconds seen) {
+  estimate = estimate == 0 ? seen : estimate + (seen - estimate) / 8;
+}
+
+}  // namespace
+
+void Ledger::start_round(int64_t tasks) {
+  round_begin_ = window_begin_ += std::ssize(window_);
+  round_end_ = round_begin_ + tasks;
+  window_.clear();
+  typical_latency_ = std::max(typical_latency_, first_latency);
+}
+
+void Ledger::heard(ProducerId producer, const Hello& hello, Seconds time) {
+  Producer& state = producers_[producer];
+  state.workers = std::clamp<int64_t>(hello.workers, 1, max_workers);
+  state.silent = false;
+  state.last_heard = time;
+  if (hello.held == 0) state.last_idle = time;
+}
+
+void Ledger::lost(ProducerId producer) {
+  producers_.erase(producer);
+  std::erase_if(records_, [&](const auto& entry) { return entry.second.producer == producer; });
+  next_review_ = 0;
+}
+
+const Ledger::Slot* Ledger::open_slot(int64_t position) const {
+  if (position < window_begin_) return nullptr;
+  const Slot& slot = window_[position - window_begin_];
+  return slot.answered ? nullptr : &slot;
+}
+
+std::optional<Ledger::Claim> Ledger::find(LeaseId lease) const {
+  const auto found = records_.find(lease);
+  if (found == records_.end()) return std::nullopt;
+  const Record& record = found->second;
+  Claim claim{record.producer, record.granted, std::nullopt};
+  if (open_slot(record.position) != nullptr) claim.task = record.position - round_begin_;
+  return claim;
+}
+
+std::optional<int64_t> Ledger::answered(LeaseId lease, Seconds time) {
+  const auto node = records_.extract(lease);
+  if (node.empty()) return std::nullopt;
+  const Record& record = node.mapped();
+  Producer& producer = producers_.at(record.producer);
+  const Seconds latency = time - record.granted;
+  if (record.outstanding) --producer.outstanding;
+  producer.last_heard = time;
+  producer.silent = false;
+  blend(producer.service, latency / static_cast<double>(record.turns));
+  if (open_slot(record.position) == nullptr) return std::nullopt;
+  blend(typical_latency_, latency);
+  window_[record.position - window_begin_].answered = true;
+  return record.position - round_begin_;
+}
+
+int64_t Ledger::deliver() {
+  window_.pop_front();
+  ++unreleased_;
+  return window_begin_++ - round_begin_;
+}
+
+int64_t Ledger::live_producers() const {
+  return std::ranges::count_if(producers_, [](const auto& entry) { return !entry.second.silent; });
+}
+
+int64_t Ledger::live_workers() const {
+  int64_t workers = 0;
+  for (const auto& [id, producer] : producers_) workers += producer.silent ? 0 : producer.workers;
+  return workers;
+}
+
+int64_t Ledger::slots() const {
+  // For each worker, one batch in the making and one on its way.
+  return std::clamp(2 * live_workers(), prefetch_.least, prefetch_.most);
+}
+
+// Doubles with each attempt, so that retries cannot swamp a link that is merely slow.
+Seconds Ledger::patience(const Slot* slot, Seconds least) const {
+  const int64_t doublings = slot == nullptr ? 0 : std::min<int64_t>(slot->attempts - 1, 6);
+  return std::ldexp(least + 4 * typical_latency_, static_cast<int>(doublings));
+}
+
+// The producer that would finish one more task soonest. A second copy of a task, which `holders`
+// are still working on, goes only to a worker that has nothing else to do.
+std::optional<ProducerId> Ledger::choose(Seconds time,
+                                         const std::vector<ProducerId>& holders) const {
+  Seconds fastest = std::numeric_limits<Seconds>::infinity();
+  for (const auto& [id, producer] : producers_) {
+    if (producer.service > 0) fastest = std::min(fastest, producer.service);
+  }
+  if (std::isinf(fastest)) fastest = 1;
+
+  std::optional<ProducerId> best;
+  std::pair<Seconds, Seconds> best_rank;
+  for (const auto& [id, producer] : producers_) {
+    if (producer.silent || std::ranges::count(holders, id) > 0) continue;
+    if (!holders.empty() && producer.outstanding >= producer.workers) continue;
+    // A producer that was slow gets another chance once in a while.
+    const bool untried =
+        producer.service == 0 ||
+        (producer.outstanding == 0 && time - producer.last_granted > 20 * producer.service);
+    const int64_t turns = producer.outstanding / producer.workers + 1;
+    const std::pair rank{static_cast<double>(turns) * (untried ? fastest : producer.service),
+                         producer.last_granted};
+    if (!best || rank < best_rank) std::tie(best, best_rank) = std::pair{id, rank};
+  }
+  return best;
+}
+
+// Stops waiting for leases that their producer no longer holds: the answer was lost on the way.
+// It is still taken if it comes after all.
+void Ledger::write_off(Seconds time) {
+  for (auto& [id, producer] : producers_) {
+    producer.silent = time - producer.last_heard > silence_timeout;
+  }
+  for (auto entry = records_.begin(); entry != records_.end();) {
+    Record& record = entry->second;
+    Producer& producer = producers_.at(record.producer);
+    const Slot* slot = open_slot(record.position);
+    if (record.outstanding && producer.last_idle > record.granted + patience(slot, lost_margin)) {
+      record.outstanding = false;
+      --producer.outstanding;
+    }
+    entry = !record.outstanding && slot == nullptr ? records_.erase(entry) : std::next(entry);
+  }
+}
+
+void Ledger::retry(Seconds time, std::vector<Grant>& grants) {
+  for (int64_t i = 0; i < std::ssize(window_); ++i) {
+    Slot& slot = window_[i];
+    if (slot.answered) continue;
+    std::erase_if(slot.leases, [&](LeaseId lease) { return !records_.contains(lease); });
+    std::vector<ProducerId> holders;
+    for (const LeaseId lease : slot.leases) {
+      const Record& record = records_.at(lease);
+      if (record.outstanding && !producers_.at(record.producer).silent) {
+        holders.push_back(record.producer);
+      }
+    }
+    if (!holders.empty() && time < slot.last_granted + patience(&slot, overdue_margin)) continue;
+    if (const auto producer = choose(time, holders)) {
+      grants.push_back(lease(window_begin_ + i, *producer, time));
+      ++retries_;
+    }
+  }
+}
+
+Ledger::Grant Ledger::lease(int64_t position, ProducerId producer, Seconds time) {
+  Producer& state = producers_.at(producer);
+  const LeaseId id = next_lease_++;
+  records_[id] = {producer, position, time, state.outstanding / state.workers + 1, true};
+  ++state.outstanding;
+  state.last_granted = time;
+  Slot& slot = window_[position - window_begin_];
+  slot.leases.push_back(id);
+  ++slot.attempts;
+  slot.last_granted = time;
+  return {producer, id, position - round_begin_};
+}
+
+std::vector<Ledger::Grant> Ledger::grant(Seconds time) {
+  std::vector<Grant> grants;
+  if (time >= next_review_) {
+    next_review_ = time + review_interval;
+    write_off(time);
+    retry(time, grants);
+  }
+  for (int64_t free = slots() - slots_in_use(); free > 0; --free) {
+    const int64_t position = window_begin_ + std::ssize(window_);
+    const auto producer = position < round_end_ ? choose(time, {}) : std::nullopt;
+    if (!producer) break;
+    window_.emplace_back();
+    grants.push_back(lease(position, *producer, time));
+  }
+  return grants;
+}
+
+}  // namespace glmfeed

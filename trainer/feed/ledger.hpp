@@ -1,0 +1,114 @@
+// Decides who makes what. It has no sockets, threads or clock, so that it can be simulated.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "wire/messages.hpp"
+
+namespace glmfeed {
+
+using ProducerId = int64_t;
+
+// How many slots there are. Between the bounds, it follows the producers' workers.
+struct Prefetch {
+  int64_t least = 1;
+  int64_t most = 1;
+};
+
+// A round is a numbered series of tasks. The ledger leases them out, and delivers each once and
+// in order. A task takes a slot from its first lease until its result is released, so the slots
+// bound the trainer's memory for any number of producers. A retry inherits the slot: if it had to
+// wait for a new one, results that arrived out of order could hold them all.
+class Ledger {
+ public:
+  struct Grant {
+    ProducerId producer = 0;
+    LeaseId lease = 0;
+    int64_t task = 0;
+  };
+  struct Claim {
+    ProducerId producer = 0;
+    Seconds granted = 0;
+    std::optional<int64_t> task;  // Empty once the task needs no answer any more.
+  };
+
+  // A producer that says nothing for this long is frozen or cut off, and its work moves on.
+  static constexpr Seconds silence_timeout = 2;
+
+  explicit Ledger(Prefetch prefetch) : prefetch_(prefetch) {}
+
+  // Abandons what is left of the round before. Delivered results keep their slots.
+  void start_round(int64_t tasks);
+
+  void heard(ProducerId producer, const Hello& hello, Seconds time);
+  void lost(ProducerId producer);
+
+  [[nodiscard]] std::optional<Claim> find(LeaseId lease) const;
+  // Returns the task if this is its first answer. Any other is to be dropped.
+  std::optional<int64_t> answered(LeaseId lease, Seconds time);
+
+  // The next task in order, if it has been answered. It keeps its slot until `release`.
+  [[nodiscard]] bool can_deliver() const { return !window_.empty() && window_.front().answered; }
+  int64_t deliver();
+  void release() { --unreleased_; }
+
+  // The leases to send now: retries first, then one for each free slot.
+  std::vector<Grant> grant(Seconds time);
+
+  [[nodiscard]] int64_t slots() const;
+  [[nodiscard]] int64_t slots_in_use() const { return std::ssize(window_) + unreleased_; }
+  [[nodiscard]] int64_t live_producers() const;
+  [[nodiscard]] int64_t live_workers() const;
+  [[nodiscard]] int64_t retries() const { return retries_; }
+
+ private:
+  struct Producer {
+    int64_t workers = 1;
+    int64_t outstanding = 0;  // Leases that it is thought to be working on.
+    bool silent = false;
+    Seconds last_heard = 0;
+    Seconds last_idle = -1;  // When it last said that it holds no lease.
+    Seconds last_granted = -1;
+    Seconds service = 0;  // What one task takes one worker; 0 until it is measured.
+  };
+  struct Record {
+    ProducerId producer = 0;
+    int64_t position = 0;  // Counted across rounds, so that an old answer never fits a new task.
+    Seconds granted = 0;
+    int64_t turns = 1;  // One more than the tasks ahead of it on each worker.
+    bool outstanding = true;
+  };
+  struct Slot {
+    bool answered = false;
+    std::vector<LeaseId> leases;
+    int64_t attempts = 0;
+    Seconds last_granted = 0;
+  };
+
+  [[nodiscard]] const Slot* open_slot(int64_t position) const;
+  [[nodiscard]] Seconds patience(const Slot* slot, Seconds least) const;
+  [[nodiscard]] std::optional<ProducerId> choose(Seconds time,
+                                                 const std::vector<ProducerId>& holders) const;
+  void write_off(Seconds time);
+  void retry(Seconds time, std::vector<Grant>& grants);
+  Grant lease(int64_t position, ProducerId producer, Seconds time);
+
+  Prefetch prefetch_;
+  std::map<ProducerId, Producer> producers_;
+  std::map<LeaseId, Record> records_;
+  std::deque<Slot> window_;  // The tasks that are leased and not delivered.
+  int64_t window_begin_ = 0;
+  int64_t round_begin_ = 0;
+  int64_t round_end_ = 0;
+  int64_t unreleased_ = 0;
+  LeaseId next_lease_ = 1;
+  int64_t retries_ = 0;
+  Seconds typical_latency_ = 0;
+  Seconds next_review_ = 0;
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,39 @@
+// The producers connected to the control socket, and sending to them.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trainer/feed/ledger.hpp"
+#include "wire/socket.hpp"
+
+namespace glmfeed {
+
+// A producer that connects again is a new one, so whatever was sent to a member has reached it
+// or will. Ids count up from 0.
+class Roster {
+ public:
+  explicit Roster(Socket& control) : control_(control) {}
+
+  [[nodiscard]] std::optional<ProducerId> find(const Bytes& route) const;
+  ProducerId add(const Bytes& route);
+  void remove(ProducerId producer);
+
+  void send(ProducerId producer, const Bytes& message);
+  void send_to_all(const Bytes& message);
+  void send_to_stranger(const Bytes& route, const Bytes& message);
+
+  // Removes and returns the producers that a send found to be disconnected.
+  std::vector<ProducerId> take_departed();
+
+ private:
+  Socket& control_;
+  std::map<std::string, ProducerId, std::less<>> ids_;
+  std::map<ProducerId, Bytes> routes_;
+  std::vector<ProducerId> departed_;
+  ProducerId next_id_ = 0;
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,40 @@
+#include "trainer/feed/schedule.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "wire/hash.hpp"
+
+namespace glmfeed {
+
+Schedule all_batches(std::shared_ptr<const Catalog> catalog, int64_t passes) {
+  const int64_t batches = catalog->batches();
+  return {
+      batches * std::min(passes, max_count / std::max<int64_t>(1, batches)),
+      [catalog = std::move(catalog), batches](int64_t i) { return catalog->whole(i % batches); }};
+}
+
+Schedule scattered_sample(std::shared_ptr<const Catalog> catalog, int64_t rows, int64_t runs,
+                          uint64_t seed) {
+  const int64_t total = catalog->rows();
+  if (rows >= total) return all_batches(std::move(catalog));
+  runs = std::min(runs, rows);
+  auto slices = std::make_shared<std::vector<Slice>>();
+  for (int64_t run = 0; run < runs; ++run) {
+    const int64_t part_begin = total * run / runs;
+    const int64_t part_rows = total * (run + 1) / runs - part_begin;
+    const int64_t length = std::min(part_rows, rows * (run + 1) / runs - rows * run / runs);
+    int64_t row =
+        part_begin + static_cast<int64_t>(random_bits(seed, run) % (part_rows - length + 1));
+    for (const int64_t end = row + length; row < end; row += slices->back().rows) {
+      const int64_t batch = catalog->batch_of_row(row);
+      const BatchPlace place = catalog->place(batch);
+      slices->push_back(
+          {batch, row - place.first_row, std::min(end, place.first_row + place.rows) - row});
+    }
+  }
+  return {std::ssize(*slices), [slices](int64_t i) { return (*slices)[i]; }};
+}
+
+}  // namespace glmfeed

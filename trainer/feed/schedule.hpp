@@ -1,0 +1,25 @@
+// The slices that one sweep over the data goes through, in order.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "wire/manifest.hpp"
+
+namespace glmfeed {
+
+struct Schedule {
+  int64_t size = 0;
+  std::function<Slice(int64_t)> slice;  // May be called on any thread.
+};
+
+// Every batch, `passes` times over.
+Schedule all_batches(std::shared_ptr<const Catalog> catalog, int64_t passes = 1);
+
+// About `rows` rows, as one run from a random place in each of `runs` equal parts of the data.
+// Scattered so, a sample stands for the whole in whatever order the rows are sorted.
+Schedule scattered_sample(std::shared_ptr<const Catalog> catalog, int64_t rows, int64_t runs,
+                          uint64_t seed);
+
+}  // namespace glmfeed

@@ -1,0 +1,31 @@
+// The interface of a back end: it answers a query over the batches that it is given.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "trainer/glm/query.hpp"
+#include "wire/batch.hpp"
+
+namespace glmfeed {
+
+// The same query over the same batches in the same order gives the same bits. Calls come from
+// one thread.
+class Evaluator {
+ public:
+  Evaluator() = default;
+  Evaluator(const Evaluator&) = delete;
+  Evaluator& operator=(const Evaluator&) = delete;
+  virtual ~Evaluator() = default;
+
+  // Such as "cpu (AVX2, 8 threads)".
+  [[nodiscard]] virtual std::string description() const = 0;
+
+  virtual void begin(const Query& query) = 0;
+  // The batch has finite features "x" and dense targets "y". The work may go on after this
+  // returns, but the pointer holds a slot of the feed and must be dropped without a further call.
+  virtual void add(std::shared_ptr<const Batch> batch) = 0;
+  virtual Sums finish() = 0;
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,33 @@
+// The one training loop: it carries a solver's queries over the feed to a back end.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "trainer/glm/evaluator.hpp"
+#include "trainer/glm/model.hpp"
+#include "trainer/run/observer.hpp"
+#include "trainer/run/throughput.hpp"
+#include "trainer/solve/solver.hpp"
+
+namespace glmfeed {
+
+struct FitOptions {
+  ModelSpec spec;
+  Method method = Method::automatic;
+  double tolerance = 1e-8;
+  int64_t max_passes = 1000;
+  uint64_t seed = 0;
+};
+
+struct FitResult {
+  Model model;
+  std::string failure;  // Why there is no optimum, and what to do. Empty if it converged.
+  double relative_gap = 0;
+  Throughput throughput;
+};
+
+// The feed must be open.
+FitResult fit(Feed& feed, Evaluator& evaluator, const FitOptions& options, RunObserver& observer);
+
+}  // namespace glmfeed

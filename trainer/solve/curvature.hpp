@@ -1,0 +1,44 @@
+// The objective's curvature, in a form that can be solved with: a Newton step, or a preconditioner.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "trainer/glm/problem.hpp"
+#include "trainer/glm/query.hpp"
+#include "trainer/solve/vectors.hpp"
+
+namespace glmfeed {
+
+class Curvature {
+ public:
+  // From the curvature sums over `rows` rows. The penalty is added here.
+  static std::shared_ptr<const Curvature> from_sums(const Vector& sums, Terms terms, int64_t rows,
+                                                    const ModelSpec& spec);
+
+  Curvature() = default;
+  Curvature(const Curvature&) = delete;
+  Curvature& operator=(const Curvature&) = delete;
+  virtual ~Curvature() = default;
+
+  // The inverse times `gradient`. Skipped features, and an absent intercept, get 0.
+  [[nodiscard]] virtual Vector solve(const Vector& gradient) const = 0;
+
+  // An upper bound on the gap to the optimum that the penalty alone gives, or infinity.
+  [[nodiscard]] virtual double penalty_bound(const Vector& gradient) const = 0;
+
+  // False if the sums overflowed, or are too rough for a matrix this ill-conditioned.
+  [[nodiscard]] bool is_sound() const { return sound_; }
+  // Features that add nothing to the ones before them.
+  [[nodiscard]] const std::vector<int64_t>& skipped() const { return skipped_; }
+  // Whether these rows say nothing about some feature, which other rows might.
+  [[nodiscard]] bool has_blind_spot() const { return has_flat_feature_ || !skipped_.empty(); }
+
+ protected:
+  bool sound_ = true;
+  bool has_flat_feature_ = false;
+  std::vector<int64_t> skipped_;
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,203 @@
+#include "trainer/solve/descent.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "wire/error.hpp"
+
+namespace glmfeed {
+namespace {
+
+// Each failure shortens a step at least twofold, and most by far more.
+constexpr int max_failures = 20;
+constexpr int max_idle_steps = 30;
+
+Error overflow() {
+  return input_error("the data holds values so large that their squares overflow; rescale them");
+}
+
+}  // namespace
+
+Descent::Descent(const Problem& problem, int64_t output, const Plan& plan,
+                 const SteeringSettings& settings)
+    : spec_(problem.spec),
+      output_(output),
+      coding_(problem.outputs[output].coding),
+      settings_(settings),
+      terms_(plan.curvature),
+      steering_(has_hessian(terms_) ? make_hessian_steering(settings)
+                                    : make_diagonal_steering(settings)),
+      lbfgs_(plan.max_pairs, !has_hessian(terms_)),
+      best_gap_(std::numeric_limits<double>::infinity()) {
+  at_.weights.resize(problem.features() + 1);
+  at_.weights[0] = problem.outputs[output].null_predictor;
+}
+
+void Descent::warm_start(const Descent& pilot) {
+  warm_weights_ = pilot.weights();
+  terms_ = pilot.terms_;
+  if (!settings_.newton && pilot.curvature_) adopt(pilot.curvature_, true);
+  phase_ = Phase::start;
+}
+
+Rows Descent::wanted_rows() const {
+  return settings_.is_pilot || phase_ == Phase::sample_curvature ? Rows::sample : Rows::all;
+}
+
+QueryColumn Descent::column(Vector weights, Terms terms) const {
+  return {terms, output_, coding_, std::move(weights)};
+}
+
+Vector Descent::step_end() const {
+  Vector weights = at_.weights;
+  add_scaled(weights, 1, step_);
+  return weights;
+}
+
+std::vector<QueryColumn> Descent::ask() const {
+  std::vector<QueryColumn> columns;
+  if (phase_ == Phase::step) {
+    columns.push_back(column(step_end(), step_renews_ ? terms_ : Terms::gradient));
+    if (steering_->wants_reach()) columns.push_back(column(step_, Terms::reach));
+  } else if (phase_ == Phase::start && warm_weights_) {
+    columns.push_back(column(*warm_weights_, curvature_ ? Terms::gradient : terms_));
+    columns.push_back(column(at_.weights, Terms::gradient));
+  } else {
+    columns.push_back(column(at_.weights, terms_));
+  }
+  return columns;
+}
+
+Descent::Point Descent::point(Vector weights, const ColumnSums& sums, int64_t rows) const {
+  const auto n = static_cast<double>(rows);
+  Point point{std::move(weights), 0, scaled(1 / n, sums.gradient)};
+  if (!spec_.intercept) point.gradient[0] = 0;
+  point.objective = sums.loss / n;
+  if (spec_.alpha == 0) return point;
+  const double intercept = std::exchange(point.weights[0], 0);
+  point.objective += spec_.alpha / 2 * dot(point.weights, point.weights);
+  add_scaled(point.gradient, spec_.alpha, point.weights);
+  point.weights[0] = intercept;
+  return point;
+}
+
+void Descent::tell(std::span<const Reply> replies, int64_t rows) {
+  if (rows == 0 && settings_.is_pilot) {  // Every sampled row had a missing value.
+    stop_ = Stop::stalled;
+  } else if (phase_ == Phase::start) {
+    begin(replies, rows);
+  } else if (phase_ == Phase::step) {
+    judge_step(replies, rows);
+  } else if (adopt(replies[0].curvature, phase_ == Phase::sample_curvature)) {
+    decide();
+  }
+}
+
+void Descent::begin(std::span<const Reply> replies, int64_t rows) {
+  at_ = point(at_.weights, *replies.back().sums, rows);
+  null_objective_ = at_.objective;
+  if (!std::isfinite(at_.objective) || !is_finite(at_.gradient)) throw overflow();
+  if (warm_weights_) {
+    Point warm = point(*std::exchange(warm_weights_, std::nullopt), *replies[0].sums, rows);
+    if (warm.objective <= at_.objective && is_finite(warm.gradient)) {
+      at_ = std::move(warm);
+    } else if (!curvature_ || !is_quadratic(spec_.family)) {  // The sample misleads.
+      phase_ = Phase::own_curvature;
+      return;
+    }
+  }
+  if (!replies[0].curvature || adopt(replies[0].curvature, false)) decide();
+}
+
+// Sums of squares cancel, so rounding follows the objective of the start as well as the current
+// one.
+double Descent::noise() const { return 1e-13 * std::sqrt(at_.objective * null_objective_); }
+
+void Descent::judge_step(std::span<const Reply> replies, int64_t rows) {
+  Point end = point(step_end(), *replies[0].sums, rows);
+  const StepTrial trial{at_.objective, dot(at_.gradient, step_), end.objective,
+                        dot(end.gradient, step_), replies.size() > 1 ? replies[1].sums->reach : 0};
+  if (!is_acceptable(trial, noise())) return shorten(trial);
+
+  idle_steps_ = at_.objective - end.objective > noise() ? 0 : idle_steps_ + 1;
+  Vector change = end.gradient;
+  add_scaled(change, -1, at_.gradient);
+  lbfgs_.add(std::move(step_), std::move(change));
+  at_ = std::move(end);
+  steering_->stepped(trial.reach, failures_ > 0);
+  if (!replies[0].curvature || adopt(replies[0].curvature, false)) decide();
+}
+
+void Descent::shorten(const StepTrial& trial) {
+  if (++failures_ > max_failures || (failures_ > 3 && -trial.start_slope <= noise())) {
+    stop_ = Stop::stalled;
+    return;
+  }
+  step_ = scaled(shortening(trial, failures_), std::move(step_));
+}
+
+// Returns false if the curvature will not do, after arranging for a better one.
+bool Descent::adopt(const std::shared_ptr<const Curvature>& curvature, bool from_sample) {
+  if (!curvature->is_sound() && !(from_sample && terms_ == Terms::hessian)) {
+    if (terms_ != Terms::rough_hessian) throw overflow();
+    terms_ = Terms::hessian;
+  } else if (curvature->is_sound() && !(from_sample && curvature->has_blind_spot())) {
+    curvature_ = curvature;
+    if (!steering_->renewed(*curvature_, from_sample)) lbfgs_.clear();
+    return true;
+  } else {
+    from_sample = false;
+  }
+  phase_ = from_sample ? Phase::sample_curvature : Phase::own_curvature;
+  return false;
+}
+
+void Descent::decide() {
+  const Vector newton = curvature_->solve(at_.gradient);
+  const double model_gap = dot(at_.gradient, newton) / 2;
+  const Steering::Advice advice =
+      steering_->advise({at_.gradient, *curvature_, at_.objective, null_objective_, model_gap});
+  if (gap_ > 0 && advice.gap > 0) gap_rate_ = std::sqrt(gap_rate_ * advice.gap / gap_);
+  gap_ = advice.gap;
+  if (model_gap < best_gap_ / 2) std::tie(best_gap_, idle_steps_) = std::pair{model_gap, 0};
+  stop_ = !advice.stop && idle_steps_ >= max_idle_steps ? Stop::stalled : advice.stop;
+  if (advice.final_step) {
+    add_scaled(at_.weights, -1, newton);
+    at_.objective = std::max(0.0, at_.objective - model_gap);
+  }
+  if (stop_) return;
+  if (advice.wants_exact && has_hessian(terms_)) terms_ = Terms::hessian;
+  if (advice.renewal == Steering::Renewal::on_sample_now) {
+    phase_ = Phase::sample_curvature;
+    return;
+  }
+  phase_ = Phase::step;
+  step_ = lbfgs_.direction(*curvature_, at_.gradient);
+  if (!(dot(step_, at_.gradient) < 0)) {
+    lbfgs_.clear();
+    step_ = scaled(-1, newton);
+  }
+  step_renews_ = advice.renewal == Steering::Renewal::with_next_step;
+  failures_ = 0;
+}
+
+SolverStatus Descent::status() const {
+  const double gap = gap_ > 0 ? gap_ / gap_scale(at_.objective, null_objective_) : 0;
+  if (stop_) return {at_.objective, gap, 0};
+  const double steps = std::log(settings_.tolerance / std::max(gap, settings_.tolerance)) /
+                       std::log(std::clamp(gap_rate_, 1e-6, 0.95));
+  return {at_.objective, gap, std::max(1.0, std::ceil(steps))};
+}
+
+std::vector<int64_t> Descent::aliased() const {
+  std::vector<int64_t> features;
+  if (!curvature_ || spec_.alpha > 0) return features;
+  for (const int64_t feature : curvature_->skipped()) {
+    if (at_.weights[feature + 1] == 0) features.push_back(feature);
+  }
+  return features;
+}
+
+}  // namespace glmfeed

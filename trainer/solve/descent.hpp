@@ -1,0 +1,83 @@
+// The descent of one output to its optimum: preconditioned L-BFGS, which is Newton's method when
+// the curvature is renewed with every step.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "trainer/solve/lbfgs.hpp"
+#include "trainer/solve/line_search.hpp"
+#include "trainer/solve/steering.hpp"
+
+namespace glmfeed {
+
+class Descent {
+ public:
+  // The answer to one column of a request.
+  struct Reply {
+    const ColumnSums* sums = nullptr;
+    std::shared_ptr<const Curvature> curvature;  // If the column asked for it.
+  };
+
+  // From the intercept alone, over the sample if the settings say that this is a pilot.
+  Descent(const Problem& problem, int64_t output, const Plan& plan,
+          const SteeringSettings& settings);
+  // Also tries where a pilot ended, and with L-BFGS keeps its curvature.
+  void warm_start(const Descent& pilot);
+
+  [[nodiscard]] std::optional<Stop> stop() const { return stop_; }
+  [[nodiscard]] Rows wanted_rows() const;
+  [[nodiscard]] std::vector<QueryColumn> ask() const;
+  void tell(std::span<const Reply> replies, int64_t rows);
+
+  [[nodiscard]] const Vector& weights() const { return at_.weights; }
+  [[nodiscard]] SolverStatus status() const;
+  // The features that add nothing, and so were left at 0.
+  [[nodiscard]] std::vector<int64_t> aliased() const;
+
+ private:
+  enum class Phase { start, step, own_curvature, sample_curvature };
+  struct Point {
+    Vector weights;
+    double objective = 0;
+    Vector gradient;
+  };
+
+  [[nodiscard]] QueryColumn column(Vector weights, Terms terms) const;
+  [[nodiscard]] Point point(Vector weights, const ColumnSums& sums, int64_t rows) const;
+  [[nodiscard]] Vector step_end() const;
+  void begin(std::span<const Reply> replies, int64_t rows);
+  void judge_step(std::span<const Reply> replies, int64_t rows);
+  void shorten(const StepTrial& trial);
+  bool adopt(const std::shared_ptr<const Curvature>& curvature, bool from_sample);
+  void decide();
+  [[nodiscard]] double noise() const;
+
+  ModelSpec spec_;
+  int64_t output_;
+  Coding coding_;
+  SteeringSettings settings_;
+  Terms terms_;  // What a renewal of the curvature asks for.
+  std::unique_ptr<Steering> steering_;
+  Lbfgs lbfgs_;
+  std::shared_ptr<const Curvature> curvature_;
+
+  Phase phase_ = Phase::start;
+  std::optional<Stop> stop_;
+  Point at_;  // The best point so far.
+  std::optional<Vector> warm_weights_;
+  double null_objective_ = 0;
+
+  Vector step_;
+  bool step_renews_ = false;
+  int failures_ = 0;  // Of the current step.
+
+  double gap_ = 0;
+  double gap_rate_ = 0.1;  // What a step leaves of the gap, lately.
+  double best_gap_ = 0;
+  int idle_steps_ = 0;  // Since the gap or the objective last improved.
+};
+
+}  // namespace glmfeed

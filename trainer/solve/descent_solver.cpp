@@ -1,0 +1,147 @@
+// Runs a descent for every output in the same passes: first on a sample, then on all rows.
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "trainer/solve/descent.hpp"
+#include "trainer/solve/solver.hpp"
+
+namespace glmfeed {
+namespace {
+
+// A pilot that needs more than this is stopped where it is.
+constexpr int max_pilot_queries = 15;
+
+class DescentSolver final : public Solver {
+ public:
+  DescentSolver(Problem problem, const Plan& plan, double tolerance)
+      : problem_(std::move(problem)), plan_(plan), tolerance_(tolerance) {
+    is_pilot_ = plan.sample_rows > 0;
+    descents_ = make_descents();
+  }
+
+  std::optional<Query> ask() override {
+    const auto is_active = [](const Descent& descent) { return !descent.stop(); };
+    if (is_pilot_ &&
+        (++pilot_queries_ > max_pilot_queries || std::ranges::none_of(descents_, is_active))) {
+      leave_pilot();
+    }
+    // Those that want the sample go first, so that all can share the next pass.
+    for (const Rows rows : {Rows::sample, Rows::all}) {
+      Query query = gather(rows);
+      if (!query.columns.empty()) return query;
+    }
+    return std::nullopt;
+  }
+
+  void tell(const Sums& sums) override {
+    std::vector<Descent::Reply> replies(asked_.size());
+    for (size_t c = 0; c < asked_.size(); ++c) {
+      replies[c].sums = &sums.columns[c];
+      if (asked_[c].terms < Terms::diagonal) continue;
+      const size_t source = asked_[c].curvature_from;
+      replies[c].curvature = source != c
+                                 ? replies[source].curvature
+                                 : Curvature::from_sums(sums.columns[c].curvature, asked_[c].terms,
+                                                        sums.rows, problem_.spec);
+    }
+    for (size_t first = 0, end = 0; first < asked_.size(); first = end) {
+      while (end < asked_.size() && asked_[end].output == asked_[first].output) ++end;
+      descents_[asked_[first].output].tell(std::span(replies).subspan(first, end - first),
+                                           sums.rows);
+    }
+  }
+
+  [[nodiscard]] SolverStatus status() const override {
+    SolverStatus all;
+    for (const Descent& descent : descents_) {
+      const SolverStatus one = descent.status();
+      all = {all.objective + one.objective, std::max(all.relative_gap, one.relative_gap),
+             std::max(all.passes_left, one.passes_left)};
+    }
+    return all;
+  }
+
+  [[nodiscard]] Solution solution() const override {
+    Solution solution{Stop::converged, 0, {}, descents_[0].aliased()};
+    for (const Descent& descent : descents_) {
+      if (const Stop stop = descent.stop().value_or(Stop::max_passes); stop > solution.stop) {
+        solution.stop = stop;
+        solution.stopped_output = std::ssize(solution.weights);
+      }
+      solution.weights.push_back(descent.weights());
+      const std::vector<int64_t> own = descent.aliased();
+      std::erase_if(solution.aliased,
+                    [&](int64_t j) { return !std::ranges::binary_search(own, j); });
+    }
+    return solution;
+  }
+
+ private:
+  struct Asked {
+    size_t output;
+    Terms terms;
+    size_t curvature_from;  // The column whose sums hold this one's curvature.
+  };
+
+  [[nodiscard]] std::vector<Descent> make_descents() const {
+    SteeringSettings settings{problem_.spec, tolerance_, plan_.method == Method::newton, is_pilot_};
+    const auto sample_rows = static_cast<double>(plan_.sample_rows);
+    if (sample_rows > 0) settings.sample_ratio = static_cast<double>(problem_.rows) / sample_rows;
+    // A sample's optimum misses the true one by about features / rows of the objective, so there
+    // is no use in coming much closer to it than that.
+    if (is_pilot_)
+      settings.tolerance = 0.1 * static_cast<double>(problem_.features() + 1) / sample_rows;
+    std::vector<Descent> descents;
+    descents.reserve(problem_.outputs.size());
+    for (int64_t output = 0; output < std::ssize(problem_.outputs); ++output) {
+      descents.emplace_back(problem_, output, plan_, settings);
+    }
+    return descents;
+  }
+
+  void leave_pilot() {
+    is_pilot_ = false;
+    const std::vector<Descent> pilots = std::exchange(descents_, make_descents());
+    for (size_t output = 0; output < pilots.size(); ++output) {
+      descents_[output].warm_start(pilots[output]);
+    }
+  }
+
+  Query gather(Rows rows) {
+    Query query{problem_.spec.family, rows, {}, {}};
+    asked_.clear();
+    std::map<Terms, size_t> shared;  // A quadratic loss has one curvature for all outputs.
+    for (size_t output = 0; output < descents_.size(); ++output) {
+      if (descents_[output].stop() || descents_[output].wanted_rows() != rows) continue;
+      for (QueryColumn& column : descents_[output].ask()) {
+        Asked asked{output, column.terms, asked_.size()};
+        if (is_quadratic(query.family) && column.terms >= Terms::diagonal) {
+          asked.curvature_from = shared.emplace(column.terms, asked_.size()).first->second;
+          if (asked.curvature_from != asked_.size()) column.terms = Terms::gradient;
+        }
+        asked_.push_back(asked);
+        query.columns.push_back(std::move(column));
+      }
+    }
+    if (!query.columns.empty()) query.centre = problem_.centre;
+    return query;
+  }
+
+  Problem problem_;
+  Plan plan_;
+  double tolerance_;
+  bool is_pilot_ = false;
+  int pilot_queries_ = 0;
+  std::vector<Descent> descents_;
+  std::vector<Asked> asked_;
+};
+
+}  // namespace
+
+std::unique_ptr<Solver> make_descent_solver(const Problem& problem, const Plan& plan,
+                                            double tolerance) {
+  return std::make_unique<DescentSolver>(problem, plan, tolerance);
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,123 @@
+// Steering with a whole Hessian, which bounds the gap to the optimum.
+//
+// Near the optimum the gap is g'H⁻¹g / 2. The matrix at hand may be from a sample, and from
+// earlier weights. But the true one is at least the sample's share of it, less a factor of e for
+// each unit of reach since it was summed, so those two factors turn the estimate into a bound.
+//
+// "Near" is shown by a step within the trusted reach. Separation never gives one: the gap
+// vanishes while each Newton step still moves some rows by about 1.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "trainer/solve/steering.hpp"
+
+namespace glmfeed {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+// Curvature that has drifted less than this is as good as new.
+constexpr double negligible_drift = 0.1;
+// A step is slow if it leaves more than this share of the gap.
+constexpr double slow_ratio = 0.3;
+// No sample of the sizes chosen overstates a direction more than this, and the cap saves a pass.
+constexpr double max_sample_ratio = 20;
+
+class HessianSteering final : public Steering {
+ public:
+  explicit HessianSteering(const SteeringSettings& settings)
+      : settings_(settings),
+        quadratic_(is_quadratic(settings.spec.family)),
+        last_reach_(quadratic_ ? 0 : infinity),
+        settled_(quadratic_) {}
+
+  [[nodiscard]] bool wants_reach() const override { return !quadratic_; }
+
+  void stepped(double reach, bool was_shortened) override {
+    last_reach_ = reach;
+    drift_ += reach;
+    settled_ = quadratic_ || (drift_ <= trusted_reach && !was_shortened);
+    setbacks_ += was_shortened ? 2 : 0;
+    ++steps_;
+  }
+
+  bool renewed(const Curvature& curvature, bool from_sample) override {
+    // The pilot's curvature comes before any step, from weights that are not known here.
+    drift_ = from_sample && steps_ == 0 && !quadratic_ ? infinity : 0;
+    if (!from_sample) {
+      const auto skipped = std::ssize(curvature.skipped());
+      if (fewest_skipped_ < 0 || skipped < fewest_skipped_) fewest_skipped_ = skipped;
+      lost_rank_ = skipped > fewest_skipped_ && (lost_rank_ || last_reach_ > trusted_reach);
+    }
+    from_sample_ = from_sample;
+    last_gap_ = infinity;
+    return from_sample;
+  }
+
+  Advice advise(const State& state) override {
+    const double target = settings_.tolerance * gap_scale(state.objective, state.null_objective);
+    const double gap = state.model_gap;
+    const bool is_slow = gap > slow_ratio * last_gap_;
+    last_gap_ = gap;
+    Advice advice{.gap = gap};
+    advice.stop = verdict(state, target);
+    if (advice.stop) {
+      advice.final_step = advice.stop == Stop::converged && !from_sample_ && !settings_.is_pilot &&
+                          drift_ <= negligible_drift;
+    } else if (from_sample_) {
+      advice.renewal = renewal_of_sample(is_slow);
+    } else {
+      const bool is_stale = settings_.newton || gap <= target
+                                ? std::max(drift_, last_reach_) > negligible_drift
+                                : drift_ > trusted_reach;
+      if (is_stale || is_slow) advice.renewal = Renewal::with_next_step;
+      advice.wants_exact = is_slow && drift_ <= negligible_drift;
+    }
+    return advice;
+  }
+
+ private:
+  std::optional<Stop> verdict(const State& state, double target) {
+    const double gap = state.model_gap;
+    if (settings_.is_pilot) return gap <= target ? std::optional(Stop::converged) : std::nullopt;
+    const bool can_separate = settings_.spec.alpha == 0 && !quadratic_;
+    const double ratio = from_sample_ ? std::min(settings_.sample_ratio, max_sample_ratio) : 1;
+    if ((gap == 0 && steps_ == 0) || (settled_ && gap * ratio * std::exp(drift_) <= target)) {
+      // Separated rows lose their curvature, and the Hessian may lose a direction with them.
+      return can_separate && lost_rank_ ? Stop::separation : Stop::converged;
+    }
+    // One far outlier also keeps steps long, but not once the gap is down to rounding.
+    const bool is_creeping = !settled_ && gap <= 1e-14 * state.null_objective;
+    creeping_steps_ = is_creeping ? creeping_steps_ + 1 : 0;
+    if (can_separate && creeping_steps_ >= 3) return Stop::separation;
+    return std::nullopt;
+  }
+
+  // A sample that does not stand for the data shows in slow or failed steps.
+  Renewal renewal_of_sample(bool is_slow) {
+    if (is_slow || (steps_ > 2 && last_reach_ >= 1)) ++setbacks_;
+    if (setbacks_ >= 2) return Renewal::with_next_step;
+    return drift_ > trusted_reach && last_reach_ < 1 ? Renewal::on_sample_now : Renewal::none;
+  }
+
+  SteeringSettings settings_;
+  bool quadratic_;
+  bool from_sample_ = false;
+  double drift_ = 0;  // The reach of all steps since the curvature was summed.
+  double last_reach_;
+  bool settled_;  // The last step, and all since its curvature, stayed within the trusted reach.
+  double last_gap_ = infinity;
+  int64_t steps_ = 0;
+  int64_t setbacks_ = 0;
+  int64_t creeping_steps_ = 0;
+  int64_t fewest_skipped_ = -1;
+  bool lost_rank_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Steering> make_hessian_steering(const SteeringSettings& settings) {
+  return std::make_unique<HessianSteering>(settings);
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,32 @@
+#include "trainer/solve/lbfgs.hpp"
+
+#include <limits>
+#include <utility>
+
+namespace glmfeed {
+
+void Lbfgs::add(Vector step, Vector gradient_change) {
+  const double product = dot(step, gradient_change);
+  if (!(product > std::numeric_limits<double>::min())) return;
+  if (std::ssize(pairs_) == max_pairs_) pairs_.pop_front();
+  pairs_.push_back({std::move(step), std::move(gradient_change), product});
+}
+
+Vector Lbfgs::direction(const Curvature& base, Vector gradient) const {
+  Vector shares(pairs_.size());
+  for (size_t i = pairs_.size(); i-- > 0;) {
+    shares[i] = dot(pairs_[i].step, gradient) / pairs_[i].product;
+    add_scaled(gradient, -shares[i], pairs_[i].change);
+  }
+  Vector step = base.solve(gradient);
+  if (rescale_ && !pairs_.empty()) {
+    const Pair& last = pairs_.back();
+    step = scaled(last.product / dot(last.change, base.solve(last.change)), std::move(step));
+  }
+  for (size_t i = 0; i < pairs_.size(); ++i) {
+    add_scaled(step, shares[i] - dot(pairs_[i].change, step) / pairs_[i].product, pairs_[i].step);
+  }
+  return scaled(-1, std::move(step));
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,69 @@
+#include "trainer/solve/plan.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "wire/bytes.hpp"
+#include "wire/error.hpp"
+
+namespace glmfeed {
+namespace {
+
+// For one copy of all outputs' Hessians. A fit holds three, and one more for each thread.
+constexpr double hessian_budget = 256 * mebibyte;
+constexpr double forced_hessian_budget = 2 * gibibyte;
+constexpr double pair_budget = 512 * mebibyte;
+// Up to this width of a row, a Hessian costs little more than reading the row.
+constexpr double cheap_row_width = 32;
+// Multiplications that take a few hundredths of a second, and are not worth saving.
+constexpr double negligible_work = 1e9;
+
+double hessian_bytes(const Problem& problem) {
+  const size_t count = is_quadratic(problem.spec.family) ? 1 : problem.outputs.size();
+  return static_cast<double>(count * sizeof(double)) * std::pow(problem.features() + 1, 2);
+}
+
+bool hessian_pays(const Problem& problem) {
+  if (hessian_bytes(problem) > hessian_budget) return false;
+  // Without a penalty, only a factorization can find repeated columns and vouch for an optimum.
+  if (problem.spec.alpha == 0) return true;
+  const double factorization = std::pow(problem.features(), 3) / 3;
+  const double pass = static_cast<double>(problem.rows) * problem.values_per_row;
+  return factorization <= negligible_work + 100 * pass;
+}
+
+// With k rows for each feature, a sample's Hessian shrinks the gap about k times in each pass.
+int64_t choose_sample_rows(const Problem& problem) {
+  const int64_t size = problem.features() + 1;
+  const int64_t least = std::max<int64_t>(40 * size, 10'000);
+  if (problem.rows < 4 * least) return 0;
+  return std::clamp(problem.rows / 20, least, std::max<int64_t>(2000 * size, 100'000));
+}
+
+}  // namespace
+
+Plan make_plan(const Problem& problem, Method method) {
+  if (method == Method::newton && hessian_bytes(problem) > forced_hessian_budget) {
+    throw input_error(
+        "--solver newton needs {:.3g} GiB for the Hessians of {} features, and the "
+        "limit is {:g} GiB; use --solver lbfgs",
+        hessian_bytes(problem) / gibibyte, problem.features(), forced_hessian_budget / gibibyte);
+  }
+  const double pair_bytes =
+      2.0 * sizeof(double) * static_cast<double>((problem.features() + 1) * problem.outputs.size());
+  const auto max_pairs = static_cast<int64_t>(std::clamp(pair_budget / pair_bytes, 3.0, 30.0));
+  if (method != Method::newton && !hessian_pays(problem)) {
+    return {Method::lbfgs, Terms::diagonal, 0, max_pairs};
+  }
+  const double width = problem.values_per_row;
+  const bool is_cheap = width <= cheap_row_width ||
+                        static_cast<double>(problem.rows) * width * width <= negligible_work;
+  const bool is_exact = is_cheap || problem.sparse || method == Method::newton;
+  const int64_t sample_rows = choose_sample_rows(problem);
+  if (method == Method::automatic) {
+    method = is_cheap || sample_rows == 0 ? Method::newton : Method::lbfgs;
+  }
+  return {method, is_exact ? Terms::hessian : Terms::rough_hessian, sample_rows, max_pairs};
+}
+
+}  // namespace glmfeed

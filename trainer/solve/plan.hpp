@@ -1,0 +1,30 @@
+// Chooses how to solve a problem from its shapes and fixed budgets, never from timing or free
+// memory.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "trainer/glm/problem.hpp"
+#include "trainer/glm/query.hpp"
+
+namespace glmfeed {
+
+enum class Method { automatic, newton, lbfgs };
+
+constexpr std::array<std::string_view, 3> names_of(Method /*tag*/) {
+  return {"auto", "newton", "lbfgs"};
+}
+
+struct Plan {
+  Method method = Method::newton;  // Never automatic.
+  Terms curvature = Terms::hessian;
+  int64_t sample_rows = 0;  // The size of the sample that is fitted first; 0 for none.
+  int64_t max_pairs = 1;
+};
+
+// Throws if `method` cannot handle the problem.
+Plan make_plan(const Problem& problem, Method method);
+
+}  // namespace glmfeed

@@ -1,0 +1,68 @@
+// Decides, after each accepted step, whether a descent is done and which curvature it needs next.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "trainer/solve/curvature.hpp"
+#include "trainer/solve/solver.hpp"
+
+namespace glmfeed {
+
+class Steering {
+ public:
+  struct State {
+    const Vector& gradient;
+    const Curvature& curvature;
+    double objective;
+    double null_objective;  // Of the intercept alone.
+    double model_gap;       // What a Newton step with this curvature would gain.
+  };
+  enum class Renewal {
+    none,
+    with_next_step,  // Over the descent's own rows, where the next step lands.
+    on_sample_now,
+  };
+  struct Advice {
+    std::optional<Stop> stop;
+    double gap = 0;  // The best estimate of the gap to the optimum.
+    Renewal renewal = Renewal::none;
+    bool wants_exact = false;  // Float32 products are in the way.
+    bool final_step = false;   // The Newton step is safe to take unchecked.
+  };
+
+  Steering() = default;
+  Steering(const Steering&) = delete;
+  Steering& operator=(const Steering&) = delete;
+  virtual ~Steering() = default;
+
+  // Whether the next step's reach is worth measuring.
+  [[nodiscard]] virtual bool wants_reach() const = 0;
+  virtual void stepped(double reach, bool was_shortened) = 0;
+  // Returns whether the pairs of L-BFGS are still of use.
+  virtual bool renewed(const Curvature& curvature, bool from_sample) = 0;
+  virtual Advice advise(const State& state) = 0;
+};
+
+// What --tol is relative to. The floor lets an exact fit converge.
+inline double gap_scale(double objective, double null_objective) {
+  return objective > 1e-6 * null_objective ? objective : 1e-6 * null_objective;
+}
+
+// The curvature of these families changes by at most a factor of e for each unit that a row's
+// linear predictor moves. Within this reach, a quadratic model can be trusted.
+constexpr double trusted_reach = 0.5;
+
+struct SteeringSettings {
+  ModelSpec spec;
+  double tolerance = 0;
+  bool newton = false;      // Renew the curvature with every step that changes it.
+  bool is_pilot = false;    // The aim is only a good start for another descent.
+  double sample_ratio = 1;  // All rows over the sample's rows.
+};
+
+std::unique_ptr<Steering> make_hessian_steering(const SteeringSettings& settings);
+std::unique_ptr<Steering> make_diagonal_steering(const SteeringSettings& settings);
+
+}  // namespace glmfeed

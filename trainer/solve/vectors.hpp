@@ -1,0 +1,19 @@
+// The little vector algebra that solvers need, with Eigen kept out of their headers.
+#pragma once
+
+#include <vector>
+
+namespace glmfeed {
+
+using Vector = std::vector<double>;
+
+double dot(const Vector& a, const Vector& b);
+
+// a += factor * b
+void add_scaled(Vector& a, double factor, const Vector& b);
+
+Vector scaled(double factor, Vector a);
+
+bool is_finite(const Vector& a);
+
+}  // namespace glmfeed
