@@ -51,3 +51,8 @@ include(GNUInstallDirs)
 install(TARGETS glmfeed)
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
+
+if(GLMFEED_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -92,7 +92,7 @@ std::string format_duration(Seconds time) {
 
 std::string format_count(int64_t count) {
   std::string text = std::to_string(count);
-  for (int64_t at = std::ssize(text) - 3; at > 0; at -= 3) text.insert(at, ",");
+  for (int64_t at = std::ssize(text) - 3; at > 0; at -= 3) text.insert(text.begin() + at, ',');
   return text;
 }
 

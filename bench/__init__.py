@@ -1,0 +1,1 @@
+"""Races glmfeed against its peers. Run it with ./dev bench."""

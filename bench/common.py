@@ -1,0 +1,27 @@
+"""Paths, running the program, and printing tables."""
+
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+PROGRAM = BUILD / "glmfeed"
+FOLDER = BUILD / "bench"
+
+
+def command(*args: object) -> list[str]:
+    return [str(PROGRAM), *map(str, args)]
+
+
+def timed(arguments: Sequence[str]) -> tuple[float, str]:
+    """The wall time of a whole process, and what it printed."""
+    start = time.perf_counter()
+    done = subprocess.run(arguments, check=True, stdout=subprocess.PIPE, text=True)
+    return time.perf_counter() - start, done.stdout
+
+
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    print(f"\n### {title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

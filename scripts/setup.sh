@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# Installs what is missing. Sourced by ./dev, in the project's root.
+
+build_packages=(
+  ccache cmake g++ ninja-build pkg-config
+  catch2 cppzmq-dev libcli11-dev libeigen3-dev libfast-float-dev libfmt-dev libhwy-dev
+  libmsgpack-cxx-dev libzmq3-dev nlohmann-json3-dev
+)
+
+fail() {
+  echo "dev: $*" >&2
+  exit 1
+}
+
+# Installs those of the named Debian packages that are not there yet.
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "dev: without apt-get, these must be installed already: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed* ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  echo "dev: installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_build_tools() { need_packages "${build_packages[@]}"; }
+
+# Makes .venv hold what a requirements file lists.
+need_python() {
+  local stamp=.venv/installed-${1//\//-}
+  cmp -s "$1" "$stamp" && return
+  need_packages ca-certificates python3 python3-venv
+  echo "dev: installing $1 into .venv" >&2
+  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+  .venv/bin/pip install --quiet --requirement "$1"
+  cp "$1" "$stamp"
+}

@@ -1,0 +1,111 @@
+"""Runs the built program as a user would."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("GLMFEED", ROOT / "build/glmfeed")).resolve()
+TIMEOUT_S = 180
+# Below the range from which the kernel picks ports for outgoing connections.
+PORTS = iter(range(10000 + os.getpid() % 40 * 200, 20000, 2))
+
+
+class Program:
+    """Starts the program in one folder, and ends whatever it started."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.cleanup = ExitStack()
+
+    def start(self, *args, **options):
+        options = {
+            "cwd": self.folder,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+        } | options
+        process = subprocess.Popen(
+            [PROGRAM, *map(str, args)], text=True, errors="replace", **options
+        )
+        self.cleanup.enter_context(process)
+        self.cleanup.callback(process.kill)
+        return process
+
+    def run(self, *args, code=0, **options):
+        return finish(self.start(*args, **options), code)
+
+    def report(self, *args):
+        return json.loads(self.run(*args, "--json").stdout)
+
+    def fit(self, *args, code=0):
+        """The model, with the run's standard error under "log"."""
+        done = self.run("fit", *args, "-o", "model.json", code=code)
+        return self.model() | {"log": done.stderr}
+
+    def model(self):
+        return json.loads((self.folder / "model.json").read_text())
+
+    def refusal(self, *args, code=2, **options):
+        """The error of a fit that must fail and leave an older model as it was."""
+        (self.folder / "model.json").write_text("older")
+        done = self.run("fit", *args, "-o", "model.json", code=code, **options)
+        assert (self.folder / "model.json").read_text() == "older"
+        return done.stderr[done.stderr.index("glmfeed: error:") :]
+
+
+def finish(process, code=0):
+    stdout, stderr = process.communicate(timeout=TIMEOUT_S)
+    assert process.returncode == code, stderr
+    return subprocess.CompletedProcess(process.args, code, stdout, stderr)
+
+
+def read_until(process, text):
+    """Waits for a line of the log. It reads no further, so that `finish` gets the rest."""
+    line = b""
+    while not (line.endswith(b"\n") and text.encode() in line):
+        byte = os.read(process.stderr.fileno(), 1)
+        assert byte, f"the log ended before {text!r}"
+        line = (b"" if line.endswith(b"\n") else line) + byte
+
+
+def eventually(condition):
+    deadline = time.monotonic() + TIMEOUT_S
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+    return result
+
+
+def is_free(port):
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+        return True
+
+
+def free_port():
+    return next(port for port in PORTS if is_free(port) and is_free(port + 1))
+
+
+def free_address():
+    return f"tcp://127.0.0.1:{free_port()}"
+
+
+def children(process):
+    return [
+        int(pid)
+        for pid in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    ]
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False

@@ -1,0 +1,96 @@
+#include <cmath>
+
+#include "support/catch.hpp"
+#include "support/data.hpp"
+
+namespace glmfeed::test {
+namespace {
+
+Loaded load_csv(const std::string& content, Dataset dataset = {.targets = {"y"}}) {
+  Folder folder;
+  dataset.paths = {folder.write("t.csv", content)};
+  return load(dataset);
+}
+
+TEST_CASE("Ordinary spellings of a table give the same numbers") {
+  const char* text =
+      GENERATE("a,y,b\n1.5,0,-2\n3e2,1,4\n", "a,y,b\r\n1.5,0,-2\r\n3e2,1,4",
+               "\xef\xbb\xbf"
+               "a,y,b\n1.5,0,-2\n300,1,4\n",
+               "a\ty\tb\n1.5\t0\t-2\n300\t1\t4\n", "a;y;b\n1.5;0;-2\n300;1;4\n",
+               "\n a , Y , b\n\n 1.5 , 0 , -2\n,,\n+300,1,4\n\n",
+               "\"a\",\"y\",\"b\"\n\"1.5\",\"0\",\"-2\"\n\"300\",\"1\",\"4\"\n",
+               ",a,y,b\n0,1.5,0,-2\n1,300,1,4\n", "a,y,b,\n1.5,False,-2,\n300,TRUE,4,\n");
+  INFO(text);
+  const Loaded loaded = load_csv(text);
+  CHECK(loaded.manifest.feature_names == std::vector<std::string>{"a", "b"});
+  CHECK(loaded.x == Matrix{{1.5, -2}, {300, 4}});
+  CHECK(loaded.y == Matrix{{0}, {1}});
+}
+
+TEST_CASE("Columns that are not chosen may hold any text") {
+  const Loaded loaded = load_csv("name,b,y,a\n\"Doe, \"\"J\"\"\",1,2,3\n",
+                                 {.targets = {"y"}, .features = {"a", "b"}});
+  CHECK(loaded.x == Matrix{{3, 1}});
+}
+
+TEST_CASE("Rows do not depend on where chunks and batches are cut") {
+  std::string text = "a,y\n";
+  Matrix expected;
+  for (int row = 0; row < 9000; ++row) {
+    text += fmt::format("{}.000000000000,1\r\n{}", row, row % 7 == 0 ? "\r\n" : "");
+    expected.push_back({static_cast<double>(row)});
+  }
+  Folder folder;
+  const int64_t batch_rows = GENERATE(997, 9000);
+  const Loaded loaded =
+      load({.paths = {folder.write("t.csv", text)}, .targets = {"y"}, .batch_rows = batch_rows},
+           GENERATE(19, 4096, mebibyte));
+  CHECK(loaded.x == expected);
+  CHECK(loaded.batches[0].rows() == batch_rows);
+  CHECK(loaded.batches.back().position_of(loaded.batches.back().rows() - 1) == 1 + 9000 + 1286);
+}
+
+TEST_CASE("Shards are matched by name") {
+  Folder folder;
+  folder.write("1.csv", "a,b,y\n1,2,3\n");
+  folder.write("2.csv", "a,b,y\n");
+  folder.write("3.tsv", "Y\tB\tA\n6\t5\t4\n");
+  const Dataset dataset{.paths = {folder.path()}, .targets = {"y"}};
+  CHECK(load(dataset).x == Matrix{{1, 2}, {4, 5}});
+  folder.write("4.csv", "a,b,c,y\n1,2,3,4\n");
+  check_error([&] { load(dataset); }, "4.csv: the column \"c\" is not in");
+  folder.write("4.csv", "a,y\n1,2\n");
+  check_error([&] { load(dataset); }, "4.csv: there is no column \"b\"");
+}
+
+TEST_CASE("Missing values are kept, dropped or named") {
+  const std::string text = "a,y\n1,2\n\nNA,3\n4,\n5,6\nNaN,7\n";
+  CHECK(std::isnan(load_csv(text).x[1][0]));
+  const Loaded dropped = load_csv(text, {.targets = {"y"}, .missing = Missing::drop});
+  CHECK(dropped.x == Matrix{{1}, {5}});
+  CHECK(dropped.batches[0].dropped == 3);
+  CHECK(dropped.batches[0].position_of(1) == 6);
+  check_error([&] { load_csv(text, {.targets = {"y"}, .missing = Missing::error}); },
+              "t.csv:4: column \"a\": the value is missing");
+}
+
+TEST_CASE("A bad table is refused with its line and column") {
+  const auto refusal = GENERATE(table<std::string, std::string>({
+      {"a,y\n1,2\n\n3x,4\n", R"(t.csv:4: column "a": "3x" is not a number)"},
+      {"a,y\n1,2\n3\n", "t.csv:3: the row has 1 cells, but the header has 2"},
+      {"a,y\n1,2\n3,4,5\n", "t.csv:3: the row has 3 cells"},
+      {"a,y\n1,2\n-inf,4\n", R"(t.csv:3: column "a": the value is infinite)"},
+      {"a,y\n1,2\n1e999,4\n", R"(t.csv:3: column "a": the value is infinite)"},
+      {"a,y\n\"1,2\n", "t.csv:2: a quote is not closed"},
+      {"a,a,y\n1,2,3\n", "both named \"a\""},
+      {"a,b\n1,2\n", R"(no column "y"; line 1 names the columns "a", "b")"},
+      {"1.5,2\n3,4\n", "must name the columns"},
+      {"", "the file is empty"},
+  }));
+  check_error([&] { load_csv(std::get<0>(refusal), {.targets = {"y"}, .missing = Missing::drop}); },
+              std::get<1>(refusal));
+}
+
+}  // namespace
+}  // namespace glmfeed::test

@@ -1,0 +1,120 @@
+#include "support/data.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "trainer/feed/indexer.hpp"
+#include "wire/hash.hpp"
+
+namespace glmfeed::test {
+
+namespace fs = std::filesystem;
+
+Folder::Folder() : path_((fs::temp_directory_path() / "glmfeed-test-XXXXXX").string()) {
+  if (::mkdtemp(path_.data()) == nullptr) throw run_error("cannot make {}", path_);
+}
+
+Folder::~Folder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the folder.
+std::string Folder::write(const std::string& name, const std::string& content) {
+  fs::create_directories(fs::path(path(name)).parent_path());
+  std::ofstream(path(name), std::ios::binary) << content;
+  return path(name);
+}
+
+std::string Folder::read(const std::string& name) const {
+  std::ostringstream content;
+  content << std::ifstream(path(name), std::ios::binary).rdbuf();
+  return content.str();
+}
+
+Matrix random_matrix(int64_t rows, int64_t columns, uint64_t seed, double density) {
+  Matrix matrix(rows, std::vector<double>(columns));
+  const uint64_t stream = random_bits(seed, 0);
+  uint64_t counter = 0;
+  for (auto& row : matrix) {
+    for (double& value : row) {
+      const bool is_stored = random_uniform(stream, counter++) < density;
+      value = is_stored ? 4 * random_uniform(stream, counter++) - 2 : 0;
+    }
+  }
+  return matrix;
+}
+
+Tensor make_tensor(const Matrix& rows, DType dtype, Layout layout) {
+  std::vector<double> values;
+  std::vector<int32_t> indices;
+  std::vector<int64_t> offsets{0};
+  for (const auto& row : rows) {
+    for (int32_t j = 0; j < std::ssize(row); ++j) {
+      if (layout == Layout::csr && row[j] == 0) continue;
+      values.push_back(row[j]);
+      indices.push_back(j);
+    }
+    offsets.push_back(std::ssize(values));
+  }
+  // Of the exact size, so that the sanitizer sees a read past the end.
+  const Bytes bytes =
+      dtype == DType::float32 ? Bytes::adopt(std::vector<float>(values.begin(), values.end()))
+      : dtype == DType::int16 ? Bytes::adopt(std::vector<int16_t>(values.begin(), values.end()))
+                              : Bytes::adopt(values);
+  const int64_t columns = std::ssize(rows[0]);
+  return layout == Layout::dense
+             ? Tensor::dense(dtype, std::ssize(rows), columns, bytes)
+             : Tensor::csr(dtype, columns, bytes, Bytes::adopt(indices), Bytes::adopt(offsets));
+}
+
+std::shared_ptr<const Batch> make_batch(const Matrix& x, const Matrix& y, int64_t block_rows,
+                                        DType dtype, Layout layout) {
+  auto batch = std::make_shared<Batch>();
+  batch->slice.rows = std::ssize(x);
+  batch->schema = {{"x", dtype, layout, {std::ssize(x[0])}},
+                   {"y", DType::float64, Layout::dense, {std::ssize(y[0])}}};
+  for (int64_t first = 0; first < std::ssize(x); first += block_rows) {
+    const int64_t end = std::min(first + block_rows, std::ssize(x));
+    batch->blocks.push_back(
+        {end - first,
+         {make_tensor({x.begin() + first, x.begin() + end}, dtype, layout),
+          make_tensor({y.begin() + first, y.begin() + end}, DType::float64, Layout::dense)}});
+  }
+  return batch;
+}
+
+Matrix rows_of(const Batch& batch, std::string_view tensor) {
+  Matrix rows;
+  const int position = find_tensor(batch.schema, tensor);
+  for (const Block& block : batch.blocks) {
+    for (int64_t row = 0; position >= 0 && row < block.rows; ++row) {
+      block.tensors[position].read_row(row, rows.emplace_back(block.tensors[position].columns));
+    }
+  }
+  return rows;
+}
+
+Loaded load(const Dataset& dataset, int64_t chunk_bytes) {
+  const Root root = Root::unconfined();
+  Loaded loaded{describe(dataset, root), {}, {}, {}};
+  if (loaded.manifest.text) {
+    const Reader reader(dataset, loaded.manifest, root);
+    Indexer indexer(loaded.manifest, dataset, chunk_bytes);
+    for (const TextChunk& chunk : indexer.chunks()) indexer.add(reader.index(chunk));
+    loaded.manifest = std::move(indexer).finish();
+  }
+  const Catalog catalog(loaded.manifest);
+  const Reader reader(dataset, loaded.manifest, root);
+  for (int64_t id = 0; id < catalog.batches(); ++id) {
+    const Batch& batch = loaded.batches.emplace_back(reader.read(catalog.whole(id)));
+    for (auto& row : rows_of(batch, "x")) loaded.x.push_back(std::move(row));
+    for (auto& row : rows_of(batch, "y")) loaded.y.push_back(std::move(row));
+  }
+  return loaded;
+}
+
+}  // namespace glmfeed::test

@@ -1,0 +1,51 @@
+// Files and batches for tests.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "producer/reader.hpp"
+#include "wire/batch.hpp"
+
+namespace glmfeed::test {
+
+using Matrix = std::vector<std::vector<double>>;
+
+class Folder {
+ public:
+  Folder();
+  Folder(const Folder&) = delete;
+  Folder& operator=(const Folder&) = delete;
+  ~Folder();
+
+  [[nodiscard]] std::string path(const std::string& name = "") const { return path_ + "/" + name; }
+  // Returns the file's path.
+  std::string write(const std::string& name, const std::string& content);
+  [[nodiscard]] std::string read(const std::string& name) const;
+
+ private:
+  std::string path_;
+};
+
+Matrix random_matrix(int64_t rows, int64_t columns, uint64_t seed, double density = 1);
+
+// Only float32, float64 and int16.
+Tensor make_tensor(const Matrix& rows, DType dtype, Layout layout);
+
+std::shared_ptr<const Batch> make_batch(const Matrix& x, const Matrix& y, int64_t block_rows,
+                                        DType dtype = DType::float64,
+                                        Layout layout = Layout::dense);
+
+Matrix rows_of(const Batch& batch, std::string_view tensor);
+
+// A data set read whole without a network: described, indexed, then batch by batch.
+struct Loaded {
+  Manifest manifest;
+  Matrix x;
+  Matrix y;
+  std::vector<Batch> batches;
+};
+Loaded load(const Dataset& dataset, int64_t chunk_bytes = mebibyte);
+
+}  // namespace glmfeed::test

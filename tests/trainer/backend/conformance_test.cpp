@@ -1,0 +1,148 @@
+#include <cmath>
+
+#include "support/backends.hpp"
+#include "support/catch.hpp"
+#include "support/data.hpp"
+#include "trainer/backend/reference/reference.hpp"
+
+namespace glmfeed::test {
+namespace {
+
+Matrix random_targets(Family family, int64_t rows, int64_t outputs) {
+  Matrix y = random_matrix(rows, outputs, 99);
+  for (auto& row : y) {
+    for (double& value : row) {
+      if (family == Family::binomial) value = value > 1.8 ? 0.25 : value > 0 ? 1 : 0;
+      if (family == Family::poisson) value = std::floor(value * value);
+    }
+  }
+  return y;
+}
+
+Query make_query(Family family, int64_t features, int64_t outputs,
+                 const std::vector<Terms>& terms) {
+  Query query{family, Rows::all, random_matrix(1, features, 7, 0.3)[0], {}};
+  for (int64_t c = 0; c < std::ssize(terms); ++c) {
+    std::vector<double> weights = random_matrix(1, features + 1, 10 + c)[0];
+    for (double& weight : weights) weight /= 2 * std::sqrt(features + 1);
+    query.columns.push_back({terms[c], c % outputs, {}, weights});
+  }
+  return query;
+}
+
+Sums evaluate(Evaluator& evaluator, const Query& query,
+              const std::vector<std::shared_ptr<const Batch>>& batches) {
+  evaluator.begin(query);
+  for (const auto& batch : batches) evaluator.add(batch);
+  return evaluator.finish();
+}
+
+// The largest difference, relative to the largest expected value. NaN counts as infinite.
+double difference(const std::vector<double>& actual, const std::vector<double>& expected) {
+  REQUIRE(actual.size() == expected.size());
+  double most = 0;
+  double scale = 1e-300;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    most = std::isnan(actual[i]) ? INFINITY : std::max(most, std::abs(actual[i] - expected[i]));
+    scale = std::max(scale, std::abs(expected[i]));
+  }
+  return most / scale;
+}
+
+void check_against_reference(const Query& query,
+                             const std::vector<std::shared_ptr<const Batch>>& batches) {
+  const Sums expected = evaluate(*make_reference_evaluator(), query, batches);
+  for (const auto& evaluator : all_backends()) {
+    const Sums actual = evaluate(*evaluator, query, batches);
+    CHECK(actual.rows == expected.rows);
+    for (size_t c = 0; c < query.columns.size(); ++c) {
+      INFO(evaluator->description() << ", column " << c);
+      const ColumnSums& got = actual.columns.at(c);
+      const ColumnSums& want = expected.columns[c];
+      CHECK(difference({got.loss, got.reach}, {want.loss, want.reach}) < 1e-12);
+      CHECK(difference(got.gradient, want.gradient) < 1e-12);
+      CHECK(difference(got.curvature, want.curvature) <
+            (query.columns[c].terms == Terms::rough_hessian ? 1e-5 : 1e-12));
+    }
+  }
+}
+
+const std::vector<Terms>& every_term() {
+  static const std::vector<Terms> terms{Terms::hessian,  Terms::reach,         Terms::gradient,
+                                        Terms::diagonal, Terms::rough_hessian, Terms::gradient,
+                                        Terms::gradient};
+  return terms;
+}
+
+TEST_CASE("Every back end gives the sums worked out by hand") {
+  const Layout layout = GENERATE(Layout::dense, Layout::csr);
+  // Centred, the rows are (1, 0, 2) and (1, 2, 0); the predictors are 5 and -1.
+  const auto batch = make_batch({{1, 2}, {3, 0}}, {{8}, {4}}, 1, DType::float64, layout);
+  const QueryColumn column{Terms::hessian, 0, {2, 4}, {1, -1, 2}};
+  for (const auto& evaluator : all_backends()) {
+    INFO(evaluator->description());
+    const Sums sums =
+        evaluate(*evaluator, {Family::gaussian, Rows::all, {1, 0}, {column}}, {batch});
+    CHECK(sums.rows == 2);
+    CHECK(sums.columns[0].loss == 4);
+    CHECK(sums.columns[0].gradient == std::vector<double>{0, -4, 4});
+    CHECK(sums.columns[0].curvature == std::vector<double>{2, 0, 0, 2, 4, 0, 2, 0, 4});
+  }
+}
+
+TEST_CASE("Every back end matches the reference on awkward shapes") {
+  const auto [rows, features] = GENERATE(table<int64_t, int64_t>(
+      {{1, 1}, {5, 0}, {3, 7}, {9, 8}, {700, 3}, {37, 31}, {300, 32}, {261, 67}}));
+  const Layout layout = GENERATE(Layout::dense, Layout::csr);
+  const DType dtype = GENERATE(DType::float32, DType::float64, DType::int16);
+  const auto family = static_cast<Family>((rows + features + size_of(dtype)) % 3);
+  INFO(rows << " x " << features << ", " << name_of(layout) << ", " << name_of(dtype) << ", "
+            << name_of(family));
+  const auto batch = make_batch(random_matrix(rows, features, 1, layout == Layout::csr ? 0.3 : 1),
+                                random_targets(family, rows, 3), 290, dtype, layout);
+  check_against_reference(make_query(family, features, 3, every_term()), {batch, batch});
+}
+
+TEST_CASE("Every back end matches the reference for one output of wide rows") {
+  const Family family = GENERATE(Family::gaussian, Family::binomial, Family::poisson);
+  const int64_t features = GENERATE(130, 1025);
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  const auto batch =
+      make_batch(random_matrix(75, features, 1), random_targets(family, 75, 1), 50, dtype);
+  check_against_reference(make_query(family, features, 1, {Terms::gradient}), {batch});
+  check_against_reference(make_query(family, features, 1, {Terms::gradient, Terms::reach}),
+                          {batch});
+}
+
+TEST_CASE("Far predictors are exact, and an overflow is not hidden") {
+  const auto batch = make_batch({{-1e4}, {-30}, {30}, {800}}, {{0}, {1}, {1}, {0}}, 4);
+  const QueryColumn column{Terms::hessian, 0, {}, {0, 1}};
+  check_against_reference({Family::binomial, Rows::all, {0}, {column}}, {batch});
+  for (const auto& evaluator : all_backends()) {
+    const Sums sums = evaluate(*evaluator, {Family::poisson, Rows::all, {0}, {column}}, {batch});
+    CHECK_FALSE(std::isfinite(sums.columns[0].loss));
+  }
+}
+
+TEST_CASE("A back end repeats its bits, and lets go of batches") {
+  const Layout layout = GENERATE(Layout::dense, Layout::csr);
+  const auto batch =
+      make_batch(random_matrix(900, 21, 1, 0.6), random_targets(Family::poisson, 900, 2), 70,
+                 DType::float32, layout);
+  const Query query = make_query(Family::poisson, 21, 2, every_term());
+  for (const auto& evaluator : all_backends()) {
+    INFO(evaluator->description());
+    const Sums first = evaluate(*evaluator, query, {batch, batch});
+    CHECK(batch.use_count() == 1);
+    evaluator->begin(make_query(Family::poisson, 21, 2, {Terms::gradient}));
+    evaluator->add(batch);  // This query is abandoned.
+    const Sums second = evaluate(*evaluator, query, {batch, batch});
+    CHECK(second.columns[0].loss == first.columns[0].loss);
+    CHECK(second.columns[0].curvature == first.columns[0].curvature);
+    CHECK(second.columns[6].gradient == first.columns[6].gradient);
+    CHECK(evaluate(*evaluator, query, {}).columns[2].gradient == std::vector<double>(22));
+  }
+}
+
+}  // namespace
+}  // namespace glmfeed::test

@@ -1,0 +1,59 @@
+#include "wire/socket.hpp"
+
+#include <filesystem>
+
+#include "support/catch.hpp"
+#include "support/data.hpp"
+#include "wire/address.hpp"
+
+namespace glmfeed::test {
+namespace {
+
+TEST_CASE("An address gives both endpoints") {
+  const Address tcp = Address::parse("tcp://localhost:5555", "--listen");
+  CHECK(tcp.data_endpoint() == "tcp://localhost:5556");
+  CHECK(tcp.resolved().control_endpoint() == "tcp://127.0.0.1:5555");
+  CHECK(tcp.resolved().is_local());
+  CHECK_FALSE(Address::parse("tcp://*:5555", "--listen").resolved().is_local());
+  CHECK(Address::parse("ipc://feed", "--listen").data_endpoint() == "ipc://feed.data");
+}
+
+TEST_CASE("A malformed address names its flag") {
+  const char* text = GENERATE("host:5555", "tcp://host", "tcp://:5", "tcp://host:65535",
+                              "tcp://host:5x", "ipc://");
+  check_error([&] { Address::parse(text, "--connect"); }, "--connect");
+}
+
+TEST_CASE("A large frame is sent without a copy, and released after use") {
+  const Context context;
+  Socket pull(context, Socket::Kind::pull, 1);
+  Socket push(context, Socket::Kind::push, 1);
+  REQUIRE(pull.bind("inproc://frames"));
+  push.connect("inproc://frames");
+  const auto memory = std::make_shared<std::string>(mebibyte, 'x');
+  REQUIRE(push.send({Bytes(memory, memory->data(), mebibyte)}) == Socket::Sent::yes);
+  Socket::wait({&pull}, Wakeup(), 10);
+  auto frames = pull.try_receive().value_or(std::vector<Bytes>(1));
+  CHECK(frames[0].text().data() == memory->data());
+  CHECK(memory.use_count() == 2);
+  frames.clear();
+  CHECK(memory.use_count() == 1);
+}
+
+TEST_CASE("Binding a path harms neither a file nor another trainer") {
+  Folder folder;
+  const Context context;
+  Socket second(context, Socket::Kind::pull, 1);
+  const std::string file = folder.write("claims.csv", "data");
+  check_error([&] { static_cast<void>(second.bind("ipc://" + file)); }, "no socket");
+  CHECK(folder.read("claims.csv") == "data");
+  {
+    Socket first(context, Socket::Kind::pull, 1);
+    REQUIRE(first.bind("ipc://" + folder.path("feed")));
+    CHECK_FALSE(second.bind("ipc://" + folder.path("feed")));
+  }
+  CHECK_FALSE(std::filesystem::exists(folder.path("feed")));
+}
+
+}  // namespace
+}  // namespace glmfeed::test
