@@ -56,7 +56,7 @@ def best_glum(workload: Dense, best: float) -> Result:
     """For each dtype, the loosest tolerance that reaches the gap; of those, the faster."""
     reached = []
     for dtype in ("float32", "float64"):
-        for tolerance in (1e-1, 1e-2, 1e-3, 1e-4, 1e-5):
+        for tolerance in (10, 1, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5):
             first = run_glum(workload, dtype, tolerance)
             if workload.objective(first.weights) / best - 1 <= GAP:
                 reached += [
