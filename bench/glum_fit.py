@@ -1,4 +1,4 @@
-"""Fits arrays with glum, as a process of its own, and prints the weights and the time of the fit."""
+"""Fits arrays with glum in a process of its own, and prints the weights and the time."""
 
 import json
 import sys
