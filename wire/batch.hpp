@@ -87,6 +87,7 @@ struct Slice {
   int64_t first_row = 0;
   int64_t rows = 0;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): the finding is about code that the compiler writes.
   auto operator<=>(const Slice&) const = default;
 };
 

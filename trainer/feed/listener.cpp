@@ -6,7 +6,7 @@
 
 namespace glmfeed {
 
-Listener Listener::open(const Context& context, Address address, int64_t high_water_mark) {
+Listener Listener::open(const Context& context, const Address& address, int64_t high_water_mark) {
   const bool any_port = address.scheme == Scheme::tcp && address.port == 0;
   constexpr int max_attempts = 100;
   for (int attempt = 1;; ++attempt) {

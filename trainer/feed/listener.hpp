@@ -8,7 +8,7 @@ namespace glmfeed {
 
 struct Listener {
   // With TCP port 0, it picks a free pair of ports. Throws if the address is in use.
-  static Listener open(const Context& context, Address address, int64_t high_water_mark);
+  static Listener open(const Context& context, const Address& address, int64_t high_water_mark);
 
   Address address;
   Socket control;

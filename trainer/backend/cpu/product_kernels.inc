@@ -57,8 +57,8 @@ HWY_INLINE void accumulate_rows(const Tile& x, int64_t first, const double* cons
   }
   for (int64_t j = 0; j < columns; j += lanes, ahead += step_bytes) {
     for (size_t line = 0; line < step_bytes; line += 64) {
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead + line), 0,
-                         2);  // NOLINT(*-int-to-ptr)
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead + line), 0, 2);
     }
     const Vector centre = load(centres + j);
     Vector z[row_count];
