@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(glmfeed VERSION 0.1.0 LANGUAGES CXX)
 
 option(GLMFEED_TESTS "Build the unit tests" ON)
+option(GLMFEED_CUDA "Build the CUDA module if nvcc is found" ON)
 option(GLMFEED_WERROR "Treat warnings as errors" OFF)
 set(GLMFEED_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -24,6 +25,9 @@ if(GLMFEED_SANITIZE)
   add_link_options(-fsanitize=${GLMFEED_SANITIZE})
 endif()
 
+add_compile_definitions(GLMFEED_VERSION="${PROJECT_VERSION}")
+
+include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
@@ -34,20 +38,26 @@ glmfeed_layer(feed trainer/feed USES wire)
 glmfeed_layer(glm trainer/glm USES wire PRIVATE nlohmann_json::nlohmann_json)
 glmfeed_layer(reference trainer/backend/reference USES glm)
 glmfeed_layer(cpu trainer/backend/cpu USES glm PRIVATE PkgConfig::hwy)
+glmfeed_layer(device trainer/backend/device USES reference cpu PRIVATE ${CMAKE_DL_LIBS})
 glmfeed_layer(solve trainer/solve USES glm PRIVATE Eigen3::Eigen)
-glmfeed_layer(run trainer/run USES feed glm solve reference cpu)
-glmfeed_layer(cli cli USES producer run PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+glmfeed_layer(run trainer/run USES feed glm solve)
+glmfeed_layer(cli cli USES producer run device PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 set(demo_table "${PROJECT_SOURCE_DIR}/data/randhie.csv")
 set_source_files_properties(cli/demo.cpp PROPERTIES
   COMPILE_DEFINITIONS GLMFEED_DEMO_TABLE="${demo_table}" OBJECT_DEPENDS "${demo_table}")
-set_source_files_properties(cli/options.cpp PROPERTIES
-  COMPILE_DEFINITIONS GLMFEED_VERSION="${PROJECT_VERSION}")
+# Highway includes this file itself.
+set_source_files_properties(trainer/backend/cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set(module_folder "${CMAKE_INSTALL_LIBDIR}/glmfeed")
+file(RELATIVE_PATH module_from_program "${CMAKE_INSTALL_FULL_BINDIR}"
+  "${CMAKE_INSTALL_FULL_LIBDIR}/glmfeed")
+target_compile_definitions(glmfeed_device PRIVATE GLMFEED_MODULE_FOLDER="${module_from_program}")
 
 add_executable(glmfeed cli/main.cpp)
 target_link_libraries(glmfeed PRIVATE glmfeed_cli)
 
-include(GNUInstallDirs)
+include(cmake/Cuda.cmake)
+
 install(TARGETS glmfeed)
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
@@ -55,4 +65,6 @@ install(DIRECTORY docs TYPE DOC)
 if(GLMFEED_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_executable(gpu_rates bench/gpu_rates.cpp)
+  target_link_libraries(gpu_rates PRIVATE glmfeed_device)
 endif()

@@ -34,11 +34,8 @@ class Dense:
     def y_path(self) -> Path:
         return FOLDER / f"{self.name}.y.npy"
 
-    def ensure(self) -> None:
-        if self.y_path.exists():
-            return
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        random = np.random.default_rng(self.columns)
+    def recipe(self, random: np.random.Generator) -> tuple[Floats, Floats, Floats, Floats]:
+        """How noise is mixed into standard columns, their true weights, shifts and units."""
         shared = random.normal(size=(self.factors, self.columns)) * np.sqrt(0.7 / self.factors)
         # Each column's own noise is an autoregression on the column before it.
         lags = np.subtract.outer(np.arange(self.columns), np.arange(self.columns)).T
@@ -49,7 +46,14 @@ class Dense:
         truth *= self.signal / np.linalg.norm(mixing @ truth)
         shift = random.normal(0, 0.5, self.columns)
         unit = np.exp(random.uniform(-np.log(10), np.log(10), self.columns))
+        return mixing, truth, shift, unit
 
+    def ensure(self) -> None:
+        if self.y_path.exists():
+            return
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        random = np.random.default_rng(self.columns)
+        mixing, truth, shift, unit = self.recipe(random)
         x = np.lib.format.open_memmap(self.x_path, "w+", np.float32, (self.rows, self.columns))
         targets = []
         for first in range(0, self.rows, BLOCK_ROWS):

@@ -12,8 +12,6 @@
 #include "cli/signals.hpp"
 #include "cli/summary.hpp"
 #include "producer/producer.hpp"
-#include "trainer/backend/cpu/cpu.hpp"
-#include "trainer/backend/reference/reference.hpp"
 #include "trainer/feed/machine.hpp"
 #include "trainer/run/export_features.hpp"
 
@@ -44,13 +42,15 @@ int execute(const PrintCommand& command) {
 
 int execute(const FitCommand& command) {
   AtomicFile output(command.output);
+  DeviceChoice device(command.device);
   Session session(command.session);
   session.protect_inputs_from(command.output);
   Console& console = session.console();
   console.say(data_summary(*session.feed().catalog()));
-  const auto evaluator = command.device == Device::reference
-                             ? make_reference_evaluator()
-                             : make_cpu_evaluator(session.threads());
+  const auto evaluator = device.make_evaluator(
+      FitKind::of(command.fit.spec.family, session.feed().catalog()->manifest()), session.threads(),
+      {.slots = session.feed().stats().prefetch, .cache = command.session.feed.cache_bytes != 0},
+      [&](const std::string& line) { console.warn(line); });
   const FitResult result = fit(session.feed(), *evaluator, command.fit, console);
   throw_if_interrupted();
   output.write(to_json(result.model));

@@ -15,6 +15,7 @@ int execute(const ProfileCommand& command);
 int execute(const InspectCommand& command);
 int execute(const ProduceCommand& command);
 int execute(const DemoCommand& command);
+int execute(const DoctorCommand& command);
 
 void print_error(const std::string& message);
 

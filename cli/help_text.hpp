@@ -15,6 +15,10 @@ Exit codes: 0 done, 1 the run failed, 2 bad usage or input, 3 no optimum was rea
 constexpr std::string_view demo = R"(Examples:
   glmfeed demo)";
 
+constexpr std::string_view doctor = R"(Examples:
+  glmfeed doctor
+  CUDA_VISIBLE_DEVICES=1 glmfeed doctor --json)";
+
 constexpr std::string_view fit = R"(Examples:
   glmfeed fit claims.csv --target count --family poisson -o model.json
   glmfeed fit x.npy --labels y.npy --family binomial --alpha 1e-4 -o model.json

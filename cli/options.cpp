@@ -269,6 +269,11 @@ Command parse_command_line(int count, const char* const* arguments) {
   add_produce(app, produce);
   add_profile(app, profile);
   add_inspect(app, inspect);
+  DoctorCommand doctor;
+  Flags(add_command(app, "doctor", "Check the machine, and each back end against the reference",
+                    help::doctor),
+        "Options")
+      .flag("--json", doctor.json, "Print one JSON object on standard output");
   try {
     app.parse(count, arguments);
   } catch (const CLI::CallForHelp&) {
@@ -281,6 +286,7 @@ Command parse_command_line(int count, const char* const* arguments) {
                       chosen.empty() ? "" : chosen[0]->get_name() + " ");
   }
   if (app.got_subcommand("demo")) return DemoCommand{};
+  if (app.got_subcommand("doctor")) return doctor;
   if (app.got_subcommand("fit")) return complete(std::move(fit), link);
   if (app.got_subcommand("produce")) return produce;
   if (app.got_subcommand("profile")) return profile;

@@ -6,6 +6,7 @@
 #include <string>
 #include <variant>
 
+#include "trainer/backend/device/choice.hpp"
 #include "trainer/run/fit.hpp"
 #include "trainer/run/profile.hpp"
 
@@ -15,12 +16,6 @@ enum class Transport { automatic, tcp, ipc };
 
 constexpr std::array<std::string_view, 3> names_of(Transport /*tag*/) {
   return {"auto", "tcp", "ipc"};
-}
-
-enum class Device { automatic, cpu, reference };
-
-constexpr std::array<std::string_view, 3> names_of(Device /*tag*/) {
-  return {"auto", "cpu", "reference"};
 }
 
 // What every command that reads data has in common.
@@ -65,13 +60,17 @@ struct ProduceCommand {
 
 struct DemoCommand {};
 
+struct DoctorCommand {
+  bool json = false;
+};
+
 // For --help and --version.
 struct PrintCommand {
   std::string text;
 };
 
 using Command = std::variant<PrintCommand, FitCommand, ProfileCommand, InspectCommand,
-                             ProduceCommand, DemoCommand>;
+                             ProduceCommand, DemoCommand, DoctorCommand>;
 
 // Throws an input error for bad usage.
 Command parse_command_line(int count, const char* const* arguments);

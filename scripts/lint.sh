@@ -3,7 +3,7 @@
 set -euo pipefail
 
 list() { git ls-files --cached --others --exclude-standard -- "$@"; }
-mapfile -t cpp_files < <(list '*.cpp' '*.hpp' '*.inc')
+mapfile -t cpp_files < <(list '*.cpp' '*.hpp' '*.inc' '*.h' '*.cu' '*.cuh')
 mapfile -t scripts < <(list '*.sh' dev .ci/run)
 
 if [[ $1 == format ]]; then
@@ -18,6 +18,8 @@ shellcheck --external-sources "${scripts[@]}"
 .venv/bin/ruff format --check
 .venv/bin/ruff check
 .venv/bin/mypy
-list '*.cpp' | xargs -P "$(nproc)" -n 1 clang-tidy -p build --quiet \
-  --extra-arg=-Wno-ignored-optimization-argument 2> >(grep -v 'warnings\? generated\.$' >&2)
+# The largest units go first, so that the cores finish together.
+sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/lint/compile_commands.json | xargs -d '\n' ls -S |
+  xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy -p build/lint --config-file=.clang-tidy --quiet \
+    --extra-arg=-Wno-ignored-optimization-argument 2> >(grep -v 'warnings\? generated\.$' >&2)
 echo "lint: no findings"

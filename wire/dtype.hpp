@@ -39,6 +39,9 @@ int64_t size_of(DType dtype);
 // NumPy's letter for the kind of a type: b, i, u or f.
 char kind_of(DType dtype);
 
+// Whether every value of the type is also a float32.
+inline bool fits_float32(DType dtype) { return dtype == DType::float32 || size_of(dtype) <= 2; }
+
 // Converts as many aligned elements at `source` as `out` holds.
 void to_float64(DType dtype, const std::byte* source, std::span<double> out);
 

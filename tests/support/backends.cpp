@@ -1,12 +1,25 @@
 #include "support/backends.hpp"
 
+#include <cstdlib>
+
 #include "trainer/backend/cpu/cpu.hpp"
+#include "trainer/backend/device/gpu.hpp"
 #include "trainer/backend/reference/reference.hpp"
 
 namespace glmfeed::test {
 
 std::vector<std::unique_ptr<Evaluator>> all_backends() {
   std::vector<std::unique_ptr<Evaluator>> backends;
+  const auto add_cuda = [&](const CudaModule& module) {
+    backends.push_back(module.make_evaluator({.slots = 2, .panel_bytes = 64 * kibibyte}));
+  };
+  if (::secure_getenv("GLMFEED_TEST_GPU") != nullptr) {
+    const CudaModule& module = *Gpu::open().module;
+    add_cuda(module);
+    backends.push_back(module.make_evaluator({.cache = false}));
+    return backends;
+  }
+  add_cuda(*glmfeed_cuda_module());
   backends.push_back(make_reference_evaluator());
   backends.push_back(make_cpu_evaluator(1));
   for (size_t set = 0; set < cpu_instruction_sets().size(); ++set) {

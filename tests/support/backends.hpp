@@ -8,6 +8,7 @@
 
 namespace glmfeed::test {
 
+// CUDA runs on its stand-in. With GLMFEED_TEST_GPU set, there is only CUDA, on a real GPU.
 std::vector<std::unique_ptr<Evaluator>> all_backends();
 
 }  // namespace glmfeed::test

@@ -98,12 +98,15 @@ void Feed::open() {
   for (const std::string& event : exchange_->take_events()) observer_.log(event);
 }
 
-void Feed::sweep(const Schedule& schedule, const Consumer& consume) {
+void Feed::sweep(const Schedule& schedule, const Consumer& consume, const Keeper& keeper) {
+  const auto is_kept = [&](const Slice& slice) { return keeper.holds && keeper.holds(slice); };
   // The positions of the cached slices are listed, rather than the others, which may be endless.
   // Entry k is the number of streamed slices ahead of cached slice k.
   std::vector<int64_t> streamed_before;
-  for (int64_t i = 0; !cache_.empty() && i < schedule.size; ++i) {
-    if (cache_.find(schedule.slice(i))) streamed_before.push_back(i - std::ssize(streamed_before));
+  for (int64_t i = 0; (keeper.holds || !cache_.empty()) && i < schedule.size; ++i) {
+    const Slice slice = schedule.slice(i);
+    if (!is_kept(slice) && !cache_.find(slice)) continue;
+    streamed_before.push_back(i - std::ssize(streamed_before));
   }
   const auto streamed_slice = [streamed_before, slice = schedule.slice](int64_t task) {
     return slice(task +
@@ -116,18 +119,23 @@ void Feed::sweep(const Schedule& schedule, const Consumer& consume) {
     if (cached < std::ssize(streamed_before) && streamed_before[cached] + cached == i) {
       ++cached;
       poll();
-      if (!consume(cache_.find(schedule.slice(i)), false)) break;
+      const Slice slice = schedule.slice(i);
+      if (is_kept(slice)) {
+        keeper.consume(slice);
+      } else if (!consume(cache_.find(slice), false)) {
+        break;
+      }
       continue;
     }
     Exchange::Delivery delivery = next();
     auto batch = std::make_shared<const Batch>(std::get<Batch>(std::move(delivery.answer.result)));
-    cache_.offer(batch);
     // In this order, the memory goes before the slot does.
     using Held = std::pair<std::shared_ptr<const void>, std::shared_ptr<const Batch>>;
-    auto held = std::make_shared<Held>(std::move(delivery.slot), std::move(batch));
-    std::shared_ptr<const Batch> handle(held, held->second.get());
-    held.reset();
-    if (!consume(std::move(handle), true)) break;
+    auto held = std::make_shared<Held>(std::move(delivery.slot), batch);
+    const bool goes_on = consume({held, batch.get()}, true);
+    if (!is_kept(batch->slice)) cache_.offer(batch);
+    batch.reset();
+    if (!goes_on) break;
   }
 }
 

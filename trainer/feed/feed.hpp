@@ -38,6 +38,12 @@ class Feed {
   // sweep. `fresh` is false for a batch from the cache.
   using Consumer = std::function<bool(std::shared_ptr<const Batch> batch, bool fresh)>;
 
+  // For a consumer that keeps batches itself. Those are neither fetched nor cached here.
+  struct Keeper {
+    std::function<bool(const Slice&)> holds;
+    std::function<void(const Slice&)> consume;
+  };
+
   // Binds the sockets. Producers may connect from now on.
   Feed(const Context& context, const FeedOptions& options, Dataset dataset, FeedObserver& observer);
 
@@ -49,7 +55,7 @@ class Feed {
   // When there were enough producers, from which a run is timed.
   [[nodiscard]] Seconds started() const { return started_; }
 
-  void sweep(const Schedule& schedule, const Consumer& consume);
+  void sweep(const Schedule& schedule, const Consumer& consume, const Keeper& keeper = {});
 
   [[nodiscard]] FeedStats stats() const { return exchange_->stats(); }
 

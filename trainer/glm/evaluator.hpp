@@ -25,6 +25,10 @@ class Evaluator {
   // The batch has finite features "x" and dense targets "y". The work may go on after this
   // returns, but the pointer holds a slot of the feed and must be dropped without a further call.
   virtual void add(std::shared_ptr<const Batch> batch) = 0;
+  // A back end with memory of its own may keep a batch. Then `add_held` stands in for `add`, at
+  // least until the next `begin`.
+  [[nodiscard]] virtual bool holds(const Slice& /*slice*/) const { return false; }
+  virtual void add_held(const Slice& /*slice*/) {}
   virtual Sums finish() = 0;
 };
 

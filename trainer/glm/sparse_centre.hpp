@@ -14,6 +14,8 @@ class SparseCentre {
  public:
   explicit SparseCentre(std::span<const double> centre);
 
+  [[nodiscard]] int64_t shifted_columns() const { return std::ssize(shifts_); }
+
   // The CSR matrix less the centre, as float64.
   [[nodiscard]] Tensor subtract_from(const Tensor& matrix) const;
 

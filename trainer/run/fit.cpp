@@ -118,14 +118,21 @@ class Fitter {
     Progress shown = progress_;
     shown.pass = query.rows == Rows::all ? std::ssize(model_.history) + 1 : 0;
     evaluator_.begin(query);
-    feed_.sweep(schedule, [&](std::shared_ptr<const Batch> batch, bool fresh) {
+    const auto add = [&](std::shared_ptr<const Batch> batch, bool fresh) {
       // The first pass checks all. After it, only a batch that was made anew could differ.
       if (fresh || model_.history.empty()) targets.check(*batch);
       meter.add(*batch, fresh);
       evaluator_.add(std::move(batch));
       observer_.progress(meter.measure(shown, passes_left_ - 1));
       return true;
-    });
+    };
+    const auto add_held = [&](const Slice& slice) {
+      meter.add(slice);
+      evaluator_.add_held(slice);
+      observer_.progress(meter.measure(shown, passes_left_ - 1));
+    };
+    feed_.sweep(schedule, add,
+                {[&](const Slice& slice) { return evaluator_.holds(slice); }, add_held});
     Sums sums = evaluator_.finish();
     progress_ = meter.measure(shown, 0);
     return sums;

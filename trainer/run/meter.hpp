@@ -17,6 +17,7 @@ class Meter {
     if (fresh) bytes_ += batch.bytes();
   }
 
+  void add(const Slice& slice) { rows_ += slice.rows; }
   [[nodiscard]] int64_t rows() const { return rows_; }
 
   // Fills in the measured fields. `sweeps_after` more sweeps like this one are expected.

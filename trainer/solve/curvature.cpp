@@ -16,8 +16,6 @@ constexpr double min_pivot = 1e-12;
 constexpr double min_rough_pivot = 1e-4;
 constexpr double min_rough_inverse_condition = 1e-6;
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
 // The Cholesky factor of the Hessian, scaled to a unit diagonal so that units do not matter.
 class Factor final : public Curvature {
  public:

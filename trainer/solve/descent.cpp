@@ -30,7 +30,7 @@ Descent::Descent(const Problem& problem, int64_t output, const Plan& plan,
       steering_(has_hessian(terms_) ? make_hessian_steering(settings)
                                     : make_diagonal_steering(settings)),
       lbfgs_(plan.max_pairs, !has_hessian(terms_)),
-      best_gap_(std::numeric_limits<double>::infinity()) {
+      best_gap_(infinity) {
   at_.weights.resize(problem.features() + 1);
   at_.weights[0] = problem.outputs[output].null_predictor;
 }

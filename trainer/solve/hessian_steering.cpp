@@ -15,7 +15,6 @@
 namespace glmfeed {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
 // Curvature that has drifted less than this is as good as new.
 constexpr double negligible_drift = 0.1;
 // A step is slow if it leaves more than this share of the gap.

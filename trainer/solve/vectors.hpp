@@ -1,11 +1,14 @@
 // The little vector algebra that solvers need, with Eigen kept out of their headers.
 #pragma once
 
+#include <limits>
 #include <vector>
 
 namespace glmfeed {
 
 using Vector = std::vector<double>;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
 
 double dot(const Vector& a, const Vector& b);
 

@@ -74,7 +74,7 @@ const std::vector<Terms>& every_term() {
   return terms;
 }
 
-TEST_CASE("Every back end gives the sums worked out by hand") {
+TEST_CASE("Every back end gives the sums worked out by hand", "[conformance]") {
   const Layout layout = GENERATE(Layout::dense, Layout::csr);
   // Centred, the rows are (1, 0, 2) and (1, 2, 0); the predictors are 5 and -1.
   const auto batch = make_batch({{1, 2}, {3, 0}}, {{8}, {4}}, 1, DType::float64, layout);
@@ -90,7 +90,7 @@ TEST_CASE("Every back end gives the sums worked out by hand") {
   }
 }
 
-TEST_CASE("Every back end matches the reference on awkward shapes") {
+TEST_CASE("Every back end matches the reference on awkward shapes", "[conformance]") {
   const auto [rows, features] = GENERATE(table<int64_t, int64_t>(
       {{1, 1}, {5, 0}, {3, 7}, {9, 8}, {700, 3}, {37, 31}, {300, 32}, {261, 67}}));
   const Layout layout = GENERATE(Layout::dense, Layout::csr);
@@ -103,7 +103,7 @@ TEST_CASE("Every back end matches the reference on awkward shapes") {
   check_against_reference(make_query(family, features, 3, every_term()), {batch, batch});
 }
 
-TEST_CASE("Every back end matches the reference for one output of wide rows") {
+TEST_CASE("Every back end matches the reference for one output of wide rows", "[conformance]") {
   const Family family = GENERATE(Family::gaussian, Family::binomial, Family::poisson);
   const int64_t features = GENERATE(130, 1025);
   const DType dtype = GENERATE(DType::float32, DType::float64);
@@ -114,7 +114,31 @@ TEST_CASE("Every back end matches the reference for one output of wide rows") {
                           {batch});
 }
 
-TEST_CASE("Far predictors are exact, and an overflow is not hidden") {
+TEST_CASE("Every back end matches the reference for gradients alone", "[conformance]") {
+  const auto [rows, features] = GENERATE(
+      table<int64_t, int64_t>({{1, 0}, {1100, 3}, {40, 33}, {19, 1024}, {5, 4096}, {3, 4097}}));
+  const DType dtype = GENERATE(DType::float32, DType::float64);
+  INFO(rows << " x " << features << ", " << name_of(dtype));
+  const auto batch = make_batch(random_matrix(rows, features, 1),
+                                random_targets(Family::binomial, rows, 2), 290, dtype);
+  check_against_reference(
+      make_query(Family::binomial, features, 2, {Terms::reach, Terms::gradient, Terms::gradient}),
+      {batch, batch, batch});
+}
+
+TEST_CASE("Every back end matches the reference on wide sparse rows", "[conformance]") {
+  const auto batch = [](int64_t rows, double density) {
+    return make_batch(random_matrix(rows, 700, rows, density),
+                      random_targets(Family::poisson, rows, 2), 25, DType::float64, Layout::csr);
+  };
+  Query query =
+      make_query(Family::poisson, 700, 2, {Terms::diagonal, Terms::reach, Terms::gradient});
+  check_against_reference(query, {batch(60, 0.01), batch(3, 0), batch(9, 0.5)});
+  query.centre.assign(700, 0);
+  check_against_reference(query, {batch(60, 0.01), batch(3, 0), batch(9, 0.5)});
+}
+
+TEST_CASE("Far predictors are exact, and an overflow is not hidden", "[conformance]") {
   const auto batch = make_batch({{-1e4}, {-30}, {30}, {800}}, {{0}, {1}, {1}, {0}}, 4);
   const QueryColumn column{Terms::hessian, 0, {}, {0, 1}};
   check_against_reference({Family::binomial, Rows::all, {0}, {column}}, {batch});
@@ -124,7 +148,7 @@ TEST_CASE("Far predictors are exact, and an overflow is not hidden") {
   }
 }
 
-TEST_CASE("A back end repeats its bits, and lets go of batches") {
+TEST_CASE("A back end repeats its bits, and lets go of batches", "[conformance]") {
   const Layout layout = GENERATE(Layout::dense, Layout::csr);
   const auto batch =
       make_batch(random_matrix(900, 21, 1, 0.6), random_targets(Family::poisson, 900, 2), 70,

@@ -1,5 +1,7 @@
 #include "trainer/feed/feed.hpp"
 
+#include <set>
+
 #include "cli/local_producers.hpp"
 #include "support/catch.hpp"
 #include "support/data.hpp"
@@ -49,6 +51,24 @@ TEST_CASE("A sweep may be left, and cached batches may lie between streamed ones
   open.feed.sweep(all_batches(open.feed.catalog()),
                   [](const auto& /*batch*/, bool /*fresh*/) { return false; });
   CHECK(open.read(all_batches(open.feed.catalog())) == load(small_batches()).x);
+}
+
+TEST_CASE("What a consumer keeps itself is neither fetched again nor cached") {
+  OpenFeed open(mebibyte);
+  std::set<int64_t> kept;
+  std::string order;
+  const auto keep_even = [&](const std::shared_ptr<const Batch>& batch, bool fresh) {
+    if (batch->slice.batch % 2 == 0) kept.insert(batch->slice.batch);
+    order += fresh ? 'f' : 'c';
+    return true;
+  };
+  const Feed::Keeper keeper{[&](const Slice& slice) { return kept.contains(slice.batch); },
+                            [&](const Slice& /*slice*/) { order += 'k'; }};
+  for (int pass = 0; pass < 3; ++pass) {
+    if (pass == 2) kept.clear();
+    open.feed.sweep(all_batches(open.feed.catalog()), keep_even, keeper);
+  }
+  CHECK(order == "ffffffffffkckckckckcfcfcfcfcfc");
 }
 
 TEST_CASE("A sample takes rows from every part of the data, none twice") {

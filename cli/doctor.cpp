@@ -1,0 +1,79 @@
+// The doctor command: what this machine offers, and each back end's check against the reference.
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/units.hpp"
+#include "trainer/backend/cpu/cpu.hpp"
+#include "trainer/feed/machine.hpp"
+
+namespace glmfeed {
+namespace {
+
+class Examination {
+ public:
+  Examination() {
+    const int64_t memory = usable_memory_bytes();
+    report_ = {{"version", GLMFEED_VERSION}, {"ok", true}, {"cores", cores_}, {"memory", memory}};
+    line("glmfeed", GLMFEED_VERSION);
+    line("machine", fmt::format("{}, {} usable", counted(cores_, "core"), format_size(memory)));
+    check("cpu", make_cpu_evaluator(cores_)->description(),
+          [&] { return make_cpu_evaluator(cores_); });
+    examine_gpu();
+  }
+
+  [[nodiscard]] bool passed() const { return report_["ok"].get<bool>(); }
+  [[nodiscard]] const std::string& text() const { return text_; }
+  [[nodiscard]] std::string json() const { return report_.dump() + "\n"; }
+
+ private:
+  void line(std::string_view key, const std::string& value) {
+    text_ += fmt::format("{:<9}{}\n", key, value);
+  }
+
+  void examine_gpu() {
+    try {
+      const Gpu gpu = Gpu::open();
+      const Card& card = gpu.card;
+      check("cuda",
+            fmt::format("{}, compute capability {}.{}, {}, driver for CUDA {}.{}", card.name,
+                        card.capability / 10, card.capability % 10, format_size(card.memory_bytes),
+                        card.driver_version / 1000, card.driver_version % 1000 / 10),
+            [&] { return gpu.module->make_evaluator({.slots = 1}); });
+    } catch (const Error& error) {
+      line("cuda", fmt::format("not available: {}", error.what()));
+      report_["backends"]["cuda"] = {{"available", false}, {"reason", error.what()}};
+    }
+  }
+
+  void check(const std::string& backend, const std::string& description,
+             const std::function<std::unique_ptr<Evaluator>()>& make) {
+    line(backend, description);
+    auto& entry = report_["backends"][backend] = {{"available", true}, {"device", description}};
+    for (const FitKind& kind : FitKind::all()) {
+      const auto fault = check_against_reference(make, kind);
+      line("", fmt::format("{:<8}{}{}", fault ? "FAILED" : "ok", kind.name(),
+                           fault ? ": " + *fault : ""));
+      entry["checks"].push_back({{"kind", kind.name()}, {"ok", !fault}});
+      if (!fault) continue;
+      entry["checks"].back()["fault"] = *fault;
+      report_["ok"] = false;
+    }
+  }
+
+  int64_t cores_ = usable_cores();
+  nlohmann::ordered_json report_;
+  std::string text_;
+};
+
+}  // namespace
+
+int execute(const DoctorCommand& command) {
+  const Examination examination;
+  print(command.json ? examination.json() : examination.text());
+  if (examination.passed()) return 0;
+  print_error("a back end does not match the reference");
+  return exit_run_failed;
+}
+
+}  // namespace glmfeed

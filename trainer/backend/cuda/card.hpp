@@ -1,0 +1,11 @@
+// The card that the back end runs on: the first that CUDA_VISIBLE_DEVICES leaves.
+#pragma once
+
+#include "trainer/backend/device/cuda_module.hpp"
+
+namespace glmfeed::cuda {
+
+Card find_card();
+CardRates measure_rates();
+
+}  // namespace glmfeed::cuda

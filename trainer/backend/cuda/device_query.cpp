@@ -1,0 +1,80 @@
+#include "trainer/backend/cuda/device_query.hpp"
+
+#include <algorithm>
+
+namespace glmfeed::cuda {
+
+bool DeviceQuery::wants(Terms terms) const { return std::ranges::count(terms_, terms) > 0; }
+
+int64_t DeviceQuery::bytes() const { return inputs_.bytes() + columns_.bytes() + sums_.bytes(); }
+
+void DeviceQuery::load(const Query& query) {
+  family_ = query.family;
+  size_ = query.features() + 1;
+  has_link_sums_ = false;
+  terms_.clear();
+  link_columns_.clear();
+  std::vector<double> inputs = query.centre;
+  inputs.push_back(0);
+  for (const QueryColumn& column : query.columns) {
+    terms_.push_back(column.terms);
+    link_columns_.push_back({column.target, column.coding, column.terms == Terms::reach});
+    inputs.insert(inputs.end(), column.weights.begin(), column.weights.end());
+  }
+  stream_.upload<double>(inputs_.reserve<double>(std::ssize(inputs)), inputs);
+  stream_.upload<LinkColumn>(columns_.reserve<LinkColumn>(count()), link_columns_);
+
+  int64_t end = (wants(Terms::diagonal) ? 3 : 1) * count() * size_;
+  hessians_.clear();
+  for (const Terms terms : terms_) {
+    hessians_.push_back(end);
+    if (has_hessian(terms)) end += size_ * size_;
+  }
+  scalars_ = end;
+  end += (1 + link_lanes) * count() * scalar_count;
+  stream_.zero(sums_.reserve<double>(end), end * static_cast<int64_t>(sizeof(double)));
+}
+
+void DeviceQuery::apply_link(const DeviceBatch& batch, int64_t first_row, int64_t rows, double* eta,
+                             double* curvature) {
+  has_link_sums_ = true;
+  check(launch_link(stream_.get(),
+                    {family_, rows, batch.outputs, batch.y + first_row * batch.outputs, count(),
+                     columns_.data<LinkColumn>(), eta, curvature, scalars(count())}),
+        "apply the link");
+}
+
+void DeviceQuery::download(Sums& sums) const {
+  const int64_t scalar_total = count() * scalar_count;
+  if (has_link_sums_) {
+    check(launch_fold(stream_.get(),
+                      {scalars(count()), link_lanes, scalar_total, scalar_total, true, scalars(0)}),
+          "add up the loss");
+  }
+  std::vector<double> totals(scalar_total);
+  stream_.download(totals, scalars(0));
+  std::vector<double> vectors((wants(Terms::diagonal) ? 3 : 1) * count() * size_);
+  stream_.download(vectors, gradient(0));
+  const auto copy_vector = [&](const double* on_device, double* out) {
+    std::copy_n(&vectors[on_device - gradient(0)], size_, out);
+  };
+  for (int64_t c = 0; c < count(); ++c) {
+    ColumnSums& out = sums.columns[c];
+    if (terms_[c] == Terms::reach) {
+      out.reach = totals[c * scalar_count + reach_maximum];
+      continue;
+    }
+    out.loss = totals[c * scalar_count + loss_sum];
+    copy_vector(gradient(c), out.gradient.data());
+    // A route sums the slopes either here or as the intercept's column.
+    out.gradient[0] += totals[c * scalar_count + slope_sum];
+    if (terms_[c] == Terms::diagonal) {
+      copy_vector(first_row(c), out.curvature.data());
+      copy_vector(diagonal(c), &out.curvature[size_]);
+    } else if (has_hessian(terms_[c])) {
+      stream_.download(out.curvature, hessian(c));
+    }
+  }
+}
+
+}  // namespace glmfeed::cuda

@@ -1,0 +1,62 @@
+// A query and its sums in device memory.
+#pragma once
+
+#include "trainer/backend/cuda/kernels.hpp"
+#include "trainer/backend/cuda/runtime.hpp"
+#include "trainer/glm/query.hpp"
+
+namespace glmfeed::cuda {
+
+// Vectors have `size()` elements, the intercept's first. Those of all columns lie side by side.
+class DeviceQuery {
+ public:
+  explicit DeviceQuery(const Stream& stream) : stream_(stream) {}
+
+  // Uploads the query and zeroes the sums. After OutOfMemory it may be called again.
+  void load(const Query& query);
+  [[nodiscard]] int64_t bytes() const;
+
+  [[nodiscard]] Family family() const { return family_; }
+  [[nodiscard]] int64_t size() const { return size_; }
+  [[nodiscard]] int64_t count() const { return std::ssize(terms_); }
+  [[nodiscard]] Terms terms(int64_t c) const { return terms_[c]; }
+  [[nodiscard]] bool wants(Terms terms) const;
+  [[nodiscard]] bool wants_hessian() const {
+    return wants(Terms::hessian) || wants(Terms::rough_hessian);
+  }
+  [[nodiscard]] const LinkColumn& link_column(int64_t c) const { return link_columns_[c]; }
+
+  [[nodiscard]] const double* centre() const { return inputs_.data<double>(); }
+  [[nodiscard]] const double* weights(int64_t c) const { return centre() + (c + 1) * size_; }
+  [[nodiscard]] double* gradient(int64_t c) const { return sums_.data<double>() + c * size_; }
+  // These two exist for all columns if any wants a diagonal.
+  [[nodiscard]] double* first_row(int64_t c) const { return gradient(count() + c); }
+  [[nodiscard]] double* diagonal(int64_t c) const { return gradient(2 * count() + c); }
+  [[nodiscard]] double* hessian(int64_t c) const { return sums_.data<double>() + hessians_[c]; }
+  // Where a route leaves a column's scalars at the end, unless it has used `apply_link`.
+  [[nodiscard]] double* scalars(int64_t c) const {
+    return sums_.data<double>() + scalars_ + c * scalar_count;
+  }
+
+  // Turns `eta`, which has `rows` predictors for each column, into slopes, and adds up the loss.
+  void apply_link(const DeviceBatch& batch, int64_t first_row, int64_t rows, double* eta,
+                  double* curvature);
+  // Waits for the device.
+  void download(Sums& sums) const;
+
+ private:
+  const Stream& stream_;
+  Family family_ = Family::gaussian;
+  int64_t size_ = 0;
+  std::vector<Terms> terms_;
+  std::vector<LinkColumn> link_columns_;
+  bool has_link_sums_ = false;
+  Memory inputs_;
+  Memory columns_;
+  Memory sums_;
+  // Positions in `sums_`. The lanes of the link kernel follow the scalars.
+  std::vector<int64_t> hessians_;
+  int64_t scalars_ = 0;
+};
+
+}  // namespace glmfeed::cuda

@@ -1,0 +1,164 @@
+// The CUDA back end: takes batches through the slots and the cache to a route, in order.
+#include <algorithm>
+#include <deque>
+
+#include "trainer/backend/cuda/card.hpp"
+#include "trainer/backend/cuda/device_cache.hpp"
+#include "trainer/backend/cuda/route.hpp"
+#include "trainer/backend/cuda/slot.hpp"
+
+namespace glmfeed::cuda {
+namespace {
+
+// Two let an upload overlap compute. More than this only pin memory, since they fill the bus.
+constexpr int64_t min_slots = 2;
+constexpr int64_t max_slots = 16;
+constexpr int lanes_per_multiprocessor = 2;
+
+class CudaEvaluator final : public Evaluator {
+ public:
+  CudaEvaluator(const Card& card, const CudaSettings& settings)
+      : card_(card),
+        keeps_batches_(settings.cache),
+        workshop_(lanes_per_multiprocessor * static_cast<int>(card.multiprocessors),
+                  std::min(settings.panel_bytes, card.memory_bytes / 16)),
+        cache_(std::min(gibibyte, card.memory_bytes / 32)),
+        slots_(std::clamp(settings.slots, min_slots, max_slots)) {}
+
+  ~CudaEvaluator() override { abandon(); }
+
+  [[nodiscard]] std::string description() const override {
+    return fmt::format("cuda ({})", card_.name);
+  }
+
+  void begin(const Query& query) override {
+    abandon();
+    if (!sparse_centre_ || query.centre != centre_) {  // Sparse batches are kept centred.
+      cache_.clear();
+      centre_ = query.centre;
+      sparse_centre_ = std::make_shared<SparseCentre>(centre_);
+    }
+    load(query);
+    sums_ = Sums::for_query(query);
+  }
+
+  void add(std::shared_ptr<const Batch> batch) override {
+    if (batch->rows() == 0) return;
+    Slot& slot = slots_[uploads_++ % slots_.size()];
+    while (std::ranges::count(queue_, &slot, &Queued::slot) > 0) compute_next();
+
+    const Slice slice = batch->slice;
+    const int64_t bytes = packed_bytes(*batch, *sparse_centre_);
+    largest_batch_bytes_ = std::max(largest_batch_bytes_, bytes);
+    std::byte* place =
+        keeps_batches_ && !holds(slice) ? cache_.reserve(bytes, spare_bytes()) : nullptr;
+    queue_.push_back(
+        {slot.upload(std::move(batch), sparse_centre_, place), &slot, place == nullptr});
+    if (place != nullptr) cache_.keep(slice, queue_.back().batch);
+    compute_arrived();
+  }
+
+  [[nodiscard]] bool holds(const Slice& slice) const override {
+    return cache_.find(slice) != nullptr;
+  }
+
+  void add_held(const Slice& slice) override {
+    queue_.push_back({*cache_.find(slice), nullptr, false});
+    compute_arrived();
+  }
+
+  Sums finish() override {
+    while (!queue_.empty()) compute_next();
+    if (route_) route_->finish();
+    workshop_.query.download(sums_);
+    return std::move(sums_);
+  }
+
+ private:
+  struct Queued {
+    std::shared_future<DeviceBatch> batch;
+    const Slot* slot;  // Null for a batch that was in the cache.
+    bool lies_in_slot;
+  };
+
+  // What the cache leaves free: for the slots, the panels, and the libraries' own needs.
+  [[nodiscard]] int64_t spare_bytes() const {
+    return 2 * std::ssize(slots_) * largest_batch_bytes_ + workshop_.panel_bytes +
+           card_.memory_bytes / 16;
+  }
+
+  // Only here may the cache shrink, since the feed has not yet asked what it holds.
+  void load(const Query& query) {
+    const int64_t before = workshop_.query.bytes();
+    while (true) {
+      try {
+        workshop_.query.load(query);
+        break;
+      } catch (const OutOfMemory&) {
+        if (!cache_.shrink()) throw;
+      }
+    }
+    while (workshop_.query.bytes() > before && free_device_bytes() < spare_bytes() &&
+           cache_.shrink()) {
+    }
+  }
+
+  void compute_arrived() {
+    while (!queue_.empty() &&
+           queue_.front().batch.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+      compute_next();
+    }
+  }
+
+  void compute_next() {
+    const Queued next = std::move(queue_.front());
+    queue_.pop_front();
+    const DeviceBatch& batch = next.batch.get();
+    if (!route_) route_ = choose_route(batch.form);
+    route_->add(batch);
+    sums_.rows += batch.rows;
+    if (next.slot != nullptr) route_->flush();  // The device computes while the bus is busy.
+    if (next.lies_in_slot) next.slot->mark_used(workshop_.stream);
+  }
+
+  std::unique_ptr<Route> choose_route(Form form) {
+    if (auto route = try_fused_route(workshop_, form)) return route;
+    const bool stays_sparse = form == Form::sparse && !workshop_.query.wants_hessian();
+    return stays_sparse ? make_sparse_route(workshop_) : make_panel_route(workshop_);
+  }
+
+  // Lets whatever is under way end. A failure of the device comes up again in the next call.
+  void abandon() {
+    for (const Queued& queued : queue_) queued.batch.wait();
+    queue_.clear();
+    route_.reset();
+    static_cast<void>(cudaStreamSynchronize(workshop_.stream.get()));
+  }
+
+  Card card_;
+  bool keeps_batches_;
+  Workshop workshop_;
+  DeviceCache cache_;
+  std::vector<Slot> slots_;
+  size_t uploads_ = 0;
+  int64_t largest_batch_bytes_ = 0;
+  std::vector<double> centre_;
+  std::shared_ptr<const SparseCentre> sparse_centre_;
+  std::deque<Queued> queue_;
+  std::unique_ptr<Route> route_;
+  Sums sums_;
+};
+
+std::unique_ptr<Evaluator> make_evaluator(const CudaSettings& settings) {
+  return std::make_unique<CudaEvaluator>(find_card(), settings);
+}
+
+}  // namespace
+}  // namespace glmfeed::cuda
+
+const glmfeed::CudaModule* glmfeed_cuda_module() {
+  using namespace glmfeed::cuda;
+  static constexpr glmfeed::CudaModule module{GLMFEED_VERSION, find_card, measure_rates,
+                                              make_evaluator};
+  return &module;
+}

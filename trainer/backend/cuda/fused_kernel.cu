@@ -1,0 +1,202 @@
+// Loss, gradient and reach for one output, reading each value from memory once.
+//
+// A thread owns a few columns: their gradient stays in its registers, as do its values
+// of the current tile between the product and the update. Only the rows' partial predictors pass
+// through shared memory. With 7 flops for each value read, memory is the limit.
+//
+// A batch takes less time than a launch, so one launch goes through many. Tiles are numbered
+// through the whole query and dealt to the lanes in turn, and a lane carries its sums from one
+// launch to the next. So how batches are grouped, and which of them are cached, changes no bit.
+#include "trainer/backend/cuda/kernel_support.cuh"
+
+namespace glmfeed::cuda {
+namespace {
+
+constexpr int narrow_columns = 4;
+constexpr int wide_columns = max_fused_features / block_threads;
+
+constexpr int rows_per_thread(int columns, size_t value_bytes) {
+  return columns == wide_columns ? 2 : static_cast<int>(32 / value_bytes);
+}
+
+constexpr bool is_narrow(int64_t features) { return features <= narrow_columns * block_threads; }
+
+template <class T, int columns>
+class FusedThread {
+ public:
+  static constexpr int rows = rows_per_thread(columns, sizeof(T));
+
+  // The first index is 0 for the predictor and 1 for the step.
+  struct Shared {
+    double partials[2][rows * block_threads];
+    double subtotals[2][block_threads];
+    double slopes[block_threads];
+  };
+
+  __device__ FusedThread(const FusedWork& work, const FusedShape& shape, Shared& shared)
+      : work_(work),
+        shape_(shape),
+        shared_(shared),
+        thread_(static_cast<int>(threadIdx.x)),
+        first_column_(thread_ % shape.width),
+        first_row_(thread_ / shape.width * rows) {
+#pragma unroll
+    for (int c = 0; c < columns; ++c) {
+      centre_[c] = column(c) < work.features ? work.centre[column(c)] : 0;
+      gradient_[c] = saved_gradient()[column(c)];
+    }
+    if (!owns_row()) return;
+#pragma unroll
+    for (int s = 0; s < scalar_count; ++s) scalars_[s] = saved_scalars()[s];
+  }
+
+  // `x` and `y` point to the tile, which has `tile_rows` rows.
+  __device__ void add_tile(const T* x, const double* y, int tile_rows) {
+    T values[rows][columns];
+#pragma unroll
+    for (int r = 0; r < rows; ++r) {
+#pragma unroll
+      for (int c = 0; c < columns; ++c) {
+        const bool exists = first_row_ + r < tile_rows && column(c) < work_.features;
+        values[r][c] = exists ? __ldcs(x + (first_row_ + r) * work_.features + column(c)) : 0;
+      }
+    }
+    const double target = thread_ < tile_rows ? y[thread_ * work_.outputs] : 0;
+    predict(values);
+    __syncthreads();
+    subtotal();
+    __syncthreads();
+    if (owns_row()) shared_.slopes[thread_] = thread_ < tile_rows ? link(target) : 0;
+    __syncthreads();
+#pragma unroll
+    for (int r = 0; r < rows; ++r) {
+      const double slope = shared_.slopes[first_row_ + r];
+#pragma unroll
+      for (int c = 0; c < columns; ++c) gradient_[c] += slope * (values[r][c] - centre_[c]);
+    }
+  }
+
+  __device__ void save() const {
+#pragma unroll
+    for (int c = 0; c < columns; ++c) saved_gradient()[column(c)] = gradient_[c];
+    if (!owns_row()) return;
+#pragma unroll
+    for (int s = 0; s < scalar_count; ++s) saved_scalars()[s] = scalars_[s];
+  }
+
+ private:
+  [[nodiscard]] __device__ int column(int c) const { return first_column_ + c * shape_.width; }
+  [[nodiscard]] __device__ bool owns_row() const { return thread_ < shape_.tile_rows; }
+  [[nodiscard]] __device__ double* saved_gradient() const {
+    const int64_t group = static_cast<int64_t>(blockIdx.x) * shape_.groups + first_row_ / rows;
+    return work_.gradients + group * shape_.padded_features;
+  }
+  [[nodiscard]] __device__ double* saved_scalars() const {
+    return work_.scalars +
+           (static_cast<int64_t>(blockIdx.x) * shape_.tile_rows + thread_) * scalar_count;
+  }
+
+  __device__ void predict(const T (&values)[rows][columns]) {
+#pragma unroll 1
+    for (int k = 0; k < 2; ++k) {
+      const double* vector = (k == 0 ? work_.weights : work_.step) + 1;
+      double weights[columns];  // Read anew from the cache, since registers are short.
+#pragma unroll
+      for (int c = 0; c < columns; ++c) {
+        weights[c] = column(c) < work_.features ? vector[column(c)] : 0;
+      }
+#pragma unroll
+      for (int r = 0; r < rows; ++r) {
+        double sum = 0;
+#pragma unroll
+        for (int c = 0; c < columns; ++c) sum += (values[r][c] - centre_[c]) * weights[c];
+        shared_.partials[k][(first_row_ + r) * shape_.width + first_column_] = sum;
+      }
+    }
+  }
+
+  // Every thread adds `rows` partials of one row, which leaves width / rows for each row.
+  __device__ void subtotal() {
+    const int left = shape_.width / rows;
+    const int first = thread_ / left * shape_.width + thread_ % left;
+#pragma unroll
+    for (int k = 0; k < 2; ++k) {
+      double sum = 0;
+#pragma unroll
+      for (int r = 0; r < rows; ++r) sum += shared_.partials[k][first + r * left];
+      shared_.subtotals[k][thread_] = sum;
+    }
+  }
+
+  // Adds the row that this thread owns to its scalars, and returns the row's slope.
+  __device__ double link(double target) {
+    const int left = shape_.width / rows;
+    double eta = work_.weights[0];
+    double move = work_.step[0];
+    for (int i = 0; i < left; ++i) {
+      // Each row starts elsewhere, so that the threads read from different banks.
+      const int place = thread_ * left + ((i + thread_) & (left - 1));
+      eta += shared_.subtotals[0][place];
+      move += shared_.subtotals[1][place];
+    }
+    const Point point = point_at(work_.family, work_.column.coding(target), eta);
+    scalars_[loss_sum] += point.loss;
+    scalars_[slope_sum] += point.slope;
+    scalars_[reach_maximum] = fmax(scalars_[reach_maximum], abs(move));
+    return point.slope;
+  }
+
+  const FusedWork& work_;
+  const FusedShape& shape_;
+  Shared& shared_;
+  int thread_;
+  int first_column_;
+  int first_row_;
+  double centre_[columns];
+  double gradient_[columns];
+  double scalars_[scalar_count] = {};
+};
+
+template <class T, int columns>
+__global__ void __launch_bounds__(block_threads, columns == narrow_columns ? 2 : 1)
+    fused(const __grid_constant__ FusedWork work, const __grid_constant__ FusedShape shape) {
+  __shared__ typename FusedThread<T, columns>::Shared shared;
+  FusedThread<T, columns> thread(work, shape, shared);
+  const int64_t lanes = gridDim.x;
+  int64_t row = (blockIdx.x + lanes - work.first_tile % lanes) % lanes * shape.tile_rows;
+  for (int b = 0; b < work.count; ++b) {
+    const FusedBatch batch = work.batches[b];
+    for (; row < batch.rows; row += lanes * shape.tile_rows) {
+      const int64_t left = batch.rows - row;
+      thread.add_tile(static_cast<const T*>(batch.x) + row * work.features,
+                      batch.y + row * work.outputs + work.column.target,
+                      left < shape.tile_rows ? static_cast<int>(left) : shape.tile_rows);
+    }
+    row -= (batch.rows + shape.tile_rows - 1) & -static_cast<int64_t>(shape.tile_rows);
+  }
+  thread.save();
+}
+
+template <class T>
+auto fused_for(int64_t features) {
+  return is_narrow(features) ? fused<T, narrow_columns> : fused<T, wide_columns>;
+}
+
+}  // namespace
+
+FusedShape FusedShape::of(Form form, int64_t features) {
+  const int columns = is_narrow(features) ? narrow_columns : wide_columns;
+  const int rows = rows_per_thread(columns, form == Form::float32 ? sizeof(float) : sizeof(double));
+  int width = rows;  // A power of two, and no fewer, so that a tile has a thread for each row.
+  while (width * columns < features) width *= 2;
+  const int groups = block_threads / width;
+  return {width, groups, groups * rows, width * columns};
+}
+
+cudaError_t launch_fused(cudaStream_t stream, Form form, int lanes, const FusedWork& work) {
+  const auto kernel =
+      form == Form::float32 ? fused_for<float>(work.features) : fused_for<double>(work.features);
+  return launch(kernel, lanes, stream, work, FusedShape::of(form, work.features));
+}
+
+}  // namespace glmfeed::cuda

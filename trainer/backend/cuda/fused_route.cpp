@@ -1,0 +1,101 @@
+#include "trainer/backend/cuda/route.hpp"
+
+namespace glmfeed::cuda {
+namespace {
+
+// Each gradient reads the rows anew. Beyond this many, widening them once is cheaper.
+constexpr size_t max_fused_gradients = 4;
+
+class FusedRoute final : public Route {
+ public:
+  // The reach in `reaches[i]` is measured along with the gradient in `gradients[i]`.
+  FusedRoute(Workshop& workshop, Form form, std::vector<int64_t> gradients,
+             std::vector<int64_t> reaches)
+      : workshop_(workshop),
+        form_(form),
+        gradients_(std::move(gradients)),
+        reaches_(std::move(reaches)),
+        shape_(FusedShape::of(form, workshop.query.size() - 1)),
+        gradient_values_(int64_t{workshop.lanes} * shape_.groups * shape_.padded_features),
+        values_(gradient_values_ + int64_t{workshop.lanes} * shape_.tile_rows * scalar_count) {
+    work_.family = workshop.query.family();
+    work_.features = workshop.query.size() - 1;
+    work_.centre = workshop.query.centre();
+    const int64_t total = values_ * std::ssize(gradients_);
+    workshop.stream.zero(workshop.scratch.reserve<double>(total),
+                         total * static_cast<int64_t>(sizeof(double)));
+  }
+
+  void add(const DeviceBatch& batch) override {
+    work_.outputs = batch.outputs;
+    work_.batches[work_.count++] = {batch.x, batch.y, batch.rows};
+    tiles_ += (batch.rows + shape_.tile_rows - 1) / shape_.tile_rows;
+    if (work_.count == max_fused_batches) flush();
+  }
+
+  void flush() override {
+    for (size_t i = 0; work_.count > 0 && i < gradients_.size(); ++i) {
+      aim_at(i);
+      check(launch_fused(workshop_.stream.get(), form_, workshop_.lanes, work_), "sum a gradient");
+    }
+    work_.count = 0;
+    work_.first_tile = tiles_;
+  }
+
+  void finish() override {
+    flush();
+    const DeviceQuery& query = workshop_.query;
+    const int64_t lanes = workshop_.lanes;
+    const auto fold = [&](const FoldWork& work) {
+      check(launch_fold(workshop_.stream.get(), work), "add up its lanes");
+    };
+    const auto fold_scalars = [&](int64_t c) {
+      fold({work_.scalars, lanes * shape_.tile_rows, scalar_count, scalar_count, true,
+            query.scalars(c)});
+    };
+    for (size_t i = 0; i < gradients_.size(); ++i) {
+      aim_at(i);
+      fold({work_.gradients, lanes * shape_.groups, shape_.padded_features, work_.features, false,
+            query.gradient(gradients_[i]) + 1});
+      fold_scalars(gradients_[i]);
+      if (i < reaches_.size()) fold_scalars(reaches_[i]);
+    }
+  }
+
+ private:
+  void aim_at(size_t i) {
+    const DeviceQuery& query = workshop_.query;
+    work_.column = query.link_column(gradients_[i]);
+    work_.weights = query.weights(gradients_[i]);
+    work_.step = i < reaches_.size() ? query.weights(reaches_[i]) : work_.weights;
+    work_.gradients = workshop_.scratch.data<double>() + i * values_;
+    work_.scalars = work_.gradients + gradient_values_;
+  }
+
+  Workshop& workshop_;
+  Form form_;
+  std::vector<int64_t> gradients_;
+  std::vector<int64_t> reaches_;
+  FusedShape shape_;
+  int64_t gradient_values_;  // The lanes' sums for one gradient,
+  int64_t values_;           // and with their scalars.
+  int64_t tiles_ = 0;
+  FusedWork work_;
+};
+
+}  // namespace
+
+std::unique_ptr<Route> try_fused_route(Workshop& workshop, Form form) {
+  const DeviceQuery& query = workshop.query;
+  if (form == Form::sparse || query.size() - 1 > max_fused_features) return nullptr;
+  std::vector<int64_t> gradients;
+  std::vector<int64_t> reaches;
+  for (int64_t c = 0; c < query.count(); ++c) {
+    if (query.terms(c) > Terms::gradient) return nullptr;
+    (query.terms(c) == Terms::gradient ? gradients : reaches).push_back(c);
+  }
+  if (gradients.size() > max_fused_gradients || reaches.size() > gradients.size()) return nullptr;
+  return std::make_unique<FusedRoute>(workshop, form, std::move(gradients), std::move(reaches));
+}
+
+}  // namespace glmfeed::cuda

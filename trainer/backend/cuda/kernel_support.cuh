@@ -1,0 +1,50 @@
+// What the kernels share: the families' maths on the device, and launching.
+#pragma once
+
+#include <cmath>
+
+#include "trainer/backend/cuda/kernels.hpp"
+
+namespace glmfeed::cuda {
+
+using Real = double;
+using std::abs;
+using std::exp;
+using std::log;
+using std::log1p;
+
+__device__ inline double choose(bool condition, double a, double b) { return condition ? a : b; }
+__device__ inline bool any(bool condition) { return condition; }
+
+#define GLMFEED_MATH __device__ inline
+#include "trainer/glm/family_math.inc"
+#undef GLMFEED_MATH
+
+__device__ inline Point point_at(Family family, double y, double eta) {
+  return with_family(family, [=](auto maths) { return maths.at(y, eta); });
+}
+
+// For loops in which the whole grid strides over the items.
+__device__ inline int64_t first_item() {
+  return static_cast<int64_t>(blockIdx.x) * block_threads + threadIdx.x;
+}
+__device__ inline int64_t item_stride() { return static_cast<int64_t>(gridDim.x) * block_threads; }
+
+inline int64_t blocks_for(int64_t items, int64_t most = 4096) {
+  const int64_t blocks = (items + block_threads - 1) / block_threads;
+  return blocks < most ? blocks : most;
+}
+
+// Without the <<< >>> syntax, so that these sources are also plain C++ for the tests.
+template <class... Parameters, class... Arguments>
+cudaError_t launch(void (*kernel)(Parameters...), int64_t blocks, cudaStream_t stream,
+                   const Arguments&... arguments) {
+  if (blocks == 0) return cudaSuccess;
+  cudaLaunchConfig_t config{};
+  config.gridDim = dim3(static_cast<unsigned>(blocks));
+  config.blockDim = dim3(block_threads);
+  config.stream = stream;
+  return cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+
+}  // namespace glmfeed::cuda

@@ -1,0 +1,104 @@
+// The hand-written kernels, as the host launches them. Every pointer is to device memory.
+//
+// No kernel uses atomics: each sum has one owner and a fixed order, so it repeats to the last bit.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "trainer/backend/cuda/device_batch.hpp"
+#include "trainer/glm/family.hpp"
+
+namespace glmfeed::cuda {
+
+constexpr int block_threads = 256;
+
+// What is summed for a column of a query beside its vectors. `reach` is a maximum.
+enum Scalar { loss_sum, slope_sum, reach_maximum, scalar_count };
+
+struct LinkColumn {
+  int64_t target = 0;
+  Coding coding;
+  bool is_reach = false;
+};
+
+// The one-read gradient of dense rows. Its blocks are called lanes here.
+
+constexpr int64_t max_fused_features = 4096;
+constexpr int max_fused_batches = 128;  // The arguments of a kernel may take 4 KiB.
+
+// How a lane's threads cover a tile of rows: `groups` runs of rows, with `width` threads each.
+struct FusedShape {
+  static FusedShape of(Form form, int64_t features);
+
+  int width = 0;
+  int groups = 0;
+  int tile_rows = 0;
+  int padded_features = 0;
+};
+
+struct FusedBatch {
+  const void* x;
+  const double* y;
+  int64_t rows;
+};
+
+struct FusedWork {
+  Family family = Family::gaussian;
+  int64_t features = 0;
+  int64_t outputs = 0;
+  LinkColumn column;
+  const double* centre = nullptr;
+  const double* weights = nullptr;
+  const double* step = nullptr;  // The weights whose reach is measured.
+  double* gradients = nullptr;   // [lanes × groups][padded_features], added to.
+  double* scalars = nullptr;     // [lanes × tile_rows][scalar_count], added to.
+  int64_t first_tile = 0;        // How many tiles the query has had.
+  int count = 0;
+  FusedBatch batches[max_fused_batches] = {};
+};
+
+cudaError_t launch_fused(cudaStream_t stream, Form form, int lanes, const FusedWork& work);
+
+// The steps between the libraries' matrix products. A matrix of `rows` by `columns` lies column
+// by column, and a panel `z` row by row.
+
+constexpr int link_lanes = 32;
+
+struct LinkWork {
+  Family family = Family::gaussian;
+  int64_t rows = 0;
+  int64_t outputs = 0;
+  const double* y = nullptr;
+  int64_t count = 0;
+  const LinkColumn* columns = nullptr;
+  double* eta = nullptr;        // Turns into the slopes, which are 0 for a reach.
+  double* curvature = nullptr;  // Written.
+  double* scalars = nullptr;    // [link_lanes][count][scalar_count], added to.
+};
+
+cudaError_t launch_link(cudaStream_t stream, const LinkWork& work);
+
+// z = some rows of the batch as a query sees them. A sparse batch needs z to be zero before.
+cudaError_t launch_widen(cudaStream_t stream, const DeviceBatch& batch, int64_t first_row,
+                         int64_t rows, int64_t features, const double* centre, double* z);
+// out = z, each row times the root of its factor.
+cudaError_t launch_scale_rows(cudaStream_t stream, const double* z, const double* factors,
+                              int64_t rows, int64_t size, double* out);
+cudaError_t launch_square(cudaStream_t stream, const double* values, int64_t count, double* out);
+// out[places[i]] += values[i]. No place repeats.
+cudaError_t launch_scatter(cudaStream_t stream, const double* values, const int64_t* places,
+                           int64_t count, double* out);
+
+// Sums each of the first `count` columns of a matrix that lies row by row.
+struct FoldWork {
+  const double* values = nullptr;
+  int64_t rows = 0;
+  int64_t stride = 0;
+  int64_t count = 0;
+  bool are_scalars = false;  // The columns are runs of Scalar, so some take a maximum.
+  double* out = nullptr;
+};
+
+cudaError_t launch_fold(cudaStream_t stream, const FoldWork& work);
+
+}  // namespace glmfeed::cuda

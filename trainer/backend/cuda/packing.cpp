@@ -1,0 +1,156 @@
+#include "trainer/backend/cuda/packing.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "trainer/backend/cuda/runtime.hpp"
+
+namespace glmfeed::cuda {
+namespace {
+
+constexpr int64_t word_bytes = 8;
+
+struct Shape {
+  explicit Shape(const Batch& batch)
+      : x(find_tensor(batch.schema, features_name)),
+        y(find_tensor(batch.schema, targets_name)),
+        rows(batch.rows()),
+        features(batch.schema.at(x).columns()),
+        outputs(batch.schema.at(y).columns()),
+        form(batch.schema[x].layout == Layout::csr ? Form::sparse
+             : fits_float32(batch.schema[x].dtype) ? Form::float32
+                                                   : Form::float64) {}
+
+  int x;
+  int y;
+  int64_t rows;
+  int64_t features;
+  int64_t outputs;
+  Form form;
+};
+
+// Centring and the intercept add values to every row.
+int64_t most_sparse_values(const Batch& batch, const Shape& shape, const SparseCentre& centre) {
+  int64_t count = shape.rows * (1 + centre.shifted_columns());
+  for (const Block& block : batch.blocks) count += block.tensors[shape.x].value_count();
+  return count;
+}
+
+void join(const Batch& batch, int tensor, double* out) {
+  for (const Block& block : batch.blocks) {
+    const Tensor& part = block.tensors[tensor];
+    to_float64(part.dtype, part.values.data(), {out, static_cast<size_t>(part.value_count())});
+    out += part.value_count();
+  }
+}
+
+void join(const Batch& batch, int tensor, float* out) {
+  for (const Block& block : batch.blocks) {
+    const Tensor& part = block.tensors[tensor];
+    out = part.dtype == DType::float32
+              ? std::ranges::copy(part.values.as<float>(), out).out
+              : std::ranges::copy(part.float64_values().as<double>(), out).out;
+  }
+}
+
+}  // namespace
+
+// Hands out one array after another.
+class Packer::Cursor {
+ public:
+  Cursor(std::byte* host, const std::byte* device) : host_(host), device_(device) {}
+
+  // Returns the array on the host, and points `on_device` to its twin.
+  template <class T>
+  T* take(int64_t count, const T*& on_device) {
+    on_device = reinterpret_cast<const T*>(device_ + used_);
+    const int64_t end = used_ + aligned_size(count * static_cast<int64_t>(sizeof(T)));
+    return reinterpret_cast<T*>(host_ + std::exchange(used_, end));
+  }
+  [[nodiscard]] int64_t used() const { return used_; }
+
+ private:
+  std::byte* host_;
+  const std::byte* device_;
+  int64_t used_ = 0;
+};
+
+int64_t packed_bytes(const Batch& batch, const SparseCentre& centre) {
+  const Shape shape(batch);
+  const auto words = [](int64_t count) { return aligned_size(count * word_bytes); };
+  const int64_t targets = words(shape.rows * shape.outputs);
+  if (shape.form != Form::sparse) {
+    return targets + aligned_size(shape.rows * shape.features *
+                                  (shape.form == Form::float32 ? word_bytes / 2 : word_bytes));
+  }
+  const int64_t count = most_sparse_values(batch, shape, centre);
+  return targets + words(shape.rows + 1) + 4 * words(count) +
+         2 * words(std::min(count, shape.features + 1) + 1);
+}
+
+Packer::Packed Packer::pack(const Batch& batch, const SparseCentre& centre, std::byte* host,
+                            const std::byte* device) {
+  const Shape shape(batch);
+  Cursor cursor(host, device);
+  DeviceBatch packed{shape.form, shape.rows, shape.outputs};
+  join(batch, shape.y, cursor.take(shape.rows * shape.outputs, packed.y));
+  const auto pack_dense = [&](const auto* on_device) {
+    join(batch, shape.x, cursor.take(shape.rows * shape.features, on_device));
+    packed.x = on_device;
+  };
+  if (shape.form == Form::float32) pack_dense(static_cast<const float*>(nullptr));
+  if (shape.form == Form::float64) pack_dense(static_cast<const double*>(nullptr));
+  if (shape.form == Form::sparse) pack_sparse(batch, centre, cursor, packed);
+  return {packed, cursor.used()};
+}
+
+void Packer::pack_sparse(const Batch& batch, const SparseCentre& centre, Cursor& cursor,
+                         DeviceBatch& packed) {
+  const Shape shape(batch);
+  const int64_t most = most_sparse_values(batch, shape, centre);
+  DeviceCsr& z = packed.z = {shape.rows, shape.features + 1};
+  int64_t* offsets = cursor.take(shape.rows + 1, z.offsets);
+  int64_t* indices = cursor.take(most, z.indices);
+  double* values = cursor.take(most, z.values);
+  int64_t* stored = cursor.take(std::min(most, z.columns), packed.stored);
+  DeviceCsr& transpose = packed.transpose = {0, shape.rows};
+  column_ends_.resize(z.columns);
+
+  const auto put = [&](int64_t column, double value) {
+    if (column_ends_[column]++ == 0) stored[transpose.rows++] = column;
+    indices[z.count] = column;
+    values[z.count++] = value;
+  };
+  int64_t rows_done = 0;
+  offsets[0] = 0;
+  for (const Block& block : batch.blocks) {
+    const Tensor x = centre.subtract_from(block.tensors[shape.x]);
+    for (int64_t row = 0; row < x.rows; ++row) {
+      put(0, 1);
+      for (int64_t k = x.row_start(row); k < x.row_start(row + 1); ++k) {
+        put(x.indices.as<int32_t>()[k] + 1, x.values.as<double>()[k]);
+      }
+      offsets[++rows_done] = z.count;
+    }
+  }
+
+  // A counting sort: each column's count turns into the place of its next value.
+  transpose.count = z.count;
+  int64_t* starts = cursor.take(transpose.rows + 1, transpose.offsets);
+  int64_t* rows = cursor.take(z.count, transpose.indices);
+  double* by_column = cursor.take(z.count, transpose.values);
+  starts[0] = 0;
+  for (int64_t i = 0; i < transpose.rows; ++i) {
+    starts[i + 1] = starts[i] + std::exchange(column_ends_[stored[i]], starts[i]);
+  }
+  for (int64_t row = 0; row < shape.rows; ++row) {
+    for (int64_t k = offsets[row]; k < offsets[row + 1]; ++k) {
+      const int64_t place = column_ends_[indices[k]]++;
+      rows[place] = row;
+      by_column[place] = values[k];
+    }
+  }
+  for (int64_t i = 0; i < transpose.rows; ++i) column_ends_[stored[i]] = 0;
+}
+
+}  // namespace glmfeed::cuda

@@ -1,0 +1,140 @@
+// The kernels around the libraries' matrix products. Each reads and writes its data once.
+#include "trainer/backend/cuda/kernel_support.cuh"
+
+namespace glmfeed::cuda {
+namespace {
+
+__device__ double combine(bool is_maximum, double a, double b) {
+  return is_maximum ? fmax(a, b) : a + b;
+}
+
+// The link, the residual and the reduction of the loss. A block is one lane of one column.
+__global__ void link_rows(LinkWork work, int64_t lanes) {
+  __shared__ double partials[block_threads][scalar_count];
+  const int64_t lane = blockIdx.x % lanes;
+  const int64_t c = blockIdx.x / lanes;
+  const LinkColumn column = work.columns[c];
+  double sums[scalar_count] = {};
+  for (int64_t row = lane * block_threads + threadIdx.x; row < work.rows;
+       row += lanes * block_threads) {
+    const int64_t place = c * work.rows + row;
+    Point point{0, 0, 0};
+    if (column.is_reach) {
+      sums[reach_maximum] = fmax(sums[reach_maximum], abs(work.eta[place]));
+    } else {
+      const double y = column.coding(work.y[row * work.outputs + column.target]);
+      point = point_at(work.family, y, work.eta[place]);
+    }
+    sums[loss_sum] += point.loss;
+    work.eta[place] = point.slope;
+    work.curvature[place] = point.curvature;
+  }
+  for (int s = 0; s < scalar_count; ++s) partials[threadIdx.x][s] = sums[s];
+  __syncthreads();
+  if (threadIdx.x >= scalar_count) return;
+  double total = 0;
+  const bool is_maximum = threadIdx.x == reach_maximum;
+  for (const auto& partial : partials) total = combine(is_maximum, total, partial[threadIdx.x]);
+  double& saved = work.scalars[(lane * work.count + c) * scalar_count + threadIdx.x];
+  saved = combine(is_maximum, saved, total);
+}
+
+template <class T>
+__global__ void widen_dense(const T* x, int64_t rows, int64_t features, const double* centre,
+                            double* z) {
+  for (int64_t i = first_item(); i < rows * (features + 1); i += item_stride()) {
+    const int64_t row = i / (features + 1);
+    const int64_t j = i - row * (features + 1) - 1;
+    z[i] = j < 0 ? 1 : x[row * features + j] - centre[j];
+  }
+}
+
+constexpr int threads_per_sparse_row = 8;
+
+__global__ void widen_sparse(DeviceCsr matrix, int64_t first_row, int64_t rows, double* z) {
+  for (int64_t i = first_item(); i < rows * threads_per_sparse_row; i += item_stride()) {
+    const int64_t row = i / threads_per_sparse_row;
+    const int64_t* offsets = matrix.offsets + first_row + row;
+    for (int64_t k = offsets[0] + i % threads_per_sparse_row; k < offsets[1];
+         k += threads_per_sparse_row) {
+      z[row * matrix.columns + matrix.indices[k]] = matrix.values[k];
+    }
+  }
+}
+
+__global__ void scale_rows(const double* z, const double* factors, int64_t rows, int64_t size,
+                           double* out) {
+  for (int64_t i = first_item(); i < rows * size; i += item_stride()) {
+    out[i] = z[i] * sqrt(factors[i / size]);
+  }
+}
+
+__global__ void square(const double* values, int64_t count, double* out) {
+  for (int64_t i = first_item(); i < count; i += item_stride()) out[i] = values[i] * values[i];
+}
+
+__global__ void scatter(const double* values, const int64_t* places, int64_t count, double* out) {
+  for (int64_t i = first_item(); i < count; i += item_stride()) out[places[i]] += values[i];
+}
+
+// A block takes `width` columns, and shares their rows out among the rest of its threads.
+__global__ void fold(FoldWork work, int width) {
+  __shared__ double partials[block_threads];
+  const int thread = static_cast<int>(threadIdx.x);
+  const int64_t column = static_cast<int64_t>(blockIdx.x) * width + thread % width;
+  const bool is_maximum = work.are_scalars && column % scalar_count == reach_maximum;
+  double total = 0;
+  for (int64_t row = thread / width; column < work.count && row < work.rows;
+       row += block_threads / width) {
+    total = combine(is_maximum, total, work.values[row * work.stride + column]);
+  }
+  partials[thread] = total;
+  __syncthreads();
+  if (thread >= width || column >= work.count) return;
+  for (int other = thread + width; other < block_threads; other += width) {
+    total = combine(is_maximum, total, partials[other]);
+  }
+  work.out[column] = total;
+}
+
+}  // namespace
+
+cudaError_t launch_link(cudaStream_t stream, const LinkWork& work) {
+  const int64_t lanes = blocks_for(work.rows, link_lanes);
+  return launch(link_rows, lanes * work.count, stream, work, lanes);
+}
+
+cudaError_t launch_widen(cudaStream_t stream, const DeviceBatch& batch, int64_t first_row,
+                         int64_t rows, int64_t features, const double* centre, double* z) {
+  const auto dense = [&]<class T>(const T* x) {
+    return launch(widen_dense<T>, blocks_for(rows * (features + 1)), stream,
+                  x + first_row * features, rows, features, centre, z);
+  };
+  if (batch.form == Form::float32) return dense(static_cast<const float*>(batch.x));
+  if (batch.form == Form::float64) return dense(static_cast<const double*>(batch.x));
+  return launch(widen_sparse, blocks_for(rows * threads_per_sparse_row), stream, batch.z, first_row,
+                rows, z);
+}
+
+cudaError_t launch_scale_rows(cudaStream_t stream, const double* z, const double* factors,
+                              int64_t rows, int64_t size, double* out) {
+  return launch(scale_rows, blocks_for(rows * size), stream, z, factors, rows, size, out);
+}
+
+cudaError_t launch_square(cudaStream_t stream, const double* values, int64_t count, double* out) {
+  return launch(square, blocks_for(count), stream, values, count, out);
+}
+
+cudaError_t launch_scatter(cudaStream_t stream, const double* values, const int64_t* places,
+                           int64_t count, double* out) {
+  return launch(scatter, blocks_for(count), stream, values, places, count, out);
+}
+
+cudaError_t launch_fold(cudaStream_t stream, const FoldWork& work) {
+  constexpr int widest = 32;
+  int width = 1;
+  while (width < widest && width < work.count) width *= 2;
+  return launch(fold, (work.count + width - 1) / width, stream, work, width);
+}
+
+}  // namespace glmfeed::cuda

@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "trainer/backend/cuda/route.hpp"
+
+namespace glmfeed::cuda {
+namespace {
+
+// To cuBLAS, a panel that lies row by row is a matrix with a column for each row.
+class PanelRoute final : public Route {
+ public:
+  explicit PanelRoute(Workshop& workshop) : workshop_(workshop), query_(workshop.query) {}
+
+  void add(const DeviceBatch& batch) override {
+    const int64_t row_values = 2 * (query_.size() + query_.count());
+    const int64_t most = std::clamp<int64_t>(
+        workshop_.panel_bytes / (row_values * static_cast<int64_t>(sizeof(double))), 1, batch.rows);
+    auto* scratch = workshop_.scratch.reserve<double>(most * row_values);
+    for (int64_t first = 0; first < batch.rows; first += most) {
+      add_panel(batch, first, std::min(most, batch.rows - first), scratch);
+    }
+  }
+
+ private:
+  void add_panel(const DeviceBatch& batch, int64_t first, int64_t rows, double* z) {
+    const int64_t size = query_.size();
+    const int64_t count = query_.count();
+    double* const scaled = z + rows * size;
+    double* const eta = scaled + rows * size;
+    double* const curvature = eta + rows * count;
+    cudaStream_t stream = workshop_.stream.get();
+    Libraries& libraries = workshop_.libraries;
+
+    if (batch.form == Form::sparse) {
+      workshop_.stream.zero(z, rows * size * static_cast<int64_t>(sizeof(double)));
+    }
+    check(launch_widen(stream, batch, first, rows, size - 1, query_.centre(), z), "widen rows");
+    libraries.multiply_transposed(rows, count, size, z, query_.weights(0), eta);
+    query_.apply_link(batch, first, rows, eta, curvature);
+    libraries.add_product(size, count, rows, z, eta, query_.gradient(0));
+    if (query_.wants(Terms::diagonal)) {
+      libraries.add_product(size, count, rows, z, curvature, query_.first_row(0));
+      check(launch_square(stream, z, rows * size, scaled), "square rows");
+      libraries.add_product(size, count, rows, scaled, curvature, query_.diagonal(0));
+    }
+    for (int64_t c = 0; c < count; ++c) {
+      if (!has_hessian(query_.terms(c))) continue;
+      check(launch_scale_rows(stream, z, curvature + c * rows, rows, size, scaled), "scale rows");
+      libraries.add_gram(size, rows, scaled, query_.hessian(c));
+    }
+  }
+
+  Workshop& workshop_;
+  DeviceQuery& query_;
+};
+
+}  // namespace
+
+std::unique_ptr<Route> make_panel_route(Workshop& workshop) {
+  return std::make_unique<PanelRoute>(workshop);
+}
+
+}  // namespace glmfeed::cuda

@@ -1,0 +1,43 @@
+// The ways of answering a query on the device. One is chosen from its shapes alone.
+#pragma once
+
+#include "trainer/backend/cuda/device_query.hpp"
+#include "trainer/backend/cuda/libraries.hpp"
+
+namespace glmfeed::cuda {
+
+// What the routes work with. All their work goes into the one stream, in order.
+struct Workshop {
+  Workshop(int lane_count, int64_t most_panel_bytes)
+      : lanes(lane_count), panel_bytes(most_panel_bytes) {}
+
+  int lanes;  // Enough blocks to fill the device.
+  int64_t panel_bytes;
+  Stream stream;
+  Libraries libraries{stream};
+  DeviceQuery query{stream};
+  Memory scratch;
+};
+
+class Route {
+ public:
+  Route() = default;
+  Route(const Route&) = delete;
+  Route& operator=(const Route&) = delete;
+  virtual ~Route() = default;
+
+  virtual void add(const DeviceBatch& batch) = 0;
+  // Puts into the stream whatever `add` has held back.
+  virtual void flush() {}
+  // Leaves the sums in the workshop's query.
+  virtual void finish() {}
+};
+
+// A few gradients of dense rows, by the one-read kernel. Null for any other query.
+std::unique_ptr<Route> try_fused_route(Workshop& workshop, Form form);
+// Anything, by cuBLAS on panels of rows that are widened to dense float64.
+std::unique_ptr<Route> make_panel_route(Workshop& workshop);
+// Sparse rows without a Hessian, by cuSPARSE.
+std::unique_ptr<Route> make_sparse_route(Workshop& workshop);
+
+}  // namespace glmfeed::cuda

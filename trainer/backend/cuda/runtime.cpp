@@ -1,0 +1,80 @@
+#include "trainer/backend/cuda/runtime.hpp"
+
+#include "wire/bytes.hpp"
+
+namespace glmfeed::cuda {
+
+void check(cudaError_t status, std::string_view action) {
+  if (status == cudaSuccess) return;
+  throw run_error("the GPU failed to {}: {}", action, cudaGetErrorString(status));
+}
+
+Event::Event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | cudaEventBlockingSync),
+        "make an event");
+  event_.reset(event);
+}
+
+void Event::wait() const { check(cudaEventSynchronize(get()), "finish its work"); }
+
+Stream::Stream() {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
+  stream_.reset(stream);
+}
+
+void Stream::copy(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind) const {
+  if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, kind, get()), "copy memory");
+}
+
+void Stream::zero(void* memory, int64_t bytes) const {
+  if (bytes > 0) check(cudaMemsetAsync(memory, 0, bytes, get()), "clear memory");
+}
+
+void Stream::record(const Event& event) const {
+  check(cudaEventRecord(event.get(), get()), "record an event");
+}
+
+void Stream::follow(const Event& event) const {
+  check(cudaStreamWaitEvent(get(), event.get(), 0), "order its streams");
+}
+
+void Stream::wait() const { check(cudaStreamSynchronize(get()), "finish its work"); }
+
+void Stream::download(std::span<double> values, const double* from) const {
+  copy(values.data(), from, values.size_bytes(), cudaMemcpyDeviceToHost);
+  wait();
+}
+
+Memory::Memory(Place place)
+    : place_(place), memory_(nullptr, place == Place::device ? cudaFree : cudaFreeHost) {}
+
+void Memory::grow(int64_t bytes) {
+  if (bytes <= bytes_) return;
+  // Batches of nearly one size must not make it grow again and again.
+  const int64_t size = aligned_size(bytes_ == 0 ? bytes : bytes + bytes / 8);
+  memory_.reset();
+  bytes_ = 0;
+  void* memory = nullptr;
+  const bool on_device = place_ == Place::device;
+  const cudaError_t status = on_device ? cudaMalloc(&memory, size) : cudaMallocHost(&memory, size);
+  if (status == cudaErrorMemoryAllocation) {
+    static_cast<void>(cudaGetLastError());  // Or a library would take it for its own.
+    throw OutOfMemory(fmt::format(
+        "{} has no room for {:.0f} MiB more; try a smaller --batch-bytes, or --device cpu",
+        on_device ? "the GPU" : "pinned memory", static_cast<double>(size) / mebibyte));
+  }
+  check(status, "allocate memory");
+  memory_.reset(memory);
+  bytes_ = size;
+}
+
+int64_t free_device_bytes() {
+  size_t free = 0;
+  size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "report its memory");
+  return static_cast<int64_t>(free);
+}
+
+}  // namespace glmfeed::cuda

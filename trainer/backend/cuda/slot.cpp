@@ -1,0 +1,46 @@
+#include "trainer/backend/cuda/slot.hpp"
+
+namespace glmfeed::cuda {
+
+Slot::Slot() : thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+std::shared_future<DeviceBatch> Slot::upload(std::shared_ptr<const Batch> batch,
+                                             std::shared_ptr<const SparseCentre> centre,
+                                             std::byte* place) {
+  const std::scoped_lock lock(mutex_);
+  task_ = std::packaged_task<DeviceBatch()>(
+      [this, batch = std::move(batch), centre = std::move(centre), place]() mutable {
+        // The captures live as long as the result does, which may be cached.
+        const std::shared_ptr<const Batch> held = std::move(batch);
+        return transfer(*held, *centre, place);
+      });
+  task_added_.notify_one();
+  return task_.get_future();
+}
+
+DeviceBatch Slot::transfer(const Batch& batch, const SparseCentre& centre, std::byte* place) {
+  const int64_t bytes = packed_bytes(batch, centre);
+  if (place == nullptr) {
+    if (bytes > device_.bytes()) used_.wait();
+    place = device_.reserve<std::byte>(bytes);
+    stream_.follow(used_);
+  }
+  auto* pinned = pinned_.reserve<std::byte>(bytes);
+  const Packer::Packed packed = packer_.pack(batch, centre, pinned, place);
+  stream_.copy(place, pinned, packed.bytes, cudaMemcpyHostToDevice);
+  stream_.record(arrived_);
+  arrived_.wait();
+  return packed.batch;
+}
+
+void Slot::run(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (task_added_.wait(lock, stop, [&] { return task_.valid(); })) {
+    auto task = std::move(task_);
+    lock.unlock();
+    task();
+    lock.lock();
+  }
+}
+
+}  // namespace glmfeed::cuda

@@ -1,0 +1,42 @@
+// What the CUDA module offers the program that loads it. Both come from one build.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "trainer/glm/evaluator.hpp"
+
+namespace glmfeed {
+
+struct CudaSettings {
+  int64_t slots = 8;  // The feed's. The ring of pinned buffers follows it, within bounds.
+  bool cache = true;  // Whether batches stay in device memory, as far as they fit.
+  int64_t panel_bytes = 256 * mebibyte;  // For rows that are widened to float64 for cuBLAS.
+};
+
+struct Card {
+  std::string name;
+  int capability = 0;  // Such as 90.
+  int64_t multiprocessors = 0;
+  int64_t memory_bytes = 0;
+  int driver_version = 0;  // Such as 13000 for CUDA 13.0.
+};
+
+// In bytes a second. These are the limits that the back end is measured against.
+struct CardRates {
+  double upload = 0;       // A plain copy from pinned memory.
+  double copy = 0;         // A copy within the device, counting bytes read and written.
+  double memory_peak = 0;  // From the memory's clock and width.
+};
+
+// Every function throws an Error that says why it failed.
+struct CudaModule {
+  const char* version;
+  Card (*find_card)();
+  CardRates (*measure_rates)();
+  std::unique_ptr<Evaluator> (*make_evaluator)(const CudaSettings& settings);
+};
+
+}  // namespace glmfeed
+
+extern "C" __attribute__((visibility("default"))) const glmfeed::CudaModule* glmfeed_cuda_module();

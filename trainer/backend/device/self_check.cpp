@@ -1,0 +1,170 @@
+#include "trainer/backend/device/self_check.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "trainer/backend/reference/reference.hpp"
+#include "wire/error.hpp"
+#include "wire/hash.hpp"
+
+namespace glmfeed {
+namespace {
+
+constexpr int64_t check_rows = 67;
+constexpr int64_t max_outputs = 5;
+// Wider rows run the same kernels, and would only slow the reference.
+constexpr int64_t max_gradient_features = 4200;
+constexpr int64_t max_hessian_features = 150;
+
+class Draws {
+ public:
+  double next() { return 2 * random_uniform(1, counter_++) - 1; }
+  std::vector<double> next(int64_t count, double scale) {
+    std::vector<double> values(count);
+    for (double& value : values) value = scale * next();
+    return values;
+  }
+
+ private:
+  uint64_t counter_ = 0;
+};
+
+Tensor draw_features(const FitKind& kind, Draws& draws) {
+  std::vector<double> values;
+  std::vector<int32_t> indices;
+  std::vector<int64_t> offsets{0};
+  for (int64_t row = 0; row < check_rows; ++row) {
+    for (int32_t j = 0; j < kind.features; ++j) {
+      if (kind.layout == Layout::csr && draws.next() < 0.5) continue;
+      values.push_back(draws.next());
+      indices.push_back(j);
+    }
+    offsets.push_back(std::ssize(values));
+  }
+  const Bytes bytes = kind.dtype == DType::float32
+                          ? Bytes::adopt(std::vector<float>(values.begin(), values.end()))
+                          : Bytes::adopt(std::move(values));
+  return kind.layout == Layout::dense
+             ? Tensor::dense(kind.dtype, check_rows, kind.features, bytes)
+             : Tensor::csr(kind.dtype, kind.features, bytes, Bytes::adopt(std::move(indices)),
+                           Bytes::adopt(std::move(offsets)));
+}
+
+std::shared_ptr<const Batch> draw_batch(const FitKind& kind, int64_t number, Draws& draws) {
+  std::vector<double> targets = draws.next(check_rows * kind.outputs, 1);
+  for (double& target : targets) target = target > 0 ? 1 : 0;  // Within every family's range.
+  auto batch = std::make_shared<Batch>();
+  batch->slice = {number, 0, check_rows};
+  batch->schema = {{std::string(features_name), kind.dtype, kind.layout, {kind.features}},
+                   {std::string(targets_name), DType::float64, Layout::dense, {kind.outputs}}};
+  batch->blocks.push_back(
+      {check_rows,
+       {draw_features(kind, draws), Tensor::dense(DType::float64, check_rows, kind.outputs,
+                                                  Bytes::adopt(std::move(targets)))}});
+  return batch;
+}
+
+Query draw_query(const FitKind& kind, std::initializer_list<Terms> terms, Draws& draws) {
+  Query query{kind.family, Rows::all, std::vector<double>(kind.features), {}};
+  if (kind.features > 0) query.centre[0] = 0.25;
+  const double scale = 1 / std::sqrt(kind.features + 1);
+  for (int64_t output = 0; output < kind.outputs; ++output) {
+    for (const Terms term : terms) {
+      query.columns.push_back({term, output, {}, draws.next(kind.features + 1, scale)});
+    }
+  }
+  return query;
+}
+
+// The largest difference over the largest expected value. It is NaN if any value is.
+double relative_difference(const std::vector<double>& actual, const std::vector<double>& expected) {
+  double most = actual.size() == expected.size() ? 0 : NAN;
+  double scale = 1e-300;
+  for (size_t i = 0; i < expected.size() && !std::isnan(most); ++i) {
+    most = std::max(std::abs(actual[i] - expected[i]), most);
+    scale = std::max(scale, std::abs(expected[i]));
+  }
+  return most / scale;
+}
+
+std::optional<std::string> compare(const Query& query, const Sums& actual, const Sums& expected) {
+  if (actual.rows != expected.rows) return "its count of rows is wrong";
+  for (size_t c = 0; c < query.columns.size(); ++c) {
+    const ColumnSums& got = actual.columns.at(c);
+    const ColumnSums& want = expected.columns[c];
+    const bool is_rough = query.columns[c].terms == Terms::rough_hessian;
+    const std::array<std::tuple<std::string_view, double, double>, 3> differences{
+        {{"loss", relative_difference({got.loss, got.reach}, {want.loss, want.reach}), 1e-10},
+         {"gradient", relative_difference(got.gradient, want.gradient), 1e-10},
+         {"curvature", relative_difference(got.curvature, want.curvature),
+          is_rough ? 1e-4 : 1e-10}}};
+    for (const auto& [name, difference, limit] : differences) {
+      if (!(difference <= limit)) {
+        return fmt::format("its {} differs from the reference's by {:.1e}", name, difference);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+// Twice, so that batches which the back end keeps are used too.
+std::optional<std::string> check_query(Evaluator& evaluator, const FitKind& kind,
+                                       std::initializer_list<Terms> terms, int64_t number) {
+  Draws draws;
+  const auto batch = draw_batch(kind, number, draws);
+  const Query query = draw_query(kind, terms, draws);
+  const auto evaluate = [&](Evaluator& backend) {
+    backend.begin(query);
+    backend.holds(batch->slice) ? backend.add_held(batch->slice) : backend.add(batch);
+    return backend.finish();
+  };
+  const Sums expected = evaluate(*make_reference_evaluator());
+  const auto fault = compare(query, evaluate(evaluator), expected);
+  return fault ? fault : compare(query, evaluate(evaluator), expected);
+}
+
+}  // namespace
+
+FitKind FitKind::of(Family family, const Manifest& manifest) {
+  FitKind kind{family};
+  for (const TensorType& type : manifest.schema) {
+    if (type.name == targets_name) kind.outputs = type.columns();
+    if (type.name != features_name) continue;
+    kind.layout = type.layout;
+    kind.dtype = fits_float32(type.dtype) ? DType::float32 : DType::float64;
+    kind.features = type.columns();
+  }
+  return kind;
+}
+
+std::vector<FitKind> FitKind::all() {
+  return {{Family::binomial, Layout::dense, DType::float32, 500, 1},
+          {Family::poisson, Layout::dense, DType::float64, 1100, 1},
+          {Family::gaussian, Layout::dense, DType::float64, 20, max_outputs},
+          {Family::binomial, Layout::csr, DType::float64, 300, 2}};
+}
+
+std::string FitKind::name() const {
+  return fmt::format("{}, {} {}, {} features, {} output{}", name_of(family), name_of(layout),
+                     name_of(dtype), features, outputs, outputs == 1 ? "" : "s");
+}
+
+std::optional<std::string> check_against_reference(
+    const std::function<std::unique_ptr<Evaluator>()>& make, const FitKind& kind) {
+  FitKind wide = kind;
+  wide.outputs = std::clamp<int64_t>(kind.outputs, 1, max_outputs);
+  wide.features = std::min(kind.features, max_gradient_features);
+  FitKind narrow = wide;
+  narrow.features = std::min(kind.features, max_hessian_features);
+  try {
+    const auto evaluator = make();
+    if (auto fault = check_query(*evaluator, wide, {Terms::gradient, Terms::reach}, 0))
+      return fault;
+    if (auto fault = check_query(*evaluator, wide, {Terms::diagonal}, 1)) return fault;
+    return check_query(*evaluator, narrow, {Terms::rough_hessian, Terms::hessian}, 2);
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,31 @@
+// Compares a back end with the reference on a small batch, before it is trusted with a fit.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "trainer/glm/evaluator.hpp"
+#include "wire/manifest.hpp"
+
+namespace glmfeed {
+
+// What decides which kernels a fit runs.
+struct FitKind {
+  static FitKind of(Family family, const Manifest& manifest);
+  // One of every sort that a back end treats differently.
+  static std::vector<FitKind> all();
+  [[nodiscard]] std::string name() const;
+
+  Family family = Family::gaussian;
+  Layout layout = Layout::dense;
+  DType dtype = DType::float64;
+  int64_t features = 1;
+  int64_t outputs = 1;
+};
+
+// Returns what differs or what failed, or nothing. `make` makes an evaluator of the back end.
+std::optional<std::string> check_against_reference(
+    const std::function<std::unique_ptr<Evaluator>()>& make, const FitKind& kind);
+
+}  // namespace glmfeed
