@@ -8,12 +8,15 @@
 #include <future>
 
 #include "cli/json_report.hpp"
+#include "cli/mask.hpp"
 #include "cli/session.hpp"
 #include "cli/signals.hpp"
 #include "cli/summary.hpp"
 #include "producer/producer.hpp"
+#include "producer/text.hpp"
 #include "trainer/feed/machine.hpp"
 #include "trainer/run/export_features.hpp"
+#include "trainer/run/export_model.hpp"
 
 namespace glmfeed {
 namespace {
@@ -21,6 +24,21 @@ namespace {
 SessionOptions without_cache(SessionOptions options) {
   options.feed.cache_bytes = 0;
   return options;
+}
+
+std::unique_ptr<Evaluator> evaluator_for(Session& session, DeviceChoice& device,
+                                         Likelihood likelihood, bool caches) {
+  return device.make_evaluator(FitKind::of(likelihood, session.feed().catalog()->manifest()),
+                               session.threads(),
+                               {.slots = session.feed().stats().prefetch, .cache = caches},
+                               [&](const std::string& line) { session.console().warn(line); });
+}
+
+// Whether an output's name ends in `second`. Standard output takes `first`.
+bool has_second_ending(const std::string& path, std::string_view first, std::string_view second) {
+  if (lower_case(path).ends_with(second)) return true;
+  if (lower_case(path).ends_with(first) || path.starts_with("/dev/")) return false;
+  throw input_error("-o {}: the name must end in {} or {}", path, first, second);
 }
 
 std::string producer_name() {
@@ -42,16 +60,18 @@ int execute(const PrintCommand& command) {
 
 int execute(const FitCommand& command) {
   AtomicFile output(command.output);
+  if (command.mask) protect_input(*command.mask, command.output);
   DeviceChoice device(command.device);
   Session session(command.session);
   session.protect_inputs_from(command.output);
   Console& console = session.console();
   console.say(data_summary(*session.feed().catalog()));
-  const auto evaluator = device.make_evaluator(
-      FitKind::of(command.fit.spec.family, session.feed().catalog()->manifest()), session.threads(),
-      {.slots = session.feed().stats().prefetch, .cache = command.session.feed.cache_bytes != 0},
-      [&](const std::string& line) { console.warn(line); });
-  const FitResult result = fit(session.feed(), *evaluator, command.fit, console);
+  FitOptions options = command.fit;
+  options.threads = session.threads();
+  if (command.mask) options.allowed = read_mask(*command.mask, session.feed().catalog()->manifest());
+  const auto evaluator = evaluator_for(session, device, options.spec.likelihood,
+                                       command.session.feed.cache_bytes != 0);
+  const FitResult result = fit(session.feed(), *evaluator, options, console);
   throw_if_interrupted();
   output.write(to_json(result.model));
   output.commit();
@@ -61,12 +81,51 @@ int execute(const FitCommand& command) {
   if (command.session.json) {
     print(json_report(result, evaluator->description()));
   } else if (!command.session.quiet && !output.is_standard_output()) {
-    print(coefficient_table(result.model));
+    print(result.model.spikes ? unit_table(result.model) : coefficient_table(result.model));
   }
   console.say(fit_summary(result));
   if (result.model.converged) return 0;
   print_error(result.failure);
   return exit_no_optimum;
+}
+
+int execute(const PredictCommand& command) {
+  const Model& model = command.model;
+  std::optional<AtomicFile> output;
+  PredictOptions options;
+  if (command.output) {
+    if (has_second_ending(*command.output, ".csv", ".npy")) options.format = TableFormat::npy;
+    protect_input(command.model_path, *command.output);
+    options.out = &output.emplace(*command.output);
+  }
+  if (command.hertz && model.spikes) options.scale = 1 / seconds_of(model.spikes->bin_ns);
+  DeviceChoice device(command.device);
+  Session session(without_cache(command.session));
+  if (command.output) session.protect_inputs_from(*command.output);
+  Console& console = session.console();
+  if (!model.converged) console.warn(fmt::format("{} did not converge", command.model_path));
+  const auto evaluator = evaluator_for(session, device, model.spec.likelihood, false);
+  const PredictResult result = predict(session.feed(), model, *evaluator, options, console);
+  throw_if_interrupted();
+  if (output) output->commit();
+  console.end_live_line();
+  if (output && output->is_standard_output()) return 0;
+  if (command.session.json) {
+    print(json_report(result, model));
+  } else if (!command.session.quiet) {
+    print(score_table(result, model));
+  }
+  return 0;
+}
+
+int execute(const ExportCommand& command) {
+  const bool is_for_nemos = has_second_ending(command.output, ".csv", ".npz");
+  const Model model = load_model(command.model_path);
+  protect_input(command.model_path, command.output);
+  AtomicFile output(command.output);
+  is_for_nemos ? export_for_nemos(model, output) : export_filters(model, output);
+  output.commit();
+  return 0;
 }
 
 int execute(const ProfileCommand& command) {

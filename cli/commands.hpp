@@ -11,6 +11,8 @@ constexpr int exit_no_optimum = 3;
 
 int execute(const PrintCommand& command);
 int execute(const FitCommand& command);
+int execute(const PredictCommand& command);
+int execute(const ExportCommand& command);
 int execute(const ProfileCommand& command);
 int execute(const InspectCommand& command);
 int execute(const ProduceCommand& command);

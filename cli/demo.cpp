@@ -59,7 +59,7 @@ int execute(const DemoCommand& /*command*/) {
   table.write(static_cast<const char*>(glmfeed_demo_table));
   table.commit();
   FitCommand fit{
-      session, {.spec = {.family = Family::poisson}}, Device::automatic, folder.file("model.json")};
+      session, {.spec = {.likelihood = Family::poisson}}, Device::automatic, folder.file("model.json")};
   fit.session.dataset = {.paths = {folder.file("randhie.csv")},
                          .targets = {"mdvis"},
                          .missing = Missing::drop,

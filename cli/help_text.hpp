@@ -23,7 +23,16 @@ constexpr std::string_view fit = R"(Examples:
   glmfeed fit claims.csv --target count --family poisson -o model.json
   glmfeed fit x.npy --labels y.npy --family binomial --alpha 1e-4 -o model.json
   glmfeed fit 'shards/*.svm' --family binomial --alpha 1e-6 --producers 4 -o model.json
-  glmfeed fit claims/ --target count --listen tcp://127.0.0.1:5555 -o model.json)";
+  glmfeed fit claims/ --target count --listen tcp://127.0.0.1:5555 -o model.json
+  glmfeed fit session.nwb --spikes --bin 1ms --history 50ms --alpha 1e-5 -o model.json)";
+
+constexpr std::string_view predict = R"(Examples:
+  glmfeed predict model.json new.csv -o means.csv
+  glmfeed predict model.json session.nwb --intervals held_out.csv --hertz -o rates.npy)";
+
+constexpr std::string_view export_model = R"(Examples:
+  glmfeed export model.json -o for_nemos.npz
+  glmfeed export model.json -o filters.csv)";
 
 constexpr std::string_view produce = R"(Examples:
   glmfeed produce --connect tcp://127.0.0.1:5555

@@ -11,6 +11,8 @@ std::string dump(const Json& report) {
   return report.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+Json names(const std::vector<std::string>& list) { return list.empty() ? Json() : Json(list); }
+
 std::string with_throughput(Json report, const Throughput& throughput) {
   const FeedStats& feed = throughput.feed;
   report["bytes"] = feed.bytes;
@@ -57,18 +59,29 @@ std::string json_report(const ProfileResult& result, const Catalog& catalog) {
       result.throughput);
 }
 
+std::string json_report(const PredictResult& result, const Model& model) {
+  Json report{{"rows", result.rows},
+              {"rows_scored", result.rows_scored},
+              {"outputs", names(model.outputs)},
+              {"mean_deviance", nullptr},
+              {"pseudo_r2", nullptr}};
+  for (const Scores& scores : result.scores) {
+    report["mean_deviance"].push_back(scores.mean_deviance);
+    report["pseudo_r2"]["mcfadden"].push_back(scores.mcfadden);
+    report["pseudo_r2"]["cohen"].push_back(scores.cohen);
+  }
+  return dump(report);
+}
+
 std::string json_report(const Catalog& catalog) {
   const Manifest& manifest = catalog.manifest();
-  const int x = find_tensor(manifest.schema, features_name);
-  const auto names = [](const std::vector<std::string>& list) {
-    return list.empty() ? Json() : Json(list);
-  };
+  const Design design(manifest);
   Json report{{"format", manifest.format},
               {"rows", catalog.rows()},
-              {"columns", x < 0 ? 0 : manifest.schema[x].columns()},
+              {"columns", design.features},
               {"batches", catalog.batches()},
               {"bytes", manifest.bytes()},
-              {"features", names(manifest.feature_names)},
+              {"features", names(design.names)},
               {"outputs", names(manifest.target_names)}};
   for (const TensorType& type : manifest.schema) {
     report["tensors"][type.name] = {{"dtype", name_of(type.dtype)},

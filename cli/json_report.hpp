@@ -4,12 +4,14 @@
 #include <string>
 
 #include "trainer/run/fit.hpp"
+#include "trainer/run/predict.hpp"
 #include "trainer/run/profile.hpp"
 
 namespace glmfeed {
 
 std::string json_report(const FitResult& result, const std::string& device);
 std::string json_report(const ProfileResult& result, const Catalog& catalog);
+std::string json_report(const PredictResult& result, const Model& model);
 std::string json_report(const Catalog& catalog);
 
 }  // namespace glmfeed

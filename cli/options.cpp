@@ -1,11 +1,9 @@
 #include "cli/options.hpp"
 
-#include <fmt/format.h>
-
-#include <CLI/CLI.hpp>
+#include <algorithm>
 
 #include "cli/help_text.hpp"
-#include "cli/units.hpp"
+#include "cli/spike_flags.hpp"
 #include "producer/reader.hpp"
 
 namespace glmfeed {
@@ -13,285 +11,246 @@ namespace {
 
 constexpr int64_t max_threads = 1024;
 
-// Adds flags to one group of a command. Each value is checked as it is read.
-class Flags {
- public:
-  Flags(CLI::App& app, std::string group) : app_(app), group_(std::move(group)) {}
-
-  CLI::Option* flag(const std::string& name, bool& value, const std::string& help) {
-    return app_
-        .add_flag_callback(
-            name, [&value] { value = true; }, help)
-        ->group(group_);
-  }
-
-  CLI::Option* text(const std::string& name, const std::string& type, const std::string& help,
-                    const std::function<void(const std::string&)>& take) {
-    const auto callback = [take](const CLI::results_t& values) {
-      for (const std::string& value : values) take(value);
-      return true;
-    };
-    // As in most programs, a flag that is given again overrides itself.
-    return app_.add_option(name, callback, help)
-        ->type_name(type)
-        ->group(group_)
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-  }
-
-  CLI::Option* list(const std::string& name, const std::string& type,
-                    std::vector<std::string>& values, const std::string& help) {
-    return text(name, type, help, [&values](const std::string& value) { values.push_back(value); })
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
-  }
-
-  template <class Value>
-  CLI::Option* count(const std::string& name, Value& value, int64_t least, int64_t most,
-                     const std::string& help) {
-    const std::string expected = most == max_count
-                                     ? fmt::format("a whole number from {}", least)
-                                     : fmt::format("a whole number from {} to {}", least, most);
-    return parsed(name, "N", value, help, expected, [=](const std::string& given) {
-      const auto number = parse_count(given);
-      return number && *number >= least && *number <= most ? number : std::nullopt;
-    });
-  }
-
-  template <class Value>
-  CLI::Option* size(const std::string& name, Value& value, int64_t least, const std::string& help) {
-    return parsed(name, "SIZE", value, help, "a size such as 8MiB", [=](const std::string& given) {
-      const auto bytes = parse_size(given);
-      return bytes && *bytes >= least ? bytes : std::nullopt;
-    });
-  }
-
-  template <class Value>
-  CLI::Option* duration(const std::string& name, Value& value, const std::string& help) {
-    return parsed(name, "DURATION", value, help, "a duration such as 30s or 5ms", parse_duration);
-  }
-
-  template <class Enum>
-  CLI::Option* choice(const std::string& name, Enum& value, const std::string& help) {
-    const std::string names = fmt::format("{}", fmt::join(all_names<Enum>(), ", "));
-    return parsed(name, "NAME", value, fmt::format("{}: {}", help, names), "one of " + names,
-                  from_name<Enum>);
-  }
-
-  template <class Value, class Parse>
-  CLI::Option* parsed(const std::string& name, const std::string& type, Value& value,
-                      const std::string& help, const std::string& expected, Parse parse) {
-    return text(name, type, help, [=, &value](const std::string& given) {
-      const auto result = parse(given);
-      if (!result) throw input_error("{} {}: the value must be {}", name, given, expected);
-      value = *result;
-    });
-  }
-
- private:
-  CLI::App& app_;
-  std::string group_;
-};
-
-void add_data_flags(CLI::App& app, Dataset& dataset) {
-  app.add_option("DATA", dataset.paths,
-                 "Files, folders or globs, or synthetic:rows=N,cols=P[,family=F][,seed=S]")
-      ->required()
-      ->type_name("");
-  Flags flags(app, "Data");
-  flags
-      .list("--target", "COL[,COL]", dataset.targets,
-            "The target column of a table; several for many outputs")
-      ->delimiter(',');
-  flags.list("--labels", "ARRAY", dataset.labels,
-             "The target of an npy array; 2-d for many outputs");
-  flags
-      .list("--features", "COL[,COL]", dataset.features,
-            "The feature columns (default: all others)")
-      ->delimiter(',');
+void add_data_flags(const Flags& command, Dataset& dataset) {
+  Flags flags = command.group("Data");
+  flags.arguments("DATA", dataset.paths,
+                  "Files, folders or globs, or synthetic:rows=N,cols=P[,family=F][,seed=S]");
+  flags.list("--target", "COL[,COL]", dataset.targets,
+             "The target columns of a table, or the target units of spikes")
+      .comma_separated();
+  flags.list("--labels", "ARRAY", dataset.labels, "The target of an array; 2-d for many outputs");
+  flags.list("--features", "COL[,COL]", dataset.features, "The feature columns (default: all others)")
+      .comma_separated();
   const std::vector<std::string> formats = file_format_names();
   const std::string names = fmt::format("{}", fmt::join(formats, ", "));
   flags.parsed("--format", "NAME", dataset.format, "Instead of the guess from the name: " + names,
                "one of " + names, [=](const std::string& given) {
-                 return std::ranges::count(formats, given) > 0 ? std::optional(given)
-                                                               : std::nullopt;
+                 return std::ranges::count(formats, given) > 0 ? std::optional(given) : std::nullopt;
                });
 }
 
-void add_session_flags(CLI::App& app, SessionOptions& session) {
-  Flags flags(app, "Feed");
-  auto* producers = flags.count("--producers", session.producers, 0, max_threads,
-                                "Run producers as N local processes (default: as threads)");
-  auto* listen =
-      flags.text("--listen", "ADDRESS", "Wait for producers at tcp://HOST:PORT or ipc://PATH",
-                 [&](const std::string& address) { session.listen = address; });
-  listen->excludes(producers);
+void add_session_flags(const Flags& command, SessionOptions& session) {
+  Flags flags = command.group("Feed");
+  const Flag producers = flags.count("--producers", session.producers, 0, max_threads,
+                                     "Run producers as N local processes (default: as threads)");
+  flags.text("--listen", "ADDRESS", session.listen,
+             "Wait for producers at tcp://HOST:PORT or ipc://PATH")
+      .excludes(producers);
   flags.count("--min-producers", session.feed.min_producers, 1, max_count,
               "Start once this many have joined (default 1)");
-  flags.duration("--wait", session.feed.wait,
-                 "Give up after this long without them (default 10min)");
+  flags.duration("--wait", session.feed.wait, "Give up after this long without them (default 10min)");
   flags.flag("--insecure", session.insecure, "Allow --listen beyond loopback, open to anyone");
-  flags.choice("--transport", session.transport, "Between processes");
+  flags.choice<Transport>("--transport", session.transport, "Between processes");
   flags.count("--prefetch", session.feed.prefetch, 1, max_prefetch,
               "Batches in flight, over all producers (default: 2 a worker, at least 8)");
-  auto* rows =
+  const Flag rows =
       flags.count("--batch-rows", session.dataset.batch_rows, 1, max_count, "Rows in a batch");
   flags.size("--batch-bytes", session.dataset.batch_bytes, 1, "Bytes in a batch (default 8MiB)")
-      ->excludes(rows);
+      .excludes(rows);
   flags.count("--threads", session.threads, 1, max_threads,
               "Threads to compute with (default: one a core)");
-  Flags output(app, "Output");
+  Flags output = command.group("Output");
   output.flag("--json", session.json, "Print one JSON object on standard output");
   output.flag("--quiet", session.quiet, "Show no progress or summary, only warnings and errors");
 }
 
-void add_model_flags(CLI::App& app, FitCommand& command, std::string& link) {
-  Flags(app, "Data")
-      .parsed("--missing", "NAME", command.session.dataset.missing,
-              "A row with a missing value: drop (default) or error", "drop or error",
-              [](const std::string& given) {
-                return given == "keep" ? std::nullopt : from_name<Missing>(given);
-              });
-  ModelSpec& spec = command.fit.spec;
-  Flags model(app, "Model");
-  model.choice("--family", spec.family, "The first is the default");
-  model.text("--link", "NAME", "The family's own: identity, logit or log",
-             [&](const std::string& name) { link = name; });
-  model.parsed("--alpha", "A", spec.alpha, "The strength of the ridge penalty (default 0)",
-               "a number from 0", [](const std::string& given) {
-                 return parse_real(given) >= 0.0 ? parse_real(given) : std::nullopt;
-               });
-  app.add_flag_callback(
-         "--no-intercept", [&] { spec.intercept = false; }, "Fit no intercept")
-      ->group("Model");
+// Each command's flags, and the checks that need several of them.
+template <class Result>
+class DataFlags {
+ protected:
+  void add_data_and_spikes(const Flags& flags) {
+    add_data_flags(flags, command_.session.dataset);
+    spikes_.add_file_flags(flags.group("Spikes"));
+    spikes_.add_design_flags(flags.group("Spikes"));
+  }
+  Result& with_spikes() {
+    command_.session.dataset.spikes = spikes_.resolve();
+    return command_;
+  }
 
-  Flags solver(app, "Solver");
-  solver.choice("--solver", command.fit.method, "The method");
-  solver.parsed("--tol", "T", command.fit.tolerance,
-                "The relative objective gap to reach (default 1e-8)", "a number above 0",
-                [](const std::string& given) {
-                  return parse_real(given) > 0.0 ? parse_real(given) : std::nullopt;
-                });
-  solver.count("--max-passes", command.fit.max_passes, 1, max_count,
-               "Give up after this many (default 1000)");
-  solver.count("--seed", command.fit.seed, 0, max_count, "Picks the sample that a fit starts from");
-  solver.choice("--device", command.device, "The back end");
-}
+  Result command_;
+  SpikeFlags spikes_;
+};
 
-CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& summary,
-                      std::string_view examples) {
-  return *app.add_subcommand(name, summary)->footer(std::string(examples))->group("Commands");
-}
+class FitFlags : DataFlags<FitCommand> {
+ public:
+  explicit FitFlags(const Flags& flags) {
+    command_.session.dataset.missing = Missing::drop;
+    add_data_and_spikes(flags);
+    flags.group("Data").parsed(
+        "--missing", "NAME", command_.session.dataset.missing,
+        "A row with a missing value: drop (default) or error", "drop or error",
+        [](const std::string& given) { return given == "keep" ? std::nullopt : from_name<Missing>(given); });
+    flags.group("Spikes").text("--mask", "FILE", command_.mask,
+                               "The allowed couplings: a CSV of source,target, or an npy matrix");
+    add_model_flags(flags.group("Model"));
+    add_solver_flags(flags.group("Solver"));
+    add_session_flags(flags, command_.session);
+    flags.group("Feed").size("--cache", command_.session.feed.cache_bytes, 0,
+                             "Keep batches for later passes (default: half of the memory; 0: none)");
+    flags.group("Output").text("-o,--output", "MODEL.json", command_.output, "The model file").required();
+  }
 
-void add_fit(CLI::App& root, FitCommand& command, std::string& link) {
-  CLI::App& app = add_command(root, "fit", "Fit a model", help::fit);
-  command.session.dataset.missing = Missing::drop;
-  add_data_flags(app, command.session.dataset);
-  add_model_flags(app, command, link);
-  add_session_flags(app, command.session);
-  Flags(app, "Feed")
-      .size("--cache", command.session.feed.cache_bytes, 0,
-            "Keep batches for later passes (default: half of the memory; 0: none)");
-  Flags(app, "Output")
-      .text("-o,--output", "MODEL.json", "The model file",
-            [&](const std::string& path) { command.output = path; })
-      ->required();
-}
+  FitCommand resolve() {
+    Dataset& dataset = with_spikes().session.dataset;
+    if (command_.mask && !dataset.spikes) throw input_error("--mask needs --spikes");
+    const Family family = family_.value_or(dataset.spikes ? Family::poisson : Family::gaussian);
+    if (dataset.spikes && family != Family::poisson) {
+      throw input_error("--family {}: --spikes are counts, and take poisson", name_of(family));
+    }
+    ModelSpec& spec = command_.fit.spec;
+    spec.likelihood = {family, link_.value_or(default_link(family))};
+    if (!is_supported(spec.likelihood)) {
+      throw input_error("--link {}: the {} family takes the link {}{}", name_of(spec.likelihood.link),
+                        name_of(family), name_of(default_link(family)),
+                        family == Family::poisson ? " or softplus" : "");
+    }
+    spec.l1_ratio = l1_ratio_.value_or(spec.group_lasso ? 1 : 0);
+    if (spec.group_lasso && spec.l1_ratio == 0) {
+      throw input_error("--group-lasso does nothing with --l1-ratio 0");
+    }
+    // Synthetic targets follow the family that is fitted, unless they name their own.
+    for (std::string& path : dataset.paths) {
+      if (path.starts_with("synthetic:") && path.find("family=") == std::string::npos &&
+          family != Family::gaussian) {
+        path += fmt::format(",family={}", name_of(family));
+      }
+    }
+    return command_;
+  }
 
-void add_produce(CLI::App& root, ProduceCommand& command) {
-  CLI::App& app = add_command(root, "produce", "Serve batches to a trainer", help::produce);
-  Flags flags(app, "Options");
-  flags
-      .text("--connect", "ADDRESS", "The trainer's --listen address",
-            [&](const std::string& address) { command.connect = address; })
-      ->required();
-  flags.text("--root", "DIR", "Read only under this folder (default: the current one)",
-             [&](const std::string& folder) { command.root = folder; });
+ private:
+  void add_model_flags(Flags flags) {
+    ModelSpec& spec = command_.fit.spec;
+    flags.choice<Family>("--family", family_, "Default gaussian, or poisson for spikes");
+    flags.parsed("--link", "NAME", link_, "The family's own (identity, logit, log), or softplus",
+                 "one of identity, logit, log, softplus", [](const std::string& given) {
+                   return from_name<Link>(given == "exp" ? "log" : given);
+                 });
+    flags.real("--alpha", "A", spec.alpha, "The strength of the penalty (default 0)", "from 0",
+               [](double alpha) { return alpha >= 0; });
+    flags.real("--l1-ratio", "R", l1_ratio_, "Its share of lasso: 0 is ridge (default), 1 is lasso",
+               "from 0 to 1", [](double ratio) { return ratio >= 0 && ratio <= 1; });
+    flags.flag("--group-lasso", spec.group_lasso,
+               "A lasso that keeps or drops each source whole (makes --l1-ratio default to 1)");
+    flags.flag("--no-intercept", spec.intercept, "Fit no intercept", false);
+  }
+
+  void add_solver_flags(Flags flags) {
+    FitOptions& fit = command_.fit;
+    flags.choice<Method>("--solver", fit.method, "The method");
+    flags.real("--tol", "T", fit.tolerance, "The relative objective gap to reach (default 1e-8)",
+               "above 0", [](double tolerance) { return tolerance > 0; });
+    flags.count("--max-passes", fit.max_passes, 1, max_count, "Give up after this many (default 1000)");
+    flags.count("--seed", fit.seed, 0, max_count, "Picks the sample that a fit starts from");
+    flags.choice<Device>("--device", command_.device, "The back end");
+  }
+
+  std::optional<Family> family_;
+  std::optional<Link> link_;
+  std::optional<double> l1_ratio_;
+};
+
+class PredictFlags : DataFlags<PredictCommand> {
+ public:
+  explicit PredictFlags(Flags flags) {
+    flags.argument("MODEL", command_.model_path, "A model file that fit wrote");
+    add_data_flags(flags, command_.session.dataset);
+    spikes_.add_file_flags(flags.group("Spikes"));
+    spikes_.add_design_flags(flags.group(""));
+    flags.group("Spikes").flag("--hertz", command_.hertz, "Write spikes a second, not a bin");
+    add_session_flags(flags, command_.session);
+    flags.group("Feed").choice<Device>("--device", command_.device, "The back end for scores");
+    flags.group("Output").text("-o,--output", "OUT.csv|OUT.npy", command_.output,
+                               "The mean response of each row (default: scores alone)");
+  }
+
+  PredictCommand resolve() {
+    const Model& model = command_.model = load_model(command_.model_path);
+    Dataset& dataset = command_.session.dataset;
+    if (command_.hertz && !model.spikes) throw input_error("--hertz: the model is not of spikes");
+    if (model.spikes && !(dataset.targets.empty() && dataset.features.empty())) {
+      throw input_error("--target and --features: the model settles these, so leave them out");
+    }
+    dataset.spikes = spikes_.resolve(model.spikes);
+    dataset = dataset_for(model, dataset);
+    return command_;
+  }
+};
+
+class ProfileFlags : DataFlags<ProfileCommand> {
+ public:
+  explicit ProfileFlags(const Flags& flags) {
+    add_data_and_spikes(flags);
+    Flags length = flags.group("Length");
+    length.count("--passes", command_.profile.passes, 1, max_count, "Passes over the data (default 1)");
+    length.duration("--seconds", command_.profile.seconds, "Go on for this long instead");
+    add_session_flags(flags, command_.session);
+  }
+  ProfileCommand resolve() { return with_spikes(); }
+};
+
+class InspectFlags : DataFlags<InspectCommand> {
+ public:
+  explicit InspectFlags(const Flags& flags) {
+    add_data_and_spikes(flags);
+    add_session_flags(flags, command_.session);
+    flags.group("Output").text("-o,--output", "OUT.npy", command_.output, "Write the decoded features");
+  }
+  InspectCommand resolve() { return with_spikes(); }
+};
+
+void add_produce_flags(Flags flags, ProduceCommand& command) {
+  flags.text("--connect", "ADDRESS", command.connect, "The trainer's --listen address").required();
+  flags.text("--root", "DIR", command.root, "Read only under this folder (default: the current one)");
   flags.flag("--stay", command.stay, "Wait for the next run when one ends");
   flags.duration("--delay", command.delay, "Slow each batch, for sizing and tests");
   flags.count("--threads", command.threads, 1, max_threads,
               "Batches made at once (default: one a core, or 1 with --delay)");
   flags.flag("--quiet", command.quiet, "Show only errors");
-  Flags(app, "").flag("--local", command.local, "");
+  flags.group("").flag("--local", command.local, "");
 }
 
-void add_profile(CLI::App& root, ProfileCommand& command) {
-  CLI::App& app = add_command(
-      root, "profile", "Stream the data without training, and report the rate", help::profile);
-  add_data_flags(app, command.session.dataset);
-  Flags flags(app, "Length");
-  flags.count("--passes", command.profile.passes, 1, max_count, "Passes over the data (default 1)");
-  flags.duration("--seconds", command.profile.seconds, "Go on for this long instead");
-  add_session_flags(app, command.session);
-}
-
-void add_inspect(CLI::App& root, InspectCommand& command) {
-  CLI::App& app =
-      add_command(root, "inspect", "Show rows, columns, types and batches", help::inspect);
-  add_data_flags(app, command.session.dataset);
-  add_session_flags(app, command.session);
-  Flags(app, "Output")
-      .text("-o,--output", "OUT.npy", "Write the decoded features",
-            [&](const std::string& path) { command.output = path; });
-}
-
-FitCommand complete(FitCommand command, const std::string& link) {
-  const Family family = command.fit.spec.family;
-  if (!link.empty() && link != link_name(family)) {
-    throw input_error("--link {}: the {} family takes the link {}", link, name_of(family),
-                      link_name(family));
-  }
-  // Synthetic targets follow the family that is fitted, unless they name their own.
-  for (std::string& path : command.session.dataset.paths) {
-    if (path.starts_with("synthetic:") && path.find("family=") == std::string::npos &&
-        family != Family::gaussian) {
-      path += fmt::format(",family={}", name_of(family));
-    }
-  }
-  return command;
+void add_export_flags(Flags flags, ExportCommand& command) {
+  flags.argument("MODEL", command.model_path, "A model file that fit wrote");
+  flags.text("-o,--output", "OUT.npz|OUT.csv", command.output,
+             "An npz for nemos.load_model, or a CSV of the coupling filters")
+      .required();
 }
 
 }  // namespace
 
 Command parse_command_line(int count, const char* const* arguments) {
-  CLI::App app("glmfeed fits generalized linear models to data streamed from many producers.",
-               "glmfeed");
-  app.footer(std::string(help::program));
-  app.set_version_flag("--version", "glmfeed " GLMFEED_VERSION);
-  app.require_subcommand(0, 1);
-  app.get_formatter()->column_width(28);
-  FitCommand fit;
-  std::string link;
+  CommandLine line("glmfeed fits generalized linear models to data streamed from many producers.",
+                   help::program);
+  line.add_command("demo", "Fit real data through two producers, then profile the feed", help::demo);
+  FitFlags fit(line.add_command("fit", "Fit a model", help::fit));
+  PredictFlags predict(
+      line.add_command("predict", "Write a model's mean responses, and score it", help::predict));
+  ExportCommand export_model;
+  add_export_flags(
+      line.add_command("export", "Write a model for nemos, or its filters", help::export_model),
+      export_model);
   ProduceCommand produce;
-  ProfileCommand profile;
-  InspectCommand inspect;
-  add_command(app, "demo", "Fit real data through two producers, then profile the feed",
-              help::demo);
-  add_fit(app, fit, link);
-  add_produce(app, produce);
-  add_profile(app, profile);
-  add_inspect(app, inspect);
+  add_produce_flags(line.add_command("produce", "Serve batches to a trainer", help::produce), produce);
+  ProfileFlags profile(line.add_command(
+      "profile", "Stream the data without training, and report the rate", help::profile));
+  InspectFlags inspect(
+      line.add_command("inspect", "Show rows, columns, types and batches", help::inspect));
   DoctorCommand doctor;
-  Flags(add_command(app, "doctor", "Check the machine, and each back end against the reference",
-                    help::doctor),
-        "Options")
+  line.add_command("doctor", "Check the machine, and each back end against the reference", help::doctor)
       .flag("--json", doctor.json, "Print one JSON object on standard output");
-  try {
-    app.parse(count, arguments);
-  } catch (const CLI::CallForHelp&) {
-    return PrintCommand{app.help()};
-  } catch (const CLI::CallForVersion& version) {
-    return PrintCommand{fmt::format("{}\n", version.what())};
-  } catch (const CLI::ParseError& error) {
-    const auto chosen = app.get_subcommands();
-    throw input_error("{}; see glmfeed {}--help", error.what(),
-                      chosen.empty() ? "" : chosen[0]->get_name() + " ");
-  }
-  if (app.got_subcommand("demo")) return DemoCommand{};
-  if (app.got_subcommand("doctor")) return doctor;
-  if (app.got_subcommand("fit")) return complete(std::move(fit), link);
-  if (app.got_subcommand("produce")) return produce;
-  if (app.got_subcommand("profile")) return profile;
-  if (app.got_subcommand("inspect")) return inspect;
-  throw input_error("a command is needed\n\n{}", app.help());
+
+  const auto [command, text] = line.parse(count, arguments);
+  if (command == "demo") return DemoCommand{};
+  if (command == "fit") return fit.resolve();
+  if (command == "predict") return predict.resolve();
+  if (command == "export") return export_model;
+  if (command == "produce") return produce;
+  if (command == "profile") return profile.resolve();
+  if (command == "inspect") return inspect.resolve();
+  if (command == "doctor") return doctor;
+  return PrintCommand{text};
 }
 
 }  // namespace glmfeed

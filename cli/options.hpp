@@ -8,6 +8,7 @@
 
 #include "trainer/backend/device/choice.hpp"
 #include "trainer/run/fit.hpp"
+#include "trainer/run/predict.hpp"
 #include "trainer/run/profile.hpp"
 
 namespace glmfeed {
@@ -35,6 +36,21 @@ struct FitCommand {
   SessionOptions session;
   FitOptions fit;
   Device device = Device::automatic;
+  std::string output;
+  std::optional<std::string> mask;
+};
+
+struct PredictCommand {
+  SessionOptions session;
+  std::string model_path;
+  Model model;
+  Device device = Device::automatic;
+  std::optional<std::string> output;
+  bool hertz = false;
+};
+
+struct ExportCommand {
+  std::string model_path;
   std::string output;
 };
 
@@ -69,7 +85,7 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command = std::variant<PrintCommand, FitCommand, ProfileCommand, InspectCommand,
+using Command = std::variant<PrintCommand, FitCommand, PredictCommand, ExportCommand, ProfileCommand, InspectCommand,
                              ProduceCommand, DemoCommand, DoctorCommand>;
 
 // Throws an input error for bad usage.

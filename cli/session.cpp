@@ -68,17 +68,21 @@ Session::Session(const SessionOptions& options)
         [this] { producers_->check([this](const std::string& line) { console_.warn(line); }); });
   }
   feed_.open();
+  for (const std::string& warning : feed_.catalog()->manifest().warnings) {
+    console_.warn(printable(warning, 1000));
+  }
 }
 
 void Session::protect_inputs_from(const std::string& output) const {
   const Manifest& manifest = feed_.catalog()->manifest();
-  for (const auto* files : {&manifest.files, &manifest.label_files}) {
-    for (const FileEntry& file : *files) {
-      std::error_code absent;
-      if (std::filesystem::equivalent(file.path, output, absent)) {
-        throw input_error("-o {}: this is one of the data's files, and would be replaced", output);
-      }
-    }
+  for (const auto* files : {&manifest.files, &manifest.label_files, &manifest.other_files}) {
+    for (const FileEntry& file : *files) protect_input(file.path, output);
+  }
+}
+
+void protect_input(const std::string& input, const std::string& output) {
+  if (std::error_code absent; std::filesystem::equivalent(input, output, absent)) {
+    throw input_error("-o {}: this is one of the input files, and would be replaced", output);
   }
 }
 

@@ -30,4 +30,7 @@ class Session {
   std::unique_ptr<LocalProducers> producers_;
 };
 
+// Throws if both name one file.
+void protect_input(const std::string& input, const std::string& output);
+
 }  // namespace glmfeed

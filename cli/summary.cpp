@@ -3,19 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "cli/units.hpp"
 
 namespace glmfeed {
 namespace {
-
-// The first few of `count` items, and how many more there are.
-std::string some_of(int64_t count, int64_t most, const std::function<std::string(int64_t)>& item) {
-  std::string text;
-  for (int64_t i = 0; i < std::min(count, most); ++i)
-    text += (i > 0 ? ", " : "") + printable(item(i), 200);
-  return count > most ? fmt::format("{} and {} more", text, format_count(count - most)) : text;
-}
 
 std::string tensor_summary(const TensorType& type, const Manifest& manifest) {
   std::string text = counted(type.columns(), "column");
@@ -29,6 +22,46 @@ std::string tensor_summary(const TensorType& type, const Manifest& manifest) {
   if (names.empty()) return text;
   return text + ": " + some_of(std::ssize(names), 40, [&](int64_t i) { return names[i]; });
 }
+
+void add_recording_lines(const Manifest& manifest, const auto& line) {
+  const auto milliseconds = [&](int64_t bins) { return seconds_of(bins * manifest.bin_ns) * 1e3; };
+  const auto basis = [&](const Basis& used) {
+    return fmt::format("{} over {:g} ms", used.name, milliseconds(used.lags));
+  };
+  const auto units = [](const std::vector<std::string>& ids) {
+    return counted(std::ssize(ids), "unit") + ": " +
+           some_of(std::ssize(ids), 20, [&](int64_t i) { return ids[i]; });
+  };
+  line("bins", fmt::format("{:g} ms wide, {} in {}", milliseconds(1),
+                           format_duration(milliseconds(manifest.rows()) / 1e3),
+                           counted(std::ssize(manifest.stretches), "interval")));
+  line("sources", units(manifest.feature_names));
+  line("targets", units(manifest.target_names));
+  line("history", basis(manifest.basis));
+  for (const Covariate& covariate : manifest.covariates) {
+    line("covariate", printable(covariate.name, 80) +
+                          (covariate.basis.lags > 0 ? ", " + basis(covariate.basis) : ""));
+  }
+  line("features", format_count(Design(manifest).features));
+}
+
+// A row for each of the first outputs, under a header.
+std::string output_table(const Model& model, const std::vector<std::string>& header,
+                         const std::function<std::vector<std::string>(int64_t)>& cells) {
+  constexpr int64_t most_outputs = 40;
+  const int64_t outputs = std::ssize(model.coef);
+  const int64_t shown = outputs <= most_outputs ? outputs : 10;
+  const auto line = [](const std::string& label, const std::vector<std::string>& row) {
+    return fmt::format("{:<12}{:>15}\n", printable(label, 20), fmt::join(row, ""));
+  };
+  std::string text = line(model.spikes ? "unit" : "output", header);
+  for (int64_t k = 0; k < shown; ++k) {
+    text += line(model.outputs.empty() ? std::to_string(k) : model.outputs[k], cells(k));
+  }
+  return text + (shown < outputs ? fmt::format("... and {} more\n", outputs - shown) : "");
+}
+
+std::string ratio(double value) { return std::isnan(value) ? "-" : fmt::format("{:.4f}", value); }
 
 // `consumer` is what this run calls the last stage.
 std::string bottleneck(const Throughput& throughput, std::string_view consumer) {
@@ -61,9 +94,9 @@ std::string transfer(const Throughput& throughput) {
 
 std::string data_summary(const Catalog& catalog) {
   const Manifest& manifest = catalog.manifest();
-  const int x = find_tensor(manifest.schema, features_name);
-  return fmt::format("{}, {}, {} in {}", counted(catalog.rows(), "row"),
-                     counted(x < 0 ? 0 : manifest.schema[x].columns(), "feature"),
+  std::string features = counted(Design(manifest).features, "feature");
+  if (manifest.is_recording()) features += " of " + counted(std::ssize(manifest.feature_names), "unit");
+  return fmt::format("{}, {}, {} in {}", counted(catalog.rows(), manifest.is_recording() ? "bin" : "row"), features,
                      format_size(manifest.bytes()), counted(catalog.batches(), "batch", "batches"));
 }
 
@@ -80,7 +113,8 @@ std::string inspection(const Catalog& catalog) {
   line("files", files(manifest.files));
   if (!manifest.label_files.empty()) line("labels", files(manifest.label_files));
   line("rows", format_count(catalog.rows()));
-  for (const TensorType& type : manifest.schema) {
+  if (manifest.is_recording()) add_recording_lines(manifest, line);
+  for (const TensorType& type : manifest.is_recording() ? Schema() : manifest.schema) {
     line(type.name == features_name  ? "features"
          : type.name == targets_name ? "target"
                                      : type.name,
@@ -126,6 +160,34 @@ std::string coefficient_table(const Model& model) {
                         counted(outputs, "output"));
   }
   return text;
+}
+
+std::string unit_table(const Model& model) {
+  const SpikeOptions spikes = model.spikes.value_or(SpikeOptions{});
+  const auto cells = [&](int64_t k) -> std::vector<std::string> {
+    int64_t sources = 0;
+    for (int64_t n = 0; n < std::ssize(spikes.units); ++n) {
+      const auto weights = std::span(model.coef[k]).subspan(n * spikes.basis.functions, spikes.basis.functions);
+      sources += std::ranges::count(weights, 0.0) < std::ssize(weights) ? 1 : 0;
+    }
+    const double baseline = mean_at(model.spec.likelihood.link, model.intercept[k]);
+    return {fmt::format("{:.3g}", baseline / seconds_of(spikes.bin_ns)), format_count(sources),
+            ratio(model.scores[k].mcfadden), ratio(model.scores[k].cohen)};
+  };
+  return output_table(model, {"baseline, Hz", "sources used", "R2, McFadden", "R2, Cohen"}, cells);
+}
+
+std::string score_table(const PredictResult& result, const Model& model) {
+  if (result.scores.empty()) {
+    return fmt::format("{} predicted; none has a target to score\n", counted(result.rows, "row"));
+  }
+  const auto cells = [&](int64_t k) -> std::vector<std::string> {
+    const Scores& scores = result.scores[k];
+    return {fmt::format("{:.6g}", scores.mean_deviance), ratio(scores.mcfadden), ratio(scores.cohen)};
+  };
+  return output_table(model, {"mean deviance", "R2, McFadden", "R2, Cohen"}, cells) +
+         fmt::format("scored on {} of {}\n", format_count(result.rows_scored),
+                     counted(result.rows, "row"));
 }
 
 std::string aliased_warning(const Model& model) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "trainer/run/fit.hpp"
+#include "trainer/run/predict.hpp"
 #include "trainer/run/profile.hpp"
 
 namespace glmfeed {
@@ -11,6 +12,8 @@ namespace glmfeed {
 std::string data_summary(const Catalog& catalog);  // One line.
 std::string inspection(const Catalog& catalog);
 std::string coefficient_table(const Model& model);
+std::string unit_table(const Model& model);  // For spikes.
+std::string score_table(const PredictResult& result, const Model& model);
 std::string aliased_warning(const Model& model);
 std::string fit_summary(const FitResult& result);
 std::string profile_summary(const ProfileResult& result);

@@ -32,14 +32,20 @@ std::vector<int64_t> choose_features(const CsvHeader& header, const Dataset& dat
   use(header.find(dataset.targets));
   std::vector<int64_t> features = header.find(dataset.features);
   use(features);
-  if (!features.empty()) return features;
+  if (!features.empty() || dataset.for_model) return features;
   features = header.data_columns();
   std::erase_if(features, [&](int64_t position) { return used.contains(position); });
   return features;
 }
 
-Manifest describe_csv(const Dataset& dataset, const std::vector<std::string>& files,
+Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& files,
                       const Root& root) {
+  Dataset dataset = asked;
+  if (dataset.for_model) {
+    const CsvHeader header{File(root, files[0])};
+    const auto is_there = [&](const std::string& name) { return header.has(name); };
+    if (!std::ranges::all_of(dataset.targets, is_there)) dataset.targets.clear();
+  }
   Manifest manifest;
   manifest.text = true;
   for (const std::string& path : files) {
@@ -64,18 +70,6 @@ Manifest describe_csv(const Dataset& dataset, const std::vector<std::string>& fi
   if (!dataset.targets.empty())
     manifest.schema.push_back(type(targets_name, manifest.target_names));
   return manifest;
-}
-
-// A cell that is not a bare number.
-std::optional<double> read_cell(std::string_view content) {
-  if (const auto number = parse_number(content)) return number;
-  const std::string word = lower_case(content);
-  if (word.empty() || word == "na" || word == "n/a" || word == "#n/a" || word == "<na>" ||
-      word == "null") {
-    return std::numeric_limits<double>::quiet_NaN();
-  }
-  if (word == "true" || word == "false") return word == "true" ? 1 : 0;
-  return std::nullopt;
 }
 
 // Turns the lines of one file into rows of the features and targets.

@@ -1,6 +1,7 @@
 #include "producer/csv_header.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <unordered_map>
 
 #include "producer/text.hpp"
@@ -51,12 +52,7 @@ std::string take_row(const File& file, FileEntry& entry) {
 }
 
 std::string listing(const std::vector<std::string>& names) {
-  constexpr size_t most = 30;
-  std::string text;
-  for (size_t i = 0; i < std::min(most, names.size()); ++i) {
-    text += (i > 0 ? ", " : "") + in_quotes(names[i]);
-  }
-  return names.size() > most ? fmt::format("{} and {} more", text, names.size() - most) : text;
+  return some_of(std::ssize(names), 30, [&](int64_t i) { return in_quotes(names[i]); });
 }
 
 }  // namespace
@@ -74,6 +70,17 @@ std::string_view cell_content(std::string_view cell) {
   cell = trim(cell);
   const bool is_quoted = cell.size() >= 2 && cell.starts_with('"') && cell.ends_with('"');
   return is_quoted ? trim(cell.substr(1, cell.size() - 2)) : cell;
+}
+
+std::optional<double> read_cell(std::string_view content) {
+  if (const auto number = parse_number(content)) return number;
+  const std::string word = lower_case(content);
+  if (word.empty() || word == "na" || word == "n/a" || word == "#n/a" || word == "<na>" ||
+      word == "null") {
+    return std::numeric_limits<double>::quiet_NaN();
+  }
+  if (word == "true" || word == "false") return word == "true" ? 1 : 0;
+  return std::nullopt;
 }
 
 CsvHeader::CsvHeader(const File& file)
@@ -116,6 +123,11 @@ std::vector<int64_t> CsvHeader::find(const std::vector<std::string>& names) cons
     positions.push_back(matches[0]);
   }
   return positions;
+}
+
+bool CsvHeader::has(const std::string& name) const {
+  const std::string wanted = lower_case(trim(name));
+  return std::ranges::any_of(names_, [&](const auto& own) { return lower_case(own) == wanted; });
 }
 
 std::vector<int64_t> CsvHeader::data_columns() const {

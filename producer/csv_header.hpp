@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,9 @@ size_t cell_length(std::string_view text, char delimiter);
 
 // A cell without the spaces and quotes around it.
 std::string_view cell_content(std::string_view cell);
+
+// The number, truth value or missing value (NaN) that a cell's content spells.
+std::optional<double> read_cell(std::string_view content);
 
 // Whether a line holds anything but delimiters, spaces and empty quotes.
 inline bool has_cells(std::string_view line) {
@@ -39,6 +43,7 @@ class CsvHeader {
   // The positions of the named columns: an exact match, or else one in any letter case.
   [[nodiscard]] std::vector<int64_t> find(const std::vector<std::string>& names) const;
 
+  [[nodiscard]] bool has(const std::string& name) const;
   // The columns that hold data: all but an index column and an empty one after a last delimiter.
   [[nodiscard]] std::vector<int64_t> data_columns() const;
 

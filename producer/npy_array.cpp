@@ -163,4 +163,12 @@ Bytes NpyArray::read(int64_t first_row, int64_t rows) const {
   return joined.share();
 }
 
+Tensor read_whole_npy(const Root& root, const std::string& path) {
+  std::vector<FileEntry> entries;
+  const TensorType type = describe_npy_array("", {path}, root, entries);
+  const int64_t rows = entries[0].rows;
+  return Tensor::dense(type.dtype, rows, type.columns(),
+                       NpyArray(type, entries, root).read(0, rows));
+}
+
 }  // namespace glmfeed

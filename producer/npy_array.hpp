@@ -30,4 +30,7 @@ class NpyArray {
   std::vector<int64_t> starts_;  // The first row of each file, then the total.
 };
 
+// All of one npy file, as a dense tensor.
+Tensor read_whole_npy(const Root& root, const std::string& path);
+
 }  // namespace glmfeed

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "producer/screen.hpp"
+#include "wire/screen.hpp"
 #include "producer/text.hpp"
 
 namespace glmfeed {
@@ -12,12 +12,13 @@ namespace {
 
 const std::vector<Format>& formats() {
   static const std::vector<Format> all{npy_format(), csv_format(), libsvm_format(),
-                                       synthetic_format()};
+                                       synthetic_format(), spikes_format()};
   return all;
 }
 
 const Format& format_named(std::string_view name) {
   if (name == "tsv") name = "csv";
+  if (name == "nwb") throw input_error("--format nwb needs --spikes");
   const auto found = std::ranges::find(formats(), name, &Format::name);
   if (found == formats().end()) throw input_error("this producer knows no format \"{}\"", name);
   return *found;
@@ -33,6 +34,7 @@ const Format* format_of_file(const std::string& path) {
 
 const Format& common_format(const std::vector<std::string>& files) {
   for (const std::string& path : files) {
+    if (lower_case(path).ends_with(".nwb")) throw input_error("{}: NWB files need --spikes", path);
     if (format_of_file(path) == nullptr) {
       throw input_error(
           "{}: the name ends in none of .npy, .csv, .tsv, .svm and .libsvm; give "
@@ -68,25 +70,28 @@ Manifest describe_as(const Format& format, const Dataset& dataset,
     throw input_error("--labels goes with npy arrays, but {} is {}; a table's target is --target",
                       files[0], format.name);
   }
-  if ((!dataset.targets.empty() || !dataset.features.empty()) && format.name != "csv") {
+  const bool has_names = format.name == "csv" || dataset.spikes || dataset.for_model;
+  if ((!dataset.targets.empty() || !dataset.features.empty()) && !has_names) {
     throw input_error("{} needs named columns, which {} does not have{}",
                       dataset.targets.empty() ? "--features" : "--target", files[0],
                       format.name == "npy" ? "; an array's target is --labels" : "");
   }
   Manifest manifest = format.describe(dataset, files, root);
   manifest.format = format.name;
-  if (!manifest.text) manifest.batch_rows = manifest.dense_batch_rows(dataset);
+  if (!manifest.text && manifest.batch_rows == 0) {
+    manifest.batch_rows = manifest.dense_batch_rows(dataset);
+  }
   return manifest;
 }
 
 }  // namespace
 
-std::vector<std::string> file_format_names() { return {"npy", "csv", "tsv", "libsvm"}; }
+std::vector<std::string> file_format_names() { return {"npy", "csv", "tsv", "libsvm", "nwb"}; }
 
 Manifest describe(const Dataset& dataset, const Root& root) {
   if (dataset.paths.empty()) throw input_error("no data is named");
   for (const std::string& path : dataset.paths) {
-    if (path.starts_with("synthetic:")) {
+    if (path.starts_with("synthetic:") && !dataset.spikes) {
       if (dataset.paths.size() > 1) throw input_error("{} cannot be joined with other data", path);
       return describe_as(format_named("synthetic"), dataset, dataset.paths, root);
     }
@@ -94,6 +99,7 @@ Manifest describe(const Dataset& dataset, const Root& root) {
       throw input_error("{}: URLs cannot be read; give a file, a folder or a glob", path);
     }
   }
+  if (dataset.spikes) return describe_as(format_named("spikes"), dataset, dataset.paths, root);
   const Format* given = dataset.format.empty() ? nullptr : &format_named(dataset.format);
   std::vector<std::string> files = root.expand(dataset.paths, [&](const std::string& path) {
     const Format* own = format_of_file(path);
@@ -106,7 +112,7 @@ Manifest describe(const Dataset& dataset, const Root& root) {
 Reader::Reader(const Dataset& dataset, Manifest manifest, const Root& root)
     : missing_(dataset.missing),
       catalog_(std::move(manifest)),
-      source_(format_named(catalog_.manifest().format).open(catalog_, root)) {}
+      source_(format_named(catalog_.manifest().format).open(dataset, catalog_, root)) {}
 
 TextIndex Reader::index(const TextChunk& chunk) const {
   const auto& files = catalog_.manifest().files;

@@ -36,11 +36,11 @@ struct Format {
   // `files` is what the data set's paths expand to.
   Manifest (*describe)(const Dataset& dataset, const std::vector<std::string>& files,
                        const Root& root);
-  std::unique_ptr<Source> (*open)(const Catalog& catalog, const Root& root);
+  std::unique_ptr<Source> (*open)(const Dataset& dataset, const Catalog& catalog, const Root& root);
 };
 
 template <class Kind>
-std::unique_ptr<Source> open_source(const Catalog& catalog, const Root& root) {
+std::unique_ptr<Source> open_source(const Dataset& /*dataset*/, const Catalog& catalog, const Root& root) {
   return std::make_unique<Kind>(catalog, root);
 }
 
@@ -50,5 +50,7 @@ Format npy_format();
 Format csv_format();
 Format libsvm_format();
 Format synthetic_format();
+// A recording of spikes, in any of its own file formats. It is given the paths unexpanded.
+Format spikes_format();
 
 }  // namespace glmfeed

@@ -33,7 +33,7 @@ judge() {
 
 # Three producer processes must give the CPU's objective, and the same bits with and without caches.
 fits_agree() {
-  local fit=(timeout 8 "${glmfeed[@]}" fit "$@" --producers 3 --transport tcp --quiet)
+  local fit=(timeout 6 "${glmfeed[@]}" fit "$@" --producers 3 --transport tcp --quiet)
   "${fit[@]}" --device cpu -o cpu.json &&
     "${fit[@]}" --device cuda -o cached.json &&
     "${fit[@]}" --device cuda --cache 0 -o streamed.json &&
@@ -46,8 +46,11 @@ check_fits() {
   awk -v rows=$((rows / 200)) 'BEGIN { srand(1); for (i = 0; i < rows; ++i) {
     line = rand() < 0.4; for (j = int(rand() * 400); j < 8000; j += 1 + int(rand() * 800))
     line = line " " j ":" rand(); print line } }' >data.svm
+  awk -v rows=$((rows / 200)) 'BEGIN { srand(2); print "time,unit"
+    for (i = 0; i < rows; ++i) print rand() * rows / 100 "," int(rand() * 6) }' >spikes.csv
   fits_agree "synthetic:rows=$((rows / 20)),cols=100" --family poisson &&
-    fits_agree data.svm --family binomial --alpha 1e-2 --batch-rows 3000
+    fits_agree data.svm --family binomial --alpha 1e-2 --batch-rows 3000 &&
+    fits_agree spikes.csv --spikes --bin 2ms --history 20ms --alpha 1e-4
 }
 
 check_sanitizer() {

@@ -4,7 +4,7 @@
 build_packages=(
   ccache cmake g++ ninja-build pkg-config
   catch2 cppzmq-dev libcli11-dev libeigen3-dev libfast-float-dev libfmt-dev libhwy-dev
-  libmsgpack-cxx-dev libzmq3-dev nlohmann-json3-dev
+  libmsgpack-cxx-dev libzmq3-dev nlohmann-json3-dev libhdf5-dev zlib1g-dev
 )
 
 fail() {

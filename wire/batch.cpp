@@ -20,8 +20,11 @@ void TensorType::check() const {
       throw run_error("a row of \"{}\" must have 0 to {} values", name, max_columns);
     }
   }
-  if (layout == Layout::csr && row_shape.size() != 1) {
-    throw run_error("the CSR tensor \"{}\" is not a matrix", name);
+  if (layout != Layout::dense && row_shape.size() != 1) {
+    throw run_error("the sparse tensor \"{}\" is not a matrix", name);
+  }
+  if (layout == Layout::events && dtype != DType::int32) {
+    throw run_error("the events of \"{}\" are not int32 counts", name);
   }
 }
 
@@ -40,6 +43,17 @@ Tensor Tensor::csr(DType dtype, int64_t columns, Bytes values, Bytes indices, By
       dtype, Layout::csr, rows, columns, std::move(values), std::move(indices), std::move(offsets)};
 }
 
+Tensor Tensor::events(int64_t rows, int64_t columns, std::vector<int32_t> counts,
+                      std::vector<int32_t> indices, std::vector<int64_t> event_rows) {
+  return {DType::int32, Layout::events, rows, columns, Bytes::adopt(std::move(counts)),
+          Bytes::adopt(std::move(indices)), Bytes::adopt(std::move(event_rows))};
+}
+
+int64_t Tensor::first_event(int64_t row) const {
+  const auto event_rows = offsets.as<int64_t>();
+  return std::ranges::lower_bound(event_rows, row) - event_rows.begin();
+}
+
 Bytes Tensor::float64_values() const {
   if (dtype == DType::float64) return values;
   const Buffer buffer(value_count() * size_of(DType::float64));
@@ -54,7 +68,7 @@ void Tensor::read_row(int64_t row, std::span<double> out) const {
     return;
   }
   std::ranges::fill(out, 0.0);
-  for (int64_t k = row_start(row); k < row_start(row + 1); ++k) {
+  for (int64_t k = row_start(row), end = row_start(row + 1); k < end; ++k) {
     to_float64(dtype, values.data() + k * size, out.subspan(indices.as<int32_t>()[k], 1));
   }
 }

@@ -14,13 +14,14 @@
 
 namespace glmfeed {
 
-enum class Layout { dense, csr };
+enum class Layout { dense, csr, events };
 
-constexpr std::array<std::string_view, 2> names_of(Layout /*tag*/) { return {"dense", "csr"}; }
+constexpr std::array<std::string_view, 3> names_of(Layout /*tag*/) { return {"dense", "csr", "events"}; }
 
 // The tensors that a fit reads.
 constexpr std::string_view features_name = "x";
 constexpr std::string_view targets_name = "y";
+constexpr std::string_view covariates_name = "c";  // Dense features that follow those of events.
 
 // The most values in a row. It keeps column indices within 32 bits and sizes far from overflow.
 constexpr int64_t max_columns = int64_t{1} << 27U;
@@ -48,29 +49,49 @@ using Schema = std::vector<TensorType>;
 int find_tensor(const Schema& schema, std::string_view name);
 
 // Consecutive rows of one tensor, flattened to a matrix. Every array is aligned for its type.
+//
+// Events are int32 counts, in the order of their rows and then columns. Those at negative rows are
+// the history that precedes the first row.
 struct Tensor {
   DType dtype = DType::float64;
   Layout layout = Layout::dense;
   int64_t rows = 0;
   int64_t columns = 0;
   Bytes values;   // Dense: row by row.
-  Bytes indices;  // CSR: the int32 column of each value, rising within a row.
-  Bytes offsets;  // CSR: rows + 1 int64 positions in `values`, from 0.
+  Bytes indices;  // CSR and events: the int32 column of each value, rising within a row.
+  Bytes offsets;  // CSR: rows + 1 int64 positions in `values`, from 0. Events: each one's row.
 
   static Tensor dense(DType dtype, int64_t rows, int64_t columns, Bytes values);
   static Tensor csr(DType dtype, int64_t columns, Bytes values, Bytes indices, Bytes offsets);
+  static Tensor events(int64_t rows, int64_t columns, std::vector<int32_t> counts,
+                       std::vector<int32_t> indices, std::vector<int64_t> event_rows);
 
   [[nodiscard]] int64_t bytes() const { return values.size() + indices.size() + offsets.size(); }
   [[nodiscard]] int64_t value_count() const { return values.size() / size_of(dtype); }
   // The position in `values` at which a row starts.
   [[nodiscard]] int64_t row_start(int64_t row) const {
+    if (layout == Layout::events) return first_event(row);
     return layout == Layout::csr ? offsets.as<int64_t>()[row] : row * columns;
   }
   // The values as float64, in place if they are that already.
   [[nodiscard]] Bytes float64_values() const;
   // Writes one row to `out`, with the zeros of a sparse row.
   void read_row(int64_t row, std::span<double> out) const;
+
+ private:
+  [[nodiscard]] int64_t first_event(int64_t row) const;
 };
+
+// Calls `visit(column, value)` for each value of a dense tensor, or each event after the history.
+template <class Visit>
+void for_each_stored(const Tensor& tensor, const Visit& visit) {
+  const Bytes converted = tensor.float64_values();
+  const auto values = converted.as<double>();
+  const bool is_dense = tensor.layout == Layout::dense;
+  for (int64_t k = tensor.row_start(0); k < std::ssize(values); ++k) {
+    visit(is_dense ? k % tensor.columns : tensor.indices.as<int32_t>()[k], values[k]);
+  }
+}
 
 // The same rows of every tensor, in the schema's order.
 struct Block {

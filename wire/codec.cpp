@@ -40,14 +40,19 @@ namespace fields {
 
 GLMFEED_FIELDS(TensorType, NEEDS(name), NEEDS(dtype), MAY(layout), NEEDS(row_shape));
 GLMFEED_FIELDS(Origin, NEEDS(row), NEEDS(position));
+GLMFEED_FIELDS(Basis, MAY(name), NEEDS(lags), NEEDS(functions), NEEDS(values));
+GLMFEED_FIELDS(Covariate, NEEDS(name), MAY(basis));
+GLMFEED_FIELDS(Stretch, NEEDS(start_ns), NEEDS(rows));
+GLMFEED_FIELDS(SpikeOptions, NEEDS(bin_ns), NEEDS(basis), MAY(intervals), MAY(units), MAY(quality),
+               MAY(sample_rate), MAY(covariates), MAY(resampling), MAY(covariate_bases));
 GLMFEED_FIELDS(Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(targets), MAY(features),
-               MAY(missing), MAY(batch_rows), MAY(batch_bytes));
+               MAY(missing), MAY(batch_rows), MAY(batch_bytes), MAY(spikes), MAY(for_model));
 GLMFEED_FIELDS(FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin), MAY(first_line));
 GLMFEED_FIELDS(TextSpan, NEEDS(file), NEEDS(begin), NEEDS(end), NEEDS(line), NEEDS(skip),
                NEEDS(rows));
 GLMFEED_FIELDS(Manifest, NEEDS(format), NEEDS(schema), MAY(feature_names), MAY(target_names),
                NEEDS(files), MAY(label_files), MAY(text), MAY(batch_rows), MAY(spans),
-               MAY(sparse_values));
+               MAY(sparse_values), MAY(other_files), MAY(warnings), MAY(bin_ns), MAY(basis), MAY(covariates), MAY(stretches), MAY(checksum));
 GLMFEED_FIELDS(Describe, );
 GLMFEED_FIELDS(TextChunk, NEEDS(file), NEEDS(begin), NEEDS(end));
 GLMFEED_FIELDS(Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows));

@@ -47,6 +47,16 @@ inline std::string printable(std::string_view text, size_t longest) {
   return text.size() > longest ? shown + "..." : shown;
 }
 
+// The first few of `count` items, and how many more there are.
+template <class Item>
+std::string some_of(int64_t count, int64_t most, const Item& item) {
+  std::string text;
+  for (int64_t i = 0; i < count && i < most; ++i) {
+    text += (i > 0 ? ", " : "") + printable(item(i), 200);
+  }
+  return count > most ? fmt::format("{} and {} more", text, count - most) : text;
+}
+
 inline std::string errno_text(int code) { return std::generic_category().message(code); }
 
 }  // namespace glmfeed

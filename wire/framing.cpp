@@ -35,18 +35,32 @@ bool has_rising_indices(const Tensor& tensor) {
   return true;
 }
 
-Tensor csr_tensor(const TensorType& type, int64_t rows, std::span<const Bytes> frames) {
+bool has_rising_events(const Tensor& tensor) {
+  std::pair<int64_t, int32_t> last{-max_lags - 1, max_columns};
+  for (int64_t k = 0; k < tensor.value_count(); ++k) {
+    const std::pair place{tensor.offsets.as<int64_t>()[k], tensor.indices.as<int32_t>()[k]};
+    if (place <= last || place.first >= tensor.rows || place.second < 0 ||
+        place.second >= tensor.columns || tensor.values.as<int32_t>()[k] <= 0) {
+      return false;
+    }
+    last = place;
+  }
+  return true;
+}
+
+Tensor sparse_tensor(const TensorType& type, int64_t rows, std::span<const Bytes> frames) {
   const int64_t size = size_of(type.dtype);
   const int64_t count = frames[0].size() / size;
+  const bool is_csr = type.layout == Layout::csr;
+  const std::string_view kind = is_csr ? "CSR" : "event";
   if (!holds(frames[0].size(), count, size) || !holds(frames[1].size(), count, sizeof(int32_t)) ||
-      !holds(frames[2].size(), rows + 1, sizeof(int64_t))) {
-    throw run_error("the CSR frames of \"{}\" do not agree in size", type.name);
+      !holds(frames[2].size(), is_csr ? rows + 1 : count, sizeof(int64_t))) {
+    throw run_error("the {} frames of \"{}\" do not agree in size", kind, type.name);
   }
-  Tensor tensor =
-      Tensor::csr(type.dtype, type.columns(), frames[0].aligned(size),
-                  frames[1].aligned(sizeof(int32_t)), frames[2].aligned(sizeof(int64_t)));
-  if (!has_rising_indices(tensor)) {
-    throw run_error("the CSR offsets or indices of \"{}\" are out of order or range", type.name);
+  Tensor tensor{type.dtype, type.layout, rows, type.columns(), frames[0].aligned(size),
+                frames[1].aligned(sizeof(int32_t)), frames[2].aligned(sizeof(int64_t))};
+  if (!(is_csr ? has_rising_indices(tensor) : has_rising_events(tensor))) {
+    throw run_error("the {} offsets or indices of \"{}\" are out of order or range", kind, type.name);
   }
   return tensor;
 }
@@ -77,7 +91,7 @@ std::vector<Block> blocks_from_frames(const Schema& schema, std::span<const int6
       const size_t count = type.layout == Layout::dense ? 1 : 3;
       if (frames.size() < count) throw run_error("a batch has fewer frames than its header says");
       block.tensors.push_back(type.layout == Layout::dense ? dense_tensor(type, rows, frames[0])
-                                                           : csr_tensor(type, rows, frames));
+                                                           : sparse_tensor(type, rows, frames));
       frames = frames.subspan(count);
     }
   }

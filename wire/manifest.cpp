@@ -30,6 +30,38 @@ void check_names(const std::vector<std::string>& names, const Schema& schema,
           "more or fewer names than columns");
 }
 
+void check_recording(const Manifest& manifest) {
+  manifest.basis.check();
+  int64_t covariate_features = 0;
+  for (const Covariate& covariate : manifest.covariates) {
+    covariate.basis.check();
+    covariate_features += covariate.features();
+  }
+  int64_t rows = 0;
+  for (const Stretch& stretch : manifest.stretches) {
+    const double end = seconds_of(stretch.start_ns) +
+                       static_cast<double>(stretch.rows) * seconds_of(manifest.bin_ns);
+    require(is_count(stretch.rows) && is_count(rows += stretch.rows) && manifest.bin_ns > 0 &&
+                seconds_of(stretch.start_ns) >= -max_seconds && end <= 1.1 * max_seconds,
+            "a stretch out of range");
+  }
+  const bool is_recording = manifest.is_recording();
+  require(rows == (is_recording ? manifest.rows() : 0), "stretches that do not add up to its rows");
+  for (const TensorType& type : manifest.schema) {
+    const bool is_units = type.name == features_name || type.name == targets_name;
+    require((type.layout == Layout::events) == (is_recording && is_units),
+            "events without a basis, or a basis without events");
+    if (!is_recording) continue;
+    require(is_units ? type.columns() * manifest.basis.functions <= max_columns
+                     : type.layout == Layout::dense,
+            "too many units, or covariates that are not dense");
+  }
+  const int c = is_recording ? find_tensor(manifest.schema, covariates_name) : -1;
+  require(covariate_features == (c < 0 ? 0 : manifest.schema[c].columns()),
+          "covariates that are not the columns of \"c\"");
+  require(!is_recording || !(manifest.text || manifest.feature_names.empty()), "units without names");
+}
+
 }  // namespace
 
 int64_t Manifest::rows() const {
@@ -39,8 +71,10 @@ int64_t Manifest::rows() const {
 }
 
 int64_t Manifest::bytes_of(int64_t rows, int64_t sparse_values) const {
-  int64_t total = 0;
+  constexpr int64_t event_bytes = 16;
+  int64_t total = is_recording() ? sparse_values * event_bytes : 0;
   for (const TensorType& type : schema) {
+    if (type.layout == Layout::events) continue;
     total += type.layout == Layout::dense
                  ? rows * type.dense_row_bytes()
                  : rows * size_of(DType::int64) +
@@ -54,6 +88,14 @@ int64_t Manifest::dense_batch_rows(const Dataset& dataset) const {
   return std::max<int64_t>(1, dataset.batch_bytes / std::max<int64_t>(1, bytes_of(1, 0)));
 }
 
+Nanoseconds Manifest::row_time(int64_t row) const {
+  for (const Stretch& stretch : stretches) {
+    if (row < stretch.rows) return stretch.start_ns + row * bin_ns;
+    row -= stretch.rows;
+  }
+  return 0;
+}
+
 void Manifest::check() const {
   require(!schema.empty() && !files.empty(), "no tensors or no files");
   for (const TensorType& type : schema) type.check();
@@ -61,6 +103,7 @@ void Manifest::check() const {
   check_names(target_names, schema, targets_name);
   check_files(files);
   check_files(label_files);
+  check_recording(*this);
   require(is_count(sparse_values), "a count of values out of range");
   require(static_cast<double>(rows()) * static_cast<double>(bytes_of(1, 0)) < 0x1p62,
           "more than 4 EiB of rows");
@@ -112,6 +155,13 @@ std::string Catalog::name_cell(const Batch& batch, int tensor, int64_t row, int6
   const bool is_target = type.name == targets_name;
   std::string path = manifest_.files[where.file].path;
   int64_t position = batch.position_of(row);
+  if (manifest_.is_recording() && !manifest_.other_files.empty()) {  // Counts are never at fault.
+    const auto owner = std::ranges::find_if(manifest_.covariates, [&](const Covariate& covariate) {
+      return (column -= covariate.features()) < 0;
+    });
+    return fmt::format("{}: column \"{}\" for the bin at {} s", manifest_.other_files.back().path,
+                       owner->name, seconds_of(manifest_.row_time(position)));
+  }
   if (manifest_.text) {
     const auto& names = is_target ? manifest_.target_names : manifest_.feature_names;
     if (!names.empty()) return fmt::format("{}:{}: column \"{}\"", path, position, names[column]);

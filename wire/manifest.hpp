@@ -3,11 +3,13 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "wire/batch.hpp"
+#include "wire/spike_options.hpp"
 
 namespace glmfeed {
 
@@ -28,6 +30,10 @@ struct Dataset {
   Missing missing = Missing::keep;
   int64_t batch_rows = 0;  // 0: as many as fill `batch_bytes`.
   int64_t batch_bytes = 8 * mebibyte;
+  std::optional<SpikeOptions> spikes;
+  // The columns and units are those of a fitted model, so the data may lack its targets, and units
+  // that never fired.
+  bool for_model = false;
 };
 
 // The most rows in a data set, and the most bytes in a file.
@@ -58,17 +64,29 @@ struct Manifest {
   std::vector<std::string> target_names;
   std::vector<FileEntry> files;
   std::vector<FileEntry> label_files;
+  std::vector<FileEntry> other_files;  // Intervals and covariates.
+  std::vector<std::string> warnings;
   // Text has no rows until it is indexed, and then a span for each batch. Any other file is cut
   // into batches of `batch_rows`. No batch crosses from one file to the next.
   bool text = false;
   int64_t batch_rows = 0;
   std::vector<TextSpan> spans;
-  int64_t sparse_values = 0;  // Stored values in all CSR rows.
+  int64_t sparse_values = 0;  // Stored values in all CSR rows, or events in all tensors.
+  // A recording: "x" and "y" are events, with a column and a name for each unit. Its first file
+  // has all the rows, which are those of the stretches.
+  Nanoseconds bin_ns = 0;
+  Basis basis;
+  std::vector<Covariate> covariates;
+  std::vector<Stretch> stretches;
+  int64_t checksum = 0;  // Of the binned spikes, for a producer to compare with its own.
 
+  [[nodiscard]] bool is_recording() const { return basis.lags > 0; }
   [[nodiscard]] int64_t rows() const;
   // The tensor bytes of one pass, apart from the last CSR offset of each block.
   [[nodiscard]] int64_t bytes() const { return bytes_of(rows(), sparse_values); }
   [[nodiscard]] int64_t bytes_of(int64_t rows, int64_t sparse_values) const;
+  // When the bin of a recording's row starts.
+  [[nodiscard]] Nanoseconds row_time(int64_t row) const;
   // The rows in a batch of dense rows, as `dataset` wants it.
   [[nodiscard]] int64_t dense_batch_rows(const Dataset& dataset) const;
   // Throws unless every count is in range, so that a peer's manifest is safe to compute with.

@@ -90,8 +90,12 @@ NpyHeader parse_npy_header(std::string_view start, const std::string& path) {
 }
 
 std::string format_npy_header(DType dtype, const std::vector<int64_t>& shape) {
-  std::string text = fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': (",
-                                 size_of(dtype) == 1 ? '|' : '<', kind_of(dtype), size_of(dtype));
+  const char order = size_of(dtype) == 1 ? '|' : '<';
+  return format_npy_header(fmt::format("{}{}{}", order, kind_of(dtype), size_of(dtype)), shape);
+}
+
+std::string format_npy_header(std::string_view type, const std::vector<int64_t>& shape) {
+  std::string text = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': (", type);
   for (const int64_t extent : shape) text += fmt::format("{}, ", extent);
   text += "), }";
   constexpr size_t alignment = 64;

@@ -27,5 +27,7 @@ NpyHeader parse_npy_header(std::string_view start, const std::string& path);
 
 // The header of a little-endian array in C order.
 std::string format_npy_header(DType dtype, const std::vector<int64_t>& shape);
+// `type` is as NumPy spells it, such as "<U5".
+std::string format_npy_header(std::string_view type, const std::vector<int64_t>& shape);
 
 }  // namespace glmfeed

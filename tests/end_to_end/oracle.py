@@ -101,3 +101,31 @@ def save_libsvm(x, y):
         for label, row in zip(y.tolist(), x, strict=True):
             print(label, *(f"{j}:{float(row[j])!r}" for j in row.nonzero()[0]), file=file)
     return ["data.svm"]
+
+
+def violation(model, x, y, output=0, groups=None):
+    """How far a model is from the conditions for an optimum, in standard errors of the gradient.
+
+    It holds for every link, penalty and mask. `groups` numbers each feature's group.
+    """
+    coef, alpha, ratio = np.array(model["coef"][output]), model["alpha"], model["l1_ratio"]
+    eta = x @ coef + model["intercept"][output]
+    if model["link"] == "softplus":
+        slope = expit(eta) * (1 - y / np.logaddexp(0, eta))
+    else:
+        slope = mean_of(model["family"], eta) - y
+    x = x - x.mean(0)
+    gradient = x.T @ slope / len(y) + alpha * (1 - ratio) * coef
+    if model["masked"]:
+        assert not coef[model["masked"][output]].any()
+        gradient[model["masked"][output]] = 0
+    groups = np.array(groups) if model["group_lasso"] else np.arange(len(coef))
+    for group in np.unique(groups):
+        part = groups == group
+        strength = alpha * ratio * np.sqrt(part.sum())
+        if coef[part].any():
+            gradient[part] += strength * coef[part] / np.linalg.norm(coef[part])
+        elif gradient[part].any():
+            gradient[part] *= max(0, 1 - strength / np.linalg.norm(gradient[part]))
+    spread = np.r_[1, np.where(x.std(0) > 0, x.std(0), 1)] * slope.std() / np.sqrt(len(y))
+    return np.abs(np.r_[slope.mean(), gradient] / spread).max()

@@ -87,6 +87,38 @@ std::shared_ptr<const Batch> make_batch(const Matrix& x, const Matrix& y, int64_
   return batch;
 }
 
+std::shared_ptr<const Batch> make_event_batch(int64_t rows, int64_t sources, int64_t targets,
+                                              int64_t lags, int64_t covariates, double density,
+                                              int64_t block_rows) {
+  auto batch = std::make_shared<Batch>();
+  batch->slice.rows = rows;
+  batch->schema = {{"x", DType::int32, Layout::events, {sources}},
+                   {"y", DType::int32, Layout::events, {targets}}};
+  if (covariates > 0) batch->schema.push_back({"c", DType::float32, Layout::dense, {covariates}});
+  for (int64_t first = 0; first < rows; first += block_rows) {
+    const int64_t count = std::min(block_rows, rows - first);
+    // It reaches further back than the lags, which a back end must ignore.
+    const auto events = [&](int64_t columns, int64_t back) {
+      std::vector<int32_t> counts;
+      std::vector<int32_t> indices;
+      std::vector<int64_t> event_rows;
+      const Matrix drawn = random_matrix(back + count, columns, first + back, density);
+      for (int64_t i = 0; i < (back + count) * columns; ++i) {
+        if (drawn[i / columns][i % columns] == 0) continue;
+        counts.push_back(drawn[i / columns][i % columns] > 1 ? 3 : 1);
+        indices.push_back(static_cast<int32_t>(i % columns));
+        event_rows.push_back(i / columns - back);
+      }
+      return Tensor::events(count, columns, counts, indices, event_rows);
+    };
+    batch->blocks.push_back({count, {events(sources, lags + 3), events(targets, 1)}});
+    if (covariates == 0) continue;
+    batch->blocks.back().tensors.push_back(
+        make_tensor(random_matrix(count, covariates, first), DType::float32, Layout::dense));
+  }
+  return batch;
+}
+
 Matrix rows_of(const Batch& batch, std::string_view tensor) {
   Matrix rows;
   const int position = find_tensor(batch.schema, tensor);

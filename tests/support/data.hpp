@@ -37,6 +37,10 @@ std::shared_ptr<const Batch> make_batch(const Matrix& x, const Matrix& y, int64_
                                         DType dtype = DType::float64,
                                         Layout layout = Layout::dense);
 
+// Random events, of which `density` is the share of bins with a count for each unit.
+std::shared_ptr<const Batch> make_event_batch(int64_t rows, int64_t sources, int64_t targets,
+                                              int64_t lags, int64_t covariates, double density,
+                                              int64_t block_rows);
 Matrix rows_of(const Batch& batch, std::string_view tensor);
 
 // A data set read whole without a network: described, indexed, then batch by batch.

@@ -47,6 +47,7 @@ class Feed {
   // Binds the sockets. Producers may connect from now on.
   Feed(const Context& context, const FeedOptions& options, Dataset dataset, FeedObserver& observer);
 
+  [[nodiscard]] const Dataset& dataset() const { return dataset_; }
   [[nodiscard]] const Address& address() const { return address_; }
 
   // Waits for producers, and has them describe and index the data.

@@ -36,20 +36,42 @@ struct Binomial {
   }
 };
 
+// In terms of mean / y, since y log y - y log mean cancels badly for large counts.
+GLMFEED_MATH Real poisson_loss(Real y, Real mean) {
+  const auto counted = y > 0.0;
+  if (!any(counted)) return mean;
+  const Real ratio = choose(counted, mean / choose(counted, y, 1.0), 1.0);
+  return choose(counted, y * (ratio - 1.0 - log(ratio)), mean);
+}
+
 struct Poisson {
-  // In terms of mean / y, since y log y - y eta cancels badly for large counts.
   GLMFEED_MATH static Point at(Real y, Real eta) {
     const Real mean = exp(eta);
-    const auto counted = y > 0.0;
-    const Real ratio = choose(counted, mean / choose(counted, y, 1.0), 1.0);
-    return {choose(counted, y * (ratio - 1.0 - log(ratio)), mean), mean - y, mean};
+    return {poisson_loss(y, mean), mean - y, mean};
   }
 };
 
-// Returns `call(Maths{})` for the struct above that belongs to `family`.
+// The mean is log(1 + exp(eta)). Its logarithm is concave, so the loss stays convex.
+struct SoftplusPoisson {
+  GLMFEED_MATH static Point at(Real y, Real eta) {
+    const auto positive = eta > 0.0;
+    const Real odds = exp(0.0 - abs(eta));
+    const Real mean = choose(positive, eta, 0.0) + log1p(odds);
+    const Real larger = 1.0 / (1.0 + odds);
+    const Real rise = choose(positive, larger, odds * larger);  // The mean's derivative.
+    const Real rest = choose(positive, odds * larger, larger);  // 1 - rise
+    if (!any(y > 0.0)) return {mean, rise, rise * rest};
+    const Real log_rise = choose(mean > 0.0, rise / choose(mean > 0.0, mean, 1.0), 1.0);
+    const Real log_bend = log_rise * choose(log_rise > rest, log_rise - rest, 0.0);
+    return {poisson_loss(y, mean), rise - y * log_rise, rise * rest + y * log_bend};
+  }
+};
+
+// Returns `call(Maths{})` for the struct above that belongs to `likelihood`.
 template <class Call>
-GLMFEED_MATH auto with_family(Family family, Call call) {
-  if (family == Family::gaussian) return call(Gaussian{});
-  if (family == Family::binomial) return call(Binomial{});
+GLMFEED_MATH auto with_maths(Likelihood likelihood, Call call) {
+  if (likelihood.family == Family::gaussian) return call(Gaussian{});
+  if (likelihood.family == Family::binomial) return call(Binomial{});
+  if (likelihood.link == Link::softplus) return call(SoftplusPoisson{});
   return call(Poisson{});
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "trainer/glm/problem.hpp"
+#include "trainer/glm/scores.hpp"
 #include "wire/clock.hpp"
 
 namespace glmfeed {
@@ -32,11 +33,16 @@ struct Model {
   int64_t rows_dropped = 0;
   std::vector<int64_t> aliased;
   std::vector<PassRecord> history;
+  std::optional<SpikeOptions> spikes;      // With every source unit, and a basis for each covariate.
+  std::vector<Scores> scores;              // For spikes: on the rows fitted.
+  std::vector<std::vector<bool>> allowed;  // With a mask: for each output, as in Output.
 
   // A feature's name, or its number where it has none.
   [[nodiscard]] std::string feature_label(int64_t feature) const;
 };
 
 std::string to_json(const Model& model);
+// Reads what predictions and exports need. Throws an input error that names the file.
+Model load_model(const std::string& path);
 
 }  // namespace glmfeed

@@ -8,8 +8,8 @@ Sums Sums::for_query(const Query& query) {
   for (const QueryColumn& column : query.columns) {
     ColumnSums& zeros = sums.columns.emplace_back();
     if (column.terms >= Terms::gradient) zeros.gradient.resize(size);
-    if (column.terms == Terms::diagonal) zeros.curvature.resize(2 * size);
-    if (has_hessian(column.terms)) zeros.curvature.resize(size * size);
+    if (column.terms < Terms::diagonal) continue;
+    zeros.curvature.resize(CurvatureLayout(column.terms, size - 1, query.history.get()).count());
   }
   return sums;
 }

@@ -1,9 +1,11 @@
 // What a solver asks of the data, and the additive sums that answer it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
+#include "trainer/glm/design.hpp"
 #include "trainer/glm/family.hpp"
 
 namespace glmfeed {
@@ -15,7 +17,7 @@ namespace glmfeed {
 enum class Terms {
   reach,  // Only the largest |z·w|, which tells how far a step w moves any row's predictor.
   gradient,
-  diagonal,
+  diagonal,  // With events, a block on the diagonal for each source and one for the covariates.
   rough_hessian,  // A back end may multiply in float32.
   hessian,
 };
@@ -33,21 +35,58 @@ struct QueryColumn {
 enum class Rows { sample, all };
 
 struct Query {
-  Family family = Family::gaussian;
+  Likelihood likelihood;
   Rows rows = Rows::all;
   std::vector<double> centre;  // One for each feature.
   std::vector<QueryColumn> columns;
+  std::shared_ptr<const History> history;  // Only for events, whose features have a centre of 0.
 
   [[nodiscard]] int64_t features() const { return std::ssize(centre); }
+};
+
+// Where the Hessian's entries lie in a column's sums. Row a of it has those from column `first(a)`
+// to a, and the one in column b lies at `place(a) + b`. A whole Hessian is a square with zeros
+// above the diagonal. With Terms::diagonal, the intercept's row comes before the blocks.
+class CurvatureLayout {
+ public:
+  constexpr CurvatureLayout(Terms terms, int64_t features, const History* history)
+      : is_whole_(has_hessian(terms)),
+        size_(features + 1),
+        width_(history == nullptr ? 1 : history->basis.functions),
+        even_end_(history == nullptr ? size_ : history->sources * width_ + 1) {}
+
+  [[nodiscard]] constexpr int64_t first(int64_t a) const {
+    if (is_whole_ || a == 0) return 0;
+    return a >= even_end_ ? even_end_ : a - (a - 1) % width_;
+  }
+  [[nodiscard]] constexpr int64_t place(int64_t a) const { return row_start(a) - first(a); }
+  [[nodiscard]] constexpr int64_t intercept_place(int64_t a) const {
+    return is_whole_ ? a * size_ : a;
+  }
+  [[nodiscard]] constexpr int64_t count() const { return row_start(size_); }
+  [[nodiscard]] constexpr int64_t widest_block() const {
+    return is_whole_ ? size_ : std::max(width_, size_ - even_end_);
+  }
+
+ private:
+  [[nodiscard]] constexpr int64_t row_start(int64_t a) const {
+    if (is_whole_) return a * size_;
+    if (a == 0) return size_;
+    const int64_t even_rows = (a < even_end_ ? a : even_end_) - 1;
+    return size_ + 1 + even_rows * width_ + (a - 1 - even_rows) * (size_ - even_end_);
+  }
+
+  bool is_whole_;
+  int64_t size_;
+  int64_t width_;     // Of the blocks up to `even_end_`. One more block takes the rest.
+  int64_t even_end_;
 };
 
 struct ColumnSums {
   double loss = 0;
   double reach = 0;  // A maximum, not a sum.
   std::vector<double> gradient;
-  // With a Hessian, the square matrix row by row, with zeros above the diagonal. With
-  // Terms::diagonal, the Hessian's first row and then its diagonal.
-  std::vector<double> curvature;
+  std::vector<double> curvature;  // As CurvatureLayout says.
 };
 
 struct Sums {

@@ -20,8 +20,8 @@ inline bool any(bool condition) { return condition; }
 #include "trainer/glm/family_math.inc"
 #undef GLMFEED_MATH
 
-inline Point point(Family family, double y, double eta) {
-  return with_family(family, [&](auto maths) { return maths.at(y, eta); });
+inline Point point(Likelihood likelihood, double y, double eta) {
+  return with_maths(likelihood, [&](auto maths) { return maths.at(y, eta); });
 }
 
 }  // namespace glmfeed::scalar

@@ -5,10 +5,11 @@
 
 namespace glmfeed {
 
-void Survey::Moments::add(double value) {
-  if (count++ == 0) origin = value;
-  sum += value - origin;
-  squares += (value - origin) * (value - origin);
+void Survey::Moments::add(double value, int64_t times) {
+  if (count == 0) origin = value;
+  count += times;
+  sum += static_cast<double>(times) * (value - origin);
+  squares += static_cast<double>(times) * (value - origin) * (value - origin);
 }
 
 double Survey::Moments::variance() const {
@@ -16,17 +17,25 @@ double Survey::Moments::variance() const {
   return squares / n - (sum / n) * (sum / n);
 }
 
-Survey::Survey(const Schema& schema)
-    : x_(find_tensor(schema, features_name)),
-      y_(find_tensor(schema, targets_name)),
-      sparse_(schema.at(x_).layout == Layout::csr),
-      columns_(schema.at(x_).columns()),
-      targets_(schema.at(y_).columns()) {}
+void Survey::Target::add(double value, int64_t times) {
+  least = values.empty() ? value : std::min(least, value);
+  most = values.empty() ? value : std::max(most, value);
+  moments.add(value, times);
+  if (values.size() < 3 && std::ranges::count(values, value) == 0) values.push_back(value);
+}
+
+Survey::Survey(const Design& design, int64_t targets)
+    : skipped_(design.history ? design.history->features() : 0),
+      sparse_(design.layout == Layout::csr),
+      columns_(design.features),
+      targets_(targets) {}
 
 void Survey::add(const Batch& batch) {
   for (const Block& block : batch.blocks) {
-    add_features(block.tensors[x_]);
-    add_targets(block.tensors[y_]);
+    const BlockView view(batch.schema, block);
+    const Tensor* features = view.x->layout == Layout::events ? view.covariates : view.x;
+    if (features != nullptr) add_features(*features);
+    for_each_stored(*view.y, [&](int64_t column, double value) { targets_[column].add(value); });
     rows_ += block.rows;
   }
 }
@@ -52,19 +61,12 @@ void Survey::add_features(const Tensor& x) {
   }
 }
 
-void Survey::add_targets(const Tensor& y) {
-  const Bytes converted = y.float64_values();
-  for (int64_t k = 0; k < y.value_count(); ++k) {
-    const double value = converted.as<double>()[k];
-    Target& target = targets_[k % y.columns];
-    const bool is_first = target.values.empty();
-    target.moments.add(value);
-    target.least = is_first ? value : std::min(target.least, value);
-    target.most = is_first ? value : std::max(target.most, value);
-    if (target.values.size() < 3 && std::ranges::count(target.values, value) == 0) {
-      target.values.push_back(value);
-    }
+std::vector<Survey::Target> Survey::targets() const {
+  std::vector<Target> targets = targets_;
+  for (Target& target : targets) {  // Events store no zeros.
+    if (target.moments.count < rows_) target.add(0, rows_ - target.moments.count);
   }
+  return targets;
 }
 
 std::vector<double> Survey::centre() const {
@@ -74,7 +76,7 @@ std::vector<double> Survey::centre() const {
   for (size_t j = 0; j < tracked_.size(); ++j) {
     const double mean = features_[j].mean();
     if (!sparse_ || mean * mean > harmless_loss * features_[j].variance())
-      centre[tracked_[j]] = mean;
+      centre[skipped_ + tracked_[j]] = mean;
   }
   return centre;
 }

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "wire/batch.hpp"
+#include "trainer/glm/design.hpp"
 
 namespace glmfeed {
 
@@ -17,7 +17,7 @@ class Survey {
     double sum = 0;
     double squares = 0;
 
-    void add(double value);
+    void add(double value, int64_t times = 1);
     [[nodiscard]] double mean() const { return origin + sum / static_cast<double>(count); }
     [[nodiscard]] double variance() const;
   };
@@ -26,24 +26,24 @@ class Survey {
     double least = 0;
     double most = 0;
     std::vector<double> values;  // The first three distinct ones.
+
+    void add(double value, int64_t times = 1);
   };
 
-  explicit Survey(const Schema& schema);
+  Survey(const Design& design, int64_t targets);
 
   void add(const Batch& batch);
 
   [[nodiscard]] int64_t rows() const { return rows_; }
-  [[nodiscard]] const std::vector<Target>& targets() const { return targets_; }
+  [[nodiscard]] std::vector<Target> targets() const;
   // A centre for queries: each column's mean, but 0 wherever that keeps a sparse matrix sparse
   // at no risk to accuracy.
   [[nodiscard]] std::vector<double> centre() const;
 
  private:
   void add_features(const Tensor& x);
-  void add_targets(const Tensor& y);
 
-  int x_;
-  int y_;
+  int64_t skipped_;  // The features of events, which are not centred.
   bool sparse_;
   int64_t rows_ = 0;
   int64_t columns_;

@@ -34,8 +34,13 @@ Targets::Targets(const ModelSpec& spec, const Survey& survey, const Catalog& cat
     : spec_(spec), catalog_(catalog) {
   for (const Survey::Target& target : survey.targets()) {
     rules_.push_back(
-        {spec.family == Family::binomial ? binomial_coding(target) : Coding{}, target});
+        {spec.likelihood.family == Family::binomial ? binomial_coding(target) : Coding{}, target});
   }
+}
+
+Targets::Targets(const ModelSpec& spec, const std::vector<Coding>& codings, const Catalog& catalog)
+    : spec_(spec), catalog_(catalog) {
+  for (const Coding& coding : codings) rules_.push_back({coding, {}});
 }
 
 std::string Targets::name(int64_t output) const {
@@ -52,22 +57,30 @@ std::string Targets::name(int64_t output) const {
 
 std::vector<Output> Targets::outputs() const {
   std::vector<Output> outputs;
-  for (const Rule& rule : rules_) {
+  const Manifest& manifest = catalog_.manifest();
+  for (int64_t target = 0; target < std::ssize(rules_); ++target) {
+    const Rule& rule = rules_[target];
+    if (manifest.is_recording() && rule.seen.most == 0) continue;
     const double mean = rule.coding(rule.seen.moments.mean());
     const bool at_edge = rule.seen.values.size() == 1 &&
-                         ((spec_.family == Family::poisson && mean == 0) ||
-                          (spec_.family == Family::binomial && (mean == 0 || mean == 1)));
+                         ((spec_.likelihood.family == Family::poisson && mean == 0) ||
+                          (spec_.likelihood.family == Family::binomial && (mean == 0 || mean == 1)));
     if (at_edge && spec_.intercept) {
       throw input_error("{} is {} in every row, so a {} model has no optimum",
-                        name(std::ssize(outputs)), rule.seen.values[0], name_of(spec_.family));
+                        name(target), rule.seen.values[0], name_of(spec_.likelihood.family));
     }
-    outputs.push_back({rule.coding, spec_.intercept ? link(spec_.family, mean) : 0});
+    outputs.push_back(
+        {target, rule.coding, spec_.intercept ? predictor_at(spec_.likelihood.link, mean) : 0});
+  }
+  if (outputs.empty()) {
+    throw input_error("{}: no target unit has a spike in any row; do the --intervals cover them?",
+                      manifest.files[0].path);
   }
   return outputs;
 }
 
 std::optional<std::string> Targets::fault(const Rule& rule, double value) const {
-  if (spec_.family == Family::poisson) {
+  if (spec_.likelihood.family == Family::poisson) {
     if (value >= 0) return std::nullopt;
     return fmt::format("{} is negative, but a poisson target is a count or a rate", value);
   }
@@ -81,7 +94,7 @@ std::optional<std::string> Targets::fault(const Rule& rule, double value) const 
 }
 
 void Targets::check(const Batch& batch) const {
-  if (spec_.family == Family::gaussian) return;
+  if (spec_.likelihood.family == Family::gaussian || catalog_.manifest().is_recording()) return;
   const int y = find_tensor(batch.schema, targets_name);
   int64_t row = 0;
   for (const Block& block : batch.blocks) {

@@ -20,7 +20,11 @@ class Targets {
   // `survey` is conclusive or covers all rows.
   Targets(const ModelSpec& spec, const Survey& survey, const Catalog& catalog);
 
-  // Throws if a target is constant in a way that leaves the model without an optimum.
+  // As a fitted model reads them.
+  Targets(const ModelSpec& spec, const std::vector<Coding>& codings, const Catalog& catalog);
+
+  // Throws if a target is constant in a way that leaves the model without an optimum. In a
+  // recording, such a silent unit is only left out.
   [[nodiscard]] std::vector<Output> outputs() const;
 
   // Throws, naming the cell, at a value outside the family's range.

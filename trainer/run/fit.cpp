@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "trainer/glm/census.hpp"
 #include "trainer/glm/targets.hpp"
 #include "trainer/run/meter.hpp"
 #include "trainer/solve/vectors.hpp"
@@ -25,7 +26,7 @@ void check_fittable(const Catalog& catalog) {
                       manifest.format == "npy" ? "--labels ARRAY" : "--target COLUMN");
   }
   if (find_tensor(manifest.schema, features_name) < 0 ||
-      manifest.schema[y].layout != Layout::dense) {
+      manifest.schema[y].layout == Layout::csr) {
     throw input_error("{}: a fit needs features \"x\" and dense targets \"y\"", path);
   }
   if (catalog.rows() == 0) throw input_error("{}: there are no rows", path);
@@ -36,6 +37,7 @@ class Fitter {
   Fitter(Feed& feed, Evaluator& evaluator, const FitOptions& options, RunObserver& observer)
       : feed_(feed),
         catalog_(*feed.catalog()),
+        design_(catalog_.manifest()),
         evaluator_(evaluator),
         options_(options),
         observer_(observer) {}
@@ -48,7 +50,7 @@ class Fitter {
     const Plan plan = make_plan(problem, options_.method);
     observer_.log(
         fmt::format("solving by {} on {}", name_of(plan.method), evaluator_.description()));
-    const auto solver = make_descent_solver(problem, plan, options_.tolerance);
+    const auto solver = make_descent_solver(problem, plan, options_.tolerance, options_.threads);
     while (const std::optional<Query> query = solver->ask()) {
       if (query->rows == Rows::sample) {
         const Schedule sample =
@@ -65,10 +67,12 @@ class Fitter {
 
  private:
   Survey survey_of(const Schedule& schedule, int64_t rows) {
-    Survey survey(catalog_.manifest().schema);
+    const Schema& schema = catalog_.manifest().schema;
+    Survey survey(design_, schema[find_tensor(schema, targets_name)].columns());
     Meter meter(rows);
     feed_.sweep(schedule, [&](const std::shared_ptr<const Batch>& batch, bool fresh) {
       survey.add(*batch);
+      if (census_) census_->add(*batch);
       meter.add(*batch, fresh);
       observer_.progress(meter.measure({}, 0));
       return true;
@@ -76,17 +80,19 @@ class Fitter {
     return survey;
   }
 
-  // Takes ever larger samples until one shows enough of every target.
+  // Takes ever larger samples until one shows enough of every target. Only all of a recording
+  // shows which units are silent.
   Survey take_survey() {
+    if (design_.history) census_.emplace(catalog_.manifest());
     const int64_t row_bytes = std::max<int64_t>(1, catalog_.manifest().bytes() / catalog_.rows());
     for (int64_t rows = std::clamp(survey_bytes / row_bytes, survey_runs, survey_rows);;
          rows *= 32) {
-      rows = std::min(rows, catalog_.rows());
+      rows = census_ ? catalog_.rows() : std::min(rows, catalog_.rows());
       Survey survey =
           survey_of(scattered_sample(feed_.catalog(), rows, survey_runs, options_.seed), rows);
       const bool is_enough =
           std::ranges::all_of(survey.targets(), [&](const Survey::Target& target) {
-            return is_conclusive(options_.spec.family, target);
+            return is_conclusive(options_.spec.likelihood.family, target);
           });
       if (is_enough || (rows == catalog_.rows() && survey.rows() > 0)) return survey;
       if (rows == catalog_.rows()) {
@@ -98,20 +104,23 @@ class Fitter {
 
   Problem make_problem(const Survey& survey, const Targets& targets) {
     const Manifest& manifest = catalog_.manifest();
-    const TensorType& x = manifest.schema[find_tensor(manifest.schema, features_name)];
-    if (x.columns() == 0 && !options_.spec.intercept) {
+    if (design_.features == 0 && !options_.spec.intercept) {
       throw input_error("{}: with no features and --no-intercept there is nothing to fit",
                         manifest.files[0].path);
     }
-    const bool sparse = x.layout == Layout::csr;
+    std::vector<Output> outputs = targets.outputs();
+    for (Output& output : outputs) {
+      if (!options_.allowed.empty()) output.allowed = options_.allowed[output.target];
+    }
+    if (const auto warning = census_ ? census_->silence() : std::nullopt) observer_.warn(*warning);
     return {options_.spec,
             catalog_.rows(),
-            sparse,
-            sparse
-                ? static_cast<double>(manifest.sparse_values) / static_cast<double>(catalog_.rows())
-                : static_cast<double>(x.columns()),
-            options_.spec.intercept ? survey.centre() : Vector(x.columns()),
-            targets.outputs()};
+            design_.layout != Layout::dense,
+            design_.values_per_row,
+            options_.spec.intercept ? survey.centre() : Vector(design_.features),
+            std::move(outputs),
+            design_.history,
+            design_.groups};
   }
 
   Sums evaluate(const Query& query, const Schedule& schedule, const Targets& targets, Meter meter) {
@@ -163,7 +172,7 @@ class Fitter {
     if (solution.weights.size() > 1) {
       output = model_.outputs.empty()
                    ? fmt::format("output {}: ", solution.stopped_output)
-                   : fmt::format("\"{}\": ", model_.outputs[solution.stopped_output]);
+                   : fmt::format("{}\"{}\": ", census_ ? "unit " : "", model_.outputs[solution.stopped_output]);
     }
     switch (solution.stop) {
       case Stop::converged:
@@ -186,18 +195,29 @@ class Fitter {
            "their coefficients grow without end; set --alpha, for example to 1e-6";
   }
 
+  void add_output(const Problem& problem, const Output& output, const Vector& weights, double loss) {
+    const Vector& coef = model_.coef.emplace_back(weights.begin() + 1, weights.end());
+    model_.intercept.push_back(weights[0] - dot(coef, problem.centre));
+    const std::vector<std::string>& names = catalog_.manifest().target_names;
+    if (!names.empty()) model_.outputs.push_back(names[output.target]);
+    if (problem.spec.likelihood.family == Family::binomial) model_.labels.push_back(output.coding);
+    if (!output.allowed.empty()) model_.allowed.push_back(output.allowed);
+    if (!census_) return;
+    model_.scores.push_back(
+        census_->scorer().scores(output.target, loss * static_cast<double>(model_.rows)));
+  }
+
   FitResult conclude(const Problem& problem, const Plan& plan, const Solver& solver) {
     Solution solution = solver.solution();
     model_.spec = problem.spec;
     model_.solver = name_of(plan.method);
-    model_.features = catalog_.manifest().feature_names;
-    model_.outputs = catalog_.manifest().target_names;
-    for (size_t output = 0; output < solution.weights.size(); ++output) {
-      const Vector& weights = solution.weights[output];
-      const Vector& coef = model_.coef.emplace_back(weights.begin() + 1, weights.end());
-      model_.intercept.push_back(weights[0] - dot(coef, problem.centre));
-      if (problem.spec.family == Family::binomial)
-        model_.labels.push_back(problem.outputs[output].coding);
+    model_.features = design_.names;
+    for (size_t k = 0; k < solution.weights.size(); ++k) {
+      add_output(problem, problem.outputs[k], solution.weights[k], solution.losses[k]);
+    }
+    if ((model_.spikes = feed_.dataset().spikes)) {
+      model_.spikes->units = catalog_.manifest().feature_names;
+      model_.spikes->covariate_bases = catalog_.manifest().covariates;
     }
     const SolverStatus status = solver.status();
     model_.objective = status.objective;
@@ -211,6 +231,8 @@ class Fitter {
 
   Feed& feed_;
   const Catalog& catalog_;
+  Design design_;
+  std::optional<Census> census_;  // Only for a recording.
   Evaluator& evaluator_;
   const FitOptions& options_;
   RunObserver& observer_;

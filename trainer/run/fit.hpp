@@ -18,6 +18,8 @@ struct FitOptions {
   double tolerance = 1e-8;
   int64_t max_passes = 1000;
   uint64_t seed = 0;
+  int64_t threads = 1;                     // For the solver's own work.
+  std::vector<std::vector<bool>> allowed;  // For each target, as in Output. Empty: no mask.
 };
 
 struct FitResult {

@@ -16,128 +16,195 @@ constexpr double min_pivot = 1e-12;
 constexpr double min_rough_pivot = 1e-4;
 constexpr double min_rough_inverse_condition = 1e-6;
 
-// The Cholesky factor of the Hessian, scaled to a unit diagonal so that units do not matter.
-class Factor final : public Curvature {
+// The Cholesky factor of a matrix whose rows and columns are scaled, so that units do not matter.
+class ScaledCholesky {
  public:
-  Factor(const Vector& sums, Terms terms, int64_t rows, const ModelSpec& spec) {
-    const auto size = static_cast<int64_t>(std::llround(std::sqrt(sums.size())));
-    // Read in Eigen's order, the sums are the upper triangle.
-    const Eigen::Map<const Eigen::MatrixXd> upper(sums.data(), size, size);
-    sound_ = upper.allFinite();
-    if (!sound_) return;
-    has_flat_feature_ = (upper.diagonal().array() == 0).any();
-    Eigen::ArrayXd diagonal = upper.diagonal() / rows;
-    diagonal.tail(size - 1) += spec.alpha;
-    if (!spec.intercept) diagonal[0] = 0;
-    scale_ = (diagonal > std::numeric_limits<double>::min()).select(diagonal.rsqrt(), 0);
-
-    const auto load = [&] {
-      factor_ = (scale_ / rows).asDiagonal() * upper * scale_.asDiagonal();
-      factor_.diagonal().setOnes();
+  // `load` returns the upper triangle. `scale` is the inverse root of each feature's curvature
+  // before anything was taken out of it, or 0 for a feature that is left out.
+  template <class Load>
+  ScaledCholesky(const Load& load, Eigen::VectorXd scale) : scale_(std::move(scale)) {
+    const auto reset = [&] {
+      factor_ = scale_.asDiagonal() * load() * scale_.asDiagonal();
+      factor_.diagonal() += (scale_.array() == 0).cast<double>().matrix();
     };
-    load();
+    reset();
     const Eigen::LLT<Eigen::Ref<Eigen::MatrixXd>, Eigen::Upper> cholesky(factor_);
-    const double root = cholesky.info() == Eigen::Success ? factor_.diagonal().minCoeff() : 0;
-    if (terms == Terms::rough_hessian) {
-      // A feature that seems flat may only have underflowed.
-      sound_ = root * root > min_rough_pivot && cholesky.rcond() > min_rough_inverse_condition &&
-               !(has_flat_feature_ && spec.alpha == 0);
-    } else if (!(root * root > min_pivot)) {
-      load();
-      factor_skipping_small_pivots();
+    if (cholesky.info() == Eigen::Success) {
+      least_pivot_ = std::pow(factor_.diagonal().minCoeff(), 2);
+      inverse_condition_ = cholesky.rcond();
     }
-    for (int64_t j = 1; j < size; ++j) {
-      if (scale_[j] == 0) skipped_.push_back(j - 1);
-    }
+    if (least_pivot_ > min_pivot) return;
+    reset();
+    factor_skipping_small_pivots();
   }
 
-  [[nodiscard]] Vector solve(const Vector& gradient) const override {
-    Vector result = gradient;
-    Eigen::Map<Eigen::VectorXd> step(result.data(), scale_.size());
+  [[nodiscard]] bool allows_rough_sums() const {
+    return least_pivot_ > min_rough_pivot && inverse_condition_ > min_rough_inverse_condition;
+  }
+  [[nodiscard]] bool skips(int64_t j) const { return scale_[j] == 0; }
+  [[nodiscard]] int64_t size() const { return scale_.size(); }
+
+  void solve_in_place(double* values) const {
+    Eigen::Map<Eigen::VectorXd> step(values, size());
     step.array() *= scale_.array();
     factor_.transpose().triangularView<Eigen::Lower>().solveInPlace(step);
     factor_.triangularView<Eigen::Upper>().solveInPlace(step);
     step.array() *= scale_.array();
-    return result;
   }
-
-  [[nodiscard]] double penalty_bound(const Vector& /*gradient*/) const override { return infinity; }
 
  private:
   // Without pivoting, so that of two features that repeat each other the first one stays.
   void factor_skipping_small_pivots() {
-    const int64_t size = factor_.rows();
-    for (int64_t j = 1; j < size; ++j) {
+    for (int64_t j = 0; j < size(); ++j) {
       Eigen::Map<Eigen::VectorXd> above(&factor_(0, j), j);
       factor_.topLeftCorner(j, j).transpose().triangularView<Eigen::Lower>().solveInPlace(above);
-      const double pivot = 1 - above.squaredNorm();
-      if (pivot > min_pivot) {
-        factor_(j, j) = std::sqrt(pivot);
-        continue;
-      }
+      const double pivot = factor_(j, j) - above.squaredNorm();
+      factor_(j, j) = pivot > min_pivot ? std::sqrt(pivot) : 1;
+      if (pivot > min_pivot) continue;
       above.setZero();
-      factor_.row(j).tail(size - j - 1).setZero();
+      factor_.row(j).tail(size() - j - 1).setZero();
       scale_[j] = 0;
     }
   }
 
   Eigen::VectorXd scale_;
   Eigen::MatrixXd factor_;  // Upper triangular.
+  double least_pivot_ = 0;
+  double inverse_condition_ = 0;
 };
 
-// The Hessian's diagonal, after taking out what each feature shares with the intercept.
-class Diagonal final : public Curvature {
+double inverse_root(double value) {
+  return value > std::numeric_limits<double>::min() ? 1 / std::sqrt(value) : 0;
+}
+
+// The whole Hessian.
+class Factor final : public Curvature {
  public:
-  Diagonal(const Vector& sums, int64_t rows, const ModelSpec& spec)
-      : alpha_(spec.alpha), mean_(sums.size() / 2), inverse_(sums.size() / 2) {
-    sound_ = is_finite(sums);
+  Factor(const Vector& sums, Terms terms, int64_t rows, const Problem& problem,
+         const Output& output) {
+    const ModelSpec& spec = problem.spec;
+    const int64_t size = problem.features() + 1;
+    // Read in Eigen's order, the sums are the upper triangle.
+    const Eigen::Map<const Eigen::MatrixXd> upper(sums.data(), size, size);
+    sound_ = upper.allFinite();
+    if (!sound_) return;
     const auto n = static_cast<double>(rows);
-    const int64_t size = std::ssize(mean_);
-    const bool has_intercept = spec.intercept && sums[0] > 0;
-    inverse_[0] = has_intercept ? n / sums[0] : 0;
-    for (int64_t j = 1; j < size; ++j) {
-      mean_[j] = has_intercept ? sums[j] / sums[0] : 0;
-      const double spread = sums[size + j] - mean_[j] * sums[j];
-      const bool is_flat = !(spread > min_pivot * sums[size + j]);
-      const double curvature = (is_flat ? 0 : spread / n) + alpha_;
-      if (curvature > std::numeric_limits<double>::min()) {
-        inverse_[j] = 1 / curvature;
-      } else {
-        skipped_.push_back(j - 1);
+    Eigen::VectorXd ridge = Eigen::VectorXd::Constant(size, spec.ridge());
+    ridge[0] = 0;
+    Eigen::VectorXd scale(size);
+    for (int64_t a = 0; a < size; ++a) {
+      const bool is_free = a == 0 ? spec.intercept : output.allows(a - 1);
+      scale[a] = is_free ? inverse_root(upper(a, a) / n + ridge[a]) : 0;
+      has_flat_feature_ = has_flat_feature_ || (is_free && upper(a, a) == 0);
+    }
+    const auto load = [&] {
+      Eigen::MatrixXd matrix = upper / n;
+      matrix.diagonal() += ridge;
+      return matrix;
+    };
+    const ScaledCholesky& factor = factors_.emplace_back(load, std::move(scale));
+    // A feature that seems flat may only have underflowed.
+    sound_ = terms != Terms::rough_hessian ||
+             (factor.allows_rough_sums() && !(has_flat_feature_ && spec.ridge() == 0));
+    for (int64_t j = 0; j < problem.features(); ++j) {
+      if (factor.skips(j + 1) && output.allows(j)) skipped_.push_back(j);
+    }
+    if (spec.lasso() > 0) matrix_ = Quadratic::from_sums(sums, terms, rows, problem);
+  }
+
+  [[nodiscard]] Vector solve(const Vector& gradient) const override {
+    Vector step = gradient;
+    factors_.front().solve_in_place(step.data());
+    return step;
+  }
+
+  [[nodiscard]] double penalty_bound(const Vector& /*gradient*/) const override { return infinity; }
+
+ private:
+  std::vector<ScaledCholesky> factors_;  // One, if the sums are finite.
+};
+
+// The Hessian's diagonal or its blocks, after taking out what each feature shares with the
+// intercept.
+class Blocks final : public Curvature {
+ public:
+  Blocks(const Vector& sums, int64_t rows, const Problem& problem, const Output& output)
+      : ridge_(problem.spec.ridge()), mean_(problem.features() + 1), inverse_(mean_.size()) {
+    sound_ = is_finite(sums);
+    if (!sound_) return;
+    matrix_ = Quadratic::from_sums(sums, Terms::diagonal, rows, problem);
+    if (!matrix_.terms.empty()) {
+      inverse_[0] = 1 / matrix_.terms[0].factor;
+      for (int64_t j = 0; j < problem.features(); ++j) {
+        mean_[j + 1] = output.allows(j) ? matrix_.terms[0].vector[j + 1] : 0;
       }
     }
+    const CurvatureLayout layout(Terms::diagonal, problem.features(), problem.history.get());
+    const auto scale_of = [&](int64_t a) {
+      const double whole = sums[layout.place(a) + a] / static_cast<double>(rows) + ridge_;
+      return output.allows(a - 1) ? inverse_root(whole) : 0;
+    };
+    for (const Quadratic::Block& block : std::span(matrix_.blocks).subspan(1)) {
+      block.size == 1 ? invert(block, scale_of(block.first)) : factor(block, scale_of);
+    }
+    std::erase_if(skipped_, [&](int64_t j) { return !output.allows(j); });
+    if (problem.spec.lasso() == 0) matrix_ = {};
   }
 
   [[nodiscard]] Vector solve(const Vector& gradient) const override {
     Vector step(gradient.size());
-    for (size_t j = 1; j < step.size(); ++j) {
-      step[j] = (gradient[j] - mean_[j] * gradient[0]) * inverse_[j];
+    for (size_t a = 1; a < step.size(); ++a) {
+      step[a] = (gradient[a] - mean_[a] * gradient[0]) * inverse_[a];
     }
+    for (const auto& [first, factor] : factors_) factor.solve_in_place(&step[first]);
     step[0] = gradient[0] * inverse_[0] - dot(mean_, step);
     return step;
   }
 
   // With the intercept solved for, the objective is at least as curved as the penalty.
   [[nodiscard]] double penalty_bound(const Vector& gradient) const override {
-    if (alpha_ == 0) return infinity;
+    if (ridge_ == 0) return infinity;
     Vector reduced = gradient;
     add_scaled(reduced, -gradient[0], mean_);
     reduced[0] = 0;
-    return (dot(reduced, reduced) / alpha_ + gradient[0] * gradient[0] * inverse_[0]) / 2;
+    return (dot(reduced, reduced) / ridge_ + gradient[0] * gradient[0] * inverse_[0]) / 2;
   }
 
  private:
-  double alpha_;
+  // There may be millions of these, so they are kept as plain numbers.
+  void invert(const Quadratic::Block& block, double scale) {
+    const double spread = matrix_.values[block.place];
+    const double curvature = spread * scale * scale > min_pivot ? spread : scale > 0 ? ridge_ : 0;
+    curvature > 0 ? static_cast<void>(inverse_[block.first] = 1 / curvature)
+                  : skipped_.push_back(block.first - 1);
+  }
+
+  void factor(const Quadratic::Block& block, const auto& scale_of) {
+    Eigen::VectorXd scale(block.size);
+    for (int64_t j = 0; j < block.size; ++j) scale[j] = scale_of(block.first + j);
+    const auto load = [&] {
+      return Eigen::Map<const Eigen::MatrixXd>(&matrix_.values[block.place], block.size, block.size);
+    };
+    factors_.emplace_back(block.first, ScaledCholesky(load, std::move(scale)));
+    for (int64_t j = 0; j < block.size; ++j) {
+      inverse_[block.first + j] = 1;
+      if (factors_.back().second.skips(j)) skipped_.push_back(block.first + j - 1);
+    }
+  }
+
+  double ridge_;
   Vector mean_;
   Vector inverse_;
+  std::vector<std::pair<int64_t, ScaledCholesky>> factors_;
 };
 
 }  // namespace
 
 std::shared_ptr<const Curvature> Curvature::from_sums(const Vector& sums, Terms terms, int64_t rows,
-                                                      const ModelSpec& spec) {
-  if (has_hessian(terms)) return std::make_shared<Factor>(sums, terms, rows, spec);
-  return std::make_shared<Diagonal>(sums, rows, spec);
+                                                      const Problem& problem,
+                                                      const Output& output) {
+  if (has_hessian(terms)) return std::make_shared<Factor>(sums, terms, rows, problem, output);
+  return std::make_shared<Blocks>(sums, rows, problem, output);
 }
 
 }  // namespace glmfeed

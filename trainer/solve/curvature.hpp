@@ -7,22 +7,22 @@
 
 #include "trainer/glm/problem.hpp"
 #include "trainer/glm/query.hpp"
-#include "trainer/solve/vectors.hpp"
+#include "trainer/solve/quadratic.hpp"
 
 namespace glmfeed {
 
 class Curvature {
  public:
-  // From the curvature sums over `rows` rows. The penalty is added here.
+  // From the curvature sums over `rows` rows. The ridge penalty is added here.
   static std::shared_ptr<const Curvature> from_sums(const Vector& sums, Terms terms, int64_t rows,
-                                                    const ModelSpec& spec);
+                                                    const Problem& problem, const Output& output);
 
   Curvature() = default;
   Curvature(const Curvature&) = delete;
   Curvature& operator=(const Curvature&) = delete;
   virtual ~Curvature() = default;
 
-  // The inverse times `gradient`. Skipped features, and an absent intercept, get 0.
+  // The inverse times `gradient`. Skipped and masked features, and an absent intercept, get 0.
   [[nodiscard]] virtual Vector solve(const Vector& gradient) const = 0;
 
   // An upper bound on the gap to the optimum that the penalty alone gives, or infinity.
@@ -35,7 +35,11 @@ class Curvature {
   // Whether these rows say nothing about some feature, which other rows might.
   [[nodiscard]] bool has_blind_spot() const { return has_flat_feature_ || !skipped_.empty(); }
 
+  // The matrix itself. It is kept only for a lasso.
+  [[nodiscard]] const Quadratic& matrix() const { return matrix_; }
+
  protected:
+  Quadratic matrix_;
   bool sound_ = true;
   bool has_flat_feature_ = false;
   std::vector<int64_t> skipped_;

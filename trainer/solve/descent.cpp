@@ -23,8 +23,7 @@ Error overflow() {
 Descent::Descent(const Problem& problem, int64_t output, const Plan& plan,
                  const SteeringSettings& settings)
     : spec_(problem.spec),
-      output_(output),
-      coding_(problem.outputs[output].coding),
+      output_(problem.outputs[output]),
       settings_(settings),
       terms_(plan.curvature),
       steering_(has_hessian(terms_) ? make_hessian_steering(settings)
@@ -32,7 +31,8 @@ Descent::Descent(const Problem& problem, int64_t output, const Plan& plan,
       lbfgs_(plan.max_pairs, !has_hessian(terms_)),
       best_gap_(infinity) {
   at_.weights.resize(problem.features() + 1);
-  at_.weights[0] = problem.outputs[output].null_predictor;
+  at_.weights[0] = output_.null_predictor;
+  if (spec_.lasso() > 0) lasso_.emplace(problem, output);
 }
 
 void Descent::warm_start(const Descent& pilot) {
@@ -47,7 +47,7 @@ Rows Descent::wanted_rows() const {
 }
 
 QueryColumn Descent::column(Vector weights, Terms terms) const {
-  return {terms, output_, coding_, std::move(weights)};
+  return {terms, output_.target, output_.coding, std::move(weights)};
 }
 
 Vector Descent::step_end() const {
@@ -70,17 +70,29 @@ std::vector<QueryColumn> Descent::ask() const {
   return columns;
 }
 
+double Descent::penalty(Vector weights) const {
+  weights[0] = 0;
+  const double ridge = spec_.ridge() > 0 ? spec_.ridge() / 2 * dot(weights, weights) : 0;
+  return ridge + (lasso_ ? lasso_->value(weights) : 0);
+}
+
 Descent::Point Descent::point(Vector weights, const ColumnSums& sums, int64_t rows) const {
   const auto n = static_cast<double>(rows);
   Point point{std::move(weights), 0, scaled(1 / n, sums.gradient)};
   if (!spec_.intercept) point.gradient[0] = 0;
-  point.objective = sums.loss / n;
-  if (spec_.alpha == 0) return point;
-  const double intercept = std::exchange(point.weights[0], 0);
-  point.objective += spec_.alpha / 2 * dot(point.weights, point.weights);
-  add_scaled(point.gradient, spec_.alpha, point.weights);
-  point.weights[0] = intercept;
+  for (size_t j = 0; j < output_.allowed.size(); ++j) {
+    if (!output_.allowed[j]) point.gradient[j + 1] = 0;
+  }
+  point.objective = sums.loss / n + penalty(point.weights);
+  const double intercept_slope = point.gradient[0];
+  if (spec_.ridge() > 0) add_scaled(point.gradient, spec_.ridge(), point.weights);
+  point.gradient[0] = intercept_slope;
   return point;
+}
+
+// Along the step. The lasso counts by its change over the whole step, which convexity allows.
+double Descent::slope(const Vector& gradient) const {
+  return dot(gradient, step_) + (lasso_ ? lasso_->change(at_.weights, step_) : 0);
 }
 
 void Descent::tell(std::span<const Reply> replies, int64_t rows) {
@@ -103,7 +115,7 @@ void Descent::begin(std::span<const Reply> replies, int64_t rows) {
     Point warm = point(*std::exchange(warm_weights_, std::nullopt), *replies[0].sums, rows);
     if (warm.objective <= at_.objective && is_finite(warm.gradient)) {
       at_ = std::move(warm);
-    } else if (!curvature_ || !is_quadratic(spec_.family)) {  // The sample misleads.
+    } else if (!curvature_ || !is_quadratic(spec_.likelihood)) {  // The sample misleads.
       phase_ = Phase::own_curvature;
       return;
     }
@@ -117,8 +129,8 @@ double Descent::noise() const { return 1e-13 * std::sqrt(at_.objective * null_ob
 
 void Descent::judge_step(std::span<const Reply> replies, int64_t rows) {
   Point end = point(step_end(), *replies[0].sums, rows);
-  const StepTrial trial{at_.objective, dot(at_.gradient, step_), end.objective,
-                        dot(end.gradient, step_), replies.size() > 1 ? replies[1].sums->reach : 0};
+  const StepTrial trial{at_.objective, slope(at_.gradient), end.objective,
+                        slope(end.gradient), replies.size() > 1 ? replies[1].sums->reach : 0};
   if (!is_acceptable(trial, noise())) return shorten(trial);
 
   idle_steps_ = at_.objective - end.objective > noise() ? 0 : idle_steps_ + 1;
@@ -154,18 +166,34 @@ bool Descent::adopt(const std::shared_ptr<const Curvature>& curvature, bool from
   return false;
 }
 
+void Descent::choose_step(const Vector& newton) {
+  const auto propose = [&] {
+    if (lasso_) return lasso_->step(lbfgs_.model(*curvature_), at_.weights, at_.gradient);
+    return lbfgs_.empty() ? scaled(-1, newton) : lbfgs_.direction(*curvature_, at_.gradient);
+  };
+  step_ = propose();
+  if (lbfgs_.empty() || slope(at_.gradient) < 0) return;
+  lbfgs_.clear();
+  step_ = propose();
+}
+
 void Descent::decide() {
-  const Vector newton = curvature_->solve(at_.gradient);
-  const double model_gap = dot(at_.gradient, newton) / 2;
+  const Vector gradient =
+      lasso_ ? lasso_->least_subgradient(at_.weights, at_.gradient) : at_.gradient;
+  const Vector newton = curvature_->solve(gradient);
+  choose_step(newton);
+  // A singular curvature skips features that a lasso may yet prefer, and only its step shows that.
+  const double model_gap = std::max(dot(gradient, newton), lasso_ ? -slope(at_.gradient) : 0) / 2;
   const Steering::Advice advice =
-      steering_->advise({at_.gradient, *curvature_, at_.objective, null_objective_, model_gap});
+      steering_->advise({gradient, *curvature_, at_.objective, null_objective_, model_gap});
   if (gap_ > 0 && advice.gap > 0) gap_rate_ = std::sqrt(gap_rate_ * advice.gap / gap_);
   gap_ = advice.gap;
   if (model_gap < best_gap_ / 2) std::tie(best_gap_, idle_steps_) = std::pair{model_gap, 0};
   stop_ = !advice.stop && idle_steps_ >= max_idle_steps ? Stop::stalled : advice.stop;
   if (advice.final_step) {
-    add_scaled(at_.weights, -1, newton);
-    at_.objective = std::max(0.0, at_.objective - model_gap);
+    if (!lasso_) step_ = scaled(-1, newton);
+    at_.objective = std::max(0.0, at_.objective + slope(at_.gradient) / 2);
+    at_.weights = step_end();
   }
   if (stop_) return;
   if (advice.wants_exact && has_hessian(terms_)) terms_ = Terms::hessian;
@@ -174,11 +202,6 @@ void Descent::decide() {
     return;
   }
   phase_ = Phase::step;
-  step_ = lbfgs_.direction(*curvature_, at_.gradient);
-  if (!(dot(step_, at_.gradient) < 0)) {
-    lbfgs_.clear();
-    step_ = scaled(-1, newton);
-  }
   step_renews_ = advice.renewal == Steering::Renewal::with_next_step;
   failures_ = 0;
 }

@@ -1,5 +1,6 @@
 // The descent of one output to its optimum: preconditioned L-BFGS, which is Newton's method when
-// the curvature is renewed with every step.
+// the curvature is renewed with every step. With a lasso, a step minimizes that same quadratic
+// model plus the lasso.
 #pragma once
 
 #include <memory>
@@ -7,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "trainer/solve/lasso.hpp"
 #include "trainer/solve/lbfgs.hpp"
 #include "trainer/solve/line_search.hpp"
 #include "trainer/solve/steering.hpp"
@@ -21,7 +23,8 @@ class Descent {
     std::shared_ptr<const Curvature> curvature;  // If the column asked for it.
   };
 
-  // From the intercept alone, over the sample if the settings say that this is a pilot.
+  // From the intercept alone, over the sample if the settings say that this is a pilot. The
+  // problem must outlive it.
   Descent(const Problem& problem, int64_t output, const Plan& plan,
           const SteeringSettings& settings);
   // Also tries where a pilot ended, and with L-BFGS keeps its curvature.
@@ -33,6 +36,8 @@ class Descent {
   void tell(std::span<const Reply> replies, int64_t rows);
 
   [[nodiscard]] const Vector& weights() const { return at_.weights; }
+  // The mean loss, which is the objective less the penalty.
+  [[nodiscard]] double loss() const { return at_.objective - penalty(at_.weights); }
   [[nodiscard]] SolverStatus status() const;
   // The features that add nothing, and so were left at 0.
   [[nodiscard]] std::vector<int64_t> aliased() const;
@@ -42,10 +47,11 @@ class Descent {
   struct Point {
     Vector weights;
     double objective = 0;
-    Vector gradient;
+    Vector gradient;  // Of all but the lasso.
   };
 
   [[nodiscard]] QueryColumn column(Vector weights, Terms terms) const;
+  [[nodiscard]] double penalty(Vector weights) const;
   [[nodiscard]] Point point(Vector weights, const ColumnSums& sums, int64_t rows) const;
   [[nodiscard]] Vector step_end() const;
   void begin(std::span<const Reply> replies, int64_t rows);
@@ -53,11 +59,13 @@ class Descent {
   void shorten(const StepTrial& trial);
   bool adopt(const std::shared_ptr<const Curvature>& curvature, bool from_sample);
   void decide();
+  void choose_step(const Vector& newton);
+  [[nodiscard]] double slope(const Vector& gradient) const;
   [[nodiscard]] double noise() const;
 
   ModelSpec spec_;
-  int64_t output_;
-  Coding coding_;
+  const Output& output_;
+  std::optional<Lasso> lasso_;
   SteeringSettings settings_;
   Terms terms_;  // What a renewal of the curvature asks for.
   std::unique_ptr<Steering> steering_;

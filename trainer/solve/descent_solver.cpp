@@ -1,5 +1,7 @@
 // Runs a descent for every output in the same passes: first on a sample, then on all rows.
 #include <algorithm>
+#include <atomic>
+#include <future>
 #include <map>
 #include <utility>
 
@@ -12,10 +14,24 @@ namespace {
 // A pilot that needs more than this is stopped where it is.
 constexpr int max_pilot_queries = 15;
 
+template <class Call>
+void for_each_index(size_t count, size_t threads, const Call& call) {
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < count; i = next++) call(i);
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min(count, threads)) {
+    helpers.push_back(std::async(std::launch::async, work));
+  }
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
 class DescentSolver final : public Solver {
  public:
-  DescentSolver(Problem problem, const Plan& plan, double tolerance)
-      : problem_(std::move(problem)), plan_(plan), tolerance_(tolerance) {
+  DescentSolver(Problem problem, const Plan& plan, double tolerance, int64_t threads)
+      : problem_(std::move(problem)), plan_(plan), tolerance_(tolerance), threads_(threads) {
     is_pilot_ = plan.sample_rows > 0;
     descents_ = make_descents();
   }
@@ -36,20 +52,22 @@ class DescentSolver final : public Solver {
 
   void tell(const Sums& sums) override {
     std::vector<Descent::Reply> replies(asked_.size());
+    for_each_index(asked_.size(), threads_, [&](size_t c) {
+      const Asked& asked = asked_[c];
+      if (asked.terms < Terms::diagonal || asked.curvature_from != c) return;
+      replies[c].curvature = Curvature::from_sums(sums.columns[c].curvature, asked.terms, sums.rows,
+                                                  problem_, problem_.outputs[asked.output]);
+    });
+    std::vector<size_t> starts;  // Of each output's columns.
     for (size_t c = 0; c < asked_.size(); ++c) {
-      replies[c].sums = &sums.columns[c];
-      if (asked_[c].terms < Terms::diagonal) continue;
-      const size_t source = asked_[c].curvature_from;
-      replies[c].curvature = source != c
-                                 ? replies[source].curvature
-                                 : Curvature::from_sums(sums.columns[c].curvature, asked_[c].terms,
-                                                        sums.rows, problem_.spec);
+      replies[c] = {&sums.columns[c], replies[asked_[c].curvature_from].curvature};
+      if (c == 0 || asked_[c].output != asked_[c - 1].output) starts.push_back(c);
     }
-    for (size_t first = 0, end = 0; first < asked_.size(); first = end) {
-      while (end < asked_.size() && asked_[end].output == asked_[first].output) ++end;
-      descents_[asked_[first].output].tell(std::span(replies).subspan(first, end - first),
-                                           sums.rows);
-    }
+    starts.push_back(asked_.size());
+    for_each_index(starts.size() - 1, threads_, [&](size_t i) {
+      descents_[asked_[starts[i]].output].tell(
+          std::span(replies).subspan(starts[i], starts[i + 1] - starts[i]), sums.rows);
+    });
   }
 
   [[nodiscard]] SolverStatus status() const override {
@@ -70,6 +88,7 @@ class DescentSolver final : public Solver {
         solution.stopped_output = std::ssize(solution.weights);
       }
       solution.weights.push_back(descent.weights());
+      solution.losses.push_back(descent.loss());
       const std::vector<int64_t> own = descent.aliased();
       std::erase_if(solution.aliased,
                     [&](int64_t j) { return !std::ranges::binary_search(own, j); });
@@ -109,14 +128,14 @@ class DescentSolver final : public Solver {
   }
 
   Query gather(Rows rows) {
-    Query query{problem_.spec.family, rows, {}, {}};
+    Query query{problem_.spec.likelihood, rows, {}, {}, problem_.history};
     asked_.clear();
     std::map<Terms, size_t> shared;  // A quadratic loss has one curvature for all outputs.
     for (size_t output = 0; output < descents_.size(); ++output) {
       if (descents_[output].stop() || descents_[output].wanted_rows() != rows) continue;
       for (QueryColumn& column : descents_[output].ask()) {
         Asked asked{output, column.terms, asked_.size()};
-        if (is_quadratic(query.family) && column.terms >= Terms::diagonal) {
+        if (is_quadratic(query.likelihood) && column.terms >= Terms::diagonal) {
           asked.curvature_from = shared.emplace(column.terms, asked_.size()).first->second;
           if (asked.curvature_from != asked_.size()) column.terms = Terms::gradient;
         }
@@ -131,6 +150,7 @@ class DescentSolver final : public Solver {
   Problem problem_;
   Plan plan_;
   double tolerance_;
+  int64_t threads_;
   bool is_pilot_ = false;
   int pilot_queries_ = 0;
   std::vector<Descent> descents_;
@@ -140,8 +160,8 @@ class DescentSolver final : public Solver {
 }  // namespace
 
 std::unique_ptr<Solver> make_descent_solver(const Problem& problem, const Plan& plan,
-                                            double tolerance) {
-  return std::make_unique<DescentSolver>(problem, plan, tolerance);
+                                            double tolerance, int64_t threads) {
+  return std::make_unique<DescentSolver>(problem, plan, tolerance, threads);
 }
 
 }  // namespace glmfeed

@@ -17,7 +17,7 @@ class DiagonalSteering final : public Steering {
   explicit DiagonalSteering(const SteeringSettings& settings) : settings_(settings) {}
 
   [[nodiscard]] bool wants_reach() const override {
-    return !is_quadratic(settings_.spec.family) && (reaches_.empty() || settings_.spec.alpha == 0);
+    return !is_quadratic(settings_.spec.likelihood) && (reaches_.empty() || settings_.spec.alpha == 0);
   }
 
   void stepped(double reach, bool /*was_shortened*/) override { reaches_.push_back(reach); }
@@ -33,7 +33,7 @@ class DiagonalSteering final : public Steering {
       advice.stop = Stop::converged;
     } else if (has_levelled_off(state, scale)) {
       advice.stop = is_still_moving() ? Stop::separation : Stop::converged;
-    } else if (!is_quadratic(settings_.spec.family) && std::has_single_bit(objectives_.size())) {
+    } else if (!is_quadratic(settings_.spec.likelihood) && std::has_single_bit(objectives_.size())) {
       advice.renewal = Renewal::with_next_step;
     }
     return advice;

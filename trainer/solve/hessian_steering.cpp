@@ -26,7 +26,7 @@ class HessianSteering final : public Steering {
  public:
   explicit HessianSteering(const SteeringSettings& settings)
       : settings_(settings),
-        quadratic_(is_quadratic(settings.spec.family)),
+        quadratic_(is_quadratic(settings.spec.likelihood)),
         last_reach_(quadratic_ ? 0 : infinity),
         settled_(quadratic_) {}
 
@@ -81,7 +81,7 @@ class HessianSteering final : public Steering {
     if (settings_.is_pilot) return gap <= target ? std::optional(Stop::converged) : std::nullopt;
     const bool can_separate = settings_.spec.alpha == 0 && !quadratic_;
     const double ratio = from_sample_ ? std::min(settings_.sample_ratio, max_sample_ratio) : 1;
-    if ((gap == 0 && steps_ == 0) || (settled_ && gap * ratio * std::exp(drift_) <= target)) {
+    if ((gap <= 1e-24 * state.objective && steps_ == 0) || (settled_ && gap * ratio * std::exp(drift_) <= target)) {
       // Separated rows lose their curvature, and the Hessian may lose a direction with them.
       return can_separate && lost_rank_ ? Stop::separation : Stop::converged;
     }

@@ -1,5 +1,7 @@
 #include "trainer/solve/lbfgs.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -27,6 +29,27 @@ Vector Lbfgs::direction(const Curvature& base, Vector gradient) const {
     add_scaled(step, shares[i] - dot(pairs_[i].change, step) / pairs_[i].product, pairs_[i].step);
   }
   return scaled(-1, std::move(step));
+}
+
+Quadratic Lbfgs::model(const Curvature& base) const {
+  constexpr size_t most_pairs = 12;  // Each costs every coordinate's update two more products.
+  Quadratic model = base.matrix();
+  if (rescale_ && !pairs_.empty()) {
+    const Pair& last = pairs_.back();
+    const double factor = last.product / dot(last.step, model.multiply(last.step));
+    if (factor > 0 && std::isfinite(factor)) {
+      model.values = scaled(factor, std::move(model.values));
+      for (Quadratic::RankOne& term : model.terms) term.factor *= factor;
+    }
+  }
+  for (size_t i = pairs_.size() - std::min(pairs_.size(), most_pairs); i < pairs_.size(); ++i) {
+    Vector expected = model.multiply(pairs_[i].step);
+    const double curvature = dot(pairs_[i].step, expected);
+    if (!(curvature > 1e-8 * pairs_[i].product)) continue;
+    model.terms.push_back({-1 / curvature, std::move(expected)});
+    model.terms.push_back({1 / pairs_[i].product, pairs_[i].change});
+  }
+  return model;
 }
 
 }  // namespace glmfeed

@@ -21,6 +21,8 @@ class Lbfgs {
 
   // The descent direction. Without pairs it is the Newton step of `base`.
   [[nodiscard]] Vector direction(const Curvature& base, Vector gradient) const;
+  // The matrix whose inverse `direction` applies, from the latest pairs.
+  [[nodiscard]] Quadratic model(const Curvature& base) const;
 
  private:
   struct Pair {

@@ -19,14 +19,15 @@ constexpr double cheap_row_width = 32;
 constexpr double negligible_work = 1e9;
 
 double hessian_bytes(const Problem& problem) {
-  const size_t count = is_quadratic(problem.spec.family) ? 1 : problem.outputs.size();
+  const size_t count = is_quadratic(problem.spec.likelihood) ? 1 : problem.outputs.size();
   return static_cast<double>(count * sizeof(double)) * std::pow(problem.features() + 1, 2);
 }
 
 bool hessian_pays(const Problem& problem) {
   if (hessian_bytes(problem) > hessian_budget) return false;
-  // Without a penalty, only a factorization can find repeated columns and vouch for an optimum.
-  if (problem.spec.alpha == 0) return true;
+  // Without a ridge, only a factorization can find repeated columns and vouch for an optimum.
+  if (problem.spec.ridge() == 0) return true;
+  if (problem.history) return getenv("HESS") != nullptr;
   const double factorization = std::pow(problem.features(), 3) / 3;
   const double pass = static_cast<double>(problem.rows) * problem.values_per_row;
   return factorization <= negligible_work + 100 * pass;
@@ -36,7 +37,8 @@ bool hessian_pays(const Problem& problem) {
 int64_t choose_sample_rows(const Problem& problem) {
   const int64_t size = problem.features() + 1;
   const int64_t least = std::max<int64_t>(40 * size, 10'000);
-  if (problem.rows < 4 * least) return 0;
+  // A sample of a recording has too few of most units' spikes to say anything.
+  if (problem.rows < 4 * least || problem.history) return 0;
   return std::clamp(problem.rows / 20, least, std::max<int64_t>(2000 * size, 100'000));
 }
 

@@ -32,6 +32,7 @@ struct Solution {
   int64_t stopped_output = 0;
   std::vector<std::vector<double>> weights;  // For each output, as in a query.
   std::vector<int64_t> aliased;
+  std::vector<double> losses;  // For each output, the mean over the rows.
 };
 
 class Solver {
@@ -50,8 +51,8 @@ class Solver {
   [[nodiscard]] virtual Solution solution() const = 0;
 };
 
-// Newton's method or preconditioned L-BFGS, as the plan says.
+// Newton's method or preconditioned L-BFGS, as the plan says. The threads change no result.
 std::unique_ptr<Solver> make_descent_solver(const Problem& problem, const Plan& plan,
-                                            double tolerance);
+                                            double tolerance, int64_t threads);
 
 }  // namespace glmfeed

@@ -4,6 +4,7 @@
 #include "support/catch.hpp"
 #include "support/data.hpp"
 #include "trainer/backend/reference/reference.hpp"
+#include "trainer/glm/basis.hpp"
 
 namespace glmfeed::test {
 namespace {
@@ -19,9 +20,9 @@ Matrix random_targets(Family family, int64_t rows, int64_t outputs) {
   return y;
 }
 
-Query make_query(Family family, int64_t features, int64_t outputs,
+Query make_query(Likelihood likelihood, int64_t features, int64_t outputs,
                  const std::vector<Terms>& terms) {
-  Query query{family, Rows::all, random_matrix(1, features, 7, 0.3)[0], {}};
+  Query query{likelihood, Rows::all, random_matrix(1, features, 7, 0.3)[0], {}};
   for (int64_t c = 0; c < std::ssize(terms); ++c) {
     std::vector<double> weights = random_matrix(1, features + 1, 10 + c)[0];
     for (double& weight : weights) weight /= 2 * std::sqrt(features + 1);
@@ -136,6 +137,30 @@ TEST_CASE("Every back end matches the reference on wide sparse rows", "[conforma
   check_against_reference(query, {batch(60, 0.01), batch(3, 0), batch(9, 0.5)});
   query.centre.assign(700, 0);
   check_against_reference(query, {batch(60, 0.01), batch(3, 0), batch(9, 0.5)});
+}
+
+TEST_CASE("Every back end matches the reference on events", "[conformance]") {
+  // Rows, sources, lags, covariates, the share of bins with a spike, and the rows in a block.
+  const auto [rows, sources, lags, covariates, density, block_rows] =
+      GENERATE(table<int64_t, int64_t, int64_t, int64_t, double, int64_t>(
+          {{1, 1, 1, 0, 1.0, 1},
+           {50, 2, 4, 0, 0.0, 50},
+           {400, 3, 7, 0, 0.02, 150},
+           {90, 4, 40, 0, 0.3, 31},
+           {120, 2, 5, 3, 0.05, 70},
+           {17000, 1, 300, 1, 0.002, 17000}}));
+  INFO(rows << " rows of " << sources << " sources over " << lags << " lags");
+  const auto batch =
+      make_event_batch(rows, sources, 3, lags, covariates, density, block_rows);
+  const Likelihood likelihood{Family::poisson, lags % 2 == 0 ? Link::log : Link::softplus};
+  const auto history = std::make_shared<History>(
+      History{make_basis(lags > 5 ? "raised-cosine-log:6" : "bspline:4", lags, ""), sources});
+  std::vector<Terms> terms = every_term();
+  if (rows == 400) terms.resize(45, Terms::gradient);  // Several tiles of every width.
+  Query query = make_query(likelihood, history->features() + covariates, 3, terms);
+  query.history = history;
+  std::fill_n(query.centre.begin(), history->features(), 0);
+  check_against_reference(query, {batch});
 }
 
 TEST_CASE("Far predictors are exact, and an overflow is not hidden", "[conformance]") {

@@ -18,7 +18,7 @@ constexpr int64_t max_accumulator_bytes = 2 * gibibyte;
 class CpuEvaluator final : public Evaluator {
  public:
   CpuEvaluator(int64_t threads, cpu::Kernels kernels) : kernels_(kernels) {
-    for (int64_t i = 0; i < threads; ++i) lanes_.push_back(std::make_unique<cpu::Lane>(kernels_));
+    for (int64_t i = 0; i < threads; ++i) lanes_.push_back(std::make_unique<cpu::Lane>());
   }
 
   [[nodiscard]] std::string description() const override {
@@ -29,7 +29,7 @@ class CpuEvaluator final : public Evaluator {
 
   void begin(const Query& query) override {
     for (const auto& lane : lanes_) lane->drain();  // A query may have been abandoned.
-    query_ = std::make_shared<cpu::PreparedQuery>(query);
+    query_ = (query.history ? cpu::prepare_for_events : cpu::prepare_for_rows)(query, kernels_);
     sums_ = Sums::for_query(query);
     lanes_in_use_ = std::clamp<int64_t>(max_accumulator_bytes / (query_->accumulator_bytes() + 1),
                                         1, std::ssize(lanes_));
@@ -37,11 +37,8 @@ class CpuEvaluator final : public Evaluator {
   }
 
   void add(std::shared_ptr<const Batch> batch) override {
-    const int x = find_tensor(batch->schema, features_name);
-    const int y = find_tensor(batch->schema, targets_name);
     for (const Block& block : batch->blocks) {
-      lanes_[blocks_++ % lanes_in_use_]->push(
-          {batch, &block.tensors.at(x), &block.tensors.at(y), query_});
+      lanes_[blocks_++ % lanes_in_use_]->push({batch, &block, query_});
     }
   }
 

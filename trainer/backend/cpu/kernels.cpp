@@ -40,13 +40,15 @@ HWY_INLINE double total(Vector value) { return hn::GetLane(hn::SumOfLanes(double
 #include "trainer/backend/cpu/gram_kernel.inc"
 #include "trainer/backend/cpu/link_kernel.inc"
 #include "trainer/backend/cpu/product_kernels.inc"
+// It uses the link's maths.
+#include "trainer/backend/cpu/event_kernel.inc"
 
 template <class T>
 constexpr DenseKernels dense_kernels{predict<T>, accumulate<T>, accumulate_squares<T>,
                                      gram<T, double>, gram<T, float>};
 
 Kernels make_kernels() {
-  return {hwy::TargetName(HWY_TARGET), dense_kernels<float>, dense_kernels<double>, link};
+  return {hwy::TargetName(HWY_TARGET), lanes, dense_kernels<float>, dense_kernels<double>, link, add_events};
 }
 
 }  // namespace glmfeed::cpu::HWY_NAMESPACE

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/glm/family.hpp"
+#include "trainer/backend/cpu/event_kernel.hpp"
 
 namespace glmfeed::cpu {
 
@@ -54,11 +54,14 @@ struct LinkSums {
 
 struct Kernels {
   const char* instruction_set;
+  int64_t lanes;  // The float64 values in a vector.
   DenseKernels float32;
   DenseKernels float64;
   // Replaces each of `eta` by the slope of the loss at intercept + eta, and writes the curvature.
-  LinkSums (*link)(Family family, int64_t rows, const double* y, double intercept, double* eta,
+  LinkSums (*link)(Likelihood likelihood, int64_t rows, const double* y, double intercept, double* eta,
                    double* curvature);
+  // Adds a chunk of events to a tile's sums.
+  void (*add_events)(const EventWork& work, const EventTile& tile);
 };
 
 // The kernels for every instruction set that this processor has, the best first.

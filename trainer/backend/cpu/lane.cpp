@@ -10,8 +10,7 @@ constexpr size_t max_pending = 64;
 
 }  // namespace
 
-Lane::Lane(const Kernels& kernels)
-    : kernels_(kernels), thread_([this](const std::stop_token& stop) { run(stop); }) {}
+Lane::Lane() : thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void Lane::push(Work work) {
   {
@@ -23,11 +22,10 @@ void Lane::push(Work work) {
   work_added_.notify_one();
 }
 
-std::optional<Accumulator> Lane::drain() {
+std::unique_ptr<Accumulator> Lane::drain() {
   std::unique_lock lock(mutex_);
   work_done_.wait(lock, [&] { return pending_ == 0; });
-  std::optional<Accumulator> sums = std::move(accumulator_);
-  accumulator_.reset();
+  std::unique_ptr<Accumulator> sums = std::move(accumulator_);
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   return sums;
 }
@@ -39,8 +37,8 @@ void Lane::run(const std::stop_token& stop) {
     queue_.pop_front();
     lock.unlock();
     try {
-      if (!accumulator_) accumulator_.emplace(*work.query, kernels_);
-      accumulator_->add(*work.x, *work.y);
+      if (!accumulator_) accumulator_ = work.query->make_accumulator();
+      accumulator_->add({work.batch->schema, *work.block});
     } catch (...) {
       failure_ = std::current_exception();
     }

@@ -6,7 +6,6 @@
 #include <exception>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <thread>
 
 #include "trainer/backend/cpu/accumulator.hpp"
@@ -17,28 +16,26 @@ class Lane {
  public:
   struct Work {
     std::shared_ptr<const Batch> batch;
-    const Tensor* x = nullptr;
-    const Tensor* y = nullptr;
+    const Block* block = nullptr;
     std::shared_ptr<const PreparedQuery> query;
   };
 
-  explicit Lane(const Kernels& kernels);
+  Lane();
 
   // Waits while the queue is full.
   void push(Work work);
   // Waits until all work is done, then gives up the sums, if there was any work.
-  std::optional<Accumulator> drain();
+  std::unique_ptr<Accumulator> drain();
 
  private:
   void run(const std::stop_token& stop);
 
-  const Kernels& kernels_;
   std::mutex mutex_;
   std::condition_variable_any work_added_;
   std::condition_variable work_done_;
   std::deque<Work> queue_;
   size_t pending_ = 0;  // Queued or being added.
-  std::optional<Accumulator> accumulator_;
+  std::unique_ptr<Accumulator> accumulator_;
   std::exception_ptr failure_;
   std::jthread thread_;
 };

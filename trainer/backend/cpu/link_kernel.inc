@@ -60,7 +60,7 @@ struct LinkLoop {
   }
 };
 
-LinkSums link(Family family, int64_t rows, const double* y, double intercept, double* eta,
+LinkSums link(Likelihood likelihood, int64_t rows, const double* y, double intercept, double* eta,
               double* curvature) {
-  return with_family(family, LinkLoop{rows, y, intercept, eta, curvature});
+  return with_maths(likelihood, LinkLoop{rows, y, intercept, eta, curvature});
 }

@@ -1,7 +1,7 @@
 // A batch as it lies in device memory.
 #pragma once
 
-#include <cstdint>
+#include "trainer/glm/event_rows.hpp"
 
 namespace glmfeed::cuda {
 
@@ -14,7 +14,19 @@ struct DeviceCsr {
   const double* values = nullptr;
 };
 
-enum class Form { float32, float64, sparse };
+// An EventChunk, with its rows' covariates as float64.
+struct DeviceEvents {
+  int64_t rows = 0;
+  int64_t trace_count = 0;
+  int64_t spike_count = 0;
+  const Trace* traces = nullptr;
+  const Trace* by_source = nullptr;
+  const int64_t* source_starts = nullptr;
+  const TargetSpike* spikes = nullptr;
+  const double* covariates = nullptr;
+};
+
+enum class Form { float32, float64, sparse, events };
 
 struct DeviceBatch {
   Form form = Form::float64;
@@ -30,6 +42,9 @@ struct DeviceBatch {
   // columns that this batch stores, which `stored` lists.
   DeviceCsr transpose;
   const int64_t* stored = nullptr;
+
+  std::vector<DeviceEvents> chunks;  // Events, which hold the targets too.
+  int64_t idle_rows = 0;
 };
 
 }  // namespace glmfeed::cuda

@@ -9,8 +9,9 @@ bool DeviceQuery::wants(Terms terms) const { return std::ranges::count(terms_, t
 int64_t DeviceQuery::bytes() const { return inputs_.bytes() + columns_.bytes() + sums_.bytes(); }
 
 void DeviceQuery::load(const Query& query) {
-  family_ = query.family;
+  likelihood_ = query.likelihood;
   size_ = query.features() + 1;
+  history_ = query.history;
   has_link_sums_ = false;
   terms_.clear();
   link_columns_.clear();
@@ -21,25 +22,27 @@ void DeviceQuery::load(const Query& query) {
     link_columns_.push_back({column.target, column.coding, column.terms == Terms::reach});
     inputs.insert(inputs.end(), column.weights.begin(), column.weights.end());
   }
+  if (history_) {
+    inputs.insert(inputs.end(), history_->basis.values.begin(), history_->basis.values.end());
+  }
   stream_.upload<double>(inputs_.reserve<double>(std::ssize(inputs)), inputs);
   stream_.upload<LinkColumn>(columns_.reserve<LinkColumn>(count()), link_columns_);
 
-  int64_t end = (wants(Terms::diagonal) ? 3 : 1) * count() * size_;
-  hessians_.clear();
-  for (const Terms terms : terms_) {
-    hessians_.push_back(end);
-    if (has_hessian(terms)) end += size_ * size_;
+  int64_t end = vector_values();
+  matrices_.clear();
+  for (int64_t c = 0; c < count(); ++c) {
+    matrices_.push_back(end);
+    if (has_matrix(c)) end += layout(c).count();
   }
   scalars_ = end;
   end += (1 + link_lanes) * count() * scalar_count;
   stream_.zero(sums_.reserve<double>(end), end * static_cast<int64_t>(sizeof(double)));
 }
 
-void DeviceQuery::apply_link(const DeviceBatch& batch, int64_t first_row, int64_t rows, double* eta,
+void DeviceQuery::apply_link(const double* y, int64_t outputs, int64_t rows, double* eta,
                              double* curvature) {
   has_link_sums_ = true;
-  check(launch_link(stream_.get(),
-                    {family_, rows, batch.outputs, batch.y + first_row * batch.outputs, count(),
+  check(launch_link(stream_.get(), {likelihood_, rows, outputs, y, count(),
                      columns_.data<LinkColumn>(), eta, curvature, scalars(count())}),
         "apply the link");
 }
@@ -53,7 +56,7 @@ void DeviceQuery::download(Sums& sums) const {
   }
   std::vector<double> totals(scalar_total);
   stream_.download(totals, scalars(0));
-  std::vector<double> vectors((wants(Terms::diagonal) ? 3 : 1) * count() * size_);
+  std::vector<double> vectors(vector_values());
   stream_.download(vectors, gradient(0));
   const auto copy_vector = [&](const double* on_device, double* out) {
     std::copy_n(&vectors[on_device - gradient(0)], size_, out);
@@ -68,11 +71,11 @@ void DeviceQuery::download(Sums& sums) const {
     copy_vector(gradient(c), out.gradient.data());
     // A route sums the slopes either here or as the intercept's column.
     out.gradient[0] += totals[c * scalar_count + slope_sum];
-    if (terms_[c] == Terms::diagonal) {
+    if (has_matrix(c)) {
+      stream_.download(out.curvature, matrix(c));
+    } else if (terms_[c] == Terms::diagonal) {
       copy_vector(first_row(c), out.curvature.data());
       copy_vector(diagonal(c), &out.curvature[size_]);
-    } else if (has_hessian(terms_[c])) {
-      stream_.download(out.curvature, hessian(c));
     }
   }
 }

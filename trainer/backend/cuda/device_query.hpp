@@ -16,7 +16,7 @@ class DeviceQuery {
   void load(const Query& query);
   [[nodiscard]] int64_t bytes() const;
 
-  [[nodiscard]] Family family() const { return family_; }
+  [[nodiscard]] Likelihood likelihood() const { return likelihood_; }
   [[nodiscard]] int64_t size() const { return size_; }
   [[nodiscard]] int64_t count() const { return std::ssize(terms_); }
   [[nodiscard]] Terms terms(int64_t c) const { return terms_[c]; }
@@ -26,28 +26,41 @@ class DeviceQuery {
   }
   [[nodiscard]] const LinkColumn& link_column(int64_t c) const { return link_columns_[c]; }
 
+  [[nodiscard]] const History* history() const { return history_.get(); }
+  [[nodiscard]] CurvatureLayout layout(int64_t c) const { return {terms_[c], size_ - 1, history()}; }
+
+  [[nodiscard]] const double* basis() const { return weights(count()); }
   [[nodiscard]] const double* centre() const { return inputs_.data<double>(); }
   [[nodiscard]] const double* weights(int64_t c) const { return centre() + (c + 1) * size_; }
   [[nodiscard]] double* gradient(int64_t c) const { return sums_.data<double>() + c * size_; }
-  // These two exist for all columns if any wants a diagonal.
+  // These two exist for all columns if any wants a plain diagonal.
   [[nodiscard]] double* first_row(int64_t c) const { return gradient(count() + c); }
   [[nodiscard]] double* diagonal(int64_t c) const { return gradient(2 * count() + c); }
-  [[nodiscard]] double* hessian(int64_t c) const { return sums_.data<double>() + hessians_[c]; }
+  // A Hessian, or the blocks of events.
+  [[nodiscard]] double* matrix(int64_t c) const { return sums_.data<double>() + matrices_[c]; }
   // Where a route leaves a column's scalars at the end, unless it has used `apply_link`.
   [[nodiscard]] double* scalars(int64_t c) const {
     return sums_.data<double>() + scalars_ + c * scalar_count;
   }
 
   // Turns `eta`, which has `rows` predictors for each column, into slopes, and adds up the loss.
-  void apply_link(const DeviceBatch& batch, int64_t first_row, int64_t rows, double* eta,
-                  double* curvature);
+  void apply_link(const double* y, int64_t outputs, int64_t rows, double* eta, double* curvature);
   // Waits for the device.
   void download(Sums& sums) const;
 
+
  private:
+  [[nodiscard]] bool has_matrix(int64_t c) const {
+    return has_hessian(terms_[c]) || (history_ && terms_[c] == Terms::diagonal);
+  }
+  [[nodiscard]] int64_t vector_values() const {
+    return (wants(Terms::diagonal) && !history_ ? 3 : 1) * count() * size_;
+  }
+
   const Stream& stream_;
-  Family family_ = Family::gaussian;
+  Likelihood likelihood_;
   int64_t size_ = 0;
+  std::shared_ptr<const History> history_;
   std::vector<Terms> terms_;
   std::vector<LinkColumn> link_columns_;
   bool has_link_sums_ = false;
@@ -55,7 +68,7 @@ class DeviceQuery {
   Memory columns_;
   Memory sums_;
   // Positions in `sums_`. The lanes of the link kernel follow the scalars.
-  std::vector<int64_t> hessians_;
+  std::vector<int64_t> matrices_;
   int64_t scalars_ = 0;
 };
 

@@ -33,13 +33,14 @@ class CudaEvaluator final : public Evaluator {
 
   void begin(const Query& query) override {
     abandon();
-    if (!sparse_centre_ || query.centre != centre_) {  // Sparse batches are kept centred.
+    if (!rules_ || !rules_->serve(query)) {
       cache_.clear();
-      centre_ = query.centre;
-      sparse_centre_ = std::make_shared<SparseCentre>(centre_);
+      rules_ = std::make_shared<PackingRules>(query);
     }
     load(query);
     sums_ = Sums::for_query(query);
+    query_ = query;
+    idle_rows_ = 0;
   }
 
   void add(std::shared_ptr<const Batch> batch) override {
@@ -48,12 +49,12 @@ class CudaEvaluator final : public Evaluator {
     while (std::ranges::count(queue_, &slot, &Queued::slot) > 0) compute_next();
 
     const Slice slice = batch->slice;
-    const int64_t bytes = packed_bytes(*batch, *sparse_centre_);
+    const int64_t bytes = packed_bytes(*batch, *rules_);
     largest_batch_bytes_ = std::max(largest_batch_bytes_, bytes);
     std::byte* place =
         keeps_batches_ && !holds(slice) ? cache_.reserve(bytes, spare_bytes()) : nullptr;
     queue_.push_back(
-        {slot.upload(std::move(batch), sparse_centre_, place), &slot, place == nullptr});
+        {slot.upload(std::move(batch), rules_, place), &slot, place == nullptr});
     if (place != nullptr) cache_.keep(slice, queue_.back().batch);
     compute_arrived();
   }
@@ -71,6 +72,7 @@ class CudaEvaluator final : public Evaluator {
     while (!queue_.empty()) compute_next();
     if (route_) route_->finish();
     workshop_.query.download(sums_);
+    add_idle_rows(query_, idle_rows_, sums_);
     return std::move(sums_);
   }
 
@@ -117,11 +119,13 @@ class CudaEvaluator final : public Evaluator {
     if (!route_) route_ = choose_route(batch.form);
     route_->add(batch);
     sums_.rows += batch.rows;
+    idle_rows_ += batch.idle_rows;
     if (next.slot != nullptr) route_->flush();  // The device computes while the bus is busy.
     if (next.lies_in_slot) next.slot->mark_used(workshop_.stream);
   }
 
   std::unique_ptr<Route> choose_route(Form form) {
+    if (form == Form::events) return make_event_route(workshop_);
     if (auto route = try_fused_route(workshop_, form)) return route;
     const bool stays_sparse = form == Form::sparse && !workshop_.query.wants_hessian();
     return stays_sparse ? make_sparse_route(workshop_) : make_panel_route(workshop_);
@@ -142,11 +146,12 @@ class CudaEvaluator final : public Evaluator {
   std::vector<Slot> slots_;
   size_t uploads_ = 0;
   int64_t largest_batch_bytes_ = 0;
-  std::vector<double> centre_;
-  std::shared_ptr<const SparseCentre> sparse_centre_;
+  std::shared_ptr<const PackingRules> rules_;
   std::deque<Queued> queue_;
   std::unique_ptr<Route> route_;
+  Query query_;
   Sums sums_;
+  int64_t idle_rows_ = 0;
 };
 
 std::unique_ptr<Evaluator> make_evaluator(const CudaSettings& settings) {

@@ -139,7 +139,7 @@ class FusedThread {
       eta += shared_.subtotals[0][place];
       move += shared_.subtotals[1][place];
     }
-    const Point point = point_at(work_.family, work_.column.coding(target), eta);
+    const Point point = point_at(work_.likelihood, work_.column.coding(target), eta);
     scalars_[loss_sum] += point.loss;
     scalars_[slope_sum] += point.slope;
     scalars_[reach_maximum] = fmax(scalars_[reach_maximum], abs(move));

@@ -18,7 +18,7 @@ class FusedRoute final : public Route {
         shape_(FusedShape::of(form, workshop.query.size() - 1)),
         gradient_values_(int64_t{workshop.lanes} * shape_.groups * shape_.padded_features),
         values_(gradient_values_ + int64_t{workshop.lanes} * shape_.tile_rows * scalar_count) {
-    work_.family = workshop.query.family();
+    work_.likelihood = workshop.query.likelihood();
     work_.features = workshop.query.size() - 1;
     work_.centre = workshop.query.centre();
     const int64_t total = values_ * std::ssize(gradients_);

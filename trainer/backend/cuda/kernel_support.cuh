@@ -20,8 +20,8 @@ __device__ inline bool any(bool condition) { return condition; }
 #include "trainer/glm/family_math.inc"
 #undef GLMFEED_MATH
 
-__device__ inline Point point_at(Family family, double y, double eta) {
-  return with_family(family, [=](auto maths) { return maths.at(y, eta); });
+__device__ inline Point point_at(Likelihood likelihood, double y, double eta) {
+  return with_maths(likelihood, [=](auto maths) { return maths.at(y, eta); });
 }
 
 // For loops in which the whole grid strides over the items.

@@ -43,7 +43,7 @@ struct FusedBatch {
 };
 
 struct FusedWork {
-  Family family = Family::gaussian;
+  Likelihood likelihood;
   int64_t features = 0;
   int64_t outputs = 0;
   LinkColumn column;
@@ -65,7 +65,7 @@ cudaError_t launch_fused(cudaStream_t stream, Form form, int lanes, const FusedW
 constexpr int link_lanes = 32;
 
 struct LinkWork {
-  Family family = Family::gaussian;
+  Likelihood likelihood;
   int64_t rows = 0;
   int64_t outputs = 0;
   const double* y = nullptr;
@@ -88,6 +88,30 @@ cudaError_t launch_square(cudaStream_t stream, const double* values, int64_t cou
 // out[places[i]] += values[i]. No place repeats.
 cudaError_t launch_scatter(cudaStream_t stream, const double* values, const int64_t* places,
                            int64_t count, double* out);
+
+// A chunk of events, with what of the query is the same for all columns.
+struct EventWork {
+  DeviceEvents chunk;
+  int64_t sources = 0;
+  int64_t functions = 0;
+  int64_t size = 0;  // Of a column's weights.
+  const double* basis = nullptr;
+  const double* centre = nullptr;
+
+  [[nodiscard]] constexpr int64_t first_covariate() const { return 1 + sources * functions; }
+};
+
+// Writes the targets' spikes into `y`, which lies row by row and must be zero before.
+cudaError_t launch_place_targets(cudaStream_t stream, const DeviceEvents& chunk, int64_t outputs,
+                                 double* y);
+cudaError_t launch_predict_events(cudaStream_t stream, const EventWork& work, const double* weights,
+                                  int64_t count, double* eta);
+cudaError_t launch_event_gradients(cudaStream_t stream, const EventWork& work, const double* slopes,
+                                   int64_t count, double* gradients);
+// For one column, whose rows have the curvatures `factors`.
+cudaError_t launch_event_curvature(cudaStream_t stream, const EventWork& work,
+                                   const CurvatureLayout& layout, const double* factors,
+                                   double* sums);
 
 // Sums each of the first `count` columns of a matrix that lies row by row.
 struct FoldWork {

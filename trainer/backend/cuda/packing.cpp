@@ -9,6 +9,7 @@ namespace glmfeed::cuda {
 namespace {
 
 constexpr int64_t word_bytes = 8;
+constexpr int64_t max_chunk_rows = 16384;  // A route keeps three values for each row and column.
 
 struct Shape {
   explicit Shape(const Batch& batch)
@@ -17,7 +18,7 @@ struct Shape {
         rows(batch.rows()),
         features(batch.schema.at(x).columns()),
         outputs(batch.schema.at(y).columns()),
-        form(batch.schema[x].layout == Layout::csr ? Form::sparse
+        form(batch.schema[x].layout == Layout::events ? Form::events : batch.schema[x].layout == Layout::csr ? Form::sparse
              : fits_float32(batch.schema[x].dtype) ? Form::float32
                                                    : Form::float64) {}
 
@@ -34,6 +35,25 @@ int64_t most_sparse_values(const Batch& batch, const Shape& shape, const SparseC
   int64_t count = shape.rows * (1 + centre.shifted_columns());
   for (const Block& block : batch.blocks) count += block.tensors[shape.x].value_count();
   return count;
+}
+
+template <class T>
+int64_t aligned_size_of(const std::vector<T>& values) {
+  return aligned_size(static_cast<int64_t>(std::span(values).size_bytes()));
+}
+
+int64_t event_bytes(const Batch& batch, const History& history) {
+  int64_t bytes = aligned_size(1);  // A batch of idle rows still needs an address.
+  for (const Block& block : batch.blocks) {
+    const BlockView view(batch.schema, block);
+    const int64_t covariates = view.covariates == nullptr ? 0 : view.covariates->columns;
+    const EventRows rows(view, history, max_chunk_rows);
+    for (const EventChunk& chunk : rows.chunks) {
+      bytes += 2 * aligned_size_of(chunk.traces) + aligned_size_of(chunk.source_starts) +
+               aligned_size_of(chunk.spikes) + aligned_size(chunk.rows * covariates * word_bytes);
+    }
+  }
+  return bytes;
 }
 
 void join(const Batch& batch, int tensor, double* out) {
@@ -67,6 +87,10 @@ class Packer::Cursor {
     const int64_t end = used_ + aligned_size(count * static_cast<int64_t>(sizeof(T)));
     return reinterpret_cast<T*>(host_ + std::exchange(used_, end));
   }
+  template <class T>
+  void put(const std::vector<T>& values, const T*& on_device) {
+    std::ranges::copy(values, take(std::ssize(values), on_device));
+  }
   [[nodiscard]] int64_t used() const { return used_; }
 
  private:
@@ -75,24 +99,29 @@ class Packer::Cursor {
   int64_t used_ = 0;
 };
 
-int64_t packed_bytes(const Batch& batch, const SparseCentre& centre) {
+int64_t packed_bytes(const Batch& batch, const PackingRules& rules) {
   const Shape shape(batch);
+  if (shape.form == Form::events) return event_bytes(batch, *rules.history);
   const auto words = [](int64_t count) { return aligned_size(count * word_bytes); };
   const int64_t targets = words(shape.rows * shape.outputs);
   if (shape.form != Form::sparse) {
     return targets + aligned_size(shape.rows * shape.features *
                                   (shape.form == Form::float32 ? word_bytes / 2 : word_bytes));
   }
-  const int64_t count = most_sparse_values(batch, shape, centre);
+  const int64_t count = most_sparse_values(batch, shape, rules.sparse_centre);
   return targets + words(shape.rows + 1) + 4 * words(count) +
          2 * words(std::min(count, shape.features + 1) + 1);
 }
 
-Packer::Packed Packer::pack(const Batch& batch, const SparseCentre& centre, std::byte* host,
+Packer::Packed Packer::pack(const Batch& batch, const PackingRules& rules, std::byte* host,
                             const std::byte* device) {
   const Shape shape(batch);
   Cursor cursor(host, device);
   DeviceBatch packed{shape.form, shape.rows, shape.outputs};
+  if (shape.form == Form::events) {
+    pack_events(batch, *rules.history, cursor, packed);
+    return {packed, cursor.used()};
+  }
   join(batch, shape.y, cursor.take(shape.rows * shape.outputs, packed.y));
   const auto pack_dense = [&](const auto* on_device) {
     join(batch, shape.x, cursor.take(shape.rows * shape.features, on_device));
@@ -100,8 +129,31 @@ Packer::Packed Packer::pack(const Batch& batch, const SparseCentre& centre, std:
   };
   if (shape.form == Form::float32) pack_dense(static_cast<const float*>(nullptr));
   if (shape.form == Form::float64) pack_dense(static_cast<const double*>(nullptr));
-  if (shape.form == Form::sparse) pack_sparse(batch, centre, cursor, packed);
+  if (shape.form == Form::sparse) pack_sparse(batch, rules.sparse_centre, cursor, packed);
   return {packed, cursor.used()};
+}
+
+void Packer::pack_events(const Batch& batch, const History& history, Cursor& cursor,
+                         DeviceBatch& packed) {
+  for (const Block& block : batch.blocks) {
+    const BlockView view(batch.schema, block);
+    const EventRows rows(view, history, max_chunk_rows);
+    packed.idle_rows += rows.idle_rows;
+    for (const EventChunk& chunk : rows.chunks) {
+      DeviceEvents& out = packed.chunks.emplace_back(
+          DeviceEvents{chunk.rows, std::ssize(chunk.traces), std::ssize(chunk.spikes)});
+      cursor.put(chunk.traces, out.traces);
+      cursor.put(chunk.by_source, out.by_source);
+      cursor.put(chunk.source_starts, out.source_starts);
+      cursor.put(chunk.spikes, out.spikes);
+      if (view.covariates == nullptr) continue;
+      const Tensor& covariates = *view.covariates;
+      const int64_t count = chunk.rows * covariates.columns;
+      const int64_t skipped = covariates.row_start(chunk.first_row) * size_of(covariates.dtype);
+      to_float64(covariates.dtype, covariates.values.data() + skipped,
+                 {cursor.take(count, out.covariates), static_cast<size_t>(count)});
+    }
+  }
 }
 
 void Packer::pack_sparse(const Batch& batch, const SparseCentre& centre, Cursor& cursor,

@@ -7,8 +7,21 @@
 
 namespace glmfeed::cuda {
 
+// What of a query goes into packed batches, so that they serve only queries that share it.
+struct PackingRules {
+  explicit PackingRules(const Query& query)
+      : centre(query.centre), sparse_centre(query.centre), history(query.history) {}
+  [[nodiscard]] bool serve(const Query& query) const {
+    return centre == query.centre && history == query.history;
+  }
+
+  std::vector<double> centre;
+  SparseCentre sparse_centre;
+  std::shared_ptr<const History> history;
+};
+
 // At least as many bytes as `Packer::pack` writes.
-int64_t packed_bytes(const Batch& batch, const SparseCentre& centre);
+int64_t packed_bytes(const Batch& batch, const PackingRules& rules);
 
 class Packer {
  public:
@@ -18,11 +31,13 @@ class Packer {
   };
 
   // Writes to `host`. The result points to where the same bytes will lie from `device` on.
-  Packed pack(const Batch& batch, const SparseCentre& centre, std::byte* host,
+  Packed pack(const Batch& batch, const PackingRules& rules, std::byte* host,
               const std::byte* device);
 
  private:
   class Cursor;
+  static void pack_events(const Batch& batch, const History& history, Cursor& cursor,
+                          DeviceBatch& packed);
   void pack_sparse(const Batch& batch, const SparseCentre& centre, Cursor& cursor,
                    DeviceBatch& packed);
 

@@ -23,7 +23,7 @@ __global__ void link_rows(LinkWork work, int64_t lanes) {
       sums[reach_maximum] = fmax(sums[reach_maximum], abs(work.eta[place]));
     } else {
       const double y = column.coding(work.y[row * work.outputs + column.target]);
-      point = point_at(work.family, y, work.eta[place]);
+      point = point_at(work.likelihood, y, work.eta[place]);
     }
     sums[loss_sum] += point.loss;
     work.eta[place] = point.slope;

@@ -37,6 +37,8 @@ class Route {
 std::unique_ptr<Route> try_fused_route(Workshop& workshop, Form form);
 // Anything, by cuBLAS on panels of rows that are widened to dense float64.
 std::unique_ptr<Route> make_panel_route(Workshop& workshop);
+// Events, by kernels of their own.
+std::unique_ptr<Route> make_event_route(Workshop& workshop);
 // Sparse rows without a Hessian, by cuSPARSE.
 std::unique_ptr<Route> make_sparse_route(Workshop& workshop);
 

@@ -5,28 +5,28 @@ namespace glmfeed::cuda {
 Slot::Slot() : thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 std::shared_future<DeviceBatch> Slot::upload(std::shared_ptr<const Batch> batch,
-                                             std::shared_ptr<const SparseCentre> centre,
+                                             std::shared_ptr<const PackingRules> rules,
                                              std::byte* place) {
   const std::scoped_lock lock(mutex_);
   task_ = std::packaged_task<DeviceBatch()>(
-      [this, batch = std::move(batch), centre = std::move(centre), place]() mutable {
+      [this, batch = std::move(batch), rules = std::move(rules), place]() mutable {
         // The captures live as long as the result does, which may be cached.
         const std::shared_ptr<const Batch> held = std::move(batch);
-        return transfer(*held, *centre, place);
+        return transfer(*held, *rules, place);
       });
   task_added_.notify_one();
   return task_.get_future();
 }
 
-DeviceBatch Slot::transfer(const Batch& batch, const SparseCentre& centre, std::byte* place) {
-  const int64_t bytes = packed_bytes(batch, centre);
+DeviceBatch Slot::transfer(const Batch& batch, const PackingRules& rules, std::byte* place) {
+  const int64_t bytes = packed_bytes(batch, rules);
   if (place == nullptr) {
     if (bytes > device_.bytes()) used_.wait();
     place = device_.reserve<std::byte>(bytes);
     stream_.follow(used_);
   }
   auto* pinned = pinned_.reserve<std::byte>(bytes);
-  const Packer::Packed packed = packer_.pack(batch, centre, pinned, place);
+  const Packer::Packed packed = packer_.pack(batch, rules, pinned, place);
   stream_.copy(place, pinned, packed.bytes, cudaMemcpyHostToDevice);
   stream_.record(arrived_);
   arrived_.wait();

@@ -21,13 +21,13 @@ class Slot {
   // Uploads to `place`, or if that is null to the slot's own device memory. The result is ready
   // once the batch has arrived. The upload before must have arrived, and been marked as used.
   std::shared_future<DeviceBatch> upload(std::shared_ptr<const Batch> batch,
-                                         std::shared_ptr<const SparseCentre> centre,
+                                         std::shared_ptr<const PackingRules> rules,
                                          std::byte* place);
   // The slot's own device memory is read by nothing after the work that is in `compute` now.
   void mark_used(const Stream& compute) const { compute.record(used_); }
 
  private:
-  DeviceBatch transfer(const Batch& batch, const SparseCentre& centre, std::byte* place);
+  DeviceBatch transfer(const Batch& batch, const PackingRules& rules, std::byte* place);
   void run(const std::stop_token& stop);
 
   Memory pinned_{Memory::Place::pinned};

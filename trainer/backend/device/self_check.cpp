@@ -15,6 +15,9 @@ constexpr int64_t max_outputs = 5;
 // Wider rows run the same kernels, and would only slow the reference.
 constexpr int64_t max_gradient_features = 4200;
 constexpr int64_t max_hessian_features = 150;
+constexpr int64_t max_sources = 6;
+constexpr int64_t check_lags = 5;
+constexpr int64_t check_functions = 3;
 
 class Draws {
  public:
@@ -50,6 +53,21 @@ Tensor draw_features(const FitKind& kind, Draws& draws) {
                            Bytes::adopt(std::move(offsets)));
 }
 
+Tensor draw_events(int64_t columns, int64_t lags, Draws& draws) {
+  std::vector<int32_t> counts;
+  std::vector<int32_t> indices;
+  std::vector<int64_t> rows;
+  for (int64_t row = -lags; row < check_rows; ++row) {
+    for (int32_t j = 0; j < columns; ++j) {
+      if (draws.next() < 0.85) continue;
+      counts.push_back(draws.next() > 0 ? 2 : 1);
+      indices.push_back(j);
+      rows.push_back(row);
+    }
+  }
+  return Tensor::events(check_rows, columns, counts, indices, rows);
+}
+
 std::shared_ptr<const Batch> draw_batch(const FitKind& kind, int64_t number, Draws& draws) {
   std::vector<double> targets = draws.next(check_rows * kind.outputs, 1);
   for (double& target : targets) target = target > 0 ? 1 : 0;  // Within every family's range.
@@ -57,6 +75,13 @@ std::shared_ptr<const Batch> draw_batch(const FitKind& kind, int64_t number, Dra
   batch->slice = {number, 0, check_rows};
   batch->schema = {{std::string(features_name), kind.dtype, kind.layout, {kind.features}},
                    {std::string(targets_name), DType::float64, Layout::dense, {kind.outputs}}};
+  if (kind.layout == Layout::events) {
+    batch->schema[1] = {std::string(targets_name), DType::int32, kind.layout, {kind.outputs}};
+    batch->blocks.push_back({check_rows,
+                             {draw_events(kind.features, check_lags, draws),
+                              draw_events(kind.outputs, 0, draws)}});
+    return batch;
+  }
   batch->blocks.push_back(
       {check_rows,
        {draw_features(kind, draws), Tensor::dense(DType::float64, check_rows, kind.outputs,
@@ -65,12 +90,19 @@ std::shared_ptr<const Batch> draw_batch(const FitKind& kind, int64_t number, Dra
 }
 
 Query draw_query(const FitKind& kind, std::initializer_list<Terms> terms, Draws& draws) {
-  Query query{kind.family, Rows::all, std::vector<double>(kind.features), {}};
-  if (kind.features > 0) query.centre[0] = 0.25;
-  const double scale = 1 / std::sqrt(kind.features + 1);
+  Query query{kind.likelihood, Rows::all, std::vector<double>(kind.features), {}};
+  if (kind.layout == Layout::events) {
+    query.history = std::make_shared<History>(History{
+        {"", check_lags, check_functions, draws.next(check_lags * check_functions, 1)},
+        kind.features});
+    query.centre.resize(query.history->features());
+  } else if (kind.features > 0) {
+    query.centre[0] = 0.25;
+  }
+  const double scale = 1 / std::sqrt(query.features() + 1);
   for (int64_t output = 0; output < kind.outputs; ++output) {
     for (const Terms term : terms) {
-      query.columns.push_back({term, output, {}, draws.next(kind.features + 1, scale)});
+      query.columns.push_back({term, output, {}, draws.next(query.features() + 1, scale)});
     }
   }
   return query;
@@ -125,13 +157,14 @@ std::optional<std::string> check_query(Evaluator& evaluator, const FitKind& kind
 
 }  // namespace
 
-FitKind FitKind::of(Family family, const Manifest& manifest) {
-  FitKind kind{family};
+FitKind FitKind::of(Likelihood likelihood, const Manifest& manifest) {
+  FitKind kind{likelihood};
   for (const TensorType& type : manifest.schema) {
     if (type.name == targets_name) kind.outputs = type.columns();
     if (type.name != features_name) continue;
     kind.layout = type.layout;
     kind.dtype = fits_float32(type.dtype) ? DType::float32 : DType::float64;
+    if (type.layout == Layout::events) kind.dtype = type.dtype;
     kind.features = type.columns();
   }
   return kind;
@@ -141,11 +174,12 @@ std::vector<FitKind> FitKind::all() {
   return {{Family::binomial, Layout::dense, DType::float32, 500, 1},
           {Family::poisson, Layout::dense, DType::float64, 1100, 1},
           {Family::gaussian, Layout::dense, DType::float64, 20, max_outputs},
-          {Family::binomial, Layout::csr, DType::float64, 300, 2}};
+          {Family::binomial, Layout::csr, DType::float64, 300, 2},
+          {Family::poisson, Layout::events, DType::int32, max_sources, 2}};
 }
 
 std::string FitKind::name() const {
-  return fmt::format("{}, {} {}, {} features, {} output{}", name_of(family), name_of(layout),
+  return fmt::format("{}, {} {}, {} features, {} output{}", name_of(likelihood.family), name_of(layout),
                      name_of(dtype), features, outputs, outputs == 1 ? "" : "s");
 }
 
@@ -153,9 +187,9 @@ std::optional<std::string> check_against_reference(
     const std::function<std::unique_ptr<Evaluator>()>& make, const FitKind& kind) {
   FitKind wide = kind;
   wide.outputs = std::clamp<int64_t>(kind.outputs, 1, max_outputs);
-  wide.features = std::min(kind.features, max_gradient_features);
+  wide.features = std::min(kind.features, kind.layout == Layout::events ? max_sources : max_gradient_features);
   FitKind narrow = wide;
-  narrow.features = std::min(kind.features, max_hessian_features);
+  narrow.features = std::min(wide.features, max_hessian_features);
   try {
     const auto evaluator = make();
     if (auto fault = check_query(*evaluator, wide, {Terms::gradient, Terms::reach}, 0))

@@ -12,15 +12,15 @@ namespace glmfeed {
 
 // What decides which kernels a fit runs.
 struct FitKind {
-  static FitKind of(Family family, const Manifest& manifest);
+  static FitKind of(Likelihood likelihood, const Manifest& manifest);
   // One of every sort that a back end treats differently.
   static std::vector<FitKind> all();
   [[nodiscard]] std::string name() const;
 
-  Family family = Family::gaussian;
+  Likelihood likelihood;
   Layout layout = Layout::dense;
   DType dtype = DType::float64;
-  int64_t features = 1;
+  int64_t features = 1;  // Or sources of events.
   int64_t outputs = 1;
 };
 

@@ -8,25 +8,23 @@
 namespace glmfeed {
 namespace {
 
-void add_row(Family family, const QueryColumn& column, const std::vector<double>& z, double y,
+void add_row(const Query& query, const QueryColumn& column, const std::vector<double>& z, double y,
              ColumnSums& sums) {
-  const size_t size = z.size();
+  const int64_t size = std::ssize(z);
   double eta = 0;
-  for (size_t j = 0; j < size; ++j) eta += z[j] * column.weights[j];
+  for (int64_t j = 0; j < size; ++j) eta += z[j] * column.weights[j];
   if (column.terms == Terms::reach) {
     sums.reach = std::max(sums.reach, std::abs(eta));
     return;
   }
-  const scalar::Point point = scalar::point(family, column.coding(y), eta);
+  const scalar::Point point = scalar::point(query.likelihood, column.coding(y), eta);
   sums.loss += point.loss;
-  for (size_t j = 0; j < size; ++j) {
+  const CurvatureLayout layout(column.terms, size - 1, query.history.get());
+  for (int64_t j = 0; j < size; ++j) {
     sums.gradient[j] += point.slope * z[j];
-    if (column.terms == Terms::diagonal) {
-      sums.curvature[j] += point.curvature * z[j];
-      sums.curvature[size + j] += point.curvature * z[j] * z[j];
-    }
-    for (size_t k = 0; has_hessian(column.terms) && k <= j; ++k) {
-      sums.curvature[j * size + k] += point.curvature * (z[j] * z[k]);
+    if (column.terms == Terms::diagonal) sums.curvature[j] += point.curvature * z[j];
+    for (int64_t k = layout.first(j); column.terms >= Terms::diagonal && k <= j; ++k) {
+      sums.curvature[layout.place(j) + k] += point.curvature * (z[j] * z[k]);
     }
   }
 }
@@ -42,17 +40,16 @@ class ReferenceEvaluator final : public Evaluator {
 
   void add(std::shared_ptr<const Batch> batch) override {
     for (const Block& block : batch->blocks) {
-      const Tensor& x = block.tensors.at(find_tensor(batch->schema, features_name));
-      const Tensor& y = block.tensors.at(find_tensor(batch->schema, targets_name));
-      std::vector<double> z(x.columns + 1, 1.0);
-      std::vector<double> targets(y.columns);
+      const BlockView view(batch->schema, block);
+      std::vector<double> z(query_.features() + 1, 1.0);
+      std::vector<double> targets(view.y->columns);
       for (int64_t row = 0; row < block.rows; ++row) {
-        x.read_row(row, std::span(z).subspan(1));
-        y.read_row(row, targets);
-        for (int64_t j = 0; j < x.columns; ++j) z[j + 1] -= query_.centre[j];
+        view.read_features(row, query_.history.get(), std::span(z).subspan(1));
+        view.y->read_row(row, targets);
+        for (int64_t j = 0; j < query_.features(); ++j) z[j + 1] -= query_.centre[j];
         for (size_t c = 0; c < query_.columns.size(); ++c) {
           const QueryColumn& column = query_.columns[c];
-          add_row(query_.family, column, z, targets[column.target], sums_.columns[c]);
+          add_row(query_, column, z, targets[column.target], sums_.columns[c]);
         }
       }
       sums_.rows += block.rows;

@@ -1,4 +1,4 @@
-#include "producer/screen.hpp"
+#include "wire/screen.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -60,6 +60,37 @@ Tensor select_rows(const Tensor& tensor, const std::vector<int64_t>& rows) {
                      Bytes::adopt(std::move(offsets)));
 }
 
+// Rows `first` to `first + rows` of a tensor of a recording, with the history before them.
+Tensor cut_rows(const Tensor& tensor, int64_t first, int64_t rows, int64_t lags) {
+  if (tensor.layout == Layout::dense) {
+    const int64_t row_bytes = tensor.columns * size_of(tensor.dtype);
+    return Tensor::dense(tensor.dtype, rows, tensor.columns,
+                         tensor.values.slice(first * row_bytes, rows * row_bytes));
+  }
+  const int64_t begin = tensor.row_start(first - lags);
+  const int64_t count = tensor.row_start(first + rows) - begin;
+  const auto cut = [&]<class T>(std::span<const T> all) {
+    return std::vector<T>(all.begin() + begin, all.begin() + begin + count);
+  };
+  std::vector<int64_t> event_rows = cut(tensor.offsets.as<int64_t>());
+  for (int64_t& row : event_rows) row -= first;
+  return Tensor::events(rows, tensor.columns, cut(tensor.values.as<int32_t>()),
+                        cut(tensor.indices.as<int32_t>()), std::move(event_rows));
+}
+
+// The rows of a recording's block follow each other in time, so each run of them needs its own.
+void keep_runs(const Block& block, const std::vector<int64_t>& kept, const Manifest& manifest,
+               std::vector<Block>& blocks) {
+  for (size_t first = 0, end = 0; first < kept.size(); first = end) {
+    for (++end; end < kept.size() && kept[end] == kept[end - 1] + 1;) ++end;
+    Block& run = blocks.emplace_back(Block{static_cast<int64_t>(end - first), {}});
+    for (size_t t = 0; t < block.tensors.size(); ++t) {
+      const int64_t lags = manifest.schema[t].name == features_name ? manifest.basis.lags : 0;
+      run.tensors.push_back(cut_rows(block.tensors[t], kept[first], run.rows, lags));
+    }
+  }
+}
+
 // The rows to keep of a block that starts at row `first_row` of its batch.
 std::vector<int64_t> complete_rows(const Batch& batch, const Block& block, int64_t first_row,
                                    Missing missing, const Catalog& catalog) {
@@ -70,6 +101,7 @@ std::vector<int64_t> complete_rows(const Batch& batch, const Block& block, int64
     bool complete = true;
     for (int t = 0; t < std::ssize(block.tensors); ++t) {
       const Tensor& tensor = block.tensors[t];
+      if (tensor.layout == Layout::events) continue;
       for (int64_t k = tensor.row_start(row); k < tensor.row_start(row + 1); ++k) {
         const double value = values[t].as<double>()[k];
         if (std::isfinite(value)) continue;
@@ -105,6 +137,10 @@ void screen(Batch& batch, Missing missing, const Catalog& catalog) {
     }
     first_row += block.rows;
     if (kept.empty()) continue;
+    if (catalog.manifest().is_recording()) {
+      keep_runs(block, kept, catalog.manifest(), screened.blocks);
+      continue;
+    }
     Block& out = screened.blocks.emplace_back(block);
     if (std::ssize(kept) == block.rows) continue;
     out.rows = std::ssize(kept);

@@ -1,4 +1,4 @@
-#include "trainer/backend/cpu/accumulator.hpp"
+#include "trainer/backend/cpu/row_accumulator.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -34,8 +34,9 @@ void sparse_add(const double* __restrict values, const int32_t* __restrict indic
 
 }  // namespace
 
-PreparedQuery::PreparedQuery(const Query& query)
-    : family(query.family),
+RowQuery::RowQuery(const Query& query, const Kernels& chosen)
+    : kernels(chosen),
+likelihood(query.likelihood),
       features(query.features()),
       centre(padded_copy(query.centre)),
       sparse_centre(query.centre) {
@@ -47,7 +48,7 @@ PreparedQuery::PreparedQuery(const Query& query)
   }
 }
 
-int64_t PreparedQuery::accumulator_bytes() const {
+int64_t RowQuery::accumulator_bytes() const {
   int64_t values = 0;
   for (const Column& column : columns) {
     values += 2 * max_tile_rows + (column.terms == Terms::diagonal ? 3 : 1) * features;
@@ -56,8 +57,12 @@ int64_t PreparedQuery::accumulator_bytes() const {
   return values * size_of(DType::float64);
 }
 
-Accumulator::Accumulator(const PreparedQuery& query, const Kernels& kernels)
-    : query_(query), kernels_(kernels), columns_(query.columns.size()) {
+std::unique_ptr<Accumulator> RowQuery::make_accumulator() const {
+  return std::make_unique<RowAccumulator>(*this);
+}
+
+RowAccumulator::RowAccumulator(const RowQuery& query)
+    : query_(query), kernels_(query.kernels), columns_(query.columns.size()) {
   const int64_t size = padded(query.features);
   const int64_t side = gram_side(query.features);
   for (size_t c = 0; c < columns_.size(); ++c) {
@@ -82,14 +87,16 @@ Accumulator::Accumulator(const PreparedQuery& query, const Kernels& kernels)
   }
 }
 
-void Accumulator::add(const Tensor& x, const Tensor& y) {
+void RowAccumulator::add(const BlockView& block) {
+  const Tensor& x = *block.x;
+  const Tensor& y = *block.y;
   x.layout == Layout::dense ? add_dense(x, y)
                             : add_sparse(query_.sparse_centre.subtract_from(x), y);
   rows_ += x.rows;
 }
 
-void Accumulator::apply_link(size_t c, int64_t rows, const double* targets, int64_t outputs) {
-  const PreparedQuery::Column& asked = query_.columns[c];
+void RowAccumulator::apply_link(size_t c, int64_t rows, const double* targets, int64_t outputs) {
+  const RowQuery::Column& asked = query_.columns[c];
   Column& column = columns_[c];
   if (asked.terms == Terms::reach) {
     const auto [least, most] = std::ranges::minmax(std::span(column.eta.data(), rows));
@@ -101,14 +108,14 @@ void Accumulator::apply_link(size_t c, int64_t rows, const double* targets, int6
   if (asked.coding != Coding{}) {
     std::transform(coded_.data(), coded_.data() + rows, coded_.data(), asked.coding);
   }
-  const LinkSums sums = kernels_.link(query_.family, rows, coded_.data(), asked.intercept,
+  const LinkSums sums = kernels_.link(query_.likelihood, rows, coded_.data(), asked.intercept,
                                       column.eta.data(), column.curvature.data());
   column.scalars.loss += sums.loss;
   column.scalars.slope += sums.slope;
   column.scalars.curvature += sums.curvature;
 }
 
-void Accumulator::add_dense(const Tensor& x, const Tensor& y) {
+void RowAccumulator::add_dense(const Tensor& x, const Tensor& y) {
   const Bytes targets = y.float64_values();
   const int64_t columns = x.columns;
   const int64_t row_bytes = columns * size_of(x.dtype);
@@ -138,7 +145,7 @@ void Accumulator::add_dense(const Tensor& x, const Tensor& y) {
   }
 }
 
-void Accumulator::add_tile(const Tile& tile, const DenseKernels& kernels, const double* targets,
+void RowAccumulator::add_tile(const Tile& tile, const DenseKernels& kernels, const double* targets,
                            int64_t outputs) {
   kernels.predict(tile, std::ssize(etas_), query_.weights.data(), etas_.data());
   for (size_t c = 0; c < columns_.size(); ++c) {
@@ -157,7 +164,7 @@ void Accumulator::add_tile(const Tile& tile, const DenseKernels& kernels, const 
   kernels.accumulate(tile, std::ssize(sums_), factors_.data(), sums_.data());
 }
 
-void Accumulator::add_sparse(const Tensor& x, const Tensor& y) {
+void RowAccumulator::add_sparse(const Tensor& x, const Tensor& y) {
   constexpr int64_t tile_rows = 32;
   const Bytes targets = y.float64_values();
   const double* values = x.values.as<double>().data();
@@ -177,7 +184,7 @@ void Accumulator::add_sparse(const Tensor& x, const Tensor& y) {
   }
 }
 
-void Accumulator::add_sparse_rows(const Tensor& x, int64_t first, int64_t rows, size_t c) {
+void RowAccumulator::add_sparse_rows(const Tensor& x, int64_t first, int64_t rows, size_t c) {
   const Terms terms = query_.columns[c].terms;
   const Column& column = columns_[c];
   const int64_t side = gram_side(x.columns);
@@ -203,7 +210,7 @@ void Accumulator::add_sparse_rows(const Tensor& x, int64_t first, int64_t rows, 
   }
 }
 
-void Accumulator::add_to(Sums& sums) const {
+void RowAccumulator::add_to(Sums& sums) const {
   const int64_t features = query_.features;
   const int64_t size = features + 1;
   const int64_t side = gram_side(features);
@@ -232,6 +239,10 @@ void Accumulator::add_to(Sums& sums) const {
       }
     }
   }
+}
+
+std::unique_ptr<PreparedQuery> prepare_for_rows(const Query& query, const Kernels& kernels) {
+  return std::make_unique<RowQuery>(query, kernels);
 }
 
 }  // namespace glmfeed::cpu

@@ -1,0 +1,126 @@
+#include "producer/spikes/covariates.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "producer/csv_table.hpp"
+#include "producer/text.hpp"
+
+namespace glmfeed {
+
+Covariates::Covariates(const SpikeOptions& options, const std::vector<std::string>& chosen,
+                       const Root& root)
+    : bin_(options.bin_ns), resampling_(options.resampling) {
+  CsvTable table(root, options.covariates);
+  const CsvHeader& header = table.header();
+  file_ = {options.covariates, header.entry().bytes};
+  const int64_t time = table.column({"time", "times", "timestamp", "timestamps", "t"});
+  std::vector<int64_t> positions = chosen.empty() ? header.data_columns() : header.find(chosen);
+  if (chosen.empty()) std::erase(positions, time);
+  if (positions.empty()) throw input_error("{}: there is no column beside the time", file_.path);
+  for (const int64_t position : positions) columns_.push_back({header.names()[position], {}});
+  choose_bases(options.covariate_bases);
+
+  std::vector<Nanoseconds> times;
+  std::vector<double> values;
+  while (table.next()) {
+    const double seconds = table.number(time);
+    if (!(std::abs(seconds) <= max_seconds)) {
+      throw input_error("{}: {} is no time in seconds", table.where(time),
+                        in_quotes(table.text(time)));
+    }
+    times.push_back(nanoseconds_of(seconds));
+    for (const int64_t position : positions) values.push_back(table.number(position));
+  }
+  if (times.empty()) throw input_error("{}: there are no rows", file_.path);
+
+  std::vector<size_t> order(times.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t row) { return times[row]; });
+  samples_.resize(positions.size());
+  for (const size_t row : order) {
+    if (!times_.empty() && times_.back() == times[row]) {
+      throw input_error("{}: two rows have the time {}", file_.path, seconds_of(times[row]));
+    }
+    times_.push_back(times[row]);
+    for (size_t j = 0; j < samples_.size(); ++j) {
+      samples_[j].push_back(values[row * samples_.size() + j]);
+    }
+  }
+}
+
+// A basis that names its column wins over one for all.
+void Covariates::choose_bases(const std::vector<Covariate>& bases) {
+  for (const bool named : {false, true}) {
+    for (const Covariate& wish : bases) {
+      if (wish.name.empty() == named) continue;
+      wish.basis.check();
+      bool is_used = false;
+      for (Covariate& column : columns_) {
+        if (named && lower_case(column.name) != lower_case(wish.name)) continue;
+        column.basis = wish.basis;
+        is_used = true;
+      }
+      if (is_used) continue;
+      throw input_error("--covariate-basis: \"{}\" is none of the covariates in {}", wish.name,
+                        file_.path);
+    }
+  }
+}
+
+int64_t Covariates::features() const {
+  int64_t count = 0;
+  for (const Covariate& column : columns_) count += column.features();
+  return count;
+}
+
+int64_t Covariates::lags() const {
+  int64_t most = 0;
+  for (const Covariate& column : columns_) most = std::max(most, column.basis.lags);
+  return most;
+}
+
+std::vector<double> Covariates::resample(size_t column, Nanoseconds start, int64_t bins) const {
+  const std::vector<double>& samples = samples_[column];
+  std::vector<double> values(bins, NAN);
+  Nanoseconds centre = start + bin_ / 2;
+  size_t next = std::ranges::upper_bound(times_, centre) - times_.begin();
+  for (int64_t i = 0; i < bins; ++i, centre += bin_) {
+    while (next < times_.size() && times_[next] <= centre) ++next;
+    if (next == 0) continue;
+    const size_t last = next - 1;
+    if (resampling_ == Resampling::hold || times_[last] == centre) {
+      values[i] = samples[last];
+    } else if (next < times_.size()) {
+      const double share = seconds_of(centre - times_[last]) / seconds_of(times_[next] - times_[last]);
+      values[i] = samples[last] + share * (samples[next] - samples[last]);
+    }
+  }
+  return values;
+}
+
+Tensor Covariates::read(Nanoseconds start, int64_t rows) const {
+  const int64_t width = features();
+  std::vector<double> out(rows * width);
+  std::vector<double> feature(rows);
+  int64_t place = 0;
+  for (size_t column = 0; column < columns_.size(); ++column) {
+    const Basis& basis = columns_[column].basis;
+    const std::vector<double> values =
+        resample(column, start - basis.lags * bin_, basis.lags + rows);
+    for (int64_t k = 0; k < columns_[column].features(); ++k, ++place) {
+      basis.lags == 0 ? feature = values : feature = std::vector<double>(rows);
+      for (int64_t lag = 1; lag <= basis.lags; ++lag) {
+        const double weight = basis.at_lag(lag)[k];
+        if (weight == 0) continue;
+        const double* past = &values[basis.lags - lag];
+        for (int64_t row = 0; row < rows; ++row) feature[row] += weight * past[row];
+      }
+      for (int64_t row = 0; row < rows; ++row) out[row * width + place] = feature[row];
+    }
+  }
+  return Tensor::dense(DType::float64, rows, width, Bytes::adopt(std::move(out)));
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,164 @@
+#include "producer/spikes/hdf5_file.hpp"
+
+#include <hdf5.h>
+
+#include <cstring>
+#include <mutex>
+
+#include "producer/file.hpp"
+#include "wire/error.hpp"
+
+namespace glmfeed {
+namespace {
+
+// No codec shrinks spike times further. A larger claim is damage, and would only allocate.
+constexpr int64_t max_values_per_byte = 1000;
+
+class Handle {
+ public:
+  explicit Handle(hid_t id = H5I_INVALID_HID) : id_(id) {}
+  Handle(const Handle&) = delete;
+  Handle& operator=(Handle&& other) noexcept {
+    std::swap(id_, other.id_);
+    return *this;
+  }
+  ~Handle() {
+    if (id_ >= 0) H5Idec_ref(id_);
+  }
+  operator hid_t() const { return id_; }  // NOLINT(*-explicit-*)
+
+ private:
+  hid_t id_;
+};
+
+// The innermost cause of the last failure.
+std::string last_fault() {
+  std::string text = "unknown cause";
+  const auto take = [](unsigned depth, const H5E_error2_t* error, void* out) -> herr_t {
+    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(out) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, take, &text);
+  return printable(text, 120);
+}
+
+// Not every build of the library is thread-safe.
+std::mutex& library_mutex() {
+  static std::mutex mutex;
+  return mutex;
+}
+
+}  // namespace
+
+struct Hdf5File::State {
+  std::scoped_lock<std::mutex> lock{library_mutex()};
+  std::string name;
+  int64_t bytes = 0;
+  Handle file;
+  Handle access;  // Follows no link to another file.
+};
+
+class Hdf5File::Column {
+ public:
+  Column(const State& state, const std::string& path)
+      : where_(fmt::format("{}: {}", state.name, path)),
+        set_(H5Dopen2(state.file, path.c_str(), state.access)) {
+    if (set_ < 0) throw input_error("{}: cannot be opened: {}", where_, last_fault());
+    const Handle storage(H5Dget_create_plist(set_));
+    if (H5Pget_layout(storage) == H5D_VIRTUAL || H5Pget_external_count(storage) != 0) {
+      throw input_error("{}: the values are kept in other files", where_);
+    }
+    const Handle space(H5Dget_space(set_));
+    size_ = H5Sget_simple_extent_npoints(space);
+    if (H5Sget_simple_extent_ndims(space) != 1 || size_ < 0 ||
+        size_ / max_values_per_byte > state.bytes) {
+      throw input_error("{}: this is no list of values that the file can hold", where_);
+    }
+    type_ = Handle(H5Dget_type(set_));
+  }
+
+  [[nodiscard]] hid_t type() const { return type_; }
+
+  template <class T>
+  [[nodiscard]] std::vector<T> read(hid_t as, size_t width = 1) const {
+    std::vector<T> values(size_ * width);
+    if (size_ > 0 && H5Dread(set_, as, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()) < 0) {
+      throw input_error("{}: cannot be read: {}", where_, last_fault());
+    }
+    return values;
+  }
+
+ private:
+  std::string where_;
+  Handle set_;
+  Handle type_;
+  int64_t size_ = 0;
+};
+
+Hdf5File::Hdf5File(const Root& root, const std::string& name) : state_(std::make_unique<State>()) {
+  state_->name = name;
+  state_->bytes = File(root, name).size();
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  const Handle opening(H5Pcreate(H5P_FILE_ACCESS));
+  H5Pset_file_locking(opening, false, true);  // A notebook may well have it open.
+  state_->file = Handle(H5Fopen(root.resolve(name).c_str(), H5F_ACC_RDONLY, opening));
+  if (state_->file < 0) throw input_error("{}: cannot be read as HDF5: {}", name, last_fault());
+  state_->access = Handle(H5Pcreate(H5P_DATASET_ACCESS));
+  H5Pset_elink_cb(
+      state_->access,
+      [](const char*, const char*, const char*, const char*, unsigned*, hid_t, void*) {
+        return -1;
+      },
+      nullptr);
+}
+
+Hdf5File::~Hdf5File() = default;
+
+bool Hdf5File::has(const std::string& path) const {
+  return H5Lexists(state_->file, path.c_str(), state_->access) > 0;
+}
+
+std::vector<std::string> Hdf5File::members(const std::string& group) const {
+  std::vector<std::string> names;
+  const auto take = [](hid_t, const char* name, const H5L_info_t*, void* out) -> herr_t {
+    static_cast<std::vector<std::string>*>(out)->emplace_back(name);
+    return 0;
+  };
+  H5Literate_by_name(state_->file, group.c_str(), H5_INDEX_NAME, H5_ITER_INC, nullptr, take, &names,
+                     state_->access);
+  return names;
+}
+
+bool Hdf5File::is_float32(const std::string& path) const {
+  const Column column(*state_, path);
+  return H5Tget_class(column.type()) == H5T_FLOAT && H5Tget_size(column.type()) <= sizeof(float);
+}
+
+std::vector<double> Hdf5File::reals(const std::string& path) const {
+  return Column(*state_, path).read<double>(H5T_NATIVE_DOUBLE);
+}
+
+std::vector<int64_t> Hdf5File::integers(const std::string& path) const {
+  return Column(*state_, path).read<int64_t>(H5T_NATIVE_INT64);
+}
+
+std::vector<std::string> Hdf5File::texts(const std::string& path) const {
+  const Column column(*state_, path);
+  std::vector<std::string> texts;
+  if (H5Tget_class(column.type()) != H5T_STRING) return texts;
+  if (H5Tis_variable_str(column.type()) > 0) {
+    for (char* text : column.read<char*>(column.type())) {
+      texts.emplace_back(text == nullptr ? "" : text);
+      H5free_memory(text);
+    }
+    return texts;
+  }
+  const size_t width = H5Tget_size(column.type());
+  const std::vector<char> all = column.read<char>(column.type(), width);
+  for (size_t at = 0; at < all.size(); at += width) {
+    texts.emplace_back(&all[at], ::strnlen(&all[at], width));
+  }
+  return texts;
+}
+
+}  // namespace glmfeed

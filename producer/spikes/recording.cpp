@@ -1,0 +1,221 @@
+#include "producer/spikes/recording.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "producer/source.hpp"
+#include "wire/hash.hpp"
+
+namespace glmfeed {
+namespace {
+
+// Only bins with a spike in their history cost the trainer time. A block has about this many, to
+// share the work among its threads, and a batch a few dozen blocks, so that progress shows.
+constexpr double busy_rows_per_block = 8192;
+constexpr double busy_rows_per_batch = 32 * busy_rows_per_block;
+
+void check_options(const Dataset& dataset, const SpikeOptions& options) {
+  options.basis.check();
+  if (options.bin_ns <= 0 || options.basis.lags == 0) throw run_error("a job has no bin or basis");
+  if (options.covariates.empty() && !dataset.features.empty()) {
+    throw input_error("with --spikes, --features chooses among --covariates, and --units among units");
+  }
+}
+
+class SpikeSource final : public Source {
+ public:
+  SpikeSource(const Dataset& dataset, const Catalog& catalog, const Root& root)
+      : catalog_(catalog), recording_(dataset, dataset.spikes.value_or(SpikeOptions{}), root) {
+    const Manifest& own = recording_.manifest();
+    const Manifest& run = catalog.manifest();
+    if (own.schema != run.schema || own.stretches != run.stretches ||
+        own.feature_names != run.feature_names || own.checksum != run.checksum) {
+      throw input_error("{}: the recording changed after the run began, or producers see different "
+                        "files",
+                        run.files[0].path);
+    }
+  }
+
+  void read(Batch& batch) const override {
+    const int64_t first = catalog_.place(batch.slice.batch).first_row + batch.slice.first_row;
+    batch.note_origin(0, first);
+    recording_.read(first, batch.slice.rows, batch.blocks);
+  }
+
+ private:
+  const Catalog& catalog_;
+  Recording recording_;
+};
+
+}  // namespace
+
+Recording::Recording(const Dataset& dataset, const SpikeOptions& options, const Root& root) {
+  check_options(dataset, options);
+  manifest_.bin_ns = options.bin_ns;
+  manifest_.basis = options.basis;
+  std::vector<Interval> intervals;
+  if (!options.intervals.empty()) {
+    intervals = read_intervals(options.intervals, root, manifest_.other_files);
+  }
+  lead_ = options.basis.lags;
+  if (!options.covariates.empty()) {
+    const Covariates& covariates = covariates_.emplace(options, dataset.features, root);
+    manifest_.covariates = covariates.columns();
+    manifest_.other_files.push_back(covariates.file());
+    lead_ = std::max(lead_, covariates.lags());
+  }
+
+  SpikeList list = read_spikes(dataset, root);
+  if (list.spikes.empty()) throw input_error("{}: there are no spikes", list.files[0].path);
+  if (!std::ranges::is_sorted(list.spikes, {}, &SpikeList::Spike::time)) {
+    std::ranges::sort(list.spikes, {}, &SpikeList::Spike::time);
+  }
+  if (intervals.empty()) intervals = {{list.spikes.front().time, list.spikes.back().time}};
+  UnitChoice choice(list, dataset, options);
+  manifest_.files = list.files;
+  manifest_.warnings = list.warnings;
+  bin(list, choice, intervals);
+  describe(dataset, std::move(choice));
+}
+
+void Recording::bin(SpikeList& list, const UnitChoice& choice,
+                    const std::vector<Interval>& intervals) {
+  const Nanoseconds width = manifest_.bin_ns;
+  std::erase_if(list.spikes, [&](const SpikeList::Spike& spike) {
+    return choice.source_columns[spike.unit] < 0 && choice.target_columns[spike.unit] < 0;
+  });
+  events_.reserve(list.spikes.size());
+  std::vector<Interval> short_ones;
+  int64_t first_bin = 0;
+  int64_t inside = 0;
+  auto counted = list.spikes.begin();  // Intervals that touch share a moment.
+  for (const Interval& interval : intervals) {
+    const auto begin =
+        std::ranges::lower_bound(list.spikes, interval.start, {}, &SpikeList::Spike::time);
+    const auto end = std::ranges::upper_bound(list.spikes, interval.end, {}, &SpikeList::Spike::time);
+    inside += end - std::max(begin, std::exchange(counted, end));
+    const int64_t bins = interval.bins(width);
+    if (bins <= lead_) {
+      short_ones.push_back(interval);
+      continue;
+    }
+    for (auto spike = begin; spike != end; ++spike) {
+      const int64_t bin = (spike->time - interval.start) / width;
+      if (bin < bins) events_.push_back({first_bin + bin, spike->unit});
+    }
+    manifest_.stretches.push_back({interval.start + lead_ * width, bins - lead_});
+    first_rows_.push_back(manifest_.files[0].rows);
+    manifest_.files[0].rows += bins - lead_;
+    if ((first_bin += bins) > max_count) {
+      throw input_error("--bin: the recording has over {:.0e} bins", 1.0 * max_count);
+    }
+  }
+
+  const auto name = [&](int64_t i) {
+    return fmt::format("{} to {} s", seconds_of(short_ones[i].start), seconds_of(short_ones[i].end));
+  };
+  const std::string named = some_of(std::ssize(short_ones), 5, name);
+  if (manifest_.stretches.empty()) {
+    throw input_error("{}: no interval is longer than the history of {} s: {}", list.files[0].path,
+                      seconds_of(lead_ * width), named);
+  }
+  if (!short_ones.empty()) {
+    manifest_.warnings.push_back(
+        fmt::format("{} of {} intervals are too short for the history, and add nothing: {}",
+                    short_ones.size(), intervals.size(), named));
+  }
+  if (const int64_t outside = std::ssize(list.spikes) - inside; outside > 0) {
+    manifest_.warnings.push_back(fmt::format("{} of {} spikes lie outside the intervals of {}",
+                                             outside, list.spikes.size(),
+                                             manifest_.other_files[0].path));
+  }
+}
+
+void Recording::describe(const Dataset& dataset, UnitChoice choice) {
+  source_columns_ = std::move(choice.source_columns);
+  target_columns_ = std::move(choice.target_columns);
+  const auto add_events = [&](std::string_view name, const std::vector<std::string>& ids) {
+    manifest_.schema.push_back({std::string(name), DType::int32, Layout::events, {std::ssize(ids)}});
+  };
+  add_events(features_name, manifest_.feature_names = std::move(choice.sources));
+  add_events(targets_name, manifest_.target_names = std::move(choice.targets));
+  if (covariates_) {
+    manifest_.schema.push_back(
+        {std::string(covariates_name), DType::float64, Layout::dense, {covariates_->features()}});
+  }
+
+  double busy_rows = 0;
+  int64_t busy_until = 0;
+  uint64_t checksum = manifest_.other_files.empty() ? 0 : manifest_.other_files.back().bytes;
+  for (const Event& event : events_) {
+    const bool is_source = source_columns_[event.unit] >= 0;
+    manifest_.sparse_values += (is_source ? 1 : 0) + (target_columns_[event.unit] >= 0 ? 1 : 0);
+    checksum += random_bits(event.bin, source_columns_[event.unit]);
+    const int64_t end = event.bin + 1 + (is_source ? manifest_.basis.lags : 0);
+    busy_rows += static_cast<double>(std::max<int64_t>(0, end - std::max(busy_until, event.bin)));
+    busy_until = std::max(busy_until, end);
+  }
+  manifest_.checksum = static_cast<int64_t>(checksum >> 1U);
+
+  const auto rows = static_cast<double>(manifest_.rows());
+  const double busy_share = covariates_ ? 1 : std::clamp(busy_rows / rows, 1 / rows, 1.0);
+  const auto rows_for = [&](double busy, int64_t bytes) {
+    const double by_size = rows * static_cast<double>(bytes) / static_cast<double>(manifest_.bytes() + 1);
+    return std::llround(std::clamp(std::min(busy / busy_share, by_size), 1.0, rows));
+  };
+  block_rows_ = rows_for(busy_rows_per_block, block_bytes);
+  manifest_.batch_rows = dataset.batch_rows > 0 ? dataset.batch_rows
+                                                : rows_for(busy_rows_per_batch, dataset.batch_bytes);
+}
+
+Tensor Recording::events(const std::vector<int32_t>& columns, int64_t width, int64_t first_bin,
+                         int64_t rows, int64_t lags) const {
+  std::vector<std::pair<int64_t, int32_t>> places;
+  for (auto event = std::ranges::lower_bound(events_, first_bin - lags, {}, &Event::bin);
+       event != events_.end() && event->bin < first_bin + rows; ++event) {
+    if (columns[event->unit] >= 0) places.emplace_back(event->bin - first_bin, columns[event->unit]);
+  }
+  std::ranges::sort(places);
+  std::vector<int32_t> counts;
+  std::vector<int32_t> indices;
+  std::vector<int64_t> event_rows;
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (i == 0 || places[i] != places[i - 1]) {
+      counts.push_back(0);
+      event_rows.push_back(places[i].first);
+      indices.push_back(places[i].second);
+    }
+    ++counts.back();
+  }
+  return Tensor::events(rows, width, std::move(counts), std::move(indices), std::move(event_rows));
+}
+
+void Recording::read(int64_t first_row, int64_t rows, std::vector<Block>& blocks) const {
+  for (int64_t row = first_row; row < first_row + rows; row += blocks.back().rows) {
+    const int64_t index = std::ranges::upper_bound(first_rows_, row) - first_rows_.begin() - 1;
+    const Stretch& stretch = manifest_.stretches[index];
+    const int64_t before = row - first_rows_[index];
+    const int64_t count = std::min({block_rows_, stretch.rows - before, first_row + rows - row});
+    const int64_t bin = row + (index + 1) * lead_;
+    const Schema& schema = manifest_.schema;
+    blocks.push_back({count,
+                      {events(source_columns_, schema[0].columns(), bin, count, manifest_.basis.lags),
+                       events(target_columns_, schema[1].columns(), bin, count, 0)}});
+    if (!covariates_) continue;
+    blocks.back().tensors.push_back(
+        covariates_->read(stretch.start_ns + before * manifest_.bin_ns, count));
+  }
+}
+
+Format spikes_format() {
+  return {"spikes",
+          {},
+          [](const Dataset& dataset, const std::vector<std::string>& /*paths*/, const Root& root) {
+            return Recording(dataset, dataset.spikes.value_or(SpikeOptions{}), root).manifest();
+          },
+          [](const Dataset& dataset, const Catalog& catalog, const Root& root) {
+            return std::unique_ptr<Source>(std::make_unique<SpikeSource>(dataset, catalog, root));
+          }};
+}
+
+}  // namespace glmfeed

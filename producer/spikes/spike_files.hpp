@@ -1,0 +1,59 @@
+// The file formats that hold spike times, each read into the same list.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "producer/root.hpp"
+#include "wire/manifest.hpp"
+
+namespace glmfeed {
+
+// Collects spikes in any order.
+class SpikeList {
+ public:
+  struct Spike {
+    Nanoseconds time = 0;
+    int32_t unit = 0;  // A position in `units`.
+  };
+  struct Unit {
+    std::string id;
+    std::string quality;  // In lower case. Empty where the format has no labels.
+  };
+
+  // The position of a unit, which is added if it is new. "7.0" and "7" are one unit.
+  int32_t unit(std::string_view id);
+  // Throws at a time that is out of range, naming `where()`.
+  template <class Where>
+  void add(double seconds, int32_t unit, const Where& where) {
+    if (!(seconds >= -max_seconds && seconds <= max_seconds)) refuse_time(seconds, where());
+    spikes.push_back({nanoseconds_of(seconds), unit});
+  }
+  // Warns if times of up to `latest`, in units of `unit_seconds`, lose too much as float32.
+  void note_float32(const std::string& path, double latest, double unit_seconds, Nanoseconds bin);
+
+  std::vector<Spike> spikes;
+  std::vector<Unit> units;
+  std::vector<FileEntry> files;
+  std::vector<std::string> warnings;
+
+ private:
+  [[noreturn]] static void refuse_time(double seconds, const std::string& where);
+
+  std::map<std::string, int32_t, std::less<>> by_spelling_;
+};
+
+// A whole number without its decimals, or else the text as it is.
+std::string canonical_unit_id(std::string_view id);
+
+// Reads whichever format the data set's paths hold.
+SpikeList read_spikes(const Dataset& dataset, const Root& root);
+
+SpikeList read_nwb_units(const std::string& path, const SpikeOptions& options, const Root& root);
+SpikeList read_phy_folder(const std::string& folder, const SpikeOptions& options, const Root& root);
+
+// The start and stop times of a table under /intervals, in seconds.
+std::vector<std::array<double, 2>> read_nwb_intervals(const std::string& path,
+                                                      const std::string& table, const Root& root);
+
+}  // namespace glmfeed

@@ -1,0 +1,20 @@
+// Which of a recording's units are sources, and which are targets.
+#pragma once
+
+#include "producer/spikes/spike_files.hpp"
+
+namespace glmfeed {
+
+struct UnitChoice {
+  // Adds to the list's warnings, and to its units those of a model that it lacks.
+  UnitChoice(SpikeList& list, const Dataset& dataset, const SpikeOptions& options);
+
+  // Ids, in order: by value if all are numbers, else as text.
+  std::vector<std::string> sources;
+  std::vector<std::string> targets;
+  // For each unit of the list, its position in those, or -1.
+  std::vector<int32_t> source_columns;
+  std::vector<int32_t> target_columns;
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,83 @@
+#include "trainer/backend/cpu/feature_runs.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace glmfeed::cpu {
+namespace {
+
+void add_source(const BandedBasis& basis, std::span<const Trace> traces, FeatureRuns& out) {
+  const int64_t first_index = 1 + traces[0].source * basis.functions;
+  std::vector<double> features(basis.functions);
+  size_t first = 0;  // The traces that cover the row.
+  size_t end = 0;
+  for (int64_t row = 0; first < traces.size(); ++row) {
+    row = std::max<int64_t>(row, traces[first].first_row);
+    while (end < traces.size() && traces[end].first_row <= row) ++end;
+    for (const Trace& trace : traces.subspan(first, end - first)) {
+      const int64_t lag = trace.first_lag + row - trace.first_row;
+      for (int64_t k = basis.functions_at[lag].first; k < basis.functions_at[lag].end; ++k) {
+        features[k] += trace.count * basis.values[lag * basis.functions + k];
+      }
+    }
+    const int64_t before = std::ssize(out.entries);
+    for (int64_t k = 0; k < basis.functions; ++k) {
+      if (features[k] != 0) out.entries.push_back({first_index + k, std::exchange(features[k], 0)});
+    }
+    out.runs.push_back({row, before, std::ssize(out.entries)});
+    while (first < end && traces[first].first_row + traces[first].rows <= row + 1) ++first;
+  }
+}
+
+}  // namespace
+
+BandedBasis::BandedBasis(const Basis& basis)
+    : functions(basis.functions),
+      values(basis.values.data()),
+      functions_at(basis.lags),
+      lags_of(basis.functions) {
+  const auto include = [](Band& band, int32_t i) { band = {band.end == 0 ? i : band.first, i + 1}; };
+  for (int32_t lag = 0; lag < basis.lags; ++lag) {
+    for (int32_t k = 0; k < functions; ++k) {
+      if (values[lag * functions + k] == 0) continue;
+      include(functions_at[lag], k);
+      include(lags_of[k], lag);
+    }
+  }
+}
+
+void find_block_runs(const BandedBasis& basis, const EventChunk& chunk,
+                     std::span<const double> covariates, FeatureRuns& out) {
+  out.entries.clear();
+  out.runs.clear();
+  const std::vector<int64_t>& starts = chunk.source_starts;
+  const int64_t sources = std::ssize(starts) - 1;
+  for (int64_t source = 0; source < sources; ++source) {
+    const int64_t count = starts[source + 1] - starts[source];
+    if (count > 0) add_source(basis, std::span(chunk.by_source).subspan(starts[source], count), out);
+  }
+  const int64_t width = std::ssize(covariates) / chunk.rows;
+  for (int64_t row = 0; width > 0 && row < chunk.rows; ++row) {
+    const int64_t before = std::ssize(out.entries);
+    for (int64_t j = 0; j < width; ++j) {
+      out.entries.push_back({1 + sources * basis.functions + j, covariates[row * width + j]});
+    }
+    out.runs.push_back({row, before, before + width});
+  }
+}
+
+void join_into_rows(const FeatureRuns& blocks, int64_t rows, FeatureRuns& out) {
+  out.runs.assign(rows, {});
+  for (const FeatureRuns::Run& run : blocks.runs) out.runs[run.row].end += run.end - run.first;
+  for (int64_t row = 0, first = 0; row < rows; ++row) {
+    first += std::exchange(out.runs[row], {row, first, first}).end;
+  }
+  out.entries.resize(blocks.entries.size());
+  for (const FeatureRuns::Run& run : blocks.runs) {
+    for (int64_t i = run.first; i < run.end; ++i) {
+      out.entries[out.runs[run.row].end++] = blocks.entries[i];
+    }
+  }
+}
+
+}  // namespace glmfeed::cpu

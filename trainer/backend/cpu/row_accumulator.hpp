@@ -1,0 +1,79 @@
+// One thread's sums for a query over dense or CSR rows, and the steps that add a block of rows to them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "trainer/backend/cpu/accumulator.hpp"
+#include "trainer/glm/sparse_centre.hpp"
+#include "wire/batch.hpp"
+
+namespace glmfeed::cpu {
+
+struct RowQuery final : PreparedQuery {
+  RowQuery(const Query& query, const Kernels& chosen);
+
+  struct Column {
+    Terms terms;
+    int64_t target;
+    Coding coding;
+    double intercept;
+    Aligned<double> weights;
+  };
+
+  [[nodiscard]] int64_t accumulator_bytes() const override;
+  [[nodiscard]] std::unique_ptr<Accumulator> make_accumulator() const override;
+
+  const Kernels& kernels;
+  Likelihood likelihood;
+  int64_t features;
+  Aligned<double> centre;
+  SparseCentre sparse_centre;
+  std::vector<Column> columns;
+  std::vector<const double*> weights;
+  Terms most_terms = Terms::reach;
+};
+
+class RowAccumulator final : public Accumulator {
+ public:
+  explicit RowAccumulator(const RowQuery& query);
+
+  void add(const BlockView& block) override;
+  void add_to(Sums& sums) const override;
+
+ private:
+  struct Column {
+    LinkSums scalars;
+    double reach = 0;
+    Aligned<double> gradient;
+    Aligned<double> first_row;  // With Terms::diagonal.
+    Aligned<double> diagonal;
+    Aligned<double> matrix;  // With a Hessian: see DenseKernels::gram.
+    // For the rows of the current tile. `eta` turns into the slope.
+    Aligned<double> eta{max_tile_rows};
+    Aligned<double> curvature{max_tile_rows};
+  };
+
+  void add_dense(const Tensor& x, const Tensor& y);
+  void add_tile(const Tile& tile, const DenseKernels& kernels, const double* targets,
+                int64_t outputs);
+  void add_sparse(const Tensor& x, const Tensor& y);
+  void add_sparse_rows(const Tensor& x, int64_t first, int64_t rows, size_t c);
+  void apply_link(size_t c, int64_t rows, const double* targets, int64_t outputs);
+
+  const RowQuery& query_;
+  const Kernels& kernels_;
+  int64_t rows_ = 0;
+  std::vector<Column> columns_;
+  std::vector<double*> etas_;
+  // The pairs that `accumulate` takes: slopes and gradients, curvatures and first rows.
+  std::vector<const double*> factors_;
+  std::vector<double*> sums_;
+  Aligned<double> coded_{max_tile_rows};
+  std::vector<double> converted_;
+  Aligned<double> panels_;
+  Aligned<float> rough_panels_;
+};
+
+}  // namespace glmfeed::cpu

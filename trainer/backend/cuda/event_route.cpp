@@ -1,0 +1,49 @@
+#include "trainer/backend/cuda/route.hpp"
+
+namespace glmfeed::cuda {
+namespace {
+
+class EventRoute final : public Route {
+ public:
+  explicit EventRoute(Workshop& workshop) : workshop_(workshop), query_(workshop.query) {}
+
+  void add(const DeviceBatch& batch) override {
+    for (const DeviceEvents& chunk : batch.chunks) add_chunk(chunk, batch.outputs);
+  }
+
+ private:
+  void add_chunk(const DeviceEvents& chunk, int64_t outputs) {
+    const int64_t rows = chunk.rows;
+    const int64_t count = query_.count();
+    auto* const eta = workshop_.scratch.reserve<double>(rows * (2 * count + outputs));
+    double* const curvature = eta + rows * count;
+    double* const y = curvature + rows * count;
+    const History& history = *query_.history();
+    const EventWork work{chunk,         history.sources, history.basis.functions,
+                         query_.size(), query_.basis(),  query_.centre()};
+    cudaStream_t stream = workshop_.stream.get();
+
+    workshop_.stream.zero(y, rows * outputs * static_cast<int64_t>(sizeof(double)));
+    check(launch_place_targets(stream, chunk, outputs, y), "place spikes");
+    check(launch_predict_events(stream, work, query_.weights(0), count, eta), "predict");
+    query_.apply_link(y, outputs, rows, eta, curvature);
+    check(launch_event_gradients(stream, work, eta, count, query_.gradient(0)), "sum a gradient");
+    for (int64_t c = 0; c < count; ++c) {
+      if (query_.terms(c) < Terms::diagonal) continue;
+      check(launch_event_curvature(stream, work, query_.layout(c), curvature + c * rows,
+                                   query_.matrix(c)),
+            "sum a curvature");
+    }
+  }
+
+  Workshop& workshop_;
+  DeviceQuery& query_;
+};
+
+}  // namespace
+
+std::unique_ptr<Route> make_event_route(Workshop& workshop) {
+  return std::make_unique<EventRoute>(workshop);
+}
+
+}  // namespace glmfeed::cuda

@@ -1,0 +1,28 @@
+// Applies a model to data in one pass: its mean responses, and its scores where there are targets.
+#pragma once
+
+#include "trainer/glm/evaluator.hpp"
+#include "trainer/run/predictions.hpp"
+
+namespace glmfeed {
+
+struct PredictOptions {
+  AtomicFile* out = nullptr;  // Null for scores alone.
+  TableFormat format = TableFormat::csv;
+  double scale = 1;
+};
+
+struct PredictResult {
+  int64_t rows = 0;
+  int64_t rows_scored = 0;     // Those with a target and no missing value.
+  std::vector<Scores> scores;  // For each output, if any row was scored.
+};
+
+// Completes a data set with the model's columns or units.
+Dataset dataset_for(const Model& model, Dataset dataset);
+
+// The feed must be open on such a data set. The file is not committed.
+PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
+                      const PredictOptions& options, RunObserver& observer);
+
+}  // namespace glmfeed

@@ -1,0 +1,39 @@
+// Works out a model's mean response row by row, and writes it as CSV or npy.
+#pragma once
+
+#include "trainer/glm/model.hpp"
+#include "trainer/run/atomic_file.hpp"
+#include "trainer/run/observer.hpp"
+
+namespace glmfeed {
+
+enum class TableFormat { csv, npy };
+
+class PredictionWriter {
+ public:
+  // Writes the header. Every mean is multiplied by `scale`.
+  PredictionWriter(const Model& model, const Design& design, const Manifest& manifest,
+                   AtomicFile& out, TableFormat format, double scale);
+
+  // Batches must come in order, with all their rows. One with a missing input gets no value.
+  void write(const Batch& batch, RunObserver& observer);
+
+ private:
+  void predict(const BlockView& block, int64_t row);
+  void append_line();
+
+  const Model& model_;
+  const Design& design_;
+  const Manifest& manifest_;
+  AtomicFile& out_;
+  TableFormat format_;
+  double scale_;
+  std::vector<double> coef_;  // Feature by feature.
+  std::vector<double> features_;
+  std::vector<double> means_;
+  std::string pending_;
+  size_t stretch_ = 0;  // Where the next row of a recording lies.
+  int64_t stretch_row_ = 0;
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,309 @@
+#include "trainer/solve/lasso.hpp"
+
+#include <Eigen/Dense>
+#include <algorithm>
+#include <cmath>
+
+namespace glmfeed {
+namespace {
+
+using Eigen::MatrixXd;
+using Eigen::VectorXd;
+
+// A search ends when a sweep gains less than this share of what all sweeps have gained.
+constexpr double sweep_tolerance = 1e-9;
+constexpr int max_sweeps = 3000;
+constexpr int max_sweeps_in_range = 40;
+constexpr int extrapolation_sweeps = 6;
+
+double shrunk(double value, double threshold) {
+  return std::copysign(std::max(0.0, std::abs(value) - threshold), value);
+}
+
+// Minimizes z'Hz / 2 - target'z + strength |z|₁, from where z is.
+void minimize_with_lasso(const MatrixXd& hessian, const VectorXd& target, double strength,
+                         VectorXd& z) {
+  for (int sweep = 0; sweep < max_sweeps_in_range; ++sweep) {
+    bool has_moved = false;
+    for (int64_t j = 0; j < z.size(); ++j) {
+      const double pull = target[j] - hessian.col(j).dot(z) + hessian(j, j) * z[j];
+      const double next = shrunk(pull, strength) / hessian(j, j);
+      has_moved = has_moved || std::abs(next - z[j]) > 1e-6 * std::abs(next);
+      z[j] = next;
+    }
+    if (!has_moved || z.size() == 1) return;
+  }
+}
+
+// Minimizes z'Hz / 2 - target'z + strength |z|₂. Along H's axes z is target / (eigenvalue +
+// strength / |z|), so only its length is unknown, and Newton's method rises to that from 0.
+VectorXd minimize_with_norm(const Eigen::SelfAdjointEigenSolver<MatrixXd>& axes,
+                            const VectorXd& target, double strength) {
+  const Eigen::ArrayXd along = axes.eigenvectors().transpose() * target;
+  const Eigen::ArrayXd values = axes.eigenvalues().cwiseMax(1e-13 * axes.eigenvalues().maxCoeff());
+  double length = 0;
+  for (int i = 0; i < 100; ++i) {
+    const Eigen::ArrayXd divisors = values * length + strength;
+    const Eigen::ArrayXd squares = (along / divisors).square();
+    const double sum = squares.sum();
+    const double change = (std::sqrt(sum) - 1) * sum / (squares * values / divisors).sum();
+    length += change;
+    if (!(change > 1e-14 * length)) break;
+  }
+  return axes.eigenvectors() * (along * length / (values * length + strength)).matrix();
+}
+
+}  // namespace
+
+// Coordinate descent over the ranges, with Anderson's extrapolation. The intercept is solved for,
+// which is one more term of rank one.
+class Lasso::Search {
+ public:
+  Search(const Lasso& lasso, Quadratic model, const Vector& weights, Vector gradient)
+      : lasso_(lasso),
+        model_(std::move(model)),
+        size_(std::ssize(weights)),
+        start_(weights.data(), size_),
+        gradient_(std::move(gradient)),
+        intercept_gradient_(gradient_[0]) {
+    Vector unit(size_);
+    unit[0] = 1;
+    intercept_column_ = model_.multiply(unit);
+    has_intercept_ = lasso.problem_.spec.intercept && intercept_column_[0] > 0;
+    if (has_intercept_) {
+      add_scaled(gradient_, -gradient_[0] / intercept_column_[0], intercept_column_);
+      model_.terms.push_back({-1 / intercept_column_[0], intercept_column_});
+    }
+    const int64_t rank = std::ssize(model_.terms);
+    vectors_.resize(rank, size_);
+    factors_.resize(rank);
+    for (int64_t i = 0; i < rank; ++i) {
+      vectors_.row(i) = Eigen::Map<const VectorXd>(model_.terms[i].vector.data(), size_);
+      factors_[i] = model_.terms[i].factor;
+    }
+    model_.terms.clear();
+    state_ = VectorXd::Zero(2 * size_ + rank);
+  }
+
+  Vector run() {
+    for (int sweeps = 0; sweeps < max_sweeps; ++sweeps) {
+      admit_violators();
+      if (is_small(sweep())) break;
+      for (bool is_settled = false; !is_settled && sweeps < max_sweeps;) {
+        is_settled = sweep_and_extrapolate();
+        sweeps += extrapolation_sweeps;
+      }
+    }
+    Vector step(state_.data(), state_.data() + size_);
+    if (has_intercept_) {
+      step[0] = -(intercept_gradient_ + dot(intercept_column_, step)) / intercept_column_[0];
+    }
+    return step;
+  }
+
+ private:
+  struct Active {
+    Range range;
+    Quadratic::Block block;
+    MatrixXd hessian;    // A weight that must stay 0 has only a 1 on the diagonal.
+    VectorXd is_free;
+    std::optional<Eigen::SelfAdjointEigenSolver<MatrixXd>> axes;
+  };
+
+  [[nodiscard]] bool is_grouped() const { return lasso_.problem_.spec.group_lasso; }
+  [[nodiscard]] bool is_small(double gain) const { return !(gain > sweep_tolerance * gained_); }
+
+  void read_gradient(Range range, VectorXd& out) const {
+    out = Eigen::Map<const VectorXd>(&gradient_[range.first], range.size) +
+          state_.segment(size_ + range.first, range.size);
+    const auto along = state_.tail(factors_.size()).cwiseProduct(factors_);
+    for (int64_t j = 0; j < range.size; ++j) out[j] += vectors_.col(range.first + j).dot(along);
+  }
+
+  [[nodiscard]] bool exceeds_threshold(const VectorXd& pull) const {
+    return is_grouped() ? pull.squaredNorm() > std::pow(lasso_.strength_, 2) * pull.size()
+                        : pull.lpNorm<Eigen::Infinity>() > lasso_.strength_;
+  }
+
+  void admit_violators() {
+    is_active_.resize(lasso_.ranges());
+    auto block = model_.blocks.begin();
+    for (int64_t i = 0; i < lasso_.ranges(); ++i) {
+      if (is_active_[i]) continue;
+      const Range range = lasso_.range(i);
+      read_gradient(range, pull_);
+      if (start_.segment(range.first, range.size).isZero(0) && !exceeds_threshold(pull_)) continue;
+      while (block->first + block->size <= range.first) ++block;
+      is_active_[i] = true;
+      active_.push_back(prepare(range, *block));
+    }
+  }
+
+  [[nodiscard]] Eigen::Map<const MatrixXd> matrix(const Quadratic::Block& block) const {
+    return {&model_.values[block.place], block.size, block.size};
+  }
+
+  [[nodiscard]] Active prepare(Range range, const Quadratic::Block& block) const {
+    const int64_t at = range.first - block.first;
+    const auto vectors = vectors_.middleCols(range.first, range.size);
+    Active active{range, block,
+                  matrix(block).block(at, at, range.size, range.size) +
+                      vectors.transpose() * factors_.asDiagonal() * vectors,
+                  VectorXd::Ones(range.size)};
+    for (int64_t j = 0; j < range.size; ++j) {
+      const bool is_flat = !(active.hessian(j, j) > 1e-13 * std::abs(matrix(block)(at + j, at + j)));
+      if (!is_flat && lasso_.output_.allows(range.first + j - 1)) continue;
+      active.is_free[j] = 0;
+      active.hessian.row(j).setZero();
+      active.hessian.col(j).setZero();
+    }
+    const double typical = active.hessian.diagonal().maxCoeff();
+    active.hessian.diagonal().array() += (1 - active.is_free.array()) * (typical > 0 ? typical : 1);
+    return active;
+  }
+
+  // Minimizes over one range, and returns a measure of the gain.
+  double update(Active& active) {
+    const auto [first, size] = active.range;
+    before_ = start_.segment(first, size) + state_.segment(first, size);
+    read_gradient(active.range, pull_);
+    pull_ = (active.hessian.lazyProduct(before_) - pull_).cwiseProduct(active.is_free);
+    after_ = before_;
+    if (!exceeds_threshold(pull_)) {
+      after_.setZero();
+    } else if (!is_grouped() || size == 1) {
+      minimize_with_lasso(active.hessian, pull_, lasso_.strength_, after_);
+    } else {
+      if (!active.axes) active.axes.emplace(active.hessian);
+      after_ = minimize_with_norm(*active.axes, pull_, lasso_.strength_ * std::sqrt(size))
+                   .cwiseProduct(active.is_free);
+    }
+    state_.segment(first, size) = after_ - start_.segment(first, size);
+    after_ -= before_;
+    const Quadratic::Block& block = active.block;
+    for (int64_t j = 0; j < size; ++j) {
+      if (after_[j] == 0) continue;
+      state_.segment(size_ + block.first, block.size) +=
+          after_[j] * matrix(block).col(first + j - block.first);
+      state_.tail(factors_.size()) += after_[j] * vectors_.col(first + j);
+    }
+    return after_.dot(active.hessian.lazyProduct(after_)) / 2;
+  }
+
+  double sweep() {
+    double gain = 0;
+    for (Active& active : active_) gain += update(active);
+    gained_ += gain;
+    return gain;
+  }
+
+  [[nodiscard]] double objective(const VectorXd& state) const {
+    const auto step = state.head(size_);
+    const VectorXd weights = start_ + step;
+    double sum = step.dot(Eigen::Map<const VectorXd>(gradient_.data(), size_) +
+                          state.segment(size_, size_) / 2) +
+                 factors_.dot(state.tail(factors_.size()).cwiseAbs2()) / 2;
+    for (const Active& active : active_) {
+      const auto [first, size] = active.range;
+      sum += lasso_.value(weights.data() + first, size) - lasso_.value(start_.data() + first, size);
+    }
+    return sum;
+  }
+
+  // Returns whether the sweeps have settled. It always ends a search with a plain sweep, since
+  // only those leave exact zeros.
+  bool sweep_and_extrapolate() {
+    constexpr int count = extrapolation_sweeps - 1;
+    MatrixXd states(state_.size(), count);
+    MatrixXd moves(size_, count);
+    for (int i = 0; i < count; ++i) {
+      moves.col(i) = -state_.head(size_);
+      if (is_small(sweep())) return true;
+      states.col(i) = state_;
+      moves.col(i) += state_.head(size_);
+    }
+    MatrixXd gram = moves.transpose() * moves;
+    gram.diagonal().array() += 1e-14 * gram.trace();
+    const VectorXd shares = gram.ldlt().solve(VectorXd::Ones(count));
+    // As differences, so that what has not moved stays exactly as it is.
+    const VectorXd leap = state_ + (states.colwise() - state_) * (shares / shares.sum());
+    if (objective(leap) < objective(state_)) state_ = leap;
+    return is_small(sweep());
+  }
+
+  const Lasso& lasso_;
+  Quadratic model_;
+  int64_t size_;
+  Eigen::Map<const VectorXd> start_;
+  Vector gradient_;
+  double intercept_gradient_;
+  Vector intercept_column_;
+  bool has_intercept_ = false;
+  MatrixXd vectors_;  // A row for each term of rank one.
+  VectorXd factors_;
+  // All linear in the step: the step, the blocks times it, and each term's vector times it.
+  VectorXd state_;
+  std::vector<bool> is_active_;
+  std::vector<Active> active_;
+  double gained_ = 0;
+  VectorXd before_;
+  VectorXd after_;
+  VectorXd pull_;
+};
+
+Lasso::Lasso(const Problem& problem, int64_t output)
+    : problem_(problem), output_(problem.outputs[output]), strength_(problem.spec.lasso()) {}
+
+int64_t Lasso::ranges() const {
+  return problem_.groups.empty() ? problem_.features() : std::ssize(problem_.groups) - 1;
+}
+
+Lasso::Range Lasso::range(int64_t i) const {
+  const std::vector<int64_t>& groups = problem_.groups;
+  return groups.empty() ? Range{i + 1, 1} : Range{groups[i] + 1, groups[i + 1] - groups[i]};
+}
+
+double Lasso::value(const double* weights, int64_t size) const {
+  const Eigen::Map<const VectorXd> part(weights, size);
+  return strength_ * (problem_.spec.group_lasso ? std::sqrt(size) * part.norm() : part.lpNorm<1>());
+}
+
+double Lasso::value(const Vector& weights) const {
+  double sum = 0;
+  for (int64_t i = 0; i < ranges(); ++i) sum += value(&weights[range(i).first], range(i).size);
+  return sum;
+}
+
+// Range by range, since the two totals would cancel.
+double Lasso::change(const Vector& weights, const Vector& step) const {
+  Vector end = weights;
+  add_scaled(end, 1, step);
+  double sum = 0;
+  for (int64_t i = 0; i < ranges(); ++i) {
+    const auto [first, size] = range(i);
+    sum += value(&end[first], size) - value(&weights[first], size);
+  }
+  return sum;
+}
+
+Vector Lasso::least_subgradient(const Vector& weights, Vector gradient) const {
+  const bool is_grouped = problem_.spec.group_lasso;
+  for (int64_t i = 0; i < (is_grouped ? ranges() : problem_.features()); ++i) {
+    const auto [first, size] = is_grouped ? range(i) : Range{i + 1, 1};
+    const Eigen::Map<const VectorXd> part(&weights[first], size);
+    Eigen::Map<VectorXd> slope(&gradient[first], size);
+    const double strength = strength_ * std::sqrt(size);
+    if (!part.isZero(0)) {
+      slope += strength * part.stableNormalized();
+    } else {
+      slope *= slope.norm() > strength ? 1 - strength / slope.norm() : 0;
+    }
+  }
+  return gradient;
+}
+
+Vector Lasso::step(Quadratic model, const Vector& weights, const Vector& gradient) const {
+  return Search(*this, std::move(model), weights, gradient).run();
+}
+
+}  // namespace glmfeed

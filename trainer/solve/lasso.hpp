@@ -1,0 +1,39 @@
+// The part of the penalty that has corners, and so gives exact zeros: the lasso or group lasso.
+#pragma once
+
+#include "trainer/solve/quadratic.hpp"
+
+namespace glmfeed {
+
+// Vectors have the intercept first, which is not penalized.
+class Lasso {
+ public:
+  // The problem must outlive it.
+  Lasso(const Problem& problem, int64_t output);
+
+  [[nodiscard]] double value(const Vector& weights) const;
+  [[nodiscard]] double change(const Vector& weights, const Vector& step) const;
+  // The shortest subgradient of the whole objective, given the gradient of its smooth part. It is
+  // 0 at the optimum, and bounds the gap as a gradient would.
+  [[nodiscard]] Vector least_subgradient(const Vector& weights, Vector gradient) const;
+  // The step that minimizes the penalty plus a quadratic model of the smooth part.
+  [[nodiscard]] Vector step(Quadratic model, const Vector& weights, const Vector& gradient) const;
+
+ private:
+  class Search;
+  // Weights that are updated together: a group, or one alone.
+  struct Range {
+    int64_t first = 0;
+    int64_t size = 0;
+  };
+
+  [[nodiscard]] int64_t ranges() const;
+  [[nodiscard]] Range range(int64_t i) const;
+  [[nodiscard]] double value(const double* weights, int64_t size) const;
+
+  const Problem& problem_;
+  const Output& output_;
+  double strength_;
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,32 @@
+// A symmetric matrix as blocks on its diagonal plus terms of rank one. Index 0 is the intercept.
+#pragma once
+
+#include "trainer/glm/problem.hpp"
+#include "trainer/glm/query.hpp"
+#include "trainer/solve/vectors.hpp"
+
+namespace glmfeed {
+
+struct Quadratic {
+  struct Block {
+    int64_t first = 0;
+    int64_t size = 0;
+    int64_t place = 0;  // In `values`, where the whole square lies.
+  };
+  struct RankOne {
+    double factor = 0;
+    Vector vector;
+  };
+
+  // The objective's smooth curvature. From Terms::diagonal, the blocks hold what is left of the
+  // features after taking out what they share with the intercept, and one term holds that.
+  static Quadratic from_sums(const Vector& sums, Terms terms, int64_t rows, const Problem& problem);
+
+  [[nodiscard]] Vector multiply(const Vector& vector) const;
+
+  std::vector<Block> blocks;
+  Vector values;
+  std::vector<RankOne> terms;
+};
+
+}  // namespace glmfeed
