@@ -3,10 +3,11 @@
 import argparse
 from collections.abc import Callable
 
-from bench import fit, memory, transport
+from bench import fit, memory, spikes, transport
 
 RACES: dict[str, Callable[[], None]] = {
     "fit": fit.race,
+    "spikes": spikes.race,
     "transport": transport.race,
     "memory": memory.race,
 }

@@ -21,6 +21,20 @@ def timed(arguments: Sequence[str]) -> tuple[float, str]:
     return time.perf_counter() - start, done.stdout
 
 
+def peak_memory_mib(arguments: Sequence[str]) -> float:
+    """A process's own high-water mark, which leaves its children out."""
+    peak = 0.0
+    with subprocess.Popen(arguments) as process:
+        while process.poll() is None:
+            for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
+                if line.startswith("VmHWM"):
+                    peak = int(line.split()[1]) / 1024
+            time.sleep(0.005)
+    if process.returncode != 0:
+        raise subprocess.CalledProcessError(process.returncode, arguments)
+    return peak
+
+
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     print(f"\n### {title}\n")
     for row in (header, ["---"] * len(header), *rows):

@@ -68,7 +68,8 @@ int execute(const FitCommand& command) {
   console.say(data_summary(*session.feed().catalog()));
   FitOptions options = command.fit;
   options.threads = session.threads();
-  if (command.mask) options.allowed = read_mask(*command.mask, session.feed().catalog()->manifest());
+  if (command.mask)
+    options.allowed = read_mask(*command.mask, session.feed().catalog()->manifest());
   const auto evaluator = evaluator_for(session, device, options.spec.likelihood,
                                        command.session.feed.cache_bytes != 0);
   const FitResult result = fit(session.feed(), *evaluator, options, console);

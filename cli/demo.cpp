@@ -58,8 +58,10 @@ int execute(const DemoCommand& /*command*/) {
   AtomicFile table(folder.file("randhie.csv"));
   table.write(static_cast<const char*>(glmfeed_demo_table));
   table.commit();
-  FitCommand fit{
-      session, {.spec = {.likelihood = Family::poisson}}, Device::automatic, folder.file("model.json")};
+  FitCommand fit{session,
+                 {.spec = {.likelihood = Family::poisson}},
+                 Device::automatic,
+                 folder.file("model.json")};
   fit.session.dataset = {.paths = {folder.file("randhie.csv")},
                          .targets = {"mdvis"},
                          .missing = Missing::drop,

@@ -38,7 +38,8 @@ class Flags {
   [[nodiscard]] Flags group(std::string name) const { return {app_, std::move(name)}; }
 
   void argument(const std::string& name, std::string& value, const std::string& help);
-  void arguments(const std::string& name, std::vector<std::string>& values, const std::string& help);
+  void arguments(const std::string& name, std::vector<std::string>& values,
+                 const std::string& help);
   Flag flag(const std::string& name, bool& value, const std::string& help, bool when_given = true);
   // As in most programs, a flag that is given again overrides itself. A list adds to itself.
   Flag call(const std::string& name, const std::string& type, const std::string& help,
@@ -58,7 +59,8 @@ class Flags {
   }
 
   template <class Value>
-  Flag text(const std::string& name, const std::string& type, Value& value, const std::string& help) {
+  Flag text(const std::string& name, const std::string& type, Value& value,
+            const std::string& help) {
     return call(name, type, help, [&value](const std::string& given) { value = given; });
   }
 

@@ -43,9 +43,9 @@ void allow_matrix(const std::string& path, const Design& design, Mask& mask) {
   const History& history = *design.history;
   if (matrix.columns != std::ssize(mask) ||
       (matrix.rows != history.sources && matrix.rows != design.features)) {
-    throw input_error("{}: the mask is {} x {}, but must be {} sources or {} features by {} targets",
-                      path, matrix.rows, matrix.columns, history.sources, design.features,
-                      mask.size());
+    throw input_error(
+        "{}: the mask is {} x {}, but must be {} sources or {} features by {} targets", path,
+        matrix.rows, matrix.columns, history.sources, design.features, mask.size());
   }
   const int64_t width = matrix.rows == design.features ? 1 : history.basis.functions;
   std::vector<double> values(matrix.columns);

@@ -15,17 +15,21 @@ void add_data_flags(const Flags& command, Dataset& dataset) {
   Flags flags = command.group("Data");
   flags.arguments("DATA", dataset.paths,
                   "Files, folders or globs, or synthetic:rows=N,cols=P[,family=F][,seed=S]");
-  flags.list("--target", "COL[,COL]", dataset.targets,
-             "The target columns of a table, or the target units of spikes")
+  flags
+      .list("--target", "COL[,COL]", dataset.targets,
+            "The target columns of a table, or the target units of spikes")
       .comma_separated();
   flags.list("--labels", "ARRAY", dataset.labels, "The target of an array; 2-d for many outputs");
-  flags.list("--features", "COL[,COL]", dataset.features, "The feature columns (default: all others)")
+  flags
+      .list("--features", "COL[,COL]", dataset.features,
+            "The feature columns (default: all others)")
       .comma_separated();
   const std::vector<std::string> formats = file_format_names();
   const std::string names = fmt::format("{}", fmt::join(formats, ", "));
   flags.parsed("--format", "NAME", dataset.format, "Instead of the guess from the name: " + names,
                "one of " + names, [=](const std::string& given) {
-                 return std::ranges::count(formats, given) > 0 ? std::optional(given) : std::nullopt;
+                 return std::ranges::count(formats, given) > 0 ? std::optional(given)
+                                                               : std::nullopt;
                });
 }
 
@@ -33,12 +37,14 @@ void add_session_flags(const Flags& command, SessionOptions& session) {
   Flags flags = command.group("Feed");
   const Flag producers = flags.count("--producers", session.producers, 0, max_threads,
                                      "Run producers as N local processes (default: as threads)");
-  flags.text("--listen", "ADDRESS", session.listen,
-             "Wait for producers at tcp://HOST:PORT or ipc://PATH")
+  flags
+      .text("--listen", "ADDRESS", session.listen,
+            "Wait for producers at tcp://HOST:PORT or ipc://PATH")
       .excludes(producers);
   flags.count("--min-producers", session.feed.min_producers, 1, max_count,
               "Start once this many have joined (default 1)");
-  flags.duration("--wait", session.feed.wait, "Give up after this long without them (default 10min)");
+  flags.duration("--wait", session.feed.wait,
+                 "Give up after this long without them (default 10min)");
   flags.flag("--insecure", session.insecure, "Allow --listen beyond loopback, open to anyone");
   flags.choice<Transport>("--transport", session.transport, "Between processes");
   flags.count("--prefetch", session.feed.prefetch, 1, max_prefetch,
@@ -77,18 +83,22 @@ class FitFlags : DataFlags<FitCommand> {
   explicit FitFlags(const Flags& flags) {
     command_.session.dataset.missing = Missing::drop;
     add_data_and_spikes(flags);
-    flags.group("Data").parsed(
-        "--missing", "NAME", command_.session.dataset.missing,
-        "A row with a missing value: drop (default) or error", "drop or error",
-        [](const std::string& given) { return given == "keep" ? std::nullopt : from_name<Missing>(given); });
+    flags.group("Data").parsed("--missing", "NAME", command_.session.dataset.missing,
+                               "A row with a missing value: drop (default) or error",
+                               "drop or error", [](const std::string& given) {
+                                 return given == "keep" ? std::nullopt : from_name<Missing>(given);
+                               });
     flags.group("Spikes").text("--mask", "FILE", command_.mask,
                                "The allowed couplings: a CSV of source,target, or an npy matrix");
     add_model_flags(flags.group("Model"));
     add_solver_flags(flags.group("Solver"));
     add_session_flags(flags, command_.session);
-    flags.group("Feed").size("--cache", command_.session.feed.cache_bytes, 0,
-                             "Keep batches for later passes (default: half of the memory; 0: none)");
-    flags.group("Output").text("-o,--output", "MODEL.json", command_.output, "The model file").required();
+    flags.group("Feed").size(
+        "--cache", command_.session.feed.cache_bytes, 0,
+        "Keep batches for later passes (default: half of the memory; 0: none)");
+    flags.group("Output")
+        .text("-o,--output", "MODEL.json", command_.output, "The model file")
+        .required();
   }
 
   FitCommand resolve() {
@@ -101,8 +111,9 @@ class FitFlags : DataFlags<FitCommand> {
     ModelSpec& spec = command_.fit.spec;
     spec.likelihood = {family, link_.value_or(default_link(family))};
     if (!is_supported(spec.likelihood)) {
-      throw input_error("--link {}: the {} family takes the link {}{}", name_of(spec.likelihood.link),
-                        name_of(family), name_of(default_link(family)),
+      throw input_error("--link {}: the {} family takes the link {}{}",
+                        name_of(spec.likelihood.link), name_of(family),
+                        name_of(default_link(family)),
                         family == Family::poisson ? " or softplus" : "");
     }
     spec.l1_ratio = l1_ratio_.value_or(spec.group_lasso ? 1 : 0);
@@ -141,7 +152,8 @@ class FitFlags : DataFlags<FitCommand> {
     flags.choice<Method>("--solver", fit.method, "The method");
     flags.real("--tol", "T", fit.tolerance, "The relative objective gap to reach (default 1e-8)",
                "above 0", [](double tolerance) { return tolerance > 0; });
-    flags.count("--max-passes", fit.max_passes, 1, max_count, "Give up after this many (default 1000)");
+    flags.count("--max-passes", fit.max_passes, 1, max_count,
+                "Give up after this many (default 1000)");
     flags.count("--seed", fit.seed, 0, max_count, "Picks the sample that a fit starts from");
     flags.choice<Device>("--device", command_.device, "The back end");
   }
@@ -183,7 +195,8 @@ class ProfileFlags : DataFlags<ProfileCommand> {
   explicit ProfileFlags(const Flags& flags) {
     add_data_and_spikes(flags);
     Flags length = flags.group("Length");
-    length.count("--passes", command_.profile.passes, 1, max_count, "Passes over the data (default 1)");
+    length.count("--passes", command_.profile.passes, 1, max_count,
+                 "Passes over the data (default 1)");
     length.duration("--seconds", command_.profile.seconds, "Go on for this long instead");
     add_session_flags(flags, command_.session);
   }
@@ -195,14 +208,16 @@ class InspectFlags : DataFlags<InspectCommand> {
   explicit InspectFlags(const Flags& flags) {
     add_data_and_spikes(flags);
     add_session_flags(flags, command_.session);
-    flags.group("Output").text("-o,--output", "OUT.npy", command_.output, "Write the decoded features");
+    flags.group("Output").text("-o,--output", "OUT.npy", command_.output,
+                               "Write the decoded features");
   }
   InspectCommand resolve() { return with_spikes(); }
 };
 
 void add_produce_flags(Flags flags, ProduceCommand& command) {
   flags.text("--connect", "ADDRESS", command.connect, "The trainer's --listen address").required();
-  flags.text("--root", "DIR", command.root, "Read only under this folder (default: the current one)");
+  flags.text("--root", "DIR", command.root,
+             "Read only under this folder (default: the current one)");
   flags.flag("--stay", command.stay, "Wait for the next run when one ends");
   flags.duration("--delay", command.delay, "Slow each batch, for sizing and tests");
   flags.count("--threads", command.threads, 1, max_threads,
@@ -213,8 +228,9 @@ void add_produce_flags(Flags flags, ProduceCommand& command) {
 
 void add_export_flags(Flags flags, ExportCommand& command) {
   flags.argument("MODEL", command.model_path, "A model file that fit wrote");
-  flags.text("-o,--output", "OUT.npz|OUT.csv", command.output,
-             "An npz for nemos.load_model, or a CSV of the coupling filters")
+  flags
+      .text("-o,--output", "OUT.npz|OUT.csv", command.output,
+            "An npz for nemos.load_model, or a CSV of the coupling filters")
       .required();
 }
 
@@ -223,7 +239,8 @@ void add_export_flags(Flags flags, ExportCommand& command) {
 Command parse_command_line(int count, const char* const* arguments) {
   CommandLine line("glmfeed fits generalized linear models to data streamed from many producers.",
                    help::program);
-  line.add_command("demo", "Fit real data through two producers, then profile the feed", help::demo);
+  line.add_command("demo", "Fit real data through two producers, then profile the feed",
+                   help::demo);
   FitFlags fit(line.add_command("fit", "Fit a model", help::fit));
   PredictFlags predict(
       line.add_command("predict", "Write a model's mean responses, and score it", help::predict));
@@ -232,13 +249,15 @@ Command parse_command_line(int count, const char* const* arguments) {
       line.add_command("export", "Write a model for nemos, or its filters", help::export_model),
       export_model);
   ProduceCommand produce;
-  add_produce_flags(line.add_command("produce", "Serve batches to a trainer", help::produce), produce);
+  add_produce_flags(line.add_command("produce", "Serve batches to a trainer", help::produce),
+                    produce);
   ProfileFlags profile(line.add_command(
       "profile", "Stream the data without training, and report the rate", help::profile));
   InspectFlags inspect(
       line.add_command("inspect", "Show rows, columns, types and batches", help::inspect));
   DoctorCommand doctor;
-  line.add_command("doctor", "Check the machine, and each back end against the reference", help::doctor)
+  line.add_command("doctor", "Check the machine, and each back end against the reference",
+                   help::doctor)
       .flag("--json", doctor.json, "Print one JSON object on standard output");
 
   const auto [command, text] = line.parse(count, arguments);

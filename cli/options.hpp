@@ -85,8 +85,9 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command = std::variant<PrintCommand, FitCommand, PredictCommand, ExportCommand, ProfileCommand, InspectCommand,
-                             ProduceCommand, DemoCommand, DoctorCommand>;
+using Command =
+    std::variant<PrintCommand, FitCommand, PredictCommand, ExportCommand, ProfileCommand,
+                 InspectCommand, ProduceCommand, DemoCommand, DoctorCommand>;
 
 // Throws an input error for bad usage.
 Command parse_command_line(int count, const char* const* arguments);

@@ -20,9 +20,10 @@ int64_t count_lags(Seconds history, Nanoseconds bin, std::string_view flag) {
   const int64_t lags = std::llround(bins);
   const Nanoseconds excess = std::abs(nanoseconds_of(history) - lags * bin);
   if (excess > std::min(lags / 2 + 1, bin / 100)) {
-    throw input_error("{} {:.10g}ms is no whole number of bins of {:.10g}ms; take {:.10g}ms or {:.10g}ms",
-                      flag, history * 1e3, bin_ms, std::max(1.0, std::floor(bins)) * bin_ms,
-                      std::max(2.0, std::ceil(bins)) * bin_ms);
+    throw input_error(
+        "{} {:.10g}ms is no whole number of bins of {:.10g}ms; take {:.10g}ms or {:.10g}ms", flag,
+        history * 1e3, bin_ms, std::max(1.0, std::floor(bins)) * bin_ms,
+        std::max(2.0, std::ceil(bins)) * bin_ms);
   }
   return lags;
 }
@@ -34,8 +35,9 @@ void SpikeFlags::add_file_flags(Flags flags) {
   flags.text("--intervals", "FILE", options_.intervals,
              "A CSV of start,end, or FILE.nwb#TABLE (default: first to last spike)");
   flags.text("--covariates", "FILE", options_.covariates, "A CSV of time and further features");
-  flags.real("--sample-rate", "HZ", options_.sample_rate, "Of a phy folder (default: from params.py)",
-             "above 0", [](double rate) { return rate > 0; });
+  flags.real("--sample-rate", "HZ", options_.sample_rate,
+             "Of a phy folder (default: from params.py)", "above 0",
+             [](double rate) { return rate > 0; });
 }
 
 void SpikeFlags::add_design_flags(Flags flags) {
@@ -46,8 +48,9 @@ void SpikeFlags::add_design_flags(Flags flags) {
                  std::string(default_basis) + ")");
   flags.list("--units", "IDS", options_.units, "The source units, such as 3,10-19 (default: all)")
       .comma_separated();
-  flags.list("--quality", "LABELS", options_.quality,
-             "Only units so labelled, or all (default: all but noise)")
+  flags
+      .list("--quality", "LABELS", options_.quality,
+            "Only units so labelled, or all (default: all but noise)")
       .comma_separated();
   flags.list("--covariate-basis", "[COL=]KIND:K", covariate_bases_,
              "Take a covariate's history, not its value (no COL: of all)");
@@ -103,7 +106,8 @@ std::optional<SpikeOptions> SpikeFlags::resolve() const {
     throw input_error("--covariate-history needs --covariate-basis");
   }
   const int64_t covariate_lags =
-      covariate_history_ ? count_lags(*covariate_history_, options.bin_ns, "--covariate-history") : lags;
+      covariate_history_ ? count_lags(*covariate_history_, options.bin_ns, "--covariate-history")
+                         : lags;
   for (const std::string& wish : covariate_bases_) {
     const size_t equals = wish.rfind('=');
     options.covariate_bases.push_back(

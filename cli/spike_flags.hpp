@@ -16,7 +16,8 @@ class SpikeFlags {
   // Nothing without --spikes.
   [[nodiscard]] std::optional<SpikeOptions> resolve() const;
   // For a fitted model, which settles the design. Throws at a flag that contradicts it.
-  [[nodiscard]] std::optional<SpikeOptions> resolve(const std::optional<SpikeOptions>& fitted) const;
+  [[nodiscard]] std::optional<SpikeOptions> resolve(
+      const std::optional<SpikeOptions>& fitted) const;
 
  private:
   [[nodiscard]] std::optional<std::string_view> any_given() const;

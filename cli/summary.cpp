@@ -95,8 +95,10 @@ std::string transfer(const Throughput& throughput) {
 std::string data_summary(const Catalog& catalog) {
   const Manifest& manifest = catalog.manifest();
   std::string features = counted(Design(manifest).features, "feature");
-  if (manifest.is_recording()) features += " of " + counted(std::ssize(manifest.feature_names), "unit");
-  return fmt::format("{}, {}, {} in {}", counted(catalog.rows(), manifest.is_recording() ? "bin" : "row"), features,
+  if (manifest.is_recording())
+    features += " of " + counted(std::ssize(manifest.feature_names), "unit");
+  return fmt::format("{}, {}, {} in {}",
+                     counted(catalog.rows(), manifest.is_recording() ? "bin" : "row"), features,
                      format_size(manifest.bytes()), counted(catalog.batches(), "batch", "batches"));
 }
 
@@ -167,7 +169,8 @@ std::string unit_table(const Model& model) {
   const auto cells = [&](int64_t k) -> std::vector<std::string> {
     int64_t sources = 0;
     for (int64_t n = 0; n < std::ssize(spikes.units); ++n) {
-      const auto weights = std::span(model.coef[k]).subspan(n * spikes.basis.functions, spikes.basis.functions);
+      const auto weights =
+          std::span(model.coef[k]).subspan(n * spikes.basis.functions, spikes.basis.functions);
       sources += std::ranges::count(weights, 0.0) < std::ssize(weights) ? 1 : 0;
     }
     const double baseline = mean_at(model.spec.likelihood.link, model.intercept[k]);
@@ -183,7 +186,8 @@ std::string score_table(const PredictResult& result, const Model& model) {
   }
   const auto cells = [&](int64_t k) -> std::vector<std::string> {
     const Scores& scores = result.scores[k];
-    return {fmt::format("{:.6g}", scores.mean_deviance), ratio(scores.mcfadden), ratio(scores.cohen)};
+    return {fmt::format("{:.6g}", scores.mean_deviance), ratio(scores.mcfadden),
+            ratio(scores.cohen)};
   };
   return output_table(model, {"mean deviance", "R2, McFadden", "R2, Cohen"}, cells) +
          fmt::format("scored on {} of {}\n", format_count(result.rows_scored),

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <utility>
 
-#include "wire/screen.hpp"
 #include "producer/text.hpp"
+#include "wire/screen.hpp"
 
 namespace glmfeed {
 namespace {

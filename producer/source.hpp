@@ -40,7 +40,8 @@ struct Format {
 };
 
 template <class Kind>
-std::unique_ptr<Source> open_source(const Dataset& /*dataset*/, const Catalog& catalog, const Root& root) {
+std::unique_ptr<Source> open_source(const Dataset& /*dataset*/, const Catalog& catalog,
+                                    const Root& root) {
   return std::make_unique<Kind>(catalog, root);
 }
 

@@ -45,8 +45,13 @@ Tensor Tensor::csr(DType dtype, int64_t columns, Bytes values, Bytes indices, By
 
 Tensor Tensor::events(int64_t rows, int64_t columns, std::vector<int32_t> counts,
                       std::vector<int32_t> indices, std::vector<int64_t> event_rows) {
-  return {DType::int32, Layout::events, rows, columns, Bytes::adopt(std::move(counts)),
-          Bytes::adopt(std::move(indices)), Bytes::adopt(std::move(event_rows))};
+  return {DType::int32,
+          Layout::events,
+          rows,
+          columns,
+          Bytes::adopt(std::move(counts)),
+          Bytes::adopt(std::move(indices)),
+          Bytes::adopt(std::move(event_rows))};
 }
 
 int64_t Tensor::first_event(int64_t row) const {

@@ -16,7 +16,9 @@ namespace glmfeed {
 
 enum class Layout { dense, csr, events };
 
-constexpr std::array<std::string_view, 3> names_of(Layout /*tag*/) { return {"dense", "csr", "events"}; }
+constexpr std::array<std::string_view, 3> names_of(Layout /*tag*/) {
+  return {"dense", "csr", "events"};
+}
 
 // The tensors that a fit reads.
 constexpr std::string_view features_name = "x";

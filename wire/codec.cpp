@@ -52,7 +52,8 @@ GLMFEED_FIELDS(TextSpan, NEEDS(file), NEEDS(begin), NEEDS(end), NEEDS(line), NEE
                NEEDS(rows));
 GLMFEED_FIELDS(Manifest, NEEDS(format), NEEDS(schema), MAY(feature_names), MAY(target_names),
                NEEDS(files), MAY(label_files), MAY(text), MAY(batch_rows), MAY(spans),
-               MAY(sparse_values), MAY(other_files), MAY(warnings), MAY(bin_ns), MAY(basis), MAY(covariates), MAY(stretches), MAY(checksum));
+               MAY(sparse_values), MAY(other_files), MAY(warnings), MAY(bin_ns), MAY(basis),
+               MAY(covariates), MAY(stretches), MAY(checksum));
 GLMFEED_FIELDS(Describe, );
 GLMFEED_FIELDS(TextChunk, NEEDS(file), NEEDS(begin), NEEDS(end));
 GLMFEED_FIELDS(Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows));

@@ -57,10 +57,16 @@ Tensor sparse_tensor(const TensorType& type, int64_t rows, std::span<const Bytes
       !holds(frames[2].size(), is_csr ? rows + 1 : count, sizeof(int64_t))) {
     throw run_error("the {} frames of \"{}\" do not agree in size", kind, type.name);
   }
-  Tensor tensor{type.dtype, type.layout, rows, type.columns(), frames[0].aligned(size),
-                frames[1].aligned(sizeof(int32_t)), frames[2].aligned(sizeof(int64_t))};
+  Tensor tensor{type.dtype,
+                type.layout,
+                rows,
+                type.columns(),
+                frames[0].aligned(size),
+                frames[1].aligned(sizeof(int32_t)),
+                frames[2].aligned(sizeof(int64_t))};
   if (!(is_csr ? has_rising_indices(tensor) : has_rising_events(tensor))) {
-    throw run_error("the {} offsets or indices of \"{}\" are out of order or range", kind, type.name);
+    throw run_error("the {} offsets or indices of \"{}\" are out of order or range", kind,
+                    type.name);
   }
   return tensor;
 }

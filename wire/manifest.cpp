@@ -59,7 +59,8 @@ void check_recording(const Manifest& manifest) {
   const int c = is_recording ? find_tensor(manifest.schema, covariates_name) : -1;
   require(covariate_features == (c < 0 ? 0 : manifest.schema[c].columns()),
           "covariates that are not the columns of \"c\"");
-  require(!is_recording || !(manifest.text || manifest.feature_names.empty()), "units without names");
+  require(!is_recording || !(manifest.text || manifest.feature_names.empty()),
+          "units without names");
 }
 
 }  // namespace

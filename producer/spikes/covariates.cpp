@@ -93,7 +93,8 @@ std::vector<double> Covariates::resample(size_t column, Nanoseconds start, int64
     if (resampling_ == Resampling::hold || times_[last] == centre) {
       values[i] = samples[last];
     } else if (next < times_.size()) {
-      const double share = seconds_of(centre - times_[last]) / seconds_of(times_[next] - times_[last]);
+      const double share =
+          seconds_of(centre - times_[last]) / seconds_of(times_[next] - times_[last]);
       values[i] = samples[last] + share * (samples[next] - samples[last]);
     }
   }

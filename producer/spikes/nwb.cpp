@@ -13,7 +13,8 @@ namespace glmfeed {
 SpikeList read_nwb_units(const std::string& path, const SpikeOptions& options, const Root& root) {
   const Hdf5File file(root, path);
   const std::string times_path = "/units/spike_times";
-  if (!file.has(times_path)) throw input_error("{}: there is no units table with spike_times", path);
+  if (!file.has(times_path))
+    throw input_error("{}: there is no units table with spike_times", path);
   const std::vector<double> times = file.reals(times_path);
   const std::vector<int64_t> ids = file.integers("/units/id");
   const std::vector<int64_t> ends = file.integers("/units/spike_times_index");
@@ -55,7 +56,8 @@ std::vector<std::array<double, 2>> read_nwb_intervals(const std::string& path,
   const std::vector<double> starts = file.reals(fmt::format("/intervals/{}/start_time", table));
   const std::vector<double> stops = file.reals(fmt::format("/intervals/{}/stop_time", table));
   if (starts.size() != stops.size()) {
-    throw input_error("{}: {} has {} starts and {} stops", path, table, starts.size(), stops.size());
+    throw input_error("{}: {} has {} starts and {} stops", path, table, starts.size(),
+                      stops.size());
   }
   std::vector<std::array<double, 2>> intervals;
   for (size_t i = 0; i < starts.size(); ++i) intervals.push_back({starts[i], stops[i]});

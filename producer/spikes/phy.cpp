@@ -49,7 +49,8 @@ class PhyFolder {
       if (++number == 1 && line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
       line = line.substr(0, line.find('#'));
       const size_t equals = line.find('=');
-      if (equals == std::string_view::npos || trim(line.substr(0, equals)) != "sample_rate") continue;
+      if (equals == std::string_view::npos || trim(line.substr(0, equals)) != "sample_rate")
+        continue;
       std::string value(trim(line.substr(equals + 1)));
       std::erase(value, '_');
       rate = parse_number(value);

@@ -18,7 +18,8 @@ void check_options(const Dataset& dataset, const SpikeOptions& options) {
   options.basis.check();
   if (options.bin_ns <= 0 || options.basis.lags == 0) throw run_error("a job has no bin or basis");
   if (options.covariates.empty() && !dataset.features.empty()) {
-    throw input_error("with --spikes, --features chooses among --covariates, and --units among units");
+    throw input_error(
+        "with --spikes, --features chooses among --covariates, and --units among units");
   }
 }
 
@@ -30,9 +31,10 @@ class SpikeSource final : public Source {
     const Manifest& run = catalog.manifest();
     if (own.schema != run.schema || own.stretches != run.stretches ||
         own.feature_names != run.feature_names || own.checksum != run.checksum) {
-      throw input_error("{}: the recording changed after the run began, or producers see different "
-                        "files",
-                        run.files[0].path);
+      throw input_error(
+          "{}: the recording changed after the run began, or producers see different "
+          "files",
+          run.files[0].path);
     }
   }
 
@@ -92,7 +94,8 @@ void Recording::bin(SpikeList& list, const UnitChoice& choice,
   for (const Interval& interval : intervals) {
     const auto begin =
         std::ranges::lower_bound(list.spikes, interval.start, {}, &SpikeList::Spike::time);
-    const auto end = std::ranges::upper_bound(list.spikes, interval.end, {}, &SpikeList::Spike::time);
+    const auto end =
+        std::ranges::upper_bound(list.spikes, interval.end, {}, &SpikeList::Spike::time);
     inside += end - std::max(begin, std::exchange(counted, end));
     const int64_t bins = interval.bins(width);
     if (bins <= lead_) {
@@ -112,7 +115,8 @@ void Recording::bin(SpikeList& list, const UnitChoice& choice,
   }
 
   const auto name = [&](int64_t i) {
-    return fmt::format("{} to {} s", seconds_of(short_ones[i].start), seconds_of(short_ones[i].end));
+    return fmt::format("{} to {} s", seconds_of(short_ones[i].start),
+                       seconds_of(short_ones[i].end));
   };
   const std::string named = some_of(std::ssize(short_ones), 5, name);
   if (manifest_.stretches.empty()) {
@@ -135,7 +139,8 @@ void Recording::describe(const Dataset& dataset, UnitChoice choice) {
   source_columns_ = std::move(choice.source_columns);
   target_columns_ = std::move(choice.target_columns);
   const auto add_events = [&](std::string_view name, const std::vector<std::string>& ids) {
-    manifest_.schema.push_back({std::string(name), DType::int32, Layout::events, {std::ssize(ids)}});
+    manifest_.schema.push_back(
+        {std::string(name), DType::int32, Layout::events, {std::ssize(ids)}});
   };
   add_events(features_name, manifest_.feature_names = std::move(choice.sources));
   add_events(targets_name, manifest_.target_names = std::move(choice.targets));
@@ -160,12 +165,14 @@ void Recording::describe(const Dataset& dataset, UnitChoice choice) {
   const auto rows = static_cast<double>(manifest_.rows());
   const double busy_share = covariates_ ? 1 : std::clamp(busy_rows / rows, 1 / rows, 1.0);
   const auto rows_for = [&](double busy, int64_t bytes) {
-    const double by_size = rows * static_cast<double>(bytes) / static_cast<double>(manifest_.bytes() + 1);
+    const double by_size =
+        rows * static_cast<double>(bytes) / static_cast<double>(manifest_.bytes() + 1);
     return std::llround(std::clamp(std::min(busy / busy_share, by_size), 1.0, rows));
   };
   block_rows_ = rows_for(busy_rows_per_block, block_bytes);
-  manifest_.batch_rows = dataset.batch_rows > 0 ? dataset.batch_rows
-                                                : rows_for(busy_rows_per_batch, dataset.batch_bytes);
+  manifest_.batch_rows = dataset.batch_rows > 0
+                             ? dataset.batch_rows
+                             : rows_for(busy_rows_per_batch, dataset.batch_bytes);
 }
 
 Tensor Recording::events(const std::vector<int32_t>& columns, int64_t width, int64_t first_bin,
@@ -173,7 +180,8 @@ Tensor Recording::events(const std::vector<int32_t>& columns, int64_t width, int
   std::vector<std::pair<int64_t, int32_t>> places;
   for (auto event = std::ranges::lower_bound(events_, first_bin - lags, {}, &Event::bin);
        event != events_.end() && event->bin < first_bin + rows; ++event) {
-    if (columns[event->unit] >= 0) places.emplace_back(event->bin - first_bin, columns[event->unit]);
+    if (columns[event->unit] >= 0)
+      places.emplace_back(event->bin - first_bin, columns[event->unit]);
   }
   std::ranges::sort(places);
   std::vector<int32_t> counts;
@@ -198,9 +206,10 @@ void Recording::read(int64_t first_row, int64_t rows, std::vector<Block>& blocks
     const int64_t count = std::min({block_rows_, stretch.rows - before, first_row + rows - row});
     const int64_t bin = row + (index + 1) * lead_;
     const Schema& schema = manifest_.schema;
-    blocks.push_back({count,
-                      {events(source_columns_, schema[0].columns(), bin, count, manifest_.basis.lags),
-                       events(target_columns_, schema[1].columns(), bin, count, 0)}});
+    blocks.push_back(
+        {count,
+         {events(source_columns_, schema[0].columns(), bin, count, manifest_.basis.lags),
+          events(target_columns_, schema[1].columns(), bin, count, 0)}});
     if (!covariates_) continue;
     blocks.back().tensors.push_back(
         covariates_->read(stretch.start_ns + before * manifest_.bin_ns, count));

@@ -53,10 +53,9 @@ Units pick(const SpikeList& list, const Units& among, const std::vector<std::str
       is_found = true;
     }
     if (is_found) continue;
-    throw input_error("{} {}: {} has no such unit{}; it has {}", flag, printable(wish, 40),
-                      list.files[0].path,
-                      among.size() < list.units.size() ? " of that --quality" : "",
-                      listed(list, among));
+    throw input_error(
+        "{} {}: {} has no such unit{}; it has {}", flag, printable(wish, 40), list.files[0].path,
+        among.size() < list.units.size() ? " of that --quality" : "", listed(list, among));
   }
   Units units = among;
   std::erase_if(units, [&](int32_t unit) { return !picked.contains(unit); });
@@ -77,10 +76,11 @@ Units of_quality(SpikeList& list, Units units, const std::vector<std::string>& w
     return label == "noise";
   });
   if (units.empty()) {
-    throw input_error("{}: no unit passes --quality {}; {}", list.files[0].path,
-                      wishes.empty() ? "(all but noise)" : fmt::format("{}", fmt::join(wishes, ",")),
-                      labels.empty() ? "the units have no labels"
-                                     : fmt::format("the labels are {}", fmt::join(labels, ", ")));
+    throw input_error(
+        "{}: no unit passes --quality {}; {}", list.files[0].path,
+        wishes.empty() ? "(all but noise)" : fmt::format("{}", fmt::join(wishes, ",")),
+        labels.empty() ? "the units have no labels"
+                       : fmt::format("the labels are {}", fmt::join(labels, ", ")));
   }
   if (!noise.empty()) {
     list.warnings.push_back(

@@ -37,7 +37,9 @@ class Recording:
         lags = len(basis)
         first = max(lags, lead)
         parts = []
-        for start, end in np.rint(np.multiply(intervals or [(min(self.times), max(self.times))], 1e9)):
+        for start, end in np.rint(
+            np.multiply(intervals or [(min(self.times), max(self.times))], 1e9)
+        ):
             edges = np.arange(start, end + 2 * width, width)
             edges = edges[edges - width / 2 <= end]
             if len(edges) - 1 <= first:
@@ -48,8 +50,13 @@ class Recording:
                 for unit in np.unique(self.units)
             ]
             x = [past(train, function) for train in counts for function in basis.T]
-            parts.append([np.transpose(x)[first:], np.transpose(counts)[first:],
-                          (edges[first:-1] + width / 2) / 1e9])
+            parts.append(
+                [
+                    np.transpose(x)[first:],
+                    np.transpose(counts)[first:],
+                    (edges[first:-1] + width / 2) / 1e9,
+                ]
+            )
         return [np.concatenate(part) for part in zip(*parts, strict=True)]
 
 
@@ -63,7 +70,9 @@ def make_basis(name, lags):
     if kind == "bspline":
         knots = np.clip((np.arange(size + 4) - 3) / (size - 3), 0, 1)
         return np.transpose([splev(x, (knots, np.eye(size + 4)[k], 3)) for k in range(size)])
-    steps = x * (size - 1) if kind.endswith("linear") else np.log(1 + 50 * x) / np.log(51) * (size + 1)
+    steps = (
+        x * (size - 1) if kind.endswith("linear") else np.log(1 + 50 * x) / np.log(51) * (size + 1)
+    )
     angle = np.clip(np.subtract.outer(steps, np.arange(size)) * np.pi / 2, -np.pi, np.pi)
     return (1 + np.cos(angle)) / 2
 

@@ -17,7 +17,19 @@ def test_the_demo_prints_coefficients_and_a_rate(glmfeed, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "command", [[], ["demo"], ["fit"], ["produce"], ["profile"], ["inspect"], ["doctor"], ["predict"], ["export"]], ids=str
+    "command",
+    [
+        [],
+        ["demo"],
+        ["fit"],
+        ["produce"],
+        ["profile"],
+        ["inspect"],
+        ["doctor"],
+        ["predict"],
+        ["export"],
+    ],
+    ids=str,
 )
 def test_help_has_examples(glmfeed, command):
     examples = glmfeed.run(*command, "--help").stdout.partition("Examples:")[2]

@@ -25,7 +25,9 @@ def test_rates_and_scores_on_held_out_intervals(glmfeed):
     np.testing.assert_allclose(table[1:], np.c_[centres, mean], rtol=1e-12)
     fitted, null, best = (poisson.logpmf(y, rate).sum(0) for rate in (mean, y.mean(0), y))
     assert report["pseudo_r2"]["mcfadden"] == pytest.approx(1 - fitted / null, abs=1e-10)
-    assert report["pseudo_r2"]["cohen"] == pytest.approx(1 - (best - fitted) / (best - null), abs=1e-10)
+    assert report["pseudo_r2"]["cohen"] == pytest.approx(
+        1 - (best - fitted) / (best - null), abs=1e-10
+    )
     assert report["mean_deviance"] == pytest.approx(2 * (best - fitted) / len(y), rel=1e-10)
     assert "McFadden" in glmfeed.run(*job, "--hertz", "-o", "rates.npy").stdout
     np.testing.assert_allclose(np.load("rates.npy"), mean * 500, rtol=1e-12)
@@ -40,7 +42,9 @@ def test_new_data_may_lack_units_and_have_others(glmfeed):
     x, _, _ = other.design(0.002, BASIS)
     eta = x[:, 4:] @ np.delete(model["coef"], range(4, 8), 1).T + model["intercept"]
     np.testing.assert_allclose(np.load("rates.npy"), np.exp(eta), rtol=1e-12)
-    assert "--bin" in glmfeed.run("predict", "model.json", "spikes.csv", "--bin", "1ms", code=2).stderr
+    assert (
+        "--bin" in glmfeed.run("predict", "model.json", "spikes.csv", "--bin", "1ms", code=2).stderr
+    )
 
 
 def test_covariates_come_back_by_name(glmfeed, tmp_path):
@@ -84,8 +88,15 @@ def test_arrays_and_sparse_rows(glmfeed, sparse):
 
 @pytest.mark.parametrize(
     "change",
-    [{"coef": [[1], [2]]}, {"coef": "x"}, {"family": "other"}, {"format_version": 2}, {"link": "logit"},
-     {"spikes": {"bin": 1}}, {"masked": [[9]]}],
+    [
+        {"coef": [[1], [2]]},
+        {"coef": "x"},
+        {"family": "other"},
+        {"format_version": 2},
+        {"link": "logit"},
+        {"spikes": {"bin": 1}},
+        {"masked": [[9]]},
+    ],
     ids=str,
 )
 def test_a_damaged_model_is_refused(glmfeed, tmp_path, change):
@@ -99,7 +110,9 @@ def test_filters_are_the_coefficients_times_the_basis(glmfeed):
     model = glmfeed.fit(Recording.simulate().save(), *DESIGN)
     glmfeed.run("export", "model.json", "-o", "filters.csv")
     table = np.genfromtxt("filters.csv", delimiter=",", names=True).reshape(3, 3, 10)
-    np.testing.assert_allclose(table["weight"], np.reshape(model["coef"], (3, 3, 4)) @ BASIS.T, atol=1e-12)
+    np.testing.assert_allclose(
+        table["weight"], np.reshape(model["coef"], (3, 3, 4)) @ BASIS.T, atol=1e-12
+    )
     assert table[1, 0, 2].tolist()[:3] == (3, 11, 0.006)
 
 

@@ -22,7 +22,9 @@ def save_nwb(dtype="f8", shift=0, ids=(20, 3, 11)):
     trains = [np.sort(RECORDING.times[RECORDING.units == unit]) + shift for unit in ids]
     with h5py.File("session.nwb", "w") as file:
         file["units/id"] = ids
-        file.create_dataset("units/spike_times", data=np.concatenate(trains).astype(dtype), compression="gzip")
+        file.create_dataset(
+            "units/spike_times", data=np.concatenate(trains).astype(dtype), compression="gzip"
+        )
         file["units/spike_times_index"] = np.cumsum([len(train) for train in trains]).astype("u2")
         file["units/quality"] = ["good", "MUA", "good"]
         file["intervals/trials/start_time"] = [0.2, 1.1]
@@ -32,7 +34,9 @@ def save_nwb(dtype="f8", shift=0, ids=(20, 3, 11)):
 
 def save_phy(folder, shape=(-1,), params="dat_path = 'a.bin'\nsample_rate = 30_000.  # Hz\n"):
     folder.mkdir()
-    np.save(folder / "spike_times.npy", np.rint(RECORDING.times * 30000).astype("u8").reshape(shape))
+    np.save(
+        folder / "spike_times.npy", np.rint(RECORDING.times * 30000).astype("u8").reshape(shape)
+    )
     np.save(folder / "spike_clusters.npy", RECORDING.units.astype("i4"))
     if params:
         (folder / "params.py").write_text(params)
@@ -45,7 +49,13 @@ def units_of(glmfeed, *args):
 
 def test_nwb(glmfeed):
     same_design(glmfeed, save_nwb())
-    same_design(glmfeed, "session.nwb", "--intervals", "session.nwb#trials", intervals=[(0.2, 0.9), (1.1, 1.8)])
+    same_design(
+        glmfeed,
+        "session.nwb",
+        "--intervals",
+        "session.nwb#trials",
+        intervals=[(0.2, 0.9), (1.1, 1.8)],
+    )
     assert units_of(glmfeed, "session.nwb", "--quality", "good") == ["11", "20"]
     assert "tables: trials" in glmfeed.refusal("session.nwb", *DESIGN, "--intervals", "session.nwb")
     assert "need --spikes" in glmfeed.refusal("session.nwb")
@@ -89,11 +99,16 @@ def test_a_damaged_nwb_file_is_named(glmfeed, tmp_path, damage):
 def test_a_phy_folder(glmfeed, tmp_path, shape):
     same_design(glmfeed, save_phy(tmp_path / "sorted", shape))
     (tmp_path / "sorted/cluster_group.tsv").write_text("cluster_id\tgroup\n3\tgood\n11\tnoise\n")
-    assert "noise are left out, unless --quality all is given: 11" in glmfeed.run("inspect", "sorted", *DESIGN).stderr
+    assert (
+        "noise are left out, unless --quality all is given: 11"
+        in glmfeed.run("inspect", "sorted", *DESIGN).stderr
+    )
     assert units_of(glmfeed, "sorted") == ["3", "20"]
     assert units_of(glmfeed, "sorted", "--quality", "good") == ["3"]
     assert units_of(glmfeed, "sorted", "--quality", "all") == ["3", "11", "20"]
-    assert "the labels are good, noise, unsorted" in glmfeed.refusal("sorted", *DESIGN, "--quality", "mua")
+    assert "the labels are good, noise, unsorted" in glmfeed.refusal(
+        "sorted", *DESIGN, "--quality", "mua"
+    )
 
 
 def test_the_sample_rate_is_read_as_text_or_given(glmfeed, tmp_path):
@@ -108,7 +123,10 @@ def test_the_sample_rate_is_read_as_text_or_given(glmfeed, tmp_path):
 def test_csv_shards_spellings_and_names(glmfeed, tmp_path):
     (tmp_path / "parts").mkdir()
     Recording(RECORDING.times[:40], RECORDING.units[:40]).save("parts/a.csv")
-    rows = "".join(f"{u}.0; {t!r}\r\n" for t, u in zip(RECORDING.times[40:].tolist(), RECORDING.units[40:], strict=True))
+    rows = "".join(
+        f"{u}.0; {t!r}\r\n"
+        for t, u in zip(RECORDING.times[40:].tolist(), RECORDING.units[40:], strict=True)
+    )
     (tmp_path / "parts/b.csv").write_text("\ufeffUnit;Time\r\n" + rows + "3;NA\r\n;\r\n")
     same_design(glmfeed, "parts")
     assert "1 rows lack a time" in glmfeed.run("inspect", "parts", *DESIGN).stderr

@@ -23,9 +23,14 @@ def test_inspect_writes_the_design(glmfeed, name):
     given = [(2, 2.5005), (0.1, 0.7), (0.5, 1.0004), (1.5, 1.508), (2.5005, 3)]
     flags = ["--spikes", "--bin", "1ms", "--history", "8ms", "--basis", name, "--batch-rows", 97]
     done = glmfeed.run("inspect", recording.save(), *flags, *save_intervals(given), "-o", "x.npy")
-    x, _, _ = recording.design(0.001, make_basis(name, 8), [(0.1, 1.0004), (2, 2.5005), (2.5005, 3)])
+    x, _, _ = recording.design(
+        0.001, make_basis(name, 8), [(0.1, 1.0004), (2, 2.5005), (2.5005, 3)]
+    )
     np.testing.assert_allclose(np.load("x.npy"), x, atol=1e-12)
-    assert "1 of 4 intervals are too short for the history, and add nothing: 1.5 to 1.508" in done.stderr
+    assert (
+        "1 of 4 intervals are too short for the history, and add nothing: 1.5 to 1.508"
+        in done.stderr
+    )
     times = recording.times
     outside = (times < 0.1) | ((times > 1.0004) & (times < 1.5)) | ((times > 1.508) & (times < 2))
     assert f"{(outside | (times > 3)).sum()} of {len(times)} spikes lie outside" in done.stderr
@@ -35,8 +40,13 @@ def test_inspect_writes_the_design(glmfeed, name):
 @pytest.mark.parametrize("solver", ["newton", "lbfgs"])
 @pytest.mark.parametrize(
     "penalty",
-    [[], ["--alpha", 1e-4], ["--alpha", 2e-4, "--l1-ratio", 1], ["--alpha", 1e-4, "--group-lasso"],
-     ["--alpha", 2e-4, "--group-lasso", "--l1-ratio", 0.5]],
+    [
+        [],
+        ["--alpha", 1e-4],
+        ["--alpha", 2e-4, "--l1-ratio", 1],
+        ["--alpha", 4e-4, "--group-lasso"],
+        ["--alpha", 8e-4, "--group-lasso", "--l1-ratio", 0.5],
+    ],
     ids=str,
 )
 def test_every_link_and_penalty_reaches_its_optimum(glmfeed, link, solver, penalty):
@@ -44,7 +54,11 @@ def test_every_link_and_penalty_reaches_its_optimum(glmfeed, link, solver, penal
     flags = [*penalty, "--link", link, "--solver", solver, "--tol", 1e-12]
     model = glmfeed.fit(recording.save(), *DESIGN, *flags)
     x, y, _ = recording.design(0.002, BASIS)
-    assert model["rows"] == len(y) and model["outputs"] == model["spikes"]["units"] == ["3", "11", "20"]
+    assert model["rows"] == len(y) and model["outputs"] == model["spikes"]["units"] == [
+        "3",
+        "11",
+        "20",
+    ]
     assert worst_violation(model, x, y) < 1e-3
     if "--group-lasso" in penalty:
         used = np.reshape(model["coef"], (3, 3, 4)) != 0
@@ -61,13 +75,24 @@ def test_the_model_holds_each_units_pseudo_r2(glmfeed):
         for mean in (np.exp(x @ np.transpose(model["coef"]) + model["intercept"]), y.mean(0), y)
     )
     assert model["pseudo_r2"]["mcfadden"] == pytest.approx(1 - fitted / null, abs=1e-7)
-    assert model["pseudo_r2"]["cohen"] == pytest.approx(1 - (best - fitted) / (best - null), abs=1e-7)
+    assert model["pseudo_r2"]["cohen"] == pytest.approx(
+        1 - (best - fitted) / (best - null), abs=1e-7
+    )
     np.testing.assert_allclose(model["spikes"]["basis_values"], BASIS, atol=1e-15)
 
 
 @pytest.mark.threads
 def test_producers_change_no_bit_and_other_targets_no_fit(glmfeed):
-    job = [Recording.simulate().save(), *DESIGN, "--alpha", 1e-4, "--batch-rows", 1700, "--tol", 1e-13]
+    job = [
+        Recording.simulate().save(),
+        *DESIGN,
+        "--alpha",
+        1e-4,
+        "--batch-rows",
+        1700,
+        "--tol",
+        1e-13,
+    ]
     whole = glmfeed.fit(*job)
     assert glmfeed.fit(*job, "--producers", 3, "--cache", 0)["coef"] == whole["coef"]
     alone = glmfeed.fit(*job, "--target", 20)
@@ -84,7 +109,9 @@ def test_sources_and_targets_are_chosen_apart(glmfeed):
     assert glmfeed.fit("spikes.csv", *DESIGN, "--units", "11,20")["outputs"] == ["11", "20"]
 
 
-@pytest.mark.parametrize("penalty", [[], ["--alpha", 1e-4], ["--alpha", 1e-5, "--group-lasso"]], ids=str)
+@pytest.mark.parametrize(
+    "penalty", [[], ["--alpha", 1e-4], ["--alpha", 1e-5, "--group-lasso"]], ids=str
+)
 @pytest.mark.parametrize("path", ["mask.csv", "sources.npy", "features.npy"])
 def test_a_mask_forbids_couplings(glmfeed, tmp_path, penalty, path):
     recording = Recording.simulate()
@@ -99,7 +126,9 @@ def test_a_mask_forbids_couplings(glmfeed, tmp_path, penalty, path):
 
 
 @pytest.mark.parametrize("rule", ["linear", "hold"])
-@pytest.mark.parametrize("penalty", [[], ["--alpha", 1e-4], ["--alpha", 3e-5, "--group-lasso"]], ids=str)
+@pytest.mark.parametrize(
+    "penalty", [[], ["--alpha", 1e-4], ["--alpha", 3e-5, "--group-lasso"]], ids=str
+)
 def test_covariates_as_they_are_and_through_a_basis(glmfeed, rule, penalty):
     recording, random = Recording.simulate(), np.random.default_rng(3)
     times = np.round(np.r_[-1, np.sort(random.uniform(-1, 31, 3000)), 31], 6)
@@ -114,7 +143,9 @@ def test_covariates_as_they_are_and_through_a_basis(glmfeed, rule, penalty):
     x, y, _ = recording.design(0.002, BASIS, [(0, 30)], lead=15)
     centres = (np.arange(15000) + 0.5) / 500
     held = table[np.searchsorted(times, centres + 1e-10) - 1]
-    speed, light = (held[:, j] if rule == "hold" else np.interp(centres, times, table[:, j]) for j in (1, 2))
+    speed, light = (
+        held[:, j] if rule == "hold" else np.interp(centres, times, table[:, j]) for j in (1, 2)
+    )
     history = [past(light, function) for function in make_basis("bspline:4", 15).T]
     x = np.c_[x, np.transpose([speed, *history])[15:]]
     kept = np.isfinite(x).all(1)
@@ -129,12 +160,21 @@ def test_covariates_as_they_are_and_through_a_basis(glmfeed, rule, penalty):
 def test_a_silent_unit_is_named_and_stays_a_source(glmfeed, penalty):
     recording = Recording.simulate()
     recording = Recording(np.r_[recording.times, 99, 0.001], np.r_[recording.units, 7, 8])
-    model = glmfeed.fit(recording.save(), *DESIGN, *save_intervals([(0, 30)]), *penalty, "--max-passes", 200,
-                        code=0 if penalty else 3)
+    model = glmfeed.fit(recording.save(), *DESIGN, *save_intervals([(0, 30)]), *penalty)
     assert "2 units have no spike in any row, and will be no output: 7, 8" in model["log"]
     assert model["outputs"] == ["3", "11", "20"] and len(model["spikes"]["units"]) == 5
     assert not np.any(np.array(model["coef"])[:, 4:8])
-    assert penalty or "set --alpha" in model["log"]  # One spike's history separates its rows.
+    assert len(model["aliased"]) == (0 if penalty else 8)
+
+
+@pytest.mark.parametrize("solver", ["newton", "lbfgs"])
+def test_a_unit_that_silences_others_needs_a_penalty(glmfeed, solver):
+    recording = Recording.simulate()
+    kept = abs(recording.times - 15) > 0.1
+    recording = Recording(np.r_[recording.times[kept], 15], np.r_[recording.units[kept], 7])
+    log = glmfeed.fit(recording.save(), *DESIGN, "--solver", solver, "--target", 3, code=3)["log"]
+    assert 'unit "3": there is no optimum' in log and "set --alpha" in log
+    assert log.index("never fire at some lags after another (3 after 7)") < log.index("pass 1")
 
 
 @pytest.mark.large

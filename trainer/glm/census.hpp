@@ -1,4 +1,5 @@
-// Counts the spikes in all rows of a recording: for its scores, and to name its silent units.
+// Counts the spikes in all rows of a recording: for its scores, to name its silent units, and to
+// foresee a fit without an optimum.
 #pragma once
 
 #include "trainer/glm/scores.hpp"
@@ -8,18 +9,24 @@ namespace glmfeed {
 class Census {
  public:
   // The manifest must outlive it.
-  explicit Census(const Manifest& manifest);
+  Census(const Manifest& manifest, const ModelSpec& spec);
 
   void add(const Batch& batch);
   [[nodiscard]] const Scorer& scorer() const { return scorer_; }
   // A warning, if any unit has no spike in a row.
   [[nodiscard]] std::optional<std::string> silence() const;
+  // A warning, if nothing is penalized and a target never fires while some feature is positive.
+  // That feature's weight then falls without end, which the solver takes many passes to find.
+  [[nodiscard]] std::optional<std::string> separation(const std::vector<Output>& outputs) const;
 
  private:
+  void note_features_at_spikes(const BlockView& block);
+
   const Manifest& manifest_;
   Scorer scorer_;
   std::vector<bool> source_fires_;
   std::vector<bool> target_fires_;
+  std::vector<std::vector<bool>> seen_at_spike_;  // For each target and feature, if unpenalized.
 };
 
 }  // namespace glmfeed

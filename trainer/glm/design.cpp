@@ -35,11 +35,12 @@ Design::Design(const Manifest& manifest) {
     for (int64_t k = 0; k < functions; ++k) names.push_back(fmt::format("{}[{}]", name, k));
   };
   for (const std::string& id : manifest.feature_names) add_group(id, manifest.basis.functions);
-  for (const Covariate& column : manifest.covariates) add_group(column.name, column.basis.functions);
+  for (const Covariate& column : manifest.covariates)
+    add_group(column.name, column.basis.functions);
   groups.push_back(features = std::ssize(names));
   // About half of the events are those of targets.
-  const auto per_event = static_cast<double>(
-      std::ssize(manifest.basis.values) - std::ranges::count(manifest.basis.values, 0.0));
+  const auto per_event = static_cast<double>(std::ssize(manifest.basis.values) -
+                                             std::ranges::count(manifest.basis.values, 0.0));
   values_per_row = std::min(stored / 2 * per_event, static_cast<double>(history->features())) +
                    static_cast<double>(features - history->features());
 }

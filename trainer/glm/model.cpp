@@ -81,7 +81,8 @@ SpikeOptions read_spikes(const Json& object, const Model& model) {
                       .resampling = read_name<Resampling>(object, "resampling")};
   int64_t features = std::ssize(spikes.units) * spikes.basis.functions;
   for (const Json& covariate : object.at("covariates")) {
-    spikes.covariate_bases.push_back({covariate.at("name").get<std::string>(), read_basis(covariate)});
+    spikes.covariate_bases.push_back(
+        {covariate.at("name").get<std::string>(), read_basis(covariate)});
     features += spikes.covariate_bases.back().features();
   }
   require_of_model(spikes.basis.lags > 0 && features == std::ssize(model.coef[0]) &&
@@ -107,7 +108,8 @@ Model read_model(const Json& object) {
               .converged = read_or(object, "converged", true),
               .rows = read_or<int64_t>(object, "rows")};
   require_of_model(is_supported(model.spec.likelihood), "its family does not take its link");
-  for (const auto& [low, high] : read_or<std::vector<std::pair<double, double>>>(object, "labels")) {
+  for (const auto& [low, high] :
+       read_or<std::vector<std::pair<double, double>>>(object, "labels")) {
     require_of_model(low < high, "its labels are out of order");
     model.labels.push_back({low, high});
   }
@@ -128,7 +130,8 @@ Model read_model(const Json& object) {
   for (const auto& row : read_or<std::vector<std::vector<int64_t>>>(object, "masked")) {
     std::vector<bool>& allowed = model.allowed.emplace_back(model.coef[0].size(), true);
     for (const int64_t feature : row) {
-      require_of_model(feature >= 0 && feature < std::ssize(allowed), "a masked feature is unknown");
+      require_of_model(feature >= 0 && feature < std::ssize(allowed),
+                       "a masked feature is unknown");
       allowed[feature] = false;
     }
   }

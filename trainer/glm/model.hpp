@@ -33,8 +33,8 @@ struct Model {
   int64_t rows_dropped = 0;
   std::vector<int64_t> aliased;
   std::vector<PassRecord> history;
-  std::optional<SpikeOptions> spikes;      // With every source unit, and a basis for each covariate.
-  std::vector<Scores> scores;              // For spikes: on the rows fitted.
+  std::optional<SpikeOptions> spikes;  // With every source unit, and a basis for each covariate.
+  std::vector<Scores> scores;          // For spikes: on the rows fitted.
   std::vector<std::vector<bool>> allowed;  // With a mask: for each output, as in Output.
 
   // A feature's name, or its number where it has none.

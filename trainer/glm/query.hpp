@@ -78,7 +78,7 @@ class CurvatureLayout {
 
   bool is_whole_;
   int64_t size_;
-  int64_t width_;     // Of the blocks up to `even_end_`. One more block takes the rest.
+  int64_t width_;  // Of the blocks up to `even_end_`. One more block takes the rest.
   int64_t even_end_;
 };
 

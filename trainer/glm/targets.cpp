@@ -62,12 +62,13 @@ std::vector<Output> Targets::outputs() const {
     const Rule& rule = rules_[target];
     if (manifest.is_recording() && rule.seen.most == 0) continue;
     const double mean = rule.coding(rule.seen.moments.mean());
-    const bool at_edge = rule.seen.values.size() == 1 &&
-                         ((spec_.likelihood.family == Family::poisson && mean == 0) ||
-                          (spec_.likelihood.family == Family::binomial && (mean == 0 || mean == 1)));
+    const bool at_edge =
+        rule.seen.values.size() == 1 &&
+        ((spec_.likelihood.family == Family::poisson && mean == 0) ||
+         (spec_.likelihood.family == Family::binomial && (mean == 0 || mean == 1)));
     if (at_edge && spec_.intercept) {
-      throw input_error("{} is {} in every row, so a {} model has no optimum",
-                        name(target), rule.seen.values[0], name_of(spec_.likelihood.family));
+      throw input_error("{} is {} in every row, so a {} model has no optimum", name(target),
+                        rule.seen.values[0], name_of(spec_.likelihood.family));
     }
     outputs.push_back(
         {target, rule.coding, spec_.intercept ? predictor_at(spec_.likelihood.link, mean) : 0});

@@ -9,7 +9,8 @@ namespace glmfeed {
 inline std::string csv_text(std::string_view text) {
   double number = 0;
   const char* end = text.data() + text.size();
-  const bool is_formula = !text.empty() && std::string_view("=+-@\t\r").find(text[0]) != text.npos &&
+  const bool is_formula = !text.empty() &&
+                          std::string_view("=+-@\t\r").find(text[0]) != text.npos &&
                           std::from_chars(text.data(), end, number).ptr != end;
   if (!is_formula && text.find_first_of(",\"\r\n") == text.npos) return std::string(text);
   std::string cell = is_formula ? "\"'" : "\"";

@@ -15,9 +15,9 @@ void write_in_full(const BlockView& block, const Design& design, AtomicFile& out
   for (int64_t first = 0; first < block.rows; first += most_rows) {
     const int64_t rows = std::min(most_rows, block.rows - first);
     for (int64_t i = 0; i < rows; ++i) {
-      block.read_features(first + i, design.history.get(),
-                          {buffer.data<double>() + i * design.features,
-                           static_cast<size_t>(design.features)});
+      block.read_features(
+          first + i, design.history.get(),
+          {buffer.data<double>() + i * design.features, static_cast<size_t>(design.features)});
     }
     out.write(buffer.share().slice(0, rows * row_bytes).text());
     observer.poll();

@@ -24,7 +24,9 @@ void add_likelihood(Likelihood likelihood, Npz& npz) {
                fmt::format("nemos.observation_models.{}Observations",
                            likelihood.family == Family::poisson ? "Poisson" : "Bernoulli"));
   npz.add_text(item("inverse_link_function"), likelihood.link == Link::log ? "jax.numpy.exp"
-  : likelihood.link == Link::logit ? "jax.scipy.special.expit" : "jax.nn.softplus");
+                                              : likelihood.link == Link::logit
+                                                  ? "jax.scipy.special.expit"
+                                                  : "jax.nn.softplus");
 }
 
 void add_penalty(const ModelSpec& spec, Npz& npz) {
@@ -97,7 +99,8 @@ void export_filters(const Model& model, AtomicFile& out) {
       out.write(text);
     };
     for (const std::string& unit : spikes.units) write(unit, spikes.basis);
-    for (const Covariate& covariate : spikes.covariate_bases) write(covariate.name, covariate.basis);
+    for (const Covariate& covariate : spikes.covariate_bases)
+      write(covariate.name, covariate.basis);
   }
 }
 

@@ -25,8 +25,7 @@ void check_fittable(const Catalog& catalog) {
     throw input_error("{}: a fit needs a target; name it with {}", path,
                       manifest.format == "npy" ? "--labels ARRAY" : "--target COLUMN");
   }
-  if (find_tensor(manifest.schema, features_name) < 0 ||
-      manifest.schema[y].layout == Layout::csr) {
+  if (find_tensor(manifest.schema, features_name) < 0 || manifest.schema[y].layout == Layout::csr) {
     throw input_error("{}: a fit needs features \"x\" and dense targets \"y\"", path);
   }
   if (catalog.rows() == 0) throw input_error("{}: there are no rows", path);
@@ -83,7 +82,7 @@ class Fitter {
   // Takes ever larger samples until one shows enough of every target. Only all of a recording
   // shows which units are silent.
   Survey take_survey() {
-    if (design_.history) census_.emplace(catalog_.manifest());
+    if (design_.history) census_.emplace(catalog_.manifest(), options_.spec);
     const int64_t row_bytes = std::max<int64_t>(1, catalog_.manifest().bytes() / catalog_.rows());
     for (int64_t rows = std::clamp(survey_bytes / row_bytes, survey_runs, survey_rows);;
          rows *= 32) {
@@ -112,7 +111,11 @@ class Fitter {
     for (Output& output : outputs) {
       if (!options_.allowed.empty()) output.allowed = options_.allowed[output.target];
     }
-    if (const auto warning = census_ ? census_->silence() : std::nullopt) observer_.warn(*warning);
+    if (census_) {
+      for (const auto& warning : {census_->silence(), census_->separation(outputs)}) {
+        if (warning) observer_.warn(*warning);
+      }
+    }
     return {options_.spec,
             catalog_.rows(),
             design_.layout != Layout::dense,
@@ -169,10 +172,10 @@ class Fitter {
 
   [[nodiscard]] std::string explain(const Solution& solution, double gap) const {
     std::string output;
-    if (solution.weights.size() > 1) {
-      output = model_.outputs.empty()
-                   ? fmt::format("output {}: ", solution.stopped_output)
-                   : fmt::format("{}\"{}\": ", census_ ? "unit " : "", model_.outputs[solution.stopped_output]);
+    if (solution.weights.size() > 1 || census_) {
+      output = model_.outputs.empty() ? fmt::format("output {}: ", solution.stopped_output)
+                                      : fmt::format("{}\"{}\": ", census_ ? "unit " : "",
+                                                    model_.outputs[solution.stopped_output]);
     }
     switch (solution.stop) {
       case Stop::converged:
@@ -195,7 +198,8 @@ class Fitter {
            "their coefficients grow without end; set --alpha, for example to 1e-6";
   }
 
-  void add_output(const Problem& problem, const Output& output, const Vector& weights, double loss) {
+  void add_output(const Problem& problem, const Output& output, const Vector& weights,
+                  double loss) {
     const Vector& coef = model_.coef.emplace_back(weights.begin() + 1, weights.end());
     model_.intercept.push_back(weights[0] - dot(coef, problem.centre));
     const std::vector<std::string>& names = catalog_.manifest().target_names;

@@ -38,9 +38,14 @@ void Npz::add_file(const std::string& name, const std::string& content) {
   const std::string path = name + ".npy";
   const uint64_t checksum =
       ::crc32_z(0, reinterpret_cast<const Bytef*>(content.data()), content.size());
-  const std::string shared =
-      zip_fields({{version, 2}, {0, 6}, {first_day_of_1980, 2}, {checksum, 4}, {content.size(), 4},
-                  {content.size(), 4}, {path.size(), 2}, {0, 2}});
+  const std::string shared = zip_fields({{version, 2},
+                                         {0, 6},
+                                         {first_day_of_1980, 2},
+                                         {checksum, 4},
+                                         {content.size(), 4},
+                                         {content.size(), 4},
+                                         {path.size(), 2},
+                                         {0, 2}});
   directory_ += "PK\x01\x02" + zip_fields({{version, 2}}) + shared +
                 zip_fields({{0, 6}, {0, 4}, {files_.size(), 4}}) + path;
   files_ += "PK\x03\x04" + shared + path + content;
@@ -49,7 +54,12 @@ void Npz::add_file(const std::string& name, const std::string& content) {
 
 std::string Npz::finish() const {
   return files_ + directory_ + "PK\x05\x06" +
-         zip_fields({{0, 4}, {count_, 2}, {count_, 2}, {directory_.size(), 4}, {files_.size(), 4}, {0, 2}});
+         zip_fields({{0, 4},
+                     {count_, 2},
+                     {count_, 2},
+                     {directory_.size(), 4},
+                     {files_.size(), 4},
+                     {0, 2}});
 }
 
 }  // namespace glmfeed

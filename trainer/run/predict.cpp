@@ -31,8 +31,8 @@ class Scoring {
         codings_(model.labels.empty() ? std::vector<Coding>(model.coef.size()) : model.labels),
         targets_(model.spec, codings_, catalog),
         scorer_(model.spec.likelihood.family, codings_) {
-    Query query{model.spec.likelihood, Rows::all, std::vector<double>(design.features), {},
-                design.history};
+    Query query{
+        model.spec.likelihood, Rows::all, std::vector<double>(design.features), {}, design.history};
     for (int64_t k = 0; k < std::ssize(model.coef); ++k) {
       std::vector<double> weights = model.coef[k];
       weights.insert(weights.begin(), model.intercept[k]);
@@ -88,7 +88,8 @@ Dataset dataset_for(const Model& model, Dataset dataset) {
   dataset.for_model = true;
   dataset.targets = model.outputs;
   dataset.features.clear();
-  for (const Covariate& covariate : spikes.covariate_bases) dataset.features.push_back(covariate.name);
+  for (const Covariate& covariate : spikes.covariate_bases)
+    dataset.features.push_back(covariate.name);
   return dataset;
 }
 
@@ -106,20 +107,23 @@ PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
   if (find_tensor(manifest.schema, targets_name) >= 0) {
     scoring.emplace(model, design, catalog, evaluator);
   } else if (!writer) {
-    throw input_error("{} has no target to score; -o writes the predictions", manifest.files[0].path);
+    throw input_error("{} has no target to score; -o writes the predictions",
+                      manifest.files[0].path);
   }
 
   Meter meter(catalog.rows());
-  feed.sweep(all_batches(feed.catalog()), [&](const std::shared_ptr<const Batch>& batch, bool fresh) {
-    // The original goes along, since it holds the feed's slot.
-    const auto pair = std::make_shared<std::pair<Batch, std::shared_ptr<const Batch>>>(*batch, batch);
-    screen(pair->first, Missing::drop, catalog);
-    if (scoring) scoring->add({pair, &pair->first});
-    if (writer) writer->write(*batch, observer);
-    meter.add(*batch, fresh);
-    observer.progress(meter.measure({.pass = 1}, 0));
-    return true;
-  });
+  feed.sweep(all_batches(feed.catalog()),
+             [&](const std::shared_ptr<const Batch>& batch, bool fresh) {
+               // The original goes along, since it holds the feed's slot.
+               const auto pair =
+                   std::make_shared<std::pair<Batch, std::shared_ptr<const Batch>>>(*batch, batch);
+               screen(pair->first, Missing::drop, catalog);
+               if (scoring) scoring->add({pair, &pair->first});
+               if (writer) writer->write(*batch, observer);
+               meter.add(*batch, fresh);
+               observer.progress(meter.measure({.pass = 1}, 0));
+               return true;
+             });
   PredictResult result{catalog.rows()};
   if (scoring) scoring->finish(result);
   return result;

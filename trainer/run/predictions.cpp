@@ -68,7 +68,8 @@ void PredictionWriter::append_line() {
       ++stretch_;
       stretch_row_ = 0;
     }
-    const Nanoseconds start = manifest_.stretches[stretch_].start_ns + stretch_row_++ * manifest_.bin_ns;
+    const Nanoseconds start =
+        manifest_.stretches[stretch_].start_ns + stretch_row_++ * manifest_.bin_ns;
     fmt::format_to(text, "{},", seconds_of(start + manifest_.bin_ns / 2));
   } else if (means_.size() == 1 && std::isnan(means_[0])) {
     pending_ += "\"\"";  // Readers would skip an empty line.
@@ -89,7 +90,8 @@ void PredictionWriter::write(const Batch& batch, RunObserver& observer) {
       if (format_ == TableFormat::csv) {
         append_line();
       } else {
-        pending_.append(reinterpret_cast<const char*>(means_.data()), std::span(means_).size_bytes());
+        pending_.append(reinterpret_cast<const char*>(means_.data()),
+                        std::span(means_).size_bytes());
       }
       if (std::ssize(pending_) < block_bytes && row + 1 < block.rows) continue;
       out_.write(pending_);

@@ -183,7 +183,8 @@ class Blocks final : public Curvature {
     Eigen::VectorXd scale(block.size);
     for (int64_t j = 0; j < block.size; ++j) scale[j] = scale_of(block.first + j);
     const auto load = [&] {
-      return Eigen::Map<const Eigen::MatrixXd>(&matrix_.values[block.place], block.size, block.size);
+      return Eigen::Map<const Eigen::MatrixXd>(&matrix_.values[block.place], block.size,
+                                               block.size);
     };
     factors_.emplace_back(block.first, ScaledCholesky(load, std::move(scale)));
     for (int64_t j = 0; j < block.size; ++j) {

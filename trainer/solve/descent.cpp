@@ -129,8 +129,8 @@ double Descent::noise() const { return 1e-13 * std::sqrt(at_.objective * null_ob
 
 void Descent::judge_step(std::span<const Reply> replies, int64_t rows) {
   Point end = point(step_end(), *replies[0].sums, rows);
-  const StepTrial trial{at_.objective, slope(at_.gradient), end.objective,
-                        slope(end.gradient), replies.size() > 1 ? replies[1].sums->reach : 0};
+  const StepTrial trial{at_.objective, slope(at_.gradient), end.objective, slope(end.gradient),
+                        replies.size() > 1 ? replies[1].sums->reach : 0};
   if (!is_acceptable(trial, noise())) return shorten(trial);
 
   idle_steps_ = at_.objective - end.objective > noise() ? 0 : idle_steps_ + 1;
@@ -144,7 +144,7 @@ void Descent::judge_step(std::span<const Reply> replies, int64_t rows) {
 
 void Descent::shorten(const StepTrial& trial) {
   if (++failures_ > max_failures || (failures_ > 3 && -trial.start_slope <= noise())) {
-    stop_ = Stop::stalled;
+    stop_ = steering_->stalled();
     return;
   }
   step_ = scaled(shortening(trial, failures_), std::move(step_));
@@ -189,7 +189,7 @@ void Descent::decide() {
   if (gap_ > 0 && advice.gap > 0) gap_rate_ = std::sqrt(gap_rate_ * advice.gap / gap_);
   gap_ = advice.gap;
   if (model_gap < best_gap_ / 2) std::tie(best_gap_, idle_steps_) = std::pair{model_gap, 0};
-  stop_ = !advice.stop && idle_steps_ >= max_idle_steps ? Stop::stalled : advice.stop;
+  stop_ = !advice.stop && idle_steps_ >= max_idle_steps ? steering_->stalled() : advice.stop;
   if (advice.final_step) {
     if (!lasso_) step_ = scaled(-1, newton);
     at_.objective = std::max(0.0, at_.objective + slope(at_.gradient) / 2);

@@ -17,7 +17,8 @@ class DiagonalSteering final : public Steering {
   explicit DiagonalSteering(const SteeringSettings& settings) : settings_(settings) {}
 
   [[nodiscard]] bool wants_reach() const override {
-    return !is_quadratic(settings_.spec.likelihood) && (reaches_.empty() || settings_.spec.alpha == 0);
+    return !is_quadratic(settings_.spec.likelihood) &&
+           (reaches_.empty() || settings_.spec.alpha == 0);
   }
 
   void stepped(double reach, bool /*was_shortened*/) override { reaches_.push_back(reach); }
@@ -28,15 +29,22 @@ class DiagonalSteering final : public Steering {
     objectives_.push_back(state.objective);
     const double scale = gap_scale(state.objective, state.null_objective);
     const double bound = state.curvature.penalty_bound(state.gradient);
+    is_near_ = state.model_gap <= tight_target(scale) / 100;
     Advice advice{.gap = std::min(bound, std::max(state.model_gap, recent_gain()))};
     if (bound <= settings_.tolerance * scale) {
       advice.stop = Stop::converged;
     } else if (has_levelled_off(state, scale)) {
       advice.stop = is_still_moving() ? Stop::separation : Stop::converged;
-    } else if (!is_quadratic(settings_.spec.likelihood) && std::has_single_bit(objectives_.size())) {
+    } else if (!is_quadratic(settings_.spec.likelihood) &&
+               std::has_single_bit(objectives_.size())) {
       advice.renewal = Renewal::with_next_step;
     }
     return advice;
+  }
+
+  // Further steps could only have shown that they gain nothing.
+  [[nodiscard]] Stop stalled() const override {
+    return is_near_ && !is_still_moving() ? Stop::converged : Stop::stalled;
   }
 
  private:
@@ -47,10 +55,14 @@ class DiagonalSteering final : public Steering {
            objectives_.back();
   }
 
-  // Being no proof, this is held to a tight tolerance even where a loose one is asked for.
+  // What is no proof is held to a tight tolerance, even where a loose one is asked for.
+  [[nodiscard]] double tight_target(double scale) const {
+    return std::min(settings_.tolerance, 1e-8) * scale;
+  }
+
   [[nodiscard]] bool has_levelled_off(const State& state, double scale) const {
     constexpr double worst_condition = 1e10;
-    const double target = std::min(settings_.tolerance, 1e-8) * scale;
+    const double target = tight_target(scale);
     if (state.model_gap * worst_condition <= target) return true;
     return objectives_.size() > shortest_stretch && state.model_gap <= target &&
            recent_gain() <= target / 10;
@@ -67,6 +79,7 @@ class DiagonalSteering final : public Steering {
   SteeringSettings settings_;
   std::vector<double> objectives_;
   std::vector<double> reaches_;
+  bool is_near_ = false;
 };
 
 }  // namespace

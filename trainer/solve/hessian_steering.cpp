@@ -75,20 +75,31 @@ class HessianSteering final : public Steering {
     return advice;
   }
 
+  [[nodiscard]] Stop stalled() const override {
+    return can_separate() && (lost_rank_ || lingering_steps_ > 0) ? Stop::separation
+                                                                  : Stop::stalled;
+  }
+
  private:
+  [[nodiscard]] bool can_separate() const { return settings_.spec.alpha == 0 && !quadratic_; }
+
   std::optional<Stop> verdict(const State& state, double target) {
     const double gap = state.model_gap;
     if (settings_.is_pilot) return gap <= target ? std::optional(Stop::converged) : std::nullopt;
-    const bool can_separate = settings_.spec.alpha == 0 && !quadratic_;
     const double ratio = from_sample_ ? std::min(settings_.sample_ratio, max_sample_ratio) : 1;
-    if ((gap <= 1e-24 * state.objective && steps_ == 0) || (settled_ && gap * ratio * std::exp(drift_) <= target)) {
+    if ((gap <= 1e-24 * state.objective && steps_ == 0) ||
+        (settled_ && gap * ratio * std::exp(drift_) <= target)) {
       // Separated rows lose their curvature, and the Hessian may lose a direction with them.
-      return can_separate && lost_rank_ ? Stop::separation : Stop::converged;
+      return can_separate() && lost_rank_ ? Stop::separation : Stop::converged;
     }
     // One far outlier also keeps steps long, but not once the gap is down to rounding.
-    const bool is_creeping = !settled_ && gap <= 1e-14 * state.null_objective;
-    creeping_steps_ = is_creeping ? creeping_steps_ + 1 : 0;
-    if (can_separate && creeping_steps_ >= 3) return Stop::separation;
+    // Many separated directions can keep the gap just above that for ever.
+    const auto count = [&](int64_t& steps, double share) {
+      return steps = !settled_ && gap <= share * state.null_objective ? steps + 1 : 0;
+    };
+    const bool is_creeping = count(creeping_steps_, 1e-14) >= 3;
+    const bool is_lingering = count(lingering_steps_, 1e-10) >= 15;
+    if (can_separate() && (is_creeping || is_lingering)) return Stop::separation;
     return std::nullopt;
   }
 
@@ -109,6 +120,7 @@ class HessianSteering final : public Steering {
   int64_t steps_ = 0;
   int64_t setbacks_ = 0;
   int64_t creeping_steps_ = 0;
+  int64_t lingering_steps_ = 0;
   int64_t fewest_skipped_ = -1;
   bool lost_rank_ = false;
 };

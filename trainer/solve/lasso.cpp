@@ -105,7 +105,7 @@ class Lasso::Search {
   struct Active {
     Range range;
     Quadratic::Block block;
-    MatrixXd hessian;    // A weight that must stay 0 has only a 1 on the diagonal.
+    MatrixXd hessian;  // A weight that must stay 0 has only a 1 on the diagonal.
     VectorXd is_free;
     std::optional<Eigen::SelfAdjointEigenSolver<MatrixXd>> axes;
   };
@@ -151,7 +151,8 @@ class Lasso::Search {
                       vectors.transpose() * factors_.asDiagonal() * vectors,
                   VectorXd::Ones(range.size)};
     for (int64_t j = 0; j < range.size; ++j) {
-      const bool is_flat = !(active.hessian(j, j) > 1e-13 * std::abs(matrix(block)(at + j, at + j)));
+      const bool is_flat =
+          !(active.hessian(j, j) > 1e-13 * std::abs(matrix(block)(at + j, at + j)));
       if (!is_flat && lasso_.output_.allows(range.first + j - 1)) continue;
       active.is_free[j] = 0;
       active.hessian.row(j).setZero();

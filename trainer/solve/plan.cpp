@@ -27,7 +27,8 @@ bool hessian_pays(const Problem& problem) {
   if (hessian_bytes(problem) > hessian_budget) return false;
   // Without a ridge, only a factorization can find repeated columns and vouch for an optimum.
   if (problem.spec.ridge() == 0) return true;
-  if (problem.history) return getenv("HESS") != nullptr;
+  // Sources overlap little, so the blocks of events are nearly the whole Hessian, for far less.
+  if (problem.history) return false;
   const double factorization = std::pow(problem.features(), 3) / 3;
   const double pass = static_cast<double>(problem.rows) * problem.values_per_row;
   return factorization <= negligible_work + 100 * pass;

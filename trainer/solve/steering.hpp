@@ -43,6 +43,8 @@ class Steering {
   // Returns whether the pairs of L-BFGS are still of use.
   virtual bool renewed(const Curvature& curvature, bool from_sample) = 0;
   virtual Advice advise(const State& state) = 0;
+  // What it means that rounding allows no further step.
+  [[nodiscard]] virtual Stop stalled() const { return Stop::stalled; }
 };
 
 // What --tol is relative to. The floor lets an exact fit converge.

@@ -150,8 +150,7 @@ TEST_CASE("Every back end matches the reference on events", "[conformance]") {
            {120, 2, 5, 3, 0.05, 70},
            {17000, 1, 300, 1, 0.002, 17000}}));
   INFO(rows << " rows of " << sources << " sources over " << lags << " lags");
-  const auto batch =
-      make_event_batch(rows, sources, 3, lags, covariates, density, block_rows);
+  const auto batch = make_event_batch(rows, sources, 3, lags, covariates, density, block_rows);
   const Likelihood likelihood{Family::poisson, lags % 2 == 0 ? Link::log : Link::softplus};
   const auto history = std::make_shared<History>(
       History{make_basis(lags > 5 ? "raised-cosine-log:6" : "bspline:4", lags, ""), sources});

@@ -27,9 +27,11 @@ TEST_CASE("Bins with no history and no spike are merged, however many") {
   CHECK(found.chunks[0].spikes.at(0).row == 3);
   std::vector<std::array<int32_t, 3>> traces;
   for (const EventChunk& chunk : found.chunks) {
-    for (const Trace& trace : chunk.traces) traces.push_back({trace.first_row, trace.rows, trace.first_lag});
+    for (const Trace& trace : chunk.traces)
+      traces.push_back({trace.first_row, trace.rows, trace.first_lag});
   }
-  CHECK(traces == std::vector<std::array<int32_t, 3>>{{0, 3, 1}, {4, 2, 0}, {0, 2, 2}, {0, 4, 0}, {4, 1, 0}});
+  CHECK(traces ==
+        std::vector<std::array<int32_t, 3>>{{0, 3, 1}, {4, 2, 0}, {0, 2, 2}, {0, 4, 0}, {4, 1, 0}});
 }
 
 TEST_CASE("Events cross the wire only in order and within their block") {

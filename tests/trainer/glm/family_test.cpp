@@ -21,7 +21,8 @@ TEST_CASE("Slopes and curvatures match finite differences") {
 
 TEST_CASE("The loss is half the deviance, so it is zero at the observed mean") {
   const Family family = GENERATE(Family::gaussian, Family::binomial, Family::poisson);
-  CHECK(point(family, 0.3, predictor_at(default_link(family), 0.3)).loss == Approx(0).margin(1e-15));
+  CHECK(point(family, 0.3, predictor_at(default_link(family), 0.3)).loss ==
+        Approx(0).margin(1e-15));
   CHECK(point(Family::poisson, 2, 0).loss == Approx(2 * std::log(2) - 1).epsilon(1e-14));
   CHECK(point(Family::binomial, 1, 0).loss == Approx(std::log(2)).epsilon(1e-14));
 }

@@ -42,6 +42,9 @@ class PreparedQuery {
   PreparedQuery& operator=(const PreparedQuery&) = delete;
   virtual ~PreparedQuery() = default;
 
+  // How many blocks may wait for a thread: enough that the caller is woken rarely, and few enough
+  // that progress stays true and a stop is prompt.
+  [[nodiscard]] virtual size_t queue_depth() const = 0;
   [[nodiscard]] virtual int64_t accumulator_bytes() const = 0;
   [[nodiscard]] virtual std::unique_ptr<Accumulator> make_accumulator() const = 0;
 };

@@ -7,8 +7,8 @@
 namespace glmfeed::cpu {
 namespace {
 
-// With a tile of the widest AVX2 strips, the predictors of a chunk take half a mebibyte.
-constexpr int64_t max_chunk_rows = 4096;
+// The more rows, the more events share the making of each filter. This takes a usual block whole.
+constexpr int64_t max_chunk_rows = 12288;
 
 class EventQuery final : public PreparedQuery {
  public:
@@ -42,6 +42,7 @@ class EventQuery final : public PreparedQuery {
     return (1 + 2 * size() + products_of(tile)) * tile.width;
   }
 
+  [[nodiscard]] size_t queue_depth() const override { return 4; }
   [[nodiscard]] int64_t accumulator_bytes() const override {
     int64_t values = 0;
     for (const EventTile& tile : tiles) values += values_of(tile);

@@ -3,7 +3,7 @@
 // A source's weights times the basis are its filter, which each of its events adds to the rows
 // that follow. Going back, the slopes of those rows are summed for each lag, and only then
 // multiplied by the basis. So an event costs two additions for each lag and column, whatever the
-// number of functions. A chunk's predictors stay in the second-level cache throughout.
+// number of functions.
 
 // The values of one item, for all columns of a tile.
 template <int vectors>
@@ -94,13 +94,15 @@ class EventKernel {
 
   [[nodiscard]] std::span<const Trace> traces_of(int64_t source) const {
     const std::vector<int64_t>& starts = work_.chunk.source_starts;
-    return std::span(work_.chunk.by_source).subspan(starts[source], starts[source + 1] - starts[source]);
+    return std::span(work_.chunk.by_source)
+        .subspan(starts[source], starts[source + 1] - starts[source]);
   }
 
   static BandedBasis::Band lags_in(std::span<const Trace> traces) {
     BandedBasis::Band band{max_lags, 0};
     for (const Trace& trace : traces) {
-      band = {std::min(band.first, trace.first_lag), std::max(band.end, trace.first_lag + trace.rows)};
+      band = {std::min(band.first, trace.first_lag),
+              std::max(band.end, trace.first_lag + trace.rows)};
     }
     return band;
   }
@@ -146,7 +148,8 @@ class EventKernel {
     for (int64_t row = 0; row < rows_; ++row) {
 #pragma GCC unroll 4
       for (int v = 0; v < vectors; ++v) {
-        reach.parts[v] = hn::Max(reach.parts[v], hn::Abs(load(work_.eta + row * width + v * lanes)));
+        reach.parts[v] =
+            hn::Max(reach.parts[v], hn::Abs(load(work_.eta + row * width + v * lanes)));
       }
     }
     reach.save(tile_.loss);
@@ -160,7 +163,8 @@ class EventKernel {
       const Row factor(factors + row * width);
       total.add(1, factor);
       for (int64_t j = 0; j < covariates; ++j) {
-        factor.add_to(sums + (first_covariate_ + j) * width, work_.covariates[row * covariates + j]);
+        factor.add_to(sums + (first_covariate_ + j) * width,
+                      work_.covariates[row * covariates + j]);
       }
     }
     total.add_to(sums);

@@ -36,7 +36,9 @@ BandedBasis::BandedBasis(const Basis& basis)
       values(basis.values.data()),
       functions_at(basis.lags),
       lags_of(basis.functions) {
-  const auto include = [](Band& band, int32_t i) { band = {band.end == 0 ? i : band.first, i + 1}; };
+  const auto include = [](Band& band, int32_t i) {
+    band = {band.end == 0 ? i : band.first, i + 1};
+  };
   for (int32_t lag = 0; lag < basis.lags; ++lag) {
     for (int32_t k = 0; k < functions; ++k) {
       if (values[lag * functions + k] == 0) continue;
@@ -54,7 +56,8 @@ void find_block_runs(const BandedBasis& basis, const EventChunk& chunk,
   const int64_t sources = std::ssize(starts) - 1;
   for (int64_t source = 0; source < sources; ++source) {
     const int64_t count = starts[source + 1] - starts[source];
-    if (count > 0) add_source(basis, std::span(chunk.by_source).subspan(starts[source], count), out);
+    if (count > 0)
+      add_source(basis, std::span(chunk.by_source).subspan(starts[source], count), out);
   }
   const int64_t width = std::ssize(covariates) / chunk.rows;
   for (int64_t row = 0; width > 0 && row < chunk.rows; ++row) {

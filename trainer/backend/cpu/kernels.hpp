@@ -58,8 +58,8 @@ struct Kernels {
   DenseKernels float32;
   DenseKernels float64;
   // Replaces each of `eta` by the slope of the loss at intercept + eta, and writes the curvature.
-  LinkSums (*link)(Likelihood likelihood, int64_t rows, const double* y, double intercept, double* eta,
-                   double* curvature);
+  LinkSums (*link)(Likelihood likelihood, int64_t rows, const double* y, double intercept,
+                   double* eta, double* curvature);
   // Adds a chunk of events to a tile's sums.
   void (*add_events)(const EventWork& work, const EventTile& tile);
 };

@@ -3,19 +3,14 @@
 #include <utility>
 
 namespace glmfeed::cpu {
-namespace {
-
-// Deep enough that the caller is woken rarely, and shallow enough that progress stays true.
-constexpr size_t max_pending = 64;
-
-}  // namespace
 
 Lane::Lane() : thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void Lane::push(Work work) {
   {
     std::unique_lock lock(mutex_);
-    if (pending_ == max_pending) work_done_.wait(lock, [&] { return pending_ <= max_pending / 2; });
+    depth_ = work.query->queue_depth();
+    if (pending_ >= depth_) work_done_.wait(lock, [&] { return pending_ <= depth_ / 2; });
     queue_.push_back(std::move(work));
     ++pending_;
   }
@@ -44,7 +39,7 @@ void Lane::run(const std::stop_token& stop) {
     }
     work = {};
     lock.lock();
-    if (--pending_ == 0 || pending_ == max_pending / 2) work_done_.notify_one();
+    if (--pending_ == 0 || pending_ == depth_ / 2) work_done_.notify_one();
   }
 }
 

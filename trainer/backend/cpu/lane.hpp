@@ -34,6 +34,7 @@ class Lane {
   std::condition_variable_any work_added_;
   std::condition_variable work_done_;
   std::deque<Work> queue_;
+  size_t depth_ = 0;
   size_t pending_ = 0;  // Queued or being added.
   std::unique_ptr<Accumulator> accumulator_;
   std::exception_ptr failure_;

@@ -36,7 +36,7 @@ void sparse_add(const double* __restrict values, const int32_t* __restrict indic
 
 RowQuery::RowQuery(const Query& query, const Kernels& chosen)
     : kernels(chosen),
-likelihood(query.likelihood),
+      likelihood(query.likelihood),
       features(query.features()),
       centre(padded_copy(query.centre)),
       sparse_centre(query.centre) {
@@ -146,7 +146,7 @@ void RowAccumulator::add_dense(const Tensor& x, const Tensor& y) {
 }
 
 void RowAccumulator::add_tile(const Tile& tile, const DenseKernels& kernels, const double* targets,
-                           int64_t outputs) {
+                              int64_t outputs) {
   kernels.predict(tile, std::ssize(etas_), query_.weights.data(), etas_.data());
   for (size_t c = 0; c < columns_.size(); ++c) {
     apply_link(c, tile.rows, targets, outputs);

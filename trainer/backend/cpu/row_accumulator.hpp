@@ -1,4 +1,5 @@
-// One thread's sums for a query over dense or CSR rows, and the steps that add a block of rows to them.
+// One thread's sums for a query over dense or CSR rows, and the steps that add a block of rows to
+// them.
 #pragma once
 
 #include <algorithm>
@@ -22,6 +23,7 @@ struct RowQuery final : PreparedQuery {
     Aligned<double> weights;
   };
 
+  [[nodiscard]] size_t queue_depth() const override { return 64; }
   [[nodiscard]] int64_t accumulator_bytes() const override;
   [[nodiscard]] std::unique_ptr<Accumulator> make_accumulator() const override;
 

@@ -43,7 +43,7 @@ void DeviceQuery::apply_link(const double* y, int64_t outputs, int64_t rows, dou
                              double* curvature) {
   has_link_sums_ = true;
   check(launch_link(stream_.get(), {likelihood_, rows, outputs, y, count(),
-                     columns_.data<LinkColumn>(), eta, curvature, scalars(count())}),
+                                    columns_.data<LinkColumn>(), eta, curvature, scalars(count())}),
         "apply the link");
 }
 

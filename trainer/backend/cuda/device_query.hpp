@@ -27,7 +27,9 @@ class DeviceQuery {
   [[nodiscard]] const LinkColumn& link_column(int64_t c) const { return link_columns_[c]; }
 
   [[nodiscard]] const History* history() const { return history_.get(); }
-  [[nodiscard]] CurvatureLayout layout(int64_t c) const { return {terms_[c], size_ - 1, history()}; }
+  [[nodiscard]] CurvatureLayout layout(int64_t c) const {
+    return {terms_[c], size_ - 1, history()};
+  }
 
   [[nodiscard]] const double* basis() const { return weights(count()); }
   [[nodiscard]] const double* centre() const { return inputs_.data<double>(); }
@@ -47,7 +49,6 @@ class DeviceQuery {
   void apply_link(const double* y, int64_t outputs, int64_t rows, double* eta, double* curvature);
   // Waits for the device.
   void download(Sums& sums) const;
-
 
  private:
   [[nodiscard]] bool has_matrix(int64_t c) const {

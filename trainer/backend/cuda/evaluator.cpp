@@ -53,8 +53,7 @@ class CudaEvaluator final : public Evaluator {
     largest_batch_bytes_ = std::max(largest_batch_bytes_, bytes);
     std::byte* place =
         keeps_batches_ && !holds(slice) ? cache_.reserve(bytes, spare_bytes()) : nullptr;
-    queue_.push_back(
-        {slot.upload(std::move(batch), rules_, place), &slot, place == nullptr});
+    queue_.push_back({slot.upload(std::move(batch), rules_, place), &slot, place == nullptr});
     if (place != nullptr) cache_.keep(slice, queue_.back().batch);
     compute_arrived();
   }

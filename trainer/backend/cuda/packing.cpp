@@ -18,9 +18,10 @@ struct Shape {
         rows(batch.rows()),
         features(batch.schema.at(x).columns()),
         outputs(batch.schema.at(y).columns()),
-        form(batch.schema[x].layout == Layout::events ? Form::events : batch.schema[x].layout == Layout::csr ? Form::sparse
-             : fits_float32(batch.schema[x].dtype) ? Form::float32
-                                                   : Form::float64) {}
+        form(batch.schema[x].layout == Layout::events ? Form::events
+             : batch.schema[x].layout == Layout::csr  ? Form::sparse
+             : fits_float32(batch.schema[x].dtype)    ? Form::float32
+                                                      : Form::float64) {}
 
   int x;
   int y;

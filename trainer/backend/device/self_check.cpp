@@ -77,9 +77,9 @@ std::shared_ptr<const Batch> draw_batch(const FitKind& kind, int64_t number, Dra
                    {std::string(targets_name), DType::float64, Layout::dense, {kind.outputs}}};
   if (kind.layout == Layout::events) {
     batch->schema[1] = {std::string(targets_name), DType::int32, kind.layout, {kind.outputs}};
-    batch->blocks.push_back({check_rows,
-                             {draw_events(kind.features, check_lags, draws),
-                              draw_events(kind.outputs, 0, draws)}});
+    batch->blocks.push_back(
+        {check_rows,
+         {draw_events(kind.features, check_lags, draws), draw_events(kind.outputs, 0, draws)}});
     return batch;
   }
   batch->blocks.push_back(
@@ -92,9 +92,9 @@ std::shared_ptr<const Batch> draw_batch(const FitKind& kind, int64_t number, Dra
 Query draw_query(const FitKind& kind, std::initializer_list<Terms> terms, Draws& draws) {
   Query query{kind.likelihood, Rows::all, std::vector<double>(kind.features), {}};
   if (kind.layout == Layout::events) {
-    query.history = std::make_shared<History>(History{
-        {"", check_lags, check_functions, draws.next(check_lags * check_functions, 1)},
-        kind.features});
+    query.history = std::make_shared<History>(
+        History{{"", check_lags, check_functions, draws.next(check_lags * check_functions, 1)},
+                kind.features});
     query.centre.resize(query.history->features());
   } else if (kind.features > 0) {
     query.centre[0] = 0.25;
@@ -179,15 +179,16 @@ std::vector<FitKind> FitKind::all() {
 }
 
 std::string FitKind::name() const {
-  return fmt::format("{}, {} {}, {} features, {} output{}", name_of(likelihood.family), name_of(layout),
-                     name_of(dtype), features, outputs, outputs == 1 ? "" : "s");
+  return fmt::format("{}, {} {}, {} features, {} output{}", name_of(likelihood.family),
+                     name_of(layout), name_of(dtype), features, outputs, outputs == 1 ? "" : "s");
 }
 
 std::optional<std::string> check_against_reference(
     const std::function<std::unique_ptr<Evaluator>()>& make, const FitKind& kind) {
   FitKind wide = kind;
   wide.outputs = std::clamp<int64_t>(kind.outputs, 1, max_outputs);
-  wide.features = std::min(kind.features, kind.layout == Layout::events ? max_sources : max_gradient_features);
+  wide.features =
+      std::min(kind.features, kind.layout == Layout::events ? max_sources : max_gradient_features);
   FitKind narrow = wide;
   narrow.features = std::min(wide.features, max_hessian_features);
   try {

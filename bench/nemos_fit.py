@@ -1,0 +1,60 @@
+"""The spike races' peer: pynapple and nemos, as a process of their own.
+
+Usage: fit SPIKES.csv BIN LAGS FUNCTIONS ALPHA TOL, or update SPIKES.csv SECONDS.
+"""
+
+import json
+import sys
+import time
+from typing import Any
+
+import jax
+import nemos
+import numpy as np
+import pynapple
+
+
+def load(path: str) -> Any:
+    times, units = np.loadtxt(path, delimiter=",", skiprows=1).T
+    return pynapple.TsGroup({int(u): pynapple.Ts(times[units == u]) for u in np.unique(units)})
+
+
+def fit(path: str, bin_s: float, lags: int, functions: int, alpha: float, tol: float) -> object:
+    jax.config.update("jax_enable_x64", True)  # In float32 it stalls short of the gap.
+    start = time.perf_counter()
+    counts = load(path).count(bin_s)
+    x = nemos.basis.RaisedCosineLogConv(functions, lags).compute_features(counts)
+    model = nemos.glm.PopulationGLM(
+        regularizer="Ridge",
+        regularizer_strength=alpha,
+        solver_name="LBFGS",
+        solver_kwargs={"tol": tol, "maxiter": 5000},
+    ).fit(x, counts)
+    coef, intercept = np.asarray(model.coef_).T.tolist(), np.asarray(model.intercept_).tolist()
+    return {"coef": coef, "intercept": intercept, "seconds": time.perf_counter() - start}
+
+
+def update(path: str, seconds: float) -> object:
+    """The best of three steps on one batch, after a first that compiles. It is float32."""
+    spikes, interval = load(path), pynapple.IntervalSet(0, seconds)
+    basis = nemos.basis.RaisedCosineLogConv(9, 40)
+    model = nemos.glm.PopulationGLM(
+        solver_name="GradientDescent", solver_kwargs={"stepsize": 0.1, "acceleration": False}
+    )
+    times, state, params = [], None, None
+    for _ in range(4):
+        start = time.perf_counter()
+        counts = spikes.count(1e-4, interval)
+        x = basis.compute_features(counts)
+        if state is None:
+            params = model.initialize_params(x, counts)
+            state = model.initialize_solver_and_state(x, counts, params)
+        params, state = jax.block_until_ready(model.update(params, state, x, counts))
+        times.append(time.perf_counter() - start)
+    return {"seconds": min(times[1:])}
+
+
+if __name__ == "__main__":
+    job, path, *numbers = sys.argv[1:]
+    run: Any = fit if job == "fit" else update
+    print(json.dumps(run(path, *map(json.loads, numbers))))

@@ -1,0 +1,81 @@
+"""Population models of spike trains, beside pynapple and nemos."""
+
+import json
+import sys
+import time
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from bench.common import BUILD, FOLDER, command, peak_memory_mib, print_table, timed
+from bench.recordings import Design, place_cells, steady
+
+GAP = 1e-6
+MODEL = FOLDER / "model.json"
+FINE = ["--spikes", "--bin", "0.1ms", "--history", "4ms", "--basis", "raised-cosine-log:9"]
+
+
+def run_nemos(*arguments: object) -> Any:
+    script = [sys.executable, "-W", "ignore", "-m", "bench.nemos_fit"]
+    return json.loads(timed([*script, *map(str, arguments)])[1])
+
+
+def race_fit() -> list[object]:
+    """Our whole process against nemos without its imports, at its loosest tolerance that will do."""
+    path, alpha = place_cells(), 1e-4
+    flags = ["--spikes", "--bin", "10ms", "--history", "200ms", "--alpha", alpha, "--tol", GAP]
+    ours = min(timed(command("fit", path, *flags, "--quiet", "-o", MODEL))[0] for _ in range(3))
+    model = json.loads(MODEL.read_text())
+    design = Design.of(path, 0.01, 20, 5)
+    best = design.best_objective(np.array(model["coef"]), np.array(model["intercept"]), alpha)
+
+    def gap(fitted: Any) -> float:
+        return design.objective(np.array(fitted["coef"]), fitted["intercept"], alpha) / best - 1
+
+    if not gap(model) <= GAP:
+        raise RuntimeError(f"glmfeed stopped at a gap of {gap(model):.1e}")
+    for tolerance in (1e-3, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 1e-7):
+        peer = run_nemos("fit", path, 0.01, 20, 5, alpha, tolerance)
+        if gap(peer) <= GAP:
+            detail = f"{model['passes']} passes, gap {gap(model):.0e}; nemos's gap {gap(peer):.0e}"
+            return ["Fit of 31 units", ours, peer["seconds"], detail]
+    raise RuntimeError("nemos did not reach the gap")
+
+
+def race_pass() -> list[object]:
+    path, intervals = steady("spikes-batch", 8, 10), FOLDER / "intervals.csv"
+    intervals.write_text("start,end\n0,8\n")
+    ours, loss = map(
+        float, timed([str(BUILD / "spike_pass"), str(path), str(intervals)])[1].split()
+    )
+    coef = 0.1 * np.sin(np.arange(195 * 9) + 2 * np.arange(195)[:, None])
+    expected = Design.of(path, 1e-4, 40, 9, end=8).objective(coef, np.full(195, -7.0), 0)
+    if not abs(loss / expected - 1) < 1e-10:
+        raise RuntimeError(f"the loss is {loss}, not {expected}")
+    return ["One step of 195 units", ours, run_nemos("update", path, 8)["seconds"], "80,000 bins"]
+
+
+def fit_long(name: str, seconds: int, hertz: float) -> list[object]:
+    arguments = command("fit", steady(name, seconds, hertz), *FINE, "--alpha", 1e-6, "--quiet")
+    start = time.perf_counter()
+    peak = peak_memory_mib([*arguments, "-o", str(MODEL)])
+    elapsed, model = time.perf_counter() - start, json.loads(MODEL.read_text())
+    return [name, f"{model['rows']:,}", f"{elapsed:.1f}", model["passes"], f"{peak:.0f}"]
+
+
+def race() -> None:
+    rows: list[Any] = [race_fit(), race_pass()]
+    print_table(
+        f"Spikes, beside nemos {version('nemos')} and pynapple {version('pynapple')}",
+        ["Race", "glmfeed, s", "nemos, s", "Times faster", "Run"],
+        [
+            [name, f"{ours:.3f}", f"{peer:.1f}", f"{peer / ours:.0f}", run]
+            for name, ours, peer, run in rows
+        ],
+    )
+    print_table(
+        "Fits of 195 units at 0.1 ms",
+        ["Recording", "Bins", "Seconds", "Passes", "Peak MiB"],
+        [fit_long("spikes-slow", 8000, 0.25), fit_long("spikes-fast", 200, 10)],
+    )
