@@ -6,7 +6,7 @@
 
 #include "producer/reader.hpp"
 #include "trainer/backend/cpu/cpu.hpp"
-#include "trainer/feed/machine.hpp"
+#include "wire/machine.hpp"
 #include "trainer/glm/basis.hpp"
 
 namespace glmfeed {

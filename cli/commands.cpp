@@ -9,12 +9,13 @@
 
 #include "cli/json_report.hpp"
 #include "cli/mask.hpp"
+#include "cli/profile_summary.hpp"
 #include "cli/session.hpp"
 #include "cli/signals.hpp"
 #include "cli/summary.hpp"
 #include "producer/producer.hpp"
 #include "producer/text.hpp"
-#include "trainer/feed/machine.hpp"
+#include "wire/machine.hpp"
 #include "trainer/run/export_features.hpp"
 #include "trainer/run/export_model.hpp"
 
@@ -78,6 +79,7 @@ int execute(const FitCommand& command) {
   output.commit();
 
   console.end_live_line();
+  session.warn_of_absent_chunks();
   if (!result.model.aliased.empty()) console.warn(aliased_warning(result.model));
   if (command.session.json) {
     print(json_report(result, evaluator->description()));
@@ -109,6 +111,7 @@ int execute(const PredictCommand& command) {
   const PredictResult result = predict(session.feed(), model, *evaluator, options, console);
   throw_if_interrupted();
   if (output) output->commit();
+  session.warn_of_absent_chunks();
   console.end_live_line();
   if (output && output->is_standard_output()) return 0;
   if (command.session.json) {
@@ -130,12 +133,36 @@ int execute(const ExportCommand& command) {
 }
 
 int execute(const ProfileCommand& command) {
+  std::optional<AtomicFile> output;
+  if (command.output) output.emplace(*command.output);
   Session session(without_cache(command.session));
-  const Catalog& catalog = *session.feed().catalog();
-  session.console().say(data_summary(catalog));
-  const ProfileResult result = profile(session.feed(), command.profile, session.console());
-  session.console().end_live_line();
-  print(command.session.json ? json_report(result, catalog) : profile_summary(result));
+  if (command.output) session.protect_inputs_from(*command.output);
+  Feed& feed = session.feed();
+  Console& console = session.console();
+  console.say(data_summary(*feed.catalog()));
+  const bool is_json = command.session.json || (output && output->is_standard_output());
+  const auto show = [&](const std::string& text) {
+    console.end_live_line();
+    if (!is_json) print(text);
+  };
+  std::string json;
+  if (command.sweep) {
+    show(sweep_header());
+    const SweepResult result = sweep(feed, *command.sweep, command.profile, console,
+                                     [&](const SweepPoint& point) { show(sweep_line(point)); });
+    show(sweep_advice(result));
+    json = json_report(result, feed);
+  } else {
+    const ProfileResult result = profile(feed, command.profile, console);
+    show(profile_summary(result));
+    json = json_report(result, feed);
+  }
+  session.warn_of_absent_chunks();
+  if (output) {
+    output->write(json);
+    output->commit();
+  }
+  if (command.session.json && !(output && output->is_standard_output())) print(json);
   return 0;
 }
 
@@ -147,6 +174,7 @@ int execute(const InspectCommand& command) {
   if (command.output && output) {
     session.protect_inputs_from(*command.output);
     export_features(feed, *output, session.console());
+    session.warn_of_absent_chunks();
   } else {  // Reading the first batch shows whether the columns are what they seem.
     feed.sweep(all_batches(feed.catalog()),
                [](const auto& /*batch*/, bool /*fresh*/) { return false; });

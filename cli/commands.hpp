@@ -14,6 +14,7 @@ int execute(const FitCommand& command);
 int execute(const PredictCommand& command);
 int execute(const ExportCommand& command);
 int execute(const ProfileCommand& command);
+int execute(const ReportCommand& command);
 int execute(const InspectCommand& command);
 int execute(const ProduceCommand& command);
 int execute(const DemoCommand& command);

@@ -5,7 +5,7 @@
 #include "cli/console.hpp"
 #include "cli/units.hpp"
 #include "trainer/backend/cpu/cpu.hpp"
-#include "trainer/feed/machine.hpp"
+#include "wire/machine.hpp"
 
 namespace glmfeed {
 namespace {

@@ -43,7 +43,11 @@ Flag Flags::call(const std::string& name, const std::string& type, const std::st
 
 Flag Flags::list(const std::string& name, const std::string& type, std::vector<std::string>& values,
                  const std::string& help) {
-  const auto take = [&values](const std::string& value) { values.push_back(value); };
+  return each(name, type, help, [&values](const std::string& value) { values.push_back(value); });
+}
+
+Flag Flags::each(const std::string& name, const std::string& type, const std::string& help,
+                 const Take& take) {
   return Flag(add_option(app_, name, type, help, take)
                   ->group(group_)
                   ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll));

@@ -44,6 +44,8 @@ class Flags {
   // As in most programs, a flag that is given again overrides itself. A list adds to itself.
   Flag call(const std::string& name, const std::string& type, const std::string& help,
             const Take& take);
+  Flag each(const std::string& name, const std::string& type, const std::string& help,
+            const Take& take);
   Flag list(const std::string& name, const std::string& type, std::vector<std::string>& values,
             const std::string& help);
 

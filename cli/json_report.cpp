@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/profile_summary.hpp"
+
 namespace glmfeed {
 namespace {
 
@@ -13,7 +15,7 @@ std::string dump(const Json& report) {
 
 Json names(const std::vector<std::string>& list) { return list.empty() ? Json() : Json(list); }
 
-std::string with_throughput(Json report, const Throughput& throughput) {
+Json with_throughput(Json report, const Throughput& throughput) {
   const FeedStats& feed = throughput.feed;
   report["bytes"] = feed.bytes;
   report["batches"] = feed.batches;
@@ -24,22 +26,42 @@ std::string with_throughput(Json report, const Throughput& throughput) {
   for (const Stage stage : {Stage::producers, Stage::link, Stage::solver}) {
     report["time_share"][std::string(name_of(stage))] = throughput.share(stage);
   }
+  report["transport"] = throughput.transport();
+  report["shared_bytes"] = feed.shared_bytes;
+  report["socket_bytes"] = feed.socket_bytes;
+  report["absent_chunks"] = feed.absent_chunks;
+  report["decoded_chunks"] = feed.decoded_chunks;
   report["prefetch"] = feed.prefetch;
   report["retries"] = feed.retries;
   report["duplicates"] = feed.duplicates;
   report["malformed"] = feed.malformed;
   for (const ProducerStats& producer : feed.producers) {
     report["producers"].push_back(
-        {{"name", producer.name}, {"batches", producer.batches}, {"bytes", producer.bytes}});
+        {{"name", producer.name}, {"batches", producer.batches}, {"bytes", producer.bytes}, {"gbit_per_s", 8 * throughput.gbyte_per_s(producer.bytes)}});
   }
-  return dump(report);
+  return report;
+}
+
+Json with_profile(Json report, const ProfileResult& result) {
+  report["rows"] = result.rows;
+  report["passes"] = result.passes;
+  report["rows_per_s"] = static_cast<double>(result.rows) / result.throughput.seconds;
+  report["starved_share"] = result.starved;
+  for (size_t i = 0; i < wait_quantiles.size(); ++i) {
+    report["wait_seconds"][std::string(wait_quantiles.at(i).first)] = result.waits.at(i);
+  }
+  return with_throughput(std::move(report), result.throughput);
+}
+
+Json about_feed(std::string_view kind, const Feed& feed, Seconds step_time) {
+  return {{"kind", kind}, {"data", feed.dataset().paths}, {"rows_per_pass", feed.catalog()->rows()}, {"step_seconds", step_time}};
 }
 
 }  // namespace
 
 std::string json_report(const FitResult& result, const std::string& device) {
   const Model& model = result.model;
-  return with_throughput({{"converged", model.converged},
+  return dump(with_throughput({{"converged", model.converged},
                           {"stop_reason", model.stop_reason},
                           {"objective", model.objective},
                           {"passes", model.history.size()},
@@ -47,16 +69,35 @@ std::string json_report(const FitResult& result, const std::string& device) {
                           {"device", device},
                           {"rows", model.rows},
                           {"rows_dropped", model.rows_dropped}},
-                         result.throughput);
+ result.throughput));
 }
 
-std::string json_report(const ProfileResult& result, const Catalog& catalog) {
-  return with_throughput(
-      {{"rows", result.rows},
-       {"rows_per_pass", catalog.rows()},
-       {"passes", result.passes},
-       {"rows_per_s", static_cast<double>(result.rows) / result.throughput.seconds}},
-      result.throughput);
+std::string json_report(const ProfileResult& result, const Feed& feed) {
+  return dump(with_profile(about_feed("profile", feed, result.step_time), result));
+}
+
+std::string json_report(const SweepResult& result, const Feed& feed) {
+  Json points;
+  for (const SweepPoint& point : result.points) {
+    Json& entry = points.emplace_back(with_profile({{"producer_count", point.producers},
+                                                    {"batch_rows", point.batch_rows},
+                                                    {"batch_bytes", point.batch_bytes},
+                                                    {"memory_bytes", point.memory_bytes()}},
+                                                   point.result));
+    // Those beyond the point's count only stood by.
+    Json& producers = entry["producers"];
+    const auto is_idle = [](const Json& producer) { return producer["batches"] == 0; };
+    producers.erase(std::remove_if(producers.begin(), producers.end(), is_idle), producers.end());
+  }
+  const SweepPoint& best = result.points[result.recommended];
+  Json report = about_feed("sweep", feed, best.result.step_time);
+  Json& recommended = report["recommended"] = {{"flags", flags_of(best)}, {"point", result.recommended}};
+  recommended.update(points[result.recommended]);
+  for (const char* key : {"rows", "bytes", "seconds", "gbit_per_s", "gbyte_per_s"}) {
+    report[key] = points[result.recommended][key];
+  }
+  report["points"] = std::move(points);
+  return dump(report);
 }
 
 std::string json_report(const PredictResult& result, const Model& model) {

@@ -5,12 +5,13 @@
 
 #include "trainer/run/fit.hpp"
 #include "trainer/run/predict.hpp"
-#include "trainer/run/profile.hpp"
+#include "trainer/run/sweep.hpp"
 
 namespace glmfeed {
 
 std::string json_report(const FitResult& result, const std::string& device);
-std::string json_report(const ProfileResult& result, const Catalog& catalog);
+std::string json_report(const ProfileResult& result, const Feed& feed);
+std::string json_report(const SweepResult& result, const Feed& feed);
 std::string json_report(const PredictResult& result, const Model& model);
 std::string json_report(const Catalog& catalog);
 

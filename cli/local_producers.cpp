@@ -80,13 +80,13 @@ class Child {
 
 class Processes final : public LocalProducers {
  public:
-  Processes(const Address& trainer, int64_t processes, int64_t threads_each)
+  Processes(const Address& trainer, int64_t processes, int64_t threads_each, Seconds delay)
       : arguments_{std::filesystem::read_symlink("/proc/self/exe").string(),
                    "produce",
                    "--connect",
                    trainer.control_endpoint(),
                    "--threads",
-                   std::to_string(threads_each),
+                   std::to_string(delay > 0 ? 1 : threads_each), "--delay", fmt::format("{}", delay),
                    "--local",
                    "--quiet"},
         restarts_left_(8 + 2 * processes) {
@@ -123,8 +123,8 @@ std::unique_ptr<LocalProducers> start_producer_threads(const Context& context,
 }
 
 std::unique_ptr<LocalProducers> start_producer_processes(const Address& trainer, int64_t processes,
-                                                         int64_t threads_each) {
-  return std::make_unique<Processes>(trainer, processes, threads_each);
+                                                         int64_t threads_each, Seconds delay) {
+  return std::make_unique<Processes>(trainer, processes, threads_each, delay);
 }
 
 }  // namespace glmfeed

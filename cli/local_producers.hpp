@@ -28,6 +28,6 @@ std::unique_ptr<LocalProducers> start_producer_threads(const Context& context,
 
 // Call this and `check` on the main thread: the children are killed when their starter ends.
 std::unique_ptr<LocalProducers> start_producer_processes(const Address& trainer, int64_t processes,
-                                                         int64_t threads_each);
+                                                         int64_t threads_each, Seconds delay);
 
 }  // namespace glmfeed

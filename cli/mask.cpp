@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "producer/csv_table.hpp"
-#include "producer/npy_array.hpp"
-#include "producer/source.hpp"
+#include "producer/npy.hpp"
 #include "producer/spikes/spike_files.hpp"
 #include "producer/text.hpp"
 #include "trainer/glm/design.hpp"

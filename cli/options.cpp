@@ -5,6 +5,7 @@
 #include "cli/help_text.hpp"
 #include "cli/spike_flags.hpp"
 #include "producer/reader.hpp"
+#include "wire/machine.hpp"
 
 namespace glmfeed {
 namespace {
@@ -47,6 +48,8 @@ void add_session_flags(const Flags& command, SessionOptions& session) {
                  "Give up after this long without them (default 10min)");
   flags.flag("--insecure", session.insecure, "Allow --listen beyond loopback, open to anyone");
   flags.choice<Transport>("--transport", session.transport, "Between processes");
+  flags.choice<Compression>("--compress", session.feed.compression, "For slow links");
+  flags.flag("--checksum", session.feed.checksum, "Have a batch that arrives damaged sent again");
   flags.count("--prefetch", session.feed.prefetch, 1, max_prefetch,
               "Batches in flight, over all producers (default: 2 a worker, at least 8)");
   const Flag rows =
@@ -192,15 +195,71 @@ class PredictFlags : DataFlags<PredictCommand> {
 
 class ProfileFlags : DataFlags<ProfileCommand> {
  public:
-  explicit ProfileFlags(const Flags& flags) {
-    add_data_and_spikes(flags);
-    Flags length = flags.group("Length");
-    length.count("--passes", command_.profile.passes, 1, max_count,
-                 "Passes over the data (default 1)");
-    length.duration("--seconds", command_.profile.seconds, "Go on for this long instead");
-    add_session_flags(flags, command_.session);
+  explicit ProfileFlags(const Flags& command) {
+    add_data_and_spikes(command);
+    ProfileOptions& profile = command_.profile;
+    Flags flags = command.group("Profile");
+    const Flag passes = flags.count("--passes", profile.passes, 1, max_count, "Passes over the data (default 1)");
+    flags.duration("--seconds", profile.seconds, "Go on for this long instead; in a sweep, for each setting");
+    flags.duration("--step-time", profile.step_time, "Hold each batch this long, as a training step would");
+    flags.duration("--delay", command_.session.delay, "Slow each batch of the local --producers");
+    Flags sweep = command.group("Sweep");
+    sweep.flag("--sweep", is_sweep_, "Try many settings, and recommend one").excludes(passes);
+    add_axis(sweep, "--sweep-producers", "N,...", grid_.producers, parse_count, max_threads);
+    add_axis(sweep, "--sweep-batch-bytes", "SIZE,...", grid_.batch_bytes, parse_size, max_count);
+    add_axis(sweep, "--sweep-batch-rows", "N,...", grid_.batch_rows, parse_count, max_count);
+    add_axis(sweep, "--sweep-prefetch", "N,...", grid_.prefetch, parse_count, max_prefetch);
+    add_session_flags(command, command_.session);
+    command_.session.dataset.batch_bytes = 0;  // To tell whether it is given.
+    command.group("Output").text("-o,--output", "RESULT.json", command_.output,
+                                 "Also save the JSON, which report can draw");
   }
-  ProfileCommand resolve() { return with_spikes(); }
+
+  ProfileCommand resolve() {
+    SessionOptions& session = with_spikes().session;
+    if (is_sweep_) resolve_sweep(session);
+    if (session.dataset.batch_bytes == 0) session.dataset.batch_bytes = Dataset().batch_bytes;
+    if (session.delay > 0 && session.producers == 0) {
+      throw input_error("--delay needs --producers; with --listen, give it to glmfeed produce");
+    }
+    return command_;
+  }
+
+ private:
+  void add_axis(Flags flags, const std::string& name, const std::string& type, std::vector<int64_t>& values,
+                std::optional<int64_t> (*parse)(std::string_view), int64_t most) {
+    const auto take = [=, this, &values](const std::string& given) {
+      const std::optional<int64_t> value = parse(given);
+      if (!value || *value < 1 || *value > most) throw input_error("{}: {} is not in its range", name, given);
+      values.push_back(*value);
+      is_sweep_ = true;
+    };
+    flags.each(name, type, "Try these, instead of the default ones", take).comma_separated();
+  }
+
+  // A flag that has one value fixes its axis, except --producers, which is the most to try.
+  void resolve_sweep(SessionOptions& session) {
+    const auto fix = [](std::vector<int64_t>& axis, int64_t value) {
+      if (axis.empty() && value > 0) axis = {value};
+    };
+    if (!grid_.batch_rows.empty() && !grid_.batch_bytes.empty()) {
+      throw input_error("--sweep-batch-rows excludes --sweep-batch-bytes");
+    }
+    if (grid_.batch_bytes.empty()) fix(grid_.batch_rows, session.dataset.batch_rows);
+    fix(grid_.batch_bytes, session.dataset.batch_bytes);
+    fix(grid_.prefetch, std::exchange(session.feed.prefetch, 0));
+    const int64_t most = grid_.producers.empty() ? 0 : std::ranges::max(grid_.producers);
+    if (session.listen) {
+      session.feed.min_producers = std::max(session.feed.min_producers, most);
+    } else {
+      if (most > 0 || session.producers == 0) session.producers = most > 0 ? most : std::max<int64_t>(4, usable_cores());
+      if (session.threads == 0) session.threads = session.producers;  // One each.
+    }
+    command_.sweep = grid_;
+  }
+
+  bool is_sweep_ = false;
+  SweepGrid grid_;
 };
 
 class InspectFlags : DataFlags<InspectCommand> {
@@ -255,6 +314,10 @@ Command parse_command_line(int count, const char* const* arguments) {
       "profile", "Stream the data without training, and report the rate", help::profile));
   InspectFlags inspect(
       line.add_command("inspect", "Show rows, columns, types and batches", help::inspect));
+  ReportCommand report;
+  Flags report_flags = line.add_command("report", "Draw a profile or a sweep as one HTML page", help::report);
+  report_flags.argument("RESULT", report.result_path, "The JSON that profile saved");
+  report_flags.text("-o,--output", "OUT.html", report.output, "The page").required();
   DoctorCommand doctor;
   line.add_command("doctor", "Check the machine, and each back end against the reference",
                    help::doctor)
@@ -268,6 +331,7 @@ Command parse_command_line(int count, const char* const* arguments) {
   if (command == "produce") return produce;
   if (command == "profile") return profile.resolve();
   if (command == "inspect") return inspect.resolve();
+  if (command == "report") return report;
   if (command == "doctor") return doctor;
   return PrintCommand{text};
 }

@@ -9,14 +9,14 @@
 #include "trainer/backend/device/choice.hpp"
 #include "trainer/run/fit.hpp"
 #include "trainer/run/predict.hpp"
-#include "trainer/run/profile.hpp"
+#include "trainer/run/sweep.hpp"
 
 namespace glmfeed {
 
-enum class Transport { automatic, tcp, ipc };
+enum class Transport { automatic, tcp, ipc, shm };
 
-constexpr std::array<std::string_view, 3> names_of(Transport /*tag*/) {
-  return {"auto", "tcp", "ipc"};
+constexpr std::array<std::string_view, 4> names_of(Transport /*tag*/) {
+  return {"auto", "tcp", "ipc", "shm"};
 }
 
 // What every command that reads data has in common.
@@ -28,6 +28,7 @@ struct SessionOptions {
   Transport transport = Transport::automatic;
   bool insecure = false;
   int64_t threads = 0;  // 0: one for each usable core.
+  Seconds delay = 0;    // Of local producers, for each batch.
   bool json = false;
   bool quiet = false;
 };
@@ -57,6 +58,13 @@ struct ExportCommand {
 struct ProfileCommand {
   SessionOptions session;
   ProfileOptions profile;
+  std::optional<SweepGrid> sweep;
+  std::optional<std::string> output;
+};
+
+struct ReportCommand {
+  std::string result_path;
+  std::string output;
 };
 
 struct InspectCommand {
@@ -86,7 +94,7 @@ struct PrintCommand {
 };
 
 using Command =
-    std::variant<PrintCommand, FitCommand, PredictCommand, ExportCommand, ProfileCommand,
+    std::variant<PrintCommand, FitCommand, PredictCommand, ExportCommand, ReportCommand, ProfileCommand,
                  InspectCommand, ProduceCommand, DemoCommand, DoctorCommand>;
 
 // Throws an input error for bad usage.

@@ -1,9 +1,10 @@
 #include "cli/session.hpp"
 
 #include <filesystem>
-#include <random>
 
-#include "trainer/feed/machine.hpp"
+#include "cli/units.hpp"
+#include "wire/hash.hpp"
+#include "wire/machine.hpp"
 
 namespace glmfeed {
 namespace {
@@ -16,7 +17,8 @@ Address listening_address(const SessionOptions& options, const std::string& text
         "data; listen on 127.0.0.1, or give --insecure on a network that you trust",
         text);
   }
-  if (options.transport != Transport::automatic && !text.starts_with(name_of(options.transport))) {
+  const bool names_socket = options.transport == Transport::tcp || options.transport == Transport::ipc;
+  if (names_socket && !text.starts_with(name_of(options.transport))) {
     throw input_error("--transport {} contradicts --listen {}", name_of(options.transport), text);
   }
   return address;
@@ -29,12 +31,24 @@ Address choose_address(const SessionOptions& options) {
     return {Scheme::inproc, "glmfeed", 0};
   }
   // An abstract name, which is no file and so cannot be left behind.
-  return {Scheme::ipc, fmt::format("@glmfeed-{}-{:08x}", ::getpid(), std::random_device()()), 0};
+  return {Scheme::ipc, "@glmfeed-" + unique_name(), 0};
+}
+
+Exchange::Sharing choose_sharing(const SessionOptions& options, const Address& address) {
+  const bool wants_wire = options.feed.compression != Compression::none || options.feed.checksum;
+  if (options.transport == Transport::shm && wants_wire) {
+    throw input_error("--transport shm has no wire for --compress or --checksum to work on");
+  }
+  if (options.transport == Transport::shm) return Exchange::Sharing::required;
+  return options.transport == Transport::automatic && address.scheme != Scheme::inproc && !wants_wire
+             ? Exchange::Sharing::where_possible
+             : Exchange::Sharing::off;
 }
 
 FeedOptions feed_options(const SessionOptions& options) {
   FeedOptions feed = options.feed;
   feed.address = choose_address(options);
+  feed.sharing = choose_sharing(options, feed.address);
   feed.remote = options.listen.has_value();
   if (feed.remote) return feed;
   const int64_t producers = std::max<int64_t>(1, options.producers);
@@ -59,7 +73,7 @@ Session::Session(const SessionOptions& options)
                                                 : fmt::format("tcp://THIS-HOST:{}", address.port)));
   } else if (options.producers > 0) {
     producers_ = start_producer_processes(address, options.producers,
-                                          std::max<int64_t>(1, threads_ / options.producers));
+                                          std::max<int64_t>(1, threads_ / options.producers), options.delay);
   } else {
     producers_ = start_producer_threads(context_, address, threads_);
   }
@@ -78,6 +92,13 @@ void Session::protect_inputs_from(const std::string& output) const {
   for (const auto* files : {&manifest.files, &manifest.label_files, &manifest.other_files}) {
     for (const FileEntry& file : *files) protect_input(file.path, output);
   }
+}
+
+void Session::warn_of_absent_chunks() {
+  const int64_t count = feed_.stats().absent_chunks;
+  if (count == 0) return;
+  console_.warn(fmt::format("{} absent, and read as the fill value",
+                            counted(count, "chunk is", "chunks are")));
 }
 
 void protect_input(const std::string& input, const std::string& output) {

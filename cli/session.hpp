@@ -21,6 +21,8 @@ class Session {
 
   // Throws if writing to `output` would replace one of the data's files.
   void protect_inputs_from(const std::string& output) const;
+  // Call it after a pass.
+  void warn_of_absent_chunks();
 
  private:
   int64_t threads_;

@@ -63,8 +63,9 @@ std::string output_table(const Model& model, const std::vector<std::string>& hea
 
 std::string ratio(double value) { return std::isnan(value) ? "-" : fmt::format("{:.4f}", value); }
 
-// `consumer` is what this run calls the last stage.
-std::string bottleneck(const Throughput& throughput, std::string_view consumer) {
+}  // namespace
+
+std::string bottleneck_summary(const Throughput& throughput, std::string_view consumer) {
   const Stage stage = throughput.bottleneck();
   const FeedStats& feed = throughput.feed;
   std::string text = fmt::format(
@@ -80,17 +81,19 @@ std::string bottleneck(const Throughput& throughput, std::string_view consumer) 
   return text;
 }
 
-std::string transfer(const Throughput& throughput) {
+std::string transfer_summary(const Throughput& throughput) {
   const auto producers =
       std::ranges::count_if(throughput.feed.producers,
                             [](const ProducerStats& producer) { return producer.batches > 0; });
-  return fmt::format("{} from {} in {}: {:.3g} Gb/s ({:.3g} GB/s)",
-                     format_size(throughput.feed.bytes), counted(producers, "producer"),
-                     format_duration(throughput.seconds), 8 * throughput.gbyte_per_s(),
-                     throughput.gbyte_per_s());
+  const FeedStats& feed = throughput.feed;
+  const std::string_view transport = throughput.transport();
+  std::string text = fmt::format(
+      "{} from {} {} in {}: {:.3g} Gb/s ({:.3g} GB/s)", format_size(feed.bytes), counted(producers, "producer"),
+      transport == "threads" ? "in this process" : transport == "shm" ? "over shared memory" : "over " + std::string(transport),
+      format_duration(throughput.seconds), 8 * throughput.gbyte_per_s(), throughput.gbyte_per_s());
+  if (feed.socket_bytes >= (feed.bytes - feed.shared_bytes) * 99 / 100) return text;
+  return text + fmt::format(", compressed to {}", format_size(feed.socket_bytes));
 }
-
-}  // namespace
 
 std::string data_summary(const Catalog& catalog) {
   const Manifest& manifest = catalog.manifest();
@@ -122,6 +125,7 @@ std::string inspection(const Catalog& catalog) {
                                      : type.name,
          tensor_summary(type, manifest));
   }
+  if (const int64_t rows = manifest.files[0].chunk_rows; rows > 0) line("chunks", "of " + counted(rows, "row"));
   line("size", format_size(manifest.bytes()) + " as tensors");
   line("batches", catalog.batches() < 2
                       ? format_count(catalog.batches())
@@ -205,17 +209,8 @@ std::string fit_summary(const FitResult& result) {
   return fmt::format("{} after {}: objective {:.12g} on {}\nreceived {}\n{}",
                      model.converged ? "converged" : "not converged",
                      counted(std::ssize(model.history), "pass", "passes"), model.objective,
-                     counted(model.rows, "row"), transfer(result.throughput),
-                     bottleneck(result.throughput, "solver"));
-}
-
-std::string profile_summary(const ProfileResult& result) {
-  const Throughput& throughput = result.throughput;
-  return fmt::format("streamed {}\n{} in {}: {} rows/s\n{}\n", transfer(throughput),
-                     counted(result.rows, "row"),
-                     counted(throughput.feed.batches, "batch", "batches"),
-                     format_rate(static_cast<double>(result.rows) / throughput.seconds),
-                     bottleneck(throughput, "trainer"));
+                     counted(model.rows, "row"), transfer_summary(result.throughput),
+                     bottleneck_summary(result.throughput, "solver"));
 }
 
 }  // namespace glmfeed

@@ -5,7 +5,6 @@
 
 #include "trainer/run/fit.hpp"
 #include "trainer/run/predict.hpp"
-#include "trainer/run/profile.hpp"
 
 namespace glmfeed {
 
@@ -16,6 +15,8 @@ std::string unit_table(const Model& model);  // For spikes.
 std::string score_table(const PredictResult& result, const Model& model);
 std::string aliased_warning(const Model& model);
 std::string fit_summary(const FitResult& result);
-std::string profile_summary(const ProfileResult& result);
+std::string transfer_summary(const Throughput& throughput);
+// `consumer` is what this run calls the last stage.
+std::string bottleneck_summary(const Throughput& throughput, std::string_view consumer);
 
 }  // namespace glmfeed

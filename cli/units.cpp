@@ -84,7 +84,8 @@ std::string format_size(int64_t bytes) {
 }
 
 std::string format_duration(Seconds time) {
-  if (time < 0.1) return fmt::format("{:.0f} ms", std::max(0.0, time) * 1e3);
+  if (time < 1e-3) return fmt::format("{:.0f} us", std::max(0.0, time) * 1e6);
+  if (time < 0.1) return fmt::format("{:.{}f} ms", time * 1e3, time < 0.01 ? 1 : 0);
   if (time < 100) return fmt::format("{:.{}f} s", time, time < 10 ? 2 : 1);
   if (time < 6000) return fmt::format("{:.1f} min", time / 60);
   return fmt::format("{:.1f} h", time / 3600);

@@ -1,86 +1,126 @@
-// The npy source: features from one array and, with --labels, targets from another.
-#include <algorithm>
+#include "producer/npy.hpp"
 
-#include "producer/npy_array.hpp"
-#include "producer/source.hpp"
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
 #include "producer/text.hpp"
+#include "wire/error.hpp"
+#include "wire/npy_header.hpp"
 
 namespace glmfeed {
 namespace {
 
-void check_lengths(const Manifest& manifest) {
-  const auto& features = manifest.files;
-  const auto& labels = manifest.label_files;
-  for (size_t i = 0; features.size() == labels.size() && i < labels.size(); ++i) {
-    if (features[i].rows != labels[i].rows) {
-      throw input_error("{} has {} rows, but its labels, {}, have {}", features[i].path,
-                        features[i].rows, labels[i].path, labels[i].rows);
+std::vector<int64_t> row_shape_of(const NpyHeader& header) {
+  return {header.shape.begin() + 1, header.shape.end()};
+}
+
+void check_whole(const File& file, const NpyHeader& header, int64_t columns) {
+  const int64_t row_bytes = columns * header.item_bytes;
+  const int64_t stored = file.size() - header.data_begin;
+  if (stored / row_bytes < header.shape[0]) {
+    throw input_error("{}: the file is truncated: shape ({}) needs {:.0f} bytes, but {} are there",
+                      file.name(), fmt::join(header.shape, ", "),
+                      static_cast<double>(row_bytes) * static_cast<double>(header.shape[0]),
+                      stored);
+  }
+  if (file.read(header.data_begin + header.shape[0] * row_bytes, 6).text() == "\x93NUMPY") {
+    throw input_error("{}: several arrays were saved to this file; give each its own", file.name());
+  }
+}
+
+// Where each column of a Fortran-ordered row belongs in C order.
+std::vector<int64_t> c_positions(const std::vector<int64_t>& row_shape) {
+  std::vector<int64_t> positions{0};
+  for (const int64_t extent : row_shape) {
+    std::vector<int64_t> next;
+    for (int64_t i = 0; i < extent; ++i) {
+      for (const int64_t position : positions) next.push_back(position * extent + i);
+    }
+    positions = std::move(next);
+  }
+  return positions;
+}
+
+// Copies columns that lie one after the other into their places in rows.
+template <size_t item_bytes>
+void scatter(std::span<const Bytes> columns, const int64_t* positions, int64_t width,
+             std::byte* out) {
+  const int64_t rows = columns[0].size() / static_cast<int64_t>(item_bytes);
+  for (int64_t row = 0; row < rows; ++row) {
+    for (size_t j = 0; j < columns.size(); ++j) {
+      std::memcpy(out + (row * width + positions[j]) * item_bytes,
+                  columns[j].data() + row * item_bytes, item_bytes);
     }
   }
-  int64_t label_rows = 0;
-  for (const FileEntry& file : labels) label_rows += file.rows;
-  const auto name = [](const std::vector<FileEntry>& files) {
-    return files.size() == 1 ? files[0].path
-                             : fmt::format("{} and {} more", files[0].path, files.size() - 1);
-  };
-  if (label_rows != manifest.rows()) {
-    throw input_error("the features ({}) have {} rows, but the labels ({}) have {}", name(features),
-                      manifest.rows(), name(labels), label_rows);
-  }
 }
 
-Manifest describe_npy(const Dataset& dataset, const std::vector<std::string>& files,
-                      const Root& root) {
-  Manifest manifest;
-  manifest.schema.push_back(describe_npy_array(features_name, files, root, manifest.files));
-  if (!dataset.labels.empty()) {
-    manifest.schema.push_back(describe_npy_array(
-        targets_name, root.expand(dataset.labels, is_npy_name), root, manifest.label_files));
-    check_lengths(manifest);
+Bytes read_fortran_rows(const File& file, const NpyHeader& header, int64_t first_row,
+                        int64_t rows) {
+  constexpr std::array by_size{scatter<1>, scatter<2>, scatter<4>, scatter<8>, scatter<16>};
+  constexpr int64_t columns_at_once = 16;  // Enough to write whole cache lines.
+  const int64_t size = header.item_bytes;
+  const std::vector<int64_t> positions = c_positions(row_shape_of(header));
+  const int64_t width = std::ssize(positions);
+  const Buffer out(rows * width * size);
+  for (int64_t first = 0; first < width; first += columns_at_once) {
+    std::vector<Bytes> columns;
+    for (int64_t j = first; j < std::min(width, first + columns_at_once); ++j) {
+      columns.push_back(
+          file.read(header.data_begin + (j * header.shape[0] + first_row) * size, rows * size));
+    }
+    by_size.at(std::countr_zero(static_cast<uint64_t>(size)))(columns, &positions[first], width,
+                                                              out.data());
   }
-  return manifest;
+  return out.share();
 }
 
-class NpySource final : public Source {
+Bytes narrow_long_doubles(const Bytes& items) {
+  const Bytes aligned = items.aligned(alignof(long double));
+  const auto values = aligned.as<long double>();
+  return Bytes::adopt(std::vector<double>(values.begin(), values.end()));
+}
+
+class NpyArray final : public Array {
  public:
-  NpySource(const Catalog& catalog, const Root& root) : catalog_(catalog) {
-    const Manifest& manifest = catalog.manifest();
-    for (const TensorType& type : manifest.schema) {
-      arrays_.push_back(std::make_unique<NpyArray>(
-          type, type.name == targets_name ? manifest.label_files : manifest.files, root));
-    }
+  NpyArray(const Root& root, const File& file)
+      : header_(parse_npy_header(file.read(0, max_npy_header_bytes).text(), file.name())),
+        files_(root, {{file.name(), file.size()}}) {
+    describe({file.name(), file.size()}, header_.dtype, header_.shape);
+    check_whole(file, header_, type().columns());
   }
 
-  void read(Batch& batch) const override {
-    const Slice& slice = batch.slice;
-    const BatchPlace place = catalog_.place(slice.batch);
-    std::vector<Bytes> arrays;
-    for (const auto& array : arrays_) {
-      arrays.push_back(array->read(place.first_row + slice.first_row, slice.rows));
-    }
-    batch.note_origin(0, place.file_row + slice.first_row);
-    const int64_t block_rows = rows_per_block(catalog_.manifest().bytes_of(1, 0));
-    for (int64_t first = 0; first < slice.rows; first += block_rows) {
-      Block& block = batch.blocks.emplace_back(Block{std::min(block_rows, slice.rows - first), {}});
-      for (size_t i = 0; i < arrays.size(); ++i) {
-        const TensorType& type = batch.schema[i];
-        const int64_t row_bytes = type.dense_row_bytes();
-        block.tensors.push_back(
-            Tensor::dense(type.dtype, block.rows, type.columns(),
-                          arrays[i].slice(first * row_bytes, block.rows * row_bytes)));
-      }
-    }
+  [[nodiscard]] Bytes read(int64_t first_row, int64_t rows, Batch& /*batch*/) const override {
+    const File file = files_.open(0);
+    const int64_t row_bytes = type().columns() * header_.item_bytes;
+    Bytes items = header_.fortran_order && type().columns() > 1
+                      ? read_fortran_rows(file, header_, first_row, rows)
+                      : file.read(header_.data_begin + first_row * row_bytes, rows * row_bytes);
+    if (header_.big_endian) items = swap_bytes(items, header_.item_bytes);
+    if (header_.item_bytes != size_of(header_.dtype)) items = narrow_long_doubles(items);
+    return items.aligned(size_of(header_.dtype));
   }
 
  private:
-  const Catalog& catalog_;
-  std::vector<std::unique_ptr<NpyArray>> arrays_;
+  NpyHeader header_;
+  FileSet files_;
 };
 
 }  // namespace
 
 bool is_npy_name(const std::string& path) { return lower_case(path).ends_with(".npy"); }
 
-Format npy_format() { return {"npy", {".npy"}, describe_npy, open_source<NpySource>}; }
+std::unique_ptr<Array> open_npy(const Root& root, const std::string& path) {
+  return std::make_unique<NpyArray>(root, File(root, path));
+}
+
+Tensor read_whole_npy(const Root& root, const std::string& path) {
+  const auto array = open_npy(root, path);
+  const int64_t rows = array->entry().rows;
+  Batch unused;
+  return Tensor::dense(array->type().dtype, rows, array->type().columns(), array->read(0, rows, unused));
+}
 
 }  // namespace glmfeed

@@ -37,7 +37,7 @@ class Attendant {
 
  private:
   void say_hello() {
-    const Hello hello{options_.name, options_.work.threads, workers_ ? workers_->held() : 0};
+    const Hello hello{options_.name, options_.work.threads, workers_ ? workers_->held() : 0, workers_ ? workers_->attachment() : ""};
     connected_ = control_.send({encode(hello)}) == Socket::Sent::yes;
     if (connected_) {
       last_contact_ = now();
@@ -67,6 +67,7 @@ class Attendant {
     }
     if (!job.dataset.paths.empty()) options_.log(fmt::format("serving {}", job.dataset.paths[0]));
     workers_.emplace(context_, options_.work, std::move(job));
+    next_hello_ = 0;  // It tells of the attachment.
   }
 
   void leave(const End& end) {

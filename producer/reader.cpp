@@ -11,7 +11,7 @@ namespace glmfeed {
 namespace {
 
 const std::vector<Format>& formats() {
-  static const std::vector<Format> all{npy_format(), csv_format(), libsvm_format(),
+  static const std::vector<Format> all{npy_format(), zarr_format(), csv_format(), libsvm_format(),
                                        synthetic_format(), spikes_format()};
   return all;
 }
@@ -24,7 +24,8 @@ const Format& format_named(std::string_view name) {
   return *found;
 }
 
-const Format* format_of_file(const std::string& path) {
+const Format* format_of_file(const std::string& path, const Root& root) {
+  if (root.is_zarr(path)) return &format_named("zarr");
   const std::string extension = lower_case(std::filesystem::path(path).extension().string());
   for (const Format& format : formats()) {
     if (std::ranges::count(format.extensions, extension) > 0) return &format;
@@ -32,49 +33,34 @@ const Format* format_of_file(const std::string& path) {
   return nullptr;
 }
 
-const Format& common_format(const std::vector<std::string>& files) {
+const Format& common_format(const std::vector<std::string>& files, const Root& root) {
   for (const std::string& path : files) {
     if (lower_case(path).ends_with(".nwb")) throw input_error("{}: NWB files need --spikes", path);
-    if (format_of_file(path) == nullptr) {
+    if (format_of_file(path, root) == nullptr) {
       throw input_error(
           "{}: the name ends in none of .npy, .csv, .tsv, .svm and .libsvm; give "
           "--format if it is one of these",
           path);
     }
-    if (format_of_file(path) != format_of_file(files[0])) {
+    if (format_of_file(path, root)->describe != format_of_file(files[0], root)->describe) {
       throw input_error("{} and {} differ in format, so they cannot be one data set", files[0],
                         path);
     }
   }
-  return *format_of_file(files[0]);
-}
-
-// A folder or glob may hold the labels beside the features.
-void leave_out_labels(std::vector<std::string>& files, const Dataset& dataset, const Root& root) {
-  const auto canonical = [&](const std::string& path) {
-    return std::filesystem::weakly_canonical(root.resolve(path)).string();
-  };
-  std::unordered_set<std::string> labels;
-  for (const std::string& path : root.expand(dataset.labels, is_npy_name)) {
-    labels.insert(canonical(path));
-  }
-  if (labels.empty()) return;
-  std::erase_if(files, [&](const std::string& path) { return labels.contains(canonical(path)); });
-  if (files.empty())
-    throw input_error("--labels names every file of the data, leaving no features");
+  return *format_of_file(files[0], root);
 }
 
 Manifest describe_as(const Format& format, const Dataset& dataset,
                      const std::vector<std::string>& files, const Root& root) {
-  if (!dataset.labels.empty() && format.name != "npy") {
-    throw input_error("--labels goes with npy arrays, but {} is {}; a table's target is --target",
+  const bool is_array = format.describe == npy_format().describe;
+  if (!dataset.labels.empty() && !is_array) {
+    throw input_error("--labels goes with arrays, but {} is {}; a table's target is --target",
                       files[0], format.name);
   }
-  const bool has_names = format.name == "csv" || dataset.spikes || dataset.for_model;
-  if ((!dataset.targets.empty() || !dataset.features.empty()) && !has_names) {
-    throw input_error("{} needs named columns, which {} does not have{}",
-                      dataset.targets.empty() ? "--features" : "--target", files[0],
-                      format.name == "npy" ? "; an array's target is --labels" : "");
+  const bool takes_names = is_array || format.name == "csv" || dataset.spikes || dataset.for_model;
+  if ((!dataset.targets.empty() || !dataset.features.empty()) && !takes_names) {
+    throw input_error("{} needs named columns, which {} does not have",
+                      dataset.targets.empty() ? "--features" : "--target", files[0]);
   }
   Manifest manifest = format.describe(dataset, files, root);
   manifest.format = format.name;
@@ -86,7 +72,7 @@ Manifest describe_as(const Format& format, const Dataset& dataset,
 
 }  // namespace
 
-std::vector<std::string> file_format_names() { return {"npy", "csv", "tsv", "libsvm", "nwb"}; }
+std::vector<std::string> file_format_names() { return {"npy", "zarr", "csv", "tsv", "libsvm", "nwb"}; }
 
 Manifest describe(const Dataset& dataset, const Root& root) {
   if (dataset.paths.empty()) throw input_error("no data is named");
@@ -102,11 +88,10 @@ Manifest describe(const Dataset& dataset, const Root& root) {
   if (dataset.spikes) return describe_as(format_named("spikes"), dataset, dataset.paths, root);
   const Format* given = dataset.format.empty() ? nullptr : &format_named(dataset.format);
   std::vector<std::string> files = root.expand(dataset.paths, [&](const std::string& path) {
-    const Format* own = format_of_file(path);
+    const Format* own = format_of_file(path, root);
     return given == nullptr ? own != nullptr : own == given || own == nullptr;
   });
-  leave_out_labels(files, dataset, root);
-  return describe_as(given != nullptr ? *given : common_format(files), dataset, files, root);
+  return describe_as(given != nullptr ? *given : common_format(files, root), dataset, files, root);
 }
 
 Reader::Reader(const Dataset& dataset, Manifest manifest, const Root& root)

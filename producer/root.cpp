@@ -50,6 +50,29 @@ std::string Root::resolve(const std::string& name) const {
   return path.string();
 }
 
+std::string Root::unresolved(const std::string& name) const {
+  return (fs::path(folder_) / name).string();
+}
+
+bool Root::has(const std::string& name) const {
+  std::error_code error;
+  // A link that leads nowhere is there, and opening it will say what is wrong.
+  const fs::file_status status = fs::symlink_status(unresolved(name), error);
+  static_cast<void>(resolve(name));
+  if (status.type() == fs::file_type::not_found) return false;
+  if (error) throw input_error("{}: {}", name, error.message());
+  return true;
+}
+
+bool Root::is_zarr(const std::string& name) const {
+  std::error_code ignored;
+  const auto is_there = [&](const char* file) {
+    return fs::exists(fs::path(resolve(name)) / file, ignored);
+  };
+  return fs::is_directory(unresolved(name), ignored) &&
+         (is_there("zarr.json") || is_there(".zarray") || is_there(".zgroup"));
+}
+
 std::vector<std::string> Root::match(const std::string& pattern) const {
   const std::string prefix = folder_.empty() || pattern.starts_with('/') ? "" : folder_ + "/";
   glob_t found{};
@@ -84,8 +107,7 @@ std::vector<std::string> Root::expand(
   std::error_code ignored;
   const std::function<void(const std::string&)> add_folder = [&](const std::string& folder) {
     for (const std::string& member : list(folder)) {
-      const fs::path unresolved = fs::path(folder_) / member;
-      if (fs::is_directory(fs::symlink_status(unresolved, ignored))) {
+      if (fs::is_directory(fs::symlink_status(unresolved(member), ignored)) && !is_zarr(member)) {
         add_folder(member);
       } else if (is_data(member)) {
         files.push_back(member);
@@ -104,7 +126,7 @@ std::vector<std::string> Root::expand(
                           folder_.empty() ? "" : " under the producer's root, " + folder_);
       }
       const size_t before = files.size();
-      fs::is_directory(status) ? add_folder(path) : files.push_back(path);
+      fs::is_directory(status) && !is_zarr(path) ? add_folder(path) : files.push_back(path);
       if (files.size() == before) {
         throw input_error("{}: the folder holds no data files; --format names their kind", path);
       }

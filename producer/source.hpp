@@ -45,9 +45,9 @@ std::unique_ptr<Source> open_source(const Dataset& /*dataset*/, const Catalog& c
   return std::make_unique<Kind>(catalog, root);
 }
 
-bool is_npy_name(const std::string& path);
 
 Format npy_format();
+Format zarr_format();
 Format csv_format();
 Format libsvm_format();
 Format synthetic_format();

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "producer/reader.hpp"
+#include "wire/checksum.hpp"
 #include "wire/codec.hpp"
 
 namespace glmfeed {
@@ -23,6 +24,7 @@ class Workers::OpenJob {
  public:
   explicit OpenJob(Job job) : job_(std::move(job)) {}
 
+  [[nodiscard]] const Job& job() const { return job_; }
   [[nodiscard]] const Dataset& dataset() const { return job_.dataset; }
 
   const Reader& reader(const Root& root) {
@@ -41,6 +43,10 @@ class Workers::OpenJob {
 Workers::Workers(const Context& context, Settings settings, Job job)
     : settings_(std::move(settings)), run_(job.run) {
   const int64_t high_water_mark = std::clamp<int64_t>(job.prefetch, 1, max_prefetch);
+  if (job.memory) attachment_ = Attachment::try_make(*job.memory);
+  if (job.memory && job.memory->required && !attachment_) {
+    throw run_error("the trainer has --transport shm, which needs producers on its own host");
+  }
   update(std::move(job));
   for (int64_t i = 0; i < settings_.threads; ++i) {
     Socket socket(context, Socket::Kind::push, high_water_mark);
@@ -86,13 +92,22 @@ void Workers::serve(const std::stop_token& stop, Socket& socket) {
     queue_.pop_front();
     lock.unlock();
     {
-      const Frames frames = encode(carry_out(work, stop));
+      const Frames frames = pack(work, carry_out(work, stop));
       while (!stop.stop_requested() && socket.send(frames) != Socket::Sent::yes) {
       }
     }
     lock.lock();
     --held_;
   }
+}
+
+Frames Workers::pack(const Work& work, const Answer& answer) const {
+  const Job& job = work.job->job();
+  const std::optional<SlotPlace>& slot = work.lease.slot;
+  Frames frames = encode(answer, job.compression,
+                         slot && attachment_ ? attachment_->open(*slot) : std::span<std::byte>());
+  if (job.checksum) seal(frames);
+  return frames;
 }
 
 Answer Workers::carry_out(const Work& work, const std::stop_token& stop) const {

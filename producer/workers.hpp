@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "producer/attachment.hpp"
 #include "producer/root.hpp"
 #include "wire/address.hpp"
 #include "wire/messages.hpp"
@@ -32,6 +33,7 @@ class Workers {
   ~Workers();
 
   [[nodiscard]] const std::string& run() const { return run_; }
+  [[nodiscard]] std::string attachment() const { return attachment_ ? attachment_->name() : ""; }
   // Leases that are added from now on see this job.
   void update(Job job);
   void add(const std::vector<Lease>& leases);
@@ -47,10 +49,12 @@ class Workers {
   };
 
   void serve(const std::stop_token& stop, Socket& socket);
+  [[nodiscard]] std::vector<Bytes> pack(const Work& work, const Answer& answer) const;
   [[nodiscard]] Answer carry_out(const Work& work, const std::stop_token& stop) const;
 
   Settings settings_;
   std::string run_;
+  std::unique_ptr<Attachment> attachment_;
   std::shared_ptr<OpenJob> job_;
   mutable std::mutex mutex_;
   std::condition_variable_any work_added_;

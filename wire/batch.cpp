@@ -96,6 +96,19 @@ int64_t Batch::bytes() const {
   return total;
 }
 
+Batch Batch::in_own_memory() const {
+  Batch copy = *this;
+  copy.is_shared = false;
+  for (Block& block : copy.blocks) {
+    for (Tensor& tensor : block.tensors) {
+      for (Bytes* part : {&tensor.values, &tensor.indices, &tensor.offsets}) {
+        if (part->size() > 0) *part = Bytes::copy_of(part->data(), part->size());
+      }
+    }
+  }
+  return copy;
+}
+
 int64_t Batch::position_of(int64_t row) const {
   const auto after = std::ranges::upper_bound(origins, row, {}, &Origin::row);
   if (after == origins.begin()) return slice.first_row + row;

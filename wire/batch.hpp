@@ -127,9 +127,14 @@ struct Batch {
   Schema schema;
   std::vector<Block> blocks;
   std::vector<Origin> origins;
+  // Of a chunked array: those that start in these rows and are not stored, and those decoded anew.
+  int64_t absent_chunks = 0;
+  int64_t decoded_chunks = 0;
+  bool is_shared = false;  // It lies in a slot of shared memory, which must soon be free again.
 
   [[nodiscard]] int64_t rows() const;
   [[nodiscard]] int64_t bytes() const;
+  [[nodiscard]] Batch in_own_memory() const;
   [[nodiscard]] int64_t position_of(int64_t row) const;
   // Records where a row came from. Rows must be noted in order.
   void note_origin(int64_t row, int64_t position) {

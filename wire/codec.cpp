@@ -47,7 +47,7 @@ GLMFEED_FIELDS(SpikeOptions, NEEDS(bin_ns), NEEDS(basis), MAY(intervals), MAY(un
                MAY(sample_rate), MAY(covariates), MAY(resampling), MAY(covariate_bases));
 GLMFEED_FIELDS(Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(targets), MAY(features),
                MAY(missing), MAY(batch_rows), MAY(batch_bytes), MAY(spikes), MAY(for_model));
-GLMFEED_FIELDS(FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin), MAY(first_line));
+GLMFEED_FIELDS(FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin), MAY(first_line), MAY(chunk_rows));
 GLMFEED_FIELDS(TextSpan, NEEDS(file), NEEDS(begin), NEEDS(end), NEEDS(line), NEEDS(skip),
                NEEDS(rows));
 GLMFEED_FIELDS(Manifest, NEEDS(format), NEEDS(schema), MAY(feature_names), MAY(target_names),
@@ -59,10 +59,12 @@ GLMFEED_FIELDS(TextChunk, NEEDS(file), NEEDS(begin), NEEDS(end));
 GLMFEED_FIELDS(Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows));
 GLMFEED_FIELDS(TextSegment, NEEDS(bytes), NEEDS(lines), NEEDS(rows), MAY(sparse_values));
 GLMFEED_FIELDS(TextIndex, NEEDS(segments), MAY(sparse_columns));
-GLMFEED_FIELDS(Batch, NEEDS(slice), MAY(dropped), NEEDS(schema), MAY(origins));
+GLMFEED_FIELDS(Batch, NEEDS(slice), MAY(dropped), NEEDS(schema), MAY(origins), MAY(absent_chunks), MAY(decoded_chunks));
 GLMFEED_FIELDS(Failure, NEEDS(fault), NEEDS(message));
-GLMFEED_FIELDS(Hello, NEEDS(name), MAY(workers), MAY(held));
-GLMFEED_FIELDS(Job, NEEDS(run), NEEDS(dataset), MAY(manifest), NEEDS(prefetch));
+GLMFEED_FIELDS(Hello, NEEDS(name), MAY(workers), MAY(held), MAY(attachment));
+GLMFEED_FIELDS(SlotPlace, NEEDS(offset), NEEDS(bytes));
+GLMFEED_FIELDS(MemoryOffer, NEEDS(socket), NEEDS(secret), MAY(required));
+GLMFEED_FIELDS(Job, NEEDS(run), NEEDS(dataset), MAY(manifest), NEEDS(prefetch), MAY(compression), MAY(checksum), MAY(memory));
 GLMFEED_FIELDS(Leases, NEEDS(leases));
 GLMFEED_FIELDS(End, MAY(refusal));
 GLMFEED_FIELDS(AnswerTag, NEEDS(run), NEEDS(lease));
@@ -80,11 +82,13 @@ template <>
 struct Fields<Lease> {
   static void visit(const Lease& lease, auto&& field) {
     field("id", lease.id);
+    field("slot", lease.slot);
     field("task", task_names.at(lease.task.index()));
     std::visit([&](const auto& task) { visit_fields(task, field); }, lease.task);
   }
   static void visit(Lease& lease, const MapReader& map) {
     map("id", lease.id);
+    map("slot", lease.slot, optional);
     emplace_named(lease.task, task_names, map.get<std::string_view>("task"),
                   [&](auto& task) { visit_fields(task, map); });
   }
@@ -135,8 +139,23 @@ class Header {
   MapReader map_;
 };
 
-void read_blocks(Batch& batch, const MapReader& map, std::span<const Bytes> frames) {
-  batch.blocks = blocks_from_frames(batch.schema, map.get<std::vector<int64_t>>("blocks"), frames);
+void read_blocks(Batch& batch, const MapReader& map, Frames frames, const Bytes& slot,
+                 int64_t most_bytes) {
+  std::vector<int64_t> sizes;
+  Compression compression = Compression::none;
+  map("sizes", sizes, fields::optional);
+  map("compression", compression, fields::optional);
+  map("shared", batch.is_shared, fields::optional);
+  if (batch.is_shared) {
+    frames = frames_in_slot(slot, sizes);
+  } else if (compression != Compression::none) {
+    expand_frames(frames, compression, sizes, most_bytes);
+  }
+  batch.blocks = blocks_from_frames(batch.schema, map.get<std::vector<int64_t>>("blocks"), frames,
+                                    batch.is_shared);
+  for (const int64_t count : {batch.absent_chunks, batch.decoded_chunks}) {
+    if (count < 0 || count > int64_t{1} << 32U) throw run_error("a count of chunks is out of range");
+  }
   if (batch.dropped < 0 || batch.dropped > max_count ||
       batch.rows() + batch.dropped != batch.slice.rows) {
     throw run_error("a batch has {} rows and dropped {}, but its slice has {}", batch.rows(),
@@ -163,20 +182,30 @@ Bytes encode(const Order& order) {
   });
 }
 
-Frames encode(const Answer& answer) {
+Frames encode(const Answer& answer, Compression compression, std::span<std::byte> slot) {
   const auto* batch = std::get_if<Batch>(&answer.result);
   std::vector<int64_t> block_rows;
-  Frames frames(1);
+  std::vector<int64_t> sizes;
+  Frames frames;
   if (batch != nullptr) {
     for (const Block& block : batch->blocks) block_rows.push_back(block.rows);
     append_frames(batch->blocks, frames);
   }
+  for (const Bytes& frame : frames) sizes.push_back(frame.size());
+  const bool is_shared = !slot.empty() && write_to_slot(frames, slot);
+  if (is_shared) frames.clear();
+  for (Bytes& frame : frames) frame = compress(compression, frame);
+  frames.emplace(frames.begin());
   frames[0] = encode_header(answer_names.at(answer.result.index()), [&](auto&& field) {
     field("run", answer.run);
     field("lease", answer.lease);
     field("seconds", answer.seconds);
     std::visit([&](const auto& result) { visit_fields(result, field); }, answer.result);
-    if (batch != nullptr) field("blocks", block_rows);
+    if (batch == nullptr) return;
+    field("blocks", block_rows);
+    if (!is_shared && compression == Compression::none) return;
+    field("sizes", sizes);
+    is_shared ? field("shared", true) : field("compression", compression);
   });
   return frames;
 }
@@ -204,18 +233,19 @@ std::optional<AnswerTag> decode_answer_tag(const Frames& frames) {
   }
 }
 
-Answer decode_answer(const Frames& frames) {
+Answer decode_answer(const Frames& frames, const Unpacking& unpacking) {
   const Header header(frames.at(0));
   const MapReader& map = header.map();
   Answer answer;
   map("run", answer.run);
   map("lease", answer.lease);
+  const Bytes slot = unpacking.slot_of ? unpacking.slot_of(answer.run, answer.lease) : Bytes();
   map("seconds", answer.seconds, fields::optional);
   if (!std::isfinite(answer.seconds) || answer.seconds < 0) answer.seconds = 0;
   emplace_named(answer.result, answer_names, header.type(),
                 [&](auto& result) { visit_fields(result, map); });
   if (auto* batch = std::get_if<Batch>(&answer.result)) {
-    read_blocks(*batch, map, std::span(frames).subspan(1));
+    read_blocks(*batch, map, {frames.begin() + 1, frames.end()}, slot, unpacking.most_bytes);
   }
   if (const auto* manifest = std::get_if<Manifest>(&answer.result)) manifest->check();
   return answer;

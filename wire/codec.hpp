@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <functional>
+
 #include "wire/bytes.hpp"
 #include "wire/messages.hpp"
 
@@ -13,13 +15,20 @@ using Frames = std::vector<Bytes>;
 
 Bytes encode(const Hello& hello);
 Bytes encode(const Order& order);
-Frames encode(const Answer& answer);  // Shares the tensors' memory.
+// A batch's frames are written to `slot` if they fit, or else compressed, or else shared as they are.
+Frames encode(const Answer& answer, Compression compression = Compression::none,
+              std::span<std::byte> slot = {});
 
 // These throw an Error that says what is malformed. A decoded batch has been checked against its
 // frames, so it is safe to compute on.
 Hello decode_hello(const Bytes& frame);
 Order decode_order(const Bytes& frame);
-Answer decode_answer(const Frames& frames);
+// Compressed frames may hold at most `most_bytes`. `slot_of` is called once the lease is known.
+struct Unpacking {
+  int64_t most_bytes = 0;
+  std::function<Bytes(const std::string& run, LeaseId lease)> slot_of;
+};
+Answer decode_answer(const Frames& frames, const Unpacking& unpacking = {});
 
 // The run and lease of an answer, which may be readable when the rest is not.
 struct AnswerTag {

@@ -57,6 +57,12 @@ std::string some_of(int64_t count, int64_t most, const Item& item) {
   return count > most ? fmt::format("{} and {} more", text, count - most) : text;
 }
 
+// What the JSON library found wrong, without its numbering.
+inline std::string json_fault(const std::exception& error) {
+  const std::string_view text = error.what();
+  return printable(text.starts_with("[json.") ? text.substr(text.find(']') + 2) : text, 200);
+}
+
 inline std::string errno_text(int code) { return std::generic_category().message(code); }
 
 }  // namespace glmfeed

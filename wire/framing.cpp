@@ -1,5 +1,7 @@
 #include "wire/framing.hpp"
 
+#include <algorithm>
+
 #include "wire/error.hpp"
 #include "wire/manifest.hpp"
 
@@ -48,7 +50,10 @@ bool has_rising_events(const Tensor& tensor) {
   return true;
 }
 
-Tensor sparse_tensor(const TensorType& type, int64_t rows, std::span<const Bytes> frames) {
+Tensor sparse_tensor(const TensorType& type, int64_t rows, std::span<const Bytes> frames, bool are_shared) {
+  const auto positions = [&](const Bytes& frame, int64_t alignment) {
+    return are_shared ? Bytes::copy_of(frame.data(), frame.size()) : frame.aligned(alignment);
+  };
   const int64_t size = size_of(type.dtype);
   const int64_t count = frames[0].size() / size;
   const bool is_csr = type.layout == Layout::csr;
@@ -62,14 +67,16 @@ Tensor sparse_tensor(const TensorType& type, int64_t rows, std::span<const Bytes
                 rows,
                 type.columns(),
                 frames[0].aligned(size),
-                frames[1].aligned(sizeof(int32_t)),
-                frames[2].aligned(sizeof(int64_t))};
+                positions(frames[1], sizeof(int32_t)),
+                positions(frames[2], sizeof(int64_t))};
   if (!(is_csr ? has_rising_indices(tensor) : has_rising_events(tensor))) {
     throw run_error("the {} offsets or indices of \"{}\" are out of order or range", kind,
                     type.name);
   }
   return tensor;
 }
+
+int64_t next_in_slot(int64_t offset, int64_t size) { return (offset + size + 63) / 64 * 64; }
 
 }  // namespace
 
@@ -85,7 +92,7 @@ void append_frames(const std::vector<Block>& blocks, std::vector<Bytes>& frames)
 }
 
 std::vector<Block> blocks_from_frames(const Schema& schema, std::span<const int64_t> block_rows,
-                                      std::span<const Bytes> frames) {
+                                      std::span<const Bytes> frames, bool are_shared) {
   for (const TensorType& type : schema) type.check();
   std::vector<Block> blocks;
   int64_t total = 0;
@@ -97,12 +104,46 @@ std::vector<Block> blocks_from_frames(const Schema& schema, std::span<const int6
       const size_t count = type.layout == Layout::dense ? 1 : 3;
       if (frames.size() < count) throw run_error("a batch has fewer frames than its header says");
       block.tensors.push_back(type.layout == Layout::dense ? dense_tensor(type, rows, frames[0])
-                                                           : sparse_tensor(type, rows, frames));
+                                                           : sparse_tensor(type, rows, frames, are_shared));
       frames = frames.subspan(count);
     }
   }
   if (!frames.empty()) throw run_error("a batch has more frames than its header says");
   return blocks;
+}
+
+bool write_to_slot(std::span<const Bytes> frames, std::span<std::byte> slot) {
+  int64_t end = 0;
+  for (const Bytes& frame : frames) end = next_in_slot(end, frame.size());
+  if (end > std::ssize(slot)) return false;
+  int64_t offset = 0;
+  for (const Bytes& frame : frames) {
+    std::copy_n(frame.data(), frame.size(), slot.data() + offset);
+    offset = next_in_slot(offset, frame.size());
+  }
+  return true;
+}
+
+std::vector<Bytes> frames_in_slot(const Bytes& slot, std::span<const int64_t> sizes) {
+  std::vector<Bytes> frames;
+  int64_t offset = 0;
+  for (const int64_t size : sizes) {
+    if (size < 0 || size > slot.size() - offset) throw run_error("a batch overruns its slot");
+    frames.push_back(slot.slice(offset, size));
+    offset = next_in_slot(offset, size);
+  }
+  return frames;
+}
+
+void expand_frames(std::span<Bytes> frames, Compression method, std::span<const int64_t> sizes,
+                   int64_t most_bytes) {
+  if (sizes.size() != frames.size()) throw run_error("a batch has not one size for each frame");
+  for (size_t i = 0; i < frames.size(); ++i) {
+    if (sizes[i] < 0 || sizes[i] > most_bytes) throw run_error("a compressed batch is too large");
+    most_bytes -= sizes[i];
+    if (frames[i].size() < sizes[i]) frames[i] = decompress(method, frames[i], sizes[i]);
+    if (frames[i].size() != sizes[i]) throw run_error("a compressed frame is not of its size");
+  }
 }
 
 }  // namespace glmfeed

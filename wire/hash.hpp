@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace glmfeed {
 
@@ -17,5 +18,8 @@ constexpr uint64_t random_bits(uint64_t seed, uint64_t counter) {
 constexpr double random_uniform(uint64_t seed, uint64_t counter) {
   return (static_cast<double>(random_bits(seed, counter) >> 12U) + 0.5) * 0x1p-52;
 }
+
+// Sixteen characters that nobody can guess.
+std::string unique_name();
 
 }  // namespace glmfeed

@@ -18,7 +18,7 @@ void check_files(const std::vector<FileEntry>& files) {
   int64_t rows = 0;
   for (const FileEntry& file : files) {
     require(is_count(file.bytes) && is_count(file.rows) && is_count(rows += file.rows) &&
-                is_count(file.first_line) && file.text_begin >= 0 && file.text_begin <= file.bytes,
+                is_count(file.first_line) && is_count(file.chunk_rows) && file.text_begin >= 0 && file.text_begin <= file.bytes,
             "a file's size out of range");
   }
 }
@@ -148,6 +148,29 @@ int64_t Catalog::batch_of_row(int64_t row) const {
   const Run& run = *std::prev(
       std::ranges::upper_bound(runs_, row, {}, [](const Run& r) { return r.place.first_row; }));
   return run.first_batch + (row - run.place.first_row) / run.batch_rows;
+}
+
+std::optional<int64_t> Catalog::group_of(const Slice& slice) const {
+  const BatchPlace where = place(slice.batch);
+  const int64_t chunk_rows = manifest_.files[where.file].chunk_rows;
+  if (chunk_rows <= slice.rows) return std::nullopt;
+  return where.first_row + slice.first_row - (where.file_row + slice.first_row) % chunk_rows;
+}
+
+int64_t Catalog::largest_group() const {
+  int64_t most = 1;
+  for (const Run& run : runs_) {
+    const int64_t rows = std::min(run.place.rows, manifest_.files[run.place.file].chunk_rows);
+    most = std::max(most, (rows + run.batch_rows - 1) / run.batch_rows);
+  }
+  return most;
+}
+
+int64_t Catalog::largest_batch_bytes() const {
+  int64_t rows = 0;
+  for (const Run& run : runs_) rows = std::max(rows, std::min(run.batch_rows, run.place.rows));
+  const double share = static_cast<double>(rows) / static_cast<double>(std::max<int64_t>(1, rows_));
+  return manifest_.bytes_of(rows, static_cast<int64_t>(share * static_cast<double>(manifest_.sparse_values)));
 }
 
 std::string Catalog::name_cell(const Batch& batch, int tensor, int64_t row, int64_t column) const {

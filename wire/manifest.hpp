@@ -45,6 +45,7 @@ struct FileEntry {
   int64_t rows = 0;
   int64_t text_begin = 0;  // Text only: the offset and the line at which the rows start.
   int64_t first_line = 1;
+  int64_t chunk_rows = 0;  // Rows that are stored and decoded together, if there are such.
 };
 
 // Where a batch lies in a text file: `rows` rows, after skipping `skip` from offset `begin`.
@@ -111,6 +112,11 @@ class Catalog {
   [[nodiscard]] BatchPlace place(int64_t batch) const;
   [[nodiscard]] Slice whole(int64_t batch) const { return {batch, 0, place(batch).rows}; }
   [[nodiscard]] int64_t batch_of_row(int64_t row) const;
+  // Slices with the same number start in one chunk, so one producer should make them all.
+  [[nodiscard]] std::optional<int64_t> group_of(const Slice& slice) const;
+  [[nodiscard]] int64_t largest_group() const;  // In batches.
+  // Exact for dense rows, and else by their mean size.
+  [[nodiscard]] int64_t largest_batch_bytes() const;
   // Names a cell for a message: `claims.csv:41: column "age"`, or `x.npy: row 7, column 2`.
   [[nodiscard]] std::string name_cell(const Batch& batch, int tensor, int64_t row,
                                       int64_t column) const;

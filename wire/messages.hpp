@@ -9,6 +9,7 @@
 
 #include "wire/batch.hpp"
 #include "wire/clock.hpp"
+#include "wire/compression.hpp"
 #include "wire/error.hpp"
 #include "wire/manifest.hpp"
 
@@ -35,9 +36,16 @@ struct TextChunk {
 
 using Task = std::variant<Describe, TextChunk, Slice>;
 
+// A range of the trainer's shared memory.
+struct SlotPlace {
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
 struct Lease {
   LeaseId id = 0;
   Task task;
+  std::optional<SlotPlace> slot;  // Where the batch's frames may be written instead of sent.
 };
 
 // Whole lines of text, from the end of the segment before.
@@ -63,6 +71,7 @@ struct Hello {
   std::string name;
   int64_t workers = 1;  // How many leases it serves at once.
   int64_t held = 0;     // Leases that it has received and not answered yet.
+  std::string attachment;  // Its name at the shared memory, if it has reached that.
 };
 
 // From a producer on the data socket.
@@ -73,12 +82,22 @@ struct Answer {
   std::variant<Manifest, TextIndex, Batch, Failure> result;
 };
 
+// Where a producer on the trainer's host gets the shared memory.
+struct MemoryOffer {
+  std::string socket;
+  std::string secret;
+  bool required = false;  // A producer that cannot reach it must leave.
+};
+
 // From the trainer. A job is sent again whenever its manifest grows.
 struct Job {
   std::string run;
   Dataset dataset;
   std::optional<Manifest> manifest;
   int64_t prefetch = 1;
+  Compression compression = Compression::none;
+  bool checksum = false;
+  std::optional<MemoryOffer> memory;
 };
 
 struct Leases {

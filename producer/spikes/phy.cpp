@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "producer/csv_table.hpp"
-#include "producer/npy_array.hpp"
+#include "producer/npy.hpp"
 #include "producer/spikes/spike_files.hpp"
 #include "producer/text.hpp"
 

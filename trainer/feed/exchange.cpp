@@ -1,17 +1,20 @@
 #include "trainer/feed/exchange.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <exception>
 #include <map>
 #include <mutex>
-#include <random>
 #include <set>
 #include <utility>
 
 #include "trainer/feed/roster.hpp"
+#include "trainer/feed/slot_pool.hpp"
 #include "trainer/feed/stage_clock.hpp"
+#include "wire/checksum.hpp"
 #include "wire/codec.hpp"
+#include "wire/hash.hpp"
 
 namespace glmfeed {
 namespace {
@@ -21,10 +24,8 @@ constexpr Seconds tick = 0.02;
 // A flood of faults must not become a flood of log lines.
 constexpr int64_t max_logged_faults = 10;
 
-std::string new_run_id() {
-  std::random_device device;
-  return fmt::format("{:08x}{:08x}", device(), device());
-}
+// A link that damages this many of one producer's answers in a row is of no use.
+constexpr int64_t max_spoiled_answers = 8;
 
 // Throws unless the result is what the task asked for.
 void check_answer(const Answer& answer, const Task& task, const Job& job) {
@@ -43,10 +44,14 @@ void check_answer(const Answer& answer, const Task& task, const Job& job) {
 // The state that the exchange's thread and its caller share. Only that thread uses the sockets.
 class Exchange::Core {
  public:
-  Core(Prefetch prefetch, const Dataset& dataset, bool remote)
-      : remote_(remote),
-        ledger_(prefetch),
-        job_{new_run_id(), dataset, std::nullopt, prefetch.most} {}
+  explicit Core(const Settings& settings)
+      : remote_(settings.remote),
+        pool_(settings.sharing == Sharing::off ? nullptr : SlotPool::try_make()),
+        job_{unique_name(), {}, {}, settings.high_water_mark, settings.compression, settings.checksum} {
+    const bool is_required = settings.sharing == Sharing::required;
+    if (is_required && !pool_) throw run_error("--transport shm: this system has no shared memory");
+    if (pool_) job_.memory.emplace(pool_->offer()).required = is_required;
+  }
 
   void run(Listener& listener, const std::stop_token& stop) {
     const std::stop_callback on_stop(stop, [&] { wakeup_.notify(); });
@@ -73,16 +78,26 @@ class Exchange::Core {
     } while (now() < earliest_end);
   }
 
-  void publish(const Manifest& manifest) {
+  void publish(const Edition& edition) {
     const std::scoped_lock lock(mutex_);
-    job_.manifest = manifest;
+    job_.dataset = edition.dataset;
+    job_.manifest = edition.manifest;
     job_message_ = {};
+    ledger_.reconfigure(edition.prefetch);
+    most_batch_bytes_ = edition.most_batch_bytes;
+    if (pool_) pool_->set_slot_bytes(edition.most_batch_bytes);
+    wakeup_.notify();
+  }
+
+  void limit(Prefetch prefetch, int64_t most_producers) {
+    const std::scoped_lock lock(mutex_);
+    ledger_.reconfigure(prefetch, most_producers);
   }
 
   void start(Round round) {
     const std::scoped_lock lock(mutex_);
     round_ = std::move(round);
-    ledger_.start_round(round_.tasks);
+    ledger_.start_round(round_.tasks, round_.group_of);
     arrived_.clear();
     clock_.start_round(now());
     wakeup_.notify();
@@ -106,6 +121,20 @@ class Exchange::Core {
     return ledger_.live_producers();
   }
 
+  bool await_idle(Seconds timeout) {
+    std::unique_lock lock(mutex_);
+    return wait(lock, timeout, [&] { return ledger_.is_idle(); });
+  }
+
+  void reset_stats() {
+    const std::scoped_lock lock(mutex_);
+    stats_ = {.producers = std::move(stats_.producers)};
+    for (ProducerStats& producer : stats_.producers) producer = {producer.name};
+    earlier_retries_ = ledger_.retries();
+    clock_ = {};
+    clock_.start_round(now());
+  }
+
   std::vector<std::string> take_events() {
     const std::scoped_lock lock(mutex_);
     return std::exchange(events_, {});
@@ -114,7 +143,9 @@ class Exchange::Core {
   FeedStats stats() const {
     const std::scoped_lock lock(mutex_);
     FeedStats stats = stats_;
-    stats.retries = ledger_.retries();
+    stats.retries = ledger_.retries() - earlier_retries_;
+    stats.prefetch = std::max(stats.prefetch, ledger_.slots());
+    stats.workers = std::max(stats.workers, ledger_.live_workers());
     stats.held_by = clock_.shares(now());
     return stats;
   }
@@ -145,7 +176,7 @@ class Exchange::Core {
     // Bounded, so that no peer can keep this thread from leasing.
     constexpr int max_messages = 256;
     for (int i = 0; i < max_messages; ++i) {
-      const auto frames = listener.data.try_receive();
+      auto frames = listener.data.try_receive();
       if (!frames) break;
       on_answer(*frames, roster);
     }
@@ -170,6 +201,9 @@ class Exchange::Core {
         note_presence(*producer, "joined");
         roster.send(*producer, job_message_);
       }
+      if (pool_ && std::exchange(attachments_[*producer], hello.attachment) != hello.attachment) {
+        pool_->update();
+      }
       if (!refused_.contains(*producer)) ledger_.heard(*producer, hello, now());
     } catch (const Error& error) {
       count_fault("a control message was dropped", error);
@@ -177,27 +211,52 @@ class Exchange::Core {
     }
   }
 
-  void on_answer(const Frames& frames, Roster& roster) {
+  void on_answer(Frames& frames, Roster& roster) {
+    int64_t socket_bytes = 0;
+    for (const Bytes& frame : frames) socket_bytes += frame.size();
+    if (job_.checksum && !unseal(frames)) return on_spoiled_answer(frames, roster);
+    const auto slot_of = [&](const std::string& run, LeaseId lease) {
+      const std::scoped_lock lock(mutex_);
+      return pool_ && run == job_.run ? pool_->take_back(lease) : Bytes();
+    };
     std::optional<Ledger::Claim> claim;
     std::unique_lock lock(mutex_, std::defer_lock);
     try {
-      Answer answer = decode_answer(frames);
+      Answer answer = decode_answer(frames, {std::max(gibibyte, 4 * most_batch_bytes_), slot_of});
       lock.lock();
       if (answer.run == job_.run) claim = ledger_.find(answer.lease);
       if (claim && claim->task) check_answer(answer, round_.task(*claim->task), job_);
       const std::optional<int64_t> task =
           claim ? ledger_.answered(answer.lease, now()) : std::nullopt;
-      task ? accept(*task, *claim, std::move(answer)) : static_cast<void>(++stats_.duplicates);
+      if (claim) spoiled_[claim->producer] = 0;
+      task ? accept(*task, *claim, std::move(answer), socket_bytes) : static_cast<void>(++stats_.duplicates);
     } catch (const Error& error) {
       if (!lock) lock.lock();
       on_bad_answer(frames, error, roster);
     }
   }
 
+  // 0, which no lease has, if the header does not tell.
+  [[nodiscard]] LeaseId lease_of(const Frames& frames) const {
+    const std::optional<AnswerTag> tag = decode_answer_tag(frames);
+    return tag && tag->run == job_.run ? tag->lease : 0;
+  }
+
+  void on_spoiled_answer(const Frames& frames, Roster& roster) {
+    const std::scoped_lock lock(mutex_);
+    const Error error = run_error("its checksum is wrong or absent");
+    const LeaseId lease = lease_of(frames);
+    const auto claim = ledger_.find(lease);
+    if (claim && ++spoiled_[claim->producer] == max_spoiled_answers) {
+      return on_bad_answer(frames, error, roster);
+    }
+    count_fault("a data message was dropped", error);
+    ledger_.spoiled(lease);
+  }
+
   // A producer that answers a lease wrongly would do so again, and hold up the run for ever.
   void on_bad_answer(const Frames& frames, const Error& error, Roster& roster) {
-    const std::optional<AnswerTag> tag = decode_answer_tag(frames);
-    const auto claim = tag && tag->run == job_.run ? ledger_.find(tag->lease) : std::nullopt;
+    const auto claim = ledger_.find(lease_of(frames));
     if (!claim) return count_fault("a data message was dropped", error);
     count_fault(fmt::format("producer {} was refused", stats_.producers[claim->producer].name),
                 error);
@@ -206,7 +265,7 @@ class Exchange::Core {
     ledger_.lost(claim->producer);
   }
 
-  void accept(int64_t task, const Ledger::Claim& claim, Answer answer) {
+  void accept(int64_t task, const Ledger::Claim& claim, Answer answer, int64_t socket_bytes) {
     const Seconds time = now();
     const Seconds making = std::min(answer.seconds, time - claim.granted);
     clock_.add(Stage::producers, making, time);
@@ -217,6 +276,8 @@ class Exchange::Core {
       ++stats_.batches;
       producer.bytes += batch->bytes();
       stats_.bytes += batch->bytes();
+      batch->is_shared ? stats_.shared_bytes += batch->bytes() : stats_.socket_bytes += socket_bytes;
+      stats_.decoded_chunks += batch->decoded_chunks;
     }
     arrived_.emplace(task, Arrival{std::move(answer), claim.producer, time});
   }
@@ -235,6 +296,7 @@ class Exchange::Core {
   void send_leases(Roster& roster) {
     if (now() >= next_heartbeat_) {  // Sending is what finds a closed connection.
       roster.send_to_all(encode(Leases{}));
+      if (pool_) pool_->update();
       next_heartbeat_ = now() + heartbeat_interval;
     }
     for (const ProducerId producer : roster.take_departed()) {
@@ -243,7 +305,9 @@ class Exchange::Core {
     }
     std::map<ProducerId, Leases> orders;
     for (const Ledger::Grant& grant : ledger_.grant(now())) {
-      orders[grant.producer].leases.push_back({grant.lease, round_.task(grant.task)});
+      Lease& lease = orders[grant.producer].leases.emplace_back(Lease{grant.lease, round_.task(grant.task)});
+      if (!pool_ || !std::holds_alternative<Slice>(lease.task)) continue;
+      lease.slot = pool_->lend(lease.id, attachments_[grant.producer], 2 * ledger_.slots() + 2);
     }
     for (auto& [producer, leases] : orders) roster.send(producer, encode(std::move(leases)));
     stats_.prefetch = std::max(stats_.prefetch, ledger_.slots());
@@ -254,7 +318,12 @@ class Exchange::Core {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   Wakeup wakeup_;
-  Ledger ledger_;
+  std::unique_ptr<SlotPool> pool_;
+  std::map<ProducerId, std::string> attachments_;
+  std::map<ProducerId, int64_t> spoiled_;
+  std::atomic<int64_t> most_batch_bytes_ = 0;
+  Ledger ledger_{{}};
+  int64_t earlier_retries_ = 0;
   Job job_;
   Bytes job_message_;  // Empty while the job has changes that are not sent.
   Round round_;
@@ -268,15 +337,24 @@ class Exchange::Core {
   std::exception_ptr failure_;
 };
 
-Exchange::Exchange(Listener listener, Prefetch prefetch, const Dataset& dataset, bool remote)
-    : core_(std::make_shared<Core>(prefetch, dataset, remote)),
-      thread_([core = core_, listener = std::move(listener)](const std::stop_token& stop) mutable {
-        core->run(listener, stop);
-      }) {}
+Exchange::Exchange(Listener listener, const Settings& settings, const Edition& edition)
+    : core_(std::make_shared<Core>(settings)) {
+  core_->publish(edition);
+  thread_ = std::jthread([core = core_, listener = std::move(listener)](
+                             const std::stop_token& stop) mutable { core->run(listener, stop); });
+}
 
 Exchange::~Exchange() = default;
 
-void Exchange::publish(const Manifest& manifest) { core_->publish(manifest); }
+void Exchange::publish(const Edition& edition) { core_->publish(edition); }
+
+void Exchange::limit(Prefetch prefetch, int64_t most_producers) {
+  core_->limit(prefetch, most_producers);
+}
+
+bool Exchange::await_idle(Seconds timeout) { return core_->await_idle(timeout); }
+
+void Exchange::reset_stats() { core_->reset_stats(); }
 
 void Exchange::start(Round round) { core_->start(std::move(round)); }
 

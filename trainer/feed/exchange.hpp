@@ -20,6 +20,7 @@ class Exchange {
   struct Round {
     int64_t tasks = 0;
     std::function<Task(int64_t)> task;  // Called on the exchange's thread.
+    Ledger::GroupOf group_of;
   };
   struct Delivery {
     Answer answer;  // A failure, or a result that has been checked against its task.
@@ -27,24 +28,45 @@ class Exchange {
     std::shared_ptr<const void> slot;  // Frees the slot when released, on any thread.
   };
 
-  // `remote` says that others start the producers, which may come and go.
-  Exchange(Listener listener, Prefetch prefetch, const Dataset& dataset, bool remote);
+  enum class Sharing { off, where_possible, required };
+
+  struct Settings {
+    bool remote = false;  // Others start the producers, which may come and go.
+    int64_t high_water_mark = 1;
+    Sharing sharing = Sharing::off;
+    Compression compression = Compression::none;
+    bool checksum = false;
+  };
+
+  // What may change within a run.
+  struct Edition {
+    Dataset dataset;
+    std::optional<Manifest> manifest;
+    Prefetch prefetch;
+    int64_t most_batch_bytes = 0;  // A generous bound. 0 while there are no batches yet.
+  };
+
+  Exchange(Listener listener, const Settings& settings, const Edition& edition);
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   // Tells the producers that the run is over.
   ~Exchange();
 
-  // Sends the manifest to all producers, present and future, ahead of any later lease.
-  void publish(const Manifest& manifest);
+  // Sends the data set and manifest to all producers, present and future, ahead of any later lease.
+  void publish(const Edition& edition);
+  void limit(Prefetch prefetch, int64_t most_producers);
   void start(Round round);
   // The round's next result, or nothing if the time is up first.
   std::optional<Delivery> next(Seconds timeout);
 
   // Waits until `count` producers are live or the time is up, and returns how many are.
   int64_t await_producers(int64_t count, Seconds timeout);
+  // Whether the producers have finished all leases, also those of abandoned rounds.
+  bool await_idle(Seconds timeout);
   // Lines for the log: who joined, who left, and what was refused.
   std::vector<std::string> take_events();
   [[nodiscard]] FeedStats stats() const;
+  void reset_stats();
 
  private:
   class Core;

@@ -4,20 +4,13 @@
 #include <utility>
 
 #include "trainer/feed/indexer.hpp"
-#include "trainer/feed/machine.hpp"
+#include "trainer/feed/prefetch.hpp"
+#include "wire/machine.hpp"
 
 namespace glmfeed {
 namespace {
 
 constexpr Seconds poll_interval = 0.05;
-
-// Slots may take an eighth of the memory and the cache half. The rest is for the solver, for
-// producers on the same machine and for the page cache that they read through.
-Prefetch choose_prefetch(const FeedOptions& options, const Dataset& dataset) {
-  if (options.prefetch > 0) return {options.prefetch, options.prefetch};
-  const int64_t most = std::clamp<int64_t>(usable_memory_bytes() / 8 / dataset.batch_bytes, 2, 256);
-  return {std::min<int64_t>(most, 8), most};
-}
 
 int64_t choose_cache_bytes(const FeedOptions& options) {
   constexpr int64_t reserve = 64 * mebibyte;
@@ -31,11 +24,31 @@ Feed::Feed(const Context& context, const FeedOptions& options, Dataset dataset,
     : options_(options),
       dataset_(std::move(dataset)),
       observer_(observer),
+      usable_bytes_(usable_memory_bytes()),
       cache_(choose_cache_bytes(options)) {
-  const Prefetch prefetch = choose_prefetch(options, dataset_);
-  Listener listener = Listener::open(context, options.address, prefetch.most);
+  // The leases are the bound that counts, so the marks only need to stay out of their way.
+  const int64_t mark = options.prefetch > 0 ? options.prefetch : 1024;
+  Listener listener = Listener::open(context, options.address, mark);
   address_ = listener.address;
-  exchange_ = std::make_unique<Exchange>(std::move(listener), prefetch, dataset_, options.remote);
+  exchange_ = std::make_unique<Exchange>(
+      std::move(listener),
+      Exchange::Settings{options.remote, mark, options.sharing, options.compression, options.checksum},
+      edition(std::nullopt));
+}
+
+Exchange::Edition Feed::edition(std::optional<Manifest> manifest) const {
+  const int64_t bytes = catalog_ ? catalog_->largest_batch_bytes() : dataset_.batch_bytes;
+  const int64_t group = catalog_ ? catalog_->largest_group() : 1;
+  // Pages that are never written cost nothing, so there is room for uneven sparse rows.
+  const bool is_even = manifest && manifest->sparse_values == 0;
+  return {dataset_, std::move(manifest), choose_prefetch(options_.prefetch, bytes, group, usable_bytes_),
+          catalog_ ? bytes + (is_even ? bytes / 64 : bytes) + kibibyte : 0};
+}
+
+FeedStats Feed::stats() const {
+  FeedStats stats = exchange_->stats();
+  stats.absent_chunks = absent_chunks_;
+  return stats;
 }
 
 void Feed::poll() {
@@ -76,7 +89,7 @@ Exchange::Delivery Feed::next() {
 }
 
 Manifest Feed::index(Manifest manifest) {
-  exchange_->publish(manifest);
+  exchange_->publish(edition(manifest));
   Indexer indexer(std::move(manifest), dataset_);
   const int64_t count = std::ssize(indexer.chunks());
   exchange_->start({count, [chunks = indexer.chunks()](int64_t i) { return chunks[i]; }});
@@ -94,8 +107,38 @@ void Feed::open() {
   Manifest manifest = std::get<Manifest>(next().answer.result);
   if (manifest.text) manifest = index(std::move(manifest));
   catalog_ = std::make_shared<Catalog>(std::move(manifest));
-  exchange_->publish(catalog_->manifest());
+  exchange_->publish(edition(catalog_->manifest()));
   for (const std::string& event : exchange_->take_events()) observer_.log(event);
+}
+
+void Feed::drain() {
+  exchange_->start({});
+  while (!exchange_->await_idle(poll_interval)) poll();
+}
+
+void Feed::limit(int64_t prefetch, int64_t producers) {
+  drain();
+  options_.prefetch = prefetch;
+  exchange_->limit(edition(std::nullopt).prefetch, producers);
+  reset_stats();
+}
+
+void Feed::reopen(Dataset dataset) {
+  drain();
+  dataset_ = std::move(dataset);
+  options_.min_producers = 1;
+  catalog_.reset();
+  cache_ = Cache(choose_cache_bytes(options_));
+  absent_chunks_ = batches_counted_ = 0;
+  exchange_->publish(edition(std::nullopt));
+  open();
+}
+
+// In the first pass, which alone has each batch whole and in order.
+void Feed::count_absent_chunks(const Batch& batch) {
+  if (batch.slice.batch != batches_counted_ || batch.slice != catalog_->whole(batches_counted_)) return;
+  ++batches_counted_;
+  absent_chunks_ += batch.absent_chunks;
 }
 
 void Feed::sweep(const Schedule& schedule, const Consumer& consume, const Keeper& keeper) {
@@ -112,7 +155,13 @@ void Feed::sweep(const Schedule& schedule, const Consumer& consume, const Keeper
     return slice(task +
                  (std::ranges::upper_bound(streamed_before, task) - streamed_before.begin()));
   };
-  exchange_->start({schedule.size - std::ssize(streamed_before), streamed_slice});
+  Exchange::Round round{schedule.size - std::ssize(streamed_before), streamed_slice};
+  if (catalog_->largest_group() > 1) {
+    round.group_of = [streamed_slice, catalog = catalog_](int64_t task) {
+      return catalog->group_of(streamed_slice(task));
+    };
+  }
+  exchange_->start(std::move(round));
 
   int64_t cached = 0;
   for (int64_t i = 0; i < schedule.size; ++i) {
@@ -122,9 +171,10 @@ void Feed::sweep(const Schedule& schedule, const Consumer& consume, const Keeper
       const Slice slice = schedule.slice(i);
       if (is_kept(slice)) {
         keeper.consume(slice);
-      } else if (!consume(cache_.find(slice), false)) {
-        break;
+        continue;
       }
+      count_absent_chunks(*cache_.find(slice));
+      if (!consume(cache_.find(slice), false)) break;
       continue;
     }
     Exchange::Delivery delivery = next();
@@ -132,6 +182,7 @@ void Feed::sweep(const Schedule& schedule, const Consumer& consume, const Keeper
     // In this order, the memory goes before the slot does.
     using Held = std::pair<std::shared_ptr<const void>, std::shared_ptr<const Batch>>;
     auto held = std::make_shared<Held>(std::move(delivery.slot), batch);
+    count_absent_chunks(*batch);
     const bool goes_on = consume({held, batch.get()}, true);
     if (!is_kept(batch->slice)) cache_.offer(batch);
     batch.reset();

@@ -19,6 +19,9 @@ struct FeedOptions {
   bool remote = false;                 // Others start the producers, so messages name them.
   int64_t prefetch = 0;                // 0: follow the number of workers, within a bound on memory.
   std::optional<int64_t> cache_bytes;  // Empty: a share of the usable memory.
+  Exchange::Sharing sharing = Exchange::Sharing::off;
+  Compression compression = Compression::none;
+  bool checksum = false;
 };
 
 // How the feed keeps its caller informed. All calls come on the caller's thread.
@@ -52,27 +55,39 @@ class Feed {
 
   // Waits for producers, and has them describe and index the data.
   void open();
+  // The same with other batches, for the same producers.
+  void reopen(Dataset dataset);
+  // Changes --prefetch, and gives work to only so many of the producers.
+  void limit(int64_t prefetch, int64_t producers);
+  [[nodiscard]] int64_t live_producers() { return exchange_->await_producers(0, 0); }
   [[nodiscard]] const std::shared_ptr<const Catalog>& catalog() const { return catalog_; }
   // When there were enough producers, from which a run is timed.
   [[nodiscard]] Seconds started() const { return started_; }
 
   void sweep(const Schedule& schedule, const Consumer& consume, const Keeper& keeper = {});
 
-  [[nodiscard]] FeedStats stats() const { return exchange_->stats(); }
+  [[nodiscard]] FeedStats stats() const;
+  void reset_stats() { exchange_->reset_stats(); }
 
  private:
   void poll();
   void await_producers(int64_t count);
   Exchange::Delivery next();
   Manifest index(Manifest manifest);
+  [[nodiscard]] Exchange::Edition edition(std::optional<Manifest> manifest) const;
+  void drain();
+  void count_absent_chunks(const Batch& batch);
 
   FeedOptions options_;
   Dataset dataset_;
   FeedObserver& observer_;
   Address address_;
+  int64_t usable_bytes_;
   std::unique_ptr<Exchange> exchange_;
   Cache cache_;
   std::shared_ptr<const Catalog> catalog_;
+  int64_t absent_chunks_ = 0;
+  int64_t batches_counted_ = 0;
   Seconds started_ = 0;
   Seconds next_poll_ = 0;
 };

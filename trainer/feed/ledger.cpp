@@ -9,7 +9,7 @@ namespace glmfeed {
 namespace {
 
 // A lease is overdue after a few typical latencies and this margin for a busy machine.
-constexpr Seconds overdue_margin = 0.2;
+constexpr Seconds overdue_margin = 0.05;
 // An answer that was sent may still be on a slow link, so it is given up much later.
 constexpr Seconds lost_margin = 2;
 // Assumed until a round has shown better, since its tasks may be larger than the last round's.
@@ -23,7 +23,24 @@ void blend(Seconds& estimate, Seconds seen) {
 
 }  // namespace
 
-void Ledger::start_round(int64_t tasks) {
+void Ledger::reconfigure(Prefetch prefetch, int64_t producers) {
+  prefetch_ = prefetch;
+  most_producers_ = producers;
+  first_timed_lease_ = next_lease_;
+  for (auto& [id, producer] : producers_) producer.service = 0;
+  bench_extra_producers();
+}
+
+void Ledger::bench_extra_producers() {
+  int64_t working = 0;
+  for (auto& [id, producer] : producers_) {
+    producer.benched = !producer.silent && ++working > most_producers_;
+  }
+}
+
+void Ledger::start_round(int64_t tasks, GroupOf group_of) {
+  group_of_ = std::move(group_of);
+  last_group_.reset();
   round_begin_ = window_begin_ += std::ssize(window_);
   round_end_ = round_begin_ + tasks;
   window_.clear();
@@ -31,6 +48,7 @@ void Ledger::start_round(int64_t tasks) {
 }
 
 void Ledger::heard(ProducerId producer, const Hello& hello, Seconds time) {
+  if (!producers_.contains(producer)) next_review_ = 0;
   Producer& state = producers_[producer];
   state.workers = std::clamp<int64_t>(hello.workers, 1, max_workers);
   state.silent = false;
@@ -41,6 +59,12 @@ void Ledger::heard(ProducerId producer, const Hello& hello, Seconds time) {
 void Ledger::lost(ProducerId producer) {
   producers_.erase(producer);
   std::erase_if(records_, [&](const auto& entry) { return entry.second.producer == producer; });
+  next_review_ = 0;
+}
+
+void Ledger::spoiled(LeaseId lease) {
+  const auto node = records_.extract(lease);
+  if (!node.empty() && node.mapped().outstanding) --producers_.at(node.mapped().producer).outstanding;
   next_review_ = 0;
 }
 
@@ -68,7 +92,7 @@ std::optional<int64_t> Ledger::answered(LeaseId lease, Seconds time) {
   if (record.outstanding) --producer.outstanding;
   producer.last_heard = time;
   producer.silent = false;
-  blend(producer.service, latency / static_cast<double>(record.turns));
+  if (lease >= first_timed_lease_) blend(producer.service, latency / static_cast<double>(record.turns));
   if (open_slot(record.position) == nullptr) return std::nullopt;
   blend(typical_latency_, latency);
   window_[record.position - window_begin_].answered = true;
@@ -81,19 +105,24 @@ int64_t Ledger::deliver() {
   return window_begin_++ - round_begin_;
 }
 
+bool Ledger::is_idle() const {
+  return std::ranges::all_of(producers_, [](const auto& entry) {
+    return entry.second.silent || entry.second.outstanding == 0;
+  });
+}
+
 int64_t Ledger::live_producers() const {
   return std::ranges::count_if(producers_, [](const auto& entry) { return !entry.second.silent; });
 }
 
 int64_t Ledger::live_workers() const {
   int64_t workers = 0;
-  for (const auto& [id, producer] : producers_) workers += producer.silent ? 0 : producer.workers;
+  for (const auto& [id, producer] : producers_) workers += producer.silent || producer.benched ? 0 : producer.workers;
   return workers;
 }
 
 int64_t Ledger::slots() const {
-  // For each worker, one batch in the making and one on its way.
-  return std::clamp(2 * live_workers(), prefetch_.least, prefetch_.most);
+  return std::clamp(prefetch_.per_worker * live_workers(), prefetch_.least, prefetch_.most);
 }
 
 // Doubles with each attempt, so that retries cannot swamp a link that is merely slow.
@@ -115,8 +144,10 @@ std::optional<ProducerId> Ledger::choose(Seconds time,
   std::optional<ProducerId> best;
   std::pair<Seconds, Seconds> best_rank;
   for (const auto& [id, producer] : producers_) {
-    if (producer.silent || std::ranges::count(holders, id) > 0) continue;
-    if (!holders.empty() && producer.outstanding >= producer.workers) continue;
+    if (producer.silent || producer.benched || std::ranges::count(holders, id) > 0) continue;
+    // Nothing queues at a producer of unknown speed either, since delivery would wait for it all.
+    const bool may_queue = holders.empty() && producer.service > 0;
+    if (!may_queue && producer.outstanding >= producer.workers) continue;
     // A producer that was slow gets another chance once in a while.
     const bool untried =
         producer.service == 0 ||
@@ -129,12 +160,24 @@ std::optional<ProducerId> Ledger::choose(Seconds time,
   return best;
 }
 
+std::optional<ProducerId> Ledger::choose_for(int64_t position, Seconds time) {
+  const auto group = group_of_ ? group_of_(position - round_begin_) : std::nullopt;
+  if (group && last_group_ && last_group_->first == *group) {
+    const auto found = producers_.find(last_group_->second);
+    if (found != producers_.end() && !found->second.silent) return found->first;
+  }
+  const std::optional<ProducerId> producer = choose(time, {});
+  if (group && producer) last_group_ = {*group, *producer};
+  return producer;
+}
+
 // Stops waiting for leases that their producer no longer holds: the answer was lost on the way.
 // It is still taken if it comes after all.
 void Ledger::write_off(Seconds time) {
   for (auto& [id, producer] : producers_) {
     producer.silent = time - producer.last_heard > silence_timeout;
   }
+  bench_extra_producers();
   for (auto entry = records_.begin(); entry != records_.end();) {
     Record& record = entry->second;
     Producer& producer = producers_.at(record.producer);
@@ -189,7 +232,7 @@ std::vector<Ledger::Grant> Ledger::grant(Seconds time) {
   }
   for (int64_t free = slots() - slots_in_use(); free > 0; --free) {
     const int64_t position = window_begin_ + std::ssize(window_);
-    const auto producer = position < round_end_ ? choose(time, {}) : std::nullopt;
+    const auto producer = position < round_end_ ? choose_for(position, time) : std::nullopt;
     if (!producer) break;
     window_.emplace_back();
     grants.push_back(lease(position, *producer, time));

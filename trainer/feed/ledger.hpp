@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
+#include <limits>
 #include <map>
 #include <optional>
 #include <vector>
@@ -17,6 +19,7 @@ using ProducerId = int64_t;
 struct Prefetch {
   int64_t least = 1;
   int64_t most = 1;
+  int64_t per_worker = 2;
 };
 
 // A round is a numbered series of tasks. The ledger leases them out, and delivers each once and
@@ -41,11 +44,19 @@ class Ledger {
 
   explicit Ledger(Prefetch prefetch) : prefetch_(prefetch) {}
 
+  // Tasks of one group that follow each other go to one producer, for as long as it keeps up.
+  using GroupOf = std::function<std::optional<int64_t>(int64_t task)>;
+
+  // For tasks of another kind or size: what is known of the producers' speeds no longer holds.
+  // Only the first `producers` to have joined get work.
+  void reconfigure(Prefetch prefetch, int64_t producers = std::numeric_limits<int64_t>::max());
   // Abandons what is left of the round before. Delivered results keep their slots.
-  void start_round(int64_t tasks);
+  void start_round(int64_t tasks, GroupOf group_of = {});
 
   void heard(ProducerId producer, const Hello& hello, Seconds time);
   void lost(ProducerId producer);
+  // Its answer came damaged, so the task is leased again at once.
+  void spoiled(LeaseId lease);
 
   [[nodiscard]] std::optional<Claim> find(LeaseId lease) const;
   // Returns the task if this is its first answer. Any other is to be dropped.
@@ -61,6 +72,7 @@ class Ledger {
 
   [[nodiscard]] int64_t slots() const;
   [[nodiscard]] int64_t slots_in_use() const { return std::ssize(window_) + unreleased_; }
+  [[nodiscard]] bool is_idle() const;  // No live producer is working on anything.
   [[nodiscard]] int64_t live_producers() const;
   [[nodiscard]] int64_t live_workers() const;
   [[nodiscard]] int64_t retries() const { return retries_; }
@@ -70,6 +82,7 @@ class Ledger {
     int64_t workers = 1;
     int64_t outstanding = 0;  // Leases that it is thought to be working on.
     bool silent = false;
+    bool benched = false;  // It is beyond the number of producers that get work.
     Seconds last_heard = 0;
     Seconds last_idle = -1;  // When it last said that it holds no lease.
     Seconds last_granted = -1;
@@ -93,11 +106,17 @@ class Ledger {
   [[nodiscard]] Seconds patience(const Slot* slot, Seconds least) const;
   [[nodiscard]] std::optional<ProducerId> choose(Seconds time,
                                                  const std::vector<ProducerId>& holders) const;
+  [[nodiscard]] std::optional<ProducerId> choose_for(int64_t position, Seconds time);
+  void bench_extra_producers();
   void write_off(Seconds time);
   void retry(Seconds time, std::vector<Grant>& grants);
   Grant lease(int64_t position, ProducerId producer, Seconds time);
 
   Prefetch prefetch_;
+  int64_t most_producers_ = std::numeric_limits<int64_t>::max();
+  GroupOf group_of_;
+  std::optional<std::pair<int64_t, ProducerId>> last_group_;
+  LeaseId first_timed_lease_ = 0;
   std::map<ProducerId, Producer> producers_;
   std::map<LeaseId, Record> records_;
   std::deque<Slot> window_;  // The tasks that are leased and not delivered.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -35,13 +36,30 @@ struct ProducerStats {
 struct FeedStats {
   int64_t batches = 0;  // Received and used. Duplicates count only below.
   int64_t bytes = 0;
+  int64_t shared_bytes = 0;  // Of those, what came through shared memory,
+  int64_t socket_bytes = 0;  // and what the rest took on the wire, with headers.
+  int64_t decoded_chunks = 0;
   int64_t retries = 0;
   int64_t duplicates = 0;
   int64_t malformed = 0;
   int64_t prefetch = 0;  // The most slots, and the most workers, at any one time.
   int64_t workers = 0;
+  int64_t absent_chunks = 0;  // Each once, however many passes there were.
   std::vector<ProducerStats> producers;
   StageTimes held_by;  // Which stage the run was waiting for, and how long.
+
+  // Leaves out what was prefetched past the end of a run, from every figure in proportion.
+  void count_only(int64_t used_batches, int64_t used_bytes) {
+    const double share = bytes > 0 ? static_cast<double>(used_bytes) / static_cast<double>(bytes) : 1;
+    const auto scale = [&](int64_t& count) { count = std::llround(share * static_cast<double>(count)); };
+    for (int64_t* count : {&shared_bytes, &socket_bytes}) scale(*count);
+    for (ProducerStats& producer : producers) {
+      scale(producer.batches);
+      scale(producer.bytes);
+    }
+    batches = used_batches;
+    bytes = used_bytes;
+  }
 };
 
 }  // namespace glmfeed

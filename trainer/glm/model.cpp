@@ -209,9 +209,7 @@ Model load_model(const std::string& path) {
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {
-    std::string_view cause = error.what();
-    if (cause.starts_with("[json.")) cause.remove_prefix(cause.find(']') + 2);
-    throw input_error("{}: this is no usable model file: {}", path, printable(cause, 200));
+    throw input_error("{}: this is no usable model file: {}", path, json_fault(error));
   }
 }
 

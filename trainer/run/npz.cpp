@@ -1,6 +1,6 @@
 #include "trainer/run/npz.hpp"
 
-#include <zlib.h>
+#include <isa-l/crc.h>
 
 #include "wire/error.hpp"
 #include "wire/npy_header.hpp"
@@ -37,7 +37,7 @@ void Npz::add_file(const std::string& name, const std::string& content) {
   constexpr uint64_t first_day_of_1980 = 0x21;
   const std::string path = name + ".npy";
   const uint64_t checksum =
-      ::crc32_z(0, reinterpret_cast<const Bytef*>(content.data()), content.size());
+      ::crc32_gzip_refl(0, reinterpret_cast<const unsigned char*>(content.data()), content.size());
   const std::string shared = zip_fields({{version, 2},
                                          {0, 6},
                                          {first_day_of_1980, 2},

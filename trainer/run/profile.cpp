@@ -1,46 +1,128 @@
 #include "trainer/run/profile.hpp"
 
-#include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <thread>
 
 #include "trainer/run/meter.hpp"
+#include "trainer/run/wait_times.hpp"
 
 namespace glmfeed {
+namespace {
+
+// Bytes that no socket has copied count only once they are read.
+void read_every_byte(const Batch& batch) {
+  using Line = uint64_t __attribute__((vector_size(64)));
+  Line mixed{};
+  for (const Block& block : batch.blocks) {
+    for (const Tensor& tensor : block.tensors) {
+      for (const Bytes* part : {&tensor.values, &tensor.indices, &tensor.offsets}) {
+        int64_t at = 0;
+        for (Line line; at + 64 <= part->size(); at += 64, mixed ^= line) {
+          std::memcpy(&line, part->data() + at, sizeof(line));
+        }
+        for (; at < part->size(); ++at) mixed[0] ^= static_cast<uint64_t>(part->data()[at]);
+      }
+    }
+  }
+  asm volatile("" : : "m"(mixed));
+}
+
+class Profiler {
+ public:
+  Profiler(Feed& feed, const ProfileOptions& options, RunObserver& observer)
+      : feed_(feed),
+        options_(options),
+        observer_(observer),
+        pass_rows_(feed.catalog()->rows()),
+        passes_(options.passes.value_or(options.seconds ? max_count : 1)),
+        warming_(options.warms_up) {}
+
+  ProfileResult run() {
+    restart();
+    // One sweep for all passes, so that the pipeline never drains between them.
+    feed_.sweep(all_batches(feed_.catalog(), passes_),
+                [&](const std::shared_ptr<const Batch>& batch, bool /*fresh*/) { return take(*batch); });
+    ProfileResult result{meter_.rows(), static_cast<double>(meter_.rows()) / static_cast<double>(pass_rows_),
+                         Throughput::since(start_, feed_), options_.step_time};
+    result.throughput.feed.count_only(batches_, bytes_);
+    result.starved = std::min(1.0, waits_.total() / result.throughput.seconds);
+    for (size_t i = 0; i < wait_quantiles.size(); ++i) {
+      result.waits.at(i) = waits_.quantile(wait_quantiles.at(i).second);
+    }
+    return result;
+  }
+
+ private:
+  void restart() {
+    feed_.reset_stats();
+    meter_ = Meter(pass_rows_);
+    waits_ = {};
+    batches_ = bytes_ = 0;
+    start_ = ready_ = now();
+  }
+
+  bool take(const Batch& batch) {
+    const Seconds arrived = now();
+    waits_.add(arrived - ready_);
+    if (batch.is_shared || feed_.address().scheme == Scheme::inproc) read_every_byte(batch);
+    hold_until(arrived + options_.step_time);
+    meter_.add(batch, true);
+    ++batches_;
+    bytes_ += batch.bytes();
+    const Seconds left = start_ + options_.seconds.value_or(INFINITY) - now();
+    if (warming_ && is_warm(left)) {
+      warming_ = false;
+      restart();
+      return true;
+    }
+    Progress progress = meter_.measure({}, static_cast<double>(passes_ - 1));
+    progress.pass = (meter_.rows() - 1) / pass_rows_ + 1;
+    progress.fraction -= static_cast<double>(progress.pass - 1);
+    progress.time_left = std::min(left, progress.time_left.value_or(left));
+    observer_.progress(progress);
+    ready_ = now();
+    return warming_ || left > 0;
+  }
+
+  // Every slot has been used, and not only just.
+  [[nodiscard]] bool is_warm(Seconds left) const {
+    return left <= 0 || (now() - start_ > 0.05 && batches_ > feed_.stats().prefetch);
+  }
+
+  // A sleep overshoots, so the next one is shorter by as much.
+  void hold_until(Seconds end) {
+    if (options_.step_time == 0) return;
+    end -= overshoot_;
+    for (Seconds left = end - now(); left > 0; left = end - now()) {
+      std::this_thread::sleep_for(std::chrono::duration<Seconds>(std::min(left, 0.1)));
+      observer_.poll();
+    }
+    overshoot_ = std::min(now() - end, options_.step_time / 2);
+  }
+
+  Feed& feed_;
+  const ProfileOptions& options_;
+  RunObserver& observer_;
+  int64_t pass_rows_;
+  int64_t passes_;
+  bool warming_;
+  Meter meter_{1};
+  WaitTimes waits_;
+  int64_t batches_ = 0;
+  int64_t bytes_ = 0;
+  Seconds start_ = 0;
+  Seconds ready_ = 0;  // Since when the trainer has wanted the next batch.
+  Seconds overshoot_ = 0;
+};
+
+}  // namespace
 
 ProfileResult profile(Feed& feed, const ProfileOptions& options, RunObserver& observer) {
-  const int64_t pass_rows = feed.catalog()->rows();
-  if (pass_rows == 0) {
+  if (feed.catalog()->rows() == 0) {
     throw input_error("{}: there are no rows", feed.catalog()->manifest().files[0].path);
   }
-  const int64_t passes = options.passes.value_or(options.seconds ? max_count : 1);
-  const StageTimes before = feed.stats().held_by;
-  const Seconds start = now();
-  Meter meter(pass_rows);
-  int64_t batches = 0;
-  int64_t bytes = 0;
-  // One sweep for all passes, so that the pipeline never drains between them.
-  feed.sweep(all_batches(feed.catalog(), passes),
-             [&](const std::shared_ptr<const Batch>& batch, bool fresh) {
-               meter.add(*batch, fresh);
-               ++batches;
-               bytes += batch->bytes();
-               Progress progress = meter.measure({}, static_cast<double>(passes - 1));
-               progress.pass = (meter.rows() - 1) / pass_rows + 1;
-               progress.fraction -= static_cast<double>(progress.pass - 1);
-               const Seconds left = options.seconds ? start + *options.seconds - now() : INFINITY;
-               progress.time_left = std::min(left, progress.time_left.value_or(left));
-               observer.progress(progress);
-               return left > 0;
-             });
-  Throughput throughput = Throughput::since(start, feed);
-  // What was prefetched past the end is left out, so that rows and bytes agree.
-  throughput.feed.batches = batches;
-  throughput.feed.bytes = bytes;
-  for (const Stage stage : {Stage::producers, Stage::link, Stage::solver}) {
-    throughput.feed.held_by[stage] = std::max(0.0, throughput.feed.held_by[stage] - before[stage]);
-  }
-  return {meter.rows(), static_cast<double>(meter.rows()) / static_cast<double>(pass_rows),
-          throughput};
+  return Profiler(feed, options, observer).run();
 }
 
 }  // namespace glmfeed

@@ -10,11 +10,18 @@ namespace glmfeed {
 struct Throughput {
   Seconds seconds = 0;  // From when there were enough producers.
   FeedStats feed;
+  Scheme scheme = Scheme::inproc;
 
-  static Throughput since(Seconds start, const Feed& feed) { return {now() - start, feed.stats()}; }
+  static Throughput since(Seconds start, const Feed& feed) { return {now() - start, feed.stats(), feed.address().scheme}; }
 
-  [[nodiscard]] double gbyte_per_s() const {
-    return static_cast<double>(feed.bytes) / seconds / 1e9;
+  [[nodiscard]] double gbyte_per_s(int64_t bytes) const {
+    return static_cast<double>(bytes) / seconds / 1e9;
+  }
+  [[nodiscard]] double gbyte_per_s() const { return gbyte_per_s(feed.bytes); }
+  // The one that carried the most.
+  [[nodiscard]] std::string_view transport() const {
+    if (feed.shared_bytes > feed.bytes / 2) return "shm";
+    return scheme == Scheme::tcp ? "tcp" : scheme == Scheme::ipc ? "ipc" : "threads";
   }
   [[nodiscard]] double share(Stage stage) const {
     return feed.held_by.total() > 0 ? feed.held_by[stage] / feed.held_by.total() : 0;

@@ -1,4 +1,4 @@
-#include "trainer/feed/machine.hpp"
+#include "wire/machine.hpp"
 
 #include "support/catch.hpp"
 #include "support/data.hpp"

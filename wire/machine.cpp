@@ -1,4 +1,4 @@
-#include "trainer/feed/machine.hpp"
+#include "wire/machine.hpp"
 
 #include <sched.h>
 #include <sys/resource.h>

@@ -1,0 +1,59 @@
+// The parts of a self-contained HTML page. Every string that goes in is plain text.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace glmfeed::report {
+
+std::string escaped(std::string_view text);
+
+struct Series {
+  std::string name;
+  std::vector<std::pair<double, double>> points;  // With x above 0.
+};
+
+// Lines over a logarithmic x axis, which has a tick at each x, and a y axis from 0.
+struct LinePlot {
+  std::string title;
+  std::string note;
+  std::string x_label;
+  std::string y_label;
+  std::function<std::string(double)> x_text;
+  std::vector<Series> series;
+  std::optional<std::pair<double, double>> ringed;
+};
+
+struct BarPlot {
+  std::string title;
+  std::string note;
+  std::string unit;
+  std::vector<std::pair<std::string, double>> bars;
+};
+
+std::string to_svg(const LinePlot& plot);
+std::string to_svg(const BarPlot& plot);
+
+class Page {
+ public:
+  Page(std::string_view title, std::string_view subtitle);
+
+  void add_heading(std::string_view text);
+  void add_command(std::string_view text);
+  // Each is a value and what it is of.
+  void add_figures(const std::vector<std::pair<std::string, std::string>>& figures);
+  void add(const LinePlot& plot) { add_plot(plot.title, plot.note, to_svg(plot)); }
+  void add(const BarPlot& plot) { add_plot(plot.title, plot.note, to_svg(plot)); }
+  // The first row is the header.
+  void add_table(const std::vector<std::vector<std::string>>& rows, size_t marked_row);
+  [[nodiscard]] std::string finish() const { return html_ + "</main>\n</html>\n"; }
+
+ private:
+  void add_plot(std::string_view title, std::string_view note, const std::string& svg);
+
+  std::string html_;
+};
+
+}  // namespace glmfeed::report

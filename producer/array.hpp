@@ -1,0 +1,39 @@
+// One stored array, read by rows along its first axis.
+#pragma once
+
+#include <memory>
+
+#include "producer/root.hpp"
+#include "wire/manifest.hpp"
+
+namespace glmfeed {
+
+// Thread-safe.
+class Array {
+ public:
+  Array() = default;
+  Array(const Array&) = delete;
+  Array& operator=(const Array&) = delete;
+  virtual ~Array() = default;
+
+  [[nodiscard]] const FileEntry& entry() const { return entry_; }
+  [[nodiscard]] const TensorType& type() const { return type_; }  // It has no name.
+
+  // Little-endian rows in C order, which are a view of the file wherever it stores them so. It adds
+  // to the batch's counts of chunks.
+  [[nodiscard]] virtual Bytes read(int64_t first_row, int64_t rows, Batch& batch) const = 0;
+  [[nodiscard]] virtual std::optional<std::string> warning() const { return std::nullopt; }
+
+ protected:
+  // Throws unless the shape is that of rows within the limits.
+  void describe(FileEntry entry, DType dtype, const std::vector<int64_t>& shape);
+
+ private:
+  FileEntry entry_;
+  TensorType type_;
+};
+
+// Reverses the bytes of each item.
+Bytes swap_bytes(const Bytes& items, int64_t item_bytes);
+
+}  // namespace glmfeed

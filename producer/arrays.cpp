@@ -1,0 +1,236 @@
+// The source of arrays: features from some and, with --labels, targets from others. Each may be an
+// npy file or a Zarr array.
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <mutex>
+#include <unordered_set>
+
+#include "producer/npy.hpp"
+#include "producer/source.hpp"
+#include "producer/zarr/zarr.hpp"
+
+namespace glmfeed {
+namespace {
+
+std::unique_ptr<Array> open_array(const Root& root, const std::string& path) {
+  return root.is_zarr(path) ? open_zarr(root, path) : open_npy(root, path);
+}
+
+// Arrays that differ in dtype travel as float64.
+void describe_tensor(std::string_view name, const std::vector<std::string>& paths, const Root& root,
+                     Manifest& manifest) {
+  auto& entries = name == features_name ? manifest.files : manifest.label_files;
+  TensorType& type = manifest.schema.emplace_back();
+  for (const std::string& path : paths) {
+    const auto array = open_array(root, path);
+    const TensorType& own = array->type();
+    if (entries.empty()) type = own;
+    if (type.row_shape != own.row_shape) {
+      throw input_error("{}: rows have shape ({}), but those of {} have ({})", path,
+                        fmt::join(own.row_shape, ", "), paths[0], fmt::join(type.row_shape, ", "));
+    }
+    if (type.dtype != own.dtype) type.dtype = DType::float64;
+    entries.push_back(array->entry());
+    if (const auto warning = array->warning()) manifest.warnings.push_back(*warning);
+  }
+  type.name = name;
+}
+
+void check_lengths(const Manifest& manifest) {
+  const auto& features = manifest.files;
+  const auto& labels = manifest.label_files;
+  for (size_t i = 0; features.size() == labels.size() && i < labels.size(); ++i) {
+    if (features[i].rows != labels[i].rows) {
+      throw input_error("{} has {} rows, but its labels, {}, have {}", features[i].path,
+                        features[i].rows, labels[i].path, labels[i].rows);
+    }
+  }
+  int64_t label_rows = 0;
+  for (const FileEntry& file : labels) label_rows += file.rows;
+  const auto name = [](const std::vector<FileEntry>& files) {
+    return files.size() == 1 ? files[0].path
+                             : fmt::format("{} and {} more", files[0].path, files.size() - 1);
+  };
+  if (label_rows != manifest.rows()) {
+    throw input_error("the features ({}) have {} rows, but the labels ({}) have {}", name(features),
+                      manifest.rows(), name(labels), label_rows);
+  }
+}
+
+// A folder, glob or group may hold the labels beside the features.
+std::vector<std::string> without(std::vector<std::string> paths,
+                                 const std::vector<std::string>& labels, const Root& root) {
+  const auto canonical = [&](const std::string& path) {
+    return std::filesystem::weakly_canonical(root.resolve(path)).string();
+  };
+  std::unordered_set<std::string> unwanted;
+  for (const std::string& path : labels) unwanted.insert(canonical(path));
+  std::erase_if(paths, [&](const std::string& path) { return unwanted.contains(canonical(path)); });
+  if (paths.empty()) throw input_error("--labels names every array of the data, leaving no features");
+  return paths;
+}
+
+// Within a Zarr group, --features and --target each name an array.
+void choose_in_groups(const Dataset& dataset, const Root& root, std::vector<std::string>& features,
+                      std::vector<std::string>& labels) {
+  const bool names_arrays = !dataset.for_model;
+  const auto member = [&](const std::string& group, const std::vector<std::string>& names,
+                          std::string_view flag) {
+    if (names.size() > 1) throw input_error("{} names one array of a group, not several", flag);
+    std::string path = (std::filesystem::path(group) / names[0]).string();
+    if (root.is_zarr(path)) return path;
+    throw input_error("{} {}: {} has no such array; it has {}", flag, names[0], group,
+                      fmt::join(arrays_in_zarr_group(root, group), ", "));
+  };
+  for (std::string& path : features) {
+    const bool is_group = root.is_zarr(path) && is_zarr_group(root, path);
+    if (!is_group && names_arrays && !(dataset.targets.empty() && dataset.features.empty())) {
+      throw input_error("{} needs named columns, which {} does not have; an array's target is --labels",
+                        dataset.targets.empty() ? "--features" : "--target", path);
+    }
+    if (!is_group) continue;
+    if (names_arrays && !dataset.targets.empty()) labels.push_back(member(path, dataset.targets, "--target"));
+    if (names_arrays && !dataset.features.empty()) {
+      path = member(path, dataset.features, "--features");
+      continue;
+    }
+    const std::vector<std::string> arrays = without(arrays_in_zarr_group(root, path), labels, root);
+    if (arrays.size() > 1) {
+      throw input_error("{} is a group; give one of its arrays: {}", path,
+                        some_of(std::ssize(arrays), 20, [&](int64_t i) { return arrays[i]; }));
+    }
+    path = arrays[0];
+  }
+}
+
+Manifest describe_arrays(const Dataset& dataset, const std::vector<std::string>& files,
+                         const Root& root) {
+  std::vector<std::string> labels = root.expand(
+      dataset.labels, [&](const std::string& path) { return is_npy_name(path) || root.is_zarr(path); });
+  std::vector<std::string> features = labels.empty() ? files : without(files, labels, root);
+  choose_in_groups(dataset, root, features, labels);
+  Manifest manifest;
+  describe_tensor(features_name, features, root, manifest);
+  if (!labels.empty()) {
+    describe_tensor(targets_name, labels, root, manifest);
+    check_lengths(manifest);
+  }
+  // Unless the rows are given, batches hold whole chunks or divide one, where that is near in size.
+  int64_t& rows = manifest.batch_rows = manifest.dense_batch_rows(dataset);
+  const int64_t chunk_rows = manifest.files[0].chunk_rows;
+  if (dataset.batch_rows > 0 || chunk_rows == 0) return manifest;
+  if (rows >= chunk_rows) rows -= rows % chunk_rows;
+  for (int64_t fewer = rows; fewer < chunk_rows && fewer > rows / 2; --fewer) {
+    if (chunk_rows % fewer != 0) continue;
+    rows = fewer;
+    break;
+  }
+  return manifest;
+}
+
+// Several arrays read as one, joined along the first axis.
+class JoinedArrays {
+ public:
+  JoinedArrays(TensorType type, std::vector<FileEntry> entries, Root root)
+      : type_(std::move(type)),
+        entries_(std::move(entries)),
+        root_(std::move(root)),
+        starts_{0},
+        arrays_(entries_.size()) {
+    for (const FileEntry& entry : entries_) starts_.push_back(starts_.back() + entry.rows);
+  }
+
+  [[nodiscard]] Bytes read(int64_t first_row, int64_t rows, Batch& batch) const {
+    if (first_row + rows > starts_.back()) throw run_error("a lease names rows beyond an array");
+    const int64_t row_bytes = type_.dense_row_bytes();
+    Buffer joined;
+    for (int64_t done = 0; done < rows;) {
+      const int64_t row = first_row + done;
+      const int64_t index = std::ranges::upper_bound(starts_, row) - starts_.begin() - 1;
+      const int64_t count = std::min(rows - done, starts_[index + 1] - row);
+      const Array& array = open(index);
+      Bytes part = array.read(row - starts_[index], count, batch);
+      if (array.type().dtype != type_.dtype) {
+        part = Tensor::dense(array.type().dtype, count, type_.columns(), part).float64_values();
+      }
+      if (count == rows) return part;
+      if (done == 0) joined = Buffer(rows * row_bytes);
+      std::memcpy(joined.data() + done * row_bytes, part.data(), part.size());
+      done += count;
+    }
+    return joined.share();
+  }
+
+ private:
+  const Array& open(int64_t index) const {
+    const std::scoped_lock lock(mutex_);
+    if (arrays_[index]) return *arrays_[index];
+    const FileEntry& entry = entries_[index];
+    auto array = open_array(root_, entry.path);
+    const TensorType& own = array->type();
+    if (own.row_shape != type_.row_shape || array->entry().rows != entry.rows ||
+        array->entry().bytes != entry.bytes ||
+        (own.dtype != type_.dtype && type_.dtype != DType::float64)) {
+      throw input_error(
+          "{}: the array is not the one that the run began with: it changed, or producers see "
+          "different files",
+          entry.path);
+    }
+    return *(arrays_[index] = std::move(array));
+  }
+
+  TensorType type_;
+  std::vector<FileEntry> entries_;
+  Root root_;
+  std::vector<int64_t> starts_;  // The first row of each array, then the total.
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<Array>> arrays_;
+};
+
+class ArraySource final : public Source {
+ public:
+  ArraySource(const Catalog& catalog, const Root& root) : catalog_(catalog) {
+    const Manifest& manifest = catalog.manifest();
+    for (const TensorType& type : manifest.schema) {
+      tensors_.push_back(std::make_unique<JoinedArrays>(
+          type, type.name == targets_name ? manifest.label_files : manifest.files, root));
+    }
+  }
+
+  void read(Batch& batch) const override {
+    const Slice& slice = batch.slice;
+    const BatchPlace place = catalog_.place(slice.batch);
+    std::vector<Bytes> arrays;
+    arrays.reserve(tensors_.size());
+    for (const auto& tensor : tensors_) {
+      arrays.push_back(tensor->read(place.first_row + slice.first_row, slice.rows, batch));
+    }
+    batch.note_origin(0, place.file_row + slice.first_row);
+    const int64_t block_rows = rows_per_block(catalog_.manifest().bytes_of(1, 0));
+    for (int64_t first = 0; first < slice.rows; first += block_rows) {
+      Block& block = batch.blocks.emplace_back(Block{std::min(block_rows, slice.rows - first), {}});
+      for (size_t i = 0; i < arrays.size(); ++i) {
+        const TensorType& type = batch.schema[i];
+        const int64_t row_bytes = type.dense_row_bytes();
+        block.tensors.push_back(
+            Tensor::dense(type.dtype, block.rows, type.columns(),
+                          arrays[i].slice(first * row_bytes, block.rows * row_bytes)));
+      }
+    }
+  }
+
+ private:
+  const Catalog& catalog_;
+  std::vector<std::unique_ptr<JoinedArrays>> tensors_;
+};
+
+}  // namespace
+
+Format npy_format() { return {"npy", {".npy"}, describe_arrays, open_source<ArraySource>}; }
+
+Format zarr_format() { return {"zarr", {}, describe_arrays, open_source<ArraySource>}; }
+
+}  // namespace glmfeed

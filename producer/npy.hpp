@@ -1,0 +1,16 @@
+// NumPy's npy files.
+#pragma once
+
+#include "producer/array.hpp"
+
+namespace glmfeed {
+
+bool is_npy_name(const std::string& path);
+
+// Checks that the file is whole. It is opened anew for each read, so there may be any number.
+std::unique_ptr<Array> open_npy(const Root& root, const std::string& path);
+
+// All of one file, as a dense tensor.
+Tensor read_whole_npy(const Root& root, const std::string& path);
+
+}  // namespace glmfeed

@@ -1,0 +1,82 @@
+// Undoes the codecs that a Zarr chunk was stored with.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "wire/bytes.hpp"
+
+namespace glmfeed::zarr {
+
+using Shape = std::vector<int64_t>;
+
+int64_t product(const Shape& shape);
+// In items, for C order.
+Shape strides_of(const Shape& shape);
+// Moves to the next position in C order, and returns false after the last.
+bool advance(Shape& position, const Shape& shape);
+
+// Copies a box of items between two arrays that have the given strides, in items.
+void copy_box(const Shape& box, int64_t item_bytes, const std::byte* from, const Shape& from_strides,
+              std::byte* to, const Shape& to_strides);
+
+enum class Filter { blosc, zstd, gzip, zlib, lz4, crc32c };
+
+constexpr std::array<std::string_view, 6> names_of(Filter /*tag*/) {
+  return {"blosc", "zstd", "gzip", "zlib", "lz4", "crc32c"};
+}
+
+struct Sharding;
+
+// In the order of writing: the axes are permuted, the items become bytes or a shard of smaller
+// chunks, and those bytes pass the filters.
+struct Codecs {
+  Shape axes;  // Stored axis i is axis `axes[i]` of the chunk.
+  bool big_endian = false;
+  std::shared_ptr<const Sharding> sharding;
+  std::vector<Filter> filters;
+};
+
+struct Sharding {
+  Shape chunk_shape;
+  Codecs codecs;
+  Codecs index_codecs;
+  bool index_at_end = true;
+
+  // The chunks in a shard along each axis.
+  [[nodiscard]] Shape grid(const Shape& shard_shape) const;
+};
+
+// Little-endian items, and where each lies.
+struct Decoded {
+  Bytes items;
+  Shape strides;
+};
+
+// `fill` is one item. Throws an Error that says what is damaged.
+Decoded decode(const Codecs& codecs, Bytes stored, const Shape& shape, const Bytes& fill);
+
+// Where the chunks of a shard lie in it.
+class ShardIndex {
+ public:
+  struct Range {
+    int64_t offset = 0;
+    int64_t bytes = 0;
+  };
+
+  static Range locate(const Sharding& sharding, const Shape& grid, int64_t shard_bytes);
+  // `stored` is that range of the shard.
+  ShardIndex(const Sharding& sharding, const Shape& grid, Bytes stored, int64_t shard_bytes);
+
+  // Nothing for an absent chunk.
+  [[nodiscard]] std::optional<Range> find(const Shape& position) const;
+
+ private:
+  Decoded entries_;
+  int64_t shard_bytes_;
+};
+
+}  // namespace glmfeed::zarr

@@ -1,0 +1,41 @@
+// What a Zarr array's metadata says, alike for both versions.
+#pragma once
+
+#include "producer/root.hpp"
+#include "producer/zarr/codecs.hpp"
+#include "wire/dtype.hpp"
+
+namespace glmfeed::zarr {
+
+// The CF conventions, as xarray applies them.
+struct Packing {
+  double scale = 1;
+  double offset = 0;
+  std::vector<double> missing;  // Stored values.
+  double wrap = 0;              // Added to negative values, which stand for unsigned ones.
+
+  [[nodiscard]] bool rescales() const { return scale != 1 || offset != 0 || wrap != 0; }
+  [[nodiscard]] bool is_used() const { return rescales() || !missing.empty(); }
+};
+
+struct Metadata {
+  // Throws an input error that names the file, and any codec or type that is unknown.
+  Metadata(const Root& root, const std::string& path);
+
+  // Null unless the files are shards whose chunks can be read one by one.
+  [[nodiscard]] const Sharding* plain_sharding() const;
+  // The file of a chunk, under the array's folder.
+  [[nodiscard]] std::string key(const Shape& position) const;
+
+  int64_t file_bytes = 0;
+  Shape shape;
+  Shape chunk_shape;
+  DType dtype = DType::float64;
+  Bytes fill;  // One little-endian item.
+  Codecs codecs;
+  std::string key_prefix;
+  std::string key_separator = ".";
+  Packing packing;
+};
+
+}  // namespace glmfeed::zarr

@@ -1,0 +1,11 @@
+// Chooses how many batches are in flight.
+#pragma once
+
+#include "trainer/feed/ledger.hpp"
+
+namespace glmfeed {
+
+// `asked` is --prefetch, or 0. `group` is how many batches in a row go to one producer.
+Prefetch choose_prefetch(int64_t asked, int64_t batch_bytes, int64_t group, int64_t usable_bytes);
+
+}  // namespace glmfeed

@@ -1,0 +1,112 @@
+#include "trainer/feed/slot_pool.hpp"
+
+#include <mutex>
+
+#include "wire/hash.hpp"
+#include "wire/shared_memory.hpp"
+
+namespace glmfeed {
+
+// The free slots. It lives as long as any batch that lies in one.
+class SlotPool::Shelf {
+ public:
+  [[nodiscard]] const Descriptor& memory() const { return memory_; }
+
+  void resize(int64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(slot_bytes_, bytes) == bytes) return;
+    for (const Slot& slot : free_) discard(slot);
+    free_.clear();
+    count_ = 0;
+    first_offset_ = extend_shared_memory(memory_, 0).value_or(0);
+  }
+
+  std::optional<Slot> take(int64_t most) {
+    const std::scoped_lock lock(mutex_);
+    if (!free_.empty()) {  // The latest, which may still be in the processor's cache.
+      Slot slot = std::move(free_.back());
+      free_.pop_back();
+      return slot;
+    }
+    if (slot_bytes_ == 0 || count_ >= most) return std::nullopt;
+    ++count_;  // Also if it fails, so that failures are not tried for ever.
+    const auto offset = extend_shared_memory(memory_, slot_bytes_);
+    auto start = map_shared_memory(memory_, offset.value_or(-1), slot_bytes_);
+    if (!offset || !start) return std::nullopt;
+    return Slot{{*offset, slot_bytes_}, std::move(start)};
+  }
+
+  void put(const Slot& slot) {
+    const std::scoped_lock lock(mutex_);
+    slot.place.offset >= first_offset_ ? free_.push_back(slot) : discard(slot);
+  }
+
+ private:
+  void discard(const Slot& slot) const {
+    clear_shared_memory(memory_, slot.place.offset, slot.place.bytes);
+  }
+
+  Descriptor memory_ = make_shared_memory();
+  std::mutex mutex_;
+  int64_t slot_bytes_ = 0;
+  int64_t first_offset_ = 0;  // Of the slots of this size.
+  int64_t count_ = 0;
+  std::vector<Slot> free_;
+};
+
+std::unique_ptr<SlotPool> SlotPool::try_make() {
+  auto pool = std::make_unique<SlotPool>();
+  pool->offer_ = {"glmfeed-memory-" + unique_name(), unique_name()};
+  pool->listener_ = listen_locally(pool->offer_.socket);
+  pool->shelf_ = std::make_shared<Shelf>();
+  return pool->listener_ && pool->shelf_->memory() ? std::move(pool) : nullptr;
+}
+
+void SlotPool::set_slot_bytes(int64_t bytes) {
+  shelf_->resize((bytes + page_multiple - 1) / page_multiple * page_multiple);
+}
+
+void SlotPool::update() {
+  constexpr size_t most_knocking = 256;  // Strangers who say nothing must not use up descriptors.
+  for (size_t i = 0; i < most_knocking; ++i) {
+    Descriptor socket = accept_locally(listener_);
+    if (!socket) break;
+    if (knocking_.size() == most_knocking) knocking_.erase(knocking_.begin());
+    knocking_.push_back(std::move(socket));
+  }
+  std::erase_if(knocking_, [&](Descriptor& socket) {
+    const std::string greeting = receive_text(socket);
+    if (greeting.empty()) return is_closed_by_peer(socket);
+    if (greeting.starts_with(offer_.secret) && send_descriptor(socket, shelf_->memory())) {
+      attachments_.try_emplace(greeting.substr(offer_.secret.size()), std::move(socket));
+    }
+    return true;
+  });
+  if (std::erase_if(attachments_, [](const auto& entry) { return is_closed_by_peer(entry.second); }) == 0) {
+    return;
+  }
+  std::erase_if(loans_, [&](const auto& entry) {
+    const bool is_gone = !knows(entry.second.attachment);
+    if (is_gone) shelf_->put(entry.second.slot);
+    return is_gone;
+  });
+}
+
+std::optional<SlotPlace> SlotPool::lend(LeaseId lease, const std::string& attachment,
+                                        int64_t most_slots) {
+  const std::optional<Slot> slot = knows(attachment) ? shelf_->take(most_slots) : std::nullopt;
+  if (!slot) return std::nullopt;
+  loans_[lease] = {*slot, attachment};
+  return slot->place;
+}
+
+Bytes SlotPool::take_back(LeaseId lease) {
+  const auto node = loans_.extract(lease);
+  if (node.empty()) return {};
+  const Slot& slot = node.mapped().slot;
+  const auto give_back = [shelf = shelf_, slot](const void* /*start*/) { shelf->put(slot); };
+  return {std::shared_ptr<const void>(slot.start.get(), give_back), slot.start.get(),
+          slot.place.bytes};
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,53 @@
+// The shared memory that producers on this host write batches into.
+#pragma once
+
+#include <map>
+
+#include "wire/descriptor.hpp"
+#include "wire/messages.hpp"
+
+namespace glmfeed {
+
+// A slot that is lent with a lease stays its producer's until that lease is answered or the
+// producer's attachment closes, which the kernel does when it dies. A frozen producer may wake
+// and write at any time, so a retry gets a spare slot. Where there is none, or anything else
+// fails, a batch simply goes through the socket.
+class SlotPool {
+ public:
+  // Null if this system has no such memory.
+  static std::unique_ptr<SlotPool> try_make();
+
+  [[nodiscard]] const MemoryOffer& offer() const { return offer_; }
+  // Slots of another size go back to the system, as they come free.
+  void set_slot_bytes(int64_t bytes);
+  // Takes in producers that have knocked, and takes back the slots of those that have gone.
+  void update();
+  [[nodiscard]] bool knows(const std::string& attachment) const {
+    return attachments_.contains(attachment);
+  }
+
+  // There are never more than `most_slots` of the current size.
+  std::optional<SlotPlace> lend(LeaseId lease, const std::string& attachment, int64_t most_slots);
+  // The lease's slot, or nothing. It is free again when the bytes are dropped, on any thread.
+  Bytes take_back(LeaseId lease);
+
+ private:
+  struct Slot {
+    SlotPlace place;
+    std::shared_ptr<std::byte> start;
+  };
+  struct Loan {
+    Slot slot;
+    std::string attachment;
+  };
+  class Shelf;
+
+  MemoryOffer offer_;
+  Descriptor listener_;
+  std::shared_ptr<Shelf> shelf_;
+  std::vector<Descriptor> knocking_;
+  std::map<std::string, Descriptor> attachments_;
+  std::map<LeaseId, Loan> loans_;
+};
+
+}  // namespace glmfeed
