@@ -3,12 +3,13 @@
 import argparse
 from collections.abc import Callable
 
-from bench import fit, memory, spikes, transport
+from bench import fit, memory, scaling, spikes, transport
 
 RACES: dict[str, Callable[[], None]] = {
     "fit": fit.race,
     "spikes": spikes.race,
     "transport": transport.race,
+    "scaling": scaling.race,
     "memory": memory.race,
 }
 

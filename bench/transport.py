@@ -1,71 +1,73 @@
-"""`glmfeed profile` over loopback TCP, beside a raw socket that carries the same file."""
+"""`glmfeed profile` beside other ways of moving the same file between two processes."""
 
 import json
-import mmap
-import multiprocessing
-import socket
+import os
 import statistics
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
+from bench import transport_peers as peers
 from bench.common import command, print_table, timed
 from bench.workloads import DENSE_LOGISTIC
 
 SECONDS = 2
-REPEATS = 5
-BATCH_BYTES = 8 << 20
+WARM_UP = 0.3
+TURNS = 3
+SIZES = {"64 KiB": 64 << 10, "1 MiB": 1 << 20, "8 MiB": 8 << 20, "64 MiB": 64 << 20}
+
+Measure = Callable[[Path, int], tuple[float, float]]  # Gb/s, and CPU seconds for each GB.
 
 
-def send_file(port: int, path: Path) -> None:
-    """Sends the mapped file over and over, until the receiver hangs up."""
-    with path.open("rb") as file, socket.create_connection(("127.0.0.1", port)) as connection:
-        data = memoryview(
-            mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ)
-        )
-        with suppress(ConnectionError):
-            while True:
-                for first in range(0, len(data), BATCH_BYTES):
-                    connection.sendall(data[first : first + BATCH_BYTES])
+def busy_seconds() -> float:
+    """Of all cores, so that the kernel's share counts too."""
+    user, nice, system, _, _, hard, soft = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + hard + soft) / os.sysconf("SC_CLK_TCK")
 
 
-def raw_socket_rate(path: Path) -> float:
-    """Gb/s into one reused buffer, with no framing: the most that a socket gives."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        sender = multiprocessing.Process(target=send_file, args=(server.getsockname()[1], path))
-        sender.start()
-        with server.accept()[0] as connection:
-            buffer = bytearray(BATCH_BYTES)
-            connection.recv_into(buffer, 0, socket.MSG_WAITALL)
-            received, start = 0, time.perf_counter()
-            while (elapsed := time.perf_counter() - start) < SECONDS:
-                received += connection.recv_into(buffer, 0, socket.MSG_WAITALL)
-        sender.join()
-    return 8 * received / elapsed / 1e9
+def measure_peer(peer: Callable[[Path, int], peers.Arrivals], path: Path, size: int) -> tuple[float, float]:
+    with closing(peer(path, size)) as arrivals:
+        next(arrivals)
+        for seconds in (WARM_UP, SECONDS):
+            received, start, busy = 0, time.perf_counter(), busy_seconds()
+            while (elapsed := time.perf_counter() - start) < seconds:
+                received += next(arrivals)
+        return 8 * received / elapsed / 1e9, (busy_seconds() - busy) / received * 1e9
 
 
-def glmfeed_rate(path: Path, producers: int) -> float:
-    flags = ["--producers", producers, "--transport", "tcp", "--batch-bytes", BATCH_BYTES]
-    _, printed = timed(command("profile", path, *flags, "--seconds", SECONDS, "--json", "--quiet"))
-    return float(json.loads(printed)["gbit_per_s"])
+def measure_glmfeed(transport: str, path: Path, size: int) -> tuple[float, float]:
+    """With no warm-up, and with the CPU time of starting both processes."""
+    flags = ["--producers", 1, "--transport", transport, "--batch-bytes", size, "--seconds", SECONDS]
+    busy = busy_seconds()
+    report = json.loads(timed(command("profile", path, *flags, "--json", "--quiet"))[1])
+    return report["gbit_per_s"], (busy_seconds() - busy) / report["bytes"] * 1e9
+
+
+RACERS: dict[str, Measure] = {
+    "glmfeed, TCP": partial(measure_glmfeed, "tcp"),
+    "Raw socket": partial(measure_peer, peers.raw_socket),
+    "pyzmq with msgpack": partial(measure_peer, peers.pyzmq_msgpack),
+    "tensorcom": partial(measure_peer, peers.tensorcom),
+    "dask.distributed's gather": partial(measure_peer, peers.dask_gather),
+    "glmfeed, shared memory": partial(measure_glmfeed, "shm"),
+    "Python shared memory": partial(measure_peer, peers.shared_memory),
+}
 
 
 def race() -> None:
     DENSE_LOGISTIC.ensure()
-    path = DENSE_LOGISTIC.x_path
-    # In turns, so that a change in the machine's load hits all alike.
-    turns = [
-        (raw_socket_rate(path), glmfeed_rate(path, 1), glmfeed_rate(path, 2))
-        for _ in range(REPEATS)
-    ]
-    raw = statistics.median(turn[0] for turn in turns)
-    names = ["raw socket", "glmfeed, 1 producer", "glmfeed, 2 producers"]
-    rows = []
-    for name, rates in zip(names, zip(*turns, strict=True), strict=True):
-        median = statistics.median(rates)
-        rows.append(
-            [name, f"{median:.1f}", f"{min(rates):.1f} to {max(rates):.1f}", f"{median / raw:.2f}"]
-        )
+    cells: dict[str, list[str]] = {name: [] for name in RACERS}
+    for size in SIZES.values():
+        # In turns, so that a change in the machine's load hits all alike.
+        turns = [{name: run(DENSE_LOGISTIC.x_path, size) for name, run in RACERS.items()} for _ in range(TURNS)]
+        raw = statistics.median(turn["Raw socket"][0] for turn in turns)
+        for name in RACERS:
+            rate, cost = (statistics.median(turn[name][i] for turn in turns) for i in (0, 1))
+            cells[name].append(f"{rate:.1f} ({rate / raw:.2f}), {cost:.2f}")
     print_table(
-        "Loopback TCP, 8 MiB batches", ["Sender", "Gb/s", "Range", "Share of the raw socket"], rows
+        "Gb/s (share of the raw socket), and CPU seconds for each GB",
+        ["Transport", *SIZES],
+        [[name, *row] for name, row in cells.items()],
     )

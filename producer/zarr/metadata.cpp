@@ -210,7 +210,7 @@ void read_version_2(const Json& json, Metadata& metadata) {
   for (const Json& codec : codecs) {
     if (!codec.is_null()) metadata.codecs.filters.push_back(filter_named(codec.at("id").get<std::string>()));
   }
-  if (json.value("dimension_separator", Json()) == "/") metadata.key_separator = "/";
+  if (json.value("dimension_separator", Json()) == "/") metadata.key_separator[0] = '/';
 }
 
 void read_version_3(const Json& json, Metadata& metadata) {
@@ -225,7 +225,7 @@ void read_version_3(const Json& json, Metadata& metadata) {
   if ((!has_prefix && name_in(keys) != "v2") || (metadata.key_separator != "/" && metadata.key_separator != ".")) {
     throw input_error("the chunk key encoding {} is unknown", shown(keys));
   }
-  if (has_prefix) metadata.key_prefix = "c" + metadata.key_separator;
+  if (has_prefix) metadata.key_prefix = fmt::format("c{}", metadata.key_separator);
   for (const Json& transformer : json.value("storage_transformers", Json())) {
     throw input_error("the storage transformer {} is unknown", shown(transformer));
   }

@@ -1,10 +1,12 @@
 """A producer in plain pyzmq and msgpack, as docs/protocol.md describes one."""
 
+import itertools
 import json
 
 import msgpack
 import numpy as np
 import pytest
+import xxhash
 import zmq
 from oracle import gap, make_problem
 from program import TIMEOUT_S, finish, free_port
@@ -97,3 +99,26 @@ def test_a_producer_that_answers_wrongly_is_told_why(glmfeed):
 
     assert "12 bytes" in serve(port, cut_short)["refusal"]
     assert "producer python was refused" in finish(trainer, 1).stderr
+
+
+def test_a_damaged_answer_fails_its_checksum_and_is_asked_for_again(glmfeed):
+    port, turns = free_port(), itertools.count()
+    trainer = start_fit(glmfeed, port, "--checksum", "--json")
+
+    def sealed(frames):
+        frames = [bytes(frame) for frame in frames]
+        frames.append(xxhash.xxh3_64_intdigest(b"".join(frames)).to_bytes(8, "little"))
+        if next(turns) % 3 == 1:
+            frames[-2] = frames[-2][:-1] + bytes([frames[-2][-1] ^ 0x40])
+        return [frames]
+
+    assert not serve(port, sealed)["refusal"]
+    report = json.loads(finish(trainer).stdout)
+    assert gap(glmfeed.model(), X, Y) < 1e-8
+    assert report["retries"] >= report["malformed"] >= 6
+
+
+def test_a_producer_without_checksums_is_refused_where_they_are_asked_for(glmfeed):
+    port = free_port()
+    start_fit(glmfeed, port, "--checksum")
+    assert "checksum" in serve(port, lambda frames: [frames])["refusal"]

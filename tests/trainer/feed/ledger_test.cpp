@@ -60,6 +60,49 @@ TEST_CASE("An answer from an abandoned round is dropped") {
   CHECK(ledger.answered(current.lease, 0.1) == 0);
 }
 
+// Batches a second, from single workers that take `times[i]` for each, in simulated time.
+double simulated_rate(const std::vector<Seconds>& times, Prefetch prefetch, int64_t tasks) {
+  Ledger ledger(prefetch);
+  ledger.start_round(tasks);
+  std::vector<Seconds> busy_until(times.size());
+  std::multimap<Seconds, LeaseId> answers;
+  Seconds time = 0;
+  for (int64_t delivered = 0; delivered < tasks; time += 1e-4) {
+    for (ProducerId i = 0; i < std::ssize(times); ++i) ledger.heard(i, busy, time);
+    for (; !answers.empty() && answers.begin()->first <= time; answers.erase(answers.begin())) {
+      ledger.answered(answers.begin()->second, time);
+    }
+    for (; ledger.can_deliver(); ++delivered) {
+      ledger.deliver();
+      ledger.release();
+    }
+    for (const Ledger::Grant& grant : ledger.grant(time)) {
+      Seconds& until = busy_until[grant.producer];
+      answers.emplace(until = std::max(until, time) + times[grant.producer], grant.lease);
+    }
+  }
+  return static_cast<double>(tasks) / time;
+}
+
+TEST_CASE("The rate grows with the producers, and a slow one costs little") {
+  CHECK(simulated_rate(std::vector(32, 0.02), {8, 1024}, 1600) > 0.95 * 32 / 0.02);
+  std::vector<Seconds> times(16, 0.02);
+  times[GENERATE(0, 15)] = 0.2;
+  CHECK(simulated_rate(times, {64, 64}, 1600) > 0.88 * 16 / 0.02);
+}
+
+TEST_CASE("The tasks of a group go to one producer, until it is lost") {
+  Ledger ledger({5, 5});
+  ledger.start_round(9, [](int64_t task) { return task / 3; });
+  for (const ProducerId producer : {0, 1}) ledger.heard(producer, idle, 0);
+  std::vector<ProducerId> chosen;
+  for (const Ledger::Grant& grant : ledger.grant(0)) chosen.push_back(grant.producer);
+  CHECK(chosen == std::vector<ProducerId>{0, 0, 0, 1, 1});
+  ledger.lost(1);
+  ledger.heard(2, {"p", 2, 0}, 0);
+  CHECK(ledger.grant(0).at(1).producer == 2);
+}
+
 TEST_CASE("Without a fixed prefetch, the slots follow the workers") {
   Ledger ledger({8, 64});
   ledger.heard(0, {"p", 2, 0}, 0);
