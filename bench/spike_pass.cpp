@@ -6,8 +6,8 @@
 
 #include "producer/reader.hpp"
 #include "trainer/backend/cpu/cpu.hpp"
-#include "wire/machine.hpp"
 #include "trainer/glm/basis.hpp"
+#include "wire/machine.hpp"
 
 namespace glmfeed {
 namespace {

@@ -27,7 +27,9 @@ def busy_seconds() -> float:
     return (user + nice + system + hard + soft) / os.sysconf("SC_CLK_TCK")
 
 
-def measure_peer(peer: Callable[[Path, int], peers.Arrivals], path: Path, size: int) -> tuple[float, float]:
+def measure_peer(
+    peer: Callable[[Path, int], peers.Arrivals], path: Path, size: int
+) -> tuple[float, float]:
     with closing(peer(path, size)) as arrivals:
         next(arrivals)
         for seconds in (WARM_UP, SECONDS):
@@ -39,7 +41,16 @@ def measure_peer(peer: Callable[[Path, int], peers.Arrivals], path: Path, size: 
 
 def measure_glmfeed(transport: str, path: Path, size: int) -> tuple[float, float]:
     """With no warm-up, and with the CPU time of starting both processes."""
-    flags = ["--producers", 1, "--transport", transport, "--batch-bytes", size, "--seconds", SECONDS]
+    flags = [
+        "--producers",
+        1,
+        "--transport",
+        transport,
+        "--batch-bytes",
+        size,
+        "--seconds",
+        SECONDS,
+    ]
     busy = busy_seconds()
     report = json.loads(timed(command("profile", path, *flags, "--json", "--quiet"))[1])
     return report["gbit_per_s"], (busy_seconds() - busy) / report["bytes"] * 1e9
@@ -61,7 +72,10 @@ def race() -> None:
     cells: dict[str, list[str]] = {name: [] for name in RACERS}
     for size in SIZES.values():
         # In turns, so that a change in the machine's load hits all alike.
-        turns = [{name: run(DENSE_LOGISTIC.x_path, size) for name, run in RACERS.items()} for _ in range(TURNS)]
+        turns = [
+            {name: run(DENSE_LOGISTIC.x_path, size) for name, run in RACERS.items()}
+            for _ in range(TURNS)
+        ]
         raw = statistics.median(turn["Raw socket"][0] for turn in turns)
         for name in RACERS:
             rate, cost = (statistics.median(turn[name][i] for turn in turns) for i in (0, 1))

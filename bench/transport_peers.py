@@ -97,7 +97,7 @@ def pyzmq_msgpack(path: Path, size: int) -> Arrivals:
 def send_tensorcom(port: int, path: Path, size: int) -> None:
     from tensorcom import Connection
 
-    connection = Connection(f"zrpush://127.0.0.1:{port}", multipart=True, allow64=True)
+    connection = Connection(f"zpush://127.0.0.1:{port}", multipart=True)
     connection.socket.sndhwm = in_flight(size)
     for array in batches(path, size):
         connection.send([array])
@@ -108,7 +108,7 @@ def tensorcom(path: Path, size: int) -> Arrivals:
 
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    connection = Connection(f"zrpull://127.0.0.1:{port}", multipart=True, allow64=True)
+    connection = Connection(f"zpull://127.0.0.1:{port}", multipart=True)
     try:
         with sender(send_tensorcom, port, path, size):
             while True:
@@ -121,7 +121,11 @@ def dask_gather(path: Path, size: int) -> Arrivals:
     """The batches are computed beforehand, and gathered straight from their worker, many at once."""
     from distributed import Client, LocalCluster
 
-    options: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+    options: dict[str, Any] = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "silence_logs": logging.CRITICAL,
+    }
     with (
         LocalCluster(n_workers=1, threads_per_worker=1, memory_limit=0, **options) as cluster,
         Client(cluster) as client,

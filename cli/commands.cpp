@@ -15,9 +15,9 @@
 #include "cli/summary.hpp"
 #include "producer/producer.hpp"
 #include "producer/text.hpp"
-#include "wire/machine.hpp"
 #include "trainer/run/export_features.hpp"
 #include "trainer/run/export_model.hpp"
+#include "wire/machine.hpp"
 
 namespace glmfeed {
 namespace {
@@ -68,6 +68,9 @@ int execute(const FitCommand& command) {
   Console& console = session.console();
   console.say(data_summary(*session.feed().catalog()));
   FitOptions options = command.fit;
+  if (options.spec.alpha == 0 && options.spec.l1_ratio > 0) {
+    console.warn("without --alpha there is no penalty, and so no lasso");
+  }
   options.threads = session.threads();
   if (command.mask)
     options.allowed = read_mask(*command.mask, session.feed().catalog()->manifest());
@@ -127,6 +130,11 @@ int execute(const ExportCommand& command) {
   const Model model = load_model(command.model_path);
   protect_input(command.model_path, command.output);
   AtomicFile output(command.output);
+  if (is_for_nemos && model.spec.group_lasso) {
+    Console(false).warn(
+        "nemos will predict alike, but a further fit there knows neither these groups nor a ridge "
+        "beside them");
+  }
   is_for_nemos ? export_for_nemos(model, output) : export_filters(model, output);
   output.commit();
   return 0;

@@ -36,8 +36,10 @@ Json with_throughput(Json report, const Throughput& throughput) {
   report["duplicates"] = feed.duplicates;
   report["malformed"] = feed.malformed;
   for (const ProducerStats& producer : feed.producers) {
-    report["producers"].push_back(
-        {{"name", producer.name}, {"batches", producer.batches}, {"bytes", producer.bytes}, {"gbit_per_s", 8 * throughput.gbyte_per_s(producer.bytes)}});
+    report["producers"].push_back({{"name", producer.name},
+                                   {"batches", producer.batches},
+                                   {"bytes", producer.bytes},
+                                   {"gbit_per_s", 8 * throughput.gbyte_per_s(producer.bytes)}});
   }
   return report;
 }
@@ -54,7 +56,10 @@ Json with_profile(Json report, const ProfileResult& result) {
 }
 
 Json about_feed(std::string_view kind, const Feed& feed, Seconds step_time) {
-  return {{"kind", kind}, {"data", feed.dataset().paths}, {"rows_per_pass", feed.catalog()->rows()}, {"step_seconds", step_time}};
+  return {{"kind", kind},
+          {"data", feed.dataset().paths},
+          {"rows_per_pass", feed.catalog()->rows()},
+          {"step_seconds", step_time}};
 }
 
 }  // namespace
@@ -62,14 +67,14 @@ Json about_feed(std::string_view kind, const Feed& feed, Seconds step_time) {
 std::string json_report(const FitResult& result, const std::string& device) {
   const Model& model = result.model;
   return dump(with_throughput({{"converged", model.converged},
-                          {"stop_reason", model.stop_reason},
-                          {"objective", model.objective},
-                          {"passes", model.history.size()},
-                          {"solver", model.solver},
-                          {"device", device},
-                          {"rows", model.rows},
-                          {"rows_dropped", model.rows_dropped}},
- result.throughput));
+                               {"stop_reason", model.stop_reason},
+                               {"objective", model.objective},
+                               {"passes", model.history.size()},
+                               {"solver", model.solver},
+                               {"device", device},
+                               {"rows", model.rows},
+                               {"rows_dropped", model.rows_dropped}},
+                              result.throughput));
 }
 
 std::string json_report(const ProfileResult& result, const Feed& feed) {
@@ -91,7 +96,8 @@ std::string json_report(const SweepResult& result, const Feed& feed) {
   }
   const SweepPoint& best = result.points[result.recommended];
   Json report = about_feed("sweep", feed, best.result.step_time);
-  Json& recommended = report["recommended"] = {{"flags", flags_of(best)}, {"point", result.recommended}};
+  Json& recommended =
+      report["recommended"] = {{"flags", flags_of(best)}, {"point", result.recommended}};
   recommended.update(points[result.recommended]);
   for (const char* key : {"rows", "bytes", "seconds", "gbit_per_s", "gbyte_per_s"}) {
     report[key] = points[result.recommended][key];

@@ -86,7 +86,9 @@ class Processes final : public LocalProducers {
                    "--connect",
                    trainer.control_endpoint(),
                    "--threads",
-                   std::to_string(delay > 0 ? 1 : threads_each), "--delay", fmt::format("{}", delay),
+                   std::to_string(delay > 0 ? 1 : threads_each),
+                   "--delay",
+                   fmt::format("{}", delay),
                    "--local",
                    "--quiet"},
         restarts_left_(8 + 2 * processes) {

@@ -199,9 +199,12 @@ class ProfileFlags : DataFlags<ProfileCommand> {
     add_data_and_spikes(command);
     ProfileOptions& profile = command_.profile;
     Flags flags = command.group("Profile");
-    const Flag passes = flags.count("--passes", profile.passes, 1, max_count, "Passes over the data (default 1)");
-    flags.duration("--seconds", profile.seconds, "Go on for this long instead; in a sweep, for each setting");
-    flags.duration("--step-time", profile.step_time, "Hold each batch this long, as a training step would");
+    const Flag passes =
+        flags.count("--passes", profile.passes, 1, max_count, "Passes over the data (default 1)");
+    flags.duration("--seconds", profile.seconds,
+                   "Go on for this long instead; in a sweep, for each setting");
+    flags.duration("--step-time", profile.step_time,
+                   "Hold each batch this long, as a training step would");
     flags.duration("--delay", command_.session.delay, "Slow each batch of the local --producers");
     Flags sweep = command.group("Sweep");
     sweep.flag("--sweep", is_sweep_, "Try many settings, and recommend one").excludes(passes);
@@ -226,11 +229,13 @@ class ProfileFlags : DataFlags<ProfileCommand> {
   }
 
  private:
-  void add_axis(Flags flags, const std::string& name, const std::string& type, std::vector<int64_t>& values,
-                std::optional<int64_t> (*parse)(std::string_view), int64_t most) {
+  void add_axis(Flags flags, const std::string& name, const std::string& type,
+                std::vector<int64_t>& values, std::optional<int64_t> (*parse)(std::string_view),
+                int64_t most) {
     const auto take = [=, this, &values](const std::string& given) {
       const std::optional<int64_t> value = parse(given);
-      if (!value || *value < 1 || *value > most) throw input_error("{}: {} is not in its range", name, given);
+      if (!value || *value < 1 || *value > most)
+        throw input_error("{}: {} is not in its range", name, given);
       values.push_back(*value);
       is_sweep_ = true;
     };
@@ -252,7 +257,8 @@ class ProfileFlags : DataFlags<ProfileCommand> {
     if (session.listen) {
       session.feed.min_producers = std::max(session.feed.min_producers, most);
     } else {
-      if (most > 0 || session.producers == 0) session.producers = most > 0 ? most : std::max<int64_t>(4, usable_cores());
+      if (most > 0 || session.producers == 0)
+        session.producers = most > 0 ? most : std::max<int64_t>(4, usable_cores());
       if (session.threads == 0) session.threads = session.producers;  // One each.
     }
     command_.sweep = grid_;
@@ -315,7 +321,8 @@ Command parse_command_line(int count, const char* const* arguments) {
   InspectFlags inspect(
       line.add_command("inspect", "Show rows, columns, types and batches", help::inspect));
   ReportCommand report;
-  Flags report_flags = line.add_command("report", "Draw a profile or a sweep as one HTML page", help::report);
+  Flags report_flags =
+      line.add_command("report", "Draw a profile or a sweep as one HTML page", help::report);
   report_flags.argument("RESULT", report.result_path, "The JSON that profile saved");
   report_flags.text("-o,--output", "OUT.html", report.output, "The page").required();
   DoctorCommand doctor;

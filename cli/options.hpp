@@ -94,8 +94,8 @@ struct PrintCommand {
 };
 
 using Command =
-    std::variant<PrintCommand, FitCommand, PredictCommand, ExportCommand, ReportCommand, ProfileCommand,
-                 InspectCommand, ProduceCommand, DemoCommand, DoctorCommand>;
+    std::variant<PrintCommand, FitCommand, PredictCommand, ExportCommand, ReportCommand,
+                 ProfileCommand, InspectCommand, ProduceCommand, DemoCommand, DoctorCommand>;
 
 // Throws an input error for bad usage.
 Command parse_command_line(int count, const char* const* arguments);

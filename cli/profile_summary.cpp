@@ -19,8 +19,8 @@ std::string producer_table(const Throughput& throughput) {
   for (const ProducerStats& producer : producers) width = std::max(width, producer.name.size());
   std::string text = fmt::format("\n{:<{}}{:>12}{:>10}\n", "producer", width, "batches", "Gb/s");
   for (const ProducerStats& producer : producers) {
-    text += fmt::format("{:<{}}{:>12}{:>10.3g}\n", producer.name, width, format_count(producer.batches),
-                        8 * throughput.gbyte_per_s(producer.bytes));
+    text += fmt::format("{:<{}}{:>12}{:>10.3g}\n", producer.name, width,
+                        format_count(producer.batches), 8 * throughput.gbyte_per_s(producer.bytes));
   }
   return hidden == 0 ? text : text + fmt::format("... and {} faster ones\n", hidden);
 }
@@ -35,17 +35,21 @@ std::string profile_summary(const ProfileResult& result) {
                          format_duration(result.waits.at(i)));
   }
   const std::string step =
-      result.step_time > 0 ? fmt::format(", with steps of {},", format_duration(result.step_time)) : "";
+      result.step_time > 0 ? fmt::format(", with steps of {},", format_duration(result.step_time))
+                           : "";
   return fmt::format(
-      "streamed {}\n{} in {}: {} rows/s\nthe trainer{} starved {:.0f}% of the time; its wait for a batch: {}\n{}\n{}",
+      "streamed {}\n{} in {}: {} rows/s\nthe trainer{} starved {:.0f}% of the time; its wait for a "
+      "batch: {}\n{}\n{}",
       transfer_summary(throughput), counted(result.rows, "row"),
       counted(throughput.feed.batches, "batch", "batches"),
-      format_rate(static_cast<double>(result.rows) / throughput.seconds), step, 100 * result.starved, waits,
-      bottleneck_summary(throughput, "trainer"), producer_table(throughput));
+      format_rate(static_cast<double>(result.rows) / throughput.seconds), step,
+      100 * result.starved, waits, bottleneck_summary(throughput, "trainer"),
+      producer_table(throughput));
 }
 
 std::string sweep_header() {
-  return "producers      batch     rows  prefetch     memory     Gb/s  starved   wait p50   wait p99\n";
+  return "producers      batch     rows  prefetch     memory     Gb/s  starved   wait p50   wait "
+         "p99\n";
 }
 
 std::string sweep_line(const SweepPoint& point) {
@@ -66,14 +70,16 @@ std::string sweep_advice(const SweepResult& result) {
   const SweepPoint& point = result.points[result.recommended];
   const ProfileResult& best = point.result;
   std::string text = fmt::format(
-      "\nrecommended: {}\nthat gives {:.3g} Gb/s in batches of {}, and takes {} of the trainer's memory\n",
+      "\nrecommended: {}\nthat gives {:.3g} Gb/s in batches of {}, and takes {} of the trainer's "
+      "memory\n",
       flags_of(point), 8 * best.throughput.gbyte_per_s(), format_size(point.batch_bytes),
       format_size(point.memory_bytes()));
   if (best.step_time == 0) return text;
   constexpr double negligible = 0.1;
   return text + fmt::format("steps of {} {}: the trainer starves {:.0f}% of the time\n",
                             format_duration(best.step_time),
-                            best.starved < negligible ? "are kept busy" : "need more than any setting tried",
+                            best.starved < negligible ? "are kept busy"
+                                                      : "need more than any setting tried",
                             100 * best.starved);
 }
 

@@ -17,7 +17,8 @@ Address listening_address(const SessionOptions& options, const std::string& text
         "data; listen on 127.0.0.1, or give --insecure on a network that you trust",
         text);
   }
-  const bool names_socket = options.transport == Transport::tcp || options.transport == Transport::ipc;
+  const bool names_socket =
+      options.transport == Transport::tcp || options.transport == Transport::ipc;
   if (names_socket && !text.starts_with(name_of(options.transport))) {
     throw input_error("--transport {} contradicts --listen {}", name_of(options.transport), text);
   }
@@ -40,7 +41,8 @@ Exchange::Sharing choose_sharing(const SessionOptions& options, const Address& a
     throw input_error("--transport shm has no wire for --compress or --checksum to work on");
   }
   if (options.transport == Transport::shm) return Exchange::Sharing::required;
-  return options.transport == Transport::automatic && address.scheme != Scheme::inproc && !wants_wire
+  return options.transport == Transport::automatic && address.scheme != Scheme::inproc &&
+                 !wants_wire
              ? Exchange::Sharing::where_possible
              : Exchange::Sharing::off;
 }
@@ -72,8 +74,9 @@ Session::Session(const SessionOptions& options)
                              address.is_local() ? address.control_endpoint()
                                                 : fmt::format("tcp://THIS-HOST:{}", address.port)));
   } else if (options.producers > 0) {
-    producers_ = start_producer_processes(address, options.producers,
-                                          std::max<int64_t>(1, threads_ / options.producers), options.delay);
+    producers_ =
+        start_producer_processes(address, options.producers,
+                                 std::max<int64_t>(1, threads_ / options.producers), options.delay);
   } else {
     producers_ = start_producer_threads(context_, address, threads_);
   }

@@ -87,10 +87,13 @@ std::string transfer_summary(const Throughput& throughput) {
                             [](const ProducerStats& producer) { return producer.batches > 0; });
   const FeedStats& feed = throughput.feed;
   const std::string_view transport = throughput.transport();
-  std::string text = fmt::format(
-      "{} from {} {} in {}: {:.3g} Gb/s ({:.3g} GB/s)", format_size(feed.bytes), counted(producers, "producer"),
-      transport == "threads" ? "in this process" : transport == "shm" ? "over shared memory" : "over " + std::string(transport),
-      format_duration(throughput.seconds), 8 * throughput.gbyte_per_s(), throughput.gbyte_per_s());
+  std::string text = fmt::format("{} from {} {} in {}: {:.3g} Gb/s ({:.3g} GB/s)",
+                                 format_size(feed.bytes), counted(producers, "producer"),
+                                 transport == "threads" ? "in this process"
+                                 : transport == "shm"   ? "over shared memory"
+                                                        : "over " + std::string(transport),
+                                 format_duration(throughput.seconds), 8 * throughput.gbyte_per_s(),
+                                 throughput.gbyte_per_s());
   if (feed.socket_bytes >= (feed.bytes - feed.shared_bytes) * 99 / 100) return text;
   return text + fmt::format(", compressed to {}", format_size(feed.socket_bytes));
 }
@@ -125,7 +128,8 @@ std::string inspection(const Catalog& catalog) {
                                      : type.name,
          tensor_summary(type, manifest));
   }
-  if (const int64_t rows = manifest.files[0].chunk_rows; rows > 0) line("chunks", "of " + counted(rows, "row"));
+  if (const int64_t rows = manifest.files[0].chunk_rows; rows > 0)
+    line("chunks", "of " + counted(rows, "row"));
   line("size", format_size(manifest.bytes()) + " as tensors");
   line("batches", catalog.batches() < 2
                       ? format_count(catalog.batches())
@@ -177,11 +181,10 @@ std::string unit_table(const Model& model) {
           std::span(model.coef[k]).subspan(n * spikes.basis.functions, spikes.basis.functions);
       sources += std::ranges::count(weights, 0.0) < std::ssize(weights) ? 1 : 0;
     }
-    const double baseline = mean_at(model.spec.likelihood.link, model.intercept[k]);
-    return {fmt::format("{:.3g}", baseline / seconds_of(spikes.bin_ns)), format_count(sources),
-            ratio(model.scores[k].mcfadden), ratio(model.scores[k].cohen)};
+    return {fmt::format("{:.3g}", model.scores[k].mean / seconds_of(spikes.bin_ns)),
+            format_count(sources), ratio(model.scores[k].mcfadden), ratio(model.scores[k].cohen)};
   };
-  return output_table(model, {"baseline, Hz", "sources used", "R2, McFadden", "R2, Cohen"}, cells);
+  return output_table(model, {"rate, Hz", "sources used", "R2, McFadden", "R2, Cohen"}, cells);
 }
 
 std::string score_table(const PredictResult& result, const Model& model) {

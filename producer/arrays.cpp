@@ -69,7 +69,8 @@ std::vector<std::string> without(std::vector<std::string> paths,
   std::unordered_set<std::string> unwanted;
   for (const std::string& path : labels) unwanted.insert(canonical(path));
   std::erase_if(paths, [&](const std::string& path) { return unwanted.contains(canonical(path)); });
-  if (paths.empty()) throw input_error("--labels names every array of the data, leaving no features");
+  if (paths.empty())
+    throw input_error("--labels names every array of the data, leaving no features");
   return paths;
 }
 
@@ -88,11 +89,13 @@ void choose_in_groups(const Dataset& dataset, const Root& root, std::vector<std:
   for (std::string& path : features) {
     const bool is_group = root.is_zarr(path) && is_zarr_group(root, path);
     if (!is_group && names_arrays && !(dataset.targets.empty() && dataset.features.empty())) {
-      throw input_error("{} needs named columns, which {} does not have; an array's target is --labels",
-                        dataset.targets.empty() ? "--features" : "--target", path);
+      throw input_error(
+          "{} needs named columns, which {} does not have; an array's target is --labels",
+          dataset.targets.empty() ? "--features" : "--target", path);
     }
     if (!is_group) continue;
-    if (names_arrays && !dataset.targets.empty()) labels.push_back(member(path, dataset.targets, "--target"));
+    if (names_arrays && !dataset.targets.empty())
+      labels.push_back(member(path, dataset.targets, "--target"));
     if (names_arrays && !dataset.features.empty()) {
       path = member(path, dataset.features, "--features");
       continue;
@@ -108,8 +111,9 @@ void choose_in_groups(const Dataset& dataset, const Root& root, std::vector<std:
 
 Manifest describe_arrays(const Dataset& dataset, const std::vector<std::string>& files,
                          const Root& root) {
-  std::vector<std::string> labels = root.expand(
-      dataset.labels, [&](const std::string& path) { return is_npy_name(path) || root.is_zarr(path); });
+  std::vector<std::string> labels = root.expand(dataset.labels, [&](const std::string& path) {
+    return is_npy_name(path) || root.is_zarr(path);
+  });
   std::vector<std::string> features = labels.empty() ? files : without(files, labels, root);
   choose_in_groups(dataset, root, features, labels);
   Manifest manifest;

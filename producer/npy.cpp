@@ -120,7 +120,8 @@ Tensor read_whole_npy(const Root& root, const std::string& path) {
   const auto array = open_npy(root, path);
   const int64_t rows = array->entry().rows;
   Batch unused;
-  return Tensor::dense(array->type().dtype, rows, array->type().columns(), array->read(0, rows, unused));
+  return Tensor::dense(array->type().dtype, rows, array->type().columns(),
+                       array->read(0, rows, unused));
 }
 
 }  // namespace glmfeed

@@ -37,7 +37,8 @@ class Attendant {
 
  private:
   void say_hello() {
-    const Hello hello{options_.name, options_.work.threads, workers_ ? workers_->held() : 0, workers_ ? workers_->attachment() : ""};
+    const Hello hello{options_.name, options_.work.threads, workers_ ? workers_->held() : 0,
+                      workers_ ? workers_->attachment() : ""};
     connected_ = control_.send({encode(hello)}) == Socket::Sent::yes;
     if (connected_) {
       last_contact_ = now();

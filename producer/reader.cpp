@@ -11,8 +11,8 @@ namespace glmfeed {
 namespace {
 
 const std::vector<Format>& formats() {
-  static const std::vector<Format> all{npy_format(), zarr_format(), csv_format(), libsvm_format(),
-                                       synthetic_format(), spikes_format()};
+  static const std::vector<Format> all{npy_format(),    zarr_format(),      csv_format(),
+                                       libsvm_format(), synthetic_format(), spikes_format()};
   return all;
 }
 
@@ -72,7 +72,9 @@ Manifest describe_as(const Format& format, const Dataset& dataset,
 
 }  // namespace
 
-std::vector<std::string> file_format_names() { return {"npy", "zarr", "csv", "tsv", "libsvm", "nwb"}; }
+std::vector<std::string> file_format_names() {
+  return {"npy", "zarr", "csv", "tsv", "libsvm", "nwb"};
+}
 
 Manifest describe(const Dataset& dataset, const Root& root) {
   if (dataset.paths.empty()) throw input_error("no data is named");

@@ -25,8 +25,8 @@ class Root {
   // The paths of a folder's members, in byte order, without hidden ones.
   [[nodiscard]] std::vector<std::string> list(const std::string& folder) const;
 
-  // The files and Zarr stores that names, folders and globs stand for. The members of a folder or glob are in
-  // byte order, and of a folder only those count that `is_data` accepts.
+  // The files and Zarr stores that names, folders and globs stand for. The members of a folder or
+  // glob are in byte order, and of a folder only those count that `is_data` accepts.
   [[nodiscard]] std::vector<std::string> expand(
       const std::vector<std::string>& names,
       const std::function<bool(const std::string&)>& is_data) const;

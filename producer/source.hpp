@@ -45,7 +45,6 @@ std::unique_ptr<Source> open_source(const Dataset& /*dataset*/, const Catalog& c
   return std::make_unique<Kind>(catalog, root);
 }
 
-
 Format npy_format();
 Format zarr_format();
 Format csv_format();

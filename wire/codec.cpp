@@ -47,7 +47,8 @@ GLMFEED_FIELDS(SpikeOptions, NEEDS(bin_ns), NEEDS(basis), MAY(intervals), MAY(un
                MAY(sample_rate), MAY(covariates), MAY(resampling), MAY(covariate_bases));
 GLMFEED_FIELDS(Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(targets), MAY(features),
                MAY(missing), MAY(batch_rows), MAY(batch_bytes), MAY(spikes), MAY(for_model));
-GLMFEED_FIELDS(FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin), MAY(first_line), MAY(chunk_rows));
+GLMFEED_FIELDS(FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin), MAY(first_line),
+               MAY(chunk_rows));
 GLMFEED_FIELDS(TextSpan, NEEDS(file), NEEDS(begin), NEEDS(end), NEEDS(line), NEEDS(skip),
                NEEDS(rows));
 GLMFEED_FIELDS(Manifest, NEEDS(format), NEEDS(schema), MAY(feature_names), MAY(target_names),
@@ -59,12 +60,14 @@ GLMFEED_FIELDS(TextChunk, NEEDS(file), NEEDS(begin), NEEDS(end));
 GLMFEED_FIELDS(Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows));
 GLMFEED_FIELDS(TextSegment, NEEDS(bytes), NEEDS(lines), NEEDS(rows), MAY(sparse_values));
 GLMFEED_FIELDS(TextIndex, NEEDS(segments), MAY(sparse_columns));
-GLMFEED_FIELDS(Batch, NEEDS(slice), MAY(dropped), NEEDS(schema), MAY(origins), MAY(absent_chunks), MAY(decoded_chunks));
+GLMFEED_FIELDS(Batch, NEEDS(slice), MAY(dropped), NEEDS(schema), MAY(origins), MAY(absent_chunks),
+               MAY(decoded_chunks));
 GLMFEED_FIELDS(Failure, NEEDS(fault), NEEDS(message));
 GLMFEED_FIELDS(Hello, NEEDS(name), MAY(workers), MAY(held), MAY(attachment));
 GLMFEED_FIELDS(SlotPlace, NEEDS(offset), NEEDS(bytes));
 GLMFEED_FIELDS(MemoryOffer, NEEDS(socket), NEEDS(secret), MAY(required));
-GLMFEED_FIELDS(Job, NEEDS(run), NEEDS(dataset), MAY(manifest), NEEDS(prefetch), MAY(compression), MAY(checksum), MAY(memory));
+GLMFEED_FIELDS(Job, NEEDS(run), NEEDS(dataset), MAY(manifest), NEEDS(prefetch), MAY(compression),
+               MAY(checksum), MAY(memory));
 GLMFEED_FIELDS(Leases, NEEDS(leases));
 GLMFEED_FIELDS(End, MAY(refusal));
 GLMFEED_FIELDS(AnswerTag, NEEDS(run), NEEDS(lease));
@@ -154,7 +157,8 @@ void read_blocks(Batch& batch, const MapReader& map, Frames frames, const Bytes&
   batch.blocks = blocks_from_frames(batch.schema, map.get<std::vector<int64_t>>("blocks"), frames,
                                     batch.is_shared);
   for (const int64_t count : {batch.absent_chunks, batch.decoded_chunks}) {
-    if (count < 0 || count > int64_t{1} << 32U) throw run_error("a count of chunks is out of range");
+    if (count < 0 || count > int64_t{1} << 32U)
+      throw run_error("a count of chunks is out of range");
   }
   if (batch.dropped < 0 || batch.dropped > max_count ||
       batch.rows() + batch.dropped != batch.slice.rows) {

@@ -15,7 +15,8 @@ using Frames = std::vector<Bytes>;
 
 Bytes encode(const Hello& hello);
 Bytes encode(const Order& order);
-// A batch's frames are written to `slot` if they fit, or else compressed, or else shared as they are.
+// A batch's frames are written to `slot` if they fit, or else compressed, or else shared as they
+// are.
 Frames encode(const Answer& answer, Compression compression = Compression::none,
               std::span<std::byte> slot = {});
 

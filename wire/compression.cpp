@@ -12,7 +12,9 @@ namespace {
 
 constexpr int zstd_level = 1;  // Higher ones cost more time than any link that we meet gains.
 
-int lz4_size(int64_t bytes) { return static_cast<int>(std::min<int64_t>(bytes, LZ4_MAX_INPUT_SIZE)); }
+int lz4_size(int64_t bytes) {
+  return static_cast<int>(std::min<int64_t>(bytes, LZ4_MAX_INPUT_SIZE));
+}
 
 }  // namespace
 
@@ -38,7 +40,8 @@ Bytes decompress(Compression method, const Bytes& packed, int64_t most_bytes) {
     return out.share().slice(0, size);
   }
   const size_t size = ZSTD_decompress(out.data(), most_bytes, packed.data(), packed.size());
-  if (ZSTD_isError(size) != 0) throw run_error("zstd cannot decode it: {}", ZSTD_getErrorName(size));
+  if (ZSTD_isError(size) != 0)
+    throw run_error("zstd cannot decode it: {}", ZSTD_getErrorName(size));
   return out.share().slice(0, static_cast<int64_t>(size));
 }
 

@@ -50,7 +50,8 @@ bool has_rising_events(const Tensor& tensor) {
   return true;
 }
 
-Tensor sparse_tensor(const TensorType& type, int64_t rows, std::span<const Bytes> frames, bool are_shared) {
+Tensor sparse_tensor(const TensorType& type, int64_t rows, std::span<const Bytes> frames,
+                     bool are_shared) {
   const auto positions = [&](const Bytes& frame, int64_t alignment) {
     return are_shared ? Bytes::copy_of(frame.data(), frame.size()) : frame.aligned(alignment);
   };
@@ -103,8 +104,9 @@ std::vector<Block> blocks_from_frames(const Schema& schema, std::span<const int6
     for (const TensorType& type : schema) {
       const size_t count = type.layout == Layout::dense ? 1 : 3;
       if (frames.size() < count) throw run_error("a batch has fewer frames than its header says");
-      block.tensors.push_back(type.layout == Layout::dense ? dense_tensor(type, rows, frames[0])
-                                                           : sparse_tensor(type, rows, frames, are_shared));
+      block.tensors.push_back(type.layout == Layout::dense
+                                  ? dense_tensor(type, rows, frames[0])
+                                  : sparse_tensor(type, rows, frames, are_shared));
       frames = frames.subspan(count);
     }
   }

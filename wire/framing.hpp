@@ -12,8 +12,8 @@ namespace glmfeed {
 
 void append_frames(const std::vector<Block>& blocks, std::vector<Bytes>& frames);
 
-// Throws unless the frames are exactly the blocks that `schema` and `block_rows` describe. A peer can
-// change shared frames after they are checked, so those that are used as positions are copied.
+// Throws unless the frames are exactly the blocks that `schema` and `block_rows` describe. A peer
+// can change shared frames after they are checked, so those that are used as positions are copied.
 std::vector<Block> blocks_from_frames(const Schema& schema, std::span<const int64_t> block_rows,
                                       std::span<const Bytes> frames, bool are_shared);
 

@@ -18,7 +18,8 @@ void check_files(const std::vector<FileEntry>& files) {
   int64_t rows = 0;
   for (const FileEntry& file : files) {
     require(is_count(file.bytes) && is_count(file.rows) && is_count(rows += file.rows) &&
-                is_count(file.first_line) && is_count(file.chunk_rows) && file.text_begin >= 0 && file.text_begin <= file.bytes,
+                is_count(file.first_line) && is_count(file.chunk_rows) && file.text_begin >= 0 &&
+                file.text_begin <= file.bytes,
             "a file's size out of range");
   }
 }
@@ -170,7 +171,8 @@ int64_t Catalog::largest_batch_bytes() const {
   int64_t rows = 0;
   for (const Run& run : runs_) rows = std::max(rows, std::min(run.batch_rows, run.place.rows));
   const double share = static_cast<double>(rows) / static_cast<double>(std::max<int64_t>(1, rows_));
-  return manifest_.bytes_of(rows, static_cast<int64_t>(share * static_cast<double>(manifest_.sparse_values)));
+  return manifest_.bytes_of(
+      rows, static_cast<int64_t>(share * static_cast<double>(manifest_.sparse_values)));
 }
 
 std::string Catalog::name_cell(const Batch& batch, int tensor, int64_t row, int64_t column) const {

@@ -69,8 +69,8 @@ struct Failure {
 // From a producer on the control socket: its greeting, repeated as its heartbeat.
 struct Hello {
   std::string name;
-  int64_t workers = 1;  // How many leases it serves at once.
-  int64_t held = 0;     // Leases that it has received and not answered yet.
+  int64_t workers = 1;     // How many leases it serves at once.
+  int64_t held = 0;        // Leases that it has received and not answered yet.
   std::string attachment;  // Its name at the shared memory, if it has reached that.
 };
 

@@ -17,7 +17,8 @@ Descriptor make_shared_memory();
 // Grows it by `bytes`, and returns where they start.
 std::optional<int64_t> extend_shared_memory(const Descriptor& memory, int64_t bytes);
 // The range must lie within the memory, and start at a multiple of `page_multiple`.
-std::shared_ptr<std::byte> map_shared_memory(const Descriptor& memory, int64_t offset, int64_t bytes);
+std::shared_ptr<std::byte> map_shared_memory(const Descriptor& memory, int64_t offset,
+                                             int64_t bytes);
 // Gives the pages back to the system.
 void clear_shared_memory(const Descriptor& memory, int64_t offset, int64_t bytes);
 

@@ -30,7 +30,8 @@ std::string escaped(std::string_view text) {
   std::string html;
   for (const char character : text) {
     const bool is_markup = std::string_view("<>&\"'").find(character) != std::string_view::npos;
-    html += is_markup ? fmt::format("&#{};", static_cast<int>(character)) : std::string(1, character);
+    html +=
+        is_markup ? fmt::format("&#{};", static_cast<int>(character)) : std::string(1, character);
   }
   return html;
 }
@@ -48,9 +49,13 @@ Page::Page(std::string_view title, std::string_view subtitle)
 )",
                         escaped(title), escaped(subtitle), style)) {}
 
-void Page::add_heading(std::string_view text) { html_ += fmt::format("<h2>{}</h2>\n", escaped(text)); }
+void Page::add_heading(std::string_view text) {
+  html_ += fmt::format("<h2>{}</h2>\n", escaped(text));
+}
 
-void Page::add_command(std::string_view text) { html_ += fmt::format("<pre>{}</pre>\n", escaped(text)); }
+void Page::add_command(std::string_view text) {
+  html_ += fmt::format("<pre>{}</pre>\n", escaped(text));
+}
 
 void Page::add_figures(const std::vector<std::pair<std::string, std::string>>& figures) {
   html_ += "<dl>";

@@ -14,7 +14,8 @@ namespace {
 
 constexpr double plot_width = 520;
 // Okabe and Ito's, which readers with any common colour blindness can tell apart.
-constexpr std::array colours{"#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999"};
+constexpr std::array colours{"#0072b2", "#e69f00", "#009e73", "#cc79a7",
+                             "#56b4e9", "#d55e00", "#999"};
 
 std::string text_at(double x, double y, std::string_view anchor, std::string_view text) {
   return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\">{}</text>\n", x, y, anchor,
@@ -53,9 +54,12 @@ class Axes {
 
   [[nodiscard]] double x(double value) const {
     const double span = std::log(*ticks_.rbegin() / *ticks_.begin());
-    return left + 20 + (right - left - 40) * (span > 0 ? std::log(value / *ticks_.begin()) / span : 0.5);
+    return left + 20 +
+           (right - left - 40) * (span > 0 ? std::log(value / *ticks_.begin()) / span : 0.5);
   }
-  [[nodiscard]] double y(double value) const { return bottom - (bottom - top) * value / (steps_ * step_); }
+  [[nodiscard]] double y(double value) const {
+    return bottom - (bottom - top) * value / (steps_ * step_);
+  }
 
   [[nodiscard]] std::string draw(const LinePlot& plot) const {
     std::string out = text_at(0, 14, "start", plot.y_label) +
@@ -95,22 +99,25 @@ std::string to_svg(const LinePlot& plot) {
     const Series& series = plot.series[i];
     const char* colour = colours.at(i % colours.size());
     const auto dot = [&](double x, double y, std::string_view tip) {
-      out += fmt::format("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"4\" fill=\"{}\"><title>{}</title></circle>\n",
-                         x, y, colour, escaped(tip));
+      out += fmt::format(
+          "<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"4\" fill=\"{}\"><title>{}</title></circle>\n", x,
+          y, colour, escaped(tip));
     };
     std::string line;
     for (const auto& [x, y] : series.points) {
       line += fmt::format("{:.1f},{:.1f} ", axes.x(x), axes.y(y));
       dot(axes.x(x), axes.y(y), fmt::format("{}: {:.3g} {}", series.name, y, plot.y_label));
     }
-    out += fmt::format("<polyline points=\"{}\" fill=\"none\" stroke=\"{}\" stroke-width=\"2\"/>\n", line, colour);
+    out += fmt::format("<polyline points=\"{}\" fill=\"none\" stroke=\"{}\" stroke-width=\"2\"/>\n",
+                       line, colour);
     const double legend = Axes::top + 18 * static_cast<double>(i);
     dot(Axes::right + 14, legend, series.name);
     out += text_at(Axes::right + 24, legend + 4, "start", series.name);
   }
   if (plot.ringed) {
     out += fmt::format(
-        "<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"9\" fill=\"none\" stroke=\"currentColor\" stroke-width=\"1.5\"/>\n",
+        "<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"9\" fill=\"none\" stroke=\"currentColor\" "
+        "stroke-width=\"1.5\"/>\n",
         axes.x(plot.ringed->first), axes.y(plot.ringed->second));
   }
   return svg(Axes::height, plot.title, out);
@@ -130,8 +137,8 @@ std::string to_svg(const BarPlot& plot) {
   for (const auto& [label, value] : plot.bars) {
     const double length = (plot_width - left - 90) * std::max(0.0, value) / most;
     out += text_at(left - 8, y + 12, "end", printable(label, longest_label));
-    out += fmt::format("<rect x=\"{:.1f}\" y=\"{}\" width=\"{:.1f}\" height=\"16\" fill=\"{}\"/>\n", left, y,
-                       length, colours[0]);
+    out += fmt::format("<rect x=\"{:.1f}\" y=\"{}\" width=\"{:.1f}\" height=\"16\" fill=\"{}\"/>\n",
+                       left, y, length, colours[0]);
     out += text_at(left + length + 6, y + 12, "start", fmt::format("{:.3g} {}", value, plot.unit));
     y += row_height;
   }

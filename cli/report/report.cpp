@@ -29,19 +29,23 @@ std::string percent_text(double share) { return fmt::format("{:.0f}%", 100 * sha
 std::string producers_text(double count) { return counted(std::llround(count), "producer"); }
 
 std::string subtitle(const Json& result) {
-  std::string text = fmt::format("{}", fmt::join(result.at("data").get<std::vector<std::string>>(), " "));
+  std::string text =
+      fmt::format("{}", fmt::join(result.at("data").get<std::vector<std::string>>(), " "));
   const double step = figure(result, "step_seconds");
   return step > 0 ? fmt::format("{}, feeding steps of {}", text, format_duration(step)) : text;
 }
 
 void add_run(Page& page, const Json& run) {
-  BarPlot producers{"Each producer's rate", fmt::format("Transport: {}", run.at("transport").get<std::string>()), "Gb/s"};
+  BarPlot producers{"Each producer's rate",
+                    fmt::format("Transport: {}", run.at("transport").get<std::string>()), "Gb/s"};
   for (const Json& producer : run.at("producers")) {
-    producers.bars.emplace_back(producer.at("name").get<std::string>(), figure(producer, "gbit_per_s"));
+    producers.bars.emplace_back(producer.at("name").get<std::string>(),
+                                figure(producer, "gbit_per_s"));
   }
   page.add(producers);
-  BarPlot waits{"The trainer's wait for a batch",
-                fmt::format("It starved {} of the time", percent_text(figure(run, "starved_share"))), "ms"};
+  BarPlot waits{
+      "The trainer's wait for a batch",
+      fmt::format("It starved {} of the time", percent_text(figure(run, "starved_share"))), "ms"};
   for (const auto& [name, share] : wait_quantiles) {
     waits.bars.emplace_back(name, 1e3 * figure(run.at("wait_seconds"), std::string(name)));
   }
@@ -84,23 +88,27 @@ LinePlot with_view(LinePlot plot, const Json& sweep, const View& view) {
   const double scale = view.y == "starved_share" ? 100 : 1;
   for (const auto& [value, points] : lines) {
     Series& series = plot.series.emplace_back(Series{view.line_text(value)});
-    for (const auto& [x, point] : points) series.points.emplace_back(x, scale * figure(*point, view.y));
+    for (const auto& [x, point] : points)
+      series.points.emplace_back(x, scale * figure(*point, view.y));
   }
   if (lines.empty()) throw input_error("it has no points");
-  if (!view.fixed.empty()) plot.ringed = {std::max(1.0, figure(chosen, view.x)), scale * figure(chosen, view.y)};
+  if (!view.fixed.empty())
+    plot.ringed = {std::max(1.0, figure(chosen, view.x)), scale * figure(chosen, view.y)};
   return plot;
 }
 
 void add_points(Page& page, const Json& sweep) {
-  std::vector<std::vector<std::string>> rows{
-      {"Producers", "Batch", "Rows", "Prefetch", "Memory", "Gb/s", "Starved", "Wait p50", "Wait p99"}};
+  std::vector<std::vector<std::string>> rows{{"Producers", "Batch", "Rows", "Prefetch", "Memory",
+                                              "Gb/s", "Starved", "Wait p50", "Wait p99"}};
   for (const Json& point : sweep.at("points")) {
     const Json& waits = point.at("wait_seconds");
-    rows.push_back({count_text(figure(point, "producer_count")), size_text(figure(point, "batch_bytes")),
+    rows.push_back({count_text(figure(point, "producer_count")),
+                    size_text(figure(point, "batch_bytes")),
                     count_text(figure(point, "batch_rows")), count_text(figure(point, "prefetch")),
-                    size_text(figure(point, "memory_bytes")), fmt::format("{:.3g}", figure(point, "gbit_per_s")),
-                    percent_text(figure(point, "starved_share")), format_duration(figure(waits, "p50")),
-                    format_duration(figure(waits, "p99"))});
+                    size_text(figure(point, "memory_bytes")),
+                    fmt::format("{:.3g}", figure(point, "gbit_per_s")),
+                    percent_text(figure(point, "starved_share")),
+                    format_duration(figure(waits, "p50")), format_duration(figure(waits, "p99"))});
   }
   page.add_heading("All settings");
   page.add_table(rows, 1 + sweep.at("recommended").at("point").get<size_t>());
@@ -116,16 +124,20 @@ std::string sweep_page(const Json& sweep) {
                     {size_text(figure(chosen, "memory_bytes")), "of the trainer's memory"},
                     {percent_text(figure(chosen, "starved_share")), "starved"}});
   const std::string at_best = "Each point is at its best prefetch";
-  page.add(with_view({"Does it grow with more producers?", at_best, "producers", "Gb/s", count_text},
-                     sweep, {"producer_count", "gbit_per_s", "batch_bytes", size_text}));
+  page.add(
+      with_view({"Does it grow with more producers?", at_best, "producers", "Gb/s", count_text},
+                sweep, {"producer_count", "gbit_per_s", "batch_bytes", size_text}));
   page.add(with_view({"Which batch size?", at_best, "batch size", "Gb/s", size_text}, sweep,
                      {"batch_bytes", "gbit_per_s", "producer_count", producers_text}));
   page.add(with_view({"Which prefetch?",
-                      fmt::format("With batches of {}; the ring is the recommendation", size_text(figure(chosen, "batch_bytes"))),
+                      fmt::format("With batches of {}; the ring is the recommendation",
+                                  size_text(figure(chosen, "batch_bytes"))),
                       "prefetch", "Gb/s", count_text},
-                     sweep, {"prefetch", "gbit_per_s", "producer_count", producers_text, "batch_bytes"}));
-  page.add(with_view({"How much does the trainer starve?", at_best, "producers", "% of the time", count_text},
-                     sweep, {"producer_count", "starved_share", "batch_bytes", size_text}));
+                     sweep,
+                     {"prefetch", "gbit_per_s", "producer_count", producers_text, "batch_bytes"}));
+  page.add(with_view(
+      {"How much does the trainer starve?", at_best, "producers", "% of the time", count_text},
+      sweep, {"producer_count", "starved_share", "batch_bytes", size_text}));
   page.add_heading("At the recommended setting");
   add_run(page, chosen);
   add_points(page, sweep);

@@ -81,6 +81,36 @@ int64_t Covariates::lags() const {
   return most;
 }
 
+void Covariates::check_cover(Nanoseconds start, Nanoseconds end,
+                             std::vector<std::string>& warnings) const {
+  const bool holds = resampling_ == Resampling::hold;
+  const Nanoseconds last = holds ? std::max(end, times_.back()) : times_.back();
+  const std::string cover = fmt::format(
+      "{} covers {} to {} s, but the bins lie from {} to {} s", file_.path,
+      seconds_of(times_.front()), seconds_of(times_.back()), seconds_of(start), seconds_of(end));
+  if (times_.front() >= end || last <= start)
+    throw input_error("{}; is it on another clock?", cover);
+  if (times_.front() > start + bin_ / 2 || last < end - bin_ / 2) warnings.push_back(cover);
+  if (holds || times_.size() < 3) return;
+
+  constexpr Nanoseconds long_gap = 100;  // Times the usual one.
+  std::vector<Nanoseconds> gaps;
+  std::pair<Nanoseconds, Nanoseconds> longest;
+  for (size_t i = 1; i < times_.size(); ++i) {
+    gaps.push_back(times_[i] - times_[i - 1]);
+    if (times_[i] > start && times_[i - 1] < end)
+      longest = std::max(longest, {gaps.back(), times_[i - 1]});
+  }
+  const auto usual = gaps.begin() + std::ssize(gaps) / 2;
+  std::ranges::nth_element(gaps, usual);
+  if (longest.first / long_gap < *usual) return;
+  warnings.push_back(
+      fmt::format("{} has no sample for {} s after {} s, and a straight line stands in; to drop "
+                  "those bins, put "
+                  "a row with NaN there",
+                  file_.path, seconds_of(longest.first), seconds_of(longest.second)));
+}
+
 std::vector<double> Covariates::resample(size_t column, Nanoseconds start, int64_t bins) const {
   const std::vector<double>& samples = samples_[column];
   std::vector<double> values(bins, NAN);

@@ -16,6 +16,9 @@ class Covariates {
   [[nodiscard]] int64_t features() const;
   [[nodiscard]] int64_t lags() const;
 
+  // For bins from `start` to `end`. Throws if the samples lie elsewhere, and warns of long gaps.
+  void check_cover(Nanoseconds start, Nanoseconds end, std::vector<std::string>& warnings) const;
+
   // The features of consecutive bins, the first of which starts at `start`. They are NaN where the
   // samples do not reach, or lack a value.
   [[nodiscard]] Tensor read(Nanoseconds start, int64_t rows) const;

@@ -109,7 +109,8 @@ SpikeList read_phy_folder(const std::string& folder, const SpikeOptions& options
     double value = 0;
     to_float64(array.dtype, array.values.data() + i * size_of(array.dtype), {&value, 1});
     if (std::abs(value) < 0x1p53 && value == std::floor(value)) return value;
-    throw input_error("{}: row {}: {} is no whole number of a sample or a cluster", path, i, value);
+    throw input_error("{}: row {}: {} is no whole number; times here count samples, not seconds",
+                      path, i, value);
   };
   for (int64_t i = 0; i < times.value_count(); ++i) {
     const double sample = whole_number(times, i, times_path);

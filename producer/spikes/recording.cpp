@@ -78,6 +78,10 @@ Recording::Recording(const Dataset& dataset, const SpikeOptions& options, const 
   manifest_.warnings = list.warnings;
   bin(list, choice, intervals);
   describe(dataset, std::move(choice));
+  if (!covariates_) return;
+  covariates_->check_cover(manifest_.row_time(0),
+                           manifest_.row_time(manifest_.rows() - 1) + options.bin_ns,
+                           manifest_.warnings);
 }
 
 void Recording::bin(SpikeList& list, const UnitChoice& choice,

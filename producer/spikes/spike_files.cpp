@@ -62,10 +62,9 @@ void add_csv(SpikeList& list, const std::string& path, const Dataset& dataset, c
     }
   }
   if (incomplete > 0) {
-    list.warnings.push_back(
-        fmt::format("{}: {} rows lack a time or a unit and are dropped; --missing error names the "
-                    "first",
-                    path, incomplete));
+    list.warnings.push_back(fmt::format(
+        "{}: rows that lack a time or a unit are dropped: {}; --missing error names the first",
+        path, incomplete));
   }
   if (dataset.spikes) list.note_float32(path, watch.latest(), 1, dataset.spikes->bin_ns);
   list.files.push_back({path, table.header().entry().bytes});

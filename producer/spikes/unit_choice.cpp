@@ -82,6 +82,10 @@ Units of_quality(SpikeList& list, Units units, const std::vector<std::string>& w
         labels.empty() ? "the units have no labels"
                        : fmt::format("the labels are {}", fmt::join(labels, ", ")));
   }
+  for (const std::string& label : wanted) {
+    if (labels.contains(label)) continue;
+    list.warnings.push_back(fmt::format("--quality: no unit is labelled {}", in_quotes(label)));
+  }
   if (!noise.empty()) {
     list.warnings.push_back(
         fmt::format("units labelled noise are left out, unless --quality all is given: {}",

@@ -21,7 +21,8 @@ constexpr int64_t index_entry_bytes = 16;
 template <size_t item_bytes>
 void copy_strided(int64_t count, const std::byte* from, int64_t from_step, std::byte* to,
                   int64_t to_step) {
-  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, item_bytes);
+  for (int64_t i = 0; i < count; ++i)
+    std::memcpy(to + i * to_step, from + i * from_step, item_bytes);
 }
 
 uint8_t* unsigned_bytes(const std::byte* bytes) {
@@ -114,7 +115,8 @@ Bytes join_shard(const Sharding& sharding, const Bytes& shard, const Shape& shap
                                          sharding.chunk_shape, fill)
                                 : Decoded{fill, Shape(grid.size())};
     int64_t offset = 0;
-    for (size_t i = 0; i < grid.size(); ++i) offset += position[i] * sharding.chunk_shape[i] * strides[i];
+    for (size_t i = 0; i < grid.size(); ++i)
+      offset += position[i] * sharding.chunk_shape[i] * strides[i];
     copy_box(sharding.chunk_shape, fill.size(), chunk.items.data(), chunk.strides,
              out.data() + offset * fill.size(), strides);
   } while (advance(position, grid));
@@ -129,7 +131,8 @@ int64_t product(const Shape& shape) {
 
 Shape strides_of(const Shape& shape) {
   Shape strides(shape.size());
-  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), int64_t{1}, std::multiplies{});
+  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), int64_t{1},
+                      std::multiplies{});
   return strides;
 }
 
@@ -141,8 +144,8 @@ bool advance(Shape& position, const Shape& shape) {
   return false;
 }
 
-void copy_box(const Shape& box, int64_t item_bytes, const std::byte* from, const Shape& from_strides,
-              std::byte* to, const Shape& to_strides) {
+void copy_box(const Shape& box, int64_t item_bytes, const std::byte* from,
+              const Shape& from_strides, std::byte* to, const Shape& to_strides) {
   constexpr std::array by_size{copy_strided<1>, copy_strided<2>, copy_strided<4>, copy_strided<8>};
   // The last axes make one run for as long as they follow each other on both sides.
   size_t outer = box.size() - 1;
@@ -157,7 +160,8 @@ void copy_box(const Shape& box, int64_t item_bytes, const std::byte* from, const
   Shape position(outer);
   do {
     const auto offset = [&](const Shape& strides) {
-      return item_bytes * std::inner_product(position.begin(), position.end(), strides.begin(), int64_t{0});
+      return item_bytes *
+             std::inner_product(position.begin(), position.end(), strides.begin(), int64_t{0});
     };
     if (from_step == 1 && to_step == 1) {
       std::memcpy(to + offset(to_strides), from + offset(from_strides), run * item_bytes);

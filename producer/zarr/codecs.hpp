@@ -20,8 +20,8 @@ Shape strides_of(const Shape& shape);
 bool advance(Shape& position, const Shape& shape);
 
 // Copies a box of items between two arrays that have the given strides, in items.
-void copy_box(const Shape& box, int64_t item_bytes, const std::byte* from, const Shape& from_strides,
-              std::byte* to, const Shape& to_strides);
+void copy_box(const Shape& box, int64_t item_bytes, const std::byte* from,
+              const Shape& from_strides, std::byte* to, const Shape& to_strides);
 
 enum class Filter { blosc, zstd, gzip, zlib, lz4, crc32c };
 

@@ -22,7 +22,8 @@ std::string with_quoted_constants(std::string_view text) {
     size_t length = in_string && text[0] == '\\' ? std::min<size_t>(2, text.size()) : 1;
     std::string_view quote;
     for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (!in_string && text.starts_with(word)) std::tie(length, quote) = std::pair{word.size(), "\""};
+      if (!in_string && text.starts_with(word))
+        std::tie(length, quote) = std::pair{word.size(), "\""};
     }
     in_string = in_string != (text[0] == '"');
     result.append(quote).append(text.substr(0, length)).append(quote);
@@ -51,12 +52,15 @@ void collect_arrays(const Root& root, const std::string& folder, std::vector<std
     const Document document(root, member);
     if (document.is_group()) {
       std::error_code ignored;  // A link could lead in a circle.
-      if (!std::filesystem::is_symlink(root.unresolved(member), ignored)) collect_arrays(root, member, arrays);
+      if (!std::filesystem::is_symlink(root.unresolved(member), ignored))
+        collect_arrays(root, member, arrays);
       continue;
     }
     const Json& attributes = document.json["attributes"];
-    const Json names = document.json.value("dimension_names", attributes.value("_ARRAY_DIMENSIONS", Json()));
-    if (names != Json::array({std::filesystem::path(member).filename().string()})) own.push_back(member);
+    const Json names =
+        document.json.value("dimension_names", attributes.value("_ARRAY_DIMENSIONS", Json()));
+    if (names != Json::array({std::filesystem::path(member).filename().string()}))
+      own.push_back(member);
     if (const Json listed = attributes.value("coordinates", Json()); listed.is_string()) {
       coordinates += listed.get<std::string>() + " ";
     }
@@ -70,7 +74,9 @@ void collect_arrays(const Root& root, const std::string& folder, std::vector<std
 }  // namespace
 
 Document::Document(const Root& root, const std::string& folder) {
-  const auto member = [&](std::string_view name) { return (std::filesystem::path(folder) / name).string(); };
+  const auto member = [&](std::string_view name) {
+    return (std::filesystem::path(folder) / name).string();
+  };
   is_version_3 = root.has(member("zarr.json"));
   path = member(is_version_3 ? "zarr.json" : root.has(member(".zarray")) ? ".zarray" : ".zgroup");
   const File file(root, path);

@@ -26,7 +26,8 @@ Shape read_shape(const Json& list, int64_t least) {
   const auto is_extent = [&](const Json& extent) {
     return extent.is_number_integer() && extent >= least && extent <= max_count;
   };
-  if (!list.is_array() || list.size() > max_axes || !std::all_of(list.begin(), list.end(), is_extent)) {
+  if (!list.is_array() || list.size() > max_axes ||
+      !std::all_of(list.begin(), list.end(), is_extent)) {
     throw input_error("{} is no shape", shown(list));
   }
   return list.get<Shape>();
@@ -68,13 +69,15 @@ std::shared_ptr<const Sharding> read_sharding(const Json& settings, const Shape&
     throw input_error("the chunks do not divide their shard");
   }
   Shape index_shape = sharding.grid(shard_shape);
-  if (size_in_items(index_shape) > max_chunks_in_shard) throw input_error("a shard has too many chunks");
+  if (size_in_items(index_shape) > max_chunks_in_shard)
+    throw input_error("a shard has too many chunks");
   index_shape.push_back(2);
   sharding.codecs = read_codecs(settings.at("codecs"), sharding.chunk_shape);
   sharding.index_codecs = read_codecs(settings.at("index_codecs"), index_shape);
   sharding.index_at_end = settings.value("index_location", "end") != "start";
   const std::vector<Filter>& filters = sharding.index_codecs.filters;
-  if (sharding.index_codecs.sharding || std::ranges::count(filters, Filter::crc32c) < std::ssize(filters)) {
+  if (sharding.index_codecs.sharding ||
+      std::ranges::count(filters, Filter::crc32c) < std::ssize(filters)) {
     throw input_error("a shard's index is not of a fixed size");
   }
   return std::make_shared<Sharding>(std::move(sharding));
@@ -117,9 +120,11 @@ double read_number(const Json& value) {
   if (value.is_boolean()) return value == true ? 1 : 0;
   if (value.is_number()) return value.get<double>();
   if (value == "NaN") return NAN;
-  if (value == "Infinity" || value == "-Infinity") return value == "Infinity" ? INFINITY : -INFINITY;
+  if (value == "Infinity" || value == "-Infinity")
+    return value == "Infinity" ? INFINITY : -INFINITY;
   // xarray writes a float's _FillValue as the base64 of a little-endian float64.
-  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  constexpr std::string_view digits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
   const std::string text = value.is_string() ? value.get<std::string>() : "";
   if (text.size() != 12 || text.find_first_not_of(digits) != 11) {
     throw input_error("{} is not a number", shown(value));
@@ -145,8 +150,10 @@ Bytes read_item(const Json& value, DType dtype) {
     std::from_chars(text.data() + 2, text.data() + text.size(), bits, 16);
   } else if (kind_of(dtype) != 'f' && value.is_number_integer()) {
     bits = value.get<uint64_t>();
-  } else if (const double number = value.is_null() ? 0 : read_number(value); kind_of(dtype) != 'f') {
-    if (!(std::abs(number) < 0x1p63)) throw input_error("the fill value {} is no integer", shown(value));
+  } else if (const double number = value.is_null() ? 0 : read_number(value);
+             kind_of(dtype) != 'f') {
+    if (!(std::abs(number) < 0x1p63))
+      throw input_error("the fill value {} is no integer", shown(value));
     bits = static_cast<int64_t>(number);
   } else {
     bits = dtype == DType::float64   ? std::bit_cast<uint64_t>(number)
@@ -170,15 +177,17 @@ Packing read_packing(const Document& document, const Metadata& metadata) {
   for (const char* key : {"_FillValue", "missing_value"}) {
     const Json given = attributes.value(key, Json());
     for (const Json& value : given) {  // One value counts as a list, and null as an empty one.
-      packing.missing.push_back(is_float ? value_of_item(read_item(value, metadata.dtype), metadata.dtype)
-                                         : read_number(value));
+      packing.missing.push_back(
+          is_float ? value_of_item(read_item(value, metadata.dtype), metadata.dtype)
+                   : read_number(value));
     }
   }
   // In version 2, xarray keeps _FillValue as the fill value, which others set to 0 by default.
   const double fill = value_of_item(metadata.fill, metadata.dtype);
   const bool is_packed = attributes.contains("scale_factor") || attributes.contains("add_offset");
   if (!document.is_version_3 && attributes.contains("_ARRAY_DIMENSIONS") &&
-      !document.json.value("fill_value", Json()).is_null() && (is_float || (is_packed && fill != 0))) {
+      !document.json.value("fill_value", Json()).is_null() &&
+      (is_float || (is_packed && fill != 0))) {
     packing.missing.push_back(fill);
   }
   std::erase_if(packing.missing, [](double value) { return std::isnan(value); });
@@ -208,7 +217,8 @@ void read_version_2(const Json& json, Metadata& metadata) {
   Json codecs = json.value("filters", Json());
   codecs.push_back(json.value("compressor", Json()));
   for (const Json& codec : codecs) {
-    if (!codec.is_null()) metadata.codecs.filters.push_back(filter_named(codec.at("id").get<std::string>()));
+    if (!codec.is_null())
+      metadata.codecs.filters.push_back(filter_named(codec.at("id").get<std::string>()));
   }
   if (json.value("dimension_separator", Json()) == "/") metadata.key_separator[0] = '/';
 }
@@ -222,7 +232,8 @@ void read_version_3(const Json& json, Metadata& metadata) {
   if (name_in(grid) != "regular") throw input_error("the chunk grid {} is unknown", shown(grid));
   const bool has_prefix = name_in(keys) == "default";
   metadata.key_separator = settings_in(keys).value("separator", has_prefix ? "/" : ".");
-  if ((!has_prefix && name_in(keys) != "v2") || (metadata.key_separator != "/" && metadata.key_separator != ".")) {
+  if ((!has_prefix && name_in(keys) != "v2") ||
+      (metadata.key_separator != "/" && metadata.key_separator != ".")) {
     throw input_error("the chunk key encoding {} is unknown", shown(keys));
   }
   if (has_prefix) metadata.key_prefix = fmt::format("c{}", metadata.key_separator);
@@ -236,7 +247,8 @@ void read_version_3(const Json& json, Metadata& metadata) {
 }  // namespace
 
 const Sharding* Metadata::plain_sharding() const {
-  return codecs.filters.empty() && std::ranges::is_sorted(codecs.axes) ? codecs.sharding.get() : nullptr;
+  return codecs.filters.empty() && std::ranges::is_sorted(codecs.axes) ? codecs.sharding.get()
+                                                                       : nullptr;
 }
 
 Metadata::Metadata(const Root& root, const std::string& path) {

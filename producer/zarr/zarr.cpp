@@ -28,7 +28,8 @@ Bytes unpacked(const Packing& packing, DType dtype, const Bytes& items) {
     to_float64(dtype, items.data() + first * size_of(dtype), part);
     for (const double missing : packing.missing) std::ranges::replace(part, missing, double{NAN});
     std::ranges::transform(part, out.data<T>() + first, [&](double value) {
-      return static_cast<T>((value < 0 ? value + packing.wrap : value) * packing.scale + packing.offset);
+      return static_cast<T>((value < 0 ? value + packing.wrap : value) * packing.scale +
+                            packing.offset);
     });
   }
   return out.share();
@@ -44,16 +45,22 @@ class ZarrArray final : public Array {
     const Packing& packing = metadata_.packing;
     const DType stored = metadata_.dtype;
     const bool stays_narrow = kind_of(stored) == 'f' && fits_float32(stored) && !packing.rescales();
-    describe({.path = path, .bytes = metadata_.file_bytes, .chunk_rows = chunk_shape_.empty() ? 0 : chunk_shape_[0]},
-             !packing.is_used() ? stored : stays_narrow ? DType::float32 : DType::float64, metadata_.shape);
+    describe({.path = path,
+              .bytes = metadata_.file_bytes,
+              .chunk_rows = chunk_shape_.empty() ? 0 : chunk_shape_[0]},
+             !packing.is_used() ? stored
+             : stays_narrow     ? DType::float32
+                                : DType::float64,
+             metadata_.shape);
     for (size_t i = 0; i < chunk_shape_.size(); ++i) {
-      slab_grid_.push_back(i == 0 ? 1 : (metadata_.shape[i] + chunk_shape_[i] - 1) / chunk_shape_[i]);
+      slab_grid_.push_back(i == 0 ? 1
+                                  : (metadata_.shape[i] + chunk_shape_[i] - 1) / chunk_shape_[i]);
     }
     const int64_t chunk_bytes = product(chunk_shape_) * size_of(stored) + kibibyte;
     const int64_t most = std::max<int64_t>(1, usable_memory_bytes() / 4 / chunk_bytes);
     slab_fits_ = product(slab_grid_) <= most;
-    cache_ = std::make_unique<ChunkCache>(
-        std::min(most, std::max(slabs_kept * product(slab_grid_), least_cache_bytes / chunk_bytes)));
+    cache_ = std::make_unique<ChunkCache>(std::min(
+        most, std::max(slabs_kept * product(slab_grid_), least_cache_bytes / chunk_bytes)));
   }
 
   [[nodiscard]] std::optional<std::string> warning() const override {
@@ -71,14 +78,16 @@ class ZarrArray final : public Array {
     Reading reading{first_row, rows, strides_of(shape), out, batch};
     // Chunks that another thread is decoding are left until last, so that both can work.
     std::vector<std::pair<Shape, std::shared_future<ChunkCache::Chunk>>> later;
-    for (int64_t slab = first_row / chunk_shape_[0]; slab * chunk_shape_[0] < first_row + rows; ++slab) {
+    for (int64_t slab = first_row / chunk_shape_[0]; slab * chunk_shape_[0] < first_row + rows;
+         ++slab) {
       const int64_t start = slab * chunk_shape_[0];
       const int64_t end = std::min(start + chunk_shape_[0], entry().rows);
       const int64_t wanted = std::min(end, first_row + rows) - std::max(start, first_row);
       Shape position(shape.size());
       do {
         position[0] = slab;
-        auto chunk = cache_->take(position, wanted, end - start, [&] { return load(position, reading); });
+        auto chunk =
+            cache_->take(position, wanted, end - start, [&] { return load(position, reading); });
         if (chunk.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
           place(position, chunk.get(), reading);
         } else {
@@ -89,8 +98,9 @@ class ZarrArray final : public Array {
     }
     for (const auto& [position, chunk] : later) place(position, chunk.get(), reading);
     if (!metadata_.packing.is_used()) return out.share();
-    return (type().dtype == DType::float32 ? unpacked<float> : unpacked<double>)(
-        metadata_.packing, metadata_.dtype, out.share());
+    return (type().dtype == DType::float32 ? unpacked<float> : unpacked<double>)(metadata_.packing,
+                                                                                 metadata_.dtype,
+                                                                                 out.share());
   }
 
  private:
@@ -113,7 +123,8 @@ class ZarrArray final : public Array {
   }
 
   ChunkCache::Chunk load(const Shape& position, Reading& reading) const {
-    const Shape grid = sharding_ != nullptr ? sharding_->grid(metadata_.chunk_shape) : Shape(position.size(), 1);
+    const Shape grid =
+        sharding_ != nullptr ? sharding_->grid(metadata_.chunk_shape) : Shape(position.size(), 1);
     Shape outer = position;
     Shape inner = position;
     for (size_t i = 0; i < grid.size(); ++i) {
@@ -123,7 +134,8 @@ class ZarrArray final : public Array {
     const std::string name = (std::filesystem::path(entry().path) / metadata_.key(outer)).string();
     try {
       const std::optional<Bytes> stored =
-          sharding_ != nullptr ? read_from_shard(name, grid, inner, reading.shards, outer) : read_file(name);
+          sharding_ != nullptr ? read_from_shard(name, grid, inner, reading.shards, outer)
+                               : read_file(name);
       if (!stored) return std::nullopt;
       ++reading.batch.decoded_chunks;
       return decode(sharding_ != nullptr ? sharding_->codecs : metadata_.codecs, *stored,
@@ -139,8 +151,9 @@ class ZarrArray final : public Array {
     return file ? std::optional(file->read(0, file->size())) : std::nullopt;
   }
 
-  std::optional<Bytes> read_from_shard(const std::string& name, const Shape& grid, const Shape& inner,
-                                       std::map<Shape, Shard>& shards, const Shape& outer) const {
+  std::optional<Bytes> read_from_shard(const std::string& name, const Shape& grid,
+                                       const Shape& inner, std::map<Shape, Shard>& shards,
+                                       const Shape& outer) const {
     constexpr size_t most_open = 64;
     if (shards.size() == most_open && !shards.contains(outer)) shards.clear();
     const auto [found, is_new] = shards.try_emplace(outer);

@@ -27,7 +27,8 @@ def test_the_demo_prints_coefficients_and_a_rate(glmfeed, tmp_path):
         ["inspect"],
         ["doctor"],
         ["predict"],
-        ["export"], ["report"],
+        ["export"],
+        ["report"],
     ],
     ids=str,
 )

@@ -39,7 +39,14 @@ def test_a_slow_producer_starves_the_trainer_and_a_slow_step_does_not(glmfeed):
 
 
 def test_a_sweep_tries_the_grid_and_recommends_flags_that_work(glmfeed):
-    grid = ["--sweep-producers", "2,1", "--sweep-batch-bytes", "4000,40000", "--sweep-prefetch", "2,5"]
+    grid = [
+        "--sweep-producers",
+        "2,1",
+        "--sweep-batch-bytes",
+        "4000,40000",
+        "--sweep-prefetch",
+        "2,5",
+    ]
     text = glmfeed.run("profile", DATA, *grid, *QUICK, "-o", "sweep.json").stdout
     sweep = json.loads(Path("sweep.json").read_text())
     tried = [(p["batch_rows"], p["producer_count"], p["prefetch"]) for p in sweep["points"]]
@@ -51,7 +58,9 @@ def test_a_sweep_tries_the_grid_and_recommends_flags_that_work(glmfeed):
     chosen = sweep["recommended"]
     assert chosen["gbit_per_s"] >= 0.95 * max(point["gbit_per_s"] for point in sweep["points"])
     assert f"recommended: {chosen['flags']}" in text and "of the trainer's memory" in text
-    assert glmfeed.report("profile", DATA, *chosen["flags"].split())["prefetch"] == chosen["prefetch"]
+    assert (
+        glmfeed.report("profile", DATA, *chosen["flags"].split())["prefetch"] == chosen["prefetch"]
+    )
 
     glmfeed.run("report", "sweep.json", "-o", "sweep.html")
     page = Page("sweep.html")
@@ -92,5 +101,8 @@ def test_users_text_stays_text_in_a_page(glmfeed):
 @pytest.mark.parametrize("text", ["", "[1]", '{"kind": "sweep"}', '{"kind": "profile", "data": 3}'])
 def test_what_cannot_be_drawn_is_refused(glmfeed, text):
     Path("result.json").write_text(text)
-    assert "result.json: cannot be drawn" in glmfeed.run("report", "result.json", "-o", "a.html", code=2).stderr
+    assert (
+        "result.json: cannot be drawn"
+        in glmfeed.run("report", "result.json", "-o", "a.html", code=2).stderr
+    )
     assert not Path("a.html").exists()

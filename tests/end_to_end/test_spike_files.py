@@ -129,7 +129,7 @@ def test_csv_shards_spellings_and_names(glmfeed, tmp_path):
     )
     (tmp_path / "parts/b.csv").write_text("\ufeffUnit;Time\r\n" + rows + "3;NA\r\n;\r\n")
     same_design(glmfeed, "parts")
-    assert "1 rows lack a time" in glmfeed.run("inspect", "parts", *DESIGN).stderr
+    assert "lack a time or a unit are dropped: 1" in glmfeed.run("inspect", "parts", *DESIGN).stderr
     named = Recording(RECORDING.times, np.char.add("ch", RECORDING.units.astype(str)))
     assert units_of(glmfeed, named.save()) == ["ch11", "ch20", "ch3"]
 
@@ -182,3 +182,14 @@ def test_a_bad_cell_and_a_stray_flag_are_named(glmfeed, tmp_path):
     assert 'bad.csv:4: column "time": "0.7x" is not a number' in glmfeed.refusal("bad.csv", *DESIGN)
     assert "--bin needs --spikes" in glmfeed.refusal("bad.csv", "--bin", "1ms")
     assert "needs --bin and --history" in glmfeed.refusal("bad.csv", "--spikes")
+
+
+def test_covariates_that_miss_the_bins_are_named(glmfeed):
+    def job(times):
+        np.savetxt("c.csv", np.c_[times, np.sin(times)], "%f", ",", header="time,a", comments="")
+        return [RECORDING.save(), *DESIGN, *save_intervals([(0, 2)]), "--covariates", "c.csv"]
+
+    assert "c.csv covers 500 to 502 s, but the bins" in glmfeed.refusal(*job([500, 502]))
+    assert "c.csv covers 0 to 1 s" in glmfeed.run("inspect", *job([0, 1])).stderr
+    with_gap = job(np.r_[np.arange(200) / 1000, 2])
+    assert "no sample for 1.801 s after 0.199 s" in glmfeed.run("inspect", *with_gap).stderr

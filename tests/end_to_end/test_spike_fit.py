@@ -183,3 +183,23 @@ def test_the_gpu_fits_from_events(glmfeed, monkeypatch):
     recording = Recording.simulate(seconds=10)
     model = glmfeed.fit(recording.save(), *DESIGN, "--alpha", 1e-4, "--device", "cuda")
     assert worst_violation(model, *recording.design(0.002, BASIS)[:2]) < 2e-2
+
+
+def test_a_lasso_copes_with_the_history_of_a_smooth_covariate(glmfeed):
+    times = np.arange(-1, 31, 0.025)
+    table = np.c_[times, np.sin(times) + np.sin(2.7 * times) / 2]
+    np.savetxt("c.csv", table, delimiter=",", header="time,speed", comments="")
+    flags = ["--covariates", "c.csv", "--covariate-basis", "raised-cosine-log:6", "--l1-ratio", 1]
+    assert glmfeed.fit(Recording.simulate().save(), *DESIGN, *flags, "--alpha", 1e-6)["passes"] < 15
+
+
+@pytest.mark.large
+def test_units_that_burst_together_get_whole_hessians(glmfeed):
+    random = np.random.default_rng(5)
+    times = random.choice(random.uniform(0, 60, 40), 6000) + random.exponential(0.03, 6000)
+    recording = Recording(np.r_[times, random.uniform(0, 60, 600)], random.integers(0, 12, 6600))
+    flags = ["--spikes", "--bin", "10ms", "--history", "300ms", "--basis", "raised-cosine-log:8"]
+    model = glmfeed.fit(recording.save(), *flags, "--alpha", 1e-6)
+    assert model["passes"] < 80
+    newton = glmfeed.fit("spikes.csv", *flags, "--alpha", 1e-6, "--solver", "newton")
+    assert model["objective"] == pytest.approx(newton["objective"], rel=1e-8)

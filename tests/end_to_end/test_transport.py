@@ -19,7 +19,16 @@ pytestmark = pytest.mark.threads
 
 def make_job(kind):
     if kind == "spikes":
-        return [Recording.simulate().save(), "--spikes", "--bin", "2ms", "--history", "20ms", "--alpha", 1e-3]
+        return [
+            Recording.simulate().save(),
+            "--spikes",
+            "--bin",
+            "2ms",
+            "--history",
+            "20ms",
+            "--alpha",
+            1e-3,
+        ]
     x, y = oracle.make_problem("gaussian", 6000, 8)
     x = np.round(x)
     if kind == "dense":
@@ -31,7 +40,12 @@ def make_job(kind):
 @pytest.mark.parametrize("kind", ["dense", "sparse", "spikes"])
 @pytest.mark.parametrize(
     "flags",
-    [[], ["--transport", "shm", "--cache", 0], ["--compress", "lz4"], ["--compress", "zstd", "--checksum"]],
+    [
+        [],
+        ["--transport", "shm", "--cache", 0],
+        ["--compress", "lz4"],
+        ["--compress", "zstd", "--checksum"],
+    ],
     ids=str,
 )
 def test_every_transport_gives_the_same_bits(glmfeed, kind, flags):
@@ -71,7 +85,15 @@ def test_a_producer_that_cannot_share_memory_takes_the_socket_or_says_why(glmfee
 
 
 def test_kills_and_freezes_over_shared_memory_change_no_bit(glmfeed):
-    job = ["synthetic:rows=60000,cols=20", "--family", "binomial", "--batch-rows", 500, "--threads", 2]
+    job = [
+        "synthetic:rows=60000,cols=20",
+        "--family",
+        "binomial",
+        "--batch-rows",
+        500,
+        "--threads",
+        2,
+    ]
     expected, address = glmfeed.fit(*job)["coef"], free_address()
     flags = ["--listen", address, "--transport", "shm", "--cache", 0, "--prefetch", 6, "--json"]
     trainer = glmfeed.start("fit", *job, *flags, "-o", "model.json")

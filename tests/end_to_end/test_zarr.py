@@ -36,18 +36,27 @@ def shard(chunks, *inner, **options):
 
 LAYOUTS = {
     "v2 blosc F": dict(zarr_format=2, order="F", compressors=numcodecs.Blosc("zstd", shuffle=2)),
-    "v2 zlib, slashes": dict(zarr_format=2, compressors=numcodecs.Zlib(),
-                             chunk_key_encoding={"name": "v2", "separator": "/"}),
+    "v2 zlib, slashes": dict(
+        zarr_format=2,
+        compressors=numcodecs.Zlib(),
+        chunk_key_encoding={"name": "v2", "separator": "/"},
+    ),
     "v2 gzip": dict(zarr_format=2, compressors=numcodecs.GZip()),
     "v2 lz4": dict(zarr_format=2, compressors=numcodecs.LZ4()),
     "v2 raw": dict(zarr_format=2, compressors=None),
     "v3 zstd": {},
     "v3 dots": dict(chunk_key_encoding={"name": "default", "separator": "."}),
     "v3 with v2 keys": dict(chunk_key_encoding={"name": "v2"}),
-    "v3 chain": dict(serializer=BIG, compressors=[codecs.Crc32cCodec(), codecs.BloscCodec(), codecs.GzipCodec()]),
-    "v3 two transposes": dict(filters=[codecs.TransposeCodec(order=order) for order in [(1, 2, 0), (0, 2, 1)]]),
+    "v3 chain": dict(
+        serializer=BIG, compressors=[codecs.Crc32cCodec(), codecs.BloscCodec(), codecs.GzipCodec()]
+    ),
+    "v3 two transposes": dict(
+        filters=[codecs.TransposeCodec(order=order) for order in [(1, 2, 0), (0, 2, 1)]]
+    ),
     "v3 shards": dict(shards=(12, 4, 4), filters=[codecs.TransposeCodec(order=(2, 0, 1))]),
-    "v3 index first": dict(compressors=None, serializer=shard((3, 1, 2), index_location="start", index_codecs=[BIG])),
+    "v3 index first": dict(
+        compressors=None, serializer=shard((3, 1, 2), index_location="start", index_codecs=[BIG])
+    ),
     "v3 nested shards": dict(compressors=None, serializer=shard((3, 2, 2), shard((1, 1, 2)))),
     "v3 compressed shards": dict(serializer=shard((2, 2, 2))),
     "one chunk beyond the array": dict(chunks=(40, 9, 9)),
@@ -66,12 +75,24 @@ def test_every_layout(glmfeed, layout):
 @pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.parametrize(
     ("dtype", "fill"),
-    [("?", True), ("i1", -3), (">i2", -300), ("u4", 4e9), ("i8", -(2**62) - 1), ("u8", 2**64 - 2),
-     ("f2", -1.5), ("f2", 1e-7), (">f4", np.nan), ("f8", -np.inf)],
+    [
+        ("?", True),
+        ("i1", -3),
+        (">i2", -300),
+        ("u4", 4e9),
+        ("i8", -(2**62) - 1),
+        ("u8", 2**64 - 2),
+        ("f2", -1.5),
+        ("f2", 1e-7),
+        (">f4", np.nan),
+        ("f8", -np.inf),
+    ],
 )
 def test_absent_chunks_are_the_fill_value_and_are_counted(glmfeed, version, dtype, fill):
     fill = np.array(fill).astype(dtype)[()]
-    array = zarr.create_array("a.zarr", shape=(9, 3), chunks=(4, 2), dtype=dtype, fill_value=fill, zarr_format=version)
+    array = zarr.create_array(
+        "a.zarr", shape=(9, 3), chunks=(4, 2), dtype=dtype, fill_value=fill, zarr_format=version
+    )
     array[:4, :2] = [[0, 1]]
     np.testing.assert_array_equal(decoded(glmfeed, "a.zarr", "--batch-rows", 3), array[:])
     done = glmfeed.run("profile", "a.zarr", "--batch-rows", 3, "--passes", 2, "--json")
@@ -115,9 +136,14 @@ def test_a_group_is_fitted_with_its_rows_flattened(glmfeed):
     np.save("y.npy", y)
     job = ["--family", "poisson", "--batch-rows", 64]
     expected = glmfeed.fit(*oracle.save(x, y), *job)["coef"]
-    assert glmfeed.fit("g.zarr/deep/x", "--labels", "g.zarr/y", *job, "--producers", 3)["coef"] == expected
+    assert (
+        glmfeed.fit("g.zarr/deep/x", "--labels", "g.zarr/y", *job, "--producers", 3)["coef"]
+        == expected
+    )
     assert glmfeed.fit("g.zarr", "--target", "y", *job)["coef"] == expected
-    assert glmfeed.fit("g.zarr", "--features", "deep/x", "--labels", "y.npy", *job)["coef"] == expected
+    assert (
+        glmfeed.fit("g.zarr", "--features", "deep/x", "--labels", "y.npy", *job)["coef"] == expected
+    )
     assert "it has g.zarr/deep/x, g.zarr/y" in glmfeed.refusal("g.zarr", "--target", "z")
 
 
@@ -143,7 +169,17 @@ def test_default_batches_follow_the_chunks(glmfeed):
 
 
 @pytest.mark.parametrize(
-    "layout", ["v2 blosc F", "v2 zlib, slashes", "v2 gzip", "v2 lz4", "v2 raw", "v3 zstd", "v3 chain", "v3 shards"]
+    "layout",
+    [
+        "v2 blosc F",
+        "v2 zlib, slashes",
+        "v2 gzip",
+        "v2 lz4",
+        "v2 raw",
+        "v3 zstd",
+        "v3 chain",
+        "v3 shards",
+    ],
 )
 @pytest.mark.parametrize("kept", [0, 0.6])
 def test_a_damaged_chunk_is_named(glmfeed, layout, kept):
@@ -157,18 +193,27 @@ def test_one_wrong_bit_fails_the_checksum(glmfeed):
     store(compressors=[codecs.Crc32cCodec()])
     chunk = Path("a.zarr/c/1/0/0")
     chunk.write_bytes(bytes([chunk.read_bytes()[0] ^ 1]) + chunk.read_bytes()[1:])
-    assert "c/1/0/0: the chunk is damaged: its crc32c" in glmfeed.run("profile", "a.zarr", code=2).stderr
+    assert (
+        "c/1/0/0: the chunk is damaged: its crc32c"
+        in glmfeed.run("profile", "a.zarr", code=2).stderr
+    )
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"codecs": [{"name": "bytes"}, {"name": "numcodecs.bz2"}]}, 'codec "numcodecs.bz2" is unknown'),
+        (
+            {"codecs": [{"name": "bytes"}, {"name": "numcodecs.bz2"}]},
+            'codec "numcodecs.bz2" is unknown',
+        ),
         ({"codecs": [{"name": "zstd"}, {"name": "bytes"}]}, "out of order"),
         ({"data_type": "complex64"}, '"complex64" is not a real number'),
         ({"shape": [23, 5]}, "differ in axes"),
         ({"shape": [-1, 5, 7]}, "is no shape"),
-        ({"chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [2**40] * 3}}}, "over 2 GiB"),
+        (
+            {"chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [2**40] * 3}}},
+            "over 2 GiB",
+        ),
         ({"chunk_grid": {"name": "rectilinear"}}, "rectilinear"),
         ({"storage_transformers": [{"name": "other"}]}, "other"),
         ({"fill_value": "none"}, '"none" is not a number'),
@@ -188,4 +233,7 @@ def test_a_chunk_outside_the_root_is_not_read_or_taken_for_absent(glmfeed):
     Path("data/a.zarr/c/0/0/0").symlink_to(Path("secret").resolve())
     address = free_address()
     glmfeed.start("produce", "--connect", address, "--root", "data")
-    assert "outside the producer's root" in finish(glmfeed.start("profile", "a.zarr", "--listen", address), 2).stderr
+    assert (
+        "outside the producer's root"
+        in finish(glmfeed.start("profile", "a.zarr", "--listen", address), 2).stderr
+    )

@@ -28,7 +28,8 @@ class Cache {
     const int64_t bytes = batch->bytes() + bookkeeping_bytes * (1 + std::ssize(batch->blocks)) +
                           static_cast<int64_t>(std::span(batch->origins).size_bytes());
     if (bytes > free_bytes_ || batches_.contains(batch->slice)) return;
-    batches_[batch->slice] = batch->is_shared ? std::make_shared<Batch>(batch->in_own_memory()) : batch;
+    batches_[batch->slice] =
+        batch->is_shared ? std::make_shared<Batch>(batch->in_own_memory()) : batch;
     free_bytes_ -= bytes;
   }
 

@@ -47,7 +47,8 @@ class Exchange::Core {
   explicit Core(const Settings& settings)
       : remote_(settings.remote),
         pool_(settings.sharing == Sharing::off ? nullptr : SlotPool::try_make()),
-        job_{unique_name(), {}, {}, settings.high_water_mark, settings.compression, settings.checksum} {
+        job_{unique_name(),    {}, {}, settings.high_water_mark, settings.compression,
+             settings.checksum} {
     const bool is_required = settings.sharing == Sharing::required;
     if (is_required && !pool_) throw run_error("--transport shm: this system has no shared memory");
     if (pool_) job_.memory.emplace(pool_->offer()).required = is_required;
@@ -200,6 +201,7 @@ class Exchange::Core {
         stats_.producers.push_back({printable(hello.name, 80), 0, 0});
         note_presence(*producer, "joined");
         roster.send(*producer, job_message_);
+        if (pool_) return;  // Its next hello tells whether it has reached the memory.
       }
       if (pool_ && std::exchange(attachments_[*producer], hello.attachment) != hello.attachment) {
         pool_->update();
@@ -229,7 +231,8 @@ class Exchange::Core {
       const std::optional<int64_t> task =
           claim ? ledger_.answered(answer.lease, now()) : std::nullopt;
       if (claim) spoiled_[claim->producer] = 0;
-      task ? accept(*task, *claim, std::move(answer), socket_bytes) : static_cast<void>(++stats_.duplicates);
+      task ? accept(*task, *claim, std::move(answer), socket_bytes)
+           : static_cast<void>(++stats_.duplicates);
     } catch (const Error& error) {
       if (!lock) lock.lock();
       on_bad_answer(frames, error, roster);
@@ -276,7 +279,8 @@ class Exchange::Core {
       ++stats_.batches;
       producer.bytes += batch->bytes();
       stats_.bytes += batch->bytes();
-      batch->is_shared ? stats_.shared_bytes += batch->bytes() : stats_.socket_bytes += socket_bytes;
+      batch->is_shared ? stats_.shared_bytes += batch->bytes()
+                       : stats_.socket_bytes += socket_bytes;
       stats_.decoded_chunks += batch->decoded_chunks;
     }
     arrived_.emplace(task, Arrival{std::move(answer), claim.producer, time});
@@ -305,7 +309,8 @@ class Exchange::Core {
     }
     std::map<ProducerId, Leases> orders;
     for (const Ledger::Grant& grant : ledger_.grant(now())) {
-      Lease& lease = orders[grant.producer].leases.emplace_back(Lease{grant.lease, round_.task(grant.task)});
+      Lease& lease =
+          orders[grant.producer].leases.emplace_back(Lease{grant.lease, round_.task(grant.task)});
       if (!pool_ || !std::holds_alternative<Slice>(lease.task)) continue;
       lease.slot = pool_->lend(lease.id, attachments_[grant.producer], 2 * ledger_.slots() + 2);
     }

@@ -30,10 +30,10 @@ Feed::Feed(const Context& context, const FeedOptions& options, Dataset dataset,
   const int64_t mark = options.prefetch > 0 ? options.prefetch : 1024;
   Listener listener = Listener::open(context, options.address, mark);
   address_ = listener.address;
-  exchange_ = std::make_unique<Exchange>(
-      std::move(listener),
-      Exchange::Settings{options.remote, mark, options.sharing, options.compression, options.checksum},
-      edition(std::nullopt));
+  exchange_ = std::make_unique<Exchange>(std::move(listener),
+                                         Exchange::Settings{options.remote, mark, options.sharing,
+                                                            options.compression, options.checksum},
+                                         edition(std::nullopt));
 }
 
 Exchange::Edition Feed::edition(std::optional<Manifest> manifest) const {
@@ -41,7 +41,8 @@ Exchange::Edition Feed::edition(std::optional<Manifest> manifest) const {
   const int64_t group = catalog_ ? catalog_->largest_group() : 1;
   // Pages that are never written cost nothing, so there is room for uneven sparse rows.
   const bool is_even = manifest && manifest->sparse_values == 0;
-  return {dataset_, std::move(manifest), choose_prefetch(options_.prefetch, bytes, group, usable_bytes_),
+  return {dataset_, std::move(manifest),
+          choose_prefetch(options_.prefetch, bytes, group, usable_bytes_),
           catalog_ ? bytes + (is_even ? bytes / 64 : bytes) + kibibyte : 0};
 }
 
@@ -136,7 +137,8 @@ void Feed::reopen(Dataset dataset) {
 
 // In the first pass, which alone has each batch whole and in order.
 void Feed::count_absent_chunks(const Batch& batch) {
-  if (batch.slice.batch != batches_counted_ || batch.slice != catalog_->whole(batches_counted_)) return;
+  if (batch.slice.batch != batches_counted_ || batch.slice != catalog_->whole(batches_counted_))
+    return;
   ++batches_counted_;
   absent_chunks_ += batch.absent_chunks;
 }

@@ -64,7 +64,8 @@ void Ledger::lost(ProducerId producer) {
 
 void Ledger::spoiled(LeaseId lease) {
   const auto node = records_.extract(lease);
-  if (!node.empty() && node.mapped().outstanding) --producers_.at(node.mapped().producer).outstanding;
+  if (!node.empty() && node.mapped().outstanding)
+    --producers_.at(node.mapped().producer).outstanding;
   next_review_ = 0;
 }
 
@@ -92,7 +93,8 @@ std::optional<int64_t> Ledger::answered(LeaseId lease, Seconds time) {
   if (record.outstanding) --producer.outstanding;
   producer.last_heard = time;
   producer.silent = false;
-  if (lease >= first_timed_lease_) blend(producer.service, latency / static_cast<double>(record.turns));
+  if (lease >= first_timed_lease_)
+    blend(producer.service, latency / static_cast<double>(record.turns));
   if (open_slot(record.position) == nullptr) return std::nullopt;
   blend(typical_latency_, latency);
   window_[record.position - window_begin_].answered = true;
@@ -117,7 +119,8 @@ int64_t Ledger::live_producers() const {
 
 int64_t Ledger::live_workers() const {
   int64_t workers = 0;
-  for (const auto& [id, producer] : producers_) workers += producer.silent || producer.benched ? 0 : producer.workers;
+  for (const auto& [id, producer] : producers_)
+    workers += producer.silent || producer.benched ? 0 : producer.workers;
   return workers;
 }
 

@@ -82,7 +82,8 @@ void SlotPool::update() {
     }
     return true;
   });
-  if (std::erase_if(attachments_, [](const auto& entry) { return is_closed_by_peer(entry.second); }) == 0) {
+  if (std::erase_if(attachments_,
+                    [](const auto& entry) { return is_closed_by_peer(entry.second); }) == 0) {
     return;
   }
   std::erase_if(loans_, [&](const auto& entry) {

@@ -50,8 +50,11 @@ struct FeedStats {
 
   // Leaves out what was prefetched past the end of a run, from every figure in proportion.
   void count_only(int64_t used_batches, int64_t used_bytes) {
-    const double share = bytes > 0 ? static_cast<double>(used_bytes) / static_cast<double>(bytes) : 1;
-    const auto scale = [&](int64_t& count) { count = std::llround(share * static_cast<double>(count)); };
+    const double share =
+        bytes > 0 ? static_cast<double>(used_bytes) / static_cast<double>(bytes) : 1;
+    const auto scale = [&](int64_t& count) {
+      count = std::llround(share * static_cast<double>(count));
+    };
     for (int64_t* count : {&shared_bytes, &socket_bytes}) scale(*count);
     for (ProducerStats& producer : producers) {
       scale(producer.batches);

@@ -49,7 +49,8 @@ Scores Scorer::scores(int64_t target, double loss) const {
       tally.loss_at_anchor - rows * scalar::point(family_, tally.sum / rows, tally.anchor).loss;
   const double best = tally.saturated_log_likelihood;
   const bool is_constant = !(null_loss > 1e-13 * tally.loss_at_anchor);
-  return {2 * loss / rows, best == 0 && is_constant ? NAN : 1 - (best - loss) / (best - null_loss),
+  return {tally.sum / rows, 2 * loss / rows,
+          best == 0 && is_constant ? NAN : 1 - (best - loss) / (best - null_loss),
           is_constant ? NAN : 1 - loss / null_loss};
 }
 

@@ -10,6 +10,7 @@ namespace glmfeed {
 
 // The ratios are NaN where they are undefined, as for a unit that never fires in these rows.
 struct Scores {
+  double mean = 0;  // Of the target.
   double mean_deviance = 0;
   double mcfadden = 0;  // 1 - log-likelihood / that of the mean. Not for the Gaussian family.
   double cohen = 0;     // 1 - deviance / that of the mean.

@@ -23,7 +23,8 @@ void check_fittable(const Catalog& catalog) {
   const int y = find_tensor(manifest.schema, targets_name);
   if (y < 0 || manifest.schema[y].columns() == 0) {
     throw input_error("{}: a fit needs a target; name it with {}", path,
-                      manifest.format == "npy" || manifest.format == "zarr" ? "--labels ARRAY" : "--target COLUMN");
+                      manifest.format == "npy" || manifest.format == "zarr" ? "--labels ARRAY"
+                                                                            : "--target COLUMN");
   }
   if (find_tensor(manifest.schema, features_name) < 0 || manifest.schema[y].layout == Layout::csr) {
     throw input_error("{}: a fit needs features \"x\" and dense targets \"y\"", path);

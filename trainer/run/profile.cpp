@@ -41,9 +41,11 @@ class Profiler {
   ProfileResult run() {
     restart();
     // One sweep for all passes, so that the pipeline never drains between them.
-    feed_.sweep(all_batches(feed_.catalog(), passes_),
-                [&](const std::shared_ptr<const Batch>& batch, bool /*fresh*/) { return take(*batch); });
-    ProfileResult result{meter_.rows(), static_cast<double>(meter_.rows()) / static_cast<double>(pass_rows_),
+    feed_.sweep(
+        all_batches(feed_.catalog(), passes_),
+        [&](const std::shared_ptr<const Batch>& batch, bool /*fresh*/) { return take(*batch); });
+    ProfileResult result{meter_.rows(),
+                         static_cast<double>(meter_.rows()) / static_cast<double>(pass_rows_),
                          Throughput::since(start_, feed_), options_.step_time};
     result.throughput.feed.count_only(batches_, bytes_);
     result.starved = std::min(1.0, waits_.total() / result.throughput.seconds);

@@ -36,9 +36,11 @@ std::vector<Dataset> with_each_size(const Dataset& dataset, SweepGrid grid, bool
 std::vector<int64_t> default_prefetches(const Feed& feed) {
   const Catalog& catalog = *feed.catalog();
   const int64_t workers = std::max<int64_t>(1, feed.stats().workers);
-  const int64_t most = std::min(
-      max_prefetch, usable_memory_bytes() / 8 / std::max<int64_t>(1, catalog.largest_batch_bytes()));
-  std::vector<int64_t> prefetches{workers + 1, 4 * workers, 8 * workers, 2 * workers * catalog.largest_group()};
+  const int64_t most =
+      std::min(max_prefetch,
+               usable_memory_bytes() / 8 / std::max<int64_t>(1, catalog.largest_batch_bytes()));
+  std::vector<int64_t> prefetches{workers + 1, 4 * workers, 8 * workers,
+                                  2 * workers * catalog.largest_group()};
   for (int64_t& prefetch : prefetches) prefetch = std::max<int64_t>(1, std::min(prefetch, most));
   sort_unique(prefetches);
   return prefetches;
@@ -77,9 +79,11 @@ SweepResult sweep(Feed& feed, SweepGrid grid, const ProfileOptions& options, Run
     if (!sizes.insert(rows).second) continue;
     for (const int64_t producers : grid.producers) {
       feed.limit(0, producers);
-      for (const int64_t prefetch : grid.prefetch.empty() ? default_prefetches(feed) : grid.prefetch) {
+      for (const int64_t prefetch :
+           grid.prefetch.empty() ? default_prefetches(feed) : grid.prefetch) {
         feed.limit(prefetch, producers);
-        result.points.push_back({std::min(producers, feed.live_producers()), rows, catalog.largest_batch_bytes(), prefetch,
+        result.points.push_back({std::min(producers, feed.live_producers()), rows,
+                                 catalog.largest_batch_bytes(), prefetch,
                                  profile(feed, each, observer)});
         measured(result.points.back());
       }

@@ -12,7 +12,9 @@ struct Throughput {
   FeedStats feed;
   Scheme scheme = Scheme::inproc;
 
-  static Throughput since(Seconds start, const Feed& feed) { return {now() - start, feed.stats(), feed.address().scheme}; }
+  static Throughput since(Seconds start, const Feed& feed) {
+    return {now() - start, feed.stats(), feed.address().scheme};
+  }
 
   [[nodiscard]] double gbyte_per_s(int64_t bytes) const {
     return static_cast<double>(bytes) / seconds / 1e9;

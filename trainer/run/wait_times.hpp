@@ -12,7 +12,8 @@ namespace glmfeed {
 class WaitTimes {
  public:
   void add(Seconds wait) {
-    const double bucket = std::ceil(std::log(std::max(wait, shortest) / shortest) / std::log(growth));
+    const double bucket =
+        std::ceil(std::log(std::max(wait, shortest) / shortest) / std::log(growth));
     ++counts_.at(std::min(static_cast<size_t>(bucket), counts_.size() - 1));
     ++count_;
     total_ += wait;
@@ -24,7 +25,8 @@ class WaitTimes {
   // The wait that this share of all did not exceed, overstated by at most 3%.
   [[nodiscard]] Seconds quantile(double share) const {
     size_t bucket = 0;
-    for (int64_t seen = counts_[0]; static_cast<double>(seen) < share * static_cast<double>(count_);) {
+    for (int64_t seen = counts_[0];
+         static_cast<double>(seen) < share * static_cast<double>(count_);) {
       seen += counts_.at(++bucket);
     }
     return std::min(longest_, shortest * std::pow(growth, bucket));

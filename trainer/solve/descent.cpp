@@ -42,6 +42,26 @@ void Descent::warm_start(const Descent& pilot) {
   phase_ = Phase::start;
 }
 
+bool Descent::wants_hessian(double cost) const {
+  constexpr int64_t stretch = 10;
+  constexpr double newton_steps = 6;
+  const int64_t steps = std::ssize(model_gaps_);
+  if (stop_ || has_hessian(terms_) || steps <= stretch + 5) return false;
+  // A diagonal must go on well past the tolerance before it can vouch for it.
+  const double target = settings_.tolerance * gap_scale(at_.objective, null_objective_) / 100;
+  const double pace = std::log(model_gaps_[steps - 1 - stretch] / model_gaps_.back()) / stretch;
+  const double steps_left = std::log(model_gaps_.back() / target) / std::max(pace, 0.01);
+  return std::max(steps_left, static_cast<double>(steps) / 2) > newton_steps * cost;
+}
+
+void Descent::take_hessians() {
+  terms_ = Terms::hessian;
+  steering_ = make_hessian_steering(settings_);
+  lbfgs_ = Lbfgs(lbfgs_.max_pairs(), false);
+  phase_ = Phase::own_curvature;
+  best_gap_ = infinity;
+}
+
 Rows Descent::wanted_rows() const {
   return settings_.is_pilot || phase_ == Phase::sample_curvature ? Rows::sample : Rows::all;
 }
@@ -105,6 +125,9 @@ void Descent::tell(std::span<const Reply> replies, int64_t rows) {
   } else if (adopt(replies[0].curvature, phase_ == Phase::sample_curvature)) {
     decide();
   }
+  if (!stop_ || settings_.is_pilot) return;
+  curvature_.reset();  // Their memory is for the outputs that go on.
+  lbfgs_.clear();
 }
 
 void Descent::begin(std::span<const Reply> replies, int64_t rows) {
@@ -157,6 +180,7 @@ bool Descent::adopt(const std::shared_ptr<const Curvature>& curvature, bool from
     terms_ = Terms::hessian;
   } else if (curvature->is_sound() && !(from_sample && curvature->has_blind_spot())) {
     curvature_ = curvature;
+    skipped_ = curvature->skipped();
     if (!steering_->renewed(*curvature_, from_sample)) lbfgs_.clear();
     return true;
   } else {
@@ -186,6 +210,7 @@ void Descent::decide() {
   const double model_gap = std::max(dot(gradient, newton), lasso_ ? -slope(at_.gradient) : 0) / 2;
   const Steering::Advice advice =
       steering_->advise({gradient, *curvature_, at_.objective, null_objective_, model_gap});
+  model_gaps_.push_back(model_gap);
   if (gap_ > 0 && advice.gap > 0) gap_rate_ = std::sqrt(gap_rate_ * advice.gap / gap_);
   gap_ = advice.gap;
   if (model_gap < best_gap_ / 2) std::tie(best_gap_, idle_steps_) = std::pair{model_gap, 0};
@@ -216,8 +241,8 @@ SolverStatus Descent::status() const {
 
 std::vector<int64_t> Descent::aliased() const {
   std::vector<int64_t> features;
-  if (!curvature_ || spec_.alpha > 0) return features;
-  for (const int64_t feature : curvature_->skipped()) {
+  if (spec_.alpha > 0) return features;
+  for (const int64_t feature : skipped_) {
     if (at_.weights[feature + 1] == 0) features.push_back(feature);
   }
   return features;

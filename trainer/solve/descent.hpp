@@ -30,6 +30,11 @@ class Descent {
   // Also tries where a pilot ended, and with L-BFGS keeps its curvature.
   void warm_start(const Descent& pilot);
 
+  // Whether its diagonal guides it so poorly that whole Hessians of this cost would end it sooner.
+  [[nodiscard]] bool wants_hessian(double cost) const;
+  [[nodiscard]] bool holds_hessian() const { return has_hessian(terms_) && !stop_; }
+  void take_hessians();
+
   [[nodiscard]] std::optional<Stop> stop() const { return stop_; }
   [[nodiscard]] Rows wanted_rows() const;
   [[nodiscard]] std::vector<QueryColumn> ask() const;
@@ -82,6 +87,8 @@ class Descent {
   bool step_renews_ = false;
   int failures_ = 0;  // Of the current step.
 
+  std::vector<int64_t> skipped_;
+  Vector model_gaps_;  // After each step.
   double gap_ = 0;
   double gap_rate_ = 0.1;  // What a step leaves of the gap, lately.
   double best_gap_ = 0;

@@ -42,6 +42,11 @@ class DescentSolver final : public Solver {
         (++pilot_queries_ > max_pilot_queries || std::ranges::none_of(descents_, is_active))) {
       leave_pilot();
     }
+    int64_t spare =
+        plan_.spare_hessians - std::ranges::count_if(descents_, &Descent::holds_hessian);
+    for (Descent& descent : descents_) {
+      if (descent.wants_hessian(plan_.hessian_cost) && spare-- > 0) descent.take_hessians();
+    }
     // Those that want the sample go first, so that all can share the next pass.
     for (const Rows rows : {Rows::sample, Rows::all}) {
       Query query = gather(rows);

@@ -1,8 +1,9 @@
 #include "trainer/solve/lasso.hpp"
 
-#include <Eigen/Dense>
 #include <algorithm>
 #include <cmath>
+
+#include "trainer/solve/small_lasso.hpp"
 
 namespace glmfeed {
 namespace {
@@ -13,50 +14,18 @@ using Eigen::VectorXd;
 // A search ends when a sweep gains less than this share of what all sweeps have gained.
 constexpr double sweep_tolerance = 1e-9;
 constexpr int max_sweeps = 3000;
-constexpr int max_sweeps_in_range = 40;
+constexpr int max_rounds_in_range = 30;
+// Where sweeps crawl, up to this many weights are solved for together, for a bounded effort.
+constexpr int64_t max_joint_weights = 2000;
+constexpr int max_group_rounds = 6;
+constexpr double joint_effort = 2e10;
+constexpr int sweeps_before_joint_step = 18;
 constexpr int extrapolation_sweeps = 6;
-
-double shrunk(double value, double threshold) {
-  return std::copysign(std::max(0.0, std::abs(value) - threshold), value);
-}
-
-// Minimizes z'Hz / 2 - target'z + strength |z|₁, from where z is.
-void minimize_with_lasso(const MatrixXd& hessian, const VectorXd& target, double strength,
-                         VectorXd& z) {
-  for (int sweep = 0; sweep < max_sweeps_in_range; ++sweep) {
-    bool has_moved = false;
-    for (int64_t j = 0; j < z.size(); ++j) {
-      const double pull = target[j] - hessian.col(j).dot(z) + hessian(j, j) * z[j];
-      const double next = shrunk(pull, strength) / hessian(j, j);
-      has_moved = has_moved || std::abs(next - z[j]) > 1e-6 * std::abs(next);
-      z[j] = next;
-    }
-    if (!has_moved || z.size() == 1) return;
-  }
-}
-
-// Minimizes z'Hz / 2 - target'z + strength |z|₂. Along H's axes z is target / (eigenvalue +
-// strength / |z|), so only its length is unknown, and Newton's method rises to that from 0.
-VectorXd minimize_with_norm(const Eigen::SelfAdjointEigenSolver<MatrixXd>& axes,
-                            const VectorXd& target, double strength) {
-  const Eigen::ArrayXd along = axes.eigenvectors().transpose() * target;
-  const Eigen::ArrayXd values = axes.eigenvalues().cwiseMax(1e-13 * axes.eigenvalues().maxCoeff());
-  double length = 0;
-  for (int i = 0; i < 100; ++i) {
-    const Eigen::ArrayXd divisors = values * length + strength;
-    const Eigen::ArrayXd squares = (along / divisors).square();
-    const double sum = squares.sum();
-    const double change = (std::sqrt(sum) - 1) * sum / (squares * values / divisors).sum();
-    length += change;
-    if (!(change > 1e-14 * length)) break;
-  }
-  return axes.eigenvectors() * (along * length / (values * length + strength)).matrix();
-}
 
 }  // namespace
 
-// Coordinate descent over the ranges, with Anderson's extrapolation. The intercept is solved for,
-// which is one more term of rank one.
+// Coordinate descent over the ranges, with Anderson's extrapolation and joint steps. The intercept
+// is solved for, which is one more term of rank one.
 class Lasso::Search {
  public:
   Search(const Lasso& lasso, Quadratic model, const Vector& weights, Vector gradient)
@@ -86,12 +55,17 @@ class Lasso::Search {
   }
 
   Vector run() {
+    int next_joint_step = sweeps_before_joint_step;
     for (int sweeps = 0; sweeps < max_sweeps; ++sweeps) {
       admit_violators();
       if (is_small(sweep())) break;
       for (bool is_settled = false; !is_settled && sweeps < max_sweeps;) {
         is_settled = sweep_and_extrapolate();
         sweeps += extrapolation_sweeps;
+        if (is_settled || sweeps < next_joint_step) continue;
+        next_joint_step = 2 * sweeps;
+        step_jointly();
+        is_settled = is_small(sweep());
       }
     }
     Vector step(state_.data(), state_.data() + size_);
@@ -173,22 +147,66 @@ class Lasso::Search {
     if (!exceeds_threshold(pull_)) {
       after_.setZero();
     } else if (!is_grouped() || size == 1) {
-      minimize_with_lasso(active.hessian, pull_, lasso_.strength_, after_);
+      minimize_with_lasso(active.hessian, pull_, lasso_.strength_, max_rounds_in_range, after_);
     } else {
       if (!active.axes) active.axes.emplace(active.hessian);
       after_ = minimize_with_norm(*active.axes, pull_, lasso_.strength_ * std::sqrt(size))
                    .cwiseProduct(active.is_free);
     }
-    state_.segment(first, size) = after_ - start_.segment(first, size);
+    for (int64_t j = 0; j < size; ++j) move(first + j, active.block, before_[j], after_[j]);
     after_ -= before_;
-    const Quadratic::Block& block = active.block;
-    for (int64_t j = 0; j < size; ++j) {
-      if (after_[j] == 0) continue;
-      state_.segment(size_ + block.first, block.size) +=
-          after_[j] * matrix(block).col(first + j - block.first);
-      state_.tail(factors_.size()) += after_[j] * vectors_.col(first + j);
-    }
     return after_.dot(active.hessian.lazyProduct(after_)) / 2;
+  }
+
+  void move(int64_t j, const Quadratic::Block& block, double from, double to) {
+    if (from == to) return;
+    state_[j] = to - start_[j];
+    state_.segment(size_ + block.first, block.size) +=
+        (to - from) * matrix(block).col(j - block.first);
+    state_.tail(factors_.size()) += (to - from) * vectors_.col(j);
+  }
+
+  // Minimizes over all weights that are not 0 at once.
+  void step_jointly() {
+    std::vector<int64_t> used;
+    std::vector<const Quadratic::Block*> blocks;
+    std::vector<WeightedGroup> groups;
+    for (const Active& active : active_) {
+      const int64_t before = std::ssize(used);
+      for (int64_t j = active.range.first; j < active.range.first + active.range.size; ++j) {
+        if (start_[j] + state_[j] == 0) continue;
+        used.push_back(j);
+        blocks.push_back(&active.block);
+      }
+      if (std::ssize(used) == before) continue;
+      groups.push_back(
+          {std::ssize(used) - before, lasso_.strength_ * std::sqrt(active.range.size)});
+    }
+    const int64_t count = std::ssize(used);
+    if (count > max_joint_weights) return;
+    const MatrixXd vectors = vectors_(Eigen::all, used);
+    MatrixXd hessian = vectors.transpose() * factors_.asDiagonal() * vectors;
+    VectorXd gradient(count);
+    for (int64_t a = 0; a < count; ++a) {
+      read_gradient({used[a], 1}, pull_);
+      gradient[a] = pull_[0];
+      const int64_t first = blocks[a]->first;
+      for (int64_t b = 0; b < count; ++b) {
+        if (blocks[b]->first == first)
+          hessian(b, a) += matrix(*blocks[a])(used[b] - first, used[a] - first);
+      }
+    }
+    const VectorXd before = start_(used) + state_(used);
+    VectorXd after = before;
+    const VectorXd target = hessian * before - gradient;
+    const auto rounds = static_cast<int>(
+        std::min(3.0 * static_cast<double>(count), joint_effort / std::pow(count + 1, 3)));
+    if (is_grouped() && !lasso_.problem_.groups.empty()) {
+      descend_with_norms(hessian, target, groups, std::min(rounds, max_group_rounds), after);
+    } else {
+      minimize_with_lasso(hessian, target, lasso_.strength_, rounds, after);
+    }
+    for (int64_t a = 0; a < count; ++a) move(used[a], *blocks[a], before[a], after[a]);
   }
 
   double sweep() {

@@ -17,6 +17,7 @@ class Lbfgs {
   // A pair that shows no positive curvature, which only rounding can cause, is ignored.
   void add(Vector step, Vector gradient_change);
   void clear() { pairs_.clear(); }
+  [[nodiscard]] int64_t max_pairs() const { return max_pairs_; }
   [[nodiscard]] bool empty() const { return pairs_.empty(); }
 
   // The descent direction. Without pairs it is the Newton step of `base`.

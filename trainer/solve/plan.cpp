@@ -56,7 +56,14 @@ Plan make_plan(const Problem& problem, Method method) {
       2.0 * sizeof(double) * static_cast<double>((problem.features() + 1) * problem.outputs.size());
   const auto max_pairs = static_cast<int64_t>(std::clamp(pair_budget / pair_bytes, 3.0, 30.0));
   if (method != Method::newton && !hessian_pays(problem)) {
-    return {Method::lbfgs, Terms::diagonal, 0, max_pairs};
+    const auto size = static_cast<double>(problem.features() + 1);
+    const double pass = static_cast<double>(problem.rows) * (problem.values_per_row + 1);
+    return {Method::lbfgs,
+            Terms::diagonal,
+            0,
+            max_pairs,
+            static_cast<int64_t>(hessian_budget / (sizeof(double) * size * size)),
+            2 + problem.values_per_row / 8 + size * size * size / 24 / pass};
   }
   const double width = problem.values_per_row;
   const bool is_cheap = width <= cheap_row_width ||

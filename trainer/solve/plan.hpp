@@ -22,6 +22,10 @@ struct Plan {
   Terms curvature = Terms::hessian;
   int64_t sample_rows = 0;  // The size of the sample that is fitted first; 0 for none.
   int64_t max_pairs = 1;
+  // Where a diagonal proves a poor guide, so many outputs at a time may take whole Hessians, each
+  // of which costs about so many gradients.
+  int64_t spare_hessians = 0;
+  double hessian_cost = 1;
 };
 
 // Throws if `method` cannot handle the problem.
