@@ -94,21 +94,26 @@ def pyzmq_msgpack(path: Path, size: int) -> Arrivals:
                 yield np.frombuffer(frame.buffer, fields["dtype"]).reshape(fields["shape"]).nbytes
 
 
-def send_tensorcom(port: int, path: Path, size: int) -> None:
+def connect_tensorcom(url: str, size: int) -> Any:
+    """With the marks set first: the default of 1,000 batches would take all memory."""
     from tensorcom import Connection
 
-    connection = Connection(f"zpush://127.0.0.1:{port}", multipart=True)
-    connection.socket.sndhwm = in_flight(size)
+    connection = Connection(multipart=True)
+    connection.context.sndhwm = connection.context.rcvhwm = in_flight(size)
+    connection.connect(url)
+    return connection
+
+
+def send_tensorcom(port: int, path: Path, size: int) -> None:
+    connection = connect_tensorcom(f"zpush://127.0.0.1:{port}", size)
     for array in batches(path, size):
         connection.send([array])
 
 
 def tensorcom(path: Path, size: int) -> Arrivals:
-    from tensorcom import Connection
-
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    connection = Connection(f"zpull://127.0.0.1:{port}", multipart=True)
+    connection = connect_tensorcom(f"zpull://127.0.0.1:{port}", size)
     try:
         with sender(send_tensorcom, port, path, size):
             while True:
