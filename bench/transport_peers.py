@@ -126,6 +126,7 @@ def dask_gather(path: Path, size: int) -> Arrivals:
     """The batches are computed beforehand, and gathered straight from their worker, many at once."""
     from distributed import Client, LocalCluster
 
+    logging.disable(logging.WARNING)
     options: dict[str, Any] = {
         "host": "127.0.0.1",
         "dashboard_address": None,

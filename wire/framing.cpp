@@ -1,6 +1,9 @@
 #include "wire/framing.hpp"
 
 #include <algorithm>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "wire/error.hpp"
 #include "wire/manifest.hpp"
@@ -79,6 +82,28 @@ Tensor sparse_tensor(const TensorType& type, int64_t rows, std::span<const Bytes
 
 int64_t next_in_slot(int64_t offset, int64_t size) { return (offset + size + 63) / 64 * 64; }
 
+// The trainer's core read these lines last. An ordinary store would first fetch each from there.
+void copy_past_cache(const Bytes& from, std::byte* to) {
+  int64_t done = 0;
+#ifdef __SSE2__
+  constexpr int64_t runs = 4;
+  constexpr int64_t line_bytes = 64;
+  const bool is_aligned = reinterpret_cast<uintptr_t>(to) % line_bytes == 0;
+  const int64_t run_bytes = is_aligned ? from.size() / (runs * line_bytes) * line_bytes : 0;
+  for (int64_t at = 0; at < run_bytes; at += line_bytes) {
+    for (int64_t start = 0; start < runs * run_bytes; start += run_bytes) {
+      __builtin_prefetch(from.data() + start + std::min(at + kibibyte, run_bytes));
+      const auto* source = reinterpret_cast<const __m128i*>(from.data() + start + at);
+      auto* target = reinterpret_cast<__m128i*>(to + start + at);
+      for (int i = 0; i < 4; ++i) _mm_stream_si128(target + i, _mm_loadu_si128(source + i));
+    }
+  }
+  _mm_sfence();
+  done = runs * run_bytes;
+#endif
+  std::copy(from.data() + done, from.data() + from.size(), to + done);
+}
+
 }  // namespace
 
 void append_frames(const std::vector<Block>& blocks, std::vector<Bytes>& frames) {
@@ -120,7 +145,7 @@ bool write_to_slot(std::span<const Bytes> frames, std::span<std::byte> slot) {
   if (end > std::ssize(slot)) return false;
   int64_t offset = 0;
   for (const Bytes& frame : frames) {
-    std::copy_n(frame.data(), frame.size(), slot.data() + offset);
+    copy_past_cache(frame, slot.data() + offset);
     offset = next_in_slot(offset, frame.size());
   }
   return true;

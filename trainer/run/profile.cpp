@@ -10,22 +10,37 @@
 namespace glmfeed {
 namespace {
 
-// Bytes that no socket has copied count only once they are read.
-void read_every_byte(const Batch& batch) {
-  using Line = uint64_t __attribute__((vector_size(64)));
-  Line mixed{};
-  for (const Block& block : batch.blocks) {
-    for (const Tensor& tensor : block.tensors) {
-      for (const Bytes* part : {&tensor.values, &tensor.indices, &tensor.offsets}) {
-        int64_t at = 0;
-        for (Line line; at + 64 <= part->size(); at += 64, mixed ^= line) {
-          std::memcpy(&line, part->data() + at, sizeof(line));
-        }
-        for (; at < part->size(); ++at) mixed[0] ^= static_cast<uint64_t>(part->data()[at]);
-      }
+// Another core has just written these, so each line is slow to come. Several runs at once, each
+// fetched ahead, keep many on their way.
+uint64_t mix(const Bytes& bytes) {
+  using Words = uint64_t __attribute__((vector_size(16)));
+  constexpr int64_t runs = 4;
+  constexpr int64_t line_bytes = 64;
+  constexpr int64_t ahead = kibibyte;
+  const int64_t run_bytes = bytes.size() / (runs * line_bytes) * line_bytes;
+  Words mixed{};
+  for (int64_t at = 0; at < run_bytes; at += line_bytes) {
+    for (int64_t run = 0; run < runs; ++run) {
+      const std::byte* start = bytes.data() + run * run_bytes;
+      __builtin_prefetch(start + std::min(at + ahead, run_bytes));
+      std::array<Words, line_bytes / sizeof(Words)> line{};
+      std::memcpy(line.data(), start + at, line_bytes);
+      mixed ^= (line[0] ^ line[1]) ^ (line[2] ^ line[3]);
     }
   }
-  asm volatile("" : : "m"(mixed));
+  for (int64_t at = runs * run_bytes; at < bytes.size(); ++at) {
+    mixed[0] ^= static_cast<uint64_t>(bytes.data()[at]);
+  }
+  return mixed[0] ^ mixed[1];
+}
+
+// Bytes that no socket has copied count only once they are read.
+void read_every_byte(const Batch& batch) {
+  for (const Block& block : batch.blocks) {
+    for (const Tensor& tensor : block.tensors) {
+      asm volatile("" : : "r"(mix(tensor.values) ^ mix(tensor.indices) ^ mix(tensor.offsets)));
+    }
+  }
 }
 
 class Profiler {
