@@ -16,6 +16,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict)  # It misfires inside std::string.
+endif()
 if(GLMFEED_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -33,7 +36,7 @@ include(cmake/Layers.cmake)
 
 glmfeed_layer(wire wire PRIVATE messaging PkgConfig::packing)
 target_link_libraries(glmfeed_wire PUBLIC fmt::fmt Threads::Threads)
-glmfeed_layer(producer producer USES wire PRIVATE FastFloat::fast_float PkgConfig::hdf5 PkgConfig::chunks
+glmfeed_layer(producer producer USES wire PRIVATE FastFloat::fast_float PkgConfig::hdf5 PkgConfig::chunks PkgConfig::packing
   nlohmann_json::nlohmann_json)
 glmfeed_layer(feed trainer/feed USES wire)
 glmfeed_layer(glm trainer/glm USES wire PRIVATE nlohmann_json::nlohmann_json)

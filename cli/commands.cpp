@@ -9,12 +9,14 @@
 
 #include "cli/json_report.hpp"
 #include "cli/mask.hpp"
+#include "cli/model_summary.hpp"
 #include "cli/profile_summary.hpp"
 #include "cli/session.hpp"
 #include "cli/signals.hpp"
 #include "cli/summary.hpp"
 #include "producer/producer.hpp"
 #include "producer/text.hpp"
+#include "trainer/glm/model_file.hpp"
 #include "trainer/run/export_features.hpp"
 #include "trainer/run/export_model.hpp"
 #include "wire/machine.hpp"
@@ -68,8 +70,8 @@ int execute(const FitCommand& command) {
   Console& console = session.console();
   console.say(data_summary(*session.feed().catalog()));
   FitOptions options = command.fit;
-  if (options.spec.alpha == 0 && options.spec.l1_ratio > 0) {
-    console.warn("without --alpha there is no penalty, and so no lasso");
+  for (const std::string& warning : warnings_before_fit(options, session.feed().catalog()->manifest())) {
+    console.warn(warning);
   }
   options.threads = session.threads();
   if (command.mask)
@@ -83,11 +85,11 @@ int execute(const FitCommand& command) {
 
   console.end_live_line();
   session.warn_of_absent_chunks();
-  if (!result.model.aliased.empty()) console.warn(aliased_warning(result.model));
+  for (const std::string& warning : warnings_after_fit(result.model)) console.warn(warning);
   if (command.session.json) {
     print(json_report(result, evaluator->description()));
   } else if (!command.session.quiet && !output.is_standard_output()) {
-    print(result.model.spikes ? unit_table(result.model) : coefficient_table(result.model));
+    print(model_summary(result.model));
   }
   console.say(fit_summary(result));
   if (result.model.converged) return 0;

@@ -21,6 +21,8 @@ constexpr std::string_view doctor = R"(Examples:
 
 constexpr std::string_view fit = R"(Examples:
   glmfeed fit claims.csv --target count --family poisson -o model.json
+  glmfeed fit claims.csv.gz --target count --exposure years --exclude id --categorical zone \
+    --family negative-binomial --std-errors -o model.json
   glmfeed fit x.npy --labels y.npy --family binomial --alpha 1e-4 -o model.json
   glmfeed fit 'shards/*.svm' --family binomial --alpha 1e-6 --producers 4 -o model.json
   glmfeed fit claims/ --target count --listen tcp://127.0.0.1:5555 -o model.json
@@ -45,6 +47,7 @@ constexpr std::string_view profile = R"(Examples:
   glmfeed profile cube.zarr --sweep --producers 16 --batch-rows 128 --step-time 20ms)";
 
 constexpr std::string_view report = R"(Examples:
+  glmfeed report model.json -o model.html
   glmfeed report sweep.json -o sweep.html)";
 
 constexpr std::string_view inspect = R"(Examples:

@@ -135,6 +135,10 @@ std::string json_report(const Catalog& catalog) {
                                     {"layout", name_of(type.layout)},
                                     {"row_shape", type.row_shape}};
   }
+  report["levels"] = Json::object();
+  for (const Input& input : manifest.inputs) {
+    if (input.is_coded()) report["levels"][input.name] = input.levels;
+  }
   for (const FileEntry& file : manifest.files) {
     report["files"].push_back({{"path", file.path}, {"rows", file.rows}});
   }

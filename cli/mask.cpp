@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "producer/csv_table.hpp"
+#include "producer/csv/table.hpp"
 #include "producer/npy.hpp"
 #include "producer/spikes/spike_files.hpp"
 #include "producer/text.hpp"
@@ -14,8 +14,8 @@ namespace {
 using Mask = std::vector<std::vector<bool>>;
 
 void allow_pairs(const std::string& path, const Manifest& manifest, Mask& mask) {
-  CsvTable table(Root::unconfined(), path);
-  const std::array columns{table.column({"source"}), table.column({"target"})};
+  CsvTable table(Root::unconfined(), path, {}, {{"source"}, {"target"}});
+  const std::array columns{table.column(0), table.column(1)};
   const std::array ids{&manifest.feature_names, &manifest.target_names};
   const int64_t functions = manifest.basis.functions;
   bool is_used = false;

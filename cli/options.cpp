@@ -3,14 +3,44 @@
 #include <algorithm>
 
 #include "cli/help_text.hpp"
+#include "cli/model_flags.hpp"
 #include "cli/spike_flags.hpp"
 #include "producer/reader.hpp"
+#include "trainer/glm/model_file.hpp"
 #include "wire/machine.hpp"
 
 namespace glmfeed {
 namespace {
 
 constexpr int64_t max_threads = 1024;
+
+void add_csv_flags(Flags flags, CsvOptions& csv) {
+  flags.parsed("--delimiter", "CHAR", csv.delimiter, "Between cells (default: found from the file)",
+               "tab or one of , ; | : ^ ~", [](const std::string& given) {
+                 const std::string mark = given == "tab" || given == "\\t" ? "\t" : given;
+                 const bool is_mark = mark.size() == 1 && std::string_view("\t,;|:^~").find(mark) !=
+                                                              std::string_view::npos;
+                 return is_mark ? std::optional(mark) : std::nullopt;
+               });
+  flags.parsed("--decimal", "CHAR", csv.decimal, "The decimal mark (default: found from the file)",
+               ". or ,", [](const std::string& given) {
+                 return given == "." || given == "," ? std::optional(given) : std::nullopt;
+               });
+  flags.count("--skip-rows", csv.skip_rows, 0, max_count,
+              "The lines above the header (default: found from the file)");
+}
+
+// A fitted model settles these.
+void add_column_flags(Flags flags, Dataset& dataset) {
+  flags.list("--exclude", "COL[,COL]", dataset.excluded, "Columns that are no features")
+      .comma_separated();
+  flags
+      .list("--categorical", "COL[,COL]", dataset.categorical,
+            "Columns of levels, beside those that hold words")
+      .comma_separated();
+  flags.flag("--keep-all-levels", dataset.keep_all_levels,
+             "Give the first level a coefficient too, as a penalty allows");
+}
 
 void add_data_flags(const Flags& command, Dataset& dataset) {
   Flags flags = command.group("Data");
@@ -25,6 +55,10 @@ void add_data_flags(const Flags& command, Dataset& dataset) {
       .list("--features", "COL[,COL]", dataset.features,
             "The feature columns (default: all others)")
       .comma_separated();
+  flags.text("--weight", "COL|ARRAY", dataset.weight, "Each row's weight");
+  flags.text("--offset", "COL|ARRAY", dataset.offset, "Added to each row's linear predictor");
+  flags.text("--exposure", "COL|ARRAY", dataset.exposure, "The same with its logarithm");
+  add_csv_flags(command.group("CSV files"), dataset.csv);
   const std::vector<std::string> formats = file_format_names();
   const std::string names = fmt::format("{}", fmt::join(formats, ", "));
   flags.parsed("--format", "NAME", dataset.format, "Instead of the guess from the name: " + names,
@@ -69,6 +103,7 @@ class DataFlags {
  protected:
   void add_data_and_spikes(const Flags& flags) {
     add_data_flags(flags, command_.session.dataset);
+    add_column_flags(flags.group("Data"), command_.session.dataset);
     spikes_.add_file_flags(flags.group("Spikes"));
     spikes_.add_design_flags(flags.group("Spikes"));
   }
@@ -93,8 +128,7 @@ class FitFlags : DataFlags<FitCommand> {
                                });
     flags.group("Spikes").text("--mask", "FILE", command_.mask,
                                "The allowed couplings: a CSV of source,target, or an npy matrix");
-    add_model_flags(flags.group("Model"));
-    add_solver_flags(flags.group("Solver"));
+    model_.add_to(flags);
     add_session_flags(flags, command_.session);
     flags.group("Feed").size(
         "--cache", command_.session.feed.cache_bytes, 0,
@@ -107,63 +141,12 @@ class FitFlags : DataFlags<FitCommand> {
   FitCommand resolve() {
     Dataset& dataset = with_spikes().session.dataset;
     if (command_.mask && !dataset.spikes) throw input_error("--mask needs --spikes");
-    const Family family = family_.value_or(dataset.spikes ? Family::poisson : Family::gaussian);
-    if (dataset.spikes && family != Family::poisson) {
-      throw input_error("--family {}: --spikes are counts, and take poisson", name_of(family));
-    }
-    ModelSpec& spec = command_.fit.spec;
-    spec.likelihood = {family, link_.value_or(default_link(family))};
-    if (!is_supported(spec.likelihood)) {
-      throw input_error("--link {}: the {} family takes the link {}{}",
-                        name_of(spec.likelihood.link), name_of(family),
-                        name_of(default_link(family)),
-                        family == Family::poisson ? " or softplus" : "");
-    }
-    spec.l1_ratio = l1_ratio_.value_or(spec.group_lasso ? 1 : 0);
-    if (spec.group_lasso && spec.l1_ratio == 0) {
-      throw input_error("--group-lasso does nothing with --l1-ratio 0");
-    }
-    // Synthetic targets follow the family that is fitted, unless they name their own.
-    for (std::string& path : dataset.paths) {
-      if (path.starts_with("synthetic:") && path.find("family=") == std::string::npos &&
-          family != Family::gaussian) {
-        path += fmt::format(",family={}", name_of(family));
-      }
-    }
+    model_.resolve();
     return command_;
   }
 
  private:
-  void add_model_flags(Flags flags) {
-    ModelSpec& spec = command_.fit.spec;
-    flags.choice<Family>("--family", family_, "Default gaussian, or poisson for spikes");
-    flags.parsed("--link", "NAME", link_, "The family's own (identity, logit, log), or softplus",
-                 "one of identity, logit, log, softplus", [](const std::string& given) {
-                   return from_name<Link>(given == "exp" ? "log" : given);
-                 });
-    flags.real("--alpha", "A", spec.alpha, "The strength of the penalty (default 0)", "from 0",
-               [](double alpha) { return alpha >= 0; });
-    flags.real("--l1-ratio", "R", l1_ratio_, "Its share of lasso: 0 is ridge (default), 1 is lasso",
-               "from 0 to 1", [](double ratio) { return ratio >= 0 && ratio <= 1; });
-    flags.flag("--group-lasso", spec.group_lasso,
-               "A lasso that keeps or drops each source whole (makes --l1-ratio default to 1)");
-    flags.flag("--no-intercept", spec.intercept, "Fit no intercept", false);
-  }
-
-  void add_solver_flags(Flags flags) {
-    FitOptions& fit = command_.fit;
-    flags.choice<Method>("--solver", fit.method, "The method");
-    flags.real("--tol", "T", fit.tolerance, "The relative objective gap to reach (default 1e-8)",
-               "above 0", [](double tolerance) { return tolerance > 0; });
-    flags.count("--max-passes", fit.max_passes, 1, max_count,
-                "Give up after this many (default 1000)");
-    flags.count("--seed", fit.seed, 0, max_count, "Picks the sample that a fit starts from");
-    flags.choice<Device>("--device", command_.device, "The back end");
-  }
-
-  std::optional<Family> family_;
-  std::optional<Link> link_;
-  std::optional<double> l1_ratio_;
+  ModelFlags model_{command_};
 };
 
 class PredictFlags : DataFlags<PredictCommand> {
@@ -186,6 +169,9 @@ class PredictFlags : DataFlags<PredictCommand> {
     if (command_.hertz && !model.spikes) throw input_error("--hertz: the model is not of spikes");
     if (model.spikes && !(dataset.targets.empty() && dataset.features.empty())) {
       throw input_error("--target and --features: the model settles these, so leave them out");
+    }
+    if (model.is_multinomial() && !(dataset.offset.empty() && dataset.exposure.empty())) {
+      throw input_error("--offset and --exposure: a multinomial model takes neither");
     }
     dataset.spikes = spikes_.resolve(model.spikes);
     dataset = dataset_for(model, dataset);
@@ -322,8 +308,8 @@ Command parse_command_line(int count, const char* const* arguments) {
       line.add_command("inspect", "Show rows, columns, types and batches", help::inspect));
   ReportCommand report;
   Flags report_flags =
-      line.add_command("report", "Draw a profile or a sweep as one HTML page", help::report);
-  report_flags.argument("RESULT", report.result_path, "The JSON that profile saved");
+      line.add_command("report", "Draw a model, a profile or a sweep as one HTML page", help::report);
+  report_flags.argument("RESULT", report.result_path, "A model file, or the JSON that profile saved");
   report_flags.text("-o,--output", "OUT.html", report.output, "The page").required();
   DoctorCommand doctor;
   line.add_command("doctor", "Check the machine, and each back end against the reference",

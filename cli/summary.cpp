@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "cli/units.hpp"
 
@@ -44,24 +43,6 @@ void add_recording_lines(const Manifest& manifest, const auto& line) {
   }
   line("features", format_count(Design(manifest).features));
 }
-
-// A row for each of the first outputs, under a header.
-std::string output_table(const Model& model, const std::vector<std::string>& header,
-                         const std::function<std::vector<std::string>(int64_t)>& cells) {
-  constexpr int64_t most_outputs = 40;
-  const int64_t outputs = std::ssize(model.coef);
-  const int64_t shown = outputs <= most_outputs ? outputs : 10;
-  const auto line = [](const std::string& label, const std::vector<std::string>& row) {
-    return fmt::format("{:<12}{:>15}\n", printable(label, 20), fmt::join(row, ""));
-  };
-  std::string text = line(model.spikes ? "unit" : "output", header);
-  for (int64_t k = 0; k < shown; ++k) {
-    text += line(model.outputs.empty() ? std::to_string(k) : model.outputs[k], cells(k));
-  }
-  return text + (shown < outputs ? fmt::format("... and {} more\n", outputs - shown) : "");
-}
-
-std::string ratio(double value) { return std::isnan(value) ? "-" : fmt::format("{:.4f}", value); }
 
 }  // namespace
 
@@ -123,12 +104,20 @@ std::string inspection(const Catalog& catalog) {
   line("rows", format_count(catalog.rows()));
   if (manifest.is_recording()) add_recording_lines(manifest, line);
   for (const TensorType& type : manifest.is_recording() ? Schema() : manifest.schema) {
+    if (type.name == codes_name || is_row_term(type.name)) continue;
     line(type.name == features_name  ? "features"
          : type.name == targets_name ? "target"
                                      : type.name,
          tensor_summary(type, manifest));
   }
-  if (const int64_t rows = manifest.files[0].chunk_rows; rows > 0)
+  for (const Input& input : manifest.inputs) {
+    if (input.role > Role::target) line(name_of(input.role), printable(input.name, 200));
+    if (!input.is_coded()) continue;
+    const int64_t count = std::ssize(input.levels);
+    line("category", fmt::format("{}, {}: {}", printable(input.name, 200), counted(count, "level"),
+                                 some_of(count, 10, [&](int64_t i) { return input.levels[i]; })));
+  }
+  if (const int64_t rows = manifest.files[0].chunk_rows; rows > 0 && !manifest.text)
     line("chunks", "of " + counted(rows, "row"));
   line("size", format_size(manifest.bytes()) + " as tensors");
   line("batches", catalog.batches() < 2
@@ -136,75 +125,6 @@ std::string inspection(const Catalog& catalog) {
                       : fmt::format("{}, the first of {}", format_count(catalog.batches()),
                                     counted(catalog.place(0).rows, "row")));
   return text;
-}
-
-std::string coefficient_table(const Model& model) {
-  constexpr int64_t most_features = 30;
-  constexpr int64_t most_outputs = 5;
-  const int64_t features = std::ssize(model.coef[0]);
-  const int64_t outputs = std::ssize(model.coef);
-  const int64_t shown = features <= most_features ? features : 10;
-  size_t width = std::string_view("(intercept)").size();
-  for (int64_t j = 0; j < shown; ++j)
-    width = std::max(width, printable(model.feature_label(j), 40).size());
-  std::string text;
-  const auto line = [&](const std::string& label, const std::function<std::string(int64_t)>& cell) {
-    text += fmt::format("{:<{}}", printable(label, 40), width);
-    for (int64_t k = 0; k < std::min(outputs, most_outputs); ++k)
-      text += fmt::format("{:>15}", cell(k));
-    text += "\n";
-  };
-  line("feature", [&](int64_t k) {
-    if (outputs == 1) return std::string("coefficient");
-    return model.outputs.empty() ? fmt::format("output {}", k) : printable(model.outputs[k], 11);
-  });
-  if (model.spec.intercept) {
-    line("(intercept)", [&](int64_t k) { return fmt::format("{:.6g}", model.intercept[k]); });
-  }
-  for (int64_t j = 0; j < shown; ++j) {
-    line(model.feature_label(j),
-         [&](int64_t k) { return fmt::format("{:.6g}", model.coef[k][j]); });
-  }
-  if (shown < features || outputs > most_outputs) {
-    text += fmt::format("... the model file has all {} of {}\n", counted(features, "feature"),
-                        counted(outputs, "output"));
-  }
-  return text;
-}
-
-std::string unit_table(const Model& model) {
-  const SpikeOptions spikes = model.spikes.value_or(SpikeOptions{});
-  const auto cells = [&](int64_t k) -> std::vector<std::string> {
-    int64_t sources = 0;
-    for (int64_t n = 0; n < std::ssize(spikes.units); ++n) {
-      const auto weights =
-          std::span(model.coef[k]).subspan(n * spikes.basis.functions, spikes.basis.functions);
-      sources += std::ranges::count(weights, 0.0) < std::ssize(weights) ? 1 : 0;
-    }
-    return {fmt::format("{:.3g}", model.scores[k].mean / seconds_of(spikes.bin_ns)),
-            format_count(sources), ratio(model.scores[k].mcfadden), ratio(model.scores[k].cohen)};
-  };
-  return output_table(model, {"rate, Hz", "sources used", "R2, McFadden", "R2, Cohen"}, cells);
-}
-
-std::string score_table(const PredictResult& result, const Model& model) {
-  if (result.scores.empty()) {
-    return fmt::format("{} predicted; none has a target to score\n", counted(result.rows, "row"));
-  }
-  const auto cells = [&](int64_t k) -> std::vector<std::string> {
-    const Scores& scores = result.scores[k];
-    return {fmt::format("{:.6g}", scores.mean_deviance), ratio(scores.mcfadden),
-            ratio(scores.cohen)};
-  };
-  return output_table(model, {"mean deviance", "R2, McFadden", "R2, Cohen"}, cells) +
-         fmt::format("scored on {} of {}\n", format_count(result.rows_scored),
-                     counted(result.rows, "row"));
-}
-
-std::string aliased_warning(const Model& model) {
-  return "these features are constant or repeat others, and get coefficient 0: " +
-         some_of(std::ssize(model.aliased), 10,
-                 [&](int64_t i) { return model.feature_label(model.aliased[i]); });
 }
 
 std::string fit_summary(const FitResult& result) {

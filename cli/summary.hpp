@@ -4,16 +4,11 @@
 #include <string>
 
 #include "trainer/run/fit.hpp"
-#include "trainer/run/predict.hpp"
 
 namespace glmfeed {
 
 std::string data_summary(const Catalog& catalog);  // One line.
 std::string inspection(const Catalog& catalog);
-std::string coefficient_table(const Model& model);
-std::string unit_table(const Model& model);  // For spikes.
-std::string score_table(const PredictResult& result, const Model& model);
-std::string aliased_warning(const Model& model);
 std::string fit_summary(const FitResult& result);
 std::string transfer_summary(const Throughput& throughput);
 // `consumer` is what this run calls the last stage.

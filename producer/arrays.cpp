@@ -21,8 +21,7 @@ std::unique_ptr<Array> open_array(const Root& root, const std::string& path) {
 
 // Arrays that differ in dtype travel as float64.
 void describe_tensor(std::string_view name, const std::vector<std::string>& paths, const Root& root,
-                     Manifest& manifest) {
-  auto& entries = name == features_name ? manifest.files : manifest.label_files;
+                     Manifest& manifest, std::vector<FileEntry>& entries) {
   TensorType& type = manifest.schema.emplace_back();
   for (const std::string& path : paths) {
     const auto array = open_array(root, path);
@@ -39,13 +38,13 @@ void describe_tensor(std::string_view name, const std::vector<std::string>& path
   type.name = name;
 }
 
-void check_lengths(const Manifest& manifest) {
+void check_lengths(const Manifest& manifest, const std::vector<FileEntry>& labels,
+                   std::string_view what) {
   const auto& features = manifest.files;
-  const auto& labels = manifest.label_files;
   for (size_t i = 0; features.size() == labels.size() && i < labels.size(); ++i) {
     if (features[i].rows != labels[i].rows) {
-      throw input_error("{} has {} rows, but its labels, {}, have {}", features[i].path,
-                        features[i].rows, labels[i].path, labels[i].rows);
+      throw input_error("{} has {} rows, but its {}, {}, have {}", features[i].path,
+                        features[i].rows, what, labels[i].path, labels[i].rows);
     }
   }
   int64_t label_rows = 0;
@@ -55,8 +54,8 @@ void check_lengths(const Manifest& manifest) {
                              : fmt::format("{} and {} more", files[0].path, files.size() - 1);
   };
   if (label_rows != manifest.rows()) {
-    throw input_error("the features ({}) have {} rows, but the labels ({}) have {}", name(features),
-                      manifest.rows(), name(labels), label_rows);
+    throw input_error("the features ({}) have {} rows, but the {} ({}) have {}", name(features),
+                      manifest.rows(), what, name(labels), label_rows);
   }
 }
 
@@ -109,19 +108,45 @@ void choose_in_groups(const Dataset& dataset, const Root& root, std::vector<std:
   }
 }
 
+void describe_row_input(const Input& input, const std::vector<std::string>& paths, const Root& root,
+                        Manifest& manifest) {
+  std::vector<FileEntry> entries;
+  describe_tensor(input.tensor(), paths, root, manifest, entries);
+  if (manifest.schema.back().columns() != 1) {
+    throw input_error("--{} {}: the array must have one value in a row", name_of(input.role),
+                      input.name);
+  }
+  check_lengths(manifest, entries, fmt::format("{}s", name_of(input.role)));
+  for (FileEntry& entry : entries) {
+    entry.tensor = input.tensor();
+    manifest.other_files.push_back(std::move(entry));
+  }
+  manifest.inputs.push_back(input);
+}
+
 Manifest describe_arrays(const Dataset& dataset, const std::vector<std::string>& files,
                          const Root& root) {
-  std::vector<std::string> labels = root.expand(dataset.labels, [&](const std::string& path) {
+  const auto is_array = [&](const std::string& path) {
     return is_npy_name(path) || root.is_zarr(path);
-  });
-  std::vector<std::string> features = labels.empty() ? files : without(files, labels, root);
+  };
+  std::vector<std::string> labels = root.expand(dataset.labels, is_array);
+  std::vector<std::string> taken = labels;
+  std::vector<std::pair<Input, std::vector<std::string>>> row_arrays;
+  for (const Role role : row_roles) {
+    const std::string& name = dataset.named_for(role);
+    if (name.empty()) continue;
+    const auto& paths = row_arrays.emplace_back(Input{name, role}, root.expand({name}, is_array)).second;
+    taken.insert(taken.end(), paths.begin(), paths.end());
+  }
+  std::vector<std::string> features = taken.empty() ? files : without(files, taken, root);
   choose_in_groups(dataset, root, features, labels);
   Manifest manifest;
-  describe_tensor(features_name, features, root, manifest);
+  describe_tensor(features_name, features, root, manifest, manifest.files);
   if (!labels.empty()) {
-    describe_tensor(targets_name, labels, root, manifest);
-    check_lengths(manifest);
+    describe_tensor(targets_name, labels, root, manifest, manifest.label_files);
+    check_lengths(manifest, manifest.label_files, "labels");
   }
+  for (const auto& [input, paths] : row_arrays) describe_row_input(input, paths, root, manifest);
   // Unless the rows are given, batches hold whole chunks or divide one, where that is near in size.
   int64_t& rows = manifest.batch_rows = manifest.dense_batch_rows(dataset);
   const int64_t chunk_rows = manifest.files[0].chunk_rows;
@@ -199,8 +224,10 @@ class ArraySource final : public Source {
   ArraySource(const Catalog& catalog, const Root& root) : catalog_(catalog) {
     const Manifest& manifest = catalog.manifest();
     for (const TensorType& type : manifest.schema) {
-      tensors_.push_back(std::make_unique<JoinedArrays>(
-          type, type.name == targets_name ? manifest.label_files : manifest.files, root));
+      std::vector<FileEntry> entries = manifest.other_files;
+      std::erase_if(entries, [&](const FileEntry& entry) { return entry.tensor != type.name; });
+      if (entries.empty()) entries = type.name == targets_name ? manifest.label_files : manifest.files;
+      tensors_.push_back(std::make_unique<JoinedArrays>(type, std::move(entries), root));
     }
   }
 

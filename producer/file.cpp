@@ -78,16 +78,6 @@ Bytes File::read(int64_t begin, int64_t size) const {
   return {std::make_shared<Mapping>(start, lead + size), static_cast<char*>(start) + lead, size};
 }
 
-int64_t File::next_line(int64_t offset) const {
-  for (int64_t step = 4 * kibibyte; offset < size_; step = std::min(2 * step, 16 * mebibyte)) {
-    const Bytes piece = read(offset, step);
-    const size_t found = piece.text().find('\n');
-    if (found != std::string_view::npos) return offset + static_cast<int64_t>(found) + 1;
-    offset += piece.size();
-  }
-  return size_;
-}
-
 FileSet::FileSet(Root root, std::vector<FileEntry> entries)
     : root_(std::move(root)), entries_(std::move(entries)), modified_ns_(entries_.size(), -1) {}
 

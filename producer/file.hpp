@@ -27,9 +27,6 @@ class File {
   // read from disk here rather than by whoever uses it, and unmapped when it is released.
   [[nodiscard]] Bytes read(int64_t begin, int64_t size) const;
 
-  // The offset after the first line end at or after `offset`, or the size of the file.
-  [[nodiscard]] int64_t next_line(int64_t offset) const;
-
  private:
   [[nodiscard]] Bytes copy(int64_t begin, int64_t size) const;
 

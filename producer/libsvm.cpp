@@ -5,6 +5,7 @@
 #include <functional>
 #include <utility>
 
+#include "producer/lines/rows.hpp"
 #include "producer/source.hpp"
 #include "producer/text.hpp"
 
@@ -149,9 +150,7 @@ Manifest describe_libsvm(const Dataset& /*dataset*/, const std::vector<std::stri
   manifest.schema = {{std::string(features_name), DType::float64, Layout::csr, {0}},
                      {std::string(targets_name), DType::float64, Layout::dense, {}}};
   for (const std::string& path : files) {
-    const File file(root, path);
-    manifest.files.push_back(
-        {.path = path, .bytes = file.size(), .text_begin = start_of_text(file)});
+    manifest.files.push_back(TextFile(File(root, path)).entry());
   }
   return manifest;
 }
@@ -161,20 +160,21 @@ class LibsvmSource final : public Source {
   LibsvmSource(const Catalog& catalog, const Root& root)
       : manifest_(catalog.manifest()), files_(root, manifest_.files) {}
 
-  [[nodiscard]] TextIndex index(const TextChunk& chunk) const override {
-    const Bytes text =
-        read_chunk_lines(files_.open(chunk.file), manifest_.files[chunk.file], chunk);
-    TextIndex found;
-    found.segments = index_lines(text.text(), [&](std::string_view line, TextSegment& segment) {
-      if (is_row(line)) count_row(without_comment(line), segment, found.sparse_columns);
-    });
+  [[nodiscard]] TextIndex index(const TextChunk& chunk,
+                                const std::stop_token& stop) const override {
+    int64_t columns = 0;
+    const auto count = [&](std::string_view line, TextSegment& segment) {
+      if (is_row(line)) count_row(without_comment(line), segment, columns);
+    };
+    TextIndex found = index_records(*files_.open(chunk.file), no_quoting, chunk, stop, count);
+    found.sparse_columns = columns;
     return found;
   }
 
   void read(Batch& batch) const override {
     const TextSpan& span = manifest_.spans.at(batch.slice.batch);
-    const File file = files_.open(span.file);
-    RowCursor cursor(file, span, batch, is_row);
+    const auto file = files_.open(span.file);
+    RowCursor cursor(*file, no_quoting, span, batch, is_row);
     BlockBuilder builder(batch.schema[0].columns());
     while (cursor.rows_left() > 0) {
       if (const auto fault = builder.add(without_comment(cursor.next()))) {
@@ -186,7 +186,7 @@ class LibsvmSource final : public Source {
 
  private:
   const Manifest& manifest_;
-  FileSet files_;
+  TextFiles files_;
 };
 
 }  // namespace

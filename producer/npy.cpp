@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "producer/file.hpp"
 #include "producer/text.hpp"
 #include "wire/error.hpp"
 #include "wire/npy_header.hpp"

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "producer/lines/text_file.hpp"
 #include "producer/text.hpp"
 #include "wire/screen.hpp"
 
@@ -26,7 +27,7 @@ const Format& format_named(std::string_view name) {
 
 const Format* format_of_file(const std::string& path, const Root& root) {
   if (root.is_zarr(path)) return &format_named("zarr");
-  const std::string extension = lower_case(std::filesystem::path(path).extension().string());
+  const std::string extension = std::filesystem::path(unpacked_name(path)).extension().string();
   for (const Format& format : formats()) {
     if (std::ranges::count(format.extensions, extension) > 0) return &format;
   }
@@ -50,6 +51,26 @@ const Format& common_format(const std::vector<std::string>& files, const Root& r
   return *format_of_file(files[0], root);
 }
 
+// Throws at a flag that this format would ignore.
+void refuse_unused_flags(const Format& format, const Dataset& dataset, const std::string& path) {
+  const bool is_table = format.name == "csv";
+  const bool has_rows = is_table || format.describe == npy_format().describe;
+  const bool has_text = is_table || dataset.spikes;
+  const std::array<std::pair<std::string_view, bool>, 8> flags{
+      {{"--categorical", !is_table && !dataset.categorical.empty()},
+       {"--exclude", !is_table && !dataset.excluded.empty()},
+       {"--delimiter", !has_text && !dataset.csv.delimiter.empty()},
+       {"--decimal", !has_text && !dataset.csv.decimal.empty()},
+       {"--skip-rows", !has_text && dataset.csv.skip_rows},
+       {"--weight", !has_rows && !dataset.weight.empty()},
+       {"--offset", !has_rows && !dataset.offset.empty()},
+       {"--exposure", !has_rows && !dataset.exposure.empty()}}};
+  for (const auto& [flag, is_unused] : flags) {
+    if (!is_unused) continue;
+    throw input_error("{} needs the named columns of a table, which {} does not have", flag, path);
+  }
+}
+
 Manifest describe_as(const Format& format, const Dataset& dataset,
                      const std::vector<std::string>& files, const Root& root) {
   const bool is_array = format.describe == npy_format().describe;
@@ -62,6 +83,7 @@ Manifest describe_as(const Format& format, const Dataset& dataset,
     throw input_error("{} needs named columns, which {} does not have",
                       dataset.targets.empty() ? "--features" : "--target", files[0]);
   }
+  refuse_unused_flags(format, dataset, files[0]);
   Manifest manifest = format.describe(dataset, files, root);
   manifest.format = format.name;
   if (!manifest.text && manifest.batch_rows == 0) {
@@ -101,14 +123,15 @@ Reader::Reader(const Dataset& dataset, Manifest manifest, const Root& root)
       catalog_(std::move(manifest)),
       source_(format_named(catalog_.manifest().format).open(dataset, catalog_, root)) {}
 
-TextIndex Reader::index(const TextChunk& chunk) const {
+TextIndex Reader::index(const TextChunk& chunk, const std::stop_token& stop) const {
   const auto& files = catalog_.manifest().files;
   if (chunk.file < 0 || chunk.file >= std::ssize(files) ||
       chunk.begin < files[chunk.file].text_begin || chunk.end <= chunk.begin ||
-      chunk.end > files[chunk.file].bytes) {
+      chunk.end > (files[chunk.file].packed ? max_count : files[chunk.file].bytes) ||
+      (chunk.begin == 0 && !chunk.exact)) {
     throw run_error("a lease names bytes outside the data");
   }
-  return source_->index(chunk);
+  return source_->index(chunk, stop);
 }
 
 Batch Reader::read(const Slice& slice) const {

@@ -21,7 +21,7 @@ class Reader {
  public:
   Reader(const Dataset& dataset, Manifest manifest, const Root& root);
 
-  [[nodiscard]] TextIndex index(const TextChunk& chunk) const;
+  [[nodiscard]] TextIndex index(const TextChunk& chunk, const std::stop_token& stop = {}) const;
   [[nodiscard]] Batch read(const Slice& slice) const;
 
  private:

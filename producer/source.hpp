@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,8 +25,8 @@ class Source {
   // Fills in the blocks and origins of a batch whose slice and schema are set and valid.
   virtual void read(Batch& batch) const = 0;
 
-  // Only text needs an index.
-  [[nodiscard]] virtual TextIndex index(const TextChunk& /*chunk*/) const {
+  // Only text needs an index. A packed file is one chunk, which can take long.
+  [[nodiscard]] virtual TextIndex index(const TextChunk& /*chunk*/, const std::stop_token& /*stop*/) const {
     throw run_error("this format has no index");
   }
 };

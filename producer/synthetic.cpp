@@ -5,8 +5,8 @@
 // link rather than a random number generator.
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
+#include "producer/draws.hpp"
 #include "producer/source.hpp"
 #include "producer/text.hpp"
 #include "wire/hash.hpp"
@@ -48,10 +48,10 @@ Recipe parse_recipe(const std::string& text) {
       recipe.seed = whole_number(0, max_count);
     } else if (key != "family") {
       throw wrong(fmt::format("{} is unknown", in_quotes(key)));
-    } else if (value == "gaussian" || value == "binomial" || value == "poisson") {
+    } else if (draw_of(value) != nullptr) {
       recipe.family = value;
     } else {
-      throw wrong("family must be gaussian, binomial or poisson");
+      throw wrong(fmt::format("{} is none of the families that --family takes", in_quotes(value)));
     }
   }
   if (recipe.rows == 0 || recipe.columns == 0) throw wrong("rows and cols are needed");
@@ -63,38 +63,12 @@ Schema schema_of(const Recipe& recipe) {
           {std::string(targets_name), DType::float32, Layout::dense, {}}};
 }
 
-double random_normal(uint64_t seed, uint64_t counter) {
-  return std::sqrt(-2 * std::log(random_uniform(seed, 2 * counter))) *
-         std::cos(2 * std::numbers::pi * random_uniform(seed, 2 * counter + 1));
-}
-
 std::vector<float> normal_values(uint64_t seed, int64_t count, double deviation) {
   std::vector<float> values(count);
   for (int64_t i = 0; i < count; ++i) {
     values[i] = static_cast<float>(deviation * random_normal(seed, i));
   }
   return values;
-}
-
-using Draw = double (*)(double eta, uint64_t seed, uint64_t row);
-
-double draw_gaussian(double eta, uint64_t seed, uint64_t row) {
-  return eta + random_normal(seed, row);
-}
-
-double draw_binomial(double eta, uint64_t seed, uint64_t row) {
-  return random_uniform(seed, row) * (1 + std::exp(-eta)) < 1 ? 1 : 0;
-}
-
-double draw_poisson(double eta, uint64_t seed, uint64_t row) {
-  const double mean = std::exp(eta);
-  double probability = std::exp(-mean);
-  double count = 0;
-  for (double left = random_uniform(seed, row); left > probability && probability > 0;) {
-    left -= probability;
-    probability *= mean / ++count;
-  }
-  return count;
 }
 
 class SyntheticSource final : public Source {
@@ -105,9 +79,7 @@ class SyntheticSource final : public Source {
         first_(normal_values(stream(0), windows + recipe_.columns, std::sqrt(0.5))),
         second_(normal_values(stream(1), windows + recipe_.columns, std::sqrt(0.5))),
         weights_(normal_values(stream(2), recipe_.columns, 1 / std::sqrt(recipe_.columns))),
-        draw_(recipe_.family == "gaussian"   ? draw_gaussian
-              : recipe_.family == "binomial" ? draw_binomial
-                                             : draw_poisson) {}
+        draw_(draw_of(recipe_.family)) {}
 
   void read(Batch& batch) const override {
     const int64_t first_row = catalog_.place(batch.slice.batch).first_row + batch.slice.first_row;

@@ -2,9 +2,28 @@
 
 #include <fast_float/fast_float.h>
 
-#include <algorithm>
+#include <bit>
 
 namespace glmfeed {
+namespace {
+
+bool is_utf8(std::string_view text) {
+  for (size_t at = 0; at < text.size();) {
+    const auto lead = static_cast<uint8_t>(text[at++]);
+    if (lead < 0x80) continue;
+    if (lead < 0xc2 || lead > 0xf4) return false;
+    // These ranges leave out overlong forms, surrogates, and what lies beyond Unicode.
+    int least = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+    int most = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+    for (int left = std::countl_one(lead) - 1; left > 0; --left, least = 0x80, most = 0xbf) {
+      const int next = at < text.size() ? static_cast<uint8_t>(text[at++]) : 0;
+      if (next < least || next > most) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);
@@ -14,13 +33,28 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view space = " \t\r";
-  text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
-  return text.substr(0, text.find_last_not_of(space) + 1);
+void append_utf8(std::string& text, char32_t code_point) {
+  const unsigned tail = code_point < 0x80 ? 0 : code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
+  text += static_cast<char>((tail == 0 ? 0 : 0xff80U >> tail) | code_point >> (6 * tail));
+  for (unsigned i = tail; i-- > 0;) text += static_cast<char>(0x80U | (code_point >> (6 * i) & 63U));
 }
 
-std::string in_quotes(std::string_view text) { return fmt::format("\"{}\"", printable(text, 40)); }
+std::string as_utf8(std::string_view text) {
+  if (is_utf8(text)) return std::string(text);
+  // From 0x80 to 0x9f. All other bytes are their own code points.
+  constexpr std::u16string_view special = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
+  static_assert(special.size() == 32);
+  std::string converted;
+  for (const char character : text) {
+    const auto byte = static_cast<uint8_t>(character);
+    append_utf8(converted, byte >= 0x80 && byte < 0xa0 ? special[byte - 0x80] : byte);
+  }
+  return converted;
+}
+
+std::string in_quotes(std::string_view text) {
+  return fmt::format("\"{}\"", printable(as_utf8(text.substr(0, 4096)), 40));
+}
 
 std::optional<double> parse_number(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
@@ -29,35 +63,6 @@ std::optional<double> parse_number(std::string_view text) {
   const auto result = fast_float::from_chars(text.data(), end, value);
   if (result.ec == std::errc::invalid_argument || result.ptr != end) return std::nullopt;
   return value;
-}
-
-int64_t start_of_text(const File& file) {
-  const Bytes head = file.read(0, 32 * kibibyte);
-  const std::string_view text = head.text();
-  const auto refuse = [&](std::string_view what, std::string_view advice) {
-    throw input_error("{}: the file {}; {}", file.name(), what, advice);
-  };
-  if (text.starts_with("\x1f\x8b") || text.starts_with("\x28\xb5\x2f\xfd") ||
-      text.starts_with("PK\x03\x04")) {
-    refuse("is compressed", "unpack it first");
-  }
-  if (text.find('\0') != std::string_view::npos) {
-    refuse("is UTF-16 or not text at all", "save it as UTF-8");
-  }
-  const size_t first_return = text.find('\r');
-  if (text.find('\n') == std::string_view::npos && first_return != std::string_view::npos &&
-      first_return + 1 < text.size()) {
-    refuse("ends its lines with carriage returns alone", "save it with LF or CRLF line ends");
-  }
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  return text.starts_with(byte_order_mark) ? std::ssize(byte_order_mark) : 0;
-}
-
-Bytes read_chunk_lines(const File& file, const FileEntry& entry, const TextChunk& chunk) {
-  const int64_t begin =
-      chunk.begin == entry.text_begin ? chunk.begin : file.next_line(chunk.begin - 1);
-  if (begin >= chunk.end) return {};
-  return file.read(begin, file.next_line(chunk.end - 1) - begin);
 }
 
 }  // namespace glmfeed

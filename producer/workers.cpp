@@ -117,7 +117,7 @@ Answer Workers::carry_out(const Work& work, const std::stop_token& stop) const {
   try {
     std::visit(
         Overloaded{[&](const Describe&) { answer.result = describe(job.dataset(), root); },
-                   [&](const TextChunk& chunk) { answer.result = job.reader(root).index(chunk); },
+                   [&](const TextChunk& chunk) { answer.result = job.reader(root).index(chunk, stop); },
                    [&](const Slice& slice) {
                      answer.result = job.reader(root).read(slice);
                      if (settings_.delay > 0) sleep_unless_stopped(settings_.delay, stop);

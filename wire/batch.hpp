@@ -24,6 +24,14 @@ constexpr std::array<std::string_view, 3> names_of(Layout /*tag*/) {
 constexpr std::string_view features_name = "x";
 constexpr std::string_view targets_name = "y";
 constexpr std::string_view covariates_name = "c";  // Dense features that follow those of events.
+constexpr std::string_view codes_name = "k";       // The int32 levels of categories; -1 is missing.
+constexpr std::string_view weights_name = "w";
+constexpr std::string_view offsets_name = "o";
+constexpr std::string_view exposures_name = "e";
+
+constexpr bool is_row_term(std::string_view name) {
+  return name == weights_name || name == offsets_name || name == exposures_name;
+}
 
 // The most values in a row. It keeps column indices within 32 bits and sizes far from overflow.
 constexpr int64_t max_columns = int64_t{1} << 27U;
@@ -123,7 +131,8 @@ struct Origin {
 
 struct Batch {
   Slice slice;
-  int64_t dropped = 0;  // Rows left out for a missing value.
+  int64_t dropped = 0;     // Rows left out, for a missing value or for a weight of 0.
+  int64_t weightless = 0;  // The latter.
   Schema schema;
   std::vector<Block> blocks;
   std::vector<Origin> origins;

@@ -45,23 +45,26 @@ GLMFEED_FIELDS(Covariate, NEEDS(name), MAY(basis));
 GLMFEED_FIELDS(Stretch, NEEDS(start_ns), NEEDS(rows));
 GLMFEED_FIELDS(SpikeOptions, NEEDS(bin_ns), NEEDS(basis), MAY(intervals), MAY(units), MAY(quality),
                MAY(sample_rate), MAY(covariates), MAY(resampling), MAY(covariate_bases));
+GLMFEED_FIELDS(Input, NEEDS(name), MAY(role), MAY(kind), MAY(levels));
+GLMFEED_FIELDS(CsvOptions, MAY(delimiter), MAY(decimal), MAY(skip_rows));
 GLMFEED_FIELDS(Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(targets), MAY(features),
-               MAY(missing), MAY(batch_rows), MAY(batch_bytes), MAY(spikes), MAY(for_model));
+               MAY(missing), MAY(batch_rows), MAY(batch_bytes), MAY(spikes), MAY(for_model), MAY(known_inputs), MAY(excluded), MAY(categorical), MAY(keep_all_levels), MAY(weight), MAY(offset), MAY(exposure), MAY(csv));
 GLMFEED_FIELDS(FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin), MAY(first_line),
-               MAY(chunk_rows));
+               MAY(chunk_rows), MAY(packed), MAY(unpacked_bytes), MAY(tensor));
 GLMFEED_FIELDS(TextSpan, NEEDS(file), NEEDS(begin), NEEDS(end), NEEDS(line), NEEDS(skip),
                NEEDS(rows));
 GLMFEED_FIELDS(Manifest, NEEDS(format), NEEDS(schema), MAY(feature_names), MAY(target_names),
                NEEDS(files), MAY(label_files), MAY(text), MAY(batch_rows), MAY(spans),
                MAY(sparse_values), MAY(other_files), MAY(warnings), MAY(bin_ns), MAY(basis),
-               MAY(covariates), MAY(stretches), MAY(checksum));
+               MAY(covariates), MAY(stretches), MAY(checksum), MAY(inputs), MAY(keep_all_levels));
 GLMFEED_FIELDS(Describe, );
-GLMFEED_FIELDS(TextChunk, NEEDS(file), NEEDS(begin), NEEDS(end));
+GLMFEED_FIELDS(TextChunk, NEEDS(file), NEEDS(begin), NEEDS(end), MAY(exact));
 GLMFEED_FIELDS(Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows));
 GLMFEED_FIELDS(TextSegment, NEEDS(bytes), NEEDS(lines), NEEDS(rows), MAY(sparse_values));
-GLMFEED_FIELDS(TextIndex, NEEDS(segments), MAY(sparse_columns));
+GLMFEED_FIELDS(LevelTally, NEEDS(levels), MAY(numbers), MAY(words));
+GLMFEED_FIELDS(TextIndex, NEEDS(segments), MAY(sparse_columns), MAY(begin), MAY(fault), MAY(tallies));
 GLMFEED_FIELDS(Batch, NEEDS(slice), MAY(dropped), NEEDS(schema), MAY(origins), MAY(absent_chunks),
-               MAY(decoded_chunks));
+               MAY(decoded_chunks), MAY(weightless));
 GLMFEED_FIELDS(Failure, NEEDS(fault), NEEDS(message));
 GLMFEED_FIELDS(Hello, NEEDS(name), MAY(workers), MAY(held), MAY(attachment));
 GLMFEED_FIELDS(SlotPlace, NEEDS(offset), NEEDS(bytes));
@@ -160,7 +163,7 @@ void read_blocks(Batch& batch, const MapReader& map, Frames frames, const Bytes&
     if (count < 0 || count > int64_t{1} << 32U)
       throw run_error("a count of chunks is out of range");
   }
-  if (batch.dropped < 0 || batch.dropped > max_count ||
+  if (batch.weightless < 0 || batch.dropped < batch.weightless || batch.dropped > max_count ||
       batch.rows() + batch.dropped != batch.slice.rows) {
     throw run_error("a batch has {} rows and dropped {}, but its slice has {}", batch.rows(),
                     batch.dropped, batch.slice.rows);

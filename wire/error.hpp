@@ -40,6 +40,8 @@ Error run_error(fmt::format_string<Args...> format, Args&&... args) {
 
 // Text from a file or a peer, shortened and without control characters, for a message.
 inline std::string printable(std::string_view text, size_t longest) {
+  // Never in the middle of a UTF-8 character.
+  while (longest > 0 && longest < text.size() && (text[longest] & 0xc0) == 0x80) --longest;
   std::string shown(text.substr(0, longest));
   for (char& character : shown) {
     if (static_cast<unsigned char>(character) < ' ' || character == '\x7f') character = '?';

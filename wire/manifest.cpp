@@ -19,7 +19,7 @@ void check_files(const std::vector<FileEntry>& files) {
   for (const FileEntry& file : files) {
     require(is_count(file.bytes) && is_count(file.rows) && is_count(rows += file.rows) &&
                 is_count(file.first_line) && is_count(file.chunk_rows) && file.text_begin >= 0 &&
-                file.text_begin <= file.bytes,
+                is_count(file.unpacked_bytes) && (file.packed || file.text_begin <= file.bytes),
             "a file's size out of range");
   }
 }
@@ -64,7 +64,57 @@ void check_recording(const Manifest& manifest) {
           "units without names");
 }
 
+void check_inputs(const Manifest& manifest) {
+  int64_t features = 0;
+  for (const Input& input : manifest.inputs) {
+    require(find_tensor(manifest.schema, input.tensor()) >= 0, "an input without its tensor");
+    require(!input.is_coded() || input.role <= Role::target, "levels of a weight or an offset");
+    features += std::ssize(input.levels) + 1;
+  }
+  require(features <= max_columns, "too many levels");
+  const bool has_codes = find_tensor(manifest.schema, codes_name) >= 0;
+  for (const TensorType& type : manifest.schema) {
+    const auto inputs = std::ranges::count(manifest.inputs, type.name, &Input::tensor);
+    const bool is_encoded = has_codes && (type.name == codes_name || type.name == features_name);
+    if (!is_row_term(type.name) && !is_encoded && inputs == 0) continue;
+    require(type.layout == Layout::dense && type.columns() == (is_row_term(type.name) ? 1 : inputs) &&
+                (type.name != codes_name || type.dtype == DType::int32) && !manifest.is_recording(),
+            "inputs that are not the columns of their tensors");
+  }
+  require(!has_codes || find_tensor(manifest.schema, features_name) >= 0, "codes without \"x\"");
+}
+
+// The file that holds a row of several arrays in a row, and the row within it.
+void locate(const std::vector<FileEntry>& files, std::string_view tensor, std::string& path,
+            int64_t& row) {
+  for (const FileEntry& file : files) {
+    if (file.tensor != tensor) continue;
+    path = file.path;
+    if (row < file.rows) break;
+    row -= file.rows;
+  }
+}
+
 }  // namespace
+
+void Manifest::lay_out_table() {
+  schema = {{std::string(features_name), DType::float64, Layout::dense, {0}}};
+  feature_names.clear();
+  target_names.clear();
+  for (const std::string_view name :
+       {features_name, targets_name, codes_name, weights_name, offsets_name, exposures_name}) {
+    for (const Input& input : inputs) {
+      if (input.tensor() != name) continue;
+      if (schema.back().name != name) {
+        const DType dtype = name == codes_name ? DType::int32 : DType::float64;
+        schema.push_back({std::string(name), dtype, Layout::dense, {0}});
+      }
+      ++schema.back().row_shape[0];
+      if (name == features_name) feature_names.push_back(input.name);
+      if (name == targets_name) target_names.push_back(input.name);
+    }
+  }
+}
 
 int64_t Manifest::rows() const {
   int64_t total = 0;
@@ -105,7 +155,9 @@ void Manifest::check() const {
   check_names(target_names, schema, targets_name);
   check_files(files);
   check_files(label_files);
+  check_files(other_files);
   check_recording(*this);
+  check_inputs(*this);
   require(is_count(sparse_values), "a count of values out of range");
   require(static_cast<double>(rows()) * static_cast<double>(bytes_of(1, 0)) < 0x1p62,
           "more than 4 EiB of rows");
@@ -113,7 +165,7 @@ void Manifest::check() const {
   int64_t span_rows = 0;
   for (const TextSpan& span : spans) {
     require(span.file >= 0 && span.file < std::ssize(files) && span.begin >= 0 &&
-                span.begin <= span.end && span.end <= files[span.file].bytes &&
+                span.begin <= span.end && span.end <= files[span.file].text_end() &&
                 is_count(span.line) && is_count(span.skip) && span.rows > 0 &&
                 is_count(span.rows) && is_count(span_rows += span.rows),
             "a span outside its file");
@@ -190,17 +242,18 @@ std::string Catalog::name_cell(const Batch& batch, int tensor, int64_t row, int6
   }
   if (manifest_.text) {
     const auto& names = is_target ? manifest_.target_names : manifest_.feature_names;
-    if (!names.empty()) return fmt::format("{}:{}: column \"{}\"", path, position, names[column]);
+    const Input* input = find_input(manifest_.inputs, type.name, column);
+    if (input != nullptr || column < std::ssize(names)) {
+      return fmt::format("{}:{}: column \"{}\"", path, position,
+                         printable(input != nullptr ? input->name : names[column], 200));
+    }
     return is_target ? fmt::format("{}:{}: the label", path, position)
                      : fmt::format("{}:{}: index {}", path, position, column);
   }
   if (is_target && !manifest_.label_files.empty()) {
-    position += where.first_row - where.file_row;
-    for (const FileEntry& file : manifest_.label_files) {
-      path = file.path;
-      if (position < file.rows) break;
-      position -= file.rows;
-    }
+    locate(manifest_.label_files, "", path, position += where.first_row - where.file_row);
+  } else if (std::ranges::count(manifest_.other_files, type.name, &FileEntry::tensor) > 0) {
+    locate(manifest_.other_files, type.name, path, position += where.first_row - where.file_row);
   }
   return type.row_shape.empty() ? fmt::format("{}: row {}", path, position)
                                 : fmt::format("{}: row {}, column {}", path, position, column);

@@ -6,9 +6,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "wire/batch.hpp"
+#include "wire/inputs.hpp"
 #include "wire/spike_options.hpp"
 
 namespace glmfeed {
@@ -19,6 +21,13 @@ enum class Missing { keep, drop, error };
 constexpr std::array<std::string_view, 3> names_of(Missing /*tag*/) {
   return {"keep", "drop", "error"};
 }
+
+// How a CSV file is written. What is not given is found from its first rows.
+struct CsvOptions {
+  std::string delimiter;
+  std::string decimal;
+  std::optional<int64_t> skip_rows;  // The lines above the header.
+};
 
 // What the trainer asks for. Only producers resolve the paths.
 struct Dataset {
@@ -34,6 +43,22 @@ struct Dataset {
   // The columns and units are those of a fitted model, so the data may lack its targets, and units
   // that never fired.
   bool for_model = false;
+  std::vector<Input> known_inputs;  // A fitted model's, whose kinds and levels hold.
+  std::vector<std::string> excluded;
+  std::vector<std::string> categorical;
+  bool keep_all_levels = false;
+  std::string weight;  // Each is a column, an array or empty.
+  std::string offset;
+  std::string exposure;
+  CsvOptions csv;
+
+  // For one of `row_roles`.
+  [[nodiscard]] const std::string& named_for(Role role) const {
+    return role == Role::weight ? weight : role == Role::offset ? offset : exposure;
+  }
+  std::string& named_for(Role role) {
+    return const_cast<std::string&>(std::as_const(*this).named_for(role));
+  }
 };
 
 // The most rows in a data set, and the most bytes in a file.
@@ -46,6 +71,13 @@ struct FileEntry {
   int64_t text_begin = 0;  // Text only: the offset and the line at which the rows start.
   int64_t first_line = 1;
   int64_t chunk_rows = 0;  // Rows that are stored and decoded together, if there are such.
+  // Text that is compressed or UTF-16. Its offsets count the UTF-8 that it unpacks to, whose size
+  // indexing finds.
+  bool packed = false;
+  int64_t unpacked_bytes = 0;
+  std::string tensor;  // Among a manifest's other files: the one that this array is part of.
+
+  [[nodiscard]] int64_t text_end() const { return packed ? unpacked_bytes : bytes; }
 };
 
 // Where a batch lies in a text file: `rows` rows, after skipping `skip` from offset `begin`.
@@ -65,7 +97,9 @@ struct Manifest {
   std::vector<std::string> target_names;
   std::vector<FileEntry> files;
   std::vector<FileEntry> label_files;
-  std::vector<FileEntry> other_files;  // Intervals and covariates.
+  std::vector<FileEntry> other_files;  // Intervals, covariates, and arrays of weights or offsets.
+  std::vector<Input> inputs;           // Of a table. Of arrays, only those with `row_roles`.
+  bool keep_all_levels = false;        // Otherwise a category's first level is no feature.
   std::vector<std::string> warnings;
   // Text has no rows until it is indexed, and then a span for each batch. Any other file is cut
   // into batches of `batch_rows`. No batch crosses from one file to the next.
@@ -82,6 +116,8 @@ struct Manifest {
   int64_t checksum = 0;  // Of the binned spikes, for a producer to compare with its own.
 
   [[nodiscard]] bool is_recording() const { return basis.lags > 0; }
+  // Sets the schema and the names of a table from its inputs.
+  void lay_out_table();
   [[nodiscard]] int64_t rows() const;
   // The tensor bytes of one pass, apart from the last CSR offset of each block.
   [[nodiscard]] int64_t bytes() const { return bytes_of(rows(), sparse_values); }

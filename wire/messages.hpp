@@ -32,6 +32,7 @@ struct TextChunk {
   int64_t file = 0;
   int64_t begin = 0;
   int64_t end = 0;
+  bool exact = false;  // A row is known to start at `begin`.
 };
 
 using Task = std::variant<Describe, TextChunk, Slice>;
@@ -56,9 +57,20 @@ struct TextSegment {
   int64_t sparse_values = 0;
 };
 
+// What a chunk holds in a column that is open.
+struct LevelTally {
+  std::vector<std::string> levels;  // At most one more than the column may have.
+  int64_t numbers = 0;              // Cells.
+  int64_t words = 0;
+};
+
 struct TextIndex {
   std::vector<TextSegment> segments;
   int64_t sparse_columns = 0;  // One more than the largest index.
+  // Where the segments start. Unless the chunk was exact, that may be inside a quoted cell.
+  std::optional<int64_t> begin;
+  std::string fault;  // What is wrong with the line after the segments, if they end there.
+  std::vector<LevelTally> tallies;
 };
 
 struct Failure {

@@ -37,6 +37,14 @@ bool is_finite(const Tensor& tensor) {
   }
 }
 
+bool is_usable(const Tensor& tensor, std::string_view name) {
+  if (name == codes_name) {
+    return std::ranges::none_of(tensor.values.as<int32_t>(), [](int32_t code) { return code < 0; });
+  }
+  return is_finite(tensor) && (name != weights_name ||
+                               std::ranges::count(tensor.float64_values().as<double>(), 0.0) == 0);
+}
+
 Tensor select_rows(const Tensor& tensor, const std::vector<int64_t>& rows) {
   const int64_t size = size_of(tensor.dtype);
   std::vector<int64_t> offsets{0};
@@ -92,18 +100,25 @@ void keep_runs(const Block& block, const std::vector<int64_t>& kept, const Manif
 }
 
 // The rows to keep of a block that starts at row `first_row` of its batch.
-std::vector<int64_t> complete_rows(const Batch& batch, const Block& block, int64_t first_row,
+std::vector<int64_t> complete_rows(Batch& batch, const Block& block, int64_t first_row,
                                    Missing missing, const Catalog& catalog) {
   std::vector<Bytes> values;
   for (const Tensor& tensor : block.tensors) values.push_back(tensor.float64_values());
+  const int weights = find_tensor(batch.schema, weights_name);
+  const int codes = find_tensor(batch.schema, codes_name);
   std::vector<int64_t> kept;
   for (int64_t row = 0; row < block.rows; ++row) {
+    if (weights >= 0 && values[weights].as<double>()[row] == 0) {
+      ++batch.weightless;
+      continue;
+    }
     bool complete = true;
     for (int t = 0; t < std::ssize(block.tensors); ++t) {
       const Tensor& tensor = block.tensors[t];
       if (tensor.layout == Layout::events) continue;
       for (int64_t k = tensor.row_start(row); k < tensor.row_start(row + 1); ++k) {
-        const double value = values[t].as<double>()[k];
+        const double stored = values[t].as<double>()[k];
+        const double value = t == codes && stored < 0 ? NAN : stored;
         if (std::isfinite(value)) continue;
         complete = false;
         if (std::isnan(value) && missing == Missing::drop) continue;
@@ -122,8 +137,8 @@ std::vector<int64_t> complete_rows(const Batch& batch, const Block& block, int64
 }  // namespace
 
 void screen(Batch& batch, Missing missing, const Catalog& catalog) {
-  const auto is_clean = [](const Block& block) {
-    return std::ranges::all_of(block.tensors, is_finite);
+  const auto is_clean = [&](const Block& block) {
+    return std::ranges::equal(block.tensors, batch.schema, is_usable, {}, &TensorType::name);
   };
   if (std::ranges::all_of(batch.blocks, is_clean)) return;
 

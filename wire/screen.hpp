@@ -6,8 +6,8 @@
 
 namespace glmfeed {
 
-// Drops the rows that hold NaN, or with Missing::error names the first. Infinity is always an
-// error. Blocks that are finite throughout stay where they are.
+// Drops the rows of weight 0, whatever else they hold. Of the rest, it drops those with a missing
+// value, or with Missing::error names the first. Infinity is an error. Clean blocks stay in place.
 void screen(Batch& batch, Missing missing, const Catalog& catalog);
 
 }  // namespace glmfeed

@@ -134,8 +134,9 @@ Socket::Socket(const Context& context, Kind kind, int64_t high_water_mark)
   zmq::socket_t& socket = state_->socket;
   socket.set(option::sndhwm, static_cast<int>(high_water_mark));
   socket.set(option::rcvhwm, static_cast<int>(high_water_mark));
-  // Only the trainer's last word is worth waiting for, and never for long.
-  socket.set(option::linger, kind == Kind::router ? milliseconds(1) : 0);
+  // The trainer's last word is worth a short wait. So is a producer's, since libzmq aborts if the
+  // peer leaves while a message that is partly sent is being discarded.
+  socket.set(option::linger, kind == Kind::router || kind == Kind::push ? milliseconds(1) : 0);
   socket.set(option::sndtimeo, kind == Kind::push ? milliseconds(heartbeat_interval) : 0);
   socket.set(option::backlog, 1024);
   if (kind == Kind::router) {

@@ -21,6 +21,7 @@ svg { width: 100%; max-width: 640px; font-size: 12px; fill: currentColor; }
 .grid { stroke: var(--faint); }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap; }
 td, th { padding: 3px 14px; text-align: right; border-bottom: 1px solid var(--faint); }
+td:first-child, th:first-child { text-align: left; }
 .marked { font-weight: bold; background: #0072b230; }
 )";
 

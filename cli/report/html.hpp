@@ -1,6 +1,7 @@
 // The parts of a self-contained HTML page. Every string that goes in is plain text.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -12,10 +13,10 @@ std::string escaped(std::string_view text);
 
 struct Series {
   std::string name;
-  std::vector<std::pair<double, double>> points;  // With x above 0.
+  std::vector<std::pair<double, double>> points;
 };
 
-// Lines over a logarithmic x axis, which has a tick at each x, and a y axis from 0.
+// Lines over a logarithmic x axis, which has a tick at each x (all above 0), and a y axis from 0.
 struct LinePlot {
   std::string title;
   std::string note;
@@ -33,6 +34,42 @@ struct BarPlot {
   std::vector<std::pair<std::string, double>> bars;
 };
 
+// Lines over linear axes that fit them, or with `is_logarithmic` over powers of ten in y.
+struct CurvePlot {
+  std::string title;
+  std::string note;
+  std::string x_label;
+  std::string y_label;
+  std::vector<Series> series;
+  bool is_logarithmic = false;
+  bool counts_x = false;  // Each point gets a dot, and the ticks are whole numbers.
+};
+
+struct IntervalPlot {
+  struct Row {
+    std::string label;
+    double value = 0;
+    double reach = 0;  // To each end of the interval.
+  };
+  std::string title;
+  std::string note;
+  std::vector<Row> rows;
+};
+
+// Red above 0 and blue below.
+struct HeatMap {
+  std::string title;
+  std::string note;
+  std::string x_label;
+  std::string y_label;
+  std::vector<std::string> columns;
+  std::vector<std::string> rows;
+  std::vector<double> values;  // Row by row.
+};
+
+std::string to_svg(const CurvePlot& plot);
+std::string to_svg(const IntervalPlot& plot);
+std::string to_svg(const HeatMap& plot);
 std::string to_svg(const LinePlot& plot);
 std::string to_svg(const BarPlot& plot);
 
@@ -44,10 +81,12 @@ class Page {
   void add_command(std::string_view text);
   // Each is a value and what it is of.
   void add_figures(const std::vector<std::pair<std::string, std::string>>& figures);
-  void add(const LinePlot& plot) { add_plot(plot.title, plot.note, to_svg(plot)); }
-  void add(const BarPlot& plot) { add_plot(plot.title, plot.note, to_svg(plot)); }
+  template <class Plot>
+  void add(const Plot& plot) {
+    add_plot(plot.title, plot.note, to_svg(plot));
+  }
   // The first row is the header.
-  void add_table(const std::vector<std::vector<std::string>>& rows, size_t marked_row);
+  void add_table(const std::vector<std::vector<std::string>>& rows, size_t marked_row = SIZE_MAX);
   [[nodiscard]] std::string finish() const { return html_ + "</main>\n</html>\n"; }
 
  private:

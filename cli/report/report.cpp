@@ -1,4 +1,4 @@
-// The report command: draws the JSON of a profile or a sweep.
+// The report command: draws a model, or the JSON of a profile or a sweep.
 #include <fmt/ranges.h>
 
 #include <cmath>
@@ -8,8 +8,10 @@
 
 #include "cli/commands.hpp"
 #include "cli/report/html.hpp"
+#include "cli/report/model_page.hpp"
 #include "cli/session.hpp"
 #include "cli/units.hpp"
+#include "trainer/glm/model_file.hpp"
 
 namespace glmfeed {
 namespace report {
@@ -152,12 +154,13 @@ std::string draw(const std::string& path) {
     const std::string kind = result.value("kind", "");
     if (kind == "sweep") return sweep_page(result);
     if (kind == "profile") return profile_page(result);
-    throw input_error("it is not the JSON of a profile or a sweep");
+    if (!result.contains("coef")) throw input_error("it is not a model, a profile or a sweep");
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {
     throw input_error("{}: cannot be drawn: {}", path, json_fault(error));
   }
+  return model_page(load_model(path));
 }
 
 }  // namespace

@@ -4,18 +4,18 @@
 #include <cmath>
 #include <numeric>
 
-#include "producer/csv_table.hpp"
+#include "producer/csv/table.hpp"
 #include "producer/text.hpp"
 
 namespace glmfeed {
 
 Covariates::Covariates(const SpikeOptions& options, const std::vector<std::string>& chosen,
-                       const Root& root)
+                       const CsvOptions& csv, const Root& root)
     : bin_(options.bin_ns), resampling_(options.resampling) {
-  CsvTable table(root, options.covariates);
+  CsvTable table(root, options.covariates, {.decimal = csv.decimal}, {{"time", "times", "timestamp", "timestamps", "t"}});
   const CsvHeader& header = table.header();
   file_ = {options.covariates, header.entry().bytes};
-  const int64_t time = table.column({"time", "times", "timestamp", "timestamps", "t"});
+  const int64_t time = table.column(0);
   std::vector<int64_t> positions = chosen.empty() ? header.data_columns() : header.find(chosen);
   if (chosen.empty()) std::erase(positions, time);
   if (positions.empty()) throw input_error("{}: there is no column beside the time", file_.path);

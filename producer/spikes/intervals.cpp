@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "producer/csv_table.hpp"
+#include "producer/csv/table.hpp"
 #include "producer/spikes/spike_files.hpp"
 #include "producer/text.hpp"
 
@@ -37,7 +37,7 @@ std::vector<Interval> merged(std::vector<Interval> intervals) {
 
 }  // namespace
 
-std::vector<Interval> read_intervals(const std::string& name, const Root& root,
+std::vector<Interval> read_intervals(const std::string& name, const CsvOptions& csv, const Root& root,
                                      std::vector<FileEntry>& files) {
   std::vector<Interval> intervals;
   std::string path = name.substr(0, name.rfind('#'));
@@ -48,9 +48,10 @@ std::vector<Interval> read_intervals(const std::string& name, const Root& root,
           checked_interval(start, end, fmt::format("{}: row {}", name, intervals.size())));
     }
   } else {
-    CsvTable table(root, path = name);
-    const int64_t start = table.column({"start", "start_time"});
-    const int64_t end = table.column({"end", "stop", "end_time", "stop_time"});
+    CsvTable table(root, path = name, {.decimal = csv.decimal},
+                   {{"start", "start_time"}, {"end", "stop", "end_time", "stop_time"}});
+    const int64_t start = table.column(0);
+    const int64_t end = table.column(1);
     while (table.next()) {
       intervals.push_back(checked_interval(table.number(start), table.number(end), table.where()));
     }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "producer/file.hpp"
 #include "producer/spikes/hdf5_file.hpp"
 #include "producer/spikes/spike_files.hpp"
 #include "producer/text.hpp"

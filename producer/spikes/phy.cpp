@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <unordered_map>
 
-#include "producer/csv_table.hpp"
+#include "producer/csv/table.hpp"
 #include "producer/npy.hpp"
 #include "producer/spikes/spike_files.hpp"
 #include "producer/text.hpp"
@@ -69,11 +69,11 @@ class PhyFolder {
   void label(SpikeList& list) const {
     const auto labels = find({"cluster_group.tsv", "cluster_groups.csv", "cluster_KSLabel.tsv"});
     if (!labels) return;
-    CsvTable table(root_, *labels);
-    const int64_t id = table.column({"cluster_id", "id"});
-    const int64_t group = table.column({"group", "KSLabel"});
+    CsvTable table(root_, *labels, {}, {{"cluster_id", "id"}, {"group", "KSLabel"}});
+    const int64_t id = table.column(0);
+    const int64_t group = table.column(1);
     std::unordered_map<std::string, std::string> quality;
-    while (table.next()) quality[canonical_unit_id(table.text(id))] = lower_case(table.text(group));
+    while (table.next()) quality[canonical_unit_id(table.text(id))] = lower_case(table.content(group));
     for (SpikeList::Unit& unit : list.units) {
       unit.quality = quality[unit.id].empty() ? "unsorted" : quality[unit.id];
     }

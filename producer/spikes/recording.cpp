@@ -57,11 +57,11 @@ Recording::Recording(const Dataset& dataset, const SpikeOptions& options, const 
   manifest_.basis = options.basis;
   std::vector<Interval> intervals;
   if (!options.intervals.empty()) {
-    intervals = read_intervals(options.intervals, root, manifest_.other_files);
+    intervals = read_intervals(options.intervals, dataset.csv, root, manifest_.other_files);
   }
   lead_ = options.basis.lags;
   if (!options.covariates.empty()) {
-    const Covariates& covariates = covariates_.emplace(options, dataset.features, root);
+    const Covariates& covariates = covariates_.emplace(options, dataset.features, dataset.csv, root);
     manifest_.covariates = covariates.columns();
     manifest_.other_files.push_back(covariates.file());
     lead_ = std::max(lead_, covariates.lags());

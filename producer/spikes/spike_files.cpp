@@ -4,8 +4,8 @@
 #include <cmath>
 #include <filesystem>
 
-#include "producer/csv_table.hpp"
-#include "producer/text.hpp"
+#include "producer/csv/cells.hpp"
+#include "producer/csv/table.hpp"
 
 namespace glmfeed {
 namespace {
@@ -33,20 +33,17 @@ class Float32Watch {
   double latest_ = 0;
 };
 
-bool is_missing(std::string_view cell) {
-  const std::optional<double> value = read_cell(cell);
-  return value && std::isnan(*value);
-}
-
 void add_csv(SpikeList& list, const std::string& path, const Dataset& dataset, const Root& root) {
-  CsvTable table(root, path);
-  const int64_t time = table.column({"time", "times", "spike_time", "spike_times", "t"});
-  const int64_t unit = table.column({"unit", "unit_id", "cluster", "cluster_id", "neuron"});
+  CsvTable table(root, path, dataset.csv,
+                 {{"time", "times", "spike_time", "spike_times", "t"},
+                  {"unit", "unit_id", "cluster", "cluster_id", "neuron"}});
+  const int64_t time = table.column(0);
+  const int64_t unit = table.column(1);
   Float32Watch watch;
   int64_t incomplete = 0;
   while (table.next()) {
     const double seconds = table.number(time);
-    if (std::isnan(seconds) || is_missing(table.text(unit))) {
+    if (std::isnan(seconds) || is_missing_level(table.content(unit))) {
       if (dataset.missing == Missing::error) {
         throw input_error("{}: the value is missing; --missing drop leaves such rows out",
                           table.where(std::isnan(seconds) ? time : unit));
@@ -71,7 +68,7 @@ void add_csv(SpikeList& list, const std::string& path, const Dataset& dataset, c
 }
 
 bool has_ending(const std::string& path, std::string_view ending) {
-  return lower_case(path).ends_with(ending);
+  return unpacked_name(path).ends_with(ending);
 }
 
 std::optional<std::string> phy_folder_of(const std::string& path, const Root& root) {

@@ -136,7 +136,9 @@ Loaded load(const Dataset& dataset, int64_t chunk_bytes) {
   if (loaded.manifest.text) {
     const Reader reader(dataset, loaded.manifest, root);
     Indexer indexer(loaded.manifest, dataset, chunk_bytes);
-    for (const TextChunk& chunk : indexer.chunks()) indexer.add(reader.index(chunk));
+    for (std::vector<TextChunk> chunks; !(chunks = indexer.next_round()).empty();) {
+      for (const TextChunk& chunk : chunks) indexer.add(reader.index(chunk));
+    }
     loaded.manifest = std::move(indexer).finish();
   }
   const Catalog catalog(loaded.manifest);

@@ -92,11 +92,13 @@ Exchange::Delivery Feed::next() {
 Manifest Feed::index(Manifest manifest) {
   exchange_->publish(edition(manifest));
   Indexer indexer(std::move(manifest), dataset_);
-  const int64_t count = std::ssize(indexer.chunks());
-  exchange_->start({count, [chunks = indexer.chunks()](int64_t i) { return chunks[i]; }});
-  for (int64_t i = 0; i < count; ++i) {
-    observer_.indexing(static_cast<double>(i) / static_cast<double>(count));
-    indexer.add(std::get<TextIndex>(next().answer.result));
+  for (std::vector<TextChunk> chunks; !(chunks = indexer.next_round()).empty();) {
+    const int64_t count = std::ssize(chunks);
+    exchange_->start({count, [chunks](int64_t i) { return chunks[i]; }});
+    for (int64_t i = 0; i < count; ++i) {
+      observer_.indexing(static_cast<double>(i) / static_cast<double>(count));
+      indexer.add(std::get<TextIndex>(next().answer.result));
+    }
   }
   return std::move(indexer).finish();
 }

@@ -12,31 +12,89 @@ Indexer::Indexer(Manifest manifest, const Dataset& dataset, int64_t chunk_bytes)
                                                             : manifest_.dense_batch_rows(dataset)) {
   for (int64_t file = 0; file < std::ssize(manifest_.files); ++file) {
     const FileEntry& entry = manifest_.files[file];
-    for (int64_t begin = entry.text_begin; begin < entry.bytes; begin += chunk_bytes) {
-      chunks_.push_back({file, begin, std::min(begin + chunk_bytes, entry.bytes)});
+    if (entry.packed) pending_.push_back({{file, entry.text_begin, max_count, true}});
+    for (int64_t begin = entry.text_begin; !entry.packed && begin < entry.bytes;
+         begin += chunk_bytes) {
+      pending_.push_back(
+          {{file, begin, std::min(begin + chunk_bytes, entry.bytes), begin == entry.text_begin}});
     }
+  }
+  for (Input& input : manifest_.inputs) {
+    if (input.is_open()) mergers_.emplace_back(input, manifest_.files[0].path);
   }
 }
 
-void Indexer::add(const TextIndex& index) {
-  const int64_t file = chunks_.at(next_chunk_++).file;
-  if (file != file_) {
-    file_ = file;
-    offset_ = manifest_.files[file].text_begin;
-    line_ = manifest_.files[file].first_line;
+std::vector<TextChunk> Indexer::next_round() {
+  std::vector<TextChunk> chunks;
+  int64_t file = file_;
+  std::optional<int64_t> end = offset_;  // Of the chunk before, unless that is indexed anew.
+  for (Pending& pending : pending_) {
+    auto& [chunk, index] = pending;
+    if (std::exchange(file, chunk.file) != chunk.file) end = chunk.begin;
+    if (index && end >= chunk.end) continue;
+    if (index && end && index->begin.value_or(*end) != *end) {
+      chunk = {chunk.file, std::max(*end, manifest_.files[file].text_begin), chunk.end, true};
+      index.reset();
+    }
+    end = index ? index->begin : std::nullopt;
+    if (index && end) {
+      for (const TextSegment& segment : index->segments) *end += segment.bytes;
+    } else if (!index) {
+      chunks.push_back(chunk);
+      round_.push_back(&pending);
+    }
+  }
+  return chunks;
+}
+
+void Indexer::add(TextIndex index) {
+  Pending& pending = *round_.at(0);
+  round_.pop_front();
+  const TextChunk& chunk = pending.chunk;
+  const int64_t begin = index.begin.value_or(chunk.begin);
+  int64_t end = begin;
+  const auto fits = [&](const TextSegment& segment) {
+    return segment.bytes >= 0 && segment.bytes <= max_count && (end += segment.bytes) <= max_count;
+  };
+  if (begin < chunk.begin || begin > (chunk.exact ? chunk.begin : max_count) ||
+      !std::ranges::all_of(index.segments, fits) || index.tallies.size() != mergers_.size() ||
+      (end < chunk.end && index.begin && index.fault.empty() && chunk.end < max_count)) {
+    throw run_error("{}: a producer's index does not fit the file",
+                    manifest_.files[chunk.file].path);
+  }
+  pending.index = std::move(index);
+  while (!pending_.empty() && try_accept(pending_.front())) pending_.pop_front();
+}
+
+bool Indexer::try_accept(const Pending& pending) {
+  if (!pending.index) return false;
+  const TextIndex& index = *pending.index;
+  if (pending.chunk.file != file_) {
+    file_ = pending.chunk.file;
+    offset_ = manifest_.files[file_].text_begin;
+    line_ = manifest_.files[file_].first_line;
     span_open_ = false;
   }
+  if (offset_ >= pending.chunk.end) return true;  // It lies within one row.
+  if (index.begin.value_or(offset_) != offset_) return false;
   for (const TextSegment& segment : index.segments) add(segment);
+  FileEntry& file = manifest_.files[file_];
+  if (!index.fault.empty()) {
+    throw input_error("{}:{}: {}", file.path, line_, printable(index.fault, 200));
+  }
+  if (file.packed) file.unpacked_bytes = offset_;
   for (TensorType& type : manifest_.schema) {
     if (type.layout != Layout::csr) continue;
     type.row_shape[0] = std::max(type.row_shape[0], index.sparse_columns);
   }
+  for (size_t i = 0; i < mergers_.size(); ++i) mergers_[i].add(index.tallies[i]);
+  return true;
 }
 
 void Indexer::add(const TextSegment& segment) {
   FileEntry& file = manifest_.files[file_];
   if (segment.rows < 0 || segment.lines < segment.rows || segment.bytes < segment.lines ||
-      segment.bytes > file.bytes - offset_ || segment.sparse_values < 0 ||
+      (!file.packed && segment.bytes > file.bytes - offset_) || segment.sparse_values < 0 ||
       segment.sparse_values > segment.bytes) {
     throw run_error("{}: a producer's index does not fit the file", file.path);
   }
@@ -61,6 +119,17 @@ void Indexer::add(const TextSegment& segment) {
   manifest_.sparse_values += segment.sparse_values;
 }
 
-Manifest Indexer::finish() && { return std::move(manifest_); }
+Manifest Indexer::finish() && {
+  for (LevelMerger& merger : mergers_) merger.settle();
+  if (!mergers_.empty()) manifest_.lay_out_table();
+  // One producer should unpack a small file. For a large one, sharing out the parsing matters more.
+  constexpr int64_t small_bytes = 64 * mebibyte;
+  for (FileEntry& file : manifest_.files) {
+    if (file.packed && file.unpacked_bytes <= small_bytes && manifest_.files.size() > 1) {
+      file.chunk_rows = file.rows;
+    }
+  }
+  return std::move(manifest_);
+}
 
 }  // namespace glmfeed

@@ -1,32 +1,47 @@
 // Completes the manifest of text files from the indexes that producers make of their chunks.
 #pragma once
 
+#include <deque>
 #include <vector>
 
+#include "trainer/feed/levels.hpp"
 #include "wire/manifest.hpp"
 #include "wire/messages.hpp"
 
 namespace glmfeed {
 
+// A producer can only guess that its chunk's first line is not inside a quoted cell. The chunk
+// before it tells, and where the guess was wrong the chunk is indexed again in a further round.
 class Indexer {
  public:
   static constexpr int64_t default_chunk_bytes = 8 * mebibyte;
 
   Indexer(Manifest manifest, const Dataset& dataset, int64_t chunk_bytes = default_chunk_bytes);
 
-  [[nodiscard]] const std::vector<TextChunk>& chunks() const { return chunks_; }
-  // Takes the index of each chunk, in order.
-  void add(const TextIndex& index);
+  Indexer(const Indexer&) = delete;
+  Indexer& operator=(const Indexer&) = delete;
+
+  // The chunks to index next. There are none once the work is done.
+  std::vector<TextChunk> next_round();
+  // Takes the index of each chunk of the round, in order.
+  void add(TextIndex index);
   Manifest finish() &&;
 
  private:
+  struct Pending {
+    TextChunk chunk;
+    std::optional<TextIndex> index;
+  };
+
+  bool try_accept(const Pending& pending);
   void add(const TextSegment& segment);
 
   Manifest manifest_;
   int64_t batch_bytes_;
   int64_t batch_rows_;  // 0 for sparse rows cut by size: a batch then ends with a segment.
-  std::vector<TextChunk> chunks_;
-  size_t next_chunk_ = 0;
+  std::vector<LevelMerger> mergers_;
+  std::deque<Pending> pending_;
+  std::deque<Pending*> round_;
   // Where the next segment starts.
   int64_t file_ = -1;
   int64_t offset_ = 0;

@@ -139,10 +139,14 @@ Seconds Ledger::patience(const Slot* slot, Seconds least) const {
 std::optional<ProducerId> Ledger::choose(Seconds time,
                                          const std::vector<ProducerId>& holders) const {
   Seconds fastest = std::numeric_limits<Seconds>::infinity();
+  bool knows_all = true;
   for (const auto& [id, producer] : producers_) {
     if (producer.service > 0) fastest = std::min(fastest, producer.service);
+    knows_all = knows_all && (producer.service > 0 || producer.silent || producer.benched);
   }
   if (std::isinf(fastest)) fastest = 1;
+  // The first to answer must not get all the slots that the others are about to earn.
+  const int64_t most_turns = knows_all ? max_prefetch : 1 + (slots() - 1) / live_workers();
 
   std::optional<ProducerId> best;
   std::pair<Seconds, Seconds> best_rank;
@@ -156,6 +160,7 @@ std::optional<ProducerId> Ledger::choose(Seconds time,
         producer.service == 0 ||
         (producer.outstanding == 0 && time - producer.last_granted > 20 * producer.service);
     const int64_t turns = producer.outstanding / producer.workers + 1;
+    if (turns > most_turns) continue;
     const std::pair rank{static_cast<double>(turns) * (untried ? fastest : producer.service),
                          producer.last_granted};
     if (!best || rank < best_rank) std::tie(best, best_rank) = std::pair{id, rank};

@@ -1,6 +1,8 @@
 #include "trainer/glm/design.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include <fmt/core.h>
 
@@ -21,6 +23,15 @@ Design::Design(const Manifest& manifest) {
   layout = x.layout;
   const double stored = static_cast<double>(manifest.sparse_values) /
                         static_cast<double>(std::max<int64_t>(1, manifest.rows()));
+  if (find_tensor(manifest.schema, codes_name) >= 0) {
+    encoding = std::make_shared<Encoding>(manifest.inputs, manifest.keep_all_levels);
+    layout = encoding->layout();
+    names = encoding->names();
+    groups = encoding->groups();
+    features = std::ssize(names);
+    values_per_row = static_cast<double>(layout == Layout::dense ? features : encoding->inputs());
+    return;
+  }
   if (!manifest.is_recording()) {
     features = x.columns();
     names = manifest.feature_names;
@@ -45,11 +56,53 @@ Design::Design(const Manifest& manifest) {
                    static_cast<double>(features - history->features());
 }
 
-BlockView::BlockView(const Schema& schema, const Block& block)
+BlockView::BlockView(const Schema& schema, const Block& block, const Encoding* encoding)
     : rows(block.rows),
       x(tensor_named(features_name, schema, block)),
       y(tensor_named(targets_name, schema, block)),
-      covariates(tensor_named(covariates_name, schema, block)) {}
+      covariates(tensor_named(covariates_name, schema, block)),
+      codes(tensor_named(codes_name, schema, block)),
+      weights(tensor_named(weights_name, schema, block)),
+      offsets(tensor_named(offsets_name, schema, block)),
+      exposures(tensor_named(exposures_name, schema, block)) {
+  if (encoding == nullptr) return;
+  expanded_ = std::make_shared<Tensor>(encoding->expand(*x, *codes));
+  x = expanded_.get();
+}
+
+Bytes BlockView::row_weights() const {
+  return weights == nullptr ? Bytes() : weights->float64_values();
+}
+
+Bytes BlockView::row_offsets() const {
+  Bytes given = offsets == nullptr ? Bytes() : offsets->float64_values();
+  if (exposures == nullptr) return given;
+  std::vector<double> sums(rows);
+  to_float64(exposures->dtype, exposures->values.data(), sums);
+  for (int64_t row = 0; row < rows; ++row) {
+    sums[row] = std::log(sums[row]) + (offsets == nullptr ? 0 : given.as<double>()[row]);
+  }
+  return Bytes::adopt(std::move(sums));
+}
+
+double BlockView::total_weight() const {
+  if (weights == nullptr) return static_cast<double>(rows);
+  const Bytes values = row_weights();
+  return std::reduce(values.as<double>().begin(), values.as<double>().end());
+}
+
+Batch expanded(Batch batch, const Encoding& encoding) {
+  const int x = find_tensor(batch.schema, features_name);
+  const int codes = find_tensor(batch.schema, codes_name);
+  for (Block& block : batch.blocks) {
+    block.tensors[x] = encoding.expand(block.tensors[x], block.tensors[codes]);
+    block.tensors.erase(block.tensors.begin() + codes);
+  }
+  batch.schema[x] = {std::string(features_name), DType::float64, encoding.layout(),
+                     {std::ssize(encoding.names())}};
+  batch.schema.erase(batch.schema.begin() + codes);
+  return batch;
+}
 
 void BlockView::read_features(int64_t row, const History* history, std::span<double> out) const {
   if (history == nullptr) return x->read_row(row, out);

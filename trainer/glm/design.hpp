@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "wire/manifest.hpp"
+#include "trainer/glm/encoding.hpp"
 
 namespace glmfeed {
 
@@ -25,21 +25,48 @@ struct Design {
   double values_per_row = 0;               // That are not known to be 0.
   std::vector<std::string> names;          // Empty where the data has none.
   std::shared_ptr<const History> history;  // Only for events.
-  // The first feature of each source or covariate, then the end. Empty if each stands alone.
+  std::shared_ptr<const Encoding> encoding;  // Only with categories.
+  // The first feature of each source or input, then the end. Empty if each stands alone.
   std::vector<int64_t> groups;
 };
 
 // The tensors of a block by their roles. Those that it lacks are null.
-struct BlockView {
-  BlockView(const Schema& schema, const Block& block);
+class BlockView {
+ public:
+  // With an encoding, `x` holds the expanded features.
+  BlockView(const Schema& schema, const Block& block, const Encoding* encoding = nullptr);
 
   // Writes one row of the design.
   void read_features(int64_t row, const History* history, std::span<double> out) const;
+  // Float64 for each row, or empty where there are none. The offsets include the log-exposures.
+  [[nodiscard]] Bytes row_weights() const;
+  [[nodiscard]] Bytes row_offsets() const;
+  [[nodiscard]] double total_weight() const;
 
   int64_t rows;
   const Tensor* x;
   const Tensor* y;
   const Tensor* covariates;
+  const Tensor* codes;
+  const Tensor* weights;
+  const Tensor* offsets;
+  const Tensor* exposures;
+
+ private:
+  std::shared_ptr<const Tensor> expanded_;
 };
+
+// Calls `visit(column, value, weight)` for each target that the block stores.
+template <class Visit>
+void for_each_target(const BlockView& block, const Visit& visit) {
+  const Bytes weights = block.row_weights();
+  int64_t count = 0;
+  for_each_stored(*block.y, [&](int64_t column, double value) {
+    visit(column, value, weights.size() > 0 ? weights.as<double>()[count++ / block.y->columns] : 1);
+  });
+}
+
+// The batch with expanded features in the place of its numbers and codes.
+Batch expanded(Batch batch, const Encoding& encoding);
 
 }  // namespace glmfeed

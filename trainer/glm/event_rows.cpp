@@ -112,7 +112,7 @@ void add_idle_rows(const Query& query, int64_t count, Sums& sums) {
       continue;
     }
     const scalar::Point point =
-        scalar::point(query.likelihood, column.coding(0), column.weights[0]);
+        scalar::point(query.rule(column), column.coding(0), column.weights[0]);
     out.loss += rows * point.loss;
     out.gradient[0] += rows * point.slope;
     if (column.terms >= Terms::diagonal) out.curvature[0] += rows * point.curvature;

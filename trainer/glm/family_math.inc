@@ -3,7 +3,8 @@
 // A back end includes this file inside its own namespace, so that the code is compiled for that
 // back end's instruction set or device. It must first define GLMFEED_MATH, the functions'
 // qualifier, and a type `Real` of one or many float64 lanes that converts from double and has
-// arithmetic, comparisons, exp, log, log1p, abs, `choose(condition, a, b)` and `any(condition)`.
+// arithmetic, comparisons, exp, expm1, log, log1p, erfc, abs, `choose(condition, a, b)` and
+// `any(condition)`.
 
 struct Point {
   Real loss;   // Half the unit deviance.
@@ -18,6 +19,14 @@ struct Gaussian {
   }
 };
 
+// What a proportion y adds to the negative log-likelihood to make it half the deviance.
+GLMFEED_MATH Real with_entropy(Real loss, Real y) {
+  const auto is_proportion = y * (1.0 - y) > 0.0;
+  if (!any(is_proportion)) return loss;
+  const Real p = choose(is_proportion, y, 0.5);
+  return loss + choose(is_proportion, p * log(p) + (1.0 - p) * log(1.0 - p), 0.0);
+}
+
 struct Binomial {
   // All in terms of the less likely class, which keeps full precision far out on either side.
   GLMFEED_MATH static Point at(Real y, Real eta) {
@@ -26,12 +35,7 @@ struct Binomial {
     const Real likely = 1.0 / (1.0 + odds);
     const Real unlikely = odds * likely;
     const Real observed = choose(positive, 1.0 - y, y);
-    Real loss = observed * abs(eta) + log1p(odds);
-    const auto is_proportion = y * (1.0 - y) > 0.0;
-    if (any(is_proportion)) {
-      const Real p = choose(is_proportion, y, 0.5);
-      loss = loss + choose(is_proportion, p * log(p) + (1.0 - p) * log(1.0 - p), 0.0);
-    }
+    const Real loss = with_entropy(observed * abs(eta) + log1p(odds), y);
     return {loss, choose(positive, observed - unlikely, unlikely - observed), unlikely * likely};
   }
 };
@@ -67,11 +71,51 @@ struct SoftplusPoisson {
   }
 };
 
-// Returns `call(Maths{})` for the struct above that belongs to `likelihood`.
+#include "trainer/glm/general_math.inc"
+
+// Returns `call(maths)` for the struct above that belongs to a plain rule.
 template <class Call>
-GLMFEED_MATH auto with_maths(Likelihood likelihood, Call call) {
+GLMFEED_MATH auto with_plain_maths(Likelihood likelihood, Call call) {
   if (likelihood.family == Family::gaussian) return call(Gaussian{});
   if (likelihood.family == Family::binomial) return call(Binomial{});
   if (likelihood.link == Link::softplus) return call(SoftplusPoisson{});
   return call(Poisson{});
+}
+
+template <class Call>
+GLMFEED_MATH auto with_maths(RowRule rule, Call call) {
+  return rule.is_plain() ? with_plain_maths(rule.likelihood, call) : call(General{rule});
+}
+
+GLMFEED_MATH Point weighted(const Point& point, Real weight, Measure measure) {
+  return {weight * point.loss, weight * point.slope,
+          (measure >= Measure::score ? weight * weight : weight) * point.curvature};
+}
+
+// Ties the columns of one multinomial model together, after which each stands alone. It turns the
+// predictor of each class into its log-probability, and writes the curvature of each pair (k, l),
+// in the order of k and then l < k. `row` has `load(column)`, `store(column, value)` and
+// `target(class)`.
+template <class Row>
+GLMFEED_MATH void softmax(const Row& row, int64_t classes, bool has_pairs, Measure measure) {
+  Real top = row.load(0);
+  for (int64_t k = 1; k < classes; ++k) top = choose(row.load(k) > top, row.load(k), top);
+  Real others = 0.0;  // Without the top one's 1, which would round them away.
+  Real ties = -1.0;
+  for (int64_t k = 0; k < classes; ++k) {
+    const auto is_below = top > row.load(k);
+    others = others + choose(is_below, exp(row.load(k) - top), 0.0);
+    ties = ties + choose(is_below, 0.0, 1.0);
+  }
+  const Real excess = log1p(others + ties);
+  for (int64_t k = 0; k < classes; ++k) row.store(k, row.load(k) - top - excess);
+  const bool is_score = measure >= Measure::score;
+  const double sign = measure == Measure::score ? -1 : 1;
+  for (int64_t k = 0, pair = classes; has_pairs && k < classes; ++k) {
+    const Real own = exp(row.load(k)) - (is_score ? row.target(k) : Real(0.0));
+    for (int64_t l = 0; l < k; ++l) {
+      const Real product = sign * own * (exp(row.load(l)) - (is_score ? row.target(l) : Real(0.0)));
+      row.store(pair++, choose(product > 0.0, product, 0.0));
+    }
+  }
 }

@@ -1,6 +1,7 @@
-// A fitted model, and its JSON file.
+// A fitted model.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -11,11 +12,34 @@
 
 namespace glmfeed {
 
-constexpr int model_format_version = 1;
-
 struct PassRecord {
   double objective = 0;  // The best known after this pass.
   Seconds seconds = 0;   // From the start of the run.
+  double rows_per_second = 0;
+  double bytes_per_second = 0;  // Received, which cached batches are not.
+};
+
+// What --std-errors finds for one target. A figure that is not defined is NaN.
+struct FitStatistics {
+  double dispersion = 1;
+  double pearson = 0;
+  double log_likelihood = 0;
+  double aic = 0;
+  int64_t residual_dof = 0;
+};
+
+// An estimate with its Wald test and 95% interval.
+struct Wald {
+  Wald(double estimate, double std_error)
+      : z(estimate / std_error),
+        p(std::erfc(std::abs(z) / std::sqrt(2))),
+        low(estimate - 1.959963984540054 * std_error),
+        high(2 * estimate - low) {}
+
+  double z;
+  double p;
+  double low;
+  double high;
 };
 
 struct Model {
@@ -36,13 +60,26 @@ struct Model {
   std::optional<SpikeOptions> spikes;  // With every source unit, and a basis for each covariate.
   std::vector<Scores> scores;          // For spikes: on the rows fitted.
   std::vector<std::vector<bool>> allowed;  // With a mask: for each output, as in Output.
+  std::vector<Input> inputs;  // The manifest's.
+  bool keep_all_levels = false;
+  bool is_theta_estimated = false;
+  int64_t rows_weightless = 0;  // Among `rows`.
+  // For each target, of which a multinomial model has one.
+  std::vector<double> deviance;
+  std::vector<FitStatistics> statistics;
+  // Shaped as `coef` and `intercept`, or empty. NaN for a weight that was held at 0.
+  std::vector<std::vector<double>> std_errors;
+  std::vector<double> intercept_std_errors;
+  bool is_robust = false;
 
+  [[nodiscard]] bool is_multinomial() const { return spec.likelihood.family == Family::multinomial; }
+  // The classes of a multinomial model as the data stores them. Otherwise there are none.
+  [[nodiscard]] std::vector<double> classes() const;
+  // Such as "tweedie (power 1.5), log link".
+  [[nodiscard]] std::string family_label() const;
+  [[nodiscard]] std::string output_label(int64_t output) const;
   // A feature's name, or its number where it has none.
   [[nodiscard]] std::string feature_label(int64_t feature) const;
 };
-
-std::string to_json(const Model& model);
-// Reads what predictions and exports need. Throws an input error that names the file.
-Model load_model(const std::string& path);
 
 }  // namespace glmfeed

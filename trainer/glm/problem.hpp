@@ -4,8 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "trainer/glm/design.hpp"
-#include "trainer/glm/family.hpp"
+#include "trainer/glm/query.hpp"
 
 namespace glmfeed {
 
@@ -24,7 +23,7 @@ struct ModelSpec {
 struct Output {
   int64_t target = 0;  // Its column of the targets.
   Coding coding;
-  double null_predictor = 0;  // The intercept that fits this output alone; 0 without an intercept.
+  std::vector<double> null_weights;  // Near the best fit that uses no feature. As in a query.
   std::vector<bool> allowed;  // The features that it may use. Empty: all.
 
   [[nodiscard]] bool allows(int64_t feature) const { return allowed.empty() || allowed[feature]; }
@@ -38,10 +37,29 @@ struct Problem {
   double values_per_row = 0;
   std::vector<double> centre;  // Zeros without an intercept, which could not absorb a shift.
   std::vector<Output> outputs;
-  std::shared_ptr<const History> history;  // These two are the design's.
+  std::shared_ptr<const History> history;  // These three are the design's.
   std::vector<int64_t> groups;
+  std::shared_ptr<const Encoding> encoding;
+  std::vector<double> classes;  // Of a multinomial model's one output, as they are stored.
+  // How far a row's predictor moves while its curvature changes by a factor of e.
+  double reach_unit = 1;
 
   [[nodiscard]] int64_t features() const { return std::ssize(centre); }
+  // An output's weights are so many runs of an intercept and the features.
+  [[nodiscard]] int64_t runs() const { return classes.empty() ? 1 : std::ssize(classes); }
+  [[nodiscard]] int64_t run_size() const { return features() + 1; }
+  [[nodiscard]] int64_t size() const { return runs() * run_size(); }
+  // Adding the same to all classes changes no probability, so a factorization holds the first
+  // where it is, apart from what a penalty pins down.
+  [[nodiscard]] bool is_free(const Output& output, int64_t a) const {
+    const bool is_baseline = !classes.empty() && a < run_size();
+    if (a % run_size() == 0) return spec.intercept && !is_baseline;
+    return output.allows(a - 1) && !(is_baseline && spec.alpha == 0);
+  }
+  // One without columns.
+  [[nodiscard]] Query query(Rows which) const {
+    return {spec.likelihood, which, centre, {}, history, encoding};
+  }
 };
 
 }  // namespace glmfeed

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "trainer/glm/design.hpp"
@@ -29,6 +30,18 @@ struct QueryColumn {
   int64_t target = 0;
   Coding coding;
   std::vector<double> weights;  // The intercept's first.
+  Measure measure = Measure::steering;
+  std::optional<double> shape;  // Instead of that of the query's likelihood.
+  bool is_pair = false;         // See SoftmaxGroup.
+};
+
+// A multinomial model takes a column for each class. For its Hessian, a column for each pair of
+// classes follows, whose weights are 0 and whose curvature is the product of two probabilities.
+struct SoftmaxGroup {
+  int64_t first = 0;
+  int64_t classes = 0;
+  bool has_pairs = false;
+  Measure measure = Measure::steering;
 };
 
 // The rows that a query is about.
@@ -40,8 +53,15 @@ struct Query {
   std::vector<double> centre;  // One for each feature.
   std::vector<QueryColumn> columns;
   std::shared_ptr<const History> history;  // Only for events, whose features have a centre of 0.
+  std::shared_ptr<const Encoding> encoding;  // Only with categories.
+  std::vector<SoftmaxGroup> groups;
 
   [[nodiscard]] int64_t features() const { return std::ssize(centre); }
+  [[nodiscard]] RowRule rule(const QueryColumn& column) const {
+    return {{likelihood.family, likelihood.link, column.shape.value_or(likelihood.shape)},
+            column.measure,
+            column.is_pair};
+  }
 };
 
 // Where the Hessian's entries lie in a column's sums. Row a of it has those from column `first(a)`
@@ -91,6 +111,7 @@ struct ColumnSums {
 
 struct Sums {
   int64_t rows = 0;
+  double weight = 0;  // Of those rows.
   std::vector<ColumnSums> columns;
 
   // Zeros, in the shape of the query's answer.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstdint>
 
 #include "trainer/glm/family.hpp"
 
@@ -9,7 +10,9 @@ namespace glmfeed::scalar {
 
 using Real = double;
 using std::abs;
+using std::erfc;
 using std::exp;
+using std::expm1;
 using std::log;
 using std::log1p;
 
@@ -20,8 +23,12 @@ inline bool any(bool condition) { return condition; }
 #include "trainer/glm/family_math.inc"
 #undef GLMFEED_MATH
 
+inline Point point(RowRule rule, double y, double eta) {
+  return with_maths(rule, [&](auto maths) { return maths.at(y, eta); });
+}
+
 inline Point point(Likelihood likelihood, double y, double eta) {
-  return with_maths(likelihood, [&](auto maths) { return maths.at(y, eta); });
+  return point(RowRule{likelihood}, y, eta);
 }
 
 }  // namespace glmfeed::scalar

@@ -2,54 +2,59 @@
 
 #include <cmath>
 
+#include "trainer/glm/density.hpp"
 #include "trainer/glm/scalar_math.hpp"
 
 namespace glmfeed {
-namespace {
 
-double x_log_x(double x) { return x > 0 ? x * std::log(x) : 0; }
+Scorer::Scorer(Likelihood likelihood, std::vector<Coding> codings)
+    : likelihood_(likelihood.power() == 0 ? Likelihood(Family::gaussian)
+                                          : Likelihood(likelihood.family,
+                                                       default_link(likelihood.family),
+                                                       likelihood.shape)),
+      codings_(std::move(codings)),
+      tallies_(codings_.size()) {}
 
-double log_likelihood_at_own_mean(Family family, double y) {
-  if (family == Family::gaussian) return NAN;
-  if (family == Family::binomial) return x_log_x(y) + x_log_x(1 - y);
-  int sign = 0;
-  return x_log_x(y) - y - ::lgamma_r(y + 1, &sign);
-}
-
-}  // namespace
-
-Scorer::Scorer(Family family, std::vector<Coding> codings)
-    : family_(family), codings_(std::move(codings)), tallies_(codings_.size()) {}
-
-void Scorer::add(Tally& tally, double y, int64_t times) const {
-  if (tally.count == 0 && family_ != Family::binomial) {
-    tally.anchor = family_ == Family::gaussian ? y : std::log(std::max(y, 1.0));
+void Scorer::add(Tally& tally, double y, double weight) const {
+  if (tally.weight == 0 && likelihood_.family != Family::binomial) {
+    tally.anchor = likelihood_.family == Family::gaussian ? y : y > 0 ? std::log(y) : 0;
   }
-  const auto weight = static_cast<double>(times);
-  tally.count += times;
+  tally.weight += weight;
   tally.sum += weight * y;
-  tally.loss_at_anchor += weight * scalar::point(family_, y, tally.anchor).loss;
-  tally.saturated_log_likelihood += weight * log_likelihood_at_own_mean(family_, y);
+  tally.loss_at_anchor += weight * scalar::point(likelihood_, y, tally.anchor).loss;
+  tally.saturated_log_likelihood +=
+      likelihood_.is_discrete() ? best_log_likelihood(likelihood_, y, weight, 1) : NAN;
 }
 
 void Scorer::add(const Batch& batch) {
+  const bool has_classes = likelihood_.family == Family::multinomial;
+  if (has_classes) classes_.add(batch);
   for (const Block& block : batch.blocks) {
-    for_each_stored(*BlockView(batch.schema, block).y, [&](int64_t column, double value) {
-      add(tallies_[column], codings_[column](value), 1);
+    const BlockView view(batch.schema, block);
+    weight_ += view.total_weight();
+    has_events_ = view.y->layout == Layout::events;
+    if (has_classes) continue;
+    for_each_target(view, [&](int64_t column, double value, double weight) {
+      add(tallies_[column], codings_[column](value), weight);
     });
-    rows_ += block.rows;
   }
 }
 
 Scores Scorer::scores(int64_t target, double loss) const {
+  if (likelihood_.family == Family::multinomial) {
+    double null_loss = 0;
+    for (const auto [value, weight] : classes_.bins()) null_loss -= weight * std::log(weight / weight_);
+    const double explained = classes_.size() > 1 ? 1 - loss / null_loss : NAN;
+    return {NAN, 2 * loss / weight_, explained, explained};
+  }
   Tally tally = tallies_[target];
-  add(tally, 0, rows_ - tally.count);  // Events store no zeros.
-  const auto rows = static_cast<double>(rows_);
+  if (has_events_) add(tally, 0, weight_ - tally.weight);  // They store no zeros.
+  const double mean = tally.sum / weight_;
   const double null_loss =
-      tally.loss_at_anchor - rows * scalar::point(family_, tally.sum / rows, tally.anchor).loss;
+      tally.loss_at_anchor - weight_ * scalar::point(likelihood_, mean, tally.anchor).loss;
   const double best = tally.saturated_log_likelihood;
   const bool is_constant = !(null_loss > 1e-13 * tally.loss_at_anchor);
-  return {tally.sum / rows, 2 * loss / rows,
+  return {mean, 2 * loss / weight_,
           best == 0 && is_constant ? NAN : 1 - (best - loss) / (best - null_loss),
           is_constant ? NAN : 1 - loss / null_loss};
 }

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "trainer/glm/design.hpp"
+#include "trainer/glm/histogram.hpp"
 #include "trainer/glm/problem.hpp"
 
 namespace glmfeed {
@@ -12,7 +12,7 @@ namespace glmfeed {
 struct Scores {
   double mean = 0;  // Of the target.
   double mean_deviance = 0;
-  double mcfadden = 0;  // 1 - log-likelihood / that of the mean. Not for the Gaussian family.
+  double mcfadden = 0;  // 1 - log-likelihood / that of the mean. Only for discrete families.
   double cohen = 0;     // 1 - deviance / that of the mean.
 };
 
@@ -20,10 +20,9 @@ struct Scores {
 class Scorer {
  public:
   // `codings` has one for each column of the targets.
-  Scorer(Family family, std::vector<Coding> codings);
+  Scorer(Likelihood likelihood, std::vector<Coding> codings);
 
   void add(const Batch& batch);
-  [[nodiscard]] int64_t rows() const { return rows_; }
   // `loss` is the model's, summed over the same rows.
   [[nodiscard]] Scores scores(int64_t target, double loss) const;
 
@@ -32,18 +31,20 @@ class Scorer {
   // divergences. One near the data keeps that difference accurate.
   struct Tally {
     double anchor = 0;
-    int64_t count = 0;
+    double weight = 0;
     double sum = 0;
     double loss_at_anchor = 0;
     double saturated_log_likelihood = 0;
   };
 
-  void add(Tally& tally, double y, int64_t times) const;
+  void add(Tally& tally, double y, double weight) const;
 
-  Family family_;
+  Likelihood likelihood_;  // With the default link.
   std::vector<Coding> codings_;
   std::vector<Tally> tallies_;
-  int64_t rows_ = 0;
+  Histogram classes_;
+  double weight_ = 0;
+  bool has_events_ = false;
 };
 
 }  // namespace glmfeed

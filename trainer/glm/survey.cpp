@@ -5,19 +5,18 @@
 
 namespace glmfeed {
 
-void Survey::Moments::add(double value, int64_t times) {
-  if (count == 0) origin = value;
-  count += times;
-  sum += static_cast<double>(times) * (value - origin);
-  squares += static_cast<double>(times) * (value - origin) * (value - origin);
+void Survey::Moments::add(double value, double times) {
+  if (weight == 0) origin = value;
+  weight += times;
+  sum += times * (value - origin);
+  squares += times * (value - origin) * (value - origin);
 }
 
 double Survey::Moments::variance() const {
-  const auto n = static_cast<double>(count);
-  return squares / n - (sum / n) * (sum / n);
+  return squares / weight - (sum / weight) * (sum / weight);
 }
 
-void Survey::Target::add(double value, int64_t times) {
+void Survey::Target::add(double value, double times) {
   least = values.empty() ? value : std::min(least, value);
   most = values.empty() ? value : std::max(most, value);
   moments.add(value, times);
@@ -27,20 +26,35 @@ void Survey::Target::add(double value, int64_t times) {
 Survey::Survey(const Design& design, int64_t targets)
     : skipped_(design.history ? design.history->features() : 0),
       sparse_(design.layout == Layout::csr),
+      encoding_(design.encoding),
       columns_(design.features),
       targets_(targets) {}
 
 void Survey::add(const Batch& batch) {
   for (const Block& block : batch.blocks) {
-    const BlockView view(batch.schema, block);
+    const BlockView view(batch.schema, block, encoding_.get());
+    const Bytes weights = view.row_weights();
     const Tensor* features = view.x->layout == Layout::events ? view.covariates : view.x;
-    if (features != nullptr) add_features(*features);
-    for_each_stored(*view.y, [&](int64_t column, double value) { targets_[column].add(value); });
+    if (features != nullptr) add_features(*features, weights.as<double>());
+    add_offsets(view.row_offsets().as<double>(), weights.as<double>());
+    for_each_target(view, [&](int64_t column, double value, double weight) {
+      targets_[column].add(value, weight);
+    });
     rows_ += block.rows;
+    weight_ += view.total_weight();
   }
 }
 
-void Survey::add_features(const Tensor& x) {
+void Survey::add_offsets(std::span<const double> offsets, std::span<const double> weights) {
+  for (size_t row = 0; row < offsets.size(); ++row) {
+    const double weight = weights.empty() ? 1 : weights[row];
+    offsets_.values.add(offsets[row], weight);
+    const auto [low, high] = std::minmax({offsets_.log_total, offsets[row] + std::log(weight)});
+    offsets_.log_total = high + std::log1p(std::exp(low - high));
+  }
+}
+
+void Survey::add_features(const Tensor& x, std::span<const double> weights) {
   const Bytes converted = x.float64_values();
   const auto values = converted.as<double>();
   const auto indices = x.indices.as<int32_t>();
@@ -56,15 +70,16 @@ void Survey::add_features(const Tensor& x) {
     for (size_t j = 0; j < tracked_.size(); ++j) {
       while (sparse_ && k < end && indices[k] < tracked_[j]) ++k;
       const bool is_stored = !sparse_ || (k < end && indices[k] == tracked_[j]);
-      features_[j].add(is_stored ? values[k++] : 0);
+      features_[j].add(is_stored ? values[k++] : 0, weights.empty() ? 1 : weights[row]);
     }
   }
 }
 
 std::vector<Survey::Target> Survey::targets() const {
   std::vector<Target> targets = targets_;
-  for (Target& target : targets) {  // Events store no zeros.
-    if (target.moments.count < rows_) target.add(0, rows_ - target.moments.count);
+  for (Target& target : targets) {
+    const double zeros = weight_ - target.moments.weight;  // Which events do not store.
+    if (skipped_ > 0 && zeros > 0) target.add(0, zeros);
   }
   return targets;
 }

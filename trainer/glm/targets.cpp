@@ -19,96 +19,150 @@ Coding binomial_coding(const Survey::Target& target) {
   return {std::min(values[0], values[1]), std::max(values[0], values[1])};
 }
 
+// Throws `fault(column, value)` at the first value of a tensor that is not `good(column, value)`.
+void check_values(const Batch& batch, std::string_view name, const Catalog& catalog,
+                  const auto& good, const auto& fault) {
+  const int tensor = find_tensor(batch.schema, name);
+  if (tensor < 0) return;
+  const int64_t columns = batch.schema[tensor].columns();
+  int64_t row = 0;
+  for (const Block& block : batch.blocks) {
+    const Bytes converted = block.tensors[tensor].float64_values();
+    const double* value = converted.as<double>().data();
+    for (const int64_t end = row + block.rows; row < end; ++row) {
+      for (int64_t column = 0; column < columns; ++column, ++value) {
+        if (good(column, *value)) continue;
+        throw input_error("{}: {}", catalog.name_cell(batch, tensor, row, column),
+                          fault(column, *value));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 bool is_conclusive(Family family, const Survey::Target& target) {
   if (target.values.empty()) return false;
-  if (family == Family::poisson) return target.least < 0 || target.most > 0;
-  if (family != Family::binomial || target.values.size() > 2) return true;
+  if (family == Family::gaussian || family == Family::multinomial) return true;
+  if (family != Family::binomial) return target.least != 0 || target.most != 0;
+  if (target.values.size() > 2) return true;
   // Two values such as 0 and 0.5 may be labels, or the commonest of many proportions.
   return target.values.size() == 2 &&
          (!within_unit_interval(target) || (target.least == 0 && target.most == 1));
 }
 
-Targets::Targets(const ModelSpec& spec, const Survey& survey, const Catalog& catalog)
-    : spec_(spec), catalog_(catalog) {
-  for (const Survey::Target& target : survey.targets()) {
-    rules_.push_back(
-        {spec.likelihood.family == Family::binomial ? binomial_coding(target) : Coding{}, target});
+std::span<const std::string> target_levels(const std::vector<Input>& inputs, int64_t target) {
+  const Input* input = find_input(inputs, targets_name, target);
+  return input == nullptr ? std::span<const std::string>() : input->levels;
+}
+
+Targets::Targets(Likelihood likelihood, const Catalog& catalog)
+    : likelihood_(likelihood), catalog_(catalog) {
+  const Manifest& manifest = catalog.manifest();
+  const int64_t count = manifest.schema.at(find_tensor(manifest.schema, targets_name)).columns();
+  if (likelihood.family == Family::multinomial) {
+    if (count == 1) return;
+    throw input_error("{}: a multinomial model takes one target that names the class, not {}",
+                      manifest.files[0].path, count);
+  }
+  int64_t target = 0;
+  for (const Input& input : manifest.inputs) {
+    if (input.role != Role::target) continue;
+    const auto& levels = input.levels;
+    if (levels.size() > (likelihood.family == Family::binomial ? 2 : 0)) {
+      throw input_error(
+          "{} holds the labels {}; give --family {}", name(target),
+          some_of(std::ssize(levels), 5, [&](int64_t i) { return '"' + levels[i] + '"'; }),
+          levels.size() > 2 ? "multinomial" : "binomial");
+    }
+    ++target;
   }
 }
 
-Targets::Targets(const ModelSpec& spec, const std::vector<Coding>& codings, const Catalog& catalog)
-    : spec_(spec), catalog_(catalog) {
-  for (const Coding& coding : codings) rules_.push_back({coding, {}});
+void Targets::choose_codings(const Survey& survey) {
+  if (likelihood_.family != Family::binomial) return;
+  for (const Survey::Target& target : survey.targets()) codings_.push_back(binomial_coding(target));
 }
 
-std::string Targets::name(int64_t output) const {
+void Targets::choose_classes(const Histogram& all_rows) {
+  if (all_rows.size() > max_classes) {
+    throw input_error("{} has over {} values, which is the limit on classes", name(0), max_classes);
+  }
+  for (const Histogram::Bin& bin : all_rows.bins()) classes_.push_back(bin.value);
+  if (classes_.size() > 1) return;
+  throw input_error("{} is {} in every row, so there are no classes to tell apart", name(0),
+                    spelling(0, classes_.at(0)));
+}
+
+void Targets::take(std::vector<Coding> codings, std::vector<double> classes) {
+  codings_ = std::move(codings);
+  classes_ = std::move(classes);
+}
+
+std::string Targets::name(int64_t target) const {
   const Manifest& manifest = catalog_.manifest();
   if (!manifest.target_names.empty()) {
     return fmt::format("{}: the target \"{}\"", manifest.files[0].path,
-                       manifest.target_names[output]);
+                       printable(manifest.target_names[target], 200));
   }
   const std::string& path =
       (manifest.label_files.empty() ? manifest.files : manifest.label_files)[0].path;
-  return rules_.size() == 1 ? fmt::format("{}: the target", path)
-                            : fmt::format("{}: column {} of the target", path, output);
+  return manifest.schema[find_tensor(manifest.schema, targets_name)].columns() == 1
+             ? fmt::format("{}: the target", path)
+             : fmt::format("{}: column {} of the target", path, target);
 }
 
-std::vector<Output> Targets::outputs() const {
-  std::vector<Output> outputs;
-  const Manifest& manifest = catalog_.manifest();
-  for (int64_t target = 0; target < std::ssize(rules_); ++target) {
-    const Rule& rule = rules_[target];
-    if (manifest.is_recording() && rule.seen.most == 0) continue;
-    const double mean = rule.coding(rule.seen.moments.mean());
-    const bool at_edge =
-        rule.seen.values.size() == 1 &&
-        ((spec_.likelihood.family == Family::poisson && mean == 0) ||
-         (spec_.likelihood.family == Family::binomial && (mean == 0 || mean == 1)));
-    if (at_edge && spec_.intercept) {
-      throw input_error("{} is {} in every row, so a {} model has no optimum", name(target),
-                        rule.seen.values[0], name_of(spec_.likelihood.family));
-    }
-    outputs.push_back(
-        {target, rule.coding, spec_.intercept ? predictor_at(spec_.likelihood.link, mean) : 0});
-  }
-  if (outputs.empty()) {
-    throw input_error("{}: no target unit has a spike in any row; do the --intervals cover them?",
-                      manifest.files[0].path);
-  }
-  return outputs;
+std::string Targets::spelling(int64_t target, double stored) const {
+  const auto levels = target_levels(catalog_.manifest().inputs, target);
+  const bool is_level = stored >= 0 && stored < static_cast<double>(levels.size());
+  return is_level ? levels[static_cast<size_t>(stored)] : fmt::format("{}", stored);
 }
 
-std::optional<std::string> Targets::fault(const Rule& rule, double value) const {
-  if (spec_.likelihood.family == Family::poisson) {
-    if (value >= 0) return std::nullopt;
-    return fmt::format("{} is negative, but a poisson target is a count or a rate", value);
+bool Targets::accepts(int64_t target, double value) const {
+  if (likelihood_.family == Family::multinomial) {
+    return classes_.empty() || std::ranges::binary_search(classes_, value);
   }
-  const Coding& coding = rule.coding;
-  if (coding == Coding{} ? value >= 0 && value <= 1 : value == coding.low || value == coding.high) {
-    return std::nullopt;
+  if (likelihood_.family != Family::binomial) return likelihood_.power() < 2 ? value >= 0 : value > 0;
+  if (codings_.empty()) return true;
+  const Coding& own = codings_[target];
+  return own == Coding{} ? value >= 0 && value <= 1 : value == own.low || value == own.high;
+}
+
+std::string Targets::fault(int64_t target, double value) const {
+  const std::string_view family = name_of(likelihood_.family);
+  if (likelihood_.family == Family::multinomial) {
+    return fmt::format("{} is none of the model's classes", printable(spelling(target, value), 40));
   }
-  return fmt::format(
-      "{} is neither {} nor {}, but a binomial target has two values, or proportions from 0 to 1",
-      value, coding.low, coding.high);
+  if (likelihood_.family == Family::binomial) {
+    return fmt::format(
+        "{} is neither {} nor {}, but a binomial target has two values, or proportions from 0 to "
+        "1; for more classes give --family multinomial",
+        value, coding(target).low, coding(target).high);
+  }
+  if (likelihood_.power() < 2) {
+    return fmt::format("{} is negative, but a {} target is 0 or more", value, family);
+  }
+  return fmt::format("{} is not above 0, as the target of this {} family must be{}", value, family,
+                     value == 0 ? "; --family tweedie --power 1.5 allows zeros" : "");
 }
 
 void Targets::check(const Batch& batch) const {
-  if (spec_.likelihood.family == Family::gaussian || catalog_.manifest().is_recording()) return;
-  const int y = find_tensor(batch.schema, targets_name);
-  int64_t row = 0;
-  for (const Block& block : batch.blocks) {
-    const Bytes converted = block.tensors[y].float64_values();
-    const double* value = converted.as<double>().data();
-    for (const int64_t end = row + block.rows; row < end; ++row) {
-      for (int64_t output = 0; output < std::ssize(rules_); ++output) {
-        if (const auto found = fault(rules_[output], *value++)) {
-          throw input_error("{}: {}", catalog_.name_cell(batch, y, row, output), *found);
-        }
-      }
-    }
-  }
+  if (catalog_.manifest().is_recording()) return;
+  const auto is_positive = [](int64_t /*column*/, double value) { return value > 0; };
+  check_values(batch, weights_name, catalog_, is_positive, [](int64_t /*column*/, double value) {
+    return fmt::format("the weight {} is {}", value, value < 0 ? "negative" : "left in by a producer");
+  });
+  check_values(batch, exposures_name, catalog_, is_positive, [](int64_t /*column*/, double value) {
+    return fmt::format(
+        "the exposure {} is not above 0, so it has no logarithm; remove such rows, or give them a "
+        "--weight of 0",
+        value);
+  });
+  if (likelihood_.power() == 0) return;
+  check_values(
+      batch, targets_name, catalog_,
+      [&](int64_t target, double value) { return accepts(target, value); },
+      [&](int64_t target, double value) { return fault(target, value); });
 }
 
 }  // namespace glmfeed

@@ -5,42 +5,53 @@
 #include <string>
 #include <vector>
 
+#include "trainer/glm/histogram.hpp"
 #include "trainer/glm/problem.hpp"
 #include "trainer/glm/survey.hpp"
 #include "wire/manifest.hpp"
 
 namespace glmfeed {
 
+constexpr size_t max_classes = 1000;
+
 // Whether a sample shows enough of a target to code it and to start from its mean. If not, as
 // with a very rare class, all rows must be surveyed.
 bool is_conclusive(Family family, const Survey::Target& target);
 
+// The names that a target's stored values stand for. Empty if it holds numbers.
+std::span<const std::string> target_levels(const std::vector<Input>& inputs, int64_t target);
+
 class Targets {
  public:
+  // Throws if the data's targets cannot be of this family. The catalog must outlive it.
+  Targets(Likelihood likelihood, const Catalog& catalog);
+
   // `survey` is conclusive or covers all rows.
-  Targets(const ModelSpec& spec, const Survey& survey, const Catalog& catalog);
+  void choose_codings(const Survey& survey);
+  void choose_classes(const Histogram& all_rows);
+  // As a fitted model has them.
+  void take(std::vector<Coding> codings, std::vector<double> classes);
 
-  // As a fitted model reads them.
-  Targets(const ModelSpec& spec, const std::vector<Coding>& codings, const Catalog& catalog);
+  [[nodiscard]] Coding coding(int64_t target) const {
+    return codings_.empty() ? Coding{} : codings_[target];
+  }
+  [[nodiscard]] const std::vector<double>& classes() const { return classes_; }
+  // Such as `claims.csv: the target "count"`, and a value as the file spells it.
+  [[nodiscard]] std::string name(int64_t target) const;
+  [[nodiscard]] std::string spelling(int64_t target, double stored) const;
 
-  // Throws if a target is constant in a way that leaves the model without an optimum. In a
-  // recording, such a silent unit is only left out.
-  [[nodiscard]] std::vector<Output> outputs() const;
-
-  // Throws, naming the cell, at a value outside the family's range.
+  // Throws, naming the cell, at a target outside the family's range, and at a weight or an
+  // exposure that is not positive. Labels are checked once they are chosen.
   void check(const Batch& batch) const;
 
  private:
-  struct Rule {
-    Coding coding;
-    Survey::Target seen;
-  };
-  [[nodiscard]] std::optional<std::string> fault(const Rule& rule, double value) const;
-  [[nodiscard]] std::string name(int64_t output) const;
+  [[nodiscard]] bool accepts(int64_t target, double value) const;
+  [[nodiscard]] std::string fault(int64_t target, double value) const;
 
-  ModelSpec spec_;
+  Likelihood likelihood_;
   const Catalog& catalog_;
-  std::vector<Rule> rules_;
+  std::vector<Coding> codings_;
+  std::vector<double> classes_;
 };
 
 }  // namespace glmfeed

@@ -33,7 +33,7 @@ void export_features(Feed& feed, AtomicFile& out, RunObserver& observer) {
   const int x = find_tensor(schema, features_name);
   if (x < 0) throw input_error("the data has no features \"x\" to write");
   const TensorType& type = schema[x];
-  const bool is_dense = type.layout == Layout::dense;
+  const bool is_dense = type.layout == Layout::dense && !design.encoding;
   std::vector<int64_t> shape = is_dense ? type.row_shape : std::vector{design.features};
   shape.insert(shape.begin(), catalog.rows());
   out.write(format_npy_header(is_dense ? type.dtype : DType::float64, shape));
@@ -42,7 +42,7 @@ void export_features(Feed& feed, AtomicFile& out, RunObserver& observer) {
   const auto write = [&](const std::shared_ptr<const Batch>& batch, bool fresh) {
     if (batch->dropped > 0) throw run_error("a producer dropped rows that it was told to keep");
     for (const Block& block : batch->blocks) {
-      const BlockView view(batch->schema, block);
+      const BlockView view(batch->schema, block, design.encoding.get());
       is_dense ? out.write(view.x->values.text()) : write_in_full(view, design, out, observer);
     }
     meter.add(*batch, fresh);

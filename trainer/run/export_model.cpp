@@ -57,8 +57,14 @@ void add_transposed(const std::string& name, const Rows& rows, Npz& npz) {
 }  // namespace
 
 void export_for_nemos(const Model& model, AtomicFile& out) {
-  if (model.spec.likelihood.family == Family::gaussian) {
-    throw input_error("only poisson and binomial models can be exported for nemos");
+  const Likelihood likelihood = model.spec.likelihood;
+  if (likelihood.family == Family::gaussian || !RowRule{likelihood}.is_plain()) {
+    throw input_error(
+        "only poisson models with the log or softplus link and logistic models can be exported for "
+        "nemos");
+  }
+  if (std::ranges::any_of(model.inputs, [](const Input& input) { return input.role > Role::weight; })) {
+    throw input_error("nemos has no offsets, so this model cannot be exported for it");
   }
   Npz npz;
   npz.add_text(item("model_class"), "nemos.glm.glm.PopulationGLM");

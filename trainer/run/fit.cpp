@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "trainer/glm/census.hpp"
-#include "trainer/glm/targets.hpp"
-#include "trainer/run/meter.hpp"
-#include "trainer/solve/vectors.hpp"
+#include "trainer/glm/start.hpp"
+#include "trainer/run/inference.hpp"
+#include "trainer/solve/curvature.hpp"
 
 namespace glmfeed {
 namespace {
@@ -32,6 +32,24 @@ void check_fittable(const Catalog& catalog) {
   if (catalog.rows() == 0) throw input_error("{}: there are no rows", path);
 }
 
+// The weights of one output, run by run, with the intercepts at the columns' own origin. Classes
+// are given against the first, or under a penalty around their mean.
+std::vector<Vector> uncentred_runs(const Vector& weights, const Problem& problem) {
+  std::vector<Vector> runs;
+  for (auto run = weights.begin(); run != weights.end(); run += problem.run_size()) {
+    runs.emplace_back(run, run + problem.run_size())[0] -=
+        dot({run + 1, run + problem.run_size()}, problem.centre);
+  }
+  if (problem.classes.empty()) return runs;
+  Vector shift = runs[0];
+  if (problem.spec.alpha > 0) {
+    shift.assign(shift.size(), 0);
+    for (const Vector& run : runs) shift[0] += run[0] / static_cast<double>(runs.size());
+  }
+  for (Vector& run : runs) add_scaled(run, -1, shift);
+  return runs;
+}
+
 class Fitter {
  public:
   Fitter(Feed& feed, Evaluator& evaluator, const FitOptions& options, RunObserver& observer)
@@ -40,24 +58,29 @@ class Fitter {
         design_(catalog_.manifest()),
         evaluator_(evaluator),
         options_(options),
-        observer_(observer) {}
+        observer_(observer),
+        targets_(options.spec.likelihood, catalog_),
+        passes_(feed, evaluator, targets_, observer) {}
 
   FitResult run() {
-    check_fittable(catalog_);
-    const Survey survey = take_survey();
-    const Targets targets(options_.spec, survey, catalog_);
-    const Problem problem = make_problem(survey, targets);
-    const Plan plan = make_plan(problem, options_.method);
+    const Problem problem = make_problem();
+    if (options_.std_errors) check_inference(problem);
+    const SolverSettings settings{make_plan(problem, options_.method), options_.tolerance,
+                                  options_.threads};
+    const Plan& plan = settings.plan;
     observer_.log(
         fmt::format("solving by {} on {}", name_of(plan.method), evaluator_.description()));
-    const auto solver = make_descent_solver(problem, plan, options_.tolerance, options_.threads);
+    const auto solver = options_.estimates_theta
+                            ? make_theta_solver(problem, settings, std::move(histogram_))
+                            : make_descent_solver(problem, settings);
     while (const std::optional<Query> query = solver->ask()) {
       if (query->rows == Rows::sample) {
         const Schedule sample =
             scattered_sample(feed_.catalog(), plan.sample_rows, sample_runs, options_.seed + 1);
-        solver->tell(evaluate(*query, sample, targets, Meter(plan.sample_rows)));
-      } else if (std::ssize(model_.history) < options_.max_passes) {
-        make_pass(*query, *solver, targets);
+        solver->tell(passes_.evaluate(*query, sample, plan.sample_rows));
+      } else if (std::ssize(passes_.history()) < options_.max_passes) {
+        solver->tell(passes_.evaluate_all(*query));
+        passes_.record(solver->status());
       } else {
         break;
       }
@@ -66,109 +89,95 @@ class Fitter {
   }
 
  private:
-  Survey survey_of(const Schedule& schedule, int64_t rows) {
-    const Schema& schema = catalog_.manifest().schema;
-    Survey survey(design_, schema[find_tensor(schema, targets_name)].columns());
-    Meter meter(rows);
-    feed_.sweep(schedule, [&](const std::shared_ptr<const Batch>& batch, bool fresh) {
-      survey.add(*batch);
-      if (census_) census_->add(*batch);
-      meter.add(*batch, fresh);
-      observer_.progress(meter.measure({}, 0));
-      return true;
-    });
-    return survey;
-  }
-
-  // Takes ever larger samples until one shows enough of every target. Only all of a recording
-  // shows which units are silent.
+  // Takes ever larger samples until one shows enough of every target. Only all rows show which
+  // units are silent, or how near the offsets bring a mean to the edge of its range.
   Survey take_survey() {
-    if (design_.history) census_.emplace(catalog_.manifest(), options_.spec);
-    const int64_t row_bytes = std::max<int64_t>(1, catalog_.manifest().bytes() / catalog_.rows());
+    const Manifest& manifest = catalog_.manifest();
+    if (design_.history) census_.emplace(manifest, options_.spec);
+    const bool has_offsets = find_tensor(manifest.schema, offsets_name) >= 0 ||
+                             find_tensor(manifest.schema, exposures_name) >= 0;
+    const bool needs_all = census_ || (has_offsets && has_edge(options_.spec.likelihood));
+    const int64_t row_bytes = std::max<int64_t>(1, manifest.bytes() / catalog_.rows());
     for (int64_t rows = std::clamp(survey_bytes / row_bytes, survey_runs, survey_rows);;
          rows *= 32) {
-      rows = census_ ? catalog_.rows() : std::min(rows, catalog_.rows());
-      Survey survey =
-          survey_of(scattered_sample(feed_.catalog(), rows, survey_runs, options_.seed), rows);
+      rows = needs_all ? catalog_.rows() : std::min(rows, catalog_.rows());
+      Survey survey(design_, manifest.schema[find_tensor(manifest.schema, targets_name)].columns());
+      passes_.visit(scattered_sample(feed_.catalog(), rows, survey_runs, options_.seed), rows,
+                    [&](const Batch& batch) {
+                      survey.add(batch);
+                      if (census_) census_->add(batch);
+                    });
       const bool is_enough =
           std::ranges::all_of(survey.targets(), [&](const Survey::Target& target) {
             return is_conclusive(options_.spec.likelihood.family, target);
           });
       if (is_enough || (rows == catalog_.rows() && survey.rows() > 0)) return survey;
       if (rows == catalog_.rows()) {
-        throw input_error("{}: every row has a missing value; --missing error names the first",
-                          catalog_.manifest().files[0].path);
+        throw input_error("{}: every row has a missing value{}; --missing error names the first",
+                          manifest.files[0].path,
+                          find_tensor(manifest.schema, weights_name) < 0 ? "" : " or a weight of 0");
       }
     }
   }
 
-  Problem make_problem(const Survey& survey, const Targets& targets) {
-    const Manifest& manifest = catalog_.manifest();
-    if (design_.features == 0 && !options_.spec.intercept) {
-      throw input_error("{}: with no features and --no-intercept there is nothing to fit",
-                        manifest.files[0].path);
+  Problem make_problem() {
+    const std::string& path = catalog_.manifest().files[0].path;
+    const ModelSpec& spec = options_.spec;
+    const Survey survey = take_survey();
+    if (design_.features == 0 && !spec.intercept) {
+      throw input_error("{}: with no features and --no-intercept there is nothing to fit", path);
     }
-    std::vector<Output> outputs = targets.outputs();
-    for (Output& output : outputs) {
+    const bool has_classes = spec.likelihood.family == Family::multinomial;
+    if (has_classes || options_.estimates_theta) {
+      passes_.visit_all([&](const Batch& batch) { histogram_.add(batch); });
+    }
+    has_classes ? targets_.choose_classes(histogram_) : targets_.choose_codings(survey);
+    Problem problem{spec,
+                    catalog_.rows(),
+                    design_.layout != Layout::dense,
+                    design_.values_per_row,
+                    spec.intercept ? survey.centre() : Vector(design_.features),
+                    {},
+                    design_.history,
+                    design_.groups,
+                    design_.encoding};
+    choose_outputs(problem, survey, targets_, histogram_);
+    if (problem.outputs.empty()) {
+      throw input_error("{}: no target unit has a spike in any row; do the --intervals cover them?",
+                        path);
+    }
+    for (Output& output : problem.outputs) {
       if (!options_.allowed.empty()) output.allowed = options_.allowed[output.target];
     }
+    if (has_edge(spec.likelihood) && !spec.intercept) start_within_range(problem, survey);
     if (census_) {
-      for (const auto& warning : {census_->silence(), census_->separation(outputs)}) {
+      for (const auto& warning : {census_->silence(), census_->separation(problem.outputs)}) {
         if (warning) observer_.warn(*warning);
       }
     }
-    return {options_.spec,
-            catalog_.rows(),
-            design_.layout != Layout::dense,
-            design_.values_per_row,
-            options_.spec.intercept ? survey.centre() : Vector(design_.features),
-            std::move(outputs),
-            design_.history,
-            design_.groups};
+    return problem;
   }
 
-  Sums evaluate(const Query& query, const Schedule& schedule, const Targets& targets, Meter meter) {
-    Progress shown = progress_;
-    shown.pass = query.rows == Rows::all ? std::ssize(model_.history) + 1 : 0;
-    evaluator_.begin(query);
-    const auto add = [&](std::shared_ptr<const Batch> batch, bool fresh) {
-      // The first pass checks all. After it, only a batch that was made anew could differ.
-      if (fresh || model_.history.empty()) targets.check(*batch);
-      meter.add(*batch, fresh);
-      evaluator_.add(std::move(batch));
-      observer_.progress(meter.measure(shown, passes_left_ - 1));
-      return true;
-    };
-    const auto add_held = [&](const Slice& slice) {
-      meter.add(slice);
-      evaluator_.add_held(slice);
-      observer_.progress(meter.measure(shown, passes_left_ - 1));
-    };
-    feed_.sweep(schedule, add,
-                {[&](const Slice& slice) { return evaluator_.holds(slice); }, add_held});
-    Sums sums = evaluator_.finish();
-    progress_ = meter.measure(shown, 0);
-    return sums;
-  }
-
-  void make_pass(const Query& query, Solver& solver, const Targets& targets) {
-    const Sums sums =
-        evaluate(query, all_batches(feed_.catalog()), targets, Meter(catalog_.rows()));
-    model_.rows = sums.rows;
-    model_.rows_dropped = catalog_.rows() - sums.rows;
-    if (model_.history.empty() && model_.rows_dropped > 0) {
-      observer_.warn(
-          fmt::format("{} of {} rows have a missing value and are dropped; --missing "
-                      "error names the first",
-                      model_.rows_dropped, catalog_.rows()));
+  // Weights of 0 give no valid mean, so the features stand in for the intercept, by least squares.
+  void start_within_range(Problem& problem, const Survey& survey) {
+    constexpr int64_t most_features = 4096;
+    if (problem.features() > most_features) return;
+    Problem unpenalized = problem;
+    unpenalized.spec = {.intercept = false};
+    Query query = unpenalized.query(Rows::all);
+    const Coding always_zero = Coding::of_class(infinity);
+    query.columns.push_back({Terms::hessian, 0, always_zero, Vector(problem.size())});
+    for (const Output& output : problem.outputs) {
+      query.columns.push_back({Terms::gradient, 0, always_zero, Vector(problem.size())});
+      query.columns.back().weights[0] =
+          -typical_predictor(problem.spec.likelihood, survey.targets()[output.target], output.coding);
     }
-    solver.tell(sums);
-    const SolverStatus status = solver.status();
-    model_.history.push_back({status.objective, now() - feed_.started()});
-    passes_left_ = std::clamp(status.passes_left, 1.0, static_cast<double>(options_.max_passes));
-    progress_.objective = status.objective;
-    progress_.relative_gap = status.relative_gap;
-    observer_.pass_done(progress_);
+    const Sums sums = passes_.evaluate_all(query);
+    const auto curvature =
+        Curvature::from_sums(sums.columns[0].curvature, Terms::hessian, 1, unpenalized, {});
+    for (size_t k = 0; k < problem.outputs.size() && curvature->is_sound(); ++k) {
+      problem.outputs[k].null_weights = scaled(-1, curvature->solve(sums.columns[k + 1].gradient));
+    }
   }
 
   [[nodiscard]] std::string explain(const Solution& solution, double gap) const {
@@ -178,6 +187,7 @@ class Fitter {
                                       : fmt::format("{}\"{}\": ", census_ ? "unit " : "",
                                                     model_.outputs[solution.stopped_output]);
     }
+    const Likelihood likelihood = solution.likelihood;
     switch (solution.stop) {
       case Stop::converged:
         return "";
@@ -187,6 +197,13 @@ class Fitter {
             "about {:.2g}",
             output, options_.max_passes, gap);
       case Stop::stalled:
+        if (has_edge(likelihood)) {
+          return fmt::format(
+              "{}there is no optimum within the range of the {} family, since --link {} takes "
+              "some rows' means to its edge; use --link {}",
+              output, name_of(likelihood.family), name_of(likelihood.link),
+              name_of(default_link(likelihood.family)));
+        }
         return fmt::format(
             "{}rounding allows no further progress at a relative gap of about {:.2g}; "
             "raise --tol or --alpha",
@@ -201,34 +218,55 @@ class Fitter {
 
   void add_output(const Problem& problem, const Output& output, const Vector& weights,
                   double loss) {
-    const Vector& coef = model_.coef.emplace_back(weights.begin() + 1, weights.end());
-    model_.intercept.push_back(weights[0] - dot(coef, problem.centre));
+    for (const Vector& run : uncentred_runs(weights, problem)) {
+      model_.intercept.push_back(run[0]);
+      model_.coef.emplace_back(run.begin() + 1, run.end());
+    }
     const std::vector<std::string>& names = catalog_.manifest().target_names;
-    if (!names.empty()) model_.outputs.push_back(names[output.target]);
+    if (!names.empty() && problem.classes.empty()) model_.outputs.push_back(names[output.target]);
+    for (const double stored : problem.classes) model_.outputs.push_back(targets_.spelling(0, stored));
     if (problem.spec.likelihood.family == Family::binomial) model_.labels.push_back(output.coding);
     if (!output.allowed.empty()) model_.allowed.push_back(output.allowed);
-    if (!census_) return;
-    model_.scores.push_back(
-        census_->scorer().scores(output.target, loss * static_cast<double>(model_.rows)));
+    model_.deviance.push_back(2 * std::max(0.0, loss) * passes_.weight());
+    if (census_) {
+      model_.scores.push_back(census_->scorer().scores(output.target, loss * passes_.weight()));
+    }
+  }
+
+  void describe_data() {
+    const Manifest& manifest = catalog_.manifest();
+    model_.features = design_.names;
+    model_.inputs = manifest.inputs;
+    model_.keep_all_levels = manifest.keep_all_levels;
+    model_.rows = passes_.rows_used();
+    model_.rows_dropped = catalog_.rows() - model_.rows;
+    model_.rows_weightless = passes_.rows_weightless();
+    if ((model_.spikes = feed_.dataset().spikes)) {
+      model_.spikes->units = manifest.feature_names;
+      model_.spikes->covariate_bases = manifest.covariates;
+    }
   }
 
   FitResult conclude(const Problem& problem, const Plan& plan, const Solver& solver) {
-    Solution solution = solver.solution();
+    const Solution solution = solver.solution();
+    const SolverStatus status = solver.status();
+    describe_data();
     model_.spec = problem.spec;
+    model_.spec.likelihood = solution.likelihood;
+    model_.is_theta_estimated = options_.estimates_theta;
     model_.solver = name_of(plan.method);
-    model_.features = design_.names;
     for (size_t k = 0; k < solution.weights.size(); ++k) {
       add_output(problem, problem.outputs[k], solution.weights[k], solution.losses[k]);
     }
-    if ((model_.spikes = feed_.dataset().spikes)) {
-      model_.spikes->units = catalog_.manifest().feature_names;
-      model_.spikes->covariate_bases = catalog_.manifest().covariates;
-    }
-    const SolverStatus status = solver.status();
     model_.objective = status.objective;
     model_.converged = solution.stop == Stop::converged;
     model_.stop_reason = name_of(solution.stop);
     model_.aliased = solution.aliased;
+    if (options_.std_errors && model_.converged) {
+      model_.is_robust = options_.robust;
+      infer(model_, problem, solution, status, passes_);
+    }
+    model_.history = passes_.history();
     std::string failure = explain(solution, status.relative_gap);
     return {std::move(model_), std::move(failure), status.relative_gap,
             Throughput::since(feed_.started(), feed_)};
@@ -238,17 +276,19 @@ class Fitter {
   const Catalog& catalog_;
   Design design_;
   std::optional<Census> census_;  // Only for a recording.
+  Histogram histogram_;           // Only for classes, and for theta.
   Evaluator& evaluator_;
   const FitOptions& options_;
   RunObserver& observer_;
+  Targets targets_;
+  Passes passes_;
   Model model_;
-  Progress progress_;
-  double passes_left_ = 4;  // Typical, until the solver can tell.
 };
 
 }  // namespace
 
 FitResult fit(Feed& feed, Evaluator& evaluator, const FitOptions& options, RunObserver& observer) {
+  check_fittable(*feed.catalog());
   return Fitter(feed, evaluator, options, observer).run();
 }
 

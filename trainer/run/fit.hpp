@@ -14,6 +14,9 @@ namespace glmfeed {
 
 struct FitOptions {
   ModelSpec spec;
+  bool estimates_theta = false;
+  bool std_errors = false;
+  bool robust = false;
   Method method = Method::automatic;
   double tolerance = 1e-8;
   int64_t max_passes = 1000;

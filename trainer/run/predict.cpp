@@ -1,11 +1,18 @@
 #include "trainer/run/predict.hpp"
 
+#include <map>
+
+#include "trainer/glm/multinomial.hpp"
 #include "trainer/glm/targets.hpp"
 #include "trainer/run/meter.hpp"
 #include "wire/screen.hpp"
 
 namespace glmfeed {
 namespace {
+
+int64_t count_targets(const Model& model) {
+  return model.is_multinomial() ? 1 : std::ssize(model.coef);
+}
 
 void check_against_model(const Model& model, const Design& design, const Manifest& manifest) {
   const std::string& path = manifest.files[0].path;
@@ -17,9 +24,19 @@ void check_against_model(const Model& model, const Design& design, const Manifes
                       model.coef[0].size());
   }
   const int y = find_tensor(manifest.schema, targets_name);
-  if (y >= 0 && manifest.schema[y].columns() != std::ssize(model.coef)) {
-    throw input_error("{} has {} targets, but the model has {} outputs", path,
-                      manifest.schema[y].columns(), model.coef.size());
+  if (y >= 0 && manifest.schema[y].columns() != count_targets(model)) {
+    throw input_error("{} has {} targets, but the model has {}", path, manifest.schema[y].columns(),
+                      count_targets(model));
+  }
+  if (design.encoding && design.features != std::ssize(model.coef[0])) {
+    throw input_error("{}: its categories are not the model's; leave out --features and --categorical",
+                      path);
+  }
+  for (const Role role : {Role::offset, Role::exposure}) {
+    if (find_input(model.inputs, role) == nullptr || find_input(manifest.inputs, role) != nullptr) {
+      continue;
+    }
+    throw input_error("the model was fitted with --{0}, so give the {0}s of these rows", name_of(role));
   }
 }
 
@@ -28,16 +45,23 @@ class Scoring {
  public:
   Scoring(const Model& model, const Design& design, const Catalog& catalog, Evaluator& evaluator)
       : evaluator_(evaluator),
-        codings_(model.labels.empty() ? std::vector<Coding>(model.coef.size()) : model.labels),
-        targets_(model.spec, codings_, catalog),
-        scorer_(model.spec.likelihood.family, codings_) {
-    Query query{
-        model.spec.likelihood, Rows::all, std::vector<double>(design.features), {}, design.history};
+        codings_(model.labels.empty() ? std::vector<Coding>(count_targets(model)) : model.labels),
+        classes_(model.classes()),
+        targets_(model.spec.likelihood, catalog),
+        scorer_(model.spec.likelihood, codings_) {
+    targets_.take(codings_, classes_);
+    Query query{model.spec.likelihood, Rows::all,      std::vector<double>(design.features), {},
+                design.history,        design.encoding};
+    std::vector<double> weights;
     for (int64_t k = 0; k < std::ssize(model.coef); ++k) {
-      std::vector<double> weights = model.coef[k];
-      weights.insert(weights.begin(), model.intercept[k]);
-      weights.resize(design.features + 1);
-      query.columns.push_back({Terms::gradient, k, codings_[k], std::move(weights)});
+      const size_t end = weights.size() + design.features + 1;
+      weights.push_back(model.intercept[k]);
+      weights.insert(weights.end(), model.coef[k].begin(), model.coef[k].end());
+      weights.resize(end);
+      if (model.is_multinomial() && k + 1 < std::ssize(model.coef)) continue;
+      const int64_t target = model.is_multinomial() ? 0 : k;
+      add_columns({Terms::gradient, target, codings_[target], std::exchange(weights, {})}, classes_,
+                  query);
     }
     evaluator.begin(query);
   }
@@ -50,7 +74,10 @@ class Scoring {
   }
 
   void finish(PredictResult& result) {
-    const Sums sums = evaluator_.finish();
+    Sums sums = evaluator_.finish();
+    if (!classes_.empty()) {
+      sums.columns = {join_classes(sums.columns, std::ssize(classes_), Terms::gradient)};
+    }
     result.rows_scored = sums.rows;
     for (int64_t k = 0; sums.rows > 0 && k < std::ssize(sums.columns); ++k) {
       result.scores.push_back(scorer_.scores(k, sums.columns[k].loss));
@@ -60,22 +87,48 @@ class Scoring {
  private:
   Evaluator& evaluator_;
   std::vector<Coding> codings_;
+  std::vector<double> classes_;
   Targets targets_;
   Scorer scorer_;
 };
+
+Dataset table_for(const Model& model, Dataset dataset) {
+  // A model of unnamed columns takes them by position.
+  if (model.features.empty() && !model.coef[0].empty()) return dataset;
+  const auto names_with = [&](Role role) {
+    std::vector<std::string> names;
+    for (const Input& input : model.inputs) {
+      if (input.role == role) names.push_back(input.name);
+    }
+    return names;
+  };
+  const bool is_table = find_input(model.inputs, Role::target) != nullptr;
+  dataset.for_model = dataset.targets.empty();
+  dataset.keep_all_levels = model.keep_all_levels;
+  const bool are_arrays = !dataset.labels.empty() || std::ranges::any_of(dataset.paths, [](const std::string& path) {
+    return path.ends_with(".npy") || path.find(".zarr") != std::string::npos;
+  });
+  if (dataset.features.empty()) dataset.features = is_table ? names_with(Role::feature) : model.features;
+  if (dataset.targets.empty()) dataset.targets = is_table ? names_with(Role::target) : model.outputs;
+  // Columns that the user names instead stand for the model's in turn.
+  std::map<Role, size_t> used;
+  for (Input input : model.inputs) {
+    if (input.role <= Role::target) {
+      const auto& names = input.role == Role::feature ? dataset.features : dataset.targets;
+      if (const size_t i = used[input.role]++; i < names.size()) input.name = names[i];
+    } else if (dataset.named_for(input.role).empty() && !are_arrays) {
+      dataset.named_for(input.role) = input.name;
+    }
+    dataset.known_inputs.push_back(std::move(input));
+  }
+  return dataset;
+}
 
 }  // namespace
 
 Dataset dataset_for(const Model& model, Dataset dataset) {
   dataset.missing = Missing::keep;
-  if (!model.spikes) {
-    // A model of unnamed columns takes them by position.
-    if (model.features.empty() && !model.coef[0].empty()) return dataset;
-    dataset.for_model = dataset.targets.empty();
-    if (dataset.features.empty()) dataset.features = model.features;
-    if (dataset.targets.empty()) dataset.targets = model.outputs;
-    return dataset;
-  }
+  if (!model.spikes) return table_for(model, std::move(dataset));
   const SpikeOptions given = dataset.spikes.value_or(SpikeOptions{});
   SpikeOptions& spikes = dataset.spikes.emplace(*model.spikes);
   spikes.intervals = given.intervals;

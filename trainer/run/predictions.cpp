@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "trainer/run/csv_text.hpp"
 #include "wire/npy_header.hpp"
@@ -39,7 +41,7 @@ PredictionWriter::PredictionWriter(const Model& model, const Design& design,
   out.write(header);
 }
 
-void PredictionWriter::predict(const BlockView& block, int64_t row) {
+void PredictionWriter::predict(const BlockView& block, int64_t row, double offset) {
   means_ = model_.intercept;
   const size_t outputs = means_.size();
   const auto add = [&](size_t feature, double value) {
@@ -58,7 +60,11 @@ void PredictionWriter::predict(const BlockView& block, int64_t row) {
     block.read_features(row, design_.history.get(), features_);
     for (size_t j = 0; j < features_.size(); ++j) add(j, features_[j]);
   }
-  for (double& mean : means_) mean = scale_ * mean_at(model_.spec.likelihood.link, mean);
+  const bool has_classes = model_.is_multinomial();
+  if (has_classes) offset = -std::ranges::max(means_);  // So that no class overflows.
+  for (double& mean : means_) mean = mean_at(model_.spec.likelihood.link, mean + offset);
+  const double factor = has_classes ? 1 / std::reduce(means_.begin(), means_.end()) : scale_;
+  for (double& mean : means_) mean *= factor;
 }
 
 void PredictionWriter::append_line() {
@@ -84,9 +90,10 @@ void PredictionWriter::append_line() {
 void PredictionWriter::write(const Batch& batch, RunObserver& observer) {
   if (batch.dropped > 0) throw run_error("a producer dropped rows that it was told to keep");
   for (const Block& block : batch.blocks) {
-    const BlockView view(batch.schema, block);
+    const BlockView view(batch.schema, block, design_.encoding.get());
+    const Bytes offsets = view.row_offsets();
     for (int64_t row = 0; row < block.rows; ++row) {
-      predict(view, row);
+      predict(view, row, offsets.size() > 0 ? offsets.as<double>()[row] : 0);
       if (format_ == TableFormat::csv) {
         append_line();
       } else {

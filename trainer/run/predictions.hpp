@@ -19,7 +19,7 @@ class PredictionWriter {
   void write(const Batch& batch, RunObserver& observer);
 
  private:
-  void predict(const BlockView& block, int64_t row);
+  void predict(const BlockView& block, int64_t row, double offset);
   void append_line();
 
   const Model& model_;

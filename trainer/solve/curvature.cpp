@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 namespace glmfeed {
@@ -80,25 +81,25 @@ double inverse_root(double value) {
 // The whole Hessian.
 class Factor final : public Curvature {
  public:
-  Factor(const Vector& sums, Terms terms, int64_t rows, const Problem& problem,
+  Factor(const Vector& sums, Terms terms, double weight, const Problem& problem,
          const Output& output) {
     const ModelSpec& spec = problem.spec;
-    const int64_t size = problem.features() + 1;
+    const int64_t size = problem.size();
+    const int64_t run = problem.run_size();
     // Read in Eigen's order, the sums are the upper triangle.
     const Eigen::Map<const Eigen::MatrixXd> upper(sums.data(), size, size);
     sound_ = upper.allFinite();
     if (!sound_) return;
-    const auto n = static_cast<double>(rows);
     Eigen::VectorXd ridge = Eigen::VectorXd::Constant(size, spec.ridge());
-    ridge[0] = 0;
     Eigen::VectorXd scale(size);
     for (int64_t a = 0; a < size; ++a) {
-      const bool is_free = a == 0 ? spec.intercept : output.allows(a - 1);
-      scale[a] = is_free ? inverse_root(upper(a, a) / n + ridge[a]) : 0;
+      if (a % run == 0) ridge[a] = 0;
+      const bool is_free = problem.is_free(output, a);
+      scale[a] = is_free ? inverse_root(upper(a, a) / weight + ridge[a]) : 0;
       has_flat_feature_ = has_flat_feature_ || (is_free && upper(a, a) == 0);
     }
     const auto load = [&] {
-      Eigen::MatrixXd matrix = upper / n;
+      Eigen::MatrixXd matrix = upper / weight;
       matrix.diagonal() += ridge;
       return matrix;
     };
@@ -106,10 +107,10 @@ class Factor final : public Curvature {
     // A feature that seems flat may only have underflowed.
     sound_ = terms != Terms::rough_hessian ||
              (factor.allows_rough_sums() && !(has_flat_feature_ && spec.ridge() == 0));
-    for (int64_t j = 0; j < problem.features(); ++j) {
-      if (factor.skips(j + 1) && output.allows(j)) skipped_.push_back(j);
+    for (int64_t a = 0; a < size; ++a) {
+      if (a % run > 0 && factor.skips(a) && problem.is_free(output, a)) skipped_.push_back(a);
     }
-    if (spec.lasso() > 0) matrix_ = Quadratic::from_sums(sums, terms, rows, problem);
+    if (spec.lasso() > 0) matrix_ = Quadratic::from_sums(sums, terms, weight, problem);
   }
 
   [[nodiscard]] Vector solve(const Vector& gradient) const override {
@@ -124,59 +125,76 @@ class Factor final : public Curvature {
   std::vector<ScaledCholesky> factors_;  // One, if the sums are finite.
 };
 
-// The Hessian's diagonal or its blocks, after taking out what each feature shares with the
+// The Hessian's diagonal or its blocks, after taking out what each feature shares with its
 // intercept.
 class Blocks final : public Curvature {
  public:
-  Blocks(const Vector& sums, int64_t rows, const Problem& problem, const Output& output)
-      : ridge_(problem.spec.ridge()), mean_(problem.features() + 1), inverse_(mean_.size()) {
+  Blocks(const Vector& sums, double weight, const Problem& problem, const Output& output)
+      : ridge_(problem.spec.ridge()),
+        run_(problem.run_size()),
+        mean_(problem.size()),
+        inverse_(mean_.size()) {
     sound_ = is_finite(sums);
     if (!sound_) return;
-    matrix_ = Quadratic::from_sums(sums, Terms::diagonal, rows, problem);
-    if (!matrix_.terms.empty()) {
-      inverse_[0] = 1 / matrix_.terms[0].factor;
-      for (int64_t j = 0; j < problem.features(); ++j) {
-        mean_[j + 1] = output.allows(j) ? matrix_.terms[0].vector[j + 1] : 0;
-      }
-    }
+    matrix_ = Quadratic::from_sums(sums, Terms::diagonal, weight, problem);
     const CurvatureLayout layout(Terms::diagonal, problem.features(), problem.history.get());
+    const auto sums_of = [&](int64_t a) { return &sums[a / run_ * layout.count()]; };
+    for (int64_t start = 0; problem.spec.intercept && start < problem.size(); start += run_) {
+      const double* own = sums_of(start);
+      if (!(own[0] > 0)) continue;
+      inverse_[start] = weight / own[0];
+      for (int64_t j = 1; j < run_; ++j) mean_[start + j] = output.allows(j - 1) ? own[j] / own[0] : 0;
+    }
     const auto scale_of = [&](int64_t a) {
-      const double whole = sums[layout.place(a) + a] / static_cast<double>(rows) + ridge_;
+      const double whole = sums_of(a)[layout.place(a % run_) + a % run_] / weight + ridge_;
       return output.allows(a - 1) ? inverse_root(whole) : 0;
     };
-    for (const Quadratic::Block& block : std::span(matrix_.blocks).subspan(1)) {
+    for (const Quadratic::Block& block : matrix_.blocks) {
+      if (block.first % run_ == 0) continue;
       block.size == 1 ? invert(block, scale_of(block.first)) : factor(block, scale_of);
     }
-    std::erase_if(skipped_, [&](int64_t j) { return !output.allows(j); });
+    std::erase_if(skipped_, [&](int64_t a) { return !output.allows(a - 1); });
     if (problem.spec.lasso() == 0) matrix_ = {};
   }
 
   [[nodiscard]] Vector solve(const Vector& gradient) const override {
-    Vector step(gradient.size());
-    for (size_t a = 1; a < step.size(); ++a) {
-      step[a] = (gradient[a] - mean_[a] * gradient[0]) * inverse_[a];
-    }
+    Vector step = reduced(gradient);
+    for (size_t a = 0; a < step.size(); ++a) step[a] *= inverse_[a];
     for (const auto& [first, factor] : factors_) factor.solve_in_place(&step[first]);
-    step[0] = gradient[0] * inverse_[0] - dot(mean_, step);
+    for (int64_t start = 0; start < std::ssize(step); start += run_) {
+      step[start] = gradient[start] * inverse_[start] -
+                    std::transform_reduce(&mean_[start], &mean_[start] + run_, &step[start], 0.0);
+    }
     return step;
   }
 
-  // With the intercept solved for, the objective is at least as curved as the penalty.
+  // With the intercepts solved for, the objective is at least as curved as the penalty.
   [[nodiscard]] double penalty_bound(const Vector& gradient) const override {
     if (ridge_ == 0) return infinity;
-    Vector reduced = gradient;
-    add_scaled(reduced, -gradient[0], mean_);
-    reduced[0] = 0;
-    return (dot(reduced, reduced) / ridge_ + gradient[0] * gradient[0] * inverse_[0]) / 2;
+    const Vector rest = reduced(gradient);
+    double twice = dot(rest, rest) / ridge_;
+    for (size_t start = 0; start < rest.size(); start += run_) {
+      twice += gradient[start] * gradient[start] * inverse_[start];
+    }
+    return twice / 2;
   }
 
  private:
+  // What is left for the features once the intercepts are solved for.
+  [[nodiscard]] Vector reduced(Vector gradient) const {
+    for (size_t start = 0; start < gradient.size(); start += run_) {
+      const double slope = std::exchange(gradient[start], 0);
+      for (size_t a = start; a < start + run_; ++a) gradient[a] -= mean_[a] * slope;
+    }
+    return gradient;
+  }
+
   // There may be millions of these, so they are kept as plain numbers.
   void invert(const Quadratic::Block& block, double scale) {
     const double spread = matrix_.values[block.place];
     const double curvature = spread * scale * scale > min_pivot ? spread : scale > 0 ? ridge_ : 0;
     curvature > 0 ? static_cast<void>(inverse_[block.first] = 1 / curvature)
-                  : skipped_.push_back(block.first - 1);
+                  : skipped_.push_back(block.first);
   }
 
   void factor(const Quadratic::Block& block, const auto& scale_of) {
@@ -189,11 +207,12 @@ class Blocks final : public Curvature {
     factors_.emplace_back(block.first, ScaledCholesky(load, std::move(scale)));
     for (int64_t j = 0; j < block.size; ++j) {
       inverse_[block.first + j] = 1;
-      if (factors_.back().second.skips(j)) skipped_.push_back(block.first + j - 1);
+      if (factors_.back().second.skips(j)) skipped_.push_back(block.first + j);
     }
   }
 
   double ridge_;
+  int64_t run_;
   Vector mean_;
   Vector inverse_;
   std::vector<std::pair<int64_t, ScaledCholesky>> factors_;
@@ -201,11 +220,11 @@ class Blocks final : public Curvature {
 
 }  // namespace
 
-std::shared_ptr<const Curvature> Curvature::from_sums(const Vector& sums, Terms terms, int64_t rows,
+std::shared_ptr<const Curvature> Curvature::from_sums(const Vector& sums, Terms terms, double weight,
                                                       const Problem& problem,
                                                       const Output& output) {
-  if (has_hessian(terms)) return std::make_shared<Factor>(sums, terms, rows, problem, output);
-  return std::make_shared<Blocks>(sums, rows, problem, output);
+  if (has_hessian(terms)) return std::make_shared<Factor>(sums, terms, weight, problem, output);
+  return std::make_shared<Blocks>(sums, weight, problem, output);
 }
 
 }  // namespace glmfeed

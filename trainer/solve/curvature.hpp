@@ -13,8 +13,8 @@ namespace glmfeed {
 
 class Curvature {
  public:
-  // From the curvature sums over `rows` rows. The ridge penalty is added here.
-  static std::shared_ptr<const Curvature> from_sums(const Vector& sums, Terms terms, int64_t rows,
+  // From the curvature sums over rows of this total weight. The ridge penalty is added here.
+  static std::shared_ptr<const Curvature> from_sums(const Vector& sums, Terms terms, double weight,
                                                     const Problem& problem, const Output& output);
 
   Curvature() = default;
@@ -30,7 +30,7 @@ class Curvature {
 
   // False if the sums overflowed, or are too rough for a matrix this ill-conditioned.
   [[nodiscard]] bool is_sound() const { return sound_; }
-  // Features that add nothing to the ones before them.
+  // The weights, by position, whose features add nothing to the ones before them.
   [[nodiscard]] const std::vector<int64_t>& skipped() const { return skipped_; }
   // Whether these rows say nothing about some feature, which other rows might.
   [[nodiscard]] bool has_blind_spot() const { return has_flat_feature_ || !skipped_.empty(); }

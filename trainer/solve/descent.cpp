@@ -15,14 +15,15 @@ constexpr int max_failures = 20;
 constexpr int max_idle_steps = 30;
 
 Error overflow() {
-  return input_error("the data holds values so large that their squares overflow; rescale them");
+  return input_error("the data holds values so large that the loss overflows; rescale them, and check that any --offset is on the scale of the link");
 }
 
 }  // namespace
 
 Descent::Descent(const Problem& problem, int64_t output, const Plan& plan,
                  const SteeringSettings& settings)
-    : spec_(problem.spec),
+    : problem_(problem),
+      spec_(problem.spec),
       output_(problem.outputs[output]),
       settings_(settings),
       terms_(plan.curvature),
@@ -30,8 +31,7 @@ Descent::Descent(const Problem& problem, int64_t output, const Plan& plan,
                                     : make_diagonal_steering(settings)),
       lbfgs_(plan.max_pairs, !has_hessian(terms_)),
       best_gap_(infinity) {
-  at_.weights.resize(problem.features() + 1);
-  at_.weights[0] = output_.null_predictor;
+  at_.weights = output_.null_weights;
   if (spec_.lasso() > 0) lasso_.emplace(problem, output);
 }
 
@@ -91,22 +91,21 @@ std::vector<QueryColumn> Descent::ask() const {
 }
 
 double Descent::penalty(Vector weights) const {
-  weights[0] = 0;
+  for (size_t a = 0; a < weights.size(); a += problem_.run_size()) weights[a] = 0;
   const double ridge = spec_.ridge() > 0 ? spec_.ridge() / 2 * dot(weights, weights) : 0;
   return ridge + (lasso_ ? lasso_->value(weights) : 0);
 }
 
-Descent::Point Descent::point(Vector weights, const ColumnSums& sums, int64_t rows) const {
-  const auto n = static_cast<double>(rows);
-  Point point{std::move(weights), 0, scaled(1 / n, sums.gradient)};
-  if (!spec_.intercept) point.gradient[0] = 0;
+Descent::Point Descent::point(Vector weights, const ColumnSums& sums, double weight) const {
+  Point point{std::move(weights), 0, scaled(1 / weight, sums.gradient)};
+  point.objective = sums.loss / weight + penalty(point.weights);
+  if (spec_.ridge() > 0) add_scaled(point.gradient, spec_.ridge(), point.weights);
+  for (size_t a = 0; a < point.gradient.size(); a += problem_.run_size()) {
+    point.gradient[a] = spec_.intercept ? sums.gradient[a] / weight : 0;
+  }
   for (size_t j = 0; j < output_.allowed.size(); ++j) {
     if (!output_.allowed[j]) point.gradient[j + 1] = 0;
   }
-  point.objective = sums.loss / n + penalty(point.weights);
-  const double intercept_slope = point.gradient[0];
-  if (spec_.ridge() > 0) add_scaled(point.gradient, spec_.ridge(), point.weights);
-  point.gradient[0] = intercept_slope;
   return point;
 }
 
@@ -115,13 +114,13 @@ double Descent::slope(const Vector& gradient) const {
   return dot(gradient, step_) + (lasso_ ? lasso_->change(at_.weights, step_) : 0);
 }
 
-void Descent::tell(std::span<const Reply> replies, int64_t rows) {
-  if (rows == 0 && settings_.is_pilot) {  // Every sampled row had a missing value.
+void Descent::tell(std::span<const Reply> replies, double weight) {
+  if (weight == 0 && settings_.is_pilot) {  // Every sampled row had a missing value.
     stop_ = Stop::stalled;
   } else if (phase_ == Phase::start) {
-    begin(replies, rows);
+    begin(replies, weight);
   } else if (phase_ == Phase::step) {
-    judge_step(replies, rows);
+    judge_step(replies, weight);
   } else if (adopt(replies[0].curvature, phase_ == Phase::sample_curvature)) {
     decide();
   }
@@ -130,12 +129,19 @@ void Descent::tell(std::span<const Reply> replies, int64_t rows) {
   lbfgs_.clear();
 }
 
-void Descent::begin(std::span<const Reply> replies, int64_t rows) {
-  at_ = point(at_.weights, *replies.back().sums, rows);
+void Descent::begin(std::span<const Reply> replies, double weight) {
+  at_ = point(at_.weights, *replies.back().sums, weight);
   null_objective_ = at_.objective;
-  if (!std::isfinite(at_.objective) || !is_finite(at_.gradient)) throw overflow();
+  if (!std::isfinite(at_.objective) || !is_finite(at_.gradient)) {
+    if (!has_edge(spec_.likelihood)) throw overflow();
+    throw input_error(
+        "--link {}: no start was found at which every row's mean is in the range of the {} family; "
+        "fit an intercept, or use --link {}",
+        name_of(spec_.likelihood.link), name_of(spec_.likelihood.family),
+        name_of(default_link(spec_.likelihood.family)));
+  }
   if (warm_weights_) {
-    Point warm = point(*std::exchange(warm_weights_, std::nullopt), *replies[0].sums, rows);
+    Point warm = point(*std::exchange(warm_weights_, std::nullopt), *replies[0].sums, weight);
     if (warm.objective <= at_.objective && is_finite(warm.gradient)) {
       at_ = std::move(warm);
     } else if (!curvature_ || !is_quadratic(spec_.likelihood)) {  // The sample misleads.
@@ -150,10 +156,10 @@ void Descent::begin(std::span<const Reply> replies, int64_t rows) {
 // one.
 double Descent::noise() const { return 1e-13 * std::sqrt(at_.objective * null_objective_); }
 
-void Descent::judge_step(std::span<const Reply> replies, int64_t rows) {
-  Point end = point(step_end(), *replies[0].sums, rows);
+void Descent::judge_step(std::span<const Reply> replies, double weight) {
+  Point end = point(step_end(), *replies[0].sums, weight);
   const StepTrial trial{at_.objective, slope(at_.gradient), end.objective, slope(end.gradient),
-                        replies.size() > 1 ? replies[1].sums->reach : 0};
+                        replies.size() > 1 ? replies[1].sums->reach / problem_.reach_unit : 0};
   if (!is_acceptable(trial, noise())) return shorten(trial);
 
   idle_steps_ = at_.objective - end.objective > noise() ? 0 : idle_steps_ + 1;
@@ -241,9 +247,14 @@ SolverStatus Descent::status() const {
 
 std::vector<int64_t> Descent::aliased() const {
   std::vector<int64_t> features;
-  if (spec_.alpha > 0) return features;
-  for (const int64_t feature : skipped_) {
-    if (at_.weights[feature + 1] == 0) features.push_back(feature);
+  if (spec_.alpha > 0 || skipped_.empty()) return features;
+  std::vector<int64_t> classes_skipped(problem_.run_size());  // The first class is the baseline.
+  for (const int64_t a : skipped_) {
+    const bool counts = problem_.classes.empty() || a >= problem_.run_size();
+    if (counts && at_.weights[a] == 0) ++classes_skipped[a % problem_.run_size()];
+  }
+  for (int64_t j = 0; j < problem_.features(); ++j) {
+    if (classes_skipped[j + 1] == std::max<int64_t>(1, problem_.runs() - 1)) features.push_back(j);
   }
   return features;
 }

@@ -29,6 +29,7 @@ class Descent {
           const SteeringSettings& settings);
   // Also tries where a pilot ended, and with L-BFGS keeps its curvature.
   void warm_start(const Descent& pilot);
+  void warm_start(Vector weights) { warm_weights_ = std::move(weights); }
 
   // Whether its diagonal guides it so poorly that whole Hessians of this cost would end it sooner.
   [[nodiscard]] bool wants_hessian(double cost) const;
@@ -38,7 +39,7 @@ class Descent {
   [[nodiscard]] std::optional<Stop> stop() const { return stop_; }
   [[nodiscard]] Rows wanted_rows() const;
   [[nodiscard]] std::vector<QueryColumn> ask() const;
-  void tell(std::span<const Reply> replies, int64_t rows);
+  void tell(std::span<const Reply> replies, double weight);
 
   [[nodiscard]] const Vector& weights() const { return at_.weights; }
   // The mean loss, which is the objective less the penalty.
@@ -57,10 +58,10 @@ class Descent {
 
   [[nodiscard]] QueryColumn column(Vector weights, Terms terms) const;
   [[nodiscard]] double penalty(Vector weights) const;
-  [[nodiscard]] Point point(Vector weights, const ColumnSums& sums, int64_t rows) const;
+  [[nodiscard]] Point point(Vector weights, const ColumnSums& sums, double weight) const;
   [[nodiscard]] Vector step_end() const;
-  void begin(std::span<const Reply> replies, int64_t rows);
-  void judge_step(std::span<const Reply> replies, int64_t rows);
+  void begin(std::span<const Reply> replies, double weight);
+  void judge_step(std::span<const Reply> replies, double weight);
   void shorten(const StepTrial& trial);
   bool adopt(const std::shared_ptr<const Curvature>& curvature, bool from_sample);
   void decide();
@@ -68,7 +69,8 @@ class Descent {
   [[nodiscard]] double slope(const Vector& gradient) const;
   [[nodiscard]] double noise() const;
 
-  ModelSpec spec_;
+  const Problem& problem_;
+  const ModelSpec& spec_;
   const Output& output_;
   std::optional<Lasso> lasso_;
   SteeringSettings settings_;

@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "trainer/glm/multinomial.hpp"
 #include "trainer/solve/descent.hpp"
 #include "trainer/solve/solver.hpp"
 
@@ -30,10 +31,16 @@ void for_each_index(size_t count, size_t threads, const Call& call) {
 
 class DescentSolver final : public Solver {
  public:
-  DescentSolver(Problem problem, const Plan& plan, double tolerance, int64_t threads)
-      : problem_(std::move(problem)), plan_(plan), tolerance_(tolerance), threads_(threads) {
-    is_pilot_ = plan.sample_rows > 0;
+  DescentSolver(Problem problem, const SolverSettings& settings, const std::vector<Vector>& starts)
+      : problem_(std::move(problem)),
+        plan_(settings.plan),
+        tolerance_(settings.tolerance),
+        threads_(settings.threads),
+        is_pilot_(plan_.sample_rows > 0 && starts.empty()) {
     descents_ = make_descents();
+    for (size_t output = 0; output < starts.size(); ++output) {
+      descents_[output].warm_start(starts[output]);
+    }
   }
 
   std::optional<Query> ask() override {
@@ -57,21 +64,25 @@ class DescentSolver final : public Solver {
 
   void tell(const Sums& sums) override {
     std::vector<Descent::Reply> replies(asked_.size());
+    std::vector<ColumnSums> joined(problem_.classes.empty() ? 0 : asked_.size());
     for_each_index(asked_.size(), threads_, [&](size_t c) {
       const Asked& asked = asked_[c];
+      const auto parts = std::span(sums.columns).subspan(asked.first_column);
+      if (!joined.empty()) joined[c] = join_classes(parts, problem_.runs(), asked.terms);
+      replies[c].sums = joined.empty() ? parts.data() : &joined[c];
       if (asked.terms < Terms::diagonal || asked.curvature_from != c) return;
-      replies[c].curvature = Curvature::from_sums(sums.columns[c].curvature, asked.terms, sums.rows,
-                                                  problem_, problem_.outputs[asked.output]);
+      replies[c].curvature = Curvature::from_sums(replies[c].sums->curvature, asked.terms,
+                                                  sums.weight, problem_, problem_.outputs[asked.output]);
     });
     std::vector<size_t> starts;  // Of each output's columns.
     for (size_t c = 0; c < asked_.size(); ++c) {
-      replies[c] = {&sums.columns[c], replies[asked_[c].curvature_from].curvature};
+      replies[c].curvature = replies[asked_[c].curvature_from].curvature;
       if (c == 0 || asked_[c].output != asked_[c - 1].output) starts.push_back(c);
     }
     starts.push_back(asked_.size());
     for_each_index(starts.size() - 1, threads_, [&](size_t i) {
       descents_[asked_[starts[i]].output].tell(
-          std::span(replies).subspan(starts[i], starts[i + 1] - starts[i]), sums.rows);
+          std::span(replies).subspan(starts[i], starts[i + 1] - starts[i]), sums.weight);
     });
   }
 
@@ -86,7 +97,7 @@ class DescentSolver final : public Solver {
   }
 
   [[nodiscard]] Solution solution() const override {
-    Solution solution{Stop::converged, 0, {}, descents_[0].aliased()};
+    Solution solution{Stop::converged, 0, {}, descents_[0].aliased(), {}, problem_.spec.likelihood};
     for (const Descent& descent : descents_) {
       if (const Stop stop = descent.stop().value_or(Stop::max_passes); stop > solution.stop) {
         solution.stop = stop;
@@ -105,7 +116,8 @@ class DescentSolver final : public Solver {
   struct Asked {
     size_t output;
     Terms terms;
-    size_t curvature_from;  // The column whose sums hold this one's curvature.
+    size_t curvature_from;  // The one whose sums hold this one's curvature.
+    size_t first_column;    // In the query.
   };
 
   [[nodiscard]] std::vector<Descent> make_descents() const {
@@ -115,7 +127,7 @@ class DescentSolver final : public Solver {
     // A sample's optimum misses the true one by about features / rows of the objective, so there
     // is no use in coming much closer to it than that.
     if (is_pilot_)
-      settings.tolerance = 0.1 * static_cast<double>(problem_.features() + 1) / sample_rows;
+      settings.tolerance = 0.1 * static_cast<double>(problem_.size()) / sample_rows;
     std::vector<Descent> descents;
     descents.reserve(problem_.outputs.size());
     for (int64_t output = 0; output < std::ssize(problem_.outputs); ++output) {
@@ -133,22 +145,21 @@ class DescentSolver final : public Solver {
   }
 
   Query gather(Rows rows) {
-    Query query{problem_.spec.likelihood, rows, {}, {}, problem_.history};
+    Query query = problem_.query(rows);
     asked_.clear();
     std::map<Terms, size_t> shared;  // A quadratic loss has one curvature for all outputs.
     for (size_t output = 0; output < descents_.size(); ++output) {
       if (descents_[output].stop() || descents_[output].wanted_rows() != rows) continue;
       for (QueryColumn& column : descents_[output].ask()) {
-        Asked asked{output, column.terms, asked_.size()};
+        Asked asked{output, column.terms, asked_.size(), query.columns.size()};
         if (is_quadratic(query.likelihood) && column.terms >= Terms::diagonal) {
           asked.curvature_from = shared.emplace(column.terms, asked_.size()).first->second;
           if (asked.curvature_from != asked_.size()) column.terms = Terms::gradient;
         }
         asked_.push_back(asked);
-        query.columns.push_back(std::move(column));
+        add_columns(std::move(column), problem_.classes, query);
       }
     }
-    if (!query.columns.empty()) query.centre = problem_.centre;
     return query;
   }
 
@@ -156,7 +167,7 @@ class DescentSolver final : public Solver {
   Plan plan_;
   double tolerance_;
   int64_t threads_;
-  bool is_pilot_ = false;
+  bool is_pilot_;
   int pilot_queries_ = 0;
   std::vector<Descent> descents_;
   std::vector<Asked> asked_;
@@ -164,9 +175,9 @@ class DescentSolver final : public Solver {
 
 }  // namespace
 
-std::unique_ptr<Solver> make_descent_solver(const Problem& problem, const Plan& plan,
-                                            double tolerance, int64_t threads) {
-  return std::make_unique<DescentSolver>(problem, plan, tolerance, threads);
+std::unique_ptr<Solver> make_descent_solver(const Problem& problem, const SolverSettings& settings,
+                                            const std::vector<Vector>& starts) {
+  return std::make_unique<DescentSolver>(problem, settings, starts);
 }
 
 }  // namespace glmfeed

@@ -71,7 +71,7 @@ class DiagonalSteering final : public Steering {
   // Separated rows go on moving although the objective does not.
   [[nodiscard]] bool is_still_moving() const {
     constexpr int64_t steps = 3;
-    return settings_.spec.alpha == 0 && std::ssize(reaches_) >= steps &&
+    return can_separate(settings_.spec) && std::ssize(reaches_) >= steps &&
            std::any_of(reaches_.end() - steps, reaches_.end(),
                        [](double reach) { return reach > trusted_reach; });
   }

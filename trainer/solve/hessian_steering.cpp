@@ -27,6 +27,7 @@ class HessianSteering final : public Steering {
   explicit HessianSteering(const SteeringSettings& settings)
       : settings_(settings),
         quadratic_(is_quadratic(settings.spec.likelihood)),
+        is_scoring_(!is_strictly_convex(settings.spec.likelihood)),
         last_reach_(quadratic_ ? 0 : infinity),
         settled_(quadratic_) {}
 
@@ -50,11 +51,15 @@ class HessianSteering final : public Steering {
     }
     from_sample_ = from_sample;
     last_gap_ = infinity;
-    return from_sample;
+    return from_sample || (is_scoring_ && last_reach_ <= trusted_reach);
   }
 
   Advice advise(const State& state) override {
-    const double target = settings_.tolerance * gap_scale(state.objective, state.null_objective);
+    // Scoring can neither vouch for the gap as well, nor end with an unchecked step.
+    const double tolerance = is_scoring_ && !settings_.is_pilot
+                                 ? std::max(settings_.tolerance / 1000, 1e-15)
+                                 : settings_.tolerance;
+    const double target = tolerance * gap_scale(state.objective, state.null_objective);
     const double gap = state.model_gap;
     const bool is_slow = gap > slow_ratio * last_gap_;
     last_gap_ = gap;
@@ -62,7 +67,7 @@ class HessianSteering final : public Steering {
     advice.stop = verdict(state, target);
     if (advice.stop) {
       advice.final_step = advice.stop == Stop::converged && !from_sample_ && !settings_.is_pilot &&
-                          drift_ <= negligible_drift;
+                          !is_scoring_ && drift_ <= negligible_drift;
     } else if (from_sample_) {
       advice.renewal = renewal_of_sample(is_slow);
     } else {
@@ -81,7 +86,7 @@ class HessianSteering final : public Steering {
   }
 
  private:
-  [[nodiscard]] bool can_separate() const { return settings_.spec.alpha == 0 && !quadratic_; }
+  [[nodiscard]] bool can_separate() const { return glmfeed::can_separate(settings_.spec); }
 
   std::optional<Stop> verdict(const State& state, double target) {
     const double gap = state.model_gap;
@@ -112,6 +117,7 @@ class HessianSteering final : public Steering {
 
   SteeringSettings settings_;
   bool quadratic_;
+  bool is_scoring_;  // The matrix is only the Hessian's expectation, which L-BFGS corrects.
   bool from_sample_ = false;
   double drift_ = 0;  // The reach of all steps since the curvature was summed.
   double last_reach_;

@@ -24,8 +24,8 @@ constexpr int extrapolation_sweeps = 6;
 
 }  // namespace
 
-// Coordinate descent over the ranges, with Anderson's extrapolation and joint steps. The intercept
-// is solved for, which is one more term of rank one.
+// Coordinate descent over the ranges, with Anderson's extrapolation and joint steps. Each
+// intercept is solved for, which is one more term of rank one.
 class Lasso::Search {
  public:
   Search(const Lasso& lasso, Quadratic model, const Vector& weights, Vector gradient)
@@ -33,15 +33,12 @@ class Lasso::Search {
         model_(std::move(model)),
         size_(std::ssize(weights)),
         start_(weights.data(), size_),
-        gradient_(std::move(gradient)),
-        intercept_gradient_(gradient_[0]) {
-    Vector unit(size_);
-    unit[0] = 1;
-    intercept_column_ = model_.multiply(unit);
-    has_intercept_ = lasso.problem_.spec.intercept && intercept_column_[0] > 0;
-    if (has_intercept_) {
-      add_scaled(gradient_, -gradient_[0] / intercept_column_[0], intercept_column_);
-      model_.terms.push_back({-1 / intercept_column_[0], intercept_column_});
+        gradient_(std::move(gradient)) {
+    const Problem& problem = lasso.problem_;
+    // Of a multinomial model's intercepts, the first can stay where it is.
+    for (int64_t a = problem.classes.empty() ? 0 : problem.run_size();
+         problem.spec.intercept && a < size_; a += problem.run_size()) {
+      solve_for(a);
     }
     const int64_t rank = std::ssize(model_.terms);
     vectors_.resize(rank, size_);
@@ -69,8 +66,9 @@ class Lasso::Search {
       }
     }
     Vector step(state_.data(), state_.data() + size_);
-    if (has_intercept_) {
-      step[0] = -(intercept_gradient_ + dot(intercept_column_, step)) / intercept_column_[0];
+    for (auto solved = intercepts_.rbegin(); solved != intercepts_.rend(); ++solved) {
+      step[solved->position] =
+          -(solved->gradient + dot(solved->column, step)) / solved->column[solved->position];
     }
     return step;
   }
@@ -83,6 +81,22 @@ class Lasso::Search {
     VectorXd is_free;
     std::optional<Eigen::SelfAdjointEigenSolver<MatrixXd>> axes;
   };
+
+  struct Intercept {
+    int64_t position;
+    double gradient;
+    Vector column;
+  };
+
+  void solve_for(int64_t position) {
+    Vector unit(size_);
+    unit[position] = 1;
+    const Vector column = model_.multiply(unit);
+    if (!(column[position] > 0)) return;
+    intercepts_.push_back({position, gradient_[position], column});
+    add_scaled(gradient_, -gradient_[position] / column[position], column);
+    model_.terms.push_back({-1 / column[position], column});
+  }
 
   [[nodiscard]] bool is_grouped() const { return lasso_.problem_.spec.group_lasso; }
   [[nodiscard]] bool is_small(double gain) const { return !(gain > sweep_tolerance * gained_); }
@@ -201,7 +215,7 @@ class Lasso::Search {
     const VectorXd target = hessian * before - gradient;
     const auto rounds = static_cast<int>(
         std::min(3.0 * static_cast<double>(count), joint_effort / std::pow(count + 1, 3)));
-    if (is_grouped() && !lasso_.problem_.groups.empty()) {
+    if (is_grouped() && !lasso_.groups_.empty()) {
       descend_with_norms(hessian, target, groups, std::min(rounds, max_group_rounds), after);
     } else {
       minimize_with_lasso(hessian, target, lasso_.strength_, rounds, after);
@@ -255,9 +269,7 @@ class Lasso::Search {
   int64_t size_;
   Eigen::Map<const VectorXd> start_;
   Vector gradient_;
-  double intercept_gradient_;
-  Vector intercept_column_;
-  bool has_intercept_ = false;
+  std::vector<Intercept> intercepts_;
   MatrixXd vectors_;  // A row for each term of rank one.
   VectorXd factors_;
   // All linear in the step: the step, the blocks times it, and each term's vector times it.
@@ -271,15 +283,22 @@ class Lasso::Search {
 };
 
 Lasso::Lasso(const Problem& problem, int64_t output)
-    : problem_(problem), output_(problem.outputs[output]), strength_(problem.spec.lasso()) {}
+    : problem_(problem),
+      output_(problem.outputs[output]),
+      strength_(problem.spec.lasso()),
+      // A source's features overlap, so even a plain lasso updates them together.
+      groups_(problem.history || problem.spec.group_lasso ? std::span(problem.groups)
+                                                          : std::span<const int64_t>()),
+      ranges_in_run_(groups_.empty() ? problem.features() : std::ssize(groups_) - 1) {}
 
-int64_t Lasso::ranges() const {
-  return problem_.groups.empty() ? problem_.features() : std::ssize(problem_.groups) - 1;
-}
+int64_t Lasso::ranges() const { return problem_.runs() * ranges_in_run_; }
 
 Lasso::Range Lasso::range(int64_t i) const {
-  const std::vector<int64_t>& groups = problem_.groups;
-  return groups.empty() ? Range{i + 1, 1} : Range{groups[i] + 1, groups[i + 1] - groups[i]};
+  const int64_t start = problem_.classes.empty() ? 0 : i / ranges_in_run_;
+  const int64_t own = i - start * ranges_in_run_;
+  const int64_t first = start * problem_.run_size() + 1;
+  return groups_.empty() ? Range{first + own, 1}
+                         : Range{first + groups_[own], groups_[own + 1] - groups_[own]};
 }
 
 double Lasso::value(const double* weights, int64_t size) const {
@@ -306,9 +325,7 @@ double Lasso::change(const Vector& weights, const Vector& step) const {
 }
 
 Vector Lasso::least_subgradient(const Vector& weights, Vector gradient) const {
-  const bool is_grouped = problem_.spec.group_lasso;
-  for (int64_t i = 0; i < (is_grouped ? ranges() : problem_.features()); ++i) {
-    const auto [first, size] = is_grouped ? range(i) : Range{i + 1, 1};
+  const auto shorten = [&](int64_t first, int64_t size) {
     const Eigen::Map<const VectorXd> part(&weights[first], size);
     Eigen::Map<VectorXd> slope(&gradient[first], size);
     const double strength = strength_ * std::sqrt(size);
@@ -317,11 +334,22 @@ Vector Lasso::least_subgradient(const Vector& weights, Vector gradient) const {
     } else {
       slope *= slope.norm() > strength ? 1 - strength / slope.norm() : 0;
     }
+  };
+  for (int64_t i = 0; i < ranges(); ++i) {
+    const auto [first, size] = range(i);
+    const int64_t width = problem_.spec.group_lasso ? size : 1;
+    for (int64_t a = first; a < first + size; a += width) shorten(a, width);
   }
   return gradient;
 }
 
 Vector Lasso::step(Quadratic model, const Vector& weights, const Vector& gradient) const {
+  if (!groups_.empty() && problem_.encoding && model.blocks.size() > 1) {
+    model.join_blocks([&](int64_t a) {  // A search needs each range within one block.
+      const int64_t feature = a % problem_.run_size() - 1;
+      return feature >= 0 && !std::ranges::binary_search(groups_, feature);
+    });
+  }
   return Search(*this, std::move(model), weights, gradient).run();
 }
 

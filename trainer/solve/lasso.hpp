@@ -5,7 +5,7 @@
 
 namespace glmfeed {
 
-// Vectors have the intercept first, which is not penalized.
+// Vectors are an output's weights, of which the intercepts are not penalized.
 class Lasso {
  public:
   // The problem must outlive it.
@@ -34,6 +34,8 @@ class Lasso {
   const Problem& problem_;
   const Output& output_;
   double strength_;
+  std::span<const int64_t> groups_;
+  int64_t ranges_in_run_;
 };
 
 }  // namespace glmfeed

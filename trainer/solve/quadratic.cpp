@@ -4,30 +4,50 @@
 
 namespace glmfeed {
 
-Quadratic Quadratic::from_sums(const Vector& sums, Terms terms, int64_t rows,
+Quadratic Quadratic::from_sums(const Vector& sums, Terms terms, double weight,
                                const Problem& problem) {
-  const int64_t size = problem.features() + 1;
-  const CurvatureLayout layout(terms, problem.features(), problem.history.get());
-  const auto n = static_cast<double>(rows);
-  Vector mean(size);
+  const int64_t size = has_hessian(terms) ? problem.size() : problem.run_size();
+  const CurvatureLayout layout(terms, size - 1, problem.history.get());
   Quadratic result;
-  if (!has_hessian(terms) && problem.spec.intercept && sums[0] > 0) {
-    for (int64_t a = 0; a < size; ++a) mean[a] = sums[a] / sums[0];
-    result.terms.push_back({sums[0] / n, mean});
-  }
-  for (int64_t first = 0, end = 0; first < size; first = end) {
-    for (++end; end < size && layout.first(end) == first;) ++end;
-    result.blocks.push_back({first, end - first, std::ssize(result.values)});
-    for (int64_t a = first; a < end; ++a) {
-      for (int64_t b = first; b < end; ++b) {
-        const auto [low, high] = std::minmax(a, b);
-        const double ridge = a == b && a > 0 ? problem.spec.ridge() : 0;
-        result.values.push_back((sums[layout.place(high) + low] - mean[a] * mean[b] * sums[0]) / n +
-                                ridge);
+  for (int64_t start = 0; start < problem.size(); start += size) {
+    const double* own = &sums[start / size * layout.count()];
+    Vector mean(size);
+    if (!has_hessian(terms) && problem.spec.intercept && own[0] > 0) {
+      for (int64_t a = 0; a < size; ++a) mean[a] = own[a] / own[0];
+      result.terms.push_back({own[0] / weight, Vector(problem.size())});
+      std::ranges::copy(mean, &result.terms.back().vector[start]);
+    }
+    for (int64_t first = 0, end = 0; first < size; first = end) {
+      for (++end; end < size && layout.first(end) == first;) ++end;
+      result.blocks.push_back({start + first, end - first, std::ssize(result.values)});
+      for (int64_t a = first; a < end; ++a) {
+        for (int64_t b = first; b < end; ++b) {
+          const auto [low, high] = std::minmax(a, b);
+          const double ridge = a == b && a % problem.run_size() > 0 ? problem.spec.ridge() : 0;
+          result.values.push_back(
+              (own[layout.place(high) + low] - mean[a] * mean[b] * own[0]) / weight + ridge);
+        }
       }
     }
   }
   return result;
+}
+
+void Quadratic::join_blocks(const std::function<bool(int64_t)>& joins_previous) {
+  Quadratic joined;
+  for (auto first = blocks.begin(), end = first; first != blocks.end(); first = end) {
+    for (++end; end != blocks.end() && joins_previous(end->first);) ++end;
+    const int64_t size = std::prev(end)->first + std::prev(end)->size - first->first;
+    joined.blocks.push_back({first->first, size, std::ssize(joined.values)});
+    joined.values.resize(joined.values.size() + size * size);
+    Eigen::Map<Eigen::MatrixXd> square(&joined.values[joined.blocks.back().place], size, size);
+    for (const Block& part : std::span(first, end)) {
+      square.block(part.first - first->first, part.first - first->first, part.size, part.size) =
+          Eigen::Map<const Eigen::MatrixXd>(&values[part.place], part.size, part.size);
+    }
+  }
+  blocks = std::move(joined.blocks);
+  values = std::move(joined.values);
 }
 
 Vector Quadratic::multiply(const Vector& vector) const {

@@ -1,5 +1,7 @@
-// A symmetric matrix as blocks on its diagonal plus terms of rank one. Index 0 is the intercept.
+// A symmetric matrix as blocks on its diagonal plus terms of rank one.
 #pragma once
+
+#include <functional>
 
 #include "trainer/glm/problem.hpp"
 #include "trainer/glm/query.hpp"
@@ -19,9 +21,11 @@ struct Quadratic {
   };
 
   // The objective's smooth curvature. From Terms::diagonal, the blocks hold what is left of the
-  // features after taking out what they share with the intercept, and one term holds that.
-  static Quadratic from_sums(const Vector& sums, Terms terms, int64_t rows, const Problem& problem);
+  // features after taking out what they share with the intercept, and a term holds that.
+  static Quadratic from_sums(const Vector& sums, Terms terms, double weight, const Problem& problem);
 
+  // Makes one block of several, with zeros between them. It is asked with each one's first index.
+  void join_blocks(const std::function<bool(int64_t)>& joins_previous);
   [[nodiscard]] Vector multiply(const Vector& vector) const;
 
   std::vector<Block> blocks;

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trainer/glm/histogram.hpp"
 #include "trainer/glm/problem.hpp"
 #include "trainer/glm/query.hpp"
 #include "trainer/solve/plan.hpp"
@@ -33,6 +34,7 @@ struct Solution {
   std::vector<std::vector<double>> weights;  // For each output, as in a query.
   std::vector<int64_t> aliased;
   std::vector<double> losses;  // For each output, the mean over the rows.
+  Likelihood likelihood;       // With the theta that was found.
 };
 
 class Solver {
@@ -51,8 +53,20 @@ class Solver {
   [[nodiscard]] virtual Solution solution() const = 0;
 };
 
-// Newton's method or preconditioned L-BFGS, as the plan says. The threads change no result.
-std::unique_ptr<Solver> make_descent_solver(const Problem& problem, const Plan& plan,
-                                            double tolerance, int64_t threads);
+struct SolverSettings {
+  Plan plan;
+  double tolerance = 0;
+  int64_t threads = 1;  // They change no result.
+};
+
+// Newton's method or preconditioned L-BFGS, as the plan says. It tries any `starts` first, which
+// are weights for each output.
+std::unique_ptr<Solver> make_descent_solver(const Problem& problem, const SolverSettings& settings,
+                                            const std::vector<std::vector<double>>& starts = {});
+
+// The same in turns with a search for the negative binomial's theta, which all outputs share.
+// `targets` covers all rows and outputs.
+std::unique_ptr<Solver> make_theta_solver(const Problem& problem, const SolverSettings& settings,
+                                          Histogram targets);
 
 }  // namespace glmfeed

@@ -52,9 +52,13 @@ inline double gap_scale(double objective, double null_objective) {
   return objective > 1e-6 * null_objective ? objective : 1e-6 * null_objective;
 }
 
-// The curvature of these families changes by at most a factor of e for each unit that a row's
-// linear predictor moves. Within this reach, a quadratic model can be trusted.
+// In the problem's units of reach. Within it, a quadratic model can be trusted.
 constexpr double trusted_reach = 0.5;
+
+// Whether some rows could be fitted ever better by ever larger weights.
+inline bool can_separate(const ModelSpec& spec) {
+  return spec.alpha == 0 && spec.likelihood.link != Link::identity && spec.likelihood.power() < 2;
+}
 
 struct SteeringSettings {
   ModelSpec spec;

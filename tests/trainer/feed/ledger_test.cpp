@@ -60,6 +60,16 @@ TEST_CASE("An answer from an abandoned round is dropped") {
   CHECK(ledger.answered(current.lease, 0.1) == 0);
 }
 
+TEST_CASE("The first producer to answer gets no more than its share of the slots") {
+  Ledger ledger({16, 16});
+  ledger.start_round(100);
+  for (ProducerId producer = 0; producer < 4; ++producer) ledger.heard(producer, idle, 0);
+  const auto grants = ledger.grant(0);
+  REQUIRE(grants.size() == 4);
+  ledger.answered(grants[0].lease, 0.02);
+  CHECK(ledger.grant(0.02).size() == 4);
+}
+
 // Batches a second, from single workers that take `times[i]` for each, in simulated time.
 double simulated_rate(const std::vector<Seconds>& times, Prefetch prefetch, int64_t tasks) {
   Ledger ledger(prefetch);

@@ -5,8 +5,8 @@
 namespace glmfeed::test {
 namespace {
 
-auto from_sums(const Vector& sums, Terms terms, int64_t rows, int64_t features, double alpha = 0) {
-  return Curvature::from_sums(sums, terms, rows,
+auto from_sums(const Vector& sums, Terms terms, double weight, int64_t features, double alpha = 0) {
+  return Curvature::from_sums(sums, terms, weight,
                               {.spec = {.alpha = alpha}, .centre = Vector(features)}, {});
 }
 
@@ -29,7 +29,7 @@ TEST_CASE("With one feature, the diagonal form is the whole Hessian") {
 TEST_CASE("Of two equal features the second is skipped, but never on rough sums") {
   const Vector sums{1, 0, 0, 0, 0, 2, 0, 0, 0, 2, 2, 0, 0, 0, 0, 5};
   const auto exact = from_sums(sums, Terms::hessian, 1, 3);
-  CHECK(exact->skipped() == std::vector<int64_t>{1});
+  CHECK(exact->skipped() == std::vector<int64_t>{2});
   const Vector step = exact->solve({1, 4, 4, 10});
   CHECK(step[1] == Approx(2));
   CHECK(step[2] == 0);

@@ -30,7 +30,7 @@ class Accumulator {
   Accumulator& operator=(const Accumulator&) = delete;
   virtual ~Accumulator() = default;
 
-  virtual void add(const BlockView& block) = 0;
+  virtual void add(const Schema& schema, const Block& block) = 0;
   virtual void add_to(Sums& sums) const = 0;
 };
 

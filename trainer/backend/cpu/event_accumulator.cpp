@@ -23,10 +23,10 @@ class EventQuery final : public PreparedQuery {
       : query(std::move(asked)), kernels(chosen), basis(query.history->basis) {
     for (const QueryColumn& column : query.columns) {
       const CurvatureLayout layout(column.terms, query.features(), query.history.get());
-      groups.try_emplace(column.terms, Group{column.terms, layout})
+      groups.try_emplace({column.terms, column.measure}, Group{column.terms, layout})
           .first->second.columns.push_back(&column);
     }
-    for (auto& [terms, group] : groups) {
+    for (auto& [kind, group] : groups) {
       for (int64_t a = 0; a < size(); ++a) group.places.push_back(group.layout.place(a));
       for (int64_t first = 0; first < std::ssize(group.columns); first += tiles.back().count) {
         add_tile(group, first);
@@ -35,8 +35,11 @@ class EventQuery final : public PreparedQuery {
   }
 
   [[nodiscard]] int64_t size() const { return query.features() + 1; }
+  [[nodiscard]] CurvatureLayout layout_of(const EventTile& tile) const {
+    return {tile.terms, query.features(), query.history.get()};
+  }
   [[nodiscard]] int64_t products_of(const EventTile& tile) const {
-    return tile.terms >= Terms::diagonal ? groups.at(tile.terms).layout.count() : 0;
+    return tile.terms >= Terms::diagonal ? layout_of(tile).count() : 0;
   }
   [[nodiscard]] int64_t values_of(const EventTile& tile) const {
     return (1 + 2 * size() + products_of(tile)) * tile.width;
@@ -53,7 +56,7 @@ class EventQuery final : public PreparedQuery {
   Query query;
   const Kernels& kernels;
   BandedBasis basis;
-  std::map<Terms, Group> groups;
+  std::map<std::pair<Terms, Measure>, Group> groups;
   std::vector<EventTile> tiles;  // Without their sums.
 
  private:
@@ -89,7 +92,8 @@ class EventAccumulator final : public Accumulator {
     }
   }
 
-  void add(const BlockView& block) override {
+  void add(const Schema& schema, const Block& stored) override {
+    const BlockView block(schema, stored);
     const EventRows rows(block, *prepared_.query.history, max_chunk_rows);
     for (const EventChunk& chunk : rows.chunks) {
       if (block.covariates != nullptr) centre_covariates(*block.covariates, chunk);
@@ -101,6 +105,7 @@ class EventAccumulator final : public Accumulator {
 
   void add_to(Sums& sums) const override {
     sums.rows += rows_;
+    sums.weight += static_cast<double>(rows_);
     for (const EventTile& tile : tiles_) {
       for (int64_t c = 0; c < tile.count; ++c) {
         add_column(tile, c, sums.columns[tile.columns[c] - prepared_.query.columns.data()]);
@@ -147,7 +152,7 @@ class EventAccumulator final : public Accumulator {
     const int64_t size = prepared_.size();
     for (int64_t a = 0; a < size; ++a) out.gradient[a] += tile.gradient[a * tile.width + c];
     if (tile.terms == Terms::gradient) return;
-    const CurvatureLayout& layout = prepared_.groups.at(tile.terms).layout;
+    const CurvatureLayout layout = prepared_.layout_of(tile);
     for (int64_t a = 0; a < size; ++a) {
       for (int64_t b = layout.first(a); b <= a; ++b) {
         out.curvature[tile.places[a] + b] += tile.products[(tile.places[a] + b) * tile.width + c];

@@ -36,7 +36,7 @@ struct FeatureRuns {
   std::vector<Run> runs;
 };
 
-// Columns that want the same terms. Every array has `width` values for each of its items, of which
+// Columns that want the same terms and measure. Every array has `width` values for each of its items, of which
 // the first `count` matter.
 struct EventTile {
   Terms terms = Terms::gradient;

@@ -35,6 +35,12 @@ struct Strip {
   Vector parts[vectors];
 };
 
+// Events need the general maths only for standard errors, so one copy of it serves all tiles.
+struct AnyMaths {
+  RowRule rule;
+  [[nodiscard]] HWY_NOINLINE Point at(Real y, Real eta) const { return General{rule}.at(y, eta); }
+};
+
 template <int vectors>
 class EventKernel {
  public:
@@ -48,16 +54,21 @@ class EventKernel {
   void run() const {
     predict();
     if (tile_.terms == Terms::reach) return measure_reach();
-    with_maths(work_.likelihood, *this);
+    const RowRule rule{work_.likelihood, tile_.columns[0]->measure};
+    if (!rule.is_plain() || rule.likelihood.family != Family::poisson) {
+      link(AnyMaths{rule});
+    } else {
+      rule.likelihood.link == Link::log ? link(Poisson{}) : link(SoftplusPoisson{});
+    }
     accumulate(work_.eta, tile_.gradient);
     if (tile_.terms == Terms::gradient) return;
     accumulate(work_.curvature, tile_.first_row);
     add_products();
   }
 
-  // The link: turns the predictors into slopes.
+  // Turns the predictors into slopes.
   template <class Maths>
-  void operator()(Maths /*family*/) const {
+  void link(Maths maths) const {
     HWY_ALIGN double quiet[width] = {};
     HWY_ALIGN double spiking[width];
     for (int64_t c = 0; c < tile_.count; ++c) quiet[c] = tile_.columns[c]->coding(0);
@@ -79,7 +90,7 @@ class EventKernel {
 #pragma GCC unroll 4
       for (int v = 0; v < vectors; ++v) {
         const int64_t place = row * width + v * lanes;
-        const Point point = Maths::at(load(y + v * lanes), load(eta + place));
+        const Point point = maths.at(load(y + v * lanes), load(eta + place));
         loss.parts[v] = hn::Add(loss.parts[v], point.loss.v);
         store(point.slope.v, eta + place);
         if (curvature != nullptr) store(point.curvature.v, curvature + place);

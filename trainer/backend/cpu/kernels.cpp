@@ -49,7 +49,7 @@ constexpr DenseKernels dense_kernels{predict<T>, accumulate<T>, accumulate_squar
 
 Kernels make_kernels() {
   return {hwy::TargetName(HWY_TARGET), lanes, dense_kernels<float>,
-          dense_kernels<double>,       link,  add_events};
+          dense_kernels<double>,       link, tie_classes, add_events};
 }
 
 }  // namespace glmfeed::cpu::HWY_NAMESPACE

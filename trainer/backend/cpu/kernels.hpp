@@ -52,14 +52,25 @@ struct LinkSums {
   double curvature = 0;
 };
 
+struct LinkRows {
+  int64_t rows = 0;
+  const double* y = nullptr;
+  const double* weights = nullptr;  // Null if they are all 1.
+  double intercept = 0;
+  double* eta = nullptr;
+  double* curvature = nullptr;
+};
+
 struct Kernels {
   const char* instruction_set;
   int64_t lanes;  // The float64 values in a vector.
   DenseKernels float32;
   DenseKernels float64;
   // Replaces each of `eta` by the slope of the loss at intercept + eta, and writes the curvature.
-  LinkSums (*link)(Likelihood likelihood, int64_t rows, const double* y, double intercept,
-                   double* eta, double* curvature);
+  LinkSums (*link)(RowRule rule, const LinkRows& rows);
+  // `eta` starts at the group's first column. `y` has the coded targets of each class.
+  void (*softmax)(const SoftmaxGroup& group, int64_t rows, const double* const* y,
+                  double* const* eta);
   // Adds a chunk of events to a tile's sums.
   void (*add_events)(const EventWork& work, const EventTile& tile);
 };

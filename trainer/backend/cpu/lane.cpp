@@ -33,7 +33,7 @@ void Lane::run(const std::stop_token& stop) {
     lock.unlock();
     try {
       if (!accumulator_) accumulator_ = work.query->make_accumulator();
-      accumulator_->add({work.batch->schema, *work.block});
+      accumulator_->add(work.batch->schema, *work.block);
     } catch (...) {
       failure_ = std::current_exception();
     }

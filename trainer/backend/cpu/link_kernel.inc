@@ -31,24 +31,34 @@ HWY_INLINE Real log(Real a) {
   return choose(a > std::numeric_limits<double>::max(), a, choose(a > 0.0, within, -infinity));
 }
 HWY_INLINE Real log1p(Real a) { return hn::Log1p(doubles, a.v); }
+HWY_INLINE Real expm1(Real a) {
+  const Real limit = 706.0;
+  const Real within = hn::Expm1(doubles, choose(abs(a) > limit, 0.0, a).v);
+  return choose(a > limit, infinity, choose(0.0 - limit > a, -1.0, within));
+}
+HWY_INLINE Real erfc(Real a) {
+  HWY_ALIGN double values[lanes];
+  store(a.v, values);
+  for (double& value : values) value = std::erfc(value);
+  return load(values);
+}
 
 #define GLMFEED_MATH HWY_INLINE
 #include "trainer/glm/family_math.inc"
 #undef GLMFEED_MATH
 
 struct LinkLoop {
-  int64_t rows;
-  const double* y;
-  double intercept;
-  double* eta;
-  double* curvature;
+  const LinkRows& work;
+  Measure measure;
 
   template <class Maths>
-  LinkSums operator()(Maths /*family*/) const {
+  LinkSums operator()(Maths maths) const {
+    const auto [rows, y, weights, intercept, eta, curvature] = work;
     Point sums{0.0, 0.0, 0.0};
     for (int64_t i = 0; i < rows; i += lanes) {
       const Condition is_row = hn::FirstN(doubles, rows - i);
-      const Point point = Maths::at(load(y + i), Real(load(eta + i)) + intercept);
+      Point point = maths.at(load(y + i), Real(load(eta + i)) + intercept);
+      if (weights != nullptr) point = weighted(point, load(weights + i), measure);
       const Real slope = choose(is_row, point.slope, 0.0);
       const Real bend = choose(is_row, point.curvature, 0.0);
       sums = {sums.loss + choose(is_row, point.loss, 0.0), sums.slope + slope,
@@ -60,7 +70,23 @@ struct LinkLoop {
   }
 };
 
-LinkSums link(Likelihood likelihood, int64_t rows, const double* y, double intercept, double* eta,
-              double* curvature) {
-  return with_maths(likelihood, LinkLoop{rows, y, intercept, eta, curvature});
+LinkSums link(RowRule rule, const LinkRows& rows) {
+  return with_maths(rule, LinkLoop{rows, rule.measure});
+}
+
+struct SoftmaxLanes {
+  const double* const* y;
+  double* const* eta;
+  int64_t row;
+
+  [[nodiscard]] HWY_INLINE Real load(int64_t c) const { return hn::LoadU(doubles, eta[c] + row); }
+  HWY_INLINE void store(int64_t c, Real value) const { hn::StoreU(value.v, doubles, eta[c] + row); }
+  [[nodiscard]] HWY_INLINE Real target(int64_t c) const { return hn::LoadU(doubles, y[c] + row); }
+};
+
+void tie_classes(const SoftmaxGroup& group, int64_t rows, const double* const* y,
+                 double* const* eta) {
+  for (int64_t row = 0; row < rows; row += lanes) {
+    softmax(SoftmaxLanes{y, eta, row}, group.classes, group.has_pairs, group.measure);
+  }
 }

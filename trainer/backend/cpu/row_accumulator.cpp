@@ -36,12 +36,13 @@ void sparse_add(const double* __restrict values, const int32_t* __restrict indic
 
 RowQuery::RowQuery(const Query& query, const Kernels& chosen)
     : kernels(chosen),
-      likelihood(query.likelihood),
+      encoding(query.encoding),
+      groups(query.groups),
       features(query.features()),
       centre(padded_copy(query.centre)),
       sparse_centre(query.centre) {
   for (const QueryColumn& column : query.columns) {
-    columns.push_back({column.terms, column.target, column.coding, column.weights[0],
+    columns.push_back({column.terms, column.target, column.coding, query.rule(column), column.weights[0],
                        padded_copy(std::span(column.weights).subspan(1))});
     weights.push_back(columns.back().weights.data());
     most_terms = std::max(most_terms, column.terms);
@@ -51,7 +52,7 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
 int64_t RowQuery::accumulator_bytes() const {
   int64_t values = 0;
   for (const Column& column : columns) {
-    values += 2 * max_tile_rows + (column.terms == Terms::diagonal ? 3 : 1) * features;
+    values += 3 * max_tile_rows + (column.terms == Terms::diagonal ? 3 : 1) * features;
     if (has_hessian(column.terms)) values += gram_side(features) * gram_side(features);
   }
   return values * size_of(DType::float64);
@@ -69,6 +70,7 @@ RowAccumulator::RowAccumulator(const RowQuery& query)
     Column& column = columns_[c];
     const Terms terms = query.columns[c].terms;
     etas_.push_back(column.eta.data());
+    coded_.push_back(column.coded.data());
     if (terms == Terms::reach) continue;
     column.gradient = Aligned<double>(size);
     factors_.push_back(column.eta.data());
@@ -87,36 +89,65 @@ RowAccumulator::RowAccumulator(const RowQuery& query)
   }
 }
 
-void RowAccumulator::add(const BlockView& block) {
-  const Tensor& x = *block.x;
-  const Tensor& y = *block.y;
-  x.layout == Layout::dense ? add_dense(x, y)
-                            : add_sparse(query_.sparse_centre.subtract_from(x), y);
-  rows_ += x.rows;
+void RowAccumulator::add(const Schema& schema, const Block& block) {
+  const BlockView view(schema, block, query_.encoding.get());
+  const Responses responses{view.y->float64_values(), view.y->columns, view.row_weights(),
+                            view.row_offsets()};
+  view.x->layout == Layout::dense
+      ? add_dense(*view.x, responses)
+      : add_sparse(query_.sparse_centre.subtract_from(*view.x), responses);
+  rows_ += view.rows;
+  weight_ += view.total_weight();
 }
 
-void RowAccumulator::apply_link(size_t c, int64_t rows, const double* targets, int64_t outputs) {
+void RowAccumulator::prepare_link(size_t c, const Responses& responses, int64_t first,
+                                  int64_t rows) {
   const RowQuery::Column& asked = query_.columns[c];
   Column& column = columns_[c];
+  const std::span eta(column.eta.data(), rows);
   if (asked.terms == Terms::reach) {
-    const auto [least, most] = std::ranges::minmax(std::span(column.eta.data(), rows));
+    const auto [least, most] = std::ranges::minmax(eta);
     column.reach = std::max(
         {column.reach, std::abs(least + asked.intercept), std::abs(most + asked.intercept)});
     return;
   }
-  for (int64_t i = 0; i < rows; ++i) coded_[i] = targets[i * outputs + asked.target];
-  if (asked.coding != Coding{}) {
-    std::transform(coded_.data(), coded_.data() + rows, coded_.data(), asked.coding);
+  if (asked.rule.is_pair) return;
+  const int64_t outputs = responses.outputs;
+  const double* targets = &responses.targets.as<double>()[first * outputs + asked.target];
+  double* const coded = column.coded.data();
+  for (int64_t i = 0; i < rows; ++i) coded[i] = targets[i * outputs];
+  if (asked.coding != Coding{}) std::transform(coded, coded + rows, coded, asked.coding);
+  if (responses.offsets.size() > 0) {
+    const double* offsets = &responses.offsets.as<double>()[first];
+    for (int64_t i = 0; i < rows; ++i) eta[i] += offsets[i];
   }
-  const LinkSums sums = kernels_.link(query_.likelihood, rows, coded_.data(), asked.intercept,
-                                      column.eta.data(), column.curvature.data());
-  column.scalars.loss += sums.loss;
-  column.scalars.slope += sums.slope;
-  column.scalars.curvature += sums.curvature;
+  if (query_.groups.empty()) return;
+  for (double& value : eta) value += asked.intercept;
 }
 
-void RowAccumulator::add_dense(const Tensor& x, const Tensor& y) {
-  const Bytes targets = y.float64_values();
+// Turns the predictors of all columns into slopes.
+void RowAccumulator::apply_links(const Responses& responses, int64_t first, int64_t rows) {
+  for (size_t c = 0; c < columns_.size(); ++c) prepare_link(c, responses, first, rows);
+  for (const SoftmaxGroup& group : query_.groups) {
+    kernels_.softmax(group, rows, &coded_[group.first], &etas_[group.first]);
+  }
+  const bool is_weighted = responses.weights.size() > 0;
+  if (is_weighted) std::copy_n(&responses.weights.as<double>()[first], rows, row_weights_.data());
+  for (size_t c = 0; c < columns_.size(); ++c) {
+    const RowQuery::Column& asked = query_.columns[c];
+    if (asked.terms == Terms::reach) continue;
+    Column& column = columns_[c];
+    const LinkSums sums =
+        kernels_.link(asked.rule, {rows, coded_[c], is_weighted ? row_weights_.data() : nullptr,
+                                   query_.groups.empty() ? asked.intercept : 0, column.eta.data(),
+                                   column.curvature.data()});
+    column.scalars.loss += sums.loss;
+    column.scalars.slope += sums.slope;
+    column.scalars.curvature += sums.curvature;
+  }
+}
+
+void RowAccumulator::add_dense(const Tensor& x, const Responses& responses) {
   const int64_t columns = x.columns;
   const int64_t row_bytes = columns * size_of(x.dtype);
   const int64_t tile_rows = has_hessian(query_.most_terms)
@@ -139,17 +170,17 @@ void RowAccumulator::add_dense(const Tensor& x, const Tensor& y) {
                  std::span(converted_).first(tile.rows * columns));
       tile.values = converted_.data();
     }
-    add_tile(tile, in_place && x.dtype == DType::float32 ? kernels_.float32 : kernels_.float64,
-             &targets.as<double>()[first * y.columns], y.columns);
+    const DenseKernels& kernels =
+        in_place && x.dtype == DType::float32 ? kernels_.float32 : kernels_.float64;
+    kernels.predict(tile, std::ssize(etas_), query_.weights.data(), etas_.data());
+    apply_links(responses, first, tile.rows);
+    add_products(tile, kernels);
     first += tile.rows;
   }
 }
 
-void RowAccumulator::add_tile(const Tile& tile, const DenseKernels& kernels, const double* targets,
-                              int64_t outputs) {
-  kernels.predict(tile, std::ssize(etas_), query_.weights.data(), etas_.data());
+void RowAccumulator::add_products(const Tile& tile, const DenseKernels& kernels) {
   for (size_t c = 0; c < columns_.size(); ++c) {
-    apply_link(c, tile.rows, targets, outputs);
     const Column& column = columns_[c];
     const double* curvature = column.curvature.data();
     const Terms terms = query_.columns[c].terms;
@@ -164,21 +195,22 @@ void RowAccumulator::add_tile(const Tile& tile, const DenseKernels& kernels, con
   kernels.accumulate(tile, std::ssize(sums_), factors_.data(), sums_.data());
 }
 
-void RowAccumulator::add_sparse(const Tensor& x, const Tensor& y) {
+void RowAccumulator::add_sparse(const Tensor& x, const Responses& responses) {
   constexpr int64_t tile_rows = 32;
-  const Bytes targets = y.float64_values();
   const double* values = x.values.as<double>().data();
   const int32_t* indices = x.indices.as<int32_t>().data();
   const int64_t* offsets = x.offsets.as<int64_t>().data();
   for (int64_t first = 0; first < x.rows; first += tile_rows) {
     const int64_t rows = std::min(tile_rows, x.rows - first);
     for (size_t c = 0; c < columns_.size(); ++c) {
-      for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t i = 0; i < rows && !query_.columns[c].rule.is_pair; ++i) {
         const int64_t begin = offsets[first + i];
         columns_[c].eta[i] = sparse_dot(values + begin, indices + begin,
                                         offsets[first + i + 1] - begin, query_.weights[c]);
       }
-      apply_link(c, rows, &targets.as<double>()[first * y.columns], y.columns);
+    }
+    apply_links(responses, first, rows);
+    for (size_t c = 0; c < columns_.size(); ++c) {
       if (query_.columns[c].terms != Terms::reach) add_sparse_rows(x, first, rows, c);
     }
   }
@@ -215,6 +247,7 @@ void RowAccumulator::add_to(Sums& sums) const {
   const int64_t size = features + 1;
   const int64_t side = gram_side(features);
   sums.rows += rows_;
+  sums.weight += weight_;
   for (size_t c = 0; c < columns_.size(); ++c) {
     const Terms terms = query_.columns[c].terms;
     const Column& column = columns_[c];

@@ -19,6 +19,7 @@ struct RowQuery final : PreparedQuery {
     Terms terms;
     int64_t target;
     Coding coding;
+    RowRule rule;
     double intercept;
     Aligned<double> weights;
   };
@@ -28,7 +29,8 @@ struct RowQuery final : PreparedQuery {
   [[nodiscard]] std::unique_ptr<Accumulator> make_accumulator() const override;
 
   const Kernels& kernels;
-  Likelihood likelihood;
+  std::shared_ptr<const Encoding> encoding;
+  std::vector<SoftmaxGroup> groups;
   int64_t features;
   Aligned<double> centre;
   SparseCentre sparse_centre;
@@ -41,7 +43,7 @@ class RowAccumulator final : public Accumulator {
  public:
   explicit RowAccumulator(const RowQuery& query);
 
-  void add(const BlockView& block) override;
+  void add(const Schema& schema, const Block& block) override;
   void add_to(Sums& sums) const override;
 
  private:
@@ -55,24 +57,35 @@ class RowAccumulator final : public Accumulator {
     // For the rows of the current tile. `eta` turns into the slope.
     Aligned<double> eta{max_tile_rows};
     Aligned<double> curvature{max_tile_rows};
+    Aligned<double> coded{max_tile_rows};
   };
 
-  void add_dense(const Tensor& x, const Tensor& y);
-  void add_tile(const Tile& tile, const DenseKernels& kernels, const double* targets,
-                int64_t outputs);
-  void add_sparse(const Tensor& x, const Tensor& y);
+  // Of the current block, as float64.
+  struct Responses {
+    Bytes targets;
+    int64_t outputs = 0;
+    Bytes weights;
+    Bytes offsets;
+  };
+
+  void add_dense(const Tensor& x, const Responses& responses);
+  void add_products(const Tile& tile, const DenseKernels& kernels);
+  void add_sparse(const Tensor& x, const Responses& responses);
   void add_sparse_rows(const Tensor& x, int64_t first, int64_t rows, size_t c);
-  void apply_link(size_t c, int64_t rows, const double* targets, int64_t outputs);
+  void apply_links(const Responses& responses, int64_t first, int64_t rows);
+  void prepare_link(size_t c, const Responses& responses, int64_t first, int64_t rows);
 
   const RowQuery& query_;
   const Kernels& kernels_;
   int64_t rows_ = 0;
+  double weight_ = 0;
   std::vector<Column> columns_;
   std::vector<double*> etas_;
+  std::vector<const double*> coded_;
   // The pairs that `accumulate` takes: slopes and gradients, curvatures and first rows.
   std::vector<const double*> factors_;
   std::vector<double*> sums_;
-  Aligned<double> coded_{max_tile_rows};
+  Aligned<double> row_weights_{max_tile_rows};
   std::vector<double> converted_;
   Aligned<double> panels_;
   Aligned<float> rough_panels_;

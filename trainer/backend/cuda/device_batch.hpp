@@ -31,8 +31,10 @@ enum class Form { float32, float64, sparse, events };
 struct DeviceBatch {
   Form form = Form::float64;
   int64_t rows = 0;
-  int64_t outputs = 0;
+  double weight = 0;
+  int64_t outputs = 0;  // The values in a row of `y`.
   const double* y = nullptr;
+  bool has_row_terms = false;  // The last two of them are the row's weight and offset.
 
   const void* x = nullptr;  // Dense: row by row, as received.
 

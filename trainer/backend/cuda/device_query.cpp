@@ -9,7 +9,7 @@ bool DeviceQuery::wants(Terms terms) const { return std::ranges::count(terms_, t
 int64_t DeviceQuery::bytes() const { return inputs_.bytes() + columns_.bytes() + sums_.bytes(); }
 
 void DeviceQuery::load(const Query& query) {
-  likelihood_ = query.likelihood;
+  groups_ = query.groups;
   size_ = query.features() + 1;
   history_ = query.history;
   has_link_sums_ = false;
@@ -19,7 +19,7 @@ void DeviceQuery::load(const Query& query) {
   inputs.push_back(0);
   for (const QueryColumn& column : query.columns) {
     terms_.push_back(column.terms);
-    link_columns_.push_back({column.target, column.coding, column.terms == Terms::reach});
+    link_columns_.push_back({column.target, column.coding, query.rule(column), column.terms == Terms::reach});
     inputs.insert(inputs.end(), column.weights.begin(), column.weights.end());
   }
   if (history_) {
@@ -39,12 +39,15 @@ void DeviceQuery::load(const Query& query) {
   stream_.zero(sums_.reserve<double>(end), end * static_cast<int64_t>(sizeof(double)));
 }
 
-void DeviceQuery::apply_link(const double* y, int64_t outputs, int64_t rows, double* eta,
+void DeviceQuery::apply_link(const double* y, int64_t outputs, bool has_row_terms, int64_t rows, double* eta,
                              double* curvature) {
   has_link_sums_ = true;
-  check(launch_link(stream_.get(), {likelihood_, rows, outputs, y, count(),
-                                    columns_.data<LinkColumn>(), eta, curvature, scalars(count())}),
-        "apply the link");
+  const LinkWork work{rows, outputs,   has_row_terms,   y, count(), columns_.data<LinkColumn>(),
+                      eta,  curvature, scalars(count())};
+  for (const SoftmaxGroup& group : groups_) {
+    check(launch_softmax(stream_.get(), work, group), "tie the classes together");
+  }
+  check(launch_link(stream_.get(), work), "apply the link");
 }
 
 void DeviceQuery::download(Sums& sums) const {

@@ -16,7 +16,7 @@ class DeviceQuery {
   void load(const Query& query);
   [[nodiscard]] int64_t bytes() const;
 
-  [[nodiscard]] Likelihood likelihood() const { return likelihood_; }
+  [[nodiscard]] bool ties_columns() const { return !groups_.empty(); }
   [[nodiscard]] int64_t size() const { return size_; }
   [[nodiscard]] int64_t count() const { return std::ssize(terms_); }
   [[nodiscard]] Terms terms(int64_t c) const { return terms_[c]; }
@@ -46,7 +46,7 @@ class DeviceQuery {
   }
 
   // Turns `eta`, which has `rows` predictors for each column, into slopes, and adds up the loss.
-  void apply_link(const double* y, int64_t outputs, int64_t rows, double* eta, double* curvature);
+  void apply_link(const double* y, int64_t outputs, bool has_row_terms, int64_t rows, double* eta, double* curvature);
   // Waits for the device.
   void download(Sums& sums) const;
 
@@ -59,7 +59,7 @@ class DeviceQuery {
   }
 
   const Stream& stream_;
-  Likelihood likelihood_;
+  std::vector<SoftmaxGroup> groups_;
   int64_t size_ = 0;
   std::shared_ptr<const History> history_;
   std::vector<Terms> terms_;

@@ -45,6 +45,11 @@ class CudaEvaluator final : public Evaluator {
 
   void add(std::shared_ptr<const Batch> batch) override {
     if (batch->rows() == 0) return;
+    if (query_.encoding) {  // The original goes along, since it holds the feed's slot.
+      const auto both = std::make_shared<std::pair<Batch, std::shared_ptr<const Batch>>>(
+          expanded(*batch, *query_.encoding), batch);
+      batch = {both, &both->first};
+    }
     Slot& slot = slots_[uploads_++ % slots_.size()];
     while (std::ranges::count(queue_, &slot, &Queued::slot) > 0) compute_next();
 
@@ -118,6 +123,7 @@ class CudaEvaluator final : public Evaluator {
     if (!route_) route_ = choose_route(batch.form);
     route_->add(batch);
     sums_.rows += batch.rows;
+    sums_.weight += batch.weight;
     idle_rows_ += batch.idle_rows;
     if (next.slot != nullptr) route_->flush();  // The device computes while the bus is busy.
     if (next.lies_in_slot) next.slot->mark_used(workshop_.stream);

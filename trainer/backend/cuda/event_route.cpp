@@ -26,7 +26,7 @@ class EventRoute final : public Route {
     workshop_.stream.zero(y, rows * outputs * static_cast<int64_t>(sizeof(double)));
     check(launch_place_targets(stream, chunk, outputs, y), "place spikes");
     check(launch_predict_events(stream, work, query_.weights(0), count, eta), "predict");
-    query_.apply_link(y, outputs, rows, eta, curvature);
+    query_.apply_link(y, outputs, false, rows, eta, curvature);
     check(launch_event_gradients(stream, work, eta, count, query_.gradient(0)), "sum a gradient");
     for (int64_t c = 0; c < count; ++c) {
       if (query_.terms(c) < Terms::diagonal) continue;

@@ -21,7 +21,8 @@ constexpr int rows_per_thread(int columns, size_t value_bytes) {
 
 constexpr bool is_narrow(int64_t features) { return features <= narrow_columns * block_threads; }
 
-template <class T, int columns>
+// The general maths needs more registers, so the plain rules have a kernel without it.
+template <class T, int columns, bool is_plain>
 class FusedThread {
  public:
   static constexpr int rows = rows_per_thread(columns, sizeof(T));
@@ -61,12 +62,13 @@ class FusedThread {
         values[r][c] = exists ? __ldcs(x + (first_row_ + r) * work_.features + column(c)) : 0;
       }
     }
-    const double target = thread_ < tile_rows ? y[thread_ * work_.outputs] : 0;
+    const double* const row = y + (thread_ < tile_rows ? thread_ * work_.outputs : 0);
+    const double target = is_plain ? row[work_.column.target] : 0;
     predict(values);
     __syncthreads();
     subtotal();
     __syncthreads();
-    if (owns_row()) shared_.slopes[thread_] = thread_ < tile_rows ? link(target) : 0;
+    if (owns_row()) shared_.slopes[thread_] = thread_ < tile_rows ? link(row, target) : 0;
     __syncthreads();
 #pragma unroll
     for (int r = 0; r < rows; ++r) {
@@ -129,7 +131,7 @@ class FusedThread {
   }
 
   // Adds the row that this thread owns to its scalars, and returns the row's slope.
-  __device__ double link(double target) {
+  __device__ double link(const double* row, double target) {
     const int left = shape_.width / rows;
     double eta = work_.weights[0];
     double move = work_.step[0];
@@ -139,7 +141,11 @@ class FusedThread {
       eta += shared_.subtotals[0][place];
       move += shared_.subtotals[1][place];
     }
-    const Point point = point_at(work_.likelihood, work_.column.coding(target), eta);
+    const double y = work_.column.coding(target);
+    const Point point =
+        is_plain ? with_plain_maths(work_.column.rule.likelihood,
+                                    [=](auto maths) { return maths.at(y, eta); })
+                 : point_at(work_.column, row, work_.outputs, work_.has_row_terms, eta);
     scalars_[loss_sum] += point.loss;
     scalars_[slope_sum] += point.slope;
     scalars_[reach_maximum] = fmax(scalars_[reach_maximum], abs(move));
@@ -157,11 +163,11 @@ class FusedThread {
   double scalars_[scalar_count] = {};
 };
 
-template <class T, int columns>
-__global__ void __launch_bounds__(block_threads, columns == narrow_columns ? 2 : 1)
+template <class T, int columns, bool is_plain>
+__global__ void __launch_bounds__(block_threads, columns == narrow_columns && is_plain ? 2 : 1)
     fused(const __grid_constant__ FusedWork work, const __grid_constant__ FusedShape shape) {
-  __shared__ typename FusedThread<T, columns>::Shared shared;
-  FusedThread<T, columns> thread(work, shape, shared);
+  __shared__ typename FusedThread<T, columns, is_plain>::Shared shared;
+  FusedThread<T, columns, is_plain> thread(work, shape, shared);
   const int64_t lanes = gridDim.x;
   int64_t row = (blockIdx.x + lanes - work.first_tile % lanes) % lanes * shape.tile_rows;
   for (int b = 0; b < work.count; ++b) {
@@ -169,7 +175,7 @@ __global__ void __launch_bounds__(block_threads, columns == narrow_columns ? 2 :
     for (; row < batch.rows; row += lanes * shape.tile_rows) {
       const int64_t left = batch.rows - row;
       thread.add_tile(static_cast<const T*>(batch.x) + row * work.features,
-                      batch.y + row * work.outputs + work.column.target,
+                      batch.y + row * work.outputs,
                       left < shape.tile_rows ? static_cast<int>(left) : shape.tile_rows);
     }
     row -= (batch.rows + shape.tile_rows - 1) & -static_cast<int64_t>(shape.tile_rows);
@@ -178,8 +184,12 @@ __global__ void __launch_bounds__(block_threads, columns == narrow_columns ? 2 :
 }
 
 template <class T>
-auto fused_for(int64_t features) {
-  return is_narrow(features) ? fused<T, narrow_columns> : fused<T, wide_columns>;
+auto fused_for(const FusedWork& work) {
+  const bool narrow = is_narrow(work.features);
+  if (work.column.rule.is_plain() && !work.has_row_terms) {
+    return narrow ? fused<T, narrow_columns, true> : fused<T, wide_columns, true>;
+  }
+  return narrow ? fused<T, narrow_columns, false> : fused<T, wide_columns, false>;
 }
 
 }  // namespace
@@ -195,7 +205,7 @@ FusedShape FusedShape::of(Form form, int64_t features) {
 
 cudaError_t launch_fused(cudaStream_t stream, Form form, int lanes, const FusedWork& work) {
   const auto kernel =
-      form == Form::float32 ? fused_for<float>(work.features) : fused_for<double>(work.features);
+      form == Form::float32 ? fused_for<float>(work) : fused_for<double>(work);
   return launch(kernel, lanes, stream, work, FusedShape::of(form, work.features));
 }
 

@@ -18,7 +18,6 @@ class FusedRoute final : public Route {
         shape_(FusedShape::of(form, workshop.query.size() - 1)),
         gradient_values_(int64_t{workshop.lanes} * shape_.groups * shape_.padded_features),
         values_(gradient_values_ + int64_t{workshop.lanes} * shape_.tile_rows * scalar_count) {
-    work_.likelihood = workshop.query.likelihood();
     work_.features = workshop.query.size() - 1;
     work_.centre = workshop.query.centre();
     const int64_t total = values_ * std::ssize(gradients_);
@@ -28,6 +27,7 @@ class FusedRoute final : public Route {
 
   void add(const DeviceBatch& batch) override {
     work_.outputs = batch.outputs;
+    work_.has_row_terms = batch.has_row_terms;
     work_.batches[work_.count++] = {batch.x, batch.y, batch.rows};
     tiles_ += (batch.rows + shape_.tile_rows - 1) / shape_.tile_rows;
     if (work_.count == max_fused_batches) flush();
@@ -87,7 +87,9 @@ class FusedRoute final : public Route {
 
 std::unique_ptr<Route> try_fused_route(Workshop& workshop, Form form) {
   const DeviceQuery& query = workshop.query;
-  if (form == Form::sparse || query.size() - 1 > max_fused_features) return nullptr;
+  if (form == Form::sparse || query.size() - 1 > max_fused_features || query.ties_columns()) {
+ return nullptr;
+}
   std::vector<int64_t> gradients;
   std::vector<int64_t> reaches;
   for (int64_t c = 0; c < query.count(); ++c) {

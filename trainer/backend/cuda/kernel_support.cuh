@@ -9,7 +9,9 @@ namespace glmfeed::cuda {
 
 using Real = double;
 using std::abs;
+using std::erfc;
 using std::exp;
+using std::expm1;
 using std::log;
 using std::log1p;
 
@@ -20,8 +22,13 @@ __device__ inline bool any(bool condition) { return condition; }
 #include "trainer/glm/family_math.inc"
 #undef GLMFEED_MATH
 
-__device__ inline Point point_at(Likelihood likelihood, double y, double eta) {
-  return with_maths(likelihood, [=](auto maths) { return maths.at(y, eta); });
+// `row` points to the row's `outputs` values.
+__device__ inline Point point_at(const LinkColumn& column, const double* row, int64_t outputs,
+                                 bool has_row_terms, double eta) {
+  const double y = column.coding(row[column.target]);
+  if (has_row_terms) eta += row[outputs - 1];
+  const Point point = with_maths(column.rule, [=](auto maths) { return maths.at(y, eta); });
+  return has_row_terms ? weighted(point, row[outputs - 2], column.rule.measure) : point;
 }
 
 // For loops in which the whole grid strides over the items.

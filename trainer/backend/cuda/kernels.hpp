@@ -18,6 +18,7 @@ enum Scalar { loss_sum, slope_sum, reach_maximum, scalar_count };
 struct LinkColumn {
   int64_t target = 0;
   Coding coding;
+  RowRule rule;
   bool is_reach = false;
 };
 
@@ -43,9 +44,9 @@ struct FusedBatch {
 };
 
 struct FusedWork {
-  Likelihood likelihood;
   int64_t features = 0;
   int64_t outputs = 0;
+  bool has_row_terms = false;
   LinkColumn column;
   const double* centre = nullptr;
   const double* weights = nullptr;
@@ -65,9 +66,9 @@ cudaError_t launch_fused(cudaStream_t stream, Form form, int lanes, const FusedW
 constexpr int link_lanes = 32;
 
 struct LinkWork {
-  Likelihood likelihood;
   int64_t rows = 0;
   int64_t outputs = 0;
+  bool has_row_terms = false;
   const double* y = nullptr;
   int64_t count = 0;
   const LinkColumn* columns = nullptr;
@@ -76,6 +77,7 @@ struct LinkWork {
   double* scalars = nullptr;    // [link_lanes][count][scalar_count], added to.
 };
 
+cudaError_t launch_softmax(cudaStream_t stream, const LinkWork& work, const SoftmaxGroup& group);
 cudaError_t launch_link(cudaStream_t stream, const LinkWork& work);
 
 // z = some rows of the batch as a query sees them. A sparse batch needs z to be zero before.

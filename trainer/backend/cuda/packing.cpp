@@ -17,7 +17,8 @@ struct Shape {
         y(find_tensor(batch.schema, targets_name)),
         rows(batch.rows()),
         features(batch.schema.at(x).columns()),
-        outputs(batch.schema.at(y).columns()),
+        has_row_terms(std::ranges::any_of(batch.schema, is_row_term, &TensorType::name)),
+        outputs(batch.schema.at(y).columns() + (has_row_terms ? 2 : 0)),
         form(batch.schema[x].layout == Layout::events ? Form::events
              : batch.schema[x].layout == Layout::csr  ? Form::sparse
              : fits_float32(batch.schema[x].dtype)    ? Form::float32
@@ -27,6 +28,7 @@ struct Shape {
   int y;
   int64_t rows;
   int64_t features;
+  bool has_row_terms;
   int64_t outputs;
   Form form;
 };
@@ -74,6 +76,20 @@ void join(const Batch& batch, int tensor, float* out) {
   }
 }
 
+void join_with_row_terms(const Batch& batch, double* out) {
+  for (const Block& block : batch.blocks) {
+    const BlockView view(batch.schema, block);
+    const Bytes weights = view.row_weights();
+    const Bytes offsets = view.row_offsets();
+    for (int64_t row = 0; row < block.rows; ++row) {
+      view.y->read_row(row, {out, static_cast<size_t>(view.y->columns)});
+      out += view.y->columns;
+      *out++ = weights.size() > 0 ? weights.as<double>()[row] : 1;
+      *out++ = offsets.size() > 0 ? offsets.as<double>()[row] : 0;
+    }
+  }
+}
+
 }  // namespace
 
 // Hands out one array after another.
@@ -118,12 +134,16 @@ Packer::Packed Packer::pack(const Batch& batch, const PackingRules& rules, std::
                             const std::byte* device) {
   const Shape shape(batch);
   Cursor cursor(host, device);
-  DeviceBatch packed{shape.form, shape.rows, shape.outputs};
+  DeviceBatch packed{shape.form, shape.rows, 0, shape.outputs, nullptr, shape.has_row_terms};
+  for (const Block& block : batch.blocks) {
+    packed.weight += BlockView(batch.schema, block).total_weight();
+  }
   if (shape.form == Form::events) {
     pack_events(batch, *rules.history, cursor, packed);
     return {packed, cursor.used()};
   }
-  join(batch, shape.y, cursor.take(shape.rows * shape.outputs, packed.y));
+  double* const y = cursor.take(shape.rows * shape.outputs, packed.y);
+  shape.has_row_terms ? join_with_row_terms(batch, y) : join(batch, shape.y, y);
   const auto pack_dense = [&](const auto* on_device) {
     join(batch, shape.x, cursor.take(shape.rows * shape.features, on_device));
     packed.x = on_device;

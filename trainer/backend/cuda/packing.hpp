@@ -10,14 +10,15 @@ namespace glmfeed::cuda {
 // What of a query goes into packed batches, so that they serve only queries that share it.
 struct PackingRules {
   explicit PackingRules(const Query& query)
-      : centre(query.centre), sparse_centre(query.centre), history(query.history) {}
+      : centre(query.centre), sparse_centre(query.centre), history(query.history), encoding(query.encoding) {}
   [[nodiscard]] bool serve(const Query& query) const {
-    return centre == query.centre && history == query.history;
+    return centre == query.centre && history == query.history && encoding == query.encoding;
   }
 
   std::vector<double> centre;
   SparseCentre sparse_centre;
   std::shared_ptr<const History> history;
+  std::shared_ptr<const Encoding> encoding;
 };
 
 // At least as many bytes as `Packer::pack` writes.

@@ -8,6 +8,26 @@ __device__ double combine(bool is_maximum, double a, double b) {
   return is_maximum ? fmax(a, b) : a + b;
 }
 
+struct SoftmaxRow {
+  double* eta;
+  int64_t stride;
+  const LinkColumn* columns;
+  double stored;
+
+  [[nodiscard]] __device__ double load(int64_t c) const { return eta[c * stride]; }
+  __device__ void store(int64_t c, double value) const { eta[c * stride] = value; }
+  [[nodiscard]] __device__ double target(int64_t c) const { return columns[c].coding(stored); }
+};
+
+__global__ void softmax_rows(LinkWork work, SoftmaxGroup group) {
+  const LinkColumn* columns = work.columns + group.first;
+  for (int64_t row = first_item(); row < work.rows; row += item_stride()) {
+    softmax(SoftmaxRow{work.eta + group.first * work.rows + row, work.rows, columns,
+                       work.y[row * work.outputs + columns->target]},
+            group.classes, group.has_pairs, group.measure);
+  }
+}
+
 // The link, the residual and the reduction of the loss. A block is one lane of one column.
 __global__ void link_rows(LinkWork work, int64_t lanes) {
   __shared__ double partials[block_threads][scalar_count];
@@ -22,8 +42,8 @@ __global__ void link_rows(LinkWork work, int64_t lanes) {
     if (column.is_reach) {
       sums[reach_maximum] = fmax(sums[reach_maximum], abs(work.eta[place]));
     } else {
-      const double y = column.coding(work.y[row * work.outputs + column.target]);
-      point = point_at(work.likelihood, y, work.eta[place]);
+      point = point_at(column, work.y + row * work.outputs, work.outputs, work.has_row_terms,
+                       work.eta[place]);
     }
     sums[loss_sum] += point.loss;
     work.eta[place] = point.slope;
@@ -98,6 +118,10 @@ __global__ void fold(FoldWork work, int width) {
 }
 
 }  // namespace
+
+cudaError_t launch_softmax(cudaStream_t stream, const LinkWork& work, const SoftmaxGroup& group) {
+  return launch(softmax_rows, blocks_for(work.rows), stream, work, group);
+}
 
 cudaError_t launch_link(cudaStream_t stream, const LinkWork& work) {
   const int64_t lanes = blocks_for(work.rows, link_lanes);

@@ -26,7 +26,7 @@ class SparseRoute final : public Route {
     for (int64_t c = 0; c < count; ++c) {
       workshop_.libraries.multiply(batch.z, query_.weights(c), eta + c * rows);
     }
-    query_.apply_link(batch.y, batch.outputs, rows, eta, curvature);
+    query_.apply_link(batch.y, batch.outputs, batch.has_row_terms, rows, eta, curvature);
     const auto accumulate = [&](const DeviceCsr& transpose, const double* factors, double* sums) {
       workshop_.libraries.multiply(transpose, factors, product);
       check(launch_scatter(stream, product, batch.stored, transpose.rows, sums), "add a product");

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "trainer/backend/reference/reference.hpp"
+#include "trainer/glm/multinomial.hpp"
 #include "wire/error.hpp"
 #include "wire/hash.hpp"
 
@@ -31,6 +32,8 @@ class Draws {
  private:
   uint64_t counter_ = 0;
 };
+
+bool has_classes(const FitKind& kind) { return kind.likelihood.family == Family::multinomial; }
 
 Tensor draw_features(const FitKind& kind, Draws& draws) {
   std::vector<double> values;
@@ -70,7 +73,8 @@ Tensor draw_events(int64_t columns, int64_t lags, Draws& draws) {
 
 std::shared_ptr<const Batch> draw_batch(const FitKind& kind, int64_t number, Draws& draws) {
   std::vector<double> targets = draws.next(check_rows * kind.outputs, 1);
-  for (double& target : targets) target = target > 0 ? 1 : 0;  // Within every family's range.
+  const double low = kind.likelihood.power() < 2 ? 0 : 0.5;
+  for (double& target : targets) target = target > 0 ? 1 : low;
   auto batch = std::make_shared<Batch>();
   batch->slice = {number, 0, check_rows};
   batch->schema = {{std::string(features_name), kind.dtype, kind.layout, {kind.features}},
@@ -86,6 +90,14 @@ std::shared_ptr<const Batch> draw_batch(const FitKind& kind, int64_t number, Dra
       {check_rows,
        {draw_features(kind, draws), Tensor::dense(DType::float64, check_rows, kind.outputs,
                                                   Bytes::adopt(std::move(targets)))}});
+  for (const std::string_view name : {weights_name, offsets_name}) {
+    if (!kind.has_row_terms || (name == offsets_name && has_classes(kind))) continue;
+    std::vector<double> values = draws.next(check_rows, 0.01);
+    for (double& value : values) value += name == weights_name ? 2 : 0;
+    batch->schema.push_back({std::string(name)});
+    batch->blocks[0].tensors.push_back(
+        Tensor::dense(DType::float64, check_rows, 1, Bytes::adopt(std::move(values))));
+  }
   return batch;
 }
 
@@ -99,10 +111,15 @@ Query draw_query(const FitKind& kind, std::initializer_list<Terms> terms, Draws&
   } else if (kind.features > 0) {
     query.centre[0] = 0.25;
   }
-  const double scale = 1 / std::sqrt(query.features() + 1);
+  const std::vector<double> classes = has_classes(kind) ? std::vector<double>{0, 1, 2} : std::vector<double>();
+  const int64_t size = (query.features() + 1) * std::max<int64_t>(1, std::ssize(classes));
+  const bool must_stay_near = has_edge(kind.likelihood);
   for (int64_t output = 0; output < kind.outputs; ++output) {
     for (const Terms term : terms) {
-      query.columns.push_back({term, output, {}, draws.next(query.features() + 1, scale)});
+      std::vector<double> weights = draws.next(size, (must_stay_near ? 0.05 : 1) / std::sqrt(size));
+      if (must_stay_near) weights[0] = predictor_at(kind.likelihood.link, 0.5);
+      const Measure measure = term == Terms::hessian ? Measure::score : Measure::steering;
+      add_columns({term, output, {}, std::move(weights), measure}, classes, query);
     }
   }
   return query;
@@ -120,7 +137,8 @@ double relative_difference(const std::vector<double>& actual, const std::vector<
 }
 
 std::optional<std::string> compare(const Query& query, const Sums& actual, const Sums& expected) {
-  if (actual.rows != expected.rows) return "its count of rows is wrong";
+  if (actual.rows != expected.rows ||
+ !(relative_difference({actual.weight}, {expected.weight}) <= 1e-10)) return "its count of rows is wrong";
   for (size_t c = 0; c < query.columns.size(); ++c) {
     const ColumnSums& got = actual.columns.at(c);
     const ColumnSums& want = expected.columns[c];
@@ -160,12 +178,16 @@ std::optional<std::string> check_query(Evaluator& evaluator, const FitKind& kind
 FitKind FitKind::of(Likelihood likelihood, const Manifest& manifest) {
   FitKind kind{likelihood};
   for (const TensorType& type : manifest.schema) {
+    kind.has_row_terms = kind.has_row_terms || is_row_term(type.name);
     if (type.name == targets_name) kind.outputs = type.columns();
     if (type.name != features_name) continue;
     kind.layout = type.layout;
     kind.dtype = fits_float32(type.dtype) ? DType::float32 : DType::float64;
     if (type.layout == Layout::events) kind.dtype = type.dtype;
     kind.features = type.columns();
+  }
+  if (const Design design(manifest); design.encoding) {
+    kind = {likelihood, design.layout, DType::float64, design.features, kind.outputs, kind.has_row_terms};
   }
   return kind;
 }
@@ -175,12 +197,15 @@ std::vector<FitKind> FitKind::all() {
           {Family::poisson, Layout::dense, DType::float64, 1100, 1},
           {Family::gaussian, Layout::dense, DType::float64, 20, max_outputs},
           {Family::binomial, Layout::csr, DType::float64, 300, 2},
+          {{Family::binomial, Link::probit}, Layout::dense, DType::float32, 30, 1, true},
+          {Family::tweedie, Layout::csr, DType::float64, 40, 1, true},
+          {Family::multinomial, Layout::dense, DType::float64, 10, 1, true},
           {Family::poisson, Layout::events, DType::int32, max_sources, 2}};
 }
 
 std::string FitKind::name() const {
-  return fmt::format("{}, {} {}, {} features, {} output{}", name_of(likelihood.family),
-                     name_of(layout), name_of(dtype), features, outputs, outputs == 1 ? "" : "s");
+  return fmt::format("{}, {} {}, {} features, {} output{}{}", name_of(likelihood.family),
+                     name_of(layout), name_of(dtype), features, outputs, outputs == 1 ? "" : "s", has_row_terms ? ", weighted" : "");
 }
 
 std::optional<std::string> check_against_reference(

@@ -22,6 +22,7 @@ struct FitKind {
   DType dtype = DType::float64;
   int64_t features = 1;  // Or sources of events.
   int64_t outputs = 1;
+  bool has_row_terms = false;
 };
 
 // Returns what differs or what failed, or nothing. `make` makes an evaluator of the back end.

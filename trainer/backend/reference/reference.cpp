@@ -1,6 +1,7 @@
 #include "trainer/backend/reference/reference.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "trainer/glm/scalar_math.hpp"
@@ -8,16 +9,19 @@
 namespace glmfeed {
 namespace {
 
-void add_row(const Query& query, const QueryColumn& column, const std::vector<double>& z, double y,
-             ColumnSums& sums) {
+struct SoftmaxRow {
+  double* eta;
+  const QueryColumn* columns;
+  double stored;
+
+  [[nodiscard]] double load(int64_t c) const { return eta[c]; }
+  void store(int64_t c, double value) const { eta[c] = value; }
+  [[nodiscard]] double target(int64_t c) const { return columns[c].coding(stored); }
+};
+
+void add_point(const Query& query, const QueryColumn& column, const std::vector<double>& z,
+               const scalar::Point& point, ColumnSums& sums) {
   const int64_t size = std::ssize(z);
-  double eta = 0;
-  for (int64_t j = 0; j < size; ++j) eta += z[j] * column.weights[j];
-  if (column.terms == Terms::reach) {
-    sums.reach = std::max(sums.reach, std::abs(eta));
-    return;
-  }
-  const scalar::Point point = scalar::point(query.likelihood, column.coding(y), eta);
   sums.loss += point.loss;
   const CurvatureLayout layout(column.terms, size - 1, query.history.get());
   for (int64_t j = 0; j < size; ++j) {
@@ -40,17 +44,17 @@ class ReferenceEvaluator final : public Evaluator {
 
   void add(std::shared_ptr<const Batch> batch) override {
     for (const Block& block : batch->blocks) {
-      const BlockView view(batch->schema, block);
+      const BlockView view(batch->schema, block, query_.encoding.get());
+      const Bytes weights = view.row_weights();
+      const Bytes offsets = view.row_offsets();
       std::vector<double> z(query_.features() + 1, 1.0);
       std::vector<double> targets(view.y->columns);
       for (int64_t row = 0; row < block.rows; ++row) {
         view.read_features(row, query_.history.get(), std::span(z).subspan(1));
         view.y->read_row(row, targets);
         for (int64_t j = 0; j < query_.features(); ++j) z[j + 1] -= query_.centre[j];
-        for (size_t c = 0; c < query_.columns.size(); ++c) {
-          const QueryColumn& column = query_.columns[c];
-          add_row(query_, column, z, targets[column.target], sums_.columns[c]);
-        }
+        add_row(z, targets, weights.size() > 0 ? weights.as<double>()[row] : 1,
+                offsets.size() > 0 ? offsets.as<double>()[row] : 0);
       }
       sums_.rows += block.rows;
     }
@@ -59,6 +63,31 @@ class ReferenceEvaluator final : public Evaluator {
   Sums finish() override { return std::move(sums_); }
 
  private:
+  void add_row(const std::vector<double>& z, const std::vector<double>& targets, double weight,
+               double offset) {
+    std::vector<double> eta;
+    for (const QueryColumn& column : query_.columns) {
+      eta.push_back(std::inner_product(z.begin(), z.end(), column.weights.begin(), 0.0));
+    }
+    for (const SoftmaxGroup& group : query_.groups) {
+      const QueryColumn* first = &query_.columns[group.first];
+      scalar::softmax(SoftmaxRow{&eta[group.first], first, targets[first->target]}, group.classes,
+                      group.has_pairs, group.measure);
+    }
+    for (size_t c = 0; c < eta.size(); ++c) {
+      const QueryColumn& column = query_.columns[c];
+      ColumnSums& sums = sums_.columns[c];
+      if (column.terms == Terms::reach) {
+        sums.reach = std::max(sums.reach, std::abs(eta[c]));
+        continue;
+      }
+      const scalar::Point point =
+          scalar::point(query_.rule(column), column.coding(targets[column.target]), eta[c] + offset);
+      add_point(query_, column, z, scalar::weighted(point, weight, column.measure), sums);
+    }
+    sums_.weight += weight;
+  }
+
   Query query_;
   Sums sums_;
 };

@@ -1,0 +1,98 @@
+#include "cli/model_flags.hpp"
+
+namespace glmfeed {
+
+void ModelFlags::add_to(const Flags& flags) {
+  add_model_flags(flags.group("Model"));
+  add_solver_flags(flags.group("Solver"));
+}
+
+void ModelFlags::add_model_flags(Flags flags) {
+  FitOptions& fit = command_.fit;
+  flags.choice<Family>("--family", family_, "Default gaussian, or poisson for spikes");
+  const std::string links = fmt::format("{}", fmt::join(all_names<Link>(), ", "));
+  flags.parsed("--link", "NAME", link_,
+               "Default identity for gaussian, logit for binomial, else log: " + links,
+               "one of " + links, [](const std::string& given) {
+                 return from_name<Link>(given == "exp" ? "log" : given);
+               });
+  flags.real("--power", "P", power_, "Of the mean in a tweedie's variance (default 1.5)",
+             "from 1 to 10, or 0", is_tweedie_power);
+  flags.real("--theta", "T", theta_,
+             "A negative-binomial's variance is mu + mu^2/theta (default: estimated)", "above 0",
+             [](double theta) { return theta > 0; });
+  flags.real("--alpha", "A", fit.spec.alpha, "The strength of the penalty (default 0)", "from 0",
+             [](double alpha) { return alpha >= 0; });
+  flags.real("--l1-ratio", "R", l1_ratio_, "Its share of lasso: 0 is ridge (default), 1 is lasso",
+             "from 0 to 1", [](double ratio) { return ratio >= 0 && ratio <= 1; });
+  flags.flag("--group-lasso", fit.spec.group_lasso,
+             "A lasso that keeps or drops each category or source whole (--l1-ratio defaults to 1)");
+  flags.flag("--no-intercept", fit.spec.intercept, "Fit no intercept", false);
+  flags.flag("--std-errors", fit.std_errors, "Add standard errors, tests, dispersion and AIC");
+  flags.flag("--robust", fit.robust, "The same with robust (HC0) standard errors");
+}
+
+  void ModelFlags::add_solver_flags(Flags flags) {
+    FitOptions& fit = command_.fit;
+    flags.choice<Method>("--solver", fit.method, "The method");
+    flags.real("--tol", "T", fit.tolerance, "The relative objective gap to reach (default 1e-8)",
+               "above 0", [](double tolerance) { return tolerance > 0; });
+    flags.count("--max-passes", fit.max_passes, 1, max_count,
+                "Give up after this many (default 1000)");
+    flags.count("--seed", fit.seed, 0, max_count, "Picks the sample that a fit starts from");
+    flags.choice<Device>("--device", command_.device, "The back end");
+  }
+
+Likelihood ModelFlags::resolve_likelihood() const {
+  const bool has_spikes = command_.session.dataset.spikes.has_value();
+  const Family family = family_.value_or(has_spikes ? Family::poisson : Family::gaussian);
+  if (has_spikes && family != Family::poisson) {
+    throw input_error("--family {}: --spikes are counts, and take poisson", name_of(family));
+  }
+  if (power_ && family != Family::tweedie) throw input_error("--power needs --family tweedie");
+  if (theta_ && family != Family::negative_binomial) {
+    throw input_error("--theta needs --family negative-binomial");
+  }
+  // Some call the multinomial's link logit.
+  const bool is_own = !link_ || (family == Family::multinomial && link_ == Link::logit);
+  const Link link = is_own ? default_link(family) : link_.value_or(Link::log);
+  const auto is_taken = [&](Link any) {
+    return takes_link(family, any) && (!has_spikes || !has_edge({family, any}));
+  };
+  if (is_taken(link)) return {family, link, power_.value_or(theta_.value_or(1.5))};
+  std::vector<std::string> taken = all_names<Link>();
+  std::erase_if(taken, [&](const std::string& name) { return !is_taken(from_name<Link>(name).value_or(link)); });
+  throw input_error("--link {}: the {} family takes {}", name_of(link), name_of(family),
+                    fmt::join(taken, ", "));
+}
+
+void ModelFlags::resolve() {
+  FitOptions& fit = command_.fit;
+  ModelSpec& spec = fit.spec;
+  Dataset& dataset = command_.session.dataset;
+  spec.likelihood = resolve_likelihood();
+  const Family family = spec.likelihood.family;
+  fit.estimates_theta = family == Family::negative_binomial && !theta_;
+  spec.l1_ratio = l1_ratio_.value_or(spec.group_lasso ? 1 : 0);
+  if (spec.group_lasso && spec.l1_ratio == 0) {
+    throw input_error("--group-lasso does nothing with --l1-ratio 0");
+  }
+  fit.std_errors = fit.std_errors || fit.robust;
+  if (fit.std_errors && spec.lasso() > 0) {
+    throw input_error(
+        "--std-errors: a lasso's coefficients have none, since it chose them from the same data; "
+        "use --l1-ratio 0");
+  }
+  if (family == Family::multinomial && !(dataset.offset.empty() && dataset.exposure.empty())) {
+    throw input_error("--offset and --exposure would move all classes alike, and so change nothing");
+  }
+  // Synthetic targets follow the family that is fitted, unless they name their own.
+  for (std::string& path : dataset.paths) {
+    if (path.starts_with("synthetic:") && path.find("family=") == std::string::npos &&
+        family != Family::gaussian) {
+      path += fmt::format(",family={}", name_of(family));
+    }
+  }
+}
+
+}  // namespace glmfeed

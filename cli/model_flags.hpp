@@ -1,0 +1,31 @@
+// The flags that say which model to fit, and how.
+#pragma once
+
+#include "cli/flags.hpp"
+#include "cli/options.hpp"
+
+namespace glmfeed {
+
+class ModelFlags {
+ public:
+  // The command must outlive it.
+  explicit ModelFlags(FitCommand& command) : command_(command) {}
+
+  void add_to(const Flags& flags);
+  // Throws where flags contradict each other or the data set.
+  void resolve();
+
+ private:
+  void add_model_flags(Flags flags);
+  void add_solver_flags(Flags flags);
+  [[nodiscard]] Likelihood resolve_likelihood() const;
+
+  FitCommand& command_;
+  std::optional<Family> family_;
+  std::optional<Link> link_;
+  std::optional<double> power_;
+  std::optional<double> theta_;
+  std::optional<double> l1_ratio_;
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,213 @@
+#include "cli/model_summary.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "cli/units.hpp"
+#include "trainer/glm/targets.hpp"
+
+namespace glmfeed {
+namespace {
+
+constexpr int64_t most_columns_of_outputs = 5;
+
+std::string number_text(double value, int digits) {
+  return std::isnan(value) ? "-" : fmt::format("{:.{}g}", value, digits);
+}
+
+// The first column to the left and the others to the right, by characters rather than bytes.
+std::string aligned(const TextTable& table) {
+  const auto length = [](const std::string& text) {
+    return static_cast<size_t>(std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; }));
+  };
+  std::vector<size_t> widths(table[0].size());
+  for (const auto& row : table) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], length(row[i]));
+  }
+  std::string text;
+  for (const auto& row : table) {
+    text += row[0] + std::string(widths[0] - length(row[0]), ' ');
+    for (size_t i = 1; i < row.size(); ++i) {
+      text += std::string(widths[i] + 3 - length(row[i]), ' ') + row[i];
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+// A row for each of the first outputs, under a header.
+std::string output_table(const Model& model, int64_t outputs, const std::vector<std::string>& header,
+                         const std::function<std::vector<std::string>(int64_t)>& cells) {
+  constexpr int64_t most_outputs = 40;
+  const int64_t shown = outputs <= most_outputs ? outputs : 10;
+  const auto line = [](const std::string& label, const std::vector<std::string>& row) {
+    return fmt::format("{:<12}{:>15}\n", printable(label, 20), fmt::join(row, ""));
+  };
+  std::string text = line(model.spikes ? "unit" : "output", header);
+  for (int64_t k = 0; k < shown; ++k) {
+    text += line(model.is_multinomial() ? "all classes" : model.outputs.empty() ? std::to_string(k) : model.outputs[k], cells(k));
+  }
+  return text + (shown < outputs ? fmt::format("... and {} more\n", outputs - shown) : "");
+}
+
+std::string ratio(double value) { return std::isnan(value) ? "-" : fmt::format("{:.4f}", value); }
+
+std::string unit_table(const Model& model) {
+  const SpikeOptions spikes = model.spikes.value_or(SpikeOptions{});
+  const auto cells = [&](int64_t k) -> std::vector<std::string> {
+    int64_t sources = 0;
+    for (int64_t n = 0; n < std::ssize(spikes.units); ++n) {
+      const auto weights =
+          std::span(model.coef[k]).subspan(n * spikes.basis.functions, spikes.basis.functions);
+      sources += std::ranges::count(weights, 0.0) < std::ssize(weights) ? 1 : 0;
+    }
+    return {fmt::format("{:.3g}", model.scores[k].mean / seconds_of(spikes.bin_ns)),
+            format_count(sources), ratio(model.scores[k].mcfadden), ratio(model.scores[k].cohen)};
+  };
+  return output_table(model, std::ssize(model.coef), {"rate, Hz", "sources used", "R2, McFadden", "R2, Cohen"}, cells);
+}
+
+std::string figures_line(const Model& model, int64_t target) {
+  std::vector<std::string> parts;
+  for (const auto& [value, label] : fit_figures(model, target)) {
+    parts.push_back(fmt::format("{} {}", label, value));
+  }
+  return fmt::format("{}\n", fmt::join(parts, ", "));
+}
+
+// The outputs side by side.
+std::string plain_table(const Model& model, std::span<const int64_t> features, int64_t outputs) {
+  TextTable table = coefficient_rows(model, 0, features);
+  for (int64_t k = 0; k < outputs && model.coef.size() > 1; ++k) {
+    const TextTable own = coefficient_rows(model, k, features);
+    for (size_t i = 1; k > 0 && i < own.size(); ++i) table[i].push_back(own[i][1]);
+    table[0].resize(k + 1);
+    table[0].push_back(printable(model.output_label(k), 20));
+  }
+  return aligned(table);
+}
+
+}  // namespace
+
+std::vector<std::string> warnings_before_fit(const FitOptions& options, const Manifest& manifest) {
+  const ModelSpec& spec = options.spec;
+  std::vector<std::string> warnings;
+  if (spec.alpha == 0 && spec.l1_ratio > 0) {
+    warnings.emplace_back("without --alpha there is no penalty, and so no lasso");
+  }
+  if (options.std_errors && spec.alpha > 0) {
+    warnings.emplace_back("standard errors leave out the bias that --alpha brings");
+  }
+  const Link link = spec.likelihood.link;
+  if (find_input(manifest.inputs, Role::exposure) != nullptr && link != Link::log &&
+      link != Link::cloglog) {
+    warnings.push_back(fmt::format(
+        "--exposure adds its logarithm, which with the {} link does not scale the mean",
+        name_of(link)));
+  }
+  if (!spec.intercept && !manifest.keep_all_levels && find_tensor(manifest.schema, codes_name) >= 0) {
+    warnings.emplace_back(
+        "without an intercept, each category's first level is held at 0; see --keep-all-levels");
+  }
+  return warnings;
+}
+
+std::vector<std::string> warnings_after_fit(const Model& model) {
+  std::vector<std::string> warnings;
+  if (!model.aliased.empty()) {
+    warnings.push_back("these features are constant or repeat others, and get coefficient 0: " +
+                       some_of(std::ssize(model.aliased), 10,
+                               [&](int64_t i) { return model.feature_label(model.aliased[i]); }));
+  }
+  if (model.is_theta_estimated && model.spec.likelihood.shape >= max_theta) {
+    warnings.emplace_back(
+        "theta is at its limit, since the target varies no more than --family poisson expects");
+  }
+  return warnings;
+}
+
+TextTable coefficient_rows(const Model& model, int64_t output, std::span<const int64_t> features) {
+  const bool has_errors = !model.std_errors.empty();
+  TextTable table{{"feature", "coefficient"}};
+  if (has_errors) table[0].insert(table[0].end(), {"std err", "z", "P>|z|", "[0.025", "0.975]"});
+  const auto add = [&](const std::string& name, double estimate, double error) {
+    auto& row = table.emplace_back(std::vector{printable(name, 48), number_text(estimate, 6)});
+    if (!has_errors) return;
+    const Wald wald(estimate, error);
+    row.insert(row.end(),
+               {number_text(error, 4),
+                std::abs(wald.z) < 1e6 ? fmt::format("{:.2f}", wald.z) : number_text(wald.z, 3),
+                wald.p < 1e-300 ? "<1e-300" : number_text(wald.p, wald.p < 1e-3 ? 2 : 3),
+                number_text(wald.low, 5), number_text(wald.high, 5)});
+  };
+  if (model.spec.intercept) {
+    add("(intercept)", model.intercept[output], has_errors ? model.intercept_std_errors[output] : 0);
+  }
+  for (const int64_t j : features) {
+    add(model.feature_label(j), model.coef[output][j], has_errors ? model.std_errors[output][j] : 0);
+  }
+  return table;
+}
+
+std::vector<std::pair<std::string, std::string>> fit_figures(const Model& model, int64_t target) {
+  std::vector<std::pair<std::string, std::string>> figures;
+  const auto add = [&](double value, int digits, const char* label) {
+    if (!std::isnan(value)) figures.emplace_back(number_text(value, digits), label);
+  };
+  if (target < std::ssize(model.deviance)) add(model.deviance[target], 8, "deviance");
+  if (target >= std::ssize(model.statistics)) return figures;
+  const FitStatistics& statistics = model.statistics[target];
+  figures.emplace_back(format_count(statistics.residual_dof), "residual df");
+  add(statistics.pearson, 6, "Pearson chi2");
+  add(statistics.dispersion, 6, "dispersion");
+  add(statistics.log_likelihood, 8, "log-likelihood");
+  add(statistics.aic, 8, "AIC");
+  return figures;
+}
+
+std::string model_summary(const Model& model) {
+  if (model.spikes) return unit_table(model);
+  const bool has_errors = !model.std_errors.empty();
+  const int64_t count = std::ssize(model.coef[0]);
+  std::vector<int64_t> features(count <= (has_errors ? 300 : 60) ? count : 10);
+  std::iota(features.begin(), features.end(), 0);
+  const int64_t outputs = std::min(std::ssize(model.coef), most_columns_of_outputs);
+  const bool has_baseline = model.is_multinomial() && model.spec.alpha == 0;
+  std::string text = model.family_label();
+  if (has_baseline) text += fmt::format(", against \"{}\"", printable(model.outputs[0], 40));
+  if (const auto levels = target_levels(model.inputs, 0); model.coef.size() == 1 && levels.size() == 2) {
+    text += fmt::format(", for \"{}\"", printable(levels[1], 40));
+  }
+  if (has_errors) text += model.is_robust ? "; robust (HC0) errors" : "; classical errors";
+  text += "\n";
+  if (model.deviance.size() == 1) text += figures_line(model, 0);
+  if (!has_errors) text += "\n" + plain_table(model, features, outputs);
+  for (int64_t k = has_baseline ? 1 : 0; has_errors && k < outputs; ++k) {
+    text += model.coef.size() > 1 ? fmt::format("\n{}\n", printable(model.output_label(k), 80)) : "\n";
+    if (model.deviance.size() > 1) text += figures_line(model, k);
+    text += aligned(coefficient_rows(model, k, features));
+  }
+  if (std::ssize(features) < count || outputs < std::ssize(model.coef)) {
+    text += fmt::format("... the model file has all {} of {}\n", counted(count, "feature"),
+                        counted(std::ssize(model.coef), "output"));
+  }
+  return text;
+}
+
+std::string score_table(const PredictResult& result, const Model& model) {
+  if (result.scores.empty()) {
+    return fmt::format("{} predicted; none has a target to score\n", counted(result.rows, "row"));
+  }
+  const auto cells = [&](int64_t k) -> std::vector<std::string> {
+    const Scores& scores = result.scores[k];
+    return {fmt::format("{:.6g}", scores.mean_deviance), ratio(scores.mcfadden),
+            ratio(scores.cohen)};
+  };
+  return output_table(model, std::ssize(result.scores), {"mean deviance", "R2, McFadden", "R2, Cohen"}, cells) +
+         fmt::format("scored on {} of {}\n", format_count(result.rows_scored),
+                     counted(result.rows, "row"));
+}
+
+}  // namespace glmfeed

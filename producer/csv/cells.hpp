@@ -1,0 +1,56 @@
+// The cells of a CSV record, and the numbers and missing values that they spell.
+#pragma once
+
+#include <vector>
+
+#include "producer/text.hpp"
+
+namespace glmfeed {
+
+// The length of the cell at the start of `text`, up to a delimiter outside quotes.
+inline size_t cell_length(std::string_view text, char delimiter) {
+  size_t at = 0;
+  while (at < text.size() && text[at] == ' ') ++at;
+  while (at < text.size() && text[at] == '"') {  // A doubled quote closes and opens again.
+    at = std::min(text.find('"', at + 1), text.size() - 1) + 1;
+  }
+  // Cells are short, so a loop beats a call.
+  while (at < text.size() && text[at] != delimiter) ++at;
+  return at;
+}
+
+// A cell without the spaces and quotes around it.
+inline std::string_view cell_content(std::string_view cell) {
+  cell = trim(cell);
+  const bool is_quoted = cell.size() >= 2 && cell.starts_with('"') && cell.ends_with('"');
+  return is_quoted ? trim(cell.substr(1, cell.size() - 2)) : cell;
+}
+
+// Replaces `cells` by the contents of the record's first `most` cells. Returns how many it has.
+size_t split_cells(std::string_view record, char delimiter, size_t most,
+                   std::vector<std::string_view>& cells);
+
+// A cell's content as UTF-8, with single quotes for doubled ones and line feeds for line breaks.
+std::string cell_text(std::string_view content);
+
+// Whether a record holds anything but delimiters, spaces and empty quotes.
+inline bool has_cells(std::string_view record) {
+  return std::ranges::any_of(record, [](char c) {
+    return c != ',' && c != ';' && c != ' ' && c != '\t' && c != '"' && c != '\r' && c != '|' &&
+           c != '\x1a';
+  });
+}
+
+// Among numbers more spellings are safe, such as "None" and ".", which could be levels.
+bool is_missing_level(std::string_view content);
+bool is_missing_number(std::string_view content);
+
+// The number that a cell spells with this decimal mark, and perhaps thousands separators.
+std::optional<double> read_number(std::string_view content, char mark);
+
+// With either mark.
+inline bool is_number(std::string_view content) {
+  return read_number(content, '.') || read_number(content, ',');
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,32 @@
+// Which columns of a CSV data set a run uses, and where they lie in each file.
+#pragma once
+
+#include "producer/csv/sample.hpp"
+#include "wire/manifest.hpp"
+
+namespace glmfeed {
+
+Manifest describe_csv(const Dataset& dataset, const std::vector<std::string>& files,
+                      const Root& root);
+
+// The manifest's inputs in one file. The manifest must outlive it.
+class CsvColumns {
+ public:
+  struct Cell {
+    const Input* input = nullptr;  // Null for a column that is not used.
+    NumberFormat format;
+  };
+
+  CsvColumns(const TextFile& file, const Dataset& dataset, const Manifest& manifest);
+
+  [[nodiscard]] const CsvHeader& header() const { return header_; }
+  [[nodiscard]] const std::vector<Cell>& cells() const { return cells_; }
+  // Whether a fit would drop this row. Its levels then do not count.
+  [[nodiscard]] bool is_dropped(std::string_view record) const;
+
+ private:
+  CsvHeader header_;
+  std::vector<Cell> cells_;
+};
+
+}  // namespace glmfeed

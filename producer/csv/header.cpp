@@ -1,0 +1,194 @@
+#include "producer/csv/header.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "producer/csv/cells.hpp"
+
+namespace glmfeed {
+namespace {
+
+constexpr size_t max_head_records = 200;
+constexpr int64_t head_piece_bytes = 32 * kibibyte;
+
+// One of the first records, as one delimiter splits it.
+struct HeadRecord {
+  char delimiter = ',';
+  int64_t offset = 0;
+  int64_t line = 0;
+  size_t cells = 0;
+  size_t expected_names = 0;
+  bool looks_like_names = false;
+  bool starts_quoted = false;
+  bool ends_empty = false;
+  // By the rows below it.
+  bool lacks_row_names = false;  // R names every column but the first.
+  bool fits_rows = false;
+
+  [[nodiscard]] auto rank() const {
+    const bool is_plausible = fits_rows && looks_like_names;
+    return std::tuple{expected_names, is_plausible, is_plausible && cells > 1, -line, cells};
+  }
+};
+
+HeadRecord examine(std::string_view record, char delimiter,
+                   const std::unordered_set<std::string>& expected) {
+  std::vector<std::string_view> cells;
+  HeadRecord found{delimiter};
+  found.cells = split_cells(record, delimiter, max_csv_columns, cells);
+  found.starts_quoted = record.starts_with('"');
+  found.ends_empty = cells.back().empty();
+  size_t filled = 0;
+  size_t words = 0;
+  std::unordered_set<std::string> seen;
+  for (const std::string_view cell : cells) {
+    if (cell.empty()) continue;
+    ++filled;
+    const bool is_word = cell[0] > '9' || !is_number(cell);
+    words += is_word ? 1 : 0;
+    if (expected.empty() || (!is_word && cell.find('.') != std::string_view::npos)) continue;
+    if (std::string name = lower_case(cell_text(cell)); expected.contains(name)) seen.insert(name);
+  }
+  found.expected_names = seen.size();
+  // A spreadsheet pads a title with empty cells.
+  found.looks_like_names = words > 0 && (filled > 1 || !found.ends_empty);
+  return found;
+}
+
+// Says of each record whether it has as many cells as most of the later ones.
+void compare_with_rows(std::vector<HeadRecord>& head) {
+  std::map<size_t, size_t> counts;
+  size_t usual = 0;
+  bool are_named_rows = true;
+  for (const HeadRecord& row : std::span(head).subspan(head.size() / 2)) {
+    if (++counts[row.cells] >= counts[usual]) usual = row.cells;
+    are_named_rows = are_named_rows && row.starts_quoted;
+  }
+  const bool ends_empty = std::ranges::all_of(std::span(head).subspan(head.size() / 2),
+                                              &HeadRecord::ends_empty);
+  for (HeadRecord& record : head) {
+    const bool is_one_short = record.cells + 1 == usual;
+    record.lacks_row_names = is_one_short && record.starts_quoted && are_named_rows && !ends_empty;
+    record.fits_rows = record.cells == usual || record.lacks_row_names ||
+                       (is_one_short && ends_empty) ||
+                       (record.cells == usual + 1 && record.ends_empty);
+  }
+}
+
+HeadRecord find_header(const TextFile& file, const CsvOptions& options,
+                       const std::vector<std::string>& names) {
+  std::unordered_set<std::string> expected;
+  for (const std::string& name : names) expected.insert(lower_case(trim(name)));
+  RecordReader top(file, no_quoting, file.entry().text_begin, 1, head_piece_bytes);
+  while (top.next_line() <= options.skip_rows.value_or(0) && top.next()) {
+  }
+  std::optional<HeadRecord> best;
+  for (const char delimiter : options.delimiter.empty() ? "\t;,|" : options.delimiter) {
+    RecordReader reader(file, delimiter, top.next_offset(), top.next_line(), head_piece_bytes);
+    std::vector<HeadRecord> head;
+    for (int64_t offset = reader.next_offset();
+         head.size() < (offset < head_piece_bytes ? max_head_records : 4) &&
+         (head.empty() && !best ? reader.next() : reader.try_next());
+         offset = reader.next_offset()) {
+      if (!has_cells(reader.record())) continue;
+      head.push_back(examine(reader.record(), delimiter, expected));
+      std::tie(head.back().offset, head.back().line) = std::pair{offset, reader.line()};
+    }
+    compare_with_rows(head);
+    if (options.skip_rows && !head.empty()) head.resize(1);
+    for (const HeadRecord& record : head) {
+      // Below the first line, only words make a header.
+      if (&record != head.data() && !record.looks_like_names) continue;
+      if (!best || record.rank() > best->rank()) best = record;
+    }
+  }
+  if (best) return *best;
+  throw input_error("{}: the file is empty{}", file.name(),
+                    options.skip_rows > 0 ? " after --skip-rows" : "");
+}
+
+std::string listing(const std::vector<std::string>& names) {
+  return some_of(std::ssize(names), 30, [&](int64_t i) { return in_quotes(names[i]); });
+}
+
+}  // namespace
+
+CsvHeader::CsvHeader(const TextFile& file, const CsvOptions& options,
+                     const std::vector<std::string>& expected)
+    : entry_(file.entry()) {
+  const HeadRecord header = find_header(file, options, expected);
+  line_ = header.line;
+  delimiter_ = header.delimiter;
+  if (header.cells > max_csv_columns) {
+    throw input_error("{}:{}: there are {} columns, and the limit is {}", file.name(), line_,
+                      header.cells, max_csv_columns);
+  }
+  RecordReader reader(file, delimiter_, header.offset, line_, head_piece_bytes);
+  reader.next();
+  entry_.text_begin = reader.next_offset();
+  entry_.first_line = reader.next_line();
+  std::vector<std::string_view> cells;
+  split_cells(reader.record(), delimiter_, header.cells, cells);
+  if (header.lacks_row_names) names_.emplace_back();
+  for (const std::string_view cell : cells) names_.push_back(cell_text(cell));
+  while (names_.size() > 1 && names_.back().empty()) names_.pop_back();
+  // Whole numbers are the names that pandas gives to an array's columns.
+  const auto is_fraction = [](std::string_view name) {
+    return name.find_first_of(".,") != std::string_view::npos;
+  };
+  if (std::ranges::all_of(names_, is_number) && std::ranges::any_of(names_, is_fraction)) {
+    throw input_error("{}:{}: the first line holds numbers, but it must name the columns",
+                      file.name(), line_);
+  }
+}
+
+std::string CsvHeader::wrong_count(size_t cells) const {
+  return fmt::format(
+      "the row has {} cells, but the header in line {} has {}; if those are not the columns, give "
+      "--delimiter or --skip-rows",
+      cells, line_, names_.size());
+}
+
+std::vector<int64_t> CsvHeader::find(const std::vector<std::string>& names) const {
+  std::unordered_map<std::string, std::vector<int64_t>> by_lower_case;
+  for (int64_t i = 0; i < std::ssize(names_); ++i)
+    by_lower_case[lower_case(names_[i])].push_back(i);
+  std::vector<int64_t> positions;
+  for (const std::string& name : names) {
+    std::vector<int64_t> matches = by_lower_case[lower_case(trim(name))];
+    const auto differs = [&](int64_t i) { return names_[i] != name; };
+    if (!std::ranges::all_of(matches, differs)) std::erase_if(matches, differs);
+    if (matches.empty()) {
+      throw input_error("{}: there is no column \"{}\"; line {} names the columns {}", entry_.path,
+                        name, line_, listing(names_));
+    }
+    if (matches.size() > 1) {
+      throw input_error("{}: columns {} and {} are both named \"{}\"", entry_.path, matches[0] + 1,
+                        matches[1] + 1, name);
+    }
+    positions.push_back(matches[0]);
+  }
+  return positions;
+}
+
+bool CsvHeader::has(const std::string& name) const {
+  const std::string wanted = lower_case(trim(name));
+  return std::ranges::any_of(names_, [&](const auto& own) { return lower_case(own) == wanted; });
+}
+
+std::vector<int64_t> CsvHeader::data_columns() const {
+  std::vector<int64_t> columns;
+  for (int64_t i = 0; i < std::ssize(names_); ++i) {
+    if (i == 0 && (names_[0].empty() || names_[0] == "Unnamed: 0")) continue;
+    if (names_[i].empty()) {
+      throw input_error("{}: column {} has no name; name it, or list the others with --features",
+                        entry_.path, i + 1);
+    }
+    columns.push_back(i);
+  }
+  return columns;
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,44 @@
+// Finds a CSV file's delimiter and header among its first rows, and columns by their names.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "producer/lines/records.hpp"
+
+namespace glmfeed {
+
+constexpr int64_t max_csv_columns = 1'000'000;
+
+class CsvHeader {
+ public:
+  // The names that the caller expects tell the header from any titles above it.
+  CsvHeader(const TextFile& file, const CsvOptions& options,
+            const std::vector<std::string>& expected);
+
+  [[nodiscard]] char delimiter() const { return delimiter_; }
+  [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  [[nodiscard]] const FileEntry& entry() const { return entry_; }
+  // Reads the records below the header.
+  [[nodiscard]] RecordReader rows(const TextFile& file, int64_t piece_bytes) const {
+    return {file, delimiter_, entry_.text_begin, entry_.first_line, piece_bytes};
+  }
+
+  // The positions of the named columns: an exact match, or else one in any letter case.
+  [[nodiscard]] std::vector<int64_t> find(const std::vector<std::string>& names) const;
+
+  [[nodiscard]] bool has(const std::string& name) const;
+  // The columns that hold data: all but an index column.
+  [[nodiscard]] std::vector<int64_t> data_columns() const;
+  // The message for a row of so many cells.
+  [[nodiscard]] std::string wrong_count(size_t cells) const;
+
+ private:
+  FileEntry entry_;
+  int64_t line_ = 0;
+  char delimiter_ = ',';
+  std::vector<std::string> names_;
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,61 @@
+// Turns the records of one CSV file into rows of the manifest's tensors.
+#pragma once
+
+#include <map>
+
+#include "producer/csv/columns.hpp"
+#include "producer/csv/level_table.hpp"
+
+namespace glmfeed {
+
+// The codes of one input's levels.
+class LevelCodes {
+ public:
+  explicit LevelCodes(const Input& input);
+
+  [[nodiscard]] int32_t find_as_written(std::string_view text) const { return table_.find(text); }
+  // Levels that are all numbers also match by value. It gives -1 for any other.
+  [[nodiscard]] int32_t find(const std::string& level) const;
+
+ private:
+  LevelTable table_;
+  std::map<double, int32_t> by_value_;
+};
+
+class RowParser {
+ public:
+  // `codes` has one for each input. It and the manifest must outlive the parser.
+  RowParser(const TextFile& file, const Dataset& dataset, const Manifest& manifest,
+            const std::vector<LevelCodes>& codes);
+
+  [[nodiscard]] const CsvColumns& columns() const { return columns_; }
+  // `rows` has the row of each tensor. Returns what is wrong with the record, if anything.
+  [[nodiscard]] std::optional<std::string> parse(std::string_view record,
+                                                 std::byte* const* rows) const;
+
+ private:
+  enum class Reading : char { skip, plain_number, other_number, level };
+  struct Place {
+    Reading reading = Reading::skip;
+    char mark = '\0';
+    int8_t tensor = 0;
+    bool is_int32 = false;
+    int32_t column = 0;
+    const LevelCodes* codes = nullptr;
+
+    void store(std::byte* const* rows, double value) const {
+      reinterpret_cast<double*>(rows[tensor])[column] = value;
+    }
+    void store_code(std::byte* const* rows, int32_t code) const;
+  };
+
+  [[nodiscard]] std::optional<std::string> parse_with_care(std::string_view record, size_t cell,
+                                                           std::string_view content,
+                                                           std::byte* const* rows) const;
+
+  CsvColumns columns_;
+  std::vector<Place> places_;
+  bool levels_are_given_;
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,102 @@
+#include "producer/csv/sample.hpp"
+
+#include <cmath>
+
+#include "producer/csv/cells.hpp"
+
+namespace glmfeed {
+namespace {
+
+constexpr int64_t sampled_rows = 1000;
+constexpr int64_t least_sampled_rows = 8;
+constexpr int64_t sampled_bytes = 256 * kibibyte;
+
+}  // namespace
+
+std::optional<double> NumberFormat::read(std::string_view content) const {
+  std::optional<double> number = read_number(content, mark_.value_or('.'));
+  if (!mark_ && !(number && point_is_plain_ && content.find(',') == std::string_view::npos)) {
+    const std::optional<double> other = read_number(content, ',');
+    if (number && other && *number != *other && !std::isnan(*number)) return std::nullopt;
+    if (other) number = other;
+  }
+  return number || !is_missing_number(content) ? number : NAN;
+}
+
+std::string NumberFormat::level(std::string_view content) const {
+  std::string text = cell_text(content);
+  if (mark_ != ',' || text.find('.') != std::string::npos || !read_number(text, ',')) return text;
+  std::ranges::replace(text, ',', '.');
+  return text;
+}
+
+std::string NumberFormat::fault(std::string_view content) const {
+  const std::optional<double> with_point = read_number(content, '.');
+  const std::optional<double> with_comma = read_number(content, ',');
+  if (with_point && with_comma) {
+    return fmt::format("{} could be {} or {}; give --decimal . or --decimal , to settle it",
+                       in_quotes(content), *with_point, *with_comma);
+  }
+  return fmt::format("{} is not a number{}", in_quotes(content),
+                     with_point   ? " with a decimal comma; see --decimal"
+                     : with_comma ? " with a decimal point; see --decimal"
+                                  : "");
+}
+
+void ColumnSample::add(std::string_view content) {
+  if (is_missing_number(content)) return;
+  const bool with_point = read_number(content, '.').has_value();
+  const bool with_comma = read_number(content, ',').has_value();
+  ++(with_point || with_comma ? numbers : words);
+  point_lead += static_cast<int>(with_point) - static_cast<int>(with_comma);
+  if (!truth_of(content)) return;
+  ++truths;
+  has_true_or_false = has_true_or_false || content.size() >= 4;
+}
+
+void ColumnSample::add(const ColumnSample& other) {
+  numbers += other.numbers;
+  words += other.words;
+  truths += other.truths;
+  has_true_or_false = has_true_or_false || other.has_true_or_false;
+}
+
+InputKind ColumnSample::kind() const {
+  if (has_true_or_false && truths == numbers + words) return InputKind::truth;
+  return numbers > 0 && numbers >= words ? InputKind::number : InputKind::undecided;
+}
+
+std::vector<ColumnSample> sample_columns(const TextFile& file, const CsvHeader& header) {
+  std::vector<ColumnSample> columns(header.names().size());
+  std::vector<std::string_view> cells;
+  RecordReader reader = header.rows(file, sampled_bytes);
+  const int64_t end = reader.next_offset() + sampled_bytes;
+  for (int64_t rows = 0;
+       rows < (reader.next_offset() < end ? sampled_rows : least_sampled_rows) && reader.try_next();
+       ++rows) {
+    split_cells(reader.record(), header.delimiter(), columns.size(), cells);
+    for (size_t i = 0; i < cells.size(); ++i) columns[i].add(cells[i]);
+  }
+  return columns;
+}
+
+// A column follows its own cells, or else those of the other columns.
+std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& header,
+                                         const CsvOptions& options) {
+  const size_t count = header.names().size();
+  if (!options.decimal.empty()) return {count, {options.decimal[0], false}};
+  const std::vector<ColumnSample> columns = sample_columns(file, header);
+  int64_t file_lead = 0;
+  for (const ColumnSample& column : columns) {
+    if (column.kind() == InputKind::number) file_lead += column.point_lead;
+  }
+  std::vector<NumberFormat> formats;
+  for (const ColumnSample& column : columns) {
+    const int64_t lead = column.point_lead != 0 ? column.point_lead : file_lead;
+    formats.emplace_back(lead == 0 ? std::nullopt : std::optional(lead > 0 ? '.' : ','),
+                         header.delimiter() != ';');
+  }
+  return formats;
+}
+
+}  // namespace glmfeed

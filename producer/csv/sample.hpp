@@ -1,0 +1,49 @@
+// What the first rows of a CSV file show of each column: its type, and its decimal mark.
+#pragma once
+
+#include "producer/csv/header.hpp"
+
+namespace glmfeed {
+
+// Reads the numbers of one column.
+class NumberFormat {
+ public:
+  // Without a mark each cell must speak for itself, and `point_is_plain` settles those like 1.234.
+  NumberFormat(std::optional<char> mark, bool point_is_plain)
+      : mark_(mark), point_is_plain_(point_is_plain) {}
+
+  // The mark with which a number without separators is surely read right.
+  [[nodiscard]] std::optional<char> safe_mark() const {
+    return mark_ || !point_is_plain_ ? mark_ : '.';
+  }
+  // NaN for a missing value. Nothing if it is no number, or might be either of two.
+  [[nodiscard]] std::optional<double> read(std::string_view content) const;
+  // A cell as the name of a level, which for a number has a decimal point.
+  [[nodiscard]] std::string level(std::string_view content) const;
+  // Why `read` gives nothing.
+  [[nodiscard]] std::string fault(std::string_view content) const;
+
+ private:
+  std::optional<char> mark_;
+  bool point_is_plain_;
+};
+
+struct ColumnSample {
+  void add(std::string_view content);
+  void add(const ColumnSample& other);
+  // Undecided if it is not mostly numbers.
+  [[nodiscard]] InputKind kind() const;
+
+  int64_t numbers = 0;
+  int64_t words = 0;
+  int64_t truths = 0;  // Among both.
+  bool has_true_or_false = false;
+  int64_t point_lead = 0;  // Cells that need a decimal point, less those that need a comma.
+};
+
+// One for each column of the header.
+std::vector<ColumnSample> sample_columns(const TextFile& file, const CsvHeader& header);
+std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& header,
+                                         const CsvOptions& options);
+
+}  // namespace glmfeed

@@ -1,0 +1,93 @@
+// The CSV source: numbers as float64, and categories as the codes of their levels.
+#include "producer/source.hpp"
+
+#include "producer/csv/cells.hpp"
+#include "producer/csv/level_collector.hpp"
+#include "producer/csv/row_parser.hpp"
+#include "producer/lines/rows.hpp"
+
+namespace glmfeed {
+namespace {
+
+class CsvSource final : public Source {
+ public:
+  CsvSource(Dataset dataset, const Catalog& catalog, const Root& root)
+      : dataset_(std::move(dataset)),
+        manifest_(catalog.manifest()),
+        files_(root, manifest_.files),
+        codes_(manifest_.inputs.begin(), manifest_.inputs.end()) {
+    Manifest expected{.inputs = manifest_.inputs};
+    expected.lay_out_table();
+    if (expected.schema != manifest_.schema) throw run_error("the manifest is not that of a table");
+  }
+
+  [[nodiscard]] TextIndex index(const TextChunk& chunk,
+                                const std::stop_token& stop) const override {
+    const auto file = files_.open(chunk.file);
+    const auto parser = parser_of(chunk.file, *file);
+    LevelCollector collector(parser->columns(), dataset_.missing);
+    const auto count = [&](std::string_view record, TextSegment& segment) {
+      if (!has_cells(record)) return;
+      ++segment.rows;
+      if (collector.is_needed()) collector.add(record);
+    };
+    TextIndex found =
+        index_records(*file, parser->columns().header().delimiter(), chunk, stop, count);
+    found.tallies = collector.finish();
+    return found;
+  }
+
+  void read(Batch& batch) const override {
+    const TextSpan& span = manifest_.spans.at(batch.slice.batch);
+    const auto file = files_.open(span.file);
+    const auto parser = parser_of(span.file, *file);
+    RowCursor cursor(*file, parser->columns().header().delimiter(), span, batch,
+                     [](std::string_view record) { return has_cells(record); });
+    const int64_t block_rows = rows_per_block(manifest_.bytes_of(1, 0));
+    while (cursor.rows_left() > 0) {
+      Block& block = batch.blocks.emplace_back(Block{std::min(block_rows, cursor.rows_left()), {}});
+      std::vector<std::byte*> rows;
+      std::vector<int64_t> row_bytes;
+      for (const TensorType& type : batch.schema) {
+        const Buffer buffer(block.rows * row_bytes.emplace_back(type.dense_row_bytes()));
+        rows.push_back(buffer.data());
+        block.tensors.push_back(
+            Tensor::dense(type.dtype, block.rows, type.columns(), buffer.share()));
+      }
+      for (int64_t row = 0; row < block.rows; ++row) {
+        if (const auto fault = parser->parse(cursor.next(), rows.data())) {
+          throw input_error("{}: {}", cursor.where(), *fault);
+        }
+        for (size_t t = 0; t < rows.size(); ++t) rows[t] += row_bytes[t];
+      }
+    }
+  }
+
+ private:
+  // Batches come in the order of the files, so the last parser is nearly always the right one.
+  std::shared_ptr<const RowParser> parser_of(int64_t index, const TextFile& file) const {
+    if (const std::scoped_lock lock(mutex_); index == last_file_) return last_parser_;
+    auto parser = std::make_shared<const RowParser>(file, dataset_, manifest_, codes_);
+    const std::scoped_lock lock(mutex_);
+    last_file_ = index;
+    return last_parser_ = std::move(parser);
+  }
+
+  Dataset dataset_;
+  const Manifest& manifest_;
+  TextFiles files_;
+  std::vector<LevelCodes> codes_;
+  mutable std::mutex mutex_;
+  mutable int64_t last_file_ = -1;
+  mutable std::shared_ptr<const RowParser> last_parser_;
+};
+
+std::unique_ptr<Source> open_csv(const Dataset& dataset, const Catalog& catalog, const Root& root) {
+  return std::make_unique<CsvSource>(dataset, catalog, root);
+}
+
+}  // namespace
+
+Format csv_format() { return {"csv", {".csv", ".tsv"}, describe_csv, open_csv}; }
+
+}  // namespace glmfeed

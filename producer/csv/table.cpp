@@ -1,0 +1,64 @@
+#include "producer/csv/table.hpp"
+
+#include <cmath>
+
+#include "producer/csv/cells.hpp"
+
+namespace glmfeed {
+namespace {
+
+std::vector<std::string> all_of_them(const std::vector<std::vector<std::string>>& lists) {
+  std::vector<std::string> all;
+  for (const auto& names : lists) all.insert(all.end(), names.begin(), names.end());
+  return all;
+}
+
+}  // namespace
+
+CsvTable::CsvTable(const Root& root, const std::string& name, const CsvOptions& options,
+                   const std::vector<std::vector<std::string>>& needed)
+    : file_(File(root, name)),
+      header_(file_, options, all_of_them(needed)),
+      formats_(number_formats(file_, header_, options)),
+      reader_(header_.rows(file_, 8 * mebibyte)) {
+  for (const std::vector<std::string>& names : needed) {
+    const auto found =
+        std::ranges::find_if(names, [&](const std::string& own) { return header_.has(own); });
+    needed_.push_back(header_.find({found == names.end() ? names[0] : *found})[0]);
+  }
+}
+
+bool CsvTable::next() {
+  while (reader_.next()) {
+    if (!has_cells(reader_.record())) continue;
+    const size_t expected = header_.names().size();
+    const size_t count = split_cells(reader_.record(), header_.delimiter(), max_csv_columns, cells_);
+    while (cells_.size() > expected && cells_.back().empty()) cells_.pop_back();
+    if (cells_.size() != expected) throw input_error("{}: {}", where(), header_.wrong_count(count));
+    return true;
+  }
+  return false;
+}
+
+std::string_view CsvTable::text(int64_t column) {
+  const std::string_view cell = cells_[column];
+  const auto is_plain = [](char c) { return c > ',' && c <= '~'; };
+  return std::ranges::all_of(cell, is_plain) ? cell : text_ = formats_[column].level(cell);
+}
+
+double CsvTable::number(int64_t column) const {
+  const std::string_view cell = cells_[column];
+  std::optional<double> value = formats_[column].read(cell);
+  if (const auto truth = value ? std::nullopt : truth_of(cell)) value = *truth ? 1 : 0;
+  if (!value) throw input_error("{}: {}", where(column), formats_[column].fault(cell));
+  if (std::isinf(*value)) {
+    throw input_error("{}: {} is not a finite number", where(column), in_quotes(cell));
+  }
+  return *value;
+}
+
+std::string CsvTable::where(int64_t column) const {
+  return fmt::format("{}: column {}", where(), in_quotes(header_.names()[column]));
+}
+
+}  // namespace glmfeed

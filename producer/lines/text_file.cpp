@@ -1,0 +1,77 @@
+#include "producer/lines/text_file.hpp"
+
+#include <algorithm>
+
+#include "producer/lines/unpacker.hpp"
+#include "producer/text.hpp"
+
+namespace glmfeed {
+namespace {
+
+// The first line end outside quotes tells. Old Macs also put line feeds inside cells.
+std::optional<char> find_newline(std::string_view text) {
+  bool is_quoted = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') is_quoted = !is_quoted;
+    if (is_quoted || (text[at] != '\n' && text[at] != '\r')) continue;
+    const size_t next = text.find_first_not_of('\r', at);
+    if (next == std::string_view::npos) break;
+    return text[next] == '\n' ? '\n' : '\r';
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+TextFile::TextFile(File file) : file_(std::move(file)) {
+  if (auto stream = open_unpacked(file_)) {
+    unpacker_ = std::make_unique<Unpacker>(file_, std::move(stream));
+  }
+  for (const int64_t size : {4 * kibibyte, 4 * mebibyte}) {
+    const Bytes head = read(0, size);
+    if (head.text().find('\0') != std::string_view::npos) {
+      throw input_error("{}: the file is not text in UTF-8, UTF-16 or Windows-1252", name());
+    }
+    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+    if (head.text().starts_with(byte_order_mark)) begin_ = std::ssize(byte_order_mark);
+    const std::optional<char> found = find_newline(head.text());
+    newline_ = found.value_or('\n');
+    if (found) break;
+  }
+}
+
+TextFile::~TextFile() = default;
+
+FileEntry TextFile::entry() const {
+  return {
+      .path = name(), .bytes = file_.size(), .text_begin = begin_, .packed = unpacker_ != nullptr};
+}
+
+Bytes TextFile::read(int64_t begin, int64_t size) const {
+  return unpacker_ ? unpacker_->read(begin, size) : file_.read(begin, size);
+}
+
+std::shared_ptr<const TextFile> TextFiles::open(int64_t index) const {
+  constexpr size_t most_open = 3;
+  File file = files_.open(index);  // Each time, since it checks that nothing has changed.
+  const std::scoped_lock lock(mutex_);
+  const auto found =
+      std::ranges::find_if(latest_, [&](const auto& entry) { return entry.first == index; });
+  if (found == latest_.end()) {
+    latest_.emplace_front(index, std::make_shared<TextFile>(std::move(file)));
+    if (latest_.size() > most_open) latest_.pop_back();
+  } else {
+    latest_.splice(latest_.begin(), latest_, found);
+  }
+  return latest_.front().second;
+}
+
+std::string unpacked_name(std::string_view path) {
+  std::string name = lower_case(path);
+  for (const std::string_view ending : {".gz", ".gzip", ".zst", ".zstd"}) {
+    if (name.ends_with(ending)) return name.substr(0, name.size() - ending.size());
+  }
+  return name;
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,94 @@
+#include "trainer/feed/levels.hpp"
+
+#include <algorithm>
+
+namespace glmfeed {
+namespace {
+
+// With no more levels than this, a column is a category whatever they look like.
+constexpr int64_t harmless_levels = 50;
+
+// Such as 2024-05-17, 17.05.2024 08:30, $12.50 or 7%.
+bool is_date_or_amount(std::string_view level) {
+  return level.find_first_of("0123456789") != std::string_view::npos &&
+         level.find_first_not_of("0123456789-+/.,: TZ%$€£") == std::string_view::npos;
+}
+
+// One spelling each of yes and no are ordinary levels, but Yes and YES are not two.
+bool are_mixed_truths(const std::vector<std::string>& levels) {
+  const auto meaning = [&](bool truth) { return std::ranges::count(levels, truth, truth_of); };
+  return meaning(true) + meaning(false) == std::ssize(levels) &&
+         (meaning(true) > 1 || meaning(false) > 1 ||
+          std::ranges::any_of(levels, [](const std::string& level) { return level.size() > 3; }));
+}
+
+// By value if all are numbers. Of several spellings of one number, the shortest stays.
+void sort_levels(std::vector<std::string>& levels) {
+  std::ranges::sort(levels);
+  std::vector<std::pair<double, std::string>> by_value;
+  for (const std::string& level : levels) {
+    const std::optional<double> value = level_value(level);
+    if (!value) return;
+    by_value.emplace_back(*value, level);
+  }
+  std::ranges::stable_sort(by_value, {},
+                           [](const auto& pair) { return std::pair{pair.first, pair.second.size()}; });
+  levels.clear();
+  for (size_t i = 0; i < by_value.size(); ++i) {
+    if (i == 0 || by_value[i].first != by_value[i - 1].first) levels.push_back(by_value[i].second);
+  }
+}
+
+}  // namespace
+
+void LevelMerger::refuse(std::string_view what) const {
+  const std::string name = printable(input_.name, 200);
+  throw input_error("{}: column \"{}\" {}, such as \"{}\"; {}", path_, name, what,
+                    printable(*std::ranges::min_element(levels_), 40),
+                    input_.role == Role::target
+                        ? "a target holds numbers, or the names of a few classes"
+                    : input_.kind == InputKind::category
+                        ? fmt::format("leave it out with --exclude {}", name)
+                        : fmt::format("leave it out with --exclude {0}, or give --categorical {0} "
+                                      "to fit a coefficient for each",
+                                      name));
+}
+
+void LevelMerger::add(const LevelTally& tally) {
+  const bool is_guessed = input_.kind == InputKind::undecided;
+  const int64_t most = is_guessed ? max_guessed_levels : max_levels;
+  for (const std::string& level : tally.levels) {
+    if (std::ssize(levels_) <= most) levels_.insert(level);
+  }
+  numbers_ += static_cast<double>(tally.numbers);
+  words_ += static_cast<double>(tally.words);
+  if (std::ssize(levels_) > most && (!is_guessed || words_ > numbers_)) {
+    refuse(fmt::format("has over {} levels, like an id or a date", most));
+  }
+}
+
+void LevelMerger::settle() {
+  std::vector<std::string> levels(levels_.begin(), levels_.end());
+  const int64_t count = std::ssize(levels);
+  if (input_.kind == InputKind::undecided) {
+    if (words_ > 0 && are_mixed_truths(levels)) {
+      input_.kind = InputKind::truth;
+      return;
+    }
+    if (numbers_ >= words_) {  // Reading it will name any word.
+      input_.kind = InputKind::number;
+      return;
+    }
+    if (count > harmless_levels && 2 * std::ranges::count_if(levels, is_date_or_amount) > count) {
+      refuse(fmt::format("has {} levels that look like dates or amounts", count));
+    }
+    if (count > harmless_levels && 2 * static_cast<double>(count) > numbers_ + words_) {
+      refuse(fmt::format("has {} levels in {} rows, like an id", count, numbers_ + words_));
+    }
+  }
+  sort_levels(levels);
+  input_.kind = InputKind::category;
+  input_.levels = std::move(levels);
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,170 @@
+// Any family with any link and measure. Part of family_math.inc.
+
+constexpr double outside_range = HUGE_VAL;
+
+// A mean, with its first two derivatives in the predictor as multiples of it.
+struct Mean {
+  Real value;
+  Real logarithm;
+  Real rise;
+  Real bend;
+};
+
+GLMFEED_MATH Mean mean_of(Link link, Real eta) {
+  if (link == Link::log) return {exp(eta), eta, 1.0, 1.0};
+  if (link == Link::identity) return {eta, log(eta), 1.0 / eta, 0.0};
+  if (link == Link::inverse) return {1.0 / eta, 0.0 - log(eta), -1.0 / eta, 2.0 / (eta * eta)};
+  const auto positive = eta > 0.0;
+  const auto is_tiny = -40.0 > eta;  // The softplus is then exp to the last bit.
+  const Real odds = exp(0.0 - abs(eta));
+  const Real value = choose(positive, eta, 0.0) + log1p(odds);
+  const Real rise = choose(is_tiny, 1.0, choose(positive, 1.0, odds) / ((1.0 + odds) * value));
+  return {value, choose(is_tiny, eta, log(value)), rise,
+          rise * choose(positive, odds, 1.0) / (1.0 + odds)};
+}
+
+struct Derivatives {
+  Real loss;
+  Real slope;
+  Real observed;
+  Real expected;
+};
+
+// The logarithm of a probability, with its first two derivatives in the predictor.
+struct LogShare {
+  Real value;
+  Real rise;
+  Real bend;
+};
+
+GLMFEED_MATH Derivatives of_shares(Real y, const LogShare& yes, const LogShare& no) {
+  const Real rest = 1.0 - y;
+  return {with_entropy(0.0 - y * yes.value - rest * no.value, y),
+          0.0 - y * yes.rise - rest * no.rise, 0.0 - y * yes.bend - rest * no.bend,
+          0.0 - yes.rise * no.rise};
+}
+
+// In terms of the smaller tail. Beyond 30 that nears underflow, and its series takes over.
+GLMFEED_MATH Derivatives probit_at(Real y, Real eta) {
+  const Real t = abs(eta);
+  const auto is_far = t > 30.0;
+  const Real log_density = -0.5 * t * t - 0.9189385332046728;
+  const Real density = exp(log_density);
+  const Real tail = 0.5 * erfc(t * 0.7071067811865476);
+  const Real u = 1.0 / (t * t);
+  const Real series = 1.0 - u * (1.0 - 3.0 * u * (1.0 - 5.0 * u * (1.0 - 7.0 * u * (1.0 - 9.0 * u))));
+  const Real hazard = choose(is_far, t / series, density / tail);
+  const Real rise = density / (1.0 - tail);
+  const auto positive = eta > 0.0;
+  Derivatives found = of_shares(
+      choose(positive, y, 1.0 - y), {log1p(0.0 - tail), rise, 0.0 - rise * (t + rise)},
+      {log_density - log(hazard), 0.0 - hazard, hazard * (t - hazard)});
+  found.slope = choose(positive, found.slope, 0.0 - found.slope);
+  return found;
+}
+
+GLMFEED_MATH Derivatives cloglog_at(Real y, Real eta) {
+  const Real rate = exp(choose(eta > 600.0, 600.0, eta));
+  const auto is_tiny = -40.0 > eta;
+  const Real rise = choose(is_tiny, 1.0, rate / expm1(rate));
+  const Real log_share = choose(rate > 1.0, log1p(0.0 - exp(0.0 - choose(rate > 1.0, rate, 1.0))),
+                                log(0.0 - expm1(0.0 - rate)));
+  return of_shares(y, {choose(is_tiny, eta, log_share), rise, rise * (1.0 - rise - rate)},
+                   {0.0 - rate, 0.0 - rate, 0.0 - rate});
+}
+
+GLMFEED_MATH Derivatives binomial_at(Link link, Real y, Real eta) {
+  if (link == Link::probit) return probit_at(y, eta);
+  if (link == Link::cloglog) return cloglog_at(y, eta);
+  if (link == Link::logit) {
+    const Point point = Binomial::at(y, eta);
+    return {point.loss, point.slope, point.curvature, point.curvature};
+  }
+  const Mean mean = mean_of(link, eta);
+  const auto is_share = 1.0 > mean.value;
+  const Real odds = mean.value / (1.0 - mean.value);
+  const Real square = mean.rise * mean.rise;
+  Derivatives found = of_shares(y, {mean.logarithm, mean.rise, mean.bend - square},
+                                {log1p(0.0 - choose(is_share, mean.value, 0.0)),
+                                 0.0 - odds * mean.rise, 0.0 - odds * (mean.bend + odds * square)});
+  found.loss = choose(is_share, found.loss, outside_range);
+  return found;
+}
+
+// For a variance V: `fitted` is mean² / V, `seen` is y mean / V, and `elasticity` is mean V' / V.
+GLMFEED_MATH Derivatives of_variance(Real loss, const Mean& mean, Real fitted, Real seen,
+                                     Real elasticity) {
+  const Real square = mean.rise * mean.rise;
+  const Real excess = fitted - seen;
+  return {loss, excess * mean.rise, fitted * square + excess * (mean.bend - elasticity * square),
+          fitted * square};
+}
+
+// (exp(power x) - 1) / power, which at a power of 0 is x.
+GLMFEED_MATH Real growth(double power, Real x) {
+  return power == 0 ? x : expm1(power * x) / power;
+}
+
+GLMFEED_MATH Real raised(double power, Real logarithm) {
+  return power == 0 ? Real(1.0) : exp(power * logarithm);
+}
+
+// The loss is in terms of mean / y, since its three textbook terms cancel.
+GLMFEED_MATH Derivatives tweedie_at(double power, Real y, const Mean& mean) {
+  const auto positive = y > 0.0;
+  const Real log_y = log(choose(positive, y, 1.0));
+  const Real gap = mean.logarithm - log_y;
+  const Real fitted = raised(2 - power, mean.logarithm);
+  const Real loss = raised(2 - power, log_y) * (growth(2 - power, gap) - growth(1 - power, gap));
+  return of_variance(choose(positive, loss, fitted / (2 - power)), mean, fitted,
+                     choose(positive, y * raised(1 - power, mean.logarithm), 0.0), power);
+}
+
+GLMFEED_MATH Derivatives negative_binomial_at(double theta, Real y, const Mean& mean) {
+  const Real share = theta / (theta + mean.value);
+  const Real change = (y - mean.value) / (theta + mean.value);
+  const auto is_small = 0.5 > abs(change);
+  const Real log_ratio = choose(is_small, log1p(choose(is_small, change, 0.0)),
+                                log((theta + y) / (theta + mean.value)));
+  const Real loss = y * (log(choose(y > 0.0, y, 1.0)) - mean.logarithm) - (y + theta) * log_ratio;
+  return of_variance(loss, mean, mean.value * share, y * share, 2.0 - share);
+}
+
+GLMFEED_MATH Derivatives derivatives_at(Likelihood likelihood, Real y, Real eta) {
+  if (likelihood.family == Family::multinomial) {  // `softmax` has made eta a log-probability.
+    const Real share = exp(eta);
+    const Real rest = 0.0 - expm1(eta);
+    return {0.0 - y * eta, choose(y > 0.0, 0.0 - rest, share), share * rest, share * rest};
+  }
+  if (likelihood.family == Family::binomial) return binomial_at(likelihood.link, y, eta);
+  if (is_quadratic(likelihood)) return {(eta - y) * (eta - y) * 0.5, eta - y, 1.0, 1.0};
+  const Mean mean = mean_of(likelihood.link, eta);
+  if (likelihood.family == Family::negative_binomial) {
+    return negative_binomial_at(likelihood.shape, y, mean);
+  }
+  if (likelihood.power() != 0) return tweedie_at(likelihood.power(), y, mean);
+  return of_variance((mean.value - y) * (mean.value - y) * 0.5, mean, mean.value * mean.value,
+                     y * mean.value, 0.0);
+}
+
+struct General {
+  RowRule rule;
+
+  [[nodiscard]] GLMFEED_MATH Point at(Real y, Real eta) const {
+    if (rule.is_pair) return {0.0, 0.0, eta};
+    const Likelihood likelihood = rule.likelihood;
+    const Derivatives found = derivatives_at(likelihood, y, eta);
+    const Real square = found.slope * found.slope;
+    if (rule.measure == Measure::expected) {
+      return {choose(found.expected > 0.0, square / found.expected, 0.0), found.slope,
+              found.expected};
+    }
+    Real bend = rule.measure == Measure::observed_negated ? 0.0 - found.observed : found.observed;
+    if (rule.measure == Measure::steering && !is_strictly_convex(likelihood)) bend = found.expected;
+    if (rule.measure >= Measure::score) bend = rule.measure == Measure::score ? square : Real(0.0);
+    const bool needs_positive = has_edge(likelihood) && likelihood.link != Link::log &&
+                                likelihood.power() != 0;
+    return {needs_positive ? choose(eta > 0.0, found.loss, outside_range) : found.loss, found.slope,
+            choose(0.0 > bend, 0.0, bend)};
+  }
+};

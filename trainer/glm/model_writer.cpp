@@ -1,0 +1,136 @@
+// Writes the model file.
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "trainer/glm/model_file.hpp"
+#include "trainer/glm/targets.hpp"
+#include "wire/error.hpp"
+
+namespace glmfeed {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json names_to_json(const std::vector<std::string>& names) {
+  return names.empty() ? Json() : Json(names);
+}
+
+// An unused basis leaves the object as it is.
+Json with_basis(Json object, const Basis& basis, Nanoseconds bin) {
+  if (basis.lags == 0) return object;
+  object["history"] = seconds_of(basis.lags * bin);
+  object["basis"] = basis.name;
+  for (int64_t lag = 1; lag <= basis.lags; ++lag) {
+    object["basis_values"].push_back(
+        std::vector(basis.at_lag(lag), basis.at_lag(lag) + basis.functions));
+  }
+  return object;
+}
+
+Json spikes_to_json(const SpikeOptions& spikes) {
+  Json object{{"bin", seconds_of(spikes.bin_ns)},
+              {"units", spikes.units},
+              {"intervals", spikes.intervals.empty() ? Json() : Json(spikes.intervals)},
+              {"sample_rate", spikes.sample_rate > 0 ? Json(spikes.sample_rate) : Json()},
+              {"resampling", name_of(spikes.resampling)},
+              {"covariates", Json::array()}};
+  for (const Covariate& covariate : spikes.covariate_bases) {
+    object["covariates"].push_back(
+        with_basis({{"name", covariate.name}}, covariate.basis, spikes.bin_ns));
+  }
+  return with_basis(std::move(object), spikes.basis, spikes.bin_ns);
+}
+
+Json inputs_to_json(const std::vector<Input>& inputs) {
+  Json list;
+  for (const Input& input : inputs) {
+    Json& object = list.emplace_back(
+        Json{{"name", input.name}, {"role", name_of(input.role)}, {"kind", name_of(input.kind)}});
+    if (input.is_coded()) object["levels"] = input.levels;
+  }
+  return list;
+}
+
+Json labels_to_json(const Model& model) {
+  Json labels;
+  for (const Coding& coding : model.labels) {
+    const auto levels = target_levels(model.inputs, static_cast<int64_t>(labels.size()));
+    labels.push_back(levels.size() == 2 ? Json::array({levels[0], levels[1]})
+                                        : Json::array({coding.low, coding.high}));
+  }
+  return labels;
+}
+
+template <class Member>
+Json each_statistic(const Model& model, Member member) {
+  Json list;
+  for (const FitStatistics& statistics : model.statistics) list.push_back(statistics.*member);
+  return list;
+}
+
+}  // namespace
+
+std::string to_json(const Model& model) {
+  const Likelihood likelihood = model.spec.likelihood;
+  const auto shape_of = [&](Family family) {
+    return likelihood.family == family ? Json(likelihood.shape) : Json();
+  };
+  const bool has_errors = !model.std_errors.empty();
+  Json aliased = Json::array();
+  for (const int64_t feature : model.aliased) {
+    aliased.push_back(model.features.empty() ? Json(feature) : Json(model.features[feature]));
+  }
+  Json history = Json::array();
+  for (const PassRecord& pass : model.history) {
+    history.push_back({{"objective", pass.objective}, {"seconds", pass.seconds}, {"rows_per_s", pass.rows_per_second}, {"gbit_per_s", 8e-9 * pass.bytes_per_second}});
+  }
+  Json pseudo_r2;
+  for (const Scores& scores : model.scores) {
+    pseudo_r2["mcfadden"].push_back(scores.mcfadden);
+    pseudo_r2["cohen"].push_back(scores.cohen);
+  }
+  Json masked;
+  for (const std::vector<bool>& allowed : model.allowed) {
+    masked.push_back(Json::array());
+    for (size_t j = 0; j < allowed.size(); ++j) {
+      if (!allowed[j]) masked.back().push_back(j);
+    }
+  }
+  const Json fields{{"format_version", model_format_version},
+                    {"family", name_of(model.spec.likelihood.family)},
+                    {"link", name_of(model.spec.likelihood.link)},
+{"power", shape_of(Family::tweedie)}, {"theta", shape_of(Family::negative_binomial)}, {"theta_estimated", model.is_theta_estimated},
+                    {"alpha", model.spec.alpha},
+                    {"l1_ratio", model.spec.l1_ratio},
+                    {"group_lasso", model.spec.group_lasso},
+                    {"fit_intercept", model.spec.intercept},
+                    {"solver", model.solver},
+                    {"converged", model.converged},
+                    {"stop_reason", model.stop_reason},
+                    {"objective", model.objective},
+                    {"passes", model.history.size()},
+                    {"rows", model.rows},
+                    {"rows_dropped", model.rows_dropped},
+{"rows_weightless", model.rows_weightless}, {"inputs", inputs_to_json(model.inputs)}, {"keep_all_levels", model.keep_all_levels},
+                    {"spikes", model.spikes ? spikes_to_json(*model.spikes) : Json()},
+                    {"features", names_to_json(model.features)},
+                    {"outputs", names_to_json(model.outputs)},
+                    {"labels", labels_to_json(model)},
+                    {"pseudo_r2", pseudo_r2},
+                    {"intercept", model.intercept},
+                    {"coef", model.coef},
+{"intercept_std_errors", has_errors ? Json(model.intercept_std_errors) : Json()}, {"std_errors", has_errors ? Json(model.std_errors) : Json()}, {"robust", model.is_robust},
+{"deviance", model.deviance}, {"dispersion", each_statistic(model, &FitStatistics::dispersion)}, {"pearson_chi2", each_statistic(model, &FitStatistics::pearson)}, {"log_likelihood", each_statistic(model, &FitStatistics::log_likelihood)}, {"aic", each_statistic(model, &FitStatistics::aic)}, {"residual_dof", each_statistic(model, &FitStatistics::residual_dof)},
+                    {"masked", masked},
+                    {"aliased", aliased},
+                    {"history", history}};
+  // A line for each key is easy to read, and not a million lines for a million coefficients.
+  std::string text;
+  for (const auto& field : fields.items()) {
+    text += (text.empty() ? "{\n  \"" : ",\n  \"") + field.key() + "\": ";
+    text += field.value().dump(-1, ' ', false, Json::error_handler_t::replace);
+  }
+  return text + "\n}\n";
+}
+
+}  // namespace glmfeed

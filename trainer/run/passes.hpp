@@ -1,0 +1,49 @@
+// Carries queries over the feed to a back end, and keeps the record of the passes.
+#pragma once
+
+#include <map>
+
+#include "trainer/glm/evaluator.hpp"
+#include "trainer/glm/model.hpp"
+#include "trainer/glm/targets.hpp"
+#include "trainer/run/observer.hpp"
+#include "trainer/solve/solver.hpp"
+
+namespace glmfeed {
+
+// Every batch is checked against the targets before it is used.
+class Passes {
+ public:
+  Passes(Feed& feed, Evaluator& evaluator, const Targets& targets, RunObserver& observer)
+      : feed_(feed), evaluator_(evaluator), targets_(targets), observer_(observer) {}
+
+  // Shows the host the batches of a schedule that has so many rows.
+  void visit(const Schedule& schedule, int64_t rows, const std::function<void(const Batch&)>& see);
+  void visit_all(const std::function<void(const Batch&)>& see);
+  Sums evaluate(const Query& query, const Schedule& schedule, int64_t rows);
+  Sums evaluate_all(const Query& query);
+  // Counts the last sweep as a pass.
+  void record(const SolverStatus& status);
+
+  [[nodiscard]] const std::vector<PassRecord>& history() const { return history_; }
+  // These are known after a query over all rows. Those of weight 0 are among the rows used.
+  [[nodiscard]] int64_t rows_used() const { return rows_summed_ + rows_weightless(); }
+  [[nodiscard]] int64_t rows_weightless() const;
+  [[nodiscard]] double weight() const { return weight_; }
+
+ private:
+  void check(const Batch& batch);
+
+  Feed& feed_;
+  Evaluator& evaluator_;
+  const Targets& targets_;
+  RunObserver& observer_;
+  std::vector<PassRecord> history_;
+  Progress progress_;
+  double passes_left_ = 4;  // Typical, until the solver can tell.
+  int64_t rows_summed_ = 0;
+  double weight_ = 0;
+  std::map<int64_t, int64_t> weightless_;  // By batch.
+};
+
+}  // namespace glmfeed
