@@ -70,7 +70,8 @@ int execute(const FitCommand& command) {
   Console& console = session.console();
   console.say(data_summary(*session.feed().catalog()));
   FitOptions options = command.fit;
-  for (const std::string& warning : warnings_before_fit(options, session.feed().catalog()->manifest())) {
+  for (const std::string& warning :
+       warnings_before_fit(options, session.feed().catalog()->manifest())) {
     console.warn(warning);
   }
   options.threads = session.threads();

@@ -11,11 +11,10 @@ void ModelFlags::add_model_flags(Flags flags) {
   FitOptions& fit = command_.fit;
   flags.choice<Family>("--family", family_, "Default gaussian, or poisson for spikes");
   const std::string links = fmt::format("{}", fmt::join(all_names<Link>(), ", "));
-  flags.parsed("--link", "NAME", link_,
-               "Default identity for gaussian, logit for binomial, else log: " + links,
-               "one of " + links, [](const std::string& given) {
-                 return from_name<Link>(given == "exp" ? "log" : given);
-               });
+  flags.parsed(
+      "--link", "NAME", link_,
+      "Default identity for gaussian, logit for binomial, else log: " + links, "one of " + links,
+      [](const std::string& given) { return from_name<Link>(given == "exp" ? "log" : given); });
   flags.real("--power", "P", power_, "Of the mean in a tweedie's variance (default 1.5)",
              "from 1 to 10, or 0", is_tweedie_power);
   flags.real("--theta", "T", theta_,
@@ -25,23 +24,24 @@ void ModelFlags::add_model_flags(Flags flags) {
              [](double alpha) { return alpha >= 0; });
   flags.real("--l1-ratio", "R", l1_ratio_, "Its share of lasso: 0 is ridge (default), 1 is lasso",
              "from 0 to 1", [](double ratio) { return ratio >= 0 && ratio <= 1; });
-  flags.flag("--group-lasso", fit.spec.group_lasso,
-             "A lasso that keeps or drops each category or source whole (--l1-ratio defaults to 1)");
+  flags.flag(
+      "--group-lasso", fit.spec.group_lasso,
+      "A lasso that keeps or drops each category or source whole (--l1-ratio defaults to 1)");
   flags.flag("--no-intercept", fit.spec.intercept, "Fit no intercept", false);
   flags.flag("--std-errors", fit.std_errors, "Add standard errors, tests, dispersion and AIC");
   flags.flag("--robust", fit.robust, "The same with robust (HC0) standard errors");
 }
 
-  void ModelFlags::add_solver_flags(Flags flags) {
-    FitOptions& fit = command_.fit;
-    flags.choice<Method>("--solver", fit.method, "The method");
-    flags.real("--tol", "T", fit.tolerance, "The relative objective gap to reach (default 1e-8)",
-               "above 0", [](double tolerance) { return tolerance > 0; });
-    flags.count("--max-passes", fit.max_passes, 1, max_count,
-                "Give up after this many (default 1000)");
-    flags.count("--seed", fit.seed, 0, max_count, "Picks the sample that a fit starts from");
-    flags.choice<Device>("--device", command_.device, "The back end");
-  }
+void ModelFlags::add_solver_flags(Flags flags) {
+  FitOptions& fit = command_.fit;
+  flags.choice<Method>("--solver", fit.method, "The method");
+  flags.real("--tol", "T", fit.tolerance, "The relative objective gap to reach (default 1e-8)",
+             "above 0", [](double tolerance) { return tolerance > 0; });
+  flags.count("--max-passes", fit.max_passes, 1, max_count,
+              "Give up after this many (default 1000)");
+  flags.count("--seed", fit.seed, 0, max_count, "Picks the sample that a fit starts from");
+  flags.choice<Device>("--device", command_.device, "The back end");
+}
 
 Likelihood ModelFlags::resolve_likelihood() const {
   const bool has_spikes = command_.session.dataset.spikes.has_value();
@@ -61,7 +61,9 @@ Likelihood ModelFlags::resolve_likelihood() const {
   };
   if (is_taken(link)) return {family, link, power_.value_or(theta_.value_or(1.5))};
   std::vector<std::string> taken = all_names<Link>();
-  std::erase_if(taken, [&](const std::string& name) { return !is_taken(from_name<Link>(name).value_or(link)); });
+  std::erase_if(taken, [&](const std::string& name) {
+    return !is_taken(from_name<Link>(name).value_or(link));
+  });
   throw input_error("--link {}: the {} family takes {}", name_of(link), name_of(family),
                     fmt::join(taken, ", "));
 }
@@ -84,7 +86,8 @@ void ModelFlags::resolve() {
         "use --l1-ratio 0");
   }
   if (family == Family::multinomial && !(dataset.offset.empty() && dataset.exposure.empty())) {
-    throw input_error("--offset and --exposure would move all classes alike, and so change nothing");
+    throw input_error(
+        "--offset and --exposure would move all classes alike, and so change nothing");
   }
   // Synthetic targets follow the family that is fitted, unless they name their own.
   for (std::string& path : dataset.paths) {

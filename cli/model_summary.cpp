@@ -20,7 +20,8 @@ std::string number_text(double value, int digits) {
 // The first column to the left and the others to the right, by characters rather than bytes.
 std::string aligned(const TextTable& table) {
   const auto length = [](const std::string& text) {
-    return static_cast<size_t>(std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; }));
+    return static_cast<size_t>(
+        std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; }));
   };
   std::vector<size_t> widths(table[0].size());
   for (const auto& row : table) {
@@ -38,7 +39,8 @@ std::string aligned(const TextTable& table) {
 }
 
 // A row for each of the first outputs, under a header.
-std::string output_table(const Model& model, int64_t outputs, const std::vector<std::string>& header,
+std::string output_table(const Model& model, int64_t outputs,
+                         const std::vector<std::string>& header,
                          const std::function<std::vector<std::string>(int64_t)>& cells) {
   constexpr int64_t most_outputs = 40;
   const int64_t shown = outputs <= most_outputs ? outputs : 10;
@@ -47,7 +49,10 @@ std::string output_table(const Model& model, int64_t outputs, const std::vector<
   };
   std::string text = line(model.spikes ? "unit" : "output", header);
   for (int64_t k = 0; k < shown; ++k) {
-    text += line(model.is_multinomial() ? "all classes" : model.outputs.empty() ? std::to_string(k) : model.outputs[k], cells(k));
+    text += line(model.is_multinomial()  ? "all classes"
+                 : model.outputs.empty() ? std::to_string(k)
+                                         : model.outputs[k],
+                 cells(k));
   }
   return text + (shown < outputs ? fmt::format("... and {} more\n", outputs - shown) : "");
 }
@@ -66,7 +71,8 @@ std::string unit_table(const Model& model) {
     return {fmt::format("{:.3g}", model.scores[k].mean / seconds_of(spikes.bin_ns)),
             format_count(sources), ratio(model.scores[k].mcfadden), ratio(model.scores[k].cohen)};
   };
-  return output_table(model, std::ssize(model.coef), {"rate, Hz", "sources used", "R2, McFadden", "R2, Cohen"}, cells);
+  return output_table(model, std::ssize(model.coef),
+                      {"rate, Hz", "sources used", "R2, McFadden", "R2, Cohen"}, cells);
 }
 
 std::string figures_line(const Model& model, int64_t target) {
@@ -103,11 +109,12 @@ std::vector<std::string> warnings_before_fit(const FitOptions& options, const Ma
   const Link link = spec.likelihood.link;
   if (find_input(manifest.inputs, Role::exposure) != nullptr && link != Link::log &&
       link != Link::cloglog) {
-    warnings.push_back(fmt::format(
-        "--exposure adds its logarithm, which with the {} link does not scale the mean",
-        name_of(link)));
+    warnings.push_back(
+        fmt::format("--exposure adds its logarithm, which with the {} link does not scale the mean",
+                    name_of(link)));
   }
-  if (!spec.intercept && !manifest.keep_all_levels && find_tensor(manifest.schema, codes_name) >= 0) {
+  if (!spec.intercept && !manifest.keep_all_levels &&
+      find_tensor(manifest.schema, codes_name) >= 0) {
     warnings.emplace_back(
         "without an intercept, each category's first level is held at 0; see --keep-all-levels");
   }
@@ -143,10 +150,12 @@ TextTable coefficient_rows(const Model& model, int64_t output, std::span<const i
                 number_text(wald.low, 5), number_text(wald.high, 5)});
   };
   if (model.spec.intercept) {
-    add("(intercept)", model.intercept[output], has_errors ? model.intercept_std_errors[output] : 0);
+    add("(intercept)", model.intercept[output],
+        has_errors ? model.intercept_std_errors[output] : 0);
   }
   for (const int64_t j : features) {
-    add(model.feature_label(j), model.coef[output][j], has_errors ? model.std_errors[output][j] : 0);
+    add(model.feature_label(j), model.coef[output][j],
+        has_errors ? model.std_errors[output][j] : 0);
   }
   return table;
 }
@@ -177,7 +186,8 @@ std::string model_summary(const Model& model) {
   const bool has_baseline = model.is_multinomial() && model.spec.alpha == 0;
   std::string text = model.family_label();
   if (has_baseline) text += fmt::format(", against \"{}\"", printable(model.outputs[0], 40));
-  if (const auto levels = target_levels(model.inputs, 0); model.coef.size() == 1 && levels.size() == 2) {
+  if (const auto levels = target_levels(model.inputs, 0);
+      model.coef.size() == 1 && levels.size() == 2) {
     text += fmt::format(", for \"{}\"", printable(levels[1], 40));
   }
   if (has_errors) text += model.is_robust ? "; robust (HC0) errors" : "; classical errors";
@@ -185,7 +195,8 @@ std::string model_summary(const Model& model) {
   if (model.deviance.size() == 1) text += figures_line(model, 0);
   if (!has_errors) text += "\n" + plain_table(model, features, outputs);
   for (int64_t k = has_baseline ? 1 : 0; has_errors && k < outputs; ++k) {
-    text += model.coef.size() > 1 ? fmt::format("\n{}\n", printable(model.output_label(k), 80)) : "\n";
+    text +=
+        model.coef.size() > 1 ? fmt::format("\n{}\n", printable(model.output_label(k), 80)) : "\n";
     if (model.deviance.size() > 1) text += figures_line(model, k);
     text += aligned(coefficient_rows(model, k, features));
   }
@@ -205,7 +216,8 @@ std::string score_table(const PredictResult& result, const Model& model) {
     return {fmt::format("{:.6g}", scores.mean_deviance), ratio(scores.mcfadden),
             ratio(scores.cohen)};
   };
-  return output_table(model, std::ssize(result.scores), {"mean deviance", "R2, McFadden", "R2, Cohen"}, cells) +
+  return output_table(model, std::ssize(result.scores),
+                      {"mean deviance", "R2, McFadden", "R2, Cohen"}, cells) +
          fmt::format("scored on {} of {}\n", format_count(result.rows_scored),
                      counted(result.rows, "row"));
 }

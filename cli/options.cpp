@@ -307,9 +307,10 @@ Command parse_command_line(int count, const char* const* arguments) {
   InspectFlags inspect(
       line.add_command("inspect", "Show rows, columns, types and batches", help::inspect));
   ReportCommand report;
-  Flags report_flags =
-      line.add_command("report", "Draw a model, a profile or a sweep as one HTML page", help::report);
-  report_flags.argument("RESULT", report.result_path, "A model file, or the JSON that profile saved");
+  Flags report_flags = line.add_command(
+      "report", "Draw a model, a profile or a sweep as one HTML page", help::report);
+  report_flags.argument("RESULT", report.result_path,
+                        "A model file, or the JSON that profile saved");
   report_flags.text("-o,--output", "OUT.html", report.output, "The page").required();
   DoctorCommand doctor;
   line.add_command("doctor", "Check the machine, and each back end against the reference",

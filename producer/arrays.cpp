@@ -135,7 +135,8 @@ Manifest describe_arrays(const Dataset& dataset, const std::vector<std::string>&
   for (const Role role : row_roles) {
     const std::string& name = dataset.named_for(role);
     if (name.empty()) continue;
-    const auto& paths = row_arrays.emplace_back(Input{name, role}, root.expand({name}, is_array)).second;
+    const auto& paths =
+        row_arrays.emplace_back(Input{name, role}, root.expand({name}, is_array)).second;
     taken.insert(taken.end(), paths.begin(), paths.end());
   }
   std::vector<std::string> features = taken.empty() ? files : without(files, taken, root);
@@ -226,7 +227,8 @@ class ArraySource final : public Source {
     for (const TensorType& type : manifest.schema) {
       std::vector<FileEntry> entries = manifest.other_files;
       std::erase_if(entries, [&](const FileEntry& entry) { return entry.tensor != type.name; });
-      if (entries.empty()) entries = type.name == targets_name ? manifest.label_files : manifest.files;
+      if (entries.empty())
+        entries = type.name == targets_name ? manifest.label_files : manifest.files;
       tensors_.push_back(std::make_unique<JoinedArrays>(type, std::move(entries), root));
     }
   }

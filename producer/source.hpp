@@ -26,7 +26,8 @@ class Source {
   virtual void read(Batch& batch) const = 0;
 
   // Only text needs an index. A packed file is one chunk, which can take long.
-  [[nodiscard]] virtual TextIndex index(const TextChunk& /*chunk*/, const std::stop_token& /*stop*/) const {
+  [[nodiscard]] virtual TextIndex index(const TextChunk& /*chunk*/,
+                                        const std::stop_token& /*stop*/) const {
     throw run_error("this format has no index");
   }
 };

@@ -3,6 +3,8 @@
 #include <fast_float/fast_float.h>
 
 #include <bit>
+#include <clocale>
+#include <cwctype>
 
 namespace glmfeed {
 namespace {
@@ -34,9 +36,13 @@ std::string lower_case(std::string_view text) {
 }
 
 void append_utf8(std::string& text, char32_t code_point) {
-  const unsigned tail = code_point < 0x80 ? 0 : code_point < 0x800 ? 1 : code_point < 0x10000 ? 2 : 3;
+  const unsigned tail = code_point < 0x80      ? 0
+                        : code_point < 0x800   ? 1
+                        : code_point < 0x10000 ? 2
+                                               : 3;
   text += static_cast<char>((tail == 0 ? 0 : 0xff80U >> tail) | code_point >> (6 * tail));
-  for (unsigned i = tail; i-- > 0;) text += static_cast<char>(0x80U | (code_point >> (6 * i) & 63U));
+  for (unsigned i = tail; i-- > 0;)
+    text += static_cast<char>(0x80U | (code_point >> (6 * i) & 63U));
 }
 
 std::string as_utf8(std::string_view text) {
@@ -50,6 +56,20 @@ std::string as_utf8(std::string_view text) {
     append_utf8(converted, byte >= 0x80 && byte < 0xa0 ? special[byte - 0x80] : byte);
   }
   return converted;
+}
+
+std::string folded(std::string_view name) {
+  static const locale_t unicode = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const std::string text = lower_case(as_utf8(trim(name)));
+  std::string result;
+  for (size_t at = 0; at < text.size();) {
+    const int ones = std::countl_one(static_cast<uint8_t>(text[at]));
+    char32_t code = text[at++] & (0x7f >> ones);
+    for (int i = 1; i < ones; ++i) code = code << 6U | (text[at++] & 63);
+    if (ones > 0 && unicode != nullptr) code = ::towlower_l(::towupper_l(code, unicode), unicode);
+    code == U'ß' ? static_cast<void>(result += "ss") : append_utf8(result, code);
+  }
+  return result;
 }
 
 std::string in_quotes(std::string_view text) {

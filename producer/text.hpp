@@ -10,7 +10,9 @@
 
 namespace glmfeed {
 
-std::string lower_case(std::string_view text);
+std::string lower_case(std::string_view text);  // Of ASCII letters.
+// The same for two names that differ only in letter case, in any script, or in spaces around them.
+std::string folded(std::string_view name);
 
 inline std::string_view trim(std::string_view text) {
   const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r'; };

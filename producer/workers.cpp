@@ -115,14 +115,15 @@ Answer Workers::carry_out(const Work& work, const std::stop_token& stop) const {
   const Root& root = settings_.root;
   OpenJob& job = *work.job;
   try {
-    std::visit(
-        Overloaded{[&](const Describe&) { answer.result = describe(job.dataset(), root); },
-                   [&](const TextChunk& chunk) { answer.result = job.reader(root).index(chunk, stop); },
-                   [&](const Slice& slice) {
-                     answer.result = job.reader(root).read(slice);
-                     if (settings_.delay > 0) sleep_unless_stopped(settings_.delay, stop);
-                   }},
-        work.lease.task);
+    std::visit(Overloaded{[&](const Describe&) { answer.result = describe(job.dataset(), root); },
+                          [&](const TextChunk& chunk) {
+                            answer.result = job.reader(root).index(chunk, stop);
+                          },
+                          [&](const Slice& slice) {
+                            answer.result = job.reader(root).read(slice);
+                            if (settings_.delay > 0) sleep_unless_stopped(settings_.delay, stop);
+                          }},
+               work.lease.task);
   } catch (const Error& error) {
     answer.result = Failure{error.fault(), error.what()};
   } catch (const std::bad_alloc&) {

@@ -26,3 +26,14 @@ set_target_properties(glmfeed_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PR
 # These define macros that other sources must not see.
 set_source_files_properties(support/catch_main.cpp cuda_stand_in/kernels.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# Every build compiles the fuzz targets, but only one with clang's libFuzzer can link them.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)
+add_library(fuzz_targets OBJECT ${fuzz_sources})
+target_include_directories(fuzz_targets PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(fuzz_targets PUBLIC glmfeed_cli)
+if(GLMFEED_SANITIZE MATCHES fuzzer)
+  add_executable(glmfeed_fuzz support/data.cpp)
+  target_link_libraries(glmfeed_fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
+  set_target_properties(glmfeed_fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+endif()

@@ -131,14 +131,14 @@ struct Origin {
 
 struct Batch {
   Slice slice;
-  int64_t dropped = 0;     // Rows left out, for a missing value or for a weight of 0.
-  int64_t weightless = 0;  // The latter.
+  int64_t dropped = 0;  // Rows left out, for a missing value or for a weight of 0.
   Schema schema;
   std::vector<Block> blocks;
   std::vector<Origin> origins;
   // Of a chunked array: those that start in these rows and are not stored, and those decoded anew.
   int64_t absent_chunks = 0;
   int64_t decoded_chunks = 0;
+  int64_t weightless = 0;  // Of the dropped rows.
   bool is_shared = false;  // It lies in a slot of shared memory, which must soon be free again.
 
   [[nodiscard]] int64_t rows() const;

@@ -77,7 +77,8 @@ void check_inputs(const Manifest& manifest) {
     const auto inputs = std::ranges::count(manifest.inputs, type.name, &Input::tensor);
     const bool is_encoded = has_codes && (type.name == codes_name || type.name == features_name);
     if (!is_row_term(type.name) && !is_encoded && inputs == 0) continue;
-    require(type.layout == Layout::dense && type.columns() == (is_row_term(type.name) ? 1 : inputs) &&
+    require(type.layout == Layout::dense &&
+                type.columns() == (is_row_term(type.name) ? 1 : inputs) &&
                 (type.name != codes_name || type.dtype == DType::int32) && !manifest.is_recording(),
             "inputs that are not the columns of their tensors");
   }

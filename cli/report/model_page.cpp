@@ -37,9 +37,9 @@ void add_coefficients(Page& page, const Model& model) {
   const bool has_errors = !model.std_errors.empty();
   const int64_t first = model.is_multinomial() && model.spec.alpha == 0 ? 1 : 0;
   const int64_t end = std::min(std::ssize(model.coef), first + most_drawn_outputs);
-  page.add_heading(end == std::ssize(model.coef)
-                       ? "Coefficients"
-                       : fmt::format("Coefficients of {} of {} outputs", end - first, model.coef.size()));
+  page.add_heading(end == std::ssize(model.coef) ? "Coefficients"
+                                                 : fmt::format("Coefficients of {} of {} outputs",
+                                                               end - first, model.coef.size()));
   for (int64_t k = first; k < end && !model.coef[k].empty(); ++k) {
     IntervalPlot plot{model.output_label(k)};
     if (first == 1) plot.title += " against " + model.output_label(0);
@@ -66,7 +66,8 @@ void add_tables(Page& page, const Model& model) {
 }
 
 // In milliseconds, at no more lags than a plot can show.
-Series filter_of(const std::string& name, const double* weights, const Basis& basis, Nanoseconds bin) {
+Series filter_of(const std::string& name, const double* weights, const Basis& basis,
+                 Nanoseconds bin) {
   Series series{name};
   for (int64_t lag = 1; lag <= basis.lags; lag += 1 + basis.lags / 200) {
     series.points.emplace_back(
@@ -77,9 +78,9 @@ Series filter_of(const std::string& name, const double* weights, const Basis& ba
 }
 
 double peak_of(const Series& series) {
-  return std::ranges::max(series.points, {}, [](const auto& point) {
-           return std::abs(point.second);
-         }).second;
+  return std::ranges::max(series.points, {},
+                          [](const auto& point) { return std::abs(point.second); })
+      .second;
 }
 
 void add_covariates(Page& page, const Model& model, const SpikeOptions& spikes, int64_t k) {
@@ -103,8 +104,8 @@ void add_covariates(Page& page, const Model& model, const SpikeOptions& spikes, 
 
 void add_couplings(Page& page, const Model& model, const SpikeOptions& spikes) {
   const auto filter = [&](int64_t k, int64_t source) {
-    return filter_of("from " + spikes.units[source], &model.coef[k][source * spikes.basis.functions],
-                     spikes.basis, spikes.bin_ns);
+    return filter_of("from " + spikes.units[source],
+                     &model.coef[k][source * spikes.basis.functions], spikes.basis, spikes.bin_ns);
   };
   const auto peaks = [&](int64_t k) {
     std::vector<double> values;
@@ -127,9 +128,10 @@ void add_couplings(Page& page, const Model& model, const SpikeOptions& spikes) {
     explained[k] = model.scores[k].mcfadden;
   }
   const std::vector<int64_t> shown = largest(explained, most_drawn_outputs);
-  page.add_heading(shown.size() == explained.size()
-                       ? "Coupling filters"
-                       : fmt::format("Coupling filters of the {} units that are predicted best", shown.size()));
+  page.add_heading(
+      shown.size() == explained.size()
+          ? "Coupling filters"
+          : fmt::format("Coupling filters of the {} units that are predicted best", shown.size()));
   page.add(map);
   for (const int64_t k : shown) {
     CurvePlot plot{"Onto unit " + model.outputs[k],
@@ -182,7 +184,8 @@ std::string model_page(const Model& model) {
   std::vector<std::pair<std::string, std::string>> figures{
       {format_count(model.rows), model.spikes ? "bins" : "rows"},
       {format_count(std::ssize(model.coef[0])), "features"}};
-  if (model.rows_dropped > 0) figures.emplace_back(format_count(model.rows_dropped), "rows dropped");
+  if (model.rows_dropped > 0)
+    figures.emplace_back(format_count(model.rows_dropped), "rows dropped");
   if (!model.history.empty()) {
     figures.emplace_back(format_count(std::ssize(model.history)), "passes");
     figures.emplace_back(format_duration(model.history.back().seconds), "in all");

@@ -22,7 +22,8 @@ class Scale {
   std::vector<double> ticks(double least_step) {
     if (!(least_ <= most_)) least_ = most_ = 0;
     const double span = std::max({most_ - least_, 1e-6 * std::abs(most_), 1e-300});
-    const double step = std::max(tick_step(most_ > least_ ? span : std::max(1.0, span)), least_step);
+    const double step =
+        std::max(tick_step(most_ > least_ ? span : std::max(1.0, span)), least_step);
     const double first = std::floor(least_ / step);
     const auto count = static_cast<int>(std::max(1.0, std::ceil(most_ / step) - first));
     std::vector<double> values;
@@ -51,8 +52,8 @@ std::string rule(double x1, double y1, double x2, double y2, bool is_axis) {
 
 std::string dot_at(double x, double y, std::string_view colour, std::string_view tip) {
   return fmt::format(
-      "<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"3.5\" fill=\"{}\"><title>{}</title></circle>\n", x, y,
-      colour, escaped(tip));
+      "<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"3.5\" fill=\"{}\"><title>{}</title></circle>\n", x,
+      y, colour, escaped(tip));
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace glmfeed::report {
 constexpr double plot_width = 520;
 // Okabe and Ito's, which readers with any common colour blindness can tell apart.
 inline constexpr std::array colours{"#0072b2", "#e69f00", "#009e73", "#cc79a7",
-                             "#56b4e9", "#d55e00", "#999"};
+                                    "#56b4e9", "#d55e00", "#999"};
 
 inline std::string text_at(double x, double y, std::string_view anchor, std::string_view text) {
   return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\">{}</text>\n", x, y, anchor,

@@ -60,8 +60,8 @@ std::string cell_text(std::string_view content) {
 }
 
 bool is_missing_level(std::string_view content) {
-  constexpr std::array spellings{""sv,    "NA"sv,   "N/A"sv,  "n/a"sv,  "#N/A"sv, "<NA>"sv,
-                                 "NaN"sv, "nan"sv,  "NULL"sv, "null"sv, "\\N"sv};
+  constexpr std::array spellings{""sv,    "NA"sv,  "N/A"sv,  "n/a"sv,  "#N/A"sv, "<NA>"sv,
+                                 "NaN"sv, "nan"sv, "NULL"sv, "null"sv, "\\N"sv};
   return content.size() <= 4 && std::ranges::count(spellings, content) > 0;
 }
 

@@ -87,7 +87,8 @@ void declare_categories(const CsvHeader& header, const Dataset& dataset,
   }
   std::vector<Input> known = dataset.known_inputs;
   std::erase_if(known, [&](const Input& input) {
-    return input.kind == InputKind::number || (input.role != Role::feature && !header.has(input.name));
+    return input.kind == InputKind::number ||
+           (input.role != Role::feature && !header.has(input.name));
   });
   const std::vector<int64_t> positions = positions_of(known, header);
   for (size_t i = 0; i < known.size(); ++i) {
@@ -134,7 +135,8 @@ Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& file
   for (size_t i = 0; i < samples.size(); ++i) {
     Input& input = manifest.inputs[i];
     const InputKind seen = samples[i].kind();
-    const bool may_be_category = input.role <= Role::target && !asked.for_model && asked.known_inputs.empty();
+    const bool may_be_category =
+        input.role <= Role::target && !asked.for_model && asked.known_inputs.empty();
     if (input.kind == InputKind::number && (seen == InputKind::truth || may_be_category)) {
       input.kind = seen;
     }
@@ -158,7 +160,8 @@ CsvColumns::CsvColumns(const TextFile& file, const Dataset& dataset, const Manif
 
 bool CsvColumns::is_dropped(std::string_view record) const {
   std::vector<std::string_view> contents;
-  if (split_cells(record, header_.delimiter(), cells_.size(), contents) < cells_.size()) return true;
+  if (split_cells(record, header_.delimiter(), cells_.size(), contents) < cells_.size())
+    return true;
   for (size_t i = 0; i < cells_.size(); ++i) {
     const Input* input = cells_[i].input;
     if (input == nullptr) continue;

@@ -10,6 +10,7 @@
 namespace glmfeed {
 namespace {
 
+constexpr std::string_view delimiters = "\t;,|";
 constexpr size_t max_head_records = 200;
 constexpr int64_t head_piece_bytes = 32 * kibibyte;
 
@@ -49,11 +50,12 @@ HeadRecord examine(std::string_view record, char delimiter,
     const bool is_word = cell[0] > '9' || !is_number(cell);
     words += is_word ? 1 : 0;
     if (expected.empty() || (!is_word && cell.find('.') != std::string_view::npos)) continue;
-    if (std::string name = lower_case(cell_text(cell)); expected.contains(name)) seen.insert(name);
+    if (std::string name = folded(cell_text(cell)); expected.contains(name)) seen.insert(name);
   }
   found.expected_names = seen.size();
   // A spreadsheet pads a title with empty cells.
-  found.looks_like_names = words > 0 && (filled > 1 || !found.ends_empty);
+  const bool is_unsplit = found.cells == 1 && record.find_first_of(delimiters) != record.npos;
+  found.looks_like_names = words > 0 && (filled > 1 || !found.ends_empty) && !is_unsplit;
   return found;
 }
 
@@ -66,8 +68,8 @@ void compare_with_rows(std::vector<HeadRecord>& head) {
     if (++counts[row.cells] >= counts[usual]) usual = row.cells;
     are_named_rows = are_named_rows && row.starts_quoted;
   }
-  const bool ends_empty = std::ranges::all_of(std::span(head).subspan(head.size() / 2),
-                                              &HeadRecord::ends_empty);
+  const bool ends_empty =
+      std::ranges::all_of(std::span(head).subspan(head.size() / 2), &HeadRecord::ends_empty);
   for (HeadRecord& record : head) {
     const bool is_one_short = record.cells + 1 == usual;
     record.lacks_row_names = is_one_short && record.starts_quoted && are_named_rows && !ends_empty;
@@ -80,12 +82,12 @@ void compare_with_rows(std::vector<HeadRecord>& head) {
 HeadRecord find_header(const TextFile& file, const CsvOptions& options,
                        const std::vector<std::string>& names) {
   std::unordered_set<std::string> expected;
-  for (const std::string& name : names) expected.insert(lower_case(trim(name)));
+  for (const std::string& name : names) expected.insert(folded(name));
   RecordReader top(file, no_quoting, file.entry().text_begin, 1, head_piece_bytes);
   while (top.next_line() <= options.skip_rows.value_or(0) && top.next()) {
   }
   std::optional<HeadRecord> best;
-  for (const char delimiter : options.delimiter.empty() ? "\t;,|" : options.delimiter) {
+  for (const char delimiter : options.delimiter.empty() ? delimiters : options.delimiter) {
     RecordReader reader(file, delimiter, top.next_offset(), top.next_line(), head_piece_bytes);
     std::vector<HeadRecord> head;
     for (int64_t offset = reader.next_offset();
@@ -152,12 +154,11 @@ std::string CsvHeader::wrong_count(size_t cells) const {
 }
 
 std::vector<int64_t> CsvHeader::find(const std::vector<std::string>& names) const {
-  std::unordered_map<std::string, std::vector<int64_t>> by_lower_case;
-  for (int64_t i = 0; i < std::ssize(names_); ++i)
-    by_lower_case[lower_case(names_[i])].push_back(i);
+  std::unordered_map<std::string, std::vector<int64_t>> by_folded;
+  for (int64_t i = 0; i < std::ssize(names_); ++i) by_folded[folded(names_[i])].push_back(i);
   std::vector<int64_t> positions;
   for (const std::string& name : names) {
-    std::vector<int64_t> matches = by_lower_case[lower_case(trim(name))];
+    std::vector<int64_t> matches = by_folded[folded(name)];
     const auto differs = [&](int64_t i) { return names_[i] != name; };
     if (!std::ranges::all_of(matches, differs)) std::erase_if(matches, differs);
     if (matches.empty()) {
@@ -174,8 +175,8 @@ std::vector<int64_t> CsvHeader::find(const std::vector<std::string>& names) cons
 }
 
 bool CsvHeader::has(const std::string& name) const {
-  const std::string wanted = lower_case(trim(name));
-  return std::ranges::any_of(names_, [&](const auto& own) { return lower_case(own) == wanted; });
+  const std::string wanted = folded(name);
+  return std::ranges::any_of(names_, [&](const auto& own) { return folded(own) == wanted; });
 }
 
 std::vector<int64_t> CsvHeader::data_columns() const {

@@ -76,7 +76,8 @@ std::optional<std::string> RowParser::parse(std::string_view record, std::byte* 
     }
     const size_t length = cell_length({at, static_cast<size_t>(end - at)}, delimiter);
     const std::string_view content = cell_content({std::exchange(at, at + length), length});
-    const int32_t code = place.reading == Reading::level ? place.codes->find_as_written(content) : -1;
+    const int32_t code =
+        place.reading == Reading::level ? place.codes->find_as_written(content) : -1;
     if (code >= 0) place.store_code(rows, code);
     if (code >= 0 || place.reading == Reading::skip) continue;
     if (const auto fault = parse_with_care(record, cell, content, rows)) {
@@ -107,14 +108,16 @@ std::optional<std::string> RowParser::parse_with_care(std::string_view record, s
                        some_of(std::ssize(input.levels), 10,
                                [&](int64_t i) { return in_quotes(input.levels[i]); }));
   }
-  const std::optional<bool> truth = input.kind == InputKind::truth ? truth_of(content) : std::nullopt;
+  const std::optional<bool> truth =
+      input.kind == InputKind::truth ? truth_of(content) : std::nullopt;
   const std::optional<double> value = truth ? *truth ? 1 : 0 : format.read(content);
   const bool is_truth = !value || *value == 0 || *value == 1 || std::isnan(*value);
   if (value && (input.kind == InputKind::number || is_truth)) {
     place.store(rows, *value);
     return std::nullopt;
   }
-  const bool may_be_level = input.role == Role::feature && !levels_are_given_ && !is_number(content);
+  const bool may_be_level =
+      input.role == Role::feature && !levels_are_given_ && !is_number(content);
   return (input.kind == InputKind::truth ? in_quotes(content) + " is neither true nor false"
                                          : format.fault(content)) +
          (may_be_level ? "; if the column holds labels, name it in --categorical" : "");

@@ -32,7 +32,8 @@ bool CsvTable::next() {
   while (reader_.next()) {
     if (!has_cells(reader_.record())) continue;
     const size_t expected = header_.names().size();
-    const size_t count = split_cells(reader_.record(), header_.delimiter(), max_csv_columns, cells_);
+    const size_t count =
+        split_cells(reader_.record(), header_.delimiter(), max_csv_columns, cells_);
     while (cells_.size() > expected && cells_.back().empty()) cells_.pop_back();
     if (cells_.size() != expected) throw input_error("{}: {}", where(), header_.wrong_count(count));
     return true;

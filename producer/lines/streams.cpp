@@ -176,8 +176,11 @@ std::unique_ptr<ByteStream> open_decompressed(const File& file) {
   }
   const char* other = head.starts_with("PK\x03\x04") ? "a zip archive or a workbook"
                       : head.starts_with("BZh") && head.ends_with("1AY&SY") ? "bzip2"
-                      : head.starts_with("\xfd" "7zXZ")                     ? "xz"
-                                                                            : nullptr;
+                      : head.starts_with(
+                            "\xfd"
+                            "7zXZ")
+                          ? "xz"
+                          : nullptr;
   if (other == nullptr) return nullptr;
   throw input_error("{}: the file is {}; save it as plain text, or with gzip or zstd", file.name(),
                     other);

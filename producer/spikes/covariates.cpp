@@ -12,7 +12,8 @@ namespace glmfeed {
 Covariates::Covariates(const SpikeOptions& options, const std::vector<std::string>& chosen,
                        const CsvOptions& csv, const Root& root)
     : bin_(options.bin_ns), resampling_(options.resampling) {
-  CsvTable table(root, options.covariates, {.decimal = csv.decimal}, {{"time", "times", "timestamp", "timestamps", "t"}});
+  CsvTable table(root, options.covariates, {.decimal = csv.decimal},
+                 {{"time", "times", "timestamp", "timestamps", "t"}});
   const CsvHeader& header = table.header();
   file_ = {options.covariates, header.entry().bytes};
   const int64_t time = table.column(0);

@@ -37,8 +37,8 @@ std::vector<Interval> merged(std::vector<Interval> intervals) {
 
 }  // namespace
 
-std::vector<Interval> read_intervals(const std::string& name, const CsvOptions& csv, const Root& root,
-                                     std::vector<FileEntry>& files) {
+std::vector<Interval> read_intervals(const std::string& name, const CsvOptions& csv,
+                                     const Root& root, std::vector<FileEntry>& files) {
   std::vector<Interval> intervals;
   std::string path = name.substr(0, name.rfind('#'));
   if (lower_case(path).ends_with(".nwb")) {

@@ -19,7 +19,7 @@ struct Interval {
 
 // Reads a CSV of start,end or `FILE.nwb#TABLE`, and lists the file in `files`. The result is in
 // order, with overlapping intervals merged. Those that only touch stay apart.
-std::vector<Interval> read_intervals(const std::string& name, const CsvOptions& csv, const Root& root,
-                                     std::vector<FileEntry>& files);
+std::vector<Interval> read_intervals(const std::string& name, const CsvOptions& csv,
+                                     const Root& root, std::vector<FileEntry>& files);
 
 }  // namespace glmfeed

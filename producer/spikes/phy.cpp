@@ -73,7 +73,8 @@ class PhyFolder {
     const int64_t id = table.column(0);
     const int64_t group = table.column(1);
     std::unordered_map<std::string, std::string> quality;
-    while (table.next()) quality[canonical_unit_id(table.text(id))] = lower_case(table.content(group));
+    while (table.next())
+      quality[canonical_unit_id(table.text(id))] = lower_case(table.content(group));
     for (SpikeList::Unit& unit : list.units) {
       unit.quality = quality[unit.id].empty() ? "unsorted" : quality[unit.id];
     }

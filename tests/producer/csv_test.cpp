@@ -13,14 +13,17 @@ Loaded load_csv(const std::string& content, Dataset dataset = {.targets = {"y"}}
 }
 
 TEST_CASE("Ordinary spellings of a table give the same numbers") {
-  const char* text =
-      GENERATE("a,y,b\n1.5,0,-2\n3e2,1,4\n", "a,y,b\r\n1.5,0,-2\r\n3e2,1,4",
-               "\xef\xbb\xbf"
-               "a,y,b\n1.5,0,-2\n300,1,4\n",
-               "a\ty\tb\n1.5\t0\t-2\n300\t1\t4\n", "a;y;b\n1.5;0;-2\n300;1;4\n",
-               "\n a , Y , b\n\n 1.5 , 0 , -2\n,,\n+300,1,4\n\n",
-               "\"a\",\"y\",\"b\"\n\"1.5\",\"0\",\"-2\"\n\"300\",\"1\",\"4\"\n",
-               ",a,y,b\n0,1.5,0,-2\n1,300,1,4\n", "a,y,b,\n1.5,False,-2,\n300,TRUE,4,\n");
+  const char* text = GENERATE(
+      "a,y,b\n1.5,0,-2\n3e2,1,4\n", "a,y,b\r\n1.5,0,-2\r\n3e2,1,4",
+      "\xef\xbb\xbf"
+      "a,y,b\n1.5,0,-2\n300,1,4\n",
+      "a\ty\tb\n1.5\t0\t-2\n300\t1\t4\n", "a;y;b\n1.5;0;-2\n300;1;4\n",
+      "\n a , Y , b\n\n 1.5 , 0 , -2\n,,\n+300,1,4\n\n",
+      "\"a\",\"y\",\"b\"\n\"1.5\",\"0\",\"-2\"\n\"300\",\"1\",\"4\"\n",
+      ",a,y,b\n0,1.5,0,-2\n1,300,1,4\n", "a,y,b,\n1.5,False,-2,\n300,TRUE,4,\n",
+      "\"a\",\"y\",\"b\"\n\"1\",1.5,0,-2\n\"2\",300,1,4\n", "sep=;\ra;y;b\r1,5;0;-2\r300;1;4\r",
+      "Made by,me,today\n,,\na,y,b\n\"1,5\",0,\u22122\n300,1,4\n",
+      "a|y|b\n1.5|0|-2\n300|1|4\n\x1a");
   INFO(text);
   const Loaded loaded = load_csv(text);
   CHECK(loaded.manifest.feature_names == std::vector<std::string>{"a", "b"});
@@ -51,6 +54,57 @@ TEST_CASE("Rows do not depend on where chunks and batches are cut") {
   CHECK(loaded.batches.back().position_of(loaded.batches.back().rows() - 1) == 1 + 9000 + 1286);
 }
 
+TEST_CASE("A line break in a quoted cell may lie wherever a chunk ends") {
+  // Read from inside, the first looks like rows, and the second swaps inside and outside for good.
+  const std::string note =
+      GENERATE("\"\n7,7,7\n8,8,8\"", "\"ends\n\"", "\"\"\"\n\"\"\n\"", "5\" disk");
+  std::string text = "a,note,y\n";
+  Matrix expected;
+  for (int row = 0; row < 30; ++row) {
+    text += fmt::format("{},{},1\n", row, note);
+    expected.push_back({static_cast<double>(row)});
+  }
+  Folder folder;
+  const int64_t chunk_bytes = GENERATE(1, 2, 5, 13, 40);
+  INFO(note << " in chunks of " << chunk_bytes);
+  const Loaded loaded = load({.paths = {folder.write("t.csv", text)},
+                              .targets = {"y"},
+                              .features = {"a"},
+                              .batch_rows = 29},
+                             chunk_bytes);
+  CHECK(loaded.x == expected);
+  CHECK(loaded.batches[1].position_of(0) == 2 + 29 * (1 + std::ranges::count(note, '\n')));
+}
+
+TEST_CASE("Separators of thousands are read where the file shows which they are") {
+  CHECK(load_csv("a;y\n1.234;0,5\n1.234.567;1\n").x == Matrix{{1234}, {1234567}});
+  CHECK(load_csv("a,y\n\"1,234\",0.5\n\"12,34,567\",1\n").x == Matrix{{1234}, {1234567}});
+  CHECK(load_csv("a;y\n1,234;0,5\n1 000,5;1\n").x == Matrix{{1.234}, {1000.5}});
+  CHECK(load_csv("a,y\n1.234,0\n").x == Matrix{{1.234}});
+  check_error([] { load_csv("a;y\n1.234;0\n"); }, "could be 1.234 or 1234; give --decimal");
+  check_error([] { load_csv("a,y\n\"1,234\",0\n"); }, "could be 1234 or 1.234; give --decimal");
+  CHECK(load_csv("a;y\n1.234;0\n", {.targets = {"y"}, .csv = {.decimal = ","}}).x ==
+        Matrix{{1234}});
+}
+
+TEST_CASE("The flags settle a header that cannot be found") {
+  const Dataset dataset{.csv = {.delimiter = ":", .skip_rows = 1}};
+  CHECK(load_csv("a:b\nc:d\n1:2\n", dataset).manifest.feature_names ==
+        std::vector<std::string>{"c", "d"});
+}
+
+TEST_CASE("Truth values are one column in any letter case, and yes and no are levels") {
+  CHECK(load_csv("a,y\nYes,1\nno,1\nYES,1\n").x == Matrix{{1}, {0}, {1}});
+  CHECK(load_csv("a,y\nyes,1\nno,1\n").manifest.inputs[1].levels ==
+        std::vector<std::string>{"no", "yes"});
+}
+
+TEST_CASE("Input past a limit is refused") {
+  check_error([] { load_csv("a,y\n1,2\n" + std::string(65 * mebibyte, '1')); },
+              "t.csv:3: the line is longer than the limit of 64 MiB");
+  check_error([] { load_csv("y" + std::string(1'000'000, ',') + "\n"); }, "the limit is 1000000");
+}
+
 TEST_CASE("Shards are matched by name") {
   Folder folder;
   folder.write("1.csv", "a,b,y\n1,2,3\n");
@@ -78,7 +132,9 @@ TEST_CASE("Missing values are kept, dropped or named") {
 TEST_CASE("A bad table is refused with its line and column") {
   const auto refusal = GENERATE(table<std::string, std::string>({
       {"a,y\n1,2\n\n3x,4\n", R"(t.csv:4: column "a": "3x" is not a number)"},
-      {"a,y\n1,2\n3\n", "t.csv:3: the row has 1 cells, but the header has 2"},
+      {"a,y\n1,2\n5,2\ntrue,4\n", R"(t.csv:4: column "a": "true" is not a number)"},
+      {"a;y\n1,5;2\n2,5;2\n3.5;4\n", R"("3.5" is not a number with a decimal comma)"},
+      {"a,y\n1,2\n3\n", "t.csv:3: the row has 1 cells, but the header in line 1 has 2"},
       {"a,y\n1,2\n3,4,5\n", "t.csv:3: the row has 3 cells"},
       {"a,y\n1,2\n-inf,4\n", R"(t.csv:3: column "a": the value is infinite)"},
       {"a,y\n1,2\n1e999,4\n", R"(t.csv:3: column "a": the value is infinite)"},

@@ -31,8 +31,9 @@ void sort_levels(std::vector<std::string>& levels) {
     if (!value) return;
     by_value.emplace_back(*value, level);
   }
-  std::ranges::stable_sort(by_value, {},
-                           [](const auto& pair) { return std::pair{pair.first, pair.second.size()}; });
+  std::ranges::stable_sort(by_value, {}, [](const auto& pair) {
+    return std::pair{pair.first, pair.second.size()};
+  });
   levels.clear();
   for (size_t i = 0; i < by_value.size(); ++i) {
     if (i == 0 || by_value[i].first != by_value[i - 1].first) levels.push_back(by_value[i].second);

@@ -54,9 +54,9 @@ double best_log_likelihood(Likelihood likelihood, double y, double weight, doubl
     case Family::multinomial:
       return 0;
     case Family::binomial:
-      return y == 0 || y == 1 ? 0
-                              : best_poisson(weight * y) + best_poisson(weight * (1 - y)) -
-                                    best_poisson(weight);
+      return y == 0 || y == 1
+                 ? 0
+                 : best_poisson(weight * y) + best_poisson(weight * (1 - y)) - best_poisson(weight);
     case Family::poisson:
       return weight * best_poisson(y);
     case Family::negative_binomial:
@@ -67,7 +67,8 @@ double best_log_likelihood(Likelihood likelihood, double y, double weight, doubl
   }
   const double power = likelihood.power();
   const double own = dispersion / weight;
-  if (power == 0 || power == 3) return -std::log(2 * std::numbers::pi * own * std::pow(y, power)) / 2;
+  if (power == 0 || power == 3)
+    return -std::log(2 * std::numbers::pi * own * std::pow(y, power)) / 2;
   if (power == 2) return -stirling_rest(1 / own) - std::log(y);
   return power > 1 && power < 2 && own > 0 ? best_compound_poisson(power, y, own) : NAN;
 }

@@ -98,7 +98,9 @@ Batch expanded(Batch batch, const Encoding& encoding) {
     block.tensors[x] = encoding.expand(block.tensors[x], block.tensors[codes]);
     block.tensors.erase(block.tensors.begin() + codes);
   }
-  batch.schema[x] = {std::string(features_name), DType::float64, encoding.layout(),
+  batch.schema[x] = {std::string(features_name),
+                     DType::float64,
+                     encoding.layout(),
                      {std::ssize(encoding.names())}};
   batch.schema.erase(batch.schema.begin() + codes);
   return batch;

@@ -22,9 +22,9 @@ struct Design {
 
   Layout layout = Layout::dense;
   int64_t features = 0;
-  double values_per_row = 0;               // That are not known to be 0.
-  std::vector<std::string> names;          // Empty where the data has none.
-  std::shared_ptr<const History> history;  // Only for events.
+  double values_per_row = 0;                 // That are not known to be 0.
+  std::vector<std::string> names;            // Empty where the data has none.
+  std::shared_ptr<const History> history;    // Only for events.
   std::shared_ptr<const Encoding> encoding;  // Only with categories.
   // The first feature of each source or input, then the end. Empty if each stands alone.
   std::vector<int64_t> groups;

@@ -37,7 +37,8 @@ void Encoding::for_each_value(const double* numbers, const int32_t* codes, const
     if (code >= part.levels) throw run_error("a producer sent a code that is no level");
     if (code >= baseline_) put(part.first + code - baseline_, 1.0);
     if (code >= 0) continue;
-    const int32_t count = std::min(part.levels - baseline_, layout() == Layout::csr ? 1 : INT32_MAX);
+    const int32_t count =
+        std::min(part.levels - baseline_, layout() == Layout::csr ? 1 : INT32_MAX);
     for (int32_t j = 0; j < count; ++j) put(part.first + j, NAN);
   }
 }

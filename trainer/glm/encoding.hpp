@@ -14,7 +14,8 @@ class Encoding {
   // The first feature of each input that has any, then the end.
   [[nodiscard]] const std::vector<int64_t>& groups() const { return groups_; }
   [[nodiscard]] int64_t inputs() const { return std::ssize(parts_); }
-  // Dense while the levels are few beside the numbers, since dense kernels are several times faster.
+  // Dense while the levels are few beside the numbers, since dense kernels are several times
+  // faster.
   [[nodiscard]] Layout layout() const;
 
   // As float64. A missing level gives NaN in all the features of its input, or in a sparse row in

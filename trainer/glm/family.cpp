@@ -12,7 +12,8 @@ double normal_share(double z) { return std::erfc(-z / std::numbers::sqrt2) / 2; 
 double normal_quantile(double share) {
   double low = -40;
   double high = 40;
-  for (int i = 0; i < 70; ++i) (normal_share((low + high) / 2) < share ? low : high) = (low + high) / 2;
+  for (int i = 0; i < 70; ++i)
+    (normal_share((low + high) / 2) < share ? low : high) = (low + high) / 2;
   return low;
 }
 

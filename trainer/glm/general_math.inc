@@ -52,13 +52,14 @@ GLMFEED_MATH Derivatives probit_at(Real y, Real eta) {
   const Real density = exp(log_density);
   const Real tail = 0.5 * erfc(t * 0.7071067811865476);
   const Real u = 1.0 / (t * t);
-  const Real series = 1.0 - u * (1.0 - 3.0 * u * (1.0 - 5.0 * u * (1.0 - 7.0 * u * (1.0 - 9.0 * u))));
+  const Real series =
+      1.0 - u * (1.0 - 3.0 * u * (1.0 - 5.0 * u * (1.0 - 7.0 * u * (1.0 - 9.0 * u))));
   const Real hazard = choose(is_far, t / series, density / tail);
   const Real rise = density / (1.0 - tail);
   const auto positive = eta > 0.0;
-  Derivatives found = of_shares(
-      choose(positive, y, 1.0 - y), {log1p(0.0 - tail), rise, 0.0 - rise * (t + rise)},
-      {log_density - log(hazard), 0.0 - hazard, hazard * (t - hazard)});
+  Derivatives found =
+      of_shares(choose(positive, y, 1.0 - y), {log1p(0.0 - tail), rise, 0.0 - rise * (t + rise)},
+                {log_density - log(hazard), 0.0 - hazard, hazard * (t - hazard)});
   found.slope = choose(positive, found.slope, 0.0 - found.slope);
   return found;
 }
@@ -101,9 +102,7 @@ GLMFEED_MATH Derivatives of_variance(Real loss, const Mean& mean, Real fitted, R
 }
 
 // (exp(power x) - 1) / power, which at a power of 0 is x.
-GLMFEED_MATH Real growth(double power, Real x) {
-  return power == 0 ? x : expm1(power * x) / power;
-}
+GLMFEED_MATH Real growth(double power, Real x) { return power == 0 ? x : expm1(power * x) / power; }
 
 GLMFEED_MATH Real raised(double power, Real logarithm) {
   return power == 0 ? Real(1.0) : exp(power * logarithm);
@@ -162,8 +161,8 @@ struct General {
     Real bend = rule.measure == Measure::observed_negated ? 0.0 - found.observed : found.observed;
     if (rule.measure == Measure::steering && !is_strictly_convex(likelihood)) bend = found.expected;
     if (rule.measure >= Measure::score) bend = rule.measure == Measure::score ? square : Real(0.0);
-    const bool needs_positive = has_edge(likelihood) && likelihood.link != Link::log &&
-                                likelihood.power() != 0;
+    const bool needs_positive =
+        has_edge(likelihood) && likelihood.link != Link::log && likelihood.power() != 0;
     return {needs_positive ? choose(eta > 0.0, found.loss, outside_range) : found.loss, found.slope,
             choose(0.0 > bend, 0.0, bend)};
   }

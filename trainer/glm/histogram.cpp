@@ -18,7 +18,9 @@ void Histogram::add(Bin bin) {
 void Histogram::add(const Batch& batch) {
   for (const Block& block : batch.blocks) {
     for_each_target(BlockView(batch.schema, block),
-                    [&](int64_t /*column*/, double value, double weight) { add(Bin{value, weight}); });
+                    [&](int64_t /*column*/, double value, double weight) {
+                      add(Bin{value, weight});
+                    });
     while (bins_.size() > max_bins) {
       const std::vector<Bin> finer = bins();
       bins_.clear();

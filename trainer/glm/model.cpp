@@ -17,7 +17,8 @@ std::vector<double> Model::classes() const {
     const auto level = std::ranges::find(levels, name);
     auto value = static_cast<double>(level - levels.begin());
     const char* end = name.data() + name.size();
-    if (levels.empty() ? std::from_chars(name.data(), end, value).ptr == end : level != levels.end()) {
+    if (levels.empty() ? std::from_chars(name.data(), end, value).ptr == end
+                       : level != levels.end()) {
       stored.push_back(value);
     }
   }

@@ -60,7 +60,7 @@ struct Model {
   std::optional<SpikeOptions> spikes;  // With every source unit, and a basis for each covariate.
   std::vector<Scores> scores;          // For spikes: on the rows fitted.
   std::vector<std::vector<bool>> allowed;  // With a mask: for each output, as in Output.
-  std::vector<Input> inputs;  // The manifest's.
+  std::vector<Input> inputs;               // The manifest's.
   bool keep_all_levels = false;
   bool is_theta_estimated = false;
   int64_t rows_weightless = 0;  // Among `rows`.
@@ -72,7 +72,9 @@ struct Model {
   std::vector<double> intercept_std_errors;
   bool is_robust = false;
 
-  [[nodiscard]] bool is_multinomial() const { return spec.likelihood.family == Family::multinomial; }
+  [[nodiscard]] bool is_multinomial() const {
+    return spec.likelihood.family == Family::multinomial;
+  }
   // The classes of a multinomial model as the data stores them. Otherwise there are none.
   [[nodiscard]] std::vector<double> classes() const;
   // Such as "tweedie (power 1.5), log link".

@@ -98,8 +98,9 @@ void read_inputs(const Json& object, Model& model) {
                        Encoding(model.inputs, model.keep_all_levels).names() == model.features,
                    "the inputs do not make its features");
   for (const Json& pair : read_or<Json>(object, "labels")) {
-    const Coding coding =
-        pair.at(0).is_string() ? Coding{} : Coding{pair.at(0).get<double>(), pair.at(1).get<double>()};
+    const Coding coding = pair.at(0).is_string()
+                              ? Coding{}
+                              : Coding{pair.at(0).get<double>(), pair.at(1).get<double>()};
     require_of_model(coding.low < coding.high, "its labels are out of order");
     model.labels.push_back(coding);
   }
@@ -115,7 +116,8 @@ void read_record(const Json& object, Model& model) {
   model.is_robust = read_or(object, "robust", false);
   for (const Json& pass : read_or<Json>(object, "history")) {
     model.history.push_back({read_or(pass, "objective", 0.0), read_or(pass, "seconds", 0.0),
-                             read_or(pass, "rows_per_s", 0.0), read_or(pass, "gbit_per_s", 0.0) / 8e-9});
+                             read_or(pass, "rows_per_s", 0.0),
+                             read_or(pass, "gbit_per_s", 0.0) / 8e-9});
   }
   const auto numbers = [](const Json& from, const std::string& key) {
     return read_numbers(read_or<Json>(from, key));
@@ -135,8 +137,9 @@ void read_record(const Json& object, Model& model) {
   }
   model.intercept_std_errors = numbers(object, "intercept_std_errors");
   for (const Json& row : read_or<Json>(object, "std_errors")) {
-    require_of_model(model.std_errors.emplace_back(read_numbers(row)).size() == model.coef[0].size(),
-                     "std_errors and coef differ in shape");
+    require_of_model(
+        model.std_errors.emplace_back(read_numbers(row)).size() == model.coef[0].size(),
+        "std_errors and coef differ in shape");
   }
   require_of_model(model.std_errors.size() == model.intercept_std_errors.size() &&
                        (model.std_errors.empty() || model.std_errors.size() == model.coef.size()),
@@ -148,10 +151,8 @@ Model read_model(const Json& object) {
   if (version > model_format_version) {
     throw input_error("its format, {}, needs a newer glmfeed", version);
   }
-  Model model{.spec = {read_likelihood(object),
-                       read_or(object, "alpha", 0.0),
-                       read_or(object, "fit_intercept", true),
-                       read_or(object, "l1_ratio", 0.0),
+  Model model{.spec = {read_likelihood(object), read_or(object, "alpha", 0.0),
+                       read_or(object, "fit_intercept", true), read_or(object, "l1_ratio", 0.0),
                        read_or(object, "group_lasso", false)},
               .features = read_or<std::vector<std::string>>(object, "features"),
               .outputs = read_or<std::vector<std::string>>(object, "outputs"),

@@ -35,7 +35,8 @@ size_t add_columns(QueryColumn column, const std::vector<double>& classes, Query
   const int64_t first = std::ssize(query.columns);
   const int64_t count = std::ssize(classes);
   const bool has_pairs = has_hessian(column.terms);
-  if (column.terms != Terms::reach) query.groups.push_back({first, count, has_pairs, column.measure});
+  if (column.terms != Terms::reach)
+    query.groups.push_back({first, count, has_pairs, column.measure});
   const int64_t size = std::ssize(column.weights) / count;
   for (int64_t k = 0; k < count; ++k) {
     const auto begin = column.weights.begin() + k * size;

@@ -24,7 +24,7 @@ struct Output {
   int64_t target = 0;  // Its column of the targets.
   Coding coding;
   std::vector<double> null_weights;  // Near the best fit that uses no feature. As in a query.
-  std::vector<bool> allowed;  // The features that it may use. Empty: all.
+  std::vector<bool> allowed;         // The features that it may use. Empty: all.
 
   [[nodiscard]] bool allows(int64_t feature) const { return allowed.empty() || allowed[feature]; }
 };

@@ -52,7 +52,7 @@ struct Query {
   Rows rows = Rows::all;
   std::vector<double> centre;  // One for each feature.
   std::vector<QueryColumn> columns;
-  std::shared_ptr<const History> history;  // Only for events, whose features have a centre of 0.
+  std::shared_ptr<const History> history;    // Only for events, whose features have a centre of 0.
   std::shared_ptr<const Encoding> encoding;  // Only with categories.
   std::vector<SoftmaxGroup> groups;
 

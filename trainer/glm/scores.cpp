@@ -8,10 +8,10 @@
 namespace glmfeed {
 
 Scorer::Scorer(Likelihood likelihood, std::vector<Coding> codings)
-    : likelihood_(likelihood.power() == 0 ? Likelihood(Family::gaussian)
-                                          : Likelihood(likelihood.family,
-                                                       default_link(likelihood.family),
-                                                       likelihood.shape)),
+    : likelihood_(
+          likelihood.power() == 0
+              ? Likelihood(Family::gaussian)
+              : Likelihood(likelihood.family, default_link(likelihood.family), likelihood.shape)),
       codings_(std::move(codings)),
       tallies_(codings_.size()) {}
 
@@ -43,7 +43,8 @@ void Scorer::add(const Batch& batch) {
 Scores Scorer::scores(int64_t target, double loss) const {
   if (likelihood_.family == Family::multinomial) {
     double null_loss = 0;
-    for (const auto [value, weight] : classes_.bins()) null_loss -= weight * std::log(weight / weight_);
+    for (const auto [value, weight] : classes_.bins())
+      null_loss -= weight * std::log(weight / weight_);
     const double explained = classes_.size() > 1 ? 1 - loss / null_loss : NAN;
     return {NAN, 2 * loss / weight_, explained, explained};
   }

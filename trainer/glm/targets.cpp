@@ -122,7 +122,8 @@ bool Targets::accepts(int64_t target, double value) const {
   if (likelihood_.family == Family::multinomial) {
     return classes_.empty() || std::ranges::binary_search(classes_, value);
   }
-  if (likelihood_.family != Family::binomial) return likelihood_.power() < 2 ? value >= 0 : value > 0;
+  if (likelihood_.family != Family::binomial)
+    return likelihood_.power() < 2 ? value >= 0 : value > 0;
   if (codings_.empty()) return true;
   const Coding& own = codings_[target];
   return own == Coding{} ? value >= 0 && value <= 1 : value == own.low || value == own.high;
@@ -150,7 +151,8 @@ void Targets::check(const Batch& batch) const {
   if (catalog_.manifest().is_recording()) return;
   const auto is_positive = [](int64_t /*column*/, double value) { return value > 0; };
   check_values(batch, weights_name, catalog_, is_positive, [](int64_t /*column*/, double value) {
-    return fmt::format("the weight {} is {}", value, value < 0 ? "negative" : "left in by a producer");
+    return fmt::format("the weight {} is {}", value,
+                       value < 0 ? "negative" : "left in by a producer");
   });
   check_values(batch, exposures_name, catalog_, is_positive, [](int64_t /*column*/, double value) {
     return fmt::format(

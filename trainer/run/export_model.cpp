@@ -63,7 +63,8 @@ void export_for_nemos(const Model& model, AtomicFile& out) {
         "only poisson models with the log or softplus link and logistic models can be exported for "
         "nemos");
   }
-  if (std::ranges::any_of(model.inputs, [](const Input& input) { return input.role > Role::weight; })) {
+  if (std::ranges::any_of(model.inputs,
+                          [](const Input& input) { return input.role > Role::weight; })) {
     throw input_error("nemos has no offsets, so this model cannot be exported for it");
   }
   Npz npz;

@@ -113,9 +113,10 @@ class Fitter {
           });
       if (is_enough || (rows == catalog_.rows() && survey.rows() > 0)) return survey;
       if (rows == catalog_.rows()) {
-        throw input_error("{}: every row has a missing value{}; --missing error names the first",
-                          manifest.files[0].path,
-                          find_tensor(manifest.schema, weights_name) < 0 ? "" : " or a weight of 0");
+        throw input_error(
+            "{}: every row has a missing value{}; --missing error names the first",
+            manifest.files[0].path,
+            find_tensor(manifest.schema, weights_name) < 0 ? "" : " or a weight of 0");
       }
     }
   }
@@ -169,8 +170,8 @@ class Fitter {
     query.columns.push_back({Terms::hessian, 0, always_zero, Vector(problem.size())});
     for (const Output& output : problem.outputs) {
       query.columns.push_back({Terms::gradient, 0, always_zero, Vector(problem.size())});
-      query.columns.back().weights[0] =
-          -typical_predictor(problem.spec.likelihood, survey.targets()[output.target], output.coding);
+      query.columns.back().weights[0] = -typical_predictor(
+          problem.spec.likelihood, survey.targets()[output.target], output.coding);
     }
     const Sums sums = passes_.evaluate_all(query);
     const auto curvature =
@@ -224,7 +225,8 @@ class Fitter {
     }
     const std::vector<std::string>& names = catalog_.manifest().target_names;
     if (!names.empty() && problem.classes.empty()) model_.outputs.push_back(names[output.target]);
-    for (const double stored : problem.classes) model_.outputs.push_back(targets_.spelling(0, stored));
+    for (const double stored : problem.classes)
+      model_.outputs.push_back(targets_.spelling(0, stored));
     if (problem.spec.likelihood.family == Family::binomial) model_.labels.push_back(output.coding);
     if (!output.allowed.empty()) model_.allowed.push_back(output.allowed);
     model_.deviance.push_back(2 * std::max(0.0, loss) * passes_.weight());

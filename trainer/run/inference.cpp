@@ -34,8 +34,9 @@ class Inference {
       const Output& output = problem_.outputs[k];
       for (const Measure measure : measures_) {
         starts.push_back(query.columns.size());
-        add_columns({terms_of(measure), output.target, output.coding, solution_.weights[k], measure},
-                    problem_.classes, query);
+        add_columns(
+            {terms_of(measure), output.target, output.coding, solution_.weights[k], measure},
+            problem_.classes, query);
       }
     }
     Sums sums = passes.evaluate_all(query);
@@ -58,11 +59,12 @@ class Inference {
     for (size_t k = 0; k < problem_.outputs.size(); ++k) output_of[problem_.outputs[k].target] = k;
     passes.visit_all([&](const Batch& batch) {
       for (const Block& block : batch.blocks) {
-        for_each_target(BlockView(batch.schema, block), [&](int64_t target, double y, double weight) {
-          const size_t k = output_of.at(target);
-          model_.statistics[k].log_likelihood += best_log_likelihood(
-              likelihood, problem_.outputs[k].coding(y), weight, scales_[k]);
-        });
+        for_each_target(BlockView(batch.schema, block),
+                        [&](int64_t target, double y, double weight) {
+                          const size_t k = output_of.at(target);
+                          model_.statistics[k].log_likelihood += best_log_likelihood(
+                              likelihood, problem_.outputs[k].coding(y), weight, scales_[k]);
+                        });
       }
     });
     for (size_t k = 0; k < scales_.size(); ++k) {
@@ -84,16 +86,18 @@ class Inference {
       if (found.contains(negated)) add_scaled(matrix, -1, found[negated].curvature);
       return matrix;
     };
-    const Spread spread = find_spread(
-        model_.is_robust ? both_signs(Measure::observed, Measure::observed_negated)
-                         : std::move(found[Measure::expected].curvature),
-        both_signs(Measure::score, Measure::score_negated), sums.weight, problem_, problem_.outputs[k]);
+    const Spread spread =
+        find_spread(model_.is_robust ? both_signs(Measure::observed, Measure::observed_negated)
+                                     : std::move(found[Measure::expected].curvature),
+                    both_signs(Measure::score, Measure::score_negated), sums.weight, problem_,
+                    problem_.outputs[k]);
 
     const Likelihood likelihood = solution_.likelihood;
     FitStatistics& statistics = model_.statistics.emplace_back();
     statistics.residual_dof = sums.rows - spread.free_weights;
     statistics.pearson = model_.is_multinomial() ? NAN : found[Measure::expected].loss;
-    statistics.aic = 2 * static_cast<double>(spread.free_weights + (model_.is_theta_estimated ? 1 : 0));
+    statistics.aic =
+        2 * static_cast<double>(spread.free_weights + (model_.is_theta_estimated ? 1 : 0));
     if (!likelihood.is_discrete()) {
       const auto dof = static_cast<double>(statistics.residual_dof);
       statistics.dispersion = dof > 0 ? statistics.pearson / dof : NAN;

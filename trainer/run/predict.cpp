@@ -29,14 +29,15 @@ void check_against_model(const Model& model, const Design& design, const Manifes
                       count_targets(model));
   }
   if (design.encoding && design.features != std::ssize(model.coef[0])) {
-    throw input_error("{}: its categories are not the model's; leave out --features and --categorical",
-                      path);
+    throw input_error(
+        "{}: its categories are not the model's; leave out --features and --categorical", path);
   }
   for (const Role role : {Role::offset, Role::exposure}) {
     if (find_input(model.inputs, role) == nullptr || find_input(manifest.inputs, role) != nullptr) {
       continue;
     }
-    throw input_error("the model was fitted with --{0}, so give the {0}s of these rows", name_of(role));
+    throw input_error("the model was fitted with --{0}, so give the {0}s of these rows",
+                      name_of(role));
   }
 }
 
@@ -105,11 +106,14 @@ Dataset table_for(const Model& model, Dataset dataset) {
   const bool is_table = find_input(model.inputs, Role::target) != nullptr;
   dataset.for_model = dataset.targets.empty();
   dataset.keep_all_levels = model.keep_all_levels;
-  const bool are_arrays = !dataset.labels.empty() || std::ranges::any_of(dataset.paths, [](const std::string& path) {
-    return path.ends_with(".npy") || path.find(".zarr") != std::string::npos;
-  });
-  if (dataset.features.empty()) dataset.features = is_table ? names_with(Role::feature) : model.features;
-  if (dataset.targets.empty()) dataset.targets = is_table ? names_with(Role::target) : model.outputs;
+  const bool are_arrays =
+      !dataset.labels.empty() || std::ranges::any_of(dataset.paths, [](const std::string& path) {
+        return path.ends_with(".npy") || path.find(".zarr") != std::string::npos;
+      });
+  if (dataset.features.empty())
+    dataset.features = is_table ? names_with(Role::feature) : model.features;
+  if (dataset.targets.empty())
+    dataset.targets = is_table ? names_with(Role::target) : model.outputs;
   // Columns that the user names instead stand for the model's in turn.
   std::map<Role, size_t> used;
   for (Input input : model.inputs) {

@@ -143,7 +143,8 @@ class Blocks final : public Curvature {
       const double* own = sums_of(start);
       if (!(own[0] > 0)) continue;
       inverse_[start] = weight / own[0];
-      for (int64_t j = 1; j < run_; ++j) mean_[start + j] = output.allows(j - 1) ? own[j] / own[0] : 0;
+      for (int64_t j = 1; j < run_; ++j)
+        mean_[start + j] = output.allows(j - 1) ? own[j] / own[0] : 0;
     }
     const auto scale_of = [&](int64_t a) {
       const double whole = sums_of(a)[layout.place(a % run_) + a % run_] / weight + ridge_;
@@ -220,8 +221,8 @@ class Blocks final : public Curvature {
 
 }  // namespace
 
-std::shared_ptr<const Curvature> Curvature::from_sums(const Vector& sums, Terms terms, double weight,
-                                                      const Problem& problem,
+std::shared_ptr<const Curvature> Curvature::from_sums(const Vector& sums, Terms terms,
+                                                      double weight, const Problem& problem,
                                                       const Output& output) {
   if (has_hessian(terms)) return std::make_shared<Factor>(sums, terms, weight, problem, output);
   return std::make_shared<Blocks>(sums, weight, problem, output);

@@ -15,7 +15,9 @@ constexpr int max_failures = 20;
 constexpr int max_idle_steps = 30;
 
 Error overflow() {
-  return input_error("the data holds values so large that the loss overflows; rescale them, and check that any --offset is on the scale of the link");
+  return input_error(
+      "the data holds values so large that the loss overflows; rescale them, and check that any "
+      "--offset is on the scale of the link");
 }
 
 }  // namespace

@@ -71,8 +71,9 @@ class DescentSolver final : public Solver {
       if (!joined.empty()) joined[c] = join_classes(parts, problem_.runs(), asked.terms);
       replies[c].sums = joined.empty() ? parts.data() : &joined[c];
       if (asked.terms < Terms::diagonal || asked.curvature_from != c) return;
-      replies[c].curvature = Curvature::from_sums(replies[c].sums->curvature, asked.terms,
-                                                  sums.weight, problem_, problem_.outputs[asked.output]);
+      replies[c].curvature =
+          Curvature::from_sums(replies[c].sums->curvature, asked.terms, sums.weight, problem_,
+                               problem_.outputs[asked.output]);
     });
     std::vector<size_t> starts;  // Of each output's columns.
     for (size_t c = 0; c < asked_.size(); ++c) {
@@ -126,8 +127,7 @@ class DescentSolver final : public Solver {
     if (sample_rows > 0) settings.sample_ratio = static_cast<double>(problem_.rows) / sample_rows;
     // A sample's optimum misses the true one by about features / rows of the objective, so there
     // is no use in coming much closer to it than that.
-    if (is_pilot_)
-      settings.tolerance = 0.1 * static_cast<double>(problem_.size()) / sample_rows;
+    if (is_pilot_) settings.tolerance = 0.1 * static_cast<double>(problem_.size()) / sample_rows;
     std::vector<Descent> descents;
     descents.reserve(problem_.outputs.size());
     for (int64_t output = 0; output < std::ssize(problem_.outputs); ++output) {

@@ -70,7 +70,8 @@ Plan make_plan(const Problem& problem, Method method) {
   const auto max_pairs = static_cast<int64_t>(std::clamp(pair_budget / pair_bytes, 3.0, 30.0));
   if (method != Method::newton && !hessian_pays(problem)) {
     const auto size = static_cast<double>(problem.size());
-    const double pass = static_cast<double>(problem.rows * problem.runs()) * (problem.values_per_row + 1);
+    const double pass =
+        static_cast<double>(problem.rows * problem.runs()) * (problem.values_per_row + 1);
     return {Method::lbfgs,
             Terms::diagonal,
             0,

@@ -22,7 +22,8 @@ struct Quadratic {
 
   // The objective's smooth curvature. From Terms::diagonal, the blocks hold what is left of the
   // features after taking out what they share with the intercept, and a term holds that.
-  static Quadratic from_sums(const Vector& sums, Terms terms, double weight, const Problem& problem);
+  static Quadratic from_sums(const Vector& sums, Terms terms, double weight,
+                             const Problem& problem);
 
   // Makes one block of several, with zeros between them. It is asked with each one's first index.
   void join_blocks(const std::function<bool(int64_t)>& joins_previous);

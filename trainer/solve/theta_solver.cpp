@@ -60,8 +60,12 @@ class ThetaSolver final : public Solver {
     query = problem_.query(Rows::all);
     for (int i = 0; i < points; ++i) {
       for (size_t k = 0; k < problem_.outputs.size(); ++k) {
-        query->columns.push_back({Terms::gradient, problem_.outputs[k].target, {}, last_->weights[k],
-                                  Measure::steering, theta_at(i - side_points)});
+        query->columns.push_back({Terms::gradient,
+                                  problem_.outputs[k].target,
+                                  {},
+                                  last_->weights[k],
+                                  Measure::steering,
+                                  theta_at(i - side_points)});
       }
     }
     return query;
@@ -92,7 +96,8 @@ class ThetaSolver final : public Solver {
 
   [[nodiscard]] Solution solution() const override {
     Solution solution = last_ ? *last_ : descent_->solution();
-    if (solution.stop == Stop::converged && (last_ || !is_settled_)) solution.stop = Stop::max_passes;
+    if (solution.stop == Stop::converged && (last_ || !is_settled_))
+      solution.stop = Stop::max_passes;
     return solution;
   }
 

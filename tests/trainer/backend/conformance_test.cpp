@@ -5,6 +5,7 @@
 #include "support/data.hpp"
 #include "trainer/backend/reference/reference.hpp"
 #include "trainer/glm/basis.hpp"
+#include "trainer/glm/multinomial.hpp"
 
 namespace glmfeed::test {
 namespace {
@@ -56,6 +57,7 @@ void check_against_reference(const Query& query,
   for (const auto& evaluator : all_backends()) {
     const Sums actual = evaluate(*evaluator, query, batches);
     CHECK(actual.rows == expected.rows);
+    CHECK(actual.weight == Approx(expected.weight).epsilon(1e-13));
     for (size_t c = 0; c < query.columns.size(); ++c) {
       INFO(evaluator->description() << ", column " << c);
       const ColumnSums& got = actual.columns.at(c);
@@ -158,8 +160,74 @@ TEST_CASE("Every back end matches the reference on events", "[conformance]") {
   if (rows == 400) terms.resize(45, Terms::gradient);  // Several tiles of every width.
   Query query = make_query(likelihood, history->features() + covariates, 3, terms);
   query.history = history;
+  query.columns[3].measure = Measure::score;
+  query.columns[4].measure = Measure::expected;
   std::fill_n(query.centre.begin(), history->features(), 0);
   check_against_reference(query, {batch});
+}
+
+// Adds a tensor whose rows are `value(row within its block)`.
+template <class T>
+Batch with_tensor(Batch batch, std::string_view name, DType dtype, T (*value)(int64_t)) {
+  batch.schema.push_back({std::string(name), dtype, Layout::dense, {1}});
+  for (Block& block : batch.blocks) {
+    std::vector<T> values(block.rows);
+    for (int64_t row = 0; row < block.rows; ++row) values[row] = value(row);
+    block.tensors.push_back(Tensor::dense(dtype, block.rows, 1, Bytes::adopt(std::move(values))));
+  }
+  return batch;
+}
+
+Batch with_weights(const Batch& batch) {
+  return with_tensor<float>(batch, weights_name, DType::float32,
+                            [](int64_t row) { return static_cast<float>(1 + row % 5) / 4; });
+}
+
+TEST_CASE("Every back end matches the reference for each family, link and measure",
+          "[conformance]") {
+  const Likelihood likelihood = GENERATE(
+      as<Likelihood>(), Family::poisson, Family::gamma, Family::tweedie, Family::inverse_gaussian,
+      Family::negative_binomial, Likelihood(Family::binomial, Link::probit),
+      Likelihood(Family::binomial, Link::cloglog), Likelihood(Family::binomial, Link::log),
+      Likelihood(Family::gaussian, Link::inverse), Likelihood(Family::gamma, Link::identity),
+      Likelihood(Family::tweedie, Link::softplus));
+  INFO(name_of(likelihood.family) << ", " << name_of(likelihood.link));
+  Matrix y = random_targets(Family::binomial, 43, 2);
+  for (auto& row : y) row[0] = row[1] = std::max(row[0], likelihood.power() < 2 ? 0 : 0.1);
+  const Layout layout = GENERATE(Layout::dense, Layout::csr);
+  Batch batch = with_weights(*make_batch(random_matrix(43, 5, 1), y, 30, DType::float64, layout));
+  batch = with_tensor<double>(batch, exposures_name, DType::float64,
+                              [](int64_t row) { return 1 + static_cast<double>(row) / 1e3; });
+  for (const auto& terms : {std::vector(6, Terms::hessian), {Terms::gradient, Terms::reach}}) {
+    Query query = make_query(likelihood, 5, 2, terms);
+    for (size_t c = 0; c < terms.size(); ++c) {
+      QueryColumn& column = query.columns[c];
+      for (double& weight : column.weights) weight /= 10;
+      column.weights[0] = predictor_at(likelihood.link, 0.5);
+      column.measure = static_cast<Measure>(c);
+      column.shape = 1.2 + 0.1 * static_cast<double>(c);
+    }
+    check_against_reference(query, {std::make_shared<Batch>(batch)});
+  }
+}
+
+TEST_CASE("Every back end matches the reference for classes and categories", "[conformance]") {
+  const int32_t levels = GENERATE(3, 40);  // Expanded to dense rows, and to sparse ones.
+  Batch batch = with_weights(
+      *make_batch(random_matrix(70, 1, 1), random_targets(Family::poisson, 70, 1), 41));
+  batch = with_tensor<int32_t>(batch, codes_name, DType::int32,
+                               [](int64_t row) { return static_cast<int32_t>(row % 3); });
+  Query query = make_query(Family::multinomial, levels, 1, {});
+  query.encoding = std::make_shared<Encoding>(
+      std::vector<Input>{
+          {"k", Role::feature, InputKind::category, std::vector<std::string>(levels)}, {"x"}},
+      false);
+  for (const Terms term : every_term()) {
+    const Measure measure = term == Terms::hessian ? Measure::score : Measure::steering;
+    add_columns({term, 0, {}, random_matrix(1, 4 * (levels + 1), query.columns.size())[0], measure},
+                {0, 1, 2, 3}, query);
+  }
+  check_against_reference(query, {std::make_shared<Batch>(batch)});
 }
 
 TEST_CASE("Far predictors are exact, and an overflow is not hidden", "[conformance]") {

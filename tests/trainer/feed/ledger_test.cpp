@@ -51,7 +51,7 @@ TEST_CASE("A producer is asked again only once it holds nothing") {
 
 TEST_CASE("An answer from an abandoned round is dropped") {
   Ledger ledger({1, 1});
-  ledger.heard(0, idle, 0);
+  ledger.heard(0, {"p", 2}, 0);
   ledger.start_round(5);
   const Ledger::Grant old = ledger.grant(0).at(0);
   ledger.start_round(5);

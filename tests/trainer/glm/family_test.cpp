@@ -6,17 +6,55 @@ namespace {
 
 using scalar::point;
 
+std::vector<Likelihood> all_pairs() {
+  std::vector<Likelihood> pairs{{Family::tweedie, Link::log, 2.7}, {Family::tweedie, Link::log, 0}};
+  for (int family = 0; family < static_cast<int>(Family::multinomial); ++family) {
+    for (size_t link = 0; link < names_of(Link{}).size(); ++link) {
+      pairs.emplace_back(static_cast<Family>(family), static_cast<Link>(link));
+    }
+  }
+  std::erase_if(pairs, [](Likelihood pair) { return !takes_link(pair.family, pair.link); });
+  return pairs;
+}
+
+double observed(Likelihood likelihood, double y, double eta) {
+  return point(RowRule{likelihood, Measure::observed}, y, eta).curvature -
+         point(RowRule{likelihood, Measure::observed_negated}, y, eta).curvature;
+}
+
 TEST_CASE("Slopes and curvatures match finite differences") {
-  const Likelihood family = GENERATE(as<Likelihood>(), Family::gaussian, Family::binomial,
-                                     Family::poisson, Likelihood(Family::poisson, Link::softplus));
-  const double y = GENERATE(0.0, 0.3, 1.0);
-  const double eta = GENERATE(-4.0, -0.5, 0.0, 2.0);
-  constexpr double step = 1e-5;
-  const scalar::Point below = point(family, y, eta - step);
-  const scalar::Point above = point(family, y, eta + step);
-  CHECK(point(family, y, eta).slope == Approx((above.loss - below.loss) / (2 * step)).margin(1e-8));
-  CHECK(point(family, y, eta).curvature ==
-        Approx((above.slope - below.slope) / (2 * step)).margin(1e-8));
+  const Likelihood pair = GENERATE(from_range(all_pairs()));
+  const double y = std::max(GENERATE(0.0, 0.3, 1.0), pair.power() < 2 ? 0 : 0.1);
+  const double eta = predictor_at(pair.link, GENERATE(0.02, 0.5, 0.9));
+  INFO(name_of(pair.family) << ", " << name_of(pair.link) << ", y " << y << ", eta " << eta);
+  constexpr double step = 1e-6;
+  const scalar::Point below = point(pair, y, eta - step);
+  const scalar::Point above = point(pair, y, eta + step);
+  const auto near = [](double change) {
+    return Approx(change / (2 * step)).epsilon(1e-6).margin(1e-7);
+  };
+  CHECK(point(pair, y, eta).slope == near(above.loss - below.loss));
+  CHECK(observed(pair, y, eta) == near(above.slope - below.slope));
+  // The second derivative is linear in y, so its expectation is its value at the mean.
+  const double steered_by = is_strictly_convex(pair) ? y : mean_at(pair.link, eta);
+  CHECK(point(pair, y, eta).curvature == Approx(observed(pair, steered_by, eta)).margin(1e-12));
+  CHECK(point(pair, 0.3, predictor_at(pair.link, 0.3)).loss == Approx(0).margin(1e-14));
+}
+
+TEST_CASE("A mean outside the family's range has an infinite loss") {
+  CHECK(std::isinf(point({Family::poisson, Link::identity}, 0, -1).loss));
+  CHECK(std::isinf(point({Family::gamma, Link::inverse}, 1, -1).loss));
+  CHECK(std::isinf(point({Family::binomial, Link::log}, 1, 0.1).loss));
+}
+
+TEST_CASE("The probit and cloglog hold far in their tails") {
+  // SciPy's log_ndtr gives these.
+  CHECK(point({Family::binomial, Link::probit}, 1, -40).loss ==
+        Approx(804.6084420137538).epsilon(1e-13));
+  CHECK(point({Family::binomial, Link::probit}, 0, 10).loss ==
+        Approx(53.23128515051247).epsilon(1e-13));
+  CHECK(point({Family::binomial, Link::cloglog}, 1, -900).loss == 900);
+  CHECK(point({Family::binomial, Link::cloglog}, 1, 900).curvature == 0);
 }
 
 TEST_CASE("The loss is half the deviance, so it is zero at the observed mean") {
@@ -28,7 +66,8 @@ TEST_CASE("The loss is half the deviance, so it is zero at the observed mean") {
 }
 
 TEST_CASE("A link and its inverse agree, also far out") {
-  const Link link = GENERATE(Link::identity, Link::logit, Link::log, Link::softplus);
+  const Link link = GENERATE(Link::identity, Link::logit, Link::log, Link::softplus, Link::probit,
+                             Link::cloglog, Link::inverse);
   const double mean = GENERATE(1e-200, 1e-5, 0.9);
   CHECK(mean_at(link, predictor_at(link, mean)) / mean == Approx(1).epsilon(1e-12));
   CHECK(point({Family::poisson, Link::softplus}, 1, -800).slope == -1);

@@ -36,8 +36,8 @@ struct FeatureRuns {
   std::vector<Run> runs;
 };
 
-// Columns that want the same terms and measure. Every array has `width` values for each of its items, of which
-// the first `count` matter.
+// Columns that want the same terms and measure. Every array has `width` values for each of its
+// items, of which the first `count` matter.
 struct EventTile {
   Terms terms = Terms::gradient;
   int64_t count = 0;

@@ -48,8 +48,13 @@ constexpr DenseKernels dense_kernels{predict<T>, accumulate<T>, accumulate_squar
                                      gram<T, double>, gram<T, float>};
 
 Kernels make_kernels() {
-  return {hwy::TargetName(HWY_TARGET), lanes, dense_kernels<float>,
-          dense_kernels<double>,       link, tie_classes, add_events};
+  return {hwy::TargetName(HWY_TARGET),
+          lanes,
+          dense_kernels<float>,
+          dense_kernels<double>,
+          link,
+          tie_classes,
+          add_events};
 }
 
 }  // namespace glmfeed::cpu::HWY_NAMESPACE

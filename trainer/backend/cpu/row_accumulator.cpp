@@ -42,8 +42,8 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
       centre(padded_copy(query.centre)),
       sparse_centre(query.centre) {
   for (const QueryColumn& column : query.columns) {
-    columns.push_back({column.terms, column.target, column.coding, query.rule(column), column.weights[0],
-                       padded_copy(std::span(column.weights).subspan(1))});
+    columns.push_back({column.terms, column.target, column.coding, query.rule(column),
+                       column.weights[0], padded_copy(std::span(column.weights).subspan(1))});
     weights.push_back(columns.back().weights.data());
     most_terms = std::max(most_terms, column.terms);
   }

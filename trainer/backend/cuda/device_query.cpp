@@ -19,7 +19,8 @@ void DeviceQuery::load(const Query& query) {
   inputs.push_back(0);
   for (const QueryColumn& column : query.columns) {
     terms_.push_back(column.terms);
-    link_columns_.push_back({column.target, column.coding, query.rule(column), column.terms == Terms::reach});
+    link_columns_.push_back(
+        {column.target, column.coding, query.rule(column), column.terms == Terms::reach});
     inputs.insert(inputs.end(), column.weights.begin(), column.weights.end());
   }
   if (history_) {
@@ -39,8 +40,8 @@ void DeviceQuery::load(const Query& query) {
   stream_.zero(sums_.reserve<double>(end), end * static_cast<int64_t>(sizeof(double)));
 }
 
-void DeviceQuery::apply_link(const double* y, int64_t outputs, bool has_row_terms, int64_t rows, double* eta,
-                             double* curvature) {
+void DeviceQuery::apply_link(const double* y, int64_t outputs, bool has_row_terms, int64_t rows,
+                             double* eta, double* curvature) {
   has_link_sums_ = true;
   const LinkWork work{rows, outputs,   has_row_terms,   y, count(), columns_.data<LinkColumn>(),
                       eta,  curvature, scalars(count())};

@@ -46,7 +46,8 @@ class DeviceQuery {
   }
 
   // Turns `eta`, which has `rows` predictors for each column, into slopes, and adds up the loss.
-  void apply_link(const double* y, int64_t outputs, bool has_row_terms, int64_t rows, double* eta, double* curvature);
+  void apply_link(const double* y, int64_t outputs, bool has_row_terms, int64_t rows, double* eta,
+                  double* curvature);
   // Waits for the device.
   void download(Sums& sums) const;
 

@@ -142,10 +142,10 @@ class FusedThread {
       move += shared_.subtotals[1][place];
     }
     const double y = work_.column.coding(target);
-    const Point point =
-        is_plain ? with_plain_maths(work_.column.rule.likelihood,
-                                    [=](auto maths) { return maths.at(y, eta); })
-                 : point_at(work_.column, row, work_.outputs, work_.has_row_terms, eta);
+    const Point point = is_plain
+                            ? with_plain_maths(work_.column.rule.likelihood,
+                                               [=](auto maths) { return maths.at(y, eta); })
+                            : point_at(work_.column, row, work_.outputs, work_.has_row_terms, eta);
     scalars_[loss_sum] += point.loss;
     scalars_[slope_sum] += point.slope;
     scalars_[reach_maximum] = fmax(scalars_[reach_maximum], abs(move));
@@ -204,8 +204,7 @@ FusedShape FusedShape::of(Form form, int64_t features) {
 }
 
 cudaError_t launch_fused(cudaStream_t stream, Form form, int lanes, const FusedWork& work) {
-  const auto kernel =
-      form == Form::float32 ? fused_for<float>(work) : fused_for<double>(work);
+  const auto kernel = form == Form::float32 ? fused_for<float>(work) : fused_for<double>(work);
   return launch(kernel, lanes, stream, work, FusedShape::of(form, work.features));
 }
 

@@ -88,8 +88,8 @@ class FusedRoute final : public Route {
 std::unique_ptr<Route> try_fused_route(Workshop& workshop, Form form) {
   const DeviceQuery& query = workshop.query;
   if (form == Form::sparse || query.size() - 1 > max_fused_features || query.ties_columns()) {
- return nullptr;
-}
+    return nullptr;
+  }
   std::vector<int64_t> gradients;
   std::vector<int64_t> reaches;
   for (int64_t c = 0; c < query.count(); ++c) {

@@ -10,7 +10,10 @@ namespace glmfeed::cuda {
 // What of a query goes into packed batches, so that they serve only queries that share it.
 struct PackingRules {
   explicit PackingRules(const Query& query)
-      : centre(query.centre), sparse_centre(query.centre), history(query.history), encoding(query.encoding) {}
+      : centre(query.centre),
+        sparse_centre(query.centre),
+        history(query.history),
+        encoding(query.encoding) {}
   [[nodiscard]] bool serve(const Query& query) const {
     return centre == query.centre && history == query.history && encoding == query.encoding;
   }

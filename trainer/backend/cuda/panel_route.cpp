@@ -35,7 +35,8 @@ class PanelRoute final : public Route {
     }
     check(launch_widen(stream, batch, first, rows, size - 1, query_.centre(), z), "widen rows");
     libraries.multiply_transposed(rows, count, size, z, query_.weights(0), eta);
-    query_.apply_link(batch.y + first * batch.outputs, batch.outputs, batch.has_row_terms, rows, eta, curvature);
+    query_.apply_link(batch.y + first * batch.outputs, batch.outputs, batch.has_row_terms, rows,
+                      eta, curvature);
     libraries.add_product(size, count, rows, z, eta, query_.gradient(0));
     if (query_.wants(Terms::diagonal)) {
       libraries.add_product(size, count, rows, z, curvature, query_.first_row(0));

@@ -111,7 +111,8 @@ Query draw_query(const FitKind& kind, std::initializer_list<Terms> terms, Draws&
   } else if (kind.features > 0) {
     query.centre[0] = 0.25;
   }
-  const std::vector<double> classes = has_classes(kind) ? std::vector<double>{0, 1, 2} : std::vector<double>();
+  const std::vector<double> classes =
+      has_classes(kind) ? std::vector<double>{0, 1, 2} : std::vector<double>();
   const int64_t size = (query.features() + 1) * std::max<int64_t>(1, std::ssize(classes));
   const bool must_stay_near = has_edge(kind.likelihood);
   for (int64_t output = 0; output < kind.outputs; ++output) {
@@ -138,7 +139,8 @@ double relative_difference(const std::vector<double>& actual, const std::vector<
 
 std::optional<std::string> compare(const Query& query, const Sums& actual, const Sums& expected) {
   if (actual.rows != expected.rows ||
- !(relative_difference({actual.weight}, {expected.weight}) <= 1e-10)) return "its count of rows is wrong";
+      !(relative_difference({actual.weight}, {expected.weight}) <= 1e-10))
+    return "its count of rows is wrong";
   for (size_t c = 0; c < query.columns.size(); ++c) {
     const ColumnSums& got = actual.columns.at(c);
     const ColumnSums& want = expected.columns[c];
@@ -187,7 +189,8 @@ FitKind FitKind::of(Likelihood likelihood, const Manifest& manifest) {
     kind.features = type.columns();
   }
   if (const Design design(manifest); design.encoding) {
-    kind = {likelihood, design.layout, DType::float64, design.features, kind.outputs, kind.has_row_terms};
+    kind = {likelihood,      design.layout, DType::float64,
+            design.features, kind.outputs,  kind.has_row_terms};
   }
   return kind;
 }
@@ -205,7 +208,8 @@ std::vector<FitKind> FitKind::all() {
 
 std::string FitKind::name() const {
   return fmt::format("{}, {} {}, {} features, {} output{}{}", name_of(likelihood.family),
-                     name_of(layout), name_of(dtype), features, outputs, outputs == 1 ? "" : "s", has_row_terms ? ", weighted" : "");
+                     name_of(layout), name_of(dtype), features, outputs, outputs == 1 ? "" : "s",
+                     has_row_terms ? ", weighted" : "");
 }
 
 std::optional<std::string> check_against_reference(

@@ -81,8 +81,8 @@ class ReferenceEvaluator final : public Evaluator {
         sums.reach = std::max(sums.reach, std::abs(eta[c]));
         continue;
       }
-      const scalar::Point point =
-          scalar::point(query_.rule(column), column.coding(targets[column.target]), eta[c] + offset);
+      const scalar::Point point = scalar::point(
+          query_.rule(column), column.coding(targets[column.target]), eta[c] + offset);
       add_point(query_, column, z, scalar::weighted(point, weight, column.measure), sums);
     }
     sums_.weight += weight;

@@ -1,0 +1,18 @@
+// What the fuzz targets share. Any outcome but a result or an Error is a finding.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "wire/manifest.hpp"
+
+namespace glmfeed::fuzz {
+
+// Replaces a file in this process's own folder, and returns its path.
+std::string write_file(const std::string& name, std::string_view content);
+
+// Describes, indexes and reads the first batches, as producers and a trainer would together.
+void read_dataset(const Dataset& dataset);
+
+}  // namespace glmfeed::fuzz

@@ -1,0 +1,102 @@
+"""Writes valid inputs for each fuzz target to start from: seeds.py FOLDER PROGRAM."""
+
+import gzip
+import io
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import msgpack
+import numpy as np
+import zarr
+from numcodecs import Zstd
+
+SEPARATOR = b"@@@@"
+TABLE = 'Title\n\na,b,c,y\n1.5,"x,\n""z""",True,2\n"1,234.5",\xe9,no,NA\n3,w,false,1\n4,w,true,5\n'
+SPIKES = b"time,unit\n0.1,1\n0.9,b\n1.7,1\n2.5,b\n"
+
+
+def texts(text):
+    plain = [text.encode(), text.replace("\n", "\r").encode("cp1252"), text.encode("utf-16")]
+    return [*plain, gzip.compress(plain[2]), Zstd().encode(plain[0])]
+
+
+def npy_files():
+    for dtype, order in [("<f4", "C"), (">i2", "F"), ("?", "C")]:
+        np.save(out := io.BytesIO(), np.ones((4, 2, 2), dtype, order))
+        yield out.getvalue()
+
+
+def zarr_arrays(folder):
+    for i, options in enumerate(
+        [{"zarr_format": 2}, {}, {"shards": (4, 2)}, {"compressors": None}]
+    ):
+        path = folder / str(i)
+        zarr.create_array(path, data=np.ones((4, 2), "f4"), chunks=(2, 2), **options)
+        names = [".zarray", "0.0"] if i == 0 else ["zarr.json", "c/0/0"]
+        yield SEPARATOR.join((path / name).read_bytes() for name in names)
+
+
+def models(folder, program):
+    (folder / "t.csv").write_text(
+        "a,b,y\n" + "".join(f"{i},{'uv'[i % 2]},{i % 3}\n" for i in range(9))
+    )
+    (folder / "s.csv").write_bytes(SPIKES)
+    for flags in [
+        "t.csv --target y --family tweedie --robust",
+        "t.csv --target y --family multinomial",
+        "s.csv --spikes --bin 0.1s --history 0.5s --alpha 1",
+    ]:
+        command = [program, "fit", *flags.split(), "--quiet", "-o", "m.json"]
+        subprocess.run(command, cwd=folder, check=True, stderr=subprocess.DEVNULL)
+        yield (folder / "m.json").read_bytes()
+
+
+def messages():
+    def header(kind, **fields):
+        return msgpack.packb({"version": 1, "type": kind} | fields)
+
+    tag = {"run": "r", "lease": 1, "seconds": 0.5}
+    x = {"name": "x", "dtype": "float64", "row_shape": [1]}
+    rows = {"batch": 0, "first_row": 0, "rows": 1}
+    manifest = {
+        "format": "csv",
+        "schema": [x],
+        "files": [{"path": "t", "rows": 1}],
+        "batch_rows": 1,
+    }
+    manifest["inputs"] = [{"name": "a", "role": "feature", "kind": "number", "levels": []}]
+    yield header("hello", name="p", workers=2)
+    yield header("job", run="r", dataset={"paths": ["t"]}, manifest=manifest, prefetch=2)
+    yield header("leases", leases=[{"id": 1, "task": "batch"} | rows])
+    yield header("manifest", **tag, **manifest)
+    yield header("index", **tag, segments=[{"bytes": 2, "lines": 1, "rows": 1}], begin=0)
+    one, place = np.ones(1).tobytes(), np.zeros(1, "i4").tobytes()
+    for layout, frames, packing in [
+        ("dense", [Zstd().encode(one)], {"compression": "zstd", "sizes": [8]}),
+        ("csr", [one, place, np.arange(2).tobytes()], {}),
+    ]:
+        fields = {"slice": rows, "schema": [x | {"layout": layout}], "blocks": [1]} | packing
+        yield SEPARATOR.join([header("batch", **tag, **fields), *frames])
+
+
+def main(out, program):
+    with tempfile.TemporaryDirectory() as folder:
+        seeds = {
+            "csv": [*texts(TABLE), TABLE.replace(",", ";").replace(".", ",").encode()],
+            "libsvm": texts("# note\n+1 qid:1 3:1.5 1:-2e3\n\n0\n-1\t2:nan # end\n"),
+            "npy": npy_files(),
+            "zarr": zarr_arrays(Path(folder)),
+            "spikes": [SPIKES, SEPARATOR.join([SPIKES, b"start,end\n0,3\n", b"t,v\n0,1\n3,2\n"])],
+            "model": models(Path(folder), program),
+            "wire": messages(),
+        }
+        for target, inputs in seeds.items():
+            (out / target).mkdir(parents=True, exist_ok=True)
+            for i, content in enumerate(inputs):
+                (out / target / f"seed-{i}").write_bytes(content)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]).resolve())

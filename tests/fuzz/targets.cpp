@@ -1,0 +1,96 @@
+// A libFuzzer target for each parser and for the wire decoder. GLMFEED_FUZZ names the one to run.
+#include <cstdlib>
+#include <map>
+
+#include "cli/report/model_page.hpp"
+#include "fuzz/harness.hpp"
+#include "trainer/glm/basis.hpp"
+#include "trainer/glm/model_file.hpp"
+#include "wire/codec.hpp"
+
+namespace glmfeed::fuzz {
+namespace {
+
+// Inputs of several parts have this between them.
+std::vector<std::string_view> parts_of(std::string_view input) {
+  constexpr std::string_view separator = "@@@@";
+  std::vector<std::string_view> parts;
+  for (size_t end = 0; end != std::string_view::npos;) {
+    parts.push_back(input.substr(0, end = input.find(separator)));
+    input.remove_prefix(std::min(input.size(), parts.back().size() + separator.size()));
+  }
+  return parts;
+}
+
+void fuzz_csv(std::string_view input) {
+  Dataset dataset{.paths = {write_file("t.csv", input)}, .batch_rows = 3};
+  if (input.size() % 2 == 0) dataset.targets = {"y"};
+  if (input.size() % 3 == 0) dataset.missing = Missing::drop;
+  if (input.size() % 5 == 0) dataset.categorical = {"a"};
+  read_dataset(dataset);
+}
+
+void fuzz_libsvm(std::string_view input) {
+  read_dataset({.paths = {write_file("t.svm", input)}, .missing = Missing::drop, .batch_rows = 3});
+}
+
+void fuzz_npy(std::string_view input) {
+  read_dataset({.paths = {write_file("t.npy", input)}, .missing = Missing::drop, .batch_rows = 3});
+}
+
+void fuzz_zarr(std::string_view input) {
+  const auto parts = parts_of(input);
+  const bool is_new = parts[0].find("node_type") != std::string_view::npos;
+  const std::string path = write_file(is_new ? "3/zarr.json" : "2/.zarray", parts[0]);
+  write_file(is_new ? "3/c/0/0" : "2/0.0", parts.back());
+  read_dataset({.paths = {path.substr(0, path.rfind('/'))}, .batch_rows = 3});
+}
+
+void fuzz_spikes(std::string_view input) {
+  const auto parts = parts_of(input);
+  SpikeOptions spikes{.bin_ns = 100'000'000, .basis = make_basis("bspline:4", 5, "")};
+  if (parts.size() > 1) spikes.intervals = write_file("intervals.csv", parts[1]);
+  if (parts.size() > 2) spikes.covariates = write_file("covariates.csv", parts[2]);
+  read_dataset({.paths = {write_file("spikes.csv", parts[0])},
+                .missing = Missing::drop,
+                .batch_rows = 9,
+                .spikes = spikes});
+}
+
+void fuzz_model(std::string_view input) { report::model_page(parse_model(input, "model.json")); }
+
+void fuzz_wire(std::string_view input) {
+  Frames frames;
+  for (const std::string_view part : parts_of(input)) frames.push_back(Bytes::copy_of(part));
+  if (input.find("hello") != std::string_view::npos) {
+    decode_hello(frames[0]);
+  } else if (input.find("seconds") == std::string_view::npos) {
+    decode_order(frames[0]);
+  } else {
+    const Answer answer = decode_answer(frames, {16 * mebibyte});
+    if (const auto* manifest = std::get_if<Manifest>(&answer.result)) {
+      static_cast<void>(Catalog(*manifest).largest_batch_bytes());
+    }
+  }
+}
+
+}  // namespace
+}  // namespace glmfeed::fuzz
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace glmfeed::fuzz;
+  static const auto target = [] {
+    const std::map<std::string, void (*)(std::string_view)> all{
+        {"csv", fuzz_csv},       {"libsvm", fuzz_libsvm}, {"npy", fuzz_npy},  {"zarr", fuzz_zarr},
+        {"spikes", fuzz_spikes}, {"model", fuzz_model},   {"wire", fuzz_wire}};
+    const char* name = std::getenv("GLMFEED_FUZZ");
+    return all.at(name == nullptr ? "csv" : name);
+  }();
+  try {
+    target({reinterpret_cast<const char*>(data), size});
+  } catch (const glmfeed::Error&) {
+    return 0;
+  }
+  return 0;
+}
