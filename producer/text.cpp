@@ -60,7 +60,8 @@ std::string as_utf8(std::string_view text) {
 
 std::string folded(std::string_view name) {
   static const locale_t unicode = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  const std::string text = lower_case(as_utf8(trim(name)));
+  std::string text = lower_case(as_utf8(trim(name)));
+  if (std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; })) return text;
   std::string result;
   for (size_t at = 0; at < text.size();) {
     const int ones = std::countl_one(static_cast<uint8_t>(text[at]));

@@ -77,6 +77,9 @@ std::optional<double> read_number(std::string_view content, char mark) {
   if (mark == '.') {
     if (const auto number = parse_number(content)) return number;
   }
+  if (mark == ',' && content.find_first_of(".,") == std::string_view::npos) {
+    if (const auto number = parse_number(content)) return number;
+  }
   std::string plain;
   for (const std::string_view sign : {"-"sv, "\u2212"sv, "+"sv}) {
     if (!plain.empty() || !content.starts_with(sign)) continue;

@@ -9,7 +9,7 @@ namespace glmfeed {
 namespace {
 
 // Their first rows decide which columns are numbers.
-constexpr size_t max_sampled_files = 8;
+constexpr size_t max_sampled_files = 4;
 
 CsvHeader header_of(const TextFile& file, const Dataset& dataset) {
   std::vector<std::string> expected;
@@ -114,6 +114,7 @@ Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& file
   Dataset dataset = asked;
   Manifest manifest{.keep_all_levels = asked.keep_all_levels, .text = true};
   std::vector<ColumnSample> samples;
+  std::vector<std::string> checked_names;
   for (size_t i = 0; i < files.size(); ++i) {
     const TextFile file(File(root, files[i]));
     const CsvHeader header = header_of(file, asked);
@@ -124,7 +125,8 @@ Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& file
       samples.resize(manifest.inputs.size());
     }
     manifest.files.push_back(header.entry());
-    check_same_columns(header, dataset, manifest);
+    if (header.names() != checked_names) check_same_columns(header, dataset, manifest);
+    checked_names = header.names();
     if (i % (1 + (files.size() - 1) / max_sampled_files) != 0) continue;
     const std::vector<ColumnSample> columns = sample_columns(file, header);
     ColumnSample* sample = samples.data();

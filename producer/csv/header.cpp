@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "producer/csv/cells.hpp"
@@ -12,7 +11,8 @@ namespace {
 
 constexpr std::string_view delimiters = "\t;,|";
 constexpr size_t max_head_records = 200;
-constexpr int64_t head_piece_bytes = 32 * kibibyte;
+constexpr int64_t max_head_bytes = 32 * kibibyte;
+constexpr int64_t head_piece_bytes = 2 * kibibyte;
 
 // One of the first records, as one delimiter splits it.
 struct HeadRecord {
@@ -79,19 +79,45 @@ void compare_with_rows(std::vector<HeadRecord>& head) {
   }
 }
 
+// The usual case, which must be quick, since there may be thousands of files: the first line has
+// all the expected names, and the next few as many cells.
+std::optional<HeadRecord> find_plain_header(const TextFile& file, std::string_view choices,
+                                            const std::unordered_set<std::string>& expected) {
+  constexpr int agreeing_rows = 8;
+  const int64_t begin = file.entry().text_begin;
+  RecordReader lines(file, no_quoting, begin, 1, head_piece_bytes);
+  if (expected.empty() || !lines.try_next()) return std::nullopt;
+  const auto delimiter = std::ranges::find_first_of(choices, lines.record());
+  if (delimiter == choices.end()) return std::nullopt;
+  RecordReader reader(file, *delimiter, begin, 1, head_piece_bytes);
+  if (!reader.try_next()) return std::nullopt;
+  HeadRecord header = examine(reader.record(), *delimiter, expected);
+  std::vector<std::string_view> none;
+  for (int row = 0; row < agreeing_rows && reader.try_next(); ++row) {
+    if (split_cells(reader.record(), *delimiter, 0, none) != header.cells) return std::nullopt;
+  }
+  std::tie(header.offset, header.line) = std::pair{begin, 1};
+  return header.expected_names == expected.size() ? std::optional(header) : std::nullopt;
+}
+
 HeadRecord find_header(const TextFile& file, const CsvOptions& options,
                        const std::vector<std::string>& names) {
   std::unordered_set<std::string> expected;
   for (const std::string& name : names) expected.insert(folded(name));
+  const std::string_view choices = options.delimiter.empty() ? delimiters : options.delimiter;
+  if (const auto plain =
+          options.skip_rows ? std::nullopt : find_plain_header(file, choices, expected)) {
+    return *plain;
+  }
   RecordReader top(file, no_quoting, file.entry().text_begin, 1, head_piece_bytes);
   while (top.next_line() <= options.skip_rows.value_or(0) && top.next()) {
   }
   std::optional<HeadRecord> best;
-  for (const char delimiter : options.delimiter.empty() ? delimiters : options.delimiter) {
+  for (const char delimiter : choices) {
     RecordReader reader(file, delimiter, top.next_offset(), top.next_line(), head_piece_bytes);
     std::vector<HeadRecord> head;
     for (int64_t offset = reader.next_offset();
-         head.size() < (offset < head_piece_bytes ? max_head_records : 4) &&
+         head.size() < (offset < max_head_bytes ? max_head_records : 4) &&
          (head.empty() && !best ? reader.next() : reader.try_next());
          offset = reader.next_offset()) {
       if (!has_cells(reader.record())) continue;
@@ -136,6 +162,7 @@ CsvHeader::CsvHeader(const TextFile& file, const CsvOptions& options,
   if (header.lacks_row_names) names_.emplace_back();
   for (const std::string_view cell : cells) names_.push_back(cell_text(cell));
   while (names_.size() > 1 && names_.back().empty()) names_.pop_back();
+  for (int64_t i = 0; i < std::ssize(names_); ++i) by_folded_[folded(names_[i])].push_back(i);
   // Whole numbers are the names that pandas gives to an array's columns.
   const auto is_fraction = [](std::string_view name) {
     return name.find_first_of(".,") != std::string_view::npos;
@@ -154,11 +181,11 @@ std::string CsvHeader::wrong_count(size_t cells) const {
 }
 
 std::vector<int64_t> CsvHeader::find(const std::vector<std::string>& names) const {
-  std::unordered_map<std::string, std::vector<int64_t>> by_folded;
-  for (int64_t i = 0; i < std::ssize(names_); ++i) by_folded[folded(names_[i])].push_back(i);
   std::vector<int64_t> positions;
   for (const std::string& name : names) {
-    std::vector<int64_t> matches = by_folded[folded(name)];
+    const auto found = by_folded_.find(folded(name));
+    std::vector<int64_t> matches =
+        found == by_folded_.end() ? std::vector<int64_t>() : found->second;
     const auto differs = [&](int64_t i) { return names_[i] != name; };
     if (!std::ranges::all_of(matches, differs)) std::erase_if(matches, differs);
     if (matches.empty()) {
@@ -174,10 +201,7 @@ std::vector<int64_t> CsvHeader::find(const std::vector<std::string>& names) cons
   return positions;
 }
 
-bool CsvHeader::has(const std::string& name) const {
-  const std::string wanted = folded(name);
-  return std::ranges::any_of(names_, [&](const auto& own) { return folded(own) == wanted; });
-}
+bool CsvHeader::has(const std::string& name) const { return by_folded_.contains(folded(name)); }
 
 std::vector<int64_t> CsvHeader::data_columns() const {
   std::vector<int64_t> columns;

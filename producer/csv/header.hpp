@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "producer/lines/records.hpp"
@@ -39,6 +40,7 @@ class CsvHeader {
   int64_t line_ = 0;
   char delimiter_ = ',';
   std::vector<std::string> names_;
+  std::unordered_map<std::string, std::vector<int64_t>> by_folded_;
 };
 
 }  // namespace glmfeed

@@ -2,11 +2,58 @@
 
 #include <fast_float/fast_float.h>
 
+#include <bit>
 #include <cmath>
 
 #include "producer/csv/cells.hpp"
 
 namespace glmfeed {
+
+namespace {
+
+// Of the next eight bytes.
+bool is_all_digits(const char* at) {
+  constexpr uint64_t ones = 0x0101010101010101;
+  uint64_t word = 0;
+  std::memcpy(&word, at, sizeof(word));
+  return (((word + 0x46 * ones) | (word - 0x30 * ones)) & 0x80 * ones) == 0;
+}
+
+// Returns where a number without separators ends, or null. Most cells are a few digits around a
+// mark, for which one exact division gives the nearest double.
+[[gnu::always_inline]] inline const char* read_plain(const char* at, const char* end, char mark,
+                                                     double& value) {
+  static constexpr std::array powers{1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                     1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  const char* const start = at;
+  const auto is_negative = static_cast<int64_t>(at != end && *at == '-');
+  at += is_negative;
+  uint64_t whole = 0;
+  const auto take_digits = [&] {
+    const char* const first = at;
+    for (; at != end && static_cast<uint8_t>(*at - '0') < 10; ++at)
+      whole = whole * 10 + (*at - '0');
+    return at - first;
+  };
+  const int64_t digits = take_digits();
+  int64_t decimals = 0;
+  const bool has_mark = at != end && *at == mark;
+  at += has_mark ? 1 : 0;
+  // Long fractions are faster in the library, which reads eight digits at a time.
+  const bool is_long = has_mark && end - at >= 8 && is_all_digits(at);
+  if (has_mark && !is_long) decimals = take_digits();
+  if (!is_long && digits > 0 && digits + decimals < std::ssize(powers) &&
+      (at == end || (*at | 0x20) != 'e')) {
+    const double size = static_cast<double>(static_cast<int64_t>(whole)) / powers[decimals];
+    value = std::bit_cast<double>(std::bit_cast<uint64_t>(size) | uint64_t(is_negative) << 63U);
+    return at;
+  }
+  const auto [stop, error] = fast_float::from_chars_advanced(
+      start, end, value, fast_float::parse_options(fast_float::general, mark));
+  return error == std::errc{} ? stop : nullptr;
+}
+
+}  // namespace
 
 LevelCodes::LevelCodes(const Input& input) {
   const bool are_numbers = std::ranges::all_of(
@@ -43,7 +90,7 @@ RowParser::RowParser(const TextFile& file, const Dataset& dataset, const Manifes
   std::vector<int32_t> widths(manifest.schema.size());
   for (const Input& input : manifest.inputs) {
     const int tensor = find_tensor(manifest.schema, input.tensor());
-    of_input.push_back({input.is_coded() ? Reading::level : Reading::other_number, '\0',
+    of_input.push_back({input.is_coded() ? Reading::level : Reading::other_number,
                         static_cast<int8_t>(tensor), input.tensor() == codes_name,
                         widths.at(tensor)++, &codes.at(of_input.size())});
   }
@@ -51,38 +98,57 @@ RowParser::RowParser(const TextFile& file, const Dataset& dataset, const Manifes
     Place& place =
         places_.emplace_back(input == nullptr ? Place{} : of_input[input - manifest.inputs.data()]);
     if (input == nullptr || input->kind != InputKind::number) continue;
-    // Without a safe mark, only whole numbers are plain. No number holds a line feed.
-    place.mark = format.safe_mark().value_or('\n');
-    if (place.mark == columns_.header().delimiter()) place.mark = '\n';
-    place.reading = Reading::plain_number;
+    if (format.safe_mark() == '.') place.reading = Reading::point_number;
+    if (format.safe_mark() == ',' && columns_.header().delimiter() != ',') {
+      place.reading = Reading::comma_number;
+    }
   }
+}
+
+// Apart, so that the loop over plain numbers keeps its values in registers.
+[[gnu::noinline]] const char* RowParser::parse_cell(std::string_view record, std::string_view rest,
+                                                    size_t cell, std::byte* const* rows,
+                                                    std::string& fault) const {
+  const Place& place = places_[cell];
+  const size_t length = cell_length(rest, columns_.header().delimiter());
+  const char* const stop = rest.data() + length;
+  if (place.reading == Reading::skip) return stop;
+  const std::string_view content = cell_content(rest.substr(0, length));
+  if (place.reading == Reading::level) {
+    const int32_t code = place.codes->find_as_written(content);
+    place.store_code(rows, code);
+    if (code >= 0) return stop;
+  } else if (place.reading == Reading::comma_number) {
+    double value = 0;
+    const char* const end = content.data() + content.size();
+    const bool is_plain = read_plain(content.data(), end, ',', value) == end;
+    place.store(rows, value);
+    if (is_plain) return stop;
+  }
+  const std::optional<std::string> found = parse_with_care(record, cell, content, rows);
+  if (!found) return stop;
+  fault = fmt::format("column {}: {}", in_quotes(columns_.header().names()[cell]), *found);
+  return nullptr;
 }
 
 std::optional<std::string> RowParser::parse(std::string_view record, std::byte* const* rows) const {
   const char delimiter = columns_.header().delimiter();
   const char* at = record.data();
   const char* const end = at + record.size();
+  std::string fault;
+  size_t cell = 0;
   for (const Place& place : places_) {
-    const size_t cell = &place - places_.data();
-    if (cell > 0 && at++ == end) return columns_.header().wrong_count(cell);
-    if (place.reading == Reading::plain_number) {
-      const auto [stop, error] = fast_float::from_chars_advanced(
-          at, end, reinterpret_cast<double*>(rows[place.tensor])[place.column],
-          fast_float::parse_options(fast_float::general, place.mark));
-      if (error == std::errc{} && (stop == end || *stop == delimiter)) {
+    if (cell++ > 0 && at++ == end) return columns_.header().wrong_count(cell - 1);
+    if (place.reading == Reading::point_number) {
+      const char* const stop =
+          read_plain(at, end, '.', reinterpret_cast<double*>(rows[place.tensor])[place.column]);
+      if (stop != nullptr && (stop == end || *stop == delimiter)) {
         at = stop;
         continue;
       }
     }
-    const size_t length = cell_length({at, static_cast<size_t>(end - at)}, delimiter);
-    const std::string_view content = cell_content({std::exchange(at, at + length), length});
-    const int32_t code =
-        place.reading == Reading::level ? place.codes->find_as_written(content) : -1;
-    if (code >= 0) place.store_code(rows, code);
-    if (code >= 0 || place.reading == Reading::skip) continue;
-    if (const auto fault = parse_with_care(record, cell, content, rows)) {
-      return fmt::format("column {}: {}", in_quotes(columns_.header().names()[cell]), *fault);
-    }
+    at = parse_cell(record, {at, static_cast<size_t>(end - at)}, cell - 1, rows, fault);
+    if (at == nullptr) return fault;
   }
   // Delimiters after the last cell are harmless, but further values are not.
   const std::string_view rest(at, end - at);

@@ -34,10 +34,9 @@ class RowParser {
                                                  std::byte* const* rows) const;
 
  private:
-  enum class Reading : char { skip, plain_number, other_number, level };
+  enum class Reading : char { skip, point_number, comma_number, other_number, level };
   struct Place {
     Reading reading = Reading::skip;
-    char mark = '\0';
     int8_t tensor = 0;
     bool is_int32 = false;
     int32_t column = 0;
@@ -49,6 +48,9 @@ class RowParser {
     void store_code(std::byte* const* rows, int32_t code) const;
   };
 
+  // Reads the cell at the start of `rest` and returns its end, or null after setting `fault`.
+  const char* parse_cell(std::string_view record, std::string_view rest, size_t cell,
+                         std::byte* const* rows, std::string& fault) const;
   [[nodiscard]] std::optional<std::string> parse_with_care(std::string_view record, size_t cell,
                                                            std::string_view content,
                                                            std::byte* const* rows) const;

@@ -11,6 +11,35 @@ constexpr int64_t sampled_rows = 1000;
 constexpr int64_t least_sampled_rows = 8;
 constexpr int64_t sampled_bytes = 256 * kibibyte;
 
+enum class Sampling { take, skip, stop };
+
+template <class Choose>
+std::vector<ColumnSample> sample_while(const TextFile& file, const CsvHeader& header,
+                                       Choose choose) {
+  std::vector<ColumnSample> columns(header.names().size());
+  std::vector<std::string_view> cells;
+  RecordReader reader = header.rows(file, 8 * kibibyte);
+  const int64_t end = reader.next_offset() + sampled_bytes;
+  for (int64_t rows = 0;
+       rows < (reader.next_offset() < end ? sampled_rows : least_sampled_rows) && reader.try_next();
+       ++rows) {
+    const Sampling choice = choose(reader.record(), columns);
+    if (choice == Sampling::stop) break;
+    if (choice == Sampling::skip) continue;
+    split_cells(reader.record(), header.delimiter(), columns.size(), cells);
+    for (size_t i = 0; i < cells.size(); ++i) columns[i].add(cells[i]);
+  }
+  return columns;
+}
+
+int64_t lead_of(const std::vector<ColumnSample>& columns) {
+  int64_t lead = 0;
+  for (const ColumnSample& column : columns) {
+    if (column.kind() == InputKind::number) lead += column.point_lead;
+  }
+  return lead;
+}
+
 }  // namespace
 
 std::optional<double> NumberFormat::read(std::string_view content) const {
@@ -44,9 +73,14 @@ std::string NumberFormat::fault(std::string_view content) const {
 }
 
 void ColumnSample::add(std::string_view content) {
-  if (is_missing_number(content)) return;
-  const bool with_point = read_number(content, '.').has_value();
-  const bool with_comma = read_number(content, ',').has_value();
+  const std::optional<double> plain = parse_number(content);
+  if (plain ? std::isnan(*plain) : is_missing_number(content)) return;
+  const size_t point = content.find('.');
+  const bool with_point = plain || read_number(content, '.');
+  // A plain number reads the other way too only if its point could part thousands.
+  const bool with_comma = plain && point + 4 != content.size()
+                              ? point == content.npos
+                              : read_number(content, ',').has_value();
   ++(with_point || with_comma ? numbers : words);
   point_lead += static_cast<int>(with_point) - static_cast<int>(with_comma);
   if (!truth_of(content)) return;
@@ -67,29 +101,27 @@ InputKind ColumnSample::kind() const {
 }
 
 std::vector<ColumnSample> sample_columns(const TextFile& file, const CsvHeader& header) {
-  std::vector<ColumnSample> columns(header.names().size());
-  std::vector<std::string_view> cells;
-  RecordReader reader = header.rows(file, sampled_bytes);
-  const int64_t end = reader.next_offset() + sampled_bytes;
-  for (int64_t rows = 0;
-       rows < (reader.next_offset() < end ? sampled_rows : least_sampled_rows) && reader.try_next();
-       ++rows) {
-    split_cells(reader.record(), header.delimiter(), columns.size(), cells);
-    for (size_t i = 0; i < cells.size(); ++i) columns[i].add(cells[i]);
-  }
-  return columns;
+  return sample_while(file, header, [](std::string_view /*record*/, const auto& /*columns*/) {
+    return Sampling::take;
+  });
 }
 
-// A column follows its own cells, or else those of the other columns.
+// A column follows its own cells, or else those of the other columns. Every producer does this for
+// every file, so it looks only at rows that can tell, and only until they have.
 std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& header,
                                          const CsvOptions& options) {
-  const size_t count = header.names().size();
-  if (!options.decimal.empty()) return {count, {options.decimal[0], false}};
-  const std::vector<ColumnSample> columns = sample_columns(file, header);
-  int64_t file_lead = 0;
-  for (const ColumnSample& column : columns) {
-    if (column.kind() == InputKind::number) file_lead += column.point_lead;
-  }
+  if (!options.decimal.empty()) return {header.names().size(), {options.decimal[0], false}};
+  constexpr int64_t enough_lead = 16;
+  const auto choose = [&, rows = 0](std::string_view record, const auto& columns) mutable {
+    if (record.find('.') == record.npos &&
+        record.find(header.delimiter() == ',' ? '"' : ',') == record.npos) {
+      return Sampling::skip;
+    }
+    const bool is_known = ++rows > 3 && std::abs(lead_of(columns)) >= enough_lead;
+    return is_known || rows > 100 ? Sampling::stop : Sampling::take;
+  };
+  const std::vector<ColumnSample> columns = sample_while(file, header, choose);
+  const int64_t file_lead = lead_of(columns);
   std::vector<NumberFormat> formats;
   for (const ColumnSample& column : columns) {
     const int64_t lead = column.point_lead != 0 ? column.point_lead : file_lead;

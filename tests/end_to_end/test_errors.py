@@ -68,7 +68,7 @@ def test_bad_arrays_are_refused(glmfeed, family, change, words):
         (["t.csv", "x.npy"], "differ in format"),
         (["model.json"], "--format"),
         ([SMALL, "--family", "cauchy"], "--family cauchy: the value must be one of gaussian"),
-        ([SMALL, "--link", "log"], "--link log"),
+        ([SMALL, "--link", "logit"], "--link logit"),
         ([SMALL, "--alpha", -1], "--alpha -1"),
         ([SMALL, "--alpha", "nan"], "--alpha nan"),
         ([SMALL, "--tol", 0], "--tol 0"),
