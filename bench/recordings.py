@@ -12,7 +12,7 @@ from bench.workloads import Floats
 
 
 def save(name: str, times: Floats, units: NDArray[np.int64]) -> Path:
-    """Times lie between the ticks of a microsecond clock, so no rounding moves one to another bin."""
+    """Times lie between microsecond ticks, so no rounding moves one to another bin."""
     FOLDER.mkdir(parents=True, exist_ok=True)
     order = np.argsort(times)
     ticks = np.floor(times[order] * 1e6) + 0.5

@@ -22,7 +22,7 @@ def run_nemos(*arguments: object) -> Any:
 
 
 def race_fit() -> list[object]:
-    """Our whole process against nemos without its imports, at its loosest tolerance that will do."""
+    """Our whole process against nemos without its imports, at the loosest tolerance that does."""
     path, alpha = place_cells(), 1e-4
     flags = ["--spikes", "--bin", "10ms", "--history", "200ms", "--alpha", alpha, "--tol", GAP]
     ours = min(timed(command("fit", path, *flags, "--quiet", "-o", MODEL))[0] for _ in range(3))

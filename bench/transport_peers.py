@@ -1,6 +1,6 @@
 """What people use today to move batches between processes. Each sends slices of one mapped file.
 
-Each function is a generator: it yields the bytes of every batch that has arrived, until it is closed.
+Each function is a generator: it yields the bytes of every batch that arrives, until it is closed.
 """
 
 import itertools
@@ -123,7 +123,7 @@ def tensorcom(path: Path, size: int) -> Arrivals:
 
 
 def dask_gather(path: Path, size: int) -> Arrivals:
-    """The batches are computed beforehand, and gathered straight from their worker, many at once."""
+    """Batches are computed beforehand, and gathered straight from their worker, many at once."""
     from distributed import Client, LocalCluster
 
     logging.disable(logging.WARNING)

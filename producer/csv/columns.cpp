@@ -99,11 +99,17 @@ void declare_categories(const CsvHeader& header, const Dataset& dataset,
   }
 }
 
-// New data may lack what only scores need.
-Dataset without_absent_targets(Dataset dataset, const CsvHeader& header) {
+// New data has a model's offset and exposure too, but may lack what only scores need.
+Dataset as_the_model_needs(Dataset dataset, const CsvHeader& header) {
   const auto is_there = [&](const std::string& name) { return header.has(name); };
-  if (!std::ranges::all_of(dataset.targets, is_there)) dataset.targets.clear();
-  if (dataset.targets.empty() || !is_there(dataset.weight)) dataset.weight.clear();
+  if (dataset.for_model && !std::ranges::all_of(dataset.targets, is_there)) dataset.targets.clear();
+  for (const Input& input : dataset.known_inputs) {
+    const bool is_wanted = input.role == Role::weight
+                               ? !dataset.targets.empty() && is_there(input.name)
+                               : input.role > Role::weight;
+    std::string& name = dataset.named_for(input.role);
+    if (is_wanted && name.empty()) name = input.name;
+  }
   return dataset;
 }
 
@@ -119,7 +125,7 @@ Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& file
     const TextFile file(File(root, files[i]));
     const CsvHeader header = header_of(file, asked);
     if (i == 0) {
-      if (asked.for_model) dataset = without_absent_targets(asked, header);
+      dataset = as_the_model_needs(asked, header);
       manifest.inputs = choose_inputs(header, dataset);
       declare_categories(header, dataset, manifest.inputs);
       samples.resize(manifest.inputs.size());

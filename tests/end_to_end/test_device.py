@@ -6,8 +6,10 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import oracle
 import pytest
+from claims import flags_for, make_claims
 from program import PROGRAM, finish, free_address, read_until
 
 SMALL = "synthetic:rows=300,cols=3"
@@ -39,6 +41,18 @@ def test_auto_fits_on_the_gpu_through_producers(glmfeed, stand_in, family, spars
     model = glmfeed.fit(*data, *flags)
     assert "on cuda (stand-in)" in model["log"]
     assert oracle.gap(model, x, y) < 1e-8
+
+
+@pytest.mark.parametrize("family", ["tweedie", "multinomial"])
+@pytest.mark.large
+def test_categories_weights_and_errors_are_the_same_on_every_back_end(glmfeed, stand_in, family):
+    make_claims(family, 300)
+    flags = [*flags_for(family), "--weight", "share", "--robust"]
+    expected = glmfeed.fit(*flags, "--device", "reference")
+    for device in ("cpu", "cuda"):
+        model = glmfeed.fit(*flags, "--device", device)
+        for key in ("coef", "std_errors", "aic"):
+            np.testing.assert_allclose(np.array(model[key], float), np.array(expected[key], float))
 
 
 @pytest.mark.large

@@ -3,6 +3,7 @@
 import numpy as np
 import oracle
 import pytest
+import statsmodels.api as sm
 from program import PROGRAM
 from recording import Recording, make_basis, past, save_intervals
 from scipy.stats import poisson
@@ -203,3 +204,14 @@ def test_units_that_burst_together_get_whole_hessians(glmfeed):
     assert model["passes"] < 80
     newton = glmfeed.fit("spikes.csv", *flags, "--alpha", 1e-6, "--solver", "newton")
     assert model["objective"] == pytest.approx(newton["objective"], rel=1e-8)
+
+
+@pytest.mark.parametrize(("flag", "kind"), [("--std-errors", "nonrobust"), ("--robust", "HC0")])
+def test_standard_errors_come_from_events_too(glmfeed, flag, kind):
+    recording = Recording.simulate()
+    model = glmfeed.fit(recording.save(), *DESIGN, flag, "--tol", 1e-12)
+    x, y, _ = recording.design(0.002, BASIS)
+    best = sm.GLM(y[:, 1], sm.add_constant(x), sm.families.Poisson()).fit(cov_type=kind, tol=1e-12)
+    errors = [model["intercept_std_errors"][1], *model["std_errors"][1]]
+    np.testing.assert_allclose(errors, best.bse, rtol=1e-5)
+    assert model["aic"][1] == pytest.approx(best.aic)

@@ -35,32 +35,38 @@ def shard(chunks, *inner, **options):
 
 
 LAYOUTS = {
-    "v2 blosc F": dict(zarr_format=2, order="F", compressors=numcodecs.Blosc("zstd", shuffle=2)),
-    "v2 zlib, slashes": dict(
-        zarr_format=2,
-        compressors=numcodecs.Zlib(),
-        chunk_key_encoding={"name": "v2", "separator": "/"},
-    ),
-    "v2 gzip": dict(zarr_format=2, compressors=numcodecs.GZip()),
-    "v2 lz4": dict(zarr_format=2, compressors=numcodecs.LZ4()),
-    "v2 raw": dict(zarr_format=2, compressors=None),
+    "v2 blosc F": {
+        "zarr_format": 2,
+        "order": "F",
+        "compressors": numcodecs.Blosc("zstd", shuffle=2),
+    },
+    "v2 zlib, slashes": {
+        "zarr_format": 2,
+        "compressors": numcodecs.Zlib(),
+        "chunk_key_encoding": {"name": "v2", "separator": "/"},
+    },
+    "v2 gzip": {"zarr_format": 2, "compressors": numcodecs.GZip()},
+    "v2 lz4": {"zarr_format": 2, "compressors": numcodecs.LZ4()},
+    "v2 raw": {"zarr_format": 2, "compressors": None},
     "v3 zstd": {},
-    "v3 dots": dict(chunk_key_encoding={"name": "default", "separator": "."}),
-    "v3 with v2 keys": dict(chunk_key_encoding={"name": "v2"}),
-    "v3 chain": dict(
-        serializer=BIG, compressors=[codecs.Crc32cCodec(), codecs.BloscCodec(), codecs.GzipCodec()]
-    ),
-    "v3 two transposes": dict(
-        filters=[codecs.TransposeCodec(order=order) for order in [(1, 2, 0), (0, 2, 1)]]
-    ),
-    "v3 shards": dict(shards=(12, 4, 4), filters=[codecs.TransposeCodec(order=(2, 0, 1))]),
-    "v3 index first": dict(
-        compressors=None, serializer=shard((3, 1, 2), index_location="start", index_codecs=[BIG])
-    ),
-    "v3 nested shards": dict(compressors=None, serializer=shard((3, 2, 2), shard((1, 1, 2)))),
-    "v3 compressed shards": dict(serializer=shard((2, 2, 2))),
-    "one chunk beyond the array": dict(chunks=(40, 9, 9)),
-    "chunks of one column": dict(chunks=(23, 1, 1)),
+    "v3 dots": {"chunk_key_encoding": {"name": "default", "separator": "."}},
+    "v3 with v2 keys": {"chunk_key_encoding": {"name": "v2"}},
+    "v3 chain": {
+        "serializer": BIG,
+        "compressors": [codecs.Crc32cCodec(), codecs.BloscCodec(), codecs.GzipCodec()],
+    },
+    "v3 two transposes": {
+        "filters": [codecs.TransposeCodec(order=order) for order in [(1, 2, 0), (0, 2, 1)]]
+    },
+    "v3 shards": {"shards": (12, 4, 4), "filters": [codecs.TransposeCodec(order=(2, 0, 1))]},
+    "v3 index first": {
+        "compressors": None,
+        "serializer": shard((3, 1, 2), index_location="start", index_codecs=[BIG]),
+    },
+    "v3 nested shards": {"compressors": None, "serializer": shard((3, 2, 2), shard((1, 1, 2)))},
+    "v3 compressed shards": {"serializer": shard((2, 2, 2))},
+    "one chunk beyond the array": {"chunks": (40, 9, 9)},
+    "chunks of one column": {"chunks": (23, 1, 1)},
 }
 
 
@@ -104,7 +110,7 @@ def test_absent_chunks_are_the_fill_value_and_are_counted(glmfeed, version, dtyp
 def test_xarrays_packing_and_missing_values_are_undone(glmfeed, version):
     values = np.array([[273.15, np.nan], [0, 280.5], [300.25, 290]])
     names = ["packed", "masked", "plain", "narrow"]
-    data = xarray.Dataset({name: (("time", "x"), values) for name in names}, {"time": [1, 2, 3]})
+    data = xarray.Dataset(dict.fromkeys(names, (("time", "x"), values)), {"time": [1, 2, 3]})
     data["label"] = ("time", np.array([0, 1, 0], "i4"))
     data["plain"].attrs["valid_max"] = np.inf
     encoding = {

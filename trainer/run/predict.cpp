@@ -106,10 +106,6 @@ Dataset table_for(const Model& model, Dataset dataset) {
   const bool is_table = find_input(model.inputs, Role::target) != nullptr;
   dataset.for_model = dataset.targets.empty();
   dataset.keep_all_levels = model.keep_all_levels;
-  const bool are_arrays =
-      !dataset.labels.empty() || std::ranges::any_of(dataset.paths, [](const std::string& path) {
-        return path.ends_with(".npy") || path.find(".zarr") != std::string::npos;
-      });
   if (dataset.features.empty())
     dataset.features = is_table ? names_with(Role::feature) : model.features;
   if (dataset.targets.empty())
@@ -120,8 +116,6 @@ Dataset table_for(const Model& model, Dataset dataset) {
     if (input.role <= Role::target) {
       const auto& names = input.role == Role::feature ? dataset.features : dataset.targets;
       if (const size_t i = used[input.role]++; i < names.size()) input.name = names[i];
-    } else if (dataset.named_for(input.role).empty() && !are_arrays) {
-      dataset.named_for(input.role) = input.name;
     }
     dataset.known_inputs.push_back(std::move(input));
   }
