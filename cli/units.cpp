@@ -79,7 +79,7 @@ std::string format_size(int64_t bytes) {
   constexpr std::array names{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto value = static_cast<double>(bytes);
   size_t unit = 0;
-  for (; value >= 1024; value /= 1024) ++unit;
+  for (; value >= (unit == 0 ? 1024 : 1000); value /= 1024) ++unit;
   return fmt::format("{:.{}f} {}", value, unit == 0 || value >= 100 ? 0 : 1, names.at(unit));
 }
 

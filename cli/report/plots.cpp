@@ -105,7 +105,7 @@ std::string to_svg(const BarPlot& plot) {
   double left = 0;
   for (const auto& [label, value] : plot.bars) {
     most = std::max(most, value);
-    left = std::max(left, 7 * static_cast<double>(printable(label, longest_label).size()) + 10);
+    left = std::max(left, 7 * static_cast<double>(printable(label, longest_label).size()) + 20);
   }
   std::string out;
   double y = 8;

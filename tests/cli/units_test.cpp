@@ -22,6 +22,7 @@ TEST_CASE("Sizes, durations and counts read as people write them") {
 
 TEST_CASE("Figures print briefly") {
   CHECK(format_size(1536) == "1.5 KiB");
+  CHECK(format_size(1'048'256) == "1.0 MiB");
   CHECK(format_count(1'234'567) == "1,234,567");
   CHECK(format_rate(999'999) == "1M");
   CHECK(format_duration(150) == "2.5 min");

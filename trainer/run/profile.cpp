@@ -88,8 +88,9 @@ class Profiler {
     ++batches_;
     bytes_ += batch.bytes();
     const Seconds left = start_ + options_.seconds.value_or(INFINITY) - now();
-    if (warming_ && is_warm(left)) {
+    if (warming_ && is_warm()) {
       warming_ = false;
+      least_batches_ = 4 * feed_.stats().prefetch;
       restart();
       return true;
     }
@@ -99,12 +100,15 @@ class Profiler {
     progress.time_left = std::min(left, progress.time_left.value_or(left));
     observer_.progress(progress);
     ready_ = now();
-    return warming_ || left > 0;
+    // Batches that were ready when the clock restarted must be a small share of those counted. A
+    // feed too slow to warm up is timed from its cold start instead.
+    const double overtime = -left / options_.seconds.value_or(1);
+    return left > 0 || (warming_ ? overtime < 1 : batches_ < least_batches_ && overtime < 7);
   }
 
   // Every slot has been used, and not only just.
-  [[nodiscard]] bool is_warm(Seconds left) const {
-    return left <= 0 || (now() - start_ > 0.05 && batches_ > feed_.stats().prefetch);
+  [[nodiscard]] bool is_warm() const {
+    return now() - start_ > 0.05 && batches_ > feed_.stats().prefetch;
   }
 
   // A sleep overshoots, so the next one is shorter by as much.
@@ -124,6 +128,7 @@ class Profiler {
   int64_t pass_rows_;
   int64_t passes_;
   bool warming_;
+  int64_t least_batches_ = 0;
   Meter meter_{1};
   WaitTimes waits_;
   int64_t batches_ = 0;
