@@ -80,7 +80,7 @@ def send_pyzmq(port: int, path: Path, size: int) -> None:
     push.connect(f"tcp://127.0.0.1:{port}")
     for array in batches(path, size):
         header = msgpack.packb({"dtype": array.dtype.str, "shape": array.shape})
-        push.send_multipart([header, array], copy=False)
+        push.send_multipart([header, array.data], copy=False)
 
 
 def pyzmq_msgpack(path: Path, size: int) -> Arrivals:

@@ -56,7 +56,7 @@ struct IntervalPlot {
   std::vector<Row> rows;
 };
 
-// Red above 0 and blue below.
+// Orange above 0 and blue below.
 struct HeatMap {
   std::string title;
   std::string note;

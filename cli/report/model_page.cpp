@@ -112,7 +112,7 @@ void add_couplings(Page& page, const Model& model, const SpikeOptions& spikes) {
     for (int64_t n = 0; n < std::ssize(spikes.units); ++n) values.push_back(peak_of(filter(k, n)));
     return values;
   };
-  HeatMap map{"Who drives whom", "Each filter at its peak: red excites, blue inhibits",
+  HeatMap map{"Who drives whom", "Each filter at its peak: orange excites, blue inhibits",
               "source unit",     "target unit",
               spikes.units,      model.outputs};
   if (std::ssize(map.columns) > most_mapped_units || std::ssize(map.rows) > most_mapped_units) {
@@ -123,6 +123,8 @@ void add_couplings(Page& page, const Model& model, const SpikeOptions& spikes) {
   for (int64_t k = 0; k < std::ssize(map.rows); ++k) {
     std::copy_n(peaks(k).begin(), map.columns.size(), std::back_inserter(map.values));
   }
+  page.add_heading("Couplings");
+  page.add(map);
   std::vector<double> explained(model.coef.size());
   for (size_t k = 0; k < std::min(explained.size(), model.scores.size()); ++k) {
     explained[k] = model.scores[k].mcfadden;
@@ -132,7 +134,6 @@ void add_couplings(Page& page, const Model& model, const SpikeOptions& spikes) {
       shown.size() == explained.size()
           ? "Coupling filters"
           : fmt::format("Coupling filters of the {} units that are predicted best", shown.size()));
-  page.add(map);
   for (const int64_t k : shown) {
     CurvePlot plot{"Onto unit " + model.outputs[k],
                    fmt::format("Its strongest sources. McFadden's R² is {:.3f}", explained[k]),
