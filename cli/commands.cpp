@@ -101,7 +101,7 @@ int execute(const FitCommand& command) {
 int execute(const PredictCommand& command) {
   const Model& model = command.model;
   std::optional<AtomicFile> output;
-  PredictOptions options;
+  PredictOptions options{.scores = command.scores};
   if (command.output) {
     if (has_second_ending(*command.output, ".csv", ".npy")) options.format = TableFormat::npy;
     protect_input(command.model_path, *command.output);

@@ -28,6 +28,8 @@ void add_csv_flags(Flags flags, CsvOptions& csv) {
                });
   flags.count("--skip-rows", csv.skip_rows, 0, max_count,
               "The lines above the header (default: found from the file)");
+  flags.count("--skip-footer", csv.skip_footer, 0, max_count,
+              "The lines below the last row, such as totals");
 }
 
 // A fitted model settles these.
@@ -161,6 +163,8 @@ class PredictFlags : DataFlags<PredictCommand> {
     flags.group("Feed").choice<Device>("--device", command_.device, "The back end for scores");
     flags.group("Output").text("-o,--output", "OUT.csv|OUT.npy", command_.output,
                                "The mean response of each row (default: scores alone)");
+    flags.group("Output").flag("--no-scores", command_.scores, "Ignore any target in the data",
+                               false);
   }
 
   PredictCommand resolve() {
@@ -174,7 +178,9 @@ class PredictFlags : DataFlags<PredictCommand> {
       throw input_error("--offset and --exposure: a multinomial model takes neither");
     }
     dataset.spikes = spikes_.resolve(model.spikes);
+    if (!command_.scores && !command_.output) throw input_error("--no-scores needs -o");
     dataset = dataset_for(model, dataset);
+    if (!command_.scores && !model.spikes) dataset.targets.clear();
     return command_;
   }
 };

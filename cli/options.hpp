@@ -48,6 +48,7 @@ struct PredictCommand {
   Device device = Device::automatic;
   std::optional<std::string> output;
   bool hertz = false;
+  bool scores = true;
 };
 
 struct ExportCommand {

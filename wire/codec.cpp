@@ -45,14 +45,14 @@ GLMFEED_FIELDS(Covariate, NEEDS(name), MAY(basis));
 GLMFEED_FIELDS(Stretch, NEEDS(start_ns), NEEDS(rows));
 GLMFEED_FIELDS(SpikeOptions, NEEDS(bin_ns), NEEDS(basis), MAY(intervals), MAY(units), MAY(quality),
                MAY(sample_rate), MAY(covariates), MAY(resampling), MAY(covariate_bases));
-GLMFEED_FIELDS(Input, NEEDS(name), MAY(role), MAY(kind), MAY(levels));
-GLMFEED_FIELDS(CsvOptions, MAY(delimiter), MAY(decimal), MAY(skip_rows));
+GLMFEED_FIELDS(Input, NEEDS(name), MAY(role), MAY(kind), MAY(levels), MAY(decimal_comma));
+GLMFEED_FIELDS(CsvOptions, MAY(delimiter), MAY(decimal), MAY(skip_rows), MAY(skip_footer));
 GLMFEED_FIELDS(Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(targets), MAY(features),
                MAY(missing), MAY(batch_rows), MAY(batch_bytes), MAY(spikes), MAY(for_model),
                MAY(known_inputs), MAY(excluded), MAY(categorical), MAY(keep_all_levels),
                MAY(weight), MAY(offset), MAY(exposure), MAY(csv));
 GLMFEED_FIELDS(FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin), MAY(first_line),
-               MAY(chunk_rows), MAY(packed), MAY(unpacked_bytes), MAY(tensor));
+               MAY(chunk_rows), MAY(packed), MAY(unpacked_bytes), MAY(footer_bytes), MAY(tensor));
 GLMFEED_FIELDS(TextSpan, NEEDS(file), NEEDS(begin), NEEDS(end), NEEDS(line), NEEDS(skip),
                NEEDS(rows));
 GLMFEED_FIELDS(Manifest, NEEDS(format), NEEDS(schema), MAY(feature_names), MAY(target_names),
@@ -65,7 +65,7 @@ GLMFEED_FIELDS(Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows));
 GLMFEED_FIELDS(TextSegment, NEEDS(bytes), NEEDS(lines), NEEDS(rows), MAY(sparse_values));
 GLMFEED_FIELDS(LevelTally, NEEDS(levels), MAY(numbers), MAY(words));
 GLMFEED_FIELDS(TextIndex, NEEDS(segments), MAY(sparse_columns), MAY(begin), MAY(fault),
-               MAY(tallies));
+               MAY(tallies), MAY(empty_rows));
 GLMFEED_FIELDS(Batch, NEEDS(slice), MAY(dropped), NEEDS(schema), MAY(origins), MAY(absent_chunks),
                MAY(decoded_chunks), MAY(weightless));
 GLMFEED_FIELDS(Failure, NEEDS(fault), NEEDS(message));

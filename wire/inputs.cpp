@@ -29,8 +29,8 @@ std::optional<bool> truth_of(std::string_view text) {
   const auto is = [&](std::string_view word) {
     return std::ranges::equal(text, word, [](char a, char b) { return (a | 0x20) == b; });
   };
-  if (text == "1" || text == "1.0" || is("true") || is("yes")) return true;
-  if (text == "0" || text == "0.0" || is("false") || is("no")) return false;
+  if (text == "1" || text == "1.0" || is("true") || is("yes") || is("t") || is("y")) return true;
+  if (text == "0" || text == "0.0" || is("false") || is("no") || is("f") || is("n")) return false;
   return std::nullopt;
 }
 

@@ -37,6 +37,7 @@ struct Input {
   Role role = Role::feature;
   InputKind kind = InputKind::number;
   std::vector<std::string> levels;  // A cell travels as its position here.
+  bool decimal_comma = false;       // Some file has one, so another's 1.234 is in doubt.
 
   [[nodiscard]] bool is_open() const {
     return kind == InputKind::undecided || (kind == InputKind::category && levels.empty());
@@ -50,7 +51,7 @@ const Input* find_input(const std::vector<Input>& inputs, Role role);
 // The input that is column `column` of a tensor, or null.
 const Input* find_input(const std::vector<Input>& inputs, std::string_view tensor, int64_t column);
 
-// For true, false, yes and no in any letter case, and for 0 and 1.
+// For true, false, yes, no and their initials in any letter case, and for 0 and 1.
 std::optional<bool> truth_of(std::string_view text);
 
 // The value of a level that is a number which a double tells from its neighbours.

@@ -19,7 +19,8 @@ void check_files(const std::vector<FileEntry>& files) {
   for (const FileEntry& file : files) {
     require(is_count(file.bytes) && is_count(file.rows) && is_count(rows += file.rows) &&
                 is_count(file.first_line) && is_count(file.chunk_rows) && file.text_begin >= 0 &&
-                is_count(file.unpacked_bytes) && (file.packed || file.text_begin <= file.bytes),
+                is_count(file.unpacked_bytes) && is_count(file.footer_bytes) &&
+                (file.packed || file.text_begin <= file.bytes),
             "a file's size out of range");
   }
 }

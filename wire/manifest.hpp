@@ -26,7 +26,8 @@ constexpr std::array<std::string_view, 3> names_of(Missing /*tag*/) {
 struct CsvOptions {
   std::string delimiter;
   std::string decimal;
-  std::optional<int64_t> skip_rows;  // The lines above the header.
+  std::optional<int64_t> skip_rows;    // The lines above the header.
+  std::optional<int64_t> skip_footer;  // The lines with cells below the last row.
 };
 
 // What the trainer asks for. Only producers resolve the paths.
@@ -71,11 +72,12 @@ struct FileEntry {
   int64_t text_begin = 0;  // Text only: the offset and the line at which the rows start.
   int64_t first_line = 1;
   int64_t chunk_rows = 0;  // Rows that are stored and decoded together, if there are such.
-  // Text that is compressed or UTF-16. Its offsets count the UTF-8 that it unpacks to, whose size
-  // indexing finds.
+  // Text that is compressed, UTF-16 or has CR line ends. Its offsets count the text that it
+  // unpacks to, whose size indexing finds.
   bool packed = false;
   int64_t unpacked_bytes = 0;
-  std::string tensor;  // Among a manifest's other files: the one that this array is part of.
+  int64_t footer_bytes = 0;  // At the end of text that is not packed. They hold no rows.
+  std::string tensor;        // Among a manifest's other files: the one that this array is part of.
 
   [[nodiscard]] int64_t text_end() const { return packed ? unpacked_bytes : bytes; }
 };
@@ -106,6 +108,7 @@ struct Manifest {
   bool text = false;
   int64_t batch_rows = 0;
   std::vector<TextSpan> spans;
+  int64_t empty_rows = 0;     // Of delimiters alone. They are no rows.
   int64_t sparse_values = 0;  // Stored values in all CSR rows, or events in all tensors.
   // A recording: "x" and "y" are events, with a column and a name for each unit. Its first file
   // has all the rows, which are those of the stretches.

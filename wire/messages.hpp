@@ -71,6 +71,7 @@ struct TextIndex {
   std::optional<int64_t> begin;
   std::string fault;  // What is wrong with the line after the segments, if they end there.
   std::vector<LevelTally> tallies;
+  int64_t empty_rows = 0;
 };
 
 struct Failure {

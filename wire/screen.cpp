@@ -99,6 +99,25 @@ void keep_runs(const Block& block, const std::vector<int64_t>& kept, const Manif
   }
 }
 
+// Throws at a value that may not be dropped. `values` are the tensor's, as float64.
+bool is_complete(const Tensor& tensor, std::span<const double> values, bool holds_codes,
+                 int64_t row, Missing missing, const auto& name_cell) {
+  if (tensor.layout == Layout::events) return true;
+  bool complete = true;
+  for (int64_t k = tensor.row_start(row); k < tensor.row_start(row + 1); ++k) {
+    const double value = holds_codes && values[k] < 0 ? NAN : values[k];
+    if (std::isfinite(value)) continue;
+    complete = false;
+    if (std::isnan(value) && missing == Missing::drop) continue;
+    const int64_t column =
+        tensor.layout == Layout::csr ? tensor.indices.as<int32_t>()[k] : k - tensor.row_start(row);
+    throw input_error(
+        "{}: the value is {}", name_cell(column),
+        std::isnan(value) ? "missing; --missing drop leaves such rows out" : "infinite");
+  }
+  return complete;
+}
+
 // The rows to keep of a block that starts at row `first_row` of its batch.
 std::vector<int64_t> complete_rows(Batch& batch, const Block& block, int64_t first_row,
                                    Missing missing, const Catalog& catalog) {
@@ -114,20 +133,12 @@ std::vector<int64_t> complete_rows(Batch& batch, const Block& block, int64_t fir
     }
     bool complete = true;
     for (int t = 0; t < std::ssize(block.tensors); ++t) {
-      const Tensor& tensor = block.tensors[t];
-      if (tensor.layout == Layout::events) continue;
-      for (int64_t k = tensor.row_start(row); k < tensor.row_start(row + 1); ++k) {
-        const double stored = values[t].as<double>()[k];
-        const double value = t == codes && stored < 0 ? NAN : stored;
-        if (std::isfinite(value)) continue;
-        complete = false;
-        if (std::isnan(value) && missing == Missing::drop) continue;
-        const int64_t column = tensor.layout == Layout::csr ? tensor.indices.as<int32_t>()[k]
-                                                            : k - tensor.row_start(row);
-        throw input_error(
-            "{}: the value is {}", catalog.name_cell(batch, t, first_row + row, column),
-            std::isnan(value) ? "missing; --missing drop leaves such rows out" : "infinite");
-      }
+      const auto name_cell = [&](int64_t column) {
+        return catalog.name_cell(batch, t, first_row + row, column);
+      };
+      complete = is_complete(block.tensors[t], values[t].as<double>(), t == codes, row, missing,
+                             name_cell) &&
+                 complete;
     }
     if (complete) kept.push_back(row);
   }

@@ -17,6 +17,14 @@ size_t separator_length(std::string_view text, char mark) {
   return 0;
 }
 
+// Web pages and spreadsheets pad with no-break spaces.
+std::string_view without_padding(std::string_view text) {
+  constexpr std::string_view space = "\u00a0";
+  while (text.starts_with(space)) text.remove_prefix(space.size());
+  while (text.ends_with(space)) text.remove_suffix(space.size());
+  return trim(text);
+}
+
 // Moves the whole part of a number to `plain`. Groups have three digits, or in India two.
 bool take_groups(std::string_view& text, char mark, std::string& plain) {
   const auto take_digits = [&] {
@@ -56,18 +64,18 @@ std::string cell_text(std::string_view content) {
     if (content.substr(at, 2) == "\"\"" || content.substr(at, 2) == "\r\n") ++at;
     text += content[at] == '\r' ? '\n' : content[at];
   }
-  return as_utf8(text);
+  return std::string(without_padding(as_utf8(text)));
 }
 
 bool is_missing_level(std::string_view content) {
   constexpr std::array spellings{""sv,    "NA"sv,  "N/A"sv,  "n/a"sv,  "#N/A"sv, "<NA>"sv,
-                                 "NaN"sv, "nan"sv, "NULL"sv, "null"sv, "\\N"sv};
+                                 "NaN"sv, "nan"sv, "NULL"sv, "null"sv, "\\N"sv,  "."sv};
   return content.size() <= 4 && std::ranges::count(spellings, content) > 0;
 }
 
 bool is_missing_number(std::string_view content) {
   if (content.size() > 4) return false;
-  constexpr std::array spellings{"na"sv, "#n/a"sv, "<na>"sv, "none"sv, "-nan"sv, "."sv, "?"sv};
+  constexpr std::array spellings{"na"sv, "#n/a"sv, "<na>"sv, "none"sv, "-nan"sv, "?"sv};
   const std::string lower = lower_case(content);
   return is_missing_level(content) || is_missing_level(lower) ||
          std::ranges::count(spellings, lower) > 0;
@@ -80,6 +88,8 @@ std::optional<double> read_number(std::string_view content, char mark) {
   if (mark == ',' && content.find_first_of(".,") == std::string_view::npos) {
     if (const auto number = parse_number(content)) return number;
   }
+  content = without_padding(content);
+  if (content.ends_with('\xa0')) content.remove_suffix(1);
   std::string plain;
   for (const std::string_view sign : {"-"sv, "\u2212"sv, "+"sv}) {
     if (!plain.empty() || !content.starts_with(sign)) continue;

@@ -41,7 +41,7 @@ inline bool has_cells(std::string_view record) {
   });
 }
 
-// Among numbers more spellings are safe, such as "None" and ".", which could be levels.
+// Among numbers more spellings are safe, such as "None" and "?", which could be levels.
 bool is_missing_level(std::string_view content);
 bool is_missing_number(std::string_view content);
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "producer/csv/cells.hpp"
+#include "producer/csv/footer.hpp"
 
 namespace glmfeed {
 namespace {
@@ -28,6 +28,18 @@ std::vector<int64_t> positions_of(const std::vector<Input>& inputs, const CsvHea
   names.reserve(inputs.size());
   for (const Input& input : inputs) names.push_back(input.name);
   return header.find(names);
+}
+
+std::vector<const Input*> inputs_by_column(const std::vector<Input>& inputs,
+                                           const CsvHeader& header) {
+  std::vector<const Input*> by_column(header.names().size());
+  const Input* input = inputs.data();
+  for (const int64_t position : positions_of(inputs, header)) {
+    if (std::exchange(by_column[position], input++) == nullptr) continue;
+    throw input_error("{}: the column {} stands for two of the first file", header.entry().path,
+                      in_quotes(header.names()[position]));
+  }
+  return by_column;
 }
 
 // The inputs of one file, all as numbers. No column may be used twice.
@@ -86,15 +98,13 @@ void declare_categories(const CsvHeader& header, const Dataset& dataset,
     input->kind = InputKind::category;
   }
   std::vector<Input> known = dataset.known_inputs;
-  std::erase_if(known, [&](const Input& input) {
-    return input.kind == InputKind::number ||
-           (input.role != Role::feature && !header.has(input.name));
-  });
+  std::erase_if(known, [&](const Input& input) { return !header.has(input.name); });
   const std::vector<int64_t> positions = positions_of(known, header);
   for (size_t i = 0; i < known.size(); ++i) {
     Input* input = input_at[positions[i]];
     if (input == nullptr || input->role != known[i].role) continue;
     input->kind = known[i].kind;
+    input->decimal_comma = known[i].decimal_comma;
     input->levels = std::move(known[i].levels);
   }
 }
@@ -123,17 +133,24 @@ Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& file
   std::vector<std::string> checked_names;
   for (size_t i = 0; i < files.size(); ++i) {
     const TextFile file(File(root, files[i]));
+    // A job with nothing to write may leave an empty shard.
+    const bool may_be_empty = !manifest.files.empty() || i + 1 < files.size();
+    if (may_be_empty && file.read(file.entry().text_begin, 1).size() == 0) continue;
     const CsvHeader header = header_of(file, asked);
-    if (i == 0) {
+    if (manifest.files.empty()) {
       dataset = as_the_model_needs(asked, header);
       manifest.inputs = choose_inputs(header, dataset);
       declare_categories(header, dataset, manifest.inputs);
       samples.resize(manifest.inputs.size());
     }
+    const size_t count = manifest.files.size();
     manifest.files.push_back(header.entry());
     if (header.names() != checked_names) check_same_columns(header, dataset, manifest);
     checked_names = header.names();
-    if (i % (1 + (files.size() - 1) / max_sampled_files) != 0) continue;
+    if (count % (1 + (files.size() - 1) / max_sampled_files) != 0) continue;
+    if (!asked.csv.skip_footer && asked.known_inputs.empty()) {
+      refuse_totals(file, header.entry(), header.delimiter());
+    }
     const std::vector<ColumnSample> columns = sample_columns(file, header);
     ColumnSample* sample = samples.data();
     for (const int64_t position : positions_of(manifest.inputs, header)) {
@@ -148,6 +165,7 @@ Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& file
     if (input.kind == InputKind::number && (seen == InputKind::truth || may_be_category)) {
       input.kind = seen;
     }
+    if (input.kind == InputKind::number && samples[i].point_lead < 0) input.decimal_comma = true;
   }
   manifest.lay_out_table();
   return manifest;
@@ -155,14 +173,9 @@ Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& file
 
 CsvColumns::CsvColumns(const TextFile& file, const Dataset& dataset, const Manifest& manifest)
     : header_(header_of(file, dataset)) {
-  for (const NumberFormat& format : number_formats(file, header_, dataset.csv)) {
-    cells_.push_back({nullptr, format});
-  }
-  const Input* input = manifest.inputs.data();
-  for (const int64_t position : positions_of(manifest.inputs, header_)) {
-    if (std::exchange(cells_[position].input, input++) == nullptr) continue;
-    throw input_error("{}: the column {} stands for two of the first file", file.name(),
-                      in_quotes(header_.names()[position]));
+  const std::vector<const Input*> inputs = inputs_by_column(manifest.inputs, header_);
+  for (const NumberFormat& format : number_formats(file, header_, dataset.csv, inputs)) {
+    cells_.push_back({inputs[cells_.size()], format});
   }
 }
 

@@ -6,7 +6,7 @@
 
 namespace glmfeed {
 
-Manifest describe_csv(const Dataset& dataset, const std::vector<std::string>& files,
+Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& files,
                       const Root& root);
 
 // The manifest's inputs in one file. The manifest must outlive it.

@@ -4,7 +4,7 @@
 #include <map>
 #include <unordered_set>
 
-#include "producer/csv/cells.hpp"
+#include "producer/csv/footer.hpp"
 
 namespace glmfeed {
 namespace {
@@ -79,6 +79,20 @@ void compare_with_rows(std::vector<HeadRecord>& head) {
   }
 }
 
+std::vector<HeadRecord> read_head(RecordReader& reader, char delimiter,
+                                  const std::unordered_set<std::string>& expected) {
+  std::vector<HeadRecord> head;
+  for (int64_t offset = reader.next_offset();
+       head.size() < (offset < max_head_bytes ? max_head_records : 4) && reader.try_next();
+       offset = reader.next_offset()) {
+    if (!has_cells(reader.record())) continue;
+    head.push_back(examine(reader.record(), delimiter, expected));
+    std::tie(head.back().offset, head.back().line) = std::pair{offset, reader.line()};
+  }
+  compare_with_rows(head);
+  return head;
+}
+
 // The usual case, which must be quick, since there may be thousands of files: the first line has
 // all the expected names, and the next few as many cells.
 std::optional<HeadRecord> find_plain_header(const TextFile& file, std::string_view choices,
@@ -115,16 +129,8 @@ HeadRecord find_header(const TextFile& file, const CsvOptions& options,
   std::optional<HeadRecord> best;
   for (const char delimiter : choices) {
     RecordReader reader(file, delimiter, top.next_offset(), top.next_line(), head_piece_bytes);
-    std::vector<HeadRecord> head;
-    for (int64_t offset = reader.next_offset();
-         head.size() < (offset < max_head_bytes ? max_head_records : 4) &&
-         (head.empty() && !best ? reader.next() : reader.try_next());
-         offset = reader.next_offset()) {
-      if (!has_cells(reader.record())) continue;
-      head.push_back(examine(reader.record(), delimiter, expected));
-      std::tie(head.back().offset, head.back().line) = std::pair{offset, reader.line()};
-    }
-    compare_with_rows(head);
+    std::vector<HeadRecord> head = read_head(reader, delimiter, expected);
+    if (head.empty() && !best) reader.next();  // It throws any fault.
     if (options.skip_rows && !head.empty()) head.resize(1);
     for (const HeadRecord& record : head) {
       // Below the first line, only words make a header.
@@ -157,12 +163,15 @@ CsvHeader::CsvHeader(const TextFile& file, const CsvOptions& options,
   reader.next();
   entry_.text_begin = reader.next_offset();
   entry_.first_line = reader.next_line();
+  entry_.footer_bytes = measure_footer(file, entry_, options.skip_footer.value_or(0));
+  record_ = reader.record();
   std::vector<std::string_view> cells;
   split_cells(reader.record(), delimiter_, header.cells, cells);
   if (header.lacks_row_names) names_.emplace_back();
   for (const std::string_view cell : cells) names_.push_back(cell_text(cell));
   while (names_.size() > 1 && names_.back().empty()) names_.pop_back();
   for (int64_t i = 0; i < std::ssize(names_); ++i) by_folded_[folded(names_[i])].push_back(i);
+  may_repeat_ = names_.size() > 1 && !std::ranges::all_of(names_, is_number);
   // Whole numbers are the names that pandas gives to an array's columns.
   const auto is_fraction = [](std::string_view name) {
     return name.find_first_of(".,") != std::string_view::npos;
@@ -173,11 +182,14 @@ CsvHeader::CsvHeader(const TextFile& file, const CsvOptions& options,
   }
 }
 
-std::string CsvHeader::wrong_count(size_t cells) const {
+std::string CsvHeader::wrong_count(std::string_view record) const {
+  std::vector<std::string_view> none;
   return fmt::format(
-      "the row has {} cells, but the header in line {} has {}; if those are not the columns, give "
-      "--delimiter or --skip-rows",
-      cells, line_, names_.size());
+      "the row has {} cells, but the header in line {} has {}; {}",
+      split_cells(record, delimiter_, 0, none), line_, names_.size(),
+      record.find('\r') != std::string_view::npos
+          ? "it holds a carriage return, so the file may mix line ends"
+          : "if it is no row, or that no header, see --skip-footer, --skip-rows and --delimiter");
 }
 
 std::vector<int64_t> CsvHeader::find(const std::vector<std::string>& names) const {
@@ -206,7 +218,7 @@ bool CsvHeader::has(const std::string& name) const { return by_folded_.contains(
 std::vector<int64_t> CsvHeader::data_columns() const {
   std::vector<int64_t> columns;
   for (int64_t i = 0; i < std::ssize(names_); ++i) {
-    if (i == 0 && (names_[0].empty() || names_[0] == "Unnamed: 0")) continue;
+    if (columns.empty() && (names_[i].empty() || names_[i].starts_with("Unnamed: 0"))) continue;
     if (names_[i].empty()) {
       throw input_error("{}: column {} has no name; name it, or list the others with --features",
                         entry_.path, i + 1);

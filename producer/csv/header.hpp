@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "producer/csv/cells.hpp"
 #include "producer/lines/records.hpp"
 
 namespace glmfeed {
@@ -30,15 +31,23 @@ class CsvHeader {
   [[nodiscard]] std::vector<int64_t> find(const std::vector<std::string>& names) const;
 
   [[nodiscard]] bool has(const std::string& name) const;
-  // The columns that hold data: all but an index column.
+  // The columns that hold data: all but the unnamed ones in front.
   [[nodiscard]] std::vector<int64_t> data_columns() const;
-  // The message for a row of so many cells.
-  [[nodiscard]] std::string wrong_count(size_t cells) const;
+  // Not one that is empty, or the header again, as where files were joined. With one column, a pair
+  // of quotes is how a missing value is written.
+  [[nodiscard]] bool is_row(std::string_view record) const {
+    return has_cells(record) ? record != record_ || !may_repeat_
+                             : names_.size() == 1 && record == "\"\"";
+  }
+  // The message for a row with too many or too few cells.
+  [[nodiscard]] std::string wrong_count(std::string_view record) const;
 
  private:
   FileEntry entry_;
   int64_t line_ = 0;
   char delimiter_ = ',';
+  std::string record_;
+  bool may_repeat_ = false;  // No row of data would look the same.
   std::vector<std::string> names_;
   std::unordered_map<std::string, std::vector<int64_t>> by_folded_;
 };

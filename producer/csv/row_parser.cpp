@@ -56,6 +56,8 @@ bool is_all_digits(const char* at) {
 }  // namespace
 
 LevelCodes::LevelCodes(const Input& input) {
+  are_truths_ = input.levels.size() == 2 && truth_of(input.levels[0]) == false &&
+                truth_of(input.levels[1]) == true;
   const bool are_numbers = std::ranges::all_of(
       input.levels, [](const std::string& level) { return level_value(level).has_value(); });
   for (const std::string& level : input.levels) {
@@ -70,6 +72,7 @@ LevelCodes::LevelCodes(const Input& input) {
 
 int32_t LevelCodes::find(const std::string& level) const {
   if (const int32_t code = table_.find(level); code >= 0) return code;
+  if (const auto truth = are_truths_ ? truth_of(level) : std::nullopt) return *truth ? 1 : 0;
   const std::optional<double> value = level_value(level);
   const auto found = value ? by_value_.find(*value) : by_value_.end();
   return found == by_value_.end() ? -1 : found->second;
@@ -128,6 +131,9 @@ RowParser::RowParser(const TextFile& file, const Dataset& dataset, const Manifes
   const std::optional<std::string> found = parse_with_care(record, cell, content, rows);
   if (!found) return stop;
   fault = fmt::format("column {}: {}", in_quotes(columns_.header().names()[cell]), *found);
+  if (levels_are_given_ && columns_.cells()[cell].input->role == Role::target) {
+    fault += "; --no-scores ignores the target";
+  }
   return nullptr;
 }
 
@@ -138,7 +144,7 @@ std::optional<std::string> RowParser::parse(std::string_view record, std::byte* 
   std::string fault;
   size_t cell = 0;
   for (const Place& place : places_) {
-    if (cell++ > 0 && at++ == end) return columns_.header().wrong_count(cell - 1);
+    if (cell++ > 0 && at++ == end) return columns_.header().wrong_count(record);
     if (place.reading == Reading::point_number) {
       const char* const stop =
           read_plain(at, end, '.', reinterpret_cast<double*>(rows[place.tensor])[place.column]);
@@ -153,8 +159,7 @@ std::optional<std::string> RowParser::parse(std::string_view record, std::byte* 
   // Delimiters after the last cell are harmless, but further values are not.
   const std::string_view rest(at, end - at);
   if (!has_cells(rest)) return std::nullopt;
-  std::vector<std::string_view> none;
-  return columns_.header().wrong_count(split_cells(record, delimiter, 0, none));
+  return columns_.header().wrong_count(record);
 }
 
 std::optional<std::string> RowParser::parse_with_care(std::string_view record, size_t cell,

@@ -14,12 +14,13 @@ class LevelCodes {
   explicit LevelCodes(const Input& input);
 
   [[nodiscard]] int32_t find_as_written(std::string_view text) const { return table_.find(text); }
-  // Levels that are all numbers also match by value. It gives -1 for any other.
+  // Levels that are all numbers, or no and yes, also match by value. It gives -1 for any other.
   [[nodiscard]] int32_t find(const std::string& level) const;
 
  private:
   LevelTable table_;
   std::map<double, int32_t> by_value_;
+  bool are_truths_ = false;
 };
 
 class RowParser {

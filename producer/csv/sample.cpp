@@ -32,12 +32,34 @@ std::vector<ColumnSample> sample_while(const TextFile& file, const CsvHeader& he
   return columns;
 }
 
-int64_t lead_of(const std::vector<ColumnSample>& columns) {
-  int64_t lead = 0;
-  for (const ColumnSample& column : columns) {
-    if (column.kind() == InputKind::number) lead += column.point_lead;
+bool holds_numbers(const std::vector<const Input*>& inputs, size_t column) {
+  return inputs.empty() || (inputs[column] != nullptr && inputs[column]->kind == InputKind::number);
+}
+
+// What the columns of numbers show together.
+ColumnSample marks_of(const std::vector<ColumnSample>& columns,
+                      const std::vector<const Input*>& inputs) {
+  ColumnSample all;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (!holds_numbers(inputs, i) || columns[i].kind() != InputKind::number) continue;
+    all.point_lead += columns[i].point_lead;
+    all.doubtful_points += columns[i].doubtful_points;
+    all.doubtful_commas += columns[i].doubtful_commas;
   }
-  return lead;
+  return all;
+}
+
+// The mark that is unusual with a delimiter must show in more cells than it would put in doubt.
+NumberFormat choose_format(const ColumnSample& seen, char delimiter, bool point_is_plain) {
+  if (seen.point_lead > 0 && (delimiter != ';' || seen.point_lead >= seen.doubtful_commas)) {
+    return {'.', false};
+  }
+  if (seen.point_lead < 0 && (delimiter == ';' || -seen.point_lead >= seen.doubtful_points)) {
+    return {',', false};
+  }
+  point_is_plain = point_is_plain && seen.point_lead == 0;
+  const bool has_shown = point_is_plain && seen.doubtful_points > 0 && seen.doubtful_commas == 0;
+  return {has_shown ? std::optional('.') : std::nullopt, point_is_plain};
 }
 
 }  // namespace
@@ -83,6 +105,10 @@ void ColumnSample::add(std::string_view content) {
                               : read_number(content, ',').has_value();
   ++(with_point || with_comma ? numbers : words);
   point_lead += static_cast<int>(with_point) - static_cast<int>(with_comma);
+  if (with_point && with_comma) {
+    doubtful_points += point != content.npos ? 1 : 0;
+    doubtful_commas += content.find(',') != content.npos ? 1 : 0;
+  }
   if (!truth_of(content)) return;
   ++truths;
   has_true_or_false = has_true_or_false || content.size() >= 4;
@@ -92,11 +118,13 @@ void ColumnSample::add(const ColumnSample& other) {
   numbers += other.numbers;
   words += other.words;
   truths += other.truths;
+  point_lead = std::min(point_lead, other.point_lead);  // A comma in any file counts.
   has_true_or_false = has_true_or_false || other.has_true_or_false;
 }
 
 InputKind ColumnSample::kind() const {
-  if (has_true_or_false && truths == numbers + words) return InputKind::truth;
+  // A stray word among them is then an error, as it is among numbers.
+  if (has_true_or_false && 50 * truths >= 49 * (numbers + words)) return InputKind::truth;
   return numbers > 0 && numbers >= words ? InputKind::number : InputKind::undecided;
 }
 
@@ -109,7 +137,8 @@ std::vector<ColumnSample> sample_columns(const TextFile& file, const CsvHeader& 
 // A column follows its own cells, or else those of the other columns. Every producer does this for
 // every file, so it looks only at rows that can tell, and only until they have.
 std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& header,
-                                         const CsvOptions& options) {
+                                         const CsvOptions& options,
+                                         const std::vector<const Input*>& inputs) {
   if (!options.decimal.empty()) return {header.names().size(), {options.decimal[0], false}};
   constexpr int64_t enough_lead = 16;
   const auto choose = [&, rows = 0](std::string_view record, const auto& columns) mutable {
@@ -117,16 +146,22 @@ std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& 
         record.find(header.delimiter() == ',' ? '"' : ',') == record.npos) {
       return Sampling::skip;
     }
-    const bool is_known = ++rows > 3 && std::abs(lead_of(columns)) >= enough_lead;
+    const bool is_known =
+        ++rows > 3 && std::abs(marks_of(columns, inputs).point_lead) >= enough_lead;
     return is_known || rows > 100 ? Sampling::stop : Sampling::take;
   };
   const std::vector<ColumnSample> columns = sample_while(file, header, choose);
-  const int64_t file_lead = lead_of(columns);
+  const ColumnSample all = marks_of(columns, inputs);
+  const char delimiter = header.delimiter();
+  const bool knows_comma = std::ranges::any_of(
+      inputs, [](const Input* input) { return input != nullptr && input->decimal_comma; });
+  const bool point_is_plain = delimiter == ',' || (delimiter != ';' && !knows_comma);
   std::vector<NumberFormat> formats;
-  for (const ColumnSample& column : columns) {
-    const int64_t lead = column.point_lead != 0 ? column.point_lead : file_lead;
-    formats.emplace_back(lead == 0 ? std::nullopt : std::optional(lead > 0 ? '.' : ','),
-                         header.delimiter() != ';');
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const ColumnSample& own = columns[i];
+    const bool dissents = own.point_lead != 0 && own.point_lead * all.point_lead <= 0 &&
+                          (holds_numbers(inputs, i) || delimiter == ';');
+    formats.push_back(choose_format(dissents ? own : all, delimiter, point_is_plain));
   }
   return formats;
 }

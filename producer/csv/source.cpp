@@ -26,13 +26,18 @@ class CsvSource final : public Source {
     const auto file = files_.open(chunk.file);
     const auto parser = parser_of(chunk.file, *file);
     LevelCollector collector(parser->columns(), dataset_.missing);
+    const CsvHeader& header = parser->columns().header();
+    int64_t empty_rows = 0;
     const auto count = [&](std::string_view record, TextSegment& segment) {
-      if (!has_cells(record)) return;
+      if (!header.is_row(record)) {
+        empty_rows += !has_cells(record) && record.find(header.delimiter()) != record.npos ? 1 : 0;
+        return;
+      }
       ++segment.rows;
       if (collector.is_needed()) collector.add(record);
     };
-    TextIndex found =
-        index_records(*file, parser->columns().header().delimiter(), chunk, stop, count);
+    TextIndex found = index_records(*file, header.delimiter(), chunk, stop, count);
+    found.empty_rows = empty_rows;
     found.tallies = collector.finish();
     return found;
   }
@@ -41,8 +46,9 @@ class CsvSource final : public Source {
     const TextSpan& span = manifest_.spans.at(batch.slice.batch);
     const auto file = files_.open(span.file);
     const auto parser = parser_of(span.file, *file);
-    RowCursor cursor(*file, parser->columns().header().delimiter(), span, batch,
-                     [](std::string_view record) { return has_cells(record); });
+    const CsvHeader& header = parser->columns().header();
+    RowCursor cursor(*file, header.delimiter(), span, batch,
+                     [&](std::string_view record) { return header.is_row(record); });
     const int64_t block_rows = rows_per_block(manifest_.bytes_of(1, 0));
     while (cursor.rows_left() > 0) {
       Block& block = batch.blocks.emplace_back(Block{std::min(block_rows, cursor.rows_left()), {}});
@@ -56,7 +62,13 @@ class CsvSource final : public Source {
       }
       for (int64_t row = 0; row < block.rows; ++row) {
         if (const auto fault = parser->parse(cursor.next(), rows.data())) {
-          throw input_error("{}: {}", cursor.where(), *fault);
+          const bool may_be_header =
+              cursor.line() == header.entry().first_line && !dataset_.csv.skip_rows;
+          throw input_error("{}: {}{}", cursor.where(), *fault,
+                            may_be_header && dataset_.known_inputs.empty()
+                                ? fmt::format("; if this line is the header, give --skip-rows {}",
+                                              cursor.line() - 1)
+                                : "");
         }
         for (size_t t = 0; t < rows.size(); ++t) rows[t] += row_bytes[t];
       }

@@ -19,7 +19,7 @@ CsvTable::CsvTable(const Root& root, const std::string& name, const CsvOptions& 
                    const std::vector<std::vector<std::string>>& needed)
     : file_(File(root, name)),
       header_(file_, options, all_of_them(needed)),
-      formats_(number_formats(file_, header_, options)),
+      formats_(number_formats(file_, header_, options, {})),
       reader_(header_.rows(file_, 8 * mebibyte)) {
   for (const std::vector<std::string>& names : needed) {
     const auto found =
@@ -29,13 +29,15 @@ CsvTable::CsvTable(const Root& root, const std::string& name, const CsvOptions& 
 }
 
 bool CsvTable::next() {
-  while (reader_.next()) {
-    if (!has_cells(reader_.record())) continue;
+  const FileEntry& entry = header_.entry();
+  while ((entry.packed || reader_.next_offset() < entry.bytes - entry.footer_bytes) &&
+         reader_.next()) {
+    if (!header_.is_row(reader_.record())) continue;
     const size_t expected = header_.names().size();
-    const size_t count =
-        split_cells(reader_.record(), header_.delimiter(), max_csv_columns, cells_);
+    split_cells(reader_.record(), header_.delimiter(), max_csv_columns, cells_);
     while (cells_.size() > expected && cells_.back().empty()) cells_.pop_back();
-    if (cells_.size() != expected) throw input_error("{}: {}", where(), header_.wrong_count(count));
+    if (cells_.size() != expected)
+      throw input_error("{}: {}", where(), header_.wrong_count(reader_.record()));
     return true;
   }
   return false;
@@ -50,7 +52,8 @@ std::string_view CsvTable::text(int64_t column) {
 double CsvTable::number(int64_t column) const {
   const std::string_view cell = cells_[column];
   std::optional<double> value = formats_[column].read(cell);
-  if (const auto truth = value ? std::nullopt : truth_of(cell)) value = *truth ? 1 : 0;
+  if (!value && cell.size() >= 4 && std::ranges::count(needed_, column) == 0)
+    value = truth_of(cell);
   if (!value) throw input_error("{}: {}", where(column), formats_[column].fault(cell));
   if (std::isinf(*value)) {
     throw input_error("{}: {} is not a finite number", where(column), in_quotes(cell));

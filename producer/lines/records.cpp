@@ -10,7 +10,6 @@ RecordReader::RecordReader(const TextFile& file, char delimiter, int64_t begin, 
                            int64_t piece_bytes)
     : file_(file),
       delimiter_(delimiter),
-      newline_(file.newline()),
       piece_bytes_(std::clamp<int64_t>(piece_bytes, 1, max_record_bytes / 2)),
       end_offset_(begin),
       next_line_(line) {}
@@ -36,7 +35,7 @@ const char* RecordReader::end_of_record(const char* line_end) const {
       if ((at = find('"', at, end_)) == end_) return nullptr;
       is_open = ++at != end_ && *at == '"';
     }
-    if (at > line_end) line_end = find(newline_, at, end_);
+    if (at > line_end) line_end = find('\n', at, end_);
   }
   return line_end;
 }
@@ -56,13 +55,13 @@ bool RecordReader::next_with_care() {
   // Looking only a little ahead for quotes leaves that text in the cache.
   constexpr int64_t lookahead = 16 * kibibyte;
   for (; at_ != end_ || !is_last_piece_; load()) {
-    const char* const line_end = find(newline_, at_, end_);
+    const char* const line_end = find('\n', at_, end_);
     plain_until_ = delimiter_ == no_quoting
                        ? end_
                        : find('"', at_, line_end + std::min(lookahead, end_ - line_end));
     const char* const stop = plain_until_ >= line_end ? line_end : end_of_record(line_end);
     if (stop != nullptr && (stop != end_ || is_last_piece_)) {
-      return take(stop, 1 + std::count(line_end, stop, newline_));
+      return take(stop, 1 + std::count(line_end, stop, '\n'));
     }
     if (!is_last_piece_ && end_ - at_ <= max_record_bytes) continue;
     fault_ = is_last_piece_ || line_end != end_

@@ -20,7 +20,7 @@ class RecordReader {
 
   // Moves to the next record. It returns false at the end, and at a fault.
   bool try_next() {
-    const auto* stop = static_cast<const char*>(std::memchr(at_, newline_, end_ - at_));
+    const auto* stop = static_cast<const char*>(std::memchr(at_, '\n', end_ - at_));
     return stop != nullptr && stop <= plain_until_ ? take(stop, 1) : next_with_care();
   }
   // The same, but a fault is thrown.
@@ -52,7 +52,6 @@ class RecordReader {
 
   const TextFile& file_;
   char delimiter_;
-  char newline_;
   int64_t piece_bytes_;
   Bytes piece_;
   const char* at_ = "";

@@ -62,7 +62,8 @@ class RowCursor {
     return reader_.record();
   }
 
-  // `file:line` of the row that `next` returned last.
+  // The line and `file:line` of the row that `next` returned last.
+  [[nodiscard]] int64_t line() const { return reader_.line(); }
   [[nodiscard]] std::string where() const { return reader_.where(); }
 
  private:

@@ -166,6 +166,46 @@ class Utf16Stream final : public ByteStream {
   char32_t high_ = 0;  // The first half of a surrogate pair.
 };
 
+// Makes a line feed of each CR and each CRLF.
+class LineFeedStream final : public ByteStream {
+ public:
+  explicit LineFeedStream(std::unique_ptr<ByteStream> inner, bool follows_return = false)
+      : inner_(std::move(inner)), follows_return_(follows_return) {}
+
+  int64_t read(std::span<char> out) override {
+    int64_t kept = 0;
+    for (int64_t got = 0; kept < std::ssize(out) && (got = inner_->read(out.subspan(kept))) > 0;) {
+      for (const char character : out.subspan(kept, got)) {
+        if (std::exchange(follows_return_, character == '\r') && character == '\n') continue;
+        out[kept++] = character == '\r' ? '\n' : character;
+      }
+    }
+    return kept;
+  }
+  [[nodiscard]] std::unique_ptr<ByteStream> fork() const override {
+    auto inner = inner_->fork();
+    return inner ? std::make_unique<LineFeedStream>(std::move(inner), follows_return_) : nullptr;
+  }
+
+ private:
+  std::unique_ptr<ByteStream> inner_;
+  bool follows_return_;
+};
+
+// Whether a carriage return alone ends any of the first lines.
+bool has_bare_return(ByteStream& stream) {
+  std::string text(4 * kibibyte, '\0');
+  for (int64_t total = 0; total < 16 * mebibyte && !text.empty(); total += std::ssize(text)) {
+    text.resize(stream.read(text));
+    for (size_t at = 0; (at = text.find('\r', at)) != std::string::npos;) {
+      at = text.find_first_not_of('\r', at);
+      if (at != std::string::npos && text[at] != '\n') return true;
+    }
+    if (text.find('\n') != std::string::npos) break;
+  }
+  return false;
+}
+
 std::unique_ptr<ByteStream> open_decompressed(const File& file) {
   const Bytes magic = file.read(0, 10);
   const std::string_view head = magic.text();
@@ -207,7 +247,11 @@ std::unique_ptr<ByteStream> open_unpacked(const File& file) {
   std::array<char, 4> head{};
   const auto size = static_cast<size_t>(open()->read(head));
   const std::optional<std::endian> order = utf16_order({head.data(), size});
-  return order ? std::make_unique<Utf16Stream>(open(), *order, file) : open_decompressed(file);
+  const auto open_text = [&]() -> std::unique_ptr<ByteStream> {
+    return order ? std::make_unique<Utf16Stream>(open(), *order, file) : open();
+  };
+  if (has_bare_return(*open_text())) return std::make_unique<LineFeedStream>(open_text());
+  return order ? open_text() : open_decompressed(file);
 }
 
 }  // namespace glmfeed

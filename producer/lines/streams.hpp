@@ -1,4 +1,4 @@
-// The bytes of a file from its start on: as stored, decompressed, or turned from UTF-16 to UTF-8.
+// The bytes of a file from its start on: decompressed, in UTF-8 for UTF-16, and with LF for CR.
 #pragma once
 
 #include <memory>

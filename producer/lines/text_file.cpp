@@ -6,38 +6,17 @@
 #include "producer/text.hpp"
 
 namespace glmfeed {
-namespace {
-
-// The first line end outside quotes tells. Old Macs also put line feeds inside cells.
-std::optional<char> find_newline(std::string_view text) {
-  bool is_quoted = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '"') is_quoted = !is_quoted;
-    if (is_quoted || (text[at] != '\n' && text[at] != '\r')) continue;
-    const size_t next = text.find_first_not_of('\r', at);
-    if (next == std::string_view::npos) break;
-    return text[next] == '\n' ? '\n' : '\r';
-  }
-  return std::nullopt;
-}
-
-}  // namespace
 
 TextFile::TextFile(File file) : file_(std::move(file)) {
   if (auto stream = open_unpacked(file_)) {
     unpacker_ = std::make_unique<Unpacker>(file_, std::move(stream));
   }
-  for (const int64_t size : {4 * kibibyte, 4 * mebibyte}) {
-    const Bytes head = read(0, size);
-    if (head.text().find('\0') != std::string_view::npos) {
-      throw input_error("{}: the file is not text in UTF-8, UTF-16 or Windows-1252", name());
-    }
-    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-    if (head.text().starts_with(byte_order_mark)) begin_ = std::ssize(byte_order_mark);
-    const std::optional<char> found = find_newline(head.text());
-    newline_ = found.value_or('\n');
-    if (found) break;
+  const Bytes head = read(0, 4 * kibibyte);
+  if (head.text().find('\0') != std::string_view::npos) {
+    throw input_error("{}: the file is not text in UTF-8, UTF-16 or Windows-1252", name());
   }
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  if (head.text().starts_with(byte_order_mark)) begin_ = std::ssize(byte_order_mark);
 }
 
 TextFile::~TextFile() = default;

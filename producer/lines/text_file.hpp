@@ -10,7 +10,7 @@ namespace glmfeed {
 
 class Unpacker;
 
-// Its bytes are UTF-8 or Windows-1252. Thread-safe.
+// Its bytes are UTF-8 or Windows-1252, and its lines end in LF or CRLF. Thread-safe.
 class TextFile {
  public:
   // Throws if the file is no text.
@@ -22,8 +22,6 @@ class TextFile {
   [[nodiscard]] const std::string& name() const { return file_.name(); }
   // With `text_begin` after any byte-order mark.
   [[nodiscard]] FileEntry entry() const;
-  // '\r' if that alone ends the lines, and otherwise '\n'.
-  [[nodiscard]] char newline() const { return newline_; }
   // Cut off at the end of the text.
   [[nodiscard]] Bytes read(int64_t begin, int64_t size) const;
 
@@ -31,7 +29,6 @@ class TextFile {
   File file_;
   std::unique_ptr<Unpacker> unpacker_;
   int64_t begin_ = 0;
-  char newline_ = '\n';
 };
 
 // The text files of a manifest. The last few stay open, with what has been unpacked of them.

@@ -100,3 +100,18 @@ def test_the_whole_file_decides_a_column_that_starts_empty(glmfeed):
     assert glmfeed.fit("t.csv", "--target", "y")["features"] == ["a", "b=v"]
     Path("t.csv").write_text(start + "1,u,1\n2,v,2\noops,u,3\n")
     assert 't.csv:3004: column "a": "oops" is not' in glmfeed.refusal("t.csv", "--target", "y")
+
+
+def test_predict_says_what_it_cannot_do(glmfeed):
+    Path("t.csv").write_text("x,y\n1,4\n2,2\n3,1.5\n")
+    glmfeed.fit("t.csv", "--target", "y", "--family", "gamma", "--link", "identity")
+    Path("new.csv").write_text('x\n1\n""\n99\n')
+    done = glmfeed.run("predict", "model.json", "new.csv", "-o", "mean.npy")
+    assert np.isnan(np.load("mean.npy")).tolist() == [False, True, False]
+    assert "outside the range of the gamma family: 1" in done.stderr
+    for placeholder in ("-1", "unknown"):
+        Path("new.csv").write_text(f"x,y\n1,{placeholder}\n,\n2,{placeholder}\n")
+        command = ["predict", "model.json", "new.csv", "-o", "mean.npy"]
+        assert "--no-scores" in glmfeed.run(*command, code=2).stderr
+        assert "got no prediction: 1" in glmfeed.run(*command, "--no-scores").stderr
+        assert len(np.load("mean.npy")) == 2

@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 from claims import FAMILIES, design, flags_for, make_claims, reference, weights_of
 from numpy.testing import assert_allclose
+from oracle import save
 from scipy import optimize, stats
 
 PAIRS = [
@@ -231,3 +232,12 @@ def test_a_sampled_start_reaches_the_same_optimum(glmfeed, family):
 def test_what_a_family_cannot_take_is_named(glmfeed, cell, flags, words):
     Path("t.csv").write_text(f"x,w,y\n1,1,2\n2,1,3\n{cell}\n4,1,5\n")
     assert words in glmfeed.refusal("t.csv", "--target", "y", *flags)
+
+
+@pytest.mark.parametrize(("theta", "mean"), [(100, 1e5), (10, 1e6), (50, 1e9)])
+def test_theta_is_found_for_large_counts(glmfeed, theta, mean):
+    random = np.random.default_rng(0)
+    x = random.normal(size=2000)
+    y = random.poisson(random.gamma(theta, mean * np.exp(0.3 * x) / theta))
+    model = glmfeed.fit(*save(x, y), "--family", "negative-binomial")
+    assert model["theta"] == pytest.approx(theta, rel=0.1)

@@ -23,6 +23,8 @@ TEST_CASE("Ordinary spellings of a table give the same numbers") {
       ",a,y,b\n0,1.5,0,-2\n1,300,1,4\n", "a,y,b,\n1.5,False,-2,\n300,TRUE,4,\n",
       "\"a\",\"y\",\"b\"\n\"1\",1.5,0,-2\n\"2\",300,1,4\n", "sep=;\ra;y;b\r1,5;0;-2\r300;1;4\r",
       "Made by,me,today\n,,\na,y,b\n\"1,5\",0,\u22122\n300,1,4\n",
+      "a,y,b\r1.5,0,-2\n300\u00a0,1,4\r\n", ",,a,y,b\n,,1.5,0,-2\n,,300,1,4\n",
+      "a,y,b\n1.5,0,-2\na,y,b\n300,1,4\n", ",Unnamed: 0,a,y,b\n0,0,1.5,0,-2\n1,1,300,1,4\n",
       "a|y|b\n1.5|0|-2\n300|1|4\n\x1a");
   INFO(text);
   const Loaded loaded = load_csv(text);
@@ -87,6 +89,36 @@ TEST_CASE("Separators of thousands are read where the file shows which they are"
         Matrix{{1234}});
 }
 
+TEST_CASE("A few odd cells never turn decimals into thousands") {
+  const std::string lists = "a,list,y\n1.234,\"1,2\",1\n2.500,\"3,4\",2\n";
+  CHECK(load_csv(lists, {.targets = {"y"}, .excluded = {"list"}}).x == Matrix{{1.234}, {2.5}});
+  const Loaded levels = load_csv(lists, {.targets = {"y"}, .categorical = {"list"}});
+  CHECK(levels.x == Matrix{{1.234}, {2.5}});
+  CHECK(levels.manifest.inputs[2].levels == std::vector<std::string>{"1,2", "3,4"});
+  check_error([] { load_csv("a,y\n1.234,1\n2.500,2\n\"3,1\",4\n"); }, "--decimal");
+  Folder folder;
+  folder.write("1.tsv", "a\ty\n1.234\t1,5\n");
+  folder.write("2.tsv", "a\ty\n1.234\t1\n");
+  check_error([&] { load({.paths = {folder.path()}, .targets = {"y"}}); }, "2.tsv:2: column \"a\"");
+}
+
+TEST_CASE("A row of totals is refused until --skip-footer settles it") {
+  const std::string text = ",a,y\n0,1,2\n1,3,4\n,,\nTotal,4,6\n\n";
+  check_error([&] { load_csv(text); }, "--skip-footer 1");
+  CHECK(load_csv(text, {.targets = {"y"}, .csv = {.skip_footer = 1}}).x == Matrix{{1}, {3}});
+  CHECK(load_csv(text, {.targets = {"y"}, .csv = {.skip_footer = 0}}).x == Matrix{{1}, {3}, {4}});
+}
+
+TEST_CASE("Only a whole number's twin with a point is the same level") {
+  const Loaded loaded = load_csv("y\n250.10\n250.1\n9.0\n9\n010\n10\n.\n", {.categorical = {"y"}});
+  CHECK(loaded.manifest.inputs[0].levels ==
+        std::vector<std::string>{"9", "010", "10", "250.1", "250.10"});
+}
+
+TEST_CASE("Labels that look like numbers get a warning") {
+  CHECK(load_csv("a,y\n5%,1\n6%,1\n7%,1\n8%,1\n").manifest.warnings.size() == 1);
+}
+
 TEST_CASE("The flags settle a header that cannot be found") {
   const Dataset dataset{.csv = {.delimiter = ":", .skip_rows = 1}};
   CHECK(load_csv("a:b\nc:d\n1:2\n", dataset).manifest.feature_names ==
@@ -94,6 +126,8 @@ TEST_CASE("The flags settle a header that cannot be found") {
 }
 
 TEST_CASE("Truth values are one column in any letter case, and yes and no are levels") {
+  CHECK(load_csv("a,y\nYes,1\nno,1\n").x == Matrix{{1}, {0}});
+  CHECK(load_csv("a,y\nTRUE,1\nf,1\n").x == Matrix{{1}, {0}});
   CHECK(load_csv("a,y\nYes,1\nno,1\nYES,1\n").x == Matrix{{1}, {0}, {1}});
   CHECK(load_csv("a,y\nyes,1\nno,1\n").manifest.inputs[1].levels ==
         std::vector<std::string>{"no", "yes"});
@@ -108,6 +142,7 @@ TEST_CASE("Input past a limit is refused") {
 TEST_CASE("Shards are matched by name") {
   Folder folder;
   folder.write("1.csv", "a,b,y\n1,2,3\n");
+  folder.write("0.csv", "");
   folder.write("2.csv", "a,b,y\n");
   folder.write("3.tsv", "Y\tB\tA\n6\t5\t4\n");
   const Dataset dataset{.paths = {folder.path()}, .targets = {"y"}};
@@ -139,6 +174,8 @@ TEST_CASE("A bad table is refused with its line and column") {
       {"a,y\n1,2\n-inf,4\n", R"(t.csv:3: column "a": the value is infinite)"},
       {"a,y\n1,2\n1e999,4\n", R"(t.csv:3: column "a": the value is infinite)"},
       {"a,y\n\"1,2\n", "t.csv:2: a quote is not closed"},
+      {"a,b,y\n1,,2\n", "missing in every row; leave it out with --exclude b"},
+      {"Model of,y\na,y\n1,2\n3,4\n", "give --skip-rows 1"},
       {"a,a,y\n1,2,3\n", "both named \"a\""},
       {"a,b\n1,2\n", R"(no column "y"; line 1 names the columns "a", "b")"},
       {"1.5,2\n3,4\n", "must name the columns"},

@@ -7,16 +7,17 @@ namespace glmfeed {
 
 Indexer::Indexer(Manifest manifest, const Dataset& dataset, int64_t chunk_bytes)
     : manifest_(std::move(manifest)),
+      drops_missing_(dataset.missing != Missing::keep),
       batch_bytes_(dataset.batch_bytes),
       batch_rows_(manifest_.schema[0].layout == Layout::csr ? dataset.batch_rows
                                                             : manifest_.dense_batch_rows(dataset)) {
   for (int64_t file = 0; file < std::ssize(manifest_.files); ++file) {
     const FileEntry& entry = manifest_.files[file];
+    const int64_t end = entry.bytes - entry.footer_bytes;
     if (entry.packed) pending_.push_back({{file, entry.text_begin, max_count, true}});
-    for (int64_t begin = entry.text_begin; !entry.packed && begin < entry.bytes;
-         begin += chunk_bytes) {
+    for (int64_t begin = entry.text_begin; !entry.packed && begin < end; begin += chunk_bytes) {
       pending_.push_back(
-          {{file, begin, std::min(begin + chunk_bytes, entry.bytes), begin == entry.text_begin}});
+          {{file, begin, std::min(begin + chunk_bytes, end), begin == entry.text_begin}});
     }
   }
   for (Input& input : manifest_.inputs) {
@@ -83,6 +84,7 @@ bool Indexer::try_accept(const Pending& pending) {
     throw input_error("{}:{}: {}", file.path, line_, printable(index.fault, 200));
   }
   if (file.packed) file.unpacked_bytes = offset_;
+  manifest_.empty_rows += std::clamp<int64_t>(index.empty_rows, 0, offset_);
   for (TensorType& type : manifest_.schema) {
     if (type.layout != Layout::csr) continue;
     type.row_shape[0] = std::max(type.row_shape[0], index.sparse_columns);
@@ -120,7 +122,10 @@ void Indexer::add(const TextSegment& segment) {
 }
 
 Manifest Indexer::finish() && {
-  for (LevelMerger& merger : mergers_) merger.settle();
+  for (LevelMerger& merger : mergers_) {
+    if (drops_missing_ && manifest_.rows() > 0) merger.refuse_if_empty();
+    if (auto warning = merger.settle()) manifest_.warnings.push_back(std::move(*warning));
+  }
   if (!mergers_.empty()) manifest_.lay_out_table();
   // One producer should unpack a small file. For a large one, sharing out the parsing matters more.
   constexpr int64_t small_bytes = 64 * mebibyte;

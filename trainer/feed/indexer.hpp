@@ -37,6 +37,7 @@ class Indexer {
   void add(const TextSegment& segment);
 
   Manifest manifest_;
+  bool drops_missing_;
   int64_t batch_bytes_;
   int64_t batch_rows_;  // 0 for sparse rows cut by size: a batch then ends with a segment.
   std::vector<LevelMerger> mergers_;

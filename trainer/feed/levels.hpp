@@ -14,7 +14,8 @@ class LevelMerger {
 
   // Both throw if the column has too many levels, or is an id or a date.
   void add(const LevelTally& tally);
-  void settle();
+  std::optional<std::string> settle();  // Returns any warning.
+  void refuse_if_empty() const;
 
  private:
   [[noreturn]] void refuse(std::string_view what) const;

@@ -119,13 +119,21 @@ GLMFEED_MATH Derivatives tweedie_at(double power, Real y, const Mean& mean) {
                      choose(positive, y * raised(1 - power, mean.logarithm), 0.0), power);
 }
 
+// log(1 + change), which equals `rough` but is exact where that cancels.
+GLMFEED_MATH Real log_near_one(Real change, Real rough) {
+  const auto is_small = 0.5 > abs(change);
+  return choose(is_small, log1p(choose(is_small, change, 0.0)), rough);
+}
+
+// With y and theta each times one logarithm, no large terms cancel, whichever of them is large.
 GLMFEED_MATH Derivatives negative_binomial_at(double theta, Real y, const Mean& mean) {
   const Real share = theta / (theta + mean.value);
-  const Real change = (y - mean.value) / (theta + mean.value);
-  const auto is_small = 0.5 > abs(change);
-  const Real log_ratio = choose(is_small, log1p(choose(is_small, change, 0.0)),
-                                log((theta + y) / (theta + mean.value)));
-  const Real loss = y * (log(choose(y > 0.0, y, 1.0)) - mean.logarithm) - (y + theta) * log_ratio;
+  const Real miss = y - mean.value;
+  const Real totals =
+      log_near_one(miss / (theta + mean.value), log((theta + y) / (theta + mean.value)));
+  const Real counts = log_near_one(theta * miss / (mean.value * (theta + y)),
+                                   log(choose(y > 0.0, y, 1.0)) - mean.logarithm - totals);
+  const Real loss = y * counts - theta * totals;
   return of_variance(loss, mean, mean.value * share, y * share, 2.0 - share);
 }
 

@@ -87,7 +87,8 @@ void read_inputs(const Json& object, Model& model) {
   for (const Json& input : read_or<Json>(object, "inputs")) {
     model.inputs.push_back({input.at("name").get<std::string>(), read_name<Role>(input, "role"),
                             read_name<InputKind>(input, "kind"),
-                            read_or<std::vector<std::string>>(input, "levels")});
+                            read_or<std::vector<std::string>>(input, "levels"),
+                            read_or(input, "decimal_comma", false)});
     const Input& added = model.inputs.back();
     require_of_model(!added.is_open() && added.is_coded() != added.levels.empty() &&
                          (added.role <= Role::target || !added.is_coded()),

@@ -46,6 +46,7 @@ Json inputs_to_json(const std::vector<Input>& inputs) {
   for (const Input& input : inputs) {
     Json& object = list.emplace_back(
         Json{{"name", input.name}, {"role", name_of(input.role)}, {"kind", name_of(input.kind)}});
+    if (input.decimal_comma) object["decimal_comma"] = true;
     if (input.is_coded()) object["levels"] = input.levels;
   }
   return list;

@@ -69,7 +69,11 @@ class Scoring {
 
   // `complete` has no missing values.
   void add(std::shared_ptr<const Batch> complete) {
-    targets_.check(*complete);
+    try {
+      targets_.check(*complete);
+    } catch (const Error& error) {
+      throw input_error("{}; --no-scores predicts without this check", error.what());
+    }
     scorer_.add(*complete);
     evaluator_.add(std::move(complete));
   }
@@ -155,7 +159,7 @@ PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
   if (options.out != nullptr) {
     writer.emplace(model, design, manifest, *options.out, options.format, options.scale);
   }
-  if (find_tensor(manifest.schema, targets_name) >= 0) {
+  if (options.scores && find_tensor(manifest.schema, targets_name) >= 0) {
     scoring.emplace(model, design, catalog, evaluator);
   } else if (!writer) {
     throw input_error("{} has no target to score; -o writes the predictions",
@@ -175,6 +179,14 @@ PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
                observer.progress(meter.measure({.pass = 1}, 0));
                return true;
              });
+  if (writer && manifest.empty_rows > 0) {
+    observer.warn(fmt::format("lines with only empty cells are no rows, and got no prediction: {}",
+                              manifest.empty_rows));
+  }
+  if (writer && writer->means_out_of_range() > 0) {
+    observer.warn(fmt::format("means that are infinite or outside the range of the {} family: {}",
+                              name_of(model.spec.likelihood.family), writer->means_out_of_range()));
+  }
   PredictResult result{catalog.rows()};
   if (scoring) scoring->finish(result);
   return result;

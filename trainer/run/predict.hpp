@@ -10,6 +10,7 @@ struct PredictOptions {
   AtomicFile* out = nullptr;  // Null for scores alone.
   TableFormat format = TableFormat::csv;
   double scale = 1;
+  bool scores = true;
 };
 
 struct PredictResult {

@@ -64,7 +64,13 @@ void PredictionWriter::predict(const BlockView& block, int64_t row, double offse
   if (has_classes) offset = -std::ranges::max(means_);  // So that no class overflows.
   for (double& mean : means_) mean = mean_at(model_.spec.likelihood.link, mean + offset);
   const double factor = has_classes ? 1 / std::reduce(means_.begin(), means_.end()) : scale_;
-  for (double& mean : means_) mean *= factor;
+  const Likelihood likelihood = model_.spec.likelihood;
+  for (double& mean : means_) {
+    mean *= factor;
+    const bool is_out = std::isinf(mean) || (mean < 0 && likelihood.power() != 0) ||
+                        (mean > 1 && likelihood.family == Family::binomial);
+    out_of_range_ += is_out ? 1 : 0;
+  }
 }
 
 void PredictionWriter::append_line() {

@@ -17,6 +17,7 @@ class PredictionWriter {
 
   // Batches must come in order, with all their rows. One with a missing input gets no value.
   void write(const Batch& batch, RunObserver& observer);
+  [[nodiscard]] int64_t means_out_of_range() const { return out_of_range_; }
 
  private:
   void predict(const BlockView& block, int64_t row, double offset);
@@ -32,6 +33,7 @@ class PredictionWriter {
   std::vector<double> features_;
   std::vector<double> means_;
   std::string pending_;
+  int64_t out_of_range_ = 0;
   size_t stretch_ = 0;  // Where the next row of a recording lies.
   int64_t stretch_row_ = 0;
 };

@@ -66,9 +66,9 @@ class Lasso::Search {
       }
     }
     Vector step(state_.data(), state_.data() + size_);
-    for (auto solved = intercepts_.rbegin(); solved != intercepts_.rend(); ++solved) {
-      step[solved->position] =
-          -(solved->gradient + dot(solved->column, step)) / solved->column[solved->position];
+    for (size_t i = intercepts_.size(); i-- > 0;) {
+      const auto& [position, gradient, column] = intercepts_[i];
+      step[position] = -(gradient + dot(column, step)) / column[position];
     }
     return step;
   }
