@@ -36,8 +36,8 @@ include(cmake/Layers.cmake)
 
 glmfeed_layer(wire wire PRIVATE messaging PkgConfig::packing)
 target_link_libraries(glmfeed_wire PUBLIC fmt::fmt Threads::Threads)
-glmfeed_layer(producer producer USES wire PRIVATE FastFloat::fast_float PkgConfig::hdf5 PkgConfig::chunks PkgConfig::packing
-  nlohmann_json::nlohmann_json)
+glmfeed_layer(producer producer USES wire PRIVATE FastFloat::fast_float PkgConfig::hdf5 PkgConfig::chunks
+  PkgConfig::packing PkgConfig::unicode nlohmann_json::nlohmann_json)
 glmfeed_layer(feed trainer/feed USES wire)
 glmfeed_layer(glm trainer/glm USES wire PRIVATE nlohmann_json::nlohmann_json)
 glmfeed_layer(reference trainer/backend/reference USES glm)

@@ -1,28 +1,25 @@
 #include "producer/text.hpp"
 
 #include <fast_float/fast_float.h>
+#include <utf8proc.h>
 
-#include <bit>
-#include <clocale>
-#include <cwctype>
+#include <array>
+#include <memory>
 
 namespace glmfeed {
 namespace {
 
-bool is_utf8(std::string_view text) {
-  for (size_t at = 0; at < text.size();) {
-    const auto lead = static_cast<uint8_t>(text[at++]);
-    if (lead < 0x80) continue;
-    if (lead < 0xc2 || lead > 0xf4) return false;
-    // These ranges leave out overlong forms, surrogates, and what lies beyond Unicode.
-    int least = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-    int most = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
-    for (int left = std::countl_one(lead) - 1; left > 0; --left, least = 0x80, most = 0xbf) {
-      const int next = at < text.size() ? static_cast<uint8_t>(text[at++]) : 0;
-      if (next < least || next > most) return false;
-    }
-  }
-  return true;
+// Composed, so that an accent saved apart from its letter makes no other name. Nothing if the text
+// is not UTF-8.
+std::optional<std::string> normalized(std::string_view text, int options) {
+  if (std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; })) return std::string(text);
+  utf8proc_uint8_t* mapped = nullptr;
+  const utf8proc_ssize_t size = utf8proc_map(
+      reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &mapped,
+      static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE | options));
+  const std::unique_ptr<utf8proc_uint8_t, void (*)(void*)> owner(mapped, std::free);
+  if (size < 0) return std::nullopt;
+  return std::string(reinterpret_cast<const char*>(mapped), size);
 }
 
 }  // namespace
@@ -36,17 +33,12 @@ std::string lower_case(std::string_view text) {
 }
 
 void append_utf8(std::string& text, char32_t code_point) {
-  const unsigned tail = code_point < 0x80      ? 0
-                        : code_point < 0x800   ? 1
-                        : code_point < 0x10000 ? 2
-                                               : 3;
-  text += static_cast<char>((tail == 0 ? 0 : 0xff80U >> tail) | code_point >> (6 * tail));
-  for (unsigned i = tail; i-- > 0;)
-    text += static_cast<char>(0x80U | (code_point >> (6 * i) & 63U));
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  text.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(code_point, bytes.data()));
 }
 
 std::string as_utf8(std::string_view text) {
-  if (is_utf8(text)) return std::string(text);
+  if (auto valid = normalized(text, 0)) return std::move(*valid);
   // From 0x80 to 0x9f. All other bytes are their own code points.
   constexpr std::u16string_view special = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
   static_assert(special.size() == 32);
@@ -59,18 +51,7 @@ std::string as_utf8(std::string_view text) {
 }
 
 std::string folded(std::string_view name) {
-  static const locale_t unicode = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  std::string text = lower_case(as_utf8(trim(name)));
-  if (std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; })) return text;
-  std::string result;
-  for (size_t at = 0; at < text.size();) {
-    const int ones = std::countl_one(static_cast<uint8_t>(text[at]));
-    char32_t code = text[at++] & (0x7f >> ones);
-    for (int i = 1; i < ones; ++i) code = code << 6U | (text[at++] & 63);
-    if (ones > 0 && unicode != nullptr) code = ::towlower_l(::towupper_l(code, unicode), unicode);
-    code == U'ß' ? static_cast<void>(result += "ss") : append_utf8(result, code);
-  }
-  return result;
+  return normalized(lower_case(as_utf8(trim(name))), UTF8PROC_CASEFOLD).value_or("");
 }
 
 std::string in_quotes(std::string_view text) {

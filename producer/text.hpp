@@ -22,7 +22,7 @@ inline std::string_view trim(std::string_view text) {
 }
 
 void append_utf8(std::string& text, char32_t code_point);
-// Text that is not valid UTF-8 is read as Windows-1252.
+// In normal form C. Text that is not valid UTF-8 is read as Windows-1252.
 std::string as_utf8(std::string_view text);
 
 // Text from a file, shortened and made safe to print, in quotes.

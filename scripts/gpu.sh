@@ -5,7 +5,7 @@ gpu_bundle=build/gpu-bundle
 gpu_record=bench/gpu-record.txt
 
 cuda_sources_hash() {
-  find trainer/backend/cuda trainer/glm/{family_math.inc,event_rows.*,query.hpp} cmake/Cuda.cmake -type f -print0 |
+  find trainer/backend/cuda trainer/glm/{*_math.inc,event_rows.*,query.hpp} cmake/Cuda.cmake -type f -print0 |
     LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum | cut -d ' ' -f 1
 }
 

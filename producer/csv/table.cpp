@@ -52,9 +52,12 @@ std::string_view CsvTable::text(int64_t column) {
 double CsvTable::number(int64_t column) const {
   const std::string_view cell = cells_[column];
   std::optional<double> value = formats_[column].read(cell);
-  if (!value && cell.size() >= 4 && std::ranges::count(needed_, column) == 0)
-    value = truth_of(cell);
-  if (!value) throw input_error("{}: {}", where(column), formats_[column].fault(cell));
+  const bool is_optional = !value && std::ranges::count(needed_, column) == 0;
+  if (is_optional && cell.size() >= 4) value = truth_of(cell);
+  if (!value) {
+    throw input_error("{}: {}{}", where(column), formats_[column].fault(cell),
+                      is_optional ? "; --features chooses the columns" : "");
+  }
   if (std::isinf(*value)) {
     throw input_error("{}: {} is not a finite number", where(column), in_quotes(cell));
   }

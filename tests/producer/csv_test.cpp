@@ -115,7 +115,13 @@ TEST_CASE("Only a whole number's twin with a point is the same level") {
         std::vector<std::string>{"9", "010", "10", "250.1", "250.10"});
 }
 
-TEST_CASE("Labels that look like numbers get a warning") {
+TEST_CASE("An accent is the same however it is stored") {
+  const Loaded loaded = load_csv("a,y\nZu\u0308rich,1\nZ\u00fcrich,1\nZ\xfcrich,1\n");
+  CHECK(loaded.manifest.inputs[1].levels == std::vector<std::string>{"Z\u00fcrich"});
+}
+
+TEST_CASE("Labels that look like numbers, or like each other, get a warning") {
+  CHECK(load_csv("a,y\nOslo,1\nOSLO,1\n").manifest.warnings.size() == 1);
   CHECK(load_csv("a,y\n5%,1\n6%,1\n7%,1\n8%,1\n").manifest.warnings.size() == 1);
 }
 

@@ -25,6 +25,15 @@ bool are_mixed_truths(const std::vector<std::string>& levels) {
           std::ranges::any_of(levels, [](const std::string& level) { return level.size() > 3; }));
 }
 
+std::optional<std::string> find_twin_in_case(const std::vector<std::string>& levels) {
+  std::unordered_set<std::string> seen;
+  for (std::string level : levels) {
+    for (char& character : level) character = static_cast<char>(std::tolower(character & 0xff));
+    if (!seen.insert(level).second) return level;
+  }
+  return std::nullopt;
+}
+
 // By value if all are numbers. A 9.0 beside a 9 is the same level, written by pandas.
 void sort_levels(std::vector<std::string>& levels) {
   std::ranges::sort(levels);
@@ -97,6 +106,11 @@ std::optional<std::string> LevelMerger::settle() {
     }
     if (count > harmless_levels && 2 * static_cast<double>(count) > numbers_ + words_) {
       refuse(fmt::format("has {} levels in {} rows, like an id", count, numbers_ + words_));
+    }
+    if (const auto twin = find_twin_in_case(levels)) {
+      warning = fmt::format(
+          "{}: column \"{}\" spells \"{}\" in several letter cases, and each is a level", path_,
+          input_.name, *twin);
     }
     if (looks_numeric && count > 3) {
       warning = fmt::format(
