@@ -14,23 +14,6 @@ namespace {
 // No codec shrinks spike times further. A larger claim is damage, and would only allocate.
 constexpr int64_t max_values_per_byte = 1000;
 
-class Handle {
- public:
-  explicit Handle(hid_t id = H5I_INVALID_HID) : id_(id) {}
-  Handle(const Handle&) = delete;
-  Handle& operator=(Handle&& other) noexcept {
-    std::swap(id_, other.id_);
-    return *this;
-  }
-  ~Handle() {
-    if (id_ >= 0) H5Idec_ref(id_);
-  }
-  operator hid_t() const { return id_; }  // NOLINT(*-explicit-*)
-
- private:
-  hid_t id_;
-};
-
 // The innermost cause of the last failure.
 std::string last_fault() {
   std::string text = "unknown cause";
@@ -50,12 +33,29 @@ std::mutex& library_mutex() {
 
 }  // namespace
 
+class Hdf5Handle {
+ public:
+  explicit Hdf5Handle(hid_t id = H5I_INVALID_HID) : id_(id) {}
+  Hdf5Handle(const Hdf5Handle&) = delete;
+  Hdf5Handle& operator=(Hdf5Handle&& other) noexcept {
+    std::swap(id_, other.id_);
+    return *this;
+  }
+  ~Hdf5Handle() {
+    if (id_ >= 0) H5Idec_ref(id_);
+  }
+  operator hid_t() const { return id_; }  // NOLINT(*-explicit-*)
+
+ private:
+  hid_t id_;
+};
+
 struct Hdf5File::State {
   std::scoped_lock<std::mutex> lock{library_mutex()};
   std::string name;
   int64_t bytes = 0;
-  Handle file;
-  Handle access;  // Follows no link to another file.
+  Hdf5Handle file;
+  Hdf5Handle access;  // Follows no link to another file.
 };
 
 class Hdf5File::Column {
@@ -64,17 +64,17 @@ class Hdf5File::Column {
       : where_(fmt::format("{}: {}", state.name, path)),
         set_(H5Dopen2(state.file, path.c_str(), state.access)) {
     if (set_ < 0) throw input_error("{}: cannot be opened: {}", where_, last_fault());
-    const Handle storage(H5Dget_create_plist(set_));
+    const Hdf5Handle storage(H5Dget_create_plist(set_));
     if (H5Pget_layout(storage) == H5D_VIRTUAL || H5Pget_external_count(storage) != 0) {
       throw input_error("{}: the values are kept in other files", where_);
     }
-    const Handle space(H5Dget_space(set_));
+    const Hdf5Handle space(H5Dget_space(set_));
     size_ = H5Sget_simple_extent_npoints(space);
     if (H5Sget_simple_extent_ndims(space) != 1 || size_ < 0 ||
         size_ / max_values_per_byte > state.bytes) {
       throw input_error("{}: this is no list of values that the file can hold", where_);
     }
-    type_ = Handle(H5Dget_type(set_));
+    type_ = Hdf5Handle(H5Dget_type(set_));
   }
 
   [[nodiscard]] hid_t type() const { return type_; }
@@ -90,8 +90,8 @@ class Hdf5File::Column {
 
  private:
   std::string where_;
-  Handle set_;
-  Handle type_;
+  Hdf5Handle set_;
+  Hdf5Handle type_;
   int64_t size_ = 0;
 };
 
@@ -99,11 +99,11 @@ Hdf5File::Hdf5File(const Root& root, const std::string& name) : state_(std::make
   state_->name = name;
   state_->bytes = File(root, name).size();
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
-  const Handle opening(H5Pcreate(H5P_FILE_ACCESS));
+  const Hdf5Handle opening(H5Pcreate(H5P_FILE_ACCESS));
   H5Pset_file_locking(opening, false, true);  // A notebook may well have it open.
-  state_->file = Handle(H5Fopen(root.resolve(name).c_str(), H5F_ACC_RDONLY, opening));
+  state_->file = Hdf5Handle(H5Fopen(root.resolve(name).c_str(), H5F_ACC_RDONLY, opening));
   if (state_->file < 0) throw input_error("{}: cannot be read as HDF5: {}", name, last_fault());
-  state_->access = Handle(H5Pcreate(H5P_DATASET_ACCESS));
+  state_->access = Hdf5Handle(H5Pcreate(H5P_DATASET_ACCESS));
   H5Pset_elink_cb(
       state_->access,
       [](const char*, const char*, const char*, const char*, unsigned*, hid_t, void*) {
