@@ -52,6 +52,10 @@ set_source_files_properties(cli/demo.cpp PROPERTIES
   COMPILE_DEFINITIONS GLMFEED_DEMO_TABLE="${demo_table}" OBJECT_DEPENDS "${demo_table}")
 # Highway includes this file itself.
 set_source_files_properties(trainer/backend/cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(GLMFEED_SANITIZE MATCHES fuzzer)  # No target runs it, and clang takes very long to instrument it.
+  set_source_files_properties(trainer/backend/cpu/kernels.cpp PROPERTIES
+    COMPILE_OPTIONS -fno-sanitize=all)
+endif()
 set(module_folder "${CMAKE_INSTALL_LIBDIR}/glmfeed")
 file(RELATIVE_PATH module_from_program "${CMAKE_INSTALL_FULL_BINDIR}"
   "${CMAKE_INSTALL_FULL_LIBDIR}/glmfeed")
