@@ -40,7 +40,9 @@ def measure_peer(
 
 
 def measure_glmfeed(transport: str, path: Path, size: int) -> tuple[float, float]:
-    """With no warm-up, and with the CPU time of starting both processes."""
+    """With the CPU time of starting both processes."""
+    # The peers load the whole file before their clock starts, and the system may have dropped it.
+    timed(command("profile", path, "--quiet"))
     flags = [
         "--producers",
         1,
