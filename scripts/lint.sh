@@ -21,5 +21,6 @@ shellcheck --external-sources "${scripts[@]}"
 # The largest units go first, so that the cores finish together.
 sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/lint/compile_commands.json | xargs -d '\n' ls -S |
   xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy -p build/lint --config-file=.clang-tidy --quiet \
-    --extra-arg=-Wno-ignored-optimization-argument 2> >(grep -v 'warnings\? generated\.$' >&2)
+    --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-Wno-unknown-warning-option \
+    2> >(grep -v 'warnings\? generated\.$' >&2)
 echo "lint: no findings"
