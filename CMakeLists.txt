@@ -3,6 +3,7 @@ project(glmfeed VERSION 0.1.0 LANGUAGES CXX)
 
 option(GLMFEED_TESTS "Build the unit tests" ON)
 option(GLMFEED_CUDA "Build the CUDA module if nvcc is found" ON)
+option(GLMFEED_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(GLMFEED_WERROR "Treat warnings as errors" OFF)
 set(GLMFEED_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -68,6 +69,9 @@ add_executable(glmfeed cli/main.cpp)
 target_link_libraries(glmfeed PRIVATE glmfeed_cli)
 
 include(cmake/Cuda.cmake)
+if(GLMFEED_PYTHON)
+  include(cmake/Python.cmake)
+endif()
 
 install(TARGETS glmfeed)
 install(FILES LICENSE README.md TYPE DOC)

@@ -6,10 +6,10 @@
 
 namespace glmfeed {
 
-void Array::describe(FileEntry entry, DType dtype, const std::vector<int64_t>& shape) {
+void Array::describe(FileEntry entry, DType dtype, const std::vector<int64_t>& shape, Layout layout) {
   entry_ = std::move(entry);
   if (shape.empty()) throw input_error("{}: the array is one value, not rows", entry_.path);
-  type_ = {"", dtype, Layout::dense, {shape.begin() + 1, shape.end()}};
+  type_ = {"", dtype, layout, {shape.begin() + 1, shape.end()}};
   double columns = 1;
   for (const int64_t extent : type_.row_shape) columns *= static_cast<double>(extent);
   if (columns < 1 || columns > static_cast<double>(max_columns)) {

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "producer/memory.hpp"
 #include "producer/root.hpp"
 #include "wire/manifest.hpp"
 
@@ -20,18 +21,29 @@ class Array {
   [[nodiscard]] const TensorType& type() const { return type_; }  // It has no name.
 
   // Little-endian rows in C order, which are a view of the file wherever it stores them so. It adds
-  // to the batch's counts of chunks.
-  [[nodiscard]] virtual Bytes read(int64_t first_row, int64_t rows, Batch& batch) const = 0;
+  // to the batch's counts of chunks, and says if the memory is lent.
+  [[nodiscard]] virtual Tensor read(int64_t first_row, int64_t rows, Batch& batch) const = 0;
   [[nodiscard]] virtual std::optional<std::string> warning() const { return std::nullopt; }
+  // Of which its items are the positions, if they are.
+  [[nodiscard]] virtual std::optional<std::vector<std::string>> levels() const {
+    return std::nullopt;
+  }
+  [[nodiscard]] virtual int64_t sparse_values() const { return 0; }
 
  protected:
   // Throws unless the shape is that of rows within the limits.
-  void describe(FileEntry entry, DType dtype, const std::vector<int64_t>& shape);
+  void describe(FileEntry entry, DType dtype, const std::vector<int64_t>& shape, Layout layout = Layout::dense);
+  [[nodiscard]] Tensor dense_rows(int64_t rows, Bytes values) const {
+    return Tensor::dense(type_.dtype, rows, type_.columns(), std::move(values));
+  }
 
  private:
   FileEntry entry_;
   TensorType type_;
 };
+
+// The item must outlive it.
+std::unique_ptr<Array> open_memory_array(const std::string& name, const MemoryItem& item);
 
 // Reverses the bytes of each item.
 Bytes swap_bytes(const Bytes& items, int64_t item_bytes);

@@ -1,5 +1,5 @@
 // The source of arrays: features from some and, with --labels, targets from others. Each may be an
-// npy file or a Zarr array.
+// npy file, a Zarr array, or in memory.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -13,12 +13,14 @@
 #include "producer/npy.hpp"
 #include "producer/source.hpp"
 #include "producer/zarr/zarr.hpp"
+#include "wire/rows.hpp"
 
 namespace glmfeed {
 namespace {
 
 // The entry needs only its path. Any digest in it is checked before a row is read.
 std::unique_ptr<Array> open_array(const Root& root, const FileEntry& entry) {
+  if (const MemoryItem* item = root.in_memory(entry.path)) return open_memory_array(entry.path, *item);
   if (!root.is_zarr(entry.path)) return open_npy(root, entry.path, entry.digest);
   check_digest(entry, root);
   return open_zarr(root, entry.path);
@@ -36,6 +38,13 @@ void describe_tensor(std::string_view name, const std::vector<std::string>& path
     if (type.row_shape != own.row_shape) {
       throw input_error("{}: rows have shape ({}), but those of {} have ({})", path,
                         fmt::join(own.row_shape, ", "), paths[0], fmt::join(type.row_shape, ", "));
+    }
+    if (own.layout != Layout::dense && (name != features_name || paths.size() > 1)) {
+      throw input_error("{}: only the features may be sparse, and only as one matrix", path);
+    }
+    manifest.sparse_values += array->sparse_values();
+    if (auto levels = array->levels(); levels && name == targets_name) {
+      manifest.inputs.push_back({std::string(name), Role::target, InputKind::category, *std::move(levels)});
     }
     if (type.dtype != own.dtype) type.dtype = DType::float64;
     entries.push_back(array->entry());
@@ -178,7 +187,7 @@ class JoinedArrays {
     for (const FileEntry& entry : entries_) starts_.push_back(starts_.back() + entry.rows);
   }
 
-  [[nodiscard]] Bytes read(int64_t first_row, int64_t rows, Batch& batch) const {
+  [[nodiscard]] Tensor read(int64_t first_row, int64_t rows, Batch& batch) const {
     if (first_row + rows > starts_.back()) throw run_error("a lease names rows beyond an array");
     const int64_t row_bytes = type_.dense_row_bytes();
     Buffer joined;
@@ -186,17 +195,16 @@ class JoinedArrays {
       const int64_t row = first_row + done;
       const int64_t index = std::ranges::upper_bound(starts_, row) - starts_.begin() - 1;
       const int64_t count = std::min(rows - done, starts_[index + 1] - row);
-      const Array& array = open(index);
-      Bytes part = array.read(row - starts_[index], count, batch);
-      if (array.type().dtype != type_.dtype) {
-        part = Tensor::dense(array.type().dtype, count, type_.columns(), part).float64_values();
+      Tensor part = open(index).read(row - starts_[index], count, batch);
+      if (part.dtype != type_.dtype) {
+        part = Tensor::dense(type_.dtype, count, part.columns, part.float64_values());
       }
       if (count == rows) return part;
       if (done == 0) joined = Buffer(rows * row_bytes);
-      std::memcpy(joined.data() + done * row_bytes, part.data(), part.size());
+      std::memcpy(joined.data() + done * row_bytes, part.values.data(), part.values.size());
       done += count;
     }
-    return joined.share();
+    return Tensor::dense(type_.dtype, rows, type_.columns(), joined.share());
   }
 
  private:
@@ -246,23 +254,12 @@ class ArraySource final : public Source {
   void read(Batch& batch) const override {
     const Slice& slice = batch.slice;
     const BatchPlace place = catalog_.place(slice.batch);
-    std::vector<Bytes> arrays;
-    arrays.reserve(tensors_.size());
+    Block rows{slice.rows, {}};
     for (const auto& tensor : tensors_) {
-      arrays.push_back(tensor->read(place.first_row + slice.first_row, slice.rows, batch));
+      rows.tensors.push_back(tensor->read(place.first_row + slice.first_row, slice.rows, batch));
     }
     batch.note_origin(0, place.file_row + slice.first_row);
-    const int64_t block_rows = rows_per_block(catalog_.manifest().bytes_of(1, 0));
-    for (int64_t first = 0; first < slice.rows; first += block_rows) {
-      Block& block = batch.blocks.emplace_back(Block{std::min(block_rows, slice.rows - first), {}});
-      for (size_t i = 0; i < arrays.size(); ++i) {
-        const TensorType& type = batch.schema[i];
-        const int64_t row_bytes = type.dense_row_bytes();
-        block.tensors.push_back(
-            Tensor::dense(type.dtype, block.rows, type.columns(),
-                          arrays[i].slice(first * row_bytes, block.rows * row_bytes)));
-      }
-    }
+    add_in_blocks(rows, batch);
   }
 
  private:

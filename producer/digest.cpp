@@ -121,6 +121,7 @@ std::string hash_of_zarr(const Root& root, const std::string& path, const Digest
 }
 
 std::string digest_by(const DigestPlan& plan, const std::string& path, const Root& root) {
+  if (const MemoryItem* item = root.in_memory(path)) return digest_of(*item);
   return fmt::format(
       "{}:{}", plan.text(),
       plan.files > 1 ? hash_of_zarr(root, path, plan) : hash_of_file(File(root, path), plan));
@@ -159,6 +160,7 @@ void add_digests(Manifest& manifest, const Root& root) {
 }
 
 void check_digest(const FileEntry& entry, const Root& root) {
+  if (root.in_memory(entry.path) != nullptr) return;  // No other producer can have read it.
   if (entry.digest.empty() || digest_by(DigestPlan::of(entry), entry.path, root) == entry.digest) {
     return;
   }

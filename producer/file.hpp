@@ -25,6 +25,7 @@ class File {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] int64_t size() const { return size_; }
+  [[nodiscard]] bool is_remote() const { return object_ != nullptr; }
   // The time of its last change, or its ETag.
   [[nodiscard]] const std::string& version() const { return version_; }
   // Two files with the same stamp have the same content. Empty if that cannot be told.
@@ -32,6 +33,7 @@ class File {
 
   // A range, cut off at the end of the file. A large local one is a view of the page cache, which
   // is read from disk here rather than by whoever uses it, and unmapped when it is released.
+  // Writing to it changes only that view.
   [[nodiscard]] Bytes read(int64_t begin, int64_t size) const;
 
  private:

@@ -93,15 +93,16 @@ class NpyArray final : public Array {
     check_whole(file, header_, type().columns());
   }
 
-  [[nodiscard]] Bytes read(int64_t first_row, int64_t rows, Batch& /*batch*/) const override {
+  [[nodiscard]] Tensor read(int64_t first_row, int64_t rows, Batch& batch) const override {
     const File file = files_.open(0);
+    batch.is_lent = batch.is_lent || file.is_remote();
     const int64_t row_bytes = type().columns() * header_.item_bytes;
     Bytes items = header_.fortran_order && type().columns() > 1
                       ? read_fortran_rows(file, header_, first_row, rows)
                       : file.read(header_.data_begin + first_row * row_bytes, rows * row_bytes);
     if (header_.big_endian) items = swap_bytes(items, header_.item_bytes);
     if (header_.item_bytes != size_of(header_.dtype)) items = narrow_long_doubles(items);
-    return items.aligned(size_of(header_.dtype));
+    return dense_rows(rows, items.aligned(size_of(header_.dtype)));
   }
 
  private:
@@ -120,10 +121,8 @@ std::unique_ptr<Array> open_npy(const Root& root, const std::string& path,
 
 Tensor read_whole_npy(const Root& root, const std::string& path) {
   const auto array = open_npy(root, path);
-  const int64_t rows = array->entry().rows;
   Batch unused;
-  return Tensor::dense(array->type().dtype, rows, array->type().columns(),
-                       array->read(0, rows, unused));
+  return array->read(0, array->entry().rows, unused);
 }
 
 }  // namespace glmfeed

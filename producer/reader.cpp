@@ -27,6 +27,7 @@ const Format& format_named(std::string_view name) {
 }
 
 const Format* format_of_file(const std::string& path, const Root& root) {
+  if (root.in_memory(path) != nullptr) return &format_named("npy");
   if (root.is_zarr(path)) return &format_named("zarr");
   const std::string extension = std::filesystem::path(unpacked_name(path)).extension().string();
   for (const Format& format : formats()) {

@@ -62,6 +62,22 @@ Root Root::confined_to(const std::vector<std::string>& roots) {
   return {std::move(bounds), {}};
 }
 
+Root Root::with(std::shared_ptr<const Memory> memory) const {
+  auto bounds = std::make_shared<Bounds>(*bounds_);
+  bounds->memory = std::move(memory);
+  return {std::move(bounds), stop_};
+}
+
+const MemoryItem* Root::in_memory(const std::string& name) const {
+  if (!bounds_->memory) return nullptr;
+  const auto found = bounds_->memory->items.find(name);
+  return found == bounds_->memory->items.end() ? nullptr : &found->second;
+}
+
+const BatchFunction* Root::function() const {
+  return bounds_->memory && bounds_->memory->function ? &*bounds_->memory->function : nullptr;
+}
+
 std::optional<Url> Root::url_of(const std::string& name) const {
   const bool is_base_remote = !bounds_->roots.empty() && is_url(bounds_->roots[0]);
   if (!is_url(name) && (!is_base_remote || name.starts_with('/'))) return std::nullopt;

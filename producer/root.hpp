@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "producer/memory.hpp"
 #include "producer/storage/url.hpp"
 #include "wire/descriptor.hpp"
 
@@ -24,11 +25,17 @@ class Root {
   // Serves any path or URL, for producers that the trainer's own user starts along with it.
   static Root unconfined() { return {std::make_shared<Bounds>(), {}}; }
 
+  // The same, and what is in this memory, if any.
+  [[nodiscard]] Root with(std::shared_ptr<const Memory> memory) const;
+
   // Copies share what they have learnt of remote objects, each of which keeps the version that was
   // first seen. These two start afresh, and the requests of the second end at the stop.
   [[nodiscard]] Root renewed() const { return {bounds_, stop_}; }
   [[nodiscard]] Root until(std::stop_token stop) const { return {bounds_, std::move(stop)}; }
 
+  // These two are null where there is none.
+  [[nodiscard]] const MemoryItem* in_memory(const std::string& name) const;
+  [[nodiscard]] const BatchFunction* function() const;
   // Nothing for a local file.
   [[nodiscard]] std::optional<Url> url_of(const std::string& name) const;
   [[nodiscard]] Remote& remote() const { return *remote_; }
@@ -59,6 +66,7 @@ class Root {
 
     std::vector<std::string> roots;  // Canonical. Empty when unconfined.
     std::vector<Url> urls;           // Those of them that are URLs.
+    std::shared_ptr<const Memory> memory;
   };
   enum class Kind { absent, file, folder };
 

@@ -27,6 +27,7 @@ std::string escape_wildcards(const std::string& text) {
 }  // namespace
 
 Root::Kind Root::kind(const std::string& name) const {
+  if (in_memory(name) != nullptr) return Kind::file;
   if (const auto url = url_of(name)) {
     if (remote_->is_file(*url)) return Kind::file;
     return is_zarr(name) || remote_->is_folder(*url) ? Kind::folder : Kind::absent;

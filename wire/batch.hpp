@@ -29,6 +29,7 @@ constexpr std::string_view weights_name = "w";
 constexpr std::string_view offsets_name = "o";
 constexpr std::string_view exposures_name = "e";
 constexpr std::string_view groups_name = "g";  // Rows with the same value share a fold.
+constexpr std::string_view times_name = "t";   // The centres of a recording's bins, as arrays.
 
 constexpr bool is_row_term(std::string_view name) {
   return name == weights_name || name == offsets_name || name == exposures_name;
@@ -154,6 +155,7 @@ struct Batch {
   int64_t weightless = 0;  // Of the dropped rows.
   bool is_shared = false;  // It lies in a slot of shared memory, which must soon be free again.
   std::vector<Gap> gaps;
+  bool is_lent = false;  // At its producer: a cache or the caller has some of its memory too.
 
   [[nodiscard]] int64_t rows() const;
   [[nodiscard]] int64_t bytes() const;

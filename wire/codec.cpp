@@ -53,7 +53,7 @@ GLMFEED_FIELDS(CsvOptions, MAY(delimiter), MAY(decimal), MAY(skip_rows), MAY(ski
 GLMFEED_FIELDS(Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(targets), MAY(features),
                MAY(missing), MAY(batch_rows), MAY(batch_bytes), MAY(spikes), MAY(for_model),
                MAY(known_inputs), MAY(excluded), MAY(categorical), MAY(keep_all_levels),
-               MAY(weight), MAY(offset), MAY(exposure), MAY(csv), MAY(group));
+               MAY(weight), MAY(offset), MAY(exposure), MAY(csv), MAY(group), MAY(as_arrays));
 GLMFEED_FIELDS(FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin), MAY(first_line),
                MAY(chunk_rows), MAY(packed), MAY(unpacked_bytes), MAY(footer_bytes), MAY(tensor),
                MAY(digest));

@@ -139,7 +139,19 @@ int64_t Manifest::bytes_of(int64_t rows, int64_t sparse_values) const {
 
 int64_t Manifest::dense_batch_rows(const Dataset& dataset) const {
   if (dataset.batch_rows > 0) return dataset.batch_rows;
-  return std::max<int64_t>(1, dataset.batch_bytes / std::max<int64_t>(1, bytes_of(1, 0)));
+  const int64_t row_bytes = bytes_of(1, sparse_values / std::max<int64_t>(1, rows()));
+  return std::max<int64_t>(1, dataset.batch_bytes / std::max<int64_t>(1, row_bytes));
+}
+
+std::vector<std::vector<std::string>> Manifest::design_names() const {
+  std::vector<std::vector<std::string>> groups;
+  const auto add = [&](const std::string& name, int64_t functions) {
+    std::vector<std::string>& names = groups.emplace_back(functions == 0 ? 1 : 0, name);
+    for (int64_t k = 0; k < functions; ++k) names.push_back(fmt::format("{}[{}]", name, k));
+  };
+  for (const std::string& id : feature_names) add(id, basis.functions);
+  for (const Covariate& column : covariates) add(column.name, column.basis.functions);
+  return groups;
 }
 
 Nanoseconds Manifest::row_time(int64_t row) const {

@@ -53,6 +53,8 @@ struct Dataset {
   std::string exposure;
   CsvOptions csv;
   std::string group;
+  // For the caller's own loop: a batch is one block, and a recording's features are dense.
+  bool as_arrays = false;
 
   // For one of `row_roles`.
   [[nodiscard]] const std::string& named_for(Role role) const {
@@ -63,6 +65,9 @@ struct Dataset {
     return const_cast<std::string&>(std::as_const(*this).named_for(role));
   }
 };
+
+// The data set whose batches a function makes.
+constexpr std::string_view external_name = "external:";
 
 // The most rows in a data set, and the most bytes in a file.
 constexpr int64_t max_count = int64_t{1} << 50U;
@@ -131,9 +136,11 @@ struct Manifest {
   // The tensor bytes of one pass, apart from the last CSR offset of each block.
   [[nodiscard]] int64_t bytes() const { return bytes_of(rows(), sparse_values); }
   [[nodiscard]] int64_t bytes_of(int64_t rows, int64_t sparse_values) const;
+  // Of a recording's features: for each source, and then each covariate.
+  [[nodiscard]] std::vector<std::vector<std::string>> design_names() const;
   // When the bin of a recording's row starts.
   [[nodiscard]] Nanoseconds row_time(int64_t row) const;
-  // The rows in a batch of dense rows, as `dataset` wants it.
+  // The rows in a batch of rows of the mean size, as `dataset` wants it.
   [[nodiscard]] int64_t dense_batch_rows(const Dataset& dataset) const;
   // Throws unless every count is in range, so that a peer's manifest is safe to compute with.
   void check() const;

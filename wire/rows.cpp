@@ -35,7 +35,47 @@ Tensor gather_tensor(std::span<const RowOf> rows, size_t tensor) {
                      Bytes::adopt(std::move(offsets)));
 }
 
-Tensor cut_tensor(const Tensor& tensor, int64_t first, int64_t rows, int64_t lags) {
+Bytes join_bytes(std::vector<Bytes> parts) {
+  int64_t size = 0;
+  bool is_run = true;
+  for (const Bytes& part : parts) {
+    is_run = is_run && part.data() == parts[0].data() + size;
+    size += part.size();
+  }
+  if (const std::byte* first = parts[0].data(); is_run) {
+    return {std::make_shared<std::vector<Bytes>>(std::move(parts)), first, size};
+  }
+  const Buffer out(size);
+  std::byte* end = out.data();
+  for (const Bytes& part : parts) end = std::copy_n(part.data(), part.size(), end);
+  return out.share();
+}
+
+Tensor join_tensor(const std::vector<Block>& blocks, size_t tensor) {
+  Tensor joined = blocks[0].tensors[tensor];
+  joined.rows = 0;
+  std::vector<Bytes> values;
+  std::vector<Bytes> indices;
+  std::vector<int64_t> offsets{0};
+  for (const Block& block : blocks) {
+    const Tensor& part = block.tensors[tensor];
+    joined.rows += part.rows;
+    values.push_back(part.values);
+    indices.push_back(part.indices);
+    for (int64_t row = 0, before = offsets.back(); part.layout == Layout::csr && row < part.rows;) {
+      offsets.push_back(before + part.row_start(++row));
+    }
+  }
+  joined.values = join_bytes(std::move(values));
+  if (joined.layout == Layout::dense) return joined;
+  joined.indices = join_bytes(std::move(indices));
+  joined.offsets = Bytes::adopt(std::move(offsets));
+  return joined;
+}
+
+}  // namespace
+
+Tensor cut_rows(const Tensor& tensor, int64_t first, int64_t rows, int64_t lags) {
   if (tensor.layout == Layout::dense) {
     const int64_t row_bytes = tensor.columns * size_of(tensor.dtype);
     return Tensor::dense(tensor.dtype, rows, tensor.columns,
@@ -43,6 +83,16 @@ Tensor cut_tensor(const Tensor& tensor, int64_t first, int64_t rows, int64_t lag
   }
   const int64_t begin = tensor.row_start(first - lags);
   const int64_t count = tensor.row_start(first + rows) - begin;
+  if (tensor.layout == Layout::csr) {
+    const auto own = tensor.offsets.as<int64_t>().subspan(first, rows + 1);
+    std::vector<int64_t> offsets(own.begin(), own.end());
+    for (int64_t& offset : offsets) offset -= begin;
+    const auto part = [&](const Bytes& all, int64_t size) {
+      return all.slice(begin * size, count * size);
+    };
+    return Tensor::csr(tensor.dtype, tensor.columns, part(tensor.values, size_of(tensor.dtype)),
+                       part(tensor.indices, sizeof(int32_t)), Bytes::adopt(std::move(offsets)));
+  }
   const auto cut = [&]<class T>(std::span<const T> all) {
     return std::vector<T>(all.begin() + begin, all.begin() + begin + count);
   };
@@ -52,7 +102,21 @@ Tensor cut_tensor(const Tensor& tensor, int64_t first, int64_t rows, int64_t lag
                         cut(tensor.indices.as<int32_t>()), std::move(event_rows));
 }
 
-}  // namespace
+void add_in_blocks(const Block& rows, Batch& batch) {
+  int64_t bytes = 0;
+  for (const Tensor& tensor : rows.tensors) bytes += tensor.bytes();
+  const int64_t most = rows_per_block(bytes / std::max<int64_t>(1, rows.rows));
+  for (int64_t first = 0; first < rows.rows; first += most) {
+    batch.blocks.push_back(cut_rows(batch.schema, {&rows, first}, std::min(most, rows.rows - first), 0));
+  }
+}
+
+void join_blocks(Batch& batch) {
+  if (batch.blocks.size() < 2) return;
+  Block block{batch.rows(), {}};
+  for (size_t t = 0; t < batch.schema.size(); ++t) block.tensors.push_back(join_tensor(batch.blocks, t));
+  batch.blocks = {std::move(block)};
+}
 
 Block gather_rows(std::span<const RowOf> rows) {
   Block block{std::ssize(rows), {}};
@@ -65,7 +129,7 @@ Block gather_rows(std::span<const RowOf> rows) {
 Block cut_rows(const Schema& schema, RowOf first, int64_t rows, int64_t lags) {
   Block block{rows, {}};
   for (size_t t = 0; t < schema.size(); ++t) {
-    block.tensors.push_back(cut_tensor(first.block->tensors[t], first.row, rows,
+    block.tensors.push_back(cut_rows(first.block->tensors[t], first.row, rows,
                                        schema[t].name == features_name ? lags : 0));
   }
   return block;

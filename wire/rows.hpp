@@ -13,6 +13,16 @@ struct RowOf {
 // Copies rows of dense and CSR blocks, of which there is at least one, in this order.
 Block gather_rows(std::span<const RowOf> rows);
 
+// Consecutive rows, whose values are not copied unless they are events. Those keep the `lags` rows
+// before them.
+Tensor cut_rows(const Tensor& tensor, int64_t first, int64_t rows, int64_t lags = 0);
+
+// Adds the rows of a dense or CSR block to a batch, in blocks of the usual size.
+void add_in_blocks(const Block& rows, Batch& batch);
+
+// Makes one block of a batch's dense and CSR blocks. What already lies in a row is not copied.
+void join_blocks(Batch& batch);
+
 // Consecutive rows of a recording's block, whose features keep the `lags` rows before them.
 Block cut_rows(const Schema& schema, RowOf first, int64_t rows, int64_t lags);
 

@@ -9,6 +9,14 @@ namespace glmfeed {
 
 Nanoseconds nanoseconds_of(double seconds) { return std::llrint(seconds * 1e9); }
 
+void Basis::convolve(const Tensor& events, int64_t row, std::span<double> features) const {
+  for (int64_t e = events.row_start(row - lags), end = events.row_start(row); e < end; ++e) {
+    const double* at = at_lag(row - events.offsets.as<int64_t>()[e]);
+    double* own = &features[events.indices.as<int32_t>()[e] * functions];
+    for (int64_t k = 0; k < functions; ++k) own[k] += events.values.as<int32_t>()[e] * at[k];
+  }
+}
+
 void Basis::check() const {
   const bool is_sized = lags >= 0 && lags <= max_lags && functions >= 0 &&
                         functions <= max_basis_functions && (lags == 0) == (functions == 0);

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "wire/batch.hpp"
+
 namespace glmfeed {
 
 using Nanoseconds = int64_t;
@@ -29,6 +31,8 @@ struct Basis {
   std::vector<double> values;  // Lag by lag.
 
   [[nodiscard]] const double* at_lag(int64_t lag) const { return &values[(lag - 1) * functions]; }
+  // Adds the features that these events give a row: for each source, one for each function.
+  void convolve(const Tensor& events, int64_t row, std::span<double> features) const;
   // Throws unless the matrix is whole, finite and within the limits.
   void check() const;
 };

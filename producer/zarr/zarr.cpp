@@ -72,7 +72,7 @@ class ZarrArray final : public Array {
         entry().path, chunk_shape_[0]);
   }
 
-  [[nodiscard]] Bytes read(int64_t first_row, int64_t rows, Batch& batch) const override {
+  [[nodiscard]] Tensor read(int64_t first_row, int64_t rows, Batch& batch) const override {
     Shape shape = metadata_.shape;
     shape[0] = rows;
     const Buffer out(product(shape) * metadata_.fill.size());
@@ -98,10 +98,9 @@ class ZarrArray final : public Array {
       } while (advance(position, slab_grid_));
     }
     for (const auto& [position, chunk] : later) place(position, chunk.get(), reading);
-    if (!metadata_.packing.is_used()) return out.share();
-    return (type().dtype == DType::float32 ? unpacked<float> : unpacked<double>)(metadata_.packing,
-                                                                                 metadata_.dtype,
-                                                                                 out.share());
+    if (!metadata_.packing.is_used()) return dense_rows(rows, out.share());
+    const auto unpack = type().dtype == DType::float32 ? unpacked<float> : unpacked<double>;
+    return dense_rows(rows, unpack(metadata_.packing, metadata_.dtype, out.share()));
   }
 
  private:

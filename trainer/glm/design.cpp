@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include <fmt/core.h>
-
 namespace glmfeed {
 namespace {
 
@@ -40,14 +38,10 @@ Design::Design(const Manifest& manifest) {
   }
 
   history = std::make_shared<History>(History{manifest.basis, x.columns()});
-  const auto add_group = [&](const std::string& name, int64_t functions) {
+  for (const std::vector<std::string>& group : manifest.design_names()) {
     groups.push_back(std::ssize(names));
-    if (functions == 0) names.push_back(name);
-    for (int64_t k = 0; k < functions; ++k) names.push_back(fmt::format("{}[{}]", name, k));
-  };
-  for (const std::string& id : manifest.feature_names) add_group(id, manifest.basis.functions);
-  for (const Covariate& column : manifest.covariates)
-    add_group(column.name, column.basis.functions);
+    names.insert(names.end(), group.begin(), group.end());
+  }
   groups.push_back(features = std::ssize(names));
   // About half of the events are those of targets.
   const auto per_event = static_cast<double>(std::ssize(manifest.basis.values) -
@@ -108,15 +102,8 @@ Batch expanded(Batch batch, const Encoding& encoding) {
 
 void BlockView::read_features(int64_t row, const History* history, std::span<double> out) const {
   if (history == nullptr) return x->read_row(row, out);
-  const Basis& basis = history->basis;
   std::fill_n(out.begin(), history->features(), 0.0);
-  for (int64_t e = x->row_start(row - basis.lags), end = x->row_start(row); e < end; ++e) {
-    const double* functions = basis.at_lag(row - x->offsets.as<int64_t>()[e]);
-    double* features = &out[x->indices.as<int32_t>()[e] * basis.functions];
-    for (int64_t k = 0; k < basis.functions; ++k) {
-      features[k] += x->values.as<int32_t>()[e] * functions[k];
-    }
-  }
+  history->basis.convolve(*x, row, out);
   if (covariates != nullptr) covariates->read_row(row, out.subspan(history->features()));
 }
 

@@ -1,0 +1,23 @@
+# The Python package. In a build folder, python/glmfeed can be imported as it stands.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package "${PROJECT_BINARY_DIR}/python/glmfeed")
+glmfeed_include_root(python python/binding include_root)
+file(GLOB binding_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/python/binding/*.cpp")
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${binding_sources})
+target_include_directories(_core PRIVATE "${include_root}")
+target_link_libraries(_core PRIVATE glmfeed_cli)
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
+add_dependencies(_core glmfeed)
+
+file(GLOB package_files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/python/glmfeed/*.py*")
+file(MAKE_DIRECTORY "${package}/bin")
+foreach(source IN LISTS package_files)
+  get_filename_component(name "${source}" NAME)
+  file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
+endforeach()
+file(CREATE_LINK "${PROJECT_BINARY_DIR}/glmfeed" "${package}/bin/glmfeed" SYMBOLIC)

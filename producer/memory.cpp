@@ -1,0 +1,115 @@
+#include "producer/memory.hpp"
+
+#include <fmt/ranges.h>
+
+#include <cstring>
+
+#include "wire/checksum.hpp"
+#include "wire/messages.hpp"
+
+namespace glmfeed {
+namespace {
+
+// Where the items of a row lie, from its first, in C order.
+std::vector<int64_t> item_places(const MemoryArray& array) {
+  std::vector<int64_t> places{0};
+  for (size_t axis = 1; axis < array.shape.size(); ++axis) {
+    std::vector<int64_t> next;
+    for (const int64_t place : places) {
+      for (int64_t i = 0; i < array.shape[axis]; ++i) next.push_back(place + i * array.strides[axis]);
+    }
+    places = std::move(next);
+  }
+  return places;
+}
+
+// A tile at a time, so that columns which lie apart are read in whole cache lines.
+template <size_t item_bytes>
+void gather_items(const std::byte* first, int64_t rows, int64_t stride,
+                  std::span<const int64_t> places, std::byte* out) {
+  constexpr int64_t tile = 16;
+  const int64_t width = std::ssize(places);
+  for (int64_t left = 0; left < width; left += tile) {
+    const int64_t right = std::min(width, left + tile);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t j = left; j < right; ++j) {
+        std::memcpy(out + (row * width + j) * item_bytes, first + row * stride + places[j],
+                    item_bytes);
+      }
+    }
+  }
+}
+
+// `read` gives so many rows from some row.
+template <class Read>
+std::string digest_of_rows(int64_t rows, int64_t bytes, int64_t sharers, const Read& read) {
+  constexpr int64_t pieces = 8;
+  const bool is_whole = bytes * sharers <= 64 * mebibyte;
+  const int64_t length =
+      is_whole ? rows / pieces + 1 : 1 + rows / (bytes * sharers / (256 * kibibyte));
+  std::string hashes;
+  for (int64_t i = 0; i < pieces && rows > 0; ++i) {
+    hashes += digest_of(read((rows - length) * i / (pieces - 1), length).text());
+  }
+  return hashes;
+}
+
+int64_t row_bytes_of(const MemoryArray& array) {
+  int64_t bytes = size_of(array.dtype);
+  for (size_t axis = 1; axis < array.shape.size(); ++axis) bytes *= array.shape[axis];
+  return bytes;
+}
+
+std::string summary_of(const MemoryArray& array, int64_t sharers) {
+  const int64_t rows = array.shape.at(0);
+  return fmt::format(
+      "{} {} {} {}", name_of(array.dtype), array.shape,
+      array.levels.value_or(std::vector<std::string>()),
+      digest_of_rows(rows, rows * row_bytes_of(array), sharers,
+                     [&](int64_t first, int64_t count) { return array.rows(first, count); }));
+}
+
+std::string summary_of(const Tensor& matrix) {
+  std::string summary = fmt::format("{} {} {}", name_of(matrix.dtype), matrix.rows, matrix.columns);
+  for (const Bytes& part : {matrix.values, matrix.indices, matrix.offsets}) {
+    summary += digest_of_rows(part.size(), part.size(), 3, [&](int64_t first, int64_t count) {
+      return part.slice(first, count);
+    });
+  }
+  return summary;
+}
+
+}  // namespace
+
+Bytes MemoryArray::rows(int64_t first_row, int64_t count) const {
+  const int64_t size = size_of(dtype);
+  const std::byte* start = first + first_row * strides[0];
+  bool is_packed = true;
+  int64_t bytes = size;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    const int64_t extent = axis == 0 ? count : shape[axis];
+    is_packed = is_packed && (extent <= 1 || strides[axis] == bytes);
+    bytes *= extent;
+  }
+  if (is_packed) return Bytes(nullptr, start, bytes).aligned(size);
+  constexpr std::array by_size{gather_items<1>, gather_items<2>, gather_items<4>, gather_items<8>};
+  const Buffer out(bytes);
+  by_size.at(std::countr_zero(static_cast<uint64_t>(size)))(start, count, strides[0],
+                                                            item_places(*this), out.data());
+  return out.share();
+}
+
+std::string digest_of(const MemoryItem& item) {
+  return digest_of(std::visit(Overloaded{[](const MemoryArray& array) { return summary_of(array, 1); },
+                                         [](const Tensor& matrix) { return summary_of(matrix); },
+                                         [](const MemoryTable& table) {
+                                           std::string summary;
+                                           for (const auto& [name, column] : table.columns) {
+                                             summary += name + summary_of(column, std::ssize(table.columns));
+                                           }
+                                           return summary;
+                                         }},
+                              item));
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,55 @@
+// Data in the memory of this process, which producers in its threads read by name, like files.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <variant>
+
+#include "wire/batch.hpp"
+
+namespace glmfeed {
+
+// It owns none of its items, which must not change or go during a run.
+struct MemoryArray {
+  DType dtype = DType::float64;
+  const std::byte* first = nullptr;  // Items are little-endian, but may be unaligned.
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;  // In bytes.
+  // If there are any, the items are int32 positions among these, and -1 where they are missing.
+  std::optional<std::vector<std::string>> levels;
+
+  // In C order: a view where they lie so, and otherwise a copy.
+  [[nodiscard]] Bytes rows(int64_t first_row, int64_t count) const;
+};
+
+// Named arrays of one axis and one length.
+struct MemoryTable {
+  std::vector<std::pair<std::string, MemoryArray>> columns;
+};
+
+// A tensor is a CSR matrix.
+using MemoryItem = std::variant<MemoryArray, Tensor, MemoryTable>;
+
+// The rows that a function made, as one block.
+struct MadeRows {
+  Schema schema;
+  Block block;
+};
+
+// What stands behind the data set "external:".
+struct BatchFunction {
+  int64_t batches = 0;
+  std::vector<int64_t> rows;  // Of each batch. Empty: to be found by calling.
+  std::function<MadeRows(int64_t)> make;
+};
+
+struct Memory {
+  std::map<std::string, MemoryItem> items;
+  std::optional<BatchFunction> function;
+};
+
+// Of all of a small item, and of rows spread through a large one.
+std::string digest_of(const MemoryItem& item);
+
+}  // namespace glmfeed
