@@ -49,7 +49,9 @@ int execute(const PredictCommand& command) {
   std::optional<AtomicFile> output;
   PredictOptions options{.scores = command.scores};
   if (command.output) {
-    if (has_second_ending(*command.output, ".csv", ".npy")) options.format = TableFormat::npy;
+    options.format = command.format                                       ? *command.format
+                     : has_second_ending(*command.output, ".csv", ".npy") ? TableFormat::npy
+                                                                          : TableFormat::csv;
     protect_input(command.model_path, *command.output);
     options.out = &output.emplace(*command.output);
   }
@@ -64,12 +66,11 @@ int execute(const PredictCommand& command) {
   throw_if_interrupted();
   if (output) output->commit();
   session.warn_of_absent_chunks();
-  console.end_live_line();
   if (output && output->is_standard_output()) return 0;
   if (command.session.json) {
-    print(json_report(result, model));
+    console.print(json_report(result, model));
   } else if (!command.session.quiet) {
-    print(score_table(result, model));
+    console.print(score_table(result, model));
   }
   return 0;
 }
@@ -80,9 +81,11 @@ int execute(const ExportCommand& command) {
   protect_input(command.model_path, command.output);
   AtomicFile output(command.output);
   if (is_for_nemos && model.spec.group_lasso) {
-    Console(false).warn(
-        "nemos will predict alike, but a further fit there knows neither these groups nor a ridge "
-        "beside them");
+    Console(false, LogFormat::text, command.host)
+        .warn(
+            "nemos will predict alike, but a further fit there knows neither these groups nor a "
+            "ridge "
+            "beside them");
   }
   is_for_nemos ? export_for_nemos(model, output) : export_filters(model, output);
   output.commit();
@@ -99,8 +102,7 @@ int execute(const ProfileCommand& command) {
   console.say(data_summary(*feed.catalog()));
   const bool is_json = command.session.json || (output && output->is_standard_output());
   const auto show = [&](const std::string& text) {
-    console.end_live_line();
-    if (!is_json) print(text);
+    if (!is_json) console.print(text);
   };
   std::string json;
   if (command.sweep) {
@@ -119,7 +121,7 @@ int execute(const ProfileCommand& command) {
     output->write(json);
     output->commit();
   }
-  if (command.session.json && !(output && output->is_standard_output())) print(json);
+  if (command.session.json && !(output && output->is_standard_output())) console.print(json);
   return 0;
 }
 
@@ -136,9 +138,9 @@ int execute(const InspectCommand& command) {
     feed.sweep(all_batches(feed.catalog()),
                [](const auto& /*batch*/, bool /*fresh*/) { return false; });
   }
-  session.console().end_live_line();
   if (output && output->is_standard_output()) return 0;
-  print(command.session.json ? json_report(*feed.catalog()) : inspection(*feed.catalog()));
+  session.console().print(command.session.json ? json_report(*feed.catalog())
+                                               : inspection(*feed.catalog()));
   return 0;
 }
 

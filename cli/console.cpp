@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
@@ -66,23 +67,27 @@ void print(const std::string& text) {
   if (errno != EPIPE) throw run_error("standard output cannot be written: {}", errno_text(errno));
 }
 
-Console::Console(bool quiet, LogFormat format)
+Console::Console(bool quiet, LogFormat format, Host host)
     : quiet_(quiet),
       format_(format),
-      live_(format == LogFormat::text && is_terminal()),
+      host_(std::move(host)),
+      live_(host_.show || (format == LogFormat::text && is_terminal())),
       next_status_(live_ ? 0 : now() + log_interval) {}
 
-void Console::write(std::string_view level, const std::string& line, const Progress* pass) {
+void Console::write(Channel level, const std::string& line, const Progress* pass) {
+  if (host_.show) return host_.show(level, line);
   end_live_line();
   if (format_ == LogFormat::text) {
-    return write_log(level == "info" ? line + "\n" : fmt::format("glmfeed: {}: {}\n", level, line));
+    return write_log(level == Channel::info
+                         ? line + "\n"
+                         : fmt::format("glmfeed: {}: {}\n", name_of(level), line));
   }
   const auto since_epoch = std::chrono::system_clock::now().time_since_epoch();
   const int64_t milliseconds = since_epoch / std::chrono::milliseconds(1);
   nlohmann::ordered_json fields{
       {"time",
        fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(milliseconds / 1000), milliseconds % 1000)},
-      {"level", level},
+      {"level", name_of(level)},
       {"message", line}};
   if (pass != nullptr) {
     fields.update({{"pass", pass->pass},
@@ -94,23 +99,32 @@ void Console::write(std::string_view level, const std::string& line, const Progr
 }
 
 void Console::end_live_line() {
-  if (std::exchange(has_live_line_, false)) write_log(erase_line);
+  if (!std::exchange(has_live_line_, false)) return;
+  host_.show ? host_.show(Channel::status, "") : write_log(erase_line);
 }
+
+void Console::print(const std::string& text) {
+  end_live_line();
+  host_.show ? host_.show(Channel::output, text) : glmfeed::print(text);
+}
+
+bool Console::is_cancelled() const { return is_stopped_by_host_ || pending_signal() == SIGINT; }
 
 void Console::say(const std::string& line) {
-  if (!quiet_) write("info", line);
+  if (!quiet_) write(Channel::info, line);
 }
 
-void Console::error(const std::string& line) { write("error", line); }
+void Console::error(const std::string& line) { write(Channel::error, line); }
 
 void Console::poll() {
   throw_if_interrupted();
+  if ((is_stopped_by_host_ = host_.goes_on && !host_.goes_on())) throw Interrupted();
   for (const std::function<void()>& check : checks_) check();
 }
 
 void Console::log(const std::string& line) { say(line); }
 
-void Console::warn(const std::string& line) { write("warning", line); }
+void Console::warn(const std::string& line) { write(Channel::warning, line); }
 
 bool Console::is_due() {
   if (quiet_ || now() < next_status_) return false;
@@ -120,8 +134,9 @@ bool Console::is_due() {
 
 void Console::show(const std::string& status) {
   if (!live_) return say(status);
-  write_log(std::string(erase_line) + status.substr(0, terminal_width() - 1));
   has_live_line_ = true;
+  if (host_.show) return host_.show(Channel::status, status);
+  write_log(std::string(erase_line) + status.substr(0, terminal_width() - 1));
 }
 
 void Console::waiting(int64_t producers, int64_t wanted) {
@@ -153,9 +168,9 @@ void Console::progress(const Progress& progress) {
 void Console::pass_done(const Progress& progress) {
   latest_ = progress;
   ++passes_;
-  const bool is_shown =
-      progress.scores || (!live_ && (progress.pass <= passes_always_logged || is_due()));
-  if (is_shown && !quiet_) write("info", pass_line(progress), &progress);
+  const bool is_shown = progress.scores || host_.show ||
+                        (!live_ && (progress.pass <= passes_always_logged || is_due()));
+  if (is_shown && !quiet_) write(Channel::info, pass_line(progress), &progress);
 }
 
 }  // namespace glmfeed

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "cli/host.hpp"
 #include "trainer/run/observer.hpp"
 
 namespace glmfeed {
@@ -18,7 +19,7 @@ constexpr std::array<std::string_view, 2> names_of(LogFormat /*tag*/) { return {
 class Console final : public RunObserver {
  public:
   // When quiet, only warnings are shown.
-  explicit Console(bool quiet, LogFormat format = LogFormat::text);
+  explicit Console(bool quiet, LogFormat format = LogFormat::text, Host host = {});
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
   ~Console() override { end_live_line(); }
@@ -27,11 +28,15 @@ class Console final : public RunObserver {
   void on_poll(std::function<void()> check) { checks_.push_back(std::move(check)); }
   // Removes the live line, so that other output may follow.
   void end_live_line();
+  // On standard output.
+  void print(const std::string& text);
   // A line that stays, also on a terminal.
   void say(const std::string& line);
   void error(const std::string& line);
   [[nodiscard]] const Progress& latest() const { return latest_; }
   [[nodiscard]] int64_t passes() const { return passes_; }
+  // By Ctrl-C, or by the host.
+  [[nodiscard]] bool is_cancelled() const;
 
   void poll() override;
   void log(const std::string& line) override;
@@ -42,12 +47,14 @@ class Console final : public RunObserver {
   void pass_done(const Progress& progress) override;
 
  private:
-  void write(std::string_view level, const std::string& line, const Progress* pass = nullptr);
+  void write(Channel level, const std::string& line, const Progress* pass = nullptr);
   bool is_due();
   void show(const std::string& status);
 
   bool quiet_;
   LogFormat format_;
+  Host host_;
+  bool is_stopped_by_host_ = false;
   bool live_;
   bool has_live_line_ = false;
   Seconds next_status_;

@@ -25,7 +25,7 @@ class DataFlags {
     spikes_.add_design_flags(flags.group("Spikes"));
   }
   Result& with_spikes() {
-    command_.session.dataset.spikes = spikes_.resolve();
+    command_.session.dataset.spikes = spikes_.resolve_for(command_.session.dataset);
     return command_;
   }
 

@@ -88,9 +88,19 @@ Flags CommandLine::add_command(const std::string& name, const std::string& summa
           "Options"};
 }
 
-CommandLine::Parsed CommandLine::parse(int count, const char* const* arguments) {
+std::vector<FlagUse> CommandLine::flags_of(const std::string& command) const {
+  std::vector<FlagUse> flags;
+  for (const CLI::Option* option : app_->get_subcommand(command)->get_options()) {
+    for (const std::string& name : option->get_lnames()) {
+      flags.push_back({name, option->get_expected_max() > 0});
+    }
+  }
+  return flags;
+}
+
+CommandLine::Parsed CommandLine::parse(const std::vector<std::string>& arguments) {
   try {
-    app_->parse(count, arguments);
+    app_->parse(std::vector(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::CallForHelp&) {
     return {"", app_->help()};
   } catch (const CLI::CallForVersion& version) {

@@ -17,6 +17,11 @@ class Option;
 
 namespace glmfeed {
 
+struct FlagUse {
+  std::string name;  // Without its dashes.
+  bool takes_value = false;
+};
+
 class Flag {
  public:
   explicit Flag(CLI::Option* option) : option_(option) {}
@@ -131,7 +136,8 @@ class CommandLine {
     std::string text;     // which ask for this.
   };
   // Throws an input error for bad usage.
-  Parsed parse(int count, const char* const* arguments);
+  Parsed parse(const std::vector<std::string>& arguments);
+  [[nodiscard]] std::vector<FlagUse> flags_of(const std::string& command) const;
 
  private:
   std::unique_ptr<CLI::App> app_;

@@ -139,7 +139,8 @@ std::string json_report(const PredictResult& result, const Model& model) {
               {"rows_scored", result.rows_scored},
               {"outputs", names(model.outputs)},
               {"mean_deviance", nullptr},
-              {"pseudo_r2", nullptr}};
+              {"pseudo_r2", nullptr},
+              {"accuracy", result.accuracies.empty() ? Json() : Json(result.accuracies)}};
   for (const Scores& scores : result.scores) {
     report["mean_deviance"].push_back(scores.mean_deviance);
     report["pseudo_r2"]["mcfadden"].push_back(scores.mcfadden);

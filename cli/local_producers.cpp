@@ -1,6 +1,6 @@
 #include "cli/local_producers.hpp"
 
-#include <sys/prctl.h>
+#include <spawn.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -12,17 +12,16 @@
 
 #include "cli/summer.hpp"
 #include "producer/producer.hpp"
+#include "wire/sleep.hpp"
 
 namespace glmfeed {
 namespace {
 
 class Threads final : public LocalProducers {
  public:
-  Threads(const Context& context, const Address& trainer, int64_t threads) {
+  Threads(const Context& context, const Address& trainer, const Root& root, int64_t threads) {
     std::packaged_task<void(std::stop_token)> task([=](const std::stop_token& stop) {
-      produce(context,
-              {{trainer, Root::unconfined(), threads, 0, back_end_summer()}, "in this process"},
-              stop);
+      produce(context, {{trainer, root, threads, 0, back_end_summer()}, "in this process"}, stop);
     });
     done_ = task.get_future();
     thread_ = std::jthread(std::move(task));
@@ -38,25 +37,41 @@ class Threads final : public LocalProducers {
   std::jthread thread_;
 };
 
+// In a group of its own, it leaves Ctrl-C to the trainer, which then stops it.
+pid_t spawn(const std::string& program, std::vector<std::string> arguments) {
+  std::vector<char*> pointers;
+  pointers.reserve(arguments.size() + 1);
+  for (std::string& argument : arguments) pointers.push_back(argument.data());
+  pointers.push_back(nullptr);
+  posix_spawnattr_t attributes{};
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  pid_t id = 0;
+  int error = ::posix_spawn(&id, pointers[0], nullptr, &attributes, pointers.data(), environ);
+  if (error != 0 && program.empty()) {  // The file was deleted or replaced.
+    error = ::posix_spawn(&id, "/proc/self/exe", nullptr, &attributes, pointers.data(), environ);
+  }
+  ::posix_spawnattr_destroy(&attributes);
+  if (error != 0)
+    throw run_error("cannot start the producer {}: {}", arguments[0], errno_text(error));
+  return id;
+}
+
 class Child {
  public:
-  explicit Child(std::vector<std::string> arguments) {
-    std::vector<char*> pointers;
-    pointers.reserve(arguments.size() + 1);
-    for (std::string& argument : arguments) pointers.push_back(argument.data());
-    pointers.push_back(nullptr);
-    const pid_t parent = ::getpid();
-    id_ = ::fork();
-    if (id_ < 0) throw run_error("cannot start a producer: {}", errno_text(errno));
-    if (id_ > 0) return;
-    // In a group of its own, it leaves Ctrl-C to the trainer, which then stops it.
-    ::setpgid(0, 0);
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (::getppid() == parent) {
-      ::execv(pointers[0], pointers.data());
-      ::execv("/proc/self/exe", pointers.data());  // The file was deleted or replaced.
+  // It is killed when the thread that started it ends, so that must be one which lasts.
+  Child(const std::string& program, const std::vector<std::string>& arguments) {
+    std::packaged_task<pid_t()> start([&] { return spawn(program, arguments); });
+    std::future<pid_t> started = start.get_future();
+    if (::gettid() == ::getpid()) {
+      start();
+    } else {
+      starter_ = std::jthread([start = std::move(start)](const std::stop_token& stop) mutable {
+        start();
+        while (!stop.stop_requested()) sleep_unless_stopped(3600, stop);
+      });
     }
-    ::_exit(1);
+    id_ = started.get();
   }
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
@@ -79,24 +94,28 @@ class Child {
 
  private:
   pid_t id_ = -1;
+  std::jthread starter_;
 };
 
 class Processes final : public LocalProducers {
  public:
-  Processes(const Address& trainer, int64_t processes, int64_t threads_each, Seconds delay)
-      : arguments_{std::filesystem::read_symlink("/proc/self/exe").string(),
-                   "produce",
-                   "--connect",
-                   trainer.control_endpoint(),
-                   "--threads",
-                   std::to_string(delay > 0 ? 1 : threads_each),
-                   "--delay",
-                   fmt::format("{}", delay),
-                   "--local",
-                   "--quiet"},
-        restarts_left_(8 + 2 * processes) {
-    for (int64_t i = 0; i < processes; ++i)
-      children_.push_back(std::make_unique<Child>(arguments_));
+  explicit Processes(const ProcessPlan& plan)
+      : program_(plan.program),
+        arguments_{
+            program_.empty() ? std::filesystem::read_symlink("/proc/self/exe").string() : program_,
+            "produce",
+            "--connect",
+            plan.trainer.control_endpoint(),
+            "--threads",
+            std::to_string(plan.delay > 0 ? 1 : plan.threads_each),
+            "--delay",
+            fmt::format("{}", plan.delay),
+            "--parent",
+            std::to_string(::getpid()),
+            "--quiet"},
+        restarts_left_(8 + 2 * plan.processes) {
+    for (int64_t i = 0; i < plan.processes; ++i)
+      children_.push_back(std::make_unique<Child>(program_, arguments_));
   }
 
   void check(const std::function<void(const std::string&)>& warn) override {
@@ -110,11 +129,12 @@ class Processes final : public LocalProducers {
             *ending);
       }
       warn(fmt::format("a producer {}, and another takes its place", *ending));
-      child = std::make_unique<Child>(arguments_);
+      child = std::make_unique<Child>(program_, arguments_);
     }
   }
 
  private:
+  std::string program_;
   std::vector<std::string> arguments_;
   int64_t restarts_left_;
   std::vector<std::unique_ptr<Child>> children_;
@@ -123,13 +143,13 @@ class Processes final : public LocalProducers {
 }  // namespace
 
 std::unique_ptr<LocalProducers> start_producer_threads(const Context& context,
-                                                       const Address& trainer, int64_t threads) {
-  return std::make_unique<Threads>(context, trainer, threads);
+                                                       const Address& trainer, const Root& root,
+                                                       int64_t threads) {
+  return std::make_unique<Threads>(context, trainer, root, threads);
 }
 
-std::unique_ptr<LocalProducers> start_producer_processes(const Address& trainer, int64_t processes,
-                                                         int64_t threads_each, Seconds delay) {
-  return std::make_unique<Processes>(trainer, processes, threads_each, delay);
+std::unique_ptr<LocalProducers> start_producer_processes(const ProcessPlan& plan) {
+  return std::make_unique<Processes>(plan);
 }
 
 }  // namespace glmfeed

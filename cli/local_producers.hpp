@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "producer/root.hpp"
 #include "wire/address.hpp"
 #include "wire/socket.hpp"
 
@@ -24,10 +25,17 @@ class LocalProducers {
 };
 
 std::unique_ptr<LocalProducers> start_producer_threads(const Context& context,
-                                                       const Address& trainer, int64_t threads);
+                                                       const Address& trainer, const Root& root,
+                                                       int64_t threads);
 
-// Call this and `check` on the main thread: the children are killed when their starter ends.
-std::unique_ptr<LocalProducers> start_producer_processes(const Address& trainer, int64_t processes,
-                                                         int64_t threads_each, Seconds delay);
+struct ProcessPlan {
+  std::string program;  // Empty: the one that is running.
+  Address trainer;
+  int64_t processes = 1;
+  int64_t threads_each = 1;
+  Seconds delay = 0;
+};
+
+std::unique_ptr<LocalProducers> start_producer_processes(const ProcessPlan& plan);
 
 }  // namespace glmfeed

@@ -11,7 +11,7 @@ int main(int argc, char** argv) {
   Console console(false, log_format_in({argv, argv + argc}));
   try {
     return std::visit([](const auto& command) { return execute(command); },
-                      parse_command_line(argc, argv));
+                      parse_command_line({argv + std::min(argc, 1), argv + argc}));
   } catch (const Interrupted&) {
     die_by_pending_signal();
   } catch (const Error& error) {

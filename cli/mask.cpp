@@ -13,8 +13,8 @@ namespace {
 
 using Mask = std::vector<std::vector<bool>>;
 
-void allow_pairs(const std::string& path, const Manifest& manifest, Mask& mask) {
-  CsvTable table(Root::unconfined(), path, {}, {{"source"}, {"target"}});
+void allow_pairs(const std::string& path, const Root& root, const Manifest& manifest, Mask& mask) {
+  CsvTable table(root, path, {}, {{"source"}, {"target"}});
   const std::array columns{table.column(0), table.column(1)};
   const std::array ids{&manifest.feature_names, &manifest.target_names};
   const int64_t functions = manifest.basis.functions;
@@ -37,8 +37,8 @@ void allow_pairs(const std::string& path, const Manifest& manifest, Mask& mask) 
   if (!is_used) throw input_error("{}: no row pairs a source of this fit with a target", path);
 }
 
-void allow_matrix(const std::string& path, const Design& design, Mask& mask) {
-  const Tensor matrix = read_whole_npy(Root::unconfined(), path);
+void allow_matrix(const std::string& path, const Root& root, const Design& design, Mask& mask) {
+  const Tensor matrix = read_whole_npy(root, path);
   const History& history = *design.history;
   if (matrix.columns != std::ssize(mask) ||
       (matrix.rows != history.sources && matrix.rows != design.features)) {
@@ -61,12 +61,15 @@ void allow_matrix(const std::string& path, const Design& design, Mask& mask) {
 
 }  // namespace
 
-Mask read_mask(const std::string& path, const Manifest& manifest) {
+Mask read_mask(const std::string& path, const Root& root, const Manifest& manifest) {
   const Design design(manifest);
   std::vector<bool> covariates_only(design.features, true);
   std::fill_n(covariates_only.begin(), design.history->features(), false);
   Mask mask(manifest.target_names.size(), covariates_only);
-  is_npy_name(path) ? allow_matrix(path, design, mask) : allow_pairs(path, manifest, mask);
+  const MemoryItem* item = root.in_memory(path);
+  const bool is_matrix =
+      item != nullptr ? std::holds_alternative<MemoryArray>(*item) : is_npy_name(path);
+  is_matrix ? allow_matrix(path, root, design, mask) : allow_pairs(path, root, manifest, mask);
   return mask;
 }
 

@@ -22,6 +22,8 @@ class PredictFlags : DataFlags<PredictCommand> {
     flags.group("Feed").choice<Device>("--device", command_.device, "The back end for scores");
     flags.group("Output").text("-o,--output", "OUT.csv|OUT.npy", command_.output,
                                "The mean response of each row (default: scores alone)");
+    flags.group("Output").choice<TableFormat>("--output-format", command_.format,
+                                              "Instead of the one that -o ends in");
     flags.group("Output").flag("--no-scores", command_.scores, "Ignore any target in the data",
                                false);
   }
@@ -144,7 +146,7 @@ void add_produce_flags(Flags flags, ProduceCommand& command) {
   flags.text("--keys", "DIR", command.keys,
              "Prove this producer and its trainer with the keys that keygen wrote");
   add_watching_flags(flags, command.metrics, command.log_format);
-  flags.group("").flag("--local", command.local, "");
+  flags.group("").count("--parent", command.parent, 1, max_count, "");
 }
 
 void add_export_flags(Flags flags, ExportCommand& command) {
@@ -168,6 +170,73 @@ FitCommand with_checkpoint(FitFlags& flags, Seconds interval) {
   return command;
 }
 
+// Every command with its flags, for one reading.
+class Program {
+ public:
+  Program() {
+    fit_flags_.group("Output").duration("--checkpoint-every", checkpoint_interval_,
+                                        "Also within a pass (default 10s)");
+    add_export_flags(
+        line_.add_command("export", "Write a model for nemos, or its filters", help::export_model),
+        export_);
+    add_produce_flags(line_.add_command("produce", "Serve batches to a trainer", help::produce),
+                      produce_);
+    Flags report = line_.add_command(
+        "report", "Draw a model, a search or a profile as one HTML page", help::report);
+    report.argument("RESULT", report_.result_path,
+                    "A model file, or the JSON that tune or profile saved");
+    report.text("-o,--output", "OUT.html", report_.output, "The page").required();
+    Flags keygen = line_.add_command("keygen", "Write the keys that --keys reads", help::keygen);
+    keygen.argument("DIR", keygen_.folder, "A new folder for them");
+    keygen.text("--trainer", "DIR", keygen_.trainer,
+                "Make only a producer's, and add it to this trainer's list");
+    line_
+        .add_command("doctor", "Check the machine, and each back end against the reference",
+                     help::doctor)
+        .flag("--json", doctor_.json, "Print one JSON object on standard output");
+  }
+
+  [[nodiscard]] const CommandLine& line() const { return line_; }
+
+  Command parse(const std::vector<std::string>& arguments) {
+    const auto [command, text] = line_.parse(arguments);
+    if (command == "demo") return DemoCommand{};
+    if (command == "fit") return with_checkpoint(fit_, checkpoint_interval_);
+    if (command == "tune") return resolve_tune(arguments);
+    if (command == "predict") return predict_.resolve();
+    if (command == "export") return export_;
+    if (command == "produce") return produce_;
+    if (command == "profile") return profile_.resolve();
+    if (command == "inspect") return inspect_.resolve();
+    if (command == "report") return report_;
+    if (command == "keygen") return keygen_;
+    if (command == "doctor") return doctor_;
+    return PrintCommand{text};
+  }
+
+ private:
+  CommandLine line_{"glmfeed fits generalized linear models to data streamed from many producers.",
+                    help::program};
+  Flags demo_flags_ = line_.add_command(
+      "demo", "Fit real data through two producers, then profile the feed", help::demo);
+  Flags fit_flags_ = line_.add_command("fit", "Fit a model", help::fit);
+  FitFlags fit_{fit_flags_};
+  Seconds checkpoint_interval_ = CheckpointOptions().interval;
+  TuneFlags tune_{
+      line_.add_command("tune", "Cross-validate settings, and fit the best", help::tune)};
+  PredictFlags predict_{
+      line_.add_command("predict", "Write a model's mean responses, and score it", help::predict)};
+  ProfileFlags profile_{line_.add_command(
+      "profile", "Stream the data without training, and report the rate", help::profile)};
+  InspectFlags inspect_{
+      line_.add_command("inspect", "Show rows, columns, types and batches", help::inspect)};
+  ExportCommand export_;
+  ProduceCommand produce_;
+  ReportCommand report_;
+  KeygenCommand keygen_;
+  DoctorCommand doctor_;
+};
+
 }  // namespace
 
 LogFormat log_format_in(const std::vector<std::string_view>& arguments) {
@@ -179,60 +248,12 @@ LogFormat log_format_in(const std::vector<std::string_view>& arguments) {
   return is_json ? LogFormat::json : LogFormat::text;
 }
 
-Command parse_command_line(int count, const char* const* arguments) {
-  CommandLine line("glmfeed fits generalized linear models to data streamed from many producers.",
-                   help::program);
-  line.add_command("demo", "Fit real data through two producers, then profile the feed",
-                   help::demo);
-  const Flags fit_flags = line.add_command("fit", "Fit a model", help::fit);
-  FitFlags fit(fit_flags);
-  Seconds checkpoint_interval = CheckpointOptions().interval;
-  fit_flags.group("Output").duration("--checkpoint-every", checkpoint_interval,
-                                     "Also within a pass (default 10s)");
-  const TuneFlags tune(
-      line.add_command("tune", "Cross-validate settings, and fit the best", help::tune));
-  PredictFlags predict(
-      line.add_command("predict", "Write a model's mean responses, and score it", help::predict));
-  ExportCommand export_model;
-  add_export_flags(
-      line.add_command("export", "Write a model for nemos, or its filters", help::export_model),
-      export_model);
-  ProduceCommand produce;
-  add_produce_flags(line.add_command("produce", "Serve batches to a trainer", help::produce),
-                    produce);
-  ProfileFlags profile(line.add_command(
-      "profile", "Stream the data without training, and report the rate", help::profile));
-  InspectFlags inspect(
-      line.add_command("inspect", "Show rows, columns, types and batches", help::inspect));
-  ReportCommand report;
-  Flags report_flags = line.add_command(
-      "report", "Draw a model, a search or a profile as one HTML page", help::report);
-  report_flags.argument("RESULT", report.result_path,
-                        "A model file, or the JSON that tune or profile saved");
-  report_flags.text("-o,--output", "OUT.html", report.output, "The page").required();
-  KeygenCommand keygen;
-  Flags keygen_flags = line.add_command("keygen", "Write the keys that --keys reads", help::keygen);
-  keygen_flags.argument("DIR", keygen.folder, "A new folder for them");
-  keygen_flags.text("--trainer", "DIR", keygen.trainer,
-                    "Make only a producer's, and add it to this trainer's list");
-  DoctorCommand doctor;
-  line.add_command("doctor", "Check the machine, and each back end against the reference",
-                   help::doctor)
-      .flag("--json", doctor.json, "Print one JSON object on standard output");
+Command parse_command_line(const std::vector<std::string>& arguments) {
+  return Program().parse(arguments);
+}
 
-  const auto [command, text] = line.parse(count, arguments);
-  if (command == "demo") return DemoCommand{};
-  if (command == "fit") return with_checkpoint(fit, checkpoint_interval);
-  if (command == "tune") return resolve_tune({arguments + 1, arguments + count});
-  if (command == "predict") return predict.resolve();
-  if (command == "export") return export_model;
-  if (command == "produce") return produce;
-  if (command == "profile") return profile.resolve();
-  if (command == "inspect") return inspect.resolve();
-  if (command == "report") return report;
-  if (command == "keygen") return keygen;
-  if (command == "doctor") return doctor;
-  return PrintCommand{text};
+std::vector<FlagUse> flags_of_command(const std::string& command) {
+  return Program().line().flags_of(command);
 }
 
 }  // namespace glmfeed

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "cli/console.hpp"
+#include "cli/flags.hpp"
 #include "trainer/backend/device/choice.hpp"
 #include "trainer/run/fit.hpp"
 #include "trainer/run/predict.hpp"
@@ -36,6 +37,7 @@ struct SessionOptions {
   std::optional<std::string> keys;
   std::optional<std::string> metrics;
   LogFormat log_format = LogFormat::text;
+  Host host;
 };
 
 struct FitCommand {
@@ -61,6 +63,7 @@ struct PredictCommand {
   Model model;
   Device device = Device::automatic;
   std::optional<std::string> output;
+  std::optional<TableFormat> format;  // Otherwise by the name of the output.
   bool hertz = false;
   bool scores = true;
 };
@@ -68,6 +71,7 @@ struct PredictCommand {
 struct ExportCommand {
   std::string model_path;
   std::string output;
+  Host host;
 };
 
 struct ProfileCommand {
@@ -90,7 +94,8 @@ struct InspectCommand {
 struct ProduceCommand {
   std::string connect;
   std::vector<std::string> roots;  // Empty: the current folder.
-  bool local = false;              // Started by a trainer, whose files it may all read.
+  // The trainer that started it, whose files it may all read, and with which it ends.
+  std::optional<int64_t> parent;
   bool stay = false;
   Seconds delay = 0;
   int64_t threads = 0;
@@ -99,6 +104,7 @@ struct ProduceCommand {
   std::optional<std::string> keys;
   std::optional<std::string> metrics;
   LogFormat log_format = LogFormat::text;
+  Host host;
 };
 
 struct KeygenCommand {
@@ -124,7 +130,10 @@ using Command = std::variant<PrintCommand, FitCommand, TuneCommand, PredictComma
 // For the errors of a command line that cannot be read.
 LogFormat log_format_in(const std::vector<std::string_view>& arguments);
 
-// Throws an input error for bad usage.
-Command parse_command_line(int count, const char* const* arguments);
+// The arguments follow the name of the program. Throws an input error for bad usage.
+Command parse_command_line(const std::vector<std::string>& arguments);
+
+// Those of one command.
+std::vector<FlagUse> flags_of_command(const std::string& command);
 
 }  // namespace glmfeed

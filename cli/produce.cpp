@@ -1,4 +1,5 @@
 // The produce command.
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <array>
@@ -38,15 +39,20 @@ void publish_tally(MetricsServer& server, const ProducerTally& tally) {
 }  // namespace
 
 int execute(const ProduceCommand& command) {
-  Console console(command.quiet, command.log_format);
+  if (command.parent) {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (::getppid() != *command.parent) return 0;
+  }
+  const Host& host = command.host;
+  Console console(command.quiet, command.log_format, host);
   // With a delay, a producer stands in for a slow source that makes one batch at a time.
   const int64_t threads = command.threads > 0 ? command.threads
                           : command.delay > 0 ? 1
                                               : usable_cores();
   const ProducerOptions options{
       {Address::parse(command.connect, "--connect"),
-       command.local ? Root::unconfined() : Root::confined_to(command.roots), threads,
-       command.delay, back_end_summer(), command.cache_bytes,
+       command.parent ? Root::unconfined() : Root::confined_to(command.roots).with(host.memory),
+       threads, command.delay, back_end_summer(), command.cache_bytes,
        command.keys ? std::optional(ProducerKeys::load(*command.keys)) : std::nullopt},
       producer_name(),
       command.stay,
@@ -61,12 +67,12 @@ int execute(const ProduceCommand& command) {
   const auto ends_within = [&](Seconds time) {
     return done.wait_for(std::chrono::duration<Seconds>(time)) == std::future_status::ready;
   };
-  while (!ends_within(0.05) && pending_signal() == 0) {
+  while (!ends_within(0.05) && pending_signal() == 0 && (!host.goes_on || host.goes_on())) {
     if (metrics) publish_tally(*metrics, *options.work.tally);
   }
   stop.request_stop();
   // Being told to leave is a producer's normal end when a cluster scales down.
-  if (!ends_within(time_to_leave))
+  if (!host.goes_on && !ends_within(time_to_leave))
     pending_signal() == SIGINT ? die_by_pending_signal() : std::_Exit(0);
   done.get();
   if (pending_signal() == SIGINT) throw Interrupted();

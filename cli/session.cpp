@@ -1,9 +1,7 @@
 #include "cli/session.hpp"
 
-#include <csignal>
 #include <filesystem>
 
-#include "cli/signals.hpp"
 #include "cli/units.hpp"
 #include "wire/hash.hpp"
 #include "wire/machine.hpp"
@@ -27,10 +25,28 @@ Address listening_address(const SessionOptions& options, const std::string& text
   return address;
 }
 
+// No other process could read data in memory.
+int64_t local_processes(const SessionOptions& options) {
+  return options.host.memory ? 0 : options.producers;
+}
+
+void check_placement(const SessionOptions& options) {
+  if (options.listen && options.host.memory) {
+    throw input_error(
+        "--listen: other processes cannot read {}, which is in memory; save it to a file, or use "
+        "glmfeed.serve",
+        options.host.memory->items.begin()->first);
+  }
+  if (options.keys && !options.listen) throw input_error("--keys needs --listen");
+  if (!options.listen && std::ranges::count(options.dataset.paths, external_name) > 0) {
+    throw input_error("{} needs --listen, so that glmfeed.serve can connect", external_name);
+  }
+}
+
 Address choose_address(const SessionOptions& options) {
   if (options.listen) return listening_address(options, *options.listen);
   if (options.transport == Transport::tcp) return {Scheme::tcp, "127.0.0.1", 0};
-  if (options.transport == Transport::automatic && options.producers == 0) {
+  if (options.transport == Transport::automatic && local_processes(options) == 0) {
     return {Scheme::inproc, "glmfeed", 0};
   }
   // An abstract name, which is no file and so cannot be left behind.
@@ -50,14 +66,14 @@ Exchange::Sharing choose_sharing(const SessionOptions& options, const Address& a
 }
 
 FeedOptions feed_options(const SessionOptions& options) {
+  check_placement(options);
   FeedOptions feed = options.feed;
   feed.address = choose_address(options);
   feed.sharing = choose_sharing(options, feed.address);
   feed.remote = options.listen.has_value();
-  if (options.keys && !feed.remote) throw input_error("--keys needs --listen");
   if (options.keys) feed.keys = TrainerKeys::load(*options.keys);
   if (feed.remote) return feed;
-  const int64_t producers = std::max<int64_t>(1, options.producers);
+  const int64_t producers = std::max<int64_t>(1, local_processes(options));
   if (feed.min_producers > producers) {
     throw input_error("--min-producers {} needs --listen, or as many --producers",
                       feed.min_producers);
@@ -69,28 +85,28 @@ FeedOptions feed_options(const SessionOptions& options) {
 }  // namespace
 
 Session::Farewell::~Farewell() {
-  if (resumes_ && std::uncaught_exceptions() > 0 && pending_signal() != SIGINT)
+  if (resumes_ && std::uncaught_exceptions() > 0 && !console_.is_cancelled())
     feed_.keep_producers();
 }
 
 Session::Session(const SessionOptions& options)
     : threads_(options.threads > 0 ? options.threads : usable_cores()),
-      console_(options.quiet, options.log_format),
+      root_(Root::unconfined().with(options.host.memory)),
+      console_(options.quiet, options.log_format, options.host),
       metrics_(options.metrics ? std::make_unique<TrainerMetrics>(*options.metrics) : nullptr),
       feed_(context_, feed_options(options), options.dataset, console_),
-      farewell_(feed_, options.feed.resumes) {
+      farewell_(feed_, console_, options.feed.resumes) {
   const Address& address = feed_.address();
   if (options.listen) {
-    console_.say(fmt::format("listening; start producers with: glmfeed produce --connect {}{}",
-                             address.is_local() ? address.control_endpoint()
-                                                : fmt::format("tcp://THIS-HOST:{}", address.port),
-                             options.keys ? " --keys DIR" : ""));
-  } else if (options.producers > 0) {
-    producers_ =
-        start_producer_processes(address, options.producers,
-                                 std::max<int64_t>(1, threads_ / options.producers), options.delay);
+    console_.say("listening; start producers with: " +
+                 feed_.producer_command(address.is_local()
+                                            ? address.control_endpoint()
+                                            : fmt::format("tcp://THIS-HOST:{}", address.port)));
+  } else if (const int64_t count = local_processes(options); count > 0) {
+    producers_ = start_producer_processes({options.host.program, address, count,
+                                           std::max<int64_t>(1, threads_ / count), options.delay});
   } else {
-    producers_ = start_producer_threads(context_, address, threads_);
+    producers_ = start_producer_threads(context_, address, root_, threads_);
   }
   if (producers_) {
     console_.on_poll(

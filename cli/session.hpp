@@ -18,6 +18,7 @@ class Session {
 
   Console& console() { return console_; }
   Feed& feed() { return feed_; }
+  [[nodiscard]] const Root& root() const { return root_; }
   [[nodiscard]] int64_t threads() const { return threads_; }
 
   // On the device that suits this data.
@@ -33,17 +34,20 @@ class Session {
   // Ctrl-C.
   class Farewell {
    public:
-    Farewell(Feed& feed, bool resumes) : feed_(feed), resumes_(resumes) {}
+    Farewell(Feed& feed, const Console& console, bool resumes)
+        : feed_(feed), console_(console), resumes_(resumes) {}
     Farewell(const Farewell&) = delete;
     Farewell& operator=(const Farewell&) = delete;
     ~Farewell();
 
    private:
     Feed& feed_;
+    const Console& console_;
     bool resumes_;
   };
 
   int64_t threads_;
+  Root root_;
   Console console_;
   std::unique_ptr<TrainerMetrics> metrics_;
   Context context_;

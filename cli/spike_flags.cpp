@@ -86,18 +86,20 @@ Nanoseconds SpikeFlags::bin() const {
   return nanoseconds_of(width);
 }
 
-std::optional<SpikeOptions> SpikeFlags::resolve() const {
+std::optional<SpikeOptions> SpikeFlags::resolve_for(const Dataset& dataset) const {
   if (!is_on_) {
     if (const auto flag = any_given()) throw input_error("{} needs --spikes", *flag);
     return std::nullopt;
   }
-  if (!bin_ || !history_) {
+  const bool are_counts = dataset.as_arrays && !basis_ && covariate_bases_.empty();
+  if (!bin_ || !(history_ || are_counts)) {
     throw input_error("--spikes needs --bin and --history, such as --bin 1ms --history 20ms");
   }
   SpikeOptions options = options_;
   options.bin_ns = bin();
-  const int64_t lags = count_lags(*history_, options.bin_ns, "--history");
-  options.basis = make_basis(basis_.value_or(std::string(default_basis)), lags, "--basis");
+  const int64_t lags = history_ ? count_lags(*history_, options.bin_ns, "--history") : 0;
+  if (lags > 0)
+    options.basis = make_basis(basis_.value_or(std::string(default_basis)), lags, "--basis");
   options.resampling = resampling_.value_or(Resampling::linear);
   if (options.covariates.empty() && (!covariate_bases_.empty() || resampling_)) {
     throw input_error("{} needs --covariates", resampling_ ? "--resample" : "--covariate-basis");

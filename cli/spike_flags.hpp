@@ -13,8 +13,8 @@ class SpikeFlags {
   // Those that say how it becomes rows.
   void add_design_flags(Flags flags);
 
-  // Nothing without --spikes.
-  [[nodiscard]] std::optional<SpikeOptions> resolve() const;
+  // Nothing without --spikes. Only arrays of counts need no history.
+  [[nodiscard]] std::optional<SpikeOptions> resolve_for(const Dataset& dataset) const;
   // For a fitted model, which settles the design. Throws at a flag that contradicts it.
   [[nodiscard]] std::optional<SpikeOptions> resolve(
       const std::optional<SpikeOptions>& fitted) const;

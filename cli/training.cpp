@@ -53,7 +53,8 @@ void Training::complete(FitOptions& options) {
   options.make_host_evaluator = [](int64_t threads) { return make_cpu_evaluator(threads); };
   options.producer_device = name_of(std::max(command_.device, Device::cpu));
   if (!command_.mask) return;
-  options.allowed = read_mask(*command_.mask, session_.feed().catalog()->manifest());
+  options.allowed =
+      read_mask(*command_.mask, session_.root(), session_.feed().catalog()->manifest());
 }
 
 void Training::warn_before(const FitOptions& options) {
@@ -78,11 +79,11 @@ int Training::conclude(const FitResult& result, const FitOptions& options) {
   session_.warn_of_absent_chunks();
   for (const std::string& warning : warnings_after_fit(result, options)) console.warn(warning);
   if (command_.session.json) {
-    print(json_report(result, is_here_
-                                  ? evaluator_->description()
-                                  : std::string(name_of(std::max(command_.device, Device::cpu)))));
+    console.print(json_report(
+        result, is_here_ ? evaluator_->description()
+                         : std::string(name_of(std::max(command_.device, Device::cpu)))));
   }
-  if (prints_text()) print(model_summary(result.model));
+  if (prints_text()) console.print(model_summary(result.model));
   console.say(fit_summary(result));
   if (result.model.is_done()) return 0;
   console.error(result.failure);

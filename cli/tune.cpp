@@ -13,7 +13,9 @@ int conclude_shard(const TuneCommand& command, Training& training, const Search&
   training.output().write(to_json(search));
   training.output().commit();
   const Feed& feed = training.session().feed();
-  if (command.fit.session.json) print(json_report(search, Throughput::since(feed.started(), feed)));
+  if (command.fit.session.json)
+    training.session().console().print(
+        json_report(search, Throughput::since(feed.started(), feed)));
   training.session().console().say(fmt::format(
       "shard {}/{} is in {}; join all with: glmfeed tune --merge SHARD.json... -o MODEL.json",
       search.shard.index, search.shard.count, command.fit.output));
@@ -53,8 +55,7 @@ int execute(const TuneCommand& command) {
 
   const Trial* chosen = command.is_shard ? nullptr : search.choose(search.pick);
   if (chosen != nullptr) search.chosen = chosen->number;
-  console.end_live_line();
-  if (training.prints_text()) print(search_summary(search));
+  if (training.prints_text()) console.print(search_summary(search));
   for (const std::string& warning : search_warnings(search, options.target_score))
     console.warn(warning);
   if (command.is_shard) return conclude_shard(command, training, search);

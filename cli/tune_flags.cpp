@@ -83,9 +83,7 @@ class TuneArguments {
  public:
   // A later flag overrides an earlier one.
   explicit TuneArguments(const std::vector<std::string>& arguments) {
-    std::vector<const char*> pointers{"glmfeed"};
-    for (const std::string& argument : arguments) pointers.push_back(argument.c_str());
-    line_.parse(static_cast<int>(pointers.size()), pointers.data());
+    line_.parse(arguments);
     std::vector<std::string>& paths = flags_.fit_.dataset().paths;
     if (!flags_.merges_) return;
     std::ranges::copy_if(paths, std::back_inserter(shard_paths_), is_shard_file);

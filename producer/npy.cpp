@@ -120,7 +120,8 @@ std::unique_ptr<Array> open_npy(const Root& root, const std::string& path,
 }
 
 Tensor read_whole_npy(const Root& root, const std::string& path) {
-  const auto array = open_npy(root, path);
+  const MemoryItem* item = root.in_memory(path);
+  const auto array = item != nullptr ? open_memory_array(path, *item) : open_npy(root, path);
   Batch unused;
   return array->read(0, array->entry().rows, unused);
 }

@@ -13,8 +13,9 @@ namespace glmfeed {
 namespace {
 
 const std::vector<Format>& formats() {
-  static const std::vector<Format> all{npy_format(),    zarr_format(),      csv_format(),
-                                       libsvm_format(), synthetic_format(), spikes_format()};
+  static const std::vector<Format> all{npy_format(),     zarr_format(),      csv_format(),
+                                       libsvm_format(),  synthetic_format(), spikes_format(),
+                                       external_format()};
   return all;
 }
 
@@ -75,6 +76,26 @@ void refuse_unused_flags(const Format& format, const Dataset& dataset, const std
   }
 }
 
+// A producer serves a function or files, never both.
+void check_served(const Dataset& dataset, const Root& root) {
+  const bool is_external = std::ranges::count(dataset.paths, external_name) > 0;
+  if (is_external && root.function() == nullptr) {
+    throw input_error("{} takes its batches from glmfeed.serve, not from glmfeed produce",
+                      external_name);
+  }
+  if (root.function() != nullptr && (!is_external || dataset.spikes)) {
+    throw input_error("this producer serves a function, so DATA must be {} and no --spikes",
+                      external_name);
+  }
+}
+
+std::unique_ptr<Source> open_any(const Dataset& dataset, const Catalog& catalog, const Root& root) {
+  check_served(dataset, root);
+  const bool is_external = root.function() != nullptr;
+  return format_named(is_external ? "external" : catalog.manifest().format)
+      .open(dataset, catalog, root.renewed());
+}
+
 Manifest describe_as(const Format& format, const Dataset& dataset,
                      const std::vector<std::string>& files, const Root& root) {
   const bool is_array = format.describe == npy_format().describe;
@@ -90,7 +111,7 @@ Manifest describe_as(const Format& format, const Dataset& dataset,
   refuse_unused_flags(format, dataset, files[0]);
   if (format.name == "csv" || format.name == "libsvm") open_ahead(root, files);
   Manifest manifest = format.describe(dataset, files, root);
-  if (format.name != "synthetic") add_digests(manifest, root);
+  if (format.name != "synthetic" && format.name != "external") add_digests(manifest, root);
   manifest.format = format.name;
   if (!manifest.text && manifest.batch_rows == 0) {
     manifest.batch_rows = manifest.dense_batch_rows(dataset);
@@ -107,10 +128,12 @@ std::vector<std::string> file_format_names() {
 Manifest describe(const Dataset& dataset, const Root& roots) {
   const Root root = roots.renewed();
   if (dataset.paths.empty()) throw input_error("no data is named");
+  check_served(dataset, root);
   for (const std::string& path : dataset.paths) {
-    if (path.starts_with("synthetic:") && !dataset.spikes) {
+    if ((path.starts_with("synthetic:") || path == external_name) && !dataset.spikes) {
       if (dataset.paths.size() > 1) throw input_error("{} cannot be joined with other data", path);
-      return describe_as(format_named("synthetic"), dataset, dataset.paths, root);
+      return describe_as(format_named(path.substr(0, path.find(':'))), dataset, dataset.paths,
+                         root);
     }
     static_cast<void>(root.url_of(path));  // It refuses a URL with a secret before it is shown.
   }
@@ -126,7 +149,7 @@ Manifest describe(const Dataset& dataset, const Root& roots) {
 Reader::Reader(const Dataset& dataset, Manifest manifest, const Root& root)
     : missing_(dataset.missing),
       catalog_(std::move(manifest)),
-      source_(format_named(catalog_.manifest().format).open(dataset, catalog_, root.renewed())) {}
+      source_(open_any(dataset, catalog_, root)) {}
 
 TextIndex Reader::index(const TextChunk& chunk, const std::stop_token& stop) const {
   const auto& files = catalog_.manifest().files;

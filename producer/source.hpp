@@ -52,6 +52,8 @@ Format zarr_format();
 Format csv_format();
 Format libsvm_format();
 Format synthetic_format();
+// The batches of the root's function.
+Format external_format();
 // A recording of spikes, in any of its own file formats. It is given the paths unexpanded.
 Format spikes_format();
 

@@ -7,19 +7,11 @@
 #include "wire/checksum.hpp"
 #include "wire/codec.hpp"
 #include "wire/machine.hpp"
+#include "wire/rows.hpp"
+#include "wire/sleep.hpp"
 #include "wire/vector_frames.hpp"
 
 namespace glmfeed {
-namespace {
-
-void sleep_unless_stopped(Seconds time, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, std::chrono::duration<Seconds>(time),
-                                         [] { return false; });
-}
-
-}  // namespace
 
 // A job with its reader, which the first worker to need it opens.
 class Workers::OpenJob {
@@ -156,6 +148,15 @@ Frames Workers::pack(const Work& work, const Answer& answer) const {
   return frames;
 }
 
+Batch Workers::make_batch(OpenJob& job, const Slice& slice) const {
+  Batch batch = job.reader(settings_.root).read(slice);
+  if (!job.dataset().as_arrays) return batch;
+  // A trainer in this process gets this very memory, and its caller may write to it.
+  const bool is_near = settings_.trainer.scheme == Scheme::inproc;
+  if (is_near || batch.bytes() <= gibibyte) join_blocks(batch);
+  return is_near && batch.is_lent ? batch.in_own_memory() : batch;
+}
+
 Answer Workers::carry_out(const Work& work, const std::stop_token& stop) const {
   Answer answer{run_, work.lease.id, 0, {}};
   const Root& root = settings_.root;
@@ -166,7 +167,7 @@ Answer Workers::carry_out(const Work& work, const std::stop_token& stop) const {
                           [&](const TextChunk& chunk) {
                             answer.result = job.reader(root).index(chunk, stop);
                           },
-                          [&](const Slice& slice) { answer.result = job.reader(root).read(slice); },
+                          [&](const Slice& slice) { answer.result = make_batch(job, slice); },
                           [&](const SumTask& task) {
                             answer.result = job.desk(settings_).sum(task, work.query, work.weights);
                           }},

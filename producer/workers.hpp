@@ -69,6 +69,7 @@ class Workers {
   void serve(const std::stop_token& stop, Socket& socket);
   void deliver(const std::vector<Bytes>& frames, Socket& socket, const std::stop_token& stop) const;
   [[nodiscard]] std::vector<Bytes> pack(const Work& work, const Answer& answer) const;
+  [[nodiscard]] Batch make_batch(OpenJob& job, const Slice& slice) const;
   [[nodiscard]] Answer carry_out(const Work& work, const std::stop_token& stop) const;
 
   std::stop_source requests_;  // Ends those to servers.

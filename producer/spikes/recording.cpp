@@ -5,6 +5,7 @@
 
 #include "producer/digest.hpp"
 #include "producer/source.hpp"
+#include "producer/spikes/as_arrays.hpp"
 #include "wire/hash.hpp"
 
 namespace glmfeed {
@@ -17,18 +18,26 @@ constexpr double busy_rows_per_batch = 32 * busy_rows_per_block;
 
 void check_options(const Dataset& dataset, const SpikeOptions& options) {
   options.basis.check();
-  if (options.bin_ns <= 0 || options.basis.lags == 0) throw run_error("a job has no bin or basis");
+  if (options.bin_ns <= 0 || (options.basis.lags == 0 && !dataset.as_arrays))
+    throw run_error("a job has no bin or basis");
   if (options.covariates.empty() && !dataset.features.empty()) {
     throw input_error(
         "with --spikes, --features chooses among --covariates, and --units among units");
   }
 }
 
+Manifest manifest_for(const Dataset& dataset, const Recording& recording) {
+  return dataset.as_arrays ? manifest_as_arrays(recording.manifest(), dataset)
+                           : recording.manifest();
+}
+
 class SpikeSource final : public Source {
  public:
   SpikeSource(const Dataset& dataset, const Catalog& catalog, const Root& root)
-      : catalog_(catalog), recording_(dataset, dataset.spikes.value_or(SpikeOptions{}), root) {
-    const Manifest& own = recording_.manifest();
+      : catalog_(catalog),
+        recording_(dataset, dataset.spikes.value_or(SpikeOptions{}), root),
+        as_arrays_(dataset.as_arrays) {
+    const Manifest own = manifest_for(dataset, recording_);
     const Manifest& run = catalog.manifest();
     for (const auto* files : {&run.files, &run.other_files}) {
       for (const FileEntry& entry : *files) check_digest(entry, root);
@@ -45,11 +54,13 @@ class SpikeSource final : public Source {
     const int64_t first = catalog_.place(batch.slice.batch).first_row + batch.slice.first_row;
     batch.note_origin(0, first);
     recording_.read(first, batch.slice.rows, batch.blocks);
+    if (as_arrays_) batch.blocks = {block_as_arrays(recording_.manifest(), first, batch.blocks)};
   }
 
  private:
   const Catalog& catalog_;
   Recording recording_;
+  bool as_arrays_;
 };
 
 }  // namespace
@@ -228,7 +239,8 @@ Format spikes_format() {
   return {"spikes",
           {},
           [](const Dataset& dataset, const std::vector<std::string>& /*paths*/, const Root& root) {
-            return Recording(dataset, dataset.spikes.value_or(SpikeOptions{}), root).manifest();
+            return manifest_for(dataset,
+                                Recording(dataset, dataset.spikes.value_or(SpikeOptions{}), root));
           },
           [](const Dataset& dataset, const Catalog& catalog, const Root& root) {
             return std::unique_ptr<Source>(std::make_unique<SpikeSource>(dataset, catalog, root));

@@ -1,12 +1,12 @@
 #include "producer/storage/client.hpp"
 
 #include <cmath>
-#include <condition_variable>
 #include <random>
 
 #include "producer/storage/s3_documents.hpp"
 #include "producer/text.hpp"
 #include "wire/clock.hpp"
+#include "wire/sleep.hpp"
 
 namespace glmfeed {
 namespace {
@@ -36,13 +36,6 @@ Seconds backoff_after(int64_t attempt, const HttpResponse& response) {
                       std::uniform_real_distribution(0.5, 1.0)(device);
   const Seconds asked = parse_number(response.header("retry-after")).value_or(0);
   return asked > own ? std::min(asked, longest_backoff) : own;
-}
-
-void back_off(Seconds time, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, std::chrono::duration<Seconds>(time),
-                                         [] { return false; });
 }
 
 // Where S3 says that the bucket is, if it has turned a request away for that.
@@ -104,7 +97,7 @@ HttpResponse StorageClient::persist(const HttpRequest& request, const Url& named
           "{}: cannot be read in {} attempts: {}", named.text(), attempt,
           response.outcome == HttpOutcome::broken ? response.cause : status_text(response));
     }
-    back_off(backoff_after(attempt, response), stop_);
+    sleep_unless_stopped(backoff_after(attempt, response), stop_);
   }
   throw run_error("{}: the producer is leaving", named.text());
 }

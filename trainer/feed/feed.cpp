@@ -57,6 +57,15 @@ Exchange::Edition Feed::edition(std::optional<Manifest> manifest) const {
           catalog_ ? bytes + (is_even ? bytes / 64 : bytes) + kibibyte : 0};
 }
 
+std::string Feed::producer_command(const std::string& endpoint) const {
+  if (std::ranges::count(dataset_.paths, external_name) > 0) {
+    return fmt::format("glmfeed.serve(make_batch, batches=N, connect=\"{}\"{})", endpoint,
+                       options_.keys ? ", keys=DIR" : "");
+  }
+  return fmt::format("glmfeed produce --connect {}{}", endpoint,
+                     options_.keys ? " --keys DIR" : "");
+}
+
 FeedStats Feed::stats() const {
   FeedStats stats = exchange_->stats();
   stats.absent_chunks = absent_chunks_;
@@ -79,13 +88,11 @@ void Feed::await_producers(int64_t count) {
     observer_.waiting(live, count);
     if (now() < deadline) continue;
     const std::string endpoint = address_.control_endpoint();
-    throw run_error(
-        "{} at {} after {:g} s; start producers with: glmfeed produce --connect {}{}, or raise "
-        "--wait{}",
-        catalog_ ? "no producer is left"
-                 : fmt::format("{} of {} producers had joined", live, count),
-        endpoint, options_.wait, endpoint, options_.keys ? " --keys DIR" : "",
-        exchange_->stats().refused > 0 ? "; some were refused for their --keys" : "");
+    throw run_error("{} at {} after {:g} s; start producers with: {}, or raise --wait{}",
+                    catalog_ ? "no producer is left"
+                             : fmt::format("{} of {} producers had joined", live, count),
+                    endpoint, options_.wait, producer_command(endpoint),
+                    exchange_->stats().refused > 0 ? "; some were refused for their --keys" : "");
   }
 }
 

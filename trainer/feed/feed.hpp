@@ -90,6 +90,8 @@ class Feed {
 
   [[nodiscard]] const Dataset& dataset() const { return dataset_; }
   [[nodiscard]] const Address& address() const { return address_; }
+  // What starts a producer for this data, for messages.
+  [[nodiscard]] std::string producer_command(const std::string& endpoint) const;
 
   // Waits for producers, and has them describe and index the data.
   void open();

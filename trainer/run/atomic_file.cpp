@@ -15,6 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr mode_t default_mode = 0666;
+constexpr std::string_view descriptors = "/dev/fd/";
 
 std::string folder_of(const std::string& path) { return fs::path(path).parent_path().string(); }
 
@@ -37,8 +38,10 @@ AtomicFile::AtomicFile(std::string path, std::string_view flag) : path_(std::mov
   is_standard_output_ = path_ == "/dev/stdout";
   if (is_standard_output_) {
     file_ = Descriptor(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
-  } else if (exists &&
-             !S_ISREG(status.st_mode)) {  // Such as /dev/null, which must not be replaced.
+  } else if (path_.starts_with(descriptors)) {
+    const auto number = std::strtol(path_.c_str() + descriptors.size(), nullptr, 10);
+    file_ = Descriptor(exists ? ::fcntl(static_cast<int>(number), F_DUPFD_CLOEXEC, 0) : -1);
+  } else if (exists && !S_ISREG(status.st_mode)) {  // Such as /dev/null, which must stay.
     file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CLOEXEC));
   } else {
     std::error_code error;

@@ -26,16 +26,10 @@ class Scoring {
     targets_.take(codings_, classes_);
     Query query{model.spec.likelihood, Rows::all,      std::vector<double>(design.features), {},
                 design.history,        design.encoding};
-    std::vector<double> weights;
-    for (int64_t k = 0; k < std::ssize(model.coef); ++k) {
-      const size_t end = weights.size() + design.features + 1;
-      weights.push_back(model.intercept[k]);
-      weights.insert(weights.end(), model.coef[k].begin(), model.coef[k].end());
-      weights.resize(end);
-      if (model.is_multinomial() && k + 1 < std::ssize(model.coef)) continue;
-      const int64_t target = model.is_multinomial() ? 0 : k;
-      add_columns({Terms::gradient, target, codings_[target], std::exchange(weights, {})}, classes_,
-                  query);
+    add_model(model, design, Measure::steering, query);
+    if (model.is_multinomial() || model.spec.likelihood.family == Family::binomial) {
+      error_columns_ = std::ssize(query.columns);
+      add_model(model, design, Measure::error, query);
     }
     evaluator.begin(query);
   }
@@ -53,17 +47,35 @@ class Scoring {
 
   void finish(PredictResult& result) {
     Sums sums = evaluator_.finish();
-    if (!classes_.empty()) {
-      sums.columns = {join_classes(sums.columns, std::ssize(classes_), Terms::gradient)};
-    }
     result.rows_scored = sums.rows;
-    for (int64_t k = 0; sums.rows > 0 && k < std::ssize(sums.columns); ++k) {
-      result.scores.push_back(scorer_.scores(k, sums.columns[k].loss));
+    const auto loss = [&](int64_t first, int64_t k) {
+      const auto columns = std::span(sums.columns).subspan(first);
+      return classes_.empty() ? columns[k].loss
+                              : join_classes(columns, std::ssize(classes_), Terms::gradient).loss;
+    };
+    for (int64_t k = 0; sums.rows > 0 && k < std::ssize(codings_); ++k) {
+      result.scores.push_back(scorer_.scores(k, loss(0, k)));
+      if (error_columns_) result.accuracies.push_back(1 - loss(*error_columns_, k) / sums.weight);
     }
   }
 
  private:
+  void add_model(const Model& model, const Design& design, Measure measure, Query& query) const {
+    std::vector<double> weights;
+    for (int64_t k = 0; k < std::ssize(model.coef); ++k) {
+      const size_t end = weights.size() + design.features + 1;
+      weights.push_back(model.intercept[k]);
+      weights.insert(weights.end(), model.coef[k].begin(), model.coef[k].end());
+      weights.resize(end);
+      if (model.is_multinomial() && k + 1 < std::ssize(model.coef)) continue;
+      const int64_t target = model.is_multinomial() ? 0 : k;
+      add_columns({Terms::gradient, target, codings_[target], std::exchange(weights, {}), measure},
+                  classes_, query);
+    }
+  }
+
   Evaluator& evaluator_;
+  std::optional<int64_t> error_columns_;  // The first of those that count wrong classes.
   std::vector<Coding> codings_;
   std::vector<double> classes_;
   Targets targets_;

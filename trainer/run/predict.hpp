@@ -15,8 +15,9 @@ struct PredictOptions {
 
 struct PredictResult {
   int64_t rows = 0;
-  int64_t rows_scored = 0;     // Those with a target and no missing value.
-  std::vector<Scores> scores;  // For each output, if any row was scored.
+  int64_t rows_scored = 0;         // Those with a target and no missing value.
+  std::vector<Scores> scores;      // For each output, if any row was scored.
+  std::vector<double> accuracies;  // The same, of a model of classes.
 };
 
 // Completes a data set with the model's columns or units.

@@ -9,6 +9,8 @@ namespace glmfeed {
 
 enum class TableFormat { csv, npy };
 
+constexpr std::array<std::string_view, 2> names_of(TableFormat /*tag*/) { return {"csv", "npy"}; }
+
 class PredictionWriter {
  public:
   // Writes the header. Every mean is multiplied by `scale`.

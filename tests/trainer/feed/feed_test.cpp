@@ -16,7 +16,7 @@ struct OpenFeed {
       : feed(context,
              {.address = {Scheme::inproc, "feed"}, .prefetch = 3, .cache_bytes = cache_bytes},
              small_batches(), observer),
-        producers(start_producer_threads(context, feed.address(), 3)) {
+        producers(start_producer_threads(context, feed.address(), Root::unconfined(), 3)) {
     feed.open();
   }
 

@@ -69,4 +69,9 @@ CardRates measure_rates() {
   return rates;
 }
 
+std::shared_ptr<std::byte> allocate_pinned(int64_t bytes) {
+  const auto memory = std::make_shared<Memory>(Memory::Place::pinned);
+  return {memory, memory->reserve<std::byte>(bytes)};
+}
+
 }  // namespace glmfeed::cuda

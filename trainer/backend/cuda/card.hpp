@@ -7,5 +7,6 @@ namespace glmfeed::cuda {
 
 Card find_card();
 CardRates measure_rates();
+std::shared_ptr<std::byte> allocate_pinned(int64_t bytes);
 
 }  // namespace glmfeed::cuda

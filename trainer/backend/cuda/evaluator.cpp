@@ -197,6 +197,6 @@ std::unique_ptr<Evaluator> make_evaluator(const CudaSettings& settings) {
 const glmfeed::CudaModule* glmfeed_cuda_module() {
   using namespace glmfeed::cuda;
   static constexpr glmfeed::CudaModule module{GLMFEED_VERSION, find_card, measure_rates,
-                                              make_evaluator};
+                                              make_evaluator, allocate_pinned};
   return &module;
 }

@@ -35,6 +35,7 @@ struct CudaModule {
   Card (*find_card)();
   CardRates (*measure_rates)();
   std::unique_ptr<Evaluator> (*make_evaluator)(const CudaSettings& settings);
+  std::shared_ptr<std::byte> (*allocate_pinned)(int64_t bytes);
 };
 
 }  // namespace glmfeed

@@ -1,0 +1,26 @@
+"""Steps a nemos model on a design that producers convolve: python nemos_updates.py SPIKES.csv"""
+
+import sys
+
+import glmfeed
+import nemos
+
+
+def train(spikes: str) -> float:
+    design = {"spikes": True, "bin": "2ms", "history": "20ms", "basis": "raised-cosine-log:4"}
+    batches = glmfeed.stream(
+        spikes, **design, batch_rows=2000, shuffle=True, drop_last=True, epochs=20, producers=2
+    )
+    model = nemos.glm.PopulationGLM(
+        solver_name="GradientDescent", solver_kwargs={"stepsize": 5.0, "acceleration": False}
+    )
+    first = next(batches)
+    weights = model.initialize_params(first["x"], first["y"])
+    state = model.initialize_optimizer_and_state(weights, first["x"], first["y"])
+    for batch in batches:
+        weights, state = model.update(weights, state, batch["x"], batch["y"])
+    return float(model.score(first["x"], first["y"], score_type="pseudo-r2-McFadden"))
+
+
+if __name__ == "__main__":
+    print(train(*sys.argv[1:]))

@@ -1,0 +1,101 @@
+"""Describes arrays, sparse matrices and data frames to the core, which reads them in place."""
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import InputError
+
+
+@dataclass(frozen=True)
+class Dense:
+    values: NDArray[Any]
+    levels: list[str] | None = None  # If given, the values are int32 positions here, or -1.
+
+
+@dataclass(frozen=True)
+class Sparse:
+    values: NDArray[Any]
+    indices: NDArray[np.int32]
+    offsets: NDArray[np.int64]
+    width: int
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, Dense]
+
+
+Item = Dense | Sparse | Table
+
+
+def rows_of(item: Item) -> int:
+    if isinstance(item, Table):
+        return len(next(iter(item.columns.values())).values)
+    return len(item.values) if isinstance(item, Dense) else len(item.offsets) - 1
+
+
+def is_sparse(data: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data)
+
+
+def numbers_of(data: Any, name: str) -> NDArray[Any]:
+    """The array itself if the core can read it, and otherwise a copy that it can."""
+    if np.ma.isMaskedArray(data):
+        data = data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)
+    try:
+        values = np.asarray(data)
+        if values.dtype.kind == "O" or (values.dtype.kind == "f" and values.itemsize > 8):
+            values = values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is no array of numbers: {error}") from None
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {values.dtype}, but real numbers are needed")
+    if values.ndim == 0:
+        raise InputError(f"{name} is one value, not rows")
+    return np.require(values, values.dtype.newbyteorder("="), "A")
+
+
+def sparse_of(data: Any, name: str) -> Sparse:
+    if data.ndim != 2:
+        raise InputError(f"{name} is sparse, but no matrix")
+    matrix = data.tocsr()
+    try:
+        matrix.check_format()
+    except ValueError as error:
+        raise InputError(f"{name} is a damaged sparse matrix: {error}") from None
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return Sparse(
+        np.ascontiguousarray(numbers_of(matrix.data, name)),
+        np.ascontiguousarray(matrix.indices, np.int32),
+        np.ascontiguousarray(matrix.indptr, np.int64),
+        matrix.shape[1],
+    )
+
+
+def array_of(data: Any, name: str) -> Dense | Sparse:
+    return sparse_of(data, name) if is_sparse(data) else Dense(numbers_of(data, name))
+
+
+def labels_of(data: Any, name: str) -> Dense:
+    """Numbers as they are, and words as the positions of their levels."""
+    values = data if np.ma.isMaskedArray(data) else np.asarray(data)
+    if values.dtype.kind in "US":
+        levels, codes = np.unique(values.astype(str), return_inverse=True)
+    elif values.dtype.kind == "O" and any(isinstance(value, str) for value in values.flat):
+        # None, NaN and pandas's NA are missing.
+        words = sorted({value for value in values.flat if isinstance(value, str)})
+        positions = {word: position for position, word in enumerate(words)}
+        levels, codes = np.array(words), np.array([positions.get(own, -1) for own in values.flat])
+        if any(isinstance(own, int | float) and own == own for own in values.ravel()[codes < 0]):
+            raise InputError(f"{name} mixes words and numbers")
+    else:
+        return Dense(numbers_of(values, name))
+    if values.size != len(values):
+        raise InputError(f"{name} holds words, so it must have one value in a row")
+    return Dense(codes.astype(np.int32).ravel(), levels.tolist())

@@ -1,0 +1,69 @@
+"""Spells keyword arguments as a command line, which the core then reads and checks."""
+
+import difflib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._errors import InputError
+
+# They are about a terminal, or the package sets them itself.
+_RESERVED = {"help", "json", "log-format", "parent"}
+_all_flags = cache(_core.flags)
+
+
+def flags_of(command: str) -> dict[str, bool]:
+    """Each keyword of a command, and whether it takes a value."""
+    flags = _all_flags(command).items()
+    return {name.replace("-", "_"): takes for name, takes in flags if name not in _RESERVED}
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, os.PathLike | bytes):
+        return os.fsdecode(value)
+    return str(value.total_seconds() if isinstance(value, timedelta) else value)
+
+
+def values_of(value: Any) -> list[str]:
+    """The texts of one value, or of a collection of them."""
+    is_one = isinstance(value, str | bytes) or not isinstance(value, Iterable)
+    if isinstance(value, np.ndarray):
+        return [text_of(item) for item in value.ravel()]
+    return [text_of(value)] if is_one else [text_of(item) for item in value]
+
+
+def _spell(name: str, value: Any, takes_value: bool) -> list[str]:
+    flag = "--" + name.replace("_", "-")
+    if not takes_value:
+        if not isinstance(value, bool | np.bool_):
+            raise InputError(f"{name}={value!r}: the value must be True or False")
+        return [flag] if value else []
+    if isinstance(value, Mapping):
+        texts = [f"{key}={','.join(values_of(own))}" for key, own in value.items()]
+    else:
+        texts = values_of(value)
+    if "" in texts:
+        raise InputError(f"{name}={value!r}: the value is empty")
+    return [f"{flag}={text}" for text in texts]
+
+
+def command_line(command: str, flags: Mapping[str, Any], names: Sequence[str] = ()) -> list[bytes]:
+    """A flag whose value is None is left out. `names` are the arguments that are no flags."""
+    known = flags_of(command)
+    words = [command]
+    for name, value in flags.items():
+        if name not in known:
+            near = "".join(f"; try {own!r}" for own in difflib.get_close_matches(name, known, 1))
+            raise TypeError(f"{command} takes no argument {name!r}{near}")
+        if value is not None:
+            words += _spell(name, value, known[name])
+    if "json" in _all_flags(command):
+        words.append("--json")
+    # A name that starts with a dash would pass for a flag.
+    words[1:1] = [f"./{name}" if name.startswith("-") else name for name in names]
+    return [os.fsencode(word) for word in words]

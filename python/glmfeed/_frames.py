@@ -1,0 +1,116 @@
+"""Describes data frames and pynapple's objects as tables."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from ._data import Dense, Table, numbers_of
+from ._errors import InputError
+
+
+def is_frame(data: Any) -> bool:
+    return bool(nw.dependencies.is_into_dataframe(data))
+
+
+def _is_pynapple(data: Any, kind: str) -> bool:
+    return "pynapple" in sys.modules and isinstance(data, getattr(sys.modules["pynapple"], kind))
+
+
+def is_spike_group(data: Any) -> bool:
+    """A pynapple group, or any mapping of units to their spike times."""
+    return _is_pynapple(data, "TsGroup") or isinstance(data, Mapping)
+
+
+def _pandas_column(series: Any, name: str) -> Dense | None:
+    types = sys.modules["pandas"].api.types
+    kind = types.infer_dtype(series) if series.dtype == object else str(series.dtype)
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+        return Dense(numbers_of(series.to_numpy(), name))
+    is_number = types.is_any_real_numeric_dtype(series.dtype) or types.is_bool_dtype(series.dtype)
+    if kind != "category" and (
+        is_number
+        or kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+    ):
+        return Dense(series.to_numpy(np.float64, na_value=np.nan))
+    if kind != "category" and not (
+        kind == "string" or (series.dtype != object and types.is_string_dtype(series.dtype))
+    ):
+        return None
+    codes, levels = series.factorize()
+    return Dense(codes.astype(np.int32), [str(level) for level in levels])
+
+
+def _column(series: nw.Series[Any], name: str) -> Dense | None:
+    """Nothing for a type that is neither numbers nor labels."""
+    if series.implementation.is_pandas():
+        return _pandas_column(series.to_native(), name)
+    if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+        is_plain = series.null_count() == 0 and not series.dtype.is_decimal()
+        return Dense(numbers_of((series if is_plain else series.cast(nw.Float64)).to_numpy(), name))
+    if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return None
+    words = series.cast(nw.String)
+    levels = words.drop_nulls().unique().sort().to_list()
+    codes = words.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32)
+    return Dense(codes.fill_null(-1).to_numpy().astype(np.int32), levels)
+
+
+def table_of(data: Any, name: str, is_used: Callable[[str], bool] = lambda _: True) -> Table:
+    """Columns that are not used are left unread."""
+    try:
+        frame = nw.from_native(data, eager_only=True)
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from None
+    columns = {}
+    for key in frame.columns:
+        series, where = frame.get_column(key), f'{name}: column "{key}"'
+        column = (
+            _column(series, where)
+            if is_used(str(key))
+            else Dense(np.broadcast_to(np.nan, len(frame)))
+        )
+        if column is None:
+            raise InputError(
+                f"{where} holds {series.dtype}, which is neither numbers nor labels; "
+                f"convert it, or leave it out with exclude={key!r}"
+            )
+        columns[str(key)] = column
+    if not columns:
+        raise InputError(f"{name} has no columns")
+    return Table(columns)
+
+
+def spikes_of(group: Any) -> Table:
+    units = list(group.keys())
+    trains = [numbers_of(getattr(group[unit], "t", group[unit]), f"unit {unit}") for unit in units]
+    if not trains or any(train.ndim != 1 for train in trains):
+        raise InputError("a group of spikes must map each unit to a vector of times")
+    codes = np.repeat(np.arange(len(units), dtype=np.int32), [len(train) for train in trains])
+    return Table(
+        {"time": Dense(np.concatenate(trains)), "unit": Dense(codes, [str(unit) for unit in units])}
+    )
+
+
+def intervals_of(data: Any) -> Table:
+    if is_frame(data):
+        return table_of(data, "intervals")
+    pairs = np.atleast_2d(
+        numbers_of(data.values if _is_pynapple(data, "IntervalSet") else data, "intervals")
+    )
+    if pairs.ndim != 2 or pairs.shape[1] != 2:
+        raise InputError("intervals must be pairs of a start and an end")
+    return Table({"start": Dense(pairs[:, 0]), "end": Dense(pairs[:, 1])})
+
+
+def covariates_of(data: Any) -> Table:
+    if is_frame(data):
+        return table_of(data, "covariates")
+    if not (_is_pynapple(data, "Tsd") or _is_pynapple(data, "TsdFrame")):
+        raise InputError("covariates must be a path, a Tsd, a TsdFrame or a data frame with times")
+    values = numbers_of(data.values, "covariates").reshape(len(data), -1)
+    names = getattr(data, "columns", ["covariate"])
+    columns = {str(name): Dense(column) for name, column in zip(names, values.T, strict=True)}
+    return Table({"time": Dense(numbers_of(data.t, "covariates")), **columns})

@@ -1,0 +1,187 @@
+"""Sorts a call's data into paths, flags and items in memory, and runs a command on them."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from . import _core
+from ._data import Dense, Item, Table, array_of, labels_of, numbers_of, rows_of
+from ._errors import InputError, RunError
+from ._flags import command_line, text_of, values_of
+from ._frames import covariates_of, intervals_of, is_frame, is_spike_group, spikes_of, table_of
+from ._program import PROGRAM
+from ._progress import Progress
+
+_ROW_FLAGS = ("weight", "offset", "exposure", "fold_by")
+_NO_OPTIMUM = 3
+
+
+def is_path(data: Any) -> bool:
+    """One, or a list of them."""
+    many = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(own, str | os.PathLike) for own in many)
+
+
+def _is_name(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+@contextmanager
+def memory_file(content: bytes = b"") -> Iterator[tuple[IO[bytes], str]]:
+    """A file that is on no disk, and its path."""
+    with open(os.memfd_create("glmfeed"), "w+b", buffering=0) as file:
+        path = f"/dev/fd/{file.fileno()}"
+        Path(path).write_bytes(content)
+        yield file, path
+
+
+class Request:
+    """The data and flags of one command."""
+
+    def __init__(
+        self, x: Any, y: Any, flags: Mapping[str, Any], columns: Iterable[str] | None = None
+    ) -> None:
+        """`columns` are those of a data frame that a fitted model reads."""
+        self.flags = {name: value for name, value in flags.items() if value is not None}
+        self.items: dict[str, Item] = {}
+        self._columns = columns
+        if _is_name(y):
+            is_array = is_path(x) and (not isinstance(y, str) or y.endswith(".npy") or ".zarr" in y)
+            self.flags["labels" if is_array else "target"], y = y, None
+        elif not is_path(self.flags.get("labels", "")):
+            y = self.flags.pop("labels")
+        if is_spike_group(x):
+            self.flags["spikes"] = True
+            self.flags.setdefault("intervals", getattr(x, "time_support", None))
+        self.paths = self._add_rows(x, y, "", "labels")
+        self._add_others()
+
+    def _keep(self, name: str, item: Item) -> str:
+        self.items[f"<{name}>"] = item
+        return f"<{name}>"
+
+    def _is_used(self, column: str) -> bool:
+        def names(*flags: str) -> set[str]:
+            given = [self.flags[flag] for flag in flags if flag in self.flags]
+            texts = [
+                text
+                for own in given
+                if _is_name(own) or flags != _ROW_FLAGS
+                for text in values_of(own)
+            ]
+            return {name.lower() for text in texts for name in (text, *text.split(","))}
+
+        own = column.lower()
+        if own in names("target", "features") | names(*_ROW_FLAGS):
+            return True
+        if self._columns is not None:
+            return own in {name.lower() for name in self._columns}
+        return "features" not in self.flags and own not in names("exclude")
+
+    def _add_rows(self, x: Any, y: Any, prefix: str, labels_flag: str) -> list[str]:
+        """Returns the names of the features."""
+        if y is not None and (is_spike_group(x) or self.flags.get("spikes")):
+            raise InputError("spikes are their own targets; choose among the units with target=")
+        if is_frame(x):
+            table = table_of(x, f"{prefix}X", self._is_used)
+            if y is not None:
+                self._add_targets(table, y, replaces=bool(prefix))
+            for flag in () if prefix else _ROW_FLAGS:
+                if not _is_name(value := self.flags.get(flag, "")):
+                    self.flags[flag] = _add_column(table, flag, _row_values(value, flag))
+            return [self._keep(f"{prefix}X", table)]
+        if y is not None:
+            self.flags[labels_flag] = y if _is_name(y) else self._keep(f"{prefix}y", _as_labels(y))
+        for flag in () if prefix else _ROW_FLAGS:
+            if not _is_name(value := self.flags.get(flag, "")):
+                self.flags[flag] = self._keep(flag, Dense(_row_values(value, flag).values))
+        if is_path(x):
+            return values_of(x)
+        return [self._keep(f"{prefix}X", spikes_of(x) if is_spike_group(x) else array_of(x, "X"))]
+
+    def _add_targets(self, table: Table, y: Any, replaces: bool) -> None:
+        if is_frame(y):
+            columns = table_of(y, "y").columns
+        else:
+            own, name = _as_labels(y), getattr(y, "name", None)
+            name = name if isinstance(name, str) and name else "y"
+            flat = own.values.reshape(len(own.values), -1).T
+            columns = {
+                name if len(flat) == 1 else f"{name}{k}": Dense(values, own.levels)
+                for k, values in enumerate(flat)
+            }
+        if replaces:  # Those of validation rows have the names of the training rows'.
+            columns = dict(zip(values_of(self.flags["target"]), columns.values(), strict=False))
+        self.flags["target"] = [_add_column(table, name, own) for name, own in columns.items()]
+
+    def _add_others(self) -> None:
+        for flag, convert in (
+            ("intervals", intervals_of),
+            ("validation_intervals", intervals_of),
+            ("covariates", covariates_of),
+        ):
+            if not (self.flags.get(flag) is None or _is_name(self.flags[flag])):
+                self.flags[flag] = self._keep(flag, convert(self.flags[flag]))
+        if not _is_name(mask := self.flags.get("mask", "")):
+            self.flags["mask"] = self._keep(
+                "mask",
+                table_of(mask, "mask") if is_frame(mask) else Dense(numbers_of(mask, "mask")),
+            )
+        if not is_path(validation := self.flags.get("validation", "")):
+            x, y = (
+                validation
+                if isinstance(validation, tuple)
+                else (validation, self.flags.pop("validation_labels", None))
+            )
+            self.flags["validation"] = self._add_rows(x, y, "validation ", "validation_labels")
+            self._check_validation_levels()
+
+    def _check_validation_levels(self) -> None:
+        levels = [
+            getattr(self.items.get(name), "levels", None) for name in ("<y>", "<validation y>")
+        ]
+        if "<validation y>" in self.items and levels[0] != levels[1]:
+            raise InputError(f"the validation rows have the classes {levels[1]}, not {levels[0]}")
+
+    def progress(self) -> Progress:
+        return Progress(talks="listen" in self.flags)
+
+    def run(self, command: str, *before: str, **more: Any) -> Progress:
+        """Raises unless the command is done, or has only missed the optimum."""
+        progress = self.progress()
+        arguments = command_line(command, self.flags | more, [*before, *self.paths])
+        try:
+            code = _core.run(arguments, os.fsencode(PROGRAM), self.items, progress)
+        finally:
+            progress.show("")
+        if code not in (0, _NO_OPTIMUM):
+            raise (InputError if code == 2 else RunError)(progress.error)
+        return progress
+
+
+def _as_labels(y: Any) -> Dense:
+    return y if isinstance(y, Dense) else labels_of(y, "y")
+
+
+def _row_values(values: Any, flag: str) -> Dense:
+    column = labels_of(values, flag) if flag == "fold_by" else Dense(numbers_of(values, flag))
+    if column.values.size != len(column.values):
+        raise InputError(
+            f"{flag} must have one value in a row, but has shape {column.values.shape}"
+        )
+    return Dense(np.ravel(column.values), column.levels)
+
+
+def _add_column(table: Table, name: str, column: Dense) -> str:
+    """Returns the name that it got, which no other column has."""
+    if len(column.values) != rows_of(table):
+        raise InputError(f"X has {rows_of(table)} rows, but {name} has {len(column.values)}")
+    name = text_of(name).replace(",", " ")
+    while name.lower() in (own.lower() for own in table.columns):
+        name += "_"
+    table.columns[name] = column
+    return name

@@ -1,0 +1,165 @@
+"""Feeds a training loop of the caller's own."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, Self
+
+from . import _core
+from ._errors import InputError
+from ._flags import command_line
+from ._program import PROGRAM
+from ._request import Request
+
+Batch = dict[str, Any]
+_STATE_VERSION = 1
+
+
+def _as_matrix(parts: tuple[Any, Any, Any, int]) -> Any:
+    from scipy.sparse import csr_array
+
+    values, indices, offsets, width = parts
+    if offsets[-1] < 2**31:  # Otherwise SciPy would copy the indices to match.
+        offsets = offsets.astype(indices.dtype)
+    return csr_array((values, indices, offsets), shape=(len(offsets) - 1, width))
+
+
+class Stream:
+    """Batches in order, which `stream` opens.
+
+    Attributes:
+        rows: In the whole data set, before any is dropped.
+        features, outputs: The names of the columns of "x" and "y", where the data has any.
+        levels: For each category of a table, what its codes in "k" or "y" stand for.
+    """
+
+    def __init__(self, request: Request, epochs: int | None) -> None:
+        progress = request.progress()
+        arguments = command_line("stream", request.flags, request.paths)
+        try:
+            self._core = _core.Stream(arguments, os.fsencode(PROGRAM), request.items, progress)
+        finally:
+            progress.show("")
+        about = self._core.describe()
+        self.rows: int = about["rows"]
+        self.features: list[str] = about["features"]
+        self.outputs: list[str] = about["outputs"]
+        self.levels: dict[str, list[str]] = about["levels"]
+        self._batches: int = about["batches"]
+        self._epochs = epochs
+        self._end_epoch: int | None = None  # Of the loop that calls of next() are in.
+        self._lock = threading.RLock()
+        flags = request.flags
+        # What a place in an epoch depends on.
+        self._order = {
+            "data": about["data"],
+            "batch size": about["cuts"],
+            "shuffle": flags["shuffle"],
+            "seed": int(flags["seed"]) if flags["shuffle"] != "none" else None,
+            "shuffle_window": about["window"] if flags["shuffle"] != "none" else None,
+            "world_size": int(flags["world_size"]),
+            "drop_last": bool(flags["drop_last"]),
+        }
+
+    @property
+    def epoch(self) -> int:
+        """That of the next batch, from 0."""
+        with self._lock:
+            return self._core.place()[0]
+
+    def __len__(self) -> int:
+        """The batches that this rank gets in a whole loop."""
+        return self._batches * (self._epochs or 1)
+
+    def __iter__(self) -> Iterator[Batch]:
+        """Begins a loop, which goes on from where the stream stands."""
+        self._end_epoch = None
+        return self
+
+    def __next__(self) -> Batch:
+        with self._lock:
+            if self._end_epoch is None:
+                self._end_epoch = self._epochs or self.epoch + 1
+            batch = self._core.next(self._end_epoch)
+        if batch is None:
+            raise StopIteration
+        return {
+            name: _as_matrix(own) if isinstance(own, tuple) else own for name, own in batch.items()
+        }
+
+    def set_epoch(self, epoch: int) -> None:
+        """Goes to the start of an epoch."""
+        self._seek(epoch, 0)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place of the next batch, as plain values that JSON can hold."""
+        with self._lock:
+            epoch, batch = self._core.place()
+        return {"format_version": _STATE_VERSION, "epoch": epoch, "batch": batch} | self._order
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Goes on from a `state_dict`, whose stream may have had other producers or another rank."""
+        if not isinstance(state, Mapping) or state.get("format_version") != _STATE_VERSION:
+            raise InputError("this is no state of a stream, or that of a newer glmfeed")
+        for name, own in self._order.items():
+            if state.get(name) != own:
+                raise InputError(f"the state is that of a stream whose {name} differs")
+        self._seek(state.get("epoch"), state.get("batch"))
+
+    def _seek(self, epoch: Any, batch: Any) -> None:
+        if not all(hasattr(own, "__index__") and 0 <= own < 2**50 for own in (epoch, batch)):
+            raise InputError(f"epoch {epoch!r}, batch {batch!r}: both must be whole numbers from 0")
+        with self._lock:
+            self._core.seek(int(epoch), int(batch))
+            self._end_epoch = None
+
+    def close(self) -> None:
+        """Ends the producers, as dropping the stream does. Batches that were kept stay valid."""
+        with self._lock:
+            self._core.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def stream(
+    data: Any,
+    y: Any = None,
+    *,
+    shuffle: bool | Literal["batches"] = False,
+    seed: int = 0,
+    epochs: int | None = None,
+    rank: int = 0,
+    world_size: int = 1,
+    drop_last: bool = False,
+    pin_memory: bool = False,
+    **flags: Any,
+) -> Stream:
+    """Opens data as prefetched batches, each a dict of NumPy arrays such as "x" and "y".
+
+    Args:
+        data, y: As for `GLM.fit`. "external:" takes the batches of `serve`.
+        shuffle: True mixes rows; "batches" only reorders whole batches, and copies nothing.
+        seed: With the epoch, it settles the shuffle. The number of producers does not.
+        epochs: By default each loop over the stream is one more epoch. If given, the stream is
+            so many epochs in one loop.
+        rank, world_size: Ranks take turns at the batches.
+        drop_last: Leaves out short batches, and any that only some ranks would get.
+        pin_memory: Copies each batch to pinned memory, for a GPU.
+        flags: Those of `glmfeed profile` for data, spikes and the feed, such as `batch_rows`,
+            `producers` and `prefetch`; also `missing` and `shuffle_window`.
+    """
+    if epochs is not None and not (hasattr(epochs, "__index__") and 1 <= epochs < 2**50):
+        raise InputError(f"epochs={epochs!r}: the value must be a whole number from 1, or None")
+    flags |= {
+        "shuffle": shuffle if isinstance(shuffle, str) else "rows" if shuffle else "none",
+        "seed": seed,
+        "rank": rank,
+        "world_size": world_size,
+        "drop_last": drop_last,
+        "pin_memory": pin_memory,
+    }
+    return Stream(Request(data, y, flags), epochs)

@@ -1,0 +1,273 @@
+"""GLM as a scikit-learn estimator, on data in memory and in files."""
+
+import json
+import os
+import pickle
+import signal
+import threading
+import time
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse
+from glmfeed import GLM, InputError, RunError, RunWarning, load, tune
+from oracle import gap, make_problem, mean_of, save
+from program import free_address
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+X, Y = make_problem("poisson", 3000, 6)
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks(
+    [
+        GLM(),
+        GLM("poisson", alpha=0.01),
+        GLM("binomial", alpha=0.01),
+        GLM("multinomial", alpha=0.01),
+        GLM("gamma", alpha=0.01, missing="error"),
+        GLM("binomial"),
+    ]
+)
+def test_scikit_learn_accepts_it(estimator, check):
+    check(estimator)
+
+
+def test_it_finds_the_optimum_and_scores_as_scikit_learn_does():
+    weights = np.linspace(0.5, 2, len(Y))
+    ours = GLM("poisson", alpha=1e-3, tol=1e-13).fit(X, Y, sample_weight=weights)
+    theirs = PoissonRegressor(alpha=1e-3, solver="newton-cholesky", tol=1e-12)
+    theirs.fit(X.astype(float), Y, weights)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-6)
+    assert ours.intercept_ == pytest.approx(theirs.intercept_, abs=1e-6)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-5)
+    assert ours.score(X, Y, weights) == pytest.approx(theirs.score(X, Y, weights), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "classes", [["no", "yes"], [3, 7], [False, True], ["10", "9", "x"], [-1.0, 0.0, 5.0]]
+)
+def test_classes_keep_their_type_and_their_probabilities(classes, glmfeed):
+    noisy = X[:, 0] / X[:, 0].std() + np.random.default_rng(0).normal(size=len(X))
+    y = np.array(classes)[(noisy.argsort().argsort() * len(classes)) // len(X)]
+    ours = GLM("binomial" if len(classes) == 2 else "multinomial", alpha=1e-3, tol=1e-13).fit(X, y)
+    theirs = LogisticRegression(C=1e3 / len(X), solver="newton-cholesky", tol=1e-12).fit(
+        X.astype(float), y
+    )
+    assert ours.classes_.dtype == y.dtype and list(ours.classes_) == classes
+    assert ours.coef_.shape == theirs.coef_.shape
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-5)
+    assert (ours.predict(X) == theirs.predict(X)).all()
+    assert ours.score(X[:99], y[:99]) == pytest.approx(theirs.score(X[:99], y[:99]))
+    ours.save("model.json")
+    assert (load("model.json").predict(X) == theirs.predict(X)).all()
+
+
+def unaligned(x):
+    return np.frombuffer(b"0" + x.tobytes(), x.dtype, offset=1).reshape(x.shape)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asfortranarray,
+        unaligned,
+        lambda x: np.repeat(x, 2, axis=1)[:, ::2],
+        lambda x: x[::-1, ::-1].copy()[::-1, ::-1],
+        lambda x: x.astype(">f4"),
+        lambda x: x.reshape(-1, 2, 3),
+        lambda x: x.astype(np.longdouble),
+        lambda x: x.tolist(),
+        scipy.sparse.csr_array,
+        scipy.sparse.csc_matrix,
+        scipy.sparse.coo_array,
+    ],
+)
+def test_every_layout_gives_the_optimum(form):
+    x = np.where(np.abs(X) > np.median(np.abs(X)), X, 0)
+    model = GLM("poisson", batch_rows=700).fit(form(x), Y)
+    assert gap(model.model_, x, Y) < 1e-8
+    expected = mean_of("poisson", x.astype(float) @ model.coef_ + model.intercept_)
+    np.testing.assert_allclose(model.predict(form(x)), expected, rtol=1e-9)
+
+
+def test_masked_values_are_missing():
+    x = np.ma.masked_array(X, np.arange(X.size).reshape(X.shape) < 12)
+    with pytest.warns(RunWarning, match="2 rows") as caught:
+        model = GLM("poisson").fit(x, Y)
+    assert caught[0].filename == __file__
+    assert gap(model.model_, X[2:], Y[2:]) < 1e-8
+    assert np.isnan(model.predict(x)).nonzero()[0].tolist() == [0, 1]
+
+
+def resident_bytes(field):
+    with open("/proc/self/status") as status:
+        return 1024 * int(next(line for line in status if line.startswith(field)).split()[1])
+
+
+def test_a_large_array_is_not_copied():
+    x = np.random.default_rng(0).standard_normal((1_000_000, 50), np.float32)
+    y = x[:, 0] + x[:, 1] ** 2
+    with open("/proc/self/clear_refs", "w") as peak:
+        peak.write("5")
+    before = resident_bytes("VmRSS")
+    tracemalloc.start()
+    try:
+        assert GLM().fit(x, y).coef_[0] == pytest.approx(1, abs=0.01)
+        assert tracemalloc.get_traced_memory()[1] < x.nbytes / 20
+    finally:
+        tracemalloc.stop()
+    assert resident_bytes("VmHWM") - before < x.nbytes / 4
+
+
+def test_files_give_the_command_lines_model_to_the_bit(glmfeed):
+    data = save(X, Y)
+    theirs = glmfeed.fit(*data, "--family", "poisson", "--alpha", "1e-3", "--std-errors")
+    ours = GLM("poisson", alpha=1e-3, std_errors=True)
+    assert ours.fit(data[0], labels=data[2], producers=2).coef_.tolist() == theirs["coef"][0]
+    assert ours.report_["transport"] == "shm"
+    assert ours.fit(X, Y).std_errors_.tolist() == theirs["std_errors"][0]
+    ours.save("ours.json")
+    glmfeed.run("predict", "ours.json", data[0], "-o", "means.npy")
+    loaded = load("model.json")
+    assert (loaded.predict(data[0]) == np.load("means.npy")).all()
+    assert clone(loaded).fit(X, Y).coef_.tolist() == theirs["coef"][0]
+    assert "std error" in loaded.summary().lower()
+    loaded.report("model.html")
+    assert "<svg" in (glmfeed.folder / "model.html").read_text()
+
+
+def test_errors_have_the_command_lines_messages(glmfeed):
+    data = save(X, -Y)
+    with pytest.raises(InputError) as caught:
+        GLM("poisson").fit(data[0], data[2])
+    assert f"glmfeed: error: {caught.value}\n" == glmfeed.refusal(*data, "--family", "poisson")
+    with pytest.raises(RunError, match="0 of 1 producers"):
+        GLM().fit("external:", listen=free_address(), wait=0.1)
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "message"),
+    [
+        (lambda: GLM(alpha=-1).fit(X, Y), InputError, "--alpha -1"),
+        (lambda: GLM().fit(X, Y, batch_row=9), TypeError, "try 'batch_rows'"),
+        (lambda: GLM(robust="no").fit(X, Y), InputError, "True or False"),
+        (lambda: GLM().fit(X, Y[1:]), InputError, "3000 rows, but its labels, <y>, have 2999"),
+        (lambda: GLM().fit(X, Y, listen="ipc://none"), InputError, "<X>, which is in memory"),
+        (lambda: GLM().fit("external:"), InputError, "needs --listen"),
+        (lambda: GLM().fit(X * [1, np.inf, 1, 1, 1, 1], Y), InputError, "<X>: row 0, column 1"),
+        (lambda: GLM("binomial").fit(X, Y), InputError, "multinomial"),
+        (lambda: GLM().save("model.json"), NotFittedError, "not fitted"),
+        (lambda: load(__file__), InputError, "test_estimator.py"),
+    ],
+)
+def test_bad_calls_name_their_cause(call, kind, message):
+    with pytest.raises(kind, match=message):
+        call()
+
+
+def test_a_failed_fit_leaves_the_last_model():
+    model = GLM("poisson").fit(X, Y)
+    with pytest.raises(InputError):
+        model.fit(X, -Y)
+    assert gap(model.model_, X, Y) < 1e-8
+
+
+def test_no_optimum_is_a_warning():
+    with pytest.warns(ConvergenceWarning, match="separat"):
+        assert not GLM("binomial").fit(X, X[:, 0] > np.median(X[:, 0])).converged_
+
+
+def test_it_serves_in_a_pipeline_under_a_parallel_search():
+    pipeline = make_pipeline(StandardScaler(), GLM("poisson"))
+    search = GridSearchCV(pipeline, {"glm__alpha": [1e-4, 100]}, n_jobs=2).fit(X, Y)
+    assert search.best_params_ == {"glm__alpha": 1e-4}
+    assert (pickle.loads(pickle.dumps(search)).predict(X) == search.predict(X)).all()
+
+
+def test_offsets_and_validation_rows_may_be_arrays():
+    exposure = np.linspace(1, 3, len(Y))
+    model = GLM("poisson", tol=1e-13).fit(X, Y, exposure=exposure)
+    rates = GLM("poisson", tol=1e-13).fit(X, Y / exposure, exposure)
+    np.testing.assert_allclose(
+        model.predict(X, exposure=exposure), exposure * rates.predict(X), 1e-5
+    )
+    with pytest.raises(InputError, match="fitted with --exposure"):
+        model.predict(X)
+    stepped = GLM("poisson", solver="sgd", max_passes=3).fit(X, Y, validation=(X[:99], Y[:99]))
+    loss = stepped.scores(X[:99], Y[:99])["mean_deviance"][0] / 2
+    assert stepped.model_["history"][-1]["validation_loss"] == pytest.approx(loss, 1e-5)
+
+
+def test_a_search_is_the_command_lines_and_so_are_its_shards(glmfeed):
+    grid = {"alpha": [1e-3, 0.1, 10], "l1_ratio": [0, 1]}
+    flags = ["--grid", "alpha=1e-3,0.1,10", "--grid", "l1-ratio=0,1", "--folds", 3]
+    theirs = glmfeed.tune(*save(X, Y), "--family", "poisson", *flags)
+    ours = tune(X, Y, family="poisson", grid=grid, folds=3)
+    assert [t["score"] for t in ours.trials_] == [t["score"] for t in theirs["trials"]]
+    assert (ours.alpha_, ours.l1_ratio_, ours.alpha) == (theirs["alpha"], theirs["l1_ratio"], 0)
+    for shard in (0, 1):
+        GLM("poisson").tune(X, Y, grid=grid, folds=3, shard=f"{shard}/2", output=f"{shard}.json")
+    merged = GLM("poisson").tune(X, Y, grid=grid, folds=3, merge=["0.json", "1.json"])
+    np.testing.assert_allclose(merged.coef_, ours.coef_, atol=1e-4)
+    assert len(GLM("poisson").tune(X, Y, fold_by=np.arange(len(Y)) % 7).trials_) == 20
+
+
+ENDLESS = "synthetic:rows=1e12,cols=20"
+
+
+def test_other_threads_run_during_a_fit_and_ctrl_c_ends_it_and_its_producers(glmfeed):
+    def children():
+        with open(f"/proc/self/task/{os.getpid()}/children") as file:
+            return set(file.read().split())
+
+    def interrupt():  # It gets this far only if the fit has let go of the GIL.
+        while len(children() - before) < 2:
+            time.sleep(0.01)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    before = children()
+    threading.Thread(target=interrupt, daemon=True).start()
+    model = GLM(cache=0)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(ENDLESS, producers=2)
+    assert children() <= before and not hasattr(model, "coef_")
+
+
+def test_a_checkpoint_knows_its_arrays(glmfeed):
+    with pytest.warns(ConvergenceWarning):
+        GLM("poisson", max_passes=1).fit(X, Y, checkpoint="state")
+    with pytest.raises(InputError, match="data"):
+        GLM("poisson").fit(X, Y[::-1], checkpoint="state")
+    assert gap(GLM("poisson").fit(X, Y, checkpoint="state").model_, X, Y) < 1e-8
+
+
+def test_a_notebook_shows_one_line_of_progress_and_can_interrupt():
+    from jupyter_client.manager import start_new_kernel
+
+    paths = json.dumps(os.sys.path)
+    kernel, client = start_new_kernel()
+    try:
+        client.execute(
+            f"import sys; sys.path = {paths}; import glmfeed; glmfeed.GLM(cache=0).fit({ENDLESS!r})"
+        )
+        seen = []
+        while not seen or seen[-1][0] != "error":
+            message = client.get_iopub_msg(timeout=120)
+            if message["msg_type"] not in ("status", "execute_input"):
+                seen.append((message["msg_type"], message["content"]))
+                if len(seen) == 3:
+                    kernel.interrupt_kernel()
+    finally:
+        client.stop_channels()
+        kernel.shutdown_kernel(now=True)
+    assert [kind for kind, _ in seen[:3]] == ["display_data", *2 * ["update_display_data"]]
+    assert "rows/s" in seen[2][1]["data"]["text/plain"]
+    assert seen[-2][1]["data"] == {} and seen[-1][1]["ename"] == "KeyboardInterrupt"

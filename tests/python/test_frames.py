@@ -1,0 +1,157 @@
+"""Data frames and groups of spikes, against the same data in CSV files."""
+
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow
+import pytest
+from glmfeed import GLM, InputError, RunWarning, load, stream
+from recording import Recording, make_basis, save_intervals
+from sklearn.model_selection import cross_val_score
+
+
+@pytest.fixture
+def claims():
+    random, rows = np.random.default_rng(0), 2000
+    frame = pd.DataFrame(
+        {
+            "age": random.integers(18, 80, rows),
+            "region": random.choice(["south", "north", "east"], rows),
+            "power": random.normal(size=rows),
+            "urban": random.random(rows) < 0.5,
+            "years": random.uniform(0.2, 1, rows),
+        }
+    )
+    rate = np.exp(frame.age / 50 + (frame.region == "north") - frame.urban)
+    return frame.assign(n=random.poisson(frame.years * rate))
+
+
+FORMS = {
+    "pandas": lambda frame: frame,
+    "categories": lambda frame: frame.astype({"region": "category"}),
+    "objects": lambda frame: frame.astype(object),
+    "nullable": lambda frame: frame.convert_dtypes(),
+    "arrow-backed": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
+    "decimals": lambda frame: frame.assign(power=frame.power.map(Decimal)),
+    "arrow": pyarrow.Table.from_pandas,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_frame_gives_the_model_of_its_csv_file(glmfeed, claims, form):
+    claims.loc[5, "region"], claims.loc[9, "age"] = None, None
+    claims.to_csv("claims.csv", index=False)
+    theirs = glmfeed.fit(
+        "claims.csv", "--target", "n", "--exposure", "years", "--family", "poisson"
+    )
+    with pytest.warns(RunWarning, match="2 rows"):
+        ours = GLM("poisson").fit(FORMS[form](claims), target="n", exposure="years")
+    assert ours.features_ == theirs["features"]
+    assert list(ours.feature_names_in_) == ["age", "region", "power", "urban"]
+    np.testing.assert_allclose(ours.coef_, theirs["coef"][0], atol=1e-9)
+    np.testing.assert_allclose(
+        load("model.json").predict(FORMS[form](claims)), ours.predict("claims.csv"), 1e-8
+    )
+
+
+def test_targets_and_exposures_may_come_apart(claims):
+    whole = GLM("poisson", exposure="years").fit(claims, "n")
+    x = claims.drop(columns=["n", "years"])
+    apart = GLM("poisson").fit(x, claims.n, exposure=claims.years)
+    assert apart.coef_.tolist() == whole.coef_.tolist() and apart.outputs_ == ["n"]
+    assert (apart.predict(x[x.columns[::-1]], exposure=claims.years) == whole.predict(claims)).all()
+    assert apart.score(x, claims.n.to_numpy(), exposure=claims.years) == whole.score(claims)
+    assert min(cross_val_score(whole, claims.drop(columns="n"), claims.n)) > 0.3
+    assert GLM().fit(x, claims[["n", "years"]]).predict(x).shape == (len(x), 2)
+
+
+@pytest.mark.parametrize("names", [{}, {"south": "10", "north": "9", "east": "1"}])
+def test_a_column_of_words_is_the_classes(claims, names):
+    x, y = claims.drop(columns="region"), claims.region.replace(names)
+    model = GLM("multinomial").fit(x, y)
+    assert sorted(model.classes_) == sorted(set(y))
+    assert (
+        model.score(x, y) == pytest.approx(np.mean(model.predict(x) == y))
+        and model.score(x, y) > 0.4
+    )
+    assert (GLM("multinomial").fit(x.to_numpy(float), y).predict(x) == model.predict(x)).all()
+
+
+def test_a_column_that_cannot_be_read_matters_only_if_it_is_used(claims):
+    claims["day"] = pd.date_range("2020", periods=len(claims))
+    with pytest.raises(InputError, match='"day" holds Datetime.*exclude'):
+        GLM().fit(claims, "n")
+    model = GLM(exclude="day").fit(claims, "n")
+    assert model.predict(claims).mean() == pytest.approx(claims.n.mean())
+    with pytest.raises(InputError, match='"west" was not seen'):
+        model.predict(claims.assign(region="west"))
+
+
+def test_a_table_streams_as_numbers_and_codes(claims):
+    batches = stream(claims, "n", batch_rows=1500)
+    assert batches.features == ["age", "power", "urban", "years"]
+    first = next(batches)
+    assert (first["y"] == claims.n[:1500]).all() and (first["x"][:, 1] == claims.power[:1500]).all()
+    assert (np.array(batches.levels["region"])[first["k"][:, 0]] == claims.region[:1500]).all()
+
+
+RECORDING = Recording.simulate()
+TRAINS = {unit: RECORDING.times[RECORDING.units == unit] for unit in (3, 11, 20)}
+INTERVALS = [(1.0, 12.0), (15.0, 29.0)]
+DESIGN = {"bin": "2ms", "history": "20ms", "basis": "bspline:5"}
+
+
+def fit_by_command(glmfeed, *flags):
+    design = [f"--{name}={value}" for name, value in DESIGN.items()]
+    return glmfeed.fit(
+        RECORDING.save(), "--spikes", *design, *save_intervals(INTERVALS), "--alpha=1e-4", *flags
+    )
+
+
+def test_spike_trains_give_the_model_of_their_csv_file(glmfeed):
+    mask = np.tri(3)
+    np.save("mask.npy", mask)
+    theirs = fit_by_command(glmfeed, "--mask", "mask.npy")
+    with pytest.warns(RunWarning, match="outside the intervals"):
+        ours = GLM(**DESIGN, alpha=1e-4).fit(TRAINS, intervals=INTERVALS, mask=mask)
+    assert ours.coef_.tolist() == theirs["coef"] and ours.outputs_ == ["3", "11", "20"]
+    x, _, _ = RECORDING.design(0.002, make_basis("bspline:5", 10))
+    np.testing.assert_allclose(ours.predict(TRAINS), np.exp(x @ ours.coef_.T + ours.intercept_))
+
+
+@pytest.mark.peers
+def test_a_pynapple_group_brings_its_time_support_and_silent_units(glmfeed):
+    import pynapple as nap
+
+    support = nap.IntervalSet(np.array(INTERVALS))
+    trains = {unit: nap.Ts(np.sort(times)) for unit, times in (TRAINS | {25: []}).items()}
+    speed = nap.Tsd(np.arange(0, 31, 0.5), np.sin(np.arange(62)))
+    pd.DataFrame({"time": speed.t, "speed": speed.d}).to_csv("speed.csv", index=False)
+    theirs = fit_by_command(glmfeed, "--covariates", "speed.csv")
+    with pytest.warns(RunWarning, match="25"):
+        ours = GLM(**DESIGN, alpha=1e-4).fit(
+            nap.TsGroup(trains, time_support=support), covariates=speed
+        )
+    np.testing.assert_allclose(np.delete(ours.coef_, range(15, 20), 1), theirs["coef"], atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*outside the intervals")
+@pytest.mark.parametrize("producers", [0, 2])
+def test_spikes_stream_as_their_design_or_their_counts(glmfeed, producers):
+    def gather(**flags):
+        feed = {
+            "intervals": save_intervals(INTERVALS)[1],
+            "batch_rows": 999,
+            "producers": producers,
+        }
+        batches = list(stream(RECORDING.save(), spikes=True, **feed, **flags))
+        return [np.concatenate([batch[name] for batch in batches]) for name in "xyt"]
+
+    expected = RECORDING.design(0.002, make_basis("bspline:5", 10), INTERVALS)
+    for ours, theirs in zip(gather(**DESIGN), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-12)
+    _, counts, times = RECORDING.design(0.002, np.ones((0, 1)), INTERVALS)
+    x, y, t = gather(bin=0.002, target=11)
+    assert (x == counts).all() and (y == counts[:, [1]]).all() and x.dtype == np.int32
+    np.testing.assert_allclose(t, times, atol=1e-12)
