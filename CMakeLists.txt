@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
+include(cmake/Missing.cmake)
 project(glmfeed VERSION 0.1.0 LANGUAGES CXX)
 
 option(GLMFEED_TESTS "Build the unit tests" ON)
@@ -46,7 +47,7 @@ glmfeed_layer(cpu trainer/backend/cpu USES glm PRIVATE PkgConfig::hwy)
 glmfeed_layer(device trainer/backend/device USES reference cpu PRIVATE ${CMAKE_DL_LIBS})
 glmfeed_layer(solve trainer/solve USES glm PRIVATE Eigen3::Eigen)
 glmfeed_layer(run trainer/run USES feed glm solve PRIVATE PkgConfig::chunks)
-glmfeed_layer(cli cli USES producer run device PRIVATE CLI11::CLI11 PkgConfig::httplib
+glmfeed_layer(cli cli USES producer run device PRIVATE CLI11::CLI11 http_server
   nlohmann_json::nlohmann_json)
 
 set(demo_table "${PROJECT_SOURCE_DIR}/data/randhie.csv")
@@ -60,7 +61,11 @@ if(GLMFEED_SANITIZE MATCHES fuzzer)  # No target runs it, and clang takes very l
 endif()
 # Only then may an unused logarithm be left out.
 set_source_files_properties(trainer/backend/cpu/walker.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
-set(module_folder "${CMAKE_INSTALL_LIBDIR}/glmfeed")
+if(SKBUILD)  # In a wheel, the modules lie beside the program.
+  set(module_folder glmfeed/bin)
+else()
+  set(module_folder "${CMAKE_INSTALL_LIBDIR}/glmfeed")
+endif()
 file(RELATIVE_PATH module_from_program "${CMAKE_INSTALL_FULL_BINDIR}"
   "${CMAKE_INSTALL_FULL_LIBDIR}/glmfeed")
 target_compile_definitions(glmfeed_device PRIVATE GLMFEED_MODULE_FOLDER="${module_from_program}")
@@ -73,9 +78,11 @@ if(GLMFEED_PYTHON)
   include(cmake/Python.cmake)
 endif()
 
-install(TARGETS glmfeed)
-install(FILES LICENSE README.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+if(NOT SKBUILD)
+  install(TARGETS glmfeed)
+  install(FILES LICENSE README.md TYPE DOC)
+  install(DIRECTORY docs TYPE DOC)
+endif()
 
 if(GLMFEED_TESTS)
   enable_testing()

@@ -1,5 +1,4 @@
 # The Python package. In a build folder, python/glmfeed can be imported as it stands.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
@@ -13,6 +12,10 @@ target_link_libraries(_core PRIVATE glmfeed_cli)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 add_dependencies(_core glmfeed)
+# nanobind's own sources are not ours to lint.
+get_target_property(linked _core LINK_LIBRARIES)
+list(FILTER linked INCLUDE REGEX "^nanobind")
+set_target_properties(${linked} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 file(GLOB package_files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/python/glmfeed/*.py*")
 file(MAKE_DIRECTORY "${package}/bin")
@@ -21,3 +24,10 @@ foreach(source IN LISTS package_files)
   file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
 endforeach()
 file(CREATE_LINK "${PROJECT_BINARY_DIR}/glmfeed" "${package}/bin/glmfeed" SYMBOLIC)
+
+# scikit-build-core adds the Python files itself.
+if(SKBUILD)
+  set_target_properties(_core glmfeed PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS _core DESTINATION glmfeed)
+  install(TARGETS glmfeed DESTINATION "${module_folder}")
+endif()

@@ -1,13 +1,14 @@
 # shellcheck shell=bash
 # Installs what is missing. Sourced by ./dev, in the project's root.
 
-build_packages=(
-  ccache cmake g++ ninja-build pkg-config
-  catch2 cppzmq-dev libcli11-dev libeigen3-dev libfast-float-dev libfmt-dev libhwy-dev
+# cmake/Missing.cmake reads this list too.
+library_packages=(
+  cppzmq-dev libcli11-dev libeigen3-dev libfast-float-dev libfmt-dev libhwy-dev
   libmsgpack-cxx-dev libzmq3-dev nlohmann-json3-dev
   libblosc-dev libhdf5-dev libisal-dev liblz4-dev libutf8proc-dev libxxhash-dev libzstd-dev
   libcpp-httplib-dev libcurl4-openssl-dev libpugixml-dev
 )
+build_packages=(catch2 ccache cmake g++ ninja-build pkg-config "${library_packages[@]}")
 
 fail() {
   echo "dev: $*" >&2

@@ -1,6 +1,7 @@
 #include "producer/storage/http.hpp"
 
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include "producer/text.hpp"
 #include "wire/clock.hpp"
@@ -17,6 +18,21 @@ std::shared_ptr<void> new_curl_handle() {
   CURL* handle = started == CURLE_OK ? curl_easy_init() : nullptr;
   if (handle == nullptr) throw run_error("libcurl cannot be started");
   return {handle, curl_easy_cleanup};
+}
+
+// A bundled libcurl looks for the authorities where the distribution that built it keeps them.
+// If they are not there, this gives the file that this system has instead, and otherwise null.
+const char* other_system_authorities(CURL* handle) {
+  const auto is_readable = [](const char* path) { return ::access(path, R_OK) == 0; };
+  const char* built_in = nullptr;
+  curl_easy_getinfo(handle, CURLINFO_CAINFO, &built_in);
+  if (built_in == nullptr || is_readable(built_in)) return nullptr;
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt",                 // Debian, Arch
+                           "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Red Hat
+                           "/etc/ssl/ca-bundle.pem"}) {                          // SUSE
+    if (is_readable(path)) return path;
+  }
+  return nullptr;
 }
 
 class Transfer {
@@ -74,12 +90,18 @@ class Transfer {
                                  url.query.empty() ? "" : "?", url.query)
                          .c_str());
     set(CURLOPT_USERAGENT, "glmfeed/" GLMFEED_VERSION);
-    if (!request_.ca_file.empty()) set(CURLOPT_CAINFO, request_.ca_file.c_str());
+    trust();
     if (!request_.if_match.empty()) add_header("If-Match", request_.if_match);
     if (const auto& range = request_.range) {
       set(CURLOPT_RANGE,
           fmt::format("{}-{}", range->begin, range->begin + range->size - 1).c_str());
     }
+  }
+
+  void trust() {
+    static const char* const system_file = other_system_authorities(handle_);
+    const char* file = request_.ca_file.empty() ? system_file : request_.ca_file.c_str();
+    if (file != nullptr) set(CURLOPT_CAINFO, file);
   }
 
   // Older versions sign the path and the query as they stand, so both must be canonical already.
