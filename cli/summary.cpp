@@ -1,6 +1,6 @@
 #include "cli/summary.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #include "wire/checksum.hpp"
 
 #define XXH_INLINE_ALL
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <xxhash.h>
 
 namespace glmfeed {

@@ -1,7 +1,7 @@
 // The one exception type, which says whose fault a failure is and so decides the exit code.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <stdexcept>

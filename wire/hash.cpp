@@ -1,6 +1,6 @@
 #include "wire/hash.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <random>
 

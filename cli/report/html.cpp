@@ -1,6 +1,6 @@
 #include "cli/report/html.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace glmfeed::report {
 namespace {

@@ -1,5 +1,5 @@
 // Draws the plots of profiles and sweeps.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

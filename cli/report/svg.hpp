@@ -1,7 +1,7 @@
 // What all plots are drawn with.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cmath>

@@ -49,7 +49,7 @@ bool is_all_digits(const char* at) {
     return at;
   }
   const auto [stop, error] = fast_float::from_chars_advanced(
-      start, end, value, fast_float::parse_options(fast_float::general, mark));
+      start, end, value, fast_float::parse_options(fast_float::chars_format::general, mark));
   return error == std::errc{} ? stop : nullptr;
 }
 

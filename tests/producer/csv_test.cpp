@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "support/catch.hpp"

@@ -198,7 +198,7 @@ class Lasso::Search {
     }
     const int64_t count = std::ssize(used);
     if (count > max_joint_weights) return;
-    const MatrixXd vectors = vectors_(Eigen::all, used);
+    const MatrixXd vectors = vectors_(Eigen::indexing::all, used);
     MatrixXd hessian = vectors.transpose() * factors_.asDiagonal() * vectors;
     VectorXd gradient(count);
     for (int64_t a = 0; a < count; ++a) {

@@ -1,6 +1,6 @@
 #include "trainer/backend/cpu/cpu.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
