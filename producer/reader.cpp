@@ -14,7 +14,8 @@ namespace {
 
 const std::vector<Format>& formats() {
   static const std::vector<Format> all{npy_format(),    zarr_format(),      csv_format(),
-                                       libsvm_format(), synthetic_format(), spikes_format()};
+                                       libsvm_format(), synthetic_format(), spikes_format(),
+ memory_table_format()};
   return all;
 }
 
@@ -27,7 +28,9 @@ const Format& format_named(std::string_view name) {
 }
 
 const Format* format_of_file(const std::string& path, const Root& root) {
-  if (root.in_memory(path) != nullptr) return &format_named("npy");
+  if (const MemoryItem* item = root.in_memory(path)) {
+    return &format_named(std::holds_alternative<MemoryTable>(*item) ? "table" : "npy");
+  }
   if (root.is_zarr(path)) return &format_named("zarr");
   const std::string extension = std::filesystem::path(unpacked_name(path)).extension().string();
   for (const Format& format : formats()) {
@@ -53,11 +56,15 @@ const Format& common_format(const std::vector<std::string>& files, const Root& r
   return *format_of_file(files[0], root);
 }
 
+bool has_named_columns(const Format& format) {
+  return format.name == "csv" || format.describe == memory_table_format().describe;
+}
+
 // Throws at a flag that this format would ignore.
 void refuse_unused_flags(const Format& format, const Dataset& dataset, const std::string& path) {
-  const bool is_table = format.name == "csv";
+  const bool is_table = has_named_columns(format);
   const bool has_rows = is_table || format.describe == npy_format().describe;
-  const bool has_text = is_table || dataset.spikes;
+  const bool has_text = format.name == "csv" || dataset.spikes;
   const std::array<std::pair<std::string_view, bool>, 10> flags{
       {{"--categorical", !is_table && !dataset.categorical.empty()},
        {"--exclude", !is_table && !dataset.excluded.empty()},
@@ -71,6 +78,7 @@ void refuse_unused_flags(const Format& format, const Dataset& dataset, const std
        {"--exposure", !has_rows && !dataset.exposure.empty()}}};
   for (const auto& [flag, is_unused] : flags) {
     if (!is_unused) continue;
+    if (is_table) throw input_error("{} is for CSV files, and {} is none", flag, path);
     throw input_error("{} needs the named columns of a table, which {} does not have", flag, path);
   }
 }
@@ -82,7 +90,7 @@ Manifest describe_as(const Format& format, const Dataset& dataset,
     throw input_error("--labels goes with arrays, but {} is {}; a table's target is --target",
                       files[0], format.name);
   }
-  const bool takes_names = is_array || format.name == "csv" || dataset.spikes || dataset.for_model;
+  const bool takes_names = is_array || has_named_columns(format) || dataset.spikes || dataset.for_model;
   if ((!dataset.targets.empty() || !dataset.features.empty()) && !takes_names) {
     throw input_error("{} needs named columns, which {} does not have",
                       dataset.targets.empty() ? "--features" : "--target", files[0]);
@@ -130,9 +138,12 @@ Reader::Reader(const Dataset& dataset, Manifest manifest, const Root& root)
 
 TextIndex Reader::index(const TextChunk& chunk, const std::stop_token& stop) const {
   const auto& files = catalog_.manifest().files;
+  const auto end_of = [&](const FileEntry& file) {
+    return !catalog_.manifest().text ? file.rows : file.packed ? max_count : file.bytes;
+  };
   if (chunk.file < 0 || chunk.file >= std::ssize(files) ||
       chunk.begin < files[chunk.file].text_begin || chunk.end <= chunk.begin ||
-      chunk.end > (files[chunk.file].packed ? max_count : files[chunk.file].bytes) ||
+      chunk.end > end_of(files[chunk.file]) ||
       (chunk.begin == 0 && !chunk.exact)) {
     throw run_error("a lease names bytes outside the data");
   }

@@ -25,7 +25,7 @@ class Source {
   // Fills in the blocks and origins of a batch whose slice and schema are set and valid.
   virtual void read(Batch& batch) const = 0;
 
-  // Only text needs an index. A packed file is one chunk, which can take long.
+  // For text, and for the levels of a table. A packed file is one chunk, which can take long.
   [[nodiscard]] virtual TextIndex index(const TextChunk& /*chunk*/,
                                         const std::stop_token& /*stop*/) const {
     throw run_error("this format has no index");
@@ -50,6 +50,8 @@ std::unique_ptr<Source> open_source(const Dataset& /*dataset*/, const Catalog& c
 Format npy_format();
 Format zarr_format();
 Format csv_format();
+Format memory_table_format();
+Format parquet_format();
 Format libsvm_format();
 Format synthetic_format();
 // A recording of spikes, in any of its own file formats. It is given the paths unexpanded.

@@ -86,6 +86,9 @@ void check_inputs(const Manifest& manifest) {
   require(!has_codes || find_tensor(manifest.schema, features_name) >= 0, "codes without \"x\"");
 }
 
+// Its spans are rows that are decoded together, such as Parquet's row groups.
+bool has_row_spans(const Manifest& manifest) { return !manifest.text && !manifest.spans.empty(); }
+
 // The file that holds a row of several arrays in a row, and the row within it.
 void locate(const std::vector<FileEntry>& files, std::string_view tensor, std::string& path,
             int64_t& row) {
@@ -179,12 +182,14 @@ void Manifest::check() const {
   int64_t span_rows = 0;
   for (const TextSpan& span : spans) {
     require(span.file >= 0 && span.file < std::ssize(files) && span.begin >= 0 &&
-                span.begin <= span.end && span.end <= files[span.file].text_end() &&
+                span.begin <= span.end &&
+                span.end <= (text ? files[span.file].text_end() : files[span.file].rows) &&
                 is_count(span.line) && is_count(span.skip) && span.rows > 0 &&
                 is_count(span.rows) && is_count(span_rows += span.rows),
             "a span outside its file");
   }
-  require(span_rows == (text ? rows() : 0), "spans that do not add up to its rows");
+  require(span_rows == (text || !spans.empty() ? rows() : 0),
+          "spans that do not add up to its rows");
 }
 
 Catalog::Catalog(Manifest manifest) : manifest_(std::move(manifest)) {
@@ -196,8 +201,10 @@ Catalog::Catalog(Manifest manifest) : manifest_(std::move(manifest)) {
     batches_ += (rows + batch_rows - 1) / batch_rows;
     rows_ += rows;
   };
-  for (const TextSpan& span : manifest_.spans) add(span.file, span.rows, span.rows);
-  for (int64_t file = 0; !manifest_.text && file < std::ssize(manifest_.files); ++file) {
+  for (const TextSpan& span : manifest_.spans) {
+    add(span.file, span.rows, manifest_.text ? span.rows : manifest_.batch_rows);
+  }
+  for (int64_t file = 0; manifest_.spans.empty() && file < std::ssize(manifest_.files); ++file) {
     const int64_t rows = manifest_.files[file].rows;
     if (rows > 0) add(file, rows, manifest_.batch_rows);
   }
@@ -219,6 +226,11 @@ int64_t Catalog::batch_of_row(int64_t row) const {
 
 std::optional<int64_t> Catalog::group_of(const Slice& slice) const {
   const BatchPlace where = place(slice.batch);
+  if (has_row_spans(manifest_)) {
+    const Run& run =
+        *std::prev(std::ranges::upper_bound(runs_, slice.batch, {}, &Run::first_batch));
+    return run.place.rows > slice.rows ? std::optional(run.place.first_row) : std::nullopt;
+  }
   const int64_t chunk_rows = manifest_.files[where.file].chunk_rows;
   if (chunk_rows <= slice.rows) return std::nullopt;
   return where.first_row + slice.first_row - (where.file_row + slice.first_row) % chunk_rows;
@@ -227,7 +239,9 @@ std::optional<int64_t> Catalog::group_of(const Slice& slice) const {
 int64_t Catalog::largest_group() const {
   int64_t most = 1;
   for (const Run& run : runs_) {
-    const int64_t rows = std::min(run.place.rows, manifest_.files[run.place.file].chunk_rows);
+    const int64_t rows = has_row_spans(manifest_)
+                             ? run.place.rows
+                             : std::min(run.place.rows, manifest_.files[run.place.file].chunk_rows);
     most = std::max(most, (rows + run.batch_rows - 1) / run.batch_rows);
   }
   return most;
@@ -263,6 +277,11 @@ std::string Catalog::name_cell(const Batch& batch, int tensor, int64_t row, int6
     }
     return is_target ? fmt::format("{}:{}: the label", path, position)
                      : fmt::format("{}:{}: index {}", path, position, column);
+  }
+  // Of arrays, only those that lie in files of their own are inputs.
+  const bool is_table = manifest_.label_files.empty() && manifest_.other_files.empty();
+  if (const Input* input = is_table ? find_input(manifest_.inputs, type.name, column) : nullptr) {
+    return fmt::format("{}: row {}, column \"{}\"", path, position, printable(input->name, 200));
   }
   if (is_target && !manifest_.label_files.empty()) {
     locate(manifest_.label_files, "", path, position += where.first_row - where.file_row);

@@ -143,15 +143,11 @@ HeadRecord find_header(const TextFile& file, const CsvOptions& options,
                     options.skip_rows > 0 ? " after --skip-rows" : "");
 }
 
-std::string listing(const std::vector<std::string>& names) {
-  return some_of(std::ssize(names), 30, [&](int64_t i) { return in_quotes(names[i]); });
-}
-
 }  // namespace
 
 CsvHeader::CsvHeader(const TextFile& file, const CsvOptions& options,
                      const std::vector<std::string>& expected)
-    : entry_(file.entry()) {
+    : ColumnNames(file.name()), entry_(file.entry()) {
   const HeadRecord header = find_header(file, options, expected);
   line_ = header.line;
   delimiter_ = header.delimiter;
@@ -167,16 +163,17 @@ CsvHeader::CsvHeader(const TextFile& file, const CsvOptions& options,
   record_ = reader.record();
   std::vector<std::string_view> cells;
   split_cells(reader.record(), delimiter_, header.cells, cells);
-  if (header.lacks_row_names) names_.emplace_back();
-  for (const std::string_view cell : cells) names_.push_back(cell_text(cell));
-  while (names_.size() > 1 && names_.back().empty()) names_.pop_back();
-  for (int64_t i = 0; i < std::ssize(names_); ++i) by_folded_[folded(names_[i])].push_back(i);
-  may_repeat_ = names_.size() > 1 && !std::ranges::all_of(names_, is_number);
+  std::vector<std::string> found(header.lacks_row_names ? 1 : 0);
+  for (const std::string_view cell : cells) found.push_back(cell_text(cell));
+  while (found.size() > 1 && found.back().empty()) found.pop_back();
+  for (std::string& name : found) add(std::move(name));
+  set_line(line_);
+  may_repeat_ = names().size() > 1 && !std::ranges::all_of(names(), is_number);
   // Whole numbers are the names that pandas gives to an array's columns.
   const auto is_fraction = [](std::string_view name) {
     return name.find_first_of(".,") != std::string_view::npos;
   };
-  if (std::ranges::all_of(names_, is_number) && std::ranges::any_of(names_, is_fraction)) {
+  if (std::ranges::all_of(names(), is_number) && std::ranges::any_of(names(), is_fraction)) {
     throw input_error("{}:{}: the first line holds numbers, but it must name the columns",
                       file.name(), line_);
   }
@@ -186,46 +183,10 @@ std::string CsvHeader::wrong_count(std::string_view record) const {
   std::vector<std::string_view> none;
   return fmt::format(
       "the row has {} cells, but the header in line {} has {}; {}",
-      split_cells(record, delimiter_, 0, none), line_, names_.size(),
+      split_cells(record, delimiter_, 0, none), line_, names().size(),
       record.find('\r') != std::string_view::npos
           ? "it holds a carriage return, so the file may mix line ends"
           : "if it is no row, or that no header, see --skip-footer, --skip-rows and --delimiter");
-}
-
-std::vector<int64_t> CsvHeader::find(const std::vector<std::string>& names) const {
-  std::vector<int64_t> positions;
-  for (const std::string& name : names) {
-    const auto found = by_folded_.find(folded(name));
-    std::vector<int64_t> matches =
-        found == by_folded_.end() ? std::vector<int64_t>() : found->second;
-    const auto differs = [&](int64_t i) { return names_[i] != name; };
-    if (!std::ranges::all_of(matches, differs)) std::erase_if(matches, differs);
-    if (matches.empty()) {
-      throw input_error("{}: there is no column \"{}\"; line {} names the columns {}", entry_.path,
-                        name, line_, listing(names_));
-    }
-    if (matches.size() > 1) {
-      throw input_error("{}: columns {} and {} are both named \"{}\"", entry_.path, matches[0] + 1,
-                        matches[1] + 1, name);
-    }
-    positions.push_back(matches[0]);
-  }
-  return positions;
-}
-
-bool CsvHeader::has(const std::string& name) const { return by_folded_.contains(folded(name)); }
-
-std::vector<int64_t> CsvHeader::data_columns() const {
-  std::vector<int64_t> columns;
-  for (int64_t i = 0; i < std::ssize(names_); ++i) {
-    if (columns.empty() && (names_[i].empty() || names_[i].starts_with("Unnamed: 0"))) continue;
-    if (names_[i].empty()) {
-      throw input_error("{}: column {} has no name; name it, or list the others with --features",
-                        entry_.path, i + 1);
-    }
-    columns.push_back(i);
-  }
-  return columns;
 }
 
 }  // namespace glmfeed

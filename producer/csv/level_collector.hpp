@@ -2,7 +2,7 @@
 #pragma once
 
 #include "producer/csv/columns.hpp"
-#include "producer/csv/level_table.hpp"
+#include "producer/table/level_table.hpp"
 #include "wire/messages.hpp"
 
 namespace glmfeed {

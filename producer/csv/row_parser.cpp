@@ -55,29 +55,6 @@ bool is_all_digits(const char* at) {
 
 }  // namespace
 
-LevelCodes::LevelCodes(const Input& input) {
-  are_truths_ = input.levels.size() == 2 && truth_of(input.levels[0]) == false &&
-                truth_of(input.levels[1]) == true;
-  const bool are_numbers = std::ranges::all_of(
-      input.levels, [](const std::string& level) { return level_value(level).has_value(); });
-  for (const std::string& level : input.levels) {
-    if (table_.find(level) >= 0) {
-      throw input_error("column {}: the level {} is listed twice", in_quotes(input.name),
-                        in_quotes(level));
-    }
-    if (are_numbers) by_value_.emplace(level_value(level).value_or(0), table_.levels().size());
-    table_.add(level);
-  }
-}
-
-int32_t LevelCodes::find(const std::string& level) const {
-  if (const int32_t code = table_.find(level); code >= 0) return code;
-  if (const auto truth = are_truths_ ? truth_of(level) : std::nullopt) return *truth ? 1 : 0;
-  const std::optional<double> value = level_value(level);
-  const auto found = value ? by_value_.find(*value) : by_value_.end();
-  return found == by_value_.end() ? -1 : found->second;
-}
-
 void RowParser::Place::store_code(std::byte* const* rows, int32_t code) const {
   if (is_int32) {
     reinterpret_cast<int32_t*>(rows[tensor])[column] = code;
@@ -175,9 +152,7 @@ std::optional<std::string> RowParser::parse_with_care(std::string_view record, s
     if (code >= 0 || is_missing) return std::nullopt;
     // A row that lacks only its target or weight still needs a prediction.
     if (!levels_are_given_ && columns_.is_dropped(record)) return std::nullopt;
-    return fmt::format("the level {} was not seen in the fit, which had {}", in_quotes(content),
-                       some_of(std::ssize(input.levels), 10,
-                               [&](int64_t i) { return in_quotes(input.levels[i]); }));
+    return unseen_level_fault(input, content);
   }
   const std::optional<bool> truth =
       input.kind == InputKind::truth ? truth_of(content) : std::nullopt;

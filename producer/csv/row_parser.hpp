@@ -1,27 +1,10 @@
 // Turns the records of one CSV file into rows of the manifest's tensors.
 #pragma once
 
-#include <map>
-
 #include "producer/csv/columns.hpp"
-#include "producer/csv/level_table.hpp"
+#include "producer/table/level_codes.hpp"
 
 namespace glmfeed {
-
-// The codes of one input's levels.
-class LevelCodes {
- public:
-  explicit LevelCodes(const Input& input);
-
-  [[nodiscard]] int32_t find_as_written(std::string_view text) const { return table_.find(text); }
-  // Levels that are all numbers, or no and yes, also match by value. It gives -1 for any other.
-  [[nodiscard]] int32_t find(const std::string& level) const;
-
- private:
-  LevelTable table_;
-  std::map<double, int32_t> by_value_;
-  bool are_truths_ = false;
-};
 
 class RowParser {
  public:

@@ -5,6 +5,7 @@
 #include "producer/csv/level_collector.hpp"
 #include "producer/csv/row_parser.hpp"
 #include "producer/lines/rows.hpp"
+#include "producer/table/input_choice.hpp"
 
 namespace glmfeed {
 namespace {
@@ -16,9 +17,7 @@ class CsvSource final : public Source {
         manifest_(catalog.manifest()),
         files_(root, manifest_.files),
         codes_(manifest_.inputs.begin(), manifest_.inputs.end()) {
-    Manifest expected{.inputs = manifest_.inputs};
-    expected.lay_out_table();
-    if (expected.schema != manifest_.schema) throw run_error("the manifest is not that of a table");
+    check_table_layout(manifest_);
   }
 
   [[nodiscard]] TextIndex index(const TextChunk& chunk,

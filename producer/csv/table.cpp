@@ -21,11 +21,7 @@ CsvTable::CsvTable(const Root& root, const std::string& name, const CsvOptions& 
       header_(file_, options, all_of_them(needed)),
       formats_(number_formats(file_, header_, options, {})),
       reader_(header_.rows(file_, 8 * mebibyte)) {
-  for (const std::vector<std::string>& names : needed) {
-    const auto found =
-        std::ranges::find_if(names, [&](const std::string& own) { return header_.has(own); });
-    needed_.push_back(header_.find({found == names.end() ? names[0] : *found})[0]);
-  }
+  for (const std::vector<std::string>& names : needed) needed_.push_back(header_.find_any(names));
 }
 
 bool CsvTable::next() {

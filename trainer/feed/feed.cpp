@@ -125,7 +125,9 @@ void Feed::open() {
   if (started_ == 0) started_ = now();
   start({1, [](int64_t /*task*/) { return Describe{}; }}, false);
   Manifest manifest = std::get<Manifest>(next().answer.result);
-  if (manifest.text) manifest = index(std::move(manifest));
+  if (manifest.text || std::ranges::any_of(manifest.inputs, &Input::is_open)) {
+    manifest = index(std::move(manifest));
+  }
   catalog_ = std::make_shared<Catalog>(std::move(manifest));
   exchange_->publish(edition(catalog_->manifest()));
   for (const std::string& event : exchange_->take_events()) observer_.log(event);

@@ -4,6 +4,25 @@
 #include <utility>
 
 namespace glmfeed {
+namespace {
+
+// The rows of a table of typed columns, in pieces that are decoded together.
+std::vector<TextChunk> row_chunks(const Manifest& manifest) {
+  constexpr int64_t chunk_rows = int64_t{1} << 22U;
+  std::vector<TextChunk> chunks;
+  for (const TextSpan& span : manifest.spans) {
+    chunks.push_back({span.file, span.begin, span.end, true});
+  }
+  for (int64_t file = 0; manifest.spans.empty() && file < std::ssize(manifest.files); ++file) {
+    const int64_t rows = manifest.files[file].rows;
+    for (int64_t begin = 0; begin < rows; begin += chunk_rows) {
+      chunks.push_back({file, begin, std::min(begin + chunk_rows, rows), true});
+    }
+  }
+  return chunks;
+}
+
+}  // namespace
 
 Indexer::Indexer(Manifest manifest, const Dataset& dataset, int64_t chunk_bytes)
     : manifest_(std::move(manifest)),
@@ -11,7 +30,10 @@ Indexer::Indexer(Manifest manifest, const Dataset& dataset, int64_t chunk_bytes)
       batch_bytes_(dataset.batch_bytes),
       batch_rows_(manifest_.schema[0].layout == Layout::csr ? dataset.batch_rows
                                                             : manifest_.dense_batch_rows(dataset)) {
-  for (int64_t file = 0; file < std::ssize(manifest_.files); ++file) {
+  if (!manifest_.text) {
+    for (const TextChunk& chunk : row_chunks(manifest_)) pending_.push_back({chunk});
+  }
+  for (int64_t file = 0; manifest_.text && file < std::ssize(manifest_.files); ++file) {
     const FileEntry& entry = manifest_.files[file];
     const int64_t end = entry.bytes - entry.footer_bytes;
     if (entry.packed) pending_.push_back({{file, entry.text_begin, max_count, true}});
@@ -70,6 +92,10 @@ void Indexer::add(TextIndex index) {
 bool Indexer::try_accept(const Pending& pending) {
   if (!pending.index) return false;
   const TextIndex& index = *pending.index;
+  if (!manifest_.text) {
+    for (size_t i = 0; i < mergers_.size(); ++i) mergers_[i].add(index.tallies[i]);
+    return true;
+  }
   if (pending.chunk.file != file_) {
     file_ = pending.chunk.file;
     offset_ = manifest_.files[file_].text_begin;

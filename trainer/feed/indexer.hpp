@@ -1,4 +1,5 @@
-// Completes the manifest of text files from the indexes that producers make of their chunks.
+// Completes a manifest of text, or with open inputs, from the indexes that producers make of
+// chunks.
 #pragma once
 
 #include <deque>

@@ -1,0 +1,99 @@
+#include "producer/columnar/describe.hpp"
+
+#include "producer/columnar/shard.hpp"
+#include "producer/file.hpp"
+#include "producer/table/input_choice.hpp"
+#include "wire/parallel.hpp"
+
+namespace glmfeed {
+namespace {
+
+// One producer makes a span's batches. A row group with more is shared, and a page at each cut is
+// then decoded twice.
+constexpr int64_t most_span_batches = 32;
+
+// The first file that gives a column a type decides, but numbers may follow bools.
+void note_types(const Shard& shard, const std::vector<Input>& inputs, std::vector<Column>& seen) {
+  seen.resize(inputs.size(), {.kind = ColumnKind::empty});
+  const std::vector<int64_t> positions = positions_of(inputs, shard.header());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    shard.check_type(positions[i], inputs[i].role == Role::feature
+                                       ? "; leave it out with --exclude " + inputs[i].name
+                                       : "");
+    const Column& column = shard.layout().columns[positions[i]];
+    if (seen[i].kind == ColumnKind::empty ||
+        (seen[i].kind == ColumnKind::truth && column.kind == ColumnKind::number)) {
+      seen[i] = column;
+    }
+  }
+}
+
+InputKind kind_shown_by(const Column& column, Role role) {
+  if (column.is_category && role == Role::feature) return InputKind::category;
+  if (column.kind == ColumnKind::truth) return InputKind::truth;
+  return column.kind == ColumnKind::number ? InputKind::number : InputKind::undecided;
+}
+
+// A span is a row group, or several small ones. If the size of a batch was given in rows, it is
+// instead the batches that start in one.
+void add_spans(int64_t file, const std::vector<int64_t>& group_ends, const Dataset& dataset,
+               Manifest& manifest) {
+  const int64_t batch_rows = manifest.batch_rows;
+  const int64_t usual_rows = manifest.dense_batch_rows({.batch_bytes = dataset.batch_bytes});
+  const int64_t most_rows =
+      std::max<int64_t>(1, most_span_batches * usual_rows / batch_rows) * batch_rows;
+  const int64_t rows = manifest.files[file].rows;
+  int64_t begin = 0;
+  for (size_t i = 0; i < group_ends.size(); ++i) {
+    int64_t end = group_ends[i];
+    if (dataset.batch_rows > 0) {
+      end = std::min(rows, (end + batch_rows - 1) / batch_rows * batch_rows);
+    } else if (i + 1 < group_ends.size() &&
+               (group_ends[i + 1] - begin <= batch_rows || end - begin < batch_rows / 4)) {
+      continue;
+    }
+    for (int64_t next = 0; begin < end; begin = next) {
+      next = std::min(end, begin + most_rows);
+      manifest.spans.push_back({.file = file, .begin = begin, .end = next, .rows = next - begin});
+    }
+  }
+}
+
+}  // namespace
+
+Manifest describe_columns(const Dataset& dataset, const std::vector<std::string>& files,
+                          const Root& root) {
+  Manifest manifest{.keep_all_levels = dataset.keep_all_levels};
+  std::optional<InputChoice> choice;
+  std::vector<Column> seen;
+  std::vector<std::vector<int64_t>> group_ends;
+  const size_t at_once = threads_for(root, files);
+  for (size_t first = 0; first < files.size(); first += at_once) {
+    std::vector<std::unique_ptr<Shard>> shards(std::min(at_once, files.size() - first));
+    for_each_index(shards.size(), at_once, [&](size_t i) {
+      shards[i] = std::make_unique<Shard>(root, files[first + i], dataset.paths);
+    });
+    for (const auto& shard : shards) {
+      const ColumnFile::Layout& layout = shard->layout();
+      // A job with nothing to write may leave a shard without rows, and with any columns.
+      if (layout.rows == 0 && (choice || shard->header().path() != files.back())) continue;
+      if (!choice) manifest.inputs = choice.emplace(dataset, shard->header()).inputs();
+      choice->check(shard->header());
+      note_types(*shard, manifest.inputs, seen);
+      manifest.files.push_back({shard->header().path(), layout.bytes, layout.rows});
+      group_ends.push_back(layout.group_ends);
+    }
+  }
+  for (size_t i = 0; i < seen.size(); ++i) {
+    choice->settle(manifest.inputs[i], kind_shown_by(seen[i], manifest.inputs[i].role));
+  }
+  manifest.lay_out_table();
+  manifest.batch_rows = manifest.dense_batch_rows(dataset);
+  if (std::ranges::count(group_ends, std::vector<int64_t>()) > 0) return manifest;
+  for (int64_t file = 0; file < std::ssize(group_ends); ++file) {
+    add_spans(file, group_ends[file], dataset, manifest);
+  }
+  return manifest;
+}
+
+}  // namespace glmfeed

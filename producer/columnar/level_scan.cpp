@@ -1,0 +1,131 @@
+#include "producer/columnar/level_scan.hpp"
+
+#include "producer/columnar/cells.hpp"
+#include "producer/table/input_choice.hpp"
+#include "producer/table/level_table.hpp"
+#include "producer/text.hpp"
+
+namespace glmfeed {
+namespace {
+
+// The first piece is short, since it brings most levels, and so is read in all columns.
+constexpr int64_t first_scanned_rows = 4096;
+constexpr int64_t most_scanned_rows = 65536;
+
+class LevelScan {
+ public:
+  LevelScan(const Shard& shard, const std::vector<Input>& inputs, Missing missing)
+      : shard_(shard),
+        inputs_(inputs),
+        missing_(missing),
+        positions_(positions_of(inputs, shard.header())),
+        cursors_(inputs.size()),
+        cells_(inputs.size()) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].is_open()) open_.push_back({i});
+    }
+  }
+
+  void add(int64_t first_row, int64_t rows) {
+    first_row_ = first_row;
+    rows_ = rows;
+    dropped_.clear();
+    for (const Open& open : open_) cells_[open.input] = as_text(read(open.input));
+    for (Open& open : open_) add(open);
+  }
+
+  std::vector<LevelTally> finish() && {
+    std::vector<LevelTally> tallies;
+    for (Open& open : open_) {
+      open.tally.levels = open.levels.levels();
+      tallies.push_back(std::move(open.tally));
+    }
+    return tallies;
+  }
+
+ private:
+  struct Open {
+    size_t input = 0;
+    LevelTable levels;
+    LevelTally tally;
+  };
+
+  Cells read(size_t input) {
+    if (!cursors_[input]) cursors_[input] = shard_.open(positions_[input]);
+    return cursors_[input]->read(first_row_, rows_);
+  }
+
+  void add(Open& open) {
+    const Input& input = inputs_[open.input];
+    const int64_t most = input.kind == InputKind::category ? max_levels : max_guessed_levels;
+    const auto codes = cells_[open.input].values.as<int32_t>();
+    const std::vector<std::string>& texts = *cells_[open.input].levels;
+    std::vector<int32_t> counts(texts.size());
+    std::vector<uint8_t> is_settled(texts.size());
+    for (int64_t row = 0; row < rows_; ++row) {
+      const int32_t code = codes[row];
+      if (code < 0) continue;
+      ++counts[code];
+      if (is_settled[code] != 0 || std::ssize(open.levels.levels()) > most) continue;
+      const std::string level = level_of(texts[code]);
+      const bool is_new = open.levels.find(level) < 0;
+      if (is_new && is_dropped(row)) continue;
+      if (is_new) open.levels.add(level);
+      is_settled[code] = 1;
+    }
+    for (size_t code = 0; code < counts.size(); ++code) {
+      // Digits in a feature of strings are labels, such as postcodes.
+      const bool is_number =
+          counts[code] > 0 && input.role == Role::target && parse_number(trim(texts[code]));
+      (is_number ? open.tally.numbers : open.tally.words) += counts[code];
+    }
+  }
+
+  bool is_dropped(int64_t row) {
+    if (missing_ == Missing::keep) return false;
+    if (!dropped_.empty()) return dropped_[row] != 0;
+    dropped_.resize(rows_);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      Cells cells = inputs_[i].is_open() ? cells_[i] : read(i);
+      const bool is_weight = inputs_[i].role == Role::weight;
+      if (is_weight || (cells.levels && !inputs_[i].is_coded())) {
+        const CellNumbers numbers = as_numbers(cells, true);
+        if (numbers.first_word) continue;  // Reading the row will name its fault.
+        cells = {DType::float64, numbers.values};
+      }
+      mark_missing(cells, dropped_);
+      for (int64_t k = 0; is_weight && k < rows_; ++k) {
+        if (cells.values.as<double>()[k] == 0) dropped_[k] = 1;
+      }
+    }
+    return dropped_[row] != 0;
+  }
+
+  const Shard& shard_;
+  const std::vector<Input>& inputs_;
+  Missing missing_;
+  std::vector<int64_t> positions_;
+  std::vector<std::unique_ptr<ColumnCursor>> cursors_;
+  std::vector<Open> open_;
+  // The piece at hand: the cells of the open inputs, and once needed which rows a fit drops.
+  int64_t first_row_ = 0;
+  int64_t rows_ = 0;
+  std::vector<Cells> cells_;
+  std::vector<uint8_t> dropped_;
+};
+
+}  // namespace
+
+std::vector<LevelTally> scan_levels(const Shard& shard, const std::vector<Input>& inputs,
+                                    const TextChunk& rows, Missing missing,
+                                    const std::stop_token& stop) {
+  LevelScan scan(shard, inputs, missing);
+  int64_t piece = first_scanned_rows;
+  for (int64_t row = rows.begin; row < rows.end; row += std::exchange(piece, most_scanned_rows)) {
+    if (stop.stop_requested()) throw run_error("the producer is leaving");
+    scan.add(row, std::min(piece, rows.end - row));
+  }
+  return std::move(scan).finish();
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,34 @@
+// A column file as part of a data set: with its name, and the keys of the folders that it lies in.
+#pragma once
+
+#include "producer/columnar/column_file.hpp"
+#include "producer/root.hpp"
+#include "producer/table/column_names.hpp"
+
+namespace glmfeed {
+
+// Thread-safe.
+class Shard {
+ public:
+  // A table in memory, or else a Parquet file. A folder such as year=2024 on its path adds a
+  // column, which is aside if the folder is spelled out in one of the `named` paths.
+  Shard(const Root& root, const std::string& path, const std::vector<std::string>& named);
+
+  [[nodiscard]] const ColumnNames& header() const { return header_; }
+  [[nodiscard]] const ColumnFile::Layout& layout() const { return layout_; }
+  // Throws if the column's type cannot be read, with any `advice`.
+  void check_type(int64_t column, std::string_view advice) const;
+  [[nodiscard]] std::unique_ptr<ColumnCursor> open(int64_t column) const;
+  // Such as `claims.parquet: row 40, column "age"`.
+  [[nodiscard]] std::string where(int64_t row, int64_t column) const;
+
+ private:
+  void add_partition_keys(const std::vector<std::string>& named);
+
+  std::unique_ptr<ColumnFile> file_;
+  ColumnFile::Layout layout_;
+  ColumnNames header_;
+  std::vector<std::optional<std::string>> keys_;  // The values of the columns after the file's own.
+};
+
+}  // namespace glmfeed

@@ -1,0 +1,36 @@
+// Which columns of a table a run uses, in which roles, whatever the kind of its files.
+#pragma once
+
+#include "producer/table/column_names.hpp"
+#include "wire/manifest.hpp"
+
+namespace glmfeed {
+
+// Chooses by the first file, and holds the others to that.
+class InputChoice {
+ public:
+  InputChoice(const Dataset& asked, const ColumnNames& first);
+
+  // All are numbers, but for those whose kind the user or a model gives.
+  [[nodiscard]] const std::vector<Input>& inputs() const { return inputs_; }
+  // Throws if a file lacks one of the inputs, or would bring another.
+  void check(const ColumnNames& header);
+  // Gives an input the kind that its cells show, if its role allows that and none was given.
+  void settle(Input& input, InputKind seen) const;
+
+ private:
+  Dataset dataset_;
+  std::string first_path_;
+  std::vector<Input> inputs_;
+  std::vector<std::string> checked_names_;
+};
+
+std::vector<int64_t> positions_of(const std::vector<Input>& inputs, const ColumnNames& header);
+// The input in each column, or null.
+std::vector<const Input*> inputs_by_column(const std::vector<Input>& inputs,
+                                           const ColumnNames& header);
+
+// Throws unless a peer's manifest has the schema that follows from its inputs.
+void check_table_layout(const Manifest& manifest);
+
+}  // namespace glmfeed
