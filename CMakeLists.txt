@@ -35,7 +35,7 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
-glmfeed_layer(wire wire PRIVATE messaging PkgConfig::packing)
+glmfeed_layer(wire wire PRIVATE messaging PkgConfig::packing ${CMAKE_DL_LIBS})
 target_link_libraries(glmfeed_wire PUBLIC fmt::fmt Threads::Threads)
 glmfeed_layer(producer producer USES wire PRIVATE FastFloat::fast_float PkgConfig::hdf5 PkgConfig::chunks
   PkgConfig::packing PkgConfig::storage PkgConfig::unicode nlohmann_json::nlohmann_json)
@@ -63,12 +63,14 @@ set_source_files_properties(trainer/backend/cpu/walker.cpp PROPERTIES COMPILE_OP
 set(module_folder "${CMAKE_INSTALL_LIBDIR}/glmfeed")
 file(RELATIVE_PATH module_from_program "${CMAKE_INSTALL_FULL_BINDIR}"
   "${CMAKE_INSTALL_FULL_LIBDIR}/glmfeed")
-target_compile_definitions(glmfeed_device PRIVATE GLMFEED_MODULE_FOLDER="${module_from_program}")
+set_source_files_properties(wire/module.cpp PROPERTIES
+  COMPILE_DEFINITIONS GLMFEED_MODULE_FOLDER="${module_from_program}")
 
 add_executable(glmfeed cli/main.cpp)
 target_link_libraries(glmfeed PRIVATE glmfeed_cli)
 
 include(cmake/Cuda.cmake)
+include(cmake/Parquet.cmake)
 if(GLMFEED_PYTHON)
   include(cmake/Python.cmake)
 endif()

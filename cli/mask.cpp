@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "producer/csv/table.hpp"
 #include "producer/npy.hpp"
 #include "producer/spikes/spike_files.hpp"
+#include "producer/table/row_table.hpp"
 #include "producer/text.hpp"
 #include "trainer/glm/design.hpp"
 
@@ -14,20 +14,20 @@ namespace {
 using Mask = std::vector<std::vector<bool>>;
 
 void allow_pairs(const std::string& path, const Manifest& manifest, Mask& mask) {
-  CsvTable table(Root::unconfined(), path, {}, {{"source"}, {"target"}});
-  const std::array columns{table.column(0), table.column(1)};
+  const auto table = open_row_table(Root::unconfined(), path, {}, {{"source"}, {"target"}});
+  const std::array columns{table->column(0), table->column(1)};
   const std::array ids{&manifest.feature_names, &manifest.target_names};
   const int64_t functions = manifest.basis.functions;
   bool is_used = false;
-  while (table.next()) {
+  while (table->next()) {
     std::array<size_t, 2> pair{};
     for (size_t i = 0; i < 2; ++i) {
-      const std::string id = canonical_unit_id(table.text(columns.at(i)));
+      const std::string id = canonical_unit_id(table->text(columns.at(i)));
       pair.at(i) = std::ranges::find(*ids.at(i), id) - ids.at(i)->begin();
       const bool is_unit = std::ranges::count(*ids[0], id) + std::ranges::count(*ids[1], id) > 0;
       // Pairs of other targets may stay in the file, so that one mask serves every --target.
       if (is_unit || i == 1) continue;
-      throw input_error("{}: {} is none of the units in this fit", table.where(columns.at(i)),
+      throw input_error("{}: {} is none of the units in this fit", table->where(columns.at(i)),
                         in_quotes(id));
     }
     if (pair[0] == ids[0]->size() || pair[1] == ids[1]->size()) continue;

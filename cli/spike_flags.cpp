@@ -31,10 +31,10 @@ int64_t count_lags(Seconds history, Nanoseconds bin, std::string_view flag) {
 }  // namespace
 
 void SpikeFlags::add_file_flags(Flags flags) {
-  flags.flag("--spikes", is_on_, "DATA is spike times: a CSV of time,unit, NWB, or a phy folder");
+  flags.flag("--spikes", is_on_, "DATA is spike times: a table of time,unit, NWB or a phy folder");
   flags.text("--intervals", "FILE", options_.intervals,
-             "A CSV of start,end, or FILE.nwb#TABLE (default: first to last spike)");
-  flags.text("--covariates", "FILE", options_.covariates, "A CSV of time and further features");
+             "A table of start,end, or FILE.nwb#TABLE (default: first to last spike)");
+  flags.text("--covariates", "FILE", options_.covariates, "A table of time and further features");
   flags.real("--sample-rate", "HZ", options_.sample_rate,
              "Of a phy folder (default: from params.py)", "above 0",
              [](double rate) { return rate > 0; });

@@ -13,9 +13,9 @@ namespace glmfeed {
 namespace {
 
 const std::vector<Format>& formats() {
-  static const std::vector<Format> all{npy_format(),    zarr_format(),      csv_format(),
-                                       libsvm_format(), synthetic_format(), spikes_format(),
- memory_table_format()};
+  static const std::vector<Format> all{npy_format(),          zarr_format(),      csv_format(),
+                                       libsvm_format(),       synthetic_format(), spikes_format(),
+                                       memory_table_format(), parquet_format()};
   return all;
 }
 
@@ -44,7 +44,7 @@ const Format& common_format(const std::vector<std::string>& files, const Root& r
     if (lower_case(path).ends_with(".nwb")) throw input_error("{}: NWB files need --spikes", path);
     if (format_of_file(path, root) == nullptr) {
       throw input_error(
-          "{}: the name ends in none of .npy, .csv, .tsv, .svm and .libsvm; give "
+          "{}: the name ends in none of .npy, .csv, .tsv, .parquet, .svm and .libsvm; give "
           "--format if it is one of these",
           path);
     }
@@ -90,7 +90,8 @@ Manifest describe_as(const Format& format, const Dataset& dataset,
     throw input_error("--labels goes with arrays, but {} is {}; a table's target is --target",
                       files[0], format.name);
   }
-  const bool takes_names = is_array || has_named_columns(format) || dataset.spikes || dataset.for_model;
+  const bool takes_names =
+      is_array || has_named_columns(format) || dataset.spikes || dataset.for_model;
   if ((!dataset.targets.empty() || !dataset.features.empty()) && !takes_names) {
     throw input_error("{} needs named columns, which {} does not have",
                       dataset.targets.empty() ? "--features" : "--target", files[0]);
@@ -109,7 +110,7 @@ Manifest describe_as(const Format& format, const Dataset& dataset,
 }  // namespace
 
 std::vector<std::string> file_format_names() {
-  return {"npy", "zarr", "csv", "tsv", "libsvm", "nwb"};
+  return {"npy", "zarr", "csv", "tsv", "parquet", "libsvm", "nwb"};
 }
 
 Manifest describe(const Dataset& dataset, const Root& roots) {
@@ -143,8 +144,7 @@ TextIndex Reader::index(const TextChunk& chunk, const std::stop_token& stop) con
   };
   if (chunk.file < 0 || chunk.file >= std::ssize(files) ||
       chunk.begin < files[chunk.file].text_begin || chunk.end <= chunk.begin ||
-      chunk.end > end_of(files[chunk.file]) ||
-      (chunk.begin == 0 && !chunk.exact)) {
+      chunk.end > end_of(files[chunk.file]) || (chunk.begin == 0 && !chunk.exact)) {
     throw run_error("a lease names bytes outside the data");
   }
   return source_->index(chunk, stop);

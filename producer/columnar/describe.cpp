@@ -10,7 +10,7 @@ namespace {
 
 // One producer makes a span's batches. A row group with more is shared, and a page at each cut is
 // then decoded twice.
-constexpr int64_t most_span_batches = 32;
+constexpr int64_t most_span_batches = 16;
 
 // The first file that gives a column a type decides, but numbers may follow bools.
 void note_types(const Shard& shard, const std::vector<Input>& inputs, std::vector<Column>& seen) {

@@ -4,6 +4,8 @@
 
 #include "producer/columnar/cells.hpp"
 #include "producer/columnar/memory_file.hpp"
+#include "producer/columnar/parquet_module.hpp"
+#include "producer/file.hpp"
 #include "producer/text.hpp"
 
 namespace glmfeed {
@@ -26,6 +28,12 @@ class ConstantCursor final : public ColumnCursor {
  private:
   std::shared_ptr<const std::vector<std::string>> levels_;
 };
+
+FileRanges ranges_of(const Root& root, const std::string& path) {
+  const auto file = std::make_shared<const File>(root, path);
+  return {path, file->size(),
+          [file](int64_t begin, int64_t size) { return file->read(begin, size); }};
+}
 
 // Writers spell a space in a folder's name as %20.
 std::string unescaped_key(std::string_view text) {
@@ -56,8 +64,7 @@ size_t named_length(const std::string& path, const std::vector<std::string>& nam
 Shard::Shard(const Root& root, const std::string& path, const std::vector<std::string>& named)
     : header_(path) {
   const MemoryItem* item = root.in_memory(path);
-  if (item == nullptr) throw input_error("{} is no table in memory", path);
-  file_ = open_memory_table(path, *item);
+  file_ = item != nullptr ? open_memory_table(path, *item) : open_parquet(ranges_of(root, path));
   layout_ = file_->layout();
   for (const Column& column : layout_.columns) header_.add(level_of(column.name), column.is_aside);
   if (item == nullptr) add_partition_keys(named);

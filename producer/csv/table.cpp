@@ -45,7 +45,7 @@ std::string_view CsvTable::text(int64_t column) {
   return std::ranges::all_of(cell, is_plain) ? cell : text_ = formats_[column].level(cell);
 }
 
-double CsvTable::number(int64_t column) const {
+double CsvTable::number(int64_t column) {
   const std::string_view cell = cells_[column];
   std::optional<double> value = formats_[column].read(cell);
   const bool is_optional = !value && std::ranges::count(needed_, column) == 0;

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "producer/csv/table.hpp"
+#include "producer/table/row_table.hpp"
 #include "producer/text.hpp"
 
 namespace glmfeed {
@@ -12,11 +12,11 @@ namespace glmfeed {
 Covariates::Covariates(const SpikeOptions& options, const std::vector<std::string>& chosen,
                        const CsvOptions& csv, const Root& root)
     : bin_(options.bin_ns), resampling_(options.resampling) {
-  CsvTable table(root, options.covariates, {.decimal = csv.decimal},
-                 {{"time", "times", "timestamp", "timestamps", "t"}});
-  const CsvHeader& header = table.header();
-  file_ = {options.covariates, header.entry().bytes};
-  const int64_t time = table.column(0);
+  const auto table = open_row_table(root, options.covariates, {.decimal = csv.decimal},
+                                    {{"time", "times", "timestamp", "timestamps", "t"}});
+  const ColumnNames& header = table->header();
+  file_ = {options.covariates, table->bytes()};
+  const int64_t time = table->column(0);
   std::vector<int64_t> positions = chosen.empty() ? header.data_columns() : header.find(chosen);
   if (chosen.empty()) std::erase(positions, time);
   if (positions.empty()) throw input_error("{}: there is no column beside the time", file_.path);
@@ -25,14 +25,14 @@ Covariates::Covariates(const SpikeOptions& options, const std::vector<std::strin
 
   std::vector<Nanoseconds> times;
   std::vector<double> values;
-  while (table.next()) {
-    const double seconds = table.number(time);
+  while (table->next()) {
+    const double seconds = table->number(time);
     if (!(std::abs(seconds) <= max_seconds)) {
-      throw input_error("{}: {} is no time in seconds", table.where(time),
-                        in_quotes(table.text(time)));
+      throw input_error("{}: {} is no time in seconds", table->where(time),
+                        in_quotes(table->text(time)));
     }
     times.push_back(nanoseconds_of(seconds));
-    for (const int64_t position : positions) values.push_back(table.number(position));
+    for (const int64_t position : positions) values.push_back(table->number(position));
   }
   if (times.empty()) throw input_error("{}: there are no rows", file_.path);
 

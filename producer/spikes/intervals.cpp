@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "producer/csv/table.hpp"
+#include "producer/file.hpp"
 #include "producer/spikes/spike_files.hpp"
+#include "producer/table/row_table.hpp"
 #include "producer/text.hpp"
 
 namespace glmfeed {
@@ -48,16 +49,18 @@ std::vector<Interval> read_intervals(const std::string& name, const CsvOptions& 
           checked_interval(start, end, fmt::format("{}: row {}", name, intervals.size())));
     }
   } else {
-    CsvTable table(root, path = name, {.decimal = csv.decimal},
-                   {{"start", "start_time"}, {"end", "stop", "end_time", "stop_time"}});
-    const int64_t start = table.column(0);
-    const int64_t end = table.column(1);
-    while (table.next()) {
-      intervals.push_back(checked_interval(table.number(start), table.number(end), table.where()));
+    const auto table =
+        open_row_table(root, path = name, {.decimal = csv.decimal},
+                       {{"start", "start_time"}, {"end", "stop", "end_time", "stop_time"}});
+    const int64_t start = table->column(0);
+    const int64_t end = table->column(1);
+    while (table->next()) {
+      intervals.push_back(
+          checked_interval(table->number(start), table->number(end), table->where()));
     }
   }
   if (intervals.empty()) throw input_error("{}: there are no intervals", name);
-  files.push_back({path, File(root, path).size()});
+  files.push_back({path, root.in_memory(path) != nullptr ? 0 : File(root, path).size()});
   return merged(std::move(intervals));
 }
 

@@ -77,7 +77,7 @@ class PhyFolder {
     for (SpikeList::Unit& unit : list.units) {
       unit.quality = quality[unit.id].empty() ? "unsorted" : quality[unit.id];
     }
-    list.files.push_back({*labels, table.header().entry().bytes});
+    list.files.push_back({*labels, table.bytes()});
   }
 
  private:

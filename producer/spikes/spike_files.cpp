@@ -4,8 +4,9 @@
 #include <cmath>
 #include <filesystem>
 
-#include "producer/csv/cells.hpp"
-#include "producer/csv/table.hpp"
+#include "producer/lines/text_file.hpp"
+#include "producer/table/row_table.hpp"
+#include "producer/text.hpp"
 
 namespace glmfeed {
 namespace {
@@ -33,29 +34,31 @@ class Float32Watch {
   double latest_ = 0;
 };
 
-void add_csv(SpikeList& list, const std::string& path, const Dataset& dataset, const Root& root) {
-  CsvTable table(root, path, dataset.csv,
-                 {{"time", "times", "spike_time", "spike_times", "t"},
-                  {"unit", "unit_id", "cluster", "cluster_id", "neuron"}});
-  const int64_t time = table.column(0);
-  const int64_t unit = table.column(1);
+void add_table(SpikeList& list, const std::string& path, const Dataset& dataset, const Root& root) {
+  const auto table = open_row_table(root, path, dataset.csv,
+                                    {{"time", "times", "spike_time", "spike_times", "t"},
+                                     {"unit", "unit_id", "cluster", "cluster_id", "neuron"}},
+                                    dataset.format);
+  const int64_t time = table->column(0);
+  const int64_t unit = table->column(1);
+  for (const std::string& id : table->listed_levels(unit)) list.unit(id);
   Float32Watch watch;
   int64_t incomplete = 0;
-  while (table.next()) {
-    const double seconds = table.number(time);
-    if (std::isnan(seconds) || is_missing_level(table.content(unit))) {
+  while (table->next()) {
+    const double seconds = table->number(time);
+    if (std::isnan(seconds) || table->is_missing(unit)) {
       if (dataset.missing == Missing::error) {
         throw input_error("{}: the value is missing; --missing drop leaves such rows out",
-                          table.where(std::isnan(seconds) ? time : unit));
+                          table->where(std::isnan(seconds) ? time : unit));
       }
       ++incomplete;
       continue;
     }
     watch.see(seconds);
-    list.add(seconds, list.unit(table.text(unit)), [&] { return table.where(time); });
+    list.add(seconds, list.unit(table->text(unit)), [&] { return table->where(time); });
     if (list.units.size() > max_units) {
       throw input_error("{}: there are over {} units, so this is no column of unit ids",
-                        table.where(unit), max_units);
+                        table->where(unit), max_units);
     }
   }
   if (incomplete > 0) {
@@ -64,7 +67,7 @@ void add_csv(SpikeList& list, const std::string& path, const Dataset& dataset, c
         path, incomplete));
   }
   if (dataset.spikes) list.note_float32(path, watch.latest(), 1, dataset.spikes->bin_ns);
-  list.files.push_back({path, table.header().entry().bytes});
+  list.files.push_back({path, table->bytes()});
 }
 
 bool has_ending(const std::string& path, std::string_view ending) {
@@ -89,11 +92,12 @@ std::string canonical_unit_id(std::string_view id) {
 }
 
 int32_t SpikeList::unit(std::string_view id) {
-  if (const auto found = by_spelling_.find(id); found != by_spelling_.end()) return found->second;
-  const auto [entry, is_new] =
-      by_spelling_.emplace(canonical_unit_id(id), static_cast<int32_t>(units.size()));
-  if (is_new) units.push_back({entry->first, ""});
-  return by_spelling_.emplace(id, entry->second).first->second;
+  if (const int32_t known = spellings_.find(id); known >= 0) return spelled_units_[known];
+  const std::string canonical = canonical_unit_id(id);
+  const int32_t found = canonical == id ? static_cast<int32_t>(units.size()) : unit(canonical);
+  if (canonical == id) units.push_back({canonical, ""});
+  spellings_.add(id);
+  return spelled_units_.emplace_back(found);
 }
 
 void SpikeList::refuse_time(double seconds, const std::string& where) {
@@ -131,7 +135,8 @@ SpikeList read_spikes(const Dataset& dataset, const Root& root) {
     const auto is = [&](const std::string& other) {
       return !other.empty() && root.canonical(path) == root.canonical(other);
     };
-    return (has_ending(path, ".csv") || has_ending(path, ".tsv") || has_ending(path, ".nwb")) &&
+    return (has_ending(path, ".csv") || has_ending(path, ".tsv") || has_ending(path, ".nwb") ||
+            is_parquet_name(path)) &&
            !is(options.intervals) && !is(options.covariates);
   };
   const std::vector<std::string> files = root.expand(dataset.paths, is_spikes);
@@ -141,11 +146,12 @@ SpikeList read_spikes(const Dataset& dataset, const Root& root) {
       return read_nwb_units(path, options, root);
     }
     if (has_ending(path, ".npy") || dataset.format == "npy" || dataset.format == "libsvm") {
-      throw input_error("{}: --spikes reads a CSV of time,unit, an NWB file or a phy folder", path);
+      throw input_error("{}: --spikes reads a table of time,unit, an NWB file or a phy folder",
+                        path);
     }
   }
   SpikeList list;
-  for (const std::string& path : files) add_csv(list, path, dataset, root);
+  for (const std::string& path : files) add_table(list, path, dataset, root);
   return list;
 }
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <functional>
-#include <map>
 
 #include "producer/root.hpp"
+#include "producer/table/level_table.hpp"
 #include "wire/manifest.hpp"
 
 namespace glmfeed {
@@ -40,7 +40,8 @@ class SpikeList {
  private:
   [[noreturn]] static void refuse_time(double seconds, const std::string& where);
 
-  std::map<std::string, int32_t, std::less<>> by_spelling_;
+  LevelTable spellings_;
+  std::vector<int32_t> spelled_units_;
 };
 
 // A whole number without its decimals, or else the text as it is.

@@ -130,10 +130,9 @@ Matrix rows_of(const Batch& batch, std::string_view tensor) {
   return rows;
 }
 
-Loaded load(const Dataset& dataset, int64_t chunk_bytes) {
-  const Root root = Root::unconfined();
+Loaded load(const Dataset& dataset, int64_t chunk_bytes, const Root& root) {
   Loaded loaded{describe(dataset, root), {}, {}, {}};
-  if (loaded.manifest.text) {
+  if (loaded.manifest.text || std::ranges::any_of(loaded.manifest.inputs, &Input::is_open)) {
     const Reader reader(dataset, loaded.manifest, root);
     Indexer indexer(loaded.manifest, dataset, chunk_bytes);
     for (std::vector<TextChunk> chunks; !(chunks = indexer.next_round()).empty();) {

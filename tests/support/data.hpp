@@ -50,6 +50,7 @@ struct Loaded {
   Matrix y;
   std::vector<Batch> batches;
 };
-Loaded load(const Dataset& dataset, int64_t chunk_bytes = mebibyte);
+Loaded load(const Dataset& dataset, int64_t chunk_bytes = mebibyte,
+            const Root& root = Root::unconfined());
 
 }  // namespace glmfeed::test

@@ -1,0 +1,50 @@
+# The Parquet reader: a module that producers load at run time, built wherever Arrow is found.
+set(GLMFEED_ARROW "" CACHE PATH "The folder of pyarrow, whose libraries then read Parquet")
+
+set(arrow_folder "${GLMFEED_ARROW}")
+if(SKBUILD AND NOT arrow_folder)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -c "import pyarrow; print(pyarrow.__path__[0])"
+    OUTPUT_VARIABLE arrow_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
+
+add_library(arrow_libraries INTERFACE)
+if(arrow_folder)
+  # A wheel has each library under its soname alone.
+  file(GLOB arrow_files "${arrow_folder}/libparquet.so.*" "${arrow_folder}/libarrow.so.*")
+  if(NOT arrow_files OR NOT EXISTS "${arrow_folder}/include/parquet")
+    message(FATAL_ERROR "GLMFEED_ARROW: ${arrow_folder} lacks Arrow's libraries or headers")
+  endif()
+  target_include_directories(arrow_libraries SYSTEM INTERFACE "${arrow_folder}/include")
+  target_link_libraries(arrow_libraries INTERFACE ${arrow_files})
+else()
+  find_package(Parquet CONFIG QUIET)
+  if(NOT TARGET Parquet::parquet_shared)
+    message(STATUS "No Parquet module: it needs GLMFEED_ARROW, or Arrow in CMAKE_PREFIX_PATH")
+    return()
+  endif()
+  target_link_libraries(arrow_libraries INTERFACE Parquet::parquet_shared)
+  # Arrow's own libraries may need a newer C++ runtime than the compiler's, which lies beside them.
+  target_link_directories(arrow_libraries INTERFACE "$<TARGET_FILE_DIR:Parquet::parquet_shared>")
+endif()
+
+glmfeed_include_root(parquet parquet_module parquet_include_root)
+file(GLOB parquet_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/parquet_module/*.cpp")
+add_library(glmfeed_parquet MODULE ${parquet_sources})
+# Of the producer it uses only headers.
+target_include_directories(glmfeed_parquet PRIVATE "${parquet_include_root}"
+  "$<TARGET_PROPERTY:glmfeed_producer,INTERFACE_INCLUDE_DIRECTORIES>")
+target_link_libraries(glmfeed_parquet PRIVATE
+  glmfeed_wire arrow_libraries nlohmann_json::nlohmann_json)
+target_link_options(glmfeed_parquet PRIVATE LINKER:--exclude-libs,ALL,--as-needed)
+set_target_properties(glmfeed_parquet PROPERTIES CXX_VISIBILITY_PRESET hidden)
+add_dependencies(glmfeed glmfeed_parquet)
+
+install(TARGETS glmfeed_parquet DESTINATION "${module_folder}")
+if(arrow_folder)  # What is installed must outlive pyarrow.
+  set_target_properties(glmfeed_parquet PROPERTIES INSTALL_RPATH "$ORIGIN")
+  install(FILES ${arrow_files} DESTINATION "${module_folder}")
+  file(GLOB arrow_notices "${arrow_folder}-*.dist-info/licenses/*.txt")
+  install(FILES ${arrow_notices} DESTINATION "${module_folder}/arrow-licenses")
+else()
+  set_target_properties(glmfeed_parquet PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()

@@ -1,0 +1,12 @@
+// A column file, row by row.
+#pragma once
+
+#include "producer/table/row_table.hpp"
+
+namespace glmfeed {
+
+// Only the columns whose cells are asked for are read.
+std::unique_ptr<RowTable> open_column_rows(const Root& root, const std::string& name,
+                                           const std::vector<std::vector<std::string>>& needed);
+
+}  // namespace glmfeed

@@ -1,0 +1,32 @@
+#include "producer/columnar/parquet_module.hpp"
+
+#include "wire/error.hpp"
+#include "wire/module.hpp"
+
+namespace glmfeed {
+namespace {
+
+const ParquetModule* load_parquet_module(const std::string& file_name) {
+  constexpr std::string_view name = "libglmfeed_parquet.so";
+  const std::optional<std::string> path = find_module(name);
+  if (!path) {
+    throw input_error(
+        "{}: this build cannot read Parquet, since it lacks {}; install the Python package, or "
+        "run ./dev build, or give CMake the folder of pyarrow in -DGLMFEED_ARROW or conda-forge's "
+        "libparquet in -DCMAKE_PREFIX_PATH",
+        file_name, name);
+  }
+  const ParquetModule* module = reinterpret_cast<decltype(&glmfeed_parquet_module)>(
+      load_entry(*path, "glmfeed_parquet_module", "Parquet"))();
+  check_module_version(*path, module->version);
+  return module;
+}
+
+}  // namespace
+
+std::unique_ptr<ColumnFile> open_parquet(FileRanges file) {
+  static const ParquetModule* const module = load_parquet_module(file.name);
+  return module->open(std::move(file));
+}
+
+}  // namespace glmfeed

@@ -1,0 +1,25 @@
+#include "producer/table/row_table.hpp"
+
+#include "producer/columnar/column_rows.hpp"
+#include "producer/csv/table.hpp"
+#include "producer/source.hpp"
+
+namespace glmfeed {
+
+bool is_parquet_name(const std::string& name) {
+  return std::ranges::any_of(parquet_format().extensions,
+                             [&](std::string_view ending) { return name.ends_with(ending); });
+}
+
+std::unique_ptr<RowTable> open_row_table(const Root& root, const std::string& name,
+                                         const CsvOptions& options,
+                                         const std::vector<std::vector<std::string>>& needed,
+                                         std::string_view format) {
+  if (root.in_memory(name) != nullptr ||
+      (format.empty() ? is_parquet_name(name) : format == "parquet")) {
+    return open_column_rows(root, name, needed);
+  }
+  return std::make_unique<CsvTable>(root, name, options, needed);
+}
+
+}  // namespace glmfeed
