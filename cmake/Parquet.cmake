@@ -4,7 +4,7 @@ set(GLMFEED_ARROW "" CACHE PATH "The folder of pyarrow, whose libraries then rea
 set(arrow_folder "${GLMFEED_ARROW}")
 if(SKBUILD AND NOT arrow_folder)
   execute_process(COMMAND "${Python_EXECUTABLE}" -c "import pyarrow; print(pyarrow.__path__[0])"
-    OUTPUT_VARIABLE arrow_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    OUTPUT_VARIABLE arrow_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 endif()
 
 add_library(arrow_libraries INTERFACE)

@@ -20,6 +20,27 @@ long double whole_number_of(const uint8_t* bytes, int64_t size) {
   return value;
 }
 
+// Values from a dictionary share their addresses, which are quicker to tell apart than text.
+void code_texts(std::span<const parquet::ByteArray> values, LevelTable& levels, int32_t* codes) {
+  struct Seen {
+    parquet::ByteArray value;
+    int32_t code = -1;
+  };
+  std::array<Seen, 1024> by_address;
+  for (const parquet::ByteArray& value : values) {
+    Seen& seen = by_address[reinterpret_cast<uintptr_t>(value.ptr) * 0x9e3779b97f4a7c15U >> 54U];
+    if (seen.code < 0 || seen.value.ptr != value.ptr || seen.value.len != value.len) {
+      const std::string_view text(reinterpret_cast<const char*>(value.ptr), value.len);
+      seen = {value, levels.find(text)};
+      if (seen.code < 0) {
+        seen.code = static_cast<int32_t>(levels.levels().size());
+        levels.add(text);
+      }
+    }
+    *codes++ = seen.code;
+  }
+}
+
 template <class Physical>
 class PageCursor final : public ColumnCursor {
  public:
@@ -101,13 +122,7 @@ class PageCursor final : public ColumnCursor {
       std::transform(values_.data(), values_.data() + count, reinterpret_cast<double*>(out),
                      [&](const Value& value) { return decimal_of(value); });
     } else if constexpr (std::is_same_v<Value, parquet::ByteArray>) {
-      auto* codes = reinterpret_cast<int32_t*>(out);
-      for (int64_t i = 0; i < count; ++i) {
-        const std::string_view text(reinterpret_cast<const char*>(values_[i].ptr), values_[i].len);
-        if ((codes[i] = levels.find(text)) >= 0) continue;
-        codes[i] = static_cast<int32_t>(levels.levels().size());
-        levels.add(text);
-      }
+      code_texts(std::span(values_).first(count), levels, reinterpret_cast<int32_t*>(out));
     } else if constexpr (!is_plain) {
       for (int64_t i = 0; i < count; ++i) std::memcpy(out + 2 * i, values_[i].ptr, 2);  // float16
     }
