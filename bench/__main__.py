@@ -3,7 +3,19 @@
 import argparse
 from collections.abc import Callable
 
-from bench import fit, hogwild, keys, memory, scaling, solvers, sparsified, spikes, transport, tune
+from bench import (
+    fit,
+    hogwild,
+    keys,
+    memory,
+    scaling,
+    solvers,
+    sparsified,
+    spikes,
+    stream,
+    transport,
+    tune,
+)
 
 RACES: dict[str, Callable[[], None]] = {
     "fit": fit.race,
@@ -12,6 +24,7 @@ RACES: dict[str, Callable[[], None]] = {
     "solvers": solvers.race,
     "hogwild": hogwild.race,
     "sparsified": sparsified.race,
+    "stream": stream.race,
     "transport": transport.race,
     "socket": transport.race_raw_socket,
     "keys": keys.race,

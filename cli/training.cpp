@@ -24,8 +24,7 @@ Training::Training(const FitCommand& command)
   if (command.checkpoint) {
     protect_inputs_from(*command.checkpoint);
     const AtomicFile trial(*command.checkpoint, "--checkpoint");
-    if (std::filesystem::weakly_canonical(std::filesystem::absolute(*command.checkpoint)) ==
-        std::filesystem::weakly_canonical(std::filesystem::absolute(command.output))) {
+    if (!trial.target().empty() && trial.target() == output_.target()) {
       throw input_error("--checkpoint and -o name the same file");
     }
   }

@@ -2,6 +2,7 @@
 #include "cli/commands.hpp"
 
 #include <nanobind/stl/string.h>
+#include <sys/syscall.h>
 
 #include "cli/model_summary.hpp"
 #include "python/binding/python_host.hpp"
@@ -57,6 +58,14 @@ void write_file(const nb::bytes& path, const nb::bytes& content) {
   file.commit();
 }
 
+// Some builds of Python and of the C library have no memfd_create.
+int64_t open_memory_file() {
+  constexpr unsigned close_on_exec = 1;
+  const int64_t file = ::syscall(SYS_memfd_create, "glmfeed", close_on_exec);
+  if (file < 0) throw run_error("a file cannot be made in memory: {}", errno_text(errno));
+  return file;
+}
+
 }  // namespace
 
 void bind_commands(nb::module_& module) {
@@ -64,6 +73,7 @@ void bind_commands(nb::module_& module) {
       .def("flags", flags)
       .def("read_model", read_model)
       .def("write_file", write_file);
+  module.def("open_memory_file", open_memory_file);
   module.def("summary", [](const nb::bytes& json) {
     return text_of(model_summary(parse_model(view(json), "the model")));
   });

@@ -7,7 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from ._data import Dense, Table, numbers_of
+from ._data import Dense, Table, is_sparse, numbers_of
 from ._errors import InputError
 
 
@@ -21,7 +21,13 @@ def _is_pynapple(data: Any, kind: str) -> bool:
 
 def is_spike_group(data: Any) -> bool:
     """A pynapple group, or any mapping of units to their spike times."""
-    return _is_pynapple(data, "TsGroup") or isinstance(data, Mapping)
+    return _is_pynapple(data, "TsGroup") or (isinstance(data, Mapping) and not is_sparse(data))
+
+
+def categories_of(data: Any) -> list[str]:
+    """The columns of a data frame whose type says that they are categories."""
+    schema = nw.from_native(data, eager_only=True).schema
+    return [str(name) for name, kind in schema.items() if kind in (nw.Categorical, nw.Enum)]
 
 
 def _pandas_column(series: Any, name: str) -> Dense | None:

@@ -28,7 +28,7 @@ Amount = str | float | None  # Such as "5ms" or "8MiB", or a number of seconds o
 _FEED = ("producers", "threads", "device", "batch_rows", "batch_bytes", "prefetch", "quiet")
 
 
-def _checked(x: Any) -> Any:
+def _checked(x: Any, missing: str | None) -> Any:
     """An array or a sparse matrix by scikit-learn's rules, and any other data as it is."""
     if is_path(x) or is_spike_group(x) or np.ma.isMaskedArray(x):
         return x
@@ -36,7 +36,11 @@ def _checked(x: Any) -> Any:
         isinstance(name, int) for name in getattr(x, "column_names", x.columns)
     ):
         return x
-    return check_array(x, accept_sparse="csr", ensure_all_finite=False, allow_nd=True)
+    return check_array(x, accept_sparse="csr", ensure_all_finite=missing == "error", allow_nd=True)
+
+
+def _is_gaussian(model: "GLM") -> bool:
+    return model.family in (None, "gaussian")
 
 
 def _classifies(model: "GLM") -> bool:
@@ -105,8 +109,8 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             tags.classifier_tags = ClassifierTags(multi_class=self.family == "multinomial")
         else:
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-            tags.target_tags.multi_output = True
-            tags.target_tags.positive_only = self.family not in (None, "gaussian")
+            tags.target_tags.multi_output = _is_gaussian(self)
+            tags.target_tags.positive_only = not _is_gaussian(self)
         return tags
 
     def _flags(self, given: dict[str, Any]) -> dict[str, Any]:
@@ -120,11 +124,14 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
 
     def _checked_targets(self, y: Any) -> tuple[Any, np.dtype[Any] | None]:
         """Also gives the type of its classes, if it has any."""
-        if y is None or isinstance(y, str | os.PathLike) or not _classifies(self):
-            return y.toarray() if is_sparse(y) else y, None
-        values = np.asarray(y)
-        if values.ndim == 2 and values.shape[1] == 1:
+        if y is None or isinstance(y, str | os.PathLike):
+            return y, None
+        y = y.toarray() if is_sparse(y) else y
+        values = np.asanyarray(y)
+        if values.shape[1:] == (1,) and not (_is_gaussian(self) or is_frame(y)):
             y = values = column_or_1d(values, warn=True)
+        if not _classifies(self):
+            return y, None
         labels = labels_of(values, "y")
         known = labels.values[np.isfinite(labels.values)]
         are_shares = labels.levels is None and bool(np.all((known >= 0) & (known <= 1)))
@@ -144,14 +151,14 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         if "family" in given:
             raise TypeError("the family settles the kind of estimator, so give it to GLM itself")
-        flags, x = self._flags(given), _checked(x)
+        flags, x = self._flags(given), _checked(x, self.missing)
         if sample_weight is not None:
             flags["weight"] = (
                 np.broadcast_to(sample_weight, np.shape(y)[:1])
                 if np.isscalar(sample_weight) and not isinstance(sample_weight, str)
                 else sample_weight
             )
-        has_own_target = is_path(x) or is_spike_group(x) or flags.get("spikes")
+        has_own_target = is_path(x) or is_spike_group(x) or flags.get("spikes") or flags["bin"]
         if y is None and not (has_own_target or flags["target"] or "labels" in flags):
             raise InputError("GLM requires y to be passed, but the target y is None")
         y, label_type = self._checked_targets(y)
@@ -197,7 +204,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         return self._train("tune", X, y, sample_weight, flags)
 
     def _apply(self, x: Any, y: Any, given: dict[str, Any], **more: Any) -> str:
-        model, x = self._whole_file(), _checked(x)
+        model, x = self._whole_file(), _checked(x, self.missing)
         if (
             hasattr(x, "shape")
             and not (is_frame(x) or is_spike_group(x))
@@ -211,7 +218,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         flags = {name: getattr(self, name) for name in _FEED} | given
         is_named = self._inputs("feature") and not self.model_.get("spikes")
         columns = (
-            self._inputs("feature", "target", "weight", "offset", "exposure") if is_named else None
+            self._inputs("feature", "target", "weight", "offset", "exposure") if is_named else []
         )
         with memory_file(model) as (_, path):
             return Request(x, y, flags, columns).run("predict", path, **more).output

@@ -1,7 +1,7 @@
 """Sorts a call's data into paths, flags and items in memory, and runs a command on them."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -12,7 +12,15 @@ from . import _core
 from ._data import Dense, Item, Table, array_of, labels_of, numbers_of, rows_of
 from ._errors import InputError, RunError
 from ._flags import command_line, text_of, values_of
-from ._frames import covariates_of, intervals_of, is_frame, is_spike_group, spikes_of, table_of
+from ._frames import (
+    categories_of,
+    covariates_of,
+    intervals_of,
+    is_frame,
+    is_spike_group,
+    spikes_of,
+    table_of,
+)
 from ._program import PROGRAM
 from ._progress import Progress
 
@@ -33,7 +41,7 @@ def _is_name(value: Any) -> bool:
 @contextmanager
 def memory_file(content: bytes = b"") -> Iterator[tuple[IO[bytes], str]]:
     """A file that is on no disk, and its path."""
-    with open(os.memfd_create("glmfeed"), "w+b", buffering=0) as file:
+    with open(_core.open_memory_file(), "w+b", buffering=0) as file:
         path = f"/dev/fd/{file.fileno()}"
         Path(path).write_bytes(content)
         yield file, path
@@ -43,17 +51,19 @@ class Request:
     """The data and flags of one command."""
 
     def __init__(
-        self, x: Any, y: Any, flags: Mapping[str, Any], columns: Iterable[str] | None = None
+        self, x: Any, y: Any, flags: Mapping[str, Any], columns: list[str] | None = None
     ) -> None:
-        """`columns` are those of a data frame that a fitted model reads."""
+        """`columns` are those of a data frame that a fitted model reads; none stands for all."""
         self.flags = {name: value for name, value in flags.items() if value is not None}
         self.items: dict[str, Item] = {}
-        self._columns = columns
+        self._columns, self._is_for_model = columns, columns is not None
         if _is_name(y):
             is_array = is_path(x) and (not isinstance(y, str) or y.endswith(".npy") or ".zarr" in y)
             self.flags["labels" if is_array else "target"], y = y, None
         elif not is_path(self.flags.get("labels", "")):
             y = self.flags.pop("labels")
+        if "bin" in self.flags:
+            self.flags.setdefault("spikes", True)
         if is_spike_group(x):
             self.flags["spikes"] = True
             self.flags.setdefault("intervals", getattr(x, "time_support", None))
@@ -78,7 +88,7 @@ class Request:
         own = column.lower()
         if own in names("target", "features") | names(*_ROW_FLAGS):
             return True
-        if self._columns is not None:
+        if self._columns:
             return own in {name.lower() for name in self._columns}
         return "features" not in self.flags and own not in names("exclude")
 
@@ -88,6 +98,8 @@ class Request:
             raise InputError("spikes are their own targets; choose among the units with target=")
         if is_frame(x):
             table = table_of(x, f"{prefix}X", self._is_used)
+            if not prefix and not self._is_for_model:
+                self._declare_categories(x)
             if y is not None:
                 self._add_targets(table, y, replaces=bool(prefix))
             for flag in () if prefix else _ROW_FLAGS:
@@ -102,6 +114,15 @@ class Request:
         if is_path(x):
             return values_of(x)
         return [self._keep(f"{prefix}X", spikes_of(x) if is_spike_group(x) else array_of(x, "X"))]
+
+    def _declare_categories(self, frame: Any) -> None:
+        others = [own for flag in ("target", *_ROW_FLAGS) if _is_name(own := self.flags.get(flag))]
+        if names := [
+            own
+            for own in categories_of(frame)
+            if self._is_used(own) and own not in others and "," not in own
+        ]:
+            self.flags["categorical"] = [*values_of(self.flags.get("categorical", [])), *names]
 
     def _add_targets(self, table: Table, y: Any, replaces: bool) -> None:
         if is_frame(y):

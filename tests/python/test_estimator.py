@@ -100,7 +100,7 @@ def test_every_layout_gives_the_optimum(form):
 
 def test_masked_values_are_missing():
     x = np.ma.masked_array(X, np.arange(X.size).reshape(X.shape) < 12)
-    with pytest.warns(RunWarning, match="2 rows") as caught:
+    with pytest.warns(RunWarning, match="2 of 3000 rows") as caught:
         model = GLM("poisson").fit(x, Y)
     assert caught[0].filename == __file__
     assert gap(model.model_, X[2:], Y[2:]) < 1e-8
@@ -139,7 +139,7 @@ def test_files_give_the_command_lines_model_to_the_bit(glmfeed):
     loaded = load("model.json")
     assert (loaded.predict(data[0]) == np.load("means.npy")).all()
     assert clone(loaded).fit(X, Y).coef_.tolist() == theirs["coef"][0]
-    assert "std error" in loaded.summary().lower()
+    assert "classical errors" in loaded.summary()
     loaded.report("model.html")
     assert "<svg" in (glmfeed.folder / "model.html").read_text()
 
@@ -162,7 +162,11 @@ def test_errors_have_the_command_lines_messages(glmfeed):
         (lambda: GLM().fit(X, Y[1:]), InputError, "3000 rows, but its labels, <y>, have 2999"),
         (lambda: GLM().fit(X, Y, listen="ipc://none"), InputError, "<X>, which is in memory"),
         (lambda: GLM().fit("external:"), InputError, "needs --listen"),
-        (lambda: GLM().fit(X * [1, np.inf, 1, 1, 1, 1], Y), InputError, "<X>: row 0, column 1"),
+        (
+            lambda: GLM().fit(X + np.r_[0, np.inf, 0, 0, 0, 0], Y),
+            InputError,
+            "<X>: row 0, column 1",
+        ),
         (lambda: GLM("binomial").fit(X, Y), InputError, "multinomial"),
         (lambda: GLM().save("model.json"), NotFittedError, "not fitted"),
         (lambda: load(__file__), InputError, "test_estimator.py"),

@@ -38,20 +38,28 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
+def as_polars(frame):
+    import polars
+
+    return polars.from_pandas(frame)
+
+
+@pytest.mark.parametrize("form", [*FORMS, pytest.param("polars", marks=pytest.mark.peers)])
 def test_a_frame_gives_the_model_of_its_csv_file(glmfeed, claims, form):
     claims.loc[5, "region"], claims.loc[9, "age"] = None, None
     claims.to_csv("claims.csv", index=False)
     theirs = glmfeed.fit(
         "claims.csv", "--target", "n", "--exposure", "years", "--family", "poisson"
     )
-    with pytest.warns(RunWarning, match="2 rows"):
-        ours = GLM("poisson").fit(FORMS[form](claims), target="n", exposure="years")
+    with pytest.warns(RunWarning, match="2 of 2000 rows"):
+        ours = GLM("poisson").fit(FORMS.get(form, as_polars)(claims), target="n", exposure="years")
     assert ours.features_ == theirs["features"]
     assert list(ours.feature_names_in_) == ["age", "region", "power", "urban"]
     np.testing.assert_allclose(ours.coef_, theirs["coef"][0], atol=1e-9)
     np.testing.assert_allclose(
-        load("model.json").predict(FORMS[form](claims)), ours.predict("claims.csv"), 1e-8
+        load("model.json").predict(FORMS.get(form, as_polars)(claims)),
+        ours.predict("claims.csv"),
+        1e-8,
     )
 
 

@@ -73,9 +73,10 @@ void choose_outputs(Problem& problem, const Survey& survey, const Targets& targe
     const double first = coding(seen.values[0]);
     const bool at_edge = first == 0 || (first == 1 && likelihood.family == Family::binomial);
     if (seen.values.size() == 1 && at_edge && problem.spec.intercept && !is_quadratic(likelihood)) {
-      throw input_error("{} is {} in every row, so a {} model has no optimum", targets.name(target),
-                        printable(targets.spelling(target, seen.values[0]), 40),
-                        name_of(likelihood.family));
+      throw input_error(
+          "{} is {} in every row, so a {} model has no optimum{}", targets.name(target),
+          printable(targets.spelling(target, seen.values[0]), 40), name_of(likelihood.family),
+          likelihood.family == Family::binomial ? " with only one class" : "");
     }
     const double predictor = typical_predictor(likelihood, seen, coding);
     const double unit = reach_unit_at(likelihood, predictor);

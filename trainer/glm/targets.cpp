@@ -90,7 +90,7 @@ void Targets::choose_classes(const Histogram& all_rows) {
   }
   for (const Histogram::Bin& bin : all_rows.bins()) classes_.push_back(bin.value);
   if (classes_.size() > 1) return;
-  throw input_error("{} is {} in every row, so there are no classes to tell apart", name(0),
+  throw input_error("{} is {} in every row, so there is only one class", name(0),
                     spelling(0, classes_.at(0)));
 }
 

@@ -19,6 +19,8 @@ class AtomicFile {
 
   // Whether the bytes go where printed text would.
   [[nodiscard]] bool is_standard_output() const { return is_standard_output_; }
+  // The path after following links. Empty for a device or a pipe.
+  [[nodiscard]] const std::string& target() const { return target_; }
 
   void write(std::string_view bytes);
   // Until this returns, an older file at the path is untouched.
@@ -29,7 +31,7 @@ class AtomicFile {
   [[noreturn]] void fail() const;
 
   std::string path_;
-  std::string target_;     // The path after following links. Empty for a device or a pipe.
+  std::string target_;
   std::string temporary_;  // The temporary file's name, while it has one.
   Descriptor file_;
   bool is_standard_output_ = false;

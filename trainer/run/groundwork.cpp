@@ -70,9 +70,10 @@ Survey Groundwork::take_survey() {
     });
     if (is_enough || (rows == catalog_.rows() && survey.rows() > 0)) return survey;
     if (rows == catalog_.rows()) {
-      throw input_error("{}: every row has a missing value{}; --missing error names the first",
-                        manifest.files[0].path,
-                        find_tensor(manifest.schema, weights_name) < 0 ? "" : " or a weight of 0");
+      throw input_error(
+          "{}: every row has a missing value{}; --missing error names the first",
+          manifest.files[0].path,
+          find_tensor(manifest.schema, weights_name) < 0 ? "" : " or a weight of zero");
     }
   }
 }
