@@ -54,6 +54,8 @@ Format memory_table_format();
 Format parquet_format();
 Format libsvm_format();
 Format synthetic_format();
+// The batches of the root's function.
+Format external_format();
 // A recording of spikes, in any of its own file formats. It is given the paths unexpanded.
 Format spikes_format();
 
