@@ -73,7 +73,9 @@ endif()
 add_library(messaging INTERFACE)
 target_include_directories(messaging SYSTEM INTERFACE ${CPPZMQ_INCLUDE_DIR} ${MSGPACK_INCLUDE_DIR})
 target_compile_definitions(messaging INTERFACE MSGPACK_NO_BOOST)
-target_link_libraries(messaging INTERFACE PkgConfig::zmq)
+# Not PkgConfig::zmq, whose flags change at the second configuration and so cause a rebuild.
+target_include_directories(messaging SYSTEM INTERFACE ${zmq_INCLUDEDIR})
+target_link_libraries(messaging INTERFACE ${zmq_LINK_LIBRARIES})
 
 add_library(http_server INTERFACE)
 if(httplib_FOUND)

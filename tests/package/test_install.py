@@ -1,13 +1,19 @@
 """What pip installs works in a clean environment, away from the checkout."""
 
+import json
 import os
 import re
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import stored_data
 from object_servers import Server, make_certificate
 from program import ROOT
 
@@ -36,11 +42,8 @@ class Installation:
     def __init__(self, folder, requirement):
         self.python, self.command = folder / "bin/python", folder / "bin/glmfeed"
         run(sys.executable, "-m", "venv", folder)
-        self.install(requirement)
+        run(self.python, "-m", "pip", "install", "--no-compile", requirement)
         [self.site] = folder.glob("lib/python*/site-packages")
-
-    def install(self, *requirements):
-        run(self.python, "-m", "pip", "install", "--no-compile", *requirements)
 
     def evaluate(self, code):
         return run(self.python, "-c", code).strip()
@@ -72,6 +75,14 @@ def installed(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.fixture
+def table(tmp_path):
+    """Writes table.parquet, and gives the slope of its least squares."""
+    x, y = np.random.default_rng(0).normal(size=(2, 100))
+    pq.write_table(pa.table({"x": x, "y": y}), tmp_path / "table.parquet")
+    return np.polyfit(x, y, 1)[0]
+
+
 def test_the_module_the_command_and_the_package_have_one_version(installed):
     version = installed.evaluate("from importlib.metadata import version as v; print(v('glmfeed'))")
     assert installed.evaluate("import glmfeed._core; print(glmfeed._core.version)") == version
@@ -82,19 +93,37 @@ def test_the_demo_runs(installed):
     assert "Gb/s" in run(installed.command, "demo")
 
 
+def test_parquet_is_fitted_without_pyarrow(installed, table):
+    assert not list(installed.site.glob("pyarrow*"))
+    run(installed.command, "fit", "table.parquet", "--target", "y", "-o", "model.json")
+    assert np.ravel(json.loads(Path("model.json").read_text())["coef"]) == pytest.approx([table])
+    fit = "GLM(quiet=True).fit('table.parquet', target='y')"
+    slope = installed.evaluate(f"from glmfeed import GLM; print({fit}.coef_.item())")
+    assert float(slope) == pytest.approx(table)
+
+
+@pytest.mark.usefixtures("table")
+@pytest.mark.parametrize("order", ["first", "last"])
+def test_h5py_pyarrow_and_pyzmq_work_in_the_same_process(installed, order):
+    stored_data.nwb()
+    script = Path(__file__).with_name("neighbours.py")
+    run(installed.python, script, sysconfig.get_path("platlib"), order)
+
+
 def test_the_wheel_holds_only_the_package_and_its_libraries(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     info = f"glmfeed-{wheel.name.split('-')[1]}.dist-info"
     assert {name.split("/")[0] for name in names} == {"glmfeed", "glmfeed.libs", info}
     assert {"glmfeed/py.typed", f"{info}/licenses/LICENSE"} <= set(names)
+    assert "glmfeed/bin/arrow-licenses/NOTICE.txt" in names
     for library in ("libcurl", "libhdf5", "libzmq", "libeigen", "nanobind"):
         assert any(name.startswith(f"{info}/licenses/bundled/{library}") for name in names)
 
 
 def test_the_wheel_takes_only_base_libraries_from_the_system(from_wheel):
     package = from_wheel.site / "glmfeed"
-    for binary in [*package.glob("*.so"), *package.glob("bin/*")]:
+    for binary in [*package.glob("*.so"), *package.glob("bin/*glmfeed*")]:
         loaded = re.findall(r"(\S+) => (\S+)", run("ldd", binary))
         outside = {name for name, path in loaded if not Path(path).is_relative_to(from_wheel.site)}
         if binary.name == "libglmfeed_cuda.so":
