@@ -37,17 +37,16 @@ make_wheel() (
   need_binding_tools
   need_python requirements-wheel.txt
   share_compiler_cache
-  PATH=$PWD/.venv/bin:$PATH
   # The wheel is built from the source archive, which shows that the archive is whole.
-  python -m build --no-isolation --outdir "$TMPDIR/built" . >&2
+  .venv/bin/python -m build --no-isolation --outdir "$TMPDIR/built" . >&2
   # CUDA's libraries are hundreds of megabytes, and must suit the user's driver.
-  auditwheel repair --wheel-dir "$TMPDIR/repaired" "$TMPDIR"/built/*.whl \
+  env "PATH=$PWD/.venv/bin:$PATH" auditwheel repair "$TMPDIR"/built/*.whl -w "$TMPDIR/repaired" \
     --exclude 'libcublas*' --exclude 'libcusparse.*' --exclude 'libnvJitLink.*' >&2
-  wheel unpack --dest "$TMPDIR/unpacked" "$TMPDIR"/repaired/*.whl >/dev/null
+  .venv/bin/wheel unpack --dest "$TMPDIR/unpacked" "$TMPDIR"/repaired/*.whl >/dev/null
   add_licences "$TMPDIR"/unpacked/*
   rm -rf dist
   mkdir dist
-  wheel pack --dest-dir dist "$TMPDIR"/unpacked/* >/dev/null
+  .venv/bin/wheel pack --dest-dir dist "$TMPDIR"/unpacked/* >/dev/null
   mv "$TMPDIR"/built/*.tar.gz dist
   du -h dist/* >&2
 )
@@ -55,5 +54,5 @@ make_wheel() (
 test_package() (
   share_compiler_cache
   # One process, so that each way of installing is taken once.
-  .venv/bin/pytest --durations 4 tests/package
+  .venv/bin/pytest tests/package
 )
