@@ -10,7 +10,8 @@ import sys
 def through_glmfeed():
     import glmfeed
 
-    assert glmfeed.GLM(bin="5ms", history="50ms", alpha=1e-3).fit("session.nwb").coef_.any()
+    coupled = glmfeed.GLM(bin="5ms", history="50ms", alpha=1e-3)
+    assert coupled.fit("session.nwb", spikes=True).coef_.any()
     assert glmfeed.GLM().fit("table.parquet", target="y").coef_.any()
 
 
