@@ -19,12 +19,25 @@ if(arrow_folder)
 else()
   find_package(Parquet CONFIG QUIET)
   if(NOT TARGET Parquet::parquet_shared)
-    message(STATUS "No Parquet module: it needs GLMFEED_ARROW, or Arrow in CMAKE_PREFIX_PATH")
+    message(STATUS "No Parquet module: it needs GLMFEED_ARROW, or an Arrow under Parquet_ROOT")
     return()
   endif()
   target_link_libraries(arrow_libraries INTERFACE Parquet::parquet_shared)
-  # Arrow's own libraries may need a newer C++ runtime than the compiler's, which lies beside them.
-  target_link_directories(arrow_libraries INTERFACE "$<TARGET_FILE_DIR:Parquet::parquet_shared>")
+  # conda-forge's Arrow needs its own, newer C++ runtime and OpenSSL. The program loads these before
+  # the module, so it must find them too, but nothing else of that prefix.
+  get_filename_component(arrow_prefix "${Parquet_DIR}/../../.." ABSOLUTE)
+  if(EXISTS "${arrow_prefix}/conda-meta")
+    set(arrow_runtime "${PROJECT_BINARY_DIR}/arrow-runtime")
+    file(MAKE_DIRECTORY "${arrow_runtime}")
+    foreach(name libstdc++.so.6 libgcc_s.so.1 libcrypto.so.3 libssl.so.3)
+      file(CREATE_LINK "${arrow_prefix}/lib/${name}" "${arrow_runtime}/${name}" SYMBOLIC)
+    endforeach()
+    target_link_options(glmfeed PRIVATE LINKER:--disable-new-dtags)  # For indirect needs too.
+    set_property(TARGET glmfeed APPEND PROPERTY BUILD_RPATH "${arrow_runtime}")
+    set_property(TARGET glmfeed APPEND PROPERTY
+      INSTALL_RPATH "$ORIGIN/${module_from_program}/arrow-runtime")
+    install(DIRECTORY "${arrow_runtime}" DESTINATION "${module_folder}")
+  endif()
 endif()
 
 glmfeed_include_root(parquet parquet_module parquet_include_root)

@@ -13,7 +13,7 @@ const ParquetModule* load_parquet_module(const std::string& file_name) {
     throw input_error(
         "{}: this build cannot read Parquet, since it lacks {}; install the Python package, or "
         "run ./dev build, or give CMake the folder of pyarrow in -DGLMFEED_ARROW or conda-forge's "
-        "libparquet in -DCMAKE_PREFIX_PATH",
+        "libparquet in -DParquet_ROOT",
         file_name, name);
   }
   const ParquetModule* module = reinterpret_cast<decltype(&glmfeed_parquet_module)>(
