@@ -8,7 +8,6 @@
 #include <set>
 
 #include "parquet_module/open_file.hpp"
-#include "wire/manifest.hpp"
 
 namespace glmfeed {
 namespace {
@@ -16,6 +15,7 @@ namespace {
 // A row group up to this size is read a column at a time, and a larger one through windows.
 constexpr int64_t most_unbuffered_bytes = 128 * mebibyte;
 constexpr int64_t window_bytes = mebibyte;
+constexpr int64_t most_rows = int64_t{1} << 50U;  // As in a manifest.
 
 class HeldBytes final : public arrow::Buffer {
  public:
@@ -140,7 +140,7 @@ int64_t find_groups(const parquet::FileMetaData& footer, ColumnFile::Layout& lay
   for (int i = 0; i < footer.num_row_groups(); ++i) {
     const auto group = footer.RowGroup(i);
     // A page takes several bytes, and holds under 2^31 values.
-    if (group->num_rows() < 0 || group->num_rows() > max_count - layout.rows ||
+    if (group->num_rows() < 0 || group->num_rows() > most_rows - layout.rows ||
         (group->num_rows() >> 28U) > layout.bytes) {
       throw parquet::ParquetException("a row group claims ", group->num_rows(), " rows");
     }

@@ -111,8 +111,8 @@ struct Manifest {
   std::vector<Input> inputs;           // Of a table. Of arrays, only those with `row_roles`.
   bool keep_all_levels = false;        // Otherwise a category's first level is no feature.
   std::vector<std::string> warnings;
-  // Text has no rows until it is indexed, and then a span for each batch. Any other file is cut
-  // into batches of `batch_rows`. No batch crosses from one file to the next.
+  // Text has no rows until it is indexed, and then a span for each batch. Any other file, or
+  // each of its spans of rows, is cut into batches of `batch_rows`. No batch lies in two files.
   bool text = false;
   int64_t batch_rows = 0;
   std::vector<TextSpan> spans;

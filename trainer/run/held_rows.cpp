@@ -140,7 +140,9 @@ Validation load_validation(Feed& feed, const Dataset& named, Model model, const 
     check_against_model(model, design, manifest);
     if (find_tensor(manifest.schema, targets_name) < 0) {
       throw input_error("{} has no target{}", path,
-                        manifest.text || !manifest.feature_names.empty() ? "" : "; name its array with --validation-labels");
+                        manifest.text || !manifest.feature_names.empty()
+                            ? ""
+                            : "; name its array with --validation-labels");
     }
     if (manifest.bytes() > usable_memory_bytes() / 3) {
       throw input_error("{} is kept in memory, and would take over a third of it; give fewer rows",
