@@ -92,7 +92,8 @@ std::vector<FlagUse> CommandLine::flags_of(const std::string& command) const {
   std::vector<FlagUse> flags;
   for (const CLI::Option* option : app_->get_subcommand(command)->get_options()) {
     for (const std::string& name : option->get_lnames()) {
-      flags.push_back({name, option->get_expected_max() > 0});
+      flags.push_back({name, option->get_expected_max() > 0,
+                       option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll});
     }
   }
   return flags;

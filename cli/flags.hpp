@@ -20,6 +20,7 @@ namespace glmfeed {
 struct FlagUse {
   std::string name;  // Without its dashes.
   bool takes_value = false;
+  bool takes_many = false;
 };
 
 class Flag {

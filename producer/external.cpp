@@ -32,7 +32,7 @@ class Maker {
 
   MadeRows make(int64_t id, std::set<std::string>* unused = nullptr) const {
     MadeRows made = function_.make(id);
-    MadeRows kept{{}, {made.block.rows, {}}};
+    MadeRows kept{{}, {made.block.rows, {}}, std::move(made.feature_names)};
     for (size_t t = 0; t < made.schema.size(); ++t) {
       TensorType& type = made.schema[t];
       for (const Role role : {Role::weight, Role::offset, Role::exposure}) {
@@ -103,6 +103,7 @@ Manifest describe_external(const Dataset& dataset, const std::vector<std::string
   const MadeRows first = maker.make(0, &unused);
   const std::vector<int64_t> rows = count_rows(maker, first.block.rows);
   Manifest manifest{.schema = first.schema,
+                    .feature_names = first.feature_names,
                     .batch_rows = std::max<int64_t>(1, std::ranges::max(rows)),
                     .checksum = std::ssize(rows)};
   for (int64_t id = 0; id < std::ssize(rows); ++id) {
@@ -165,6 +166,10 @@ class ExternalSource final : public Source {
           "batch {} has {} rows, not {}; a batch must always have the same rows, and if they "
           "differ among batches, give glmfeed.serve their numbers as rows=[...]",
           id, made.block.rows, place.rows);
+    }
+    if (made.feature_names != manifest.feature_names) {
+      throw input_error("batch {}: the columns of \"x\" are not those of batch 0, in their order",
+                        id);
     }
     Block block{place.rows, {}};
     for (const TensorType& type : manifest.schema) {

@@ -1,10 +1,9 @@
 // The LIBSVM source: `label index:value ...` as CSR float64, with index j in column j.
-#include <fast_float/fast_float.h>
-
 #include <algorithm>
 #include <functional>
 #include <utility>
 
+#include "producer/lines/plain_number.hpp"
 #include "producer/lines/rows.hpp"
 #include "producer/source.hpp"
 #include "producer/text.hpp"
@@ -28,28 +27,55 @@ std::string_view token_at(const char* at, const char* end) {
 
 // Reads digits, up to a value that is past the limit on columns.
 int64_t take_index(const char*& at, const char* end) {
+  if (end - at >= 8) {
+    const uint64_t word = words::load(at);
+    if (const unsigned digits = words::first_of(words::non_digits(word)); digits < 8) {
+      at += digits;
+      return static_cast<int64_t>(words::value_of(word, digits));
+    }
+  }
   int64_t index = 0;
   for (; at != end && is_digit(*at); ++at) index = std::min(index * 10 + (*at - '0'), max_columns);
   return index;
 }
 
+// The number that ends at a colon, or -1.
+int64_t index_before(const char* colon, const char* begin) {
+  if (colon - begin >= 8) {
+    const uint64_t word = words::load(colon - 8);
+    const unsigned others = 64 - std::countl_zero(words::non_digits(word));  // In bits.
+    if (others == 64) return -1;
+    if (others > 0) return static_cast<int64_t>(words::value_of(word >> others << others));
+  }
+  const char* first = colon;
+  while (first != begin && is_digit(first[-1])) --first;
+  return first == colon ? -1 : take_index(first, colon);
+}
+
 // Finds the values and the largest index of a row without parsing the values. What is malformed
 // is left for the parser to name.
 void count_row(std::string_view line, TextSegment& segment, int64_t& columns) {
-  ++segment.rows;
-  const char* const end = line.data() + line.size();
-  for (const char* at = line.data();
-       (at = static_cast<const char*>(std::memchr(at, ':', end - at))) != nullptr; ++at) {
-    int64_t index = 0;
-    int64_t unit = 1;
-    for (const char* digit = at; digit != line.data() && is_digit(*--digit) && unit < max_count;) {
-      index += unit * (*digit - '0');
-      unit *= 10;
+  int64_t values = 0;
+  int64_t largest = columns - 1;
+  const auto count = [&](size_t colon) {
+    const int64_t index = index_before(line.data() + colon, line.data());
+    values += index >= 0 ? 1 : 0;
+    largest = std::max(largest, index < max_columns ? index : -1);
+  };
+  size_t at = 0;
+  for (; at + 64 <= line.size(); at += 64) {
+    uint64_t colons = 0;  // Bit 8 b + w stands for byte b of word w.
+    for (size_t w = 0; w < 8; ++w)
+      colons |= words::equal_bytes(words::load(&line[at + 8 * w]), ':') >> (7 - w);
+    for (; colons != 0; colons &= colons - 1) {
+      const unsigned bit = std::countr_zero(colons);
+      count(at + bit % 8 * 8 + bit / 8);
     }
-    if (unit == 1) continue;
-    ++segment.sparse_values;
-    if (index < max_columns) columns = std::max(columns, index + 1);
   }
+  for (; (at = line.find(':', at)) != line.npos; ++at) count(at);
+  ++segment.rows;
+  segment.sparse_values += values;
+  columns = largest + 1;
 }
 
 // Collects rows until they make a block. Its vectors are reused from one block to the next.
@@ -62,14 +88,15 @@ class BlockBuilder {
   }
 
   // Returns what is wrong with the line, if anything.
-  std::optional<std::string> add(std::string_view line) {
+  std::optional<std::string> add(std::string_view line, const char* readable) {
     const char* const end = line.data() + line.size();
     const char* at = std::find_if_not(line.data(), end, is_space);
     const std::string_view label = token_at(at, end);
     const std::optional<double> number = parse_number(label);
     if (!number) return fmt::format("the label {} is not a number", in_quotes(label));
     labels_.push_back(*number);
-    for (at += label.size(); (at = std::find_if_not(at, end, is_space)) != end;) {
+    at += label.size();
+    while ((at = std::find_if_not(add_plain_entries(at, end, readable), end, is_space)) != end) {
       if (auto fault = add_entry(at, end)) return fault;
     }
     auto fault = sort_last_row();
@@ -94,6 +121,22 @@ class BlockBuilder {
   }
 
  private:
+  // Those that follow one space and need no care. Returns where the last of them ends.
+  const char* add_plain_entries(const char* at, const char* end, const char* readable) {
+    while (at != end && is_space(*at)) {
+      const char* next = at + 1;
+      const int64_t index = take_index(next, end);
+      if (next == at + 1 || next == end || *next != ':' || index >= columns_) break;
+      double value = 0;
+      next = read_plain_number(next + 1, end, readable, '.', value);
+      if (next == nullptr || (next != end && !is_space(*next))) break;
+      indices_.push_back(static_cast<int32_t>(index));
+      values_.push_back(value);
+      at = next;
+    }
+    return at;
+  }
+
   std::optional<std::string> add_entry(const char*& at, const char* end) {
     const char* const start = at;
     const int64_t index = take_index(at, end);
@@ -107,19 +150,12 @@ class BlockBuilder {
       return fmt::format("the index of {} is above the limit of {}",
                          in_quotes(token_at(start, end)), max_columns - 1);
     }
-    double value = 0;
-    const auto [stop, error] = fast_float::from_chars(++at, end, value);
-    if (error == std::errc{} && (stop == end || is_space(*stop))) {
-      at = stop;
-    } else {
-      const std::string_view text = token_at(at, end);
-      const std::optional<double> number = parse_number(text);
-      if (!number) return fmt::format("index {}: {} is not a number", index, in_quotes(text));
-      value = *number;
-      at += text.size();
-    }
+    const std::string_view text = token_at(++at, end);
+    const std::optional<double> value = parse_number(text);
+    if (!value) return fmt::format("index {}: {} is not a number", index, in_quotes(text));
+    at += text.size();
     indices_.push_back(static_cast<int32_t>(index));
-    values_.push_back(value);
+    values_.push_back(*value);
     return std::nullopt;
   }
 
@@ -177,7 +213,8 @@ class LibsvmSource final : public Source {
     RowCursor cursor(*file, no_quoting, span, batch, is_row);
     BlockBuilder builder(batch.schema[0].columns());
     while (cursor.rows_left() > 0) {
-      if (const auto fault = builder.add(without_comment(cursor.next()))) {
+      const std::string_view line = without_comment(cursor.next());
+      if (const auto fault = builder.add(line, cursor.readable_end())) {
         throw input_error("{}: {}", cursor.where(), *fault);
       }
       if (builder.is_full() || cursor.rows_left() == 0) batch.blocks.push_back(builder.take());

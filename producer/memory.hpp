@@ -35,6 +35,7 @@ using MemoryItem = std::variant<MemoryArray, Tensor, MemoryTable>;
 struct MadeRows {
   Schema schema;
   Block block;
+  std::vector<std::string> feature_names;
 };
 
 // What stands behind the data set "external:".

@@ -1,5 +1,6 @@
 #include "producer/columnar/describe.hpp"
 
+#include "producer/columnar/cells.hpp"
 #include "producer/columnar/shard.hpp"
 #include "producer/file.hpp"
 #include "producer/table/input_choice.hpp"
@@ -32,6 +33,15 @@ InputKind kind_shown_by(const Column& column, Role role) {
   if (column.is_category && role == Role::feature) return InputKind::category;
   if (column.kind == ColumnKind::truth) return InputKind::truth;
   return column.kind == ColumnKind::number ? InputKind::number : InputKind::undecided;
+}
+
+// A target of words in memory has its caller's classes, in their order, whatever they spell.
+void keep_classes(const MemoryTable& table, Input& target) {
+  for (const auto& [name, column] : table.columns) {
+    if (level_of(name) != target.name || !column.levels) continue;
+    target.kind = InputKind::category;
+    for (const std::string& level : *column.levels) target.levels.push_back(level_of(level));
+  }
 }
 
 // A span is a row group, or several small ones. If the size of a batch was given in rows, it is
@@ -84,8 +94,12 @@ Manifest describe_columns(const Dataset& dataset, const std::vector<std::string>
       group_ends.push_back(layout.group_ends);
     }
   }
+  const auto* table = std::get_if<MemoryTable>(root.in_memory(files[0]));
   for (size_t i = 0; i < seen.size(); ++i) {
-    choice->settle(manifest.inputs[i], kind_shown_by(seen[i], manifest.inputs[i].role));
+    Input& input = manifest.inputs[i];
+    choice->settle(input, kind_shown_by(seen[i], input.role));
+    if (table != nullptr && input.role == Role::target && input.is_open())
+      keep_classes(*table, input);
   }
   manifest.lay_out_table();
   manifest.batch_rows = manifest.dense_batch_rows(dataset);

@@ -1,6 +1,7 @@
 #include "producer/csv/level_collector.hpp"
 
 #include "producer/csv/cells.hpp"
+#include "producer/lines/words.hpp"
 
 namespace glmfeed {
 namespace {
@@ -11,13 +12,9 @@ void count_cells(LevelTally& tally, std::string_view content, int64_t count) {
 
 // Skips eight bytes at a time, as long as that stays short of the cell `wanted`.
 void skip_words(std::string_view& rest, char delimiter, size_t& cell, size_t wanted) {
-  constexpr uint64_t ones = 0x0101010101010101;
-  constexpr uint64_t low_bits = 0x7f * ones;
-  for (uint64_t word = 0; rest.size() >= sizeof(word); rest.remove_prefix(sizeof(word))) {
-    std::memcpy(&word, rest.data(), sizeof(word));
-    word ^= ones * static_cast<uint8_t>(delimiter);
-    const uint64_t zeros = ~(((word & low_bits) + low_bits) | word | low_bits) >> 7U;
-    const size_t count = zeros * ones >> 56U;
+  for (; rest.size() >= sizeof(uint64_t); rest.remove_prefix(sizeof(uint64_t))) {
+    const uint64_t found = words::equal_bytes(words::load(rest.data()), delimiter);
+    const size_t count = (found >> 7U) * words::ones >> 56U;
     if (cell + count >= wanted) return;
     cell += count;
   }
@@ -38,17 +35,23 @@ void LevelCollector::add(std::string_view record) {
   const char delimiter = columns_.header().delimiter();
   const bool has_quotes = record.find('"') != std::string_view::npos;
   std::string_view rest = record;
+  const auto next_length = [&]() -> size_t {
+    if (has_quotes) return cell_length(rest, delimiter);
+    return words::find(rest.data(), rest.data() + rest.size(), delimiter) - rest.data();
+  };
   size_t cell = 0;
   for (Open& open : open_) {
-    if (!has_quotes) skip_words(rest, delimiter, cell, open.cell);
+    if (!has_quotes && cell < open.cell) skip_words(rest, delimiter, cell, open.cell);
     for (; cell < open.cell; ++cell) {
-      const size_t length = cell_length(rest, delimiter);
+      const size_t length = next_length();
       if (length == rest.size()) return;  // Reading the row will name its fault.
       rest.remove_prefix(length + 1);
     }
-    const size_t length = cell_length(rest, delimiter);
+    const size_t length = next_length();
     const std::string_view content = cell_content(rest.substr(0, length));
-    rest.remove_prefix(length);
+    const bool has_more = length < rest.size();
+    rest.remove_prefix(length + (has_more ? 1 : 0));
+    cell += has_more ? 1 : 0;
     const int32_t code = open.spellings.find(content);
     code >= 0 ? static_cast<void>(++open.counts[code]) : add_new(open, content, record);
   }

@@ -1,59 +1,11 @@
 #include "producer/csv/row_parser.hpp"
 
-#include <fast_float/fast_float.h>
-
-#include <bit>
 #include <cmath>
 
 #include "producer/csv/cells.hpp"
+#include "producer/lines/plain_number.hpp"
 
 namespace glmfeed {
-
-namespace {
-
-// Of the next eight bytes.
-bool is_all_digits(const char* at) {
-  constexpr uint64_t ones = 0x0101010101010101;
-  uint64_t word = 0;
-  std::memcpy(&word, at, sizeof(word));
-  return (((word + 0x46 * ones) | (word - 0x30 * ones)) & 0x80 * ones) == 0;
-}
-
-// Returns where a number without separators ends, or null. Most cells are a few digits around a
-// mark, for which one exact division gives the nearest double.
-[[gnu::always_inline]] inline const char* read_plain(const char* at, const char* end, char mark,
-                                                     double& value) {
-  static constexpr std::array powers{1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                     1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
-  const char* const start = at;
-  const auto is_negative = static_cast<int64_t>(at != end && *at == '-');
-  at += is_negative;
-  uint64_t whole = 0;
-  const auto take_digits = [&] {
-    const char* const first = at;
-    for (; at != end && static_cast<uint8_t>(*at - '0') < 10; ++at)
-      whole = whole * 10 + (*at - '0');
-    return at - first;
-  };
-  const int64_t digits = take_digits();
-  int64_t decimals = 0;
-  const bool has_mark = at != end && *at == mark;
-  at += has_mark ? 1 : 0;
-  // Long fractions are faster in the library, which reads eight digits at a time.
-  const bool is_long = has_mark && end - at >= 8 && is_all_digits(at);
-  if (has_mark && !is_long) decimals = take_digits();
-  if (!is_long && digits > 0 && digits + decimals < std::ssize(powers) &&
-      (at == end || (*at | 0x20) != 'e')) {
-    const double size = static_cast<double>(static_cast<int64_t>(whole)) / powers[decimals];
-    value = std::bit_cast<double>(std::bit_cast<uint64_t>(size) | uint64_t(is_negative) << 63U);
-    return at;
-  }
-  const auto [stop, error] = fast_float::from_chars_advanced(
-      start, end, value, fast_float::parse_options(fast_float::chars_format::general, mark));
-  return error == std::errc{} ? stop : nullptr;
-}
-
-}  // namespace
 
 void RowParser::Place::store_code(std::byte* const* rows, int32_t code) const {
   if (is_int32) {
@@ -101,7 +53,8 @@ RowParser::RowParser(const TextFile& file, const Dataset& dataset, const Manifes
   } else if (place.reading == Reading::comma_number) {
     double value = 0;
     const char* const end = content.data() + content.size();
-    const bool is_plain = read_plain(content.data(), end, ',', value) == end;
+    const bool is_plain =
+        read_plain_number(content.data(), end, record.data() + record.size(), ',', value) == end;
     place.store(rows, value);
     if (is_plain) return stop;
   }
@@ -114,7 +67,8 @@ RowParser::RowParser(const TextFile& file, const Dataset& dataset, const Manifes
   return nullptr;
 }
 
-std::optional<std::string> RowParser::parse(std::string_view record, std::byte* const* rows) const {
+std::optional<std::string> RowParser::parse(std::string_view record, const char* readable,
+                                            std::byte* const* rows) const {
   const char delimiter = columns_.header().delimiter();
   const char* at = record.data();
   const char* const end = at + record.size();
@@ -123,9 +77,17 @@ std::optional<std::string> RowParser::parse(std::string_view record, std::byte* 
   for (const Place& place : places_) {
     if (cell++ > 0 && at++ == end) return columns_.header().wrong_count(record);
     if (place.reading == Reading::point_number) {
-      const char* const stop =
-          read_plain(at, end, '.', reinterpret_cast<double*>(rows[place.tensor])[place.column]);
+      const char* const stop = read_plain_number(
+          at, end, readable, '.', reinterpret_cast<double*>(rows[place.tensor])[place.column]);
       if (stop != nullptr && (stop == end || *stop == delimiter)) {
+        at = stop;
+        continue;
+      }
+    } else if (place.reading == Reading::level && at != end && *at != '"') {
+      const char* const stop =
+          std::min(end, words::find(at, readable - end > 16 ? end + 16 : readable, delimiter));
+      if (const int32_t code = place.codes->find_as_written({at, stop}); code >= 0) {
+        place.store_code(rows, code);
         at = stop;
         continue;
       }

@@ -13,8 +13,9 @@ class RowParser {
             const std::vector<LevelCodes>& codes);
 
   [[nodiscard]] const CsvColumns& columns() const { return columns_; }
-  // `rows` has the row of each tensor. Returns what is wrong with the record, if anything.
-  [[nodiscard]] std::optional<std::string> parse(std::string_view record,
+  // `rows` has the row of each tensor. Bytes up to `readable` may be looked at. Returns what is
+  // wrong with the record, if anything.
+  [[nodiscard]] std::optional<std::string> parse(std::string_view record, const char* readable,
                                                  std::byte* const* rows) const;
 
  private:

@@ -60,7 +60,8 @@ class CsvSource final : public Source {
             Tensor::dense(type.dtype, block.rows, type.columns(), buffer.share()));
       }
       for (int64_t row = 0; row < block.rows; ++row) {
-        if (const auto fault = parser->parse(cursor.next(), rows.data())) {
+        const std::string_view record = cursor.next();
+        if (const auto fault = parser->parse(record, cursor.readable_end(), rows.data())) {
           const bool may_be_header =
               cursor.line() == header.entry().first_line && !dataset_.csv.skip_rows;
           throw input_error("{}: {}{}", cursor.where(), *fault,

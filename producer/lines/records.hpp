@@ -28,6 +28,8 @@ class RecordReader {
 
   // Without its line end.
   [[nodiscard]] std::string_view record() const { return record_; }
+  // The end of the text that is in memory around it.
+  [[nodiscard]] const char* readable_end() const { return end_; }
   [[nodiscard]] int64_t line() const { return line_; }
   // Such as `claims.csv:41`.
   [[nodiscard]] std::string where() const;

@@ -62,6 +62,7 @@ class RowCursor {
     return reader_.record();
   }
 
+  [[nodiscard]] const char* readable_end() const { return reader_.readable_end(); }
   // The line and `file:line` of the row that `next` returned last.
   [[nodiscard]] int64_t line() const { return reader_.line(); }
   [[nodiscard]] std::string where() const { return reader_.where(); }

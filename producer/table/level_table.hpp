@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,7 +19,8 @@ class LevelTable {
   // It must be new.
   void add(std::string_view text) {
     levels_.emplace_back(text);
-    const bool grows = 4 * levels_.size() > slots_.size();
+    // A collision costs a mispredicted branch, so a table that fits the cache is kept nearly empty.
+    const bool grows = (slots_.size() < 4096 ? 16 : 2) * levels_.size() > slots_.size();
     if (grows) slots_.assign(2 * slots_.size(), {});
     for (size_t code = grows ? 0 : levels_.size() - 1; code < levels_.size(); ++code) {
       slots_[slot_of(levels_[code])] = {key_of(levels_[code]), static_cast<int32_t>(code)};
@@ -26,25 +28,44 @@ class LevelTable {
   }
 
  private:
+  // Text of up to 16 bytes is its own key, which spares comparing it.
+  struct Key {
+    uint64_t first = 0;
+    uint64_t last = 0;
+    uint32_t size = 0;
+  };
   struct Slot {
-    uint64_t key = 0;
+    Key key;
     int32_t code = -1;
   };
+  static constexpr size_t key_bytes = 16;
 
-  // Text of under 8 bytes is its own key, which spares comparing it.
-  static uint64_t key_of(std::string_view text) {
-    if (text.size() >= sizeof(uint64_t)) return std::hash<std::string_view>()(text) | 1ULL << 63U;
-    uint64_t key = 1;
-    for (const char character : text) key = key << 8U | static_cast<uint8_t>(character);
-    return key;
+  template <class Word>
+  static Key ends_of(std::string_view text) {
+    Word first = 0;
+    Word last = 0;
+    std::memcpy(&first, text.data(), sizeof(Word));
+    std::memcpy(&last, text.data() + text.size() - sizeof(Word), sizeof(Word));
+    return {first, last, static_cast<uint32_t>(text.size())};
+  }
+
+  static Key key_of(std::string_view text) {
+    if (text.size() > key_bytes) return {std::hash<std::string_view>()(text), 0, key_bytes + 1};
+    if (text.size() >= 8) return ends_of<uint64_t>(text);
+    if (text.size() >= 4) return ends_of<uint32_t>(text);
+    if (text.size() >= 2) return ends_of<uint16_t>(text);
+    return text.empty() ? Key{} : ends_of<uint8_t>(text);
   }
 
   [[nodiscard]] size_t slot_of(std::string_view text) const {
-    const uint64_t key = key_of(text);
-    for (size_t at = (key ^ key >> 29U) * 0x9e3779b97f4a7c15U >> 40U;; ++at) {
+    const Key key = key_of(text);
+    const uint64_t mixed = (key.first + key.size) * 0xff51afd7ed558ccdU + key.last;
+    for (size_t at = (mixed ^ mixed >> 32U) * 0x9e3779b97f4a7c15U >> 40U;; ++at) {
       const Slot& slot = slots_[at &= slots_.size() - 1];
-      if (slot.code < 0) return at;
-      if (slot.key == key && (text.size() < sizeof(key) || levels_[slot.code] == text)) return at;
+      const bool is_same = ((slot.key.first ^ key.first) | (slot.key.last ^ key.last) |
+                            (slot.key.size ^ key.size)) == 0;
+      if (slot.code < 0 || (is_same && (text.size() <= key_bytes || levels_[slot.code] == text)))
+        return at;
     }
   }
 

@@ -1,9 +1,8 @@
 // The parts of the extension module.
 #pragma once
 
-#include <nanobind/nanobind.h>
-
 #include "cli/flags.hpp"
+#include "python/binding/gil.hpp"
 
 namespace glmfeed::python {
 

@@ -39,7 +39,7 @@ int run(const nb::list& given, const nb::bytes& program, const nb::dict& items,
 nb::dict flags(const std::string& command) {
   nb::dict all;
   for (const FlagUse& flag : command == "stream" ? flags_of_stream() : flags_of_command(command)) {
-    all[flag.name.c_str()] = flag.takes_value;
+    all[flag.name.c_str()] = !flag.takes_value ? "switch" : flag.takes_many ? "list" : "value";
   }
   return all;
 }

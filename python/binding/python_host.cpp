@@ -15,9 +15,9 @@ PythonHost::PythonHost(const nb::bytes& program, nb::dict items, nb::callable sh
 
 void PythonHost::call(const std::function<void()>& in_python) {
   if (!is_running_) return;
-  const nb::gil_scoped_acquire gil;
+  const WithGil gil;
   try {
-    in_python();
+    unless_exiting(in_python);
   } catch (const nb::python_error&) {
     if (!raised_) raised_ = std::current_exception();
   }
@@ -39,7 +39,7 @@ void PythonHost::run(const std::function<void()>& work) {
   std::exception_ptr thrown;
   is_running_ = true;
   try {
-    const nb::gil_scoped_release without_gil;
+    const WithoutGil without_gil;
     work();
   } catch (const std::exception&) {
     thrown = std::current_exception();

@@ -50,10 +50,15 @@ class Errands {
   std::atomic<bool> is_open_ = true;
 };
 
-// `make` returns the items of a batch, or else a fault and its message.
+// `make` returns the items of a batch and the names of its features, or else a fault and its
+// message.
 void answer(const nb::callable& make, int64_t id, std::promise<MadeRows>& result) {
   const nb::object made = make(id);
-  if (nb::isinstance<nb::dict>(made)) return result.set_value(rows_of(nb::borrow<nb::dict>(made)));
+  if (nb::isinstance<nb::dict>(made[0])) {
+    MadeRows rows = rows_of(nb::borrow<nb::dict>(made[0]));
+    rows.feature_names = nb::cast<std::vector<std::string>>(made[1]);
+    return result.set_value(std::move(rows));
+  }
   const Fault fault = from_name<Fault>(nb::cast<std::string>(made[0])).value();
   result.set_exception(std::make_exception_ptr(Error(fault, nb::cast<std::string>(made[1]))));
 }
@@ -83,7 +88,7 @@ class Server {
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server() {
-    const nb::gil_scoped_release without_gil;
+    const WithoutGil without_gil;
     errands_.close();
     done_ = {};
   }
@@ -92,7 +97,7 @@ class Server {
     while (true) {
       const bool is_done = done_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
       const Errands::Errand errand = wait(is_done ? 0 : 0.05);
-      if (errand) errand();
+      if (errand) unless_exiting(errand);
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
       if (is_done && !errand) return done_.get();
     }
@@ -100,7 +105,7 @@ class Server {
 
  private:
   Errands::Errand wait(Seconds timeout) {
-    const nb::gil_scoped_release without_gil;
+    const WithoutGil without_gil;
     return errands_.take(timeout);
   }
 

@@ -44,6 +44,9 @@ class StreamFlags : DataFlags<StreamCommand> {
     if (epochs.rank >= epochs.world_size) {
       throw input_error("--rank {} must be below --world-size {}", epochs.rank, epochs.world_size);
     }
+    if (epochs.drop_last && command_.session.dataset.missing == Missing::drop) {
+      throw input_error("--drop-last cannot make batches even, since --missing drop shortens them");
+    }
     return with_spikes();
   }
 
@@ -86,7 +89,7 @@ class OpenStream {
   void close() {
     // After a fork the threads are gone, and the producers are still the parent's.
     if (::getpid() != process_) std::ignore = parts_.release();
-    const nb::gil_scoped_release without_gil;
+    const WithoutGil without_gil;
     parts_.reset();
   }
 

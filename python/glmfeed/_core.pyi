@@ -5,8 +5,8 @@ from ._data import Item
 
 version: str
 
-def flags(command: str, /) -> dict[str, bool]:
-    """Each flag of a command, and whether it takes a value."""
+def flags(command: str, /) -> dict[str, str]:
+    """Each flag of a command: a "switch", or one that takes a "value" or a "list"."""
 
 def run(
     arguments: list[bytes],
@@ -19,7 +19,7 @@ def serve(
     arguments: list[bytes],
     batches: int,
     rows: list[int],
-    make: Callable[[int], dict[str, Item] | tuple[str, str]],
+    make: Callable[[int], tuple[dict[str, Item], list[str]] | tuple[str, str]],
     show: Callable[[str, str], None],
     /,
 ) -> None: ...

@@ -84,7 +84,9 @@ def array_of(data: Any, name: str) -> Dense | Sparse:
 
 def labels_of(data: Any, name: str) -> Dense:
     """Numbers as they are, and words as the positions of their levels."""
-    values = data if np.ma.isMaskedArray(data) else np.asarray(data)
+    values = np.asanyarray(data)
+    if values.dtype.kind == "O" and hasattr(data, "isna"):  # pandas's NA is no number.
+        values = np.where(data.isna(), None, values)
     if values.dtype.kind in "US":
         levels, codes = np.unique(values.astype(str), return_inverse=True)
     elif values.dtype.kind == "O" and any(isinstance(value, str) for value in values.flat):

@@ -25,10 +25,10 @@ class Fitted:
 
     _file: bytes
     _fields: dict[str, Any]
-    _label_type: np.dtype[Any] | None
+    _given_classes: NDArray[Any] | None  # As y had them.
 
-    def _take(self, file: bytes, label_type: np.dtype[Any] | None = None) -> None:
-        self._file, self._fields, self._label_type = file, json.loads(file), label_type
+    def _take(self, file: bytes, classes: NDArray[Any] | None = None) -> None:
+        self._file, self._fields, self._given_classes = file, json.loads(file), classes
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_file" in vars(self)
@@ -96,15 +96,21 @@ class Fitted:
         return list(self._key("outputs"))
 
     def _labels(self, names: list[Any]) -> NDArray[Any]:
-        kind = self._label_type
-        are_words = any(
+        given = self._given_classes
+        if any(
             own.get("levels") and own["role"] == "target" for own in self.model_.get("inputs") or []
-        )
-        if kind.kind in "USO" if kind is not None else are_words:
-            return np.array(names).astype(kind or str)
+        ):
+            if given is None:
+                return np.array(names)
+            places = {
+                text: k for k, own in enumerate(given) for text in (str(own).strip(), str(own))
+            }
+            return given[[places[name] for name in names]]
         values = np.array(names, np.float64)
         are_whole = bool(np.all(values == np.round(values)))
-        return values.astype(kind or (np.int64 if are_whole else np.float64))
+        return values.astype(
+            given.dtype if given is not None else np.int64 if are_whole else np.float64
+        )
 
     def _classes(self) -> list[NDArray[Any]]:
         """Those of each target."""

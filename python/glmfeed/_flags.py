@@ -17,10 +17,10 @@ _RESERVED = {"help", "json", "log-format", "parent"}
 _all_flags = cache(_core.flags)
 
 
-def flags_of(command: str) -> dict[str, bool]:
-    """Each keyword of a command, and whether it takes a value."""
+def flags_of(command: str) -> dict[str, str]:
+    """Each keyword of a command, and whether it is a "switch", a "value" or a "list"."""
     flags = _all_flags(command).items()
-    return {name.replace("-", "_"): takes for name, takes in flags if name not in _RESERVED}
+    return {name.replace("-", "_"): kind for name, kind in flags if name not in _RESERVED}
 
 
 def text_of(value: Any) -> str:
@@ -37,9 +37,9 @@ def values_of(value: Any) -> list[str]:
     return [text_of(value)] if is_one else [text_of(item) for item in value]
 
 
-def _spell(name: str, value: Any, takes_value: bool) -> list[str]:
+def _spell(name: str, value: Any, kind: str) -> list[str]:
     flag = "--" + name.replace("_", "-")
-    if not takes_value:
+    if kind == "switch":
         if not isinstance(value, bool | np.bool_):
             raise InputError(f"{name}={value!r}: the value must be True or False")
         return [flag] if value else []
@@ -47,7 +47,11 @@ def _spell(name: str, value: Any, takes_value: bool) -> list[str]:
         texts = [f"{key}={','.join(values_of(own))}" for key, own in value.items()]
     else:
         texts = values_of(value)
-    if "" in texts:
+    if kind == "value" and len(texts) > 1:
+        raise InputError(
+            f"{name} takes one value; to try several, give tune grid={{{name!r}: [...]}}"
+        )
+    if not texts or "" in texts:
         raise InputError(f"{name}={value!r}: the value is empty")
     return [f"{flag}={text}" for text in texts]
 
@@ -58,7 +62,10 @@ def command_line(command: str, flags: Mapping[str, Any], names: Sequence[str] = 
     words = [command]
     for name, value in flags.items():
         if name not in known:
-            near = "".join(f"; try {own!r}" for own in difflib.get_close_matches(name, known, 1))
+            near = "".join(
+                f"; try {own!r}"
+                for own in difflib.get_close_matches(name.removeprefix("sample_"), known, 1)
+            )
             raise TypeError(f"{command} takes no argument {name!r}{near}")
         if value is not None:
             words += _spell(name, value, known[name])

@@ -1,5 +1,6 @@
 """Describes data frames and pynapple's objects as tables."""
 
+import os
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -19,6 +20,19 @@ def _is_pynapple(data: Any, kind: str) -> bool:
     return "pynapple" in sys.modules and isinstance(data, getattr(sys.modules["pynapple"], kind))
 
 
+def is_plain_matrix(frame: Any) -> bool:
+    """Whether a data frame holds only numbers, in columns that have no names."""
+    schema = nw.from_native(frame, eager_only=True).schema
+    return all(not isinstance(name, str) and kind.is_numeric() for name, kind in schema.items())
+
+
+def refuse_lookalikes(data: Any) -> None:
+    if _is_pynapple(data, "Ts"):
+        raise InputError("X is one spike train; give a TsGroup, or a dict such as {0: train}")
+    if hasattr(data, "collect"):
+        raise InputError("X is a lazy frame; collect it, or give the paths of its files")
+
+
 def is_spike_group(data: Any) -> bool:
     """A pynapple group, or any mapping of units to their spike times."""
     return _is_pynapple(data, "TsGroup") or (isinstance(data, Mapping) and not is_sparse(data))
@@ -28,6 +42,10 @@ def categories_of(data: Any) -> list[str]:
     """The columns of a data frame whose type says that they are categories."""
     schema = nw.from_native(data, eager_only=True).schema
     return [str(name) for name, kind in schema.items() if kind in (nw.Categorical, nw.Enum)]
+
+
+def _absent(rows: int) -> Dense:
+    return Dense(np.broadcast_to(np.nan, rows))
 
 
 def _pandas_column(series: Any, name: str) -> Dense | None:
@@ -45,7 +63,7 @@ def _pandas_column(series: Any, name: str) -> Dense | None:
         kind == "string" or (series.dtype != object and types.is_string_dtype(series.dtype))
     ):
         return None
-    codes, levels = series.factorize()
+    codes, levels = series.factorize(sort=True)
     return Dense(codes.astype(np.int32), [str(level) for level in levels])
 
 
@@ -56,6 +74,8 @@ def _column(series: nw.Series[Any], name: str) -> Dense | None:
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
         is_plain = series.null_count() == 0 and not series.dtype.is_decimal()
         return Dense(numbers_of((series if is_plain else series.cast(nw.Float64)).to_numpy(), name))
+    if series.null_count() == len(series):
+        return _absent(len(series))
     if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
         return None
     words = series.cast(nw.String)
@@ -72,12 +92,10 @@ def table_of(data: Any, name: str, is_used: Callable[[str], bool] = lambda _: Tr
         raise InputError(f"{name}: {error}") from None
     columns = {}
     for key in frame.columns:
+        if str(key).startswith("__index_level_"):  # A pandas index that went through Arrow.
+            continue
         series, where = frame.get_column(key), f'{name}: column "{key}"'
-        column = (
-            _column(series, where)
-            if is_used(str(key))
-            else Dense(np.broadcast_to(np.nan, len(frame)))
-        )
+        column = _column(series, where) if is_used(str(key)) else _absent(len(frame))
         if column is None:
             raise InputError(
                 f"{where} holds {series.dtype}, which is neither numbers nor labels; "
@@ -100,6 +118,25 @@ def spikes_of(group: Any) -> Table:
     )
 
 
+def within_support(intervals: Any, group: Any) -> Any:
+    """Outside its time support a group was not recorded, which is not the same as silent."""
+    support = getattr(group, "time_support", None)
+    if (
+        intervals is None
+        or support is None
+        or isinstance(intervals, str | os.PathLike)
+        or is_frame(intervals)
+    ):
+        return support if intervals is None else intervals
+    starts, ends = (own.values for own in intervals_of(intervals).columns.values())
+    parts = [
+        np.column_stack([np.maximum(starts, start), np.minimum(ends, end)])
+        for start, end in support.values
+    ]
+    pairs = np.concatenate([*parts, np.empty((0, 2))])
+    return intervals if np.any(~(starts <= ends)) else pairs[pairs[:, 0] < pairs[:, 1]]
+
+
 def intervals_of(data: Any) -> Table:
     if is_frame(data):
         return table_of(data, "intervals")
@@ -118,5 +155,7 @@ def covariates_of(data: Any) -> Table:
         raise InputError("covariates must be a path, a Tsd, a TsdFrame or a data frame with times")
     values = numbers_of(data.values, "covariates").reshape(len(data), -1)
     names = getattr(data, "columns", ["covariate"])
+    if "time" in (str(name).lower() for name in names):
+        raise InputError('covariates: rename the column "time", since that stands for their times')
     columns = {str(name): Dense(column) for name, column in zip(names, values.T, strict=True)}
     return Table({"time": Dense(numbers_of(data.t, "covariates")), **columns})

@@ -18,7 +18,7 @@ from ._data import Dense, is_sparse, labels_of
 from ._errors import InputError, RunError, warn
 from ._fitted import Fitted, Floats
 from ._flags import values_of
-from ._frames import is_frame, is_spike_group
+from ._frames import is_frame, is_plain_matrix, is_spike_group, refuse_lookalikes
 from ._request import Request, is_path, memory_file
 
 Names = str | list[str] | None
@@ -26,17 +26,26 @@ Amount = str | float | None  # Such as "5ms" or "8MiB", or a number of seconds o
 
 # The parameters that also bear on reading new rows.
 _FEED = ("producers", "threads", "device", "batch_rows", "batch_bytes", "prefetch", "quiet")
+_COLUMNS = ("target", "features", "exclude", "categorical")
 
 
-def _checked(x: Any, missing: str | None) -> Any:
+def _checked(x: Any, missing: str | None, names_columns: bool) -> Any:
     """An array or a sparse matrix by scikit-learn's rules, and any other data as it is."""
     if is_path(x) or is_spike_group(x) or np.ma.isMaskedArray(x):
         return x
-    if is_frame(x) and not all(
-        isinstance(name, int) for name in getattr(x, "column_names", x.columns)
-    ):
+    if is_frame(x) and (names_columns or not is_plain_matrix(x)):
         return x
+    refuse_lookalikes(x)
     return check_array(x, accept_sparse="csr", ensure_all_finite=missing == "error", allow_nd=True)
+
+
+def _with_lists_as_grid(flags: dict[str, Any]) -> dict[str, Any]:
+    """Spells alpha=[...] as grid={"alpha": [...]}."""
+    names = [name for name in ("alpha", "l1_ratio", "power", "theta") if np.ndim(flags.get(name))]
+    grid = flags.get("grid") or {}
+    if not names or not isinstance(grid, dict):
+        return flags
+    return flags | dict.fromkeys(names) | {"grid": grid | {name: flags[name] for name in names}}
 
 
 def _is_gaussian(model: "GLM") -> bool:
@@ -122,8 +131,8 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             flags["no_intercept"] = True
         return flags
 
-    def _checked_targets(self, y: Any) -> tuple[Any, np.dtype[Any] | None]:
-        """Also gives the type of its classes, if it has any."""
+    def _checked_targets(self, y: Any) -> tuple[Any, NDArray[Any] | None]:
+        """Also gives its classes as it has them: all if they are words, and else only their type."""
         if y is None or isinstance(y, str | os.PathLike):
             return y, None
         y = y.toarray() if is_sparse(y) else y
@@ -132,7 +141,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             y = values = column_or_1d(values, warn=True)
         if not _classifies(self):
             return y, None
-        labels = labels_of(values, "y")
+        labels = labels_of(y, "y")
         known = labels.values[np.isfinite(labels.values)]
         are_shares = labels.levels is None and bool(np.all((known >= 0) & (known <= 1)))
         if not (are_shares and self.family == "binomial"):
@@ -144,14 +153,20 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
                     f"Only binary classification is supported by the binomial family, but y has "
                     f'{count} classes; give family="multinomial"'
                 )
-        return y, values.dtype if labels.levels else labels.values.dtype
+        return y, np.array(labels.levels, values.dtype) if labels.levels else labels.values[
+            :0
+        ].copy()
 
     def _train(
         self, command: str, x: Any, y: Any, sample_weight: Any, given: dict[str, Any]
     ) -> Self:
         if "family" in given:
             raise TypeError("the family settles the kind of estimator, so give it to GLM itself")
-        flags, x = self._flags(given), _checked(x, self.missing)
+        flags = self._flags(given)
+        if command == "tune":
+            flags = _with_lists_as_grid(flags)
+        names_columns = isinstance(y, str) or any(flags[name] is not None for name in _COLUMNS)
+        x = _checked(x, flags["missing"], names_columns)
         if sample_weight is not None:
             flags["weight"] = (
                 np.broadcast_to(sample_weight, np.shape(y)[:1])
@@ -161,7 +176,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         has_own_target = is_path(x) or is_spike_group(x) or flags.get("spikes") or flags["bin"]
         if y is None and not (has_own_target or flags["target"] or "labels" in flags):
             raise InputError("GLM requires y to be passed, but the target y is None")
-        y, label_type = self._checked_targets(y)
+        y, classes = self._checked_targets(y)
         shards = values_of(flags.pop("merge", None) or []) if command == "tune" else []
         output = flags.pop("output", None)
         if flags.get("shard") is not None and output is None:
@@ -175,7 +190,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
                 return self
             file.seek(0)
             self._take(
-                file.read() if output is None else _core.read_model(os.fsencode(output)), label_type
+                file.read() if output is None else _core.read_model(os.fsencode(output)), classes
             )
         self.report_: dict[str, Any] = json.loads(progress.output)
         if progress.error:
@@ -204,7 +219,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         return self._train("tune", X, y, sample_weight, flags)
 
     def _apply(self, x: Any, y: Any, given: dict[str, Any], **more: Any) -> str:
-        model, x = self._whole_file(), _checked(x, self.missing)
+        model, x = self._whole_file(), _checked(x, self.missing, bool(self._inputs("feature")))
         if (
             hasattr(x, "shape")
             and not (is_frame(x) or is_spike_group(x))
@@ -216,6 +231,15 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
                     f"X has {width} features, but GLM is expecting {expected} features as input"
                 )
         flags = {name: getattr(self, name) for name in _FEED} | given
+        for name in ("offset", "exposure"):
+            if self._inputs(name) == [f"<{name}>"] and flags.get(name) is None:
+                raise InputError(
+                    f"the model was fitted with --{name}, so give {name}= for these rows"
+                )
+        if is_frame(y) and sorted(map(str, getattr(y, "columns", []))) == sorted(
+            self._inputs("target")
+        ):
+            y = y[self._inputs("target")]
         is_named = self._inputs("feature") and not self.model_.get("spikes")
         columns = (
             self._inputs("feature", "target", "weight", "offset", "exposure") if is_named else []
@@ -229,22 +253,27 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             self._apply(X, None, flags, output=path, no_scores=True, output_format="npy")
             file.seek(0)
             means: Floats = np.load(file)
+        if self.missing == "error" and np.isnan(means).any():
+            raise InputError(f"X: row {np.argwhere(np.isnan(means))[0, 0]} has a missing value")
         return means
 
     @available_if(_classifies)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, **flags: Any) -> Any:
         """Each row's probability of each class. Several targets give a list of such arrays."""
-        means = self.predict_mean(X, **flags)
+        return self._chances(X, flags)
+
+    def _chances(self, x: Any, flags: dict[str, Any]) -> Any:
+        means = self.predict_mean(x, **flags)
         if self.model_["family"] == "multinomial":
             return means
-        pairs = [np.column_stack([1 - own, own]) for own in means.reshape(len(means), -1).T]
+        pairs = [np.column_stack([1 - own, own]) for own in np.atleast_2d(means.T)]
         return pairs[0] if len(pairs) == 1 else pairs
 
     def predict(self, X: Any, **flags: Any) -> NDArray[Any]:
         """The mean response, or a classifier's likeliest class. NaN or None where X has a gap."""
         if not self._has_classes():
             return self.predict_mean(X, **flags)
-        chances = self.predict_proba(X, **flags)
+        chances = self._chances(X, flags)
         columns = []
         for own, classes in zip(
             chances if isinstance(chances, list) else [chances], self._classes(), strict=True
@@ -304,7 +333,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Reads a model file. The parameters are those that would fit such a model again."""
+        """Reads a model file. Its family, penalty and spike design become the parameters."""
         model = cls()
         model._take(_core.read_model(os.fsencode(path)))
         own = model.model_

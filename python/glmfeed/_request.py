@@ -1,5 +1,6 @@
 """Sorts a call's data into paths, flags and items in memory, and runs a command on them."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from ._frames import (
     is_spike_group,
     spikes_of,
     table_of,
+    within_support,
 )
 from ._program import PROGRAM
 from ._progress import Progress
@@ -66,7 +68,7 @@ class Request:
             self.flags.setdefault("spikes", True)
         if is_spike_group(x):
             self.flags["spikes"] = True
-            self.flags.setdefault("intervals", getattr(x, "time_support", None))
+            self.flags["intervals"] = within_support(self.flags.get("intervals"), x)
         self.paths = self._add_rows(x, y, "", "labels")
         self._add_others()
 
@@ -83,14 +85,14 @@ class Request:
                 if _is_name(own) or flags != _ROW_FLAGS
                 for text in values_of(own)
             ]
-            return {name.lower() for text in texts for name in (text, *text.split(","))}
+            return {name.strip().lower() for text in texts for name in (text, *text.split(","))}
 
-        own = column.lower()
+        own = column.strip().lower()
         if own in names("target", "features") | names(*_ROW_FLAGS):
             return True
         if self._columns:
             return own in {name.lower() for name in self._columns}
-        return "features" not in self.flags and own not in names("exclude")
+        return not names("features") and own not in names("exclude")
 
     def _add_rows(self, x: Any, y: Any, prefix: str, labels_flag: str) -> list[str]:
         """Returns the names of the features."""
@@ -104,7 +106,7 @@ class Request:
                 self._add_targets(table, y, replaces=bool(prefix))
             for flag in () if prefix else _ROW_FLAGS:
                 if not _is_name(value := self.flags.get(flag, "")):
-                    self.flags[flag] = _add_column(table, flag, _row_values(value, flag))
+                    self.flags[flag] = _add_column(table, f"<{flag}>", _row_values(value, flag))
             return [self._keep(f"{prefix}X", table)]
         if y is not None:
             self.flags[labels_flag] = y if _is_name(y) else self._keep(f"{prefix}y", _as_labels(y))
@@ -130,16 +132,31 @@ class Request:
         else:
             own, name = _as_labels(y), getattr(y, "name", None)
             name = name if isinstance(name, str) and name else "y"
-            flat = own.values.reshape(len(own.values), -1).T
+            flat = own.values.reshape(len(own.values), math.prod(own.values.shape[1:])).T
             columns = {
                 name if len(flat) == 1 else f"{name}{k}": Dense(values, own.levels)
                 for k, values in enumerate(flat)
             }
         if replaces:  # Those of validation rows have the names of the training rows'.
+            if "target" not in self.flags:
+                raise InputError(
+                    "the validation rows are a data frame, but the training rows are not"
+                )
             columns = dict(zip(values_of(self.flags["target"]), columns.values(), strict=False))
         self.flags["target"] = [_add_column(table, name, own) for name, own in columns.items()]
 
     def _add_others(self) -> None:
+        if not is_path(validation := self.flags.get("validation", "")):
+            x, y = (
+                validation
+                if isinstance(validation, tuple)
+                else (validation, self.flags.pop("validation_labels", None))
+            )
+            self.flags["validation"] = self._add_rows(x, y, "validation ", "validation_labels")
+            self._check_validation_levels()
+            self.flags["validation_intervals"] = within_support(
+                self.flags.get("validation_intervals"), x
+            )
         for flag, convert in (
             ("intervals", intervals_of),
             ("validation_intervals", intervals_of),
@@ -152,14 +169,6 @@ class Request:
                 "mask",
                 table_of(mask, "mask") if is_frame(mask) else Dense(numbers_of(mask, "mask")),
             )
-        if not is_path(validation := self.flags.get("validation", "")):
-            x, y = (
-                validation
-                if isinstance(validation, tuple)
-                else (validation, self.flags.pop("validation_labels", None))
-            )
-            self.flags["validation"] = self._add_rows(x, y, "validation ", "validation_labels")
-            self._check_validation_levels()
 
     def _check_validation_levels(self) -> None:
         levels = [

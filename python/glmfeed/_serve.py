@@ -15,7 +15,8 @@ from ._progress import Progress
 _LOG = logging.getLogger("glmfeed")
 
 
-def _items_of(batch: Any) -> dict[str, Item]:
+def _items_of(batch: Any) -> tuple[dict[str, Item], list[str]]:
+    """Also gives the names of the features, if they came as a data frame."""
     if isinstance(batch, tuple) and len(batch) == 2:
         batch = {"x": batch[0], "y": batch[1]}
     if (
@@ -30,7 +31,8 @@ def _items_of(batch: Any) -> dict[str, Item]:
     rows = {name: rows_of(item) for name, item in items.items()}
     if len(set(rows.values())) > 1:
         raise InputError(f"the arrays differ in their numbers of rows: {rows}")
-    return items
+    names = getattr(batch.get("x"), "columns", [])
+    return items, list(names) if all(isinstance(name, str) for name in names) else []
 
 
 def _failure(number: int, error: Exception) -> tuple[str, str]:
@@ -76,7 +78,7 @@ def serve(
     if rows is not None and (len(counts) != batches or not all(0 <= own < 2**31 for own in counts)):
         raise InputError(f"rows must be a number from 0, or a list of {batches} of them")
 
-    def make(number: int) -> dict[str, Item] | tuple[str, str]:
+    def make(number: int) -> tuple[dict[str, Item], list[str]] | tuple[str, str]:
         try:
             batch = make_batch(number)
         except Exception as error:

@@ -55,10 +55,10 @@ class Stream:
             "data": about["data"],
             "batch size": about["cuts"],
             "shuffle": flags["shuffle"],
-            "seed": int(flags["seed"]) if flags["shuffle"] != "none" else None,
+            "seed": int(flags.get("seed", 0)) if flags["shuffle"] != "none" else None,
             "shuffle_window": about["window"] if flags["shuffle"] != "none" else None,
-            "world_size": int(flags["world_size"]),
-            "drop_last": bool(flags["drop_last"]),
+            "world_size": int(flags.get("world_size", 1)),
+            "drop_last": bool(flags.get("drop_last")),
         }
 
     @property

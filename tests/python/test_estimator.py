@@ -157,13 +157,14 @@ def test_errors_have_the_command_lines_messages(glmfeed):
     ("call", "kind", "message"),
     [
         (lambda: GLM(alpha=-1).fit(X, Y), InputError, "--alpha -1"),
+        (lambda: GLM(alpha=[1, 2]).fit(X, Y), InputError, "alpha takes one value"),
         (lambda: GLM().fit(X, Y, batch_row=9), TypeError, "try 'batch_rows'"),
         (lambda: GLM(robust="no").fit(X, Y), InputError, "True or False"),
         (lambda: GLM().fit(X, Y[1:]), InputError, "3000 rows, but its labels, <y>, have 2999"),
         (lambda: GLM().fit(X, Y, listen="ipc://none"), InputError, "<X>, which is in memory"),
         (lambda: GLM().fit("external:"), InputError, "needs --listen"),
         (
-            lambda: GLM().fit(X + np.r_[0, np.inf, 0, 0, 0, 0], Y),
+            lambda: GLM().fit(np.vstack([[0, np.inf, 0, 0, 0, 0], X[1:]]), Y),
             InputError,
             "<X>: row 0, column 1",
         ),
@@ -221,6 +222,7 @@ def test_a_search_is_the_command_lines_and_so_are_its_shards(glmfeed):
         GLM("poisson").tune(X, Y, grid=grid, folds=3, shard=f"{shard}/2", output=f"{shard}.json")
     merged = GLM("poisson").tune(X, Y, grid=grid, folds=3, merge=["0.json", "1.json"])
     np.testing.assert_allclose(merged.coef_, ours.coef_, atol=1e-4)
+    assert tune(X, Y, family="poisson", folds=3, **grid).coef_.tolist() == ours.coef_.tolist()
     assert len(GLM("poisson").tune(X, Y, fold_by=np.arange(len(Y)) % 7).trials_) == 20
 
 

@@ -86,6 +86,35 @@ def test_a_column_of_words_is_the_classes(claims, names):
     assert (GLM("multinomial").fit(x.to_numpy(float), y).predict(x) == model.predict(x)).all()
 
 
+@pytest.mark.parametrize(
+    "words", [("0", "1"), ("false", "true"), ("10", "9"), ("01", "02"), (" <=50K", " >50K")]
+)
+def test_classes_come_back_as_they_were_spelled(claims, words):
+    x, y = claims[["age", "n"]], pd.Series(np.array(words)[claims.urban.astype(int)])
+    model = GLM("binomial").fit(x, y)
+    assert tuple(model.classes_) == words
+    assert model.coef_.tolist() == GLM("binomial").fit(x, claims.urban).coef_.tolist()
+    assert model.score(x, y) == pytest.approx(np.mean(model.predict(x) == y))
+
+
+def test_odd_frames_give_the_model_of_a_plain_one(claims):
+    x, y = claims[["age", "region", "power"]], claims.n
+    plain = GLM().fit(x, y).predict(x)
+    for odd in (
+        x.set_axis(["age ", " region", "Power"], axis=1),
+        x.set_axis([0, 1, 2], axis=1),
+        pyarrow.Table.from_pandas(x.set_axis(x.index[::-1].to_numpy())),
+    ):
+        assert (GLM().fit(odd, y).predict(odd) == plain).all()
+    several = GLM().fit(x, claims[["n", "years"]], sample_weight=claims.age)
+    assert several.score(x.assign(weight=claims.n), claims[["years", "n"]]) == several.score(
+        x, claims[["n", "years"]]
+    )
+    assert GLM("binomial").fit(x, claims.urban.astype("boolean")).predict(x[:0]).shape == (0,)
+    with pytest.raises(InputError, match="row 0 has a missing value"):
+        GLM(missing="error").fit(x, y).predict(x.assign(age=np.nan))
+
+
 def test_a_column_that_cannot_be_read_matters_only_if_it_is_used(claims):
     claims["day"] = pd.date_range("2020", periods=len(claims))
     with pytest.raises(InputError, match='"day" holds Datetime.*exclude'):
@@ -141,6 +170,14 @@ def test_a_pynapple_group_brings_its_time_support_and_silent_units(glmfeed):
         ours = GLM(**DESIGN, alpha=1e-4).fit(
             nap.TsGroup(trains, time_support=support), covariates=speed
         )
+    assert (
+        len(
+            ours.predict(
+                nap.TsGroup(trains, time_support=support), intervals=[0, 14], covariates=speed
+            )
+        )
+        == 5490
+    )
     np.testing.assert_allclose(np.delete(ours.coef_, range(15, 20), 1), theirs["coef"], atol=1e-4)
 
 

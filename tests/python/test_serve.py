@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from glmfeed import GLM, InputError, serve, stream
@@ -78,6 +79,7 @@ def test_its_exception_reaches_the_trainer_unless_it_passes(glmfeed, caplog):
         (lambda batch: batch | {"y": batch["y"][1:]}, "differ in their numbers of rows"),
         (lambda batch: batch | {"x": batch["x"].astype(str)}, "real numbers"),
         (lambda batch: batch | {"x": batch["x"][:, 1:]}, "shape (3), but in batch 0"),
+        (lambda batch: batch | {"x": pd.DataFrame(batch["x"], columns=list("abcd"))}, "columns of"),
         (lambda batch: {"x": batch["x"]}, 'lacks "y"'),
         (lambda batch: batch | {"offset": batch["y"]}, "which batch 0 lacks"),
         (lambda batch: {name: own[1:] for name, own in batch.items()}, "rows=[...]"),

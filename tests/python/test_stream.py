@@ -211,6 +211,18 @@ def test_a_fork_neither_uses_nor_ends_its_parents_stream():
     assert "make one in each worker" in done.stderr
 
 
+def test_python_exits_cleanly_while_daemon_threads_stream_and_serve():
+    done = run_script(
+        "import threading\n"
+        "address, seen = f'ipc://@glmfeed-test-{os.getpid()}', threading.Event()\n"
+        "def start(work, *arguments): threading.Thread(target=work, args=arguments, daemon=True).start()\n"
+        "start(glmfeed.serve, lambda number: {'x': [sum(range(9999))]}, 9, address)\n"
+        "start(lambda: [seen.set() for _ in glmfeed.stream('external:', listen=address, epochs=10**9)])\n"
+        "seen.wait()"
+    )
+    assert done.returncode == 0, done.stderr
+
+
 def test_batches_are_pinned_where_there_is_a_gpu():
     stand_in = PROGRAM.with_name("libglmfeed_stand_in.so")
     done = run_script(

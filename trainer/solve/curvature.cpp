@@ -179,6 +179,13 @@ class Blocks final : public Curvature {
     }
     std::erase_if(skipped_, [&](int64_t a) { return !output.allows(a - 1); });
     if (problem.spec.lasso() == 0) matrix_ = {};
+    if (problem.spec.intercept) return;
+    Vector means(mean_.size());
+    for (int64_t a = 0; a < problem.size(); ++a) {
+      const double* own = sums_of(a);
+      if (a % run_ != 0 && own[0] > 0) means[a] = own[a % run_] / std::sqrt(own[0] * weight);
+    }
+    add_shared_direction(means);
   }
 
   [[nodiscard]] Vector solve(const Vector& gradient) const override {
@@ -186,6 +193,11 @@ class Blocks final : public Curvature {
     for (size_t a = 0; a < step.size(); ++a) step[a] *= inverse_[a];
     for (const auto& [first, factor] : factors_) factor.solve_in_place(&step[first]);
     for (int64_t start = 0; start < std::ssize(step); start += run_) {
+      if (!shared_.empty()) {
+        const auto own = std::span(shared_).subspan(start, run_);
+        const double share = std::transform_reduce(own.begin(), own.end(), &gradient[start], 0.0);
+        for (int64_t j = 0; j < run_; ++j) step[start + j] -= share * own[j];
+      }
       step[start] = gradient[start] * inverse_[start] -
                     std::transform_reduce(&mean_[start], &mean_[start] + run_, &step[start], 0.0);
     }
@@ -204,7 +216,21 @@ class Blocks final : public Curvature {
   }
 
  private:
-  void archive_own(Archive& archive) override { archive(ridge_, run_, mean_, inverse_, factors_); }
+  void archive_own(Archive& archive) override {
+    archive(ridge_, run_, mean_, inverse_, factors_, shared_);
+  }
+
+  // With no intercept to take them up, the features' means are a direction that is far more curved
+  // than any diagonal shows. Each run's matrix gains their outer product, by Sherman and Morrison.
+  void add_shared_direction(const Vector& means) {
+    Vector solved = solve(means);
+    for (size_t start = 0; start < solved.size(); start += run_) {
+      const auto own = std::span(solved).subspan(start, run_);
+      const double size = std::transform_reduce(own.begin(), own.end(), &means[start], 1.0);
+      for (double& value : own) value /= std::sqrt(size);
+    }
+    shared_ = std::move(solved);
+  }
 
   // What is left for the features once the intercepts are solved for.
   [[nodiscard]] Vector reduced(Vector gradient) const {
@@ -241,6 +267,7 @@ class Blocks final : public Curvature {
   int64_t run_ = 1;
   Vector mean_;
   Vector inverse_;
+  Vector shared_;
   std::vector<std::pair<int64_t, ScaledCholesky>> factors_;
 };
 

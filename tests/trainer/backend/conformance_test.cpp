@@ -7,6 +7,7 @@
 #include "trainer/glm/archive.hpp"
 #include "trainer/glm/basis.hpp"
 #include "trainer/glm/multinomial.hpp"
+#include "wire/hash.hpp"
 
 namespace glmfeed::test {
 namespace {
@@ -244,6 +245,33 @@ TEST_CASE("Every back end matches the reference for classes and categories", "[c
                 {0, 1, 2, 3}, query);
   }
   check_against_reference(query, {std::make_shared<Batch>(batch)});
+}
+
+TEST_CASE("Every back end matches the reference for several categories among numbers",
+          "[conformance]") {
+  constexpr int64_t rows = 600;
+  const int32_t numbers = GENERATE(0, 1, 9);
+  const bool keeps_all = GENERATE(false, true);
+  const std::array counts{30, 1, 4, 17};
+  std::vector<Input> inputs(numbers, {"x"});
+  for (size_t k = 0; k < counts.size(); ++k) {
+    inputs.insert(
+        inputs.begin() + std::min(inputs.size(), 2 * k),
+        {"k", Role::feature, InputKind::category, std::vector<std::string>(counts.at(k))});
+  }
+  Batch batch =
+      *make_batch(random_matrix(rows, numbers, 1), random_targets(Family::poisson, rows, 1), 301);
+  batch.schema.push_back({std::string(codes_name), DType::int32, Layout::dense, {4}});
+  for (Block& block : batch.blocks) {
+    std::vector<int32_t> codes(4 * block.rows);
+    for (size_t i = 0; i < codes.size(); ++i)
+      codes[i] = static_cast<int32_t>(random_bits(1, i) % counts.at(i % 4));
+    block.tensors.push_back(Tensor::dense(DType::int32, block.rows, 4, Bytes::adopt(codes)));
+  }
+  const auto encoding = std::make_shared<Encoding>(inputs, keeps_all);
+  Query query = make_query(Family::poisson, std::ssize(encoding->names()), 1, every_term());
+  query.encoding = encoding;
+  check_against_reference(query, {std::make_shared<Batch>(with_weights(batch))});
 }
 
 TEST_CASE("Far predictors are exact, and an overflow is not hidden", "[conformance]") {

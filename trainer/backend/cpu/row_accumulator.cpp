@@ -26,6 +26,16 @@ Aligned<double> padded_copy(std::span<const double> values) {
   return copy;
 }
 
+std::optional<LevelPlan> plan_levels(const Query& query) {
+  if (!query.encoding || query.encoding->layout() == Layout::dense) return std::nullopt;
+  return LevelPlan(*query.encoding, query.centre);
+}
+
+Aligned<double> of_own_features(std::span<const double> values,
+                                const std::optional<LevelPlan>& levels) {
+  return levels ? padded_copy(levels->of_numbers(values)) : padded_copy(values);
+}
+
 double sparse_dot(const double* values, const int32_t* indices, int64_t count,
                   const double* weights) {
   std::array<double, 4> sums{};  // Apart, so that each addition need not wait for the last.
@@ -47,16 +57,19 @@ void sparse_add(const double* __restrict values, const int32_t* __restrict indic
 
 RowQuery::RowQuery(const Query& query, const Kernels& chosen)
     : kernels(chosen),
-      encoding(query.encoding),
+      levels(plan_levels(query)),
+      encoding(levels ? nullptr : query.encoding),
       groups(query.groups),
       is_for_loss(query.is_for_loss),
-      features(query.features()),
-      centre(padded_copy(query.centre)),
+      features(levels ? std::ssize(levels->number_features) : query.features()),
+      centre(of_own_features(query.centre, levels)),
       sparse_centre(query.centre) {
   std::map<std::tuple<int64_t, double, double>, size_t> coders;
   for (const QueryColumn& column : query.columns) {
+    const auto own = std::span(column.weights).subspan(1);
     columns.push_back({column.terms, column.target, column.coding, query.rule(column),
-                       column.weights[0], padded_copy(std::span(column.weights).subspan(1))});
+                       column.weights[0], of_own_features(own, levels)});
+    if (levels) columns.back().levels.emplace(*levels, own);
     weights.push_back(columns.back().weights.data());
     most_terms = std::max(most_terms, column.terms);
     if (column.terms == Terms::reach || column.is_pair) continue;
@@ -70,10 +83,11 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
 }
 
 int64_t RowQuery::accumulator_bytes() const {
+  const int64_t all = features + (levels ? levels->slots() : 0);
   int64_t values = 0;
   for (const Column& column : columns) {
-    values += 3 * max_tile_rows + (column.terms == Terms::diagonal ? 3 : 1) * features;
-    if (has_hessian(column.terms)) values += gram_side(features) * gram_side(features);
+    values += 3 * max_tile_rows + (column.terms == Terms::diagonal ? 3 : 1) * all;
+    if (has_hessian(column.terms)) values += gram_side(all) * gram_side(all);
   }
   return values * size_of(DType::float64);
 }
@@ -93,6 +107,7 @@ RowAccumulator::RowAccumulator(const RowQuery& query)
     coded_.push_back(columns_[query.columns[c].coded_by].coded.data());
     if (terms == Terms::reach) continue;
     column.gradient = Aligned<double>(size);
+    if (query.levels) column.levels.emplace(*query.levels, terms);
     factors_.push_back(column.eta.data());
     sums_.push_back(column.gradient.data());
     if (terms == Terms::diagonal) {
@@ -112,10 +127,15 @@ RowAccumulator::RowAccumulator(const RowQuery& query)
 void RowAccumulator::add(const Schema& schema, const Block& block) {
   const BlockView view(schema, block, query_.encoding.get());
   const Responses responses{view.y->float64_values(), view.y->columns, view.row_weights(),
-                            view.row_offsets()};
-  view.x->layout == Layout::dense
-      ? add_dense(*view.x, responses)
-      : add_sparse(query_.sparse_centre.subtract_from(*view.x), responses);
+                            view.row_offsets(), query_.levels ? view.codes : nullptr};
+  const Tensor& x = *view.x;
+  if (query_.levels) {
+    add_dense(Tensor::dense(DType::float64, x.rows, x.columns, x.float64_values()), responses);
+  } else if (x.layout == Layout::dense) {
+    add_dense(x, responses);
+  } else {
+    add_sparse(query_.sparse_centre.subtract_from(x), responses);
+  }
   rows_ += view.rows;
   weight_ += view.total_weight();
 }
@@ -214,16 +234,27 @@ void RowAccumulator::add_dense(const Tensor& x, const Responses& responses) {
         ? kernels.predict_many(tile, panels_.data(), std::ssize(etas_), query_.weights.data(),
                                etas_.data())
         : kernels.predict(tile, std::ssize(etas_), query_.weights.data(), etas_.data());
+    if (responses.codes != nullptr) predict_levels(*responses.codes, first, tile.rows);
     apply_links(responses, first, tile.rows);
     if (!query_.is_for_loss) add_products(tile, kernels);
     first += tile.rows;
   }
 }
 
+void RowAccumulator::predict_levels(const Tensor& codes, int64_t first, int64_t rows) {
+  slots_.resize(rows * codes.columns);
+  if (query_.levels) query_.levels->find_slots(codes, first, rows, slots_.data());
+  for (size_t c = 0; c < columns_.size(); ++c) {
+    if (const auto& levels = query_.columns[c].levels)
+      levels->predict(slots_.data(), rows, etas_[c]);
+  }
+}
+
 void RowAccumulator::add_products(const Tile& tile, const DenseKernels& kernels) {
   for (size_t c = 0; c < columns_.size(); ++c) {
-    const Column& column = columns_[c];
+    Column& column = columns_[c];
     const double* curvature = column.curvature.data();
+    if (column.levels) column.levels->add(tile, slots_.data(), column.eta.data(), curvature);
     const Terms terms = query_.columns[c].terms;
     if (terms == Terms::diagonal) {
       kernels.accumulate_squares(tile, curvature, column.diagonal.data());
@@ -286,10 +317,32 @@ void RowAccumulator::add_sparse_rows(const Tensor& x, int64_t first, int64_t row
   }
 }
 
-void RowAccumulator::add_to(Sums& sums) const {
+void RowAccumulator::add_own(size_t c, ColumnSums& out) const {
   const int64_t features = query_.features;
   const int64_t size = features + 1;
   const int64_t side = gram_side(features);
+  const Terms terms = query_.columns[c].terms;
+  const Column& column = columns_[c];
+  const auto add = [&](double* to, double intercept, const double* rest, int64_t count) {
+    to[0] += intercept;
+    for (int64_t j = 0; j < count; ++j) to[j + 1] += rest[j];
+  };
+  out.loss += column.scalars.loss;
+  add(out.gradient.data(), column.scalars.slope, column.gradient.data(), features);
+  double* curvature = out.curvature.data();
+  if (terms == Terms::diagonal) {
+    add(curvature, column.scalars.curvature, column.first_row.data(), features);
+    add(curvature + size, column.scalars.curvature, column.diagonal.data(), features);
+  } else if (has_hessian(terms)) {
+    curvature[0] += column.scalars.curvature;
+    for (int64_t j = 0; j < features; ++j) {
+      add(curvature + (j + 1) * size, column.matrix[features * side + j], &column.matrix[j * side],
+          j + 1);
+    }
+  }
+}
+
+void RowAccumulator::add_to(Sums& sums) const {
   sums.rows += rows_;
   sums.weight += weight_;
   for (size_t c = 0; c < columns_.size(); ++c) {
@@ -297,23 +350,14 @@ void RowAccumulator::add_to(Sums& sums) const {
     const Column& column = columns_[c];
     ColumnSums& out = sums.columns[c];
     out.reach = std::max(out.reach, column.reach);
-    if (terms == Terms::reach) continue;
-    const auto add = [&](double* to, double intercept, const double* rest, int64_t count) {
-      to[0] += intercept;
-      for (int64_t j = 0; j < count; ++j) to[j + 1] += rest[j];
-    };
-    out.loss += column.scalars.loss;
-    add(out.gradient.data(), column.scalars.slope, column.gradient.data(), features);
-    double* curvature = out.curvature.data();
-    if (terms == Terms::diagonal) {
-      add(curvature, column.scalars.curvature, column.first_row.data(), features);
-      add(curvature + size, column.scalars.curvature, column.diagonal.data(), features);
-    } else if (has_hessian(terms)) {
-      curvature[0] += column.scalars.curvature;
-      for (int64_t j = 0; j < features; ++j) {
-        add(curvature + (j + 1) * size, column.matrix[features * side + j],
-            &column.matrix[j * side], j + 1);
-      }
+    if (column.levels) {
+      ColumnSums of_numbers;
+      of_numbers.gradient.resize(query_.features + 1);
+      of_numbers.curvature.resize(CurvatureLayout(terms, query_.features, nullptr).count());
+      add_own(c, of_numbers);
+      column.levels->add_to(of_numbers, out);
+    } else if (terms != Terms::reach) {
+      add_own(c, out);
     }
   }
 }
@@ -326,6 +370,7 @@ void RowAccumulator::archive(Archive& archive) {
          {&column.gradient, &column.first_row, &column.diagonal, &column.matrix}) {
       archive.numbers(sums->all());
     }
+    if (column.levels) column.levels->archive(archive);
   }
 }
 

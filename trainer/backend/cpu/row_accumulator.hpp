@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
-#include "trainer/backend/cpu/accumulator.hpp"
+#include "trainer/backend/cpu/level_sums.hpp"
 #include "trainer/glm/sparse_centre.hpp"
 #include "wire/batch.hpp"
 
@@ -24,6 +25,7 @@ struct RowQuery final : PreparedQuery {
     Aligned<double> weights;
     size_t coded_by = 0;  // The first column that has the same targets.
     int64_t takers = 0;   // Of this one's.
+    std::optional<LevelWeights> levels;
   };
 
   [[nodiscard]] size_t queue_depth() const override { return 64; }
@@ -31,7 +33,9 @@ struct RowQuery final : PreparedQuery {
   [[nodiscard]] std::unique_ptr<Accumulator> make_accumulator() const override;
 
   const Kernels& kernels;
-  std::shared_ptr<const Encoding> encoding;
+  // With levels, the features of the query and its columns are only the numbers.
+  std::optional<LevelPlan> levels;
+  std::shared_ptr<const Encoding> encoding;  // Of rows that are expanded instead.
   std::vector<SoftmaxGroup> groups;
   bool is_for_loss;
   int64_t features;
@@ -63,6 +67,7 @@ class RowAccumulator final : public Accumulator {
     Aligned<double> eta{max_tile_rows};
     Aligned<double> curvature{max_tile_rows};
     Aligned<double> coded{max_tile_rows};
+    std::optional<LevelSums> levels;
     bool has_few_counts = false;
     double shared_loss = 0;  // What FewCounts then leaves out.
   };
@@ -73,9 +78,12 @@ class RowAccumulator final : public Accumulator {
     int64_t outputs = 0;
     Bytes weights;
     Bytes offsets;
+    const Tensor* codes = nullptr;
   };
 
   void add_dense(const Tensor& x, const Responses& responses);
+  void predict_levels(const Tensor& codes, int64_t first, int64_t rows);
+  void add_own(size_t c, ColumnSums& out) const;
   void add_products(const Tile& tile, const DenseKernels& kernels);
   void add_sparse(const Tensor& x, const Responses& responses);
   void add_sparse_rows(const Tensor& x, int64_t first, int64_t rows, size_t c);
@@ -95,6 +103,7 @@ class RowAccumulator final : public Accumulator {
   std::vector<double*> sums_;
   Aligned<double> row_weights_{max_tile_rows};
   std::vector<double> converted_;
+  std::vector<int32_t> slots_;  // Of the current tile.
   Aligned<double> panels_;
   Aligned<float> rough_panels_;
 };

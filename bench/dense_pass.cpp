@@ -1,0 +1,85 @@
+// Times the CPU back end's passes over cached float32 rows, and a plain read of the same memory.
+// Usage: dense_pass X.npy Y.npy. It prints the seconds of each, and sums for checking them.
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <numeric>
+
+#include "producer/reader.hpp"
+#include "trainer/backend/cpu/cpu.hpp"
+#include "wire/machine.hpp"
+#include "wire/parallel.hpp"
+
+namespace glmfeed {
+namespace {
+
+using Batches = std::vector<std::shared_ptr<const Batch>>;
+
+template <class Work>
+Seconds best_time(const Work& work) {
+  Seconds best = INFINITY;
+  for (int turn = 0; turn < 7; ++turn) {
+    const Seconds start = now();
+    work();
+    best = std::min(best, now() - start);
+  }
+  return best;
+}
+
+// One word of each cache line, from several runs at once, which is as fast as memory can be read.
+void read_all(const Batches& batches) {
+  for_each_index(batches.size(), usable_cores(), [&](size_t i) {
+    constexpr int64_t runs = 4;
+    for (const Block& block : batches[i]->blocks) {
+      const auto values = block.tensors[0].values.as<uint32_t>();
+      const int64_t length = std::ssize(values) / runs;
+      uint32_t mixed = 0;
+      for (int64_t at = 0; at < length; at += 16) {
+        for (int64_t run = 0; run < runs; ++run) mixed ^= values[run * length + at];
+      }
+      asm volatile("" : : "r"(mixed));
+    }
+  });
+}
+
+void measure(const Dataset& dataset) {
+  const Reader reader(dataset, describe(dataset, Root::unconfined()), Root::unconfined());
+  Batches batches;
+  for (int64_t i = 0; i < reader.catalog().batches(); ++i) {
+    batches.push_back(std::make_shared<Batch>(reader.read(reader.catalog().whole(i))));
+  }
+  const int64_t features = reader.catalog().manifest().schema[0].columns();
+  const auto evaluator = make_cpu_evaluator(usable_cores());
+  fmt::print("{{\"read\": {}", best_time([&] { read_all(batches); }));
+  for (const Terms terms : {Terms::gradient, Terms::rough_hessian, Terms::hessian}) {
+    const Query query{Family::binomial,
+                      Rows::all,
+                      std::vector<double>(features),
+                      {{terms, 0, {}, std::vector<double>(features + 1, 1e-3)}}};
+    ColumnSums sums;
+    const Seconds time = best_time([&] {
+      evaluator->begin(query);
+      for (const auto& batch : batches) evaluator->add(batch);
+      sums = std::move(evaluator->finish().columns[0]);
+    });
+    const std::vector<double>& values = has_hessian(terms) ? sums.curvature : sums.gradient;
+    const int64_t last = std::ssize(values) - features - 1;
+    fmt::print(", \"{}\": [{}, {}]", name_of(terms), time,
+               std::reduce(values.begin() + last, values.end()));
+  }
+  fmt::print("}}\n");
+}
+
+}  // namespace
+}  // namespace glmfeed
+
+int main(int argc, char** argv) {
+  try {
+    const std::vector<std::string> paths(argv + 1, argv + argc);
+    glmfeed::measure({.paths = {paths.at(0)}, .labels = {paths.at(1)}});
+    return 0;
+  } catch (const std::exception& error) {
+    static_cast<void>(std::fprintf(stderr, "%s\n", error.what()));
+    return 1;
+  }
+}

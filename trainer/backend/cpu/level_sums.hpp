@@ -1,0 +1,68 @@
+// The part of a query's sums that is about categories, taken straight from their codes.
+//
+// A row's numbers go through the dense kernels, and each of its codes picks one slot. Every level
+// has a slot, a baseline's too, so that no loop has a branch.
+#pragma once
+
+#include "trainer/backend/cpu/accumulator.hpp"
+
+namespace glmfeed::cpu {
+
+// Where a table's numbers and levels stand among the features.
+struct LevelPlan {
+  LevelPlan(const Encoding& encoding, std::span<const double> centre);
+
+  [[nodiscard]] int64_t slots() const { return std::ssize(slot_features); }
+  // Those of a value for each feature that belong to the numbers.
+  [[nodiscard]] std::vector<double> of_numbers(std::span<const double> values) const;
+  // The slots of some rows, row by row. Throws at a code that is no level.
+  void find_slots(const Tensor& codes, int64_t first_row, int64_t rows, int32_t* out) const;
+
+  std::vector<int32_t> number_features;
+  std::vector<int32_t> slot_features;              // -1 for a baseline.
+  std::vector<int32_t> first_slots{0};             // Of each category, and then the end.
+  std::vector<std::pair<int32_t, double>> shifts;  // The levels whose centre is not 0.
+};
+
+// The weights of one column's levels.
+class LevelWeights {
+ public:
+  // `weights` are those of the features.
+  LevelWeights(const LevelPlan& plan, std::span<const double> weights);
+
+  // Adds what the rows' levels give their predictors.
+  void predict(const int32_t* slots, int64_t rows, double* eta) const;
+
+ private:
+  int64_t categories_;
+  std::vector<double> by_slot_;
+  double shift_ = 0;
+};
+
+// One thread's, for one column.
+class LevelSums {
+ public:
+  LevelSums(const LevelPlan& plan, Terms terms);
+
+  // The tile has the rows' numbers as float64.
+  void add(const Tile& numbers, const int32_t* slots, const double* slopes,
+           const double* curvatures);
+  // Adds these sums and those of the numbers alone to the sums of all features.
+  void add_to(const ColumnSums& of_numbers, ColumnSums& out) const;
+  void archive(Archive& archive);
+
+ private:
+  void add_products(const Tile& numbers, const int32_t* slots, const double* curvatures);
+  [[nodiscard]] std::vector<double> whole_hessian(const std::vector<double>& of_numbers) const;
+
+  const LevelPlan& plan_;
+  Terms terms_;
+  int64_t categories_;
+  int64_t width_;  // Of a slot's products: with 1, and for a Hessian with each number.
+  Aligned<double> slopes_;
+  Aligned<double> products_;
+  Aligned<double> pairs_;  // For a Hessian: of each slot with those of earlier categories.
+  Aligned<double> row_;
+};
+
+}  // namespace glmfeed::cpu
