@@ -1,12 +1,17 @@
-"""Runs the races that are named, or all, and prints a Markdown table for each."""
+"""Runs the races that are named, or all, and puts their tables on the performance page."""
 
 import argparse
+import contextlib
+import io
+import re
+import sys
 from collections.abc import Callable
 
 from bench import (
     fit,
     hogwild,
     keys,
+    limits,
     memory,
     scaling,
     solvers,
@@ -15,10 +20,14 @@ from bench import (
     stream,
     transport,
     tune,
+    variants,
 )
+from bench.common import DOCS
 
 RACES: dict[str, Callable[[], None]] = {
     "fit": fit.race,
+    "variants": variants.race,
+    "limits": limits.race,
     "tune": tune.race,
     "spikes": spikes.race,
     "solvers": solvers.race,
@@ -33,6 +42,22 @@ RACES: dict[str, Callable[[], None]] = {
 }
 
 
+class Transcript(io.StringIO):
+    def write(self, text: str) -> int:
+        print(text, end="", file=sys.__stdout__, flush=True)
+        return super().write(text)
+
+
+def publish(name: str, printed: str) -> None:
+    """A race's tables stand on the page between comments with its name, in their order."""
+    tables = iter(re.findall(r"(?:^\|.*\n)+", printed, re.MULTILINE))
+    page = DOCS / "performance.md"
+    marks = re.compile(f"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.DOTALL)
+    page.write_text(
+        marks.sub(lambda found: f"{found[1]}\n{next(tables)}\n{found[2]}", page.read_text())
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("races", nargs="*", metavar="RACE", help=", ".join(RACES))
@@ -40,7 +65,9 @@ def main() -> None:
     if unknown := [name for name in names if name not in RACES]:
         parser.error(f"there is no race {unknown[0]}")
     for name in names:
-        RACES[name]()
+        with contextlib.redirect_stdout(Transcript()) as transcript:
+            RACES[name]()
+        publish(name, transcript.getvalue())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Paths, running the program, and printing tables."""
+"""Paths, running the program, and the tables and plots that races make."""
 
 import json
 import subprocess
@@ -7,20 +7,32 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
 BUILD = Path(__file__).resolve().parent.parent / "build"
 PROGRAM = BUILD / "glmfeed"
 FOLDER = BUILD / "bench"
+DOCS = BUILD.parent / "docs"
 
 
 def command(*args: object) -> list[str]:
     return [str(PROGRAM), *map(str, args)]
 
 
-def timed(arguments: Sequence[str]) -> tuple[float, str]:
+def timed(arguments: Sequence[str], limit: float | None = None) -> tuple[float, str]:
     """The wall time of a whole process, and what it printed."""
     start = time.perf_counter()
-    done = subprocess.run(arguments, check=True, stdout=subprocess.PIPE, text=True)
+    done = subprocess.run(arguments, check=True, stdout=subprocess.PIPE, text=True, timeout=limit)
     return time.perf_counter() - start, done.stdout
+
+
+def warm(path: object) -> None:
+    """Brings a file into the page cache, from which the system may have dropped it."""
+    with open(str(path), "rb", buffering=0) as file:
+        piece = bytearray(1 << 20)
+        while file.readinto(piece):
+            pass
 
 
 def fit(*args: object) -> dict[str, Any]:
@@ -45,6 +57,19 @@ def peak_memory_mib(arguments: Sequence[str]) -> float:
 
 
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """The performance page gets the same lines."""
     print(f"\n### {title}\n")
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def new_figure(width: float, height: float) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def save_figure(figure: Figure, name: str) -> None:
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "glmfeed"}):
+        figure.savefig(DOCS / name, metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]))

@@ -22,6 +22,8 @@ class Sparse:
     rows: int
     columns: int
     words: int  # In the median document.
+    seed: int = 0
+    is_sorted: bool = False  # By the label.
 
     @property
     def path(self) -> Path:
@@ -32,6 +34,10 @@ class Sparse:
         return 1 / self.rows
 
     @property
+    def paths(self) -> list[Path]:
+        return [self.path]
+
+    @property
     def flags(self) -> list[object]:
         return [self.path, "--family", "binomial", "--alpha", self.alpha, "--no-intercept"]
 
@@ -39,7 +45,7 @@ class Sparse:
         if self.path.exists():
             return
         FOLDER.mkdir(parents=True, exist_ok=True)
-        random = np.random.default_rng(self.columns)
+        random = np.random.default_rng(self.columns + self.seed)
         usage = random.permutation((10.0 + np.arange(self.columns)) ** -1.1)
         lengths = (self.words * np.exp(0.6 * random.normal(size=self.rows))).astype(int).clip(4)
         documents = np.repeat(np.arange(self.rows, dtype=np.int32), lengths)
@@ -50,7 +56,8 @@ class Sparse:
         eta = x @ np.where(random.random(x.shape[1]) < 0.2, random.normal(size=x.shape[1]), 0)
         signs = 2 * random.binomial(1, expit(5 * eta / eta.std())) - 1
         partial = self.path.with_suffix(".part")
-        dump_svmlight_file(x, signs, str(partial))
+        order = np.argsort(signs) if self.is_sorted else np.arange(self.rows)
+        dump_svmlight_file(x[order], signs[order], str(partial), zero_based=False)
         partial.rename(self.path)
 
     @cached_property
@@ -70,7 +77,9 @@ class Sparse:
 
     @cached_property
     def best(self) -> float:
-        start = np.zeros(self.data[0].shape[1])
+        return self.best_objective(np.zeros(self.data[0].shape[1]))
+
+    def best_objective(self, start: Floats) -> float:
         options = {"ftol": 1e-13, "gtol": 0}
         found = optimize.minimize(
             self.objective_and_gradient, start, jac=True, method="L-BFGS-B", options=options

@@ -1,11 +1,9 @@
 """The claim of "Sparsified SGD with Memory" (Stich, Cordonnier and Jaggi, 2018), as a plot."""
 
 import numpy as np
-from matplotlib import rc_context
-from matplotlib.figure import Figure
 from scipy.special import expit
 
-from bench.common import FOLDER, fit, print_table
+from bench.common import FOLDER, fit, new_figure, print_table, save_figure
 
 ROWS, COLUMNS = 50_000, 200
 PASSES = 10
@@ -36,8 +34,7 @@ def race() -> None:
     best = fit(*problem, "--tol", 1e-12)["objective"]
     steps = ["--solver", "hogwild", "--threads", 1, "--schedule", "paper", "--max-passes", PASSES]
     shift = fit(*problem, *steps)["stochastic"]["shift"]  # The same steps for all.
-    figure = Figure(figsize=(7.5, 3.6), layout="constrained")
-    axes = figure.subplots()
+    figure, axes = new_figure(7.5, 3.6)
     rows = []
     for name, (flags, style) in CURVES.items():
         model = fit(*problem, *steps, "--shift", shift, *flags)
@@ -45,9 +42,6 @@ def race() -> None:
         axes.semilogy(range(1, PASSES + 1), gaps, label=name, **style)
         rows.append([name, *(f"{gaps[i]:.1e}" for i in (0, 2, PASSES - 1))])
     axes.set(xlabel="pass", ylabel="relative objective gap", title=f"1 of {COLUMNS} weights a step")
-    axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", frameon=False)
-    path = FOLDER / "sparsified.svg"
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "glmfeed"}):
-        figure.savefig(path, metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]))
-    print_table(f"Gap by pass, drawn in {path.name}", ["Steps", "1", "3", str(PASSES)], rows)
+    save_figure(figure, "sparsified.svg")
+    print_table("Gap by pass", ["Steps", "1", "3", str(PASSES)], rows)

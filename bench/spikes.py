@@ -17,7 +17,7 @@ FINE = ["--spikes", "--bin", "0.1ms", "--history", "4ms", "--basis", "raised-cos
 
 
 def run_nemos(*arguments: object) -> Any:
-    script = [sys.executable, "-W", "ignore", "-m", "bench.nemos_fit"]
+    script = [sys.executable, "-W", "ignore", "-m", "bench.peers.nemos_fit"]
     return json.loads(timed([*script, *map(str, arguments)])[1])
 
 

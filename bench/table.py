@@ -30,6 +30,10 @@ class Table:
         return FOLDER / f"{self.name}.csv"
 
     @property
+    def paths(self) -> list[Path]:
+        return [self.path]
+
+    @property
     def flags(self) -> list[object]:
         return [self.path, "--target", "y", "--family", "poisson", "--alpha", self.alpha]
 

@@ -26,7 +26,7 @@ def run_glmfeed(*flags: object) -> tuple[float, Floats, int]:
 def run_glum(tolerance: float) -> tuple[float, Floats]:
     data = DENSE_POISSON
     arguments = [data.x_path, data.y_path, data.family, json.dumps(ALPHAS), FOLDS, tolerance]
-    seconds, printed = timed([sys.executable, "-m", "bench.glum_cv", *map(str, arguments)])
+    seconds, printed = timed([sys.executable, "-m", "bench.peers.glum_cv", *map(str, arguments)])
     return seconds, np.array(json.loads(printed))
 
 

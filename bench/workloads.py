@@ -25,6 +25,8 @@ class Dense:
     factors: int
     signal: float  # The standard deviation of the linear predictor.
     alpha: float = 1e-6
+    seed: int = 0
+    is_sorted: bool = False  # By the target.
 
     @property
     def x_path(self) -> Path:
@@ -33,6 +35,10 @@ class Dense:
     @property
     def y_path(self) -> Path:
         return FOLDER / f"{self.name}.y.npy"
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.x_path, self.y_path]
 
     @property
     def flags(self) -> list[object]:
@@ -64,7 +70,7 @@ class Dense:
         if self.y_path.exists():
             return
         FOLDER.mkdir(parents=True, exist_ok=True)
-        random = np.random.default_rng(self.columns)
+        random = np.random.default_rng(self.columns + self.seed)
         mixing, truth, shift, unit = self.recipe(random)
         x = np.lib.format.open_memmap(self.x_path, "w+", np.float32, (self.rows, self.columns))
         targets = []
@@ -77,8 +83,12 @@ class Dense:
             targets.append(
                 random.binomial(1, mean) if self.family == "binomial" else random.poisson(mean)
             )
+        y = np.concatenate(targets).astype(np.float32)
+        if self.is_sorted:
+            order = np.argsort(y)
+            x[:], y = x[order], y[order]
         x.flush()
-        np.save(self.y_path, np.concatenate(targets).astype(np.float32))
+        np.save(self.y_path, y)
 
     def mean(self, eta: Floats) -> Floats:
         return np.asarray(expit(eta) if self.family == "binomial" else np.exp(eta))

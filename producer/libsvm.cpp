@@ -26,7 +26,7 @@ std::string_view token_at(const char* at, const char* end) {
 }
 
 // Reads digits, up to a value that is past the limit on columns.
-int64_t take_index(const char*& at, const char* end) {
+[[gnu::always_inline]] inline int64_t take_index(const char*& at, const char* end) {
   if (end - at >= 8) {
     const uint64_t word = words::load(at);
     if (const unsigned digits = words::first_of(words::non_digits(word)); digits < 8) {
@@ -40,16 +40,18 @@ int64_t take_index(const char*& at, const char* end) {
 }
 
 // The number that ends at a colon, or -1.
-int64_t index_before(const char* colon, const char* begin) {
-  if (colon - begin >= 8) {
-    const uint64_t word = words::load(colon - 8);
-    const unsigned others = 64 - std::countl_zero(words::non_digits(word));  // In bits.
-    if (others == 64) return -1;
-    if (others > 0) return static_cast<int64_t>(words::value_of(word >> others << others));
-  }
+int64_t any_index_before(const char* colon, const char* begin) {
   const char* first = colon;
   while (first != begin && is_digit(first[-1])) --first;
   return first == colon ? -1 : take_index(first, colon);
+}
+
+[[gnu::always_inline]] inline int64_t index_before(const char* colon, const char* begin) {
+  if (colon - begin < 8) return any_index_before(colon, begin);
+  const uint64_t word = words::load(colon - 8);
+  const unsigned others = std::bit_width(words::non_digits(word));  // In bits.
+  if (others == 0 || others == 64) return any_index_before(colon, begin);
+  return static_cast<int64_t>(words::value_of(word >> others << others));
 }
 
 // Finds the values and the largest index of a row without parsing the values. What is malformed

@@ -53,6 +53,17 @@ void sparse_add(const double* __restrict values, const int32_t* __restrict indic
   for (int64_t k = 0; k < count; ++k) sums[indices[k]] += factor * values[k];
 }
 
+void sparse_add_three(const double* __restrict values, const int32_t* __restrict indices,
+                      int64_t count, double slope, double curvature, double* __restrict triples) {
+#pragma GCC unroll 2
+  for (int64_t k = 0; k < count; ++k) {
+    double* const sums = triples + int64_t{3} * indices[k];
+    sums[0] += slope * values[k];
+    sums[1] += curvature * values[k];
+    sums[2] += curvature * values[k] * values[k];
+  }
+}
+
 }  // namespace
 
 RowQuery::RowQuery(const Query& query, const Kernels& chosen)
@@ -86,7 +97,7 @@ int64_t RowQuery::accumulator_bytes() const {
   const int64_t all = features + (levels ? levels->slots() : 0);
   int64_t values = 0;
   for (const Column& column : columns) {
-    values += 3 * max_tile_rows + (column.terms == Terms::diagonal ? 3 : 1) * all;
+    values += 3 * max_tile_rows + (column.terms == Terms::diagonal ? 6 : 1) * all;
     if (has_hessian(column.terms)) values += gram_side(all) * gram_side(all);
   }
   return values * size_of(DType::float64);
@@ -113,6 +124,7 @@ RowAccumulator::RowAccumulator(const RowQuery& query)
     if (terms == Terms::diagonal) {
       column.first_row = Aligned<double>(size);
       column.diagonal = Aligned<double>(size);
+      column.triples = Aligned<double>(3 * size);
       factors_.push_back(column.curvature.data());
       sums_.push_back(column.first_row.data());
     }
@@ -301,13 +313,12 @@ void RowAccumulator::add_sparse_rows(const Tensor& x, int64_t first, int64_t row
     const int32_t* indices = x.indices.as<int32_t>().data() + offsets[i];
     const int64_t count = offsets[i + 1] - offsets[i];
     const double curvature = column.curvature[i];
-    sparse_add(values, indices, count, column.eta[i], column.gradient.data());
     if (terms == Terms::diagonal) {
-      for (int64_t k = 0; k < count; ++k) {
-        column.first_row[indices[k]] += curvature * values[k];
-        column.diagonal[indices[k]] += curvature * values[k] * values[k];
-      }
-    } else if (has_hessian(terms)) {
+      sparse_add_three(values, indices, count, column.eta[i], curvature, column.triples.data());
+      continue;
+    }
+    sparse_add(values, indices, count, column.eta[i], column.gradient.data());
+    if (has_hessian(terms)) {
       for (int64_t k = 0; k < count; ++k) {
         sparse_add(values, indices, k + 1, curvature * values[k],
                    &column.matrix[indices[k] * side]);
@@ -333,6 +344,11 @@ void RowAccumulator::add_own(size_t c, ColumnSums& out) const {
   if (terms == Terms::diagonal) {
     add(curvature, column.scalars.curvature, column.first_row.data(), features);
     add(curvature + size, column.scalars.curvature, column.diagonal.data(), features);
+    for (int64_t j = 0; j < features; ++j) {
+      out.gradient[j + 1] += column.triples[3 * j];
+      curvature[j + 1] += column.triples[3 * j + 1];
+      curvature[size + j + 1] += column.triples[3 * j + 2];
+    }
   } else if (has_hessian(terms)) {
     curvature[0] += column.scalars.curvature;
     for (int64_t j = 0; j < features; ++j) {
@@ -370,6 +386,7 @@ void RowAccumulator::archive(Archive& archive) {
          {&column.gradient, &column.first_row, &column.diagonal, &column.matrix}) {
       archive.numbers(sums->all());
     }
+    if (!column.triples.all().empty()) archive.numbers(column.triples.all());
     if (column.levels) column.levels->archive(archive);
   }
 }

@@ -62,7 +62,8 @@ class RowAccumulator final : public Accumulator {
     Aligned<double> gradient;
     Aligned<double> first_row;  // With Terms::diagonal.
     Aligned<double> diagonal;
-    Aligned<double> matrix;  // With a Hessian: see DenseKernels::gram.
+    Aligned<double> triples;  // Sparse rows add to those three here, in one cache line.
+    Aligned<double> matrix;   // With a Hessian: see DenseKernels::gram.
     // For the rows of the current tile. `eta` turns into the slope.
     Aligned<double> eta{max_tile_rows};
     Aligned<double> curvature{max_tile_rows};

@@ -1,0 +1,59 @@
+"""The fits again on other seeds, shapes and row orders, to show that no gain depends on them."""
+
+from dataclasses import replace
+
+from bench.common import print_table
+from bench.fit import Judge, Workload
+from bench.sparse import SPARSE_LOGISTIC
+from bench.table import CLAIMS
+from bench.workloads import DENSE_LOGISTIC, DENSE_POISSON
+
+VARIANTS: dict[str, Workload] = {
+    "Logistic, 400,000 x 500, sorted": replace(
+        DENSE_LOGISTIC, name="variant-1", seed=1, is_sorted=True
+    ),
+    "Logistic, 1,000,000 x 120": replace(
+        DENSE_LOGISTIC, name="variant-2", seed=2, rows=10**6, columns=120
+    ),
+    "Poisson, 2,000,000 x 50, sorted": replace(
+        DENSE_POISSON, name="variant-3", seed=3, is_sorted=True
+    ),
+    "Poisson, 6,000,000 x 13": replace(
+        DENSE_POISSON, name="variant-4", seed=4, rows=6 * 10**6, columns=13
+    ),
+    "Sparse, 100,000 x 47,236, sorted": replace(
+        SPARSE_LOGISTIC, name="variant-5", seed=5, rows=10**5, is_sorted=True
+    ),
+    "Sparse, 200,000 x 300,000, 20 words": replace(
+        SPARSE_LOGISTIC, name="variant-6", seed=6, rows=200_000, columns=300_000, words=20
+    ),
+    "Table, 2,000,000 rows, sorted": replace(
+        CLAIMS, name="variant-7", seed=7, rows=2 * 10**6, is_sorted=True
+    ),
+    "Table, 2,000,000 rows, 3 numbers and 8 categories": replace(
+        CLAIMS,
+        name="variant-8",
+        seed=8,
+        rows=2 * 10**6,
+        numbers=3,
+        levels=(2, 3, 5, 7, 20, 30, 90, 600),
+    ),
+}
+
+
+def race() -> None:
+    rows = []
+    for name, workload in VARIANTS.items():
+        result = Judge(workload).run_glmfeed(turns=3)
+        megabytes = workload.paths[0].stat().st_size / 1e6
+        rows.append(
+            [
+                name,
+                f"{result.seconds:.2f} s, {result.setting}",
+                f"{abs(result.gap):.0e}",
+                f"{megabytes / result.seconds:,.0f}",
+            ]
+        )
+        for path in workload.paths:
+            path.unlink()
+    print_table("Other data", ["Workload", "glmfeed", "Gap", "MB of file a second"], rows)
