@@ -67,7 +67,7 @@ def for_table(data: Table) -> Iterator[Entrant]:
 def liblinear_weights(_: str) -> Floats:
     """They are those of the label that comes first, and of the indices from 1."""
     header, weights = PEER_MODEL.read_text().split("\nw\n")
-    return np.r_[0, np.array(weights.split(), float) * (-1 if "label -1" in header else 1)]
+    return np.array([0, *weights.split()], float) * (-1 if "label -1" in header else 1)
 
 
 def wabbit_weights(size: int) -> Floats:

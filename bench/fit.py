@@ -52,7 +52,7 @@ class Judge:
         return Result("glmfeed", f"{model['passes']} passes", model["wall"], gap)
 
     def run_peer(self, entrant: entrants.Entrant, limit: float) -> Result:
-        """At the loosest setting that reaches the gap. A run that is slower than `limit` is ended."""
+        """At the loosest setting that reaches the gap. A run is ended at `limit`."""
         for rung in entrant.rungs:
             command = [*map(str, (*entrant.command, rung, *entrant.after))]
             warm(self.workload.flags[0])

@@ -45,7 +45,7 @@ def is_sparse(data: Any) -> bool:
 def numbers_of(data: Any, name: str) -> NDArray[Any]:
     """The array itself if the core can read it, and otherwise a copy that it can."""
     if np.ma.isMaskedArray(data):
-        data = data.astype(np.result_type(data.dtype, np.float32)).filled(np.nan)
+        data = np.ma.filled(data.astype(np.result_type(data.dtype, np.float32)), np.nan)
     try:
         values = np.asarray(data)
         if values.dtype.kind == "O" or (values.dtype.kind == "f" and values.itemsize > 8):

@@ -41,7 +41,9 @@ def _checked(x: Any, missing: str | None, names_columns: bool) -> Any:
 
 def _with_lists_as_grid(flags: dict[str, Any]) -> dict[str, Any]:
     """Spells alpha=[...] as grid={"alpha": [...]}."""
-    names = [name for name in ("alpha", "l1_ratio", "power", "theta") if np.ndim(flags.get(name))]
+    names = [
+        name for name in ("alpha", "l1_ratio", "power", "theta") if np.ndim(flags.get(name, 0))
+    ]
     grid = flags.get("grid") or {}
     if not names or not isinstance(grid, dict):
         return flags
@@ -132,7 +134,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         return flags
 
     def _checked_targets(self, y: Any) -> tuple[Any, NDArray[Any] | None]:
-        """Also gives its classes as it has them: all if they are words, and else only their type."""
+        """Also gives its classes if they are words, and else an empty array of their type."""
         if y is None or isinstance(y, str | os.PathLike):
             return y, None
         y = y.toarray() if is_sparse(y) else y
@@ -205,12 +207,12 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
                 paths, globs or URLs. An array in C order or a CSR matrix is not copied.
             y: The targets, or the name of their column.
             flags: Any of `glmfeed fit`, which override the parameters. `offset`, `exposure`,
-                `intervals`, `covariates` and `mask` may be data too, and `validation` a pair (X, y).
+                `intervals`, `covariates` and `mask` may be data too, and `validation` (X, y).
         """
         return self._train("fit", X, y, sample_weight, flags)
 
     def tune(self, X: Any, y: Any = None, sample_weight: Any = None, **flags: Any) -> Self:
-        """Cross-validates settings in shared passes, and fits the best. The parameters stay as they are.
+        """Cross-validates settings in shared passes, and fits the best. No parameter changes.
 
         Args:
             flags: As for `fit`, and any of `glmfeed tune`. `grid` may be a dict of lists, `fold_by`

@@ -25,7 +25,7 @@ def _items_of(batch: Any) -> tuple[dict[str, Item], list[str]]:
         or not all(isinstance(name, str) for name in batch)
     ):
         raise InputError(
-            f'the function gave {type(batch).__name__}, not arrays by name, such as {{"x": ..., "y": ...}}'
+            f'the function gave {type(batch).__name__}, not a dict such as {{"x": ..., "y": ...}}'
         )
     items: dict[str, Item] = {name: array_of(own, f'"{name}"') for name, own in batch.items()}
     rows = {name: rows_of(item) for name, item in items.items()}

@@ -98,7 +98,7 @@ class Stream:
         return {"format_version": _STATE_VERSION, "epoch": epoch, "batch": batch} | self._order
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Goes on from a `state_dict`, whose stream may have had other producers or another rank."""
+        """Goes on from a `state_dict`, also that of other producers or another rank."""
         if not isinstance(state, Mapping) or state.get("format_version") != _STATE_VERSION:
             raise InputError("this is no state of a stream, or that of a newer glmfeed")
         for name, own in self._order.items():

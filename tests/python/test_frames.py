@@ -117,7 +117,7 @@ def test_odd_frames_give_the_model_of_a_plain_one(claims):
 
 def test_a_column_that_cannot_be_read_matters_only_if_it_is_used(claims):
     claims["day"] = pd.date_range("2020", periods=len(claims))
-    with pytest.raises(InputError, match='"day" holds Datetime.*exclude'):
+    with pytest.raises(InputError, match=r'"day" holds Datetime.*exclude'):
         GLM().fit(claims, "n")
     model = GLM(exclude="day").fit(claims, "n")
     assert model.predict(claims).mean() == pytest.approx(claims.n.mean())

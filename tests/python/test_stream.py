@@ -184,9 +184,12 @@ def test_producers_outlive_the_thread_that_opened_the_stream(recwarn):
     assert flat(made[0]) == list(range(ROWS)) and not recwarn
 
 
-def run_script(script, **variables):
+def run_script(script, pins=False, **variables):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
-    start = "import glmfeed, os, sys\nbatches = glmfeed.stream('cube.npy', batch_rows=9, producers=2, pin_memory='pin' in sys.argv)\n"
+    start = (
+        "import glmfeed, os, sys\n"
+        f"batches = glmfeed.stream('cube.npy', batch_rows=9, producers=2, pin_memory={pins})\n"
+    )
     return subprocess.run(
         [
             sys.executable,
