@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "producer/npy.hpp"
+#include "producer/arrays/npy.hpp"
 #include "producer/spikes/spike_files.hpp"
 #include "producer/table/row_table.hpp"
 #include "producer/text.hpp"

@@ -109,8 +109,8 @@ Bytes File::read(int64_t begin, int64_t size) const {
   if (object_) return object_->read(begin, size);
   if (size < min_mapped_bytes || Mapping::count() >= max_mappings) return copy(begin, size);
   const int64_t lead = begin % ::sysconf(_SC_PAGESIZE);
-  void* start =
-      ::mmap(nullptr, lead + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor_.get(), begin - lead);
+  void* start = ::mmap(nullptr, lead + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
+                       descriptor_.get(), begin - lead);
   if (start == MAP_FAILED) return copy(begin, size);  // Some file systems cannot map.
   fault_in(start, lead + size);
   return {std::make_shared<Mapping>(start, lead + size), static_cast<char*>(start) + lead, size};

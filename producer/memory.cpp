@@ -16,7 +16,8 @@ std::vector<int64_t> item_places(const MemoryArray& array) {
   for (size_t axis = 1; axis < array.shape.size(); ++axis) {
     std::vector<int64_t> next;
     for (const int64_t place : places) {
-      for (int64_t i = 0; i < array.shape[axis]; ++i) next.push_back(place + i * array.strides[axis]);
+      for (int64_t i = 0; i < array.shape[axis]; ++i)
+        next.push_back(place + i * array.strides[axis]);
     }
     places = std::move(next);
   }
@@ -100,16 +101,17 @@ Bytes MemoryArray::rows(int64_t first_row, int64_t count) const {
 }
 
 std::string digest_of(const MemoryItem& item) {
-  return digest_of(std::visit(Overloaded{[](const MemoryArray& array) { return summary_of(array, 1); },
-                                         [](const Tensor& matrix) { return summary_of(matrix); },
-                                         [](const MemoryTable& table) {
-                                           std::string summary;
-                                           for (const auto& [name, column] : table.columns) {
-                                             summary += name + summary_of(column, std::ssize(table.columns));
-                                           }
-                                           return summary;
-                                         }},
-                              item));
+  return digest_of(
+      std::visit(Overloaded{[](const MemoryArray& array) { return summary_of(array, 1); },
+                            [](const Tensor& matrix) { return summary_of(matrix); },
+                            [](const MemoryTable& table) {
+                              std::string summary;
+                              for (const auto& [name, column] : table.columns) {
+                                summary += name + summary_of(column, std::ssize(table.columns));
+                              }
+                              return summary;
+                            }},
+                 item));
 }
 
 }  // namespace glmfeed

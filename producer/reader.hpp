@@ -1,20 +1,13 @@
-// Reads a data set of any format: finds the format, checks each request and screens the rows.
+// Reads a data set of any format: checks each request, and screens the rows.
 #pragma once
 
 #include <memory>
 #include <mutex>
-#include <string>
 #include <unordered_set>
-#include <vector>
 
-#include "producer/source.hpp"
+#include "producer/formats.hpp"
 
 namespace glmfeed {
-
-// The values of --format.
-std::vector<std::string> file_format_names();
-
-Manifest describe(const Dataset& dataset, const Root& roots);
 
 // Thread-safe.
 class Reader {

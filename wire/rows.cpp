@@ -107,14 +107,16 @@ void add_in_blocks(const Block& rows, Batch& batch) {
   for (const Tensor& tensor : rows.tensors) bytes += tensor.bytes();
   const int64_t most = rows_per_block(bytes / std::max<int64_t>(1, rows.rows));
   for (int64_t first = 0; first < rows.rows; first += most) {
-    batch.blocks.push_back(cut_rows(batch.schema, {&rows, first}, std::min(most, rows.rows - first), 0));
+    batch.blocks.push_back(
+        cut_rows(batch.schema, {&rows, first}, std::min(most, rows.rows - first), 0));
   }
 }
 
 void join_blocks(Batch& batch) {
   if (batch.blocks.size() < 2) return;
   Block block{batch.rows(), {}};
-  for (size_t t = 0; t < batch.schema.size(); ++t) block.tensors.push_back(join_tensor(batch.blocks, t));
+  for (size_t t = 0; t < batch.schema.size(); ++t)
+    block.tensors.push_back(join_tensor(batch.blocks, t));
   batch.blocks = {std::move(block)};
 }
 
@@ -130,7 +132,7 @@ Block cut_rows(const Schema& schema, RowOf first, int64_t rows, int64_t lags) {
   Block block{rows, {}};
   for (size_t t = 0; t < schema.size(); ++t) {
     block.tensors.push_back(cut_rows(first.block->tensors[t], first.row, rows,
-                                       schema[t].name == features_name ? lags : 0));
+                                     schema[t].name == features_name ? lags : 0));
   }
   return block;
 }

@@ -1,11 +1,10 @@
 #include "producer/columnar/shard.hpp"
 
-#include <charconv>
-
 #include "producer/columnar/cells.hpp"
 #include "producer/columnar/memory_file.hpp"
 #include "producer/columnar/parquet_module.hpp"
 #include "producer/file.hpp"
+#include "producer/storage/url.hpp"
 #include "producer/text.hpp"
 
 namespace glmfeed {
@@ -35,20 +34,6 @@ FileRanges ranges_of(const Root& root, const std::string& path) {
           [file](int64_t begin, int64_t size) { return file->read(begin, size); }};
 }
 
-// Writers spell a space in a folder's name as %20.
-std::string unescaped_key(std::string_view text) {
-  std::string plain;
-  for (size_t at = 0; at < text.size(); ++at) {
-    uint8_t byte = 0;
-    const char* digits = text.data() + at + 1;
-    const bool is_escape = text[at] == '%' && at + 2 < text.size() &&
-                           std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    plain += is_escape ? static_cast<char>(byte) : text[at];
-    at += is_escape ? 2 : 0;
-  }
-  return plain;
-}
-
 // How much of a path is spelled out by the name, folder or glob that led to it.
 size_t named_length(const std::string& path, const std::vector<std::string>& named) {
   size_t length = path.size();
@@ -70,18 +55,19 @@ Shard::Shard(const Root& root, const std::string& path, const std::vector<std::s
   if (item == nullptr) add_partition_keys(named);
 }
 
+// Writers spell a space in a folder's name as %20.
 void Shard::add_partition_keys(const std::vector<std::string>& named) {
   const std::string_view path = header_.path();
   for (size_t begin = 0, end = 0; (end = path.find('/', begin)) != path.npos; begin = end + 1) {
     const std::string_view folder = path.substr(begin, end - begin);
     const size_t sign = folder.find('=');
     if (sign == 0 || sign == folder.npos) continue;
-    const std::string name = level_of(unescaped_key(folder.substr(0, sign)));
+    const std::string name = level_of(percent_decoded(folder.substr(0, sign)));
     if (header_.has(name)) continue;
     const std::string_view value = folder.substr(sign + 1);
     const bool is_null = value == null_partition;
     const bool is_aside = end <= named_length(header_.path(), named);
-    keys_.push_back(is_null ? std::nullopt : std::optional(unescaped_key(value)));
+    keys_.push_back(is_null ? std::nullopt : std::optional(percent_decoded(value)));
     layout_.columns.push_back(
         {name, is_null ? ColumnKind::empty : ColumnKind::text, "string", true, is_aside});
     header_.add(name, is_aside);

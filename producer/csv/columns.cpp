@@ -1,5 +1,7 @@
 #include "producer/csv/columns.hpp"
 
+#include <set>
+
 #include "producer/csv/footer.hpp"
 #include "producer/table/input_choice.hpp"
 
@@ -27,6 +29,7 @@ Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& file
                       const Root& root) {
   Manifest manifest{.keep_all_levels = asked.keep_all_levels, .text = true};
   std::vector<ColumnSample> samples;
+  std::set<size_t> with_commas;  // The inputs that have a decimal comma in any file.
   std::optional<InputChoice> choice;
   for (size_t i = 0; i < files.size(); ++i) {
     const TextFile file(File(root, files[i]));
@@ -46,15 +49,15 @@ Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& file
       refuse_totals(file, header.entry(), header.delimiter());
     }
     const std::vector<ColumnSample> columns = sample_columns(file, header);
-    ColumnSample* sample = samples.data();
-    for (const int64_t position : positions_of(manifest.inputs, header)) {
-      sample++->add(columns[position]);
+    for (size_t input = 0; const int64_t position : positions_of(manifest.inputs, header)) {
+      if (columns[position].point_lead < 0) with_commas.insert(input);
+      samples[input++].add(columns[position]);
     }
   }
   for (size_t i = 0; i < samples.size(); ++i) {
     Input& input = manifest.inputs[i];
     choice->settle(input, samples[i].kind());
-    if (input.kind == InputKind::number && samples[i].point_lead < 0) input.decimal_comma = true;
+    if (input.kind == InputKind::number && with_commas.contains(i)) input.decimal_comma = true;
   }
   manifest.lay_out_table();
   return manifest;

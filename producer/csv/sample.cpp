@@ -41,10 +41,7 @@ ColumnSample marks_of(const std::vector<ColumnSample>& columns,
                       const std::vector<const Input*>& inputs) {
   ColumnSample all;
   for (size_t i = 0; i < columns.size(); ++i) {
-    if (!holds_numbers(inputs, i) || columns[i].kind() != InputKind::number) continue;
-    all.point_lead += columns[i].point_lead;
-    all.doubtful_points += columns[i].doubtful_points;
-    all.doubtful_commas += columns[i].doubtful_commas;
+    if (holds_numbers(inputs, i) && columns[i].kind() == InputKind::number) all.add(columns[i]);
   }
   return all;
 }
@@ -118,7 +115,9 @@ void ColumnSample::add(const ColumnSample& other) {
   numbers += other.numbers;
   words += other.words;
   truths += other.truths;
-  point_lead = std::min(point_lead, other.point_lead);  // A comma in any file counts.
+  point_lead += other.point_lead;
+  doubtful_points += other.doubtful_points;
+  doubtful_commas += other.doubtful_commas;
   has_true_or_false = has_true_or_false || other.has_true_or_false;
 }
 

@@ -107,8 +107,7 @@ void Covariates::check_cover(Nanoseconds start, Nanoseconds end,
   if (longest.first / long_gap < *usual) return;
   warnings.push_back(
       fmt::format("{} has no sample for {} s after {} s, and a straight line stands in; to drop "
-                  "those bins, put "
-                  "a row with NaN there",
+                  "those bins, put a row with NaN there",
                   file_.path, seconds_of(longest.first), seconds_of(longest.second)));
 }
 

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <unordered_map>
 
+#include "producer/arrays/npy.hpp"
 #include "producer/csv/table.hpp"
-#include "producer/npy.hpp"
 #include "producer/spikes/spike_files.hpp"
 #include "producer/text.hpp"
 

@@ -38,6 +38,10 @@ ObjectPart part_in(const HttpResponse& response, int64_t wanted, const std::stri
   }
   if (response.status == 200) return {{0, response.body}, response.body.size()};
   const std::string range = response.header("content-range");  // "bytes FIRST-LAST/TOTAL"
+  if (range.ends_with("/*")) {
+    throw run_error("{}: the server does not tell the file's size, which reading by ranges needs",
+                    name);
+  }
   const auto number_after = [&](char mark) {
     int64_t number = -1;
     std::from_chars(range.data() + (range.find(mark) + 1), range.data() + range.size(), number);

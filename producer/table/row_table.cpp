@@ -3,12 +3,14 @@
 #include "producer/columnar/column_rows.hpp"
 #include "producer/csv/table.hpp"
 #include "producer/source.hpp"
+#include "producer/text.hpp"
 
 namespace glmfeed {
 
 bool is_parquet_name(const std::string& name) {
-  return std::ranges::any_of(parquet_format().extensions,
-                             [&](std::string_view ending) { return name.ends_with(ending); });
+  return std::ranges::any_of(parquet_format().extensions, [&](std::string_view ending) {
+    return lower_case(name).ends_with(ending);
+  });
 }
 
 std::unique_ptr<RowTable> open_row_table(const Root& root, const std::string& name,

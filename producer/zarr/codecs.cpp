@@ -8,7 +8,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "producer/array.hpp"
+#include "producer/arrays/array.hpp"
 #include "wire/compression.hpp"
 #include "wire/error.hpp"
 

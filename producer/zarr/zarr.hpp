@@ -1,7 +1,7 @@
 // Zarr arrays and groups of versions 2 and 3, in folders or under URLs.
 #pragma once
 
-#include "producer/array.hpp"
+#include "producer/arrays/array.hpp"
 
 namespace glmfeed {
 

@@ -268,7 +268,9 @@ def test_spikes_and_their_tables_may_be_parquet(glmfeed):
         flags = ["--spikes", "--bin", "2ms", "--history", "20ms", "--basis", "bspline:4"]
         return results(glmfeed.fit(f"spikes.{kind}", *flags, *files, "--alpha", 1e-4))
 
-    assert fit("parquet") == fit("csv")
+    for name in tables:
+        shutil.copy(f"{name}.parquet", f"{name}.PQ")
+    assert fit("parquet") == fit("PQ") == fit("csv")
 
 
 def test_a_build_without_the_module_says_how_to_get_it(glmfeed):

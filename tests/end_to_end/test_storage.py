@@ -203,6 +203,8 @@ def test_a_wrong_range_and_a_large_file_without_ranges_are_refused(glmfeed, serv
     assert "when it was asked for byte" in glmfeed.refusal(*args, code=1)
     server.fault = lambda request: Reply(200, b"abc", {"Content-Length": 2**30}, cut_at=3)
     assert "ignores requests for ranges" in glmfeed.refusal(*args)
+    server.fault = lambda request: Reply(206, b"abc", {"Content-Range": "bytes 0-2/*"})
+    assert "does not tell the file's size" in glmfeed.refusal(*args, code=1)
 
 
 @pytest.mark.parametrize("write", [stored_data.npy, stored_data.nwb])

@@ -1,4 +1,4 @@
-#include "producer/npy.hpp"
+#include "producer/arrays/npy.hpp"
 
 #include <fmt/ranges.h>
 

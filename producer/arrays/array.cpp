@@ -1,12 +1,16 @@
-#include "producer/array.hpp"
+#include "producer/arrays/array.hpp"
 
 #include <algorithm>
 
+#include "producer/arrays/npy.hpp"
+#include "producer/digest.hpp"
+#include "producer/zarr/zarr.hpp"
 #include "wire/error.hpp"
 
 namespace glmfeed {
 
-void Array::describe(FileEntry entry, DType dtype, const std::vector<int64_t>& shape, Layout layout) {
+void Array::describe(FileEntry entry, DType dtype, const std::vector<int64_t>& shape,
+                     Layout layout) {
   entry_ = std::move(entry);
   if (shape.empty()) throw input_error("{}: the array is one value, not rows", entry_.path);
   type_ = {"", dtype, layout, {shape.begin() + 1, shape.end()}};
@@ -17,6 +21,14 @@ void Array::describe(FileEntry entry, DType dtype, const std::vector<int64_t>& s
                       max_columns);
   }
   entry_.rows = shape[0];
+}
+
+std::unique_ptr<Array> open_array(const Root& root, const FileEntry& entry) {
+  if (const MemoryItem* item = root.in_memory(entry.path))
+    return open_memory_array(entry.path, *item);
+  if (!root.is_zarr(entry.path)) return open_npy(root, entry.path, entry.digest);
+  check_digest(entry, root);
+  return open_zarr(root, entry.path);
 }
 
 Bytes swap_bytes(const Bytes& items, int64_t item_bytes) {

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "producer/draws.hpp"
 #include "producer/source.hpp"
+#include "producer/synthetic/draws.hpp"
 #include "producer/text.hpp"
 #include "wire/hash.hpp"
 

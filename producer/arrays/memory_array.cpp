@@ -1,5 +1,5 @@
 // Arrays and CSR matrices in memory, as the source of arrays reads them.
-#include "producer/array.hpp"
+#include "producer/arrays/array.hpp"
 #include "wire/error.hpp"
 #include "wire/rows.hpp"
 
@@ -43,8 +43,10 @@ class LentMatrix final : public Array {
 }  // namespace
 
 std::unique_ptr<Array> open_memory_array(const std::string& name, const MemoryItem& item) {
-  if (const auto* matrix = std::get_if<Tensor>(&item)) return std::make_unique<LentMatrix>(name, *matrix);
-  if (const auto* array = std::get_if<MemoryArray>(&item)) return std::make_unique<LentArray>(name, *array);
+  if (const auto* matrix = std::get_if<Tensor>(&item))
+    return std::make_unique<LentMatrix>(name, *matrix);
+  if (const auto* array = std::get_if<MemoryArray>(&item))
+    return std::make_unique<LentArray>(name, *array);
   throw input_error("{} is a table, but an array is needed", name);
 }
 

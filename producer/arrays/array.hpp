@@ -32,7 +32,8 @@ class Array {
 
  protected:
   // Throws unless the shape is that of rows within the limits.
-  void describe(FileEntry entry, DType dtype, const std::vector<int64_t>& shape, Layout layout = Layout::dense);
+  void describe(FileEntry entry, DType dtype, const std::vector<int64_t>& shape,
+                Layout layout = Layout::dense);
   [[nodiscard]] Tensor dense_rows(int64_t rows, Bytes values) const {
     return Tensor::dense(type_.dtype, rows, type_.columns(), std::move(values));
   }
@@ -41,6 +42,9 @@ class Array {
   FileEntry entry_;
   TensorType type_;
 };
+
+// Of any kind. The entry needs only its path. Any digest in it is checked before a row is read.
+std::unique_ptr<Array> open_array(const Root& root, const FileEntry& entry);
 
 // The item must outlive it.
 std::unique_ptr<Array> open_memory_array(const std::string& name, const MemoryItem& item);

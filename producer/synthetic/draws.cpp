@@ -1,4 +1,4 @@
-#include "producer/draws.hpp"
+#include "producer/synthetic/draws.hpp"
 
 #include <array>
 #include <cmath>

@@ -1,30 +1,17 @@
-// The source of arrays: features from some and, with --labels, targets from others. Each may be an
-// npy file, a Zarr array, or in memory.
+#include "producer/arrays/describe.hpp"
+
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <cstring>
 #include <filesystem>
-#include <mutex>
 #include <unordered_set>
 
-#include "producer/digest.hpp"
+#include "producer/arrays/npy.hpp"
 #include "producer/file.hpp"
-#include "producer/npy.hpp"
-#include "producer/source.hpp"
 #include "producer/zarr/zarr.hpp"
-#include "wire/rows.hpp"
+#include "wire/error.hpp"
 
 namespace glmfeed {
 namespace {
-
-// The entry needs only its path. Any digest in it is checked before a row is read.
-std::unique_ptr<Array> open_array(const Root& root, const FileEntry& entry) {
-  if (const MemoryItem* item = root.in_memory(entry.path)) return open_memory_array(entry.path, *item);
-  if (!root.is_zarr(entry.path)) return open_npy(root, entry.path, entry.digest);
-  check_digest(entry, root);
-  return open_zarr(root, entry.path);
-}
 
 // Arrays that differ in dtype travel as float64.
 void describe_tensor(std::string_view name, const std::vector<std::string>& paths, const Root& root,
@@ -44,7 +31,8 @@ void describe_tensor(std::string_view name, const std::vector<std::string>& path
     }
     manifest.sparse_values += array->sparse_values();
     if (auto levels = array->levels(); levels && name == targets_name) {
-      manifest.inputs.push_back({std::string(name), Role::target, InputKind::category, *std::move(levels)});
+      manifest.inputs.push_back(
+          {std::string(name), Role::target, InputKind::category, *std::move(levels)});
     }
     if (type.dtype != own.dtype) type.dtype = DType::float64;
     entries.push_back(array->entry());
@@ -138,6 +126,20 @@ void describe_row_input(const Input& input, const std::vector<std::string>& path
   manifest.inputs.push_back(input);
 }
 
+// Unless the rows are given, batches hold whole chunks or divide one, where that is near in size.
+int64_t choose_batch_rows(const Dataset& dataset, const Manifest& manifest) {
+  const int64_t rows = manifest.dense_batch_rows(dataset);
+  const int64_t chunk_rows = manifest.files[0].chunk_rows;
+  if (dataset.batch_rows > 0 || chunk_rows == 0) return rows;
+  if (rows >= chunk_rows) return rows - rows % chunk_rows;
+  for (int64_t fewer = rows; fewer > rows / 2; --fewer) {
+    if (chunk_rows % fewer == 0) return fewer;
+  }
+  return rows;
+}
+
+}  // namespace
+
 Manifest describe_arrays(const Dataset& dataset, const std::vector<std::string>& files,
                          const Root& root) {
   const auto is_array = [&](const std::string& path) {
@@ -162,115 +164,8 @@ Manifest describe_arrays(const Dataset& dataset, const std::vector<std::string>&
     check_lengths(manifest, manifest.label_files, "labels");
   }
   for (const auto& [input, paths] : row_arrays) describe_row_input(input, paths, root, manifest);
-  // Unless the rows are given, batches hold whole chunks or divide one, where that is near in size.
-  int64_t& rows = manifest.batch_rows = manifest.dense_batch_rows(dataset);
-  const int64_t chunk_rows = manifest.files[0].chunk_rows;
-  if (dataset.batch_rows > 0 || chunk_rows == 0) return manifest;
-  if (rows >= chunk_rows) rows -= rows % chunk_rows;
-  for (int64_t fewer = rows; fewer < chunk_rows && fewer > rows / 2; --fewer) {
-    if (chunk_rows % fewer != 0) continue;
-    rows = fewer;
-    break;
-  }
+  manifest.batch_rows = choose_batch_rows(dataset, manifest);
   return manifest;
 }
-
-// Several arrays read as one, joined along the first axis.
-class JoinedArrays {
- public:
-  JoinedArrays(TensorType type, std::vector<FileEntry> entries, Root root)
-      : type_(std::move(type)),
-        entries_(std::move(entries)),
-        root_(std::move(root)),
-        starts_{0},
-        slots_(entries_.size()) {
-    for (const FileEntry& entry : entries_) starts_.push_back(starts_.back() + entry.rows);
-  }
-
-  [[nodiscard]] Tensor read(int64_t first_row, int64_t rows, Batch& batch) const {
-    if (first_row + rows > starts_.back()) throw run_error("a lease names rows beyond an array");
-    const int64_t row_bytes = type_.dense_row_bytes();
-    Buffer joined;
-    for (int64_t done = 0; done < rows;) {
-      const int64_t row = first_row + done;
-      const int64_t index = std::ranges::upper_bound(starts_, row) - starts_.begin() - 1;
-      const int64_t count = std::min(rows - done, starts_[index + 1] - row);
-      Tensor part = open(index).read(row - starts_[index], count, batch);
-      if (part.dtype != type_.dtype) {
-        part = Tensor::dense(type_.dtype, count, part.columns, part.float64_values());
-      }
-      if (count == rows) return part;
-      if (done == 0) joined = Buffer(rows * row_bytes);
-      std::memcpy(joined.data() + done * row_bytes, part.values.data(), part.values.size());
-      done += count;
-    }
-    return Tensor::dense(type_.dtype, rows, type_.columns(), joined.share());
-  }
-
- private:
-  struct Slot {
-    std::mutex mutex;
-    std::unique_ptr<Array> array;
-  };
-
-  const Array& open(int64_t index) const {
-    Slot& slot = slots_[index];
-    const std::scoped_lock lock(slot.mutex);
-    if (slot.array) return *slot.array;
-    const FileEntry& entry = entries_[index];
-    auto array = open_array(root_, entry);
-    const TensorType& own = array->type();
-    if (own.row_shape != type_.row_shape || array->entry().rows != entry.rows ||
-        array->entry().bytes != entry.bytes ||
-        (own.dtype != type_.dtype && type_.dtype != DType::float64)) {
-      throw input_error(
-          "{}: the array is not the one that the run began with: it changed, or producers see "
-          "different data",
-          entry.path);
-    }
-    return *(slot.array = std::move(array));
-  }
-
-  TensorType type_;
-  std::vector<FileEntry> entries_;
-  Root root_;
-  std::vector<int64_t> starts_;  // The first row of each array, then the total.
-  mutable std::vector<Slot> slots_;
-};
-
-class ArraySource final : public Source {
- public:
-  ArraySource(const Catalog& catalog, const Root& root) : catalog_(catalog) {
-    const Manifest& manifest = catalog.manifest();
-    for (const TensorType& type : manifest.schema) {
-      std::vector<FileEntry> entries = manifest.other_files;
-      std::erase_if(entries, [&](const FileEntry& entry) { return entry.tensor != type.name; });
-      if (entries.empty())
-        entries = type.name == targets_name ? manifest.label_files : manifest.files;
-      tensors_.push_back(std::make_unique<JoinedArrays>(type, std::move(entries), root));
-    }
-  }
-
-  void read(Batch& batch) const override {
-    const Slice& slice = batch.slice;
-    const BatchPlace place = catalog_.place(slice.batch);
-    Block rows{slice.rows, {}};
-    for (const auto& tensor : tensors_) {
-      rows.tensors.push_back(tensor->read(place.first_row + slice.first_row, slice.rows, batch));
-    }
-    batch.note_origin(0, place.file_row + slice.first_row);
-    add_in_blocks(rows, batch);
-  }
-
- private:
-  const Catalog& catalog_;
-  std::vector<std::unique_ptr<JoinedArrays>> tensors_;
-};
-
-}  // namespace
-
-Format npy_format() { return {"npy", {".npy"}, describe_arrays, open_source<ArraySource>}; }
-
-Format zarr_format() { return {"zarr", {}, describe_arrays, open_source<ArraySource>}; }
 
 }  // namespace glmfeed

@@ -1,7 +1,7 @@
 // NumPy's npy files.
 #pragma once
 
-#include "producer/array.hpp"
+#include "producer/arrays/array.hpp"
 
 namespace glmfeed {
 

@@ -1,0 +1,158 @@
+#include "producer/formats.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "producer/digest.hpp"
+#include "producer/lines/text_file.hpp"
+#include "producer/text.hpp"
+
+namespace glmfeed {
+namespace {
+
+const std::vector<Format>& formats() {
+  static const std::vector<Format> all{
+      npy_format(),          zarr_format(),      csv_format(),
+      libsvm_format(),       synthetic_format(), spikes_format(),
+      memory_table_format(), parquet_format(),   external_format()};
+  return all;
+}
+
+const Format& format_named(std::string_view name) {
+  if (name == "tsv") name = "csv";
+  if (name == "nwb") throw input_error("--format nwb needs --spikes");
+  const auto found = std::ranges::find(formats(), name, &Format::name);
+  if (found == formats().end()) throw input_error("this producer knows no format \"{}\"", name);
+  return *found;
+}
+
+const Format* format_of_file(const std::string& path, const Root& root) {
+  if (const MemoryItem* item = root.in_memory(path)) {
+    return &format_named(std::holds_alternative<MemoryTable>(*item) ? "table" : "npy");
+  }
+  if (root.is_zarr(path)) return &format_named("zarr");
+  const std::string extension = std::filesystem::path(unpacked_name(path)).extension().string();
+  for (const Format& format : formats()) {
+    if (std::ranges::count(format.extensions, extension) > 0) return &format;
+  }
+  return nullptr;
+}
+
+const Format& common_format(const std::vector<std::string>& files, const Root& root) {
+  for (const std::string& path : files) {
+    if (lower_case(path).ends_with(".nwb")) throw input_error("{}: NWB files need --spikes", path);
+    if (format_of_file(path, root) == nullptr) {
+      throw input_error(
+          "{}: the name ends in none of .npy, .csv, .tsv, .parquet, .svm and .libsvm; give "
+          "--format if it is one of these",
+          path);
+    }
+    if (format_of_file(path, root)->describe != format_of_file(files[0], root)->describe) {
+      throw input_error("{} and {} differ in format, so they cannot be one data set", files[0],
+                        path);
+    }
+  }
+  return *format_of_file(files[0], root);
+}
+
+bool holds_arrays(const Format& format) { return format.name == "npy" || format.name == "zarr"; }
+
+bool has_named_columns(const Format& format) {
+  return format.name == "csv" || format.name == "parquet" || format.name == "table";
+}
+
+// Throws at a flag that this format would ignore.
+void refuse_unused_flags(const Format& format, const Dataset& dataset, const std::string& path) {
+  const bool is_table = has_named_columns(format);
+  const bool is_array = holds_arrays(format);
+  if (!dataset.labels.empty() && !is_array) {
+    throw input_error("--labels goes with arrays, but {} is {}; a table's target is --target", path,
+                      format.name);
+  }
+  const bool takes_names = is_array || is_table || dataset.spikes || dataset.for_model;
+  if ((!dataset.targets.empty() || !dataset.features.empty()) && !takes_names) {
+    throw input_error("{} needs named columns, which {} does not have",
+                      dataset.targets.empty() ? "--features" : "--target", path);
+  }
+  const bool has_rows = is_table || is_array;
+  const bool has_text = format.name == "csv" || dataset.spikes;
+  const std::array<std::pair<std::string_view, bool>, 10> flags{
+      {{"--categorical", !is_table && !dataset.categorical.empty()},
+       {"--exclude", !is_table && !dataset.excluded.empty()},
+       {"--delimiter", !has_text && !dataset.csv.delimiter.empty()},
+       {"--decimal", !has_text && !dataset.csv.decimal.empty()},
+       {"--skip-rows", !has_text && dataset.csv.skip_rows},
+       {"--skip-footer", !has_text && dataset.csv.skip_footer},
+       {"--weight", !has_rows && !dataset.weight.empty()},
+       {"--fold-by COL", !has_rows && !dataset.group.empty()},
+       {"--offset", !has_rows && !dataset.offset.empty()},
+       {"--exposure", !has_rows && !dataset.exposure.empty()}}};
+  for (const auto& [flag, is_unused] : flags) {
+    if (!is_unused) continue;
+    if (is_table) throw input_error("{} is for CSV files, and {} is none", flag, path);
+    throw input_error("{} needs the named columns of a table, which {} does not have", flag, path);
+  }
+}
+
+// A producer serves a function or files, never both.
+void check_served(const Dataset& dataset, const Root& root) {
+  const bool is_external = std::ranges::count(dataset.paths, external_name) > 0;
+  if (is_external && root.function() == nullptr) {
+    throw input_error("{} takes its batches from glmfeed.serve, not from glmfeed produce",
+                      external_name);
+  }
+  if (root.function() != nullptr && (!is_external || dataset.spikes)) {
+    throw input_error("this producer serves a function, so DATA must be {} and no --spikes",
+                      external_name);
+  }
+}
+
+Manifest describe_as(const Format& format, const Dataset& dataset,
+                     const std::vector<std::string>& files, const Root& root) {
+  refuse_unused_flags(format, dataset, files[0]);
+  if (format.name == "csv" || format.name == "libsvm") open_ahead(root, files);
+  Manifest manifest = format.describe(dataset, files, root);
+  if (format.name != "synthetic" && format.name != "external") add_digests(manifest, root);
+  manifest.format = format.name;
+  if (!manifest.text && manifest.batch_rows == 0) {
+    manifest.batch_rows = manifest.dense_batch_rows(dataset);
+  }
+  return manifest;
+}
+
+}  // namespace
+
+std::vector<std::string> file_format_names() {
+  return {"npy", "zarr", "csv", "tsv", "parquet", "libsvm", "nwb"};
+}
+
+Manifest describe(const Dataset& dataset, const Root& roots) {
+  const Root root = roots.renewed();
+  if (dataset.paths.empty()) throw input_error("no data is named");
+  check_served(dataset, root);
+  for (const std::string& path : dataset.paths) {
+    if ((path.starts_with("synthetic:") || path == external_name) && !dataset.spikes) {
+      if (dataset.paths.size() > 1) throw input_error("{} cannot be joined with other data", path);
+      return describe_as(format_named(path.substr(0, path.find(':'))), dataset, dataset.paths,
+                         root);
+    }
+    static_cast<void>(root.url_of(path));  // It refuses a URL with a secret before it is shown.
+  }
+  if (dataset.spikes) return describe_as(format_named("spikes"), dataset, dataset.paths, root);
+  const Format* given = dataset.format.empty() ? nullptr : &format_named(dataset.format);
+  std::vector<std::string> files = root.expand(dataset.paths, [&](const std::string& path) {
+    const Format* own = format_of_file(path, root);
+    return given == nullptr ? own != nullptr : own == given || own == nullptr;
+  });
+  return describe_as(given != nullptr ? *given : common_format(files, root), dataset, files, root);
+}
+
+std::unique_ptr<Source> open_any(const Dataset& dataset, const Catalog& catalog, const Root& root) {
+  check_served(dataset, root);
+  const bool is_external = root.function() != nullptr;
+  return format_named(is_external ? "external" : catalog.manifest().format)
+      .open(dataset, catalog, root.renewed());
+}
+
+}  // namespace glmfeed
