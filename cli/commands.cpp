@@ -84,8 +84,7 @@ int execute(const ExportCommand& command) {
     Console(false, LogFormat::text, command.host)
         .warn(
             "nemos will predict alike, but a further fit there knows neither these groups nor a "
-            "ridge "
-            "beside them");
+            "ridge beside them");
   }
   is_for_nemos ? export_for_nemos(model, output) : export_filters(model, output);
   output.commit();

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "producer/reader.hpp"
+#include "producer/formats.hpp"
 
 namespace glmfeed {
 namespace {
@@ -41,7 +41,8 @@ void add_column_flags(Flags flags, Dataset& dataset) {
 void add_data_flags(const Flags& command, Dataset& dataset) {
   Flags flags = command.group("Data");
   flags.arguments("DATA", dataset.paths,
-                  "Files, folders or globs, or synthetic:rows=N,cols=P[,family=F][,seed=S]");
+                  "Files, folders, globs or URLs of npy, Zarr, CSV, Parquet or LIBSVM; "
+                  "synthetic:rows=N,cols=P[,family=F][,seed=S]; or external: for glmfeed.serve");
   flags
       .list("--target", "COL[,COL]", dataset.targets,
             "The target columns of a table, or the target units of spikes")

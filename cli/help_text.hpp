@@ -23,9 +23,11 @@ constexpr std::string_view fit = R"(Examples:
   glmfeed fit claims.csv --target count --family poisson -o model.json
   glmfeed fit claims.csv.gz --target count --exposure years --exclude id --categorical zone \
     --family negative-binomial --std-errors -o model.json
+  glmfeed fit 'claims/*.parquet' --target count --family poisson -o model.json
   glmfeed fit x.npy --labels y.npy --family binomial --alpha 1e-4 -o model.json
   glmfeed fit 'shards/*.svm' --family binomial --alpha 1e-6 --producers 4 -o model.json
   glmfeed fit claims/ --target count --listen tcp://127.0.0.1:5555 -o model.json
+  glmfeed fit external: --family poisson --listen tcp://127.0.0.1:5555 -o model.json
   glmfeed fit claims/ --target count --producers 4 --compute producer -o model.json
   glmfeed fit a.svm --family binomial --solver sgd --validation b.svm --patience 3 -o model.json
   glmfeed fit session.nwb --spikes --bin 1ms --history 50ms --alpha 1e-5 -o model.json)";

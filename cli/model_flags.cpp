@@ -10,7 +10,8 @@ int64_t usual_passes(const FitOptions& fit) {
   return ends_itself ? 200 : 20;
 }
 
-// Synthetic targets follow the family that is fitted, unless they name their own.
+}  // namespace
+
 void name_synthetic_family(std::vector<std::string>& paths, Family family) {
   for (std::string& path : paths) {
     if (path.starts_with("synthetic:") && path.find("family=") == std::string::npos &&
@@ -19,8 +20,6 @@ void name_synthetic_family(std::vector<std::string>& paths, Family family) {
     }
   }
 }
-
-}  // namespace
 
 void ModelFlags::add_to(const Flags& flags) {
   command_.session.dataset.batch_bytes = 0;  // To tell whether it is given.

@@ -5,6 +5,9 @@
 
 namespace glmfeed {
 
+// Synthetic targets follow the model's family, unless they name their own.
+void name_synthetic_family(std::vector<std::string>& paths, Family family);
+
 class ModelFlags {
  public:
   // The command must outlive it.

@@ -109,8 +109,7 @@ std::vector<std::string> warnings_after_fit(const FitResult& result, const FitOp
       result.relative_gap > expected_gap) {
     warnings.push_back(
         fmt::format("the passes ran out at a relative gap to the optimum of about {:.1g}; raise "
-                    "--max-passes, or "
-                    "use --solver auto",
+                    "--max-passes, or use --solver auto",
                     result.relative_gap));
   }
   if (const auto target = options.stochastic.target_loss; target && model.objective > *target) {
@@ -204,13 +203,17 @@ std::string score_table(const PredictResult& result, const Model& model) {
   if (result.scores.empty()) {
     return fmt::format("{} predicted; none has a target to score\n", counted(result.rows, "row"));
   }
-  const auto cells = [&](int64_t k) -> std::vector<std::string> {
+  const bool has_classes = !result.accuracies.empty();
+  std::vector<std::string> header{"mean deviance", "R2, McFadden", "R2, Cohen"};
+  if (has_classes) header.emplace_back("accuracy");
+  const auto cells = [&](int64_t k) {
     const Scores& scores = result.scores[k];
-    return {fmt::format("{:.6g}", scores.mean_deviance), ratio(scores.mcfadden),
-            ratio(scores.cohen)};
+    std::vector row{fmt::format("{:.6g}", scores.mean_deviance), ratio(scores.mcfadden),
+                    ratio(scores.cohen)};
+    if (has_classes) row.push_back(ratio(result.accuracies[k]));
+    return row;
   };
-  return output_table(model, std::ssize(result.scores),
-                      {"mean deviance", "R2, McFadden", "R2, Cohen"}, cells) +
+  return output_table(model, std::ssize(result.scores), header, cells) +
          fmt::format("scored on {} of {}\n", format_count(result.rows_scored),
                      counted(result.rows, "row"));
 }

@@ -15,7 +15,7 @@ std::string path_label(const Search& search, const Trial& trial);
 
 // A header, then a row for each of these.
 TextTable trial_rows(const Search& search, std::span<const Trial> trials);
-// The table, why any failed, and the choice.
+// The table and the choice.
 std::string search_summary(const Search& search);
 std::vector<std::string> search_warnings(const Search& search, std::optional<double> target_score);
 

@@ -134,7 +134,8 @@ std::optional<SpikeOptions> SpikeFlags::resolve(const std::optional<SpikeOptions
   refuse(resampling_ && resampling_ != fitted->resampling, "--resample");
   refuse(!options_.units.empty(), "--units");
   refuse(!options_.quality.empty(), "--quality");
-  refuse(!covariate_bases_.empty() || covariate_history_, "--covariate-basis");
+  refuse(!covariate_bases_.empty(), "--covariate-basis");
+  refuse(covariate_history_.has_value(), "--covariate-history");
   return options_;
 }
 

@@ -2,7 +2,6 @@
 #include <fmt/ranges.h>
 
 #include <cmath>
-#include <fstream>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -13,6 +12,7 @@
 #include "cli/session.hpp"
 #include "cli/units.hpp"
 #include "trainer/glm/model_file.hpp"
+#include "wire/whole_file.hpp"
 
 namespace glmfeed {
 namespace report {
@@ -148,11 +148,10 @@ std::string sweep_page(const Json& sweep) {
 }
 
 std::string draw(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) throw input_error("{}: cannot be opened: {}", path, errno_text(errno));
+  const std::string text = read_whole_file(path);
   bool is_search = false;
   try {
-    const Json result = Json::parse(file);
+    const Json result = Json::parse(text);
     const std::string kind = result.value("kind", "");
     if (kind == "sweep") return sweep_page(result);
     if (kind == "profile") return profile_page(result);
@@ -165,7 +164,7 @@ std::string draw(const std::string& path) {
   } catch (const std::exception& error) {
     throw input_error("{}: cannot be drawn: {}", path, json_fault(error));
   }
-  return is_search ? search_page(load_search(path)) : model_page(load_model(path));
+  return is_search ? search_page(load_search(path)) : model_page(parse_model(text, path));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 """The page of a model shows its estimates, and users' text stays text."""
 
 import re
+import subprocess
 from html import unescape
 from pathlib import Path
 from xml.etree import ElementTree
@@ -17,6 +18,13 @@ def draw(glmfeed):
     page = Path("page.html").read_text()
     plots = map(ElementTree.fromstring, re.findall("<svg.*?</svg>", page, re.DOTALL))
     return page, {plot.get("aria-label"): plot for plot in plots}
+
+
+def test_a_model_may_come_through_a_pipe(glmfeed):
+    glmfeed.fit("synthetic:rows=50,cols=2")
+    report = glmfeed.start("report", "/dev/stdin", "-o", "piped.html", stdin=subprocess.PIPE)
+    assert report.communicate(Path("model.json").read_text()) == ("", "")
+    assert Path("piped.html").read_text() == draw(glmfeed)[0]
 
 
 def test_intervals_are_drawn_to_scale(glmfeed):

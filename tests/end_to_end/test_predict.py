@@ -56,6 +56,8 @@ def test_covariates_come_back_by_name(glmfeed, tmp_path):
     report = glmfeed.report("predict", "model.json", "spikes.csv", *flags[:2])
     assert report["pseudo_r2"]["cohen"] == pytest.approx(model["pseudo_r2"]["cohen"], abs=1e-7)
     assert "--covariates" in glmfeed.run("predict", "model.json", "spikes.csv", code=2).stderr
+    done = glmfeed.run("predict", "model.json", "spikes.csv", "--covariate-history", "4ms", code=2)
+    assert "--covariate-history: the model settles this" in done.stderr
 
 
 def test_a_table_keeps_its_rows_and_needs_no_target(glmfeed, tmp_path):
@@ -81,6 +83,11 @@ def test_arrays_and_sparse_rows(glmfeed, sparse):
     eta = x.astype(float) @ model["coef"][0] + model["intercept"][0]
     np.testing.assert_allclose(np.load("p.npy"), oracle.mean_of("binomial", eta), rtol=1e-10)
     assert report["mean_deviance"][0] == pytest.approx(2 * model["objective"], rel=1e-7)
+    table = glmfeed.run("predict", "model.json", *data).stdout.splitlines()
+    assert [line.split()[-1] for line in table[:2]] == [
+        "accuracy",
+        f"{np.mean((eta > 0) == y):.4f}",
+    ]
     np.save("x.npy", x[:, :4])
     error = glmfeed.run("predict", "model.json", "x.npy", "-o", "p.npy", code=2).stderr
     assert "has 4 features, but the model has 5" in error

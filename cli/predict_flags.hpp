@@ -1,0 +1,16 @@
+// The flags of a prediction, and what its model settles.
+#pragma once
+
+#include "cli/data_flags.hpp"
+
+namespace glmfeed {
+
+class PredictFlags : DataFlags<PredictCommand> {
+ public:
+  explicit PredictFlags(Flags flags);
+
+  // Loads the model. Throws at a flag that contradicts it.
+  PredictCommand resolve();
+};
+
+}  // namespace glmfeed
