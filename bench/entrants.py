@@ -67,7 +67,8 @@ def for_table(data: Table) -> Iterator[Entrant]:
 def liblinear_weights(_: str) -> Floats:
     """They are those of the label that comes first, and of the indices from 1."""
     header, weights = PEER_MODEL.read_text().split("\nw\n")
-    return np.array([0, *weights.split()], float) * (-1 if "label -1" in header else 1)
+    sign = -1 if "label -1" in header else 1
+    return np.array([0, *(sign * float(weight) for weight in weights.split())])
 
 
 def wabbit_weights(size: int) -> Floats:

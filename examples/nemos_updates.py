@@ -7,9 +7,17 @@ import nemos
 
 
 def train(spikes: str) -> float:
-    design = {"spikes": True, "bin": "2ms", "history": "20ms", "basis": "raised-cosine-log:4"}
     batches = glmfeed.stream(
-        spikes, **design, batch_rows=2000, shuffle=True, drop_last=True, epochs=20, producers=2
+        spikes,
+        spikes=True,
+        bin="2ms",
+        history="20ms",
+        basis="raised-cosine-log:4",
+        batch_rows=2000,
+        shuffle=True,
+        drop_last=True,
+        epochs=20,
+        producers=2,
     )
     model = nemos.glm.PopulationGLM(
         solver_name="GradientDescent", solver_kwargs={"stepsize": 5.0, "acceleration": False}

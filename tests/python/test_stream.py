@@ -197,7 +197,6 @@ def run_script(script, pins=False, **variables):
             "error::UserWarning",
             "-c",
             start + script,
-            *(["pin"] if variables else []),
         ],
         env=environment,
         capture_output=True,
@@ -208,7 +207,8 @@ def run_script(script, pins=False, **variables):
 
 def test_a_fork_neither_uses_nor_ends_its_parents_stream():
     done = run_script(
-        "if os.fork() == 0: next(batches)\nos.wait()\nprint(len(list(batches)), 'sklearn' in sys.modules)"
+        "if os.fork() == 0: next(batches)\nos.wait()\n"
+        "print(len(list(batches)), 'sklearn' in sys.modules)"
     )
     assert done.stdout == "112 False\n" and done.returncode == 0
     assert "make one in each worker" in done.stderr
@@ -218,9 +218,11 @@ def test_python_exits_cleanly_while_daemon_threads_stream_and_serve():
     done = run_script(
         "import threading\n"
         "address, seen = f'ipc://@glmfeed-test-{os.getpid()}', threading.Event()\n"
-        "def start(work, *arguments): threading.Thread(target=work, args=arguments, daemon=True).start()\n"
+        "def start(work, *arguments):\n"
+        "  threading.Thread(target=work, args=arguments, daemon=True).start()\n"
         "start(glmfeed.serve, lambda number: {'x': [sum(range(9999))]}, 9, address)\n"
-        "start(lambda: [seen.set() for _ in glmfeed.stream('external:', listen=address, epochs=10**9)])\n"
+        "endless = glmfeed.stream('external:', listen=address, epochs=10**9)\n"
+        "start(lambda: [seen.set() for _ in endless])\n"
         "seen.wait()"
     )
     assert done.returncode == 0, done.stderr
@@ -232,6 +234,7 @@ def test_batches_are_pinned_where_there_is_a_gpu():
         "kept = next(batches)['x']\n"
         "places = {batch['x'].ctypes.data for batch in batches}\n"
         "print(kept.sum(), len(places), kept.ctypes.data in places)",
+        pins=True,
         GLMFEED_CUDA_MODULE=str(stand_in),
     )
     assert done.stdout == f"{CUBE[:9].sum()} 3 False\n", done.stderr
