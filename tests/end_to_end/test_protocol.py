@@ -84,7 +84,9 @@ def test_noise_and_duplicates_beside_the_answers_are_dropped(glmfeed):
     trainer = start_fit(glmfeed, port, "--json")
     noise = [[b"\xc1junk"], [b""], [msgpack.packb({"version": 2, "type": "batch"}), b"1234"]]
     assert not serve(port, lambda frames: [*noise, frames, frames])["refusal"]
-    report = json.loads(finish(trainer).stdout)
+    result = finish(trainer)
+    assert "warning: a data message was dropped" in result.stderr
+    report = json.loads(result.stdout)
     assert gap(glmfeed.model(), X, Y) < 1e-8
     assert report["malformed"] >= 3 * report["batches"]
     assert report["duplicates"] >= report["batches"]

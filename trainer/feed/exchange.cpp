@@ -6,10 +6,10 @@
 #include <exception>
 #include <map>
 #include <mutex>
-#include <set>
 #include <utility>
 
 #include "trainer/feed/answer_check.hpp"
+#include "trainer/feed/faults.hpp"
 #include "trainer/feed/roster.hpp"
 #include "trainer/feed/slot_pool.hpp"
 #include "trainer/feed/stage_clock.hpp"
@@ -22,12 +22,7 @@ namespace {
 
 // How often overdue leases are looked for when nothing else happens.
 constexpr Seconds tick = 0.02;
-// A flood of faults must not become a flood of log lines.
-constexpr int64_t max_logged_faults = 10;
 constexpr int64_t max_hello_bytes = 64 * kibibyte;
-
-// A link that damages this many of one producer's answers in a row is of no use.
-constexpr int64_t max_spoiled_answers = 8;
 
 }  // namespace
 
@@ -147,7 +142,7 @@ class Exchange::Core {
     clock_.start_round(now());
   }
 
-  std::vector<std::string> take_events() {
+  std::vector<Event> take_events() {
     const std::scoped_lock lock(mutex_);
     return std::exchange(events_, {});
   }
@@ -199,20 +194,14 @@ class Exchange::Core {
       if (!frames) break;
       on_hello(*frames, roster);
     }
-    note_strangers(listener.control.rebuffs().for_keys + listener.data.rebuffs().for_keys);
+    faults_.note_strangers(listener.control.rebuffs().for_keys + listener.data.rebuffs().for_keys);
     send_leases(roster);
-  }
-
-  void note_strangers(int64_t count) {
-    if (std::exchange(stats_.refused, count) > 0 || count == 0) return;
-    events_.emplace_back(
-        "a peer was refused: its keys are not on the list, or only one side has --keys");
   }
 
   void part_with(ProducerId producer, bool has_died) {
     const std::optional<int64_t> deadly = ledger_.lost(producer, has_died);
     attachments_.erase(producer);
-    spoiled_.erase(producer);
+    faults_.forgive(producer);
     note_presence(producer, has_died ? "is gone" : "left");
     if (!deadly) return;
     throw run_error(
@@ -228,9 +217,9 @@ class Exchange::Core {
         throw run_error("it has over {} bytes", max_hello_bytes);
       const Hello hello = decode_hello(frames.back());
       if (hello.leaves) {
-        if (producer) roster.remove(*producer);
-        if (producer) part_with(*producer, false);
-        return;
+        if (!producer) return;
+        roster.remove(*producer);
+        return part_with(*producer, false);
       }
       if (needs_sums_ && !hello.computes) {
         throw run_error("--compute producer needs producers that compute sums, and {} does not",
@@ -246,85 +235,51 @@ class Exchange::Core {
       if (pool_ && std::exchange(attachments_[*producer], hello.attachment) != hello.attachment) {
         pool_->update();
       }
-      if (!refused_.contains(*producer)) ledger_.heard(*producer, hello, now());
+      if (!faults_.is_refused(*producer)) ledger_.heard(*producer, hello, now());
     } catch (const Error& error) {
-      count_fault("a control message was dropped", error);
-      roster.send_to_stranger(route, encode(End{error.what()}));
+      faults_.on_bad_hello(route, error, roster);
     }
   }
 
   void on_answer(Frames& frames, Roster& roster) {
     int64_t socket_bytes = 0;
     for (const Bytes& frame : frames) socket_bytes += frame.size();
-    if (job_.checksum && !unseal(frames)) return on_spoiled_answer(frames, roster);
+    std::unique_lock lock(mutex_, std::defer_lock);
+    if (job_.checksum && !unseal(frames)) {
+      lock.lock();
+      return faults_.on_spoiled_answer(frames, roster);
+    }
     const auto slot_of = [&](const std::string& run, LeaseId lease) {
-      const std::scoped_lock lock(mutex_);
+      const std::scoped_lock briefly(mutex_);
       return pool_ && run == job_.run ? pool_->take_back(lease) : Bytes();
     };
-    std::optional<Ledger::Claim> claim;
-    std::unique_lock lock(mutex_, std::defer_lock);
     try {
       Answer answer = decode_answer(frames, {std::max(gibibyte, 4 * most_batch_bytes_), slot_of});
       lock.lock();
-      if (answer.run == job_.run) claim = ledger_.find(answer.lease);
-      if (claim && claim->task) check_answer(answer, agenda_.task(*claim->task), job_);
-      if (claim && claim->task && tries_again(answer, claim->producer)) return;
-      const std::optional<int64_t> task =
-          claim ? ledger_.answered(answer.lease, now()) : std::nullopt;
-      if (claim) spoiled_[claim->producer] = 0;
-      task ? accept(*task, *claim, std::move(answer), socket_bytes)
-           : static_cast<void>(++stats_.duplicates);
+      settle(std::move(answer), socket_bytes);
     } catch (const Error& error) {
       if (!lock) lock.lock();
-      on_bad_answer(frames, error, roster);
+      faults_.on_bad_answer(frames, error, roster);
     }
   }
 
-  // Another producer, or a later time, may do better.
-  bool tries_again(const Answer& answer, ProducerId producer) {
-    const auto* failure = std::get_if<Failure>(&answer.result);
-    if (failure == nullptr || failure->fault != Fault::run || !ledger_.failed(answer.lease, now()))
-      return false;
-    if (++failures_ <= max_logged_faults) {
-      events_.push_back(fmt::format("producer {} failed, so its lease is given again: {}",
-                                    stats_.producers[producer].name,
-                                    printable(failure->message, 500)));
-    }
-    return true;
-  }
-
-  // 0, which no lease has, if the header does not tell.
-  [[nodiscard]] LeaseId lease_of(const Frames& frames) const {
-    const std::optional<AnswerTag> tag = decode_answer_tag(frames);
-    return tag && tag->run == job_.run ? tag->lease : 0;
-  }
-
-  void on_spoiled_answer(const Frames& frames, Roster& roster) {
-    const std::scoped_lock lock(mutex_);
-    const Error error = run_error("its checksum is wrong or absent");
-    const LeaseId lease = lease_of(frames);
-    const auto claim = ledger_.find(lease);
-    if (claim && ++spoiled_[claim->producer] == max_spoiled_answers) {
-      return on_bad_answer(frames, error, roster);
-    }
-    count_fault("a data message was dropped", error);
-    ledger_.spoiled(lease);
-  }
-
-  // A producer that answers a lease wrongly would do so again, and hold up the run for ever.
-  void on_bad_answer(const Frames& frames, const Error& error, Roster& roster) {
-    // One for an earlier run may name a slot that this run does not have.
-    if (const auto tag = decode_answer_tag(frames); tag && tag->run != job_.run) {
+  // Throws if the answer does not fit its task.
+  void settle(Answer answer, int64_t socket_bytes) {
+    const auto claim = answer.run == job_.run ? ledger_.find(answer.lease) : std::nullopt;
+    if (!claim) {
       ++stats_.duplicates;
       return;
     }
-    const auto claim = ledger_.find(lease_of(frames));
-    if (!claim) return count_fault("a data message was dropped", error);
-    count_fault(fmt::format("producer {} was refused", stats_.producers[claim->producer].name),
-                error);
-    roster.send(claim->producer, encode(End{error.what()}));
-    refused_.insert(claim->producer);
-    ledger_.lost(claim->producer, false);
+    if (claim->task) {
+      check_answer(answer, agenda_.task(*claim->task), job_);
+      if (faults_.tries_again(answer, claim->producer)) return;
+    }
+    faults_.forgive(claim->producer);
+    if (const std::optional<int64_t> task = ledger_.answered(answer.lease, now())) {
+      accept(*task, *claim, std::move(answer), socket_bytes);
+    } else {
+      ++stats_.duplicates;
+    }
   }
 
   void accept(int64_t task, const Ledger::Claim& claim, Answer answer, int64_t socket_bytes) {
@@ -340,14 +295,8 @@ class Exchange::Core {
   }
 
   void note_presence(ProducerId producer, std::string_view change) {
-    if (remote_)
-      events_.push_back(fmt::format("producer {} {}", stats_.producers[producer].name, change));
-  }
-
-  void count_fault(const std::string& what, const Error& error) {
-    if (++stats_.malformed <= max_logged_faults) {
-      events_.push_back(fmt::format("{}: {}", what, printable(error.what(), 200)));
-    }
+    if (!remote_) return;
+    events_.push_back({fmt::format("producer {} {}", stats_.producers[producer].name, change)});
   }
 
   void send_leases(Roster& roster) {
@@ -381,21 +330,21 @@ class Exchange::Core {
   Wakeup wakeup_;
   std::unique_ptr<SlotPool> pool_;
   std::map<ProducerId, std::string> attachments_;
-  std::map<ProducerId, int64_t> spoiled_;
   std::atomic<int64_t> most_batch_bytes_ = 0;
   Ledger ledger_{{}};
   int64_t earlier_retries_ = 0;
-  int64_t failures_ = 0;
   Job job_;
   Bytes job_message_;  // Empty while the job has changes that are not sent.
   Agenda agenda_;
   std::map<int64_t, Arrival> arrived_;  // By task. Bounded by the slots.
-  std::set<ProducerId> refused_;
   Seconds ready_ = 0;
   Seconds next_heartbeat_ = 0;
   StageClock clock_;
   FeedStats stats_;
-  std::vector<std::string> events_;
+  std::vector<Event> events_;
+  Faults faults_{job_.run, ledger_, stats_, [this](std::string line) {
+                   events_.push_back({std::move(line), true});
+                 }};
   std::exception_ptr failure_;
 };
 
@@ -435,7 +384,7 @@ int64_t Exchange::await_producers(int64_t count, Seconds timeout) {
   return core_->await_producers(count, timeout);
 }
 
-std::vector<std::string> Exchange::take_events() { return core_->take_events(); }
+std::vector<Exchange::Event> Exchange::take_events() { return core_->take_events(); }
 
 FeedStats Exchange::stats() const { return core_->stats(); }
 

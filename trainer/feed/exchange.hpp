@@ -24,6 +24,12 @@ class Exchange {
     std::shared_ptr<const void> slot;  // Frees the slot when released, on any thread.
   };
 
+  // A line for the log: who joined, who left, and what went wrong.
+  struct Event {
+    std::string line;
+    bool is_fault = false;
+  };
+
   enum class Sharing { off, where_possible, required };
 
   struct Settings {
@@ -51,7 +57,7 @@ class Exchange {
   // Tells the producers that the run is over.
   ~Exchange();
 
-  // Then it does not.
+  // Has the destructor tell them nothing, so that they wait for the next trainer.
   void keep_producers();
 
   // Sends the data set and manifest to all producers, present and future, ahead of any later lease.
@@ -67,8 +73,7 @@ class Exchange {
   int64_t await_producers(int64_t count, Seconds timeout);
   // Whether the producers have finished all leases, also those of abandoned rounds.
   bool await_idle(Seconds timeout);
-  // Lines for the log: who joined, who left, and what was refused.
-  std::vector<std::string> take_events();
+  std::vector<Event> take_events();
   [[nodiscard]] FeedStats stats() const;
   void reset_stats();
 

@@ -73,10 +73,16 @@ FeedStats Feed::stats() const {
   return stats;
 }
 
+void Feed::pass_on_events() {
+  for (const auto& [line, is_fault] : exchange_->take_events()) {
+    is_fault ? observer_.warn(line) : observer_.log(line);
+  }
+}
+
 void Feed::poll() {
   if (now() < next_poll_) return;
   next_poll_ = now() + poll_interval / 2;
-  for (const std::string& event : exchange_->take_events()) observer_.log(event);
+  pass_on_events();
   observer_.poll();
 }
 
@@ -137,7 +143,7 @@ void Feed::open() {
   }
   catalog_ = std::make_shared<Catalog>(std::move(manifest));
   exchange_->publish(edition(catalog_->manifest()));
-  for (const std::string& event : exchange_->take_events()) observer_.log(event);
+  pass_on_events();
 }
 
 void Feed::drain() {

@@ -41,6 +41,7 @@ class FeedObserver {
   // Called several times a second, also while nothing arrives. Throwing from it stops the run.
   virtual void poll() {}
   virtual void log(const std::string& /*line*/) {}
+  virtual void warn(const std::string& /*line*/) {}
   virtual void waiting(int64_t /*producers*/, int64_t /*wanted*/) {}
   virtual void indexing(double /*fraction*/) {}
 };
@@ -81,8 +82,8 @@ class Feed {
     std::function<bool(const Slice&)> is_held_;
     int64_t position_ = 0;
     int64_t round_ = -1;
-    std::deque<int64_t>
-        at_hand_;  // The positions that need no producer. The others may be endless.
+    // The positions that need no producer. The others may be endless.
+    std::deque<int64_t> at_hand_;
   };
 
   // Binds the sockets. Producers may connect from now on.
@@ -125,6 +126,7 @@ class Feed {
   void reset_stats() { exchange_->reset_stats(); }
 
  private:
+  void pass_on_events();
   void poll();
   void await_producers(int64_t count);
   Exchange::Delivery next();

@@ -22,6 +22,10 @@ std::vector<TextChunk> row_chunks(const Manifest& manifest) {
   return chunks;
 }
 
+Error misfit_error(const FileEntry& file) {
+  return run_error("{}: a producer's index does not fit the file", file.path);
+}
+
 }  // namespace
 
 Indexer::Indexer(Manifest manifest, const Dataset& dataset, int64_t chunk_bytes)
@@ -52,20 +56,17 @@ std::vector<TextChunk> Indexer::next_round() {
   int64_t file = file_;
   std::optional<int64_t> end = offset_;  // Of the chunk before, unless that is indexed anew.
   for (Pending& pending : pending_) {
-    auto& [chunk, index] = pending;
+    auto& [chunk, index, own_end] = pending;
     if (std::exchange(file, chunk.file) != chunk.file) end = chunk.begin;
     if (index && end >= chunk.end) continue;
     if (index && end && index->begin.value_or(*end) != *end) {
       chunk = {chunk.file, std::max(*end, manifest_.files[file].text_begin), chunk.end, true};
       index.reset();
     }
-    end = index ? index->begin : std::nullopt;
-    if (index && end) {
-      for (const TextSegment& segment : index->segments) *end += segment.bytes;
-    } else if (!index) {
-      chunks.push_back(chunk);
-      round_.push_back(&pending);
-    }
+    end = index ? own_end : std::nullopt;
+    if (index) continue;
+    chunks.push_back(chunk);
+    round_.push_back(&pending);
   }
   return chunks;
 }
@@ -82,9 +83,9 @@ void Indexer::add(TextIndex index) {
   if (begin < chunk.begin || begin > (chunk.exact ? chunk.begin : max_count) ||
       !std::ranges::all_of(index.segments, fits) || index.tallies.size() != mergers_.size() ||
       (end < chunk.end && index.begin && index.fault.empty() && chunk.end < max_count)) {
-    throw run_error("{}: a producer's index does not fit the file",
-                    manifest_.files[chunk.file].path);
+    throw misfit_error(manifest_.files[chunk.file]);
   }
+  pending.end = index.begin ? std::optional(end) : std::nullopt;
   pending.index = std::move(index);
   while (!pending_.empty() && try_accept(pending_.front())) pending_.pop_front();
 }
@@ -124,7 +125,7 @@ void Indexer::add(const TextSegment& segment) {
   if (segment.rows < 0 || segment.lines < segment.rows || segment.bytes < segment.lines ||
       (!file.packed && segment.bytes > file.bytes - offset_) || segment.sparse_values < 0 ||
       segment.sparse_values > segment.bytes) {
-    throw run_error("{}: a producer's index does not fit the file", file.path);
+    throw misfit_error(file);
   }
   for (int64_t used = 0; used < segment.rows;) {
     if (!span_open_) {

@@ -32,6 +32,7 @@ class Indexer {
   struct Pending {
     TextChunk chunk;
     std::optional<TextIndex> index;
+    std::optional<int64_t> end;  // Of its last row, if the index found a first.
   };
 
   bool try_accept(const Pending& pending);

@@ -142,7 +142,7 @@ int64_t Ledger::live_producers() const {
 int64_t Ledger::live_workers() const {
   int64_t workers = 0;
   for (const auto& [id, producer] : producers_)
-    workers += producer.silent || producer.benched ? 0 : producer.workers;
+    workers += producer.gets_work() ? producer.workers : 0;
   return workers;
 }
 
@@ -164,7 +164,7 @@ std::optional<ProducerId> Ledger::choose(Seconds time, const std::vector<Produce
   bool knows_all = true;
   for (const auto& [id, producer] : producers_) {
     if (producer.service > 0) fastest = std::min(fastest, producer.service);
-    knows_all = knows_all && (producer.service > 0 || producer.silent || producer.benched);
+    knows_all = knows_all && (producer.service > 0 || !producer.gets_work());
   }
   if (std::isinf(fastest)) fastest = 1;
   // The first to answer must not get all the slots that the others are about to earn.
@@ -173,7 +173,7 @@ std::optional<ProducerId> Ledger::choose(Seconds time, const std::vector<Produce
   std::optional<ProducerId> best;
   std::pair<Seconds, Seconds> best_rank;
   for (const auto& [id, producer] : producers_) {
-    if (producer.silent || producer.benched ||
+    if (!producer.gets_work() ||
         std::ranges::count(holders, id) + std::ranges::count(shunned, id) > 0)
       continue;
     // Nothing queues at a producer of unknown speed either, since delivery would wait for it all.
@@ -202,8 +202,7 @@ std::optional<ProducerId> Ledger::choose_keeper(int64_t batch, Seconds time) {
   const auto wait = [&](ProducerId id) {
     const Producer& producer = producers_.at(id);
     const Seconds service = producer.service > 0 ? producer.service : typical_latency_;
-    return std::pair{producer.silent || producer.benched,
-                     static_cast<double>(producer.turns()) * service};
+    return std::pair{!producer.gets_work(), static_cast<double>(producer.turns()) * service};
   };
   const auto soonest = std::ranges::min_element(keepers, {}, wait);
   if (soonest == keepers.end() || wait(*soonest).first) return std::nullopt;
@@ -216,8 +215,12 @@ std::optional<ProducerId> Ledger::choose_keeper(int64_t batch, Seconds time) {
   return wait(*soonest).second > limit ? other : *soonest;
 }
 
+Ledger::Leaning Ledger::leaning_at(int64_t position) const {
+  return leaning_of_ ? leaning_of_(position - round_begin_) : Leaning{};
+}
+
 std::optional<ProducerId> Ledger::choose_for(int64_t position, Seconds time) {
-  const auto [group, batch] = leaning_of_ ? leaning_of_(position - round_begin_) : Leaning{};
+  const auto [group, batch] = leaning_at(position);
   if (const auto keeper = batch ? choose_keeper(*batch, time) : std::nullopt) return keeper;
   if (group && last_group_ && last_group_->first == *group) {
     const auto found = producers_.find(last_group_->second);
@@ -262,8 +265,7 @@ void Ledger::retry(Seconds time, std::vector<Grant>& grants) {
     if (!holders.empty() && time < slot.last_granted + patience(&slot, overdue_margin)) continue;
     const bool shuns =
         time < slot.pause_end || std::ranges::any_of(producers_, [&](const auto& entry) {
-          return !entry.second.silent && !entry.second.benched &&
-                 std::ranges::count(slot.failers, entry.first) == 0;
+          return entry.second.gets_work() && std::ranges::count(slot.failers, entry.first) == 0;
         });
     if (const auto producer =
             choose(time, holders, shuns ? slot.failers : std::vector<ProducerId>())) {
@@ -283,7 +285,7 @@ Ledger::Grant Ledger::lease(int64_t position, ProducerId producer, Seconds time)
   slot.leases.push_back(id);
   ++slot.attempts;
   slot.last_granted = time;
-  if (const auto batch = leaning_of_ ? leaning_of_(position - round_begin_).batch : std::nullopt) {
+  if (const auto batch = leaning_at(position).batch) {
     std::vector<ProducerId>& keepers = keepers_[*batch];
     if (std::ranges::count(keepers, producer) == 0) keepers.push_back(producer);
   }

@@ -106,6 +106,7 @@ class Ledger {
     Seconds last_granted = -1;
     Seconds service = 0;  // What one task takes one worker; 0 until it is measured.
 
+    [[nodiscard]] bool gets_work() const { return !silent && !benched; }
     // Counts one more task, and those ahead of it on each worker.
     [[nodiscard]] int64_t turns() const { return outstanding / workers + 1; }
   };
@@ -127,6 +128,7 @@ class Ledger {
   };
 
   [[nodiscard]] const Slot* open_slot(int64_t position) const;
+  [[nodiscard]] Leaning leaning_at(int64_t position) const;
   [[nodiscard]] Seconds patience(const Slot* slot, Seconds least) const;
   [[nodiscard]] std::optional<ProducerId> choose(Seconds time,
                                                  const std::vector<ProducerId>& holders,

@@ -1,5 +1,7 @@
 #include "trainer/feed/stats.hpp"
 
+#include <cmath>
+
 #include "wire/vector_frames.hpp"
 
 namespace glmfeed {
@@ -26,6 +28,22 @@ void FeedStats::add(const Answer& answer, ProducerStats& producer, int64_t messa
     sums.row_bytes += totals->row_bytes;
     sums.saved_bytes += totals->saved_bytes;
   }
+}
+
+void FeedStats::count_only(int64_t used_batches, int64_t used_bytes) {
+  const double share = bytes > 0 ? static_cast<double>(used_bytes) / static_cast<double>(bytes) : 1;
+  const auto scale = [&](int64_t& count) {
+    count = std::llround(share * static_cast<double>(count));
+  };
+  scale(shared_bytes);
+  scale(socket_bytes);
+  for (ProducerStats& producer : producers) {
+    scale(producer.batches);
+    scale(producer.bytes);
+    producer.busy *= share;
+  }
+  batches = used_batches;
+  bytes = used_bytes;
 }
 
 }  // namespace glmfeed

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <cmath>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -70,21 +69,7 @@ struct FeedStats {
   void add(const Answer& answer, ProducerStats& producer, int64_t message_bytes);
 
   // Leaves out what was prefetched past the end of a run, from every figure in proportion.
-  void count_only(int64_t used_batches, int64_t used_bytes) {
-    const double share =
-        bytes > 0 ? static_cast<double>(used_bytes) / static_cast<double>(bytes) : 1;
-    const auto scale = [&](int64_t& count) {
-      count = std::llround(share * static_cast<double>(count));
-    };
-    for (int64_t* count : {&shared_bytes, &socket_bytes}) scale(*count);
-    for (ProducerStats& producer : producers) {
-      scale(producer.batches);
-      scale(producer.bytes);
-      producer.busy *= share;
-    }
-    batches = used_batches;
-    bytes = used_bytes;
-  }
+  void count_only(int64_t used_batches, int64_t used_bytes);
 };
 
 }  // namespace glmfeed

@@ -25,7 +25,6 @@ struct Progress {
 
 class RunObserver : public FeedObserver {
  public:
-  virtual void warn(const std::string& /*line*/) {}
   // Called for every batch.
   virtual void progress(const Progress& /*progress*/) {}
   virtual void pass_done(const Progress& /*progress*/) {}

@@ -1,0 +1,75 @@
+#include "trainer/feed/faults.hpp"
+
+#include <utility>
+
+namespace glmfeed {
+namespace {
+
+// A flood of faults must not become a flood of log lines.
+constexpr int64_t max_logged_faults = 10;
+// A link that damages this many of one producer's answers in a row is of no use.
+constexpr int64_t max_spoiled_answers = 8;
+
+}  // namespace
+
+void Faults::note_strangers(int64_t count) {
+  if (std::exchange(stats_.refused, count) > 0 || count == 0) return;
+  warn_("a peer was refused: its keys are not on the list, or only one side has --keys");
+}
+
+void Faults::on_bad_hello(const Bytes& route, const Error& error, Roster& roster) {
+  count_malformed("a control message was dropped", error);
+  roster.send_to_stranger(route, encode(End{error.what()}));
+}
+
+void Faults::on_spoiled_answer(const Frames& frames, Roster& roster) {
+  const Error error = run_error("its checksum is wrong or absent");
+  const LeaseId lease = lease_of(frames);
+  const auto claim = ledger_.find(lease);
+  if (claim && ++spoiled_[claim->producer] == max_spoiled_answers) {
+    return on_bad_answer(frames, error, roster);
+  }
+  count_malformed("a data message was dropped", error);
+  ledger_.spoiled(lease);
+}
+
+void Faults::on_bad_answer(const Frames& frames, const Error& error, Roster& roster) {
+  // One for an earlier run may name a slot that this run does not have.
+  if (const auto tag = decode_answer_tag(frames); tag && tag->run != run_) {
+    ++stats_.duplicates;
+    return;
+  }
+  const auto claim = ledger_.find(lease_of(frames));
+  if (!claim) return count_malformed("a data message was dropped", error);
+  count_malformed(fmt::format("producer {} was refused", stats_.producers[claim->producer].name),
+                  error);
+  roster.send(claim->producer, encode(End{error.what()}));
+  refused_.insert(claim->producer);
+  ledger_.lost(claim->producer, false);
+}
+
+bool Faults::tries_again(const Answer& answer, ProducerId producer) {
+  const auto* failure = std::get_if<Failure>(&answer.result);
+  if (failure == nullptr || failure->fault != Fault::run || !ledger_.failed(answer.lease, now())) {
+    return false;
+  }
+  if (++failures_ <= max_logged_faults) {
+    warn_(fmt::format("producer {} failed, so its lease is given again: {}",
+                      stats_.producers[producer].name, printable(failure->message, 500)));
+  }
+  return true;
+}
+
+// 0, which no lease has, if the header does not tell.
+LeaseId Faults::lease_of(const Frames& frames) const {
+  const std::optional<AnswerTag> tag = decode_answer_tag(frames);
+  return tag && tag->run == run_ ? tag->lease : 0;
+}
+
+void Faults::count_malformed(std::string_view what, const Error& error) {
+  if (++stats_.malformed <= max_logged_faults) {
+    warn_(fmt::format("{}: {}", what, printable(error.what(), 200)));
+  }
+}
+
+}  // namespace glmfeed
