@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "trainer/run/csv_text.hpp"
+#include "trainer/solve/vectors.hpp"
 #include "wire/npy_header.hpp"
 
 namespace glmfeed {
@@ -22,7 +23,7 @@ PredictionWriter::PredictionWriter(const Model& model, const Design& design,
       scale_(scale),
       features_(design.layout == Layout::csr ? 0 : design.features) {
   const int64_t outputs = std::ssize(model.coef);
-  for (size_t j = 0; j < model.coef[0].size(); ++j) {
+  for (size_t j = 0; design.layout != Layout::dense && j < model.coef[0].size(); ++j) {
     for (const std::vector<double>& row : model.coef) coef_.push_back(row[j]);
   }
   if (format == TableFormat::npy) {
@@ -41,15 +42,19 @@ PredictionWriter::PredictionWriter(const Model& model, const Design& design,
   out.write(header);
 }
 
-void PredictionWriter::predict(const BlockView& block, int64_t row, double offset) {
-  means_ = model_.intercept;
+void PredictionWriter::add_products(const BlockView& block, int64_t row) {
   const size_t outputs = means_.size();
+  const Tensor& x = *block.x;
+  if (design_.layout == Layout::dense) {
+    x.read_row(row, features_);
+    for (size_t k = 0; k < outputs; ++k) means_[k] += dot(features_, model_.coef[k]);
+    return;
+  }
   const auto add = [&](size_t feature, double value) {
     // Sparse rows may have columns that the fit never saw, which count for nothing.
     if (value == 0 || feature * outputs >= coef_.size()) return;
     for (size_t k = 0; k < outputs; ++k) means_[k] += value * coef_[feature * outputs + k];
   };
-  const Tensor& x = *block.x;
   if (x.layout == Layout::csr) {
     for (int64_t i = x.row_start(row); i < x.row_start(row + 1); ++i) {
       double value = 0;
@@ -60,6 +65,11 @@ void PredictionWriter::predict(const BlockView& block, int64_t row, double offse
     block.read_features(row, design_.history.get(), features_);
     for (size_t j = 0; j < features_.size(); ++j) add(j, features_[j]);
   }
+}
+
+void PredictionWriter::predict(const BlockView& block, int64_t row, double offset) {
+  means_ = model_.intercept;
+  add_products(block, row);
   const bool has_classes = model_.is_multinomial();
   if (has_classes) offset = -std::ranges::max(means_);  // So that no class overflows.
   for (double& mean : means_) mean = mean_at(model_.spec.likelihood.link, mean + offset);

@@ -22,6 +22,7 @@ class PredictionWriter {
   [[nodiscard]] int64_t means_out_of_range() const { return out_of_range_; }
 
  private:
+  void add_products(const BlockView& block, int64_t row);
   void predict(const BlockView& block, int64_t row, double offset);
   void append_line();
 
@@ -31,7 +32,7 @@ class PredictionWriter {
   AtomicFile& out_;
   TableFormat format_;
   double scale_;
-  std::vector<double> coef_;  // Feature by feature.
+  std::vector<double> coef_;  // Feature by feature, for rows that are mostly zeros.
   std::vector<double> features_;
   std::vector<double> means_;
   std::string pending_;
