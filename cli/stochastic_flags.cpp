@@ -48,7 +48,7 @@ void StochasticFlags::resolve_steps() const {
   if (options.step && options.decay == Decay::paper) {
     throw input_error("--schedule paper sets its own steps, so give --shift instead of --step");
   }
-  const Decay usual = command_.fit.method == Method::svrg ? Decay::constant : Decay::root;
+  const Decay usual = usual_decay(command_.fit.method);
   if (options.shift && options.decay.value_or(usual) == Decay::constant) {
     throw input_error("--shift needs --schedule sqrt or paper");
   }

@@ -2,16 +2,10 @@
 
 #include <algorithm>
 
+#include "trainer/glm/targets.hpp"
 #include "wire/error.hpp"
 
 namespace glmfeed {
-namespace {
-
-int64_t count_targets(const Manifest& manifest) {
-  return manifest.schema.at(find_tensor(manifest.schema, targets_name)).columns();
-}
-
-}  // namespace
 
 Census::Census(const Manifest& manifest, const ModelSpec& spec)
     : manifest_(manifest),

@@ -47,8 +47,11 @@ void FoldEvaluator::find_units(const Query& query) {
     const auto twin = std::find_if(begin, end, [&](const auto& other) {
       return std::ranges::equal(columns_of(units_[other.second]), columns_of(unit), asks_the_same);
     });
-    twin == end ? static_cast<void>(by_hash.emplace(hash, unit.twin))
-                : static_cast<void>(unit.twin = twin->second);
+    if (twin == end) {
+      by_hash.emplace(hash, unit.twin);
+    } else {
+      unit.twin = twin->second;
+    }
     units_.push_back(unit);
   }
 }

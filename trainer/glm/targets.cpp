@@ -41,6 +41,11 @@ void check_values(const Batch& batch, std::string_view name, const Catalog& cata
 
 }  // namespace
 
+int64_t count_targets(const Manifest& manifest) {
+  const int y = find_tensor(manifest.schema, targets_name);
+  return y < 0 ? 0 : manifest.schema[y].columns();
+}
+
 bool is_conclusive(Family family, const Survey::Target& target) {
   if (target.values.empty()) return false;
   if (family == Family::gaussian || family == Family::multinomial) return true;
@@ -59,7 +64,7 @@ std::span<const std::string> target_levels(const std::vector<Input>& inputs, int
 Targets::Targets(Likelihood likelihood, const Catalog& catalog)
     : likelihood_(likelihood), catalog_(catalog) {
   const Manifest& manifest = catalog.manifest();
-  const int64_t count = manifest.schema.at(find_tensor(manifest.schema, targets_name)).columns();
+  const int64_t count = count_targets(manifest);
   if (likelihood.family == Family::multinomial) {
     if (count == 1) return;
     throw input_error("{}: a multinomial model takes one target that names the class, not {}",
@@ -107,9 +112,8 @@ std::string Targets::name(int64_t target) const {
   }
   const std::string& path =
       (manifest.label_files.empty() ? manifest.files : manifest.label_files)[0].path;
-  return manifest.schema[find_tensor(manifest.schema, targets_name)].columns() == 1
-             ? fmt::format("{}: the target", path)
-             : fmt::format("{}: column {} of the target", path, target);
+  return count_targets(manifest) == 1 ? fmt::format("{}: the target", path)
+                                      : fmt::format("{}: column {} of the target", path, target);
 }
 
 std::string Targets::spelling(int64_t target, double stored) const {

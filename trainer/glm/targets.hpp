@@ -1,7 +1,6 @@
 // How each output's stored values are read, and the check that every row keeps to it.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +12,9 @@
 namespace glmfeed {
 
 constexpr size_t max_classes = 1000;
+
+// The columns of the tensor "y", or 0 without it.
+int64_t count_targets(const Manifest& manifest);
 
 // Whether a sample shows enough of a target to code it and to start from its mean. If not, as
 // with a very rare class, all rows must be surveyed.

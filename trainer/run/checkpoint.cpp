@@ -51,8 +51,8 @@ Checkpoint::Checkpoint(CheckpointOptions options, const Feed& feed, std::string 
 
 void Checkpoint::read(RunObserver& observer) {
   const std::string file = read_whole_file(options_.path);
-  const bool is_blank =
-      file.find_first_not_of('\0') == std::string::npos;  // As crashes leave files.
+  // As crashes leave files.
+  const bool is_blank = file.find_first_not_of('\0') == std::string::npos;
   if (!is_blank && !file.starts_with(checkpoint_mark.substr(0, file.size())))
     throw input_error("this is no checkpoint of a fit");
   const std::string_view body =

@@ -14,8 +14,8 @@ constexpr int checkpoint_format_version = 1;
 struct CheckpointOptions {
   std::string path;
   Seconds interval = 10;  // Within a pass.
-  std::vector<std::string>
-      flags;  // Those that bear on the result, as --name=value, sorted by name.
+  // Those that bear on the result, as --name=value, sorted by name.
+  std::vector<std::string> flags;
 };
 
 // The name of a flag that is not the same in both.

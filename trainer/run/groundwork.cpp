@@ -59,7 +59,7 @@ Survey Groundwork::take_survey() {
   const int64_t row_bytes = std::max<int64_t>(1, manifest.bytes() / catalog_.rows());
   for (int64_t rows = std::clamp(survey_bytes / row_bytes, survey_runs, survey_rows);; rows *= 32) {
     rows = needs_all ? catalog_.rows() : std::min(rows, catalog_.rows());
-    Survey survey(design_, manifest.schema[find_tensor(manifest.schema, targets_name)].columns());
+    Survey survey(design_, count_targets(manifest));
     passes_.visit(scattered_sample(feed_.catalog(), rows, survey_runs, options_.seed), rows,
                   [&](const Batch& batch) {
                     survey.add(batch);

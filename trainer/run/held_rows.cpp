@@ -128,7 +128,7 @@ Validation load_validation(Feed& feed, const Dataset& named, Model model, const 
   std::string digest;
   const Manifest& training = feed.catalog()->manifest();
   model.outputs = training.target_names;  // Also the silent units, so that all keep their places.
-  model.coef.resize(training.schema[find_tensor(training.schema, targets_name)].columns());
+  model.coef.resize(count_targets(training));
   model.coef[0].resize(Design(training).features);
   const auto read = [&] {
     const Catalog& catalog = *feed.catalog();

@@ -78,13 +78,20 @@ void Passes::archive(Archive& archive) {
           progress_.relative_gap);
 }
 
+// If `work` throws, the mark stays: the back end's sums are then not fit to be saved.
+void Passes::in_back_end(const auto& work) {
+  is_in_back_end_ = true;
+  work();
+  is_in_back_end_ = false;
+}
+
 std::string Passes::sweep_so_far() {
   if (batches_done_ == 0) return saved_sweep_;
   Archive archive;
-  is_in_back_end_ = true;
-  server_ ? archive(batches_done_, server_->sums_so_far())
-          : static_cast<void>(evaluator_.archive(archive));
-  is_in_back_end_ = false;
+  in_back_end([&] {
+    if (server_) return archive(batches_done_, server_->sums_so_far());
+    evaluator_.archive(archive);
+  });
   return archive.take_bytes();
 }
 
@@ -94,16 +101,14 @@ void Passes::skip(const Schedule& schedule, int64_t batches, const Count& count)
 }
 
 Sums Passes::evaluate_here(const Query& query, const Schedule& schedule, const Count& count) {
-  is_in_back_end_ = true;
-  evaluator_.begin(query);
-  const std::string saved = std::exchange(saved_sweep_, {});
-  Archive archive(saved);
-  skip(schedule, saved.empty() ? 0 : evaluator_.archive(archive), count);
-  is_in_back_end_ = false;
+  in_back_end([&] {
+    evaluator_.begin(query);
+    const std::string saved = std::exchange(saved_sweep_, {});
+    Archive archive(saved);
+    skip(schedule, saved.empty() ? 0 : evaluator_.archive(archive), count);
+  });
   const auto step = [&](const auto& add, int64_t rows, int64_t bytes) {
-    is_in_back_end_ = true;
-    add();
-    is_in_back_end_ = false;
+    in_back_end(add);
     ++batches_done_;
     count(rows, bytes);
     if (between_batches_) between_batches_();
@@ -120,9 +125,8 @@ Sums Passes::evaluate_here(const Query& query, const Schedule& schedule, const C
   feed_.sweep(schedule.from(batches_done_), add,
               {[&](const Slice& slice) { return evaluator_.holds(slice); }, add_held});
   batches_done_ = 0;
-  is_in_back_end_ = true;
-  Sums sums = evaluator_.finish();
-  is_in_back_end_ = false;
+  Sums sums;
+  in_back_end([&] { sums = evaluator_.finish(); });
   return sums;
 }
 

@@ -62,6 +62,7 @@ class Passes {
   [[nodiscard]] double weight() const { return weight_; }
 
  private:
+  void in_back_end(const auto& work);
   void check(const Batch& batch);
   void note_weightless(const Slice& slice, int64_t rows);
   std::vector<Sums> evaluate(std::span<const Query> queries, const Schedule& schedule,

@@ -10,7 +10,7 @@
 namespace glmfeed {
 namespace {
 
-int64_t count_targets(const Model& model) {
+int64_t targets_of(const Model& model) {
   return model.is_multinomial() ? 1 : std::ssize(model.coef);
 }
 
@@ -19,7 +19,7 @@ class Scoring {
  public:
   Scoring(const Model& model, const Design& design, const Catalog& catalog, Evaluator& evaluator)
       : evaluator_(evaluator),
-        codings_(model.labels.empty() ? std::vector<Coding>(count_targets(model)) : model.labels),
+        codings_(model.labels.empty() ? std::vector<Coding>(targets_of(model)) : model.labels),
         classes_(model.classes()),
         targets_(model.spec.likelihood, catalog),
         scorer_(model.spec.likelihood, codings_) {
@@ -27,7 +27,7 @@ class Scoring {
     Query query{model.spec.likelihood, Rows::all,      std::vector<double>(design.features), {},
                 design.history,        design.encoding};
     add_model(model, design, Measure::steering, query);
-    if (model.is_multinomial() || model.spec.likelihood.family == Family::binomial) {
+    if (model.spec.likelihood.has_classes()) {
       error_columns_ = std::ssize(query.columns);
       add_model(model, design, Measure::error, query);
     }
@@ -124,9 +124,9 @@ void check_against_model(const Model& model, const Design& design, const Manifes
                       model.coef[0].size());
   }
   const int y = find_tensor(manifest.schema, targets_name);
-  if (y >= 0 && manifest.schema[y].columns() != count_targets(model)) {
+  if (y >= 0 && manifest.schema[y].columns() != targets_of(model)) {
     throw input_error("{} has {} targets, but the model has {}", path, manifest.schema[y].columns(),
-                      count_targets(model));
+                      targets_of(model));
   }
   for (const Role role : {Role::offset, Role::exposure}) {
     if (find_input(model.inputs, role) == nullptr || find_input(manifest.inputs, role) != nullptr) {

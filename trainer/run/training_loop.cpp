@@ -45,16 +45,15 @@ void TrainingLoop::run(const std::optional<Checkpoint::State>& earlier) const {
     archive(saved);
     passes.resume_sweep(earlier->sweep);
   }
-  const auto save_if_due = [this] {
+  passes.between_batches([this] {
     if (checkpoint != nullptr && checkpoint->is_due()) save();
-  };
-  passes.between_batches(save_if_due);
+  });
   while (const std::optional<Query> query = solver.ask()) {
     if (query->rows == Rows::all && std::ssize(passes.history()) >= max_passes) break;
     solver.tell(answer_or_save(*query));
     const bool ends_pass = query->rows == Rows::all || query->ends_pass;
     if (ends_pass) passes.record(solver.status());
-    ends_pass&& checkpoint != nullptr ? save() : save_if_due();
+    if (checkpoint != nullptr && (ends_pass || checkpoint->is_due())) save();
   }
   passes.between_batches({});
   if (minibatches != nullptr && minibatches->is_within_pass()) passes.record(solver.status());

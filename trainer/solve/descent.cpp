@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "trainer/glm/archive.hpp"
@@ -22,13 +21,11 @@ Descent::Descent(const Problem& problem, int64_t output, const Plan& plan,
       spec_(problem.spec),
       output_(problem.outputs[output]),
       objective_(problem, output),
-      lasso_(objective_.lasso()),
       settings_(settings),
       terms_(plan.curvature),
       steering_(has_hessian(terms_) ? make_hessian_steering(settings)
                                     : make_diagonal_steering(settings)),
-      lbfgs_(plan.max_pairs, !has_hessian(terms_)),
-      best_gap_(infinity) {
+      lbfgs_(plan.max_pairs, !has_hessian(terms_)) {
   at_.weights = output_.null_weights;
 }
 
@@ -104,7 +101,7 @@ Descent::Point Descent::point(Vector weights, const ColumnSums& sums, double wei
 
 // Along the step. The lasso counts by its change over the whole step, which convexity allows.
 double Descent::slope(const Vector& gradient) const {
-  return dot(gradient, step_) + (lasso_ ? lasso_->change(at_.weights, step_) : 0);
+  return dot(gradient, step_) + (lasso() ? lasso()->change(at_.weights, step_) : 0);
 }
 
 void Descent::tell(std::span<const Reply> replies, double weight) {
@@ -199,7 +196,7 @@ bool Descent::adopt(const std::shared_ptr<const Curvature>& curvature, bool from
 
 void Descent::choose_step(const Vector& newton) {
   const auto propose = [&] {
-    if (lasso_) return lasso_->step(lbfgs_.model(*curvature_), at_.weights, at_.gradient);
+    if (lasso()) return lasso()->step(lbfgs_.model(*curvature_), at_.weights, at_.gradient);
     return lbfgs_.empty() ? scaled(-1, newton) : lbfgs_.direction(*curvature_, at_.gradient);
   };
   step_ = propose();
@@ -210,11 +207,11 @@ void Descent::choose_step(const Vector& newton) {
 
 void Descent::decide() {
   const Vector gradient =
-      lasso_ ? lasso_->least_subgradient(at_.weights, at_.gradient) : at_.gradient;
+      lasso() ? lasso()->least_subgradient(at_.weights, at_.gradient) : at_.gradient;
   const Vector newton = curvature_->solve(gradient);
   choose_step(newton);
   // A singular curvature skips features that a lasso may yet prefer, and only its step shows that.
-  const double model_gap = std::max(dot(gradient, newton), lasso_ ? -slope(at_.gradient) : 0) / 2;
+  const double model_gap = std::max(dot(gradient, newton), lasso() ? -slope(at_.gradient) : 0) / 2;
   const Steering::Advice advice =
       steering_->advise({gradient, *curvature_, at_.objective, null_objective_, model_gap});
   model_gaps_.push_back(model_gap);
@@ -223,7 +220,7 @@ void Descent::decide() {
   if (model_gap < best_gap_ / 2) std::tie(best_gap_, idle_steps_) = std::pair{model_gap, 0};
   stop_ = !advice.stop && idle_steps_ >= max_idle_steps ? steering_->stalled() : advice.stop;
   if (advice.final_step) {
-    if (!lasso_) step_ = scaled(-1, newton);
+    if (!lasso()) step_ = scaled(-1, newton);
     at_.objective = std::max(0.0, at_.objective + slope(at_.gradient) / 2);
     at_.weights = step_end();
   }

@@ -57,6 +57,7 @@ class Descent {
     Vector gradient;  // Of all but the lasso.
   };
 
+  [[nodiscard]] const std::optional<Lasso>& lasso() const { return objective_.lasso(); }
   [[nodiscard]] QueryColumn column(Vector weights, Terms terms) const;
   [[nodiscard]] Point point(Vector weights, const ColumnSums& sums, double weight) const;
   [[nodiscard]] Vector step_end() const;
@@ -73,7 +74,6 @@ class Descent {
   const ModelSpec& spec_;
   const Output& output_;
   Objective objective_;
-  std::optional<Lasso> lasso_;
   SteeringSettings settings_;
   Terms terms_;  // What a renewal of the curvature asks for.
   std::unique_ptr<Steering> steering_;
@@ -94,7 +94,7 @@ class Descent {
   Vector model_gaps_;  // After each step.
   double gap_ = 0;
   double gap_rate_ = 0.1;  // What a step leaves of the gap, lately.
-  double best_gap_ = 0;
+  double best_gap_ = infinity;
   int idle_steps_ = 0;  // Since the gap or the objective last improved.
 };
 

@@ -88,9 +88,10 @@ class ThetaSolver final : public Solver {
     Vector values(points);
     const size_t outputs = problem_.outputs.size();
     for (size_t c = 0; c < sums.columns.size(); ++c) values[c / outputs] += sums.columns[c].loss;
+    const std::vector<Histogram::Bin> bins = targets_.bins();
     for (int i = 0; i < points; ++i) {
       const Likelihood at{Family::negative_binomial, Link::log, theta_at(i - side_points)};
-      for (const Histogram::Bin& bin : targets_.bins()) {
+      for (const Histogram::Bin& bin : bins) {
         values[i] -= best_log_likelihood(at, bin.value, bin.weight, 1);
       }
     }

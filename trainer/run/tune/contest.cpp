@@ -103,8 +103,8 @@ class Contest {
           {fit->take_query(), fit->rows(), [fit](const Sums& sums) { fit->tell(sums); }});
       asks.back().query.rows = rows;
     }
-    for (Submission* submission :
-         rows == Rows::all && !arena_.judge.ranks() ? submissions() : std::vector<Submission*>()) {
+    if (rows != Rows::all || arena_.judge.ranks()) return asks;
+    for (Submission* submission : submissions()) {
       asks.push_back(
           {arena_.judge.ask(*submission), FoldChoice::only(submission->fold),
            [this, submission](const Sums& sums) { arena_.judge.tell(*submission, sums); }});
@@ -181,8 +181,9 @@ class Contest {
 
   // It takes a sweep of its own, so it waits until that serves half of the entries.
   bool rank() {
+    if (!arena_.judge.ranks()) return false;
     const std::vector<Submission*> waiting = submissions();
-    if (!arena_.judge.ranks() || waiting.empty()) return false;
+    if (waiting.empty()) return false;
     if (2 * waiting.size() < entries_.size() * arena_.folds->count && !running().empty())
       return false;
     arena_.judge.rank(waiting);

@@ -4,12 +4,13 @@ namespace glmfeed {
 namespace {
 
 // A quadratic loss has one Hessian, so a cold start gives all trials theirs in the same sums.
+bool shares_hessian(const Problem& problem, const Plan& plan) {
+  return is_quadratic(problem.spec.likelihood) && has_hessian(plan.curvature);
+}
+
 Plan plan_for_search(const Problem& problem, Method method) {
   const Plan plan = make_plan(problem, method);
-  if (method != Method::automatic || !is_quadratic(problem.spec.likelihood) ||
-      !has_hessian(plan.curvature)) {
-    return plan;
-  }
+  if (method != Method::automatic || !shares_hessian(problem, plan)) return plan;
   return {Method::newton, Terms::hessian, 0, plan.max_pairs};
 }
 
@@ -53,9 +54,9 @@ Problem FitMaker::problem(const ModelSpec& spec, FoldChoice rows) {
 
 bool FitMaker::wants_lead(const FitOptions& options) {
   if (is_stochastic(options.method) || options.estimates_theta) return false;
-  const Plan plan = make_plan(problem(options.spec, {}), Method::automatic);
-  return plan.sample_rows == 0 &&
-         !(is_quadratic(options.spec.likelihood) && has_hessian(plan.curvature));
+  const Problem own = problem(options.spec, {});
+  const Plan plan = make_plan(own, Method::automatic);
+  return plan.sample_rows == 0 && !shares_hessian(own, plan);
 }
 
 std::unique_ptr<Solver> FitMaker::make_descent(const Problem& problem, const Plan& plan,
@@ -73,15 +74,11 @@ void FitMaker::lend_probe(StochasticSettings& settings, const Problem& problem, 
   const auto [place, is_new] = probes_.try_emplace(
       problem.spec.alpha > 0, Probe{settings, std::vector<Batches>(folds.count)});
   Probe& probe = place->second;
-  const Catalog& catalog = folding_.catalog();
   if (is_new) {
     for (const auto& batch :
          add_probe(probe.settings, feed_, ground_.passes(), problem, common_.make_host_evaluator)) {
-      const std::vector<FoldRun> runs = fold_runs(*batch, folds, catalog);
-      for (int32_t fold = 0; fold < folds.count; ++fold) {
-        probe.by_fold[fold].push_back(
-            rows_in(*batch, runs, FoldChoice::only(fold), catalog.manifest().basis.lags));
-      }
+      const Batches parts = folding_.split(*batch);
+      for (int32_t fold = 0; fold < folds.count; ++fold) probe.by_fold[fold].push_back(parts[fold]);
     }
   }
   Batches own;

@@ -13,11 +13,9 @@ class Outcomes {
  public:
   Outcomes(const Catalog& catalog, const Targets& targets, const Folds& folds, Family family)
       : catalog_(catalog), targets_(targets), folds_(folds), family_(family) {
-    const Schema& schema = catalog.manifest().schema;
     const size_t kinds =
         family == Family::binomial ? 2 : std::max<size_t>(1, targets.classes().size());
-    seen_.assign(schema[find_tensor(schema, targets_name)].columns(),
-                 std::vector<std::set<int32_t>>(kinds));
+    seen_.assign(count_targets(catalog.manifest()), std::vector<std::set<int32_t>>(kinds));
   }
 
   void add(const Batch& batch) {

@@ -38,10 +38,9 @@ class FoldFit {
   [[nodiscard]] int64_t passes() const { return passes_; }
   [[nodiscard]] double objective() const { return objective_; }  // NaN before the first pass.
   [[nodiscard]] const std::string& failure() const { return failure_; }
-  // These three are for one that has made a pass and has not failed.
+  // These two are for one that has made a pass and has not failed.
   [[nodiscard]] const Problem& problem() const { return problem_; }
   [[nodiscard]] std::vector<std::vector<double>> weights() const;
-  [[nodiscard]] Likelihood likelihood() const { return problem_.spec.likelihood; }
 
  private:
   void go_on();

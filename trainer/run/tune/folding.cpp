@@ -52,7 +52,6 @@ void fold_groups(Passes& passes, const TuneOptions& options, const std::string& 
 Folding::Folding(Feed& feed, Groundwork& ground, const TuneOptions& options, const FitOptions& fit,
                  Search& search)
     : catalog_(*feed.catalog()) {
-  const Manifest& manifest = catalog_.manifest();
   Folds folds{options.fold_kind, static_cast<int32_t>(search.folds), fit.seed};
   if (folds.kind == FoldKind::group) fold_groups(ground.passes(), options, search.fold_by, folds);
   if (catalog_.rows() < folds.count) {
@@ -66,12 +65,16 @@ Folding::Folding(Feed& feed, Groundwork& ground, const TuneOptions& options, con
   search.folds = folds.count;
   check_folds(feed, ground, folds, fit.spec, search.metric);
   folds_ = std::make_shared<Folds>(std::move(folds));
+  tally_targets(ground, fit, search);
+}
 
+void Folding::tally_targets(Groundwork& ground, const FitOptions& fit, const Search& search) {
+  const Manifest& manifest = catalog_.manifest();
   Likelihood likelihood = fit.spec.likelihood;
   likelihood.shape = search.scored_shape.value_or(likelihood.shape);
   if (search.metric >= Metric::pseudo_r2 || manifest.is_recording()) {
     std::vector<Coding> codings = ground.targets().codings();
-    codings.resize(manifest.schema[find_tensor(manifest.schema, targets_name)].columns());
+    codings.resize(count_targets(manifest));
     scorers_.assign(folds_->count, Scorer(likelihood, codings));
   }
   if (fit.estimates_theta || (search.metric == Metric::log_loss && !likelihood.has_classes())) {
@@ -79,13 +82,19 @@ Folding::Folding(Feed& feed, Groundwork& ground, const TuneOptions& options, con
   }
   if (scorers_.empty() && histograms_.empty()) return;
   ground.passes().visit_as_pass("counting each fold's targets", [&](const Batch& batch) {
-    const std::vector<FoldRun> runs = fold_runs(batch, *folds_, catalog_);
-    for (int32_t fold = 0; fold < folds_->count; ++fold) {
-      const auto part = rows_in(batch, runs, FoldChoice::only(fold), manifest.basis.lags);
-      if (!scorers_.empty()) scorers_[fold].add(*part);
-      if (!histograms_.empty()) histograms_[fold].add(*part);
-    }
+    const auto parts = split(batch);
+    for (size_t fold = 0; fold < scorers_.size(); ++fold) scorers_[fold].add(*parts[fold]);
+    for (size_t fold = 0; fold < histograms_.size(); ++fold) histograms_[fold].add(*parts[fold]);
   });
+}
+
+std::vector<std::shared_ptr<const Batch>> Folding::split(const Batch& batch) const {
+  const std::vector<FoldRun> runs = fold_runs(batch, *folds_, catalog_);
+  std::vector<std::shared_ptr<const Batch>> parts(folds_->count);
+  for (int32_t fold = 0; fold < folds_->count; ++fold) {
+    parts[fold] = rows_in(batch, runs, FoldChoice::only(fold), catalog_.manifest().basis.lags);
+  }
+  return parts;
 }
 
 Histogram Folding::histogram(FoldChoice rows) const {

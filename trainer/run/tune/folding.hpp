@@ -15,6 +15,8 @@ class Folding {
 
   [[nodiscard]] const std::shared_ptr<const Folds>& folds() const { return folds_; }
   [[nodiscard]] const Catalog& catalog() const { return catalog_; }
+  // A copy of the rows of each fold.
+  [[nodiscard]] std::vector<std::shared_ptr<const Batch>> split(const Batch& batch) const;
   // For a pseudo-R².
   [[nodiscard]] const Scorer& scorer(int32_t fold) const { return scorers_.at(fold); }
   // For a log-loss, and for an estimate of theta.
@@ -23,6 +25,8 @@ class Folding {
   [[nodiscard]] bool fires(int64_t target, FoldChoice rows) const;
 
  private:
+  void tally_targets(Groundwork& ground, const FitOptions& fit, const Search& search);
+
   const Catalog& catalog_;
   std::shared_ptr<const Folds> folds_;
   std::vector<Scorer> scorers_;

@@ -8,11 +8,6 @@
 namespace glmfeed {
 namespace {
 
-size_t count_targets(const Catalog& catalog) {
-  const Schema& schema = catalog.manifest().schema;
-  return schema[find_tensor(schema, targets_name)].columns();
-}
-
 // A block's values as float64.
 struct PlainRows {
   PlainRows(const Schema& schema, const Block& block, const Encoding* encoding)
@@ -85,7 +80,7 @@ void Judge::tell(Submission& submission, const Sums& sums) const {
   const Problem& problem = *submission.problem;
   const Metric metric = search_.metric;
   const double best = metric == Metric::log_loss ? saturated_log_likelihood(submission) : 0;
-  submission.scores.assign(count_targets(folding_.catalog()), NAN);
+  submission.scores.assign(count_targets(folding_.catalog().manifest()), NAN);
   for (size_t k = 0; k < problem.outputs.size(); ++k) {
     const int64_t target = problem.outputs[k].target;
     const double loss =

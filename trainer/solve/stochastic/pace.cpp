@@ -253,8 +253,7 @@ class Pacer {
 
   void choose_schedule(double safe) {
     StepSchedule& schedule = pacing_.schedule;
-    const bool is_svrg = settings_.method == Method::svrg;
-    schedule.decay = options_.decay.value_or(is_svrg ? Decay::constant : Decay::root);
+    schedule.decay = options_.decay.value_or(usual_decay(settings_.method));
     // A model with few weights for its rows has settled long before a pass ends.
     const double settling_rows =
         static_cast<double>(std::min(problem_.rows, 300 * problem_.size()));

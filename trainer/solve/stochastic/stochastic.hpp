@@ -10,6 +10,11 @@
 
 namespace glmfeed {
 
+// SVRG's noise fades by itself.
+constexpr Decay usual_decay(Method method) {
+  return method == Method::svrg ? Decay::constant : Decay::root;
+}
+
 // What is left out is chosen from the data.
 struct StochasticOptions {
   std::optional<double> step;  // On the columns' own scale.
