@@ -40,13 +40,27 @@ need_packages() {
 
 need_build_tools() { need_packages "${build_packages[@]}"; }
 
+# Runs pip install in .venv.
+install_python() {
+  need_packages ca-certificates python3 python3-venv
+  echo "dev: installing ${*: -1} into .venv" >&2
+  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+  .venv/bin/pip install --quiet "$@"
+}
+
+# Prints the folder of pyarrow in .venv, if it is there.
+arrow_folder() { compgen -G "$PWD/.venv/lib/python*/site-packages/pyarrow" | head -1; }
+
+# Debian has no Arrow, so the Parquet module takes pyarrow's libraries.
+need_arrow() {
+  [[ -n $(arrow_folder) ]] || install_python --constraint requirements-dev.txt pyarrow ||
+    echo "dev: without pyarrow, this build will not read Parquet" >&2
+}
+
 # Makes .venv hold what a requirements file lists.
 need_python() {
   local stamp=.venv/installed-${1//\//-}
   cmp -s "$1" "$stamp" && return
-  need_packages ca-certificates python3 python3-venv
-  echo "dev: installing $1 into .venv" >&2
-  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
-  .venv/bin/pip install --quiet --requirement "$1"
+  install_python --requirement "$1"
   cp "$1" "$stamp"
 }
