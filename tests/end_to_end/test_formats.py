@@ -58,11 +58,12 @@ def test_a_model_of_a_table_predicts_and_keeps_its_errors(glmfeed):
     assert model["features"] == ["age", "region=north", "region=west"]
     assert_allclose(means[:, 0], table.years * np.exp(linear(x)[:, 0]), rtol=1e-12)
 
-    glmfeed.run("report", FORMATS / "model-table-1.json", "-o", "model.html")
     known = ~np.isnan(means[:, 0])
     design = np.c_[np.ones(len(x)), x][known]
     errors = np.sqrt(np.diag(np.linalg.inv(design.T @ (means[known] * design))))
     assert_allclose(model["intercept_std_errors"] + model["std_errors"][0], errors, rtol=1e-6)
+    glmfeed.run("report", FORMATS / "model-table-1.json", "-o", "model.html")
+    assert f"{errors[-1]:.4f}" in (glmfeed.folder / "model.html").read_text()
 
 
 def test_a_multinomial_model_predicts(glmfeed):
