@@ -35,12 +35,14 @@ InputKind kind_shown_by(const Column& column, Role role) {
   return column.kind == ColumnKind::number ? InputKind::number : InputKind::undecided;
 }
 
-// A target of words in memory has its caller's classes, in their order, whatever they spell.
+// A target of words in memory keeps them as its classes, in the order of text, whatever they spell.
 void keep_classes(const MemoryTable& table, Input& target) {
   for (const auto& [name, column] : table.columns) {
     if (level_of(name) != target.name || !column.levels) continue;
     target.kind = InputKind::category;
-    for (const std::string& level : *column.levels) target.levels.push_back(level_of(level));
+    target.levels = *column.levels;
+    std::ranges::sort(target.levels);
+    std::ranges::transform(target.levels, target.levels.begin(), level_of);
   }
 }
 
