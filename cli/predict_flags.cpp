@@ -2,6 +2,7 @@
 
 #include "cli/model_flags.hpp"
 #include "trainer/glm/model_file.hpp"
+#include "trainer/run/model_data.hpp"
 
 namespace glmfeed {
 

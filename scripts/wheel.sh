@@ -12,7 +12,7 @@ share_compiler_cache() {
   TMPDIR=$(mktemp -d)
   trap 'rm -rf "$TMPDIR"' EXIT
   export TMPDIR CCACHE_BASEDIR=$TMPDIR CCACHE_NOHASHDIR=1 SKBUILD_BUILD_DIR=build
-  export CXX=${CXX:-c++} CMAKE_ARGS="-DCMAKE_UNITY_BUILD=OFF ${CI:+-DGLMFEED_WERROR=ON}"
+  export CXX=${CXX:-c++} CMAKE_ARGS=${CI:+-DGLMFEED_WERROR=ON}
   if command -v ccache >/dev/null; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache; fi
 }
 

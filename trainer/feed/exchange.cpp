@@ -135,7 +135,7 @@ class Exchange::Core {
 
   void reset_stats() {
     const std::scoped_lock lock(mutex_);
-    stats_ = {.producers = std::move(stats_.producers)};
+    stats_ = {.refused = stats_.refused, .producers = std::move(stats_.producers)};
     for (ProducerStats& producer : stats_.producers) producer = {producer.name};
     earlier_retries_ = ledger_.retries();
     clock_ = {};

@@ -1,7 +1,7 @@
 #include "trainer/run/held_rows.hpp"
 
 #include "trainer/glm/multinomial.hpp"
-#include "trainer/run/predict.hpp"
+#include "trainer/run/model_data.hpp"
 #include "trainer/solve/vectors.hpp"
 #include "wire/checksum.hpp"
 #include "wire/machine.hpp"

@@ -20,13 +20,7 @@ struct PredictResult {
   std::vector<double> accuracies;  // The same, of a model of classes.
 };
 
-// Completes a data set with the model's columns or units.
-Dataset dataset_for(const Model& model, Dataset dataset);
-
-// Throws unless the data has what the model needs, apart from a target.
-void check_against_model(const Model& model, const Design& design, const Manifest& manifest);
-
-// The feed must be open on such a data set. The file is not committed.
+// The feed must be open on what `dataset_for` gives. The file is not committed.
 PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
                       const PredictOptions& options, RunObserver& observer);
 

@@ -1,0 +1,18 @@
+// What a fitted model asks of the data that it is applied to.
+#pragma once
+
+#include "trainer/glm/design.hpp"
+#include "trainer/glm/model.hpp"
+
+namespace glmfeed {
+
+// The columns of targets. One names all the classes of a multinomial model.
+int64_t targets_of(const Model& model);
+
+// Completes a data set with the model's columns or units.
+Dataset dataset_for(const Model& model, Dataset dataset);
+
+// Throws unless the data has what the model needs, apart from a target.
+void check_against_model(const Model& model, const Design& design, const Manifest& manifest);
+
+}  // namespace glmfeed
