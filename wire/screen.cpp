@@ -16,12 +16,19 @@ namespace {
 template <class Bits>
 bool has_full_exponent(const Bytes& values, Bits exponent) {
   const auto lowest = static_cast<Bits>(exponent & ~(exponent << 1U));
-  Bits seen = 0;
-  for (int64_t at = 0; at < values.size(); at += sizeof(Bits)) {
+  const auto carries = [&](int64_t at) {
     Bits bits = 0;
     std::memcpy(&bits, values.data() + at, sizeof(Bits));
-    seen |= static_cast<Bits>((bits & exponent) + lowest);
+    return static_cast<Bits>((bits & exponent) + lowest);
+  };
+  // This is the first read of a mapped file, and several runs keep more lines on their way.
+  constexpr int64_t runs = 4;
+  const int64_t run_bytes = values.size() / (runs * 64) * 64;
+  Bits seen = 0;
+  for (int64_t at = 0; at < run_bytes; at += sizeof(Bits)) {
+    for (int64_t run = 0; run < runs; ++run) seen |= carries(run * run_bytes + at);
   }
+  for (int64_t at = runs * run_bytes; at < values.size(); at += sizeof(Bits)) seen |= carries(at);
   return (seen >> (8 * sizeof(Bits) - 1)) != 0;
 }
 

@@ -122,7 +122,7 @@ std::string Targets::spelling(int64_t target, double stored) const {
   return is_level ? levels[static_cast<size_t>(stored)] : fmt::format("{}", stored);
 }
 
-bool Targets::accepts(int64_t target, double value) const {
+[[gnu::always_inline]] inline bool Targets::accepts(int64_t target, double value) const {
   if (likelihood_.family == Family::multinomial) {
     return classes_.empty() || std::ranges::binary_search(classes_, value);
   }

@@ -19,7 +19,7 @@ VectorXd intercept_of(int64_t run, const Problem& problem) {
   own << 1, -Eigen::Map<const VectorXd>(problem.centre.data(), size - 1);
   VectorXd combination = VectorXd::Zero(problem.size());
   if (!problem.classes.empty() && problem.spec.alpha > 0) {  // They are made to sum to 0.
-    combination = -own.replicate(problem.runs(), 1) / problem.runs();
+    combination -= own.replicate(problem.runs(), 1) / problem.runs();
   }
   combination.segment(run * size, size) += own;
   return combination;

@@ -79,7 +79,8 @@ Plan make_plan(const Problem& problem, Method method) {
             static_cast<int64_t>(hessian_budget / (sizeof(double) * size * size)),
             2 + width_of(problem) / 8 + size * size * size / 24 / pass};
   }
-  const double width = width_of(problem);
+  // The products of sparse rows are scattered, and each takes about nine times as long.
+  const double width = width_of(problem) * (problem.sparse ? 3 : 1);
   const bool is_cheap = width <= cheap_row_width ||
                         static_cast<double>(problem.rows) * width * width <= negligible_work;
   const bool is_exact = is_cheap || problem.sparse || method == Method::newton;

@@ -108,6 +108,16 @@ TEST_CASE("Every back end matches the reference on awkward shapes", "[conformanc
   check_against_reference(make_query(family, features, 3, every_term()), {batch, batch});
 }
 
+TEST_CASE("A float32 column far from zero loses nothing, in any block", "[conformance]") {
+  const double shift = GENERATE(0, 8, 1e3, 1e7);
+  Matrix x = random_matrix(600, 11, 1);
+  for (auto& row : x) row[4] += shift;
+  Query query = make_query(Family::binomial, 11, 3, every_term());
+  query.centre[4] = shift + 0.1;
+  const Matrix y = random_targets(Family::binomial, 600, 3);
+  check_against_reference(query, {make_batch(x, y, 295, DType::float32, Layout::dense)});
+}
+
 TEST_CASE("Every back end matches the reference for many columns", "[conformance]") {
   const auto [rows, features] = GENERATE(table<int64_t, int64_t>({{3, 0}, {141, 5}, {270, 21}}));
   const DType dtype = GENERATE(DType::float32, DType::float64);

@@ -60,22 +60,34 @@ HWY_INLINE void add_patch(const P* left, const P* right, int64_t rows, double* p
   }
 }
 
+// The patches of two panels, from row `first` of the left one. Each is as tall as the registers
+// allow.
+template <class P, int first = 0>
+HWY_INLINE void add_patches(const P* left, const P* right, int64_t rows, int64_t used,
+                            double* corner, int64_t side) {
+  constexpr int rest = panel_width<P> - first;
+  constexpr int height = std::min(registers > 16 ? 8 : rest > 8 ? 6 : 4, rest);
+  if (left == right &&
+      first + height <= panel_width<P> / 2) {  // The second vector is above the diagonal.
+    add_patch<P, height, 1>(left + first, right, rows, corner + first * side, side);
+  } else {
+    add_patch<P, height, 2>(left + first, right, rows, corner + first * side, side);
+  }
+  if constexpr (height < rest) {
+    if (first + height < used)
+      add_patches<P, first + height>(left, right, rows, used, corner, side);
+  }
+}
+
 template <class T, class P>
 void gram(const Tile& x, const double* curvature, P* scratch, double* matrix) {
   constexpr int64_t width = panel_width<P>;
-  constexpr int height = std::min<int>(registers / 4, width);
   pack<T>(x, curvature, scratch);
   const int64_t side = gram_side(x.columns);
   for (int64_t column = 0; column <= x.columns; column += width) {
-    const P* right = scratch + column * x.rows;
-    for (int64_t row = column; row <= x.columns; row += height) {
-      const P* left = scratch + (row - row % width) * x.rows + row % width;
-      double* patch = matrix + row * side + column;
-      if (row + height <= column + width / 2) {  // The second vector is above the diagonal.
-        add_patch<P, height, 1>(left, right, x.rows, patch, side);
-      } else {
-        add_patch<P, height, 2>(left, right, x.rows, patch, side);
-      }
+    for (int64_t row = column; row <= x.columns; row += width) {
+      add_patches(scratch + row * x.rows, scratch + column * x.rows, x.rows, x.columns + 1 - row,
+                  matrix + row * side + column, side);
     }
   }
 }

@@ -45,15 +45,16 @@ HWY_INLINE double total(Vector value) { return hn::GetLane(hn::SumOfLanes(double
 // It uses the link's maths.
 #include "trainer/backend/cpu/event_kernel.inc"
 
-template <class T>
-constexpr DenseKernels dense_kernels{predict<T>,        accumulate<T>,  accumulate_squares<T>,
-                                     gram<T, double>,   gram<T, float>, predict_many<T>,
-                                     accumulate_many<T>};
+template <class T, Centring centring = Centring::subtracted>
+constexpr DenseKernels dense_kernels{
+    predict<T, centring>, accumulate<T, centring>, accumulate_squares<T>, gram<T, double>,
+    gram<T, float>,       predict_many<T>,         accumulate_many<T>};
 
 Kernels make_kernels() {
   return {hwy::TargetName(HWY_TARGET),
           lanes,
           dense_kernels<float>,
+          dense_kernels<float, Centring::left_out>,
           dense_kernels<double>,
           link,
           largest_size,

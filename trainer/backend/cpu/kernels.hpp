@@ -32,6 +32,8 @@ struct Tile {
   const double* centre = nullptr;
 };
 
+enum class Centring { subtracted, left_out };
+
 struct DenseKernels {
   // out[c][i] = x[i] · weights[c], for `count` vectors of weights.
   void (*predict)(const Tile& x, int64_t count, const double* const* weights, double* const* out);
@@ -74,6 +76,9 @@ struct Kernels {
   const char* instruction_set;
   int64_t lanes;  // The float64 values in a vector.
   DenseKernels float32;
+  // Its `predict` and `accumulate` leave the centre to the caller, which saves a third of their
+  // work.
+  DenseKernels uncentred_float32;
   DenseKernels float64;
   // Replaces each of `eta` by the slope of the loss at intercept + eta, and writes the curvature.
   LinkSums (*link)(RowRule rule, const LinkRows& rows);

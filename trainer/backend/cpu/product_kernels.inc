@@ -1,12 +1,38 @@
 // Products of a tile with vectors, in float64 whatever the tile's type. Part of kernels.cpp.
 //
-// A pass reads each tile twice: `predict` from memory, then `accumulate` from the cache. With few
-// vectors the first read is the limit, so the second fetches the next tile while it computes.
-// Each result is summed in the same order however many vectors share the call.
+// A pass reads each tile twice, in `predict` and in `accumulate`. Each fetches half of the next
+// tile while it computes, so that memory is busy all the time. Each result is summed in the same
+// order however many vectors share the call.
 
 constexpr int vectors_at_once = registers / 8;
 
-template <class T, int row_count, int count>
+template <Centring centring, class T>
+HWY_INLINE Vector load_row(const T* at, Vector centre) {
+  return centring == Centring::subtracted ? hn::Sub(load(at), centre) : load(at);
+}
+
+// Runs through one half of the tile after `x`, as a kernel runs through some rows of `x`.
+template <class T, int row_count>
+class Fetcher {
+ public:
+  Fetcher(const Tile& x, int64_t first, int64_t half)
+      : ahead_(reinterpret_cast<uintptr_t>(x.values) +
+               ((2 + half) * x.rows + first) * x.columns * sizeof(T) / 2) {}
+
+  HWY_INLINE void step() {
+    constexpr size_t step_bytes = row_count * lanes * sizeof(T) / 2;
+    for (size_t line = 0; line < step_bytes; line += 64) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead_ + line), 0, 2);
+    }
+    ahead_ += step_bytes;
+  }
+
+ private:
+  uintptr_t ahead_;  // An integer, since that tile may not exist. Fetching is harmless even then.
+};
+
+template <class T, Centring centring, int row_count, int count>
 HWY_INLINE void predict_rows(const Tile& x, int64_t first, const double* const* weights,
                              double* const* out) {
   const T* rows = static_cast<const T*>(x.values) + first * x.columns;
@@ -14,11 +40,13 @@ HWY_INLINE void predict_rows(const Tile& x, int64_t first, const double* const* 
   for (auto& row : sums) {
     for (Vector& sum : row) sum = hn::Zero(doubles);
   }
+  Fetcher<T, row_count> fetcher(x, first, 0);
   for (int64_t j = 0; j < x.columns; j += lanes) {
+    fetcher.step();
     const Vector centre = load(x.centre + j);
 #pragma GCC unroll 8
     for (int i = 0; i < row_count; ++i) {
-      const Vector z = hn::Sub(load(rows + i * x.columns + j), centre);
+      const Vector z = load_row<centring>(rows + i * x.columns + j, centre);
 #pragma GCC unroll 8
       for (int c = 0; c < count; ++c) sums[i][c] = hn::MulAdd(z, load(weights[c] + j), sums[i][c]);
     }
@@ -30,40 +58,35 @@ HWY_INLINE void predict_rows(const Tile& x, int64_t first, const double* const* 
   }
 }
 
-template <class T, int most = vectors_at_once>
+template <class T, Centring centring, int most = vectors_at_once>
 void predict(const Tile& x, int64_t count, const double* const* weights, double* const* out) {
   for (; count >= most; count -= most, weights += most, out += most) {
     int64_t i = 0;
-    for (; i + 4 <= x.rows; i += 4) predict_rows<T, 4, most>(x, i, weights, out);
-    for (; i < x.rows; ++i) predict_rows<T, 1, most>(x, i, weights, out);
+    for (; i + 4 <= x.rows; i += 4) predict_rows<T, centring, 4, most>(x, i, weights, out);
+    for (; i < x.rows; ++i) predict_rows<T, centring, 1, most>(x, i, weights, out);
   }
-  if constexpr (most > 1) predict<T, most / 2>(x, count, weights, out);
+  if constexpr (most > 1) predict<T, centring, most / 2>(x, count, weights, out);
 }
 
-template <class T, int row_count, int count>
+template <class T, Centring centring, int row_count, int count>
 HWY_INLINE void accumulate_rows(const Tile& x, int64_t first, const double* const* factors,
                                 double* const* sums) {
   const int64_t columns = x.columns;
   const double* const centres = x.centre;
   const T* rows = static_cast<const T*>(x.values) + first * columns;
-  // As an integer, since the next tile may not exist. Prefetching it is harmless even then.
-  uintptr_t ahead = reinterpret_cast<uintptr_t>(rows) + x.rows * columns * sizeof(T);
-  constexpr size_t step_bytes = row_count * lanes * sizeof(T);
+  Fetcher<T, row_count> fetcher(x, first, 1);
   Vector factor[count][row_count];
   double* out[count];
   for (int c = 0; c < count; ++c) {
     out[c] = sums[c];
     for (int i = 0; i < row_count; ++i) factor[c][i] = hn::Set(doubles, factors[c][first + i]);
   }
-  for (int64_t j = 0; j < columns; j += lanes, ahead += step_bytes) {
-    for (size_t line = 0; line < step_bytes; line += 64) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead + line), 0, 2);
-    }
+  for (int64_t j = 0; j < columns; j += lanes) {
+    fetcher.step();
     const Vector centre = load(centres + j);
     Vector z[row_count];
 #pragma GCC unroll 8
-    for (int i = 0; i < row_count; ++i) z[i] = hn::Sub(load(rows + i * columns + j), centre);
+    for (int i = 0; i < row_count; ++i) z[i] = load_row<centring>(rows + i * columns + j, centre);
 #pragma GCC unroll 8
     for (int c = 0; c < count; ++c) {
       Vector sum = hn::Mul(factor[c][0], z[0]);
@@ -74,14 +97,14 @@ HWY_INLINE void accumulate_rows(const Tile& x, int64_t first, const double* cons
   }
 }
 
-template <class T, int most = vectors_at_once>
+template <class T, Centring centring, int most = vectors_at_once>
 void accumulate(const Tile& x, int64_t count, const double* const* factors, double* const* sums) {
   for (; count >= most; count -= most, factors += most, sums += most) {
     int64_t i = 0;
-    for (; i + 4 <= x.rows; i += 4) accumulate_rows<T, 4, most>(x, i, factors, sums);
-    for (; i < x.rows; ++i) accumulate_rows<T, 1, most>(x, i, factors, sums);
+    for (; i + 4 <= x.rows; i += 4) accumulate_rows<T, centring, 4, most>(x, i, factors, sums);
+    for (; i < x.rows; ++i) accumulate_rows<T, centring, 1, most>(x, i, factors, sums);
   }
-  if constexpr (most > 1) accumulate<T, most / 2>(x, count, factors, sums);
+  if constexpr (most > 1) accumulate<T, centring, most / 2>(x, count, factors, sums);
 }
 
 template <class T>

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <map>
+#include <numeric>
 
 #include "trainer/glm/archive.hpp"
 
@@ -34,6 +36,24 @@ std::optional<LevelPlan> plan_levels(const Query& query) {
 Aligned<double> of_own_features(std::span<const double> values,
                                 const std::optional<LevelPlan>& levels) {
   return levels ? padded_copy(levels->of_numbers(values)) : padded_copy(values);
+}
+
+// Whether every column strays so far from its centre that subtracting it last costs only a few
+// bits.
+bool is_near_origin(const Tensor& x, const double* centre) {
+  constexpr int64_t rows = 16;
+  constexpr int strays_needed = 2;
+  constexpr double harmless_ratio = 16;
+  if (x.dtype != DType::float32 || x.rows < rows) return false;
+  for (int64_t j = 0; j < x.columns; ++j) {
+    for (int64_t i = 0, strays = 0; strays < strays_needed; ++i) {
+      if (i == rows) return false;
+      float value = 0;  // A received frame may be unaligned.
+      std::memcpy(&value, x.values.data() + (i * x.columns + j) * sizeof(value), sizeof(value));
+      strays += harmless_ratio * std::abs(value - centre[j]) >= std::abs(centre[j]) ? 1 : 0;
+    }
+  }
+  return true;
 }
 
 double sparse_dot(const double* values, const int32_t* indices, int64_t count,
@@ -82,6 +102,8 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
                        column.weights[0], of_own_features(own, levels)});
     if (levels) columns.back().levels.emplace(*levels, own);
     weights.push_back(columns.back().weights.data());
+    columns.back().at_centre =
+        std::transform_reduce(centre.data(), centre.data() + features, weights.back(), 0.0);
     most_terms = std::max(most_terms, column.terms);
     if (column.terms == Terms::reach || column.is_pair) continue;
     columns.back().coded_by =
@@ -213,6 +235,8 @@ void RowAccumulator::apply_links(const Responses& responses, int64_t first, int6
     column.scalars.loss += sums.loss + (has_few_counts ? coder.shared_loss : 0);
     column.scalars.slope += sums.slope;
     column.scalars.curvature += sums.curvature;
+    column.of_block.slope += sums.slope;
+    column.of_block.curvature += sums.curvature;
   }
 }
 
@@ -228,28 +252,54 @@ void RowAccumulator::add_dense(const Tensor& x, const Responses& responses) {
   // rows of other types.
   const bool is_float = x.dtype == DType::float32 || x.dtype == DType::float64;
   const int64_t rows_in_place =
-      is_float && columns > 0 ? x.rows - (padded(columns) - 1) / columns : 0;
-  for (int64_t first = 0; first < x.rows;) {
-    const bool in_place = first < rows_in_place;
-    Tile tile{x.values.data() + first * row_bytes,
-              std::min(tile_rows, (in_place ? rows_in_place : x.rows) - first), columns,
-              query_.centre.data()};
-    if (!in_place) {
-      converted_.resize(tile.rows * columns + padding);
-      to_float64(x.dtype, static_cast<const std::byte*>(tile.values),
-                 std::span(converted_).first(tile.rows * columns));
-      tile.values = converted_.data();
-    }
-    const DenseKernels& kernels =
-        in_place && x.dtype == DType::float32 ? kernels_.float32 : kernels_.float64;
-    query_.has_many_columns
-        ? kernels.predict_many(tile, panels_.data(), std::ssize(etas_), query_.weights.data(),
-                               etas_.data())
-        : kernels.predict(tile, std::ssize(etas_), query_.weights.data(), etas_.data());
-    if (responses.codes != nullptr) predict_levels(*responses.codes, first, tile.rows);
-    apply_links(responses, first, tile.rows);
-    if (!query_.is_for_loss) add_products(tile, kernels);
-    first += tile.rows;
+      is_float && columns > 0 ? std::max<int64_t>(0, x.rows - (padded(columns) - 1) / columns) : 0;
+  const bool centres_last = !query_.has_many_columns && is_near_origin(x, query_.centre.data());
+  const DenseKernels& own = centres_last                ? kernels_.uncentred_float32
+                            : x.dtype == DType::float32 ? kernels_.float32
+                                                        : kernels_.float64;
+  const auto tile_at = [&](int64_t first, int64_t end) {
+    return Tile{x.values.data() + first * row_bytes, std::min(tile_rows, end - first), columns,
+                query_.centre.data()};
+  };
+  for (Column& column : columns_) column.of_block = {};
+  for (int64_t first = 0; first < rows_in_place; first += tile_rows) {
+    add_tile(tile_at(first, rows_in_place), own, responses, first);
+  }
+  if (centres_last && !query_.is_for_loss) centre_block_sums();
+  for (int64_t first = rows_in_place; first < x.rows; first += tile_rows) {
+    Tile tile = tile_at(first, x.rows);
+    converted_.resize(tile.rows * columns + padding);
+    to_float64(x.dtype, static_cast<const std::byte*>(tile.values),
+               std::span(converted_).first(tile.rows * columns));
+    tile.values = converted_.data();
+    add_tile(tile, kernels_.float64, responses, first);
+  }
+}
+
+void RowAccumulator::add_tile(const Tile& tile, const DenseKernels& kernels,
+                              const Responses& responses, int64_t first) {
+  query_.has_many_columns
+      ? kernels.predict_many(tile, panels_.data(), std::ssize(etas_), query_.weights.data(),
+                             etas_.data())
+      : kernels.predict(tile, std::ssize(etas_), query_.weights.data(), etas_.data());
+  for (size_t c = 0; &kernels == &kernels_.uncentred_float32 && c < columns_.size(); ++c) {
+    const double at_centre = query_.columns[c].at_centre;
+    for (double& eta : std::span(etas_[c], tile.rows)) eta -= at_centre;
+  }
+  if (responses.codes != nullptr) predict_levels(*responses.codes, first, tile.rows);
+  apply_links(responses, first, tile.rows);
+  if (!query_.is_for_loss) add_products(tile, kernels);
+}
+
+void RowAccumulator::centre_block_sums() {
+  const auto subtract = [&](double times, const Aligned<double>& sums) {
+    for (int64_t j = 0; j < query_.features; ++j) sums[j] -= times * query_.centre[j];
+  };
+  for (size_t c = 0; c < columns_.size(); ++c) {
+    const Column& column = columns_[c];
+    const Terms terms = query_.columns[c].terms;
+    if (terms != Terms::reach) subtract(column.of_block.slope, column.gradient);
+    if (terms == Terms::diagonal) subtract(column.of_block.curvature, column.first_row);
   }
 }
 

@@ -23,8 +23,9 @@ struct RowQuery final : PreparedQuery {
     RowRule rule;
     double intercept;
     Aligned<double> weights;
-    size_t coded_by = 0;  // The first column that has the same targets.
-    int64_t takers = 0;   // Of this one's.
+    double at_centre = 0;  // The product of those with the centre.
+    size_t coded_by = 0;   // The first column that has the same targets.
+    int64_t takers = 0;    // Of this one's.
     std::optional<LevelWeights> levels;
   };
 
@@ -58,6 +59,7 @@ class RowAccumulator final : public Accumulator {
  private:
   struct Column {
     LinkSums scalars;
+    LinkSums of_block;  // Of the current one's rows so far.
     double reach = 0;
     Aligned<double> gradient;
     Aligned<double> first_row;  // With Terms::diagonal.
@@ -83,6 +85,9 @@ class RowAccumulator final : public Accumulator {
   };
 
   void add_dense(const Tensor& x, const Responses& responses);
+  void add_tile(const Tile& tile, const DenseKernels& kernels, const Responses& responses,
+                int64_t first);
+  void centre_block_sums();
   void predict_levels(const Tensor& codes, int64_t first, int64_t rows);
   void add_own(size_t c, ColumnSums& out) const;
   void add_products(const Tile& tile, const DenseKernels& kernels);
