@@ -3,9 +3,12 @@
 import argparse
 import contextlib
 import io
+import os
+import platform
 import re
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from bench import (
     fit,
@@ -48,13 +51,22 @@ class Transcript(io.StringIO):
         return super().write(text)
 
 
+def processor() -> str:
+    facts = dict(re.findall(r"^(.*?)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    name = re.sub(r"\(R\)|\(TM\)| Processor| CPU", "", facts.get("model name", platform.machine()))
+    flags = facts.get("flags", "").split()
+    vectors = " (AVX-512)" if "avx512f" in flags else " (AVX2)" if "avx2" in flags else ""
+    return f"{len(os.sched_getaffinity(0))} cores of {name}{vectors}"
+
+
 def publish(name: str, printed: str) -> None:
     """A race's tables stand on the page between comments with its name, in their order."""
-    tables = iter(re.findall(r"(?:^\|.*\n)+", printed, re.MULTILINE))
+    found = re.findall(r"(?:^\|.*\n)+", printed, re.MULTILINE)
+    tables = (f"{table}\n*On {processor()}.*\n" for table in found)
     page = DOCS / "performance.md"
     marks = re.compile(f"(<!-- {name} -->\n).*?(<!-- /{name} -->)", re.DOTALL)
     page.write_text(
-        marks.sub(lambda found: f"{found[1]}\n{next(tables)}\n{found[2]}", page.read_text())
+        marks.sub(lambda mark: f"{mark[1]}\n{next(tables)}\n{mark[2]}", page.read_text())
     )
 
 

@@ -34,23 +34,23 @@ def in_python(*arguments: object) -> list[object]:
 
 def for_dense(data: Dense) -> Iterator[Entrant]:
     problem = [data.x_path, data.y_path, data.family, data.alpha]
-    for dtype, solver in (
-        ("float32", "newton-cholesky"),
-        ("float64", "newton-cholesky"),
-        ("float32", "lbfgs"),
-    ):
-        yield Entrant(
-            f"scikit-learn {version('scikit-learn')}",
-            f"{dtype}, {solver}, `tol` {{}}",
-            in_python("sklearn", *problem, dtype, solver),
-            (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6),
-        )
     for dtype in ("float32", "float64"):
         yield Entrant(
             f"glum {version('glum')}",
             f"{dtype}, `gradient_tol` {{}}",
             in_python("glum", *problem, dtype),
             (10, 1, 1e-1, 1e-2, 1e-3, 1e-4),
+        )
+    for dtype, solver in (
+        ("float64", "newton-cholesky"),
+        ("float32", "newton-cholesky"),
+        ("float32", "lbfgs"),
+    ):
+        yield Entrant(
+            f"scikit-learn {version('scikit-learn')}",
+            f"{dtype}, {solver}, `tol` {{}}",
+            in_python("sklearn", *problem, dtype, solver),
+            (1e-2, 1e-3, 1e-4, 1e-5, 1e-6),
         )
 
 

@@ -38,11 +38,11 @@ def time_passes(workload: Dense) -> dict[str, float]:
 
 
 def time_ssyrk(workload: Dense) -> float:
-    """Of the bare rows in one call: it neither weights them nor works out a loss."""
+    """Of the bare rows in one call, in the faster layout. It has no weights and no loss."""
     x, times = np.load(workload.x_path), []
-    for _ in range(3):
+    for rows, is_transposed in [(x.T, False), (np.asfortranarray(x), True)] * 2:
         start = time.perf_counter()
-        ssyrk(1.0, x.T, lower=True)
+        ssyrk(1.0, rows, lower=True, trans=is_transposed)
         times.append(time.perf_counter() - start)
     return min(times)
 
