@@ -50,7 +50,7 @@ def for_dense(data: Dense) -> Iterator[Entrant]:
             f"scikit-learn {version('scikit-learn')}",
             f"{dtype}, {solver}, `tol` {{}}",
             in_python("sklearn", *problem, dtype, solver),
-            (1e-2, 1e-3, 1e-4, 1e-5, 1e-6),
+            (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6),
         )
 
 
@@ -91,8 +91,8 @@ def wabbit_file(data: Sparse) -> Path:
 
 def for_sparse(data: Sparse) -> Iterator[Entrant]:
     for solver, name, rungs in (
-        (7, "dual", (1, 0.3, 0.1, 0.03, 0.01)),
-        (0, "Newton", (1e-2, 1e-3, 1e-4)),
+        (7, "dual", (5, 4, 3, 2, 1, 0.3, 0.1)),
+        (0, "Newton", (1e-2, 3e-3, 1e-3, 1e-4)),
     ):
         command: list[object] = [
             "liblinear-train",
@@ -135,6 +135,7 @@ def for_sparse(data: Sparse) -> Iterator[Entrant]:
         "-c",
         "-k",
         "--quiet",
+        "--predict_only_model",
         "--readable_model",
         PEER_MODEL,
     ]
@@ -151,6 +152,6 @@ def for_sparse(data: Sparse) -> Iterator[Entrant]:
             *solving,
             "--passes",
         ],
-        (10, 15, 20, 30),
+        (10, 20, 30, 50),
         lambda _: wabbit_weights(data.data[0].shape[1]),
     )
