@@ -206,13 +206,7 @@ class ExternalSource final : public Source {
 }  // namespace
 
 Format external_format() {
-  return {
-      "external",
-      {},
-      describe_external,
-      [](const Dataset& dataset, const Catalog& catalog, const Root& root) {
-        return std::unique_ptr<Source>(std::make_unique<ExternalSource>(dataset, catalog, root));
-      }};
+  return {"external", {}, describe_external, open_source<ExternalSource>};
 }
 
 }  // namespace glmfeed

@@ -42,9 +42,13 @@ struct Format {
 };
 
 template <class Kind>
-std::unique_ptr<Source> open_source(const Dataset& /*dataset*/, const Catalog& catalog,
+std::unique_ptr<Source> open_source(const Dataset& dataset, const Catalog& catalog,
                                     const Root& root) {
-  return std::make_unique<Kind>(catalog, root);
+  if constexpr (std::is_constructible_v<Kind, const Catalog&, const Root&>) {
+    return std::make_unique<Kind>(catalog, root);
+  } else {
+    return std::make_unique<Kind>(dataset, catalog, root);
+  }
 }
 
 Format npy_format();

@@ -202,15 +202,12 @@ class ColumnSource final : public Source {
   mutable CursorRelay relay_;
 };
 
-std::unique_ptr<Source> open_columns(const Dataset& dataset, const Catalog& catalog,
-                                     const Root& root) {
-  return std::make_unique<ColumnSource>(dataset, catalog, root);
-}
-
 }  // namespace
 
-Format memory_table_format() { return {"table", {}, describe_columns, open_columns}; }
+Format memory_table_format() { return {"table", {}, describe_columns, open_source<ColumnSource>}; }
 
-Format parquet_format() { return {"parquet", {".parquet", ".pq"}, describe_columns, open_columns}; }
+Format parquet_format() {
+  return {"parquet", {".parquet", ".pq"}, describe_columns, open_source<ColumnSource>};
+}
 
 }  // namespace glmfeed

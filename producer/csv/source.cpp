@@ -94,12 +94,8 @@ class CsvSource final : public Source {
   mutable std::shared_ptr<const RowParser> last_parser_;
 };
 
-std::unique_ptr<Source> open_csv(const Dataset& dataset, const Catalog& catalog, const Root& root) {
-  return std::make_unique<CsvSource>(dataset, catalog, root);
-}
-
 }  // namespace
 
-Format csv_format() { return {"csv", {".csv", ".tsv"}, describe_csv, open_csv}; }
+Format csv_format() { return {"csv", {".csv", ".tsv"}, describe_csv, open_source<CsvSource>}; }
 
 }  // namespace glmfeed

@@ -242,9 +242,7 @@ Format spikes_format() {
             return manifest_for(dataset,
                                 Recording(dataset, dataset.spikes.value_or(SpikeOptions{}), root));
           },
-          [](const Dataset& dataset, const Catalog& catalog, const Root& root) {
-            return std::unique_ptr<Source>(std::make_unique<SpikeSource>(dataset, catalog, root));
-          }};
+          open_source<SpikeSource>};
 }
 
 }  // namespace glmfeed
