@@ -32,11 +32,7 @@ std::shared_ptr<const Batch> Mix::gather(int64_t part) const {
     }
     return batch;
   }
-  const int64_t block_rows = rows_per_block(bytes_ / std::max<int64_t>(1, starts_.back()));
-  for (int64_t done = 0; done < std::ssize(grains); done += block_rows) {
-    batch->blocks.push_back(gather_rows(
-        std::span(grains).subspan(done, std::min(block_rows, std::ssize(grains) - done))));
-  }
+  append_rows(*batch, grains, bytes_ / std::max<int64_t>(1, starts_.back()));
   return batch;
 }
 

@@ -128,6 +128,14 @@ Block gather_rows(std::span<const RowOf> rows) {
   return block;
 }
 
+void append_rows(Batch& batch, std::span<const RowOf> rows, int64_t row_bytes) {
+  const int64_t block_rows = rows_per_block(row_bytes);
+  for (int64_t done = 0; done < std::ssize(rows); done += block_rows) {
+    batch.blocks.push_back(
+        gather_rows(rows.subspan(done, std::min(block_rows, std::ssize(rows) - done))));
+  }
+}
+
 Block cut_rows(const Schema& schema, RowOf first, int64_t rows, int64_t lags) {
   Block block{rows, {}};
   for (size_t t = 0; t < schema.size(); ++t) {

@@ -13,6 +13,9 @@ struct RowOf {
 // Copies rows of dense and CSR blocks, of which there is at least one, in this order.
 Block gather_rows(std::span<const RowOf> rows);
 
+// Likewise, but any number of rows, as blocks of the usual size at the end of `batch`.
+void append_rows(Batch& batch, std::span<const RowOf> rows, int64_t row_bytes);
+
 // Consecutive rows, whose values are not copied unless they are events. Those keep the `lags` rows
 // before them.
 Tensor cut_rows(const Tensor& tensor, int64_t first, int64_t rows, int64_t lags = 0);

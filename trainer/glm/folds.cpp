@@ -118,11 +118,7 @@ std::shared_ptr<const Batch> rows_in(const Batch& batch, std::span<const FoldRun
     }
     for (int64_t i = 0; i < run.rows; ++i) rows.push_back({run.block, run.row + i});
   }
-  const int64_t block_rows = rows_per_block(batch.bytes() / std::max<int64_t>(1, batch.rows()));
-  for (int64_t done = 0; done < std::ssize(rows); done += block_rows) {
-    part.blocks.push_back(
-        gather_rows(std::span(rows).subspan(done, std::min(block_rows, std::ssize(rows) - done))));
-  }
+  append_rows(part, rows, batch.bytes() / std::max<int64_t>(1, batch.rows()));
   // A cut shares its covariates with the batch.
   return std::make_shared<Batch>(lags > 0 && batch.is_shared ? part.in_own_memory()
                                                              : std::move(part));
