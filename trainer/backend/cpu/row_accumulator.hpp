@@ -2,51 +2,14 @@
 // them.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
-#include "trainer/backend/cpu/level_sums.hpp"
-#include "trainer/glm/sparse_centre.hpp"
+#include "trainer/backend/cpu/row_query.hpp"
 #include "wire/batch.hpp"
 
 namespace glmfeed::cpu {
-
-struct RowQuery final : PreparedQuery {
-  RowQuery(const Query& query, const Kernels& chosen);
-
-  struct Column {
-    Terms terms;
-    int64_t target;
-    Coding coding;
-    RowRule rule;
-    double intercept;
-    Aligned<double> weights;
-    double at_centre = 0;  // The product of those with the centre.
-    size_t coded_by = 0;   // The first column that has the same targets.
-    int64_t takers = 0;    // Of this one's.
-    std::optional<LevelWeights> levels;
-  };
-
-  [[nodiscard]] size_t queue_depth() const override { return 64; }
-  [[nodiscard]] int64_t accumulator_bytes() const override;
-  [[nodiscard]] std::unique_ptr<Accumulator> make_accumulator() const override;
-
-  const Kernels& kernels;
-  // With levels, the features of the query and its columns are only the numbers.
-  std::optional<LevelPlan> levels;
-  std::shared_ptr<const Encoding> encoding;  // Of rows that are expanded instead.
-  std::vector<SoftmaxGroup> groups;
-  bool is_for_loss;
-  int64_t features;
-  Aligned<double> centre;
-  SparseCentre sparse_centre;
-  std::vector<Column> columns;
-  std::vector<const double*> weights;
-  Terms most_terms = Terms::reach;
-  bool has_many_columns = false;
-};
 
 class RowAccumulator final : public Accumulator {
  public:
