@@ -77,7 +77,10 @@ class ScaledCholesky {
   void factor_skipping_small_pivots() {
     for (int64_t j = 0; j < size(); ++j) {
       Eigen::Map<Eigen::VectorXd> above(&factor_(0, j), j);
-      factor_.topLeftCorner(j, j).transpose().triangularView<Eigen::Lower>().solveInPlace(above);
+      for (int64_t k = 0; k < j; ++k) {  // With few rows, nearly all are skipped and cost nothing.
+        if (skips(k)) continue;
+        above[k] = (above[k] - factor_.col(k).head(k).dot(above.head(k))) / factor_(k, k);
+      }
       const double pivot = factor_(j, j) - above.squaredNorm();
       factor_(j, j) = pivot > min_pivot ? std::sqrt(pivot) : 1;
       if (pivot > min_pivot) continue;
