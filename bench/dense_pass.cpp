@@ -26,20 +26,34 @@ Seconds best_time(const Work& work) {
   return best;
 }
 
-// One word of each cache line, from several runs at once, which is as fast as memory can be read.
+// One word of each cache line, from `runs` places at once, and fetched `ahead` words early.
+template <int64_t runs, int64_t ahead>
 void read_all(const Batches& batches) {
   for_each_index(batches.size(), usable_cores(), [&](size_t i) {
-    constexpr int64_t runs = 4;
     for (const Block& block : batches[i]->blocks) {
       const auto values = block.tensors[0].values.as<uint32_t>();
       const int64_t length = std::ssize(values) / runs;
       uint32_t mixed = 0;
       for (int64_t at = 0; at < length; at += 16) {
-        for (int64_t run = 0; run < runs; ++run) mixed ^= values[run * length + at];
+        for (int64_t run = 0; run < runs; ++run) {
+          if (ahead > 0 && at + ahead < length) {
+            __builtin_prefetch(&values[run * length + at + ahead], 0, 2);
+          }
+          mixed ^= values[run * length + at];
+        }
       }
       asm volatile("" : : "r"(mixed));
     }
   });
+}
+
+// Which way is the fastest depends on the processor.
+Seconds best_read_time(const Batches& batches) {
+  Seconds best = INFINITY;
+  for (const auto read : {read_all<4, 0>, read_all<16, 0>, read_all<1, 1024>, read_all<4, 512>}) {
+    best = std::min(best, best_time([&] { read(batches); }));
+  }
+  return best;
 }
 
 void measure(const Dataset& dataset) {
@@ -50,7 +64,7 @@ void measure(const Dataset& dataset) {
   }
   const int64_t features = reader.catalog().manifest().schema[0].columns();
   const auto evaluator = make_cpu_evaluator(usable_cores());
-  fmt::print("{{\"read\": {}", best_time([&] { read_all(batches); }));
+  fmt::print("{{\"read\": {}", best_read_time(batches));
   for (const Terms terms : {Terms::gradient, Terms::rough_hessian, Terms::hessian}) {
     const Query query{Family::binomial,
                       Rows::all,
