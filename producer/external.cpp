@@ -75,8 +75,8 @@ class Maker {
 
 // Batches are taken to be alike, but for the last, unless a few of them show otherwise.
 std::vector<int64_t> count_rows(const Maker& maker, int64_t first_rows) {
-  const auto& [batches, given, make] = maker.function();
-  if (!given.empty()) return given;
+  if (!maker.function().rows.empty()) return maker.function().rows;
+  const int64_t batches = maker.function().batches;
   std::map<int64_t, int64_t> known{{0, first_rows}};
   const auto rows_of = [&](int64_t id) {
     if (!known.contains(id)) known[id] = maker.make(id).block.rows;
