@@ -1,7 +1,15 @@
-"""The fixture that every test runs the program through."""
+"""What every test needs: the usual signals, and the fixture that it runs the program through."""
+
+import signal
 
 import pytest
 from program import Program
+
+
+def pytest_configure():
+    # A run in the background or under nohup ignores these, and so would all that it starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture
