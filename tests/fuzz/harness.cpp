@@ -12,7 +12,7 @@ std::string write_file(const std::string& name, std::string_view content) {
   return folder.write(name, std::string(content));
 }
 
-void read_dataset(const Dataset& dataset) {
+Data read_dataset(const Dataset& dataset) {
   constexpr int64_t chunk_bytes = 97;
   constexpr int64_t most_batches = 20;
   const Root root = Root::unconfined();
@@ -25,14 +25,18 @@ void read_dataset(const Dataset& dataset) {
     }
     manifest = std::move(indexer).finish();
   }
-  const Catalog catalog(manifest);
-  if (catalog.largest_batch_bytes() > 16 * mebibyte) return;  // A few bytes may describe as much.
+  Data data{Catalog(manifest)};
+  const Catalog& catalog = data.catalog;
+  // A few bytes may describe as much.
+  if (catalog.largest_batch_bytes() > 16 * mebibyte) return data;
   const Design design(manifest);
   const Reader reader(dataset, manifest, root);
   for (int64_t id = 0; id < std::min(catalog.batches(), most_batches); ++id) {
-    const Batch batch = reader.read(catalog.whole(id));
-    if (design.encoding) expanded(batch, *design.encoding);
+    const auto batch = std::make_shared<const Batch>(reader.read(catalog.whole(id)));
+    if (design.encoding) expanded(*batch, *design.encoding);
+    if (id == 0) data.first_batch = batch;
   }
+  return data;
 }
 
 }  // namespace glmfeed::fuzz

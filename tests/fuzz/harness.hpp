@@ -12,7 +12,12 @@ namespace glmfeed::fuzz {
 // Replaces a file in this process's own folder, and returns its path.
 std::string write_file(const std::string& name, std::string_view content);
 
+struct Data {
+  Catalog catalog;
+  std::shared_ptr<const Batch> first_batch;  // Null if it was not read.
+};
+
 // Describes, indexes and reads the first batches, as producers and a trainer would together.
-void read_dataset(const Dataset& dataset);
+Data read_dataset(const Dataset& dataset);
 
 }  // namespace glmfeed::fuzz

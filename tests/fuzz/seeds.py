@@ -81,6 +81,29 @@ def messages():
         yield SEPARATOR.join([header("batch", **tag, **fields), *frames])
 
 
+def queries():
+    column = {"target": 0, "coding": [0, 1], "measure": "steering", "shape": 1.5, "pair": False}
+    gradient, hessian = column | {"terms": "gradient"}, column | {"terms": "hessian"}
+    query = {"family": "poisson", "link": "log", "shape": 1.5, "device": "cpu", "classes": []}
+    query |= {"codings": [[0, 1]], "groups": [], "columns": [column | {"terms": "diagonal"}]}
+    folds = {"kind": "random", "count": 2, "seed": 1, "grain": 1, "groups": [], "group_folds": []}
+    for change in [
+        {},
+        {"folds": folds, "columns": [hessian | {"fold": 1, "alone": True}, gradient]},
+        {
+            "sparsity": {"entries": 1, "random": False, "memory": True, "difference": True},
+            "columns": [gradient, gradient],
+        },
+        {
+            "family": "multinomial",
+            "classes": [0, 1, 2],
+            "groups": [{"first": 0, "classes": 2, "pairs": True, "measure": "steering"}],
+            "columns": [hessian, hessian, hessian | {"pair": True}],
+        },
+    ]:
+        yield msgpack.packb(query | change)
+
+
 def main(out, program):
     with tempfile.TemporaryDirectory() as folder:
         seeds = {
@@ -91,6 +114,8 @@ def main(out, program):
             "spikes": [SPIKES, SEPARATOR.join([SPIKES, b"start,end\n0,3\n", b"t,v\n0,1\n3,2\n"])],
             "model": models(Path(folder), program),
             "wire": messages(),
+            "query": queries(),
+            "url": [b"s3://b/k/./@@@@../k/a", b"https://[::1]:8/a%2e/b?q=1#f@@@@c d/%2e%2e;x"],
         }
         for target, inputs in seeds.items():
             (out / target).mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,9 @@
 #include <map>
 
 #include "cli/report/model_page.hpp"
+#include "cli/summer.hpp"
 #include "fuzz/harness.hpp"
+#include "producer/storage/url.hpp"
 #include "trainer/glm/basis.hpp"
 #include "trainer/glm/model_file.hpp"
 #include "wire/codec.hpp"
@@ -74,6 +76,25 @@ void fuzz_wire(std::string_view input) {
   }
 }
 
+// A query's description, which a producer then answers at weights of 0.
+void fuzz_query(std::string_view input) {
+  static const Data data = read_dataset(
+      {.paths = {write_file("q.csv", "a,b,y\n1,u,0\n2,v,1\n4,w,1\n3,u,2\n")}, .targets = {"y"}});
+  const Bytes zeros = Bytes::copy_of("");
+  back_end_summer()(data.catalog)->sum(
+      {.batch = data.first_batch,
+       .is_checked = input.size() % 2 == 0,
+       .query = std::make_shared<Parcel>(Parcel{0, {Bytes::copy_of(input), zeros}}),
+       .weights = std::make_shared<Parcel>(Parcel{1, {zeros}})});
+}
+
+void fuzz_url(std::string_view input) {
+  const auto parts = parts_of(input);
+  const Url root = Url::parse(parts[0]);
+  const Url member = root.member(parts.back());
+  if (root.contains(member) && member.path.size() < root.path.size()) std::abort();
+}
+
 }  // namespace
 }  // namespace glmfeed::fuzz
 
@@ -83,7 +104,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const auto target = [] {
     const std::map<std::string, void (*)(std::string_view)> all{
         {"csv", fuzz_csv},       {"libsvm", fuzz_libsvm}, {"npy", fuzz_npy},  {"zarr", fuzz_zarr},
-        {"spikes", fuzz_spikes}, {"model", fuzz_model},   {"wire", fuzz_wire}};
+        {"spikes", fuzz_spikes}, {"model", fuzz_model},   {"wire", fuzz_wire}, {"query", fuzz_query}, {"url", fuzz_url}};
     const char* name = std::getenv("GLMFEED_FUZZ");
     return all.at(name == nullptr ? "csv" : name);
   }();
