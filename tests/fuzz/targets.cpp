@@ -81,11 +81,11 @@ void fuzz_query(std::string_view input) {
   static const Data data = read_dataset(
       {.paths = {write_file("q.csv", "a,b,y\n1,u,0\n2,v,1\n4,w,1\n3,u,2\n")}, .targets = {"y"}});
   const Bytes zeros = Bytes::copy_of("");
-  back_end_summer()(data.catalog)->sum(
-      {.batch = data.first_batch,
-       .is_checked = input.size() % 2 == 0,
-       .query = std::make_shared<Parcel>(Parcel{0, {Bytes::copy_of(input), zeros}}),
-       .weights = std::make_shared<Parcel>(Parcel{1, {zeros}})});
+  back_end_summer()(data.catalog)
+      ->sum({.batch = data.first_batch,
+             .is_checked = input.size() % 2 == 0,
+             .query = std::make_shared<Parcel>(Parcel{0, {Bytes::copy_of(input), zeros}}),
+             .weights = std::make_shared<Parcel>(Parcel{1, {zeros}})});
 }
 
 void fuzz_url(std::string_view input) {
@@ -103,8 +103,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace glmfeed::fuzz;
   static const auto target = [] {
     const std::map<std::string, void (*)(std::string_view)> all{
-        {"csv", fuzz_csv},       {"libsvm", fuzz_libsvm}, {"npy", fuzz_npy},  {"zarr", fuzz_zarr},
-        {"spikes", fuzz_spikes}, {"model", fuzz_model},   {"wire", fuzz_wire}, {"query", fuzz_query}, {"url", fuzz_url}};
+        {"csv", fuzz_csv},   {"libsvm", fuzz_libsvm}, {"npy", fuzz_npy},
+        {"zarr", fuzz_zarr}, {"spikes", fuzz_spikes}, {"model", fuzz_model},
+        {"wire", fuzz_wire}, {"query", fuzz_query},   {"url", fuzz_url}};
     const char* name = std::getenv("GLMFEED_FUZZ");
     return all.at(name == nullptr ? "csv" : name);
   }();
