@@ -29,13 +29,20 @@ GLMFEED_MATH Real with_entropy(Real loss, Real y) {
 
 struct Binomial {
   // All in terms of the less likely class, which keeps full precision far out on either side.
+  GLMFEED_MATH static Real odds_at(Real eta) { return exp(0.0 - abs(eta)); }
+
   GLMFEED_MATH static Point at(Real y, Real eta) {
+    const Real odds = odds_at(eta);
+    return at(y, eta, odds, log1p(odds));
+  }
+
+  // `logarithm` is log(1 + odds), or 0 if the caller adds that to the loss.
+  GLMFEED_MATH static Point at(Real y, Real eta, Real odds, Real logarithm) {
     const auto positive = eta > 0.0;
-    const Real odds = exp(0.0 - abs(eta));
     const Real likely = 1.0 / (1.0 + odds);
     const Real unlikely = odds * likely;
     const Real observed = choose(positive, 1.0 - y, y);
-    const Real loss = with_entropy(observed * abs(eta) + log1p(odds), y);
+    const Real loss = with_entropy(observed * abs(eta) + logarithm, y);
     return {loss, choose(positive, observed - unlikely, unlikely - observed), unlikely * likely};
   }
 };

@@ -47,30 +47,66 @@ HWY_INLINE Real erfc(Real a) {
 #include "trainer/glm/family_math.inc"
 #undef GLMFEED_MATH
 
+// `point_at(i, predictor)` gives the point of the rows from i on.
+template <class PointAt>
+HWY_INLINE LinkSums add_points(const LinkRows& work, PointAt point_at) {
+  const auto [rows, y, weights, intercept, eta, curvature, has_few_counts] = work;
+  Point sums{0.0, 0.0, 0.0};
+  for (int64_t i = 0; i < rows; i += lanes) {
+    const Condition is_row = hn::FirstN(doubles, rows - i);
+    const Point point = point_at(i, Real(load(eta + i)) + intercept);
+    const Real slope = choose(is_row, point.slope, 0.0);
+    const Real bend = choose(is_row, point.curvature, 0.0);
+    sums = {sums.loss + choose(is_row, point.loss, 0.0), sums.slope + slope, sums.curvature + bend};
+    store(slope.v, eta + i);
+    store(bend.v, curvature + i);
+  }
+  return {total(sums.loss.v), total(sums.slope.v), total(sums.curvature.v)};
+}
+
 struct LinkLoop {
   const LinkRows& work;
   Measure measure;
 
   template <class Maths>
   LinkSums operator()(Maths maths) const {
-    const auto [rows, y, weights, intercept, eta, curvature, has_few_counts] = work;
-    Point sums{0.0, 0.0, 0.0};
-    for (int64_t i = 0; i < rows; i += lanes) {
-      const Condition is_row = hn::FirstN(doubles, rows - i);
-      Point point = maths.at(load(y + i), Real(load(eta + i)) + intercept);
-      if (weights != nullptr) point = weighted(point, load(weights + i), measure);
-      const Real slope = choose(is_row, point.slope, 0.0);
-      const Real bend = choose(is_row, point.curvature, 0.0);
-      sums = {sums.loss + choose(is_row, point.loss, 0.0), sums.slope + slope,
-              sums.curvature + bend};
-      store(slope.v, eta + i);
-      store(bend.v, curvature + i);
-    }
-    return {total(sums.loss.v), total(sums.slope.v), total(sums.curvature.v)};
+    const double* y = work.y;
+    const double* weights = work.weights;
+    return add_points(work, [=, measure = measure](int64_t i, Real eta) HWY_ATTR {
+      const Point point = maths.at(load(y + i), eta);
+      return weights == nullptr ? point : weighted(point, load(weights + i), measure);
+    });
   }
 };
 
+// Without weights, the rows' logarithms add up to that of a product, so a tile takes only one. A
+// factor is at most 2, so no tile overflows. The two loops are each short enough for the processor
+// to overlap their turns.
+LinkSums link_unweighted_binomial(const LinkRows& work) {
+  static_assert(max_tile_rows < std::numeric_limits<double>::max_exponent);
+  const int64_t rows = work.rows;
+  const double intercept = work.intercept;
+  const double* y = work.y;
+  const double* eta = work.eta;
+  double* odds = work.curvature;  // Until the second loop writes there.
+  Real excess = 0.0;              // Of the product over 1, which would round small odds away.
+  for (int64_t i = 0; i < rows; i += lanes) {
+    const Real row_odds = choose(hn::FirstN(doubles, rows - i),
+                                 Binomial::odds_at(Real(load(eta + i)) + intercept), 0.0);
+    excess = excess * (1.0 + row_odds) + row_odds;
+    store(row_odds.v, odds + i);
+  }
+  LinkSums sums = add_points(work, [y, odds](int64_t i, Real predictor) HWY_ATTR {
+    return Binomial::at(load(y + i), predictor, load(odds + i), 0.0);
+  });
+  sums.loss += total(log1p(excess).v);
+  return sums;
+}
+
 LinkSums link(RowRule rule, const LinkRows& rows) {
+  if (rows.weights == nullptr && rule.is_plain() && rule.likelihood.family == Family::binomial) {
+    return link_unweighted_binomial(rows);
+  }
   if (rows.has_few_counts) return LinkLoop{rows, rule.measure}(FewCounts{});
   return with_maths(rule, LinkLoop{rows, rule.measure});
 }

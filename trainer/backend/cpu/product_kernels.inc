@@ -32,6 +32,28 @@ class Fetcher {
   uintptr_t ahead_;  // An integer, since that tile may not exist. Fetching is harmless even then.
 };
 
+// Writes the total of each of four vectors. They share the shuffles, which narrow rows would
+// otherwise spend as long on as on their products.
+HWY_INLINE void store_totals(Vector a, Vector b, Vector c, Vector d, double* out) {
+#if HWY_CAP_GE256
+  const auto pairs = [](Vector x, Vector y) HWY_ATTR {
+    return hn::Add(hn::InterleaveLower(doubles, x, y), hn::InterleaveUpper(doubles, x, y));
+  };
+  const Vector ab = pairs(a, b);
+  const Vector cd = pairs(c, d);
+  const Vector all =
+      hn::Add(hn::OddEvenBlocks(cd, ab), hn::SwapAdjacentBlocks(hn::OddEvenBlocks(ab, cd)));
+#if HWY_CAP_GE512
+  const hn::Half<Doubles> half;
+  hn::StoreU(hn::Add(hn::LowerHalf(half, all), hn::UpperHalf(half, all)), half, out);
+#else
+  store(all, out);
+#endif
+#else
+  for (const Vector sum : {a, b, c, d}) *out++ = total(sum);
+#endif
+}
+
 template <class T, Centring centring, int row_count, int count>
 HWY_INLINE void predict_rows(const Tile& x, int64_t first, const double* const* weights,
                              double* const* out) {
@@ -52,9 +74,12 @@ HWY_INLINE void predict_rows(const Tile& x, int64_t first, const double* const* 
     }
   }
 #pragma GCC unroll 8
-  for (int i = 0; i < row_count; ++i) {
+  for (int c = 0; c < count; ++c) {
+    if constexpr (row_count == 1) out[c][first] = total(sums[0][c]);
 #pragma GCC unroll 8
-    for (int c = 0; c < count; ++c) out[c][first + i] = total(sums[i][c]);
+    for (int i = 0; i + 4 <= row_count; i += 4) {
+      store_totals(sums[i][c], sums[i + 1][c], sums[i + 2][c], sums[i + 3][c], out[c] + first + i);
+    }
   }
 }
 
