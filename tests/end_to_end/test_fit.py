@@ -184,6 +184,14 @@ def test_stopping_short_is_reported(glmfeed, flags, reason):
     assert model["passes"] <= (2 if reason == "max_passes" else 60)
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_rounding_at_the_optimum_is_no_separation(glmfeed, family):
+    for seed in range(10):
+        data = save(*make_problem(family, 2000, 5, seed=seed))
+        model = glmfeed.fit(*data, "--family", family, "--tol", 1e-60, code=3)
+        assert model["stop_reason"] == "stalled", seed
+
+
 def test_rows_with_missing_values_are_dropped_and_counted(glmfeed):
     x, y = make_problem("poisson", 5000, 4)
     x[::7, 2], x[:1200], y[-1] = np.nan, np.nan, np.nan

@@ -109,8 +109,10 @@ class HessianSteering final : public Steering {
     }
     // One far outlier also keeps steps long, but not once the gap is down to rounding.
     // Many separated directions can keep the gap just above that for ever.
+    // Rounding shortens steps at a true optimum too, so a count begins only with a long one.
+    const bool is_moving = !settled_ && (last_reach_ > negligible_drift || lingering_steps_ > 0);
     const auto count = [&](int64_t& steps, double share) {
-      return steps = !settled_ && gap <= share * state.null_objective ? steps + 1 : 0;
+      return steps = is_moving && gap <= share * state.null_objective ? steps + 1 : 0;
     };
     const bool is_creeping = count(creeping_steps_, 1e-14) >= 3;
     const bool is_lingering = count(lingering_steps_, 1e-10) >= 15;
