@@ -1,4 +1,4 @@
-"""Paths, running the program, and the tables and plots that races make."""
+"""Paths, running the program, and the tables that races make."""
 
 import json
 import subprocess
@@ -6,9 +6,6 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-from matplotlib import rc_context
-from matplotlib.figure import Figure
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 PROGRAM = BUILD / "glmfeed"
@@ -61,15 +58,3 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[objec
     print(f"\n### {title}\n")
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
-
-
-def new_figure(width: float, height: float) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(width, height), layout="constrained")
-    axes = figure.subplots()
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure, axes
-
-
-def save_figure(figure: Figure, name: str) -> None:
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "glmfeed"}):
-        figure.savefig(DOCS / name, metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]))

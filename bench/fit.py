@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench import entrants
-from bench.common import fit, new_figure, print_table, save_figure, timed, warm
+from bench.common import fit, print_table, timed, warm
+from bench.plots import new_figure, save_figure
 from bench.sparse import SPARSE_LOGISTIC, Sparse
 from bench.table import CLAIMS, Table
 from bench.workloads import DENSE_LOGISTIC, DENSE_POISSON, Dense

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
-from bench.common import FOLDER, fit, new_figure, print_table, save_figure
+from bench.common import FOLDER, fit, print_table
+from bench.plots import new_figure, save_figure
 
 ROWS, COLUMNS = 50_000, 200
 PASSES = 10

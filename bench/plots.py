@@ -1,0 +1,20 @@
+"""The plots that races make."""
+
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from bench.common import DOCS
+
+
+def new_figure(width: float, height: float) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def save_figure(figure: Figure, name: str) -> None:
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "glmfeed"}):
+        figure.savefig(DOCS / name, metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]))
