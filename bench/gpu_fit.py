@@ -71,11 +71,11 @@ def main() -> None:
     if not gap <= GAP * value:
         raise RuntimeError(f"glmfeed stopped at a gap of {gap / value:.1e}")
     best = value - gap
+    print(f"fit of {rows} x 500: {ours:.2f} s, {model['passes']} passes, gap {gap / best:.0e}")
 
     peer = [sys.executable, "-m", "bench.torch_fit", *map(str, [*paths, ALPHA, best * (1 + GAP)])]
     theirs, printed = timed(peer)
     fitted = json.loads(printed)
-    print(f"fit of {rows} x 500: {ours:.2f} s, {model['passes']} passes, gap {gap / best:.0e}")
     print(
         f"PyTorch {torch.__version__}: {theirs:.2f} s, {fitted['seconds']:.2f} s of them after "
         f"loading, {fitted['evaluations']} evaluations, "

@@ -2,53 +2,64 @@
 # The bundle that goes to a machine with a GPU, and the record that comes back. Sourced by ./dev.
 
 gpu_bundle=build/gpu-bundle
-gpu_record=bench/gpu-record.txt
+# ./dev has just left the caller's folder for the project's root.
+caller_folder=${OLDPWD:-$PWD}
 
-cuda_sources_hash() {
-  find trainer/backend/cuda trainer/glm/{*_math.inc,event_rows.*,query.hpp} cmake/Cuda.cmake -type f -print0 |
-    LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum | cut -d ' ' -f 1
+gpu_checkout() { python3 -m bench.gpu_check.checkout "$@"; }
+
+# copy_shared_libraries FOLDER PROGRAM... leaves out the C and C++ runtimes and NVIDIA's libraries,
+# which must be the other machine's own.
+copy_shared_libraries() {
+  local folder=$1 needed name path
+  needed=$(ldd "${@:2}" | awk '$2 == "=>"' | sed -E 's/ \(0x[0-9a-f]+\)$//' | sort -u)
+  while read -r name _ path; do
+    [[ $name =~ ^lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s)\.so ]] && continue
+    [[ $name =~ ^lib(cuda|nvidia-ml|cublas|cublasLt|cusparse|nvJitLink)\.so ]] && continue
+    [[ -f $path ]] || fail "the bundle needs $name, which is not found"
+    cp -L "$path" "$folder/$name"
+  done <<<"$needed"
+}
+
+# pack_gpu_bundle BUILD_FOLDER BUNDLE packs programs that are already built.
+pack_gpu_bundle() {
+  local build=$1 bundle=$2 programs=(glmfeed glmfeed_tests gpu_rates) size
+  if [[ -f $build/libglmfeed_cuda.so ]]; then programs+=(libglmfeed_cuda.so); fi
+  rm -rf "$bundle"
+  mkdir -p "$bundle"/{lib,bench/gpu_check}
+  cp "${programs[@]/#/"$build"/}" data/randhie.csv "$bundle"
+  strip --strip-unneeded "${programs[@]/#/"$bundle"/}"
+  copy_shared_libraries "$bundle/lib" "${programs[@]/#/"$build"/}"
+  cp bench/{__init__,common,gpu_fit,torch_fit,workloads}.py "$bundle/bench"
+  cp bench/gpu_check/*.py "$bundle/bench/gpu_check"
+  install -m 755 bench/gpu_check/__main__.py "$bundle/gpu-check"
+  gpu_checkout hash >"$bundle/sources"
+  size=$(($(du -sb "$bundle" | cut -f 1) >> 20))
+  ((size < 50)) || fail "$bundle has $size MiB, and must stay under 50"
+  echo "dev: $bundle has $size MiB; on a machine with a GPU, run its gpu-check FOLDER" >&2
 }
 
 make_gpu_bundle() {
+  need_packages python3
   compile build all
   [[ -f build/libglmfeed_cuda.so ]] || fail "there is no CUDA module; it needs nvcc 12 or later"
-  local programs=(glmfeed glmfeed_tests gpu_rates libglmfeed_cuda.so) size
-  rm -rf $gpu_bundle
-  mkdir -p $gpu_bundle/{lib,bench}
-  cp "${programs[@]/#/build/}" $gpu_bundle
-  strip --strip-unneeded "${programs[@]/#/$gpu_bundle/}"
-  # The C and C++ runtimes and CUDA's libraries are the other machine's own.
-  ldd "${programs[@]/#/build/}" | awk '$2 == "=>" { print $1, $3 }' | sort -u |
-    grep -vE '^lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|cublas.*|cusparse|nvJitLink)\.so' |
-    while read -r name path; do cp -L "$path" "$gpu_bundle/lib/$name"; done
-  cp bench/*.py $gpu_bundle/bench
-  cp scripts/gpu_check.sh $gpu_bundle/gpu-check
-  cuda_sources_hash >$gpu_bundle/sources
-  size=$(du -sm $gpu_bundle | cut -f 1)
-  ((size < 50)) || fail "$gpu_bundle has $size MiB, and must stay under 50"
-  echo "dev: $gpu_bundle has $size MiB; on a machine with a GPU, run its gpu-check" >&2
+  pack_gpu_bundle build $gpu_bundle
 }
 
-# A current bundle with no build beside it was made elsewhere, and is used as it is.
+# gpu_check [FOLDER] [OPTION...]
 gpu_check() {
-  if [[ -f build/build.ninja || $(cat $gpu_bundle/sources 2>/dev/null) != "$(cuda_sources_hash)" ]]; then
+  local folder=build/gpu-check status=0
+  if [[ ${1:--} != -* ]]; then
+    folder=$(cd "$caller_folder" && realpath -m "$1")
+    shift
+  fi
+  # A current bundle with no build beside it was made elsewhere, and is used as it is.
+  if [[ -f build/build.ninja || $(cat $gpu_bundle/sources 2>/dev/null) != "$(gpu_checkout hash)" ]]; then
     make_gpu_bundle
   fi
-  $gpu_bundle/gpu-check $gpu_record
+  rm -f "$folder/record.txt"
+  python3 $gpu_bundle/gpu-check "$folder" "$@" || status=$?
+  if [[ -f $folder/record.txt ]]; then gpu_checkout keep "$folder/record.txt"; fi
+  return $status
 }
 
-gpu_status() {
-  local problem=
-  if [[ ! -f $gpu_record ]]; then
-    problem="it has not run on hardware"
-  elif ! grep -qx "sources: $(cuda_sources_hash)" $gpu_record; then
-    problem="its sources have changed since $gpu_record was written"
-  elif ! grep -qx "verdict: passed" $gpu_record; then
-    problem="$gpu_record records no pass"
-  fi
-  if [[ -n $problem ]]; then
-    echo "gpu: the CUDA back end is unchecked: $problem; run ./dev gpu-check on a GPU"
-    return 1
-  fi
-  echo "gpu: the CUDA back end passed on $(sed -n 's/^card: //p' $gpu_record)"
-}
+gpu_status() { gpu_checkout status; }

@@ -1,0 +1,73 @@
+"""Data to fit. Each function writes any file that it needs, and returns the program's arguments."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from random import Random
+
+Arguments = list[object]
+
+# Python formats too slowly to draw millions of rows, so a large file repeats a block of them.
+BLOCK_ROWS = 10_007
+SPIKES_PER_SECOND = 10
+
+
+def write_rows(path: Path, header: str, rows: int, draw_row: Callable[[], str]) -> None:
+    lines = [f"{draw_row()}\n".encode() for _ in range(min(rows, BLOCK_ROWS))]
+    block = b"".join(lines)
+    with path.open("wb") as file:
+        file.write(header.encode())
+        for _ in range(rows // len(lines)):
+            file.write(block)
+        file.writelines(lines[: rows % len(lines)])
+
+
+def draw_label(random: Random, predictor: float) -> int:
+    return int(random.random() < 1 / (1 + math.exp(-predictor)))
+
+
+def synthetic(rows: int, columns: int) -> str:
+    return f"synthetic:rows={rows},cols={columns}"
+
+
+def sparse(folder: Path, rows: int, columns: int, values_per_row: int) -> Arguments:
+    random = Random(1)
+    truth = [random.gauss(0, 2 / math.sqrt(values_per_row)) for _ in range(columns)]
+
+    def draw_row() -> str:
+        indices = sorted(random.sample(range(columns), values_per_row))
+        values = {index: random.random() for index in indices}
+        label = draw_label(random, sum(truth[index] * value for index, value in values.items()))
+        return f"{label} " + " ".join(f"{index}:{value:.3f}" for index, value in values.items())
+
+    write_rows(folder / "sparse.svm", "", rows, draw_row)
+    return ["sparse.svm", "--family", "binomial"]
+
+
+def categorical(folder: Path, rows: int, most_levels: int) -> Arguments:
+    """A table of four numbers and three categories."""
+    random = Random(2)
+    level_counts = (4, max(2, most_levels // 5), most_levels)
+    effects = [[random.gauss(0, 0.5) for _ in range(count)] for count in level_counts]
+
+    def draw_row() -> str:
+        numbers = [random.gauss(0, 1) for _ in range(4)]
+        levels = [random.randrange(count) for count in level_counts]
+        predictor = sum(numbers) / 4 + sum(effects[i][level] for i, level in enumerate(levels))
+        cells = [f"{number:.3f}" for number in numbers] + [f"level{level}" for level in levels]
+        return ",".join([str(draw_label(random, predictor)), *cells])
+
+    write_rows(folder / "table.csv", "y,a,b,c,d,few,some,many\n", rows, draw_row)
+    return ["table.csv", "--target", "y", "--family", "binomial"]
+
+
+def spikes(folder: Path, units: int, seconds: int) -> Arguments:
+    """Half of the spikes follow a spike of the previous unit, so there are couplings to find."""
+    random = Random(3)
+    with (folder / "spikes.csv").open("w") as file:
+        file.write("time,unit\n")
+        for _ in range(units * seconds * SPIKES_PER_SECOND // 2):
+            time, unit = random.random() * seconds, random.randrange(units)
+            echo = time + random.expovariate(30)
+            file.write(f"{time:.5f},{unit}\n{echo:.5f},{(unit + 1) % units}\n")
+    return ["spikes.csv", "--spikes"]
