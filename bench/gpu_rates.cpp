@@ -1,58 +1,93 @@
-// Measures the CUDA back end's uploads and cached gradient passes against the card's own limits.
-// It prints lines of the record that gpu-check keeps.
+// Measures the CUDA back end against the card's own limits, and the constants of `--device auto`.
+// It prints lines of the record that gpu-check keeps. Usage: gpu_rates [ROWS]
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 
+#include "trainer/backend/cpu/cpu.hpp"
+#include "trainer/backend/device/device_costs.hpp"
 #include "trainer/backend/device/gpu.hpp"
+#include "trainer/backend/device/installed_cards.hpp"
 #include "wire/clock.hpp"
 #include "wire/hash.hpp"
 
 namespace glmfeed {
 namespace {
 
+using Batches = std::vector<std::shared_ptr<const Batch>>;
+
 constexpr int64_t features = 500;
 constexpr int64_t row_bytes = (features + 1) * sizeof(float);
-constexpr int64_t batch_rows = 8 * mebibyte / row_bytes;
+constexpr int64_t full_batch_rows = 8 * mebibyte / row_bytes;
+constexpr int64_t sparse_features = 50'000;
+constexpr int64_t sparse_row_values = 100;
 
-Tensor draw(int64_t columns, uint64_t seed) {
-  std::vector<float> values(batch_rows * columns);
-  for (size_t i = 0; i < values.size(); ++i)
-    values[i] = static_cast<float>(random_uniform(seed, i));
-  if (columns == 1)
-    std::ranges::transform(values, values.begin(), [](float u) { return u > 0.5F; });
-  return Tensor::dense(DType::float32, batch_rows, columns, Bytes::adopt(std::move(values)));
+Bytes draw_values(int64_t count, uint64_t seed) {
+  std::vector<float> values(count);
+  for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(random_uniform(seed, i));
+  return Bytes::adopt(std::move(values));
 }
 
-std::vector<std::shared_ptr<const Batch>> draw_batches(int64_t count) {
+Tensor draw_features(Layout layout, int64_t rows, uint64_t seed) {
+  if (layout == Layout::dense) {
+    return Tensor::dense(DType::float32, rows, features, draw_values(rows * features, seed));
+  }
+  constexpr int64_t spacing = sparse_features / sparse_row_values;
+  std::vector<int32_t> indices(rows * sparse_row_values);
+  for (int64_t i = 0; i < std::ssize(indices); ++i) {
+    indices[i] =
+        static_cast<int32_t>(i % sparse_row_values * spacing + random_bits(seed, i) % spacing);
+  }
+  std::vector<int64_t> offsets(rows + 1);
+  for (int64_t row = 0; row <= rows; ++row) offsets[row] = row * sparse_row_values;
+  return Tensor::csr(DType::float32, sparse_features, draw_values(rows * sparse_row_values, seed),
+                     Bytes::adopt(std::move(indices)), Bytes::adopt(std::move(offsets)));
+}
+
+Batches draw_batches(Layout layout, int64_t rows, int64_t batch_rows = full_batch_rows) {
   constexpr int64_t distinct = 128;  // More than the host's caches hold.
-  std::vector<std::shared_ptr<const Batch>> batches;
-  for (int64_t i = 0; i < count; ++i) {
+  batch_rows = std::clamp<int64_t>(rows, 1, batch_rows);
+  Batches batches;
+  for (int64_t i = 0; i == 0 || i < rows / batch_rows; ++i) {
     Batch batch{{i, 0, batch_rows}};
-    batch.schema = {{"x", DType::float32, Layout::dense, {features}},
-                    {"y", DType::float32, Layout::dense, {}}};
-    batch.blocks = i < distinct ? std::vector<Block>{{batch_rows, {draw(features, i), draw(1, i)}}}
-                                : batches[i % distinct]->blocks;
+    batch.schema = {
+        {"x", DType::float32, layout, {layout == Layout::dense ? features : sparse_features}},
+        {"y", DType::float32, Layout::dense, {}}};
+    batch.blocks =
+        i >= distinct
+            ? batches[i % distinct]->blocks
+            : std::vector<Block>{
+                  {batch_rows,
+                   {draw_features(layout, batch_rows, i),
+                    Tensor::dense(DType::float32, batch_rows, 1, draw_values(batch_rows, i))}}};
     batches.push_back(std::make_shared<Batch>(std::move(batch)));
   }
   return batches;
 }
 
-// The best of a few passes after the first, in bytes a second.
-double pass_rate(Evaluator& evaluator, const std::vector<std::shared_ptr<const Batch>>& batches) {
+// In seconds for each row.
+double time_pass(Evaluator& evaluator, const Batches& batches, Terms terms) {
+  const int64_t width = batches[0]->schema[0].columns();
+  const double centre = batches[0]->schema[0].layout == Layout::dense ? 0.5 : 0;
   const Query query{Family::binomial,
                     Rows::all,
-                    std::vector<double>(features, 0.5),
-                    {{Terms::gradient, 0, {}, std::vector<double>(features + 1, 0.1)}}};
-  double best = 0;
-  for (int pass = 0; pass < 4; ++pass) {
-    const Seconds start = now();
-    evaluator.begin(query);
-    for (const auto& batch : batches) {
-      evaluator.holds(batch->slice) ? evaluator.add_held(batch->slice) : evaluator.add(batch);
-    }
-    const auto bytes = static_cast<double>(evaluator.finish().rows * row_bytes);
-    if (pass > 0) best = std::max(best, bytes / (now() - start));
+                    std::vector<double>(width, centre),
+                    {{terms, 0, {}, std::vector<double>(width + 1, 0.01)}}};
+  const Seconds start = now();
+  evaluator.begin(query);
+  for (const auto& batch : batches) {
+    evaluator.holds(batch->slice) ? evaluator.add_held(batch->slice) : evaluator.add(batch);
   }
+  const auto rows = static_cast<double>(evaluator.finish().rows);
+  return (now() - start) / rows;
+}
+
+// The best of a few passes after the first.
+double best_time(const std::unique_ptr<Evaluator>& evaluator, const Batches& batches,
+                 Terms terms = Terms::gradient) {
+  time_pass(*evaluator, batches, terms);
+  double best = INFINITY;
+  for (int pass = 0; pass < 3; ++pass) best = std::min(best, time_pass(*evaluator, batches, terms));
   return best;
 }
 
@@ -61,19 +96,68 @@ void print_share(std::string_view key, double rate, double limit, std::string_vi
   fmt::print("{}: {:.1f} GB/s, {:.0f}% of {} at {:.1f} GB/s; the target of {:.0f}% is {}\n", key,
              rate / 1e9, 100 * rate / limit, of, limit / 1e9, 100 * target,
              rate >= target * limit ? "met" : "missed");
+  static_cast<void>(std::fflush(stdout));
+}
+
+// Before anything else, since only a process's first use loads the driver and cuBLAS.
+Gpu measure_start(DeviceCosts& costs) {
+  const Seconds start = now();
+  Gpu gpu = Gpu::open();
+  const auto evaluator = gpu.make_evaluator({});
+  const Batches row = draw_batches(Layout::dense, 1);
+  time_pass(*evaluator, row, Terms::gradient);
+  costs.gpu_start_time = now() - start;
+  costs.gpu_library_time = time_pass(*evaluator, row, Terms::hessian);
+  return gpu;
+}
+
+// What `auto` believes of the card, to hold against its data sheet.
+InstalledCard listed_card(const Gpu& gpu) {
+  const std::optional<CardInventory> inventory = CardInventory::find();
+  const auto card = card_with_number(inventory ? inventory->list() : std::vector<InstalledCard>(),
+                                     CardNumbering::from_environment(), gpu.card.number);
+  if (!card) throw run_error("NVML does not list the card, so --device auto would never take it");
+  fmt::print("listed card: {}, {:.3g} TFLOP/s in float64, {:.0f} GB/s\n", card->name,
+             card->float64_rate / 1e12, card->memory_rate / 1e9);
+  return *card;
 }
 
 void measure(int64_t rows) {
-  const Gpu gpu = Gpu::open();
-  const CardRates limits = gpu.module->measure_rates();
+  DeviceCosts costs;
+  const Gpu gpu = measure_start(costs);
+  const CardRates limits = gpu.module->measure_rates(gpu.card.number);
   rows = std::min(rows, gpu.card.memory_bytes / 2 / row_bytes);
-  const auto batches = draw_batches((rows + batch_rows - 1) / batch_rows);
-  const double upload =
-      pass_rate(*gpu.module->make_evaluator({.slots = 16, .cache = false}), batches);
-  print_share("upload", upload, limits.upload, "a pinned cudaMemcpyAsync", 0.85);
-  const double cached = pass_rate(*gpu.module->make_evaluator({.slots = 16}), batches);
+  const Batches dense = draw_batches(Layout::dense, rows);
+  const auto streaming = [&](int64_t slots) {
+    return gpu.make_evaluator({.slots = slots, .cache = false});
+  };
+
+  costs.gpu_upload_rate = row_bytes / best_time(streaming(16), dense);
+  print_share("upload", costs.gpu_upload_rate, limits.upload, "a pinned cudaMemcpyAsync", 0.85);
+  const double cached = row_bytes / best_time(gpu.make_evaluator({.slots = 16}), dense);
   print_share("cached gradient", cached, limits.memory_peak, "the memory's peak", 0.7);
   fmt::print("device copy: {:.1f} GB/s read and written\n", limits.copy / 1e9);
+
+  const auto share = [&](int64_t divisor) {
+    return Batches(dense.begin(), dense.begin() + (std::ssize(dense) + divisor - 1) / divisor);
+  };
+  const Batches sparse = draw_batches(Layout::csr, rows / 40);
+  const auto cpu = make_cpu_evaluator(1);
+  costs.cpu_read_rate = row_bytes / best_time(cpu, share(8));
+  costs.cpu_float64_rate = features * features / best_time(cpu, share(100), Terms::hessian);
+  costs.cpu_sparse_time = best_time(cpu, sparse) / sparse_row_values;
+  // Two slots are the fewest, and each has a thread.
+  costs.gpu_copy_rate = row_bytes / best_time(streaming(2), share(8)) / 2;
+  costs.gpu_sparse_time = 2 * best_time(streaming(2), sparse) / sparse_row_values;
+  constexpr double calls_for_diagonal = 7;  // In the panel route, for each batch.
+  const Batches single_rows = draw_batches(Layout::dense, std::min<int64_t>(rows / 100, 200), 1);
+  costs.gpu_call_time =
+      best_time(gpu.make_evaluator({}), single_rows, Terms::diagonal) / calls_for_diagonal;
+  const InstalledCard card = listed_card(gpu);
+  costs.gpu_memory_share = cached / card.memory_rate;
+  costs.gpu_float64_share = features * features / card.float64_rate /
+                            best_time(gpu.make_evaluator({}), share(4), Terms::hessian);
+  fmt::print("costs: {}\n", costs.text());
 }
 
 }  // namespace

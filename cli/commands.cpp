@@ -7,6 +7,7 @@
 #include "cli/signals.hpp"
 #include "cli/summary.hpp"
 #include "cli/training.hpp"
+#include "cli/workload.hpp"
 #include "producer/text.hpp"
 #include "trainer/glm/model_file.hpp"
 #include "trainer/run/export_features.hpp"
@@ -35,7 +36,9 @@ int execute(const PrintCommand& command) {
 }
 
 int execute(const FitCommand& command) {
-  Training training(command);
+  Training training(command, [&](const Manifest& manifest) {
+    return workload_of_fit(command.fit, manifest, threads_of(command.session));
+  });
   FitOptions options = command.fit;
   training.complete(options);
   training.warn_before(options);
@@ -56,8 +59,10 @@ int execute(const PredictCommand& command) {
     options.out = &output.emplace(*command.output);
   }
   if (command.hertz && model.spikes) options.scale = 1 / seconds_of(model.spikes->bin_ns);
-  DeviceChoice device(command.device);
-  Session session(without_cache(command.session));
+  DeviceChoice device(command.device, [](const Manifest& /*manifest*/) {
+    return Workload{Workload::Kind::scoring};
+  });
+  Session session(without_cache(command.session), &device);
   if (command.output) session.protect_inputs_from(*command.output);
   Console& console = session.console();
   if (!model.is_done()) console.warn(fmt::format("{} did not converge", command.model_path));

@@ -39,7 +39,7 @@ class Examination {
             fmt::format("{}, compute capability {}.{}, {}, driver for CUDA {}.{}", card.name,
                         card.capability / 10, card.capability % 10, format_size(card.memory_bytes),
                         card.driver_version / 1000, card.driver_version % 1000 / 10),
-            [&] { return gpu.module->make_evaluator({.slots = 1}); });
+            [&] { return gpu.make_evaluator({.slots = 1}); });
     } catch (const Error& error) {
       line("cuda", fmt::format("not available: {}", error.what()));
       report_["backends"]["cuda"] = {{"available", false}, {"reason", error.what()}};
@@ -51,7 +51,7 @@ class Examination {
     line(backend, description);
     auto& entry = report_["backends"][backend] = {{"available", true}, {"device", description}};
     for (const FitKind& kind : FitKind::all()) {
-      const auto fault = check_against_reference(make, kind);
+      const auto fault = check_against_reference(make, kind, QuerySort::all(kind));
       line("", fmt::format("{:<8}{}{}", fault ? "FAILED" : "ok", kind.name(),
                            fault ? ": " + *fault : ""));
       entry["checks"].push_back({{"kind", kind.name()}, {"ok", !fault}});

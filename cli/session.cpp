@@ -89,8 +89,12 @@ Session::Farewell::~Farewell() {
     feed_.keep_producers();
 }
 
-Session::Session(const SessionOptions& options)
-    : threads_(options.threads > 0 ? options.threads : usable_cores()),
+int64_t threads_of(const SessionOptions& options) {
+  return options.threads > 0 ? options.threads : usable_cores();
+}
+
+Session::Session(const SessionOptions& options, DeviceChoice* device)
+    : threads_(threads_of(options)),
       root_(Root::unconfined().with(options.host.memory)),
       console_(options.quiet, options.log_format, options.host),
       metrics_(options.metrics ? std::make_unique<TrainerMetrics>(*options.metrics) : nullptr),
@@ -115,7 +119,10 @@ Session::Session(const SessionOptions& options)
   console_.on_poll([this] {
     if (metrics_) metrics_->update(feed_, console_.latest(), console_.passes());
   });
-  feed_.open();
+  if (device != nullptr) console_.on_poll([device] { device->poll(); });
+  feed_.open([device](const Manifest& so_far) {
+    if (device != nullptr) device->foresee(so_far);
+  });
   for (const std::string& warning : feed_.catalog()->manifest().warnings) {
     console_.warn(printable(warning, 1000));
   }
@@ -123,9 +130,10 @@ Session::Session(const SessionOptions& options)
 
 std::unique_ptr<Evaluator> Session::make_evaluator(DeviceChoice& device, Likelihood likelihood,
                                                    bool caches) {
-  return device.make_evaluator(FitKind::of(likelihood, feed_.catalog()->manifest()), threads_,
+  return device.make_evaluator(likelihood, feed_.catalog()->manifest(), threads_,
                                {.slots = feed_.stats().prefetch, .cache = caches},
-                               [&](const std::string& line) { console_.warn(line); });
+                               {[this](const std::string& line) { console_.say(line); },
+                                [this](const std::string& line) { console_.warn(line); }});
 }
 
 void Session::protect_inputs_from(const std::string& output) const {

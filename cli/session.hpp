@@ -13,8 +13,9 @@ namespace glmfeed {
 
 class Session {
  public:
-  // Returns once the data is described and indexed.
-  explicit Session(const SessionOptions& options);
+  // Returns once the data is described and indexed. A `device` may start meanwhile, and must
+  // outlive the session.
+  explicit Session(const SessionOptions& options, DeviceChoice* device = nullptr);
 
   Console& console() { return console_; }
   Feed& feed() { return feed_; }
@@ -55,6 +56,8 @@ class Session {
   Farewell farewell_;
   std::unique_ptr<LocalProducers> producers_;
 };
+
+int64_t threads_of(const SessionOptions& options);
 
 // Throws if both name one file.
 void protect_input(const std::string& input, const std::string& output);

@@ -14,12 +14,12 @@
 namespace glmfeed {
 
 // Producers use a GPU only if told to, so that those with and without one give the same bits.
-Training::Training(const FitCommand& command)
+Training::Training(const FitCommand& command, DeviceChoice::WorkloadOf workload_of)
     : command_(command),
       is_here_(command.session.feed.compute == Placement::trainer),
       output_(command.output),
-      device_(is_here_ ? command.device : Device::cpu),
-      session_(command.session) {
+      device_(is_here_ ? command.device : Device::cpu, std::move(workload_of)),
+      session_(command.session, &device_) {
   protect_inputs_from(command.output);
   if (command.checkpoint) {
     protect_inputs_from(*command.checkpoint);

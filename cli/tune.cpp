@@ -4,6 +4,7 @@
 #include "cli/search_store.hpp"
 #include "cli/search_summary.hpp"
 #include "cli/training.hpp"
+#include "cli/workload.hpp"
 #include "wire/checksum.hpp"
 
 namespace glmfeed {
@@ -33,7 +34,11 @@ int report_no_winner(const Search& search, Console& console) {
 }  // namespace
 
 int execute(const TuneCommand& command) {
-  Training training(command.fit);
+  Training training(command.fit, [&](const Manifest& manifest) {
+    const int64_t threads = threads_of(command.fit.session);
+    return command.shard_paths.empty() ? workload_of_search(command.tune, manifest, threads)
+                                       : workload_of_fit(command.fit.fit, manifest, threads);
+  });
   Feed& feed = training.session().feed();
   Console& console = training.session().console();
   TuneOptions options = command.tune;

@@ -15,12 +15,14 @@ endif()
 
 add_library(glmfeed_cuda MODULE ${cuda_host_sources})
 target_include_directories(glmfeed_cuda PRIVATE "${cuda_include_root}")
-target_link_libraries(glmfeed_cuda PRIVATE
-  glmfeed_device CUDA::cudart_static CUDA::cublas CUDA::cusparse)
+target_link_libraries(glmfeed_cuda PRIVATE glmfeed_device CUDA::cudart_static)
 target_link_options(glmfeed_cuda PRIVATE LINKER:--exclude-libs,ALL,--as-needed,--no-undefined)
+# cuBLAS and cuSPARSE are loaded when a fit first needs them, from these folders or the system's.
+get_filename_component(toolkit_libraries "${CUDA_cublas_LIBRARY}" DIRECTORY)
 # The linter sees these sources once, in the stand-in's build.
 set_target_properties(glmfeed_cuda PROPERTIES
-  CXX_VISIBILITY_PRESET hidden INSTALL_RPATH_USE_LINK_PATH ON EXPORT_COMPILE_COMMANDS OFF)
+  CXX_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF
+  BUILD_RPATH "${toolkit_libraries}" INSTALL_RPATH "${toolkit_libraries}")
 
 # nvcc is called directly, since CMake before 3.25.2 cannot ask it for C++20.
 set(include_folders "$<TARGET_PROPERTY:glmfeed_cuda,INCLUDE_DIRECTORIES>")

@@ -28,9 +28,10 @@ file(CREATE_LINK "${PROJECT_BINARY_DIR}/glmfeed" "${package}/bin/glmfeed" SYMBOL
 # scikit-build-core adds the Python files itself.
 if(SKBUILD)
   set_target_properties(_core glmfeed PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  if(TARGET glmfeed_cuda)  # Where pip puts cuBLAS and cuSPARSE, from CUDA 13 on.
-    set_target_properties(glmfeed_cuda PROPERTIES
-      INSTALL_RPATH "$ORIGIN/../../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib")
+  if(TARGET glmfeed_cuda)  # Where pip puts cuBLAS and cuSPARSE: for CUDA 13 on, and for 12.
+    set(folders cu${CUDAToolkit_VERSION_MAJOR} cublas cusparse)
+    list(TRANSFORM folders REPLACE ".+" "$ORIGIN/../../nvidia/\\0/lib")
+    set_target_properties(glmfeed_cuda PROPERTIES INSTALL_RPATH "${folders};${toolkit_libraries}")
   endif()
   install(TARGETS _core DESTINATION glmfeed)
   install(TARGETS glmfeed DESTINATION "${module_folder}")

@@ -22,6 +22,7 @@ libraries_of "$prefix/bin/glmfeed" | sed 's|^\(/usr\)\?/|*/|' | xargs dpkg-query
   cut -d : -f 1 | sort -u >"$staged/packages"
 
 if [[ -n $toolkit ]]; then
-  libraries_of "$prefix/lib/glmfeed/libglmfeed_cuda.so" | grep "^$toolkit" |
-    xargs cp --dereference -t "$prefix/lib/glmfeed"
+  # The module loads these by their sonames. They lie beside cuBLAS, in the folder that CMake found.
+  folder=$(dirname "$(sed -n 's/^CUDA_cublas_LIBRARY:FILEPATH=//p' build/CMakeCache.txt)")
+  cp --dereference -t "$prefix/lib/glmfeed" "$folder"/lib{cublas,cublasLt,cusparse,nvJitLink}.so.[0-9][0-9]
 fi

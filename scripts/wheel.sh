@@ -39,9 +39,7 @@ make_wheel() (
   share_compiler_cache
   # The wheel is built from the source archive, which shows that the archive is whole.
   .venv/bin/python -m build --no-isolation --outdir "$TMPDIR/built" . >&2
-  # CUDA's libraries are hundreds of megabytes, and must suit the user's driver.
-  env "PATH=$PWD/.venv/bin:$PATH" auditwheel repair "$TMPDIR"/built/*.whl -w "$TMPDIR/repaired" \
-    --exclude 'libcublas*' --exclude 'libcusparse.*' --exclude 'libnvJitLink.*' >&2
+  env "PATH=$PWD/.venv/bin:$PATH" auditwheel repair "$TMPDIR"/built/*.whl -w "$TMPDIR/repaired" >&2
   .venv/bin/wheel unpack --dest "$TMPDIR/unpacked" "$TMPDIR"/repaired/*.whl >/dev/null
   add_licences "$TMPDIR"/unpacked/*
   rm -rf dist

@@ -11,21 +11,13 @@ set_target_properties(glmfeed_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJE
 
 add_test(NAME unit COMMAND glmfeed_tests)
 
-# The CUDA back end's own sources on a stand-in for CUDA: linked into the unit tests, and as a
-# module that GLMFEED_CUDA_MODULE makes the program load.
-file(GLOB stand_in_sources CONFIGURE_DEPENDS cuda_stand_in/*.cpp)
-add_library(stand_in OBJECT ${cuda_host_sources} ${stand_in_sources})
-target_include_directories(stand_in PUBLIC cuda_stand_in "${cuda_include_root}")
-target_compile_options(stand_in PRIVATE -O1 -Wno-unknown-pragmas)
-target_link_libraries(stand_in PUBLIC glmfeed_device)
+add_subdirectory(cuda_stand_in)
 target_link_libraries(glmfeed_tests PRIVATE stand_in)
-add_library(glmfeed_stand_in MODULE)
-target_link_libraries(glmfeed_stand_in PRIVATE stand_in)
-set_target_properties(glmfeed_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+# A sanitizer's dlopen would pass over a RUNPATH, but follows the older RPATH.
+target_link_options(glmfeed_tests PRIVATE LINKER:--disable-new-dtags)
 
-# These define macros that other sources must not see.
-set_source_files_properties(support/catch_main.cpp cuda_stand_in/kernels.cpp
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# It defines macros that other sources must not see.
+set_source_files_properties(support/catch_main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Every build compiles the fuzz targets, but only one with clang's libFuzzer can link them.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cpp)

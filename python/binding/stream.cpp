@@ -140,7 +140,7 @@ class OpenStream {
         : session(command.session), stream(session.feed(), command.stream) {
       if (!command.pins) return;
       try {
-        pool.emplace(Gpu::open());
+        pool.emplace();
       } catch (const Error& error) {
         session.console().warn(fmt::format("the batches are not pinned: {}", error.what()));
       }

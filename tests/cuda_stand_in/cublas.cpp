@@ -7,6 +7,7 @@
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 struct cublasContext {
+  int card = stand_in::current_card();
   cudaStream_t stream = nullptr;
 };
 
@@ -38,8 +39,9 @@ cublasStatus_t multiply(cublasHandle_t handle, double alpha, const Operand& a, c
   if (!a.is_valid() || !b.is_valid() || !Operand{c, ldc, false, a.rows, b.columns}.is_valid()) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
+  if (handle->card != stand_in::current_card()) return CUBLAS_STATUS_EXECUTION_FAILED;
   if (stand_in::settings().fault == "wrong") alpha *= 1 + 1e-6;
-  const cudaError_t status = stand_in::enqueue(handle->stream, [=] {
+  const cudaError_t status = stand_in::enqueue(handle->stream, {a.values, b.values, c}, [=] {
     for (int64_t j = 0; j < b.columns; ++j) {
       const int64_t end = fill == CUBLAS_FILL_MODE_UPPER ? j + 1 : a.rows;
       for (int64_t i = fill == CUBLAS_FILL_MODE_LOWER ? j : 0; i < end; ++i) {
@@ -48,6 +50,7 @@ cublasStatus_t multiply(cublasHandle_t handle, double alpha, const Operand& a, c
         c[j * ldc + i] = alpha * sum + (beta == 0 ? 0 : beta * c[j * ldc + i]);
       }
     }
+    return cudaSuccess;
   });
   return status == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }

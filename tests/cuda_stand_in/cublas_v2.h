@@ -16,6 +16,16 @@ enum cublasOperation_t { CUBLAS_OP_N, CUBLAS_OP_T };
 enum cublasFillMode_t { CUBLAS_FILL_MODE_LOWER, CUBLAS_FILL_MODE_UPPER };
 using cublasHandle_t = struct cublasContext*;
 
+// No real library has this version, so neither can be loaded in the other's place.
+#define CUBLAS_VER_MAJOR 0
+// As in cuBLAS, the symbols are not the names that a program writes.
+#define cublasCreate cublasCreate_v2
+#define cublasDestroy cublasDestroy_v2
+#define cublasSetStream cublasSetStream_v2
+#define cublasDgemm_64 cublasDgemm_v2_64
+#define cublasDsyrk_64 cublasDsyrk_v2_64
+
+extern "C" {
 const char* cublasGetStatusString(cublasStatus_t status);
 cublasStatus_t cublasCreate(cublasHandle_t* handle);
 cublasStatus_t cublasDestroy(cublasHandle_t handle);
@@ -27,4 +37,5 @@ cublasStatus_t cublasDgemm_64(cublasHandle_t handle, cublasOperation_t op_a, cub
 cublasStatus_t cublasDsyrk_64(cublasHandle_t handle, cublasFillMode_t fill, cublasOperation_t op,
                               int64_t n, int64_t k, const double* alpha, const double* a,
                               int64_t lda, const double* beta, double* c, int64_t ldc);
+}
 // NOLINTEND(readability-identifier-naming)

@@ -1,14 +1,17 @@
 // A stand-in for the parts of the CUDA runtime that the back end uses, on the CPU.
 //
-// It is as late as CUDA may be: queued work runs only when something waits for it, and then only
-// as far as that wait demands. So memory that is reused too early gives wrong sums. New memory is
-// full of NaN, and copies are checked against the allocations.
+// It promises no more than CUDA's documents do. Queued work runs only when something waits for it,
+// and then only as far as that wait demands: freeing memory does not wait, and pageable memory is
+// read as late as pinned. New memory is full of NaN. There are two cards, and each thread has a
+// current one. Work that touches freed memory, or that of another card, fails its card for good.
 #pragma once
 
 #include <array>
 #include <cstddef>
+#include <cstring>
 #include <functional>
 #include <tuple>
+#include <vector>
 
 // NOLINTBEGIN(readability-identifier-naming): the names are CUDA's.
 enum cudaError_t {
@@ -17,6 +20,10 @@ enum cudaError_t {
   cudaErrorMemoryAllocation,
   cudaErrorNoDevice,
   cudaErrorLaunchFailure,
+  cudaErrorInvalidDevice,
+  cudaErrorInvalidResourceHandle,
+  cudaErrorIllegalAddress,
+  cudaErrorMisalignedAddress,
 };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
 enum cudaDeviceAttr { cudaDevAttrMemoryClockRate, cudaDevAttrGlobalMemoryBusWidth };
@@ -50,6 +57,8 @@ struct cudaLaunchConfig_t {
 const char* cudaGetErrorString(cudaError_t status);
 cudaError_t cudaGetLastError();
 cudaError_t cudaGetDeviceCount(int* count);
+cudaError_t cudaGetDevice(int* device);
+cudaError_t cudaSetDevice(int device);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr name, int device);
 cudaError_t cudaDriverGetVersion(int* version);
@@ -73,15 +82,32 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
 cudaError_t cudaEventSynchronize(cudaEvent_t event);
 
 namespace stand_in {
-cudaError_t launch(const cudaLaunchConfig_t& config, std::function<void()> thread);
+
+cudaError_t launch(const cudaLaunchConfig_t& config, const std::vector<const void*>& addresses,
+                   std::function<void()> thread);
+
+// Adds each word of a kernel's argument, since any of them may be a pointer.
+template <class T>
+void add_words([[maybe_unused]] T argument, [[maybe_unused]] std::vector<const void*>& words) {
+#if __has_builtin(__builtin_clear_padding)  // Or leftovers in the padding would pass for pointers.
+  __builtin_clear_padding(&argument);
+  const auto* bytes = reinterpret_cast<const char*>(&argument);
+  for (size_t end = sizeof(void*); end <= sizeof(T); end += sizeof(void*)) {
+    std::memcpy(&words.emplace_back(), bytes + end - sizeof(void*), sizeof(void*));
+  }
+#endif
+}
+
 }  // namespace stand_in
 
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                const Arguments&... arguments) {
   static_assert((sizeof(Parameters) + ...) <= 4096, "a kernel's arguments take at most 4 KiB");
-  return stand_in::launch(*config, [kernel, copies = std::tuple<Parameters...>(arguments...)] {
-    std::apply(kernel, copies);
-  });
+  std::vector<const void*> words;
+  (stand_in::add_words<Parameters>(arguments, words), ...);
+  return stand_in::launch(
+      *config, words,
+      [kernel, copies = std::tuple<Parameters...>(arguments...)] { std::apply(kernel, copies); });
 }
 // NOLINTEND(readability-identifier-naming)

@@ -1,11 +1,13 @@
 #include <cusparse.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "stand_in.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are cuSPARSE's.
 struct cusparseContext {
+  int card = stand_in::current_card();
   cudaStream_t stream = nullptr;
 };
 
@@ -28,8 +30,10 @@ struct cusparseDnVecDescr {
 namespace {
 
 bool are_words_on_device(const void* memory, int64_t count) {
-  return reinterpret_cast<uintptr_t>(memory) % 8 == 0 && stand_in::is_on_device(memory, 8 * count);
+  return stand_in::is_on_device(memory, 8 * count);
 }
+
+bool is_aligned(const void* memory) { return reinterpret_cast<uintptr_t>(memory) % 16 == 0; }
 
 template <class Handle>
 cusparseStatus_t destroy(Handle handle) {
@@ -105,9 +109,13 @@ cusparseStatus_t cusparseSpMV(cusparseHandle_t handle, cusparseOperation_t, cons
       !stand_in::is_on_device(scratch, matrix->scratch_bytes())) {
     return CUSPARSE_STATUS_INVALID_VALUE;
   }
-  const auto work = [a = *matrix, in = x->values, out = y->values,
+  if (handle->card != stand_in::current_card()) return CUSPARSE_STATUS_EXECUTION_FAILED;
+  const std::vector<const void*> arrays{matrix->offsets, matrix->indices, matrix->values,
+                                        x->values,       y->values,       scratch};
+  const auto work = [arrays, a = *matrix, in = x->values, out = y->values,
                      factor = *static_cast<const double*>(alpha),
                      kept = *static_cast<const double*>(beta)] {
+    if (!std::ranges::all_of(arrays, is_aligned)) return cudaErrorMisalignedAddress;
     if (a.offsets[0] != 0 || a.offsets[a.rows] != a.count) std::abort();
     for (int64_t row = 0; row < a.rows; ++row) {
       double sum = 0;
@@ -117,8 +125,10 @@ cusparseStatus_t cusparseSpMV(cusparseHandle_t handle, cusparseOperation_t, cons
       }
       out[row] = factor * sum + kept * out[row];
     }
+    return cudaSuccess;
   };
-  return stand_in::enqueue(handle->stream, work) == cudaSuccess ? CUSPARSE_STATUS_SUCCESS
-                                                                : CUSPARSE_STATUS_EXECUTION_FAILED;
+  return stand_in::enqueue(handle->stream, arrays, work) == cudaSuccess
+             ? CUSPARSE_STATUS_SUCCESS
+             : CUSPARSE_STATUS_EXECUTION_FAILED;
 }
 // NOLINTEND(readability-identifier-naming)

@@ -1,5 +1,6 @@
 // A stand-in for the cuSPARSE calls that the back end makes. It offers only the product that
-// cuSPARSE sums in a fixed order, and checks shapes and memory.
+// cuSPARSE sums in a fixed order, and checks shapes and memory. As in early CUDA 12, an array that
+// does not start at a multiple of 16 bytes fails the card for good.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -22,6 +23,9 @@ using cusparseConstSpMatDescr_t = const struct cusparseSpMatDescr*;
 using cusparseDnVecDescr_t = struct cusparseDnVecDescr*;
 using cusparseConstDnVecDescr_t = const cusparseDnVecDescr*;
 
+#define CUSPARSE_VER_MAJOR 0
+
+extern "C" {
 const char* cusparseGetErrorString(cusparseStatus_t status);
 cusparseStatus_t cusparseCreate(cusparseHandle_t* handle);
 cusparseStatus_t cusparseDestroy(cusparseHandle_t handle);
@@ -46,4 +50,5 @@ cusparseStatus_t cusparseSpMV(cusparseHandle_t handle, cusparseOperation_t, cons
                               cusparseConstSpMatDescr_t matrix, cusparseConstDnVecDescr_t x,
                               const void* beta, cusparseDnVecDescr_t y, cudaDataType,
                               cusparseSpMVAlg_t, void* scratch);
+}
 // NOLINTEND(readability-identifier-naming)

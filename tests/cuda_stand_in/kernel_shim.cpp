@@ -70,5 +70,10 @@ void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& th
 
 }  // namespace stand_in
 
-// NOLINTNEXTLINE(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming): the names are CUDA's.
+constinit thread_local dim3 threadIdx;
+constinit thread_local dim3 blockIdx;
+constinit thread_local dim3 gridDim;
+
 void __syncthreads() { stand_in::Team::synchronize(); }
+// NOLINTEND(readability-identifier-naming)

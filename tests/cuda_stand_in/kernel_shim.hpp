@@ -10,9 +10,9 @@
 #define __launch_bounds__(...)
 #define __shared__ static
 
-inline thread_local dim3 threadIdx;
-inline thread_local dim3 blockIdx;
-inline thread_local dim3 gridDim;
+extern constinit thread_local dim3 threadIdx;
+extern constinit thread_local dim3 blockIdx;
+extern constinit thread_local dim3 gridDim;
 
 void __syncthreads();
 

@@ -5,32 +5,49 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace stand_in {
 
+constexpr int card_count = 2;
+
 // A process starts with the fault that STAND_IN_FAULT names.
 struct Settings {
-  int64_t memory_bytes = int64_t{1} << 28U;
+  int64_t memory_bytes = int64_t{1} << 28U;  // Of each card.
   // "absent": there is no card. "old": its capability is 7.5. "wrong": cuBLAS is off by a
-  // millionth. "lost": every call fails from the 60th copy of a batch on.
+  // millionth. "lost": every call fails from the 60th copy of a batch on. "crowded": no device
+  // memory can be had from the 30th on.
   std::string fault;
 };
 
 struct Counts {
   int64_t pinned_uploads = 0;
   int64_t pinned_buffers = 0;     // Now.
-  int64_t device_bytes = 0;       // Now.
-  int64_t device_wide_waits = 0;  // Freeing memory is one.
+  int64_t device_wide_waits = 0;  // Freeing memory may be one.
   int64_t launches = 0;
-  int64_t overtaken_launches = 0;  // Still queued when a later upload arrived.
+  int64_t overtaken_launches = 0;                  // Still queued when a later upload arrived.
+  std::array<int64_t, card_count> device_bytes{};  // Now.
+  std::array<int64_t, card_count> uses{};          // Calls that need, or make, a card's context.
 };
 
+// It also clears the cards' sticky errors.
 void configure(const Settings& settings);
 Settings settings();
 Counts counts();
 
-// Whether the bytes lie within one allocation on the device.
+// The card that this thread has chosen, or 0.
+int current_card();
+// Whether the bytes lie within one allocation on a card.
 bool is_on_device(const void* memory, int64_t bytes);
-cudaError_t enqueue(cudaStream_t stream, std::function<void()> work);
+
+// Queues work on a stream of the current card. When its time comes, every allocation that
+// `addresses` point into must still exist, and not be another card's. Otherwise, or if the work
+// returns an error, all later calls on that card fail.
+cudaError_t enqueue(cudaStream_t stream, const std::vector<const void*>& addresses,
+                    std::function<cudaError_t()> work);
+// Makes the card's context, if it has none.
+void use_card(int card);
+// Runs all the work of a card.
+cudaError_t synchronize(int card);
 
 }  // namespace stand_in

@@ -9,8 +9,9 @@ import oracle
 import pandas as pd
 import pytest
 import zarr
+from cuda_stand_in import MODULE, set_variables
 from numpy.testing import assert_allclose
-from program import PROGRAM, Program
+from program import Program
 from recording import Recording
 
 pytestmark = pytest.mark.large
@@ -108,7 +109,7 @@ def outcome(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch, glmfeed.cleanup:
         patch.chdir(glmfeed.folder)
-        patch.setenv("GLMFEED_CUDA_MODULE", str(PROGRAM.parent / "libglmfeed_stand_in.so"))
+        set_variables(patch, MODULE)
         save_sources()
         yield run
 

@@ -3,14 +3,17 @@
 import ctypes
 import json
 import os
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import oracle
 import pytest
 from claims import flags_for, make_claims
-from program import PROGRAM, finish, free_address, read_until
+from cuda_stand_in import MACHINE, SLOW_CPU, set_variables
+from program import PROGRAM, eventually, finish, free_address, read_until
 
 SMALL = "synthetic:rows=300,cols=3"
 MODULE = PROGRAM.parent / "libglmfeed_cuda.so"
@@ -27,9 +30,16 @@ without_driver = pytest.mark.skipif(has_driver(), reason="an NVIDIA driver is in
 
 
 @pytest.fixture
-def stand_in(monkeypatch):
-    monkeypatch.setenv("GLMFEED_CUDA_MODULE", str(PROGRAM.parent / "libglmfeed_stand_in.so"))
+def stand_in(glmfeed, monkeypatch):
+    set_variables(monkeypatch, MACHINE | SLOW_CPU)
     return monkeypatch.setenv
+
+
+def loaded_by(glmfeed, *args):
+    """Which of the module and NVIDIA's libraries a run loads, and its log."""
+    log = glmfeed.run(*args, env=os.environ | {"LD_DEBUG": "files"}).stderr
+    names = re.findall(r"calling init: \S*/lib(glmfeed_stand_in|cuda|cublas|cusparse)\.so", log)
+    return set(names), log
 
 
 @pytest.mark.threads
@@ -39,7 +49,8 @@ def test_auto_fits_on_the_gpu_through_producers(glmfeed, stand_in, family, spars
     data = oracle.save_libsvm(x, y) if sparse else oracle.save(x, y)
     flags = ["--family", family, "--alpha", 1e-4, "--producers", 2, "--batch-rows", 150]
     model = glmfeed.fit(*data, *flags)
-    assert "on cuda (stand-in)" in model["log"]
+    assert "device: cuda, since the sums should take" in model["log"]
+    assert "on cuda (stand-in)" in model["log"] and "warning" not in model["log"]
     assert oracle.gap(model, x, y) < 1e-8
 
 
@@ -58,7 +69,15 @@ def test_categories_weights_and_errors_are_the_same_on_every_back_end(glmfeed, s
 @pytest.mark.large
 def test_what_the_gpu_holds_is_not_sent_again_and_changes_no_bit(glmfeed, stand_in):
     def run(*flags):
-        job = ["synthetic:rows=2400,cols=60", "--batch-rows", 200, "--prefetch", 2]
+        job = [
+            "synthetic:rows=2400,cols=60",
+            "--device",
+            "cuda",
+            "--batch-rows",
+            200,
+            "--prefetch",
+            2,
+        ]
         report = glmfeed.report("fit", *job, "--family", "poisson", *flags, "-o", "model.json")
         return report, glmfeed.model()["coef"]
 
@@ -69,30 +88,105 @@ def test_what_the_gpu_holds_is_not_sent_again_and_changes_no_bit(glmfeed, stand_
     assert streamed["batches"] - held["batches"] == 12 * (held["passes"] - 1) > 0
 
 
+def test_auto_loads_nothing_of_cuda_for_small_work_and_says_why(glmfeed, stand_in):
+    stand_in("GLMFEED_DEVICE_COSTS", "")
+    for job, reason in [
+        (["fit", SMALL], "would not repay starting"),
+        (["tune", SMALL], "would not repay starting"),
+        (["fit", SMALL, "--solver", "sgd"], "at every step"),
+    ]:
+        loaded, log = loaded_by(glmfeed, *job, "-o", "model.json")
+        assert not loaded and re.search(f"device: cpu, since .*{reason}", log)
+    loaded, log = loaded_by(glmfeed, "predict", "model.json", SMALL)
+    assert not loaded and "device: cpu, since one pass" in log
+
+
+def test_auto_goes_by_the_float64_rate_of_the_card(glmfeed, stand_in):
+    stand_in("GLMFEED_DEVICE_COSTS", "cpu_float64_rate=1e3,gpu_float64_share=1e-9")
+    assert "device: cuda, since" in glmfeed.fit(SMALL)["log"]
+    stand_in("STAND_IN_FAULT", "weak")
+    loaded, log = loaded_by(glmfeed, "fit", SMALL, "-o", "model.json")
+    assert not loaded and re.search("device: cpu, since .*0.47 TFLOP/s", log)
+
+
+@pytest.mark.large
+def test_a_run_loads_only_the_libraries_that_it_uses(glmfeed, stand_in):
+    def libraries(*args):
+        return loaded_by(glmfeed, *args, "--device", "cuda")[0] - {"glmfeed_stand_in"}
+
+    assert libraries("fit", SMALL, "-o", "model.json") == {"cublas"}
+    assert libraries("predict", "model.json", SMALL) == set()
+    Path("wide.svm").write_text("1 1:1 9000:2\n0 2:1\n0 1:1\n")
+    assert libraries("fit", "wide.svm", "--alpha", 1, "-o", "model.json") == {"cusparse"}
+    Path("spikes.csv").write_text(
+        "time,unit\n" + "".join(f"{t * t / 90},{t % 2}\n" for t in range(20))
+    )
+    spikes = ["spikes.csv", "--spikes", "--bin", "10ms", "--history", "90ms", "--alpha", 1]
+    assert libraries("fit", *spikes, "-o", "model.json") == set()
+
+
+@pytest.mark.large
+def test_a_missing_library_is_named_and_leaves_auto_the_cpu(glmfeed, stand_in, tmp_path):
+    for name in ("libglmfeed_stand_in.so", "stand-in/libcuda_stand_in.so"):
+        shutil.copy(PROGRAM.parent / name, tmp_path)
+    stand_in("GLMFEED_CUDA_MODULE", str(tmp_path / "libglmfeed_stand_in.so"))
+    stand_in("LD_LIBRARY_PATH", f"{tmp_path}:{PROGRAM.parent / 'stand-in/driver'}")
+    assert re.search("the CPU takes over, since .*libcublas.so", glmfeed.fit(SMALL)["log"])
+    assert "pip package of cublas" in glmfeed.refusal(SMALL, "--device", "cuda", code=1)
+
+
+def test_the_gpu_starts_while_the_data_is_opened(glmfeed, stand_in):
+    trainer = glmfeed.start("fit", SMALL, "--device", "cuda", "--listen", free_address(), "-o", "m")
+    eventually(lambda: "libglmfeed_stand_in" in Path(f"/proc/{trainer.pid}/maps").read_text())
+    # Under auto, the first of two files calls for it, before the second turns out to be bad.
+    Path("a.csv").write_text("y,x\n" + "1,2\n3,5\n" * 50)
+    Path("b.csv").write_text("y,x\n" + "1,2\n" * 300_000 + '"3,5\n')
+    flags = ["a.csv", "b.csv", "--target", "y", "-o", "model.json"]
+    log = glmfeed.run("fit", *flags, code=2, env=os.environ | {"LD_DEBUG": "files"}).stderr
+    assert "b.csv:300002" in log and "libglmfeed_stand_in" in log and "device: " not in log
+
+
+@pytest.mark.threads
 @pytest.mark.parametrize(
-    ("fault", "reason"),
+    ("fault", "reason", "verb"),
     [
-        ("wrong", "stand-in failed its check: its loss differs from the reference's"),
-        ("old", "compute capability 7.5"),
+        ("wrong", "stand-in failed its check: its loss differs from the reference's", "fit"),
+        ("lost", "unspecified launch failure|execution failed", "fit"),
+        ("lost", "unspecified launch failure|execution failed", "tune"),
+        ("crowded", "the GPU has no room", "fit"),
     ],
 )
-def test_a_bad_gpu_makes_auto_warn_and_cuda_fail(glmfeed, stand_in, fault, reason):
+def test_a_gpu_that_fails_leaves_auto_the_cpu_and_ends_cuda(glmfeed, stand_in, fault, reason, verb):
+    # Rows get longer, so that each batch needs more memory than those before.
+    x, y = oracle.make_problem("poisson", 300, 30)
+    x[np.arange(30) > np.arange(300)[:, None] / 10] = 0
+    job = [*oracle.save_libsvm(x, y), "--family", "poisson", "--batch-rows", 4, "--cache", 0]
+    job += ["--alpha", "0.1"] if verb == "fit" else ["--grid", "alpha=0.1,1"]
+    expected = glmfeed.fit(*job, "--device", "cpu", verb=verb)
     stand_in("STAND_IN_FAULT", fault)
-    log = glmfeed.fit(SMALL)["log"]
-    assert "warning: the CPU is used, since" in log and reason in log and " on cpu" in log
-    assert reason in glmfeed.refusal(SMALL, "--device", "cuda", code=1)
+    model = glmfeed.fit(*job, verb=verb)
+    assert re.search(f"warning: the CPU takes over, since .*({reason})", model["log"])
+    assert model["rows"] == 300
+    np.testing.assert_allclose(model["coef"], expected["coef"], atol=1e-9)
+    assert re.search(reason, glmfeed.refusal(*job, "--device", "cuda", code=1, verb=verb))
 
 
-def test_a_driver_without_a_card_is_no_cause_for_a_warning(glmfeed, stand_in):
-    stand_in("STAND_IN_FAULT", "absent")
-    assert "warning" not in glmfeed.fit(SMALL)["log"]
-    assert "shows no GPU" in glmfeed.refusal(SMALL, "--device", "cuda", code=1)
-
-
-def test_a_lost_device_fails_the_run(glmfeed, stand_in):
+def test_a_checkpoint_names_the_device_that_took_over(glmfeed, stand_in):
+    job = [SMALL, "--family", "poisson", "--batch-rows", 3, "--checkpoint", "saved"]
     stand_in("STAND_IN_FAULT", "lost")
-    error = glmfeed.refusal(SMALL, "--batch-rows", 3, code=1)
-    assert "failed" in error and "check" not in error
+    assert "takes over" in glmfeed.fit(*job, "--max-passes", 1, code=3)["log"]
+    log = glmfeed.fit(*job, "--device", "cpu")["log"]
+    assert "resuming" in log and "warning" not in log
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"), [("absent", "shows no GPU"), ("old", "compute capability 7.5")]
+)
+def test_no_usable_card_is_no_cause_for_a_warning(glmfeed, stand_in, fault, reason):
+    stand_in("STAND_IN_FAULT", fault)
+    loaded, log = loaded_by(glmfeed, "fit", SMALL, "-o", "model.json")
+    assert not loaded and "warning" not in log and re.search(f"device: cpu, since .*{reason}", log)
+    assert reason in glmfeed.refusal(SMALL, "--device", "cuda", "--listen", free_address(), code=1)
 
 
 @without_driver
@@ -129,3 +223,15 @@ def test_the_real_module_loads_and_holds_code_for_each_card(glmfeed):
     done = glmfeed.run("doctor", "--json", env=os.environ | {"GLMFEED_CUDA_MODULE": str(MODULE)})
     assert json.loads(done.stdout)["backends"]["cuda"]["reason"].startswith("CUDA cannot start")
     assert all(code in MODULE.read_bytes() for code in (b"-arch sm_80", b"-arch sm_90"))
+
+
+@pytest.mark.large
+@pytest.mark.skipif(shutil.which("nvcc") is None, reason="there is no nvcc")
+def test_the_real_libraries_have_what_the_real_module_asks_for():
+    dynamic = subprocess.check_output(["readelf", "--dynamic", MODULE], text=True)
+    assert "libcublas" not in dynamic and "libcusparse" not in dynamic
+    folder = Path(re.search(r"runpath: \[([^]:]+)", dynamic)[1])
+    wanted = set(re.findall(rb"\0(cu(?:blas|sparse)[A-Z]\w+)(?=\0)", MODULE.read_bytes()))
+    libraries = [folder / "libcublas.so", folder / "libcusparse.so"]
+    symbols = subprocess.check_output(["nm", "-Dj", "--without-symbol-versions", *libraries])
+    assert b"cublasDgemm_v2_64" in wanted and wanted <= set(symbols.split())

@@ -4,7 +4,7 @@ import numpy as np
 import oracle
 import pytest
 import statsmodels.api as sm
-from program import PROGRAM
+from cuda_stand_in import MODULE, set_variables
 from recording import Recording, make_basis, past, save_intervals
 from scipy.stats import poisson
 
@@ -180,7 +180,7 @@ def test_a_unit_that_silences_others_needs_a_penalty(glmfeed, solver):
 
 @pytest.mark.large
 def test_the_gpu_fits_from_events(glmfeed, monkeypatch):
-    monkeypatch.setenv("GLMFEED_CUDA_MODULE", str(PROGRAM.parent / "libglmfeed_stand_in.so"))
+    set_variables(monkeypatch, MODULE)
     recording = Recording.simulate(seconds=10)
     model = glmfeed.fit(recording.save(), *DESIGN, "--alpha", 1e-4, "--device", "cuda")
     assert worst_violation(model, *recording.design(0.002, BASIS)[:2]) < 2e-2

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from claims import flags_for, make_claims
+from cuda_stand_in import MODULE, set_variables
 from oracle import gap, make_problem, mean_of, objective, optimum, save, save_libsvm
-from program import PROGRAM
 from recording import Recording, save_intervals
 
 LIMITS = {"sgd": 1e-3, "svrg": 1e-7, "hogwild": 3e-3}
@@ -257,7 +257,7 @@ def test_a_recording_is_trained_on_runs_of_bins(glmfeed, flags):
 @pytest.mark.parametrize("flags", ["sgd", "svrg", "sgd --compute producer"])
 @pytest.mark.large
 def test_the_gpu_takes_the_same_steps(glmfeed, monkeypatch, flags):
-    monkeypatch.setenv("GLMFEED_CUDA_MODULE", str(PROGRAM.parent / "libglmfeed_stand_in.so"))
+    set_variables(monkeypatch, MODULE)
     job = [*save(*make_problem("poisson", 200, 3)), "--family", "poisson", "--max-passes", 3]
     job += ["--minibatch", 40, "--solver", *flags.split()]
     on_cpu = glmfeed.fit(*job, "--device", "cpu")["coef"]

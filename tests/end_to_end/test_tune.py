@@ -4,8 +4,8 @@ import numpy as np
 import oracle
 import pytest
 import statsmodels.api as sm
+from cuda_stand_in import MODULE, set_variables
 from folds import blocks, deviance, deviances, held_out, save_table, scores_of
-from program import PROGRAM
 from recording import Recording, make_basis
 from scipy.special import logsumexp
 from scipy.stats import mannwhitneyu, nbinom
@@ -30,7 +30,7 @@ GRID = [*BLOCKS, "--grid", "alpha=" + ",".join(map(str, ALPHAS))]
 def test_scores_and_refit_are_those_of_separate_fits(
     glmfeed, monkeypatch, family, rows, columns, flags
 ):
-    monkeypatch.setenv("GLMFEED_CUDA_MODULE", str(PROGRAM.parent / "libglmfeed_stand_in.so"))
+    set_variables(monkeypatch, MODULE)
     x, y = oracle.make_problem(family, rows, columns)
     job = [*oracle.save(x, y), "--family", family, "--device", "cpu", *flags]
     model = glmfeed.tune(*job, *GRID)

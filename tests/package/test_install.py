@@ -20,7 +20,6 @@ from program import ROOT
 GIT_URL = f"git+{ROOT.as_uri()}"
 # What manylinux lets a wheel expect of the system, as far as glmfeed asks for it.
 BASE_LIBRARY = re.compile(r"lib(c|dl|gcc_s|m|pthread|resolv|rt|stdc\+\+|z)\.so")
-CUDA_LIBRARY = re.compile(r"lib(cublas|cublasLt|cusparse|nvJitLink)\.so")
 
 
 def run(*command, code=0, **variables):
@@ -126,8 +125,6 @@ def test_the_wheel_takes_only_base_libraries_from_the_system(from_wheel):
     for binary in [*package.glob("*.so"), *package.glob("bin/*glmfeed*")]:
         loaded = re.findall(r"(\S+) => (\S+)", run("ldd", binary))
         outside = {name for name, path in loaded if not Path(path).is_relative_to(from_wheel.site)}
-        if binary.name == "libglmfeed_cuda.so":
-            outside = {name for name in outside if not CUDA_LIBRARY.match(name)}
         assert "libc.so.6" in outside
         assert [name for name in outside if not BASE_LIBRARY.match(name)] == [], binary
 

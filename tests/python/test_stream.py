@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 import scipy.sparse
 import zarr
-from glmfeed import InputError, RunWarning, stream
-from program import PROGRAM, ROOT
+from glmfeed import InputError, stream
+from program import ROOT
 
 ROWS = 1003
 CUBE = np.arange(ROWS * 6, dtype=np.float32).reshape(ROWS, 2, 3)
@@ -184,11 +184,10 @@ def test_producers_outlive_the_thread_that_opened_the_stream(recwarn):
     assert flat(made[0]) == list(range(ROWS)) and not recwarn
 
 
-def run_script(script, pins=False, **variables):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
+def run_script(script):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     start = (
-        "import glmfeed, os, sys\n"
-        f"batches = glmfeed.stream('cube.npy', batch_rows=9, producers=2, pin_memory={pins})\n"
+        "import glmfeed, os, sys\nbatches = glmfeed.stream('cube.npy', batch_rows=9, producers=2)\n"
     )
     return subprocess.run(
         [
@@ -226,17 +225,3 @@ def test_python_exits_cleanly_while_daemon_threads_stream_and_serve():
         "seen.wait()"
     )
     assert done.returncode == 0, done.stderr
-
-
-def test_batches_are_pinned_where_there_is_a_gpu():
-    stand_in = PROGRAM.with_name("libglmfeed_stand_in.so")
-    done = run_script(
-        "kept = next(batches)['x']\n"
-        "places = {batch['x'].ctypes.data for batch in batches}\n"
-        "print(kept.sum(), len(places), kept.ctypes.data in places)",
-        pins=True,
-        GLMFEED_CUDA_MODULE=str(stand_in),
-    )
-    assert done.stdout == f"{CUBE[:9].sum()} 3 False\n", done.stderr
-    with pytest.warns(RunWarning, match="not pinned"):
-        assert len(list(stream("cube.npy", pin_memory=True))) == 1

@@ -119,7 +119,7 @@ Exchange::Delivery Feed::next() {
   }
 }
 
-Manifest Feed::index(Manifest manifest) {
+Manifest Feed::index(Manifest manifest, const OnIndexed& on_indexed) {
   exchange_->publish(edition(manifest));
   Indexer indexer(std::move(manifest), dataset_);
   for (std::vector<TextChunk> chunks; !(chunks = indexer.next_round()).empty();) {
@@ -128,18 +128,19 @@ Manifest Feed::index(Manifest manifest) {
     for (int64_t i = 0; i < count; ++i) {
       observer_.indexing(static_cast<double>(i) / static_cast<double>(count));
       indexer.add(std::get<TextIndex>(next().answer.result));
+      if (on_indexed) on_indexed(indexer.so_far());
     }
   }
   return std::move(indexer).finish();
 }
 
-void Feed::open() {
+void Feed::open(const OnIndexed& on_indexed) {
   await_producers(options_.min_producers);
   if (started_ == 0) started_ = now();
   start({1, [](int64_t /*task*/) { return Describe{}; }}, false);
   Manifest manifest = std::get<Manifest>(next().answer.result);
   if (manifest.text || std::ranges::any_of(manifest.inputs, &Input::is_open)) {
-    manifest = index(std::move(manifest));
+    manifest = index(std::move(manifest), on_indexed);
   }
   catalog_ = std::make_shared<Catalog>(std::move(manifest));
   exchange_->publish(edition(catalog_->manifest()));

@@ -94,8 +94,10 @@ class Feed {
   // What starts a producer for this data, for messages.
   [[nodiscard]] std::string producer_command(const std::string& endpoint) const;
 
-  // Waits for producers, and has them describe and index the data.
-  void open();
+  using OnIndexed = std::function<void(const Manifest& so_far)>;
+  // Waits for producers, and has them describe and index the data. `on_indexed` hears of each
+  // chunk.
+  void open(const OnIndexed& on_indexed = {});
   // The same with other batches, for the same producers.
   void reopen(Dataset dataset);
   // Stands for another data set during `use`, which may sweep it. It empties the cache.
@@ -130,7 +132,7 @@ class Feed {
   void poll();
   void await_producers(int64_t count);
   Exchange::Delivery next();
-  Manifest index(Manifest manifest);
+  Manifest index(Manifest manifest, const OnIndexed& on_indexed);
   [[nodiscard]] Exchange::Edition edition(std::optional<Manifest> manifest) const;
   void drain();
   void start(Series series, bool leans);

@@ -26,6 +26,8 @@ class Indexer {
   std::vector<TextChunk> next_round();
   // Takes the index of each chunk of the round, in order.
   void add(TextIndex index);
+  // With the rows that are settled, and inputs that may still be open.
+  [[nodiscard]] const Manifest& so_far() const { return manifest_; }
   Manifest finish() &&;
 
  private:

@@ -34,8 +34,8 @@ std::optional<std::string> differing_flag(const std::vector<std::string>& a,
   return other == b.end() ? name(*own) : std::min(name(*own), name(*other));
 }
 
-Checkpoint::Checkpoint(CheckpointOptions options, const Feed& feed, std::string back_end,
-                       RunObserver& observer)
+Checkpoint::Checkpoint(CheckpointOptions options, const Feed& feed,
+                       std::function<std::string()> back_end, RunObserver& observer)
     : options_(std::move(options)),
       data_(digest_of(feed.catalog()->manifest())),
       batches_(digest_of_batches(feed.catalog()->manifest())),
@@ -75,10 +75,10 @@ void Checkpoint::read(RunObserver& observer) {
   if (data != data_) throw input_error("it is of a fit to other data");
   if (batches != batches_)
     throw input_error("it is of a fit with another --batch-rows or --batch-bytes");
-  if (back_end != back_end_) {
+  if (back_end != back_end_()) {
     observer.warn(fmt::format(
         "--checkpoint {} was written on {}, so on {} the model's last digits may differ",
-        options_.path, printable(back_end, 80), back_end_));
+        options_.path, printable(back_end, 80), back_end_()));
     state.sweep.clear();
   }
   observer.log(
@@ -97,7 +97,8 @@ void Checkpoint::add_inputs(const std::string& digest) {
 void Checkpoint::write(State state) {
   const Seconds start = now();
   Archive archive;
-  archive(options_.flags, data_, inputs_, batches_, back_end_, state.seconds, state.run,
+  std::string back_end = back_end_();
+  archive(options_.flags, data_, inputs_, batches_, back_end, state.seconds, state.run,
           state.sweep);
   const std::string body = archive.take_bytes().insert(0, first_line());
   try {

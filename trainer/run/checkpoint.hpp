@@ -1,6 +1,7 @@
 // The file that a fit resumes from.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,8 +32,8 @@ class Checkpoint {
   };
 
   // Reads the file if it is there. Throws if it is of another run, or no checkpoint. `back_end`
-  // describes what computes the sums.
-  Checkpoint(CheckpointOptions options, const Feed& feed, std::string back_end,
+  // describes what computes the sums, which may change during a run.
+  Checkpoint(CheckpointOptions options, const Feed& feed, std::function<std::string()> back_end,
              RunObserver& observer);
 
   // A digest of what else the fit reads. Throws if the file was written with another.
@@ -52,7 +53,7 @@ class Checkpoint {
   std::string data_;
   std::optional<std::string> inputs_;
   std::string batches_;
-  std::string back_end_;
+  std::function<std::string()> back_end_;
   std::optional<State> earlier_;
   Seconds due_;
 };

@@ -201,8 +201,10 @@ FitResult fit(Feed& feed, Evaluator& evaluator, const FitOptions& options, RunOb
   std::optional<Checkpoint> checkpoint;
   if (options.checkpoint) {
     const bool is_here = feed.placement() == Placement::trainer;
-    checkpoint.emplace(*options.checkpoint, feed,
-                       is_here ? evaluator.description() : "the producers", observer);
+    const auto back_end = [&evaluator, is_here] {
+      return is_here ? evaluator.description() : "the producers";
+    };
+    checkpoint.emplace(*options.checkpoint, feed, back_end, observer);
   }
   return Fitter(feed, evaluator, options, observer).run(checkpoint ? &*checkpoint : nullptr);
 }

@@ -1,6 +1,7 @@
 #include "trainer/run/passes.hpp"
 
 #include "trainer/glm/archived.hpp"
+#include "trainer/glm/back_end_replaced.hpp"
 #include "wire/vector_frames.hpp"
 
 namespace glmfeed {
@@ -164,7 +165,13 @@ std::vector<Sums> Passes::evaluate(std::span<const Query> queries, const Schedul
   std::vector<Sums> sums;
   if (server_) sums = evaluate_on(*server_, queries, schedule, note);
   while (sums.size() < queries.size()) {
-    sums.push_back(evaluate_here(queries[sums.size()], schedule, note));
+    const Meter before = meter;
+    try {
+      sums.push_back(evaluate_here(queries[sums.size()], schedule, note));
+    } catch (const BackEndReplaced&) {  // The sweep is made again.
+      meter = before;
+      saved_sweep_.clear();
+    }
   }
   if (!shown.is_scoring) progress_ = meter.measure(shown, 0);
   return sums;

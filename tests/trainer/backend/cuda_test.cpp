@@ -1,42 +1,38 @@
 // The CUDA back end's slots and cache, on the stand-in. The conformance suite checks its sums.
-#include <cublas_v2.h>
-
+#include <cmath>
+#include <future>
 #include <latch>
 
-#include "stand_in.hpp"
 #include "support/catch.hpp"
 #include "support/data.hpp"
-#include "trainer/backend/cuda/runtime.hpp"
+#include "support/small_card.hpp"
 #include "trainer/backend/device/cuda_module.hpp"
 #include "trainer/backend/reference/reference.hpp"
+#include "trainer/glm/basis.hpp"
 
 namespace glmfeed::test {
 namespace {
 
 using Batches = std::vector<std::shared_ptr<const Batch>>;
 
-class SmallCard {
- public:
-  explicit SmallCard(int64_t bytes) { stand_in::configure({.memory_bytes = bytes}); }
-  SmallCard(const SmallCard&) = delete;
-  SmallCard& operator=(const SmallCard&) = delete;
-  ~SmallCard() { stand_in::configure({}); }
-};
-
 std::unique_ptr<Evaluator> make_cuda(const CudaSettings& settings) {
   return glmfeed_cuda_module()->make_evaluator(settings);
 }
 
-Batches numbered_batches(int64_t count, int64_t rows, int64_t features,
-                         Layout layout = Layout::dense) {
+Batches batches_of(const std::vector<int64_t>& rows, int64_t features, Layout layout) {
   Batches batches;
-  for (int64_t i = 0; i < count; ++i) {
-    Batch batch = *make_batch(random_matrix(rows, features, i), random_matrix(rows, 1, 1000 + i),
-                              rows, DType::float64, layout);
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    Batch batch = *make_batch(random_matrix(rows[i], features, i),
+                              random_matrix(rows[i], 1, 1000 + i), rows[i], DType::float64, layout);
     batch.slice.batch = i;
     batches.push_back(std::make_shared<Batch>(std::move(batch)));
   }
   return batches;
+}
+
+Batches numbered_batches(int64_t count, int64_t rows, int64_t features,
+                         Layout layout = Layout::dense) {
+  return batches_of(std::vector(count, rows), features, layout);
 }
 
 Query one_column(int64_t features, Terms terms) {
@@ -54,6 +50,10 @@ ColumnSums make_pass(Evaluator& evaluator, const Query& query, const Batches& ba
   return evaluator.finish().columns[0];
 }
 
+double reference_loss(const Query& query, const Batches& batches) {
+  return make_pass(*make_reference_evaluator(), query, batches).loss;
+}
+
 int64_t count_held(const Evaluator& evaluator, const Batches& batches) {
   return std::ranges::count_if(batches,
                                [&](const auto& batch) { return evaluator.holds(batch->slice); });
@@ -66,7 +66,7 @@ TEST_CASE("A ring of slots streams many batches with no device-wide wait") {
   const stand_in::Counts before = stand_in::counts();
   const double loss = make_pass(*evaluator, query, batches).loss;
   const stand_in::Counts after = stand_in::counts();
-  CHECK(loss == Approx(make_pass(*make_reference_evaluator(), query, batches).loss).epsilon(1e-13));
+  CHECK(loss == Approx(reference_loss(query, batches)).epsilon(1e-13));
   CHECK(after.pinned_uploads - before.pinned_uploads == 12);
   CHECK(after.pinned_buffers - before.pinned_buffers == 3);
   CHECK(after.device_wide_waits == before.device_wide_waits);
@@ -146,35 +146,92 @@ TEST_CASE("Batches that were centred otherwise are not used again") {
   const auto evaluator = make_cuda({});
   make_pass(*evaluator, query, batches);
   query.centre[1] = 7;
-  CHECK(make_pass(*evaluator, query, batches).loss ==
-        Approx(make_pass(*make_reference_evaluator(), query, batches).loss));
+  CHECK(make_pass(*evaluator, query, batches).loss == Approx(reference_loss(query, batches)));
 }
 
-TEST_CASE("The stand-in copies late, and refuses wrong leading dimensions") {
-  const cuda::Stream stream;
-  cuda::Memory pinned(cuda::Memory::Place::pinned);
-  cuda::Memory device;
-  auto* matrix = device.reserve<double>(32);
-  *pinned.reserve<double>(1) = 1;
-  stream.copy(matrix, pinned.data<double>(), sizeof(double), cudaMemcpyHostToDevice);
-  *pinned.data<double>() = 2;
-  std::vector<double> arrived(1);
-  stream.download(arrived, matrix);
-  CHECK(arrived[0] == 2);
+TEST_CASE("cuSPARSE gets aligned arrays when rows, features and stored columns are odd") {
+  const SmallCard card(gibibyte);
+  const int64_t features = GENERATE(6, 7);
+  const Batches batches = numbered_batches(2, 67, features, Layout::csr);
+  Query query = one_column(features, Terms::diagonal);
+  query.columns.resize(2, query.columns[0]);
+  CHECK(make_pass(*make_cuda({}), query, batches).loss == Approx(reference_loss(query, batches)));
+}
 
-  cublasHandle_t handle = nullptr;
-  cublasCreate(&handle);
-  const cuda::Owned<cublasHandle_t, cublasDestroy> owner(handle);
-  cublasSetStream(handle, stream.get());
-  const double one = 1;
-  const auto multiply = [&](cublasOperation_t op, int64_t lda) {  // 2 x 3 times 3 x 1
-    return cublasDgemm_64(handle, op, CUBLAS_OP_N, 2, 1, 3, &one, matrix, lda, matrix, 3, &one,
-                          matrix + 30, 2);
-  };
-  CHECK(multiply(CUBLAS_OP_N, 2) == CUBLAS_STATUS_SUCCESS);
-  CHECK(multiply(CUBLAS_OP_T, 2) == CUBLAS_STATUS_INVALID_VALUE);
-  CHECK(multiply(CUBLAS_OP_T, 3) == CUBLAS_STATUS_SUCCESS);
-  CHECK(multiply(CUBLAS_OP_N, 16) == CUBLAS_STATUS_INVALID_VALUE);  // Past the allocation's end.
+TEST_CASE("A query may be dropped as soon as it is begun") {
+  const Batches batches = numbered_batches(1, 8, 50);
+  const Query query = one_column(50, Terms::gradient);
+  const auto evaluator = make_cuda({});
+  evaluator->begin(Query(query));
+  // These take the place of whatever `begin` has freed.
+  std::vector<std::vector<double>> litter;
+  for (size_t size = 1; size < 300; ++size) litter.emplace_back(size, NAN);
+  evaluator->add(batches[0]);
+  CHECK(evaluator->finish().columns[0].loss == Approx(reference_loss(query, batches)));
+}
+
+TEST_CASE("Memory that grows for a larger batch is not freed under the batches before") {
+  const SmallCard card(gibibyte);
+  const Layout layout = GENERATE(Layout::dense, Layout::csr);
+  const Query query = one_column(5, GENERATE(Terms::gradient, Terms::hessian));
+  const Batches batches = batches_of({10, 10, 200, 200, 900}, 5, layout);
+  CHECK(make_pass(*make_cuda({.slots = 2, .cache = false}), query, batches).loss ==
+        Approx(reference_loss(query, batches)));
+}
+
+TEST_CASE("All work is on the card that the caller chose, whichever is current later") {
+  const SmallCard card(gibibyte);
+  const Layout layout = GENERATE(Layout::dense, Layout::csr);
+  const Batches batches = numbered_batches(3, 30, 5, layout);
+  const Query query = one_column(5, Terms::diagonal);
+  const double expected = reference_loss(query, batches);
+  const stand_in::Counts before = stand_in::counts();
+  std::unique_ptr<Evaluator> evaluator;
+  std::async(std::launch::async, [&] {
+    cudaSetDevice(1);
+    evaluator = make_cuda({.cache = false, .card = 1});
+    CHECK(make_pass(*evaluator, query, batches).loss == Approx(expected));
+  }).get();
+  CHECK(stand_in::counts().uses[0] == before.uses[0]);
+
+  CHECK(make_pass(*evaluator, query, batches).loss == Approx(expected));
+  CHECK(stand_in::counts().device_bytes[0] == before.device_bytes[0]);
+  evaluator.reset();
+  CHECK(stand_in::current_card() == 0);
+  CHECK(stand_in::counts().device_bytes == before.device_bytes);
+}
+
+TEST_CASE("The cache leaves room for the scratch of many sparse or spike columns") {
+  const bool is_spikes = GENERATE(false, true);
+  Batches batches = numbered_batches(40, 100, 3, Layout::csr);
+  Query narrow = one_column(3, Terms::gradient);
+  if (is_spikes) {
+    narrow = one_column(4, Terms::gradient);
+    narrow.history = std::make_shared<History>(History{make_basis("bspline:4", 5, ""), 1});
+    for (auto& batch : batches) {
+      Batch events = *make_event_batch(100, 1, 1, 5, 0, 0.9, 100);
+      events.slice = batch->slice;
+      batch = std::make_shared<Batch>(std::move(events));
+    }
+  }
+  Query wide = narrow;
+  wide.columns.resize(30, narrow.columns[0]);  // They need 48 KB, and their own sums 25.
+  const SmallCard card(is_spikes ? 160'000 : 200'000);
+  const auto evaluator = make_cuda({.slots = 2, .panel_bytes = kibibyte});
+  if (GENERATE(false, true)) make_pass(*evaluator, narrow, batches);
+  CHECK(make_pass(*evaluator, wide, batches).loss == Approx(reference_loss(narrow, batches)));
+  CHECK(count_held(*evaluator, batches) > 0);
+  CHECK(count_held(*evaluator, batches) < 40);
+}
+
+TEST_CASE("A large batch late in the first pass takes its room from the cache") {
+  std::vector<int64_t> rows(40, 20);
+  rows.push_back(500);
+  const Batches batches = batches_of(rows, 5, Layout::csr);
+  const Query query = one_column(5, Terms::diagonal);
+  const SmallCard card(200'000);
+  const auto evaluator = make_cuda({.slots = 2, .panel_bytes = kibibyte});
+  CHECK(make_pass(*evaluator, query, batches).loss == Approx(reference_loss(query, batches)));
 }
 
 }  // namespace

@@ -1,12 +1,14 @@
-// The card that the back end runs on: the first that CUDA_VISIBLE_DEVICES leaves.
+// Starts a card, and measures its limits.
 #pragma once
 
 #include "trainer/backend/device/cuda_module.hpp"
 
 namespace glmfeed::cuda {
 
-Card find_card();
-CardRates measure_rates();
-std::shared_ptr<std::byte> allocate_pinned(int64_t bytes);
+// These make the card the thread's current one.
+Card start_card(int number);
+CardRates measure_rates(int number);
+
+Card describe_card(int number);
 
 }  // namespace glmfeed::cuda

@@ -1,6 +1,8 @@
 // A batch as it lies in device memory.
 #pragma once
 
+#include <algorithm>
+
 #include "trainer/glm/event_rows.hpp"
 
 namespace glmfeed::cuda {
@@ -27,6 +29,21 @@ struct DeviceEvents {
 };
 
 enum class Form { float32, float64, sparse, events };
+
+// Upper bounds on the memory that a batch takes, and on what a route's scratch depends on.
+struct BatchExtent {
+  Form form = Form::float64;
+  int64_t bytes = 0;
+  int64_t rows = 0;  // That a route works on at once: for events, those of a chunk.
+  int64_t outputs = 0;
+  int64_t sparse_values = 0;
+
+  // Makes these bounds hold for another batch of the same form too.
+  void cover(const BatchExtent& other) {
+    *this = {other.form, std::max(bytes, other.bytes), std::max(rows, other.rows),
+             std::max(outputs, other.outputs), std::max(sparse_values, other.sparse_values)};
+  }
+};
 
 struct DeviceBatch {
   Form form = Form::float64;

@@ -10,7 +10,7 @@ std::byte* DeviceCache::reserve(int64_t bytes, int64_t spare_bytes) {
     // Whole batches, so that little is wasted, and few at first, so that a small fit takes little.
     const int64_t most = int64_t{2} << std::min<size_t>(slabs_.size(), 24);
     const int64_t size = bytes * std::clamp<int64_t>(slab_bytes_ / bytes, 1, most);
-    Memory slab;
+    Memory slab(compute_);
     try {
       if (size <= free_device_bytes() - spare_bytes) slab.reserve<std::byte>(size);
     } catch (const OutOfMemory&) {  // Another process was quicker.
@@ -33,7 +33,7 @@ const std::shared_future<DeviceBatch>* DeviceCache::find(const Slice& slice) con
 }
 
 bool DeviceCache::shrink() {
-  if (slabs_.empty()) return false;
+  if (slabs_.size() == locked_slabs_) return false;
   slabs_.pop_back();
   std::erase_if(entries_, [&](const auto& entry) { return entry.second.slab == slabs_.size(); });
   used_bytes_ = slabs_.empty() ? 0 : slabs_.back().bytes();
@@ -41,6 +41,11 @@ bool DeviceCache::shrink() {
   return true;
 }
 
-void DeviceCache::clear() { *this = DeviceCache(slab_bytes_); }
+void DeviceCache::clear() {
+  unlock();
+  while (shrink()) {
+  }
+  is_full_ = false;
+}
 
 }  // namespace glmfeed::cuda

@@ -14,7 +14,9 @@ namespace glmfeed::cuda {
 // Like the feed's cache, it keeps what comes first. It takes memory in slabs, as it needs them.
 class DeviceCache {
  public:
-  explicit DeviceCache(int64_t slab_bytes) : slab_bytes_(slab_bytes) {}
+  // `compute` is the stream that reads the batches.
+  DeviceCache(int64_t slab_bytes, const Stream& compute)
+      : slab_bytes_(slab_bytes), compute_(compute) {}
 
   // Room for a batch, or null if that would leave the device less than `spare_bytes` free.
   std::byte* reserve(int64_t bytes, int64_t spare_bytes);
@@ -22,8 +24,12 @@ class DeviceCache {
   void keep(const Slice& slice, std::shared_future<DeviceBatch> batch);
   [[nodiscard]] const std::shared_future<DeviceBatch>* find(const Slice& slice) const;
 
-  // Gives back the last slab, if there is one, and grows no more. Nothing may be reading it.
+  // The feed counts on the batches that are here now, so `shrink` spares them until `unlock`.
+  void lock() { locked_slabs_ = slabs_.size(); }
+  void unlock() { locked_slabs_ = 0; }
+  // Gives back the last slab, unless it is locked, and grows no more. No upload may be under way.
   bool shrink();
+  [[nodiscard]] bool is_empty() const { return entries_.empty(); }
   void clear();
 
  private:
@@ -33,7 +39,9 @@ class DeviceCache {
   };
 
   int64_t slab_bytes_;
+  const Stream& compute_;
   std::vector<Memory> slabs_;
+  size_t locked_slabs_ = 0;
   int64_t used_bytes_ = 0;  // Of the last slab.
   bool is_full_ = false;
   std::map<Slice, Entry> entries_;

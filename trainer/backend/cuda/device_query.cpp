@@ -6,8 +6,6 @@ namespace glmfeed::cuda {
 
 bool DeviceQuery::wants(Terms terms) const { return std::ranges::count(terms_, terms) > 0; }
 
-int64_t DeviceQuery::bytes() const { return inputs_.bytes() + columns_.bytes() + sums_.bytes(); }
-
 void DeviceQuery::load(const Query& query) {
   groups_ = query.groups;
   size_ = query.features() + 1;
@@ -16,12 +14,13 @@ void DeviceQuery::load(const Query& query) {
   terms_.clear();
   link_columns_.clear();
   std::vector<double> inputs = query.centre;
-  inputs.push_back(0);
+  inputs.resize(weight_stride());
   for (const QueryColumn& column : query.columns) {
     terms_.push_back(column.terms);
     link_columns_.push_back(
         {column.target, column.coding, query.rule(column), column.terms == Terms::reach});
     inputs.insert(inputs.end(), column.weights.begin(), column.weights.end());
+    inputs.resize(padded_count(std::ssize(inputs)));
   }
   if (history_) {
     inputs.insert(inputs.end(), history_->basis.values.begin(), history_->basis.values.end());
@@ -41,10 +40,11 @@ void DeviceQuery::load(const Query& query) {
 }
 
 void DeviceQuery::apply_link(const double* y, int64_t outputs, bool has_row_terms, int64_t rows,
-                             double* eta, double* curvature) {
+                             int64_t stride, double* eta, double* curvature) {
   has_link_sums_ = true;
-  const LinkWork work{rows, outputs,   has_row_terms,   y, count(), columns_.data<LinkColumn>(),
-                      eta,  curvature, scalars(count())};
+  const LinkWork work{
+      rows, stride,    outputs,         has_row_terms, y, count(), columns_.data<LinkColumn>(),
+      eta,  curvature, scalars(count())};
   for (const SoftmaxGroup& group : groups_) {
     check(launch_softmax(stream_.get(), work, group), "tie the classes together");
   }

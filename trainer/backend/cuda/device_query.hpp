@@ -7,14 +7,14 @@
 
 namespace glmfeed::cuda {
 
-// Vectors have `size()` elements, the intercept's first. Those of all columns lie side by side.
+// Vectors have `size()` elements, the intercept's first. The sums of all columns lie side by side,
+// and their weights `weight_stride()` apart.
 class DeviceQuery {
  public:
   explicit DeviceQuery(const Stream& stream) : stream_(stream) {}
 
   // Uploads the query and zeroes the sums. After OutOfMemory it may be called again.
   void load(const Query& query);
-  [[nodiscard]] int64_t bytes() const;
 
   [[nodiscard]] bool ties_columns() const { return !groups_.empty(); }
   [[nodiscard]] int64_t size() const { return size_; }
@@ -33,7 +33,10 @@ class DeviceQuery {
 
   [[nodiscard]] const double* basis() const { return weights(count()); }
   [[nodiscard]] const double* centre() const { return inputs_.data<double>(); }
-  [[nodiscard]] const double* weights(int64_t c) const { return centre() + (c + 1) * size_; }
+  [[nodiscard]] int64_t weight_stride() const { return padded_count(size_); }
+  [[nodiscard]] const double* weights(int64_t c) const {
+    return centre() + (c + 1) * weight_stride();
+  }
   [[nodiscard]] double* gradient(int64_t c) const { return sums_.data<double>() + c * size_; }
   // These two exist for all columns if any wants a plain diagonal.
   [[nodiscard]] double* first_row(int64_t c) const { return gradient(count() + c); }
@@ -45,9 +48,10 @@ class DeviceQuery {
     return sums_.data<double>() + scalars_ + c * scalar_count;
   }
 
-  // Turns `eta`, which has `rows` predictors for each column, into slopes, and adds up the loss.
-  void apply_link(const double* y, int64_t outputs, bool has_row_terms, int64_t rows, double* eta,
-                  double* curvature);
+  // Turns the predictors in `eta` into slopes, and adds up the loss. In `eta` and `curvature`, each
+  // column's `rows` values start `stride` after those before.
+  void apply_link(const double* y, int64_t outputs, bool has_row_terms, int64_t rows,
+                  int64_t stride, double* eta, double* curvature);
   // Waits for the device.
   void download(Sums& sums) const;
 
@@ -66,9 +70,9 @@ class DeviceQuery {
   std::vector<Terms> terms_;
   std::vector<LinkColumn> link_columns_;
   bool has_link_sums_ = false;
-  Memory inputs_;
-  Memory columns_;
-  Memory sums_;
+  Memory inputs_{stream_};
+  Memory columns_{stream_};
+  Memory sums_{stream_};
   // Positions in `sums_`. The lanes of the link kernel follow the scalars.
   std::vector<int64_t> matrices_;
   int64_t scalars_ = 0;

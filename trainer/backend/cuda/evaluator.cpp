@@ -25,22 +25,36 @@ class CudaEvaluator final : public Evaluator {
         keeps_batches_(settings.cache),
         workshop_(lanes_per_multiprocessor * static_cast<int>(card.multiprocessors),
                   std::min(settings.panel_bytes, card.memory_bytes / 16)),
-        cache_(std::min(gibibyte, card.memory_bytes / 32)),
-        slots_(std::clamp(settings.slots, min_slots, max_slots)) {}
+        cache_(std::min(gibibyte, card.memory_bytes / 32), workshop_.stream) {
+    for (int64_t i = 0; i < std::clamp(settings.slots, min_slots, max_slots); ++i) {
+      slots_.emplace_back(card.number, workshop_.stream);
+    }
+  }
 
-  ~CudaEvaluator() override { abandon(); }
+  ~CudaEvaluator() override {
+    closing_.emplace(card_.number);
+    abandon();
+  }
 
   [[nodiscard]] std::string description() const override {
     return fmt::format("cuda ({})", card_.name);
   }
 
   void begin(const Query& query) override {
+    const CardScope scope(card_.number);
     abandon();
     if (!rules_ || !rules_->serve(query)) {
       cache_.clear();
+      largest_ = {};
       rules_ = std::make_shared<PackingRules>(query);
     }
-    load(query);
+    cache_.unlock();
+    allocate([&] { workshop_.query.load(query); });
+    // No room can be made for the cached batches' scratch once the feed has asked what is held.
+    if (!cache_.is_empty()) reserve_scratch(largest_);
+    restore_spare_bytes();
+    route_.reset();
+    cache_.lock();
     sums_ = Sums::for_query(query);
     query_ = query;
     idle_rows_ = batches_ = batches_in_legs_ = 0;
@@ -48,6 +62,7 @@ class CudaEvaluator final : public Evaluator {
   }
 
   void add(std::shared_ptr<const Batch> batch) override {
+    const CardScope scope(card_.number);
     count_batch();
     if (batch->rows() == 0) return;
     if (query_.encoding) {
@@ -57,12 +72,15 @@ class CudaEvaluator final : public Evaluator {
     while (std::ranges::count(queue_, &slot, &Queued::slot) > 0) compute_next();
 
     const Slice slice = batch->slice;
-    const int64_t bytes = packed_bytes(*batch, *rules_);
-    largest_batch_bytes_ = std::max(largest_batch_bytes_, bytes);
+    const BatchExtent extent = packed_extent(*batch, *rules_);
+    largest_.cover(extent);
+    reserve_scratch(extent);
     // A minibatch and a fold's rows are no slice.
     const bool is_kept = keeps_batches_ && slice.rows > 0 && !holds(slice);
-    std::byte* place = is_kept ? cache_.reserve(bytes, spare_bytes()) : nullptr;
-    queue_.push_back({slot.upload(std::move(batch), rules_, place), &slot, place == nullptr});
+    std::byte* place = is_kept ? cache_.reserve(extent.bytes, spare_bytes()) : nullptr;
+    if (place == nullptr) allocate([&] { slot.reserve(extent.bytes); });
+    queue_.push_back(
+        {slot.upload(std::move(batch), rules_, extent.bytes, place), &slot, place == nullptr});
     if (place != nullptr) cache_.keep(slice, queue_.back().batch);
     compute_arrived();
   }
@@ -72,6 +90,7 @@ class CudaEvaluator final : public Evaluator {
   }
 
   void add_held(const Slice& slice) override {
+    const CardScope scope(card_.number);
     count_batch();
     queue_.push_back({*cache_.find(slice), nullptr, false});
     compute_arrived();
@@ -83,6 +102,7 @@ class CudaEvaluator final : public Evaluator {
   }
 
   Sums finish() override {
+    const CardScope scope(card_.number);
     end_leg();
     return std::exchange(legs_, std::nullopt).value_or(Sums());
   }
@@ -94,12 +114,12 @@ class CudaEvaluator final : public Evaluator {
     batches_in_legs_ += batches_in_leg;
     batches_ = 1;
     route_.reset();
-    workshop_.query.load(query_);
+    workshop_.query.load(query_);  // It has its memory.
     sums_ = Sums::for_query(query_);
   }
 
   void end_leg() {
-    while (!queue_.empty()) compute_next();
+    compute_queued();
     if (route_) route_->finish();
     workshop_.query.download(sums_);
     add_idle_rows(query_, std::exchange(idle_rows_, 0), sums_);
@@ -112,26 +132,48 @@ class CudaEvaluator final : public Evaluator {
     bool lies_in_slot;
   };
 
-  // What the cache leaves free: for the slots, the panels, and the libraries' own needs.
+  // What the cache leaves free: for the slots to grow into, and for the libraries' own needs.
   [[nodiscard]] int64_t spare_bytes() const {
-    return 2 * std::ssize(slots_) * largest_batch_bytes_ + workshop_.panel_bytes +
-           card_.memory_bytes / 16;
+    int64_t bytes = card_.memory_bytes / 16;
+    for (const Slot& slot : slots_)
+      bytes += std::max<int64_t>(0, 2 * largest_.bytes - slot.reserved_bytes());
+    return bytes;
   }
 
-  // Only here may the cache shrink, since the feed has not yet asked what it holds.
-  void load(const Query& query) {
-    const int64_t before = workshop_.query.bytes();
+  // Calls `reserve` until it finds room, which the cache gives up.
+  void allocate(const auto& reserve) {
     while (true) {
       try {
-        workshop_.query.load(query);
-        break;
+        return reserve();
       } catch (const OutOfMemory&) {
-        if (!cache_.shrink()) throw;
+        if (!shrink_cache()) throw;
       }
     }
-    while (workshop_.query.bytes() > before && free_device_bytes() < spare_bytes() &&
-           cache_.shrink()) {
+  }
+
+  bool shrink_cache() {
+    compute_queued();
+    return cache_.shrink();
+  }
+
+  // Before a batch is queued, so that a route never allocates.
+  void reserve_scratch(const BatchExtent& extent) {
+    if (!route_) route_ = choose_route(extent.form);
+    const int64_t values = route_->scratch_values(extent);
+    if (values * static_cast<int64_t>(sizeof(double)) <= workshop_.scratch.bytes()) return;
+    compute_queued();  // The queue's batches count on the scratch that is there.
+    allocate([&] { workshop_.scratch.reserve<double>(values); });
+    restore_spare_bytes();
+  }
+
+  void restore_spare_bytes() {
+    while (!cache_.is_empty() && free_device_bytes() < spare_bytes() && shrink_cache()) {
     }
+  }
+
+  void compute_queued() {
+    while (!queue_.empty()) compute_next();
+    if (route_) route_->flush();
   }
 
   void compute_arrived() {
@@ -151,7 +193,7 @@ class CudaEvaluator final : public Evaluator {
     sums_.weight += batch.weight;
     idle_rows_ += batch.idle_rows;
     if (next.slot != nullptr) route_->flush();  // The device computes while the bus is busy.
-    if (next.lies_in_slot) next.slot->mark_used(workshop_.stream);
+    if (next.lies_in_slot) next.slot->mark_used();
   }
 
   std::unique_ptr<Route> choose_route(Form form) {
@@ -169,13 +211,14 @@ class CudaEvaluator final : public Evaluator {
     static_cast<void>(cudaStreamSynchronize(workshop_.stream.get()));
   }
 
+  std::optional<CardScope> closing_;  // First, so that it lasts while the others are destroyed.
   Card card_;
   bool keeps_batches_;
   Workshop workshop_;
   DeviceCache cache_;
-  std::vector<Slot> slots_;
+  std::deque<Slot> slots_;
   size_t uploads_ = 0;
-  int64_t largest_batch_bytes_ = 0;
+  BatchExtent largest_;
   std::shared_ptr<const PackingRules> rules_;
   std::deque<Queued> queue_;
   std::unique_ptr<Route> route_;
@@ -188,7 +231,9 @@ class CudaEvaluator final : public Evaluator {
 };
 
 std::unique_ptr<Evaluator> make_evaluator(const CudaSettings& settings) {
-  return std::make_unique<CudaEvaluator>(find_card(), settings);
+  const Card card = describe_card(settings.card);
+  const CardScope scope(card.number);
+  return std::make_unique<CudaEvaluator>(card, settings);
 }
 
 }  // namespace
@@ -196,7 +241,7 @@ std::unique_ptr<Evaluator> make_evaluator(const CudaSettings& settings) {
 
 const glmfeed::CudaModule* glmfeed_cuda_module() {
   using namespace glmfeed::cuda;
-  static constexpr glmfeed::CudaModule module{GLMFEED_VERSION, find_card, measure_rates,
-                                              make_evaluator, allocate_pinned};
+  static constexpr glmfeed::CudaModule module{GLMFEED_VERSION, start_card, measure_rates,
+                                              make_evaluator};
   return &module;
 }

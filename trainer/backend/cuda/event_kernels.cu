@@ -80,11 +80,12 @@ __global__ void place_targets(DeviceEvents chunk, int64_t outputs, double* y) {
   }
 }
 
-__global__ void predict_events(EventWork work, const double* weights, int64_t count, double* eta) {
+__global__ void predict_events(EventWork work, const double* weights, int64_t stride, int64_t count,
+                               double* eta) {
   const Trace* end = work.chunk.traces + work.chunk.trace_count;
   for (int64_t i = first_item(); i < count * work.chunk.rows; i += item_stride()) {
     const int64_t row = i % work.chunk.rows;
-    const double* own = weights + i / work.chunk.rows * work.size;
+    const double* own = weights + i / work.chunk.rows * stride;
     double sum = own[0];
     for (int64_t a = work.first_covariate(); a < work.size; ++a) {
       sum += own[a] * dense_value(work, a, row);
@@ -131,9 +132,9 @@ cudaError_t launch_place_targets(cudaStream_t stream, const DeviceEvents& chunk,
 }
 
 cudaError_t launch_predict_events(cudaStream_t stream, const EventWork& work, const double* weights,
-                                  int64_t count, double* eta) {
-  return launch(predict_events, blocks_for(count * work.chunk.rows), stream, work, weights, count,
-                eta);
+                                  int64_t stride, int64_t count, double* eta) {
+  return launch(predict_events, blocks_for(count * work.chunk.rows), stream, work, weights, stride,
+                count, eta);
 }
 
 cudaError_t launch_event_gradients(cudaStream_t stream, const EventWork& work, const double* slopes,

@@ -7,6 +7,10 @@ class EventRoute final : public Route {
  public:
   explicit EventRoute(Workshop& workshop) : workshop_(workshop), query_(workshop.query) {}
 
+  [[nodiscard]] int64_t scratch_values(const BatchExtent& extent) const override {
+    return extent.rows * (2 * query_.count() + extent.outputs);
+  }
+
   void add(const DeviceBatch& batch) override {
     for (const DeviceEvents& chunk : batch.chunks) add_chunk(chunk, batch.outputs);
   }
@@ -15,7 +19,7 @@ class EventRoute final : public Route {
   void add_chunk(const DeviceEvents& chunk, int64_t outputs) {
     const int64_t rows = chunk.rows;
     const int64_t count = query_.count();
-    auto* const eta = workshop_.scratch.reserve<double>(rows * (2 * count + outputs));
+    auto* const eta = workshop_.scratch.data<double>();
     double* const curvature = eta + rows * count;
     double* const y = curvature + rows * count;
     const History& history = *query_.history();
@@ -25,8 +29,10 @@ class EventRoute final : public Route {
 
     workshop_.stream.zero(y, rows * outputs * static_cast<int64_t>(sizeof(double)));
     check(launch_place_targets(stream, chunk, outputs, y), "place spikes");
-    check(launch_predict_events(stream, work, query_.weights(0), count, eta), "predict");
-    query_.apply_link(y, outputs, false, rows, eta, curvature);
+    check(
+        launch_predict_events(stream, work, query_.weights(0), query_.weight_stride(), count, eta),
+        "predict");
+    query_.apply_link(y, outputs, false, rows, rows, eta, curvature);
     check(launch_event_gradients(stream, work, eta, count, query_.gradient(0)), "sum a gradient");
     for (int64_t c = 0; c < count; ++c) {
       if (query_.terms(c) < Terms::diagonal) continue;

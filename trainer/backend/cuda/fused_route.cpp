@@ -3,9 +3,6 @@
 namespace glmfeed::cuda {
 namespace {
 
-// Each gradient reads the rows anew. Beyond this many, widening them once is cheaper.
-constexpr size_t max_fused_gradients = 4;
-
 class FusedRoute final : public Route {
  public:
   // The reach in `reaches[i]` is measured along with the gradient in `gradients[i]`.
@@ -20,12 +17,17 @@ class FusedRoute final : public Route {
         values_(gradient_values_ + int64_t{workshop.lanes} * shape_.tile_rows * scalar_count) {
     work_.features = workshop.query.size() - 1;
     work_.centre = workshop.query.centre();
-    const int64_t total = values_ * std::ssize(gradients_);
-    workshop.stream.zero(workshop.scratch.reserve<double>(total),
-                         total * static_cast<int64_t>(sizeof(double)));
+  }
+
+  [[nodiscard]] int64_t scratch_values(const BatchExtent& /*extent*/) const override {
+    return values_ * std::ssize(gradients_);
   }
 
   void add(const DeviceBatch& batch) override {
+    if (tiles_ == 0) {
+      workshop_.stream.zero(workshop_.scratch.data<double>(),
+                            scratch_values({}) * static_cast<int64_t>(sizeof(double)));
+    }
     work_.outputs = batch.outputs;
     work_.has_row_terms = batch.has_row_terms;
     work_.batches[work_.count++] = {batch.x, batch.y, batch.rows};
@@ -43,6 +45,7 @@ class FusedRoute final : public Route {
   }
 
   void finish() override {
+    if (tiles_ == 0) return;
     flush();
     const DeviceQuery& query = workshop_.query;
     const int64_t lanes = workshop_.lanes;
@@ -96,7 +99,8 @@ std::unique_ptr<Route> try_fused_route(Workshop& workshop, Form form) {
     if (query.terms(c) > Terms::gradient) return nullptr;
     (query.terms(c) == Terms::gradient ? gradients : reaches).push_back(c);
   }
-  if (gradients.size() > max_fused_gradients || reaches.size() > gradients.size()) return nullptr;
+  if (std::ssize(gradients) > max_fused_gradients || reaches.size() > gradients.size())
+    return nullptr;
   return std::make_unique<FusedRoute>(workshop, form, std::move(gradients), std::move(reaches));
 }
 

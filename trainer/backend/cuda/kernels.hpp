@@ -6,6 +6,7 @@
 #include <cuda_runtime.h>
 
 #include "trainer/backend/cuda/device_batch.hpp"
+#include "trainer/backend/device/cuda_limits.hpp"
 #include "trainer/glm/family.hpp"
 
 namespace glmfeed::cuda {
@@ -24,7 +25,6 @@ struct LinkColumn {
 
 // The one-read gradient of dense rows. Its blocks are called lanes here.
 
-constexpr int64_t max_fused_features = 4096;
 constexpr int max_fused_batches = 128;  // The arguments of a kernel may take 4 KiB.
 
 // How a lane's threads cover a tile of rows: `groups` runs of rows, with `width` threads each.
@@ -67,6 +67,7 @@ constexpr int link_lanes = 32;
 
 struct LinkWork {
   int64_t rows = 0;
+  int64_t stride = 0;  // From one column of `eta` and `curvature` to the next.
   int64_t outputs = 0;
   bool has_row_terms = false;
   const double* y = nullptr;
@@ -106,8 +107,9 @@ struct EventWork {
 // Writes the targets' spikes into `y`, which lies row by row and must be zero before.
 cudaError_t launch_place_targets(cudaStream_t stream, const DeviceEvents& chunk, int64_t outputs,
                                  double* y);
+// For `count` columns, whose weights lie `stride` apart.
 cudaError_t launch_predict_events(cudaStream_t stream, const EventWork& work, const double* weights,
-                                  int64_t count, double* eta);
+                                  int64_t stride, int64_t count, double* eta);
 cudaError_t launch_event_gradients(cudaStream_t stream, const EventWork& work, const double* slopes,
                                    int64_t count, double* gradients);
 // For one column, whose rows have the curvatures `factors`.

@@ -45,18 +45,21 @@ int64_t aligned_size_of(const std::vector<T>& values) {
   return aligned_size(static_cast<int64_t>(std::span(values).size_bytes()));
 }
 
-int64_t event_bytes(const Batch& batch, const History& history) {
-  int64_t bytes = aligned_size(1);  // A batch of idle rows still needs an address.
+BatchExtent event_extent(const Batch& batch, const Shape& shape, const History& history) {
+  // A batch of idle rows still needs an address.
+  BatchExtent extent{Form::events, aligned_size(1), 0, shape.outputs};
   for (const Block& block : batch.blocks) {
     const BlockView view(batch.schema, block);
     const int64_t covariates = view.covariates == nullptr ? 0 : view.covariates->columns;
     const EventRows rows(view, history, max_chunk_rows);
     for (const EventChunk& chunk : rows.chunks) {
-      bytes += 2 * aligned_size_of(chunk.traces) + aligned_size_of(chunk.source_starts) +
-               aligned_size_of(chunk.spikes) + aligned_size(chunk.rows * covariates * word_bytes);
+      extent.rows = std::max(extent.rows, chunk.rows);
+      extent.bytes += 2 * aligned_size_of(chunk.traces) + aligned_size_of(chunk.source_starts) +
+                      aligned_size_of(chunk.spikes) +
+                      aligned_size(chunk.rows * covariates * word_bytes);
     }
   }
-  return bytes;
+  return extent;
 }
 
 void join(const Batch& batch, int tensor, double* out) {
@@ -116,18 +119,21 @@ class Packer::Cursor {
   int64_t used_ = 0;
 };
 
-int64_t packed_bytes(const Batch& batch, const PackingRules& rules) {
+BatchExtent packed_extent(const Batch& batch, const PackingRules& rules) {
   const Shape shape(batch);
-  if (shape.form == Form::events) return event_bytes(batch, *rules.history);
+  if (shape.form == Form::events) return event_extent(batch, shape, *rules.history);
   const auto words = [](int64_t count) { return aligned_size(count * word_bytes); };
-  const int64_t targets = words(shape.rows * shape.outputs);
+  BatchExtent extent{shape.form, words(shape.rows * shape.outputs), shape.rows, shape.outputs};
   if (shape.form != Form::sparse) {
-    return targets + aligned_size(shape.rows * shape.features *
-                                  (shape.form == Form::float32 ? word_bytes / 2 : word_bytes));
+    extent.bytes += aligned_size(shape.rows * shape.features *
+                                 (shape.form == Form::float32 ? word_bytes / 2 : word_bytes));
+    return extent;
   }
-  const int64_t count = most_sparse_values(batch, shape, rules.sparse_centre);
-  return targets + words(shape.rows + 1) + 4 * words(count) +
-         2 * words(std::min(count, shape.features + 1) + 1);
+  const int64_t count = extent.sparse_values =
+      most_sparse_values(batch, shape, rules.sparse_centre);
+  extent.bytes +=
+      words(shape.rows + 1) + 4 * words(count) + 2 * words(std::min(count, shape.features + 1) + 1);
+  return extent;
 }
 
 Packer::Packed Packer::pack(const Batch& batch, const PackingRules& rules, std::byte* host,

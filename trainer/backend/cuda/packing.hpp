@@ -24,8 +24,8 @@ struct PackingRules {
   std::shared_ptr<const Encoding> encoding;
 };
 
-// At least as many bytes as `Packer::pack` writes.
-int64_t packed_bytes(const Batch& batch, const PackingRules& rules);
+// Of what `Packer::pack` makes.
+BatchExtent packed_extent(const Batch& batch, const PackingRules& rules);
 
 class Packer {
  public:

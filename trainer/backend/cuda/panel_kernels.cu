@@ -22,7 +22,7 @@ struct SoftmaxRow {
 __global__ void softmax_rows(LinkWork work, SoftmaxGroup group) {
   const LinkColumn* columns = work.columns + group.first;
   for (int64_t row = first_item(); row < work.rows; row += item_stride()) {
-    softmax(SoftmaxRow{work.eta + group.first * work.rows + row, work.rows, columns,
+    softmax(SoftmaxRow{work.eta + group.first * work.stride + row, work.stride, columns,
                        work.y[row * work.outputs + columns->target]},
             group.classes, group.has_pairs, group.measure);
   }
@@ -37,7 +37,7 @@ __global__ void link_rows(LinkWork work, int64_t lanes) {
   double sums[scalar_count] = {};
   for (int64_t row = lane * block_threads + threadIdx.x; row < work.rows;
        row += lanes * block_threads) {
-    const int64_t place = c * work.rows + row;
+    const int64_t place = c * work.stride + row;
     Point point{0, 0, 0};
     if (column.is_reach) {
       sums[reach_maximum] = fmax(sums[reach_maximum], abs(work.eta[place]));

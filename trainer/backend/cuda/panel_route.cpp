@@ -10,17 +10,24 @@ class PanelRoute final : public Route {
  public:
   explicit PanelRoute(Workshop& workshop) : workshop_(workshop), query_(workshop.query) {}
 
+  [[nodiscard]] int64_t scratch_values(const BatchExtent& extent) const override {
+    return panel_rows(extent.rows) * row_values();
+  }
+
   void add(const DeviceBatch& batch) override {
-    const int64_t row_values = 2 * (query_.size() + query_.count());
-    const int64_t most = std::clamp<int64_t>(
-        workshop_.panel_bytes / (row_values * static_cast<int64_t>(sizeof(double))), 1, batch.rows);
-    auto* scratch = workshop_.scratch.reserve<double>(most * row_values);
+    const int64_t most = panel_rows(batch.rows);
     for (int64_t first = 0; first < batch.rows; first += most) {
-      add_panel(batch, first, std::min(most, batch.rows - first), scratch);
+      add_panel(batch, first, std::min(most, batch.rows - first), workshop_.scratch.data<double>());
     }
   }
 
  private:
+  [[nodiscard]] int64_t row_values() const { return 2 * (query_.size() + query_.count()); }
+  [[nodiscard]] int64_t panel_rows(int64_t batch_rows) const {
+    const int64_t row_bytes = row_values() * static_cast<int64_t>(sizeof(double));
+    return std::clamp<int64_t>(workshop_.panel_bytes / row_bytes, 1, batch_rows);
+  }
+
   void add_panel(const DeviceBatch& batch, int64_t first, int64_t rows, double* z) {
     const int64_t size = query_.size();
     const int64_t count = query_.count();
@@ -34,9 +41,10 @@ class PanelRoute final : public Route {
       workshop_.stream.zero(z, rows * size * static_cast<int64_t>(sizeof(double)));
     }
     check(launch_widen(stream, batch, first, rows, size - 1, query_.centre(), z), "widen rows");
-    libraries.multiply_transposed(rows, count, size, z, query_.weights(0), eta);
+    libraries.multiply_transposed(rows, count, size, z, query_.weights(0), query_.weight_stride(),
+                                  eta);
     query_.apply_link(batch.y + first * batch.outputs, batch.outputs, batch.has_row_terms, rows,
-                      eta, curvature);
+                      rows, eta, curvature);
     libraries.add_product(size, count, rows, z, eta, query_.gradient(0));
     if (query_.wants(Terms::diagonal)) {
       libraries.add_product(size, count, rows, z, curvature, query_.first_row(0));

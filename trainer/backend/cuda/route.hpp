@@ -16,7 +16,7 @@ struct Workshop {
   Stream stream;
   Libraries libraries{stream};
   DeviceQuery query{stream};
-  Memory scratch;
+  Memory scratch{stream};  // The evaluator sizes it, as the route asks.
 };
 
 class Route {
@@ -26,6 +26,9 @@ class Route {
   Route& operator=(const Route&) = delete;
   virtual ~Route() = default;
 
+  // The float64 values of scratch that `add` needs for any batch within `extent`. If that depends
+  // on the extent, the scratch may move between batches and keeps nothing.
+  [[nodiscard]] virtual int64_t scratch_values(const BatchExtent& extent) const = 0;
   virtual void add(const DeviceBatch& batch) = 0;
   // Puts into the stream whatever `add` has held back.
   virtual void flush() {}

@@ -9,6 +9,17 @@ void check(cudaError_t status, std::string_view action) {
   throw run_error("the GPU failed to {}: {}", action, cudaGetErrorString(status));
 }
 
+void use_card(int card) { check(cudaSetDevice(card), "start"); }
+
+CardScope::CardScope(int card) noexcept : card_(card), callers_card_(card) {
+  static_cast<void>(cudaGetDevice(&callers_card_));
+  if (callers_card_ != card_) static_cast<void>(cudaSetDevice(card_));
+}
+
+CardScope::~CardScope() {
+  if (callers_card_ != card_) static_cast<void>(cudaSetDevice(callers_card_));
+}
+
 Event::Event() {
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | cudaEventBlockingSync),
@@ -47,8 +58,11 @@ void Stream::download(std::span<double> values, const double* from) const {
   wait();
 }
 
-Memory::Memory(Place place)
-    : place_(place), memory_(nullptr, place == Place::device ? cudaFree : cudaFreeHost) {}
+// A failure of the device comes up again in the next call.
+void Memory::Free::operator()(void* memory) const {
+  static_cast<void>(cudaStreamSynchronize(user->get()));
+  static_cast<void>(place == Place::device ? cudaFree(memory) : cudaFreeHost(memory));
+}
 
 void Memory::grow(int64_t bytes) {
   if (bytes <= bytes_) return;
@@ -57,7 +71,7 @@ void Memory::grow(int64_t bytes) {
   memory_.reset();
   bytes_ = 0;
   void* memory = nullptr;
-  const bool on_device = place_ == Place::device;
+  const bool on_device = memory_.get_deleter().place == Place::device;
   const cudaError_t status = on_device ? cudaMalloc(&memory, size) : cudaMallocHost(&memory, size);
   if (status == cudaErrorMemoryAllocation) {
     static_cast<void>(cudaGetLastError());  // Or a library would take it for its own.

@@ -27,6 +27,24 @@ struct Destroy {
 template <class Handle, auto destroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<destroy>>;
 
+// Makes a card this thread's current one, for good.
+void use_card(int card);
+
+// Makes a card the current one of a thread that is the caller's, and then puts back its own.
+class CardScope {
+ public:
+  // A failure is left to the next call, which it makes fail too.
+  explicit CardScope(int card) noexcept;
+  CardScope(const CardScope&) = delete;
+  CardScope& operator=(const CardScope&) = delete;
+  ~CardScope();
+
+ private:
+  int card_;
+  int callers_card_;
+};
+
+// Events, streams and device memory belong to the card that is current when they are made.
 class Event {
  public:
   Event();
@@ -49,10 +67,11 @@ class Stream {
   void follow(const Event& event) const;
   void wait() const;
 
-  // Returns once `values` may be changed, which holds for any memory that is not pinned.
+  // Returns once `values` may be changed.
   template <class T>
   void upload(T* to, std::span<const T> values) const {
     copy(to, values.data(), values.size_bytes(), cudaMemcpyHostToDevice);
+    wait();
   }
   // Returns once the values are there.
   void download(std::span<double> values, const double* from) const;
@@ -64,11 +83,18 @@ class Stream {
 // Arrays start at multiples of this many bytes, as the libraries and coalesced reads like it.
 constexpr int64_t aligned_size(int64_t bytes) { return (bytes + 255) / 256 * 256; }
 
-// Memory that only grows, since freeing any waits for the whole device.
+// The room for `count` float64 values after which another array can start. Early CUDA 12's cuSPARSE
+// needs multiples of 16 bytes.
+constexpr int64_t padded_count(int64_t count) { return count + count % 2; }
+
+// Memory that only grows, since freeing any may stall the whole device.
 class Memory {
  public:
   enum class Place { device, pinned };
-  explicit Memory(Place place = Place::device);
+  // Before any memory is freed, it waits for `user`: the stream in which its last use ends. That
+  // must outlive it.
+  explicit Memory(const Stream& user, Place place = Place::device)
+      : memory_(nullptr, {&user, place}) {}
 
   // Room for `count` elements. What was there is lost if it grows. Throws OutOfMemory.
   template <class T>
@@ -83,10 +109,16 @@ class Memory {
   [[nodiscard]] int64_t bytes() const { return bytes_; }
 
  private:
+  struct Free {
+    void operator()(void* memory) const;
+
+    const Stream* user;
+    Place place;
+  };
+
   void grow(int64_t bytes);
 
-  Place place_;
-  std::unique_ptr<void, cudaError_t (*)(void*)> memory_;
+  std::unique_ptr<void, Free> memory_;
   int64_t bytes_ = 0;
 };
 

@@ -2,27 +2,28 @@
 
 namespace glmfeed::cuda {
 
-Slot::Slot() : thread_([this](const std::stop_token& stop) { run(stop); }) {}
+Slot::Slot(int card, const Stream& compute)
+    : card_(card), compute_(compute), thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 std::shared_future<DeviceBatch> Slot::upload(std::shared_ptr<const Batch> batch,
                                              std::shared_ptr<const PackingRules> rules,
-                                             std::byte* place) {
+                                             int64_t bytes, std::byte* place) {
   const std::scoped_lock lock(mutex_);
   task_ = std::packaged_task<DeviceBatch()>(
-      [this, batch = std::move(batch), rules = std::move(rules), place]() mutable {
+      [this, batch = std::move(batch), rules = std::move(rules), bytes, place]() mutable {
         // The captures live as long as the result does, which may be cached.
         const std::shared_ptr<const Batch> held = std::move(batch);
-        return transfer(*held, *rules, place);
+        return transfer(*held, *rules, bytes, place);
       });
   task_added_.notify_one();
   return task_.get_future();
 }
 
-DeviceBatch Slot::transfer(const Batch& batch, const PackingRules& rules, std::byte* place) {
-  const int64_t bytes = packed_bytes(batch, rules);
+DeviceBatch Slot::transfer(const Batch& batch, const PackingRules& rules, int64_t bytes,
+                           std::byte* place) {
+  use_card(card_);
   if (place == nullptr) {
-    if (bytes > device_.bytes()) used_.wait();
-    place = device_.reserve<std::byte>(bytes);
+    place = device_.data<std::byte>();
     stream_.follow(used_);
   }
   auto* pinned = pinned_.reserve<std::byte>(bytes);

@@ -16,24 +16,32 @@ namespace glmfeed::cuda {
 // after its upload fires.
 class Slot {
  public:
-  Slot();
+  // `compute` is the stream that reads the batches.
+  Slot(int card, const Stream& compute);
 
-  // Uploads to `place`, or if that is null to the slot's own device memory. The result is ready
-  // once the batch has arrived. The upload before must have arrived, and been marked as used.
+  // Sizes the slot's own device memory, while no upload is under way. Throws OutOfMemory.
+  void reserve(int64_t bytes) { device_.reserve<std::byte>(bytes); }
+  [[nodiscard]] int64_t reserved_bytes() const { return device_.bytes(); }
+  // Uploads at most `bytes` to `place`, or if that is null to the slot's own device memory. The
+  // result is ready once the batch has arrived. The upload before must have arrived, and been
+  // marked as used.
   std::shared_future<DeviceBatch> upload(std::shared_ptr<const Batch> batch,
-                                         std::shared_ptr<const PackingRules> rules,
+                                         std::shared_ptr<const PackingRules> rules, int64_t bytes,
                                          std::byte* place);
-  // The slot's own device memory is read by nothing after the work that is in `compute` now.
-  void mark_used(const Stream& compute) const { compute.record(used_); }
+  // The slot's own device memory is read by nothing after the compute that is queued now.
+  void mark_used() const { compute_.record(used_); }
 
  private:
-  DeviceBatch transfer(const Batch& batch, const PackingRules& rules, std::byte* place);
+  DeviceBatch transfer(const Batch& batch, const PackingRules& rules, int64_t bytes,
+                       std::byte* place);
   void run(const std::stop_token& stop);
 
-  Memory pinned_{Memory::Place::pinned};
-  Memory device_;
-  Packer packer_;
+  int card_;
+  const Stream& compute_;
   Stream stream_;
+  Memory pinned_{stream_, Memory::Place::pinned};
+  Memory device_{compute_};
+  Packer packer_;
   Event arrived_;
   Event used_;
   std::mutex mutex_;

@@ -1,39 +1,75 @@
 #include "trainer/backend/device/choice.hpp"
 
 #include "trainer/backend/cpu/cpu.hpp"
+#include "trainer/backend/device/guarded_evaluator.hpp"
 #include "trainer/backend/reference/reference.hpp"
 
 namespace glmfeed {
+namespace {
 
-DeviceChoice::DeviceChoice(Device device) : device_(device) {
-  if (device != Device::automatic && device != Device::cuda) return;
+Error cuda_refusal(std::string_view reason) { return run_error("--device cuda: {}", reason); }
+
+}  // namespace
+
+DeviceChoice::DeviceChoice(Device device, WorkloadOf workload_of)
+    : device_(device), workload_of_(std::move(workload_of)) {
+  if (device == Device::cuda) gpu_ = Gpu::start();
+  if (device == Device::automatic && workload_of_) inventory_ = CardInventory::find();
+  if (inventory_) costs_ = DeviceCosts::from_environment();
+}
+
+void DeviceChoice::poll() const {
+  if (device_ != Device::cuda ||
+      gpu_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    return;
+  }
   try {
-    gpu_ = Gpu::open();
-  } catch (const NoGpu& absence) {
-    if (device == Device::cuda) give_up_gpu(absence.what());
+    static_cast<void>(gpu_.get());
   } catch (const Error& error) {
-    give_up_gpu(error.what());
+    throw cuda_refusal(error.what());
   }
 }
 
-void DeviceChoice::give_up_gpu(const std::string& reason) {
-  if (device_ == Device::cuda) throw run_error("--device cuda: {}", reason);
-  warning_ = fmt::format("the CPU is used, since {}", reason);
+DeviceVerdict DeviceChoice::weigh(const Manifest& manifest) {
+  return weigh_devices(workload_of_(manifest), costs_, [this] {
+    if (!cards_ && inventory_) cards_ = inventory_->list();
+    return card_with_number(cards_.value_or(std::vector<InstalledCard>()),
+                            CardNumbering::from_environment(), Driver::current_card());
+  });
 }
 
-std::unique_ptr<Evaluator> DeviceChoice::make_evaluator(
-    const FitKind& kind, int64_t threads, const CudaSettings& settings,
-    const std::function<void(const std::string&)>& warn) {
+// More rows only add to a GPU's lead, but more levels or sparse columns could undo it.
+void DeviceChoice::foresee(const Manifest& so_far) {
+  if (!inventory_ || gpu_.valid() || so_far.schema[0].layout != Layout::dense ||
+      std::ranges::any_of(so_far.inputs, &Input::is_coded)) {
+    return;
+  }
+  if (weigh(so_far).takes_gpu) gpu_ = Gpu::start();
+}
+
+std::unique_ptr<Evaluator> DeviceChoice::make_evaluator(Likelihood likelihood,
+                                                        const Manifest& manifest, int64_t threads,
+                                                        const CudaSettings& settings,
+                                                        const Log& log) {
   if (device_ == Device::reference) return make_reference_evaluator();
-  if (gpu_) {
-    const CudaModule& module = *gpu_->module;
-    const auto fault =
-        check_against_reference([&] { return module.make_evaluator({.slots = 1}); }, kind);
-    if (!fault) return module.make_evaluator(settings);
-    give_up_gpu(fmt::format("{} failed its check: {}", gpu_->card.name, *fault));
+  if (inventory_) {
+    DeviceVerdict verdict = weigh(manifest);
+    if (gpu_.valid() && !verdict.takes_gpu) verdict = {true, "the first rows called for it"};
+    log.say(
+        fmt::format("device: {}, since {}", verdict.takes_gpu ? "cuda" : "cpu", verdict.reason));
+    if (verdict.takes_gpu && !gpu_.valid()) gpu_ = Gpu::start();
   }
-  if (!warning_.empty()) warn(warning_);
-  return make_cpu_evaluator(threads);
+  if (!gpu_.valid()) return make_cpu_evaluator(threads);
+  const Relief relief = [device = device_, threads, warn = log.warn](const std::string& reason) {
+    if (device == Device::cuda) throw cuda_refusal(reason);
+    warn(fmt::format("the CPU takes over, since {}", reason));
+    return make_cpu_evaluator(threads);
+  };
+  try {
+    return make_guarded_evaluator(gpu_.get(), settings, FitKind::of(likelihood, manifest), relief);
+  } catch (const Error& error) {
+    return relief(error.what());
+  }
 }
 
 }  // namespace glmfeed

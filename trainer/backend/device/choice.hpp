@@ -6,6 +6,7 @@
 
 #include "trainer/backend/device/gpu.hpp"
 #include "trainer/backend/device/self_check.hpp"
+#include "trainer/backend/device/time_estimate.hpp"
 
 namespace glmfeed {
 
@@ -15,23 +16,39 @@ constexpr std::array<std::string_view, 4> names_of(Device /*tag*/) {
   return {"auto", "cpu", "cuda", "reference"};
 }
 
-// Where a GPU cannot be used, Device::cuda throws, and Device::automatic takes the CPU.
+// Device::automatic starts CUDA only once it expects the GPU to win. Whenever a GPU fails, it goes
+// on with the CPU, and Device::cuda throws.
 class DeviceChoice {
  public:
-  // Looks for the GPU, so that its absence is known before any data is read.
-  explicit DeviceChoice(Device device);
+  using WorkloadOf = std::function<Workload(const Manifest&)>;
 
-  // Checks a GPU on this kind of fit first. `warn` hears why one that is there goes unused.
-  std::unique_ptr<Evaluator> make_evaluator(const FitKind& kind, int64_t threads,
-                                            const CudaSettings& settings,
-                                            const std::function<void(const std::string&)>& warn);
+  // These must outlive the evaluator.
+  struct Log {
+    std::function<void(const std::string&)> say;   // Which device was chosen, and why.
+    std::function<void(const std::string&)> warn;  // Why a GPU was given up.
+  };
+
+  // For Device::cuda it begins to start the GPU. Without `workload_of`, automatic means the CPU.
+  explicit DeviceChoice(Device device, WorkloadOf workload_of = {});
+
+  // These two are for the time in which the data is opened. The first throws if Device::cuda has
+  // failed to start. The second starts the GPU if the rows that are indexed so far call for it.
+  void poll() const;
+  void foresee(const Manifest& so_far);
+
+  std::unique_ptr<Evaluator> make_evaluator(Likelihood likelihood, const Manifest& manifest,
+                                            int64_t threads, const CudaSettings& settings,
+                                            const Log& log = {});
 
  private:
-  void give_up_gpu(const std::string& reason);
+  DeviceVerdict weigh(const Manifest& manifest);
 
   Device device_;
-  std::optional<Gpu> gpu_;
-  std::string warning_;
+  WorkloadOf workload_of_;
+  std::optional<CardInventory> inventory_;  // Only for automatic, and where there is a driver.
+  std::optional<std::vector<InstalledCard>> cards_;
+  DeviceCosts costs_;
+  std::shared_future<Gpu> gpu_;
 };
 
 }  // namespace glmfeed

@@ -1,20 +1,30 @@
 // What the CUDA module offers the program that loads it. Both come from one build.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <memory>
 #include <string>
 
+#include "trainer/backend/device/cuda_limits.hpp"
 #include "trainer/glm/evaluator.hpp"
 
 namespace glmfeed {
+
+inline std::string too_old(const std::string& card_name, int capability) {
+  return fmt::format("{} has compute capability {}.{}, and {}.0 is needed", card_name,
+                     capability / 10, capability % 10, least_capability / 10);
+}
 
 struct CudaSettings {
   int64_t slots = 8;  // The feed's. The ring of pinned buffers follows it, within bounds.
   bool cache = true;  // Whether batches stay in device memory, as far as they fit.
   int64_t panel_bytes = 256 * mebibyte;  // For rows that are widened to float64 for cuBLAS.
+  int card = 0;
 };
 
 struct Card {
+  int number = 0;
   std::string name;
   int capability = 0;  // Such as 90.
   int64_t multiprocessors = 0;
@@ -32,10 +42,10 @@ struct CardRates {
 // Every function throws an Error that says why it failed.
 struct CudaModule {
   const char* version;
-  Card (*find_card)();
-  CardRates (*measure_rates)();
+  // These two make the card the calling thread's current one. An evaluator leaves that as it was.
+  Card (*start_card)(int number);
+  CardRates (*measure_rates)(int number);
   std::unique_ptr<Evaluator> (*make_evaluator)(const CudaSettings& settings);
-  std::shared_ptr<std::byte> (*allocate_pinned)(int64_t bytes);
 };
 
 }  // namespace glmfeed

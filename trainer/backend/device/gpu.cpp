@@ -1,7 +1,5 @@
 #include "trainer/backend/device/gpu.hpp"
 
-#include <dlfcn.h>
-
 #include <cstdlib>
 
 #include "wire/module.hpp"
@@ -13,10 +11,7 @@ constexpr std::string_view module_name = "libglmfeed_cuda.so";
 
 std::string module_path() {
   if (const char* given = ::secure_getenv("GLMFEED_CUDA_MODULE")) return given;
-  // The driver is looked for first, since loading cuBLAS takes a good part of a second.
-  if (::dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
-    throw NoGpu("no NVIDIA driver is installed (libcuda.so.1 is not found)");
-  }
+  static_cast<void>(Driver());  // Without one, a missing module is not the news.
   if (const auto path = find_module(module_name)) return *path;
   throw run_error("this build has no CUDA module ({}); build it where nvcc 12 or later is found",
                   module_name);
@@ -24,12 +19,14 @@ std::string module_path() {
 
 }  // namespace
 
-Gpu Gpu::open() {
-  const std::string path = module_path();
-  void* entry = load_entry(path, "glmfeed_cuda_module", "CUDA");
-  const CudaModule* module = reinterpret_cast<decltype(&glmfeed_cuda_module)>(entry)();
-  check_module_version(path, module->version);
-  return {module, module->find_card()};
+std::shared_future<Gpu> Gpu::start() {
+  return std::async(std::launch::async, [number = Driver::current_card()] {
+    const std::string path = module_path();
+    void* entry = load_entry(path, "glmfeed_cuda_module", "CUDA");
+    const CudaModule* module = reinterpret_cast<decltype(&glmfeed_cuda_module)>(entry)();
+    check_module_version(path, module->version);
+    return Gpu{module, module->start_card(number)};
+  });
 }
 
 }  // namespace glmfeed

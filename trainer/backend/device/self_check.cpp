@@ -101,7 +101,7 @@ std::shared_ptr<const Batch> draw_batch(const FitKind& kind, int64_t number, Dra
   return batch;
 }
 
-Query draw_query(const FitKind& kind, std::initializer_list<Terms> terms, Draws& draws) {
+Query draw_query(const FitKind& kind, const std::set<Terms>& terms, Draws& draws) {
   Query query{kind.likelihood, Rows::all, std::vector<double>(kind.features), {}};
   if (kind.layout == Layout::events) {
     query.history = std::make_shared<History>(
@@ -161,7 +161,7 @@ std::optional<std::string> compare(const Query& query, const Sums& actual, const
 
 // Twice, so that batches which the back end keeps are used too.
 std::optional<std::string> check_query(Evaluator& evaluator, const FitKind& kind,
-                                       std::initializer_list<Terms> terms, int64_t number) {
+                                       const std::set<Terms>& terms, int64_t number) {
   Draws draws;
   const auto batch = draw_batch(kind, number, draws);
   const Query query = draw_query(kind, terms, draws);
@@ -212,20 +212,42 @@ std::string FitKind::name() const {
                      has_row_terms ? ", weighted" : "");
 }
 
+QuerySort QuerySort::of(const Query& query) {
+  QuerySort sort;
+  for (const QueryColumn& column : query.columns) sort.terms.insert(column.terms);
+  const auto outputs = query.groups.empty()
+                           ? std::ranges::count_if(query.columns,
+                                                   [](const QueryColumn& column) {
+                                                     return column.terms != Terms::reach;
+                                                   })
+                           : std::ssize(query.groups);
+  sort.outputs = outputs >= max_outputs ? max_outputs : std::clamp<int64_t>(outputs, 1, 2);
+  return sort;
+}
+
+std::vector<QuerySort> QuerySort::all(const FitKind& kind) {
+  return {{{Terms::gradient, Terms::reach}, kind.outputs},
+          {{Terms::diagonal}, kind.outputs},
+          {{Terms::rough_hessian, Terms::hessian}, kind.outputs}};
+}
+
 std::optional<std::string> check_against_reference(
-    const std::function<std::unique_ptr<Evaluator>()>& make, const FitKind& kind) {
-  FitKind wide = kind;
-  wide.outputs = std::clamp<int64_t>(kind.outputs, 1, max_outputs);
-  wide.features =
-      std::min(kind.features, kind.layout == Layout::events ? max_sources : max_gradient_features);
-  FitKind narrow = wide;
-  narrow.features = std::min(wide.features, max_hessian_features);
+    const std::function<std::unique_ptr<Evaluator>()>& make, const FitKind& kind,
+    const std::vector<QuerySort>& sorts) {
   try {
     const auto evaluator = make();
-    if (auto fault = check_query(*evaluator, wide, {Terms::gradient, Terms::reach}, 0))
-      return fault;
-    if (auto fault = check_query(*evaluator, wide, {Terms::diagonal}, 1)) return fault;
-    return check_query(*evaluator, narrow, {Terms::rough_hessian, Terms::hessian}, 2);
+    int64_t number = 0;
+    for (const QuerySort& sort : sorts) {
+      const int64_t most_features = kind.layout == Layout::events ? max_sources
+                                    : std::ranges::any_of(sort.terms, has_hessian)
+                                        ? max_hessian_features
+                                        : max_gradient_features;
+      FitKind small = kind;
+      small.features = std::min(kind.features, most_features);
+      small.outputs = sort.outputs;
+      if (auto fault = check_query(*evaluator, small, sort.terms, number++)) return fault;
+    }
+    return std::nullopt;
   } catch (const Error& error) {
     return error.what();
   }

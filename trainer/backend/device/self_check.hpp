@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "trainer/glm/evaluator.hpp"
@@ -25,8 +26,21 @@ struct FitKind {
   bool has_row_terms = false;
 };
 
+// What of a query decides which of those kernels answer it.
+struct QuerySort {
+  static QuerySort of(const Query& query);
+  // Enough to run them all.
+  static std::vector<QuerySort> all(const FitKind& kind);
+
+  auto operator<=>(const QuerySort&) const = default;
+
+  std::set<Terms> terms;
+  int64_t outputs = 1;  // For each of the terms, up to a few.
+};
+
 // Returns what differs or what failed, or nothing. `make` makes an evaluator of the back end.
 std::optional<std::string> check_against_reference(
-    const std::function<std::unique_ptr<Evaluator>()>& make, const FitKind& kind);
+    const std::function<std::unique_ptr<Evaluator>()>& make, const FitKind& kind,
+    const std::vector<QuerySort>& sorts);
 
 }  // namespace glmfeed

@@ -1,0 +1,142 @@
+#include "trainer/backend/device/installed_cards.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <sstream>
+
+#include "trainer/backend/device/cuda_limits.hpp"
+#include "wire/error.hpp"
+
+namespace glmfeed {
+namespace {
+
+// Only the data-centre chips of A100, H100 and B200 have a float64 unit for every two cores.
+double cores_per_float64_unit(int capability) {
+  return capability == 80 || capability == 90 || capability == 100 ? 2 : 64;
+}
+
+// One session of NVML. The types and numbers are those of nvml.h.
+class Nvml {
+ public:
+  explicit Nvml(SharedLibrary library) : library_(library) { call("nvmlInit_v2"); }
+  Nvml(const Nvml&) = delete;
+  Nvml& operator=(const Nvml&) = delete;
+  ~Nvml() { shut_down_(); }
+
+  [[nodiscard]] unsigned count() const { return number("nvmlDeviceGetCount_v2"); }
+
+  [[nodiscard]] InstalledCard describe(unsigned index) const {
+    void* handle = nullptr;
+    call("nvmlDeviceGetHandleByIndex_v2", index, &handle);
+    int major = 0;
+    int minor = 0;
+    call("nvmlDeviceGetCudaComputeCapability", handle, &major, &minor);
+    InstalledCard card{text("nvmlDeviceGetName", handle), text("nvmlDeviceGetUUID", handle),
+                       10 * major + minor};
+    if (card.capability < least_capability) return card;
+
+    constexpr unsigned core_clock = 1;
+    constexpr unsigned memory_clock = 2;
+    const auto hertz = [&](unsigned clock) {
+      return 1e6 * number("nvmlDeviceGetMaxClockInfo", handle, clock);
+    };
+    std::array<unsigned long long, 3> total_free_used{};
+    call("nvmlDeviceGetMemoryInfo", handle, total_free_used.data());
+    const double share = is_partitioned(handle) ? 1.0 / 7 : 1;  // MIG's smallest instance.
+    // A unit does two operations a cycle, and the memory two transfers.
+    card.float64_rate = share * 2 * hertz(core_clock) * number("nvmlDeviceGetNumGpuCores", handle) /
+                        cores_per_float64_unit(card.capability);
+    card.memory_rate =
+        share * 2 * hertz(memory_clock) * number("nvmlDeviceGetMemoryBusWidth", handle) / 8;
+    card.memory_bytes = share * static_cast<double>(total_free_used[0]);
+    return card;
+  }
+
+ private:
+  template <class... Arguments>
+  int try_call(const char* name, Arguments... arguments) const {
+    return library_.find<int(Arguments...)>(name)(arguments...);
+  }
+
+  void call(const char* name, auto... arguments) const {
+    const int status = try_call(name, arguments...);
+    if (status == 0) return;
+    throw run_error("{}: {}", name, library_.find<const char*(int)>("nvmlErrorString")(status));
+  }
+
+  unsigned number(const char* name, auto... arguments) const {
+    unsigned value = 0;
+    call(name, arguments..., &value);
+    return value;
+  }
+
+  std::string text(const char* name, void* handle) const {
+    constexpr unsigned size = 96;
+    std::array<char, size + 1> characters{};
+    call(name, handle, characters.data(), size);
+    return characters.data();
+  }
+
+  bool is_partitioned(void* handle) const {
+    unsigned current = 0;
+    unsigned pending = 0;
+    return try_call("nvmlDeviceGetMigMode", handle, &current, &pending) == 0 && current != 0;
+  }
+
+  SharedLibrary library_;
+  int (*shut_down_)() = library_.find<int()>("nvmlShutdown");
+};
+
+// What CUDA_VISIBLE_DEVICES says of the card with that number: an index, or a UUID or its start.
+std::string entry_for(const CardNumbering& numbering, int number) {
+  if (!numbering.visible) return std::to_string(number);
+  std::istringstream entries(*numbering.visible);
+  std::string entry;
+  for (int i = 0; i <= number; ++i) {
+    if (!std::getline(entries >> std::ws, entry, ',')) return "";
+  }
+  return entry;
+}
+
+}  // namespace
+
+std::optional<CardInventory> CardInventory::find() {
+  try {
+    return CardInventory(SharedLibrary("libnvidia-ml.so.1"));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::vector<InstalledCard> CardInventory::list() const {
+  const Nvml nvml(nvml_);
+  std::vector<InstalledCard> cards(nvml.count());
+  for (unsigned i = 0; i < cards.size(); ++i) cards[i] = nvml.describe(i);
+  return cards;
+}
+
+CardNumbering CardNumbering::from_environment() {
+  const char* visible = ::secure_getenv("CUDA_VISIBLE_DEVICES");
+  const char* order = ::secure_getenv("CUDA_DEVICE_ORDER");
+  return {visible == nullptr ? std::nullopt : std::optional<std::string>(visible),
+          order != nullptr && std::string_view(order) == "PCI_BUS_ID"};
+}
+
+std::optional<InstalledCard> card_with_number(const std::vector<InstalledCard>& cards,
+                                              const CardNumbering& numbering, int number) {
+  const std::string entry = entry_for(numbering, number);
+  if (entry.starts_with("GPU-")) {
+    const auto named = std::ranges::find_if(
+        cards, [&](const InstalledCard& card) { return card.uuid.starts_with(entry); });
+    return named == cards.end() ? std::nullopt : std::optional(*named);
+  }
+  size_t index = cards.size();
+  std::from_chars(entry.data(), entry.data() + entry.size(), index);
+  if (index < cards.size() && numbering.follows_bus) return cards[index];
+  if (cards.empty() || (index >= cards.size() && !entry.starts_with("MIG-"))) return std::nullopt;
+  return std::ranges::min(cards, {}, &InstalledCard::float64_rate);
+}
+
+}  // namespace glmfeed
