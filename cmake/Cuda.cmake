@@ -22,7 +22,7 @@ get_filename_component(toolkit_libraries "${CUDA_cublas_LIBRARY}" DIRECTORY)
 # The linter sees these sources once, in the stand-in's build.
 set_target_properties(glmfeed_cuda PROPERTIES
   CXX_VISIBILITY_PRESET hidden EXPORT_COMPILE_COMMANDS OFF
-  BUILD_RPATH "${toolkit_libraries}" INSTALL_RPATH "${toolkit_libraries}")
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "${toolkit_libraries}")
 
 # nvcc is called directly, since CMake before 3.25.2 cannot ask it for C++20.
 set(include_folders "$<TARGET_PROPERTY:glmfeed_cuda,INCLUDE_DIRECTORIES>")
@@ -32,7 +32,7 @@ foreach(source IN LISTS cuda_kernel_sources)
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} "${CUDAToolkit_NVCC_EXECUTABLE}"
       -ccbin "${CMAKE_CXX_COMPILER}" -std=c++20 -O3 -lineinfo --expt-relaxed-constexpr
       -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90
-      -gencode arch=compute_80,code=compute_80
+      -gencode arch=compute_80,code=compute_80 -Xfatbin=-compress-all
       -Xcompiler -fPIC,-fvisibility=hidden "$<$<BOOL:${GLMFEED_WERROR}>:-Werror=all-warnings>"
       "-I$<JOIN:${include_folders},;-I>" -MD -MF ${name}.d -c "${source}" -o ${name}.o
     DEPENDS "${source}" DEPFILE ${name}.d COMMENT "Building CUDA object ${name}.o"

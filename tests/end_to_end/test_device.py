@@ -222,7 +222,10 @@ def test_doctor_shows_each_check(glmfeed, stand_in):
 def test_the_real_module_loads_and_holds_code_for_each_card(glmfeed):
     done = glmfeed.run("doctor", "--json", env=os.environ | {"GLMFEED_CUDA_MODULE": str(MODULE)})
     assert json.loads(done.stdout)["backends"]["cuda"]["reason"].startswith("CUDA cannot start")
-    assert all(code in MODULE.read_bytes() for code in (b"-arch sm_80", b"-arch sm_90"))
+    # An entry of a fat binary starts with its kind, 1 for PTX and 2 for machine code, and has its
+    # architecture 28 bytes in.
+    entries = re.findall(rb"(?s)([\x01\x02])\0\x01\x01.{24}(.)\0\0\0", MODULE.read_bytes())
+    assert {(kind[0], card[0]) for kind, card in entries} >= {(2, 80), (2, 90), (1, 80)}
 
 
 @pytest.mark.large
