@@ -114,8 +114,7 @@ Gpu measure_start(DeviceCosts& costs) {
 // What `auto` believes of the card, to hold against its data sheet.
 InstalledCard listed_card(const Gpu& gpu) {
   const std::optional<CardInventory> inventory = CardInventory::find();
-  const auto card = card_with_number(inventory ? inventory->list() : std::vector<InstalledCard>(),
-                                     CardNumbering::from_environment(), gpu.card.number);
+  const auto card = inventory ? inventory->card(gpu.card.number) : std::nullopt;
   if (!card) throw run_error("NVML does not list the card, so --device auto would never take it");
   fmt::print("listed card: {}, {:.3g} TFLOP/s in float64, {:.0f} GB/s\n", card->name,
              card->float64_rate / 1e12, card->memory_rate / 1e9);
@@ -153,6 +152,8 @@ void measure(int64_t rows) {
   const Batches single_rows = draw_batches(Layout::dense, std::min<int64_t>(rows / 100, 200), 1);
   costs.gpu_call_time =
       best_time(gpu.make_evaluator({}), single_rows, Terms::diagonal) / calls_for_diagonal;
+  // The later line replaces this one, which is kept if NVML fails.
+  fmt::print("costs: {}\n", costs.text());
   const InstalledCard card = listed_card(gpu);
   costs.gpu_memory_share = cached / card.memory_rate;
   costs.gpu_float64_share = features * features / card.float64_rate /

@@ -42,7 +42,7 @@ std::vector<Sweeps> sweeps_of(const Problem& problem, const FitOptions& options,
   const double hessians = is_one_hessian ? 1 : outputs * std::max(1.0, runs * (runs - 1) / 2);
   const bool is_rough = plan.curvature == Terms::rough_hessian && options.method != Method::newton;
   const auto passes = [&](double count, double hessians_in_each) {
-    return Sweeps{count,
+    return Sweeps{std::min(count, static_cast<double>(options.max_passes)),
                   static_cast<double>(problem.rows),
                   parts * batches,
                   outputs * runs,

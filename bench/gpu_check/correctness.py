@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from bench.gpu_check import workloads
-from bench.gpu_check.answers import require_close, require_device
+from bench.gpu_check.answers import device_of, require_close, require_device
 from bench.gpu_check.context import Context
 from bench.gpu_check.process import Failure
 from bench.gpu_check.record import STAND_IN
@@ -25,7 +25,10 @@ class Model:
 def conformance(context: Context) -> str:
     # The stand-in would take a minute over what the unit tests have already run on it.
     is_stand_in = context.record.facts["card"].startswith(STAND_IN)
-    tests = "[conformance]*by hand" if is_stand_in else "[conformance]"
+    return unit_tests("[conformance]*by hand" if is_stand_in else "[conformance]", context)
+
+
+def unit_tests(tests: str, context: Context) -> str:
     done = context.run(context.bundle / "glmfeed_tests", tests, GLMFEED_TEST_GPU="1")
     done.require_success()
     # Catch2 can exit 0 where its filter matches nothing.
@@ -62,6 +65,15 @@ def real_data(context: Context) -> str:
     )
 
 
+def auto(context: Context) -> str:
+    """With a CPU that is said to be slow, so that `auto` goes all the way to the card."""
+    fit = ["fit", workloads.synthetic(200, 4), "--json", "-o", "model.json"]
+    done = context.run(context.bundle / "glmfeed", *fit, GLMFEED_DEVICE_COSTS="cpu_read_rate=1")
+    if device_of(done.require_success().report()) != "cuda":
+        raise Failure("--device auto did not take the GPU; the log has its reason")
+    return "it found the card, and fitted on it"
+
+
 def cached_and_streamed(context: Context, data: Arguments) -> str:
     arguments = [*data, "--tol", 1e-9]
     cpu, cached = (fit(context, arguments, 3, device) for device in ("cpu", "cuda"))
@@ -86,6 +98,8 @@ def sparse_fit(context: Context) -> str:
 
 
 def spike_fit(context: Context) -> str:
-    data = workloads.spikes(context.scratch, context.sized(6, 2), context.sized(300, 2))
-    model = ["--bin", "2ms", "--history", "20ms", "--alpha", 1e-4]
+    seconds = context.sized(300, 2)
+    data = workloads.spikes(context.scratch, context.sized(6, 2), seconds)
+    batch_rows = min(5000, 200 * seconds)  # There are 500 bins in a second.
+    model = ["--bin", "2ms", "--history", "20ms", "--alpha", 1e-4, "--batch-rows", batch_rows]
     return cached_and_streamed(context, [*data, *model])

@@ -37,14 +37,16 @@ class Step:
 
 
 STEPS = (
-    Step("doctor", "correctness", 60, doctor.doctor),
+    Step("doctor", "correctness", 55, doctor.doctor),
     Step("conformance", "correctness", 45, correctness.conformance),
     Step("real data", "correctness", 15, correctness.real_data),
     Step("dense fit", "correctness", 12, correctness.dense_fit),
     Step("sparse fit", "correctness", 12, correctness.sparse_fit),
     Step("spike fit", "correctness", 12, correctness.spike_fit),
-    Step("memcheck", "sanitizers", 40, partial(doctor.sanitize, "memcheck")),
-    Step("racecheck", "sanitizers", 45, partial(doctor.sanitize, "racecheck")),
+    Step("auto", "correctness", 8, correctness.auto),
+    Step("pinning", "correctness", 5, partial(correctness.unit_tests, "[pinning]")),
+    Step("memcheck", "sanitizers", 37, partial(doctor.sanitize, "memcheck")),
+    Step("racecheck", "sanitizers", 40, partial(doctor.sanitize, "racecheck")),
     Step("rates", "rates", 30, targets.rates),
     *(
         Step(timings.step_name(w), "timings", w.limit_seconds, partial(timings.time_devices, w))

@@ -41,7 +41,7 @@ def dense(context: Context) -> Arguments:
 
 def wide(context: Context) -> Arguments:
     """Hessians of 2,000 features: enough arithmetic for each byte that a GPU should win."""
-    data = workloads.synthetic(context.sized(120_000, 100), context.sized(2000, 8))
+    data = workloads.synthetic(context.sized(300_000, 100), context.sized(2000, 8))
     return fit(data, "--family", "binomial", "--alpha", 1e-6, "--solver", "newton")
 
 

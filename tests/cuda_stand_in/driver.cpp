@@ -100,6 +100,26 @@ int cuMemFreeHost(void* memory) {
   return in_context([&](int /*card*/) { return cudaFreeHost(memory); });
 }
 
+int cuMemAlloc_v2(void** memory, size_t bytes) {
+  return in_context([&](int /*card*/) { return cudaMalloc(memory, bytes); });
+}
+
+int cuStreamCreate(cudaStream_t* stream, unsigned flags) {
+  return in_context([&](int /*card*/) { return cudaStreamCreateWithFlags(stream, flags); });
+}
+
+int cuMemsetD8Async(void* memory, unsigned char value, size_t bytes, cudaStream_t stream) {
+  return cudaMemsetAsync(memory, value, bytes, stream);
+}
+
+int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes, cudaStream_t stream) {
+  return cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream);
+}
+
+int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, cudaStream_t stream) {
+  return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream);
+}
+
 // As torch.cuda.set_device does.
 void stand_in_choose_card(int card) {
   cuInit(0);

@@ -1,6 +1,7 @@
 """`gpu-check`: whole, from a packed bundle on the stand-in, and its mishaps with fake programs."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -13,7 +14,8 @@ from test_gpu_record import copy_checkout, sources_hash, status
 
 BUILD = PROGRAM.parent
 TINY = ["--scale", "1e-6"]
-CORRECTNESS = ["doctor", "conformance", "real data", "dense fit", "sparse fit", "spike fit"]
+FITS = ["real data", "dense fit", "sparse fit", "spike fit"]
+CORRECTNESS = ["doctor", "conformance", *FITS, "auto", "pinning"]
 WORKLOADS = ["dense", "wide dense", "sparse", "categorical", "spikes", "search", "predict"]
 TIMINGS = [f"timing of {name}" for name in WORKLOADS]
 STEPS = [*CORRECTNESS, "memcheck", "racecheck", "rates", *TIMINGS, "PyTorch race"]
@@ -41,7 +43,7 @@ if arguments[0] == "doctor":
     cuda = {"available": False, "reason": reason} if reason else cuda
     print(to_json({"backends": {"cpu": {"device": "cpu"}, "cuda": cuda}}))
     sys.exit()
-device = "cpu" if fault == "fallback" else option("--device").replace("auto", "cuda")
+device = "cpu" if fault == "fallback" else (option("--device") or "auto").replace("auto", "cuda")
 if arguments[0] == "predict":
     time.sleep(1 if fault == "slow predict" and option("--device") == "cuda" else 0)
     print("glmfeed: device: cuda, since it is there", file=sys.stderr)
@@ -55,7 +57,7 @@ producers = [{}] * int(option("--producers") or 1)
 print(to_json({"objective": 1, "device": device, "producers": producers}))
 """
 FAKE_TESTS = """
-if fault == "hang":
+if fault == "hang" and "pinning" not in arguments[0]:
     if os.fork() == 0:
         print("a test has begun", flush=True)
         with open(f"{marks}/draft", "w") as mark:
@@ -187,11 +189,11 @@ def test_the_bundle_is_small_and_checks_the_stand_in_end_to_end(tmp_path, monkey
     ("fault", "verdict", "steps", "reason"),
     [
         ("no module", "correctness", ["doctor", "memcheck", "racecheck"], "cannot be loaded"),
-        ("failing test", "correctness", ["conformance"], "the sums differ"),
-        ("no tests", "correctness", ["conformance"], "no test ran"),
+        ("failing test", "correctness", ["conformance", "pinning"], "the sums differ"),
+        ("no tests", "correctness", ["conformance", "pinning"], "no test ran"),
         ("wrong slope", "correctness", ["real data"], "coefficients: 1.0e-03 from the CPU's"),
-        ("unsteady", "correctness", CORRECTNESS[3:], "cached and the streamed"),
-        ("fallback", "correctness", CORRECTNESS[2:] + TIMINGS[:-1], "cuda ran on cpu"),
+        ("unsteady", "correctness", FITS[1:], "cached and the streamed"),
+        ("fallback", "correctness", [*FITS, "auto", *TIMINGS[:-1]], " the GPU| ran on cpu"),
         ("wrong scores", "correctness", ["timing of predict"], "the answer of cuda"),
         ("hazard", "sanitizers", ["racecheck"], "1 hazards"),
         ("no summary", "sanitizers", ["memcheck", "racecheck"], "no summary"),
@@ -204,7 +206,7 @@ def test_a_fault_fails_its_steps_and_the_others_still_run(start, fault, verdict,
     record = read_record()
     failures = not_passed(record, STEPS[:-1])
     assert list(failures) == steps and record[verdict] == "failed"
-    assert all(text.startswith("failed") and reason in text for text in failures.values())
+    assert all(text.startswith("failed") and re.search(reason, text) for text in failures.values())
 
 
 @pytest.mark.large

@@ -7,8 +7,8 @@
 namespace glmfeed::test {
 namespace {
 
-InstalledCard h100() { return {"H100", "GPU-aaaa", 90, 33.5e12, 3.35e12, 80e9}; }
-InstalledCard l4() { return {"L4", "GPU-bbbb", 89, 0.47e12, 0.3e12, 24e9}; }
+InstalledCard h100() { return {"H100", 90, 33.5e12, 3.35e12, 80e9}; }
+InstalledCard l4() { return {"L4", 89, 0.47e12, 0.3e12, 24e9}; }
 
 Manifest table_shape(int64_t rows, int64_t columns, Layout layout = Layout::dense) {
   Manifest manifest;
@@ -52,6 +52,10 @@ TEST_CASE("Heavy Hessians go to a card, unless its float64 is weak or the thread
   CHECK(!takes(l4(), work(16)));
   CHECK(takes(l4(), work(1)));
   CHECK(!takes(h100(), work(256)));
+  FitOptions brief = logistic(Method::newton);
+  CHECK(takes(h100(), workload_of_fit(brief, table_shape(120'000, 2000), 8)));
+  brief.max_passes = 1;
+  CHECK(!takes(h100(), workload_of_fit(brief, table_shape(120'000, 2000), 8)));
 }
 
 TEST_CASE("Sparse rows whose Hessian a card would widen stay on the CPU") {
@@ -84,15 +88,24 @@ TEST_CASE("A card that is absent, old or unknown leaves the CPU, with the reason
   };
   CHECK(reason([] { return std::nullopt; }) == "the NVIDIA driver shows no GPU");
   CHECK(reason([] {
-          return InstalledCard{"T4", "", 75};
+          return InstalledCard{"T4", 75};
         }).starts_with("T4 has compute capability 7.5"));
   CHECK(reason([]() -> InstalledCard { throw run_error("mismatch"); }).ends_with("(mismatch)"));
 }
 
 TEST_CASE("The card is the one that CUDA would take, or the weakest that it could") {
-  const auto name = [](const CardNumbering& numbering, int number = 0) {
-    return card_with_number({h100(), l4()}, numbering, number).value_or(InstalledCard{"none"}).name;
+  int lists = 0;
+  const CardList cards{[&] {
+                         return ++lists, std::vector<std::string>{"GPU-aaaa", "GPU-bbbb", ""};
+                       },
+                       [](size_t index) {
+                         return std::array{h100(), l4()}.at(index);
+                       }};
+  const auto name = [&](const CardNumbering& numbering, int number = 0) {
+    return card_with_number(cards, numbering, number).value_or(InstalledCard{"none"}).name;
   };
+  for (const char* hidden : {"", "-1", "none"}) CHECK(name({hidden}) == "none");
+  CHECK(lists == 0);
   CHECK(name({}) == "L4");
   CHECK(name({std::nullopt, true}) == "H100");
   CHECK(name({std::nullopt, true}, 1) == "L4");
@@ -100,7 +113,7 @@ TEST_CASE("The card is the one that CUDA would take, or the weakest that it coul
   CHECK(name({"GPU-aa"}) == "H100");
   CHECK(name({"GPU-bbbb, GPU-aaaa"}, 1) == "H100");
   CHECK(name({"MIG-1234"}) == "L4");
-  for (const char* hidden : {"", "-1", "2", "GPU-c", "none"}) CHECK(name({hidden}) == "none");
+  for (const char* hidden : {"3", "GPU-c"}) CHECK(name({hidden}) == "none");
   CHECK(name({"0"}, 1) == "none");
 }
 

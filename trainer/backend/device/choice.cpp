@@ -32,9 +32,9 @@ void DeviceChoice::poll() const {
 
 DeviceVerdict DeviceChoice::weigh(const Manifest& manifest) {
   return weigh_devices(workload_of_(manifest), costs_, [this] {
-    if (!cards_ && inventory_) cards_ = inventory_->list();
-    return card_with_number(cards_.value_or(std::vector<InstalledCard>()),
-                            CardNumbering::from_environment(), Driver::current_card());
+    if (!std::exchange(has_looked_, true) && inventory_)
+      card_ = inventory_->card(Driver::current_card());
+    return card_;
   });
 }
 

@@ -46,7 +46,8 @@ class DeviceChoice {
   Device device_;
   WorkloadOf workload_of_;
   std::optional<CardInventory> inventory_;  // Only for automatic, and where there is a driver.
-  std::optional<std::vector<InstalledCard>> cards_;
+  bool has_looked_ = false;
+  std::optional<InstalledCard> card_;
   DeviceCosts costs_;
   std::shared_future<Gpu> gpu_;
 };

@@ -25,16 +25,24 @@ class Nvml {
   Nvml& operator=(const Nvml&) = delete;
   ~Nvml() { shut_down_(); }
 
-  [[nodiscard]] unsigned count() const { return number("nvmlDeviceGetCount_v2"); }
+  [[nodiscard]] std::vector<std::string> uuids() const {
+    std::vector<std::string> uuids(number("nvmlDeviceGetCount_v2"));
+    for (unsigned i = 0; i < uuids.size(); ++i) {
+      try {
+        uuids[i] = text("nvmlDeviceGetUUID", handle_of(i));
+      } catch (
+          const Error&) {  // A card that is broken, or another job's, may not be the one in use.
+      }
+    }
+    return uuids;
+  }
 
   [[nodiscard]] InstalledCard describe(unsigned index) const {
-    void* handle = nullptr;
-    call("nvmlDeviceGetHandleByIndex_v2", index, &handle);
+    void* handle = handle_of(index);
     int major = 0;
     int minor = 0;
     call("nvmlDeviceGetCudaComputeCapability", handle, &major, &minor);
-    InstalledCard card{text("nvmlDeviceGetName", handle), text("nvmlDeviceGetUUID", handle),
-                       10 * major + minor};
+    InstalledCard card{text("nvmlDeviceGetName", handle), 10 * major + minor};
     if (card.capability < least_capability) return card;
 
     constexpr unsigned core_clock = 1;
@@ -55,6 +63,12 @@ class Nvml {
   }
 
  private:
+  [[nodiscard]] void* handle_of(unsigned index) const {
+    void* handle = nullptr;
+    call("nvmlDeviceGetHandleByIndex_v2", index, &handle);
+    return handle;
+  }
+
   template <class... Arguments>
   int try_call(const char* name, Arguments... arguments) const {
     return library_.find<int(Arguments...)>(name)(arguments...);
@@ -110,11 +124,11 @@ std::optional<CardInventory> CardInventory::find() {
   }
 }
 
-std::vector<InstalledCard> CardInventory::list() const {
-  const Nvml nvml(nvml_);
-  std::vector<InstalledCard> cards(nvml.count());
-  for (unsigned i = 0; i < cards.size(); ++i) cards[i] = nvml.describe(i);
-  return cards;
+std::optional<InstalledCard> CardInventory::card(int number) const {
+  std::optional<Nvml> nvml;
+  const CardList cards{[&] { return nvml.emplace(nvml_).uuids(); },
+                       [&](size_t index) { return nvml.value().describe(index); }};
+  return card_with_number(cards, CardNumbering::from_environment(), number);
 }
 
 CardNumbering CardNumbering::from_environment() {
@@ -124,19 +138,25 @@ CardNumbering CardNumbering::from_environment() {
           order != nullptr && std::string_view(order) == "PCI_BUS_ID"};
 }
 
-std::optional<InstalledCard> card_with_number(const std::vector<InstalledCard>& cards,
-                                              const CardNumbering& numbering, int number) {
+std::optional<InstalledCard> card_with_number(const CardList& cards, const CardNumbering& numbering,
+                                              int number) {
   const std::string entry = entry_for(numbering, number);
-  if (entry.starts_with("GPU-")) {
-    const auto named = std::ranges::find_if(
-        cards, [&](const InstalledCard& card) { return card.uuid.starts_with(entry); });
-    return named == cards.end() ? std::nullopt : std::optional(*named);
+  size_t index = 0;
+  const bool is_index =
+      std::from_chars(entry.data(), entry.data() + entry.size(), index).ec == std::errc();
+  const bool is_uuid = entry.starts_with("GPU-");
+  if (!is_index && !is_uuid && !entry.starts_with("MIG-")) return std::nullopt;
+  const std::vector<std::string> uuids = cards.uuids();
+  if (index >= uuids.size()) return std::nullopt;
+  std::optional<InstalledCard> weakest;
+  for (size_t i = 0; i < uuids.size(); ++i) {
+    const bool is_another =
+        is_uuid ? !uuids[i].starts_with(entry) : is_index && numbering.follows_bus && i != index;
+    if (is_another || uuids[i].empty()) continue;
+    InstalledCard card = cards.describe(i);
+    if (!weakest || card.float64_rate < weakest->float64_rate) weakest = std::move(card);
   }
-  size_t index = cards.size();
-  std::from_chars(entry.data(), entry.data() + entry.size(), index);
-  if (index < cards.size() && numbering.follows_bus) return cards[index];
-  if (cards.empty() || (index >= cards.size() && !entry.starts_with("MIG-"))) return std::nullopt;
-  return std::ranges::min(cards, {}, &InstalledCard::float64_rate);
+  return weakest;
 }
 
 }  // namespace glmfeed

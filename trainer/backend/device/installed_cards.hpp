@@ -1,6 +1,7 @@
 // The machine's cards as NVIDIA's management library lists them, which does not start CUDA.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,7 +12,6 @@ namespace glmfeed {
 
 struct InstalledCard {
   std::string name;
-  std::string uuid;
   int capability = 0;       // Such as 90.
   double float64_rate = 0;  // At its peak, in operations a second.
   double memory_rate = 0;   // Likewise in bytes.
@@ -22,8 +22,8 @@ class CardInventory {
  public:
   // Nothing where no driver is installed. It takes about a millisecond.
   static std::optional<CardInventory> find();
-  // In the order of the PCI bus. It can take a second on an idle machine, and may throw.
-  [[nodiscard]] std::vector<InstalledCard> list() const;
+  // As `card_with_number` gives it here. It can take a second on an idle machine, and may throw.
+  [[nodiscard]] std::optional<InstalledCard> card(int number) const;
 
  private:
   explicit CardInventory(SharedLibrary nvml) : nvml_(nvml) {}
@@ -39,9 +39,15 @@ struct CardNumbering {
   bool follows_bus = false;            // CUDA_DEVICE_ORDER=PCI_BUS_ID
 };
 
+// In the order of the PCI bus. Only the cards that matter are asked about, if any.
+struct CardList {
+  std::function<std::vector<std::string>()> uuids;
+  std::function<InstalledCard(size_t index)> describe;
+};
+
 // The card that CUDA will give that number, if any. Where the numbering leaves that open, it is the
 // weakest that it could be.
-std::optional<InstalledCard> card_with_number(const std::vector<InstalledCard>& cards,
-                                              const CardNumbering& numbering, int number);
+std::optional<InstalledCard> card_with_number(const CardList& cards, const CardNumbering& numbering,
+                                              int number);
 
 }  // namespace glmfeed

@@ -1,7 +1,6 @@
 #include "trainer/backend/device/time_estimate.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "trainer/backend/device/cuda_module.hpp"
@@ -52,15 +51,11 @@ struct RouteWork {
   double calls = 0;
 };
 
-bool is_sparse_route(const Workload& work, const Sweeps& sweeps) {
-  return work.layout != Layout::dense && sweeps.hessians == 0;
-}
-
 RouteWork route_work(const Workload& work, const Sweeps& sweeps) {
   const double bytes = device_row_bytes(work);
   const double gradients = sweeps.gradients;
   const double link = gradients * link_operations;
-  if (is_sparse_route(work, sweeps)) {
+  if (work.layout != Layout::dense && sweeps.hessians == 0) {
     return {gradients * bytes, 4 * gradients * work.values_per_row + link, 1 + 5 * gradients};
   }
   const double size = work.features + 1;
@@ -98,7 +93,7 @@ double time_on_gpu(const Workload& work, const InstalledCard& card, const Device
   double time = 0;
   double most_rows = 0;
   double swept_rows = 0;
-  std::array<bool, 2> libraries{};  // Whether cuBLAS and cuSPARSE are used.
+  bool uses_library = false;
   for (const Sweeps& sweeps : work.sweeps) {
     const RouteWork route = route_work(work, sweeps);
     const double row_time = route.bytes / (costs.gpu_memory_share * card.memory_rate) +
@@ -111,14 +106,13 @@ double time_on_gpu(const Workload& work, const InstalledCard& card, const Device
              sums_bytes / costs.gpu_copy_rate);
     most_rows = std::max(most_rows, sweeps.rows);
     swept_rows += sweeps.count * sweeps.rows;
-    if (route.calls > 0) libraries.at(is_sparse_route(work, sweeps) ? 1 : 0) = true;
+    uses_library = uses_library || route.calls > 0;
   }
   // Rows that the card keeps are uploaded once. It keeps none of a search's.
   const double room = work.kind == Workload::Kind::search ? 0 : 0.8 * card.memory_bytes;
   const double kept = std::min(1.0, room / std::max(1.0, most_rows * device_row_bytes(work)));
   const double uploaded_rows = kept * most_rows + (1 - kept) * swept_rows;
-  return costs.gpu_start_time +
-         static_cast<double>(std::ranges::count(libraries, true)) * costs.gpu_library_time +
+  return costs.gpu_start_time + (uses_library ? costs.gpu_library_time : 0) +
          uploaded_rows * upload_row_time(work, costs) + time;
 }
 

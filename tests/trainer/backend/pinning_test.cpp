@@ -1,0 +1,51 @@
+// Pinned batches against whichever driver the loader finds. Only gpu-check asks for this test.
+#include <algorithm>
+
+#include "support/catch.hpp"
+#include "trainer/backend/device/driver.hpp"
+#include "trainer/backend/device/pinned_pool.hpp"
+
+namespace glmfeed::test {
+namespace {
+
+TEST_CASE("Uploads that wait behind other work get their batches, which were dropped",
+          "[.pinning]") {
+  constexpr int64_t batches = 300;
+  constexpr size_t values = 1024;
+  constexpr size_t bytes = values * sizeof(int64_t);
+  const SharedLibrary library("libcuda.so.1");
+  const Driver driver;
+  const auto call = [&]<class... Arguments>(const char* name, Arguments... arguments) {
+    driver.check(library.find<int(Arguments...)>(name)(arguments...), name);
+  };
+  driver.start();
+  Driver::Context context = nullptr;
+  driver.check(driver.retain_context(&context, 0), "open the card");
+  driver.check(driver.push_context(context), "use the card");
+  void* stream = nullptr;
+  call("cuStreamCreate", &stream, 1U);  // One that does not wait for the default stream.
+  // Clearing this ten times takes longer than making a hundred batches, so the uploads fall behind.
+  constexpr size_t busy_bytes = 200 * mebibyte;
+  char* busy = nullptr;
+  char* uploaded = nullptr;
+  call("cuMemAlloc_v2", &busy, busy_bytes);
+  call("cuMemAlloc_v2", &uploaded, batches * bytes);
+  {
+    const PinnedPool pool;
+    for (int64_t batch = 0; batch < batches; ++batch) {
+      for (int i = 0; batch % 100 == 0 && i < 10; ++i)
+        call("cuMemsetD8Async", busy, uint8_t{0}, busy_bytes, stream);
+      const Bytes pinned = pool.copy_of(Bytes::adopt(std::vector<int64_t>(values, batch)));
+      call("cuMemcpyHtoDAsync_v2", uploaded + batch * bytes, pinned.data(), bytes, stream);
+    }
+  }
+  std::vector<int64_t> arrived(batches * values);
+  call("cuMemcpyDtoHAsync_v2", arrived.data(), uploaded, batches * bytes, stream);
+  driver.check(driver.synchronize(), "finish");
+  for (int64_t batch = 0; batch < batches; ++batch) {
+    CHECK(std::ranges::count(std::span(arrived).subspan(batch * values, values), batch) == values);
+  }
+}
+
+}  // namespace
+}  // namespace glmfeed::test
