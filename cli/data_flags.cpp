@@ -55,6 +55,10 @@ void add_data_flags(const Flags& command, Dataset& dataset) {
   flags.text("--weight", "COL|ARRAY", dataset.weight, "Each row's weight");
   flags.text("--offset", "COL|ARRAY", dataset.offset, "Added to each row's linear predictor");
   flags.text("--exposure", "COL|ARRAY", dataset.exposure, "The same with its logarithm");
+  flags.list("--na-values", "A[,B]", dataset.na_values, "Further marks of a missing value")
+      .comma_separated();
+  flags.flag("--live-files", dataset.are_files_live,
+             "The files named are the live ones of a Delta or Iceberg table");
   add_csv_flags(command.group("CSV files"), dataset.csv);
   const std::vector<std::string> formats = file_format_names();
   const std::string names = fmt::format("{}", fmt::join(formats, ", "));

@@ -126,6 +126,8 @@ Session::Session(const SessionOptions& options, DeviceChoice* device)
   for (const std::string& warning : feed_.catalog()->manifest().warnings) {
     console_.warn(printable(warning, 1000));
   }
+  for (const std::string& note : feed_.catalog()->manifest().notes)
+    console_.say(printable(note, 1000));
 }
 
 std::unique_ptr<Evaluator> Session::make_evaluator(DeviceChoice& device, Likelihood likelihood,

@@ -163,15 +163,16 @@ Answer Workers::carry_out(const Work& work, const std::stop_token& stop) const {
   OpenJob& job = *work.job;
   const Seconds start = now();
   try {
-    std::visit(Overloaded{[&](const Describe&) { answer.result = describe(job.dataset(), root); },
-                          [&](const TextChunk& chunk) {
-                            answer.result = job.reader(root).index(chunk, stop);
-                          },
-                          [&](const Slice& slice) { answer.result = make_batch(job, slice); },
-                          [&](const SumTask& task) {
-                            answer.result = job.desk(settings_).sum(task, work.query, work.weights);
-                          }},
-               work.lease.task);
+    std::visit(
+        Overloaded{
+            [&](const Describe&) { answer.result = describe(job.dataset(), root); },
+            [&](const TextChunk& chunk) { answer.result = job.reader(root).index(chunk, stop); },
+            [&](const Slice& slice) { answer.result = make_batch(job, slice); },
+            [&](const FilePart&) { throw run_error("this producer hashes no files"); },
+            [&](const SumTask& task) {
+              answer.result = job.desk(settings_).sum(task, work.query, work.weights);
+            }},
+        work.lease.task);
     const bool is_about_rows = std::holds_alternative<Batch>(answer.result) || work.query;
     if (is_about_rows && settings_.delay > 0) sleep_unless_stopped(settings_.delay, stop);
   } catch (const Error& error) {

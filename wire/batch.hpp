@@ -156,6 +156,8 @@ struct Batch {
   bool is_shared = false;  // It lies in a slot of shared memory, which must soon be free again.
   std::vector<Gap> gaps;
   bool is_lent = false;  // At its producer: a cache or the caller has some of its memory too.
+  std::vector<std::string> missing_columns;  // The first few for which rows were dropped.
+  std::string digest;                        // Of its rows, if the manifest asks for that.
 
   [[nodiscard]] int64_t rows() const;
   [[nodiscard]] int64_t bytes() const;

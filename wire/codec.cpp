@@ -9,10 +9,11 @@ namespace glmfeed {
 namespace {
 
 // The "type" of a message and the "task" of a lease, in the order of each variant.
-constexpr std::array<std::string_view, 4> task_names{"describe", "index", "batch", "sums"};
+constexpr std::array<std::string_view, 5> task_names{"describe", "index", "batch", "sums",
+                                                     "digest"};
 constexpr std::array<std::string_view, 4> order_names{"job", "leases", "end", "parcel"};
-constexpr std::array<std::string_view, 5> answer_names{"manifest", "index", "batch", "sums",
-                                                       "failure"};
+constexpr std::array<std::string_view, 6> answer_names{"manifest", "index",  "batch",
+                                                       "sums",     "digest", "failure"};
 
 // Calls `visit` on the alternative of `variant` that is named `name`, after making it.
 template <size_t index = 0, class Variant, size_t count>
@@ -48,37 +49,42 @@ GLMFEED_FIELDS(Stretch, NEEDS(start_ns), NEEDS(rows));
 GLMFEED_FIELDS(SpikeOptions, NEEDS(bin_ns), NEEDS(basis), MAY(intervals), MAY(units), MAY(quality),
                MAY(sample_rate), MAY(covariates), MAY(resampling), MAY(covariate_bases),
                MAY(lead_bins));
-GLMFEED_FIELDS(Input, NEEDS(name), MAY(role), MAY(kind), MAY(levels), MAY(decimal_comma));
+GLMFEED_FIELDS(Input, NEEDS(name), MAY(role), MAY(kind), MAY(levels), MAY(decimal_comma),
+               MAY(order));
 GLMFEED_FIELDS(CsvOptions, MAY(delimiter), MAY(decimal), MAY(skip_rows), MAY(skip_footer));
 GLMFEED_FIELDS(Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(targets), MAY(features),
                MAY(missing), MAY(batch_rows), MAY(batch_bytes), MAY(spikes), MAY(for_model),
                MAY(known_inputs), MAY(excluded), MAY(categorical), MAY(keep_all_levels),
-               MAY(weight), MAY(offset), MAY(exposure), MAY(csv), MAY(group), MAY(as_arrays));
+               MAY(weight), MAY(offset), MAY(exposure), MAY(csv), MAY(group), MAY(as_arrays),
+               MAY(na_values), MAY(are_files_live), MAY(for_inspection));
 GLMFEED_FIELDS(FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin), MAY(first_line),
                MAY(chunk_rows), MAY(packed), MAY(unpacked_bytes), MAY(footer_bytes), MAY(tensor),
-               MAY(digest));
+               MAY(digest), MAY(is_sampled), MAY(content), MAY(stamp));
 GLMFEED_FIELDS(TextSpan, NEEDS(file), NEEDS(begin), NEEDS(end), NEEDS(line), NEEDS(skip),
                NEEDS(rows));
 GLMFEED_FIELDS(Manifest, NEEDS(format), NEEDS(schema), MAY(feature_names), MAY(target_names),
                NEEDS(files), MAY(label_files), MAY(text), MAY(batch_rows), MAY(spans),
                MAY(sparse_values), MAY(other_files), MAY(warnings), MAY(bin_ns), MAY(basis),
-               MAY(covariates), MAY(stretches), MAY(checksum), MAY(inputs), MAY(keep_all_levels));
+               MAY(covariates), MAY(stretches), MAY(checksum), MAY(inputs), MAY(keep_all_levels),
+               MAY(notes), MAY(hashes_batches));
 GLMFEED_FIELDS(Describe, );
 GLMFEED_FIELDS(TextChunk, NEEDS(file), NEEDS(begin), NEEDS(end), MAY(exact));
 GLMFEED_FIELDS(Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows));
 GLMFEED_FIELDS(TextSegment, NEEDS(bytes), NEEDS(lines), NEEDS(rows), MAY(sparse_values));
-GLMFEED_FIELDS(LevelTally, NEEDS(levels), MAY(numbers), MAY(words));
+GLMFEED_FIELDS(LevelTally, NEEDS(levels), MAY(numbers), MAY(words), MAY(order));
 GLMFEED_FIELDS(TextIndex, NEEDS(segments), MAY(sparse_columns), MAY(begin), MAY(fault),
                MAY(tallies), MAY(empty_rows));
 GLMFEED_FIELDS(Batch, NEEDS(slice), MAY(dropped), NEEDS(schema), MAY(origins), MAY(absent_chunks),
-               MAY(decoded_chunks), MAY(weightless), MAY(gaps));
+               MAY(decoded_chunks), MAY(weightless), MAY(gaps), MAY(missing_columns), MAY(digest));
 GLMFEED_FIELDS(Share, NEEDS(seed), NEEDS(part), NEEDS(parts), MAY(grain));
 GLMFEED_FIELDS(SumTask, NEEDS(slice), MAY(share), NEEDS(query), NEEDS(weights), NEEDS(columns),
                NEEDS(length), MAY(folds));
 GLMFEED_FIELDS(FoldSize, NEEDS(rows), NEEDS(weight));
 GLMFEED_FIELDS(Totals, NEEDS(rows), NEEDS(weight), NEEDS(losses), NEEDS(reaches), MAY(saved_bytes),
                MAY(row_bytes), MAY(weightless), MAY(absent_chunks), MAY(decoded_chunks),
-               MAY(was_cached), MAY(is_cached), MAY(folds));
+               MAY(was_cached), MAY(is_cached), MAY(folds), MAY(missing_columns), MAY(digest));
+GLMFEED_FIELDS(FilePart, NEEDS(path), NEEDS(part), NEEDS(parts));
+GLMFEED_FIELDS(PartDigest, NEEDS(digest), MAY(stamp));
 GLMFEED_FIELDS(Parcel, NEEDS(id), MAY(keep));
 GLMFEED_FIELDS(Failure, NEEDS(fault), NEEDS(message));
 GLMFEED_FIELDS(Hello, NEEDS(name), MAY(workers), MAY(held), MAY(attachment), MAY(computes),

@@ -38,6 +38,7 @@ struct Input {
   InputKind kind = InputKind::number;
   std::vector<std::string> levels;  // A cell travels as its position here.
   bool decimal_comma = false;       // Some file has one, so another's 1.234 is in doubt.
+  std::vector<std::string> order;   // Of its levels, where the data declares one.
 
   [[nodiscard]] bool is_open() const {
     return kind == InputKind::undecided || (kind == InputKind::category && levels.empty());

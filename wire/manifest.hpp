@@ -55,6 +55,9 @@ struct Dataset {
   std::string group;
   // For the caller's own loop: a batch is one block, and a recording's features are dense.
   bool as_arrays = false;
+  std::vector<std::string> na_values;  // Further marks of a missing value.
+  bool are_files_live = false;         // The user vouches for files under a Delta or Iceberg table.
+  bool for_inspection = false;         // The data is only described, so an id column is no error.
 
   // For one of `row_roles`.
   [[nodiscard]] const std::string& named_for(Role role) const {
@@ -86,6 +89,9 @@ struct FileEntry {
   int64_t footer_bytes = 0;  // At the end of text that is not packed. They hold no rows.
   std::string tensor;        // Among a manifest's other files: the one that this array is part of.
   std::string digest;        // Of its content, or of samples of that. Empty: not known.
+  bool is_sampled = false;   // So `digest` can tell other data, but cannot vouch for the same.
+  std::string content;       // Then the digest of every byte, if the run has needed that.
+  std::string stamp;         // Of a stored copy that is known to have the content of the run.
 
   [[nodiscard]] int64_t text_end() const { return packed ? unpacked_bytes : bytes; }
 };
@@ -111,6 +117,7 @@ struct Manifest {
   std::vector<Input> inputs;           // Of a table. Of arrays, only those with `row_roles`.
   bool keep_all_levels = false;        // Otherwise a category's first level is no feature.
   std::vector<std::string> warnings;
+  std::vector<std::string> notes;  // What the user should know of how the data was read.
   // Text has no rows until it is indexed, and then a span for each batch. Any other file, or
   // each of its spans of rows, is cut into batches of `batch_rows`. No batch lies in two files.
   bool text = false;
@@ -124,7 +131,8 @@ struct Manifest {
   Basis basis;
   std::vector<Covariate> covariates;
   std::vector<Stretch> stretches;
-  int64_t checksum = 0;  // Of the binned spikes, for a producer to compare with its own.
+  int64_t checksum = 0;         // Of the binned spikes, for a producer to compare with its own.
+  bool hashes_batches = false;  // Each batch comes with its digest.
 
   [[nodiscard]] bool is_recording() const { return basis.lags > 0; }
   [[nodiscard]] bool has_offsets() const {

@@ -27,7 +27,7 @@ constexpr int64_t max_prefetch = 65536;
 using LeaseId = int64_t;
 
 // Tasks: find the manifest; index the lines that start in a range of bytes; make a Slice; answer a
-// query over one.
+// query over one; hash a part of a file.
 struct Describe {};
 
 struct TextChunk {
@@ -47,7 +47,14 @@ struct SumTask {
   int64_t folds = 0;    // That its answer tells apart.
 };
 
-using Task = std::variant<Describe, TextChunk, Slice, SumTask>;
+// One of `parts` equal parts of the file or array that the manifest lists with this path.
+struct FilePart {
+  std::string path;
+  int64_t part = 0;
+  int64_t parts = 1;
+};
+
+using Task = std::variant<Describe, TextChunk, Slice, SumTask, FilePart>;
 
 // A range of the trainer's shared memory.
 struct SlotPlace {
@@ -74,6 +81,7 @@ struct LevelTally {
   std::vector<std::string> levels;  // At most one more than the column may have.
   int64_t numbers = 0;              // Cells.
   int64_t words = 0;
+  std::vector<std::string> order;  // As in Input.
 };
 
 struct TextIndex {
@@ -100,7 +108,14 @@ struct Totals {
   int64_t decoded_chunks = 0;
   bool was_cached = false;
   bool is_cached = false;
-  std::vector<FoldSize> folds;  // If the query tells folds apart.
+  std::vector<FoldSize> folds;               // If the query tells folds apart.
+  std::vector<std::string> missing_columns;  // These two are the batch's too.
+  std::string digest;
+};
+
+struct PartDigest {
+  std::string digest;
+  std::string stamp;  // Of the copy that was read.
 };
 
 struct Failure {
@@ -123,7 +138,7 @@ struct Answer {
   std::string run;
   LeaseId lease = 0;
   Seconds seconds = 0;  // From receiving the lease to having the result.
-  std::variant<Manifest, TextIndex, Batch, Totals, Failure> result;
+  std::variant<Manifest, TextIndex, Batch, Totals, PartDigest, Failure> result;
   std::optional<Seconds> busy;  // The part of `seconds` that the lease did not wait for a worker.
 };
 
