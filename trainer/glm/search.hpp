@@ -86,6 +86,9 @@ struct Shard {
   bool operator==(const Shard&) const = default;
 };
 
+// In format 1, `data_digest` covers only samples of large files.
+constexpr int search_format_version = 2;
+
 struct Search {
   Metric metric = Metric::deviance;
   std::optional<double> scored_shape;  // The one power or theta at which all trials are scored.
@@ -101,6 +104,7 @@ struct Search {
   std::string data_digest;
   std::vector<std::string> flags;
   Shard shard;
+  int format_version = search_format_version;  // Of the file that it was read from.
 
   [[nodiscard]] const Trial* find(int64_t number) const;
   void add(Trial trial);
@@ -112,8 +116,6 @@ struct Search {
   // Among those that are done, or null. With a target, by that output's own scores.
   [[nodiscard]] const Trial* choose(Pick how, std::optional<int64_t> target = {}) const;
 };
-
-constexpr int search_format_version = 1;
 
 // The file of a search that is unfinished, or one shard of a whole.
 std::string to_json(const Search& search);

@@ -126,7 +126,9 @@ Search load_search(const std::string& path) {
     if (version > search_format_version) {
       throw input_error("its format, {}, needs a newer glmfeed", version);
     }
-    return read_search(fields);
+    Search search = read_search(fields);
+    search.format_version = version;
+    return search;
   });
 }
 
