@@ -36,9 +36,10 @@ int execute(const PrintCommand& command) {
 }
 
 int execute(const FitCommand& command) {
-  Training training(command, [&](const Manifest& manifest) {
-    return workload_of_fit(command.fit, manifest, threads_of(command.session));
-  });
+  Training training(command, command.checkpoint ? DataUse::saved : DataUse::passes,
+                    [&](const Manifest& manifest) {
+                      return workload_of_fit(command.fit, manifest, threads_of(command.session));
+                    });
   FitOptions options = command.fit;
   training.complete(options);
   training.warn_before(options);

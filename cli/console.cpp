@@ -143,6 +143,10 @@ void Console::waiting(int64_t producers, int64_t wanted) {
   if (is_due()) show(fmt::format("waiting for producers: {} of {}", producers, wanted));
 }
 
+void Console::hashing(double fraction) {
+  if (is_due()) show(fmt::format("hashing the data {:3.0f}%", 100 * fraction));
+}
+
 void Console::indexing(double fraction) {
   if (is_due()) show(fmt::format("indexing {:3.0f}%", 100 * fraction));
 }

@@ -42,6 +42,7 @@ class Console final : public RunObserver {
   void log(const std::string& line) override;
   void warn(const std::string& line) override;
   void waiting(int64_t producers, int64_t wanted) override;
+  void hashing(double fraction) override;
   void indexing(double fraction) override;
   void progress(const Progress& progress) override;
   void pass_done(const Progress& progress) override;

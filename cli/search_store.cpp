@@ -6,16 +6,16 @@
 
 #include "cli/units.hpp"
 #include "trainer/run/atomic_file.hpp"
+#include "wire/data_digest.hpp"
 
 namespace glmfeed {
 namespace {
 
 std::string flag_name(const std::string& flag) { return flag.substr(0, flag.find('=')); }
 
-// Why two are not the same search, if they are not.
+// Why two are not the same search, if they are not. Their data is checked apart.
 std::optional<std::string> difference(const Search& a, const Search& b) {
   if (const auto flag = first_difference(a.flags, b.flags)) return "another " + *flag;
-  if (a.data_digest != b.data_digest) return "other data";
   if (a.shard.count != b.shard.count || a.size != b.size)
     return "another number of shards or trials";
   return std::nullopt;
@@ -33,6 +33,19 @@ std::optional<std::string> first_difference(std::vector<std::string> a,
   std::erase_if(a, is_harmless);
   std::erase_if(b, is_harmless);
   return differing_flag(a, b);
+}
+
+void check_data(const Search& saved, const std::string& path, Feed& feed, Console& console) {
+  const Manifest& manifest = feed.catalog()->manifest();
+  const bool is_sampled = saved.format_version == 1;
+  if (saved.data_digest != (is_sampled ? sampled_data_digest(manifest) : feed.digest())) {
+    throw input_error("{}: its search ran with other data than {}", path, feed.dataset().paths[0]);
+  }
+  if (!is_sampled || !has_sampled_files(manifest)) return;
+  console.warn(
+      fmt::format("{} has format 1, which knows the data only by samples; if any value has changed "
+                  "since, run that search again",
+                  path));
 }
 
 Search merge_shards(const std::vector<std::string>& paths) {
@@ -89,13 +102,14 @@ SearchStore::SearchStore(const TuneCommand& command)
   }
 }
 
-void SearchStore::resume(Search& search, Console& console) const {
+void SearchStore::resume(Search& search, Feed& feed, Console& console) const {
   if (std::error_code unreadable; !std::filesystem::exists(path_, unreadable)) return;
   try {
     Search earlier = load_search(path_);
     std::optional<std::string> why = difference(search, earlier);
     if (earlier.shard != search.shard) why = "another --shard";
     if (why) throw input_error("{}: its search ran with {}", path_, *why);
+    check_data(earlier, path_, feed, console);
     search.trials = std::move(earlier.trials);
     search.passes = earlier.passes;
     search.folds = earlier.folds;

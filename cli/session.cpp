@@ -3,6 +3,8 @@
 #include <filesystem>
 
 #include "cli/units.hpp"
+#include "producer/digest.hpp"
+#include "wire/data_digest.hpp"
 #include "wire/hash.hpp"
 #include "wire/machine.hpp"
 
@@ -140,9 +142,13 @@ std::unique_ptr<Evaluator> Session::make_evaluator(DeviceChoice& device, Likelih
 
 void Session::protect_inputs_from(const std::string& output) const {
   const Manifest& manifest = feed_.catalog()->manifest();
-  for (const auto* files : {&manifest.files, &manifest.label_files, &manifest.other_files}) {
-    for (const FileEntry& file : *files) protect_input(file.path, output);
-  }
+  for (const FileEntry* file : all_files(manifest)) protect_input(file->path, output);
+}
+
+void Session::check_mapped_files() const {
+  const Manifest& manifest = feed_.catalog()->manifest();
+  if (manifest.format != "npy" || feed_.address().scheme != Scheme::inproc) return;
+  for (const FileEntry* file : all_files(manifest)) check_not_rewritten(*file, root_.renewed());
 }
 
 void Session::warn_of_absent_chunks() {

@@ -27,6 +27,8 @@ class Session {
                                             bool caches);
   // Throws if writing to `output` would replace one of the data's files.
   void protect_inputs_from(const std::string& output) const;
+  // Cached batches from producers in threads are views of npy files. Throws if one was written to.
+  void check_mapped_files() const;
   // Call it after a pass.
   void warn_of_absent_chunks();
 

@@ -12,14 +12,22 @@
 #include "trainer/glm/model_file.hpp"
 
 namespace glmfeed {
+namespace {
+
+SessionOptions with_use(SessionOptions options, DataUse use) {
+  options.feed.use = use;
+  return options;
+}
+
+}  // namespace
 
 // Producers use a GPU only if told to, so that those with and without one give the same bits.
-Training::Training(const FitCommand& command, DeviceChoice::WorkloadOf workload_of)
+Training::Training(const FitCommand& command, DataUse use, DeviceChoice::WorkloadOf workload_of)
     : command_(command),
       is_here_(command.session.feed.compute == Placement::trainer),
       output_(command.output),
       device_(is_here_ ? command.device : Device::cpu, std::move(workload_of)),
-      session_(command.session, &device_) {
+      session_(with_use(command.session, use), &device_) {
   protect_inputs_from(command.output);
   if (command.checkpoint) {
     protect_inputs_from(*command.checkpoint);
@@ -65,9 +73,9 @@ void Training::warn_before(const FitOptions& options) {
 
 int Training::conclude(const FitResult& result, const FitOptions& options) {
   throw_if_interrupted();
+  session_.check_mapped_files();
   output_.write(to_json(result.model));
   output_.commit();
-  // Data that changed unnoticed must not get this model again.
   if (std::error_code absent; options.checkpoint && result.model.is_done() &&
                               std::filesystem::is_regular_file(options.checkpoint->path, absent)) {
     std::filesystem::remove(options.checkpoint->path, absent);

@@ -9,7 +9,7 @@ namespace glmfeed {
 class Training {
  public:
   // Opens the output, the data and the device. The command must outlive it.
-  Training(const FitCommand& command, DeviceChoice::WorkloadOf workload_of);
+  Training(const FitCommand& command, DataUse use, DeviceChoice::WorkloadOf workload_of);
 
   Session& session() { return session_; }
   Evaluator& evaluator() { return *evaluator_; }

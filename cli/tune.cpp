@@ -5,12 +5,12 @@
 #include "cli/search_summary.hpp"
 #include "cli/training.hpp"
 #include "cli/workload.hpp"
-#include "wire/checksum.hpp"
 
 namespace glmfeed {
 namespace {
 
 int conclude_shard(const TuneCommand& command, Training& training, const Search& search) {
+  training.session().check_mapped_files();
   training.output().write(to_json(search));
   training.output().commit();
   const Feed& feed = training.session().feed();
@@ -34,7 +34,7 @@ int report_no_winner(const Search& search, Console& console) {
 }  // namespace
 
 int execute(const TuneCommand& command) {
-  Training training(command.fit, [&](const Manifest& manifest) {
+  Training training(command.fit, DataUse::saved, [&](const Manifest& manifest) {
     const int64_t threads = threads_of(command.fit.session);
     return command.shard_paths.empty() ? workload_of_search(command.tune, manifest, threads)
                                        : workload_of_fit(command.fit.fit, manifest, threads);
@@ -44,18 +44,18 @@ int execute(const TuneCommand& command) {
   TuneOptions options = command.tune;
   options.complete = [&](FitOptions& own) { training.complete(own); };
   Search search = command.search;
-  const std::string digest = digest_of(feed.catalog()->manifest());
+  search.data_digest = feed.digest();
   const SearchStore store(command);
-  for (const std::string& path : command.shard_paths) protect_input(path, command.fit.output);
+  for (const std::string& path : command.shard_paths) {
+    protect_input(path, command.fit.output);
+    check_data(load_search(path), path, feed, console);
+  }
   if (command.shard_paths.empty()) {
-    search.data_digest = digest;
     training.protect_inputs_from(store.path());
-    store.resume(search, console);
+    store.resume(search, feed, console);
     console.say(search_plan(search));
     run_search(
         feed, training.evaluator(), options, search, [&] { store.save(search); }, console);
-  } else if (search.data_digest != digest) {
-    throw input_error("--merge: the shards ran with other data than {}", feed.dataset().paths[0]);
   }
 
   const Trial* chosen = command.is_shard ? nullptr : search.choose(search.pick);

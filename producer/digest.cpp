@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <charconv>
+#include <functional>
 #include <mutex>
 #include <unordered_map>
 
 #include "producer/file.hpp"
 #include "producer/zarr/zarr.hpp"
 #include "wire/checksum.hpp"
+#include "wire/data_digest.hpp"
 #include "wire/error.hpp"
 #include "wire/parallel.hpp"
 
@@ -52,6 +54,7 @@ struct DigestPlan {
     return {files, pieces, bytes};
   }
 
+  [[nodiscard]] bool covers(int64_t file_bytes) const { return file_bytes <= pieces * piece_bytes; }
   [[nodiscard]] std::string text() const {
     return fmt::format("{}x{}x{}", files, pieces, piece_bytes);
   }
@@ -87,56 +90,112 @@ class HashMemory {
   std::unordered_map<std::string, std::string> hashes_;
 };
 
-std::string hash_of_file(const File& file, const DigestPlan& plan) {
-  const std::string key = fmt::format("{} {}", plan.text(), file.stamp());
-  if (auto known = HashMemory::of_process().find(key)) return std::move(*known);
-  std::string hashes = std::to_string(file.size());
-  const auto add = [&](int64_t begin, int64_t size) {
-    hashes += digest_of(file.read(begin, size).text());
-  };
-  if (file.size() <= plan.pieces * plan.piece_bytes) {
-    constexpr int64_t step = 8 * mebibyte;
-    for (int64_t begin = 0; begin < file.size(); begin += step) add(begin, step);
-  } else {
-    const int64_t last = file.size() - plan.piece_bytes;
-    for (int64_t i = 0; i < plan.pieces; ++i) {
-      add(last * i / (plan.pieces - 1), plan.piece_bytes);
-    }
+// The digests of a range's pieces of 8 MiB, in a row.
+std::string hash_pieces(const File& file, int64_t begin, int64_t end) {
+  constexpr int64_t step = 8 * mebibyte;
+  std::string hashes;
+  for (; begin < end; begin += step) {
+    hashes += digest_of(file.read(begin, std::min(step, end - begin)).text());
   }
-  std::string hash = digest_of(hashes);
+  return hashes;
+}
+
+// `what` tells this hash from the file's others.
+std::string remembered(const File& file, const std::string& what, const auto& hash_anew) {
+  const std::string key = fmt::format("{} {} {}", what, file.stamp(), file.place());
+  if (auto known = HashMemory::of_process().find(key)) return std::move(*known);
+  std::string hash = digest_of(std::to_string(file.size()) + hash_anew());
   if (!file.stamp().empty()) HashMemory::of_process().add(key, hash);
   return hash;
 }
 
-std::string hash_of_zarr(const Root& root, const std::string& path, const DigestPlan& plan) {
-  const std::vector<std::string> names = sample_zarr_files(root, path, plan.files);
+std::string hash_of_file(const File& file, const DigestPlan& plan) {
+  return remembered(file, plan.text(), [&] {
+    if (plan.covers(file.size())) return hash_pieces(file, 0, file.size());
+    std::string hashes;
+    for (int64_t i = 0; i < plan.pieces; ++i) {
+      const int64_t begin = (file.size() - plan.piece_bytes) * i / (plan.pieces - 1);
+      hashes += digest_of(file.read(begin, plan.piece_bytes).text());
+    }
+    return hashes;
+  });
+}
+
+std::string hash_of_part(const File& file, int64_t part, int64_t parts) {
+  return remembered(file, fmt::format("{}/{}", part, parts), [&] {
+    const int64_t bytes = file.size() / parts + 1;
+    return hash_pieces(file, part * bytes, std::min(file.size(), (part + 1) * bytes));
+  });
+}
+
+std::string hash_of_chunks(const Root& root, const std::vector<std::string>& names,
+                           const std::function<std::string(const File&)>& hash) {
   std::vector<std::string> hashes(names.size());
   for_each_index(names.size(), threads_for(root, names), [&](size_t i) {
     const std::optional<File> file = File::find(root, names[i]);
-    hashes[i] = file ? hash_of_file(*file, plan) : "absent";
+    hashes[i] = file ? hash(*file) : "absent";
   });
-  std::string all;
-  for (const std::string& hash : hashes) all += hash;
-  return digest_of(all);
+  return join_part_digests(hashes);
+}
+
+// A copy's stamp is a digest of its size and times, and one of where it lies. Some file systems
+// number a file anew now and then, so only the first tells of a change.
+std::string stamp_of(const File& file) {
+  return file.stamp().empty() ? "" : digest_of(file.stamp()) + digest_of(file.place());
+}
+
+std::string_view times_in(std::string_view stamp) { return stamp.substr(0, stamp.size() / 2); }
+std::string_view place_in(std::string_view stamp) { return stamp.substr(stamp.size() / 2); }
+
+// A Zarr array has the stamp of its metadata, which tells one copy from another, but not whether a
+// chunk has changed.
+File stamped_file(const FileEntry& entry, const Root& root) {
+  return {root, entry.chunk_rows > 0 ? sample_zarr_files(root, entry.path, 0).at(0) : entry.path};
 }
 
 std::string digest_by(const DigestPlan& plan, const std::string& path, const Root& root) {
-  if (const MemoryItem* item = root.in_memory(path)) return digest_of(*item);
-  return fmt::format(
-      "{}:{}", plan.text(),
-      plan.files > 1 ? hash_of_zarr(root, path, plan) : hash_of_file(File(root, path), plan));
+  const auto hash = [&](const File& file) { return hash_of_file(file, plan); };
+  return fmt::format("{}:{}", plan.text(),
+                     plan.files > 1
+                         ? hash_of_chunks(root, sample_zarr_files(root, path, plan.files), hash)
+                         : hash(File(root, path)));
+}
+
+std::string digest_of_part(const FileEntry& entry, int64_t part, const Root& root) {
+  const int64_t parts = count_parts(entry);
+  if (const MemoryItem* item = root.in_memory(entry.path)) return digest_of(*item, part, parts);
+  if (entry.chunk_rows == 0) return hash_of_part(File(root, entry.path), part, parts);
+  return hash_of_chunks(root, zarr_files_in_part(root, entry.path, part, parts),
+                        [](const File& file) { return hash_of_part(file, 0, 1); });
+}
+
+std::string content_of(const FileEntry& entry, const Root& root) {
+  std::vector<std::string> digests(count_parts(entry));
+  for (int64_t part = 0; part < std::ssize(digests); ++part) {
+    root.throw_if_stopped();
+    digests[part] = digest_of_part(entry, part, root);
+  }
+  return join_part_digests(digests);
+}
+
+void add_digest(FileEntry& entry, const DigestPlan& plan, const Root& root) {
+  if (const MemoryItem* item = root.in_memory(entry.path)) {
+    entry.digest = sampled_digest_of(*item);
+    entry.is_sampled = is_sampled(*item);
+    return;
+  }
+  entry.stamp = stamp_of(stamped_file(entry, root));
+  entry.digest = digest_by(plan, entry.path, root);
+  entry.is_sampled = entry.chunk_rows > 0 || !plan.covers(entry.bytes);
 }
 
 }  // namespace
 
 void add_digests(Manifest& manifest, const Root& root) {
-  const std::array lists{&manifest.files, &manifest.label_files, &manifest.other_files};
-  std::unordered_map<std::string, std::string> digests;  // A file may serve in several roles.
-  std::vector<const FileEntry*> entries;
-  for (const auto* files : lists) {
-    for (const FileEntry& entry : *files) {
-      if (digests.try_emplace(entry.path).second) entries.push_back(&entry);
-    }
+  std::unordered_map<std::string, const FileEntry*> firsts;  // A file may serve in several roles.
+  std::vector<FileEntry*> entries;
+  for (FileEntry* entry : all_files(manifest)) {
+    if (firsts.try_emplace(entry->path, entry).second) entries.push_back(entry);
   }
   std::ranges::stable_sort(entries, {}, &FileEntry::bytes);
   std::vector<std::string> paths;
@@ -150,23 +209,55 @@ void add_digests(Manifest& manifest, const Root& root) {
   const int64_t sampled = std::count(is_whole.begin(), is_whole.end(), false);
   for_each_index(entries.size(), threads_for(root, paths), [&](size_t i) {
     const bool is_zarr = entries[i]->chunk_rows > 0;
-    digests.at(paths[i]) = digest_by(
+    add_digest(
+        *entries[i],
         is_whole[i] ? DigestPlan::of_whole_file() : DigestPlan::of_one_among(sampled, is_zarr),
-        paths[i], root);
+        root);
   });
-  for (auto* files : lists) {
-    for (FileEntry& entry : *files) entry.digest = digests.at(entry.path);
+  for (FileEntry* entry : all_files(manifest)) {
+    const FileEntry first = *firsts.at(entry->path);
+    entry->digest = first.digest;
+    entry->is_sampled = first.is_sampled;
+    entry->stamp = first.stamp;
   }
+  // A recording's checksum covers all that is read of these, which may be little beside raw traces.
+  for (FileEntry& entry : manifest.files) entry.is_sampled &= manifest.format != "spikes";
+}
+
+PartDigest hash_part(const FileEntry& entry, int64_t part, const Root& root) {
+  if (root.in_memory(entry.path) != nullptr) return {digest_of_part(entry, part, root)};
+  check_digest(entry, root);
+  const std::string stamp = stamp_of(stamped_file(entry, root));
+  return {digest_of_part(entry, part, root), stamp};
 }
 
 void check_digest(const FileEntry& entry, const Root& root) {
-  if (root.in_memory(entry.path) != nullptr) return;  // No other producer can have read it.
-  if (entry.digest.empty() || digest_by(DigestPlan::of(entry), entry.path, root) == entry.digest) {
-    return;
+  // No other producer can have read memory.
+  if (root.in_memory(entry.path) != nullptr || entry.digest.empty()) return;
+  const DigestPlan plan = DigestPlan::of(entry);
+  const std::string stamp = stamp_of(stamped_file(entry, root));
+  const bool is_same_copy = !stamp.empty() && stamp == entry.stamp;
+  if (is_same_copy && entry.chunk_rows == 0) return;
+  // All producers read a URL from one server, whose changes the batches' digests show.
+  const bool is_settled =
+      is_same_copy || !entry.is_sampled || (stamp.empty() && is_url(entry.path));
+  if (digest_by(plan, entry.path, root) != entry.digest ||
+      (!is_settled && !entry.content.empty() && content_of(entry, root) != entry.content)) {
+    throw input_error(
+        "{}: the content is not what the run began with: it changed, or producers see different "
+        "data",
+        entry.path);
   }
-  throw input_error(
-      "{}: the content is not what the run began with: it changed, or producers see different data",
-      entry.path);
+  if (is_settled || !entry.content.empty() || entry.stamp.empty()) return;
+  if (times_in(stamp) == times_in(entry.stamp)) return;
+  throw input_error("{}: the file changed during the run, or its owner, mode or links did",
+                    entry.path);
+}
+
+void check_not_rewritten(const FileEntry& entry, const Root& root) {
+  if (entry.stamp.empty() || root.url_of(entry.path) || !root.has(entry.path)) return;
+  if (place_in(stamp_of(stamped_file(entry, root))) == place_in(entry.stamp))
+    check_digest(entry, root);
 }
 
 }  // namespace glmfeed

@@ -2,15 +2,24 @@
 #pragma once
 
 #include "producer/root.hpp"
-#include "wire/manifest.hpp"
+#include "wire/messages.hpp"
 
 namespace glmfeed {
 
-// Gives each file and Zarr array a digest that depends only on content, wherever that is stored.
-// It starts with how the content was sampled, so that it can be checked by itself.
+// Gives each file and Zarr array the stamp of this copy, and a digest that depends only on content,
+// wherever that is stored. That is quick, since large ones are only sampled. A digest starts with
+// how it was sampled, so that it can be checked by itself.
 void add_digests(Manifest& manifest, const Root& root);
 
-// Throws if the entry has a digest, and the file or array under this root has another.
+// Of every byte in that part of a sampled file or array.
+PartDigest hash_part(const FileEntry& entry, int64_t part, const Root& root);
+
+// Throws unless the file or array under this root is the entry's. A copy with another stamp is
+// hashed, all of it if the entry has its `content`.
 void check_digest(const FileEntry& entry, const Root& root);
+
+// Throws if a local file was written to since it got the entry's stamp, which changes the batches
+// that map it. Replacing or removing the file does not.
+void check_not_rewritten(const FileEntry& entry, const Root& root);
 
 }  // namespace glmfeed

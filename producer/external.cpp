@@ -116,6 +116,7 @@ Manifest describe_external(const Dataset& dataset, const std::vector<std::string
   }
   // A loop of the caller's own may well draw its batches at random.
   if (!dataset.as_arrays) manifest.files[0].digest = digest_of_block(first.block);
+  for (FileEntry& entry : manifest.files) entry.is_sampled = !dataset.as_arrays;
   for (const Tensor& tensor : first.block.tensors) {
     if (tensor.layout != Layout::csr) continue;  // The others are estimated from this one.
     manifest.sparse_values +=

@@ -79,8 +79,9 @@ void File::attach(Descriptor descriptor) {
   }
   size_ = status.st_size;
   version_ = fmt::format("{}.{}", status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
-  stamp_ = fmt::format("{} {} {} {} {}.{}", status.st_dev, status.st_ino, size_, version_,
-                       status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  stamp_ =
+      fmt::format("{} {} {}.{}", size_, version_, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  place_ = std::to_string(status.st_ino);
 }
 
 void File::attach(const Url& url, std::shared_ptr<const RemoteObject> object) {
@@ -88,7 +89,8 @@ void File::attach(const Url& url, std::shared_ptr<const RemoteObject> object) {
   object_ = std::move(object);
   size_ = object_->size();
   version_ = object_->version();
-  if (object_->has_strong_etag()) stamp_ = fmt::format("{} {} {}", url.text(), size_, version_);
+  if (object_->has_strong_etag()) stamp_ = fmt::format("{} {}", size_, version_);
+  place_ = url.text();
 }
 
 Bytes File::copy(int64_t begin, int64_t size) const {

@@ -28,8 +28,10 @@ class File {
   [[nodiscard]] bool is_remote() const { return object_ != nullptr; }
   // The time of its last change, or its ETag.
   [[nodiscard]] const std::string& version() const { return version_; }
-  // Two files with the same stamp have the same content. Empty if that cannot be told.
+  // Two files with the same stamp and place have the same content, also on two hosts that mount one
+  // file system. The stamp is empty if that cannot be told.
   [[nodiscard]] const std::string& stamp() const { return stamp_; }
+  [[nodiscard]] const std::string& place() const { return place_; }  // Its inode, or its URL.
 
   // A range, cut off at the end of the file. A large local one is a view of the page cache, which
   // is read from disk here rather than by whoever uses it, and unmapped when it is released.
@@ -48,6 +50,7 @@ class File {
   int64_t size_ = 0;
   std::string version_;
   std::string stamp_;
+  std::string place_;
 };
 
 // How many threads should share the work of looking into each of these files: one for local files,

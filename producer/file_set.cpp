@@ -20,9 +20,10 @@ File FileSet::open(int64_t index) const {
     throw input_error("{}: the file changed during the run", entry.path);
   }
   // A new stamp alone may be harmless, as after chmod, or a copy that kept the time.
-  if (!last.version || last.stamp != file.stamp()) check_digest(entry, root_);
+  const std::string stamp = file.stamp() + " " + file.place();
+  if (!last.version || last.stamp != stamp) check_digest(entry, root_);
   last.version = file.version();
-  last.stamp = file.stamp();
+  last.stamp = stamp;
   return file;
 }
 

@@ -113,8 +113,8 @@ Manifest describe_as(const Format& format, const Dataset& dataset,
   refuse_unused_flags(format, dataset, files[0]);
   if (format.name == "csv" || format.name == "libsvm") open_ahead(root, files);
   Manifest manifest = format.describe(dataset, files, root);
-  if (format.name != "synthetic" && format.name != "external") add_digests(manifest, root);
   manifest.format = format.name;
+  if (format.name != "synthetic" && format.name != "external") add_digests(manifest, root);
   if (!manifest.text && manifest.batch_rows == 0) {
     manifest.batch_rows = manifest.dense_batch_rows(dataset);
   }

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "wire/checksum.hpp"
@@ -41,13 +42,15 @@ void gather_items(const std::byte* first, int64_t rows, int64_t stride,
   }
 }
 
+bool is_hashed_whole(int64_t bytes, int64_t sharers) { return bytes * sharers <= 64 * mebibyte; }
+
 // `read` gives so many rows from some row.
 template <class Read>
 std::string digest_of_rows(int64_t rows, int64_t bytes, int64_t sharers, const Read& read) {
   constexpr int64_t pieces = 8;
-  const bool is_whole = bytes * sharers <= 64 * mebibyte;
-  const int64_t length =
-      is_whole ? rows / pieces + 1 : 1 + rows / (bytes * sharers / (256 * kibibyte));
+  const int64_t length = is_hashed_whole(bytes, sharers)
+                             ? rows / pieces + 1
+                             : 1 + rows / (bytes * sharers / (256 * kibibyte));
   std::string hashes;
   for (int64_t i = 0; i < pieces && rows > 0; ++i) {
     hashes += digest_of(read((rows - length) * i / (pieces - 1), length).text());
@@ -80,6 +83,19 @@ std::string summary_of(const Tensor& matrix) {
   return summary;
 }
 
+std::vector<MemoryArray> arrays_of(const MemoryItem& item) {
+  if (const auto* array = std::get_if<MemoryArray>(&item)) return {*array};
+  std::vector<MemoryArray> arrays;
+  if (const auto* matrix = std::get_if<Tensor>(&item)) {
+    for (const Bytes* part : {&matrix->values, &matrix->indices, &matrix->offsets}) {
+      arrays.push_back({DType::uint8, part->data(), {part->size()}, {1}});
+    }
+    return arrays;
+  }
+  for (const auto& [name, column] : std::get<MemoryTable>(item).columns) arrays.push_back(column);
+  return arrays;
+}
+
 }  // namespace
 
 Bytes MemoryArray::rows(int64_t first_row, int64_t count) const {
@@ -100,7 +116,27 @@ Bytes MemoryArray::rows(int64_t first_row, int64_t count) const {
   return out.share();
 }
 
-std::string digest_of(const MemoryItem& item) {
+bool is_sampled(const MemoryItem& item) {
+  const std::vector<MemoryArray> arrays = arrays_of(item);
+  return std::ranges::any_of(arrays, [&](const MemoryArray& array) {
+    return !is_hashed_whole(array.shape.at(0) * row_bytes_of(array), std::ssize(arrays));
+  });
+}
+
+std::string digest_of(const MemoryItem& item, int64_t part, int64_t parts) {
+  std::string hashes = part == 0 ? sampled_digest_of(item) : "";  // It has the names and types.
+  for (const MemoryArray& array : arrays_of(item)) {
+    const int64_t length = array.shape.at(0) / parts + 1;
+    const int64_t end = std::min(array.shape[0], (part + 1) * length);
+    const int64_t step = 1 + block_bytes / std::max<int64_t>(1, row_bytes_of(array));
+    for (int64_t row = part * length; row < end; row += step) {
+      hashes += digest_of(array.rows(row, std::min(step, end - row)).text());
+    }
+  }
+  return digest_of(hashes);
+}
+
+std::string sampled_digest_of(const MemoryItem& item) {
   return digest_of(
       std::visit(Overloaded{[](const MemoryArray& array) { return summary_of(array, 1); },
                             [](const Tensor& matrix) { return summary_of(matrix); },

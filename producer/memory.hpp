@@ -51,6 +51,9 @@ struct Memory {
 };
 
 // Of all of a small item, and of rows spread through a large one.
-std::string digest_of(const MemoryItem& item);
+std::string sampled_digest_of(const MemoryItem& item);
+bool is_sampled(const MemoryItem& item);
+// Of every byte in one of `parts` equal parts of it.
+std::string digest_of(const MemoryItem& item, int64_t part, int64_t parts);
 
 }  // namespace glmfeed

@@ -1,13 +1,18 @@
 #include "producer/reader.hpp"
 
+#include <numeric>
 #include <utility>
 
+#include "producer/digest.hpp"
+#include "wire/checksum.hpp"
+#include "wire/data_digest.hpp"
 #include "wire/screen.hpp"
 
 namespace glmfeed {
 
 Reader::Reader(const Dataset& dataset, Manifest manifest, const Root& root)
-    : missing_(dataset.missing),
+    : root_(root.renewed()),
+      missing_(dataset.missing),
       catalog_(std::move(manifest)),
       source_(open_any(dataset, catalog_, root)) {}
 
@@ -24,7 +29,46 @@ TextIndex Reader::index(const TextChunk& chunk, const std::stop_token& stop) con
   return source_->index(chunk, stop);
 }
 
+PartDigest Reader::hash(const FilePart& part) const {
+  const std::vector<const FileEntry*> entries = all_files(catalog_.manifest());
+  if (part.file < 0 || part.file >= std::ssize(entries) || part.part < 0 ||
+      part.part >= count_parts(*entries[part.file])) {
+    throw run_error("a lease names a part of no file");
+  }
+  const FileEntry& entry = *entries[part.file];
+  if (root_.function() == nullptr) return hash_part(entry, part.part, root_);
+  // A function's bytes are its batches. A part has those that start in its share of the rows.
+  const auto rows_before = [](int64_t sum, const FileEntry* file) { return sum + file->rows; };
+  const int64_t start =
+      std::accumulate(entries.begin(), entries.begin() + part.file, int64_t{0}, rows_before);
+  const int64_t length = entry.rows / count_parts(entry) + 1;
+  const int64_t end = start + std::min(entry.rows, (part.part + 1) * length);
+  std::string digests;
+  for (int64_t row = start + part.part * length; row < end;) {
+    root_.throw_if_stopped();
+    const int64_t batch = catalog_.batch_of_row(row);
+    const BatchPlace place = catalog_.place(batch);
+    if (place.first_row == row) digests += digest_of(read_screened(catalog_.whole(batch)));
+    row = place.first_row + place.rows;
+  }
+  return {digest_of(digests)};
+}
+
+// Reading one row checks the files that it lies in.
+void Reader::check_kept(const Slice& slice) const {
+  if (catalog_.manifest().format != "npy") return;
+  static_cast<void>(read_screened({slice.batch, slice.first_row + slice.rows - 1, 1}));
+}
+
 Batch Reader::read(const Slice& slice) const {
+  Batch batch = read_screened(slice);
+  if (catalog_.manifest().hashes_batches && slice == catalog_.whole(slice.batch)) {
+    batch.digest = digest_of(batch);
+  }
+  return batch;
+}
+
+Batch Reader::read_screened(const Slice& slice) const {
   const Slice whole = catalog_.whole(slice.batch);
   if (slice.first_row < 0 || slice.rows <= 0 || slice.rows > whole.rows - slice.first_row) {
     throw run_error("a lease names rows outside batch {}", slice.batch);

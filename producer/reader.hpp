@@ -17,8 +17,15 @@ class Reader {
   [[nodiscard]] const Catalog& catalog() const { return catalog_; }
   [[nodiscard]] TextIndex index(const TextChunk& chunk, const std::stop_token& stop = {}) const;
   [[nodiscard]] Batch read(const Slice& slice) const;
+  [[nodiscard]] PartDigest hash(const FilePart& part) const;
+  // Throws if a batch that was read before may have changed in memory, as one that maps a file
+  // does.
+  void check_kept(const Slice& slice) const;
 
  private:
+  [[nodiscard]] Batch read_screened(const Slice& slice) const;
+
+  Root root_;
   Missing missing_;
   Catalog catalog_;
   std::unique_ptr<Source> source_;

@@ -11,6 +11,7 @@
 #include "producer/memory.hpp"
 #include "producer/storage/url.hpp"
 #include "wire/descriptor.hpp"
+#include "wire/error.hpp"
 
 namespace glmfeed {
 
@@ -32,6 +33,11 @@ class Root {
   // first seen. These two start afresh, and the requests of the second end at the stop.
   [[nodiscard]] Root renewed() const { return {bounds_, stop_}; }
   [[nodiscard]] Root until(std::stop_token stop) const { return {bounds_, std::move(stop)}; }
+
+  // For long work between requests.
+  void throw_if_stopped() const {
+    if (stop_.stop_requested()) throw run_error("the producer was stopped");
+  }
 
   // These two are null where there is none.
   [[nodiscard]] const MemoryItem* in_memory(const std::string& name) const;

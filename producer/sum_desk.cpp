@@ -46,6 +46,8 @@ Totals SumDesk::sum(const SumTask& task, std::shared_ptr<const Parcel> query,
   if (!was_cached) batch = std::make_shared<Batch>(reader_.read(task.slice));
   Totals totals =
       summer_->sum({batch, was_cached, task.share, std::move(query), std::move(weights)});
+  if (was_cached) reader_.check_kept(task.slice);
+  totals.digest = batch->digest;
   totals.weightless = batch->weightless;
   totals.absent_chunks = batch->absent_chunks;
   totals.decoded_chunks = was_cached ? 0 : batch->decoded_chunks;

@@ -168,7 +168,7 @@ Answer Workers::carry_out(const Work& work, const std::stop_token& stop) const {
             [&](const Describe&) { answer.result = describe(job.dataset(), root); },
             [&](const TextChunk& chunk) { answer.result = job.reader(root).index(chunk, stop); },
             [&](const Slice& slice) { answer.result = make_batch(job, slice); },
-            [&](const FilePart&) { throw run_error("this producer hashes no files"); },
+            [&](const FilePart& part) { answer.result = job.reader(root).hash(part); },
             [&](const SumTask& task) {
               answer.result = job.desk(settings_).sum(task, work.query, work.weights);
             }},

@@ -30,19 +30,4 @@ std::string digest_of(std::string_view text) {
   return fmt::format("{:016x}", XXH3_64bits(text.data(), text.size()));
 }
 
-std::string digest_of(const Manifest& manifest) {
-  std::string text =
-      fmt::format("{} {} {}\n", manifest.format, manifest.sparse_values, manifest.checksum);
-  for (const TensorType& type : manifest.schema) {
-    text += fmt::format("{} {} {}\n", type.name, name_of(type.dtype), type.columns());
-  }
-  for (const auto* files : {&manifest.files, &manifest.label_files, &manifest.other_files}) {
-    for (const FileEntry& file : *files) {
-      text += fmt::format("{} {} {}\n", manifest.format == "synthetic" ? file.path : file.digest,
-                          file.bytes, file.rows);
-    }
-  }
-  return digest_of(text);
-}
-
 }  // namespace glmfeed

@@ -1,7 +1,8 @@
 // The optional checksum that ends a message on the data socket.
 #pragma once
 
-#include "wire/manifest.hpp"
+#include <string>
+#include <vector>
 
 #include "wire/bytes.hpp"
 
@@ -15,7 +16,5 @@ bool unseal(std::vector<Bytes>& frames);
 
 // Sixteen characters that differ for any other text.
 std::string digest_of(std::string_view text);
-// What the data holds, wherever it lies and however it is cut into batches.
-std::string digest_of(const Manifest& manifest);
 
 }  // namespace glmfeed

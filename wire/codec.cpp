@@ -83,7 +83,7 @@ GLMFEED_FIELDS(FoldSize, NEEDS(rows), NEEDS(weight));
 GLMFEED_FIELDS(Totals, NEEDS(rows), NEEDS(weight), NEEDS(losses), NEEDS(reaches), MAY(saved_bytes),
                MAY(row_bytes), MAY(weightless), MAY(absent_chunks), MAY(decoded_chunks),
                MAY(was_cached), MAY(is_cached), MAY(folds), MAY(missing_columns), MAY(digest));
-GLMFEED_FIELDS(FilePart, NEEDS(path), NEEDS(part), NEEDS(parts));
+GLMFEED_FIELDS(FilePart, NEEDS(file), NEEDS(part));
 GLMFEED_FIELDS(PartDigest, NEEDS(digest), MAY(stamp));
 GLMFEED_FIELDS(Parcel, NEEDS(id), MAY(keep));
 GLMFEED_FIELDS(Failure, NEEDS(fault), NEEDS(message));

@@ -47,11 +47,9 @@ struct SumTask {
   int64_t folds = 0;    // That its answer tells apart.
 };
 
-// One of `parts` equal parts of the file or array that the manifest lists with this path.
 struct FilePart {
-  std::string path;
+  int64_t file = 0;  // Counted through the manifest's files, label files and other files.
   int64_t part = 0;
-  int64_t parts = 1;
 };
 
 using Task = std::variant<Describe, TextChunk, Slice, SumTask, FilePart>;

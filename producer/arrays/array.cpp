@@ -26,7 +26,7 @@ void Array::describe(FileEntry entry, DType dtype, const std::vector<int64_t>& s
 std::unique_ptr<Array> open_array(const Root& root, const FileEntry& entry) {
   if (const MemoryItem* item = root.in_memory(entry.path))
     return open_memory_array(entry.path, *item);
-  if (!root.is_zarr(entry.path)) return open_npy(root, entry.path, entry.digest);
+  if (!root.is_zarr(entry.path)) return open_npy(root, entry);
   check_digest(entry, root);
   return open_zarr(root, entry.path);
 }

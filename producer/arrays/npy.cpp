@@ -86,9 +86,9 @@ Bytes narrow_long_doubles(const Bytes& items) {
 
 class NpyArray final : public Array {
  public:
-  NpyArray(const Root& root, const File& file, const std::string& digest)
+  NpyArray(const Root& root, const File& file, const FileEntry& entry)
       : header_(parse_npy_header(file.read(0, max_npy_header_bytes).text(), file.name())),
-        files_(root, {{.path = file.name(), .bytes = file.size(), .digest = digest}}) {
+        files_(root, {entry}) {
     describe({file.name(), file.size()}, header_.dtype, header_.shape);
     check_whole(file, header_, type().columns());
   }
@@ -114,14 +114,15 @@ class NpyArray final : public Array {
 
 bool is_npy_name(const std::string& path) { return lower_case(path).ends_with(".npy"); }
 
-std::unique_ptr<Array> open_npy(const Root& root, const std::string& path,
-                                const std::string& digest) {
-  return std::make_unique<NpyArray>(root, File(root, path), digest);
+std::unique_ptr<Array> open_npy(const Root& root, FileEntry entry) {
+  const File file(root, entry.path);
+  entry.bytes = file.size();
+  return std::make_unique<NpyArray>(root, file, entry);
 }
 
 Tensor read_whole_npy(const Root& root, const std::string& path) {
   const MemoryItem* item = root.in_memory(path);
-  const auto array = item != nullptr ? open_memory_array(path, *item) : open_npy(root, path);
+  const auto array = item != nullptr ? open_memory_array(path, *item) : open_npy(root, {path});
   Batch unused;
   return array->read(0, array->entry().rows, unused);
 }

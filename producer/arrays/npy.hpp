@@ -8,9 +8,8 @@ namespace glmfeed {
 bool is_npy_name(const std::string& path);
 
 // Checks that the file is whole. It is opened anew for each read, so there may be any number.
-// Reads throw unless it has the digest, if one is given.
-std::unique_ptr<Array> open_npy(const Root& root, const std::string& path,
-                                const std::string& digest = "");
+// The entry needs only its path. Reads throw unless the file has any digest that it gives.
+std::unique_ptr<Array> open_npy(const Root& root, FileEntry entry);
 
 // All of one file, as a dense tensor.
 Tensor read_whole_npy(const Root& root, const std::string& path);

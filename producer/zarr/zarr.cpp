@@ -207,26 +207,4 @@ std::unique_ptr<Array> open_zarr(const Root& root, const std::string& path) {
   return std::make_unique<zarr::ZarrArray>(root, path);
 }
 
-std::vector<std::string> sample_zarr_files(const Root& root, const std::string& path,
-                                           int64_t most) {
-  const zarr::Metadata metadata(root, path);
-  zarr::Shape grid;
-  int64_t count = 1;
-  for (size_t i = 0; i < metadata.shape.size(); ++i) {
-    const int64_t extent = metadata.chunk_shape[i];
-    grid.push_back(metadata.shape[i] / extent + (metadata.shape[i] % extent > 0 ? 1 : 0));
-    count = grid[i] > 0 && count > max_count / grid[i] ? max_count : count * grid[i];
-  }
-  std::vector<std::string> names = metadata.files;
-  for (int64_t i = 0; i < std::min(count, most); ++i) {
-    int64_t number = count <= most ? i : (count - 1) * i / (most - 1);
-    zarr::Shape position(grid.size());
-    for (size_t axis = grid.size(); axis-- > 0; number /= grid[axis]) {
-      position[axis] = number % grid[axis];
-    }
-    names.push_back((std::filesystem::path(path) / metadata.key(position)).string());
-  }
-  return names;
-}
-
 }  // namespace glmfeed

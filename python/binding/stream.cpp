@@ -7,6 +7,7 @@
 #include "python/binding/python_host.hpp"
 #include "trainer/backend/device/pinned_pool.hpp"
 #include "wire/checksum.hpp"
+#include "wire/data_digest.hpp"
 
 namespace glmfeed::python {
 namespace {
@@ -112,6 +113,17 @@ class OpenStream {
   }
   void seek(int64_t epoch, int64_t batch) { parts().stream.seek({epoch, batch}); }
 
+  // Of every byte. The first call may read all the data.
+  nb::object digest() {
+    Parts& own = parts();
+    std::string digest;
+    python_.run([&] {
+      digest = own.session.feed().digest();
+      own.session.console().end_live_line();
+    });
+    return text_of(digest);
+  }
+
   nb::dict describe() {
     const Catalog& catalog = *parts().session.feed().catalog();
     const Manifest& manifest = catalog.manifest();
@@ -129,7 +141,8 @@ class OpenStream {
     about["features"] = list_of(manifest.feature_names);
     about["outputs"] = list_of(manifest.target_names);
     about["levels"] = levels;
-    about["data"] = text_of(digest_of(manifest));
+    about["sampled data"] = text_of(sampled_data_digest(manifest));
+    about["is sampled"] = has_sampled_files(manifest);
     about["cuts"] = text_of(digest_of(cuts));
     return about;
   }
@@ -188,6 +201,7 @@ void bind_stream(nb::module_& module) {
       .def("next", &OpenStream::next)
       .def("place", &OpenStream::place)
       .def("seek", &OpenStream::seek)
+      .def("digest", &OpenStream::digest)
       .def("describe", &OpenStream::describe)
       .def("close", &OpenStream::close);
 }

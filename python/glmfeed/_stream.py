@@ -52,7 +52,7 @@ class Stream:
         flags = request.flags
         # What a place in an epoch depends on.
         self._order = {
-            "data": about["data"],
+            "data": about["sampled data"],
             "batch size": about["cuts"],
             "shuffle": flags["shuffle"],
             "seed": int(flags.get("seed", 0)) if flags["shuffle"] != "none" else None,

@@ -35,6 +35,7 @@ std::string task_name(const Task& task) {
   if (const auto* slice = std::get_if<Slice>(&task)) return fmt::format("batch {}", slice->batch);
   if (const auto* sums = std::get_if<SumTask>(&task))
     return fmt::format("the sums of batch {}", sums->slice.batch);
+  if (std::holds_alternative<FilePart>(task)) return "the digest of a file";
   return std::holds_alternative<Describe>(task) ? "the manifest" : "the index of the text";
 }
 

@@ -5,6 +5,7 @@
 
 #include "trainer/feed/indexer.hpp"
 #include "trainer/feed/prefetch.hpp"
+#include "wire/data_digest.hpp"
 #include "wire/machine.hpp"
 
 namespace glmfeed {
@@ -34,7 +35,8 @@ Feed::Feed(const Context& context, const FeedOptions& options, Dataset dataset,
       dataset_(std::move(dataset)),
       observer_(observer),
       usable_bytes_(usable_memory_bytes()),
-      cache_(own_cache_bytes(options)) {
+      cache_(own_cache_bytes(options)),
+      content_(options.use, options.remote, own_cache_bytes(options)) {
   // The leases are the bound that counts, so the marks only need to stay out of their way.
   const int64_t mark = options.prefetch > 0 ? options.prefetch : 1024;
   Listener listener = Listener::open(context, options.address, mark, options.keys);
@@ -119,6 +121,26 @@ Exchange::Delivery Feed::next() {
   }
 }
 
+// The producers must have the manifest.
+void Feed::hash(Manifest& manifest, const std::vector<FilePart>& parts) {
+  if (parts.empty()) return;
+  const int64_t count = std::ssize(parts);
+  start({count, [parts](int64_t i) { return parts[i]; }}, false);
+  std::vector<PartDigest> digests;
+  for (int64_t i = 0; i < count; ++i) {
+    observer_.hashing(static_cast<double>(i) / static_cast<double>(count));
+    digests.push_back(std::get<PartDigest>(next().answer.result));
+  }
+  add_contents(manifest, parts, digests);
+}
+
+std::string Feed::digest() {
+  if (digest_) return *digest_;
+  Manifest manifest = catalog_->manifest();
+  hash(manifest, unhashed_parts(manifest));
+  return digest_.emplace(data_digest(manifest));
+}
+
 Manifest Feed::index(Manifest manifest, const OnIndexed& on_indexed) {
   exchange_->publish(edition(manifest));
   Indexer indexer(std::move(manifest), dataset_);
@@ -139,9 +161,14 @@ void Feed::open(const OnIndexed& on_indexed) {
   if (started_ == 0) started_ = now();
   start({1, [](int64_t /*task*/) { return Describe{}; }}, false);
   Manifest manifest = std::get<Manifest>(next().answer.result);
+  if (const std::vector<FilePart> parts = content_.prepare(manifest); !parts.empty()) {
+    exchange_->publish(edition(manifest));
+    hash(manifest, parts);
+  }
   if (manifest.text || std::ranges::any_of(manifest.inputs, &Input::is_open)) {
     manifest = index(std::move(manifest), on_indexed);
   }
+  content_.complete(manifest);
   catalog_ = std::make_shared<Catalog>(std::move(manifest));
   exchange_->publish(edition(catalog_->manifest()));
   pass_on_events();
@@ -160,7 +187,14 @@ void Feed::limit(int64_t prefetch, int64_t producers) {
 }
 
 void Feed::reopen(Dataset dataset) {
+  const std::shared_ptr<const Catalog> earlier = catalog_;
+  switch_to(std::move(dataset));
+  if (options_.use != DataUse::once) check_same_files(earlier->manifest(), catalog_->manifest());
+}
+
+void Feed::switch_to(Dataset dataset) {
   drain();
+  digest_.reset();
   dataset_ = std::move(dataset);
   options_.min_producers = 1;
   catalog_.reset();
@@ -171,11 +205,12 @@ void Feed::reopen(Dataset dataset) {
 }
 
 void Feed::borrow(Dataset dataset, const std::function<void()>& use) {
-  auto own = std::tuple(dataset_, catalog_, absent_chunks_, batches_counted_);
-  reopen(std::move(dataset));
+  auto own = std::tuple(dataset_, catalog_, absent_chunks_, batches_counted_, content_, digest_);
+  switch_to(std::move(dataset));
   use();
   drain();
-  std::tie(dataset_, catalog_, absent_chunks_, batches_counted_) = std::move(own);
+  std::tie(dataset_, catalog_, absent_chunks_, batches_counted_, content_, digest_) =
+      std::move(own);
   cache_ = Cache(own_cache_bytes(options_));
   exchange_->publish(edition(catalog_->manifest()));
 }
@@ -203,6 +238,7 @@ void Feed::start_sums() { start({}, true); }
 
 Totals Feed::next_sums(const SumTask& task) {
   Totals totals = std::get<Totals>(next().answer.result);
+  content_.check_batch(*catalog_, task.slice.batch, totals.digest);
   count_absent_chunks(task.slice, totals.absent_chunks);
   return totals;
 }
@@ -235,6 +271,7 @@ Feed::Sweep::Item Feed::Sweep::next() {
   } else {
     Exchange::Delivery delivery = feed_.next();
     item.fresh = std::make_shared<Batch>(std::get<Batch>(std::move(delivery.answer.result)));
+    feed_.content_.check_batch(*feed_.catalog_, item.slice.batch, item.fresh->digest);
     item.batch = holding(item.fresh, std::move(delivery.slot));
   }
   ++position_;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "trainer/feed/content_check.hpp"
 #include "trainer/feed/exchange.hpp"
 #include "trainer/feed/schedule.hpp"
 #include "wire/cache.hpp"
@@ -32,6 +33,7 @@ struct FeedOptions {
   Placement compute = Placement::trainer;  // The cache goes where the computing is.
   std::optional<TrainerKeys> keys;
   bool resumes = false;  // If the run is cut short, another will go on with it.
+  DataUse use = DataUse::once;
 };
 
 // How the feed keeps its caller informed. All calls come on the caller's thread.
@@ -43,6 +45,7 @@ class FeedObserver {
   virtual void log(const std::string& /*line*/) {}
   virtual void warn(const std::string& /*line*/) {}
   virtual void waiting(int64_t /*producers*/, int64_t /*wanted*/) {}
+  virtual void hashing(double /*fraction*/) {}
   virtual void indexing(double /*fraction*/) {}
 };
 
@@ -106,6 +109,8 @@ class Feed {
   void limit(int64_t prefetch, int64_t producers);
   [[nodiscard]] int64_t live_producers() { return exchange_->await_producers(0, 0); }
   [[nodiscard]] const std::shared_ptr<const Catalog>& catalog() const { return catalog_; }
+  // The digest of every byte of the data. Unless its use is `saved`, that may take a reading of it.
+  std::string digest();
   // When there were enough producers, from which a run is timed.
   [[nodiscard]] Seconds started() const { return started_; }
 
@@ -132,6 +137,8 @@ class Feed {
   void poll();
   void await_producers(int64_t count);
   Exchange::Delivery next();
+  void hash(Manifest& manifest, const std::vector<FilePart>& parts);
+  void switch_to(Dataset dataset);
   Manifest index(Manifest manifest, const OnIndexed& on_indexed);
   [[nodiscard]] Exchange::Edition edition(std::optional<Manifest> manifest) const;
   void drain();
@@ -145,6 +152,8 @@ class Feed {
   int64_t usable_bytes_;
   std::unique_ptr<Exchange> exchange_;
   Cache cache_;
+  ContentCheck content_;
+  std::optional<std::string> digest_;
   std::shared_ptr<const Catalog> catalog_;
   int64_t rounds_ = 0;
   int64_t absent_chunks_ = 0;

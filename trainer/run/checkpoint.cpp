@@ -6,6 +6,7 @@
 #include "trainer/glm/archive.hpp"
 #include "trainer/run/atomic_file.hpp"
 #include "wire/checksum.hpp"
+#include "wire/data_digest.hpp"
 #include "wire/whole_file.hpp"
 
 namespace glmfeed {
@@ -13,8 +14,8 @@ namespace {
 
 constexpr std::string_view checkpoint_mark = "glmfeed checkpoint ";
 
-std::string first_line() {
-  return fmt::format("{}{}\n", checkpoint_mark, checkpoint_format_version);
+std::string first_line(int version = checkpoint_format_version) {
+  return fmt::format("{}{}\n", checkpoint_mark, version);
 }
 
 // Where the batches end, on which the order of a sweep's additions depends.
@@ -34,22 +35,22 @@ std::optional<std::string> differing_flag(const std::vector<std::string>& a,
   return other == b.end() ? name(*own) : std::min(name(*own), name(*other));
 }
 
-Checkpoint::Checkpoint(CheckpointOptions options, const Feed& feed,
-                       std::function<std::string()> back_end, RunObserver& observer)
+Checkpoint::Checkpoint(CheckpointOptions options, Feed& feed, std::function<std::string()> back_end,
+                       RunObserver& observer)
     : options_(std::move(options)),
-      data_(digest_of(feed.catalog()->manifest())),
+      data_(feed.digest()),
       batches_(digest_of_batches(feed.catalog()->manifest())),
       back_end_(std::move(back_end)),
       due_(now() + options_.interval) {
   if (std::error_code absent; !std::filesystem::is_regular_file(options_.path, absent)) return;
   try {
-    read(observer);
+    read(feed.catalog()->manifest(), observer);
   } catch (const Error& error) {
     throw input_error("--checkpoint {}: {}; remove it to start anew", options_.path, error.what());
   }
 }
 
-void Checkpoint::read(RunObserver& observer) {
+void Checkpoint::read(const Manifest& manifest, RunObserver& observer) {
   const std::string file = read_whole_file(options_.path);
   // As crashes leave files.
   const bool is_blank = file.find_first_not_of('\0') == std::string::npos;
@@ -61,18 +62,28 @@ void Checkpoint::read(RunObserver& observer) {
     return observer.warn(
         fmt::format("--checkpoint {} is damaged, so the fit starts anew", options_.path));
   }
-  if (!body.starts_with(first_line())) throw input_error("its format needs a newer glmfeed");
+  State state{.is_warm_start = body.starts_with(first_line(1))};
+  if (!state.is_warm_start && !body.starts_with(first_line()))
+    throw input_error("its format needs a newer glmfeed");
   Archive archive(body.substr(first_line().size()));
   std::vector<std::string> flags;
   std::string data;
   std::string batches;
   std::string back_end;
-  State state;
   archive(flags, data, inputs_, batches, back_end, state.seconds, state.run, state.sweep);
   if (const auto flag = differing_flag(flags, options_.flags)) {
     throw input_error("it is of a fit with other settings: {} differs", *flag);
   }
-  if (data != data_) throw input_error("it is of a fit to other data");
+  if (data != (state.is_warm_start ? sampled_data_digest(manifest) : data_))
+    throw input_error("it is of a fit to other data");
+  if (state.is_warm_start) {
+    observer.log(fmt::format(
+        "resuming from the coefficients in {}, whose format 1 cannot vouch for the data",
+        options_.path));
+    inputs_.reset();
+    earlier_ = std::move(state);
+    return;
+  }
   if (batches != batches_)
     throw input_error("it is of a fit with another --batch-rows or --batch-bytes");
   if (back_end != back_end_()) {

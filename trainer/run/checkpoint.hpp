@@ -10,7 +10,8 @@
 
 namespace glmfeed {
 
-constexpr int checkpoint_format_version = 1;
+// Format 1 has the same fields, but its digests cover only samples of large files.
+constexpr int checkpoint_format_version = 2;
 
 struct CheckpointOptions {
   std::string path;
@@ -26,14 +27,15 @@ std::optional<std::string> differing_flag(const std::vector<std::string>& a,
 class Checkpoint {
  public:
   struct State {
-    Seconds seconds = 0;  // That the runs before have taken.
-    std::string run;      // Archives: of the solver with its passes,
-    std::string sweep;    // and of the sums of a sweep that was under way, if any.
+    Seconds seconds = 0;         // That the runs before have taken.
+    std::string run;             // Archives: of the solver with its passes,
+    std::string sweep;           // and of the sums of a sweep that was under way, if any.
+    bool is_warm_start = false;  // It may be of other bytes, so only its weights can be used.
   };
 
   // Reads the file if it is there. Throws if it is of another run, or no checkpoint. `back_end`
   // describes what computes the sums, which may change during a run.
-  Checkpoint(CheckpointOptions options, const Feed& feed, std::function<std::string()> back_end,
+  Checkpoint(CheckpointOptions options, Feed& feed, std::function<std::string()> back_end,
              RunObserver& observer);
 
   // A digest of what else the fit reads. Throws if the file was written with another.
@@ -47,7 +49,7 @@ class Checkpoint {
   void write(State state);
 
  private:
-  void read(RunObserver& observer);
+  void read(const Manifest& manifest, RunObserver& observer);
 
   CheckpointOptions options_;
   std::string data_;

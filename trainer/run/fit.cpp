@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "trainer/glm/archive.hpp"
 #include "trainer/run/groundwork.hpp"
 #include "trainer/run/held_rows.hpp"
 #include "trainer/run/inference.hpp"
@@ -59,14 +60,15 @@ class Fitter {
         passes_(ground_.passes()) {}
 
   FitResult run(Checkpoint* checkpoint) {
-    const std::optional<Checkpoint::State> earlier =
+    std::optional<Checkpoint::State> earlier =
         checkpoint != nullptr ? checkpoint->take_earlier() : std::nullopt;
     if (earlier) passes_.start_at(earlier->seconds);
     const Problem problem = ground_.make_problem(options_.spec);
     if (options_.std_errors) check_inference(problem);
     describe_data();
-    const auto solver =
-        is_stochastic(options_.method) ? start_stochastic(problem) : start_descent(problem);
+    const bool is_warm_start = earlier && earlier->is_warm_start;
+    const auto solver = is_warm_start ? start_from(problem, earlier->run) : start(problem);
+    if (is_warm_start) earlier.reset();
     if (checkpoint != nullptr) checkpoint->add_inputs(digest_of_other_inputs());
     observer_.log(
         fmt::format("solving by {} on {}", model_.solver,
@@ -84,6 +86,22 @@ class Fitter {
       for (const bool is_allowed : row) text += is_allowed ? '1' : '0';
     }
     return digest_of(text);
+  }
+
+  std::unique_ptr<Solver> start(const Problem& problem) {
+    return is_stochastic(options_.method) ? start_stochastic(problem) : start_descent(problem);
+  }
+
+  // A new solver, at the weights of the one that was saved.
+  std::unique_ptr<Solver> start_from(const Problem& problem, const std::string& saved) {
+    std::unique_ptr<Solver> solver = start(problem);
+    Archive{saved}(*solver);
+    const std::vector<Vector> weights = solver->weights();
+    solver.reset();
+    for (const Vector& own : weights) check_saved_weights(problem, own);
+    solver = start(problem);
+    solver->start_from(weights);
+    return solver;
   }
 
   std::unique_ptr<Solver> start_descent(const Problem& problem) {
@@ -106,9 +124,9 @@ class Fitter {
     settings.started = passes_.started();
     settings.log = [this](const std::string& line) { observer_.log(line); };
     if (options_.validation) {
-      Validation validation =
-          load_validation(feed_, *options_.validation, model_, ground_.targets(),
-                          options_.make_host_evaluator, options_.threads);
+      Validation validation = load_validation(feed_, *options_.validation, model_,
+                                              ground_.targets(), options_.make_host_evaluator,
+                                              options_.threads, options_.checkpoint.has_value());
       settings.validation = std::move(validation.rows);
       validation_digest_ = std::move(validation.digest);
     }

@@ -122,7 +122,7 @@ Batches add_probe(StochasticSettings& settings, const Feed& feed, Passes& passes
 }
 
 Validation load_validation(Feed& feed, const Dataset& named, Model model, const Targets& targets,
-                           const MakeEvaluator& make_evaluator, int64_t threads) {
+                           const MakeEvaluator& make_evaluator, int64_t threads, bool is_saved) {
   Batches batches;
   int64_t features = 0;
   std::string digest;
@@ -136,7 +136,7 @@ Validation load_validation(Feed& feed, const Dataset& named, Model model, const 
     const std::string& path = manifest.files[0].path;
     const Design design(manifest);
     features = design.features;
-    digest = digest_of(manifest);
+    if (is_saved) digest = feed.digest();
     check_against_model(model, design, manifest);
     if (find_tensor(manifest.schema, targets_name) < 0) {
       throw input_error("{} has no target{}", path,

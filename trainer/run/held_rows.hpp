@@ -20,11 +20,11 @@ Batches add_probe(StochasticSettings& settings, const Feed& feed, Passes& passes
 
 struct Validation {
   HeldRows rows;
-  std::string digest;
+  std::string digest;  // Only for a run that is saved.
 };
 
 // Reads all of `named`, which has only paths, as data for a model that is described but not fitted.
 Validation load_validation(Feed& feed, const Dataset& named, Model model, const Targets& targets,
-                           const MakeEvaluator& make_evaluator, int64_t threads);
+                           const MakeEvaluator& make_evaluator, int64_t threads, bool is_saved);
 
 }  // namespace glmfeed

@@ -23,10 +23,15 @@ class DescentSolver final : public Solver {
         tolerance_(settings.tolerance),
         threads_(settings.threads),
         polishes_(settings.polishes),
-        is_pilot_(plan_.sample_rows > 0 && starts.empty()) {
+        is_pilot_(plan_.sample_rows > 0) {
+    start_from(starts);
+  }
+
+  void start_from(const std::vector<Vector>& weights) override {
+    is_pilot_ = is_pilot_ && weights.empty();
     descents_ = make_descents();
-    for (size_t output = 0; output < starts.size(); ++output) {
-      descents_[output].warm_start(starts[output]);
+    for (size_t output = 0; output < weights.size(); ++output) {
+      descents_[output].warm_start(weights[output]);
     }
   }
 

@@ -9,6 +9,14 @@ class JointSolver final : public Solver {
  public:
   explicit JointSolver(std::vector<SolverPart> parts) : parts_(std::move(parts)) {}
 
+  void start_from(const std::vector<std::vector<double>>& weights) override {
+    for (const SolverPart& part : parts_) {
+      std::vector<std::vector<double>> own;
+      for (const int64_t output : part.outputs) own.push_back(weights[output]);
+      part.solver->start_from(own);
+    }
+  }
+
   std::optional<Query> ask() override {
     for (const Rows rows : {Rows::sample, Rows::all}) {
       joint_ = JointQuery();

@@ -13,6 +13,7 @@
 #include "trainer/glm/problem.hpp"
 #include "trainer/glm/query.hpp"
 #include "trainer/solve/plan.hpp"
+#include "wire/error.hpp"
 
 namespace glmfeed {
 
@@ -63,6 +64,8 @@ class Solver {
   // Nothing once it has stopped. Until it is told, it asks the same again.
   virtual std::optional<Query> ask() = 0;
   virtual void tell(const Sums& sums) = 0;
+  // Before the first `ask`: weights for each output, which may be near the optimum.
+  virtual void start_from(const std::vector<std::vector<double>>& weights) = 0;
   // All that it has learnt. It restores only into a solver that was made alike.
   virtual void archive(Archive& archive) = 0;
 
@@ -74,6 +77,12 @@ class Solver {
     return solution().weights;
   }
 };
+
+// Throws unless an output's weights from a checkpoint suit the problem.
+inline void check_saved_weights(const Problem& problem, const std::vector<double>& weights) {
+  if (std::ssize(weights) == problem.size()) return;
+  throw input_error("--checkpoint: it is of a fit with other features; remove it to start anew");
+}
 
 struct SolverSettings {
   Plan plan;

@@ -58,6 +58,8 @@ class ThetaSolver final : public Solver {
     refit({}, true);
   }
 
+  void start_from(const std::vector<Vector>& weights) override { refit(weights, true); }
+
   std::optional<Query> ask() override {
     std::optional<Query> query = descent_->ask();
     is_searching_ = !query && !is_settled_;

@@ -46,6 +46,7 @@ void Stepper::archive(Archive& archive) {
   archive(pacing_.schedule.decay, pacing_.schedule.shift, pacing_.units, pacing_.mean_weight,
           weights_, velocities_, fullness_, average_, average_weight_, anchor_, anchor_gradients_,
           iterations_, restarted_at_, outdated_answers_, step_share_, rows_seen_, weight_seen_);
+  for (const Vector& own : weights_) check_saved_weights(problem_, own);
 }
 
 Query Stepper::ask() const {

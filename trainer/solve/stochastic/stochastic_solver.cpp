@@ -39,6 +39,8 @@ class StochasticSolver final : public Solver {
     course_.safe_step = pace.safe_step;
   }
 
+  void start_from(const Weights& weights) override { stepper_.restart(weights); }
+
   std::optional<Query> ask() override {
     while (!claims_.empty() && !watch_.may_reach(claims_.front(), target_)) {
       claims_.pop_front();
