@@ -150,7 +150,7 @@ std::string_view place_in(std::string_view stamp) { return stamp.substr(stamp.si
 // A Zarr array has the stamp of its metadata, which tells one copy from another, but not whether a
 // chunk has changed.
 File stamped_file(const FileEntry& entry, const Root& root) {
-  return {root, entry.chunk_rows > 0 ? sample_zarr_files(root, entry.path, 0).at(0) : entry.path};
+  return {root, has_chunk_files(entry) ? sample_zarr_files(root, entry.path, 0).at(0) : entry.path};
 }
 
 std::string digest_by(const DigestPlan& plan, const std::string& path, const Root& root) {
@@ -164,7 +164,7 @@ std::string digest_by(const DigestPlan& plan, const std::string& path, const Roo
 std::string digest_of_part(const FileEntry& entry, int64_t part, const Root& root) {
   const int64_t parts = count_parts(entry);
   if (const MemoryItem* item = root.in_memory(entry.path)) return digest_of(*item, part, parts);
-  if (entry.chunk_rows == 0) return hash_of_part(File(root, entry.path), part, parts);
+  if (!has_chunk_files(entry)) return hash_of_part(File(root, entry.path), part, parts);
   return hash_of_chunks(root, zarr_files_in_part(root, entry.path, part, parts),
                         [](const File& file) { return hash_of_part(file, 0, 1); });
 }
@@ -184,9 +184,11 @@ void add_digest(FileEntry& entry, const DigestPlan& plan, const Root& root) {
     entry.is_sampled = is_sampled(*item);
     return;
   }
+  // The stamp is taken first, so that it cannot be newer than what was hashed.
+  entry.digest = plan.text() + ":";
   entry.stamp = stamp_of(stamped_file(entry, root));
   entry.digest = digest_by(plan, entry.path, root);
-  entry.is_sampled = entry.chunk_rows > 0 || !plan.covers(entry.bytes);
+  entry.is_sampled = has_chunk_files(entry) || !plan.covers(entry.bytes);
 }
 
 }  // namespace
@@ -237,7 +239,7 @@ void check_digest(const FileEntry& entry, const Root& root) {
   const DigestPlan plan = DigestPlan::of(entry);
   const std::string stamp = stamp_of(stamped_file(entry, root));
   const bool is_same_copy = !stamp.empty() && stamp == entry.stamp;
-  if (is_same_copy && entry.chunk_rows == 0) return;
+  if (is_same_copy && !has_chunk_files(entry)) return;
   // All producers read a URL from one server, whose changes the batches' digests show.
   const bool is_settled =
       is_same_copy || !entry.is_sampled || (stamp.empty() && is_url(entry.path));

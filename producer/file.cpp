@@ -49,7 +49,7 @@ void fault_in(const void* start, int64_t size) {
 
 }  // namespace
 
-File::File(const Root& root, const std::string& name) : name_(name) {
+File::File(const Root& root, const std::string& name) : name_(name), is_mapped_(root.maps_files()) {
   const std::optional<Url> url = root.url_of(name);
   url ? attach(*url, root.remote().find(*url)) : attach(root.open(name));
 }
@@ -109,7 +109,8 @@ Bytes File::read(int64_t begin, int64_t size) const {
   if (begin < 0 || begin >= size_ || size <= 0) return {};
   size = std::min(size, size_ - begin);
   if (object_) return object_->read(begin, size);
-  if (size < min_mapped_bytes || Mapping::count() >= max_mappings) return copy(begin, size);
+  if (!is_mapped_ || size < min_mapped_bytes || Mapping::count() >= max_mappings)
+    return copy(begin, size);
   const int64_t lead = begin % ::sysconf(_SC_PAGESIZE);
   void* start = ::mmap(nullptr, lead + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
                        descriptor_.get(), begin - lead);

@@ -33,9 +33,9 @@ class File {
   [[nodiscard]] const std::string& stamp() const { return stamp_; }
   [[nodiscard]] const std::string& place() const { return place_; }  // Its inode, or its URL.
 
-  // A range, cut off at the end of the file. A large local one is a view of the page cache, which
-  // is read from disk here rather than by whoever uses it, and unmapped when it is released.
-  // Writing to it changes only that view.
+  // A range, cut off at the end of the file. Where the root maps files, a large local one is a view
+  // of the page cache, which is read from disk here rather than by whoever uses it, and unmapped
+  // when it is released. Writing to it changes only that view.
   [[nodiscard]] Bytes read(int64_t begin, int64_t size) const;
 
  private:
@@ -47,6 +47,7 @@ class File {
   std::string name_;
   Descriptor descriptor_;
   std::shared_ptr<const RemoteObject> object_;
+  bool is_mapped_ = false;
   int64_t size_ = 0;
   std::string version_;
   std::string stamp_;

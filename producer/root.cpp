@@ -68,6 +68,12 @@ Root Root::with(std::shared_ptr<const Memory> memory) const {
   return {std::move(bounds), stop_};
 }
 
+Root Root::without_maps() const {
+  auto bounds = std::make_shared<Bounds>(*bounds_);
+  bounds->maps_files = false;
+  return {std::move(bounds), stop_};
+}
+
 const MemoryItem* Root::in_memory(const std::string& name) const {
   if (!bounds_->memory) return nullptr;
   const auto found = bounds_->memory->items.find(name);

@@ -28,6 +28,10 @@ class Root {
 
   // The same, and what is in this memory, if any.
   [[nodiscard]] Root with(std::shared_ptr<const Memory> memory) const;
+  // The same, but its files are copied as they are read. A view of a map would change with its
+  // file, and touching one past the end of a shortened file kills the process.
+  [[nodiscard]] Root without_maps() const;
+  [[nodiscard]] bool maps_files() const { return bounds_->maps_files; }
 
   // Copies share what they have learnt of remote objects, each of which keeps the version that was
   // first seen. These two start afresh, and the requests of the second end at the stop.
@@ -73,6 +77,7 @@ class Root {
     std::vector<std::string> roots;  // Canonical. Empty when unconfined.
     std::vector<Url> urls;           // Those of them that are URLs.
     std::shared_ptr<const Memory> memory;
+    bool maps_files = true;
   };
   enum class Kind { absent, file, folder };
 

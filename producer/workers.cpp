@@ -50,6 +50,10 @@ class Workers::OpenJob {
 Workers::Workers(const Context& context, Settings settings, Job job)
     : settings_(std::move(settings)), run_(job.run) {
   settings_.root = settings_.root.until(requests_.get_token());
+  // The caller of a stream keeps batches for as long as it likes, and it is this very process.
+  if (job.dataset.as_arrays && settings_.trainer.scheme == Scheme::inproc) {
+    settings_.root = settings_.root.without_maps();
+  }
   const int64_t high_water_mark = std::clamp<int64_t>(job.prefetch, 1, max_prefetch);
   if (job.memory) attachment_ = Attachment::try_make(*job.memory);
   if (job.memory && job.memory->required && !attachment_) {

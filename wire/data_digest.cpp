@@ -49,10 +49,14 @@ bool has_sampled_files(const Manifest& manifest) {
   return std::ranges::any_of(all_files(manifest), &FileEntry::is_sampled);
 }
 
+bool has_chunk_files(const FileEntry& entry) {
+  return entry.digest.find(':') != std::string::npos && !entry.digest.starts_with("1x");
+}
+
 // A Zarr array, memory and a function do not tell their bytes, so their parts go by rows.
 int64_t count_parts(const FileEntry& entry) {
   constexpr int64_t part_rows = 4096;
-  const bool goes_by_rows = entry.bytes == 0 || entry.chunk_rows > 0;
+  const bool goes_by_rows = entry.bytes == 0 || has_chunk_files(entry);
   const int64_t parts = goes_by_rows ? entry.rows / std::max(entry.chunk_rows, part_rows)
                                      : (entry.bytes + part_bytes - 1) / part_bytes;
   return std::clamp<int64_t>(parts, 1, most_parts);

@@ -11,6 +11,8 @@ std::string data_digest(const Manifest& manifest);
 std::string sampled_data_digest(const Manifest& manifest);
 bool has_sampled_files(const Manifest& manifest);
 
+// Whether it is a Zarr array, whose digest starts with a count of files above 1.
+bool has_chunk_files(const FileEntry& entry);
 // A file's `content` is made from the digests of its parts, so that producers can share the work.
 int64_t count_parts(const FileEntry& entry);
 std::string join_part_digests(const std::vector<std::string>& digests);

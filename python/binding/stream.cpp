@@ -109,9 +109,12 @@ class OpenStream {
   }
 
   nb::tuple place() {
-    return nb::make_tuple(parts().stream.place().epoch, parts().stream.place().batch);
+    const Stream::Place place = parts().stream.place();
+    return nb::make_tuple(place.epoch, place.batch, place.has_format_1_cuts);
   }
-  void seek(int64_t epoch, int64_t batch) { parts().stream.seek({epoch, batch}); }
+  void seek(int64_t epoch, int64_t batch, bool has_format_1_cuts) {
+    parts().stream.seek({epoch, batch, has_format_1_cuts});
+  }
 
   // Of every byte. The first call may read all the data.
   nb::object digest() {

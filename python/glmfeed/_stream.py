@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal, Self
 
 from . import _core
-from ._errors import InputError
+from ._errors import InputError, warn
 from ._flags import command_line
 from ._program import PROGRAM
 from ._request import Request
 
 Batch = dict[str, Any]
-_STATE_VERSION = 1
+_STATE_VERSION = 2
 
 
 def _as_matrix(parts: tuple[Any, Any, Any, int]) -> Any:
@@ -33,7 +33,7 @@ class Stream:
         levels: For each category of a table, what its codes in "k" or "y" stand for.
     """
 
-    def __init__(self, request: Request, epochs: int | None) -> None:
+    def __init__(self, request: Request, epochs: int | None, hashes_data: bool) -> None:
         progress = request.progress()
         arguments = command_line("stream", request.flags, request.paths)
         try:
@@ -47,6 +47,9 @@ class Stream:
         self.levels: dict[str, list[str]] = about["levels"]
         self._batches: int = about["batches"]
         self._epochs = epochs
+        self._hashes_data = hashes_data
+        self._is_sampled: bool = about["is sampled"]
+        self._progress = progress
         self._end_epoch: int | None = None  # Of the loop that calls of next() are in.
         self._lock = threading.RLock()
         flags = request.flags
@@ -89,28 +92,43 @@ class Stream:
 
     def set_epoch(self, epoch: int) -> None:
         """Goes to the start of an epoch."""
-        self._seek(epoch, 0)
+        self._seek(epoch, 0, has_format_1_cuts=False)
 
     def state_dict(self) -> dict[str, Any]:
         """The place of the next batch, as plain values that JSON can hold."""
         with self._lock:
-            epoch, batch = self._core.place()
-        return {"format_version": _STATE_VERSION, "epoch": epoch, "batch": batch} | self._order
+            epoch, batch, has_format_1_cuts = self._core.place()
+            content = self._digest() if self._hashes_data else None
+        place = {"epoch": epoch, "batch": batch, "format 1 cuts": has_format_1_cuts}
+        return {"format_version": _STATE_VERSION, **place, "content": content, **self._order}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Goes on from a `state_dict`, also that of other producers or another rank."""
-        if not isinstance(state, Mapping) or state.get("format_version") != _STATE_VERSION:
+        if not isinstance(state, Mapping) or state.get("format_version") not in (1, _STATE_VERSION):
             raise InputError("this is no state of a stream, or that of a newer glmfeed")
         for name, own in self._order.items():
             if state.get(name) != own:
                 raise InputError(f"the state is that of a stream whose {name} differs")
-        self._seek(state.get("epoch"), state.get("batch"))
+        if state.get("content") is not None:
+            if state["content"] != self._digest():
+                raise InputError("the state is that of a stream whose data differs")
+        elif self._is_sampled and self._hashes_data:
+            warn("the state knows the data only by samples, so a small change would pass unnoticed")
+        has_format_1_cuts = state["format_version"] == 1 or bool(state.get("format 1 cuts"))
+        self._seek(state.get("epoch"), state.get("batch"), has_format_1_cuts)
 
-    def _seek(self, epoch: Any, batch: Any) -> None:
+    def _digest(self) -> str:
+        with self._lock:
+            try:
+                return self._core.digest()
+            finally:
+                self._progress.show("")
+
+    def _seek(self, epoch: Any, batch: Any, has_format_1_cuts: bool) -> None:
         if not all(hasattr(own, "__index__") and 0 <= own < 2**50 for own in (epoch, batch)):
             raise InputError(f"epoch {epoch!r}, batch {batch!r}: both must be whole numbers from 0")
         with self._lock:
-            self._core.seek(int(epoch), int(batch))
+            self._core.seek(int(epoch), int(batch), has_format_1_cuts)
             self._end_epoch = None
 
     def close(self) -> None:
@@ -136,6 +154,7 @@ def stream(
     world_size: int = 1,
     drop_last: bool = False,
     pin_memory: bool = False,
+    hash_data: bool = True,
     **flags: Any,
 ) -> Stream:
     """Opens data as prefetched batches, each a dict of NumPy arrays such as "x" and "y".
@@ -147,8 +166,10 @@ def stream(
         epochs: By default each loop over the stream is one more epoch. If given, the stream is
             so many epochs in one loop.
         rank, world_size: Ranks take turns at the batches.
-        drop_last: Leaves out short batches, and any that only some ranks would get.
+        drop_last: Leaves out the rows that fill no batch, and any batches that only some ranks would get.
         pin_memory: Copies each batch to pinned memory, for a GPU.
+        hash_data: A saved state knows every byte of the data, for which the first `state_dict`
+            reads it once. With False it knows only samples of large files.
         flags: Those of `glmfeed profile` for data, spikes and the feed, such as `batch_rows`,
             `producers` and `prefetch`; also `missing` and `shuffle_window`.
     """
@@ -162,4 +183,4 @@ def stream(
         "drop_last": drop_last,
         "pin_memory": pin_memory,
     }
-    return Stream(Request(data, y, flags), epochs)
+    return Stream(Request(data, y, flags), epochs, hash_data)

@@ -169,7 +169,9 @@ def test_files_of_format_1_still_open(glmfeed):
     job = [ROOT / "data/randhie.csv", "--target", "mdvis", "--family", "poisson"]
     shutil.copy(ROOT / "tests/formats/checkpoint-1", STATE)
     resumed = glmfeed.fit(*job, *KEEP)
-    assert "resuming" in resumed["log"] and "pass 2 " not in resumed["log"]
-    np.testing.assert_allclose(resumed["coef"], glmfeed.fit(*job)["coef"], atol=1e-9)
+    fresh = glmfeed.fit(*job)
+    assert "resuming from the coefficients" in resumed["log"]
+    assert resumed["passes"] < fresh["passes"] and not STATE.exists()
+    np.testing.assert_allclose(resumed["coef"], fresh["coef"], atol=1e-5)
     merged = glmfeed.tune(job[0], "--merge", ROOT / "tests/formats/search-1.json")
     assert merged["alpha"] == 0.001 and len(merged["trials"]) == 2

@@ -32,8 +32,8 @@ std::vector<FilePart> ContentCheck::prepare(Manifest& manifest) {
 void ContentCheck::complete(Manifest& manifest) const {
   const auto is_unstamped = [&](const FileEntry* entry) {
     const bool is_hashed_copy = !entry->content.empty() && may_be_copied(*entry, manifest);
-    const bool is_zarr = !manifest.text && entry->chunk_rows > 0;
-    return entry->is_sampled && (is_zarr || (entry->stamp.empty() && !is_hashed_copy));
+    return entry->is_sampled &&
+           (has_chunk_files(*entry) || (entry->stamp.empty() && !is_hashed_copy));
   };
   // The size of sparse rows is an estimate.
   manifest.hashes_batches = use_ != DataUse::once && manifest.bytes() > cache_bytes_ / 2 &&

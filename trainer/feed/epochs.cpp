@@ -6,26 +6,40 @@
 #include "wire/permutation.hpp"
 
 namespace glmfeed {
+namespace {
+
+// As if all rows lay in one file.
+std::shared_ptr<const Catalog> even_cuts(const Catalog& catalog, int64_t batch_rows) {
+  return std::make_shared<Catalog>(
+      Manifest{.schema = {{"x"}}, .files = {{.rows = catalog.rows()}}, .batch_rows = batch_rows});
+}
+
+}  // namespace
 
 Epochs::Epochs(std::shared_ptr<const Catalog> catalog, const EpochOptions& options, int64_t width)
-    : catalog_(std::move(catalog)), options_(options), width_(width) {
+    : catalog_(std::move(catalog)), cuts_(catalog_), options_(options), width_(width) {
+  // A function cuts its own batches.
+  if (options.batch_rows > 0 && !options.has_format_1_cuts &&
+      catalog_->manifest().format != "external") {
+    cuts_ = even_cuts(*catalog_, options.batch_rows);
+  }
   int64_t kept = 0;
-  for (int64_t batch = 0; batch < catalog_->batches(); ++batch) kept += is_kept(batch) ? 1 : 0;
+  for (int64_t batch = 0; batch < cuts_->batches(); ++batch) kept += is_kept(batch) ? 1 : 0;
   const bool has_extra = !options.drop_last && options.rank < kept % options.world_size;
   batches_ = kept / options.world_size + (has_extra ? 1 : 0);
 }
 
 bool Epochs::is_kept(int64_t batch) const {
   if (!options_.drop_last) return true;
-  const int64_t rows = catalog_->place(batch).rows;
-  if (options_.full_rows > 0) return rows >= options_.full_rows;
-  return batch + 1 < catalog_->batches() || rows >= catalog_->place(0).rows;
+  const int64_t rows = cuts_->place(batch).rows;
+  if (options_.batch_rows > 0) return rows >= options_.batch_rows;
+  return batch + 1 < cuts_->batches() || rows >= cuts_->place(0).rows;
 }
 
 std::vector<int64_t> Epochs::order_of_all(int64_t epoch) const {
   std::vector<int64_t> order;
   if (options_.shuffles) {
-    const Shuffle shuffle(catalog_, width_ * options_.world_size, 1, 1, options_.seed);
+    const Shuffle shuffle(cuts_, width_ * options_.world_size, 1, 1, options_.seed);
     for (int64_t number = 0; number < shuffle.windows(); ++number) {
       const Shuffle::Window window = shuffle.window(epoch, number);
       const Permutation mixed(std::ssize(window.batches), random_bits(window.share.seed, epoch));
@@ -33,22 +47,52 @@ std::vector<int64_t> Epochs::order_of_all(int64_t epoch) const {
         order.push_back(window.batches[mixed(i)]);
     }
   } else {
-    order.resize(catalog_->batches());
+    order.resize(cuts_->batches());
     std::iota(order.begin(), order.end(), 0);
   }
   std::erase_if(order, [&](int64_t batch) { return !is_kept(batch); });
   return order;
 }
 
-Slice Epochs::slice(int64_t epoch, int64_t position) const {
-  constexpr size_t most_orders = 4;
-  const std::scoped_lock lock(mutex_);
-  if (!options_.shuffles) epoch = 0;
-  if (!orders_.contains(epoch)) {
-    if (orders_.size() == most_orders) orders_.erase(orders_.begin());
-    orders_[epoch] = order_of_all(epoch);
+void Epochs::add_rows(int64_t first_row, int64_t end_row, Pieces& pieces) const {
+  for (int64_t row = first_row; row < end_row; row += pieces.back().rows) {
+    const int64_t batch = catalog_->batch_of_row(row);
+    const BatchPlace place = catalog_->place(batch);
+    pieces.push_back(
+        {batch, row - place.first_row, std::min(end_row, place.first_row + place.rows) - row});
   }
-  return catalog_->whole(orders_[epoch].at(position * options_.world_size + options_.rank));
+}
+
+// A shuffle must not leave out the same rows in every epoch. So the rows of a last batch that is
+// dropped take the place of as many in one batch at random, and all others stay as they are stored.
+Epochs::Pieces Epochs::pieces_of(int64_t batch, int64_t epoch) const {
+  const BatchPlace own = cuts_->place(batch);
+  const int64_t end_row = own.first_row + own.rows;
+  const int64_t last = cuts_->batches() - 1;
+  const BatchPlace tail = cuts_->place(last);
+  const uint64_t seed = random_bits(random_bits(options_.seed, ~uint64_t{0}), epoch);
+  const int64_t first_replaced = static_cast<int64_t>(seed % cuts_->rows());
+  Pieces pieces;
+  if (!options_.shuffles || options_.has_format_1_cuts || is_kept(last) || own.rows < tail.rows ||
+      first_replaced < own.first_row || first_replaced >= end_row) {
+    add_rows(own.first_row, end_row, pieces);
+    return pieces;
+  }
+  // Those that are replaced go round from the batch's end to its start.
+  const int64_t end_replaced = first_replaced + tail.rows;
+  add_rows(std::max(own.first_row, end_replaced - own.rows), first_replaced, pieces);
+  add_rows(end_replaced, end_row, pieces);
+  add_rows(tail.first_row, cuts_->rows(), pieces);
+  return pieces;
+}
+
+std::vector<Epochs::Pieces> Epochs::batches_of(int64_t epoch) const {
+  const std::vector<int64_t> order = order_of_all(epoch);
+  std::vector<Pieces> batches(batches_);
+  for (int64_t i = 0; i < batches_; ++i) {
+    batches[i] = pieces_of(order[i * options_.world_size + options_.rank], epoch);
+  }
+  return batches;
 }
 
 }  // namespace glmfeed

@@ -16,10 +16,11 @@ int64_t choose_window(const StreamOptions& options, const Catalog& catalog) {
   return std::clamp<int64_t>(128 * mebibyte / bytes, 2, most);
 }
 
-std::shared_ptr<const Epochs> make_epochs(const Feed& feed, StreamOptions options, int64_t window) {
+Epochs make_epochs(const Feed& feed, StreamOptions options, int64_t window, Stream::Place place) {
   options.epochs.shuffles = options.shuffle != Shuffling::none;
-  options.epochs.full_rows = feed.dataset().batch_rows;
-  return std::make_shared<Epochs>(feed.catalog(), options.epochs, window);
+  options.epochs.batch_rows = feed.dataset().batch_rows;
+  options.epochs.has_format_1_cuts = place.has_format_1_cuts;
+  return {feed.catalog(), options.epochs, window};
 }
 
 Block only_block(Batch batch) {
@@ -33,28 +34,49 @@ Stream::Stream(Feed& feed, const StreamOptions& options)
     : feed_(feed),
       options_(options),
       window_(choose_window(options, *feed.catalog())),
-      epochs_(make_epochs(feed, options, window_)) {}
+      epochs_(make_epochs(feed, options, window_, place_)) {}
 
 void Stream::seek(Place place) {
-  place_ = place.batch < batches() || place.batch == 0 ? place : Place{place.epoch + 1, 0};
+  place.has_format_1_cuts = place.has_format_1_cuts && place.batch > 0;
+  if (std::exchange(place_, place).has_format_1_cuts != place.has_format_1_cuts) {
+    epochs_ = make_epochs(feed_, options_, window_, place_);
+  }
   sweep_.reset();
   mixing_.clear();
   coming_.clear();
+  if (place.batch > 0 && place.batch >= batches()) seek({place.epoch + 1, 0});
 }
 
+// Producers pause between two sweeps, so one goes through several epochs if those are short.
 void Stream::start(int64_t end_epoch) {
+  constexpr int64_t enough_batches = 4096;
   seek(place_);
-  end_epoch_ = end_epoch;
-  const int64_t first =
-      place_.batch - (options_.shuffle == Shuffling::rows ? place_.batch % window_ : 0);
-  const int64_t count = std::min(end_epoch - place_.epoch, max_count / batches()) * batches();
-  const auto slice = [epochs = epochs_, epoch = place_.epoch](int64_t i) {
-    return epochs->slice(epoch + i / epochs->batches(), i % epochs->batches());
-  };
-  sweep_.emplace(feed_, Schedule{count, slice}.from(first));
+  const int64_t epochs = place_.has_format_1_cuts ? 1 : 1 + enough_batches / batches();
+  sweep_end_epoch_ = std::min(end_epoch, place_.epoch + epochs);
+  int64_t first = place_.batch - (options_.shuffle == Shuffling::rows ? place_.batch % window_ : 0);
+  const auto slices = std::make_shared<std::vector<Slice>>();
+  piece_counts_.clear();
+  for (int64_t epoch = place_.epoch; epoch < sweep_end_epoch_; ++epoch, first = 0) {
+    const std::vector<Epochs::Pieces> batches = epochs_.batches_of(epoch);
+    for (const Epochs::Pieces& pieces : std::span(batches).subspan(first)) {
+      slices->insert(slices->end(), pieces.begin(), pieces.end());
+      piece_counts_.push_back(pieces.size());
+    }
+  }
+  sweep_.emplace(feed_,
+                 Schedule{std::ssize(*slices), [slices](int64_t i) { return (*slices)[i]; }});
 }
 
-Batch Stream::fetch() { return *sweep_.value().next().fresh; }
+Batch Stream::fetch() {
+  Batch batch = *sweep_.value().next().fresh;
+  for (size_t piece = 1; piece < piece_counts_.front(); ++piece) {
+    const std::shared_ptr<const Batch> more = sweep_.value().next().fresh;
+    batch.blocks.insert(batch.blocks.end(), more->blocks.begin(), more->blocks.end());
+    batch.is_shared = batch.is_shared || more->is_shared;
+  }
+  piece_counts_.pop_front();
+  return batch;
+}
 
 Block Stream::next_mixed() {
   const int64_t number = place_.batch % window_;
@@ -88,9 +110,9 @@ Block Stream::next_mixed() {
 }
 
 std::optional<Block> Stream::next(int64_t end_epoch) {
-  if (batches() == 0) place_.epoch = std::max(place_.epoch, end_epoch);
-  while (place_.epoch < end_epoch) {
-    if (!sweep_ || end_epoch != end_epoch_) start(end_epoch);
+  while (place_.epoch < end_epoch && batches() > 0) {
+    if (!sweep_ || place_.epoch == sweep_end_epoch_ || end_epoch < sweep_end_epoch_)
+      start(end_epoch);
     Block block;
     try {
       block = options_.shuffle == Shuffling::rows ? next_mixed() : only_block(fetch());
@@ -98,9 +120,14 @@ std::optional<Block> Stream::next(int64_t end_epoch) {
       sweep_.reset();
       throw;
     }
-    if (++place_.batch == batches()) place_ = {place_.epoch + 1, 0};
+    if (++place_.batch == batches()) {
+      const Place next{place_.epoch + 1, 0};
+      if (place_.has_format_1_cuts) seek(next);
+      place_ = next;
+    }
     if (block.rows > 0) return block;
   }
+  place_.epoch = std::max(place_.epoch, end_epoch);
   return std::nullopt;
 }
 

@@ -26,12 +26,13 @@ class Stream {
   struct Place {
     int64_t epoch = 0;
     int64_t batch = 0;
+    bool has_format_1_cuts = false;  // As in EpochOptions, until that epoch ends.
   };
 
   // The feed must be open, and have no cache.
   Stream(Feed& feed, const StreamOptions& options);
 
-  [[nodiscard]] int64_t batches() const { return epochs_->batches(); }
+  [[nodiscard]] int64_t batches() const { return epochs_.batches(); }
   [[nodiscard]] int64_t window() const { return window_; }
   [[nodiscard]] Place place() const { return place_; }
   void seek(Place place);
@@ -48,10 +49,11 @@ class Stream {
   Feed& feed_;
   StreamOptions options_;
   int64_t window_;
-  std::shared_ptr<const Epochs> epochs_;
   Place place_;
-  int64_t end_epoch_ = 0;
+  Epochs epochs_;  // Of that place.
   std::optional<Feed::Sweep> sweep_;
+  int64_t sweep_end_epoch_ = 0;
+  std::deque<size_t> piece_counts_;  // Of the batches that the sweep has still to bring.
   // The next window fills while one is handed out, so that producers never stand still.
   std::vector<Block> mixing_;
   std::deque<Block> coming_;
