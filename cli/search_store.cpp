@@ -35,10 +35,11 @@ std::optional<std::string> first_difference(std::vector<std::string> a,
   return differing_flag(a, b);
 }
 
-void check_data(const Search& saved, const std::string& path, Feed& feed, Console& console) {
+void check_data(const Search& saved, const std::string& path, const std::string& digest,
+                const Feed& feed, Console& console) {
   const Manifest& manifest = feed.catalog()->manifest();
   const bool is_sampled = saved.format_version == 1;
-  if (saved.data_digest != (is_sampled ? sampled_data_digest(manifest) : feed.digest())) {
+  if (saved.data_digest != (is_sampled ? sampled_data_digest(manifest) : digest)) {
     throw input_error("{}: its search ran with other data than {}", path, feed.dataset().paths[0]);
   }
   if (!is_sampled || !has_sampled_files(manifest)) return;
@@ -102,14 +103,14 @@ SearchStore::SearchStore(const TuneCommand& command)
   }
 }
 
-void SearchStore::resume(Search& search, Feed& feed, Console& console) const {
+void SearchStore::resume(Search& search, const Feed& feed, Console& console) const {
   if (std::error_code unreadable; !std::filesystem::exists(path_, unreadable)) return;
   try {
     Search earlier = load_search(path_);
     std::optional<std::string> why = difference(search, earlier);
     if (earlier.shard != search.shard) why = "another --shard";
     if (why) throw input_error("{}: its search ran with {}", path_, *why);
-    check_data(earlier, path_, feed, console);
+    check_data(earlier, path_, search.data_digest, feed, console);
     search.trials = std::move(earlier.trials);
     search.passes = earlier.passes;
     search.folds = earlier.folds;

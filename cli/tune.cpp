@@ -44,11 +44,13 @@ int execute(const TuneCommand& command) {
   TuneOptions options = command.tune;
   options.complete = [&](FitOptions& own) { training.complete(own); };
   Search search = command.search;
-  search.data_digest = feed.digest();
+  FitOptions masked;
+  training.complete(masked);
+  search.data_digest = digest_with_mask(masked, feed.digest());
   const SearchStore store(command);
   for (const std::string& path : command.shard_paths) {
     protect_input(path, command.fit.output);
-    check_data(load_search(path), path, feed, console);
+    check_data(load_search(path), path, search.data_digest, feed, console);
   }
   if (command.shard_paths.empty()) {
     training.protect_inputs_from(store.path());

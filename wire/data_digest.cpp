@@ -36,6 +36,10 @@ std::string data_digest(const Manifest& manifest) {
   for (const Stretch& stretch : manifest.stretches) {
     text += fmt::format(" {}+{}", stretch.start_ns, stretch.rows);
   }
+  // A basis may come from a file of its own.
+  text += fmt::format("{}", manifest.basis.values);
+  for (const Covariate& covariate : manifest.covariates)
+    text += fmt::format("{}", covariate.basis.values);
   // The keys of partitions lie in the files' paths, and in no file.
   for (const Input& input : manifest.inputs) text += fmt::format("{}", input.levels);
   return digest_of(text);

@@ -27,9 +27,13 @@ std::string digest_of_batches(const Manifest& manifest) {
 
 }  // namespace
 
-std::optional<std::string> differing_flag(const std::vector<std::string>& a,
-                                          const std::vector<std::string>& b) {
+std::optional<std::string> differing_flag(std::vector<std::string> a, std::vector<std::string> b) {
   const auto name = [](const std::string& flag) { return flag.substr(0, flag.find('=')); };
+  const auto names_data = [&](const std::string& flag) {
+    return name(flag) == "--labels" || name(flag) == "--intervals" || name(flag) == "--covariates";
+  };
+  std::erase_if(a, names_data);
+  std::erase_if(b, names_data);
   const auto [own, other] = std::ranges::mismatch(a, b);
   if (own == a.end()) return other == b.end() ? std::nullopt : std::optional(name(*other));
   return other == b.end() ? name(*own) : std::min(name(*own), name(*other));

@@ -20,9 +20,8 @@ struct CheckpointOptions {
   std::vector<std::string> flags;
 };
 
-// The name of a flag that is not the same in both.
-std::optional<std::string> differing_flag(const std::vector<std::string>& a,
-                                          const std::vector<std::string>& b);
+// The name of a flag that is not the same in both. Files that the data's digest covers may move.
+std::optional<std::string> differing_flag(std::vector<std::string> a, std::vector<std::string> b);
 
 class Checkpoint {
  public:

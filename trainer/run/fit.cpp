@@ -69,7 +69,8 @@ class Fitter {
     const bool is_warm_start = earlier && earlier->is_warm_start;
     const auto solver = is_warm_start ? start_from(problem, earlier->run) : start(problem);
     if (is_warm_start) earlier.reset();
-    if (checkpoint != nullptr) checkpoint->add_inputs(digest_of_other_inputs());
+    if (checkpoint != nullptr)
+      checkpoint->add_inputs(digest_with_mask(options_, validation_digest_));
     observer_.log(
         fmt::format("solving by {} on {}", model_.solver,
                     passes_.server() == nullptr ? evaluator_.description() : "the producers"));
@@ -80,14 +81,6 @@ class Fitter {
   }
 
  private:
-  [[nodiscard]] std::string digest_of_other_inputs() const {
-    std::string text = validation_digest_;
-    for (const std::vector<bool>& row : options_.allowed) {
-      for (const bool is_allowed : row) text += is_allowed ? '1' : '0';
-    }
-    return digest_of(text);
-  }
-
   std::unique_ptr<Solver> start(const Problem& problem) {
     return is_stochastic(options_.method) ? start_stochastic(problem) : start_descent(problem);
   }
@@ -214,6 +207,13 @@ class Fitter {
 };
 
 }  // namespace
+
+std::string digest_with_mask(const FitOptions& options, std::string other) {
+  for (const std::vector<bool>& row : options.allowed) {
+    for (const bool is_allowed : row) other += is_allowed ? '1' : '0';
+  }
+  return digest_of(other);
+}
 
 FitResult fit(Feed& feed, Evaluator& evaluator, const FitOptions& options, RunObserver& observer) {
   std::optional<Checkpoint> checkpoint;

@@ -32,6 +32,9 @@ struct FitOptions {
   std::optional<CheckpointOptions> checkpoint;
 };
 
+// Of the options' mask, and of any `other` digest.
+std::string digest_with_mask(const FitOptions& options, std::string other);
+
 struct FitResult {
   Model model;
   std::string failure;  // Why there is no optimum, and what to do. Empty if the model is done.
