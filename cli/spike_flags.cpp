@@ -31,9 +31,9 @@ int64_t count_lags(Seconds history, Nanoseconds bin, std::string_view flag) {
 }  // namespace
 
 void SpikeFlags::add_file_flags(Flags flags) {
-  flags.flag("--spikes", is_on_, "DATA is spike times: a table of time,unit, NWB or a phy folder");
+  flags.flag("--spikes", is_on_, "DATA is spike times: a table of time,unit, NWB or phy folders");
   flags.text("--intervals", "FILE", options_.intervals,
-             "A table of start,end, or FILE.nwb#TABLE (default: first to last spike)");
+             "A table of start,end, or FILE.nwb#TABLE (default: all observed time)");
   flags.text("--covariates", "FILE", options_.covariates, "A table of time and further features");
   flags.real("--sample-rate", "HZ", options_.sample_rate,
              "Of a phy folder (default: from params.py)", "above 0",
@@ -46,7 +46,9 @@ void SpikeFlags::add_design_flags(Flags flags) {
   flags.text("--basis", "KIND:K", basis_,
              "raised-cosine-log, raised-cosine-linear or bspline (default " +
                  std::string(default_basis) + ")");
-  flags.list("--units", "IDS", options_.units, "The source units, such as 3,10-19 (default: all)")
+  flags
+      .list("--units", "IDS", options_.units,
+            "The source units, such as 3,10-19 or imec0:3 (default: all)")
       .comma_separated();
   flags
       .list("--quality", "LABELS", options_.quality,

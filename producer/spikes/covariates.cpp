@@ -99,7 +99,10 @@ void Covariates::check_cover(Nanoseconds start, Nanoseconds end,
   std::pair<Nanoseconds, Nanoseconds> longest;
   for (size_t i = 1; i < times_.size(); ++i) {
     gaps.push_back(times_[i] - times_[i - 1]);
-    if (times_[i] > start && times_[i - 1] < end)
+    const auto has_line = [&](const std::vector<double>& column) {
+      return !std::isnan(column[i - 1]) && !std::isnan(column[i]);
+    };
+    if (times_[i] > start && times_[i - 1] < end && std::ranges::any_of(samples_, has_line))
       longest = std::max(longest, {gaps.back(), times_[i - 1]});
   }
   const auto usual = gaps.begin() + std::ssize(gaps) / 2;

@@ -2,6 +2,7 @@
 
 #include <hdf5.h>
 
+#include <array>
 #include <cstring>
 #include <mutex>
 
@@ -23,6 +24,11 @@ std::string last_fault() {
   };
   H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, take, &text);
   return printable(text, 120);
+}
+
+herr_t collect_link_name(hid_t /*group*/, const char* name, const H5L_info_t* /*info*/, void* out) {
+  static_cast<std::vector<std::string>*>(out)->emplace_back(name);
+  return 0;
 }
 
 // Not every build of the library is thread-safe.
@@ -61,7 +67,8 @@ struct Hdf5File::State {
 
 class Hdf5File::Column {
  public:
-  Column(const State& state, const std::string& path)
+  // Items of more than one value lie along the last axis.
+  Column(const State& state, const std::string& path, hsize_t item_size = 1)
       : driver_(state.driver),
         where_(fmt::format("{}: {}", driver_.file().name(), path)),
         set_(H5Dopen2(state.file, path.c_str(), state.access)) {
@@ -73,8 +80,11 @@ class Hdf5File::Column {
     }
     const Hdf5Handle space(H5Dget_space(set_));
     size_ = H5Sget_simple_extent_npoints(space);
-    if (H5Sget_simple_extent_ndims(space) != 1 || size_ < 0 ||
-        size_ / max_values_per_byte > driver_.file().size()) {
+    std::array<hsize_t, H5S_MAX_RANK> shape{};
+    const int axes = H5Sget_simple_extent_dims(space, shape.data(), nullptr);
+    const bool is_list =
+        item_size == 1 ? axes <= 1 : size_ == 0 || (axes > 0 && shape.at(axes - 1) == item_size);
+    if (axes < 0 || !is_list || size_ < 0 || size_ / max_values_per_byte > driver_.file().size()) {
       throw input_error("{}: this is no list of values that the file can hold", where_);
     }
     type_ = Hdf5Handle(H5Dget_type(set_));
@@ -127,14 +137,23 @@ bool Hdf5File::has(const std::string& path) const {
 
 std::vector<std::string> Hdf5File::members(const std::string& group) const {
   std::vector<std::string> names;
-  const auto take = [](hid_t, const char* name, const H5L_info_t*, void* out) -> herr_t {
-    static_cast<std::vector<std::string>*>(out)->emplace_back(name);
-    return 0;
-  };
-  H5Literate_by_name(state_->file, group.c_str(), H5_INDEX_NAME, H5_ITER_INC, nullptr, take, &names,
-                     state_->access);
+  H5Literate_by_name(state_->file, group.c_str(), H5_INDEX_NAME, H5_ITER_INC, nullptr,
+                     collect_link_name, &names, state_->access);
   state_->driver.check();
   return names;
+}
+
+std::vector<std::string> Hdf5File::descendants(const std::string& group) const {
+  std::vector<std::string> paths;
+  if (!has(group)) return paths;
+  const herr_t status = H5Lvisit_by_name(state_->file, group.c_str(), H5_INDEX_NAME, H5_ITER_INC,
+                                         collect_link_name, &paths, state_->access);
+  state_->driver.check();
+  if (status < 0) {
+    throw input_error("{}: {} cannot be listed: {}", state_->driver.file().name(), group,
+                      last_fault());
+  }
+  return paths;
 }
 
 bool Hdf5File::is_float32(const std::string& path) const {
@@ -144,6 +163,10 @@ bool Hdf5File::is_float32(const std::string& path) const {
 
 std::vector<double> Hdf5File::reals(const std::string& path) const {
   return Column(*state_, path).read<double>(H5T_NATIVE_DOUBLE);
+}
+
+std::vector<double> Hdf5File::real_pairs(const std::string& path) const {
+  return Column(*state_, path, 2).read<double>(H5T_NATIVE_DOUBLE);
 }
 
 std::vector<int64_t> Hdf5File::integers(const std::string& path) const {

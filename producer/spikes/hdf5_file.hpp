@@ -1,4 +1,4 @@
-// Reads one-dimensional data sets of an HDF5 file. Only it and its driver include HDF5.
+// Reads lists of values from an HDF5 file. Only it and its driver include HDF5.
 #pragma once
 
 #include <memory>
@@ -20,8 +20,12 @@ class Hdf5File {
 
   [[nodiscard]] bool has(const std::string& path) const;
   [[nodiscard]] std::vector<std::string> members(const std::string& group) const;
+  // The paths below a group, relative to it. No soft link is followed.
+  [[nodiscard]] std::vector<std::string> descendants(const std::string& group) const;
   [[nodiscard]] bool is_float32(const std::string& path) const;
   [[nodiscard]] std::vector<double> reals(const std::string& path) const;
+  // All values of a data set whose last axis has two.
+  [[nodiscard]] std::vector<double> real_pairs(const std::string& path) const;
   [[nodiscard]] std::vector<int64_t> integers(const std::string& path) const;
   // Empty if the data set holds no text.
   [[nodiscard]] std::vector<std::string> texts(const std::string& path) const;

@@ -23,9 +23,9 @@ Interval checked_interval(double start, double end, const std::string& where) {
   return {nanoseconds_of(start), nanoseconds_of(end)};
 }
 
-std::vector<Interval> merged(std::vector<Interval> intervals) {
+Intervals merged(Intervals intervals) {
   std::ranges::sort(intervals, {}, [](const Interval& a) { return std::pair(a.start, -a.end); });
-  std::vector<Interval> result;
+  Intervals result;
   for (const Interval& next : intervals) {
     if (!result.empty() && next.start < result.back().end) {
       result.back().end = std::max(result.back().end, next.end);
@@ -38,19 +38,54 @@ std::vector<Interval> merged(std::vector<Interval> intervals) {
 
 }  // namespace
 
-std::vector<Interval> read_intervals(const std::string& name, const CsvOptions& csv,
-                                     const Root& root, std::vector<FileEntry>& files) {
-  std::vector<Interval> intervals;
-  std::string path = name.substr(0, name.rfind('#'));
+Interval open_ended_interval(double start, double end, const std::string& where) {
+  const auto bounded = [](double time) { return std::clamp(time, -max_seconds, max_seconds); };
+  return checked_interval(bounded(start), bounded(end), where);
+}
+
+double total_seconds(const Intervals& intervals) {
+  Nanoseconds total = 0;
+  for (const Interval& interval : intervals) total += interval.end - interval.start;
+  return seconds_of(total);
+}
+
+Intervals gaps_between(Intervals intervals) {
+  Intervals gaps;
+  Nanoseconds start = all_time.start;
+  for (const Interval& interval : merged(std::move(intervals))) {
+    if (interval.start > all_time.start) gaps.push_back({start, interval.start});
+    start = interval.end;
+  }
+  if (start < all_time.end) gaps.push_back({start, all_time.end});
+  return gaps;
+}
+
+Intervals without(const Intervals& intervals, Intervals gaps) {
+  gaps = merged(std::move(gaps));
+  Intervals rest;
+  for (Interval interval : intervals) {
+    for (auto gap = std::ranges::upper_bound(gaps, interval.start, {}, &Interval::end);
+         gap != gaps.end() && gap->start < interval.end; ++gap) {
+      if (interval.start < gap->start) rest.push_back({interval.start, gap->start});
+      interval.start = gap->end;
+    }
+    if (interval.start < interval.end) rest.push_back(interval);
+  }
+  return rest;
+}
+
+Intervals read_intervals(const std::string& name, const CsvOptions& csv, const Root& root,
+                         std::vector<FileEntry>& files) {
+  Intervals intervals;
+  const auto [path, nwb_table] = split_nwb_name(name);
   if (lower_case(path).ends_with(".nwb")) {
-    const std::string table = name.substr(std::min(path.size() + 1, name.size()));
-    for (const auto& [start, end] : read_nwb_intervals(path, table, root)) {
+    for (const auto& [start, end] : read_nwb_intervals(path, nwb_table, root)) {
       intervals.push_back(
           checked_interval(start, end, fmt::format("{}: row {}", name, intervals.size())));
     }
   } else {
     const auto table =
-        open_row_table(root, path = name, {.decimal = csv.decimal},
+        open_row_table(root, path, {.decimal = csv.decimal},
                        {{"start", "start_time"}, {"end", "stop", "end_time", "stop_time"}});
     const int64_t start = table->column(0);
     const int64_t end = table->column(1);

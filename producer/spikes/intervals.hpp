@@ -1,4 +1,4 @@
-// The intervals of a recording that are fitted.
+// Intervals of a recording's time, and the gaps between them.
 #pragma once
 
 #include "producer/root.hpp"
@@ -17,9 +17,24 @@ struct Interval {
   }
 };
 
+using Intervals = std::vector<Interval>;
+
+// Its ends stand for infinity.
+constexpr Interval all_time{-static_cast<Nanoseconds>(max_seconds * 1e9),
+                            static_cast<Nanoseconds>(max_seconds * 1e9)};
+
+// From seconds, which may be infinite. Throws at NaN or a reversed interval, naming `where`.
+Interval open_ended_interval(double start, double end, const std::string& where);
+
+double total_seconds(const Intervals& intervals);
+// The rest of all time, in order. Between intervals that only touch is a gap of no length.
+Intervals gaps_between(Intervals intervals);
+// What is left of intervals, which are in order and apart, by gaps in any order.
+Intervals without(const Intervals& intervals, Intervals gaps);
+
 // Reads a CSV of start,end or `FILE.nwb#TABLE`, and lists the file in `files`. The result is in
 // order, with overlapping intervals merged. Those that only touch stay apart.
-std::vector<Interval> read_intervals(const std::string& name, const CsvOptions& csv,
-                                     const Root& root, std::vector<FileEntry>& files);
+Intervals read_intervals(const std::string& name, const CsvOptions& csv, const Root& root,
+                         std::vector<FileEntry>& files);
 
 }  // namespace glmfeed

@@ -5,8 +5,9 @@
 #include <unordered_map>
 
 #include "producer/arrays/npy.hpp"
-#include "producer/csv/table.hpp"
-#include "producer/spikes/spike_files.hpp"
+#include "producer/file.hpp"
+#include "producer/spikes/probes.hpp"
+#include "producer/table/row_table.hpp"
 #include "producer/text.hpp"
 
 namespace glmfeed {
@@ -38,7 +39,7 @@ class PhyFolder {
   }
 
   // params.py is only ever read as text.
-  [[nodiscard]] double sample_rate() const {
+  [[nodiscard]] std::optional<double> sample_rate() const {
     const auto params = find({"params.py"});
     const Bytes bytes = params ? File(root_, *params).read(0, mebibyte) : Bytes();
     std::optional<double> rate;
@@ -58,38 +59,68 @@ class PhyFolder {
                           path("params.py"), number, in_quotes(value));
       }
     }
-    if (!rate) {
-      throw input_error("{}: {}; give --sample-rate", path("params.py"),
-                        params ? "there is no sample_rate" : "there is no such file");
-    }
-    return *rate;
+    return rate;
   }
 
+  // The curated labels if any file has some, and else Kilosort's.
   void label(SpikeList& list) const {
-    const auto labels = find({"cluster_group.tsv", "cluster_groups.csv", "cluster_KSLabel.tsv"});
-    if (!labels) return;
-    CsvTable table(root_, *labels, {}, {{"cluster_id", "id"}, {"group", "KSLabel"}});
-    const int64_t id = table.column(0);
-    const int64_t group = table.column(1);
-    std::unordered_map<std::string, std::string> quality;
-    while (table.next())
-      quality[canonical_unit_id(table.text(id))] = lower_case(table.content(group));
-    for (SpikeList::Unit& unit : list.units) {
-      unit.quality = quality[unit.id].empty() ? "unsorted" : quality[unit.id];
+    for (const char* column : {"group", "KSLabel"}) {
+      for (const char* name :
+           {"cluster_group.tsv", "cluster_groups.csv", "cluster_info.tsv", "cluster_KSLabel.tsv"}) {
+        if (root_.has(path(name)) && label_from(path(name), column, list)) return;
+      }
     }
-    list.files.push_back({*labels, table.bytes()});
   }
 
  private:
+  // False if that column is not there, or is empty.
+  bool label_from(const std::string& file, const std::string& column, SpikeList& list) const {
+    std::vector<std::vector<std::string>> needed{{"cluster_id", "id"}};
+    if (!file.ends_with("cluster_info.tsv")) needed.push_back({"group", "KSLabel"});
+    const auto table = open_row_table(root_, file, {}, needed);
+    if (!table->header().has(column)) return false;
+    const int64_t label = table->header().find_any({column});
+    std::unordered_map<std::string, std::string> quality;
+    while (table->next()) {
+      if (table->is_missing(label)) continue;
+      const std::string id = canonical_unit_id(table->text(table->column(0)));
+      quality[id] = lower_case(table->text(label));
+    }
+    if (quality.empty()) return false;
+    for (SpikeList::Unit& unit : list.units) {
+      unit.quality = quality[unit.id].empty() ? "unsorted" : quality[unit.id];
+    }
+    list.files.push_back({file, table->bytes()});
+    return true;
+  }
+
   std::string folder_;
   const Root& root_;
 };
 
-}  // namespace
+// --sample-rate replaces that of a single folder. Of several, it serves those that state none.
+std::vector<double> phy_sample_rates(const std::vector<PhyFolder>& folders, double given) {
+  if (folders.size() == 1 && given > 0) return {given};
+  std::vector<double> rates;
+  bool is_needed = false;
+  for (const PhyFolder& phy : folders) {
+    const std::optional<double> own = phy.sample_rate();
+    if (!own && given == 0) {
+      throw input_error(
+          "{}: {}; give --sample-rate", phy.path("params.py"),
+          phy.find({"params.py"}) ? "there is no sample_rate" : "there is no such file");
+    }
+    is_needed = is_needed || !own;
+    rates.push_back(own.value_or(given));
+  }
+  if (given > 0 && !is_needed && std::ranges::count(rates, given) < std::ssize(rates)) {
+    throw input_error("--sample-rate {}: each of several probes has the rate in its own params.py",
+                      given);
+  }
+  return rates;
+}
 
-SpikeList read_phy_folder(const std::string& folder, const SpikeOptions& options,
-                          const Root& root) {
-  const PhyFolder phy(folder, root);
+SpikeList read_phy_folder(const PhyFolder& phy, double rate, Nanoseconds bin, const Root& root) {
   const std::string times_path = phy.path("spike_times.npy");
   const std::string clusters_path = phy.find({"spike_clusters.npy", "spike_templates.npy"})
                                         .value_or(phy.path("spike_clusters.npy"));
@@ -99,15 +130,19 @@ SpikeList read_phy_folder(const std::string& folder, const SpikeOptions& options
     throw input_error("{} has {} spikes, but {} has {}", times_path, times.value_count(),
                       clusters_path, clusters.value_count());
   }
-  const double rate = options.sample_rate > 0 ? options.sample_rate : phy.sample_rate();
+  // What -1 becomes in an unsigned array.
+  const double minus_one = kind_of(times.dtype) == 'u' && size_of(times.dtype) >= 4
+                               ? std::exp2(8 * size_of(times.dtype)) - 1
+                               : -1;
 
   SpikeList list;
   list.spikes.reserve(times.value_count());
   std::unordered_map<double, int32_t> units;
   double latest = 0;
-  const auto whole_number = [](const Tensor& array, int64_t i, const std::string& path) {
+  const auto whole_number = [&](const Tensor& array, int64_t i, const std::string& path) {
     double value = 0;
     to_float64(array.dtype, array.values.data() + i * size_of(array.dtype), {&value, 1});
+    if (&array == &times && value == minus_one) return -1.0;
     if (std::abs(value) < 0x1p53 && value == std::floor(value)) return value;
     throw input_error("{}: row {}: {} is no whole number; times here count samples, not seconds",
                       path, i, value);
@@ -120,13 +155,36 @@ SpikeList read_phy_folder(const std::string& folder, const SpikeOptions& options
     latest = std::max(latest, sample);
   }
   if (times.dtype == DType::float32 && latest > 0x1p24) {
-    list.note_float32(times_path, latest, 1 / rate, options.bin_ns);
+    list.note_float32(times_path, latest, 1 / rate, bin);
   }
+  list.drop_invalid_times(times_path, nanoseconds_of(-std::min(1 / rate, max_seconds)));
   for (const std::string& path : {times_path, clusters_path}) {
     list.files.push_back({path, File(root, path).size()});
   }
   phy.label(list);
   return list;
+}
+
+}  // namespace
+
+std::vector<SpikeList> read_phy_probes(const std::vector<std::string>& folders,
+                                       const SpikeOptions& options, const Root& root) {
+  std::vector<PhyFolder> phys;
+  std::vector<std::string> paths;
+  for (const std::string& folder : folders) {
+    phys.emplace_back(folder, root);
+    const std::string path = std::filesystem::path(folder).lexically_normal().string();
+    const bool is_nameless = path.find_first_not_of("./") == std::string::npos;
+    paths.push_back(is_nameless ? root.canonical(path.empty() ? "." : path) : path);
+  }
+  const std::vector<double> rates = phy_sample_rates(phys, options.sample_rate);
+  const std::vector<std::string> names = distinct_names(paths);
+  std::vector<SpikeList> probes;
+  for (size_t i = 0; i < phys.size(); ++i) {
+    probes.push_back(read_phy_folder(phys[i], rates[i], options.bin_ns, root));
+    probes.back().probes = {names[i]};
+  }
+  return probes;
 }
 
 }  // namespace glmfeed

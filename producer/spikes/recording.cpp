@@ -6,6 +6,7 @@
 #include "producer/digest.hpp"
 #include "producer/source.hpp"
 #include "producer/spikes/as_arrays.hpp"
+#include "producer/spikes/observed_time.hpp"
 #include "wire/hash.hpp"
 
 namespace glmfeed {
@@ -24,6 +25,22 @@ void check_options(const Dataset& dataset, const SpikeOptions& options) {
     throw input_error(
         "with --spikes, --features chooses among --covariates, and --units among units");
   }
+}
+
+void warn_of_spikes_outside(const Intervals& intervals, const std::string& path, SpikeList& list) {
+  int64_t outside = std::ssize(list.spikes);
+  auto counted = list.spikes.begin();  // Intervals that touch share a moment.
+  for (const Interval& interval : intervals) {
+    const auto begin =
+        std::ranges::lower_bound(list.spikes, interval.start, {}, &SpikeList::Spike::time);
+    const auto end =
+        std::ranges::upper_bound(list.spikes, interval.end, {}, &SpikeList::Spike::time);
+    outside -= end - std::max(begin, counted);
+    counted = end;
+  }
+  if (outside == 0) return;
+  list.warnings.push_back(fmt::format("{} of {} spikes lie outside the intervals of {}", outside,
+                                      list.spikes.size(), path));
 }
 
 Manifest manifest_for(const Dataset& dataset, const Recording& recording) {
@@ -69,9 +86,9 @@ Recording::Recording(const Dataset& dataset, const SpikeOptions& options, const 
   check_options(dataset, options);
   manifest_.bin_ns = options.bin_ns;
   manifest_.basis = options.basis;
-  std::vector<Interval> intervals;
+  Intervals wanted;
   if (!options.intervals.empty()) {
-    intervals = read_intervals(options.intervals, dataset.csv, root, manifest_.other_files);
+    wanted = read_intervals(options.intervals, dataset.csv, root, manifest_.other_files);
   }
   lead_ = std::max(options.basis.lags, std::min(options.lead_bins, max_lags));
   if (!options.covariates.empty()) {
@@ -87,11 +104,15 @@ Recording::Recording(const Dataset& dataset, const SpikeOptions& options, const 
   if (!std::ranges::is_sorted(list.spikes, {}, &SpikeList::Spike::time)) {
     std::ranges::sort(list.spikes, {}, &SpikeList::Spike::time);
   }
-  if (intervals.empty()) intervals = {{list.spikes.front().time, list.spikes.back().time}};
   UnitChoice choice(list, dataset, options);
+  const Intervals intervals = observed_time(list, choice, wanted, options.bin_ns, lead_);
+  std::erase_if(list.spikes,
+                [&](const SpikeList::Spike& spike) { return !choice.has(spike.unit); });
+  if (!wanted.empty()) warn_of_spikes_outside(wanted, manifest_.other_files[0].path, list);
   manifest_.files = list.files;
   manifest_.warnings = list.warnings;
-  bin(list, choice, intervals);
+  manifest_.notes = list.notes;
+  bin(list, intervals);
   describe(dataset, std::move(choice));
   if (!covariates_) return;
   covariates_->check_cover(manifest_.row_time(0),
@@ -99,23 +120,16 @@ Recording::Recording(const Dataset& dataset, const SpikeOptions& options, const 
                            manifest_.warnings);
 }
 
-void Recording::bin(SpikeList& list, const UnitChoice& choice,
-                    const std::vector<Interval>& intervals) {
+void Recording::bin(const SpikeList& list, const Intervals& intervals) {
   const Nanoseconds width = manifest_.bin_ns;
-  std::erase_if(list.spikes, [&](const SpikeList::Spike& spike) {
-    return choice.source_columns[spike.unit] < 0 && choice.target_columns[spike.unit] < 0;
-  });
   events_.reserve(list.spikes.size());
-  std::vector<Interval> short_ones;
+  Intervals short_ones;
   int64_t first_bin = 0;
-  int64_t inside = 0;
-  auto counted = list.spikes.begin();  // Intervals that touch share a moment.
   for (const Interval& interval : intervals) {
     const auto begin =
         std::ranges::lower_bound(list.spikes, interval.start, {}, &SpikeList::Spike::time);
     const auto end =
         std::ranges::upper_bound(list.spikes, interval.end, {}, &SpikeList::Spike::time);
-    inside += end - std::max(begin, std::exchange(counted, end));
     const int64_t bins = interval.bins(width);
     if (bins <= lead_) {
       short_ones.push_back(interval);
@@ -146,11 +160,6 @@ void Recording::bin(SpikeList& list, const UnitChoice& choice,
     manifest_.warnings.push_back(
         fmt::format("{} of {} intervals are too short for the history, and add nothing: {}",
                     short_ones.size(), intervals.size(), named));
-  }
-  if (const int64_t outside = std::ssize(list.spikes) - inside; outside > 0) {
-    manifest_.warnings.push_back(fmt::format("{} of {} spikes lie outside the intervals of {}",
-                                             outside, list.spikes.size(),
-                                             manifest_.other_files[0].path));
   }
 }
 

@@ -24,7 +24,7 @@ class Recording {
     int32_t unit = 0;
   };
 
-  void bin(SpikeList& list, const UnitChoice& choice, const std::vector<Interval>& intervals);
+  void bin(const SpikeList& list, const Intervals& intervals);
   void describe(const Dataset& dataset, UnitChoice choice);
   [[nodiscard]] Tensor events(const std::vector<int32_t>& columns, int64_t width, int64_t first_bin,
                               int64_t rows, int64_t lags) const;

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <map>
+#include <set>
 
 #include "producer/lines/text_file.hpp"
+#include "producer/spikes/probes.hpp"
 #include "producer/table/row_table.hpp"
 #include "producer/text.hpp"
 
@@ -70,14 +73,103 @@ void add_table(SpikeList& list, const std::string& path, const Dataset& dataset,
   list.files.push_back({path, table->bytes()});
 }
 
+// Beside spikes in memory may lie a table of when they were observed: `start`, `end`, and the
+// `unit`, which is missing in the rows that hold for all.
+void add_time_support(SpikeList& list, const std::string& path, const Root& root) {
+  const std::string name = path + "#time_support";
+  if (root.in_memory(name) == nullptr) return;
+  const auto table = open_row_table(root, name, {}, {{"start"}, {"end"}, {"unit"}});
+  const int64_t unit = table->column(2);
+  std::map<int32_t, Intervals> observed;
+  while (table->next()) {
+    observed[table->is_missing(unit) ? -1 : list.unit(table->text(unit))].push_back(
+        open_ended_interval(table->number(table->column(0)), table->number(table->column(1)),
+                            name));
+  }
+  for (auto& [own, intervals] : observed) {
+    (own < 0 ? list.gaps : list.units[own].gaps) = gaps_between(std::move(intervals));
+  }
+}
+
 bool has_ending(const std::string& path, std::string_view ending) {
   return unpacked_name(path).ends_with(ending);
 }
 
-std::optional<std::string> phy_folder_of(const std::string& path, const Root& root) {
-  if (fs::path(path).filename() == phy_times_name) return fs::path(path).parent_path().string();
-  if (root.holds(path, phy_times_name)) return path;
-  return std::nullopt;
+bool is_phy_times(const std::string& path) { return fs::path(path).filename() == phy_times_name; }
+
+// What a data set's paths stand for, by kind.
+struct SpikePaths {
+  std::vector<std::string> phy_folders;
+  std::vector<std::string> nwb_names;
+  std::vector<std::string> tables;
+};
+
+// A folder or glob stands for the phy folders under it, and for its files beside those.
+void add_spike_paths(const std::vector<std::string>& names, const Dataset& dataset,
+                     const SpikeOptions& options, const Root& root, SpikePaths& paths) {
+  // A folder may hold the intervals and covariates beside the spikes.
+  const auto is_spikes = [&](const std::string& path) {
+    const auto is = [&](const std::string& other) {
+      return !other.empty() && root.canonical(path) == root.canonical(other);
+    };
+    return (has_ending(path, ".csv") || has_ending(path, ".tsv") || has_ending(path, ".nwb") ||
+            is_parquet_name(path) || is_phy_times(path)) &&
+           !is(options.intervals) && !is(options.covariates);
+  };
+  const std::vector<std::string> files = root.expand(names, is_spikes);
+  std::set<fs::path> folders;
+  for (const std::string& path : files) {
+    if (is_phy_times(path)) folders.insert(fs::path(path).parent_path());
+  }
+  const auto is_under_phy = [&](fs::path path) {
+    while (path.has_relative_path()) {
+      if (folders.contains(path = path.parent_path())) return true;
+    }
+    return false;
+  };
+  for (const fs::path& folder : folders) {
+    if (!is_under_phy(folder)) paths.phy_folders.push_back(folder.string());
+  }
+  for (const std::string& path : files) {
+    if (is_under_phy(path)) continue;
+    if (has_ending(path, ".npy") || dataset.format == "npy" || dataset.format == "libsvm") {
+      throw input_error("{}: --spikes reads a table of time,unit, an NWB file or a phy folder",
+                        path);
+    }
+    const bool is_nwb = dataset.format.empty() ? has_ending(path, ".nwb") : dataset.format == "nwb";
+    (is_nwb ? paths.nwb_names : paths.tables).push_back(path);
+  }
+}
+
+SpikePaths find_spike_paths(const Dataset& dataset, const SpikeOptions& options, const Root& root) {
+  SpikePaths paths;
+  std::vector<std::string> others;
+  for (const std::string& path : dataset.paths) {
+    if (split_nwb_name(path).first != path) {
+      paths.nwb_names.push_back(path);
+    } else if (!is_phy_times(path) && root.holds(path, phy_times_name)) {
+      paths.phy_folders.push_back(path);
+    } else {
+      others.push_back(path);
+    }
+  }
+  if (!others.empty()) add_spike_paths(others, dataset, options, root, paths);
+  std::vector<std::string> kinds;
+  for (const auto* kind : {&paths.phy_folders, &paths.nwb_names, &paths.tables}) {
+    if (!kind->empty()) kinds.push_back(kind->front());
+  }
+  if (kinds.size() > 1) {
+    throw input_error(
+        "{} and {} cannot be joined: name only phy folders, only NWB files or only tables",
+        kinds[0], kinds[1]);
+  }
+  std::set<std::pair<std::string, std::string>> seen;
+  for (const std::string& name : paths.phy_folders.empty() ? paths.nwb_names : paths.phy_folders) {
+    const auto [path, table] = split_nwb_name(name);
+    if (seen.emplace(root.canonical(path.empty() ? "." : path), table).second) continue;
+    throw input_error("{} is named twice, so its units would be counted twice", name);
+  }
+  return paths;
 }
 
 }  // namespace
@@ -115,43 +207,48 @@ void SpikeList::note_float32(const std::string& path, double latest, double unit
       path, step * 1e3, seconds_of(bin) * 1e3));
 }
 
+void SpikeList::drop_invalid_times(const std::string& path, Nanoseconds mark) {
+  std::vector<int64_t> marks(units.size());
+  Nanoseconds first = all_time.end;
+  for (const Spike& spike : spikes) {
+    if (spike.time == mark) {
+      ++marks[spike.unit];
+    } else {
+      first = std::min(first, spike.time);
+    }
+  }
+  const int64_t most = marks.empty() ? 0 : std::ranges::max(marks);
+  if (most == 0 || (most == 1 && first < 0)) return;
+  const size_t dropped = std::erase_if(spikes, [&](const Spike& own) { return own.time == mark; });
+  warnings.push_back(fmt::format(
+      "{}: spikes with a time of -1, which marks an invalid one, are dropped: {}", path, dropped));
+  const auto start_later = [&](Intervals& own) {
+    if (own.empty() || own[0].end != mark) return;
+    own[0].end = std::clamp(first, mark, own.size() > 1 ? own[1].start : all_time.end);
+  };
+  start_later(gaps);
+  for (Unit& own : units) start_later(own.gaps);
+}
+
 SpikeList read_spikes(const Dataset& dataset, const Root& root) {
   const SpikeOptions options = dataset.spikes.value_or(SpikeOptions{});
-  const auto refuse_company = [&](const std::string& path, size_t count) {
-    if (count > 1) throw input_error("{} is a whole recording, and cannot be joined", path);
-  };
-  for (const std::string& path : dataset.paths) {
-    if (const auto folder = phy_folder_of(path, root)) {
-      refuse_company(path, dataset.paths.size());
-      return read_phy_folder(*folder, options, root);
-    }
+  const SpikePaths paths = find_spike_paths(dataset, options, root);
+  if (!paths.phy_folders.empty()) {
+    return join_probes(read_phy_probes(paths.phy_folders, options, root), options);
   }
   if (options.sample_rate != 0) {
     throw input_error("--sample-rate is for Kilosort and phy folders; {} has times in seconds",
                       dataset.paths[0]);
   }
-  // A folder may hold the intervals and covariates beside the spikes.
-  const auto is_spikes = [&](const std::string& path) {
-    const auto is = [&](const std::string& other) {
-      return !other.empty() && root.canonical(path) == root.canonical(other);
-    };
-    return (has_ending(path, ".csv") || has_ending(path, ".tsv") || has_ending(path, ".nwb") ||
-            is_parquet_name(path)) &&
-           !is(options.intervals) && !is(options.covariates);
-  };
-  const std::vector<std::string> files = root.expand(dataset.paths, is_spikes);
-  for (const std::string& path : files) {
-    if (dataset.format.empty() ? has_ending(path, ".nwb") : dataset.format == "nwb") {
-      refuse_company(path, files.size());
-      return read_nwb_units(path, options, root);
-    }
-    if (has_ending(path, ".npy") || dataset.format == "npy" || dataset.format == "libsvm") {
-      throw input_error("{}: --spikes reads a table of time,unit, an NWB file or a phy folder",
-                        path);
-    }
+  if (!paths.nwb_names.empty()) {
+    return join_probes(read_nwb_probes(paths.nwb_names, options, root), options);
   }
   SpikeList list;
-  for (const std::string& path : files) add_table(list, path, dataset, root);
+  for (const std::string& path : paths.tables) {
+    add_table(list, path, dataset, root);
+    add_time_support(list, path, root);
+  }
+  list.drop_invalid_times(dataset.paths[0], nanoseconds_of(-1));
   return list;
 }
 

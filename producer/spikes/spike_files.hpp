@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "producer/root.hpp"
+#include "producer/spikes/intervals.hpp"
 #include "producer/table/level_table.hpp"
 #include "wire/manifest.hpp"
 
@@ -19,6 +20,7 @@ class SpikeList {
   struct Unit {
     std::string id;
     std::string quality;  // In lower case. Empty where the format has no labels.
+    Intervals gaps;       // When it was not observed, in order.
   };
 
   // The position of a unit, which is added if it is new. "7.0" and "7" are one unit.
@@ -31,11 +33,19 @@ class SpikeList {
   }
   // Warns if times of up to `latest`, in units of `unit_seconds`, lose too much as float32.
   void note_float32(const std::string& path, double latest, double unit_seconds, Nanoseconds bin);
+  // Drops the spikes at `mark`, a time of -1, where that stands for an invalid spike: if no other
+  // time is negative, or a unit has it twice. Observations that start at it then start with the
+  // first spike that is left.
+  void drop_invalid_times(const std::string& path, Nanoseconds mark);
 
   std::vector<Spike> spikes;
   std::vector<Unit> units;
+  Intervals gaps;  // When no unit was observed.
+  // The names of the phy folders or units tables. A single one has an empty name.
+  std::vector<std::string> probes;
   std::vector<FileEntry> files;
   std::vector<std::string> warnings;
+  std::vector<std::string> notes;
 
  private:
   [[noreturn]] static void refuse_time(double seconds, const std::string& where);
@@ -50,9 +60,14 @@ std::string canonical_unit_id(std::string_view id);
 // Reads whichever format the data set's paths hold.
 SpikeList read_spikes(const Dataset& dataset, const Root& root);
 
-SpikeList read_nwb_units(const std::string& path, const SpikeOptions& options, const Root& root);
-SpikeList read_phy_folder(const std::string& folder, const SpikeOptions& options, const Root& root);
+// Each of these gives a list for each probe. An NWB file may be named with a units table.
+std::vector<SpikeList> read_nwb_probes(const std::vector<std::string>& names,
+                                       const SpikeOptions& options, const Root& root);
+std::vector<SpikeList> read_phy_probes(const std::vector<std::string>& folders,
+                                       const SpikeOptions& options, const Root& root);
 
+// The file and the table of `FILE.nwb#TABLE`. Any other name is a file, with no table.
+std::pair<std::string, std::string> split_nwb_name(const std::string& name);
 // The start and stop times of a table under /intervals, in seconds.
 std::vector<std::array<double, 2>> read_nwb_intervals(const std::string& path,
                                                       const std::string& table, const Root& root);

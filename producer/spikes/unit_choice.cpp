@@ -7,6 +7,7 @@
 #include <numeric>
 #include <set>
 
+#include "producer/spikes/probes.hpp"
 #include "producer/text.hpp"
 
 namespace glmfeed {
@@ -18,21 +19,36 @@ std::string listed(const SpikeList& list, const Units& units) {
   return some_of(std::ssize(units), 20, [&](int64_t i) { return list.units[units[i]].id; });
 }
 
+// A unit's probe, if there are several, and its id on that.
+std::pair<std::string_view, std::string_view> split_unit_id(const SpikeList& list,
+                                                            std::string_view id) {
+  const std::string_view probe = list.probes.size() > 1 ? probe_of(id) : "";
+  return {probe, id.substr(probe.empty() ? 0 : probe.size() + 1)};
+}
+
 Units in_order_of_id(const SpikeList& list) {
   std::vector<double> values;
   for (const SpikeList::Unit& unit : list.units) {
-    values.push_back(parse_number(unit.id).value_or(NAN));
+    values.push_back(parse_number(split_unit_id(list, unit.id).second).value_or(NAN));
   }
   const auto is_text = [](double value) { return std::isnan(value); };
   if (std::ranges::any_of(values, is_text)) std::ranges::fill(values, 0);
   Units units(values.size());
   std::iota(units.begin(), units.end(), 0);
-  std::ranges::sort(units, {}, [&](int32_t i) { return std::tie(values[i], list.units[i].id); });
+  std::ranges::sort(units, {}, [&](int32_t i) {
+    const auto [probe, id] = split_unit_id(list, list.units[i].id);
+    return std::tuple(probe, values[i], id);
+  });
   return units;
 }
 
-// An id, or a range such as 10-19.
-bool names(std::string_view wish, const std::string& id) {
+// An id, or a range such as 10-19. With several probes, either follows "PROBE:", and the name of a
+// probe stands for all its units.
+bool names(const SpikeList& list, std::string_view whole_wish, std::string_view whole_id) {
+  const auto [probe, id] = split_unit_id(list, whole_id);
+  const auto [wished_probe, wish] = split_unit_id(list, whole_wish);
+  if (!probe.empty() && whole_wish == probe) return true;
+  if (wished_probe != probe) return false;
   if (canonical_unit_id(wish) == id) return true;
   const size_t dash = wish.find('-', 1);
   if (dash == std::string_view::npos) return false;
@@ -48,7 +64,7 @@ Units pick(const SpikeList& list, const Units& among, const std::vector<std::str
   for (const std::string& wish : wishes) {
     bool is_found = false;
     for (const int32_t unit : among) {
-      if (!names(trim(wish), list.units[unit].id)) continue;
+      if (!names(list, trim(wish), list.units[unit].id)) continue;
       picked.insert(unit);
       is_found = true;
     }
@@ -100,6 +116,14 @@ Units of_model(SpikeList& list, const std::vector<std::string>& ids) {
   Units units;
   Units absent;
   for (const std::string& id : ids) {
+    if (!list.probes.empty() && std::ranges::count(list.probes, probe_of(id)) == 0) {
+      throw input_error(
+          "{}: the model has the unit {}, but the data has {}; give the probes that were fitted, "
+          "under the same names",
+          list.files[0].path, in_quotes(id),
+          list.probes.size() == 1 ? "one probe"
+                                  : fmt::format("the probes {}", fmt::join(list.probes, ", ")));
+    }
     units.push_back(list.unit(id));
     if (units.back() >= known) absent.push_back(units.back());
   }

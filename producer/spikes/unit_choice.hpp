@@ -9,7 +9,11 @@ struct UnitChoice {
   // Adds to the list's warnings, and to its units those of a model that it lacks.
   UnitChoice(SpikeList& list, const Dataset& dataset, const SpikeOptions& options);
 
-  // Ids, in order: by value if all are numbers, else as text.
+  [[nodiscard]] bool has(int32_t unit) const {
+    return source_columns[unit] >= 0 || target_columns[unit] >= 0;
+  }
+
+  // Ids, in order: by probe, and then by value if all are numbers, else as text.
   std::vector<std::string> sources;
   std::vector<std::string> targets;
   // For each unit of the list, its position in those, or -1.
