@@ -48,8 +48,12 @@ std::string unit_table(const Model& model) {
           std::span(model.coef[k]).subspan(n * spikes.basis.functions, spikes.basis.functions);
       sources += std::ranges::count(weights, 0.0) < std::ssize(weights) ? 1 : 0;
     }
-    return {fmt::format("{:.3g}", model.scores[k].mean / seconds_of(spikes.bin_ns)),
-            format_count(sources), ratio(model.scores[k].mcfadden), ratio(model.scores[k].cohen)};
+    // A model file need not hold these.
+    const Scores scores =
+        k < std::ssize(model.scores) ? model.scores[k] : Scores{NAN, NAN, NAN, NAN};
+    const double rate = scores.mean / seconds_of(spikes.bin_ns);
+    return {std::isnan(rate) ? "-" : fmt::format("{:.3g}", rate), format_count(sources),
+            ratio(scores.mcfadden), ratio(scores.cohen)};
   };
   return output_table(model, std::ssize(model.coef),
                       {"rate, Hz", "sources used", "R2, McFadden", "R2, Cohen"}, cells);
