@@ -77,9 +77,8 @@ Intervals observed_time(SpikeList& list, const UnitChoice& choice, const Interva
   const std::string share =
       fmt::format("{:g} s of {}{:g} s", total_seconds(common),
                   wanted.empty() ? "" : "the intervals' ", total_seconds(whole));
-  const Intervals by_any = observed_by_any(units, valid);
   const auto cause = [&]() -> std::string {
-    const std::string named = least_observed(units, by_any);
+    const std::string named = least_observed(units, observed_by_any(units, valid));
     if (named.empty()) return "see its obs_intervals and invalid_times, or its time_support";
     return fmt::format("leave out the least observed with --units, or choose --intervals: {}",
                        named);
@@ -88,7 +87,10 @@ Intervals observed_time(SpikeList& list, const UnitChoice& choice, const Interva
     throw input_error("{}: the chosen units were observed together for {}{}; {}", path, share,
                       common.empty() ? "" : ", and never for longer than the history", cause());
   }
-  if (total_seconds(common) <= total_seconds(by_any) / 2) {
+  const auto is_little_of = [&](const Intervals& more) {
+    return total_seconds(common) <= total_seconds(more) / 2;
+  };
+  if (is_little_of(valid) && is_little_of(observed_by_any(units, valid))) {
     list.warnings.push_back(fmt::format(
         "{}: the chosen units were observed together for only {}; {}", path, share, cause()));
   }
