@@ -9,7 +9,10 @@ import pytest
 from glmfeed import GLM, InputError, load, stream
 from recording import Recording, make_basis, save_intervals
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*outside the intervals")
+pytestmark = [
+    pytest.mark.usefixtures("glmfeed"),
+    pytest.mark.filterwarnings("ignore:.*outside the intervals"),
+]
 
 RECORDING = Recording.simulate(seconds=20)
 TRAINS = {unit: np.sort(RECORDING.times[RECORDING.units == unit]) for unit in (3, 11, 20)}
