@@ -1,6 +1,5 @@
 """Describes data frames and pynapple's objects as tables."""
 
-import os
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from ._data import Dense, Table, is_sparse, numbers_of
 from ._errors import InputError
+from ._time_support import with_gaps_missing
 
 
 def is_frame(data: Any) -> bool:
@@ -118,25 +118,6 @@ def spikes_of(group: Any) -> Table:
     )
 
 
-def within_support(intervals: Any, group: Any) -> Any:
-    """Outside its time support a group was not recorded, which is not the same as silent."""
-    support = getattr(group, "time_support", None)
-    if (
-        intervals is None
-        or support is None
-        or isinstance(intervals, str | os.PathLike)
-        or is_frame(intervals)
-    ):
-        return support if intervals is None else intervals
-    starts, ends = (own.values for own in intervals_of(intervals).columns.values())
-    parts = [
-        np.column_stack([np.maximum(starts, start), np.minimum(ends, end)])
-        for start, end in support.values
-    ]
-    pairs = np.concatenate([*parts, np.empty((0, 2))])
-    return intervals if np.any(~(starts <= ends)) else pairs[pairs[:, 0] < pairs[:, 1]]
-
-
 def intervals_of(data: Any) -> Table:
     if is_frame(data):
         return table_of(data, "intervals")
@@ -158,4 +139,5 @@ def covariates_of(data: Any) -> Table:
     if "time" in (str(name).lower() for name in names):
         raise InputError('covariates: rename the column "time", since that stands for their times')
     columns = {str(name): Dense(column) for name, column in zip(names, values.T, strict=True)}
-    return Table({"time": Dense(numbers_of(data.t, "covariates")), **columns})
+    times = Dense(numbers_of(data.t, "covariates"))
+    return with_gaps_missing(Table({"time": times, **columns}), data)

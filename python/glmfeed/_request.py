@@ -21,10 +21,10 @@ from ._frames import (
     is_spike_group,
     spikes_of,
     table_of,
-    within_support,
 )
 from ._program import PROGRAM
 from ._progress import Progress
+from ._time_support import observations_of
 
 _ROW_FLAGS = ("weight", "offset", "exposure", "fold_by")
 _NO_OPTIMUM = 3
@@ -68,7 +68,7 @@ class Request:
             self.flags.setdefault("spikes", True)
         if is_spike_group(x):
             self.flags["spikes"] = True
-            self.flags["intervals"] = within_support(self.flags.get("intervals"), x)
+            self.flags.setdefault("intervals", getattr(x, "time_support", None))
         self.paths = self._add_rows(x, y, "", "labels")
         self._add_others()
 
@@ -115,6 +115,8 @@ class Request:
                 self.flags[flag] = self._keep(flag, Dense(_row_values(value, flag).values))
         if is_path(x):
             return values_of(x)
+        if is_spike_group(x) and (observations := observations_of(x)):
+            self.items[f"<{prefix}X>#time_support"] = observations
         return [self._keep(f"{prefix}X", spikes_of(x) if is_spike_group(x) else array_of(x, "X"))]
 
     def _declare_categories(self, frame: Any) -> None:
@@ -154,9 +156,7 @@ class Request:
             )
             self.flags["validation"] = self._add_rows(x, y, "validation ", "validation_labels")
             self._check_validation_levels()
-            self.flags["validation_intervals"] = within_support(
-                self.flags.get("validation_intervals"), x
-            )
+            self.flags.setdefault("validation_intervals", getattr(x, "time_support", None))
         for flag, convert in (
             ("intervals", intervals_of),
             ("validation_intervals", intervals_of),

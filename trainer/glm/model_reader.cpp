@@ -120,6 +120,10 @@ void read_record(const Json& object, Model& model) {
   for (const double mcfadden : numbers(pseudo_r2, "mcfadden")) {
     model.scores.push_back({NAN, NAN, mcfadden, cohen.at(model.scores.size())});
   }
+  const std::vector<double> means = numbers(object, "mean_counts");
+  for (size_t k = 0; k < std::min(means.size(), model.scores.size()); ++k) {
+    model.scores[k].mean = means[k];
+  }
   model.intercept_std_errors = numbers(object, "intercept_std_errors");
   for (const Json& row : read_or<Json>(object, "std_errors")) {
     require_of_file(model.std_errors.emplace_back(read_numbers(row)).size() == model.coef[0].size(),

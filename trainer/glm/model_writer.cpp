@@ -117,7 +117,9 @@ std::string to_json(const Model& model) {
     aliased.push_back(model.features.empty() ? Json(feature) : Json(model.features[feature]));
   }
   Json pseudo_r2;
+  Json mean_counts;
   for (const Scores& scores : model.scores) {
+    mean_counts.push_back(scores.mean);
     pseudo_r2["mcfadden"].push_back(scores.mcfadden);
     pseudo_r2["cohen"].push_back(scores.cohen);
   }
@@ -167,6 +169,7 @@ std::string to_json(const Model& model) {
               {"masked", masked},
               {"aliased", aliased},
               {"history", history_to_json(model.history)}};
+  if (model.spikes) fields["mean_counts"] = mean_counts;
   if (model.course) add_course(*model.course, fields);
   for (const Penalty& penalty : model.penalties) {
     fields["output_alphas"].push_back(penalty.alpha);
