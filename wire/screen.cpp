@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <set>
 #include <utility>
 
 #include "wire/error.hpp"
@@ -70,18 +71,47 @@ Block select_rows(const Block& block, const std::vector<int64_t>& kept) {
   return gather_rows(rows);
 }
 
+// As the data names it, or else as NumPy would index its tensor.
+std::string column_name(const Manifest& manifest, const TensorType& type, int64_t column) {
+  if (type.name == covariates_name) {
+    for (int64_t end = 0; const Covariate& covariate : manifest.covariates) {
+      end += covariate.features();
+      if (column < end) return covariate.name;
+    }
+  }
+  if (const Input* input = find_input(manifest.inputs, type.name, column)) return input->name;
+  const auto& names = type.name == targets_name ? manifest.target_names : manifest.feature_names;
+  const bool has_names = type.name == targets_name || type.name == features_name;
+  if (has_names && column < std::ssize(names)) return names[column];
+  return type.columns() == 1 ? type.name : fmt::format("{}[:, {}]", type.name, column);
+}
+
+// Names each column of a batch only once, however many of its cells are missing.
+struct MissingCells {
+  void add(const Manifest& manifest, const TensorType& type, int64_t column) {
+    if (columns.is_full() || !seen.insert({&type, column}).second) return;
+    columns.add(column_name(manifest, type, column));
+  }
+
+  MissingColumns columns;
+  std::set<std::pair<const TensorType*, int64_t>> seen;
+};
+
 // Throws at a value that may not be dropped. `values` are the tensor's, as float64.
 bool is_complete(const Tensor& tensor, std::span<const double> values, bool holds_codes,
-                 int64_t row, Missing missing, const auto& name_cell) {
+                 int64_t row, Missing missing, const auto& name_cell, const auto& note_missing) {
   if (tensor.layout == Layout::events) return true;
   bool complete = true;
   for (int64_t k = tensor.row_start(row); k < tensor.row_start(row + 1); ++k) {
     const double value = holds_codes && values[k] < 0 ? NAN : values[k];
     if (std::isfinite(value)) continue;
     complete = false;
-    if (std::isnan(value) && missing == Missing::drop) continue;
     const int64_t column =
         tensor.layout == Layout::csr ? tensor.indices.as<int32_t>()[k] : k - tensor.row_start(row);
+    if (std::isnan(value) && missing == Missing::drop) {
+      note_missing(column);
+      continue;
+    }
     throw input_error(
         "{}: the value is {}", name_cell(column),
         std::isnan(value) ? "missing; --missing drop leaves such rows out" : "infinite");
@@ -91,7 +121,7 @@ bool is_complete(const Tensor& tensor, std::span<const double> values, bool hold
 
 // The rows to keep of a block that starts at row `first_row` of its batch.
 std::vector<int64_t> complete_rows(Batch& batch, const Block& block, int64_t first_row,
-                                   Missing missing, const Catalog& catalog) {
+                                   Missing missing, const Catalog& catalog, MissingCells& cells) {
   std::vector<Bytes> values;
   for (const Tensor& tensor : block.tensors) values.push_back(tensor.float64_values());
   const int weights = find_tensor(batch.schema, weights_name);
@@ -107,8 +137,11 @@ std::vector<int64_t> complete_rows(Batch& batch, const Block& block, int64_t fir
       const auto name_cell = [&](int64_t column) {
         return catalog.name_cell(batch, t, first_row + row, column);
       };
+      const auto note_missing = [&](int64_t column) {
+        cells.add(catalog.manifest(), batch.schema[t], column);
+      };
       complete = is_complete(block.tensors[t], values[t].as<double>(), t == codes, row, missing,
-                             name_cell) &&
+                             name_cell, note_missing) &&
                  complete;
     }
     if (complete) kept.push_back(row);
@@ -125,11 +158,13 @@ void screen(Batch& batch, Missing missing, const Catalog& catalog) {
   if (std::ranges::all_of(batch.blocks, is_clean)) return;
 
   Batch screened;
+  MissingCells cells;
   int64_t first_row = 0;
   int64_t rows_kept = 0;
   int64_t next = 0;  // The row after the last one that was kept.
   for (const Block& block : batch.blocks) {
-    const std::vector<int64_t> kept = complete_rows(batch, block, first_row, missing, catalog);
+    const std::vector<int64_t> kept =
+        complete_rows(batch, block, first_row, missing, catalog, cells);
     for (const int64_t row : kept) {
       screened.note_origin(rows_kept++, batch.position_of(first_row + row));
       if (first_row + row > next) batch.gaps.push_back({next, first_row + row - next});
@@ -147,6 +182,24 @@ void screen(Batch& batch, Missing missing, const Catalog& catalog) {
   batch.dropped = first_row - rows_kept;
   batch.blocks = std::move(screened.blocks);
   batch.origins = std::move(screened.origins);
+  batch.missing_columns = cells.columns.names();
+}
+
+void MissingColumns::add(const std::string& name) {
+  if (!is_full() && std::ranges::count(names_, name) == 0) names_.push_back(name);
+}
+
+void MissingColumns::add(std::span<const std::string> names) {
+  for (const std::string& name : names) add(name);
+}
+
+std::string MissingColumns::phrase() const {
+  std::string text = "a missing value";
+  for (size_t i = 0; i < names_.size(); ++i) {
+    text += i == 0 ? " in " : i + 1 < names_.size() ? ", " : " or ";
+    text += i < most_shown ? fmt::format("\"{}\"", printable(names_[i], 200)) : "others";
+  }
+  return text;
 }
 
 }  // namespace glmfeed

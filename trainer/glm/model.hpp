@@ -74,8 +74,10 @@ struct Model {
   std::vector<double> intercept_std_errors;
   bool is_robust = false;
   std::optional<Course> course;
-  std::vector<Penalty> penalties;  // For each output, if they have their own.
-  std::optional<Search> search;    // That chose the settings.
+  std::vector<Penalty> penalties;      // For each output, if they have their own.
+  std::optional<Search> search;        // That chose the settings.
+  bool has_proportions = false;        // Binomial: some targets were no labels.
+  std::vector<std::string> na_values;  // Which hold for all data that it is applied to.
 
   // A stochastic solver is done with its passes too, although it vouches for no optimum.
   [[nodiscard]] bool is_done() const { return converged || (course && stop_reason != "diverged"); }

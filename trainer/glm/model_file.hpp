@@ -5,7 +5,8 @@
 
 namespace glmfeed {
 
-constexpr int model_format_version = 1;
+// Only a model with `na_values` needs format 2: a reader of format 1 would take those for data.
+constexpr int model_format_version = 2;
 
 std::string to_json(const Model& model);
 // Both throw an input error that names the file.

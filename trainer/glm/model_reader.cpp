@@ -67,6 +67,8 @@ void read_inputs(const Json& object, Model& model) {
                     "an input's levels do not fit its kind");
   }
   model.keep_all_levels = read_or(object, "keep_all_levels", false);
+  model.na_values = read_or<std::vector<std::string>>(object, "na_values");
+  model.has_proportions = read_or(object, "proportions", false);
   require_of_file(find_input(model.inputs, Role::feature) == nullptr ||
                       Encoding(model.inputs, model.keep_all_levels).names() == model.features,
                   "the inputs do not make its features");

@@ -128,7 +128,7 @@ std::string to_json(const Model& model) {
       if (!allowed[j]) masked.back().push_back(j);
     }
   }
-  Json fields{{"format_version", model_format_version},
+  Json fields{{"format_version", model.na_values.empty() ? 1 : model_format_version},
               {"family", name_of(model.spec.likelihood.family)},
               {"link", name_of(model.spec.likelihood.link)},
               {"power", shape_of(Family::tweedie)},
@@ -148,10 +148,12 @@ std::string to_json(const Model& model) {
               {"rows_weightless", model.rows_weightless},
               {"inputs", inputs_to_json(model.inputs)},
               {"keep_all_levels", model.keep_all_levels},
+              {"na_values", names_to_json(model.na_values)},
               {"spikes", model.spikes ? spikes_to_json(*model.spikes) : Json()},
               {"features", names_to_json(model.features)},
               {"outputs", names_to_json(model.outputs)},
               {"labels", labels_to_json(model)},
+              {"proportions", model.has_proportions},
               {"pseudo_r2", pseudo_r2},
               {"intercept", model.intercept},
               {"coef", model.coef},

@@ -11,13 +11,16 @@ bool within_unit_interval(const Survey::Target& target) {
   return target.least >= 0 && target.most <= 1;
 }
 
-// Two values are labels, of which the larger is the positive one. More are proportions, or wrong.
+// Numbers from 0 to 1 are proportions. Two others are labels, of which the larger is the positive
+// one.
 Coding binomial_coding(const Survey::Target& target) {
   const std::vector<double>& values = target.values;
+  if (within_unit_interval(target)) return {};
   if (values.size() == 1) return values[0] == -1 ? Coding{-1, 1} : Coding{};
-  if (values.size() > 2 && within_unit_interval(target)) return {};
   return {std::min(values[0], values[1]), std::max(values[0], values[1])};
 }
+
+bool is_fraction(double value) { return value * (1 - value) > 0; }
 
 // Throws `fault(column, value)` at the first value of a tensor that is not `good(column, value)`.
 void check_values(const Batch& batch, std::string_view name, const Catalog& catalog,
@@ -50,10 +53,7 @@ bool is_conclusive(Family family, const Survey::Target& target) {
   if (target.values.empty()) return false;
   if (family == Family::gaussian || family == Family::multinomial) return true;
   if (family != Family::binomial) return target.least != 0 || target.most != 0;
-  if (target.values.size() > 2) return true;
-  // Two values such as 0 and 0.5 may be labels, or the commonest of many proportions.
-  return target.values.size() == 2 &&
-         (!within_unit_interval(target) || (target.least == 0 && target.most == 1));
+  return target.values.size() > 1;
 }
 
 std::span<const std::string> target_levels(const std::vector<Input>& inputs, int64_t target) {
@@ -86,7 +86,11 @@ Targets::Targets(Likelihood likelihood, const Catalog& catalog)
 
 void Targets::choose_codings(const Survey& survey) {
   if (likelihood_.family != Family::binomial) return;
-  for (const Survey::Target& target : survey.targets()) codings_.push_back(binomial_coding(target));
+  for (const Survey::Target& target : survey.targets()) {
+    codings_.push_back(binomial_coding(target));
+    has_proportions_ = has_proportions_ || (within_unit_interval(target) &&
+                                            std::ranges::any_of(target.values, is_fraction));
+  }
 }
 
 void Targets::choose_classes(const Histogram& all_rows) {
@@ -122,7 +126,7 @@ std::string Targets::spelling(int64_t target, double stored) const {
   return is_level ? levels[static_cast<size_t>(stored)] : fmt::format("{}", stored);
 }
 
-[[gnu::always_inline]] inline bool Targets::accepts(int64_t target, double value) const {
+[[gnu::always_inline]] inline bool Targets::accepts(int64_t target, double value) {
   if (likelihood_.family == Family::multinomial) {
     return classes_.empty() || std::ranges::binary_search(classes_, value);
   }
@@ -130,7 +134,10 @@ std::string Targets::spelling(int64_t target, double stored) const {
     return likelihood_.power() < 2 ? value >= 0 : value > 0;
   if (codings_.empty()) return true;
   const Coding& own = codings_[target];
-  return own == Coding{} ? value >= 0 && value <= 1 : value == own.low || value == own.high;
+  if ((value - own.low) * (value - own.high) == 0) return true;  // One branch for both labels.
+  if (own != Coding{} || !is_fraction(value)) return false;
+  has_proportions_ = true;
+  return true;
 }
 
 std::string Targets::fault(int64_t target, double value) const {
@@ -151,7 +158,7 @@ std::string Targets::fault(int64_t target, double value) const {
                      value == 0 ? "; --family tweedie --power 1.5 allows zeros" : "");
 }
 
-void Targets::check(const Batch& batch) const {
+void Targets::check(const Batch& batch) {
   if (catalog_.manifest().is_recording()) return;
   const auto is_positive = [](int64_t /*column*/, double value) { return value > 0; };
   check_values(batch, weights_name, catalog_, is_positive, [](int64_t /*column*/, double value) {

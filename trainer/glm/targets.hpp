@@ -45,16 +45,19 @@ class Targets {
 
   // Throws, naming the cell, at a target outside the family's range, and at a weight or an
   // exposure that is not positive. Labels are checked once they are chosen.
-  void check(const Batch& batch) const;
+  void check(const Batch& batch);
+  // Whether a binomial target lay between 0 and 1 in some row that was surveyed or checked.
+  [[nodiscard]] bool has_proportions() const { return has_proportions_; }
 
  private:
-  [[nodiscard]] bool accepts(int64_t target, double value) const;
+  bool accepts(int64_t target, double value);
   [[nodiscard]] std::string fault(int64_t target, double value) const;
 
   Likelihood likelihood_;
   const Catalog& catalog_;
   std::vector<Coding> codings_;
   std::vector<double> classes_;
+  bool has_proportions_ = false;
 };
 
 }  // namespace glmfeed

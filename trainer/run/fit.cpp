@@ -162,6 +162,7 @@ class Fitter {
     model_.inputs = manifest.inputs;
     std::erase_if(model_.inputs, [](const Input& input) { return input.role == Role::group; });
     model_.keep_all_levels = manifest.keep_all_levels;
+    model_.na_values = feed_.dataset().na_values;
     model_.spec = options_.spec;
     if ((model_.spikes = feed_.dataset().spikes)) {
       model_.spikes->units = manifest.feature_names;
@@ -176,6 +177,7 @@ class Fitter {
     model_.rows_dropped = catalog_.rows() - model_.rows;
     model_.rows_weightless = passes_.rows_weightless();
     model_.spec.likelihood = solution.likelihood;
+    model_.has_proportions = ground_.targets().has_proportions();
     model_.is_theta_estimated = options_.estimates_theta;
     for (size_t k = 0; k < solution.weights.size(); ++k) {
       add_output(problem, problem.outputs[k], solution.weights[k], solution.losses[k]);

@@ -36,6 +36,7 @@ Dataset validation_dataset(const Dataset& training, const Dataset& named, const 
   Dataset dataset = named;
   if (dataset.paths.empty()) dataset.paths = training.paths;
   dataset.format = training.format;
+  dataset.are_files_live = training.are_files_live;
   dataset.csv = training.csv;
   dataset.csv.skip_footer.reset();
   if (model.features.empty()) {  // They may name the arrays of a group.

@@ -1,5 +1,6 @@
 #include "trainer/run/model_data.hpp"
 
+#include <algorithm>
 #include <map>
 
 #include "wire/error.hpp"
@@ -68,6 +69,9 @@ void check_against_model(const Model& model, const Design& design, const Manifes
 
 Dataset dataset_for(const Model& model, Dataset dataset) {
   dataset.missing = Missing::keep;
+  for (const std::string& mark : model.na_values) {
+    if (std::ranges::count(dataset.na_values, mark) == 0) dataset.na_values.push_back(mark);
+  }
   if (!model.spikes) return table_for(model, std::move(dataset));
   const SpikeOptions given = dataset.spikes.value_or(SpikeOptions{});
   SpikeOptions& spikes = dataset.spikes.emplace(*model.spikes);

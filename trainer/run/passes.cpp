@@ -6,7 +6,7 @@
 
 namespace glmfeed {
 
-Passes::Passes(Feed& feed, Evaluator& evaluator, const Targets& targets, const FitOptions& options,
+Passes::Passes(Feed& feed, Evaluator& evaluator, Targets& targets, const FitOptions& options,
                RunObserver& observer)
     : feed_(feed),
       evaluator_(evaluator, *feed.catalog(), options.threads),
@@ -22,6 +22,7 @@ Passes::Passes(Feed& feed, Evaluator& evaluator, const Targets& targets, const F
 void Passes::check(const Batch& batch) {
   targets_.check(batch);
   note_weightless(batch.slice, batch.weightless);
+  missing_columns_.add(batch.missing_columns);
 }
 
 void Passes::note_weightless(const Slice& slice, int64_t rows) {
@@ -135,6 +136,7 @@ std::vector<Sums> Passes::evaluate_on(ParameterServer& server, std::span<const Q
                                       const Schedule& schedule, const Count& count) {
   const auto hear = [&](const SumTask& task, const Totals& totals) {
     note_weightless(task.slice, totals.weightless);
+    missing_columns_.add(totals.missing_columns);
     ++batches_done_;
     count(task.slice.rows, size_of(totals.frames));
     if (between_batches_) between_batches_();
@@ -185,13 +187,13 @@ std::vector<Sums> Passes::evaluate_sample(std::span<const Query> queries, int64_
 std::vector<Sums> Passes::evaluate_all(std::span<const Query> queries) {
   const int64_t rows = feed_.catalog()->rows();
   std::vector<Sums> sums = evaluate(queries, all_batches(feed_.catalog()), rows);
-  const bool is_first = rows_summed_ == 0;
+  const bool is_first = !std::exchange(has_summed_all_, true);
   rows_summed_ = sums[0].rows;
   weight_ = sums[0].weight;
   if (is_first && rows_used() < rows) {
-    observer_.warn(fmt::format(
-        "{} of {} rows have a missing value and are dropped; --missing error names the first",
-        rows - rows_used(), rows));
+    observer_.warn(
+        fmt::format("{} of {} rows have {} and are dropped; --missing error names the first",
+                    rows - rows_used(), rows, missing_columns_.phrase()));
   }
   return sums;
 }

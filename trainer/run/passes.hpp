@@ -9,13 +9,14 @@
 #include "trainer/run/meter.hpp"
 #include "trainer/run/parameter_server.hpp"
 #include "trainer/solve/solver.hpp"
+#include "wire/screen.hpp"
 
 namespace glmfeed {
 
 // Every batch is checked against the targets before it is used.
 class Passes {
  public:
-  Passes(Feed& feed, Evaluator& evaluator, const Targets& targets, const FitOptions& options,
+  Passes(Feed& feed, Evaluator& evaluator, Targets& targets, const FitOptions& options,
          RunObserver& observer);
 
   // Shows the host the batches of a schedule that has so many rows.
@@ -76,7 +77,7 @@ class Passes {
   Feed& feed_;
   FoldEvaluator evaluator_;
   uint64_t seed_;
-  const Targets& targets_;
+  Targets& targets_;
   RunObserver& observer_;
   std::unique_ptr<ParameterServer> server_;
   std::vector<PassRecord> history_;
@@ -86,6 +87,8 @@ class Passes {
   int64_t rows_summed_ = 0;
   double weight_ = 0;
   std::map<int64_t, int64_t> weightless_;  // By batch.
+  MissingColumns missing_columns_;
+  bool has_summed_all_ = false;  // In this run, not in one that it resumes.
   Seconds started_;
   std::function<void()> between_batches_;
   bool is_in_back_end_ = false;
