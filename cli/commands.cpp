@@ -21,6 +21,21 @@ SessionOptions without_cache(SessionOptions options) {
   return options;
 }
 
+// The null model of rows with offsets may take further passes, which a small cache spares small
+// data.
+SessionOptions session_for(const PredictCommand& command) {
+  SessionOptions options = without_cache(command.session);
+  const Model& model = command.model;
+  const bool has_offsets = find_input(model.inputs, Role::offset) != nullptr ||
+                           find_input(model.inputs, Role::exposure) != nullptr ||
+                           !options.dataset.offset.empty() || !options.dataset.exposure.empty();
+  if (command.scores && has_offsets && !has_null_formula(model.spec.likelihood)) {
+    options.feed.use = DataUse::passes;
+    options.feed.cache_bytes = 64 * mebibyte;
+  }
+  return options;
+}
+
 // Whether an output's name ends in `second`. Standard output takes `first`.
 bool has_second_ending(const std::string& path, std::string_view first, std::string_view second) {
   if (lower_case(path).ends_with(second)) return true;
@@ -63,7 +78,7 @@ int execute(const PredictCommand& command) {
   DeviceChoice device(command.device, [](const Manifest& /*manifest*/) {
     return Workload{Workload::Kind::scoring};
   });
-  Session session(without_cache(command.session), &device);
+  Session session(session_for(command), &device);
   if (command.output) session.protect_inputs_from(*command.output);
   Console& console = session.console();
   if (!model.is_done()) console.warn(fmt::format("{} did not converge", command.model_path));

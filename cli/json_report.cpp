@@ -137,6 +137,7 @@ std::string json_report(const SweepResult& result, const Feed& feed) {
 std::string json_report(const PredictResult& result, const Model& model) {
   Json report{{"rows", result.rows},
               {"rows_scored", result.rows_scored},
+              {"rows_empty", result.rows_empty},
               {"outputs", names(model.outputs)},
               {"mean_deviance", nullptr},
               {"pseudo_r2", nullptr},

@@ -99,7 +99,7 @@ def test_arrays_and_sparse_rows(glmfeed, sparse):
         {"coef": [[1], [2]]},
         {"coef": "x"},
         {"family": "other"},
-        {"format_version": 2},
+        {"format_version": 3},
         {"link": "logit"},
         {"spikes": {"bin": 1}},
         {"masked": [[9]]},

@@ -9,6 +9,65 @@
 namespace glmfeed {
 namespace {
 
+// Calls `see(batch, complete)`, where `complete` lacks the rows that cannot be scored.
+void sweep_screened(Feed& feed, int64_t pass, RunObserver& observer, const auto& see) {
+  const Catalog& catalog = *feed.catalog();
+  Meter meter(catalog.rows());
+  feed.sweep(all_batches(feed.catalog()),
+             [&](const std::shared_ptr<const Batch>& batch, bool fresh) {
+               const auto complete = std::make_shared<Batch>(*batch);
+               screen(*complete, Missing::drop, catalog);
+               see(*batch, holding(complete, batch));
+               meter.add(*batch, fresh);
+               observer.progress(meter.measure({.pass = pass}, 0));
+               return true;
+             });
+}
+
+// The rows that have a missing value, and the columns in which they have it.
+class IncompleteRows {
+ public:
+  explicit IncompleteRows(const Manifest& manifest) : only_for_scores_(manifest.target_names) {
+    if (only_for_scores_.empty()) only_for_scores_.emplace_back(targets_name);
+    if (const Input* weight = find_input(manifest.inputs, Role::weight))
+      only_for_scores_.push_back(weight->name);
+  }
+
+  void add(const Batch& screened) {
+    rows_ += screened.dropped - screened.weightless;
+    columns_.add(screened.missing_columns);
+    for (const std::string& name : screened.missing_columns) {
+      if (std::ranges::count(only_for_scores_, name) == 0) predictors_.add(name);
+    }
+  }
+
+  void warn(const PredictResult& result, RunObserver& observer) const {
+    if (result.rows_empty > 0) {
+      observer.warn(fmt::format("{} of {} predictions are left empty, for {}", result.rows_empty,
+                                result.rows, predictors_.phrase()));
+    }
+    if (result.rows_scored > 0 && rows_ > result.rows_empty) {
+      observer.warn(fmt::format("{} of {} rows have {} and are not scored", rows_, result.rows,
+                                columns_.phrase()));
+    }
+  }
+
+ private:
+  std::vector<std::string> only_for_scores_;
+  int64_t rows_ = 0;
+  MissingColumns columns_;
+  MissingColumns predictors_;
+};
+
+void warn_if_unweighted(const Model& model, const Manifest& manifest, RunObserver& observer) {
+  const Input* weight = find_input(model.inputs, Role::weight);
+  if (weight == nullptr || find_tensor(manifest.schema, weights_name) >= 0) return;
+  observer.warn(fmt::format(
+      "the model was fitted with the weights \"{}\", but these rows have none, so the scores are "
+      "unweighted; give --weight to weight them",
+      printable(weight->name, 200)));
+}
+
 // Sums the model's loss on a back end, beside the tally of the targets.
 class Scoring {
  public:
@@ -40,8 +99,9 @@ class Scoring {
     evaluator_.add(std::move(complete));
   }
 
-  void finish(PredictResult& result) {
+  void finish(Feed& feed, RunObserver& observer, PredictResult& result) {
     Sums sums = evaluator_.finish();
+    fit_null_model(feed, observer);
     result.rows_scored = sums.rows;
     const auto loss = [&](int64_t first, int64_t k) {
       const auto columns = std::span(sums.columns).subspan(first);
@@ -55,6 +115,13 @@ class Scoring {
   }
 
  private:
+  void fit_null_model(Feed& feed, RunObserver& observer) {
+    for (int64_t pass = 2; scorer_.wants_another_pass(); ++pass) {
+      sweep_screened(feed, pass, observer,
+                     [&](const Batch& /*batch*/, const auto& complete) { scorer_.add(*complete); });
+    }
+  }
+
   void add_model(const Model& model, const Design& design, Measure measure, Query& query) const {
     std::vector<double> weights;
     for (int64_t k = 0; k < std::ssize(model.coef); ++k) {
@@ -97,17 +164,12 @@ PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
                       manifest.files[0].path);
   }
 
-  Meter meter(catalog.rows());
-  feed.sweep(all_batches(feed.catalog()),
-             [&](const std::shared_ptr<const Batch>& batch, bool fresh) {
-               const auto complete = std::make_shared<Batch>(*batch);
-               screen(*complete, Missing::drop, catalog);
-               if (scoring) scoring->add(holding(complete, batch));
-               if (writer) writer->write(*batch, observer);
-               meter.add(*batch, fresh);
-               observer.progress(meter.measure({.pass = 1}, 0));
-               return true;
-             });
+  IncompleteRows incomplete(manifest);
+  sweep_screened(feed, 1, observer, [&](const Batch& batch, const auto& complete) {
+    incomplete.add(*complete);
+    if (scoring) scoring->add(complete);
+    if (writer) writer->write(batch, observer);
+  });
   if (writer && manifest.empty_rows > 0) {
     observer.warn(fmt::format("lines with only empty cells are no rows, and got no prediction: {}",
                               manifest.empty_rows));
@@ -117,7 +179,10 @@ PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
                               name_of(model.spec.likelihood.family), writer->means_out_of_range()));
   }
   PredictResult result{catalog.rows()};
-  if (scoring) scoring->finish(result);
+  if (writer) result.rows_empty = writer->rows_left_empty();
+  if (scoring) scoring->finish(feed, observer, result);
+  incomplete.warn(result, observer);
+  if (result.rows_scored > 0) warn_if_unweighted(model, manifest, observer);
   return result;
 }
 

@@ -1,4 +1,5 @@
-// Applies a model to data in one pass: its mean responses, and its scores where there are targets.
+// Applies a model to data: its mean responses, and its scores where there are targets. That takes
+// one pass, unless the null model of rows with offsets needs more.
 #pragma once
 
 #include "trainer/glm/evaluator.hpp"
@@ -18,6 +19,7 @@ struct PredictResult {
   int64_t rows_scored = 0;         // Those with a target and no missing value.
   std::vector<Scores> scores;      // For each output, if any row was scored.
   std::vector<double> accuracies;  // The same, of a model of classes.
+  int64_t rows_empty = 0;          // Whose prediction was written as missing.
 };
 
 // The feed must be open on what `dataset_for` gives. The file is not committed.

@@ -81,6 +81,7 @@ void PredictionWriter::predict(const BlockView& block, int64_t row, double offse
                         (mean > 1 && likelihood.family == Family::binomial);
     out_of_range_ += is_out ? 1 : 0;
   }
+  left_empty_ += std::ranges::any_of(means_, [](double mean) { return std::isnan(mean); }) ? 1 : 0;
 }
 
 void PredictionWriter::append_line() {

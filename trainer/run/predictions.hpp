@@ -20,6 +20,7 @@ class PredictionWriter {
   // Batches must come in order, with all their rows. One with a missing input gets no value.
   void write(const Batch& batch, RunObserver& observer);
   [[nodiscard]] int64_t means_out_of_range() const { return out_of_range_; }
+  [[nodiscard]] int64_t rows_left_empty() const { return left_empty_; }
 
  private:
   void add_products(const BlockView& block, int64_t row);
@@ -37,6 +38,7 @@ class PredictionWriter {
   std::vector<double> means_;
   std::string pending_;
   int64_t out_of_range_ = 0;
+  int64_t left_empty_ = 0;
   size_t stretch_ = 0;  // Where the next row of a recording lies.
   int64_t stretch_row_ = 0;
 };
