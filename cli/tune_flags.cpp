@@ -62,7 +62,8 @@ TuneFlags::TuneFlags(const Flags& command) : fit_(command) {
   flags.text(
       "--fold-by", "random|block|COL", fold_by_,
       "Rows at random (default), in runs (default for spikes), or by their value in a column");
-  flags.choice<Metric>("--metric", tune_.metric, "Default deviance, or log-loss if theta varies");
+  flags.choice<Metric>("--metric", tune_.metric,
+                       "Default deviance, or log-loss if the power or theta varies");
   flags.choice<Pick>("--pick", tune_.pick, "The best, or the simplest within a standard error");
   flags.flag("--per-unit", tune_.is_per_output, "Choose a penalty for each unit or other output");
   flags.flag("--prune", tune_.prunes, "Stop hopeless trials early");

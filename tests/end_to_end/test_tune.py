@@ -191,7 +191,7 @@ def test_classes_are_scored_together(glmfeed):
     assert scores_of(model)[0, 0] == pytest.approx(expected, rel=1e-6)
 
 
-def test_thetas_are_compared_by_likelihood_and_powers_by_one_deviance(glmfeed):
+def test_thetas_are_compared_by_likelihood_and_a_deviance_is_at_one_power(glmfeed):
     random = np.random.default_rng(0)
     x = sm.add_constant(random.normal(size=(3000, 2)))
     y = random.negative_binomial(2, 2 / (2 + np.exp(x @ [1, 0.3, -0.2])))
@@ -209,7 +209,8 @@ def test_thetas_are_compared_by_likelihood_and_powers_by_one_deviance(glmfeed):
     estimated = glmfeed.tune(*data, "--family", "negative-binomial", "--grid", "alpha=0,1")
     assert scores_of(estimated)[0] == pytest.approx(scores_of(model)[1], rel=2e-3)
 
-    model = glmfeed.tune(*data, "--family", "tweedie", "--grid", "power=1.2,1.5,1.8,2,0.5")
+    powers = ["--family", "tweedie", "--grid", "power=1.2,1.5,1.8,2,0.5"]
+    model = glmfeed.tune(*data, *powers, "--metric", "deviance")
     mean = first_fold(sm.families.Tweedie(var_power=1.8))
     expected = sm.families.Tweedie(var_power=1.5).deviance(y[:1000], mean) / 1000
     assert model["trials"][2]["fold_scores"][0] == pytest.approx(expected)

@@ -47,7 +47,41 @@ double best_compound_poisson(double power, double y, double dispersion) {
   return top + std::log(stride * sum / y);
 }
 
+// Above a power of 2 the distribution is a tilted stable one, of index a = (p - 2) / (p - 1). With
+// z = 1 / (dispersion (p - 1) (p - 2)), Zolotarev's integral gives its density at y = mean = 1 as
+//
+//     (p - 2) / pi times the integral from 0 to pi of z B(u) exp(-z (B(u) - 1)),
+//     B(u) = (sin(a u) / (a sin u))^(p - 1) a sin((1 - a) u) / ((1 - a) sin(a u)).
+//
+// Unlike the series, it has no terms that cancel. With u = pi tanh(s) the trapezoidal rule
+// converges geometrically.
+double tilted_stable_at_one(double power, double dispersion) {
+  constexpr double pi = std::numbers::pi;
+  const double index = (power - 2) / (power - 1);
+  const double z = 1 / (dispersion * (power - 1) * (power - 2));
+  if (z * index > 1e7) return -std::log(2 * pi * dispersion) / 2;  // It is as good as normal.
+  const double stride = 1 / (5 * (power - 1) + 2 * pi * std::sqrt(z * index));
+  double sum = 0.5;
+  double exponent = 0;
+  for (int i = 1; exponent < 50; ++i) {
+    const double u = pi * std::tanh(i * stride);
+    const double rest = 2 * pi / (1 + std::exp(2 * i * stride));  // pi - u, without cancellation.
+    const double inner = std::sin(index * u) / index;
+    const double outer = std::sin(u < 1 ? (1 - index) * u : rest + index * u) / (1 - index);
+    const double log_b =
+        (power - 1) * std::log(inner / std::sin(std::min(u, rest))) + std::log(outer / inner);
+    exponent = z * std::expm1(log_b);
+    sum += std::exp(log_b - exponent) * rest / pi * (2 - rest / pi);
+  }
+  return std::log((power - 2) * z * stride * sum);
+}
+
 }  // namespace
+
+double tweedie_log_density_at_one(double power, double dispersion) {
+  if (power > 2 && power != 3) return tilted_stable_at_one(power, dispersion);
+  return best_log_likelihood({Family::tweedie, Link::log, power}, 1, 1, dispersion);
+}
 
 double best_log_likelihood(Likelihood likelihood, double y, double weight, double dispersion) {
   switch (likelihood.family) {

@@ -10,4 +10,7 @@ namespace glmfeed {
 // and repeats a count. It is NaN for a Tweedie power above 2 other than 3, and for a power of 1.
 double best_log_likelihood(Likelihood likelihood, double y, double weight, double dispersion);
 
+// Where both the target and the mean are 1, for a power of 0 or any above 1.
+double tweedie_log_density_at_one(double power, double dispersion);
+
 }  // namespace glmfeed

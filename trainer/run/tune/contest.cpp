@@ -105,9 +105,11 @@ class Contest {
     }
     if (rows != Rows::all || arena_.judge.ranks()) return asks;
     for (Submission* submission : submissions()) {
-      asks.push_back(
-          {arena_.judge.ask(*submission), FoldChoice::only(submission->fold),
-           [this, submission](const Sums& sums) { arena_.judge.tell(*submission, sums); }});
+      asks.push_back({arena_.judge.ask(*submission), FoldChoice::only(submission->fold),
+                      [submission](const Sums& sums) { submission->held_out = sums; }});
+      if (!arena_.judge.needs_dispersion(*submission)) continue;
+      asks.push_back({arena_.judge.ask(*submission), FoldChoice::without(submission->fold),
+                      [submission](const Sums& sums) { submission->training = sums; }});
     }
     return asks;
   }
@@ -165,6 +167,11 @@ class Contest {
     }
     for_each_index(asks.size(), rows == Rows::minibatch ? 1 : arena_.threads,
                    [&](size_t i) { asks[i].tell(answers[i]); });
+    if (rows == Rows::all && !arena_.judge.ranks()) {
+      const std::vector<Submission*> answered = submissions();
+      for_each_index(answered.size(), arena_.threads,
+                     [&](size_t i) { arena_.judge.score(*answered[i]); });
+    }
     if (rows == Rows::all || (rows == Rows::minibatch && !arena_.maker.is_within_pass()))
       note_pass();
     return true;

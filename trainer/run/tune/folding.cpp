@@ -47,10 +47,31 @@ void fold_groups(Passes& passes, const TuneOptions& options, const std::string& 
   if (sizes.size() <= max_listed_groups) deal_groups(sizes, folds);
 }
 
+// Powers between 1 and 2 give a target of 0 a probability, which the Gaussian's density cannot be
+// weighed against. If some target is negative, they are no rivals.
+void check_gaussian_rivals(Passes& passes, const TuneOptions& options) {
+  const auto has_mass_at_zero = [](const Candidate& candidate) {
+    const double power = candidate.fit.spec.likelihood.power();
+    return candidate.is_valid() && power > 1 && power < 2;
+  };
+  if (std::ranges::none_of(options.candidates, has_mass_at_zero)) return;
+  double least = HUGE_VAL;
+  passes.visit_as_pass("looking for targets of 0", [&](const Batch& batch) {
+    for (const Block& block : batch.blocks) {
+      for_each_stored(*BlockView(batch.schema, block).y,
+                      [&](int64_t /*column*/, double y) { least = std::min(least, y); });
+    }
+  });
+  if (least != 0) return;
+  throw input_error(
+      "some targets are exactly 0, which is impossible under a power of 0 but not under one "
+      "between 1 and 2; --metric deviance compares only the means");
+}
+
 }  // namespace
 
 Folding::Folding(Feed& feed, Groundwork& ground, const TuneOptions& options, const FitOptions& fit,
-                 Search& search)
+                 const std::set<double>& powers, Search& search)
     : catalog_(*feed.catalog()) {
   Folds folds{options.fold_kind, static_cast<int32_t>(search.folds), fit.seed};
   if (folds.kind == FoldKind::group) fold_groups(ground.passes(), options, search.fold_by, folds);
@@ -65,7 +86,14 @@ Folding::Folding(Feed& feed, Groundwork& ground, const TuneOptions& options, con
   search.folds = folds.count;
   check_folds(feed, ground, folds, fit.spec, search.metric);
   folds_ = std::make_shared<Folds>(std::move(folds));
+  if (search.metric == Metric::log_loss && !fit.spec.likelihood.is_discrete()) {
+    if (powers.contains(0)) check_gaussian_rivals(ground.passes(), options);
+    for (const double power : powers) {
+      likelihoods_.try_emplace(power, power, folds_->count, count_targets(catalog_.manifest()));
+    }
+  }
   tally_targets(ground, fit, search);
+  fit_null_models(ground.passes());
 }
 
 void Folding::tally_targets(Groundwork& ground, const FitOptions& fit, const Search& search) {
@@ -77,15 +105,29 @@ void Folding::tally_targets(Groundwork& ground, const FitOptions& fit, const Sea
     codings.resize(count_targets(manifest));
     scorers_.assign(folds_->count, Scorer(likelihood, codings));
   }
-  if (fit.estimates_theta || (search.metric == Metric::log_loss && !likelihood.has_classes())) {
+  const bool has_counts = likelihood.is_discrete() && !likelihood.has_classes();
+  if (fit.estimates_theta || (search.metric == Metric::log_loss && has_counts)) {
     histograms_.resize(folds_->count);
   }
-  if (scorers_.empty() && histograms_.empty()) return;
+  if (scorers_.empty() && histograms_.empty() && likelihoods_.empty()) return;
   ground.passes().visit_as_pass("counting each fold's targets", [&](const Batch& batch) {
     const auto parts = split(batch);
     for (size_t fold = 0; fold < scorers_.size(); ++fold) scorers_[fold].add(*parts[fold]);
     for (size_t fold = 0; fold < histograms_.size(); ++fold) histograms_[fold].add(*parts[fold]);
+    for (auto& [power, own] : likelihoods_) {
+      for (int32_t fold = 0; fold < folds_->count; ++fold) own.add(*parts[fold], fold);
+    }
   });
+}
+
+void Folding::fit_null_models(Passes& passes) {
+  // Counting asks every scorer, as each must be told that a pass has ended.
+  while (std::ranges::count_if(scorers_, &Scorer::wants_another_pass) > 0) {
+    passes.visit_as_pass("fitting each fold's null model", [&](const Batch& batch) {
+      const auto parts = split(batch);
+      for (size_t fold = 0; fold < scorers_.size(); ++fold) scorers_[fold].add(*parts[fold]);
+    });
+  }
 }
 
 std::vector<std::shared_ptr<const Batch>> Folding::split(const Batch& batch) const {

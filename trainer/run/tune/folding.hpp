@@ -1,6 +1,9 @@
 // The folds of one data set, and what each holds of the targets.
 #pragma once
 
+#include <set>
+
+#include "trainer/glm/tweedie_likelihood.hpp"
 #include "trainer/run/groundwork.hpp"
 #include "trainer/run/tune/tune.hpp"
 
@@ -9,9 +12,9 @@ namespace glmfeed {
 class Folding {
  public:
   // It sweeps the rows only if groups, the metric or the fits need that. It may lower the search's
-  // number of folds to that of the groups.
+  // number of folds to that of the groups. `powers` are those of the trials that will be scored.
   Folding(Feed& feed, Groundwork& ground, const TuneOptions& options, const FitOptions& fit,
-          Search& search);
+          const std::set<double>& powers, Search& search);
 
   [[nodiscard]] const std::shared_ptr<const Folds>& folds() const { return folds_; }
   [[nodiscard]] const Catalog& catalog() const { return catalog_; }
@@ -19,18 +22,24 @@ class Folding {
   [[nodiscard]] std::vector<std::shared_ptr<const Batch>> split(const Batch& batch) const;
   // For a pseudo-R².
   [[nodiscard]] const Scorer& scorer(int32_t fold) const { return scorers_.at(fold); }
-  // For a log-loss, and for an estimate of theta.
+  // For the log-loss of a continuous family.
+  [[nodiscard]] const TweedieLikelihood& likelihood(double power) const {
+    return likelihoods_.at(power);
+  }
+  // For the log-loss of counts, and for an estimate of theta.
   [[nodiscard]] Histogram histogram(FoldChoice rows) const;
   // For a recording.
   [[nodiscard]] bool fires(int64_t target, FoldChoice rows) const;
 
  private:
   void tally_targets(Groundwork& ground, const FitOptions& fit, const Search& search);
+  void fit_null_models(Passes& passes);
 
   const Catalog& catalog_;
   std::shared_ptr<const Folds> folds_;
   std::vector<Scorer> scorers_;
   std::vector<Histogram> histograms_;
+  std::map<double, TweedieLikelihood> likelihoods_;  // By power.
 };
 
 }  // namespace glmfeed

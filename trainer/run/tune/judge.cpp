@@ -76,7 +76,19 @@ double Judge::saturated_log_likelihood(const Submission& submission) const {
   return sum;
 }
 
-void Judge::tell(Submission& submission, const Sums& sums) const {
+// A weight divides its row's variance and does not repeat the row, so the mean is over rows.
+double Judge::continuous_log_loss(const Submission& submission, size_t output) const {
+  const Problem& problem = *submission.problem;
+  const double training_loss = submission.training.columns[output].loss;
+  if (!std::isfinite(training_loss)) return HUGE_VAL;
+  return -folding_.likelihood(problem.spec.likelihood.power())
+              .held_out(submission.fold, problem.outputs[output].target,
+                        submission.held_out.columns[output].loss, training_loss) /
+         static_cast<double>(submission.held_out.rows);
+}
+
+void Judge::score(Submission& submission) const {
+  const Sums& sums = submission.held_out;
   const Problem& problem = *submission.problem;
   const Metric metric = search_.metric;
   const double best = metric == Metric::log_loss ? saturated_log_likelihood(submission) : 0;
@@ -91,6 +103,8 @@ void Judge::tell(Submission& submission, const Sums& sums) const {
     } else if (metric >= Metric::pseudo_r2) {
       const Scores scores = folding_.scorer(submission.fold).scores(target, loss);
       score = metric == Metric::mcfadden ? scores.mcfadden : scores.cohen;
+    } else if (needs_dispersion(submission)) {
+      score = continuous_log_loss(submission, k);
     } else if (metric == Metric::log_loss) {
       score = (loss - best / static_cast<double>(problem.outputs.size())) / sums.weight;
     } else {

@@ -11,6 +11,8 @@ struct Submission {
   std::vector<std::vector<double>> weights;
   int32_t fold = 0;
   std::vector<double> scores;  // By target, once judged. NaN where there is none.
+  Sums held_out;               // The answer to the judge's query, over its fold.
+  Sums training;               // The same over the other folds, for a dispersion.
 };
 
 class Judge {
@@ -19,10 +21,13 @@ class Judge {
   Judge(Groundwork& ground, const Folding& folding, const Search& search, int64_t threads)
       : ground_(ground), folding_(folding), search_(search), threads_(threads) {}
 
-  // An AUC is no sum. It takes `rank`, and any other metric takes `ask` and `tell`.
+  // An AUC is no sum. It takes `rank`, and any other metric takes `ask` and `score`.
   [[nodiscard]] bool ranks() const { return search_.metric == Metric::auc; }
   [[nodiscard]] Query ask(const Submission& submission) const;
-  void tell(Submission& submission, const Sums& sums) const;
+  [[nodiscard]] bool needs_dispersion(const Submission& submission) const {
+    return search_.metric == Metric::log_loss && !submission.problem->spec.likelihood.is_discrete();
+  }
+  void score(Submission& submission) const;
   void rank(std::span<Submission* const> submissions) const;
 
   // Losses add up over the outputs, and other scores are averaged.
@@ -30,6 +35,7 @@ class Judge {
 
  private:
   [[nodiscard]] double saturated_log_likelihood(const Submission& submission) const;
+  [[nodiscard]] double continuous_log_loss(const Submission& submission, size_t output) const;
 
   Groundwork& ground_;
   const Folding& folding_;

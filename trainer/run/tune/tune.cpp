@@ -10,10 +10,13 @@ namespace {
 // So many neighbours on a path start from one rough fit.
 constexpr size_t trials_per_lead = 4;
 
-// The refit warns of the data, so the search need not.
+// The refit warns of the data, so only a shard, which has none, passes warnings on.
 class SearchObserver final : public RunObserver {
  public:
-  explicit SearchObserver(RunObserver& inner) : inner_(inner) {}
+  SearchObserver(RunObserver& inner, Shard shard) : inner_(inner), shard_(shard) {}
+  void warn(const std::string& line) override {
+    if (shard_.count > 1 && warnings_.insert(line).second) inner_.warn(line);
+  }
   void poll() override { inner_.poll(); }
   void log(const std::string& line) override { inner_.log(line); }
   void progress(const Progress& progress) override { inner_.progress(without_fit(progress)); }
@@ -26,6 +29,8 @@ class SearchObserver final : public RunObserver {
   }
 
   RunObserver& inner_;
+  Shard shard_;
+  std::set<std::string> warnings_;
 };
 
 std::vector<Candidate> valid_candidates(const TuneOptions& options) {
@@ -101,11 +106,12 @@ class Searcher {
         options_(options),
         search_(search),
         save_(save),
-        observer_(observer) {}
+        observer_(observer, search.shard) {}
 
   void run() {
     std::erase_if(search_.trials,
                   [](const Trial& trial) { return trial.status == TrialStatus::skipped; });
+    give_up_without_density();
     const std::vector<std::vector<Candidate>> groups = make_groups(options_);
     for (const std::vector<Candidate>& group : groups) {
       const auto wants = [&](const Candidate& c) { return is_wanted(search_, c.trial); };
@@ -137,13 +143,29 @@ class Searcher {
     search_.add(std::move(trial));
   }
 
+  void give_up_without_density() {
+    if (search_.metric != Metric::log_loss) return;
+    for (const Candidate& candidate : options_.candidates) {
+      const Likelihood likelihood = candidate.fit.spec.likelihood;
+      if (likelihood.is_discrete() || likelihood.power() != 1) continue;
+      if (!candidate.is_valid() || !is_wanted(search_, candidate.trial)) continue;
+      give_up(candidate.trial, TrialStatus::failed,
+              "a power of 1 has no density, so its likelihood cannot be compared; try 1.05, or "
+              "--metric deviance, which compares only the means");
+    }
+  }
+
   void run_group(std::vector<Candidate> group) {
     if (!has_same_rows(feed_.dataset(), group[0].dataset)) feed_.reopen(group[0].dataset);
     FitOptions common = group[0].fit;
     options_.complete(common);
     Groundwork ground(feed_, evaluator_, common, observer_);
     ground.passes().count_from(search_.passes);
-    const Folding folding(feed_, ground, options_, common, search_);
+    std::set<double> powers;
+    for (const Candidate& candidate : group) {
+      if (is_wanted(search_, candidate.trial)) powers.insert(candidate.fit.spec.likelihood.power());
+    }
+    const Folding folding(feed_, ground, options_, common, powers, search_);
     FitMaker maker(feed_, ground, folding, common);
     std::map<double, AlphaPath> paths;  // By power or theta.
     for (Candidate& candidate : group) {
@@ -178,16 +200,15 @@ void check_metric(Metric metric, Likelihood likelihood) {
   require(metric != Metric::auc || likelihood.family == Family::binomial, "--family binomial");
   require(metric != Metric::accuracy || likelihood.has_classes(),
           "--family binomial or multinomial");
-  require((metric != Metric::log_loss && metric != Metric::mcfadden) || likelihood.is_discrete(),
-          "a family of counts or classes");
+  require(metric != Metric::mcfadden || likelihood.is_discrete(), "a family of counts or classes");
 }
 
 }  // namespace
 
 Dataset first_dataset(const TuneOptions& options) { return make_groups(options)[0][0].dataset; }
 
-// Deviances of different shapes cannot be compared. Likelihoods can, but Tweedie ones need a
-// dispersion. So one shape scores all: the middle one of those that allow the most targets.
+// Deviances of different shapes cannot be compared, so likelihoods are. If the user wants another
+// metric, one shape scores all: the middle one of those that allow the most targets.
 Search begin_search(const TuneOptions& options) {
   const std::vector<Candidate> valid = valid_candidates(options);
   const int loosest = strictness(std::ranges::min(valid, {}, strictness));
@@ -200,8 +221,8 @@ Search begin_search(const TuneOptions& options) {
     if (strictness(candidate) == loosest) shapes.push_back(shape);
   }
   std::ranges::sort(shapes);
-  const bool has_thetas = has_many_shapes && first.spec.likelihood.is_discrete();
-  Search search{.metric = options.metric.value_or(has_thetas ? Metric::log_loss : Metric::deviance),
+  const Metric usual = has_many_shapes ? Metric::log_loss : Metric::deviance;
+  Search search{.metric = options.metric.value_or(usual),
                 .folds = options.folds.value_or(Search().folds),
                 .fold_by = options.fold_kind == FoldKind::group
                                ? valid[0].dataset.group
