@@ -51,6 +51,9 @@ class Fitted:
     def _has_classes(self) -> bool:
         return self.model_["family"] in ("binomial", "multinomial")
 
+    def _predicts_classes(self) -> bool:
+        return self._has_classes() and not self.model_.get("proportions")
+
     def _by_output(self, key: str) -> Any:
         """As in scikit-learn, a regressor of one output has no axis for outputs."""
         values = _frozen(self._key(key))

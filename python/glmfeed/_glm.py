@@ -27,6 +27,14 @@ Amount = str | float | None  # Such as "5ms" or "8MiB", or a number of seconds o
 # The parameters that also bear on reading new rows.
 _FEED = ("producers", "threads", "device", "batch_rows", "batch_bytes", "prefetch", "quiet")
 _COLUMNS = ("target", "features", "exclude", "categorical")
+# The parameters that bear on a trial's fit, whatever the data.
+_SETTINGS = (
+    *("link", "power", "theta", "alpha", "l1_ratio", "group_lasso", "fit_intercept"),
+    *("no_intercept", "keep_all_levels", "bin", "history", "basis", "solver", "tol", "seed"),
+    *("max_passes", "step", "momentum", "minibatch", "schedule", "shift", "staleness"),
+    *("top_k", "random_k"),
+)
+_COUNTS = ("max_passes", "minibatch", "staleness", "top_k", "random_k")
 
 
 def _checked(x: Any, missing: str | None, names_columns: bool) -> Any:
@@ -48,6 +56,27 @@ def _with_lists_as_grid(flags: dict[str, Any]) -> dict[str, Any]:
     if not names or not isinstance(grid, dict):
         return flags
     return flags | dict.fromkeys(names) | {"grid": grid | {name: flags[name] for name in names}}
+
+
+def _parameters_in(file: dict[str, Any]) -> dict[str, Any]:
+    """The family, penalty and design of a model file."""
+    names = (
+        *("family", "link", "power", "theta", "alpha", "l1_ratio", "group_lasso"),
+        *("fit_intercept", "keep_all_levels", "na_values"),
+    )
+    parameters = {name: file[name] for name in names if file.get(name) is not None}
+    if file.get("theta_estimated"):
+        del parameters["theta"]
+    if spikes := file.get("spikes"):
+        parameters |= {name: spikes.get(name) for name in ("bin", "history", "basis")}
+    return parameters
+
+
+def _chosen_in(file: dict[str, Any]) -> dict[str, Any]:
+    """The values that a search chose."""
+    trial = next(own for own in file["trials"] if own["number"] == file["search"]["chosen"])
+    names = ("alpha", "l1_ratio", *file["search"]["parameters"])
+    return {name: int(trial[name]) if name in _COUNTS else trial[name] for name in names}
 
 
 def _is_gaussian(model: "GLM") -> bool:
@@ -89,6 +118,11 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
     step: float | None = None
     momentum: float | None = None
     minibatch: int | None = None
+    schedule: str | None = None
+    shift: float | None = None
+    staleness: int | None = None
+    top_k: int | None = None
+    random_k: int | None = None
     target: Names = None
     features: Names = None
     exclude: Names = None
@@ -98,6 +132,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
     offset: str | None = None
     exposure: str | None = None
     missing: str | None = None
+    na_values: Names = None
     bin: Amount = None
     history: Amount = None
     basis: str | None = None
@@ -109,6 +144,19 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
     batch_bytes: Amount = None
     cache: Amount = None
     quiet: bool = False
+
+    def _tuned(self) -> dict[str, Any]:
+        """The settings of the last search's winner, less those that have been set since."""
+        return dict(vars(self).get("_chosen", {}))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in (tuned := self._tuned()):
+            del tuned[name]
+            self._chosen = tuned
+        super().__setattr__(name, value)
+
+    def __sklearn_clone__(self) -> Any:
+        return super().__sklearn_clone__().set_params(**self._tuned())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -124,8 +172,11 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             tags.target_tags.positive_only = not _is_gaussian(self)
         return tags
 
-    def _flags(self, given: dict[str, Any]) -> dict[str, Any]:
-        flags = {own.name: getattr(self, own.name) for own in fields(self)}
+    def _flags(self, parameters: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        """`parameters` stand in for the estimator's own, and `given` override both."""
+        if "family" in given:
+            raise TypeError("the family settles the kind of estimator, so give it to GLM itself")
+        flags = {own.name: getattr(self, own.name) for own in fields(self)} | parameters
         if np.ndim(flags["alpha"]) == 0 and flags["alpha"] == 0:  # So that tune may search it.
             del flags["alpha"]
         flags |= given
@@ -160,11 +211,8 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         ].copy()
 
     def _train(
-        self, command: str, x: Any, y: Any, sample_weight: Any, given: dict[str, Any]
+        self, command: str, x: Any, y: Any, sample_weight: Any, flags: dict[str, Any]
     ) -> Self:
-        if "family" in given:
-            raise TypeError("the family settles the kind of estimator, so give it to GLM itself")
-        flags = self._flags(given)
         if command == "tune":
             flags = _with_lists_as_grid(flags)
         names_columns = isinstance(y, str) or any(flags[name] is not None for name in _COLUMNS)
@@ -209,16 +257,24 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             flags: Any of `glmfeed fit`, which override the parameters. `offset`, `exposure`,
                 `intervals`, `covariates` and `mask` may be data too, and `validation` (X, y).
         """
-        return self._train("fit", X, y, sample_weight, flags)
+        return self._train("fit", X, y, sample_weight, self._flags(self._tuned(), flags))
 
     def tune(self, X: Any, y: Any = None, sample_weight: Any = None, **flags: Any) -> Self:
-        """Cross-validates settings in shared passes, and fits the best. No parameter changes.
+        """Cross-validates settings in shared passes, and fits the best.
+
+        No parameter changes, so a further `tune` searches anew. But a `clone` has the chosen
+        settings as its parameters, and `fit` keeps to them too, apart from any that are set since.
 
         Args:
             flags: As for `fit`, and any of `glmfeed tune`. `grid` may be a dict of lists, `fold_by`
                 an array of groups, and `merge` lists the `output` files of each `shard`.
         """
-        return self._train("tune", X, y, sample_weight, flags)
+        self._train("tune", X, y, sample_weight, self._flags({}, flags))
+        if flags.get("shard") is None:
+            given = {name: flags[name] for name in _SETTINGS if name in flags}
+            of_shards = _parameters_in(self.model_) if flags.get("merge") else {}
+            self._chosen = given | of_shards | _chosen_in(self.model_)
+        return self
 
     def _apply(self, x: Any, y: Any, given: dict[str, Any], **more: Any) -> str:
         model, x = self._whole_file(), _checked(x, self.missing, bool(self._inputs("feature")))
@@ -272,8 +328,8 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         return pairs[0] if len(pairs) == 1 else pairs
 
     def predict(self, X: Any, **flags: Any) -> NDArray[Any]:
-        """The mean response, or a classifier's likeliest class. NaN or None where X has a gap."""
-        if not self._has_classes():
+        """The mean response, or the likeliest class if y had labels. NaN or None at a gap in X."""
+        if not self._predicts_classes():
             return self.predict_mean(X, **flags)
         chances = self._chances(X, flags)
         columns = []
@@ -310,14 +366,14 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         return report
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **flags: Any) -> float:
-        """A classifier's accuracy, or else the share of the deviance explained, over all outputs.
+        """The accuracy if y had labels, or else the share of the deviance explained, over outputs.
 
         Rows with a missing value are left out.
         """
         report = self.scores(X, y, sample_weight, **flags)
         if not report["rows_scored"]:
             raise InputError("no row has a target and all its features, so there is no score")
-        values = report["accuracy"] or report["pseudo_r2"]["cohen"]
+        values = report["accuracy"] if self._predicts_classes() else report["pseudo_r2"]["cohen"]
         defined = [value for value in values if value is not None]
         return float(np.mean(defined)) if defined else float("nan")
 
@@ -338,24 +394,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         """Reads a model file. Its family, penalty and spike design become the parameters."""
         model = cls()
         model._take(_core.read_model(os.fsencode(path)))
-        own = model.model_
-        names = (
-            "family",
-            "link",
-            "power",
-            "theta",
-            "alpha",
-            "l1_ratio",
-            "group_lasso",
-            "fit_intercept",
-            "keep_all_levels",
-        )
-        parameters = {name: own[name] for name in names if own.get(name) is not None}
-        if own.get("theta_estimated"):
-            del parameters["theta"]
-        if spikes := own.get("spikes"):
-            parameters |= {name: spikes.get(name) for name in ("bin", "history", "basis")}
-        model.set_params(**parameters)
+        model.set_params(**_parameters_in(model.model_))
         return model
 
 

@@ -14,6 +14,7 @@ import scipy.sparse
 from glmfeed import GLM, InputError, RunError, RunWarning, load, tune
 from oracle import gap, make_problem, mean_of, save
 from program import free_address
+from scipy.special import rel_entr
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
@@ -277,3 +278,41 @@ def test_a_notebook_shows_one_line_of_progress_and_can_interrupt():
     assert [kind for kind, _ in seen[:3]] == ["display_data", *2 * ["update_display_data"]]
     assert "rows/s" in seen[2][1]["data"]["text/plain"]
     assert seen[-2][1]["data"] == {} and seen[-1][1]["ename"] == "KeyboardInterrupt"
+
+
+@pytest.mark.parametrize("pair", [(0.10, 0.12), (0, 0.5)])
+def test_a_binomial_model_of_proportions_predicts_means(tmp_path, pair):
+    x, y = np.repeat([[0.0], [1.0]], 3, 0), np.array(pair)[[0, 0, 1, 0, 1, 1]]
+    model = GLM("binomial", tol=1e-12).fit(x, y)
+    model.save(tmp_path / "model.json")
+    means = np.repeat([y[:3].mean(), y[3:].mean()], 3)
+    for own in (model, load(tmp_path / "model.json")):
+        assert own.predict(x) == pytest.approx(means, abs=1e-6)
+
+    def deviance(mean):
+        return (rel_entr(y, mean) + rel_entr(1 - y, 1 - mean)).sum()
+
+    assert model.score(x, y) == pytest.approx(1 - deviance(means) / deviance(y.mean()))
+
+
+@pytest.mark.parametrize(
+    ("parameters", "flags"),
+    [
+        ({"family": "poisson"}, {"alpha": [0.1, 1], "l1_ratio": 0.5, "fit_intercept": False}),
+        ({"family": "poisson", "alpha": [0.1, 1], "group_lasso": True}, {}),
+        ({"family": "tweedie"}, {"power": [1.2, 1.7]}),
+        ({"solver": "sgd", "max_passes": 2}, {"grid": {"minibatch": [8], "schedule": ["sqrt"]}}),
+    ],
+)
+def test_a_clone_of_a_tuned_model_fits_what_was_chosen(parameters, flags):
+    x, y = X[:300], Y[:300]
+    model = GLM(**parameters).tune(x, y, folds=2, **flags)
+    assert clone(model).fit(x, y).coef_.tolist() == model.coef_.tolist()
+
+
+def test_a_tuned_model_keeps_its_choice_until_it_is_set_or_searched_anew():
+    x, y = X[:300], Y[:300]
+    model = GLM("poisson").tune(x, y, folds=2, alpha=[1, 2])
+    assert model.fit(x, y).alpha_ == clone(pickle.loads(pickle.dumps(model))).alpha == 1
+    assert clone(model.set_params(alpha=0)).alpha == model.fit(x, y).alpha_ == 0
+    assert len(model.tune(x, y, folds=2).trials_) == 20
