@@ -98,7 +98,7 @@ def test_longley_has_the_certified_coefficients(glmfeed):
     assert model["outputs"] == ["TOTEMP"]
 
 
-@pytest.mark.parametrize("labels", [(-1, 1), (1, 2), (0.25, 0.5), (False, True)])
+@pytest.mark.parametrize("labels", [(-1, 1), (1, 2), (0.25, 1.5), (False, True)])
 def test_any_two_values_are_labels(glmfeed, labels):
     x, y = make_problem("binomial", 500, 3)
     model = glmfeed.fit(*save(x, np.array(labels)[y.astype(int)]), "--family", "binomial")
