@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "cli/outdated_scoring.hpp"
 #include "cli/units.hpp"
 #include "trainer/run/atomic_file.hpp"
 #include "wire/data_digest.hpp"
@@ -21,6 +22,20 @@ std::optional<std::string> difference(const Search& a, const Search& b) {
   return std::nullopt;
 }
 
+void check_data(const Search& saved, const std::string& path, const std::string& digest,
+                const Feed& feed, Console& console) {
+  const Manifest& manifest = feed.catalog()->manifest();
+  const bool is_sampled = saved.format_version == 1;
+  if (saved.data_digest != (is_sampled ? sampled_data_digest(manifest) : digest)) {
+    throw input_error("{}: its search ran with other data than {}", path, feed.dataset().paths[0]);
+  }
+  if (!is_sampled || !has_sampled_files(manifest)) return;
+  console.warn(
+      fmt::format("{} has format 1, which knows the data only by samples; if any value has changed "
+                  "since, run that search again",
+                  path));
+}
+
 }  // namespace
 
 std::optional<std::string> first_difference(std::vector<std::string> a,
@@ -35,18 +50,25 @@ std::optional<std::string> first_difference(std::vector<std::string> a,
   return differing_flag(a, b);
 }
 
-void check_data(const Search& saved, const std::string& path, const std::string& digest,
-                const Feed& feed, Console& console) {
-  const Manifest& manifest = feed.catalog()->manifest();
-  const bool is_sampled = saved.format_version == 1;
-  if (saved.data_digest != (is_sampled ? sampled_data_digest(manifest) : digest)) {
-    throw input_error("{}: its search ran with other data than {}", path, feed.dataset().paths[0]);
+void check_shards(const TuneCommand& command, const std::string& digest, Feed& feed,
+                  Console& console) {
+  std::optional<std::string> outdated;
+  std::optional<std::string> current;
+  for (const std::string& path : command.shard_paths) {
+    const Search shard = load_search(path);
+    check_data(shard, path, digest, feed, console);
+    if (const auto how = outdated_scoring(shard, command.fit.fit.spec.likelihood.family, feed)) {
+      outdated = fmt::format("{} has format 1, which {}", path, *how);
+    } else {
+      current = path;
+    }
   }
-  if (!is_sampled || !has_sampled_files(manifest)) return;
-  console.warn(
-      fmt::format("{} has format 1, which knows the data only by samples; if any value has changed "
-                  "since, run that search again",
-                  path));
+  if (!outdated) return;
+  if (current) {
+    throw input_error("--merge: {}, so its scores do not compare with those of {}; run it again",
+                      *outdated, *current);
+  }
+  console.warn(*outdated + "; the choice rests on those scores until the shards are run again");
 }
 
 Search merge_shards(const std::vector<std::string>& paths) {
@@ -94,7 +116,8 @@ Search merge_shards(const std::vector<std::string>& paths) {
 
 SearchStore::SearchStore(const TuneCommand& command)
     : path_(command.fit.checkpoint.value_or(command.fit.output)),
-      is_named_(command.fit.checkpoint.has_value()) {
+      is_named_(command.fit.checkpoint.has_value()),
+      family_(command.fit.fit.spec.likelihood.family) {
   if (is_named_) return;
   if (path_.starts_with("/dev/") || !command.shard_paths.empty()) {
     path_.clear();
@@ -103,7 +126,7 @@ SearchStore::SearchStore(const TuneCommand& command)
   }
 }
 
-void SearchStore::resume(Search& search, const Feed& feed, Console& console) const {
+void SearchStore::resume(Search& search, Feed& feed, Console& console) const {
   if (std::error_code unreadable; !std::filesystem::exists(path_, unreadable)) return;
   try {
     Search earlier = load_search(path_);
@@ -111,6 +134,10 @@ void SearchStore::resume(Search& search, const Feed& feed, Console& console) con
     if (earlier.shard != search.shard) why = "another --shard";
     if (why) throw input_error("{}: its search ran with {}", path_, *why);
     check_data(earlier, path_, search.data_digest, feed, console);
+    if (const auto how = outdated_scoring(earlier, family_, feed)) {
+      console.warn(fmt::format("{} has format 1, which {}, so its trials run again", path_, *how));
+      return;
+    }
     search.trials = std::move(earlier.trials);
     search.passes = earlier.passes;
     search.folds = earlier.folds;

@@ -9,9 +9,9 @@ namespace glmfeed {
 // The name of a flag that is not the same in both, and would change what a trial finds.
 std::optional<std::string> first_difference(std::vector<std::string> a, std::vector<std::string> b);
 
-// Throws unless a search that was read from `path` ran with the feed's data, which has that digest.
-void check_data(const Search& saved, const std::string& path, const std::string& digest,
-                const Feed& feed, Console& console);
+// Throws unless the shards ran with the feed's data, which has that digest, and were scored alike.
+void check_shards(const TuneCommand& command, const std::string& digest, Feed& feed,
+                  Console& console);
 
 // Throws unless these are all shards of one search, and finished.
 Search merge_shards(const std::vector<std::string>& paths);
@@ -24,7 +24,7 @@ class SearchStore {
   [[nodiscard]] const std::string& path() const { return path_; }
   // Adds what an earlier run of the same search has finished. A --checkpoint of another is an
   // error.
-  void resume(Search& search, const Feed& feed, Console& console) const;
+  void resume(Search& search, Feed& feed, Console& console) const;
   void save(const Search& search) const;
   // Once the model holds the trials. It leaves a --checkpoint.
   void discard() const;
@@ -32,6 +32,7 @@ class SearchStore {
  private:
   std::string path_;
   bool is_named_;
+  Family family_;
 };
 
 }  // namespace glmfeed

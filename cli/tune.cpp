@@ -48,10 +48,8 @@ int execute(const TuneCommand& command) {
   training.complete(masked);
   search.data_digest = digest_with_mask(masked, feed.digest());
   const SearchStore store(command);
-  for (const std::string& path : command.shard_paths) {
-    protect_input(path, command.fit.output);
-    check_data(load_search(path), path, search.data_digest, feed, console);
-  }
+  for (const std::string& path : command.shard_paths) protect_input(path, command.fit.output);
+  check_shards(command, search.data_digest, feed, console);
   if (command.shard_paths.empty()) {
     training.protect_inputs_from(store.path());
     store.resume(search, feed, console);

@@ -49,6 +49,7 @@ Totals SumDesk::sum(const SumTask& task, std::shared_ptr<const Parcel> query,
   if (was_cached) reader_.check_kept(task.slice);
   totals.digest = batch->digest;
   totals.weightless = batch->weightless;
+  totals.missing_columns = batch->missing_columns;
   totals.absent_chunks = batch->absent_chunks;
   totals.decoded_chunks = was_cached ? 0 : batch->decoded_chunks;
   totals.was_cached = was_cached;

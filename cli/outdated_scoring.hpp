@@ -1,0 +1,12 @@
+// Tells the searches of format 1 whose scores do not compare with today's.
+#pragma once
+
+#include "trainer/feed/feed.hpp"
+#include "trainer/glm/search.hpp"
+
+namespace glmfeed {
+
+// What the search did that makes its scores differ, if anything. It may read the feed's targets.
+std::optional<std::string> outdated_scoring(const Search& saved, Family family, Feed& feed);
+
+}  // namespace glmfeed
