@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <unordered_set>
 #include <utility>
 
+#include "producer/columnar/parquet_magic.hpp"
 #include "producer/digest.hpp"
 #include "producer/lines/text_file.hpp"
 #include "producer/text.hpp"
+#include "wire/data_digest.hpp"
 
 namespace glmfeed {
 namespace {
@@ -36,24 +39,28 @@ const Format* format_of_file(const std::string& path, const Root& root) {
   for (const Format& format : formats()) {
     if (std::ranges::count(format.extensions, extension) > 0) return &format;
   }
-  return nullptr;
+  return is_unmarked_parquet(root, path) ? &format_named("parquet") : nullptr;
 }
 
 const Format& common_format(const std::vector<std::string>& files, const Root& root) {
+  const Format* first = nullptr;
   for (const std::string& path : files) {
     if (lower_case(path).ends_with(".nwb")) throw input_error("{}: NWB files need --spikes", path);
-    if (format_of_file(path, root) == nullptr) {
+    const Format* own = format_of_file(path, root);
+    if (own == nullptr) {
       throw input_error(
           "{}: the name ends in none of .npy, .csv, .tsv, .parquet, .svm and .libsvm; give "
           "--format if it is one of these",
           path);
     }
-    if (format_of_file(path, root)->describe != format_of_file(files[0], root)->describe) {
+    if (first == nullptr) first = own;
+    if (own->describe != first->describe) {
       throw input_error("{} and {} differ in format, so they cannot be one data set", files[0],
                         path);
     }
   }
-  return *format_of_file(files[0], root);
+  if (first == nullptr) throw input_error("no data is named");
+  return *first;
 }
 
 bool holds_arrays(const Format& format) { return format.name == "npy" || format.name == "zarr"; }
@@ -108,12 +115,61 @@ void check_served(const Dataset& dataset, const Root& root) {
   }
 }
 
+// The tables that a recording reads beside its spikes.
+std::vector<std::string> side_tables_of(const Dataset& dataset) {
+  if (!dataset.spikes) return {};
+  std::vector names{dataset.spikes->intervals, dataset.spikes->covariates};
+  std::erase(names, "");
+  return names;
+}
+
+// One warning for each reason and ending, so that a stray shard is not lost among many pictures.
+void warn_of_left_out(const Dataset& dataset, const Root& root, Manifest& manifest) {
+  constexpr size_t most_endings = 20;
+  const std::map<std::string, std::string_view> left_out = root.found().left_out;
+  if (left_out.empty()) return;
+  std::unordered_set<std::string> used;
+  for (const FileEntry* file : all_files(manifest)) used.insert(file->path);
+  std::unordered_set<std::string> side_tables;
+  for (const std::string& name : side_tables_of(dataset)) side_tables.insert(root.canonical(name));
+  std::map<std::pair<std::string_view, std::string>, std::vector<std::string>> groups;
+  for (const auto& [path, reason] : left_out) {
+    if (used.contains(path)) continue;
+    if (!side_tables.empty() && root.allows(path) && side_tables.contains(root.canonical(path))) {
+      continue;
+    }
+    std::pair key{reason, std::filesystem::path(path).extension().string()};
+    if (groups.size() >= most_endings && !groups.contains(key)) key.second.clear();
+    groups[key].push_back(path);
+  }
+  for (const auto& group : groups) {
+    const std::vector<std::string>& paths = group.second;
+    manifest.warnings.push_back(
+        fmt::format("left out ({}): {}", group.first.first,
+                    some_of(std::ssize(paths), 10, [&](int64_t i) { return paths[i]; })));
+  }
+}
+
+// The first rows of text may show true and false, and later ones initials that collide. So the
+// index settles such a column, and its levels so far tell what the first rows showed.
+void reopen_truths(const Dataset& dataset, Manifest& manifest) {
+  if (dataset.for_model || !dataset.known_inputs.empty()) return;
+  for (Input& input : manifest.inputs) {
+    if (input.kind != InputKind::truth || input.role > Role::target) continue;
+    input.kind = InputKind::undecided;
+    input.levels = {"false", "true"};
+  }
+  manifest.lay_out_table();
+}
+
 Manifest describe_as(const Format& format, const Dataset& dataset,
                      const std::vector<std::string>& files, const Root& root) {
   refuse_unused_flags(format, dataset, files[0]);
   if (format.name == "csv" || format.name == "libsvm") open_ahead(root, files);
   Manifest manifest = format.describe(dataset, files, root);
   manifest.format = format.name;
+  if (format.name == "csv") reopen_truths(dataset, manifest);
+  warn_of_left_out(dataset, root, manifest);
   if (format.name != "synthetic" && format.name != "external") add_digests(manifest, root);
   if (!manifest.text && manifest.batch_rows == 0) {
     manifest.batch_rows = manifest.dense_batch_rows(dataset);
@@ -128,7 +184,7 @@ std::vector<std::string> file_format_names() {
 }
 
 Manifest describe(const Dataset& dataset, const Root& roots) {
-  const Root root = roots.renewed();
+  const Root root = dataset.are_files_live ? roots.trusting_live_files() : roots.renewed();
   if (dataset.paths.empty()) throw input_error("no data is named");
   check_served(dataset, root);
   for (const std::string& path : dataset.paths) {
@@ -139,13 +195,22 @@ Manifest describe(const Dataset& dataset, const Root& roots) {
     }
     static_cast<void>(root.url_of(path));  // It refuses a URL with a secret before it is shown.
   }
+  for (const std::string& name : side_tables_of(dataset)) {
+    if (root.in_memory(name) != nullptr || !root.is_file(name)) continue;
+    // It refuses a part of a Delta, Iceberg or Hudi table.
+    static_cast<void>(root.expand({name}, [](const std::string& /*path*/) { return true; }));
+  }
   if (dataset.spikes) return describe_as(format_named("spikes"), dataset, dataset.paths, root);
   const Format* given = dataset.format.empty() ? nullptr : &format_named(dataset.format);
   std::vector<std::string> files = root.expand(dataset.paths, [&](const std::string& path) {
     const Format* own = format_of_file(path, root);
     return given == nullptr ? own != nullptr : own == given || own == nullptr;
   });
-  return describe_as(given != nullptr ? *given : common_format(files, root), dataset, files, root);
+  // A Delta table has its partition keys only in its paths. They are columns, as if its folder
+  // were named.
+  Dataset named = dataset;
+  for (const std::string& folder : root.found().delta_tables) named.paths.push_back(folder);
+  return describe_as(given != nullptr ? *given : common_format(files, root), named, files, root);
 }
 
 std::unique_ptr<Source> open_any(const Dataset& dataset, const Catalog& catalog, const Root& root) {

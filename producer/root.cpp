@@ -68,6 +68,12 @@ Root Root::with(std::shared_ptr<const Memory> memory) const {
   return {std::move(bounds), stop_};
 }
 
+Root Root::trusting_live_files() const {
+  Root root = renewed();
+  root.findings_->are_files_live = true;
+  return root;
+}
+
 const MemoryItem* Root::in_memory(const std::string& name) const {
   if (!bounds_->memory) return nullptr;
   const auto found = bounds_->memory->items.find(name);
@@ -126,6 +132,14 @@ std::string Root::canonical(const std::string& name) const {
   std::error_code error;
   const fs::path path = fs::weakly_canonical(fs::absolute(resolve(name), error), error);
   return error ? name : path.string();
+}
+
+bool Root::allows(const std::string& name) const {
+  if (bounds_->roots.empty()) return true;
+  if (is_url(name)) return bounds_->allows(Url::parse(name));
+  std::error_code error;
+  const fs::path path = fs::weakly_canonical(unresolved(name), error);
+  return !error && bounds_->allows(path.string());
 }
 
 bool Root::has(const std::string& name) const {

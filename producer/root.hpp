@@ -2,8 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -17,7 +20,7 @@ namespace glmfeed {
 
 class Remote;
 
-// Every method that takes a name throws if it lies outside the roots. Thread-safe.
+// Every method that takes a name, but `allows`, throws if it lies outside the roots. Thread-safe.
 class Root {
  public:
   // Serves only what lies under these folders and URLs, after following links and redirects. A
@@ -33,6 +36,10 @@ class Root {
   // first seen. These two start afresh, and the requests of the second end at the stop.
   [[nodiscard]] Root renewed() const { return {bounds_, stop_}; }
   [[nodiscard]] Root until(std::stop_token stop) const { return {bounds_, std::move(stop)}; }
+
+  // The same as `renewed`, but `expand` takes the files of Delta, Iceberg and Hudi tables that are
+  // named one by one.
+  [[nodiscard]] Root trusting_live_files() const;
 
   // For long work between requests.
   void throw_if_stopped() const {
@@ -50,20 +57,37 @@ class Root {
   // A path or URL that is the same for all names of one file.
   [[nodiscard]] std::string canonical(const std::string& name) const;
 
+  [[nodiscard]] bool allows(const std::string& name) const;
   // False only if nothing has that name. Throws if that cannot be told.
   [[nodiscard]] bool has(const std::string& name) const;
   // Whether the name is that of a folder with this member.
   [[nodiscard]] bool holds(const std::string& folder, std::string_view member) const;
   [[nodiscard]] bool is_zarr(const std::string& name) const;
   [[nodiscard]] bool is_link(const std::string& name) const;
-  // The paths of a folder's members, in byte order, without hidden ones.
+  // A regular file or an object.
+  [[nodiscard]] bool is_file(const std::string& name) const;
+  // Nothing if the server lists no folders, or not this one.
+  [[nodiscard]] std::optional<bool> has_subfolder(const std::string& folder,
+                                                  std::string_view name) const;
+  [[nodiscard]] bool can_list(const std::string& folder) const;
+  // The names of all of a folder's members, in byte order.
+  [[nodiscard]] std::vector<std::string> members(const std::string& folder) const;
+  // Their paths, without those that start with a dot or an underscore.
   [[nodiscard]] std::vector<std::string> list(const std::string& folder) const;
 
-  // The files and Zarr stores that names, folders and globs stand for. The members of a folder or
-  // glob are in byte order, and of a folder only those count that `is_data` accepts.
+  // The files and Zarr stores that names, folders and globs stand for, each once. The members of a
+  // folder or glob are in byte order, and of a folder only those count that `is_data` accepts.
+  // Throws at a part of a Delta, Iceberg or Hudi table.
   [[nodiscard]] std::vector<std::string> expand(
       const std::vector<std::string>& names,
       const std::function<bool(const std::string&)>& is_data) const;
+
+  // What `expand` has met, in this root and its copies.
+  struct Found {
+    std::map<std::string, std::string_view> left_out;  // Members, each with the reason.
+    std::set<std::string> delta_tables;  // Their folders, as the names of live files start.
+  };
+  [[nodiscard]] Found found() const;
 
  private:
   struct Bounds {
@@ -74,7 +98,13 @@ class Root {
     std::vector<Url> urls;           // Those of them that are URLs.
     std::shared_ptr<const Memory> memory;
   };
+  struct Findings {
+    bool are_files_live = false;
+    std::mutex mutex;
+    Found found;
+  };
   enum class Kind { absent, file, folder };
+  class Walk;
 
   Root(std::shared_ptr<const Bounds> bounds, std::stop_token stop);
 
@@ -85,13 +115,16 @@ class Root {
   [[noreturn]] void refuse(const std::string& name) const;
   [[noreturn]] void miss(const std::string& name) const;
   [[nodiscard]] Kind kind(const std::string& name) const;
-  [[nodiscard]] bool is_plain_folder(const std::string& name) const;
+  [[nodiscard]] bool is_folder(const std::string& name) const;
+  void leave_out(const std::string& name, std::string_view reason) const;
+  void note_delta_file(const std::string& name, const std::string& table) const;
   [[nodiscard]] std::vector<std::string> match(const std::string& pattern) const;
   [[nodiscard]] std::vector<std::string> match_remote(const std::string& pattern) const;
 
   std::shared_ptr<const Bounds> bounds_;
   std::stop_token stop_;
   std::shared_ptr<Remote> remote_;
+  std::shared_ptr<Findings> findings_ = std::make_shared<Findings>();
 };
 
 }  // namespace glmfeed

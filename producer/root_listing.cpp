@@ -1,6 +1,7 @@
-// The part of a root that turns folders and globs into files.
+// The part of a root that lists folders and matches globs.
 #include <fnmatch.h>
 #include <glob.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -38,13 +39,27 @@ Root::Kind Root::kind(const std::string& name) const {
   return fs::is_directory(status) ? Kind::folder : Kind::file;
 }
 
-// One to search, which a link is not, since it could lead in a circle.
-bool Root::is_plain_folder(const std::string& name) const {
+bool Root::is_folder(const std::string& name) const {
   std::error_code ignored;
   const auto url = url_of(name);
-  return (url ? remote_->is_folder(*url)
-              : fs::is_directory(fs::symlink_status(unresolved(name), ignored))) &&
-         !is_zarr(name);
+  return url ? remote_->is_folder(*url) : fs::is_directory(unresolved(name), ignored);
+}
+
+bool Root::is_file(const std::string& name) const {
+  std::error_code ignored;
+  const auto url = url_of(name);
+  return url ? remote_->is_file(*url) : fs::is_regular_file(resolve(name), ignored);
+}
+
+std::optional<bool> Root::has_subfolder(const std::string& folder, std::string_view name) const {
+  if (const auto url = url_of(folder)) return remote_->has_subfolder(*url, name);
+  std::error_code ignored;
+  return fs::is_directory(fs::path(resolve(folder)) / name, ignored);
+}
+
+bool Root::can_list(const std::string& folder) const {
+  if (const auto url = url_of(folder)) return remote_->can_list(*url);
+  return allows(folder) && ::access(resolve(folder).c_str(), R_OK) == 0;
 }
 
 std::vector<std::string> Root::match(const std::string& pattern) const {
@@ -84,7 +99,7 @@ std::vector<std::string> Root::match_remote(const std::string& pattern) const {
   return names;
 }
 
-std::vector<std::string> Root::list(const std::string& folder) const {
+std::vector<std::string> Root::members(const std::string& folder) const {
   std::vector<std::string> names;
   if (const auto url = url_of(folder)) {
     names = remote_->list(*url);
@@ -95,9 +110,14 @@ std::vector<std::string> Root::list(const std::string& folder) const {
     }
     if (error) throw input_error("{}: {}", folder, error.message());
   }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::vector<std::string> Root::list(const std::string& folder) const {
+  std::vector<std::string> names = members(folder);
   // Such names are the markers and checksums that other tools leave beside their shards.
   std::erase_if(names, [](const std::string& name) { return name[0] == '.' || name[0] == '_'; });
-  std::ranges::sort(names);
   for (std::string& name : names) name = (fs::path(folder) / name).string();
   return names;
 }
@@ -108,37 +128,6 @@ void Root::miss(const std::string& name) const {
   throw input_error("{}: there is no such file{}{}", name,
                     is_relative ? " under the producer's root, " + bounds_->roots[0] : "",
                     url && !url->is_s3() ? ", and HTTP cannot list a folder" : "");
-}
-
-std::vector<std::string> Root::expand(
-    const std::vector<std::string>& names,
-    const std::function<bool(const std::string&)>& is_data) const {
-  std::vector<std::string> files;
-  const std::function<void(const std::string&)> add_folder = [&](const std::string& folder) {
-    for (const std::string& member : list(folder)) {
-      if (is_plain_folder(member)) {
-        add_folder(member);
-      } else if (is_data(member)) {
-        files.push_back(member);
-      }
-    }
-  };
-  for (const std::string& name : names) {
-    const bool is_glob =
-        name.find_first_of(wildcards) != std::string::npos && kind(name) == Kind::absent;
-    const std::vector<std::string> matches = is_glob ? match(name) : std::vector{name};
-    if (matches.empty()) throw input_error("{}: no file matches", name);
-    for (const std::string& path : matches) {
-      const Kind found = kind(path);
-      if (found == Kind::absent) miss(path);
-      const size_t before = files.size();
-      found == Kind::folder && !is_zarr(path) ? add_folder(path) : files.push_back(path);
-      if (files.size() == before) {
-        throw input_error("{}: the folder holds no data files; --format names their kind", path);
-      }
-    }
-  }
-  return files;
 }
 
 }  // namespace glmfeed

@@ -85,6 +85,38 @@ bool Remote::holds(const Url& folder, std::string_view name) {
   }
 }
 
+Remote::Listed Remote::glance_at(const Url& folder) {
+  if (!folder.is_s3()) return Listed::denied;
+  const std::string name = folder.text();
+  if (const std::scoped_lock lock(mutex_); listed_.contains(name)) return listed_[name];
+  Listed listed = Listed::denied;
+  try {
+    const S3Page page = fetch_s3_page(*client_, folder, "", "", keys_per_page);
+    for (const std::string& key : page.keys) {
+      if (!key.ends_with('/')) continue;
+      remember({folder.scheme, folder.host, key.substr(0, key.size() - 1), ""}, Seen::folder);
+    }
+    listed = page.next_token.empty() ? Listed::wholly : Listed::partly;
+  } catch (const AccessDenied&) {
+    listed = Listed::denied;  // Keys are often good for only one prefix of a bucket.
+  }
+  const std::scoped_lock lock(mutex_);
+  return listed_[name] = listed;
+}
+
+std::optional<bool> Remote::has_subfolder(const Url& folder, std::string_view name) {
+  const Listed listed = glance_at(folder);
+  if (listed == Listed::denied) return std::nullopt;
+  const Url member = folder.member(name);
+  if (recall(member) == Seen::folder) return true;
+  if (listed == Listed::wholly) return false;
+  try {
+    return !fetch_s3_page(*client_, member, "", "", 1).keys.empty();
+  } catch (const AccessDenied&) {
+    return std::nullopt;
+  }
+}
+
 std::vector<std::string> Remote::list(const Url& folder, const std::string& prefix) {
   if (!folder.is_s3()) {
     throw input_error("{}: HTTP cannot list a folder; name each file or Zarr array, or use s3://",
@@ -106,7 +138,10 @@ std::vector<std::string> Remote::list(const Url& folder, const std::string& pref
       }
     }
     token = page.next_token;
-    if (token.empty()) return {names.begin(), names.end()};
+    if (!token.empty()) continue;
+    if (const std::scoped_lock lock(mutex_); prefix.empty())
+      listed_[folder.text()] = Listed::wholly;
+    return {names.begin(), names.end()};
   }
   throw run_error("{}: the server's listing does not end", folder.text());
 }

@@ -21,13 +21,20 @@ class Remote {
   bool is_folder(const Url& url);
   // Whether a folder has this file.
   bool holds(const Url& folder, std::string_view name);
+  // On S3, unless that is denied.
+  bool can_list(const Url& folder) { return glance_at(folder) != Listed::denied; }
+  // Nothing if that cannot be told, for want of a listing.
+  std::optional<bool> has_subfolder(const Url& folder, std::string_view name);
   // The names of the files and folders in a folder that start with `prefix`, in byte order.
   // Throws unless it is on S3.
   std::vector<std::string> list(const Url& folder, const std::string& prefix = "");
 
  private:
   enum class Seen { file, folder, neither };
+  enum class Listed { denied, partly, wholly };
 
+  // Learns the subfolders on the first page of a listing, unless the folder has been listed.
+  Listed glance_at(const Url& folder);
   std::optional<Seen> recall(const Url& url);
   void remember(const Url& url, Seen seen);
 
@@ -36,6 +43,7 @@ class Remote {
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<const RemoteObject>> objects_;
   std::map<std::string, Seen> seen_;
+  std::map<std::string, Listed> listed_;
 };
 
 }  // namespace glmfeed
