@@ -1,5 +1,7 @@
 // Decodes the pages of one Parquet column into cells, holding one page at a time.
+#include <parquet/column_page.h>
 #include <parquet/column_reader.h>
+#include <parquet/encoding.h>
 
 #include <cmath>
 #include <cstring>
@@ -41,6 +43,27 @@ void code_texts(std::span<const parquet::ByteArray> values, LevelTable& levels, 
   }
 }
 
+// Empty if the column of strings has no dictionary in this row group.
+std::vector<std::string> read_dictionary(const OpenParquet& file, int group, int leaf) {
+  const auto pages = file.reader->RowGroup(group)->GetColumnPageReader(leaf);
+  const std::shared_ptr<parquet::Page> page = pages->NextPage();
+  if (!page || page->type() != parquet::PageType::DICTIONARY_PAGE) return {};
+  const int32_t count = static_cast<const parquet::DictionaryPage&>(*page).num_values();
+  if (count < 0 || count > page->size() / 4) {  // Each has four bytes of length.
+    throw parquet::ParquetException("a dictionary claims ", count, " values");
+  }
+  const auto decoder = parquet::MakeTypedDecoder<parquet::ByteArrayType>(parquet::Encoding::PLAIN);
+  decoder->SetData(count, page->data(), page->size());
+  std::vector<parquet::ByteArray> values(count);
+  values.resize(decoder->Decode(values.data(), count));
+  std::vector<std::string> texts;
+  texts.reserve(values.size());
+  for (const parquet::ByteArray& value : values) {
+    texts.emplace_back(reinterpret_cast<const char*>(value.ptr), value.len);
+  }
+  return texts;
+}
+
 template <class Physical>
 class PageCursor final : public ColumnCursor {
  public:
@@ -57,6 +80,23 @@ class PageCursor final : public ColumnCursor {
                          printable(file_->layout.columns[column_].name, 200));
     };
     return blaming_file(where, [&] { return decode(first_row, rows); });
+  }
+
+  [[nodiscard]] std::vector<std::vector<std::string>> dictionaries(int64_t first_row,
+                                                                   int64_t rows) override {
+    if (!leaf_.listed_order.empty()) return {leaf_.listed_order};
+    const std::vector<int64_t>& ends = file_->layout.group_ends;
+    std::vector<std::vector<std::string>> lists;
+    for (auto group = std::ranges::upper_bound(ends, first_row); group != ends.end(); ++group) {
+      std::vector<std::string> list = blaming_file(
+          [&]() -> const std::string& { return file_->name; },
+          [&] {
+            return read_dictionary(*file_, static_cast<int>(group - ends.begin()), leaf_.index);
+          });
+      if (lists.empty() || list != lists.back()) lists.push_back(std::move(list));
+      if (*group >= first_row + rows) break;
+    }
+    return lists;
   }
 
  private:

@@ -1,9 +1,11 @@
 // The module's entry: reads a Parquet file's footer, for its columns and row groups.
 #include <arrow/buffer.h>
 #include <arrow/io/interfaces.h>
+#include <arrow/type.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/schema.h>
 
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -58,17 +60,63 @@ class RangeFile final : public arrow::io::RandomAccessFile {
   FileRanges file_;
 };
 
-// The columns in which pandas stored a frame's index.
-std::set<std::string> index_columns(const parquet::FileMetaData& footer) {
-  std::set<std::string> names;
-  if (!footer.key_value_metadata()) return names;
+// What pandas noted of a frame's columns.
+struct PandasNote {
+  std::set<std::string> index;
+  std::set<std::string> ordered;
+};
+
+PandasNote read_pandas_note(const parquet::FileMetaData& footer) {
+  PandasNote note;
+  if (!footer.key_value_metadata()) return note;
   const std::string text = footer.key_value_metadata()->Get("pandas").ValueOr("");
   const nlohmann::json pandas = nlohmann::json::parse(text, nullptr, false);
-  if (!pandas.contains("index_columns")) return names;
-  for (const nlohmann::json& name : pandas["index_columns"]) {
-    if (name.is_string()) names.insert(name.get<std::string>());
+  if (!pandas.is_object()) return note;
+  for (const nlohmann::json& name : pandas.value("index_columns", nlohmann::json())) {
+    if (name.is_string()) note.index.insert(name.get<std::string>());
   }
-  return names;
+  const nlohmann::json::json_pointer ordered("/metadata/ordered");
+  for (const nlohmann::json& column : pandas.value("columns", nlohmann::json())) {
+    if (column.contains(ordered) && column[ordered] == true && column.contains("name") &&
+        column["name"].is_string()) {
+      note.ordered.insert(column["name"].get<std::string>());
+    }
+  }
+  return note;
+}
+
+// Polars spells the levels of an Enum as 3;low4;high. Empty for any other column.
+std::vector<std::string> polars_enum_levels(const arrow::Field& field) {
+  if (!field.metadata()) return {};
+  const std::string note = field.metadata()
+                               ->Get("_PL_ENUM_VALUES2")
+                               .ValueOr(field.metadata()->Get("_PL_ENUM_VALUES").ValueOr(""));
+  std::vector<std::string> levels;
+  for (std::string_view rest = note; !rest.empty();) {
+    size_t length = 0;
+    const char* const stop = std::from_chars(rest.data(), rest.data() + rest.size(), length).ptr;
+    rest.remove_prefix(stop - rest.data());
+    if (!rest.starts_with(';') || length >= rest.size()) return {};
+    levels.emplace_back(rest.substr(1, length));
+    rest.remove_prefix(1 + length);
+  }
+  return levels;
+}
+
+bool is_ordered_dictionary(const arrow::DataType& type) {
+  return type.id() == arrow::Type::DICTIONARY &&
+         static_cast<const arrow::DictionaryType&>(type).ordered();
+}
+
+// Arrow writes a dictionary of strings as it is, but makes one of numbers anew from the cells.
+ColumnOrder find_order(const parquet::FileMetaData& footer, const Column& column,
+                       const Leaf& leaf) {
+  if (column.kind != ColumnKind::text) return ColumnOrder::lost;
+  bool is_stored = !leaf.listed_order.empty();
+  for (int group = 0; group < footer.num_row_groups() && !is_stored; ++group) {
+    is_stored = footer.RowGroup(group)->ColumnChunk(leaf.index)->has_dictionary_page();
+  }
+  return is_stored ? ColumnOrder::stored : ColumnOrder::lost;
 }
 
 // Parquet's own types decide how values are read, since Arrow's come from a note by the writer.
@@ -114,11 +162,12 @@ void find_columns(const parquet::FileMetaData& footer, OpenParquet& file) {
   parquet::arrow::SchemaManifest schema;
   PARQUET_THROW_NOT_OK(parquet::arrow::SchemaManifest::Make(
       footer.schema(), footer.key_value_metadata(), parquet::ArrowReaderProperties(), &schema));
-  const std::set<std::string> index = index_columns(footer);
+  const PandasNote pandas = read_pandas_note(footer);
   for (const parquet::arrow::SchemaField& own : schema.schema_fields) {
     const arrow::Field& field = *own.field;
     Column column{field.name(), ColumnKind::unsupported, field.type()->ToString()};
-    column.is_aside = index.contains(column.name) || column.name.starts_with("__index_level_");
+    column.is_aside =
+        pandas.index.contains(column.name) || column.name.starts_with("__index_level_");
     Leaf leaf{own.column_index};
     // Only that note tells a duration, or a category of numbers, from plain numbers.
     const auto written =
@@ -129,8 +178,13 @@ void find_columns(const parquet::FileMetaData& footer, OpenParquet& file) {
       column.kind = choose_reading(*footer.schema()->Column(leaf.index), leaf);
     }
     column.is_category = type == arrow::Type::DICTIONARY && column.kind == ColumnKind::number;
+    if (written) leaf.listed_order = polars_enum_levels(*written);
+    if (written ? is_ordered_dictionary(*written->type()) || !leaf.listed_order.empty()
+                : pandas.ordered.contains(column.name)) {
+      column.order = find_order(footer, column, leaf);
+    }
     file.layout.columns.push_back(std::move(column));
-    file.leaves.push_back(leaf);
+    file.leaves.push_back(std::move(leaf));
   }
 }
 

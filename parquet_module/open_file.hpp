@@ -14,6 +14,7 @@ struct Leaf {
   int index = -1;  // Among the file's leaves, of which a nested column has several.
   DType dtype = DType::float64;
   std::optional<int32_t> decimal_scale;
+  std::vector<std::string> listed_order;  // Of a Polars Enum, which has its levels in the footer.
 };
 
 struct OpenParquet {

@@ -13,12 +13,16 @@ namespace glmfeed {
 // An empty column has no type, since all its cells are missing.
 enum class ColumnKind { empty, truth, number, text, unsupported };
 
+// Of an ordered dictionary. Parquet loses the order if its writer stores the plain values.
+enum class ColumnOrder { none, lost, stored };
+
 struct Column {
   std::string name;
   ColumnKind kind = ColumnKind::number;
   std::string type;          // As its format names it, for messages.
   bool is_category = false;  // The file says so, whatever its cells look like.
   bool is_aside = false;     // Such as an index, which is used only where it is named.
+  ColumnOrder order = ColumnOrder::none;
 };
 
 // Consecutive cells of one column. A NaN is missing.
@@ -42,6 +46,11 @@ class ColumnCursor {
 
   // Any rows of the file, but those that follow the last are the cheapest.
   [[nodiscard]] virtual Cells read(int64_t first_row, int64_t rows) = 0;
+  // Of a column whose order is stored: the dictionaries of these rows, each in its order.
+  [[nodiscard]] virtual std::vector<std::vector<std::string>> dictionaries(int64_t /*first_row*/,
+                                                                           int64_t /*rows*/) {
+    return {};
+  }
 };
 
 // Thread-safe.

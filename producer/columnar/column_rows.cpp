@@ -1,10 +1,12 @@
 #include "producer/columnar/column_rows.hpp"
 
 #include <cmath>
+#include <set>
 
 #include "producer/columnar/cells.hpp"
 #include "producer/columnar/shard.hpp"
 #include "producer/text.hpp"
+#include "wire/levels.hpp"
 
 namespace glmfeed {
 namespace {
@@ -34,7 +36,7 @@ class ColumnRows final : public RowTable {
   bool next() override {
     if (++row_ == first_row_ + rows_per_piece) {
       first_row_ = row_;
-      for (Piece& piece : pieces_) piece = {std::move(piece.cursor)};
+      for (Piece& piece : pieces_) piece = {std::move(piece.cursor), std::move(piece.initials)};
     }
     return row_ < shard_.layout().rows;
   }
@@ -58,6 +60,7 @@ class ColumnRows final : public RowTable {
         throw input_error("{}: {} is not a number{}", shard_.where(first_row_ + *word, column),
                           in_quotes(spelling_of(cells, *word)), advice);
       }
+      if (cells.levels) refuse_colliding_initials(cells, column, advice);
       piece.numbers = values;
     }
     const double value = piece.numbers.as<double>()[row_ - first_row_];
@@ -76,6 +79,7 @@ class ColumnRows final : public RowTable {
   // A column's cells from `first_row_`, in the forms that were asked for.
   struct Piece {
     std::unique_ptr<ColumnCursor> cursor;
+    std::set<std::string> initials;  // Of all rows so far: the cells that are one letter.
     Bytes numbers;
     Bytes codes;
     std::vector<std::string> levels;
@@ -85,6 +89,17 @@ class ColumnRows final : public RowTable {
     std::unique_ptr<ColumnCursor>& cursor = pieces_[column].cursor;
     if (!cursor) cursor = shard_.open(column);
     return cursor->read(first_row_, std::min(rows_per_piece, shard_.layout().rows - first_row_));
+  }
+
+  void refuse_colliding_initials(const Cells& text, int64_t column, std::string_view advice) {
+    std::set<std::string>& initials = pieces_[column].initials;
+    for (const std::string& level : *text.levels) {
+      if (trim(level).size() == 1) initials.emplace(trim(level));
+    }
+    if (!initials_collide(initials)) return;
+    throw input_error(
+        "{}: column {} has N beside F or T beside Y, so it holds labels, not numbers{}",
+        header().path(), in_quotes(header().names()[column]), advice);
   }
 
   int32_t code(int64_t column) {

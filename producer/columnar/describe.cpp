@@ -4,6 +4,7 @@
 #include "producer/columnar/shard.hpp"
 #include "producer/file.hpp"
 #include "producer/table/input_choice.hpp"
+#include "producer/text.hpp"
 #include "wire/parallel.hpp"
 
 namespace glmfeed {
@@ -13,7 +14,7 @@ namespace {
 // then decoded twice.
 constexpr int64_t most_span_batches = 16;
 
-// The first file that gives a column a type decides, but numbers may follow bools.
+// The first file that gives a column a type decides, but numbers or text may follow bools.
 void note_types(const Shard& shard, const std::vector<Input>& inputs, std::vector<Column>& seen) {
   seen.resize(inputs.size(), {.kind = ColumnKind::empty});
   const std::vector<int64_t> positions = positions_of(inputs, shard.header());
@@ -22,10 +23,12 @@ void note_types(const Shard& shard, const std::vector<Input>& inputs, std::vecto
                                        ? "; leave it out with --exclude " + inputs[i].name
                                        : "");
     const Column& column = shard.layout().columns[positions[i]];
+    const ColumnOrder order = std::max(seen[i].order, column.order);
     if (seen[i].kind == ColumnKind::empty ||
-        (seen[i].kind == ColumnKind::truth && column.kind == ColumnKind::number)) {
+        (seen[i].kind == ColumnKind::truth && column.kind != ColumnKind::empty)) {
       seen[i] = column;
     }
+    seen[i].order = order;
   }
 }
 
@@ -35,14 +38,44 @@ InputKind kind_shown_by(const Column& column, Role role) {
   return column.kind == ColumnKind::number ? InputKind::number : InputKind::undecided;
 }
 
-// A target of words in memory keeps them as its classes, in the order of text, whatever they spell.
+// Numbers have an order of their own, which is also what pandas reads back. Words have none.
+void check_lost_order(const Column& column, const Input& input, Manifest& manifest) {
+  const std::string fault =
+      fmt::format("{}: column {} is an ordered dictionary, but the file does not store its order",
+                  manifest.files[0].path, in_quotes(input.name));
+  if (column.kind == ColumnKind::text) {
+    throw input_error(
+        "{}; write it with use_dictionary=True, or give --categorical {} to sort its levels", fault,
+        printable(input.name, 200));
+  }
+  manifest.warnings.push_back(fault + ", so it is sorted by value; strings would keep it");
+}
+
+// A target of words in memory keeps them as its classes, whatever they spell. They are in the order
+// of text, unless they declare one.
 void keep_classes(const MemoryTable& table, Input& target) {
   for (const auto& [name, column] : table.columns) {
     if (level_of(name) != target.name || !column.levels) continue;
     target.kind = InputKind::category;
     target.levels = *column.levels;
-    std::ranges::sort(target.levels);
+    if (!column.is_ordered) std::ranges::sort(target.levels);
     std::ranges::transform(target.levels, target.levels.begin(), level_of);
+  }
+}
+
+void settle_inputs(const InputChoice& choice, const std::vector<Column>& seen,
+                   const Dataset& dataset, const Root& root, Manifest& manifest) {
+  const auto* table = std::get_if<MemoryTable>(root.in_memory(manifest.files[0].path));
+  for (size_t i = 0; i < seen.size(); ++i) {
+    Input& input = manifest.inputs[i];
+    const bool is_ours_to_order = input.kind == InputKind::number && input.role <= Role::target &&
+                                  !dataset.for_model && dataset.known_inputs.empty();
+    if (seen[i].order == ColumnOrder::lost && is_ours_to_order) {
+      check_lost_order(seen[i], input, manifest);
+    }
+    choice.settle(input, kind_shown_by(seen[i], input.role));
+    if (table != nullptr && input.role == Role::target && input.is_open())
+      keep_classes(*table, input);
   }
 }
 
@@ -96,13 +129,7 @@ Manifest describe_columns(const Dataset& dataset, const std::vector<std::string>
       group_ends.push_back(layout.group_ends);
     }
   }
-  const auto* table = std::get_if<MemoryTable>(root.in_memory(files[0]));
-  for (size_t i = 0; i < seen.size(); ++i) {
-    Input& input = manifest.inputs[i];
-    choice->settle(input, kind_shown_by(seen[i], input.role));
-    if (table != nullptr && input.role == Role::target && input.is_open())
-      keep_classes(*table, input);
-  }
+  if (choice) settle_inputs(*choice, seen, dataset, root, manifest);
   manifest.lay_out_table();
   manifest.batch_rows = manifest.dense_batch_rows(dataset);
   if (std::ranges::count(group_ends, std::vector<int64_t>()) > 0) return manifest;

@@ -1,9 +1,12 @@
 #include "producer/columnar/level_scan.hpp"
 
+#include <set>
+
 #include "producer/columnar/cells.hpp"
 #include "producer/table/input_choice.hpp"
 #include "producer/table/level_table.hpp"
 #include "producer/text.hpp"
+#include "wire/levels.hpp"
 
 namespace glmfeed {
 namespace {
@@ -34,10 +37,11 @@ class LevelScan {
     for (Open& open : open_) add(open);
   }
 
-  std::vector<LevelTally> finish() && {
+  std::vector<LevelTally> finish(const TextChunk& rows) && {
     std::vector<LevelTally> tallies;
     for (Open& open : open_) {
       open.tally.levels = open.levels.levels();
+      add_order(open, rows);
       tallies.push_back(std::move(open.tally));
     }
     return tallies;
@@ -53,6 +57,21 @@ class LevelScan {
   Cells read(size_t input) {
     if (!cursors_[input]) cursors_[input] = shard_.open(positions_[input]);
     return cursors_[input]->read(first_row_, rows_);
+  }
+
+  void add_order(Open& open, const TextChunk& rows) {
+    const Column& column = shard_.layout().columns[positions_[open.input]];
+    if (column.order != ColumnOrder::stored || !cursors_[open.input]) return;
+    if (inputs_[open.input].role > Role::target) return;  // Folds need no order.
+    for (const auto& texts :
+         cursors_[open.input]->dictionaries(rows.begin, rows.end - rows.begin)) {
+      std::set<std::string> listed;  // Trimming may make two the same.
+      for (const std::string& text : texts) {
+        std::string level = level_of(text);
+        if (listed.insert(level).second) open.tally.order.push_back(std::move(level));
+      }
+      open.tally.order.emplace_back(end_of_order);
+    }
   }
 
   void add(Open& open) {
@@ -125,7 +144,7 @@ std::vector<LevelTally> scan_levels(const Shard& shard, const std::vector<Input>
     if (stop.stop_requested()) throw run_error("the producer is leaving");
     scan.add(row, std::min(piece, rows.end - row));
   }
-  return std::move(scan).finish();
+  return std::move(scan).finish(rows);
 }
 
 }  // namespace glmfeed

@@ -25,6 +25,11 @@ class LentCursor final : public ColumnCursor {
                       array_.levels->size());
   }
 
+  [[nodiscard]] std::vector<std::vector<std::string>> dictionaries(int64_t /*first_row*/,
+                                                                   int64_t /*rows*/) override {
+    return {array_.levels.value_or(std::vector<std::string>())};
+  }
+
  private:
   std::string where_;
   const MemoryArray& array_;
@@ -47,6 +52,7 @@ class LentTable final : public ColumnFile {
                               : array.dtype == DType::boolean ? ColumnKind::truth
                                                               : ColumnKind::number;
       layout_.columns.push_back({column, kind, std::string(name_of(array.dtype))});
+      if (array.is_ordered) layout_.columns.back().order = ColumnOrder::stored;
     }
   }
 

@@ -33,6 +33,7 @@ MemoryArray array_of(const nb::handle& values) {
 MemoryArray dense_of(const nb::handle& item) {
   MemoryArray array = array_of(item.attr("values"));
   array.levels = nb::cast<std::optional<std::vector<std::string>>>(item.attr("levels"));
+  array.is_ordered = nb::cast<bool>(item.attr("is_ordered"));
   return array;
 }
 

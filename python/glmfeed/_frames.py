@@ -7,6 +7,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import NDArray
 
 from ._data import Dense, Table, is_sparse, numbers_of
 from ._errors import InputError
@@ -64,7 +65,27 @@ def _pandas_column(series: Any, name: str) -> Dense | None:
     ):
         return None
     codes, levels = series.factorize(sort=True)
-    return Dense(codes.astype(np.int32), [str(level) for level in levels])
+    is_ordered = kind == "category" and bool(series.cat.ordered)
+    return Dense(codes.astype(np.int32), [str(level) for level in levels], is_ordered)
+
+
+def _declared_order(series: nw.Series[Any], name: str) -> list[Any] | None:
+    """The values that occur, in the order of an ordered dictionary. Nothing for another column."""
+    if series.dtype == nw.Enum:
+        order = series.cat.get_categories().to_list()
+    elif series.implementation.is_pyarrow() and getattr(series.to_native().type, "ordered", False):
+        lists = [chunk.dictionary.to_pylist() for chunk in series.to_native().chunks]
+        order = max(lists, key=len, default=[])
+        for own in lists:
+            if own != order and own != list(filter(set(own).__contains__, order)):
+                raise InputError(
+                    f"{name} is ordered, but its chunks declare different orders; "
+                    "give all of them one dictionary"
+                )
+    else:
+        return None
+    occurring = set(series.drop_nulls().unique().to_list())
+    return [value for value in order if value in occurring]
 
 
 def _column(series: nw.Series[Any], name: str) -> Dense | None:
@@ -79,9 +100,39 @@ def _column(series: nw.Series[Any], name: str) -> Dense | None:
     if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
         return None
     words = series.cast(nw.String)
-    levels = words.drop_nulls().unique().sort().to_list()
+    order = _declared_order(series, name)
+    if order is None:
+        levels = words.drop_nulls().unique().sort().to_list()
+    else:
+        levels = nw.new_series("", order, backend=series.implementation).cast(nw.String).to_list()
     codes = words.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32)
-    return Dense(codes.fill_null(-1).to_numpy().astype(np.int32), levels)
+    return Dense(codes.fill_null(-1).to_numpy().astype(np.int32), levels, order is not None)
+
+
+def _as_series(data: Any) -> nw.Series[Any] | None:
+    if is_frame(data):
+        frame = nw.from_native(data, eager_only=True)
+        return frame.get_column(frame.columns[0]) if len(frame.columns) == 1 else None
+    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].Categorical):
+        data = sys.modules["pandas"].Series(data)
+    if "pyarrow" in sys.modules and isinstance(data, sys.modules["pyarrow"].DictionaryArray):
+        data = sys.modules["pyarrow"].chunked_array([data])
+    series = nw.from_native(data, series_only=True, pass_through=True)
+    return series if isinstance(series, nw.Series) else None
+
+
+def ordered_classes(y: Any) -> tuple[Dense, NDArray[Any]] | None:
+    """The codes and classes of a target that declares their order, unless its numbers ascend."""
+    series = _as_series(y)
+    order = None if series is None else _declared_order(series, "y")
+    if series is None or not order:
+        return None
+    are_numbers = all(isinstance(value, int | float) for value in order)
+    codes = None if are_numbers and order == sorted(order) else _column(series, "y")
+    if codes is None:
+        return None
+    classes = np.array(order, None if are_numbers else object)
+    return Dense(codes.values, [str(own) for own in classes], is_ordered=True), classes
 
 
 def table_of(data: Any, name: str, is_used: Callable[[str], bool] = lambda _: True) -> Table:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "wire/levels.hpp"
+
 namespace glmfeed {
 namespace {
 
@@ -54,20 +56,25 @@ void sort_levels(std::vector<std::string>& levels) {
 
 }  // namespace
 
-void LevelMerger::refuse(std::string_view what) const {
+void LevelMerger::refuse(std::string_view what) {
   const std::string name = printable(input_.name, 200);
-  throw input_error("{}: column \"{}\" {}, such as \"{}\"; {}", path_, name, what,
-                    printable(*std::ranges::min_element(levels_), 40),
-                    input_.role == Role::target
-                        ? "a target holds numbers, or the names of a few classes"
-                    : input_.kind == InputKind::category
-                        ? fmt::format("leave it out with --exclude {}", name)
-                        : fmt::format("leave it out with --exclude {0}, or give --categorical {0} "
-                                      "to fit a coefficient for each",
-                                      name));
+  const std::string fault = fmt::format("column \"{}\" {}, such as \"{}\"", name, what,
+                                        printable(*std::ranges::min_element(levels_), 40));
+  const std::string advice =
+      input_.role == Role::target ? "a target holds numbers, or the names of a few classes"
+      : input_.kind == InputKind::category
+          ? fmt::format("leave it out with --exclude {}", name)
+          : fmt::format(
+                "leave it out with --exclude {0}, or give --categorical {0} to fit a coefficient "
+                "for each",
+                name);
+  if (!for_inspection_) throw input_error("{}: {}; {}", path_, fault, advice);
+  id_note_ = fmt::format("{}, so a fit would refuse it; {}", fault, advice);
 }
 
 void LevelMerger::add(const LevelTally& tally) {
+  if (id_note_) return;
+  order_.add(tally.order);
   const bool is_guessed = input_.kind == InputKind::undecided;
   const int64_t most = is_guessed ? max_guessed_levels : max_levels;
   for (const std::string& level : tally.levels) {
@@ -87,39 +94,61 @@ void LevelMerger::refuse_if_empty() const {
                     input_.role == Role::feature ? "; leave it out with --exclude " + name : "");
 }
 
-std::optional<std::string> LevelMerger::settle() {
-  std::optional<std::string> warning;
-  std::vector<std::string> levels(levels_.begin(), levels_.end());
-  const int64_t count = std::ssize(levels);
-  if (input_.kind == InputKind::undecided) {
-    if (words_ > 0 && are_mixed_truths(levels)) {
-      input_.kind = InputKind::truth;
-      return std::nullopt;
-    }
-    if (numbers_ >= words_) {  // Reading it will name any word.
-      input_.kind = InputKind::number;
-      return std::nullopt;
-    }
-    const bool looks_numeric = 2 * std::ranges::count_if(levels, is_date_or_amount) > count;
-    if (count > harmless_levels && looks_numeric) {
-      refuse(fmt::format("has {} levels that look like dates or amounts", count));
-    }
-    if (count > harmless_levels && 2 * static_cast<double>(count) > numbers_ + words_) {
-      refuse(fmt::format("has {} levels in {} rows, like an id", count, numbers_ + words_));
-    }
-    if (const auto twin = find_twin_in_case(levels)) {
-      warning = fmt::format(
-          "{}: column \"{}\" spells \"{}\" in several letter cases, and each is a level", path_,
-          input_.name, *twin);
-    }
-    if (looks_numeric && count > 3) {
-      warning = fmt::format(
-          "{}: column \"{}\" is read as {} labels, although most look like numbers; write them as "
-          "plain numbers, or confirm it with --categorical",
-          path_, input_.name, count);
-    }
+InputKind LevelMerger::guess_kind(const std::vector<std::string>& levels) const {
+  if (order_.is_declared()) {
+    const bool are_ascending_numbers =
+        words_ == 0 && std::ranges::is_sorted(levels, {}, level_value);
+    return are_ascending_numbers ? InputKind::number : InputKind::category;
   }
-  sort_levels(levels);
+  const bool began_as_truths = !input_.levels.empty();
+  const bool are_truths = began_as_truths || (words_ > 0 && are_mixed_truths(levels));
+  if (are_truths) return initials_collide(levels) ? InputKind::category : InputKind::truth;
+  // Reading truths or numbers will name any stray word.
+  return numbers_ >= words_ ? InputKind::number : InputKind::category;
+}
+
+std::optional<std::string> LevelMerger::check_guessed_levels(
+    const std::vector<std::string>& levels) {
+  const int64_t count = std::ssize(levels);
+  const bool looks_numeric =
+      !order_.is_declared() && 2 * std::ranges::count_if(levels, is_date_or_amount) > count;
+  if (count > harmless_levels && looks_numeric) {
+    refuse(fmt::format("has {} levels that look like dates or amounts", count));
+  } else if (count > harmless_levels && 2 * static_cast<double>(count) > numbers_ + words_) {
+    refuse(fmt::format("has {} levels in {} rows, like an id", count, numbers_ + words_));
+  } else if (looks_numeric && count > 3) {
+    return fmt::format(
+        "{}: column \"{}\" is read as {} labels, although most look like numbers; write them as "
+        "plain numbers, or confirm it with --categorical",
+        path_, input_.name, count);
+  } else if (const auto twin = find_twin_in_case(levels)) {
+    return fmt::format(
+        "{}: column \"{}\" spells \"{}\" in several letter cases, and each is a level", path_,
+        input_.name, *twin);
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> LevelMerger::settle() {
+  if (id_note_) return std::nullopt;
+  std::vector<std::string> levels(levels_.begin(), levels_.end());
+  if (const auto fault = order_.is_declared() ? order_.sort(levels) : std::nullopt) {
+    throw input_error(
+        "{}: column \"{}\" is ordered, but {}; write every shard and row group with the same "
+        "categories in the same order",
+        path_, printable(input_.name, 200), *fault);
+  }
+  std::optional<std::string> warning;
+  if (input_.kind == InputKind::undecided) {
+    if (const InputKind kind = guess_kind(levels); kind != InputKind::category) {
+      input_.kind = kind;
+      input_.levels.clear();
+      return std::nullopt;
+    }
+    warning = check_guessed_levels(levels);
+    if (id_note_) return std::nullopt;
+  }
+  if (!order_.is_declared()) sort_levels(levels);
   input_.kind = InputKind::category;
   input_.levels = std::move(levels);
   return warning;

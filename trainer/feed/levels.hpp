@@ -3,6 +3,7 @@
 
 #include <unordered_set>
 
+#include "trainer/feed/level_order.hpp"
 #include "wire/messages.hpp"
 
 namespace glmfeed {
@@ -10,21 +11,31 @@ namespace glmfeed {
 class LevelMerger {
  public:
   // `path` is for messages. The input must outlive it.
-  LevelMerger(Input& input, std::string path) : input_(input), path_(std::move(path)) {}
+  LevelMerger(Input& input, std::string path, bool for_inspection)
+      : input_(input), path_(std::move(path)), for_inspection_(for_inspection) {}
 
-  // Both throw if the column has too many levels, or is an id or a date.
+  // Both throw if the column has too many levels, or is an id or a date. For an inspection they
+  // leave its input open instead.
   void add(const LevelTally& tally);
   std::optional<std::string> settle();  // Returns any warning.
   void refuse_if_empty() const;
+  [[nodiscard]] const std::string& name() const { return input_.name; }
+  // Describes a column that was left open, and what a fit would do with it.
+  [[nodiscard]] const std::optional<std::string>& id_note() const { return id_note_; }
 
  private:
-  [[noreturn]] void refuse(std::string_view what) const;
+  void refuse(std::string_view what);
+  [[nodiscard]] InputKind guess_kind(const std::vector<std::string>& levels) const;
+  std::optional<std::string> check_guessed_levels(const std::vector<std::string>& levels);
 
   Input& input_;
   std::string path_;
+  bool for_inspection_;
   std::unordered_set<std::string> levels_;
+  LevelOrder order_;
   double numbers_ = 0;
   double words_ = 0;
+  std::optional<std::string> id_note_;
 };
 
 }  // namespace glmfeed
