@@ -160,6 +160,7 @@ std::string inspection(const Catalog& catalog) {
                       ? format_count(catalog.batches())
                       : fmt::format("{}, the first of {}", format_count(catalog.batches()),
                                     counted(catalog.place(0).rows, "row")));
+  for (const std::string& note : manifest.notes) line("note", printable(note, 1000));
   return text;
 }
 

@@ -45,7 +45,9 @@ TEST_CASE("A link may lead from one root to another") {
   folder.write("first/own.csv", "");
   std::filesystem::create_symlink(folder.write("second/a.csv", ""), folder.path("first/link.csv"));
   const Root root = Root::confined_to({folder.path("first"), folder.path("second")});
-  CHECK(root.expand({"link.csv", folder.path("second")}, is_csv).size() == 2);
+  CHECK(root.expand({"link.csv"}, is_csv) == Names{"link.csv"});
+  CHECK(root.expand({"link.csv", folder.path("second")}, is_csv) ==
+        Names{folder.path("second/a.csv")});
   check_error([&] { static_cast<void>(root.expand({"a.csv"}, is_csv)); }, "no such file");
 }
 
