@@ -165,6 +165,7 @@ std::string json_report(const Catalog& catalog) {
                                     {"layout", name_of(type.layout)},
                                     {"row_shape", type.row_shape}};
   }
+  report["notes"] = manifest.notes;
   report["levels"] = Json::object();
   for (const Input& input : manifest.inputs) {
     if (input.is_coded()) report["levels"][input.name] = input.levels;

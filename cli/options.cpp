@@ -18,7 +18,10 @@ class InspectFlags : DataFlags<InspectCommand> {
     flags.group("Output").text("-o,--output", "OUT.npy", command_.output,
                                "Write the decoded features");
   }
-  InspectCommand resolve() { return with_spikes(); }
+  InspectCommand resolve() {
+    command_.session.dataset.for_inspection = !command_.output;
+    return with_spikes();
+  }
 };
 
 void add_produce_flags(Flags flags, ProduceCommand& command) {

@@ -128,6 +128,7 @@ Session::Session(const SessionOptions& options, DeviceChoice* device)
   for (const std::string& warning : feed_.catalog()->manifest().warnings) {
     console_.warn(printable(warning, 1000));
   }
+  if (options.dataset.for_inspection && !options.json) return;  // Its report has the notes.
   for (const std::string& note : feed_.catalog()->manifest().notes)
     console_.say(printable(note, 1000));
 }

@@ -18,6 +18,7 @@ struct MemoryArray {
   std::vector<int64_t> strides;  // In bytes.
   // If there are any, the items are int32 positions among these, and -1 where they are missing.
   std::optional<std::vector<std::string>> levels;
+  bool is_ordered = false;  // The levels are in an order that the data declares.
 
   // In C order: a view where they lie so, and otherwise a copy.
   [[nodiscard]] Bytes rows(int64_t first_row, int64_t count) const;

@@ -1,4 +1,5 @@
 #include "producer/spikes/spike_files.hpp"
+#include "producer/columnar/parquet_magic.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -113,7 +114,7 @@ void add_spike_paths(const std::vector<std::string>& names, const Dataset& datas
       return !other.empty() && root.canonical(path) == root.canonical(other);
     };
     return (has_ending(path, ".csv") || has_ending(path, ".tsv") || has_ending(path, ".nwb") ||
-            is_parquet_name(path) || is_phy_times(path)) &&
+            is_parquet_name(path) || is_unmarked_parquet(root, path) || is_phy_times(path)) &&
            !is(options.intervals) && !is(options.covariates);
   };
   const std::vector<std::string> files = root.expand(names, is_spikes);

@@ -1,6 +1,7 @@
 #include "producer/table/level_codes.hpp"
 
 #include "producer/text.hpp"
+#include "wire/levels.hpp"
 
 namespace glmfeed {
 
@@ -21,7 +22,11 @@ LevelCodes::LevelCodes(const Input& input) {
 
 int32_t LevelCodes::find(const std::string& level) const {
   if (const int32_t code = table_.find(level); code >= 0) return code;
-  if (const auto truth = are_truths_ ? truth_of(level) : std::nullopt) return *truth ? 1 : 0;
+  if (const auto truth = are_truths_ ? truth_of(level) : std::nullopt) {
+    const int32_t code = *truth ? 1 : 0;
+    return initials_collide(std::array<std::string_view, 2>{level, table_.levels()[code]}) ? -1
+                                                                                           : code;
+  }
   const std::optional<double> value = level_value(level);
   const auto found = value ? by_value_.find(*value) : by_value_.end();
   return found == by_value_.end() ? -1 : found->second;

@@ -1,6 +1,7 @@
 #include "producer/table/row_table.hpp"
 
 #include "producer/columnar/column_rows.hpp"
+#include "producer/columnar/parquet_magic.hpp"
 #include "producer/csv/table.hpp"
 #include "producer/source.hpp"
 #include "producer/text.hpp"
@@ -18,7 +19,8 @@ std::unique_ptr<RowTable> open_row_table(const Root& root, const std::string& na
                                          const std::vector<std::vector<std::string>>& needed,
                                          std::string_view format) {
   if (root.in_memory(name) != nullptr ||
-      (format.empty() ? is_parquet_name(name) : format == "parquet")) {
+      (format.empty() ? is_parquet_name(name) || is_unmarked_parquet(root, name)
+                      : format == "parquet")) {
     return open_column_rows(root, name, needed);
   }
   return std::make_unique<CsvTable>(root, name, options, needed);

@@ -14,6 +14,7 @@ from ._errors import InputError
 class Dense:
     values: NDArray[Any]
     levels: list[str] | None = None  # If given, the values are int32 positions here, or -1.
+    is_ordered: bool = False  # The data declares the order of the levels.
 
 
 @dataclass(frozen=True)
@@ -101,3 +102,14 @@ def labels_of(data: Any, name: str) -> Dense:
     if values.size != len(values):
         raise InputError(f"{name} holds words, so it must have one value in a row")
     return Dense(codes.astype(np.int32).ravel(), levels.tolist())
+
+
+def with_levels(labels: Dense, levels: list[str], name: str) -> Dense:
+    """The same words or numbers as positions among these levels."""
+    words, codes = labels.levels, labels.values
+    if words is None:
+        numbers, codes = np.unique(labels.values, return_inverse=True)
+        words = [str(number) for number in numbers if number == number]  # NaN sorts last.
+    if unknown := set(words) - set(levels):
+        raise InputError(f'{name}: "{min(unknown)}" is none of the classes of the model')
+    return Dense(np.array([*map(levels.index, words), -1], np.int32)[codes], levels)

@@ -14,11 +14,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from . import _core
-from ._data import Dense, is_sparse, labels_of
+from ._data import Dense, is_sparse, labels_of, with_levels
 from ._errors import InputError, RunError, warn
 from ._fitted import Fitted, Floats
 from ._flags import values_of
-from ._frames import is_frame, is_plain_matrix, is_spike_group, refuse_lookalikes
+from ._frames import is_frame, is_plain_matrix, is_spike_group, ordered_classes, refuse_lookalikes
 from ._request import Request, is_path, memory_file
 
 Names = str | list[str] | None
@@ -194,6 +194,8 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             y = values = column_or_1d(values, warn=True)
         if not _classifies(self):
             return y, None
+        if ordered := ordered_classes(y):
+            return y, ordered[1]
         labels = labels_of(y, "y")
         known = labels.values[np.isfinite(labels.values)]
         are_shares = labels.levels is None and bool(np.all((known >= 0) & (known <= 1)))
@@ -349,12 +351,14 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         if y is None or isinstance(y, str | os.PathLike) or is_frame(y) or not self._has_classes():
             return y
         labels = labels_of(y, "y")
-        if labels.levels is None or (is_frame(x) and self._inputs("feature")):
+        classes = self._classes()[0]
+        are_reordered = classes.dtype.kind in "biuf" and bool(np.any(classes[1:] < classes[:-1]))
+        if labels.levels is None and not are_reordered:
             return y
-        known = [str(name) for name in self._classes()[0]]
-        if unknown := set(labels.levels) - set(known):
-            raise InputError(f'y: "{min(unknown)}" is none of the classes of the model')
-        return Dense(np.array([*map(known.index, labels.levels), np.nan])[labels.values])
+        if is_frame(x) and self._inputs("feature"):
+            return y
+        codes = with_levels(labels, [str(name) for name in classes], "y").values
+        return Dense(np.where(codes < 0, np.nan, codes))
 
     def scores(
         self, X: Any, y: Any = None, sample_weight: Any = None, **flags: Any

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from . import _core
-from ._data import Dense, Item, Table, array_of, labels_of, numbers_of, rows_of
+from ._data import Dense, Item, Table, array_of, labels_of, numbers_of, rows_of, with_levels
 from ._errors import InputError, RunError
 from ._flags import command_line, text_of, values_of
 from ._frames import (
@@ -19,6 +19,7 @@ from ._frames import (
     intervals_of,
     is_frame,
     is_spike_group,
+    ordered_classes,
     spikes_of,
     table_of,
 )
@@ -76,6 +77,15 @@ class Request:
         self.items[f"<{name}>"] = item
         return f"<{name}>"
 
+    def _as_labels(self, y: Any) -> Dense:
+        if isinstance(y, Dense):
+            return y
+        ordered = ordered_classes(y)
+        classifies = self.flags.get("family") in ("binomial", "multinomial")
+        if ordered and (classifies or ordered[1].dtype == object):
+            return ordered[0]
+        return labels_of(y, "y")
+
     def _is_used(self, column: str) -> bool:
         def names(*flags: str) -> set[str]:
             given = [self.flags[flag] for flag in flags if flag in self.flags]
@@ -109,7 +119,9 @@ class Request:
                     self.flags[flag] = _add_column(table, f"<{flag}>", _row_values(value, flag))
             return [self._keep(f"{prefix}X", table)]
         if y is not None:
-            self.flags[labels_flag] = y if _is_name(y) else self._keep(f"{prefix}y", _as_labels(y))
+            self.flags[labels_flag] = (
+                y if _is_name(y) else self._keep(f"{prefix}y", self._as_labels(y))
+            )
         for flag in () if prefix else _ROW_FLAGS:
             if not _is_name(value := self.flags.get(flag, "")):
                 self.flags[flag] = self._keep(flag, Dense(_row_values(value, flag).values))
@@ -132,11 +144,11 @@ class Request:
         if is_frame(y):
             columns = table_of(y, "y").columns
         else:
-            own, name = _as_labels(y), getattr(y, "name", None)
+            own, name = self._as_labels(y), getattr(y, "name", None)
             name = name if isinstance(name, str) and name else "y"
             flat = own.values.reshape(len(own.values), math.prod(own.values.shape[1:])).T
             columns = {
-                name if len(flat) == 1 else f"{name}{k}": Dense(values, own.levels)
+                name if len(flat) == 1 else f"{name}{k}": Dense(values, own.levels, own.is_ordered)
                 for k, values in enumerate(flat)
             }
         if replaces:  # Those of validation rows have the names of the training rows'.
@@ -171,9 +183,11 @@ class Request:
             )
 
     def _check_validation_levels(self) -> None:
-        levels = [
-            getattr(self.items.get(name), "levels", None) for name in ("<y>", "<validation y>")
-        ]
+        own, held = self.items.get("<y>"), self.items.get("<validation y>")
+        if isinstance(own, Dense) and isinstance(held, Dense) and own.is_ordered:
+            self.items["<validation y>"] = with_levels(held, own.levels or [], "validation y")
+            return
+        levels = [getattr(item, "levels", None) for item in (own, held)]
         if "<validation y>" in self.items and levels[0] != levels[1]:
             raise InputError(f"the validation rows have the classes {levels[1]}, not {levels[0]}")
 
@@ -191,10 +205,6 @@ class Request:
         if code not in (0, _NO_OPTIMUM):
             raise (InputError if code == 2 else RunError)(progress.error)
         return progress
-
-
-def _as_labels(y: Any) -> Dense:
-    return y if isinstance(y, Dense) else labels_of(y, "y")
 
 
 def _row_values(values: Any, flag: str) -> Dense:

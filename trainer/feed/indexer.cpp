@@ -47,7 +47,8 @@ Indexer::Indexer(Manifest manifest, const Dataset& dataset, int64_t chunk_bytes)
     }
   }
   for (Input& input : manifest_.inputs) {
-    if (input.is_open()) mergers_.emplace_back(input, manifest_.files[0].path);
+    if (!input.is_open()) continue;
+    mergers_.emplace_back(input, manifest_.files[0].path, dataset.for_inspection);
   }
 }
 
@@ -149,10 +150,16 @@ void Indexer::add(const TextSegment& segment) {
 }
 
 Manifest Indexer::finish() && {
+  std::unordered_set<std::string> ids;  // An inspection describes these, and reads the others.
   for (LevelMerger& merger : mergers_) {
     if (drops_missing_ && manifest_.rows() > 0) merger.refuse_if_empty();
     if (auto warning = merger.settle()) manifest_.warnings.push_back(std::move(*warning));
+    if (const auto& note = merger.id_note()) {
+      manifest_.notes.push_back(*note);
+      ids.insert(merger.name());
+    }
   }
+  std::erase_if(manifest_.inputs, [&](const Input& input) { return ids.contains(input.name); });
   if (!mergers_.empty()) manifest_.lay_out_table();
   // One producer should unpack a small file. For a large one, sharing out the parsing matters more.
   constexpr int64_t small_bytes = 64 * mebibyte;
