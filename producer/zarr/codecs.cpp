@@ -17,6 +17,8 @@ namespace {
 
 constexpr int64_t word_bytes = 4;  // Of a checksum, and of the size that precedes LZ4.
 constexpr int64_t index_entry_bytes = 16;
+// Above what any chunk takes, and low enough that no bound overflows.
+constexpr int64_t max_stored_bytes = 32 * gibibyte;
 
 template <size_t item_bytes>
 void copy_strided(int64_t count, const std::byte* from, int64_t from_step, std::byte* to,
@@ -77,28 +79,66 @@ Bytes verify_crc32c(const Bytes& stored) {
   return stored.slice(0, size);
 }
 
-Bytes undo(Filter filter, const Bytes& stored, int64_t most_bytes) {
-  if (filter == Filter::crc32c) return verify_crc32c(stored);
-  if (filter == Filter::blosc) return unblosc(stored, most_bytes);
-  if (filter == Filter::zstd) return decompress(Compression::zstd, stored, most_bytes);
-  if (filter != Filter::lz4) {
-    return inflate(stored, filter == Filter::gzip ? ISAL_GZIP : ISAL_ZLIB, most_bytes);
-  }
+Bytes unlz4(const Bytes& stored, int64_t most_bytes) {
   const int64_t skipped = std::min(word_bytes, stored.size());
   return decompress(Compression::lz4, stored.slice(skipped, stored.size() - skipped), most_bytes);
 }
 
-// What a chunk can take before it passes the first `filters`.
+Bytes undo(const Filter& filter, const Bytes& stored, int64_t most_bytes) {
+  const NumberFilter& numbers = filter.numbers;
+  if (numbers.decoded.dtype != numbers.encoded.dtype &&
+      stored.size() / size_of(numbers.encoded.dtype) >
+          most_bytes / size_of(numbers.decoded.dtype)) {
+    throw run_error("it holds too many numbers for its {} filter", name_of(filter.codec));
+  }
+  switch (filter.codec) {
+    case Codec::blosc:
+      return unblosc(stored, most_bytes);
+    case Codec::zstd:
+      return decompress(Compression::zstd, stored, most_bytes);
+    case Codec::gzip:
+      return inflate(stored, ISAL_GZIP, most_bytes);
+    case Codec::zlib:
+      return inflate(stored, ISAL_ZLIB, most_bytes);
+    case Codec::lz4:
+      return unlz4(stored, most_bytes);
+    case Codec::crc32c:
+      return verify_crc32c(stored);
+    case Codec::shuffle:
+      return undo_shuffle(filter.element_bytes, stored);
+    case Codec::delta:
+      return undo_delta(numbers, stored);
+    case Codec::quantize:
+      return undo_quantize(numbers, stored);
+    case Codec::fixedscaleoffset:
+      return undo_fixed_scale_offset(numbers, stored);
+    case Codec::bitround:
+      break;  // It only clears bits.
+  }
+  return stored;
+}
+
+// Of an item that has passed the item filters.
+int64_t encoded_item_bytes(const Codecs& codecs, int64_t item_bytes) {
+  return codecs.item_filters.empty() ? item_bytes
+                                     : size_of(codecs.item_filters.back().numbers.encoded.dtype);
+}
+
+// What a chunk can take once it has passed the first `filters`.
 int64_t most_stored_bytes(const Codecs& codecs, size_t filters, const Shape& shape,
                           int64_t item_bytes) {
-  int64_t bytes = product(shape) * item_bytes;
+  int64_t bytes = product(shape) * encoded_item_bytes(codecs, item_bytes);
   if (const auto& inner = codecs.sharding) {
     const int64_t each = most_stored_bytes(inner->codecs, inner->codecs.filters.size(),
                                            inner->chunk_shape, item_bytes);
     bytes = product(inner->grid(shape)) * (each + index_entry_bytes) + kibibyte;
   }
-  for (size_t i = 0; i < filters; ++i) bytes += bytes / 8 + 256;
-  return bytes;
+  for (const Filter& filter : std::span(codecs.filters).first(filters)) {
+    bytes = std::min(bytes, max_stored_bytes) * size_of(filter.numbers.encoded.dtype) /
+            size_of(filter.numbers.decoded.dtype);
+    bytes += bytes / 8 + 256;
+  }
+  return std::min(bytes, max_stored_bytes);
 }
 
 Bytes join_shard(const Sharding& sharding, const Bytes& shard, const Shape& shape,
@@ -185,11 +225,14 @@ Decoded decode(const Codecs& codecs, Bytes stored, const Shape& shape, const Byt
     stored = undo(codecs.filters[i], stored, most_stored_bytes(codecs, i, permuted, fill.size()));
   }
   if (codecs.sharding) stored = join_shard(*codecs.sharding, stored, permuted, fill);
-  if (stored.size() != product(shape) * fill.size()) {
-    throw run_error("it holds {} bytes, not {}", stored.size(), product(shape) * fill.size());
+  const int64_t item_bytes = encoded_item_bytes(codecs, fill.size());
+  if (stored.size() != product(shape) * item_bytes) {
+    throw run_error("it holds {} bytes, not {}", stored.size(), product(shape) * item_bytes);
   }
-  Decoded decoded{codecs.big_endian ? swap_bytes(stored, fill.size()) : stored.aligned(fill.size()),
-                  Shape(shape.size())};
+  if (codecs.big_endian) stored = swap_bytes(stored, item_bytes);
+  for (size_t i = codecs.item_filters.size(); i-- > 0;)
+    stored = undo(codecs.item_filters[i], stored, max_stored_bytes);
+  Decoded decoded{stored.aligned(fill.size()), Shape(shape.size())};
   const Shape strides = strides_of(permuted);
   for (size_t i = 0; i < strides.size(); ++i) decoded.strides[codecs.axes[i]] = strides[i];
   return decoded;

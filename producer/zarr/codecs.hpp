@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "wire/bytes.hpp"
+#include "producer/zarr/number_filters.hpp"
 
 namespace glmfeed::zarr {
 
@@ -23,21 +23,43 @@ bool advance(Shape& position, const Shape& shape);
 void copy_box(const Shape& box, int64_t item_bytes, const std::byte* from,
               const Shape& from_strides, std::byte* to, const Shape& to_strides);
 
-enum class Filter { blosc, zstd, gzip, zlib, lz4, crc32c };
+enum class Codec {
+  blosc,
+  zstd,
+  gzip,
+  zlib,
+  lz4,
+  crc32c,
+  shuffle,
+  bitround,
+  delta,
+  quantize,
+  fixedscaleoffset
+};
 
-constexpr std::array<std::string_view, 6> names_of(Filter /*tag*/) {
-  return {"blosc", "zstd", "gzip", "zlib", "lz4", "crc32c"};
+constexpr std::array<std::string_view, 11> names_of(Codec /*tag*/) {
+  return {"blosc",           "zstd",    "gzip",     "zlib",  "lz4",
+          "crc32c",          "shuffle", "bitround", "delta", "quantize",
+          "fixedscaleoffset"};
 }
+
+// A codec, with the settings that its decoding needs.
+struct Filter {
+  Codec codec = Codec::crc32c;
+  NumberFilter numbers;       // Of delta, quantize and fixedscaleoffset.
+  int64_t element_bytes = 1;  // Of shuffle.
+};
 
 struct Sharding;
 
-// In the order of writing: the axes are permuted, the items become bytes or a shard of smaller
-// chunks, and those bytes pass the filters.
+// In the order of writing: the axes are permuted, the items pass the item filters and become bytes
+// or a shard of smaller chunks, and those bytes pass the filters.
 struct Codecs {
   Shape axes;  // Stored axis i is axis `axes[i]` of the chunk.
   bool big_endian = false;
   std::shared_ptr<const Sharding> sharding;
   std::vector<Filter> filters;
+  std::vector<Filter> item_filters;  // Version 2 has them among the others.
 };
 
 struct Sharding {

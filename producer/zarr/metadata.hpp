@@ -12,9 +12,8 @@ struct Packing {
   double scale = 1;
   double offset = 0;
   std::vector<double> missing;  // Stored values.
-  double wrap = 0;              // Added to negative values, which stand for unsigned ones.
 
-  [[nodiscard]] bool rescales() const { return scale != 1 || offset != 0 || wrap != 0; }
+  [[nodiscard]] bool rescales() const { return scale != 1 || offset != 0; }
   [[nodiscard]] bool is_used() const { return rescales() || !missing.empty(); }
 };
 
@@ -31,8 +30,8 @@ struct Metadata {
   int64_t file_bytes = 0;          // Of the first.
   Shape shape;
   Shape chunk_shape;
-  DType dtype = DType::float64;
-  Bytes fill;  // One little-endian item.
+  DType dtype = DType::float64;  // With the sign that any `_Unsigned` gives it.
+  Bytes fill;                    // One little-endian item.
   Codecs codecs;
   std::string key_prefix;
   std::string key_separator = ".";

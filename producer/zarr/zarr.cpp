@@ -29,8 +29,7 @@ Bytes unpacked(const Packing& packing, DType dtype, const Bytes& items) {
     to_float64(dtype, items.data() + first * size_of(dtype), part);
     for (const double missing : packing.missing) std::ranges::replace(part, missing, double{NAN});
     std::ranges::transform(part, out.data<T>() + first, [&](double value) {
-      return static_cast<T>((value < 0 ? value + packing.wrap : value) * packing.scale +
-                            packing.offset);
+      return static_cast<T>(value * packing.scale + packing.offset);
     });
   }
   return out.share();

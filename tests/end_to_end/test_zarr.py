@@ -126,11 +126,13 @@ def test_xarrays_packing_and_missing_values_are_undone(glmfeed, version):
     assert "d.zarr/masked" in error and "d.zarr/time" not in error
 
 
-@pytest.mark.parametrize("extra", [{}, {"scale_factor": 2}])
-def test_an_integer_zero_is_not_missing_for_being_the_fill_value(glmfeed, extra):
+@pytest.mark.parametrize(
+    ("extra", "expected"), [({}, [0, 1, 0]), ({"scale_factor": 2}, [np.nan, 2, np.nan])]
+)
+def test_a_fill_value_of_zero_is_data_in_unpacked_integers(glmfeed, extra, expected):
     attributes = {"_ARRAY_DIMENSIONS": ["n"], **extra}
     store(np.array([0, 1, 0]), chunks=(2,), zarr_format=2, fill_value=0, attributes=attributes)
-    assert decoded(glmfeed, "a.zarr").tolist() == [0, extra.get("scale_factor", 1), 0]
+    np.testing.assert_array_equal(decoded(glmfeed, "a.zarr"), expected)
 
 
 @pytest.mark.threads
