@@ -53,10 +53,12 @@ int execute(const ProduceCommand& command) {
       {Address::parse(command.connect, "--connect"),
        command.parent ? Root::unconfined() : Root::confined_to(command.roots).with(host.memory),
        threads, command.delay, back_end_summer(), command.cache_bytes,
-       command.keys ? std::optional(ProducerKeys::load(*command.keys)) : std::nullopt},
+       command.keys ? std::optional(ProducerKeys::load(*command.keys)) : std::nullopt,
+       command.keys || command.insecure ? nullptr : std::make_shared<Strangers>()},
       producer_name(),
       command.stay,
-      [&](const std::string& line) { console.say(line); }};
+      [&](const std::string& line) { console.say(line); },
+      [&](const std::string& line) { console.warn(line); }};
   const auto metrics =
       command.metrics ? std::make_unique<MetricsServer>(*command.metrics) : nullptr;
   console.say(

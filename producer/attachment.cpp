@@ -5,9 +5,13 @@
 
 namespace glmfeed {
 
-std::unique_ptr<Attachment> Attachment::try_make(const MemoryOffer& offer) {
+std::unique_ptr<Attachment> Attachment::try_make(const MemoryOffer& offer, Strangers* strangers) {
   auto attachment = std::make_unique<Attachment>();
   attachment->socket_ = connect_locally(offer.socket);
+  if (strangers != nullptr &&
+      !strangers->admits("the trainer's shared memory", attachment->socket_.get())) {
+    return nullptr;
+  }
   attachment->name_ = unique_name();
   return send_text(attachment->socket_, offer.secret + attachment->name_) ? std::move(attachment)
                                                                           : nullptr;

@@ -6,14 +6,16 @@
 
 #include "wire/descriptor.hpp"
 #include "wire/messages.hpp"
+#include "wire/peer_owner.hpp"
 
 namespace glmfeed {
 
 // The trainer lends a slot again once this is gone, so it must outlive every write to one.
 class Attachment {
  public:
-  // Null if the trainer is on another host.
-  static std::unique_ptr<Attachment> try_make(const MemoryOffer& offer);
+  // Null if the trainer is on another host. With `strangers`, also if the socket is another user's.
+  static std::unique_ptr<Attachment> try_make(const MemoryOffer& offer,
+                                              Strangers* strangers = nullptr);
 
   // For the producer's hello, after which the trainer sends the memory.
   [[nodiscard]] const std::string& name() const { return name_; }

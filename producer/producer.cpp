@@ -18,10 +18,9 @@ class Attendant {
   Attendant(const Context& context, const ProducerOptions& options)
       : context_(context),
         options_(options),
-        control_(context, Socket::Kind::dealer, max_prefetch) {
-    if (options.work.keys) control_.use_keys(*options.work.keys);
-    control_.connect(options.work.trainer.control_endpoint());
-  }
+        control_(context,
+                 {Socket::Kind::dealer, max_prefetch, options.work.trainer.control_endpoint(),
+                  options.work.keys, options.work.strangers}) {}
 
   void run(const std::stop_token& stop) {
     const Wakeup wakeup;
@@ -29,10 +28,11 @@ class Attendant {
     while (!stop.stop_requested()) {
       const bool is_connected = options_.work.tally->is_connected = has_trainer();
       while (const auto frames = control_.try_receive()) obey(*frames);
+      warn_of_strangers();
       if (finished_) return;
       is_connected ? say_hello() : miss_trainer();
       if (is_connected != has_trainer()) continue;
-      Socket::wait({&control_}, wakeup, is_connected ? next_hello_ - now() : heartbeat_interval);
+      control_.wait(wakeup, is_connected ? next_hello_ - now() : heartbeat_interval);
     }
     if (has_trainer())
       control_.send({encode(Hello{.name = options_.name, .computes = true, .leaves = true})});
@@ -56,6 +56,14 @@ class Attendant {
     return peer == Socket::Peer::present;
   }
 
+  void warn_of_strangers() {
+    if (!options_.work.strangers) return;
+    for (const std::string& message : options_.work.strangers->take_messages()) {
+      options_.warn(message);
+      has_warned_ = true;  // It explains the handshakes that fail.
+    }
+  }
+
   void say_hello() {
     absent_since_.reset();
     if (now() < next_hello_) return;
@@ -68,11 +76,14 @@ class Attendant {
   void miss_trainer() {
     next_hello_ = 0;
     if (!absent_since_) absent_since_ = now();
-    // A trainer cannot tell a producer that has the wrong key for it.
-    if (!has_warned_ && control_.rebuffs().unexplained >= 5 && !patience_) {
+    // A trainer cannot tell a producer that has the wrong key for it, and tells another user
+    // nothing.
+    if (!has_warned_ && control_.failed_handshakes() >= 5 && !patience_) {
       has_warned_ = true;
       options_.log(
-          fmt::format("{} keeps ending the handshake; do both have the same --keys?", trainer()));
+          fmt::format("{} keeps ending the handshake; both sides need the same --keys, or else one "
+                      "user or --insecure",
+                      trainer()));
     }
     const Seconds absence = now() - *absent_since_;
     if (!patience_ || absence <= trainer_timeout) return;
@@ -119,7 +130,7 @@ class Attendant {
 
   const Context& context_;
   const ProducerOptions& options_;
-  Socket control_;
+  TrainerLink control_;
   std::optional<Workers> workers_;
   Seconds next_hello_ = 0;
   std::optional<Seconds> absent_since_;

@@ -14,6 +14,7 @@ struct ProducerOptions {
   std::string name;   // What the trainer calls this producer.
   bool stay = false;  // Wait for the next run, however this one ends.
   std::function<void(const std::string&)> log = [](const std::string& /*line*/) {};
+  std::function<void(const std::string&)> warn = log;
 };
 
 // Returns when the run is over or `stop` is requested. Throws if the trainer vanishes in mid-run

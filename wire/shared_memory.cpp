@@ -22,11 +22,11 @@ int64_t size_of(const Descriptor& memory) {
 
 // `attach` is bind or connect.
 template <class Attach>
-Descriptor local_socket(const std::string& name, Attach attach) {
+Descriptor local_socket(const std::string& name, int flags, Attach attach) {
   sockaddr_un address{};
   address.sun_family = AF_UNIX;
   const size_t length = name.copy(&address.sun_path[1], sizeof(address.sun_path) - 1);
-  Descriptor socket(::socket(AF_UNIX, SOCK_SEQPACKET | socket_flags, 0));
+  Descriptor socket(::socket(AF_UNIX, SOCK_SEQPACKET | flags, 0));
   const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
   return attach(socket.get(), reinterpret_cast<const sockaddr*>(&address), size) == 0
              ? std::move(socket)
@@ -80,11 +80,19 @@ void clear_shared_memory(const Descriptor& memory, int64_t offset, int64_t bytes
 }
 
 Descriptor listen_locally(const std::string& name) {
-  Descriptor socket = local_socket(name, ::bind);
+  Descriptor socket = local_socket(name, socket_flags, ::bind);
   return ::listen(socket.get(), SOMAXCONN) == 0 ? std::move(socket) : Descriptor();
 }
 
-Descriptor connect_locally(const std::string& name) { return local_socket(name, ::connect); }
+Descriptor connect_locally(const std::string& name) {
+  return local_socket(name, SOCK_CLOEXEC, [](int socket, const sockaddr* address, socklen_t size) {
+    const timeval patience{1, 0};
+    ::setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+    const int result = ::connect(socket, address, size);
+    ::fcntl(socket, F_SETFL, O_NONBLOCK);
+    return result;
+  });
+}
 
 Descriptor accept_locally(const Descriptor& listener) {
   return Descriptor(::accept4(listener.get(), nullptr, nullptr, socket_flags));

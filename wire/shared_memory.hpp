@@ -25,7 +25,7 @@ void clear_shared_memory(const Descriptor& memory, int64_t offset, int64_t bytes
 constexpr int64_t page_multiple = 64 * kibibyte;
 
 // Sockets of whole messages in Linux's abstract name space, which reaches as far as a network
-// name space does. None of them ever blocks.
+// name space does. Only connecting can block: for up to a second, while others fill the queue.
 Descriptor listen_locally(const std::string& name);
 Descriptor connect_locally(const std::string& name);
 Descriptor accept_locally(const Descriptor& listener);

@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <cstring>
 #include <zmq.hpp>
@@ -148,27 +149,36 @@ Wakeup::Wakeup() : event_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
 void Wakeup::notify() const { ::eventfd_write(event_.get(), 1); }
 
 struct Socket::State {
+  explicit State(Context owner) : context(std::move(owner)) {}
   State(const Context& owner, Kind kind)
       : context(owner), socket(owner.state_->context, type_of(kind)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
-    if (monitor) zmq_socket_monitor(socket.handle(), nullptr, 0);
+    if (is_watched) zmq_socket_monitor(socket.handle(), nullptr, 0);
     if (!file.empty()) ::unlink(file.c_str());
   }
 
   // Before it binds or connects.
   void watch(const std::string& endpoint) {
     if (endpoint.starts_with("inproc://")) peer = Peer::present;
-    if (monitor || peer == Peer::present) return;
-    const std::string events = "inproc://events-" + unique_name();
-    zmq_socket_monitor(socket.handle(), events.c_str(),
-                       ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED |
-                           ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
-                           ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL);
+    if (is_watched || peer == Peer::present) return;
+    const std::string name = "inproc://events-" + unique_name();
+    if (zmq_socket_monitor(socket.handle(), name.c_str(), events) != 0) throw zmq::error_t();
+    is_watched = true;
     monitor = {context.state_->context, zmq::socket_type::pair};
     monitor.set(zmq::sockopt::rcvhwm, 0);  // A full queue would stop libzmq's thread.
-    monitor.connect(events);
+    monitor.connect(name);
+  }
+
+  void connect(const std::string& endpoint) {
+    watch(endpoint);
+    try {
+      socket.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
+      socket.connect(endpoint);
+    } catch (const zmq::error_t& error) {
+      throw input_error("cannot connect to {}: {}", endpoint, error.what());
+    }
   }
 
   void read_events() {
@@ -177,27 +187,49 @@ struct Socket::State {
            uninterrupted([&] { return monitor.recv(frame, zmq::recv_flags::dontwait); })) {
       if (!frame.more()) continue;  // The endpoint, which follows each event.
       uint16_t event = 0;
+      int value = 0;
       std::memcpy(&event, frame.data(), sizeof(event));
-      if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
-        peer = Peer::present;
-      } else if (event == ZMQ_EVENT_DISCONNECTED) {
-        if (peer == Peer::present) peer = Peer::absent;
-      } else if (event == ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL) {
-        ++rebuffs.unexplained;
-      } else {
-        peer = event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH ? Peer::refusing : Peer::mismatched;
-        ++rebuffs.for_keys;
-      }
+      std::memcpy(&value, frame.data<char>() + sizeof(event), sizeof(value));
+      note(event, value);
+    }
+  }
+
+  void note(uint16_t event, int descriptor) {
+    if (event == ZMQ_EVENT_ACCEPTED || event == ZMQ_EVENT_CONNECTED) {
+      connections[number_of[descriptor] = ++connections_made] = descriptor;
+    } else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+      peer = Peer::present;
+    } else if (event == ZMQ_EVENT_DISCONNECTED) {
+      if (peer == Peer::present) peer = Peer::absent;
+      if (const auto node = number_of.extract(descriptor)) connections.erase(node.mapped());
+      has_ended = true;
+    } else if (event == ZMQ_EVENT_CONNECT_RETRIED) {
+      has_ended = true;
+    } else if (event == ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL) {
+      ++rebuffs.unexplained;
+    } else {
+      peer = event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH ? Peer::refusing : Peer::mismatched;
+      ++rebuffs.for_keys;
     }
   }
 
   Context context;
   zmq::socket_t socket;
   zmq::socket_t monitor;
+  int events = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED |
+               ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
+               ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL;
+  bool is_watched = false;
   Peer peer = Peer::absent;
   Rebuffs rebuffs;
+  Connections connections;
+  std::map<int, int64_t> number_of;  // The reverse of `connections`.
+  int64_t connections_made = 0;
+  bool has_ended = false;  // A connection, or an attempt at one.
   std::string file;
 };
+
+Socket::Socket(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Socket::Socket(const Context& context, Kind kind, int64_t high_water_mark)
     : state_(std::make_unique<State>(context, kind)) {
@@ -225,7 +257,7 @@ Socket::Socket(const Context& context, Kind kind, int64_t high_water_mark)
   } else {
     // A dealer with this option would lose what it has not read when the trainer leaves.
     socket.set(option::immediate, kind == Kind::push);
-    socket.set(option::reconnect_ivl, milliseconds(0.025));
+    socket.set(option::reconnect_ivl, milliseconds(least_redial_pause));
   }
 }
 
@@ -243,6 +275,11 @@ void Socket::use_keys(const ProducerKeys& keys) {
   state_->socket.set(zmq::sockopt::curve_serverkey, keys.trainer_key);
   state_->socket.set(zmq::sockopt::curve_publickey, public_key_of(keys.secret_key));
   state_->socket.set(zmq::sockopt::curve_secretkey, keys.secret_key);
+}
+
+void Socket::hold_handshakes() {
+  state_->socket.set(zmq::sockopt::zap_domain, "glmfeed");
+  state_->events |= ZMQ_EVENT_ACCEPTED;
 }
 
 bool Socket::bind(const std::string& endpoint) {
@@ -265,18 +302,24 @@ int Socket::bound_port() const {
   return std::stoi(endpoint.substr(endpoint.rfind(':') + 1));
 }
 
-void Socket::connect(const std::string& endpoint) {
-  state_->watch(endpoint);
-  // Each attempt looks a name up anew, which a name server should not be asked 40 times a second.
+// Each attempt looks a name up anew, which a name server should not be asked 40 times a second.
+Seconds Socket::most_redial_pause(const std::string& endpoint) {
   const bool has_name = endpoint.starts_with("tcp://") && std::isalpha(endpoint[6] & 0xff) != 0 &&
                         !endpoint.starts_with("tcp://localhost:");
-  if (has_name) state_->socket.set(zmq::sockopt::reconnect_ivl_max, milliseconds(1));
-  try {
-    state_->socket.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
-    state_->socket.connect(endpoint);
-  } catch (const zmq::error_t& error) {
-    throw input_error("cannot connect to {}: {}", endpoint, error.what());
-  }
+  return has_name ? 1 : least_redial_pause;
+}
+
+void Socket::connect_once(const std::string& endpoint) {
+  // 24 days. With -1, which means never, a dealer would lose what it has not read.
+  state_->socket.set(zmq::sockopt::reconnect_ivl, INT_MAX);
+  state_->events |= ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CONNECT_RETRIED;
+  state_->connect(endpoint);
+}
+
+void Socket::connect(const std::string& endpoint) {
+  if (const Seconds most = most_redial_pause(endpoint); most > least_redial_pause)
+    state_->socket.set(zmq::sockopt::reconnect_ivl_max, milliseconds(most));
+  state_->connect(endpoint);
 }
 
 Socket::Sent Socket::send(const std::vector<Bytes>& frames) {
@@ -317,6 +360,22 @@ Socket::Peer Socket::peer() {
 Socket::Rebuffs Socket::rebuffs() {
   state_->read_events();
   return state_->rebuffs;
+}
+
+Socket::Attempt Socket::attempt() {
+  const Connections& open = connections();
+  return {open.empty() ? -1 : open.begin()->second, state_->peer, state_->has_ended};
+}
+
+const Socket::Connections& Socket::connections() {
+  state_->read_events();
+  return state_->connections;
+}
+
+Socket Socket::take_events() {
+  auto events = std::make_unique<State>(state_->context);
+  events->monitor = std::move(state_->monitor);
+  return Socket(std::move(events));
 }
 
 void Socket::wait(std::initializer_list<Socket*> sockets, const Wakeup& wakeup, Seconds timeout) {

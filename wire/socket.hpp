@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -58,6 +59,21 @@ class Socket {
     int64_t for_keys = 0;
     int64_t unexplained = 0;
   };
+  // The descriptors of open connections, by a number that counts them. libzmq owns them, and may
+  // close one at any time, but not before it has taken it off this list.
+  using Connections = std::map<int64_t, int>;
+  // How far `connect_once` has come.
+  struct Attempt {
+    int descriptor = -1;  // While it is connected.
+    Peer peer = Peer::absent;
+    bool has_ended = false;
+
+    bool operator==(const Attempt&) const = default;
+  };
+
+  // The pause between attempts to connect doubles from the one to the other.
+  static constexpr Seconds least_redial_pause = 0.025;
+  static Seconds most_redial_pause(const std::string& endpoint);
 
   // `high_water_mark` bounds the messages queued for each peer.
   Socket(const Context& context, Kind kind, int64_t high_water_mark);
@@ -65,14 +81,18 @@ class Socket {
   Socket& operator=(Socket&&) noexcept;
   ~Socket();
 
-  // Before it binds, which needs a Gate, or connects.
+  // Before it binds, which needs a KeyGate, or connects.
   void use_keys(const TrainerKeys& keys);
   void use_keys(const ProducerKeys& keys);
+  // Before it binds. No handshake then ends until a UserGate agrees.
+  void hold_handshakes();
 
   // Returns false if the endpoint is in use.
   [[nodiscard]] bool bind(const std::string& endpoint);
   [[nodiscard]] int bound_port() const;
   void connect(const std::string& endpoint);
+  // Makes one attempt, and never reconnects.
+  void connect_once(const std::string& endpoint);
 
   // A push socket waits a heartbeat for room; the others do not wait. A router's first frame
   // names the peer.
@@ -82,6 +102,12 @@ class Socket {
   // Of one that connects. What a peer sent a dealer before it left can still be received.
   Peer peer();
   Rebuffs rebuffs();
+  Attempt attempt();
+  // Of one that holds its handshakes.
+  const Connections& connections();
+  // Of one that is bound. The result serves another thread for `rebuffs`, `connections` and `wait`
+  // alone, and must outlive this socket.
+  Socket take_events();
 
   // Returns once a socket has a message or news of its peer, `wakeup` was notified, or the time is
   // up.
@@ -89,6 +115,8 @@ class Socket {
 
  private:
   struct State;
+  explicit Socket(std::unique_ptr<State> state);
+
   std::unique_ptr<State> state_;
 };
 

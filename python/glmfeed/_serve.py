@@ -63,7 +63,8 @@ def serve(
             must always give the same batch. What it raises is reported by the trainer.
         connect: The trainer's `listen` address.
         rows: Those of every batch, or of each. By default they are found by calling.
-        flags: Those of `glmfeed produce`: `stay`, `keys`, `cache`, `metrics`, `delay` and `quiet`.
+        flags: Those of `glmfeed produce`: `stay`, `keys`, `insecure`, `cache`, `metrics`, `delay`
+            and `quiet`.
     """
     if not callable(make_batch):
         raise TypeError(f"make_batch is {type(make_batch).__name__}, not a function")

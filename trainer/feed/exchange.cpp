@@ -29,10 +29,10 @@ constexpr int64_t max_hello_bytes = 64 * kibibyte;
 // The state that the exchange's thread and its caller share. Only that thread uses the sockets.
 class Exchange::Core {
  public:
-  explicit Core(const Settings& settings)
+  Core(const Settings& settings, const std::shared_ptr<Strangers>& strangers)
       : remote_(settings.remote),
         needs_sums_(settings.needs_sums),
-        pool_(settings.sharing == Sharing::off ? nullptr : SlotPool::try_make()),
+        pool_(settings.sharing == Sharing::off ? nullptr : SlotPool::try_make(strangers)),
         job_{unique_name(),
              {},
              {},
@@ -194,8 +194,15 @@ class Exchange::Core {
       if (!frames) break;
       on_hello(*frames, roster);
     }
-    faults_.note_strangers(listener.control.rebuffs().for_keys + listener.data.rebuffs().for_keys);
+    note_refusals(listener);
     send_leases(roster);
+  }
+
+  void note_refusals(Listener& listener) {
+    const std::shared_ptr<Strangers> strangers = listener.strangers();
+    faults_.note_strangers(listener.refused_for_keys(), strangers ? strangers->refusals() : 0);
+    if (!strangers) return;
+    for (std::string& line : strangers->take_messages()) events_.push_back({std::move(line), true});
   }
 
   void part_with(ProducerId producer, bool has_died) {
@@ -349,7 +356,7 @@ class Exchange::Core {
 };
 
 Exchange::Exchange(Listener listener, const Settings& settings, const Edition& edition)
-    : core_(std::make_shared<Core>(settings)) {
+    : core_(std::make_shared<Core>(settings, listener.strangers())) {
   core_->publish(edition);
   thread_ = std::jthread([core = core_, listener = std::move(listener)](
                              const std::stop_token& stop) mutable { core->run(listener, stop); });

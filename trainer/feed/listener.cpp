@@ -5,29 +5,50 @@
 #include "wire/messages.hpp"
 
 namespace glmfeed {
+namespace {
+
+Error in_use(const std::string& endpoint) {
+  return run_error("cannot listen on {}: the address is already in use{}", endpoint,
+                   endpoint.starts_with("tcp://")
+                       ? "; --listen needs a free port, and the next one for data"
+                       : "");
+}
+
+}  // namespace
 
 Listener Listener::open(const Context& context, const Address& address, int64_t high_water_mark,
-                        const std::optional<TrainerKeys>& keys) {
-  const auto gate = keys ? std::make_shared<Gate>(context, keys->allowed) : nullptr;
+                        const std::optional<TrainerKeys>& keys, bool insecure) {
+  const bool checks_users = !keys && !insecure && address.scheme != Scheme::inproc;
+  const auto key_gate = keys ? std::make_shared<KeyGate>(context, keys->allowed) : nullptr;
+  const auto user_gate = checks_users ? std::make_shared<UserGate>(context) : nullptr;
   const bool any_port = address.scheme == Scheme::tcp && address.port == 0;
   constexpr int max_attempts = 100;
   for (int attempt = 1;; ++attempt) {
-    Listener listener{address, gate, Socket(context, Socket::Kind::router, max_prefetch),
+    Listener listener{address, key_gate, user_gate,
+                      Socket(context, Socket::Kind::router, max_prefetch),
                       Socket(context, Socket::Kind::pull, high_water_mark)};
-    if (keys) {
-      listener.control.use_keys(*keys);
-      listener.data.use_keys(*keys);
+    for (Socket* socket : {&listener.control, &listener.data}) {
+      if (keys) socket->use_keys(*keys);
+      if (user_gate) socket->hold_handshakes();
     }
     const bool has_control = listener.control.bind(address.control_endpoint());
     if (has_control && any_port) listener.address.port = listener.control.bound_port();
-    if (has_control && listener.data.bind(listener.address.data_endpoint())) return listener;
+    if (has_control && listener.data.bind(listener.address.data_endpoint())) {
+      if (user_gate) user_gate->guard(listener.control, listener.data);
+      return listener;
+    }
     if (any_port && attempt < max_attempts) continue;
-    throw run_error("cannot listen on {}: the address is already in use{}",
-                    has_control ? listener.address.data_endpoint() : address.control_endpoint(),
-                    address.scheme == Scheme::tcp
-                        ? "; --listen needs a free port, and the next one for data"
-                        : "");
+    throw in_use(has_control ? listener.address.data_endpoint() : address.control_endpoint());
   }
+}
+
+std::shared_ptr<Strangers> Listener::strangers() const {
+  return user_gate ? user_gate->strangers() : nullptr;
+}
+
+int64_t Listener::refused_for_keys() {
+  return user_gate ? user_gate->refused_for_keys()
+                   : control.rebuffs().for_keys + data.rebuffs().for_keys;
 }
 
 }  // namespace glmfeed
