@@ -88,7 +88,7 @@ void add_session_flags(const Flags& command, SessionOptions& session) {
                  "Give up after this long without them (default 10min)");
   const Flag keys = flags.text("--keys", "DIR", session.keys,
                                "Encrypt, and admit only the producers that this folder lists");
-  flags.flag("--insecure", session.insecure, "Allow --listen beyond loopback, open to anyone")
+  flags.flag("--insecure", session.insecure, "Admit anyone: other users, and other hosts")
       .excludes(keys);
   flags.choice<Transport>("--transport", session.transport, "Between processes");
   flags.choice<Compression>("--compress", session.feed.compression, "For slow links");

@@ -35,8 +35,11 @@ void add_produce_flags(Flags flags, ProduceCommand& command) {
   flags.size("--cache", command.cache_bytes, 0,
              "Keep batches for --compute producer (default: a quarter of the memory)");
   flags.flag("--quiet", command.quiet, "Show only errors");
-  flags.text("--keys", "DIR", command.keys,
-             "Prove this producer and its trainer with the keys that keygen wrote");
+  const Flag keys =
+      flags.text("--keys", "DIR", command.keys,
+                 "Prove this producer and its trainer with the keys that keygen wrote");
+  flags.flag("--insecure", command.insecure, "Serve a trainer of any user of this host")
+      .excludes(keys);
   add_watching_flags(flags, command.metrics, command.log_format);
   flags.group("").count("--parent", command.parent, 1, max_count, "");
 }

@@ -102,6 +102,7 @@ struct ProduceCommand {
   std::optional<int64_t> cache_bytes;
   bool quiet = false;
   std::optional<std::string> keys;
+  bool insecure = false;
   std::optional<std::string> metrics;
   LogFormat log_format = LogFormat::text;
   Host host;

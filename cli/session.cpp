@@ -74,6 +74,7 @@ FeedOptions feed_options(const SessionOptions& options) {
   feed.sharing = choose_sharing(options, feed.address);
   feed.remote = options.listen.has_value();
   if (options.keys) feed.keys = TrainerKeys::load(*options.keys);
+  feed.insecure = options.insecure && feed.remote;
   if (feed.remote) return feed;
   const int64_t producers = std::max<int64_t>(1, local_processes(options));
   if (feed.min_producers > producers) {

@@ -25,7 +25,7 @@ void TrainerMetrics::update(Feed& feed, const Progress& progress, int64_t passes
        {"lease_retries_total", "Leases that were given again.", count(stats.retries)},
        {"duplicates_total", "Answers that came too late.", count(stats.duplicates)},
        {"dropped_messages_total", "Messages that were malformed.", count(stats.malformed)},
-       {"refused_connections_total", "Handshakes that failed for their keys.",
+       {"refused_connections_total", "Handshakes that failed for their keys or user.",
         count(stats.refused)},
        {"starved_seconds_total", "Time spent waiting for producers.", stats.starved},
        {"starved_ratio", "The share of the last 10 s spent waiting for producers.",

@@ -55,18 +55,18 @@ Workers::Workers(const Context& context, Settings settings, Job job)
     settings_.root = settings_.root.without_maps();
   }
   const int64_t high_water_mark = std::clamp<int64_t>(job.prefetch, 1, max_prefetch);
-  if (job.memory) attachment_ = Attachment::try_make(*job.memory);
+  if (job.memory) attachment_ = Attachment::try_make(*job.memory, settings_.strangers.get());
   if (job.memory && job.memory->required && !attachment_) {
     throw run_error("the trainer has --transport shm, which needs producers on its own host");
   }
   update(std::move(job));
   for (int64_t i = 0; i < settings_.threads; ++i) {
-    Socket socket(context, Socket::Kind::push, high_water_mark);
-    if (settings_.keys) socket.use_keys(*settings_.keys);
-    socket.connect(settings_.trainer.data_endpoint());
-    threads_.emplace_back([this, socket = std::move(socket)](const std::stop_token& stop) mutable {
+    TrainerLink link(context,
+                     {Socket::Kind::push, high_water_mark, settings_.trainer.data_endpoint(),
+                      settings_.keys, settings_.strangers});
+    threads_.emplace_back([this, link = std::move(link)](const std::stop_token& stop) mutable {
       try {
-        serve(stop, socket);
+        serve(stop, link);
       } catch (...) {
         const std::scoped_lock lock(mutex_);
         failure_ = std::current_exception();
@@ -112,7 +112,7 @@ int64_t Workers::held() const {
   return held_;
 }
 
-void Workers::serve(const std::stop_token& stop, Socket& socket) {
+void Workers::serve(const std::stop_token& stop, TrainerLink& link) {
   std::unique_lock lock(mutex_);
   while (work_added_.wait(lock, stop, [&] { return !queue_.empty(); }) && !stop.stop_requested()) {
     const Work work = std::move(queue_.front());
@@ -121,7 +121,7 @@ void Workers::serve(const std::stop_token& stop, Socket& socket) {
     {
       const Answer answer = carry_out(work, stop);
       if (stop.stop_requested()) return;  // Its failure would be no fault of the batch.
-      deliver(pack(work, answer), socket, stop);
+      deliver(pack(work, answer), link, stop);
       if (std::holds_alternative<Failure>(answer.result)) ++settings_.tally->failures;
     }
     lock.lock();
@@ -130,11 +130,11 @@ void Workers::serve(const std::stop_token& stop, Socket& socket) {
 }
 
 // A firewall may have opened only the first of the trainer's two ports.
-void Workers::deliver(const Frames& frames, Socket& socket, const std::stop_token& stop) const {
+void Workers::deliver(const Frames& frames, TrainerLink& link, const std::stop_token& stop) const {
   constexpr int most_attempts = 150;  // Each takes a heartbeat.
-  for (int attempts = 0; socket.send(frames) != Socket::Sent::yes;) {
+  for (int attempts = 0; link.send(frames) != Socket::Sent::yes;) {
     if (stop.stop_requested()) return;
-    const bool is_barred = settings_.tally->is_connected && socket.peer() != Socket::Peer::present;
+    const bool is_barred = settings_.tally->is_connected && link.peer() != Socket::Peer::present;
     if ((attempts = is_barred ? attempts + 1 : 0) < most_attempts) continue;
     throw run_error("the trainer answers at {}, but not at {}, which takes the data",
                     settings_.trainer.control_endpoint(), settings_.trainer.data_endpoint());

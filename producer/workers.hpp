@@ -13,9 +13,9 @@
 
 #include "producer/attachment.hpp"
 #include "producer/root.hpp"
+#include "producer/trainer_link.hpp"
 #include "wire/address.hpp"
 #include "wire/messages.hpp"
-#include "wire/socket.hpp"
 #include "wire/summer.hpp"
 
 namespace glmfeed {
@@ -39,6 +39,7 @@ class Workers {
     MakeSummer make_summer;
     std::optional<int64_t> cache_bytes;  // For batches that are summed here.
     std::optional<ProducerKeys> keys;
+    std::shared_ptr<Strangers> strangers;  // Null: a trainer of any user will do.
     std::shared_ptr<ProducerTally> tally = std::make_shared<ProducerTally>();
   };
 
@@ -66,8 +67,9 @@ class Workers {
     std::shared_ptr<const Parcel> weights;
   };
 
-  void serve(const std::stop_token& stop, Socket& socket);
-  void deliver(const std::vector<Bytes>& frames, Socket& socket, const std::stop_token& stop) const;
+  void serve(const std::stop_token& stop, TrainerLink& link);
+  void deliver(const std::vector<Bytes>& frames, TrainerLink& link,
+               const std::stop_token& stop) const;
   [[nodiscard]] std::vector<Bytes> pack(const Work& work, const Answer& answer) const;
   [[nodiscard]] Batch make_batch(OpenJob& job, const Slice& slice) const;
   [[nodiscard]] Answer carry_out(const Work& work, const std::stop_token& stop) const;

@@ -18,8 +18,8 @@ class Faults {
   Faults(std::string run, Ledger& ledger, FeedStats& stats, Warn warn)
       : run_(std::move(run)), ledger_(ledger), stats_(stats), warn_(std::move(warn)) {}
 
-  // So many connections have been turned away for their keys.
-  void note_strangers(int64_t count);
+  // So many connections have been turned away for their keys, and for their user.
+  void note_strangers(int64_t for_keys, int64_t for_user);
   void on_bad_hello(const Bytes& route, const Error& error, Roster& roster);
   // Its checksum is wrong, so its lease is given again.
   void on_spoiled_answer(const Frames& frames, Roster& roster);
@@ -44,6 +44,7 @@ class Faults {
   std::map<ProducerId, int64_t> spoiled_;  // Answers in a row.
   std::set<ProducerId> refused_;
   int64_t failures_ = 0;
+  bool has_warned_of_keys_ = false;
 };
 
 }  // namespace glmfeed

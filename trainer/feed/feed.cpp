@@ -39,7 +39,8 @@ Feed::Feed(const Context& context, const FeedOptions& options, Dataset dataset,
       content_(options.use, options.remote, own_cache_bytes(options)) {
   // The leases are the bound that counts, so the marks only need to stay out of their way.
   const int64_t mark = options.prefetch > 0 ? options.prefetch : 1024;
-  Listener listener = Listener::open(context, options.address, mark, options.keys);
+  Listener listener =
+      Listener::open(context, options.address, mark, options.keys, options.insecure);
   address_ = listener.address;
   exchange_ = std::make_unique<Exchange>(
       std::move(listener),
@@ -96,11 +97,12 @@ void Feed::await_producers(int64_t count) {
     observer_.waiting(live, count);
     if (now() < deadline) continue;
     const std::string endpoint = address_.control_endpoint();
-    throw run_error("{} at {} after {:g} s; start producers with: {}, or raise --wait{}",
-                    catalog_ ? "no producer is left"
-                             : fmt::format("{} of {} producers had joined", live, count),
-                    endpoint, options_.wait, producer_command(endpoint),
-                    exchange_->stats().refused > 0 ? "; some were refused for their --keys" : "");
+    throw run_error(
+        "{} at {} after {:g} s; start producers with: {}, or raise --wait{}",
+        catalog_ ? "no producer is left"
+                 : fmt::format("{} of {} producers had joined", live, count),
+        endpoint, options_.wait, producer_command(endpoint),
+        exchange_->stats().refused > 0 ? "; some were refused for their user or --keys" : "");
   }
 }
 

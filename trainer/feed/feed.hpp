@@ -32,7 +32,8 @@ struct FeedOptions {
   bool checksum = false;
   Placement compute = Placement::trainer;  // The cache goes where the computing is.
   std::optional<TrainerKeys> keys;
-  bool resumes = false;  // If the run is cut short, another will go on with it.
+  bool insecure = false;  // Without keys, admits other users too.
+  bool resumes = false;   // If the run is cut short, another will go on with it.
   DataUse use = DataUse::once;
 };
 

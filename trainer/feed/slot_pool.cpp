@@ -54,8 +54,9 @@ class SlotPool::Shelf {
   std::vector<Slot> free_;
 };
 
-std::unique_ptr<SlotPool> SlotPool::try_make() {
+std::unique_ptr<SlotPool> SlotPool::try_make(std::shared_ptr<Strangers> strangers) {
   auto pool = std::make_unique<SlotPool>();
+  pool->strangers_ = std::move(strangers);
   pool->offer_ = {"glmfeed-memory-" + unique_name(), unique_name()};
   pool->listener_ = listen_locally(pool->offer_.socket);
   pool->shelf_ = std::make_shared<Shelf>();
@@ -71,6 +72,7 @@ void SlotPool::update() {
   for (size_t i = 0; i < most_knocking; ++i) {
     Descriptor socket = accept_locally(listener_);
     if (!socket) break;
+    if (strangers_ && !strangers_->admits("a peer", socket.get())) continue;
     if (knocking_.size() == most_knocking) knocking_.erase(knocking_.begin());
     knocking_.push_back(std::move(socket));
   }

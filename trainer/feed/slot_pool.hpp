@@ -5,6 +5,7 @@
 
 #include "wire/descriptor.hpp"
 #include "wire/messages.hpp"
+#include "wire/peer_owner.hpp"
 
 namespace glmfeed {
 
@@ -14,8 +15,8 @@ namespace glmfeed {
 // fails, a batch simply goes through the socket.
 class SlotPool {
  public:
-  // Null if this system has no such memory.
-  static std::unique_ptr<SlotPool> try_make();
+  // Null if this system has no such memory. With `strangers`, only this user may attach.
+  static std::unique_ptr<SlotPool> try_make(std::shared_ptr<Strangers> strangers = nullptr);
 
   [[nodiscard]] const MemoryOffer& offer() const { return offer_; }
   // Slots of another size go back to the system, as they come free.
@@ -44,6 +45,7 @@ class SlotPool {
 
   MemoryOffer offer_;
   Descriptor listener_;
+  std::shared_ptr<Strangers> strangers_;
   std::shared_ptr<Shelf> shelf_;
   std::vector<Descriptor> knocking_;
   std::map<std::string, Descriptor> attachments_;
