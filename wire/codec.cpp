@@ -51,7 +51,10 @@ GLMFEED_FIELDS(SpikeOptions, NEEDS(bin_ns), NEEDS(basis), MAY(intervals), MAY(un
                MAY(lead_bins));
 GLMFEED_FIELDS(Input, NEEDS(name), MAY(role), MAY(kind), MAY(levels), MAY(decimal_comma),
                MAY(order));
-GLMFEED_FIELDS(CsvOptions, MAY(delimiter), MAY(decimal), MAY(skip_rows), MAY(skip_footer));
+GLMFEED_FIELDS(CsvOptions, MAY(delimiter), MAY(decimal), MAY(skip_rows), MAY(skip_footer),
+               MAY(quotes), MAY(has_units_row));
+GLMFEED_FIELDS(CsvDialect, NEEDS(delimiter), MAY(header_begin), MAY(header_line),
+               MAY(has_row_names));
 GLMFEED_FIELDS(Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(targets), MAY(features),
                MAY(missing), MAY(batch_rows), MAY(batch_bytes), MAY(spikes), MAY(for_model),
                MAY(known_inputs), MAY(excluded), MAY(categorical), MAY(keep_all_levels),
@@ -59,7 +62,7 @@ GLMFEED_FIELDS(Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(targets), MA
                MAY(na_values), MAY(are_files_live), MAY(for_inspection));
 GLMFEED_FIELDS(FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin), MAY(first_line),
                MAY(chunk_rows), MAY(packed), MAY(unpacked_bytes), MAY(footer_bytes), MAY(tensor),
-               MAY(digest), MAY(is_sampled), MAY(content), MAY(stamp));
+               MAY(digest), MAY(is_sampled), MAY(content), MAY(stamp), MAY(dialect));
 GLMFEED_FIELDS(TextSpan, NEEDS(file), NEEDS(begin), NEEDS(end), NEEDS(line), NEEDS(skip),
                NEEDS(rows));
 GLMFEED_FIELDS(Manifest, NEEDS(format), NEEDS(schema), MAY(feature_names), MAY(target_names),
@@ -73,7 +76,7 @@ GLMFEED_FIELDS(Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows));
 GLMFEED_FIELDS(TextSegment, NEEDS(bytes), NEEDS(lines), NEEDS(rows), MAY(sparse_values));
 GLMFEED_FIELDS(LevelTally, NEEDS(levels), MAY(numbers), MAY(words), MAY(order));
 GLMFEED_FIELDS(TextIndex, NEEDS(segments), MAY(sparse_columns), MAY(begin), MAY(fault),
-               MAY(tallies), MAY(empty_rows));
+               MAY(tallies), MAY(empty_rows), MAY(warnings));
 GLMFEED_FIELDS(Batch, NEEDS(slice), MAY(dropped), NEEDS(schema), MAY(origins), MAY(absent_chunks),
                MAY(decoded_chunks), MAY(weightless), MAY(gaps), MAY(missing_columns), MAY(digest));
 GLMFEED_FIELDS(Share, NEEDS(seed), NEEDS(part), NEEDS(parts), MAY(grain));

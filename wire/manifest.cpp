@@ -22,6 +22,10 @@ void check_files(const std::vector<FileEntry>& files) {
                 is_count(file.unpacked_bytes) && is_count(file.footer_bytes) &&
                 (file.packed || file.text_begin <= file.bytes),
             "a file's size out of range");
+    const CsvDialect dialect = file.dialect.value_or(CsvDialect{});
+    require(dialect.delimiter.size() == 1 && is_count(dialect.header_begin) &&
+                is_count(dialect.header_line),
+            "a dialect out of range");
   }
 }
 

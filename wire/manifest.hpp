@@ -22,12 +22,29 @@ constexpr std::array<std::string_view, 3> names_of(Missing /*tag*/) {
   return {"keep", "drop", "error"};
 }
 
+// How a quoted cell holds a quote: as "", or as \". With none, a quote is a character like any.
+enum class Quotes { doubled, backslash, none };
+
+constexpr std::array<std::string_view, 3> names_of(Quotes /*tag*/) {
+  return {"doubled", "backslash", "none"};
+}
+
 // How a CSV file is written. What is not given is found from its first rows.
 struct CsvOptions {
   std::string delimiter;
   std::string decimal;
   std::optional<int64_t> skip_rows;    // The lines above the header.
   std::optional<int64_t> skip_footer;  // The lines with cells below the last row.
+  std::optional<Quotes> quotes;
+  bool has_units_row = false;  // The line below the header is no row.
+};
+
+// What the producer that describes the data found at the top of one CSV file.
+struct CsvDialect {
+  std::string delimiter = ",";  // One character. A space stands for any run of spaces and tabs.
+  int64_t header_begin = 0;
+  int64_t header_line = 1;
+  bool has_row_names = false;  // Each row starts with a cell that the header does not name.
 };
 
 // What the trainer asks for. Only producers resolve the paths.
@@ -83,17 +100,22 @@ struct FileEntry {
   int64_t first_line = 1;
   int64_t chunk_rows = 0;  // Rows that are stored and decoded together, if there are such.
   // Text that is compressed, UTF-16 or has CR line ends. Its offsets count the text that it
-  // unpacks to, whose size indexing finds.
+  // unpacks to, whose size indexing finds unless a footer was measured.
   bool packed = false;
   int64_t unpacked_bytes = 0;
-  int64_t footer_bytes = 0;  // At the end of text that is not packed. They hold no rows.
+  int64_t footer_bytes = 0;  // At the end of text. They hold no rows.
   std::string tensor;        // Among a manifest's other files: the one that this array is part of.
   std::string digest;        // Of its content, or of samples of that. Empty: not known.
   bool is_sampled = false;   // So `digest` can tell other data, but cannot vouch for the same.
   std::string content;       // Then the digest of every byte, if the run has needed that.
   std::string stamp;         // Of a stored copy that is known to have the content of the run.
+  std::optional<CsvDialect> dialect;
 
   [[nodiscard]] int64_t text_end() const { return packed ? unpacked_bytes : bytes; }
+  // Where the footer starts, or `max_count` while the size of the text is not known.
+  [[nodiscard]] int64_t rows_end() const {
+    return packed && unpacked_bytes == 0 ? max_count : text_end() - footer_bytes;
+  }
 };
 
 // Where a batch lies in a text file: `rows` rows, after skipping `skip` from offset `begin`.

@@ -90,6 +90,7 @@ struct TextIndex {
   std::string fault;  // What is wrong with the line after the segments, if they end there.
   std::vector<LevelTally> tallies;
   int64_t empty_rows = 0;
+  std::vector<std::string> warnings;
 };
 
 // The sums that answer a SumTask. What they mean is between the trainer and a Summer.

@@ -39,11 +39,10 @@ Indexer::Indexer(Manifest manifest, const Dataset& dataset, int64_t chunk_bytes)
   }
   for (int64_t file = 0; manifest_.text && file < std::ssize(manifest_.files); ++file) {
     const FileEntry& entry = manifest_.files[file];
-    const int64_t end = entry.bytes - entry.footer_bytes;
-    if (entry.packed) pending_.push_back({{file, entry.text_begin, max_count, true}});
-    for (int64_t begin = entry.text_begin; !entry.packed && begin < end; begin += chunk_bytes) {
-      pending_.push_back(
-          {{file, begin, std::min(begin + chunk_bytes, end), begin == entry.text_begin}});
+    const int64_t end = entry.rows_end();
+    const int64_t step = entry.packed ? max_count : chunk_bytes;
+    for (int64_t begin = entry.text_begin; begin < end; begin += step) {
+      pending_.push_back({{file, begin, std::min(begin + step, end), begin == entry.text_begin}});
     }
   }
   for (Input& input : manifest_.inputs) {
@@ -85,7 +84,8 @@ void Indexer::add(TextIndex index) {
       (end < chunk.end && index.begin && index.fault.empty() && chunk.end < max_count)) {
     throw misfit_error(manifest_.files[chunk.file]);
   }
-  pending.end = index.begin ? std::optional(end) : std::nullopt;
+  // A fault may come of a wrong guess, and then tells nothing of where the next chunk starts.
+  pending.end = index.begin && index.fault.empty() ? std::optional(end) : std::nullopt;
   pending.index = std::move(index);
   while (!pending_.empty() && try_accept(pending_.front())) pending_.pop_front();
 }
@@ -108,9 +108,10 @@ bool Indexer::try_accept(const Pending& pending) {
   for (const TextSegment& segment : index.segments) add(segment);
   FileEntry& file = manifest_.files[file_];
   if (!index.fault.empty()) {
-    throw input_error("{}:{}: {}", file.path, line_, printable(index.fault, 200));
+    throw input_error("{}:{}: {}", file.path, line_, printable(index.fault, 400));
   }
-  if (file.packed) file.unpacked_bytes = offset_;
+  if (file.packed) file.unpacked_bytes = std::max(file.unpacked_bytes, offset_);
+  for (const std::string& warning : index.warnings) add_warning(printable(warning, 1000));
   manifest_.empty_rows += std::clamp<int64_t>(index.empty_rows, 0, offset_);
   for (TensorType& type : manifest_.schema) {
     if (type.layout != Layout::csr) continue;
@@ -118,6 +119,15 @@ bool Indexer::try_accept(const Pending& pending) {
   }
   for (size_t i = 0; i < mergers_.size(); ++i) mergers_[i].add(index.tallies[i]);
   return true;
+}
+
+// Many chunks and files may have the same to say.
+void Indexer::add_warning(std::string warning) {
+  constexpr size_t most_warnings = 10;
+  std::vector<std::string>& all = manifest_.warnings;
+  if (all.size() < most_warnings && std::ranges::count(all, warning) == 0) {
+    all.push_back(std::move(warning));
+  }
 }
 
 void Indexer::add(const TextSegment& segment) {

@@ -39,6 +39,7 @@ class Indexer {
 
   bool try_accept(const Pending& pending);
   void add(const TextSegment& segment);
+  void add_warning(std::string warning);
 
   Manifest manifest_;
   bool drops_missing_;
