@@ -41,7 +41,8 @@ include(cmake/Layers.cmake)
 glmfeed_layer(wire wire PRIVATE messaging PkgConfig::packing ${CMAKE_DL_LIBS})
 target_link_libraries(glmfeed_wire PUBLIC fmt::fmt Threads::Threads)
 glmfeed_layer(producer producer USES wire PRIVATE FastFloat::fast_float PkgConfig::hdf5 PkgConfig::chunks
-  PkgConfig::packing PkgConfig::storage PkgConfig::unicode nlohmann_json::nlohmann_json)
+  PkgConfig::packing PkgConfig::storage PkgConfig::unicode PkgConfig::xz BZip2::BZip2
+  nlohmann_json::nlohmann_json)
 glmfeed_layer(feed trainer/feed USES wire)
 glmfeed_layer(glm trainer/glm USES wire PRIVATE nlohmann_json::nlohmann_json)
 glmfeed_layer(reference trainer/backend/reference USES glm)

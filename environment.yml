@@ -15,6 +15,7 @@ dependencies:
   - python>=3.11
   # C++ libraries
   - blosc
+  - bzip2
   - catch2
   - cli11
   - cpp-httplib
@@ -26,6 +27,7 @@ dependencies:
   - isa-l
   - libcurl>=7.84
   - libhwy
+  - liblzma-devel
   - libutf8proc
   - lz4-c
   - msgpack-cxx

@@ -3,8 +3,9 @@
 #include <fast_float/fast_float.h>
 #include <utf8proc.h>
 
-#include <array>
 #include <memory>
+
+#include "producer/lines/decoder.hpp"
 
 namespace glmfeed {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 // Composed, so that an accent saved apart from its letter makes no other name. Nothing if the text
 // is not UTF-8.
 std::optional<std::string> normalized(std::string_view text, int options) {
-  if (std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; })) return std::string(text);
+  if (is_ascii(text)) return std::string(text);
   utf8proc_uint8_t* mapped = nullptr;
   const utf8proc_ssize_t size = utf8proc_map(
       reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &mapped,
@@ -32,20 +33,15 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
-void append_utf8(std::string& text, char32_t code_point) {
-  std::array<utf8proc_uint8_t, 4> bytes{};
-  text.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(code_point, bytes.data()));
-}
-
 std::string as_utf8(std::string_view text) {
   if (auto valid = normalized(text, 0)) return std::move(*valid);
-  // From 0x80 to 0x9f. All other bytes are their own code points.
-  constexpr std::u16string_view special = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8dŽ\x8f\x90‘’“”•–—˜™š›œ\x9džŸ";
-  static_assert(special.size() == 32);
+  thread_local Decoder windows("CP1252");
+  thread_local Decoder latin("ISO-8859-1");  // For the five bytes that Windows leaves undefined.
   std::string converted;
-  for (const char character : text) {
-    const auto byte = static_cast<uint8_t>(character);
-    append_utf8(converted, byte >= 0x80 && byte < 0xa0 ? special[byte - 0x80] : byte);
+  for (windows.convert(text, converted); !text.empty(); windows.convert(text, converted)) {
+    std::string_view undefined = text.substr(0, 1);
+    latin.convert(undefined, converted);
+    text.remove_prefix(1);
   }
   return converted;
 }

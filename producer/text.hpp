@@ -21,7 +21,10 @@ inline std::string_view trim(std::string_view text) {
   return text;
 }
 
-void append_utf8(std::string& text, char32_t code_point);
+inline bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; });
+}
+
 // In normal form C. Text that is not valid UTF-8 is read as Windows-1252.
 std::string as_utf8(std::string_view text);
 

@@ -1,12 +1,14 @@
 #include "producer/lines/streams.hpp"
 
+#include <bzlib.h>
 #include <isa-l/igzip_lib.h>
+#include <lzma.h>
 #include <zstd.h>
 
 #include <algorithm>
 #include <array>
 
-#include "producer/text.hpp"
+#include "producer/lines/decoder.hpp"
 
 namespace glmfeed {
 namespace {
@@ -84,43 +86,119 @@ class GzipStream final : public ByteStream {
   inflate_state state_{};
 };
 
-class ZstdStream final : public ByteStream {
+// For a library whose state cannot be copied. A file may hold several streams in a row.
+class LibraryStream : public ByteStream {
  public:
-  explicit ZstdStream(const File& file) : file_(file), context_(ZSTD_createDCtx(), ZSTD_freeDCtx) {
-    if (!context_) throw std::bad_alloc();
-  }
+  LibraryStream(const File& file, std::string_view codec) : file_(file), codec_(codec) {}
+  LibraryStream(const LibraryStream&) = delete;
+  LibraryStream& operator=(const LibraryStream&) = delete;
 
-  int64_t read(std::span<char> out) override {
-    ZSTD_outBuffer to{out.data(), out.size(), 0};
-    while (to.pos < to.size && (offset_ < file_.size() || is_in_frame_)) {
-      const Bytes input = file_.read(offset_, input_bytes);
-      ZSTD_inBuffer from{input.data(), static_cast<size_t>(input.size()), 0};
-      const size_t before = to.pos;
-      const size_t result = ZSTD_decompressStream(context_.get(), &to, &from);
-      if (ZSTD_isError(result) != 0) {
-        throw input_error("{}: zstd cannot decode it: {}", file_.name(), ZSTD_getErrorName(result));
-      }
-      offset_ += static_cast<int64_t>(from.pos);
-      is_in_frame_ = result != 0;
-      if (is_in_frame_ && input.size() == 0 && to.pos == before) {
-        throw input_error("{}: the zstd data is cut short", file_.name());
-      }
+  int64_t read(std::span<char> out) final {
+    std::span<char> room = out;
+    while (!room.empty() && (offset_ < file_.size() || !is_complete_)) {
+      const Bytes piece = file_.read(offset_, input_bytes);
+      std::string_view input = piece.text();
+      const size_t before = room.size();
+      is_complete_ = decode(input, room);
+      offset_ += piece.size() - std::ssize(input);
+      if (!is_complete_ && piece.size() == 0 && room.size() == before) refuse("is cut short");
     }
-    return static_cast<int64_t>(to.pos);
+    return std::ssize(out) - std::ssize(room);
   }
-  [[nodiscard]] std::unique_ptr<ByteStream> fork() const override { return nullptr; }
+  [[nodiscard]] std::unique_ptr<ByteStream> fork() const final { return nullptr; }
+
+ protected:
+  // Takes what it can from the start of both. Returns whether the file may end here.
+  virtual bool decode(std::string_view& input, std::span<char>& room) = 0;
+  [[noreturn]] void refuse(std::string_view fault) const {
+    throw input_error("{}: the {} data {}", file_.name(), codec_, fault);
+  }
 
  private:
   const File& file_;
-  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context_;
+  std::string_view codec_;
   int64_t offset_ = 0;
-  bool is_in_frame_ = false;
+  bool is_complete_ = false;
+};
+
+class ZstdStream final : public LibraryStream {
+ public:
+  explicit ZstdStream(const File& file) : LibraryStream(file, "zstd") {
+    if (!context_) throw std::bad_alloc();
+  }
+
+ private:
+  bool decode(std::string_view& input, std::span<char>& room) override {
+    ZSTD_inBuffer from{input.data(), input.size(), 0};
+    ZSTD_outBuffer to{room.data(), room.size(), 0};
+    const size_t result = ZSTD_decompressStream(context_.get(), &to, &from);
+    if (ZSTD_isError(result) != 0)
+      refuse(fmt::format("cannot be decoded: {}", ZSTD_getErrorName(result)));
+    input.remove_prefix(from.pos);
+    room = room.subspan(to.pos);
+    return result == 0;
+  }
+
+  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context_{ZSTD_createDCtx(), ZSTD_freeDCtx};
+};
+
+class Bzip2Stream final : public LibraryStream {
+ public:
+  explicit Bzip2Stream(const File& file) : LibraryStream(file, "bzip2") {}
+  ~Bzip2Stream() override { BZ2_bzDecompressEnd(&state_); }
+
+ private:
+  bool decode(std::string_view& input, std::span<char>& room) override {
+    if (state_.state == nullptr && BZ2_bzDecompressInit(&state_, 0, 0) != BZ_OK)
+      throw std::bad_alloc();
+    state_.next_in = const_cast<char*>(input.data());
+    state_.avail_in = input.size();
+    state_.next_out = room.data();
+    state_.avail_out = room.size();
+    const int result = BZ2_bzDecompress(&state_);
+    if (result < 0) refuse("is damaged");
+    input.remove_prefix(input.size() - state_.avail_in);
+    room = room.last(state_.avail_out);
+    if (result == BZ_STREAM_END) BZ2_bzDecompressEnd(&state_);
+    return result == BZ_STREAM_END;
+  }
+
+  bz_stream state_{};
+};
+
+class XzStream final : public LibraryStream {
+ public:
+  explicit XzStream(const File& file) : LibraryStream(file, "xz") {
+    if (lzma_stream_decoder(&state_, most_bytes, LZMA_CONCATENATED) != LZMA_OK)
+      throw std::bad_alloc();
+  }
+  ~XzStream() override { lzma_end(&state_); }
+
+ private:
+  static constexpr int64_t most_bytes = 1024 * mebibyte;  // xz -9 needs 65 MiB.
+
+  bool decode(std::string_view& input, std::span<char>& room) override {
+    state_.next_in = reinterpret_cast<const uint8_t*>(input.data());
+    state_.avail_in = input.size();
+    state_.next_out = reinterpret_cast<uint8_t*>(room.data());
+    state_.avail_out = room.size();
+    const lzma_ret result = lzma_code(&state_, input.empty() ? LZMA_FINISH : LZMA_RUN);
+    if (result == LZMA_MEMLIMIT_ERROR)
+      refuse("needs more than the limit of 1 GiB of memory to unpack");
+    if (result != LZMA_OK && result != LZMA_STREAM_END && result != LZMA_BUF_ERROR)
+      refuse("is damaged");
+    input.remove_prefix(input.size() - state_.avail_in);
+    room = room.last(state_.avail_out);
+    return result == LZMA_STREAM_END;
+  }
+
+  lzma_stream state_{};
 };
 
 class Utf16Stream final : public ByteStream {
  public:
-  Utf16Stream(std::unique_ptr<ByteStream> inner, std::endian order, const File& file)
-      : inner_(std::move(inner)), order_(order), file_(file) {}
+  Utf16Stream(std::unique_ptr<ByteStream> inner, const char* encoding, const File& file)
+      : inner_(std::move(inner)), encoding_(encoding), decoder_(encoding), file_(file) {}
 
   int64_t read(std::span<char> out) override {
     while (ready_.size() < out.size() && convert_more()) {
@@ -132,9 +210,9 @@ class Utf16Stream final : public ByteStream {
   [[nodiscard]] std::unique_ptr<ByteStream> fork() const override {
     auto inner = inner_->fork();
     if (!inner) return nullptr;
-    auto copy = std::make_unique<Utf16Stream>(std::move(inner), order_, file_);
+    auto copy = std::make_unique<Utf16Stream>(std::move(inner), encoding_, file_);
     copy->ready_ = ready_;
-    copy->high_ = high_;
+    copy->unconverted_ = unconverted_;
     return copy;
   }
 
@@ -142,28 +220,23 @@ class Utf16Stream final : public ByteStream {
   bool convert_more() {
     std::array<char, 16 * kibibyte> units{};
     const int64_t size = inner_->read(units);
-    if (size % 2 != 0) throw input_error("{}: the UTF-16 text is cut short", file_.name());
-    const int top = order_ == std::endian::little ? 1 : 0;
-    for (int64_t i = 0; i < size; i += 2) {
-      add(static_cast<uint8_t>(units[i + top]) * 256U + static_cast<uint8_t>(units[i + 1 - top]));
+    if (size == 0 && !unconverted_.empty())
+      throw input_error("{}: the UTF-16 text is cut short", file_.name());
+    std::string_view input = unconverted_.append(units.data(), size);
+    for (decoder_.convert(input, ready_); input.size() >= 4; decoder_.convert(input, ready_)) {
+      ready_ += "\ufffd";  // For half a surrogate pair.
+      input.remove_prefix(2);
     }
+    unconverted_.erase(0, unconverted_.size() - input.size());
     return size > 0;
   }
 
-  void add(char32_t unit) {
-    constexpr char32_t replacement = 0xfffd;
-    const bool is_low = unit >= 0xdc00 && unit < 0xe000;
-    const char32_t high = std::exchange(high_, unit >= 0xd800 && unit < 0xdc00 ? unit : 0);
-    if ((high != 0) != is_low) append_utf8(ready_, replacement);
-    if (high != 0 && is_low) append_utf8(ready_, 0x10000 + (high - 0xd800) * 1024 + unit - 0xdc00);
-    if (high_ == 0 && !is_low) append_utf8(ready_, unit);
-  }
-
   std::unique_ptr<ByteStream> inner_;
-  std::endian order_;
+  const char* encoding_;
+  Decoder decoder_;
   const File& file_;
   std::string ready_;
-  char32_t high_ = 0;  // The first half of a surrogate pair.
+  std::string unconverted_;
 };
 
 // Makes a line feed of each CR and each CRLF.
@@ -214,27 +287,27 @@ std::unique_ptr<ByteStream> open_decompressed(const File& file) {
   if (head.starts_with("\x28\xb5\x2f\xfd") || head.starts_with("\x50\x2a\x4d\x18")) {
     return std::make_unique<ZstdStream>(file);
   }
-  const char* other = head.starts_with("PK\x03\x04") ? "a zip archive or a workbook"
-                      : head.starts_with("BZh") && head.ends_with("1AY&SY") ? "bzip2"
-                      : head.starts_with(
-                            "\xfd"
-                            "7zXZ")
-                          ? "xz"
-                          : nullptr;
-  if (other == nullptr) return nullptr;
-  throw input_error("{}: the file is {}; save it as plain text, or with gzip or zstd", file.name(),
-                    other);
+  // The second is a stream without blocks.
+  if (head.starts_with("BZh") && (head.ends_with("1AY&SY") || head.ends_with("\x17rE8P\x90"))) {
+    return std::make_unique<Bzip2Stream>(file);
+  }
+  if (head.starts_with("\3757zXZ")) return std::make_unique<XzStream>(file);
+  if (!head.starts_with("PK\x03\x04")) return nullptr;
+  throw input_error(
+      "{}: the file is a zip archive or a workbook; save it as plain text, or with gzip, zstd, "
+      "bzip2 or xz",
+      file.name());
 }
 
-// By its byte-order mark, or by the zeros in its first characters.
-std::optional<std::endian> utf16_order(std::string_view head) {
-  if (head.size() < 4 || head.starts_with("\xff\xfe\0\0"sv)) return std::nullopt;
+// By its byte-order mark, or by the zeros in its first characters. Null for other text.
+const char* utf16_encoding(std::string_view head) {
+  if (head.size() < 4 || head.starts_with("\xff\xfe\0\0"sv)) return nullptr;
   const auto is_ascii_from = [&](size_t at) {
     return head[at] != 0 && head[at + 2] != 0 && head[1 - at] == 0 && head[3 - at] == 0;
   };
-  if (head.starts_with("\xff\xfe") || is_ascii_from(0)) return std::endian::little;
-  if (head.starts_with("\xfe\xff") || is_ascii_from(1)) return std::endian::big;
-  return std::nullopt;
+  if (head.starts_with("\xff\xfe") || is_ascii_from(0)) return "UTF-16LE";
+  if (head.starts_with("\xfe\xff") || is_ascii_from(1)) return "UTF-16BE";
+  return nullptr;
 }
 
 }  // namespace
@@ -246,12 +319,12 @@ std::unique_ptr<ByteStream> open_unpacked(const File& file) {
   };
   std::array<char, 4> head{};
   const auto size = static_cast<size_t>(open()->read(head));
-  const std::optional<std::endian> order = utf16_order({head.data(), size});
+  const char* const utf16 = utf16_encoding({head.data(), size});
   const auto open_text = [&]() -> std::unique_ptr<ByteStream> {
-    return order ? std::make_unique<Utf16Stream>(open(), *order, file) : open();
+    return utf16 != nullptr ? std::make_unique<Utf16Stream>(open(), utf16, file) : open();
   };
   if (has_bare_return(*open_text())) return std::make_unique<LineFeedStream>(open_text());
-  return order ? open_text() : open_decompressed(file);
+  return utf16 != nullptr ? open_text() : open_decompressed(file);
 }
 
 }  // namespace glmfeed

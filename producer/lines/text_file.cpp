@@ -30,6 +30,15 @@ Bytes TextFile::read(int64_t begin, int64_t size) const {
   return unpacker_ ? unpacker_->read(begin, size) : file_.read(begin, size);
 }
 
+int64_t TextFile::measure(const Root& root) const {
+  if (!unpacker_) return file_.size();
+  constexpr int64_t step = 256 * kibibyte;
+  for (int64_t offset = 0;; offset += step) {
+    root.throw_if_stopped();
+    if (const int64_t size = read(offset, step).size(); size < step) return offset + size;
+  }
+}
+
 std::shared_ptr<const TextFile> TextFiles::open(int64_t index) const {
   constexpr size_t most_open = 3;
   File file = files_.open(index);  // Each time, since it checks that nothing has changed.
@@ -47,7 +56,7 @@ std::shared_ptr<const TextFile> TextFiles::open(int64_t index) const {
 
 std::string unpacked_name(std::string_view path) {
   std::string name = lower_case(path);
-  for (const std::string_view ending : {".gz", ".gzip", ".zst", ".zstd"}) {
+  for (const std::string_view ending : {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz"}) {
     if (name.ends_with(ending)) return name.substr(0, name.size() - ending.size());
   }
   return name;

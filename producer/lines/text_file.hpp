@@ -24,6 +24,8 @@ class TextFile {
   [[nodiscard]] FileEntry entry() const;
   // Cut off at the end of the text.
   [[nodiscard]] Bytes read(int64_t begin, int64_t size) const;
+  // The size of the text. A packed file is unpacked for it, unless the root is stopped.
+  [[nodiscard]] int64_t measure(const Root& root) const;
 
  private:
   File file_;
@@ -44,7 +46,7 @@ class TextFiles {
   mutable std::list<std::pair<int64_t, std::shared_ptr<const TextFile>>> latest_;
 };
 
-// In lower case, and without a last .gz or .zst.
+// In lower case, and without a last .gz, .zst, .bz2 or .xz.
 std::string unpacked_name(std::string_view path);
 
 }  // namespace glmfeed
