@@ -9,10 +9,13 @@ namespace {
 
 void add_csv_flags(Flags flags, CsvOptions& csv) {
   flags.parsed("--delimiter", "CHAR", csv.delimiter, "Between cells (default: found from the file)",
-               "tab or one of , ; | : ^ ~", [](const std::string& given) {
-                 const std::string mark = given == "tab" || given == "\\t" ? "\t" : given;
-                 const bool is_mark = mark.size() == 1 && std::string_view("\t,;|:^~").find(mark) !=
-                                                              std::string_view::npos;
+               "tab, space or one of , ; | : ^ ~", [](const std::string& given) {
+                 const std::string mark = given == "tab" || given == "\\t" ? "\t"
+                                          : given == "space"               ? " "
+                                                                           : given;
+                 const bool is_mark =
+                     mark.size() == 1 &&
+                     std::string_view("\t ,;|:^~").find(mark) != std::string_view::npos;
                  return is_mark ? std::optional(mark) : std::nullopt;
                });
   flags.parsed("--decimal", "CHAR", csv.decimal, "The decimal mark (default: found from the file)",
@@ -23,6 +26,9 @@ void add_csv_flags(Flags flags, CsvOptions& csv) {
               "The lines above the header (default: found from the file)");
   flags.count("--skip-footer", csv.skip_footer, 0, max_count,
               "The lines below the last row, such as totals");
+  flags.flag("--units-row", csv.has_units_row, "Leave out the line below the header");
+  flags.choice<Quotes>("--quotes", csv.quotes,
+                       "How a cell holds a quote (default: found from each cell)");
 }
 
 }  // namespace
@@ -55,7 +61,9 @@ void add_data_flags(const Flags& command, Dataset& dataset) {
   flags.text("--weight", "COL|ARRAY", dataset.weight, "Each row's weight");
   flags.text("--offset", "COL|ARRAY", dataset.offset, "Added to each row's linear predictor");
   flags.text("--exposure", "COL|ARRAY", dataset.exposure, "The same with its logarithm");
-  flags.list("--na-values", "A[,B]", dataset.na_values, "Further marks of a missing value")
+  flags
+      .list("--na-values", "A[,B]", dataset.na_values,
+            "Further marks of a missing value, such as *** or -9999")
       .comma_separated();
   flags.flag("--live-files", dataset.are_files_live,
              "The files named are the live ones of a Delta or Iceberg table");

@@ -1,11 +1,13 @@
 // The LIBSVM source: `label index:value ...` as CSR float64, with index j in column j.
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <utility>
 
 #include "producer/lines/plain_number.hpp"
 #include "producer/lines/rows.hpp"
 #include "producer/source.hpp"
+#include "producer/table/missing_marks.hpp"
 #include "producer/text.hpp"
 
 namespace glmfeed {
@@ -83,7 +85,7 @@ void count_row(std::string_view line, TextSegment& segment, int64_t& columns) {
 // Collects rows until they make a block. Its vectors are reused from one block to the next.
 class BlockBuilder {
  public:
-  explicit BlockBuilder(int64_t columns) : columns_(columns) {}
+  BlockBuilder(int64_t columns, const MissingMarks& marks) : columns_(columns), marks_(marks) {}
 
   [[nodiscard]] bool is_full() const {
     return std::ssize(values_) * 12 + std::ssize(labels_) * 16 >= block_bytes;
@@ -94,8 +96,9 @@ class BlockBuilder {
     const char* const end = line.data() + line.size();
     const char* at = std::find_if_not(line.data(), end, is_space);
     const std::string_view label = token_at(at, end);
-    const std::optional<double> number = parse_number(label);
-    if (!number) return fmt::format("the label {} is not a number", in_quotes(label));
+    const std::optional<double> number = value_of(label);
+    if (!number)
+      return fmt::format("the label {} is not a number{}", in_quotes(label), na_values_advice);
     labels_.push_back(*number);
     at += label.size();
     while ((at = std::find_if_not(add_plain_entries(at, end, readable), end, is_space)) != end) {
@@ -107,6 +110,7 @@ class BlockBuilder {
   }
 
   Block take() {
+    for (const double mark : marks_.values()) std::ranges::replace(values_, mark, NAN);
     const auto copy = [](auto& items) {
       Bytes bytes =
           Bytes::copy_of(items.data(), static_cast<int64_t>(std::span(items).size_bytes()));
@@ -123,6 +127,10 @@ class BlockBuilder {
   }
 
  private:
+  [[nodiscard]] std::optional<double> value_of(std::string_view text) const {
+    return marks_.has_text(text) ? NAN : parse_number(text);
+  }
+
   // Those that follow one space and need no care. Returns where the last of them ends.
   const char* add_plain_entries(const char* at, const char* end, const char* readable) {
     while (at != end && is_space(*at)) {
@@ -153,8 +161,10 @@ class BlockBuilder {
                          in_quotes(token_at(start, end)), max_columns - 1);
     }
     const std::string_view text = token_at(++at, end);
-    const std::optional<double> value = parse_number(text);
-    if (!value) return fmt::format("index {}: {} is not a number", index, in_quotes(text));
+    const std::optional<double> value = value_of(text);
+    if (!value)
+      return fmt::format("index {}: {} is not a number{}", index, in_quotes(text),
+                         na_values_advice);
     at += text.size();
     indices_.push_back(static_cast<int32_t>(index));
     values_.push_back(*value);
@@ -175,6 +185,7 @@ class BlockBuilder {
   }
 
   int64_t columns_;
+  const MissingMarks& marks_;
   std::vector<double> labels_;
   std::vector<double> values_;
   std::vector<int32_t> indices_;
@@ -195,8 +206,8 @@ Manifest describe_libsvm(const Dataset& /*dataset*/, const std::vector<std::stri
 
 class LibsvmSource final : public Source {
  public:
-  LibsvmSource(const Catalog& catalog, const Root& root)
-      : manifest_(catalog.manifest()), files_(root, manifest_.files) {}
+  LibsvmSource(const Dataset& dataset, const Catalog& catalog, const Root& root)
+      : manifest_(catalog.manifest()), files_(root, manifest_.files), marks_(dataset.na_values) {}
 
   [[nodiscard]] TextIndex index(const TextChunk& chunk,
                                 const std::stop_token& stop) const override {
@@ -204,7 +215,7 @@ class LibsvmSource final : public Source {
     const auto count = [&](std::string_view line, TextSegment& segment) {
       if (is_row(line)) count_row(without_comment(line), segment, columns);
     };
-    TextIndex found = index_records(*files_.open(chunk.file), no_quoting, chunk, stop, count);
+    TextIndex found = index_records(*files_.open(chunk.file), {}, chunk, stop, count);
     found.sparse_columns = columns;
     return found;
   }
@@ -212,8 +223,8 @@ class LibsvmSource final : public Source {
   void read(Batch& batch) const override {
     const TextSpan& span = manifest_.spans.at(batch.slice.batch);
     const auto file = files_.open(span.file);
-    RowCursor cursor(*file, no_quoting, span, batch, is_row);
-    BlockBuilder builder(batch.schema[0].columns());
+    RowCursor cursor(*file, {}, span, batch, is_row);
+    BlockBuilder builder(batch.schema[0].columns(), marks_);
     while (cursor.rows_left() > 0) {
       const std::string_view line = without_comment(cursor.next());
       if (const auto fault = builder.add(line, cursor.readable_end())) {
@@ -226,6 +237,7 @@ class LibsvmSource final : public Source {
  private:
   const Manifest& manifest_;
   TextFiles files_;
+  MissingMarks marks_;
 };
 
 }  // namespace

@@ -4,13 +4,10 @@
 #include "producer/columnar/memory_file.hpp"
 #include "producer/columnar/parquet_module.hpp"
 #include "producer/file.hpp"
-#include "producer/storage/url.hpp"
 #include "producer/text.hpp"
 
 namespace glmfeed {
 namespace {
-
-constexpr std::string_view null_partition = "__HIVE_DEFAULT_PARTITION__";
 
 class ConstantCursor final : public ColumnCursor {
  public:
@@ -28,49 +25,67 @@ class ConstantCursor final : public ColumnCursor {
   std::shared_ptr<const std::vector<std::string>> levels_;
 };
 
+// Makes missing the cells that --na-values names.
+class MarkingCursor final : public ColumnCursor {
+ public:
+  MarkingCursor(std::unique_ptr<ColumnCursor> inner, MissingMarks marks)
+      : inner_(std::move(inner)), marks_(std::move(marks)) {}
+
+  [[nodiscard]] Cells read(int64_t first_row, int64_t rows) override {
+    Cells cells = inner_->read(first_row, rows);
+    cells.levels ? mark_text(cells) : mark_numbers(cells);
+    return cells;
+  }
+
+ private:
+  void mark_text(Cells& cells) const {
+    const auto own = cells.values.as<int32_t>();
+    std::vector<int32_t> codes(own.begin(), own.end());
+    std::vector<std::optional<bool>> known(cells.levels->size());
+    for (int32_t& code : codes) {
+      if (code < 0) continue;
+      std::optional<bool>& is_mark = known[code];
+      if (!is_mark) is_mark = marks_.has_text(trim((*cells.levels)[code]));
+      if (*is_mark) code = -1;
+    }
+    cells.values = Bytes::adopt(std::move(codes));
+  }
+
+  void mark_numbers(Cells& cells) const {
+    if (marks_.values().empty() || cells.dtype == DType::boolean) return;
+    const Bytes numbers = as_numbers(cells, false).values;
+    const auto values = numbers.as<double>();
+    cells.nulls.resize(values.size());
+    for (const double mark : marks_.values()) {
+      const double stored = cells.dtype == DType::float32 ? static_cast<float>(mark) : mark;
+      for (size_t row = 0; row < values.size(); ++row)
+        cells.nulls[row] |= values[row] == stored ? 1 : 0;
+    }
+  }
+
+  std::unique_ptr<ColumnCursor> inner_;
+  MissingMarks marks_;
+};
+
 FileRanges ranges_of(const Root& root, const std::string& path) {
   const auto file = std::make_shared<const File>(root, path);
   return {path, file->size(),
           [file](int64_t begin, int64_t size) { return file->read(begin, size); }};
 }
 
-// How much of a path is spelled out by the name, folder or glob that led to it.
-size_t named_length(const std::string& path, const std::vector<std::string>& named) {
-  size_t length = path.size();
-  for (const std::string& name : named) {
-    const std::string_view fixed = std::string_view(name).substr(0, name.find_first_of("*?["));
-    if (path.starts_with(fixed)) length = std::min(length, fixed.size());
-  }
-  return length;
-}
-
 }  // namespace
 
-Shard::Shard(const Root& root, const std::string& path, const std::vector<std::string>& named)
-    : header_(path) {
+Shard::Shard(const Root& root, const std::string& path, const std::vector<std::string>& named,
+             const std::vector<std::string>& na_values)
+    : header_(path), marks_(na_values) {
   const MemoryItem* item = root.in_memory(path);
   file_ = item != nullptr ? open_memory_table(path, *item) : open_parquet(ranges_of(root, path));
   layout_ = file_->layout();
   for (const Column& column : layout_.columns) header_.add(level_of(column.name), column.is_aside);
-  if (item == nullptr) add_partition_keys(named);
-}
-
-// Writers spell a space in a folder's name as %20.
-void Shard::add_partition_keys(const std::vector<std::string>& named) {
-  const std::string_view path = header_.path();
-  for (size_t begin = 0, end = 0; (end = path.find('/', begin)) != path.npos; begin = end + 1) {
-    const std::string_view folder = path.substr(begin, end - begin);
-    const size_t sign = folder.find('=');
-    if (sign == 0 || sign == folder.npos) continue;
-    const std::string name = level_of(percent_decoded(folder.substr(0, sign)));
-    if (header_.has(name)) continue;
-    const std::string_view value = folder.substr(sign + 1);
-    const bool is_null = value == null_partition;
-    const bool is_aside = end <= named_length(header_.path(), named);
-    keys_.push_back(is_null ? std::nullopt : std::optional(percent_decoded(value)));
+  if (item == nullptr) header_.add_partition_keys(named);
+  for (const auto& [name, value, is_aside] : header_.keys()) {
     layout_.columns.push_back(
-        {name, is_null ? ColumnKind::empty : ColumnKind::text, "string", true, is_aside});
-    header_.add(name, is_aside);
+        {name, value ? ColumnKind::text : ColumnKind::empty, "string", true, is_aside});
   }
 }
 
@@ -84,7 +99,10 @@ void Shard::check_type(int64_t column, std::string_view advice) const {
 std::unique_ptr<ColumnCursor> Shard::open(int64_t column) const {
   check_type(column, "");
   const int64_t key = column - std::ssize(file_->layout().columns);
-  return key < 0 ? file_->open(column) : std::make_unique<ConstantCursor>(keys_[key]);
+  std::unique_ptr<ColumnCursor> cursor =
+      key < 0 ? file_->open(column) : std::make_unique<ConstantCursor>(header_.keys()[key].value);
+  if (marks_.empty()) return cursor;
+  return std::make_unique<MarkingCursor>(std::move(cursor), marks_);
 }
 
 std::string Shard::where(int64_t row, int64_t column) const {

@@ -4,6 +4,7 @@
 #include "producer/columnar/column_file.hpp"
 #include "producer/root.hpp"
 #include "producer/table/column_names.hpp"
+#include "producer/table/missing_marks.hpp"
 
 namespace glmfeed {
 
@@ -12,7 +13,8 @@ class Shard {
  public:
   // A table in memory, or else a Parquet file. A folder such as year=2024 on its path adds a
   // column, which is aside if the folder is spelled out in one of the `named` paths.
-  Shard(const Root& root, const std::string& path, const std::vector<std::string>& named);
+  Shard(const Root& root, const std::string& path, const std::vector<std::string>& named,
+        const std::vector<std::string>& na_values);
 
   [[nodiscard]] const ColumnNames& header() const { return header_; }
   [[nodiscard]] const ColumnFile::Layout& layout() const { return layout_; }
@@ -23,12 +25,10 @@ class Shard {
   [[nodiscard]] std::string where(int64_t row, int64_t column) const;
 
  private:
-  void add_partition_keys(const std::vector<std::string>& named);
-
   std::unique_ptr<ColumnFile> file_;
   ColumnFile::Layout layout_;
   ColumnNames header_;
-  std::vector<std::optional<std::string>> keys_;  // The values of the columns after the file's own.
+  MissingMarks marks_;
 };
 
 }  // namespace glmfeed

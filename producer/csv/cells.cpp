@@ -52,7 +52,7 @@ size_t split_cells(std::string_view record, char delimiter, size_t most,
   cells.clear();
   for (size_t count = 1;; ++count) {
     const size_t length = cell_length(record, delimiter);
-    if (count <= most) cells.push_back(cell_content(record.substr(0, length)));
+    if (count <= most) cells.push_back(record.substr(0, length));
     if (length == record.size()) return count;
     record.remove_prefix(length + 1);
   }
@@ -67,10 +67,19 @@ std::string cell_text(std::string_view content) {
   return std::string(without_padding(as_utf8(text)));
 }
 
+std::string quoted_cell(std::string_view text) {
+  std::string cell = "\"";
+  for (const char character : text) cell.append(character == '"' ? 2 : 1, character);
+  return cell + '"';
+}
+
 bool is_missing_level(std::string_view content) {
-  constexpr std::array spellings{""sv,    "NA"sv,  "N/A"sv,  "n/a"sv,  "#N/A"sv, "<NA>"sv,
-                                 "NaN"sv, "nan"sv, "NULL"sv, "null"sv, "\\N"sv,  "."sv};
-  return content.size() <= 4 && std::ranges::count(spellings, content) > 0;
+  return content.size() <= 4 && std::ranges::count(missing_spellings, content) > 0;
+}
+
+bool is_likely_mark(std::string_view content) {
+  return content.find_first_not_of("*.") == std::string_view::npos ||
+         (content.size() == 2 && content[0] == '.' && std::isalpha(content[1] & 0xff) != 0);
 }
 
 bool is_missing_number(std::string_view content) {

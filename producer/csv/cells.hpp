@@ -1,6 +1,7 @@
 // The cells of a CSV record, and the numbers and missing values that they spell.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "producer/text.hpp"
@@ -19,19 +20,24 @@ inline size_t cell_length(std::string_view text, char delimiter) {
   return at;
 }
 
+inline bool is_quoted(std::string_view trimmed) {
+  return trimmed.size() >= 2 && trimmed.starts_with('"') && trimmed.ends_with('"');
+}
+
 // A cell without the spaces and quotes around it.
 inline std::string_view cell_content(std::string_view cell) {
   cell = trim(cell);
-  const bool is_quoted = cell.size() >= 2 && cell.starts_with('"') && cell.ends_with('"');
-  return is_quoted ? trim(cell.substr(1, cell.size() - 2)) : cell;
+  return is_quoted(cell) ? trim(cell.substr(1, cell.size() - 2)) : cell;
 }
 
-// Replaces `cells` by the contents of the record's first `most` cells. Returns how many it has.
+// Replaces `cells` by the record's first `most` cells, as written. Returns how many it has.
 size_t split_cells(std::string_view record, char delimiter, size_t most,
                    std::vector<std::string_view>& cells);
 
 // A cell's content as UTF-8, with single quotes for doubled ones and line feeds for line breaks.
 std::string cell_text(std::string_view content);
+// The cell that holds `text`.
+std::string quoted_cell(std::string_view text);
 
 // Whether a record holds anything but delimiters, spaces and empty quotes.
 inline bool has_cells(std::string_view record) {
@@ -41,16 +47,23 @@ inline bool has_cells(std::string_view record) {
   });
 }
 
+inline constexpr auto missing_spellings = std::to_array<std::string_view>(
+    {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "."});
+
 // Among numbers more spellings are safe, such as "None" and "?", which could be levels.
 bool is_missing_level(std::string_view content);
 bool is_missing_number(std::string_view content);
+// Such as ***, .. or Stata's .a. However many there are, they make no category of numbers.
+bool is_likely_mark(std::string_view content);
 
 // The number that a cell spells with this decimal mark, and perhaps thousands separators.
 std::optional<double> read_number(std::string_view content, char mark);
 
 // With either mark.
-inline bool is_number(std::string_view content) {
-  return read_number(content, '.') || read_number(content, ',');
+inline std::optional<double> any_number(std::string_view content) {
+  const std::optional<double> number = read_number(content, '.');
+  return number ? number : read_number(content, ',');
 }
+inline bool is_number(std::string_view content) { return any_number(content).has_value(); }
 
 }  // namespace glmfeed

@@ -1,5 +1,6 @@
 #include "producer/csv/columns.hpp"
 
+#include <cmath>
 #include <set>
 
 #include "producer/csv/footer.hpp"
@@ -11,7 +12,7 @@ namespace {
 // Their first rows decide which columns are numbers.
 constexpr size_t max_sampled_files = 4;
 
-CsvHeader header_of(const TextFile& file, const Dataset& dataset) {
+CsvDialect dialect_of(const TextFile& file, const Dataset& dataset) {
   std::vector<std::string> expected;
   for (const auto* names :
        {&dataset.targets, &dataset.features, &dataset.categorical, &dataset.excluded}) {
@@ -20,7 +21,14 @@ CsvHeader header_of(const TextFile& file, const Dataset& dataset) {
   for (const Role role : row_roles) {
     if (!dataset.named_for(role).empty()) expected.push_back(dataset.named_for(role));
   }
-  return {file, dataset.csv, expected};
+  return find_dialect(file, dataset.csv, expected,
+                      dataset.for_model || !dataset.known_inputs.empty());
+}
+
+CsvHeader header_of(const TextFile& file, const CsvDialect& dialect, const Dataset& dataset) {
+  CsvHeader header(file, dialect, dataset.csv, dataset.na_values);
+  header.add_partition_keys(dataset.paths);
+  return header;
 }
 
 }  // namespace
@@ -36,19 +44,17 @@ Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& file
     // A job with nothing to write may leave an empty shard.
     const bool may_be_empty = !manifest.files.empty() || i + 1 < files.size();
     if (may_be_empty && file.read(file.entry().text_begin, 1).size() == 0) continue;
-    const CsvHeader header = header_of(file, asked);
+    const CsvHeader header = header_of(file, dialect_of(file, asked), asked);
     if (!choice) {
       manifest.inputs = choice.emplace(asked, header).inputs();
       samples.resize(manifest.inputs.size());
     }
     const size_t count = manifest.files.size();
-    manifest.files.push_back(header.entry());
+    manifest.files.push_back(measure_footer(file, header, asked.csv.skip_footer.value_or(0), root));
     choice->check(header);
     if (count % (1 + (files.size() - 1) / max_sampled_files) != 0) continue;
-    if (!asked.csv.skip_footer && asked.known_inputs.empty()) {
-      refuse_totals(file, header.entry(), header.delimiter());
-    }
-    const std::vector<ColumnSample> columns = sample_columns(file, header);
+    const std::vector<ColumnSample> columns =
+        sample_columns(file, header, manifest.files.back().rows_end());
     for (size_t input = 0; const int64_t position : positions_of(manifest.inputs, header)) {
       if (columns[position].point_lead < 0) with_commas.insert(input);
       samples[input++].add(columns[position]);
@@ -56,32 +62,45 @@ Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& file
   }
   for (size_t i = 0; i < samples.size(); ++i) {
     Input& input = manifest.inputs[i];
-    choice->settle(input, samples[i].kind());
+    const bool is_label = samples[i].is_key && input.role == Role::feature;
+    choice->settle(input, is_label ? InputKind::category : samples[i].kind());
     if (input.kind == InputKind::number && with_commas.contains(i)) input.decimal_comma = true;
   }
+  if (choice) manifest.warnings = choice->warnings();
   manifest.lay_out_table();
   return manifest;
 }
 
-CsvColumns::CsvColumns(const TextFile& file, const Dataset& dataset, const Manifest& manifest)
-    : header_(header_of(file, dataset)) {
+CsvColumns::CsvColumns(const TextFile& file, const FileEntry& entry, const Dataset& dataset,
+                       const Manifest& manifest)
+    : header_(
+          header_of(file, entry.dialect ? *entry.dialect : dialect_of(file, dataset), dataset)) {
   const std::vector<const Input*> inputs = inputs_by_column(manifest.inputs, header_);
   for (const NumberFormat& format : number_formats(file, header_, dataset.csv, inputs)) {
     cells_.push_back({inputs[cells_.size()], format});
   }
+  for (size_t i = header_.own_columns(); const PartitionKey& key : header_.keys()) {
+    key_cells_.push_back(quoted_cell(key.value.value_or("")));
+    cells_[i++].format = {'.', true};
+  }
 }
 
 bool CsvColumns::is_dropped(std::string_view record) const {
-  std::vector<std::string_view> contents;
-  if (split_cells(record, header_.delimiter(), cells_.size(), contents) < cells_.size())
-    return true;
+  std::vector<std::string_view> written;
+  const size_t own = header_.own_columns();
+  if (split_cells(record, header_.delimiter(), own, written) < own) return true;
+  written.insert(written.end(), key_cells_.begin(), key_cells_.end());
+  const MissingMarks& marks = header_.marks();
   for (size_t i = 0; i < cells_.size(); ++i) {
-    const Input* input = cells_[i].input;
+    const auto& [input, format] = cells_[i];
     if (input == nullptr) continue;
-    if (input->is_coded() ? is_missing_level(contents[i]) : is_missing_number(contents[i])) {
-      return true;
-    }
-    if (input->role == Role::weight && cells_[i].format.read(contents[i]) == 0.0) return true;
+    if (header_.is_missing_word(written[i])) return true;
+    if (input->is_coded()) continue;
+    const std::string_view content = cell_content(written[i]);
+    if (is_missing_number(content)) return true;
+    if (input->role != Role::weight && marks.values().empty()) continue;
+    const double value = format.read(content).value_or(NAN);
+    if (marks.has_value(value) || (input->role == Role::weight && value == 0)) return true;
   }
   return false;
 }

@@ -17,16 +17,20 @@ class CsvColumns {
     NumberFormat format;
   };
 
-  CsvColumns(const TextFile& file, const Dataset& dataset, const Manifest& manifest);
+  CsvColumns(const TextFile& file, const FileEntry& entry, const Dataset& dataset,
+             const Manifest& manifest);
 
   [[nodiscard]] const CsvHeader& header() const { return header_; }
   [[nodiscard]] const std::vector<Cell>& cells() const { return cells_; }
+  // The partition keys, as cells that follow those of each record.
+  [[nodiscard]] const std::vector<std::string>& key_cells() const { return key_cells_; }
   // Whether a fit would drop this row. Its levels then do not count.
   [[nodiscard]] bool is_dropped(std::string_view record) const;
 
  private:
   CsvHeader header_;
   std::vector<Cell> cells_;
+  std::vector<std::string> key_cells_;
 };
 
 }  // namespace glmfeed

@@ -2,60 +2,82 @@
 
 #include <array>
 
-#include "producer/csv/cells.hpp"
-
 namespace glmfeed {
 namespace {
 
-Bytes read_tail(const TextFile& file, const FileEntry& entry, int64_t most_bytes) {
-  const int64_t begin = std::max(entry.text_begin, entry.bytes - most_bytes);
-  return file.read(begin, entry.bytes - begin);
+constexpr int64_t tail_bytes = 16 * kibibyte;
+
+Bytes read_tail(const TextFile& file, const CsvHeader& header, int64_t end, int64_t most_bytes) {
+  const int64_t begin = std::clamp(end - most_bytes, std::min(header.entry().text_begin, end), end);
+  return file.read(begin, end - begin);
 }
 
-// Removes the last line that has cells from `text`, and returns it.
-std::string_view take_last_row(std::string_view& text) {
+// Removes the last line that has cells from `text`, and those below it. Returns that line.
+std::string_view take_last_row(std::string_view& text, const CsvHeader& header) {
   while (!text.empty()) {
     const size_t start = text.size() < 2 ? 0 : text.rfind('\n', text.size() - 2) + 1;
     std::string_view rest = text.substr(start);
     text.remove_suffix(rest.size());
-    if (const std::string_view line = take_line(rest); has_cells(line)) return line;
+    const std::string_view line = take_line(rest);
+    if (has_cells(line) || (header.own_columns() == 1 && line == "\"\"")) return line;
   }
   return {};
 }
 
-std::string first_word(std::string_view record, char delimiter) {
+// Row numbers may stand before it.
+std::string first_word(std::string_view line, const CsvHeader& header) {
+  std::string record;
+  standardize(line, header.syntax(), record);
   std::vector<std::string_view> cells;
-  split_cells(record, delimiter, 4, cells);
-  std::erase(cells, "");
-  return cells.empty() ? "" : lower_case(cells[0]);
+  split_cells(record, header.delimiter(), 4, cells);
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const std::string_view content = cell_content(cells[i]);
+    const bool is_index = i == 0 && header.names()[0].empty() && is_number(content);
+    if (!content.empty() && !is_index) return lower_case(content);
+  }
+  return "";
 }
 
 }  // namespace
 
-int64_t measure_footer(const TextFile& file, const FileEntry& entry, int64_t lines) {
-  if (lines == 0) return 0;
-  if (entry.packed) {
-    throw input_error("{}: --skip-footer needs a file that is not compressed, UTF-16 or CR-ended",
-                      file.name());
+FileEntry measure_footer(const TextFile& file, const CsvHeader& header, int64_t lines,
+                         const Root& root) {
+  FileEntry entry = header.entry();
+  // In a file of one column, an empty line is a row unless it is below the last.
+  if (lines == 0 && header.own_columns() > 1) return entry;
+  if (entry.packed) entry.unpacked_bytes = file.measure(root);
+  for (int64_t size = tail_bytes;; size *= 4) {
+    const Bytes tail = read_tail(file, header, entry.text_end(), size);
+    std::string_view text = tail.text();
+    for (int64_t i = 0; i < lines && !text.empty(); ++i) take_last_row(text, header);
+    const std::string_view last = take_last_row(text, header);
+    if (!last.empty() || tail.size() < size) {
+      const size_t stop =
+          last.empty() ? 0
+                       : std::min(tail.text().find('\n', text.size()), tail.text().size() - 1) + 1;
+      entry.footer_bytes = tail.size() - static_cast<int64_t>(stop);
+      return entry;
+    }
+    if (size >= max_record_bytes) {
+      throw input_error("{}: the footer is longer than the limit of {} MiB", file.name(),
+                        max_record_bytes / mebibyte);
+    }
   }
-  const Bytes tail = read_tail(file, entry, 64 * mebibyte);
-  std::string_view text = tail.text();
-  for (int64_t i = 0; i < lines && !text.empty(); ++i) take_last_row(text);
-  return tail.size() - std::ssize(text);
 }
 
-void refuse_totals(const TextFile& file, const FileEntry& entry, char delimiter) {
-  if (entry.packed) return;
-  const Bytes tail = read_tail(file, entry, 16 * kibibyte);
+std::optional<std::string> find_totals(const TextFile& file, const CsvHeader& header, int64_t end) {
+  // A wide table's last row may be longer than the usual tail.
+  const Bytes tail =
+      read_tail(file, header, end, std::max<int64_t>(tail_bytes, 128 * header.own_columns()));
   std::string_view text = tail.text();
-  const std::string word = first_word(take_last_row(text), delimiter);
+  const std::string word = first_word(take_last_row(text, header), header);
   constexpr std::array names{"total", "totals", "total:", "grand total",
                              "sum",   "all",    "summe",  "gesamt"};
-  if (std::ranges::count(names, word) == 0 || !has_cells(text)) return;
+  if (std::ranges::count(names, word) == 0 || !has_cells(text)) return std::nullopt;
   while (!text.empty()) {
-    if (first_word(take_last_row(text), delimiter) == word) return;
+    if (first_word(take_last_row(text, header), header) == word) return std::nullopt;
   }
-  throw input_error(
+  return fmt::format(
       "{}: the last row is named {}, like a row of totals; --skip-footer 1 leaves it out, and "
       "--skip-footer 0 keeps it",
       file.name(), in_quotes(word));

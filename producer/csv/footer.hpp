@@ -1,14 +1,16 @@
 // The lines below a table's last row.
 #pragma once
 
-#include "producer/lines/text_file.hpp"
+#include "producer/csv/header.hpp"
 
 namespace glmfeed {
 
-// The bytes of the last `lines` lines that have cells, and of the empty ones among them.
-int64_t measure_footer(const TextFile& file, const FileEntry& entry, int64_t lines);
+// The file's entry, with a footer of the last `lines` lines that have cells and the empty ones
+// around them. If there may be a footer, a packed file is unpacked to find its end.
+FileEntry measure_footer(const TextFile& file, const CsvHeader& header, int64_t lines,
+                         const Root& root);
 
-// Throws if the last row is named as a total, and no row near it is.
-void refuse_totals(const TextFile& file, const FileEntry& entry, char delimiter);
+// What to tell the user if the last row before `end` is named as a total, and no row near it is.
+std::optional<std::string> find_totals(const TextFile& file, const CsvHeader& header, int64_t end);
 
 }  // namespace glmfeed

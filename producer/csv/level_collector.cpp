@@ -20,7 +20,20 @@ void skip_words(std::string_view& rest, char delimiter, size_t& cell, size_t wan
   }
 }
 
+bool quotes_every_cell(std::string_view record, char delimiter) {
+  std::vector<std::string_view> cells;
+  split_cells(record, delimiter, max_csv_columns, cells);
+  return std::ranges::all_of(cells, is_quoted, trim) &&
+         std::ranges::any_of(cells, is_number, cell_content);
+}
+
 }  // namespace
+
+inline void LevelCollector::add_cell(Open& open, std::string_view cell,
+                                     std::string_view record) const {
+  const int32_t code = open.spellings.find(cell_content(cell));
+  code >= 0 ? static_cast<void>(++open.counts[code]) : add_new(open, cell, record);
+}
 
 LevelCollector::LevelCollector(const CsvColumns& columns, Missing missing)
     : columns_(columns), missing_(missing) {
@@ -40,7 +53,12 @@ void LevelCollector::add(std::string_view record) {
     return words::find(rest.data(), rest.data() + rest.size(), delimiter) - rest.data();
   };
   size_t cell = 0;
+  const size_t own = columns_.header().own_columns();
   for (Open& open : open_) {
+    if (open.cell >= own) {
+      add_cell(open, columns_.key_cells()[open.cell - own], record);
+      continue;
+    }
     if (!has_quotes && cell < open.cell) skip_words(rest, delimiter, cell, open.cell);
     for (; cell < open.cell; ++cell) {
       const size_t length = next_length();
@@ -48,37 +66,59 @@ void LevelCollector::add(std::string_view record) {
       rest.remove_prefix(length + 1);
     }
     const size_t length = next_length();
-    const std::string_view content = cell_content(rest.substr(0, length));
+    add_cell(open, rest.substr(0, length), record);
     const bool has_more = length < rest.size();
     rest.remove_prefix(length + (has_more ? 1 : 0));
     cell += has_more ? 1 : 0;
-    const int32_t code = open.spellings.find(content);
-    code >= 0 ? static_cast<void>(++open.counts[code]) : add_new(open, content, record);
   }
 }
 
-void LevelCollector::add_new(Open& open, std::string_view content, std::string_view record) const {
-  if (is_missing_level(content)) return;
+void LevelCollector::add_new(Open& open, std::string_view cell, std::string_view record) const {
+  const std::string_view content = cell_content(cell);
+  if (columns_.header().is_missing_word(cell) || open.quoted_marks.contains(content)) return;
   if (std::ssize(open.counts) > open.most_levels ||
       (missing_ != Missing::keep && columns_.is_dropped(record))) {
     return count_cells(open.tally, content, 1);
+  }
+  if (is_missing_level(content)) {
+    open.quoted_marks.emplace(content);
+    open.quotes_numbers = quotes_every_cell(record, columns_.header().delimiter());
+    return;
   }
   open.spellings.add(content);
   open.counts.push_back(1);
 }
 
-std::vector<LevelTally> LevelCollector::finish() {
+void LevelCollector::finish(TextIndex& index) {
   std::ranges::sort(open_, {}, [&](const Open& open) { return columns_.cells()[open.cell].input; });
-  std::vector<LevelTally> tallies;
   for (Open& open : open_) {
+    const auto& [input, format] = columns_.cells()[open.cell];
+    int64_t likely_marks = 0;
     for (size_t i = 0; i < open.counts.size(); ++i) {
       const std::string& content = open.spellings.levels()[i];
-      count_cells(open.tally, content, open.counts[i]);
-      open.tally.levels.push_back(columns_.cells()[open.cell].format.level(content));
+      if (is_likely_mark(content)) {
+        likely_marks += open.counts[i];
+      } else {
+        count_cells(open.tally, content, open.counts[i]);
+      }
+      open.tally.levels.push_back(format.level(content));
     }
-    tallies.push_back(std::move(open.tally));
+    // Among numbers, marks are neither levels nor words.
+    if (open.tally.numbers > 0 && open.tally.words == 0) {
+      open.quoted_marks.clear();
+    } else {
+      open.tally.words += likely_marks;
+    }
+    for (const std::string& mark : open.quoted_marks) {
+      open.tally.levels.push_back(mark);
+      if (!open.quotes_numbers || open.tally.words == 0) continue;
+      index.warnings.push_back(
+          fmt::format("column {0}: the quoted \"{1}\" is read as a level, but its row quotes every "
+                      "cell; --na-values '{1}' makes it missing",
+                      in_quotes(input->name), mark));
+    }
+    index.tallies.push_back(std::move(open.tally));
   }
-  return tallies;
 }
 
 }  // namespace glmfeed

@@ -1,6 +1,8 @@
 // Gathers what some records hold in the columns whose kind or levels are open.
 #pragma once
 
+#include <set>
+
 #include "producer/csv/columns.hpp"
 #include "producer/table/level_table.hpp"
 #include "wire/messages.hpp"
@@ -14,8 +16,8 @@ class LevelCollector {
 
   [[nodiscard]] bool is_needed() const { return !open_.empty(); }
   void add(std::string_view record);
-  // In the order of the manifest's inputs.
-  [[nodiscard]] std::vector<LevelTally> finish();
+  // Adds the tallies, in the order of the manifest's inputs, and any warnings.
+  void finish(TextIndex& index);
 
  private:
   struct Open {
@@ -24,9 +26,12 @@ class LevelCollector {
     LevelTable spellings;
     std::vector<int64_t> counts;
     LevelTally tally;  // Of the cells that did not fit among the spellings.
+    std::set<std::string, std::less<>> quoted_marks;  // Such as "NA", which among words is a level.
+    bool quotes_numbers = false;                      // So its quotes say little.
   };
 
-  void add_new(Open& open, std::string_view content, std::string_view record) const;
+  void add_cell(Open& open, std::string_view cell, std::string_view record) const;
+  void add_new(Open& open, std::string_view cell, std::string_view record) const;
 
   const CsvColumns& columns_;
   Missing missing_;

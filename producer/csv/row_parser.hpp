@@ -9,8 +9,8 @@ namespace glmfeed {
 class RowParser {
  public:
   // `codes` has one for each input. It and the manifest must outlive the parser.
-  RowParser(const TextFile& file, const Dataset& dataset, const Manifest& manifest,
-            const std::vector<LevelCodes>& codes);
+  RowParser(const TextFile& file, const FileEntry& entry, const Dataset& dataset,
+            const Manifest& manifest, const std::vector<LevelCodes>& codes);
 
   [[nodiscard]] const CsvColumns& columns() const { return columns_; }
   // `rows` has the row of each tensor. Bytes up to `readable` may be looked at. Returns what is
@@ -19,7 +19,15 @@ class RowParser {
                                                  std::byte* const* rows) const;
 
  private:
-  enum class Reading : char { skip, point_number, comma_number, other_number, level };
+  // A guarded level may be spelled like a missing value, so looking it up is not enough.
+  enum class Reading : char {
+    skip,
+    point_number,
+    comma_number,
+    other_number,
+    level,
+    guarded_level
+  };
   struct Place {
     Reading reading = Reading::skip;
     int8_t tensor = 0;
@@ -36,12 +44,19 @@ class RowParser {
   // Reads the cell at the start of `rest` and returns its end, or null after setting `fault`.
   const char* parse_cell(std::string_view record, std::string_view rest, size_t cell,
                          std::byte* const* rows, std::string& fault) const;
-  [[nodiscard]] std::optional<std::string> parse_with_care(std::string_view record, size_t cell,
-                                                           std::string_view content,
+  // Adds the partition keys, and makes missing the numbers that are marks of that.
+  [[nodiscard]] std::optional<std::string> complete(std::string_view record,
+                                                    std::byte* const* rows) const;
+  [[nodiscard]] std::optional<std::string> parse_level(std::string_view record, size_t cell,
+                                                       std::string_view content,
+                                                       std::byte* const* rows) const;
+  [[nodiscard]] std::optional<std::string> parse_with_care(size_t cell, std::string_view content,
                                                            std::byte* const* rows) const;
 
   CsvColumns columns_;
   std::vector<Place> places_;
+  size_t own_cells_;  // Those after them are partition keys.
+  bool needs_completing_;
   bool levels_are_given_;
 };
 

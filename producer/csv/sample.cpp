@@ -15,19 +15,22 @@ enum class Sampling { take, skip, stop };
 
 template <class Choose>
 std::vector<ColumnSample> sample_while(const TextFile& file, const CsvHeader& header,
-                                       Choose choose) {
+                                       int64_t rows_end, Choose choose) {
   std::vector<ColumnSample> columns(header.names().size());
   std::vector<std::string_view> cells;
   RecordReader reader = header.rows(file, 8 * kibibyte);
   const int64_t end = reader.next_offset() + sampled_bytes;
-  for (int64_t rows = 0;
-       rows < (reader.next_offset() < end ? sampled_rows : least_sampled_rows) && reader.try_next();
+  for (int64_t rows = 0; rows < (reader.next_offset() < end ? sampled_rows : least_sampled_rows) &&
+                         reader.next_offset() < rows_end && reader.try_next();
        ++rows) {
     const Sampling choice = choose(reader.record(), columns);
     if (choice == Sampling::stop) break;
     if (choice == Sampling::skip) continue;
-    split_cells(reader.record(), header.delimiter(), columns.size(), cells);
-    for (size_t i = 0; i < cells.size(); ++i) columns[i].add(cells[i]);
+    split_cells(reader.record(), header.delimiter(), header.own_columns(), cells);
+    for (size_t i = 0; i < cells.size(); ++i) {
+      const std::string_view content = cell_content(cells[i]);
+      if (!header.marks().has_text(content)) columns[i].add(content);
+    }
   }
   return columns;
 }
@@ -88,12 +91,12 @@ std::string NumberFormat::fault(std::string_view content) const {
   return fmt::format("{} is not a number{}", in_quotes(content),
                      with_point   ? " with a decimal comma; see --decimal"
                      : with_comma ? " with a decimal point; see --decimal"
-                                  : "");
+                                  : na_values_advice);
 }
 
 void ColumnSample::add(std::string_view content) {
   const std::optional<double> plain = parse_number(content);
-  if (plain ? std::isnan(*plain) : is_missing_number(content)) return;
+  if (plain ? std::isnan(*plain) : is_missing_number(content) || is_likely_mark(content)) return;
   const size_t point = content.find('.');
   const bool with_point = plain || read_number(content, '.');
   // A plain number reads the other way too only if its point could part thousands.
@@ -119,6 +122,7 @@ void ColumnSample::add(const ColumnSample& other) {
   doubtful_points += other.doubtful_points;
   doubtful_commas += other.doubtful_commas;
   has_true_or_false = has_true_or_false || other.has_true_or_false;
+  is_key = is_key || other.is_key;
 }
 
 InputKind ColumnSample::kind() const {
@@ -127,10 +131,17 @@ InputKind ColumnSample::kind() const {
   return numbers > 0 && numbers >= words ? InputKind::number : InputKind::undecided;
 }
 
-std::vector<ColumnSample> sample_columns(const TextFile& file, const CsvHeader& header) {
-  return sample_while(file, header, [](std::string_view /*record*/, const auto& /*columns*/) {
-    return Sampling::take;
-  });
+std::vector<ColumnSample> sample_columns(const TextFile& file, const CsvHeader& header,
+                                         int64_t end) {
+  std::vector<ColumnSample> columns = sample_while(
+      file, header, end,
+      [](std::string_view /*record*/, const auto& /*columns*/) { return Sampling::take; });
+  for (size_t i = header.own_columns(); const PartitionKey& key : header.keys()) {
+    const std::string value = key.value.value_or("");
+    if (!header.marks().has_text(value)) columns[i].add(value);
+    columns[i++].is_key = true;
+  }
+  return columns;
 }
 
 // A column follows its own cells, or else those of the other columns. Every producer does this for
@@ -149,7 +160,7 @@ std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& 
         ++rows > 3 && std::abs(marks_of(columns, inputs).point_lead) >= enough_lead;
     return is_known || rows > 100 ? Sampling::stop : Sampling::take;
   };
-  const std::vector<ColumnSample> columns = sample_while(file, header, choose);
+  const std::vector<ColumnSample> columns = sample_while(file, header, max_count, choose);
   const ColumnSample all = marks_of(columns, inputs);
   const char delimiter = header.delimiter();
   const bool knows_comma = std::ranges::any_of(

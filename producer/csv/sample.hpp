@@ -38,13 +38,15 @@ struct ColumnSample {
   int64_t words = 0;
   int64_t truths = 0;  // Among both.
   bool has_true_or_false = false;
+  bool is_key = false;          // Of a partition.
   int64_t point_lead = 0;       // Cells that need a decimal point, less those that need a comma.
   int64_t doubtful_points = 0;  // Cells like 1.234, and like 1,234.
   int64_t doubtful_commas = 0;
 };
 
-// One for each column of the header.
-std::vector<ColumnSample> sample_columns(const TextFile& file, const CsvHeader& header);
+// One for each column of the header, from the rows before offset `end`.
+std::vector<ColumnSample> sample_columns(const TextFile& file, const CsvHeader& header,
+                                         int64_t end);
 // `inputs` has the input in each column or null, or is empty if any column may hold numbers.
 std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& header,
                                          const CsvOptions& options,

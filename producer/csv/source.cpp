@@ -2,6 +2,7 @@
 #include "producer/source.hpp"
 
 #include "producer/csv/cells.hpp"
+#include "producer/csv/footer.hpp"
 #include "producer/csv/level_collector.hpp"
 #include "producer/csv/row_parser.hpp"
 #include "producer/lines/rows.hpp"
@@ -35,9 +36,10 @@ class CsvSource final : public Source {
       ++segment.rows;
       if (collector.is_needed()) collector.add(record);
     };
-    TextIndex found = index_records(*file, header.delimiter(), chunk, stop, count);
+    TextIndex found = index_records(*file, header.syntax(), chunk, stop, count);
     found.empty_rows = empty_rows;
-    found.tallies = collector.finish();
+    collector.finish(found);
+    if (!dataset_.csv.skip_footer && found.fault.empty()) check_totals(*file, header, chunk, found);
     return found;
   }
 
@@ -46,7 +48,7 @@ class CsvSource final : public Source {
     const auto file = files_.open(span.file);
     const auto parser = parser_of(span.file, *file);
     const CsvHeader& header = parser->columns().header();
-    RowCursor cursor(*file, header.delimiter(), span, batch,
+    RowCursor cursor(*file, header.syntax(), span, batch,
                      [&](std::string_view record) { return header.is_row(record); });
     const int64_t block_rows = rows_per_block(manifest_.bytes_of(1, 0));
     while (cursor.rows_left() > 0) {
@@ -66,7 +68,8 @@ class CsvSource final : public Source {
               cursor.line() == header.entry().first_line && !dataset_.csv.skip_rows;
           throw input_error("{}: {}{}", cursor.where(), *fault,
                             may_be_header && dataset_.known_inputs.empty()
-                                ? fmt::format("; if this line is the header, give --skip-rows {}",
+                                ? fmt::format("; if this line is the header, give --skip-rows {}, "
+                                              "and if it holds units, --units-row",
                                               cursor.line() - 1)
                                 : "");
         }
@@ -76,10 +79,24 @@ class CsvSource final : public Source {
   }
 
  private:
+  // At the chunk that ends a file, since only then is the end of a packed one known. A model
+  // predicts for every row that it is given.
+  void check_totals(const TextFile& file, const CsvHeader& header, const TextChunk& chunk,
+                    TextIndex& found) const {
+    if (chunk.end < manifest_.files[chunk.file].rows_end()) return;
+    int64_t end = found.begin.value_or(chunk.begin);
+    for (const TextSegment& segment : found.segments) end += segment.bytes;
+    std::optional<std::string> totals = find_totals(file, header, end);
+    if (!totals) return;
+    if (dataset_.known_inputs.empty()) throw input_error("{}", *totals);
+    found.warnings.push_back(std::move(*totals));
+  }
+
   // Batches come in the order of the files, so the last parser is nearly always the right one.
   std::shared_ptr<const RowParser> parser_of(int64_t index, const TextFile& file) const {
     if (const std::scoped_lock lock(mutex_); index == last_file_) return last_parser_;
-    auto parser = std::make_shared<const RowParser>(file, dataset_, manifest_, codes_);
+    auto parser = std::make_shared<const RowParser>(file, manifest_.files.at(index), dataset_,
+                                                    manifest_, codes_);
     const std::scoped_lock lock(mutex_);
     last_file_ = index;
     return last_parser_ = std::move(parser);

@@ -9,7 +9,8 @@ namespace glmfeed {
 class CsvTable final : public RowTable {
  public:
   CsvTable(const Root& root, const std::string& name, const CsvOptions& options,
-           const std::vector<std::vector<std::string>>& needed);
+           const std::vector<std::vector<std::string>>& needed,
+           const std::vector<std::string>& na_values = {});
 
   [[nodiscard]] const ColumnNames& header() const override { return header_; }
   [[nodiscard]] int64_t bytes() const override { return header_.entry().bytes; }
@@ -17,9 +18,11 @@ class CsvTable final : public RowTable {
 
   bool next() override;
   [[nodiscard]] bool is_missing(int64_t column) override {
-    return is_missing_level(cells_[column]);
+    return header_.is_missing_word(cells_[column]);
   }
-  [[nodiscard]] std::string_view content(int64_t column) const { return cells_[column]; }
+  [[nodiscard]] std::string_view content(int64_t column) const {
+    return cell_content(cells_[column]);
+  }
   [[nodiscard]] std::string_view text(int64_t column) override;
   [[nodiscard]] double number(int64_t column) override;
   [[nodiscard]] std::string where() const override { return reader_.where(); }
@@ -28,6 +31,7 @@ class CsvTable final : public RowTable {
  private:
   TextFile file_;
   CsvHeader header_;
+  int64_t rows_end_;
   std::vector<NumberFormat> formats_;
   RecordReader reader_;
   std::vector<int64_t> needed_;

@@ -3,19 +3,17 @@
 
 #include <cstring>
 
+#include "producer/csv/quotes.hpp"
 #include "producer/lines/text_file.hpp"
 
 namespace glmfeed {
 
 constexpr int64_t max_record_bytes = 64 * mebibyte;
 
-// The delimiter of a format that has no quoted cells.
-constexpr char no_quoting = '\0';
-
 class RecordReader {
  public:
   // From offset `begin`, where line `line` starts, reading `piece_bytes` at a time.
-  RecordReader(const TextFile& file, char delimiter, int64_t begin, int64_t line,
+  RecordReader(const TextFile& file, const RecordSyntax& syntax, int64_t begin, int64_t line,
                int64_t piece_bytes);
 
   // Moves to the next record. It returns false at the end, and at a fault.
@@ -26,10 +24,12 @@ class RecordReader {
   // The same, but a fault is thrown.
   bool next() { return try_next() || (!fault_.empty() && throw_fault()); }
 
-  // Without its line end.
+  // In the standard form, and without its line end.
   [[nodiscard]] std::string_view record() const { return record_; }
   // The end of the text that is in memory around it.
-  [[nodiscard]] const char* readable_end() const { return end_; }
+  [[nodiscard]] const char* readable_end() const {
+    return record_.data() == standard_.data() ? record_.data() + record_.size() : end_;
+  }
   [[nodiscard]] int64_t line() const { return line_; }
   // Such as `claims.csv:41`.
   [[nodiscard]] std::string where() const;
@@ -48,20 +48,20 @@ class RecordReader {
   }
   bool next_with_care();
   [[nodiscard]] const char* find(char wanted, const char* from, const char* to) const;
-  [[nodiscard]] const char* end_of_record(const char* line_end) const;
   void load();
   [[nodiscard]] bool throw_fault() const;
 
   const TextFile& file_;
-  char delimiter_;
+  RecordSyntax syntax_;
   int64_t piece_bytes_;
   Bytes piece_;
   const char* at_ = "";
   const char* end_ = at_;
-  const char* plain_until_ = at_;  // No quote lies between `at_` and this.
+  const char* plain_until_ = at_;  // The lines up to here are records in the standard form.
   int64_t end_offset_;
   bool is_last_piece_ = false;
   std::string_view record_;
+  std::string standard_;  // Holds a record that was written in another form.
   int64_t line_ = 0;
   int64_t next_line_;
   std::string fault_;

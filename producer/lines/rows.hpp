@@ -11,18 +11,18 @@ namespace glmfeed {
 // Indexes the records that start within a chunk, calling `count(record, segment)` to add up their
 // rows and values.
 template <class Count>
-TextIndex index_records(const TextFile& file, char delimiter, const TextChunk& chunk,
+TextIndex index_records(const TextFile& file, const RecordSyntax& syntax, const TextChunk& chunk,
                         const std::stop_token& stop, const Count& count) {
   // A batch starts at a segment and skips to its first row, so this bounds the skipping.
   constexpr int64_t segment_bytes = 64 * kibibyte;
   constexpr int64_t overhang = 4 * kibibyte;
   int64_t offset = chunk.begin;
   if (!chunk.exact) {
-    RecordReader lines(file, no_quoting, offset - 1, 0, overhang);
+    RecordReader lines(file, {}, offset - 1, 0, overhang);
     offset = lines.try_next() ? lines.next_offset() : chunk.end;
   }
   TextIndex index{.begin = offset};
-  RecordReader reader(file, delimiter, offset, 0,
+  RecordReader reader(file, syntax, offset, 0,
                       std::min(chunk.end - offset, 8 * mebibyte) + overhang);
   for (bool has_more = true; has_more && offset < chunk.end;) {
     if (stop.stop_requested()) throw run_error("the producer is leaving");
@@ -46,11 +46,12 @@ TextIndex index_records(const TextFile& file, char delimiter, const TextChunk& c
 template <class IsRow>
 class RowCursor {
  public:
-  RowCursor(const TextFile& file, char delimiter, const TextSpan& span, Batch& batch, IsRow is_row)
+  RowCursor(const TextFile& file, const RecordSyntax& syntax, const TextSpan& span, Batch& batch,
+            IsRow is_row)
       : name_(file.name()),
         batch_(batch),
         is_row_(is_row),
-        reader_(file, delimiter, span.begin, span.line, piece_bytes(span, batch.slice)) {
+        reader_(file, syntax, span.begin, span.line, piece_bytes(span, batch.slice)) {
     for (int64_t i = 0; i < span.skip + batch.slice.first_row; ++i) advance();
   }
 

@@ -17,6 +17,14 @@ void ColumnNames::add(std::string name, bool is_aside) {
   aside_.push_back(is_aside);
 }
 
+void ColumnNames::add_partition_keys(const std::vector<std::string>& named) {
+  for (PartitionKey& key : partition_keys(path_, named)) {
+    if (has(key.name)) continue;
+    add(key.name, key.is_aside);
+    keys_.push_back(std::move(key));
+  }
+}
+
 std::vector<int64_t> ColumnNames::find(const std::vector<std::string>& names) const {
   std::vector<int64_t> positions;
   for (const std::string& name : names) {

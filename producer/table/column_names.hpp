@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "producer/table/partition_keys.hpp"
+
 namespace glmfeed {
 
 class ColumnNames {
@@ -14,9 +16,13 @@ class ColumnNames {
 
   // A column that is aside, such as an index, is used only where it is named.
   void add(std::string name, bool is_aside = false);
+  // After the file's own columns, the keys of its folders that it does not hold itself.
+  void add_partition_keys(const std::vector<std::string>& named);
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const std::vector<std::string>& names() const { return names_; }
+  [[nodiscard]] const std::vector<PartitionKey>& keys() const { return keys_; }
+  [[nodiscard]] int64_t own_columns() const { return std::ssize(names_) - std::ssize(keys_); }
   // The positions of the named columns: an exact match, or else one in any letter case.
   [[nodiscard]] std::vector<int64_t> find(const std::vector<std::string>& names) const;
   // The position of the first of these names that is there. An error names the first.
@@ -34,6 +40,7 @@ class ColumnNames {
   std::string lead_ = "it has the columns";
   std::vector<std::string> names_;
   std::vector<bool> aside_;
+  std::vector<PartitionKey> keys_;
   std::unordered_map<std::string, std::vector<int64_t>> by_folded_;
 };
 

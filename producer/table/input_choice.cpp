@@ -87,6 +87,14 @@ InputChoice::InputChoice(const Dataset& asked, const ColumnNames& first)
 }
 
 void InputChoice::check(const ColumnNames& header) {
+  for (const PartitionKey& key : header.keys()) {
+    if (lower_case(key.value.value_or("")) != "null") continue;
+    const auto input = std::ranges::find(inputs_, folded(key.name),
+                                         [](const Input& own) { return folded(own.name); });
+    if (input == inputs_.end()) continue;
+    if (auto warning = check_null_key(key, *input, dataset_, header.path()))
+      warnings_.insert(*warning);
+  }
   if (header.names() == checked_names_) return;
   const std::vector<int64_t> matched = positions_of(inputs_, header);
   const std::vector<int64_t> own = positions_of(choose_inputs(header, dataset_), header);

@@ -1,6 +1,8 @@
 // Which columns of a table a run uses, in which roles, whatever the kind of its files.
 #pragma once
 
+#include <set>
+
 #include "producer/table/column_names.hpp"
 #include "wire/manifest.hpp"
 
@@ -13,8 +15,13 @@ class InputChoice {
 
   // All are numbers, but for those whose kind the user or a model gives.
   [[nodiscard]] const std::vector<Input>& inputs() const { return inputs_; }
-  // Throws if a file lacks one of the inputs, or would bring another.
+  // Throws if a file lacks one of the inputs, or would bring another, or has a key that is in
+  // doubt.
   void check(const ColumnNames& header);
+  // Of the files that were checked.
+  [[nodiscard]] std::vector<std::string> warnings() const {
+    return {warnings_.begin(), warnings_.end()};
+  }
   // Gives an input the kind that its cells show, if its role allows that and none was given.
   void settle(Input& input, InputKind seen) const;
 
@@ -23,6 +30,7 @@ class InputChoice {
   std::string first_path_;
   std::vector<Input> inputs_;
   std::vector<std::string> checked_names_;
+  std::set<std::string> warnings_;
 };
 
 std::vector<int64_t> positions_of(const std::vector<Input>& inputs, const ColumnNames& header);

@@ -16,12 +16,13 @@ bool is_parquet_name(const std::string& name) {
 std::unique_ptr<RowTable> open_row_table(const Root& root, const std::string& name,
                                          const CsvOptions& options,
                                          const std::vector<std::vector<std::string>>& needed,
-                                         std::string_view format) {
+                                         std::string_view format,
+                                         const std::vector<std::string>& na_values) {
   if (root.in_memory(name) != nullptr ||
       (format.empty() ? is_parquet_name(name) : format == "parquet")) {
-    return open_column_rows(root, name, needed);
+    return open_column_rows(root, name, needed, na_values);
   }
-  return std::make_unique<CsvTable>(root, name, options, needed);
+  return std::make_unique<CsvTable>(root, name, options, needed, na_values);
 }
 
 }  // namespace glmfeed

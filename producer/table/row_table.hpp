@@ -45,6 +45,7 @@ bool is_parquet_name(const std::string& name);
 std::unique_ptr<RowTable> open_row_table(const Root& root, const std::string& name,
                                          const CsvOptions& options,
                                          const std::vector<std::vector<std::string>>& needed,
-                                         std::string_view format = "");
+                                         std::string_view format = "",
+                                         const std::vector<std::string>& na_values = {});
 
 }  // namespace glmfeed

@@ -1,6 +1,8 @@
 """Seeded properties: however a table is saved, it reads back as the same values."""
 
+import bz2
 import gzip
+import lzma
 import random
 from pathlib import Path
 
@@ -14,6 +16,8 @@ PACKERS = {
     "": bytes,
     ".gz": lambda data: gzip.compress(data[:99]) + gzip.compress(data[99:], 1),
     ".zst": lambda data: Zstd().encode(data[:99]) + Zstd().encode(data[99:]),
+    ".bz2": lambda data: bz2.compress(data[:99]) + bz2.compress(data[99:], 1),
+    ".xz": lambda data: lzma.compress(data[:99]) + lzma.compress(data[99:], preset=0),
 }
 
 
@@ -33,8 +37,8 @@ def save_table(draw, name, columns):
 
     def cell(value):
         if value is None:
-            text = missing
-        elif isinstance(value, bool):
+            return pad + (missing or '""' * quotes_all)  # In quotes, NA would be a level.
+        if isinstance(value, bool):
             text = truths[value]
         elif isinstance(value, str):
             text = value
@@ -106,7 +110,7 @@ def test_a_packed_file_beyond_what_stays_unpacked_gives_the_same_bits(glmfeed, e
     assert glmfeed.fit("t.csv" + ending, *flags)["coef"] == glmfeed.fit("t.csv", *flags)["coef"]
 
 
-@pytest.mark.parametrize("ending", [".gz", ".zst"])
+@pytest.mark.parametrize("ending", [".gz", ".zst", ".bz2", ".xz"])
 @pytest.mark.parametrize("harm", [lambda data: data[:-9], lambda data: data + b"rest of a file"])
 def test_a_damaged_packed_file_is_refused(glmfeed, ending, harm):
     text = "x,y\n" + "".join(f"{i},{i % 7}\n" for i in range(90_000))
