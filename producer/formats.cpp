@@ -84,13 +84,18 @@ void refuse_unused_flags(const Format& format, const Dataset& dataset, const std
   }
   const bool has_rows = is_table || is_array;
   const bool has_text = format.name == "csv" || dataset.spikes;
-  const std::array<std::pair<std::string_view, bool>, 10> flags{
+  const bool is_for_model = dataset.for_model || !dataset.known_inputs.empty();
+  const std::array<std::pair<std::string_view, bool>, 13> flags{
       {{"--categorical", !is_table && !dataset.categorical.empty()},
        {"--exclude", !is_table && !dataset.excluded.empty()},
        {"--delimiter", !has_text && !dataset.csv.delimiter.empty()},
        {"--decimal", !has_text && !dataset.csv.decimal.empty()},
        {"--skip-rows", !has_text && dataset.csv.skip_rows},
        {"--skip-footer", !has_text && dataset.csv.skip_footer},
+       {"--units-row", !has_text && dataset.csv.has_units_row},
+       {"--quotes", !has_text && dataset.csv.quotes},
+       {"--na-values", !is_table && !has_text && format.name != "libsvm" && !is_for_model &&
+                           !dataset.na_values.empty()},
        {"--weight", !has_rows && !dataset.weight.empty()},
        {"--fold-by COL", !has_rows && !dataset.group.empty()},
        {"--offset", !has_rows && !dataset.offset.empty()},

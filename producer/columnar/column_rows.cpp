@@ -16,8 +16,9 @@ constexpr int64_t rows_per_piece = 65536;
 class ColumnRows final : public RowTable {
  public:
   ColumnRows(const Root& root, const std::string& name,
-             const std::vector<std::vector<std::string>>& needed)
-      : shard_(root, name, {name}),
+             const std::vector<std::vector<std::string>>& needed,
+             const std::vector<std::string>& na_values)
+      : shard_(root, name, {name}, na_values),
         memory_(std::get_if<MemoryTable>(root.in_memory(name))),
         pieces_(shard_.layout().columns.size()) {
     for (const auto& names : needed) needed_.push_back(header().find_any(names));
@@ -123,8 +124,9 @@ class ColumnRows final : public RowTable {
 }  // namespace
 
 std::unique_ptr<RowTable> open_column_rows(const Root& root, const std::string& name,
-                                           const std::vector<std::vector<std::string>>& needed) {
-  return std::make_unique<ColumnRows>(root, name, needed);
+                                           const std::vector<std::vector<std::string>>& needed,
+                                           const std::vector<std::string>& na_values) {
+  return std::make_unique<ColumnRows>(root, name, needed, na_values);
 }
 
 }  // namespace glmfeed

@@ -7,6 +7,7 @@ namespace glmfeed {
 
 // Only the columns whose cells are asked for are read.
 std::unique_ptr<RowTable> open_column_rows(const Root& root, const std::string& name,
-                                           const std::vector<std::vector<std::string>>& needed);
+                                           const std::vector<std::vector<std::string>>& needed,
+                                           const std::vector<std::string>& na_values);
 
 }  // namespace glmfeed

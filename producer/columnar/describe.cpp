@@ -53,13 +53,14 @@ void check_lost_order(const Column& column, const Input& input, Manifest& manife
 
 // A target of words in memory keeps them as its classes, whatever they spell. They are in the order
 // of text, unless they declare one.
-void keep_classes(const MemoryTable& table, Input& target) {
+void keep_classes(const MemoryTable& table, const MissingMarks& marks, Input& target) {
   for (const auto& [name, column] : table.columns) {
     if (level_of(name) != target.name || !column.levels) continue;
     target.kind = InputKind::category;
     target.levels = *column.levels;
     if (!column.is_ordered) std::ranges::sort(target.levels);
     std::ranges::transform(target.levels, target.levels.begin(), level_of);
+    std::erase_if(target.levels, [&](const std::string& level) { return marks.has_text(level); });
   }
 }
 
@@ -75,7 +76,7 @@ void settle_inputs(const InputChoice& choice, const std::vector<Column>& seen,
     }
     choice.settle(input, kind_shown_by(seen[i], input.role));
     if (table != nullptr && input.role == Role::target && input.is_open())
-      keep_classes(*table, input);
+      keep_classes(*table, MissingMarks(dataset.na_values), input);
   }
 }
 
@@ -116,7 +117,7 @@ Manifest describe_columns(const Dataset& dataset, const std::vector<std::string>
   for (size_t first = 0; first < files.size(); first += at_once) {
     std::vector<std::unique_ptr<Shard>> shards(std::min(at_once, files.size() - first));
     for_each_index(shards.size(), at_once, [&](size_t i) {
-      shards[i] = std::make_unique<Shard>(root, files[first + i], dataset.paths);
+      shards[i] = std::make_unique<Shard>(root, files[first + i], dataset.paths, dataset.na_values);
     });
     for (const auto& shard : shards) {
       const ColumnFile::Layout& layout = shard->layout();
@@ -129,6 +130,7 @@ Manifest describe_columns(const Dataset& dataset, const std::vector<std::string>
       group_ends.push_back(layout.group_ends);
     }
   }
+  if (choice) manifest.warnings = choice->warnings();
   if (choice) settle_inputs(*choice, seen, dataset, root, manifest);
   manifest.lay_out_table();
   manifest.batch_rows = manifest.dense_batch_rows(dataset);

@@ -36,6 +36,10 @@ class MarkingCursor final : public ColumnCursor {
     cells.levels ? mark_text(cells) : mark_numbers(cells);
     return cells;
   }
+  [[nodiscard]] std::vector<std::vector<std::string>> dictionaries(int64_t first_row,
+                                                                   int64_t rows) override {
+    return inner_->dictionaries(first_row, rows);
+  }
 
  private:
   void mark_text(Cells& cells) const {

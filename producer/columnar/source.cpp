@@ -118,7 +118,8 @@ class ColumnSource final : public Source {
     if (found != shards_.end()) return *found;
     check_unchanged(index);
     const FileEntry& entry = catalog_.manifest().files[index];
-    auto file = std::make_shared<OpenShard>(OpenShard{index, {root_, entry.path, dataset_.paths}});
+    auto file = std::make_shared<OpenShard>(
+        OpenShard{index, {root_, entry.path, dataset_.paths, dataset_.na_values}});
     if (file->shard.layout().rows != entry.rows) {
       throw input_error("{}: the file changed, or producers see different data", entry.path);
     }
@@ -161,8 +162,8 @@ class ColumnSource final : public Source {
     const bool may_be_level = input.role == Role::feature && dataset_.known_inputs.empty();
     refuse(
         place, *row,
-        fmt::format("{} is {}{}", in_quotes(spelling_of(cells, *row)),
-                    is_truth ? "neither true nor false" : "not a number",
+        fmt::format("{} is {}{}{}", in_quotes(spelling_of(cells, *row)),
+                    is_truth ? "neither true nor false" : "not a number", na_values_advice,
                     may_be_level ? "; if the column holds labels, name it in --categorical" : ""));
   }
 

@@ -10,10 +10,11 @@
 namespace glmfeed {
 
 Covariates::Covariates(const SpikeOptions& options, const std::vector<std::string>& chosen,
-                       const CsvOptions& csv, const Root& root)
+                       const Dataset& dataset, const Root& root)
     : bin_(options.bin_ns), resampling_(options.resampling) {
-  const auto table = open_row_table(root, options.covariates, {.decimal = csv.decimal},
-                                    {{"time", "times", "timestamp", "timestamps", "t"}});
+  const auto table =
+      open_row_table(root, options.covariates, {.decimal = dataset.csv.decimal},
+                     {{"time", "times", "timestamp", "timestamps", "t"}}, "", dataset.na_values);
   const ColumnNames& header = table->header();
   file_ = {options.covariates, table->bytes()};
   const int64_t time = table->column(0);

@@ -10,7 +10,7 @@ class Covariates {
  public:
   // `chosen` names the columns; if it is empty, all but the time are used.
   Covariates(const SpikeOptions& options, const std::vector<std::string>& chosen,
-             const CsvOptions& csv, const Root& root);
+             const Dataset& dataset, const Root& root);
 
   [[nodiscard]] const FileEntry& file() const { return file_; }
   [[nodiscard]] const std::vector<Covariate>& columns() const { return columns_; }

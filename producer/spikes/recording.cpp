@@ -92,8 +92,7 @@ Recording::Recording(const Dataset& dataset, const SpikeOptions& options, const 
   }
   lead_ = std::max(options.basis.lags, std::min(options.lead_bins, max_lags));
   if (!options.covariates.empty()) {
-    const Covariates& covariates =
-        covariates_.emplace(options, dataset.features, dataset.csv, root);
+    const Covariates& covariates = covariates_.emplace(options, dataset.features, dataset, root);
     manifest_.covariates = covariates.columns();
     manifest_.other_files.push_back(covariates.file());
     lead_ = std::max(lead_, covariates.lags());

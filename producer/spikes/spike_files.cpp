@@ -42,7 +42,7 @@ void add_table(SpikeList& list, const std::string& path, const Dataset& dataset,
   const auto table = open_row_table(root, path, dataset.csv,
                                     {{"time", "times", "spike_time", "spike_times", "t"},
                                      {"unit", "unit_id", "cluster", "cluster_id", "neuron"}},
-                                    dataset.format);
+                                    dataset.format, dataset.na_values);
   const int64_t time = table->column(0);
   const int64_t unit = table->column(1);
   for (const std::string& id : table->listed_levels(unit)) list.unit(id);
