@@ -55,7 +55,13 @@ Workers::Workers(const Context& context, Settings settings, Job job)
     settings_.root = settings_.root.without_maps();
   }
   const int64_t high_water_mark = std::clamp<int64_t>(job.prefetch, 1, max_prefetch);
-  if (job.memory) attachment_ = Attachment::try_make(*job.memory, settings_.strangers.get());
+  // Keys do not cover the memory's socket, whose name anyone on this host could have taken. So
+  // unless the trainer insists, batches for another user go over the encrypted one.
+  Strangers unannounced;
+  const bool is_wary = settings_.keys && job.memory && !job.memory->required;
+  if (job.memory)
+    attachment_ =
+        Attachment::try_make(*job.memory, is_wary ? &unannounced : settings_.strangers.get());
   if (job.memory && job.memory->required && !attachment_) {
     throw run_error("the trainer has --transport shm, which needs producers on its own host");
   }

@@ -182,6 +182,15 @@ def test_users_who_both_agree_work_together(glmfeed, start_as, flags):
     assert json.loads((start_as.folder / "m.json").read_text())["coef"] == glmfeed.fit(*JOB)["coef"]
 
 
+def test_with_keys_another_user_gets_its_batches_encrypted(start_as):
+    finish(start_as(OTHER, "keygen", "keys"))
+    address = free_address()
+    start_as(OTHER, "produce", "--connect", address, "--keys", "keys")
+    job = [*JOB, "--listen", address, "--keys", "keys", "--cache", 0, "--json", "-o", "m.json"]
+    report = json.loads(finish(start_as(0, "fit", *job)).stdout)
+    assert report["batches"] > 0 and report["shared_bytes"] == 0
+
+
 def test_a_forward_of_the_same_user_passes(glmfeed):
     near, far = free_port(), free_port()
     with forward(near, far), forward(near + 1, far + 1):
