@@ -166,7 +166,7 @@ def stream(
         epochs: By default each loop over the stream is one more epoch. If given, the stream is
             so many epochs in one loop.
         rank, world_size: Ranks take turns at the batches.
-        drop_last: Leaves out the rows that fill no batch, and any batches that only some ranks would get.
+        drop_last: Leaves out rows that fill no batch, and batches that only some ranks would get.
         pin_memory: Copies each batch to pinned memory, for a GPU.
         hash_data: A saved state knows every byte of the data, for which the first `state_dict`
             reads it once. With False it knows only samples of large files.

@@ -175,3 +175,21 @@ def test_files_of_format_1_still_open(glmfeed):
     np.testing.assert_allclose(resumed["coef"], fresh["coef"], atol=1e-5)
     merged = glmfeed.tune(job[0], "--merge", ROOT / "tests/formats/search-1.json")
     assert merged["alpha"] == 0.001 and len(merged["trials"]) == 2
+
+
+def test_a_checkpoint_of_format_1_starts_a_search_for_theta(glmfeed):
+    job = [ROOT / "data/randhie.csv", "--target", "mdvis", "--family", "negative-binomial"]
+    shutil.copy(ROOT / "tests/formats/checkpoint-theta-1", STATE)
+    resumed, fresh = glmfeed.fit(*job, *KEEP), glmfeed.fit(*job)
+    assert "resuming" in resumed["log"] and resumed["theta"] == pytest.approx(fresh["theta"], 1e-4)
+    np.testing.assert_allclose(resumed["coef"], fresh["coef"], atol=1e-4)
+
+
+def test_files_of_format_2_still_open(glmfeed):
+    job = [ROOT / "data/randhie.csv", "--target", "mdvis", "--family", "poisson"]
+    shutil.copy(ROOT / "tests/formats/checkpoint-2", STATE)
+    resumed = glmfeed.fit(*job, *KEEP)
+    assert "resuming" in resumed["log"] and "pass 2 " not in resumed["log"]
+    np.testing.assert_allclose(resumed["coef"], glmfeed.fit(*job)["coef"], atol=1e-9)
+    merged = glmfeed.tune(job[0], "--merge", ROOT / "tests/formats/search-2.json")
+    assert merged["alpha"] == 0.001 and len(merged["trials"]) == 2

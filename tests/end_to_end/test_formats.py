@@ -1,4 +1,4 @@
-"""What format version 1 wrote, which every later release must read. The fixtures never change."""
+"""What each format version wrote, which every later release must read. The fixtures never change."""
 
 import json
 import shutil
@@ -64,6 +64,15 @@ def test_a_model_of_a_table_predicts_and_keeps_its_errors(glmfeed):
     assert_allclose(model["intercept_std_errors"] + model["std_errors"][0], errors, rtol=1e-6)
     glmfeed.run("report", FORMATS / "model-table-1.json", "-o", "model.html")
     assert f"{errors[-1]:.4f}" in (glmfeed.folder / "model.html").read_text()
+
+
+def test_a_model_of_format_2_keeps_its_marks_of_missing_values(glmfeed):
+    path = FORMATS / "model-marks-2.json"
+    model, table = json.loads(path.read_text()), pd.read_csv("claims.csv")
+    glmfeed.run("predict", path, "claims.csv", "-o", "means.npy")
+    x = np.c_[table.age, np.where(table.region == "west", np.nan, table.region == "north")]
+    expected = table.years * np.exp(x @ model["coef"][0] + model["intercept"])
+    assert_allclose(np.load("means.npy").ravel(), expected, rtol=1e-12)
 
 
 def test_a_multinomial_model_predicts(glmfeed):

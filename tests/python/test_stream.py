@@ -130,9 +130,11 @@ def test_a_loop_after_the_last_batch_is_the_next_epoch():
     assert flat(batches) == list(range(ROWS))
 
 
-def test_a_state_of_format_1_still_resumes():
-    state = json.loads((ROOT / "tests/formats/stream-1.json").read_text())
-    batches = stream("cube.npy", batch_rows=8, shuffle=True, seed=3, rank=1, world_size=2)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_state_of_each_format_still_resumes(version):
+    state = json.loads((ROOT / f"tests/formats/stream-{version}.json").read_text())
+    flags = {"seed": 3, "rank": 1, "world_size": 2, "drop_last": state["state"]["drop_last"]}
+    batches = stream("cube.npy", batch_rows=8, shuffle=True, **flags)
     batches.load_state_dict(state["state"])
     assert ids(itertools.islice(batches, 2)) == state["next"]
 
