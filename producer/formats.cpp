@@ -120,6 +120,21 @@ void check_served(const Dataset& dataset, const Root& root) {
   }
 }
 
+// The comma of --na-values -99,9 parts two marks, but where numbers have one, a single mark may be
+// meant.
+void refuse_split_number(const std::vector<std::string>& marks, const Manifest& manifest) {
+  const auto is_split = [](const std::string& whole, const std::string& fraction) {
+    return whole.find_first_not_of("-0123456789") == std::string::npos &&
+           fraction.find_first_not_of("0123456789") == std::string::npos;
+  };
+  const auto split = std::ranges::adjacent_find(marks, is_split);
+  if (split == marks.end() || std::ranges::none_of(manifest.inputs, &Input::decimal_comma)) return;
+  throw input_error(
+      "--na-values {0},{1}: the data has decimal commas, so give {0}.{1} for one mark, or "
+      "{0},{1}.0 for two",
+      split[0], split[1]);
+}
+
 // The tables that a recording reads beside its spikes.
 std::vector<std::string> side_tables_of(const Dataset& dataset) {
   if (!dataset.spikes) return {};
@@ -131,7 +146,13 @@ std::vector<std::string> side_tables_of(const Dataset& dataset) {
 // One warning for each reason and ending, so that a stray shard is not lost among many pictures.
 void warn_of_left_out(const Dataset& dataset, const Root& root, Manifest& manifest) {
   constexpr size_t most_endings = 20;
-  const std::map<std::string, std::string_view> left_out = root.found().left_out;
+  std::map<std::string, std::string_view> left_out = root.found().left_out;
+  for (const FileEntry& file : manifest.files) {  // A phy folder is read as a whole.
+    constexpr std::string_view times = "/spike_times.npy";
+    if (!dataset.spikes || !file.path.ends_with(times)) continue;
+    const std::string folder = file.path.substr(0, file.path.size() - times.size() + 1);
+    std::erase_if(left_out, [&](const auto& member) { return member.first.starts_with(folder); });
+  }
   if (left_out.empty()) return;
   std::unordered_set<std::string> used;
   for (const FileEntry* file : all_files(manifest)) used.insert(file->path);
@@ -173,6 +194,7 @@ Manifest describe_as(const Format& format, const Dataset& dataset,
   if (format.name == "csv" || format.name == "libsvm") open_ahead(root, files);
   Manifest manifest = format.describe(dataset, files, root);
   manifest.format = format.name;
+  refuse_split_number(dataset.na_values, manifest);
   if (format.name == "csv") reopen_truths(dataset, manifest);
   warn_of_left_out(dataset, root, manifest);
   if (format.name != "synthetic" && format.name != "external") add_digests(manifest, root);

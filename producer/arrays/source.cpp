@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
 #include <mutex>
 
 #include "producer/arrays/array.hpp"
 #include "producer/arrays/describe.hpp"
+#include "producer/table/missing_marks.hpp"
 #include "wire/rows.hpp"
 
 namespace glmfeed {
@@ -78,7 +80,8 @@ class JoinedArrays {
 
 class ArraySource final : public Source {
  public:
-  ArraySource(const Catalog& catalog, const Root& root) : catalog_(catalog) {
+  ArraySource(const Dataset& dataset, const Catalog& catalog, const Root& root)
+      : catalog_(catalog), marks_(dataset.na_values) {
     const Manifest& manifest = catalog.manifest();
     for (const TensorType& type : manifest.schema) {
       std::vector<FileEntry> entries = manifest.other_files;
@@ -95,13 +98,38 @@ class ArraySource final : public Source {
     Block rows{slice.rows, {}};
     for (const auto& tensor : tensors_) {
       rows.tensors.push_back(tensor->read(place.first_row + slice.first_row, slice.rows, batch));
+      if (!marks_.values().empty()) apply_marks(rows.tensors.back());
     }
     batch.note_origin(0, place.file_row + slice.first_row);
     add_in_blocks(rows, batch);
   }
 
  private:
+  // A model that was fitted on a table brings its marks of a missing value.
+  void apply_marks(Tensor& tensor) const {
+    if (tensor.dtype == DType::float32) return mark_as<float>(tensor);
+    if (tensor.dtype == DType::float64) return mark_as<double>(tensor);
+    const Bytes converted = tensor.float64_values();
+    const auto values = converted.as<double>();
+    const auto found = std::ranges::find_first_of(values, marks_.values());
+    if (found == values.end()) return;
+    throw input_error(
+        "{}: the model takes {} for a missing value, which {} cannot hold; give floats",
+        catalog_.manifest().files[0].path, *found, name_of(tensor.dtype));
+  }
+
+  template <class T>
+  void mark_as(Tensor& tensor) const {
+    const auto stored = tensor.values.as<T>();
+    std::vector<T> values(stored.begin(), stored.end());
+    for (const double mark : marks_.values()) {
+      std::ranges::replace(values, static_cast<T>(mark), std::numeric_limits<T>::quiet_NaN());
+    }
+    tensor.values = Bytes::adopt(std::move(values));
+  }
+
   const Catalog& catalog_;
+  MissingMarks marks_;
   std::vector<std::unique_ptr<JoinedArrays>> tensors_;
 };
 

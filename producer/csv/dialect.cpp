@@ -29,6 +29,9 @@ struct HeadRecord {
   bool looks_like_names = false;
   bool starts_quoted = false;
   bool ends_empty = false;
+  // Its first cell, if that could be a row name of R's that has no quotes: a whole number, in a row
+  // that has no date with a time, which spaces would part.
+  std::string row_number;
   // By the rows around it.
   bool lacks_row_names = false;  // R names every column but the first.
   bool fits_rows = false;
@@ -40,6 +43,24 @@ struct HeadRecord {
   }
 };
 
+bool is_digits(std::string_view cell) {
+  return !cell.empty() && cell.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+bool is_date_and_time(std::string_view first, std::string_view second) {
+  return first.find_first_of("-/.") != std::string_view::npos && second.size() >= 4 &&
+         is_digits(second.substr(0, 1)) && second.substr(1, 2).find(':') != std::string_view::npos;
+}
+
+// A cell with a space in it also makes a row longer than its header, and is no reason to shift all.
+bool are_numbered_rows(std::span<const HeadRecord> rows) {
+  std::unordered_set<std::string_view> numbers;
+  return std::ranges::all_of(rows, [&](const HeadRecord& row) {
+    return row.cells != rows[0].cells ||
+           (!row.row_number.empty() && numbers.insert(row.row_number).second);
+  });
+}
+
 HeadRecord examine(std::string_view record, const RecordSyntax& syntax,
                    const std::unordered_set<std::string>& expected) {
   std::vector<std::string_view> cells;
@@ -48,6 +69,9 @@ HeadRecord examine(std::string_view record, const RecordSyntax& syntax,
   std::ranges::transform(cells, cells.begin(), cell_content);
   found.starts_quoted = record.starts_with('"');
   found.ends_empty = cells.back().empty();
+  if (is_digits(cells[0]) && std::ranges::adjacent_find(cells, is_date_and_time) == cells.end()) {
+    found.row_number = cells[0];
+  }
   size_t filled = 0;
   size_t words = 0;
   std::unordered_set<std::string> seen;
@@ -83,9 +107,10 @@ void compare_with_rows(std::vector<HeadRecord>& head) {
   for (size_t i = 0; i < head.size(); ++i) {
     HeadRecord& record = head[i];
     const bool is_one_short = record.cells + 1 == usual;
-    // Without quotes to show it, a title is told from such a header by the words below it.
-    const bool tops_spaced_rows = record.delimiter == ' ' && record.cells > 1 &&
-                                  i + 1 < head.size() && head[i + 1].numbers > 0;
+    // Without quotes to show it, such a header is known by the row numbers below it.
+    const bool tops_spaced_rows = record.delimiter == ' ' && record.cells > 1 && is_one_short &&
+                                  i + 1 < head.size() &&
+                                  are_numbered_rows(std::span(head).subspan(i + 1));
     record.lacks_row_names = is_one_short && !ends_empty &&
                              (tops_spaced_rows || (record.starts_quoted && are_named_rows));
     if (i > 0 && head[i - 1].cells == record.cells && record.numbers > 0 &&

@@ -10,7 +10,8 @@ namespace glmfeed {
 FileEntry measure_footer(const TextFile& file, const CsvHeader& header, int64_t lines,
                          const Root& root);
 
-// What to tell the user if the last row before `end` is named as a total, and no row near it is.
+// What to tell the user if one of the last rows before `end` is named as a total, and no row near
+// it is.
 std::optional<std::string> find_totals(const TextFile& file, const CsvHeader& header, int64_t end);
 
 }  // namespace glmfeed

@@ -88,7 +88,7 @@ InputChoice::InputChoice(const Dataset& asked, const ColumnNames& first)
 
 void InputChoice::check(const ColumnNames& header) {
   for (const PartitionKey& key : header.keys()) {
-    if (lower_case(key.value.value_or("")) != "null") continue;
+    if (!may_mean_missing(key)) continue;
     const auto input = std::ranges::find(inputs_, folded(key.name),
                                          [](const Input& own) { return folded(own.name); });
     if (input == inputs_.end()) continue;

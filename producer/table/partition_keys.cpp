@@ -39,6 +39,13 @@ std::vector<PartitionKey> partition_keys(const std::string& path,
   return keys;
 }
 
+bool may_mean_missing(const PartitionKey& key) {
+  const std::string value = key.value.value_or("");
+  const std::string word = lower_case(value);
+  return word == "null" || value == "nan" || value == "NaN" || value == "None" || value == "<NA>" ||
+         value == "NA";
+}
+
 std::optional<std::string> check_null_key(const PartitionKey& key, const Input& input,
                                           const Dataset& dataset, const std::string& path) {
   const std::string value = key.value.value_or("");
@@ -47,7 +54,7 @@ std::optional<std::string> check_null_key(const PartitionKey& key, const Input& 
     return std::nullopt;
   }
   const std::string name = printable(key.name, 200);
-  if (input.is_open()) {
+  if (input.is_open() || value == "NA") {
     return fmt::format("{0}={1} is read as the level \"{1}\"; --na-values {1} makes it missing",
                        name, value);
   }

@@ -19,9 +19,11 @@ struct PartitionKey {
 std::vector<PartitionKey> partition_keys(const std::string& path,
                                          const std::vector<std::string>& named);
 
-// Some writers spell a missing key as NULL, and others mean that word. Given such a key of
-// `input`, it throws, unless a flag or a model tells which. Returns a warning if --categorical
-// told.
+// Some writers spell a missing key as NULL, nan or the like, and others mean that word.
+bool may_mean_missing(const PartitionKey& key);
+// Given such a key of `input`, it throws, unless a flag or a model tells which. Returns a warning
+// if
+// --categorical told, and for NA, which is mostly a place.
 std::optional<std::string> check_null_key(const PartitionKey& key, const Input& input,
                                           const Dataset& dataset, const std::string& path);
 

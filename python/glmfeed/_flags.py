@@ -37,12 +37,22 @@ def values_of(value: Any) -> list[str]:
     return [text_of(value)] if is_one else [text_of(item) for item in value]
 
 
+def _check_marks(marks: Any) -> None:
+    if isinstance(marks, Mapping):
+        raise InputError("na_values holds for all columns, so give a list instead of a dict")
+    for mark in values_of(marks):
+        if "," in mark:
+            raise InputError(f"na_values: a mark cannot hold a comma, as {mark!r} does")
+
+
 def _spell(name: str, value: Any, kind: str) -> list[str]:
     flag = "--" + name.replace("_", "-")
     if kind == "switch":
         if not isinstance(value, bool | np.bool_):
             raise InputError(f"{name}={value!r}: the value must be True or False")
         return [flag] if value else []
+    if name == "na_values" and not isinstance(value, str):
+        _check_marks(value)
     if isinstance(value, Mapping):
         texts = [f"{key}={','.join(values_of(own))}" for key, own in value.items()]
     else:

@@ -1,4 +1,4 @@
-"""What each format version wrote, which every later release must read. The fixtures never change."""
+"""What each format wrote, which every later release must read. The fixtures never change."""
 
 import json
 import shutil

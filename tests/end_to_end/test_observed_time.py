@@ -177,7 +177,8 @@ def test_phy_folders_are_one_recording(glmfeed):
     probes = save_probes("day")
     Path(probes[0], "cluster_group.tsv").write_text("cluster_id\tgroup\n3\tgood\n")
     for names in (probes[::-1], ["day"], ["day/*/sorted"]):
-        assert "2 probes as one recording" in check_design(glmfeed, *names)
+        log = check_design(glmfeed, *names)
+        assert "2 probes as one recording" in log and "not known as data" not in log
     assert units_of(glmfeed, "day") == ["imec0:3", "imec0:11", "imec1:3"]
     assert units_of(glmfeed, "day", "--units", "imec0:4-20,imec1") == ["imec0:11", "imec1:3"]
     assert "it has imec0:3, imec0:11" in glmfeed.refusal("day", *DESIGN, "--units", 3)

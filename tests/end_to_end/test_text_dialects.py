@@ -273,3 +273,51 @@ def test_a_row_of_units_is_left_out_by_its_flag(glmfeed):
 def test_characters_beyond_one_unit_of_utf16_survive_any_cut(glmfeed):
     name = save("cc\n" + "\U0001f600é\nab\n" * 9000, "wide.csv")
     assert read(glmfeed, name)[1] == {"cc": ["ab", "\U0001f600é"]}
+
+
+@pytest.mark.parametrize(
+    ("footer", "lines"),
+    [("a,Total,9,99", 1), ("Total (n=30),,9,99", 1), ("Total,,9,99\nMean,,1,2\nSource: us,,,", 3)],
+)
+def test_a_row_of_totals_is_found_in_any_column_and_above_notes(glmfeed, footer, lines):
+    save("id,r,x,y\n" + "".join(f"n{i},e,{i},{2 * i}\n" for i in range(30)) + footer + "\n")
+    job = ["t.csv", "--target", "y", "--features", "x"]
+    assert f"--skip-footer {lines} leaves it out" in glmfeed.refusal(*job)
+    assert_allclose(glmfeed.fit(*job, "--skip-footer", lines)["coef"], [[2]])
+
+
+@pytest.mark.parametrize("row", ["{0} 1.5 2020-01-0{1} 12:00", "{1} 2 3 4", "New{0} York 1 2"])
+def test_a_further_cell_between_spaces_is_no_row_name(glmfeed, row):
+    save("y x z\n" + "".join(row.format(i, 1 + i % 3) + "\n" for i in range(30)))
+    assert "t.csv" in glmfeed.refusal("t.csv", "--target", "y")
+
+
+def test_a_mark_with_a_decimal_comma_must_be_spelled_with_a_point(glmfeed):
+    save("x;y\n" + "".join(f"{i},5;{2 * i + 1}\n" for i in range(30)) + "-99,9;4\n")
+    job = ["t.csv", "--target", "y"]
+    assert "give -99.9 for one mark" in glmfeed.refusal(*job, "--na-values=-99,9")
+    assert_allclose(glmfeed.fit(*job, "--na-values=-99.9")["coef"], [[2]])
+
+
+def test_a_model_applies_its_marks_to_an_array(glmfeed):
+    save("x,y\n1,2\n2,4\n3,6\n-9999,1\n")
+    glmfeed.fit("t.csv", "--target", "y", "--na-values=-9999")
+    np.save("x.npy", np.array([[5], [-9999]], "f4"))
+    assert_allclose(np.ravel(predictions(glmfeed, "x.npy")), [10, np.nan])
+    np.save("x.npy", np.array([[5], [-9999]]))
+    assert (
+        "give floats" in glmfeed.run("predict", "model.json", "x.npy", "-o", "p.npy", code=2).stderr
+    )
+
+
+@pytest.mark.parametrize("word", ["nan", "None", "NA"])
+def test_other_spellings_of_a_missing_key_do_not_pass_unremarked(glmfeed, word):
+    for key in ("1.0", word):
+        Path(f"t/k={key}").mkdir(parents=True)
+        save("x,y\n1,2\n2,5\n3,6\n", f"t/k={key}/a.csv")
+    log = (
+        glmfeed.fit("t", "--target", "y")["log"]
+        if word == "NA"
+        else glmfeed.refusal("t", "--target", "y")
+    )
+    assert f"--na-values {word}" in log

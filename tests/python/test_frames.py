@@ -200,3 +200,12 @@ def test_spikes_stream_as_their_design_or_their_counts(glmfeed, producers):
     x, y, t = gather(bin=0.002, target=11)
     assert (x == counts).all() and (y == counts[:, [1]]).all() and x.dtype == np.int32
     np.testing.assert_allclose(t, times, atol=1e-12)
+
+
+def test_marks_of_missing_values_hold_for_all_columns():
+    frame = pd.DataFrame({"x": [1, 2, 3, -9999], "y": [2.0, 4, 6, 1]})
+    with pytest.warns(UserWarning, match="1 of 4 rows"):
+        assert GLM(na_values=[-9999]).fit(frame, "y").coef_ == pytest.approx([2])
+    for marks, cause in [({"x": [-9999]}, "dict"), (["no, answer"], "comma")]:
+        with pytest.raises(InputError, match=cause):
+            GLM(na_values=marks).fit(frame, "y")
