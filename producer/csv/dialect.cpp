@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <ranges>
+#include <span>
 #include <unordered_set>
 
 #include "producer/csv/cells.hpp"
@@ -285,9 +285,9 @@ bool is_row_of_data(const TextFile& file, const HeadRecord& header, const CsvOpt
   for (size_t count = 1; count <= max_head_records && reader.try_next(); ++count) {
     add_row(reader.record());
     if (count < first_look) continue;
-    if (count == first_look &&
-        std::ranges::any_of(std::views::iota(size_t{0}, line.size()), names_numbers))
-      return false;
+    for (size_t i = 0; count == first_look && i < line.size(); ++i) {
+      if (names_numbers(i)) return false;
+    }
     if (reader.next_offset() > header.offset + max_head_bytes) break;
   }
   if (rows.empty() && header.row_above) {

@@ -178,6 +178,7 @@ std::vector<SpikeList> read_nwb_probes(const std::vector<std::string>& names,
     wishes[path].push_back(table);
   }
   std::vector<std::string> stems;
+  stems.reserve(wishes.size());
   for (const auto& [path, tables] : wishes) {
     stems.push_back(std::filesystem::path(path).replace_extension().string());
   }

@@ -1,6 +1,6 @@
 #include "trainer/backend/device/guarded_evaluator.hpp"
 
-#include <set>
+#include <algorithm>
 
 #include "trainer/glm/back_end_replaced.hpp"
 
@@ -42,12 +42,12 @@ class GuardedEvaluator final : public Evaluator {
 
  private:
   void check_once(const QuerySort& sort) {
-    if (checked_.contains(sort)) return;
+    if (std::ranges::count(checked_, sort) > 0) return;
     const auto make = [&] { return gpu_.make_evaluator({.slots = 1}); };
     if (const auto fault = check_against_reference(make, kind_, {sort})) {
       throw run_error("{} failed its check: {}", gpu_.card.name, *fault);
     }
-    checked_.insert(sort);
+    checked_.push_back(sort);
   }
 
   void guard(const auto& call) {
@@ -65,7 +65,7 @@ class GuardedEvaluator final : public Evaluator {
   FitKind kind_;
   Relief relief_;
   std::unique_ptr<Evaluator> back_end_;
-  std::set<QuerySort> checked_;
+  std::vector<QuerySort> checked_;
   bool is_relieved_ = false;
 };
 

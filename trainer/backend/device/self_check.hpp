@@ -32,7 +32,7 @@ struct QuerySort {
   // Enough to run them all.
   static std::vector<QuerySort> all(const FitKind& kind);
 
-  auto operator<=>(const QuerySort&) const = default;
+  bool operator==(const QuerySort&) const = default;
 
   std::set<Terms> terms;
   int64_t outputs = 1;  // For each of the terms, up to a few.
