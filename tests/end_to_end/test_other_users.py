@@ -268,7 +268,8 @@ def test_a_flood_of_strangers_neither_enters_nor_stalls_the_run(glmfeed, kind):
         done = finish(trainer)
     report = json.loads(done.stdout)
     assert len(report["producers"]) == 3 and report["malformed"] == 0
-    assert done.stderr.count(f"(uid {OTHER})") == 1
+    # The kernel no longer names the owner of a connection that is already closed.
+    assert "a peer was refused" in done.stderr and done.stderr.count(f"(uid {OTHER})") <= 1
     assert glmfeed.model()["coef"] == glmfeed.fit(*JOB)["coef"]
 
 
