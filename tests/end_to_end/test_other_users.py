@@ -263,13 +263,13 @@ def test_a_flood_of_strangers_neither_enters_nor_stalls_the_run(glmfeed, kind):
     flags = ["--listen", address, "--min-producers", 3, "--json", "-o", "model.json"]
     trainer = glmfeed.start("fit", *JOB, *flags, preexec_fn=limit_files)
     with stranger(flood, names):
+        read_until(trainer, f"(uid {OTHER})")  # Or a quick run could end before it is named.
         for _ in range(3):
             glmfeed.start("produce", "--connect", address)
         done = finish(trainer)
     report = json.loads(done.stdout)
     assert len(report["producers"]) == 3 and report["malformed"] == 0
-    # The kernel no longer names the owner of a connection that is already closed.
-    assert "a peer was refused" in done.stderr and done.stderr.count(f"(uid {OTHER})") <= 1
+    assert f"(uid {OTHER})" not in done.stderr  # It is named only that once.
     assert glmfeed.model()["coef"] == glmfeed.fit(*JOB)["coef"]
 
 
