@@ -212,7 +212,8 @@ class LibsvmSource final : public Source {
   [[nodiscard]] TextIndex index(const TextChunk& chunk,
                                 const std::stop_token& stop) const override {
     int64_t columns = 0;
-    const auto count = [&](std::string_view line, TextSegment& segment) {
+    const auto count = [&](const RecordReader& reader, TextSegment& segment) {
+      const std::string_view line = reader.record();
       if (is_row(line)) count_row(without_comment(line), segment, columns);
     };
     TextIndex found = index_records(*files_.open(chunk.file), {}, chunk, stop, count);

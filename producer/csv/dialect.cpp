@@ -237,6 +237,13 @@ bool are_numbered_columns(const std::vector<double>& numbers) {
   return are_positions || std::ranges::all_of(numbers, is_year);
 }
 
+// Fractions name columns only in order, as wavelengths and thresholds do.
+bool are_scattered_fractions(const std::vector<double>& numbers) {
+  const bool is_series = numbers.size() > 2 && (std::ranges::is_sorted(numbers) ||
+                                                std::ranges::is_sorted(numbers, std::greater{}));
+  return !is_series && std::ranges::any_of(numbers, [](double x) { return x != std::floor(x); });
+}
+
 // A header has a word over a column of numbers, or else cells unlike those in their columns.
 bool is_like_rows(const TextRow& line, const std::vector<TextRow>& rows, bool follows_row,
                   const std::unordered_set<std::string>& expected) {
@@ -261,7 +268,8 @@ bool is_like_rows(const TextRow& line, const std::vector<TextRow>& rows, bool fo
     }
   }
   if (numbers.empty()) return recurring == line.size() || name_recurs;
-  return follows_row || recurring > 0 || (are_in_range && !are_numbered_columns(numbers));
+  return follows_row || recurring > 0 || are_scattered_fractions(numbers) ||
+         (are_in_range && !are_numbered_columns(numbers));
 }
 
 // Compares the header with the rows around it. Mostly the first few settle that.

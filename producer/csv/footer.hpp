@@ -10,8 +10,10 @@ namespace glmfeed {
 FileEntry measure_footer(const TextFile& file, const CsvHeader& header, int64_t lines,
                          const Root& root);
 
-// What to tell the user if one of the last rows before `end` is named as a total, and no row near
-// it is.
-std::optional<std::string> find_totals(const TextFile& file, const CsvHeader& header, int64_t end);
+// At most `most_bytes` of the rows before offset `end`. Most footers fit in `tail_bytes`.
+constexpr int64_t tail_bytes = 16 * kibibyte;
+Bytes read_tail(const TextFile& file, const CsvHeader& header, int64_t end, int64_t most_bytes);
+// Removes the last line that has cells from `text`, and those below it. Returns that line.
+std::string_view take_last_row(std::string_view& text, const CsvHeader& header);
 
 }  // namespace glmfeed

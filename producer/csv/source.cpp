@@ -2,9 +2,9 @@
 #include "producer/source.hpp"
 
 #include "producer/csv/cells.hpp"
-#include "producer/csv/footer.hpp"
 #include "producer/csv/level_collector.hpp"
 #include "producer/csv/row_parser.hpp"
+#include "producer/csv/totals.hpp"
 #include "producer/lines/rows.hpp"
 #include "producer/table/input_choice.hpp"
 
@@ -28,18 +28,23 @@ class CsvSource final : public Source {
     LevelCollector collector(parser->columns(), dataset_.missing);
     const CsvHeader& header = parser->columns().header();
     int64_t empty_rows = 0;
-    const auto count = [&](std::string_view record, TextSegment& segment) {
+    SubtotalFinder subtotals(parser->columns(), chunk.begin == header.entry().text_begin);
+    const auto count = [&](const RecordReader& reader, TextSegment& segment) {
+      const std::string_view record = reader.record();
       if (!header.is_row(record)) {
         empty_rows += !has_cells(record) && record.find(header.delimiter()) != record.npos ? 1 : 0;
         return;
       }
       ++segment.rows;
+      subtotals.add(reader);
       if (collector.is_needed()) collector.add(record);
     };
     TextIndex found = index_records(*file, header.syntax(), chunk, stop, count);
     found.empty_rows = empty_rows;
     collector.finish(found);
-    if (!dataset_.csv.skip_footer && found.fault.empty()) check_totals(*file, header, chunk, found);
+    if (dataset_.csv.skip_footer != 0 && found.fault.empty()) {
+      check_totals(*file, parser->columns(), chunk, subtotals, found);
+    }
     return found;
   }
 
@@ -79,14 +84,18 @@ class CsvSource final : public Source {
   }
 
  private:
-  // At the chunk that ends a file, since only then is the end of a packed one known. A model
-  // predicts for every row that it is given.
-  void check_totals(const TextFile& file, const CsvHeader& header, const TextChunk& chunk,
-                    TextIndex& found) const {
-    if (chunk.end < manifest_.files[chunk.file].rows_end()) return;
-    int64_t end = found.begin.value_or(chunk.begin);
-    for (const TextSegment& segment : found.segments) end += segment.bytes;
-    std::optional<std::string> totals = find_totals(file, header, end);
+  // The end of a packed file is known only to the chunk that reaches it. A model predicts for every
+  // row that it is given, so there totals are only a warning.
+  void check_totals(const TextFile& file, const CsvColumns& columns, const TextChunk& chunk,
+                    SubtotalFinder& subtotals, TextIndex& found) const {
+    const bool ends_file = chunk.end >= manifest_.files[chunk.file].rows_end();
+    std::optional<std::string> totals;
+    if (ends_file && !dataset_.csv.skip_footer) {
+      int64_t end = found.begin.value_or(chunk.begin);
+      for (const TextSegment& segment : found.segments) end += segment.bytes;
+      totals = find_last_total(file, columns, end);
+    }
+    if (!totals) totals = subtotals.finish(ends_file);
     if (!totals) return;
     if (dataset_.known_inputs.empty()) throw input_error("{}", *totals);
     found.warnings.push_back(std::move(*totals));

@@ -30,6 +30,9 @@ class RecordReader {
   [[nodiscard]] const char* readable_end() const {
     return record_.data() == standard_.data() ? record_.data() + record_.size() : end_;
   }
+  // The text in memory that follows it, and the offset at which that ends.
+  [[nodiscard]] std::string_view loaded_ahead() const { return {at_, end_}; }
+  [[nodiscard]] int64_t loaded_end() const { return end_offset_; }
   [[nodiscard]] int64_t line() const { return line_; }
   // Such as `claims.csv:41`.
   [[nodiscard]] std::string where() const;

@@ -8,7 +8,7 @@
 
 namespace glmfeed {
 
-// Indexes the records that start within a chunk, calling `count(record, segment)` to add up their
+// Indexes the records that start within a chunk, calling `count(reader, segment)` to add up their
 // rows and values.
 template <class Count>
 TextIndex index_records(const TextFile& file, const RecordSyntax& syntax, const TextChunk& chunk,
@@ -30,7 +30,7 @@ TextIndex index_records(const TextFile& file, const RecordSyntax& syntax, const 
     const int64_t line = reader.next_line();
     TextSegment segment;
     while (reader.next_offset() < end && (has_more = reader.try_next())) {
-      count(reader.record(), segment);
+      count(reader, segment);
     }
     segment.bytes = reader.next_offset() - offset;
     segment.lines = reader.next_line() - line;

@@ -321,3 +321,11 @@ def test_other_spellings_of_a_missing_key_do_not_pass_unremarked(glmfeed, word):
         else glmfeed.refusal("t", "--target", "y")
     )
     assert f"--na-values {word}" in log
+
+
+def test_a_first_row_with_fractions_out_of_range_is_no_header(glmfeed):
+    rows = "".join(f"{'ab'[i % 2]},{i % 5},{i % 3}\n" for i in range(30))
+    save("y,700.5,-80\n" + rows)
+    assert "seems to have no header" in glmfeed.refusal("t.csv", "--target", "y")
+    save("y,400.5,401,401.5\n" + rows.replace("\n", ",1\n"))
+    assert len(read(glmfeed, "t.csv", "--target", "y")[0]) == 30
