@@ -10,7 +10,35 @@ int64_t usual_passes(const FitOptions& fit) {
   return ends_itself ? 200 : 20;
 }
 
+// OUTPUT=ALPHA,L1_RATIO
+std::pair<std::string, Penalty> parse_output_penalty(const std::string& given) {
+  const size_t mark = given.rfind('=');
+  const size_t comma = given.find(',', mark);
+  const auto number = [&](size_t after, size_t end) {
+    return comma == std::string::npos
+               ? -1
+               : parse_real(given.substr(after + 1, end - after - 1)).value_or(-1);
+  };
+  const Penalty penalty{number(mark, comma), number(comma, given.size())};
+  if (penalty.alpha < 0 || penalty.l1_ratio < 0 || penalty.l1_ratio > 1) {
+    throw input_error(
+        "--output-penalties {}: the value must be OUTPUT=ALPHA,L1_RATIO, such as 7=0.01,0", given);
+  }
+  return {given.substr(0, mark), penalty};
+}
+
 }  // namespace
+
+void refuse_with_output_penalties(const FitOptions& fit, std::string_view flag) {
+  const std::array<std::pair<std::string_view, bool>, 4> others{
+      {{"stochastic --solver", is_stochastic(fit.method)},
+       {"estimate of theta", fit.estimates_theta},
+       {"--std-errors", fit.std_errors},
+       {"--family multinomial", fit.spec.likelihood.family == Family::multinomial}}};
+  for (const auto& [other, is_given] : others) {
+    if (is_given) throw input_error("{} gives each output a penalty, and takes no {}", flag, other);
+  }
+}
 
 void name_synthetic_family(std::vector<std::string>& paths, Family family) {
   for (std::string& path : paths) {
@@ -45,6 +73,12 @@ void ModelFlags::add_model_flags(Flags flags) {
              [](double alpha) { return alpha >= 0; });
   flags.real("--l1-ratio", "R", l1_ratio_, "Its share of lasso: 0 is ridge (default), 1 is lasso",
              "from 0 to 1", [](double ratio) { return ratio >= 0 && ratio <= 1; });
+  flags.each("--output-penalties", "OUTPUT=A,R",
+             "An alpha and l1-ratio for one output; repeat it for more",
+             [&fit](const std::string& given) {
+               const auto [output, penalty] = parse_output_penalty(given);
+               fit.output_penalties[output] = penalty;
+             });
   flags.flag(
       "--group-lasso", fit.spec.group_lasso,
       "A lasso that keeps or drops each category or source whole (--l1-ratio defaults to 1)");
@@ -113,6 +147,7 @@ void ModelFlags::resolve() {
     throw input_error(
         "--offset and --exposure would move all classes alike, and so change nothing");
   }
+  if (!fit.output_penalties.empty()) refuse_with_output_penalties(fit, "--output-penalties");
   stochastic_.resolve();
   fit.max_passes = max_passes_.value_or(usual_passes(fit));
   // Small batches let a shuffle mix more of them in the same memory.

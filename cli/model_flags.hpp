@@ -8,6 +8,9 @@ namespace glmfeed {
 // Synthetic targets follow the model's family, unless they name their own.
 void name_synthetic_family(std::vector<std::string>& paths, Family family);
 
+// Throws if the fit cannot give each output a penalty of its own, as `flag` asks.
+void refuse_with_output_penalties(const FitOptions& fit, std::string_view flag);
+
 class ModelFlags {
  public:
   // The command must outlive it.

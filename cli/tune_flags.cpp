@@ -33,21 +33,16 @@ void refuse_unsearchable(const FitOptions& fit, const TuneOptions& tune,
         "tune takes no {}, since its folds judge the fits; see --prune and --target-score",
         fit.validation ? "--validation" : "--target-loss");
   }
+  if (!fit.output_penalties.empty()) {
+    throw input_error("tune takes no --output-penalties; --per-unit chooses them");
+  }
   if (!tune.is_per_output) return;
+  refuse_with_output_penalties(fit, "--per-unit");
   const std::ptrdiff_t penalties =
       (has_axis(grid, "alpha") ? 1 : 0) + (has_axis(grid, "l1-ratio") ? 1 : 0);
-  const std::array<std::pair<std::string_view, bool>, 6> flags{
-      {{"--grid of anything else", std::ssize(grid) > penalties},
-       {"stochastic --solver", is_stochastic(fit.method)},
-       {"estimate of theta", fit.estimates_theta},
-       {"--std-errors", fit.std_errors},
-       {"--prune", tune.prunes},
-       {"--family multinomial", fit.spec.likelihood.family == Family::multinomial}}};
-  for (const auto& [flag, is_given] : flags) {
-    if (!is_given) continue;
-    throw input_error("--per-unit chooses alpha and l1-ratio for each output, and takes no {}",
-                      flag);
-  }
+  if (std::ssize(grid) == penalties && !tune.prunes) return;
+  throw input_error("--per-unit chooses alpha and l1-ratio for each output, and takes no {}",
+                    tune.prunes ? "--prune" : "--grid of anything else");
 }
 
 }  // namespace

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <unordered_set>
 #include <utility>
 
 #include "producer/columnar/parquet_magic.hpp"
 #include "producer/digest.hpp"
+#include "producer/left_out.hpp"
 #include "producer/lines/text_file.hpp"
 #include "producer/text.hpp"
-#include "wire/data_digest.hpp"
 
 namespace glmfeed {
 namespace {
@@ -135,59 +134,6 @@ void refuse_split_number(const std::vector<std::string>& marks, const Manifest& 
       split[0], split[1]);
 }
 
-// The tables that a recording reads beside its spikes.
-std::vector<std::string> side_tables_of(const Dataset& dataset) {
-  if (!dataset.spikes) return {};
-  std::vector names{dataset.spikes->intervals, dataset.spikes->covariates};
-  std::erase(names, "");
-  return names;
-}
-
-// One warning for each reason and ending, so that a stray shard is not lost among many pictures.
-void warn_of_left_out(const Dataset& dataset, const Root& root, Manifest& manifest) {
-  constexpr size_t most_endings = 20;
-  std::map<std::string, std::string_view> left_out = root.found().left_out;
-  for (const FileEntry& file : manifest.files) {  // A phy folder is read as a whole.
-    constexpr std::string_view times = "/spike_times.npy";
-    if (!dataset.spikes || !file.path.ends_with(times)) continue;
-    const std::string folder = file.path.substr(0, file.path.size() - times.size() + 1);
-    std::erase_if(left_out, [&](const auto& member) { return member.first.starts_with(folder); });
-  }
-  if (left_out.empty()) return;
-  std::unordered_set<std::string> used;
-  for (const FileEntry* file : all_files(manifest)) used.insert(file->path);
-  std::unordered_set<std::string> side_tables;
-  for (const std::string& name : side_tables_of(dataset)) side_tables.insert(root.canonical(name));
-  std::map<std::pair<std::string_view, std::string>, std::vector<std::string>> groups;
-  for (const auto& [path, reason] : left_out) {
-    if (used.contains(path)) continue;
-    if (!side_tables.empty() && root.allows(path) && side_tables.contains(root.canonical(path))) {
-      continue;
-    }
-    std::pair key{reason, std::filesystem::path(path).extension().string()};
-    if (groups.size() >= most_endings && !groups.contains(key)) key.second.clear();
-    groups[key].push_back(path);
-  }
-  for (const auto& group : groups) {
-    const std::vector<std::string>& paths = group.second;
-    manifest.warnings.push_back(
-        fmt::format("left out ({}): {}", group.first.first,
-                    some_of(std::ssize(paths), 10, [&](int64_t i) { return paths[i]; })));
-  }
-}
-
-// The first rows of text may show true and false, and later ones initials that collide. So the
-// index settles such a column, and its levels so far tell what the first rows showed.
-void reopen_truths(const Dataset& dataset, Manifest& manifest) {
-  if (dataset.for_model || !dataset.known_inputs.empty()) return;
-  for (Input& input : manifest.inputs) {
-    if (input.kind != InputKind::truth || input.role > Role::target) continue;
-    input.kind = InputKind::undecided;
-    input.levels = {"false", "true"};
-  }
-  manifest.lay_out_table();
-}
-
 Manifest describe_as(const Format& format, const Dataset& dataset,
                      const std::vector<std::string>& files, const Root& root) {
   refuse_unused_flags(format, dataset, files[0]);
@@ -195,7 +141,6 @@ Manifest describe_as(const Format& format, const Dataset& dataset,
   Manifest manifest = format.describe(dataset, files, root);
   manifest.format = format.name;
   refuse_split_number(dataset.na_values, manifest);
-  if (format.name == "csv") reopen_truths(dataset, manifest);
   warn_of_left_out(dataset, root, manifest);
   if (format.name != "synthetic" && format.name != "external") add_digests(manifest, root);
   if (!manifest.text && manifest.batch_rows == 0) {

@@ -14,6 +14,7 @@ Reader::Reader(const Dataset& dataset, Manifest manifest, const Root& root)
     : root_(root.renewed()),
       missing_(dataset.missing),
       catalog_(std::move(manifest)),
+      files_(all_files(catalog_.manifest())),
       source_(open_any(dataset, catalog_, root)) {}
 
 TextIndex Reader::index(const TextChunk& chunk, const std::stop_token& stop) const {
@@ -30,17 +31,16 @@ TextIndex Reader::index(const TextChunk& chunk, const std::stop_token& stop) con
 }
 
 PartDigest Reader::hash(const FilePart& part) const {
-  const std::vector<const FileEntry*> entries = all_files(catalog_.manifest());
-  if (part.file < 0 || part.file >= std::ssize(entries) || part.part < 0 ||
-      part.part >= count_parts(*entries[part.file])) {
+  if (part.file < 0 || part.file >= std::ssize(files_) || part.part < 0 ||
+      part.part >= count_parts(*files_[part.file])) {
     throw run_error("a lease names a part of no file");
   }
-  const FileEntry& entry = *entries[part.file];
+  const FileEntry& entry = *files_[part.file];
   if (root_.function() == nullptr) return hash_part(entry, part.part, root_);
   // A function's bytes are its batches. A part has those that start in its share of the rows.
   const auto rows_before = [](int64_t sum, const FileEntry* file) { return sum + file->rows; };
   const int64_t start =
-      std::accumulate(entries.begin(), entries.begin() + part.file, int64_t{0}, rows_before);
+      std::accumulate(files_.begin(), files_.begin() + part.file, int64_t{0}, rows_before);
   const int64_t length = entry.rows / count_parts(entry) + 1;
   const int64_t end = start + std::min(entry.rows, (part.part + 1) * length);
   std::string digests;

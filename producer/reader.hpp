@@ -28,6 +28,7 @@ class Reader {
   Root root_;
   Missing missing_;
   Catalog catalog_;
+  std::vector<const FileEntry*> files_;  // Of all the manifest's lists.
   std::unique_ptr<Source> source_;
   // Batches found to be finite throughout. They go from the map to the socket untouched.
   mutable std::mutex mutex_;

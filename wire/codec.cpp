@@ -85,7 +85,8 @@ GLMFEED_FIELDS(SumTask, NEEDS(slice), MAY(share), NEEDS(query), NEEDS(weights), 
 GLMFEED_FIELDS(FoldSize, NEEDS(rows), NEEDS(weight));
 GLMFEED_FIELDS(Totals, NEEDS(rows), NEEDS(weight), NEEDS(losses), NEEDS(reaches), MAY(saved_bytes),
                MAY(row_bytes), MAY(weightless), MAY(absent_chunks), MAY(decoded_chunks),
-               MAY(was_cached), MAY(is_cached), MAY(folds), MAY(missing_columns), MAY(digest));
+               MAY(was_cached), MAY(is_cached), MAY(folds), MAY(missing_columns), MAY(digest),
+               MAY(has_proportions));
 GLMFEED_FIELDS(FilePart, NEEDS(file), NEEDS(part));
 GLMFEED_FIELDS(PartDigest, NEEDS(digest), MAY(stamp));
 GLMFEED_FIELDS(Parcel, NEEDS(id), MAY(keep));

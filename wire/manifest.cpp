@@ -228,6 +228,15 @@ int64_t Catalog::batch_of_row(int64_t row) const {
   return run.first_batch + (row - run.place.first_row) / run.batch_rows;
 }
 
+void Catalog::add_slices(int64_t first_row, int64_t end_row, std::vector<Slice>& slices) const {
+  for (int64_t row = first_row; row < end_row; row += slices.back().rows) {
+    const int64_t batch = batch_of_row(row);
+    const BatchPlace own = place(batch);
+    slices.push_back(
+        {batch, row - own.first_row, std::min(end_row, own.first_row + own.rows) - row});
+  }
+}
+
 std::optional<int64_t> Catalog::group_of(const Slice& slice) const {
   const BatchPlace where = place(slice.batch);
   if (has_row_spans(manifest_)) {

@@ -194,6 +194,8 @@ class Catalog {
   [[nodiscard]] BatchPlace place(int64_t batch) const;
   [[nodiscard]] Slice whole(int64_t batch) const { return {batch, 0, place(batch).rows}; }
   [[nodiscard]] int64_t batch_of_row(int64_t row) const;
+  // Appends the slices that make up a range of the data set's rows.
+  void add_slices(int64_t first_row, int64_t end_row, std::vector<Slice>& slices) const;
   // Slices with the same number start in one chunk, so one producer should make them all.
   [[nodiscard]] std::optional<int64_t> group_of(const Slice& slice) const;
   [[nodiscard]] int64_t largest_group() const;  // In batches.

@@ -110,6 +110,7 @@ struct Totals {
   std::vector<FoldSize> folds;               // If the query tells folds apart.
   std::vector<std::string> missing_columns;  // These two are the batch's too.
   std::string digest;
+  bool has_proportions = false;  // A binomial target of the batch lies between 0 and 1.
 };
 
 struct PartDigest {

@@ -38,13 +38,6 @@ std::optional<std::string> find_module(std::string_view file_name) {
   return std::nullopt;
 }
 
-void* load_entry(const std::string& path, const char* entry, std::string_view what) {
-  void* library = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* address = library == nullptr ? nullptr : ::dlsym(library, entry);
-  if (address == nullptr) throw run_error("the {} module cannot be loaded: {}", what, ::dlerror());
-  return address;
-}
-
 void check_module_version(const std::string& path, std::string_view version) {
   if (version == GLMFEED_VERSION) return;
   throw run_error("{} belongs to glmfeed {}, and this is {}", path, version, GLMFEED_VERSION);

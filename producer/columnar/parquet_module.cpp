@@ -16,8 +16,8 @@ const ParquetModule* load_parquet_module(const std::string& file_name) {
         "libparquet in -DParquet_ROOT",
         file_name, name);
   }
-  const ParquetModule* module = reinterpret_cast<decltype(&glmfeed_parquet_module)>(
-      load_entry(*path, "glmfeed_parquet_module", "Parquet"))();
+  const ParquetModule* module =
+      load_entry<decltype(glmfeed_parquet_module)>(*path, "glmfeed_parquet_module", "Parquet")();
   check_module_version(*path, module->version);
   return module;
 }

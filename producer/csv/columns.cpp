@@ -31,6 +31,17 @@ CsvHeader header_of(const TextFile& file, const CsvDialect& dialect, const Datas
   return header;
 }
 
+// The first rows of text may show true and false, and later ones initials that collide. So the
+// index settles such a column, and its levels so far tell what the first rows showed.
+void reopen_truths(const Dataset& dataset, Manifest& manifest) {
+  if (dataset.for_model || !dataset.known_inputs.empty()) return;
+  for (Input& input : manifest.inputs) {
+    if (input.kind != InputKind::truth || input.role > Role::target) continue;
+    input.kind = InputKind::undecided;
+    input.levels = {"false", "true"};
+  }
+}
+
 }  // namespace
 
 Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& files,
@@ -67,6 +78,7 @@ Manifest describe_csv(const Dataset& asked, const std::vector<std::string>& file
     if (input.kind == InputKind::number && with_commas.contains(i)) input.decimal_comma = true;
   }
   if (choice) manifest.warnings = choice->warnings();
+  reopen_truths(asked, manifest);
   manifest.lay_out_table();
   return manifest;
 }

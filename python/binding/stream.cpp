@@ -35,6 +35,7 @@ class StreamFlags : DataFlags<StreamCommand> {
     flags.flag("--pin-memory", command_.pins, "");
     command_.session.dataset.as_arrays = true;
     command_.session.feed.cache_bytes = 0;
+    command_.session.feed.use = DataUse::epochs;
   }
 
   [[nodiscard]] const CommandLine& line() const { return line_; }

@@ -58,6 +58,14 @@ def _with_lists_as_grid(flags: dict[str, Any]) -> dict[str, Any]:
     return flags | dict.fromkeys(names) | {"grid": grid | {name: flags[name] for name in names}}
 
 
+def _output_penalties_in(file: dict[str, Any]) -> dict[str, tuple[float, float]] | None:
+    if not file.get("output_alphas"):
+        return None
+    penalties = list(zip(file["output_alphas"], file["output_l1_ratios"], strict=True))
+    names = file.get("outputs") or range(len(penalties))
+    return dict(zip(map(str, names), penalties, strict=True))
+
+
 def _parameters_in(file: dict[str, Any]) -> dict[str, Any]:
     """The family, penalty and design of a model file."""
     names = (
@@ -69,14 +77,15 @@ def _parameters_in(file: dict[str, Any]) -> dict[str, Any]:
         del parameters["theta"]
     if spikes := file.get("spikes"):
         parameters |= {name: spikes.get(name) for name in ("bin", "history", "basis")}
-    return parameters
+    return parameters | {"output_penalties": _output_penalties_in(file)}
 
 
 def _chosen_in(file: dict[str, Any]) -> dict[str, Any]:
     """The values that a search chose."""
     trial = next(own for own in file["trials"] if own["number"] == file["search"]["chosen"])
     names = ("alpha", "l1_ratio", *file["search"]["parameters"])
-    return {name: int(trial[name]) if name in _COUNTS else trial[name] for name in names}
+    chosen = {name: int(trial[name]) if name in _COUNTS else trial[name] for name in names}
+    return chosen | {"output_penalties": _output_penalties_in(file)}
 
 
 def _is_gaussian(model: "GLM") -> bool:
@@ -106,6 +115,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
     theta: float | None = None
     alpha: float = 0.0
     l1_ratio: float | None = None
+    output_penalties: dict[str, tuple[float, float]] | None = None
     group_lasso: bool = False
     fit_intercept: bool = True
     no_intercept: bool = False
@@ -152,6 +162,8 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
     def __setattr__(self, name: str, value: Any) -> None:
         if name in (tuned := self._tuned()):
             del tuned[name]
+            if name in ("alpha", "l1_ratio") and "output_penalties" in tuned:
+                tuned["output_penalties"] = None  # They would override what is being set.
             self._chosen = tuned
         super().__setattr__(name, value)
 
@@ -259,7 +271,10 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             flags: Any of `glmfeed fit`, which override the parameters. `offset`, `exposure`,
                 `intervals`, `covariates` and `mask` may be data too, and `validation` (X, y).
         """
-        return self._train("fit", X, y, sample_weight, self._flags(self._tuned(), flags))
+        tuned = self._tuned()
+        if flags.keys() & {"alpha", "l1_ratio"}:
+            tuned.pop("output_penalties", None)
+        return self._train("fit", X, y, sample_weight, self._flags(tuned, flags))
 
     def tune(self, X: Any, y: Any = None, sample_weight: Any = None, **flags: Any) -> Self:
         """Cross-validates settings in shared passes, and fits the best.
@@ -271,7 +286,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             flags: As for `fit`, and any of `glmfeed tune`. `grid` may be a dict of lists, `fold_by`
                 an array of groups, and `merge` lists the `output` files of each `shard`.
         """
-        self._train("tune", X, y, sample_weight, self._flags({}, flags))
+        self._train("tune", X, y, sample_weight, self._flags({"output_penalties": None}, flags))
         if flags.get("shard") is None:
             given = {name: flags[name] for name in _SETTINGS if name in flags}
             of_shards = _parameters_in(self.model_) if flags.get("merge") else {}

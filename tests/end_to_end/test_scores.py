@@ -63,13 +63,14 @@ def test_two_proportions_are_fitted_as_they_are(glmfeed, pair):
     assert np.load("m.npy") == pytest.approx(expected, abs=1e-6)
 
 
-def test_one_proportion_among_many_labels_is_noticed(glmfeed):
+@pytest.mark.parametrize("compute", ["trainer", "producer"])
+def test_one_proportion_among_many_labels_is_noticed(glmfeed, compute):
     y = np.arange(20_000) % 3 // 2 * 1.0
     np.save("x.npy", np.arange(20_000.0)[:, None] % 7)
     for value, expected in ((1, False), (0.5, True)):
         y[12_345] = value
         np.save("y.npy", y)
-        model = glmfeed.fit("x.npy", "--labels", "y.npy", "--family", "binomial")
+        model = glmfeed.fit("x.npy", "--labels", "y.npy", "--family=binomial", "--compute", compute)
         assert model["proportions"] == expected
 
 

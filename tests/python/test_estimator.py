@@ -316,3 +316,18 @@ def test_a_tuned_model_keeps_its_choice_until_it_is_set_or_searched_anew():
     assert model.fit(x, y).alpha_ == clone(pickle.loads(pickle.dumps(model))).alpha == 1
     assert clone(model.set_params(alpha=0)).alpha == model.fit(x, y).alpha_ == 0
     assert len(model.tune(x, y, folds=2).trials_) == 20
+
+
+def test_a_clone_keeps_the_penalty_of_each_output(glmfeed):
+    x, y = np.split(np.random.default_rng(0).normal(size=(100, 12)), [10], axis=1)
+    y[:, 0] += 99 * x[:, 0]
+    model = GLM().tune(x, y, folds=2, alpha=[1e-4, 100], per_unit=True)
+    assert clone(model).output_penalties == {"0": (1e-4, 0), "1": (100, 0)}
+    assert clone(model).fit(x, y).coef_.tolist() == model.coef_.tolist()
+    model.save("model.json")
+    assert clone(load("model.json")).fit(x, y).coef_.tolist() == model.coef_.tolist()
+    assert (
+        model.set_params(alpha=3).fit(x, y).coef_.tolist() == GLM(alpha=3).fit(x, y).coef_.tolist()
+    )
+    with pytest.raises(InputError, match='"2" is none of the outputs 0'):
+        GLM(output_penalties={"2": (1, 0)}).fit(x, y)

@@ -151,3 +151,31 @@ def test_ctrl_c_reaches_the_function_and_another_producer_goes_on(glmfeed):
 def test_bad_arguments_are_refused_at_once(options, message):
     with pytest.raises(InputError, match=message):
         serve(even, **{"batches": 30, "connect": "ipc://none"} | options)
+
+
+def drifting():
+    """Batch 17 is another each time that it is made whole."""
+    calls = iter(range(10**6))
+    return lambda number: even(number) | ({"y": Y[:100] + next(calls)} if number == 17 else {})
+
+
+@pytest.mark.parametrize("flags", [[], ["--compute=producer"]])
+def test_a_batch_that_differs_between_passes_ends_the_fit(glmfeed, flags):
+    log = fit_served(glmfeed, drifting(), 30, "--cache=0", *flags, code=2)
+    assert "batch 17 is not what it was in an earlier pass" in log
+
+
+def test_a_checkpoint_knows_every_batch_of_a_function(glmfeed):
+    def repaired(number):
+        return even(number) | ({"y": Y[:100]} if number == 17 else {})
+
+    flags = ["--checkpoint=state", "--max-passes=1"]
+    fit_served(glmfeed, even, 30, *flags, code=3)
+    assert "resuming" in fit_served(glmfeed, even, 30, *flags, code=3)
+    address = free_address()
+    job = ["external:", "--family=poisson", "--listen", address]
+    with ThreadPoolExecutor() as pool:
+        pool.submit(serve, repaired, 30, address)
+        error = glmfeed.refusal(*job, *flags)
+        glmfeed.fit(*job)  # The producer waits for a trainer that can resume.
+    assert "other data" in error

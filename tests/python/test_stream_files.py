@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse
 import zarr
 from glmfeed import InputError, RunWarning, stream
-from program import ROOT
+from program import ROOT, free_address
 from sklearn.datasets import dump_svmlight_file
 
 SHARD_ROWS = [30, 7, 1, 45, 20]
@@ -118,3 +118,18 @@ def test_a_state_knows_every_byte_of_large_data(tmp_path, in_memory):
         other.load_state_dict(state)
     with pytest.warns(RunWarning, match="only by samples"):
         other.load_state_dict(open_stream(1, "copy.npy", hash_data=False).state_dict())
+
+
+def test_a_copy_that_differs_between_epochs_ends_the_stream(glmfeed):
+    for folder, value in (("a", 1), ("b", 2)):
+        array = zarr.create_array(f"{folder}/x.zarr", data=np.ones((4000, 2)), chunks=(10, 2))
+        array[3333] = value
+    address = free_address()
+    first = glmfeed.start("produce", "--connect", address, "--root", "a")
+    with stream("x.zarr", batch_rows=10, prefetch=2, listen=address) as batches:
+        assert sum(1 for _ in batches) == 400
+        first.terminate()
+        first.wait()
+        glmfeed.start("produce", "--connect", address, "--root", "b")
+        with pytest.raises(InputError, match="batch 333 is not what it was"):
+            list(batches)

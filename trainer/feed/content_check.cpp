@@ -23,7 +23,7 @@ std::vector<FilePart> ContentCheck::prepare(Manifest& manifest) {
   std::vector<FilePart> parts = unhashed_parts(manifest);
   std::erase_if(parts, [&](const FilePart& part) {
     const bool compares_copies = has_copies_ && may_be_copied(*entries[part.file], manifest);
-    return use_ == DataUse::once || (use_ == DataUse::passes && !compares_copies);
+    return use_ < DataUse::passes || (use_ == DataUse::passes && !compares_copies);
   });
   return parts;
 }
@@ -35,8 +35,9 @@ void ContentCheck::complete(Manifest& manifest) const {
     return entry->is_sampled &&
            (has_chunk_files(*entry) || (entry->stamp.empty() && !is_hashed_copy));
   };
+  const bool compares = use_ >= DataUse::passes || (use_ == DataUse::epochs && has_copies_);
   // The size of sparse rows is an estimate.
-  manifest.hashes_batches = use_ != DataUse::once && manifest.bytes() > cache_bytes_ / 2 &&
+  manifest.hashes_batches = compares && manifest.bytes() > cache_bytes_ / 2 &&
                             std::ranges::any_of(all_files(manifest), is_unstamped);
 }
 

@@ -11,6 +11,7 @@ namespace glmfeed {
 // What a run does with its data.
 enum class DataUse {
   once,
+  epochs,  // A stream must start at once, so it compares producers' copies batch by batch.
   passes,
   saved,  // It also saves state, from which a run on the same bytes may go on.
 };

@@ -54,15 +54,6 @@ std::vector<int64_t> Epochs::order_of_all(int64_t epoch) const {
   return order;
 }
 
-void Epochs::add_rows(int64_t first_row, int64_t end_row, Pieces& pieces) const {
-  for (int64_t row = first_row; row < end_row; row += pieces.back().rows) {
-    const int64_t batch = catalog_->batch_of_row(row);
-    const BatchPlace place = catalog_->place(batch);
-    pieces.push_back(
-        {batch, row - place.first_row, std::min(end_row, place.first_row + place.rows) - row});
-  }
-}
-
 // A shuffle must not leave out the same rows in every epoch. So the rows of a last batch that is
 // dropped take the place of as many in one batch at random, and all others stay as they are stored.
 Epochs::Pieces Epochs::pieces_of(int64_t batch, int64_t epoch) const {
@@ -75,14 +66,14 @@ Epochs::Pieces Epochs::pieces_of(int64_t batch, int64_t epoch) const {
   Pieces pieces;
   if (!options_.shuffles || options_.has_format_1_cuts || is_kept(last) || own.rows < tail.rows ||
       first_replaced < own.first_row || first_replaced >= end_row) {
-    add_rows(own.first_row, end_row, pieces);
+    catalog_->add_slices(own.first_row, end_row, pieces);
     return pieces;
   }
   // Those that are replaced go round from the batch's end to its start.
   const int64_t end_replaced = first_replaced + tail.rows;
-  add_rows(std::max(own.first_row, end_replaced - own.rows), first_replaced, pieces);
-  add_rows(end_replaced, end_row, pieces);
-  add_rows(tail.first_row, cuts_->rows(), pieces);
+  catalog_->add_slices(std::max(own.first_row, end_replaced - own.rows), first_replaced, pieces);
+  catalog_->add_slices(end_replaced, end_row, pieces);
+  catalog_->add_slices(tail.first_row, cuts_->rows(), pieces);
   return pieces;
 }
 

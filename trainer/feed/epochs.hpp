@@ -34,7 +34,6 @@ class Epochs {
   [[nodiscard]] bool is_kept(int64_t batch) const;
   [[nodiscard]] std::vector<int64_t> order_of_all(int64_t epoch) const;
   [[nodiscard]] Pieces pieces_of(int64_t batch, int64_t epoch) const;
-  void add_rows(int64_t first_row, int64_t end_row, Pieces& pieces) const;
 
   std::shared_ptr<const Catalog> catalog_;
   std::shared_ptr<const Catalog> cuts_;  // The same rows, in the loop's batches.

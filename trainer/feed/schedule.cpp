@@ -25,14 +25,9 @@ Schedule scattered_sample(std::shared_ptr<const Catalog> catalog, int64_t rows, 
     const int64_t part_begin = total * run / runs;
     const int64_t part_rows = total * (run + 1) / runs - part_begin;
     const int64_t length = std::min(part_rows, rows * (run + 1) / runs - rows * run / runs);
-    int64_t row =
+    const int64_t row =
         part_begin + static_cast<int64_t>(random_bits(seed, run) % (part_rows - length + 1));
-    for (const int64_t end = row + length; row < end; row += slices->back().rows) {
-      const int64_t batch = catalog->batch_of_row(row);
-      const BatchPlace place = catalog->place(batch);
-      slices->push_back(
-          {batch, row - place.first_row, std::min(end, place.first_row + place.rows) - row});
-    }
+    catalog->add_slices(row, row + length, *slices);
   }
   return {std::ssize(*slices), [slices](int64_t i) { return (*slices)[i]; }};
 }

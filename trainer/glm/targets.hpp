@@ -48,6 +48,8 @@ class Targets {
   void check(const Batch& batch);
   // Whether a binomial target lay between 0 and 1 in some row that was surveyed or checked.
   [[nodiscard]] bool has_proportions() const { return has_proportions_; }
+  // A producer has checked such a row.
+  void note_proportions() { has_proportions_ = true; }
 
  private:
   bool accepts(int64_t target, double value);

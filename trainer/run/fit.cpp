@@ -48,6 +48,20 @@ void correct_history(const Course& course, std::vector<PassRecord>& history) {
   }
 }
 
+// Empty if all have the spec's.
+std::vector<Penalty> penalties_by_target(const FitOptions& options, const Manifest& manifest) {
+  std::map<std::string, Penalty> left = options.output_penalties;
+  std::vector<Penalty> penalties(left.empty() ? 0 : count_targets(manifest),
+                                 {options.spec.alpha, options.spec.l1_ratio});
+  for (int64_t target = 0; target < std::ssize(penalties); ++target) {
+    if (auto own = left.extract(output_name(manifest, target))) penalties[target] = own.mapped();
+  }
+  if (left.empty()) return penalties;
+  throw input_error(
+      "--output-penalties: \"{}\" is none of the outputs {}", printable(left.begin()->first, 200),
+      some_of(std::ssize(penalties), 5, [&](int64_t i) { return output_name(manifest, i); }));
+}
+
 class Fitter {
  public:
   Fitter(Feed& feed, Evaluator& evaluator, const FitOptions& options, RunObserver& observer)
@@ -57,7 +71,8 @@ class Fitter {
         options_(options),
         observer_(observer),
         ground_(feed, evaluator, options, observer),
-        passes_(ground_.passes()) {}
+        passes_(ground_.passes()),
+        penalties_(penalties_by_target(options, catalog_.manifest())) {}
 
   FitResult run(Checkpoint* checkpoint) {
     std::optional<Checkpoint::State> earlier =
@@ -98,7 +113,7 @@ class Fitter {
   }
 
   std::unique_ptr<Solver> start_descent(const Problem& problem) {
-    std::vector<SolverPart> parts = split_by_penalty(problem, options_.penalties);
+    std::vector<SolverPart> parts = split_by_penalty(problem, penalties_);
     for (SolverPart& part : parts) {
       const SolverSettings settings{make_plan(part.problem, options_.method), options_.tolerance,
                                     options_.threads};
@@ -143,7 +158,7 @@ class Fitter {
     if (problem.spec.likelihood.family == Family::binomial) model_.labels.push_back(output.coding);
     if (!output.allowed.empty()) model_.allowed.push_back(output.allowed);
     model_.deviance.push_back(2 * std::max(0.0, loss) * passes_.weight());
-    if (!options_.penalties.empty()) model_.penalties.push_back(options_.penalties[output.target]);
+    if (!penalties_.empty()) model_.penalties.push_back(penalties_[output.target]);
     if (const std::optional<Census>& census = ground_.census()) {
       model_.scores.push_back(census->scorer().scores(output.target, loss * passes_.weight()));
     }
@@ -202,6 +217,7 @@ class Fitter {
   RunObserver& observer_;
   Groundwork ground_;
   Passes& passes_;
+  std::vector<Penalty> penalties_;
   int64_t sample_rows_ = 0;
   std::unique_ptr<Minibatches> minibatches_;
   std::string validation_digest_;
@@ -209,6 +225,10 @@ class Fitter {
 };
 
 }  // namespace
+
+std::string output_name(const Manifest& manifest, int64_t target) {
+  return manifest.target_names.empty() ? std::to_string(target) : manifest.target_names[target];
+}
 
 std::string digest_with_mask(const FitOptions& options, std::string other) {
   for (const std::vector<bool>& row : options.allowed) {

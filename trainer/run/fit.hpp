@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 
 #include "trainer/glm/evaluator.hpp"
@@ -28,9 +29,13 @@ struct FitOptions {
   std::optional<Dataset> validation;  // Its paths, labels and intervals.
   MakeEvaluator make_host_evaluator;  // For what is scored beside a stochastic run.
   std::string producer_device = "cpu";
-  std::vector<Penalty> penalties;  // For each target, instead of the spec's. Or empty.
+  // For some outputs, instead of the spec's. A target without a name goes by its position.
+  std::map<std::string, Penalty> output_penalties;
   std::optional<CheckpointOptions> checkpoint;
 };
+
+// The name of a target among `output_penalties`.
+std::string output_name(const Manifest& manifest, int64_t target);
 
 // Of the options' mask, and of any `other` digest.
 std::string digest_with_mask(const FitOptions& options, std::string other);

@@ -48,6 +48,7 @@ Sums ParameterServer::collect(const Listener& hear) {
     const SumTask task = oldest.tasks.task(number);
     const Totals totals = feed_.next_sums(task);
     add_totals(totals, oldest.sums);
+    if (totals.has_proportions) targets_.note_proportions();
     hear(task, totals);
   }
   Sums sums = std::move(oldest.sums);

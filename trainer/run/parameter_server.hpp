@@ -20,7 +20,7 @@ class ParameterServer {
   using Listener = std::function<void(const SumTask&, const Totals&)>;
 
   // Producers check their rows against the targets, and compute on the device of this name.
-  ParameterServer(Feed& feed, const Targets& targets, std::string device)
+  ParameterServer(Feed& feed, Targets& targets, std::string device)
       : feed_(feed), targets_(targets), device_(std::move(device)) {}
 
   // These two give up the queries that are not collected yet. The second starts from `sums`.
@@ -51,7 +51,7 @@ class ParameterServer {
   std::shared_ptr<const Parcel> describe_anew(const Query& query);
 
   Feed& feed_;
-  const Targets& targets_;
+  Targets& targets_;
   std::string device_;
   std::deque<Pending> pending_;
   int64_t parcels_ = 0;

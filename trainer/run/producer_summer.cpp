@@ -34,10 +34,12 @@ class ProducerSummer final : public Summer {
     std::unique_ptr<Place> place = take_place();
     load(*place, order);
     const Query& query = place->query;
+    bool has_proportions = false;
     if (!order.is_checked) {
       Targets targets(query.likelihood, catalog_);
       targets.take(place->instructions.codings, place->instructions.classes);
       targets.check(*order.batch);
+      has_proportions = targets.has_proportions();
     }
     std::shared_ptr<const Batch> rows = order.batch;
     if (order.share) {
@@ -57,6 +59,7 @@ class ProducerSummer final : public Summer {
       totals.saved_bytes = std::max<int64_t>(0, whole_bytes - size_of(totals.frames));
     }
     totals.row_bytes = rows->bytes();
+    totals.has_proportions = has_proportions;
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(place));
     return totals;

@@ -22,8 +22,8 @@ std::string module_path() {
 std::shared_future<Gpu> Gpu::start() {
   return std::async(std::launch::async, [number = Driver::current_card()] {
     const std::string path = module_path();
-    void* entry = load_entry(path, "glmfeed_cuda_module", "CUDA");
-    const CudaModule* module = reinterpret_cast<decltype(&glmfeed_cuda_module)>(entry)();
+    const CudaModule* module =
+        load_entry<decltype(glmfeed_cuda_module)>(path, "glmfeed_cuda_module", "CUDA")();
     check_module_version(path, module->version);
     return Gpu{module, module->start_card(number)};
   });

@@ -252,7 +252,8 @@ FitOptions prepare_refit(Feed& feed, const TuneOptions& options, const Search& s
   for (int64_t target = 0; target < std::ssize(chosen.output_scores); ++target) {
     const Trial* best = search.choose(search.pick, target);
     const Trial& taken = best != nullptr ? *best : chosen;
-    own.penalties.push_back({taken.alpha, taken.l1_ratio});
+    own.output_penalties[output_name(feed.catalog()->manifest(), target)] = {taken.alpha,
+                                                                             taken.l1_ratio};
   }
   return own;
 }
