@@ -38,19 +38,29 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
-glmfeed_layer(wire wire PRIVATE messaging PkgConfig::packing ${CMAKE_DL_LIBS})
-target_link_libraries(glmfeed_wire PUBLIC fmt::fmt Threads::Threads)
+glmfeed_layer(base base PRIVATE FastFloat::fast_float PkgConfig::packing PkgConfig::unicode
+  ${CMAKE_DL_LIBS})
+target_link_libraries(glmfeed_base PUBLIC fmt::fmt Threads::Threads)
+glmfeed_layer(data data USES base)
+glmfeed_layer(design design USES data)
+glmfeed_layer(wire wire USES data PRIVATE messaging)
 glmfeed_layer(producer producer USES wire PRIVATE FastFloat::fast_float PkgConfig::hdf5 PkgConfig::chunks
-  PkgConfig::packing PkgConfig::storage PkgConfig::unicode PkgConfig::xz BZip2::BZip2
-  nlohmann_json::nlohmann_json)
+  PkgConfig::packing PkgConfig::storage PkgConfig::xz BZip2::BZip2 nlohmann_json::nlohmann_json)
 glmfeed_layer(feed trainer/feed USES wire)
-glmfeed_layer(glm trainer/glm USES wire PRIVATE nlohmann_json::nlohmann_json)
-glmfeed_layer(reference trainer/backend/reference USES glm)
-glmfeed_layer(cpu trainer/backend/cpu USES glm PRIVATE PkgConfig::hwy)
+glmfeed_layer(family trainer/family USES design)
+glmfeed_layer(query trainer/query USES family wire PRIVATE nlohmann_json::nlohmann_json)
+glmfeed_layer(model trainer/model USES query PRIVATE PkgConfig::chunks nlohmann_json::nlohmann_json)
+glmfeed_layer(reference trainer/backend/reference USES query)
+glmfeed_layer(cpu trainer/backend/cpu USES query PRIVATE PkgConfig::hwy)
 glmfeed_layer(device trainer/backend/device USES reference cpu PRIVATE ${CMAKE_DL_LIBS})
-glmfeed_layer(solve trainer/solve USES glm PRIVATE Eigen3::Eigen)
-glmfeed_layer(run trainer/run USES feed glm solve PRIVATE PkgConfig::chunks)
-glmfeed_layer(cli cli USES producer run device PRIVATE CLI11::CLI11 http_server
+glmfeed_layer(solve trainer/solve USES model PRIVATE Eigen3::Eigen)
+glmfeed_layer(execute trainer/execute USES feed solve)
+glmfeed_layer(fit trainer/fit USES execute)
+glmfeed_layer(tune trainer/tune USES fit)
+glmfeed_layer(predict trainer/predict USES execute)
+glmfeed_layer(profile trainer/profile USES execute)
+glmfeed_layer(report report USES fit predict profile PRIVATE nlohmann_json::nlohmann_json)
+glmfeed_layer(cli cli USES producer tune report device PRIVATE CLI11::CLI11 http_server
   nlohmann_json::nlohmann_json)
 
 set(demo_table "${PROJECT_SOURCE_DIR}/data/randhie.csv")
@@ -63,7 +73,7 @@ if(GLMFEED_SANITIZE MATCHES fuzzer)  # No target runs it, and clang takes very l
     COMPILE_OPTIONS -fno-sanitize=all)
 endif()
 # Only then may an unused logarithm be left out.
-set_source_files_properties(trainer/backend/cpu/walker.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
+set_source_files_properties(trainer/backend/cpu/hogwild_thread.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 if(SKBUILD)  # In a wheel, the modules lie beside the program.
   set(module_folder glmfeed/bin)
 else()
@@ -71,7 +81,7 @@ else()
 endif()
 file(RELATIVE_PATH module_from_program "${CMAKE_INSTALL_FULL_BINDIR}"
   "${CMAKE_INSTALL_FULL_LIBDIR}/glmfeed")
-set_source_files_properties(wire/module.cpp PROPERTIES
+set_source_files_properties(base/module.cpp PROPERTIES
   COMPILE_DEFINITIONS GLMFEED_MODULE_FOLDER="${module_from_program}")
 
 add_executable(glmfeed cli/main.cpp)

@@ -5,15 +5,15 @@
 #include <cstring>
 #include <numeric>
 
-#include "producer/reader.hpp"
+#include "base/machine.hpp"
+#include "base/parallel.hpp"
+#include "producer/service/reader.hpp"
 #include "trainer/backend/cpu/cpu.hpp"
-#include "wire/machine.hpp"
-#include "wire/parallel.hpp"
 
 namespace glmfeed {
 namespace {
 
-using Batches = std::vector<std::shared_ptr<const Batch>>;
+using Batches = std::vector<std::shared_ptr<const data::Batch>>;
 
 template <class Work>
 Seconds best_time(const Work& work) {
@@ -30,7 +30,7 @@ Seconds best_time(const Work& work) {
 template <int64_t runs, int64_t ahead>
 void read_all(const Batches& batches) {
   for_each_index(batches.size(), usable_cores(), [&](size_t i) {
-    for (const Block& block : batches[i]->blocks) {
+    for (const data::Block& block : batches[i]->blocks) {
       const auto values = block.tensors[0].values.as<uint32_t>();
       const int64_t length = std::ssize(values) / runs;
       uint32_t mixed = 0;
@@ -56,29 +56,33 @@ Seconds best_read_time(const Batches& batches) {
   return best;
 }
 
-void measure(const Dataset& dataset) {
-  const Reader reader(dataset, describe(dataset, Root::unconfined()), Root::unconfined());
+void measure(const data::Dataset& dataset) {
+  const producer::Reader reader(dataset, producer::describe(dataset, producer::Root::unconfined()),
+                                producer::Root::unconfined());
   Batches batches;
   for (int64_t i = 0; i < reader.catalog().batches(); ++i) {
-    batches.push_back(std::make_shared<Batch>(reader.read(reader.catalog().whole(i))));
+    batches.push_back(std::make_shared<data::Batch>(reader.read(reader.catalog().whole(i))));
   }
   const int64_t features = reader.catalog().manifest().schema[0].columns();
-  const auto evaluator = make_cpu_evaluator(usable_cores());
+  const auto evaluator = trainer::make_cpu_evaluator(usable_cores());
   fmt::print("{{\"read\": {}", best_read_time(batches));
-  for (const Terms terms : {Terms::gradient, Terms::rough_hessian, Terms::hessian}) {
-    const Query query{Family::binomial,
-                      Rows::all,
-                      std::vector<double>(features),
-                      {{terms, 0, {}, std::vector<double>(features + 1, 1e-3)}}};
-    ColumnSums sums;
+  for (const trainer::SumsWanted wanted :
+       {trainer::SumsWanted::gradient, trainer::SumsWanted::rough_hessian,
+        trainer::SumsWanted::hessian}) {
+    const trainer::Query query{trainer::Family::binomial,
+                               trainer::Rows::all,
+                               std::vector<double>(features),
+                               {{wanted, 0, {}, std::vector<double>(features + 1, 1e-3)}}};
+    trainer::ColumnSums sums;
     const Seconds time = best_time([&] {
       evaluator->begin(query);
       for (const auto& batch : batches) evaluator->add(batch);
       sums = std::move(evaluator->finish().columns[0]);
     });
-    const std::vector<double>& values = has_hessian(terms) ? sums.curvature : sums.gradient;
+    const std::vector<double>& values =
+        trainer::has_hessian(wanted) ? sums.curvature : sums.gradient;
     const int64_t last = std::ssize(values) - features - 1;
-    fmt::print(", \"{}\": [{}, {}]", name_of(terms), time,
+    fmt::print(", \"{}\": [{}, {}]", name_of(wanted), time,
                std::reduce(values.begin() + last, values.end()));
   }
   fmt::print("}}\n");

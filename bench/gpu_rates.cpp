@@ -4,17 +4,17 @@
 #include <cmath>
 #include <cstdio>
 
+#include "base/clock.hpp"
+#include "base/random_bits.hpp"
 #include "trainer/backend/cpu/cpu.hpp"
 #include "trainer/backend/device/device_costs.hpp"
 #include "trainer/backend/device/gpu.hpp"
 #include "trainer/backend/device/installed_cards.hpp"
-#include "wire/clock.hpp"
-#include "wire/hash.hpp"
 
 namespace glmfeed {
 namespace {
 
-using Batches = std::vector<std::shared_ptr<const Batch>>;
+using Batches = std::vector<std::shared_ptr<const data::Batch>>;
 
 constexpr int64_t features = 500;
 constexpr int64_t row_bytes = (features + 1) * sizeof(float);
@@ -28,9 +28,10 @@ Bytes draw_values(int64_t count, uint64_t seed) {
   return Bytes::adopt(std::move(values));
 }
 
-Tensor draw_features(Layout layout, int64_t rows, uint64_t seed) {
-  if (layout == Layout::dense) {
-    return Tensor::dense(DType::float32, rows, features, draw_values(rows * features, seed));
+data::Tensor draw_features(data::Layout layout, int64_t rows, uint64_t seed) {
+  if (layout == data::Layout::dense) {
+    return data::Tensor::dense(data::DType::float32, rows, features,
+                               draw_values(rows * features, seed));
   }
   constexpr int64_t spacing = sparse_features / sparse_row_values;
   std::vector<int32_t> indices(rows * sparse_row_values);
@@ -40,39 +41,43 @@ Tensor draw_features(Layout layout, int64_t rows, uint64_t seed) {
   }
   std::vector<int64_t> offsets(rows + 1);
   for (int64_t row = 0; row <= rows; ++row) offsets[row] = row * sparse_row_values;
-  return Tensor::csr(DType::float32, sparse_features, draw_values(rows * sparse_row_values, seed),
-                     Bytes::adopt(std::move(indices)), Bytes::adopt(std::move(offsets)));
+  return data::Tensor::csr(data::DType::float32, sparse_features,
+                           draw_values(rows * sparse_row_values, seed),
+                           Bytes::adopt(std::move(indices)), Bytes::adopt(std::move(offsets)));
 }
 
-Batches draw_batches(Layout layout, int64_t rows, int64_t batch_rows = full_batch_rows) {
+Batches draw_batches(data::Layout layout, int64_t rows, int64_t batch_rows = full_batch_rows) {
   constexpr int64_t distinct = 128;  // More than the host's caches hold.
   batch_rows = std::clamp<int64_t>(rows, 1, batch_rows);
   Batches batches;
   for (int64_t i = 0; i == 0 || i < rows / batch_rows; ++i) {
-    Batch batch{{i, 0, batch_rows}};
-    batch.schema = {
-        {"x", DType::float32, layout, {layout == Layout::dense ? features : sparse_features}},
-        {"y", DType::float32, Layout::dense, {}}};
+    data::Batch batch{{i, 0, batch_rows}};
+    batch.schema = {{"x",
+                     data::DType::float32,
+                     layout,
+                     {layout == data::Layout::dense ? features : sparse_features}},
+                    {"y", data::DType::float32, data::Layout::dense, {}}};
     batch.blocks =
         i >= distinct
             ? batches[i % distinct]->blocks
-            : std::vector<Block>{
-                  {batch_rows,
-                   {draw_features(layout, batch_rows, i),
-                    Tensor::dense(DType::float32, batch_rows, 1, draw_values(batch_rows, i))}}};
-    batches.push_back(std::make_shared<Batch>(std::move(batch)));
+            : std::vector<data::Block>{{batch_rows,
+                                        {draw_features(layout, batch_rows, i),
+                                         data::Tensor::dense(data::DType::float32, batch_rows, 1,
+                                                             draw_values(batch_rows, i))}}};
+    batches.push_back(std::make_shared<data::Batch>(std::move(batch)));
   }
   return batches;
 }
 
 // In seconds for each row.
-double time_pass(Evaluator& evaluator, const Batches& batches, Terms terms) {
+double time_pass(trainer::Evaluator& evaluator, const Batches& batches,
+                 trainer::SumsWanted wanted) {
   const int64_t width = batches[0]->schema[0].columns();
-  const double centre = batches[0]->schema[0].layout == Layout::dense ? 0.5 : 0;
-  const Query query{Family::binomial,
-                    Rows::all,
-                    std::vector<double>(width, centre),
-                    {{terms, 0, {}, std::vector<double>(width + 1, 0.01)}}};
+  const double centre = batches[0]->schema[0].layout == data::Layout::dense ? 0.5 : 0;
+  const trainer::Query query{trainer::Family::binomial,
+                             trainer::Rows::all,
+                             std::vector<double>(width, centre),
+                             {{wanted, 0, {}, std::vector<double>(width + 1, 0.01)}}};
   const Seconds start = now();
   evaluator.begin(query);
   for (const auto& batch : batches) {
@@ -83,11 +88,12 @@ double time_pass(Evaluator& evaluator, const Batches& batches, Terms terms) {
 }
 
 // The best of a few passes after the first.
-double best_time(const std::unique_ptr<Evaluator>& evaluator, const Batches& batches,
-                 Terms terms = Terms::gradient) {
-  time_pass(*evaluator, batches, terms);
+double best_time(const std::unique_ptr<trainer::Evaluator>& evaluator, const Batches& batches,
+                 trainer::SumsWanted wanted = trainer::SumsWanted::gradient) {
+  time_pass(*evaluator, batches, wanted);
   double best = INFINITY;
-  for (int pass = 0; pass < 3; ++pass) best = std::min(best, time_pass(*evaluator, batches, terms));
+  for (int pass = 0; pass < 3; ++pass)
+    best = std::min(best, time_pass(*evaluator, batches, wanted));
   return best;
 }
 
@@ -100,20 +106,20 @@ void print_share(std::string_view key, double rate, double limit, std::string_vi
 }
 
 // Before anything else, since only a process's first use loads the driver and cuBLAS.
-Gpu measure_start(DeviceCosts& costs) {
+trainer::Gpu measure_start(trainer::DeviceCosts& costs) {
   const Seconds start = now();
-  Gpu gpu = Gpu::open();
+  trainer::Gpu gpu = trainer::Gpu::open();
   const auto evaluator = gpu.make_evaluator({});
-  const Batches row = draw_batches(Layout::dense, 1);
-  time_pass(*evaluator, row, Terms::gradient);
+  const Batches row = draw_batches(data::Layout::dense, 1);
+  time_pass(*evaluator, row, trainer::SumsWanted::gradient);
   costs.gpu_start_time = now() - start;
-  costs.gpu_library_time = time_pass(*evaluator, row, Terms::hessian);
+  costs.gpu_library_time = time_pass(*evaluator, row, trainer::SumsWanted::hessian);
   return gpu;
 }
 
 // What `auto` believes of the card, to hold against its data sheet.
-InstalledCard listed_card(const Gpu& gpu) {
-  const std::optional<CardInventory> inventory = CardInventory::find();
+trainer::InstalledCard listed_card(const trainer::Gpu& gpu) {
+  const std::optional<trainer::CardInventory> inventory = trainer::CardInventory::find();
   const auto card = inventory ? inventory->card(gpu.card.number) : std::nullopt;
   if (!card) throw run_error("NVML does not list the card, so --device auto would never take it");
   fmt::print("listed card: {}, {:.3g} TFLOP/s in float64, {:.0f} GB/s\n", card->name,
@@ -122,11 +128,11 @@ InstalledCard listed_card(const Gpu& gpu) {
 }
 
 void measure(int64_t rows) {
-  DeviceCosts costs;
-  const Gpu gpu = measure_start(costs);
-  const CardRates limits = gpu.module->measure_rates(gpu.card.number);
+  trainer::DeviceCosts costs;
+  const trainer::Gpu gpu = measure_start(costs);
+  const trainer::CardRates limits = gpu.module->measure_rates(gpu.card.number);
   rows = std::min(rows, gpu.card.memory_bytes / 2 / row_bytes);
-  const Batches dense = draw_batches(Layout::dense, rows);
+  const Batches dense = draw_batches(data::Layout::dense, rows);
   const auto streaming = [&](int64_t slots) {
     return gpu.make_evaluator({.slots = slots, .cache = false});
   };
@@ -140,24 +146,28 @@ void measure(int64_t rows) {
   const auto share = [&](int64_t divisor) {
     return Batches(dense.begin(), dense.begin() + (std::ssize(dense) + divisor - 1) / divisor);
   };
-  const Batches sparse = draw_batches(Layout::csr, rows / 40);
-  const auto cpu = make_cpu_evaluator(1);
+  const Batches sparse = draw_batches(data::Layout::csr, rows / 40);
+  const auto cpu = trainer::make_cpu_evaluator(1);
   costs.cpu_read_rate = row_bytes / best_time(cpu, share(8));
-  costs.cpu_float64_rate = features * features / best_time(cpu, share(100), Terms::hessian);
+  costs.cpu_float64_rate =
+      features * features / best_time(cpu, share(100), trainer::SumsWanted::hessian);
   costs.cpu_sparse_time = best_time(cpu, sparse) / sparse_row_values;
   // Two slots are the fewest, and each has a thread.
   costs.gpu_copy_rate = row_bytes / best_time(streaming(2), share(8)) / 2;
   costs.gpu_sparse_time = 2 * best_time(streaming(2), sparse) / sparse_row_values;
   constexpr double calls_for_diagonal = 7;  // In the panel route, for each batch.
-  const Batches single_rows = draw_batches(Layout::dense, std::min<int64_t>(rows / 100, 200), 1);
+  const Batches single_rows =
+      draw_batches(data::Layout::dense, std::min<int64_t>(rows / 100, 200), 1);
   costs.gpu_call_time =
-      best_time(gpu.make_evaluator({}), single_rows, Terms::diagonal) / calls_for_diagonal;
+      best_time(gpu.make_evaluator({}), single_rows, trainer::SumsWanted::diagonal) /
+      calls_for_diagonal;
   // The later line replaces this one, which is kept if NVML fails.
   fmt::print("costs: {}\n", costs.text());
-  const InstalledCard card = listed_card(gpu);
+  const trainer::InstalledCard card = listed_card(gpu);
   costs.gpu_memory_share = cached / card.memory_rate;
-  costs.gpu_float64_share = features * features / card.float64_rate /
-                            best_time(gpu.make_evaluator({}), share(4), Terms::hessian);
+  costs.gpu_float64_share =
+      features * features / card.float64_rate /
+      best_time(gpu.make_evaluator({}), share(4), trainer::SumsWanted::hessian);
   fmt::print("costs: {}\n", costs.text());
 }
 

@@ -4,42 +4,47 @@
 #include <cmath>
 #include <cstdio>
 
-#include "producer/reader.hpp"
+#include "base/machine.hpp"
+#include "design/basis.hpp"
+#include "producer/service/reader.hpp"
 #include "trainer/backend/cpu/cpu.hpp"
-#include "trainer/glm/basis.hpp"
-#include "wire/machine.hpp"
 
 namespace glmfeed {
 namespace {
 
 void time_pass(const std::string& spikes, const std::string& intervals) {
-  const Dataset dataset{
+  const data::Dataset dataset{
       .paths = {spikes},
-      .spikes = SpikeOptions{100'000, make_basis("raised-cosine-log:9", 40, ""), intervals}};
-  const Root root = Root::unconfined();
-  const Catalog catalog(describe(dataset, root));
-  const Reader reader(dataset, catalog.manifest(), root);
-  const Design design(catalog.manifest());
-  Query query{Family::poisson, Rows::all, std::vector<double>(design.features), {}, design.history};
+      .spikes = data::SpikeOptions{100'000, design::make_basis("raised-cosine-log:9", 40, ""),
+                                   intervals}};
+  const producer::Root root = producer::Root::unconfined();
+  const data::Catalog catalog(producer::describe(dataset, root));
+  const producer::Reader reader(dataset, catalog.manifest(), root);
+  const design::Design design(catalog.manifest());
+  trainer::Query query{trainer::Family::poisson,
+                       trainer::Rows::all,
+                       std::vector<double>(design.features),
+                       {},
+                       design.history};
   for (int64_t k = 0; k < design.history->sources; ++k) {
-    std::vector<double> weights{-7};
-    for (int64_t j = 0; j < design.features; ++j) weights.push_back(0.1 * std::sin(j + 2 * k));
-    query.columns.push_back({Terms::gradient, k, {}, std::move(weights)});
+    std::vector<double> coefficients{-7};
+    for (int64_t j = 0; j < design.features; ++j) coefficients.push_back(0.1 * std::sin(j + 2 * k));
+    query.columns.push_back({trainer::SumsWanted::gradient, k, {}, std::move(coefficients)});
   }
 
-  const auto evaluator = make_cpu_evaluator(usable_cores());
+  const auto evaluator = trainer::make_cpu_evaluator(usable_cores());
   Seconds best = INFINITY;
   double loss = 0;
   for (int turn = 0; turn < 10; ++turn) {
     const Seconds start = now();
     evaluator->begin(query);
     for (int64_t id = 0; id < catalog.batches(); ++id) {
-      evaluator->add(std::make_shared<Batch>(reader.read(catalog.whole(id))));
+      evaluator->add(std::make_shared<data::Batch>(reader.read(catalog.whole(id))));
     }
-    const Sums sums = evaluator->finish();
+    const trainer::Sums sums = evaluator->finish();
     best = std::min(best, now() - start);
     loss = 0;
-    for (const ColumnSums& column : sums.columns)
+    for (const trainer::ColumnSums& column : sums.columns)
       loss += column.loss / static_cast<double>(sums.rows);
   }
   fmt::print("{} {}\n", best, loss);

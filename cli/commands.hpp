@@ -3,7 +3,7 @@
 
 #include "cli/options.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 constexpr int exit_run_failed = 1;
 constexpr int exit_bad_input = 2;
@@ -22,4 +22,4 @@ int execute(const KeygenCommand& command);
 int execute(const DemoCommand& command);
 int execute(const DoctorCommand& command);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -9,10 +9,10 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "base/units.hpp"
 #include "cli/signals.hpp"
-#include "cli/units.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 constexpr Seconds live_interval = 0.1;
@@ -36,15 +36,15 @@ size_t terminal_width() {
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
-std::string rates(const Progress& progress) {
+std::string rates(const trainer::Progress& progress) {
   return fmt::format("{} rows/s  {}", format_rate(progress.rows_per_second),
                      progress.bytes_per_second > 0
                          ? fmt::format("{:.3g} Gb/s", progress.bytes_per_second * 8 / 1e9)
                          : "0 Gb/s (cached)");
 }
 
-std::string pass_line(const Progress& progress) {
-  if (const std::optional<PassScores>& scores = progress.scores) {
+std::string pass_line(const trainer::Progress& progress) {
+  if (const std::optional<trainer::PassScores>& scores = progress.scores) {
     return fmt::format(
         "pass {}  training loss {:.6g} error {:.4g}  validation loss {:.6g} error {:.4g}{}",
         progress.pass, scores->loss, scores->error, scores->validation_loss,
@@ -74,7 +74,7 @@ Console::Console(bool quiet, LogFormat format, Host host)
       live_(host_.show || (format == LogFormat::text && is_terminal())),
       next_status_(live_ ? 0 : now() + log_interval) {}
 
-void Console::write(Channel level, const std::string& line, const Progress* pass) {
+void Console::write(Channel level, const std::string& line, const trainer::Progress* pass) {
   if (host_.show) return host_.show(level, line);
   end_live_line();
   if (format_ == LogFormat::text) {
@@ -105,7 +105,7 @@ void Console::end_live_line() {
 
 void Console::print(const std::string& text) {
   end_live_line();
-  host_.show ? host_.show(Channel::output, text) : glmfeed::print(text);
+  host_.show ? host_.show(Channel::output, text) : glmfeed::cli::print(text);
 }
 
 bool Console::is_cancelled() const { return is_stopped_by_host_ || pending_signal() == SIGINT; }
@@ -151,7 +151,7 @@ void Console::indexing(double fraction) {
   if (is_due()) show(fmt::format("indexing {:3.0f}%", 100 * fraction));
 }
 
-void Console::progress(const Progress& progress) {
+void Console::progress(const trainer::Progress& progress) {
   latest_ = progress;
   if (!is_due()) return;
   const bool is_sample = progress.pass == 0;
@@ -169,7 +169,7 @@ void Console::progress(const Progress& progress) {
   show(status);
 }
 
-void Console::pass_done(const Progress& progress) {
+void Console::pass_done(const trainer::Progress& progress) {
   latest_ = progress;
   ++passes_;
   const bool is_shown = progress.scores || host_.show ||
@@ -177,4 +177,4 @@ void Console::pass_done(const Progress& progress) {
   if (is_shown && !quiet_) write(Channel::info, pass_line(progress), &progress);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

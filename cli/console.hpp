@@ -5,9 +5,9 @@
 #include <string>
 
 #include "cli/host.hpp"
-#include "trainer/run/observer.hpp"
+#include "trainer/execute/observer.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 // Writes to standard output, and throws if that fails.
 void print(const std::string& text);
@@ -16,7 +16,7 @@ enum class LogFormat { text, json };
 
 constexpr std::array<std::string_view, 2> names_of(LogFormat /*tag*/) { return {"text", "json"}; }
 
-class Console final : public RunObserver {
+class Console final : public trainer::RunObserver {
  public:
   // When quiet, only warnings are shown.
   explicit Console(bool quiet, LogFormat format = LogFormat::text, Host host = {});
@@ -33,7 +33,7 @@ class Console final : public RunObserver {
   // A line that stays, also on a terminal.
   void say(const std::string& line);
   void error(const std::string& line);
-  [[nodiscard]] const Progress& latest() const { return latest_; }
+  [[nodiscard]] const trainer::Progress& latest() const { return latest_; }
   [[nodiscard]] int64_t passes() const { return passes_; }
   // By Ctrl-C, or by the host.
   [[nodiscard]] bool is_cancelled() const;
@@ -44,11 +44,11 @@ class Console final : public RunObserver {
   void waiting(int64_t producers, int64_t wanted) override;
   void hashing(double fraction) override;
   void indexing(double fraction) override;
-  void progress(const Progress& progress) override;
-  void pass_done(const Progress& progress) override;
+  void progress(const trainer::Progress& progress) override;
+  void pass_done(const trainer::Progress& progress) override;
 
  private:
-  void write(Channel level, const std::string& line, const Progress* pass = nullptr);
+  void write(Channel level, const std::string& line, const trainer::Progress* pass = nullptr);
   bool is_due();
   void show(const std::string& status);
 
@@ -60,8 +60,8 @@ class Console final : public RunObserver {
   bool has_live_line_ = false;
   Seconds next_status_;
   std::vector<std::function<void()>> checks_;
-  Progress latest_;
+  trainer::Progress latest_;
   int64_t passes_ = 0;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

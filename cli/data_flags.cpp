@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "producer/formats.hpp"
+#include "producer/formats/registry.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
-void add_csv_flags(Flags flags, CsvOptions& csv) {
+void add_csv_flags(Flags flags, data::CsvOptions& csv) {
   flags.parsed("--delimiter", "CHAR", csv.delimiter, "Between cells (default: found from the file)",
                "tab, space or one of , ; | : ^ ~", [](const std::string& given) {
                  const std::string mark = given == "tab" || given == "\\t" ? "\t"
@@ -27,13 +27,13 @@ void add_csv_flags(Flags flags, CsvOptions& csv) {
   flags.count("--skip-footer", csv.skip_footer, 0, max_count,
               "The lines below the last row, such as totals");
   flags.flag("--units-row", csv.has_units_row, "Leave out the line below the header");
-  flags.choice<Quotes>("--quotes", csv.quotes,
-                       "How a cell holds a quote (default: found from each cell)");
+  flags.choice<data::Quotes>("--quotes", csv.quotes,
+                             "How a cell holds a quote (default: found from each cell)");
 }
 
 }  // namespace
 
-void add_column_flags(Flags flags, Dataset& dataset) {
+void add_column_flags(Flags flags, data::Dataset& dataset) {
   flags.list("--exclude", "COL[,COL]", dataset.excluded, "Columns that are no features")
       .comma_separated();
   flags
@@ -44,7 +44,7 @@ void add_column_flags(Flags flags, Dataset& dataset) {
              "Give the first level a coefficient too, as a penalty allows");
 }
 
-void add_data_flags(const Flags& command, Dataset& dataset) {
+void add_data_flags(const Flags& command, data::Dataset& dataset) {
   Flags flags = command.group("Data");
   flags.arguments("DATA", dataset.paths,
                   "Files, folders, globs or URLs of npy, Zarr, CSV, Parquet or LIBSVM; "
@@ -68,7 +68,7 @@ void add_data_flags(const Flags& command, Dataset& dataset) {
   flags.flag("--live-files", dataset.are_files_live,
              "The files named are the live ones of a Delta or Iceberg table");
   add_csv_flags(command.group("CSV files"), dataset.csv);
-  const std::vector<std::string> formats = file_format_names();
+  const std::vector<std::string> formats = producer::file_format_names();
   const std::string names = fmt::format("{}", fmt::join(formats, ", "));
   flags.parsed("--format", "NAME", dataset.format, "Instead of the guess from the name: " + names,
                "one of " + names, [=](const std::string& given) {
@@ -101,7 +101,7 @@ void add_session_flags(const Flags& command, SessionOptions& session) {
   flags.choice<Transport>("--transport", session.transport, "Between processes");
   flags.choice<Compression>("--compress", session.feed.compression, "For slow links");
   flags.flag("--checksum", session.feed.checksum, "Have a batch that arrives damaged sent again");
-  flags.count("--prefetch", session.feed.prefetch, 1, max_prefetch,
+  flags.count("--prefetch", session.feed.prefetch, 1, wire::max_prefetch,
               "Batches in flight, over all producers (default: 2 a worker, at least 8)");
   const Flag rows =
       flags.count("--batch-rows", session.dataset.batch_rows, 1, max_count, "Rows in a batch");
@@ -115,4 +115,4 @@ void add_session_flags(const Flags& command, SessionOptions& session) {
   add_watching_flags(output, session.metrics, session.log_format);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -4,13 +4,13 @@
 #include "cli/options.hpp"
 #include "cli/spike_flags.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 constexpr int64_t max_threads = 1024;
 
 // A fitted model settles these.
-void add_column_flags(Flags flags, Dataset& dataset);
-void add_data_flags(const Flags& command, Dataset& dataset);
+void add_column_flags(Flags flags, data::Dataset& dataset);
+void add_data_flags(const Flags& command, data::Dataset& dataset);
 void add_watching_flags(Flags flags, std::optional<std::string>& metrics, LogFormat& format);
 void add_session_flags(const Flags& command, SessionOptions& session);
 
@@ -33,4 +33,4 @@ class DataFlags {
   SpikeFlags spikes_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

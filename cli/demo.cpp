@@ -3,9 +3,9 @@
 #include <filesystem>
 #include <string_view>
 
+#include "base/atomic_file.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "trainer/run/atomic_file.hpp"
 
 // The assembler embeds the table, so that an installed program needs no other file.
 asm(".pushsection .rodata\n"
@@ -17,7 +17,7 @@ asm(".pushsection .rodata\n"
 extern "C" __attribute__((visibility("hidden")))
 const char glmfeed_demo_table[];  // NOLINT(*-c-arrays)
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -59,12 +59,12 @@ int execute(const DemoCommand& /*command*/) {
   table.write(static_cast<const char*>(glmfeed_demo_table));
   table.commit();
   FitCommand fit{session,
-                 {.spec = {.likelihood = Family::poisson}},
-                 Device::automatic,
+                 {.spec = {.likelihood = trainer::Family::poisson}},
+                 trainer::Device::automatic,
                  folder.file("model.json")};
   fit.session.dataset = {.paths = {folder.file("randhie.csv")},
                          .targets = {"mdvis"},
-                         .missing = Missing::drop,
+                         .missing = data::Missing::drop,
                          .batch_rows = 2000};
   if (const int code = execute(fit); code != 0) return code;
 
@@ -77,4 +77,4 @@ int execute(const DemoCommand& /*command*/) {
   return execute(ProfileCommand{session, {.seconds = 2}});
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

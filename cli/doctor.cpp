@@ -1,13 +1,13 @@
 // The doctor command: what this machine offers, and each back end's check against the reference.
 #include <nlohmann/json.hpp>
 
+#include "base/machine.hpp"
+#include "base/units.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "cli/units.hpp"
 #include "trainer/backend/cpu/cpu.hpp"
-#include "wire/machine.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 class Examination {
@@ -17,8 +17,8 @@ class Examination {
     report_ = {{"version", GLMFEED_VERSION}, {"ok", true}, {"cores", cores_}, {"memory", memory}};
     line("glmfeed", GLMFEED_VERSION);
     line("machine", fmt::format("{}, {} usable", counted(cores_, "core"), format_size(memory)));
-    check("cpu", make_cpu_evaluator(cores_)->description(),
-          [&] { return make_cpu_evaluator(cores_); });
+    check("cpu", trainer::make_cpu_evaluator(cores_)->description(),
+          [&] { return trainer::make_cpu_evaluator(cores_); });
     examine_gpu();
   }
 
@@ -33,8 +33,8 @@ class Examination {
 
   void examine_gpu() {
     try {
-      const Gpu gpu = Gpu::open();
-      const Card& card = gpu.card;
+      const trainer::Gpu gpu = trainer::Gpu::open();
+      const trainer::Card& card = gpu.card;
       check("cuda",
             fmt::format("{}, compute capability {}.{}, {}, driver for CUDA {}.{}", card.name,
                         card.capability / 10, card.capability % 10, format_size(card.memory_bytes),
@@ -47,11 +47,12 @@ class Examination {
   }
 
   void check(const std::string& backend, const std::string& description,
-             const std::function<std::unique_ptr<Evaluator>()>& make) {
+             const std::function<std::unique_ptr<trainer::Evaluator>()>& make) {
     line(backend, description);
     auto& entry = report_["backends"][backend] = {{"available", true}, {"device", description}};
-    for (const FitKind& kind : FitKind::all()) {
-      const auto fault = check_against_reference(make, kind, QuerySort::all(kind));
+    for (const trainer::FitKind& kind : trainer::FitKind::all()) {
+      const auto fault =
+          trainer::check_against_reference(make, kind, trainer::QuerySort::all(kind));
       line("", fmt::format("{:<8}{}{}", fault ? "FAILED" : "ok", kind.name(),
                            fault ? ": " + *fault : ""));
       entry["checks"].push_back({{"kind", kind.name()}, {"ok", !fault}});
@@ -76,4 +77,4 @@ int execute(const DoctorCommand& command) {
   return exit_run_failed;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -4,17 +4,18 @@
 #include "cli/data_flags.hpp"
 #include "cli/model_flags.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 class FitFlags : DataFlags<FitCommand> {
  public:
   explicit FitFlags(const Flags& flags) : flags_(flags) {
-    command_.session.dataset.missing = Missing::drop;
+    command_.session.dataset.missing = data::Missing::drop;
     add_data_and_spikes(flags);
     flags.group("Data").parsed("--missing", "NAME", command_.session.dataset.missing,
                                "A row with a missing value: drop (default) or error",
                                "drop or error", [](const std::string& given) {
-                                 return given == "keep" ? std::nullopt : from_name<Missing>(given);
+                                 return given == "keep" ? std::nullopt
+                                                        : from_name<data::Missing>(given);
                                });
     flags.group("Spikes").text("--mask", "FILE", command_.mask,
                                "The allowed couplings: a CSV of source,target, or an npy matrix");
@@ -30,7 +31,7 @@ class FitFlags : DataFlags<FitCommand> {
                                "Keep progress here, and resume from it");
   }
 
-  Dataset& dataset() { return command_.session.dataset; }
+  data::Dataset& dataset() { return command_.session.dataset; }
 
   [[nodiscard]] uint64_t seed() const { return command_.fit.seed; }
   [[nodiscard]] bool has_lasso() const { return model_.has_lasso(); }
@@ -42,7 +43,7 @@ class FitFlags : DataFlags<FitCommand> {
   }
 
   FitCommand resolve() {
-    Dataset& dataset = with_spikes().session.dataset;
+    data::Dataset& dataset = with_spikes().session.dataset;
     if (command_.mask && !dataset.spikes) throw input_error("--mask needs --spikes");
     model_.resolve();
     command_.session.feed.resumes = command_.checkpoint.has_value();
@@ -54,4 +55,4 @@ class FitFlags : DataFlags<FitCommand> {
   ModelFlags model_{command_};
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -2,7 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 CLI::Option* add_option(CLI::App& app, const std::string& name, const std::string& type,
@@ -115,4 +115,4 @@ CommandLine::Parsed CommandLine::parse(const std::vector<std::string>& arguments
   return {app_->get_subcommands()[0]->get_name(), ""};
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

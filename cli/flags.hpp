@@ -6,16 +6,16 @@
 #include <functional>
 #include <memory>
 
-#include "cli/units.hpp"
-#include "wire/error.hpp"
-#include "wire/names.hpp"
+#include "base/error.hpp"
+#include "base/names.hpp"
+#include "base/units.hpp"
 
 namespace CLI {  // NOLINT(readability-identifier-naming)
 class App;
 class Option;
 }  // namespace CLI
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 struct FlagUse {
   std::string name;  // Without its dashes.
@@ -144,4 +144,4 @@ class CommandLine {
   std::unique_ptr<CLI::App> app_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

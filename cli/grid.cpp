@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <set>
 
-#include "cli/units.hpp"
-#include "wire/error.hpp"
-#include "wire/hash.hpp"
+#include "base/error.hpp"
+#include "base/random_bits.hpp"
+#include "base/units.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 enum class ValueKind { real, count, duration, word };
@@ -97,7 +97,7 @@ class Axis {
     throw input_error("--grid {}: {}", text_, why);
   }
 
-  [[nodiscard]] decltype(Parameter::value) value_of(const std::string& value) const {
+  [[nodiscard]] decltype(trainer::Parameter::value) value_of(const std::string& value) const {
     if (value.empty()) refuse("a value is missing");
     if (kind_->values == ValueKind::word) return value;
     const bool is_time = kind_->values == ValueKind::duration;
@@ -113,8 +113,8 @@ class Axis {
       if (part == "log") continue;
       length_ = parse_count(part).value_or(0);
       has_length_ = true;
-      if (length_ < 2 || length_ > max_trials) {
-        refuse(fmt::format("after a colon comes log, or 2 to {} points", max_trials));
+      if (length_ < 2 || length_ > trainer::max_trials) {
+        refuse(fmt::format("after a colon comes log, or 2 to {} points", trainer::max_trials));
       }
     }
     if (is_path_ && parts[0] != "auto") refuse("write alpha=auto or alpha=auto:N");
@@ -178,8 +178,9 @@ std::vector<Setting> make_settings(const std::vector<std::string>& grid,
   }
   int64_t points = 1;
   for (const Axis& axis : axes) {
-    if ((points *= draws ? 1 : axis.length()) <= max_trials) continue;
-    throw input_error("--grid: there are over {} settings; draw some with --trials N", max_trials);
+    if ((points *= draws ? 1 : axis.length()) <= trainer::max_trials) continue;
+    throw input_error("--grid: there are over {} settings; draw some with --trials N",
+                      trainer::max_trials);
   }
   // Lists may have fewer settings than are to be drawn.
   const int64_t attempts = draws ? 30 * *draws : points;
@@ -200,4 +201,4 @@ std::vector<Setting> make_settings(const std::vector<std::string>& grid,
   return settings;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

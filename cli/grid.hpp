@@ -3,13 +3,13 @@
 
 #include <optional>
 
-#include "trainer/glm/search.hpp"
+#include "trainer/model/search.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 struct Setting {
   std::vector<std::string> flags;  // Such as --alpha=0.1.
-  std::vector<Parameter> parameters;
+  std::vector<trainer::Parameter> parameters;
   std::optional<double> path_place;  // Of alpha=auto.
 };
 
@@ -23,4 +23,4 @@ bool has_axis(const std::vector<std::string>& grid, std::string_view name);
 std::vector<Setting> make_settings(const std::vector<std::string>& grid,
                                    std::optional<int64_t> draws, uint64_t seed);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-namespace glmfeed::help {
+namespace glmfeed::cli::help {
 
 constexpr std::string_view program = R"(Examples:
   glmfeed demo
@@ -72,4 +72,4 @@ constexpr std::string_view inspect = R"(Examples:
   glmfeed inspect claims/ --target count
   glmfeed inspect claims.csv --features age,tenure -o x.npy)";
 
-}  // namespace glmfeed::help
+}  // namespace glmfeed::cli::help

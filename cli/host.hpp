@@ -6,9 +6,11 @@
 #include <memory>
 #include <string>
 
-namespace glmfeed {
-
+namespace glmfeed::producer {
 struct Memory;
+}
+
+namespace glmfeed::cli {
 
 // A status replaces the one before it, and an empty one removes it.
 enum class Channel { output, status, info, warning, error };
@@ -20,9 +22,9 @@ constexpr std::array<std::string_view, 5> names_of(Channel /*tag*/) {
 // Each part may be empty. Neither function throws, and a producer may show on any thread.
 struct Host {
   std::string program;  // That runs local producers.
-  std::shared_ptr<const Memory> memory;
+  std::shared_ptr<const producer::Memory> memory;
   std::function<void(Channel, const std::string&)> show;
   std::function<bool()> goes_on;  // False acts as Ctrl-C does.
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

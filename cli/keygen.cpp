@@ -3,13 +3,13 @@
 
 #include <filesystem>
 
+#include "base/atomic_file.hpp"
+#include "base/whole_file.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
-#include "trainer/run/atomic_file.hpp"
 #include "wire/socket.hpp"
-#include "wire/whole_file.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 std::string key_path(const std::string& folder, std::string_view name) {
@@ -28,16 +28,16 @@ int execute(const KeygenCommand& command) {
   ::umask(S_IRWXG | S_IRWXO);
   const std::string& folder = command.folder;
   for (const std::string_view name :
-       {trainer_public_name, trainer_secret_name, producer_public_name, producer_secret_name,
-        allowed_producers_name}) {
+       {wire::trainer_public_name, wire::trainer_secret_name, wire::producer_public_name,
+        wire::producer_secret_name, wire::allowed_producers_name}) {
     if (std::error_code absent; !std::filesystem::exists(key_path(folder, name), absent)) continue;
     throw input_error("{} is there already, and keys are never replaced; name a new folder",
                       key_path(folder, name));
   }
   const std::string& home = command.trainer.value_or(folder);
-  const std::string list_path = key_path(home, allowed_producers_name);
-  const std::string secret =
-      (command.trainer ? TrainerKeys::load(home).secret_key : make_key_pair().secret_key);
+  const std::string list_path = key_path(home, wire::allowed_producers_name);
+  const std::string secret = (command.trainer ? wire::TrainerKeys::load(home).secret_key
+                                              : wire::make_key_pair().secret_key);
   std::string list =
       command.trainer
           ? read_whole_file(list_path)
@@ -46,11 +46,11 @@ int execute(const KeygenCommand& command) {
   std::filesystem::create_directories(folder, error);
   if (error) throw input_error("{}: cannot be made: {}", folder, error.message());
 
-  const KeyPair producer = make_key_pair();
-  if (!command.trainer) write_key_file(key_path(folder, trainer_secret_name), secret + "\n");
-  write_key_file(key_path(folder, trainer_public_name), public_key_of(secret) + "\n");
-  write_key_file(key_path(folder, producer_secret_name), producer.secret_key + "\n");
-  write_key_file(key_path(folder, producer_public_name), producer.public_key + "\n");
+  const wire::KeyPair producer = wire::make_key_pair();
+  if (!command.trainer) write_key_file(key_path(folder, wire::trainer_secret_name), secret + "\n");
+  write_key_file(key_path(folder, wire::trainer_public_name), wire::public_key_of(secret) + "\n");
+  write_key_file(key_path(folder, wire::producer_secret_name), producer.secret_key + "\n");
+  write_key_file(key_path(folder, wire::producer_public_name), producer.public_key + "\n");
   if (!list.ends_with('\n')) list += '\n';
   write_key_file(list_path,
                  fmt::format("{}{} {}\n", list, producer.public_key, printable(folder, 200)));
@@ -60,9 +60,9 @@ int execute(const KeygenCommand& command) {
                         list_path)
           : fmt::format("{} has new keys; give both sides --keys {}\nthe trainer reads {} and {}\n"
                         "producers read {} and {}\n",
-                        folder, folder, trainer_secret_name, allowed_producers_name,
-                        producer_secret_name, trainer_public_name));
+                        folder, folder, wire::trainer_secret_name, wire::allowed_producers_name,
+                        wire::producer_secret_name, wire::trainer_public_name));
   return 0;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -10,18 +10,21 @@
 #include <thread>
 #include <vector>
 
-#include "cli/summer.hpp"
-#include "producer/producer.hpp"
-#include "wire/sleep.hpp"
+#include "base/sleep.hpp"
+#include "cli/query_handlers.hpp"
+#include "producer/service/producer.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 class Threads final : public LocalProducers {
  public:
-  Threads(const Context& context, const Address& trainer, const Root& root, int64_t threads) {
+  Threads(const wire::Context& context, const wire::Address& trainer, const producer::Root& root,
+          int64_t threads) {
     std::packaged_task<void(std::stop_token)> task([=](const std::stop_token& stop) {
-      produce(context, {{trainer, root, threads, 0, back_end_summer()}, "in this process"}, stop);
+      producer::produce(context,
+                        {{trainer, root, threads, 0, back_end_query_handler()}, "in this process"},
+                        stop);
     });
     done_ = task.get_future();
     thread_ = std::jthread(std::move(task));
@@ -142,8 +145,9 @@ class Processes final : public LocalProducers {
 
 }  // namespace
 
-std::unique_ptr<LocalProducers> start_producer_threads(const Context& context,
-                                                       const Address& trainer, const Root& root,
+std::unique_ptr<LocalProducers> start_producer_threads(const wire::Context& context,
+                                                       const wire::Address& trainer,
+                                                       const producer::Root& root,
                                                        int64_t threads) {
   return std::make_unique<Threads>(context, trainer, root, threads);
 }
@@ -152,4 +156,4 @@ std::unique_ptr<LocalProducers> start_producer_processes(const ProcessPlan& plan
   return std::make_unique<Processes>(plan);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

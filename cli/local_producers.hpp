@@ -6,11 +6,11 @@
 #include <memory>
 #include <string>
 
-#include "producer/root.hpp"
+#include "producer/storage/root.hpp"
 #include "wire/address.hpp"
 #include "wire/socket.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 // They end with this object, and in any case with this process.
 class LocalProducers {
@@ -24,13 +24,13 @@ class LocalProducers {
   virtual void check(const std::function<void(const std::string&)>& warn) = 0;
 };
 
-std::unique_ptr<LocalProducers> start_producer_threads(const Context& context,
-                                                       const Address& trainer, const Root& root,
-                                                       int64_t threads);
+std::unique_ptr<LocalProducers> start_producer_threads(const wire::Context& context,
+                                                       const wire::Address& trainer,
+                                                       const producer::Root& root, int64_t threads);
 
 struct ProcessPlan {
   std::string program;  // Empty: the one that is running.
-  Address trainer;
+  wire::Address trainer;
   int64_t processes = 1;
   int64_t threads_each = 1;
   Seconds delay = 0;
@@ -38,4 +38,4 @@ struct ProcessPlan {
 
 std::unique_ptr<LocalProducers> start_producer_processes(const ProcessPlan& plan);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -6,6 +6,7 @@
 
 int main(int argc, char** argv) {
   using namespace glmfeed;
+  using namespace glmfeed::cli;
   keep_freed_memory_mapped();
   install_signal_handlers();
   Console console(false, log_format_in({argv, argv + argc}));

@@ -2,19 +2,20 @@
 
 #include <algorithm>
 
-#include "producer/arrays/npy.hpp"
-#include "producer/spikes/spike_files.hpp"
-#include "producer/table/row_table.hpp"
-#include "producer/text.hpp"
-#include "trainer/glm/design.hpp"
+#include "base/text.hpp"
+#include "design/design.hpp"
+#include "producer/formats/arrays/npy.hpp"
+#include "producer/formats/spikes/spike_files.hpp"
+#include "producer/formats/table/row_table.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 using Mask = std::vector<std::vector<bool>>;
 
-void allow_pairs(const std::string& path, const Root& root, const Manifest& manifest, Mask& mask) {
-  const auto table = open_row_table(root, path, {}, {{"source"}, {"target"}});
+void allow_pairs(const std::string& path, const producer::Root& root,
+                 const data::Manifest& manifest, Mask& mask) {
+  const auto table = producer::open_row_table(root, path, {}, {{"source"}, {"target"}});
   const std::array columns{table->column(0), table->column(1)};
   const std::array ids{&manifest.feature_names, &manifest.target_names};
   const int64_t functions = manifest.basis.functions;
@@ -22,7 +23,7 @@ void allow_pairs(const std::string& path, const Root& root, const Manifest& mani
   while (table->next()) {
     std::array<size_t, 2> pair{};
     for (size_t i = 0; i < 2; ++i) {
-      const std::string id = canonical_unit_id(table->text(columns.at(i)));
+      const std::string id = producer::canonical_unit_id(table->text(columns.at(i)));
       pair.at(i) = std::ranges::find(*ids.at(i), id) - ids.at(i)->begin();
       const bool is_unit = std::ranges::count(*ids[0], id) + std::ranges::count(*ids[1], id) > 0;
       // Pairs of other targets may stay in the file, so that one mask serves every --target.
@@ -37,9 +38,10 @@ void allow_pairs(const std::string& path, const Root& root, const Manifest& mani
   if (!is_used) throw input_error("{}: no row pairs a source of this fit with a target", path);
 }
 
-void allow_matrix(const std::string& path, const Root& root, const Design& design, Mask& mask) {
-  const Tensor matrix = read_whole_npy(root, path);
-  const History& history = *design.history;
+void allow_matrix(const std::string& path, const producer::Root& root, const design::Design& design,
+                  Mask& mask) {
+  const data::Tensor matrix = producer::read_whole_npy(root, path);
+  const design::History& history = *design.history;
   if (matrix.columns != std::ssize(mask) ||
       (matrix.rows != history.sources && matrix.rows != design.features)) {
     throw input_error(
@@ -61,16 +63,17 @@ void allow_matrix(const std::string& path, const Root& root, const Design& desig
 
 }  // namespace
 
-Mask read_mask(const std::string& path, const Root& root, const Manifest& manifest) {
-  const Design design(manifest);
+Mask read_mask(const std::string& path, const producer::Root& root,
+               const data::Manifest& manifest) {
+  const design::Design design(manifest);
   std::vector<bool> covariates_only(design.features, true);
   std::fill_n(covariates_only.begin(), design.history->features(), false);
   Mask mask(manifest.target_names.size(), covariates_only);
-  const MemoryItem* item = root.in_memory(path);
-  const bool is_matrix =
-      item != nullptr ? std::holds_alternative<MemoryArray>(*item) : is_npy_name(path);
+  const producer::MemoryItem* item = root.in_memory(path);
+  const bool is_matrix = item != nullptr ? std::holds_alternative<producer::MemoryArray>(*item)
+                                         : producer::is_npy_name(path);
   is_matrix ? allow_matrix(path, root, design, mask) : allow_pairs(path, root, manifest, mask);
   return mask;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

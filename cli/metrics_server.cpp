@@ -5,10 +5,10 @@
 #include <cmath>
 #include <future>
 
-#include "cli/units.hpp"
-#include "wire/error.hpp"
+#include "base/error.hpp"
+#include "base/units.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 struct MetricsServer::State {
   std::mutex mutex;
@@ -79,4 +79,4 @@ void MetricsServer::publish(const std::vector<Reading>& readings, bool is_ready)
   state_->is_ready = is_ready;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 struct Reading {
   std::string_view name;  // Without "glmfeed_". A counter's ends in "_total".
@@ -29,4 +29,4 @@ class MetricsServer {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

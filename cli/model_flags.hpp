@@ -3,13 +3,13 @@
 
 #include "cli/stochastic_flags.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 // Synthetic targets follow the model's family, unless they name their own.
-void name_synthetic_family(std::vector<std::string>& paths, Family family);
+void name_synthetic_family(std::vector<std::string>& paths, trainer::Family family);
 
 // Throws if the fit cannot give each output a penalty of its own, as `flag` asks.
-void refuse_with_output_penalties(const FitOptions& fit, std::string_view flag);
+void refuse_with_output_penalties(const trainer::FitOptions& fit, std::string_view flag);
 
 class ModelFlags {
  public:
@@ -24,16 +24,16 @@ class ModelFlags {
  private:
   void add_model_flags(Flags flags);
   void add_solver_flags(Flags flags);
-  [[nodiscard]] Likelihood resolve_likelihood() const;
+  [[nodiscard]] trainer::Likelihood resolve_likelihood() const;
 
   FitCommand& command_;
   StochasticFlags stochastic_{command_};
   std::optional<int64_t> max_passes_;
-  std::optional<Family> family_;
-  std::optional<Link> link_;
+  std::optional<trainer::Family> family_;
+  std::optional<trainer::Link> link_;
   std::optional<double> power_;
   std::optional<double> theta_;
   std::optional<double> l1_ratio_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -7,7 +7,7 @@
 #include "cli/profile_flags.hpp"
 #include "cli/tune_flags.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 class InspectFlags : DataFlags<InspectCommand> {
@@ -59,7 +59,7 @@ FitCommand with_checkpoint(FitFlags& flags, Seconds interval) {
   // A fit may go on elsewhere, and a descent for longer than was first allowed.
   std::erase_if(settings, [&](const std::string& flag) {
     return flag.starts_with("--device=") || flag == "--compute=trainer" ||
-           (flag.starts_with("--max-passes=") && !is_stochastic(command.fit.method));
+           (flag.starts_with("--max-passes=") && !trainer::is_stochastic(command.fit.method));
   });
   command.fit.checkpoint = {*command.checkpoint, interval, std::move(settings)};
   return command;
@@ -116,7 +116,7 @@ class Program {
       "demo", "Fit real data through two producers, then profile the feed", help::demo);
   Flags fit_flags_ = line_.add_command("fit", "Fit a model", help::fit);
   FitFlags fit_{fit_flags_};
-  Seconds checkpoint_interval_ = CheckpointOptions().interval;
+  Seconds checkpoint_interval_ = trainer::CheckpointOptions().interval;
   TuneFlags tune_{
       line_.add_command("tune", "Cross-validate settings, and fit the best", help::tune)};
   PredictFlags predict_{
@@ -151,4 +151,4 @@ std::vector<FlagUse> flags_of_command(const std::string& command) {
   return Program().line().flags_of(command);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -9,12 +9,12 @@
 #include "cli/console.hpp"
 #include "cli/flags.hpp"
 #include "trainer/backend/device/choice.hpp"
-#include "trainer/run/fit.hpp"
-#include "trainer/run/predict.hpp"
-#include "trainer/run/sweep.hpp"
-#include "trainer/run/tune/tune.hpp"
+#include "trainer/fit/fit.hpp"
+#include "trainer/predict/predict.hpp"
+#include "trainer/profile/sweep.hpp"
+#include "trainer/tune/tune.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 enum class Transport { automatic, tcp, ipc, shm };
 
@@ -24,8 +24,8 @@ constexpr std::array<std::string_view, 4> names_of(Transport /*tag*/) {
 
 // What every command that reads data has in common.
 struct SessionOptions {
-  Dataset dataset;
-  FeedOptions feed;
+  data::Dataset dataset;
+  trainer::FeedOptions feed;
   int64_t producers = 0;  // Local processes; 0 for threads.
   std::optional<std::string> listen;
   Transport transport = Transport::automatic;
@@ -42,8 +42,8 @@ struct SessionOptions {
 
 struct FitCommand {
   SessionOptions session;
-  FitOptions fit;
-  Device device = Device::automatic;
+  trainer::FitOptions fit;
+  trainer::Device device = trainer::Device::automatic;
   std::string output;
   std::optional<std::string> mask;
   std::optional<std::string> checkpoint;
@@ -51,8 +51,8 @@ struct FitCommand {
 
 struct TuneCommand {
   FitCommand fit;  // Of the first valid setting.
-  TuneOptions tune;
-  Search search;  // Without trials, unless it is merged.
+  trainer::TuneOptions tune;
+  trainer::Search search;  // Without trials, unless it is merged.
   bool is_shard = false;
   std::vector<std::string> shard_paths;  // That are merged.
 };
@@ -60,10 +60,10 @@ struct TuneCommand {
 struct PredictCommand {
   SessionOptions session;
   std::string model_path;
-  Model model;
-  Device device = Device::automatic;
+  trainer::Model model;
+  trainer::Device device = trainer::Device::automatic;
   std::optional<std::string> output;
-  std::optional<TableFormat> format;  // Otherwise by the name of the output.
+  std::optional<trainer::TableFormat> format;  // Otherwise by the name of the output.
   bool hertz = false;
   bool scores = true;
 };
@@ -76,8 +76,8 @@ struct ExportCommand {
 
 struct ProfileCommand {
   SessionOptions session;
-  ProfileOptions profile;
-  std::optional<SweepGrid> sweep;
+  trainer::ProfileOptions profile;
+  std::optional<trainer::SweepGrid> sweep;
   std::optional<std::string> output;
 };
 
@@ -137,4 +137,4 @@ Command parse_command_line(const std::vector<std::string>& arguments);
 // Those of one command.
 std::vector<FlagUse> flags_of_command(const std::string& command);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

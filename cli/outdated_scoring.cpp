@@ -2,23 +2,24 @@
 
 #include <algorithm>
 
-#include "trainer/glm/targets.hpp"
+#include "trainer/model/targets.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 // It reads on only while some target may still have just two values that are not 0 and 1.
-bool has_two_proportions(Feed& feed) {
-  std::vector<Survey::Target> targets(count_targets(feed.catalog()->manifest()));
-  const auto is_ruled_out = [](const Survey::Target& target) {
+bool has_two_proportions(trainer::Feed& feed) {
+  std::vector<trainer::SampleStatistics::Target> targets(
+      trainer::count_targets(feed.catalog()->manifest()));
+  const auto is_ruled_out = [](const trainer::SampleStatistics::Target& target) {
     return target.values.size() > 2 || target.least < 0 || target.most > 1 ||
            (target.least == 0 && target.most == 1);
   };
   if (targets.empty()) return false;
-  feed.sweep(all_batches(feed.catalog()), [&](const auto& batch, bool /*fresh*/) {
-    for (const Block& block : batch->blocks) {
-      for_each_stored(*BlockView(batch->schema, block).y,
-                      [&](int64_t column, double y) { targets[column].add(y, 1); });
+  feed.sweep(trainer::all_batches(feed.catalog()), [&](const auto& batch, bool /*fresh*/) {
+    for (const data::Block& block : batch->blocks) {
+      data::for_each_stored(*design::BlockView(batch->schema, block).y,
+                            [&](int64_t column, double y) { targets[column].add(y, 1); });
     }
     return !std::ranges::all_of(targets, is_ruled_out);
   });
@@ -27,19 +28,20 @@ bool has_two_proportions(Feed& feed) {
 
 }  // namespace
 
-std::optional<std::string> outdated_scoring(const Search& saved, Family family, Feed& feed) {
+std::optional<std::string> outdated_scoring(const trainer::Search& saved, trainer::Family family,
+                                            trainer::Feed& feed) {
   if (saved.format_version > 1) return std::nullopt;
   const auto names_metric = [](const std::string& flag) { return flag.starts_with("--metric="); };
   if (saved.scored_shape && std::ranges::none_of(saved.flags, names_metric)) {
     return "compared powers by deviance, not by likelihood";
   }
-  if (saved.metric >= Metric::pseudo_r2 && feed.catalog()->manifest().has_offsets()) {
+  if (saved.metric >= trainer::Metric::pseudo_r2 && feed.catalog()->manifest().has_offsets()) {
     return "left the offsets out of the null model";
   }
-  if (family == Family::binomial && has_two_proportions(feed)) {
+  if (family == trainer::Family::binomial && has_two_proportions(feed)) {
     return "took two proportions for labels";
   }
   return std::nullopt;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "trainer/feed/feed.hpp"
-#include "trainer/glm/search.hpp"
+#include "trainer/model/search.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 // What the search did that makes its scores differ, if anything. It may read the feed's targets.
-std::optional<std::string> outdated_scoring(const Search& saved, Family family, Feed& feed);
+std::optional<std::string> outdated_scoring(const trainer::Search& saved, trainer::Family family,
+                                            trainer::Feed& feed);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -3,7 +3,7 @@
 
 #include "cli/data_flags.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 class PredictFlags : DataFlags<PredictCommand> {
  public:
@@ -13,4 +13,4 @@ class PredictFlags : DataFlags<PredictCommand> {
   PredictCommand resolve();
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

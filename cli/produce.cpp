@@ -6,15 +6,15 @@
 #include <csignal>
 #include <future>
 
+#include "base/machine.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/metrics_server.hpp"
+#include "cli/query_handlers.hpp"
 #include "cli/signals.hpp"
-#include "cli/summer.hpp"
-#include "producer/producer.hpp"
-#include "wire/machine.hpp"
+#include "producer/service/producer.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 // For saying goodbye. A batch that takes longer is not waited for.
@@ -26,7 +26,7 @@ std::string producer_name() {
   return fmt::format("{}/{}", host.data(), ::getpid());
 }
 
-void publish_tally(MetricsServer& server, const ProducerTally& tally) {
+void publish_tally(MetricsServer& server, const producer::ProducerTally& tally) {
   const auto count = [](int64_t value) { return static_cast<double>(value); };
   server.publish(
       {{"producer_connected", "1 while a trainer is connected.", tally.is_connected ? 1.0 : 0.0},
@@ -49,12 +49,13 @@ int execute(const ProduceCommand& command) {
   const int64_t threads = command.threads > 0 ? command.threads
                           : command.delay > 0 ? 1
                                               : usable_cores();
-  const ProducerOptions options{
-      {Address::parse(command.connect, "--connect"),
-       command.parent ? Root::unconfined() : Root::confined_to(command.roots).with(host.memory),
-       threads, command.delay, back_end_summer(), command.cache_bytes,
-       command.keys ? std::optional(ProducerKeys::load(*command.keys)) : std::nullopt,
-       command.keys || command.insecure ? nullptr : std::make_shared<Strangers>()},
+  const producer::ProducerOptions options{
+      {wire::Address::parse(command.connect, "--connect"),
+       command.parent ? producer::Root::unconfined()
+                      : producer::Root::confined_to(command.roots).with(host.memory),
+       threads, command.delay, back_end_query_handler(), command.cache_bytes,
+       command.keys ? std::optional(wire::ProducerKeys::load(*command.keys)) : std::nullopt,
+       command.keys || command.insecure ? nullptr : std::make_shared<wire::Strangers>()},
       producer_name(),
       command.stay,
       [&](const std::string& line) { console.say(line); },
@@ -63,9 +64,10 @@ int execute(const ProduceCommand& command) {
       command.metrics ? std::make_unique<MetricsServer>(*command.metrics) : nullptr;
   console.say(
       fmt::format("producer {} is waiting for a trainer at {}", options.name, command.connect));
-  const Context context;
+  const wire::Context context;
   std::stop_source stop;
-  auto done = std::async(std::launch::async, [&] { produce(context, options, stop.get_token()); });
+  auto done = std::async(std::launch::async,
+                         [&] { producer::produce(context, options, stop.get_token()); });
   const auto ends_within = [&](Seconds time) {
     return done.wait_for(std::chrono::duration<Seconds>(time)) == std::future_status::ready;
   };
@@ -81,4 +83,4 @@ int execute(const ProduceCommand& command) {
   return 0;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

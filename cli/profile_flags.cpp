@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "wire/machine.hpp"
+#include "base/machine.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 ProfileFlags::ProfileFlags(const Flags& command) {
   add_data_and_spikes(command);
-  ProfileOptions& profile = command_.profile;
+  trainer::ProfileOptions& profile = command_.profile;
   Flags flags = command.group("Profile");
   const Flag passes =
       flags.count("--passes", profile.passes, 1, max_count, "Passes over the data (default 1)");
@@ -22,7 +22,7 @@ ProfileFlags::ProfileFlags(const Flags& command) {
   add_axis(sweep, "--sweep-producers", "N,...", grid_.producers, parse_count, max_threads);
   add_axis(sweep, "--sweep-batch-bytes", "SIZE,...", grid_.batch_bytes, parse_size, max_count);
   add_axis(sweep, "--sweep-batch-rows", "N,...", grid_.batch_rows, parse_count, max_count);
-  add_axis(sweep, "--sweep-prefetch", "N,...", grid_.prefetch, parse_count, max_prefetch);
+  add_axis(sweep, "--sweep-prefetch", "N,...", grid_.prefetch, parse_count, wire::max_prefetch);
   add_session_flags(command, command_.session);
   command_.session.dataset.batch_bytes = 0;  // To tell whether it is given.
   command.group("Output").text("-o,--output", "RESULT.json", command_.output,
@@ -32,7 +32,7 @@ ProfileFlags::ProfileFlags(const Flags& command) {
 ProfileCommand ProfileFlags::resolve() {
   SessionOptions& session = with_spikes().session;
   if (is_sweep_) resolve_sweep(session);
-  if (session.dataset.batch_bytes == 0) session.dataset.batch_bytes = Dataset().batch_bytes;
+  if (session.dataset.batch_bytes == 0) session.dataset.batch_bytes = data::Dataset().batch_bytes;
   if (session.delay > 0 && session.producers == 0) {
     throw input_error("--delay needs --producers; with --listen, give it to glmfeed produce");
   }
@@ -74,4 +74,4 @@ void ProfileFlags::resolve_sweep(SessionOptions& session) {
   command_.sweep = grid_;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

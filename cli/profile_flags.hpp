@@ -3,7 +3,7 @@
 
 #include "cli/data_flags.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 class ProfileFlags : DataFlags<ProfileCommand> {
  public:
@@ -18,7 +18,7 @@ class ProfileFlags : DataFlags<ProfileCommand> {
   void resolve_sweep(SessionOptions& session);
 
   bool is_sweep_ = false;
-  SweepGrid grid_;
+  trainer::SweepGrid grid_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -4,32 +4,32 @@
 
 #include <filesystem>
 
+#include "base/atomic_file.hpp"
+#include "base/units.hpp"
 #include "cli/outdated_scoring.hpp"
-#include "cli/units.hpp"
-#include "trainer/run/atomic_file.hpp"
-#include "wire/data_digest.hpp"
+#include "data/data_digest.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 std::string flag_name(const std::string& flag) { return flag.substr(0, flag.find('=')); }
 
 // Why two are not the same search, if they are not. Their data is checked apart.
-std::optional<std::string> difference(const Search& a, const Search& b) {
+std::optional<std::string> difference(const trainer::Search& a, const trainer::Search& b) {
   if (const auto flag = first_difference(a.flags, b.flags)) return "another " + *flag;
   if (a.shard.count != b.shard.count || a.size != b.size)
     return "another number of shards or trials";
   return std::nullopt;
 }
 
-void check_data(const Search& saved, const std::string& path, const std::string& digest,
-                const Feed& feed, Console& console) {
-  const Manifest& manifest = feed.catalog()->manifest();
+void check_data(const trainer::Search& saved, const std::string& path, const std::string& digest,
+                const trainer::Feed& feed, Console& console) {
+  const data::Manifest& manifest = feed.catalog()->manifest();
   const bool is_sampled = saved.format_version == 1;
-  if (saved.data_digest != (is_sampled ? sampled_data_digest(manifest) : digest)) {
+  if (saved.data_digest != (is_sampled ? data::sampled_data_digest(manifest) : digest)) {
     throw input_error("{}: its search ran with other data than {}", path, feed.dataset().paths[0]);
   }
-  if (!is_sampled || !has_sampled_files(manifest)) return;
+  if (!is_sampled || !data::has_sampled_files(manifest)) return;
   console.warn(
       fmt::format("{} has format 1, which knows the data only by samples; if any value has changed "
                   "since, run that search again",
@@ -47,15 +47,15 @@ std::optional<std::string> first_difference(std::vector<std::string> a,
   };
   std::erase_if(a, is_harmless);
   std::erase_if(b, is_harmless);
-  return differing_flag(a, b);
+  return trainer::differing_flag(a, b);
 }
 
-void check_shards(const TuneCommand& command, const std::string& digest, Feed& feed,
+void check_shards(const TuneCommand& command, const std::string& digest, trainer::Feed& feed,
                   Console& console) {
   std::optional<std::string> outdated;
   std::optional<std::string> current;
   for (const std::string& path : command.shard_paths) {
-    const Search shard = load_search(path);
+    const trainer::Search shard = trainer::load_search(path);
     check_data(shard, path, digest, feed, console);
     if (const auto how = outdated_scoring(shard, command.fit.fit.spec.likelihood.family, feed)) {
       outdated = fmt::format("{} has format 1, which {}", path, *how);
@@ -71,11 +71,11 @@ void check_shards(const TuneCommand& command, const std::string& digest, Feed& f
   console.warn(*outdated + "; the choice rests on those scores until the shards are run again");
 }
 
-Search merge_shards(const std::vector<std::string>& paths) {
-  Search merged;
+trainer::Search merge_shards(const std::vector<std::string>& paths) {
+  trainer::Search merged;
   std::vector<std::string> owners;  // By index.
   for (const std::string& path : paths) {
-    const Search shard = load_search(path);
+    const trainer::Search shard = trainer::load_search(path);
     if (owners.empty()) {
       merged = shard;
       merged.trials.clear();
@@ -96,7 +96,7 @@ Search merge_shards(const std::vector<std::string>& paths) {
                         index, count, shard.trials.size(), counted(shard.own_size(), "trial"),
                         path);
     }
-    for (const Trial& trial : shard.trials) merged.add(trial);
+    for (const trainer::Trial& trial : shard.trials) merged.add(trial);
     merged.passes += shard.passes;
   }
   std::vector<std::string> missing;
@@ -126,10 +126,10 @@ SearchStore::SearchStore(const TuneCommand& command)
   }
 }
 
-void SearchStore::resume(Search& search, Feed& feed, Console& console) const {
+void SearchStore::resume(trainer::Search& search, trainer::Feed& feed, Console& console) const {
   if (std::error_code unreadable; !std::filesystem::exists(path_, unreadable)) return;
   try {
-    Search earlier = load_search(path_);
+    trainer::Search earlier = trainer::load_search(path_);
     std::optional<std::string> why = difference(search, earlier);
     if (earlier.shard != search.shard) why = "another --shard";
     if (why) throw input_error("{}: its search ran with {}", path_, *why);
@@ -149,10 +149,10 @@ void SearchStore::resume(Search& search, Feed& feed, Console& console) const {
   }
 }
 
-void SearchStore::save(const Search& search) const {
+void SearchStore::save(const trainer::Search& search) const {
   if (path_.empty()) return;
   AtomicFile file(path_, is_named_ ? "--checkpoint" : "-o");
-  file.write(to_json(search));
+  file.write(trainer::to_json(search));
   file.commit();
 }
 
@@ -161,4 +161,4 @@ void SearchStore::discard() const {
   if (!is_named_ && !path_.empty()) std::filesystem::remove(path_, ignored);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -2,17 +2,17 @@
 
 #include <filesystem>
 
-#include "cli/units.hpp"
-#include "producer/digest.hpp"
-#include "wire/data_digest.hpp"
-#include "wire/hash.hpp"
-#include "wire/machine.hpp"
+#include "base/machine.hpp"
+#include "base/random_bits.hpp"
+#include "base/units.hpp"
+#include "data/data_digest.hpp"
+#include "producer/storage/digest.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
-Address listening_address(const SessionOptions& options, const std::string& text) {
-  Address address = Address::parse(text, "--listen").resolved();
+wire::Address listening_address(const SessionOptions& options, const std::string& text) {
+  wire::Address address = wire::Address::parse(text, "--listen").resolved();
   if (!address.is_local() && !options.insecure && !options.keys) {
     throw input_error(
         "--listen {}: anyone who can reach this address could feed the run false "
@@ -40,40 +40,41 @@ void check_placement(const SessionOptions& options) {
         options.host.memory->items.begin()->first);
   }
   if (options.keys && !options.listen) throw input_error("--keys needs --listen");
-  if (!options.listen && std::ranges::count(options.dataset.paths, external_name) > 0) {
-    throw input_error("{} needs --listen, so that glmfeed.serve can connect", external_name);
+  if (!options.listen && std::ranges::count(options.dataset.paths, data::external_name) > 0) {
+    throw input_error("{} needs --listen, so that glmfeed.serve can connect", data::external_name);
   }
 }
 
-Address choose_address(const SessionOptions& options) {
+wire::Address choose_address(const SessionOptions& options) {
   if (options.listen) return listening_address(options, *options.listen);
-  if (options.transport == Transport::tcp) return {Scheme::tcp, "127.0.0.1", 0};
+  if (options.transport == Transport::tcp) return {wire::Scheme::tcp, "127.0.0.1", 0};
   if (options.transport == Transport::automatic && local_processes(options) == 0) {
-    return {Scheme::inproc, "glmfeed", 0};
+    return {wire::Scheme::inproc, "glmfeed", 0};
   }
   // An abstract name, which is no file and so cannot be left behind.
-  return {Scheme::ipc, "@glmfeed-" + unique_name(), 0};
+  return {wire::Scheme::ipc, "@glmfeed-" + unique_name(), 0};
 }
 
-Exchange::Sharing choose_sharing(const SessionOptions& options, const Address& address) {
+trainer::Exchange::Sharing choose_sharing(const SessionOptions& options,
+                                          const wire::Address& address) {
   const bool wants_wire = options.feed.compression != Compression::none || options.feed.checksum;
   if (options.transport == Transport::shm && wants_wire) {
     throw input_error("--transport shm has no wire for --compress or --checksum to work on");
   }
-  if (options.transport == Transport::shm) return Exchange::Sharing::required;
-  return options.transport == Transport::automatic && address.scheme != Scheme::inproc &&
+  if (options.transport == Transport::shm) return trainer::Exchange::Sharing::required;
+  return options.transport == Transport::automatic && address.scheme != wire::Scheme::inproc &&
                  !wants_wire
-             ? Exchange::Sharing::where_possible
-             : Exchange::Sharing::off;
+             ? trainer::Exchange::Sharing::where_possible
+             : trainer::Exchange::Sharing::off;
 }
 
-FeedOptions feed_options(const SessionOptions& options) {
+trainer::FeedOptions feed_options(const SessionOptions& options) {
   check_placement(options);
-  FeedOptions feed = options.feed;
+  trainer::FeedOptions feed = options.feed;
   feed.address = choose_address(options);
   feed.sharing = choose_sharing(options, feed.address);
   feed.remote = options.listen.has_value();
-  if (options.keys) feed.keys = TrainerKeys::load(*options.keys);
+  if (options.keys) feed.keys = wire::TrainerKeys::load(*options.keys);
   feed.insecure = options.insecure && feed.remote;
   if (feed.remote) return feed;
   const int64_t producers = std::max<int64_t>(1, local_processes(options));
@@ -87,7 +88,7 @@ FeedOptions feed_options(const SessionOptions& options) {
 
 }  // namespace
 
-Session::Farewell::~Farewell() {
+Session::ProducerHold::~ProducerHold() {
   if (resumes_ && std::uncaught_exceptions() > 0 && !console_.is_cancelled())
     feed_.keep_producers();
 }
@@ -96,14 +97,14 @@ int64_t threads_of(const SessionOptions& options) {
   return options.threads > 0 ? options.threads : usable_cores();
 }
 
-Session::Session(const SessionOptions& options, DeviceChoice* device)
+Session::Session(const SessionOptions& options, trainer::DeviceChoice* device)
     : threads_(threads_of(options)),
-      root_(Root::unconfined().with(options.host.memory)),
+      root_(producer::Root::unconfined().with(options.host.memory)),
       console_(options.quiet, options.log_format, options.host),
       metrics_(options.metrics ? std::make_unique<TrainerMetrics>(*options.metrics) : nullptr),
       feed_(context_, feed_options(options), options.dataset, console_),
-      farewell_(feed_, console_, options.feed.resumes) {
-  const Address& address = feed_.address();
+      producer_hold_(feed_, console_, options.feed.resumes) {
+  const wire::Address& address = feed_.address();
   if (options.listen) {
     console_.say("listening; start producers with: " +
                  feed_.producer_command(address.is_local()
@@ -123,7 +124,7 @@ Session::Session(const SessionOptions& options, DeviceChoice* device)
     if (metrics_) metrics_->update(feed_, console_.latest(), console_.passes());
   });
   if (device != nullptr) console_.on_poll([device] { device->poll(); });
-  feed_.open([device](const Manifest& so_far) {
+  feed_.open([device](const data::Manifest& so_far) {
     if (device != nullptr) device->foresee(so_far);
   });
   for (const std::string& warning : feed_.catalog()->manifest().warnings) {
@@ -134,8 +135,9 @@ Session::Session(const SessionOptions& options, DeviceChoice* device)
     console_.say(printable(note, 1000));
 }
 
-std::unique_ptr<Evaluator> Session::make_evaluator(DeviceChoice& device, Likelihood likelihood,
-                                                   bool caches) {
+std::unique_ptr<trainer::Evaluator> Session::make_evaluator(trainer::DeviceChoice& device,
+                                                            trainer::Likelihood likelihood,
+                                                            bool caches) {
   return device.make_evaluator(likelihood, feed_.catalog()->manifest(), threads_,
                                {.slots = feed_.stats().prefetch, .cache = caches},
                                {[this](const std::string& line) { console_.say(line); },
@@ -143,14 +145,15 @@ std::unique_ptr<Evaluator> Session::make_evaluator(DeviceChoice& device, Likelih
 }
 
 void Session::protect_inputs_from(const std::string& output) const {
-  const Manifest& manifest = feed_.catalog()->manifest();
-  for (const FileEntry* file : all_files(manifest)) protect_input(file->path, output);
+  const data::Manifest& manifest = feed_.catalog()->manifest();
+  for (const data::FileEntry* file : data::all_files(manifest)) protect_input(file->path, output);
 }
 
 void Session::check_mapped_files() const {
-  const Manifest& manifest = feed_.catalog()->manifest();
-  if (manifest.format != "npy" || feed_.address().scheme != Scheme::inproc) return;
-  for (const FileEntry* file : all_files(manifest)) check_not_rewritten(*file, root_.renewed());
+  const data::Manifest& manifest = feed_.catalog()->manifest();
+  if (manifest.format != "npy" || feed_.address().scheme != wire::Scheme::inproc) return;
+  for (const data::FileEntry* file : data::all_files(manifest))
+    producer::check_not_rewritten(*file, root_.renewed());
 }
 
 void Session::warn_of_absent_chunks() {
@@ -166,4 +169,4 @@ void protect_input(const std::string& input, const std::string& output) {
   }
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -9,22 +9,22 @@
 #include "cli/options.hpp"
 #include "cli/trainer_metrics.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 class Session {
  public:
   // Returns once the data is described and indexed. A `device` may start meanwhile, and must
   // outlive the session.
-  explicit Session(const SessionOptions& options, DeviceChoice* device = nullptr);
+  explicit Session(const SessionOptions& options, trainer::DeviceChoice* device = nullptr);
 
   Console& console() { return console_; }
-  Feed& feed() { return feed_; }
-  [[nodiscard]] const Root& root() const { return root_; }
+  trainer::Feed& feed() { return feed_; }
+  [[nodiscard]] const producer::Root& root() const { return root_; }
   [[nodiscard]] int64_t threads() const { return threads_; }
 
   // On the device that suits this data.
-  std::unique_ptr<Evaluator> make_evaluator(DeviceChoice& device, Likelihood likelihood,
-                                            bool caches);
+  std::unique_ptr<trainer::Evaluator> make_evaluator(trainer::DeviceChoice& device,
+                                                     trainer::Likelihood likelihood, bool caches);
   // Throws if writing to `output` would replace one of the data's files.
   void protect_inputs_from(const std::string& output) const;
   // Cached batches from producers in threads are views of npy files. Throws if one was written to.
@@ -35,27 +35,27 @@ class Session {
  private:
   // Has producers wait for the next trainer, if a run that can resume is cut short by anything but
   // Ctrl-C.
-  class Farewell {
+  class ProducerHold {
    public:
-    Farewell(Feed& feed, const Console& console, bool resumes)
+    ProducerHold(trainer::Feed& feed, const Console& console, bool resumes)
         : feed_(feed), console_(console), resumes_(resumes) {}
-    Farewell(const Farewell&) = delete;
-    Farewell& operator=(const Farewell&) = delete;
-    ~Farewell();
+    ProducerHold(const ProducerHold&) = delete;
+    ProducerHold& operator=(const ProducerHold&) = delete;
+    ~ProducerHold();
 
    private:
-    Feed& feed_;
+    trainer::Feed& feed_;
     const Console& console_;
     bool resumes_;
   };
 
   int64_t threads_;
-  Root root_;
+  producer::Root root_;
   Console console_;
   std::unique_ptr<TrainerMetrics> metrics_;
-  Context context_;
-  Feed feed_;
-  Farewell farewell_;
+  wire::Context context_;
+  trainer::Feed feed_;
+  ProducerHold producer_hold_;
   std::unique_ptr<LocalProducers> producers_;
 };
 
@@ -64,4 +64,4 @@ int64_t threads_of(const SessionOptions& options);
 // Throws if both name one file.
 void protect_input(const std::string& input, const std::string& output);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

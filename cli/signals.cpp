@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <string_view>
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 std::atomic<int>& noted() {
@@ -54,4 +54,4 @@ void die_by_pending_signal() {
   std::_Exit(128 + noted());  // A container's first process ignores the signal.
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -3,7 +3,7 @@
 
 #include <exception>
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 class Interrupted : public std::exception {
  public:
@@ -23,4 +23,4 @@ inline void throw_if_interrupted() {
 // Ends the process by the noted signal, as shells and supervisors expect.
 [[noreturn]] void die_by_pending_signal();
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -2,23 +2,23 @@
 
 #include <cmath>
 
-#include "trainer/glm/basis.hpp"
+#include "design/basis.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 constexpr std::string_view default_basis = "raised-cosine-log:5";
 
-int64_t count_lags(Seconds history, Nanoseconds bin, std::string_view flag) {
-  const double bins = history / seconds_of(bin);
-  const double bin_ms = seconds_of(bin) * 1e3;
-  if (bins < 0.5 || bins > max_lags) {
+int64_t count_lags(Seconds history, data::Nanoseconds bin, std::string_view flag) {
+  const double bins = history / data::seconds_of(bin);
+  const double bin_ms = data::seconds_of(bin) * 1e3;
+  if (bins < 0.5 || bins > data::max_lags) {
     throw input_error("{} {:g}ms: the history must be 1 to {} bins of {:g}ms", flag, history * 1e3,
-                      max_lags, bin_ms);
+                      data::max_lags, bin_ms);
   }
   // A bin such as 1/30 ms was rounded by up to half a nanosecond.
   const int64_t lags = std::llround(bins);
-  const Nanoseconds excess = std::abs(nanoseconds_of(history) - lags * bin);
+  const data::Nanoseconds excess = std::abs(data::nanoseconds_of(history) - lags * bin);
   if (excess > std::min(lags / 2 + 1, bin / 100)) {
     throw input_error(
         "{} {:.10g}ms is no whole number of bins of {:.10g}ms; take {:.10g}ms or {:.10g}ms", flag,
@@ -57,7 +57,7 @@ void SpikeFlags::add_design_flags(Flags flags) {
   flags.list("--covariate-basis", "[COL=]KIND:K", covariate_bases_,
              "Take a covariate's history, not its value (no COL: of all)");
   flags.duration("--covariate-history", covariate_history_, "For those (default: --history)");
-  flags.choice<Resampling>("--resample", resampling_, "Covariates between their samples");
+  flags.choice<data::Resampling>("--resample", resampling_, "Covariates between their samples");
 }
 
 std::optional<std::string_view> SpikeFlags::any_given() const {
@@ -79,16 +79,16 @@ std::optional<std::string_view> SpikeFlags::any_given() const {
   return std::nullopt;
 }
 
-Nanoseconds SpikeFlags::bin() const {
-  constexpr Seconds widest = max_seconds / max_lags;
+data::Nanoseconds SpikeFlags::bin() const {
+  constexpr Seconds widest = data::max_seconds / data::max_lags;
   const Seconds width = bin_.value_or(0);
   if (width < 1e-9 || width > widest) {
     throw input_error("--bin: the width must be from 1ns to {:g}s", widest);
   }
-  return nanoseconds_of(width);
+  return data::nanoseconds_of(width);
 }
 
-std::optional<SpikeOptions> SpikeFlags::resolve_for(const Dataset& dataset) const {
+std::optional<data::SpikeOptions> SpikeFlags::resolve_for(const data::Dataset& dataset) const {
   if (!is_on_) {
     if (const auto flag = any_given()) throw input_error("{} needs --spikes", *flag);
     return std::nullopt;
@@ -97,12 +97,13 @@ std::optional<SpikeOptions> SpikeFlags::resolve_for(const Dataset& dataset) cons
   if (!bin_ || !(history_ || are_counts)) {
     throw input_error("--spikes needs --bin and --history, such as --bin 1ms --history 20ms");
   }
-  SpikeOptions options = options_;
+  data::SpikeOptions options = options_;
   options.bin_ns = bin();
   const int64_t lags = history_ ? count_lags(*history_, options.bin_ns, "--history") : 0;
   if (lags > 0)
-    options.basis = make_basis(basis_.value_or(std::string(default_basis)), lags, "--basis");
-  options.resampling = resampling_.value_or(Resampling::linear);
+    options.basis =
+        design::make_basis(basis_.value_or(std::string(default_basis)), lags, "--basis");
+  options.resampling = resampling_.value_or(data::Resampling::linear);
   if (options.covariates.empty() && (!covariate_bases_.empty() || resampling_)) {
     throw input_error("{} needs --covariates", resampling_ ? "--resample" : "--covariate-basis");
   }
@@ -116,12 +117,13 @@ std::optional<SpikeOptions> SpikeFlags::resolve_for(const Dataset& dataset) cons
     const size_t equals = wish.rfind('=');
     options.covariate_bases.push_back(
         {equals == std::string::npos ? "" : wish.substr(0, equals),
-         make_basis(wish.substr(equals + 1), covariate_lags, "--covariate-basis")});
+         design::make_basis(wish.substr(equals + 1), covariate_lags, "--covariate-basis")});
   }
   return options;
 }
 
-std::optional<SpikeOptions> SpikeFlags::resolve(const std::optional<SpikeOptions>& fitted) const {
+std::optional<data::SpikeOptions> SpikeFlags::resolve(
+    const std::optional<data::SpikeOptions>& fitted) const {
   if (!fitted) {
     if (!is_on_ && !any_given()) return std::nullopt;
     throw input_error("{}: the model is not of spikes", any_given().value_or("--spikes"));
@@ -141,4 +143,4 @@ std::optional<SpikeOptions> SpikeFlags::resolve(const std::optional<SpikeOptions
   return options_;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "cli/flags.hpp"
-#include "wire/manifest.hpp"
+#include "data/manifest.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 class SpikeFlags {
  public:
@@ -14,23 +14,23 @@ class SpikeFlags {
   void add_design_flags(Flags flags);
 
   // Nothing without --spikes. Only arrays of counts need no history.
-  [[nodiscard]] std::optional<SpikeOptions> resolve_for(const Dataset& dataset) const;
+  [[nodiscard]] std::optional<data::SpikeOptions> resolve_for(const data::Dataset& dataset) const;
   // For a fitted model, which settles the design. Throws at a flag that contradicts it.
-  [[nodiscard]] std::optional<SpikeOptions> resolve(
-      const std::optional<SpikeOptions>& fitted) const;
+  [[nodiscard]] std::optional<data::SpikeOptions> resolve(
+      const std::optional<data::SpikeOptions>& fitted) const;
 
  private:
   [[nodiscard]] std::optional<std::string_view> any_given() const;
-  [[nodiscard]] Nanoseconds bin() const;
+  [[nodiscard]] data::Nanoseconds bin() const;
 
   bool is_on_ = false;
-  SpikeOptions options_;
+  data::SpikeOptions options_;
   std::optional<Seconds> bin_;
   std::optional<Seconds> history_;
   std::optional<Seconds> covariate_history_;
   std::optional<std::string> basis_;
-  std::optional<Resampling> resampling_;
+  std::optional<data::Resampling> resampling_;
   std::vector<std::string> covariate_bases_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

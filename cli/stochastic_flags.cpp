@@ -1,6 +1,6 @@
 #include "cli/stochastic_flags.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 // Each version on its way takes the memory of the weights and of their sums.
@@ -11,7 +11,7 @@ bool is_above_zero(double value) { return value > 0; }
 }  // namespace
 
 void StochasticFlags::add_to(Flags flags) {
-  StochasticOptions& options = command_.fit.stochastic;
+  trainer::StochasticOptions& options = command_.fit.stochastic;
   all_ = {
       flags.real("--step", "S", options.step,
                  "The first step, on the columns' own scale (default: from the data)", "above 0",
@@ -20,8 +20,8 @@ void StochasticFlags::add_to(Flags flags) {
                  "from 0 to below 1", [](double share) { return share >= 0 && share < 1; }),
       flags.count("--minibatch", options.minibatch, 1, max_count,
                   "Rows in an update (default: from the data's shape)"),
-      flags.choice<Decay>("--schedule", options.decay,
-                          "How steps shrink (default sqrt, or constant for svrg)"),
+      flags.choice<trainer::Decay>("--schedule", options.decay,
+                                   "How steps shrink (default sqrt, or constant for svrg)"),
       flags.real("--shift", "T", options.shift, "The schedule's shift, in updates", "above 0",
                  is_above_zero),
       flags.flag("--no-average", options.averages, "Keep the last weights, not their average",
@@ -44,15 +44,15 @@ void StochasticFlags::add_to(Flags flags) {
 }
 
 void StochasticFlags::resolve_steps() const {
-  const StochasticOptions& options = command_.fit.stochastic;
-  if (options.step && options.decay == Decay::paper) {
+  const trainer::StochasticOptions& options = command_.fit.stochastic;
+  if (options.step && options.decay == trainer::Decay::paper) {
     throw input_error("--schedule paper sets its own steps, so give --shift instead of --step");
   }
-  const Decay usual = usual_decay(command_.fit.method);
-  if (options.shift && options.decay.value_or(usual) == Decay::constant) {
+  const trainer::Decay usual = trainer::usual_decay(command_.fit.method);
+  if (options.shift && options.decay.value_or(usual) == trainer::Decay::constant) {
     throw input_error("--shift needs --schedule sqrt or paper");
   }
-  if (options.staleness > 0 && command_.session.feed.compute != Placement::producer) {
+  if (options.staleness > 0 && command_.session.feed.compute != trainer::Placement::producer) {
     throw input_error("--staleness needs --compute producer");
   }
 }
@@ -63,8 +63,8 @@ void StochasticFlags::resolve_sparsity() {
     if (!has_memory_) throw input_error("--no-memory needs --top-k or --random-k");
     return;
   }
-  if (command_.fit.method != Method::hogwild &&
-      command_.session.feed.compute != Placement::producer) {
+  if (command_.fit.method != trainer::Method::hogwild &&
+      command_.session.feed.compute != trainer::Placement::producer) {
     throw input_error("--{}-k saves nothing here; it needs --solver hogwild or --compute producer",
                       top_k_ ? "top" : "random");
   }
@@ -86,10 +86,10 @@ void StochasticFlags::resolve_validation() {
 }
 
 void StochasticFlags::resolve_hogwild() {
-  const StochasticOptions& options = command_.fit.stochastic;
+  const trainer::StochasticOptions& options = command_.fit.stochastic;
   const std::array<std::pair<std::string_view, bool>, 4> flags{
-      {{"--compute producer", command_.session.feed.compute == Placement::producer},
-       {"--device other than cpu", command_.device > Device::cpu},
+      {{"--compute producer", command_.session.feed.compute == trainer::Placement::producer},
+       {"--device other than cpu", command_.device > trainer::Device::cpu},
        {"--minibatch", options.minibatch.value_or(1) != 1},
        {"--momentum", options.momentum.value_or(0) != 0}}};
   for (const auto& [flag, is_given] : flags) {
@@ -99,14 +99,14 @@ void StochasticFlags::resolve_hogwild() {
         "--solver sgd",
         flag);
   }
-  command_.device = Device::cpu;
+  command_.device = trainer::Device::cpu;
   command_.fit.stochastic.may_rest_threads = command_.session.threads == 0;
   command_.fit.stochastic.minibatch.reset();
 }
 
 void StochasticFlags::resolve() {
-  const FitOptions& fit = command_.fit;
-  if (!is_stochastic(fit.method)) {
+  const trainer::FitOptions& fit = command_.fit;
+  if (!trainer::is_stochastic(fit.method)) {
     const auto given = std::ranges::find_if(all_, &Flag::is_given);
     if (given == all_.end()) return;
     throw input_error("{} needs --solver sgd, svrg or hogwild", given->name());
@@ -119,10 +119,10 @@ void StochasticFlags::resolve() {
     throw input_error("--solver {} cannot estimate theta; give --theta, or use --solver auto",
                       name_of(fit.method));
   }
-  if (fit.method == Method::hogwild) resolve_hogwild();
+  if (fit.method == trainer::Method::hogwild) resolve_hogwild();
   resolve_steps();
   resolve_sparsity();
   resolve_validation();
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -4,7 +4,7 @@
 #include "cli/flags.hpp"
 #include "cli/options.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 class StochasticFlags {
  public:
@@ -26,8 +26,8 @@ class StochasticFlags {
   std::optional<int64_t> top_k_;
   std::optional<int64_t> random_k_;
   bool has_memory_ = true;
-  Dataset validation_;
+  data::Dataset validation_;
   std::string intervals_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
 constexpr Seconds update_interval = 0.1;
@@ -10,9 +10,10 @@ constexpr Seconds starvation_window = 10;
 
 }  // namespace
 
-void TrainerMetrics::update(Feed& feed, const Progress& progress, int64_t passes) {
+void TrainerMetrics::update(trainer::Feed& feed, const trainer::Progress& progress,
+                            int64_t passes) {
   if (!samples_.empty() && now() < samples_.back().time + update_interval) return;
-  const FeedStats stats = feed.stats();
+  const trainer::FeedStats stats = feed.stats();
   samples_.push_back({now(), stats.starved});
   while (samples_.size() > 2 && samples_[1].time < now() - starvation_window) samples_.pop_front();
   const Seconds span = samples_.back().time - samples_.front().time;
@@ -37,4 +38,4 @@ void TrainerMetrics::update(Feed& feed, const Progress& progress, int64_t passes
       true);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -4,16 +4,16 @@
 #include <deque>
 
 #include "cli/metrics_server.hpp"
-#include "trainer/run/observer.hpp"
+#include "trainer/execute/observer.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 class TrainerMetrics {
  public:
   explicit TrainerMetrics(const std::string& address) : server_(address) {}
 
   // It may be called as often as the feed polls.
-  void update(Feed& feed, const Progress& progress, int64_t passes);
+  void update(trainer::Feed& feed, const trainer::Progress& progress, int64_t passes);
 
  private:
   struct Sample {
@@ -25,4 +25,4 @@ class TrainerMetrics {
   std::deque<Sample> samples_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

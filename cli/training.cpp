@@ -3,18 +3,18 @@
 #include <filesystem>
 
 #include "cli/commands.hpp"
-#include "cli/json_report.hpp"
 #include "cli/mask.hpp"
-#include "cli/model_summary.hpp"
 #include "cli/signals.hpp"
-#include "cli/summary.hpp"
+#include "report/json_report.hpp"
+#include "report/model_summary.hpp"
+#include "report/summary.hpp"
 #include "trainer/backend/cpu/cpu.hpp"
-#include "trainer/glm/model_file.hpp"
+#include "trainer/model/model_file.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 namespace {
 
-SessionOptions with_use(SessionOptions options, DataUse use) {
+SessionOptions with_use(SessionOptions options, trainer::DataUse use) {
   options.feed.use = use;
   return options;
 }
@@ -22,11 +22,12 @@ SessionOptions with_use(SessionOptions options, DataUse use) {
 }  // namespace
 
 // Producers use a GPU only if told to, so that those with and without one give the same bits.
-Training::Training(const FitCommand& command, DataUse use, DeviceChoice::WorkloadOf workload_of)
+Training::Training(const FitCommand& command, trainer::DataUse use,
+                   trainer::DeviceChoice::WorkloadOf workload_of)
     : command_(command),
-      is_here_(command.session.feed.compute == Placement::trainer),
+      is_here_(command.session.feed.compute == trainer::Placement::trainer),
       output_(command.output),
-      device_(is_here_ ? command.device : Device::cpu, std::move(workload_of)),
+      device_(is_here_ ? command.device : trainer::Device::cpu, std::move(workload_of)),
       session_(with_use(command.session, use), &device_) {
   protect_inputs_from(command.output);
   if (command.checkpoint) {
@@ -36,7 +37,7 @@ Training::Training(const FitCommand& command, DataUse use, DeviceChoice::Workloa
       throw input_error("--checkpoint and -o name the same file");
     }
   }
-  session_.console().say(data_summary(*session_.feed().catalog()));
+  session_.console().say(report::data_summary(*session_.feed().catalog()));
   evaluator_ = session_.make_evaluator(device_, command.fit.spec.likelihood,
                                        command.session.feed.cache_bytes != 0);
 }
@@ -55,26 +56,28 @@ void Training::protect_inputs_from(const std::string& path) const {
   session_.protect_inputs_from(path);
 }
 
-void Training::complete(FitOptions& options) {
+void Training::complete(trainer::FitOptions& options) {
   options.threads = session_.threads();
-  options.make_host_evaluator = [](int64_t threads) { return make_cpu_evaluator(threads); };
-  options.producer_device = name_of(std::max(command_.device, Device::cpu));
+  options.make_host_evaluator = [](int64_t threads) {
+    return trainer::make_cpu_evaluator(threads);
+  };
+  options.producer_device = name_of(std::max(command_.device, trainer::Device::cpu));
   if (!command_.mask) return;
   options.allowed =
       read_mask(*command_.mask, session_.root(), session_.feed().catalog()->manifest());
 }
 
-void Training::warn_before(const FitOptions& options) {
+void Training::warn_before(const trainer::FitOptions& options) {
   for (const std::string& warning :
-       warnings_before_fit(options, session_.feed().catalog()->manifest())) {
+       report::warnings_before_fit(options, session_.feed().catalog()->manifest())) {
     session_.console().warn(warning);
   }
 }
 
-int Training::conclude(const FitResult& result, const FitOptions& options) {
+int Training::conclude(const trainer::FitResult& result, const trainer::FitOptions& options) {
   throw_if_interrupted();
   session_.check_mapped_files();
-  output_.write(to_json(result.model));
+  output_.write(trainer::to_json(result.model));
   output_.commit();
   if (std::error_code absent; options.checkpoint && result.model.is_done() &&
                               std::filesystem::is_regular_file(options.checkpoint->path, absent)) {
@@ -84,17 +87,18 @@ int Training::conclude(const FitResult& result, const FitOptions& options) {
   Console& console = session_.console();
   console.end_live_line();
   session_.warn_of_absent_chunks();
-  for (const std::string& warning : warnings_after_fit(result, options)) console.warn(warning);
+  for (const std::string& warning : report::warnings_after_fit(result, options))
+    console.warn(warning);
   if (command_.session.json) {
-    console.print(json_report(
+    console.print(report::json_report(
         result, is_here_ ? evaluator_->description()
-                         : std::string(name_of(std::max(command_.device, Device::cpu)))));
+                         : std::string(name_of(std::max(command_.device, trainer::Device::cpu)))));
   }
-  if (prints_text()) console.print(model_summary(result.model));
-  console.say(fit_summary(result));
+  if (prints_text()) console.print(report::model_summary(result.model));
+  console.say(report::fit_summary(result));
   if (result.model.is_done()) return 0;
   console.error(result.failure);
   return exit_no_optimum;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

@@ -1,36 +1,37 @@
 // What fit and tune both do before and after their work.
 #pragma once
 
+#include "base/atomic_file.hpp"
 #include "cli/session.hpp"
-#include "trainer/run/atomic_file.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 class Training {
  public:
   // Opens the output, the data and the device. The command must outlive it.
-  Training(const FitCommand& command, DataUse use, DeviceChoice::WorkloadOf workload_of);
+  Training(const FitCommand& command, trainer::DataUse use,
+           trainer::DeviceChoice::WorkloadOf workload_of);
 
   Session& session() { return session_; }
-  Evaluator& evaluator() { return *evaluator_; }
+  trainer::Evaluator& evaluator() { return *evaluator_; }
   AtomicFile& output() { return output_; }
   [[nodiscard]] bool prints_text() const;
 
   // Throws if writing to `path` would replace an input.
   void protect_inputs_from(const std::string& path) const;
   // Adds what the flags alone do not settle.
-  void complete(FitOptions& options);
-  void warn_before(const FitOptions& options);
+  void complete(trainer::FitOptions& options);
+  void warn_before(const trainer::FitOptions& options);
   // Writes the model, shows it, and returns the exit code.
-  int conclude(const FitResult& result, const FitOptions& options);
+  int conclude(const trainer::FitResult& result, const trainer::FitOptions& options);
 
  private:
   const FitCommand& command_;
   bool is_here_;
   AtomicFile output_;
-  DeviceChoice device_;
+  trainer::DeviceChoice device_;
   Session session_;
-  std::unique_ptr<Evaluator> evaluator_;
+  std::unique_ptr<trainer::Evaluator> evaluator_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

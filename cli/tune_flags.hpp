@@ -3,7 +3,7 @@
 
 #include "cli/fit_flags.hpp"
 
-namespace glmfeed {
+namespace glmfeed::cli {
 
 class TuneFlags {
  public:
@@ -13,15 +13,15 @@ class TuneFlags {
   friend class TuneArguments;
 
   FitFlags fit_;
-  TuneOptions tune_;
+  trainer::TuneOptions tune_;
   std::vector<std::string> grid_;
   std::optional<int64_t> draws_;
   std::optional<std::string> fold_by_;
-  std::optional<Shard> shard_;
+  std::optional<trainer::SearchShard> shard_;
   bool merges_ = false;
 };
 
 // The arguments start with "tune".
 TuneCommand resolve_tune(std::vector<std::string> arguments);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::cli

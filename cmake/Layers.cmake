@@ -14,7 +14,7 @@ function(glmfeed_layer name folder)
   cmake_parse_arguments(PARSE_ARGV 2 layer "" "" "USES;PRIVATE")
   glmfeed_include_root(${name} ${folder} include_root)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$|/formats/parquet/")  # Targets of their own.
   add_library(glmfeed_${name} STATIC ${sources})
   target_include_directories(glmfeed_${name} PUBLIC "${include_root}")
   list(TRANSFORM layer_USES PREPEND glmfeed_)

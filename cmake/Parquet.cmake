@@ -40,11 +40,10 @@ else()
   endif()
 endif()
 
-glmfeed_include_root(parquet parquet_module parquet_include_root)
-file(GLOB parquet_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/parquet_module/*.cpp")
+file(GLOB parquet_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/producer/formats/parquet/*.cpp")
 add_library(glmfeed_parquet MODULE ${parquet_sources})
 # Of the producer it uses only headers.
-target_include_directories(glmfeed_parquet PRIVATE "${parquet_include_root}"
+target_include_directories(glmfeed_parquet PRIVATE
   "$<TARGET_PROPERTY:glmfeed_producer,INTERFACE_INCLUDE_DIRECTORIES>")
 target_link_libraries(glmfeed_parquet PRIVATE
   glmfeed_wire arrow_libraries nlohmann_json::nlohmann_json)

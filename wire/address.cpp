@@ -9,9 +9,9 @@
 #include <charconv>
 #include <memory>
 
-#include "wire/error.hpp"
+#include "base/error.hpp"
 
-namespace glmfeed {
+namespace glmfeed::wire {
 namespace {
 
 constexpr std::string_view data_suffix = ".data";
@@ -74,4 +74,4 @@ bool Address::is_local() const {
   return scheme != Scheme::tcp || place.starts_with("127.") || place == "[::1]" || place == "lo";
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace glmfeed {
+namespace glmfeed::wire {
 
 enum class Scheme { tcp, ipc, inproc };
 
@@ -24,4 +24,4 @@ struct Address {
   [[nodiscard]] bool is_local() const;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

@@ -5,7 +5,7 @@
 #include "wire/framing.hpp"
 #include "wire/msgpack_fields.hpp"
 
-namespace glmfeed {
+namespace glmfeed::wire {
 namespace {
 
 // The "type" of a message and the "task" of a lease, in the order of each variant.
@@ -40,56 +40,58 @@ namespace fields {
 #define NEEDS(member) field(#member, v.member)
 #define MAY(member) field(#member, v.member, optional)
 
-GLMFEED_FIELDS(TensorType, NEEDS(name), NEEDS(dtype), MAY(layout), NEEDS(row_shape));
-GLMFEED_FIELDS(Origin, NEEDS(row), NEEDS(position));
-GLMFEED_FIELDS(Gap, NEEDS(row), NEEDS(rows));
-GLMFEED_FIELDS(Basis, MAY(name), NEEDS(lags), NEEDS(functions), NEEDS(values));
-GLMFEED_FIELDS(Covariate, NEEDS(name), MAY(basis));
-GLMFEED_FIELDS(Stretch, NEEDS(start_ns), NEEDS(rows));
-GLMFEED_FIELDS(SpikeOptions, NEEDS(bin_ns), NEEDS(basis), MAY(intervals), MAY(units), MAY(quality),
-               MAY(sample_rate), MAY(covariates), MAY(resampling), MAY(covariate_bases),
-               MAY(lead_bins));
-GLMFEED_FIELDS(Input, NEEDS(name), MAY(role), MAY(kind), MAY(levels), MAY(decimal_comma),
+GLMFEED_FIELDS(data::TensorType, NEEDS(name), NEEDS(dtype), MAY(layout), NEEDS(row_shape));
+GLMFEED_FIELDS(data::Origin, NEEDS(row), NEEDS(position));
+GLMFEED_FIELDS(data::Gap, NEEDS(row), NEEDS(rows));
+GLMFEED_FIELDS(data::Basis, MAY(name), NEEDS(lags), NEEDS(functions), NEEDS(values));
+GLMFEED_FIELDS(data::Covariate, NEEDS(name), MAY(basis));
+GLMFEED_FIELDS(data::Stretch, NEEDS(start_ns), NEEDS(rows));
+GLMFEED_FIELDS(data::SpikeOptions, NEEDS(bin_ns), NEEDS(basis), MAY(intervals), MAY(units),
+               MAY(quality), MAY(sample_rate), MAY(covariates), MAY(resampling),
+               MAY(covariate_bases), MAY(lead_bins));
+GLMFEED_FIELDS(data::Input, NEEDS(name), MAY(role), MAY(kind), MAY(levels), MAY(decimal_comma),
                MAY(order));
-GLMFEED_FIELDS(CsvOptions, MAY(delimiter), MAY(decimal), MAY(skip_rows), MAY(skip_footer),
+GLMFEED_FIELDS(data::CsvOptions, MAY(delimiter), MAY(decimal), MAY(skip_rows), MAY(skip_footer),
                MAY(quotes), MAY(has_units_row));
-GLMFEED_FIELDS(CsvDialect, NEEDS(delimiter), MAY(header_begin), MAY(header_line),
+GLMFEED_FIELDS(data::CsvDialect, NEEDS(delimiter), MAY(header_begin), MAY(header_line),
                MAY(has_row_names));
-GLMFEED_FIELDS(Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(targets), MAY(features),
+GLMFEED_FIELDS(data::Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(targets), MAY(features),
                MAY(missing), MAY(batch_rows), MAY(batch_bytes), MAY(spikes), MAY(for_model),
                MAY(known_inputs), MAY(excluded), MAY(categorical), MAY(keep_all_levels),
                MAY(weight), MAY(offset), MAY(exposure), MAY(csv), MAY(group), MAY(as_arrays),
                MAY(na_values), MAY(are_files_live), MAY(for_inspection));
-GLMFEED_FIELDS(FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin), MAY(first_line),
-               MAY(chunk_rows), MAY(packed), MAY(unpacked_bytes), MAY(footer_bytes), MAY(tensor),
-               MAY(digest), MAY(is_sampled), MAY(content), MAY(stamp), MAY(dialect));
-GLMFEED_FIELDS(TextSpan, NEEDS(file), NEEDS(begin), NEEDS(end), NEEDS(line), NEEDS(skip),
+GLMFEED_FIELDS(data::FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin),
+               MAY(first_line), MAY(chunk_rows), MAY(packed), MAY(unpacked_bytes),
+               MAY(footer_bytes), MAY(tensor), MAY(digest), MAY(is_sampled), MAY(content),
+               MAY(stamp), MAY(dialect));
+GLMFEED_FIELDS(data::TextSpan, NEEDS(file), NEEDS(begin), NEEDS(end), NEEDS(line), NEEDS(skip),
                NEEDS(rows));
-GLMFEED_FIELDS(Manifest, NEEDS(format), NEEDS(schema), MAY(feature_names), MAY(target_names),
+GLMFEED_FIELDS(data::Manifest, NEEDS(format), NEEDS(schema), MAY(feature_names), MAY(target_names),
                NEEDS(files), MAY(label_files), MAY(text), MAY(batch_rows), MAY(spans),
                MAY(sparse_values), MAY(other_files), MAY(warnings), MAY(bin_ns), MAY(basis),
                MAY(covariates), MAY(stretches), MAY(checksum), MAY(inputs), MAY(keep_all_levels),
                MAY(notes), MAY(hashes_batches));
 GLMFEED_FIELDS(Describe, );
 GLMFEED_FIELDS(TextChunk, NEEDS(file), NEEDS(begin), NEEDS(end), MAY(exact));
-GLMFEED_FIELDS(Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows));
+GLMFEED_FIELDS(data::Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows));
 GLMFEED_FIELDS(TextSegment, NEEDS(bytes), NEEDS(lines), NEEDS(rows), MAY(sparse_values));
 GLMFEED_FIELDS(LevelTally, NEEDS(levels), MAY(numbers), MAY(words), MAY(order));
 GLMFEED_FIELDS(TextIndex, NEEDS(segments), MAY(sparse_columns), MAY(begin), MAY(fault),
                MAY(tallies), MAY(empty_rows), MAY(warnings));
-GLMFEED_FIELDS(Batch, NEEDS(slice), MAY(dropped), NEEDS(schema), MAY(origins), MAY(absent_chunks),
-               MAY(decoded_chunks), MAY(weightless), MAY(gaps), MAY(missing_columns), MAY(digest));
-GLMFEED_FIELDS(Share, NEEDS(seed), NEEDS(part), NEEDS(parts), MAY(grain));
+GLMFEED_FIELDS(data::Batch, NEEDS(slice), MAY(dropped), NEEDS(schema), MAY(origins),
+               MAY(absent_chunks), MAY(decoded_chunks), MAY(weightless), MAY(gaps),
+               MAY(missing_columns), MAY(digest));
+GLMFEED_FIELDS(data::Share, NEEDS(seed), NEEDS(part), NEEDS(parts), MAY(grain));
 GLMFEED_FIELDS(SumTask, NEEDS(slice), MAY(share), NEEDS(query), NEEDS(weights), NEEDS(columns),
                NEEDS(length), MAY(folds));
-GLMFEED_FIELDS(FoldSize, NEEDS(rows), NEEDS(weight));
+GLMFEED_FIELDS(data::FoldSize, NEEDS(rows), NEEDS(weight));
 GLMFEED_FIELDS(Totals, NEEDS(rows), NEEDS(weight), NEEDS(losses), NEEDS(reaches), MAY(saved_bytes),
                MAY(row_bytes), MAY(weightless), MAY(absent_chunks), MAY(decoded_chunks),
                MAY(was_cached), MAY(is_cached), MAY(folds), MAY(missing_columns), MAY(digest),
                MAY(has_proportions));
 GLMFEED_FIELDS(FilePart, NEEDS(file), NEEDS(part));
 GLMFEED_FIELDS(PartDigest, NEEDS(digest), MAY(stamp));
-GLMFEED_FIELDS(Parcel, NEEDS(id), MAY(keep));
+GLMFEED_FIELDS(Broadcast, NEEDS(id), MAY(keep));
 GLMFEED_FIELDS(Failure, NEEDS(fault), NEEDS(message));
 GLMFEED_FIELDS(Hello, NEEDS(name), MAY(workers), MAY(held), MAY(attachment), MAY(computes),
                MAY(leaves));
@@ -178,7 +180,7 @@ void check_counts(std::initializer_list<int64_t> counts) {
   }
 }
 
-void read_blocks(Batch& batch, const MapReader& map, Frames frames, const Bytes& slot,
+void read_blocks(data::Batch& batch, const MapReader& map, Frames frames, const Bytes& slot,
                  int64_t most_bytes) {
   std::vector<int64_t> sizes;
   Compression compression = Compression::none;
@@ -199,7 +201,7 @@ void read_blocks(Batch& batch, const MapReader& map, Frames frames, const Bytes&
                     batch.dropped, batch.slice.rows);
   }
   int64_t row = -1;
-  for (const Origin& origin : batch.origins) {
+  for (const data::Origin& origin : batch.origins) {
     if (origin.row <= row || origin.position < 0 || origin.position > max_count) {
       throw run_error("a batch's origins are out of order or range");
     }
@@ -207,7 +209,7 @@ void read_blocks(Batch& batch, const MapReader& map, Frames frames, const Bytes&
   }
   int64_t end = 0;
   int64_t left = batch.dropped;
-  for (const Gap& gap : batch.gaps) {
+  for (const data::Gap& gap : batch.gaps) {
     if (gap.row < end || gap.rows < 1 || gap.rows > left || gap.row > batch.slice.rows - gap.rows) {
       throw run_error("a batch's gaps are out of order or range");
     }
@@ -229,12 +231,12 @@ Bytes encode(const Order& order) {
 }
 
 Frames encode(const Answer& answer, Compression compression, std::span<std::byte> slot) {
-  const auto* batch = std::get_if<Batch>(&answer.result);
+  const auto* batch = std::get_if<data::Batch>(&answer.result);
   std::vector<int64_t> block_rows;
   std::vector<int64_t> sizes;
   Frames frames;
   if (batch != nullptr) {
-    for (const Block& block : batch->blocks) block_rows.push_back(block.rows);
+    for (const data::Block& block : batch->blocks) block_rows.push_back(block.rows);
     append_frames(batch->blocks, frames);
   }
   for (const Bytes& frame : frames) sizes.push_back(frame.size());
@@ -294,7 +296,7 @@ Answer decode_answer(const Frames& frames, const Unpacking& unpacking) {
   if (!(answer.busy >= 0 && answer.busy <= answer.seconds)) answer.busy.reset();
   emplace_named(answer.result, answer_names, header.type(),
                 [&](auto& result) { visit_fields(result, map); });
-  if (auto* batch = std::get_if<Batch>(&answer.result)) {
+  if (auto* batch = std::get_if<data::Batch>(&answer.result)) {
     read_blocks(*batch, map, {frames.begin() + 1, frames.end()}, slot, unpacking.most_bytes);
   }
   if (auto* totals = std::get_if<Totals>(&answer.result)) {
@@ -302,8 +304,8 @@ Answer decode_answer(const Frames& frames, const Unpacking& unpacking) {
     check_counts({totals->rows, totals->weightless, totals->saved_bytes, totals->row_bytes,
                   totals->absent_chunks, totals->decoded_chunks});
   }
-  if (const auto* manifest = std::get_if<Manifest>(&answer.result)) manifest->check();
+  if (const auto* manifest = std::get_if<data::Manifest>(&answer.result)) manifest->check();
   return answer;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

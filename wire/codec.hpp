@@ -6,10 +6,10 @@
 
 #include <functional>
 
-#include "wire/bytes.hpp"
+#include "base/bytes.hpp"
 #include "wire/messages.hpp"
 
-namespace glmfeed {
+namespace glmfeed::wire {
 
 using Frames = std::vector<Bytes>;
 
@@ -38,4 +38,4 @@ struct AnswerTag {
 };
 std::optional<AnswerTag> decode_answer_tag(const Frames& frames);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

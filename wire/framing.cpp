@@ -5,10 +5,10 @@
 #include <emmintrin.h>
 #endif
 
-#include "wire/error.hpp"
-#include "wire/manifest.hpp"
+#include "base/error.hpp"
+#include "data/manifest.hpp"
 
-namespace glmfeed {
+namespace glmfeed::wire {
 namespace {
 
 // Whether `size` bytes are `count` items of `item_size`, without a product that could overflow.
@@ -16,15 +16,16 @@ bool holds(int64_t size, int64_t count, int64_t item_size) {
   return item_size == 0 ? size == 0 : size % item_size == 0 && size / item_size == count;
 }
 
-Tensor dense_tensor(const TensorType& type, int64_t rows, const Bytes& frame) {
+data::Tensor dense_tensor(const data::TensorType& type, int64_t rows, const Bytes& frame) {
   if (!holds(frame.size(), rows, type.dense_row_bytes())) {
     throw run_error("a frame of \"{}\" has {} bytes for {} rows of {} bytes", type.name,
                     frame.size(), rows, type.dense_row_bytes());
   }
-  return Tensor::dense(type.dtype, rows, type.columns(), frame.aligned(size_of(type.dtype)));
+  return data::Tensor::dense(type.dtype, rows, type.columns(),
+                             frame.aligned(data::size_of(type.dtype)));
 }
 
-bool has_rising_indices(const Tensor& tensor) {
+bool has_rising_indices(const data::Tensor& tensor) {
   const auto indices = tensor.indices.as<int32_t>();
   const auto offsets = tensor.offsets.as<int64_t>();
   if (offsets.front() != 0 || offsets.back() != std::ssize(indices)) return false;
@@ -40,8 +41,8 @@ bool has_rising_indices(const Tensor& tensor) {
   return true;
 }
 
-bool has_rising_events(const Tensor& tensor) {
-  std::pair<int64_t, int32_t> last{-max_lags - 1, max_columns};
+bool has_rising_events(const data::Tensor& tensor) {
+  std::pair<int64_t, int32_t> last{-data::max_lags - 1, data::max_columns};
   for (int64_t k = 0; k < tensor.value_count(); ++k) {
     const std::pair place{tensor.offsets.as<int64_t>()[k], tensor.indices.as<int32_t>()[k]};
     if (place <= last || place.first >= tensor.rows || place.second < 0 ||
@@ -53,26 +54,26 @@ bool has_rising_events(const Tensor& tensor) {
   return true;
 }
 
-Tensor sparse_tensor(const TensorType& type, int64_t rows, std::span<const Bytes> frames,
-                     bool are_shared) {
+data::Tensor sparse_tensor(const data::TensorType& type, int64_t rows,
+                           std::span<const Bytes> frames, bool are_shared) {
   const auto positions = [&](const Bytes& frame, int64_t alignment) {
     return are_shared ? Bytes::copy_of(frame.data(), frame.size()) : frame.aligned(alignment);
   };
-  const int64_t size = size_of(type.dtype);
+  const int64_t size = data::size_of(type.dtype);
   const int64_t count = frames[0].size() / size;
-  const bool is_csr = type.layout == Layout::csr;
+  const bool is_csr = type.layout == data::Layout::csr;
   const std::string_view kind = is_csr ? "CSR" : "event";
   if (!holds(frames[0].size(), count, size) || !holds(frames[1].size(), count, sizeof(int32_t)) ||
       !holds(frames[2].size(), is_csr ? rows + 1 : count, sizeof(int64_t))) {
     throw run_error("the {} frames of \"{}\" do not agree in size", kind, type.name);
   }
-  Tensor tensor{type.dtype,
-                type.layout,
-                rows,
-                type.columns(),
-                frames[0].aligned(size),
-                positions(frames[1], sizeof(int32_t)),
-                positions(frames[2], sizeof(int64_t))};
+  data::Tensor tensor{type.dtype,
+                      type.layout,
+                      rows,
+                      type.columns(),
+                      frames[0].aligned(size),
+                      positions(frames[1], sizeof(int32_t)),
+                      positions(frames[2], sizeof(int64_t))};
   if (!(is_csr ? has_rising_indices(tensor) : has_rising_events(tensor))) {
     throw run_error("the {} offsets or indices of \"{}\" are out of order or range", kind,
                     type.name);
@@ -106,30 +107,31 @@ void copy_past_cache(const Bytes& from, std::byte* to) {
 
 }  // namespace
 
-void append_frames(const std::vector<Block>& blocks, std::vector<Bytes>& frames) {
-  for (const Block& block : blocks) {
-    for (const Tensor& tensor : block.tensors) {
+void append_frames(const std::vector<data::Block>& blocks, std::vector<Bytes>& frames) {
+  for (const data::Block& block : blocks) {
+    for (const data::Tensor& tensor : block.tensors) {
       frames.push_back(tensor.values);
-      if (tensor.layout == Layout::dense) continue;
+      if (tensor.layout == data::Layout::dense) continue;
       frames.push_back(tensor.indices);
       frames.push_back(tensor.offsets);
     }
   }
 }
 
-std::vector<Block> blocks_from_frames(const Schema& schema, std::span<const int64_t> block_rows,
-                                      std::span<const Bytes> frames, bool are_shared) {
-  for (const TensorType& type : schema) type.check();
-  std::vector<Block> blocks;
+std::vector<data::Block> blocks_from_frames(const data::Schema& schema,
+                                            std::span<const int64_t> block_rows,
+                                            std::span<const Bytes> frames, bool are_shared) {
+  for (const data::TensorType& type : schema) type.check();
+  std::vector<data::Block> blocks;
   int64_t total = 0;
   for (const int64_t rows : block_rows) {
     if (rows <= 0 || rows > max_count - total) throw run_error("a block has {} rows", rows);
     total += rows;
-    Block& block = blocks.emplace_back(Block{rows, {}});
-    for (const TensorType& type : schema) {
-      const size_t count = type.layout == Layout::dense ? 1 : 3;
+    data::Block& block = blocks.emplace_back(data::Block{rows, {}});
+    for (const data::TensorType& type : schema) {
+      const size_t count = type.layout == data::Layout::dense ? 1 : 3;
       if (frames.size() < count) throw run_error("a batch has fewer frames than its header says");
-      block.tensors.push_back(type.layout == Layout::dense
+      block.tensors.push_back(type.layout == data::Layout::dense
                                   ? dense_tensor(type, rows, frames[0])
                                   : sparse_tensor(type, rows, frames, are_shared));
       frames = frames.subspan(count);
@@ -173,4 +175,4 @@ void expand_frames(std::span<Bytes> frames, Compression method, std::span<const 
   }
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

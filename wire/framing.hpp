@@ -5,17 +5,18 @@
 #include <span>
 #include <vector>
 
-#include "wire/batch.hpp"
-#include "wire/compression.hpp"
+#include "base/compression.hpp"
+#include "data/batch.hpp"
 
-namespace glmfeed {
+namespace glmfeed::wire {
 
-void append_frames(const std::vector<Block>& blocks, std::vector<Bytes>& frames);
+void append_frames(const std::vector<data::Block>& blocks, std::vector<Bytes>& frames);
 
 // Throws unless the frames are exactly the blocks that `schema` and `block_rows` describe. A peer
 // can change shared frames after they are checked, so those that are used as positions are copied.
-std::vector<Block> blocks_from_frames(const Schema& schema, std::span<const int64_t> block_rows,
-                                      std::span<const Bytes> frames, bool are_shared);
+std::vector<data::Block> blocks_from_frames(const data::Schema& schema,
+                                            std::span<const int64_t> block_rows,
+                                            std::span<const Bytes> frames, bool are_shared);
 
 // In a slot, each frame starts at the next multiple of 64 bytes. Returns false if they do not fit.
 bool write_to_slot(std::span<const Bytes> frames, std::span<std::byte> slot);
@@ -25,4 +26,4 @@ std::vector<Bytes> frames_in_slot(const Bytes& slot, std::span<const int64_t> si
 void expand_frames(std::span<Bytes> frames, Compression method, std::span<const int64_t> sizes,
                    int64_t most_bytes);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

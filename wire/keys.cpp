@@ -2,11 +2,11 @@
 
 #include <sstream>
 
-#include "wire/error.hpp"
+#include "base/error.hpp"
+#include "base/whole_file.hpp"
 #include "wire/socket.hpp"
-#include "wire/whole_file.hpp"
 
-namespace glmfeed {
+namespace glmfeed::wire {
 namespace {
 
 // A line holds a key and then any name. A key may start with #, but never with "# ".
@@ -50,4 +50,4 @@ ProducerKeys ProducerKeys::load(const std::string& folder) {
   return {read_keys(folder, producer_secret_name)[0], read_keys(folder, trainer_public_name)[0]};
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace glmfeed {
+namespace glmfeed::wire {
 
 // Each key is 40 characters of Z85.
 struct KeyPair {
@@ -33,4 +33,4 @@ struct ProducerKeys {
   std::string trainer_key;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

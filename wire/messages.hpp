@@ -7,14 +7,14 @@
 #include <variant>
 #include <vector>
 
-#include "wire/batch.hpp"
-#include "wire/clock.hpp"
-#include "wire/compression.hpp"
-#include "wire/error.hpp"
-#include "wire/manifest.hpp"
-#include "wire/mix.hpp"
+#include "base/clock.hpp"
+#include "base/compression.hpp"
+#include "base/error.hpp"
+#include "data/batch.hpp"
+#include "data/manifest.hpp"
+#include "data/row_shuffle.hpp"
 
-namespace glmfeed {
+namespace glmfeed::wire {
 
 constexpr int64_t protocol_version = 1;
 
@@ -38,9 +38,9 @@ struct TextChunk {
 };
 
 struct SumTask {
-  Slice slice;
-  std::optional<Share> share;  // Only this part of the slice's rows.
-  int64_t query = 0;           // These two are parcels.
+  data::Slice slice;
+  std::optional<data::Share> share;  // Only this part of the slice's rows.
+  int64_t query = 0;                 // These two are parcels.
   int64_t weights = 0;
   int64_t columns = 0;  // Of the query,
   int64_t length = 0;   // and of the vector that answers it.
@@ -52,7 +52,7 @@ struct FilePart {
   int64_t part = 0;
 };
 
-using Task = std::variant<Describe, TextChunk, Slice, SumTask, FilePart>;
+using Task = std::variant<Describe, TextChunk, data::Slice, SumTask, FilePart>;
 
 // A range of the trainer's shared memory.
 struct SlotPlace {
@@ -93,7 +93,7 @@ struct TextIndex {
   std::vector<std::string> warnings;
 };
 
-// The sums that answer a SumTask. What they mean is between the trainer and a Summer.
+// The sums that answer a SumTask. What they mean is between the trainer and a QueryHandler.
 struct Totals {
   int64_t rows = 0;
   double weight = 0;
@@ -107,7 +107,7 @@ struct Totals {
   int64_t decoded_chunks = 0;
   bool was_cached = false;
   bool is_cached = false;
-  std::vector<FoldSize> folds;               // If the query tells folds apart.
+  std::vector<data::FoldSize> folds;         // If the query tells folds apart.
   std::vector<std::string> missing_columns;  // These two are the batch's too.
   std::string digest;
   bool has_proportions = false;  // A binomial target of the batch lies between 0 and 1.
@@ -138,7 +138,7 @@ struct Answer {
   std::string run;
   LeaseId lease = 0;
   Seconds seconds = 0;  // From receiving the lease to having the result.
-  std::variant<Manifest, TextIndex, Batch, Totals, PartDigest, Failure> result;
+  std::variant<data::Manifest, TextIndex, data::Batch, Totals, PartDigest, Failure> result;
   std::optional<Seconds> busy;  // The part of `seconds` that the lease did not wait for a worker.
 };
 
@@ -152,8 +152,8 @@ struct MemoryOffer {
 // From the trainer. A job is sent again whenever its manifest grows.
 struct Job {
   std::string run;
-  Dataset dataset;
-  std::optional<Manifest> manifest;
+  data::Dataset dataset;
+  std::optional<data::Manifest> manifest;
   int64_t prefetch = 1;
   Compression compression = Compression::none;
   bool checksum = false;
@@ -163,7 +163,7 @@ struct Job {
 };
 
 // A query or a version of the weights, which reaches a producer once, ahead of the leases for it.
-struct Parcel {
+struct Broadcast {
   int64_t id = 0;
   std::vector<Bytes> frames;
   std::vector<int64_t> keep;  // The earlier parcels that later leases may still name.
@@ -177,7 +177,7 @@ struct End {
   std::string refusal;  // Why this producer is sent away; empty when the run is over.
 };
 
-using Order = std::variant<Job, Leases, End, Parcel>;
+using Order = std::variant<Job, Leases, End, Broadcast>;
 
 // Builds a visitor for a variant from lambdas.
 template <class... Cases>
@@ -187,4 +187,4 @@ struct Overloaded : Cases... {
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

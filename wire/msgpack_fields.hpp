@@ -9,11 +9,11 @@
 #include <type_traits>
 #include <vector>
 
-#include "wire/bytes.hpp"
-#include "wire/error.hpp"
-#include "wire/names.hpp"
+#include "base/bytes.hpp"
+#include "base/error.hpp"
+#include "base/names.hpp"
 
-namespace glmfeed::fields {
+namespace glmfeed::wire::fields {
 
 // Specialized for each struct with `static void visit(auto& value, auto&& field)`, which calls
 // `field(key, member)` for every member, with a third argument `optional` if it may be absent.
@@ -145,4 +145,4 @@ class MapReader {
   msgpack::object map_;
 };
 
-}  // namespace glmfeed::fields
+}  // namespace glmfeed::wire::fields

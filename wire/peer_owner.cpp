@@ -13,9 +13,9 @@
 #include <cstring>
 #include <memory>
 
-#include "wire/descriptor.hpp"
+#include "base/descriptor.hpp"
 
-namespace glmfeed {
+namespace glmfeed::wire {
 namespace {
 
 constexpr unsigned loopback_interface = 1;  // In every network namespace.
@@ -153,4 +153,4 @@ int64_t Strangers::refusals() const {
   return refusals_;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-namespace glmfeed {
+namespace glmfeed::wire {
 
 struct PeerOwner {
   enum class Kind {
@@ -50,4 +50,4 @@ class Strangers {
   int64_t refusals_ = 0;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

@@ -10,7 +10,7 @@
 #include <array>
 #include <cstring>
 
-namespace glmfeed {
+namespace glmfeed::wire {
 namespace {
 
 constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
@@ -135,4 +135,4 @@ bool is_closed_by_peer(const Descriptor& socket) {
   return ::poll(&item, 1, 0) == 1 && (item.revents & POLLHUP) != 0;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

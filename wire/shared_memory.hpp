@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "wire/bytes.hpp"
-#include "wire/descriptor.hpp"
+#include "base/bytes.hpp"
+#include "base/descriptor.hpp"
 
-namespace glmfeed {
+namespace glmfeed::wire {
 
 // Each of these returns an empty descriptor or pointer, or false, where the system refuses.
 
@@ -35,4 +35,4 @@ bool send_descriptor(const Descriptor& socket, const Descriptor& sent);
 Descriptor receive_descriptor(const Descriptor& socket);
 bool is_closed_by_peer(const Descriptor& socket);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

@@ -11,15 +11,15 @@
 #include <cstring>
 #include <zmq.hpp>
 
-#include "wire/error.hpp"
-#include "wire/hash.hpp"
+#include "base/error.hpp"
+#include "base/random_bits.hpp"
 #include "wire/messages.hpp"
 
 #ifdef __SANITIZE_THREAD__
 #include <sanitizer/tsan_interface.h>
 #endif
 
-namespace glmfeed {
+namespace glmfeed::wire {
 namespace {
 
 // libzmq reads frames up to this size into a shared buffer, at any alignment. A view of one would
@@ -253,7 +253,7 @@ Socket::Socket(const Context& context, Kind kind, int64_t high_water_mark)
     // Well above a hello's limit, since libzmq does not tell why it closes a connection.
     socket.set(option::maxmsgsize, 16 * mebibyte);
   } else if (kind == Kind::pull) {
-    socket.set(option::maxmsgsize, max_columns * size_of(DType::float64));
+    socket.set(option::maxmsgsize, data::max_columns * data::size_of(data::DType::float64));
   } else {
     // A dealer with this option would lose what it has not read when the trainer leaves.
     socket.set(option::immediate, kind == Kind::push);
@@ -389,4 +389,4 @@ void Socket::wait(std::initializer_list<Socket*> sockets, const Wakeup& wakeup, 
   for (Socket* socket : sockets) socket->state_->read_events();
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

@@ -8,12 +8,12 @@
 #include <string>
 #include <vector>
 
-#include "wire/bytes.hpp"
-#include "wire/clock.hpp"
-#include "wire/descriptor.hpp"
+#include "base/bytes.hpp"
+#include "base/clock.hpp"
+#include "base/descriptor.hpp"
 #include "wire/keys.hpp"
 
-namespace glmfeed {
+namespace glmfeed::wire {
 
 KeyPair make_key_pair();
 bool is_key(const std::string& text);
@@ -81,10 +81,10 @@ class Socket {
   Socket& operator=(Socket&&) noexcept;
   ~Socket();
 
-  // Before it binds, which needs a KeyGate, or connects.
+  // Before it binds, which needs a KeyAuthenticator, or connects.
   void use_keys(const TrainerKeys& keys);
   void use_keys(const ProducerKeys& keys);
-  // Before it binds. No handshake then ends until a UserGate agrees.
+  // Before it binds. No handshake then ends until a UserAuthenticator agrees.
   void hold_handshakes();
 
   // Returns false if the endpoint is in use.
@@ -120,4 +120,4 @@ class Socket {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

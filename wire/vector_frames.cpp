@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "wire/error.hpp"
+#include "base/error.hpp"
 
-namespace glmfeed {
+namespace glmfeed::wire {
 namespace {
 
 constexpr int64_t value_bytes = sizeof(double);
@@ -116,4 +116,4 @@ int64_t size_of(std::span<const Bytes> frames) {
   return bytes;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

@@ -2,9 +2,9 @@
 // shorter.
 #pragma once
 
-#include "wire/bytes.hpp"
+#include "base/bytes.hpp"
 
-namespace glmfeed {
+namespace glmfeed::wire {
 
 // Takes a vector in parts, so that it need not be joined first.
 class VectorWriter {
@@ -33,4 +33,4 @@ void add_vector(std::span<const Bytes> frames, std::span<const std::span<double>
 
 int64_t size_of(std::span<const Bytes> frames);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::wire

@@ -3,12 +3,12 @@
 #include <cmath>
 #include <random>
 
+#include "base/clock.hpp"
+#include "base/sleep.hpp"
+#include "base/text.hpp"
 #include "producer/storage/s3_documents.hpp"
-#include "producer/text.hpp"
-#include "wire/clock.hpp"
-#include "wire/sleep.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 namespace {
 
 using HttpOutcome = HttpResponse::Outcome;
@@ -151,4 +151,4 @@ const AwsSettings& StorageClient::aws() {
   return *aws_;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

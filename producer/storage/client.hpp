@@ -3,10 +3,10 @@
 
 #include <functional>
 
+#include "base/error.hpp"
 #include "producer/storage/http.hpp"
-#include "wire/error.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 
 // The server has refused access.
 class AccessDenied : public Error {
@@ -42,4 +42,4 @@ class StorageClient {
   std::map<std::string, std::string> bucket_regions_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

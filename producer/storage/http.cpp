@@ -3,10 +3,10 @@
 #include <curl/curl.h>
 #include <unistd.h>
 
-#include "producer/text.hpp"
-#include "wire/clock.hpp"
+#include "base/clock.hpp"
+#include "base/text.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 namespace {
 
 // S3 wants the hash of the payload in a header, which libcurl adds only from version 8 on.
@@ -189,4 +189,4 @@ HttpResponse HttpConnections::get(const HttpRequest& request, const std::stop_to
   return response;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

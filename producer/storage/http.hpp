@@ -7,10 +7,10 @@
 #include <stop_token>
 #include <vector>
 
+#include "base/bytes.hpp"
 #include "producer/storage/settings.hpp"
-#include "wire/bytes.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 
 struct ByteRange {
   int64_t begin = 0;
@@ -57,4 +57,4 @@ class HttpConnections {
   std::vector<std::shared_ptr<void>> idle_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

@@ -3,9 +3,9 @@
 #include <charconv>
 #include <cstring>
 
-#include "wire/manifest.hpp"
+#include "data/manifest.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 namespace {
 
 // A request takes about as long as a mebibyte does to arrive, so a smaller read that follows on
@@ -144,4 +144,4 @@ Window RemoteObject::fetch_some(int64_t begin, int64_t size) const {
   throw input_error("{}: the file changed during the run", name_);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

@@ -4,7 +4,7 @@
 #include "producer/storage/client.hpp"
 #include "producer/storage/windows.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 
 // Thread-safe.
 class RemoteObject {
@@ -41,4 +41,4 @@ class RemoteObject {
   mutable std::mutex read_ahead_mutex_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

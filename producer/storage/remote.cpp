@@ -5,7 +5,7 @@
 
 #include "producer/storage/s3_documents.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 namespace {
 
 constexpr int64_t keys_per_page = 1000;  // The most that S3 gives.
@@ -157,4 +157,4 @@ void Remote::remember(const Url& url, Seen seen) {
   seen_[url.text()] = seen;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

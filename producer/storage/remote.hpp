@@ -3,7 +3,7 @@
 
 #include "producer/storage/object.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 
 // Thread-safe.
 class Remote {
@@ -46,4 +46,4 @@ class Remote {
   std::map<std::string, Listed> listed_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

@@ -5,7 +5,7 @@
 
 #include "producer/storage/url.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 
 std::optional<S3Page> S3Page::parse(std::string_view xml) {
   pugi::xml_document document;
@@ -34,4 +34,4 @@ std::string s3_error_field(std::string_view xml, const char* name) {
   return document.child("Error").child_value(name);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace glmfeed {
+namespace glmfeed::producer {
 
 // One page of an answer to ListObjectsV2.
 struct S3Page {
@@ -20,4 +20,4 @@ struct S3Page {
 // Empty if the text is no S3 error or lacks the field.
 std::string s3_error_field(std::string_view xml, const char* name);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

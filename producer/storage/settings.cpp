@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <map>
 
-#include "producer/text.hpp"
-#include "wire/whole_file.hpp"
+#include "base/text.hpp"
+#include "base/whole_file.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 namespace {
 
 using AwsProfile = std::map<std::string, std::string>;
@@ -135,4 +135,4 @@ bool is_region(std::string_view text) {
          text.find_first_of(".~") == std::string_view::npos;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

@@ -7,7 +7,7 @@
 
 #include "producer/storage/url.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 
 struct HttpSettings {
   static HttpSettings load();
@@ -39,4 +39,4 @@ struct AwsSettings {
 // A region becomes part of a host's name, so nothing else may pass for one.
 bool is_region(std::string_view text);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

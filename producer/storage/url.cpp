@@ -5,9 +5,9 @@
 #include <charconv>
 #include <vector>
 
-#include "producer/text.hpp"
+#include "base/text.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 namespace {
 
 constexpr std::string_view scheme_mark = "://";
@@ -166,4 +166,4 @@ bool Url::contains(const Url& other) const {
   return own.size() <= others.size() && std::equal(own.begin(), own.end(), others.begin(), is_same);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

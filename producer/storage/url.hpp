@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace glmfeed {
+namespace glmfeed::producer {
 
 // Whether the text starts with a scheme, known or not.
 bool is_url(std::string_view text);
@@ -35,4 +35,4 @@ struct Url {
   std::string query;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

@@ -1,6 +1,6 @@
 #include "producer/storage/windows.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 
 std::optional<Window> WindowCache::before(const std::string& object, int64_t offset) {
   const std::scoped_lock lock(mutex_);
@@ -34,4 +34,4 @@ WindowCache::Entries::iterator WindowCache::erase(Entries::iterator entry) {
   return entries_.erase(entry);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

@@ -7,9 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "wire/bytes.hpp"
+#include "base/bytes.hpp"
 
-namespace glmfeed {
+namespace glmfeed::producer {
 
 struct Window {
   int64_t begin = 0;
@@ -46,4 +46,4 @@ class WindowCache {
   int64_t bytes_ = 0;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::producer

@@ -8,55 +8,56 @@
 namespace glmfeed::python {
 namespace {
 
-nb::dlpack::dtype dlpack_type(DType dtype) {
+nb::dlpack::dtype dlpack_type(data::DType dtype) {
   using Code = nb::dlpack::dtype_code;
-  const char kind = kind_of(dtype);
+  const char kind = data::kind_of(dtype);
   const Code code = kind == 'b'   ? Code::Bool
                     : kind == 'i' ? Code::Int
                     : kind == 'u' ? Code::UInt
                                   : Code::Float;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * data::size_of(dtype)), 1};
 }
 
-MemoryArray array_of(const nb::handle& values) {
+producer::MemoryArray array_of(const nb::handle& values) {
   const auto array = nb::cast<nb::ndarray<nb::ro, nb::device::cpu>>(values, false);
-  MemoryArray own{
-      from_name<DType>(nb::cast<std::string>(values.attr("dtype").attr("name"))).value(),
+  producer::MemoryArray own{
+      from_name<data::DType>(nb::cast<std::string>(values.attr("dtype").attr("name"))).value(),
       static_cast<const std::byte*>(array.data())};
   for (size_t axis = 0; axis < array.ndim(); ++axis) {
     own.shape.push_back(static_cast<int64_t>(array.shape(axis)));
-    own.strides.push_back(array.stride(axis) * size_of(own.dtype));
+    own.strides.push_back(array.stride(axis) * data::size_of(own.dtype));
   }
   return own;
 }
 
-MemoryArray dense_of(const nb::handle& item) {
-  MemoryArray array = array_of(item.attr("values"));
+producer::MemoryArray dense_of(const nb::handle& item) {
+  producer::MemoryArray array = array_of(item.attr("values"));
   array.levels = nb::cast<std::optional<std::vector<std::string>>>(item.attr("levels"));
   array.is_ordered = nb::cast<bool>(item.attr("is_ordered"));
   return array;
 }
 
-Tensor sparse_of(const nb::handle& item) {
+data::Tensor sparse_of(const nb::handle& item) {
   const auto all = [&](const char* name) {
-    const MemoryArray array = array_of(item.attr(name));
+    const producer::MemoryArray array = array_of(item.attr(name));
     return array.rows(0, array.shape.at(0));
   };
-  return Tensor::csr(array_of(item.attr("values")).dtype, nb::cast<int64_t>(item.attr("width")),
-                     all("values"), all("indices"), all("offsets"));
+  return data::Tensor::csr(array_of(item.attr("values")).dtype,
+                           nb::cast<int64_t>(item.attr("width")), all("values"), all("indices"),
+                           all("offsets"));
 }
 
-MemoryItem item_of(const nb::handle& item) {
+producer::MemoryItem item_of(const nb::handle& item) {
   if (nb::hasattr(item, "indices")) return sparse_of(item);
   if (!nb::hasattr(item, "columns")) return dense_of(item);
-  MemoryTable table;
+  producer::MemoryTable table;
   for (const auto [name, column] : nb::cast<nb::dict>(item.attr("columns"))) {
     table.columns.emplace_back(nb::cast<std::string>(name), dense_of(column));
   }
   return table;
 }
 
-nb::object view_of_bytes(const Bytes& bytes, DType dtype, const std::vector<size_t>& shape) {
+nb::object view_of_bytes(const Bytes& bytes, data::DType dtype, const std::vector<size_t>& shape) {
   const nb::capsule owner(std::make_unique<Bytes>(bytes).release(), [](void* kept) noexcept {
     std::default_delete<Bytes>()(static_cast<Bytes*>(kept));
   });
@@ -67,44 +68,45 @@ nb::object view_of_bytes(const Bytes& bytes, DType dtype, const std::vector<size
 
 }  // namespace
 
-std::shared_ptr<const Memory> memory_of(const nb::dict& items) {
+std::shared_ptr<const producer::Memory> memory_of(const nb::dict& items) {
   if (items.empty()) return nullptr;
-  auto memory = std::make_shared<Memory>();
+  auto memory = std::make_shared<producer::Memory>();
   for (const auto [name, item] : items) memory->items[nb::cast<std::string>(name)] = item_of(item);
   return memory;
 }
 
-MadeRows rows_of(const nb::dict& items) {
-  Batch lent{.blocks = {Block{}}};
-  Block& block = lent.blocks[0];
+producer::MadeRows rows_of(const nb::dict& items) {
+  data::Batch lent{.blocks = {data::Block{}}};
+  data::Block& block = lent.blocks[0];
   for (const auto [name, given] : items) {
-    TensorType& type = lent.schema.emplace_back(TensorType{nb::cast<std::string>(name)});
-    const MemoryItem item = item_of(given);
-    if (const auto* array = std::get_if<MemoryArray>(&item)) {
+    data::TensorType& type =
+        lent.schema.emplace_back(data::TensorType{nb::cast<std::string>(name)});
+    const producer::MemoryItem item = item_of(given);
+    if (const auto* array = std::get_if<producer::MemoryArray>(&item)) {
       type.row_shape.assign(array->shape.begin() + 1, array->shape.end());
       const int64_t rows = array->shape[0];
       block.tensors.push_back(
-          Tensor::dense(array->dtype, rows, type.columns(), array->rows(0, rows)));
+          data::Tensor::dense(array->dtype, rows, type.columns(), array->rows(0, rows)));
     } else {
-      type.row_shape = {block.tensors.emplace_back(std::get<Tensor>(item)).columns};
+      type.row_shape = {block.tensors.emplace_back(std::get<data::Tensor>(item)).columns};
     }
-    const Tensor& tensor = block.tensors.back();
+    const data::Tensor& tensor = block.tensors.back();
     std::tie(type.dtype, type.layout, block.rows) =
         std::tie(tensor.dtype, tensor.layout, tensor.rows);
   }
   return {lent.schema, lent.in_own_memory().blocks[0]};
 }
 
-nb::object view_of(const Tensor& tensor, const std::vector<int64_t>& row_shape) {
+nb::object view_of(const data::Tensor& tensor, const std::vector<int64_t>& row_shape) {
   std::vector shape{static_cast<size_t>(tensor.rows)};
-  if (tensor.layout == Layout::dense) {
+  if (tensor.layout == data::Layout::dense) {
     shape.insert(shape.end(), row_shape.begin(), row_shape.end());
     return view_of_bytes(tensor.values, tensor.dtype, shape);
   }
   const auto count = static_cast<size_t>(tensor.value_count());
   return nb::make_tuple(view_of_bytes(tensor.values, tensor.dtype, {count}),
-                        view_of_bytes(tensor.indices, DType::int32, {count}),
-                        view_of_bytes(tensor.offsets, DType::int64, {shape[0] + 1}),
+                        view_of_bytes(tensor.indices, data::DType::int32, {count}),
+                        view_of_bytes(tensor.offsets, data::DType::int64, {shape[0] + 1}),
                         tensor.columns);
 }
 

@@ -12,7 +12,7 @@ void bind_commands(nb::module_& module);
 void bind_stream(nb::module_& module);
 void bind_server(nb::module_& module);
 
-std::vector<FlagUse> flags_of_stream();
+std::vector<cli::FlagUse> flags_of_stream();
 
 // Paths and names are bytes, which need not be UTF-8.
 nb::str text_of(std::string_view bytes);

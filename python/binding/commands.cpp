@@ -4,16 +4,16 @@
 #include <nanobind/stl/string.h>
 #include <sys/syscall.h>
 
-#include "cli/model_summary.hpp"
+#include "base/whole_file.hpp"
 #include "python/binding/python_host.hpp"
-#include "trainer/glm/model_file.hpp"
-#include "wire/whole_file.hpp"
+#include "report/model_summary.hpp"
+#include "trainer/model/model_file.hpp"
 
 namespace glmfeed::python {
 namespace {
 
 template <class Kind>
-int execute_on(const Host& host, Kind& command) {
+int execute_on(const cli::Host& host, Kind& command) {
   if constexpr (requires { command.session; }) {
     command.session.host = host;
   } else if constexpr (requires { command.fit.session; }) {
@@ -21,7 +21,7 @@ int execute_on(const Host& host, Kind& command) {
   } else if constexpr (requires { command.host; }) {
     command.host = host;
   }
-  return execute(command);
+  return cli::execute(command);
 }
 
 int run(const nb::list& given, const nb::bytes& program, const nb::dict& items,
@@ -30,7 +30,7 @@ int run(const nb::list& given, const nb::bytes& program, const nb::dict& items,
   PythonHost python(program, items, show);
   int code = 0;
   python.run([&] {
-    Command command = parse_command_line(arguments);
+    cli::Command command = cli::parse_command_line(arguments);
     code = std::visit([&](auto& own) { return execute_on(python.host(), own); }, command);
   });
   return code;
@@ -38,7 +38,8 @@ int run(const nb::list& given, const nb::bytes& program, const nb::dict& items,
 
 nb::dict flags(const std::string& command) {
   nb::dict all;
-  for (const FlagUse& flag : command == "stream" ? flags_of_stream() : flags_of_command(command)) {
+  for (const cli::FlagUse& flag :
+       command == "stream" ? flags_of_stream() : cli::flags_of_command(command)) {
     all[flag.name.c_str()] = !flag.takes_value ? "switch" : flag.takes_many ? "list" : "value";
   }
   return all;
@@ -48,7 +49,7 @@ std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.siz
 
 nb::bytes read_model(const nb::bytes& path) {
   const std::string json = read_whole_file(path.c_str());
-  static_cast<void>(parse_model(json, path.c_str()));
+  static_cast<void>(trainer::parse_model(json, path.c_str()));
   return nb::bytes(json.data(), json.size());
 }
 
@@ -75,7 +76,7 @@ void bind_commands(nb::module_& module) {
       .def("write_file", write_file);
   module.def("open_memory_file", open_memory_file);
   module.def("summary", [](const nb::bytes& json) {
-    return text_of(model_summary(parse_model(view(json), "the model")));
+    return text_of(report::model_summary(trainer::parse_model(view(json), "the model")));
   });
 }
 

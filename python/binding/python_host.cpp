@@ -8,7 +8,7 @@ PythonHost::PythonHost(const nb::bytes& program, nb::dict items, nb::callable sh
     : items_(std::move(items)),
       show_(std::move(show)),
       host_{program.c_str(), memory_of(items_),
-            [this](Channel channel, const std::string& text) {
+            [this](cli::Channel channel, const std::string& text) {
               call([&] { show_(text_of(name_of(channel)), text_of(text)); });
             },
             [this] { return goes_on(); }} {}

@@ -1,9 +1,9 @@
 // Stands between a command, which runs without the GIL, and the Python that called it.
 #pragma once
 
+#include "base/clock.hpp"
 #include "cli/host.hpp"
 #include "python/binding/binding.hpp"
-#include "wire/clock.hpp"
 
 namespace glmfeed::python {
 
@@ -16,7 +16,7 @@ class PythonHost {
   PythonHost& operator=(const PythonHost&) = delete;
   ~PythonHost() = default;
 
-  [[nodiscard]] const Host& host() const { return host_; }
+  [[nodiscard]] const cli::Host& host() const { return host_; }
 
   // Releases the GIL for `work`. What a signal handler or `show` raises stops it, and is raised
   // here.
@@ -28,7 +28,7 @@ class PythonHost {
 
   nb::dict items_;
   nb::callable show_;
-  Host host_;
+  cli::Host host_;
   bool is_running_ = false;
   Seconds next_look_ = 0;
   std::exception_ptr raised_;

@@ -52,10 +52,10 @@ class Errands {
 
 // `make` returns the items of a batch and the names of its features, or else a fault and its
 // message.
-void answer(const nb::callable& make, int64_t id, std::promise<MadeRows>& result) {
+void answer(const nb::callable& make, int64_t id, std::promise<producer::MadeRows>& result) {
   const nb::object made = make(id);
   if (nb::isinstance<nb::dict>(made[0])) {
-    MadeRows rows = rows_of(nb::borrow<nb::dict>(made[0]));
+    producer::MadeRows rows = rows_of(nb::borrow<nb::dict>(made[0]));
     rows.feature_names = nb::cast<std::vector<std::string>>(made[1]);
     return result.set_value(std::move(rows));
   }
@@ -65,11 +65,11 @@ void answer(const nb::callable& make, int64_t id, std::promise<MadeRows>& result
 
 class Server {
  public:
-  Server(ProduceCommand command, BatchFunction function, const nb::callable& make,
+  Server(cli::ProduceCommand command, producer::BatchFunction function, const nb::callable& make,
          const nb::callable& show) {
     function.make = [this, &make](int64_t id) {
-      auto result = std::make_shared<std::promise<MadeRows>>();
-      std::future<MadeRows> made = result->get_future();
+      auto result = std::make_shared<std::promise<producer::MadeRows>>();
+      std::future<producer::MadeRows> made = result->get_future();
       errands_.post([&make, id, result = std::move(result)] { answer(make, id, *result); });
       try {
         return made.get();
@@ -78,12 +78,13 @@ class Server {
       }
     };
     command.host = {
-        "", std::make_shared<Memory>(Memory{{}, std::move(function)}),
-        [this, &show](Channel channel, const std::string& text) {
+        "", std::make_shared<producer::Memory>(producer::Memory{{}, std::move(function)}),
+        [this, &show](cli::Channel channel, const std::string& text) {
           errands_.post([&show, channel, text] { show(text_of(name_of(channel)), text_of(text)); });
         },
         [this] { return errands_.is_open(); }};
-    done_ = std::async(std::launch::async, [command = std::move(command)] { execute(command); });
+    done_ =
+        std::async(std::launch::async, [command = std::move(command)] { cli::execute(command); });
   }
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
@@ -115,7 +116,7 @@ class Server {
 
 void serve(const nb::list& arguments, int64_t batches, std::vector<int64_t> rows,
            const nb::callable& make, const nb::callable& show) {
-  Server(std::get<ProduceCommand>(parse_command_line(arguments_of(arguments))),
+  Server(std::get<cli::ProduceCommand>(cli::parse_command_line(arguments_of(arguments))),
          {batches, std::move(rows), {}}, make, show)
       .run();
 }

@@ -1,66 +1,66 @@
 // A stream with its flags, its session and any pinned memory.
-#include "trainer/run/stream.hpp"
+#include "trainer/feed/stream.hpp"
 
+#include "base/checksum.hpp"
 #include "cli/data_flags.hpp"
 #include "cli/session.hpp"
+#include "data/data_digest.hpp"
 #include "python/binding/arrays.hpp"
 #include "python/binding/python_host.hpp"
 #include "trainer/backend/device/pinned_pool.hpp"
-#include "wire/checksum.hpp"
-#include "wire/data_digest.hpp"
 
 namespace glmfeed::python {
 namespace {
 
 struct StreamCommand {
-  SessionOptions session;
-  StreamOptions stream;
+  cli::SessionOptions session;
+  trainer::StreamOptions stream;
   bool pins = false;
 };
 
-class StreamFlags : DataFlags<StreamCommand> {
+class StreamFlags : cli::DataFlags<StreamCommand> {
  public:
   StreamFlags() {
-    Flags flags = line_.add_command("stream", "", "");
+    cli::Flags flags = line_.add_command("stream", "", "");
     add_data_and_spikes(flags);
-    add_session_flags(flags, command_.session);
-    EpochOptions& epochs = command_.stream.epochs;
-    flags.choice<Missing>("--missing", command_.session.dataset.missing, "");
-    flags.choice<Shuffling>("--shuffle", command_.stream.shuffle, "");
-    flags.count("--shuffle-window", command_.stream.window, 1, max_prefetch, "");
+    cli::add_session_flags(flags, command_.session);
+    trainer::EpochOptions& epochs = command_.stream.epochs;
+    flags.choice<data::Missing>("--missing", command_.session.dataset.missing, "");
+    flags.choice<trainer::Shuffling>("--shuffle", command_.stream.shuffle, "");
+    flags.count("--shuffle-window", command_.stream.window, 1, wire::max_prefetch, "");
     flags.count("--seed", epochs.seed, 0, max_count, "");
-    flags.count("--rank", epochs.rank, 0, max_prefetch, "");
-    flags.count("--world-size", epochs.world_size, 1, max_prefetch, "");
+    flags.count("--rank", epochs.rank, 0, wire::max_prefetch, "");
+    flags.count("--world-size", epochs.world_size, 1, wire::max_prefetch, "");
     flags.flag("--drop-last", epochs.drop_last, "");
     flags.flag("--pin-memory", command_.pins, "");
     command_.session.dataset.as_arrays = true;
     command_.session.feed.cache_bytes = 0;
-    command_.session.feed.use = DataUse::epochs;
+    command_.session.feed.use = trainer::DataUse::epochs;
   }
 
-  [[nodiscard]] const CommandLine& line() const { return line_; }
+  [[nodiscard]] const cli::CommandLine& line() const { return line_; }
 
   StreamCommand parse(const std::vector<std::string>& arguments) {
     line_.parse(arguments);
-    const EpochOptions& epochs = command_.stream.epochs;
+    const trainer::EpochOptions& epochs = command_.stream.epochs;
     if (epochs.rank >= epochs.world_size) {
       throw input_error("--rank {} must be below --world-size {}", epochs.rank, epochs.world_size);
     }
-    if (epochs.drop_last && command_.session.dataset.missing == Missing::drop) {
+    if (epochs.drop_last && command_.session.dataset.missing == data::Missing::drop) {
       throw input_error("--drop-last cannot make batches even, since --missing drop shortens them");
     }
     return with_spikes();
   }
 
  private:
-  CommandLine line_{"", ""};
+  cli::CommandLine line_{"", ""};
 };
 
 // A table's one target is a vector, as that of an array is.
-std::vector<int64_t> shown_shape(const TensorType& type, const Manifest& manifest) {
-  const bool is_table = find_input(manifest.inputs, Role::feature) != nullptr;
-  const bool is_vector =
-      is_table && type.name != features_name && type.name != codes_name && type.columns() == 1;
+std::vector<int64_t> shown_shape(const data::TensorType& type, const data::Manifest& manifest) {
+  const bool is_table = data::find_input(manifest.inputs, data::Role::feature) != nullptr;
+  const bool is_vector = is_table && type.name != data::features_name &&
+                         type.name != data::codes_name && type.columns() == 1;
   return is_vector ? std::vector<int64_t>() : type.row_shape;
 }
 
@@ -97,20 +97,20 @@ class OpenStream {
 
   nb::object next(int64_t end_epoch) {
     Parts& own = parts();
-    std::optional<Block> block;
+    std::optional<data::Block> block;
     python_.run([&] { block = own.next(end_epoch); });
     if (!block) return nb::none();
-    const Manifest& manifest = own.session.feed().catalog()->manifest();
+    const data::Manifest& manifest = own.session.feed().catalog()->manifest();
     nb::dict arrays;
     for (size_t t = 0; t < manifest.schema.size(); ++t) {
-      const TensorType& type = manifest.schema[t];
+      const data::TensorType& type = manifest.schema[t];
       arrays[text_of(type.name)] = view_of(block->tensors[t], shown_shape(type, manifest));
     }
     return arrays;
   }
 
   nb::tuple place() {
-    const Stream::Place place = parts().stream.place();
+    const trainer::Stream::Place place = parts().stream.place();
     return nb::make_tuple(place.epoch, place.batch, place.has_format_1_cuts);
   }
   void seek(int64_t epoch, int64_t batch, bool has_format_1_cuts) {
@@ -129,10 +129,10 @@ class OpenStream {
   }
 
   nb::dict describe() {
-    const Catalog& catalog = *parts().session.feed().catalog();
-    const Manifest& manifest = catalog.manifest();
+    const data::Catalog& catalog = *parts().session.feed().catalog();
+    const data::Manifest& manifest = catalog.manifest();
     nb::dict levels;
-    for (const Input& input : manifest.inputs) {
+    for (const data::Input& input : manifest.inputs) {
       if (input.is_coded()) levels[text_of(input.name)] = list_of(input.levels);
     }
     std::string cuts;
@@ -145,8 +145,8 @@ class OpenStream {
     about["features"] = list_of(manifest.feature_names);
     about["outputs"] = list_of(manifest.target_names);
     about["levels"] = levels;
-    about["sampled data"] = text_of(sampled_data_digest(manifest));
-    about["is sampled"] = has_sampled_files(manifest);
+    about["sampled data"] = text_of(data::sampled_data_digest(manifest));
+    about["is sampled"] = data::has_sampled_files(manifest);
     about["cuts"] = text_of(digest_of(cuts));
     return about;
   }
@@ -163,12 +163,12 @@ class OpenStream {
       }
     }
 
-    std::optional<Block> next(int64_t end_epoch) {
-      std::optional<Block> block = stream.next(end_epoch);
+    std::optional<data::Block> next(int64_t end_epoch) {
+      std::optional<data::Block> block = stream.next(end_epoch);
       session.console().end_live_line();
       if (!block && !std::exchange(has_ended_once, true)) session.warn_of_absent_chunks();
       if (!block || !pool) return block;
-      for (Tensor& tensor : block->tensors) {
+      for (data::Tensor& tensor : block->tensors) {
         for (Bytes* part : {&tensor.values, &tensor.indices, &tensor.offsets}) {
           if (part->size() > 0) *part = pool->copy_of(*part);
         }
@@ -176,9 +176,9 @@ class OpenStream {
       return block;
     }
 
-    Session session;
-    Stream stream;
-    std::optional<PinnedPool> pool;
+    cli::Session session;
+    trainer::Stream stream;
+    std::optional<trainer::PinnedPool> pool;
     bool has_ended_once = false;
   };
 
@@ -197,7 +197,7 @@ class OpenStream {
 
 }  // namespace
 
-std::vector<FlagUse> flags_of_stream() { return StreamFlags().line().flags_of("stream"); }
+std::vector<cli::FlagUse> flags_of_stream() { return StreamFlags().line().flags_of("stream"); }
 
 void bind_stream(nb::module_& module) {
   nb::class_<OpenStream>(module, "Stream")

@@ -45,7 +45,7 @@ def test_a_pass_counts_until_a_source_of_the_kernels_changes(checkout):
     with (checkout / "trainer/backend/cpu/cpu.cpp").open("a") as unrelated:
         unrelated.write("\n")
     assert status(checkout) == (0, "gpu: the CUDA back end passed on a card\n")
-    with (checkout / "trainer/glm/family.hpp").open("a") as source:
+    with (checkout / "trainer/family/family.hpp").open("a") as source:
         source.write("\n")
     code, text = status(checkout)
     assert code == 1 and "have changed" in text
@@ -75,11 +75,11 @@ def test_the_hash_covers_every_file_that_the_compiler_reads():
     preprocess = ["g++", "-std=c++20", "-x", "c++", "-M", "-MG", "-nostdinc", "-I.", *sources]
     rules = subprocess.check_output(preprocess, cwd=ROOT, text=True)
     compiled = {name for name in rules.split() if (ROOT / name).is_file()}
-    assert "trainer/glm/family.hpp" in compiled
+    assert "trainer/family/family.hpp" in compiled
 
     listing = (
         "from pathlib import Path; from bench.gpu_check.sources import cuda_sources;"
         "print(*cuda_sources(Path()))"
     )
     hashed = subprocess.check_output([sys.executable, "-c", listing], cwd=ROOT, text=True).split()
-    assert compiled | {"cmake/Cuda.cmake", "trainer/glm/event_rows.cpp"} <= set(hashed)
+    assert compiled | {"cmake/Cuda.cmake", "trainer/query/event_rows.cpp"} <= set(hashed)

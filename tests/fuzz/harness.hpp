@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "wire/manifest.hpp"
+#include "data/manifest.hpp"
 
 namespace glmfeed::fuzz {
 
@@ -13,11 +13,11 @@ namespace glmfeed::fuzz {
 std::string write_file(const std::string& name, std::string_view content);
 
 struct Data {
-  Catalog catalog;
-  std::shared_ptr<const Batch> first_batch;  // Null if it was not read.
+  data::Catalog catalog;
+  std::shared_ptr<const data::Batch> first_batch;  // Null if it was not read.
 };
 
 // Describes, indexes and reads the first batches, as producers and a trainer would together.
-Data read_dataset(const Dataset& dataset);
+Data read_dataset(const data::Dataset& dataset);
 
 }  // namespace glmfeed::fuzz

@@ -2,12 +2,12 @@
 #include <cstdlib>
 #include <map>
 
-#include "cli/report/model_page.hpp"
-#include "cli/summer.hpp"
+#include "cli/query_handlers.hpp"
+#include "design/basis.hpp"
 #include "fuzz/harness.hpp"
 #include "producer/storage/url.hpp"
-#include "trainer/glm/basis.hpp"
-#include "trainer/glm/model_file.hpp"
+#include "report/html/model_page.hpp"
+#include "trainer/model/model_file.hpp"
 #include "wire/codec.hpp"
 
 namespace glmfeed::fuzz {
@@ -25,19 +25,21 @@ std::vector<std::string_view> parts_of(std::string_view input) {
 }
 
 void fuzz_csv(std::string_view input) {
-  Dataset dataset{.paths = {write_file("t.csv", input)}, .batch_rows = 3};
+  data::Dataset dataset{.paths = {write_file("t.csv", input)}, .batch_rows = 3};
   if (input.size() % 2 == 0) dataset.targets = {"y"};
-  if (input.size() % 3 == 0) dataset.missing = Missing::drop;
+  if (input.size() % 3 == 0) dataset.missing = data::Missing::drop;
   if (input.size() % 5 == 0) dataset.categorical = {"a"};
   read_dataset(dataset);
 }
 
 void fuzz_libsvm(std::string_view input) {
-  read_dataset({.paths = {write_file("t.svm", input)}, .missing = Missing::drop, .batch_rows = 3});
+  read_dataset(
+      {.paths = {write_file("t.svm", input)}, .missing = data::Missing::drop, .batch_rows = 3});
 }
 
 void fuzz_npy(std::string_view input) {
-  read_dataset({.paths = {write_file("t.npy", input)}, .missing = Missing::drop, .batch_rows = 3});
+  read_dataset(
+      {.paths = {write_file("t.npy", input)}, .missing = data::Missing::drop, .batch_rows = 3});
 }
 
 void fuzz_zarr(std::string_view input) {
@@ -50,28 +52,30 @@ void fuzz_zarr(std::string_view input) {
 
 void fuzz_spikes(std::string_view input) {
   const auto parts = parts_of(input);
-  SpikeOptions spikes{.bin_ns = 100'000'000, .basis = make_basis("bspline:4", 5, "")};
+  data::SpikeOptions spikes{.bin_ns = 100'000'000, .basis = design::make_basis("bspline:4", 5, "")};
   if (parts.size() > 1) spikes.intervals = write_file("intervals.csv", parts[1]);
   if (parts.size() > 2) spikes.covariates = write_file("covariates.csv", parts[2]);
   read_dataset({.paths = {write_file("spikes.csv", parts[0])},
-                .missing = Missing::drop,
+                .missing = data::Missing::drop,
                 .batch_rows = 9,
                 .spikes = spikes});
 }
 
-void fuzz_model(std::string_view input) { report::model_page(parse_model(input, "model.json")); }
+void fuzz_model(std::string_view input) {
+  report::model_page(trainer::parse_model(input, "model.json"));
+}
 
 void fuzz_wire(std::string_view input) {
-  Frames frames;
+  wire::Frames frames;
   for (const std::string_view part : parts_of(input)) frames.push_back(Bytes::copy_of(part));
   if (input.find("hello") != std::string_view::npos) {
-    decode_hello(frames[0]);
+    wire::decode_hello(frames[0]);
   } else if (input.find("seconds") == std::string_view::npos) {
-    decode_order(frames[0]);
+    wire::decode_order(frames[0]);
   } else {
-    const Answer answer = decode_answer(frames, {16 * mebibyte});
-    if (const auto* manifest = std::get_if<Manifest>(&answer.result)) {
-      static_cast<void>(Catalog(*manifest).largest_batch_bytes());
+    const wire::Answer answer = wire::decode_answer(frames, {16 * mebibyte});
+    if (const auto* manifest = std::get_if<data::Manifest>(&answer.result)) {
+      static_cast<void>(data::Catalog(*manifest).largest_batch_bytes());
     }
   }
 }
@@ -81,17 +85,18 @@ void fuzz_query(std::string_view input) {
   static const Data data = read_dataset(
       {.paths = {write_file("q.csv", "a,b,y\n1,u,0\n2,v,1\n4,w,1\n3,u,2\n")}, .targets = {"y"}});
   const Bytes zeros = Bytes::copy_of("");
-  back_end_summer()(data.catalog)
+  cli::back_end_query_handler()(data.catalog)
       ->sum({.batch = data.first_batch,
              .is_checked = input.size() % 2 == 0,
-             .query = std::make_shared<Parcel>(Parcel{0, {Bytes::copy_of(input), zeros}}),
-             .weights = std::make_shared<Parcel>(Parcel{1, {zeros}})});
+             .query = std::make_shared<wire::Broadcast>(
+                 wire::Broadcast{0, {Bytes::copy_of(input), zeros}}),
+             .coefficients = std::make_shared<wire::Broadcast>(wire::Broadcast{1, {zeros}})});
 }
 
 void fuzz_url(std::string_view input) {
   const auto parts = parts_of(input);
-  const Url root = Url::parse(parts[0]);
-  const Url member = root.member(parts.back());
+  const producer::Url root = producer::Url::parse(parts[0]);
+  const producer::Url member = root.member(parts.back());
   if (root.contains(member) && member.path.size() < root.path.size()) std::abort();
 }
 

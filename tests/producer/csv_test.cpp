@@ -7,7 +7,7 @@
 namespace glmfeed::test {
 namespace {
 
-Loaded load_csv(const std::string& content, Dataset dataset = {.targets = {"y"}}) {
+Loaded load_csv(const std::string& content, data::Dataset dataset = {.targets = {"y"}}) {
   Folder folder;
   dataset.paths = {folder.write("t.csv", content)};
   return load(dataset);
@@ -127,7 +127,7 @@ TEST_CASE("Labels that look like numbers, or like each other, get a warning") {
 }
 
 TEST_CASE("The flags settle a header that cannot be found") {
-  const Dataset dataset{.csv = {.delimiter = ":", .skip_rows = 1}};
+  const data::Dataset dataset{.csv = {.delimiter = ":", .skip_rows = 1}};
   CHECK(load_csv("a:b\nc:d\n1:2\n", dataset).manifest.feature_names ==
         std::vector<std::string>{"c", "d"});
 }
@@ -152,7 +152,7 @@ TEST_CASE("Shards are matched by name") {
   folder.write("0.csv", "");
   folder.write("2.csv", "a,b,y\n");
   folder.write("3.tsv", "Y\tB\tA\n6\t5\t4\n");
-  const Dataset dataset{.paths = {folder.path()}, .targets = {"y"}};
+  const data::Dataset dataset{.paths = {folder.path()}, .targets = {"y"}};
   CHECK(load(dataset).x == Matrix{{1, 2}, {4, 5}});
   folder.write("4.csv", "a,b,c,y\n1,2,3,4\n");
   check_error([&] { load(dataset); }, "4.csv: the column \"c\" is not in");
@@ -163,11 +163,11 @@ TEST_CASE("Shards are matched by name") {
 TEST_CASE("Missing values are kept, dropped or named") {
   const std::string text = "a,y\n1,2\n\nNA,3\n4,\n5,6\nNaN,7\n";
   CHECK(std::isnan(load_csv(text).x[1][0]));
-  const Loaded dropped = load_csv(text, {.targets = {"y"}, .missing = Missing::drop});
+  const Loaded dropped = load_csv(text, {.targets = {"y"}, .missing = data::Missing::drop});
   CHECK(dropped.x == Matrix{{1}, {5}});
   CHECK(dropped.batches[0].dropped == 3);
   CHECK(dropped.batches[0].position_of(1) == 6);
-  check_error([&] { load_csv(text, {.targets = {"y"}, .missing = Missing::error}); },
+  check_error([&] { load_csv(text, {.targets = {"y"}, .missing = data::Missing::error}); },
               "t.csv:4: column \"a\": the value is missing");
 }
 
@@ -188,8 +188,9 @@ TEST_CASE("A bad table is refused with its line and column") {
       {"1.5,2\n3,4\n", "must name the columns"},
       {"", "the file is empty"},
   }));
-  check_error([&] { load_csv(std::get<0>(refusal), {.targets = {"y"}, .missing = Missing::drop}); },
-              std::get<1>(refusal));
+  check_error(
+      [&] { load_csv(std::get<0>(refusal), {.targets = {"y"}, .missing = data::Missing::drop}); },
+      std::get<1>(refusal));
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ namespace {
 
 Loaded load_svm(const std::string& content) {
   Folder folder;
-  return load({.paths = {folder.write("t.svm", content)}, .missing = Missing::drop});
+  return load({.paths = {folder.write("t.svm", content)}, .missing = data::Missing::drop});
 }
 
 TEST_CASE("Index j is column j, however the line is spelled") {

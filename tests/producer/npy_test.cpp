@@ -1,15 +1,15 @@
 #include <fstream>
 
+#include "data/npy_header.hpp"
 #include "support/catch.hpp"
 #include "support/data.hpp"
-#include "wire/npy_header.hpp"
 
 namespace glmfeed::test {
 namespace {
 
 std::string npy(const Matrix& rows) {
-  return format_npy_header(DType::float32, {std::ssize(rows), std::ssize(rows[0])})
-      .append(make_tensor(rows, DType::float32, Layout::dense).values.text());
+  return data::format_npy_header(data::DType::float32, {std::ssize(rows), std::ssize(rows[0])})
+      .append(make_tensor(rows, data::DType::float32, data::Layout::dense).values.text());
 }
 
 // The file that this process has mapped at an address, if any.
@@ -28,8 +28,8 @@ std::string mapped_file(const void* address) {
 TEST_CASE("A plain array is served straight from the mapped file, in blocks") {
   Folder folder;
   const Loaded loaded = load({.paths = {folder.write("x.npy", npy(random_matrix(3000, 100, 1)))},
-                              .missing = Missing::drop});
-  const Batch& batch = loaded.batches.at(0);
+                              .missing = data::Missing::drop});
+  const data::Batch& batch = loaded.batches.at(0);
   REQUIRE(batch.blocks.size() == 2);
   CHECK(batch.blocks[0].rows == mebibyte / 400);
   CHECK(mapped_file(batch.blocks[1].tensors[0].values.data()).ends_with("/x.npy"));
@@ -56,8 +56,9 @@ TEST_CASE("An array cut short anywhere is refused") {
 
 TEST_CASE("A file that changes in mid-run is noticed") {
   Folder folder;
-  const Dataset dataset{.paths = {folder.write("x.npy", npy({{1}, {2}}))}};
-  const Reader reader(dataset, describe(dataset, Root::unconfined()), Root::unconfined());
+  const data::Dataset dataset{.paths = {folder.write("x.npy", npy({{1}, {2}}))}};
+  const producer::Reader reader(dataset, producer::describe(dataset, producer::Root::unconfined()),
+                                producer::Root::unconfined());
   folder.write("x.npy", npy({{1}, {2}, {3}}));
   check_error([&] { static_cast<void>(reader.read({0, 0, 2})); }, "changed");
 }

@@ -1,9 +1,9 @@
-#include "producer/lines/plain_number.hpp"
+#include "producer/formats/text/plain_number.hpp"
 
 #include <cstdlib>
 
+#include "base/random_bits.hpp"
 #include "support/catch.hpp"
-#include "wire/hash.hpp"
 
 namespace glmfeed {
 
@@ -25,7 +25,7 @@ TEST_CASE("A number of any length reads as strtod reads it, and ends where that 
     const double expected = std::strtod(text.c_str(), &stop);
     double value = 0;
     CAPTURE(text);
-    REQUIRE(read_plain_number(text.data(), end, end, '.', value) == stop);
+    REQUIRE(producer::read_plain_number(text.data(), end, end, '.', value) == stop);
     REQUIRE(std::bit_cast<uint64_t>(value) == std::bit_cast<uint64_t>(expected));
   }
 }
@@ -33,7 +33,7 @@ TEST_CASE("A number of any length reads as strtod reads it, and ends where that 
 TEST_CASE("A number ends with its record, whatever follows that") {
   const std::string text = "12.5678,000000000000000";
   double value = 0;
-  CHECK(read_plain_number(text.data(), &text[4], &text.back(), '.', value) == &text[4]);
+  CHECK(producer::read_plain_number(text.data(), &text[4], &text.back(), '.', value) == &text[4]);
   CHECK(value == 12.5);
 }
 

@@ -1,4 +1,4 @@
-#include "producer/root.hpp"
+#include "producer/storage/root.hpp"
 
 #include <filesystem>
 
@@ -18,7 +18,7 @@ TEST_CASE("Folders and globs expand in byte order, without other files") {
        {"d/b.csv", "d/a.csv", "d/sub/c.csv", "d/notes.txt", "d/.hidden.csv", "e[1].csv"}) {
     folder.write(std::string("r[x]/") + name, "");
   }
-  const Root root = Root::confined_to({folder.path("r[x]")});
+  const producer::Root root = producer::Root::confined_to({folder.path("r[x]")});
   CHECK(root.expand({"d"}, is_csv) == Names{"d/a.csv", "d/b.csv", "d/sub/c.csv"});
   CHECK(root.expand({"d/*.csv", "e[1].csv"}, is_csv) == Names{"d/a.csv", "d/b.csv", "e[1].csv"});
   check_error([&] { static_cast<void>(root.expand({"*.svm"}, is_csv)); }, "no file matches");
@@ -31,7 +31,7 @@ TEST_CASE("Nothing outside the root can be named") {
   const std::string outside = folder.write("root-other/secret.csv", "");
   folder.write("root/inside.csv", "");
   std::filesystem::create_symlink(outside, folder.path("root/link.csv"));
-  const Root root = Root::confined_to({folder.path("root")});
+  const producer::Root root = producer::Root::confined_to({folder.path("root")});
   for (const std::string& name : Names{outside, "../root-other/secret.csv", "link.csv",
                                        "absent/../link.csv", "../*/*.csv", "*.csv"}) {
     check_error([&] { static_cast<void>(root.expand({name}, is_csv)); },
@@ -44,7 +44,8 @@ TEST_CASE("A link may lead from one root to another") {
   Folder folder;
   folder.write("first/own.csv", "");
   std::filesystem::create_symlink(folder.write("second/a.csv", ""), folder.path("first/link.csv"));
-  const Root root = Root::confined_to({folder.path("first"), folder.path("second")});
+  const producer::Root root =
+      producer::Root::confined_to({folder.path("first"), folder.path("second")});
   CHECK(root.expand({"link.csv"}, is_csv) == Names{"link.csv"});
   CHECK(root.expand({"link.csv", folder.path("second")}, is_csv) ==
         Names{folder.path("second/a.csv")});
@@ -52,7 +53,8 @@ TEST_CASE("A link may lead from one root to another") {
 }
 
 TEST_CASE("A URL lies under a root only by whole segments of the same origin") {
-  const Root root = Root::confined_to({"s3://b/data/", "https://host.test/my%20data"});
+  const producer::Root root =
+      producer::Root::confined_to({"s3://b/data/", "https://host.test/my%20data"});
   const auto resolved = [&](const std::string& name) { return root.canonical(name); };
   CHECK(resolved("x/./../a%20b") == "s3://b/data/a%20b");
   CHECK(resolved("s3://b/data/") == "s3://b/data");

@@ -8,22 +8,22 @@
 
 namespace glmfeed::test {
 
-std::vector<std::unique_ptr<Evaluator>> all_backends() {
-  std::vector<std::unique_ptr<Evaluator>> backends;
-  const auto add_cuda = [&](const CudaModule& module) {
+std::vector<std::unique_ptr<trainer::Evaluator>> all_backends() {
+  std::vector<std::unique_ptr<trainer::Evaluator>> backends;
+  const auto add_cuda = [&](const trainer::CudaModule& module) {
     backends.push_back(module.make_evaluator({.slots = 2, .panel_bytes = 64 * kibibyte}));
   };
   if (::secure_getenv("GLMFEED_TEST_GPU") != nullptr) {
-    const CudaModule& module = *Gpu::open().module;
+    const trainer::CudaModule& module = *trainer::Gpu::open().module;
     add_cuda(module);
     backends.push_back(module.make_evaluator({.cache = false}));
     return backends;
   }
   add_cuda(*glmfeed_cuda_module());
-  backends.push_back(make_reference_evaluator());
-  backends.push_back(make_cpu_evaluator(1));
-  for (size_t set = 0; set < cpu_instruction_sets().size(); ++set) {
-    backends.push_back(make_cpu_evaluator(3, set));
+  backends.push_back(trainer::make_reference_evaluator());
+  backends.push_back(trainer::make_cpu_evaluator(1));
+  for (size_t set = 0; set < trainer::cpu_instruction_sets().size(); ++set) {
+    backends.push_back(trainer::make_cpu_evaluator(3, set));
   }
   return backends;
 }

@@ -4,11 +4,11 @@
 #include <memory>
 #include <vector>
 
-#include "trainer/glm/evaluator.hpp"
+#include "trainer/query/evaluator.hpp"
 
 namespace glmfeed::test {
 
 // CUDA runs on its stand-in. With GLMFEED_TEST_GPU set, there is only CUDA, on a real GPU.
-std::vector<std::unique_ptr<Evaluator>> all_backends();
+std::vector<std::unique_ptr<trainer::Evaluator>> all_backends();
 
 }  // namespace glmfeed::test

@@ -6,8 +6,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "base/random_bits.hpp"
 #include "trainer/feed/indexer.hpp"
-#include "wire/hash.hpp"
 
 namespace glmfeed::test {
 
@@ -48,53 +48,56 @@ Matrix random_matrix(int64_t rows, int64_t columns, uint64_t seed, double densit
   return matrix;
 }
 
-Tensor make_tensor(const Matrix& rows, DType dtype, Layout layout) {
+data::Tensor make_tensor(const Matrix& rows, data::DType dtype, data::Layout layout) {
   std::vector<double> values;
   std::vector<int32_t> indices;
   std::vector<int64_t> offsets{0};
   for (const auto& row : rows) {
     for (int32_t j = 0; j < std::ssize(row); ++j) {
-      if (layout == Layout::csr && row[j] == 0) continue;
+      if (layout == data::Layout::csr && row[j] == 0) continue;
       values.push_back(row[j]);
       indices.push_back(j);
     }
     offsets.push_back(std::ssize(values));
   }
   // Of the exact size, so that the sanitizer sees a read past the end.
-  const Bytes bytes =
-      dtype == DType::float32 ? Bytes::adopt(std::vector<float>(values.begin(), values.end()))
-      : dtype == DType::int16 ? Bytes::adopt(std::vector<int16_t>(values.begin(), values.end()))
-                              : Bytes::adopt(values);
+  const Bytes bytes = dtype == data::DType::float32
+                          ? Bytes::adopt(std::vector<float>(values.begin(), values.end()))
+                      : dtype == data::DType::int16
+                          ? Bytes::adopt(std::vector<int16_t>(values.begin(), values.end()))
+                          : Bytes::adopt(values);
   const int64_t columns = std::ssize(rows[0]);
-  return layout == Layout::dense
-             ? Tensor::dense(dtype, std::ssize(rows), columns, bytes)
-             : Tensor::csr(dtype, columns, bytes, Bytes::adopt(indices), Bytes::adopt(offsets));
+  return layout == data::Layout::dense
+             ? data::Tensor::dense(dtype, std::ssize(rows), columns, bytes)
+             : data::Tensor::csr(dtype, columns, bytes, Bytes::adopt(indices),
+                                 Bytes::adopt(offsets));
 }
 
-std::shared_ptr<const Batch> make_batch(const Matrix& x, const Matrix& y, int64_t block_rows,
-                                        DType dtype, Layout layout) {
-  auto batch = std::make_shared<Batch>();
+std::shared_ptr<const data::Batch> make_batch(const Matrix& x, const Matrix& y, int64_t block_rows,
+                                              data::DType dtype, data::Layout layout) {
+  auto batch = std::make_shared<data::Batch>();
   batch->slice.rows = std::ssize(x);
   batch->schema = {{"x", dtype, layout, {std::ssize(x[0])}},
-                   {"y", DType::float64, Layout::dense, {std::ssize(y[0])}}};
+                   {"y", data::DType::float64, data::Layout::dense, {std::ssize(y[0])}}};
   for (int64_t first = 0; first < std::ssize(x); first += block_rows) {
     const int64_t end = std::min(first + block_rows, std::ssize(x));
-    batch->blocks.push_back(
-        {end - first,
-         {make_tensor({x.begin() + first, x.begin() + end}, dtype, layout),
-          make_tensor({y.begin() + first, y.begin() + end}, DType::float64, Layout::dense)}});
+    batch->blocks.push_back({end - first,
+                             {make_tensor({x.begin() + first, x.begin() + end}, dtype, layout),
+                              make_tensor({y.begin() + first, y.begin() + end},
+                                          data::DType::float64, data::Layout::dense)}});
   }
   return batch;
 }
 
-std::shared_ptr<const Batch> make_event_batch(int64_t rows, int64_t sources, int64_t targets,
-                                              int64_t lags, int64_t covariates, double density,
-                                              int64_t block_rows) {
-  auto batch = std::make_shared<Batch>();
+std::shared_ptr<const data::Batch> make_event_batch(int64_t rows, int64_t sources, int64_t targets,
+                                                    int64_t lags, int64_t covariates,
+                                                    double density, int64_t block_rows) {
+  auto batch = std::make_shared<data::Batch>();
   batch->slice.rows = rows;
-  batch->schema = {{"x", DType::int32, Layout::events, {sources}},
-                   {"y", DType::int32, Layout::events, {targets}}};
-  if (covariates > 0) batch->schema.push_back({"c", DType::float32, Layout::dense, {covariates}});
+  batch->schema = {{"x", data::DType::int32, data::Layout::events, {sources}},
+                   {"y", data::DType::int32, data::Layout::events, {targets}}};
+  if (covariates > 0)
+    batch->schema.push_back({"c", data::DType::float32, data::Layout::dense, {covariates}});
   for (int64_t first = 0; first < rows; first += block_rows) {
     const int64_t count = std::min(block_rows, rows - first);
     // It reaches further back than the lags, which a back end must ignore.
@@ -109,20 +112,20 @@ std::shared_ptr<const Batch> make_event_batch(int64_t rows, int64_t sources, int
         indices.push_back(static_cast<int32_t>(i % columns));
         event_rows.push_back(i / columns - back);
       }
-      return Tensor::events(count, columns, counts, indices, event_rows);
+      return data::Tensor::events(count, columns, counts, indices, event_rows);
     };
     batch->blocks.push_back({count, {events(sources, lags + 3), events(targets, 1)}});
     if (covariates == 0) continue;
-    batch->blocks.back().tensors.push_back(
-        make_tensor(random_matrix(count, covariates, first), DType::float32, Layout::dense));
+    batch->blocks.back().tensors.push_back(make_tensor(random_matrix(count, covariates, first),
+                                                       data::DType::float32, data::Layout::dense));
   }
   return batch;
 }
 
-Matrix rows_of(const Batch& batch, std::string_view tensor) {
+Matrix rows_of(const data::Batch& batch, std::string_view tensor) {
   Matrix rows;
-  const int position = find_tensor(batch.schema, tensor);
-  for (const Block& block : batch.blocks) {
+  const int position = data::find_tensor(batch.schema, tensor);
+  for (const data::Block& block : batch.blocks) {
     for (int64_t row = 0; position >= 0 && row < block.rows; ++row) {
       block.tensors[position].read_row(row, rows.emplace_back(block.tensors[position].columns));
     }
@@ -130,20 +133,20 @@ Matrix rows_of(const Batch& batch, std::string_view tensor) {
   return rows;
 }
 
-Loaded load(const Dataset& dataset, int64_t chunk_bytes, const Root& root) {
-  Loaded loaded{describe(dataset, root), {}, {}, {}};
-  if (loaded.manifest.text || std::ranges::any_of(loaded.manifest.inputs, &Input::is_open)) {
-    const Reader reader(dataset, loaded.manifest, root);
-    Indexer indexer(loaded.manifest, dataset, chunk_bytes);
-    for (std::vector<TextChunk> chunks; !(chunks = indexer.next_round()).empty();) {
-      for (const TextChunk& chunk : chunks) indexer.add(reader.index(chunk));
+Loaded load(const data::Dataset& dataset, int64_t chunk_bytes, const producer::Root& root) {
+  Loaded loaded{producer::describe(dataset, root), {}, {}, {}};
+  if (loaded.manifest.text || std::ranges::any_of(loaded.manifest.inputs, &data::Input::is_open)) {
+    const producer::Reader reader(dataset, loaded.manifest, root);
+    trainer::Indexer indexer(loaded.manifest, dataset, chunk_bytes);
+    for (std::vector<wire::TextChunk> chunks; !(chunks = indexer.next_round()).empty();) {
+      for (const wire::TextChunk& chunk : chunks) indexer.add(reader.index(chunk));
     }
     loaded.manifest = std::move(indexer).finish();
   }
-  const Catalog catalog(loaded.manifest);
-  const Reader reader(dataset, loaded.manifest, root);
+  const data::Catalog catalog(loaded.manifest);
+  const producer::Reader reader(dataset, loaded.manifest, root);
   for (int64_t id = 0; id < catalog.batches(); ++id) {
-    const Batch& batch = loaded.batches.emplace_back(reader.read(catalog.whole(id)));
+    const data::Batch& batch = loaded.batches.emplace_back(reader.read(catalog.whole(id)));
     for (auto& row : rows_of(batch, "x")) loaded.x.push_back(std::move(row));
     for (auto& row : rows_of(batch, "y")) loaded.y.push_back(std::move(row));
   }

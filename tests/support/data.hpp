@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "producer/reader.hpp"
-#include "wire/batch.hpp"
+#include "data/batch.hpp"
+#include "producer/service/reader.hpp"
 
 namespace glmfeed::test {
 
@@ -31,26 +31,26 @@ class Folder {
 Matrix random_matrix(int64_t rows, int64_t columns, uint64_t seed, double density = 1);
 
 // Only float32, float64 and int16.
-Tensor make_tensor(const Matrix& rows, DType dtype, Layout layout);
+data::Tensor make_tensor(const Matrix& rows, data::DType dtype, data::Layout layout);
 
-std::shared_ptr<const Batch> make_batch(const Matrix& x, const Matrix& y, int64_t block_rows,
-                                        DType dtype = DType::float64,
-                                        Layout layout = Layout::dense);
+std::shared_ptr<const data::Batch> make_batch(const Matrix& x, const Matrix& y, int64_t block_rows,
+                                              data::DType dtype = data::DType::float64,
+                                              data::Layout layout = data::Layout::dense);
 
 // Random events, of which `density` is the share of bins with a count for each unit.
-std::shared_ptr<const Batch> make_event_batch(int64_t rows, int64_t sources, int64_t targets,
-                                              int64_t lags, int64_t covariates, double density,
-                                              int64_t block_rows);
-Matrix rows_of(const Batch& batch, std::string_view tensor);
+std::shared_ptr<const data::Batch> make_event_batch(int64_t rows, int64_t sources, int64_t targets,
+                                                    int64_t lags, int64_t covariates,
+                                                    double density, int64_t block_rows);
+Matrix rows_of(const data::Batch& batch, std::string_view tensor);
 
 // A data set read whole without a network: described, indexed, then batch by batch.
 struct Loaded {
-  Manifest manifest;
+  data::Manifest manifest;
   Matrix x;
   Matrix y;
-  std::vector<Batch> batches;
+  std::vector<data::Batch> batches;
 };
-Loaded load(const Dataset& dataset, int64_t chunk_bytes = mebibyte,
-            const Root& root = Root::unconfined());
+Loaded load(const data::Dataset& dataset, int64_t chunk_bytes = mebibyte,
+            const producer::Root& root = producer::Root::unconfined());
 
 }  // namespace glmfeed::test

@@ -1,16 +1,16 @@
 #include "wire/codec.hpp"
 
+#include "base/random_bits.hpp"
 #include "support/catch.hpp"
 #include "support/data.hpp"
-#include "wire/hash.hpp"
 
 namespace glmfeed::test {
 namespace {
 
-Frames encoded_batch(Layout layout) {
-  const auto batch =
-      make_batch(random_matrix(7, 5, 1, 0.5), random_matrix(7, 2, 2), 3, DType::float32, layout);
-  return encode(Answer{"run", 42, 0.5, *batch});
+wire::Frames encoded_batch(data::Layout layout) {
+  const auto batch = make_batch(random_matrix(7, 5, 1, 0.5), random_matrix(7, 2, 2), 3,
+                                data::DType::float32, layout);
+  return wire::encode(wire::Answer{"run", 42, 0.5, *batch});
 }
 
 Bytes replaced(const Bytes& frame, const std::string& from, const std::string& to) {
@@ -19,11 +19,12 @@ Bytes replaced(const Bytes& frame, const std::string& from, const std::string& t
 }
 
 TEST_CASE("A batch crosses the codec without its tensors being copied") {
-  const Layout layout = GENERATE(Layout::dense, Layout::csr);
+  const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
   const Matrix x = random_matrix(7, 5, 1, 0.5);
-  const auto sent = make_batch(x, random_matrix(7, 2, 2), 3, DType::float64, layout);
-  const Answer answer = decode_answer(encode(Answer{"run", 42, 0.5, *sent}));
-  const auto& received = std::get<Batch>(answer.result);
+  const auto sent = make_batch(x, random_matrix(7, 2, 2), 3, data::DType::float64, layout);
+  const wire::Answer answer =
+      wire::decode_answer(wire::encode(wire::Answer{"run", 42, 0.5, *sent}));
+  const auto& received = std::get<data::Batch>(answer.result);
   CHECK(answer.run == "run");
   CHECK(answer.lease == 42);
   CHECK(received.schema == sent->schema);
@@ -32,27 +33,28 @@ TEST_CASE("A batch crosses the codec without its tensors being copied") {
 }
 
 TEST_CASE("A frame that arrives unaligned is aligned") {
-  Frames frames = encoded_batch(Layout::dense);
-  const Matrix expected = rows_of(std::get<Batch>(decode_answer(frames).result), "x");
+  wire::Frames frames = encoded_batch(data::Layout::dense);
+  const Matrix expected = rows_of(std::get<data::Batch>(wire::decode_answer(frames).result), "x");
   frames[1] =
       Bytes::copy_of(std::string(1, '.').append(frames[1].text())).slice(1, frames[1].size());
-  const Batch batch = std::get<Batch>(decode_answer(frames).result);
+  const data::Batch batch = std::get<data::Batch>(wire::decode_answer(frames).result);
   CHECK(reinterpret_cast<uintptr_t>(batch.blocks[0].tensors[0].values.data()) % 4 == 0);
   CHECK(rows_of(batch, "x") == expected);
 }
 
 TEST_CASE("Leases of every kind come back as they were sent") {
-  const Leases sent{{{1, Describe{}}, {2, TextChunk{3, 10, 20}}, {3, Slice{1LL << 40, 5, 6}}}};
-  const auto leases = std::get<Leases>(decode_order(encode(sent))).leases;
+  const wire::Leases sent{
+      {{1, wire::Describe{}}, {2, wire::TextChunk{3, 10, 20}}, {3, data::Slice{1LL << 40, 5, 6}}}};
+  const auto leases = std::get<wire::Leases>(wire::decode_order(wire::encode(sent))).leases;
   REQUIRE(leases.size() == 3);
-  CHECK(std::holds_alternative<Describe>(leases[0].task));
-  CHECK(std::get<TextChunk>(leases[1].task).end == 20);
-  CHECK(std::get<Slice>(leases[2].task) == Slice{1LL << 40, 5, 6});
+  CHECK(std::holds_alternative<wire::Describe>(leases[0].task));
+  CHECK(std::get<wire::TextChunk>(leases[1].task).end == 20);
+  CHECK(std::get<data::Slice>(leases[2].task) == data::Slice{1LL << 40, 5, 6});
 }
 
 TEST_CASE("Frames that contradict their header are refused") {
-  Frames frames = encoded_batch(GENERATE(Layout::dense, Layout::csr));
-  const auto decode = [&] { decode_answer(frames); };
+  wire::Frames frames = encoded_batch(GENERATE(data::Layout::dense, data::Layout::csr));
+  const auto decode = [&] { wire::decode_answer(frames); };
   SECTION("one too few") {
     frames.pop_back();
     check_error(decode, "fewer frames", Fault::run);
@@ -72,31 +74,31 @@ TEST_CASE("Frames that contradict their header are refused") {
 }
 
 TEST_CASE("A CSR index outside its row's width is refused") {
-  Frames frames = encoded_batch(Layout::csr);
+  wire::Frames frames = encoded_batch(data::Layout::csr);
   const auto old = frames[2].as<int32_t>();
   std::vector<int32_t> indices(old.begin(), old.end());
   indices.back() = GENERATE(5, -1);
   frames[2] = Bytes::adopt(indices);
-  check_error([&] { decode_answer(frames); }, "out of order or range", Fault::run);
+  check_error([&] { wire::decode_answer(frames); }, "out of order or range", Fault::run);
 }
 
 TEST_CASE("A header that claims a huge array allocates nothing") {
-  check_error([] { decode_hello(Bytes::copy_of("\xdd\xff\xff\xff\xff")); }, "not msgpack",
+  check_error([] { wire::decode_hello(Bytes::copy_of("\xdd\xff\xff\xff\xff")); }, "not msgpack",
               Fault::run);
 }
 
 TEST_CASE("A damaged message is refused or safe to read") {
-  const Frames whole = encoded_batch(GENERATE(Layout::dense, Layout::csr));
+  const wire::Frames whole = encoded_batch(GENERATE(data::Layout::dense, data::Layout::csr));
   int refused = 0;
   for (uint64_t trial = 0; trial < 3000; ++trial) {
-    Frames frames = whole;
+    wire::Frames frames = whole;
     Bytes& frame = frames[trial % 2 == 0 ? 0 : random_bits(1, trial) % frames.size()];
     std::string text(frame.text());
     if (text.empty()) continue;
     text[random_bits(2, trial) % text.size()] = static_cast<char>(random_bits(3, trial));
     frame = Bytes::copy_of(text);
     try {
-      const Batch batch = std::get<Batch>(decode_answer(frames).result);
+      const data::Batch batch = std::get<data::Batch>(wire::decode_answer(frames).result);
       REQUIRE(std::ssize(rows_of(batch, batch.schema[0].name)) == batch.slice.rows);
     } catch (const Error&) {
       ++refused;

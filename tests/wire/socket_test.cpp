@@ -10,29 +10,29 @@ namespace glmfeed::test {
 namespace {
 
 TEST_CASE("An address gives both endpoints") {
-  const Address tcp = Address::parse("tcp://localhost:5555", "--listen");
+  const wire::Address tcp = wire::Address::parse("tcp://localhost:5555", "--listen");
   CHECK(tcp.data_endpoint() == "tcp://localhost:5556");
   CHECK(tcp.resolved().control_endpoint() == "tcp://127.0.0.1:5555");
   CHECK(tcp.resolved().is_local());
-  CHECK_FALSE(Address::parse("tcp://*:5555", "--listen").resolved().is_local());
-  CHECK(Address::parse("ipc://feed", "--listen").data_endpoint() == "ipc://feed.data");
+  CHECK_FALSE(wire::Address::parse("tcp://*:5555", "--listen").resolved().is_local());
+  CHECK(wire::Address::parse("ipc://feed", "--listen").data_endpoint() == "ipc://feed.data");
 }
 
 TEST_CASE("A malformed address names its flag") {
   const char* text = GENERATE("host:5555", "tcp://host", "tcp://:5", "tcp://host:65535",
                               "tcp://host:5x", "ipc://");
-  check_error([&] { Address::parse(text, "--connect"); }, "--connect");
+  check_error([&] { wire::Address::parse(text, "--connect"); }, "--connect");
 }
 
 TEST_CASE("A large frame is sent without a copy, and released after use") {
-  const Context context;
-  Socket pull(context, Socket::Kind::pull, 1);
-  Socket push(context, Socket::Kind::push, 1);
+  const wire::Context context;
+  wire::Socket pull(context, wire::Socket::Kind::pull, 1);
+  wire::Socket push(context, wire::Socket::Kind::push, 1);
   REQUIRE(pull.bind("inproc://frames"));
   push.connect("inproc://frames");
   const auto memory = std::make_shared<std::string>(mebibyte, 'x');
-  REQUIRE(push.send({Bytes(memory, memory->data(), mebibyte)}) == Socket::Sent::yes);
-  Socket::wait({&pull}, Wakeup(), 10);
+  REQUIRE(push.send({Bytes(memory, memory->data(), mebibyte)}) == wire::Socket::Sent::yes);
+  wire::Socket::wait({&pull}, wire::Wakeup(), 10);
   auto frames = pull.try_receive().value_or(std::vector<Bytes>(1));
   CHECK(frames[0].text().data() == memory->data());
   CHECK(memory.use_count() == 2);
@@ -41,33 +41,33 @@ TEST_CASE("A large frame is sent without a copy, and released after use") {
 }
 
 TEST_CASE("A dealer receives the last word of a peer that has left") {
-  const Context context;
-  const Wakeup wakeup;
-  Socket dealer(context, Socket::Kind::dealer, 8);
+  const wire::Context context;
+  const wire::Wakeup wakeup;
+  wire::Socket dealer(context, wire::Socket::Kind::dealer, 8);
   {
-    Socket router(context, Socket::Kind::router, 8);
+    wire::Socket router(context, wire::Socket::Kind::router, 8);
     REQUIRE(router.bind("tcp://127.0.0.1:*"));
     dealer.connect(fmt::format("tcp://127.0.0.1:{}", router.bound_port()));
-    while (dealer.peer() != Socket::Peer::present) Socket::wait({&dealer}, wakeup, 10);
+    while (dealer.peer() != wire::Socket::Peer::present) wire::Socket::wait({&dealer}, wakeup, 10);
     dealer.send({Bytes::copy_of("hello", 5)});
     std::optional<std::vector<Bytes>> hello;
-    while (!(hello = router.try_receive())) Socket::wait({&router}, wakeup, 10);
+    while (!(hello = router.try_receive())) wire::Socket::wait({&router}, wakeup, 10);
     router.send({hello.value_or(std::vector<Bytes>(1))[0], Bytes::copy_of("end", 3)});
   }
-  while (dealer.peer() != Socket::Peer::absent) Socket::wait({&dealer}, wakeup, 10);
-  Socket::wait({&dealer}, wakeup, 0);
+  while (dealer.peer() != wire::Socket::Peer::absent) wire::Socket::wait({&dealer}, wakeup, 10);
+  wire::Socket::wait({&dealer}, wakeup, 0);
   CHECK(dealer.try_receive().value_or(std::vector<Bytes>(1))[0].text() == "end");
 }
 
 TEST_CASE("Binding a path harms neither a file nor another trainer") {
   Folder folder;
-  const Context context;
-  Socket second(context, Socket::Kind::pull, 1);
+  const wire::Context context;
+  wire::Socket second(context, wire::Socket::Kind::pull, 1);
   const std::string file = folder.write("claims.csv", "data");
   check_error([&] { static_cast<void>(second.bind("ipc://" + file)); }, "no socket");
   CHECK(folder.read("claims.csv") == "data");
   {
-    Socket first(context, Socket::Kind::pull, 1);
+    wire::Socket first(context, wire::Socket::Kind::pull, 1);
     REQUIRE(first.bind("ipc://" + folder.path("feed")));
     CHECK_FALSE(second.bind("ipc://" + folder.path("feed")));
   }

@@ -3,12 +3,12 @@
 
 #include "wire/messages.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // Throws unless the result is a failure, or what the task asked for.
-void check_answer(const Answer& answer, const Task& task, const Job& job);
+void check_answer(const wire::Answer& answer, const wire::Task& task, const wire::Job& job);
 
 // Such as "batch 17", for a message.
-std::string task_name(const Task& task);
+std::string task_name(const wire::Task& task);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

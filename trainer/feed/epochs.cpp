@@ -2,21 +2,22 @@
 
 #include <numeric>
 
+#include "base/permutation.hpp"
 #include "trainer/feed/shuffle.hpp"
-#include "wire/permutation.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // As if all rows lay in one file.
-std::shared_ptr<const Catalog> even_cuts(const Catalog& catalog, int64_t batch_rows) {
-  return std::make_shared<Catalog>(
-      Manifest{.schema = {{"x"}}, .files = {{.rows = catalog.rows()}}, .batch_rows = batch_rows});
+std::shared_ptr<const data::Catalog> even_cuts(const data::Catalog& catalog, int64_t batch_rows) {
+  return std::make_shared<data::Catalog>(data::Manifest{
+      .schema = {{"x"}}, .files = {{.rows = catalog.rows()}}, .batch_rows = batch_rows});
 }
 
 }  // namespace
 
-Epochs::Epochs(std::shared_ptr<const Catalog> catalog, const EpochOptions& options, int64_t width)
+Epochs::Epochs(std::shared_ptr<const data::Catalog> catalog, const EpochOptions& options,
+               int64_t width)
     : catalog_(std::move(catalog)), cuts_(catalog_), options_(options), width_(width) {
   // A function cuts its own batches.
   if (options.batch_rows > 0 && !options.has_format_1_cuts &&
@@ -57,10 +58,10 @@ std::vector<int64_t> Epochs::order_of_all(int64_t epoch) const {
 // A shuffle must not leave out the same rows in every epoch. So the rows of a last batch that is
 // dropped take the place of as many in one batch at random, and all others stay as they are stored.
 Epochs::Pieces Epochs::pieces_of(int64_t batch, int64_t epoch) const {
-  const BatchPlace own = cuts_->place(batch);
+  const data::BatchPlace own = cuts_->place(batch);
   const int64_t end_row = own.first_row + own.rows;
   const int64_t last = cuts_->batches() - 1;
-  const BatchPlace tail = cuts_->place(last);
+  const data::BatchPlace tail = cuts_->place(last);
   const uint64_t seed = random_bits(random_bits(options_.seed, ~uint64_t{0}), epoch);
   const int64_t first_replaced = static_cast<int64_t>(seed % cuts_->rows());
   Pieces pieces;
@@ -86,4 +87,4 @@ std::vector<Epochs::Pieces> Epochs::batches_of(int64_t epoch) const {
   return batches;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

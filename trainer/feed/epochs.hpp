@@ -3,7 +3,7 @@
 
 #include "trainer/feed/schedule.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 struct EpochOptions {
   bool shuffles = false;
@@ -22,10 +22,10 @@ struct EpochOptions {
 class Epochs {
  public:
   // The slices of the feed that make up one batch of the loop.
-  using Pieces = std::vector<Slice>;
+  using Pieces = std::vector<data::Slice>;
 
   // Any `width` consecutive batches of a rank's shuffle come from all over the data.
-  Epochs(std::shared_ptr<const Catalog> catalog, const EpochOptions& options, int64_t width);
+  Epochs(std::shared_ptr<const data::Catalog> catalog, const EpochOptions& options, int64_t width);
 
   [[nodiscard]] int64_t batches() const { return batches_; }  // Of this rank, in each epoch.
   [[nodiscard]] std::vector<Pieces> batches_of(int64_t epoch) const;
@@ -35,11 +35,11 @@ class Epochs {
   [[nodiscard]] std::vector<int64_t> order_of_all(int64_t epoch) const;
   [[nodiscard]] Pieces pieces_of(int64_t batch, int64_t epoch) const;
 
-  std::shared_ptr<const Catalog> catalog_;
-  std::shared_ptr<const Catalog> cuts_;  // The same rows, in the loop's batches.
+  std::shared_ptr<const data::Catalog> catalog_;
+  std::shared_ptr<const data::Catalog> cuts_;  // The same rows, in the loop's batches.
   EpochOptions options_;
   int64_t width_;
   int64_t batches_ = 0;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

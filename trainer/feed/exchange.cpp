@@ -8,16 +8,16 @@
 #include <mutex>
 #include <utility>
 
+#include "base/checksum.hpp"
+#include "base/random_bits.hpp"
 #include "trainer/feed/answer_check.hpp"
 #include "trainer/feed/faults.hpp"
-#include "trainer/feed/roster.hpp"
+#include "trainer/feed/producer_registry.hpp"
 #include "trainer/feed/slot_pool.hpp"
 #include "trainer/feed/stage_clock.hpp"
-#include "wire/checksum.hpp"
 #include "wire/codec.hpp"
-#include "wire/hash.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // How often overdue leases are looked for when nothing else happens.
@@ -29,7 +29,7 @@ constexpr int64_t max_hello_bytes = 64 * kibibyte;
 // The state that the exchange's thread and its caller share. Only that thread uses the sockets.
 class Exchange::Core {
  public:
-  Core(const Settings& settings, const std::shared_ptr<Strangers>& strangers)
+  Core(const Settings& settings, const std::shared_ptr<wire::Strangers>& strangers)
       : remote_(settings.remote),
         needs_sums_(settings.needs_sums),
         pool_(settings.sharing == Sharing::off ? nullptr : SlotPool::try_make(strangers)),
@@ -50,12 +50,12 @@ class Exchange::Core {
   void run(Listener& listener, const std::stop_token& stop) {
     const std::stop_callback on_stop(stop, [&] { wakeup_.notify(); });
     // However short the run, producers that were already waiting get to hear of its end.
-    const Seconds earliest_end = now() + (remote_ ? 3 * heartbeat_interval : 0);
-    Roster roster(listener.control);
+    const Seconds earliest_end = now() + (remote_ ? 3 * wire::heartbeat_interval : 0);
+    ProducerRegistry registry(listener.control);
     try {
       while (!stop.stop_requested()) {
-        Socket::wait({&listener.control, &listener.data}, wakeup_, tick);
-        serve(listener, roster);
+        wire::Socket::wait({&listener.control, &listener.data}, wakeup_, tick);
+        serve(listener, registry);
         changed_.notify_all();
       }
     } catch (...) {
@@ -63,13 +63,13 @@ class Exchange::Core {
       failure_ = std::current_exception();
     }
     if (keeps_producers_) return;
-    const Bytes end = encode(End{});
-    roster.send_to_all(end);
+    const Bytes end = wire::encode(wire::End{});
+    registry.send_to_all(end);
     do {
       while (const auto frames = listener.control.try_receive()) {
-        if (!roster.find(frames->front())) roster.send(roster.add(frames->front()), end);
+        if (!registry.find(frames->front())) registry.send(registry.add(frames->front()), end);
       }
-      Socket::wait({&listener.control}, wakeup_, earliest_end - now());
+      wire::Socket::wait({&listener.control}, wakeup_, earliest_end - now());
     } while (now() < earliest_end);
   }
 
@@ -93,9 +93,9 @@ class Exchange::Core {
 
   void start(const LeaningOf& leaning_of) {
     const std::scoped_lock lock(mutex_);
-    agenda_ = {};
+    task_queue_ = {};
     const auto of_task = [this, leaning_of](int64_t task) {
-      return leaning_of(agenda_.task(task));
+      return leaning_of(task_queue_.task(task));
     };
     ledger_.start_round(0, leaning_of ? of_task : Ledger::LeaningOf());
     arrived_.clear();
@@ -105,7 +105,7 @@ class Exchange::Core {
   void extend(Series series) {
     const std::scoped_lock lock(mutex_);
     ledger_.extend_round(series.tasks);
-    agenda_.add(std::move(series));
+    task_queue_.add(std::move(series));
     wakeup_.notify();
   }
 
@@ -113,7 +113,7 @@ class Exchange::Core {
     std::unique_lock lock(mutex_);
     if (!wait(lock, timeout, [&] { return ledger_.can_deliver(); })) return std::nullopt;
     const auto node = arrived_.extract(ledger_.deliver());
-    agenda_.finish(node.key());
+    task_queue_.finish(node.key());
     Arrival& arrival = node.mapped();
     // Waiting for an earlier batch is that batch's fault, not the solver's.
     ready_ = std::max(ready_, arrival.time);
@@ -159,7 +159,7 @@ class Exchange::Core {
 
  private:
   struct Arrival {
-    Answer answer;
+    wire::Answer answer;
     ProducerId producer = 0;
     Seconds time = 0;
   };
@@ -179,27 +179,27 @@ class Exchange::Core {
     wakeup_.notify();
   }
 
-  void serve(Listener& listener, Roster& roster) {
+  void serve(Listener& listener, ProducerRegistry& registry) {
     // Bounded, so that no peer can keep this thread from leasing.
     constexpr int max_messages = 256;
     for (int i = 0; i < max_messages; ++i) {
       auto frames = listener.data.try_receive();
       if (!frames) break;
-      on_answer(*frames, roster);
+      on_answer(*frames, registry);
     }
     const std::scoped_lock lock(mutex_);
-    if (job_message_.size() == 0) roster.send_to_all(job_message_ = encode(job_));
+    if (job_message_.size() == 0) registry.send_to_all(job_message_ = wire::encode(job_));
     for (int i = 0; i < max_messages; ++i) {
       const auto frames = listener.control.try_receive();
       if (!frames) break;
-      on_hello(*frames, roster);
+      on_hello(*frames, registry);
     }
     note_refusals(listener);
-    send_leases(roster);
+    send_leases(registry);
   }
 
   void note_refusals(Listener& listener) {
-    const std::shared_ptr<Strangers> strangers = listener.strangers();
+    const std::shared_ptr<wire::Strangers> strangers = listener.strangers();
     faults_.note_strangers(listener.refused_for_keys(), strangers ? strangers->refusals() : 0);
     if (!strangers) return;
     for (std::string& line : strangers->take_messages()) events_.push_back({std::move(line), true});
@@ -213,19 +213,19 @@ class Exchange::Core {
     if (!deadly) return;
     throw run_error(
         "{} producers died while making {}; if they ran out of memory, try smaller batches",
-        Ledger::max_deaths, task_name(agenda_.task(*deadly)));
+        Ledger::max_deaths, task_name(task_queue_.task(*deadly)));
   }
 
-  void on_hello(const Frames& frames, Roster& roster) {
+  void on_hello(const wire::Frames& frames, ProducerRegistry& registry) {
     const Bytes& route = frames.front();
-    std::optional<ProducerId> producer = roster.find(route);
+    std::optional<ProducerId> producer = registry.find(route);
     try {
       if (frames.back().size() > max_hello_bytes)
         throw run_error("it has over {} bytes", max_hello_bytes);
-      const Hello hello = decode_hello(frames.back());
+      const wire::Hello hello = wire::decode_hello(frames.back());
       if (hello.leaves) {
         if (!producer) return;
-        roster.remove(*producer);
+        registry.remove(*producer);
         return part_with(*producer, false);
       }
       if (needs_sums_ && !hello.computes) {
@@ -233,10 +233,10 @@ class Exchange::Core {
                         printable(hello.name, 80));
       }
       if (!producer) {
-        producer = roster.add(route);
+        producer = registry.add(route);
         stats_.producers.push_back({printable(hello.name, 80), 0, 0});
         note_presence(*producer, "joined");
-        roster.send(*producer, job_message_);
+        registry.send(*producer, job_message_);
         if (pool_) return;  // Its next hello tells whether it has reached the memory.
       }
       if (pool_ && std::exchange(attachments_[*producer], hello.attachment) != hello.attachment) {
@@ -244,41 +244,42 @@ class Exchange::Core {
       }
       if (!faults_.is_refused(*producer)) ledger_.heard(*producer, hello, now());
     } catch (const Error& error) {
-      faults_.on_bad_hello(route, error, roster);
+      faults_.on_bad_hello(route, error, registry);
     }
   }
 
-  void on_answer(Frames& frames, Roster& roster) {
+  void on_answer(wire::Frames& frames, ProducerRegistry& registry) {
     int64_t socket_bytes = 0;
     for (const Bytes& frame : frames) socket_bytes += frame.size();
     std::unique_lock lock(mutex_, std::defer_lock);
     if (job_.checksum && !unseal(frames)) {
       lock.lock();
-      return faults_.on_spoiled_answer(frames, roster);
+      return faults_.on_spoiled_answer(frames, registry);
     }
-    const auto slot_of = [&](const std::string& run, LeaseId lease) {
+    const auto slot_of = [&](const std::string& run, wire::LeaseId lease) {
       const std::scoped_lock briefly(mutex_);
       return pool_ && run == job_.run ? pool_->take_back(lease) : Bytes();
     };
     try {
-      Answer answer = decode_answer(frames, {std::max(gibibyte, 4 * most_batch_bytes_), slot_of});
+      wire::Answer answer =
+          wire::decode_answer(frames, {std::max(gibibyte, 4 * most_batch_bytes_), slot_of});
       lock.lock();
       settle(std::move(answer), socket_bytes);
     } catch (const Error& error) {
       if (!lock) lock.lock();
-      faults_.on_bad_answer(frames, error, roster);
+      faults_.on_bad_answer(frames, error, registry);
     }
   }
 
   // Throws if the answer does not fit its task.
-  void settle(Answer answer, int64_t socket_bytes) {
+  void settle(wire::Answer answer, int64_t socket_bytes) {
     const auto claim = answer.run == job_.run ? ledger_.find(answer.lease) : std::nullopt;
     if (!claim) {
       ++stats_.duplicates;
       return;
     }
     if (claim->task) {
-      check_answer(answer, agenda_.task(*claim->task), job_);
+      check_answer(answer, task_queue_.task(*claim->task), job_);
       if (faults_.tries_again(answer, claim->producer)) return;
     }
     faults_.forgive(claim->producer);
@@ -289,14 +290,15 @@ class Exchange::Core {
     }
   }
 
-  void accept(int64_t task, const Ledger::Claim& claim, Answer answer, int64_t socket_bytes) {
+  void accept(int64_t task, const Ledger::Claim& claim, wire::Answer answer, int64_t socket_bytes) {
     const Seconds time = now();
     const Seconds making = std::min(answer.seconds, time - claim.granted);
     clock_.add(Stage::producers, making, time);
     clock_.add(Stage::link, time - claim.granted - making, time);
     stats_.add(answer, stats_.producers[claim.producer], socket_bytes);
-    if (const auto* totals = std::get_if<Totals>(&answer.result); totals && !totals->is_cached) {
-      ledger_.not_kept(std::get<SumTask>(agenda_.task(task)).slice.batch, claim.producer);
+    if (const auto* totals = std::get_if<wire::Totals>(&answer.result);
+        totals && !totals->is_cached) {
+      ledger_.not_kept(std::get<wire::SumTask>(task_queue_.task(task)).slice.batch, claim.producer);
     }
     arrived_.emplace(task, Arrival{std::move(answer), claim.producer, time});
   }
@@ -306,25 +308,26 @@ class Exchange::Core {
     events_.push_back({fmt::format("producer {} {}", stats_.producers[producer].name, change)});
   }
 
-  void send_leases(Roster& roster) {
+  void send_leases(ProducerRegistry& registry) {
     if (now() >= next_heartbeat_) {  // Sending is what finds a closed connection.
-      roster.send_to_all(encode(Leases{}));
+      registry.send_to_all(wire::encode(wire::Leases{}));
       if (pool_) pool_->update();
-      next_heartbeat_ = now() + heartbeat_interval;
+      next_heartbeat_ = now() + wire::heartbeat_interval;
     }
-    for (const ProducerId producer : roster.take_departed()) part_with(producer, true);
-    std::map<ProducerId, Leases> orders;
+    for (const ProducerId producer : registry.take_departed()) part_with(producer, true);
+    std::map<ProducerId, wire::Leases> orders;
     for (const Ledger::Grant& grant : ledger_.grant(now())) {
-      for (const auto& parcel : agenda_.parcels_of(grant.task)) {
-        stats_.sums.weight_bytes +=
-            roster.send_once(grant.producer, *parcel, [&] { return agenda_.parcel_ids(); });
+      for (const auto& broadcast : task_queue_.broadcasts_of(grant.task)) {
+        stats_.sums.weight_bytes += registry.send_once(grant.producer, *broadcast,
+                                                       [&] { return task_queue_.broadcast_ids(); });
       }
-      Lease& lease =
-          orders[grant.producer].leases.emplace_back(Lease{grant.lease, agenda_.task(grant.task)});
-      if (!pool_ || !std::holds_alternative<Slice>(lease.task)) continue;
+      wire::Lease& lease = orders[grant.producer].leases.emplace_back(
+          wire::Lease{grant.lease, task_queue_.task(grant.task)});
+      if (!pool_ || !std::holds_alternative<data::Slice>(lease.task)) continue;
       lease.slot = pool_->lend(lease.id, attachments_[grant.producer], 2 * ledger_.slots() + 2);
     }
-    for (auto& [producer, leases] : orders) roster.send(producer, encode(std::move(leases)));
+    for (auto& [producer, leases] : orders)
+      registry.send(producer, wire::encode(std::move(leases)));
     stats_.prefetch = std::max(stats_.prefetch, ledger_.slots());
     stats_.workers = std::max(stats_.workers, ledger_.live_workers());
   }
@@ -334,15 +337,15 @@ class Exchange::Core {
   std::atomic<bool> keeps_producers_ = false;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  Wakeup wakeup_;
+  wire::Wakeup wakeup_;
   std::unique_ptr<SlotPool> pool_;
   std::map<ProducerId, std::string> attachments_;
   std::atomic<int64_t> most_batch_bytes_ = 0;
   Ledger ledger_{{}};
   int64_t earlier_retries_ = 0;
-  Job job_;
+  wire::Job job_;
   Bytes job_message_;  // Empty while the job has changes that are not sent.
-  Agenda agenda_;
+  TaskQueue task_queue_;
   std::map<int64_t, Arrival> arrived_;  // By task. Bounded by the slots.
   Seconds ready_ = 0;
   Seconds next_heartbeat_ = 0;
@@ -395,4 +398,4 @@ std::vector<Exchange::Event> Exchange::take_events() { return core_->take_events
 
 FeedStats Exchange::stats() const { return core_->stats(); }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -9,17 +9,17 @@
 #include <thread>
 #include <vector>
 
-#include "trainer/feed/agenda.hpp"
 #include "trainer/feed/listener.hpp"
 #include "trainer/feed/stats.hpp"
+#include "trainer/feed/task_queue.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 class Exchange {
  public:
-  using LeaningOf = std::function<Ledger::Leaning(const Task&)>;
+  using LeaningOf = std::function<Ledger::Leaning(const wire::Task&)>;
   struct Delivery {
-    Answer answer;  // A failure, or a result that has been checked against its task.
+    wire::Answer answer;  // A failure, or a result that has been checked against its task.
     std::string producer;
     std::shared_ptr<const void> slot;  // Frees the slot when released, on any thread.
   };
@@ -45,8 +45,8 @@ class Exchange {
 
   // What may change within a run.
   struct Edition {
-    Dataset dataset;
-    std::optional<Manifest> manifest;
+    data::Dataset dataset;
+    std::optional<data::Manifest> manifest;
     Prefetch prefetch;
     int64_t most_batch_bytes = 0;  // A generous bound. 0 while there are no batches yet.
   };
@@ -83,4 +83,4 @@ class Exchange {
   std::jthread thread_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // A flood of faults must not become a flood of log lines.
@@ -18,25 +18,26 @@ void Faults::note_strangers(int64_t for_keys, int64_t for_user) {
   warn_("a peer was refused: its keys are not on the list, or only one side has --keys");
 }
 
-void Faults::on_bad_hello(const Bytes& route, const Error& error, Roster& roster) {
+void Faults::on_bad_hello(const Bytes& route, const Error& error, ProducerRegistry& registry) {
   count_malformed("a control message was dropped", error);
-  roster.send_to_stranger(route, encode(End{error.what()}));
+  registry.send_to_stranger(route, wire::encode(wire::End{error.what()}));
 }
 
-void Faults::on_spoiled_answer(const Frames& frames, Roster& roster) {
+void Faults::on_spoiled_answer(const wire::Frames& frames, ProducerRegistry& registry) {
   const Error error = run_error("its checksum is wrong or absent");
-  const LeaseId lease = lease_of(frames);
+  const wire::LeaseId lease = lease_of(frames);
   const auto claim = ledger_.find(lease);
   if (claim && ++spoiled_[claim->producer] == max_spoiled_answers) {
-    return on_bad_answer(frames, error, roster);
+    return on_bad_answer(frames, error, registry);
   }
   count_malformed("a data message was dropped", error);
   ledger_.spoiled(lease);
 }
 
-void Faults::on_bad_answer(const Frames& frames, const Error& error, Roster& roster) {
+void Faults::on_bad_answer(const wire::Frames& frames, const Error& error,
+                           ProducerRegistry& registry) {
   // One for an earlier run may name a slot that this run does not have.
-  if (const auto tag = decode_answer_tag(frames); tag && tag->run != run_) {
+  if (const auto tag = wire::decode_answer_tag(frames); tag && tag->run != run_) {
     ++stats_.duplicates;
     return;
   }
@@ -44,13 +45,13 @@ void Faults::on_bad_answer(const Frames& frames, const Error& error, Roster& ros
   if (!claim) return count_malformed("a data message was dropped", error);
   count_malformed(fmt::format("producer {} was refused", stats_.producers[claim->producer].name),
                   error);
-  roster.send(claim->producer, encode(End{error.what()}));
+  registry.send(claim->producer, wire::encode(wire::End{error.what()}));
   refused_.insert(claim->producer);
   ledger_.lost(claim->producer, false);
 }
 
-bool Faults::tries_again(const Answer& answer, ProducerId producer) {
-  const auto* failure = std::get_if<Failure>(&answer.result);
+bool Faults::tries_again(const wire::Answer& answer, ProducerId producer) {
+  const auto* failure = std::get_if<wire::Failure>(&answer.result);
   if (failure == nullptr || failure->fault != Fault::run || !ledger_.failed(answer.lease, now())) {
     return false;
   }
@@ -62,8 +63,8 @@ bool Faults::tries_again(const Answer& answer, ProducerId producer) {
 }
 
 // 0, which no lease has, if the header does not tell.
-LeaseId Faults::lease_of(const Frames& frames) const {
-  const std::optional<AnswerTag> tag = decode_answer_tag(frames);
+wire::LeaseId Faults::lease_of(const wire::Frames& frames) const {
+  const std::optional<wire::AnswerTag> tag = wire::decode_answer_tag(frames);
   return tag && tag->run == run_ ? tag->lease : 0;
 }
 
@@ -73,4 +74,4 @@ void Faults::count_malformed(std::string_view what, const Error& error) {
   }
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -3,11 +3,11 @@
 
 #include <set>
 
-#include "trainer/feed/roster.hpp"
+#include "trainer/feed/producer_registry.hpp"
 #include "trainer/feed/stats.hpp"
 #include "wire/codec.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // It is used under the exchange's lock.
 class Faults {
@@ -20,21 +20,21 @@ class Faults {
 
   // So many connections have been turned away for their keys, and for their user.
   void note_strangers(int64_t for_keys, int64_t for_user);
-  void on_bad_hello(const Bytes& route, const Error& error, Roster& roster);
+  void on_bad_hello(const Bytes& route, const Error& error, ProducerRegistry& registry);
   // Its checksum is wrong, so its lease is given again.
-  void on_spoiled_answer(const Frames& frames, Roster& roster);
+  void on_spoiled_answer(const wire::Frames& frames, ProducerRegistry& registry);
   // A producer that answers a lease wrongly would do so again, and hold up the run for ever. So it
   // is refused.
-  void on_bad_answer(const Frames& frames, const Error& error, Roster& roster);
+  void on_bad_answer(const wire::Frames& frames, const Error& error, ProducerRegistry& registry);
   // Whether the answer is a failure at which another producer, or a later time, may do better.
-  bool tries_again(const Answer& answer, ProducerId producer);
+  bool tries_again(const wire::Answer& answer, ProducerId producer);
   // It has given a sound answer, or has gone.
   void forgive(ProducerId producer) { spoiled_.erase(producer); }
 
   [[nodiscard]] bool is_refused(ProducerId producer) const { return refused_.contains(producer); }
 
  private:
-  [[nodiscard]] LeaseId lease_of(const Frames& frames) const;
+  [[nodiscard]] wire::LeaseId lease_of(const wire::Frames& frames) const;
   void count_malformed(std::string_view what, const Error& error);
 
   std::string run_;
@@ -47,4 +47,4 @@ class Faults {
   bool has_warned_of_keys_ = false;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/machine.hpp"
+#include "data/data_digest.hpp"
 #include "trainer/feed/indexer.hpp"
 #include "trainer/feed/prefetch.hpp"
-#include "wire/data_digest.hpp"
-#include "wire/machine.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 constexpr Seconds poll_interval = 0.05;
@@ -29,14 +29,14 @@ std::optional<int64_t> producer_cache_bytes(const FeedOptions& options) {
 
 }  // namespace
 
-Feed::Feed(const Context& context, const FeedOptions& options, Dataset dataset,
+Feed::Feed(const wire::Context& context, const FeedOptions& options, data::Dataset dataset,
            FeedObserver& observer)
     : options_(options),
       dataset_(std::move(dataset)),
       observer_(observer),
       usable_bytes_(usable_memory_bytes()),
       cache_(own_cache_bytes(options)),
-      content_(options.use, options.remote, own_cache_bytes(options)) {
+      hash_policy_(options.use, options.remote, own_cache_bytes(options)) {
   // The leases are the bound that counts, so the marks only need to stay out of their way.
   const int64_t mark = options.prefetch > 0 ? options.prefetch : 1024;
   Listener listener =
@@ -50,7 +50,7 @@ Feed::Feed(const Context& context, const FeedOptions& options, Dataset dataset,
       edition(std::nullopt));
 }
 
-Exchange::Edition Feed::edition(std::optional<Manifest> manifest) const {
+Exchange::Edition Feed::edition(std::optional<data::Manifest> manifest) const {
   const int64_t bytes = catalog_ ? catalog_->largest_batch_bytes() : dataset_.batch_bytes;
   const int64_t group = catalog_ ? catalog_->largest_group() : 1;
   // Pages that are never written cost nothing, so there is room for uneven sparse rows.
@@ -61,7 +61,7 @@ Exchange::Edition Feed::edition(std::optional<Manifest> manifest) const {
 }
 
 std::string Feed::producer_command(const std::string& endpoint) const {
-  if (std::ranges::count(dataset_.paths, external_name) > 0) {
+  if (std::ranges::count(dataset_.paths, data::external_name) > 0) {
     return fmt::format("glmfeed.serve(make_batch, batches=N, connect=\"{}\"{})", endpoint,
                        options_.keys ? ", keys=DIR" : "");
   }
@@ -113,7 +113,7 @@ Exchange::Delivery Feed::next() {
     std::optional<Exchange::Delivery> delivery = exchange_->next(poll_interval);
     starved_ += now() - start;
     if (delivery) {
-      const auto* failure = std::get_if<Failure>(&delivery->answer.result);
+      const auto* failure = std::get_if<wire::Failure>(&delivery->answer.result);
       if (failure == nullptr) return std::move(*delivery);
       std::string message = printable(failure->message, 4096);
       if (options_.remote) message += fmt::format(" (from producer {})", delivery->producer);
@@ -124,34 +124,34 @@ Exchange::Delivery Feed::next() {
 }
 
 // The producers must have the manifest.
-void Feed::hash(Manifest& manifest, const std::vector<FilePart>& parts) {
+void Feed::hash(data::Manifest& manifest, const std::vector<wire::FilePart>& parts) {
   if (parts.empty()) return;
   const int64_t count = std::ssize(parts);
   start({count, [parts](int64_t i) { return parts[i]; }}, false);
-  std::vector<PartDigest> digests;
+  std::vector<wire::PartDigest> digests;
   for (int64_t i = 0; i < count; ++i) {
     observer_.hashing(static_cast<double>(i) / static_cast<double>(count));
-    digests.push_back(std::get<PartDigest>(next().answer.result));
+    digests.push_back(std::get<wire::PartDigest>(next().answer.result));
   }
   add_contents(manifest, parts, digests);
 }
 
 std::string Feed::digest() {
   if (digest_) return *digest_;
-  Manifest manifest = catalog_->manifest();
+  data::Manifest manifest = catalog_->manifest();
   hash(manifest, unhashed_parts(manifest));
-  return digest_.emplace(data_digest(manifest));
+  return digest_.emplace(data::data_digest(manifest));
 }
 
-Manifest Feed::index(Manifest manifest, const OnIndexed& on_indexed) {
+data::Manifest Feed::index(data::Manifest manifest, const OnIndexed& on_indexed) {
   exchange_->publish(edition(manifest));
   Indexer indexer(std::move(manifest), dataset_);
-  for (std::vector<TextChunk> chunks; !(chunks = indexer.next_round()).empty();) {
+  for (std::vector<wire::TextChunk> chunks; !(chunks = indexer.next_round()).empty();) {
     const int64_t count = std::ssize(chunks);
     start({count, [chunks](int64_t i) { return chunks[i]; }}, false);
     for (int64_t i = 0; i < count; ++i) {
       observer_.indexing(static_cast<double>(i) / static_cast<double>(count));
-      indexer.add(std::get<TextIndex>(next().answer.result));
+      indexer.add(std::get<wire::TextIndex>(next().answer.result));
       if (on_indexed) on_indexed(indexer.so_far());
     }
   }
@@ -161,17 +161,17 @@ Manifest Feed::index(Manifest manifest, const OnIndexed& on_indexed) {
 void Feed::open(const OnIndexed& on_indexed) {
   await_producers(options_.min_producers);
   if (started_ == 0) started_ = now();
-  start({1, [](int64_t /*task*/) { return Describe{}; }}, false);
-  Manifest manifest = std::get<Manifest>(next().answer.result);
-  if (const std::vector<FilePart> parts = content_.prepare(manifest); !parts.empty()) {
+  start({1, [](int64_t /*task*/) { return wire::Describe{}; }}, false);
+  data::Manifest manifest = std::get<data::Manifest>(next().answer.result);
+  if (const std::vector<wire::FilePart> parts = hash_policy_.prepare(manifest); !parts.empty()) {
     exchange_->publish(edition(manifest));
     hash(manifest, parts);
   }
-  if (manifest.text || std::ranges::any_of(manifest.inputs, &Input::is_open)) {
+  if (manifest.text || std::ranges::any_of(manifest.inputs, &data::Input::is_open)) {
     manifest = index(std::move(manifest), on_indexed);
   }
-  content_.complete(manifest);
-  catalog_ = std::make_shared<Catalog>(std::move(manifest));
+  hash_policy_.complete(manifest);
+  catalog_ = std::make_shared<data::Catalog>(std::move(manifest));
   exchange_->publish(edition(catalog_->manifest()));
   pass_on_events();
 }
@@ -188,40 +188,41 @@ void Feed::limit(int64_t prefetch, int64_t producers) {
   reset_stats();
 }
 
-void Feed::reopen(Dataset dataset) {
-  const std::shared_ptr<const Catalog> earlier = catalog_;
+void Feed::reopen(data::Dataset dataset) {
+  const std::shared_ptr<const data::Catalog> earlier = catalog_;
   switch_to(std::move(dataset));
   if (options_.use != DataUse::once) check_same_files(earlier->manifest(), catalog_->manifest());
 }
 
-void Feed::switch_to(Dataset dataset) {
+void Feed::switch_to(data::Dataset dataset) {
   drain();
   digest_.reset();
   dataset_ = std::move(dataset);
   options_.min_producers = 1;
   catalog_.reset();
-  cache_ = Cache(own_cache_bytes(options_));
+  cache_ = data::Cache(own_cache_bytes(options_));
   absent_chunks_ = batches_counted_ = 0;
   exchange_->publish(edition(std::nullopt));
   open();
 }
 
-void Feed::borrow(Dataset dataset, const std::function<void()>& use) {
-  auto own = std::tuple(dataset_, catalog_, absent_chunks_, batches_counted_, content_, digest_);
+void Feed::borrow(data::Dataset dataset, const std::function<void()>& use) {
+  auto own =
+      std::tuple(dataset_, catalog_, absent_chunks_, batches_counted_, hash_policy_, digest_);
   switch_to(std::move(dataset));
   use();
   drain();
-  std::tie(dataset_, catalog_, absent_chunks_, batches_counted_, content_, digest_) =
+  std::tie(dataset_, catalog_, absent_chunks_, batches_counted_, hash_policy_, digest_) =
       std::move(own);
-  cache_ = Cache(own_cache_bytes(options_));
+  cache_ = data::Cache(own_cache_bytes(options_));
   exchange_->publish(edition(catalog_->manifest()));
 }
 
 void Feed::start(Series series, bool leans) {
   ++rounds_;
-  const auto leaning_of = [catalog = catalog_](const Task& task) -> Ledger::Leaning {
-    const auto* sums = std::get_if<SumTask>(&task);
-    if (sums == nullptr) return {catalog->group_of(std::get<Slice>(task))};
+  const auto leaning_of = [catalog = catalog_](const wire::Task& task) -> Ledger::Leaning {
+    const auto* sums = std::get_if<wire::SumTask>(&task);
+    if (sums == nullptr) return {catalog->group_of(std::get<data::Slice>(task))};
     const bool is_whole = sums->slice == catalog->whole(sums->slice.batch);
     return {catalog->group_of(sums->slice),
             is_whole ? std::optional(sums->slice.batch) : std::nullopt};
@@ -230,7 +231,7 @@ void Feed::start(Series series, bool leans) {
 }
 
 // In the first pass that has each batch whole and in order.
-void Feed::count_absent_chunks(const Slice& slice, int64_t count) {
+void Feed::count_absent_chunks(const data::Slice& slice, int64_t count) {
   if (slice.batch != batches_counted_ || slice != catalog_->whole(batches_counted_)) return;
   ++batches_counted_;
   absent_chunks_ += count;
@@ -238,9 +239,9 @@ void Feed::count_absent_chunks(const Slice& slice, int64_t count) {
 
 void Feed::start_sums() { start({}, true); }
 
-Totals Feed::next_sums(const SumTask& task) {
-  Totals totals = std::get<Totals>(next().answer.result);
-  content_.check_batch(*catalog_, task.slice.batch, totals.digest);
+wire::Totals Feed::next_sums(const wire::SumTask& task) {
+  wire::Totals totals = std::get<wire::Totals>(next().answer.result);
+  hash_policy_.check_batch(*catalog_, task.slice.batch, totals.digest);
   count_absent_chunks(task.slice, totals.absent_chunks);
   return totals;
 }
@@ -249,7 +250,7 @@ void Feed::Sweep::start_round() {
   at_hand_.clear();
   std::vector<int64_t> streamed_before;  // Each of those.
   for (int64_t i = position_; (is_held_ || !feed_.cache_.empty()) && i < schedule_.size; ++i) {
-    const Slice slice = schedule_.slice(i);
+    const data::Slice slice = schedule_.slice(i);
     if (!is_held(slice) && !feed_.cache_.find(slice)) continue;
     streamed_before.push_back(i - position_ - std::ssize(at_hand_));
     at_hand_.push_back(i);
@@ -272,19 +273,21 @@ Feed::Sweep::Item Feed::Sweep::next() {
     if (!is_held(item.slice)) item.batch = feed_.cache_.find(item.slice);
   } else {
     Exchange::Delivery delivery = feed_.next();
-    item.fresh = std::make_shared<Batch>(std::get<Batch>(std::move(delivery.answer.result)));
-    feed_.content_.check_batch(*feed_.catalog_, item.slice.batch, item.fresh->digest);
-    item.batch = holding(item.fresh, std::move(delivery.slot));
+    item.fresh =
+        std::make_shared<data::Batch>(std::get<data::Batch>(std::move(delivery.answer.result)));
+    feed_.hash_policy_.check_batch(*feed_.catalog_, item.slice.batch, item.fresh->digest);
+    item.batch = data::holding(item.fresh, std::move(delivery.slot));
   }
   ++position_;
   if (item.batch) feed_.count_absent_chunks(item.slice, item.batch->absent_chunks);
   return item;
 }
 
-std::shared_ptr<const Batch> Feed::detach(const Sweep::Item& item) {
+std::shared_ptr<const data::Batch> Feed::detach(const Sweep::Item& item) {
   if (!item.fresh) return item.batch;
   if (auto kept = cache_.offer(item.fresh)) return kept;
-  return item.fresh->is_shared ? std::make_shared<Batch>(item.fresh->in_own_memory()) : item.fresh;
+  return item.fresh->is_shared ? std::make_shared<data::Batch>(item.fresh->in_own_memory())
+                               : item.fresh;
 }
 
 void Feed::sweep(const Schedule& schedule, const Consumer& consume, const Keeper& keeper) {
@@ -300,4 +303,4 @@ void Feed::sweep(const Schedule& schedule, const Consumer& consume, const Keeper
   }
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

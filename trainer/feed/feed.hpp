@@ -6,12 +6,12 @@
 #include <optional>
 #include <string>
 
-#include "trainer/feed/content_check.hpp"
+#include "data/cache.hpp"
 #include "trainer/feed/exchange.hpp"
+#include "trainer/feed/hash_policy.hpp"
 #include "trainer/feed/schedule.hpp"
-#include "wire/cache.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // Where queries are answered.
 enum class Placement { trainer, producer };
@@ -21,7 +21,7 @@ constexpr std::array<std::string_view, 2> names_of(Placement /*tag*/) {
 }
 
 struct FeedOptions {
-  Address address;
+  wire::Address address;
   int64_t min_producers = 1;
   Seconds wait = 600;                  // For the first producers, and again whenever none is left.
   bool remote = false;                 // Others start the producers, so messages name them.
@@ -31,7 +31,7 @@ struct FeedOptions {
   Compression compression = Compression::none;
   bool checksum = false;
   Placement compute = Placement::trainer;  // The cache goes where the computing is.
-  std::optional<TrainerKeys> keys;
+  std::optional<wire::TrainerKeys> keys;
   bool insecure = false;  // Without keys, admits other users too.
   bool resumes = false;   // If the run is cut short, another will go on with it.
   DataUse use = DataUse::once;
@@ -54,24 +54,24 @@ class Feed {
  public:
   // The batch keeps its slot until the last copy of the pointer is gone. Returning false ends the
   // sweep. `fresh` is false for a batch from the cache.
-  using Consumer = std::function<bool(std::shared_ptr<const Batch> batch, bool fresh)>;
+  using Consumer = std::function<bool(std::shared_ptr<const data::Batch> batch, bool fresh)>;
 
   // For a consumer that keeps batches itself. Those are neither fetched nor cached here.
   struct Keeper {
-    std::function<bool(const Slice&)> holds;
-    std::function<void(const Slice&)> consume;
+    std::function<bool(const data::Slice&)> holds;
+    std::function<void(const data::Slice&)> consume;
   };
 
   // Goes through a schedule at the caller's pace. Other sweeps may come between its steps.
   class Sweep {
    public:
     struct Item {
-      Slice slice;
-      std::shared_ptr<const Batch> batch;  // As for a Consumer. Null if the keeper holds it.
-      std::shared_ptr<const Batch> fresh;  // The same without its slot, unless it was cached.
+      data::Slice slice;
+      std::shared_ptr<const data::Batch> batch;  // As for a Consumer. Null if the keeper holds it.
+      std::shared_ptr<const data::Batch> fresh;  // The same without its slot, unless it was cached.
     };
 
-    Sweep(Feed& feed, Schedule schedule, std::function<bool(const Slice&)> is_held = {})
+    Sweep(Feed& feed, Schedule schedule, std::function<bool(const data::Slice&)> is_held = {})
         : feed_(feed), schedule_(std::move(schedule)), is_held_(std::move(is_held)) {}
 
     [[nodiscard]] bool is_done() const { return position_ == schedule_.size; }
@@ -79,11 +79,13 @@ class Feed {
 
    private:
     void start_round();
-    [[nodiscard]] bool is_held(const Slice& slice) const { return is_held_ && is_held_(slice); }
+    [[nodiscard]] bool is_held(const data::Slice& slice) const {
+      return is_held_ && is_held_(slice);
+    }
 
     Feed& feed_;
     Schedule schedule_;
-    std::function<bool(const Slice&)> is_held_;
+    std::function<bool(const data::Slice&)> is_held_;
     int64_t position_ = 0;
     int64_t round_ = -1;
     // The positions that need no producer. The others may be endless.
@@ -91,25 +93,26 @@ class Feed {
   };
 
   // Binds the sockets. Producers may connect from now on.
-  Feed(const Context& context, const FeedOptions& options, Dataset dataset, FeedObserver& observer);
+  Feed(const wire::Context& context, const FeedOptions& options, data::Dataset dataset,
+       FeedObserver& observer);
 
-  [[nodiscard]] const Dataset& dataset() const { return dataset_; }
-  [[nodiscard]] const Address& address() const { return address_; }
+  [[nodiscard]] const data::Dataset& dataset() const { return dataset_; }
+  [[nodiscard]] const wire::Address& address() const { return address_; }
   // What starts a producer for this data, for messages.
   [[nodiscard]] std::string producer_command(const std::string& endpoint) const;
 
-  using OnIndexed = std::function<void(const Manifest& so_far)>;
+  using OnIndexed = std::function<void(const data::Manifest& so_far)>;
   // Waits for producers, and has them describe and index the data. `on_indexed` hears of each
   // chunk.
   void open(const OnIndexed& on_indexed = {});
   // The same with other batches, for the same producers.
-  void reopen(Dataset dataset);
+  void reopen(data::Dataset dataset);
   // Stands for another data set during `use`, which may sweep it. It empties the cache.
-  void borrow(Dataset dataset, const std::function<void()>& use);
+  void borrow(data::Dataset dataset, const std::function<void()>& use);
   // Changes --prefetch, and gives work to only so many of the producers.
   void limit(int64_t prefetch, int64_t producers);
   [[nodiscard]] int64_t live_producers() { return exchange_->await_producers(0, 0); }
-  [[nodiscard]] const std::shared_ptr<const Catalog>& catalog() const { return catalog_; }
+  [[nodiscard]] const std::shared_ptr<const data::Catalog>& catalog() const { return catalog_; }
   // The digest of every byte of the data. Unless its use is `saved`, that may take a reading of it.
   std::string digest();
   // When there were enough producers, from which a run is timed.
@@ -117,7 +120,7 @@ class Feed {
 
   void sweep(const Schedule& schedule, const Consumer& consume, const Keeper& keeper = {});
   // The item's batch in memory that holds no slot. It is cached if there is room.
-  std::shared_ptr<const Batch> detach(const Sweep::Item& item);
+  std::shared_ptr<const data::Batch> detach(const Sweep::Item& item);
 
   [[nodiscard]] bool has_cached_all() const { return !cache_.has_refused(); }  // So far.
   [[nodiscard]] Placement placement() const { return options_.compute; }
@@ -125,7 +128,7 @@ class Feed {
   // sweep.
   void start_sums();
   void add_sums(Series series) { exchange_->extend(std::move(series)); }
-  Totals next_sums(const SumTask& task);
+  wire::Totals next_sums(const wire::SumTask& task);
 
   // Producers are not told that the run is over, so they wait for the next trainer.
   void keep_producers() { exchange_->keep_producers(); }
@@ -138,24 +141,24 @@ class Feed {
   void poll();
   void await_producers(int64_t count);
   Exchange::Delivery next();
-  void hash(Manifest& manifest, const std::vector<FilePart>& parts);
-  void switch_to(Dataset dataset);
-  Manifest index(Manifest manifest, const OnIndexed& on_indexed);
-  [[nodiscard]] Exchange::Edition edition(std::optional<Manifest> manifest) const;
+  void hash(data::Manifest& manifest, const std::vector<wire::FilePart>& parts);
+  void switch_to(data::Dataset dataset);
+  data::Manifest index(data::Manifest manifest, const OnIndexed& on_indexed);
+  [[nodiscard]] Exchange::Edition edition(std::optional<data::Manifest> manifest) const;
   void drain();
   void start(Series series, bool leans);
-  void count_absent_chunks(const Slice& slice, int64_t count);
+  void count_absent_chunks(const data::Slice& slice, int64_t count);
 
   FeedOptions options_;
-  Dataset dataset_;
+  data::Dataset dataset_;
   FeedObserver& observer_;
-  Address address_;
+  wire::Address address_;
   int64_t usable_bytes_;
   std::unique_ptr<Exchange> exchange_;
-  Cache cache_;
-  ContentCheck content_;
+  data::Cache cache_;
+  HashPolicy hash_policy_;
   std::optional<std::string> digest_;
-  std::shared_ptr<const Catalog> catalog_;
+  std::shared_ptr<const data::Catalog> catalog_;
   int64_t rounds_ = 0;
   int64_t absent_chunks_ = 0;
   int64_t batches_counted_ = 0;
@@ -164,4 +167,4 @@ class Feed {
   Seconds next_poll_ = 0;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

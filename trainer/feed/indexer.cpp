@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // The rows of a table of typed columns, in pieces that are decoded together.
-std::vector<TextChunk> row_chunks(const Manifest& manifest) {
+std::vector<wire::TextChunk> row_chunks(const data::Manifest& manifest) {
   constexpr int64_t chunk_rows = int64_t{1} << 22U;
-  std::vector<TextChunk> chunks;
-  for (const TextSpan& span : manifest.spans) {
+  std::vector<wire::TextChunk> chunks;
+  for (const data::TextSpan& span : manifest.spans) {
     chunks.push_back({span.file, span.begin, span.end, true});
   }
   for (int64_t file = 0; manifest.spans.empty() && file < std::ssize(manifest.files); ++file) {
@@ -22,37 +22,38 @@ std::vector<TextChunk> row_chunks(const Manifest& manifest) {
   return chunks;
 }
 
-Error misfit_error(const FileEntry& file) {
+Error misfit_error(const data::FileEntry& file) {
   return run_error("{}: a producer's index does not fit the file", file.path);
 }
 
 }  // namespace
 
-Indexer::Indexer(Manifest manifest, const Dataset& dataset, int64_t chunk_bytes)
+Indexer::Indexer(data::Manifest manifest, const data::Dataset& dataset, int64_t chunk_bytes)
     : manifest_(std::move(manifest)),
-      drops_missing_(dataset.missing != Missing::keep),
+      drops_missing_(dataset.missing != data::Missing::keep),
       batch_bytes_(dataset.batch_bytes),
-      batch_rows_(manifest_.schema[0].layout == Layout::csr ? dataset.batch_rows
-                                                            : manifest_.dense_batch_rows(dataset)) {
+      batch_rows_(manifest_.schema[0].layout == data::Layout::csr
+                      ? dataset.batch_rows
+                      : manifest_.dense_batch_rows(dataset)) {
   if (!manifest_.text) {
-    for (const TextChunk& chunk : row_chunks(manifest_)) pending_.push_back({chunk});
+    for (const wire::TextChunk& chunk : row_chunks(manifest_)) pending_.push_back({chunk});
   }
   for (int64_t file = 0; manifest_.text && file < std::ssize(manifest_.files); ++file) {
-    const FileEntry& entry = manifest_.files[file];
+    const data::FileEntry& entry = manifest_.files[file];
     const int64_t end = entry.rows_end();
     const int64_t step = entry.packed ? max_count : chunk_bytes;
     for (int64_t begin = entry.text_begin; begin < end; begin += step) {
       pending_.push_back({{file, begin, std::min(begin + step, end), begin == entry.text_begin}});
     }
   }
-  for (Input& input : manifest_.inputs) {
+  for (data::Input& input : manifest_.inputs) {
     if (!input.is_open()) continue;
     mergers_.emplace_back(input, manifest_.files[0].path, dataset.for_inspection);
   }
 }
 
-std::vector<TextChunk> Indexer::next_round() {
-  std::vector<TextChunk> chunks;
+std::vector<wire::TextChunk> Indexer::next_round() {
+  std::vector<wire::TextChunk> chunks;
   int64_t file = file_;
   std::optional<int64_t> end = offset_;  // Of the chunk before, unless that is indexed anew.
   for (Pending& pending : pending_) {
@@ -71,13 +72,13 @@ std::vector<TextChunk> Indexer::next_round() {
   return chunks;
 }
 
-void Indexer::add(TextIndex index) {
+void Indexer::add(wire::TextIndex index) {
   Pending& pending = *round_.at(0);
   round_.pop_front();
-  const TextChunk& chunk = pending.chunk;
+  const wire::TextChunk& chunk = pending.chunk;
   const int64_t begin = index.begin.value_or(chunk.begin);
   int64_t end = begin;
-  const auto fits = [&](const TextSegment& segment) {
+  const auto fits = [&](const wire::TextSegment& segment) {
     return segment.bytes >= 0 && segment.bytes <= max_count && (end += segment.bytes) <= max_count;
   };
   if (begin < chunk.begin || begin > (chunk.exact ? chunk.begin : max_count) ||
@@ -93,7 +94,7 @@ void Indexer::add(TextIndex index) {
 
 bool Indexer::try_accept(const Pending& pending) {
   if (!pending.index) return false;
-  const TextIndex& index = *pending.index;
+  const wire::TextIndex& index = *pending.index;
   if (!manifest_.text) {
     for (size_t i = 0; i < mergers_.size(); ++i) mergers_[i].add(index.tallies[i]);
     return true;
@@ -106,16 +107,16 @@ bool Indexer::try_accept(const Pending& pending) {
   }
   if (offset_ >= pending.chunk.end) return true;  // It lies within one row.
   if (index.begin.value_or(offset_) != offset_) return false;
-  for (const TextSegment& segment : index.segments) add(segment);
-  FileEntry& file = manifest_.files[file_];
+  for (const wire::TextSegment& segment : index.segments) add(segment);
+  data::FileEntry& file = manifest_.files[file_];
   if (!index.fault.empty()) {
     throw input_error("{}:{}: {}", file.path, line_, printable(index.fault, 400));
   }
   if (file.packed) file.unpacked_bytes = std::max(file.unpacked_bytes, offset_);
   for (const std::string& warning : index.warnings) add_warning(printable(warning, 1000));
   manifest_.empty_rows += std::clamp<int64_t>(index.empty_rows, 0, offset_);
-  for (TensorType& type : manifest_.schema) {
-    if (type.layout != Layout::csr) continue;
+  for (data::TensorType& type : manifest_.schema) {
+    if (type.layout != data::Layout::csr) continue;
     type.row_shape[0] = std::max(type.row_shape[0], index.sparse_columns);
   }
   for (size_t i = 0; i < mergers_.size(); ++i) mergers_[i].add(index.tallies[i]);
@@ -131,8 +132,8 @@ void Indexer::add_warning(std::string warning) {
   }
 }
 
-void Indexer::add(const TextSegment& segment) {
-  FileEntry& file = manifest_.files[file_];
+void Indexer::add(const wire::TextSegment& segment) {
+  data::FileEntry& file = manifest_.files[file_];
   if (segment.rows < 0 || segment.lines < segment.rows || segment.bytes < segment.lines ||
       (!file.packed && segment.bytes > file.bytes - offset_) || segment.sparse_values < 0 ||
       segment.sparse_values > segment.bytes) {
@@ -143,7 +144,7 @@ void Indexer::add(const TextSegment& segment) {
       manifest_.spans.push_back({file_, offset_, offset_, line_, used, 0});
       span_values_ = 0;
     }
-    TextSpan& span = manifest_.spans.back();
+    data::TextSpan& span = manifest_.spans.back();
     const int64_t left = segment.rows - used;
     const int64_t rows = batch_rows_ > 0 ? std::min(left, batch_rows_ - span.rows) : left;
     used += rows;
@@ -159,7 +160,7 @@ void Indexer::add(const TextSegment& segment) {
   manifest_.sparse_values += segment.sparse_values;
 }
 
-Manifest Indexer::finish() && {
+data::Manifest Indexer::finish() && {
   std::unordered_set<std::string> ids;  // An inspection describes these, and reads the others.
   for (LevelMerger& merger : mergers_) {
     if (drops_missing_ && manifest_.rows() > 0) merger.refuse_if_empty();
@@ -169,11 +170,12 @@ Manifest Indexer::finish() && {
       ids.insert(merger.name());
     }
   }
-  std::erase_if(manifest_.inputs, [&](const Input& input) { return ids.contains(input.name); });
+  std::erase_if(manifest_.inputs,
+                [&](const data::Input& input) { return ids.contains(input.name); });
   if (!mergers_.empty()) manifest_.lay_out_table();
   // One producer should unpack a small file. For a large one, sharing out the parsing matters more.
   constexpr int64_t small_bytes = 64 * mebibyte;
-  for (FileEntry& file : manifest_.files) {
+  for (data::FileEntry& file : manifest_.files) {
     if (file.packed && file.unpacked_bytes <= small_bytes && manifest_.files.size() > 1) {
       file.chunk_rows = file.rows;
     }
@@ -181,4 +183,4 @@ Manifest Indexer::finish() && {
   return std::move(manifest_);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

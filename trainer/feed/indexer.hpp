@@ -5,11 +5,11 @@
 #include <deque>
 #include <vector>
 
+#include "data/manifest.hpp"
 #include "trainer/feed/levels.hpp"
-#include "wire/manifest.hpp"
 #include "wire/messages.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // A producer can only guess that its chunk's first line is not inside a quoted cell. The chunk
 // before it tells, and where the guess was wrong the chunk is indexed again in a further round.
@@ -17,31 +17,32 @@ class Indexer {
  public:
   static constexpr int64_t default_chunk_bytes = 8 * mebibyte;
 
-  Indexer(Manifest manifest, const Dataset& dataset, int64_t chunk_bytes = default_chunk_bytes);
+  Indexer(data::Manifest manifest, const data::Dataset& dataset,
+          int64_t chunk_bytes = default_chunk_bytes);
 
   Indexer(const Indexer&) = delete;
   Indexer& operator=(const Indexer&) = delete;
 
   // The chunks to index next. There are none once the work is done.
-  std::vector<TextChunk> next_round();
+  std::vector<wire::TextChunk> next_round();
   // Takes the index of each chunk of the round, in order.
-  void add(TextIndex index);
+  void add(wire::TextIndex index);
   // With the rows that are settled, and inputs that may still be open.
-  [[nodiscard]] const Manifest& so_far() const { return manifest_; }
-  Manifest finish() &&;
+  [[nodiscard]] const data::Manifest& so_far() const { return manifest_; }
+  data::Manifest finish() &&;
 
  private:
   struct Pending {
-    TextChunk chunk;
-    std::optional<TextIndex> index;
+    wire::TextChunk chunk;
+    std::optional<wire::TextIndex> index;
     std::optional<int64_t> end;  // Of its last row, if the index found a first.
   };
 
   bool try_accept(const Pending& pending);
-  void add(const TextSegment& segment);
+  void add(const wire::TextSegment& segment);
   void add_warning(std::string warning);
 
-  Manifest manifest_;
+  data::Manifest manifest_;
   bool drops_missing_;
   int64_t batch_bytes_;
   int64_t batch_rows_;  // 0 for sparse rows cut by size: a batch then ends with a segment.
@@ -57,4 +58,4 @@ class Indexer {
   int64_t span_values_ = 0;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

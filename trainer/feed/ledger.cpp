@@ -5,7 +5,7 @@
 #include <limits>
 #include <tuple>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // A lease is overdue after a few typical latencies and this margin for a busy machine.
@@ -48,7 +48,7 @@ void Ledger::start_round(int64_t tasks, LeaningOf leaning_of) {
   typical_latency_ = std::max(typical_latency_, first_latency);
 }
 
-void Ledger::heard(ProducerId producer, const Hello& hello, Seconds time) {
+void Ledger::heard(ProducerId producer, const wire::Hello& hello, Seconds time) {
   if (!producers_.contains(producer)) next_review_ = 0;
   Producer& state = producers_[producer];
   state.workers = std::clamp<int64_t>(hello.workers, 1, max_workers);
@@ -74,7 +74,7 @@ std::optional<int64_t> Ledger::lost(ProducerId producer, bool has_died) {
   return deadly;
 }
 
-bool Ledger::failed(LeaseId lease, Seconds time) {
+bool Ledger::failed(wire::LeaseId lease, Seconds time) {
   const Record& record = records_.at(lease);
   Slot& slot = window_.at(record.position - window_begin_);
   if (std::ssize(slot.failers) + 1 == max_failures) return false;
@@ -84,7 +84,7 @@ bool Ledger::failed(LeaseId lease, Seconds time) {
   return true;
 }
 
-void Ledger::spoiled(LeaseId lease) {
+void Ledger::spoiled(wire::LeaseId lease) {
   const auto node = records_.extract(lease);
   if (!node.empty() && node.mapped().outstanding)
     --producers_.at(node.mapped().producer).outstanding;
@@ -97,7 +97,7 @@ const Ledger::Slot* Ledger::open_slot(int64_t position) const {
   return slot.answered ? nullptr : &slot;
 }
 
-std::optional<Ledger::Claim> Ledger::find(LeaseId lease) const {
+std::optional<Ledger::Claim> Ledger::find(wire::LeaseId lease) const {
   const auto found = records_.find(lease);
   if (found == records_.end()) return std::nullopt;
   const Record& record = found->second;
@@ -106,7 +106,7 @@ std::optional<Ledger::Claim> Ledger::find(LeaseId lease) const {
   return claim;
 }
 
-std::optional<int64_t> Ledger::answered(LeaseId lease, Seconds time) {
+std::optional<int64_t> Ledger::answered(wire::LeaseId lease, Seconds time) {
   const auto node = records_.extract(lease);
   if (node.empty()) return std::nullopt;
   const Record& record = node.mapped();
@@ -168,7 +168,7 @@ std::optional<ProducerId> Ledger::choose(Seconds time, const std::vector<Produce
   }
   if (std::isinf(fastest)) fastest = 1;
   // The first to answer must not get all the slots that the others are about to earn.
-  const int64_t most_turns = knows_all ? max_prefetch : 1 + (slots() - 1) / live_workers();
+  const int64_t most_turns = knows_all ? wire::max_prefetch : 1 + (slots() - 1) / live_workers();
 
   std::optional<ProducerId> best;
   std::pair<Seconds, Seconds> best_rank;
@@ -254,9 +254,9 @@ void Ledger::retry(Seconds time, std::vector<Grant>& grants) {
   for (int64_t i = 0; i < std::ssize(window_); ++i) {
     Slot& slot = window_[i];
     if (slot.answered) continue;
-    std::erase_if(slot.leases, [&](LeaseId lease) { return !records_.contains(lease); });
+    std::erase_if(slot.leases, [&](wire::LeaseId lease) { return !records_.contains(lease); });
     std::vector<ProducerId> holders;
-    for (const LeaseId lease : slot.leases) {
+    for (const wire::LeaseId lease : slot.leases) {
       const Record& record = records_.at(lease);
       if (record.outstanding && !producers_.at(record.producer).silent) {
         holders.push_back(record.producer);
@@ -277,7 +277,7 @@ void Ledger::retry(Seconds time, std::vector<Grant>& grants) {
 
 Ledger::Grant Ledger::lease(int64_t position, ProducerId producer, Seconds time) {
   Producer& state = producers_.at(producer);
-  const LeaseId id = next_lease_++;
+  const wire::LeaseId id = next_lease_++;
   records_[id] = {producer, position, time, state.turns(), true};
   ++state.outstanding;
   state.last_granted = time;
@@ -309,4 +309,4 @@ std::vector<Ledger::Grant> Ledger::grant(Seconds time) {
   return grants;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -12,7 +12,7 @@
 
 #include "wire/messages.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 using ProducerId = int64_t;
 
@@ -31,7 +31,7 @@ class Ledger {
  public:
   struct Grant {
     ProducerId producer = 0;
-    LeaseId lease = 0;
+    wire::LeaseId lease = 0;
     int64_t task = 0;
   };
   struct Claim {
@@ -64,21 +64,21 @@ class Ledger {
   void start_round(int64_t tasks, LeaningOf leaning_of = {});
   void extend_round(int64_t tasks) { round_end_ += tasks; }
 
-  void heard(ProducerId producer, const Hello& hello, Seconds time);
+  void heard(ProducerId producer, const wire::Hello& hello, Seconds time);
   // Returns a task that `max_deaths` producers have now died with.
   std::optional<int64_t> lost(ProducerId producer, bool has_died = true);
   // Its answer was a failure. Returns false if that is to be the task's answer. Otherwise the task
   // goes to another producer, or after a pause to the same.
-  bool failed(LeaseId lease, Seconds time);
+  bool failed(wire::LeaseId lease, Seconds time);
   // Its answer came damaged, so the task is leased again at once.
-  void spoiled(LeaseId lease);
+  void spoiled(wire::LeaseId lease);
 
   // It had no room for the batch after all.
   void not_kept(int64_t batch, ProducerId producer);
 
-  [[nodiscard]] std::optional<Claim> find(LeaseId lease) const;
+  [[nodiscard]] std::optional<Claim> find(wire::LeaseId lease) const;
   // Returns the task if this is its first answer. Any other is to be dropped.
-  std::optional<int64_t> answered(LeaseId lease, Seconds time);
+  std::optional<int64_t> answered(wire::LeaseId lease, Seconds time);
 
   // The next task in order, if it has been answered. It keeps its slot until `release`.
   [[nodiscard]] bool can_deliver() const { return !window_.empty() && window_.front().answered; }
@@ -119,7 +119,7 @@ class Ledger {
   };
   struct Slot {
     bool answered = false;
-    std::vector<LeaseId> leases;
+    std::vector<wire::LeaseId> leases;
     int64_t attempts = 0;
     Seconds last_granted = 0;
     int64_t deaths = 0;
@@ -145,18 +145,18 @@ class Ledger {
   LeaningOf leaning_of_;
   std::unordered_map<int64_t, std::vector<ProducerId>> keepers_;  // By batch.
   std::optional<std::pair<int64_t, ProducerId>> last_group_;
-  LeaseId first_timed_lease_ = 0;
+  wire::LeaseId first_timed_lease_ = 0;
   std::map<ProducerId, Producer> producers_;
-  std::map<LeaseId, Record> records_;
+  std::map<wire::LeaseId, Record> records_;
   std::deque<Slot> window_;  // The tasks that are leased and not delivered.
   int64_t window_begin_ = 0;
   int64_t round_begin_ = 0;
   int64_t round_end_ = 0;
   int64_t unreleased_ = 0;
-  LeaseId next_lease_ = 1;
+  wire::LeaseId next_lease_ = 1;
   int64_t retries_ = 0;
   Seconds typical_latency_ = 0;
   Seconds next_review_ = 0;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -2,15 +2,15 @@
 
 #include <unordered_map>
 
-#include "wire/error.hpp"
-#include "wire/levels.hpp"
+#include "base/error.hpp"
+#include "data/levels.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 void LevelOrder::add(const std::vector<std::string>& lists) {
   std::set<std::string>* after_previous = nullptr;
   for (const std::string& level : lists) {
-    const bool is_level = level != end_of_order;
+    const bool is_level = level != data::end_of_order;
     if (is_level && after_previous != nullptr) after_previous->insert(level);
     after_previous = is_level ? &successors_[level] : nullptr;
   }
@@ -58,4 +58,4 @@ std::optional<std::string> LevelOrder::sort(std::vector<std::string>& levels) co
   return std::nullopt;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

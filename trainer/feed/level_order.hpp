@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // Each dictionary may list only some of the levels.
 class LevelOrder {
@@ -24,4 +24,4 @@ class LevelOrder {
   std::map<std::string, std::set<std::string>> successors_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "wire/levels.hpp"
+#include "data/levels.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // With no more levels than this, a column is a category whatever they look like.
@@ -20,9 +20,12 @@ bool is_date_or_amount(std::string_view level) {
 // One spelling each of yes and no are ordinary levels. But Yes and YES are not two, and no must not
 // follow Yes.
 bool are_mixed_truths(const std::vector<std::string>& levels) {
-  const auto meaning = [&](bool truth) { return std::ranges::count(levels, truth, truth_of); };
+  const auto meaning = [&](bool truth) {
+    return std::ranges::count(levels, truth, data::truth_of);
+  };
   return meaning(true) + meaning(false) == std::ssize(levels) &&
-         (meaning(true) > 1 || (levels.size() == 2 && truth_of(std::ranges::min(levels)) == true) ||
+         (meaning(true) > 1 ||
+          (levels.size() == 2 && data::truth_of(std::ranges::min(levels)) == true) ||
           meaning(false) > 1 ||
           std::ranges::any_of(levels, [](const std::string& level) { return level.size() > 3; }));
 }
@@ -41,12 +44,12 @@ void sort_levels(std::vector<std::string>& levels) {
   std::ranges::sort(levels);
   std::vector<std::pair<double, std::string>> by_value;
   for (const std::string& level : levels) {
-    const std::optional<double> value = level_value(level);
+    const std::optional<double> value = data::level_value(level);
     if (!value) return;
     const size_t point = level.find('.');
     const bool is_twin = point != std::string::npos && *value == std::floor(*value) &&
                          std::ranges::binary_search(levels, level.substr(0, point)) &&
-                         level_value(level.substr(0, point)) == value;
+                         data::level_value(level.substr(0, point)) == value;
     if (!is_twin) by_value.emplace_back(*value, level);
   }
   std::ranges::sort(by_value);
@@ -61,8 +64,8 @@ void LevelMerger::refuse(std::string_view what) {
   const std::string fault = fmt::format("column \"{}\" {}, such as \"{}\"", name, what,
                                         printable(*std::ranges::min_element(levels_), 40));
   const std::string advice =
-      input_.role == Role::target ? "a target holds numbers, or the names of a few classes"
-      : input_.kind == InputKind::category
+      input_.role == data::Role::target ? "a target holds numbers, or the names of a few classes"
+      : input_.kind == data::InputKind::category
           ? fmt::format("leave it out with --exclude {}", name)
           : fmt::format(
                 "leave it out with --exclude {0}, or give --categorical {0} to fit a coefficient "
@@ -72,11 +75,11 @@ void LevelMerger::refuse(std::string_view what) {
   id_note_ = fmt::format("{}, so a fit would refuse it; {}", fault, advice);
 }
 
-void LevelMerger::add(const LevelTally& tally) {
+void LevelMerger::add(const wire::LevelTally& tally) {
   if (id_note_) return;
   order_.add(tally.order);
-  const bool is_guessed = input_.kind == InputKind::undecided;
-  const int64_t most = is_guessed ? max_guessed_levels : max_levels;
+  const bool is_guessed = input_.kind == data::InputKind::undecided;
+  const int64_t most = is_guessed ? data::max_guessed_levels : data::max_levels;
   for (const std::string& level : tally.levels) {
     if (std::ssize(levels_) <= most) levels_.insert(level);
   }
@@ -90,21 +93,23 @@ void LevelMerger::add(const LevelTally& tally) {
 void LevelMerger::refuse_if_empty() const {
   if (!levels_.empty() || numbers_ + words_ > 0) return;
   const std::string name = printable(input_.name, 200);
-  throw input_error("{}: column \"{}\" is missing in every row{}", path_, name,
-                    input_.role == Role::feature ? "; leave it out with --exclude " + name : "");
+  throw input_error(
+      "{}: column \"{}\" is missing in every row{}", path_, name,
+      input_.role == data::Role::feature ? "; leave it out with --exclude " + name : "");
 }
 
-InputKind LevelMerger::guess_kind(const std::vector<std::string>& levels) const {
+data::InputKind LevelMerger::guess_kind(const std::vector<std::string>& levels) const {
   if (order_.is_declared()) {
     const bool are_ascending_numbers =
-        words_ == 0 && std::ranges::is_sorted(levels, {}, level_value);
-    return are_ascending_numbers ? InputKind::number : InputKind::category;
+        words_ == 0 && std::ranges::is_sorted(levels, {}, data::level_value);
+    return are_ascending_numbers ? data::InputKind::number : data::InputKind::category;
   }
   const bool began_as_truths = !input_.levels.empty();
   const bool are_truths = began_as_truths || (words_ > 0 && are_mixed_truths(levels));
-  if (are_truths) return initials_collide(levels) ? InputKind::category : InputKind::truth;
+  if (are_truths)
+    return data::initials_collide(levels) ? data::InputKind::category : data::InputKind::truth;
   // Reading truths or numbers will name any stray word.
-  return numbers_ >= words_ ? InputKind::number : InputKind::category;
+  return numbers_ >= words_ ? data::InputKind::number : data::InputKind::category;
 }
 
 std::optional<std::string> LevelMerger::check_guessed_levels(
@@ -139,8 +144,8 @@ std::optional<std::string> LevelMerger::settle() {
         path_, printable(input_.name, 200), *fault);
   }
   std::optional<std::string> warning;
-  if (input_.kind == InputKind::undecided) {
-    if (const InputKind kind = guess_kind(levels); kind != InputKind::category) {
+  if (input_.kind == data::InputKind::undecided) {
+    if (const data::InputKind kind = guess_kind(levels); kind != data::InputKind::category) {
       input_.kind = kind;
       input_.levels.clear();
       return std::nullopt;
@@ -149,9 +154,9 @@ std::optional<std::string> LevelMerger::settle() {
     if (id_note_) return std::nullopt;
   }
   if (!order_.is_declared()) sort_levels(levels);
-  input_.kind = InputKind::category;
+  input_.kind = data::InputKind::category;
   input_.levels = std::move(levels);
   return warning;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

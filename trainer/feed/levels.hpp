@@ -6,17 +6,17 @@
 #include "trainer/feed/level_order.hpp"
 #include "wire/messages.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 class LevelMerger {
  public:
   // `path` is for messages. The input must outlive it.
-  LevelMerger(Input& input, std::string path, bool for_inspection)
+  LevelMerger(data::Input& input, std::string path, bool for_inspection)
       : input_(input), path_(std::move(path)), for_inspection_(for_inspection) {}
 
   // Both throw if the column has too many levels, or is an id or a date. For an inspection they
   // leave its input open instead.
-  void add(const LevelTally& tally);
+  void add(const wire::LevelTally& tally);
   std::optional<std::string> settle();  // Returns any warning.
   void refuse_if_empty() const;
   [[nodiscard]] const std::string& name() const { return input_.name; }
@@ -25,10 +25,10 @@ class LevelMerger {
 
  private:
   void refuse(std::string_view what);
-  [[nodiscard]] InputKind guess_kind(const std::vector<std::string>& levels) const;
+  [[nodiscard]] data::InputKind guess_kind(const std::vector<std::string>& levels) const;
   std::optional<std::string> check_guessed_levels(const std::vector<std::string>& levels);
 
-  Input& input_;
+  data::Input& input_;
   std::string path_;
   bool for_inspection_;
   std::unordered_set<std::string> levels_;
@@ -38,4 +38,4 @@ class LevelMerger {
   std::optional<std::string> id_note_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

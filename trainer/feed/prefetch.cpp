@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // Slots may take an eighth of the memory, beside the cache's half. The rest is for the solver, for
 // producers on the same machine and for the page cache that they read through.
@@ -18,4 +18,4 @@ Prefetch choose_prefetch(int64_t asked, int64_t batch_bytes, int64_t group, int6
   return {std::min(least, most), most, 2 * std::min(group, most_slots)};
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -4,23 +4,23 @@
 #include <utility>
 #include <vector>
 
-#include "wire/hash.hpp"
+#include "base/random_bits.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
-Schedule all_batches(std::shared_ptr<const Catalog> catalog, int64_t passes) {
+Schedule all_batches(std::shared_ptr<const data::Catalog> catalog, int64_t passes) {
   const int64_t batches = catalog->batches();
   return {
       batches * std::min(passes, max_count / std::max<int64_t>(1, batches)),
       [catalog = std::move(catalog), batches](int64_t i) { return catalog->whole(i % batches); }};
 }
 
-Schedule scattered_sample(std::shared_ptr<const Catalog> catalog, int64_t rows, int64_t runs,
+Schedule scattered_sample(std::shared_ptr<const data::Catalog> catalog, int64_t rows, int64_t runs,
                           uint64_t seed) {
   const int64_t total = catalog->rows();
   if (rows >= total) return all_batches(std::move(catalog));
   runs = std::min(runs, rows);
-  auto slices = std::make_shared<std::vector<Slice>>();
+  auto slices = std::make_shared<std::vector<data::Slice>>();
   for (int64_t run = 0; run < runs; ++run) {
     const int64_t part_begin = total * run / runs;
     const int64_t part_rows = total * (run + 1) / runs - part_begin;
@@ -32,4 +32,4 @@ Schedule scattered_sample(std::shared_ptr<const Catalog> catalog, int64_t rows, 
   return {std::ssize(*slices), [slices](int64_t i) { return (*slices)[i]; }};
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -5,13 +5,13 @@
 #include <functional>
 #include <memory>
 
-#include "wire/manifest.hpp"
+#include "data/manifest.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 struct Schedule {
   int64_t size = 0;
-  std::function<Slice(int64_t)> slice;  // May be called on any thread.
+  std::function<data::Slice(int64_t)> slice;  // May be called on any thread.
 
   [[nodiscard]] Schedule from(int64_t first) const {
     return {size - first, [all = slice, first](int64_t i) { return all(first + i); }};
@@ -19,11 +19,11 @@ struct Schedule {
 };
 
 // Every batch, `passes` times over.
-Schedule all_batches(std::shared_ptr<const Catalog> catalog, int64_t passes = 1);
+Schedule all_batches(std::shared_ptr<const data::Catalog> catalog, int64_t passes = 1);
 
 // About `rows` rows, as one run from a random place in each of `runs` equal parts of the data.
 // Scattered so, a sample stands for the whole in whatever order the rows are sorted.
-Schedule scattered_sample(std::shared_ptr<const Catalog> catalog, int64_t rows, int64_t runs,
+Schedule scattered_sample(std::shared_ptr<const data::Catalog> catalog, int64_t rows, int64_t runs,
                           uint64_t seed);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // The position at which part `number` of `parts` starts.
@@ -12,8 +12,8 @@ int64_t part_start(int64_t size, int64_t number, int64_t parts) {
 
 }  // namespace
 
-Shuffle::Shuffle(std::shared_ptr<const Catalog> catalog, int64_t width, int64_t minibatch_rows,
-                 int64_t grain, uint64_t seed)
+Shuffle::Shuffle(std::shared_ptr<const data::Catalog> catalog, int64_t width,
+                 int64_t minibatch_rows, int64_t grain, uint64_t seed)
     : catalog_(std::move(catalog)),
       seed_(seed),
       minibatches_((catalog_->rows() + minibatch_rows - 1) / minibatch_rows),
@@ -26,7 +26,7 @@ Shuffle::Window Shuffle::window(int64_t pass, int64_t number) const {
       part_start(minibatches_, number + 1, windows_) - part_start(minibatches_, number, windows_);
   Window window{{},
                 {static_cast<int64_t>(random_bits(~seed, number) >> 2U), 0,
-                 std::min(parts, max_parts), grain_}};
+                 std::min(parts, data::max_parts), grain_}};
   for (int64_t first = 0; first < catalog_->batches(); first += windows_) {
     const int64_t batch =
         first + (static_cast<int64_t>(random_bits(seed, first) % windows_) + number) % windows_;
@@ -45,4 +45,4 @@ Schedule Shuffle::schedule(int64_t pass) const {
           [order, catalog = catalog_](int64_t i) { return catalog->whole((*order)[i]); }};
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

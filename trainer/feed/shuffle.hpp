@@ -1,10 +1,10 @@
 // The order in which a pass draws minibatches.
 #pragma once
 
+#include "data/row_shuffle.hpp"
 #include "trainer/feed/schedule.hpp"
-#include "wire/mix.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // A pass goes through windows of batches, and cuts each into minibatches that mix the rows of all
 // its batches. The data is divided into equal stretches, and a window has one batch of each, so it
@@ -14,11 +14,11 @@ class Shuffle {
  public:
   struct Window {
     std::vector<int64_t> batches;
-    Share share;  // Of its first minibatch.
+    data::Share share;  // Of its first minibatch.
   };
 
   // A window has about `width` batches, or more where a minibatch would not fit.
-  Shuffle(std::shared_ptr<const Catalog> catalog, int64_t width, int64_t minibatch_rows,
+  Shuffle(std::shared_ptr<const data::Catalog> catalog, int64_t width, int64_t minibatch_rows,
           int64_t grain, uint64_t seed);
 
   [[nodiscard]] int64_t windows() const { return windows_; }
@@ -28,11 +28,11 @@ class Shuffle {
   [[nodiscard]] Schedule schedule(int64_t pass) const;
 
  private:
-  std::shared_ptr<const Catalog> catalog_;
+  std::shared_ptr<const data::Catalog> catalog_;
   uint64_t seed_;
   int64_t minibatches_;
   int64_t windows_;
   int64_t grain_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

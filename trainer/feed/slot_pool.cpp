@@ -2,10 +2,10 @@
 
 #include <mutex>
 
-#include "wire/hash.hpp"
+#include "base/random_bits.hpp"
 #include "wire/shared_memory.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // The free slots. It lives as long as any batch that lies in one.
 class SlotPool::Shelf {
@@ -18,7 +18,7 @@ class SlotPool::Shelf {
     for (const Slot& slot : free_) discard(slot);
     free_.clear();
     count_ = 0;
-    first_offset_ = extend_shared_memory(memory_, 0).value_or(0);
+    first_offset_ = wire::extend_shared_memory(memory_, 0).value_or(0);
   }
 
   std::optional<Slot> take(int64_t most) {
@@ -30,8 +30,8 @@ class SlotPool::Shelf {
     }
     if (slot_bytes_ == 0 || count_ >= most) return std::nullopt;
     ++count_;  // Also if it fails, so that failures are not tried for ever.
-    const auto offset = extend_shared_memory(memory_, slot_bytes_);
-    auto start = map_shared_memory(memory_, offset.value_or(-1), slot_bytes_);
+    const auto offset = wire::extend_shared_memory(memory_, slot_bytes_);
+    auto start = wire::map_shared_memory(memory_, offset.value_or(-1), slot_bytes_);
     if (!offset || !start) return std::nullopt;
     return Slot{{*offset, slot_bytes_}, std::move(start)};
   }
@@ -43,10 +43,10 @@ class SlotPool::Shelf {
 
  private:
   void discard(const Slot& slot) const {
-    clear_shared_memory(memory_, slot.place.offset, slot.place.bytes);
+    wire::clear_shared_memory(memory_, slot.place.offset, slot.place.bytes);
   }
 
-  Descriptor memory_ = make_shared_memory();
+  Descriptor memory_ = wire::make_shared_memory();
   std::mutex mutex_;
   int64_t slot_bytes_ = 0;
   int64_t first_offset_ = 0;  // Of the slots of this size.
@@ -54,38 +54,38 @@ class SlotPool::Shelf {
   std::vector<Slot> free_;
 };
 
-std::unique_ptr<SlotPool> SlotPool::try_make(std::shared_ptr<Strangers> strangers) {
+std::unique_ptr<SlotPool> SlotPool::try_make(std::shared_ptr<wire::Strangers> strangers) {
   auto pool = std::make_unique<SlotPool>();
   pool->strangers_ = std::move(strangers);
   pool->offer_ = {"glmfeed-memory-" + unique_name(), unique_name()};
-  pool->listener_ = listen_locally(pool->offer_.socket);
+  pool->listener_ = wire::listen_locally(pool->offer_.socket);
   pool->shelf_ = std::make_shared<Shelf>();
   return pool->listener_ && pool->shelf_->memory() ? std::move(pool) : nullptr;
 }
 
 void SlotPool::set_slot_bytes(int64_t bytes) {
-  shelf_->resize((bytes + page_multiple - 1) / page_multiple * page_multiple);
+  shelf_->resize((bytes + wire::page_multiple - 1) / wire::page_multiple * wire::page_multiple);
 }
 
 void SlotPool::update() {
   constexpr size_t most_knocking = 256;  // Strangers who say nothing must not use up descriptors.
   for (size_t i = 0; i < most_knocking; ++i) {
-    Descriptor socket = accept_locally(listener_);
+    Descriptor socket = wire::accept_locally(listener_);
     if (!socket) break;
     if (strangers_ && !strangers_->admits("a peer", socket.get())) continue;
     if (knocking_.size() == most_knocking) knocking_.erase(knocking_.begin());
     knocking_.push_back(std::move(socket));
   }
   std::erase_if(knocking_, [&](Descriptor& socket) {
-    const std::string greeting = receive_text(socket);
-    if (greeting.empty()) return is_closed_by_peer(socket);
-    if (greeting.starts_with(offer_.secret) && send_descriptor(socket, shelf_->memory())) {
+    const std::string greeting = wire::receive_text(socket);
+    if (greeting.empty()) return wire::is_closed_by_peer(socket);
+    if (greeting.starts_with(offer_.secret) && wire::send_descriptor(socket, shelf_->memory())) {
       attachments_.try_emplace(greeting.substr(offer_.secret.size()), std::move(socket));
     }
     return true;
   });
   if (std::erase_if(attachments_,
-                    [](const auto& entry) { return is_closed_by_peer(entry.second); }) == 0) {
+                    [](const auto& entry) { return wire::is_closed_by_peer(entry.second); }) == 0) {
     return;
   }
   std::erase_if(loans_, [&](const auto& entry) {
@@ -95,15 +95,15 @@ void SlotPool::update() {
   });
 }
 
-std::optional<SlotPlace> SlotPool::lend(LeaseId lease, const std::string& attachment,
-                                        int64_t most_slots) {
+std::optional<wire::SlotPlace> SlotPool::lend(wire::LeaseId lease, const std::string& attachment,
+                                              int64_t most_slots) {
   const std::optional<Slot> slot = knows(attachment) ? shelf_->take(most_slots) : std::nullopt;
   if (!slot) return std::nullopt;
   loans_[lease] = {*slot, attachment};
   return slot->place;
 }
 
-Bytes SlotPool::take_back(LeaseId lease) {
+Bytes SlotPool::take_back(wire::LeaseId lease) {
   const auto node = loans_.extract(lease);
   if (node.empty()) return {};
   const Slot& slot = node.mapped().slot;
@@ -112,4 +112,4 @@ Bytes SlotPool::take_back(LeaseId lease) {
           slot.place.bytes};
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

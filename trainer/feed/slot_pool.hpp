@@ -3,11 +3,11 @@
 
 #include <map>
 
-#include "wire/descriptor.hpp"
+#include "base/descriptor.hpp"
 #include "wire/messages.hpp"
 #include "wire/peer_owner.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // A slot that is lent with a lease stays its producer's until that lease is answered or the
 // producer's attachment closes, which the kernel does when it dies. A frozen producer may wake
@@ -16,9 +16,9 @@ namespace glmfeed {
 class SlotPool {
  public:
   // Null if this system has no such memory. With `strangers`, only this user may attach.
-  static std::unique_ptr<SlotPool> try_make(std::shared_ptr<Strangers> strangers = nullptr);
+  static std::unique_ptr<SlotPool> try_make(std::shared_ptr<wire::Strangers> strangers = nullptr);
 
-  [[nodiscard]] const MemoryOffer& offer() const { return offer_; }
+  [[nodiscard]] const wire::MemoryOffer& offer() const { return offer_; }
   // Slots of another size go back to the system, as they come free.
   void set_slot_bytes(int64_t bytes);
   // Takes in producers that have knocked, and takes back the slots of those that have gone.
@@ -28,13 +28,14 @@ class SlotPool {
   }
 
   // There are never more than `most_slots` of the current size.
-  std::optional<SlotPlace> lend(LeaseId lease, const std::string& attachment, int64_t most_slots);
+  std::optional<wire::SlotPlace> lend(wire::LeaseId lease, const std::string& attachment,
+                                      int64_t most_slots);
   // The lease's slot, or nothing. It is free again when the bytes are dropped, on any thread.
-  Bytes take_back(LeaseId lease);
+  Bytes take_back(wire::LeaseId lease);
 
  private:
   struct Slot {
-    SlotPlace place;
+    wire::SlotPlace place;
     std::shared_ptr<std::byte> start;
   };
   struct Loan {
@@ -43,13 +44,13 @@ class SlotPool {
   };
   class Shelf;
 
-  MemoryOffer offer_;
+  wire::MemoryOffer offer_;
   Descriptor listener_;
-  std::shared_ptr<Strangers> strangers_;
+  std::shared_ptr<wire::Strangers> strangers_;
   std::shared_ptr<Shelf> shelf_;
   std::vector<Descriptor> knocking_;
   std::map<std::string, Descriptor> attachments_;
-  std::map<LeaseId, Loan> loans_;
+  std::map<wire::LeaseId, Loan> loans_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -3,7 +3,7 @@
 
 #include "trainer/feed/stats.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // Batches queue up before the slowest stage, so the time of each round goes to the stages in
 // proportion to how long its batches spent in each. Time between rounds, which includes every
@@ -41,4 +41,4 @@ class StageClock {
   Seconds round_end_ = -1;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

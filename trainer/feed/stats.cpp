@@ -4,9 +4,9 @@
 
 #include "wire/vector_frames.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
-void FeedStats::add(const Answer& answer, ProducerStats& producer, int64_t message_bytes) {
+void FeedStats::add(const wire::Answer& answer, ProducerStats& producer, int64_t message_bytes) {
   const auto count = [&](int64_t size, bool is_shared, int64_t chunks) {
     ++batches;
     bytes += size;
@@ -16,11 +16,11 @@ void FeedStats::add(const Answer& answer, ProducerStats& producer, int64_t messa
     producer.bytes += size;
     producer.busy += answer.busy.value_or(answer.seconds);
   };
-  if (const auto* batch = std::get_if<Batch>(&answer.result)) {
+  if (const auto* batch = std::get_if<data::Batch>(&answer.result)) {
     count(batch->bytes(), batch->is_shared, batch->decoded_chunks);
   }
-  if (const auto* totals = std::get_if<Totals>(&answer.result)) {
-    const int64_t size = size_of(totals->frames) + 2 * std::ssize(totals->losses) * 8;
+  if (const auto* totals = std::get_if<wire::Totals>(&answer.result)) {
+    const int64_t size = wire::size_of(totals->frames) + 2 * std::ssize(totals->losses) * 8;
     count(size, false, totals->decoded_chunks);
     ++sums.answers;
     sums.cache_hits += totals->was_cached ? 1 : 0;
@@ -46,4 +46,4 @@ void FeedStats::count_only(int64_t used_batches, int64_t used_bytes) {
   bytes = used_bytes;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

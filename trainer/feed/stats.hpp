@@ -9,7 +9,7 @@
 
 #include "wire/messages.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 enum class Stage { producers, link, solver };
 
@@ -66,10 +66,10 @@ struct FeedStats {
   StageTimes held_by;  // Which stage the run was waiting for, and how long.
 
   // Counts an answer that is used, which took so many bytes on the socket.
-  void add(const Answer& answer, ProducerStats& producer, int64_t message_bytes);
+  void add(const wire::Answer& answer, ProducerStats& producer, int64_t message_bytes);
 
   // Leaves out what was prefetched past the end of a run, from every figure in proportion.
   void count_only(int64_t used_batches, int64_t used_bytes);
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

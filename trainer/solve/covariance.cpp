@@ -6,7 +6,7 @@
 
 #include "trainer/solve/curvature.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 using Eigen::MatrixXd;
@@ -31,7 +31,7 @@ Spread find_spread(const Vector& information, const Vector& scores, double weigh
                    const Problem& problem, const Output& output) {
   const int64_t size = problem.size();
   const std::vector<int64_t> skipped =
-      Curvature::from_sums(information, Terms::hessian, weight, problem, output)->skipped();
+      Curvature::from_sums(information, SumsWanted::hessian, weight, problem, output)->skipped();
   std::vector<int64_t> free;
   for (int64_t a = 0; a < size; ++a) {
     if (problem.is_free(output, a) && !std::ranges::binary_search(skipped, a)) free.push_back(a);
@@ -68,4 +68,4 @@ Spread find_spread(const Vector& information, const Vector& scores, double weigh
   return spread;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -1,14 +1,14 @@
 // The standard errors of one output's weights, from the sums at its optimum.
 #pragma once
 
-#include "trainer/glm/problem.hpp"
+#include "trainer/query/problem.hpp"
 #include "trainer/solve/vectors.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 struct Spread {
   Vector std_errors;  // At a dispersion of 1, with the intercepts on the columns' own origin.
-  int64_t free_weights = 0;
+  int64_t free_coefficients = 0;
 };
 
 // Both matrices are whole sums over rows of that total weight. `information` is the bread of the
@@ -17,4 +17,4 @@ struct Spread {
 Spread find_spread(const Vector& information, const Vector& scores, double weight,
                    const Problem& problem, const Output& output);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -7,9 +7,9 @@
 #include <numeric>
 #include <utility>
 
-#include "trainer/glm/archive.hpp"
+#include "trainer/query/archive.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 void archive_fields(Archive& archive, Quadratic::Block& own) {
   archive(own.first, own.size, own.place);
@@ -104,7 +104,7 @@ double inverse_root(double value) {
 class Factor final : public Curvature {
  public:
   Factor() = default;
-  Factor(const Vector& sums, Terms terms, double weight, const Problem& problem,
+  Factor(const Vector& sums, SumsWanted wanted, double weight, const Problem& problem,
          const Output& output) {
     const ModelSpec& spec = problem.spec;
     const int64_t size = problem.size();
@@ -128,12 +128,12 @@ class Factor final : public Curvature {
     };
     const ScaledCholesky& factor = factors_.emplace_back(load, std::move(scale));
     // A feature that seems flat may only have underflowed.
-    sound_ = terms != Terms::rough_hessian ||
+    sound_ = wanted != SumsWanted::rough_hessian ||
              (factor.allows_rough_sums() && !(has_flat_feature_ && spec.ridge() == 0));
     for (int64_t a = 0; a < size; ++a) {
       if (a % run > 0 && factor.skips(a) && problem.is_free(output, a)) skipped_.push_back(a);
     }
-    if (spec.lasso() > 0) matrix_ = Quadratic::from_sums(sums, terms, weight, problem);
+    if (spec.lasso() > 0) matrix_ = Quadratic::from_sums(sums, wanted, weight, problem);
   }
 
   [[nodiscard]] Vector solve(const Vector& gradient) const override {
@@ -162,8 +162,8 @@ class Blocks final : public Curvature {
         inverse_(mean_.size()) {
     sound_ = is_finite(sums);
     if (!sound_) return;
-    matrix_ = Quadratic::from_sums(sums, Terms::diagonal, weight, problem);
-    const CurvatureLayout layout(Terms::diagonal, problem.features(), problem.history.get());
+    matrix_ = Quadratic::from_sums(sums, SumsWanted::diagonal, weight, problem);
+    const CurvatureLayout layout(SumsWanted::diagonal, problem.features(), problem.history.get());
     const auto sums_of = [&](int64_t a) { return &sums[a / run_ * layout.count()]; };
     for (int64_t start = 0; problem.spec.intercept && start < problem.size(); start += run_) {
       const double* own = sums_of(start);
@@ -276,10 +276,10 @@ class Blocks final : public Curvature {
 
 }  // namespace
 
-std::shared_ptr<const Curvature> Curvature::from_sums(const Vector& sums, Terms terms,
+std::shared_ptr<const Curvature> Curvature::from_sums(const Vector& sums, SumsWanted wanted,
                                                       double weight, const Problem& problem,
                                                       const Output& output) {
-  if (has_hessian(terms)) return std::make_shared<Factor>(sums, terms, weight, problem, output);
+  if (has_hessian(wanted)) return std::make_shared<Factor>(sums, wanted, weight, problem, output);
   return std::make_shared<Blocks>(sums, weight, problem, output);
 }
 
@@ -296,4 +296,4 @@ void Curvature::archive_shared(Archive& archive, std::shared_ptr<const Curvature
   });
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

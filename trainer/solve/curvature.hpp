@@ -5,17 +5,18 @@
 #include <memory>
 #include <vector>
 
-#include "trainer/glm/problem.hpp"
-#include "trainer/glm/query.hpp"
+#include "trainer/query/problem.hpp"
+#include "trainer/query/query.hpp"
 #include "trainer/solve/quadratic.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 class Curvature {
  public:
   // From the curvature sums over rows of this total weight. The ridge penalty is added here.
-  static std::shared_ptr<const Curvature> from_sums(const Vector& sums, Terms terms, double weight,
-                                                    const Problem& problem, const Output& output);
+  static std::shared_ptr<const Curvature> from_sums(const Vector& sums, SumsWanted wanted,
+                                                    double weight, const Problem& problem,
+                                                    const Output& output);
 
   static void archive_shared(Archive& archive, std::shared_ptr<const Curvature>& curvature);
 
@@ -49,4 +50,4 @@ class Curvature {
   std::vector<int64_t> skipped_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

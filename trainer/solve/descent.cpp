@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "trainer/glm/archive.hpp"
+#include "trainer/query/archive.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // Each failure shortens a step at least twofold, and most by far more.
@@ -16,40 +16,40 @@ constexpr int max_idle_steps = 30;
 }  // namespace
 
 Descent::Descent(const Problem& problem, int64_t output, const Plan& plan,
-                 const SteeringSettings& settings)
+                 const ConvergenceSettings& settings)
     : problem_(problem),
       spec_(problem.spec),
       output_(problem.outputs[output]),
       objective_(problem, output),
       settings_(settings),
-      terms_(plan.curvature),
-      steering_(has_hessian(terms_) ? make_hessian_steering(settings)
-                                    : make_diagonal_steering(settings)),
-      lbfgs_(plan.max_pairs, !has_hessian(terms_)) {
-  at_.weights = output_.null_weights;
+      wanted_(plan.curvature),
+      convergence_(has_hessian(wanted_) ? make_hessian_test(settings)
+                                        : make_diagonal_test(settings)),
+      lbfgs_(plan.max_pairs, !has_hessian(wanted_)) {
+  at_.coefficients = output_.null_coefficients;
 }
 
 void Descent::warm_start(const Descent& pilot) {
-  warm_weights_ = pilot.weights();
-  terms_ = pilot.terms_;
+  warm_start_ = pilot.coefficients();
+  wanted_ = pilot.wanted_;
   if (!settings_.newton && pilot.curvature_) adopt(pilot.curvature_, true);
-  if (curvature_) steering_->inherit_drift(pilot.steering_->drift());
+  if (curvature_) convergence_->inherit_drift(pilot.convergence_->drift());
   phase_ = Phase::start;
 }
 
 void Descent::archive(Archive& archive) {
-  archive(terms_);
-  if (archive.is_loading() && has_hessian(terms_)) steering_ = make_hessian_steering(settings_);
-  archive(*steering_, lbfgs_, curvature_, phase_, stop_, at_.weights, at_.objective, at_.gradient,
-          warm_weights_, null_objective_, step_, step_renews_, failures_, skipped_, model_gaps_,
-          gap_, gap_rate_, best_gap_, idle_steps_);
+  archive(wanted_);
+  if (archive.is_loading() && has_hessian(wanted_)) convergence_ = make_hessian_test(settings_);
+  archive(*convergence_, lbfgs_, curvature_, phase_, stop_, at_.coefficients, at_.objective,
+          at_.gradient, warm_start_, null_objective_, step_, step_renews_, failures_, skipped_,
+          model_gaps_, gap_, gap_rate_, best_gap_, idle_steps_);
 }
 
 bool Descent::wants_hessian(double cost) const {
   constexpr int64_t stretch = 10;
   constexpr double newton_steps = 6;
   const int64_t steps = std::ssize(model_gaps_);
-  if (stop_ || has_hessian(terms_) || steps <= stretch + 5) return false;
+  if (stop_ || has_hessian(wanted_) || steps <= stretch + 5) return false;
   // A diagonal must go on well past the tolerance before it can vouch for it.
   const double target = settings_.tolerance * gap_scale(at_.objective, null_objective_) / 100;
   const double pace = std::log(model_gaps_[steps - 1 - stretch] / model_gaps_.back()) / stretch;
@@ -58,8 +58,8 @@ bool Descent::wants_hessian(double cost) const {
 }
 
 void Descent::take_hessians() {
-  terms_ = Terms::hessian;
-  steering_ = make_hessian_steering(settings_);
+  wanted_ = SumsWanted::hessian;
+  convergence_ = make_hessian_test(settings_);
   lbfgs_ = Lbfgs(lbfgs_.max_pairs(), false);
   phase_ = Phase::own_curvature;
   best_gap_ = infinity;
@@ -69,39 +69,40 @@ Rows Descent::wanted_rows() const {
   return settings_.is_pilot || phase_ == Phase::sample_curvature ? Rows::sample : Rows::all;
 }
 
-QueryColumn Descent::column(Vector weights, Terms terms) const {
-  return {terms, output_.target, output_.coding, std::move(weights)};
+QueryColumn Descent::column(Vector coefficients, SumsWanted wanted) const {
+  return {wanted, output_.target, output_.coding, std::move(coefficients)};
 }
 
 Vector Descent::step_end() const {
-  Vector weights = at_.weights;
-  add_scaled(weights, 1, step_);
-  return weights;
+  Vector coefficients = at_.coefficients;
+  add_scaled(coefficients, 1, step_);
+  return coefficients;
 }
 
 std::vector<QueryColumn> Descent::ask() const {
   std::vector<QueryColumn> columns;
   if (phase_ == Phase::step) {
-    columns.push_back(column(step_end(), step_renews_ ? terms_ : Terms::gradient));
-    if (steering_->wants_reach()) columns.push_back(column(step_, Terms::reach));
-  } else if (phase_ == Phase::start && warm_weights_) {
-    columns.push_back(column(*warm_weights_, curvature_ ? Terms::gradient : terms_));
-    columns.push_back(column(at_.weights, Terms::gradient));
+    columns.push_back(column(step_end(), step_renews_ ? wanted_ : SumsWanted::gradient));
+    if (convergence_->wants_predictor_change())
+      columns.push_back(column(step_, SumsWanted::max_predictor_change));
+  } else if (phase_ == Phase::start && warm_start_) {
+    columns.push_back(column(*warm_start_, curvature_ ? SumsWanted::gradient : wanted_));
+    columns.push_back(column(at_.coefficients, SumsWanted::gradient));
   } else {
-    columns.push_back(column(at_.weights, terms_));
+    columns.push_back(column(at_.coefficients, wanted_));
   }
   return columns;
 }
 
-Descent::Point Descent::point(Vector weights, const ColumnSums& sums, double weight) const {
-  const double objective = sums.loss / weight + objective_.penalty(weights);
-  Vector gradient = objective_.gradient(weights, scaled(1 / weight, sums.gradient));
-  return {std::move(weights), objective, std::move(gradient)};
+Descent::Point Descent::point(Vector coefficients, const ColumnSums& sums, double weight) const {
+  const double objective = sums.loss / weight + objective_.penalty(coefficients);
+  Vector gradient = objective_.gradient(coefficients, scaled(1 / weight, sums.gradient));
+  return {std::move(coefficients), objective, std::move(gradient)};
 }
 
 // Along the step. The lasso counts by its change over the whole step, which convexity allows.
 double Descent::slope(const Vector& gradient) const {
-  return dot(gradient, step_) + (lasso() ? lasso()->change(at_.weights, step_) : 0);
+  return dot(gradient, step_) + (lasso() ? lasso()->change(at_.coefficients, step_) : 0);
 }
 
 void Descent::tell(std::span<const Reply> replies, double weight) {
@@ -120,7 +121,7 @@ void Descent::tell(std::span<const Reply> replies, double weight) {
 }
 
 void Descent::begin(std::span<const Reply> replies, double weight) {
-  at_ = point(at_.weights, *replies.back().sums, weight);
+  at_ = point(at_.coefficients, *replies.back().sums, weight);
   null_objective_ = at_.objective;
   if (!std::isfinite(at_.objective) || !is_finite(at_.gradient)) {
     if (!has_edge(spec_.likelihood)) throw overflow_error();
@@ -130,8 +131,8 @@ void Descent::begin(std::span<const Reply> replies, double weight) {
         name_of(spec_.likelihood.link), name_of(spec_.likelihood.family),
         name_of(default_link(spec_.likelihood.family)));
   }
-  if (warm_weights_) {
-    Point warm = point(*std::exchange(warm_weights_, std::nullopt), *replies[0].sums, weight);
+  if (warm_start_) {
+    Point warm = point(*std::exchange(warm_start_, std::nullopt), *replies[0].sums, weight);
     if (warm.objective <= at_.objective && is_finite(warm.gradient)) {
       at_ = std::move(warm);
     } else if (!curvature_ || !is_quadratic(spec_.likelihood)) {  // The sample misleads.
@@ -148,8 +149,9 @@ double Descent::noise() const { return 1e-13 * std::sqrt(at_.objective * null_ob
 
 void Descent::judge_step(std::span<const Reply> replies, double weight) {
   Point end = point(step_end(), *replies[0].sums, weight);
-  const StepTrial trial{at_.objective, slope(at_.gradient), end.objective, slope(end.gradient),
-                        replies.size() > 1 ? replies[1].sums->reach / problem_.reach_unit : 0};
+  const StepTrial trial{
+      at_.objective, slope(at_.gradient), end.objective, slope(end.gradient),
+      replies.size() > 1 ? replies[1].sums->max_predictor_change / problem_.predictor_unit : 0};
   if (!is_acceptable(trial, noise())) return shorten(trial);
 
   idle_steps_ = at_.objective - end.objective > noise() ? 0 : idle_steps_ + 1;
@@ -157,21 +159,21 @@ void Descent::judge_step(std::span<const Reply> replies, double weight) {
   add_scaled(change, -1, at_.gradient);
   lbfgs_.add(std::move(step_), std::move(change));
   at_ = std::move(end);
-  steering_->stepped(trial.reach, failures_ > 0);
+  convergence_->stepped(trial.max_predictor_change, failures_ > 0);
   if (!replies[0].curvature || adopt(replies[0].curvature, false)) decide();
 }
 
 void Descent::shorten(const StepTrial& trial) {
   // A start at the optimum leaves a step of pure rounding. Only a penalty rules out separation.
   const double least_gain = std::min(noise(), settings_.tolerance * at_.objective) / 100;
-  if (failures_ == 0 && spec_.alpha > 0 && has_hessian(terms_) &&
+  if (failures_ == 0 && spec_.alpha > 0 && has_hessian(wanted_) &&
       std::isfinite(trial.end_objective) && std::abs(trial.start_slope) <= least_gain) {
     gap_ = std::abs(trial.start_slope);
     stop_ = Stop::converged;
     return;
   }
   if (++failures_ > max_failures || (failures_ > 3 && -trial.start_slope <= noise())) {
-    stop_ = steering_->stalled();
+    stop_ = convergence_->stalled();
     return;
   }
   step_ = scaled(shortening(trial, failures_), std::move(step_));
@@ -179,13 +181,13 @@ void Descent::shorten(const StepTrial& trial) {
 
 // Returns false if the curvature will not do, after arranging for a better one.
 bool Descent::adopt(const std::shared_ptr<const Curvature>& curvature, bool from_sample) {
-  if (!curvature->is_sound() && !(from_sample && terms_ == Terms::hessian)) {
-    if (terms_ != Terms::rough_hessian) throw overflow_error();
-    terms_ = Terms::hessian;
+  if (!curvature->is_sound() && !(from_sample && wanted_ == SumsWanted::hessian)) {
+    if (wanted_ != SumsWanted::rough_hessian) throw overflow_error();
+    wanted_ = SumsWanted::hessian;
   } else if (curvature->is_sound() && !(from_sample && curvature->has_blind_spot())) {
     curvature_ = curvature;
     skipped_ = curvature->skipped();
-    if (!steering_->renewed(*curvature_, from_sample)) lbfgs_.clear();
+    if (!convergence_->renewed(*curvature_, from_sample)) lbfgs_.clear();
     return true;
   } else {
     from_sample = false;
@@ -196,7 +198,7 @@ bool Descent::adopt(const std::shared_ptr<const Curvature>& curvature, bool from
 
 void Descent::choose_step(const Vector& newton) {
   const auto propose = [&] {
-    if (lasso()) return lasso()->step(lbfgs_.model(*curvature_), at_.weights, at_.gradient);
+    if (lasso()) return lasso()->step(lbfgs_.model(*curvature_), at_.coefficients, at_.gradient);
     return lbfgs_.empty() ? scaled(-1, newton) : lbfgs_.direction(*curvature_, at_.gradient);
   };
   step_ = propose();
@@ -207,31 +209,31 @@ void Descent::choose_step(const Vector& newton) {
 
 void Descent::decide() {
   const Vector gradient =
-      lasso() ? lasso()->least_subgradient(at_.weights, at_.gradient) : at_.gradient;
+      lasso() ? lasso()->least_subgradient(at_.coefficients, at_.gradient) : at_.gradient;
   const Vector newton = curvature_->solve(gradient);
   choose_step(newton);
   // A singular curvature skips features that a lasso may yet prefer, and only its step shows that.
   const double model_gap = std::max(dot(gradient, newton), lasso() ? -slope(at_.gradient) : 0) / 2;
-  const Steering::Advice advice =
-      steering_->advise({gradient, *curvature_, at_.objective, null_objective_, model_gap});
+  const ConvergenceTest::Advice advice =
+      convergence_->advise({gradient, *curvature_, at_.objective, null_objective_, model_gap});
   model_gaps_.push_back(model_gap);
   if (gap_ > 0 && advice.gap > 0) gap_rate_ = std::sqrt(gap_rate_ * advice.gap / gap_);
   gap_ = advice.gap;
   if (model_gap < best_gap_ / 2) std::tie(best_gap_, idle_steps_) = std::pair{model_gap, 0};
-  stop_ = !advice.stop && idle_steps_ >= max_idle_steps ? steering_->stalled() : advice.stop;
+  stop_ = !advice.stop && idle_steps_ >= max_idle_steps ? convergence_->stalled() : advice.stop;
   if (advice.final_step) {
     if (!lasso()) step_ = scaled(-1, newton);
     at_.objective = std::max(0.0, at_.objective + slope(at_.gradient) / 2);
-    at_.weights = step_end();
+    at_.coefficients = step_end();
   }
   if (stop_) return;
-  if (advice.wants_exact && has_hessian(terms_)) terms_ = Terms::hessian;
-  if (advice.renewal == Steering::Renewal::on_sample_now) {
+  if (advice.wants_exact && has_hessian(wanted_)) wanted_ = SumsWanted::hessian;
+  if (advice.renewal == ConvergenceTest::Renewal::on_sample_now) {
     phase_ = Phase::sample_curvature;
     return;
   }
   phase_ = Phase::step;
-  step_renews_ = advice.renewal == Steering::Renewal::with_next_step;
+  step_renews_ = advice.renewal == ConvergenceTest::Renewal::with_next_step;
   failures_ = 0;
 }
 
@@ -249,7 +251,7 @@ std::vector<int64_t> Descent::aliased() const {
   std::vector<int64_t> classes_skipped(problem_.run_size());  // The first class is the baseline.
   for (const int64_t a : skipped_) {
     const bool counts = problem_.classes.empty() || a >= problem_.run_size();
-    if (counts && at_.weights[a] == 0) ++classes_skipped[a % problem_.run_size()];
+    if (counts && at_.coefficients[a] == 0) ++classes_skipped[a % problem_.run_size()];
   }
   for (int64_t j = 0; j < problem_.features(); ++j) {
     if (classes_skipped[j + 1] == std::max<int64_t>(1, problem_.runs() - 1)) features.push_back(j);
@@ -257,4 +259,4 @@ std::vector<int64_t> Descent::aliased() const {
   return features;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -8,12 +8,12 @@
 #include <span>
 #include <vector>
 
+#include "trainer/solve/convergence_test.hpp"
 #include "trainer/solve/lbfgs.hpp"
 #include "trainer/solve/line_search.hpp"
 #include "trainer/solve/objective.hpp"
-#include "trainer/solve/steering.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 class Descent {
  public:
@@ -26,14 +26,14 @@ class Descent {
   // From the intercept alone, over the sample if the settings say that this is a pilot. The
   // problem must outlive it.
   Descent(const Problem& problem, int64_t output, const Plan& plan,
-          const SteeringSettings& settings);
+          const ConvergenceSettings& settings);
   // Also tries where a pilot ended, and with L-BFGS keeps its curvature.
   void warm_start(const Descent& pilot);
-  void warm_start(Vector weights) { warm_weights_ = std::move(weights); }
+  void warm_start(Vector coefficients) { warm_start_ = std::move(coefficients); }
 
   // Whether its diagonal guides it so poorly that whole Hessians of this cost would end it sooner.
   [[nodiscard]] bool wants_hessian(double cost) const;
-  [[nodiscard]] bool holds_hessian() const { return has_hessian(terms_) && !stop_; }
+  [[nodiscard]] bool holds_hessian() const { return has_hessian(wanted_) && !stop_; }
   void take_hessians();
 
   [[nodiscard]] std::optional<Stop> stop() const { return stop_; }
@@ -42,9 +42,9 @@ class Descent {
   void tell(std::span<const Reply> replies, double weight);
   void archive(Archive& archive);
 
-  [[nodiscard]] const Vector& weights() const { return at_.weights; }
+  [[nodiscard]] const Vector& coefficients() const { return at_.coefficients; }
   // The mean loss, which is the objective less the penalty.
-  [[nodiscard]] double loss() const { return at_.objective - objective_.penalty(at_.weights); }
+  [[nodiscard]] double loss() const { return at_.objective - objective_.penalty(at_.coefficients); }
   [[nodiscard]] SolverStatus status() const;
   // The features that add nothing, and so were left at 0.
   [[nodiscard]] std::vector<int64_t> aliased() const;
@@ -52,14 +52,14 @@ class Descent {
  private:
   enum class Phase { start, step, own_curvature, sample_curvature };
   struct Point {
-    Vector weights;
+    Vector coefficients;
     double objective = 0;
     Vector gradient;  // Of all but the lasso.
   };
 
   [[nodiscard]] const std::optional<Lasso>& lasso() const { return objective_.lasso(); }
-  [[nodiscard]] QueryColumn column(Vector weights, Terms terms) const;
-  [[nodiscard]] Point point(Vector weights, const ColumnSums& sums, double weight) const;
+  [[nodiscard]] QueryColumn column(Vector coefficients, SumsWanted wanted) const;
+  [[nodiscard]] Point point(Vector coefficients, const ColumnSums& sums, double weight) const;
   [[nodiscard]] Vector step_end() const;
   void begin(std::span<const Reply> replies, double weight);
   void judge_step(std::span<const Reply> replies, double weight);
@@ -74,16 +74,16 @@ class Descent {
   const ModelSpec& spec_;
   const Output& output_;
   Objective objective_;
-  SteeringSettings settings_;
-  Terms terms_;  // What a renewal of the curvature asks for.
-  std::unique_ptr<Steering> steering_;
+  ConvergenceSettings settings_;
+  SumsWanted wanted_;  // What a renewal of the curvature asks for.
+  std::unique_ptr<ConvergenceTest> convergence_;
   Lbfgs lbfgs_;
   std::shared_ptr<const Curvature> curvature_;
 
   Phase phase_ = Phase::start;
   std::optional<Stop> stop_;
   Point at_;  // The best point so far.
-  std::optional<Vector> warm_weights_;
+  std::optional<Vector> warm_start_;
   double null_objective_ = 0;
 
   Vector step_;
@@ -98,4 +98,4 @@ class Descent {
   int idle_steps_ = 0;  // Since the gap or the objective last improved.
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

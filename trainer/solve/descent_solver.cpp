@@ -3,13 +3,13 @@
 #include <map>
 #include <utility>
 
-#include "trainer/glm/archive.hpp"
-#include "trainer/glm/multinomial.hpp"
+#include "base/parallel.hpp"
+#include "trainer/query/archive.hpp"
+#include "trainer/query/multinomial.hpp"
 #include "trainer/solve/descent.hpp"
 #include "trainer/solve/solver.hpp"
-#include "wire/parallel.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // A pilot that needs more than this is stopped where it is.
@@ -27,11 +27,11 @@ class DescentSolver final : public Solver {
     start_from(starts);
   }
 
-  void start_from(const std::vector<Vector>& weights) override {
-    is_pilot_ = is_pilot_ && weights.empty();
+  void start_from(const std::vector<Vector>& coefficients) override {
+    is_pilot_ = is_pilot_ && coefficients.empty();
     descents_ = make_descents();
-    for (size_t output = 0; output < weights.size(); ++output) {
-      descents_[output].warm_start(weights[output]);
+    for (size_t output = 0; output < coefficients.size(); ++output) {
+      descents_[output].warm_start(coefficients[output]);
     }
   }
 
@@ -67,11 +67,11 @@ class DescentSolver final : public Solver {
     for_each_index(asked_.size(), threads_, [&](size_t c) {
       const Asked& asked = asked_[c];
       const auto parts = std::span(sums.columns).subspan(asked.first_column);
-      if (!joined.empty()) joined[c] = join_classes(parts, problem_.runs(), asked.terms);
+      if (!joined.empty()) joined[c] = join_classes(parts, problem_.runs(), asked.wanted);
       replies[c].sums = joined.empty() ? parts.data() : &joined[c];
-      if (asked.terms < Terms::diagonal || asked.curvature_from != c) return;
+      if (asked.wanted < SumsWanted::diagonal || asked.curvature_from != c) return;
       replies[c].curvature =
-          Curvature::from_sums(replies[c].sums->curvature, asked.terms, sums.weight, problem_,
+          Curvature::from_sums(replies[c].sums->curvature, asked.wanted, sums.weight, problem_,
                                problem_.outputs[asked.output]);
     });
     std::vector<size_t> starts;  // Of each output's columns.
@@ -97,9 +97,9 @@ class DescentSolver final : public Solver {
     for (const Descent& descent : descents_) {
       if (const Stop stop = descent.stop().value_or(Stop::max_passes); stop > solution.stop) {
         solution.stop = stop;
-        solution.stopped_output = std::ssize(solution.weights);
+        solution.stopped_output = std::ssize(solution.coefficients);
       }
-      solution.weights.push_back(descent.weights());
+      solution.coefficients.push_back(descent.coefficients());
       solution.losses.push_back(descent.loss());
       const std::vector<int64_t> own = descent.aliased();
       std::erase_if(solution.aliased,
@@ -111,13 +111,14 @@ class DescentSolver final : public Solver {
  private:
   struct Asked {
     size_t output;
-    Terms terms;
+    SumsWanted wanted;
     size_t curvature_from;  // The one whose sums hold this one's curvature.
     size_t first_column;    // In the query.
   };
 
   [[nodiscard]] std::vector<Descent> make_descents() const {
-    SteeringSettings settings{problem_.spec, tolerance_, plan_.method == Method::newton, is_pilot_};
+    ConvergenceSettings settings{problem_.spec, tolerance_, plan_.method == Method::newton,
+                                 is_pilot_};
     settings.polishes = polishes_;
     const auto sample_rows = static_cast<double>(plan_.sample_rows);
     if (sample_rows > 0) settings.sample_ratio = static_cast<double>(problem_.rows) / sample_rows;
@@ -143,14 +144,14 @@ class DescentSolver final : public Solver {
   Query gather(Rows rows) {
     Query query = problem_.query(rows);
     asked_.clear();
-    std::map<Terms, size_t> shared;  // A quadratic loss has one curvature for all outputs.
+    std::map<SumsWanted, size_t> shared;  // A quadratic loss has one curvature for all outputs.
     for (size_t output = 0; output < descents_.size(); ++output) {
       if (descents_[output].stop() || descents_[output].wanted_rows() != rows) continue;
       for (QueryColumn& column : descents_[output].ask()) {
-        Asked asked{output, column.terms, asked_.size(), query.columns.size()};
-        if (is_quadratic(query.likelihood) && column.terms >= Terms::diagonal) {
-          asked.curvature_from = shared.emplace(column.terms, asked_.size()).first->second;
-          if (asked.curvature_from != asked_.size()) column.terms = Terms::gradient;
+        Asked asked{output, column.wanted, asked_.size(), query.columns.size()};
+        if (is_quadratic(query.likelihood) && column.wanted >= SumsWanted::diagonal) {
+          asked.curvature_from = shared.emplace(column.wanted, asked_.size()).first->second;
+          if (asked.curvature_from != asked_.size()) column.wanted = SumsWanted::gradient;
         }
         asked_.push_back(asked);
         add_columns(std::move(column), problem_.classes, query);
@@ -177,4 +178,4 @@ std::unique_ptr<Solver> make_descent_solver(const Problem& problem, const Solver
   return std::make_unique<DescentSolver>(problem, settings, starts);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -1,18 +1,18 @@
 #include "trainer/solve/joint_solver.hpp"
 
-#include "trainer/glm/joint_query.hpp"
+#include "trainer/query/joint_query.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 class JointSolver final : public Solver {
  public:
   explicit JointSolver(std::vector<SolverPart> parts) : parts_(std::move(parts)) {}
 
-  void start_from(const std::vector<std::vector<double>>& weights) override {
+  void start_from(const std::vector<std::vector<double>>& coefficients) override {
     for (const SolverPart& part : parts_) {
       std::vector<std::vector<double>> own;
-      for (const int64_t output : part.outputs) own.push_back(weights[output]);
+      for (const int64_t output : part.outputs) own.push_back(coefficients[output]);
       part.solver->start_from(own);
     }
   }
@@ -52,7 +52,7 @@ class JointSolver final : public Solver {
     size_t outputs = 0;
     for (const SolverPart& part : parts_) outputs += part.outputs.size();
     all.stop = Stop::converged;
-    all.weights.resize(outputs);
+    all.coefficients.resize(outputs);
     all.losses.resize(outputs);
     for (const SolverPart& part : parts_) {
       Solution own = part.solver->solution();
@@ -61,7 +61,7 @@ class JointSolver final : public Solver {
         all.stopped_output = part.outputs[own.stopped_output];
       }
       for (size_t k = 0; k < part.outputs.size(); ++k) {
-        all.weights[part.outputs[k]] = std::move(own.weights[k]);
+        all.coefficients[part.outputs[k]] = std::move(own.coefficients[k]);
         all.losses[part.outputs[k]] = own.losses[k];
       }
       std::erase_if(all.aliased,
@@ -106,4 +106,4 @@ std::unique_ptr<Solver> join_solvers(std::vector<SolverPart> parts) {
   return std::make_unique<JointSolver>(std::move(parts));
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -3,7 +3,7 @@
 
 #include "trainer/solve/solver.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 struct SolverPart {
   Problem problem;
@@ -18,4 +18,4 @@ std::vector<SolverPart> split_by_penalty(const Problem& problem,
 // The solvers are descents.
 std::unique_ptr<Solver> join_solvers(std::vector<SolverPart> parts);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -5,7 +5,7 @@
 
 #include "trainer/solve/small_lasso.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 using Eigen::MatrixXd;
@@ -16,7 +16,7 @@ constexpr double sweep_tolerance = 1e-9;
 constexpr int max_sweeps = 3000;
 constexpr int max_rounds_in_range = 30;
 // Where sweeps crawl, up to this many weights are solved for together, for a bounded effort.
-constexpr int64_t max_joint_weights = 2000;
+constexpr int64_t max_joint_coefficients = 2000;
 constexpr int max_group_rounds = 6;
 constexpr double joint_effort = 2e10;
 constexpr int sweeps_before_joint_step = 18;
@@ -28,11 +28,11 @@ constexpr int extrapolation_sweeps = 6;
 // intercept is solved for, which is one more term of rank one.
 class Lasso::Search {
  public:
-  Search(const Lasso& lasso, Quadratic model, const Vector& weights, Vector gradient)
+  Search(const Lasso& lasso, Quadratic model, const Vector& coefficients, Vector gradient)
       : lasso_(lasso),
         model_(std::move(model)),
-        size_(std::ssize(weights)),
-        start_(weights.data(), size_),
+        size_(std::ssize(coefficients)),
+        start_(coefficients.data(), size_),
         gradient_(std::move(gradient)) {
     const Problem& problem = lasso.problem_;
     // Of a multinomial model's intercepts, the first can stay where it is.
@@ -197,7 +197,7 @@ class Lasso::Search {
           {std::ssize(used) - before, lasso_.strength_ * std::sqrt(active.range.size)});
     }
     const int64_t count = std::ssize(used);
-    if (count > max_joint_weights) return;
+    if (count > max_joint_coefficients) return;
     const MatrixXd vectors = vectors_(Eigen::indexing::all, used);
     MatrixXd hessian = vectors.transpose() * factors_.asDiagonal() * vectors;
     VectorXd gradient(count);
@@ -232,13 +232,14 @@ class Lasso::Search {
 
   [[nodiscard]] double objective(const VectorXd& state) const {
     const auto step = state.head(size_);
-    const VectorXd weights = start_ + step;
+    const VectorXd coefficients = start_ + step;
     double sum = step.dot(Eigen::Map<const VectorXd>(gradient_.data(), size_) +
                           state.segment(size_, size_) / 2) +
                  factors_.dot(state.tail(factors_.size()).cwiseAbs2()) / 2;
     for (const Active& active : active_) {
       const auto [first, size] = active.range;
-      sum += lasso_.value(weights.data() + first, size) - lasso_.value(start_.data() + first, size);
+      sum += lasso_.value(coefficients.data() + first, size) -
+             lasso_.value(start_.data() + first, size);
     }
     return sum;
   }
@@ -301,32 +302,32 @@ Lasso::Range Lasso::range(int64_t i) const {
                          : Range{first + groups_[own], groups_[own + 1] - groups_[own]};
 }
 
-double Lasso::value(const double* weights, int64_t size) const {
-  const Eigen::Map<const VectorXd> part(weights, size);
+double Lasso::value(const double* coefficients, int64_t size) const {
+  const Eigen::Map<const VectorXd> part(coefficients, size);
   return strength_ * (problem_.spec.group_lasso ? std::sqrt(size) * part.norm() : part.lpNorm<1>());
 }
 
-double Lasso::value(const Vector& weights) const {
+double Lasso::value(const Vector& coefficients) const {
   double sum = 0;
-  for (int64_t i = 0; i < ranges(); ++i) sum += value(&weights[range(i).first], range(i).size);
+  for (int64_t i = 0; i < ranges(); ++i) sum += value(&coefficients[range(i).first], range(i).size);
   return sum;
 }
 
 // Range by range, since the two totals would cancel.
-double Lasso::change(const Vector& weights, const Vector& step) const {
-  Vector end = weights;
+double Lasso::change(const Vector& coefficients, const Vector& step) const {
+  Vector end = coefficients;
   add_scaled(end, 1, step);
   double sum = 0;
   for (int64_t i = 0; i < ranges(); ++i) {
     const auto [first, size] = range(i);
-    sum += value(&end[first], size) - value(&weights[first], size);
+    sum += value(&end[first], size) - value(&coefficients[first], size);
   }
   return sum;
 }
 
-Vector Lasso::least_subgradient(const Vector& weights, Vector gradient) const {
+Vector Lasso::least_subgradient(const Vector& coefficients, Vector gradient) const {
   const auto shorten = [&](int64_t first, int64_t size) {
-    const Eigen::Map<const VectorXd> part(&weights[first], size);
+    const Eigen::Map<const VectorXd> part(&coefficients[first], size);
     Eigen::Map<VectorXd> slope(&gradient[first], size);
     const double strength = strength_ * std::sqrt(size);
     if (!part.isZero(0)) {
@@ -355,18 +356,18 @@ double Lasso::zeroing_strength(const Vector& gradient) const {
   return most;
 }
 
-void Lasso::shrink(Vector& weights, const Vector& gains, double step) const {
+void Lasso::shrink(Vector& coefficients, const Vector& gains, double step) const {
   for (int64_t i = 0; i < ranges(); ++i) {
     const auto [first, size] = range(i);
     if (problem_.spec.group_lasso) {
-      Eigen::Map<VectorXd> part(&weights[first], size);
+      Eigen::Map<VectorXd> part(&coefficients[first], size);
       const double pull = step * strength_ * gains[first] * std::sqrt(size);
       part *= part.norm() > pull ? 1 - pull / part.norm() : 0;
       continue;
     }
     for (int64_t a = first; a < first + size; ++a) {
       const double pull = step * strength_ * gains[a];
-      weights[a] -= std::clamp(weights[a], -pull, pull);
+      coefficients[a] -= std::clamp(coefficients[a], -pull, pull);
     }
   }
 }
@@ -378,14 +379,14 @@ void Lasso::level(Vector& gains) const {
   }
 }
 
-Vector Lasso::step(Quadratic model, const Vector& weights, const Vector& gradient) const {
+Vector Lasso::step(Quadratic model, const Vector& coefficients, const Vector& gradient) const {
   if (!groups_.empty() && problem_.encoding && model.blocks.size() > 1) {
     model.join_blocks([&](int64_t a) {  // A search needs each range within one block.
       const int64_t feature = a % problem_.run_size() - 1;
       return feature >= 0 && !std::ranges::binary_search(groups_, feature);
     });
   }
-  return Search(*this, std::move(model), weights, gradient).run();
+  return Search(*this, std::move(model), coefficients, gradient).run();
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -5,9 +5,9 @@
 #include <limits>
 #include <utility>
 
-#include "trainer/glm/archive.hpp"
+#include "trainer/query/archive.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 void Lbfgs::Pair::archive(Archive& archive) { archive(step, change, product); }
 
@@ -58,4 +58,4 @@ Quadratic Lbfgs::model(const Curvature& base) const {
   return model;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -7,7 +7,7 @@
 
 #include "trainer/solve/curvature.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 class Lbfgs {
  public:
@@ -40,4 +40,4 @@ class Lbfgs {
   std::deque<Pair> pairs_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 bool is_acceptable(const StepTrial& trial, double noise) {
   constexpr double sufficient_decrease = 1e-4;
@@ -19,7 +19,9 @@ double shortening(const StepTrial& trial, int failures) {
   const double crossing = trial.start_slope / (trial.start_slope - trial.end_slope);
   // The curvature grows by at most e for each unit of reach, so this much of a Newton step
   // descends.
-  const double safe = trial.reach > 0 ? std::log1p(trial.reach) / trial.reach : 0;
+  const double safe = trial.max_predictor_change > 0
+                          ? std::log1p(trial.max_predictor_change) / trial.max_predictor_change
+                          : 0;
   // Both can be far too timid, when one row overflows or has a reach that does not matter.
   double factor = std::pow(0.1, failures);
   for (const double candidate : {crossing, safe}) {
@@ -28,4 +30,4 @@ double shortening(const StepTrial& trial, int failures) {
   return std::min(factor, 0.5);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

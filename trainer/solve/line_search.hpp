@@ -1,7 +1,7 @@
 // Judges a trial step, and shortens one that failed. Every trial costs a pass.
 #pragma once
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // The objective along a step, from its start (0) to its end (1).
 struct StepTrial {
@@ -9,7 +9,8 @@ struct StepTrial {
   double start_slope = 0;
   double end_objective = 0;
   double end_slope = 0;
-  double reach = 0;  // The most that any row's linear predictor moved, if that was measured.
+  double max_predictor_change =
+      0;  // The most that any row's linear predictor moved, if that was measured.
 };
 
 // `noise` is the change in the objective that rounding alone can cause.
@@ -18,4 +19,4 @@ bool is_acceptable(const StepTrial& trial, double noise);
 // The factor by which to shorten the step after its `failures`-th failure.
 double shortening(const StepTrial& trial, int failures);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

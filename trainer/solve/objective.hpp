@@ -3,10 +3,10 @@
 
 #include <optional>
 
+#include "base/error.hpp"
 #include "trainer/solve/lasso.hpp"
-#include "wire/error.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 class Objective {
  public:
@@ -14,9 +14,9 @@ class Objective {
   Objective(const Problem& problem, int64_t output);
 
   [[nodiscard]] const std::optional<Lasso>& lasso() const { return lasso_; }
-  [[nodiscard]] double penalty(Vector weights) const;
+  [[nodiscard]] double penalty(Vector coefficients) const;
   // Of all but the lasso, from that of the mean loss. Weights that are held at 0 get 0.
-  [[nodiscard]] Vector gradient(const Vector& weights, Vector of_loss) const;
+  [[nodiscard]] Vector gradient(const Vector& coefficients, Vector of_loss) const;
 
  private:
   const Problem& problem_;
@@ -27,4 +27,4 @@ class Objective {
 // Of the data, when even the start has no finite loss.
 Error overflow_error();
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "wire/bytes.hpp"
-#include "wire/error.hpp"
+#include "base/bytes.hpp"
+#include "base/error.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // For one copy of all outputs' Hessians. A fit holds three, and one more for each thread.
@@ -73,7 +73,7 @@ Plan make_plan(const Problem& problem, Method method) {
     const double pass =
         static_cast<double>(problem.rows * problem.runs()) * (problem.values_per_row + 1);
     return {Method::lbfgs,
-            Terms::diagonal,
+            SumsWanted::diagonal,
             0,
             max_pairs,
             static_cast<int64_t>(hessian_budget / (sizeof(double) * size * size)),
@@ -88,7 +88,8 @@ Plan make_plan(const Problem& problem, Method method) {
   if (method == Method::automatic) {
     method = is_cheap || sample_rows == 0 ? Method::newton : Method::lbfgs;
   }
-  return {method, is_exact ? Terms::hessian : Terms::rough_hessian, sample_rows, max_pairs};
+  return {method, is_exact ? SumsWanted::hessian : SumsWanted::rough_hessian, sample_rows,
+          max_pairs};
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -6,10 +6,10 @@
 #include <cstdint>
 #include <string_view>
 
-#include "trainer/glm/problem.hpp"
-#include "trainer/glm/query.hpp"
+#include "trainer/query/problem.hpp"
+#include "trainer/query/query.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 enum class Method { automatic, newton, lbfgs, sgd, svrg, hogwild };
 
@@ -21,7 +21,7 @@ constexpr std::array<std::string_view, 6> names_of(Method /*tag*/) {
 
 struct Plan {
   Method method = Method::newton;  // Never automatic.
-  Terms curvature = Terms::hessian;
+  SumsWanted curvature = SumsWanted::hessian;
   int64_t sample_rows = 0;  // The size of the sample that is fitted first; 0 for none.
   int64_t max_pairs = 1;
   // Where a diagonal proves a poor guide, so many outputs at a time may take whole Hessians, each
@@ -33,4 +33,4 @@ struct Plan {
 // For a descent. Throws if `method` cannot handle the problem.
 Plan make_plan(const Problem& problem, Method method);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -2,17 +2,17 @@
 
 #include <Eigen/Core>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
-Quadratic Quadratic::from_sums(const Vector& sums, Terms terms, double weight,
+Quadratic Quadratic::from_sums(const Vector& sums, SumsWanted wanted, double weight,
                                const Problem& problem) {
-  const int64_t size = has_hessian(terms) ? problem.size() : problem.run_size();
-  const CurvatureLayout layout(terms, size - 1, problem.history.get());
+  const int64_t size = has_hessian(wanted) ? problem.size() : problem.run_size();
+  const CurvatureLayout layout(wanted, size - 1, problem.history.get());
   Quadratic result;
   for (int64_t start = 0; start < problem.size(); start += size) {
     const double* own = &sums[start / size * layout.count()];
     Vector mean(size);
-    if (!has_hessian(terms) && problem.spec.intercept && own[0] > 0) {
+    if (!has_hessian(wanted) && problem.spec.intercept && own[0] > 0) {
       for (int64_t a = 0; a < size; ++a) mean[a] = own[a] / own[0];
       result.terms.push_back({own[0] / weight, Vector(problem.size())});
       std::ranges::copy(mean, &result.terms.back().vector[start]);
@@ -63,4 +63,4 @@ Vector Quadratic::multiply(const Vector& vector) const {
   return product;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

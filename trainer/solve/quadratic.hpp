@@ -3,11 +3,11 @@
 
 #include <functional>
 
-#include "trainer/glm/problem.hpp"
-#include "trainer/glm/query.hpp"
+#include "trainer/query/problem.hpp"
+#include "trainer/query/query.hpp"
 #include "trainer/solve/vectors.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 struct Quadratic {
   struct Block {
@@ -20,9 +20,9 @@ struct Quadratic {
     Vector vector;
   };
 
-  // The objective's smooth curvature. From Terms::diagonal, the blocks hold what is left of the
-  // features after taking out what they share with the intercept, and a term holds that.
-  static Quadratic from_sums(const Vector& sums, Terms terms, double weight,
+  // The objective's smooth curvature. From SumsWanted::diagonal, the blocks hold what is left of
+  // the features after taking out what they share with the intercept, and a term holds that.
+  static Quadratic from_sums(const Vector& sums, SumsWanted wanted, double weight,
                              const Problem& problem);
 
   // Makes one block of several, with zeros between them. It is asked with each one's first index.
@@ -34,4 +34,4 @@ struct Quadratic {
   std::vector<RankOne> terms;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

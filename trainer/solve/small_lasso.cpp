@@ -3,7 +3,7 @@
 #include <cmath>
 #include <vector>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 using Eigen::MatrixXd;
@@ -30,19 +30,19 @@ bool step_within_signs(const MatrixXd& hessian, const VectorXd& target, double s
     if (z[j] != 0) used.push_back(j);
   }
   if (used.empty()) return true;
-  const VectorXd weights = z(used);
+  const VectorXd coefficients = z(used);
   MatrixXd matrix = hessian(used, used);
-  const VectorXd pull = target(used) - matrix * weights - strength * weights.cwiseSign();
+  const VectorXd pull = target(used) - matrix * coefficients - strength * coefficients.cwiseSign();
   // Where the matrix is singular, this lets the step run on until a weight meets 0.
   matrix.diagonal() *= 1 + 1e-11;
   const Eigen::LLT<Eigen::Ref<MatrixXd>> factor(matrix);
   if (factor.info() != Eigen::Success) return true;
   const VectorXd step = factor.solve(pull);
   int64_t first = 0;
-  const double length = (weights.array() * step.array() < 0)
-                            .select(-weights.array() / step.array(), 2)
+  const double length = (coefficients.array() * step.array() < 0)
+                            .select(-coefficients.array() / step.array(), 2)
                             .minCoeff(&first);
-  z(used) = weights + std::min(length, 1.0) * step;
+  z(used) = coefficients + std::min(length, 1.0) * step;
   if (length <= 1) z[used[first]] = 0;
   return length > 1;
 }
@@ -110,4 +110,4 @@ void descend_with_norms(const MatrixXd& hessian, const VectorXd& target,
   }
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -5,7 +5,7 @@
 #include <Eigen/Dense>
 #include <vector>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // Lowers z'Hz / 2 - target'z + strength |z|₁ from where z is, to its minimum if `rounds` suffice.
 // Each round takes Newton's step for the weights that are not 0, so columns that nearly repeat each
@@ -26,4 +26,4 @@ struct WeightedGroup {
 void descend_with_norms(const Eigen::MatrixXd& hessian, const Eigen::VectorXd& target,
                         const std::vector<WeightedGroup>& groups, int rounds, Eigen::VectorXd& z);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -8,14 +8,14 @@
 #include <string_view>
 #include <vector>
 
-#include "trainer/glm/course.hpp"
-#include "trainer/glm/histogram.hpp"
-#include "trainer/glm/problem.hpp"
-#include "trainer/glm/query.hpp"
+#include "base/error.hpp"
+#include "trainer/family/histogram.hpp"
+#include "trainer/model/sgd_trace.hpp"
+#include "trainer/query/problem.hpp"
+#include "trainer/query/query.hpp"
 #include "trainer/solve/plan.hpp"
-#include "wire/error.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // Why a solver stopped. A descent's reasons come first, from the best to the worst.
 enum class Stop { converged, max_passes, stalled, separation, diverged, target_loss, patience };
@@ -42,15 +42,15 @@ struct SolverStatus {
 struct Solution {
   Stop stop = Stop::max_passes;  // That of the worst output.
   int64_t stopped_output = 0;
-  std::vector<std::vector<double>> weights;  // For each output, as in a query.
+  std::vector<std::vector<double>> coefficients;  // For each output, as in a query.
   std::vector<int64_t> aliased;
   std::vector<double> losses;  // For each output, the mean over the rows.
   Likelihood likelihood;       // With the theta that was found.
-  std::optional<Course> course;
+  std::optional<SgdTrace> sgd_trace;
 
   // As Model has it.
   [[nodiscard]] bool is_done() const {
-    return stop == Stop::converged || (course && stop != Stop::diverged);
+    return stop == Stop::converged || (sgd_trace && stop != Stop::diverged);
   }
 };
 
@@ -65,7 +65,7 @@ class Solver {
   virtual std::optional<Query> ask() = 0;
   virtual void tell(const Sums& sums) = 0;
   // Before the first `ask`: weights for each output, which may be near the optimum.
-  virtual void start_from(const std::vector<std::vector<double>>& weights) = 0;
+  virtual void start_from(const std::vector<std::vector<double>>& coefficients) = 0;
   // All that it has learnt. It restores only into a solver that was made alike.
   virtual void archive(Archive& archive) = 0;
 
@@ -73,14 +73,15 @@ class Solver {
   [[nodiscard]] virtual SolverStatus status() const = 0;
   [[nodiscard]] virtual Solution solution() const = 0;
   // Those of the solution, or the latest while there is none.
-  [[nodiscard]] virtual std::vector<std::vector<double>> weights() const {
-    return solution().weights;
+  [[nodiscard]] virtual std::vector<std::vector<double>> coefficients() const {
+    return solution().coefficients;
   }
 };
 
 // Throws unless an output's weights from a checkpoint suit the problem.
-inline void check_saved_weights(const Problem& problem, const std::vector<double>& weights) {
-  if (std::ssize(weights) == problem.size()) return;
+inline void check_saved_coefficients(const Problem& problem,
+                                     const std::vector<double>& coefficients) {
+  if (std::ssize(coefficients) == problem.size()) return;
   throw input_error("--checkpoint: it is of a fit with other features; remove it to start anew");
 }
 
@@ -103,4 +104,4 @@ std::unique_ptr<Solver> make_descent_solver(const Problem& problem, const Solver
 std::unique_ptr<Solver> make_theta_solver(const Problem& problem, const SolverSettings& settings,
                                           Histogram targets);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

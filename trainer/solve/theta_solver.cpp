@@ -5,16 +5,16 @@
 // weights are nearly independent, so a few turns suffice.
 #include <cmath>
 
-#include "trainer/glm/archived.hpp"
-#include "trainer/glm/density.hpp"
+#include "trainer/family/density.hpp"
+#include "trainer/model/archived.hpp"
 #include "trainer/solve/solver.hpp"
 #include "trainer/solve/vectors.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // Of a descent.
 void archive_fields(Archive& archive, Solution& own) {
-  archive(own.stop, own.stopped_output, own.weights, own.aliased, own.losses, own.likelihood);
+  archive(own.stop, own.stopped_output, own.coefficients, own.aliased, own.losses, own.likelihood);
 }
 
 namespace {
@@ -58,7 +58,7 @@ class ThetaSolver final : public Solver {
     refit({}, true);
   }
 
-  void start_from(const std::vector<Vector>& weights) override { refit(weights, true); }
+  void start_from(const std::vector<Vector>& coefficients) override { refit(coefficients, true); }
 
   std::optional<Query> ask() override {
     std::optional<Query> query = descent_->ask();
@@ -69,10 +69,10 @@ class ThetaSolver final : public Solver {
     query = problem_.query(Rows::all);
     for (int i = 0; i < points; ++i) {
       for (size_t k = 0; k < problem_.outputs.size(); ++k) {
-        query->columns.push_back({Terms::gradient,
+        query->columns.push_back({SumsWanted::gradient,
                                   problem_.outputs[k].target,
                                   {},
-                                  last_->weights[k],
+                                  last_->coefficients[k],
                                   Measure::steering,
                                   theta_at(i - side_points)});
       }
@@ -132,7 +132,7 @@ class ThetaSolver final : public Solver {
     is_settled_ = was_fine && !is_loose_ && change * change <= std::max(settings_.tolerance, 1e-12);
     spacing_ = std::clamp(std::abs(place) == side_points ? 2 * change : change / 8, finest_spacing,
                           widest_spacing);
-    refit(last_ ? last_->weights : std::vector<Vector>(), spacing_ > finest_spacing);
+    refit(last_ ? last_->coefficients : std::vector<Vector>(), spacing_ > finest_spacing);
   }
 
   void refit(const std::vector<Vector>& starts, bool is_loose) {
@@ -161,4 +161,4 @@ std::unique_ptr<Solver> make_theta_solver(const Problem& problem, const SolverSe
   return std::make_unique<ThetaSolver>(problem, settings, std::move(targets));
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -2,7 +2,7 @@
 
 #include <Eigen/Core>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 Eigen::Map<const Eigen::VectorXd> view(const Vector& a) { return {a.data(), std::ssize(a)}; }
@@ -21,4 +21,4 @@ Vector scaled(double factor, Vector a) {
 
 bool is_finite(const Vector& a) { return view(a).allFinite(); }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

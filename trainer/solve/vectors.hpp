@@ -4,7 +4,7 @@
 #include <limits>
 #include <vector>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 using Vector = std::vector<double>;
 
@@ -19,4 +19,4 @@ Vector scaled(double factor, Vector a);
 
 bool is_finite(const Vector& a);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -1,41 +1,41 @@
 #include <cmath>
 
+#include "base/random_bits.hpp"
+#include "design/basis.hpp"
 #include "support/backends.hpp"
 #include "support/catch.hpp"
 #include "support/data.hpp"
 #include "trainer/backend/reference/reference.hpp"
-#include "trainer/glm/archive.hpp"
-#include "trainer/glm/basis.hpp"
-#include "trainer/glm/multinomial.hpp"
-#include "wire/hash.hpp"
+#include "trainer/query/archive.hpp"
+#include "trainer/query/multinomial.hpp"
 
 namespace glmfeed::test {
 namespace {
 
-Matrix random_targets(Family family, int64_t rows, int64_t outputs) {
+Matrix random_targets(trainer::Family family, int64_t rows, int64_t outputs) {
   Matrix y = random_matrix(rows, outputs, 99);
   for (auto& row : y) {
     for (double& value : row) {
-      if (family == Family::binomial) value = value > 1.8 ? 0.25 : value > 0 ? 1 : 0;
-      if (family == Family::poisson) value = std::floor(value * value);
+      if (family == trainer::Family::binomial) value = value > 1.8 ? 0.25 : value > 0 ? 1 : 0;
+      if (family == trainer::Family::poisson) value = std::floor(value * value);
     }
   }
   return y;
 }
 
-Query make_query(Likelihood likelihood, int64_t features, int64_t outputs,
-                 const std::vector<Terms>& terms) {
-  Query query{likelihood, Rows::all, random_matrix(1, features, 7, 0.3)[0], {}};
-  for (int64_t c = 0; c < std::ssize(terms); ++c) {
-    std::vector<double> weights = random_matrix(1, features + 1, 10 + c)[0];
-    for (double& weight : weights) weight /= 2 * std::sqrt(features + 1);
-    query.columns.push_back({terms[c], c % outputs, {}, weights});
+trainer::Query make_query(trainer::Likelihood likelihood, int64_t features, int64_t outputs,
+                          const std::vector<trainer::SumsWanted>& wanted) {
+  trainer::Query query{likelihood, trainer::Rows::all, random_matrix(1, features, 7, 0.3)[0], {}};
+  for (int64_t c = 0; c < std::ssize(wanted); ++c) {
+    std::vector<double> coefficients = random_matrix(1, features + 1, 10 + c)[0];
+    for (double& weight : coefficients) weight /= 2 * std::sqrt(features + 1);
+    query.columns.push_back({wanted[c], c % outputs, {}, coefficients});
   }
   return query;
 }
 
-Sums evaluate(Evaluator& evaluator, const Query& query,
-              const std::vector<std::shared_ptr<const Batch>>& batches) {
+trainer::Sums evaluate(trainer::Evaluator& evaluator, const trainer::Query& query,
+                       const std::vector<std::shared_ptr<const data::Batch>>& batches) {
   evaluator.begin(query);
   for (const auto& batch : batches) evaluator.add(batch);
   return evaluator.finish();
@@ -53,41 +53,44 @@ double difference(const std::vector<double>& actual, const std::vector<double>& 
   return most / scale;
 }
 
-void check_against_reference(const Query& query,
-                             const std::vector<std::shared_ptr<const Batch>>& batches) {
-  const Sums expected = evaluate(*make_reference_evaluator(), query, batches);
+void check_against_reference(const trainer::Query& query,
+                             const std::vector<std::shared_ptr<const data::Batch>>& batches) {
+  const trainer::Sums expected = evaluate(*trainer::make_reference_evaluator(), query, batches);
   for (const auto& evaluator : all_backends()) {
-    const Sums actual = evaluate(*evaluator, query, batches);
+    const trainer::Sums actual = evaluate(*evaluator, query, batches);
     CHECK(actual.rows == expected.rows);
     CHECK(actual.weight == Approx(expected.weight).epsilon(1e-13));
     for (size_t c = 0; c < query.columns.size(); ++c) {
       INFO(evaluator->description() << ", column " << c);
-      const ColumnSums& got = actual.columns.at(c);
-      const ColumnSums& want = expected.columns[c];
-      CHECK(difference({got.loss, got.reach}, {want.loss, want.reach}) < 1e-12);
+      const trainer::ColumnSums& got = actual.columns.at(c);
+      const trainer::ColumnSums& want = expected.columns[c];
+      CHECK(difference({got.loss, got.max_predictor_change},
+                       {want.loss, want.max_predictor_change}) < 1e-12);
       CHECK(difference(got.gradient, want.gradient) < 1e-12);
       CHECK(difference(got.curvature, want.curvature) <
-            (query.columns[c].terms == Terms::rough_hessian ? 1e-5 : 1e-12));
+            (query.columns[c].wanted == trainer::SumsWanted::rough_hessian ? 1e-5 : 1e-12));
     }
   }
 }
 
-const std::vector<Terms>& every_term() {
-  static const std::vector<Terms> terms{Terms::hessian,  Terms::reach,         Terms::gradient,
-                                        Terms::diagonal, Terms::rough_hessian, Terms::gradient,
-                                        Terms::gradient};
-  return terms;
+const std::vector<trainer::SumsWanted>& every_term() {
+  static const std::vector<trainer::SumsWanted> wanted{
+      trainer::SumsWanted::hessian,       trainer::SumsWanted::max_predictor_change,
+      trainer::SumsWanted::gradient,      trainer::SumsWanted::diagonal,
+      trainer::SumsWanted::rough_hessian, trainer::SumsWanted::gradient,
+      trainer::SumsWanted::gradient};
+  return wanted;
 }
 
 TEST_CASE("Every back end gives the sums worked out by hand", "[conformance]") {
-  const Layout layout = GENERATE(Layout::dense, Layout::csr);
+  const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
   // Centred, the rows are (1, 0, 2) and (1, 2, 0); the predictors are 5 and -1.
-  const auto batch = make_batch({{1, 2}, {3, 0}}, {{8}, {4}}, 1, DType::float64, layout);
-  const QueryColumn column{Terms::hessian, 0, {2, 4}, {1, -1, 2}};
+  const auto batch = make_batch({{1, 2}, {3, 0}}, {{8}, {4}}, 1, data::DType::float64, layout);
+  const trainer::QueryColumn column{trainer::SumsWanted::hessian, 0, {2, 4}, {1, -1, 2}};
   for (const auto& evaluator : all_backends()) {
     INFO(evaluator->description());
-    const Sums sums =
-        evaluate(*evaluator, {Family::gaussian, Rows::all, {1, 0}, {column}}, {batch});
+    const trainer::Sums sums = evaluate(
+        *evaluator, {trainer::Family::gaussian, trainer::Rows::all, {1, 0}, {column}}, {batch});
     CHECK(sums.rows == 2);
     CHECK(sums.columns[0].loss == 4);
     CHECK(sums.columns[0].gradient == std::vector<double>{0, -4, 4});
@@ -98,13 +101,15 @@ TEST_CASE("Every back end gives the sums worked out by hand", "[conformance]") {
 TEST_CASE("Every back end matches the reference on awkward shapes", "[conformance]") {
   const auto [rows, features] = GENERATE(table<int64_t, int64_t>(
       {{1, 1}, {5, 0}, {3, 7}, {9, 8}, {700, 3}, {37, 31}, {300, 32}, {261, 67}}));
-  const Layout layout = GENERATE(Layout::dense, Layout::csr);
-  const DType dtype = GENERATE(DType::float32, DType::float64, DType::int16);
-  const auto family = static_cast<Family>((rows + features + size_of(dtype)) % 3);
+  const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
+  const data::DType dtype =
+      GENERATE(data::DType::float32, data::DType::float64, data::DType::int16);
+  const auto family = static_cast<trainer::Family>((rows + features + data::size_of(dtype)) % 3);
   INFO(rows << " x " << features << ", " << name_of(layout) << ", " << name_of(dtype) << ", "
             << name_of(family));
-  const auto batch = make_batch(random_matrix(rows, features, 1, layout == Layout::csr ? 0.3 : 1),
-                                random_targets(family, rows, 3), 290, dtype, layout);
+  const auto batch =
+      make_batch(random_matrix(rows, features, 1, layout == data::Layout::csr ? 0.3 : 1),
+                 random_targets(family, rows, 3), 290, dtype, layout);
   check_against_reference(make_query(family, features, 3, every_term()), {batch, batch});
 }
 
@@ -112,54 +117,65 @@ TEST_CASE("A float32 column far from zero loses nothing, in any block", "[confor
   const double shift = GENERATE(0, 8, 1e3, 1e7);
   Matrix x = random_matrix(600, 11, 1);
   for (auto& row : x) row[4] += shift;
-  Query query = make_query(Family::binomial, 11, 3, every_term());
+  trainer::Query query = make_query(trainer::Family::binomial, 11, 3, every_term());
   query.centre[4] = shift + 0.1;
-  const Matrix y = random_targets(Family::binomial, 600, 3);
-  check_against_reference(query, {make_batch(x, y, 295, DType::float32, Layout::dense)});
+  const Matrix y = random_targets(trainer::Family::binomial, 600, 3);
+  check_against_reference(query,
+                          {make_batch(x, y, 295, data::DType::float32, data::Layout::dense)});
 }
 
 TEST_CASE("Every back end matches the reference for many columns", "[conformance]") {
   const auto [rows, features] = GENERATE(table<int64_t, int64_t>({{3, 0}, {141, 5}, {270, 21}}));
-  const DType dtype = GENERATE(DType::float32, DType::float64);
-  Matrix y = random_targets(Family::poisson, rows, 2);
+  const data::DType dtype = GENERATE(data::DType::float32, data::DType::float64);
+  Matrix y = random_targets(trainer::Family::poisson, rows, 2);
   y.back()[0] = 1e6;
   const auto batch = make_batch(random_matrix(rows, features, 1), y, 290, dtype);
-  std::vector terms(29, Terms::gradient);
-  terms[0] = Terms::reach;
-  terms[7] = GENERATE(Terms::diagonal, Terms::hessian);
-  check_against_reference(make_query(Family::poisson, features, 2, terms), {batch, batch});
+  std::vector wanted(29, trainer::SumsWanted::gradient);
+  wanted[0] = trainer::SumsWanted::max_predictor_change;
+  wanted[7] = GENERATE(trainer::SumsWanted::diagonal, trainer::SumsWanted::hessian);
+  check_against_reference(make_query(trainer::Family::poisson, features, 2, wanted),
+                          {batch, batch});
 }
 
 TEST_CASE("Every back end matches the reference for one output of wide rows", "[conformance]") {
-  const Family family = GENERATE(Family::gaussian, Family::binomial, Family::poisson);
+  const trainer::Family family =
+      GENERATE(trainer::Family::gaussian, trainer::Family::binomial, trainer::Family::poisson);
   const int64_t features = GENERATE(130, 1025);
-  const DType dtype = GENERATE(DType::float32, DType::float64);
+  const data::DType dtype = GENERATE(data::DType::float32, data::DType::float64);
   const auto batch =
       make_batch(random_matrix(75, features, 1), random_targets(family, 75, 1), 50, dtype);
-  check_against_reference(make_query(family, features, 1, {Terms::gradient}), {batch});
-  check_against_reference(make_query(family, features, 1, {Terms::gradient, Terms::reach}),
+  check_against_reference(make_query(family, features, 1, {trainer::SumsWanted::gradient}),
                           {batch});
+  check_against_reference(
+      make_query(family, features, 1,
+                 {trainer::SumsWanted::gradient, trainer::SumsWanted::max_predictor_change}),
+      {batch});
 }
 
 TEST_CASE("Every back end matches the reference for gradients alone", "[conformance]") {
   const auto [rows, features] = GENERATE(
       table<int64_t, int64_t>({{1, 0}, {1100, 3}, {40, 33}, {19, 1024}, {5, 4096}, {3, 4097}}));
-  const DType dtype = GENERATE(DType::float32, DType::float64);
+  const data::DType dtype = GENERATE(data::DType::float32, data::DType::float64);
   INFO(rows << " x " << features << ", " << name_of(dtype));
   const auto batch = make_batch(random_matrix(rows, features, 1),
-                                random_targets(Family::binomial, rows, 2), 290, dtype);
+                                random_targets(trainer::Family::binomial, rows, 2), 290, dtype);
   check_against_reference(
-      make_query(Family::binomial, features, 2, {Terms::reach, Terms::gradient, Terms::gradient}),
+      make_query(trainer::Family::binomial, features, 2,
+                 {trainer::SumsWanted::max_predictor_change, trainer::SumsWanted::gradient,
+                  trainer::SumsWanted::gradient}),
       {batch, batch, batch});
 }
 
 TEST_CASE("Every back end matches the reference on wide sparse rows", "[conformance]") {
   const auto batch = [](int64_t rows, double density) {
     return make_batch(random_matrix(rows, 700, rows, density),
-                      random_targets(Family::poisson, rows, 2), 25, DType::float64, Layout::csr);
+                      random_targets(trainer::Family::poisson, rows, 2), 25, data::DType::float64,
+                      data::Layout::csr);
   };
-  Query query =
-      make_query(Family::poisson, 700, 2, {Terms::diagonal, Terms::reach, Terms::gradient});
+  trainer::Query query =
+      make_query(trainer::Family::poisson, 700, 2,
+                 {trainer::SumsWanted::diagonal, trainer::SumsWanted::max_predictor_change,
+                  trainer::SumsWanted::gradient});
   check_against_reference(query, {batch(60, 0.01), batch(3, 0), batch(9, 0.5)});
   query.centre.assign(700, 0);
   check_against_reference(query, {batch(60, 0.01), batch(3, 0), batch(9, 0.5)});
@@ -177,84 +193,98 @@ TEST_CASE("Every back end matches the reference on events", "[conformance]") {
            {17000, 1, 300, 1, 0.002, 17000}}));
   INFO(rows << " rows of " << sources << " sources over " << lags << " lags");
   const auto batch = make_event_batch(rows, sources, 3, lags, covariates, density, block_rows);
-  const Likelihood likelihood{Family::poisson, lags % 2 == 0 ? Link::log : Link::softplus};
-  const auto history = std::make_shared<History>(
-      History{make_basis(lags > 5 ? "raised-cosine-log:6" : "bspline:4", lags, ""), sources});
-  std::vector<Terms> terms = every_term();
-  if (rows == 400) terms.resize(45, Terms::gradient);  // Several tiles of every width.
-  Query query = make_query(likelihood, history->features() + covariates, 3, terms);
+  const trainer::Likelihood likelihood{
+      trainer::Family::poisson, lags % 2 == 0 ? trainer::Link::log : trainer::Link::softplus};
+  const auto history = std::make_shared<design::History>(design::History{
+      design::make_basis(lags > 5 ? "raised-cosine-log:6" : "bspline:4", lags, ""), sources});
+  std::vector<trainer::SumsWanted> wanted = every_term();
+  if (rows == 400)
+    wanted.resize(45, trainer::SumsWanted::gradient);  // Several tiles of every width.
+  trainer::Query query = make_query(likelihood, history->features() + covariates, 3, wanted);
   query.history = history;
-  query.columns[3].measure = Measure::score;
-  query.columns[4].measure = Measure::expected;
-  query.columns[5].measure = Measure::error;
+  query.columns[3].measure = trainer::Measure::score;
+  query.columns[4].measure = trainer::Measure::expected;
+  query.columns[5].measure = trainer::Measure::error;
   std::fill_n(query.centre.begin(), history->features(), 0);
   check_against_reference(query, {batch});
 }
 
 // Adds a tensor whose rows are `value(row within its block)`.
 template <class T>
-Batch with_tensor(Batch batch, std::string_view name, DType dtype, T (*value)(int64_t)) {
-  batch.schema.push_back({std::string(name), dtype, Layout::dense, {1}});
-  for (Block& block : batch.blocks) {
+data::Batch with_tensor(data::Batch batch, std::string_view name, data::DType dtype,
+                        T (*value)(int64_t)) {
+  batch.schema.push_back({std::string(name), dtype, data::Layout::dense, {1}});
+  for (data::Block& block : batch.blocks) {
     std::vector<T> values(block.rows);
     for (int64_t row = 0; row < block.rows; ++row) values[row] = value(row);
-    block.tensors.push_back(Tensor::dense(dtype, block.rows, 1, Bytes::adopt(std::move(values))));
+    block.tensors.push_back(
+        data::Tensor::dense(dtype, block.rows, 1, Bytes::adopt(std::move(values))));
   }
   return batch;
 }
 
-Batch with_weights(const Batch& batch) {
-  return with_tensor<float>(batch, weights_name, DType::float32,
+data::Batch with_coefficients(const data::Batch& batch) {
+  return with_tensor<float>(batch, data::weights_name, data::DType::float32,
                             [](int64_t row) { return static_cast<float>(1 + row % 5) / 4; });
 }
 
 TEST_CASE("Every back end matches the reference for each family, link and measure",
           "[conformance]") {
-  const Likelihood likelihood = GENERATE(
-      as<Likelihood>(), Family::poisson, Family::gamma, Family::tweedie, Family::inverse_gaussian,
-      Family::negative_binomial, Likelihood(Family::binomial, Link::probit),
-      Likelihood(Family::binomial, Link::cloglog), Likelihood(Family::binomial, Link::log),
-      Likelihood(Family::gaussian, Link::inverse), Likelihood(Family::gamma, Link::identity),
-      Likelihood(Family::tweedie, Link::softplus));
+  const trainer::Likelihood likelihood =
+      GENERATE(as<trainer::Likelihood>(), trainer::Family::poisson, trainer::Family::gamma,
+               trainer::Family::tweedie, trainer::Family::inverse_gaussian,
+               trainer::Family::negative_binomial,
+               trainer::Likelihood(trainer::Family::binomial, trainer::Link::probit),
+               trainer::Likelihood(trainer::Family::binomial, trainer::Link::cloglog),
+               trainer::Likelihood(trainer::Family::binomial, trainer::Link::log),
+               trainer::Likelihood(trainer::Family::gaussian, trainer::Link::inverse),
+               trainer::Likelihood(trainer::Family::gamma, trainer::Link::identity),
+               trainer::Likelihood(trainer::Family::tweedie, trainer::Link::softplus));
   INFO(name_of(likelihood.family) << ", " << name_of(likelihood.link));
-  Matrix y = random_targets(Family::binomial, 43, 2);
+  Matrix y = random_targets(trainer::Family::binomial, 43, 2);
   for (auto& row : y) row[0] = row[1] = std::max(row[0], likelihood.power() < 2 ? 0 : 0.1);
-  const Layout layout = GENERATE(Layout::dense, Layout::csr);
-  Batch batch = with_weights(*make_batch(random_matrix(43, 5, 1), y, 30, DType::float64, layout));
-  batch = with_tensor<double>(batch, exposures_name, DType::float64,
+  const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
+  data::Batch batch =
+      with_coefficients(*make_batch(random_matrix(43, 5, 1), y, 30, data::DType::float64, layout));
+  batch = with_tensor<double>(batch, data::exposures_name, data::DType::float64,
                               [](int64_t row) { return 1 + static_cast<double>(row) / 1e3; });
-  for (const auto& terms : {std::vector(6, Terms::hessian), {Terms::gradient, Terms::reach}}) {
-    Query query = make_query(likelihood, 5, 2, terms);
-    for (size_t c = 0; c < terms.size(); ++c) {
-      QueryColumn& column = query.columns[c];
-      for (double& weight : column.weights) weight /= 10;
-      column.weights[0] = predictor_at(likelihood.link, 0.5);
-      column.measure = static_cast<Measure>(c);
+  for (const auto& wanted :
+       {std::vector(6, trainer::SumsWanted::hessian),
+        {trainer::SumsWanted::gradient, trainer::SumsWanted::max_predictor_change}}) {
+    trainer::Query query = make_query(likelihood, 5, 2, wanted);
+    for (size_t c = 0; c < wanted.size(); ++c) {
+      trainer::QueryColumn& column = query.columns[c];
+      for (double& weight : column.coefficients) weight /= 10;
+      column.coefficients[0] = trainer::predictor_at(likelihood.link, 0.5);
+      column.measure = static_cast<trainer::Measure>(c);
       column.shape = 1.2 + 0.1 * static_cast<double>(c);
     }
-    check_against_reference(query, {std::make_shared<Batch>(batch)});
+    check_against_reference(query, {std::make_shared<data::Batch>(batch)});
   }
 }
 
 TEST_CASE("Every back end matches the reference for classes and categories", "[conformance]") {
   const int32_t levels = GENERATE(3, 40);  // Expanded to dense rows, and to sparse ones.
-  Batch batch = with_weights(
-      *make_batch(random_matrix(70, 1, 1), random_targets(Family::poisson, 70, 1), 41));
-  batch = with_tensor<int32_t>(batch, codes_name, DType::int32,
+  data::Batch batch = with_coefficients(
+      *make_batch(random_matrix(70, 1, 1), random_targets(trainer::Family::poisson, 70, 1), 41));
+  batch = with_tensor<int32_t>(batch, data::codes_name, data::DType::int32,
                                [](int64_t row) { return static_cast<int32_t>(row % 3); });
-  Query query = make_query(Family::multinomial, levels, 1, {});
-  query.encoding = std::make_shared<Encoding>(
-      std::vector<Input>{
-          {"k", Role::feature, InputKind::category, std::vector<std::string>(levels)}, {"x"}},
+  trainer::Query query = make_query(trainer::Family::multinomial, levels, 1, {});
+  query.encoding = std::make_shared<design::Encoding>(
+      std::vector<data::Input>{
+          {"k", data::Role::feature, data::InputKind::category, std::vector<std::string>(levels)},
+          {"x"}},
       false);
-  for (const Terms term : every_term()) {
-    const Measure measure = term == Terms::hessian    ? Measure::score
-                            : term == Terms::diagonal ? Measure::error
-                                                      : Measure::steering;
-    add_columns({term, 0, {}, random_matrix(1, 4 * (levels + 1), query.columns.size())[0], measure},
-                {0, 1, 2, 3}, query);
+  for (const trainer::SumsWanted term : every_term()) {
+    const trainer::Measure measure = term == trainer::SumsWanted::hessian ? trainer::Measure::score
+                                     : term == trainer::SumsWanted::diagonal
+                                         ? trainer::Measure::error
+                                         : trainer::Measure::steering;
+    trainer::add_columns(
+        {term, 0, {}, random_matrix(1, 4 * (levels + 1), query.columns.size())[0], measure},
+        {0, 1, 2, 3}, query);
   }
-  check_against_reference(query, {std::make_shared<Batch>(batch)});
+  check_against_reference(query, {std::make_shared<data::Batch>(batch)});
 }
 
 TEST_CASE("Every back end matches the reference for several categories among numbers",
@@ -263,56 +293,62 @@ TEST_CASE("Every back end matches the reference for several categories among num
   const int32_t numbers = GENERATE(0, 1, 9);
   const bool keeps_all = GENERATE(false, true);
   const std::array counts{30, 1, 4, 17};
-  std::vector<Input> inputs(numbers, {"x"});
+  std::vector<data::Input> inputs(numbers, {"x"});
   for (size_t k = 0; k < counts.size(); ++k) {
-    inputs.insert(
-        inputs.begin() + std::min(inputs.size(), 2 * k),
-        {"k", Role::feature, InputKind::category, std::vector<std::string>(counts.at(k))});
+    inputs.insert(inputs.begin() + std::min(inputs.size(), 2 * k),
+                  {"k", data::Role::feature, data::InputKind::category,
+                   std::vector<std::string>(counts.at(k))});
   }
-  Batch batch =
-      *make_batch(random_matrix(rows, numbers, 1), random_targets(Family::poisson, rows, 1), 301);
-  batch.schema.push_back({std::string(codes_name), DType::int32, Layout::dense, {4}});
-  for (Block& block : batch.blocks) {
+  data::Batch batch = *make_batch(random_matrix(rows, numbers, 1),
+                                  random_targets(trainer::Family::poisson, rows, 1), 301);
+  batch.schema.push_back(
+      {std::string(data::codes_name), data::DType::int32, data::Layout::dense, {4}});
+  for (data::Block& block : batch.blocks) {
     std::vector<int32_t> codes(4 * block.rows);
     for (size_t i = 0; i < codes.size(); ++i)
       codes[i] = static_cast<int32_t>(random_bits(1, i) % counts.at(i % 4));
-    block.tensors.push_back(Tensor::dense(DType::int32, block.rows, 4, Bytes::adopt(codes)));
+    block.tensors.push_back(
+        data::Tensor::dense(data::DType::int32, block.rows, 4, Bytes::adopt(codes)));
   }
-  const auto encoding = std::make_shared<Encoding>(inputs, keeps_all);
-  Query query = make_query(Family::poisson, std::ssize(encoding->names()), 1, every_term());
+  const auto encoding = std::make_shared<design::Encoding>(inputs, keeps_all);
+  trainer::Query query =
+      make_query(trainer::Family::poisson, std::ssize(encoding->names()), 1, every_term());
   query.encoding = encoding;
-  check_against_reference(query, {std::make_shared<Batch>(with_weights(batch))});
+  check_against_reference(query, {std::make_shared<data::Batch>(with_coefficients(batch))});
 }
 
 TEST_CASE("Far predictors are exact, and an overflow is not hidden", "[conformance]") {
   const auto batch = make_batch({{-1e4}, {-30}, {30}, {800}}, {{0}, {1}, {1}, {0}}, 4);
-  const QueryColumn column{Terms::hessian, 0, {}, {0, 1}};
-  check_against_reference({Family::binomial, Rows::all, {0}, {column}}, {batch});
+  const trainer::QueryColumn column{trainer::SumsWanted::hessian, 0, {}, {0, 1}};
+  check_against_reference({trainer::Family::binomial, trainer::Rows::all, {0}, {column}}, {batch});
   for (const auto& evaluator : all_backends()) {
-    const Sums sums = evaluate(*evaluator, {Family::poisson, Rows::all, {0}, {column}}, {batch});
+    const trainer::Sums sums = evaluate(
+        *evaluator, {trainer::Family::poisson, trainer::Rows::all, {0}, {column}}, {batch});
     CHECK_FALSE(std::isfinite(sums.columns[0].loss));
   }
 }
 
 TEST_CASE("A sweep that is saved and restored keeps its bits", "[conformance]") {
   constexpr int64_t count = 259;
-  const auto batch = make_batch(random_matrix(3, 2, 1), random_targets(Family::poisson, 3, 1), 2);
-  const Query query = make_query(Family::poisson, 2, 1, {Terms::gradient});
+  const auto batch =
+      make_batch(random_matrix(3, 2, 1), random_targets(trainer::Family::poisson, 3, 1), 2);
+  const trainer::Query query =
+      make_query(trainer::Family::poisson, 2, 1, {trainer::SumsWanted::gradient});
   for (const auto& evaluator : all_backends()) {
     INFO(evaluator->description());
     evaluator->begin(query);
     for (int64_t i = 0; i < count - 2; ++i) evaluator->add(batch);
-    Archive saving;
+    trainer::Archive saving;
     const int64_t covered = evaluator->archive(saving);
     for (int64_t i = count - 2; i < count; ++i) evaluator->add(batch);
-    const Sums whole = evaluator->finish();
+    const trainer::Sums whole = evaluator->finish();
 
     evaluator->begin(query);
     const std::string saved = saving.take_bytes();
-    Archive loading(saved);
+    trainer::Archive loading(saved);
     REQUIRE(evaluator->archive(loading) == covered);
     for (int64_t i = covered; i < count; ++i) evaluator->add(batch);
-    const Sums resumed = evaluator->finish();
+    const trainer::Sums resumed = evaluator->finish();
     CHECK((covered >= 256 || evaluator->description().starts_with("reference")));
     CHECK(resumed.rows == 3 * count);
     CHECK(resumed.columns[0].loss == whole.columns[0].loss);
@@ -321,18 +357,18 @@ TEST_CASE("A sweep that is saved and restored keeps its bits", "[conformance]") 
 }
 
 TEST_CASE("A back end repeats its bits, and lets go of batches", "[conformance]") {
-  const Layout layout = GENERATE(Layout::dense, Layout::csr);
+  const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
   const auto batch =
-      make_batch(random_matrix(900, 21, 1, 0.6), random_targets(Family::poisson, 900, 2), 70,
-                 DType::float32, layout);
-  const Query query = make_query(Family::poisson, 21, 2, every_term());
+      make_batch(random_matrix(900, 21, 1, 0.6), random_targets(trainer::Family::poisson, 900, 2),
+                 70, data::DType::float32, layout);
+  const trainer::Query query = make_query(trainer::Family::poisson, 21, 2, every_term());
   for (const auto& evaluator : all_backends()) {
     INFO(evaluator->description());
-    const Sums first = evaluate(*evaluator, query, {batch, batch});
+    const trainer::Sums first = evaluate(*evaluator, query, {batch, batch});
     CHECK(batch.use_count() == 1);
-    evaluator->begin(make_query(Family::poisson, 21, 2, {Terms::gradient}));
+    evaluator->begin(make_query(trainer::Family::poisson, 21, 2, {trainer::SumsWanted::gradient}));
     evaluator->add(batch);  // This query is abandoned.
-    const Sums second = evaluate(*evaluator, query, {batch, batch});
+    const trainer::Sums second = evaluate(*evaluator, query, {batch, batch});
     CHECK(second.columns[0].loss == first.columns[0].loss);
     CHECK(second.columns[0].curvature == first.columns[0].curvature);
     CHECK(second.columns[6].gradient == first.columns[6].gradient);

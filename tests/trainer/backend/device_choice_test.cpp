@@ -1,5 +1,5 @@
 // Which device `auto` takes, from shapes and the cards' published rates.
-#include "cli/workload.hpp"
+#include "cli/expected_work.hpp"
 #include "support/catch.hpp"
 #include "support/data.hpp"
 #include "trainer/backend/device/time_estimate.hpp"
@@ -7,102 +7,112 @@
 namespace glmfeed::test {
 namespace {
 
-InstalledCard h100() { return {"H100", 90, 33.5e12, 3.35e12, 80e9}; }
-InstalledCard l4() { return {"L4", 89, 0.47e12, 0.3e12, 24e9}; }
+trainer::InstalledCard h100() { return {"H100", 90, 33.5e12, 3.35e12, 80e9}; }
+trainer::InstalledCard l4() { return {"L4", 89, 0.47e12, 0.3e12, 24e9}; }
 
-Manifest table_shape(int64_t rows, int64_t columns, Layout layout = Layout::dense) {
-  Manifest manifest;
-  manifest.schema = {{"x", DType::float32, layout, {columns}},
-                     {"y", DType::float32, Layout::dense, {1}}};
+data::Manifest table_shape(int64_t rows, int64_t columns,
+                           data::Layout layout = data::Layout::dense) {
+  data::Manifest manifest;
+  manifest.schema = {{"x", data::DType::float32, layout, {columns}},
+                     {"y", data::DType::float32, data::Layout::dense, {1}}};
   manifest.files = {{"x", 0, rows}};
-  manifest.batch_rows = 8 * mebibyte / 4 / (layout == Layout::dense ? columns : 200);
-  if (layout == Layout::csr) manifest.sparse_values = 75 * rows;
+  manifest.batch_rows = 8 * mebibyte / 4 / (layout == data::Layout::dense ? columns : 200);
+  if (layout == data::Layout::csr) manifest.sparse_values = 75 * rows;
   return manifest;
 }
 
-FitOptions logistic(Method method = Method::automatic) {
-  return {.spec = {Family::binomial, 1e-6}, .method = method};
+trainer::FitOptions logistic(trainer::Method method = trainer::Method::automatic) {
+  return {.spec = {trainer::Family::binomial, 1e-6}, .method = method};
 }
 
-bool takes(const InstalledCard& card, const Workload& work) {
-  return weigh_devices(work, {}, [&] { return card; }).takes_gpu;
+bool takes(const trainer::InstalledCard& card, const trainer::Workload& work) {
+  return trainer::weigh_devices(work, {}, [&] { return card; }).takes_gpu;
 }
 
 TEST_CASE("Work that no card could speed up stays on the CPU, and no card is looked for") {
-  const Manifest large = table_shape(20'000'000, 2000);
-  Workload spikes = workload_of_fit(logistic(), large, 2);
-  spikes.layout = Layout::events;
-  const Workload work = GENERATE_COPY(
-      workload_of_fit(logistic(), table_shape(400'000, 500), 2),
-      workload_of_fit(logistic(), table_shape(2'000'000, 50), 2),
-      workload_of_fit(logistic(), table_shape(4'000'000, 500), 16),
-      workload_of_fit(logistic(), table_shape(300'000, 47'236, Layout::csr), 2),
-      workload_of_fit(logistic(Method::sgd), large, 2), spikes, Workload{Workload::Kind::scoring});
+  const data::Manifest large = table_shape(20'000'000, 2000);
+  trainer::Workload spikes = cli::workload_of_fit(logistic(), large, 2);
+  spikes.layout = data::Layout::events;
+  const trainer::Workload work = GENERATE_COPY(
+      cli::workload_of_fit(logistic(), table_shape(400'000, 500), 2),
+      cli::workload_of_fit(logistic(), table_shape(2'000'000, 50), 2),
+      cli::workload_of_fit(logistic(), table_shape(4'000'000, 500), 16),
+      cli::workload_of_fit(logistic(), table_shape(300'000, 47'236, data::Layout::csr), 2),
+      cli::workload_of_fit(logistic(trainer::Method::sgd), large, 2), spikes,
+      trainer::Workload{trainer::Workload::Kind::scoring});
   int looks = 0;
-  const DeviceVerdict verdict = weigh_devices(work, {}, [&] { return ++looks, h100(); });
+  const trainer::DeviceVerdict verdict =
+      trainer::weigh_devices(work, {}, [&] { return ++looks, h100(); });
   CHECK(!verdict.takes_gpu);
   CHECK(looks == 0);
 }
 
 TEST_CASE("Heavy Hessians go to a card, unless its float64 is weak or the threads are many") {
   const auto work = [](int64_t threads) {
-    return workload_of_fit(logistic(Method::newton), table_shape(2'000'000, 2000), threads);
+    return cli::workload_of_fit(logistic(trainer::Method::newton), table_shape(2'000'000, 2000),
+                                threads);
   };
   CHECK(takes(h100(), work(16)));
   CHECK(!takes(l4(), work(16)));
   CHECK(takes(l4(), work(1)));
   CHECK(!takes(h100(), work(256)));
-  FitOptions brief = logistic(Method::newton);
-  CHECK(takes(h100(), workload_of_fit(brief, table_shape(120'000, 2000), 8)));
+  trainer::FitOptions brief = logistic(trainer::Method::newton);
+  CHECK(takes(h100(), cli::workload_of_fit(brief, table_shape(120'000, 2000), 8)));
   brief.max_passes = 1;
-  CHECK(!takes(h100(), workload_of_fit(brief, table_shape(120'000, 2000), 8)));
+  CHECK(!takes(h100(), cli::workload_of_fit(brief, table_shape(120'000, 2000), 8)));
 }
 
 TEST_CASE("Sparse rows whose Hessian a card would widen stay on the CPU") {
-  Manifest manifest = table_shape(200'000'000, 2900, Layout::csr);
+  data::Manifest manifest = table_shape(200'000'000, 2900, data::Layout::csr);
   manifest.sparse_values = 16 * manifest.rows();
-  CHECK(!takes(h100(), workload_of_fit(logistic(), manifest, 4)));
+  CHECK(!takes(h100(), cli::workload_of_fit(logistic(), manifest, 4)));
 }
 
 TEST_CASE("A search counts the work of all its fits, and uploads in every pass") {
-  const Manifest manifest = table_shape(4'000'000, 500);
-  TuneOptions search;
+  const data::Manifest manifest = table_shape(4'000'000, 500);
+  trainer::TuneOptions search;
   search.candidates.resize(20, {.fit = logistic()});
-  Workload work = workload_of_search(search, manifest, 4);
+  trainer::Workload work = cli::workload_of_search(search, manifest, 4);
   CHECK(takes(h100(), work));
-  CHECK(!takes(h100(), workload_of_fit(logistic(), manifest, 4)));
-  const double streamed = time_on_gpu(work, h100(), {});
-  work.kind = Workload::Kind::fit;
+  CHECK(!takes(h100(), cli::workload_of_fit(logistic(), manifest, 4)));
+  const double streamed = trainer::time_on_gpu(work, h100(), {});
+  work.kind = trainer::Workload::Kind::fit;
   // Four more passes over 8 GB, at 10 GB/s.
-  CHECK(streamed - time_on_gpu(work, h100(), {}) == Approx(3.2).epsilon(0.2));
-  search.candidates[7].fit.method = Method::svrg;
-  CHECK(!takes(h100(), workload_of_search(search, manifest, 4)));
+  CHECK(streamed - trainer::time_on_gpu(work, h100(), {}) == Approx(3.2).epsilon(0.2));
+  search.candidates[7].fit.method = trainer::Method::svrg;
+  CHECK(!takes(h100(), cli::workload_of_search(search, manifest, 4)));
 }
 
 TEST_CASE("A card that is absent, old or unknown leaves the CPU, with the reason") {
-  const Workload work = workload_of_fit(logistic(Method::newton), table_shape(2'000'000, 2000), 2);
-  const auto reason = [&](const std::function<std::optional<InstalledCard>()>& find) {
-    const DeviceVerdict verdict = weigh_devices(work, {}, find);
+  const trainer::Workload work =
+      cli::workload_of_fit(logistic(trainer::Method::newton), table_shape(2'000'000, 2000), 2);
+  const auto reason = [&](const std::function<std::optional<trainer::InstalledCard>()>& find) {
+    const trainer::DeviceVerdict verdict = trainer::weigh_devices(work, {}, find);
     CHECK(!verdict.takes_gpu);
     return verdict.reason;
   };
   CHECK(reason([] { return std::nullopt; }) == "the NVIDIA driver shows no GPU");
   CHECK(reason([] {
-          return InstalledCard{"T4", 75};
+          return trainer::InstalledCard{"T4", 75};
         }).starts_with("T4 has compute capability 7.5"));
-  CHECK(reason([]() -> InstalledCard { throw run_error("mismatch"); }).ends_with("(mismatch)"));
+  CHECK(reason([]() -> trainer::InstalledCard {
+          throw run_error("mismatch");
+        }).ends_with("(mismatch)"));
 }
 
 TEST_CASE("The card is the one that CUDA would take, or the weakest that it could") {
   int lists = 0;
-  const CardList cards{[&] {
-                         return ++lists, std::vector<std::string>{"GPU-aaaa", "GPU-bbbb", ""};
-                       },
-                       [](size_t index) {
-                         return std::array{h100(), l4()}.at(index);
-                       }};
-  const auto name = [&](const CardNumbering& numbering, int number = 0) {
-    return card_with_number(cards, numbering, number).value_or(InstalledCard{"none"}).name;
+  const trainer::CardList cards{
+      [&] {
+        return ++lists, std::vector<std::string>{"GPU-aaaa", "GPU-bbbb", ""};
+      },
+      [](size_t index) {
+        return std::array{h100(), l4()}.at(index);
+      }};
+  const auto name = [&](const trainer::CardNumbering& numbering, int number = 0) {
+    return trainer::card_with_number(cards, numbering, number)
+        .value_or(trainer::InstalledCard{"none"})
+        .name;
   };
   for (const char* hidden : {"", "-1", "none"}) CHECK(name({hidden}) == "none");
   CHECK(lists == 0);
@@ -118,12 +128,13 @@ TEST_CASE("The card is the one that CUDA would take, or the weakest that it coul
 }
 
 TEST_CASE("Measured costs replace the defaults, and a wrong one is refused") {
-  const DeviceCosts costs = DeviceCosts::parse("gpu_start_time=0.25, cpu_read_rate=2e9");
+  const trainer::DeviceCosts costs =
+      trainer::DeviceCosts::parse("gpu_start_time=0.25, cpu_read_rate=2e9");
   CHECK(costs.gpu_start_time == 0.25);
-  CHECK(DeviceCosts::parse(costs.text()).cpu_read_rate == 2e9);
-  CHECK(costs.gpu_call_time == DeviceCosts().gpu_call_time);
+  CHECK(trainer::DeviceCosts::parse(costs.text()).cpu_read_rate == 2e9);
+  CHECK(costs.gpu_call_time == trainer::DeviceCosts().gpu_call_time);
   for (const char* text : {"start=1", "gpu_start_time", "gpu_start_time=0", "gpu_start_time=1s"}) {
-    check_error([&] { DeviceCosts::parse(text); }, "GLMFEED_DEVICE_COSTS");
+    check_error([&] { trainer::DeviceCosts::parse(text); }, "GLMFEED_DEVICE_COSTS");
   }
 }
 

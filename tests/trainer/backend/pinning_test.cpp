@@ -14,12 +14,12 @@ TEST_CASE("Uploads that wait behind other work get their batches, which were dro
   constexpr size_t values = 1024;
   constexpr size_t bytes = values * sizeof(int64_t);
   const SharedLibrary library("libcuda.so.1");
-  const Driver driver;
+  const trainer::Driver driver;
   const auto call = [&]<class... Arguments>(const char* name, Arguments... arguments) {
     driver.check(library.find<int(Arguments...)>(name)(arguments...), name);
   };
   driver.start();
-  Driver::Context context = nullptr;
+  trainer::Driver::Context context = nullptr;
   driver.check(driver.retain_context(&context, 0), "open the card");
   driver.check(driver.push_context(context), "use the card");
   void* stream = nullptr;
@@ -31,7 +31,7 @@ TEST_CASE("Uploads that wait behind other work get their batches, which were dro
   call("cuMemAlloc_v2", &busy, busy_bytes);
   call("cuMemAlloc_v2", &uploaded, batches * bytes);
   {
-    const PinnedPool pool;
+    const trainer::PinnedPool pool;
     for (int64_t batch = 0; batch < batches; ++batch) {
       for (int i = 0; batch % 100 == 0 && i < 10; ++i)
         call("cuMemsetD8Async", busy, uint8_t{0}, busy_bytes, stream);

@@ -9,9 +9,9 @@ namespace glmfeed::test {
 namespace {
 
 TEST_CASE("The stand-in reads pinned and pageable memory late") {
-  const cuda::Stream stream;
-  cuda::Memory pinned(stream, cuda::Memory::Place::pinned);
-  cuda::Memory device(stream);
+  const trainer::cuda::Stream stream;
+  trainer::cuda::Memory pinned(stream, trainer::cuda::Memory::Place::pinned);
+  trainer::cuda::Memory device(stream);
   double pageable = 0;
   double* value = GENERATE(false, true) ? pinned.reserve<double>(1) : &pageable;
   *value = 1;
@@ -29,8 +29,9 @@ TEST_CASE("The stand-in fails a card for good at freed memory, or that of the ot
   cudaSetDevice(is_foreign ? 1 : 0);
   cudaMalloc(&memory, 8);
   cudaSetDevice(0);
-  const cuda::Stream stream;
-  cuda::launch_square(stream.get(), static_cast<double*>(memory), 1, static_cast<double*>(memory));
+  const trainer::cuda::Stream stream;
+  trainer::cuda::launch_square(stream.get(), static_cast<double*>(memory), 1,
+                               static_cast<double*>(memory));
   if (!is_foreign) cudaFree(memory);
   CHECK(cudaStreamSynchronize(stream.get()) == cudaErrorIllegalAddress);
   CHECK(cudaGetLastError() == cudaErrorIllegalAddress);
@@ -39,9 +40,9 @@ TEST_CASE("The stand-in fails a card for good at freed memory, or that of the ot
 
 TEST_CASE("The stand-in's libraries refuse wrong dimensions and misaligned arrays") {
   const SmallCard card(gibibyte);
-  const cuda::Stream stream;
-  cuda::Memory device(stream);
-  cuda::Libraries libraries(stream);
+  const trainer::cuda::Stream stream;
+  trainer::cuda::Memory device(stream);
+  trainer::cuda::Libraries libraries(stream);
   auto* values = device.reserve<double>(32);
   stream.zero(values, device.bytes());
   const auto multiply = [&](int64_t stride) {  // 2 x 3 times 3 x 2
@@ -51,7 +52,8 @@ TEST_CASE("The stand-in's libraries refuse wrong dimensions and misaligned array
   check_error([&] { multiply(2); }, "cuBLAS failed", Fault::run);
   check_error([&] { multiply(30); }, "cuBLAS failed", Fault::run);  // Past the allocation's end.
 
-  const cuda::DeviceCsr empty{1, 1, 0, device.data<int64_t>(), device.data<int64_t>(), values};
+  const trainer::cuda::DeviceCsr empty{1,     1, 0, device.data<int64_t>(), device.data<int64_t>(),
+                                       values};
   libraries.multiply(empty, values, values + 2);
   stream.wait();
   libraries.multiply(empty, values, values + 3);

@@ -9,30 +9,33 @@
 namespace glmfeed::test {
 namespace {
 
-Dataset small_batches() { return {.paths = {"synthetic:rows=1000,cols=50"}, .batch_rows = 100}; }
+data::Dataset small_batches() {
+  return {.paths = {"synthetic:rows=1000,cols=50"}, .batch_rows = 100};
+}
 
 struct OpenFeed {
   explicit OpenFeed(int64_t cache_bytes)
       : feed(context,
-             {.address = {Scheme::inproc, "feed"}, .prefetch = 3, .cache_bytes = cache_bytes},
+             {.address = {wire::Scheme::inproc, "feed"}, .prefetch = 3, .cache_bytes = cache_bytes},
              small_batches(), observer),
-        producers(start_producer_threads(context, feed.address(), Root::unconfined(), 3)) {
+        producers(
+            cli::start_producer_threads(context, feed.address(), producer::Root::unconfined(), 3)) {
     feed.open();
   }
 
-  Matrix read(const Schedule& schedule) {
+  Matrix read(const trainer::Schedule& schedule) {
     Matrix rows;
-    feed.sweep(schedule, [&](const std::shared_ptr<const Batch>& batch, bool /*fresh*/) {
+    feed.sweep(schedule, [&](const std::shared_ptr<const data::Batch>& batch, bool /*fresh*/) {
       for (auto& row : rows_of(*batch, "x")) rows.push_back(std::move(row));
       return true;
     });
     return rows;
   }
 
-  Context context;
-  FeedObserver observer;
-  Feed feed;
-  std::unique_ptr<LocalProducers> producers;
+  wire::Context context;
+  trainer::FeedObserver observer;
+  trainer::Feed feed;
+  std::unique_ptr<cli::LocalProducers> producers;
 };
 
 TEST_CASE("Each pass has the same rows, and streams only what the cache lacks") {
@@ -41,32 +44,33 @@ TEST_CASE("Each pass has the same rows, and streams only what the cache lacks") 
   OpenFeed open(cache_bytes);
   const Matrix expected = load(small_batches()).x;
   for (int pass = 0; pass < 3; ++pass)
-    CHECK(open.read(all_batches(open.feed.catalog())) == expected);
+    CHECK(open.read(trainer::all_batches(open.feed.catalog())) == expected);
   CHECK(open.feed.stats().batches == 10 + 2 * (10 - cached));
 }
 
 TEST_CASE("A sweep may be left, and cached batches may lie between streamed ones") {
   OpenFeed open(mebibyte);
-  open.read({2, [](int64_t i) { return Slice{3 + 4 * i, 0, 100}; }});
-  open.feed.sweep(all_batches(open.feed.catalog()),
+  open.read({2, [](int64_t i) { return data::Slice{3 + 4 * i, 0, 100}; }});
+  open.feed.sweep(trainer::all_batches(open.feed.catalog()),
                   [](const auto& /*batch*/, bool /*fresh*/) { return false; });
-  CHECK(open.read(all_batches(open.feed.catalog())) == load(small_batches()).x);
+  CHECK(open.read(trainer::all_batches(open.feed.catalog())) == load(small_batches()).x);
 }
 
 TEST_CASE("What a consumer keeps itself is neither fetched again nor cached") {
   OpenFeed open(mebibyte);
   std::set<int64_t> kept;
   std::string order;
-  const auto keep_even = [&](const std::shared_ptr<const Batch>& batch, bool fresh) {
+  const auto keep_even = [&](const std::shared_ptr<const data::Batch>& batch, bool fresh) {
     if (batch->slice.batch % 2 == 0) kept.insert(batch->slice.batch);
     order += fresh ? 'f' : 'c';
     return true;
   };
-  const Feed::Keeper keeper{[&](const Slice& slice) { return kept.contains(slice.batch); },
-                            [&](const Slice& /*slice*/) { order += 'k'; }};
+  const trainer::Feed::Keeper keeper{
+      [&](const data::Slice& slice) { return kept.contains(slice.batch); },
+      [&](const data::Slice& /*slice*/) { order += 'k'; }};
   for (int pass = 0; pass < 3; ++pass) {
     if (pass == 2) kept.clear();
-    open.feed.sweep(all_batches(open.feed.catalog()), keep_even, keeper);
+    open.feed.sweep(trainer::all_batches(open.feed.catalog()), keep_even, keeper);
   }
   CHECK(order == "ffffffffffkckckckckcfcfcfcfcfc");
 }
@@ -74,7 +78,7 @@ TEST_CASE("What a consumer keeps itself is neither fetched again nor cached") {
 TEST_CASE("A sample takes rows from every part of the data, none twice") {
   OpenFeed open(0);
   const Matrix all = load(small_batches()).x;
-  const Matrix sample = open.read(scattered_sample(open.feed.catalog(), 490, 7, 1));
+  const Matrix sample = open.read(trainer::scattered_sample(open.feed.catalog(), 490, 7, 1));
   REQUIRE(sample.size() == 490);
   int64_t last = -1;
   for (int64_t i = 0; i < 490; ++i) {

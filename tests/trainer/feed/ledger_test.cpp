@@ -5,14 +5,14 @@
 namespace glmfeed::test {
 namespace {
 
-const Hello busy{"p", 1, 1};
-const Hello idle{"p", 1, 0};
+const wire::Hello busy{"p", 1, 1};
+const wire::Hello idle{"p", 1, 0};
 
 TEST_CASE("A slot is taken from its lease until its release") {
-  Ledger ledger({2, 2});
+  trainer::Ledger ledger({2, 2});
   ledger.start_round(10);
   CHECK(ledger.grant(0).empty());
-  for (ProducerId producer = 0; producer < 32; ++producer) ledger.heard(producer, idle, 0);
+  for (trainer::ProducerId producer = 0; producer < 32; ++producer) ledger.heard(producer, idle, 0);
   const auto grants = ledger.grant(0);
   REQUIRE(grants.size() == 2);
   CHECK(ledger.answered(grants[1].lease, 0.1) == 1);
@@ -26,20 +26,20 @@ TEST_CASE("A slot is taken from its lease until its release") {
 }
 
 TEST_CASE("The work of a lost producer moves on at once, under a new lease") {
-  Ledger ledger({1, 1});
+  trainer::Ledger ledger({1, 1});
   ledger.start_round(1);
   ledger.heard(0, idle, 0);
-  const Ledger::Grant first = ledger.grant(0).at(0);
+  const trainer::Ledger::Grant first = ledger.grant(0).at(0);
   ledger.heard(1, idle, 0);
   ledger.lost(0);
-  const Ledger::Grant second = ledger.grant(0).at(0);
+  const trainer::Ledger::Grant second = ledger.grant(0).at(0);
   CHECK(second.producer == 1);
   CHECK(second.task == 0);
   CHECK(second.lease != first.lease);
 }
 
 TEST_CASE("A producer is asked again only once it holds nothing") {
-  Ledger ledger({1, 1});
+  trainer::Ledger ledger({1, 1});
   ledger.start_round(1);
   ledger.heard(0, idle, 0);
   REQUIRE(ledger.grant(0).size() == 1);
@@ -50,20 +50,20 @@ TEST_CASE("A producer is asked again only once it holds nothing") {
 }
 
 TEST_CASE("An answer from an abandoned round is dropped") {
-  Ledger ledger({1, 1});
+  trainer::Ledger ledger({1, 1});
   ledger.heard(0, {"p", 2}, 0);
   ledger.start_round(5);
-  const Ledger::Grant old = ledger.grant(0).at(0);
+  const trainer::Ledger::Grant old = ledger.grant(0).at(0);
   ledger.start_round(5);
-  const Ledger::Grant current = ledger.grant(0).at(0);
+  const trainer::Ledger::Grant current = ledger.grant(0).at(0);
   CHECK_FALSE(ledger.answered(old.lease, 0.1));
   CHECK(ledger.answered(current.lease, 0.1) == 0);
 }
 
 TEST_CASE("The first producer to answer gets no more than its share of the slots") {
-  Ledger ledger({16, 16});
+  trainer::Ledger ledger({16, 16});
   ledger.start_round(100);
-  for (ProducerId producer = 0; producer < 4; ++producer) ledger.heard(producer, idle, 0);
+  for (trainer::ProducerId producer = 0; producer < 4; ++producer) ledger.heard(producer, idle, 0);
   const auto grants = ledger.grant(0);
   REQUIRE(grants.size() == 4);
   ledger.answered(grants[0].lease, 0.02);
@@ -71,14 +71,15 @@ TEST_CASE("The first producer to answer gets no more than its share of the slots
 }
 
 // Batches a second, from single workers that take `times[i]` for each, in simulated time.
-double simulated_rate(const std::vector<Seconds>& times, Prefetch prefetch, int64_t tasks) {
-  Ledger ledger(prefetch);
+double simulated_rate(const std::vector<Seconds>& times, trainer::Prefetch prefetch,
+                      int64_t tasks) {
+  trainer::Ledger ledger(prefetch);
   ledger.start_round(tasks);
   std::vector<Seconds> busy_until(times.size());
-  std::multimap<Seconds, LeaseId> answers;
+  std::multimap<Seconds, wire::LeaseId> answers;
   Seconds time = 0;
   for (int64_t delivered = 0; delivered < tasks; time += 1e-4) {
-    for (ProducerId i = 0; i < std::ssize(times); ++i) ledger.heard(i, busy, time);
+    for (trainer::ProducerId i = 0; i < std::ssize(times); ++i) ledger.heard(i, busy, time);
     for (; !answers.empty() && answers.begin()->first <= time; answers.erase(answers.begin())) {
       ledger.answered(answers.begin()->second, time);
     }
@@ -86,7 +87,7 @@ double simulated_rate(const std::vector<Seconds>& times, Prefetch prefetch, int6
       ledger.deliver();
       ledger.release();
     }
-    for (const Ledger::Grant& grant : ledger.grant(time)) {
+    for (const trainer::Ledger::Grant& grant : ledger.grant(time)) {
       Seconds& until = busy_until[grant.producer];
       answers.emplace(until = std::max(until, time) + times[grant.producer], grant.lease);
     }
@@ -102,33 +103,33 @@ TEST_CASE("The rate grows with the producers, and a slow one costs little") {
 }
 
 TEST_CASE("The tasks of a group go to one producer, until it is lost") {
-  Ledger ledger({5, 5});
-  ledger.start_round(9, [](int64_t task) { return Ledger::Leaning{task / 3}; });
-  for (const ProducerId producer : {0, 1}) ledger.heard(producer, idle, 0);
-  std::vector<ProducerId> chosen;
-  for (const Ledger::Grant& grant : ledger.grant(0)) chosen.push_back(grant.producer);
-  CHECK(chosen == std::vector<ProducerId>{0, 0, 0, 1, 1});
+  trainer::Ledger ledger({5, 5});
+  ledger.start_round(9, [](int64_t task) { return trainer::Ledger::Leaning{task / 3}; });
+  for (const trainer::ProducerId producer : {0, 1}) ledger.heard(producer, idle, 0);
+  std::vector<trainer::ProducerId> chosen;
+  for (const trainer::Ledger::Grant& grant : ledger.grant(0)) chosen.push_back(grant.producer);
+  CHECK(chosen == std::vector<trainer::ProducerId>{0, 0, 0, 1, 1});
   ledger.lost(1);
   ledger.heard(2, {"p", 2, 0}, 0);
   CHECK(ledger.grant(0).at(1).producer == 2);
 }
 
 TEST_CASE("A batch goes back to its keeper, until another would be done much sooner") {
-  Ledger ledger({8, 8});
+  trainer::Ledger ledger({8, 8});
   const auto producers_for = [&](const std::vector<int64_t>& batches) {
     ledger.start_round(std::ssize(batches), [=](int64_t task) {
-      return Ledger::Leaning{{}, batches[task]};
+      return trainer::Ledger::Leaning{{}, batches[task]};
     });
-    std::vector<ProducerId> chosen;
-    for (const Ledger::Grant& grant : ledger.grant(0)) {
+    std::vector<trainer::ProducerId> chosen;
+    for (const trainer::Ledger::Grant& grant : ledger.grant(0)) {
       chosen.push_back(grant.producer);
       ledger.answered(grant.lease, 0.01);
     }
     return chosen;
   };
-  for (const ProducerId producer : {0, 1}) ledger.heard(producer, idle, 0);
-  CHECK(producers_for({0, 1}) == std::vector<ProducerId>{0, 1});
-  CHECK(producers_for({1, 1, 0}) == std::vector<ProducerId>{1, 1, 0});
+  for (const trainer::ProducerId producer : {0, 1}) ledger.heard(producer, idle, 0);
+  CHECK(producers_for({0, 1}) == std::vector<trainer::ProducerId>{0, 1});
+  CHECK(producers_for({1, 1, 0}) == std::vector<trainer::ProducerId>{1, 1, 0});
   ledger.heard(2, idle, 0);
   CHECK(std::ranges::count(producers_for({0, 0, 0, 0, 0}), 2) == 1);
   ledger.lost(1);
@@ -136,7 +137,7 @@ TEST_CASE("A batch goes back to its keeper, until another would be done much soo
 }
 
 TEST_CASE("Without a fixed prefetch, the slots follow the workers") {
-  Ledger ledger({8, 64});
+  trainer::Ledger ledger({8, 64});
   ledger.heard(0, {"p", 2, 0}, 0);
   CHECK(ledger.slots() == 8);
   ledger.heard(1, {"q", 10, 0}, 0);
@@ -147,19 +148,19 @@ TEST_CASE("Without a fixed prefetch, the slots follow the workers") {
 
 TEST_CASE("Only producers that die with a task count against it") {
   const bool has_died = GENERATE(true, false);
-  Ledger ledger({1, 1});
+  trainer::Ledger ledger({1, 1});
   ledger.start_round(1);
-  for (ProducerId id = 1; id <= Ledger::max_deaths; ++id) {
+  for (trainer::ProducerId id = 1; id <= trainer::Ledger::max_deaths; ++id) {
     ledger.heard(id, {}, 0);
     REQUIRE(ledger.grant(0).size() == 1);
-    CHECK(ledger.lost(id, has_died).has_value() == (has_died && id == Ledger::max_deaths));
+    CHECK(ledger.lost(id, has_died).has_value() == (has_died && id == trainer::Ledger::max_deaths));
   }
 }
 
 TEST_CASE("A task that only waits in the queues of dying producers is not blamed") {
-  Ledger ledger({64, 64});
+  trainer::Ledger ledger({64, 64});
   ledger.start_round(64);
-  for (ProducerId id = 0; id < 3 * Ledger::max_deaths; ++id) {
+  for (trainer::ProducerId id = 0; id < 3 * trainer::Ledger::max_deaths; ++id) {
     const auto time = static_cast<Seconds>(id);
     ledger.heard(id, {}, time);
     REQUIRE(ledger.answered(ledger.grant(time).at(0).lease, time + 0.1));
@@ -169,13 +170,13 @@ TEST_CASE("A task that only waits in the queues of dying producers is not blamed
 }
 
 TEST_CASE("A task that fails goes to another producer, and to the same only after a pause") {
-  Ledger ledger({1, 1});
+  trainer::Ledger ledger({1, 1});
   ledger.start_round(1);
   ledger.heard(0, {}, 0);
   ledger.heard(1, {}, 0);
-  const Ledger::Grant first = ledger.grant(0).at(0);
+  const trainer::Ledger::Grant first = ledger.grant(0).at(0);
   REQUIRE(ledger.failed(first.lease, 0));
-  const Ledger::Grant second = ledger.grant(0).at(0);
+  const trainer::Ledger::Grant second = ledger.grant(0).at(0);
   CHECK(second.producer != first.producer);
   REQUIRE(ledger.failed(second.lease, 0));
   CHECK(ledger.grant(0.1).empty());

@@ -2,9 +2,9 @@
 #include <functional>
 #include <map>
 
+#include "base/random_bits.hpp"
 #include "support/catch.hpp"
 #include "trainer/feed/ledger.hpp"
-#include "wire/hash.hpp"
 
 namespace glmfeed::test {
 namespace {
@@ -27,7 +27,7 @@ class Simulation {
   }
 
   // Returns the tasks in the order of their delivery, as their answers name them.
-  std::vector<int64_t> run_round(int64_t tasks, const Ledger::LeaningOf& leaning_of = {}) {
+  std::vector<int64_t> run_round(int64_t tasks, const trainer::Ledger::LeaningOf& leaning_of = {}) {
     ledger_.start_round(tasks, leaning_of);
     ++round_;
     std::vector<int64_t> delivered;
@@ -44,14 +44,17 @@ class Simulation {
           ledger_.release();
         });
       }
-      for (const Ledger::Grant& grant : ledger_.grant(time_)) send(grant, std::ssize(delivered));
+      for (const trainer::Ledger::Grant& grant : ledger_.grant(time_))
+        send(grant, std::ssize(delivered));
     }
     return delivered;
   }
 
   [[nodiscard]] Seconds time() const { return time_; }
   [[nodiscard]] int64_t retries() const { return ledger_.retries(); }
-  [[nodiscard]] int64_t made_by(ProducerId producer) const { return producers_[producer].made; }
+  [[nodiscard]] int64_t made_by(trainer::ProducerId producer) const {
+    return producers_[producer].made;
+  }
 
  private:
   struct Producer {
@@ -73,7 +76,7 @@ class Simulation {
     after(0, [this, id = std::ssize(producers_) - 1] { beat(id); });
   }
 
-  void beat(ProducerId id) {
+  void beat(trainer::ProducerId id) {
     Producer& producer = producers_[id];
     if (random() < faults_.death) {
       producer.alive = false;
@@ -84,10 +87,10 @@ class Simulation {
     }
     if (random() < faults_.freeze) producer.frozen_until = time_ + 6 * random();
     if (time_ >= producer.frozen_until) ledger_.heard(id, {"p", 1, producer.held}, time_);
-    after(heartbeat_interval, [this, id] { beat(id); });
+    after(wire::heartbeat_interval, [this, id] { beat(id); });
   }
 
-  void send(const Ledger::Grant& grant, int64_t delivered) {
+  void send(const trainer::Ledger::Grant& grant, int64_t delivered) {
     if (grant.task < delivered || grant.task - delivered + unreleased_ >= slots_) {
       throw run_error("task {} was leased without a slot", grant.task);
     }
@@ -98,7 +101,7 @@ class Simulation {
     after(producer.free_at - time_, [this, grant, round = round_] { finish(grant, round); });
   }
 
-  void finish(const Ledger::Grant& grant, int64_t round) {
+  void finish(const trainer::Ledger::Grant& grant, int64_t round) {
     Producer& producer = producers_[grant.producer];
     if (!producer.alive) return;
     if (time_ < producer.frozen_until) {
@@ -122,7 +125,7 @@ class Simulation {
   uint64_t counter_ = 0;
   int64_t slots_;
   Faults faults_;
-  Ledger ledger_;
+  trainer::Ledger ledger_;
   Seconds time_ = 0;
   int64_t round_ = 0;
   int64_t unreleased_ = 0;
@@ -145,7 +148,8 @@ TEST_CASE("Every task is delivered once and in order, under loss, duplication, d
     const std::vector<Seconds> task_times(1 + random_bits(seed, 2) % 6, 0.02);
     Simulation simulation(seed, slots, task_times, {0.03, 0.1, 0.02, 0.004, 0.004});
     const auto leaning_of = [&](int64_t task) {
-      return seed % 2 == 0 ? Ledger::Leaning{} : Ledger::Leaning{task / 3, task % 17};
+      return seed % 2 == 0 ? trainer::Ledger::Leaning{}
+                           : trainer::Ledger::Leaning{task / 3, task % 17};
     };
     for (const int64_t tasks : {60, 1, 40}) {
       REQUIRE(simulation.run_round(tasks, leaning_of) == in_order(tasks));
@@ -164,7 +168,7 @@ TEST_CASE("Without faults nothing is made twice, and producers add up") {
 
 TEST_CASE("Keeping batches with their producers lets no slow one hold up the rest") {
   Simulation simulation(1, 16, {0.01, 0.01, 0.01, 0.1}, {});
-  const auto leaning_of = [](int64_t task) { return Ledger::Leaning{{}, task % 100}; };
+  const auto leaning_of = [](int64_t task) { return trainer::Ledger::Leaning{{}, task % 100}; };
   REQUIRE(simulation.run_round(3000, leaning_of) == in_order(3000));
   CHECK(simulation.time() < 1.4 * 3000 * 0.01 / 3);
 }

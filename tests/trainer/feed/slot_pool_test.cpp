@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "producer/attachment.hpp"
+#include "producer/service/attachment.hpp"
 #include "support/catch.hpp"
 #include "support/data.hpp"
 #include "wire/codec.hpp"
@@ -13,24 +13,24 @@ namespace {
 struct Shared {
   Shared() { pool->set_slot_bytes(100); }
 
-  std::unique_ptr<Attachment> attach() const {
-    auto attachment = Attachment::try_make(pool->offer());
+  std::unique_ptr<producer::Attachment> attach() const {
+    auto attachment = producer::Attachment::try_make(pool->offer());
     pool->update();
     return attachment;
   }
-  SlotPlace lend(LeaseId lease, const Attachment& to) const {
-    return pool->lend(lease, to.name(), 2).value_or(SlotPlace{-1, 0});
+  wire::SlotPlace lend(wire::LeaseId lease, const producer::Attachment& to) const {
+    return pool->lend(lease, to.name(), 2).value_or(wire::SlotPlace{-1, 0});
   }
 
-  std::unique_ptr<SlotPool> pool = SlotPool::try_make();
+  std::unique_ptr<trainer::SlotPool> pool = trainer::SlotPool::try_make();
 };
 
 TEST_CASE("A frozen producer that wakes and writes touches no other's batch") {
   const Shared shared;
   const auto frozen = shared.attach();
   const auto other = shared.attach();
-  const SlotPlace old = shared.lend(1, *frozen);
-  for (LeaseId retry = 2; retry < 5; ++retry) {
+  const wire::SlotPlace old = shared.lend(1, *frozen);
+  for (wire::LeaseId retry = 2; retry < 5; ++retry) {
     shared.pool->update();
     std::ranges::fill(other->open(shared.lend(retry, *other)), std::byte{'b'});
     const Bytes batch = shared.pool->take_back(retry);
@@ -56,37 +56,39 @@ TEST_CASE("The slots of a dead producer are lent again") {
 
 TEST_CASE("Without the secret there is no memory") {
   const Shared shared;
-  const auto stranger = Attachment::try_make({shared.pool->offer().socket, "guess"});
+  const auto stranger = producer::Attachment::try_make({shared.pool->offer().socket, "guess"});
   shared.pool->update();
   CHECK(shared.lend(1, *stranger).offset == -1);
   CHECK(stranger->open({0, 64}).empty());
-  CHECK(Attachment::try_make({"glmfeed-elsewhere", ""}) == nullptr);
+  CHECK(producer::Attachment::try_make({"glmfeed-elsewhere", ""}) == nullptr);
 }
 
 TEST_CASE("A batch in a slot is checked, and its indices are safe from later writes") {
   const Matrix x{{1, 0, 2}, {0, 3, 0}};
-  const Answer answer{"run", 1, 0, *make_batch(x, {{1}, {2}}, 2, DType::float64, Layout::csr)};
+  const wire::Answer answer{"run", 1, 0,
+                            *make_batch(x, {{1}, {2}}, 2, data::DType::float64, data::Layout::csr)};
   const Buffer slot(1024);
-  const Frames frames = encode(answer, Compression::none, {slot.data(), 1024});
+  const wire::Frames frames = wire::encode(answer, Compression::none, {slot.data(), 1024});
   CHECK(frames.size() == 1);
   const auto decode = [&](int64_t bytes) {
-    return decode_answer(frames, {0, [&](const std::string& /*run*/, LeaseId /*lease*/) {
-                                    return slot.share().slice(0, bytes);
-                                  }});
+    return wire::decode_answer(frames,
+                               {0, [&](const std::string& /*run*/, wire::LeaseId /*lease*/) {
+                                  return slot.share().slice(0, bytes);
+                                }});
   };
   check_error([&] { decode(100); }, "overruns its slot", Fault::run);
-  const Batch batch = std::get<Batch>(decode(1024).result);
+  const data::Batch batch = std::get<data::Batch>(decode(1024).result);
   std::fill_n(slot.data() + 64, 128, std::byte{0x7f});
   CHECK(rows_of(batch, "x") == x);
 }
 
 TEST_CASE("A compressed batch may not claim more than its bound") {
   const Matrix x(500, {1, 1});
-  const Frames frames =
-      encode({"run", 1, 0, *make_batch(x, x, 500)}, GENERATE(Compression::lz4, Compression::zstd));
+  const wire::Frames frames = wire::encode({"run", 1, 0, *make_batch(x, x, 500)},
+                                           GENERATE(Compression::lz4, Compression::zstd));
   CHECK(frames[1].size() < 200);
-  CHECK(rows_of(std::get<Batch>(decode_answer(frames, {16000}).result), "x") == x);
-  check_error([&] { decode_answer(frames, {15999}); }, "too large", Fault::run);
+  CHECK(rows_of(std::get<data::Batch>(wire::decode_answer(frames, {16000}).result), "x") == x);
+  check_error([&] { wire::decode_answer(frames, {15999}); }, "too large", Fault::run);
 }
 
 }  // namespace

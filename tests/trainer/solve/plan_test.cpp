@@ -5,34 +5,39 @@
 namespace glmfeed::test {
 namespace {
 
-Problem dense(int64_t rows, int64_t features, size_t outputs = 1,
-              Family family = Family::binomial) {
+trainer::Problem dense(int64_t rows, int64_t features, size_t outputs = 1,
+                       trainer::Family family = trainer::Family::binomial) {
   return {{family, 1e-6, true},
           rows,
           false,
           static_cast<double>(features),
           std::vector<double>(features),
-          std::vector<Output>(outputs)};
+          std::vector<trainer::Output>(outputs)};
 }
 
 TEST_CASE("The method follows from the shapes") {
-  CHECK(make_plan(dense(1'000'000, 10), Method::automatic).method == Method::newton);
-  CHECK(make_plan(dense(1000, 10), Method::automatic).sample_rows == 0);
-  const Plan large = make_plan(dense(1'000'000, 500), Method::automatic);
-  CHECK(large.method == Method::lbfgs);
-  CHECK(large.curvature == Terms::rough_hessian);
+  CHECK(trainer::make_plan(dense(1'000'000, 10), trainer::Method::automatic).method ==
+        trainer::Method::newton);
+  CHECK(trainer::make_plan(dense(1000, 10), trainer::Method::automatic).sample_rows == 0);
+  const trainer::Plan large = trainer::make_plan(dense(1'000'000, 500), trainer::Method::automatic);
+  CHECK(large.method == trainer::Method::lbfgs);
+  CHECK(large.curvature == trainer::SumsWanted::rough_hessian);
   CHECK(large.sample_rows == 50'000);
-  CHECK(make_plan(dense(1000, 50'000), Method::automatic).curvature == Terms::diagonal);
+  CHECK(trainer::make_plan(dense(1000, 50'000), trainer::Method::automatic).curvature ==
+        trainer::SumsWanted::diagonal);
 }
 
 TEST_CASE("Gaussian outputs share one Hessian's memory") {
-  CHECK(make_plan(dense(10'000, 500, 1000), Method::automatic).curvature == Terms::diagonal);
-  CHECK(has_hessian(
-      make_plan(dense(10'000, 500, 1000, Family::gaussian), Method::automatic).curvature));
+  CHECK(trainer::make_plan(dense(10'000, 500, 1000), trainer::Method::automatic).curvature ==
+        trainer::SumsWanted::diagonal);
+  CHECK(trainer::has_hessian(trainer::make_plan(dense(10'000, 500, 1000, trainer::Family::gaussian),
+                                                trainer::Method::automatic)
+                                 .curvature));
 }
 
 TEST_CASE("Newton is refused where its Hessian cannot fit") {
-  check_error([] { make_plan(dense(1000, 50'000), Method::newton); }, "use --solver lbfgs");
+  check_error([] { trainer::make_plan(dense(1000, 50'000), trainer::Method::newton); },
+              "use --solver lbfgs");
 }
 
 }  // namespace

@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "trainer/backend/cpu/kernels.hpp"
-#include "trainer/glm/query.hpp"
+#include "trainer/query/query.hpp"
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 
 // Zeroed elements that start on a cache line, so that no vector straddles two.
 template <class T>
@@ -33,7 +33,7 @@ class Accumulator {
   Accumulator& operator=(const Accumulator&) = delete;
   virtual ~Accumulator() = default;
 
-  virtual void add(const Schema& schema, const Block& block) = 0;
+  virtual void add(const data::Schema& schema, const data::Block& block) = 0;
   virtual void add_to(Sums& sums) const = 0;
   virtual void archive(Archive& archive) = 0;
 };
@@ -56,4 +56,4 @@ class PreparedQuery {
 std::unique_ptr<PreparedQuery> prepare_for_rows(const Query& query, const Kernels& kernels);
 std::unique_ptr<PreparedQuery> prepare_for_events(const Query& query, const Kernels& kernels);
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

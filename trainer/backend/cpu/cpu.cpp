@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "trainer/backend/cpu/hogwild.hpp"
-#include "trainer/backend/cpu/lane.hpp"
-#include "trainer/glm/archive.hpp"
+#include "trainer/backend/cpu/worker.hpp"
+#include "trainer/query/archive.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // Fewer threads share a query whose sums would take more than this, taken together.
@@ -20,43 +20,43 @@ constexpr int64_t max_accumulator_bytes = 2 * gibibyte;
 class CpuEvaluator final : public Evaluator {
  public:
   CpuEvaluator(int64_t threads, cpu::Kernels kernels)
-      : kernels_(kernels), hogwild_(kernels.walk, std::max<int64_t>(1, threads)) {
-    for (int64_t i = 0; i < threads; ++i) lanes_.push_back(std::make_unique<cpu::Lane>());
+      : kernels_(kernels), hogwild_(kernels.hogwild, std::max<int64_t>(1, threads)) {
+    for (int64_t i = 0; i < threads; ++i) workers_.push_back(std::make_unique<cpu::Worker>());
   }
 
   [[nodiscard]] std::string description() const override {
     const std::string_view name = kernels_.instruction_set;
     return fmt::format("cpu ({}, {} thread{})", name.starts_with("AVX3") ? "AVX-512" : name,
-                       lanes_.size(), lanes_.size() == 1 ? "" : "s");
+                       workers_.size(), workers_.size() == 1 ? "" : "s");
   }
 
   void begin(const Query& query) override {
-    for (const auto& lane : lanes_) lane->drain();  // A query may have been abandoned.
+    for (const auto& worker : workers_) worker->drain();  // A query may have been abandoned.
     own_.reset();
-    is_walking_ = query.walk != nullptr;
-    if (is_walking_) return hogwild_.begin(query);
+    runs_hogwild_ = query.hogwild != nullptr;
+    if (runs_hogwild_) return hogwild_.begin(query);
     is_minibatch_ = query.rows == Rows::minibatch;
     query_ = (query.history ? cpu::prepare_for_events : cpu::prepare_for_rows)(query, kernels_);
     sums_ = Sums::for_query(query);
-    lanes_in_use_ =
+    workers_in_use_ =
         std::min(std::max<int64_t>(1, max_accumulator_bytes / (query_->accumulator_bytes() + 1)),
-                 std::ssize(lanes_));
+                 std::ssize(workers_));
     blocks_ = batches_ = 0;
   }
 
-  void add(std::shared_ptr<const Batch> batch) override {
+  void add(std::shared_ptr<const data::Batch> batch) override {
     ++batches_;
     // Waking a lane would take longer than one small block does.
-    const bool is_for_caller = lanes_.empty() || (is_minibatch_ && batch->blocks.size() == 1);
-    for (const Block& block : batch->blocks) {
+    const bool is_for_caller = workers_.empty() || (is_minibatch_ && batch->blocks.size() == 1);
+    for (const data::Block& block : batch->blocks) {
       if (is_for_caller && !own_) own_ = query_->make_accumulator();
       is_for_caller ? own_->add(batch->schema, block)
-                    : lanes_[blocks_++ % lanes_in_use_]->push({batch, &block, query_});
+                    : workers_[blocks_++ % workers_in_use_]->push({batch, &block, query_});
     }
   }
 
-  void add_minibatch(const Minibatch& rows) override {
-    is_walking_ ? hogwild_.walk(rows) : Evaluator::add_minibatch(rows);
+  void add_minibatch(const data::Minibatch& rows) override {
+    runs_hogwild_ ? hogwild_.step_through(rows) : Evaluator::add_minibatch(rows);
   }
 
   int64_t archive(Archive& archive) override {
@@ -68,15 +68,15 @@ class CpuEvaluator final : public Evaluator {
     };
     archive(blocks_, batches_);
     keep(own_);
-    for (const auto& lane : lanes_) keep(lane->settle());
+    for (const auto& worker : workers_) keep(worker->settle());
     return batches_;
   }
 
   Sums finish() override {
-    if (is_walking_) return hogwild_.finish();
+    if (runs_hogwild_) return hogwild_.finish();
     if (own_) own_->add_to(sums_);
-    for (const auto& lane : lanes_) {
-      if (const auto accumulator = lane->drain()) accumulator->add_to(sums_);
+    for (const auto& worker : workers_) {
+      if (const auto accumulator = worker->drain()) accumulator->add_to(sums_);
     }
     return std::move(sums_);
   }
@@ -85,14 +85,14 @@ class CpuEvaluator final : public Evaluator {
   cpu::Kernels kernels_;
   std::shared_ptr<const cpu::PreparedQuery> query_;
   Sums sums_;
-  int64_t lanes_in_use_ = 1;
+  int64_t workers_in_use_ = 1;
   int64_t blocks_ = 0;
   int64_t batches_ = 0;
   bool is_minibatch_ = false;
-  bool is_walking_ = false;
+  bool runs_hogwild_ = false;
   std::unique_ptr<cpu::Accumulator> own_;  // Of the caller's thread.
   cpu::Hogwild hogwild_;
-  std::vector<std::unique_ptr<cpu::Lane>> lanes_;
+  std::vector<std::unique_ptr<cpu::Worker>> workers_;
 };
 
 }  // namespace
@@ -109,4 +109,4 @@ std::unique_ptr<Evaluator> make_cpu_evaluator(int64_t threads, size_t instructio
   return std::make_unique<CpuEvaluator>(threads, cpu::supported_kernels().at(instruction_set));
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "trainer/glm/evaluator.hpp"
+#include "trainer/query/evaluator.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // The instruction sets that this build and this processor share, the best first.
 std::vector<std::string> cpu_instruction_sets();
@@ -16,4 +16,4 @@ std::vector<std::string> cpu_instruction_sets();
 // With no threads, it works on the caller's. `instruction_set` is a position in that list.
 std::unique_ptr<Evaluator> make_cpu_evaluator(int64_t threads, size_t instruction_set = 0);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -3,9 +3,9 @@
 
 #include "trainer/backend/cpu/accumulator.hpp"
 #include "trainer/backend/cpu/feature_runs.hpp"
-#include "trainer/glm/archive.hpp"
+#include "trainer/query/archive.hpp"
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 namespace {
 
 // The more rows, the more events share the making of each filter. This takes a usual block whole.
@@ -14,7 +14,7 @@ constexpr int64_t max_chunk_rows = 12288;
 class EventQuery final : public PreparedQuery {
  public:
   struct Group {
-    Terms terms;
+    SumsWanted wanted;
     CurvatureLayout layout;
     std::vector<int64_t> places;
     std::vector<const QueryColumn*> columns;
@@ -23,8 +23,8 @@ class EventQuery final : public PreparedQuery {
   EventQuery(Query asked, const Kernels& chosen)
       : query(std::move(asked)), kernels(chosen), basis(query.history->basis) {
     for (const QueryColumn& column : query.columns) {
-      const CurvatureLayout layout(column.terms, query.features(), query.history.get());
-      groups.try_emplace({column.terms, column.measure}, Group{column.terms, layout})
+      const CurvatureLayout layout(column.wanted, query.features(), query.history.get());
+      groups.try_emplace({column.wanted, column.measure}, Group{column.wanted, layout})
           .first->second.columns.push_back(&column);
     }
     for (auto& [kind, group] : groups) {
@@ -37,10 +37,10 @@ class EventQuery final : public PreparedQuery {
 
   [[nodiscard]] int64_t size() const { return query.features() + 1; }
   [[nodiscard]] CurvatureLayout layout_of(const EventTile& tile) const {
-    return {tile.terms, query.features(), query.history.get()};
+    return {tile.wanted, query.features(), query.history.get()};
   }
   [[nodiscard]] int64_t products_of(const EventTile& tile) const {
-    return tile.terms >= Terms::diagonal ? layout_of(tile).count() : 0;
+    return tile.wanted >= SumsWanted::diagonal ? layout_of(tile).count() : 0;
   }
   [[nodiscard]] int64_t values_of(const EventTile& tile) const {
     return (1 + 2 * size() + products_of(tile)) * tile.width;
@@ -50,14 +50,14 @@ class EventQuery final : public PreparedQuery {
   [[nodiscard]] int64_t accumulator_bytes() const override {
     int64_t values = 0;
     for (const EventTile& tile : tiles) values += values_of(tile);
-    return values * size_of(DType::float64);
+    return values * data::size_of(data::DType::float64);
   }
   [[nodiscard]] std::unique_ptr<Accumulator> make_accumulator() const override;
 
   Query query;
   const Kernels& kernels;
   BandedBasis basis;
-  std::map<std::pair<Terms, Measure>, Group> groups;
+  std::map<std::pair<SumsWanted, Measure>, Group> groups;
   std::vector<EventTile> tiles;  // Without their sums.
 
  private:
@@ -65,16 +65,17 @@ class EventQuery final : public PreparedQuery {
     const int64_t left = std::ssize(group.columns) - first;
     int64_t width = max_tile_vectors * kernels.lanes;
     while (width > kernels.lanes && width / 2 >= left) width /= 2;
-    const Aligned<double>& weights = weights_.emplace_back(size() * width);
-    const EventTile& tile =
-        tiles.emplace_back(EventTile{group.terms, std::min(width, left), width,
-                                     &group.columns[first], weights.data(), group.places.data()});
+    const Aligned<double>& coefficients = coefficients_.emplace_back(size() * width);
+    const EventTile& tile = tiles.emplace_back(EventTile{group.wanted, std::min(width, left), width,
+                                                         &group.columns[first], coefficients.data(),
+                                                         group.places.data()});
     for (int64_t c = 0; c < tile.count; ++c) {
-      for (int64_t a = 0; a < size(); ++a) weights[a * width + c] = tile.columns[c]->weights[a];
+      for (int64_t a = 0; a < size(); ++a)
+        coefficients[a * width + c] = tile.columns[c]->coefficients[a];
     }
   }
 
-  std::vector<Aligned<double>> weights_;
+  std::vector<Aligned<double>> coefficients_;
 };
 
 class EventAccumulator final : public Accumulator {
@@ -93,8 +94,8 @@ class EventAccumulator final : public Accumulator {
     }
   }
 
-  void add(const Schema& schema, const Block& stored) override {
-    const BlockView block(schema, stored);
+  void add(const data::Schema& schema, const data::Block& stored) override {
+    const design::BlockView block(schema, stored);
     const EventRows rows(block, *prepared_.query.history, max_chunk_rows);
     for (const EventChunk& chunk : rows.chunks) {
       if (block.covariates != nullptr) centre_covariates(*block.covariates, chunk);
@@ -123,7 +124,7 @@ class EventAccumulator final : public Accumulator {
  private:
   [[nodiscard]] int64_t widest() const { return max_tile_vectors * prepared_.kernels.lanes; }
 
-  void centre_covariates(const Tensor& covariates, const EventChunk& chunk) {
+  void centre_covariates(const data::Tensor& covariates, const EventChunk& chunk) {
     const int64_t width = covariates.columns;
     const auto centre = std::span(prepared_.query.centre).last(width);
     covariates_.resize(chunk.rows * width);
@@ -137,27 +138,28 @@ class EventAccumulator final : public Accumulator {
   // The tiles are in the order of their terms.
   void add(const EventChunk& chunk) {
     if (tiles_.empty()) return;
-    const Terms most = tiles_.back().terms;
-    if (most >= Terms::diagonal) find_block_runs(prepared_.basis, chunk, covariates_, block_runs_);
+    const SumsWanted most = tiles_.back().wanted;
+    if (most >= SumsWanted::diagonal)
+      find_block_runs(prepared_.basis, chunk, covariates_, block_runs_);
     if (has_hessian(most)) join_into_rows(block_runs_, chunk.rows, row_runs_);
     for (const EventTile& tile : tiles_) {
       prepared_.kernels.add_events(
           {prepared_.query.likelihood, prepared_.basis, chunk, covariates_.data(),
-           std::ssize(covariates_) / chunk.rows, has_hessian(tile.terms) ? row_runs_ : block_runs_,
+           std::ssize(covariates_) / chunk.rows, has_hessian(tile.wanted) ? row_runs_ : block_runs_,
            eta_.data(), curvature_.data(), by_lag_.data()},
           tile);
     }
   }
 
   void add_column(const EventTile& tile, int64_t c, ColumnSums& out) const {
-    if (tile.terms == Terms::reach) {
-      out.reach = std::max(out.reach, tile.loss[c]);
+    if (tile.wanted == SumsWanted::max_predictor_change) {
+      out.max_predictor_change = std::max(out.max_predictor_change, tile.loss[c]);
       return;
     }
     out.loss += tile.loss[c];
     const int64_t size = prepared_.size();
     for (int64_t a = 0; a < size; ++a) out.gradient[a] += tile.gradient[a * tile.width + c];
-    if (tile.terms == Terms::gradient) return;
+    if (tile.wanted == SumsWanted::gradient) return;
     const CurvatureLayout layout = prepared_.layout_of(tile);
     for (int64_t a = 0; a < size; ++a) {
       for (int64_t b = layout.first(a); b <= a; ++b) {
@@ -191,4 +193,4 @@ std::unique_ptr<PreparedQuery> prepare_for_events(const Query& query, const Kern
   return std::make_unique<EventQuery>(query, kernels);
 }
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

@@ -1,13 +1,13 @@
 // What the SIMD kernel for events is given. Its vectors run across the columns of a query.
 #pragma once
 
-#include "trainer/glm/event_rows.hpp"
+#include "trainer/query/event_rows.hpp"
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 
 // A basis with the bands in which it is not 0.
 struct BandedBasis {
-  explicit BandedBasis(const Basis& basis);
+  explicit BandedBasis(const data::Basis& basis);
 
   struct Band {
     int32_t first = 0;
@@ -39,11 +39,11 @@ struct FeatureRuns {
 // Columns that want the same terms and measure. Every array has `width` values for each of its
 // items, of which the first `count` matter.
 struct EventTile {
-  Terms terms = Terms::gradient;
+  SumsWanted wanted = SumsWanted::gradient;
   int64_t count = 0;
   int64_t width = 0;  // 1, 2 or 4 vectors.
   const QueryColumn* const* columns = nullptr;
-  const double* weights = nullptr;
+  const double* coefficients = nullptr;
   const int64_t* places = nullptr;  // CurvatureLayout::place of each feature.
   double* loss = nullptr;           // Or the reach.
   double* gradient = nullptr;
@@ -66,4 +66,4 @@ struct EventWork {
 
 constexpr int64_t max_tile_vectors = 4;
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

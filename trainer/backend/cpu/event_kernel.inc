@@ -53,7 +53,7 @@ class EventKernel {
 
   void run() const {
     predict();
-    if (tile_.terms == Terms::reach) return measure_reach();
+    if (tile_.wanted == SumsWanted::max_predictor_change) return measure_predictor_change();
     const RowRule rule{work_.likelihood, tile_.columns[0]->measure};
     if (!rule.is_plain() || rule.likelihood.family != Family::poisson) {
       link(AnyMaths{rule});
@@ -61,7 +61,7 @@ class EventKernel {
       rule.likelihood.link == Link::log ? link(Poisson{}) : link(SoftplusPoisson{});
     }
     accumulate(work_.eta, tile_.gradient);
-    if (tile_.terms == Terms::gradient) return;
+    if (tile_.wanted == SumsWanted::gradient) return;
     accumulate(work_.curvature, tile_.first_row);
     add_products();
   }
@@ -75,7 +75,7 @@ class EventKernel {
     const std::vector<TargetSpike>& spikes = work_.chunk.spikes;
     auto spike = spikes.begin();
     double* const eta = work_.eta;
-    double* const curvature = tile_.terms == Terms::gradient ? nullptr : work_.curvature;
+    double* const curvature = tile_.wanted == SumsWanted::gradient ? nullptr : work_.curvature;
     Row loss;
     for (int64_t row = 0; row < rows_; ++row) {
       const double* y = quiet;
@@ -110,7 +110,7 @@ class EventKernel {
   }
 
   static BandedBasis::Band lags_in(std::span<const Trace> traces) {
-    BandedBasis::Band band{max_lags, 0};
+    BandedBasis::Band band{data::max_lags, 0};
     for (const Trace& trace : traces) {
       band = {std::min(band.first, trace.first_lag),
               std::max(band.end, trace.first_lag + trace.rows)};
@@ -122,12 +122,12 @@ class EventKernel {
     double* const eta = work_.eta;
     double* const filter = work_.by_lag;
     const int64_t covariates = work_.covariate_count;
-    const Row intercept(tile_.weights);
+    const Row intercept(tile_.coefficients);
     for (int64_t row = 0; row < rows_; ++row) {
       Row sum = intercept;
       for (int64_t j = 0; j < covariates; ++j) {
         sum.add(work_.covariates[row * covariates + j],
-                Row(tile_.weights + (first_covariate_ + j) * width));
+                Row(tile_.coefficients + (first_covariate_ + j) * width));
       }
       sum.save(eta + row * width);
     }
@@ -135,13 +135,13 @@ class EventKernel {
     const double* const basis = work_.basis.values;
     for (int64_t source = 0; source < sources_; ++source) {
       const std::span<const Trace> traces = traces_of(source);
-      const double* weights = tile_.weights + (1 + source * functions) * width;
+      const double* coefficients = tile_.coefficients + (1 + source * functions) * width;
       const auto [first, end] = lags_in(traces);
       for (int64_t lag = first; lag < end; ++lag) {
         const BandedBasis::Band band = work_.basis.functions_at[lag];
         Row sum;
         for (int64_t k = band.first; k < band.end; ++k) {
-          sum.add(basis[lag * functions + k], Row(weights + k * width));
+          sum.add(basis[lag * functions + k], Row(coefficients + k * width));
         }
         sum.save(filter + lag * width);
       }
@@ -154,16 +154,16 @@ class EventKernel {
     }
   }
 
-  void measure_reach() const {
-    Row reach(tile_.loss);
+  void measure_predictor_change() const {
+    Row max_predictor_change(tile_.loss);
     for (int64_t row = 0; row < rows_; ++row) {
 #pragma GCC unroll 4
       for (int v = 0; v < vectors; ++v) {
-        reach.parts[v] =
-            hn::Max(reach.parts[v], hn::Abs(load(work_.eta + row * width + v * lanes)));
+        max_predictor_change.parts[v] = hn::Max(max_predictor_change.parts[v],
+                                                hn::Abs(load(work_.eta + row * width + v * lanes)));
       }
     }
-    reach.save(tile_.loss);
+    max_predictor_change.save(tile_.loss);
   }
 
   // sums += the design's transpose times the factors.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 namespace {
 
 void add_source(const BandedBasis& basis, std::span<const Trace> traces, FeatureRuns& out) {
@@ -31,7 +31,7 @@ void add_source(const BandedBasis& basis, std::span<const Trace> traces, Feature
 
 }  // namespace
 
-BandedBasis::BandedBasis(const Basis& basis)
+BandedBasis::BandedBasis(const data::Basis& basis)
     : functions(basis.functions),
       values(basis.values.data()),
       functions_at(basis.lags),
@@ -83,4 +83,4 @@ void join_into_rows(const FeatureRuns& blocks, int64_t rows, FeatureRuns& out) {
   }
 }
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

@@ -3,7 +3,7 @@
 
 #include "trainer/backend/cpu/event_kernel.hpp"
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 
 // A run for each row of each block: of a source, or of the covariates.
 void find_block_runs(const BandedBasis& basis, const EventChunk& chunk,
@@ -12,4 +12,4 @@ void find_block_runs(const BandedBasis& basis, const EventChunk& chunk,
 // A run for each whole row.
 void join_into_rows(const FeatureRuns& blocks, int64_t rows, FeatureRuns& out);
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

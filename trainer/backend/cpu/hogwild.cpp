@@ -1,9 +1,9 @@
 #include "trainer/backend/cpu/hogwild.hpp"
 
-#include "trainer/glm/sparse_centre.hpp"
-#include "wire/parallel.hpp"
+#include "base/parallel.hpp"
+#include "trainer/query/sparse_centre.hpp"
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 namespace {
 
 constexpr int64_t rows_at_once = 256;
@@ -11,22 +11,23 @@ constexpr int64_t rows_at_once = 256;
 float narrowed(double value) { return static_cast<float>(std::min(value, 1e38)); }
 
 // The gains are those of a step that takes the ridge at its end, which no step can overshoot.
-void load(const Query& query, SharedWeights shared) {
-  const Walk& walk = *query.walk;
-  const double ridge = walk.spec.ridge() * walk.schedule.at(static_cast<double>(walk.rows_before));
+void load(const Query& query, SharedCoefficients shared) {
+  const HogwildRequest& hogwild = *query.hogwild;
+  const double ridge =
+      hogwild.spec.ridge() * hogwild.schedule.at(static_cast<double>(hogwild.rows_before));
   // A ridge vouches for so much curvature that steps much above 1 / (ridge t) only add noise.
-  const double age = walk.longest_move ? static_cast<double>(walk.rows_before) / 1.5 : 0;
+  const double age = hogwild.longest_move ? static_cast<double>(hogwild.rows_before) / 1.5 : 0;
   for (size_t c = 0; c < query.columns.size(); ++c) {
-    const std::vector<double>& weights = query.columns[c].weights;
-    const SharedWeights column = shared.subspan(c * weights.size());
-    for (size_t j = 0; j < weights.size(); ++j) {
+    const std::vector<double>& coefficients = query.columns[c].coefficients;
+    const SharedCoefficients column = shared.subspan(c * coefficients.size());
+    for (size_t j = 0; j < coefficients.size(); ++j) {
       const double square = (*query.units)[j] * (*query.units)[j];
-      const double share = (*walk.shares)[j];
+      const double share = (*hogwild.shares)[j];
       const double rarity = j > 0 && share > 0 ? 1 / share : 0;
       const double gain =
-          square / (1 + walk.steps[c] * ridge * square * (rarity + (j > 0 ? age : 0)));
-      column[j].value.store(weights[j], std::memory_order_relaxed);
-      column[j].gain = j > 0 || walk.spec.intercept ? narrowed(gain) : 0;
+          square / (1 + hogwild.steps[c] * ridge * square * (rarity + (j > 0 ? age : 0)));
+      column[j].value.store(coefficients[j], std::memory_order_relaxed);
+      column[j].gain = j > 0 || hogwild.spec.intercept ? narrowed(gain) : 0;
       column[j].penalty = narrowed(gain * rarity);
     }
   }
@@ -36,26 +37,27 @@ void load(const Query& query, SharedWeights shared) {
 
 void Hogwild::begin(const Query& query) {
   // What the threads remember is in the units, and holds while those stay.
-  const bool goes_on =
-      query_.walk && query_.columns.size() == query.columns.size() && query_.units == query.units;
+  const bool goes_on = query_.hogwild && query_.columns.size() == query.columns.size() &&
+                       query_.units == query.units;
   if (!goes_on) {
-    walkers_.clear();
-    for (int64_t i = 0; i < threads_; ++i) walkers_.emplace_back(kernels_, query, i);
-    mix_.reset();
-    weights_ = std::vector<SharedWeight>((query.features() + 1) * query.columns.size());
+    hogwild_threads_.clear();
+    for (int64_t i = 0; i < threads_; ++i) hogwild_threads_.emplace_back(kernels_, query, i);
+    row_shuffle_.reset();
+    coefficients_ = std::vector<SharedCoefficient>((query.features() + 1) * query.columns.size());
   }
-  load(query, weights_);
+  load(query, coefficients_);
   query_ = query;
   sums_ = Sums::for_query(query);
 }
 
-void Hogwild::prepare(const std::shared_ptr<const Mix>& mix) {
-  mix_ = mix;
-  blocks_.assign(mix->blocks().size(), {});
+void Hogwild::prepare(const std::shared_ptr<const data::RowShuffle>& row_shuffle) {
+  row_shuffle_ = row_shuffle;
+  blocks_.assign(row_shuffle->blocks().size(), {});
   const SparseCentre centre(query_.centre);
   for_each_index(blocks_.size(), threads_, [&](size_t i) {
-    const BlockView view(mix->schema(), *mix->blocks()[i], query_.encoding.get());
-    blocks_[i] = {view.x->layout == Layout::csr ? centre.subtract_from(*view.x) : *view.x,
+    const design::BlockView view(row_shuffle->schema(), *row_shuffle->blocks()[i],
+                                 query_.encoding.get());
+    blocks_[i] = {view.x->layout == data::Layout::csr ? centre.subtract_from(*view.x) : *view.x,
                   view.y->float64_values(), view.y->columns, view.row_weights(),
                   view.row_offsets()};
   });
@@ -63,40 +65,41 @@ void Hogwild::prepare(const std::shared_ptr<const Mix>& mix) {
 
 // The first rows of all these grains, then the second, and so on. Neighbours are quick to read
 // together, but may be alike.
-void Hogwild::draw(int64_t begin, int64_t end, std::vector<WalkRow>& rows) const {
+void Hogwild::draw(int64_t begin, int64_t end, std::vector<HogwildRow>& rows) const {
   rows.clear();
   for (int64_t position = begin; position < end; ++position) {
-    const auto [block, row] = mix_->at(position);
+    const auto [block, row] = row_shuffle_->at(position);
     rows.push_back({&blocks_[block], row});
   }
   for (size_t i = 0; i < rows.size(); ++i) {
-    const WalkRow after{rows[i].block, rows[i].row + 1};
-    if (after.row % mix_->grain() > 0 && after.row < after.block->x.rows) rows.push_back(after);
+    const HogwildRow after{rows[i].block, rows[i].row + 1};
+    if (after.row % row_shuffle_->grain() > 0 && after.row < after.block->x.rows)
+      rows.push_back(after);
   }
 }
 
-void Hogwild::walk(const Minibatch& rows) {
-  if (rows.mix != mix_) prepare(rows.mix);
-  const int64_t begin = mix_->start_of(rows.part);
-  const int64_t end = mix_->start_of(rows.part + 1);
+void Hogwild::step_through(const data::Minibatch& rows) {
+  if (rows.row_shuffle != row_shuffle_) prepare(rows.row_shuffle);
+  const int64_t begin = row_shuffle_->start_of(rows.part);
+  const int64_t end = row_shuffle_->start_of(rows.part + 1);
   std::atomic<int64_t> next = begin;
   // A thread that rests would keep back what it remembers.
-  const bool adapts = query_.walk->may_rest_threads && !query_.sparsity;
-  std::vector<Sums> done(adapts ? crew_.threads() : threads_);
+  const bool adapts = query_.hogwild->may_rest_threads && !query_.sparsity;
+  std::vector<Sums> done(adapts ? thread_tuner_.threads() : threads_);
   const Seconds start = now();
   for_each_index(done.size(), done.size(), [&](size_t i) {
     Sums own;
-    const int64_t run = std::max<int64_t>(1, rows_at_once / mix_->grain());
-    std::vector<WalkRow> drawn;
+    const int64_t run = std::max<int64_t>(1, rows_at_once / row_shuffle_->grain());
+    std::vector<HogwildRow> drawn;
     for (int64_t first = 0; (first = next.fetch_add(run, std::memory_order_relaxed)) < end;) {
       draw(first, std::min(first + run, end), drawn);
       own.rows += std::ssize(drawn);
-      own.weight +=
-          walkers_[i].walk(query_, weights_, drawn, sums_.rows + (first - begin) * mix_->grain());
+      own.weight += hogwild_threads_[i].step_through(
+          query_, coefficients_, drawn, sums_.rows + (first - begin) * row_shuffle_->grain());
     }
     done[i] = own;
   });
-  if (end > begin) crew_.record((now() - start) / static_cast<double>(end - begin));
+  if (end > begin) thread_tuner_.record((now() - start) / static_cast<double>(end - begin));
   for (const Sums& own : done) {
     sums_.rows += own.rows;
     sums_.weight += own.weight;
@@ -106,17 +109,18 @@ void Hogwild::walk(const Minibatch& rows) {
 Sums Hogwild::finish() {
   for (ColumnSums& column : sums_.columns) column.visited.resize(column.gradient.size());
   int64_t looks = 1;  // The last is at the end.
-  for (Walker& walker : walkers_) looks += walker.report_visits(sums_);
+  for (HogwildThread& hogwild_thread : hogwild_threads_)
+    looks += hogwild_thread.report_visits(sums_);
   for (size_t c = 0; c < sums_.columns.size(); ++c) {
     ColumnSums& column = sums_.columns[c];
     for (size_t j = 0; j < column.gradient.size(); ++j) {
       const double end =
-          weights_[c * column.gradient.size() + j].value.load(std::memory_order_relaxed);
-      column.gradient[j] = query_.columns[c].weights[j] - end;
+          coefficients_[c * column.gradient.size() + j].value.load(std::memory_order_relaxed);
+      column.gradient[j] = query_.columns[c].coefficients[j] - end;
       column.visited[j] = (column.visited[j] + end) / static_cast<double>(looks);
     }
   }
   return std::move(sums_);
 }
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

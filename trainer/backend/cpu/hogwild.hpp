@@ -1,34 +1,34 @@
 // Answers a query with a walk: threads step through rows and share the weights without locks.
 #pragma once
 
-#include "trainer/backend/cpu/crew.hpp"
-#include "trainer/backend/cpu/walker.hpp"
-#include "wire/mix.hpp"
+#include "data/row_shuffle.hpp"
+#include "trainer/backend/cpu/hogwild_thread.hpp"
+#include "trainer/backend/cpu/thread_tuner.hpp"
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 
 // With one thread, the same calls give the same bits.
 class Hogwild {
  public:
-  Hogwild(const WalkKernels& kernels, int64_t threads) : kernels_(kernels), threads_(threads) {}
+  Hogwild(const HogwildKernels& kernels, int64_t threads) : kernels_(kernels), threads_(threads) {}
 
   void begin(const Query& query);
-  void walk(const Minibatch& rows);
+  void step_through(const data::Minibatch& rows);
   Sums finish();
 
  private:
-  void prepare(const std::shared_ptr<const Mix>& mix);
-  void draw(int64_t begin, int64_t end, std::vector<WalkRow>& rows) const;
+  void prepare(const std::shared_ptr<const data::RowShuffle>& row_shuffle);
+  void draw(int64_t begin, int64_t end, std::vector<HogwildRow>& rows) const;
 
-  WalkKernels kernels_;
+  HogwildKernels kernels_;
   int64_t threads_;
-  Crew crew_{threads_};
+  ThreadTuner thread_tuner_{threads_};
   Query query_;
-  std::vector<SharedWeight> weights_;
-  std::vector<Walker> walkers_;
-  std::shared_ptr<const Mix> mix_;
-  std::vector<WalkBlock> blocks_;  // Of the mix.
+  std::vector<SharedCoefficient> coefficients_;
+  std::vector<HogwildThread> hogwild_threads_;
+  std::shared_ptr<const data::RowShuffle> row_shuffle_;
+  std::vector<HogwildBlock> blocks_;  // Of the mix.
   Sums sums_;
 };
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

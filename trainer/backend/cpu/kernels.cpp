@@ -16,7 +16,7 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace glmfeed::cpu::HWY_NAMESPACE {
+namespace glmfeed::trainer::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using Doubles = hn::ScalableTag<double>;
@@ -38,10 +38,10 @@ HWY_INLINE void store(Vector value, float* at) {
 HWY_INLINE double total(Vector value) { return hn::GetLane(hn::SumOfLanes(doubles, value)); }
 
 #include "trainer/backend/cpu/gram_kernel.inc"
+#include "trainer/backend/cpu/hogwild_kernel.inc"
 #include "trainer/backend/cpu/link_kernel.inc"
 #include "trainer/backend/cpu/matrix_kernel.inc"
 #include "trainer/backend/cpu/product_kernels.inc"
-#include "trainer/backend/cpu/walk_kernel.inc"
 // It uses the link's maths.
 #include "trainer/backend/cpu/event_kernel.inc"
 
@@ -63,11 +63,11 @@ Kernels make_kernels() {
           {read_row, move_row<false>, move_row<true>}};
 }
 
-}  // namespace glmfeed::cpu::HWY_NAMESPACE
+}  // namespace glmfeed::trainer::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 
 HWY_EXPORT(make_kernels);
 
@@ -81,5 +81,5 @@ std::vector<Kernels> supported_kernels() {
   return all;
 }
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu
 #endif

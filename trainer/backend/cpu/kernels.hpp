@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "trainer/backend/cpu/event_kernel.hpp"
-#include "trainer/backend/cpu/walk_kernel.hpp"
+#include "trainer/backend/cpu/hogwild_kernel.hpp"
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 
 // Kernels work in whole vectors and have no tail loops. So every array that they are given, a
 // tile's last row included, must be readable and finite up to a multiple of this many elements.
@@ -36,7 +36,8 @@ enum class Centring { subtracted, left_out };
 
 struct DenseKernels {
   // out[c][i] = x[i] · weights[c], for `count` vectors of weights.
-  void (*predict)(const Tile& x, int64_t count, const double* const* weights, double* const* out);
+  void (*predict)(const Tile& x, int64_t count, const double* const* coefficients,
+                  double* const* out);
   // sums[c] += the sum over i of factors[c][i] x[i].
   void (*accumulate)(const Tile& x, int64_t count, const double* const* factors,
                      double* const* sums);
@@ -47,8 +48,8 @@ struct DenseKernels {
   void (*gram)(const Tile& x, const double* curvature, double* scratch, double* matrix);
   void (*rough_gram)(const Tile& x, const double* curvature, float* scratch, double* matrix);
   // As the first two, and faster from `many_vectors` on. `scratch` is as for `gram`.
-  void (*predict_many)(const Tile& x, double* scratch, int64_t count, const double* const* weights,
-                       double* const* out);
+  void (*predict_many)(const Tile& x, double* scratch, int64_t count,
+                       const double* const* coefficients, double* const* out);
   void (*accumulate_many)(const Tile& x, double* scratch, int64_t count,
                           const double* const* factors, double* const* sums);
 };
@@ -89,10 +90,10 @@ struct Kernels {
                   double* const* eta);
   // Adds a chunk of events to a tile's sums.
   void (*add_events)(const EventWork& work, const EventTile& tile);
-  WalkKernels walk;
+  HogwildKernels hogwild;
 };
 
 // The kernels for every instruction set that this processor has, the best first.
 std::vector<Kernels> supported_kernels();
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

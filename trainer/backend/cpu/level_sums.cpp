@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "trainer/glm/archive.hpp"
+#include "trainer/query/archive.hpp"
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 namespace {
 
 // A slot's products are added four at a time, in whatever vectors the target has.
@@ -29,8 +29,8 @@ void shift_hessian(std::vector<double>& matrix, int64_t size, int64_t place, dou
 
 }  // namespace
 
-LevelPlan::LevelPlan(const Encoding& encoding, std::span<const double> centre) {
-  for (const Encoding::Part& part : encoding.parts()) {
+LevelPlan::LevelPlan(const design::Encoding& encoding, std::span<const double> centre) {
+  for (const design::Encoding::Part& part : encoding.parts()) {
     if (part.levels < 0) {
       number_features.push_back(part.first);
       continue;
@@ -51,7 +51,7 @@ std::vector<double> LevelPlan::of_numbers(std::span<const double> values) const 
   return own;
 }
 
-void LevelPlan::find_slots(const Tensor& codes, int64_t first_row, int64_t rows,
+void LevelPlan::find_slots(const data::Tensor& codes, int64_t first_row, int64_t rows,
                            int32_t* out) const {
   const int64_t count = codes.columns;
   const int32_t* given = codes.values.as<int32_t>().data() + first_row * count;
@@ -68,14 +68,14 @@ void LevelPlan::find_slots(const Tensor& codes, int64_t first_row, int64_t rows,
   }
 }
 
-LevelWeights::LevelWeights(const LevelPlan& plan, std::span<const double> weights)
+LevelCoefficients::LevelCoefficients(const LevelPlan& plan, std::span<const double> coefficients)
     : categories_(std::ssize(plan.first_slots) - 1), by_slot_(plan.slots()) {
   std::ranges::transform(plan.slot_features, by_slot_.begin(),
-                         [&](int32_t j) { return j < 0 ? 0 : weights[j]; });
-  for (const auto& [feature, shift] : plan.shifts) shift_ -= shift * weights[feature];
+                         [&](int32_t j) { return j < 0 ? 0 : coefficients[j]; });
+  for (const auto& [feature, shift] : plan.shifts) shift_ -= shift * coefficients[feature];
 }
 
-void LevelWeights::predict(const int32_t* slots, int64_t rows, double* eta) const {
+void LevelCoefficients::predict(const int32_t* slots, int64_t rows, double* eta) const {
   for (int64_t i = 0; i < rows; ++i) {
     double sum = shift_;
     for (int64_t k = 0; k < categories_; ++k) sum += by_slot_[*slots++];
@@ -83,16 +83,16 @@ void LevelWeights::predict(const int32_t* slots, int64_t rows, double* eta) cons
   }
 }
 
-LevelSums::LevelSums(const LevelPlan& plan, Terms terms)
+LevelSums::LevelSums(const LevelPlan& plan, SumsWanted wanted)
     : plan_(plan),
-      terms_(terms),
+      wanted_(wanted),
       categories_(std::ssize(plan.first_slots) - 1),
-      width_(has_hessian(terms)         ? padded(1 + std::ssize(plan.number_features), product_step)
-             : terms == Terms::diagonal ? 1
-                                        : 0),
+      width_(has_hessian(wanted) ? padded(1 + std::ssize(plan.number_features), product_step)
+             : wanted == SumsWanted::diagonal ? 1
+                                              : 0),
       slopes_(plan.slots()),
       products_(plan.slots() * width_),
-      pairs_(has_hessian(terms) ? plan.slots() * plan.first_slots[categories_ - 1] : 0),
+      pairs_(has_hessian(wanted) ? plan.slots() * plan.first_slots[categories_ - 1] : 0),
       row_(width_) {}
 
 void LevelSums::add(const Tile& numbers, const int32_t* slots, const double* slopes,
@@ -104,8 +104,8 @@ void LevelSums::add(const Tile& numbers, const int32_t* slots, const double* slo
     }
   };
   scatter(slopes, slopes_.data());
-  if (terms_ == Terms::diagonal) scatter(curvatures, products_.data());
-  if (has_hessian(terms_)) add_products(numbers, slots, curvatures);
+  if (wanted_ == SumsWanted::diagonal) scatter(curvatures, products_.data());
+  if (has_hessian(wanted_)) add_products(numbers, slots, curvatures);
 }
 
 void LevelSums::add_products(const Tile& numbers, const int32_t* slots, const double* curvatures) {
@@ -174,8 +174,8 @@ void LevelSums::add_to(const ColumnSums& of_numbers, ColumnSums& out) const {
   std::vector<double> gradient = spread(of_numbers.gradient.data(), slopes_);
   for (const auto& [feature, shift] : plan_.shifts) gradient[feature + 1] -= shift * gradient[0];
   add(gradient, out.gradient.data());
-  if (has_hessian(terms_)) add(whole_hessian(of_numbers.curvature), out.curvature.data());
-  if (terms_ != Terms::diagonal) return;
+  if (has_hessian(wanted_)) add(whole_hessian(of_numbers.curvature), out.curvature.data());
+  if (wanted_ != SumsWanted::diagonal) return;
   std::vector<double> first_row = spread(of_numbers.curvature.data(), products_);
   std::vector<double> diagonal = spread(&of_numbers.curvature[own_size], products_);
   for (const auto& [feature, shift] : plan_.shifts) {
@@ -190,4 +190,4 @@ void LevelSums::archive(Archive& archive) {
   for (const auto* sums : {&slopes_, &products_, &pairs_}) archive.numbers(sums->all());
 }
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

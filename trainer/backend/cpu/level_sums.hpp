@@ -6,17 +6,17 @@
 
 #include "trainer/backend/cpu/accumulator.hpp"
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 
 // Where a table's numbers and levels stand among the features.
 struct LevelPlan {
-  LevelPlan(const Encoding& encoding, std::span<const double> centre);
+  LevelPlan(const design::Encoding& encoding, std::span<const double> centre);
 
   [[nodiscard]] int64_t slots() const { return std::ssize(slot_features); }
   // Those of a value for each feature that belong to the numbers.
   [[nodiscard]] std::vector<double> of_numbers(std::span<const double> values) const;
   // The slots of some rows, row by row. Throws at a code that is no level.
-  void find_slots(const Tensor& codes, int64_t first_row, int64_t rows, int32_t* out) const;
+  void find_slots(const data::Tensor& codes, int64_t first_row, int64_t rows, int32_t* out) const;
 
   std::vector<int32_t> number_features;
   std::vector<int32_t> slot_features;              // -1 for a baseline.
@@ -25,10 +25,10 @@ struct LevelPlan {
 };
 
 // The weights of one column's levels.
-class LevelWeights {
+class LevelCoefficients {
  public:
   // `weights` are those of the features.
-  LevelWeights(const LevelPlan& plan, std::span<const double> weights);
+  LevelCoefficients(const LevelPlan& plan, std::span<const double> coefficients);
 
   // Adds what the rows' levels give their predictors.
   void predict(const int32_t* slots, int64_t rows, double* eta) const;
@@ -42,7 +42,7 @@ class LevelWeights {
 // One thread's, for one column.
 class LevelSums {
  public:
-  LevelSums(const LevelPlan& plan, Terms terms);
+  LevelSums(const LevelPlan& plan, SumsWanted wanted);
 
   // The tile has the rows' numbers as float64.
   void add(const Tile& numbers, const int32_t* slots, const double* slopes,
@@ -56,7 +56,7 @@ class LevelSums {
   [[nodiscard]] std::vector<double> whole_hessian(const std::vector<double>& of_numbers) const;
 
   const LevelPlan& plan_;
-  Terms terms_;
+  SumsWanted wanted_;
   int64_t categories_;
   int64_t width_;  // Of a slot's products: with 1, and for a Hessian with each number.
   Aligned<double> slopes_;
@@ -65,4 +65,4 @@ class LevelSums {
   Aligned<double> row_;
 };
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

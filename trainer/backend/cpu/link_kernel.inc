@@ -44,7 +44,7 @@ HWY_INLINE Real erfc(Real a) {
 }
 
 #define GLMFEED_MATH HWY_INLINE
-#include "trainer/glm/family_math.inc"
+#include "trainer/family/family_math.inc"
 #undef GLMFEED_MATH
 
 // `point_at(i, predictor)` gives the point of the rows from i on.

@@ -53,14 +53,14 @@ HWY_NOINLINE void multiply(const double* strips, int64_t depth, int64_t width, i
 }
 
 template <class T>
-void predict_many(const Tile& x, double* scratch, int64_t count, const double* const* weights,
+void predict_many(const Tile& x, double* scratch, int64_t count, const double* const* coefficients,
                   double* const* out) {
   for (int64_t i = 0; i < x.rows; ++i) {
     const T* row = static_cast<const T*>(x.values) + i * x.columns;
     double* const packed = scratch + (i - i % strip_width) * x.columns + i % strip_width;
     for (int64_t j = 0; j < x.columns; ++j) packed[j * strip_width] = row[j] - x.centre[j];
   }
-  multiply<false>(scratch, x.columns, x.rows, count, weights, out);
+  multiply<false>(scratch, x.columns, x.rows, count, coefficients, out);
 }
 
 template <class T>

@@ -55,7 +55,7 @@ HWY_INLINE void store_totals(Vector a, Vector b, Vector c, Vector d, double* out
 }
 
 template <class T, Centring centring, int row_count, int count>
-HWY_INLINE void predict_rows(const Tile& x, int64_t first, const double* const* weights,
+HWY_INLINE void predict_rows(const Tile& x, int64_t first, const double* const* coefficients,
                              double* const* out) {
   const T* rows = static_cast<const T*>(x.values) + first * x.columns;
   Vector sums[row_count][count];
@@ -70,7 +70,8 @@ HWY_INLINE void predict_rows(const Tile& x, int64_t first, const double* const* 
     for (int i = 0; i < row_count; ++i) {
       const Vector z = load_row<centring>(rows + i * x.columns + j, centre);
 #pragma GCC unroll 8
-      for (int c = 0; c < count; ++c) sums[i][c] = hn::MulAdd(z, load(weights[c] + j), sums[i][c]);
+      for (int c = 0; c < count; ++c)
+        sums[i][c] = hn::MulAdd(z, load(coefficients[c] + j), sums[i][c]);
     }
   }
 #pragma GCC unroll 8
@@ -84,13 +85,13 @@ HWY_INLINE void predict_rows(const Tile& x, int64_t first, const double* const* 
 }
 
 template <class T, Centring centring, int most = vectors_at_once>
-void predict(const Tile& x, int64_t count, const double* const* weights, double* const* out) {
-  for (; count >= most; count -= most, weights += most, out += most) {
+void predict(const Tile& x, int64_t count, const double* const* coefficients, double* const* out) {
+  for (; count >= most; count -= most, coefficients += most, out += most) {
     int64_t i = 0;
-    for (; i + 4 <= x.rows; i += 4) predict_rows<T, centring, 4, most>(x, i, weights, out);
-    for (; i < x.rows; ++i) predict_rows<T, centring, 1, most>(x, i, weights, out);
+    for (; i + 4 <= x.rows; i += 4) predict_rows<T, centring, 4, most>(x, i, coefficients, out);
+    for (; i < x.rows; ++i) predict_rows<T, centring, 1, most>(x, i, coefficients, out);
   }
-  if constexpr (most > 1) predict<T, centring, most / 2>(x, count, weights, out);
+  if constexpr (most > 1) predict<T, centring, most / 2>(x, count, coefficients, out);
 }
 
 template <class T, Centring centring, int row_count, int count>

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <cstring>
 
-#include "trainer/glm/archive.hpp"
+#include "trainer/query/archive.hpp"
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 namespace {
 
 // A tile is read twice, and the second read should find it in the second-level cache.
@@ -21,11 +21,11 @@ bool is_plain_poisson(RowRule rule) {
 
 // Whether every column strays so far from its centre that subtracting it last costs only a few
 // bits.
-bool is_near_origin(const Tensor& x, const double* centre) {
+bool is_near_origin(const data::Tensor& x, const double* centre) {
   constexpr int64_t rows = 16;
   constexpr int strays_needed = 2;
   constexpr double harmless_ratio = 16;
-  if (x.dtype != DType::float32 || x.rows < rows) return false;
+  if (x.dtype != data::DType::float32 || x.rows < rows) return false;
   for (int64_t j = 0; j < x.columns; ++j) {
     for (int64_t i = 0, strays = 0; strays < strays_needed; ++i) {
       if (i == rows) return false;
@@ -38,13 +38,13 @@ bool is_near_origin(const Tensor& x, const double* centre) {
 }
 
 double sparse_dot(const double* values, const int32_t* indices, int64_t count,
-                  const double* weights) {
+                  const double* coefficients) {
   std::array<double, 4> sums{};  // Apart, so that each addition need not wait for the last.
   int64_t k = 0;
   for (; k + 4 <= count; k += 4) {
-    for (int i = 0; i < 4; ++i) sums[i] += values[k + i] * weights[indices[k + i]];
+    for (int i = 0; i < 4; ++i) sums[i] += values[k + i] * coefficients[indices[k + i]];
   }
-  for (; k < count; ++k) sums[0] += values[k] * weights[indices[k]];
+  for (; k < count; ++k) sums[0] += values[k] * coefficients[indices[k]];
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
@@ -77,22 +77,22 @@ RowAccumulator::RowAccumulator(const RowQuery& query)
   const int64_t side = gram_side(query.features);
   for (size_t c = 0; c < columns_.size(); ++c) {
     Column& column = columns_[c];
-    const Terms terms = query.columns[c].terms;
+    const SumsWanted wanted = query.columns[c].wanted;
     etas_.push_back(column.eta.data());
     coded_.push_back(columns_[query.columns[c].coded_by].coded.data());
-    if (terms == Terms::reach) continue;
+    if (wanted == SumsWanted::max_predictor_change) continue;
     column.gradient = Aligned<double>(size);
-    if (query.levels) column.levels.emplace(*query.levels, terms);
+    if (query.levels) column.levels.emplace(*query.levels, wanted);
     factors_.push_back(column.eta.data());
     sums_.push_back(column.gradient.data());
-    if (terms == Terms::diagonal) {
+    if (wanted == SumsWanted::diagonal) {
       column.first_row = Aligned<double>(size);
       column.diagonal = Aligned<double>(size);
       column.triples = Aligned<double>(3 * size);
       factors_.push_back(column.curvature.data());
       sums_.push_back(column.first_row.data());
     }
-    if (has_hessian(terms)) column.matrix = Aligned<double>(side * side);
+    if (has_hessian(wanted)) column.matrix = Aligned<double>(side * side);
   }
   if (has_hessian(query.most_terms)) rough_panels_ = Aligned<float>(max_tile_rows * side);
   if (has_hessian(query.most_terms) || query.has_many_columns) {
@@ -100,14 +100,15 @@ RowAccumulator::RowAccumulator(const RowQuery& query)
   }
 }
 
-void RowAccumulator::add(const Schema& schema, const Block& block) {
-  const BlockView view(schema, block, query_.encoding.get());
+void RowAccumulator::add(const data::Schema& schema, const data::Block& block) {
+  const design::BlockView view(schema, block, query_.encoding.get());
   const Responses responses{view.y->float64_values(), view.y->columns, view.row_weights(),
                             view.row_offsets(), query_.levels ? view.codes : nullptr};
-  const Tensor& x = *view.x;
+  const data::Tensor& x = *view.x;
   if (query_.levels) {
-    add_dense(Tensor::dense(DType::float64, x.rows, x.columns, x.float64_values()), responses);
-  } else if (x.layout == Layout::dense) {
+    add_dense(data::Tensor::dense(data::DType::float64, x.rows, x.columns, x.float64_values()),
+              responses);
+  } else if (x.layout == data::Layout::dense) {
     add_dense(x, responses);
   } else {
     add_sparse(query_.sparse_centre.subtract_from(x), responses);
@@ -142,8 +143,9 @@ void RowAccumulator::prepare_link(size_t c, const Responses& responses, int64_t 
   const RowQuery::Column& asked = query_.columns[c];
   Column& column = columns_[c];
   const std::span eta(column.eta.data(), rows);
-  if (asked.terms == Terms::reach) {
-    column.reach = std::max(column.reach, kernels_.largest_size(eta.data(), rows, asked.intercept));
+  if (asked.wanted == SumsWanted::max_predictor_change) {
+    column.max_predictor_change = std::max(
+        column.max_predictor_change, kernels_.largest_size(eta.data(), rows, asked.intercept));
     return;
   }
   if (asked.rule.is_pair) return;
@@ -166,7 +168,7 @@ void RowAccumulator::apply_links(const Responses& responses, int64_t first, int6
   if (is_weighted) std::copy_n(&responses.weights.as<double>()[first], rows, row_weights_.data());
   for (size_t c = 0; c < columns_.size(); ++c) {
     const RowQuery::Column& asked = query_.columns[c];
-    if (asked.terms == Terms::reach) continue;
+    if (asked.wanted == SumsWanted::max_predictor_change) continue;
     Column& column = columns_[c];
     const Column& coder = columns_[asked.coded_by];
     const bool has_few_counts = coder.has_few_counts && is_plain_poisson(asked.rule);
@@ -182,9 +184,9 @@ void RowAccumulator::apply_links(const Responses& responses, int64_t first, int6
   }
 }
 
-void RowAccumulator::add_dense(const Tensor& x, const Responses& responses) {
+void RowAccumulator::add_dense(const data::Tensor& x, const Responses& responses) {
   const int64_t columns = x.columns;
-  const int64_t row_bytes = columns * size_of(x.dtype);
+  const int64_t row_bytes = columns * data::size_of(x.dtype);
   const int64_t rows_in_cache =
       std::clamp(padded(tile_bytes / std::max<int64_t>(1, row_bytes)), padding, max_tile_rows);
   const int64_t tile_rows = has_hessian(query_.most_terms) ? max_tile_rows
@@ -192,13 +194,13 @@ void RowAccumulator::add_dense(const Tensor& x, const Responses& responses) {
                                                            : rows_in_cache;
   // A row's padding is the start of the next row, so the last rows need a padded copy, as do all
   // rows of other types.
-  const bool is_float = x.dtype == DType::float32 || x.dtype == DType::float64;
+  const bool is_float = x.dtype == data::DType::float32 || x.dtype == data::DType::float64;
   const int64_t rows_in_place =
       is_float && columns > 0 ? std::max<int64_t>(0, x.rows - (padded(columns) - 1) / columns) : 0;
   const bool centres_last = !query_.has_many_columns && is_near_origin(x, query_.centre.data());
-  const DenseKernels& own = centres_last                ? kernels_.uncentred_float32
-                            : x.dtype == DType::float32 ? kernels_.float32
-                                                        : kernels_.float64;
+  const DenseKernels& own = centres_last                      ? kernels_.uncentred_float32
+                            : x.dtype == data::DType::float32 ? kernels_.float32
+                                                              : kernels_.float64;
   const auto tile_at = [&](int64_t first, int64_t end) {
     return Tile{x.values.data() + first * row_bytes, std::min(tile_rows, end - first), columns,
                 query_.centre.data()};
@@ -211,8 +213,8 @@ void RowAccumulator::add_dense(const Tensor& x, const Responses& responses) {
   for (int64_t first = rows_in_place; first < x.rows; first += tile_rows) {
     Tile tile = tile_at(first, x.rows);
     converted_.resize(tile.rows * columns + padding);
-    to_float64(x.dtype, static_cast<const std::byte*>(tile.values),
-               std::span(converted_).first(tile.rows * columns));
+    data::to_float64(x.dtype, static_cast<const std::byte*>(tile.values),
+                     std::span(converted_).first(tile.rows * columns));
     tile.values = converted_.data();
     add_tile(tile, kernels_.float64, responses, first);
   }
@@ -221,9 +223,9 @@ void RowAccumulator::add_dense(const Tensor& x, const Responses& responses) {
 void RowAccumulator::add_tile(const Tile& tile, const DenseKernels& kernels,
                               const Responses& responses, int64_t first) {
   query_.has_many_columns
-      ? kernels.predict_many(tile, panels_.data(), std::ssize(etas_), query_.weights.data(),
+      ? kernels.predict_many(tile, panels_.data(), std::ssize(etas_), query_.coefficients.data(),
                              etas_.data())
-      : kernels.predict(tile, std::ssize(etas_), query_.weights.data(), etas_.data());
+      : kernels.predict(tile, std::ssize(etas_), query_.coefficients.data(), etas_.data());
   for (size_t c = 0; &kernels == &kernels_.uncentred_float32 && c < columns_.size(); ++c) {
     const double at_centre = query_.columns[c].at_centre;
     for (double& eta : std::span(etas_[c], tile.rows)) eta -= at_centre;
@@ -239,13 +241,14 @@ void RowAccumulator::centre_block_sums() {
   };
   for (size_t c = 0; c < columns_.size(); ++c) {
     const Column& column = columns_[c];
-    const Terms terms = query_.columns[c].terms;
-    if (terms != Terms::reach) subtract(column.of_block.slope, column.gradient);
-    if (terms == Terms::diagonal) subtract(column.of_block.curvature, column.first_row);
+    const SumsWanted wanted = query_.columns[c].wanted;
+    if (wanted != SumsWanted::max_predictor_change)
+      subtract(column.of_block.slope, column.gradient);
+    if (wanted == SumsWanted::diagonal) subtract(column.of_block.curvature, column.first_row);
   }
 }
 
-void RowAccumulator::predict_levels(const Tensor& codes, int64_t first, int64_t rows) {
+void RowAccumulator::predict_levels(const data::Tensor& codes, int64_t first, int64_t rows) {
   slots_.resize(rows * codes.columns);
   if (query_.levels) query_.levels->find_slots(codes, first, rows, slots_.data());
   for (size_t c = 0; c < columns_.size(); ++c) {
@@ -259,12 +262,12 @@ void RowAccumulator::add_products(const Tile& tile, const DenseKernels& kernels)
     Column& column = columns_[c];
     const double* curvature = column.curvature.data();
     if (column.levels) column.levels->add(tile, slots_.data(), column.eta.data(), curvature);
-    const Terms terms = query_.columns[c].terms;
-    if (terms == Terms::diagonal) {
+    const SumsWanted wanted = query_.columns[c].wanted;
+    if (wanted == SumsWanted::diagonal) {
       kernels.accumulate_squares(tile, curvature, column.diagonal.data());
-    } else if (terms == Terms::rough_hessian) {
+    } else if (wanted == SumsWanted::rough_hessian) {
       kernels.rough_gram(tile, curvature, rough_panels_.data(), column.matrix.data());
-    } else if (terms == Terms::hessian) {
+    } else if (wanted == SumsWanted::hessian) {
       kernels.gram(tile, curvature, panels_.data(), column.matrix.data());
     }
   }
@@ -274,7 +277,7 @@ void RowAccumulator::add_products(const Tile& tile, const DenseKernels& kernels)
       : kernels.accumulate(tile, std::ssize(sums_), factors_.data(), sums_.data());
 }
 
-void RowAccumulator::add_sparse(const Tensor& x, const Responses& responses) {
+void RowAccumulator::add_sparse(const data::Tensor& x, const Responses& responses) {
   constexpr int64_t tile_rows = 32;
   const double* values = x.values.as<double>().data();
   const int32_t* indices = x.indices.as<int32_t>().data();
@@ -285,18 +288,19 @@ void RowAccumulator::add_sparse(const Tensor& x, const Responses& responses) {
       for (int64_t i = 0; i < rows && !query_.columns[c].rule.is_pair; ++i) {
         const int64_t begin = offsets[first + i];
         columns_[c].eta[i] = sparse_dot(values + begin, indices + begin,
-                                        offsets[first + i + 1] - begin, query_.weights[c]);
+                                        offsets[first + i + 1] - begin, query_.coefficients[c]);
       }
     }
     apply_links(responses, first, rows);
     for (size_t c = 0; c < columns_.size() && !query_.is_for_loss; ++c) {
-      if (query_.columns[c].terms != Terms::reach) add_sparse_rows(x, first, rows, c);
+      if (query_.columns[c].wanted != SumsWanted::max_predictor_change)
+        add_sparse_rows(x, first, rows, c);
     }
   }
 }
 
-void RowAccumulator::add_sparse_rows(const Tensor& x, int64_t first, int64_t rows, size_t c) {
-  const Terms terms = query_.columns[c].terms;
+void RowAccumulator::add_sparse_rows(const data::Tensor& x, int64_t first, int64_t rows, size_t c) {
+  const SumsWanted wanted = query_.columns[c].wanted;
   const Column& column = columns_[c];
   const int64_t side = gram_side(x.columns);
   const int64_t* offsets = x.offsets.as<int64_t>().data() + first;
@@ -305,12 +309,12 @@ void RowAccumulator::add_sparse_rows(const Tensor& x, int64_t first, int64_t row
     const int32_t* indices = x.indices.as<int32_t>().data() + offsets[i];
     const int64_t count = offsets[i + 1] - offsets[i];
     const double curvature = column.curvature[i];
-    if (terms == Terms::diagonal) {
+    if (wanted == SumsWanted::diagonal) {
       sparse_add_three(values, indices, count, column.eta[i], curvature, column.triples.data());
       continue;
     }
     sparse_add(values, indices, count, column.eta[i], column.gradient.data());
-    if (has_hessian(terms)) {
+    if (has_hessian(wanted)) {
       for (int64_t k = 0; k < count; ++k) {
         sparse_add(values, indices, k + 1, curvature * values[k],
                    &column.matrix[indices[k] * side]);
@@ -324,7 +328,7 @@ void RowAccumulator::add_own(size_t c, ColumnSums& out) const {
   const int64_t features = query_.features;
   const int64_t size = features + 1;
   const int64_t side = gram_side(features);
-  const Terms terms = query_.columns[c].terms;
+  const SumsWanted wanted = query_.columns[c].wanted;
   const Column& column = columns_[c];
   const auto add = [&](double* to, double intercept, const double* rest, int64_t count) {
     to[0] += intercept;
@@ -333,7 +337,7 @@ void RowAccumulator::add_own(size_t c, ColumnSums& out) const {
   out.loss += column.scalars.loss;
   add(out.gradient.data(), column.scalars.slope, column.gradient.data(), features);
   double* curvature = out.curvature.data();
-  if (terms == Terms::diagonal) {
+  if (wanted == SumsWanted::diagonal) {
     add(curvature, column.scalars.curvature, column.first_row.data(), features);
     add(curvature + size, column.scalars.curvature, column.diagonal.data(), features);
     for (int64_t j = 0; j < features; ++j) {
@@ -341,7 +345,7 @@ void RowAccumulator::add_own(size_t c, ColumnSums& out) const {
       curvature[j + 1] += column.triples[3 * j + 1];
       curvature[size + j + 1] += column.triples[3 * j + 2];
     }
-  } else if (has_hessian(terms)) {
+  } else if (has_hessian(wanted)) {
     curvature[0] += column.scalars.curvature;
     for (int64_t j = 0; j < features; ++j) {
       add(curvature + (j + 1) * size, column.matrix[features * side + j], &column.matrix[j * side],
@@ -354,17 +358,17 @@ void RowAccumulator::add_to(Sums& sums) const {
   sums.rows += rows_;
   sums.weight += weight_;
   for (size_t c = 0; c < columns_.size(); ++c) {
-    const Terms terms = query_.columns[c].terms;
+    const SumsWanted wanted = query_.columns[c].wanted;
     const Column& column = columns_[c];
     ColumnSums& out = sums.columns[c];
-    out.reach = std::max(out.reach, column.reach);
+    out.max_predictor_change = std::max(out.max_predictor_change, column.max_predictor_change);
     if (column.levels) {
       ColumnSums of_numbers;
       of_numbers.gradient.resize(query_.features + 1);
-      of_numbers.curvature.resize(CurvatureLayout(terms, query_.features, nullptr).count());
+      of_numbers.curvature.resize(CurvatureLayout(wanted, query_.features, nullptr).count());
       add_own(c, of_numbers);
       column.levels->add_to(of_numbers, out);
-    } else if (terms != Terms::reach) {
+    } else if (wanted != SumsWanted::max_predictor_change) {
       add_own(c, out);
     }
   }
@@ -373,7 +377,8 @@ void RowAccumulator::add_to(Sums& sums) const {
 void RowAccumulator::archive(Archive& archive) {
   archive(rows_, weight_);
   for (Column& column : columns_) {
-    archive(column.scalars.loss, column.scalars.slope, column.scalars.curvature, column.reach);
+    archive(column.scalars.loss, column.scalars.slope, column.scalars.curvature,
+            column.max_predictor_change);
     for (const auto* sums :
          {&column.gradient, &column.first_row, &column.diagonal, &column.matrix}) {
       archive.numbers(sums->all());
@@ -383,4 +388,4 @@ void RowAccumulator::archive(Archive& archive) {
   }
 }
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

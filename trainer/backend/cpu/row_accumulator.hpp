@@ -6,16 +6,16 @@
 #include <optional>
 #include <vector>
 
+#include "data/batch.hpp"
 #include "trainer/backend/cpu/row_query.hpp"
-#include "wire/batch.hpp"
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 
 class RowAccumulator final : public Accumulator {
  public:
   explicit RowAccumulator(const RowQuery& query);
 
-  void add(const Schema& schema, const Block& block) override;
+  void add(const data::Schema& schema, const data::Block& block) override;
   void add_to(Sums& sums) const override;
   void archive(Archive& archive) override;
 
@@ -23,9 +23,9 @@ class RowAccumulator final : public Accumulator {
   struct Column {
     LinkSums scalars;
     LinkSums of_block;  // Of the current one's rows so far.
-    double reach = 0;
+    double max_predictor_change = 0;
     Aligned<double> gradient;
-    Aligned<double> first_row;  // With Terms::diagonal.
+    Aligned<double> first_row;  // With SumsWanted::diagonal.
     Aligned<double> diagonal;
     Aligned<double> triples;  // Sparse rows add to those three here, in one cache line.
     Aligned<double> matrix;   // With a Hessian: see DenseKernels::gram.
@@ -44,18 +44,18 @@ class RowAccumulator final : public Accumulator {
     int64_t outputs = 0;
     Bytes weights;
     Bytes offsets;
-    const Tensor* codes = nullptr;
+    const data::Tensor* codes = nullptr;
   };
 
-  void add_dense(const Tensor& x, const Responses& responses);
+  void add_dense(const data::Tensor& x, const Responses& responses);
   void add_tile(const Tile& tile, const DenseKernels& kernels, const Responses& responses,
                 int64_t first);
   void centre_block_sums();
-  void predict_levels(const Tensor& codes, int64_t first, int64_t rows);
+  void predict_levels(const data::Tensor& codes, int64_t first, int64_t rows);
   void add_own(size_t c, ColumnSums& out) const;
   void add_products(const Tile& tile, const DenseKernels& kernels);
-  void add_sparse(const Tensor& x, const Responses& responses);
-  void add_sparse_rows(const Tensor& x, int64_t first, int64_t rows, size_t c);
+  void add_sparse(const data::Tensor& x, const Responses& responses);
+  void add_sparse_rows(const data::Tensor& x, int64_t first, int64_t rows, size_t c);
   void apply_links(const Responses& responses, int64_t first, int64_t rows);
   void code_targets(size_t c, const Responses& responses, int64_t first, int64_t rows);
   void prepare_link(size_t c, const Responses& responses, int64_t first, int64_t rows);
@@ -77,4 +77,4 @@ class RowAccumulator final : public Accumulator {
   Aligned<float> rough_panels_;
 };
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

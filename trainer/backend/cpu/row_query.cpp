@@ -4,7 +4,7 @@
 #include <map>
 #include <numeric>
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 namespace {
 
 constexpr int64_t max_packed_features = 4096;
@@ -16,7 +16,7 @@ Aligned<double> padded_copy(std::span<const double> values) {
 }
 
 std::optional<LevelPlan> plan_levels(const Query& query) {
-  if (!query.encoding || query.encoding->layout() == Layout::dense) return std::nullopt;
+  if (!query.encoding || query.encoding->layout() == data::Layout::dense) return std::nullopt;
   return LevelPlan(*query.encoding, query.centre);
 }
 
@@ -38,15 +38,15 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
       sparse_centre(query.centre) {
   std::map<std::tuple<int64_t, double, double>, size_t> coders;
   for (const QueryColumn& column : query.columns) {
-    const auto own = std::span(column.weights).subspan(1);
-    columns.push_back({column.terms, column.target, column.coding, query.rule(column),
-                       column.weights[0], of_own_features(own, levels)});
+    const auto own = std::span(column.coefficients).subspan(1);
+    columns.push_back({column.wanted, column.target, column.coding, query.rule(column),
+                       column.coefficients[0], of_own_features(own, levels)});
     if (levels) columns.back().levels.emplace(*levels, own);
-    weights.push_back(columns.back().weights.data());
+    coefficients.push_back(columns.back().coefficients.data());
     columns.back().at_centre =
-        std::transform_reduce(centre.data(), centre.data() + features, weights.back(), 0.0);
-    most_terms = std::max(most_terms, column.terms);
-    if (column.terms == Terms::reach || column.is_pair) continue;
+        std::transform_reduce(centre.data(), centre.data() + features, coefficients.back(), 0.0);
+    most_terms = std::max(most_terms, column.wanted);
+    if (column.wanted == SumsWanted::max_predictor_change || column.is_pair) continue;
     columns.back().coded_by =
         coders
             .try_emplace({column.target, column.coding.low, column.coding.high}, columns.size() - 1)
@@ -60,14 +60,14 @@ int64_t RowQuery::accumulator_bytes() const {
   const int64_t all = features + (levels ? levels->slots() : 0);
   int64_t values = 0;
   for (const Column& column : columns) {
-    values += 3 * max_tile_rows + (column.terms == Terms::diagonal ? 6 : 1) * all;
-    if (has_hessian(column.terms)) values += gram_side(all) * gram_side(all);
+    values += 3 * max_tile_rows + (column.wanted == SumsWanted::diagonal ? 6 : 1) * all;
+    if (has_hessian(column.wanted)) values += gram_side(all) * gram_side(all);
   }
-  return values * size_of(DType::float64);
+  return values * data::size_of(data::DType::float64);
 }
 
 std::unique_ptr<PreparedQuery> prepare_for_rows(const Query& query, const Kernels& kernels) {
   return std::make_unique<RowQuery>(query, kernels);
 }
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

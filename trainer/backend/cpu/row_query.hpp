@@ -6,24 +6,24 @@
 #include <vector>
 
 #include "trainer/backend/cpu/level_sums.hpp"
-#include "trainer/glm/sparse_centre.hpp"
+#include "trainer/query/sparse_centre.hpp"
 
-namespace glmfeed::cpu {
+namespace glmfeed::trainer::cpu {
 
 struct RowQuery final : PreparedQuery {
   RowQuery(const Query& query, const Kernels& chosen);
 
   struct Column {
-    Terms terms;
+    SumsWanted wanted;
     int64_t target;
     Coding coding;
     RowRule rule;
     double intercept;
-    Aligned<double> weights;
+    Aligned<double> coefficients;
     double at_centre = 0;  // The product of those with the centre.
     size_t coded_by = 0;   // The first column that has the same targets.
     int64_t takers = 0;    // Of this one's.
-    std::optional<LevelWeights> levels;
+    std::optional<LevelCoefficients> levels;
   };
 
   [[nodiscard]] size_t queue_depth() const override { return 64; }
@@ -33,16 +33,16 @@ struct RowQuery final : PreparedQuery {
   const Kernels& kernels;
   // With levels, the features of the query and its columns are only the numbers.
   std::optional<LevelPlan> levels;
-  std::shared_ptr<const Encoding> encoding;  // Of rows that are expanded instead.
+  std::shared_ptr<const design::Encoding> encoding;  // Of rows that are expanded instead.
   std::vector<SoftmaxGroup> groups;
   bool is_for_loss;
   int64_t features;
   Aligned<double> centre;
   SparseCentre sparse_centre;
   std::vector<Column> columns;
-  std::vector<const double*> weights;
-  Terms most_terms = Terms::reach;
+  std::vector<const double*> coefficients;
+  SumsWanted most_terms = SumsWanted::max_predictor_change;
   bool has_many_columns = false;
 };
 
-}  // namespace glmfeed::cpu
+}  // namespace glmfeed::trainer::cpu

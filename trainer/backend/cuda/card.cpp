@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/clock.hpp"
 #include "trainer/backend/cuda/runtime.hpp"
 #include "trainer/backend/device/driver.hpp"
-#include "wire/clock.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 namespace {
 
 int attribute(cudaDeviceAttr name, int card) {
@@ -74,4 +74,4 @@ CardRates measure_rates(int number) {
   return rates;
 }
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

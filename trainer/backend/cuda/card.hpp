@@ -3,7 +3,7 @@
 
 #include "trainer/backend/device/cuda_module.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
 // These make the card the thread's current one.
 Card start_card(int number);
@@ -11,4 +11,4 @@ CardRates measure_rates(int number);
 
 Card describe_card(int number);
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

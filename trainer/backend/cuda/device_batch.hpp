@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
-#include "trainer/glm/event_rows.hpp"
+#include "trainer/query/event_rows.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
 struct DeviceCsr {
   int64_t rows = 0;
@@ -66,4 +66,4 @@ struct DeviceBatch {
   int64_t idle_rows = 0;
 };
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
 std::byte* DeviceCache::reserve(int64_t bytes, int64_t spare_bytes) {
   if (slabs_.empty() || used_bytes_ + bytes > slabs_.back().bytes()) {
@@ -23,11 +23,11 @@ std::byte* DeviceCache::reserve(int64_t bytes, int64_t spare_bytes) {
   return slabs_.back().data<std::byte>() + std::exchange(used_bytes_, used_bytes_ + bytes);
 }
 
-void DeviceCache::keep(const Slice& slice, std::shared_future<DeviceBatch> batch) {
+void DeviceCache::keep(const data::Slice& slice, std::shared_future<DeviceBatch> batch) {
   entries_[slice] = {std::move(batch), slabs_.size() - 1};
 }
 
-const std::shared_future<DeviceBatch>* DeviceCache::find(const Slice& slice) const {
+const std::shared_future<DeviceBatch>* DeviceCache::find(const data::Slice& slice) const {
   const auto found = entries_.find(slice);
   return found == entries_.end() ? nullptr : &found->second.batch;
 }
@@ -48,4 +48,4 @@ void DeviceCache::clear() {
   is_full_ = false;
 }
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

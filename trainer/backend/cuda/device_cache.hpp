@@ -5,11 +5,11 @@
 #include <map>
 #include <vector>
 
+#include "data/batch.hpp"
 #include "trainer/backend/cuda/device_batch.hpp"
 #include "trainer/backend/cuda/runtime.hpp"
-#include "wire/batch.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
 // Like the feed's cache, it keeps what comes first. It takes memory in slabs, as it needs them.
 class DeviceCache {
@@ -21,8 +21,8 @@ class DeviceCache {
   // Room for a batch, or null if that would leave the device less than `spare_bytes` free.
   std::byte* reserve(int64_t bytes, int64_t spare_bytes);
   // Notes what goes into the room that was reserved last.
-  void keep(const Slice& slice, std::shared_future<DeviceBatch> batch);
-  [[nodiscard]] const std::shared_future<DeviceBatch>* find(const Slice& slice) const;
+  void keep(const data::Slice& slice, std::shared_future<DeviceBatch> batch);
+  [[nodiscard]] const std::shared_future<DeviceBatch>* find(const data::Slice& slice) const;
 
   // The feed counts on the batches that are here now, so `shrink` spares them until `unlock`.
   void lock() { locked_slabs_ = slabs_.size(); }
@@ -44,7 +44,7 @@ class DeviceCache {
   size_t locked_slabs_ = 0;
   int64_t used_bytes_ = 0;  // Of the last slab.
   bool is_full_ = false;
-  std::map<Slice, Entry> entries_;
+  std::map<data::Slice, Entry> entries_;
 };
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

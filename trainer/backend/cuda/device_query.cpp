@@ -2,24 +2,24 @@
 
 #include <algorithm>
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
-bool DeviceQuery::wants(Terms terms) const { return std::ranges::count(terms_, terms) > 0; }
+bool DeviceQuery::wants(SumsWanted wanted) const { return std::ranges::count(wanted_, wanted) > 0; }
 
 void DeviceQuery::load(const Query& query) {
   groups_ = query.groups;
   size_ = query.features() + 1;
   history_ = query.history;
   has_link_sums_ = false;
-  terms_.clear();
+  wanted_.clear();
   link_columns_.clear();
   std::vector<double> inputs = query.centre;
   inputs.resize(weight_stride());
   for (const QueryColumn& column : query.columns) {
-    terms_.push_back(column.terms);
-    link_columns_.push_back(
-        {column.target, column.coding, query.rule(column), column.terms == Terms::reach});
-    inputs.insert(inputs.end(), column.weights.begin(), column.weights.end());
+    wanted_.push_back(column.wanted);
+    link_columns_.push_back({column.target, column.coding, query.rule(column),
+                             column.wanted == SumsWanted::max_predictor_change});
+    inputs.insert(inputs.end(), column.coefficients.begin(), column.coefficients.end());
     inputs.resize(padded_count(std::ssize(inputs)));
   }
   if (history_) {
@@ -35,7 +35,7 @@ void DeviceQuery::load(const Query& query) {
     if (has_matrix(c)) end += layout(c).count();
   }
   scalars_ = end;
-  end += (1 + link_lanes) * count() * scalar_count;
+  end += (1 + link_thread_blocks) * count() * scalar_count;
   stream_.zero(sums_.reserve<double>(end), end * static_cast<int64_t>(sizeof(double)));
 }
 
@@ -54,8 +54,8 @@ void DeviceQuery::apply_link(const double* y, int64_t outputs, bool has_row_term
 void DeviceQuery::download(Sums& sums) const {
   const int64_t scalar_total = count() * scalar_count;
   if (has_link_sums_) {
-    check(launch_fold(stream_.get(),
-                      {scalars(count()), link_lanes, scalar_total, scalar_total, true, scalars(0)}),
+    check(launch_fold(stream_.get(), {scalars(count()), link_thread_blocks, scalar_total,
+                                      scalar_total, true, scalars(0)}),
           "add up the loss");
   }
   std::vector<double> totals(scalar_total);
@@ -67,8 +67,8 @@ void DeviceQuery::download(Sums& sums) const {
   };
   for (int64_t c = 0; c < count(); ++c) {
     ColumnSums& out = sums.columns[c];
-    if (terms_[c] == Terms::reach) {
-      out.reach = totals[c * scalar_count + reach_maximum];
+    if (wanted_[c] == SumsWanted::max_predictor_change) {
+      out.max_predictor_change = totals[c * scalar_count + reach_maximum];
       continue;
     }
     out.loss = totals[c * scalar_count + loss_sum];
@@ -77,11 +77,11 @@ void DeviceQuery::download(Sums& sums) const {
     out.gradient[0] += totals[c * scalar_count + slope_sum];
     if (has_matrix(c)) {
       stream_.download(out.curvature, matrix(c));
-    } else if (terms_[c] == Terms::diagonal) {
+    } else if (wanted_[c] == SumsWanted::diagonal) {
       copy_vector(first_row(c), out.curvature.data());
       copy_vector(diagonal(c), &out.curvature[size_]);
     }
   }
 }
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

@@ -3,9 +3,9 @@
 
 #include "trainer/backend/cuda/kernels.hpp"
 #include "trainer/backend/cuda/runtime.hpp"
-#include "trainer/glm/query.hpp"
+#include "trainer/query/query.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
 // Vectors have `size()` elements, the intercept's first. The sums of all columns lie side by side,
 // and their weights `weight_stride()` apart.
@@ -18,23 +18,23 @@ class DeviceQuery {
 
   [[nodiscard]] bool ties_columns() const { return !groups_.empty(); }
   [[nodiscard]] int64_t size() const { return size_; }
-  [[nodiscard]] int64_t count() const { return std::ssize(terms_); }
-  [[nodiscard]] Terms terms(int64_t c) const { return terms_[c]; }
-  [[nodiscard]] bool wants(Terms terms) const;
+  [[nodiscard]] int64_t count() const { return std::ssize(wanted_); }
+  [[nodiscard]] SumsWanted wanted(int64_t c) const { return wanted_[c]; }
+  [[nodiscard]] bool wants(SumsWanted wanted) const;
   [[nodiscard]] bool wants_hessian() const {
-    return wants(Terms::hessian) || wants(Terms::rough_hessian);
+    return wants(SumsWanted::hessian) || wants(SumsWanted::rough_hessian);
   }
   [[nodiscard]] const LinkColumn& link_column(int64_t c) const { return link_columns_[c]; }
 
-  [[nodiscard]] const History* history() const { return history_.get(); }
+  [[nodiscard]] const design::History* history() const { return history_.get(); }
   [[nodiscard]] CurvatureLayout layout(int64_t c) const {
-    return {terms_[c], size_ - 1, history()};
+    return {wanted_[c], size_ - 1, history()};
   }
 
-  [[nodiscard]] const double* basis() const { return weights(count()); }
+  [[nodiscard]] const double* basis() const { return coefficients(count()); }
   [[nodiscard]] const double* centre() const { return inputs_.data<double>(); }
   [[nodiscard]] int64_t weight_stride() const { return padded_count(size_); }
-  [[nodiscard]] const double* weights(int64_t c) const {
+  [[nodiscard]] const double* coefficients(int64_t c) const {
     return centre() + (c + 1) * weight_stride();
   }
   [[nodiscard]] double* gradient(int64_t c) const { return sums_.data<double>() + c * size_; }
@@ -57,17 +57,17 @@ class DeviceQuery {
 
  private:
   [[nodiscard]] bool has_matrix(int64_t c) const {
-    return has_hessian(terms_[c]) || (history_ && terms_[c] == Terms::diagonal);
+    return has_hessian(wanted_[c]) || (history_ && wanted_[c] == SumsWanted::diagonal);
   }
   [[nodiscard]] int64_t vector_values() const {
-    return (wants(Terms::diagonal) && !history_ ? 3 : 1) * count() * size_;
+    return (wants(SumsWanted::diagonal) && !history_ ? 3 : 1) * count() * size_;
   }
 
   const Stream& stream_;
   std::vector<SoftmaxGroup> groups_;
   int64_t size_ = 0;
-  std::shared_ptr<const History> history_;
-  std::vector<Terms> terms_;
+  std::shared_ptr<const design::History> history_;
+  std::vector<SumsWanted> wanted_;
   std::vector<LinkColumn> link_columns_;
   bool has_link_sums_ = false;
   Memory inputs_{stream_};
@@ -78,4 +78,4 @@ class DeviceQuery {
   int64_t scalars_ = 0;
 };
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

@@ -4,17 +4,17 @@
 
 #include "trainer/backend/cuda/card.hpp"
 #include "trainer/backend/cuda/device_cache.hpp"
-#include "trainer/backend/cuda/route.hpp"
 #include "trainer/backend/cuda/slot.hpp"
-#include "trainer/glm/archived.hpp"
+#include "trainer/backend/cuda/strategy.hpp"
+#include "trainer/query/archived.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 namespace {
 
 // Two let an upload overlap compute. More than this only pin memory, since they fill the bus.
 constexpr int64_t min_slots = 2;
 constexpr int64_t max_slots = 16;
-constexpr int lanes_per_multiprocessor = 2;
+constexpr int blocks_per_multiprocessor = 2;
 // The sums come back after every so many batches, where a checkpoint can have them.
 constexpr int64_t batches_in_leg = 256;
 
@@ -23,11 +23,11 @@ class CudaEvaluator final : public Evaluator {
   CudaEvaluator(const Card& card, const CudaSettings& settings)
       : card_(card),
         keeps_batches_(settings.cache),
-        workshop_(lanes_per_multiprocessor * static_cast<int>(card.multiprocessors),
-                  std::min(settings.panel_bytes, card.memory_bytes / 16)),
-        cache_(std::min(gibibyte, card.memory_bytes / 32), workshop_.stream) {
+        context_(blocks_per_multiprocessor * static_cast<int>(card.multiprocessors),
+                 std::min(settings.panel_bytes, card.memory_bytes / 16)),
+        cache_(std::min(gibibyte, card.memory_bytes / 32), context_.stream) {
     for (int64_t i = 0; i < std::clamp(settings.slots, min_slots, max_slots); ++i) {
-      slots_.emplace_back(card.number, workshop_.stream);
+      slots_.emplace_back(card.number, context_.stream);
     }
   }
 
@@ -49,11 +49,11 @@ class CudaEvaluator final : public Evaluator {
       rules_ = std::make_shared<PackingRules>(query);
     }
     cache_.unlock();
-    allocate([&] { workshop_.query.load(query); });
+    allocate([&] { context_.query.load(query); });
     // No room can be made for the cached batches' scratch once the feed has asked what is held.
     if (!cache_.is_empty()) reserve_scratch(largest_);
     restore_spare_bytes();
-    route_.reset();
+    strategy_.reset();
     cache_.lock();
     sums_ = Sums::for_query(query);
     query_ = query;
@@ -61,17 +61,18 @@ class CudaEvaluator final : public Evaluator {
     legs_.reset();
   }
 
-  void add(std::shared_ptr<const Batch> batch) override {
+  void add(std::shared_ptr<const data::Batch> batch) override {
     const CardScope scope(card_.number);
     count_batch();
     if (batch->rows() == 0) return;
     if (query_.encoding) {
-      batch = holding(std::make_shared<Batch>(expanded(*batch, *query_.encoding)), batch);
+      batch = data::holding(
+          std::make_shared<data::Batch>(design::expanded(*batch, *query_.encoding)), batch);
     }
     Slot& slot = slots_[uploads_++ % slots_.size()];
     while (std::ranges::count(queue_, &slot, &Queued::slot) > 0) compute_next();
 
-    const Slice slice = batch->slice;
+    const data::Slice slice = batch->slice;
     const BatchExtent extent = packed_extent(*batch, *rules_);
     largest_.cover(extent);
     reserve_scratch(extent);
@@ -85,11 +86,11 @@ class CudaEvaluator final : public Evaluator {
     compute_arrived();
   }
 
-  [[nodiscard]] bool holds(const Slice& slice) const override {
+  [[nodiscard]] bool holds(const data::Slice& slice) const override {
     return cache_.find(slice) != nullptr;
   }
 
-  void add_held(const Slice& slice) override {
+  void add_held(const data::Slice& slice) override {
     const CardScope scope(card_.number);
     count_batch();
     queue_.push_back({*cache_.find(slice), nullptr, false});
@@ -113,15 +114,15 @@ class CudaEvaluator final : public Evaluator {
     end_leg();
     batches_in_legs_ += batches_in_leg;
     batches_ = 1;
-    route_.reset();
-    workshop_.query.load(query_);  // It has its memory.
+    strategy_.reset();
+    context_.query.load(query_);  // It has its memory.
     sums_ = Sums::for_query(query_);
   }
 
   void end_leg() {
     compute_queued();
-    if (route_) route_->finish();
-    workshop_.query.download(sums_);
+    if (strategy_) strategy_->finish();
+    context_.query.download(sums_);
     add_idle_rows(query_, std::exchange(idle_rows_, 0), sums_);
     legs_ ? legs_->add(sums_) : static_cast<void>(legs_ = std::move(sums_));
   }
@@ -158,11 +159,11 @@ class CudaEvaluator final : public Evaluator {
 
   // Before a batch is queued, so that a route never allocates.
   void reserve_scratch(const BatchExtent& extent) {
-    if (!route_) route_ = choose_route(extent.form);
-    const int64_t values = route_->scratch_values(extent);
-    if (values * static_cast<int64_t>(sizeof(double)) <= workshop_.scratch.bytes()) return;
+    if (!strategy_) strategy_ = choose_strategy(extent.form);
+    const int64_t values = strategy_->scratch_values(extent);
+    if (values * static_cast<int64_t>(sizeof(double)) <= context_.scratch.bytes()) return;
     compute_queued();  // The queue's batches count on the scratch that is there.
-    allocate([&] { workshop_.scratch.reserve<double>(values); });
+    allocate([&] { context_.scratch.reserve<double>(values); });
     restore_spare_bytes();
   }
 
@@ -173,7 +174,7 @@ class CudaEvaluator final : public Evaluator {
 
   void compute_queued() {
     while (!queue_.empty()) compute_next();
-    if (route_) route_->flush();
+    if (strategy_) strategy_->flush();
   }
 
   void compute_arrived() {
@@ -187,41 +188,41 @@ class CudaEvaluator final : public Evaluator {
     const Queued next = std::move(queue_.front());
     queue_.pop_front();
     const DeviceBatch& batch = next.batch.get();
-    if (!route_) route_ = choose_route(batch.form);
-    route_->add(batch);
+    if (!strategy_) strategy_ = choose_strategy(batch.form);
+    strategy_->add(batch);
     sums_.rows += batch.rows;
     sums_.weight += batch.weight;
     idle_rows_ += batch.idle_rows;
-    if (next.slot != nullptr) route_->flush();  // The device computes while the bus is busy.
+    if (next.slot != nullptr) strategy_->flush();  // The device computes while the bus is busy.
     if (next.lies_in_slot) next.slot->mark_used();
   }
 
-  std::unique_ptr<Route> choose_route(Form form) {
-    if (form == Form::events) return make_event_route(workshop_);
-    if (auto route = try_fused_route(workshop_, form)) return route;
-    const bool stays_sparse = form == Form::sparse && !workshop_.query.wants_hessian();
-    return stays_sparse ? make_sparse_route(workshop_) : make_panel_route(workshop_);
+  std::unique_ptr<Strategy> choose_strategy(Form form) {
+    if (form == Form::events) return make_event_strategy(context_);
+    if (auto strategy = try_fused_strategy(context_, form)) return strategy;
+    const bool stays_sparse = form == Form::sparse && !context_.query.wants_hessian();
+    return stays_sparse ? make_sparse_strategy(context_) : make_panel_strategy(context_);
   }
 
   // Lets whatever is under way end. A failure of the device comes up again in the next call.
   void abandon() {
     for (const Queued& queued : queue_) queued.batch.wait();
     queue_.clear();
-    route_.reset();
-    static_cast<void>(cudaStreamSynchronize(workshop_.stream.get()));
+    strategy_.reset();
+    static_cast<void>(cudaStreamSynchronize(context_.stream.get()));
   }
 
   std::optional<CardScope> closing_;  // First, so that it lasts while the others are destroyed.
   Card card_;
   bool keeps_batches_;
-  Workshop workshop_;
+  DeviceContext context_;
   DeviceCache cache_;
   std::deque<Slot> slots_;
   size_t uploads_ = 0;
   BatchExtent largest_;
   std::shared_ptr<const PackingRules> rules_;
   std::deque<Queued> queue_;
-  std::unique_ptr<Route> route_;
+  std::unique_ptr<Strategy> strategy_;
   Query query_;
   Sums sums_;
   int64_t idle_rows_ = 0;
@@ -237,11 +238,11 @@ std::unique_ptr<Evaluator> make_evaluator(const CudaSettings& settings) {
 }
 
 }  // namespace
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda
 
-const glmfeed::CudaModule* glmfeed_cuda_module() {
-  using namespace glmfeed::cuda;
-  static constexpr glmfeed::CudaModule module{GLMFEED_VERSION, start_card, measure_rates,
-                                              make_evaluator};
+const glmfeed::trainer::CudaModule* glmfeed_cuda_module() {
+  using namespace glmfeed::trainer::cuda;
+  static constexpr glmfeed::trainer::CudaModule module{GLMFEED_VERSION, start_card, measure_rates,
+                                                       make_evaluator};
   return &module;
 }

@@ -4,7 +4,7 @@
 // bisection: their first and last rows both rise.
 #include "trainer/backend/cuda/kernel_support.cuh"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 namespace {
 
 // The first trace that does not end before the row.
@@ -80,12 +80,12 @@ __global__ void place_targets(DeviceEvents chunk, int64_t outputs, double* y) {
   }
 }
 
-__global__ void predict_events(EventWork work, const double* weights, int64_t stride, int64_t count,
-                               double* eta) {
+__global__ void predict_events(EventWork work, const double* coefficients, int64_t stride,
+                               int64_t count, double* eta) {
   const Trace* end = work.chunk.traces + work.chunk.trace_count;
   for (int64_t i = first_item(); i < count * work.chunk.rows; i += item_stride()) {
     const int64_t row = i % work.chunk.rows;
-    const double* own = weights + i / work.chunk.rows * stride;
+    const double* own = coefficients + i / work.chunk.rows * stride;
     double sum = own[0];
     for (int64_t a = work.first_covariate(); a < work.size; ++a) {
       sum += own[a] * dense_value(work, a, row);
@@ -93,9 +93,9 @@ __global__ void predict_events(EventWork work, const double* weights, int64_t st
     for (const Trace* trace = first_covering(work.chunk.traces, end, row);
          trace < end && trace->first_row <= row; ++trace) {
       const double* functions = functions_at(work, *trace, row);
-      const double* source_weights = own + 1 + trace->source * work.functions;
+      const double* source_coefficients = own + 1 + trace->source * work.functions;
       for (int64_t k = 0; k < work.functions; ++k) {
-        sum += trace->count * functions[k] * source_weights[k];
+        sum += trace->count * functions[k] * source_coefficients[k];
       }
     }
     eta[i] = sum;
@@ -131,10 +131,11 @@ cudaError_t launch_place_targets(cudaStream_t stream, const DeviceEvents& chunk,
   return launch(place_targets, blocks_for(chunk.spike_count), stream, chunk, outputs, y);
 }
 
-cudaError_t launch_predict_events(cudaStream_t stream, const EventWork& work, const double* weights,
-                                  int64_t stride, int64_t count, double* eta) {
-  return launch(predict_events, blocks_for(count * work.chunk.rows), stream, work, weights, stride,
-                count, eta);
+cudaError_t launch_predict_events(cudaStream_t stream, const EventWork& work,
+                                  const double* coefficients, int64_t stride, int64_t count,
+                                  double* eta) {
+  return launch(predict_events, blocks_for(count * work.chunk.rows), stream, work, coefficients,
+                stride, count, eta);
 }
 
 cudaError_t launch_event_gradients(cudaStream_t stream, const EventWork& work, const double* slopes,
@@ -150,4 +151,4 @@ cudaError_t launch_event_curvature(cudaStream_t stream, const EventWork& work,
                 work, layout, factors, sums);
 }
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

@@ -9,7 +9,7 @@
 // launch to the next. So how batches are grouped, and which of them are cached, changes no bit.
 #include "trainer/backend/cuda/kernel_support.cuh"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 namespace {
 
 constexpr int narrow_columns = 4;
@@ -101,17 +101,17 @@ class FusedThread {
   __device__ void predict(const T (&values)[rows][columns]) {
 #pragma unroll 1
     for (int k = 0; k < 2; ++k) {
-      const double* vector = (k == 0 ? work_.weights : work_.step) + 1;
-      double weights[columns];  // Read anew from the cache, since registers are short.
+      const double* vector = (k == 0 ? work_.coefficients : work_.step) + 1;
+      double coefficients[columns];  // Read anew from the cache, since registers are short.
 #pragma unroll
       for (int c = 0; c < columns; ++c) {
-        weights[c] = column(c) < work_.features ? vector[column(c)] : 0;
+        coefficients[c] = column(c) < work_.features ? vector[column(c)] : 0;
       }
 #pragma unroll
       for (int r = 0; r < rows; ++r) {
         double sum = 0;
 #pragma unroll
-        for (int c = 0; c < columns; ++c) sum += (values[r][c] - centre_[c]) * weights[c];
+        for (int c = 0; c < columns; ++c) sum += (values[r][c] - centre_[c]) * coefficients[c];
         shared_.partials[k][(first_row_ + r) * shape_.width + first_column_] = sum;
       }
     }
@@ -133,7 +133,7 @@ class FusedThread {
   // Adds the row that this thread owns to its scalars, and returns the row's slope.
   __device__ double link(const double* row, double target) {
     const int left = shape_.width / rows;
-    double eta = work_.weights[0];
+    double eta = work_.coefficients[0];
     double move = work_.step[0];
     for (int i = 0; i < left; ++i) {
       // Each row starts elsewhere, so that the threads read from different banks.
@@ -168,11 +168,12 @@ __global__ void __launch_bounds__(block_threads, columns == narrow_columns && is
     fused(const __grid_constant__ FusedWork work, const __grid_constant__ FusedShape shape) {
   __shared__ typename FusedThread<T, columns, is_plain>::Shared shared;
   FusedThread<T, columns, is_plain> thread(work, shape, shared);
-  const int64_t lanes = gridDim.x;
-  int64_t row = (blockIdx.x + lanes - work.first_tile % lanes) % lanes * shape.tile_rows;
+  const int64_t thread_blocks = gridDim.x;
+  int64_t row = (blockIdx.x + thread_blocks - work.first_tile % thread_blocks) % thread_blocks *
+                shape.tile_rows;
   for (int b = 0; b < work.count; ++b) {
     const FusedBatch batch = work.batches[b];
-    for (; row < batch.rows; row += lanes * shape.tile_rows) {
+    for (; row < batch.rows; row += thread_blocks * shape.tile_rows) {
       const int64_t left = batch.rows - row;
       thread.add_tile(static_cast<const T*>(batch.x) + row * work.features,
                       batch.y + row * work.outputs,
@@ -203,9 +204,9 @@ FusedShape FusedShape::of(Form form, int64_t features) {
   return {width, groups, groups * rows, width * columns};
 }
 
-cudaError_t launch_fused(cudaStream_t stream, Form form, int lanes, const FusedWork& work) {
+cudaError_t launch_fused(cudaStream_t stream, Form form, int thread_blocks, const FusedWork& work) {
   const auto kernel = form == Form::float32 ? fused_for<float>(work) : fused_for<double>(work);
-  return launch(kernel, lanes, stream, work, FusedShape::of(form, work.features));
+  return launch(kernel, thread_blocks, stream, work, FusedShape::of(form, work.features));
 }
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

@@ -5,7 +5,7 @@
 
 #include "trainer/backend/cuda/kernels.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
 using Real = double;
 using std::abs;
@@ -19,7 +19,7 @@ __device__ inline double choose(bool condition, double a, double b) { return con
 __device__ inline bool any(bool condition) { return condition; }
 
 #define GLMFEED_MATH __device__ inline
-#include "trainer/glm/family_math.inc"
+#include "trainer/family/family_math.inc"
 #undef GLMFEED_MATH
 
 // `row` points to the row's `outputs` values.
@@ -54,4 +54,4 @@ cudaError_t launch(void (*kernel)(Parameters...), int64_t blocks, cudaStream_t s
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

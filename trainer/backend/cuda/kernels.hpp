@@ -7,9 +7,9 @@
 
 #include "trainer/backend/cuda/device_batch.hpp"
 #include "trainer/backend/device/cuda_limits.hpp"
-#include "trainer/glm/family.hpp"
+#include "trainer/family/family.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
 constexpr int block_threads = 256;
 
@@ -20,7 +20,7 @@ struct LinkColumn {
   int64_t target = 0;
   Coding coding;
   RowRule rule;
-  bool is_reach = false;
+  bool is_predictor_change = false;
 };
 
 // The one-read gradient of dense rows. Its blocks are called lanes here.
@@ -49,7 +49,7 @@ struct FusedWork {
   bool has_row_terms = false;
   LinkColumn column;
   const double* centre = nullptr;
-  const double* weights = nullptr;
+  const double* coefficients = nullptr;
   const double* step = nullptr;  // The weights whose reach is measured.
   double* gradients = nullptr;   // [lanes × groups][padded_features], added to.
   double* scalars = nullptr;     // [lanes × tile_rows][scalar_count], added to.
@@ -58,12 +58,12 @@ struct FusedWork {
   FusedBatch batches[max_fused_batches] = {};
 };
 
-cudaError_t launch_fused(cudaStream_t stream, Form form, int lanes, const FusedWork& work);
+cudaError_t launch_fused(cudaStream_t stream, Form form, int thread_blocks, const FusedWork& work);
 
 // The steps between the libraries' matrix products. A matrix of `rows` by `columns` lies column
 // by column, and a panel `z` row by row.
 
-constexpr int link_lanes = 32;
+constexpr int link_thread_blocks = 32;
 
 struct LinkWork {
   int64_t rows = 0;
@@ -108,8 +108,9 @@ struct EventWork {
 cudaError_t launch_place_targets(cudaStream_t stream, const DeviceEvents& chunk, int64_t outputs,
                                  double* y);
 // For `count` columns, whose weights lie `stride` apart.
-cudaError_t launch_predict_events(cudaStream_t stream, const EventWork& work, const double* weights,
-                                  int64_t stride, int64_t count, double* eta);
+cudaError_t launch_predict_events(cudaStream_t stream, const EventWork& work,
+                                  const double* coefficients, int64_t stride, int64_t count,
+                                  double* eta);
 cudaError_t launch_event_gradients(cudaStream_t stream, const EventWork& work, const double* slopes,
                                    int64_t count, double* gradients);
 // For one column, whose rows have the curvatures `factors`.
@@ -129,4 +130,4 @@ struct FoldWork {
 
 cudaError_t launch_fold(cudaStream_t stream, const FoldWork& work);
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

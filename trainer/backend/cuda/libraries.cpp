@@ -3,7 +3,7 @@
 #include <cublas_v2.h>
 #include <cusparse.h>
 
-#include "wire/shared_library.hpp"
+#include "base/shared_library.hpp"
 
 // Declares a member that points to a function of `library_`. The headers turn some names into
 // versioned ones, so the name is expanded before it is quoted.
@@ -11,7 +11,7 @@
 #define GLMFEED_FUNCTION(member, name) \
   decltype(name)* const member = library_.find<decltype(name)>(GLMFEED_QUOTED(name))
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 namespace {
 
 constexpr double one = 1;
@@ -154,4 +154,4 @@ void Libraries::multiply(const DeviceCsr& matrix, const double* vector, double* 
   sparse_->multiply(matrix, vector, out);
 }
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

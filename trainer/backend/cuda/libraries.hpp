@@ -4,7 +4,7 @@
 #include "trainer/backend/cuda/device_batch.hpp"
 #include "trainer/backend/cuda/runtime.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
 // Both libraries repeat their bits as they are used here: on one stream, and with algorithms that
 // need no atomics. Each is loaded on first use, since that takes up to seconds and a fit may need
@@ -36,4 +36,4 @@ class Libraries {
   std::unique_ptr<Sparse> sparse_;
 };
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

@@ -5,24 +5,25 @@
 
 #include "trainer/backend/cuda/runtime.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 namespace {
 
 constexpr int64_t word_bytes = 8;
 constexpr int64_t max_chunk_rows = 16384;  // A route keeps three values for each row and column.
 
 struct Shape {
-  explicit Shape(const Batch& batch)
-      : x(find_tensor(batch.schema, features_name)),
-        y(find_tensor(batch.schema, targets_name)),
+  explicit Shape(const data::Batch& batch)
+      : x(data::find_tensor(batch.schema, data::features_name)),
+        y(data::find_tensor(batch.schema, data::targets_name)),
         rows(batch.rows()),
         features(batch.schema.at(x).columns()),
-        has_row_terms(std::ranges::any_of(batch.schema, is_row_term, &TensorType::name)),
+        has_row_terms(
+            std::ranges::any_of(batch.schema, data::is_row_term, &data::TensorType::name)),
         outputs(batch.schema.at(y).columns() + (has_row_terms ? 2 : 0)),
-        form(batch.schema[x].layout == Layout::events ? Form::events
-             : batch.schema[x].layout == Layout::csr  ? Form::sparse
-             : fits_float32(batch.schema[x].dtype)    ? Form::float32
-                                                      : Form::float64) {}
+        form(batch.schema[x].layout == data::Layout::events ? Form::events
+             : batch.schema[x].layout == data::Layout::csr  ? Form::sparse
+             : data::fits_float32(batch.schema[x].dtype)    ? Form::float32
+                                                            : Form::float64) {}
 
   int x;
   int y;
@@ -34,9 +35,10 @@ struct Shape {
 };
 
 // Centring and the intercept add values to every row.
-int64_t most_sparse_values(const Batch& batch, const Shape& shape, const SparseCentre& centre) {
+int64_t most_sparse_values(const data::Batch& batch, const Shape& shape,
+                           const SparseCentre& centre) {
   int64_t count = shape.rows * (1 + centre.shifted_columns());
-  for (const Block& block : batch.blocks) count += block.tensors[shape.x].value_count();
+  for (const data::Block& block : batch.blocks) count += block.tensors[shape.x].value_count();
   return count;
 }
 
@@ -45,11 +47,12 @@ int64_t aligned_size_of(const std::vector<T>& values) {
   return aligned_size(static_cast<int64_t>(std::span(values).size_bytes()));
 }
 
-BatchExtent event_extent(const Batch& batch, const Shape& shape, const History& history) {
+BatchExtent event_extent(const data::Batch& batch, const Shape& shape,
+                         const design::History& history) {
   // A batch of idle rows still needs an address.
   BatchExtent extent{Form::events, aligned_size(1), 0, shape.outputs};
-  for (const Block& block : batch.blocks) {
-    const BlockView view(batch.schema, block);
+  for (const data::Block& block : batch.blocks) {
+    const design::BlockView view(batch.schema, block);
     const int64_t covariates = view.covariates == nullptr ? 0 : view.covariates->columns;
     const EventRows rows(view, history, max_chunk_rows);
     for (const EventChunk& chunk : rows.chunks) {
@@ -62,26 +65,27 @@ BatchExtent event_extent(const Batch& batch, const Shape& shape, const History& 
   return extent;
 }
 
-void join(const Batch& batch, int tensor, double* out) {
-  for (const Block& block : batch.blocks) {
-    const Tensor& part = block.tensors[tensor];
-    to_float64(part.dtype, part.values.data(), {out, static_cast<size_t>(part.value_count())});
+void join(const data::Batch& batch, int tensor, double* out) {
+  for (const data::Block& block : batch.blocks) {
+    const data::Tensor& part = block.tensors[tensor];
+    data::to_float64(part.dtype, part.values.data(),
+                     {out, static_cast<size_t>(part.value_count())});
     out += part.value_count();
   }
 }
 
-void join(const Batch& batch, int tensor, float* out) {
-  for (const Block& block : batch.blocks) {
-    const Tensor& part = block.tensors[tensor];
-    out = part.dtype == DType::float32
+void join(const data::Batch& batch, int tensor, float* out) {
+  for (const data::Block& block : batch.blocks) {
+    const data::Tensor& part = block.tensors[tensor];
+    out = part.dtype == data::DType::float32
               ? std::ranges::copy(part.values.as<float>(), out).out
               : std::ranges::copy(part.float64_values().as<double>(), out).out;
   }
 }
 
-void join_with_row_terms(const Batch& batch, double* out) {
-  for (const Block& block : batch.blocks) {
-    const BlockView view(batch.schema, block);
+void join_with_row_terms(const data::Batch& batch, double* out) {
+  for (const data::Block& block : batch.blocks) {
+    const design::BlockView view(batch.schema, block);
     const Bytes weights = view.row_weights();
     const Bytes offsets = view.row_offsets();
     for (int64_t row = 0; row < block.rows; ++row) {
@@ -119,7 +123,7 @@ class Packer::Cursor {
   int64_t used_ = 0;
 };
 
-BatchExtent packed_extent(const Batch& batch, const PackingRules& rules) {
+BatchExtent packed_extent(const data::Batch& batch, const PackingRules& rules) {
   const Shape shape(batch);
   if (shape.form == Form::events) return event_extent(batch, shape, *rules.history);
   const auto words = [](int64_t count) { return aligned_size(count * word_bytes); };
@@ -136,13 +140,13 @@ BatchExtent packed_extent(const Batch& batch, const PackingRules& rules) {
   return extent;
 }
 
-Packer::Packed Packer::pack(const Batch& batch, const PackingRules& rules, std::byte* host,
+Packer::Packed Packer::pack(const data::Batch& batch, const PackingRules& rules, std::byte* host,
                             const std::byte* device) {
   const Shape shape(batch);
   Cursor cursor(host, device);
   DeviceBatch packed{shape.form, shape.rows, 0, shape.outputs, nullptr, shape.has_row_terms};
-  for (const Block& block : batch.blocks) {
-    packed.weight += BlockView(batch.schema, block).total_weight();
+  for (const data::Block& block : batch.blocks) {
+    packed.weight += design::BlockView(batch.schema, block).total_weight();
   }
   if (shape.form == Form::events) {
     pack_events(batch, *rules.history, cursor, packed);
@@ -160,10 +164,10 @@ Packer::Packed Packer::pack(const Batch& batch, const PackingRules& rules, std::
   return {packed, cursor.used()};
 }
 
-void Packer::pack_events(const Batch& batch, const History& history, Cursor& cursor,
+void Packer::pack_events(const data::Batch& batch, const design::History& history, Cursor& cursor,
                          DeviceBatch& packed) {
-  for (const Block& block : batch.blocks) {
-    const BlockView view(batch.schema, block);
+  for (const data::Block& block : batch.blocks) {
+    const design::BlockView view(batch.schema, block);
     const EventRows rows(view, history, max_chunk_rows);
     packed.idle_rows += rows.idle_rows;
     for (const EventChunk& chunk : rows.chunks) {
@@ -174,16 +178,17 @@ void Packer::pack_events(const Batch& batch, const History& history, Cursor& cur
       cursor.put(chunk.source_starts, out.source_starts);
       cursor.put(chunk.spikes, out.spikes);
       if (view.covariates == nullptr) continue;
-      const Tensor& covariates = *view.covariates;
+      const data::Tensor& covariates = *view.covariates;
       const int64_t count = chunk.rows * covariates.columns;
-      const int64_t skipped = covariates.row_start(chunk.first_row) * size_of(covariates.dtype);
-      to_float64(covariates.dtype, covariates.values.data() + skipped,
-                 {cursor.take(count, out.covariates), static_cast<size_t>(count)});
+      const int64_t skipped =
+          covariates.row_start(chunk.first_row) * data::size_of(covariates.dtype);
+      data::to_float64(covariates.dtype, covariates.values.data() + skipped,
+                       {cursor.take(count, out.covariates), static_cast<size_t>(count)});
     }
   }
 }
 
-void Packer::pack_sparse(const Batch& batch, const SparseCentre& centre, Cursor& cursor,
+void Packer::pack_sparse(const data::Batch& batch, const SparseCentre& centre, Cursor& cursor,
                          DeviceBatch& packed) {
   const Shape shape(batch);
   const int64_t most = most_sparse_values(batch, shape, centre);
@@ -202,8 +207,8 @@ void Packer::pack_sparse(const Batch& batch, const SparseCentre& centre, Cursor&
   };
   int64_t rows_done = 0;
   offsets[0] = 0;
-  for (const Block& block : batch.blocks) {
-    const Tensor x = centre.subtract_from(block.tensors[shape.x]);
+  for (const data::Block& block : batch.blocks) {
+    const data::Tensor x = centre.subtract_from(block.tensors[shape.x]);
     for (int64_t row = 0; row < x.rows; ++row) {
       put(0, 1);
       for (int64_t k = x.row_start(row); k < x.row_start(row + 1); ++k) {
@@ -232,4 +237,4 @@ void Packer::pack_sparse(const Batch& batch, const SparseCentre& centre, Cursor&
   for (int64_t i = 0; i < transpose.rows; ++i) column_ends_[stored[i]] = 0;
 }
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

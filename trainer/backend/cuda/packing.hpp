@@ -1,11 +1,11 @@
 // Lays a batch's blocks out as one run of bytes, which one copy takes to the device.
 #pragma once
 
+#include "data/batch.hpp"
 #include "trainer/backend/cuda/device_batch.hpp"
-#include "trainer/glm/sparse_centre.hpp"
-#include "wire/batch.hpp"
+#include "trainer/query/sparse_centre.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
 // What of a query goes into packed batches, so that they serve only queries that share it.
 struct PackingRules {
@@ -20,12 +20,12 @@ struct PackingRules {
 
   std::vector<double> centre;
   SparseCentre sparse_centre;
-  std::shared_ptr<const History> history;
-  std::shared_ptr<const Encoding> encoding;
+  std::shared_ptr<const design::History> history;
+  std::shared_ptr<const design::Encoding> encoding;
 };
 
 // Of what `Packer::pack` makes.
-BatchExtent packed_extent(const Batch& batch, const PackingRules& rules);
+BatchExtent packed_extent(const data::Batch& batch, const PackingRules& rules);
 
 class Packer {
  public:
@@ -35,17 +35,17 @@ class Packer {
   };
 
   // Writes to `host`. The result points to where the same bytes will lie from `device` on.
-  Packed pack(const Batch& batch, const PackingRules& rules, std::byte* host,
+  Packed pack(const data::Batch& batch, const PackingRules& rules, std::byte* host,
               const std::byte* device);
 
  private:
   class Cursor;
-  static void pack_events(const Batch& batch, const History& history, Cursor& cursor,
+  static void pack_events(const data::Batch& batch, const design::History& history, Cursor& cursor,
                           DeviceBatch& packed);
-  void pack_sparse(const Batch& batch, const SparseCentre& centre, Cursor& cursor,
+  void pack_sparse(const data::Batch& batch, const SparseCentre& centre, Cursor& cursor,
                    DeviceBatch& packed);
 
   std::vector<int64_t> column_ends_;  // One for each column, and 0 between batches.
 };
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

@@ -1,7 +1,7 @@
 // The kernels around the libraries' matrix products. Each reads and writes its data once.
 #include "trainer/backend/cuda/kernel_support.cuh"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 namespace {
 
 __device__ double combine(bool is_maximum, double a, double b) {
@@ -29,17 +29,17 @@ __global__ void softmax_rows(LinkWork work, SoftmaxGroup group) {
 }
 
 // The link, the residual and the reduction of the loss. A block is one lane of one column.
-__global__ void link_rows(LinkWork work, int64_t lanes) {
+__global__ void link_rows(LinkWork work, int64_t thread_blocks) {
   __shared__ double partials[block_threads][scalar_count];
-  const int64_t lane = blockIdx.x % lanes;
-  const int64_t c = blockIdx.x / lanes;
+  const int64_t thread_block = blockIdx.x % thread_blocks;
+  const int64_t c = blockIdx.x / thread_blocks;
   const LinkColumn column = work.columns[c];
   double sums[scalar_count] = {};
-  for (int64_t row = lane * block_threads + threadIdx.x; row < work.rows;
-       row += lanes * block_threads) {
+  for (int64_t row = thread_block * block_threads + threadIdx.x; row < work.rows;
+       row += thread_blocks * block_threads) {
     const int64_t place = c * work.stride + row;
     Point point{0, 0, 0};
-    if (column.is_reach) {
+    if (column.is_predictor_change) {
       sums[reach_maximum] = fmax(sums[reach_maximum], abs(work.eta[place]));
     } else {
       point = point_at(column, work.y + row * work.outputs, work.outputs, work.has_row_terms,
@@ -55,7 +55,7 @@ __global__ void link_rows(LinkWork work, int64_t lanes) {
   double total = 0;
   const bool is_maximum = threadIdx.x == reach_maximum;
   for (const auto& partial : partials) total = combine(is_maximum, total, partial[threadIdx.x]);
-  double& saved = work.scalars[(lane * work.count + c) * scalar_count + threadIdx.x];
+  double& saved = work.scalars[(thread_block * work.count + c) * scalar_count + threadIdx.x];
   saved = combine(is_maximum, saved, total);
 }
 
@@ -124,8 +124,8 @@ cudaError_t launch_softmax(cudaStream_t stream, const LinkWork& work, const Soft
 }
 
 cudaError_t launch_link(cudaStream_t stream, const LinkWork& work) {
-  const int64_t lanes = blocks_for(work.rows, link_lanes);
-  return launch(link_rows, lanes * work.count, stream, work, lanes);
+  const int64_t thread_blocks = blocks_for(work.rows, link_thread_blocks);
+  return launch(link_rows, thread_blocks * work.count, stream, work, thread_blocks);
 }
 
 cudaError_t launch_widen(cudaStream_t stream, const DeviceBatch& batch, int64_t first_row,
@@ -161,4 +161,4 @@ cudaError_t launch_fold(cudaStream_t stream, const FoldWork& work) {
   return launch(fold, (work.count + width - 1) / width, stream, work, width);
 }
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

@@ -1,8 +1,8 @@
 #include "trainer/backend/cuda/runtime.hpp"
 
-#include "wire/bytes.hpp"
+#include "base/bytes.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
 void check(cudaError_t status, std::string_view action) {
   if (status == cudaSuccess) return;
@@ -91,4 +91,4 @@ int64_t free_device_bytes() {
   return static_cast<int64_t>(free);
 }
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

@@ -7,9 +7,9 @@
 #include <span>
 #include <string_view>
 
-#include "wire/error.hpp"
+#include "base/error.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
 class OutOfMemory : public Error {
  public:
@@ -124,4 +124,4 @@ class Memory {
 
 int64_t free_device_bytes();
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

@@ -1,25 +1,25 @@
 #include "trainer/backend/cuda/slot.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
 Slot::Slot(int card, const Stream& compute)
     : card_(card), compute_(compute), thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
-std::shared_future<DeviceBatch> Slot::upload(std::shared_ptr<const Batch> batch,
+std::shared_future<DeviceBatch> Slot::upload(std::shared_ptr<const data::Batch> batch,
                                              std::shared_ptr<const PackingRules> rules,
                                              int64_t bytes, std::byte* place) {
   const std::scoped_lock lock(mutex_);
   task_ = std::packaged_task<DeviceBatch()>(
       [this, batch = std::move(batch), rules = std::move(rules), bytes, place]() mutable {
         // The captures live as long as the result does, which may be cached.
-        const std::shared_ptr<const Batch> held = std::move(batch);
+        const std::shared_ptr<const data::Batch> held = std::move(batch);
         return transfer(*held, *rules, bytes, place);
       });
   task_added_.notify_one();
   return task_.get_future();
 }
 
-DeviceBatch Slot::transfer(const Batch& batch, const PackingRules& rules, int64_t bytes,
+DeviceBatch Slot::transfer(const data::Batch& batch, const PackingRules& rules, int64_t bytes,
                            std::byte* place) {
   use_card(card_);
   if (place == nullptr) {
@@ -44,4 +44,4 @@ void Slot::run(const std::stop_token& stop) {
   }
 }
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

@@ -9,7 +9,7 @@
 #include "trainer/backend/cuda/packing.hpp"
 #include "trainer/backend/cuda/runtime.hpp"
 
-namespace glmfeed::cuda {
+namespace glmfeed::trainer::cuda {
 
 // It has a pinned buffer, a stream, and a thread, since one thread cannot fill pinned memory as
 // fast as the bus empties it. A batch, and with it its lease in the feed, is let go when the event
@@ -25,14 +25,14 @@ class Slot {
   // Uploads at most `bytes` to `place`, or if that is null to the slot's own device memory. The
   // result is ready once the batch has arrived. The upload before must have arrived, and been
   // marked as used.
-  std::shared_future<DeviceBatch> upload(std::shared_ptr<const Batch> batch,
+  std::shared_future<DeviceBatch> upload(std::shared_ptr<const data::Batch> batch,
                                          std::shared_ptr<const PackingRules> rules, int64_t bytes,
                                          std::byte* place);
   // The slot's own device memory is read by nothing after the compute that is queued now.
   void mark_used() const { compute_.record(used_); }
 
  private:
-  DeviceBatch transfer(const Batch& batch, const PackingRules& rules, int64_t bytes,
+  DeviceBatch transfer(const data::Batch& batch, const PackingRules& rules, int64_t bytes,
                        std::byte* place);
   void run(const std::stop_token& stop);
 
@@ -50,4 +50,4 @@ class Slot {
   std::jthread thread_;
 };
 
-}  // namespace glmfeed::cuda
+}  // namespace glmfeed::trainer::cuda

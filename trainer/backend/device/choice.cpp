@@ -4,7 +4,7 @@
 #include "trainer/backend/device/guarded_evaluator.hpp"
 #include "trainer/backend/reference/reference.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 Error cuda_refusal(std::string_view reason) { return run_error("--device cuda: {}", reason); }
@@ -30,7 +30,7 @@ void DeviceChoice::poll() const {
   }
 }
 
-DeviceVerdict DeviceChoice::weigh(const Manifest& manifest) {
+DeviceVerdict DeviceChoice::weigh(const data::Manifest& manifest) {
   return weigh_devices(workload_of_(manifest), costs_, [this] {
     if (!std::exchange(has_looked_, true) && inventory_)
       card_ = inventory_->card(Driver::current_card());
@@ -39,16 +39,17 @@ DeviceVerdict DeviceChoice::weigh(const Manifest& manifest) {
 }
 
 // More rows only add to a GPU's lead, but more levels or sparse columns could undo it.
-void DeviceChoice::foresee(const Manifest& so_far) {
-  if (!inventory_ || gpu_.valid() || so_far.schema[0].layout != Layout::dense ||
-      std::ranges::any_of(so_far.inputs, &Input::is_coded)) {
+void DeviceChoice::foresee(const data::Manifest& so_far) {
+  if (!inventory_ || gpu_.valid() || so_far.schema[0].layout != data::Layout::dense ||
+      std::ranges::any_of(so_far.inputs, &data::Input::is_coded)) {
     return;
   }
   if (weigh(so_far).takes_gpu) gpu_ = Gpu::start();
 }
 
 std::unique_ptr<Evaluator> DeviceChoice::make_evaluator(Likelihood likelihood,
-                                                        const Manifest& manifest, int64_t threads,
+                                                        const data::Manifest& manifest,
+                                                        int64_t threads,
                                                         const CudaSettings& settings,
                                                         const Log& log) {
   if (device_ == Device::reference) return make_reference_evaluator();
@@ -72,4 +73,4 @@ std::unique_ptr<Evaluator> DeviceChoice::make_evaluator(Likelihood likelihood,
   }
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

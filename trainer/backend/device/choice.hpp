@@ -8,7 +8,7 @@
 #include "trainer/backend/device/self_check.hpp"
 #include "trainer/backend/device/time_estimate.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 enum class Device { automatic, cpu, cuda, reference };
 
@@ -20,7 +20,7 @@ constexpr std::array<std::string_view, 4> names_of(Device /*tag*/) {
 // on with the CPU, and Device::cuda throws.
 class DeviceChoice {
  public:
-  using WorkloadOf = std::function<Workload(const Manifest&)>;
+  using WorkloadOf = std::function<Workload(const data::Manifest&)>;
 
   // These must outlive the evaluator.
   struct Log {
@@ -34,14 +34,14 @@ class DeviceChoice {
   // These two are for the time in which the data is opened. The first throws if Device::cuda has
   // failed to start. The second starts the GPU if the rows that are indexed so far call for it.
   void poll() const;
-  void foresee(const Manifest& so_far);
+  void foresee(const data::Manifest& so_far);
 
-  std::unique_ptr<Evaluator> make_evaluator(Likelihood likelihood, const Manifest& manifest,
+  std::unique_ptr<Evaluator> make_evaluator(Likelihood likelihood, const data::Manifest& manifest,
                                             int64_t threads, const CudaSettings& settings,
                                             const Log& log = {});
 
  private:
-  DeviceVerdict weigh(const Manifest& manifest);
+  DeviceVerdict weigh(const data::Manifest& manifest);
 
   Device device_;
   WorkloadOf workload_of_;
@@ -52,4 +52,4 @@ class DeviceChoice {
   std::shared_future<Gpu> gpu_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 constexpr int least_capability = 80;
 // The limits of the kernel that sums gradients with one read of the rows. Each gradient reads them
@@ -11,4 +11,4 @@ constexpr int least_capability = 80;
 constexpr int64_t max_fused_features = 4096;
 constexpr int64_t max_fused_gradients = 4;
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

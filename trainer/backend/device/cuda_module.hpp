@@ -7,9 +7,9 @@
 #include <string>
 
 #include "trainer/backend/device/cuda_limits.hpp"
-#include "trainer/glm/evaluator.hpp"
+#include "trainer/query/evaluator.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 inline std::string too_old(const std::string& card_name, int capability) {
   return fmt::format("{} has compute capability {}.{}, and {}.0 is needed", card_name,
@@ -48,6 +48,7 @@ struct CudaModule {
   std::unique_ptr<Evaluator> (*make_evaluator)(const CudaSettings& settings);
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer
 
-extern "C" __attribute__((visibility("default"))) const glmfeed::CudaModule* glmfeed_cuda_module();
+extern "C" __attribute__((visibility("default"))) const glmfeed::trainer::CudaModule*
+glmfeed_cuda_module();

@@ -7,9 +7,9 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "wire/error.hpp"
+#include "base/error.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 constexpr const char* costs_variable = "GLMFEED_DEVICE_COSTS";
@@ -63,4 +63,4 @@ std::string DeviceCosts::text() const {
   return text;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // Times are in seconds, and rates for each second. docs/gpu.md says where the defaults come from.
 struct DeviceCosts {
@@ -29,4 +29,4 @@ struct DeviceCosts {
   double gpu_float64_share = 0.4;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -1,6 +1,6 @@
 #include "trainer/backend/device/driver.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 constexpr const char* driver_name = "libcuda.so.1";
@@ -38,4 +38,4 @@ void Driver::check(int status, std::string_view action) const {
                   text == nullptr ? std::to_string(status) : text);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

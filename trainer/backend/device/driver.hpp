@@ -5,10 +5,10 @@
 #include <cstddef>
 #include <string_view>
 
-#include "wire/error.hpp"
-#include "wire/shared_library.hpp"
+#include "base/error.hpp"
+#include "base/shared_library.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // This machine has no NVIDIA driver or no card, so nobody expects a GPU to be used.
 class NoGpu : public Error {
@@ -55,4 +55,4 @@ class Driver {
   const Call<void*> free_pinned = find<void*>("cuMemFreeHost");
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -2,9 +2,9 @@
 
 #include <cstdlib>
 
-#include "wire/module.hpp"
+#include "base/module.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 constexpr std::string_view module_name = "libglmfeed_cuda.so";
@@ -29,4 +29,4 @@ std::shared_future<Gpu> Gpu::start() {
   });
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -6,7 +6,7 @@
 #include "trainer/backend/device/cuda_module.hpp"
 #include "trainer/backend/device/driver.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 struct Gpu {
   // Starts the calling thread's current card, on another thread, since that takes up to seconds.
@@ -24,4 +24,4 @@ struct Gpu {
   Card card;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "trainer/glm/back_end_replaced.hpp"
+#include "trainer/query/back_end_replaced.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 class GuardedEvaluator final : public Evaluator {
@@ -23,14 +23,16 @@ class GuardedEvaluator final : public Evaluator {
       back_end_->begin(query);
     });
   }
-  void add(std::shared_ptr<const Batch> batch) override {
+  void add(std::shared_ptr<const data::Batch> batch) override {
     guard([&] { back_end_->add(std::move(batch)); });
   }
-  [[nodiscard]] bool holds(const Slice& slice) const override { return back_end_->holds(slice); }
-  void add_held(const Slice& slice) override {
+  [[nodiscard]] bool holds(const data::Slice& slice) const override {
+    return back_end_->holds(slice);
+  }
+  void add_held(const data::Slice& slice) override {
     guard([&] { back_end_->add_held(slice); });
   }
-  void add_minibatch(const Minibatch& rows) override {
+  void add_minibatch(const data::Minibatch& rows) override {
     guard([&] { back_end_->add_minibatch(rows); });
   }
   int64_t archive(Archive& archive) override { return back_end_->archive(archive); }
@@ -76,4 +78,4 @@ std::unique_ptr<Evaluator> make_guarded_evaluator(const Gpu& gpu, const CudaSett
   return std::make_unique<GuardedEvaluator>(gpu, settings, kind, std::move(relief));
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

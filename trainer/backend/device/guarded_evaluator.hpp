@@ -5,7 +5,7 @@
 #include "trainer/backend/device/gpu.hpp"
 #include "trainer/backend/device/self_check.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // Hears why the GPU is given up. It returns the evaluator that takes over, or throws.
 using Relief = std::function<std::unique_ptr<Evaluator>(const std::string& reason)>;
@@ -15,4 +15,4 @@ using Relief = std::function<std::unique_ptr<Evaluator>(const std::string& reaso
 std::unique_ptr<Evaluator> make_guarded_evaluator(const Gpu& gpu, const CudaSettings& settings,
                                                   const FitKind& kind, Relief relief);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

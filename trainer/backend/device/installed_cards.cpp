@@ -6,10 +6,10 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "base/error.hpp"
 #include "trainer/backend/device/cuda_limits.hpp"
-#include "wire/error.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // Only the data-centre chips of A100, H100 and B200 have a float64 unit for every two cores.
@@ -159,4 +159,4 @@ std::optional<InstalledCard> card_with_number(const CardList& cards, const CardN
   return weakest;
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "wire/shared_library.hpp"
+#include "base/shared_library.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 struct InstalledCard {
   std::string name;
@@ -50,4 +50,4 @@ struct CardList {
 std::optional<InstalledCard> card_with_number(const CardList& cards, const CardNumbering& numbering,
                                               int number);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -10,7 +10,7 @@
 
 #include "trainer/backend/device/driver.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // A wait empties the caller's queue on the card, so one wait serves this many dropped buffers.
@@ -154,4 +154,4 @@ Bytes PinnedPool::copy_of(const Bytes& bytes) const {
   return {std::shared_ptr<const void>(memory, drop), memory, bytes.size()};
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

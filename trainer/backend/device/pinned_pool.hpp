@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "wire/bytes.hpp"
+#include "base/bytes.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // Pinning is slow, so memory that was let go is used again. An asynchronous upload may still be
 // reading it then, on a stream that only the caller knows. So it is neither reused nor freed before
@@ -24,4 +24,4 @@ class PinnedPool {
   std::shared_ptr<Buffers> buffers_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

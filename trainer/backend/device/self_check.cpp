@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.hpp"
+#include "base/random_bits.hpp"
 #include "trainer/backend/reference/reference.hpp"
-#include "trainer/glm/multinomial.hpp"
-#include "wire/error.hpp"
-#include "wire/hash.hpp"
+#include "trainer/query/multinomial.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 constexpr int64_t check_rows = 67;
@@ -35,28 +35,28 @@ class Draws {
 
 bool has_classes(const FitKind& kind) { return kind.likelihood.family == Family::multinomial; }
 
-Tensor draw_features(const FitKind& kind, Draws& draws) {
+data::Tensor draw_features(const FitKind& kind, Draws& draws) {
   std::vector<double> values;
   std::vector<int32_t> indices;
   std::vector<int64_t> offsets{0};
   for (int64_t row = 0; row < check_rows; ++row) {
     for (int32_t j = 0; j < kind.features; ++j) {
-      if (kind.layout == Layout::csr && draws.next() < 0.5) continue;
+      if (kind.layout == data::Layout::csr && draws.next() < 0.5) continue;
       values.push_back(draws.next());
       indices.push_back(j);
     }
     offsets.push_back(std::ssize(values));
   }
-  const Bytes bytes = kind.dtype == DType::float32
+  const Bytes bytes = kind.dtype == data::DType::float32
                           ? Bytes::adopt(std::vector<float>(values.begin(), values.end()))
                           : Bytes::adopt(std::move(values));
-  return kind.layout == Layout::dense
-             ? Tensor::dense(kind.dtype, check_rows, kind.features, bytes)
-             : Tensor::csr(kind.dtype, kind.features, bytes, Bytes::adopt(std::move(indices)),
-                           Bytes::adopt(std::move(offsets)));
+  return kind.layout == data::Layout::dense
+             ? data::Tensor::dense(kind.dtype, check_rows, kind.features, bytes)
+             : data::Tensor::csr(kind.dtype, kind.features, bytes, Bytes::adopt(std::move(indices)),
+                                 Bytes::adopt(std::move(offsets)));
 }
 
-Tensor draw_events(int64_t columns, int64_t lags, Draws& draws) {
+data::Tensor draw_events(int64_t columns, int64_t lags, Draws& draws) {
   std::vector<int32_t> counts;
   std::vector<int32_t> indices;
   std::vector<int64_t> rows;
@@ -68,45 +68,47 @@ Tensor draw_events(int64_t columns, int64_t lags, Draws& draws) {
       rows.push_back(row);
     }
   }
-  return Tensor::events(check_rows, columns, counts, indices, rows);
+  return data::Tensor::events(check_rows, columns, counts, indices, rows);
 }
 
-std::shared_ptr<const Batch> draw_batch(const FitKind& kind, int64_t number, Draws& draws) {
+std::shared_ptr<const data::Batch> draw_batch(const FitKind& kind, int64_t number, Draws& draws) {
   std::vector<double> targets = draws.next(check_rows * kind.outputs, 1);
   const double low = kind.likelihood.power() < 2 ? 0 : 0.5;
   for (double& target : targets) target = target > 0 ? 1 : low;
-  auto batch = std::make_shared<Batch>();
+  auto batch = std::make_shared<data::Batch>();
   batch->slice = {number, 0, check_rows};
-  batch->schema = {{std::string(features_name), kind.dtype, kind.layout, {kind.features}},
-                   {std::string(targets_name), DType::float64, Layout::dense, {kind.outputs}}};
-  if (kind.layout == Layout::events) {
-    batch->schema[1] = {std::string(targets_name), DType::int32, kind.layout, {kind.outputs}};
+  batch->schema = {
+      {std::string(data::features_name), kind.dtype, kind.layout, {kind.features}},
+      {std::string(data::targets_name), data::DType::float64, data::Layout::dense, {kind.outputs}}};
+  if (kind.layout == data::Layout::events) {
+    batch->schema[1] = {
+        std::string(data::targets_name), data::DType::int32, kind.layout, {kind.outputs}};
     batch->blocks.push_back(
         {check_rows,
          {draw_events(kind.features, check_lags, draws), draw_events(kind.outputs, 0, draws)}});
     return batch;
   }
-  batch->blocks.push_back(
-      {check_rows,
-       {draw_features(kind, draws), Tensor::dense(DType::float64, check_rows, kind.outputs,
-                                                  Bytes::adopt(std::move(targets)))}});
-  for (const std::string_view name : {weights_name, offsets_name}) {
-    if (!kind.has_row_terms || (name == offsets_name && has_classes(kind))) continue;
+  batch->blocks.push_back({check_rows,
+                           {draw_features(kind, draws),
+                            data::Tensor::dense(data::DType::float64, check_rows, kind.outputs,
+                                                Bytes::adopt(std::move(targets)))}});
+  for (const std::string_view name : {data::weights_name, data::offsets_name}) {
+    if (!kind.has_row_terms || (name == data::offsets_name && has_classes(kind))) continue;
     std::vector<double> values = draws.next(check_rows, 0.01);
-    for (double& value : values) value += name == weights_name ? 2 : 0;
+    for (double& value : values) value += name == data::weights_name ? 2 : 0;
     batch->schema.push_back({std::string(name)});
     batch->blocks[0].tensors.push_back(
-        Tensor::dense(DType::float64, check_rows, 1, Bytes::adopt(std::move(values))));
+        data::Tensor::dense(data::DType::float64, check_rows, 1, Bytes::adopt(std::move(values))));
   }
   return batch;
 }
 
-Query draw_query(const FitKind& kind, const std::set<Terms>& terms, Draws& draws) {
+Query draw_query(const FitKind& kind, const std::set<SumsWanted>& wanted, Draws& draws) {
   Query query{kind.likelihood, Rows::all, std::vector<double>(kind.features), {}};
-  if (kind.layout == Layout::events) {
-    query.history = std::make_shared<History>(
-        History{{"", check_lags, check_functions, draws.next(check_lags * check_functions, 1)},
-                kind.features});
+  if (kind.layout == data::Layout::events) {
+    query.history = std::make_shared<design::History>(design::History{
+        {"", check_lags, check_functions, draws.next(check_lags * check_functions, 1)},
+        kind.features});
     query.centre.resize(query.history->features());
   } else if (kind.features > 0) {
     query.centre[0] = 0.25;
@@ -116,11 +118,12 @@ Query draw_query(const FitKind& kind, const std::set<Terms>& terms, Draws& draws
   const int64_t size = (query.features() + 1) * std::max<int64_t>(1, std::ssize(classes));
   const bool must_stay_near = has_edge(kind.likelihood);
   for (int64_t output = 0; output < kind.outputs; ++output) {
-    for (const Terms term : terms) {
-      std::vector<double> weights = draws.next(size, (must_stay_near ? 0.05 : 1) / std::sqrt(size));
-      if (must_stay_near) weights[0] = predictor_at(kind.likelihood.link, 0.5);
-      const Measure measure = term == Terms::hessian ? Measure::score : Measure::steering;
-      add_columns({term, output, {}, std::move(weights), measure}, classes, query);
+    for (const SumsWanted term : wanted) {
+      std::vector<double> coefficients =
+          draws.next(size, (must_stay_near ? 0.05 : 1) / std::sqrt(size));
+      if (must_stay_near) coefficients[0] = predictor_at(kind.likelihood.link, 0.5);
+      const Measure measure = term == SumsWanted::hessian ? Measure::score : Measure::steering;
+      add_columns({term, output, {}, std::move(coefficients), measure}, classes, query);
     }
   }
   return query;
@@ -144,9 +147,12 @@ std::optional<std::string> compare(const Query& query, const Sums& actual, const
   for (size_t c = 0; c < query.columns.size(); ++c) {
     const ColumnSums& got = actual.columns.at(c);
     const ColumnSums& want = expected.columns[c];
-    const bool is_rough = query.columns[c].terms == Terms::rough_hessian;
+    const bool is_rough = query.columns[c].wanted == SumsWanted::rough_hessian;
     const std::array<std::tuple<std::string_view, double, double>, 3> differences{
-        {{"loss", relative_difference({got.loss, got.reach}, {want.loss, want.reach}), 1e-10},
+        {{"loss",
+          relative_difference({got.loss, got.max_predictor_change},
+                              {want.loss, want.max_predictor_change}),
+          1e-10},
          {"gradient", relative_difference(got.gradient, want.gradient), 1e-10},
          {"curvature", relative_difference(got.curvature, want.curvature),
           is_rough ? 1e-4 : 1e-10}}};
@@ -161,10 +167,10 @@ std::optional<std::string> compare(const Query& query, const Sums& actual, const
 
 // Twice, so that batches which the back end keeps are used too.
 std::optional<std::string> check_query(Evaluator& evaluator, const FitKind& kind,
-                                       const std::set<Terms>& terms, int64_t number) {
+                                       const std::set<SumsWanted>& wanted, int64_t number) {
   Draws draws;
   const auto batch = draw_batch(kind, number, draws);
-  const Query query = draw_query(kind, terms, draws);
+  const Query query = draw_query(kind, wanted, draws);
   const auto evaluate = [&](Evaluator& backend) {
     backend.begin(query);
     backend.holds(batch->slice) ? backend.add_held(batch->slice) : backend.add(batch);
@@ -177,33 +183,34 @@ std::optional<std::string> check_query(Evaluator& evaluator, const FitKind& kind
 
 }  // namespace
 
-FitKind FitKind::of(Likelihood likelihood, const Manifest& manifest) {
+FitKind FitKind::of(Likelihood likelihood, const data::Manifest& manifest) {
   FitKind kind{likelihood};
-  for (const TensorType& type : manifest.schema) {
-    kind.has_row_terms = kind.has_row_terms || is_row_term(type.name);
-    if (type.name == targets_name) kind.outputs = type.columns();
-    if (type.name != features_name) continue;
+  for (const data::TensorType& type : manifest.schema) {
+    kind.has_row_terms = kind.has_row_terms || data::is_row_term(type.name);
+    if (type.name == data::targets_name) kind.outputs = type.columns();
+    if (type.name != data::features_name) continue;
     kind.layout = type.layout;
-    kind.dtype = fits_float32(type.dtype) ? DType::float32 : DType::float64;
-    if (type.layout == Layout::events) kind.dtype = type.dtype;
+    kind.dtype = data::fits_float32(type.dtype) ? data::DType::float32 : data::DType::float64;
+    if (type.layout == data::Layout::events) kind.dtype = type.dtype;
     kind.features = type.columns();
   }
-  if (const Design design(manifest); design.encoding) {
-    kind = {likelihood,      design.layout, DType::float64,
+  if (const design::Design design(manifest); design.encoding) {
+    kind = {likelihood,      design.layout, data::DType::float64,
             design.features, kind.outputs,  kind.has_row_terms};
   }
   return kind;
 }
 
 std::vector<FitKind> FitKind::all() {
-  return {{Family::binomial, Layout::dense, DType::float32, 500, 1},
-          {Family::poisson, Layout::dense, DType::float64, 1100, 1},
-          {Family::gaussian, Layout::dense, DType::float64, 20, max_outputs},
-          {Family::binomial, Layout::csr, DType::float64, 300, 2},
-          {{Family::binomial, Link::probit}, Layout::dense, DType::float32, 30, 1, true},
-          {Family::tweedie, Layout::csr, DType::float64, 40, 1, true},
-          {Family::multinomial, Layout::dense, DType::float64, 10, 1, true},
-          {Family::poisson, Layout::events, DType::int32, max_sources, 2}};
+  return {
+      {Family::binomial, data::Layout::dense, data::DType::float32, 500, 1},
+      {Family::poisson, data::Layout::dense, data::DType::float64, 1100, 1},
+      {Family::gaussian, data::Layout::dense, data::DType::float64, 20, max_outputs},
+      {Family::binomial, data::Layout::csr, data::DType::float64, 300, 2},
+      {{Family::binomial, Link::probit}, data::Layout::dense, data::DType::float32, 30, 1, true},
+      {Family::tweedie, data::Layout::csr, data::DType::float64, 40, 1, true},
+      {Family::multinomial, data::Layout::dense, data::DType::float64, 10, 1, true},
+      {Family::poisson, data::Layout::events, data::DType::int32, max_sources, 2}};
 }
 
 std::string FitKind::name() const {
@@ -214,21 +221,22 @@ std::string FitKind::name() const {
 
 QuerySort QuerySort::of(const Query& query) {
   QuerySort sort;
-  for (const QueryColumn& column : query.columns) sort.terms.insert(column.terms);
-  const auto outputs = query.groups.empty()
-                           ? std::ranges::count_if(query.columns,
-                                                   [](const QueryColumn& column) {
-                                                     return column.terms != Terms::reach;
-                                                   })
-                           : std::ssize(query.groups);
+  for (const QueryColumn& column : query.columns) sort.wanted.insert(column.wanted);
+  const auto outputs =
+      query.groups.empty()
+          ? std::ranges::count_if(query.columns,
+                                  [](const QueryColumn& column) {
+                                    return column.wanted != SumsWanted::max_predictor_change;
+                                  })
+          : std::ssize(query.groups);
   sort.outputs = outputs >= max_outputs ? max_outputs : std::clamp<int64_t>(outputs, 1, 2);
   return sort;
 }
 
 std::vector<QuerySort> QuerySort::all(const FitKind& kind) {
-  return {{{Terms::gradient, Terms::reach}, kind.outputs},
-          {{Terms::diagonal}, kind.outputs},
-          {{Terms::rough_hessian, Terms::hessian}, kind.outputs}};
+  return {{{SumsWanted::gradient, SumsWanted::max_predictor_change}, kind.outputs},
+          {{SumsWanted::diagonal}, kind.outputs},
+          {{SumsWanted::rough_hessian, SumsWanted::hessian}, kind.outputs}};
 }
 
 std::optional<std::string> check_against_reference(
@@ -238,14 +246,14 @@ std::optional<std::string> check_against_reference(
     const auto evaluator = make();
     int64_t number = 0;
     for (const QuerySort& sort : sorts) {
-      const int64_t most_features = kind.layout == Layout::events ? max_sources
-                                    : std::ranges::any_of(sort.terms, has_hessian)
+      const int64_t most_features = kind.layout == data::Layout::events ? max_sources
+                                    : std::ranges::any_of(sort.wanted, has_hessian)
                                         ? max_hessian_features
                                         : max_gradient_features;
       FitKind small = kind;
       small.features = std::min(kind.features, most_features);
       small.outputs = sort.outputs;
-      if (auto fault = check_query(*evaluator, small, sort.terms, number++)) return fault;
+      if (auto fault = check_query(*evaluator, small, sort.wanted, number++)) return fault;
     }
     return std::nullopt;
   } catch (const Error& error) {
@@ -253,4 +261,4 @@ std::optional<std::string> check_against_reference(
   }
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

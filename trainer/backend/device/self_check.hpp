@@ -6,21 +6,21 @@
 #include <set>
 #include <string>
 
-#include "trainer/glm/evaluator.hpp"
-#include "wire/manifest.hpp"
+#include "data/manifest.hpp"
+#include "trainer/query/evaluator.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // What decides which kernels a fit runs.
 struct FitKind {
-  static FitKind of(Likelihood likelihood, const Manifest& manifest);
+  static FitKind of(Likelihood likelihood, const data::Manifest& manifest);
   // One of every sort that a back end treats differently.
   static std::vector<FitKind> all();
   [[nodiscard]] std::string name() const;
 
   Likelihood likelihood;
-  Layout layout = Layout::dense;
-  DType dtype = DType::float64;
+  data::Layout layout = data::Layout::dense;
+  data::DType dtype = data::DType::float64;
   int64_t features = 1;  // Or sources of events.
   int64_t outputs = 1;
   bool has_row_terms = false;
@@ -34,7 +34,7 @@ struct QuerySort {
 
   bool operator==(const QuerySort&) const = default;
 
-  std::set<Terms> terms;
+  std::set<SumsWanted> wanted;
   int64_t outputs = 1;  // For each of the terms, up to a few.
 };
 
@@ -43,4 +43,4 @@ std::optional<std::string> check_against_reference(
     const std::function<std::unique_ptr<Evaluator>()>& make, const FitKind& kind,
     const std::vector<QuerySort>& sorts);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

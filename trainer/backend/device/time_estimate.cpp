@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/error.hpp"
 #include "trainer/backend/device/cuda_module.hpp"
-#include "wire/error.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // The estimates are rough, and nobody is worse off on the CPU than they were without a card.
@@ -19,7 +19,7 @@ constexpr double sparse_value_bytes = 32;
 double cpu_row_time(const Workload& work, const Sweeps& sweeps, const DeviceCosts& costs) {
   const double values = work.values_per_row;
   const double link = sweeps.gradients * link_operations / costs.cpu_float64_rate;
-  if (work.layout != Layout::dense) {
+  if (work.layout != data::Layout::dense) {
     const double products = sweeps.gradients * values + sweeps.hessians * values * values / 2;
     return link + products * costs.cpu_sparse_time;
   }
@@ -30,32 +30,33 @@ double cpu_row_time(const Workload& work, const Sweeps& sweeps, const DeviceCost
 }
 
 double device_row_bytes(const Workload& work) {
-  return work.layout == Layout::dense ? work.features * work.value_bytes
-                                      : (work.values_per_row + 1) * sparse_value_bytes;
+  return work.layout == data::Layout::dense ? work.features * work.value_bytes
+                                            : (work.values_per_row + 1) * sparse_value_bytes;
 }
 
 double upload_row_time(const Workload& work, const DeviceCosts& costs) {
   const double bytes = device_row_bytes(work);
   const double threads = std::min(work.threads, 8.0);  // About as many as there are slots.
-  const double packing = work.layout == Layout::dense ? bytes / costs.gpu_copy_rate
-                                                      : work.values_per_row * costs.gpu_sparse_time;
+  const double packing = work.layout == data::Layout::dense
+                             ? bytes / costs.gpu_copy_rate
+                             : work.values_per_row * costs.gpu_sparse_time;
   // One thread expands the categories.
   const double expanding = work.has_codes ? bytes / costs.gpu_copy_rate : 0;
   return std::max({bytes / costs.gpu_upload_rate, packing / threads, expanding});
 }
 
 // What the route for these sweeps does: for each row, and in `calls` for each batch.
-struct RouteWork {
+struct StrategyWork {
   double bytes = 0;
   double operations = 0;
   double calls = 0;
 };
 
-RouteWork route_work(const Workload& work, const Sweeps& sweeps) {
+StrategyWork strategy_work(const Workload& work, const Sweeps& sweeps) {
   const double bytes = device_row_bytes(work);
   const double gradients = sweeps.gradients;
   const double link = gradients * link_operations;
-  if (work.layout != Layout::dense && sweeps.hessians == 0) {
+  if (work.layout != data::Layout::dense && sweeps.hessians == 0) {
     return {gradients * bytes, 4 * gradients * work.values_per_row + link, 1 + 5 * gradients};
   }
   const double size = work.features + 1;
@@ -70,7 +71,7 @@ RouteWork route_work(const Workload& work, const Sweeps& sweeps) {
 std::optional<std::string_view> weakness_at(const Workload& work) {
   if (work.kind == Workload::Kind::scoring) return "one pass does not repay an upload";
   if (work.kind == Workload::Kind::minibatches) return "a GPU would be waited for at every step";
-  if (work.layout == Layout::events) return "a GPU sums spikes one unit after another";
+  if (work.layout == data::Layout::events) return "a GPU sums spikes one unit after another";
   return std::nullopt;
 }
 
@@ -95,18 +96,18 @@ double time_on_gpu(const Workload& work, const InstalledCard& card, const Device
   double swept_rows = 0;
   bool uses_library = false;
   for (const Sweeps& sweeps : work.sweeps) {
-    const RouteWork route = route_work(work, sweeps);
-    const double row_time = route.bytes / (costs.gpu_memory_share * card.memory_rate) +
-                            route.operations / (costs.gpu_float64_share * card.float64_rate);
+    const StrategyWork strategy = strategy_work(work, sweeps);
+    const double row_time = strategy.bytes / (costs.gpu_memory_share * card.memory_rate) +
+                            strategy.operations / (costs.gpu_float64_share * card.float64_rate);
     // The sums of a sweep come back over the bus.
     const double sums_bytes =
         8 * work.features * (sweeps.gradients + sweeps.hessians * work.features);
     time += sweeps.count *
-            (sweeps.rows * row_time + sweeps.batches * route.calls * costs.gpu_call_time +
+            (sweeps.rows * row_time + sweeps.batches * strategy.calls * costs.gpu_call_time +
              sums_bytes / costs.gpu_copy_rate);
     most_rows = std::max(most_rows, sweeps.rows);
     swept_rows += sweeps.count * sweeps.rows;
-    uses_library = uses_library || route.calls > 0;
+    uses_library = uses_library || strategy.calls > 0;
   }
   // Rows that the card keeps are uploaded once. It keeps none of a search's.
   const double room = work.kind == Workload::Kind::search ? 0 : 0.8 * card.memory_bytes;
@@ -143,4 +144,4 @@ DeviceVerdict weigh_devices(const Workload& work, const DeviceCosts& costs,
                             wins || gpu >= cpu ? "" : ", which is too close to call")};
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

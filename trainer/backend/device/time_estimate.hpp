@@ -8,7 +8,7 @@
 #include "trainer/backend/device/installed_cards.hpp"
 #include "trainer/backend/device/workload.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // In seconds, without what both back ends leave to others: reading the data, and the solver.
 double time_on_cpu(const Workload& work, const DeviceCosts& costs);
@@ -23,4 +23,4 @@ struct DeviceVerdict {
 DeviceVerdict weigh_devices(const Workload& work, const DeviceCosts& costs,
                             const std::function<std::optional<InstalledCard>()>& find_card);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "wire/batch.hpp"
+#include "data/batch.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // Sweeps over the same rows that sum the same things.
 struct Sweeps {
@@ -22,7 +22,7 @@ struct Workload {
 
   Kind kind = Kind::fit;
   double threads = 1;
-  Layout layout = Layout::dense;
+  data::Layout layout = data::Layout::dense;
   bool has_codes = false;  // Categories, which are expanded to that layout.
   double features = 0;
   double values_per_row = 0;
@@ -30,4 +30,4 @@ struct Workload {
   std::vector<Sweeps> sweeps;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -4,20 +4,20 @@
 #include <numeric>
 #include <utility>
 
-#include "trainer/glm/scalar_math.hpp"
+#include "trainer/query/row_softmax.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 void add_point(const Query& query, const QueryColumn& column, const std::vector<double>& z,
                const scalar::Point& point, ColumnSums& sums) {
   const int64_t size = std::ssize(z);
   sums.loss += point.loss;
-  const CurvatureLayout layout(column.terms, size - 1, query.history.get());
+  const CurvatureLayout layout(column.wanted, size - 1, query.history.get());
   for (int64_t j = 0; j < size; ++j) {
     sums.gradient[j] += point.slope * z[j];
-    if (column.terms == Terms::diagonal) sums.curvature[j] += point.curvature * z[j];
-    for (int64_t k = layout.first(j); column.terms >= Terms::diagonal && k <= j; ++k) {
+    if (column.wanted == SumsWanted::diagonal) sums.curvature[j] += point.curvature * z[j];
+    for (int64_t k = layout.first(j); column.wanted >= SumsWanted::diagonal && k <= j; ++k) {
       sums.curvature[layout.place(j) + k] += point.curvature * (z[j] * z[k]);
     }
   }
@@ -32,9 +32,9 @@ class ReferenceEvaluator final : public Evaluator {
     sums_ = Sums::for_query(query);
   }
 
-  void add(std::shared_ptr<const Batch> batch) override {
-    for (const Block& block : batch->blocks) {
-      const BlockView view(batch->schema, block, query_.encoding.get());
+  void add(std::shared_ptr<const data::Batch> batch) override {
+    for (const data::Block& block : batch->blocks) {
+      const design::BlockView view(batch->schema, block, query_.encoding.get());
       const Bytes weights = view.row_weights();
       const Bytes offsets = view.row_offsets();
       std::vector<double> z(query_.features() + 1, 1.0);
@@ -57,14 +57,14 @@ class ReferenceEvaluator final : public Evaluator {
                double offset) {
     std::vector<double> eta;
     for (const QueryColumn& column : query_.columns) {
-      eta.push_back(std::inner_product(z.begin(), z.end(), column.weights.begin(), 0.0));
+      eta.push_back(std::inner_product(z.begin(), z.end(), column.coefficients.begin(), 0.0));
     }
     scalar::tie_classes(query_, targets.data(), eta.data());
     for (size_t c = 0; c < eta.size(); ++c) {
       const QueryColumn& column = query_.columns[c];
       ColumnSums& sums = sums_.columns[c];
-      if (column.terms == Terms::reach) {
-        sums.reach = std::max(sums.reach, std::abs(eta[c]));
+      if (column.wanted == SumsWanted::max_predictor_change) {
+        sums.max_predictor_change = std::max(sums.max_predictor_change, std::abs(eta[c]));
         continue;
       }
       const scalar::Point point = scalar::point(
@@ -84,4 +84,4 @@ std::unique_ptr<Evaluator> make_reference_evaluator() {
   return std::make_unique<ReferenceEvaluator>();
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -3,10 +3,10 @@
 
 #include <memory>
 
-#include "trainer/glm/evaluator.hpp"
+#include "trainer/query/evaluator.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 std::unique_ptr<Evaluator> make_reference_evaluator();
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

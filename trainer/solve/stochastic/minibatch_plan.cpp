@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "trainer/solve/stochastic/pace.hpp"
+#include "trainer/solve/stochastic/step_size.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 namespace {
 
 // Fewer than this could not be traced ten times a pass.
@@ -56,4 +56,4 @@ int64_t plan_minibatch(const Problem& problem, Method method, const StochasticOp
   return std::max<int64_t>(1, static_cast<int64_t>(std::min(chosen, rows / least_queries)));
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -2,43 +2,46 @@
 
 #include <cmath>
 
-#include "trainer/glm/multinomial.hpp"
+#include "trainer/query/multinomial.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 Outputs::Outputs(const Problem& problem) : problem_(problem) {
   for (int64_t k = 0; k < std::ssize(problem.outputs); ++k) objectives_.emplace_back(problem, k);
 }
 
-Weights Outputs::null_weights() const {
-  Weights weights;
-  for (const Output& output : problem_.outputs) weights.push_back(output.null_weights);
-  return weights;
+Coefficients Outputs::null_coefficients() const {
+  Coefficients coefficients;
+  for (const Output& output : problem_.outputs) coefficients.push_back(output.null_coefficients);
+  return coefficients;
 }
 
-size_t Outputs::add(const Weights& weights, Query& query, Terms terms, Measure measure) const {
+size_t Outputs::add(const Coefficients& coefficients, Query& query, SumsWanted wanted,
+                    Measure measure) const {
   const size_t first = query.columns.size();
   for (size_t k = 0; k < size(); ++k) {
     const Output& output = problem_.outputs[k];
-    add_columns({terms, output.target, output.coding, weights[k], measure}, problem_.classes,
+    add_columns({wanted, output.target, output.coding, coefficients[k], measure}, problem_.classes,
                 query);
   }
   return first;
 }
 
-ColumnSums Outputs::sums_of(const Sums& sums, size_t first, size_t output, Terms terms) const {
+ColumnSums Outputs::sums_of(const Sums& sums, size_t first, size_t output,
+                            SumsWanted wanted) const {
   const auto parts = std::span(sums.columns).subspan(first + output);
-  return problem_.classes.empty() ? parts[0] : join_classes(parts, problem_.runs(), terms);
+  return problem_.classes.empty() ? parts[0] : join_classes(parts, problem_.runs(), wanted);
 }
 
-Outputs::Value Outputs::value(const Sums& sums, size_t first, const Weights& weights) const {
+Outputs::Value Outputs::value(const Sums& sums, size_t first,
+                              const Coefficients& coefficients) const {
   Value value{0, 0, Vector(size())};
   for (size_t c = 0; c < set_size(); ++c) {
     value.losses[c / problem_.runs()] += sums.columns[first + c].loss / sums.weight;
   }
   for (size_t k = 0; k < size(); ++k) {
     value.loss += value.losses[k];
-    value.objective += value.losses[k] + objectives_[k].penalty(weights[k]);
+    value.objective += value.losses[k] + objectives_[k].penalty(coefficients[k]);
   }
   return value;
 }
@@ -50,4 +53,4 @@ double Outputs::error(const Sums& sums, size_t first) const {
   return problem_.spec.likelihood.has_classes() ? mean : std::sqrt(mean);
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -3,9 +3,9 @@
 
 #include "trainer/solve/objective.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
-using Weights = std::vector<Vector>;  // For each output.
+using Coefficients = std::vector<Vector>;  // For each output.
 
 class Outputs {
  public:
@@ -20,15 +20,15 @@ class Outputs {
 
   [[nodiscard]] size_t size() const { return objectives_.size(); }
   const Objective& operator[](size_t output) const { return objectives_[output]; }
-  [[nodiscard]] Weights null_weights() const;
+  [[nodiscard]] Coefficients null_coefficients() const;
 
   // Adds a set of columns, and returns where it starts.
-  size_t add(const Weights& weights, Query& query, Terms terms = Terms::gradient,
-             Measure measure = Measure::steering) const;
+  size_t add(const Coefficients& coefficients, Query& query,
+             SumsWanted wanted = SumsWanted::gradient, Measure measure = Measure::steering) const;
   // These take one output's sums, or all, from the set that starts at `first`.
   [[nodiscard]] ColumnSums sums_of(const Sums& sums, size_t first, size_t output,
-                                   Terms terms = Terms::gradient) const;
-  [[nodiscard]] Value value(const Sums& sums, size_t first, const Weights& weights) const;
+                                   SumsWanted wanted = SumsWanted::gradient) const;
+  [[nodiscard]] Value value(const Sums& sums, size_t first, const Coefficients& coefficients) const;
   // For a set with Measure::error: as PassScores has it.
   [[nodiscard]] double error(const Sums& sums, size_t first) const;
   [[nodiscard]] size_t set_size() const { return size() * problem_.runs(); }
@@ -38,4 +38,4 @@ class Outputs {
   std::vector<Objective> objectives_;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -1,9 +1,9 @@
 // Asks for minibatches, steps by their sums, and averages where that leads.
 #pragma once
 
-#include "trainer/solve/stochastic/pace.hpp"
+#include "trainer/solve/stochastic/step_size.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 class Stepper {
  public:
@@ -13,39 +13,39 @@ class Stepper {
   [[nodiscard]] Query ask() const;
   void tell(const Sums& sums);
 
-  [[nodiscard]] const Weights& estimate() const { return average_; }
-  [[nodiscard]] const Weights& last() const { return weights_; }
+  [[nodiscard]] const Coefficients& estimate() const { return average_; }
+  [[nodiscard]] const Coefficients& last() const { return coefficients_; }
   // Updates, or for Hogwild rows.
   [[nodiscard]] int64_t iterations() const { return iterations_; }
-  [[nodiscard]] const Pacing& pacing() const { return pacing_; }
+  [[nodiscard]] const StepSizes& step_sizes() const { return step_sizes_; }
   [[nodiscard]] double step_share() const { return step_share_; }
 
   void slow_down(double factor) { step_share_ /= factor; }
   // Chooses the steps anew, for where the estimate is now.
-  void renew_pacing();
+  void renew_step_sizes();
   // Forgets the momentum, the average and the gradients that are still on their way.
-  void restart(const Weights& weights);
+  void restart(const Coefficients& coefficients);
   // The same, and makes later steps SVRG's. `gradients` are those of the mean loss of all rows.
-  void anchor(const Weights& weights, Weights gradients);
+  void anchor(const Coefficients& coefficients, Coefficients gradients);
   void archive(Archive& archive);
 
  private:
   void step(size_t k, Vector gradient);
-  void add_to_average(const Weights& weights);
+  void add_to_average(const Coefficients& coefficients);
 
   const Problem& problem_;
   const Outputs& outputs_;
   const StochasticSettings& settings_;
-  bool is_walk_;
-  Pacing pacing_;
+  bool is_hogwild_;
+  StepSizes step_sizes_;
   Vector ones_;  // The gains of plain steps with a lasso.
-  Weights weights_;
-  Weights velocities_;
+  Coefficients coefficients_;
+  Coefficients velocities_;
   double fullness_ = 0;  // The share of a steady gradient that they hold, which a lasso must match.
-  Weights average_;
+  Coefficients average_;
   double average_weight_ = 0;
-  Weights anchor_;
-  Weights anchor_gradients_;
+  Coefficients anchor_;
+  Coefficients anchor_gradients_;
   int64_t iterations_ = 0;
   int64_t restarted_at_ = 0;
   int64_t outdated_answers_ = 0;
@@ -54,4 +54,4 @@ class Stepper {
   double weight_seen_ = 0;
 };
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -5,10 +5,10 @@
 #include <future>
 #include <string>
 
-#include "trainer/glm/magnitudes.hpp"
 #include "trainer/solve/solver.hpp"
+#include "trainer/solve/stochastic/feature_scales.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
 // SVRG's noise fades by itself.
 constexpr Decay usual_decay(Method method) {
@@ -27,7 +27,7 @@ struct StochasticOptions {
   int64_t staleness = 0;
   std::optional<double> target_loss;
   std::optional<int64_t> patience;
-  bool may_rest_threads = false;  // As in a Walk.
+  bool may_rest_threads = false;  // As in a HogwildRequest.
 
   // Such steps are taken as they are given, and a run that they ruin is not tried again.
   [[nodiscard]] bool has_plain_steps() const { return step || decay == Decay::paper; }
@@ -49,7 +49,7 @@ struct StochasticSettings {
   double tolerance = 0;
   uint64_t seed = 0;
   Seconds started = 0;
-  std::vector<double> peaks;  // As Magnitudes has them. For Hogwild's penalty, of all rows.
+  std::vector<double> peaks;  // As FeatureScales has them. For Hogwild's penalty, of all rows.
   std::shared_ptr<const std::vector<double>> shares;
   HeldRows probe;  // A fixed sample, from which steps are chosen and the loss is traced.
   int64_t probe_rows = 0;
@@ -62,4 +62,4 @@ struct StochasticSettings {
 
 std::unique_ptr<Solver> make_stochastic_solver(const Problem& problem, StochasticSettings settings);
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

@@ -3,14 +3,14 @@
 #include <cmath>
 #include <deque>
 
-#include "trainer/glm/archived.hpp"
-#include "trainer/solve/steering.hpp"
-#include "trainer/solve/stochastic/governor.hpp"
-#include "trainer/solve/stochastic/scored.hpp"
+#include "trainer/model/archived.hpp"
+#include "trainer/solve/convergence_test.hpp"
+#include "trainer/solve/stochastic/scored_snapshot.hpp"
+#include "trainer/solve/stochastic/step_backoff.hpp"
 
-namespace glmfeed {
+namespace glmfeed::trainer {
 
-void archive_fields(Archive& archive, Scored& own) {
+void archive_fields(Archive& archive, ScoredSnapshot& own) {
   archive(own.snapshot, own.value.objective, own.value.loss, own.value.losses, own.gradients);
 }
 
@@ -28,21 +28,22 @@ class StochasticSolver final : public Solver {
         target_(options_.target_loss.value_or(-infinity)),
         outputs_(problem_),
         stepper_(problem_, outputs_, settings_),
-        watch_(problem_, outputs_, settings_) {
-    watch_.start(stepper_.estimate(), 0, 0);
-    null_ = best_ = latest_ = watch_.finish();
+        monitor_(problem_, outputs_, settings_) {
+    monitor_.start(stepper_.estimate(), 0, 0);
+    null_ = best_ = latest_ = monitor_.finish();
     if (!std::isfinite(null_.point.objective)) throw overflow_error();
-    const Pace& pace = stepper_.pacing().outputs[0];
-    course_ = {settings_.method == Method::hogwild ? 1 : settings_.minibatch,
-               options_.step.value_or(pace.step), pace.momentum, stepper_.pacing().schedule};
-    course_.began = began_;
-    course_.safe_step = pace.safe_step;
+    const StepSize& step_size = stepper_.step_sizes().outputs[0];
+    sgd_trace_ = {settings_.method == Method::hogwild ? 1 : settings_.minibatch,
+                  options_.step.value_or(step_size.step), step_size.momentum,
+                  stepper_.step_sizes().schedule};
+    sgd_trace_.began = began_;
+    sgd_trace_.safe_step = step_size.safe_step;
   }
 
-  void start_from(const Weights& weights) override { stepper_.restart(weights); }
+  void start_from(const Coefficients& coefficients) override { stepper_.restart(coefficients); }
 
   std::optional<Query> ask() override {
-    while (!claims_.empty() && !watch_.may_reach(claims_.front(), target_)) {
+    while (!claims_.empty() && !monitor_.may_reach(claims_.front(), target_)) {
       claims_.pop_front();
     }
     if (is_pass_unscored_) return score(Asked::pass, {latest_});
@@ -64,7 +65,7 @@ class StochasticSolver final : public Solver {
 
   void tell(const Sums& sums) override {
     if (asked_ == Asked::step) return take_step(sums);
-    const Scored first = read(sums, 0);
+    const ScoredSnapshot first = read(sums, 0);
     if (asked_ == Asked::pass) return take_pass_score(first);
     if (asked_ == Asked::anchor && !anchor_) anchor_ = read(sums, scored_.size() - 1);
     if (asked_ == Asked::anchor) return take_anchor(first);
@@ -76,36 +77,36 @@ class StochasticSolver final : public Solver {
   }
 
   void archive(Archive& archive) override {
-    archive(stepper_, watch_, governor_, course_.began, course_.target, course_.best_pass, passes_,
-            steps_, is_pass_unscored_, null_, best_, latest_, doubted_, probe_misleads_,
+    archive(stepper_, monitor_, backoff_, sgd_trace_.began, sgd_trace_.target, sgd_trace_.best_pass,
+            passes_, steps_, is_pass_unscored_, null_, best_, latest_, doubted_, probe_misleads_,
             pass_end_objective_, claims_, scores_, best_validated_, best_validation_loss_,
             passes_without_gain_, needs_anchor_, anchor_, gap_, stop_, result_, polished_);
   }
 
   [[nodiscard]] SolverStatus status() const override {
-    return {result_ ? result_->value.objective : watch_.objective(latest_), gap_,
+    return {result_ ? result_->value.objective : monitor_.objective(latest_), gap_,
             static_cast<double>(settings_.max_passes - passes_), scores_};
   }
 
   [[nodiscard]] Solution solution() const override {
-    const Scored& result = result_.value();  // NOLINT(*-unchecked-optional-access)
-    Course course = course_;
-    course.iterations = stepper_.iterations();
-    course.trace = watch_.trace();
-    std::erase_if(course.trace, [&](const TracePoint& point) {
-      return course.target && point.pass > course.target->pass;
+    const ScoredSnapshot& result = result_.value();  // NOLINT(*-unchecked-optional-access)
+    SgdTrace sgd_trace = sgd_trace_;
+    sgd_trace.iterations = stepper_.iterations();
+    sgd_trace.trace = monitor_.trace();
+    std::erase_if(sgd_trace.trace, [&](const TracePoint& point) {
+      return sgd_trace.target && point.pass > sgd_trace.target->pass;
     });
     return {stop_.value_or(Stop::max_passes),
             0,
-            *result.snapshot.weights,
+            *result.snapshot.coefficients,
             {},
             result.value.losses,
             problem_.spec.likelihood,
-            std::move(course)};
+            std::move(sgd_trace)};
   }
 
-  [[nodiscard]] Weights weights() const override {
-    return *(result_ ? result_->snapshot : latest_).weights;
+  [[nodiscard]] Coefficients coefficients() const override {
+    return *(result_ ? result_->snapshot : latest_).coefficients;
   }
 
  private:
@@ -118,11 +119,11 @@ class StochasticSolver final : public Solver {
   Query score(Asked asked, std::vector<Snapshot> snapshots) {
     asked_ = asked;
     const auto is_same = [](const Snapshot& a, const Snapshot& b) {
-      return a.weights == b.weights;
+      return a.coefficients == b.coefficients;
     };
     snapshots.erase(std::unique(snapshots.begin(), snapshots.end(), is_same), snapshots.end());
     Query query = problem_.query(asked == Asked::anchor ? Rows::all : Rows::scoring);
-    for (const Snapshot& snapshot : snapshots) outputs_.add(*snapshot.weights, query);
+    for (const Snapshot& snapshot : snapshots) outputs_.add(*snapshot.coefficients, query);
     query.ends_pass = asked == Asked::pass;
     query.is_for_loss =
         asked != Asked::anchor && asked != Asked::ending && problem_.spec.lasso() == 0;
@@ -130,9 +131,10 @@ class StochasticSolver final : public Solver {
     return query;
   }
 
-  [[nodiscard]] Scored read(const Sums& sums, size_t position) const {
+  [[nodiscard]] ScoredSnapshot read(const Sums& sums, size_t position) const {
     const size_t first = position * outputs_.set_size();
-    Scored scored{scored_[position], outputs_.value(sums, first, *scored_[position].weights)};
+    ScoredSnapshot scored{scored_[position],
+                          outputs_.value(sums, first, *scored_[position].coefficients)};
     for (size_t k = 0; k < outputs_.size(); ++k) {
       scored.gradients.push_back(
           scaled(1 / sums.weight, outputs_.sums_of(sums, first, k).gradient));
@@ -147,15 +149,15 @@ class StochasticSolver final : public Solver {
     const int64_t all = settings_.queries_in_pass;
     ++steps_;
     if (steps_ * snapshots_in_pass / all == (steps_ - 1) * snapshots_in_pass / all) return;
-    if (watch_.is_busy()) judge(watch_.finish());
-    const bool measures_noise = governor_.before_snapshot();
-    watch_.start(
+    if (monitor_.is_busy()) judge(monitor_.finish());
+    const bool measures_noise = backoff_.before_snapshot();
+    monitor_.start(
         stepper_.estimate(),
         static_cast<double>(passes_) + static_cast<double>(steps_) / static_cast<double>(all),
-        stepper_.iterations(), measures_noise ? stepper_.last() : Weights());
+        stepper_.iterations(), measures_noise ? stepper_.last() : Coefficients());
     if (steps_ < all) return;
     const double before = pass_end_objective_;
-    judge(watch_.finish());
+    judge(monitor_.finish());
     pass_end_objective_ = latest_.point.objective;
     if (options_.has_plain_steps() && pass_end_objective_ > 2 * null_.point.objective &&
         pass_end_objective_ > before) {
@@ -167,9 +169,9 @@ class StochasticSolver final : public Solver {
     end_pass();
   }
 
-  void take_pass_score(const Scored& scored) {
+  void take_pass_score(const ScoredSnapshot& scored) {
     is_pass_unscored_ = false;
-    watch_.calibrate(scored.snapshot, scored.value.objective);
+    monitor_.calibrate(scored.snapshot, scored.value.objective);
     if (scores_) scores_->loss = scored.value.loss;
   }
 
@@ -184,7 +186,7 @@ class StochasticSolver final : public Solver {
         options_.has_plain_steps() || probe_misleads_
             ? std::numeric_limits<double>::max()
             : std::min(tolerated_excess * null, 1.25 * best_.point.objective + null / 100);
-    watch_.record(snapshot);
+    monitor_.record(snapshot);
     if (!std::isfinite(objective) || (objective > limit && settings_.is_probe_whole))
       return go_back();
     if (objective > limit) {
@@ -192,33 +194,33 @@ class StochasticSolver final : public Solver {
       return;
     }
     latest_ = snapshot;
-    governor_.after_snapshot(snapshot);
+    backoff_.after_snapshot(snapshot);
     if (objective <= best_.point.objective) best_ = snapshot;
-    if (watch_.may_reach(snapshot, target_)) {
+    if (monitor_.may_reach(snapshot, target_)) {
       claims_.push_back(snapshot);
     }
   }
 
   // Rows that the probe lacks, such as outliers, may be what the weights have gone to fit.
-  void settle_doubt(const Scored& doubted, const Scored& best) {
+  void settle_doubt(const ScoredSnapshot& doubted, const ScoredSnapshot& best) {
     doubted_.reset();
     if (!(doubted.value.objective <= tolerated_excess * best.value.objective)) return go_back();
     probe_misleads_ = true;
     latest_ = best_ = doubted.snapshot;
-    watch_.calibrate(latest_, doubted.value.objective);
+    monitor_.calibrate(latest_, doubted.value.objective);
   }
 
   void go_back() {
-    if (watch_.is_busy()) watch_.record(watch_.finish());
+    if (monitor_.is_busy()) monitor_.record(monitor_.finish());
     doubted_.reset();
     latest_ = best_;
-    stepper_.restart(*best_.weights);
-    if (!governor_.after_setback()) stop_ = Stop::diverged;
+    stepper_.restart(*best_.coefficients);
+    if (!backoff_.after_setback()) stop_ = Stop::diverged;
   }
 
   void validate() {
     const double before = scores_ ? scores_->validation_loss : infinity;
-    PassScores scores = watch_.validate(latest_);
+    PassScores scores = monitor_.validate(latest_);
     if (!(scores.validation_loss <= before)) stepper_.slow_down(2);
     scores.step_share = stepper_.step_share();
     scores_ = scores;
@@ -226,43 +228,43 @@ class StochasticSolver final : public Solver {
     if (scores.validation_loss < best_validation_loss_) {
       best_validation_loss_ = scores.validation_loss;
       best_validated_ = latest_;
-      course_.best_pass = passes_ + 1;
+      sgd_trace_.best_pass = passes_ + 1;
       passes_without_gain_ = 0;
     } else if (++passes_without_gain_ >= *options_.patience) {
       stop_ = Stop::patience;
     }
   }
 
-  [[nodiscard]] double scale_at(const Scored& scored) const {
+  [[nodiscard]] double scale_at(const ScoredSnapshot& scored) const {
     return gap_scale(scored.value.objective, null_.point.objective);
   }
 
   // This sees the flat directions in which steps, and so their gains, are slow.
-  [[nodiscard]] double newton_gap(const Scored& scored) const {
-    const auto metric = choose_metric(problem_, outputs_, settings_, *scored.snapshot.weights);
+  [[nodiscard]] double newton_gap(const ScoredSnapshot& scored) const {
+    const auto metric = choose_metric(problem_, outputs_, settings_, *scored.snapshot.coefficients);
     return metric ? model_gap(scored, outputs_, *metric) / scale_at(scored) : 0;
   }
 
-  void take_anchor(const Scored& scored) {
+  void take_anchor(const ScoredSnapshot& scored) {
     needs_anchor_ = false;
-    watch_.calibrate(scored.snapshot, scored.value.objective);
+    monitor_.calibrate(scored.snapshot, scored.value.objective);
     const double objective = scored.value.objective;
     const bool has_risen =
         anchor_ && !(objective <= anchor_->value.objective + 1e-12 * scale_at(*anchor_));
     if (anchor_ && !has_risen) {
-      gap_ = estimate_gap(*anchor_, scored, outputs_, stepper_.pacing(), scale_at(scored));
+      gap_ = estimate_gap(*anchor_, scored, outputs_, stepper_.step_sizes(), scale_at(scored));
     }
     if (has_risen && !options_.has_plain_steps()) {
       stepper_.slow_down(2);
       latest_ = best_ = anchor_->snapshot;
-      watch_.calibrate(latest_, anchor_->value.objective);
+      monitor_.calibrate(latest_, anchor_->value.objective);
     } else if (std::isfinite(objective)) {
       anchor_ = scored;
     } else {
       best_ = null_;
       go_back();
     }
-    if (anchor_) stepper_.anchor(*anchor_->snapshot.weights, anchor_->gradients);
+    if (anchor_) stepper_.anchor(*anchor_->snapshot.coefficients, anchor_->gradients);
     if (gap_ <= settings_.tolerance && !has_risen) gap_ = std::max(gap_, newton_gap(scored));
     if (gap_ <= settings_.tolerance && !has_risen && !stop_) {
       // No later pass could validate better than an earlier one that the optimum does not beat.
@@ -273,35 +275,35 @@ class StochasticSolver final : public Solver {
     end_pass();
   }
 
-  void reach_target(const Scored& scored) {
+  void reach_target(const ScoredSnapshot& scored) {
     stop_ = Stop::target_loss;
     claims_.clear();
-    course_.best_pass.reset();
+    sgd_trace_.best_pass.reset();
     conclude(scored);
   }
 
-  void settle_claim(const Scored& scored) {
+  void settle_claim(const ScoredSnapshot& scored) {
     claims_.pop_front();
-    watch_.calibrate(scored.snapshot, scored.value.objective);
+    monitor_.calibrate(scored.snapshot, scored.value.objective);
     if (scored.value.objective <= target_) reach_target(scored);
   }
 
   void end_with(const Sums& sums) {
-    Scored chosen = read(sums, 0);
+    ScoredSnapshot chosen = read(sums, 0);
     const double null = read(sums, scored_.size() - 1).value.objective;
     if (!std::isfinite(null)) throw overflow_error();
     const bool may_take_anchor = anchor_ && !best_validated_ && !options_.has_plain_steps();
     if (may_take_anchor && !(chosen.value.objective <= anchor_->value.objective)) chosen = *anchor_;
     if (!(chosen.value.objective <= tolerated_excess * null)) {
       stop_ = Stop::diverged;
-      course_.best_pass.reset();
+      sgd_trace_.best_pass.reset();
       for (size_t i = 1; i < scored_.size(); ++i) {
-        Scored other = read(sums, i);
+        ScoredSnapshot other = read(sums, i);
         const double own = other.value.objective;
         if (std::isfinite(own) && !(chosen.value.objective <= own)) chosen = std::move(other);
       }
     }
-    watch_.calibrate(chosen.snapshot, chosen.value.objective);
+    monitor_.calibrate(chosen.snapshot, chosen.value.objective);
     if (stop_ == Stop::max_passes && chosen.value.objective <= target_) {
       stop_ = Stop::target_loss;
     }
@@ -309,16 +311,17 @@ class StochasticSolver final : public Solver {
     conclude(chosen);
   }
 
-  void conclude(const Scored& scored) {
+  void conclude(const ScoredSnapshot& scored) {
     result_ = scored;
     if (scored.value.objective <= target_) {
-      TracePoint& point = course_.target.emplace(scored.snapshot.point);
+      TracePoint& point = sgd_trace_.target.emplace(scored.snapshot.point);
       point.objective = scored.value.objective;
       point.loss = scored.value.loss;
     }
-    Weights weights = with_exact_zeros(scored, outputs_, stepper_.pacing());
-    if (weights == *scored.snapshot.weights) return;
-    polished_ = Snapshot{std::make_shared<Weights>(std::move(weights)), scored.snapshot.point};
+    Coefficients coefficients = with_exact_zeros(scored, outputs_, stepper_.step_sizes());
+    if (coefficients == *scored.snapshot.coefficients) return;
+    polished_ =
+        Snapshot{std::make_shared<Coefficients>(std::move(coefficients)), scored.snapshot.point};
   }
 
   Problem problem_;
@@ -328,9 +331,9 @@ class StochasticSolver final : public Solver {
   double target_;
   Outputs outputs_;
   Stepper stepper_;
-  Watch watch_;
-  Governor governor_{problem_, settings_, stepper_};
-  Course course_;
+  LossMonitor monitor_;
+  StepBackoff backoff_{problem_, settings_, stepper_};
+  SgdTrace sgd_trace_;
 
   Asked asked_ = Asked::step;
   std::vector<Snapshot> scored_;  // In the last query over all rows.
@@ -353,11 +356,11 @@ class StochasticSolver final : public Solver {
   int64_t passes_without_gain_ = 0;
 
   bool needs_anchor_ = false;
-  std::optional<Scored> anchor_;
+  std::optional<ScoredSnapshot> anchor_;
   double gap_ = infinity;
 
   std::optional<Stop> stop_;
-  std::optional<Scored> result_;
+  std::optional<ScoredSnapshot> result_;
   std::optional<Snapshot> polished_;
 };
 
@@ -368,4 +371,4 @@ std::unique_ptr<Solver> make_stochastic_solver(const Problem& problem,
   return std::make_unique<StochasticSolver>(problem, std::move(settings));
 }
 
-}  // namespace glmfeed
+}  // namespace glmfeed::trainer

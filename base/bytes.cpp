@@ -1,0 +1,38 @@
+#include "base/bytes.hpp"
+
+#include <malloc.h>
+
+#include <cstring>
+#include <new>
+
+namespace glmfeed {
+
+Bytes Bytes::copy_of(const void* data, int64_t size) {
+  const Buffer buffer(size);
+  if (size > 0) std::memcpy(buffer.data(), data, size);
+  return buffer.share();
+}
+
+Bytes Bytes::aligned(int64_t alignment) const {
+  return reinterpret_cast<uintptr_t>(data_) % alignment == 0 ? *this : copy_of(data_, size_);
+}
+
+Buffer::Buffer(int64_t size) : size_(size) {
+  // Aligned by hand: the scraps that an aligned allocation splits off fragment the heap.
+  constexpr size_t cache_line = 64;
+  size_t space = size + cache_line;
+  const std::shared_ptr<void> owner(::operator new(space),
+                                    [](void* memory) { ::operator delete(memory); });
+  void* start = owner.get();
+  memory_ = std::shared_ptr<void>(owner, std::align(cache_line, size, start, space));
+}
+
+void keep_freed_memory_mapped() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_MAX, 0);  // Also for the vectors of a model with millions of features.
+  mallopt(M_TRIM_THRESHOLD, INT32_MAX);
+  mallopt(M_ARENA_MAX, 1);  // Other arenas unmap their heaps whatever the trim threshold says.
+#endif
+}
+
+}  // namespace glmfeed

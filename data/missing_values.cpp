@@ -1,0 +1,205 @@
+#include "data/missing_values.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <set>
+#include <utility>
+
+#include "base/error.hpp"
+#include "data/rows.hpp"
+
+namespace glmfeed::data {
+namespace {
+
+// An exponent of all ones carries into the sign bit when one is added to it. This form is
+// vectorized by the compiler for every instruction set.
+template <class Bits>
+bool has_full_exponent(const Bytes& values, Bits exponent) {
+  const auto lowest = static_cast<Bits>(exponent & ~(exponent << 1U));
+  const auto carries = [&](int64_t at) {
+    Bits bits = 0;
+    std::memcpy(&bits, values.data() + at, sizeof(Bits));
+    return static_cast<Bits>((bits & exponent) + lowest);
+  };
+  // This is the first read of a mapped file, and several runs keep more lines on their way.
+  constexpr int64_t runs = 4;
+  const int64_t run_bytes = values.size() / (runs * 64) * 64;
+  Bits seen = 0;
+  for (int64_t at = 0; at < run_bytes; at += sizeof(Bits)) {
+    for (int64_t run = 0; run < runs; ++run) seen |= carries(run * run_bytes + at);
+  }
+  for (int64_t at = runs * run_bytes; at < values.size(); at += sizeof(Bits)) seen |= carries(at);
+  return (seen >> (8 * sizeof(Bits) - 1)) != 0;
+}
+
+bool is_finite(const Tensor& tensor) {
+  switch (tensor.dtype) {
+    case DType::float16:
+      return !has_full_exponent<uint16_t>(tensor.values, 0x7c00);
+    case DType::float32:
+      return !has_full_exponent<uint32_t>(tensor.values, 0x7f800000);
+    case DType::float64:
+      return !has_full_exponent<uint64_t>(tensor.values, 0x7ff0000000000000);
+    default:
+      return true;
+  }
+}
+
+bool is_usable(const Tensor& tensor, std::string_view name) {
+  if (name == codes_name) {
+    return std::ranges::none_of(tensor.values.as<int32_t>(), [](int32_t code) { return code < 0; });
+  }
+  return is_finite(tensor) && (name != weights_name ||
+                               std::ranges::count(tensor.float64_values().as<double>(), 0.0) == 0);
+}
+
+// The rows of a recording's block follow each other in time, so each run of them needs its own.
+void keep_runs(const Block& block, const std::vector<int64_t>& kept, const Manifest& manifest,
+               std::vector<Block>& blocks) {
+  for (size_t first = 0, end = 0; first < kept.size(); first = end) {
+    for (++end; end < kept.size() && kept[end] == kept[end - 1] + 1;) ++end;
+    blocks.push_back(cut_rows(manifest.schema, {&block, kept[first]},
+                              static_cast<int64_t>(end - first), manifest.basis.lags));
+  }
+}
+
+Block select_rows(const Block& block, const std::vector<int64_t>& kept) {
+  if (std::ssize(kept) == block.rows) return block;
+  std::vector<RowOf> rows(kept.size());
+  std::ranges::transform(kept, rows.begin(), [&](int64_t row) { return RowOf{&block, row}; });
+  return gather_rows(rows);
+}
+
+// As the data names it, or else as NumPy would index its tensor.
+std::string column_name(const Manifest& manifest, const TensorType& type, int64_t column) {
+  if (type.name == covariates_name) {
+    for (int64_t end = 0; const Covariate& covariate : manifest.covariates) {
+      end += covariate.features();
+      if (column < end) return covariate.name;
+    }
+  }
+  if (const Input* input = find_input(manifest.inputs, type.name, column)) return input->name;
+  const auto& names = type.name == targets_name ? manifest.target_names : manifest.feature_names;
+  const bool has_names = type.name == targets_name || type.name == features_name;
+  if (has_names && column < std::ssize(names)) return names[column];
+  return type.columns() == 1 ? type.name : fmt::format("{}[:, {}]", type.name, column);
+}
+
+// Names each column of a batch only once, however many of its cells are missing.
+struct MissingCells {
+  void add(const Manifest& manifest, const TensorType& type, int64_t column) {
+    if (columns.is_full() || !seen.insert({&type, column}).second) return;
+    columns.add(column_name(manifest, type, column));
+  }
+
+  MissingColumns columns;
+  std::set<std::pair<const TensorType*, int64_t>> seen;
+};
+
+// Throws at a value that may not be dropped. `values` are the tensor's, as float64.
+bool is_complete(const Tensor& tensor, std::span<const double> values, bool holds_codes,
+                 int64_t row, Missing missing, const auto& name_cell, const auto& note_missing) {
+  if (tensor.layout == Layout::events) return true;
+  bool complete = true;
+  for (int64_t k = tensor.row_start(row); k < tensor.row_start(row + 1); ++k) {
+    const double value = holds_codes && values[k] < 0 ? NAN : values[k];
+    if (std::isfinite(value)) continue;
+    complete = false;
+    const int64_t column =
+        tensor.layout == Layout::csr ? tensor.indices.as<int32_t>()[k] : k - tensor.row_start(row);
+    if (std::isnan(value) && missing == Missing::drop) {
+      note_missing(column);
+      continue;
+    }
+    throw input_error(
+        "{}: the value is {}", name_cell(column),
+        std::isnan(value) ? "missing; --missing drop leaves such rows out" : "infinite");
+  }
+  return complete;
+}
+
+// The rows to keep of a block that starts at row `first_row` of its batch.
+std::vector<int64_t> complete_rows(Batch& batch, const Block& block, int64_t first_row,
+                                   Missing missing, const Catalog& catalog, MissingCells& cells) {
+  std::vector<Bytes> values;
+  for (const Tensor& tensor : block.tensors) values.push_back(tensor.float64_values());
+  const int weights = find_tensor(batch.schema, weights_name);
+  const int codes = find_tensor(batch.schema, codes_name);
+  std::vector<int64_t> kept;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    if (weights >= 0 && values[weights].as<double>()[row] == 0) {
+      ++batch.weightless;
+      continue;
+    }
+    bool complete = true;
+    for (int t = 0; t < std::ssize(block.tensors); ++t) {
+      const auto name_cell = [&](int64_t column) {
+        return catalog.name_cell(batch, t, first_row + row, column);
+      };
+      const auto note_missing = [&](int64_t column) {
+        cells.add(catalog.manifest(), batch.schema[t], column);
+      };
+      complete = is_complete(block.tensors[t], values[t].as<double>(), t == codes, row, missing,
+                             name_cell, note_missing) &&
+                 complete;
+    }
+    if (complete) kept.push_back(row);
+  }
+  return kept;
+}
+
+}  // namespace
+
+void apply_missing_rule(Batch& batch, Missing missing, const Catalog& catalog) {
+  const auto is_clean = [&](const Block& block) {
+    return std::ranges::equal(block.tensors, batch.schema, is_usable, {}, &TensorType::name);
+  };
+  if (std::ranges::all_of(batch.blocks, is_clean)) return;
+
+  Batch screened;
+  MissingCells cells;
+  int64_t first_row = 0;
+  int64_t rows_kept = 0;
+  int64_t next = 0;  // The row after the last one that was kept.
+  for (const Block& block : batch.blocks) {
+    const std::vector<int64_t> kept =
+        complete_rows(batch, block, first_row, missing, catalog, cells);
+    for (const int64_t row : kept) {
+      screened.note_origin(rows_kept++, batch.position_of(first_row + row));
+      if (first_row + row > next) batch.gaps.push_back({next, first_row + row - next});
+      next = first_row + row + 1;
+    }
+    first_row += block.rows;
+    if (kept.empty()) continue;
+    if (catalog.manifest().is_recording()) {
+      keep_runs(block, kept, catalog.manifest(), screened.blocks);
+      continue;
+    }
+    screened.blocks.push_back(select_rows(block, kept));
+  }
+  if (first_row > next) batch.gaps.push_back({next, first_row - next});
+  batch.dropped = first_row - rows_kept;
+  batch.blocks = std::move(screened.blocks);
+  batch.origins = std::move(screened.origins);
+  batch.missing_columns = cells.columns.names();
+}
+
+void MissingColumns::add(const std::string& name) {
+  if (!is_full() && std::ranges::count(names_, name) == 0) names_.push_back(name);
+}
+
+void MissingColumns::add(std::span<const std::string> names) {
+  for (const std::string& name : names) add(name);
+}
+
+std::string MissingColumns::phrase() const {
+  std::string text = "a missing value";
+  for (size_t i = 0; i < names_.size(); ++i) {
+    text += i == 0 ? " in " : i + 1 < names_.size() ? ", " : " or ";
+    text += i < most_shown ? fmt::format("\"{}\"", printable(names_[i], 200)) : "others";
+  }
+  return text;
+}
+
+}  // namespace glmfeed::data

@@ -1,0 +1,33 @@
+// The header of NumPy's .npy format, read by producers and written by the trainer.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/dtype.hpp"
+
+namespace glmfeed::data {
+
+struct NpyHeader {
+  DType dtype = DType::float64;  // As it travels: long double becomes float64.
+  int64_t item_bytes = 0;        // As it is stored.
+  bool big_endian = false;
+  bool fortran_order = false;
+  std::vector<int64_t> shape;
+  int64_t data_begin = 0;
+};
+
+// More bytes than the header of any numeric array needs.
+constexpr int64_t max_npy_header_bytes = 4096;
+
+// Reads the header from the first bytes of the file that `path` names in errors.
+NpyHeader parse_npy_header(std::string_view start, const std::string& path);
+
+// The header of a little-endian array in C order.
+std::string format_npy_header(DType dtype, const std::vector<int64_t>& shape);
+// `type` is as NumPy spells it, such as "<U5".
+std::string format_npy_header(std::string_view type, const std::vector<int64_t>& shape);
+
+}  // namespace glmfeed::data

@@ -1,0 +1,56 @@
+// One stored array, read by rows along its first axis.
+#pragma once
+
+#include <memory>
+
+#include "data/manifest.hpp"
+#include "producer/storage/memory.hpp"
+#include "producer/storage/root.hpp"
+
+namespace glmfeed::producer {
+
+// Thread-safe.
+class Array {
+ public:
+  Array() = default;
+  Array(const Array&) = delete;
+  Array& operator=(const Array&) = delete;
+  virtual ~Array() = default;
+
+  [[nodiscard]] const data::FileEntry& entry() const { return entry_; }
+  [[nodiscard]] const data::TensorType& type() const { return type_; }  // It has no name.
+
+  // Little-endian rows in C order, which are a view of the file wherever it stores them so. It adds
+  // to the batch's counts of chunks, and says if the memory is lent.
+  [[nodiscard]] virtual data::Tensor read(int64_t first_row, int64_t rows,
+                                          data::Batch& batch) const = 0;
+  [[nodiscard]] virtual std::optional<std::string> warning() const { return std::nullopt; }
+  // Of which its items are the positions, if they are.
+  [[nodiscard]] virtual std::optional<std::vector<std::string>> levels() const {
+    return std::nullopt;
+  }
+  [[nodiscard]] virtual int64_t sparse_values() const { return 0; }
+
+ protected:
+  // Throws unless the shape is that of rows within the limits.
+  void describe(data::FileEntry entry, data::DType dtype, const std::vector<int64_t>& shape,
+                data::Layout layout = data::Layout::dense);
+  [[nodiscard]] data::Tensor dense_rows(int64_t rows, Bytes values) const {
+    return data::Tensor::dense(type_.dtype, rows, type_.columns(), std::move(values));
+  }
+
+ private:
+  data::FileEntry entry_;
+  data::TensorType type_;
+};
+
+// Of any kind. The entry needs only its path. Any digest in it is checked before a row is read.
+std::unique_ptr<Array> open_array(const Root& root, const data::FileEntry& entry);
+
+// The item must outlive it.
+std::unique_ptr<Array> open_memory_array(const std::string& name, const MemoryItem& item);
+
+// Reverses the bytes of each item.
+Bytes swap_bytes(const Bytes& items, int64_t item_bytes);
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,12 @@
+// The manifest of arrays: which of them play which role, and batches that follow their chunks.
+#pragma once
+
+#include "data/manifest.hpp"
+#include "producer/storage/root.hpp"
+
+namespace glmfeed::producer {
+
+data::Manifest describe_arrays(const data::Dataset& dataset, const std::vector<std::string>& files,
+                               const Root& root);
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,30 @@
+// Reads typed cells as numbers or as levels, as their text in a CSV file would be read.
+#pragma once
+
+#include <optional>
+
+#include "producer/formats/columnar/column_file.hpp"
+
+namespace glmfeed::producer {
+
+// The same cells as text: numbers are spelled as pandas writes them.
+Cells as_text(Cells cells);
+
+// The level that a cell's text stands for.
+std::string level_of(std::string_view text);
+
+// Sets the flag of each row whose cell is missing.
+void mark_missing(const Cells& cells, std::span<uint8_t> flags);
+
+struct CellNumbers {
+  Bytes values;                       // float64, with NaN for what is missing.
+  std::optional<int64_t> first_word;  // The first row whose text is no number, if there is one.
+};
+
+// With `reads_truths`, words such as true and no are 1 and 0.
+CellNumbers as_numbers(const Cells& cells, bool reads_truths);
+
+// The text of a cell that is not missing.
+std::string spelling_of(const Cells& cells, int64_t row);
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,133 @@
+#include "producer/formats/columnar/column_rows.hpp"
+
+#include <cmath>
+#include <set>
+
+#include "base/text.hpp"
+#include "data/levels.hpp"
+#include "producer/formats/columnar/cells.hpp"
+#include "producer/formats/columnar/table_file.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+constexpr int64_t rows_per_piece = 65536;
+
+class ColumnRows final : public RowTable {
+ public:
+  ColumnRows(const Root& root, const std::string& name,
+             const std::vector<std::vector<std::string>>& needed,
+             const std::vector<std::string>& na_values)
+      : table_file_(root, name, {name}, na_values),
+        memory_(std::get_if<MemoryTable>(root.in_memory(name))),
+        pieces_(table_file_.layout().columns.size()) {
+    for (const auto& names : needed) needed_.push_back(header().find_any(names));
+  }
+
+  [[nodiscard]] const ColumnNames& header() const override { return table_file_.header(); }
+  [[nodiscard]] int64_t bytes() const override { return table_file_.layout().bytes; }
+  [[nodiscard]] int64_t column(size_t needed) const override { return needed_.at(needed); }
+  [[nodiscard]] std::vector<std::string> listed_levels(int64_t column) const override {
+    if (memory_ == nullptr) return {};
+    auto levels = memory_->columns[column].second.levels.value_or(std::vector<std::string>());
+    for (std::string& level : levels) level = level_of(level);
+    return levels;
+  }
+
+  bool next() override {
+    if (++row_ == first_row_ + rows_per_piece) {
+      first_row_ = row_;
+      for (Piece& piece : pieces_) piece = {std::move(piece.cursor), std::move(piece.initials)};
+    }
+    return row_ < table_file_.layout().rows;
+  }
+
+  [[nodiscard]] bool is_missing(int64_t column) override { return code(column) < 0; }
+
+  [[nodiscard]] std::string_view text(int64_t column) override {
+    const int32_t found = code(column);
+    return found < 0 ? std::string_view() : pieces_[column].levels[found];
+  }
+
+  [[nodiscard]] double number(int64_t column) override {
+    Piece& piece = pieces_[column];
+    if (piece.numbers.size() == 0) {
+      const bool is_optional = std::ranges::count(needed_, column) == 0;
+      const std::string_view advice = is_optional ? "; --features chooses the columns" : "";
+      table_file_.check_type(column, advice);
+      const Cells cells = read(column);
+      const auto [values, word] = as_numbers(cells, is_optional);
+      if (word) {
+        throw input_error("{}: {} is not a number{}", table_file_.where(first_row_ + *word, column),
+                          in_quotes(spelling_of(cells, *word)), advice);
+      }
+      if (cells.levels) refuse_colliding_initials(cells, column, advice);
+      piece.numbers = values;
+    }
+    const double value = piece.numbers.as<double>()[row_ - first_row_];
+    if (std::isinf(value)) throw input_error("{}: {} is not a finite number", where(column), value);
+    return value;
+  }
+
+  [[nodiscard]] std::string where() const override {
+    return fmt::format("{}: row {}", header().path(), row_);
+  }
+  [[nodiscard]] std::string where(int64_t column) const override {
+    return table_file_.where(row_, column);
+  }
+
+ private:
+  // A column's cells from `first_row_`, in the forms that were asked for.
+  struct Piece {
+    std::unique_ptr<ColumnCursor> cursor;
+    std::set<std::string> initials;  // Of all rows so far: the cells that are one letter.
+    Bytes numbers;
+    Bytes codes;
+    std::vector<std::string> levels;
+  };
+
+  Cells read(int64_t column) {
+    std::unique_ptr<ColumnCursor>& cursor = pieces_[column].cursor;
+    if (!cursor) cursor = table_file_.open(column);
+    return cursor->read(first_row_,
+                        std::min(rows_per_piece, table_file_.layout().rows - first_row_));
+  }
+
+  void refuse_colliding_initials(const Cells& text, int64_t column, std::string_view advice) {
+    std::set<std::string>& initials = pieces_[column].initials;
+    for (const std::string& level : *text.levels) {
+      if (trim(level).size() == 1) initials.emplace(trim(level));
+    }
+    if (!data::initials_collide(initials)) return;
+    throw input_error(
+        "{}: column {} has N beside F or T beside Y, so it holds labels, not numbers{}",
+        header().path(), in_quotes(header().names()[column]), advice);
+  }
+
+  int32_t code(int64_t column) {
+    Piece& piece = pieces_[column];
+    if (piece.codes.size() == 0) {
+      const Cells cells = as_text(read(column));
+      piece.codes = cells.values;
+      for (const std::string& text : *cells.levels) piece.levels.push_back(level_of(text));
+    }
+    return piece.codes.as<int32_t>()[row_ - first_row_];
+  }
+
+  TableFile table_file_;
+  const MemoryTable* memory_;
+  std::vector<int64_t> needed_;
+  std::vector<Piece> pieces_;
+  int64_t first_row_ = 0;
+  int64_t row_ = -1;
+};
+
+}  // namespace
+
+std::unique_ptr<RowTable> open_column_rows(const Root& root, const std::string& name,
+                                           const std::vector<std::vector<std::string>>& needed,
+                                           const std::vector<std::string>& na_values) {
+  return std::make_unique<ColumnRows>(root, name, needed, na_values);
+}
+
+}  // namespace glmfeed::producer

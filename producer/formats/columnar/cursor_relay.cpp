@@ -1,0 +1,44 @@
+#include "producer/formats/columnar/cursor_relay.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+// Each holds a decoded page of every column. Leases run through a few row groups at a time.
+constexpr size_t most_handovers = 4;
+
+}  // namespace
+
+CursorRelay::Leg::~Leg() {
+  for (auto& promise : after_) {
+    if (promise) promise->set_value(nullptr);
+  }
+}
+
+void CursorRelay::Leg::pass_on(size_t column, Cursor cursor) {
+  if (after_.empty()) return;
+  after_[column]->set_value(std::move(cursor));
+  after_[column].reset();
+}
+
+CursorRelay::Leg CursorRelay::join(const Rows& rows, size_t columns) {
+  Leg leg;
+  const std::scoped_lock lock(mutex_);
+  auto nearest = waiting_.end();
+  for (auto other = waiting_.begin(); other != waiting_.end(); ++other) {
+    const bool leads_here =
+        other->file == rows.file && other->row > rows.group_begin && other->row <= rows.first_row;
+    if (leads_here && (nearest == waiting_.end() || other->row > nearest->row)) nearest = other;
+  }
+  if (nearest != waiting_.end()) {
+    leg.before_ = std::move(nearest->cursors);
+    waiting_.erase(nearest);
+  }
+  if (rows.ends_group) return leg;
+  Handover& own = waiting_.emplace_back(Handover{rows.file, rows.end_row});
+  leg.after_.resize(columns);
+  for (auto& promise : leg.after_) own.cursors.push_back(promise.emplace().get_future());
+  if (waiting_.size() > most_handovers) waiting_.pop_front();
+  return leg;
+}
+
+}  // namespace glmfeed::producer

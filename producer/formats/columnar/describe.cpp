@@ -1,0 +1,147 @@
+#include "producer/formats/columnar/describe.hpp"
+
+#include "base/parallel.hpp"
+#include "base/text.hpp"
+#include "producer/formats/columnar/cells.hpp"
+#include "producer/formats/columnar/table_file.hpp"
+#include "producer/formats/table/input_choice.hpp"
+#include "producer/storage/file.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+// One producer makes a span's batches. A row group with more is shared, and a page at each cut is
+// then decoded twice.
+constexpr int64_t most_span_batches = 16;
+
+// The first file that gives a column a type decides, but numbers or text may follow bools.
+void note_types(const TableFile& table_file, const std::vector<data::Input>& inputs,
+                std::vector<Column>& seen) {
+  seen.resize(inputs.size(), {.kind = ColumnKind::empty});
+  const std::vector<int64_t> positions = positions_of(inputs, table_file.header());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    table_file.check_type(positions[i], inputs[i].role == data::Role::feature
+                                            ? "; leave it out with --exclude " + inputs[i].name
+                                            : "");
+    const Column& column = table_file.layout().columns[positions[i]];
+    const ColumnOrder order = std::max(seen[i].order, column.order);
+    if (seen[i].kind == ColumnKind::empty ||
+        (seen[i].kind == ColumnKind::truth && column.kind != ColumnKind::empty)) {
+      seen[i] = column;
+    }
+    seen[i].order = order;
+  }
+}
+
+data::InputKind kind_shown_by(const Column& column, data::Role role) {
+  if (column.is_category && role == data::Role::feature) return data::InputKind::category;
+  if (column.kind == ColumnKind::truth) return data::InputKind::truth;
+  return column.kind == ColumnKind::number ? data::InputKind::number : data::InputKind::undecided;
+}
+
+// Numbers have an order of their own, which is also what pandas reads back. Words have none.
+void check_lost_order(const Column& column, const data::Input& input, data::Manifest& manifest) {
+  const std::string fault =
+      fmt::format("{}: column {} is an ordered dictionary, but the file does not store its order",
+                  manifest.files[0].path, in_quotes(input.name));
+  if (column.kind == ColumnKind::text) {
+    throw input_error(
+        "{}; write it with use_dictionary=True, or give --categorical {} to sort its levels", fault,
+        printable(input.name, 200));
+  }
+  manifest.warnings.push_back(fault + ", so it is sorted by value; strings would keep it");
+}
+
+// A target of words in memory keeps them as its classes, whatever they spell. They are in the order
+// of text, unless they declare one.
+void keep_classes(const MemoryTable& table, const MissingMarks& marks, data::Input& target) {
+  for (const auto& [name, column] : table.columns) {
+    if (level_of(name) != target.name || !column.levels) continue;
+    target.kind = data::InputKind::category;
+    target.levels = *column.levels;
+    if (!column.is_ordered) std::ranges::sort(target.levels);
+    std::ranges::transform(target.levels, target.levels.begin(), level_of);
+    std::erase_if(target.levels, [&](const std::string& level) { return marks.has_text(level); });
+  }
+}
+
+void settle_inputs(const InputChoice& choice, const std::vector<Column>& seen,
+                   const data::Dataset& dataset, const Root& root, data::Manifest& manifest) {
+  const auto* table = std::get_if<MemoryTable>(root.in_memory(manifest.files[0].path));
+  for (size_t i = 0; i < seen.size(); ++i) {
+    data::Input& input = manifest.inputs[i];
+    const bool is_ours_to_order = input.kind == data::InputKind::number &&
+                                  input.role <= data::Role::target && !dataset.for_model &&
+                                  dataset.known_inputs.empty();
+    if (seen[i].order == ColumnOrder::lost && is_ours_to_order) {
+      check_lost_order(seen[i], input, manifest);
+    }
+    choice.settle(input, kind_shown_by(seen[i], input.role));
+    if (table != nullptr && input.role == data::Role::target && input.is_open())
+      keep_classes(*table, MissingMarks(dataset.na_values), input);
+  }
+}
+
+// A span is a row group, or several small ones. If the size of a batch was given in rows, it is
+// instead the batches that start in one.
+void add_spans(int64_t file, const std::vector<int64_t>& group_ends, const data::Dataset& dataset,
+               data::Manifest& manifest) {
+  const int64_t batch_rows = manifest.batch_rows;
+  const int64_t usual_rows = manifest.dense_batch_rows({.batch_bytes = dataset.batch_bytes});
+  const int64_t most_rows =
+      std::max<int64_t>(1, most_span_batches * usual_rows / batch_rows) * batch_rows;
+  const int64_t rows = manifest.files[file].rows;
+  int64_t begin = 0;
+  for (size_t i = 0; i < group_ends.size(); ++i) {
+    int64_t end = group_ends[i];
+    if (dataset.batch_rows > 0) {
+      end = std::min(rows, (end + batch_rows - 1) / batch_rows * batch_rows);
+    } else if (i + 1 < group_ends.size() &&
+               (group_ends[i + 1] - begin <= batch_rows || end - begin < batch_rows / 4)) {
+      continue;
+    }
+    for (int64_t next = 0; begin < end; begin = next) {
+      next = std::min(end, begin + most_rows);
+      manifest.spans.push_back({.file = file, .begin = begin, .end = next, .rows = next - begin});
+    }
+  }
+}
+
+}  // namespace
+
+data::Manifest describe_columns(const data::Dataset& dataset, const std::vector<std::string>& files,
+                                const Root& root) {
+  data::Manifest manifest{.keep_all_levels = dataset.keep_all_levels};
+  std::optional<InputChoice> choice;
+  std::vector<Column> seen;
+  std::vector<std::vector<int64_t>> group_ends;
+  const size_t at_once = threads_for(root, files);
+  for (size_t first = 0; first < files.size(); first += at_once) {
+    std::vector<std::unique_ptr<TableFile>> table_files(std::min(at_once, files.size() - first));
+    for_each_index(table_files.size(), at_once, [&](size_t i) {
+      table_files[i] =
+          std::make_unique<TableFile>(root, files[first + i], dataset.paths, dataset.na_values);
+    });
+    for (const auto& table_file : table_files) {
+      const ColumnFile::Layout& layout = table_file->layout();
+      // A job with nothing to write may leave a shard without rows, and with any columns.
+      if (layout.rows == 0 && (choice || table_file->header().path() != files.back())) continue;
+      if (!choice) manifest.inputs = choice.emplace(dataset, table_file->header()).inputs();
+      choice->check(table_file->header());
+      note_types(*table_file, manifest.inputs, seen);
+      manifest.files.push_back({table_file->header().path(), layout.bytes, layout.rows});
+      group_ends.push_back(layout.group_ends);
+    }
+  }
+  if (choice) manifest.warnings = choice->warnings();
+  if (choice) settle_inputs(*choice, seen, dataset, root, manifest);
+  manifest.lay_out_table();
+  manifest.batch_rows = manifest.dense_batch_rows(dataset);
+  if (std::ranges::count(group_ends, std::vector<int64_t>()) > 0) return manifest;
+  for (int64_t file = 0; file < std::ssize(group_ends); ++file) {
+    add_spans(file, group_ends[file], dataset, manifest);
+  }
+  return manifest;
+}
+
+}  // namespace glmfeed::producer

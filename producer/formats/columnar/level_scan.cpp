@@ -1,0 +1,153 @@
+#include "producer/formats/columnar/level_scan.hpp"
+
+#include <set>
+
+#include "base/text.hpp"
+#include "data/levels.hpp"
+#include "producer/formats/columnar/cells.hpp"
+#include "producer/formats/table/input_choice.hpp"
+#include "producer/formats/table/level_table.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+// The first piece is short, since it brings most levels, and so is read in all columns.
+constexpr int64_t first_scanned_rows = 4096;
+constexpr int64_t most_scanned_rows = 65536;
+
+class LevelScan {
+ public:
+  LevelScan(const TableFile& table_file, const std::vector<data::Input>& inputs,
+            data::Missing missing)
+      : table_file_(table_file),
+        inputs_(inputs),
+        missing_(missing),
+        positions_(positions_of(inputs, table_file.header())),
+        cursors_(inputs.size()),
+        cells_(inputs.size()) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i].is_open()) open_.push_back({i});
+    }
+  }
+
+  void add(int64_t first_row, int64_t rows) {
+    first_row_ = first_row;
+    rows_ = rows;
+    dropped_.clear();
+    for (const Open& open : open_) cells_[open.input] = as_text(read(open.input));
+    for (Open& open : open_) add(open);
+  }
+
+  std::vector<wire::LevelTally> finish(const wire::TextChunk& rows) && {
+    std::vector<wire::LevelTally> tallies;
+    for (Open& open : open_) {
+      open.tally.levels = open.levels.levels();
+      add_order(open, rows);
+      tallies.push_back(std::move(open.tally));
+    }
+    return tallies;
+  }
+
+ private:
+  struct Open {
+    size_t input = 0;
+    LevelTable levels;
+    wire::LevelTally tally;
+  };
+
+  Cells read(size_t input) {
+    if (!cursors_[input]) cursors_[input] = table_file_.open(positions_[input]);
+    return cursors_[input]->read(first_row_, rows_);
+  }
+
+  void add_order(Open& open, const wire::TextChunk& rows) {
+    const Column& column = table_file_.layout().columns[positions_[open.input]];
+    if (column.order != ColumnOrder::stored || !cursors_[open.input]) return;
+    if (inputs_[open.input].role > data::Role::target) return;  // Folds need no order.
+    for (const auto& texts :
+         cursors_[open.input]->dictionaries(rows.begin, rows.end - rows.begin)) {
+      std::set<std::string> listed;  // Trimming may make two the same.
+      for (const std::string& text : texts) {
+        std::string level = level_of(text);
+        if (listed.insert(level).second) open.tally.order.push_back(std::move(level));
+      }
+      open.tally.order.emplace_back(data::end_of_order);
+    }
+  }
+
+  void add(Open& open) {
+    const data::Input& input = inputs_[open.input];
+    const int64_t most =
+        input.kind == data::InputKind::category ? data::max_levels : data::max_guessed_levels;
+    const auto codes = cells_[open.input].values.as<int32_t>();
+    const std::vector<std::string>& texts = *cells_[open.input].levels;
+    std::vector<int32_t> counts(texts.size());
+    std::vector<uint8_t> is_settled(texts.size());
+    for (int64_t row = 0; row < rows_; ++row) {
+      const int32_t code = codes[row];
+      if (code < 0) continue;
+      ++counts[code];
+      if (is_settled[code] != 0 || std::ssize(open.levels.levels()) > most) continue;
+      const std::string level = level_of(texts[code]);
+      const bool is_new = open.levels.find(level) < 0;
+      if (is_new && is_dropped(row)) continue;
+      if (is_new) open.levels.add(level);
+      is_settled[code] = 1;
+    }
+    for (size_t code = 0; code < counts.size(); ++code) {
+      // Digits in a feature of strings are labels, such as postcodes.
+      const bool is_number =
+          counts[code] > 0 && input.role == data::Role::target && parse_number(trim(texts[code]));
+      (is_number ? open.tally.numbers : open.tally.words) += counts[code];
+    }
+  }
+
+  bool is_dropped(int64_t row) {
+    if (missing_ == data::Missing::keep) return false;
+    if (!dropped_.empty()) return dropped_[row] != 0;
+    dropped_.resize(rows_);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      Cells cells = inputs_[i].is_open() ? cells_[i] : read(i);
+      const bool is_weight = inputs_[i].role == data::Role::weight;
+      if (is_weight || (cells.levels && !inputs_[i].is_coded())) {
+        const CellNumbers numbers = as_numbers(cells, true);
+        if (numbers.first_word) continue;  // Reading the row will name its fault.
+        cells = {data::DType::float64, numbers.values};
+      }
+      mark_missing(cells, dropped_);
+      for (int64_t k = 0; is_weight && k < rows_; ++k) {
+        if (cells.values.as<double>()[k] == 0) dropped_[k] = 1;
+      }
+    }
+    return dropped_[row] != 0;
+  }
+
+  const TableFile& table_file_;
+  const std::vector<data::Input>& inputs_;
+  data::Missing missing_;
+  std::vector<int64_t> positions_;
+  std::vector<std::unique_ptr<ColumnCursor>> cursors_;
+  std::vector<Open> open_;
+  // The piece at hand: the cells of the open inputs, and once needed which rows a fit drops.
+  int64_t first_row_ = 0;
+  int64_t rows_ = 0;
+  std::vector<Cells> cells_;
+  std::vector<uint8_t> dropped_;
+};
+
+}  // namespace
+
+std::vector<wire::LevelTally> scan_levels(const TableFile& table_file,
+                                          const std::vector<data::Input>& inputs,
+                                          const wire::TextChunk& rows, data::Missing missing,
+                                          const std::stop_token& stop) {
+  LevelScan scan(table_file, inputs, missing);
+  int64_t piece = first_scanned_rows;
+  for (int64_t row = rows.begin; row < rows.end; row += std::exchange(piece, most_scanned_rows)) {
+    if (stop.stop_requested()) throw run_error("the producer is leaving");
+    scan.add(row, std::min(piece, rows.end - row));
+  }
+  return std::move(scan).finish(rows);
+}
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,216 @@
+// The source of column files: numbers as float64, and categories as the codes of their levels.
+#include "producer/formats/source.hpp"
+
+#include <cmath>
+
+#include "base/text.hpp"
+#include "data/rows.hpp"
+#include "producer/formats/columnar/cells.hpp"
+#include "producer/formats/columnar/cursor_relay.hpp"
+#include "producer/formats/columnar/describe.hpp"
+#include "producer/formats/columnar/level_scan.hpp"
+#include "producer/formats/table/input_choice.hpp"
+#include "producer/formats/table/level_codes.hpp"
+#include "producer/storage/file_set.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+// The files whose footers are kept. Batches come mostly in the order of the files.
+constexpr size_t most_open_files = 8;
+
+// Makes rows of the columns that `next()` gives, so many at a time as fill a cache line.
+template <class Item, class Next>
+Bytes interleave(int64_t rows, int64_t width, const Next& next) {
+  constexpr int64_t tile = 64 / sizeof(Item);
+  const Buffer buffer(rows * width * sizeof(Item));
+  for (int64_t left = 0; left < width; left += tile) {
+    const int64_t count = std::min(tile, width - left);
+    std::array<Bytes, tile> columns;
+    std::array<const Item*, tile> items{};
+    for (int64_t j = 0; j < count; ++j) {
+      columns[j] = next();
+      items[j] = columns[j].template as<Item>().data();
+    }
+    Item* out = buffer.data<Item>() + left;
+    for (int64_t row = 0; row < rows; ++row, out += width) {
+      for (int64_t j = 0; j < count; ++j) out[j] = items[j][row];
+    }
+  }
+  return buffer.share();
+}
+
+class ColumnSource final : public Source {
+ public:
+  ColumnSource(data::Dataset dataset, const data::Catalog& catalog, const Root& root)
+      : dataset_(std::move(dataset)),
+        catalog_(catalog),
+        inputs_(catalog.manifest().inputs),
+        root_(root),
+        files_(root, catalog.manifest().files),
+        codes_(inputs_.begin(), inputs_.end()) {
+    check_table_layout(catalog.manifest());
+  }
+
+  [[nodiscard]] wire::TextIndex index(const wire::TextChunk& chunk,
+                                      const std::stop_token& stop) const override {
+    check_unchanged(chunk.file);
+    return {.tallies =
+                scan_levels(open(chunk.file)->table_file, inputs_, chunk, dataset_.missing, stop)};
+  }
+
+  void read(data::Batch& batch) const override {
+    const data::BatchPlace place = catalog_.place(batch.slice.batch);
+    const int64_t first_row = place.file_row + batch.slice.first_row;
+    const int64_t rows = batch.slice.rows;
+    const std::shared_ptr<const OpenTableFile> file = open(place.file);
+    CursorRelay::Leg leg = join_relay(file->table_file, place.file, first_row, first_row + rows);
+    check_unchanged(place.file);
+    bool is_afresh = false;
+    data::Block block{rows, {}};
+    for (const data::TensorType& type : batch.schema) {
+      size_t next_input = 0;
+      const auto next = [&] {
+        while (inputs_[next_input].tensor() != type.name) ++next_input;
+        const size_t input = next_input++;
+        CursorRelay::Cursor cursor = leg.take(input);
+        is_afresh = is_afresh || !cursor;
+        if (!cursor) cursor = file->table_file.open(file->positions[input]);
+        const Cells cells = cursor->read(first_row, rows);
+        leg.pass_on(input, std::move(cursor));
+        const Place where{*file, input, first_row};
+        return inputs_[input].is_coded() ? codes_of(as_text(cells), where, type.dtype)
+                                         : numbers_of(cells, where);
+      };
+      const int64_t width = type.columns();
+      block.tensors.push_back(data::Tensor::dense(type.dtype, rows, width,
+                                                  type.dtype == data::DType::int32
+                                                      ? interleave<int32_t>(rows, width, next)
+                                                      : interleave<double>(rows, width, next)));
+    }
+    if (is_afresh && !file->table_file.layout().group_ends.empty()) batch.decoded_chunks = 1;
+    batch.note_origin(0, first_row);
+    data::add_in_blocks(block, batch);
+  }
+
+ private:
+  struct OpenTableFile {
+    int64_t index;
+    TableFile table_file;
+    std::vector<int64_t> positions;  // Of the inputs.
+  };
+  // Where some cells are from.
+  struct Place {
+    const OpenTableFile& file;
+    size_t input;
+    int64_t first_row;
+  };
+
+  void check_unchanged(int64_t index) const {
+    if (root_.in_memory(catalog_.manifest().files[index].path) != nullptr) return;
+    static_cast<void>(files_.open(index));
+  }
+
+  // Under the lock, so that the threads which wait for one file go on in their order.
+  std::shared_ptr<const OpenTableFile> open(int64_t index) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = std::ranges::find(table_files_, index, &OpenTableFile::index);
+    if (found != table_files_.end()) return *found;
+    check_unchanged(index);
+    const data::FileEntry& entry = catalog_.manifest().files[index];
+    auto file = std::make_shared<OpenTableFile>(
+        OpenTableFile{index, {root_, entry.path, dataset_.paths, dataset_.na_values}});
+    if (file->table_file.layout().rows != entry.rows) {
+      throw input_error("{}: the file changed, or producers see different data", entry.path);
+    }
+    static_cast<void>(
+        inputs_by_column(inputs_, file->table_file.header()));  // No column serves twice.
+    file->positions = positions_of(inputs_, file->table_file.header());
+    if (table_files_.size() == most_open_files) table_files_.erase(table_files_.begin());
+    return table_files_.emplace_back(std::move(file));
+  }
+
+  CursorRelay::Leg join_relay(const TableFile& table_file, int64_t file, int64_t first,
+                              int64_t end) const {
+    const std::vector<int64_t>& ends = table_file.layout().group_ends;
+    if (ends.empty()) return {};
+    const auto group = std::ranges::upper_bound(ends, first);
+    return relay_.join({file, group == ends.begin() ? 0 : group[-1], first, end,
+                        std::ranges::binary_search(ends, end)},
+                       inputs_.size());
+  }
+
+  [[noreturn]] void refuse(const Place& place, int64_t row, const std::string& fault) const {
+    const bool is_scored =
+        !dataset_.known_inputs.empty() && inputs_[place.input].role == data::Role::target;
+    throw input_error(
+        "{}: {}{}",
+        place.file.table_file.where(place.first_row + row, place.file.positions[place.input]),
+        fault, is_scored ? "; --no-scores ignores the target" : "");
+  }
+
+  [[nodiscard]] Bytes numbers_of(const Cells& cells, const Place& place) const {
+    const data::Input& input = inputs_[place.input];
+    const bool is_truth = input.kind == data::InputKind::truth;
+    const auto [numbers, first_word] = as_numbers(cells, is_truth);
+    std::optional<int64_t> row = first_word;
+    if (is_truth && !row && cells.dtype != data::DType::boolean) {
+      const auto values = numbers.as<double>();
+      const auto other = std::ranges::find_if(
+          values, [](double value) { return value != 0 && value != 1 && !std::isnan(value); });
+      if (other != values.end()) row = other - values.begin();
+    }
+    if (!row) return numbers;
+    const bool may_be_level = input.role == data::Role::feature && dataset_.known_inputs.empty();
+    refuse(
+        place, *row,
+        fmt::format("{} is {}{}{}", in_quotes(spelling_of(cells, *row)),
+                    is_truth ? "neither true nor false" : "not a number", na_values_advice,
+                    may_be_level ? "; if the column holds labels, name it in --categorical" : ""));
+  }
+
+  [[nodiscard]] Bytes codes_of(const Cells& text, const Place& place, data::DType dtype) const {
+    constexpr int32_t unknown = -2;
+    const auto own = text.values.as<int32_t>();
+    std::vector<int32_t> known(text.levels->size() + 1, unknown);
+    known[0] = -1;
+    std::vector<int32_t> codes(own.size());
+    for (int64_t row = 0; row < std::ssize(own); ++row) {
+      int32_t& code = known[own[row] + 1];
+      if (code == unknown) {
+        const std::string level = level_of((*text.levels)[own[row]]);
+        code = codes_[place.input].find(level);
+        // The levels that were found in this data lack only those of rows that are dropped.
+        if (code < 0 && !dataset_.known_inputs.empty()) {
+          refuse(place, row, unseen_level_fault(inputs_[place.input], level));
+        }
+      }
+      codes[row] = code;
+    }
+    if (dtype == data::DType::int32) return Bytes::adopt(std::move(codes));
+    std::vector<double> numbers(codes.size());
+    std::ranges::transform(codes, numbers.begin(),
+                           [](int32_t code) { return code < 0 ? NAN : static_cast<double>(code); });
+    return Bytes::adopt(std::move(numbers));
+  }
+
+  data::Dataset dataset_;
+  const data::Catalog& catalog_;
+  const std::vector<data::Input>& inputs_;
+  Root root_;
+  FileSet files_;
+  std::vector<LevelCodes> codes_;
+  mutable std::mutex mutex_;
+  mutable std::vector<std::shared_ptr<const OpenTableFile>> table_files_;
+  mutable CursorRelay relay_;
+};
+
+}  // namespace
+
+Format memory_table_format() { return {"table", {}, describe_columns, open_source<ColumnSource>}; }
+
+Format parquet_format() {
+  return {"parquet", {".parquet", ".pq"}, describe_columns, open_source<ColumnSource>};
+}
+
+}  // namespace glmfeed::producer

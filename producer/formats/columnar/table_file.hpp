@@ -1,0 +1,34 @@
+// A column file as part of a data set: with its name, and the keys of the folders that it lies in.
+#pragma once
+
+#include "producer/formats/columnar/column_file.hpp"
+#include "producer/formats/table/column_names.hpp"
+#include "producer/formats/table/missing_marks.hpp"
+#include "producer/storage/root.hpp"
+
+namespace glmfeed::producer {
+
+// Thread-safe.
+class TableFile {
+ public:
+  // A table in memory, or else a Parquet file. A folder such as year=2024 on its path adds a
+  // column, which is aside if the folder is spelled out in one of the `named` paths.
+  TableFile(const Root& root, const std::string& path, const std::vector<std::string>& named,
+            const std::vector<std::string>& na_values);
+
+  [[nodiscard]] const ColumnNames& header() const { return header_; }
+  [[nodiscard]] const ColumnFile::Layout& layout() const { return layout_; }
+  // Throws if the column's type cannot be read, with any `advice`.
+  void check_type(int64_t column, std::string_view advice) const;
+  [[nodiscard]] std::unique_ptr<ColumnCursor> open(int64_t column) const;
+  // Such as `claims.parquet: row 40, column "age"`.
+  [[nodiscard]] std::string where(int64_t row, int64_t column) const;
+
+ private:
+  std::unique_ptr<ColumnFile> file_;
+  ColumnFile::Layout layout_;
+  ColumnNames header_;
+  MissingMarks marks_;
+};
+
+}  // namespace glmfeed::producer

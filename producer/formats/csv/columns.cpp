@@ -1,0 +1,122 @@
+#include "producer/formats/csv/columns.hpp"
+
+#include <cmath>
+#include <set>
+
+#include "producer/formats/csv/footer.hpp"
+#include "producer/formats/table/input_choice.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+// Their first rows decide which columns are numbers.
+constexpr size_t max_sampled_files = 4;
+
+data::CsvDialect dialect_of(const TextFile& file, const data::Dataset& dataset) {
+  std::vector<std::string> expected;
+  for (const auto* names :
+       {&dataset.targets, &dataset.features, &dataset.categorical, &dataset.excluded}) {
+    expected.insert(expected.end(), names->begin(), names->end());
+  }
+  for (const data::Role role : data::row_roles) {
+    if (!dataset.named_for(role).empty()) expected.push_back(dataset.named_for(role));
+  }
+  return find_dialect(file, dataset.csv, expected,
+                      dataset.for_model || !dataset.known_inputs.empty());
+}
+
+CsvHeader header_of(const TextFile& file, const data::CsvDialect& dialect,
+                    const data::Dataset& dataset) {
+  CsvHeader header(file, dialect, dataset.csv, dataset.na_values);
+  header.add_partition_keys(dataset.paths);
+  return header;
+}
+
+// The first rows of text may show true and false, and later ones initials that collide. So the
+// index settles such a column, and its levels so far tell what the first rows showed.
+void reopen_truths(const data::Dataset& dataset, data::Manifest& manifest) {
+  if (dataset.for_model || !dataset.known_inputs.empty()) return;
+  for (data::Input& input : manifest.inputs) {
+    if (input.kind != data::InputKind::truth || input.role > data::Role::target) continue;
+    input.kind = data::InputKind::undecided;
+    input.levels = {"false", "true"};
+  }
+}
+
+}  // namespace
+
+data::Manifest describe_csv(const data::Dataset& asked, const std::vector<std::string>& files,
+                            const Root& root) {
+  data::Manifest manifest{.keep_all_levels = asked.keep_all_levels, .text = true};
+  std::vector<ColumnSample> samples;
+  std::set<size_t> with_commas;  // The inputs that have a decimal comma in any file.
+  std::optional<InputChoice> choice;
+  for (size_t i = 0; i < files.size(); ++i) {
+    const TextFile file(File(root, files[i]));
+    // A job with nothing to write may leave an empty shard.
+    const bool may_be_empty = !manifest.files.empty() || i + 1 < files.size();
+    if (may_be_empty && file.read(file.entry().text_begin, 1).size() == 0) continue;
+    const CsvHeader header = header_of(file, dialect_of(file, asked), asked);
+    if (!choice) {
+      manifest.inputs = choice.emplace(asked, header).inputs();
+      samples.resize(manifest.inputs.size());
+    }
+    const size_t count = manifest.files.size();
+    manifest.files.push_back(measure_footer(file, header, asked.csv.skip_footer.value_or(0), root));
+    choice->check(header);
+    if (count % (1 + (files.size() - 1) / max_sampled_files) != 0) continue;
+    const std::vector<ColumnSample> columns =
+        sample_columns(file, header, manifest.files.back().rows_end());
+    for (size_t input = 0; const int64_t position : positions_of(manifest.inputs, header)) {
+      if (columns[position].point_lead < 0) with_commas.insert(input);
+      samples[input++].add(columns[position]);
+    }
+  }
+  for (size_t i = 0; i < samples.size(); ++i) {
+    data::Input& input = manifest.inputs[i];
+    const bool is_label = samples[i].is_key && input.role == data::Role::feature;
+    choice->settle(input, is_label ? data::InputKind::category : samples[i].kind());
+    if (input.kind == data::InputKind::number && with_commas.contains(i))
+      input.decimal_comma = true;
+  }
+  if (choice) manifest.warnings = choice->warnings();
+  reopen_truths(asked, manifest);
+  manifest.lay_out_table();
+  return manifest;
+}
+
+CsvColumns::CsvColumns(const TextFile& file, const data::FileEntry& entry,
+                       const data::Dataset& dataset, const data::Manifest& manifest)
+    : header_(
+          header_of(file, entry.dialect ? *entry.dialect : dialect_of(file, dataset), dataset)) {
+  const std::vector<const data::Input*> inputs = inputs_by_column(manifest.inputs, header_);
+  for (const NumberFormat& format : number_formats(file, header_, dataset.csv, inputs)) {
+    cells_.push_back({inputs[cells_.size()], format});
+  }
+  for (size_t i = header_.own_columns(); const PartitionKey& key : header_.keys()) {
+    key_cells_.push_back(quoted_cell(key.value.value_or("")));
+    cells_[i++].format = {'.', true};
+  }
+}
+
+bool CsvColumns::is_dropped(std::string_view record) const {
+  std::vector<std::string_view> written;
+  const size_t own = header_.own_columns();
+  if (split_cells(record, header_.delimiter(), own, written) < own) return true;
+  written.insert(written.end(), key_cells_.begin(), key_cells_.end());
+  const MissingMarks& marks = header_.marks();
+  for (size_t i = 0; i < cells_.size(); ++i) {
+    const auto& [input, format] = cells_[i];
+    if (input == nullptr) continue;
+    if (header_.is_missing_word(written[i])) return true;
+    if (input->is_coded()) continue;
+    const std::string_view content = cell_content(written[i]);
+    if (is_missing_number(content)) return true;
+    if (input->role != data::Role::weight && marks.values().empty()) continue;
+    const double value = format.read(content).value_or(NAN);
+    if (marks.has_value(value) || (input->role == data::Role::weight && value == 0)) return true;
+  }
+  return false;
+}
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,36 @@
+// Which columns of a CSV data set a run uses, and where they lie in each file.
+#pragma once
+
+#include "data/manifest.hpp"
+#include "producer/formats/csv/sample.hpp"
+
+namespace glmfeed::producer {
+
+data::Manifest describe_csv(const data::Dataset& asked, const std::vector<std::string>& files,
+                            const Root& root);
+
+// The manifest's inputs in one file. The manifest must outlive it.
+class CsvColumns {
+ public:
+  struct Cell {
+    const data::Input* input = nullptr;  // Null for a column that is not used.
+    NumberFormat format;
+  };
+
+  CsvColumns(const TextFile& file, const data::FileEntry& entry, const data::Dataset& dataset,
+             const data::Manifest& manifest);
+
+  [[nodiscard]] const CsvHeader& header() const { return header_; }
+  [[nodiscard]] const std::vector<Cell>& cells() const { return cells_; }
+  // The partition keys, as cells that follow those of each record.
+  [[nodiscard]] const std::vector<std::string>& key_cells() const { return key_cells_; }
+  // Whether a fit would drop this row. Its levels then do not count.
+  [[nodiscard]] bool is_dropped(std::string_view record) const;
+
+ private:
+  CsvHeader header_;
+  std::vector<Cell> cells_;
+  std::vector<std::string> key_cells_;
+};
+
+}  // namespace glmfeed::producer

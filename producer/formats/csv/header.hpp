@@ -1,0 +1,58 @@
+// A CSV file's header: the names of its columns, and where and how the rows below it are written.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "producer/formats/csv/cells.hpp"
+#include "producer/formats/csv/dialect.hpp"
+#include "producer/formats/table/column_names.hpp"
+#include "producer/formats/table/missing_marks.hpp"
+#include "producer/formats/text/records.hpp"
+
+namespace glmfeed::producer {
+
+class CsvHeader : public ColumnNames {
+ public:
+  CsvHeader(const TextFile& file, const data::CsvDialect& dialect, const data::CsvOptions& options,
+            const std::vector<std::string>& na_values);
+
+  [[nodiscard]] const RecordSyntax& syntax() const { return syntax_; }
+  // Between the cells of a record, as a RecordReader gives it.
+  [[nodiscard]] char delimiter() const { return syntax_.separator(); }
+  [[nodiscard]] const MissingMarks& marks() const { return marks_; }
+  // Without a footer.
+  [[nodiscard]] const data::FileEntry& entry() const { return entry_; }
+  // Reads the records below the header.
+  [[nodiscard]] RecordReader rows(const TextFile& file, int64_t piece_bytes) const {
+    return {file, syntax_, entry_.text_begin, entry_.first_line, piece_bytes};
+  }
+
+  // Not one that is empty, or the header again, as where files were joined. With one column, an
+  // empty line is how a missing value is written.
+  [[nodiscard]] bool is_row(std::string_view record) const {
+    return has_cells(record) ? record != record_ || !may_repeat_ : own_columns() == 1;
+  }
+  // Of a cell among words, where quotes make a word of NA and its like.
+  [[nodiscard]] bool is_missing_word(std::string_view cell) const {
+    const std::string_view content = cell_content(cell);
+    return (is_missing_level(content) && (content.empty() || !is_quoted(trim(cell)))) ||
+           marks_.has_text(content);
+  }
+  // The message for a row with too many or too few cells.
+  [[nodiscard]] std::string wrong_count(std::string_view record) const;
+
+ private:
+  void read_names(bool has_row_names);
+  void skip_units(RecordReader& reader) const;
+
+  data::FileEntry entry_;
+  int64_t line_;
+  RecordSyntax syntax_;
+  MissingMarks marks_;
+  std::string record_;
+  bool may_repeat_ = false;  // No row of data would look the same.
+};
+
+}  // namespace glmfeed::producer

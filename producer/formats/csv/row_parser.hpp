@@ -1,0 +1,63 @@
+// Turns the records of one CSV file into rows of the manifest's tensors.
+#pragma once
+
+#include "producer/formats/csv/columns.hpp"
+#include "producer/formats/table/level_codes.hpp"
+
+namespace glmfeed::producer {
+
+class RowParser {
+ public:
+  // `codes` has one for each input. It and the manifest must outlive the parser.
+  RowParser(const TextFile& file, const data::FileEntry& entry, const data::Dataset& dataset,
+            const data::Manifest& manifest, const std::vector<LevelCodes>& codes);
+
+  [[nodiscard]] const CsvColumns& columns() const { return columns_; }
+  // `rows` has the row of each tensor. Bytes up to `readable` may be looked at. Returns what is
+  // wrong with the record, if anything.
+  [[nodiscard]] std::optional<std::string> parse(std::string_view record, const char* readable,
+                                                 std::byte* const* rows) const;
+
+ private:
+  // A guarded level may be spelled like a missing value, so looking it up is not enough.
+  enum class Reading : char {
+    skip,
+    point_number,
+    comma_number,
+    other_number,
+    level,
+    guarded_level
+  };
+  struct Place {
+    Reading reading = Reading::skip;
+    int8_t tensor = 0;
+    bool is_int32 = false;
+    int32_t column = 0;
+    const LevelCodes* codes = nullptr;
+
+    void store(std::byte* const* rows, double value) const {
+      reinterpret_cast<double*>(rows[tensor])[column] = value;
+    }
+    void store_code(std::byte* const* rows, int32_t code) const;
+  };
+
+  // Reads the cell at the start of `rest` and returns its end, or null after setting `fault`.
+  const char* parse_cell(std::string_view record, std::string_view rest, size_t cell,
+                         std::byte* const* rows, std::string& fault) const;
+  // Adds the partition keys, and makes missing the numbers that are marks of that.
+  [[nodiscard]] std::optional<std::string> complete(std::string_view record,
+                                                    std::byte* const* rows) const;
+  [[nodiscard]] std::optional<std::string> parse_level(std::string_view record, size_t cell,
+                                                       std::string_view content,
+                                                       std::byte* const* rows) const;
+  [[nodiscard]] std::optional<std::string> parse_with_care(size_t cell, std::string_view content,
+                                                           std::byte* const* rows) const;
+
+  CsvColumns columns_;
+  std::vector<Place> places_;
+  size_t own_cells_;  // Those after them are partition keys.
+  bool needs_completing_;
+  bool levels_are_given_;
+};
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,203 @@
+#include "producer/formats/csv/totals.hpp"
+
+#include <cmath>
+#include <utility>
+
+#include "producer/formats/csv/footer.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+constexpr int64_t most_footer_lines = 8;  // Means and notes may follow a total.
+// These bound the work on a table in which "Total" is a common level.
+constexpr int64_t most_named_rows = 16;
+constexpr size_t most_run_rows = 1000;
+constexpr int64_t most_run_bytes = 4 * mebibyte;
+
+constexpr auto total_words = std::to_array<std::string_view>(
+    {"total", "totals", "grand total", "subtotal", "summe", "gesamt"});
+
+// Whether the text has "tota", "summe" or "samt" in any case. The loop is written to be vectorized.
+bool may_name_total(std::string_view text) {
+  unsigned char found = 0;
+  for (size_t i = 0; i + 3 < text.size(); ++i) {
+    const auto is = [&](size_t at, char letter) -> unsigned char {
+      return static_cast<char>(text[i + at] | ' ') == letter ? 1 : 0;
+    };
+    found |= (is(0, 't') & is(1, 'o') & is(2, 't') & is(3, 'a')) |
+             (is(0, 'u') & is(1, 'm') & is(2, 'm') & is(3, 'e')) |
+             (is(0, 's') & is(1, 'a') & is(2, 'm') & is(3, 't'));
+  }
+  return found != 0;
+}
+
+// Such as "Total", or "Total (n=30)".
+bool is_total(std::string_view name) {
+  return std::ranges::count(total_words, trim(name.substr(0, name.find_first_of(":(")))) > 0;
+}
+
+// Also such as "North Total", as a spreadsheet names its subtotals, or "Total 2024".
+bool is_subtotal(std::string_view name) {
+  return is_total(name) || is_total(name.substr(0, name.find(' '))) ||
+         is_total(name.substr(name.find_last_of(" -") + 1));
+}
+
+// The first cell whose lower case `is_name` takes. It is also told whether only row numbers and
+// empty cells stand before. A row that --na-values drops for that cell needs no name.
+std::optional<std::string> find_name(std::string_view record, const CsvColumns& columns,
+                                     const auto& is_name) {
+  const CsvHeader& header = columns.header();
+  std::vector<std::string_view> cells;
+  split_cells(record, header.delimiter(), header.own_columns(), cells);
+  bool is_first = true;
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const std::string_view content = cell_content(cells[i]);
+    if (content.empty() || (i == 0 && header.names()[0].empty() && is_number(content))) continue;
+    if (!is_name(lower_case(content), std::exchange(is_first, false))) continue;
+    if (columns.cells()[i].input != nullptr && header.marks().has_text(content)) break;
+    return std::string(content);
+  }
+  return std::nullopt;
+}
+
+// The sum of one column over a run of rows.
+struct RunSum {
+  void add(double value) {
+    if (value == 0 || std::isnan(value)) return;
+    sum += value;
+    magnitude += std::abs(value);
+    ++terms;
+  }
+
+  // A printed total may be rounded. Of a run that is seen only in part, it can only be the larger.
+  [[nodiscard]] bool is_totalled_by(double total, bool is_whole) const {
+    constexpr double rounding = 2e-3;
+    constexpr int64_t telling_terms = 100;
+    return (terms > 1 && sum != 0 && std::abs(total - sum) <= rounding * std::abs(sum)) ||
+           (!is_whole && terms >= telling_terms && std::abs(total) > magnitude);
+  }
+
+  double sum = 0;
+  double magnitude = 0;
+  int64_t terms = 0;
+};
+
+}  // namespace
+
+std::optional<std::string> find_last_total(const TextFile& file, const CsvColumns& columns,
+                                           int64_t end) {
+  const CsvHeader& header = columns.header();
+  // A wide table's last row may be longer than the usual tail.
+  const Bytes tail =
+      read_tail(file, header, end, std::max<int64_t>(tail_bytes, 128 * header.own_columns()));
+  std::string_view text = tail.text();
+  const auto take_name = [&](bool may_be_plain) {
+    std::string record;
+    standardize(take_last_row(text, header), header.syntax(), record);
+    const auto is_name = [&](std::string_view word, bool is_first) {
+      return is_total(word) || (may_be_plain && is_first && (word == "sum" || word == "all"));
+    };
+    return lower_case(find_name(record, columns, is_name).value_or(""));
+  };
+  std::string word;
+  int64_t lines = 0;
+  while (word.empty() && lines < most_footer_lines && has_cells(text))
+    word = take_name(lines++ == 0);
+  if (word.empty() || !has_cells(text)) return std::nullopt;
+  while (!text.empty()) {  // A name that recurs is a level.
+    if (take_name(true) == word) return std::nullopt;
+  }
+  return fmt::format(
+      "{}: {} is named {}, like a row of totals; --skip-footer {} leaves it out, and "
+      "--skip-footer 0 keeps it",
+      file.name(), lines == 1 ? "the last row" : fmt::format("row {} from the end", lines),
+      in_quotes(word), lines);
+}
+
+void SubtotalFinder::scan(const RecordReader& reader) {
+  scanned_end_ = reader.loaded_end();
+  is_alert_ = is_alert_ || (named_rows_ == 0 && (may_name_total(reader.record()) ||
+                                                 may_name_total(reader.loaded_ahead())));
+}
+
+void SubtotalFinder::add_with_care(std::string_view record) {
+  const auto is_name = [](std::string_view word, bool /*is_first*/) { return is_subtotal(word); };
+  const auto name = may_name_total(record) ? find_name(record, columns_, is_name) : std::nullopt;
+  if (!name) {
+    run_bytes_ += std::ssize(run_.emplace_back(record));
+    for (; run_.size() > most_run_rows || run_bytes_ > most_run_bytes; run_.pop_front()) {
+      run_bytes_ -= std::ssize(run_.front());
+      is_run_whole_ = false;
+    }
+    return;
+  }
+  if (named_rows_ == most_named_rows) {
+    end_run(std::nullopt);
+    is_alert_ = false;
+    return;
+  }
+  if (named_rows_++ == 0) {
+    first_name_ = *name;
+    starts_with_total_ = is_first_row_ && is_total(lower_case(*name));
+  }
+  end_run(NamedRow{*name, numbers_of(record)});
+}
+
+// NaN in a column that is no number of the model's.
+std::vector<double> SubtotalFinder::numbers_of(std::string_view record) const {
+  const CsvHeader& header = columns_.header();
+  std::vector<std::string_view> cells;
+  split_cells(record, header.delimiter(), header.own_columns(), cells);
+  std::vector<double> numbers(header.own_columns(), NAN);
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const auto& [input, format] = columns_.cells()[i];
+    if (input == nullptr || input->kind != data::InputKind::number) continue;
+    numbers[i] = format.read(cell_content(cells[i])).value_or(NAN);
+  }
+  return numbers;
+}
+
+void SubtotalFinder::end_run(const std::optional<NamedRow>& next) {
+  std::vector<RunSum> sums(columns_.header().own_columns());
+  matches_.resize(sums.size());
+  for (const std::string& record : run_) {
+    for (size_t i = 0; const double value : numbers_of(record)) sums[i++].add(value);
+  }
+  for (size_t i = 0; i < sums.size(); ++i) {
+    if (next && sums[i].is_totalled_by(next->numbers[i], is_run_whole_)) ++matches_[i][0];
+    if (previous_ && sums[i].is_totalled_by(previous_->numbers[i], is_run_whole_)) ++matches_[i][1];
+  }
+  previous_ = next;
+  run_.clear();
+  run_bytes_ = 0;
+  is_run_whole_ = true;
+}
+
+std::optional<std::string> SubtotalFinder::finish(bool ends_file) {
+  if (named_rows_ == 0) return std::nullopt;
+  const bool has_rows_below = !run_.empty();
+  is_run_whole_ = is_run_whole_ && ends_file;
+  end_run(std::nullopt);
+  const CsvHeader& header = columns_.header();
+  const auto advice = [&](const std::string& finding) {
+    return fmt::format(
+        "{}: {}; remove the rows of totals, or drop them by their names with --na-values if the "
+        "fit "
+        "reads that column; --skip-footer 0 keeps them",
+        header.path(), finding);
+  };
+  // A total of subtotals follows no run of its own, so half of the named rows suffice.
+  for (size_t i = 0; i < matches_.size(); ++i) {
+    const auto [above, below] = matches_[i];
+    if (2 * std::max(above, below) < named_rows_) continue;
+    return advice(fmt::format("{} named {} holds the sum of the rows {} it in column {}",
+                              named_rows_ == 1 ? "the row" : "a row like that",
+                              in_quotes(first_name_), above >= below ? "above" : "below",
+                              in_quotes(header.names()[i])));
+  }
+  if (!starts_with_total_ || named_rows_ > 1 || !has_rows_below) return std::nullopt;
+  return advice(
+      fmt::format("the first row is named {}, like a row of totals", in_quotes(first_name_)));
+}
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,252 @@
+// The LIBSVM source: `label index:value ...` as CSR float64, with index j in column j.
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <utility>
+
+#include "base/text.hpp"
+#include "producer/formats/source.hpp"
+#include "producer/formats/table/missing_marks.hpp"
+#include "producer/formats/text/plain_number.hpp"
+#include "producer/formats/text/rows.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+bool is_space(char character) { return character == ' ' || character == '\t' || character == '\r'; }
+bool is_digit(char character) { return character >= '0' && character <= '9'; }
+
+std::string_view without_comment(std::string_view line) { return line.substr(0, line.find('#')); }
+
+bool is_row(std::string_view line) {
+  const auto* first = std::find_if_not(line.begin(), line.end(), is_space);
+  return first != line.end() && *first != '#';
+}
+
+std::string_view token_at(const char* at, const char* end) {
+  return {at, static_cast<size_t>(std::find_if(at, end, is_space) - at)};
+}
+
+// Reads digits, up to a value that is past the limit on columns.
+[[gnu::always_inline]] inline int64_t take_index(const char*& at, const char* end) {
+  if (end - at >= 8) {
+    const uint64_t word = words::load(at);
+    if (const unsigned digits = words::first_of(words::non_digits(word)); digits < 8) {
+      at += digits;
+      return static_cast<int64_t>(words::value_of(word, digits));
+    }
+  }
+  int64_t index = 0;
+  for (; at != end && is_digit(*at); ++at)
+    index = std::min(index * 10 + (*at - '0'), data::max_columns);
+  return index;
+}
+
+// The number that ends at a colon, or -1.
+int64_t any_index_before(const char* colon, const char* begin) {
+  const char* first = colon;
+  while (first != begin && is_digit(first[-1])) --first;
+  return first == colon ? -1 : take_index(first, colon);
+}
+
+[[gnu::always_inline]] inline int64_t index_before(const char* colon, const char* begin) {
+  if (colon - begin < 8) return any_index_before(colon, begin);
+  const uint64_t word = words::load(colon - 8);
+  const unsigned others = std::bit_width(words::non_digits(word));  // In bits.
+  if (others == 0 || others == 64) return any_index_before(colon, begin);
+  return static_cast<int64_t>(words::value_of(word >> others << others));
+}
+
+// Finds the values and the largest index of a row without parsing the values. What is malformed
+// is left for the parser to name.
+void count_row(std::string_view line, wire::TextSegment& segment, int64_t& columns) {
+  int64_t values = 0;
+  int64_t largest = columns - 1;
+  const auto count = [&](size_t colon) {
+    const int64_t index = index_before(line.data() + colon, line.data());
+    values += index >= 0 ? 1 : 0;
+    largest = std::max(largest, index < data::max_columns ? index : -1);
+  };
+  size_t at = 0;
+  for (; at + 64 <= line.size(); at += 64) {
+    uint64_t colons = 0;  // Bit 8 b + w stands for byte b of word w.
+    for (size_t w = 0; w < 8; ++w)
+      colons |= words::equal_bytes(words::load(&line[at + 8 * w]), ':') >> (7 - w);
+    for (; colons != 0; colons &= colons - 1) {
+      const unsigned bit = std::countr_zero(colons);
+      count(at + bit % 8 * 8 + bit / 8);
+    }
+  }
+  for (; (at = line.find(':', at)) != line.npos; ++at) count(at);
+  ++segment.rows;
+  segment.sparse_values += values;
+  columns = largest + 1;
+}
+
+// Collects rows until they make a block. Its vectors are reused from one block to the next.
+class BlockBuilder {
+ public:
+  BlockBuilder(int64_t columns, const MissingMarks& marks) : columns_(columns), marks_(marks) {}
+
+  [[nodiscard]] bool is_full() const {
+    return std::ssize(values_) * 12 + std::ssize(labels_) * 16 >= data::block_bytes;
+  }
+
+  // Returns what is wrong with the line, if anything.
+  std::optional<std::string> add(std::string_view line, const char* readable) {
+    const char* const end = line.data() + line.size();
+    const char* at = std::find_if_not(line.data(), end, is_space);
+    const std::string_view label = token_at(at, end);
+    const std::optional<double> number = value_of(label);
+    if (!number)
+      return fmt::format("the label {} is not a number{}", in_quotes(label), na_values_advice);
+    labels_.push_back(*number);
+    at += label.size();
+    while ((at = std::find_if_not(add_plain_entries(at, end, readable), end, is_space)) != end) {
+      if (auto fault = add_entry(at, end)) return fault;
+    }
+    auto fault = sort_last_row();
+    offsets_.push_back(std::ssize(values_));
+    return fault;
+  }
+
+  data::Block take() {
+    for (const double mark : marks_.values()) std::ranges::replace(values_, mark, NAN);
+    const auto copy = [](auto& items) {
+      Bytes bytes =
+          Bytes::copy_of(items.data(), static_cast<int64_t>(std::span(items).size_bytes()));
+      items.clear();
+      return bytes;
+    };
+    const int64_t rows = std::ssize(labels_);
+    data::Block block{rows,
+                      {data::Tensor::csr(data::DType::float64, columns_, copy(values_),
+                                         copy(indices_), copy(offsets_)),
+                       data::Tensor::dense(data::DType::float64, rows, 1, copy(labels_))}};
+    offsets_.push_back(0);
+    return block;
+  }
+
+ private:
+  [[nodiscard]] std::optional<double> value_of(std::string_view text) const {
+    return marks_.has_text(text) ? NAN : parse_number(text);
+  }
+
+  // Those that follow one space and need no care. Returns where the last of them ends.
+  const char* add_plain_entries(const char* at, const char* end, const char* readable) {
+    while (at != end && is_space(*at)) {
+      const char* next = at + 1;
+      const int64_t index = take_index(next, end);
+      if (next == at + 1 || next == end || *next != ':' || index >= columns_) break;
+      double value = 0;
+      next = read_plain_number(next + 1, end, readable, '.', value);
+      if (next == nullptr || (next != end && !is_space(*next))) break;
+      indices_.push_back(static_cast<int32_t>(index));
+      values_.push_back(value);
+      at = next;
+    }
+    return at;
+  }
+
+  std::optional<std::string> add_entry(const char*& at, const char* end) {
+    const char* const start = at;
+    const int64_t index = take_index(at, end);
+    if (at == start || at == end || *at != ':') {
+      const std::string_view token = token_at(start, end);
+      at = start + token.size();
+      if (token.starts_with("qid:")) return std::nullopt;
+      return fmt::format("{} is not index:value", in_quotes(token));
+    }
+    if (index >= columns_) {
+      return fmt::format("the index of {} is above the limit of {}",
+                         in_quotes(token_at(start, end)), data::max_columns - 1);
+    }
+    const std::string_view text = token_at(++at, end);
+    const std::optional<double> value = value_of(text);
+    if (!value)
+      return fmt::format("index {}: {} is not a number{}", index, in_quotes(text),
+                         na_values_advice);
+    at += text.size();
+    indices_.push_back(static_cast<int32_t>(index));
+    values_.push_back(*value);
+    return std::nullopt;
+  }
+
+  std::optional<std::string> sort_last_row() {
+    const auto indices = std::span(indices_).subspan(offsets_.back());
+    const auto values = std::span(values_).subspan(offsets_.back());
+    if (std::ranges::adjacent_find(indices, std::greater_equal{}) == indices.end()) return {};
+    std::vector<std::pair<int32_t, double>> entries;
+    for (size_t k = 0; k < indices.size(); ++k) entries.emplace_back(indices[k], values[k]);
+    std::ranges::sort(entries, {}, &std::pair<int32_t, double>::first);
+    for (size_t k = 0; k < indices.size(); ++k) std::tie(indices[k], values[k]) = entries[k];
+    const auto twice = std::ranges::adjacent_find(indices);
+    if (twice == indices.end()) return {};
+    return fmt::format("index {} stands twice", *twice);
+  }
+
+  int64_t columns_;
+  const MissingMarks& marks_;
+  std::vector<double> labels_;
+  std::vector<double> values_;
+  std::vector<int32_t> indices_;
+  std::vector<int64_t> offsets_{0};
+};
+
+data::Manifest describe_libsvm(const data::Dataset& /*dataset*/,
+                               const std::vector<std::string>& files, const Root& root) {
+  data::Manifest manifest;
+  manifest.text = true;
+  manifest.schema = {
+      {std::string(data::features_name), data::DType::float64, data::Layout::csr, {0}},
+      {std::string(data::targets_name), data::DType::float64, data::Layout::dense, {}}};
+  for (const std::string& path : files) {
+    manifest.files.push_back(TextFile(File(root, path)).entry());
+  }
+  return manifest;
+}
+
+class LibsvmSource final : public Source {
+ public:
+  LibsvmSource(const data::Dataset& dataset, const data::Catalog& catalog, const Root& root)
+      : manifest_(catalog.manifest()), files_(root, manifest_.files), marks_(dataset.na_values) {}
+
+  [[nodiscard]] wire::TextIndex index(const wire::TextChunk& chunk,
+                                      const std::stop_token& stop) const override {
+    int64_t columns = 0;
+    const auto count = [&](const RecordReader& reader, wire::TextSegment& segment) {
+      const std::string_view line = reader.record();
+      if (is_row(line)) count_row(without_comment(line), segment, columns);
+    };
+    wire::TextIndex found = index_records(*files_.open(chunk.file), {}, chunk, stop, count);
+    found.sparse_columns = columns;
+    return found;
+  }
+
+  void read(data::Batch& batch) const override {
+    const data::TextSpan& span = manifest_.spans.at(batch.slice.batch);
+    const auto file = files_.open(span.file);
+    RowCursor cursor(*file, {}, span, batch, is_row);
+    BlockBuilder builder(batch.schema[0].columns(), marks_);
+    while (cursor.rows_left() > 0) {
+      const std::string_view line = without_comment(cursor.next());
+      if (const auto fault = builder.add(line, cursor.readable_end())) {
+        throw input_error("{}: {}", cursor.where(), *fault);
+      }
+      if (builder.is_full() || cursor.rows_left() == 0) batch.blocks.push_back(builder.take());
+    }
+  }
+
+ private:
+  const data::Manifest& manifest_;
+  TextFiles files_;
+  MissingMarks marks_;
+};
+
+}  // namespace
+
+Format libsvm_format() {
+  return {"libsvm", {".svm", ".libsvm"}, describe_libsvm, open_source<LibsvmSource>};
+}
+
+}  // namespace glmfeed::producer

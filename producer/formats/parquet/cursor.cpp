@@ -1,0 +1,256 @@
+// Decodes the pages of one Parquet column into cells, holding one page at a time.
+#include <parquet/column_page.h>
+#include <parquet/column_reader.h>
+#include <parquet/encoding.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "producer/formats/parquet/open_file.hpp"
+#include "producer/formats/table/level_table.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+// The values that are decoded at once, which stay in the cache until they are placed.
+constexpr int64_t step_rows = 4096;
+
+// Of big-endian two's complement.
+long double whole_number_of(const uint8_t* bytes, int64_t size) {
+  long double value = size > 0 ? static_cast<int8_t>(bytes[0]) : 0;
+  for (int64_t i = 1; i < size; ++i) value = value * 256 + bytes[i];
+  return value;
+}
+
+// Values from a dictionary share their addresses, which are quicker to tell apart than text.
+void code_texts(std::span<const parquet::ByteArray> values, LevelTable& levels, int32_t* codes) {
+  struct Seen {
+    parquet::ByteArray value;
+    int32_t code = -1;
+  };
+  std::array<Seen, 1024> by_address;
+  for (const parquet::ByteArray& value : values) {
+    Seen& seen = by_address[reinterpret_cast<uintptr_t>(value.ptr) * 0x9e3779b97f4a7c15U >> 54U];
+    if (seen.code < 0 || seen.value.ptr != value.ptr || seen.value.len != value.len) {
+      const std::string_view text(reinterpret_cast<const char*>(value.ptr), value.len);
+      seen = {value, levels.find(text)};
+      if (seen.code < 0) {
+        seen.code = static_cast<int32_t>(levels.levels().size());
+        levels.add(text);
+      }
+    }
+    *codes++ = seen.code;
+  }
+}
+
+// Empty if the column of strings has no dictionary in this row group.
+std::vector<std::string> read_dictionary(const OpenParquet& file, int group, int leaf) {
+  const auto pages = file.reader->RowGroup(group)->GetColumnPageReader(leaf);
+  const std::shared_ptr<parquet::Page> page = pages->NextPage();
+  if (!page || page->type() != parquet::PageType::DICTIONARY_PAGE) return {};
+  const int32_t count = static_cast<const parquet::DictionaryPage&>(*page).num_values();
+  if (count < 0 || count > page->size() / 4) {  // Each has four bytes of length.
+    throw parquet::ParquetException("a dictionary claims ", count, " values");
+  }
+  const auto decoder = parquet::MakeTypedDecoder<parquet::ByteArrayType>(parquet::Encoding::PLAIN);
+  decoder->SetData(count, page->data(), page->size());
+  std::vector<parquet::ByteArray> values(count);
+  values.resize(decoder->Decode(values.data(), count));
+  std::vector<std::string> texts;
+  texts.reserve(values.size());
+  for (const parquet::ByteArray& value : values) {
+    texts.emplace_back(reinterpret_cast<const char*>(value.ptr), value.len);
+  }
+  return texts;
+}
+
+template <class Physical>
+class PageCursor final : public ColumnCursor {
+ public:
+  PageCursor(std::shared_ptr<const OpenParquet> file, int64_t column)
+      : file_(std::move(file)),
+        column_(column),
+        leaf_(file_->leaves[column]),
+        descriptor_(*file_->reader->metadata()->schema()->Column(leaf_.index)),
+        divisor_(std::pow(10.0L, leaf_.decimal_scale.value_or(0))) {}
+
+  [[nodiscard]] Cells read(int64_t first_row, int64_t rows) override {
+    const auto where = [&] {
+      return fmt::format("{}: row {}, column \"{}\"", file_->name, row_,
+                         printable(file_->layout.columns[column_].name, 200));
+    };
+    return blaming_file(where, [&] { return decode(first_row, rows); });
+  }
+
+  [[nodiscard]] std::vector<std::vector<std::string>> dictionaries(int64_t first_row,
+                                                                   int64_t rows) override {
+    if (!leaf_.listed_order.empty()) return {leaf_.listed_order};
+    const std::vector<int64_t>& ends = file_->layout.group_ends;
+    std::vector<std::vector<std::string>> lists;
+    for (auto group = std::ranges::upper_bound(ends, first_row); group != ends.end(); ++group) {
+      std::vector<std::string> list = blaming_file(
+          [&]() -> const std::string& { return file_->name; },
+          [&] {
+            return read_dictionary(*file_, static_cast<int>(group - ends.begin()), leaf_.index);
+          });
+      if (lists.empty() || list != lists.back()) lists.push_back(std::move(list));
+      if (*group >= first_row + rows) break;
+    }
+    return lists;
+  }
+
+ private:
+  using Value = typename Physical::c_type;
+  using Reader = parquet::TypedColumnReader<Physical>;
+  static constexpr bool is_plain = std::is_arithmetic_v<Value>;
+
+  Cells decode(int64_t first_row, int64_t rows) {
+    const int64_t size = data::size_of(leaf_.dtype);
+    const Buffer buffer(rows * size);
+    Cells cells{leaf_.dtype, buffer.share()};
+    const bool is_text = file_->layout.columns[column_].kind == ColumnKind::text;
+    LevelTable levels;
+    for (int64_t done = 0; done < rows;) {
+      seek(first_row + done);
+      std::byte* const out = buffer.data() + done * size;
+      const bool is_direct = is_plain && !leaf_.decimal_scale;
+      int64_t present = 0;
+      const int64_t count = reader_->ReadBatch(
+          std::min({step_rows, rows - done, group_end_ - row_}), presence_.data(), nullptr,
+          is_direct ? reinterpret_cast<Value*>(out) : values_.data(), &present);
+      if (count <= 0) throw parquet::ParquetException("the column ends before its row group");
+      if (!is_direct) convert(present, levels, out);
+      if (present < count) {
+        if (!is_text) cells.nulls.resize(rows);
+        spread(count, present, out, is_text ? nullptr : &cells.nulls[done]);
+      }
+      row_ += count;
+      done += count;
+    }
+    if (is_text) cells.levels = std::make_shared<std::vector<std::string>>(levels.levels());
+    return cells;
+  }
+
+  // Pages that end before the row are passed over without being unpacked.
+  void seek(int64_t row) {
+    constexpr int64_t most_decoded_to_skip = int64_t{1} << 18U;
+    if (!reader_ || row < row_ || row >= group_end_ || row - row_ > most_decoded_to_skip) {
+      const std::vector<int64_t>& ends = file_->layout.group_ends;
+      const auto group = std::ranges::upper_bound(ends, row);
+      if (group == ends.end()) throw run_error("a lease names rows beyond {}", file_->name);
+      reader_.reset();
+      row_ = group == ends.begin() ? 0 : group[-1];
+      group_end_ = *group;
+      auto pages = file_->reader->RowGroup(static_cast<int>(group - ends.begin()))
+                       ->GetColumnPageReader(leaf_.index);
+      pages->set_data_page_filter(
+          [this, row, is_before = true](const parquet::DataPageStats& page) mutable {
+            is_before = is_before && page.num_values <= row - row_;
+            if (is_before) row_ += page.num_values;
+            return is_before;
+          });
+      reader_ = std::static_pointer_cast<Reader>(
+          parquet::ColumnReader::Make(&descriptor_, std::move(pages), arrow::system_memory_pool()));
+      reader_->HasNext();
+    }
+    if (row > row_) row_ += reader_->Skip(row - row_);
+    if (row != row_) throw parquet::ParquetException("the column ends before its row group");
+  }
+
+  void convert(int64_t count, LevelTable& levels, std::byte* out) const {
+    if (leaf_.decimal_scale) {
+      std::transform(values_.data(), values_.data() + count, reinterpret_cast<double*>(out),
+                     [&](const Value& value) { return decimal_of(value); });
+      return;
+    }
+    if constexpr (std::is_same_v<Value, parquet::ByteArray>) {
+      code_texts(std::span(values_).first(count), levels, reinterpret_cast<int32_t*>(out));
+    }
+    if constexpr (std::is_same_v<Value, parquet::FixedLenByteArray>) {
+      for (int64_t i = 0; i < count; ++i) std::memcpy(out + 2 * i, values_[i].ptr, 2);  // float16
+    }
+  }
+
+  [[nodiscard]] double decimal_of(const Value& value) const {
+    long double whole = 0;
+    if constexpr (is_plain) {
+      whole = value;
+    } else if constexpr (std::is_same_v<Value, parquet::ByteArray>) {
+      whole = whole_number_of(value.ptr, value.len);
+    } else {
+      whole = whole_number_of(value.ptr, descriptor_.type_length());
+    }
+    // One division of exact doubles gives the nearest, as reading its digits would.
+    const bool is_exact = std::abs(whole) < 0x1p53L && divisor_ <= 1e22L;
+    return is_exact ? static_cast<double>(whole) / static_cast<double>(divisor_)
+                    : static_cast<double>(whole / divisor_);
+  }
+
+  // Moves the values that are present to their rows. The others get all bits set, which is no code.
+  void spread(int64_t rows, int64_t present, std::byte* out, uint8_t* nulls) const {
+    const auto move = [&]<class Item>(Item* items) {
+      for (int64_t row = rows; row-- > 0;) {
+        const bool is_null = presence_[row] == 0 || present == 0;
+        items[row] = is_null ? static_cast<Item>(-1) : items[--present];
+        if (nulls != nullptr) nulls[row] = is_null ? 1 : 0;
+      }
+    };
+    if (descriptor_.max_definition_level() == 0) {
+      throw parquet::ParquetException("a required column lacks values");
+    }
+    switch (data::size_of(leaf_.dtype)) {
+      case 1:
+        return move(reinterpret_cast<int8_t*>(out));
+      case 2:
+        return move(reinterpret_cast<int16_t*>(out));
+      case 4:
+        return move(reinterpret_cast<int32_t*>(out));
+      default:
+        return move(reinterpret_cast<int64_t*>(out));
+    }
+  }
+
+  std::shared_ptr<const OpenParquet> file_;
+  int64_t column_;
+  const Leaf& leaf_;
+  const parquet::ColumnDescriptor& descriptor_;
+  long double divisor_;
+  std::shared_ptr<Reader> reader_;
+  int64_t row_ = 0;  // The next that the reader gives.
+  int64_t group_end_ = 0;
+  std::array<int16_t, step_rows> presence_;
+  std::array<Value, step_rows> values_;
+};
+
+class NullCursor final : public ColumnCursor {
+ public:
+  [[nodiscard]] Cells read(int64_t /*first_row*/, int64_t rows) override {
+    return {data::DType::float64, Bytes::adopt(std::vector<double>(rows, NAN))};
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<ColumnCursor> open_cursor(std::shared_ptr<const OpenParquet> file, int64_t column) {
+  if (file->layout.columns[column].kind == ColumnKind::empty) return std::make_unique<NullCursor>();
+  switch (file->reader->metadata()->schema()->Column(file->leaves[column].index)->physical_type()) {
+    case parquet::Type::BOOLEAN:
+      return std::make_unique<PageCursor<parquet::BooleanType>>(std::move(file), column);
+    case parquet::Type::INT32:
+      return std::make_unique<PageCursor<parquet::Int32Type>>(std::move(file), column);
+    case parquet::Type::INT64:
+      return std::make_unique<PageCursor<parquet::Int64Type>>(std::move(file), column);
+    case parquet::Type::FLOAT:
+      return std::make_unique<PageCursor<parquet::FloatType>>(std::move(file), column);
+    case parquet::Type::DOUBLE:
+      return std::make_unique<PageCursor<parquet::DoubleType>>(std::move(file), column);
+    case parquet::Type::BYTE_ARRAY:
+      return std::make_unique<PageCursor<parquet::ByteArrayType>>(std::move(file), column);
+    case parquet::Type::FIXED_LEN_BYTE_ARRAY:
+      return std::make_unique<PageCursor<parquet::FLBAType>>(std::move(file), column);
+    default:
+      throw input_error("{}: column {} has a type that cannot be read", file->name, column + 1);
+  }
+}
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,44 @@
+// A Parquet file that Arrow has opened, which its cursors share.
+#pragma once
+
+#include <arrow/memory_pool.h>
+#include <parquet/file_reader.h>
+
+#include "base/error.hpp"
+#include "producer/formats/columnar/parquet_module.hpp"
+
+namespace glmfeed::producer {
+
+// How the values of a column become cells.
+struct Leaf {
+  int index = -1;  // Among the file's leaves, of which a nested column has several.
+  data::DType dtype = data::DType::float64;
+  std::optional<int32_t> decimal_scale;
+  std::vector<std::string> listed_order;  // Of a Polars Enum, which has its levels in the footer.
+};
+
+struct OpenParquet {
+  std::string name;
+  std::unique_ptr<parquet::ParquetFileReader> reader;
+  ColumnFile::Layout layout;
+  std::vector<Leaf> leaves;  // For each column.
+};
+
+std::unique_ptr<ColumnCursor> open_cursor(std::shared_ptr<const OpenParquet> file, int64_t column);
+
+// Makes Arrow's exceptions the fault of the file. `where()` names the place.
+template <class Where, class Call>
+auto blaming_file(const Where& where, const Call& call) {
+  try {
+    return call();
+  } catch (const Error&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw input_error("{}: cannot be read as Parquet, and may be damaged or cut short: {}", where(),
+                      printable(error.what(), 200));
+  }
+}
+
+}  // namespace glmfeed::producer

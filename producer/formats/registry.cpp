@@ -1,0 +1,198 @@
+#include "producer/formats/registry.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "base/text.hpp"
+#include "producer/formats/columnar/parquet_magic.hpp"
+#include "producer/formats/text/text_file.hpp"
+#include "producer/storage/digest.hpp"
+#include "producer/storage/left_out.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+const std::vector<Format>& formats() {
+  static const std::vector<Format> all{
+      npy_format(),          zarr_format(),      csv_format(),
+      libsvm_format(),       synthetic_format(), spikes_format(),
+      memory_table_format(), parquet_format(),   external_format()};
+  return all;
+}
+
+const Format& format_named(std::string_view name) {
+  if (name == "tsv") name = "csv";
+  if (name == "nwb") throw input_error("--format nwb needs --spikes");
+  const auto found = std::ranges::find(formats(), name, &Format::name);
+  if (found == formats().end()) throw input_error("this producer knows no format \"{}\"", name);
+  return *found;
+}
+
+const Format* format_of_file(const std::string& path, const Root& root) {
+  if (const MemoryItem* item = root.in_memory(path)) {
+    return &format_named(std::holds_alternative<MemoryTable>(*item) ? "table" : "npy");
+  }
+  if (root.is_zarr(path)) return &format_named("zarr");
+  const std::string extension = std::filesystem::path(unpacked_name(path)).extension().string();
+  for (const Format& format : formats()) {
+    if (std::ranges::count(format.extensions, extension) > 0) return &format;
+  }
+  return is_unmarked_parquet(root, path) ? &format_named("parquet") : nullptr;
+}
+
+const Format& common_format(const std::vector<std::string>& files, const Root& root) {
+  const Format* first = nullptr;
+  for (const std::string& path : files) {
+    if (lower_case(path).ends_with(".nwb")) throw input_error("{}: NWB files need --spikes", path);
+    const Format* own = format_of_file(path, root);
+    if (own == nullptr) {
+      throw input_error(
+          "{}: the name ends in none of .npy, .csv, .tsv, .parquet, .svm and .libsvm; give "
+          "--format if it is one of these",
+          path);
+    }
+    if (first == nullptr) first = own;
+    if (own->describe != first->describe) {
+      throw input_error("{} and {} differ in format, so they cannot be one data set", files[0],
+                        path);
+    }
+  }
+  if (first == nullptr) throw input_error("no data is named");
+  return *first;
+}
+
+bool holds_arrays(const Format& format) { return format.name == "npy" || format.name == "zarr"; }
+
+bool has_named_columns(const Format& format) {
+  return format.name == "csv" || format.name == "parquet" || format.name == "table";
+}
+
+// Throws at a flag that this format would ignore.
+void refuse_unused_flags(const Format& format, const data::Dataset& dataset,
+                         const std::string& path) {
+  const bool is_table = has_named_columns(format);
+  const bool is_array = holds_arrays(format);
+  if (!dataset.labels.empty() && !is_array) {
+    throw input_error("--labels goes with arrays, but {} is {}; a table's target is --target", path,
+                      format.name);
+  }
+  const bool takes_names = is_array || is_table || dataset.spikes || dataset.for_model;
+  if ((!dataset.targets.empty() || !dataset.features.empty()) && !takes_names) {
+    throw input_error("{} needs named columns, which {} does not have",
+                      dataset.targets.empty() ? "--features" : "--target", path);
+  }
+  const bool has_rows = is_table || is_array;
+  const bool has_text = format.name == "csv" || dataset.spikes;
+  const bool is_for_model = dataset.for_model || !dataset.known_inputs.empty();
+  const std::array<std::pair<std::string_view, bool>, 13> flags{
+      {{"--categorical", !is_table && !dataset.categorical.empty()},
+       {"--exclude", !is_table && !dataset.excluded.empty()},
+       {"--delimiter", !has_text && !dataset.csv.delimiter.empty()},
+       {"--decimal", !has_text && !dataset.csv.decimal.empty()},
+       {"--skip-rows", !has_text && dataset.csv.skip_rows},
+       {"--skip-footer", !has_text && dataset.csv.skip_footer},
+       {"--units-row", !has_text && dataset.csv.has_units_row},
+       {"--quotes", !has_text && dataset.csv.quotes},
+       {"--na-values", !is_table && !has_text && format.name != "libsvm" && !is_for_model &&
+                           !dataset.na_values.empty()},
+       {"--weight", !has_rows && !dataset.weight.empty()},
+       {"--fold-by COL", !has_rows && !dataset.group.empty()},
+       {"--offset", !has_rows && !dataset.offset.empty()},
+       {"--exposure", !has_rows && !dataset.exposure.empty()}}};
+  for (const auto& [flag, is_unused] : flags) {
+    if (!is_unused) continue;
+    if (is_table) throw input_error("{} is for CSV files, and {} is none", flag, path);
+    throw input_error("{} needs the named columns of a table, which {} does not have", flag, path);
+  }
+}
+
+// A producer serves a function or files, never both.
+void check_served(const data::Dataset& dataset, const Root& root) {
+  const bool is_external = std::ranges::count(dataset.paths, data::external_name) > 0;
+  if (is_external && root.function() == nullptr) {
+    throw input_error("{} takes its batches from glmfeed.serve, not from glmfeed produce",
+                      data::external_name);
+  }
+  if (root.function() != nullptr && (!is_external || dataset.spikes)) {
+    throw input_error("this producer serves a function, so DATA must be {} and no --spikes",
+                      data::external_name);
+  }
+}
+
+// The comma of --na-values -99,9 parts two marks, but where numbers have one, a single mark may be
+// meant.
+void refuse_split_number(const std::vector<std::string>& marks, const data::Manifest& manifest) {
+  const auto is_split = [](const std::string& whole, const std::string& fraction) {
+    return whole.find_first_not_of("-0123456789") == std::string::npos &&
+           fraction.find_first_not_of("0123456789") == std::string::npos;
+  };
+  const auto split = std::ranges::adjacent_find(marks, is_split);
+  if (split == marks.end() || std::ranges::none_of(manifest.inputs, &data::Input::decimal_comma))
+    return;
+  throw input_error(
+      "--na-values {0},{1}: the data has decimal commas, so give {0}.{1} for one mark, or "
+      "{0},{1}.0 for two",
+      split[0], split[1]);
+}
+
+data::Manifest describe_as(const Format& format, const data::Dataset& dataset,
+                           const std::vector<std::string>& files, const Root& root) {
+  refuse_unused_flags(format, dataset, files[0]);
+  if (format.name == "csv" || format.name == "libsvm") open_ahead(root, files);
+  data::Manifest manifest = format.describe(dataset, files, root);
+  manifest.format = format.name;
+  refuse_split_number(dataset.na_values, manifest);
+  warn_of_left_out(dataset, root, manifest);
+  if (format.name != "synthetic" && format.name != "external") add_digests(manifest, root);
+  if (!manifest.text && manifest.batch_rows == 0) {
+    manifest.batch_rows = manifest.dense_batch_rows(dataset);
+  }
+  return manifest;
+}
+
+}  // namespace
+
+std::vector<std::string> file_format_names() {
+  return {"npy", "zarr", "csv", "tsv", "parquet", "libsvm", "nwb"};
+}
+
+data::Manifest describe(const data::Dataset& dataset, const Root& roots) {
+  const Root root = dataset.are_files_live ? roots.trusting_live_files() : roots.renewed();
+  if (dataset.paths.empty()) throw input_error("no data is named");
+  check_served(dataset, root);
+  for (const std::string& path : dataset.paths) {
+    if ((path.starts_with("synthetic:") || path == data::external_name) && !dataset.spikes) {
+      if (dataset.paths.size() > 1) throw input_error("{} cannot be joined with other data", path);
+      return describe_as(format_named(path.substr(0, path.find(':'))), dataset, dataset.paths,
+                         root);
+    }
+    static_cast<void>(root.url_of(path));  // It refuses a URL with a secret before it is shown.
+  }
+  for (const std::string& name : side_tables_of(dataset)) {
+    if (root.in_memory(name) != nullptr || !root.is_file(name)) continue;
+    // It refuses a part of a Delta, Iceberg or Hudi table.
+    static_cast<void>(root.expand({name}, [](const std::string& /*path*/) { return true; }));
+  }
+  if (dataset.spikes) return describe_as(format_named("spikes"), dataset, dataset.paths, root);
+  const Format* given = dataset.format.empty() ? nullptr : &format_named(dataset.format);
+  std::vector<std::string> files = root.expand(dataset.paths, [&](const std::string& path) {
+    const Format* own = format_of_file(path, root);
+    return given == nullptr ? own != nullptr : own == given || own == nullptr;
+  });
+  // A Delta table has its partition keys only in its paths. They are columns, as if its folder
+  // were named.
+  data::Dataset named = dataset;
+  for (const std::string& folder : root.found().delta_tables) named.paths.push_back(folder);
+  return describe_as(given != nullptr ? *given : common_format(files, root), named, files, root);
+}
+
+std::unique_ptr<Source> open_any(const data::Dataset& dataset, const data::Catalog& catalog,
+                                 const Root& root) {
+  check_served(dataset, root);
+  const bool is_external = root.function() != nullptr;
+  return format_named(is_external ? "external" : catalog.manifest().format)
+      .open(dataset, catalog, root.renewed());
+}
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,41 @@
+// Columns of stimulus or behaviour, resampled to the bins of a recording.
+#pragma once
+
+#include "data/manifest.hpp"
+#include "producer/storage/root.hpp"
+
+namespace glmfeed::producer {
+
+class Covariates {
+ public:
+  // `chosen` names the columns; if it is empty, all but the time are used.
+  Covariates(const data::SpikeOptions& options, const std::vector<std::string>& chosen,
+             const data::Dataset& dataset, const Root& root);
+
+  [[nodiscard]] const data::FileEntry& file() const { return file_; }
+  [[nodiscard]] const std::vector<data::Covariate>& columns() const { return columns_; }
+  [[nodiscard]] int64_t features() const;
+  [[nodiscard]] int64_t lags() const;
+
+  // For bins from `start` to `end`. Throws if the samples lie elsewhere, and warns of long gaps.
+  void check_cover(data::Nanoseconds start, data::Nanoseconds end,
+                   std::vector<std::string>& warnings) const;
+
+  // The features of consecutive bins, the first of which starts at `start`. They are NaN where the
+  // samples do not reach, or lack a value.
+  [[nodiscard]] data::Tensor read(data::Nanoseconds start, int64_t rows) const;
+
+ private:
+  void choose_bases(const std::vector<data::Covariate>& bases);
+  [[nodiscard]] std::vector<double> resample(size_t column, data::Nanoseconds start,
+                                             int64_t bins) const;
+
+  data::Nanoseconds bin_;
+  data::Resampling resampling_;
+  data::FileEntry file_;
+  std::vector<data::Covariate> columns_;
+  std::vector<data::Nanoseconds> times_;  // Rising.
+  std::vector<std::vector<double>> samples_;
+};
+
+}  // namespace glmfeed::producer

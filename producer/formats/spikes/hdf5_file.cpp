@@ -1,0 +1,195 @@
+#include "producer/formats/spikes/hdf5_file.hpp"
+
+#include <hdf5.h>
+
+#include <array>
+#include <cstring>
+#include <mutex>
+
+#include "base/error.hpp"
+#include "producer/formats/spikes/hdf5_driver.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+// No codec shrinks spike times further. A larger claim is damage, and would only allocate.
+constexpr int64_t max_values_per_byte = 1000;
+
+// The innermost cause of the last failure.
+std::string last_fault() {
+  std::string text = "unknown cause";
+  const auto take = [](unsigned depth, const H5E_error2_t* error, void* out) -> herr_t {
+    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(out) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, take, &text);
+  return printable(text, 120);
+}
+
+herr_t collect_link_name(hid_t /*group*/, const char* name, const H5L_info_t* /*info*/, void* out) {
+  static_cast<std::vector<std::string>*>(out)->emplace_back(name);
+  return 0;
+}
+
+// Not every build of the library is thread-safe.
+std::mutex& library_mutex() {
+  static std::mutex mutex;
+  return mutex;
+}
+
+}  // namespace
+
+class Hdf5Handle {
+ public:
+  explicit Hdf5Handle(hid_t id = H5I_INVALID_HID) : id_(id) {}
+  Hdf5Handle(const Hdf5Handle&) = delete;
+  Hdf5Handle& operator=(Hdf5Handle&& other) noexcept {
+    std::swap(id_, other.id_);
+    return *this;
+  }
+  ~Hdf5Handle() {
+    if (id_ >= 0) H5Idec_ref(id_);
+  }
+  operator hid_t() const { return id_; }  // NOLINT(*-explicit-*)
+
+ private:
+  hid_t id_;
+};
+
+struct Hdf5File::State {
+  explicit State(File source) : driver(std::move(source)) {}
+
+  std::scoped_lock<std::mutex> lock{library_mutex()};
+  Hdf5Driver driver;
+  Hdf5Handle file;
+  Hdf5Handle access;  // Follows no link to another file.
+};
+
+class Hdf5File::Column {
+ public:
+  // Items of more than one value lie along the last axis.
+  Column(const State& state, const std::string& path, hsize_t item_size = 1)
+      : driver_(state.driver),
+        where_(fmt::format("{}: {}", driver_.file().name(), path)),
+        set_(H5Dopen2(state.file, path.c_str(), state.access)) {
+    driver_.check();
+    if (set_ < 0) throw input_error("{}: cannot be opened: {}", where_, last_fault());
+    const Hdf5Handle storage(H5Dget_create_plist(set_));
+    if (H5Pget_layout(storage) == H5D_VIRTUAL || H5Pget_external_count(storage) != 0) {
+      throw input_error("{}: the values are kept in other files", where_);
+    }
+    const Hdf5Handle space(H5Dget_space(set_));
+    size_ = H5Sget_simple_extent_npoints(space);
+    std::array<hsize_t, H5S_MAX_RANK> shape{};
+    const int axes = H5Sget_simple_extent_dims(space, shape.data(), nullptr);
+    const bool is_list =
+        item_size == 1 ? axes <= 1 : size_ == 0 || (axes > 0 && shape.at(axes - 1) == item_size);
+    if (axes < 0 || !is_list || size_ < 0 || size_ / max_values_per_byte > driver_.file().size()) {
+      throw input_error("{}: this is no list of values that the file can hold", where_);
+    }
+    type_ = Hdf5Handle(H5Dget_type(set_));
+  }
+
+  [[nodiscard]] hid_t type() const { return type_; }
+
+  template <class T>
+  [[nodiscard]] std::vector<T> read(hid_t as, size_t width = 1) const {
+    std::vector<T> values(size_ * width);
+    if (size_ > 0 && H5Dread(set_, as, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()) < 0) {
+      driver_.check();
+      throw input_error("{}: cannot be read: {}", where_, last_fault());
+    }
+    return values;
+  }
+
+ private:
+  const Hdf5Driver& driver_;
+  std::string where_;
+  Hdf5Handle set_;
+  Hdf5Handle type_;
+  int64_t size_ = 0;
+};
+
+Hdf5File::Hdf5File(const Root& root, const std::string& name)
+    : state_(std::make_unique<State>(File(root, name))) {
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  const Hdf5Handle opening(H5Pcreate(H5P_FILE_ACCESS));
+  state_->driver.attach_to(opening);  // It takes no lock, so a notebook may have the file open.
+  state_->file = Hdf5Handle(H5Fopen(name.c_str(), H5F_ACC_RDONLY, opening));
+  state_->driver.check();
+  if (state_->file < 0) throw input_error("{}: cannot be read as HDF5: {}", name, last_fault());
+  state_->access = Hdf5Handle(H5Pcreate(H5P_DATASET_ACCESS));
+  H5Pset_elink_cb(
+      state_->access,
+      [](const char*, const char*, const char*, const char*, unsigned*, hid_t, void*) {
+        return -1;
+      },
+      nullptr);
+}
+
+Hdf5File::~Hdf5File() = default;
+
+bool Hdf5File::has(const std::string& path) const {
+  const bool is_there = H5Lexists(state_->file, path.c_str(), state_->access) > 0;
+  state_->driver.check();
+  return is_there;
+}
+
+std::vector<std::string> Hdf5File::members(const std::string& group) const {
+  std::vector<std::string> names;
+  H5Literate_by_name(state_->file, group.c_str(), H5_INDEX_NAME, H5_ITER_INC, nullptr,
+                     collect_link_name, &names, state_->access);
+  state_->driver.check();
+  return names;
+}
+
+std::vector<std::string> Hdf5File::descendants(const std::string& group) const {
+  std::vector<std::string> paths;
+  if (!has(group)) return paths;
+  const herr_t status = H5Lvisit_by_name(state_->file, group.c_str(), H5_INDEX_NAME, H5_ITER_INC,
+                                         collect_link_name, &paths, state_->access);
+  state_->driver.check();
+  if (status < 0) {
+    throw input_error("{}: {} cannot be listed: {}", state_->driver.file().name(), group,
+                      last_fault());
+  }
+  return paths;
+}
+
+bool Hdf5File::is_float32(const std::string& path) const {
+  const Column column(*state_, path);
+  return H5Tget_class(column.type()) == H5T_FLOAT && H5Tget_size(column.type()) <= sizeof(float);
+}
+
+std::vector<double> Hdf5File::reals(const std::string& path) const {
+  return Column(*state_, path).read<double>(H5T_NATIVE_DOUBLE);
+}
+
+std::vector<double> Hdf5File::real_pairs(const std::string& path) const {
+  return Column(*state_, path, 2).read<double>(H5T_NATIVE_DOUBLE);
+}
+
+std::vector<int64_t> Hdf5File::integers(const std::string& path) const {
+  return Column(*state_, path).read<int64_t>(H5T_NATIVE_INT64);
+}
+
+std::vector<std::string> Hdf5File::texts(const std::string& path) const {
+  const Column column(*state_, path);
+  std::vector<std::string> texts;
+  if (H5Tget_class(column.type()) != H5T_STRING) return texts;
+  if (H5Tis_variable_str(column.type()) > 0) {
+    for (char* text : column.read<char*>(column.type())) {
+      texts.emplace_back(text == nullptr ? "" : text);
+      H5free_memory(text);
+    }
+    return texts;
+  }
+  const size_t width = H5Tget_size(column.type());
+  const std::vector<char> all = column.read<char>(column.type(), width);
+  for (size_t at = 0; at < all.size(); at += width) {
+    texts.emplace_back(&all[at], ::strnlen(&all[at], width));
+  }
+  return texts;
+}
+
+}  // namespace glmfeed::producer

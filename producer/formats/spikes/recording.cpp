@@ -1,0 +1,261 @@
+#include "producer/formats/spikes/recording.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/random_bits.hpp"
+#include "producer/formats/source.hpp"
+#include "producer/formats/spikes/as_arrays.hpp"
+#include "producer/formats/spikes/observed_time.hpp"
+#include "producer/storage/digest.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+// Only bins with a spike in their history cost the trainer time. A block has about this many, to
+// share the work among its threads, and a batch a few dozen blocks, so that progress shows.
+constexpr double busy_rows_per_block = 8192;
+constexpr double busy_rows_per_batch = 32 * busy_rows_per_block;
+
+void check_options(const data::Dataset& dataset, const data::SpikeOptions& options) {
+  options.basis.check();
+  if (options.bin_ns <= 0 || (options.basis.lags == 0 && !dataset.as_arrays))
+    throw run_error("a job has no bin or basis");
+  if (options.covariates.empty() && !dataset.features.empty()) {
+    throw input_error(
+        "with --spikes, --features chooses among --covariates, and --units among units");
+  }
+}
+
+void warn_of_spikes_outside(const Intervals& intervals, const std::string& path, SpikeList& list) {
+  int64_t outside = std::ssize(list.spikes);
+  auto counted = list.spikes.begin();  // Intervals that touch share a moment.
+  for (const Interval& interval : intervals) {
+    const auto begin =
+        std::ranges::lower_bound(list.spikes, interval.start, {}, &SpikeList::Spike::time);
+    const auto end =
+        std::ranges::upper_bound(list.spikes, interval.end, {}, &SpikeList::Spike::time);
+    outside -= end - std::max(begin, counted);
+    counted = end;
+  }
+  if (outside == 0) return;
+  list.warnings.push_back(fmt::format("{} of {} spikes lie outside the intervals of {}", outside,
+                                      list.spikes.size(), path));
+}
+
+data::Manifest manifest_for(const data::Dataset& dataset, const Recording& recording) {
+  return dataset.as_arrays ? manifest_as_arrays(recording.manifest(), dataset)
+                           : recording.manifest();
+}
+
+class SpikeSource final : public Source {
+ public:
+  SpikeSource(const data::Dataset& dataset, const data::Catalog& catalog, const Root& root)
+      : catalog_(catalog),
+        recording_(dataset, dataset.spikes.value_or(data::SpikeOptions{}), root),
+        as_arrays_(dataset.as_arrays) {
+    const data::Manifest own = manifest_for(dataset, recording_);
+    const data::Manifest& run = catalog.manifest();
+    for (const auto* files : {&run.files, &run.other_files}) {
+      for (const data::FileEntry& entry : *files) check_digest(entry, root);
+    }
+    if (own.schema != run.schema || own.stretches != run.stretches ||
+        own.feature_names != run.feature_names || own.checksum != run.checksum) {
+      throw input_error(
+          "{}: the recording changed after the run began, or producers see different data",
+          run.files[0].path);
+    }
+  }
+
+  void read(data::Batch& batch) const override {
+    const int64_t first = catalog_.place(batch.slice.batch).first_row + batch.slice.first_row;
+    batch.note_origin(0, first);
+    recording_.read(first, batch.slice.rows, batch.blocks);
+    if (as_arrays_) batch.blocks = {block_as_arrays(recording_.manifest(), first, batch.blocks)};
+  }
+
+ private:
+  const data::Catalog& catalog_;
+  Recording recording_;
+  bool as_arrays_;
+};
+
+}  // namespace
+
+Recording::Recording(const data::Dataset& dataset, const data::SpikeOptions& options,
+                     const Root& root) {
+  check_options(dataset, options);
+  manifest_.bin_ns = options.bin_ns;
+  manifest_.basis = options.basis;
+  Intervals wanted;
+  if (!options.intervals.empty()) {
+    wanted = read_intervals(options.intervals, dataset.csv, root, manifest_.other_files);
+  }
+  lead_ = std::max(options.basis.lags, std::min(options.lead_bins, data::max_lags));
+  if (!options.covariates.empty()) {
+    const Covariates& covariates = covariates_.emplace(options, dataset.features, dataset, root);
+    manifest_.covariates = covariates.columns();
+    manifest_.other_files.push_back(covariates.file());
+    lead_ = std::max(lead_, covariates.lags());
+  }
+
+  SpikeList list = read_spikes(dataset, root);
+  if (list.spikes.empty()) throw input_error("{}: there are no spikes", list.files[0].path);
+  if (!std::ranges::is_sorted(list.spikes, {}, &SpikeList::Spike::time)) {
+    std::ranges::sort(list.spikes, {}, &SpikeList::Spike::time);
+  }
+  UnitChoice choice(list, dataset, options);
+  const Intervals intervals = observed_time(list, choice, wanted, options.bin_ns, lead_);
+  std::erase_if(list.spikes,
+                [&](const SpikeList::Spike& spike) { return !choice.has(spike.unit); });
+  if (!wanted.empty()) warn_of_spikes_outside(wanted, manifest_.other_files[0].path, list);
+  manifest_.files = list.files;
+  manifest_.warnings = list.warnings;
+  manifest_.notes = list.notes;
+  bin(list, intervals);
+  describe(dataset, std::move(choice));
+  if (!covariates_) return;
+  covariates_->check_cover(manifest_.row_time(0),
+                           manifest_.row_time(manifest_.rows() - 1) + options.bin_ns,
+                           manifest_.warnings);
+}
+
+void Recording::bin(const SpikeList& list, const Intervals& intervals) {
+  const data::Nanoseconds width = manifest_.bin_ns;
+  events_.reserve(list.spikes.size());
+  Intervals short_ones;
+  int64_t first_bin = 0;
+  for (const Interval& interval : intervals) {
+    const auto begin =
+        std::ranges::lower_bound(list.spikes, interval.start, {}, &SpikeList::Spike::time);
+    const auto end =
+        std::ranges::upper_bound(list.spikes, interval.end, {}, &SpikeList::Spike::time);
+    const int64_t bins = interval.bins(width);
+    if (bins <= lead_) {
+      short_ones.push_back(interval);
+      continue;
+    }
+    for (auto spike = begin; spike != end; ++spike) {
+      const int64_t bin = (spike->time - interval.start) / width;
+      if (bin < bins) events_.push_back({first_bin + bin, spike->unit});
+    }
+    manifest_.stretches.push_back({interval.start + lead_ * width, bins - lead_});
+    first_rows_.push_back(manifest_.files[0].rows);
+    manifest_.files[0].rows += bins - lead_;
+    if ((first_bin += bins) > max_count) {
+      throw input_error("--bin: the recording has over {:.0e} bins", 1.0 * max_count);
+    }
+  }
+
+  const auto name = [&](int64_t i) {
+    return fmt::format("{} to {} s", data::seconds_of(short_ones[i].start),
+                       data::seconds_of(short_ones[i].end));
+  };
+  const std::string named = some_of(std::ssize(short_ones), 5, name);
+  if (manifest_.stretches.empty()) {
+    throw input_error("{}: no interval is longer than the history of {} s: {}", list.files[0].path,
+                      data::seconds_of(lead_ * width), named);
+  }
+  if (!short_ones.empty()) {
+    manifest_.warnings.push_back(
+        fmt::format("{} of {} intervals are too short for the history, and add nothing: {}",
+                    short_ones.size(), intervals.size(), named));
+  }
+}
+
+void Recording::describe(const data::Dataset& dataset, UnitChoice choice) {
+  source_columns_ = std::move(choice.source_columns);
+  target_columns_ = std::move(choice.target_columns);
+  const auto add_events = [&](std::string_view name, const std::vector<std::string>& ids) {
+    manifest_.schema.push_back(
+        {std::string(name), data::DType::int32, data::Layout::events, {std::ssize(ids)}});
+  };
+  add_events(data::features_name, manifest_.feature_names = std::move(choice.sources));
+  add_events(data::targets_name, manifest_.target_names = std::move(choice.targets));
+  if (covariates_) {
+    manifest_.schema.push_back({std::string(data::covariates_name),
+                                data::DType::float64,
+                                data::Layout::dense,
+                                {covariates_->features()}});
+  }
+
+  double busy_rows = 0;
+  int64_t busy_until = 0;
+  uint64_t checksum = manifest_.other_files.empty() ? 0 : manifest_.other_files.back().bytes;
+  for (const Event& event : events_) {
+    const bool is_source = source_columns_[event.unit] >= 0;
+    manifest_.sparse_values += (is_source ? 1 : 0) + (target_columns_[event.unit] >= 0 ? 1 : 0);
+    checksum += random_bits(event.bin, source_columns_[event.unit]);
+    const int64_t end = event.bin + 1 + (is_source ? manifest_.basis.lags : 0);
+    busy_rows += static_cast<double>(std::max<int64_t>(0, end - std::max(busy_until, event.bin)));
+    busy_until = std::max(busy_until, end);
+  }
+  manifest_.checksum = static_cast<int64_t>(checksum >> 1U);
+
+  const auto rows = static_cast<double>(manifest_.rows());
+  const double busy_share = covariates_ ? 1 : std::clamp(busy_rows / rows, 1 / rows, 1.0);
+  const auto rows_for = [&](double busy, int64_t bytes) {
+    const double by_size =
+        rows * static_cast<double>(bytes) / static_cast<double>(manifest_.bytes() + 1);
+    return std::llround(std::clamp(std::min(busy / busy_share, by_size), 1.0, rows));
+  };
+  block_rows_ = rows_for(busy_rows_per_block, data::block_bytes);
+  manifest_.batch_rows = dataset.batch_rows > 0
+                             ? dataset.batch_rows
+                             : rows_for(busy_rows_per_batch, dataset.batch_bytes);
+}
+
+data::Tensor Recording::events(const std::vector<int32_t>& columns, int64_t width,
+                               int64_t first_bin, int64_t rows, int64_t lags) const {
+  std::vector<std::pair<int64_t, int32_t>> places;
+  for (auto event = std::ranges::lower_bound(events_, first_bin - lags, {}, &Event::bin);
+       event != events_.end() && event->bin < first_bin + rows; ++event) {
+    if (columns[event->unit] >= 0)
+      places.emplace_back(event->bin - first_bin, columns[event->unit]);
+  }
+  std::ranges::sort(places);
+  std::vector<int32_t> counts;
+  std::vector<int32_t> indices;
+  std::vector<int64_t> event_rows;
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (i == 0 || places[i] != places[i - 1]) {
+      counts.push_back(0);
+      event_rows.push_back(places[i].first);
+      indices.push_back(places[i].second);
+    }
+    ++counts.back();
+  }
+  return data::Tensor::events(rows, width, std::move(counts), std::move(indices),
+                              std::move(event_rows));
+}
+
+void Recording::read(int64_t first_row, int64_t rows, std::vector<data::Block>& blocks) const {
+  for (int64_t row = first_row; row < first_row + rows; row += blocks.back().rows) {
+    const int64_t index = std::ranges::upper_bound(first_rows_, row) - first_rows_.begin() - 1;
+    const data::Stretch& stretch = manifest_.stretches[index];
+    const int64_t before = row - first_rows_[index];
+    const int64_t count = std::min({block_rows_, stretch.rows - before, first_row + rows - row});
+    const int64_t bin = row + (index + 1) * lead_;
+    const data::Schema& schema = manifest_.schema;
+    blocks.push_back(
+        {count,
+         {events(source_columns_, schema[0].columns(), bin, count, manifest_.basis.lags),
+          events(target_columns_, schema[1].columns(), bin, count, 0)}});
+    if (!covariates_) continue;
+    blocks.back().tensors.push_back(
+        covariates_->read(stretch.start_ns + before * manifest_.bin_ns, count));
+  }
+}
+
+Format spikes_format() {
+  return {"spikes",
+          {},
+          [](const data::Dataset& dataset, const std::vector<std::string>& /*paths*/,
+             const Root& root) {
+            return manifest_for(
+                dataset, Recording(dataset, dataset.spikes.value_or(data::SpikeOptions{}), root));
+          },
+          open_source<SpikeSource>};
+}
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,77 @@
+// The file formats that hold spike times, each read into the same list.
+#pragma once
+
+#include <functional>
+
+#include "data/manifest.hpp"
+#include "producer/formats/spikes/intervals.hpp"
+#include "producer/formats/table/level_table.hpp"
+#include "producer/storage/root.hpp"
+
+namespace glmfeed::producer {
+
+// Collects spikes in any order.
+class SpikeList {
+ public:
+  struct Spike {
+    data::Nanoseconds time = 0;
+    int32_t unit = 0;  // A position in `units`.
+  };
+  struct Unit {
+    std::string id;
+    std::string quality;  // In lower case. Empty where the format has no labels.
+    Intervals gaps;       // When it was not observed, in order.
+  };
+
+  // The position of a unit, which is added if it is new. "7.0" and "7" are one unit.
+  int32_t unit(std::string_view id);
+  // Throws at a time that is out of range, naming `where()`.
+  template <class Where>
+  void add(double seconds, int32_t unit, const Where& where) {
+    if (!(seconds >= -data::max_seconds && seconds <= data::max_seconds))
+      refuse_time(seconds, where());
+    spikes.push_back({data::nanoseconds_of(seconds), unit});
+  }
+  // Warns if times of up to `latest`, in units of `unit_seconds`, lose too much as float32.
+  void note_float32(const std::string& path, double latest, double unit_seconds,
+                    data::Nanoseconds bin);
+  // Drops the spikes at `mark`, a time of -1, where that stands for an invalid spike: if no other
+  // time is negative, or a unit has it twice. Observations that start at it then start with the
+  // first spike that is left.
+  void drop_invalid_times(const std::string& path, data::Nanoseconds mark);
+
+  std::vector<Spike> spikes;
+  std::vector<Unit> units;
+  Intervals gaps;  // When no unit was observed.
+  // The names of the phy folders or units tables. A single one has an empty name.
+  std::vector<std::string> probes;
+  std::vector<data::FileEntry> files;
+  std::vector<std::string> warnings;
+  std::vector<std::string> notes;
+
+ private:
+  [[noreturn]] static void refuse_time(double seconds, const std::string& where);
+
+  LevelTable spellings_;
+  std::vector<int32_t> spelled_units_;
+};
+
+// A whole number without its decimals, or else the text as it is.
+std::string canonical_unit_id(std::string_view id);
+
+// Reads whichever format the data set's paths hold.
+SpikeList read_spikes(const data::Dataset& dataset, const Root& root);
+
+// Each of these gives a list for each probe. An NWB file may be named with a units table.
+std::vector<SpikeList> read_nwb_probes(const std::vector<std::string>& names,
+                                       const data::SpikeOptions& options, const Root& root);
+std::vector<SpikeList> read_phy_probes(const std::vector<std::string>& folders,
+                                       const data::SpikeOptions& options, const Root& root);
+
+// The file and the table of `FILE.nwb#TABLE`. Any other name is a file, with no table.
+std::pair<std::string, std::string> split_nwb_name(const std::string& name);
+// The start and stop times of a table under /intervals, in seconds.
+std::vector<std::array<double, 2>> read_nwb_intervals(const std::string& path,
+                                                      const std::string& table, const Root& root);
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,166 @@
+#include "producer/formats/spikes/unit_choice.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "base/text.hpp"
+#include "producer/formats/spikes/probes.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+using Units = std::vector<int32_t>;
+
+std::string listed(const SpikeList& list, const Units& units) {
+  return some_of(std::ssize(units), 20, [&](int64_t i) { return list.units[units[i]].id; });
+}
+
+// A unit's probe, if there are several, and its id on that.
+std::pair<std::string_view, std::string_view> split_unit_id(const SpikeList& list,
+                                                            std::string_view id) {
+  const std::string_view probe = list.probes.size() > 1 ? probe_of(id) : "";
+  return {probe, id.substr(probe.empty() ? 0 : probe.size() + 1)};
+}
+
+Units in_order_of_id(const SpikeList& list) {
+  std::vector<double> values;
+  for (const SpikeList::Unit& unit : list.units) {
+    values.push_back(parse_number(split_unit_id(list, unit.id).second).value_or(NAN));
+  }
+  const auto is_text = [](double value) { return std::isnan(value); };
+  if (std::ranges::any_of(values, is_text)) std::ranges::fill(values, 0);
+  Units units(values.size());
+  std::iota(units.begin(), units.end(), 0);
+  std::ranges::sort(units, {}, [&](int32_t i) {
+    const auto [probe, id] = split_unit_id(list, list.units[i].id);
+    return std::tuple(probe, values[i], id);
+  });
+  return units;
+}
+
+// An id, or a range such as 10-19. With several probes, either follows "PROBE:", and the name of a
+// probe stands for all its units.
+bool names(const SpikeList& list, std::string_view whole_wish, std::string_view whole_id) {
+  const auto [probe, id] = split_unit_id(list, whole_id);
+  const auto [wished_probe, wish] = split_unit_id(list, whole_wish);
+  if (!probe.empty() && whole_wish == probe) return true;
+  if (wished_probe != probe) return false;
+  if (canonical_unit_id(wish) == id) return true;
+  const size_t dash = wish.find('-', 1);
+  if (dash == std::string_view::npos) return false;
+  const auto first = parse_number(wish.substr(0, dash));
+  const auto last = parse_number(wish.substr(dash + 1));
+  const auto value = parse_number(id);
+  return first && last && value && *first <= *value && *value <= *last;
+}
+
+Units pick(const SpikeList& list, const Units& among, const std::vector<std::string>& wishes,
+           std::string_view flag) {
+  std::set<int32_t> picked;
+  for (const std::string& wish : wishes) {
+    bool is_found = false;
+    for (const int32_t unit : among) {
+      if (!names(list, trim(wish), list.units[unit].id)) continue;
+      picked.insert(unit);
+      is_found = true;
+    }
+    if (is_found) continue;
+    throw input_error(
+        "{} {}: {} has no such unit{}; it has {}", flag, printable(wish, 40), list.files[0].path,
+        among.size() < list.units.size() ? " of that --quality" : "", listed(list, among));
+  }
+  Units units = among;
+  std::erase_if(units, [&](int32_t unit) { return !picked.contains(unit); });
+  return units;
+}
+
+Units of_quality(SpikeList& list, Units units, const std::vector<std::string>& wishes) {
+  std::set<std::string> wanted;
+  for (const std::string& wish : wishes) wanted.insert(lower_case(trim(wish)));
+  if (wanted.contains("all")) return units;
+  std::set<std::string> labels;
+  Units noise;
+  std::erase_if(units, [&](int32_t unit) {
+    const std::string& label = list.units[unit].quality;
+    if (!label.empty()) labels.insert(printable(label, 40));
+    if (!wanted.empty()) return !wanted.contains(label);
+    if (label == "noise") noise.push_back(unit);
+    return label == "noise";
+  });
+  if (units.empty()) {
+    throw input_error(
+        "{}: no unit passes --quality {}; {}", list.files[0].path,
+        wishes.empty() ? "(all but noise)" : fmt::format("{}", fmt::join(wishes, ",")),
+        labels.empty() ? "the units have no labels"
+                       : fmt::format("the labels are {}", fmt::join(labels, ", ")));
+  }
+  for (const std::string& label : wanted) {
+    if (labels.contains(label)) continue;
+    list.warnings.push_back(fmt::format("--quality: no unit is labelled {}", in_quotes(label)));
+  }
+  if (!noise.empty()) {
+    list.warnings.push_back(
+        fmt::format("units labelled noise are left out, unless --quality all is given: {}",
+                    listed(list, noise)));
+  }
+  return units;
+}
+
+// A model's units, in its own order.
+Units of_model(SpikeList& list, const std::vector<std::string>& ids) {
+  const auto known = static_cast<int32_t>(list.units.size());
+  Units units;
+  Units absent;
+  for (const std::string& id : ids) {
+    if (!list.probes.empty() && std::ranges::count(list.probes, probe_of(id)) == 0) {
+      throw input_error(
+          "{}: the model has the unit {}, but the data has {}; give the probes that were fitted, "
+          "under the same names",
+          list.files[0].path, in_quotes(id),
+          list.probes.size() == 1 ? "one probe"
+                                  : fmt::format("the probes {}", fmt::join(list.probes, ", ")));
+    }
+    units.push_back(list.unit(id));
+    if (units.back() >= known) absent.push_back(units.back());
+  }
+  if (!absent.empty()) {
+    list.warnings.push_back(fmt::format("{} lacks units of the model, which count as silent: {}",
+                                        list.files[0].path, listed(list, absent)));
+  }
+  return units;
+}
+
+}  // namespace
+
+UnitChoice::UnitChoice(SpikeList& list, const data::Dataset& dataset,
+                       const data::SpikeOptions& options) {
+  Units source_units;
+  Units target_units;
+  if (dataset.for_model) {
+    source_units = of_model(list, options.units);
+    target_units = of_model(list, dataset.targets);
+  } else {
+    const Units all = in_order_of_id(list);
+    // Units that are asked for by id are wanted, whatever their label.
+    const bool by_id = options.quality.empty() && !options.units.empty();
+    const Units usable = by_id ? all : of_quality(list, all, options.quality);
+    source_units = options.units.empty() ? usable : pick(list, usable, options.units, "--units");
+    target_units =
+        dataset.targets.empty() ? source_units : pick(list, usable, dataset.targets, "--target");
+  }
+  const auto assign = [&](const Units& units, std::vector<std::string>& ids, Units& columns) {
+    columns.assign(list.units.size(), -1);
+    for (const int32_t unit : units) {
+      columns[unit] = static_cast<int32_t>(ids.size());
+      ids.push_back(list.units[unit].id);
+    }
+  };
+  assign(source_units, sources, source_columns);
+  assign(target_units, targets, target_columns);
+}
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,154 @@
+// The `synthetic:` source: standard normal float32 features and a target drawn from a GLM.
+//
+// A row depends only on the seed and its number. It is the sum of two randomly placed windows on
+// tables of normal values, so rows are made at the speed of memory and a profile measures the
+// link rather than a random number generator.
+#include <algorithm>
+#include <cmath>
+
+#include "base/random_bits.hpp"
+#include "base/text.hpp"
+#include "producer/formats/source.hpp"
+#include "producer/formats/synthetic/draws.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+struct Recipe {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  std::string family = "gaussian";
+  uint64_t seed = 0;
+};
+
+Recipe parse_recipe(const std::string& text) {
+  Recipe recipe;
+  const auto wrong = [&](const std::string& what) {
+    return input_error("{}: {}; the form is synthetic:rows=N,cols=P[,family=F][,seed=S]", text,
+                       what);
+  };
+  for (auto rest = std::string_view(text).substr(text.find(':') + 1); !rest.empty();) {
+    const std::string_view item = rest.substr(0, rest.find(','));
+    rest.remove_prefix(std::min(item.size() + 1, rest.size()));
+    const std::string_view key = item.substr(0, item.find('='));
+    const std::string_view value = item.substr(std::min(key.size() + 1, item.size()));
+    const auto whole_number = [&](int64_t least, int64_t most) {
+      const double number = parse_number(value).value_or(-1);
+      if (!(number >= static_cast<double>(least) && number <= static_cast<double>(most)) ||
+          number != std::floor(number)) {
+        throw wrong(fmt::format("{} must be a whole number from {} to {}", key, least, most));
+      }
+      return static_cast<int64_t>(number);
+    };
+    if (key == "rows") {
+      recipe.rows = whole_number(1, 1'000'000'000'000);
+    } else if (key == "cols") {
+      recipe.columns = whole_number(1, 1'000'000);
+    } else if (key == "seed") {
+      recipe.seed = whole_number(0, max_count);
+    } else if (key != "family") {
+      throw wrong(fmt::format("{} is unknown", in_quotes(key)));
+    } else if (draw_of(value) != nullptr) {
+      recipe.family = value;
+    } else {
+      throw wrong(fmt::format("{} is none of the families that --family takes", in_quotes(value)));
+    }
+  }
+  if (recipe.rows == 0 || recipe.columns == 0) throw wrong("rows and cols are needed");
+  return recipe;
+}
+
+data::Schema schema_of(const Recipe& recipe) {
+  return {{std::string(data::features_name),
+           data::DType::float32,
+           data::Layout::dense,
+           {recipe.columns}},
+          {std::string(data::targets_name), data::DType::float32, data::Layout::dense, {}}};
+}
+
+std::vector<float> normal_values(uint64_t seed, int64_t count, double deviation) {
+  std::vector<float> values(count);
+  for (int64_t i = 0; i < count; ++i) {
+    values[i] = static_cast<float>(deviation * random_normal(seed, i));
+  }
+  return values;
+}
+
+class SyntheticSource final : public Source {
+ public:
+  SyntheticSource(const data::Catalog& catalog, const Root& /*root*/)
+      : catalog_(catalog),
+        recipe_(parse_recipe(catalog.manifest().files[0].path)),
+        first_(normal_values(stream(0), windows + recipe_.columns, std::sqrt(0.5))),
+        second_(normal_values(stream(1), windows + recipe_.columns, std::sqrt(0.5))),
+        weights_(normal_values(stream(2), recipe_.columns, 1 / std::sqrt(recipe_.columns))),
+        draw_(draw_of(recipe_.family)) {}
+
+  void read(data::Batch& batch) const override {
+    const int64_t first_row = catalog_.place(batch.slice.batch).first_row + batch.slice.first_row;
+    const int64_t columns = recipe_.columns;
+    const int64_t block_rows = data::rows_per_block(catalog_.manifest().bytes_of(1, 0));
+    batch.note_origin(0, first_row);
+    for (int64_t done = 0; done < batch.slice.rows; done += block_rows) {
+      const int64_t rows = std::min(block_rows, batch.slice.rows - done);
+      const Buffer x(rows * columns * data::size_of(data::DType::float32));
+      const Buffer y(rows * data::size_of(data::DType::float32));
+      for (int64_t i = 0; i < rows; ++i) {
+        const int64_t row = first_row + done + i;
+        const double eta = fill_row(row, x.data<float>() + i * columns);
+        y.data<float>()[i] = static_cast<float>(draw_(eta, stream(4), row));
+      }
+      batch.blocks.push_back({rows,
+                              {data::Tensor::dense(data::DType::float32, rows, columns, x.share()),
+                               data::Tensor::dense(data::DType::float32, rows, 1, y.share())}});
+    }
+  }
+
+ private:
+  static constexpr int64_t windows = 1 << 15;
+
+  [[nodiscard]] uint64_t stream(uint64_t number) const { return random_bits(recipe_.seed, number); }
+
+  // Returns the row's linear predictor.
+  double fill_row(int64_t row, float* __restrict out) const {
+    const uint64_t bits = random_bits(stream(3), row);
+    const float* first = &first_[bits % windows];
+    const float* second = &second_[(bits >> 32U) % windows];
+    const int64_t columns = recipe_.columns;
+    for (int64_t j = 0; j < columns; ++j) out[j] = first[j] + second[j];
+    constexpr int64_t lanes = 16;  // Separate sums, which the compiler may keep in vectors.
+    std::array<float, lanes> sums{};
+    int64_t j = 0;
+    for (; j + lanes <= columns; j += lanes) {
+      for (int64_t k = 0; k < lanes; ++k) sums[k] += out[j + k] * weights_[j + k];
+    }
+    float eta = 0;
+    for (; j < columns; ++j) eta += out[j] * weights_[j];
+    for (const float sum : sums) eta += sum;
+    return eta;
+  }
+
+  const data::Catalog& catalog_;
+  Recipe recipe_;
+  std::vector<float> first_;
+  std::vector<float> second_;
+  std::vector<float> weights_;
+  Draw draw_;
+};
+
+data::Manifest describe_synthetic(const data::Dataset& /*dataset*/,
+                                  const std::vector<std::string>& files, const Root& /*root*/) {
+  const Recipe recipe = parse_recipe(files[0]);
+  data::Manifest manifest;
+  manifest.schema = schema_of(recipe);
+  manifest.files.push_back({.path = files[0], .rows = recipe.rows});
+  return manifest;
+}
+
+}  // namespace
+
+Format synthetic_format() {
+  return {"synthetic", {}, describe_synthetic, open_source<SyntheticSource>};
+}
+
+}  // namespace glmfeed::producer

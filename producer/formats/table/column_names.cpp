@@ -1,0 +1,70 @@
+#include "producer/formats/table/column_names.hpp"
+
+#include "base/text.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+std::string listing(const std::vector<std::string>& names) {
+  return some_of(std::ssize(names), 30, [&](int64_t i) { return in_quotes(names[i]); });
+}
+
+}  // namespace
+
+void ColumnNames::add(std::string name, bool is_aside) {
+  by_folded_[folded(name)].push_back(std::ssize(names_));
+  names_.push_back(std::move(name));
+  aside_.push_back(is_aside);
+}
+
+void ColumnNames::add_partition_keys(const std::vector<std::string>& named) {
+  for (PartitionKey& key : partition_keys(path_, named)) {
+    if (has(key.name)) continue;
+    add(key.name, key.is_aside);
+    keys_.push_back(std::move(key));
+  }
+}
+
+std::vector<int64_t> ColumnNames::find(const std::vector<std::string>& names) const {
+  std::vector<int64_t> positions;
+  for (const std::string& name : names) {
+    const auto found = by_folded_.find(folded(name));
+    std::vector<int64_t> matches =
+        found == by_folded_.end() ? std::vector<int64_t>() : found->second;
+    const auto differs = [&](int64_t i) { return names_[i] != name; };
+    if (!std::ranges::all_of(matches, differs)) std::erase_if(matches, differs);
+    if (matches.empty()) {
+      throw input_error("{}: there is no column \"{}\"; {} {}", path_, name, lead_,
+                        listing(names_));
+    }
+    if (matches.size() > 1) {
+      throw input_error("{}: columns {} and {} are both named \"{}\"", path_, matches[0] + 1,
+                        matches[1] + 1, name);
+    }
+    positions.push_back(matches[0]);
+  }
+  return positions;
+}
+
+int64_t ColumnNames::find_any(const std::vector<std::string>& names) const {
+  const auto found = std::ranges::find_if(names, [&](const std::string& own) { return has(own); });
+  return find({found == names.end() ? names[0] : *found})[0];
+}
+
+bool ColumnNames::has(const std::string& name) const { return by_folded_.contains(folded(name)); }
+
+std::vector<int64_t> ColumnNames::data_columns() const {
+  std::vector<int64_t> columns;
+  for (int64_t i = 0; i < std::ssize(names_); ++i) {
+    if (aside_[i]) continue;
+    if (columns.empty() && (names_[i].empty() || names_[i].starts_with("Unnamed: 0"))) continue;
+    if (names_[i].empty()) {
+      throw input_error("{}: column {} has no name; name it, or list the others with --features",
+                        path_, i + 1);
+    }
+    columns.push_back(i);
+  }
+  return columns;
+}
+
+}  // namespace glmfeed::producer

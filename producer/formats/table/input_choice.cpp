@@ -1,0 +1,146 @@
+#include "producer/formats/table/input_choice.hpp"
+
+#include <map>
+
+#include "base/text.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+// The inputs of one file, all as numbers. No column may be used twice.
+std::vector<data::Input> choose_inputs(const ColumnNames& header, const data::Dataset& dataset) {
+  std::vector<data::Input> inputs;
+  std::map<int64_t, std::string> flags;  // That name each column.
+  const auto use = [&](const std::vector<int64_t>& positions, const std::string& flag,
+                       std::optional<data::Role> role) {
+    for (const int64_t position : positions) {
+      const std::string& name = header.names()[position];
+      if (const auto [other, is_new] = flags.emplace(position, flag); !is_new) {
+        throw input_error("the column {} is named twice, by --{} and --{}", in_quotes(name),
+                          other->second, flag);
+      }
+      if (role) inputs.push_back({name, *role});
+    }
+  };
+  use(header.find(dataset.targets), "target", data::Role::target);
+  for (const data::Role role : data::row_roles) {
+    const std::string& name = dataset.named_for(role);
+    if (!name.empty()) use(header.find({name}), std::string(name_of(role)), role);
+  }
+  use(header.find(dataset.excluded), "exclude", std::nullopt);
+  std::vector<int64_t> features = header.find(dataset.features);
+  if (features.empty() && !dataset.for_model) {
+    features = header.data_columns();
+    std::erase_if(features, [&](int64_t position) { return flags.contains(position); });
+  }
+  use(features, "features", data::Role::feature);
+  return inputs;
+}
+
+// Gives the categories that the user or a model names their kind.
+void declare_categories(const ColumnNames& header, const data::Dataset& dataset,
+                        std::vector<data::Input>& inputs) {
+  std::unordered_map<int64_t, data::Input*> input_at;
+  data::Input* next = inputs.data();
+  for (const int64_t position : positions_of(inputs, header)) input_at[position] = next++;
+  for (const int64_t position : header.find(dataset.categorical)) {
+    data::Input* input = input_at[position];
+    if (input == nullptr || data::is_row_term(input->tensor())) {
+      throw input_error("--categorical {}: that column is not among the features",
+                        header.names()[position]);
+    }
+    input->kind = data::InputKind::category;
+  }
+  std::vector<data::Input> known = dataset.known_inputs;
+  std::erase_if(known, [&](const data::Input& input) { return !header.has(input.name); });
+  const std::vector<int64_t> positions = positions_of(known, header);
+  for (size_t i = 0; i < known.size(); ++i) {
+    data::Input* input = input_at[positions[i]];
+    if (input == nullptr || input->role != known[i].role) continue;
+    input->kind = known[i].kind;
+    input->decimal_comma = known[i].decimal_comma;
+    input->levels = std::move(known[i].levels);
+  }
+}
+
+// New data has a model's offset and exposure too, but may lack what only scores need.
+data::Dataset as_the_model_needs(data::Dataset dataset, const ColumnNames& header) {
+  const auto is_there = [&](const std::string& name) { return header.has(name); };
+  if (dataset.for_model && !std::ranges::all_of(dataset.targets, is_there)) dataset.targets.clear();
+  for (const data::Input& input : dataset.known_inputs) {
+    const bool is_wanted = input.role == data::Role::weight
+                               ? !dataset.targets.empty() && is_there(input.name)
+                               : input.role > data::Role::weight;
+    std::string& name = dataset.named_for(input.role);
+    if (is_wanted && name.empty()) name = input.name;
+  }
+  return dataset;
+}
+
+}  // namespace
+
+InputChoice::InputChoice(const data::Dataset& asked, const ColumnNames& first)
+    : dataset_(as_the_model_needs(asked, first)),
+      first_path_(first.path()),
+      inputs_(choose_inputs(first, dataset_)) {
+  declare_categories(first, dataset_, inputs_);
+}
+
+void InputChoice::check(const ColumnNames& header) {
+  for (const PartitionKey& key : header.keys()) {
+    if (!may_mean_missing(key)) continue;
+    const auto input = std::ranges::find(inputs_, folded(key.name),
+                                         [](const data::Input& own) { return folded(own.name); });
+    if (input == inputs_.end()) continue;
+    if (auto warning = check_null_key(key, *input, dataset_, header.path()))
+      warnings_.insert(*warning);
+  }
+  if (header.names() == checked_names_) return;
+  const std::vector<int64_t> matched = positions_of(inputs_, header);
+  const std::vector<int64_t> own = positions_of(choose_inputs(header, dataset_), header);
+  for (size_t i = 0; own.size() != matched.size() && i < own.size(); ++i) {
+    if (std::ranges::count(matched, own[i]) > 0) continue;
+    throw input_error("{}: the column {} is not in {}; choose the columns with --features",
+                      header.path(), in_quotes(header.names()[own[i]]), first_path_);
+  }
+  checked_names_ = header.names();
+}
+
+void InputChoice::settle(data::Input& input, data::InputKind seen) const {
+  const bool may_be_category =
+      input.role <= data::Role::target && !dataset_.for_model && dataset_.known_inputs.empty();
+  if (input.kind == data::InputKind::number &&
+      (seen == data::InputKind::truth || may_be_category)) {
+    input.kind = seen;
+  }
+  if (input.role == data::Role::group && seen == data::InputKind::undecided)
+    input.kind = data::InputKind::category;
+}
+
+std::vector<int64_t> positions_of(const std::vector<data::Input>& inputs,
+                                  const ColumnNames& header) {
+  std::vector<std::string> names;
+  names.reserve(inputs.size());
+  for (const data::Input& input : inputs) names.push_back(input.name);
+  return header.find(names);
+}
+
+std::vector<const data::Input*> inputs_by_column(const std::vector<data::Input>& inputs,
+                                                 const ColumnNames& header) {
+  std::vector<const data::Input*> by_column(header.names().size());
+  const data::Input* input = inputs.data();
+  for (const int64_t position : positions_of(inputs, header)) {
+    if (std::exchange(by_column[position], input++) == nullptr) continue;
+    throw input_error("{}: the column {} stands for two of the first file", header.path(),
+                      in_quotes(header.names()[position]));
+  }
+  return by_column;
+}
+
+void check_table_layout(const data::Manifest& manifest) {
+  data::Manifest expected{.inputs = manifest.inputs};
+  expected.lay_out_table();
+  if (expected.schema != manifest.schema) throw run_error("the manifest is not that of a table");
+}
+
+}  // namespace glmfeed::producer

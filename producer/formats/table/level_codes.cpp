@@ -1,0 +1,43 @@
+#include "producer/formats/table/level_codes.hpp"
+
+#include "base/text.hpp"
+#include "data/levels.hpp"
+
+namespace glmfeed::producer {
+
+LevelCodes::LevelCodes(const data::Input& input) {
+  are_truths_ = input.levels.size() == 2 && data::truth_of(input.levels[0]) == false &&
+                data::truth_of(input.levels[1]) == true;
+  const bool are_numbers = std::ranges::all_of(
+      input.levels, [](const std::string& level) { return data::level_value(level).has_value(); });
+  for (const std::string& level : input.levels) {
+    if (table_.find(level) >= 0) {
+      throw input_error("column {}: the level {} is listed twice", in_quotes(input.name),
+                        in_quotes(level));
+    }
+    if (are_numbers)
+      by_value_.emplace(data::level_value(level).value_or(0), table_.levels().size());
+    table_.add(level);
+  }
+}
+
+int32_t LevelCodes::find(const std::string& level) const {
+  if (const int32_t code = table_.find(level); code >= 0) return code;
+  if (const auto truth = are_truths_ ? data::truth_of(level) : std::nullopt) {
+    const int32_t code = *truth ? 1 : 0;
+    return data::initials_collide(std::array<std::string_view, 2>{level, table_.levels()[code]})
+               ? -1
+               : code;
+  }
+  const std::optional<double> value = data::level_value(level);
+  const auto found = value ? by_value_.find(*value) : by_value_.end();
+  return found == by_value_.end() ? -1 : found->second;
+}
+
+std::string unseen_level_fault(const data::Input& input, std::string_view level) {
+  return fmt::format(
+      "the level {} was not seen in the fit, which had {}", in_quotes(level),
+      some_of(std::ssize(input.levels), 10, [&](int64_t i) { return in_quotes(input.levels[i]); }));
+}
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,69 @@
+#include "producer/formats/table/partition_keys.hpp"
+
+#include "base/text.hpp"
+#include "producer/formats/table/missing_marks.hpp"
+#include "producer/storage/url.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+constexpr std::string_view null_partition = "__HIVE_DEFAULT_PARTITION__";
+
+// How much of a path is spelled out by the name, folder or glob that led to it.
+size_t named_length(const std::string& path, const std::vector<std::string>& named) {
+  size_t length = path.size();
+  for (const std::string& name : named) {
+    const std::string_view fixed = std::string_view(name).substr(0, name.find_first_of("*?["));
+    if (path.starts_with(fixed)) length = std::min(length, fixed.size());
+  }
+  return length;
+}
+
+// Writers spell a space in a folder's name as %20.
+std::string key_text(std::string_view spelled) { return as_utf8(trim(percent_decoded(spelled))); }
+
+}  // namespace
+
+std::vector<PartitionKey> partition_keys(const std::string& path,
+                                         const std::vector<std::string>& named) {
+  std::vector<PartitionKey> keys;
+  for (size_t begin = 0, end = 0; (end = path.find('/', begin)) != path.npos; begin = end + 1) {
+    const std::string_view folder = std::string_view(path).substr(begin, end - begin);
+    const size_t sign = folder.find('=');
+    if (sign == 0 || sign == folder.npos) continue;
+    const std::string_view value = folder.substr(sign + 1);
+    keys.push_back({key_text(folder.substr(0, sign)),
+                    value == null_partition ? std::nullopt : std::optional(key_text(value)),
+                    end <= named_length(path, named)});
+  }
+  return keys;
+}
+
+bool may_mean_missing(const PartitionKey& key) {
+  const std::string value = key.value.value_or("");
+  const std::string word = lower_case(value);
+  return word == "null" || value == "nan" || value == "NaN" || value == "None" || value == "<NA>" ||
+         value == "NA";
+}
+
+std::optional<std::string> check_null_key(const PartitionKey& key, const data::Input& input,
+                                          const data::Dataset& dataset, const std::string& path) {
+  const std::string value = key.value.value_or("");
+  if (MissingMarks(dataset.na_values).has_text(value) ||
+      std::ranges::count(input.levels, value) > 0) {
+    return std::nullopt;
+  }
+  const std::string name = printable(key.name, 200);
+  if (input.is_open() || value == "NA") {
+    return fmt::format("{0}={1} is read as the level \"{1}\"; --na-values {1} makes it missing",
+                       name, value);
+  }
+  throw input_error(
+      "{0}: the folder {1}={2} may stand for a missing value or for the word; give --na-values "
+      "{2} for the first{3}",
+      path, name, value,
+      dataset.known_inputs.empty() ? fmt::format(", or --categorical {} for the second", name)
+                                   : "");
+}
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,51 @@
+// Reads a table of any format from start to end, for the tables that describe a recording.
+#pragma once
+
+#include <memory>
+
+#include "data/manifest.hpp"
+#include "producer/formats/table/column_names.hpp"
+#include "producer/storage/root.hpp"
+
+namespace glmfeed::producer {
+
+class RowTable {
+ public:
+  RowTable() = default;
+  RowTable(const RowTable&) = delete;
+  RowTable& operator=(const RowTable&) = delete;
+  virtual ~RowTable() = default;
+
+  [[nodiscard]] virtual const ColumnNames& header() const = 0;
+  [[nodiscard]] virtual int64_t bytes() const = 0;
+  // The position of one of the needed columns.
+  [[nodiscard]] virtual int64_t column(size_t needed) const = 0;
+  // The levels that a column in memory lists, also those that no row has.
+  [[nodiscard]] virtual std::vector<std::string> listed_levels(int64_t /*column*/) const {
+    return {};
+  }
+
+  // Moves to the next row, if there is one.
+  virtual bool next() = 0;
+  // Of a cell that is read as text.
+  [[nodiscard]] virtual bool is_missing(int64_t column) = 0;
+  // As UTF-8, and with a decimal point if it is a number. It lasts until the next call.
+  [[nodiscard]] virtual std::string_view text(int64_t column) = 0;
+  // NaN if it is missing. Throws if the cell holds no number, or an infinite one.
+  [[nodiscard]] virtual double number(int64_t column) = 0;
+  // Such as `spikes.csv:41`, and `spikes.csv:41: column "time"`.
+  [[nodiscard]] virtual std::string where() const = 0;
+  [[nodiscard]] virtual std::string where(int64_t column) const = 0;
+};
+
+bool is_parquet_name(const std::string& name);
+
+// A table in memory, a Parquet file by its name or by `format`, or else a CSV file. Each of the
+// `needed` columns is a list of the names that it may have. An error names the first.
+std::unique_ptr<RowTable> open_row_table(const Root& root, const std::string& name,
+                                         const data::CsvOptions& options,
+                                         const std::vector<std::vector<std::string>>& needed,
+                                         std::string_view format = "",
+                                         const std::vector<std::string>& na_values = {});
+
+}  // namespace glmfeed::producer

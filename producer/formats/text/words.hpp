@@ -1,0 +1,57 @@
+// Reads text eight bytes at a time. The lengths of cells vary, so a loop over their bytes would end
+// in a mispredicted branch for nearly every one.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <cstring>
+
+namespace glmfeed::producer::words {
+
+constexpr uint64_t ones = 0x0101010101010101;
+constexpr uint64_t low_bits = 0x7f * ones;
+
+inline uint64_t load(const char* at) {
+  uint64_t word = 0;
+  std::memcpy(&word, at, sizeof(word));
+  return word;
+}
+
+// These two set the top bit of each byte that is so.
+inline uint64_t equal_bytes(uint64_t word, char wanted) {
+  word ^= ones * static_cast<uint8_t>(wanted);
+  return ~(((word & low_bits) + low_bits) | word | low_bits);
+}
+inline uint64_t non_digits(uint64_t word) {
+  word ^= '0' * ones;
+  return (((word & low_bits) + 0x76 * ones) | word) & ~low_bits;
+}
+
+// The position of the first byte that is marked, or 8.
+inline unsigned first_of(uint64_t marks) { return std::countr_zero(marks) / 8; }
+
+// Of eight digits, where a byte of 0 stands for a leading zero.
+inline uint64_t value_of(uint64_t word) {
+  word = (word & 0x0f * ones) * (1 + (10U << 8U)) >> 8U;
+  word = (word & 0x00ff00ff00ff00ff) * (1 + (100U << 16U)) >> 16U;
+  return (word & 0x0000ffff0000ffff) * (1 + (10000ULL << 32U)) >> 32U;
+}
+
+// Of the first `count` bytes, from 0 to 7 digits.
+inline uint64_t value_of(uint64_t word, unsigned count) {
+  return value_of(word << 8U << (56 - 8 * count));
+}
+
+// The first `wanted` from `at`, or `end`.
+inline const char* find(const char* at, const char* end, char wanted) {
+  for (; end - at >= 16; at += 16) {
+    const unsigned first = first_of(equal_bytes(load(at), wanted));
+    const unsigned second = first_of(equal_bytes(load(at + 8), wanted));
+    if (const unsigned length = first + first / 8 * second; length < 16) return at + length;
+  }
+  while (at != end && *at != wanted) ++at;
+  return at;
+}
+
+}  // namespace glmfeed::producer::words

@@ -1,0 +1,25 @@
+// The JSON files of a Zarr store. Private to this folder, since the parser's header is heavy.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "producer/storage/root.hpp"
+
+namespace glmfeed::producer::zarr {
+
+using Json = nlohmann::json;
+
+// The metadata of an array or a group. Version 2's attributes are put where version 3 has them.
+struct Document {
+  Document(const Root& root, const std::string& folder);
+
+  [[nodiscard]] bool is_group() const;
+
+  std::string path;
+  int64_t bytes = 0;
+  std::vector<std::string> files;  // That one, and any of attributes.
+  bool is_version_3 = false;
+  Json json;
+};
+
+}  // namespace glmfeed::producer::zarr

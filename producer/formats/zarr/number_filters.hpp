@@ -1,0 +1,34 @@
+// Undoes the filters of numcodecs that work on numbers, with NumPy's rounding and overflow.
+#pragma once
+
+#include "base/bytes.hpp"
+#include "data/dtype.hpp"
+
+namespace glmfeed::producer::zarr {
+
+// A NumPy type, such as "<f4".
+struct NumberType {
+  data::DType dtype = data::DType::uint8;
+  bool big_endian = false;
+
+  bool operator==(const NumberType&) const = default;
+};
+
+// A filter takes numbers of the `decoded` type, and stores as many of the `encoded` type.
+struct NumberFilter {
+  NumberType decoded;
+  NumberType encoded;
+  double scale = 1;  // Of fixedscaleoffset.
+  double offset = 0;
+};
+
+// These throw an Error unless the bytes are whole numbers.
+Bytes undo_delta(const NumberFilter& filter, const Bytes& stored);
+Bytes undo_quantize(const NumberFilter& filter, const Bytes& stored);
+Bytes undo_fixed_scale_offset(const NumberFilter& filter, const Bytes& stored);
+Bytes undo_shuffle(int64_t element_bytes, const Bytes& stored);
+
+// Its bits.
+uint16_t nearest_float16(double value);
+
+}  // namespace glmfeed::producer::zarr

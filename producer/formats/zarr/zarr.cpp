@@ -1,0 +1,211 @@
+#include "producer/formats/zarr/zarr.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "base/machine.hpp"
+#include "producer/formats/zarr/chunk_cache.hpp"
+#include "producer/formats/zarr/chunk_versions.hpp"
+#include "producer/formats/zarr/metadata.hpp"
+#include "producer/storage/file.hpp"
+
+namespace glmfeed::producer {
+namespace zarr {
+namespace {
+
+// A slab is the chunks that hold the same rows. A few may be in use at once, by several workers.
+constexpr int64_t slabs_kept = 4;
+constexpr int64_t least_cache_bytes = 64 * mebibyte;
+
+template <class T>
+Bytes unpacked(const Packing& packing, data::DType dtype, const Bytes& items) {
+  const int64_t count = items.size() / data::size_of(dtype);
+  const Buffer out(count * static_cast<int64_t>(sizeof(T)));
+  std::array<double, 1024> values{};
+  for (int64_t first = 0; first < count; first += std::ssize(values)) {
+    const auto part = std::span(values).first(std::min(std::ssize(values), count - first));
+    data::to_float64(dtype, items.data() + first * data::size_of(dtype), part);
+    for (const double missing : packing.missing) std::ranges::replace(part, missing, double{NAN});
+    std::ranges::transform(part, out.data<T>() + first, [&](double value) {
+      return static_cast<T>(value * packing.scale + packing.offset);
+    });
+  }
+  return out.share();
+}
+
+class ZarrArray final : public Array {
+ public:
+  ZarrArray(Root root, const std::string& path)
+      : root_(std::move(root)),
+        metadata_(root_, path),
+        sharding_(metadata_.plain_sharding()),
+        chunk_shape_(sharding_ != nullptr ? sharding_->chunk_shape : metadata_.chunk_shape) {
+    const Packing& packing = metadata_.packing;
+    const data::DType stored = metadata_.dtype;
+    const bool stays_narrow =
+        data::kind_of(stored) == 'f' && data::fits_float32(stored) && !packing.rescales();
+    describe({.path = path,
+              .bytes = metadata_.file_bytes,
+              .chunk_rows = chunk_shape_.empty() ? 0 : chunk_shape_[0]},
+             !packing.is_used() ? stored
+             : stays_narrow     ? data::DType::float32
+                                : data::DType::float64,
+             metadata_.shape);
+    for (size_t i = 0; i < chunk_shape_.size(); ++i) {
+      slab_grid_.push_back(i == 0 ? 1
+                                  : (metadata_.shape[i] + chunk_shape_[i] - 1) / chunk_shape_[i]);
+    }
+    const int64_t chunk_bytes = product(chunk_shape_) * data::size_of(stored) + kibibyte;
+    const int64_t most = std::max<int64_t>(1, usable_memory_bytes() / 4 / chunk_bytes);
+    slab_fits_ = product(slab_grid_) <= most;
+    cache_ = std::make_unique<ChunkCache>(std::min(
+        most, std::max(slabs_kept * product(slab_grid_), least_cache_bytes / chunk_bytes)));
+  }
+
+  [[nodiscard]] std::optional<std::string> warning() const override {
+    if (slab_fits_) return std::nullopt;
+    return fmt::format(
+        "{}: the chunks that hold the same {} rows do not fit in a producer's memory, so each "
+        "batch decodes them anew; store it with fewer rows in a chunk",
+        entry().path, chunk_shape_[0]);
+  }
+
+  [[nodiscard]] data::Tensor read(int64_t first_row, int64_t rows,
+                                  data::Batch& batch) const override {
+    Shape shape = metadata_.shape;
+    shape[0] = rows;
+    const Buffer out(product(shape) * metadata_.fill.size());
+    Reading reading{first_row, rows, strides_of(shape), out, batch};
+    // Chunks that another thread is decoding are left until last, so that both can work.
+    std::vector<std::pair<Shape, std::shared_future<ChunkCache::Chunk>>> later;
+    for (int64_t slab = first_row / chunk_shape_[0]; slab * chunk_shape_[0] < first_row + rows;
+         ++slab) {
+      const int64_t start = slab * chunk_shape_[0];
+      const int64_t end = std::min(start + chunk_shape_[0], entry().rows);
+      const int64_t wanted = std::min(end, first_row + rows) - std::max(start, first_row);
+      Shape position(shape.size());
+      do {
+        position[0] = slab;
+        auto chunk =
+            cache_->take(position, wanted, end - start, [&] { return load(position, reading); });
+        if (chunk.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+          place(position, chunk.get(), reading);
+        } else {
+          later.emplace_back(position, std::move(chunk));
+        }
+        position[0] = 0;
+      } while (advance(position, slab_grid_));
+    }
+    for (const auto& [position, chunk] : later) place(position, chunk.get(), reading);
+    if (!metadata_.packing.is_used()) return dense_rows(rows, out.share());
+    const auto unpack = type().dtype == data::DType::float32 ? unpacked<float> : unpacked<double>;
+    return dense_rows(rows, unpack(metadata_.packing, metadata_.dtype, out.share()));
+  }
+
+ private:
+  struct Shard {
+    std::optional<File> file;  // Empty for an absent one.
+    std::optional<ShardIndex> index;
+  };
+
+  struct Reading {
+    int64_t first_row;
+    int64_t rows;
+    Shape strides;
+    Buffer out;
+    data::Batch& batch;
+    std::map<Shape, Shard> shards;
+  };
+
+  ChunkCache::Chunk load(const Shape& position, Reading& reading) const {
+    const Shape grid =
+        sharding_ != nullptr ? sharding_->grid(metadata_.chunk_shape) : Shape(position.size(), 1);
+    Shape outer = position;
+    Shape inner = position;
+    for (size_t i = 0; i < grid.size(); ++i) {
+      outer[i] /= grid[i];
+      inner[i] %= grid[i];
+    }
+    const std::string name = (std::filesystem::path(entry().path) / metadata_.key(outer)).string();
+    try {
+      const std::optional<Bytes> stored =
+          sharding_ != nullptr ? read_from_shard(name, grid, inner, reading.shards, outer)
+                               : read_file(name);
+      if (!stored) return std::nullopt;
+      ++reading.batch.decoded_chunks;
+      return decode(sharding_ != nullptr ? sharding_->codecs : metadata_.codecs, *stored,
+                    chunk_shape_, metadata_.fill);
+    } catch (const Error& error) {
+      // A failure to read says so itself.
+      if (std::string_view(error.what()).starts_with(name) || is_url(error.what())) throw;
+      throw input_error("{}: the chunk is damaged: {}", name, error.what());
+    }
+  }
+
+  [[nodiscard]] std::optional<Bytes> read_file(const std::string& name) const {
+    const std::optional<File> file = File::find_whole(root_, name);
+    versions_.check(name, file);
+    return file ? std::optional(file->read(0, file->size())) : std::nullopt;
+  }
+
+  std::optional<Bytes> read_from_shard(const std::string& name, const Shape& grid,
+                                       const Shape& inner, std::map<Shape, Shard>& shards,
+                                       const Shape& outer) const {
+    constexpr size_t most_open = 64;
+    if (shards.size() == most_open && !shards.contains(outer)) shards.clear();
+    const auto [found, is_new] = shards.try_emplace(outer);
+    auto& [file, index] = found->second;
+    if (is_new) {
+      file = File::find(root_, name);
+      versions_.check(name, file);
+    }
+    if (!file) return std::nullopt;
+    if (!index) {
+      const auto [offset, bytes] = ShardIndex::locate(*sharding_, grid, file->size());
+      index.emplace(*sharding_, grid, file->read(offset, bytes), file->size());
+    }
+    const auto range = index->find(inner);
+    return range ? std::optional(file->read(range->offset, range->bytes)) : std::nullopt;
+  }
+
+  // Copies the part of a chunk that lies within the array and the rows that are read.
+  void place(const Shape& position, const ChunkCache::Chunk& chunk, Reading& reading) const {
+    const Decoded source = chunk.value_or(Decoded{metadata_.fill, Shape(position.size())});
+    Shape box(position.size());
+    int64_t from = 0;
+    int64_t to = 0;
+    for (size_t i = 0; i < box.size(); ++i) {
+      const int64_t start = position[i] * chunk_shape_[i];
+      const int64_t low = i == 0 ? reading.first_row : 0;
+      const int64_t high = i == 0 ? low + reading.rows : metadata_.shape[i];
+      const int64_t first = std::max(start, low);
+      box[i] = std::min(start + chunk_shape_[i], high) - first;
+      from += (first - start) * source.strides[i];
+      to += (first - low) * reading.strides[i];
+    }
+    if (!chunk && position[0] * chunk_shape_[0] >= reading.first_row) ++reading.batch.absent_chunks;
+    const int64_t item_bytes = metadata_.fill.size();
+    copy_box(box, item_bytes, source.items.data() + from * item_bytes, source.strides,
+             reading.out.data() + to * item_bytes, reading.strides);
+  }
+
+  Root root_;
+  Metadata metadata_;
+  const Sharding* sharding_;
+  Shape chunk_shape_;  // Of what is decoded at once.
+  Shape slab_grid_;
+  bool slab_fits_ = true;
+  std::unique_ptr<ChunkCache> cache_;
+  mutable ChunkVersions versions_;
+};
+
+}  // namespace
+}  // namespace zarr
+
+std::unique_ptr<Array> open_zarr(const Root& root, const std::string& path) {
+  return std::make_unique<zarr::ZarrArray>(root, path);
+}
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,39 @@
+// Reads a data set of any format: checks each request, and screens the rows.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <unordered_set>
+
+#include "producer/formats/registry.hpp"
+
+namespace glmfeed::producer {
+
+// Thread-safe.
+class Reader {
+ public:
+  Reader(const data::Dataset& dataset, data::Manifest manifest, const Root& root);
+
+  [[nodiscard]] const data::Catalog& catalog() const { return catalog_; }
+  [[nodiscard]] wire::TextIndex index(const wire::TextChunk& chunk,
+                                      const std::stop_token& stop = {}) const;
+  [[nodiscard]] data::Batch read(const data::Slice& slice) const;
+  [[nodiscard]] wire::PartDigest hash(const wire::FilePart& part) const;
+  // Throws if a batch that was read before may have changed in memory, as one that maps a file
+  // does.
+  void check_kept(const data::Slice& slice) const;
+
+ private:
+  [[nodiscard]] data::Batch read_complete_rows(const data::Slice& slice) const;
+
+  Root root_;
+  data::Missing missing_;
+  data::Catalog catalog_;
+  std::vector<const data::FileEntry*> files_;  // Of all the manifest's lists.
+  std::unique_ptr<Source> source_;
+  // Batches found to be finite throughout. They go from the map to the socket untouched.
+  mutable std::mutex mutex_;
+  mutable std::unordered_set<int64_t> clean_;
+};
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,108 @@
+#include "producer/service/trainer_link.hpp"
+
+#include <algorithm>
+
+#include "wire/messages.hpp"
+
+namespace glmfeed::producer {
+
+TrainerLink::TrainerLink(wire::Context context, Settings settings)
+    : context_(std::move(context)),
+      settings_(std::move(settings)),
+      socket_(dial()),
+      trust_(settings_.strangers ? Trust::none : Trust::proven) {}
+
+wire::Socket TrainerLink::dial() const {
+  wire::Socket socket(context_, settings_.kind, settings_.high_water_mark);
+  if (settings_.keys) socket.use_keys(*settings_.keys);
+  settings_.strangers ? socket.connect_once(settings_.endpoint)
+                      : socket.connect(settings_.endpoint);
+  return socket;
+}
+
+void TrainerLink::follow_attempt() {
+  if (!settings_.strangers || redial_at_) return;
+  wire::Socket::Attempt attempt = socket_.attempt();
+  while (trust_ != Trust::proven && attempt.descriptor >= 0) {
+    const wire::PeerOwner owner = wire::owner_of_peer(attempt.descriptor);
+    // libzmq tells of a connection's end before it closes the descriptor. So without such news,
+    // the number had not been reused.
+    const wire::Socket::Attempt before = std::exchange(attempt, socket_.attempt());
+    if (attempt != before) continue;
+    judge(owner, attempt.peer == wire::Socket::Peer::present);
+    break;
+  }
+  if (trust_ == Trust::refused) {
+    redial_at_ = now() + wire::heartbeat_interval;
+  } else if (attempt.has_ended) {
+    pause_ = std::clamp(trust_ == Trust::proven ? 0 : 2 * pause_, wire::Socket::least_redial_pause,
+                        wire::Socket::most_redial_pause(settings_.endpoint));
+    redial_at_ = now() + pause_;
+  }
+}
+
+// Until the handshake, a peer on this host may have no socket yet, and so seem remote or hidden.
+void TrainerLink::judge(const wire::PeerOwner& owner, bool has_shaken_hands) {
+  using enum wire::PeerOwner::Kind;
+  if (owner.kind == this_user || owner.kind == remote) {
+    trust_ = has_shaken_hands ? Trust::proven : Trust::presumed;
+  } else if (owner.kind == other_user || has_shaken_hands) {
+    trust_ = Trust::refused;
+    if (owner.is_stranger())
+      settings_.strangers->refuse("the trainer at " + settings_.endpoint, owner);
+  }
+}
+
+void TrainerLink::redial_if_due() {
+  if (!redial_at_ || now() < *redial_at_) return;
+  const wire::Socket::Rebuffs rebuffs = socket_.rebuffs();
+  if (trust_ != Trust::refused) failed_handshakes_ += rebuffs.unexplained + rebuffs.for_keys;
+  socket_ = dial();
+  trust_ = Trust::none;
+  redial_at_.reset();
+}
+
+wire::Socket::Sent TrainerLink::send(const std::vector<Bytes>& frames) {
+  if (trust_ == Trust::proven && !redial_at_) {
+    const wire::Socket::Sent sent = socket_.send(frames);
+    if (sent != wire::Socket::Sent::yes) follow_attempt();
+    return sent;
+  }
+  if (settings_.kind != wire::Socket::Kind::push) return wire::Socket::Sent::not_now;
+  const wire::Wakeup never;
+  for (const Seconds deadline = now() + wire::heartbeat_interval; now() < deadline;) {
+    redial_if_due();
+    wait(never, deadline - now());
+    if (trust_ == Trust::proven && !redial_at_) return socket_.send(frames);
+  }
+  return wire::Socket::Sent::not_now;
+}
+
+std::optional<std::vector<Bytes>> TrainerLink::try_receive() {
+  auto frames = trust_ == Trust::proven ? socket_.try_receive() : std::nullopt;
+  if (!frames) redial_if_due();  // Only now, since a trainer's last word outlasts its connection.
+  return frames;
+}
+
+wire::Socket::Peer TrainerLink::peer() {
+  follow_attempt();
+  if (trust_ == Trust::none || trust_ == Trust::refused) return wire::Socket::Peer::absent;
+  const wire::Socket::Peer peer = socket_.peer();
+  return peer == wire::Socket::Peer::present && trust_ != Trust::proven ? wire::Socket::Peer::absent
+                                                                        : peer;
+}
+
+void TrainerLink::wait(const wire::Wakeup& wakeup, Seconds timeout) {
+  const Trust before = trust_;
+  follow_attempt();
+  if (trust_ != before) return;
+  if (redial_at_) return wire::Socket::wait({}, wakeup, std::min(timeout, *redial_at_ - now()));
+  wire::Socket::wait({&socket_}, wakeup, timeout);
+  follow_attempt();
+}
+
+int64_t TrainerLink::failed_handshakes() {
+  return settings_.strangers ? failed_handshakes_ : socket_.rebuffs().unexplained;
+}
+
+}  // namespace glmfeed::producer

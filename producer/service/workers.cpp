@@ -1,0 +1,206 @@
+#include "producer/service/workers.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/checksum.hpp"
+#include "base/machine.hpp"
+#include "base/sleep.hpp"
+#include "data/rows.hpp"
+#include "producer/service/query_service.hpp"
+#include "wire/codec.hpp"
+#include "wire/vector_frames.hpp"
+
+namespace glmfeed::producer {
+
+// A job with its reader, which the first worker to need it opens.
+class Workers::OpenJob {
+ public:
+  explicit OpenJob(wire::Job job) : job_(std::move(job)) {}
+
+  [[nodiscard]] const wire::Job& job() const { return job_; }
+  [[nodiscard]] const data::Dataset& dataset() const { return job_.dataset; }
+
+  const Reader& reader(const Root& root) {
+    const std::scoped_lock lock(mutex_);
+    if (!job_.manifest) throw run_error("a lease came before the manifest");
+    if (!reader_) reader_.emplace(job_.dataset, *job_.manifest, root);
+    return *reader_;
+  }
+
+  QueryService& service(const Settings& settings) {
+    const Reader& own = reader(settings.root);
+    const std::scoped_lock lock(mutex_);
+    if (service_) return *service_;
+    if (!settings.make_handler) throw run_error("this producer cannot compute sums");
+    // A quarter, since a host may run several producers.
+    const int64_t bytes =
+        settings.cache_bytes.value_or(job_.cache_bytes.value_or(usable_memory_bytes() / 4));
+    return service_.emplace(own, settings.make_handler,
+                            std::min(bytes, job_.cache_bytes.value_or(bytes)));
+  }
+
+ private:
+  wire::Job job_;
+  std::mutex mutex_;
+  std::optional<Reader> reader_;
+  std::optional<QueryService> service_;
+};
+
+Workers::Workers(const wire::Context& context, Settings settings, wire::Job job)
+    : settings_(std::move(settings)), run_(job.run) {
+  settings_.root = settings_.root.until(requests_.get_token());
+  // The caller of a stream keeps batches for as long as it likes, and it is this very process.
+  if (job.dataset.as_arrays && settings_.trainer.scheme == wire::Scheme::inproc) {
+    settings_.root = settings_.root.without_maps();
+  }
+  const int64_t high_water_mark = std::clamp<int64_t>(job.prefetch, 1, wire::max_prefetch);
+  // Keys do not cover the memory's socket, whose name anyone on this host could have taken. So
+  // unless the trainer insists, batches for another user go over the encrypted one.
+  wire::Strangers unannounced;
+  const bool is_wary = settings_.keys && job.memory && !job.memory->required;
+  if (job.memory)
+    attachment_ =
+        Attachment::try_make(*job.memory, is_wary ? &unannounced : settings_.strangers.get());
+  if (job.memory && job.memory->required && !attachment_) {
+    throw run_error("the trainer has --transport shm, which needs producers on its own host");
+  }
+  update(std::move(job));
+  for (int64_t i = 0; i < settings_.threads; ++i) {
+    TrainerLink link(context,
+                     {wire::Socket::Kind::push, high_water_mark, settings_.trainer.data_endpoint(),
+                      settings_.keys, settings_.strangers});
+    threads_.emplace_back([this, link = std::move(link)](const std::stop_token& stop) mutable {
+      try {
+        serve(stop, link);
+      } catch (...) {
+        const std::scoped_lock lock(mutex_);
+        failure_ = std::current_exception();
+      }
+    });
+  }
+}
+
+Workers::~Workers() {
+  for (std::jthread& thread : threads_) thread.request_stop();
+  requests_.request_stop();
+}
+
+void Workers::update(wire::Job job) { job_ = std::make_shared<OpenJob>(std::move(job)); }
+
+void Workers::add(wire::Broadcast broadcast) {
+  std::erase_if(broadcasts_, [&](const auto& entry) {
+    return std::ranges::count(broadcast.keep, entry.first) == 0;
+  });
+  const int64_t id = broadcast.id;
+  broadcasts_[id] = std::make_shared<wire::Broadcast>(std::move(broadcast));
+}
+
+void Workers::add(const std::vector<wire::Lease>& leases) {
+  for (const wire::Lease& lease : leases) {
+    Work work{job_, lease, now()};
+    if (const auto* task = std::get_if<wire::SumTask>(&lease.task)) {
+      work.query = broadcasts_[task->query];
+      work.coefficients = broadcasts_[task->weights];
+    }
+    {
+      const std::scoped_lock lock(mutex_);
+      queue_.push_back(std::move(work));
+      ++held_;
+    }
+    work_added_.notify_one();
+  }
+}
+
+int64_t Workers::held() const {
+  const std::scoped_lock lock(mutex_);
+  if (failure_) std::rethrow_exception(failure_);
+  return held_;
+}
+
+void Workers::serve(const std::stop_token& stop, TrainerLink& link) {
+  std::unique_lock lock(mutex_);
+  while (work_added_.wait(lock, stop, [&] { return !queue_.empty(); }) && !stop.stop_requested()) {
+    const Work work = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    {
+      const wire::Answer answer = carry_out(work, stop);
+      if (stop.stop_requested()) return;  // Its failure would be no fault of the batch.
+      deliver(pack(work, answer), link, stop);
+      if (std::holds_alternative<wire::Failure>(answer.result)) ++settings_.tally->failures;
+    }
+    lock.lock();
+    --held_;
+  }
+}
+
+// A firewall may have opened only the first of the trainer's two ports.
+void Workers::deliver(const wire::Frames& frames, TrainerLink& link,
+                      const std::stop_token& stop) const {
+  constexpr int most_attempts = 150;  // Each takes a heartbeat.
+  for (int attempts = 0; link.send(frames) != wire::Socket::Sent::yes;) {
+    if (stop.stop_requested()) return;
+    const bool is_barred =
+        settings_.tally->is_connected && link.peer() != wire::Socket::Peer::present;
+    if ((attempts = is_barred ? attempts + 1 : 0) < most_attempts) continue;
+    throw run_error("the trainer answers at {}, but not at {}, which takes the data",
+                    settings_.trainer.control_endpoint(), settings_.trainer.data_endpoint());
+  }
+  ++settings_.tally->answers;
+  settings_.tally->bytes += wire::size_of(frames);
+}
+
+wire::Frames Workers::pack(const Work& work, const wire::Answer& answer) const {
+  const wire::Job& job = work.job->job();
+  const std::optional<wire::SlotPlace>& slot = work.lease.slot;
+  wire::Frames frames =
+      wire::encode(answer, job.compression,
+                   slot && attachment_ ? attachment_->open(*slot) : std::span<std::byte>());
+  if (job.checksum) seal(frames);
+  return frames;
+}
+
+data::Batch Workers::make_batch(OpenJob& job, const data::Slice& slice) const {
+  data::Batch batch = job.reader(settings_.root).read(slice);
+  if (!job.dataset().as_arrays) return batch;
+  // A trainer in this process gets this very memory, and its caller may write to it.
+  const bool is_near = settings_.trainer.scheme == wire::Scheme::inproc;
+  if (is_near || batch.bytes() <= gibibyte) data::join_blocks(batch);
+  return is_near && batch.is_lent ? batch.in_own_memory() : batch;
+}
+
+wire::Answer Workers::carry_out(const Work& work, const std::stop_token& stop) const {
+  wire::Answer answer{run_, work.lease.id, 0, {}};
+  const Root& root = settings_.root;
+  OpenJob& job = *work.job;
+  const Seconds start = now();
+  try {
+    std::visit(wire::Overloaded{
+                   [&](const wire::Describe&) { answer.result = describe(job.dataset(), root); },
+                   [&](const wire::TextChunk& chunk) {
+                     answer.result = job.reader(root).index(chunk, stop);
+                   },
+                   [&](const data::Slice& slice) { answer.result = make_batch(job, slice); },
+                   [&](const wire::FilePart& part) { answer.result = job.reader(root).hash(part); },
+                   [&](const wire::SumTask& task) {
+                     answer.result =
+                         job.service(settings_).sum(task, work.query, work.coefficients);
+                   }},
+               work.lease.task);
+    const bool is_about_rows = std::holds_alternative<data::Batch>(answer.result) || work.query;
+    if (is_about_rows && settings_.delay > 0) sleep_unless_stopped(settings_.delay, stop);
+  } catch (const Error& error) {
+    answer.result = wire::Failure{error.fault(), error.what()};
+  } catch (const std::bad_alloc&) {
+    answer.result = wire::Failure{Fault::run, "a producer ran out of memory; try smaller batches"};
+  } catch (const std::exception& error) {
+    answer.result = wire::Failure{Fault::run, error.what()};
+  }
+  const Seconds end = now();
+  answer.seconds = end - work.received;
+  answer.busy = end - start;
+  return answer;
+}
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,91 @@
+// The threads of a producer, which carry out leases and push the answers.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "producer/service/attachment.hpp"
+#include "producer/service/trainer_link.hpp"
+#include "producer/storage/root.hpp"
+#include "wire/address.hpp"
+#include "wire/messages.hpp"
+#include "wire/query_handler.hpp"
+
+namespace glmfeed::producer {
+
+// Over all runs. Any thread may read it.
+struct ProducerTally {
+  std::atomic<bool> is_connected = false;
+  std::atomic<int64_t> answers = 0;
+  std::atomic<int64_t> failures = 0;
+  std::atomic<int64_t> bytes = 0;
+};
+
+// Serves one run. Its destructor abandons whatever is left.
+class Workers {
+ public:
+  struct Settings {
+    wire::Address trainer;
+    Root root;
+    int64_t threads = 1;
+    Seconds delay = 0;  // Added to every batch.
+    wire::MakeQueryHandler make_handler;
+    std::optional<int64_t> cache_bytes;  // For batches that are summed here.
+    std::optional<wire::ProducerKeys> keys;
+    std::shared_ptr<wire::Strangers> strangers;  // Null: a trainer of any user will do.
+    std::shared_ptr<ProducerTally> tally = std::make_shared<ProducerTally>();
+  };
+
+  Workers(const wire::Context& context, Settings settings, wire::Job job);
+  Workers(const Workers&) = delete;
+  Workers& operator=(const Workers&) = delete;
+  ~Workers();
+
+  [[nodiscard]] const std::string& run() const { return run_; }
+  [[nodiscard]] std::string attachment() const { return attachment_ ? attachment_->name() : ""; }
+  // Leases that are added from now on see this job.
+  void update(wire::Job job);
+  void add(wire::Broadcast broadcast);
+  void add(const std::vector<wire::Lease>& leases);
+  // The leases not yet answered. Rethrows what ended a thread, if anything did.
+  [[nodiscard]] int64_t held() const;
+
+ private:
+  class OpenJob;
+  struct Work {
+    std::shared_ptr<OpenJob> job;
+    wire::Lease lease;
+    Seconds received = 0;
+    std::shared_ptr<const wire::Broadcast> query;  // Those that a SumTask names.
+    std::shared_ptr<const wire::Broadcast> coefficients;
+  };
+
+  void serve(const std::stop_token& stop, TrainerLink& link);
+  void deliver(const std::vector<Bytes>& frames, TrainerLink& link,
+               const std::stop_token& stop) const;
+  [[nodiscard]] std::vector<Bytes> pack(const Work& work, const wire::Answer& answer) const;
+  [[nodiscard]] data::Batch make_batch(OpenJob& job, const data::Slice& slice) const;
+  [[nodiscard]] wire::Answer carry_out(const Work& work, const std::stop_token& stop) const;
+
+  std::stop_source requests_;  // Ends those to servers.
+  Settings settings_;
+  std::string run_;
+  std::unique_ptr<Attachment> attachment_;
+  std::shared_ptr<OpenJob> job_;
+  std::map<int64_t, std::shared_ptr<const wire::Broadcast>> broadcasts_;
+  mutable std::mutex mutex_;
+  std::condition_variable_any work_added_;
+  std::deque<Work> queue_;  // Bounded by the trainer's prefetch.
+  int64_t held_ = 0;
+  std::exception_ptr failure_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,64 @@
+// Read-only files: local ones as views of a memory map, and remote ones by ranged requests.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/bytes.hpp"
+#include "base/descriptor.hpp"
+#include "producer/storage/root.hpp"
+
+namespace glmfeed::producer {
+
+class RemoteObject;
+
+class File {
+ public:
+  File(const Root& root, const std::string& name);
+  // Each gives nothing only if there is no such file. The second is for one that will be read
+  // whole, which for a remote file takes a single request.
+  static std::optional<File> find(const Root& root, const std::string& name);
+  static std::optional<File> find_whole(const Root& root, const std::string& name);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] int64_t size() const { return size_; }
+  [[nodiscard]] bool is_remote() const { return object_ != nullptr; }
+  // The time of its last change, or its ETag.
+  [[nodiscard]] const std::string& version() const { return version_; }
+  // Two files with the same stamp and place have the same content, also on two hosts that mount one
+  // file system. The stamp is empty if that cannot be told.
+  [[nodiscard]] const std::string& stamp() const { return stamp_; }
+  [[nodiscard]] const std::string& place() const { return place_; }  // Its inode, or its URL.
+
+  // A range, cut off at the end of the file. Where the root maps files, a large local one is a view
+  // of the page cache, which is read from disk here rather than by whoever uses it, and unmapped
+  // when it is released. Writing to it changes only that view.
+  [[nodiscard]] Bytes read(int64_t begin, int64_t size) const;
+
+ private:
+  explicit File(std::string name) : name_(std::move(name)) {}
+  void attach(Descriptor descriptor);
+  void attach(const Url& url, std::shared_ptr<const RemoteObject> object);
+  [[nodiscard]] Bytes copy(int64_t begin, int64_t size) const;
+
+  std::string name_;
+  Descriptor descriptor_;
+  std::shared_ptr<const RemoteObject> object_;
+  bool is_mapped_ = false;
+  int64_t size_ = 0;
+  std::string version_;
+  std::string stamp_;
+  std::string place_;
+};
+
+// How many threads should share the work of looking into each of these files: one for local files,
+// and more for remote ones, whose time goes in waiting.
+size_t threads_for(const Root& root, const std::vector<std::string>& names);
+
+// Fetches the starts of remote files side by side, so that opening them in turn does not wait.
+void open_ahead(const Root& root, const std::vector<std::string>& names);
+
+}  // namespace glmfeed::producer

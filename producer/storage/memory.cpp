@@ -1,0 +1,153 @@
+#include "producer/storage/memory.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/checksum.hpp"
+#include "wire/messages.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+// Where the items of a row lie, from its first, in C order.
+std::vector<int64_t> item_places(const MemoryArray& array) {
+  std::vector<int64_t> places{0};
+  for (size_t axis = 1; axis < array.shape.size(); ++axis) {
+    std::vector<int64_t> next;
+    for (const int64_t place : places) {
+      for (int64_t i = 0; i < array.shape[axis]; ++i)
+        next.push_back(place + i * array.strides[axis]);
+    }
+    places = std::move(next);
+  }
+  return places;
+}
+
+// A tile at a time, so that columns which lie apart are read in whole cache lines.
+template <size_t item_bytes>
+void gather_items(const std::byte* first, int64_t rows, int64_t stride,
+                  std::span<const int64_t> places, std::byte* out) {
+  constexpr int64_t tile = 16;
+  const int64_t width = std::ssize(places);
+  for (int64_t left = 0; left < width; left += tile) {
+    const int64_t right = std::min(width, left + tile);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t j = left; j < right; ++j) {
+        std::memcpy(out + (row * width + j) * item_bytes, first + row * stride + places[j],
+                    item_bytes);
+      }
+    }
+  }
+}
+
+bool is_hashed_whole(int64_t bytes, int64_t sharers) { return bytes * sharers <= 64 * mebibyte; }
+
+// `read` gives so many rows from some row.
+template <class Read>
+std::string digest_of_rows(int64_t rows, int64_t bytes, int64_t sharers, const Read& read) {
+  constexpr int64_t pieces = 8;
+  const int64_t length = is_hashed_whole(bytes, sharers)
+                             ? rows / pieces + 1
+                             : 1 + rows / (bytes * sharers / (256 * kibibyte));
+  std::string hashes;
+  for (int64_t i = 0; i < pieces && rows > 0; ++i) {
+    hashes += digest_of(read((rows - length) * i / (pieces - 1), length).text());
+  }
+  return hashes;
+}
+
+int64_t row_bytes_of(const MemoryArray& array) {
+  int64_t bytes = data::size_of(array.dtype);
+  for (size_t axis = 1; axis < array.shape.size(); ++axis) bytes *= array.shape[axis];
+  return bytes;
+}
+
+std::string summary_of(const MemoryArray& array, int64_t sharers) {
+  const int64_t rows = array.shape.at(0);
+  return fmt::format(
+      "{} {} {} {}", name_of(array.dtype), array.shape,
+      array.levels.value_or(std::vector<std::string>()),
+      digest_of_rows(rows, rows * row_bytes_of(array), sharers,
+                     [&](int64_t first, int64_t count) { return array.rows(first, count); }));
+}
+
+std::string summary_of(const data::Tensor& matrix) {
+  std::string summary = fmt::format("{} {} {}", name_of(matrix.dtype), matrix.rows, matrix.columns);
+  for (const Bytes& part : {matrix.values, matrix.indices, matrix.offsets}) {
+    summary += digest_of_rows(part.size(), part.size(), 3, [&](int64_t first, int64_t count) {
+      return part.slice(first, count);
+    });
+  }
+  return summary;
+}
+
+std::vector<MemoryArray> arrays_of(const MemoryItem& item) {
+  if (const auto* array = std::get_if<MemoryArray>(&item)) return {*array};
+  std::vector<MemoryArray> arrays;
+  if (const auto* matrix = std::get_if<data::Tensor>(&item)) {
+    for (const Bytes* part : {&matrix->values, &matrix->indices, &matrix->offsets}) {
+      arrays.push_back({data::DType::uint8, part->data(), {part->size()}, {1}});
+    }
+    return arrays;
+  }
+  for (const auto& [name, column] : std::get<MemoryTable>(item).columns) arrays.push_back(column);
+  return arrays;
+}
+
+}  // namespace
+
+Bytes MemoryArray::rows(int64_t first_row, int64_t count) const {
+  const int64_t size = data::size_of(dtype);
+  const std::byte* start = first + first_row * strides[0];
+  bool is_packed = true;
+  int64_t bytes = size;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    const int64_t extent = axis == 0 ? count : shape[axis];
+    is_packed = is_packed && (extent <= 1 || strides[axis] == bytes);
+    bytes *= extent;
+  }
+  if (is_packed) return Bytes(nullptr, start, bytes).aligned(size);
+  constexpr std::array by_size{gather_items<1>, gather_items<2>, gather_items<4>, gather_items<8>};
+  const Buffer out(bytes);
+  by_size.at(std::countr_zero(static_cast<uint64_t>(size)))(start, count, strides[0],
+                                                            item_places(*this), out.data());
+  return out.share();
+}
+
+bool is_sampled(const MemoryItem& item) {
+  const std::vector<MemoryArray> arrays = arrays_of(item);
+  return std::ranges::any_of(arrays, [&](const MemoryArray& array) {
+    return !is_hashed_whole(array.shape.at(0) * row_bytes_of(array), std::ssize(arrays));
+  });
+}
+
+std::string memory_digest(const MemoryItem& item, int64_t part, int64_t parts) {
+  std::string hashes = part == 0 ? sampled_digest_of(item) : "";  // It has the names and types.
+  for (const MemoryArray& array : arrays_of(item)) {
+    const int64_t length = array.shape.at(0) / parts + 1;
+    const int64_t end = std::min(array.shape[0], (part + 1) * length);
+    const int64_t step = 1 + data::block_bytes / std::max<int64_t>(1, row_bytes_of(array));
+    for (int64_t row = part * length; row < end; row += step) {
+      hashes += digest_of(array.rows(row, std::min(step, end - row)).text());
+    }
+  }
+  return digest_of(hashes);
+}
+
+std::string sampled_digest_of(const MemoryItem& item) {
+  return digest_of(std::visit(
+      wire::Overloaded{[](const MemoryArray& array) { return summary_of(array, 1); },
+                       [](const data::Tensor& matrix) { return summary_of(matrix); },
+                       [](const MemoryTable& table) {
+                         std::string summary;
+                         for (const auto& [name, column] : table.columns) {
+                           summary += name + summary_of(column, std::ssize(table.columns));
+                         }
+                         return summary;
+                       }},
+      item));
+}
+
+}  // namespace glmfeed::producer

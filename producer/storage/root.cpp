@@ -1,0 +1,179 @@
+#include "producer/storage/root.hpp"
+
+#include <fcntl.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "producer/storage/remote.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Names appear in logs, reports and model files, so they may hold no signature or token.
+Url url_as_name(Url url) {
+  if (!url.query.empty()) {
+    throw input_error(
+        "{}: a URL with a query string is not read, since logs and reports would show it; for "
+        "private data use s3://",
+        url.text());
+  }
+  url.path.resize(url.path.find_last_not_of('/') + 1);
+  return url;
+}
+
+}  // namespace
+
+bool Root::Bounds::allows(const Url& url) const {
+  return roots.empty() ||
+         std::ranges::any_of(urls, [&](const Url& root) { return root.contains(url); });
+}
+
+bool Root::Bounds::allows(const std::string& canonical_path) const {
+  return roots.empty() || std::ranges::any_of(roots, [&](const std::string& root) {
+           return root == "/" || canonical_path == root || canonical_path.starts_with(root + "/");
+         });
+}
+
+Root::Root(std::shared_ptr<const Bounds> bounds, std::stop_token stop)
+    : bounds_(std::move(bounds)),
+      stop_(std::move(stop)),
+      remote_(std::make_shared<Remote>([own = bounds_](const Url& url) { return own->allows(url); },
+                                       stop_)) {}
+
+Root Root::confined_to(const std::vector<std::string>& roots) {
+  if (roots.empty()) return confined_to({"."});
+  auto bounds = std::make_shared<Bounds>();
+  for (const std::string& root : roots) {
+    if (is_url(root)) {
+      bounds->roots.push_back(bounds->urls.emplace_back(url_as_name(Url::parse(root))).text());
+      continue;
+    }
+    std::error_code error;
+    const fs::path folder = fs::canonical(root, error);
+    if (error || !fs::is_directory(folder, error)) {
+      throw input_error("--root {}: there is no such folder", root);
+    }
+    bounds->roots.push_back(folder.string());
+  }
+  return {std::move(bounds), {}};
+}
+
+Root Root::with(std::shared_ptr<const Memory> memory) const {
+  auto bounds = std::make_shared<Bounds>(*bounds_);
+  bounds->memory = std::move(memory);
+  return {std::move(bounds), stop_};
+}
+
+Root Root::without_maps() const {
+  auto bounds = std::make_shared<Bounds>(*bounds_);
+  bounds->maps_files = false;
+  return {std::move(bounds), stop_};
+}
+
+Root Root::trusting_live_files() const {
+  Root root = renewed();
+  root.findings_->are_files_live = true;
+  return root;
+}
+
+const MemoryItem* Root::in_memory(const std::string& name) const {
+  if (!bounds_->memory) return nullptr;
+  const auto found = bounds_->memory->items.find(name);
+  return found == bounds_->memory->items.end() ? nullptr : &found->second;
+}
+
+const BatchFunction* Root::function() const {
+  return bounds_->memory && bounds_->memory->function ? &*bounds_->memory->function : nullptr;
+}
+
+std::optional<Url> Root::url_of(const std::string& name) const {
+  const bool is_base_remote = !bounds_->roots.empty() && is_url(bounds_->roots[0]);
+  if (!is_url(name) && (!is_base_remote || name.starts_with('/'))) return std::nullopt;
+  Url url = url_as_name(is_url(name) ? Url::parse(name) : bounds_->urls[0].member(name));
+  if (!bounds_->allows(url)) refuse(name);
+  return url;
+}
+
+std::string Root::local_base() const {
+  return bounds_->roots.empty() || is_url(bounds_->roots[0]) ? "" : bounds_->roots[0];
+}
+
+std::string Root::unresolved(const std::string& name) const {
+  return (fs::path(local_base()) / name).string();
+}
+
+std::string Root::resolve(const std::string& name) const {
+  if (bounds_->roots.empty()) return name;
+  std::error_code error;
+  // Twice, since `absent/../link` loses its `..` only after the first round of following links.
+  fs::path path = fs::weakly_canonical(unresolved(name), error);
+  if (!error) path = fs::weakly_canonical(path, error);
+  if (error) throw input_error("{}: {}", name, error.message());
+  if (!bounds_->allows(path.string())) refuse(name);
+  return path.string();
+}
+
+void Root::refuse(const std::string& name) const {
+  throw input_error("{}: this lies outside the producer's root{}, {}; see produce --root", name,
+                    bounds_->roots.size() > 1 ? "s" : "", fmt::join(bounds_->roots, ", "));
+}
+
+Descriptor Root::open(const std::string& name) const {
+  Descriptor file(::open(resolve(name).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) throw input_error("{}: cannot be opened: {}", name, errno_text(errno));
+  if (bounds_->roots.empty()) return file;
+  // A link may have been put in the way since the path was resolved.
+  std::error_code no_proc;
+  const fs::path opened = fs::read_symlink(fmt::format("/proc/self/fd/{}", file.get()), no_proc);
+  if (!no_proc && !bounds_->allows(opened.string())) refuse(name);
+  return file;
+}
+
+std::string Root::canonical(const std::string& name) const {
+  if (const auto url = url_of(name)) return url->text();
+  std::error_code error;
+  const fs::path path = fs::weakly_canonical(fs::absolute(resolve(name), error), error);
+  return error ? name : path.string();
+}
+
+bool Root::allows(const std::string& name) const {
+  if (bounds_->roots.empty()) return true;
+  if (is_url(name)) return bounds_->allows(Url::parse(name));
+  std::error_code error;
+  const fs::path path = fs::weakly_canonical(unresolved(name), error);
+  return !error && bounds_->allows(path.string());
+}
+
+bool Root::has(const std::string& name) const {
+  if (const auto url = url_of(name)) return remote_->find(*url) != nullptr;
+  std::error_code error;
+  // A link that leads nowhere is there, and opening it will say what is wrong.
+  const fs::file_status status = fs::symlink_status(unresolved(name), error);
+  static_cast<void>(resolve(name));
+  if (status.type() == fs::file_type::not_found) return false;
+  if (error) throw input_error("{}: {}", name, error.message());
+  return true;
+}
+
+bool Root::holds(const std::string& folder, std::string_view member) const {
+  if (const auto url = url_of(folder)) return remote_->holds(*url, member);
+  std::error_code ignored;
+  return fs::exists(fs::path(resolve(folder)) / member, ignored);
+}
+
+bool Root::is_zarr(const std::string& name) const {
+  std::error_code ignored;
+  return (url_of(name) || fs::is_directory(unresolved(name), ignored)) &&
+         (holds(name, "zarr.json") || holds(name, ".zarray") || holds(name, ".zgroup"));
+}
+
+bool Root::is_link(const std::string& name) const {
+  std::error_code ignored;
+  return !url_of(name) && fs::is_symlink(unresolved(name), ignored);
+}
+
+}  // namespace glmfeed::producer

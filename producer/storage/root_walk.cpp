@@ -1,0 +1,225 @@
+// The part of a root that turns names, folders and globs into the files of a data set.
+#include <algorithm>
+#include <deque>
+#include <filesystem>
+#include <unordered_map>
+
+#include "producer/storage/lake_tables.hpp"
+#include "producer/storage/root.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+namespace fs = std::filesystem;
+
+// What Spark, Hadoop and Dask leave beside their shards.
+bool is_marker(std::string_view name) {
+  constexpr std::array starts{
+      "_SUCCESS", "_metadata", "_common_metadata", "_temporary", "_committed", "_started", "_logs"};
+  const auto is_start = [&](std::string_view start) {
+    return name == start || (name.starts_with(start) && name.find('.') == name.npos);
+  };
+  return name.ends_with("_$folder$") || std::ranges::any_of(starts, is_start);
+}
+
+// A partition's key may start with an underscore.
+bool is_set_aside(std::string_view name) {
+  return name.starts_with('_') && name.find('=') == name.npos;
+}
+
+bool lies_in(const std::string& path, const std::string& folder) {
+  return folder == "/" || path == folder || path.starts_with(folder + "/");
+}
+
+}  // namespace
+
+// Links wait until all else is found, so a file that has several names keeps its own, and with
+// that the keys of its partition.
+class Root::Walk {
+ public:
+  Walk(const Root& root, const std::function<bool(const std::string&)>& is_data)
+      : root_(root), is_data_(is_data), lakes_(root) {}
+
+  void add(const std::string& name) {
+    if (name.find_first_of("*?[") == std::string::npos || root_.kind(name) != Kind::absent) {
+      return start(name, Origin::name);
+    }
+    const size_t before = starts_.size();
+    for (const std::string& path : root_.match(name)) {
+      if (!passes_over(name, path)) start(path, Origin::glob);
+    }
+    if (starts_.size() == before) throw input_error("{}: no file matches", name);
+  }
+
+  std::vector<std::string> finish() && {
+    for (; !links_.empty(); links_.pop_front()) visit(links_.front());
+    for (const Start& start : starts_) {
+      if (start.has_data) continue;
+      throw input_error("{}: the folder holds no data files; --format names their kind",
+                        start.path);
+    }
+    for (const auto& [folder, vouched] : vouched_) {
+      check_live_files(root_, vouched.table, vouched.files);
+    }
+    std::ranges::sort(files_);
+    std::vector<std::string> names;
+    names.reserve(files_.size());
+    for (const auto& [start, path] : files_) names.push_back(path.string());
+    return names;
+  }
+
+ private:
+  enum class Origin { name, glob, folder };
+  // A name, or one match of a glob.
+  struct Start {
+    std::string path;
+    bool has_data = false;
+  };
+  struct Entry {
+    std::string path;
+    Origin origin;
+    size_t start;
+  };
+  struct Vouched {
+    LakeTable table;
+    std::vector<std::string> files;
+  };
+
+  // Whether this member of a folder is no data, whatever it holds.
+  bool passes_over(const fs::path& member) {
+    const std::string name = member.filename();
+    if (name.starts_with('.') || is_marker(name)) return true;
+    if (is_set_aside(name)) root_.leave_out(member, "the name starts with _");
+    return is_set_aside(name);
+  }
+
+  // A glob passes over what a folder would, unless it spells out the start of such a name.
+  bool passes_over(const fs::path& pattern, const fs::path& match) {
+    fs::path member;
+    auto part = pattern.begin();
+    for (auto step = match.begin(); step != match.end() && part != pattern.end(); ++step, ++part) {
+      member /= *step;
+      if (part->string().find_first_of("*?[") == 0 && passes_over(member)) return true;
+    }
+    return false;
+  }
+
+  void start(const std::string& path, Origin origin) {
+    if (root_.kind(path) == Kind::absent) root_.miss(path);
+    starts_.push_back({path});
+    reach({path, origin, starts_.size() - 1});
+  }
+
+  void reach(const Entry& entry) {
+    const bool is_link = root_.in_memory(entry.path) == nullptr && root_.is_link(entry.path);
+    is_link ? links_.push_back(entry) : visit(entry);
+  }
+
+  void visit(const Entry& entry) {
+    root_.throw_if_stopped();
+    const bool is_member = entry.origin == Origin::folder;
+    const bool is_folder =
+        is_member ? root_.is_folder(entry.path) : root_.kind(entry.path) == Kind::folder;
+    if (is_folder && !root_.is_zarr(entry.path)) return add_folder(entry);
+    if (!is_member || is_data_(entry.path)) return add_file(entry);
+    root_.leave_out(entry.path, "not known as data of this format");
+  }
+
+  void add_folder(const Entry& folder) {
+    const std::string canonical = root_.canonical(folder.path);
+    if (folder.origin == Origin::folder && leads_back(folder, canonical)) {
+      return root_.leave_out(folder.path, "a link to a folder that holds it");
+    }
+    if (is_repeat(folder, canonical)) return;
+    const std::vector<std::string> members = root_.members(folder.path);
+    if (const auto table = lakes_.table_of_folder(folder.path)) {
+      refuse_unvouched(folder.path, *table);
+    }
+    for (const std::string& name : members) {
+      const fs::path member = fs::path(folder.path) / name;
+      if (!passes_over(member)) reach({member, Origin::folder, folder.start});
+    }
+  }
+
+  [[nodiscard]] bool leads_back(const Entry& folder, const std::string& canonical) const {
+    return root_.is_link(folder.path) &&
+           (lies_in(root_.canonical(fs::path(folder.path).parent_path()), canonical) ||
+            lies_in(root_.canonical(starts_[folder.start].path), canonical));
+  }
+
+  void add_file(const Entry& file) {
+    const bool is_in_memory = root_.in_memory(file.path) != nullptr;
+    if (!is_in_memory && is_repeat(file, root_.canonical(file.path))) return;
+    // The folder of a member has been looked at.
+    if (file.origin != Origin::folder || root_.is_link(file.path)) check_lake(file);
+    starts_[file.start].has_data = true;
+    files_.emplace_back(file.start, file.path);
+  }
+
+  void check_lake(const Entry& file) {
+    const std::optional<LakeTable> table = lakes_.table_of_file(file.path);
+    if (!table) return;
+    if (file.origin != Origin::name || !root_.findings_->are_files_live) {
+      refuse_unvouched(file.path, *table);
+    }
+    vouched_.try_emplace(table->folder, Vouched{*table, {}})
+        .first->second.files.push_back(file.path);
+    if (table->kind == LakeTable::Kind::delta) root_.note_delta_file(file.path, table->folder);
+  }
+
+  // Only a file that is named twice in the same way is read twice.
+  bool is_repeat(const Entry& entry, const std::string& canonical) {
+    const auto [first, is_new] = seen_.try_emplace(canonical, entry);
+    const Entry& other = first->second;
+    if (is_new || (entry.origin == Origin::name && other.origin == Origin::name &&
+                   entry.path == other.path && root_.is_file(entry.path))) {
+      return false;
+    }
+    starts_[entry.start].has_data = true;
+    root_.leave_out(entry.path, "already read, by this name or another");
+    return true;
+  }
+
+  const Root& root_;
+  const std::function<bool(const std::string&)>& is_data_;
+  LakeFinder lakes_;
+  std::vector<Start> starts_;
+  std::deque<Entry> links_;
+  std::unordered_map<std::string, Entry> seen_;     // By canonical path.
+  std::map<std::string, Vouched> vouched_;          // By the table's folder.
+  std::vector<std::pair<size_t, fs::path>> files_;  // Each with its start.
+};
+
+std::vector<std::string> Root::expand(
+    const std::vector<std::string>& names,
+    const std::function<bool(const std::string&)>& is_data) const {
+  // A shell has expanded the glob, if markers come among other names.
+  const auto names_marker = [](const std::string& name) {
+    return is_marker(fs::path(name).filename().string());
+  };
+  const bool has_others = !std::ranges::all_of(names, names_marker);
+  Walk walk(*this, is_data);
+  for (const std::string& name : names) {
+    if (!has_others || !names_marker(name)) walk.add(name);
+  }
+  return std::move(walk).finish();
+}
+
+void Root::leave_out(const std::string& name, std::string_view reason) const {
+  const std::scoped_lock lock(findings_->mutex);
+  findings_->found.left_out.emplace(name, reason);
+}
+
+void Root::note_delta_file(const std::string& name, const std::string& table) const {
+  const std::string own = canonical(name);
+  if (!lies_in(own, table) || !name.ends_with(own.substr(table.size() + 1))) return;
+  const std::scoped_lock lock(findings_->mutex);
+  findings_->found.delta_tables.insert(name.substr(0, name.size() + table.size() + 1 - own.size()));
+}
+
+Root::Found Root::found() const {
+  const std::scoped_lock lock(findings_->mutex);
+  return findings_->found;
+}
+
+}  // namespace glmfeed::producer

@@ -1,0 +1,214 @@
+// Draws the plots of models.
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "report/html/svg.hpp"
+
+namespace glmfeed::report {
+namespace {
+
+// Maps values to places between two ends, with round ticks.
+class Scale {
+ public:
+  Scale(double from, double to) : from_(from), to_(to) {}
+
+  void include(double value) {
+    if (!(std::abs(value) < 1e300)) return;
+    least_ = std::min(least_, value);
+    most_ = std::max(most_, value);
+  }
+
+  // Once all values are included.
+  std::vector<double> ticks(double least_step) {
+    if (!(least_ <= most_)) least_ = most_ = 0;
+    const double span = std::max({most_ - least_, 1e-6 * std::abs(most_), 1e-300});
+    const double step =
+        std::max(tick_step(most_ > least_ ? span : std::max(1.0, span)), least_step);
+    const double first = std::floor(least_ / step);
+    const auto count = static_cast<int>(std::max(1.0, std::ceil(most_ / step) - first));
+    std::vector<double> values;
+    for (int i = 0; i <= count; ++i) values.push_back((first + i) * step);
+    least_ = values.front();
+    most_ = values.back();
+    return values;
+  }
+
+  double operator()(double value) const {
+    const double share = (value - least_) / (most_ - least_);
+    return from_ + (to_ - from_) * (share > 0 ? std::min(share, 1.0) : 0);
+  }
+
+ private:
+  double from_;
+  double to_;
+  double least_ = HUGE_VAL;
+  double most_ = -HUGE_VAL;
+};
+
+std::string rule(double x1, double y1, double x2, double y2, bool is_axis) {
+  return fmt::format("<path {} d=\"M{:.1f} {:.1f}L{:.1f} {:.1f}\"/>\n",
+                     is_axis ? "stroke=\"#888\"" : "class=\"grid\"", x1, y1, x2, y2);
+}
+
+std::string dot_at(double x, double y, std::string_view colour, std::string_view tip) {
+  return fmt::format(
+      "<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"3.5\" fill=\"{}\"><title>{}</title></circle>\n", x,
+      y, colour, escaped(tip));
+}
+
+size_t legend_length(const CurvePlot& plot) {
+  size_t length = 12;
+  for (const Series& series : plot.series)
+    length = std::clamp<size_t>(series.name.size(), length, 24);
+  return length;
+}
+
+// `spot` gives the place of a point.
+std::string curve(const Series& series, const auto& spot, std::string_view colour,
+                  const CurvePlot& plot) {
+  const auto corner = [&](double at, double value) {
+    return fmt::format("{:.1f},{:.1f} ", spot(at, value).first, spot(at, value).second);
+  };
+  std::string band;
+  std::string line;
+  std::string dots;
+  for (size_t i = 0; const auto& [at, value] : series.points) {
+    if (plot.has_lines) line += corner(at, value);
+    if (!series.reaches.empty()) {
+      band.insert(0, corner(at, value - series.reaches[i]));
+      band += corner(at, value + series.reaches[i++]);
+    }
+    if (!(plot.has_dots || plot.counts_x) || (plot.has_lines && series.points.size() > 60))
+      continue;
+    dots +=
+        dot_at(spot(at, value).first, spot(at, value).second, colour, fmt::format("{:.5g}", value));
+  }
+  if (!band.empty())
+    band = fmt::format("<polygon points=\"{}\" fill=\"{}\" opacity=\"0.15\"/>\n", band, colour);
+  return fmt::format(
+      "{}{}<polyline points=\"{}\" fill=\"none\" stroke=\"{}\" stroke-width=\"2\"/>\n", band, dots,
+      line, colour);
+}
+
+}  // namespace
+
+std::string to_svg(const CurvePlot& plot) {
+  constexpr double height = 260;
+  constexpr double left = 56;
+  constexpr double top = 30;
+  constexpr double bottom = height - 42;
+  const bool has_legend = !plot.series.empty() && !plot.series[0].name.empty();
+  const size_t longest_name = legend_length(plot);
+  const double right = plot_width - (has_legend ? 36 + 7 * static_cast<double>(longest_name) : 24);
+  const auto level = [&](double value) { return plot.is_logarithmic ? std::log10(value) : value; };
+  const auto place = [&](double at) { return plot.has_logarithmic_x ? std::log10(at) : at; };
+  Scale x(left, right);
+  Scale y(bottom, top);
+  if (!plot.is_logarithmic && plot.shows_zero) y.include(0);
+  for (const Series& series : plot.series) {
+    for (size_t i = 0; const auto& [at, value] : series.points) {
+      const double reach = series.reaches.empty() ? 0 : series.reaches[i++];
+      x.include(place(at));
+      y.include(level(value - reach));
+      y.include(level(value + reach));
+    }
+  }
+  std::string out = text_at(0, 14, "start", plot.y_label) +
+                    text_at((left + right) / 2, height - 6, "middle", plot.x_label);
+  for (const double tick : y.ticks(plot.is_logarithmic ? 1 : 0)) {
+    out += rule(left, y(tick), right, y(tick), tick == 0 && !plot.is_logarithmic);
+    out += text_at(left - 8, y(tick) + 4, "end",
+                   fmt::format("{:g}", plot.is_logarithmic ? std::pow(10, tick) : tick));
+  }
+  for (const double tick : x.ticks(plot.counts_x || plot.has_logarithmic_x ? 1 : 0)) {
+    out += text_at(x(tick), bottom + 18, "middle",
+                   fmt::format("{:g}", plot.has_logarithmic_x ? std::pow(10, tick) : tick));
+  }
+  if (plot.marked_x) {
+    out += fmt::format("<path stroke=\"#888\" stroke-dasharray=\"4 3\" d=\"M{:.1f} {}V{}\"/>\n",
+                       x(place(*plot.marked_x)), top, bottom);
+  }
+  const auto spot = [&](double at, double value) {
+    return std::pair{x(place(at)), y(level(value))};
+  };
+  for (size_t i = 0; i < plot.series.size(); ++i) {
+    const Series& series = plot.series[i];
+    const char* colour = colours.at(i % colours.size());
+    out += curve(series, spot, colour, plot);
+    if (!has_legend) continue;
+    const double legend = top + 18 * static_cast<double>(i);
+    out += dot_at(right + 14, legend, colour, series.name);
+    out += text_at(right + 24, legend + 4, "start", printable(series.name, longest_name));
+  }
+  return svg(height, plot.title, out);
+}
+
+std::string to_svg(const IntervalPlot& plot) {
+  constexpr double row_height = 16;
+  constexpr size_t longest_label = 26;
+  double left = 20;
+  for (const auto& row : plot.rows) {
+    left = std::max(left, 7 * static_cast<double>(printable(row.label, longest_label).size()) + 14);
+  }
+  Scale x(left, plot_width - 24);
+  x.include(0);
+  for (const auto& row : plot.rows) {
+    x.include(row.value - row.reach);
+    x.include(row.value + row.reach);
+  }
+  const double bottom = 8 + row_height * static_cast<double>(plot.rows.size());
+  std::string out;
+  for (const double tick : x.ticks(0)) {
+    out += rule(x(tick), 4, x(tick), bottom, tick == 0);
+    out += text_at(x(tick), bottom + 16, "middle", fmt::format("{:g}", tick));
+  }
+  double y = 8 + row_height / 2;
+  for (const auto& [label, value, reach] : plot.rows) {
+    const char* colour = std::abs(value) > reach ? colours[0] : colours.back();
+    out += text_at(left - 10, y + 4, "end", printable(label, longest_label));
+    out += fmt::format("<path stroke=\"{}\" stroke-width=\"2\" d=\"M{:.1f} {}H{:.1f}\"/>\n", colour,
+                       x(value - reach), y, x(value + reach));
+    out += dot_at(x(value), y, colour, fmt::format("{}: {:.4g}", label, value));
+    y += row_height;
+  }
+  return svg(bottom + 24, plot.title, out);
+}
+
+std::string to_svg(const HeatMap& plot) {
+  constexpr double left = 60;
+  constexpr double top = 24;
+  const size_t columns = plot.columns.size();
+  const double width = std::min(40.0, (plot_width - left - 10) / static_cast<double>(columns));
+  const double height = std::min(width, 450 / static_cast<double>(plot.rows.size()));
+  const double bottom = top + height * static_cast<double>(plot.rows.size());
+  double most = 1e-300;
+  for (const double value : plot.values) most = std::max(most, std::abs(value));
+  std::string out = text_at(0, 14, "start", plot.y_label) +
+                    text_at(plot_width - 10, 14, "end", fmt::format("full colour: {:.3g}", most));
+  for (size_t i = 0; i < plot.values.size(); ++i) {
+    const double share = std::abs(plot.values[i]) / most;
+    if (!(share > 0.02)) continue;
+    const size_t row = i / columns;
+    out += fmt::format(
+        "<rect x=\"{:.1f}\" y=\"{:.1f}\" width=\"{:.1f}\" height=\"{:.1f}\" fill=\"{}\" "
+        "opacity=\"{:.2f}\"/>\n",
+        left + width * static_cast<double>(i % columns), top + height * static_cast<double>(row),
+        width, height, plot.values[i] > 0 ? colours[5] : colours[0], share);
+  }
+  for (size_t i = 0; i < plot.rows.size(); i += static_cast<size_t>(std::ceil(13 / height))) {
+    out += text_at(left - 6, top + height * (static_cast<double>(i) + 0.5) + 4, "end",
+                   printable(plot.rows[i], 6));
+  }
+  for (size_t i = 0; i < columns; i += static_cast<size_t>(std::ceil(36 / width))) {
+    out += text_at(left + width * (static_cast<double>(i) + 0.5), bottom + 16, "middle",
+                   printable(plot.columns[i], 4));
+  }
+  const double across = width * static_cast<double>(columns);
+  out += fmt::format(
+      "<rect class=\"grid\" fill=\"none\" x=\"{}\" y=\"{}\" width=\"{:.1f}\" height=\"{:.1f}\"/>\n",
+      left, top, across, bottom - top);
+  return svg(bottom + 42, plot.title,
+             out + text_at(left + across / 2, bottom + 36, "middle", plot.x_label));
+}
+
+}  // namespace glmfeed::report

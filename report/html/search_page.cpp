@@ -1,0 +1,195 @@
+#include "report/html/search_page.hpp"
+
+#include <algorithm>
+
+#include "base/units.hpp"
+#include "report/html/svg.hpp"
+#include "report/search_summary.hpp"
+
+namespace glmfeed::report {
+namespace {
+
+// A number that varies among the trials.
+struct Dimension {
+  std::string name;
+  std::function<double(const trainer::Trial&)> of;
+};
+
+std::vector<Dimension> dimensions_of(const std::vector<trainer::Trial>& trials) {
+  std::vector<Dimension> all{{"alpha", &trainer::Trial::alpha},
+                             {"l1_ratio", &trainer::Trial::l1_ratio}};
+  for (size_t i = 0; i < trials[0].parameters.size(); ++i) {
+    all.push_back({trials[0].parameters[i].name, [i](const trainer::Trial& trial) {
+                     const double* number = std::get_if<double>(&trial.parameters.at(i).value);
+                     return number != nullptr ? *number : 0;
+                   }});
+  }
+  std::erase_if(all, [&](const Dimension& dimension) {
+    return std::ranges::adjacent_find(trials, std::not_equal_to{}, dimension.of) == trials.end();
+  });
+  return all;
+}
+
+// On a logarithmic axis, 0 stands a power of ten before the least value.
+class Abscissa {
+ public:
+  Abscissa(const std::vector<trainer::Trial>& trials, Dimension dimension)
+      : dimension_(std::move(dimension)) {
+    double most = 0;
+    for (const trainer::Trial& trial : trials) {
+      const double value = dimension_.of(trial);
+      most = std::max(most, value);
+      has_zero_ = has_zero_ || value <= 0;
+      if (value > 0) least_ = std::min(least_, value);
+    }
+    is_logarithmic_ = most > 20 * least_;
+  }
+
+  [[nodiscard]] double of(const trainer::Trial& trial) const {
+    return is_logarithmic_ ? std::max(dimension_.of(trial), least_ / 10) : dimension_.of(trial);
+  }
+
+  [[nodiscard]] CurvePlot plot(std::string title, std::string note, std::string y_label) const {
+    return {.title = std::move(title),
+            .note = std::move(note),
+            .x_label =
+                dimension_.name + (is_logarithmic_ && has_zero_ ? " (the first point is 0)" : ""),
+            .y_label = std::move(y_label),
+            .shows_zero = false,
+            .has_logarithmic_x = is_logarithmic_,
+            .has_dots = true};
+  }
+
+ private:
+  Dimension dimension_;
+  double least_ = HUGE_VAL;
+  bool has_zero_ = false;
+  bool is_logarithmic_ = false;
+};
+
+// All that tells a trial from others, apart from one dimension.
+std::string rest_of(const trainer::Trial& trial, const std::vector<trainer::Trial>& all,
+                    const std::string& left_out) {
+  const auto parts_of = [](const trainer::Trial& any) {
+    std::vector<trainer::Parameter> parts{{"alpha", any.alpha}, {"l1_ratio", any.l1_ratio}};
+    parts.insert(parts.end(), any.parameters.begin(), any.parameters.end());
+    return parts;
+  };
+  std::string label;
+  for (size_t i = 0; const trainer::Parameter& part : parts_of(trial)) {
+    const auto differs = [&, at = i++](const trainer::Trial& other) {
+      return parts_of(other).at(at) != part;
+    };
+    if (part.name == left_out || std::ranges::none_of(all, differs)) continue;
+    label += label.empty() ? fmt::format("{} {}", part.name, part.text()) : ", " + part.text();
+  }
+  return label;
+}
+
+// A line for each setting of the others, the best first. A random search has no such lines.
+// Returns whether the lines show all trials.
+bool add_curve(Page& page, const trainer::Search& search, std::vector<trainer::Trial> trials,
+               const Dimension& dimension) {
+  const Abscissa x(trials, dimension);
+  CurvePlot plot =
+      x.plot("Validation curve over " + dimension.name,
+             "The mean over the folds, with a band of one standard error.", metric_label(search));
+  std::ranges::stable_sort(trials, {}, [&](const trainer::Trial& t) {
+    return trainer::loss_sign(search.metric) * t.score();
+  });
+  std::vector<std::string> labels;
+  for (const trainer::Trial& trial : trials) {
+    labels.push_back(rest_of(trial, trials, dimension.name));
+    if (std::ranges::count(plot.series, labels.back(), &Series::name) == 0)
+      plot.series.push_back({labels.back()});
+    if (search.chosen == trial.number) plot.marked_x = x.of(trial);
+  }
+  plot.has_lines = 2 * plot.series.size() <= trials.size();
+  if (!plot.has_lines) {
+    plot.note = "Each dot is a trial, whatever its other settings.";
+    plot.series.assign(1, {});
+  }
+  const bool shows_all = plot.has_lines && plot.series.size() <= colours.size();
+  plot.series.resize(std::min(plot.series.size(), colours.size()));
+  for (Series& series : plot.series) {
+    std::vector<const trainer::Trial*> own;
+    for (size_t i = 0; i < trials.size(); ++i) {
+      if (!plot.has_lines || labels[i] == series.name) own.push_back(&trials[i]);
+    }
+    std::ranges::sort(own, {}, [&](const trainer::Trial* trial) { return x.of(*trial); });
+    for (const trainer::Trial* trial : own) {
+      series.points.emplace_back(x.of(*trial), trial->score());
+      if (plot.has_lines)
+        series.reaches.push_back(trainer::FoldSpread(trial->fold_scores).std_error);
+    }
+  }
+  if (plot.marked_x) plot.note += " The dashed line is the choice.";
+  page.add(plot);
+  return shows_all;
+}
+
+void add_path(Page& page, std::vector<trainer::Trial> trials, const trainer::Trial& chosen,
+              const trainer::Model& model) {
+  std::erase_if(trials, [&](const trainer::Trial& trial) { return !trial.shares_path(chosen); });
+  if (trials.size() < 2) return;
+  std::ranges::sort(trials, {}, &trainer::Trial::alpha);
+  const Abscissa x(trials, {"alpha", &trainer::Trial::alpha});
+  CurvePlot plot = x.plot("Coefficient path", "The largest coefficients of the fits to all rows.",
+                          "coefficient");
+  plot.shows_zero = true;
+  plot.has_dots = false;
+  plot.marked_x = x.of(chosen);
+  const int64_t features = std::ssize(model.coef[0]);
+  for (const auto& [position, largest] : (chosen.nonzero > 0 ? chosen : trials[0]).coefficients) {
+    if (position < 0 || position >= features * std::ssize(model.coef)) continue;
+    Series& series = plot.series.emplace_back(Series{model.feature_label(position % features)});
+    if (model.coef.size() > 1) series.name += " on " + model.output_label(position / features);
+    for (const trainer::Trial& trial : trials) {
+      const auto& kept = trial.coefficients;
+      const auto found = std::ranges::find(kept, position, &std::pair<int64_t, double>::first);
+      if (found == kept.end() && trial.nonzero > std::ssize(kept)) continue;  // It is not known.
+      series.points.emplace_back(x.of(trial), found == kept.end() ? 0 : found->second);
+    }
+    if (plot.series.size() == colours.size()) break;
+  }
+  page.add(plot);
+}
+
+}  // namespace
+
+void add_search(Page& page, const trainer::Search& search, const trainer::Model* model) {
+  std::vector<trainer::Trial> done = search.trials;
+  std::erase_if(done, [](const trainer::Trial& trial) {
+    return trial.status != trainer::TrialStatus::done || !std::isfinite(trial.score());
+  });
+  const trainer::Trial* chosen = search.chosen ? search.find(*search.chosen) : nullptr;
+  std::vector<std::pair<std::string, std::string>> figures{
+      {fmt::format("{} of {}", done.size(), search.own_size()), "trials scored"},
+      {std::to_string(search.folds), "folds, by " + search.fold_by}};
+  if (chosen != nullptr)
+    figures.emplace_back(number_text(chosen->score(), 6), metric_label(search));
+  page.add_heading("Search");
+  page.add_figures(figures);
+  if (!done.empty()) {
+    for (const Dimension& dimension : dimensions_of(done)) {
+      if (add_curve(page, search, done, dimension)) break;
+    }
+  }
+  if (model != nullptr && chosen != nullptr) add_path(page, done, *chosen, *model);
+  TextTable table = trial_rows(search, search.trials);
+  for (size_t i = 0; i < search.trials.size(); ++i) {
+    if (!search.trials[i].reason.empty()) table[i + 1].back() += ": " + search.trials[i].reason;
+  }
+  page.add_table(table, chosen != nullptr ? chosen - search.trials.data() + 1 : SIZE_MAX);
+}
+
+std::string search_page(const trainer::Search& search) {
+  Page page("glmfeed search",
+            search.shard.count > 1
+                ? fmt::format("shard {}/{}", search.shard.index, search.shard.count)
+                : "without its model");
+  add_search(page, search, nullptr);
+  return page.finish();
+}
+
+}  // namespace glmfeed::report

@@ -1,0 +1,20 @@
+// Results as the one JSON object that --json prints.
+#pragma once
+
+#include <string>
+
+#include "trainer/fit/fit.hpp"
+#include "trainer/predict/predict.hpp"
+#include "trainer/profile/sweep.hpp"
+
+namespace glmfeed::report {
+
+std::string json_report(const trainer::FitResult& result, const std::string& device);
+std::string json_report(const trainer::Search& search,
+                        const trainer::Throughput& throughput);  // Of a shard.
+std::string json_report(const trainer::ProfileResult& result, const trainer::Feed& feed);
+std::string json_report(const trainer::SweepResult& result, const trainer::Feed& feed);
+std::string json_report(const trainer::PredictResult& result, const trainer::Model& model);
+std::string json_report(const data::Catalog& catalog);
+
+}  // namespace glmfeed::report

@@ -1,0 +1,17 @@
+// Results as text for people.
+#pragma once
+
+#include <string>
+
+#include "trainer/fit/fit.hpp"
+
+namespace glmfeed::report {
+
+std::string data_summary(const data::Catalog& catalog);  // One line.
+std::string inspection(const data::Catalog& catalog);
+std::string fit_summary(const trainer::FitResult& result);
+std::string transfer_summary(const trainer::Throughput& throughput);
+// `consumer` is what this run calls the last stage.
+std::string bottleneck_summary(const trainer::Throughput& throughput, std::string_view consumer);
+
+}  // namespace glmfeed::report

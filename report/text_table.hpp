@@ -1,0 +1,17 @@
+// Rows of cells, for the terminal and for a page.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace glmfeed::report {
+
+using TextTable = std::vector<std::vector<std::string>>;
+
+// A dash for NaN.
+std::string number_text(double value, int digits);
+
+// The first column to the left and the others to the right, by characters rather than bytes.
+std::string aligned(const TextTable& table);
+
+}  // namespace glmfeed::report

@@ -1,0 +1,28 @@
+#include "trainer/profile/sweep.hpp"
+
+#include "support/catch.hpp"
+#include "trainer/profile/wait_times.hpp"
+
+namespace glmfeed::test {
+namespace {
+
+TEST_CASE("The recommendation is the cheapest setting near the best rate") {
+  const auto point = [](int64_t producers, int64_t prefetch, int64_t bytes) {
+    return trainer::SweepPoint{
+        producers, 1, mebibyte, prefetch, {.throughput = {1, {.bytes = bytes}}}};
+  };
+  CHECK(trainer::recommend(
+            {point(1, 2, 94), point(2, 16, 99), point(2, 8, 96), point(4, 5, 100)}) == 2);
+  CHECK(trainer::doublings(6) == std::vector<int64_t>{1, 2, 4, 6});
+}
+
+TEST_CASE("Quantiles of the waits are right to 3%") {
+  trainer::WaitTimes waits;
+  for (int i = 1000; i > 0; --i) waits.add(i * 1e-4);
+  CHECK(waits.quantile(0.5) == Approx(0.05).epsilon(0.031));
+  CHECK(waits.quantile(0.99) == Approx(0.099).epsilon(0.031));
+  CHECK(waits.quantile(1) == 0.1);
+}
+
+}  // namespace
+}  // namespace glmfeed::test

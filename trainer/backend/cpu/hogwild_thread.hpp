@@ -1,0 +1,52 @@
+// One thread's steps in a walk.
+#pragma once
+
+#include "trainer/backend/cpu/hogwild_kernel.hpp"
+#include "trainer/query/hogwild_request.hpp"
+#include "trainer/query/sparsifier.hpp"
+
+namespace glmfeed::trainer::cpu {
+
+// Column after column.
+using SharedCoefficients = std::span<SharedCoefficient>;
+
+// All but dense features are float64, and sparse ones are centred.
+struct HogwildBlock {
+  data::Tensor x;
+  Bytes targets;
+  int64_t outputs = 0;
+  Bytes weights;
+  Bytes offsets;
+};
+
+struct HogwildRow {
+  const HogwildBlock* block = nullptr;
+  int64_t row = 0;
+};
+
+class alignas(128) HogwildThread {
+ public:
+  HogwildThread(const HogwildKernels& kernels, const Query& query, int64_t number);
+
+  // `before` rows of this query come ahead of these. Returns their weight.
+  double step_through(const Query& query, SharedCoefficients shared,
+                      std::span<const HogwildRow> rows, int64_t before);
+  // Adds the weights that it has seen on its way to `visited`, and returns how often it looked.
+  int64_t report_visits(Sums& sums);
+
+ private:
+  void look(SharedCoefficients shared);
+  void step(const Query& query, SharedCoefficients shared, const RowValues& x, HogwildRow row,
+            double length);
+
+  HogwildKernels kernels_;
+  std::vector<Sparsifier> memories_;  // For each column.
+  std::vector<double> values_;        // Of a dense row.
+  std::vector<double> eta_;           // These two are for each column.
+  std::vector<double> norms_;
+  std::vector<double> visited_;
+  int64_t looks_ = 0;
+  int64_t values_since_look_ = 0;
+};
+
+}  // namespace glmfeed::trainer::cpu

@@ -1,0 +1,145 @@
+#include "trainer/execute/producer_handler.hpp"
+
+#include <mutex>
+
+#include "trainer/model/targets.hpp"
+#include "trainer/query/active_features.hpp"
+#include "trainer/query/fold_evaluator.hpp"
+#include "trainer/query/query_codec.hpp"
+#include "trainer/query/sparsifier.hpp"
+#include "wire/vector_frames.hpp"
+
+namespace glmfeed::trainer {
+namespace {
+
+void write_entries(std::span<const Sparsifier::Entry> released, const std::vector<double>& units,
+                   wire::VectorWriter& writer) {
+  std::vector entries(released.begin(), released.end());
+  std::ranges::sort(entries, {}, &Sparsifier::Entry::position);
+  std::vector<int64_t> positions;
+  std::vector<double> values;
+  for (const auto [j, value] : entries) {
+    positions.push_back(j);
+    values.push_back(value / units[j]);
+  }
+  writer.add(std::ssize(units), positions, values);
+}
+
+class ProducerHandler final : public wire::QueryHandler {
+ public:
+  ProducerHandler(const data::Catalog& catalog, EvaluatorFor evaluator_for)
+      : catalog_(catalog), evaluator_for_(std::move(evaluator_for)) {}
+
+  wire::Totals sum(const Request& order) override {
+    std::unique_ptr<Place> place = take_place();
+    load(*place, order);
+    const Query& query = place->query;
+    bool has_proportions = false;
+    if (!order.is_checked) {
+      Targets targets(query.likelihood, catalog_);
+      targets.take(place->instructions.codings, place->instructions.classes);
+      targets.check(*order.batch);
+      has_proportions = targets.has_proportions();
+    }
+    std::shared_ptr<const data::Batch> rows = order.batch;
+    if (order.share) {
+      if (query.tells_folds_apart()) rows = with_folds(rows, *query.folds, catalog_);
+      rows = data::RowShuffle({rows}, *order.share, catalog_.manifest().basis.lags)
+                 .gather(order.share->part);
+    }
+    const std::optional<ActiveFeatures::Restricted> narrow =
+        place->active_features.apply(query, *rows);
+    FoldEvaluator evaluator(*place->evaluator, catalog_, 1);
+    evaluator.begin(narrow ? narrow->query : query);
+    evaluator.add(narrow ? narrow->rows : rows);
+    Sums sums = evaluator.finish();
+    const auto positions = narrow ? narrow->positions : std::span<const int64_t>();
+    wire::Totals totals = to_totals(sums, positions, query.features() + 1);
+    if (query.sparsity) {
+      const int64_t whole_bytes = wire::size_of(totals.frames);
+      totals.frames = sparsify(sums, positions, query, *query.sparsity, order.query->id);
+      totals.saved_bytes = std::max<int64_t>(0, whole_bytes - wire::size_of(totals.frames));
+    }
+    totals.row_bytes = rows->bytes();
+    totals.has_proportions = has_proportions;
+    const std::scoped_lock lock(mutex_);
+    idle_.push_back(std::move(place));
+    return totals;
+  }
+
+ private:
+  // What one thread works with. It keeps the last query, so that a parcel is read only once.
+  struct Place {
+    Query query;
+    Instructions instructions;
+    ActiveFeatures active_features;
+    int64_t query_id = -1;
+    int64_t coefficients_id = -1;
+    std::unique_ptr<Evaluator> evaluator;
+  };
+
+  std::unique_ptr<Place> take_place() {
+    const std::scoped_lock lock(mutex_);
+    if (idle_.empty()) return std::make_unique<Place>();
+    std::unique_ptr<Place> place = std::move(idle_.back());
+    idle_.pop_back();
+    return place;
+  }
+
+  void load(Place& place, const Request& order) const {
+    if (std::exchange(place.query_id, order.query->id) != order.query->id) {
+      std::tie(place.query, place.instructions) =
+          read_query(order.query->frames, catalog_.manifest());
+      place.active_features = ActiveFeatures(place.query.centre);
+      place.coefficients_id = -1;
+    }
+    if (std::exchange(place.coefficients_id, order.coefficients->id) != order.coefficients->id) {
+      read_coefficients(order.coefficients->frames, place.query);
+    }
+    if (place.evaluator) return;
+    place.evaluator =
+        evaluator_for_(place.instructions.device, place.query.likelihood, catalog_.manifest());
+  }
+
+  // A newer query starts a new memory: its units are others, and the old one may have overflowed.
+  std::vector<Bytes> sparsify(Sums& sums, std::span<const int64_t> positions, const Query& query,
+                              const Sparsity& sparsity, int64_t query_id) {
+    const size_t count = sums.columns.size() / (query.is_difference ? 2 : 1);
+    const std::vector<double>& units = *query.units;
+    const std::scoped_lock lock(mutex_);
+    if (query_id > memory_id_) memories_.clear();
+    memory_id_ = std::max(memory_id_, query_id);
+    while (memories_.size() < count) {
+      memories_.emplace_back(std::ssize(units), sparsity, std::hash<std::string>()(unique_name()));
+    }
+    wire::VectorWriter writer;
+    for (size_t c = 0; c < count; ++c) {
+      const std::vector<double>& gradient = sums.columns[c].gradient;
+      for (int64_t k = 0; k < std::ssize(gradient); ++k) {
+        const int64_t j = positions.empty() ? k : positions[k];
+        const double twin = query.is_difference ? sums.columns[count + c].gradient[k] : 0;
+        memories_[c].add(j, (gradient[k] - twin) * units[j]);
+      }
+      write_entries(memories_[c].release(), units, writer);
+    }
+    writer.add(std::ssize(units) * static_cast<int64_t>(sums.columns.size() - count), {}, {});
+    return std::move(writer).finish();
+  }
+
+  const data::Catalog& catalog_;
+  EvaluatorFor evaluator_for_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Place>> idle_;
+  std::vector<Sparsifier> memories_;  // For each column.
+  int64_t memory_id_ = -1;
+};
+
+}  // namespace
+
+wire::MakeQueryHandler query_handler_with(const EvaluatorFor& evaluator_for) {
+  return [=](const data::Catalog& catalog) {
+    return std::make_unique<ProducerHandler>(catalog, evaluator_for);
+  };
+}
+
+}  // namespace glmfeed::trainer

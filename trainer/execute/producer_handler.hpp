@@ -1,0 +1,15 @@
+// A producer's side of the parameter server.
+#pragma once
+
+#include "trainer/query/evaluator.hpp"
+#include "wire/query_handler.hpp"
+
+namespace glmfeed::trainer {
+
+// For the device that the trainer names. The evaluator is to work on its caller's thread.
+using EvaluatorFor = std::function<std::unique_ptr<Evaluator>(const std::string& device, Likelihood,
+                                                              const data::Manifest&)>;
+
+wire::MakeQueryHandler query_handler_with(const EvaluatorFor& evaluator_for);
+
+}  // namespace glmfeed::trainer

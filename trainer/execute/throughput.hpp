@@ -1,0 +1,38 @@
+// What a run moved, how fast, and what held it back.
+#pragma once
+
+#include <cstdint>
+
+#include "trainer/feed/feed.hpp"
+
+namespace glmfeed::trainer {
+
+struct Throughput {
+  Seconds seconds = 0;  // From when there were enough producers.
+  FeedStats feed;
+  wire::Scheme scheme = wire::Scheme::inproc;
+
+  static Throughput since(Seconds start, const Feed& feed) {
+    return {now() - start, feed.stats(), feed.address().scheme};
+  }
+
+  [[nodiscard]] double gbyte_per_s(int64_t bytes) const {
+    return static_cast<double>(bytes) / seconds / 1e9;
+  }
+  [[nodiscard]] double gbyte_per_s() const { return gbyte_per_s(feed.bytes); }
+  // The one that carried the most.
+  [[nodiscard]] std::string_view transport() const {
+    if (feed.shared_bytes > feed.bytes / 2) return "shm";
+    return scheme == wire::Scheme::tcp ? "tcp" : scheme == wire::Scheme::ipc ? "ipc" : "threads";
+  }
+  [[nodiscard]] double share(Stage stage) const {
+    return feed.held_by.total() > 0 ? feed.held_by[stage] / feed.held_by.total() : 0;
+  }
+  [[nodiscard]] Stage bottleneck() const {
+    const Stage slower =
+        share(Stage::link) > share(Stage::producers) ? Stage::link : Stage::producers;
+    return share(Stage::solver) > share(slower) ? Stage::solver : slower;
+  }
+};
+
+}  // namespace glmfeed::trainer

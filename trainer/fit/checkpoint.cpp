@@ -1,0 +1,130 @@
+// The file is a line of text with the version, an archive, and a digest of both.
+#include "trainer/fit/checkpoint.hpp"
+
+#include <filesystem>
+
+#include "base/atomic_file.hpp"
+#include "base/checksum.hpp"
+#include "base/whole_file.hpp"
+#include "data/data_digest.hpp"
+#include "trainer/query/archive.hpp"
+
+namespace glmfeed::trainer {
+namespace {
+
+constexpr std::string_view checkpoint_mark = "glmfeed checkpoint ";
+
+std::string first_line(int version = checkpoint_format_version) {
+  return fmt::format("{}{}\n", checkpoint_mark, version);
+}
+
+// Where the batches end, on which the order of a sweep's additions depends.
+std::string digest_of_batches(const data::Manifest& manifest) {
+  std::string text = std::to_string(manifest.batch_rows);
+  for (const data::TextSpan& span : manifest.spans) text += fmt::format(" {}", span.rows);
+  return digest_of(text);
+}
+
+}  // namespace
+
+std::optional<std::string> differing_flag(std::vector<std::string> a, std::vector<std::string> b) {
+  const auto name = [](const std::string& flag) { return flag.substr(0, flag.find('=')); };
+  const auto names_data = [&](const std::string& flag) {
+    return name(flag) == "--labels" || name(flag) == "--intervals" || name(flag) == "--covariates";
+  };
+  std::erase_if(a, names_data);
+  std::erase_if(b, names_data);
+  const auto [own, other] = std::ranges::mismatch(a, b);
+  if (own == a.end()) return other == b.end() ? std::nullopt : std::optional(name(*other));
+  return other == b.end() ? name(*own) : std::min(name(*own), name(*other));
+}
+
+Checkpoint::Checkpoint(CheckpointOptions options, Feed& feed, std::function<std::string()> back_end,
+                       RunObserver& observer)
+    : options_(std::move(options)),
+      data_(feed.digest()),
+      batches_(digest_of_batches(feed.catalog()->manifest())),
+      back_end_(std::move(back_end)),
+      due_(now() + options_.interval) {
+  if (std::error_code absent; !std::filesystem::is_regular_file(options_.path, absent)) return;
+  try {
+    read(feed.catalog()->manifest(), observer);
+  } catch (const Error& error) {
+    throw input_error("--checkpoint {}: {}; remove it to start anew", options_.path, error.what());
+  }
+}
+
+void Checkpoint::read(const data::Manifest& manifest, RunObserver& observer) {
+  const std::string file = read_whole_file(options_.path);
+  // As crashes leave files.
+  const bool is_blank = file.find_first_not_of('\0') == std::string::npos;
+  if (!is_blank && !file.starts_with(checkpoint_mark.substr(0, file.size())))
+    throw input_error("this is no checkpoint of a fit");
+  const std::string_view body =
+      std::string_view(file).substr(0, file.size() - std::min(file.size(), digest_of("").size()));
+  if (file.substr(body.size()) != digest_of(body)) {
+    return observer.warn(
+        fmt::format("--checkpoint {} is damaged, so the fit starts anew", options_.path));
+  }
+  State state{.is_warm_start = body.starts_with(first_line(1))};
+  if (!state.is_warm_start && !body.starts_with(first_line()))
+    throw input_error("its format needs a newer glmfeed");
+  Archive archive(body.substr(first_line().size()));
+  std::vector<std::string> flags;
+  std::string data;
+  std::string batches;
+  std::string back_end;
+  archive(flags, data, inputs_, batches, back_end, state.seconds, state.run, state.sweep);
+  if (const auto flag = differing_flag(flags, options_.flags)) {
+    throw input_error("it is of a fit with other settings: {} differs", *flag);
+  }
+  if (data != (state.is_warm_start ? data::sampled_data_digest(manifest) : data_))
+    throw input_error("it is of a fit to other data");
+  if (state.is_warm_start) {
+    observer.log(fmt::format(
+        "resuming from the coefficients in {}, whose format 1 cannot vouch for the data",
+        options_.path));
+    inputs_.reset();
+    earlier_ = std::move(state);
+    return;
+  }
+  if (batches != batches_)
+    throw input_error("it is of a fit with another --batch-rows or --batch-bytes");
+  if (back_end != back_end_()) {
+    observer.warn(fmt::format(
+        "--checkpoint {} was written on {}, so on {} the model's last digits may differ",
+        options_.path, printable(back_end, 80), back_end_()));
+    state.sweep.clear();
+  }
+  observer.log(
+      fmt::format("resuming from {}, after {:.3g} s of work", options_.path, state.seconds));
+  earlier_ = std::move(state);
+}
+
+void Checkpoint::add_inputs(const std::string& digest) {
+  if (std::exchange(inputs_, digest).value_or(digest) == digest) return;
+  throw input_error(
+      "--checkpoint {}: it is of a fit with other data in --validation or --mask; remove it to "
+      "start anew",
+      options_.path);
+}
+
+void Checkpoint::write(State state) {
+  const Seconds start = now();
+  Archive archive;
+  std::string back_end = back_end_();
+  archive(options_.flags, data_, inputs_, batches_, back_end, state.seconds, state.run,
+          state.sweep);
+  const std::string body = archive.take_bytes().insert(0, first_line());
+  try {
+    AtomicFile file(options_.path, "--checkpoint");
+    file.write(body);
+    file.write(digest_of(body));
+    file.commit();
+  } catch (const Error& error) {
+    throw run_error("{}", error.what());  // The path was good when the run began.
+  }
+  due_ = now() + std::max(options_.interval, 20 * (now() - start));
+}
+
+}  // namespace glmfeed::trainer

@@ -1,0 +1,57 @@
+// Fits a model to the data of a feed.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "trainer/execute/observer.hpp"
+#include "trainer/execute/throughput.hpp"
+#include "trainer/fit/checkpoint.hpp"
+#include "trainer/model/model.hpp"
+#include "trainer/query/evaluator.hpp"
+#include "trainer/solve/stochastic/stochastic.hpp"
+
+namespace glmfeed::trainer {
+
+struct FitOptions {
+  ModelSpec spec;
+  bool estimates_theta = false;
+  bool std_errors = false;
+  bool robust = false;
+  Method method = Method::automatic;
+  double tolerance = 1e-8;
+  int64_t max_passes = 1000;
+  uint64_t seed = 0;
+  int64_t threads = 1;                     // For the solver's own work.
+  std::vector<std::vector<bool>> allowed;  // For each target, as in Output. Empty: no mask.
+  StochasticOptions stochastic;
+  std::optional<data::Dataset> validation;  // Its paths, labels and intervals.
+  MakeEvaluator make_host_evaluator;        // For what is scored beside a stochastic run.
+  std::string producer_device = "cpu";
+  // For some outputs, instead of the spec's. A target without a name goes by its position.
+  std::map<std::string, Penalty> output_penalties;
+  std::optional<CheckpointOptions> checkpoint;
+};
+
+// A stochastic solver's settings that follow from the options alone.
+StochasticSettings stochastic_settings(const Problem& problem, const FitOptions& options,
+                                       const Feed& feed);
+
+// The name of a target among `output_penalties`.
+std::string output_name(const data::Manifest& manifest, int64_t target);
+
+// Of the options' mask, and of any `other` digest.
+std::string digest_with_mask(const FitOptions& options, std::string other);
+
+struct FitResult {
+  Model model;
+  std::string failure;  // Why there is no optimum, and what to do. Empty if the model is done.
+  double relative_gap = 0;
+  Throughput throughput;
+};
+
+// The feed must be open.
+FitResult fit(Feed& feed, Evaluator& evaluator, const FitOptions& options, RunObserver& observer);
+
+}  // namespace glmfeed::trainer

@@ -1,0 +1,137 @@
+#include "trainer/fit/problem_builder.hpp"
+
+#include "trainer/fit/start.hpp"
+#include "trainer/solve/curvature.hpp"
+
+namespace glmfeed::trainer {
+namespace {
+
+// A centre need only be near the mean, so few rows will do.
+constexpr int64_t least_sample_rows = 2048;
+constexpr int64_t least_sample_bytes = 16 * mebibyte;
+constexpr int64_t sample_runs = 32;
+
+const data::Catalog& fittable(const data::Catalog& catalog) {
+  const data::Manifest& manifest = catalog.manifest();
+  const std::string& path = manifest.files[0].path;
+  const int y = data::find_tensor(manifest.schema, data::targets_name);
+  if (y < 0 || manifest.schema[y].columns() == 0) {
+    throw input_error("{}: a fit needs a target; name it with {}", path,
+                      manifest.format == "npy" || manifest.format == "zarr" ? "--labels ARRAY"
+                                                                            : "--target COLUMN");
+  }
+  if (data::find_tensor(manifest.schema, data::features_name) < 0 ||
+      manifest.schema[y].layout == data::Layout::csr) {
+    throw input_error("{}: a fit needs features \"x\" and dense targets \"y\"", path);
+  }
+  if (catalog.rows() == 0) throw input_error("{}: there are no rows", path);
+  return catalog;
+}
+
+}  // namespace
+
+ProblemBuilder::ProblemBuilder(Feed& feed, Evaluator& evaluator, const FitOptions& options,
+                               RunObserver& observer)
+    : feed_(feed),
+      catalog_(fittable(*feed.catalog())),
+      options_(options),
+      observer_(observer),
+      design_(catalog_.manifest()),
+      targets_(options.spec.likelihood, catalog_),
+      passes_(feed, evaluator, targets_, {options.seed, options.threads, options.producer_device},
+              observer),
+      statistics_(take_sample()) {
+  if (design_.features == 0 && !options.spec.intercept) {
+    throw input_error("{}: with no features and --no-intercept there is nothing to fit",
+                      catalog_.manifest().files[0].path);
+  }
+  const bool has_classes = options.spec.likelihood.family == Family::multinomial;
+  if (has_classes || options.estimates_theta) {
+    passes_.visit_all([&](const data::Batch& batch) { histogram_.add(batch); });
+  }
+  has_classes ? targets_.choose_classes(histogram_) : targets_.choose_codings(statistics_);
+}
+
+// Takes ever larger samples until one shows enough of every target. Only all rows show which
+// units are silent, or how near the offsets bring a mean to the edge of its range.
+SampleStatistics ProblemBuilder::take_sample() {
+  const data::Manifest& manifest = catalog_.manifest();
+  if (design_.history) spike_counts_.emplace(manifest, options_.spec);
+  const bool needs_all =
+      spike_counts_ || (manifest.has_offsets() && has_edge(options_.spec.likelihood));
+  const int64_t row_bytes = std::max<int64_t>(1, manifest.bytes() / catalog_.rows());
+  for (int64_t rows = std::clamp(least_sample_bytes / row_bytes, sample_runs, least_sample_rows);;
+       rows *= 32) {
+    rows = needs_all ? catalog_.rows() : std::min(rows, catalog_.rows());
+    SampleStatistics statistics(design_, count_targets(manifest));
+    passes_.visit(scattered_sample(feed_.catalog(), rows, sample_runs, options_.seed), rows,
+                  [&](const data::Batch& batch) {
+                    statistics.add(batch);
+                    if (spike_counts_) spike_counts_->add(batch);
+                  });
+    const bool is_enough =
+        std::ranges::all_of(statistics.targets(), [&](const SampleStatistics::Target& target) {
+          return is_conclusive(options_.spec.likelihood.family, target);
+        });
+    if (is_enough || (rows == catalog_.rows() && statistics.rows() > 0)) return statistics;
+    if (rows == catalog_.rows()) {
+      throw input_error(
+          "{}: every row has a missing value{}; --missing error names the first",
+          manifest.files[0].path,
+          data::find_tensor(manifest.schema, data::weights_name) < 0 ? "" : " or a weight of zero");
+    }
+  }
+}
+
+Problem ProblemBuilder::make_problem(const ModelSpec& spec) {
+  Problem problem{spec,
+                  catalog_.rows(),
+                  design_.layout != data::Layout::dense,
+                  design_.values_per_row,
+                  spec.intercept ? statistics_.centre() : Vector(design_.features),
+                  {},
+                  design_.history,
+                  design_.groups,
+                  design_.encoding};
+  choose_outputs(problem, statistics_, targets_, histogram_);
+  if (problem.outputs.empty()) {
+    throw input_error("{}: no target unit has a spike in any row; do the --intervals cover them?",
+                      catalog_.manifest().files[0].path);
+  }
+  for (Output& output : problem.outputs) {
+    if (!options_.allowed.empty()) output.allowed = options_.allowed[output.target];
+  }
+  if (has_edge(spec.likelihood) && !spec.intercept) start_within_range(problem);
+  if (spike_counts_) {
+    for (const auto& warning :
+         {spike_counts_->silence(), spike_counts_->separation(problem.outputs)}) {
+      if (warning) observer_.warn(*warning);
+    }
+  }
+  return problem;
+}
+
+// Weights of 0 give no valid mean, so the features stand in for the intercept, by least squares.
+void ProblemBuilder::start_within_range(Problem& problem) {
+  constexpr int64_t most_features = 4096;
+  if (problem.features() > most_features) return;
+  Problem unpenalized = problem;
+  unpenalized.spec = {.intercept = false};
+  Query query = unpenalized.query(Rows::all);
+  const Coding always_zero = Coding::of_class(infinity);
+  query.columns.push_back({SumsWanted::hessian, 0, always_zero, Vector(problem.size())});
+  for (const Output& output : problem.outputs) {
+    query.columns.push_back({SumsWanted::gradient, 0, always_zero, Vector(problem.size())});
+    query.columns.back().coefficients[0] = -typical_predictor(
+        problem.spec.likelihood, statistics_.targets()[output.target], output.coding);
+  }
+  const Sums sums = passes_.evaluate_all(query);
+  const auto curvature =
+      Curvature::from_sums(sums.columns[0].curvature, SumsWanted::hessian, 1, unpenalized, {});
+  for (size_t k = 0; k < problem.outputs.size() && curvature->is_sound(); ++k) {
+    problem.outputs[k].null_coefficients =
+        scaled(-1, curvature->solve(sums.columns[k + 1].gradient));
+  }
+}
+
+}  // namespace glmfeed::trainer

@@ -1,0 +1,44 @@
+// What comes before any solver: a look at the data, and the problems that follow from it.
+#pragma once
+
+#include "trainer/execute/passes.hpp"
+#include "trainer/fit/fit.hpp"
+#include "trainer/fit/spike_counts.hpp"
+
+namespace glmfeed::trainer {
+
+class ProblemBuilder {
+ public:
+  // Throws unless the data suits the family. All arguments must outlive it.
+  ProblemBuilder(Feed& feed, Evaluator& evaluator, const FitOptions& options,
+                 RunObserver& observer);
+
+  // `spec` may differ from that of the options in its penalty, and in a shape that allows the same
+  // targets.
+  Problem make_problem(const ModelSpec& spec);
+
+  [[nodiscard]] const design::Design& design() const { return design_; }
+  [[nodiscard]] const Targets& targets() const { return targets_; }
+  [[nodiscard]] const std::optional<SpikeCounts>& spike_counts() const {
+    return spike_counts_;
+  }                                                                        // Of a recording.
+  [[nodiscard]] const Histogram& histogram() const { return histogram_; }  // For classes or theta.
+  Passes& passes() { return passes_; }
+
+ private:
+  SampleStatistics take_sample();
+  void start_within_range(Problem& problem);
+
+  Feed& feed_;
+  const data::Catalog& catalog_;
+  const FitOptions& options_;
+  RunObserver& observer_;
+  design::Design design_;
+  Targets targets_;
+  Passes passes_;
+  std::optional<SpikeCounts> spike_counts_;
+  Histogram histogram_;
+  SampleStatistics statistics_;
+};
+
+}  // namespace glmfeed::trainer

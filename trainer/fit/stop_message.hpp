@@ -1,0 +1,15 @@
+// Says why a fit has no optimum, and what to do about it.
+#pragma once
+
+#include "trainer/fit/fit.hpp"
+
+namespace glmfeed::trainer {
+
+// Such as `unit "7": `. There may be no names.
+std::string output_prefix(std::span<const std::string> names, int64_t output, bool is_unit);
+
+// Empty for a solution that is done. `output` is the prefix of the one that stopped, if any.
+std::string explain_stop(const std::string& output, const Solution& solution,
+                         const FitOptions& options, double gap);
+
+}  // namespace glmfeed::trainer

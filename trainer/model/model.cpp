@@ -1,0 +1,47 @@
+#include "trainer/model/model.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "trainer/model/targets.hpp"
+
+namespace glmfeed::trainer {
+
+std::vector<double> Model::classes() const {
+  std::vector<double> stored;
+  if (!is_multinomial()) return stored;
+  const auto levels = target_levels(inputs, 0);
+  for (const std::string& name : outputs) {
+    const auto level = std::ranges::find(levels, name);
+    auto value = static_cast<double>(level - levels.begin());
+    const char* end = name.data() + name.size();
+    if (levels.empty() ? std::from_chars(name.data(), end, value).ptr == end
+                       : level != levels.end()) {
+      stored.push_back(value);
+    }
+  }
+  return stored;
+}
+
+std::string Model::family_label() const {
+  const auto [family, link, shape] = spec.likelihood;
+  if (is_multinomial()) return fmt::format("multinomial of {} classes", coef.size());
+  const std::string detail =
+      family == Family::tweedie ? fmt::format(" (power {:g})", shape)
+      : family == Family::negative_binomial
+          ? fmt::format(" (theta {:.6g}{})", shape, is_theta_estimated ? ", estimated" : "")
+          : "";
+  return fmt::format("{}{}, {} link", name_of(family), detail, name_of(link));
+}
+
+std::string Model::output_label(int64_t output) const {
+  return outputs.empty() ? fmt::format("output {}", output) : outputs[output];
+}
+
+std::string Model::feature_label(int64_t feature) const {
+  return features.empty() ? std::to_string(feature) : features[feature];
+}
+
+}  // namespace glmfeed::trainer

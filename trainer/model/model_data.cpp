@@ -1,0 +1,95 @@
+#include "trainer/model/model_data.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.hpp"
+
+namespace glmfeed::trainer {
+namespace {
+
+data::Dataset table_for(const Model& model, data::Dataset dataset) {
+  // A model of unnamed columns takes them by position.
+  if (model.features.empty() && !model.coef[0].empty()) return dataset;
+  const auto names_with = [&](data::Role role) {
+    std::vector<std::string> names;
+    for (const data::Input& input : model.inputs) {
+      if (input.role == role) names.push_back(input.name);
+    }
+    return names;
+  };
+  const bool is_table = data::find_input(model.inputs, data::Role::target) != nullptr;
+  dataset.for_model = dataset.targets.empty();
+  dataset.keep_all_levels = model.keep_all_levels;
+  if (dataset.features.empty())
+    dataset.features = is_table ? names_with(data::Role::feature) : model.features;
+  if (dataset.targets.empty())
+    dataset.targets = is_table ? names_with(data::Role::target) : model.outputs;
+  // Columns that the user names instead stand for the model's in turn.
+  std::map<data::Role, size_t> used;
+  for (data::Input input : model.inputs) {
+    if (input.role <= data::Role::target) {
+      const auto& names = input.role == data::Role::feature ? dataset.features : dataset.targets;
+      if (const size_t i = used[input.role]++; i < names.size()) input.name = names[i];
+    }
+    dataset.known_inputs.push_back(std::move(input));
+  }
+  return dataset;
+}
+
+}  // namespace
+
+int64_t targets_of(const Model& model) {
+  return model.is_multinomial() ? 1 : std::ssize(model.coef);
+}
+
+void check_against_model(const Model& model, const design::Design& design,
+                         const data::Manifest& manifest) {
+  const std::string& path = manifest.files[0].path;
+  if (data::find_tensor(manifest.schema, data::features_name) < 0) {
+    throw input_error("{}: the data has no features \"x\"", path);
+  }
+  const bool has_own_width = design.layout == data::Layout::csr && !design.encoding;
+  if (!has_own_width && design.features != std::ssize(model.coef[0])) {
+    throw input_error("{} has {} features, but the model has {}", path, design.features,
+                      model.coef[0].size());
+  }
+  const int y = data::find_tensor(manifest.schema, data::targets_name);
+  if (y >= 0 && manifest.schema[y].columns() != targets_of(model)) {
+    throw input_error("{} has {} targets, but the model has {}", path, manifest.schema[y].columns(),
+                      targets_of(model));
+  }
+  for (const data::Role role : {data::Role::offset, data::Role::exposure}) {
+    if (data::find_input(model.inputs, role) == nullptr ||
+        data::find_input(manifest.inputs, role) != nullptr) {
+      continue;
+    }
+    throw input_error("the model was fitted with --{0}, so give the {0}s of these rows",
+                      name_of(role));
+  }
+}
+
+data::Dataset dataset_for(const Model& model, data::Dataset dataset) {
+  dataset.missing = data::Missing::keep;
+  for (const std::string& mark : model.na_values) {
+    if (std::ranges::count(dataset.na_values, mark) == 0) dataset.na_values.push_back(mark);
+  }
+  if (!model.spikes) return table_for(model, std::move(dataset));
+  const data::SpikeOptions given = dataset.spikes.value_or(data::SpikeOptions{});
+  data::SpikeOptions& spikes = dataset.spikes.emplace(*model.spikes);
+  spikes.intervals = given.intervals;
+  spikes.sample_rate = given.sample_rate;
+  spikes.covariates = given.covariates;
+  if (spikes.covariates.empty() != spikes.covariate_bases.empty()) {
+    throw input_error("--covariates: the model was fitted {}",
+                      spikes.covariates.empty() ? "with some, so give their file" : "without any");
+  }
+  dataset.for_model = true;
+  dataset.targets = model.outputs;
+  dataset.features.clear();
+  for (const data::Covariate& covariate : spikes.covariate_bases)
+    dataset.features.push_back(covariate.name);
+  return dataset;
+}
+
+}  // namespace glmfeed::trainer

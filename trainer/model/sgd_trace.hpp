@@ -1,0 +1,40 @@
+// How a stochastic solver's run went.
+#pragma once
+
+#include "base/clock.hpp"
+#include "trainer/query/hogwild_request.hpp"
+
+namespace glmfeed::trainer {
+
+struct TracePoint {
+  double pass = 0;  // How many were done, with the share of the current one.
+  int64_t iteration = 0;
+  Seconds seconds = 0;  // From the start of the run.
+  double objective = 0;
+  double loss = 0;  // The objective less the penalty.
+};
+
+// With validation rows. An error is the share of rows in the wrong class, or for other families the
+// root of the mean squared error.
+struct PassScores {
+  double loss = 0;
+  double error = 0;
+  double validation_loss = 0;
+  double validation_error = 0;
+  double step_share = 1;  // What setbacks and worse validation have left of the steps.
+};
+
+struct SgdTrace {
+  int64_t minibatch = 0;
+  double step = 0;  // The first, of the first output.
+  double momentum = 0;
+  StepSchedule schedule;
+  int64_t iterations = 0;
+  Seconds began = 0;     // When the solver set to work, with its sample at hand.
+  double safe_step = 0;  // What --step could have been.
+  std::vector<TracePoint> trace;
+  std::optional<TracePoint> target;  // Where the target loss was reached.
+  std::optional<int64_t> best_pass;  // The one whose weights were kept, for its validation loss.
+};
+
+}  // namespace glmfeed::trainer

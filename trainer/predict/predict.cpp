@@ -1,0 +1,195 @@
+#include "trainer/predict/predict.hpp"
+
+#include "data/missing_values.hpp"
+#include "trainer/execute/meter.hpp"
+#include "trainer/model/model_data.hpp"
+#include "trainer/model/targets.hpp"
+#include "trainer/query/multinomial.hpp"
+
+namespace glmfeed::trainer {
+namespace {
+
+// Calls `see(batch, complete)`, where `complete` lacks the rows that cannot be scored.
+void sweep_screened(Feed& feed, int64_t pass, RunObserver& observer, const auto& see) {
+  const data::Catalog& catalog = *feed.catalog();
+  Meter meter(catalog.rows());
+  feed.sweep(all_batches(feed.catalog()),
+             [&](const std::shared_ptr<const data::Batch>& batch, bool fresh) {
+               const auto complete = std::make_shared<data::Batch>(*batch);
+               data::apply_missing_rule(*complete, data::Missing::drop, catalog);
+               see(*batch, data::holding(complete, batch));
+               meter.add(*batch, fresh);
+               observer.progress(meter.measure({.pass = pass}, 0));
+               return true;
+             });
+}
+
+// The rows that have a missing value, and the columns in which they have it.
+class IncompleteRows {
+ public:
+  explicit IncompleteRows(const data::Manifest& manifest)
+      : only_for_scores_(manifest.target_names) {
+    if (only_for_scores_.empty()) only_for_scores_.emplace_back(data::targets_name);
+    if (const data::Input* weight = data::find_input(manifest.inputs, data::Role::weight))
+      only_for_scores_.push_back(weight->name);
+  }
+
+  void add(const data::Batch& screened) {
+    rows_ += screened.dropped - screened.weightless;
+    columns_.add(screened.missing_columns);
+    for (const std::string& name : screened.missing_columns) {
+      if (std::ranges::count(only_for_scores_, name) == 0) predictors_.add(name);
+    }
+  }
+
+  void warn(const PredictResult& result, RunObserver& observer) const {
+    if (result.rows_empty > 0) {
+      observer.warn(fmt::format("{} of {} predictions are left empty, for {}", result.rows_empty,
+                                result.rows, predictors_.phrase()));
+    }
+    if (result.rows_scored > 0 && rows_ > result.rows_empty) {
+      observer.warn(fmt::format("{} of {} rows have {} and are not scored", rows_, result.rows,
+                                columns_.phrase()));
+    }
+  }
+
+ private:
+  std::vector<std::string> only_for_scores_;
+  int64_t rows_ = 0;
+  data::MissingColumns columns_;
+  data::MissingColumns predictors_;
+};
+
+void warn_if_unweighted(const Model& model, const data::Manifest& manifest, RunObserver& observer) {
+  const data::Input* weight = data::find_input(model.inputs, data::Role::weight);
+  if (weight == nullptr || data::find_tensor(manifest.schema, data::weights_name) >= 0) return;
+  observer.warn(fmt::format(
+      "the model was fitted with the weights \"{}\", but these rows have none, so the scores are "
+      "unweighted; give --weight to weight them",
+      printable(weight->name, 200)));
+}
+
+// Sums the model's loss on a back end, beside the tally of the targets.
+class Scoring {
+ public:
+  Scoring(const Model& model, const design::Design& design, const data::Catalog& catalog,
+          Evaluator& evaluator)
+      : evaluator_(evaluator),
+        codings_(model.labels.empty() ? std::vector<Coding>(targets_of(model)) : model.labels),
+        classes_(model.classes()),
+        targets_(model.spec.likelihood, catalog),
+        scorer_(model.spec.likelihood, codings_) {
+    targets_.take(codings_, classes_);
+    Query query{model.spec.likelihood, Rows::all,      std::vector<double>(design.features), {},
+                design.history,        design.encoding};
+    add_model(model, design, Measure::steering, query);
+    if (model.spec.likelihood.has_classes()) {
+      error_columns_ = std::ssize(query.columns);
+      add_model(model, design, Measure::error, query);
+    }
+    evaluator.begin(query);
+  }
+
+  // `complete` has no missing values.
+  void add(std::shared_ptr<const data::Batch> complete) {
+    try {
+      targets_.check(*complete);
+    } catch (const Error& error) {
+      throw input_error("{}; --no-scores predicts without this check", error.what());
+    }
+    scorer_.add(*complete);
+    evaluator_.add(std::move(complete));
+  }
+
+  void finish(Feed& feed, RunObserver& observer, PredictResult& result) {
+    Sums sums = evaluator_.finish();
+    fit_null_model(feed, observer);
+    result.rows_scored = sums.rows;
+    const auto loss = [&](int64_t first, int64_t k) {
+      const auto columns = std::span(sums.columns).subspan(first);
+      return classes_.empty()
+                 ? columns[k].loss
+                 : join_classes(columns, std::ssize(classes_), SumsWanted::gradient).loss;
+    };
+    for (int64_t k = 0; sums.rows > 0 && k < std::ssize(codings_); ++k) {
+      result.scores.push_back(scorer_.scores(k, loss(0, k)));
+      if (error_columns_) result.accuracies.push_back(1 - loss(*error_columns_, k) / sums.weight);
+    }
+  }
+
+ private:
+  void fit_null_model(Feed& feed, RunObserver& observer) {
+    for (int64_t pass = 2; scorer_.wants_another_pass(); ++pass) {
+      sweep_screened(feed, pass, observer, [&](const data::Batch& /*batch*/, const auto& complete) {
+        scorer_.add(*complete);
+      });
+    }
+  }
+
+  void add_model(const Model& model, const design::Design& design, Measure measure,
+                 Query& query) const {
+    std::vector<double> coefficients;
+    for (int64_t k = 0; k < std::ssize(model.coef); ++k) {
+      const size_t end = coefficients.size() + design.features + 1;
+      coefficients.push_back(model.intercept[k]);
+      coefficients.insert(coefficients.end(), model.coef[k].begin(), model.coef[k].end());
+      coefficients.resize(end);
+      if (model.is_multinomial() && k + 1 < std::ssize(model.coef)) continue;
+      const int64_t target = model.is_multinomial() ? 0 : k;
+      add_columns({SumsWanted::gradient, target, codings_[target], std::exchange(coefficients, {}),
+                   measure},
+                  classes_, query);
+    }
+  }
+
+  Evaluator& evaluator_;
+  std::optional<int64_t> error_columns_;  // The first of those that count wrong classes.
+  std::vector<Coding> codings_;
+  std::vector<double> classes_;
+  Targets targets_;
+  Scorer scorer_;
+};
+
+}  // namespace
+
+PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
+                      const PredictOptions& options, RunObserver& observer) {
+  const data::Catalog& catalog = *feed.catalog();
+  const data::Manifest& manifest = catalog.manifest();
+  const design::Design design(manifest);
+  check_against_model(model, design, manifest);
+  std::optional<PredictionWriter> writer;
+  std::optional<Scoring> scoring;
+  if (options.out != nullptr) {
+    writer.emplace(model, design, manifest, *options.out, options.format, options.scale);
+  }
+  if (options.scores && data::find_tensor(manifest.schema, data::targets_name) >= 0) {
+    scoring.emplace(model, design, catalog, evaluator);
+  } else if (!writer) {
+    throw input_error("{} has no target to score; -o writes the predictions",
+                      manifest.files[0].path);
+  }
+
+  IncompleteRows incomplete(manifest);
+  sweep_screened(feed, 1, observer, [&](const data::Batch& batch, const auto& complete) {
+    incomplete.add(*complete);
+    if (scoring) scoring->add(complete);
+    if (writer) writer->write(batch, observer);
+  });
+  if (writer && manifest.empty_rows > 0) {
+    observer.warn(fmt::format("lines with only empty cells are no rows, and got no prediction: {}",
+                              manifest.empty_rows));
+  }
+  if (writer && writer->means_out_of_range() > 0) {
+    observer.warn(fmt::format("means that are infinite or outside the range of the {} family: {}",
+                              name_of(model.spec.likelihood.family), writer->means_out_of_range()));
+  }
+  PredictResult result{catalog.rows()};
+  if (writer) result.rows_empty = writer->rows_left_empty();
+  if (scoring) scoring->finish(feed, observer, result);
+  incomplete.warn(result, observer);
+  if (result.rows_scored > 0) warn_if_unweighted(model, manifest, observer);
+  return result;
+}
+
+}  // namespace glmfeed::trainer

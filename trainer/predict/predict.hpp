@@ -1,0 +1,29 @@
+// Applies a model to data: its mean responses, and its scores where there are targets. That takes
+// one pass, unless the null model of rows with offsets needs more.
+#pragma once
+
+#include "trainer/predict/predictions.hpp"
+#include "trainer/query/evaluator.hpp"
+
+namespace glmfeed::trainer {
+
+struct PredictOptions {
+  AtomicFile* out = nullptr;  // Null for scores alone.
+  TableFormat format = TableFormat::csv;
+  double scale = 1;
+  bool scores = true;
+};
+
+struct PredictResult {
+  int64_t rows = 0;
+  int64_t rows_scored = 0;         // Those with a target and no missing value.
+  std::vector<Scores> scores;      // For each output, if any row was scored.
+  std::vector<double> accuracies;  // The same, of a model of classes.
+  int64_t rows_empty = 0;          // Whose prediction was written as missing.
+};
+
+// The feed must be open on what `dataset_for` gives. The file is not committed.
+PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
+                      const PredictOptions& options, RunObserver& observer);
+
+}  // namespace glmfeed::trainer

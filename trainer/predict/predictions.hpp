@@ -1,0 +1,46 @@
+// Works out a model's mean response row by row, and writes it as CSV or npy.
+#pragma once
+
+#include "base/atomic_file.hpp"
+#include "trainer/execute/observer.hpp"
+#include "trainer/model/model.hpp"
+
+namespace glmfeed::trainer {
+
+enum class TableFormat { csv, npy };
+
+constexpr std::array<std::string_view, 2> names_of(TableFormat /*tag*/) { return {"csv", "npy"}; }
+
+class PredictionWriter {
+ public:
+  // Writes the header. Every mean is multiplied by `scale`.
+  PredictionWriter(const Model& model, const design::Design& design, const data::Manifest& manifest,
+                   AtomicFile& out, TableFormat format, double scale);
+
+  // Batches must come in order, with all their rows. One with a missing input gets no value.
+  void write(const data::Batch& batch, RunObserver& observer);
+  [[nodiscard]] int64_t means_out_of_range() const { return out_of_range_; }
+  [[nodiscard]] int64_t rows_left_empty() const { return left_empty_; }
+
+ private:
+  void add_products(const design::BlockView& block, int64_t row);
+  void predict(const design::BlockView& block, int64_t row, double offset);
+  void append_line();
+
+  const Model& model_;
+  const design::Design& design_;
+  const data::Manifest& manifest_;
+  AtomicFile& out_;
+  TableFormat format_;
+  double scale_;
+  std::vector<double> coef_;  // Feature by feature, for rows that are mostly zeros.
+  std::vector<double> features_;
+  std::vector<double> means_;
+  std::string pending_;
+  int64_t out_of_range_ = 0;
+  int64_t left_empty_ = 0;
+  size_t stretch_ = 0;  // Where the next row of a recording lies.
+  int64_t stretch_row_ = 0;
+};
+
+}  // namespace glmfeed::trainer

@@ -1,0 +1,97 @@
+#include "trainer/profile/sweep.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/machine.hpp"
+
+namespace glmfeed::trainer {
+namespace {
+
+constexpr Seconds default_seconds = 0.5;
+
+void sort_unique(std::vector<int64_t>& values) {
+  std::ranges::sort(values);
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+}
+
+std::vector<data::Dataset> with_each_size(const data::Dataset& dataset, SweepGrid grid,
+                                          bool has_step) {
+  // A step's time is for one batch, so it means nothing for another size.
+  if (grid.batch_rows.empty() && grid.batch_bytes.empty()) {
+    if (has_step) return {dataset};
+    grid.batch_bytes = {256 * kibibyte, mebibyte, 8 * mebibyte, 32 * mebibyte};
+  }
+  const bool by_rows = !grid.batch_rows.empty();
+  std::vector<int64_t>& sizes = by_rows ? grid.batch_rows : grid.batch_bytes;
+  sort_unique(sizes);
+  std::vector<data::Dataset> datasets(sizes.size(), dataset);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    datasets[i].batch_rows = by_rows ? sizes[i] : 0;
+    if (!by_rows) datasets[i].batch_bytes = sizes[i];
+  }
+  return datasets;
+}
+
+// From one for each worker, and one for the trainer to hold, for as long as memory allows.
+std::vector<int64_t> default_prefetches(const Feed& feed) {
+  const data::Catalog& catalog = *feed.catalog();
+  const int64_t workers = std::max<int64_t>(1, feed.stats().workers);
+  const int64_t most =
+      std::min(wire::max_prefetch,
+               usable_memory_bytes() / 8 / std::max<int64_t>(1, catalog.largest_batch_bytes()));
+  std::vector<int64_t> prefetches{workers + 1, 4 * workers, 8 * workers,
+                                  2 * workers * catalog.largest_group()};
+  for (int64_t& prefetch : prefetches) prefetch = std::max<int64_t>(1, std::min(prefetch, most));
+  sort_unique(prefetches);
+  return prefetches;
+}
+
+}  // namespace
+
+std::vector<int64_t> doublings(int64_t most) {
+  std::vector<int64_t> values;
+  for (int64_t value = 1; value < most; value *= 2) values.push_back(value);
+  values.push_back(most);
+  return values;
+}
+
+size_t recommend(const std::vector<SweepPoint>& points) {
+  const auto rate = [](const SweepPoint& point) { return point.result.throughput.gbyte_per_s(); };
+  const double enough = 0.95 * rate(std::ranges::max(points, {}, rate));
+  const auto cost = [&](const SweepPoint& point) {
+    return std::tuple(rate(point) < enough, point.producers, point.memory_bytes());
+  };
+  return std::ranges::min_element(points, {}, cost) - points.begin();
+}
+
+SweepResult sweep(Feed& feed, SweepGrid grid, const ProfileOptions& options, RunObserver& observer,
+                  const std::function<void(const SweepPoint&)>& measured) {
+  if (grid.producers.empty()) grid.producers = doublings(feed.live_producers());
+  sort_unique(grid.producers);
+  sort_unique(grid.prefetch);
+  const ProfileOptions each{{}, options.seconds.value_or(default_seconds), options.step_time, true};
+  SweepResult result;
+  std::set<int64_t> sizes;  // Small data is one batch of the same size, whatever is asked for.
+  for (const data::Dataset& dataset : with_each_size(feed.dataset(), grid, options.step_time > 0)) {
+    feed.reopen(dataset);
+    const data::Catalog& catalog = *feed.catalog();
+    const int64_t rows = catalog.batches() > 0 ? catalog.place(0).rows : 0;
+    if (!sizes.insert(rows).second) continue;
+    for (const int64_t producers : grid.producers) {
+      feed.limit(0, producers);
+      for (const int64_t prefetch :
+           grid.prefetch.empty() ? default_prefetches(feed) : grid.prefetch) {
+        feed.limit(prefetch, producers);
+        result.points.push_back({std::min(producers, feed.live_producers()), rows,
+                                 catalog.largest_batch_bytes(), prefetch,
+                                 profile(feed, each, observer)});
+        measured(result.points.back());
+      }
+    }
+  }
+  result.recommended = recommend(result.points);
+  return result;
+}
+
+}  // namespace glmfeed::trainer

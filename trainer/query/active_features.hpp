@@ -1,0 +1,28 @@
+// Restates a query over a few sparse rows in only the features that those store, so that answering
+// it costs their values and not the model's width.
+#pragma once
+
+#include "trainer/query/query.hpp"
+
+namespace glmfeed::trainer {
+
+class ActiveFeatures {
+ public:
+  struct Restricted {
+    Query query;
+    std::shared_ptr<const data::Batch> rows;
+    std::vector<int64_t> positions;  // Of its weights among the whole query's, rising from 0.
+  };
+
+  // For queries with this centre.
+  explicit ActiveFeatures(std::span<const double> centre = {});
+
+  // Nothing where it would not pay.
+  std::optional<Restricted> apply(const Query& query, const data::Batch& rows);
+
+ private:
+  std::vector<int64_t> centred_;  // Positions that every row has, stored or not.
+  std::vector<int32_t> places_;   // Of each weight in the narrow query. 0 between calls.
+};
+
+}  // namespace glmfeed::trainer

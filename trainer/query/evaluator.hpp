@@ -1,0 +1,46 @@
+// The interface of a back end: it answers a query over the batches that it is given.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "data/row_shuffle.hpp"
+#include "trainer/query/query.hpp"
+
+namespace glmfeed::trainer {
+
+// The same query over the same batches in the same order gives the same bits. Calls come from
+// one thread.
+class Evaluator {
+ public:
+  Evaluator() = default;
+  Evaluator(const Evaluator&) = delete;
+  Evaluator& operator=(const Evaluator&) = delete;
+  virtual ~Evaluator() = default;
+
+  // Such as "cpu (AVX2, 8 threads)".
+  [[nodiscard]] virtual std::string description() const = 0;
+
+  virtual void begin(const Query& query) = 0;
+  // The batch has finite features "x" and dense targets "y". The work may go on after this
+  // returns, but the pointer holds a slot of the feed and must be dropped without a further call.
+  virtual void add(std::shared_ptr<const data::Batch> batch) = 0;
+  // A back end with memory of its own may keep a batch. Then `add_held` stands in for `add`, at
+  // least until the next `begin`.
+  [[nodiscard]] virtual bool holds(const data::Slice& /*slice*/) const { return false; }
+  virtual void add_held(const data::Slice& /*slice*/) {}
+  // Only the CPU back end takes a query with a walk, and then reads the rows where they lie.
+  virtual void add_minibatch(const data::Minibatch& rows) {
+    add(rows.row_shuffle->gather(rows.part));
+  }
+  // Saves the sums so far, or after `begin` restores them. Returns how many of the query's batches
+  // they cover. Adding the others then gives the bits of an unbroken sweep.
+  virtual int64_t archive(Archive& /*archive*/) { return 0; }
+  virtual Sums finish() = 0;
+};
+
+// For so many threads beside the caller's. With none, it works on that one.
+using MakeEvaluator = std::function<std::unique_ptr<Evaluator>(int64_t threads)>;
+
+}  // namespace glmfeed::trainer

@@ -1,0 +1,126 @@
+#include "trainer/query/event_rows.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "trainer/family/scalar_math.hpp"
+
+namespace glmfeed::trainer {
+namespace {
+
+// Numbers the rows that ranges cover. The ranges come in the order of their starts.
+class BusyRows {
+ public:
+  // Returns the number of the range's first row.
+  int64_t cover(int64_t begin, int64_t end) {
+    end_ = std::max(end_, begin);
+    const int64_t first = count_ - (end_ - begin);
+    count_ += std::max<int64_t>(0, end - end_);
+    end_ = std::max(end_, end);
+    return first;
+  }
+  [[nodiscard]] int64_t count() const { return count_; }
+
+ private:
+  int64_t end_ = 0;
+  int64_t count_ = 0;
+};
+
+// The busy row at which each event of the sources and of the targets starts to matter.
+struct Placement {
+  Placement(const design::BlockView& block, int64_t lags)
+      : sources(block.x->value_count()), targets(block.y->value_count()) {
+    const auto source_rows = block.x->offsets.as<int64_t>();
+    const auto target_rows = block.y->offsets.as<int64_t>();
+    if (block.covariates != nullptr) busy.cover(0, block.rows);
+    auto spike = static_cast<size_t>(block.y->row_start(0));
+    const auto place_spikes_before = [&](int64_t row) {
+      for (; spike < targets.size() && target_rows[spike] < row; ++spike) {
+        targets[spike] = busy.cover(target_rows[spike], target_rows[spike] + 1);
+      }
+    };
+    for (size_t e = block.x->row_start(-lags); e < sources.size(); ++e) {
+      const int64_t begin = std::max<int64_t>(0, source_rows[e] + 1);
+      place_spikes_before(begin);
+      sources[e] = busy.cover(begin, std::min(block.rows, source_rows[e] + 1 + lags));
+    }
+    place_spikes_before(block.rows);
+  }
+
+  BusyRows busy;
+  std::vector<int64_t> sources;
+  std::vector<int64_t> targets;
+};
+
+void group_by_source(EventChunk& chunk, int64_t sources) {
+  std::vector<int64_t>& starts = chunk.source_starts;
+  starts.resize(sources + 1);
+  for (const Trace& trace : chunk.traces) ++starts[trace.source];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  chunk.by_source.resize(chunk.traces.size());
+  for (auto trace = chunk.traces.rbegin(); trace != chunk.traces.rend(); ++trace) {
+    chunk.by_source[--starts[trace->source]] = *trace;
+  }
+}
+
+}  // namespace
+
+EventRows::EventRows(const design::BlockView& block, const design::History& history,
+                     int64_t max_chunk_rows) {
+  const int64_t lags = history.basis.lags;
+  const Placement placement(block, lags);
+  const int64_t busy = placement.busy.count();
+  idle_rows = block.rows - busy;
+  if (busy == 0) return;
+  const int64_t count = (busy + max_chunk_rows - 1) / max_chunk_rows;
+  const int64_t size = (busy + count - 1) / count;
+  for (int64_t first = 0; first < busy; first += size) {
+    chunks.push_back({first, std::min(size, busy - first)});
+  }
+
+  const auto narrow = [](int64_t value) { return static_cast<int32_t>(value); };
+  const data::Tensor& x = *block.x;
+  for (int64_t e = x.row_start(-lags); e < x.value_count(); ++e) {
+    const int64_t after = x.offsets.as<int64_t>()[e] + 1;
+    int64_t lag = std::max<int64_t>(0, -after);
+    const int64_t end_lag = std::min(lags, block.rows - after);
+    for (int64_t row = placement.sources[e]; lag < end_lag;) {
+      const int64_t rows = std::min(end_lag - lag, size - row % size);
+      chunks[row / size].traces.push_back({x.indices.as<int32_t>()[e], narrow(row % size),
+                                           narrow(rows), narrow(lag),
+                                           static_cast<double>(x.values.as<int32_t>()[e])});
+      row += rows;
+      lag += rows;
+    }
+  }
+  const data::Tensor& y = *block.y;
+  for (int64_t e = y.row_start(0); e < y.value_count(); ++e) {
+    const int64_t row = placement.targets[e];
+    chunks[row / size].spikes.push_back({narrow(row % size), y.indices.as<int32_t>()[e],
+                                         static_cast<double>(y.values.as<int32_t>()[e])});
+  }
+  for (EventChunk& chunk : chunks) group_by_source(chunk, history.sources);
+}
+
+void add_idle_rows(const Query& query, int64_t count, Sums& sums) {
+  if (count == 0) return;
+  const auto rows = static_cast<double>(count);
+  for (size_t c = 0; c < query.columns.size(); ++c) {
+    const QueryColumn& column = query.columns[c];
+    ColumnSums& out = sums.columns[c];
+    if (column.wanted == SumsWanted::max_predictor_change) {
+      out.max_predictor_change =
+          std::max(out.max_predictor_change, std::abs(column.coefficients[0]));
+      continue;
+    }
+    const scalar::Point point =
+        scalar::point(query.rule(column), column.coding(0), column.coefficients[0]);
+    out.loss += rows * point.loss;
+    out.gradient[0] += rows * point.slope;
+    if (column.wanted >= SumsWanted::diagonal) out.curvature[0] += rows * point.curvature;
+    if (column.wanted == SumsWanted::diagonal)
+      out.curvature[query.features() + 1] = out.curvature[0];
+  }
+}
+
+}  // namespace glmfeed::trainer

@@ -1,0 +1,45 @@
+// The rows of a block of events that need work of their own, as back ends go through them.
+#pragma once
+
+#include "design/design.hpp"
+#include "trainer/query/query.hpp"
+
+namespace glmfeed::trainer {
+
+// The rows that one event is in the history of. They follow each other, as do their lags.
+struct Trace {
+  int32_t source = 0;
+  int32_t first_row = 0;
+  int32_t rows = 0;
+  int32_t first_lag = 0;  // From 0 for the bin just after the event.
+  double count = 0;
+};
+
+struct TargetSpike {
+  int32_t row = 0;
+  int32_t target = 0;
+  double count = 0;
+};
+
+struct EventChunk {
+  int64_t first_row = 0;  // Among the block's busy rows. With covariates, every row is busy.
+  int64_t rows = 0;
+  std::vector<Trace> traces;  // In time, so that both their first and their last rows rise.
+  std::vector<Trace> by_source;
+  std::vector<int64_t> source_starts;  // Positions in `by_source`, and then its size.
+  std::vector<TargetSpike> spikes;     // By row.
+};
+
+// A row is busy if it has a history, a covariate or a target's spike. All others are alike, and
+// are merged into a count.
+struct EventRows {
+  EventRows(const design::BlockView& block, const design::History& history, int64_t max_chunk_rows);
+
+  int64_t idle_rows = 0;
+  std::vector<EventChunk> chunks;
+};
+
+// Adds `count` rows with no history and no spike to every column.
+void add_idle_rows(const Query& query, int64_t count, Sums& sums);
+
+}  // namespace glmfeed::trainer

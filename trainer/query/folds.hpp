@@ -1,0 +1,63 @@
+// Which fold of a cross-validation each row belongs to.
+#pragma once
+
+#include <memory>
+
+#include "data/manifest.hpp"
+
+namespace glmfeed::trainer {
+
+constexpr int64_t max_folds = 1000;
+
+enum class FoldKind { random, block, group };
+
+constexpr std::array<std::string_view, 3> names_of(FoldKind /*tag*/) {
+  return {"random", "block", "group"};
+}
+
+// Rows are numbered before any is dropped, so a fold depends on neither batches nor other rows.
+struct Folds {
+  FoldKind kind = FoldKind::random;
+  int32_t count = 1;
+  uint64_t seed = 0;
+  int64_t grain = 1;                 // Random: so many consecutive rows stay together.
+  std::vector<double> groups;        // Sorted. Any other group gets a random fold.
+  std::vector<int32_t> group_folds;  // One for each.
+};
+
+// The folds whose rows a column is summed over.
+struct FoldChoice {
+  static constexpr FoldChoice without(int32_t fold) { return {fold, false}; }
+  static constexpr FoldChoice only(int32_t fold) { return {fold, true}; }
+
+  [[nodiscard]] constexpr bool is_all() const { return fold < 0; }
+  [[nodiscard]] constexpr bool takes(int32_t any) const {
+    return is_all() || (any == fold) == is_alone;
+  }
+  bool operator==(const FoldChoice&) const = default;
+
+  int32_t fold = -1;
+  bool is_alone = false;
+};
+
+// Consecutive rows of a block that share their fold.
+struct FoldRun {
+  const data::Block* block = nullptr;
+  int64_t row = 0;
+  int32_t rows = 0;
+  int32_t fold = 0;
+};
+
+// All of the batch's rows, in order.
+std::vector<FoldRun> fold_runs(const data::Batch& batch, const Folds& folds,
+                               const data::Catalog& catalog);
+
+// The same with a tensor that tells each row's fold, also after the rows have been shuffled.
+std::shared_ptr<const data::Batch> with_folds(const std::shared_ptr<const data::Batch>& batch,
+                                              const Folds& folds, const data::Catalog& catalog);
+
+// A copy of the rows of those runs whose fold is chosen. It is no slice.
+std::shared_ptr<const data::Batch> rows_in(const data::Batch& batch, std::span<const FoldRun> runs,
+                                           FoldChoice choice, int64_t lags);
+
+}  // namespace glmfeed::trainer

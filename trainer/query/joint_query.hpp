@@ -1,0 +1,30 @@
+// The queries of several solvers as the columns of one, so that they share a pass.
+#pragma once
+
+#include "trainer/query/query.hpp"
+
+namespace glmfeed::trainer {
+
+// The parts are about the same rows, family, link and centre.
+class JointQuery {
+ public:
+  // With folds, the parts may choose among them.
+  explicit JointQuery(std::shared_ptr<const Folds> folds = {}) : folds_(std::move(folds)) {}
+
+  void add(Query part, FoldChoice rows = {});
+  Query take_query() { return std::move(query_); }
+  // Each part's answer, as if the data held only its rows.
+  [[nodiscard]] std::vector<Sums> split(Sums sums) const;
+
+ private:
+  struct Part {
+    size_t columns = 0;
+    FoldChoice rows;
+  };
+
+  std::shared_ptr<const Folds> folds_;
+  Query query_;
+  std::vector<Part> parts_;
+};
+
+}  // namespace glmfeed::trainer

@@ -1,0 +1,18 @@
+// A multinomial model as one long column, with each class's intercept and weights in turn.
+#pragma once
+
+#include <span>
+
+#include "trainer/query/query.hpp"
+
+namespace glmfeed::trainer {
+
+// Adds the columns that answer such a column, and returns how many. `classes` are the targets as
+// they are stored. With none, the column is added as it is.
+size_t add_columns(QueryColumn column, const std::vector<double>& classes, Query& query);
+
+// The long column's sums, from those of the columns that were added for it. With
+// SumsWanted::diagonal, the curvatures of the classes follow each other.
+ColumnSums join_classes(std::span<const ColumnSums> parts, int64_t classes, SumsWanted wanted);
+
+}  // namespace glmfeed::trainer

@@ -1,0 +1,37 @@
+#include "trainer/query/query.hpp"
+
+namespace glmfeed::trainer {
+
+Sums Sums::for_query(const Query& query) {
+  const int64_t size = query.features() + 1;
+  Sums sums;
+  for (const QueryColumn& column : query.columns) {
+    ColumnSums& zeros = sums.columns.emplace_back();
+    if (column.wanted >= SumsWanted::gradient) zeros.gradient.resize(size);
+    if (column.wanted < SumsWanted::diagonal) continue;
+    zeros.curvature.resize(CurvatureLayout(column.wanted, size - 1, query.history.get()).count());
+  }
+  if (query.tells_folds_apart()) sums.folds.resize(query.folds->count);
+  return sums;
+}
+
+void ColumnSums::add(const ColumnSums& other) {
+  loss += other.loss;
+  max_predictor_change = std::max(max_predictor_change, other.max_predictor_change);
+  std::ranges::transform(gradient, other.gradient, gradient.begin(), std::plus{});
+  std::ranges::transform(curvature, other.curvature, curvature.begin(), std::plus{});
+}
+
+void Sums::add(const Sums& other) {
+  rows += other.rows;
+  weight += other.weight;
+  for (size_t c = 0; c < columns.size(); ++c) columns[c].add(other.columns[c]);
+}
+
+std::vector<std::span<double>> Sums::vectors() {
+  std::vector<std::span<double>> all;
+  for (ColumnSums& column : columns) all.insert(all.end(), {column.gradient, column.curvature});
+  return all;
+}
+
+}  // namespace glmfeed::trainer

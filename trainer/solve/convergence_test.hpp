@@ -1,0 +1,79 @@
+// Decides, after each accepted step, whether a descent is done and which curvature it needs next.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "trainer/solve/curvature.hpp"
+#include "trainer/solve/solver.hpp"
+
+namespace glmfeed::trainer {
+
+class ConvergenceTest {
+ public:
+  struct State {
+    const Vector& gradient;
+    const Curvature& curvature;
+    double objective;
+    double null_objective;  // Of the intercept alone.
+    double model_gap;       // What a Newton step with this curvature would gain.
+  };
+  enum class Renewal {
+    none,
+    with_next_step,  // Over the descent's own rows, where the next step lands.
+    on_sample_now,
+  };
+  struct Advice {
+    std::optional<Stop> stop;
+    double gap = 0;  // The best estimate of the gap to the optimum.
+    Renewal renewal = Renewal::none;
+    bool wants_exact = false;  // Float32 products are in the way.
+    bool final_step = false;   // The Newton step is safe to take unchecked.
+  };
+
+  ConvergenceTest() = default;
+  ConvergenceTest(const ConvergenceTest&) = delete;
+  ConvergenceTest& operator=(const ConvergenceTest&) = delete;
+  virtual ~ConvergenceTest() = default;
+
+  // Whether the next step's reach is worth measuring.
+  [[nodiscard]] virtual bool wants_predictor_change() const = 0;
+  virtual void stepped(double max_predictor_change, bool was_shortened) = 0;
+  // Returns whether the pairs of L-BFGS are still of use.
+  virtual bool renewed(const Curvature& curvature, bool from_sample) = 0;
+  // The reach of all steps since the curvature was summed.
+  [[nodiscard]] virtual double drift() const { return infinity; }
+  virtual void inherit_drift(double /*drift*/) {}
+  virtual Advice advise(const State& state) = 0;
+  virtual void archive(Archive& archive) = 0;
+  // What it means that rounding allows no further step.
+  [[nodiscard]] virtual Stop stalled() const { return Stop::stalled; }
+};
+
+// What --tol is relative to. The floor lets an exact fit converge.
+inline double gap_scale(double objective, double null_objective) {
+  return objective > 1e-6 * null_objective ? objective : 1e-6 * null_objective;
+}
+
+// In the problem's units of reach. Within it, a quadratic model can be trusted.
+constexpr double trusted_change = 0.5;
+
+// Whether some rows could be fitted ever better by ever larger weights.
+inline bool can_separate(const ModelSpec& spec) {
+  return spec.alpha == 0 && spec.likelihood.link != Link::identity && spec.likelihood.power() < 2;
+}
+
+struct ConvergenceSettings {
+  ModelSpec spec;
+  double tolerance = 0;
+  bool newton = false;      // Renew the curvature with every step that changes it.
+  bool is_pilot = false;    // The aim is only a good start for another descent.
+  double sample_ratio = 1;  // All rows over the sample's rows.
+  bool polishes = false;    // As in SolverSettings.
+};
+
+std::unique_ptr<ConvergenceTest> make_hessian_test(const ConvergenceSettings& settings);
+std::unique_ptr<ConvergenceTest> make_diagonal_test(const ConvergenceSettings& settings);
+
+}  // namespace glmfeed::trainer

@@ -1,0 +1,57 @@
+// Scores snapshots of the weights on rows that are held aside, while the training goes on.
+#pragma once
+
+#include "trainer/solve/stochastic/outputs.hpp"
+#include "trainer/solve/stochastic/stochastic.hpp"
+
+namespace glmfeed::trainer {
+
+struct Snapshot {
+  std::shared_ptr<const Coefficients> coefficients;
+  TracePoint point;  // With the probe's own objective and loss.
+  double noise = 0;  // How much higher the objective is at the last iterate, if that was scored.
+
+  void archive(Archive& archive);
+};
+
+// The probe's loss differs from that of all rows by a bias that changes slowly with the weights. So
+// each loss of all rows that becomes known corrects the points before it, and the ones to come.
+class LossMonitor {
+ public:
+  // All three must outlive it.
+  LossMonitor(const Problem& problem, const Outputs& outputs, const StochasticSettings& settings)
+      : problem_(problem), outputs_(outputs), settings_(settings) {}
+
+  void start(const Coefficients& coefficients, double pass, int64_t iteration,
+             const Coefficients& last_iterate = {});
+  [[nodiscard]] bool is_busy() const { return sums_.valid(); }
+  // Waits for the one that was started.
+  Snapshot finish();
+  void record(const Snapshot& snapshot);
+
+  void calibrate(const Snapshot& snapshot, double exact_objective);
+  [[nodiscard]] double objective(const Snapshot& snapshot) const;
+  // Whether it is worth a sweep to see if the objective of all rows is as low as this.
+  [[nodiscard]] bool may_reach(const Snapshot& snapshot, double target) const;
+  [[nodiscard]] PassScores validate(const Snapshot& snapshot) const;
+  [[nodiscard]] std::vector<TracePoint> trace() const;
+
+  void archive(Archive& archive);
+
+ private:
+  void ask_probe();
+
+  const Problem& problem_;
+  const Outputs& outputs_;
+  const StochasticSettings& settings_;
+  Snapshot started_;
+  Coefficients last_iterate_;
+  std::future<Sums> sums_;
+  std::vector<TracePoint> points_;
+  std::vector<double> biases_;  // Of the first so many points.
+  double bias_ = 0;
+  std::optional<TracePoint> known_;  // The last with the objective of all rows.
+  double fall_ = 0;                  // Of the objective in a pass, ahead of that point.
+};
+
+}  // namespace glmfeed::trainer

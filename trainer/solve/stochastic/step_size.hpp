@@ -1,0 +1,46 @@
+// Chooses the direction and the length of steps from the curvature and the noise of a sample.
+#pragma once
+
+#include "trainer/solve/curvature.hpp"
+#include "trainer/solve/stochastic/outputs.hpp"
+#include "trainer/solve/stochastic/stochastic.hpp"
+
+namespace glmfeed::trainer {
+
+// Of one output.
+struct StepSize {
+  Vector gains;                                // The inverse of each weight's curvature.
+  std::shared_ptr<const Curvature> curvature;  // Where a step may be more than a scaled gradient.
+  double step = 0;
+  double safe_step = 0;  // In the form of a given one.
+  double momentum = 0;
+  double longest_square = infinity;  // Of a step, in the curvature's norm.
+
+  // The gradient over the curvature.
+  [[nodiscard]] Vector natural(Vector gradient) const;
+};
+
+struct StepSizes {
+  std::vector<StepSize> outputs;
+  StepSchedule schedule;
+  std::shared_ptr<const Vector> units;  // As in a query.
+  double mean_weight = 1;
+};
+
+// How far a predictor may move before its curvature is quite another.
+double move_unit(const Problem& problem);
+
+// Whether minibatch steps are divided by the sample's whole Hessian.
+bool is_whitened(const Problem& problem, const StochasticOptions& options);
+
+// For steps near these weights. Nothing if the sample's sums there are not finite.
+std::optional<StepSizes> choose_step_sizes(const Problem& problem, const Outputs& outputs,
+                                           const StochasticSettings& settings,
+                                           const Coefficients& coefficients);
+// Only the curvatures, and as little damped as the sample allows: for judging weights, not moving
+// them.
+std::optional<StepSizes> choose_metric(const Problem& problem, const Outputs& outputs,
+                                       const StochasticSettings& settings,
+                                       const Coefficients& coefficients);
+
+}  // namespace glmfeed::trainer

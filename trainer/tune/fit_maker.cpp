@@ -1,0 +1,146 @@
+#include "trainer/tune/fit_maker.hpp"
+
+namespace glmfeed::trainer {
+namespace {
+
+// A quadratic loss has one Hessian, so a cold start gives all trials theirs in the same sums.
+bool shares_hessian(const Problem& problem, const Plan& plan) {
+  return is_quadratic(problem.spec.likelihood) && has_hessian(plan.curvature);
+}
+
+Plan plan_for_search(const Problem& problem, Method method) {
+  const Plan plan = make_plan(problem, method);
+  if (method != Method::automatic || !shares_hessian(problem, plan)) return plan;
+  return {Method::newton, SumsWanted::hessian, 0, plan.max_pairs};
+}
+
+// A fit's own vectors and matrices, their copies in a query, and each thread's sums.
+int64_t bytes_of(const Problem& problem, const Plan& plan, int64_t threads) {
+  const auto size = static_cast<double>(problem.size());
+  const auto outputs = static_cast<double>(problem.outputs.size());
+  const auto copies = static_cast<double>(threads + 5);
+  const double hessians = has_hessian(plan.curvature)
+                              ? outputs
+                              : std::min(outputs, static_cast<double>(plan.spare_hessians));
+  const CurvatureLayout diagonal(SumsWanted::diagonal, problem.features(), problem.history.get());
+  const double vectors = static_cast<double>(2 * plan.max_pairs + 8) * size +
+                         copies * static_cast<double>(problem.runs() * (diagonal.count() + 1024));
+  return static_cast<int64_t>(sizeof(double) *
+                              (outputs * vectors + copies * hessians * size * size));
+}
+
+// These keep a state for one solver in the back end or on the producers.
+bool walks_alone(const FitOptions& options) {
+  return options.method == Method::hogwild || options.stochastic.sparsity ||
+         options.stochastic.staleness > 0;
+}
+
+}  // namespace
+
+Problem FitMaker::problem(const ModelSpec& spec, FoldChoice rows) {
+  const double shape = spec.likelihood.shape;
+  if (!problems_.contains(shape)) problems_.emplace(shape, builder_.make_problem(spec));
+  Problem own = problems_.at(shape);
+  own.spec = spec;
+  if (!own.history) return own;
+  std::erase_if(own.outputs,
+                [&](const Output& output) { return !fold_statistics_.fires(output.target, rows); });
+  if (own.outputs.empty()) {
+    throw input_error("no target unit has a spike outside fold {}, so its fit has no optimum",
+                      rows.fold + 1);
+  }
+  return own;
+}
+
+bool FitMaker::wants_lead(const FitOptions& options) {
+  if (is_stochastic(options.method) || options.estimates_theta) return false;
+  const Problem own = problem(options.spec, {});
+  const Plan plan = make_plan(own, Method::automatic);
+  return plan.sample_rows == 0 && !shares_hessian(own, plan);
+}
+
+std::unique_ptr<Solver> FitMaker::make_descent(const Problem& problem, const Plan& plan,
+                                               const FoldFit& fit) const {
+  const SolverSettings settings{plan, fit.options().tolerance,
+                                1 + common_.threads / (fold_statistics_.folds()->count + 1), true};
+  return fit.options().estimates_theta
+             ? make_theta_solver(problem, settings, fold_statistics_.histogram(fit.rows()))
+             : make_descent_solver(problem, settings, fit.starts());
+}
+
+// All fits share one sample, of which each sees its own folds.
+void FitMaker::lend_probe(StochasticSettings& settings, const Problem& problem, FoldChoice rows) {
+  const Folds& folds = *fold_statistics_.folds();
+  const auto [place, is_new] = probes_.try_emplace(
+      problem.spec.alpha > 0, Probe{settings, std::vector<Batches>(folds.count)});
+  Probe& probe = place->second;
+  if (is_new) {
+    for (const auto& batch : add_probe(probe.settings, feed_, builder_.passes(), problem,
+                                       common_.make_host_evaluator)) {
+      const Batches parts = fold_statistics_.split(*batch);
+      for (int32_t fold = 0; fold < folds.count; ++fold) probe.by_fold[fold].push_back(parts[fold]);
+    }
+  }
+  Batches own;
+  for (int32_t fold = 0; fold < folds.count; ++fold) {
+    if (rows.takes(fold)) std::ranges::copy(probe.by_fold[fold], std::back_inserter(own));
+  }
+  settings.probe = answered_over(std::move(own), 0, common_.make_host_evaluator, 0);
+  settings.probe_rows = probe.settings.probe_rows;
+  settings.is_probe_whole = probe.settings.is_probe_whole;
+  settings.peaks = probe.settings.peaks;
+  settings.shares = probe.settings.shares;
+}
+
+// Null if it does not suit the cohort.
+std::unique_ptr<Solver> FitMaker::make_stochastic(const Problem& problem, const FoldFit& fit) {
+  StochasticSettings settings = stochastic_settings(problem, fit.options(), feed_);
+  if (minibatches_ && (settings.minibatch != cohort_minibatch_ || walks_alone(fit.options()))) {
+    return nullptr;
+  }
+  lend_probe(settings, problem, fit.rows());
+  settings.scores_pass = [] { return false; };
+  if (!minibatches_) {
+    const auto prepare = [this,
+                          rows = fit.rows()](const std::shared_ptr<const data::Batch>& batch) {
+      const Folds& folds = *fold_statistics_.folds();
+      if (!are_minibatches_sifted()) return with_folds(batch, folds, fold_statistics_.catalog());
+      return rows_in(*batch, fold_runs(*batch, folds, fold_statistics_.catalog()), rows, 0);
+    };
+    minibatches_ = std::make_unique<Minibatches>(feed_, builder_.passes(), settings, prepare);
+    cohort_minibatch_ = settings.minibatch;
+    is_cohort_open_ = !walks_alone(fit.options());
+  }
+  settings.queries_in_pass = minibatches_->in_pass();
+  settings.options.staleness = minibatches_->staleness();
+  return make_stochastic_solver(problem, std::move(settings));
+}
+
+FitMaker::Start FitMaker::try_start(FoldFit& fit, std::optional<int64_t> spare_bytes) {
+  const FitOptions& options = fit.options();
+  Problem own = problem(options.spec, fit.rows());
+  const bool has_steps = is_stochastic(options.method);
+  try {
+    const Plan plan = has_steps ? Plan{options.method, SumsWanted::diagonal}
+                                : plan_for_search(own, options.method);
+    const int64_t bytes = bytes_of(own, plan, common_.threads);
+    if (bytes > spare_bytes.value_or(bytes)) return Start::lacks_memory;
+    std::unique_ptr<Solver> solver =
+        has_steps ? make_stochastic(own, fit) : make_descent(own, plan, fit);
+    if (!solver) return Start::needs_other_cohort;
+    sample_rows_ = std::max(sample_rows_, plan.sample_rows);
+    fit.start(std::move(own), std::move(solver), bytes,
+              fold_statistics_.catalog().manifest().target_names);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::input) throw;
+    fit.fail(error.what());
+  }
+  return Start::made;
+}
+
+Sums FitMaker::evaluate_minibatch(const Query& query) {
+  is_cohort_open_ = false;
+  return minibatches_->evaluate(query);
+}
+
+}  // namespace glmfeed::trainer

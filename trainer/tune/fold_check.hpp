@@ -1,0 +1,12 @@
+// Finds folds that leave a fit without an optimum, or a metric without a value, before any fit.
+#pragma once
+
+#include "trainer/fit/problem_builder.hpp"
+
+namespace glmfeed::trainer {
+
+// Throws if one fold holds all rows of a class, or all counts above 0. A sample mostly settles it.
+void check_folds(const Feed& feed, ProblemBuilder& builder, const Folds& folds,
+                 const ModelSpec& spec, Metric metric);
+
+}  // namespace glmfeed::trainer
