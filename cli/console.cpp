@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "base/field_mentions.hpp"
 #include "base/units.hpp"
 #include "cli/signals.hpp"
 
@@ -61,6 +62,15 @@ std::string pass_line(const trainer::Progress& progress) {
 
 }  // namespace
 
+std::string with_flags(std::string_view message) {
+  return spell_fields(message, [](const FieldMention& field) -> std::optional<std::string> {
+    if (field.name.empty() || field.name[0] < 'a') return std::nullopt;
+    std::string flag = fmt::format("--{}", field.name);
+    std::ranges::replace(flag, '_', '-');
+    return field.value ? fmt::format("{} {}", flag, *field.value) : flag;
+  });
+}
+
 void print(const std::string& text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0)
     return;
@@ -74,7 +84,8 @@ Console::Console(bool quiet, LogFormat format, Host host)
       live_(host_.show || (format == LogFormat::text && is_terminal())),
       next_status_(live_ ? 0 : now() + log_interval) {}
 
-void Console::write(Channel level, const std::string& line, const trainer::Progress* pass) {
+void Console::write(Channel level, const std::string& message, const trainer::Progress* pass) {
+  const std::string line = with_flags(message);
   if (host_.show) return host_.show(level, line);
   end_live_line();
   if (format_ == LogFormat::text) {
@@ -105,7 +116,8 @@ void Console::end_live_line() {
 
 void Console::print(const std::string& text) {
   end_live_line();
-  host_.show ? host_.show(Channel::output, text) : glmfeed::cli::print(text);
+  host_.show ? host_.show(Channel::output, with_flags(text))
+             : glmfeed::cli::print(with_flags(text));
 }
 
 bool Console::is_cancelled() const { return is_stopped_by_host_ || pending_signal() == SIGINT; }

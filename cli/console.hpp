@@ -12,6 +12,9 @@ namespace glmfeed::cli {
 // Writes to standard output, and throws if that fails.
 void print(const std::string& text);
 
+// With the fields that it mentions spelled as flags.
+std::string with_flags(std::string_view message);
+
 enum class LogFormat { text, json };
 
 constexpr std::array<std::string_view, 2> names_of(LogFormat /*tag*/) { return {"text", "json"}; }
@@ -48,7 +51,7 @@ class Console final : public trainer::RunObserver {
   void pass_done(const trainer::Progress& progress) override;
 
  private:
-  void write(Channel level, const std::string& line, const trainer::Progress* pass = nullptr);
+  void write(Channel level, const std::string& message, const trainer::Progress* pass = nullptr);
   bool is_due();
   void show(const std::string& status);
 

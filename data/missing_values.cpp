@@ -114,7 +114,7 @@ bool is_complete(const Tensor& tensor, std::span<const double> values, bool hold
     }
     throw input_error(
         "{}: the value is {}", name_cell(column),
-        std::isnan(value) ? "missing; --missing drop leaves such rows out" : "infinite");
+        std::isnan(value) ? "missing; [[missing=drop]] leaves such rows out" : "infinite");
   }
   return complete;
 }

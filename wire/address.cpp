@@ -61,7 +61,7 @@ Address Address::resolved() const {
   hints.ai_family = AF_INET;
   addrinfo* found = nullptr;
   if (const int code = getaddrinfo(place.c_str(), nullptr, &hints, &found); code != 0) {
-    throw input_error("--listen {}: {}", control_endpoint(), gai_strerror(code));
+    throw input_error("[[listen={}]]: {}", control_endpoint(), gai_strerror(code));
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
   std::array<char, INET_ADDRSTRLEN> number{};

@@ -132,7 +132,8 @@ void Strangers::refuse(std::string_view peer, const PeerOwner& owner) {
     return;
   }
   messages_.push_back(fmt::format(
-      "{} was refused: {}; to work with other users, give both sides --keys or --insecure", peer,
+      "{} was refused: {}; to work with other users, give both sides [[keys]] or [[insecure]]",
+      peer,
       is_known ? fmt::format("it belongs to another user (uid {})", owner.uid)
                : "the kernel does not tell which user it belongs to"));
 }

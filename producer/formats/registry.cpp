@@ -23,7 +23,7 @@ const std::vector<Format>& formats() {
 
 const Format& format_named(std::string_view name) {
   if (name == "tsv") name = "csv";
-  if (name == "nwb") throw input_error("--format nwb needs --spikes");
+  if (name == "nwb") throw input_error("[[format=nwb]] needs [[spikes]]");
   const auto found = std::ranges::find(formats(), name, &Format::name);
   if (found == formats().end()) throw input_error("this producer knows no format \"{}\"", name);
   return *found;
@@ -44,12 +44,13 @@ const Format* format_of_file(const std::string& path, const Root& root) {
 const Format& common_format(const std::vector<std::string>& files, const Root& root) {
   const Format* first = nullptr;
   for (const std::string& path : files) {
-    if (lower_case(path).ends_with(".nwb")) throw input_error("{}: NWB files need --spikes", path);
+    if (lower_case(path).ends_with(".nwb"))
+      throw input_error("{}: NWB files need [[spikes]]", path);
     const Format* own = format_of_file(path, root);
     if (own == nullptr) {
       throw input_error(
           "{}: the name ends in none of .npy, .csv, .tsv, .parquet, .svm and .libsvm; give "
-          "--format if it is one of these",
+          "[[format]] if it is one of these",
           path);
     }
     if (first == nullptr) first = own;
@@ -74,32 +75,32 @@ void refuse_unused_flags(const Format& format, const data::Dataset& dataset,
   const bool is_table = has_named_columns(format);
   const bool is_array = holds_arrays(format);
   if (!dataset.labels.empty() && !is_array) {
-    throw input_error("--labels goes with arrays, but {} is {}; a table's target is --target", path,
-                      format.name);
+    throw input_error("[[labels]] goes with arrays, but {} is {}; a table's target is [[target]]",
+                      path, format.name);
   }
   const bool takes_names = is_array || is_table || dataset.spikes || dataset.for_model;
   if ((!dataset.targets.empty() || !dataset.features.empty()) && !takes_names) {
     throw input_error("{} needs named columns, which {} does not have",
-                      dataset.targets.empty() ? "--features" : "--target", path);
+                      dataset.targets.empty() ? "[[features]]" : "[[target]]", path);
   }
   const bool has_rows = is_table || is_array;
   const bool has_text = format.name == "csv" || dataset.spikes;
   const bool is_for_model = dataset.for_model || !dataset.known_inputs.empty();
   const std::array<std::pair<std::string_view, bool>, 13> flags{
-      {{"--categorical", !is_table && !dataset.categorical.empty()},
-       {"--exclude", !is_table && !dataset.excluded.empty()},
-       {"--delimiter", !has_text && !dataset.csv.delimiter.empty()},
-       {"--decimal", !has_text && !dataset.csv.decimal.empty()},
-       {"--skip-rows", !has_text && dataset.csv.skip_rows},
-       {"--skip-footer", !has_text && dataset.csv.skip_footer},
-       {"--units-row", !has_text && dataset.csv.has_units_row},
-       {"--quotes", !has_text && dataset.csv.quotes},
-       {"--na-values", !is_table && !has_text && format.name != "libsvm" && !is_for_model &&
-                           !dataset.na_values.empty()},
-       {"--weight", !has_rows && !dataset.weight.empty()},
-       {"--fold-by COL", !has_rows && !dataset.group.empty()},
-       {"--offset", !has_rows && !dataset.offset.empty()},
-       {"--exposure", !has_rows && !dataset.exposure.empty()}}};
+      {{"[[categorical]]", !is_table && !dataset.categorical.empty()},
+       {"[[exclude]]", !is_table && !dataset.excluded.empty()},
+       {"[[delimiter]]", !has_text && !dataset.csv.delimiter.empty()},
+       {"[[decimal]]", !has_text && !dataset.csv.decimal.empty()},
+       {"[[skip_rows]]", !has_text && dataset.csv.skip_rows},
+       {"[[skip_footer]]", !has_text && dataset.csv.skip_footer},
+       {"[[units_row]]", !has_text && dataset.csv.has_units_row},
+       {"[[quotes]]", !has_text && dataset.csv.quotes},
+       {"[[na_values]]", !is_table && !has_text && format.name != "libsvm" && !is_for_model &&
+                             !dataset.na_values.empty()},
+       {"[[weight]]", !has_rows && !dataset.weight.empty()},
+       {"[[fold_by=COL]]", !has_rows && !dataset.group.empty()},
+       {"[[offset]]", !has_rows && !dataset.offset.empty()},
+       {"[[exposure]]", !has_rows && !dataset.exposure.empty()}}};
   for (const auto& [flag, is_unused] : flags) {
     if (!is_unused) continue;
     if (is_table) throw input_error("{} is for CSV files, and {} is none", flag, path);
@@ -115,7 +116,7 @@ void check_served(const data::Dataset& dataset, const Root& root) {
                       data::external_name);
   }
   if (root.function() != nullptr && (!is_external || dataset.spikes)) {
-    throw input_error("this producer serves a function, so DATA must be {} and no --spikes",
+    throw input_error("this producer serves a function, so DATA must be {} and no [[spikes]]",
                       data::external_name);
   }
 }
@@ -131,7 +132,7 @@ void refuse_split_number(const std::vector<std::string>& marks, const data::Mani
   if (split == marks.end() || std::ranges::none_of(manifest.inputs, &data::Input::decimal_comma))
     return;
   throw input_error(
-      "--na-values {0},{1}: the data has decimal commas, so give {0}.{1} for one mark, or "
+      "[[na_values={0},{1}]]: the data has decimal commas, so give {0}.{1} for one mark, or "
       "{0},{1}.0 for two",
       split[0], split[1]);
 }

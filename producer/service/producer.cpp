@@ -52,7 +52,7 @@ class Attendant {
     }
     if (peer == wire::Socket::Peer::mismatched) {
       throw run_error("{} {}", trainer(),
-                      options_.work.keys ? "has no --keys, or others" : "needs --keys");
+                      options_.work.keys ? "has no [[keys]], or others" : "needs [[keys]]");
     }
     return peer == wire::Socket::Peer::present;
   }
@@ -81,10 +81,10 @@ class Attendant {
     // nothing.
     if (!has_warned_ && control_.failed_handshakes() >= 5 && !patience_) {
       has_warned_ = true;
-      options_.log(
-          fmt::format("{} keeps ending the handshake; both sides need the same --keys, or else one "
-                      "user or --insecure",
-                      trainer()));
+      options_.log(fmt::format(
+          "{} keeps ending the handshake; both sides need the same [[keys]], or else one "
+          "user or [[insecure]]",
+          trainer()));
     }
     const Seconds absence = now() - *absent_since_;
     if (!patience_ || absence <= trainer_timeout) return;

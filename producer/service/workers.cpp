@@ -63,7 +63,7 @@ Workers::Workers(const wire::Context& context, Settings settings, wire::Job job)
     attachment_ =
         Attachment::try_make(*job.memory, is_wary ? &unannounced : settings_.strangers.get());
   if (job.memory && job.memory->required && !attachment_) {
-    throw run_error("the trainer has --transport shm, which needs producers on its own host");
+    throw run_error("the trainer has [[transport=shm]], which needs producers on its own host");
   }
   update(std::move(job));
   for (int64_t i = 0; i < settings_.threads; ++i) {

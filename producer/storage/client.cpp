@@ -75,8 +75,9 @@ HttpResponse StorageClient::follow(const HttpRequest& request) {
     }
     hop.url = Url::parse(response.redirect);
     if (!allows_(hop.url)) {
-      throw input_error("{}: it redirects to {}, outside the producer's roots; see produce --root",
-                        name, shown);
+      throw input_error(
+          "{}: it redirects to {}, outside the producer's roots; see produce [[produce.root]]",
+          name, shown);
     }
   }
   throw input_error("{}: it redirects more than {} times", name, max_redirects);

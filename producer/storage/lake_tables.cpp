@@ -130,7 +130,7 @@ void check_delta_commit(std::string_view actions, const LakeTable& table,
   for (const std::string& path : removed) {
     if (!open.contains(path)) continue;
     throw input_error(
-        "{}: the log of the Delta table {} has removed this file; --live-files takes only the "
+        "{}: the log of the Delta table {} has removed this file; [[live_files]] takes only the "
         "files that {} lists",
         open[path], table.folder, lake_format(table.kind).listing);
   }
@@ -220,7 +220,7 @@ void refuse_unvouched(const std::string& name, const LakeTable& table) {
   throw input_error(
       "{}: this is part of the {} table {}, which also keeps the dead files of its earlier "
       "versions; list the live files with {}, then name each one, with no folder or glob, and give "
-      "--live-files",
+      "[[live_files]]",
       name, format.name, table.folder, format.listing);
 }
 

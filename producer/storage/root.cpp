@@ -55,7 +55,7 @@ Root Root::confined_to(const std::vector<std::string>& roots) {
     std::error_code error;
     const fs::path folder = fs::canonical(root, error);
     if (error || !fs::is_directory(folder, error)) {
-      throw input_error("--root {}: there is no such folder", root);
+      throw input_error("[[root={}]]: there is no such folder", root);
     }
     bounds->roots.push_back(folder.string());
   }
@@ -118,8 +118,8 @@ std::string Root::resolve(const std::string& name) const {
 }
 
 void Root::refuse(const std::string& name) const {
-  throw input_error("{}: this lies outside the producer's root{}, {}; see produce --root", name,
-                    bounds_->roots.size() > 1 ? "s" : "", fmt::join(bounds_->roots, ", "));
+  throw input_error("{}: this lies outside the producer's root{}, {}; see produce [[produce.root]]",
+                    name, bounds_->roots.size() > 1 ? "s" : "", fmt::join(bounds_->roots, ", "));
 }
 
 Descriptor Root::open(const std::string& name) const {

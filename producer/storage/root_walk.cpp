@@ -55,7 +55,7 @@ class Root::Walk {
     for (; !links_.empty(); links_.pop_front()) visit(links_.front());
     for (const Start& start : starts_) {
       if (start.has_data) continue;
-      throw input_error("{}: the folder holds no data files; --format names their kind",
+      throw input_error("{}: the folder holds no data files; [[format]] names their kind",
                         start.path);
     }
     for (const auto& [folder, vouched] : vouched_) {

@@ -1,4 +1,5 @@
 // The extension module glmfeed._core, whose types are in _core.pyi.
+#include "cli/console.hpp"
 #include "python/binding/binding.hpp"
 
 namespace glmfeed::python {
@@ -10,7 +11,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Error& error) {
     const nb::object type = nb::module_::import_("glmfeed._errors")
                                 .attr(error.fault() == Fault::input ? "InputError" : "RunError");
-    PyErr_SetObject(type.ptr(), text_of(error.what()).ptr());
+    PyErr_SetObject(type.ptr(), text_of(cli::with_flags(error.what())).ptr());
   }
 }
 

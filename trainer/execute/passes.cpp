@@ -193,7 +193,7 @@ std::vector<Sums> Passes::evaluate_all(std::span<const Query> queries) {
   weight_ = sums[0].weight;
   if (is_first && rows_used() < rows) {
     observer_.warn(
-        fmt::format("{} of {} rows have {} and are dropped; --missing error names the first",
+        fmt::format("{} of {} rows have {} and are dropped; [[missing=error]] names the first",
                     rows - rows_used(), rows, missing_columns_.phrase()));
   }
   return sums;

@@ -43,7 +43,8 @@ class Exchange::Core {
              settings.cache_bytes,
              settings.patience} {
     const bool is_required = settings.sharing == Sharing::required;
-    if (is_required && !pool_) throw run_error("--transport shm: this system has no shared memory");
+    if (is_required && !pool_)
+      throw run_error("[[transport=shm]]: this system has no shared memory");
     if (pool_) job_.memory.emplace(pool_->offer()).required = is_required;
   }
 
@@ -229,7 +230,7 @@ class Exchange::Core {
         return part_with(*producer, false);
       }
       if (needs_sums_ && !hello.computes) {
-        throw run_error("--compute producer needs producers that compute sums, and {} does not",
+        throw run_error("[[compute=producer]] needs producers that compute sums, and {} does not",
                         printable(hello.name, 80));
       }
       if (!producer) {

@@ -15,7 +15,7 @@ constexpr int64_t max_spoiled_answers = 8;
 void Faults::note_strangers(int64_t for_keys, int64_t for_user) {
   stats_.refused = for_keys + for_user;
   if (for_keys == 0 || std::exchange(has_warned_of_keys_, true)) return;
-  warn_("a peer was refused: its keys are not on the list, or only one side has --keys");
+  warn_("a peer was refused: its keys are not on the list, or only one side has [[keys]]");
 }
 
 void Faults::on_bad_hello(const Bytes& route, const Error& error, ProducerRegistry& registry) {

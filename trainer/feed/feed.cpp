@@ -65,8 +65,8 @@ std::string Feed::producer_command(const std::string& endpoint) const {
     return fmt::format("glmfeed.serve(make_batch, batches=N, connect=\"{}\"{})", endpoint,
                        options_.keys ? ", keys=DIR" : "");
   }
-  return fmt::format("glmfeed produce --connect {}{}", endpoint,
-                     options_.keys ? " --keys DIR" : "");
+  return fmt::format("glmfeed produce [[produce.connect={}]]{}", endpoint,
+                     options_.keys ? " [[produce.keys=DIR]]" : "");
 }
 
 FeedStats Feed::stats() const {
@@ -98,11 +98,11 @@ void Feed::await_producers(int64_t count) {
     if (now() < deadline) continue;
     const std::string endpoint = address_.control_endpoint();
     throw run_error(
-        "{} at {} after {:g} s; start producers with: {}, or raise --wait{}",
+        "{} at {} after {:g} s; start producers with: {}, or raise [[wait]]{}",
         catalog_ ? "no producer is left"
                  : fmt::format("{} of {} producers had joined", live, count),
         endpoint, options_.wait, producer_command(endpoint),
-        exchange_->stats().refused > 0 ? "; some were refused for their user or --keys" : "");
+        exchange_->stats().refused > 0 ? "; some were refused for their user or [[keys]]" : "");
   }
 }
 

@@ -63,14 +63,15 @@ void LevelMerger::refuse(std::string_view what) {
   const std::string name = printable(input_.name, 200);
   const std::string fault = fmt::format("column \"{}\" {}, such as \"{}\"", name, what,
                                         printable(*std::ranges::min_element(levels_), 40));
-  const std::string advice =
-      input_.role == data::Role::target ? "a target holds numbers, or the names of a few classes"
-      : input_.kind == data::InputKind::category
-          ? fmt::format("leave it out with --exclude {}", name)
-          : fmt::format(
-                "leave it out with --exclude {0}, or give --categorical {0} to fit a coefficient "
-                "for each",
-                name);
+  const std::string advice = input_.role == data::Role::target
+                                 ? "a target holds numbers, or the names of a few classes"
+                             : input_.kind == data::InputKind::category
+                                 ? fmt::format("leave it out with [[exclude={}]]", name)
+                                 : fmt::format(
+                                       "leave it out with [[exclude={0}]], or give "
+                                       "[[categorical={0}]] to fit a coefficient "
+                                       "for each",
+                                       name);
   if (!for_inspection_) throw input_error("{}: {}; {}", path_, fault, advice);
   id_note_ = fmt::format("{}, so a fit would refuse it; {}", fault, advice);
 }
@@ -93,9 +94,10 @@ void LevelMerger::add(const wire::LevelTally& tally) {
 void LevelMerger::refuse_if_empty() const {
   if (!levels_.empty() || numbers_ + words_ > 0) return;
   const std::string name = printable(input_.name, 200);
-  throw input_error(
-      "{}: column \"{}\" is missing in every row{}", path_, name,
-      input_.role == data::Role::feature ? "; leave it out with --exclude " + name : "");
+  throw input_error("{}: column \"{}\" is missing in every row{}", path_, name,
+                    input_.role == data::Role::feature
+                        ? fmt::format("; leave it out with [[exclude={}]]", name)
+                        : "");
 }
 
 data::InputKind LevelMerger::guess_kind(const std::vector<std::string>& levels) const {
@@ -124,7 +126,7 @@ std::optional<std::string> LevelMerger::check_guessed_levels(
   } else if (looks_numeric && count > 3) {
     return fmt::format(
         "{}: column \"{}\" is read as {} labels, although most look like numbers; write them as "
-        "plain numbers, or confirm it with --categorical",
+        "plain numbers, or confirm it with [[categorical]]",
         path_, input_.name, count);
   } else if (const auto twin = find_twin_in_case(levels)) {
     return fmt::format(

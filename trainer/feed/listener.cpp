@@ -10,7 +10,7 @@ namespace {
 Error in_use(const std::string& endpoint) {
   return run_error("cannot listen on {}: the address is already in use{}", endpoint,
                    endpoint.starts_with("tcp://")
-                       ? "; --listen needs a free port, and the next one for data"
+                       ? "; [[listen]] needs a free port, and the next one for data"
                        : "");
 }
 

@@ -50,7 +50,8 @@ Checkpoint::Checkpoint(CheckpointOptions options, Feed& feed, std::function<std:
   try {
     read(feed.catalog()->manifest(), observer);
   } catch (const Error& error) {
-    throw input_error("--checkpoint {}: {}; remove it to start anew", options_.path, error.what());
+    throw input_error("[[checkpoint={}]]: {}; remove it to start anew", options_.path,
+                      error.what());
   }
 }
 
@@ -64,7 +65,7 @@ void Checkpoint::read(const data::Manifest& manifest, RunObserver& observer) {
       std::string_view(file).substr(0, file.size() - std::min(file.size(), digest_of("").size()));
   if (file.substr(body.size()) != digest_of(body)) {
     return observer.warn(
-        fmt::format("--checkpoint {} is damaged, so the fit starts anew", options_.path));
+        fmt::format("[[checkpoint={}]] is damaged, so the fit starts anew", options_.path));
   }
   State state{.is_warm_start = body.starts_with(first_line(1))};
   if (!state.is_warm_start && !body.starts_with(first_line()))
@@ -89,10 +90,10 @@ void Checkpoint::read(const data::Manifest& manifest, RunObserver& observer) {
     return;
   }
   if (batches != batches_)
-    throw input_error("it is of a fit with another --batch-rows or --batch-bytes");
+    throw input_error("it is of a fit with another [[batch_rows]] or [[batch_bytes]]");
   if (back_end != back_end_()) {
     observer.warn(fmt::format(
-        "--checkpoint {} was written on {}, so on {} the model's last digits may differ",
+        "[[checkpoint={}]] was written on {}, so on {} the model's last digits may differ",
         options_.path, printable(back_end, 80), back_end_()));
     state.sweep.clear();
   }
@@ -104,7 +105,8 @@ void Checkpoint::read(const data::Manifest& manifest, RunObserver& observer) {
 void Checkpoint::add_inputs(const std::string& digest) {
   if (std::exchange(inputs_, digest).value_or(digest) == digest) return;
   throw input_error(
-      "--checkpoint {}: it is of a fit with other data in --validation or --mask; remove it to "
+      "[[checkpoint={}]]: it is of a fit with other data in [[validation]] or [[mask]]; remove it "
+      "to "
       "start anew",
       options_.path);
 }
@@ -117,7 +119,7 @@ void Checkpoint::write(State state) {
           state.sweep);
   const std::string body = archive.take_bytes().insert(0, first_line());
   try {
-    AtomicFile file(options_.path, "--checkpoint");
+    AtomicFile file(options_.path, "[[checkpoint]]");
     file.write(body);
     file.write(digest_of(body));
     file.commit();

@@ -59,7 +59,7 @@ std::vector<Penalty> penalties_by_target(const FitOptions& options,
   }
   if (left.empty()) return penalties;
   throw input_error(
-      "--output-penalties: \"{}\" is none of the outputs {}", printable(left.begin()->first, 200),
+      "[[output_penalties]]: \"{}\" is none of the outputs {}", printable(left.begin()->first, 200),
       some_of(std::ssize(penalties), 5, [&](int64_t i) { return output_name(manifest, i); }));
 }
 

@@ -145,7 +145,7 @@ Validation load_validation(Feed& feed, const data::Dataset& named, Model model,
       throw input_error("{} has no target{}", path,
                         manifest.text || !manifest.feature_names.empty()
                             ? ""
-                            : "; name its array with --validation-labels");
+                            : "; name its array with [[validation_labels]]");
     }
     if (manifest.bytes() > usable_memory_bytes() / 3) {
       throw input_error("{} is kept in memory, and would take over a third of it; give fewer rows",
@@ -163,7 +163,7 @@ Validation load_validation(Feed& feed, const data::Dataset& named, Model model,
   try {
     feed.borrow(validation_dataset(feed.dataset(), named, model), read);
   } catch (const Error& error) {
-    throw Error(error.fault(), fmt::format("--validation: {}", error.what()));
+    throw Error(error.fault(), fmt::format("[[validation]]: {}", error.what()));
   }
   return {answered_over(std::move(batches), features, make_evaluator, threads), digest};
 }

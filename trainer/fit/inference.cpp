@@ -125,7 +125,7 @@ class Inference {
 
 void check_inference(const Problem& problem) {
   if (problem.size() <= max_inferred_coefficients) return;
-  throw input_error("--std-errors: the model has {} coefficients, and the limit is {}",
+  throw input_error("[[std_errors]]: the model has {} coefficients, and the limit is {}",
                     problem.size(), max_inferred_coefficients);
 }
 

@@ -17,8 +17,8 @@ const data::Catalog& fittable(const data::Catalog& catalog) {
   const int y = data::find_tensor(manifest.schema, data::targets_name);
   if (y < 0 || manifest.schema[y].columns() == 0) {
     throw input_error("{}: a fit needs a target; name it with {}", path,
-                      manifest.format == "npy" || manifest.format == "zarr" ? "--labels ARRAY"
-                                                                            : "--target COLUMN");
+                      manifest.format == "npy" || manifest.format == "zarr" ? "[[labels=ARRAY]]"
+                                                                            : "[[target=COLUMN]]");
   }
   if (data::find_tensor(manifest.schema, data::features_name) < 0 ||
       manifest.schema[y].layout == data::Layout::csr) {
@@ -42,7 +42,7 @@ ProblemBuilder::ProblemBuilder(Feed& feed, Evaluator& evaluator, const FitOption
               observer),
       statistics_(take_sample()) {
   if (design_.features == 0 && !options.spec.intercept) {
-    throw input_error("{}: with no features and --no-intercept there is nothing to fit",
+    throw input_error("{}: with no features and [[no_intercept]] there is nothing to fit",
                       catalog_.manifest().files[0].path);
   }
   const bool has_classes = options.spec.likelihood.family == Family::multinomial;
@@ -76,7 +76,7 @@ SampleStatistics ProblemBuilder::take_sample() {
     if (is_enough || (rows == catalog_.rows() && statistics.rows() > 0)) return statistics;
     if (rows == catalog_.rows()) {
       throw input_error(
-          "{}: every row has a missing value{}; --missing error names the first",
+          "{}: every row has a missing value{}; [[missing=error]] names the first",
           manifest.files[0].path,
           data::find_tensor(manifest.schema, data::weights_name) < 0 ? "" : " or a weight of zero");
     }
@@ -95,7 +95,7 @@ Problem ProblemBuilder::make_problem(const ModelSpec& spec) {
                   design_.encoding};
   choose_outputs(problem, statistics_, targets_, histogram_);
   if (problem.outputs.empty()) {
-    throw input_error("{}: no target unit has a spike in any row; do the --intervals cover them?",
+    throw input_error("{}: no target unit has a spike in any row; do the [[intervals]] cover them?",
                       catalog_.manifest().files[0].path);
   }
   for (Output& output : problem.outputs) {

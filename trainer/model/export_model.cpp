@@ -89,7 +89,7 @@ void export_for_nemos(const Model& model, AtomicFile& out) {
 }
 
 void export_filters(const Model& model, AtomicFile& out) {
-  if (!model.spikes) throw input_error("only a model of --spikes has filters to export as CSV");
+  if (!model.spikes) throw input_error("only a model of [[spikes]] has filters to export as CSV");
   const data::SpikeOptions& spikes = *model.spikes;
   out.write("source,target,lag,weight\n");
   for (size_t k = 0; k < model.coef.size(); ++k) {

@@ -81,7 +81,7 @@ data::Dataset dataset_for(const Model& model, data::Dataset dataset) {
   spikes.sample_rate = given.sample_rate;
   spikes.covariates = given.covariates;
   if (spikes.covariates.empty() != spikes.covariate_bases.empty()) {
-    throw input_error("--covariates: the model was fitted {}",
+    throw input_error("[[covariates]]: the model was fitted {}",
                       spikes.covariates.empty() ? "with some, so give their file" : "without any");
   }
   dataset.for_model = true;

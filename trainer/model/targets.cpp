@@ -76,7 +76,7 @@ Targets::Targets(Likelihood likelihood, const data::Catalog& catalog)
     const auto& levels = input.levels;
     if (levels.size() > (likelihood.family == Family::binomial ? 2 : 0)) {
       throw input_error(
-          "{} holds the labels {}; give --family {}", name(target),
+          "{} holds the labels {}; give [[family={}]]", name(target),
           some_of(std::ssize(levels), 5, [&](int64_t i) { return '"' + levels[i] + '"'; }),
           levels.size() > 2 ? "multinomial" : "binomial");
     }
@@ -148,14 +148,14 @@ std::string Targets::fault(int64_t target, double value) const {
   if (likelihood_.family == Family::binomial) {
     return fmt::format(
         "{} is neither {} nor {}, but a binomial target has two values, or proportions from 0 to "
-        "1; for more classes give --family multinomial",
+        "1; for more classes give [[family=multinomial]]",
         value, coding(target).low, coding(target).high);
   }
   if (likelihood_.power() < 2) {
     return fmt::format("{} is negative, but a {} target is 0 or more", value, family);
   }
   return fmt::format("{} is not above 0, as the target of this {} family must be{}", value, family,
-                     value == 0 ? "; --family tweedie --power 1.5 allows zeros" : "");
+                     value == 0 ? "; [[family=tweedie]] [[power=1.5]] allows zeros" : "");
 }
 
 void Targets::check(const data::Batch& batch) {
@@ -171,7 +171,7 @@ void Targets::check(const data::Batch& batch) {
                  return fmt::format(
                      "the exposure {} is not above 0, so it has no logarithm; remove such rows, or "
                      "give them a "
-                     "--weight of 0",
+                     "[[weight]] of 0",
                      value);
                });
   if (likelihood_.power() == 0) return;

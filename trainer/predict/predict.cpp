@@ -65,7 +65,7 @@ void warn_if_unweighted(const Model& model, const data::Manifest& manifest, RunO
   if (weight == nullptr || data::find_tensor(manifest.schema, data::weights_name) >= 0) return;
   observer.warn(fmt::format(
       "the model was fitted with the weights \"{}\", but these rows have none, so the scores are "
-      "unweighted; give --weight to weight them",
+      "unweighted; give [[weight]] to weight them",
       printable(weight->name, 200)));
 }
 
@@ -95,7 +95,7 @@ class Scoring {
     try {
       targets_.check(*complete);
     } catch (const Error& error) {
-      throw input_error("{}; --no-scores predicts without this check", error.what());
+      throw input_error("{}; [[no_scores]] predicts without this check", error.what());
     }
     scorer_.add(*complete);
     evaluator_.add(std::move(complete));

@@ -126,8 +126,9 @@ void Descent::begin(std::span<const Reply> replies, double weight) {
   if (!std::isfinite(at_.objective) || !is_finite(at_.gradient)) {
     if (!has_edge(spec_.likelihood)) throw overflow_error();
     throw input_error(
-        "--link {}: no start was found at which every row's mean is in the range of the {} family; "
-        "fit an intercept, or use --link {}",
+        "[[link={}]]: no start was found at which every row's mean is in the range of the {} "
+        "family; "
+        "fit an intercept, or use [[link={}]]",
         name_of(spec_.likelihood.link), name_of(spec_.likelihood.family),
         name_of(default_link(spec_.likelihood.family)));
   }

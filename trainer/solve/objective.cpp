@@ -32,7 +32,7 @@ Vector Objective::gradient(const Vector& coefficients, Vector of_loss) const {
 Error overflow_error() {
   return input_error(
       "the data holds values so large that the loss overflows; rescale them, and check that any "
-      "--offset is on the scale of the link");
+      "[[offset]] is on the scale of the link");
 }
 
 }  // namespace glmfeed::trainer

@@ -56,13 +56,13 @@ Plan make_plan(const Problem& problem, Method method) {
   for (size_t i = 1; problem.spec.group_lasso && i < problem.groups.size(); ++i) {
     const int64_t size = problem.groups[i] - problem.groups[i - 1];
     if (size <= max_group_size) continue;
-    throw input_error("--group-lasso: a column has {} levels, and the limit is {}", size,
+    throw input_error("[[group_lasso]]: a column has {} levels, and the limit is {}", size,
                       max_group_size);
   }
   if (method == Method::newton && hessian_bytes(problem) > forced_hessian_budget) {
     throw input_error(
-        "--solver newton needs {:.3g} GiB for the Hessians of {} features, and the "
-        "limit is {:g} GiB; use --solver lbfgs",
+        "[[solver=newton]] needs {:.3g} GiB for the Hessians of {} features, and the "
+        "limit is {:g} GiB; use [[solver=lbfgs]]",
         hessian_bytes(problem) / gibibyte, problem.features(), forced_hessian_budget / gibibyte);
   }
   const double pair_bytes =

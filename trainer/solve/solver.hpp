@@ -82,7 +82,7 @@ class Solver {
 inline void check_saved_coefficients(const Problem& problem,
                                      const std::vector<double>& coefficients) {
   if (std::ssize(coefficients) == problem.size()) return;
-  throw input_error("--checkpoint: it is of a fit with other features; remove it to start anew");
+  throw input_error("[[checkpoint]]: it is of a fit with other features; remove it to start anew");
 }
 
 struct SolverSettings {

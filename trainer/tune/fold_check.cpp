@@ -89,8 +89,8 @@ void check_folds(const Feed& feed, ProblemBuilder& builder, const Folds& folds,
   throw input_error(
       "{}, {}; try {}", *lack,
       needs_all ? "and an AUC needs both classes in each" : "so a fit to the others has no optimum",
-      folds.kind == FoldKind::random ? "another --seed or --folds, or leave out what is so rare"
-                                     : "--fold-by random");
+      folds.kind == FoldKind::random ? "another [[seed]] or [[folds]], or leave out what is so rare"
+                                     : "[[fold_by=random]]");
 }
 
 }  // namespace glmfeed::trainer

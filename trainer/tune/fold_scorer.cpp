@@ -141,8 +141,9 @@ double FoldScorer::overall(const ScoredFit& scored_fit) const {
   const double mean = FoldSpread(scored_fit.scores).mean;
   if (std::isnan(mean)) {
     throw input_error(
-        "--metric {} is not defined on fold {}, whose target never varies; try other --folds or "
-        "--fold-by",
+        "[[metric={}]] is not defined on fold {}, whose target never varies; try other [[folds]] "
+        "or "
+        "[[fold_by]]",
         name_of(search_.metric), scored_fit.fold + 1);
   }
   return is_loss(search_.metric) ? mean * static_cast<double>(scored_fit.problem->outputs.size())

@@ -30,7 +30,7 @@ void fold_groups(Passes& passes, const TuneOptions& options, const std::string& 
   std::map<double, int64_t> sizes;
   passes.visit_as_pass("counting the groups", [&](const data::Batch& batch) {
     const int tensor = data::find_tensor(batch.schema, data::groups_name);
-    if (tensor < 0) throw run_error("a producer left out the column of --fold-by");
+    if (tensor < 0) throw run_error("a producer left out the column of [[fold_by]]");
     for (const data::Block& block : batch.blocks) {
       if (sizes.size() > max_listed_groups) return;
       data::for_each_stored(block.tensors[tensor],
@@ -39,7 +39,7 @@ void fold_groups(Passes& passes, const TuneOptions& options, const std::string& 
   });
   const int64_t groups = std::ssize(sizes);
   if (groups < options.folds.value_or(2)) {
-    throw input_error("--fold-by {}: {} folds need as many groups, and there {}", name,
+    throw input_error("[[fold_by={}]]: {} folds need as many groups, and there {}", name,
                       options.folds.value_or(2),
                       groups == 1 ? "is 1" : fmt::format("are {}", groups));
   }
@@ -65,7 +65,7 @@ void check_gaussian_rivals(Passes& passes, const TuneOptions& options) {
   if (least != 0) return;
   throw input_error(
       "some targets are exactly 0, which is impossible under a power of 0 but not under one "
-      "between 1 and 2; --metric deviance compares only the means");
+      "between 1 and 2; [[metric=deviance]] compares only the means");
 }
 
 }  // namespace
@@ -77,7 +77,7 @@ FoldStatistics::FoldStatistics(Feed& feed, ProblemBuilder& builder, const TuneOp
   Folds folds{options.fold_kind, static_cast<int32_t>(search.folds), fit.seed};
   if (folds.kind == FoldKind::group) fold_groups(builder.passes(), options, search.fold_by, folds);
   if (catalog_.rows() < folds.count) {
-    throw input_error("--folds {}: the data has only {} rows", folds.count, catalog_.rows());
+    throw input_error("[[folds={}]]: the data has only {} rows", folds.count, catalog_.rows());
   }
   // A bin's history holds its neighbours' targets, so neighbours stay together.
   if (const auto& spikes = feed.dataset().spikes) {

@@ -142,7 +142,7 @@ class TrialScheduler {
       const auto empty = std::ranges::find(part.folds, 0, &data::FoldSize::rows);
       if (empty == part.folds.end()) continue;
       throw input_error(
-          "fold {} has no row that is complete and has weight; try other --folds or --fold-by",
+          "fold {} has no row that is complete and has weight; try other [[folds]] or [[fold_by]]",
           empty - part.folds.begin() + 1);
     }
     return sums;

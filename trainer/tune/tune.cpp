@@ -130,7 +130,7 @@ class Searcher {
     for (const Candidate& candidate : options_.candidates) {
       if (!is_wanted(search_, candidate.trial)) continue;
       candidate.is_valid() ? give_up(candidate.trial, TrialStatus::skipped,
-                                     "another trial had reached --target-score")
+                                     "another trial had reached [[target_score]]")
                            : search_.add(candidate.trial);
     }
     save_();
@@ -151,7 +151,7 @@ class Searcher {
       if (!candidate.is_valid() || !is_wanted(search_, candidate.trial)) continue;
       give_up(candidate.trial, TrialStatus::failed,
               "a power of 1 has no density, so its likelihood cannot be compared; try 1.05, or "
-              "--metric deviance, which compares only the means");
+              "[[metric=deviance]], which compares only the means");
     }
   }
 
@@ -195,12 +195,12 @@ class Searcher {
 void check_metric(Metric metric, Likelihood likelihood) {
   const auto require = [&](bool holds, std::string_view what) {
     if (holds) return;
-    throw input_error("--metric {} needs {}, not {}", name_of(metric), what,
+    throw input_error("[[metric={}]] needs {}, not {}", name_of(metric), what,
                       name_of(likelihood.family));
   };
-  require(metric != Metric::auc || likelihood.family == Family::binomial, "--family binomial");
+  require(metric != Metric::auc || likelihood.family == Family::binomial, "[[family=binomial]]");
   require(metric != Metric::accuracy || likelihood.has_classes(),
-          "--family binomial or multinomial");
+          "[[family=binomial]] or multinomial");
   require(metric != Metric::mcfadden || likelihood.is_discrete(), "a family of counts or classes");
 }
 

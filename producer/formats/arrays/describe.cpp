@@ -70,7 +70,7 @@ std::vector<std::string> without(std::vector<std::string> paths,
   std::erase_if(paths,
                 [&](const std::string& path) { return unwanted.contains(root.canonical(path)); });
   if (paths.empty())
-    throw input_error("--labels names every array of the data, leaving no features");
+    throw input_error("[[labels]] names every array of the data, leaving no features");
   return paths;
 }
 
@@ -90,14 +90,14 @@ void choose_in_groups(const data::Dataset& dataset, const Root& root,
     const bool is_group = root.is_zarr(path) && is_zarr_group(root, path);
     if (!is_group && names_arrays && !(dataset.targets.empty() && dataset.features.empty())) {
       throw input_error(
-          "{} needs named columns, which {} does not have; an array's target is --labels",
-          dataset.targets.empty() ? "--features" : "--target", path);
+          "{} needs named columns, which {} does not have; an array's target is [[labels]]",
+          dataset.targets.empty() ? "[[features]]" : "[[target]]", path);
     }
     if (!is_group) continue;
     if (names_arrays && !dataset.targets.empty())
-      labels.push_back(member(path, dataset.targets, "--target"));
+      labels.push_back(member(path, dataset.targets, "[[target]]"));
     if (names_arrays && !dataset.features.empty()) {
-      path = member(path, dataset.features, "--features");
+      path = member(path, dataset.features, "[[features]]");
       continue;
     }
     const std::vector<std::string> arrays = without(arrays_in_zarr_group(root, path), labels, root);

@@ -53,7 +53,7 @@ class ColumnRows final : public RowTable {
     Piece& piece = pieces_[column];
     if (piece.numbers.size() == 0) {
       const bool is_optional = std::ranges::count(needed_, column) == 0;
-      const std::string_view advice = is_optional ? "; --features chooses the columns" : "";
+      const std::string_view advice = is_optional ? "; [[features]] chooses the columns" : "";
       table_file_.check_type(column, advice);
       const Cells cells = read(column);
       const auto [values, word] = as_numbers(cells, is_optional);

@@ -20,9 +20,10 @@ void note_types(const TableFile& table_file, const std::vector<data::Input>& inp
   seen.resize(inputs.size(), {.kind = ColumnKind::empty});
   const std::vector<int64_t> positions = positions_of(inputs, table_file.header());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    table_file.check_type(positions[i], inputs[i].role == data::Role::feature
-                                            ? "; leave it out with --exclude " + inputs[i].name
-                                            : "");
+    table_file.check_type(positions[i],
+                          inputs[i].role == data::Role::feature
+                              ? fmt::format("; leave it out with [[exclude={}]]", inputs[i].name)
+                              : "");
     const Column& column = table_file.layout().columns[positions[i]];
     const ColumnOrder order = std::max(seen[i].order, column.order);
     if (seen[i].kind == ColumnKind::empty ||
@@ -46,8 +47,8 @@ void check_lost_order(const Column& column, const data::Input& input, data::Mani
                   manifest.files[0].path, in_quotes(input.name));
   if (column.kind == ColumnKind::text) {
     throw input_error(
-        "{}; write it with use_dictionary=True, or give --categorical {} to sort its levels", fault,
-        printable(input.name, 200));
+        "{}; write it with use_dictionary=True, or give [[categorical={}]] to sort its levels",
+        fault, printable(input.name, 200));
   }
   manifest.warnings.push_back(fault + ", so it is sorted by value; strings would keep it");
 }

@@ -146,7 +146,7 @@ class ColumnSource final : public Source {
     throw input_error(
         "{}: {}{}",
         place.file.table_file.where(place.first_row + row, place.file.positions[place.input]),
-        fault, is_scored ? "; --no-scores ignores the target" : "");
+        fault, is_scored ? "; [[no_scores]] ignores the target" : "");
   }
 
   [[nodiscard]] Bytes numbers_of(const Cells& cells, const Place& place) const {
@@ -162,11 +162,11 @@ class ColumnSource final : public Source {
     }
     if (!row) return numbers;
     const bool may_be_level = input.role == data::Role::feature && dataset_.known_inputs.empty();
-    refuse(
-        place, *row,
-        fmt::format("{} is {}{}{}", in_quotes(spelling_of(cells, *row)),
-                    is_truth ? "neither true nor false" : "not a number", na_values_advice,
-                    may_be_level ? "; if the column holds labels, name it in --categorical" : ""));
+    refuse(place, *row,
+           fmt::format(
+               "{} is {}{}{}", in_quotes(spelling_of(cells, *row)),
+               is_truth ? "neither true nor false" : "not a number", na_values_advice,
+               may_be_level ? "; if the column holds labels, name it in [[categorical]]" : ""));
   }
 
   [[nodiscard]] Bytes codes_of(const Cells& text, const Place& place, data::DType dtype) const {

@@ -193,7 +193,7 @@ HeadRecord find_header(const TextFile& file, const data::CsvOptions& options,
   const std::optional<HeadRecord> best = find_best_header(file, top, choices, options, expected);
   if (!best) {
     throw input_error("{}: the file is empty{}", file.name(),
-                      options.skip_rows > 0 ? " after --skip-rows" : "");
+                      options.skip_rows > 0 ? " after [[skip_rows]]" : "");
   }
   // Spaces stand in cells of any table, so they part cells only where nothing else does.
   const bool is_settled =
@@ -322,7 +322,7 @@ data::CsvDialect find_dialect(const TextFile& file, const data::CsvOptions& opti
   if (!is_vouched_for && is_row_of_data(file, header, options, expected)) {
     throw input_error(
         "{}:{}: the file seems to have no header, since this line looks like a row of data; add "
-        "a first line that names the columns, or give --skip-rows {} if this is the header",
+        "a first line that names the columns, or give [[skip_rows={}]] if this is the header",
         file.name(), header.line, header.line - 1);
   }
   return {std::string(1, header.delimiter), header.offset, header.line, header.lacks_row_names};

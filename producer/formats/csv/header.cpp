@@ -53,21 +53,22 @@ void CsvHeader::skip_units(RecordReader& reader) const {
     const std::string_view content = cell_content(cell);
     if (!is_number(content) || is_missing_number(content) || (is_one(cell) && !has_only_ones))
       continue;
-    throw input_error("{}: --units-row would leave out this line, but it holds the number {}",
+    throw input_error("{}: [[units_row]] would leave out this line, but it holds the number {}",
                       reader.where(), in_quotes(content));
   }
 }
 
 std::string CsvHeader::wrong_count(std::string_view record) const {
   std::vector<std::string_view> none;
-  return fmt::format(
-      "the row has {} cells, but the header in line {} has {}; {}{}",
-      split_cells(record, delimiter(), 0, none), line_, own_columns(),
-      record.find('\r') != std::string_view::npos
-          ? "it holds a carriage return, so the file may mix line ends"
-          : "if it is no row, or that no header, see --skip-footer, --skip-rows and --delimiter",
-      record.find('"') != std::string_view::npos ? "; if a quote in it is misread, see --quotes"
-                                                 : "");
+  return fmt::format("the row has {} cells, but the header in line {} has {}; {}{}",
+                     split_cells(record, delimiter(), 0, none), line_, own_columns(),
+                     record.find('\r') != std::string_view::npos
+                         ? "it holds a carriage return, so the file may mix line ends"
+                         : "if it is no row, or that no header, see [[skip_footer]], [[skip_rows]] "
+                           "and [[delimiter]]",
+                     record.find('"') != std::string_view::npos
+                         ? "; if a quote in it is misread, see [[quotes]]"
+                         : "");
 }
 
 }  // namespace glmfeed::producer

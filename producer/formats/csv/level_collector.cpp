@@ -115,7 +115,7 @@ void LevelCollector::finish(wire::TextIndex& index) {
       if (!open.quotes_numbers || open.tally.words == 0) continue;
       index.warnings.push_back(
           fmt::format("column {0}: the quoted \"{1}\" is read as a level, but its row quotes every "
-                      "cell; --na-values '{1}' makes it missing",
+                      "cell; [[na_values='{1}']] makes it missing",
                       in_quotes(input->name), mark));
     }
     index.tallies.push_back(std::move(open.tally));

@@ -8,13 +8,13 @@ namespace {
 constexpr size_t nowhere = std::string_view::npos;
 
 constexpr std::string_view unclosed_quote =
-    "a quote is not closed; if quotes are ordinary characters in this file, give --quotes none";
+    "a quote is not closed; if quotes are ordinary characters in this file, give [[quotes=none]]";
 constexpr std::string_view text_after_quote =
     "a quote opens a cell that ends on a later line, and text follows its closing quote; if "
-    "quotes are ordinary characters in this file, give --quotes none";
+    "quotes are ordinary characters in this file, give [[quotes=none]]";
 constexpr std::string_view rows_within_quotes =
-    "a quote opens a cell whose lines look like rows; give --quotes none if they are rows, or "
-    "--quotes doubled or backslash if they are one cell";
+    "a quote opens a cell whose lines look like rows; give [[quotes=none]] if they are rows, or "
+    "[[quotes=doubled]] or backslash if they are one cell";
 
 bool parts_cells(char character, char delimiter) {
   return character == delimiter || (delimiter == ' ' && character == '\t');

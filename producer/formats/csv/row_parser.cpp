@@ -95,7 +95,7 @@ RowParser::RowParser(const TextFile& file, const data::FileEntry& entry,
   if (!found) return stop;
   fault = fmt::format("column {}: {}", in_quotes(columns_.header().names()[cell]), *found);
   if (levels_are_given_ && columns_.cells()[cell].input->role == data::Role::target) {
-    fault += "; --no-scores ignores the target";
+    fault += "; [[no_scores]] ignores the target";
   }
   return nullptr;
 }
@@ -189,7 +189,7 @@ std::optional<std::string> RowParser::parse_with_care(size_t cell, std::string_v
   return (input.kind == data::InputKind::truth
               ? fmt::format("{} is neither true nor false{}", in_quotes(content), na_values_advice)
               : format.fault(content)) +
-         (may_be_level ? "; if the column holds labels, name it in --categorical" : "");
+         (may_be_level ? "; if the column holds labels, name it in [[categorical]]" : "");
 }
 
 }  // namespace glmfeed::producer

@@ -87,12 +87,12 @@ std::string NumberFormat::fault(std::string_view content) const {
   const std::optional<double> with_point = read_number(content, '.');
   const std::optional<double> with_comma = read_number(content, ',');
   if (with_point && with_comma) {
-    return fmt::format("{} could be {} or {}; give --decimal . or --decimal , to settle it",
+    return fmt::format("{} could be {} or {}; give [[decimal=.]] or [[decimal=,]] to settle it",
                        in_quotes(content), *with_point, *with_comma);
   }
   return fmt::format("{} is not a number{}", in_quotes(content),
-                     with_point   ? " with a decimal comma; see --decimal"
-                     : with_comma ? " with a decimal point; see --decimal"
+                     with_point   ? " with a decimal comma; see [[decimal]]"
+                     : with_comma ? " with a decimal point; see [[decimal]]"
                                   : na_values_advice);
 }
 

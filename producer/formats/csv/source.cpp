@@ -72,12 +72,13 @@ class CsvSource final : public Source {
         if (const auto fault = parser->parse(record, cursor.readable_end(), rows.data())) {
           const bool may_be_header =
               cursor.line() == header.entry().first_line && !dataset_.csv.skip_rows;
-          throw input_error("{}: {}{}", cursor.where(), *fault,
-                            may_be_header && dataset_.known_inputs.empty()
-                                ? fmt::format("; if this line is the header, give --skip-rows {}, "
-                                              "and if it holds units, --units-row",
-                                              cursor.line() - 1)
-                                : "");
+          throw input_error(
+              "{}: {}{}", cursor.where(), *fault,
+              may_be_header && dataset_.known_inputs.empty()
+                  ? fmt::format("; if this line is the header, give [[skip_rows={}]], "
+                                "and if it holds units, [[units_row]]",
+                                cursor.line() - 1)
+                  : "");
         }
         for (size_t t = 0; t < rows.size(); ++t) rows[t] += row_bytes[t];
       }

@@ -53,7 +53,7 @@ double CsvTable::number(int64_t column) {
   if (is_optional && cell.size() >= 4) value = data::truth_of(cell);
   if (!value) {
     throw input_error("{}: {}{}", where(column), formats_[column].fault(cell),
-                      is_optional ? "; --features chooses the columns" : "");
+                      is_optional ? "; [[features]] chooses the columns" : "");
   }
   if (std::isinf(*value)) {
     throw input_error("{}: {} is not a finite number", where(column), in_quotes(cell));

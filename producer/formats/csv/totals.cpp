@@ -108,8 +108,8 @@ std::optional<std::string> find_last_total(const TextFile& file, const CsvColumn
     if (take_name(true) == word) return std::nullopt;
   }
   return fmt::format(
-      "{}: {} is named {}, like a row of totals; --skip-footer {} leaves it out, and "
-      "--skip-footer 0 keeps it",
+      "{}: {} is named {}, like a row of totals; [[skip_footer={}]] leaves it out, and "
+      "[[skip_footer=0]] keeps it",
       file.name(), lines == 1 ? "the last row" : fmt::format("row {} from the end", lines),
       in_quotes(word), lines);
 }
@@ -181,9 +181,9 @@ std::optional<std::string> SubtotalFinder::finish(bool ends_file) {
   const CsvHeader& header = columns_.header();
   const auto advice = [&](const std::string& finding) {
     return fmt::format(
-        "{}: {}; remove the rows of totals, or drop them by their names with --na-values if the "
+        "{}: {}; remove the rows of totals, or drop them by their names with [[na_values]] if the "
         "fit "
-        "reads that column; --skip-footer 0 keeps them",
+        "reads that column; [[skip_footer=0]] keeps them",
         header.path(), finding);
   };
   // A total of subtotals follows no run of its own, so half of the named rows suffice.

@@ -65,7 +65,7 @@ void Covariates::choose_bases(const std::vector<data::Covariate>& bases) {
         is_used = true;
       }
       if (is_used) continue;
-      throw input_error("--covariate-basis: \"{}\" is none of the covariates in {}", wish.name,
+      throw input_error("[[covariate_basis]]: \"{}\" is none of the covariates in {}", wish.name,
                         file_.path);
     }
   }

@@ -81,7 +81,7 @@ class NwbFile {
     const std::vector<std::string> tables = file_.members("/intervals");
     if (std::ranges::count(tables, table) == 0) {
       throw input_error(
-          "--intervals: give {}#TABLE, with one of its interval tables: {}", path_,
+          "[[intervals]]: give {}#TABLE, with one of its interval tables: {}", path_,
           tables.empty() ? "it has none" : fmt::format("{}", fmt::join(tables, ", ")));
     }
     const std::vector<double> starts = file_.reals(fmt::format("/intervals/{}/start_time", table));

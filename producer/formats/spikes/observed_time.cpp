@@ -80,7 +80,7 @@ Intervals observed_time(SpikeList& list, const UnitChoice& choice, const Interva
   const auto cause = [&]() -> std::string {
     const std::string named = least_observed(units, observed_by_any(units, valid));
     if (named.empty()) return "see its obs_intervals and invalid_times, or its time_support";
-    return fmt::format("leave out the least observed with --units, or choose --intervals: {}",
+    return fmt::format("leave out the least observed with [[units]], or choose [[intervals]]: {}",
                        named);
   };
   if (std::ranges::none_of(common, has_rows)) {

@@ -55,8 +55,9 @@ class PhyFolder {
       std::erase(value, '_');
       rate = parse_number(value);
       if (!(rate > 0.0 && rate < INFINITY)) {
-        throw input_error("{}:{}: the sample rate {} is not a positive number; give --sample-rate",
-                          path("params.py"), number, in_quotes(value));
+        throw input_error(
+            "{}:{}: the sample rate {} is not a positive number; give [[sample_rate]]",
+            path("params.py"), number, in_quotes(value));
       }
     }
     return rate;
@@ -107,15 +108,15 @@ std::vector<double> phy_sample_rates(const std::vector<PhyFolder>& folders, doub
     const std::optional<double> own = phy.sample_rate();
     if (!own && given == 0) {
       throw input_error(
-          "{}: {}; give --sample-rate", phy.path("params.py"),
+          "{}: {}; give [[sample_rate]]", phy.path("params.py"),
           phy.find({"params.py"}) ? "there is no sample_rate" : "there is no such file");
     }
     is_needed = is_needed || !own;
     rates.push_back(own.value_or(given));
   }
   if (given > 0 && !is_needed && std::ranges::count(rates, given) < std::ssize(rates)) {
-    throw input_error("--sample-rate {}: each of several probes has the rate in its own params.py",
-                      given);
+    throw input_error(
+        "[[sample_rate={}]]: each of several probes has the rate in its own params.py", given);
   }
   return rates;
 }

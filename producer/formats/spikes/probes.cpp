@@ -35,7 +35,7 @@ void mark_time_switched_off(SpikeList& probe, const Interval& recording) {
   for (SpikeList::Unit& unit : probe.units) unit.gaps = gaps;
   probe.warnings.push_back(fmt::format(
       "probe {} has spikes only from {:g} to {:g} s, and counts as unobserved beyond; to fit that "
-      "time as silence, give --intervals",
+      "time as silence, give [[intervals]]",
       probe.probes[0], data::seconds_of(own.start), data::seconds_of(own.end)));
 }
 

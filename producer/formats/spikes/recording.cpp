@@ -23,7 +23,7 @@ void check_options(const data::Dataset& dataset, const data::SpikeOptions& optio
     throw run_error("a job has no bin or basis");
   if (options.covariates.empty() && !dataset.features.empty()) {
     throw input_error(
-        "with --spikes, --features chooses among --covariates, and --units among units");
+        "with [[spikes]], [[features]] chooses among [[covariates]], and [[units]] among units");
   }
 }
 
@@ -143,7 +143,7 @@ void Recording::bin(const SpikeList& list, const Intervals& intervals) {
     first_rows_.push_back(manifest_.files[0].rows);
     manifest_.files[0].rows += bins - lead_;
     if ((first_bin += bins) > max_count) {
-      throw input_error("--bin: the recording has over {:.0e} bins", 1.0 * max_count);
+      throw input_error("[[bin]]: the recording has over {:.0e} bins", 1.0 * max_count);
     }
   }
 

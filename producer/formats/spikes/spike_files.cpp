@@ -53,7 +53,7 @@ void add_table(SpikeList& list, const std::string& path, const data::Dataset& da
     const double seconds = table->number(time);
     if (std::isnan(seconds) || table->is_missing(unit)) {
       if (dataset.missing == data::Missing::error) {
-        throw input_error("{}: the value is missing; --missing drop leaves such rows out",
+        throw input_error("{}: the value is missing; [[missing=drop]] leaves such rows out",
                           table->where(std::isnan(seconds) ? time : unit));
       }
       ++incomplete;
@@ -68,7 +68,7 @@ void add_table(SpikeList& list, const std::string& path, const data::Dataset& da
   }
   if (incomplete > 0) {
     list.warnings.push_back(fmt::format(
-        "{}: rows that lack a time or a unit are dropped: {}; --missing error names the first",
+        "{}: rows that lack a time or a unit are dropped: {}; [[missing=error]] names the first",
         path, incomplete));
   }
   if (dataset.spikes) list.note_float32(path, watch.latest(), 1, dataset.spikes->bin_ns);
@@ -135,7 +135,7 @@ void add_spike_paths(const std::vector<std::string>& names, const data::Dataset&
   for (const std::string& path : files) {
     if (is_under_phy(path)) continue;
     if (has_ending(path, ".npy") || dataset.format == "npy" || dataset.format == "libsvm") {
-      throw input_error("{}: --spikes reads a table of time,unit, an NWB file or a phy folder",
+      throw input_error("{}: [[spikes]] reads a table of time,unit, an NWB file or a phy folder",
                         path);
     }
     const bool is_nwb = dataset.format.empty() ? has_ending(path, ".nwb") : dataset.format == "nwb";
@@ -240,7 +240,7 @@ SpikeList read_spikes(const data::Dataset& dataset, const Root& root) {
     return join_probes(read_phy_probes(paths.phy_folders, options, root), options);
   }
   if (options.sample_rate != 0) {
-    throw input_error("--sample-rate is for Kilosort and phy folders; {} has times in seconds",
+    throw input_error("[[sample_rate]] is for Kilosort and phy folders; {} has times in seconds",
                       dataset.paths[0]);
   }
   if (!paths.nwb_names.empty()) {

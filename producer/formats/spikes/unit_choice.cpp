@@ -71,7 +71,7 @@ Units pick(const SpikeList& list, const Units& among, const std::vector<std::str
     if (is_found) continue;
     throw input_error(
         "{} {}: {} has no such unit{}; it has {}", flag, printable(wish, 40), list.files[0].path,
-        among.size() < list.units.size() ? " of that --quality" : "", listed(list, among));
+        among.size() < list.units.size() ? " of that [[quality]]" : "", listed(list, among));
   }
   Units units = among;
   std::erase_if(units, [&](int32_t unit) { return !picked.contains(unit); });
@@ -93,18 +93,18 @@ Units of_quality(SpikeList& list, Units units, const std::vector<std::string>& w
   });
   if (units.empty()) {
     throw input_error(
-        "{}: no unit passes --quality {}; {}", list.files[0].path,
+        "{}: no unit passes [[quality={}]]; {}", list.files[0].path,
         wishes.empty() ? "(all but noise)" : fmt::format("{}", fmt::join(wishes, ",")),
         labels.empty() ? "the units have no labels"
                        : fmt::format("the labels are {}", fmt::join(labels, ", ")));
   }
   for (const std::string& label : wanted) {
     if (labels.contains(label)) continue;
-    list.warnings.push_back(fmt::format("--quality: no unit is labelled {}", in_quotes(label)));
+    list.warnings.push_back(fmt::format("[[quality]]: no unit is labelled {}", in_quotes(label)));
   }
   if (!noise.empty()) {
     list.warnings.push_back(
-        fmt::format("units labelled noise are left out, unless --quality all is given: {}",
+        fmt::format("units labelled noise are left out, unless [[quality=all]] is given: {}",
                     listed(list, noise)));
   }
   return units;
@@ -148,9 +148,9 @@ UnitChoice::UnitChoice(SpikeList& list, const data::Dataset& dataset,
     // Units that are asked for by id are wanted, whatever their label.
     const bool by_id = options.quality.empty() && !options.units.empty();
     const Units usable = by_id ? all : of_quality(list, all, options.quality);
-    source_units = options.units.empty() ? usable : pick(list, usable, options.units, "--units");
+    source_units = options.units.empty() ? usable : pick(list, usable, options.units, "[[units]]");
     target_units =
-        dataset.targets.empty() ? source_units : pick(list, usable, dataset.targets, "--target");
+        dataset.targets.empty() ? source_units : pick(list, usable, dataset.targets, "[[target]]");
   }
   const auto assign = [&](const Units& units, std::vector<std::string>& ids, Units& columns) {
     columns.assign(list.units.size(), -1);

@@ -51,7 +51,8 @@ Recipe parse_recipe(const std::string& text) {
     } else if (draw_of(value) != nullptr) {
       recipe.family = value;
     } else {
-      throw wrong(fmt::format("{} is none of the families that --family takes", in_quotes(value)));
+      throw wrong(
+          fmt::format("{} is none of the families that [[family]] takes", in_quotes(value)));
     }
   }
   if (recipe.rows == 0 || recipe.columns == 0) throw wrong("rows and cols are needed");

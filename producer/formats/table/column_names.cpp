@@ -59,7 +59,7 @@ std::vector<int64_t> ColumnNames::data_columns() const {
     if (aside_[i]) continue;
     if (columns.empty() && (names_[i].empty() || names_[i].starts_with("Unnamed: 0"))) continue;
     if (names_[i].empty()) {
-      throw input_error("{}: column {} has no name; name it, or list the others with --features",
+      throw input_error("{}: column {} has no name; name it, or list the others with [[features]]",
                         path_, i + 1);
     }
     columns.push_back(i);

@@ -46,7 +46,7 @@ void declare_categories(const ColumnNames& header, const data::Dataset& dataset,
   for (const int64_t position : header.find(dataset.categorical)) {
     data::Input* input = input_at[position];
     if (input == nullptr || data::is_row_term(input->tensor())) {
-      throw input_error("--categorical {}: that column is not among the features",
+      throw input_error("[[categorical={}]]: that column is not among the features",
                         header.names()[position]);
     }
     input->kind = data::InputKind::category;
@@ -100,7 +100,7 @@ void InputChoice::check(const ColumnNames& header) {
   const std::vector<int64_t> own = positions_of(choose_inputs(header, dataset_), header);
   for (size_t i = 0; own.size() != matched.size() && i < own.size(); ++i) {
     if (std::ranges::count(matched, own[i]) > 0) continue;
-    throw input_error("{}: the column {} is not in {}; choose the columns with --features",
+    throw input_error("{}: the column {} is not in {}; choose the columns with [[features]]",
                       header.path(), in_quotes(header.names()[own[i]]), first_path_);
   }
   checked_names_ = header.names();

@@ -30,6 +30,6 @@ class MissingMarks {
 
 // What to add to the refusal of a word among numbers.
 constexpr std::string_view na_values_advice =
-    "; if it marks a missing value, name it in --na-values";
+    "; if it marks a missing value, name it in [[na_values]]";
 
 }  // namespace glmfeed::producer

@@ -55,14 +55,14 @@ std::optional<std::string> check_null_key(const PartitionKey& key, const data::I
   }
   const std::string name = printable(key.name, 200);
   if (input.is_open() || value == "NA") {
-    return fmt::format("{0}={1} is read as the level \"{1}\"; --na-values {1} makes it missing",
+    return fmt::format("{0}={1} is read as the level \"{1}\"; [[na_values={1}]] makes it missing",
                        name, value);
   }
   throw input_error(
-      "{0}: the folder {1}={2} may stand for a missing value or for the word; give --na-values "
-      "{2} for the first{3}",
+      "{0}: the folder {1}={2} may stand for a missing value or for the word; give "
+      "[[na_values={2}]] for the first{3}",
       path, name, value,
-      dataset.known_inputs.empty() ? fmt::format(", or --categorical {} for the second", name)
+      dataset.known_inputs.empty() ? fmt::format(", or [[categorical={}]] for the second", name)
                                    : "");
 }
 

@@ -75,9 +75,9 @@ void Memory::grow(int64_t bytes) {
   const cudaError_t status = on_device ? cudaMalloc(&memory, size) : cudaMallocHost(&memory, size);
   if (status == cudaErrorMemoryAllocation) {
     static_cast<void>(cudaGetLastError());  // Or a library would take it for its own.
-    throw OutOfMemory(
-        fmt::format("{} has no room for {} MiB more; try a smaller --batch-bytes, or --device cpu",
-                    on_device ? "the GPU" : "pinned memory", (size + mebibyte - 1) / mebibyte));
+    throw OutOfMemory(fmt::format(
+        "{} has no room for {} MiB more; try a smaller [[batch_bytes]], or [[device=cpu]]",
+        on_device ? "the GPU" : "pinned memory", (size + mebibyte - 1) / mebibyte));
   }
   check(status, "allocate memory");
   memory_.reset(memory);

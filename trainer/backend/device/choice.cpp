@@ -7,7 +7,7 @@
 namespace glmfeed::trainer {
 namespace {
 
-Error cuda_refusal(std::string_view reason) { return run_error("--device cuda: {}", reason); }
+Error cuda_refusal(std::string_view reason) { return run_error("[[device=cuda]]: {}", reason); }
 
 }  // namespace
 

@@ -13,22 +13,23 @@ constexpr double least_queries = 10;
 void check_stochastic(const Problem& problem, Method method, const StochasticOptions& options) {
   const Likelihood likelihood = problem.spec.likelihood;
   const auto refuse = [&](std::string_view what, std::string_view instead) {
-    throw input_error("--solver {} {}; use {}", name_of(method), what, instead);
+    throw input_error("[[solver={}]] {}; use {}", name_of(method), what, instead);
   };
   if (has_edge(likelihood)) {
-    refuse(fmt::format("cannot keep every mean of --link {} within the range of the {} family",
+    refuse(fmt::format("cannot keep every mean of [[link={}]] within the range of the {} family",
                        name_of(likelihood.link), name_of(likelihood.family)),
-           "--solver auto");
+           "[[solver=auto]]");
   }
   if (method == Method::hogwild && problem.history) {
     refuse("steps row by row, and a recording has far too many bins for that",
-           "--solver auto, or sgd");
+           "[[solver=auto]], or sgd");
   }
   if (method == Method::hogwild && problem.spec.group_lasso) {
-    refuse("updates each weight by itself, and so takes no --group-lasso", "--solver sgd or svrg");
+    refuse("updates each weight by itself, and so takes no [[group_lasso]]",
+           "[[solver=sgd]] or svrg");
   }
   if (options.decay == Decay::paper && problem.spec.ridge() == 0) {
-    throw input_error("--schedule paper divides by the ridge penalty; give --alpha");
+    throw input_error("[[schedule=paper]] divides by the ridge penalty; give [[alpha]]");
   }
 }
 
