@@ -92,7 +92,7 @@ void refuse_unused_flags(const Format& format, const data::Dataset& dataset,
        {"[[delimiter]]", !has_text && !dataset.csv.delimiter.empty()},
        {"[[decimal]]", !has_text && !dataset.csv.decimal.empty()},
        {"[[skip_rows]]", !has_text && dataset.csv.skip_rows},
-       {"[[skip_footer]]", !has_text && dataset.csv.skip_footer},
+       {"[[skip_footer]]", !has_text && dataset.csv.skip_footer >= (is_table ? 1 : 0)},
        {"[[units_row]]", !has_text && dataset.csv.has_units_row},
        {"[[quotes]]", !has_text && dataset.csv.quotes},
        {"[[na_values]]", !is_table && !has_text && format.name != "libsvm" && !is_for_model &&

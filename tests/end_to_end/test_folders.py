@@ -249,3 +249,22 @@ def test_labels_are_found_as_features_are(glmfeed):
     assert "y/c.npz" in glmfeed.fit("x", "--labels", "y")["log"]
     os.makedirs("more/_delta_log")
     assert "Delta" in glmfeed.refusal("x", "--labels", "y")
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_partitions_of_spikes_name_units_but_never_merge_them(glmfeed, ending):
+    def fit_of(key, tables, **options):
+        for value, table in enumerate(tables):
+            path = Path(f"{key}s/{key}={value}/part.{ending}")
+            path.parent.mkdir(parents=True)
+            table.to_parquet(path) if ending == "parquet" else table.to_csv(path, index=False)
+        job = [f"{key}s", "--spikes", "--bin", "10ms", "--history", "50ms", "--alpha", 0.01]
+        return (glmfeed.refusal if options else glmfeed.fit)(*job, "--basis", "raised-cosine-log:2")
+
+    times = np.sort(np.random.default_rng(0).uniform(0, 10, (2, 80)))
+    tables = [pd.DataFrame({"time": own}) for own in times]
+    assert fit_of("unit", tables)["outputs"] == ["0", "1"]
+    tables = [table.assign(unit=7) for table in tables]
+    assert 'unit "7" fires over the same time in probe=' in fit_of("probe", tables, fails=True)
+    later = [tables[0], tables[1].assign(time=times[1] + 10)]
+    assert fit_of("hour", later)["outputs"] == ["7"]

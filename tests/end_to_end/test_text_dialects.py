@@ -329,3 +329,9 @@ def test_a_first_row_with_fractions_out_of_range_is_no_header(glmfeed):
     assert "seems to have no header" in glmfeed.refusal("t.csv", "--target", "y")
     save("y,400.5,401,401.5\n" + rows.replace("\n", ",1\n"))
     assert len(read(glmfeed, "t.csv", "--target", "y")[0]) == 30
+
+
+def test_a_quoted_mark_among_truths_is_missing_as_among_numbers(glmfeed):
+    rows = (f'"{"NA" if i == 70 else i % 3 == 0}","{i}"\n' for i in range(99))
+    model = glmfeed.fit(save('"b","y"\n' + "".join(rows)), "--target", "y")
+    assert model["rows"] == 98 and "as a level" not in model["log"]

@@ -73,3 +73,38 @@ def test_total_as_a_level_of_damage_is_data(glmfeed, share):
     table["y"] = np.where(is_total, 20, 1) * random.exponential(size=len(table))
     save(table)
     assert glmfeed.fit("t.csv", "--target", "y")["rows"] == len(table)
+
+
+def save_as(table, name):
+    table.to_parquet(name) if name.endswith("parquet") else table.to_csv(name, index=False)
+    return [name, *JOB[1:]]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+@pytest.mark.parametrize("label", ["Total", "All"])
+def test_the_margins_of_a_pivot_table_are_refused_in_any_order(glmfeed, name, label):
+    cells = pd.DataFrame({"sex": list("FM") * 6, "x": np.arange(12) // 2, "y": np.arange(12) ** 2})
+    margins = cells.groupby("x", as_index=False).y.sum().assign(sex=label)
+    table = pd.concat([cells, margins]).sample(frac=1, random_state=3)
+    job = save_as(pd.concat([cells[:1].assign(y=0), table, *[cells[:1].assign(y=0)] * 8]), name)
+    assert f'named "{label}"' in glmfeed.refusal(*job)
+    assert glmfeed.fit(*job, "--skip-footer", 0)["rows"] == 27
+    assert glmfeed.fit(name, "--target", "y", "--na-values", label)["rows"] == 21
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+@pytest.mark.parametrize("end", ["first", "last"])
+def test_a_total_without_a_name_is_refused(glmfeed, name, end):
+    (table,) = regions(1, 5)
+    parts = [table, total_of(table, "")]
+    job = save_as(pd.concat(parts if end == "last" else parts[::-1]), name)
+    assert f"the {end} row holds the sums of all others" in glmfeed.refusal(*job)
+
+
+def test_a_word_in_a_note_and_a_sum_by_chance_are_data(glmfeed):
+    (table,) = regions(1, 20)
+    table.loc[13, ["name", "x", "y"]] = "total", 1, 3
+    save(table)
+    assert glmfeed.fit(*JOB)["rows"] == 20
+    save(pd.DataFrame({"name": ["BP", "Eni", "Total SA", "OMV"], "x": [10, 20, 30, 5], "y": 3.5}))
+    assert glmfeed.fit(*JOB)["rows"] == 4

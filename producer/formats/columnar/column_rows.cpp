@@ -34,6 +34,10 @@ class ColumnRows final : public RowTable {
     return levels;
   }
 
+  [[nodiscard]] bool may_hold_words(int64_t column) const override {
+    return table_file_.layout().columns[column].kind == ColumnKind::text;
+  }
+
   bool next() override {
     if (++row_ == first_row_ + rows_per_piece) {
       first_row_ = row_;

@@ -5,6 +5,7 @@
 #include "producer/formats/columnar/cells.hpp"
 #include "producer/formats/columnar/table_file.hpp"
 #include "producer/formats/table/input_choice.hpp"
+#include "producer/formats/table/margins.hpp"
 #include "producer/storage/file.hpp"
 
 namespace glmfeed::producer {
@@ -137,6 +138,7 @@ data::Manifest describe_columns(const data::Dataset& dataset, const std::vector<
   if (choice) manifest.warnings = choice->warnings();
   if (choice) settle_inputs(*choice, seen, dataset, root, manifest);
   manifest.lay_out_table();
+  if (const auto totals = find_margins(manifest, dataset, root)) throw input_error("{}", *totals);
   manifest.batch_rows = manifest.dense_batch_rows(dataset);
   if (std::ranges::count(group_ends, std::vector<int64_t>()) > 0) return manifest;
   for (int64_t file = 0; file < std::ssize(group_ends); ++file) {

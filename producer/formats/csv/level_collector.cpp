@@ -105,7 +105,8 @@ void LevelCollector::finish(wire::TextIndex& index) {
       open.tally.levels.push_back(format.level(content));
     }
     // Among numbers, marks are neither levels nor words.
-    if (open.tally.numbers > 0 && open.tally.words == 0) {
+    // A column whose first rows showed truths has levels already, and counts as numbers.
+    if ((open.tally.numbers > 0 && open.tally.words == 0) || !input->levels.empty()) {
       open.quoted_marks.clear();
     } else {
       open.tally.words += likely_marks;

@@ -6,6 +6,7 @@
 #include "producer/formats/csv/row_parser.hpp"
 #include "producer/formats/csv/totals.hpp"
 #include "producer/formats/table/input_choice.hpp"
+#include "producer/formats/table/margins.hpp"
 #include "producer/formats/text/rows.hpp"
 
 namespace glmfeed::producer {
@@ -16,6 +17,7 @@ class CsvSource final : public Source {
   CsvSource(data::Dataset dataset, const data::Catalog& catalog, const Root& root)
       : dataset_(std::move(dataset)),
         manifest_(catalog.manifest()),
+        root_(root),
         files_(root, manifest_.files),
         codes_(manifest_.inputs.begin(), manifest_.inputs.end()) {
     check_table_layout(manifest_);
@@ -98,6 +100,7 @@ class CsvSource final : public Source {
       totals = find_last_total(file, columns, end);
     }
     if (!totals) totals = subtotals.finish(ends_file);
+    if (!totals && ends_file && chunk.file == 0) totals = find_margins(manifest_, dataset_, root_);
     if (!totals) return;
     if (dataset_.known_inputs.empty()) throw input_error("{}", *totals);
     found.warnings.push_back(std::move(*totals));
@@ -115,6 +118,7 @@ class CsvSource final : public Source {
 
   data::Dataset dataset_;
   const data::Manifest& manifest_;
+  Root root_;
   TextFiles files_;
   std::vector<LevelCodes> codes_;
   mutable std::mutex mutex_;

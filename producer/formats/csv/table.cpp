@@ -13,27 +13,36 @@ std::vector<std::string> all_of_them(const std::vector<std::vector<std::string>>
   return all;
 }
 
+CsvHeader with_keys(CsvHeader header) {
+  header.add_partition_keys({header.path()});
+  return header;
+}
+
 }  // namespace
 
 CsvTable::CsvTable(const Root& root, const std::string& name, const data::CsvOptions& options,
                    const std::vector<std::vector<std::string>>& needed,
                    const std::vector<std::string>& na_values)
     : file_(File(root, name)),
-      header_(file_, find_dialect(file_, options, all_of_them(needed)), options, na_values),
+      header_(with_keys(
+          {file_, find_dialect(file_, options, all_of_them(needed)), options, na_values})),
       rows_end_(measure_footer(file_, header_, options.skip_footer.value_or(0), root).rows_end()),
       formats_(number_formats(file_, header_, options, {})),
       reader_(header_.rows(file_, 8 * mebibyte)) {
+  for (const PartitionKey& key : header_.keys())
+    key_cells_.push_back(quoted_cell(key.value.value_or("")));
   for (const std::vector<std::string>& names : needed) needed_.push_back(header_.find_any(names));
 }
 
 bool CsvTable::next() {
   while (reader_.next_offset() < rows_end_ && reader_.next()) {
     if (!header_.is_row(reader_.record())) continue;
-    const size_t expected = header_.names().size();
+    const size_t expected = header_.own_columns();
     split_cells(reader_.record(), header_.delimiter(), max_csv_columns, cells_);
     while (cells_.size() > expected && cell_content(cells_.back()).empty()) cells_.pop_back();
     if (cells_.size() != expected)
       throw input_error("{}: {}", where(), header_.wrong_count(reader_.record()));
+    cells_.insert(cells_.end(), key_cells_.begin(), key_cells_.end());
     return true;
   }
   return false;

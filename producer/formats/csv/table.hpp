@@ -36,6 +36,7 @@ class CsvTable final : public RowTable {
   RecordReader reader_;
   std::vector<int64_t> needed_;
   std::vector<std::string_view> cells_;
+  std::vector<std::string> key_cells_;  // The partition keys, which follow each record's cells.
   std::string text_;
 };
 

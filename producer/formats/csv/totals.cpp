@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "producer/formats/csv/footer.hpp"
+#include "producer/formats/table/margins.hpp"
 
 namespace glmfeed::producer {
 namespace {
@@ -13,9 +14,6 @@ constexpr int64_t most_footer_lines = 8;  // Means and notes may follow a total.
 constexpr int64_t most_named_rows = 16;
 constexpr size_t most_run_rows = 1000;
 constexpr int64_t most_run_bytes = 4 * mebibyte;
-
-constexpr auto total_words = std::to_array<std::string_view>(
-    {"total", "totals", "grand total", "subtotal", "summe", "gesamt"});
 
 // Whether the text has "tota", "summe" or "samt" in any case. The loop is written to be vectorized.
 bool may_name_total(std::string_view text) {
@@ -31,19 +29,8 @@ bool may_name_total(std::string_view text) {
   return found != 0;
 }
 
-// Such as "Total", or "Total (n=30)".
-bool is_total(std::string_view name) {
-  return std::ranges::count(total_words, trim(name.substr(0, name.find_first_of(":(")))) > 0;
-}
-
-// Also such as "North Total", as a spreadsheet names its subtotals, or "Total 2024".
-bool is_subtotal(std::string_view name) {
-  return is_total(name) || is_total(name.substr(0, name.find(' '))) ||
-         is_total(name.substr(name.find_last_of(" -") + 1));
-}
-
 // The first cell whose lower case `is_name` takes. It is also told whether only row numbers and
-// empty cells stand before. A row that --na-values drops for that cell needs no name.
+// empty cells stand before. A row that `na_values` drops for that cell needs no name.
 std::optional<std::string> find_name(std::string_view record, const CsvColumns& columns,
                                      const auto& is_name) {
   const CsvHeader& header = columns.header();
@@ -58,6 +45,20 @@ std::optional<std::string> find_name(std::string_view record, const CsvColumns& 
     return std::string(content);
   }
   return std::nullopt;
+}
+
+// NaN in a column that is no number of the model's.
+std::vector<double> numbers_of(std::string_view record, const CsvColumns& columns) {
+  const CsvHeader& header = columns.header();
+  std::vector<std::string_view> cells;
+  split_cells(record, header.delimiter(), header.own_columns(), cells);
+  std::vector<double> numbers(header.own_columns(), NAN);
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const auto& [input, format] = columns.cells()[i];
+    if (input == nullptr || input->kind != data::InputKind::number) continue;
+    numbers[i] = format.read(cell_content(cells[i])).value_or(NAN);
+  }
+  return numbers;
 }
 
 // The sum of one column over a run of rows.
@@ -91,8 +92,8 @@ std::optional<std::string> find_last_total(const TextFile& file, const CsvColumn
   const Bytes tail =
       read_tail(file, header, end, std::max<int64_t>(tail_bytes, 128 * header.own_columns()));
   std::string_view text = tail.text();
+  std::string record;
   const auto take_name = [&](bool may_be_plain) {
-    std::string record;
     standardize(take_last_row(text, header), header.syntax(), record);
     const auto is_name = [&](std::string_view word, bool is_first) {
       return is_total(word) || (may_be_plain && is_first && (word == "sum" || word == "all"));
@@ -104,9 +105,17 @@ std::optional<std::string> find_last_total(const TextFile& file, const CsvColumn
   while (word.empty() && lines < most_footer_lines && has_cells(text))
     word = take_name(lines++ == 0);
   if (word.empty() || !has_cells(text)) return std::nullopt;
-  while (!text.empty()) {  // A name that recurs is a level.
-    if (take_name(true) == word) return std::nullopt;
+  std::vector<double> peaks = numbers_of(record, columns);  // NaN once a row above is as large.
+  while (!text.empty()) {
+    if (take_name(true) == word) return std::nullopt;  // A name that recurs is a level.
+    for (size_t i = 0; const double value : numbers_of(record, columns)) {
+      if (std::abs(value) >= std::abs(peaks[i])) peaks[i] = NAN;
+      ++i;
+    }
   }
+  // Above the last row, a word in a note is no total unless its row also stands out.
+  if (lines > 1 && std::ranges::all_of(peaks, [](double x) { return std::isnan(x); }))
+    return std::nullopt;
   return fmt::format(
       "{}: {} is named {}, like a row of totals; [[skip_footer={}]] leaves it out, and "
       "[[skip_footer=0]] keeps it",
@@ -140,28 +149,14 @@ void SubtotalFinder::add_with_care(std::string_view record) {
     first_name_ = *name;
     starts_with_total_ = is_first_row_ && is_total(lower_case(*name));
   }
-  end_run(NamedRow{*name, numbers_of(record)});
-}
-
-// NaN in a column that is no number of the model's.
-std::vector<double> SubtotalFinder::numbers_of(std::string_view record) const {
-  const CsvHeader& header = columns_.header();
-  std::vector<std::string_view> cells;
-  split_cells(record, header.delimiter(), header.own_columns(), cells);
-  std::vector<double> numbers(header.own_columns(), NAN);
-  for (size_t i = 0; i < cells.size(); ++i) {
-    const auto& [input, format] = columns_.cells()[i];
-    if (input == nullptr || input->kind != data::InputKind::number) continue;
-    numbers[i] = format.read(cell_content(cells[i])).value_or(NAN);
-  }
-  return numbers;
+  end_run(NamedRow{*name, numbers_of(record, columns_)});
 }
 
 void SubtotalFinder::end_run(const std::optional<NamedRow>& next) {
   std::vector<RunSum> sums(columns_.header().own_columns());
   matches_.resize(sums.size());
   for (const std::string& record : run_) {
-    for (size_t i = 0; const double value : numbers_of(record)) sums[i++].add(value);
+    for (size_t i = 0; const double value : numbers_of(record, columns_)) sums[i++].add(value);
   }
   for (size_t i = 0; i < sums.size(); ++i) {
     if (next && sums[i].is_totalled_by(next->numbers[i], is_run_whole_)) ++matches_[i][0];
@@ -179,24 +174,23 @@ std::optional<std::string> SubtotalFinder::finish(bool ends_file) {
   is_run_whole_ = is_run_whole_ && ends_file;
   end_run(std::nullopt);
   const CsvHeader& header = columns_.header();
-  const auto advice = [&](const std::string& finding) {
-    return fmt::format(
-        "{}: {}; remove the rows of totals, or drop them by their names with [[na_values]] if the "
-        "fit "
-        "reads that column; [[skip_footer=0]] keeps them",
-        header.path(), finding);
-  };
-  // A total of subtotals follows no run of its own, so half of the named rows suffice.
+  // A total of subtotals follows no run of its own, so half of the named rows suffice. One feature
+  // may add up by chance.
+  int64_t evidence = 0;
   for (size_t i = 0; i < matches_.size(); ++i) {
     const auto [above, below] = matches_[i];
     if (2 * std::max(above, below) < named_rows_) continue;
-    return advice(fmt::format("{} named {} holds the sum of the rows {} it in column {}",
-                              named_rows_ == 1 ? "the row" : "a row like that",
-                              in_quotes(first_name_), above >= below ? "above" : "below",
-                              in_quotes(header.names()[i])));
+    evidence += named_rows_ > 1 || columns_.cells()[i].input->role == data::Role::target ? 2 : 1;
+    if (evidence < 2) continue;
+    return totals_message(
+        header.path(),
+        fmt::format("{} named {} holds the sum of the rows {} it in column {}",
+                    named_rows_ == 1 ? "the row" : "a row like that", in_quotes(first_name_),
+                    above >= below ? "above" : "below", in_quotes(header.names()[i])));
   }
   if (!starts_with_total_ || named_rows_ > 1 || !has_rows_below) return std::nullopt;
-  return advice(
+  return totals_message(
+      header.path(),
       fmt::format("the first row is named {}, like a row of totals", in_quotes(first_name_)));
 }
 

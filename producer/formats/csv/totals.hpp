@@ -39,7 +39,6 @@ class SubtotalFinder {
   void add_with_care(std::string_view record);
   // Compares the rows since the last named one with that, and with the named row that follows them.
   void end_run(const std::optional<NamedRow>& next);
-  [[nodiscard]] std::vector<double> numbers_of(std::string_view record) const;
 
   const CsvColumns& columns_;
   int64_t scanned_end_ = -1;

@@ -22,7 +22,7 @@ constexpr size_t max_units = 100'000;
 constexpr std::string_view phy_times_name = "spike_times.npy";
 
 // Notices times that went through float32 before they were written out in full.
-class Float32Watch {
+class Float32Check {
  public:
   void see(double time) {
     all_fit_ = all_fit_ && std::abs(static_cast<float>(time) - time) <= 1e-9;
@@ -47,7 +47,7 @@ void add_table(SpikeList& list, const std::string& path, const data::Dataset& da
   const int64_t time = table->column(0);
   const int64_t unit = table->column(1);
   for (const std::string& id : table->listed_levels(unit)) list.unit(id);
-  Float32Watch watch;
+  Float32Check float32;
   int64_t incomplete = 0;
   while (table->next()) {
     const double seconds = table->number(time);
@@ -59,7 +59,7 @@ void add_table(SpikeList& list, const std::string& path, const data::Dataset& da
       ++incomplete;
       continue;
     }
-    watch.see(seconds);
+    float32.see(seconds);
     list.add(seconds, list.unit(table->text(unit)), [&] { return table->where(time); });
     if (list.units.size() > max_units) {
       throw input_error("{}: there are over {} units, so this is no column of unit ids",
@@ -71,7 +71,7 @@ void add_table(SpikeList& list, const std::string& path, const data::Dataset& da
         "{}: rows that lack a time or a unit are dropped: {}; [[missing=error]] names the first",
         path, incomplete));
   }
-  if (dataset.spikes) list.note_float32(path, watch.latest(), 1, dataset.spikes->bin_ns);
+  if (dataset.spikes) list.note_float32(path, float32.latest(), 1, dataset.spikes->bin_ns);
   list.files.push_back({path, table->bytes()});
 }
 
@@ -92,6 +92,44 @@ void add_time_support(SpikeList& list, const std::string& path, const Root& root
     (own < 0 ? list.gaps : list.units[own].gaps) = gaps_between(std::move(intervals));
   }
 }
+
+// Folders such as probe=1 or session=2 may each number their units, or start their clocks, anew.
+// Joining them would then merge different neurons or overlay different times.
+class PartitionCheck {
+ public:
+  // The spikes from `first` on are those of `path`.
+  void add(const SpikeList& list, size_t first, const std::string& path) {
+    std::string keys;
+    for (const PartitionKey& key : partition_keys(path, {})) {
+      keys += fmt::format("{}{}={}", keys.empty() ? "" : "/", key.name, key.value.value_or(""));
+    }
+    if (keys.empty()) return;
+    for (const SpikeList::Spike& spike : std::span(list.spikes).subspan(first)) {
+      if (spike.time == data::nanoseconds_of(-1)) continue;
+      Interval& span =
+          spans_[spike.unit].try_emplace(keys, Interval{spike.time, spike.time}).first->second;
+      span = {std::min(span.start, spike.time), std::max(span.end, spike.time)};
+    }
+  }
+
+  void refuse_overlaps(const SpikeList& list, const std::string& name) const {
+    for (const auto& [unit, by_keys] : spans_) {
+      std::vector<std::pair<std::string, Interval>> spans(by_keys.begin(), by_keys.end());
+      std::ranges::stable_sort(spans, {}, [](const auto& own) { return own.second.start; });
+      const auto overlap = std::ranges::adjacent_find(
+          spans, [](const auto& a, const auto& b) { return b.second.start < a.second.end; });
+      if (overlap == spans.end()) continue;
+      throw input_error(
+          "{}: unit {} fires over the same time in {} and in {}, which may be different neurons or "
+          "clocks; fit one folder, or give the units distinct ids and the sessions one clock",
+          name, in_quotes(list.units[unit].id), printable(overlap[0].first, 200),
+          printable(overlap[1].first, 200));
+    }
+  }
+
+ private:
+  std::map<int32_t, std::map<std::string, Interval>> spans_;  // By unit, and then by keys.
+};
 
 bool has_ending(const std::string& path, std::string_view ending) {
   return unpacked_name(path).ends_with(ending);
@@ -247,10 +285,14 @@ SpikeList read_spikes(const data::Dataset& dataset, const Root& root) {
     return join_probes(read_nwb_probes(paths.nwb_names, options, root), options);
   }
   SpikeList list;
+  PartitionCheck partitions;
   for (const std::string& path : paths.tables) {
+    const size_t first = list.spikes.size();
     add_table(list, path, dataset, root);
+    partitions.add(list, first, path);
     add_time_support(list, path, root);
   }
+  partitions.refuse_overlaps(list, dataset.paths[0]);
   list.drop_invalid_times(dataset.paths[0], data::nanoseconds_of(-1));
   return list;
 }

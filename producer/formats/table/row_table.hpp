@@ -1,4 +1,5 @@
-// Reads a table of any format from start to end, for the tables that describe a recording.
+// Reads a table of any format from start to end: the tables of a recording, or a small one
+// whose totals are looked for.
 #pragma once
 
 #include <memory>
@@ -24,6 +25,8 @@ class RowTable {
   [[nodiscard]] virtual std::vector<std::string> listed_levels(int64_t /*column*/) const {
     return {};
   }
+
+  [[nodiscard]] virtual bool may_hold_words(int64_t /*column*/) const { return true; }
 
   // Moves to the next row, if there is one.
   virtual bool next() = 0;
