@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Checks every source ("lint"), or reformats them ("format"). Run it through ./dev.
 set -euo pipefail
+source scripts/stages.sh
 
 list() { git ls-files --cached --others --exclude-standard -- "$@"; }
 mapfile -t cpp_files < <(list '*.cpp' '*.hpp' '*.inc' '*.h' '*.cu' '*.cuh')
@@ -13,14 +14,24 @@ if [[ $1 == format ]]; then
   exit
 fi
 
-clang-format --dry-run --Werror "${cpp_files[@]}"
-shellcheck --external-sources "${scripts[@]}"
-.venv/bin/ruff format --check
-.venv/bin/ruff check
-.venv/bin/mypy
+check_scripts_and_format() {
+  clang-format --dry-run --Werror "${cpp_files[@]}"
+  shellcheck --external-sources "${scripts[@]}"
+  .venv/bin/ruff format --check
+  .venv/bin/ruff check
+  .venv/bin/mypy
+}
+
 # The largest units go first, so that the cores finish together.
-sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/lint/compile_commands.json | xargs -d '\n' ls -S |
-  xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy -p build/lint --config-file=.clang-tidy --quiet \
-    --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-Wno-unknown-warning-option \
-    2> >(grep -v 'warnings\? generated\.$' >&2)
+tidy() {
+  sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/lint/compile_commands.json | sort -u |
+    xargs -d '\n' ls -S |
+    xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy -p build/lint --config-file=.clang-tidy --quiet \
+      --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-Wno-unknown-warning-option \
+      2> >(grep -v 'warnings\? generated\.$' >&2)
+}
+
+stage "format and scripts" check_scripts_and_format
+stage includes .venv/bin/python scripts/check_includes.py build/lint
+stage clang-tidy tidy
 echo "lint: no findings"

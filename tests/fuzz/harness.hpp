@@ -21,3 +21,6 @@ struct Data {
 Data read_dataset(const data::Dataset& dataset);
 
 }  // namespace glmfeed::fuzz
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
