@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "base/serializer.hpp"
 #include "wire/framing.hpp"
-#include "wire/msgpack_fields.hpp"
 
-namespace glmfeed::wire {
+namespace glmfeed {
 namespace {
 
 // The "type" of a message and the "task" of a lease, in the order of each variant.
@@ -15,163 +15,131 @@ constexpr std::array<std::string_view, 4> order_names{"job", "leases", "end", "p
 constexpr std::array<std::string_view, 6> answer_names{"manifest", "index",  "batch",
                                                        "sums",     "digest", "failure"};
 
-// Calls `visit` on the alternative of `variant` that is named `name`, after making it.
+// Makes the alternative of `variant` that is named `name`, and loads its fields from `map`.
 template <size_t index = 0, class Variant, size_t count>
-void emplace_named(Variant& variant, const std::array<std::string_view, count>& names,
-                   std::string_view name, const auto& visit) {
+void load_alternative(Fields& map, Variant& variant,
+                      const std::array<std::string_view, count>& names, std::string_view name) {
   if constexpr (index == count) {
     throw run_error("the type \"{:.40}\" is unknown here", name);
   } else if (names[index] == name) {
-    visit(variant.template emplace<index>());
+    map.include(variant.template emplace<index>());
   } else {
-    emplace_named<index + 1>(variant, names, name, visit);
+    load_alternative<index + 1>(map, variant, names, name);
   }
 }
 
 }  // namespace
 
-namespace fields {
-
-#define GLMFEED_FIELDS(Type, ...)                                                               \
-  template <>                                                                                   \
-  struct Fields<Type> {                                                                         \
-    static void visit([[maybe_unused]] auto& v, [[maybe_unused]] auto&& field) { __VA_ARGS__; } \
+// On the wire, each key is its member's name.
+#define GLMFEED_FIELDS(Type, ...)                                    \
+  void list_fields([[maybe_unused]] Fields& field,                   \
+                   [[maybe_unused]] std::type_identity_t<Type>& v) { \
+    __VA_ARGS__;                                                     \
   }
 #define NEEDS(member) field(#member, v.member)
-#define MAY(member) field(#member, v.member, optional)
+#define MAY(member) field.optional(#member, v.member)
 
-GLMFEED_FIELDS(data::TensorType, NEEDS(name), NEEDS(dtype), MAY(layout), NEEDS(row_shape));
-GLMFEED_FIELDS(data::Origin, NEEDS(row), NEEDS(position));
-GLMFEED_FIELDS(data::Gap, NEEDS(row), NEEDS(rows));
-GLMFEED_FIELDS(data::Basis, MAY(name), NEEDS(lags), NEEDS(functions), NEEDS(values));
-GLMFEED_FIELDS(data::Covariate, NEEDS(name), MAY(basis));
-GLMFEED_FIELDS(data::Stretch, NEEDS(start_ns), NEEDS(rows));
+GLMFEED_FIELDS(data::TensorType, NEEDS(name), NEEDS(dtype), MAY(layout), NEEDS(row_shape))
+GLMFEED_FIELDS(data::Origin, NEEDS(row), NEEDS(position))
+GLMFEED_FIELDS(data::Gap, NEEDS(row), NEEDS(rows))
+GLMFEED_FIELDS(data::Basis, MAY(name), NEEDS(lags), NEEDS(functions), NEEDS(values))
+GLMFEED_FIELDS(data::Covariate, NEEDS(name), MAY(basis))
+GLMFEED_FIELDS(data::Stretch, NEEDS(start_ns), NEEDS(rows))
 GLMFEED_FIELDS(data::SpikeOptions, NEEDS(bin_ns), NEEDS(basis), MAY(intervals), MAY(units),
                MAY(quality), MAY(sample_rate), MAY(covariates), MAY(resampling),
-               MAY(covariate_bases), MAY(lead_bins));
+               MAY(covariate_bases), MAY(lead_bins))
 GLMFEED_FIELDS(data::Input, NEEDS(name), MAY(role), MAY(kind), MAY(levels), MAY(decimal_comma),
-               MAY(order));
+               MAY(order))
 GLMFEED_FIELDS(data::CsvOptions, MAY(delimiter), MAY(decimal), MAY(skip_rows), MAY(skip_footer),
-               MAY(quotes), MAY(has_units_row));
+               MAY(quotes), MAY(has_units_row))
 GLMFEED_FIELDS(data::CsvDialect, NEEDS(delimiter), MAY(header_begin), MAY(header_line),
-               MAY(has_row_names));
+               MAY(has_row_names))
 GLMFEED_FIELDS(data::Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(targets), MAY(features),
                MAY(missing), MAY(batch_rows), MAY(batch_bytes), MAY(spikes), MAY(for_model),
                MAY(known_inputs), MAY(excluded), MAY(categorical), MAY(keep_all_levels),
                MAY(weight), MAY(offset), MAY(exposure), MAY(csv), MAY(group), MAY(as_arrays),
-               MAY(na_values), MAY(are_files_live), MAY(for_inspection));
+               MAY(na_values), MAY(are_files_live), MAY(for_inspection))
 GLMFEED_FIELDS(data::FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin),
                MAY(first_line), MAY(chunk_rows), MAY(packed), MAY(unpacked_bytes),
                MAY(footer_bytes), MAY(tensor), MAY(digest), MAY(is_sampled), MAY(content),
-               MAY(stamp), MAY(dialect));
+               MAY(stamp), MAY(dialect))
 GLMFEED_FIELDS(data::TextSpan, NEEDS(file), NEEDS(begin), NEEDS(end), NEEDS(line), NEEDS(skip),
-               NEEDS(rows));
+               NEEDS(rows))
 GLMFEED_FIELDS(data::Manifest, NEEDS(format), NEEDS(schema), MAY(feature_names), MAY(target_names),
                NEEDS(files), MAY(label_files), MAY(text), MAY(batch_rows), MAY(spans),
                MAY(sparse_values), MAY(other_files), MAY(warnings), MAY(bin_ns), MAY(basis),
                MAY(covariates), MAY(stretches), MAY(checksum), MAY(inputs), MAY(keep_all_levels),
-               MAY(notes), MAY(hashes_batches));
-GLMFEED_FIELDS(Describe, );
-GLMFEED_FIELDS(TextChunk, NEEDS(file), NEEDS(begin), NEEDS(end), MAY(exact));
-GLMFEED_FIELDS(data::Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows));
-GLMFEED_FIELDS(TextSegment, NEEDS(bytes), NEEDS(lines), NEEDS(rows), MAY(sparse_values));
-GLMFEED_FIELDS(LevelTally, NEEDS(levels), MAY(numbers), MAY(words), MAY(order));
-GLMFEED_FIELDS(TextIndex, NEEDS(segments), MAY(sparse_columns), MAY(begin), MAY(fault),
-               MAY(tallies), MAY(empty_rows), MAY(warnings));
+               MAY(notes), MAY(hashes_batches))
+GLMFEED_FIELDS(wire::Describe, )
+GLMFEED_FIELDS(wire::TextChunk, NEEDS(file), NEEDS(begin), NEEDS(end), MAY(exact))
+GLMFEED_FIELDS(data::Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows))
+GLMFEED_FIELDS(wire::TextSegment, NEEDS(bytes), NEEDS(lines), NEEDS(rows), MAY(sparse_values))
+GLMFEED_FIELDS(wire::LevelTally, NEEDS(levels), MAY(numbers), MAY(words), MAY(order))
+GLMFEED_FIELDS(wire::TextIndex, NEEDS(segments), MAY(sparse_columns), MAY(begin), MAY(fault),
+               MAY(tallies), MAY(empty_rows), MAY(warnings))
 GLMFEED_FIELDS(data::Batch, NEEDS(slice), MAY(dropped), NEEDS(schema), MAY(origins),
                MAY(absent_chunks), MAY(decoded_chunks), MAY(weightless), MAY(gaps),
-               MAY(missing_columns), MAY(digest));
-GLMFEED_FIELDS(data::Share, NEEDS(seed), NEEDS(part), NEEDS(parts), MAY(grain));
-GLMFEED_FIELDS(SumTask, NEEDS(slice), MAY(share), NEEDS(query), NEEDS(weights), NEEDS(columns),
-               NEEDS(length), MAY(folds));
-GLMFEED_FIELDS(data::FoldSize, NEEDS(rows), NEEDS(weight));
-GLMFEED_FIELDS(Totals, NEEDS(rows), NEEDS(weight), NEEDS(losses), NEEDS(reaches), MAY(saved_bytes),
-               MAY(row_bytes), MAY(weightless), MAY(absent_chunks), MAY(decoded_chunks),
-               MAY(was_cached), MAY(is_cached), MAY(folds), MAY(missing_columns), MAY(digest),
-               MAY(has_proportions));
-GLMFEED_FIELDS(FilePart, NEEDS(file), NEEDS(part));
-GLMFEED_FIELDS(PartDigest, NEEDS(digest), MAY(stamp));
-GLMFEED_FIELDS(Broadcast, NEEDS(id), MAY(keep));
-GLMFEED_FIELDS(Failure, NEEDS(fault), NEEDS(message));
-GLMFEED_FIELDS(Hello, NEEDS(name), MAY(workers), MAY(held), MAY(attachment), MAY(computes),
-               MAY(leaves));
-GLMFEED_FIELDS(SlotPlace, NEEDS(offset), NEEDS(bytes));
-GLMFEED_FIELDS(MemoryOffer, NEEDS(socket), NEEDS(secret), MAY(required));
-GLMFEED_FIELDS(Job, NEEDS(run), NEEDS(dataset), MAY(manifest), NEEDS(prefetch), MAY(compression),
-               MAY(checksum), MAY(memory), MAY(cache_bytes), MAY(patience));
-GLMFEED_FIELDS(Leases, NEEDS(leases));
-GLMFEED_FIELDS(End, MAY(refusal));
-GLMFEED_FIELDS(AnswerTag, NEEDS(run), NEEDS(lease));
+               MAY(missing_columns), MAY(digest))
+GLMFEED_FIELDS(data::Share, NEEDS(seed), NEEDS(part), NEEDS(parts), MAY(grain))
+GLMFEED_FIELDS(wire::SumTask, NEEDS(slice), MAY(share), NEEDS(query), NEEDS(weights),
+               NEEDS(columns), NEEDS(length), MAY(folds))
+GLMFEED_FIELDS(data::FoldSize, NEEDS(rows), NEEDS(weight))
+GLMFEED_FIELDS(wire::Totals, NEEDS(rows), NEEDS(weight), NEEDS(losses), NEEDS(reaches),
+               MAY(saved_bytes), MAY(row_bytes), MAY(weightless), MAY(absent_chunks),
+               MAY(decoded_chunks), MAY(was_cached), MAY(is_cached), MAY(folds),
+               MAY(missing_columns), MAY(digest), MAY(has_proportions))
+GLMFEED_FIELDS(wire::FilePart, NEEDS(file), NEEDS(part))
+GLMFEED_FIELDS(wire::PartDigest, NEEDS(digest), MAY(stamp))
+GLMFEED_FIELDS(wire::Broadcast, NEEDS(id), MAY(keep))
+GLMFEED_FIELDS(wire::Failure, NEEDS(fault), NEEDS(message))
+GLMFEED_FIELDS(wire::Hello, NEEDS(name), MAY(workers), MAY(held), MAY(attachment), MAY(computes),
+               MAY(leaves))
+GLMFEED_FIELDS(wire::SlotPlace, NEEDS(offset), NEEDS(bytes))
+GLMFEED_FIELDS(wire::MemoryOffer, NEEDS(socket), NEEDS(secret), MAY(required))
+GLMFEED_FIELDS(wire::Job, NEEDS(run), NEEDS(dataset), MAY(manifest), NEEDS(prefetch),
+               MAY(compression), MAY(checksum), MAY(memory), MAY(cache_bytes), MAY(patience))
+GLMFEED_FIELDS(wire::Leases, NEEDS(leases))
+GLMFEED_FIELDS(wire::End, MAY(refusal))
+GLMFEED_FIELDS(wire::AnswerTag, NEEDS(run), NEEDS(lease))
 
 #undef MAY
 #undef NEEDS
 #undef GLMFEED_FIELDS
 
-template <class T>
-void visit_fields(T& value, auto&& field) {
-  Fields<std::remove_const_t<T>>::visit(value, field);
+void list_fields(Fields& field, wire::Lease& lease) {
+  field("id", lease.id);
+  field.optional("slot", lease.slot);
+  std::string_view name = task_names.at(lease.task.index());
+  field("task", name);
+  if (field.is_loading()) return load_alternative(field, lease.task, task_names, name);
+  std::visit([&](auto& task) { field.include(task); }, lease.task);
 }
 
-template <>
-struct Fields<Lease> {
-  static void visit(const Lease& lease, auto&& field) {
-    field("id", lease.id);
-    field("slot", lease.slot);
-    field("task", task_names.at(lease.task.index()));
-    std::visit([&](const auto& task) { visit_fields(task, field); }, lease.task);
-  }
-  static void visit(Lease& lease, const MapReader& map) {
-    map("id", lease.id);
-    map("slot", lease.slot, optional);
-    emplace_named(lease.task, task_names, map.get<std::string_view>("task"),
-                  [&](auto& task) { visit_fields(task, map); });
-  }
-};
-
-}  // namespace fields
-
+namespace wire {
 namespace {
 
-using fields::MapReader;
-using fields::visit_fields;
-
 Bytes encode_header(std::string_view type, const auto& list) {
-  fields::Writer writer;
-  writer.write_map([&](auto&& field) {
+  return Bytes::copy_of(Fields::save([&](Fields& field) {
     field("version", protocol_version);
     field("type", type);
     list(field);
-  });
-  return writer.bytes();
+  }));
 }
 
-msgpack::object_handle unpack(const Bytes& frame) {
-  // No container can hold more items than the frame has bytes; a claim to would only allocate.
-  const auto size = static_cast<size_t>(frame.size());
-  constexpr size_t max_depth = 16;
-  const msgpack::unpack_limit limit(size, size, size, size, size, max_depth);
-  try {
-    return msgpack::unpack(frame.text().data(), size, nullptr, nullptr, limit);
-  } catch (const msgpack::unpack_error&) {
-    throw run_error("the header is not msgpack");
-  }
-}
-
-class Header {
- public:
-  explicit Header(const Bytes& frame) : handle_(unpack(frame)), map_(handle_.get()) {
-    const auto version = map_.get<int64_t>("version");
+template <class Message>
+Message decode_header(const Bytes& frame, const auto& load) {
+  Message message;
+  Fields::load(frame.text(), "the header", [&](Fields& map) {
+    const auto version = map.get<int64_t>("version");
     if (version != protocol_version) {
       throw run_error("protocol version {} is not spoken here, only {}", version, protocol_version);
     }
-  }
-  [[nodiscard]] const MapReader& map() const { return map_; }
-  [[nodiscard]] std::string_view type() const { return map_.get<std::string_view>("type"); }
+    load(map, message);
+  });
+  return message;
+}
 
- private:
-  msgpack::object_handle handle_;
-  MapReader map_;
-};
+std::string_view message_type(Fields& map) { return map.get<std::string_view>("type"); }
 
 // Small enough that a run's sum of them cannot overflow.
 void check_counts(std::initializer_list<int64_t> counts) {
@@ -180,13 +148,13 @@ void check_counts(std::initializer_list<int64_t> counts) {
   }
 }
 
-void read_blocks(data::Batch& batch, const MapReader& map, Frames frames, const Bytes& slot,
+void read_blocks(data::Batch& batch, Fields& map, Frames frames, const Bytes& slot,
                  int64_t most_bytes) {
   std::vector<int64_t> sizes;
   Compression compression = Compression::none;
-  map("sizes", sizes, fields::optional);
-  map("compression", compression, fields::optional);
-  map("shared", batch.is_shared, fields::optional);
+  map.optional("sizes", sizes);
+  map.optional("compression", compression);
+  map.optional("shared", batch.is_shared);
   if (batch.is_shared) {
     frames = frames_in_slot(slot, sizes);
   } else if (compression != Compression::none) {
@@ -221,12 +189,12 @@ void read_blocks(data::Batch& batch, const MapReader& map, Frames frames, const 
 }  // namespace
 
 Bytes encode(const Hello& hello) {
-  return encode_header("hello", [&](auto&& field) { visit_fields(hello, field); });
+  return encode_header("hello", [&](Fields& field) { field.include(hello); });
 }
 
 Bytes encode(const Order& order) {
-  return encode_header(order_names.at(order.index()), [&](auto&& field) {
-    std::visit([&](const auto& body) { visit_fields(body, field); }, order);
+  return encode_header(order_names.at(order.index()), [&](Fields& field) {
+    std::visit([&](const auto& body) { field.include(body); }, order);
   });
 }
 
@@ -245,12 +213,12 @@ Frames encode(const Answer& answer, Compression compression, std::span<std::byte
   for (Bytes& frame : frames) frame = compress(compression, frame);
   if (const auto* totals = std::get_if<Totals>(&answer.result)) frames = totals->frames;
   frames.emplace(frames.begin());
-  frames[0] = encode_header(answer_names.at(answer.result.index()), [&](auto&& field) {
+  frames[0] = encode_header(answer_names.at(answer.result.index()), [&](Fields& field) {
     field("run", answer.run);
     field("lease", answer.lease);
     field("seconds", answer.seconds);
     field("busy", answer.busy);
-    std::visit([&](const auto& result) { visit_fields(result, field); }, answer.result);
+    std::visit([&](const auto& result) { field.include(result); }, answer.result);
     if (batch == nullptr) return;
     field("blocks", block_rows);
     if (!is_shared && compression == Compression::none) return;
@@ -261,51 +229,49 @@ Frames encode(const Answer& answer, Compression compression, std::span<std::byte
 }
 
 Hello decode_hello(const Bytes& frame) {
-  const Header header(frame);
-  if (header.type() != "hello")
-    throw run_error("the type \"{:.40}\" is unknown here", header.type());
-  return header.map().as<Hello>();
+  return decode_header<Hello>(frame, [](Fields& map, Hello& hello) {
+    const std::string_view type = message_type(map);
+    if (type != "hello") throw run_error("the type \"{:.40}\" is unknown here", type);
+    map.include(hello);
+  });
 }
 
 Order decode_order(const Bytes& frame) {
-  const Header header(frame);
-  Order order;
-  emplace_named(order, order_names, header.type(),
-                [&](auto& body) { visit_fields(body, header.map()); });
-  return order;
+  return decode_header<Order>(frame, [](Fields& map, Order& order) {
+    load_alternative(map, order, order_names, message_type(map));
+  });
 }
 
 std::optional<AnswerTag> decode_answer_tag(const Frames& frames) {
   try {
-    return Header(frames.at(0)).map().as<AnswerTag>();
+    return decode_header<AnswerTag>(frames.at(0),
+                                    [](Fields& map, AnswerTag& tag) { map.include(tag); });
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
 Answer decode_answer(const Frames& frames, const Unpacking& unpacking) {
-  const Header header(frames.at(0));
-  const MapReader& map = header.map();
-  Answer answer;
-  map("run", answer.run);
-  map("lease", answer.lease);
-  const Bytes slot = unpacking.slot_of ? unpacking.slot_of(answer.run, answer.lease) : Bytes();
-  map("seconds", answer.seconds, fields::optional);
-  if (!std::isfinite(answer.seconds) || answer.seconds < 0) answer.seconds = 0;
-  map("busy", answer.busy, fields::optional);
-  if (!(answer.busy >= 0 && answer.busy <= answer.seconds)) answer.busy.reset();
-  emplace_named(answer.result, answer_names, header.type(),
-                [&](auto& result) { visit_fields(result, map); });
-  if (auto* batch = std::get_if<data::Batch>(&answer.result)) {
-    read_blocks(*batch, map, {frames.begin() + 1, frames.end()}, slot, unpacking.most_bytes);
-  }
-  if (auto* totals = std::get_if<Totals>(&answer.result)) {
-    totals->frames.assign(frames.begin() + 1, frames.end());
-    check_counts({totals->rows, totals->weightless, totals->saved_bytes, totals->row_bytes,
-                  totals->absent_chunks, totals->decoded_chunks});
-  }
-  if (const auto* manifest = std::get_if<data::Manifest>(&answer.result)) manifest->check();
-  return answer;
+  return decode_header<Answer>(frames.at(0), [&](Fields& map, Answer& answer) {
+    map("run", answer.run);
+    map("lease", answer.lease);
+    const Bytes slot = unpacking.slot_of ? unpacking.slot_of(answer.run, answer.lease) : Bytes();
+    map.optional("seconds", answer.seconds);
+    if (!std::isfinite(answer.seconds) || answer.seconds < 0) answer.seconds = 0;
+    map.optional("busy", answer.busy);
+    if (!(answer.busy >= 0 && answer.busy <= answer.seconds)) answer.busy.reset();
+    load_alternative(map, answer.result, answer_names, message_type(map));
+    if (auto* batch = std::get_if<data::Batch>(&answer.result)) {
+      read_blocks(*batch, map, {frames.begin() + 1, frames.end()}, slot, unpacking.most_bytes);
+    }
+    if (auto* totals = std::get_if<Totals>(&answer.result)) {
+      totals->frames.assign(frames.begin() + 1, frames.end());
+      check_counts({totals->rows, totals->weightless, totals->saved_bytes, totals->row_bytes,
+                    totals->absent_chunks, totals->decoded_chunks});
+    }
+    if (const auto* manifest = std::get_if<data::Manifest>(&answer.result)) manifest->check();
+  });
 }
 
-}  // namespace glmfeed::wire
+}  // namespace wire
+}  // namespace glmfeed
