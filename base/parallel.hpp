@@ -1,26 +1,15 @@
-// Spreads a loop over threads.
+// Spreads a loop over the threads of a pool that the whole process shares.
 #pragma once
 
-#include <algorithm>
-#include <atomic>
-#include <future>
-#include <vector>
+#include <cstddef>
+#include <functional>
 
 namespace glmfeed {
 
-// The caller's thread is one of them.
-template <class Call>
-void for_each_index(size_t count, size_t threads, const Call& call) {
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < count; i = next++) call(i);
-  };
-  std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < std::min(count, threads)) {
-    helpers.push_back(std::async(std::launch::async, work));
-  }
-  work();
-  for (std::future<void>& helper : helpers) helper.get();
-}
+// Calls `call(i)` for each i below `count`, on up to `threads` threads, counting the caller's.
+// `threads` may exceed the cores, for calls that wait on a network. Loops may be nested, run from
+// several threads at once, or run after fork(). Once a call throws, no more are started, and the
+// caller gets the exception of the lowest index.
+void for_each_index(size_t count, size_t threads, const std::function<void(size_t)>& call);
 
 }  // namespace glmfeed
