@@ -29,6 +29,7 @@ dependencies:
   - libhwy
   - liblzma-devel
   - libutf8proc
+  - libzip
   - lz4-c
   - msgpack-cxx
   - nlohmann_json

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace glmfeed::trainer {
@@ -18,11 +19,7 @@ class Npz {
   [[nodiscard]] std::string finish() const;
 
  private:
-  void add_file(const std::string& name, const std::string& content);
-
-  std::string files_;
-  std::string directory_;
-  int64_t count_ = 0;
+  std::vector<std::pair<std::string, std::string>> files_;  // Each name and its content.
 };
 
 }  // namespace glmfeed::trainer
