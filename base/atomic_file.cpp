@@ -25,9 +25,9 @@ std::string temporary_name(const std::string& target) {
 
 }  // namespace
 
-AtomicFile::AtomicFile(std::string path, std::string_view flag) : path_(std::move(path)) {
+AtomicFile::AtomicFile(std::string path, std::string_view field) : path_(std::move(path)) {
   const auto refuse = [&](const std::string& why) {
-    return input_error("{} {}: cannot be written: {}", flag, path_, why);
+    return input_error("{} {}: cannot be written: {}", field, path_, why);
   };
   struct stat status {};
   const bool exists = ::stat(path_.c_str(), &status) == 0;

@@ -12,12 +12,13 @@ class AtomicFile {
  public:
   // Opens a temporary file beside `path`, so that a bad path is found before any work is done.
   // It has no name where the file system allows that, so not even a kill leaves it behind.
-  explicit AtomicFile(std::string path, std::string_view flag = "-o");
+  // An error names `field`, which the path came from.
+  explicit AtomicFile(std::string path, std::string_view field = "[[output]]");
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
-  // Whether the bytes go where printed text would.
+  // Whether the path names standard output.
   [[nodiscard]] bool is_standard_output() const { return is_standard_output_; }
   // The path after following links. Empty for a device or a pipe.
   [[nodiscard]] const std::string& target() const { return target_; }

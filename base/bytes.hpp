@@ -14,7 +14,7 @@ namespace glmfeed {
 constexpr int64_t kibibyte = 1024;
 constexpr int64_t mebibyte = 1024 * kibibyte;
 constexpr int64_t gibibyte = 1024 * mebibyte;
-// The most rows in a data set, and the most bytes in a file.
+// The limit on rows in a data set, and on bytes in a file.
 constexpr int64_t max_count = int64_t{1} << 50U;
 
 // A read-only view that keeps its memory alive. The owner may be released on any thread.

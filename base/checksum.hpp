@@ -1,4 +1,4 @@
-// The optional checksum that ends a message on the data socket.
+// XXH3 hashes: the optional checksum that ends a message on the data socket, and digests of text.
 #pragma once
 
 #include <string>
@@ -8,13 +8,13 @@
 
 namespace glmfeed {
 
-// Appends a frame with the 64-bit XXH3 of all the others, one after the other.
+// Appends a frame that holds the 64-bit XXH3 of the other frames, concatenated.
 void seal(std::vector<Bytes>& frames);
 
-// Removes that frame, and returns whether it matches.
+// Removes the checksum frame, and returns whether it matches the others.
 bool unseal(std::vector<Bytes>& frames);
 
-// Sixteen characters that differ for any other text.
+// The 64-bit XXH3 of the text, as 16 hex digits.
 std::string digest_of(std::string_view text);
 
 }  // namespace glmfeed

@@ -10,7 +10,7 @@
 namespace glmfeed {
 namespace {
 
-constexpr int zstd_level = 1;  // Higher ones cost more time than any link that we meet gains.
+constexpr int zstd_level = 1;  // Higher levels cost more time than they save on the network.
 
 int lz4_size(int64_t bytes) {
   return static_cast<int>(std::min<int64_t>(bytes, LZ4_MAX_INPUT_SIZE));

@@ -13,7 +13,7 @@ constexpr std::array<std::string_view, 3> names_of(Compression /*tag*/) {
   return {"none", "lz4", "zstd"};
 }
 
-// An LZ4 block or a zstd frame. It is `raw` itself where that would be no smaller.
+// Returns an LZ4 block or a zstd frame, or `raw` itself if that would be no smaller.
 Bytes compress(Compression method, const Bytes& raw);
 
 // Throws if the bytes are damaged, or hold more than `most_bytes`.

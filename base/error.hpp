@@ -14,7 +14,7 @@ namespace glmfeed {
 
 enum class Fault {
   run,    // The machine, the network or a peer failed. Trying again may work.
-  input,  // A flag or the data is wrong. Trying again gives the same error.
+  input,  // An option or the data is wrong. Trying again gives the same error.
 };
 
 constexpr std::array<std::string_view, 2> names_of(Fault /*tag*/) { return {"run", "input"}; }
@@ -40,7 +40,7 @@ Error run_error(fmt::format_string<Args...> format, Args&&... args) {
 
 // Text from a file or a peer, shortened and without control characters, for a message.
 inline std::string printable(std::string_view text, size_t longest) {
-  // Never in the middle of a UTF-8 character.
+  // Never cut in the middle of a UTF-8 character.
   while (longest > 0 && longest < text.size() && (text[longest] & 0xc0) == 0x80) --longest;
   std::string shown(text.substr(0, longest));
   for (char& character : shown) {
@@ -49,7 +49,7 @@ inline std::string printable(std::string_view text, size_t longest) {
   return text.size() > longest ? shown + "..." : shown;
 }
 
-// The first few of `count` items, and how many more there are.
+// Lists the first `most` of `count` items, and says how many more there are.
 template <class Item>
 std::string some_of(int64_t count, int64_t most, const Item& item) {
   std::string text;
@@ -59,7 +59,7 @@ std::string some_of(int64_t count, int64_t most, const Item& item) {
   return count > most ? fmt::format("{} and {} more", text, count - most) : text;
 }
 
-// What the JSON library found wrong, without its numbering.
+// The message of an exception of the JSON library, without its "[json.exception...]" prefix.
 inline std::string json_fault(const std::exception& error) {
   const std::string_view text = error.what();
   return printable(text.starts_with("[json.") ? text.substr(text.find(']') + 2) : text, 200);

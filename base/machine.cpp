@@ -17,9 +17,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The folders of this process's control groups and of all above them, for both versions. In a
-// container the deeper ones do not exist, and the mount point itself is the container's group.
-std::vector<fs::path> group_folders(const fs::path& root, const std::string& controller) {
+// The folders of this process's cgroups and of their ancestors, for cgroup v1 and v2. In a
+// container the deeper ones do not exist, and the mount point itself is the container's cgroup.
+std::vector<fs::path> cgroup_folders(const fs::path& root, const std::string& controller) {
   std::vector<fs::path> folders;
   std::ifstream groups(root / "proc/self/cgroup");
   for (std::string id, names, path; std::getline(groups, id, ':') &&
@@ -52,7 +52,7 @@ int64_t usable_memory_bytes(const std::string& root) {
   for (std::string word; info >> word;) {
     if (int64_t size = 0; word == "MemAvailable:" && info >> size) bytes = size * kibibyte;
   }
-  for (const fs::path& folder : group_folders(root, "memory")) {
+  for (const fs::path& folder : cgroup_folders(root, "memory")) {
     for (const char* name : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
       for (const int64_t limit : read_numbers(folder / name)) bytes = std::min(bytes, limit);
     }
@@ -69,13 +69,13 @@ int64_t usable_cores(const std::string& root) {
   int64_t cores = ::sched_getaffinity(0, sizeof(allowed), &allowed) == 0
                       ? CPU_COUNT(&allowed)
                       : static_cast<int64_t>(std::thread::hardware_concurrency());
-  for (const fs::path& folder : group_folders(root, "cpu")) {
-    std::vector<int64_t> ration = read_numbers(folder / "cpu.max");
+  for (const fs::path& folder : cgroup_folders(root, "cpu")) {
+    std::vector<int64_t> quota = read_numbers(folder / "cpu.max");
     for (const char* name : {"cpu.cfs_quota_us", "cpu.cfs_period_us"}) {
-      for (const int64_t number : read_numbers(folder / name)) ration.push_back(number);
+      for (const int64_t number : read_numbers(folder / name)) quota.push_back(number);
     }
-    if (ration.size() == 2 && ration[0] > 0 && ration[1] > 0) {
-      cores = std::min(cores, (ration[0] + ration[1] - 1) / ration[1]);
+    if (quota.size() == 2 && quota[0] > 0 && quota[1] > 0) {
+      cores = std::min(cores, (quota[0] + quota[1] - 1) / quota[1]);
     }
   }
   return std::max<int64_t>(1, cores);

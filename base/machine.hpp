@@ -8,10 +8,10 @@ namespace glmfeed {
 
 // `root` is where /proc and /sys are found.
 
-// The least of the machine's available memory and the limits of this process's control groups.
+// The smaller of the machine's available memory and the limits of this process's cgroups.
 int64_t usable_memory_bytes(const std::string& root = "/");
 
-// The cores that the process may run on, or fewer if a control group rations its time.
+// The cores in the process's affinity mask, or fewer if a cgroup has a CPU quota.
 int64_t usable_cores(const std::string& root = "/");
 
 }  // namespace glmfeed

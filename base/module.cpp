@@ -10,7 +10,7 @@
 namespace glmfeed {
 namespace {
 
-// The loader has no name for the program itself, and dladdr gives its first argument instead.
+// The loader has no name for the main program, and dladdr would give argv[0] instead.
 std::filesystem::path own_binary() {
   Dl_info info{};
   link_map* map = nullptr;
@@ -22,8 +22,8 @@ std::filesystem::path own_binary() {
 
 }  // namespace
 
-// Beside the program in a build folder or a bundle, and in its own folder once installed. A Python
-// package has the program in bin, in a build folder as a link.
+// A module lies beside the program in a build folder or a bundle, and in its own folder once
+// installed. A Python package keeps the program in bin/, which in a build folder holds a link.
 std::optional<std::string> find_module(std::string_view file_name) {
   namespace fs = std::filesystem;
   const fs::path own = own_binary();

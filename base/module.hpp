@@ -10,7 +10,7 @@
 
 namespace glmfeed {
 
-// It looks from the program, or the Python extension, that holds this code.
+// Searches relative to the binary that holds this code: the program or the Python extension.
 std::optional<std::string> find_module(std::string_view file_name);
 
 // The address of a function in a module, which stays loaded. `what` names it in an error.

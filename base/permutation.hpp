@@ -1,4 +1,4 @@
-// A seeded shuffle of the numbers below a size, any of which can be had without the others.
+// A seeded permutation of 0 to size - 1, any element of which can be computed on its own.
 #pragma once
 
 #include <array>
@@ -15,8 +15,9 @@ class Permutation {
     for (size_t round = 0; round < keys_.size(); ++round) keys_[round] = random_bits(seed, round);
   }
 
-  // Each round is one to one on the next power of two. A number that leaves the range goes round
-  // again, and must come back, since it lies on a cycle with where it started.
+  // Cycle walking: each round is a bijection on the next power of two. A result that is out of
+  // range is permuted again, and must come back into range, since it lies on a cycle with its
+  // start.
   int64_t operator()(int64_t position) const {
     auto bits = static_cast<uint64_t>(position);
     do {

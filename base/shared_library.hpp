@@ -8,12 +8,12 @@ namespace glmfeed {
 
 class SharedLibrary {
  public:
-  // `name` is a path, or a file name for the loader to look up. Throws the loader's complaint.
+  // `name` is a path, or a file name for the loader to look up. Throws the loader's error.
   explicit SharedLibrary(const std::string& name);
-  // Only if the process has loaded it already.
+  // Returns the library only if the process has already loaded it.
   static std::optional<SharedLibrary> if_loaded(const std::string& name);
 
-  // Throws if the library lacks it.
+  // Throws if the library lacks the symbol.
   template <class Function>
   Function* find(const char* name) const {
     return reinterpret_cast<Function*>(address_of(name));

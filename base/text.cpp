@@ -10,8 +10,8 @@
 namespace glmfeed {
 namespace {
 
-// Composed, so that an accent saved apart from its letter makes no other name. Nothing if the text
-// is not UTF-8.
+// Composes to normal form C, so that a name is the same whether or not its accents are stored apart
+// from their letters. Returns nothing if the text is not UTF-8.
 std::optional<std::string> normalized(std::string_view text, int options) {
   if (is_ascii(text)) return std::string(text);
   utf8proc_uint8_t* mapped = nullptr;

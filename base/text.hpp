@@ -10,8 +10,9 @@
 
 namespace glmfeed {
 
-std::string lower_case(std::string_view text);  // Of ASCII letters.
-// The same for two names that differ only in letter case, in any script, or in spaces around them.
+std::string lower_case(std::string_view text);  // Changes only ASCII letters.
+// Unicode case folding after trimming: names that differ only in letter case or in surrounding
+// spaces give the same result.
 std::string folded(std::string_view name);
 
 inline std::string_view trim(std::string_view text) {
@@ -25,13 +26,13 @@ inline bool is_ascii(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; });
 }
 
-// In normal form C. Text that is not valid UTF-8 is read as Windows-1252.
+// Returns UTF-8 in normal form C. Text that is not valid UTF-8 is read as Windows-1252.
 std::string as_utf8(std::string_view text);
 
 // Text from a file, shortened and made safe to print, in quotes.
 std::string in_quotes(std::string_view text);
 
-// The number that is all of `text`.
+// Returns nothing unless all of `text` is one number.
 std::optional<double> parse_number(std::string_view text);
 
 // Removes the first line from `text`, and returns it without its line end.

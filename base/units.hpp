@@ -23,7 +23,7 @@ std::string format_size(int64_t bytes);
 std::string format_duration(Seconds time);
 std::string format_count(int64_t count);     // With thousands separators.
 std::string format_rate(double per_second);  // With k, M or G.
-// "1 batch", "2 batches". The plural defaults to the singular and an s.
+// "1 batch", "2 batches". The plural defaults to the singular plus "s".
 std::string counted(int64_t count, std::string_view singular, std::string_view plural = {});
 
 }  // namespace glmfeed

@@ -20,22 +20,22 @@ constexpr std::array<std::string_view, 3> names_of(Layout /*tag*/) {
   return {"dense", "csr", "events"};
 }
 
-// The tensors that a fit reads.
+// The names of the tensors that a fit reads.
 constexpr std::string_view features_name = "x";
 constexpr std::string_view targets_name = "y";
-constexpr std::string_view covariates_name = "c";  // Dense features that follow those of events.
+constexpr std::string_view covariates_name = "c";  // Dense features, after the spike histories.
 constexpr std::string_view codes_name = "k";       // The int32 levels of categories; -1 is missing.
 constexpr std::string_view weights_name = "w";
 constexpr std::string_view offsets_name = "o";
 constexpr std::string_view exposures_name = "e";
 constexpr std::string_view groups_name = "g";  // Rows with the same value share a fold.
-constexpr std::string_view times_name = "t";   // The centres of a recording's bins, as arrays.
+constexpr std::string_view times_name = "t";   // Bin centres of a recording, with `as_arrays`.
 
 constexpr bool is_row_term(std::string_view name) {
   return name == weights_name || name == offsets_name || name == exposures_name;
 }
 
-// The most values in a row. It keeps column indices within 32 bits and sizes far from overflow.
+// The limit on values in a row. It keeps column indices within 32 bits and sizes far from overflow.
 constexpr int64_t max_columns = int64_t{1} << 27U;
 
 // Batches are cut into blocks of about this size: larger frames are slower to receive.
@@ -71,7 +71,7 @@ struct Tensor {
   int64_t columns = 0;
   Bytes values;   // Dense: row by row.
   Bytes indices;  // CSR and events: the int32 column of each value, rising within a row.
-  Bytes offsets;  // CSR: rows + 1 int64 positions in `values`, from 0. Events: each one's row.
+  Bytes offsets;  // CSR: rows + 1 int64 positions in `values`, from 0. Events: each event's row.
 
   static Tensor dense(DType dtype, int64_t rows, int64_t columns, Bytes values);
   static Tensor csr(DType dtype, int64_t columns, Bytes values, Bytes indices, Bytes offsets);
@@ -85,7 +85,7 @@ struct Tensor {
     if (layout == Layout::events) return first_event(row);
     return layout == Layout::csr ? offsets.as<int64_t>()[row] : row * columns;
   }
-  // The values as float64, in place if they are that already.
+  // The values as float64. They are not copied if they have that type already.
   [[nodiscard]] Bytes float64_values() const;
   // Writes one row to `out`, with the zeros of a sparse row.
   void read_row(int64_t row, std::span<double> out) const;
@@ -111,7 +111,7 @@ struct Block {
   std::vector<Tensor> tensors;
 };
 
-// How many rows of this size make a block.
+// The number of rows of this size that fill a block.
 int64_t rows_per_block(int64_t row_bytes);
 
 // Consecutive rows of one batch, counted before any is dropped.
@@ -131,13 +131,13 @@ struct Origin {
   int64_t position = 0;
 };
 
-// How much of some rows lies in one fold of a cross-validation.
+// The rows, and their total weight, that lie in one fold of a cross-validation.
 struct FoldSize {
   int64_t rows = 0;
   double weight = 0;
 };
 
-// Consecutive rows that were dropped, counted as in their slice.
+// A run of dropped rows. `row` counts from the start of the slice, before any was dropped.
 struct Gap {
   int64_t row = 0;
   int64_t rows = 0;
@@ -149,15 +149,16 @@ struct Batch {
   Schema schema;
   std::vector<Block> blocks;
   std::vector<Origin> origins;
-  // Of a chunked array: those that start in these rows and are not stored, and those decoded anew.
+  // For a chunked array: the chunks that start in these rows but are not stored, and the chunks
+  // that had to be decoded for this batch.
   int64_t absent_chunks = 0;
   int64_t decoded_chunks = 0;
-  int64_t weightless = 0;  // Of the dropped rows.
-  bool is_shared = false;  // It lies in a slot of shared memory, which must soon be free again.
+  int64_t weightless = 0;  // The dropped rows whose weight is 0.
+  bool is_shared = false;  // The batch lies in a slot of shared memory, which must be freed soon.
   std::vector<Gap> gaps;
-  bool is_lent = false;  // At its producer: a cache or the caller has some of its memory too.
-  std::vector<std::string> missing_columns;  // The first few for which rows were dropped.
-  std::string digest;                        // Of its rows, if the manifest asks for that.
+  bool is_lent = false;  // In a producer: a cache or the caller also holds some of its memory.
+  std::vector<std::string> missing_columns;  // The first few columns that caused a drop.
+  std::string digest;  // A hash of the rows, if the manifest has `hashes_batches`.
 
   [[nodiscard]] int64_t rows() const;
   [[nodiscard]] int64_t bytes() const;
@@ -171,7 +172,7 @@ struct Batch {
   }
 };
 
-// A pointer to `batch` that also keeps `other` alive, such as a slot, and lets it go last.
+// A pointer to `batch` that also keeps `other` alive, such as a slot, and releases it last.
 std::shared_ptr<const Batch> holding(std::shared_ptr<const Batch> batch,
                                      std::shared_ptr<const void> other);
 

@@ -9,8 +9,8 @@
 
 namespace glmfeed::data {
 
-// Keeps what comes first and never evicts. Passes are cyclic, so any policy that evicts would
-// only trade a batch that is needed sooner for one that is needed later.
+// Keeps the batches that come first and never evicts. Passes are cyclic, so eviction would only
+// trade a batch that is needed sooner for one that is needed later.
 class Cache {
  public:
   explicit Cache(int64_t capacity_bytes) : free_bytes_(capacity_bytes) {}
@@ -23,7 +23,7 @@ class Cache {
   [[nodiscard]] bool empty() const { return batches_.empty(); }
   [[nodiscard]] bool has_refused() const { return has_refused_; }
 
-  // Keeps the batch if it fits, and returns what is kept of its slice.
+  // Keeps the batch if it fits. Returns the cached batch of its slice, or null.
   std::shared_ptr<const Batch> offer(const std::shared_ptr<const Batch>& batch) {
     constexpr int64_t bookkeeping_bytes = kibibyte;
     const int64_t bytes = batch->bytes() + bookkeeping_bytes * (1 + std::ssize(batch->blocks)) +

@@ -40,7 +40,7 @@ std::string data_digest(const Manifest& manifest) {
   text += fmt::format("{}", manifest.basis.values);
   for (const Covariate& covariate : manifest.covariates)
     text += fmt::format("{}", covariate.basis.values);
-  // The keys of partitions lie in the files' paths, and in no file.
+  // A partition's keys come from its path, so no file's digest covers them.
   for (const Input& input : manifest.inputs) text += fmt::format("{}", input.levels);
   return digest_of(text);
 }
@@ -57,7 +57,8 @@ bool has_chunk_files(const FileEntry& entry) {
   return entry.digest.find(':') != std::string::npos && !entry.digest.starts_with("1x");
 }
 
-// A Zarr array, memory and a function do not tell their bytes, so their parts go by rows.
+// A Zarr array, data in memory and a batch function have no size in bytes, so they are split by
+// rows.
 int64_t count_parts(const FileEntry& entry) {
   constexpr int64_t part_rows = 4096;
   const bool goes_by_rows = entry.bytes == 0 || has_chunk_files(entry);

@@ -1,26 +1,26 @@
-// What a whole data set holds, wherever it lies and however it is cut into batches.
+// Digests that identify a data set's content, wherever it is stored and however it is batched.
 #pragma once
 
 #include "data/manifest.hpp"
 
 namespace glmfeed::data {
 
-// It covers every byte, so the sampled files must have their `content`.
+// Covers every byte, so each file that `is_sampled` must have its `content` set.
 std::string data_digest(const Manifest& manifest);
-// What files of format 1 hold instead. It covers only samples of the files that are sampled.
+// The digest that files of format 1 hold. It covers only samples of the large files.
 std::string sampled_data_digest(const Manifest& manifest);
 bool has_sampled_files(const Manifest& manifest);
 
-// Whether it is a Zarr array, whose digest starts with a count of files above 1.
+// Whether the entry is a Zarr array. Its digest then starts with a count of files above 1.
 bool has_chunk_files(const FileEntry& entry);
 // A file's `content` is made from the digests of its parts, so that producers can share the work.
 int64_t count_parts(const FileEntry& entry);
 std::string join_part_digests(const std::vector<std::string>& digests);
 
-// Of a batch's rows, as they are after any are dropped.
+// A hash of a batch's rows, without those that were dropped.
 std::string batch_digest(const Batch& batch);
 
-// Each entry of the manifest's three lists. A file may be there in several roles.
+// Pointers to the manifest's files, label files and other files. A path may occur more than once.
 template <class AnyManifest>
 auto all_files(AnyManifest& manifest) {
   std::vector<decltype(manifest.files.data())> entries;

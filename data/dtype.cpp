@@ -15,7 +15,8 @@ struct Float16 {
   uint16_t bits;
   explicit operator double() const {
     const uint64_t magnitude = bits & 0x7fffU;
-    // Placed in a double's fields, the value is too small by the difference of the biases.
+    // Shifted into a double's fields, the value must be scaled by the difference of the exponent
+    // biases.
     double value = magnitude < 0x400 ? static_cast<double>(magnitude) * 0x1p-24
                                      : std::bit_cast<double>(magnitude << 42U) * 0x1p1008;
     if (magnitude == 0x7c00) value = std::numeric_limits<double>::infinity();

@@ -12,7 +12,7 @@
 
 namespace glmfeed::data {
 
-// Of a column named by --categorical, and of one that is merely found to hold words.
+// Limits on levels: for a column named in `categorical`, and for one merely found to hold words.
 constexpr int64_t max_levels = 1'000'000;
 constexpr int64_t max_guessed_levels = 1000;
 
@@ -25,7 +25,8 @@ constexpr std::array<std::string_view, 6> names_of(Role /*tag*/) {
 // The roles that at most one column has.
 inline constexpr std::array row_roles{Role::weight, Role::offset, Role::exposure, Role::group};
 
-// Indexing settles an undecided column, and finds the levels of a category that has none.
+// The indexing pass decides the kind of an undecided column, and finds the levels of a category
+// that has none yet. Until then, such an input is "open".
 enum class InputKind { number, truth, category, undecided };
 
 constexpr std::array<std::string_view, 4> names_of(InputKind /*tag*/) {
@@ -36,9 +37,9 @@ struct Input {
   std::string name;
   Role role = Role::feature;
   InputKind kind = InputKind::number;
-  std::vector<std::string> levels;  // A cell travels as its position here.
-  bool decimal_comma = false;       // Some file has one, so another's 1.234 is in doubt.
-  std::vector<std::string> order;   // Of its levels, where the data declares one.
+  std::vector<std::string> levels;  // A cell travels as its level's index.
+  bool decimal_comma = false;       // Some file uses one, so 1.234 in another is ambiguous.
+  std::vector<std::string> order;   // The order of the levels, if the data declares one.
 
   [[nodiscard]] bool is_open() const {
     return kind == InputKind::undecided || (kind == InputKind::category && levels.empty());
@@ -52,10 +53,10 @@ const Input* find_input(const std::vector<Input>& inputs, Role role);
 // The input that is column `column` of a tensor, or null.
 const Input* find_input(const std::vector<Input>& inputs, std::string_view tensor, int64_t column);
 
-// For true, false, yes, no and their initials in any letter case, and for 0 and 1.
+// Parses true, false, yes, no and their initials in any letter case, and 0 and 1.
 std::optional<bool> truth_of(std::string_view text);
 
-// The value of a level that is a number which a double tells from its neighbours.
+// The level as a number, if it is one and below 2^53 in size, so that integers stay distinct.
 std::optional<double> level_value(std::string_view level);
 
 }  // namespace glmfeed::data

@@ -1,4 +1,4 @@
-// What producers and the trainer both know of a column's levels, beside their spellings.
+// Rules about a column's levels that producers and the trainer share.
 #pragma once
 
 #include <algorithm>
@@ -7,12 +7,12 @@
 
 namespace glmfeed::data {
 
-// A tally's order has a list for each dictionary that its rows came from, and this ends each list.
-// It is no level, since levels are trimmed.
+// LevelTally::order holds one list for each dictionary that the rows came from, and this marker
+// ends each list. It cannot be a level, since levels are trimmed.
 constexpr std::string_view end_of_order = " ";
 
-// Whether N stands beside F, or T beside Y, in any letter case. Each pair would be one truth value,
-// so such letters are the names of levels.
+// Whether the levels hold both N and F, or both T and Y, in any letter case. As booleans each pair
+// would be one value, so such letters must be category names.
 bool initials_collide(const auto& levels) {
   const auto has = [&](char initial) {
     return std::ranges::any_of(levels, [&](std::string_view level) {

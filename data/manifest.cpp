@@ -90,10 +90,10 @@ void check_inputs(const Manifest& manifest) {
   require(!has_codes || find_tensor(manifest.schema, features_name) >= 0, "codes without \"x\"");
 }
 
-// Its spans are rows that are decoded together, such as Parquet's row groups.
+// Whether the spans are ranges of rows that are decoded together, such as Parquet's row groups.
 bool has_row_spans(const Manifest& manifest) { return !manifest.text && !manifest.spans.empty(); }
 
-// The file that holds a row of several arrays in a row, and the row within it.
+// Turns a row of several concatenated arrays into the path of its file and the row within that.
 void locate(const std::vector<FileEntry>& files, std::string_view tensor, std::string& path,
             int64_t& row) {
   for (const FileEntry& file : files) {
@@ -274,7 +274,7 @@ std::string Catalog::name_cell(const Batch& batch, int tensor, int64_t row, int6
   const bool is_target = type.name == targets_name;
   std::string path = manifest_.files[where.file].path;
   int64_t position = batch.position_of(row);
-  if (manifest_.is_recording() && !manifest_.other_files.empty()) {  // Counts are never at fault.
+  if (manifest_.is_recording() && !manifest_.other_files.empty()) {  // Only a covariate can be bad.
     const auto owner = std::ranges::find_if(manifest_.covariates, [&](const Covariate& covariate) {
       return (column -= covariate.features()) < 0;
     });
@@ -291,7 +291,7 @@ std::string Catalog::name_cell(const Batch& batch, int tensor, int64_t row, int6
     return is_target ? fmt::format("{}:{}: the label", path, position)
                      : fmt::format("{}:{}: index {}", path, position, column);
   }
-  // Of arrays, only those that lie in files of their own are inputs.
+  // For array formats, `inputs` lists only arrays that lie in files of their own.
   const bool is_table = manifest_.label_files.empty() && manifest_.other_files.empty();
   if (const Input* input = is_table ? find_input(manifest_.inputs, type.name, column) : nullptr) {
     return fmt::format("{}: row {}, column \"{}\"", path, position, printable(input->name, 200));

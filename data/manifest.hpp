@@ -22,24 +22,24 @@ constexpr std::array<std::string_view, 3> names_of(Missing /*tag*/) {
   return {"keep", "drop", "error"};
 }
 
-// How a quoted cell holds a quote: as "", or as \". With none, a quote is a character like any.
+// How a quoted cell escapes a quote: as "" or as \". With `none`, quotes are ordinary characters.
 enum class Quotes { doubled, backslash, none };
 
 constexpr std::array<std::string_view, 3> names_of(Quotes /*tag*/) {
   return {"doubled", "backslash", "none"};
 }
 
-// How a CSV file is written. What is not given is found from its first rows.
+// How a CSV file is written. Whatever is not given is detected from its first rows.
 struct CsvOptions {
   std::string delimiter;
   std::string decimal;
   std::optional<int64_t> skip_rows;    // The lines above the header.
-  std::optional<int64_t> skip_footer;  // The lines with cells below the last row.
+  std::optional<int64_t> skip_footer;  // The non-blank lines below the last row.
   std::optional<Quotes> quotes;
-  bool has_units_row = false;  // The line below the header is no row.
+  bool has_units_row = false;  // The line below the header holds units, not data.
 };
 
-// What the producer that describes the data found at the top of one CSV file.
+// The layout of one CSV file, as detected by the producer that describes the data.
 struct CsvDialect {
   std::string delimiter = ",";  // One character. A space stands for any run of spaces and tabs.
   int64_t header_begin = 0;
@@ -58,25 +58,25 @@ struct Dataset {
   int64_t batch_rows = 0;  // 0: as many as fill `batch_bytes`.
   int64_t batch_bytes = 8 * mebibyte;
   std::optional<SpikeOptions> spikes;
-  // The columns and units are those of a fitted model, so the data may lack its targets, and units
-  // that never fired.
+  // The columns and units are those of a fitted model, so the data may lack the model's targets,
+  // and any unit that never fired.
   bool for_model = false;
-  std::vector<Input> known_inputs;  // A fitted model's, whose kinds and levels hold.
+  std::vector<Input> known_inputs;  // A fitted model's kinds and levels, which are kept.
   std::vector<std::string> excluded;
   std::vector<std::string> categorical;
   bool keep_all_levels = false;
-  std::string weight;  // Each is a column, an array or empty.
+  std::string weight;  // Each of these names a column or an array, or is empty.
   std::string offset;
   std::string exposure;
   CsvOptions csv;
   std::string group;
-  // For the caller's own loop: a batch is one block, and a recording's features are dense.
+  // For the caller's own training loop: a batch is one block, and a recording's features are dense.
   bool as_arrays = false;
-  std::vector<std::string> na_values;  // Further marks of a missing value.
-  bool are_files_live = false;         // The user vouches for files under a Delta or Iceberg table.
-  bool for_inspection = false;         // The data is only described, so an id column is no error.
+  std::vector<std::string> na_values;  // More spellings of a missing value.
+  bool are_files_live = false;  // The user vouches that files of a Delta or Iceberg table are live.
+  bool for_inspection = false;  // The data is only described, so an id column is no error.
 
-  // For one of `row_roles`.
+  // The column or array that is named for `role`, one of `row_roles`.
   [[nodiscard]] const std::string& named_for(Role role) const {
     if (role == Role::group) return group;
     return role == Role::weight ? weight : role == Role::offset ? offset : exposure;
@@ -86,7 +86,7 @@ struct Dataset {
   }
 };
 
-// The data set whose batches a function makes.
+// The path of a data set whose batches come from the user's function.
 constexpr std::string_view external_name = "external:";
 
 struct FileEntry {
@@ -95,17 +95,17 @@ struct FileEntry {
   int64_t rows = 0;
   int64_t text_begin = 0;  // Text only: the offset and the line at which the rows start.
   int64_t first_line = 1;
-  int64_t chunk_rows = 0;  // Rows that are stored and decoded together, if there are such.
-  // Text that is compressed, UTF-16 or has CR line ends. Its offsets count the text that it
-  // unpacks to, whose size indexing finds unless a footer was measured.
+  int64_t chunk_rows = 0;  // Rows that are stored and decoded together, or 0.
+  // Text that is compressed, is UTF-16 or has CR line ends. Offsets then refer to the unpacked
+  // text, whose size is found by indexing, or earlier if a footer was measured.
   bool packed = false;
   int64_t unpacked_bytes = 0;
-  int64_t footer_bytes = 0;  // At the end of text. They hold no rows.
-  std::string tensor;        // Among a manifest's other files: the one that this array is part of.
-  std::string digest;        // Of its content, or of samples of that. Empty: not known.
-  bool is_sampled = false;   // So `digest` can tell other data, but cannot vouch for the same.
-  std::string content;       // Then the digest of every byte, if the run has needed that.
-  std::string stamp;         // Of a stored copy that is known to have the content of the run.
+  int64_t footer_bytes = 0;  // Bytes at the end of the text that hold no rows.
+  std::string tensor;        // In `other_files`: the tensor that this array belongs to.
+  std::string digest;        // A hash of the content, or of samples of it. Empty if unknown.
+  bool is_sampled = false;  // `digest` covers only samples: it can show a change, not rule one out.
+  std::string content;      // If sampled: a hash of every byte, once the run has needed it.
+  std::string stamp;        // Identifies a stored copy that is known to have this content.
   std::optional<CsvDialect> dialect;
 
   [[nodiscard]] int64_t text_end() const { return packed ? unpacked_bytes : bytes; }
@@ -128,29 +128,29 @@ struct TextSpan {
 struct Manifest {
   std::string format;
   Schema schema;
-  std::vector<std::string> feature_names;  // Empty where the data has none.
+  std::vector<std::string> feature_names;  // Empty if the data has no names.
   std::vector<std::string> target_names;
   std::vector<FileEntry> files;
   std::vector<FileEntry> label_files;
   std::vector<FileEntry> other_files;  // Intervals, covariates, and arrays of weights or offsets.
-  std::vector<Input> inputs;           // Of a table. Of arrays, only those with `row_roles`.
-  bool keep_all_levels = false;        // Otherwise a category's first level is no feature.
+  std::vector<Input> inputs;           // A table's columns. For arrays, only `row_roles`.
+  bool keep_all_levels = false;        // Otherwise a category's first level is the reference level.
   std::vector<std::string> warnings;
-  std::vector<std::string> notes;  // What the user should know of how the data was read.
-  // Text has no rows until it is indexed, and then a span for each batch. Any other file, or
-  // each of its spans of rows, is cut into batches of `batch_rows`. No batch lies in two files.
+  std::vector<std::string> notes;  // What the user should know about how the data was read.
+  // A text file has 0 rows until it is indexed, and then one span for each batch. Any other file,
+  // or each of its spans of rows, is cut into batches of `batch_rows`. No batch crosses two files.
   bool text = false;
   int64_t batch_rows = 0;
   std::vector<TextSpan> spans;
-  int64_t empty_rows = 0;     // Of delimiters alone. They are no rows.
+  int64_t empty_rows = 0;     // Lines of only delimiters, which do not count as rows.
   int64_t sparse_values = 0;  // Stored values in all CSR rows, or events in all tensors.
-  // A recording: "x" and "y" are events, with a column and a name for each unit. Its first file
-  // has all the rows, which are those of the stretches.
+  // For a spike recording, "x" and "y" are events, with a column and a name for each unit. All rows
+  // are credited to the first file, and `stretches` gives their times.
   Nanoseconds bin_ns = 0;
   Basis basis;
   std::vector<Covariate> covariates;
   std::vector<Stretch> stretches;
-  int64_t checksum = 0;         // Of the binned spikes, for a producer to compare with its own.
+  int64_t checksum = 0;  // A hash of the binned spikes, which each producer compares with its own.
   bool hashes_batches = false;  // Each batch comes with its digest.
 
   [[nodiscard]] bool is_recording() const { return basis.lags > 0; }
@@ -163,11 +163,11 @@ struct Manifest {
   // The tensor bytes of one pass, apart from the last CSR offset of each block.
   [[nodiscard]] int64_t bytes() const { return bytes_of(rows(), sparse_values); }
   [[nodiscard]] int64_t bytes_of(int64_t rows, int64_t sparse_values) const;
-  // Of a recording's features: for each source, and then each covariate.
+  // A recording's feature names, grouped by source unit and then by covariate.
   [[nodiscard]] std::vector<std::vector<std::string>> design_names() const;
-  // When the bin of a recording's row starts.
+  // The start time of the bin that is row `row` of a recording.
   [[nodiscard]] Nanoseconds row_time(int64_t row) const;
-  // The rows in a batch of rows of the mean size, as `dataset` wants it.
+  // The rows for each batch that `dataset` asks for, taking every row to be of the mean size.
   [[nodiscard]] int64_t dense_batch_rows(const Dataset& dataset) const;
   // Throws unless every count is in range, so that a peer's manifest is safe to compute with.
   void check() const;
@@ -175,8 +175,8 @@ struct Manifest {
 
 struct BatchPlace {
   int64_t file = 0;
-  int64_t file_row = 0;   // The batch's first row within its file,
-  int64_t first_row = 0;  // and within the data set.
+  int64_t file_row = 0;   // The batch's first row within its file.
+  int64_t first_row = 0;  // The same row within the data set.
   int64_t rows = 0;
 };
 
@@ -193,17 +193,18 @@ class Catalog {
   [[nodiscard]] int64_t batch_of_row(int64_t row) const;
   // Appends the slices that make up a range of the data set's rows.
   void add_slices(int64_t first_row, int64_t end_row, std::vector<Slice>& slices) const;
-  // Slices with the same number start in one chunk, so one producer should make them all.
+  // Identifies the chunk or row group in which a slice starts, if that is larger than the slice.
+  // One producer should read all slices of a group, so that it is decoded once.
   [[nodiscard]] std::optional<int64_t> group_of(const Slice& slice) const;
   [[nodiscard]] int64_t largest_group() const;  // In batches.
-  // Exact for dense rows, and else by their mean size.
+  // Exact for dense rows. Sparse rows are taken to be of the mean size.
   [[nodiscard]] int64_t largest_batch_bytes() const;
   // Names a cell for a message: `claims.csv:41: column "age"`, or `x.npy: row 7, column 2`.
   [[nodiscard]] std::string name_cell(const Batch& batch, int tensor, int64_t row,
                                       int64_t column) const;
 
  private:
-  // Equal batches that follow each other in a file. The last may be short.
+  // Consecutive batches of one size in one file. The last may be short.
   struct Run {
     int64_t first_batch;
     int64_t batch_rows;

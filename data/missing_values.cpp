@@ -22,7 +22,8 @@ bool has_full_exponent(const Bytes& values, Bits exponent) {
     std::memcpy(&bits, values.data() + at, sizeof(Bits));
     return static_cast<Bits>((bits & exponent) + lowest);
   };
-  // This is the first read of a mapped file, and several runs keep more lines on their way.
+  // This is the first read of a mapped file. Reading several runs at once keeps more cache lines in
+  // flight.
   constexpr int64_t runs = 4;
   const int64_t run_bytes = values.size() / (runs * 64) * 64;
   Bits seen = 0;
@@ -54,7 +55,7 @@ bool is_usable(const Tensor& tensor, std::string_view name) {
                                std::ranges::count(tensor.float64_values().as<double>(), 0.0) == 0);
 }
 
-// The rows of a recording's block follow each other in time, so each run of them needs its own.
+// A recording's block must be contiguous in time, so each run of kept rows becomes its own block.
 void keep_runs(const Block& block, const std::vector<int64_t>& kept, const Manifest& manifest,
                std::vector<Block>& blocks) {
   for (size_t first = 0, end = 0; first < kept.size(); first = end) {
@@ -71,7 +72,7 @@ Block select_rows(const Block& block, const std::vector<int64_t>& kept) {
   return gather_rows(rows);
 }
 
-// As the data names it, or else as NumPy would index its tensor.
+// The column's name in the data, or else the NumPy index into its tensor.
 std::string column_name(const Manifest& manifest, const TensorType& type, int64_t column) {
   if (type.name == covariates_name) {
     for (int64_t end = 0; const Covariate& covariate : manifest.covariates) {
@@ -97,7 +98,8 @@ struct MissingCells {
   std::set<std::pair<const TensorType*, int64_t>> seen;
 };
 
-// Throws at a value that may not be dropped. `values` are the tensor's, as float64.
+// Whether a row has no missing value. Throws at a value that may not be dropped. `values` are the
+// tensor's, as float64.
 bool is_complete(const Tensor& tensor, std::span<const double> values, bool holds_codes,
                  int64_t row, Missing missing, const auto& name_cell, const auto& note_missing) {
   if (tensor.layout == Layout::events) return true;
@@ -157,7 +159,7 @@ void apply_missing_rule(Batch& batch, Missing missing, const Catalog& catalog) {
   };
   if (std::ranges::all_of(batch.blocks, is_clean)) return;
 
-  Batch screened;
+  Batch filtered;
   MissingCells cells;
   int64_t first_row = 0;
   int64_t rows_kept = 0;
@@ -166,22 +168,22 @@ void apply_missing_rule(Batch& batch, Missing missing, const Catalog& catalog) {
     const std::vector<int64_t> kept =
         complete_rows(batch, block, first_row, missing, catalog, cells);
     for (const int64_t row : kept) {
-      screened.note_origin(rows_kept++, batch.position_of(first_row + row));
+      filtered.note_origin(rows_kept++, batch.position_of(first_row + row));
       if (first_row + row > next) batch.gaps.push_back({next, first_row + row - next});
       next = first_row + row + 1;
     }
     first_row += block.rows;
     if (kept.empty()) continue;
     if (catalog.manifest().is_recording()) {
-      keep_runs(block, kept, catalog.manifest(), screened.blocks);
+      keep_runs(block, kept, catalog.manifest(), filtered.blocks);
       continue;
     }
-    screened.blocks.push_back(select_rows(block, kept));
+    filtered.blocks.push_back(select_rows(block, kept));
   }
   if (first_row > next) batch.gaps.push_back({next, first_row - next});
   batch.dropped = first_row - rows_kept;
-  batch.blocks = std::move(screened.blocks);
-  batch.origins = std::move(screened.origins);
+  batch.blocks = std::move(filtered.blocks);
+  batch.origins = std::move(filtered.origins);
   batch.missing_columns = cells.columns.names();
 }
 

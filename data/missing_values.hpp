@@ -1,4 +1,4 @@
-// Keeps values that no model can use away from the trainer.
+// Drops or refuses the rows that hold values which no model can use.
 #pragma once
 
 #include "data/batch.hpp"
@@ -6,9 +6,9 @@
 
 namespace glmfeed::data {
 
-// Drops the rows of weight 0, whatever else they hold. Of the rest, it drops those with a missing
-// value, or with Missing::error names the first. Infinity is an error. Clean blocks stay in place.
-// The batch's `missing_columns` tell why rows went.
+// Drops the rows of weight 0, whatever else they hold. Then drops the rows with a missing value, or
+// with Missing::error throws at the first. Infinity is always an error. Blocks that lose no row are
+// not copied. The batch's `missing_columns` names the columns that caused drops.
 void apply_missing_rule(Batch& batch, Missing missing, const Catalog& catalog);
 
 // The first few columns in which batches had missing values, for a warning.
@@ -25,7 +25,7 @@ class MissingColumns {
  private:
   static constexpr size_t most_shown = 10;
 
-  std::vector<std::string> names_;  // One more than are shown tells that there are others.
+  std::vector<std::string> names_;  // Holds one more than is shown, to tell that there are others.
 };
 
 }  // namespace glmfeed::data

@@ -19,7 +19,7 @@ std::string_view skip(std::string_view text, std::string_view characters) {
   return text.substr(std::min(text.find_first_not_of(characters), text.size()));
 }
 
-// The text from the value of `key` on, in the Python dictionary `text`.
+// The rest of the Python dictionary `text`, starting at the value of `key`.
 std::string_view value_of(std::string_view text, std::string_view key, const std::string& path) {
   const size_t found = text.find(key);
   if (found == std::string_view::npos) throw damaged(path);

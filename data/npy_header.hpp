@@ -11,8 +11,8 @@
 namespace glmfeed::data {
 
 struct NpyHeader {
-  DType dtype = DType::float64;  // As it travels: long double becomes float64.
-  int64_t item_bytes = 0;        // As it is stored.
+  DType dtype = DType::float64;  // The type on the wire: long double becomes float64.
+  int64_t item_bytes = 0;        // The size of an item in the file.
   bool big_endian = false;
   bool fortran_order = false;
   std::vector<int64_t> shape;
@@ -22,7 +22,7 @@ struct NpyHeader {
 // More bytes than the header of any numeric array needs.
 constexpr int64_t max_npy_header_bytes = 4096;
 
-// Reads the header from the first bytes of the file that `path` names in errors.
+// Parses the header from the first bytes of a file. `path` is for error messages.
 NpyHeader parse_npy_header(std::string_view start, const std::string& path);
 
 // The header of a little-endian array in C order.

@@ -1,4 +1,4 @@
-// The rows of some batches in a seeded random order, and the minibatches that are cut from that.
+// The rows of some batches in a seeded random order, cut into minibatches.
 #pragma once
 
 #include <memory>
@@ -10,17 +10,17 @@ namespace glmfeed::data {
 
 constexpr int64_t max_parts = INT32_MAX;
 
-// One of the nearly equal parts of a shuffle.
+// Names one minibatch: part `part` of a shuffle that is cut into `parts` nearly equal parts.
 struct Share {
   int64_t seed = 0;
   int64_t part = 0;
   int64_t parts = 1;
-  int64_t grain = 1;  // The rows that stay together.
+  int64_t grain = 1;  // The shuffle moves "grains" of this many consecutive rows.
 };
 
 class RowShuffle {
  public:
-  // There is at least one batch. `lags` is the manifest's.
+  // `batches` must not be empty. `lags` is that of the manifest's basis.
   RowShuffle(std::vector<std::shared_ptr<const Batch>> batches, const Share& share, int64_t lags);
 
   [[nodiscard]] const Schema& schema() const { return batches_[0]->schema; }
@@ -31,7 +31,7 @@ class RowShuffle {
   [[nodiscard]] int64_t start_of(int64_t part) const {
     return starts_.back() / parts_ * part + starts_.back() % parts_ * part / parts_;
   }
-  // The grain at a position: its block, and its first row there.
+  // The block and the first row of the grain at a position of the shuffle.
   [[nodiscard]] std::pair<int64_t, int64_t> at(int64_t position) const {
     const int64_t grain = order_(position);
     int64_t block = guide_[grain >> guide_bits];
@@ -52,7 +52,7 @@ class RowShuffle {
   int64_t bytes_ = 0;
   std::vector<const Block*> blocks_;
   std::vector<int64_t> starts_{0};  // The first grain of each block, then the end.
-  std::vector<int32_t> guide_;      // The block of every 64th grain.
+  std::vector<int32_t> guide_;      // The block of every 64th grain, to start a search from.
   Permutation order_{0, 0};
 };
 

@@ -23,22 +23,22 @@ constexpr double seconds_of(Nanoseconds time) { return static_cast<double>(time)
 // The time must be within `max_seconds` of 0.
 Nanoseconds nanoseconds_of(double seconds);
 
-// Functions of the lag, which is 1 for the bin just before a row.
+// Basis functions for a spike history, sampled at each lag. Lag 1 is the bin just before a row.
 struct Basis {
   std::string name;
   int64_t lags = 0;
   int64_t functions = 0;
-  std::vector<double> values;  // Lag by lag.
+  std::vector<double> values;  // A row-major matrix of `lags` by `functions`.
 
   [[nodiscard]] const double* at_lag(int64_t lag) const { return &values[(lag - 1) * functions]; }
-  // Adds the features that these events give a row: for each source, one for each function.
+  // Adds a row's history features to `features`: for each source unit, one for each basis function.
   void convolve(const Tensor& events, int64_t row, std::span<double> features) const;
   // Throws unless the matrix is whole, finite and within the limits.
   void check() const;
 };
 
 struct Covariate {
-  std::string name;  // In SpikeOptions, empty for every column that is not named.
+  std::string name;  // In SpikeOptions, an empty name matches every column not named.
   Basis basis;       // With no functions, the column is used as it is.
 
   [[nodiscard]] int64_t features() const { return basis.functions > 0 ? basis.functions : 1; }
@@ -61,12 +61,13 @@ struct SpikeOptions {
   std::string covariates;
   Resampling resampling = Resampling::linear;
   std::vector<Covariate> covariate_bases;
-  int64_t lead_bins = 0;  // So many of each interval are no rows, even if the history is shorter.
+  // Bins at the start of each interval that serve only as history, even if the history is shorter.
+  int64_t lead_bins = 0;
 };
 
 // Consecutive rows of a recording: bins of one interval.
 struct Stretch {
-  Nanoseconds start_ns = 0;  // Of the first row's bin.
+  Nanoseconds start_ns = 0;  // The start of the first row's bin.
   int64_t rows = 0;
 
   bool operator==(const Stretch&) const = default;

@@ -13,12 +13,12 @@ struct Address {
   std::string place;  // A host, a path or a name.
   int port = 0;       // TCP only. A trainer that binds port 0 picks a free pair.
 
-  // Reads `tcp://HOST:PORT` or `ipc://PATH`; `flag` names the culprit in an error.
-  static Address parse(std::string_view text, std::string_view flag);
+  // Parses `tcp://HOST:PORT` or `ipc://PATH`. An error names `field`, which the text came from.
+  static Address parse(std::string_view text, std::string_view field);
 
   [[nodiscard]] std::string control_endpoint() const;
   [[nodiscard]] std::string data_endpoint() const;
-  // The same address with a host name turned into a number, since only numbers can be bound.
+  // The same address with its host name resolved, since only a numeric address can be bound.
   [[nodiscard]] Address resolved() const;
   // Whether only this machine can connect. Call it on a resolved address.
   [[nodiscard]] bool is_local() const;

@@ -12,8 +12,8 @@
 namespace glmfeed::wire {
 namespace {
 
-// Its route, an empty frame, and then the version, id, domain, address, identity, mechanism and
-// any key.
+// The frames of a ZAP request: the routing id, an empty frame, and then the version, request id,
+// domain, address, identity, mechanism and any key.
 using ZapRequest = std::vector<Bytes>;
 
 Socket bind_for_requests(const Context& context) {
@@ -52,7 +52,7 @@ class ConnectionCheck {
     std::optional<int64_t> earliest;
     for (const auto& [number, descriptor] : open) {
       Entry& entry = seen_.try_emplace(number, Entry{round}).first->second;
-      if (entry.verdict == Verdict::none) entry.verdict = judge(number, descriptor);
+      if (entry.verdict == Verdict::none) entry.verdict = check_owner(number, descriptor);
       if (entry.verdict != Verdict::admitted)
         earliest = std::min(entry.round, earliest.value_or(round));
     }
@@ -72,9 +72,9 @@ class ConnectionCheck {
     Verdict verdict = Verdict::none;
   };
 
-  Verdict judge(int64_t number, int descriptor) {
-    // libzmq tells of a connection's end before it closes the descriptor. So if there is no such
-    // news once the copy is made, the copy is of this connection, and not of a later one.
+  Verdict check_owner(int64_t number, int descriptor) {
+    // libzmq reports a disconnection before it closes the descriptor. So if none is reported once
+    // the descriptor is duplicated, the duplicate is of this connection and not of a later one.
     const auto is_open = [&] { return events_.connections().contains(number); };
     const Descriptor socket(is_open() ? ::fcntl(descriptor, F_DUPFD_CLOEXEC, 0) : -1);
     if (!socket && errno == EMFILE) make_room_for_a_flood();
@@ -118,22 +118,23 @@ void UserAuthenticator::guard(Socket& control, Socket& data) {
   });
 }
 
-// A request does not name its connection, but that was accepted before the request was made. So it
-// is granted once every earlier connection is either admitted or closed.
+// A ZAP request does not name its connection, but that connection was accepted before the request
+// was made. So a request is granted once every earlier connection is admitted or closed.
 void UserAuthenticator::run(Socket control_events, Socket data_events,
                             const std::stop_token& stop) {
   const Wakeup wakeup;
   const std::stop_callback on_stop(stop, [&] { wakeup.notify(); });
   ConnectionCheck control(control_events, *strangers_);
   ConnectionCheck data(data_events, *strangers_);
-  std::deque<std::pair<int64_t, ZapRequest>> held;  // With the round in which each came.
+  std::deque<std::pair<int64_t, ZapRequest>> held;  // Each with the round in which it came.
   for (int64_t round = 0; !stop.stop_requested(); ++round) {
     while (auto request = requests_.try_receive()) held.emplace_back(round, std::move(*request));
     const int64_t unsettled =
         std::min(control.update(round).value_or(round + 1), data.update(round).value_or(round + 1));
     for (; !held.empty() && held.front().first < unsettled; held.pop_front())
       requests_.send(reply_to(held.front().second, true));
-    refused_for_keys_ = control_events.rebuffs().for_keys + data_events.rebuffs().for_keys;
+    refused_for_keys_ =
+        control_events.handshake_failures().for_keys + data_events.handshake_failures().for_keys;
     if (control.has_unseen() || data.has_unseen()) continue;
     Socket::wait({&requests_, &control_events, &data_events}, wakeup,
                  unsettled <= round ? 0.001 : 60);

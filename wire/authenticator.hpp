@@ -1,6 +1,8 @@
-// Decides which peers of a context's bound sockets may finish their handshake (ZeroMQ's RFC 27).
+// ZAP handlers (ZeroMQ's RFC 27), which decide which peers of a context's bound sockets may finish
+// their handshake.
 //
-// Without a gate, libzmq admits all. So it must be there before the sockets bind, and outlive them.
+// Without a handler, libzmq admits everyone. So create one before the sockets bind, and let it
+// outlive them.
 #pragma once
 
 #include <atomic>
@@ -25,11 +27,11 @@ class UserAuthenticator {
  public:
   explicit UserAuthenticator(const Context& context);
 
-  // Once both are bound, with their handshakes held. It takes over their events.
+  // Call once both sockets are bound, after `hold_handshakes`. Takes over their monitor events.
   void guard(Socket& control, Socket& data);
 
   [[nodiscard]] const std::shared_ptr<Strangers>& strangers() const { return strangers_; }
-  // Peers that came with keys.
+  // The number of peers refused because they used CURVE keys, which this side lacks.
   [[nodiscard]] int64_t refused_for_keys() const { return refused_for_keys_; }
 
  private:

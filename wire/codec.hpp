@@ -14,17 +14,18 @@ namespace glmfeed::wire {
 using Frames = std::vector<Bytes>;
 
 Bytes encode(const Hello& hello);
-Bytes encode(const Order& order);  // A parcel's own frames are to follow this one.
-// A batch's frames are written to `slot` if they fit, or else compressed, or else shared as they
-// are.
+Bytes encode(const Order& order);  // Only the header: a Broadcast's frames must follow it.
+// A batch's frames are written to `slot` if they fit. Otherwise they are sent, compressed if that
+// is asked for, and else without a copy.
 Frames encode(const Answer& answer, Compression compression = Compression::none,
               std::span<std::byte> slot = {});
 
-// These throw an Error that says what is malformed. A decoded batch has been checked against its
-// frames, so it is safe to compute on.
+// The decoders throw an Error that says what is malformed. A decoded batch has been checked against
+// its frames, so it is safe to compute on.
 Hello decode_hello(const Bytes& frame);
 Order decode_order(const Bytes& frame);
-// Compressed frames may hold at most `most_bytes`. `slot_of` is called once the lease is known.
+// Compressed frames may expand to at most `most_bytes`. `slot_of` returns a lease's slot of shared
+// memory, and is called as soon as the lease is known.
 struct Unpacking {
   int64_t most_bytes = 0;
   std::function<Bytes(const std::string& run, LeaseId lease)> slot_of;

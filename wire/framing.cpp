@@ -83,7 +83,8 @@ data::Tensor sparse_tensor(const data::TensorType& type, int64_t rows,
 
 int64_t next_in_slot(int64_t offset, int64_t size) { return (offset + size + 63) / 64 * 64; }
 
-// The trainer's core read these lines last. An ordinary store would first fetch each from there.
+// Copies with non-temporal stores. The trainer's core read these cache lines last, and an ordinary
+// store would first fetch each line from there.
 void copy_past_cache(const Bytes& from, std::byte* to) {
   int64_t done = 0;
 #ifdef __SSE2__

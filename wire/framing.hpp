@@ -13,7 +13,8 @@ namespace glmfeed::wire {
 void append_frames(const std::vector<data::Block>& blocks, std::vector<Bytes>& frames);
 
 // Throws unless the frames are exactly the blocks that `schema` and `block_rows` describe. A peer
-// can change shared frames after they are checked, so those that are used as positions are copied.
+// can change frames in shared memory after they are checked, so indices and offsets there are
+// copied.
 std::vector<data::Block> blocks_from_frames(const data::Schema& schema,
                                             std::span<const int64_t> block_rows,
                                             std::span<const Bytes> frames, bool are_shared);
@@ -22,7 +23,8 @@ std::vector<data::Block> blocks_from_frames(const data::Schema& schema,
 bool write_to_slot(std::span<const Bytes> frames, std::span<std::byte> slot);
 std::vector<Bytes> frames_in_slot(const Bytes& slot, std::span<const int64_t> sizes);
 
-// Decompresses those that are smaller than their size. All sizes may add up to `most_bytes`.
+// Decompresses each frame that is smaller than its entry in `sizes`. The sizes may add up to at
+// most `most_bytes`.
 void expand_frames(std::span<Bytes> frames, Compression method, std::span<const int64_t> sizes,
                    int64_t most_bytes);
 

@@ -18,7 +18,7 @@ constexpr std::string_view producer_public_name = "producer.public";
 constexpr std::string_view producer_secret_name = "producer.secret";
 constexpr std::string_view allowed_producers_name = "allowed_producers";
 
-// Both read only the files of their own side, and throw an input error that names the file.
+// Each `load` reads only its own side's files, and throws an input error that names the file.
 struct TrainerKeys {
   static TrainerKeys load(const std::string& folder);
 

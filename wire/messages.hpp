@@ -18,16 +18,17 @@ namespace glmfeed::wire {
 
 constexpr int64_t protocol_version = 1;
 
-// How often each side speaks on the control socket when it has nothing else to say.
+// The time between heartbeats, which each side sends on the control socket when it is idle.
 constexpr Seconds heartbeat_interval = 0.1;
 
-// The most leases that are out at once.
+// The limit on outstanding leases.
 constexpr int64_t max_prefetch = 65536;
 
 using LeaseId = int64_t;
 
-// Tasks: find the manifest; index the lines that start in a range of bytes; make a Slice; answer a
-// query over one; hash a part of a file.
+// The tasks that a lease can carry. Describe finds the manifest. TextChunk indexes the lines that
+// start in a range of bytes. Slice reads those rows. SumTask answers a query over a slice. FilePart
+// hashes a part of a file.
 struct Describe {};
 
 struct TextChunk {
@@ -40,15 +41,15 @@ struct TextChunk {
 struct SumTask {
   data::Slice slice;
   std::optional<data::Share> share;  // Only this part of the slice's rows.
-  int64_t query = 0;                 // These two are parcels.
-  int64_t weights = 0;
-  int64_t columns = 0;  // Of the query,
-  int64_t length = 0;   // and of the vector that answers it.
-  int64_t folds = 0;    // That its answer tells apart.
+  int64_t query = 0;                 // The id of the Broadcast that holds the query.
+  int64_t weights = 0;               // The id of the Broadcast that holds the coefficients.
+  int64_t columns = 0;               // The number of columns in the query.
+  int64_t length = 0;                // The length of the vector of sums that answers it.
+  int64_t folds = 0;                 // The number of folds that the answer counts separately.
 };
 
 struct FilePart {
-  int64_t file = 0;  // Counted through the manifest's files, label files and other files.
+  int64_t file = 0;  // An index into `all_files(manifest)`.
   int64_t part = 0;
 };
 
@@ -66,7 +67,7 @@ struct Lease {
   std::optional<SlotPlace> slot;  // Where the batch's frames may be written instead of sent.
 };
 
-// Whole lines of text, from the end of the segment before.
+// Whole lines of text, which start where the previous segment ends.
 struct TextSegment {
   int64_t bytes = 0;
   int64_t lines = 0;
@@ -74,12 +75,12 @@ struct TextSegment {
   int64_t sparse_values = 0;
 };
 
-// What a chunk holds in a column that is open.
+// What a chunk holds in a column whose kind or levels are not known yet.
 struct LevelTally {
   std::vector<std::string> levels;  // At most one more than the column may have.
-  int64_t numbers = 0;              // Cells.
+  int64_t numbers = 0;  // Cells that hold a number. `words` counts those that hold other text.
   int64_t words = 0;
-  std::vector<std::string> order;  // As in Input.
+  std::vector<std::string> order;  // The declared orders; see `end_of_order`.
 };
 
 struct TextIndex {
@@ -87,35 +88,35 @@ struct TextIndex {
   int64_t sparse_columns = 0;  // One more than the largest index.
   // Where the segments start. Unless the chunk was exact, that may be inside a quoted cell.
   std::optional<int64_t> begin;
-  std::string fault;  // What is wrong with the line after the segments, if they end there.
+  std::string fault;  // The error in the line after the segments, if one stopped the indexing.
   std::vector<LevelTally> tallies;
   int64_t empty_rows = 0;
   std::vector<std::string> warnings;
 };
 
-// The sums that answer a SumTask. What they mean is between the trainer and a QueryHandler.
+// The sums that answer a SumTask. Only the trainer and a QueryHandler know what they mean.
 struct Totals {
   int64_t rows = 0;
   double weight = 0;
-  std::vector<double> losses;  // For each column of the query.
-  std::vector<double> reaches;
-  std::vector<Bytes> frames;  // A vector.
-  int64_t saved_bytes = 0;    // By sending only some of its entries.
-  int64_t row_bytes = 0;      // Of the rows that were summed.
-  int64_t weightless = 0;     // These three are the batch's.
+  std::vector<double> losses;   // For each column of the query.
+  std::vector<double> reaches;  // For each column, the largest change of a linear predictor.
+  std::vector<Bytes> frames;    // The vector of sums; see vector_frames.hpp.
+  int64_t saved_bytes = 0;      // Bytes saved by sending only some of its entries.
+  int64_t row_bytes = 0;        // The size of the rows that were summed.
+  int64_t weightless = 0;       // This and the chunk counts are copied from the Batch.
   int64_t absent_chunks = 0;
   int64_t decoded_chunks = 0;
   bool was_cached = false;
   bool is_cached = false;
-  std::vector<data::FoldSize> folds;         // If the query tells folds apart.
-  std::vector<std::string> missing_columns;  // These two are the batch's too.
+  std::vector<data::FoldSize> folds;         // Empty unless the query counts folds.
+  std::vector<std::string> missing_columns;  // This and `digest` are copied from the Batch.
   std::string digest;
-  bool has_proportions = false;  // A binomial target of the batch lies between 0 and 1.
+  bool has_proportions = false;  // A binomial target in the batch lies strictly between 0 and 1.
 };
 
 struct PartDigest {
   std::string digest;
-  std::string stamp;  // Of the copy that was read.
+  std::string stamp;  // The FileEntry::stamp of the copy that was read.
 };
 
 struct Failure {
@@ -128,18 +129,18 @@ struct Hello {
   std::string name;
   int64_t workers = 1;     // How many leases it serves at once.
   int64_t held = 0;        // Leases that it has received and not answered yet.
-  std::string attachment;  // Its name at the shared memory, if it has reached that.
-  bool computes = false;   // It takes a SumTask.
-  bool leaves = false;     // This is its last word.
+  std::string attachment;  // Its id at the trainer's shared memory, once it has connected.
+  bool computes = false;   // It accepts a SumTask.
+  bool leaves = false;     // This is its last message.
 };
 
 // From a producer on the data socket.
 struct Answer {
   std::string run;
   LeaseId lease = 0;
-  Seconds seconds = 0;  // From receiving the lease to having the result.
+  Seconds seconds = 0;  // The time from receiving the lease to having the result.
   std::variant<data::Manifest, TextIndex, data::Batch, Totals, PartDigest, Failure> result;
-  std::optional<Seconds> busy;  // The part of `seconds` that the lease did not wait for a worker.
+  std::optional<Seconds> busy;  // `seconds` less the time spent waiting for a worker.
 };
 
 // Where a producer on the trainer's host gets the shared memory.
@@ -159,14 +160,15 @@ struct Job {
   bool checksum = false;
   std::optional<MemoryOffer> memory;
   std::optional<int64_t> cache_bytes;  // The most that a producer may keep of batches that it sums.
-  Seconds patience = 0;  // A trainer that vanishes may be back within this, to resume.
+  Seconds patience = 0;  // How long to wait for a trainer that vanishes, since it may resume.
 };
 
-// A query or a version of the weights, which reaches a producer once, ahead of the leases for it.
+// A query or a version of the coefficients. It is sent to a producer once, before the leases that
+// name it.
 struct Broadcast {
   int64_t id = 0;
   std::vector<Bytes> frames;
-  std::vector<int64_t> keep;  // The earlier parcels that later leases may still name.
+  std::vector<int64_t> keep;  // The ids of earlier broadcasts that later leases may still name.
 };
 
 struct Leases {

@@ -18,7 +18,7 @@
 namespace glmfeed::wire {
 namespace {
 
-constexpr unsigned loopback_interface = 1;  // In every network namespace.
+constexpr unsigned loopback_interface = 1;  // The same in every network namespace.
 // A user with many ids must not flood the log.
 constexpr size_t max_named_strangers = 8;
 
@@ -98,9 +98,10 @@ PeerOwner owner_of_tcp_peer(int socket) {
   for (const unsigned interface : interfaces_to(*peer)) {
     const auto found = find_receiver(*own, *peer, interface);
     if (!found || found->id.idiag_dport != own->port) continue;
-    // A socket that no process holds has no inode, and may pass for root's.
+    // A socket that no process holds has no inode, and may seem to be root's.
     if (found->idiag_inode != 0) return owner_with(found->idiag_uid);
-    // If it waits to be accepted, its listener is reason enough to refuse, though not to admit.
+    // The connection is waiting to be accepted. Its listener's owner is then reason enough to
+    // refuse it, but not to admit it.
     const auto listener = find_receiver({own->family}, *peer, interface);
     const PeerOwner owner = listener ? owner_with(listener->idiag_uid) : PeerOwner{};
     return owner.is_stranger() ? owner : PeerOwner{};

@@ -1,4 +1,4 @@
-// What a producer needs in order to answer queries. A front end hands it one.
+// The interface through which a producer answers queries. A front end supplies the implementation.
 #pragma once
 
 #include <functional>
@@ -18,17 +18,17 @@ class QueryHandler {
 
   struct Request {
     std::shared_ptr<const data::Batch> batch;
-    bool is_checked = false;  // An earlier call has passed this batch.
+    bool is_checked = false;  // An earlier call has already validated this batch's rows.
     std::optional<data::Share> share;
     std::shared_ptr<const Broadcast> query;
     std::shared_ptr<const Broadcast> coefficients;
   };
 
   // Throws at a row that the model cannot take.
-  virtual Totals sum(const Request& order) = 0;
+  virtual Totals sum(const Request& request) = 0;
 };
 
-// The catalog outlives the result.
+// The catalog must outlive the handler.
 using MakeQueryHandler = std::function<std::unique_ptr<QueryHandler>(const data::Catalog&)>;
 
 }  // namespace glmfeed::wire

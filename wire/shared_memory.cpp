@@ -33,7 +33,7 @@ Descriptor local_socket(const std::string& name, int flags, Attach attach) {
              : Descriptor();
 }
 
-// One byte, with room for a descriptor beside it.
+// A message of one byte, with room for a descriptor as ancillary data.
 struct Envelope {
   Envelope() {
     message.msg_iov = &part;

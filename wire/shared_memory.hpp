@@ -10,11 +10,11 @@
 
 namespace glmfeed::wire {
 
-// Each of these returns an empty descriptor or pointer, or false, where the system refuses.
+// On failure, each of these functions returns false or an empty value.
 
-// It can grow but never shrink, so that no peer can take mapped pages away.
+// The memory can grow but never shrink, so that no peer can take mapped pages away.
 Descriptor make_shared_memory();
-// Grows it by `bytes`, and returns where they start.
+// Grows the memory by `bytes`, and returns the offset of the new part.
 std::optional<int64_t> extend_shared_memory(const Descriptor& memory, int64_t bytes);
 // The range must lie within the memory, and start at a multiple of `page_multiple`.
 std::shared_ptr<std::byte> map_shared_memory(const Descriptor& memory, int64_t offset,
@@ -24,8 +24,8 @@ void clear_shared_memory(const Descriptor& memory, int64_t offset, int64_t bytes
 
 constexpr int64_t page_multiple = 64 * kibibyte;
 
-// Sockets of whole messages in Linux's abstract name space, which reaches as far as a network
-// name space does. Only connecting can block: for up to a second, while others fill the queue.
+// SOCK_SEQPACKET sockets in Linux's abstract namespace, which is shared within a network namespace.
+// Only connecting can block: for up to a second, while the listener's queue is full.
 Descriptor listen_locally(const std::string& name);
 Descriptor connect_locally(const std::string& name);
 Descriptor accept_locally(const Descriptor& listener);

@@ -155,24 +155,24 @@ struct Socket::State {
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
-    if (is_watched) zmq_socket_monitor(socket.handle(), nullptr, 0);
+    if (is_monitored) zmq_socket_monitor(socket.handle(), nullptr, 0);
     if (!file.empty()) ::unlink(file.c_str());
   }
 
-  // Before it binds or connects.
-  void watch(const std::string& endpoint) {
+  // Starts the monitor. Call before binding or connecting.
+  void start_monitor(const std::string& endpoint) {
     if (endpoint.starts_with("inproc://")) peer = Peer::present;
-    if (is_watched || peer == Peer::present) return;
+    if (is_monitored || peer == Peer::present) return;
     const std::string name = "inproc://events-" + unique_name();
     if (zmq_socket_monitor(socket.handle(), name.c_str(), events) != 0) throw zmq::error_t();
-    is_watched = true;
+    is_monitored = true;
     monitor = {context.state_->context, zmq::socket_type::pair};
     monitor.set(zmq::sockopt::rcvhwm, 0);  // A full queue would stop libzmq's thread.
     monitor.connect(name);
   }
 
   void connect(const std::string& endpoint) {
-    watch(endpoint);
+    start_monitor(endpoint);
     try {
       socket.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
       socket.connect(endpoint);
@@ -206,10 +206,10 @@ struct Socket::State {
     } else if (event == ZMQ_EVENT_CONNECT_RETRIED) {
       has_ended = true;
     } else if (event == ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL) {
-      ++rebuffs.unexplained;
+      ++handshake_failures.unexplained;
     } else {
       peer = event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH ? Peer::refusing : Peer::mismatched;
-      ++rebuffs.for_keys;
+      ++handshake_failures.for_keys;
     }
   }
 
@@ -219,13 +219,13 @@ struct Socket::State {
   int events = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED |
                ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
                ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL;
-  bool is_watched = false;
+  bool is_monitored = false;
   Peer peer = Peer::absent;
-  Rebuffs rebuffs;
+  HandshakeFailures handshake_failures;
   Connections connections;
   std::map<int, int64_t> number_of;  // The reverse of `connections`.
   int64_t connections_made = 0;
-  bool has_ended = false;  // A connection, or an attempt at one.
+  bool has_ended = false;  // A connection, or an attempt to connect, has ended.
   std::string file;
 };
 
@@ -237,8 +237,8 @@ Socket::Socket(const Context& context, Kind kind, int64_t high_water_mark)
   zmq::socket_t& socket = state_->socket;
   socket.set(option::sndhwm, static_cast<int>(high_water_mark));
   socket.set(option::rcvhwm, static_cast<int>(high_water_mark));
-  // The trainer's last word is worth a short wait. So is a producer's, since libzmq aborts if the
-  // peer leaves while a message that is partly sent is being discarded.
+  // The trainer's last message is worth a short wait. So is a producer's, since libzmq aborts if
+  // the peer leaves while a partly sent message is being discarded.
   socket.set(option::linger, milliseconds(kind == Kind::dealer ? 0.1 : kind == Kind::pull ? 0 : 1));
   socket.set(option::sndtimeo, kind == Kind::push ? milliseconds(heartbeat_interval) : 0);
   socket.set(option::backlog, 1024);
@@ -250,7 +250,7 @@ Socket::Socket(const Context& context, Kind kind, int64_t high_water_mark)
   socket.set(option::connect_timeout, milliseconds(5));
   if (kind == Kind::router) {
     socket.set(option::router_mandatory, true);
-    // Well above a hello's limit, since libzmq does not tell why it closes a connection.
+    // Well above the limit on a Hello, since libzmq does not say why it closes a connection.
     socket.set(option::maxmsgsize, 16 * mebibyte);
   } else if (kind == Kind::pull) {
     socket.set(option::maxmsgsize, data::max_columns * data::size_of(data::DType::float64));
@@ -285,7 +285,7 @@ void Socket::hold_handshakes() {
 bool Socket::bind(const std::string& endpoint) {
   const std::string file = socket_file(endpoint);
   if (!file.empty() && is_taken(file)) return false;
-  state_->watch(endpoint);
+  state_->start_monitor(endpoint);
   try {
     state_->socket.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
     state_->socket.bind(endpoint);
@@ -302,7 +302,7 @@ int Socket::bound_port() const {
   return std::stoi(endpoint.substr(endpoint.rfind(':') + 1));
 }
 
-// Each attempt looks a name up anew, which a name server should not be asked 40 times a second.
+// Each attempt resolves a host name anew, and a name server should not be asked 40 times a second.
 Seconds Socket::most_redial_pause(const std::string& endpoint) {
   const bool has_name = endpoint.starts_with("tcp://") && std::isalpha(endpoint[6] & 0xff) != 0 &&
                         !endpoint.starts_with("tcp://localhost:");
@@ -328,7 +328,7 @@ Socket::Sent Socket::send(const std::vector<Bytes>& frames) {
       zmq::message_t message = message_of(frames[i]);
       const auto flags = i + 1 < frames.size() ? zmq::send_flags::sndmore : zmq::send_flags::none;
       before_handover();
-      // Only a first frame can find no room: the marks count whole messages.
+      // Only the first frame can find no room, since high-water marks count whole messages.
       if (!uninterrupted([&] { return state_->socket.send(message, flags); })) return Sent::not_now;
     }
   } catch (const zmq::error_t& error) {
@@ -357,9 +357,9 @@ Socket::Peer Socket::peer() {
   return state_->peer;
 }
 
-Socket::Rebuffs Socket::rebuffs() {
+Socket::HandshakeFailures Socket::handshake_failures() {
   state_->read_events();
-  return state_->rebuffs;
+  return state_->handshake_failures;
 }
 
 Socket::Attempt Socket::attempt() {

@@ -18,7 +18,7 @@ namespace glmfeed::wire {
 KeyPair make_key_pair();
 bool is_key(const std::string& text);
 std::string public_key_of(const std::string& secret_key);
-// Of a key's 32 bytes. Empty for any other size.
+// The Z85 text of a key's 32 bytes. Empty for any other size.
 std::string key_text(std::string_view bytes);
 
 // Shared by the sockets of a process; `inproc://` reaches only within one context.
@@ -51,27 +51,27 @@ class Socket {
   enum class Peer {
     absent,
     present,
-    refusing,    // This side's key is not on its list.
+    refusing,    // This side's key is not on the peer's list.
     mismatched,  // Only one side has keys.
   };
-  // Connections that ended in their handshake: for their keys, or for no reason that is known.
-  struct Rebuffs {
+  // Counts of failed handshakes: those that failed over keys, and those with no known reason.
+  struct HandshakeFailures {
     int64_t for_keys = 0;
     int64_t unexplained = 0;
   };
-  // The descriptors of open connections, by a number that counts them. libzmq owns them, and may
-  // close one at any time, but not before it has taken it off this list.
+  // The descriptors of open connections, by serial number. libzmq owns them and may close one at
+  // any time, but only after it has reported the event that takes it off this list.
   using Connections = std::map<int64_t, int>;
-  // How far `connect_once` has come.
+  // The progress of `connect_once`.
   struct Attempt {
-    int descriptor = -1;  // While it is connected.
+    int descriptor = -1;  // -1 unless it is connected.
     Peer peer = Peer::absent;
     bool has_ended = false;
 
     bool operator==(const Attempt&) const = default;
   };
 
-  // The pause between attempts to connect doubles from the one to the other.
+  // The pause between attempts to connect doubles from the least to the most.
   static constexpr Seconds least_redial_pause = 0.025;
   static Seconds most_redial_pause(const std::string& endpoint);
 
@@ -81,10 +81,10 @@ class Socket {
   Socket& operator=(Socket&&) noexcept;
   ~Socket();
 
-  // Before it binds, which needs a KeyAuthenticator, or connects.
+  // Call before binding, which also needs a KeyAuthenticator, or before connecting.
   void use_keys(const TrainerKeys& keys);
   void use_keys(const ProducerKeys& keys);
-  // Before it binds. No handshake then ends until a UserAuthenticator agrees.
+  // Call before binding. No handshake then completes until a UserAuthenticator agrees.
   void hold_handshakes();
 
   // Returns false if the endpoint is in use.
@@ -94,22 +94,22 @@ class Socket {
   // Makes one attempt, and never reconnects.
   void connect_once(const std::string& endpoint);
 
-  // A push socket waits a heartbeat for room; the others do not wait. A router's first frame
-  // names the peer.
+  // A push socket waits up to one heartbeat interval for room; other kinds do not wait. On a
+  // router, the first frame names the peer.
   Sent send(const std::vector<Bytes>& frames);
   std::optional<std::vector<Bytes>> try_receive();
 
-  // Of one that connects. What a peer sent a dealer before it left can still be received.
+  // For a socket that connects. A dealer can still receive what its peer sent before leaving.
   Peer peer();
-  Rebuffs rebuffs();
+  HandshakeFailures handshake_failures();
   Attempt attempt();
-  // Of one that holds its handshakes.
+  // Needs `hold_handshakes`.
   const Connections& connections();
-  // Of one that is bound. The result serves another thread for `rebuffs`, `connections` and `wait`
-  // alone, and must outlive this socket.
+  // Moves a bound socket's monitor into a new Socket, on which another thread may call only
+  // `handshake_failures`, `connections` and `wait`. The result must outlive this socket.
   Socket take_events();
 
-  // Returns once a socket has a message or news of its peer, `wakeup` was notified, or the time is
+  // Returns once a socket has a message or a monitor event, `wakeup` is notified, or the time is
   // up.
   static void wait(std::initializer_list<Socket*> sockets, const Wakeup& wakeup, Seconds timeout);
 

@@ -1,4 +1,4 @@
-// A float64 vector of known length as frames, each of which leaves out its zeros if that is
+// Sends a float64 vector of known length as frames. A frame omits its zeros if that makes it
 // shorter.
 #pragma once
 
@@ -10,7 +10,7 @@ namespace glmfeed::wire {
 class VectorWriter {
  public:
   void add(std::span<const double> values);
-  // A part of this length that is 0 but at these rising positions.
+  // Adds a part of `length` entries, all 0 except `values` at the ascending `positions`.
   void add(int64_t length, std::span<const int64_t> positions, std::span<const double> values);
   [[nodiscard]] std::vector<Bytes> finish() &&;
 
@@ -20,7 +20,7 @@ class VectorWriter {
 
   int64_t length_ = 0;
   int64_t piece_start_ = 0;
-  std::vector<double> values_;  // Of the current piece.
+  std::vector<double> values_;  // The nonzero values of the current frame.
   std::vector<int32_t> positions_;
   std::vector<Bytes> frames_;
 };
@@ -28,7 +28,7 @@ class VectorWriter {
 // Throws unless the frames are those of a vector of this length.
 void check_vector(std::span<const Bytes> frames, int64_t length);
 
-// Adds a checked vector to the one that `parts` make up.
+// Adds a vector that passed `check_vector` to the concatenation of `parts`.
 void add_vector(std::span<const Bytes> frames, std::span<const std::span<double>> parts);
 
 int64_t size_of(std::span<const Bytes> frames);

@@ -10,14 +10,16 @@
 
 namespace glmfeed::producer {
 
-// The trainer lends a slot again once this is gone, so it must outlive every write to one.
+// The trainer reuses this producer's slots once the attachment closes, so it must outlive every
+// write to a slot.
 class Attachment {
  public:
-  // Null if the trainer is on another host. With `strangers`, also if the socket is another user's.
+  // Returns null if the trainer is on another host, or if `strangers` is given and the socket
+  // belongs to another user.
   static std::unique_ptr<Attachment> try_make(const wire::MemoryOffer& offer,
                                               wire::Strangers* strangers = nullptr);
 
-  // For the producer's hello, after which the trainer sends the memory.
+  // The id to send in the producer's Hello, after which the trainer sends the memory.
   [[nodiscard]] const std::string& name() const { return name_; }
   // Empty if the slot cannot be mapped. Thread-safe.
   std::span<std::byte> open(const wire::SlotPlace& slot);

@@ -13,9 +13,9 @@ namespace {
 // connection, and its producers.
 constexpr Seconds trainer_timeout = 5;
 
-class Attendant {
+class ControlLoop {
  public:
-  Attendant(const wire::Context& context, const ProducerOptions& options)
+  ControlLoop(const wire::Context& context, const ProducerOptions& options)
       : context_(context),
         options_(options),
         control_(context, {wire::Socket::Kind::dealer, wire::max_prefetch,
@@ -27,10 +27,10 @@ class Attendant {
     const std::stop_callback on_stop(stop, [&] { wakeup.notify(); });
     while (!stop.stop_requested()) {
       const bool is_connected = options_.work.tally->is_connected = has_trainer();
-      while (const auto frames = control_.try_receive()) obey(*frames);
+      while (const auto frames = control_.try_receive()) handle_order(*frames);
       warn_of_strangers();
       if (finished_) return;
-      is_connected ? say_hello() : miss_trainer();
+      is_connected ? say_hello() : handle_absence();
       if (is_connected != has_trainer()) continue;
       control_.wait(wakeup, is_connected ? next_hello_ - now() : wire::heartbeat_interval);
     }
@@ -61,7 +61,7 @@ class Attendant {
     if (!options_.work.strangers) return;
     for (const std::string& message : options_.work.strangers->take_messages()) {
       options_.warn(message);
-      has_warned_ = true;  // It explains the handshakes that fail.
+      has_warned_ = true;  // This warning already explains the failed handshakes.
     }
   }
 
@@ -74,11 +74,11 @@ class Attendant {
     next_hello_ = now() + wire::heartbeat_interval;
   }
 
-  void miss_trainer() {
+  void handle_absence() {
     next_hello_ = 0;
     if (!absent_since_) absent_since_ = now();
-    // A trainer cannot tell a producer that has the wrong key for it, and tells another user
-    // nothing.
+    // A producer gets no reason if it has the wrong key for the trainer, or belongs to another
+    // user.
     if (!has_warned_ && control_.failed_handshakes() >= 5 && !patience_) {
       has_warned_ = true;
       options_.log(fmt::format(
@@ -95,7 +95,7 @@ class Attendant {
     workers_.reset();
   }
 
-  void obey(const wire::Frames& frames) {
+  void handle_order(const wire::Frames& frames) {
     std::visit(wire::Overloaded{[&](wire::Job&& job) { take(std::move(job)); },
                                 [&](wire::Leases&& order) {
                                   if (workers_) workers_->add(order.leases);
@@ -118,7 +118,7 @@ class Attendant {
     if (!job.dataset.paths.empty())
       options_.log(fmt::format("serving {}", without_secrets(job.dataset.paths[0])));
     workers_.emplace(context_, options_.work, std::move(job));
-    next_hello_ = 0;  // It tells of the attachment.
+    next_hello_ = 0;  // Send a Hello at once, to announce the attachment.
   }
 
   void leave(const wire::End& end) {
@@ -135,7 +135,7 @@ class Attendant {
   std::optional<Workers> workers_;
   Seconds next_hello_ = 0;
   std::optional<Seconds> absent_since_;
-  std::optional<Seconds> patience_;  // While there is a run.
+  std::optional<Seconds> patience_;  // The job's `patience`. Empty between runs.
   bool has_warned_ = false;
   bool finished_ = false;
 };
@@ -144,7 +144,7 @@ class Attendant {
 
 void produce(const wire::Context& context, const ProducerOptions& options,
              const std::stop_token& stop) {
-  Attendant(context, options).run(stop);
+  ControlLoop(context, options).run(stop);
 }
 
 }  // namespace glmfeed::producer

@@ -1,4 +1,4 @@
-// A producer's life: find the trainer, take its jobs and leases, and leave when the run ends.
+// A producer's main loop: find the trainer, take its jobs and leases, and leave when the run ends.
 #pragma once
 
 #include <functional>

@@ -5,7 +5,7 @@
 namespace glmfeed::producer {
 namespace {
 
-// A trainer mixes fewer batches than this at a time, unless they are tiny.
+// A trainer's shuffle window has fewer batches than this, unless they are tiny.
 constexpr size_t max_recent_batches = 48;
 constexpr int64_t max_recent_bytes = gibibyte;
 

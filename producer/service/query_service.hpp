@@ -1,4 +1,4 @@
-// Answers a job's queries, over batches that it keeps for as long as it has room.
+// Answers a job's queries in a producer, and caches their batches while there is room.
 #pragma once
 
 #include <deque>
@@ -13,7 +13,7 @@ namespace glmfeed::producer {
 // Thread-safe.
 class QueryService {
  public:
-  // The reader must outlive it.
+  // The reader must outlive the service.
   QueryService(const Reader& reader, const wire::MakeQueryHandler& make_handler,
                int64_t cache_bytes)
       : reader_(reader), handler_(make_handler(reader.catalog())), cache_(cache_bytes) {}
@@ -29,7 +29,7 @@ class QueryService {
   std::unique_ptr<wire::QueryHandler> handler_;
   std::mutex mutex_;
   data::Cache cache_;
-  // Beyond the cache: the batches that minibatches are being drawn from.
+  // The batches that minibatches are being drawn from, if they did not fit the cache.
   std::deque<std::shared_ptr<const data::Batch>> recent_;
   int64_t recent_bytes_ = 0;
 };

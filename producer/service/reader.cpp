@@ -37,7 +37,7 @@ wire::PartDigest Reader::hash(const wire::FilePart& part) const {
   }
   const data::FileEntry& entry = *files_[part.file];
   if (root_.function() == nullptr) return hash_part(entry, part.part, root_);
-  // A function's bytes are its batches. A part has those that start in its share of the rows.
+  // A batch function has no files, so its batches are hashed: those that start in this part's rows.
   const auto rows_before = [](int64_t sum, const data::FileEntry* file) {
     return sum + file->rows;
   };
@@ -83,7 +83,7 @@ data::Batch Reader::read_complete_rows(const data::Slice& slice) const {
   if (missing_ == data::Missing::keep) return batch;
   if (const std::scoped_lock lock(mutex_); clean_.contains(slice.batch)) return batch;
   data::apply_missing_rule(batch, missing_, catalog_);
-  // Small batches are quick to screen again, and too many to remember.
+  // Small batches are quick to check again, and too many to remember.
   if (batch.dropped == 0 && slice == whole && batch.bytes() >= data::block_bytes / 4) {
     const std::scoped_lock lock(mutex_);
     clean_.insert(slice.batch);

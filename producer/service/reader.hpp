@@ -1,4 +1,4 @@
-// Reads a data set of any format: checks each request, and screens the rows.
+// Reads a data set of any format: checks each request, and applies the rule for missing values.
 #pragma once
 
 #include <memory>
@@ -19,8 +19,8 @@ class Reader {
                                       const std::stop_token& stop = {}) const;
   [[nodiscard]] data::Batch read(const data::Slice& slice) const;
   [[nodiscard]] wire::PartDigest hash(const wire::FilePart& part) const;
-  // Throws if a batch that was read before may have changed in memory, as one that maps a file
-  // does.
+  // Throws if a cached batch may have changed, as one that maps a file does when the file is
+  // rewritten.
   void check_kept(const data::Slice& slice) const;
 
  private:
@@ -29,9 +29,9 @@ class Reader {
   Root root_;
   data::Missing missing_;
   data::Catalog catalog_;
-  std::vector<const data::FileEntry*> files_;  // Of all the manifest's lists.
+  std::vector<const data::FileEntry*> files_;  // `all_files(manifest)`.
   std::unique_ptr<Source> source_;
-  // Batches found to be finite throughout. They go from the map to the socket untouched.
+  // Batches known to hold only finite values. They go from the memory map to the socket unread.
   mutable std::mutex mutex_;
   mutable std::unordered_set<int64_t> clean_;
 };

@@ -25,11 +25,11 @@ void TrainerLink::follow_attempt() {
   wire::Socket::Attempt attempt = socket_.attempt();
   while (trust_ != Trust::proven && attempt.descriptor >= 0) {
     const wire::PeerOwner owner = wire::owner_of_peer(attempt.descriptor);
-    // libzmq tells of a connection's end before it closes the descriptor. So without such news,
-    // the number had not been reused.
+    // libzmq reports a disconnection before it closes the descriptor. So if the attempt is
+    // unchanged, the descriptor's number was not reused.
     const wire::Socket::Attempt before = std::exchange(attempt, socket_.attempt());
     if (attempt != before) continue;
-    judge(owner, attempt.peer == wire::Socket::Peer::present);
+    check_owner(owner, attempt.peer == wire::Socket::Peer::present);
     break;
   }
   if (trust_ == Trust::refused) {
@@ -42,7 +42,7 @@ void TrainerLink::follow_attempt() {
 }
 
 // Until the handshake, a peer on this host may have no socket yet, and so seem remote or hidden.
-void TrainerLink::judge(const wire::PeerOwner& owner, bool has_shaken_hands) {
+void TrainerLink::check_owner(const wire::PeerOwner& owner, bool has_shaken_hands) {
   using enum wire::PeerOwner::Kind;
   if (owner.kind == this_user || owner.kind == remote) {
     trust_ = has_shaken_hands ? Trust::proven : Trust::presumed;
@@ -55,8 +55,8 @@ void TrainerLink::judge(const wire::PeerOwner& owner, bool has_shaken_hands) {
 
 void TrainerLink::redial_if_due() {
   if (!redial_at_ || now() < *redial_at_) return;
-  const wire::Socket::Rebuffs rebuffs = socket_.rebuffs();
-  if (trust_ != Trust::refused) failed_handshakes_ += rebuffs.unexplained + rebuffs.for_keys;
+  const wire::Socket::HandshakeFailures failures = socket_.handshake_failures();
+  if (trust_ != Trust::refused) failed_handshakes_ += failures.unexplained + failures.for_keys;
   socket_ = dial();
   trust_ = Trust::none;
   redial_at_.reset();
@@ -80,7 +80,8 @@ wire::Socket::Sent TrainerLink::send(const std::vector<Bytes>& frames) {
 
 std::optional<std::vector<Bytes>> TrainerLink::try_receive() {
   auto frames = trust_ == Trust::proven ? socket_.try_receive() : std::nullopt;
-  if (!frames) redial_if_due();  // Only now, since a trainer's last word outlasts its connection.
+  // Only once all is read, since a trainer's last message outlasts its connection.
+  if (!frames) redial_if_due();
   return frames;
 }
 
@@ -102,7 +103,7 @@ void TrainerLink::wait(const wire::Wakeup& wakeup, Seconds timeout) {
 }
 
 int64_t TrainerLink::failed_handshakes() {
-  return settings_.strangers ? failed_handshakes_ : socket_.rebuffs().unexplained;
+  return settings_.strangers ? failed_handshakes_ : socket_.handshake_failures().unexplained;
 }
 
 }  // namespace glmfeed::producer

@@ -1,4 +1,4 @@
-// A producer's connection to one of the trainer's sockets, which carries nothing to or from another
+// A producer's connection to one of the trainer's sockets. It exchanges no message with another
 // user of this host.
 #pragma once
 
@@ -17,41 +17,41 @@ class TrainerLink {
     int64_t high_water_mark = 1;
     std::string endpoint;
     std::optional<wire::ProducerKeys> keys;
-    std::shared_ptr<wire::Strangers> strangers;  // Null: any user will do.
+    std::shared_ptr<wire::Strangers> strangers;  // Null if any user is accepted.
   };
 
   TrainerLink(wire::Context context, Settings settings);
 
-  // As those of a Socket, to which a stranger is an absent peer.
+  // The same as Socket's methods, except that another user's peer counts as absent.
   wire::Socket::Sent send(const std::vector<Bytes>& frames);
   std::optional<std::vector<Bytes>> try_receive();
   wire::Socket::Peer peer();
   void wait(const wire::Wakeup& wakeup, Seconds timeout);
 
-  // Connections that ended in their handshake, for no reason that is known.
+  // The number of handshakes that failed for no known reason.
   int64_t failed_handshakes();
 
  private:
   // What is known of the current attempt's peer.
   enum class Trust {
     none,
-    presumed,  // Enough to believe why its handshake failed.
+    presumed,  // Enough to believe the reason for a failed handshake.
     proven,
     refused,
   };
 
   [[nodiscard]] wire::Socket dial() const;
   void follow_attempt();
-  void judge(const wire::PeerOwner& owner, bool has_shaken_hands);
+  void check_owner(const wire::PeerOwner& owner, bool has_shaken_hands);
   void redial_if_due();
 
   wire::Context context_;
   Settings settings_;
   wire::Socket socket_;
   Trust trust_;
-  std::optional<Seconds> redial_at_;  // Once the attempt is over.
-  Seconds pause_ = 0;                 // Before the latest attempt.
-  int64_t failed_handshakes_ = 0;     // Of earlier attempts.
+  std::optional<Seconds> redial_at_;  // Set once the current attempt has ended.
+  Seconds pause_ = 0;                 // The pause before the current attempt.
+  int64_t failed_handshakes_ = 0;     // Counts only earlier attempts.
 };
 
 }  // namespace glmfeed::producer

@@ -50,18 +50,20 @@ class Workers::OpenJob {
 Workers::Workers(const wire::Context& context, Settings settings, wire::Job job)
     : settings_(std::move(settings)), run_(job.run) {
   settings_.root = settings_.root.until(requests_.get_token());
-  // The caller of a stream keeps batches for as long as it likes, and it is this very process.
+  // The caller of a stream runs in this process, and keeps batches for as long as it likes. So they
+  // must not be views of files, which may change.
   if (job.dataset.as_arrays && settings_.trainer.scheme == wire::Scheme::inproc) {
     settings_.root = settings_.root.without_maps();
   }
   const int64_t high_water_mark = std::clamp<int64_t>(job.prefetch, 1, wire::max_prefetch);
-  // Keys do not cover the memory's socket, whose name anyone on this host could have taken. So
-  // unless the trainer insists, batches for another user go over the encrypted one.
+  // Keys do not protect the shared memory's socket, whose name anyone on this host could have
+  // taken. So if it is another user's, batches go over the encrypted socket, unless the trainer
+  // requires shared memory.
   wire::Strangers unannounced;
-  const bool is_wary = settings_.keys && job.memory && !job.memory->required;
+  const bool checks_owner = settings_.keys && job.memory && !job.memory->required;
   if (job.memory)
     attachment_ =
-        Attachment::try_make(*job.memory, is_wary ? &unannounced : settings_.strangers.get());
+        Attachment::try_make(*job.memory, checks_owner ? &unannounced : settings_.strangers.get());
   if (job.memory && job.memory->required && !attachment_) {
     throw run_error("the trainer has [[transport=shm]], which needs producers on its own host");
   }
@@ -126,7 +128,7 @@ void Workers::serve(const std::stop_token& stop, TrainerLink& link) {
     lock.unlock();
     {
       const wire::Answer answer = carry_out(work, stop);
-      if (stop.stop_requested()) return;  // Its failure would be no fault of the batch.
+      if (stop.stop_requested()) return;  // A failure now comes from the stop, not the batch.
       deliver(pack(work, answer), link, stop);
       if (std::holds_alternative<wire::Failure>(answer.result)) ++settings_.tally->failures;
     }
@@ -138,12 +140,12 @@ void Workers::serve(const std::stop_token& stop, TrainerLink& link) {
 // A firewall may have opened only the first of the trainer's two ports.
 void Workers::deliver(const wire::Frames& frames, TrainerLink& link,
                       const std::stop_token& stop) const {
-  constexpr int most_attempts = 150;  // Each takes a heartbeat.
+  constexpr int most_attempts = 150;  // Each takes a heartbeat interval.
   for (int attempts = 0; link.send(frames) != wire::Socket::Sent::yes;) {
     if (stop.stop_requested()) return;
-    const bool is_barred =
+    const bool is_blocked =
         settings_.tally->is_connected && link.peer() != wire::Socket::Peer::present;
-    if ((attempts = is_barred ? attempts + 1 : 0) < most_attempts) continue;
+    if ((attempts = is_blocked ? attempts + 1 : 0) < most_attempts) continue;
     throw run_error("the trainer answers at {}, but not at {}, which takes the data",
                     settings_.trainer.control_endpoint(), settings_.trainer.data_endpoint());
   }
@@ -165,9 +167,9 @@ data::Batch Workers::make_batch(OpenJob& job, const data::Slice& slice) const {
   data::Batch batch = job.reader(settings_.root).read(slice);
   if (!job.dataset().as_arrays) return batch;
   // A trainer in this process gets this very memory, and its caller may write to it.
-  const bool is_near = settings_.trainer.scheme == wire::Scheme::inproc;
-  if (is_near || batch.bytes() <= gibibyte) data::join_blocks(batch);
-  return is_near && batch.is_lent ? batch.in_own_memory() : batch;
+  const bool is_in_process = settings_.trainer.scheme == wire::Scheme::inproc;
+  if (is_in_process || batch.bytes() <= gibibyte) data::join_blocks(batch);
+  return is_in_process && batch.is_lent ? batch.in_own_memory() : batch;
 }
 
 wire::Answer Workers::carry_out(const Work& work, const std::stop_token& stop) const {

@@ -20,7 +20,7 @@
 
 namespace glmfeed::producer {
 
-// Over all runs. Any thread may read it.
+// Counters over all of a producer's runs. Any thread may read them.
 struct ProducerTally {
   std::atomic<bool> is_connected = false;
   std::atomic<int64_t> answers = 0;
@@ -37,9 +37,9 @@ class Workers {
     int64_t threads = 1;
     Seconds delay = 0;  // Added to every batch.
     wire::MakeQueryHandler make_handler;
-    std::optional<int64_t> cache_bytes;  // For batches that are summed here.
+    std::optional<int64_t> cache_bytes;  // The cache for batches that are summed here.
     std::optional<wire::ProducerKeys> keys;
-    std::shared_ptr<wire::Strangers> strangers;  // Null: a trainer of any user will do.
+    std::shared_ptr<wire::Strangers> strangers;  // Null if a trainer of any user is accepted.
     std::shared_ptr<ProducerTally> tally = std::make_shared<ProducerTally>();
   };
 
@@ -54,7 +54,7 @@ class Workers {
   void update(wire::Job job);
   void add(wire::Broadcast broadcast);
   void add(const std::vector<wire::Lease>& leases);
-  // The leases not yet answered. Rethrows what ended a thread, if anything did.
+  // The number of leases not yet answered. Rethrows any exception that ended a worker.
   [[nodiscard]] int64_t held() const;
 
  private:
@@ -63,7 +63,7 @@ class Workers {
     std::shared_ptr<OpenJob> job;
     wire::Lease lease;
     Seconds received = 0;
-    std::shared_ptr<const wire::Broadcast> query;  // Those that a SumTask names.
+    std::shared_ptr<const wire::Broadcast> query;  // The broadcasts that a SumTask names.
     std::shared_ptr<const wire::Broadcast> coefficients;
   };
 
@@ -74,7 +74,7 @@ class Workers {
   [[nodiscard]] data::Batch make_batch(OpenJob& job, const data::Slice& slice) const;
   [[nodiscard]] wire::Answer carry_out(const Work& work, const std::stop_token& stop) const;
 
-  std::stop_source requests_;  // Ends those to servers.
+  std::stop_source requests_;  // Cancels requests to storage servers.
   Settings settings_;
   std::string run_;
   std::unique_ptr<Attachment> attachment_;

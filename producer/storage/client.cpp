@@ -23,7 +23,7 @@ std::string status_text(const HttpResponse& response) {
   return fmt::format("HTTP {}{}{}", response.status, code.empty() ? "" : " ", printable(code, 60));
 }
 
-bool may_pass(const HttpResponse& response) {
+bool is_transient(const HttpResponse& response) {
   const int64_t status = response.status;
   return response.outcome == HttpOutcome::broken || status == 408 || status == 429 ||
          (status >= 500 && status != 501);
@@ -38,7 +38,7 @@ Seconds backoff_after(int64_t attempt, const HttpResponse& response) {
   return asked > own ? std::min(asked, longest_backoff) : own;
 }
 
-// Where S3 says that the bucket is, if it has turned a request away for that.
+// The bucket's region, if S3 rejected the request for going to the wrong one. Otherwise empty.
 std::string region_named_by(const HttpResponse& response) {
   if (response.status != 301 && response.status != 307 && response.status != 400) return "";
   std::string region = response.header("x-amz-bucket-region");
@@ -49,7 +49,7 @@ std::string region_named_by(const HttpResponse& response) {
 }  // namespace
 
 HttpResponse StorageClient::get(const HttpRequest& request) {
-  HttpResponse response = follow(request);
+  HttpResponse response = follow_redirects(request);
   constexpr std::array<int64_t, 5> expected{200, 206, 404, 412, 416};
   if (std::ranges::count(expected, response.status) == 0 ||
       (response.status == 404 && s3_error_field(response.body.text(), "Code") == "NoSuchBucket")) {
@@ -58,13 +58,13 @@ HttpResponse StorageClient::get(const HttpRequest& request) {
   return response;
 }
 
-HttpResponse StorageClient::follow(const HttpRequest& request) {
+HttpResponse StorageClient::follow_redirects(const HttpRequest& request) {
   const std::string name = request.url.text();
   HttpRequest hop = request;
   hop.ca_file = http().ca_file;
   hop.stall_seconds = http().stall_seconds;
   for (int redirects = 0; redirects <= max_redirects; ++redirects) {
-    HttpResponse response = persist(hop, request.url);
+    HttpResponse response = get_with_retries(hop, request.url);
     if (response.redirect.empty()) return response;
     const std::string shown = printable(without_secrets(response.redirect), 300);
     const std::string scheme = lower_case(response.redirect.substr(0, response.redirect.find(':')));
@@ -83,7 +83,7 @@ HttpResponse StorageClient::follow(const HttpRequest& request) {
   throw input_error("{}: it redirects more than {} times", name, max_redirects);
 }
 
-HttpResponse StorageClient::persist(const HttpRequest& request, const Url& named) {
+HttpResponse StorageClient::get_with_retries(const HttpRequest& request, const Url& named) {
   for (int64_t attempt = 1; !stop_.stop_requested(); ++attempt) {
     HttpResponse response =
         request.url.is_s3() ? ask_s3(request) : connections_.get(request, stop_);
@@ -92,7 +92,7 @@ HttpResponse StorageClient::persist(const HttpRequest& request, const Url& named
                         named.text(), response.cause,
                         request.url.is_s3() ? "AWS_CA_BUNDLE" : "SSL_CERT_FILE");
     }
-    if (!may_pass(response)) return response;
+    if (!is_transient(response)) return response;
     if (attempt == http().attempts) {
       throw run_error(
           "{}: cannot be read in {} attempts: {}", named.text(), attempt,
@@ -103,7 +103,7 @@ HttpResponse StorageClient::persist(const HttpRequest& request, const Url& named
   throw run_error("{}: the producer is leaving", named.text());
 }
 
-// The one place where credentials join a request, whose address is then the endpoint's.
+// The only place where credentials are added to a request, which then goes to the S3 endpoint.
 HttpResponse StorageClient::ask_s3(HttpRequest request) {
   const AwsSettings& settings = aws();
   const Url object = request.url;

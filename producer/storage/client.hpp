@@ -17,17 +17,18 @@ class AccessDenied : public Error {
 // Thread-safe. The settings are read when they are first needed.
 class StorageClient {
  public:
-  // Redirects are followed only to what `allows` accepts. A stop ends every request.
+  // Redirects are followed only to URLs that `allows` accepts. `stop` cancels every request.
   StorageClient(std::function<bool(const Url&)> allows, std::stop_token stop)
       : allows_(std::move(allows)), stop_(std::move(stop)) {}
 
-  // The request needs only its URL, range, condition and most bytes. The status of the answer is
-  // 200, 206, 404, 412 or 416. Any other is thrown, in a message that starts with the URL.
+  // Only the request's `url`, `range`, `if_match` and `most_bytes` need be set. The response has
+  // status 200, 206, 404, 412 or 416. Any other status throws, with a message that starts with the
+  // URL.
   HttpResponse get(const HttpRequest& request);
 
  private:
-  HttpResponse follow(const HttpRequest& request);
-  HttpResponse persist(const HttpRequest& request, const Url& named);
+  HttpResponse follow_redirects(const HttpRequest& request);
+  HttpResponse get_with_retries(const HttpRequest& request, const Url& named);
   HttpResponse ask_s3(HttpRequest request);
   [[noreturn]] void refuse(const Url& url, const HttpResponse& response);
   const HttpSettings& http();

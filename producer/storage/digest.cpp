@@ -16,16 +16,16 @@
 namespace glmfeed::producer {
 namespace {
 
-// The smallest files of a data set are hashed whole, up to this in all.
+// The smallest files of a data set are hashed whole, up to this total.
 constexpr int64_t whole_budget_bytes = 64 * mebibyte;
-// The others share these. A piece of a remote file is a request, so they are few.
+// The larger files share these budgets. Pieces are few, since each takes a request if it is remote.
 constexpr int64_t sample_budget_bytes = 8 * mebibyte;
 constexpr int64_t sample_budget_pieces = 64;
 constexpr int64_t most_file_pieces = 8;
 constexpr int64_t most_array_chunks = 32;
 
-// Of each of a number of files: all of it if the pieces would cover it, and else the pieces, spread
-// evenly from its start to its end. Only a Zarr array has more files than one.
+// What a digest samples: from each of `files` files, `pieces` ranges spread evenly from its start
+// to its end, or the whole file if they would cover it. Only a Zarr array has several files.
 struct DigestPlan {
   static DigestPlan of_whole_file() { return {1, 2, whole_budget_bytes / 2}; }
 
@@ -64,12 +64,12 @@ struct DigestPlan {
   int64_t piece_bytes = 0;
 };
 
-// What this process has hashed, by the stamps of the files. Thread-safe.
-class HashMemory {
+// The hashes that this process has computed, by the files' stamps. Thread-safe.
+class HashCache {
  public:
-  static HashMemory& of_process() {
-    static HashMemory memory;
-    return memory;
+  static HashCache& of_process() {
+    static HashCache cache;
+    return cache;
   }
 
   std::optional<std::string> find(const std::string& key) {
@@ -90,7 +90,7 @@ class HashMemory {
   std::unordered_map<std::string, std::string> hashes_;
 };
 
-// The digests of a range's pieces of 8 MiB, in a row.
+// The concatenated digests of a range, 8 MiB at a time.
 std::string hash_pieces(const File& file, int64_t begin, int64_t end) {
   constexpr int64_t step = 8 * mebibyte;
   std::string hashes;
@@ -100,17 +100,17 @@ std::string hash_pieces(const File& file, int64_t begin, int64_t end) {
   return hashes;
 }
 
-// `what` tells this hash from the file's others.
-std::string remembered(const File& file, const std::string& what, const auto& hash_anew) {
+// Calls `hash_anew` unless the hash is cached. `what` distinguishes the hashes of one file.
+std::string cached_hash(const File& file, const std::string& what, const auto& hash_anew) {
   const std::string key = fmt::format("{} {} {}", what, file.stamp(), file.place());
-  if (auto known = HashMemory::of_process().find(key)) return std::move(*known);
+  if (auto known = HashCache::of_process().find(key)) return std::move(*known);
   std::string hash = digest_of(std::to_string(file.size()) + hash_anew());
-  if (!file.stamp().empty()) HashMemory::of_process().add(key, hash);
+  if (!file.stamp().empty()) HashCache::of_process().add(key, hash);
   return hash;
 }
 
 std::string hash_of_file(const File& file, const DigestPlan& plan) {
-  return remembered(file, plan.text(), [&] {
+  return cached_hash(file, plan.text(), [&] {
     if (plan.covers(file.size())) return hash_pieces(file, 0, file.size());
     std::string hashes;
     for (int64_t i = 0; i < plan.pieces; ++i) {
@@ -122,7 +122,7 @@ std::string hash_of_file(const File& file, const DigestPlan& plan) {
 }
 
 std::string hash_of_part(const File& file, int64_t part, int64_t parts) {
-  return remembered(file, fmt::format("{}/{}", part, parts), [&] {
+  return cached_hash(file, fmt::format("{}/{}", part, parts), [&] {
     const int64_t bytes = file.size() / parts + 1;
     return hash_pieces(file, part * bytes, std::min(file.size(), (part + 1) * bytes));
   });
@@ -138,20 +138,19 @@ std::string hash_of_chunks(const Root& root, const std::vector<std::string>& nam
   return data::join_part_digests(hashes);
 }
 
-// A copy's stamp is a digest of its size and times, and one of where it lies. Some file systems
-// number a file anew now and then, so only the first tells of a change.
-std::string stamp_of(const File& file) {
-  return file.stamp().empty() ? "" : digest_of(file.stamp()) + digest_of(file.place());
-}
-
+// A stamp is two digests: one of the copy's size and times, and one of its inode or URL. Some file
+// systems renumber inodes now and then, so only the first shows a change.
 std::string_view times_in(std::string_view stamp) { return stamp.substr(0, stamp.size() / 2); }
 std::string_view place_in(std::string_view stamp) { return stamp.substr(stamp.size() / 2); }
 
-// A Zarr array has the stamp of its metadata, which tells one copy from another, but not whether a
-// chunk has changed.
-File stamped_file(const data::FileEntry& entry, const Root& root) {
-  return {root,
-          data::has_chunk_files(entry) ? sample_zarr_files(root, entry.path, 0).at(0) : entry.path};
+// A Zarr array takes the stamp of its metadata file. That tells one copy from another, but does not
+// show whether a chunk has changed.
+std::string current_stamp(const std::string& path, bool is_zarr, const Root& root) {
+  const File file(root, is_zarr ? sample_zarr_files(root, path, 0).at(0) : path);
+  return file.stamp().empty() ? "" : digest_of(file.stamp()) + digest_of(file.place());
+}
+std::string current_stamp(const data::FileEntry& entry, const Root& root) {
+  return current_stamp(entry.path, data::has_chunk_files(entry), root);
 }
 
 std::string digest_by(const DigestPlan& plan, const std::string& path, const Root& root) {
@@ -186,8 +185,7 @@ void add_digest(data::FileEntry& entry, const DigestPlan& plan, const Root& root
     return;
   }
   // The stamp is taken first, so that it cannot be newer than what was hashed.
-  entry.digest = plan.text() + ":";
-  entry.stamp = stamp_of(stamped_file(entry, root));
+  entry.stamp = current_stamp(entry.path, plan.files > 1, root);
   entry.digest = digest_by(plan, entry.path, root);
   entry.is_sampled = data::has_chunk_files(entry) || !plan.covers(entry.bytes);
 }
@@ -195,8 +193,8 @@ void add_digest(data::FileEntry& entry, const DigestPlan& plan, const Root& root
 }  // namespace
 
 void add_digests(data::Manifest& manifest, const Root& root) {
-  std::unordered_map<std::string, const data::FileEntry*>
-      firsts;  // A file may serve in several roles.
+  // A file may serve in several roles.
+  std::unordered_map<std::string, const data::FileEntry*> firsts;
   std::vector<data::FileEntry*> entries;
   for (data::FileEntry* entry : data::all_files(manifest)) {
     if (firsts.try_emplace(entry->path, entry).second) entries.push_back(entry);
@@ -224,25 +222,26 @@ void add_digests(data::Manifest& manifest, const Root& root) {
     entry->is_sampled = first.is_sampled;
     entry->stamp = first.stamp;
   }
-  // A recording's checksum covers all that is read of these, which may be little beside raw traces.
+  // A recording's checksum covers all that is read from these files, which may be little beside
+  // their raw traces.
   for (data::FileEntry& entry : manifest.files) entry.is_sampled &= manifest.format != "spikes";
 }
 
 wire::PartDigest hash_part(const data::FileEntry& entry, int64_t part, const Root& root) {
   if (root.in_memory(entry.path) != nullptr) return {digest_of_part(entry, part, root)};
   check_digest(entry, root);
-  const std::string stamp = stamp_of(stamped_file(entry, root));
+  const std::string stamp = current_stamp(entry, root);
   return {digest_of_part(entry, part, root), stamp};
 }
 
 void check_digest(const data::FileEntry& entry, const Root& root) {
-  // No other producer can have read memory.
+  // Data in memory has only one copy.
   if (root.in_memory(entry.path) != nullptr || entry.digest.empty()) return;
   const DigestPlan plan = DigestPlan::of(entry);
-  const std::string stamp = stamp_of(stamped_file(entry, root));
+  const std::string stamp = current_stamp(entry, root);
   const bool is_same_copy = !stamp.empty() && stamp == entry.stamp;
   if (is_same_copy && !data::has_chunk_files(entry)) return;
-  // All producers read a URL from one server, whose changes the batches' digests show.
+  // All producers read a URL from the same server, and the batches' digests show if it changes.
   const bool is_settled =
       is_same_copy || !entry.is_sampled || (stamp.empty() && is_url(entry.path));
   if (digest_by(plan, entry.path, root) != entry.digest ||
@@ -260,8 +259,7 @@ void check_digest(const data::FileEntry& entry, const Root& root) {
 
 void check_not_rewritten(const data::FileEntry& entry, const Root& root) {
   if (entry.stamp.empty() || root.url_of(entry.path) || !root.has(entry.path)) return;
-  if (place_in(stamp_of(stamped_file(entry, root))) == place_in(entry.stamp))
-    check_digest(entry, root);
+  if (place_in(current_stamp(entry, root)) == place_in(entry.stamp)) check_digest(entry, root);
 }
 
 }  // namespace glmfeed::producer

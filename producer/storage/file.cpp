@@ -126,7 +126,7 @@ size_t threads_for(const Root& root, const std::vector<std::string>& names) {
 }
 
 void open_ahead(const Root& root, const std::vector<std::string>& names) {
-  constexpr size_t most_files = 1000;  // The starts of more would not be kept.
+  constexpr size_t most_files = 1000;  // The window cache would not hold the starts of more.
   for_each_index(std::min(names.size(), most_files), threads_for(root, names), [&](size_t i) {
     const std::optional<Url> url = root.url_of(names[i]);
     if (url && root.remote().is_file(*url)) root.remote().find(*url);

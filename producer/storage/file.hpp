@@ -18,18 +18,18 @@ class RemoteObject;
 class File {
  public:
   File(const Root& root, const std::string& name);
-  // Each gives nothing only if there is no such file. The second is for one that will be read
-  // whole, which for a remote file takes a single request.
+  // Both return nothing only if there is no such file. `find_whole` is for a file that will be read
+  // in full, and fetches a remote one in a single request.
   static std::optional<File> find(const Root& root, const std::string& name);
   static std::optional<File> find_whole(const Root& root, const std::string& name);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] int64_t size() const { return size_; }
   [[nodiscard]] bool is_remote() const { return object_ != nullptr; }
-  // The time of its last change, or its ETag.
+  // The modification time, or the ETag.
   [[nodiscard]] const std::string& version() const { return version_; }
-  // Two files with the same stamp and place have the same content, also on two hosts that mount one
-  // file system. The stamp is empty if that cannot be told.
+  // Two files with the same stamp and place have the same content, even on two hosts that mount one
+  // file system. The stamp is empty if the storage cannot promise that.
   [[nodiscard]] const std::string& stamp() const { return stamp_; }
   [[nodiscard]] const std::string& place() const { return place_; }  // Its inode, or its URL.
 
@@ -54,11 +54,11 @@ class File {
   std::string place_;
 };
 
-// How many threads should share the work of looking into each of these files: one for local files,
-// and more for remote ones, whose time goes in waiting.
+// The number of threads to open these files with: one for local files, and more for remote ones,
+// where the time goes in waiting.
 size_t threads_for(const Root& root, const std::vector<std::string>& names);
 
-// Fetches the starts of remote files side by side, so that opening them in turn does not wait.
+// Fetches the starts of remote files in parallel, so that opening them one by one does not wait.
 void open_ahead(const Root& root, const std::vector<std::string>& names);
 
 }  // namespace glmfeed::producer

@@ -14,7 +14,7 @@ File FileSet::open(int64_t index) const {
         "producers see different data",
         entry.path, file.size(), entry.bytes);
   }
-  Sighting& last = sightings_[index];
+  LastSeen& last = last_seen_[index];
   const std::scoped_lock lock(last.mutex);
   if (last.version && last.version != file.version()) {
     throw input_error("{}: the file changed during the run", entry.path);

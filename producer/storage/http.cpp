@@ -20,9 +20,9 @@ std::shared_ptr<void> new_curl_handle() {
   return {handle, curl_easy_cleanup};
 }
 
-// A bundled libcurl looks for the authorities where the distribution that built it keeps them.
-// If they are not there, this gives the file that this system has instead, and otherwise null.
-const char* other_system_authorities(CURL* handle) {
+// A bundled libcurl looks for CA certificates where the distribution that built it keeps them. If
+// they are not there, this returns this system's CA file. Otherwise it returns null.
+const char* fallback_ca_file(CURL* handle) {
   const auto is_readable = [](const char* path) { return ::access(path, R_OK) == 0; };
   const char* built_in = nullptr;
   curl_easy_getinfo(handle, CURLINFO_CAINFO, &built_in);
@@ -90,7 +90,7 @@ class Transfer {
                                  url.query.empty() ? "" : "?", url.query)
                          .c_str());
     set(CURLOPT_USERAGENT, "glmfeed/" GLMFEED_VERSION);
-    trust();
+    set_ca_file();
     if (!request_.if_match.empty()) add_header("If-Match", request_.if_match);
     if (const auto& range = request_.range) {
       set(CURLOPT_RANGE,
@@ -98,13 +98,13 @@ class Transfer {
     }
   }
 
-  void trust() {
-    static const char* const system_file = other_system_authorities(handle_);
+  void set_ca_file() {
+    static const char* const system_file = fallback_ca_file(handle_);
     const char* file = request_.ca_file.empty() ? system_file : request_.ca_file.c_str();
     if (file != nullptr) set(CURLOPT_CAINFO, file);
   }
 
-  // Older versions sign the path and the query as they stand, so both must be canonical already.
+  // Older versions of libcurl sign the path and query as given, so both must already be canonical.
   void sign(const AwsCredentials& credentials) {
     set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", request_.region).c_str());
     set(CURLOPT_USERNAME, credentials.key_id.c_str());
@@ -143,7 +143,8 @@ class Transfer {
     }
   }
 
-  // A trickle counts as a stall. libcurl's own limit averages over so long that it acts late.
+  // A trickle counts as a stall. libcurl's own low-speed limit averages over so long that it acts
+  // late.
   static int on_tick(void* self, curl_off_t /*total*/, curl_off_t received, curl_off_t /*to_send*/,
                      curl_off_t /*sent*/) {
     auto& transfer = *static_cast<Transfer*>(self);

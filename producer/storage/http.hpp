@@ -1,4 +1,4 @@
-// One GET request, over a connection that is kept for the next. No other file includes libcurl.
+// HTTP GET over connections that are kept alive. No other file includes libcurl.
 #pragma once
 
 #include <map>
@@ -21,8 +21,8 @@ struct HttpRequest {
   Url url;
   std::optional<ByteRange> range;
   std::string if_match;
-  int64_t most_bytes = 0;                       // Of the body.
-  const AwsCredentials* credentials = nullptr;  // To sign with, for this region.
+  int64_t most_bytes = 0;                       // The limit on the body.
+  const AwsCredentials* credentials = nullptr;  // If set, the request is signed for `region`.
   std::string region;
   std::string ca_file;
   int64_t stall_seconds = 0;
@@ -31,16 +31,16 @@ struct HttpRequest {
 struct HttpResponse {
   enum class Outcome {
     answered,
-    too_long,   // The body has more than the most bytes, and is left out.
+    too_long,   // The body exceeds `most_bytes`, and is left out.
     broken,     // The connection failed, stalled or ended early.
     untrusted,  // The server's certificate was not accepted.
   };
 
-  // Empty if there is none of that name, which is in lower case.
+  // `name` must be in lower case. Returns an empty string if the header is absent.
   [[nodiscard]] std::string header(const std::string& name) const;
 
   Outcome outcome = Outcome::answered;
-  std::string cause;  // Of a failure.
+  std::string cause;  // Why the request failed.
   int64_t status = 0;
   std::map<std::string, std::string> headers;
   std::string redirect;  // An absolute URL, which has not been followed.

@@ -14,13 +14,14 @@ namespace {
 namespace fs = std::filesystem;
 using LakeKind = LakeTable::Kind;
 
-constexpr int64_t most_log_bytes = 256 * mebibyte;  // Of one file, which is read whole.
+constexpr int64_t most_log_bytes = 256 * mebibyte;  // For one log file, which is read whole.
 
 struct LakeFormat {
   std::string_view name;
   std::string_view log_folder;
-  std::vector<std::string_view> landmarks;  // Files in it, for where no folder can be listed.
-  std::string_view listing;                 // How to list the live files.
+  // Known files in the log folder, for servers that cannot list.
+  std::vector<std::string_view> landmarks;
+  std::string_view listing;  // How to list the live files.
 };
 
 const LakeFormat& lake_format(LakeKind kind) {
@@ -44,13 +45,13 @@ bool fits(const char* pattern, const std::string& name) {
   return ::fnmatch(pattern, name.c_str(), 0) == 0;
 }
 
-// Of Iceberg's v3.metadata.json or 00003-UUID.metadata.json, and -1 for any other name.
+// The version in Iceberg's v3.metadata.json or 00003-UUID.metadata.json, or -1 for any other name.
 int64_t iceberg_version(const std::string& name) {
   if (!fits("[0-9]*.metadata.json*", name) && !fits("v[0-9]*.metadata.json*", name)) return -1;
   return std::strtoll(name.c_str() + (name[0] == 'v' ? 1 : 0), nullptr, 10);
 }
 
-// Servers turn away a name that they lack in many ways.
+// Servers answer a request for an absent name with many different errors.
 bool has_landmark(const Root& root, const std::string& path) {
   try {
     return root.is_file(path);
@@ -76,7 +77,7 @@ bool is_table_of(LakeKind kind, const Root& root, const std::string& folder) {
          });
 }
 
-// Empty at the top.
+// The parent folder, or an empty string at the top.
 std::string folder_above(const std::string& name) {
   const size_t slash = name.rfind('/');
   if (slash == std::string::npos || name == "/" || (is_url(name) && name[slash - 1] == '/')) {
@@ -94,7 +95,7 @@ Bytes read_log(const Root& root, const std::string& path) {
   return file.read(0, file.size());
 }
 
-// Null if there is none.
+// Returns a JSON null if the key is absent.
 const nlohmann::json& json_member(const nlohmann::json& object, const char* key) {
   static const nlohmann::json none;
   return object.contains(key) ? object[key] : none;
@@ -108,7 +109,7 @@ const nlohmann::json& json_member(const nlohmann::json& object, const char* key)
       name, lake_format(table.kind).name, table.folder, where);
 }
 
-// Takes from `open` the files that one commit adds, and throws at any that it only removes.
+// Erases from `open` the files that one commit adds, and throws at any that it only removes.
 void check_delta_commit(std::string_view actions, const LakeTable& table,
                         std::map<std::string, std::string>& open) {
   std::vector<std::string> removed;
@@ -158,7 +159,7 @@ void check_delta_files(const Root& root, const LakeTable& table,
   }
 }
 
-// The summary of the current snapshot counts them.
+// The summary of the current snapshot counts the delete files.
 bool has_iceberg_deletes(const Root& root, const LakeTable& table) {
   const fs::path log = fs::path(table.folder) / lake_format(table.kind).log_folder;
   if (!root.can_list(log)) return false;
@@ -195,7 +196,7 @@ std::optional<LakeTable> LakeFinder::at_or_above(const std::string& canonical_fo
 
 std::optional<LakeTable> LakeFinder::table_of_folder(const std::string& name) {
   if (root_.url_of(name)) return at_or_above(root_.canonical(name));
-  // A link may lead out of a table, so each folder of the name has its turn.
+  // A link may lead out of a table, so every folder along the name is checked.
   for (fs::path folder = fs::path(name).lexically_normal();; folder = folder.parent_path()) {
     const std::string own = folder.empty() ? "." : folder.string();
     if (root_.allows(own)) {
@@ -208,7 +209,8 @@ std::optional<LakeTable> LakeFinder::table_of_folder(const std::string& name) {
 std::optional<LakeTable> LakeFinder::table_of_file(const std::string& name) {
   if (root_.in_memory(name) != nullptr) return std::nullopt;
   const bool is_remote = root_.url_of(name).has_value();
-  // Looking costs requests there, and of our formats these tables hold only Parquet.
+  // A remote check costs requests, and Parquet is the only one of our formats that such tables
+  // hold.
   const std::string ending = lower_case(fs::path(name).extension().string());
   if (is_remote && !ending.empty() && ending != ".parquet") return std::nullopt;
   auto table = at_or_above(folder_above(root_.canonical(name)));

@@ -18,7 +18,7 @@ struct LakeTable {
   std::string folder;  // Canonical.
 };
 
-// Looks into each folder once, and never above the roots.
+// Finds the table that a path lies in. It checks each folder once, and none above the roots.
 class LakeFinder {
  public:
   explicit LakeFinder(const Root& root) : root_(root) {}
@@ -34,7 +34,7 @@ class LakeFinder {
   std::map<std::string, std::optional<LakeTable>> known_;
 };
 
-// Says how to list the live files.
+// Refuses part of a table without `live_files`, in a message that says how to list the live files.
 [[noreturn]] void refuse_unvouched(const std::string& name, const LakeTable& table);
 
 // Throws if the table's log shows that files which the user vouched for hold dead rows.

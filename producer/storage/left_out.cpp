@@ -14,7 +14,7 @@ std::vector<std::string> side_tables_of(const data::Dataset& dataset) {
   return names;
 }
 
-// One warning for each reason and ending, so that a stray shard is not lost among many pictures.
+// One warning for each reason and extension, so that a stray shard is not lost among many pictures.
 void warn_of_left_out(const data::Dataset& dataset, const Root& root, data::Manifest& manifest) {
   constexpr size_t most_endings = 20;
   std::map<std::string, std::string_view> left_out = root.found().left_out;

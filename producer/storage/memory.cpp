@@ -11,7 +11,7 @@
 namespace glmfeed::producer {
 namespace {
 
-// Where the items of a row lie, from its first, in C order.
+// The byte offset of each item in a row from the row's first item, in C order.
 std::vector<int64_t> item_places(const MemoryArray& array) {
   std::vector<int64_t> places{0};
   for (size_t axis = 1; axis < array.shape.size(); ++axis) {
@@ -44,7 +44,7 @@ void gather_items(const std::byte* first, int64_t rows, int64_t stride,
 
 bool is_hashed_whole(int64_t bytes, int64_t sharers) { return bytes * sharers <= 64 * mebibyte; }
 
-// `read` gives so many rows from some row.
+// `read(first, count)` returns the bytes of those rows. `sharers` arrays share the hashing budget.
 template <class Read>
 std::string digest_of_rows(int64_t rows, int64_t bytes, int64_t sharers, const Read& read) {
   constexpr int64_t pieces = 8;
@@ -124,7 +124,7 @@ bool is_sampled(const MemoryItem& item) {
 }
 
 std::string memory_digest(const MemoryItem& item, int64_t part, int64_t parts) {
-  std::string hashes = part == 0 ? sampled_digest_of(item) : "";  // It has the names and types.
+  std::string hashes = part == 0 ? sampled_digest_of(item) : "";  // Covers the names and types.
   for (const MemoryArray& array : arrays_of(item)) {
     const int64_t length = array.shape.at(0) / parts + 1;
     const int64_t end = std::min(array.shape[0], (part + 1) * length);

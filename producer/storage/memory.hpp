@@ -10,39 +10,39 @@
 
 namespace glmfeed::producer {
 
-// It owns none of its items, which must not change or go during a run.
+// A strided view that does not own its items. They must not change or be freed during a run.
 struct MemoryArray {
   data::DType dtype = data::DType::float64;
   const std::byte* first = nullptr;  // Items are little-endian, but may be unaligned.
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;  // In bytes.
-  // If there are any, the items are int32 positions among these, and -1 where they are missing.
+  // If set, the items are int32 indices into these levels, with -1 for a missing value.
   std::optional<std::vector<std::string>> levels;
   bool is_ordered = false;  // The levels are in an order that the data declares.
 
-  // In C order: a view where they lie so, and otherwise a copy.
+  // Returns the rows in C order: a view if they are stored so, and otherwise a copy.
   [[nodiscard]] Bytes rows(int64_t first_row, int64_t count) const;
 };
 
-// Named arrays of one axis and one length.
+// Named one-dimensional arrays of equal length.
 struct MemoryTable {
   std::vector<std::pair<std::string, MemoryArray>> columns;
 };
 
-// A tensor is a CSR matrix.
+// A Tensor here is a CSR matrix.
 using MemoryItem = std::variant<MemoryArray, data::Tensor, MemoryTable>;
 
-// The rows that a function made, as one block.
+// The rows that a batch function returned, as one block.
 struct MadeRows {
   data::Schema schema;
   data::Block block;
   std::vector<std::string> feature_names;
 };
 
-// What stands behind the data set "external:".
+// The user's function behind the data set "external:".
 struct BatchFunction {
   int64_t batches = 0;
-  std::vector<int64_t> rows;  // Of each batch. Empty: to be found by calling.
+  std::vector<int64_t> rows;  // The rows in each batch. If empty, `make` is called to count them.
   std::function<MadeRows(int64_t)> make;
 };
 
@@ -51,10 +51,10 @@ struct Memory {
   std::optional<BatchFunction> function;
 };
 
-// Of all of a small item, and of rows spread through a large one.
+// Hashes all of a small item, or rows spread through a large one.
 std::string sampled_digest_of(const MemoryItem& item);
 bool is_sampled(const MemoryItem& item);
-// Of every byte in one of `parts` equal parts of it.
+// Hashes every byte in one of `parts` equal parts of the item.
 std::string memory_digest(const MemoryItem& item, int64_t part, int64_t parts);
 
 }  // namespace glmfeed::producer

@@ -8,15 +8,15 @@
 namespace glmfeed::producer {
 namespace {
 
-// A request takes about as long as a mebibyte does to arrive, so a smaller read that follows on
-// from the last one fetches ahead, twice as far each time.
+// A request's latency is about the time that a mebibyte takes to arrive. So a smaller read that
+// continues the previous one reads ahead, twice as far each time.
 constexpr int64_t small_read_bytes = mebibyte;
 constexpr int64_t first_window_bytes = 64 * kibibyte;
 constexpr int64_t least_window_bytes = 4 * kibibyte;
 constexpr int64_t most_window_bytes = 8 * mebibyte;
-// What a server may send whole when it was asked for a range.
+// The limit on a body that a server sends whole although it was asked for a range.
 constexpr int64_t most_unranged_bytes = WindowCache::capacity_bytes / 2;
-// A Zarr chunk, which may decode to half of this.
+// Room for a stored Zarr chunk, whose decoded size may be up to half of this.
 constexpr int64_t most_download_bytes = 4 * gibibyte;
 
 std::string version_told_by(const HttpResponse& response) {
@@ -29,7 +29,7 @@ struct ObjectPart {
   int64_t object_bytes = 0;
 };
 
-// What an answer of 200 or 206 holds, which must include the byte at `wanted`.
+// The bytes in a response of status 200 or 206, which must include the one at offset `wanted`.
 ObjectPart part_in(const HttpResponse& response, int64_t wanted, const std::string& name) {
   if (response.outcome == HttpResponse::Outcome::too_long) {
     throw input_error(
@@ -101,17 +101,17 @@ Bytes RemoteObject::read(int64_t begin, int64_t size) const {
   const auto follows_on = [&] { return last && last->end() >= begin; };
   std::unique_lock lock(read_ahead_mutex_, std::defer_lock);
   if (!is_held() && follows_on() && size < small_read_bytes) {
-    lock.lock();  // The thread that has it is probably fetching this range too.
+    lock.lock();  // The thread that holds the lock is probably fetching this range too.
     last = windows_->before(name_, begin);
   }
-  // A copy, or else a small batch that is cached would keep all of its window.
+  // Copy, or else a small cached batch would keep its whole window alive.
   if (is_held()) return Bytes::copy_of(last->bytes.data() + (begin - last->begin), size);
   if (size >= small_read_bytes) return fetch(begin, size);
   const int64_t ahead =
       follows_on() ? std::min(2 * last->bytes.size(), most_window_bytes) : least_window_bytes;
   const Bytes bytes = fetch(begin, std::min(std::max(size, ahead), size_ - begin));
   if (follows_on() && last->begin > 0) windows_->drop(name_, last->begin);
-  // The server may have sent it all.
+  // The server may have sent the whole object, which is then cached already.
   if (last = windows_->before(name_, begin); !is_held()) windows_->add(name_, {begin, bytes});
   return Bytes::copy_of(bytes.data(), size);
 }
@@ -136,7 +136,7 @@ Window RemoteObject::fetch_some(int64_t begin, int64_t size) const {
                                               .range = ByteRange{begin, size},
                                               .if_match = has_strong_etag() ? version_ : "",
                                               .most_bytes = std::max(size, most_unranged_bytes)});
-  // Not every server heeds the condition.
+  // Not every server obeys If-Match.
   if (response.status < 400 && version_told_by(response) == version_) {
     const ObjectPart part = part_in(response, begin, name_);
     if (part.object_bytes == size_) return part.window;

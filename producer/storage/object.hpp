@@ -9,18 +9,18 @@ namespace glmfeed::producer {
 // Thread-safe.
 class RemoteObject {
  public:
-  // Each makes one request, and gives null only if the server says that there is no such object.
-  // The first fetches the start, and the second all of it, which the object then holds.
+  // Each makes one request, and returns null only if the server says that there is no such object.
+  // `open` fetches the start. `download` fetches everything, which the object then holds.
   static std::shared_ptr<const RemoteObject> open(std::shared_ptr<StorageClient> client,
                                                   std::shared_ptr<WindowCache> windows,
                                                   const Url& url);
   static std::shared_ptr<const RemoteObject> download(StorageClient& client, const Url& url);
 
   [[nodiscard]] int64_t size() const { return size_; }
-  // Its ETag, or else the time of its last change. Empty if the server tells neither.
+  // The ETag, or else Last-Modified. Empty if the server sends neither.
   [[nodiscard]] const std::string& version() const { return version_; }
   [[nodiscard]] bool has_strong_etag() const { return version_.starts_with('"'); }
-  // Whether it is a web page, as servers make up for a folder.
+  // Whether it is an HTML page, such as the index that a server generates for a folder.
   [[nodiscard]] bool is_page() const { return is_page_; }
 
   // A range within the object. Throws if the server now has another version.

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t keys_per_page = 1000;  // The most that S3 gives.
 constexpr int64_t most_page_bytes = 64 * mebibyte;
-// Ten million keys, far more than a manifest can carry. It ends a listing that never would.
+// Ten million keys, far more than a manifest can carry. The limit stops an endless listing.
 constexpr size_t most_pages = 10'000;
 
 std::string key_prefix_of(const Url& folder) {
@@ -37,7 +37,7 @@ std::shared_ptr<const RemoteObject> Remote::find(const Url& url) {
   if (url.is_s3() && url.path.empty()) return nullptr;
   const std::string name = url.text();
   if (const std::scoped_lock lock(mutex_); objects_.contains(name)) return objects_[name];
-  // Of two threads that open it at once, each may have seen another version.
+  // Two threads that open the object at once may see different versions.
   auto object = RemoteObject::open(client_, windows_, url);
   const std::scoped_lock lock(mutex_);
   const auto& first = objects_.try_emplace(name, object).first->second;
@@ -71,7 +71,7 @@ bool Remote::is_folder(const Url& url) {
     remember(url, Seen::folder);
     return true;
   }
-  static_cast<void>(find(url));  // A denial must not pass for absence.
+  static_cast<void>(find(url));  // Throws on a denial, which must not pass for absence.
   return false;
 }
 
@@ -80,12 +80,13 @@ bool Remote::holds(const Url& folder, std::string_view name) {
   try {
     return find(folder.member(name)) != nullptr;
   } catch (const AccessDenied&) {
-    static_cast<void>(find(folder));  // If that is denied too, it is the name that the user gave.
+    // If the folder is denied too, report the name that the user gave.
+    static_cast<void>(find(folder));
     throw;
   }
 }
 
-Remote::Listed Remote::glance_at(const Url& folder) {
+Remote::Listed Remote::list_first_page(const Url& folder) {
   if (!folder.is_s3()) return Listed::denied;
   const std::string name = folder.text();
   if (const std::scoped_lock lock(mutex_); listed_.contains(name)) return listed_[name];
@@ -98,14 +99,14 @@ Remote::Listed Remote::glance_at(const Url& folder) {
     }
     listed = page.next_token.empty() ? Listed::wholly : Listed::partly;
   } catch (const AccessDenied&) {
-    listed = Listed::denied;  // Keys are often good for only one prefix of a bucket.
+    listed = Listed::denied;  // Credentials often cover only one prefix of a bucket.
   }
   const std::scoped_lock lock(mutex_);
   return listed_[name] = listed;
 }
 
 std::optional<bool> Remote::has_subfolder(const Url& folder, std::string_view name) {
-  const Listed listed = glance_at(folder);
+  const Listed listed = list_first_page(folder);
   if (listed == Listed::denied) return std::nullopt;
   const Url member = folder.member(name);
   if (recall(member) == Seen::folder) return true;
@@ -132,7 +133,8 @@ std::vector<std::string> Remote::list(const Url& folder, const std::string& pref
       const std::string name = key.substr(start.size(), key.find('/', start.size()) - start.size());
       if (name.empty() || name == "." || name == "..") continue;
       const bool is_leaf = start.size() + name.size() == key.size();
-      // A name may be both, and then the object is only a marker that some tool left.
+      // A name may be both an object and a folder. The object is then only a marker that some tool
+      // left.
       if (names.insert(name).second || !is_leaf) {
         remember(folder.member(name), is_leaf ? Seen::file : Seen::folder);
       }

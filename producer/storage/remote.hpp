@@ -13,17 +13,17 @@ class Remote {
 
   // Null only if the server says that there is no such object.
   std::shared_ptr<const RemoteObject> find(const Url& url);
-  // The same for an object that is wanted whole and once. It is not remembered.
+  // Like `find`, for an object that is read whole and once. It is not remembered.
   std::shared_ptr<const RemoteObject> download(const Url& url);
 
-  // False also if access is denied, since it often is to the name of a folder.
+  // Also false if access is denied, as it often is for the name of a folder.
   bool is_file(const Url& url);
   bool is_folder(const Url& url);
   // Whether a folder has this file.
   bool holds(const Url& folder, std::string_view name);
-  // On S3, unless that is denied.
-  bool can_list(const Url& folder) { return glance_at(folder) != Listed::denied; }
-  // Nothing if that cannot be told, for want of a listing.
+  // True only on S3, and only if listing is not denied.
+  bool can_list(const Url& folder) { return list_first_page(folder) != Listed::denied; }
+  // Returns nothing if the folder cannot be listed.
   std::optional<bool> has_subfolder(const Url& folder, std::string_view name);
   // The names of the files and folders in a folder that start with `prefix`, in byte order.
   // Throws unless it is on S3.
@@ -34,7 +34,7 @@ class Remote {
   enum class Listed { denied, partly, wholly };
 
   // Learns the subfolders on the first page of a listing, unless the folder has been listed.
-  Listed glance_at(const Url& folder);
+  Listed list_first_page(const Url& folder);
   std::optional<Seen> recall(const Url& url);
   void remember(const Url& url, Seen seen);
 

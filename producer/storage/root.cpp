@@ -126,7 +126,7 @@ Descriptor Root::open(const std::string& name) const {
   Descriptor file(::open(resolve(name).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file) throw input_error("{}: cannot be opened: {}", name, errno_text(errno));
   if (bounds_->roots.empty()) return file;
-  // A link may have been put in the way since the path was resolved.
+  // A link may have been swapped in since the path was resolved.
   std::error_code no_proc;
   const fs::path opened = fs::read_symlink(fmt::format("/proc/self/fd/{}", file.get()), no_proc);
   if (!no_proc && !bounds_->allows(opened.string())) refuse(name);
@@ -151,7 +151,7 @@ bool Root::allows(const std::string& name) const {
 bool Root::has(const std::string& name) const {
   if (const auto url = url_of(name)) return remote_->find(*url) != nullptr;
   std::error_code error;
-  // A link that leads nowhere is there, and opening it will say what is wrong.
+  // A dangling link counts as present, and opening it will say what is wrong.
   const fs::file_status status = fs::symlink_status(unresolved(name), error);
   static_cast<void>(resolve(name));
   if (status.type() == fs::file_type::not_found) return false;

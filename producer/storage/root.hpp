@@ -20,40 +20,42 @@ namespace glmfeed::producer {
 
 class Remote;
 
-// Every method that takes a name, but `allows`, throws if it lies outside the roots. Thread-safe.
+// Every method that takes a name, except `allows`, throws if the name lies outside the roots.
+// Thread-safe.
 class Root {
  public:
   // Serves only what lies under these folders and URLs, after following links and redirects. A
-  // relative name lies under the first. None stands for the current folder.
+  // relative name is resolved against the first. An empty list means the current folder.
   static Root confined_to(const std::vector<std::string>& roots);
   // Serves any path or URL, for producers that the trainer's own user starts along with it.
   static Root unconfined() { return {std::make_shared<Bounds>(), {}}; }
 
-  // The same, and what is in this memory, if any.
+  // A copy that also serves the items in `memory`, which may be null.
   [[nodiscard]] Root with(std::shared_ptr<const Memory> memory) const;
-  // The same, but its files are copied as they are read. A view of a map would change with its
-  // file, and touching one past the end of a shortened file kills the process.
+  // A copy that reads files into buffers instead of mapping them. A mapped view would change with
+  // its file, and touching one past the end of a truncated file kills the process.
   [[nodiscard]] Root without_maps() const;
   [[nodiscard]] bool maps_files() const { return bounds_->maps_files; }
 
-  // Copies share what they have learnt of remote objects, each of which keeps the version that was
-  // first seen. These two start afresh, and the requests of the second end at the stop.
+  // Copies of a Root share what they have learnt about remote objects, each of which keeps the
+  // version that was first seen. `renewed` and `until` start afresh, and `until` cancels its
+  // requests at `stop`.
   [[nodiscard]] Root renewed() const { return {bounds_, stop_}; }
   [[nodiscard]] Root until(std::stop_token stop) const { return {bounds_, std::move(stop)}; }
 
-  // The same as `renewed`, but `expand` takes the files of Delta, Iceberg and Hudi tables that are
-  // named one by one.
+  // Like `renewed`, but `expand` accepts files of Delta, Iceberg and Hudi tables that are named one
+  // by one.
   [[nodiscard]] Root trusting_live_files() const;
 
-  // For long work between requests.
+  // Call this during long work that makes no requests.
   void throw_if_stopped() const {
     if (stop_.stop_requested()) throw run_error("the producer was stopped");
   }
 
-  // These two are null where there is none.
+  // Both return null if there is no such item or function.
   [[nodiscard]] const MemoryItem* in_memory(const std::string& name) const;
   [[nodiscard]] const BatchFunction* function() const;
-  // Nothing for a local file.
+  // Returns nothing for a local file.
   [[nodiscard]] std::optional<Url> url_of(const std::string& name) const;
   [[nodiscard]] Remote& remote() const { return *remote_; }
   // Opens a local file for reading.
@@ -62,34 +64,34 @@ class Root {
   [[nodiscard]] std::string canonical(const std::string& name) const;
 
   [[nodiscard]] bool allows(const std::string& name) const;
-  // False only if nothing has that name. Throws if that cannot be told.
+  // False only if nothing has that name. Throws if that cannot be determined.
   [[nodiscard]] bool has(const std::string& name) const;
   // Whether the name is that of a folder with this member.
   [[nodiscard]] bool holds(const std::string& folder, std::string_view member) const;
   [[nodiscard]] bool is_zarr(const std::string& name) const;
   [[nodiscard]] bool is_link(const std::string& name) const;
-  // A regular file or an object.
+  // Whether the name is that of a regular file or a remote object.
   [[nodiscard]] bool is_file(const std::string& name) const;
-  // Nothing if the server lists no folders, or not this one.
+  // Returns nothing if the server cannot list this folder.
   [[nodiscard]] std::optional<bool> has_subfolder(const std::string& folder,
                                                   std::string_view name) const;
   [[nodiscard]] bool can_list(const std::string& folder) const;
   // The names of all of a folder's members, in byte order.
   [[nodiscard]] std::vector<std::string> members(const std::string& folder) const;
-  // Their paths, without those that start with a dot or an underscore.
+  // The paths of a folder's members, except those that start with a dot or an underscore.
   [[nodiscard]] std::vector<std::string> list(const std::string& folder) const;
 
-  // The files and Zarr stores that names, folders and globs stand for, each once. The members of a
-  // folder or glob are in byte order, and of a folder only those count that `is_data` accepts.
-  // Throws at a part of a Delta, Iceberg or Hudi table.
+  // Expands names, folders and globs into files and Zarr stores, each listed once. The members of a
+  // folder or glob are in byte order, and a folder gives only those that `is_data` accepts. Throws
+  // at a part of a Delta, Iceberg or Hudi table.
   [[nodiscard]] std::vector<std::string> expand(
       const std::vector<std::string>& names,
       const std::function<bool(const std::string&)>& is_data) const;
 
-  // What `expand` has met, in this root and its copies.
+  // What `expand` has noted, in this root and its copies.
   struct Found {
-    std::map<std::string, std::string_view> left_out;  // Members, each with the reason.
-    std::set<std::string> delta_tables;  // Their folders, as the names of live files start.
+    std::map<std::string, std::string_view> left_out;  // Skipped paths, each with the reason.
+    std::set<std::string> delta_tables;  // Their folders, spelt as in the live files' names.
   };
   [[nodiscard]] Found found() const;
 
@@ -99,7 +101,7 @@ class Root {
     [[nodiscard]] bool allows(const std::string& canonical_path) const;
 
     std::vector<std::string> roots;  // Canonical. Empty when unconfined.
-    std::vector<Url> urls;           // Those of them that are URLs.
+    std::vector<Url> urls;           // The roots that are URLs.
     std::shared_ptr<const Memory> memory;
     bool maps_files = true;
   };
@@ -109,16 +111,16 @@ class Root {
     Found found;
   };
   enum class Kind { absent, file, folder };
-  class Walk;
+  class Expansion;
 
   Root(std::shared_ptr<const Bounds> bounds, std::stop_token stop);
 
-  // The path of a local file, after following links, and before.
+  // The path of a local file: `resolve` follows links, and `unresolved` does not.
   [[nodiscard]] std::string resolve(const std::string& name) const;
   [[nodiscard]] std::string unresolved(const std::string& name) const;
   [[nodiscard]] std::string local_base() const;
   [[noreturn]] void refuse(const std::string& name) const;
-  [[noreturn]] void miss(const std::string& name) const;
+  [[noreturn]] void throw_not_found(const std::string& name) const;
   [[nodiscard]] Kind kind(const std::string& name) const;
   [[nodiscard]] bool is_folder(const std::string& name) const;
   void leave_out(const std::string& name, std::string_view reason) const;

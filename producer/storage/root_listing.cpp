@@ -77,7 +77,7 @@ std::vector<std::string> Root::match(const std::string& pattern) const {
   return names;
 }
 
-// Lists one level at a time, and of each only the names that start as the pattern does.
+// Lists one level at a time, asking only for names that start with the pattern's literal prefix.
 std::vector<std::string> Root::match_remote(const std::string& pattern) const {
   const size_t fixed = pattern.rfind('/', pattern.find_first_of(wildcards)) + 1;
   std::vector<std::string> names{pattern.substr(0, fixed)};
@@ -122,7 +122,7 @@ std::vector<std::string> Root::list(const std::string& folder) const {
   return names;
 }
 
-void Root::miss(const std::string& name) const {
+void Root::throw_not_found(const std::string& name) const {
   const auto url = url_of(name);
   const bool is_relative = !bounds_->roots.empty() && !is_url(name);
   throw input_error("{}: there is no such file{}{}", name,

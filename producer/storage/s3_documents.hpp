@@ -10,14 +10,14 @@ namespace glmfeed::producer {
 
 // One page of an answer to ListObjectsV2.
 struct S3Page {
-  // Nothing if the text is no such page.
+  // Returns nothing if the text is not such a page.
   static std::optional<S3Page> parse(std::string_view xml);
 
-  std::vector<std::string> keys;  // Those of folders end in a slash.
+  std::vector<std::string> keys;  // A folder's key ends in a slash.
   std::string next_token;         // Empty on the last page.
 };
 
-// Empty if the text is no S3 error or lacks the field.
+// Empty if the text is not an S3 error, or lacks the field.
 std::string s3_error_field(std::string_view xml, const char* name);
 
 }  // namespace glmfeed::producer

@@ -28,7 +28,8 @@ int64_t count_from_environment(const char* name, int64_t fallback) {
   throw input_error("{}: {} is no number from 1 to 3600", name, in_quotes(text));
 }
 
-// Adds the entries of a profile in an INI file, and returns whether the file has that profile.
+// Adds the entries of a profile in an INI file, and returns whether the file has that profile. inih
+// is no help: it cuts lines at 200 bytes, shorter than a session token, and skips empty profiles.
 bool add_aws_profile(const std::string& path, const std::string& name, AwsProfile& profile) {
   if (std::error_code absent; !std::filesystem::exists(path, absent)) return false;
   const std::string content = read_whole_file(path);
@@ -123,7 +124,7 @@ Url AwsSettings::address(const Url& object, const std::string& bucket_region) co
   if (endpoint) return endpoint->member(in_bucket);
   const std::string host = fmt::format("s3.{}.amazonaws.com{}", bucket_region,
                                        bucket_region.starts_with("cn-") ? ".cn" : "");
-  // AWS's certificate covers only a bucket whose name is one label of a host's name.
+  // AWS's wildcard certificate covers a bucket only if its name is a single DNS label.
   const bool is_label = object.host.find_first_of("._") == std::string::npos &&
                         object.host == lower_case(object.host);
   return is_label ? Url{"https", object.host + "." + host}.member(object.path)

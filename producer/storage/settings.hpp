@@ -1,4 +1,4 @@
-// What the environment and AWS's two files say about reaching object storage.
+// Settings for object storage, from the environment and AWS's config and credentials files.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ struct HttpSettings {
 
   int64_t attempts = 8;  // The waits between them add up to at most 13 s.
   int64_t stall_seconds = 30;
-  std::string ca_file;  // Empty: the system's.
+  std::string ca_file;  // If empty, the system's CA certificates are used.
 };
 
 struct AwsCredentials {
@@ -24,19 +24,19 @@ struct AwsCredentials {
 };
 
 struct AwsSettings {
-  // Asks no service and runs no program. Throws if the settings are incomplete.
+  // Contacts no service and runs no program. Throws if the settings are incomplete.
   static AwsSettings load();
 
-  // The URL on the endpoint of an object, or of a bucket if the path is empty.
+  // The HTTP URL of an S3 object, or of its bucket if the path is empty.
   [[nodiscard]] Url address(const Url& object, const std::string& bucket_region) const;
 
   std::optional<AwsCredentials> credentials;
   std::string region = "us-east-1";
-  std::optional<Url> endpoint;  // Nothing for AWS itself.
+  std::optional<Url> endpoint;  // Empty for AWS itself.
   std::string ca_file;
 };
 
-// A region becomes part of a host's name, so nothing else may pass for one.
+// A region becomes part of a host name, so it must be checked to be one plain label.
 bool is_region(std::string_view text);
 
 }  // namespace glmfeed::producer

@@ -44,7 +44,7 @@ std::string without_dot_segments(std::string_view path) {
 }
 
 // Servers differ: some decode twice, take a backslash for a slash, or drop what follows a `;`.
-bool may_climb(std::string path) {
+bool may_escape(std::string path) {
   constexpr int most_decodings = 4;
   for (int i = 0; i < most_decodings; ++i) path = percent_decoded(path);
   return path != percent_decoded(path) || std::ranges::count(path_segments(path, "/\\;"), "..") > 0;
@@ -116,6 +116,9 @@ std::string percent_decoded(std::string_view text) {
   return decoded;
 }
 
+// libcurl's parser would not shorten this. It cuts an S3 key at `?` or `#`, drops a `..` that
+// climbs above the top, and accepts hosts that are refused here, as in `http:///host` and
+// `http://a%2eb`.
 Url Url::parse(std::string_view text) {
   const auto refusal = [&](std::string_view why) {
     return input_error("{}: {}", printable(without_secrets(text), 1000), why);
@@ -156,7 +159,7 @@ Url Url::member(std::string_view relative) const {
 }
 
 bool Url::contains(const Url& other) const {
-  if (scheme != other.scheme || host != other.host || may_climb(other.path)) return false;
+  if (scheme != other.scheme || host != other.host || may_escape(other.path)) return false;
   if (path.empty()) return true;
   const auto own = path_segments(path, "/");
   const auto others = path_segments(other.path, "/");

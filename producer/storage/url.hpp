@@ -1,4 +1,4 @@
-// The names of objects on S3 and on web servers, in one form that can be compared with a root.
+// URLs of objects on S3 and web servers, in a canonical form that can be compared with a root.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@ bool is_url(std::string_view text);
 // A name without the userinfo and the query of a URL, which may be secrets.
 std::string without_secrets(std::string_view name);
 
-// Leaves only the characters that mean nothing in a URL, and those in `kept`.
+// Escapes every character except RFC 3986's unreserved ones and those in `kept`.
 std::string percent_encoded(std::string_view text, std::string_view kept = "");
 std::string percent_decoded(std::string_view text);
 
@@ -20,9 +20,9 @@ struct Url {
   static Url parse(std::string_view text);
 
   [[nodiscard]] bool is_s3() const { return scheme == "s3"; }
-  // Without the query, and so fit for a message.
+  // The URL without its query, and so safe to show in a message.
   [[nodiscard]] std::string text() const;
-  // What a relative path means under this folder. No character of it is special.
+  // The URL of a relative path under this folder. `%`, `?` and `#` in the path are taken literally.
   [[nodiscard]] Url member(std::string_view relative) const;
   // Whether `other` is this or lies under it, however a server decodes its path.
   [[nodiscard]] bool contains(const Url& other) const;

@@ -1,4 +1,4 @@
-// The pieces of remote objects that were fetched last, from which small reads are served.
+// A cache of recently fetched ranges ("windows") of remote objects, which serves small reads.
 #pragma once
 
 #include <list>
@@ -18,15 +18,16 @@ struct Window {
   [[nodiscard]] int64_t end() const { return begin + bytes.size(); }
 };
 
-// Thread-safe. The window that was used longest ago makes room for a new one.
+// Evicts the least recently used window. Thread-safe.
 class WindowCache {
  public:
-  // Room for the starts of a thousand files, and for the largest that comes whole unasked.
+  // Room for the starts of a thousand files, and for the largest file that a server may send whole
+  // when asked for a range.
   static constexpr int64_t capacity_bytes = 128 * mebibyte;
 
   // The last window of the object that starts at `offset` or before it.
   std::optional<Window> before(const std::string& object, int64_t offset);
-  // It takes the place of the windows that start within it.
+  // Replaces the windows that start within the new one.
   void add(const std::string& object, const Window& window);
   void drop(const std::string& object, int64_t begin);
 

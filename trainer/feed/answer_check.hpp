@@ -1,4 +1,4 @@
-// Holds a producer's answer against what it was asked.
+// Checks a producer's answer against the task that it was given.
 #pragma once
 
 #include "wire/messages.hpp"

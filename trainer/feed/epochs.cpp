@@ -8,7 +8,7 @@
 namespace glmfeed::trainer {
 namespace {
 
-// As if all rows lay in one file.
+// A catalog that cuts batches as if all rows lay in one file.
 std::shared_ptr<const data::Catalog> even_cuts(const data::Catalog& catalog, int64_t batch_rows) {
   return std::make_shared<data::Catalog>(data::Manifest{
       .schema = {{"x"}}, .files = {{.rows = catalog.rows()}}, .batch_rows = batch_rows});
@@ -19,7 +19,7 @@ std::shared_ptr<const data::Catalog> even_cuts(const data::Catalog& catalog, int
 Epochs::Epochs(std::shared_ptr<const data::Catalog> catalog, const EpochOptions& options,
                int64_t width)
     : catalog_(std::move(catalog)), cuts_(catalog_), options_(options), width_(width) {
-  // A function cuts its own batches.
+  // A batch function decides the size of its own batches.
   if (options.batch_rows > 0 && !options.has_format_1_cuts &&
       catalog_->manifest().format != "external") {
     cuts_ = even_cuts(*catalog_, options.batch_rows);
@@ -43,9 +43,10 @@ std::vector<int64_t> Epochs::order_of_all(int64_t epoch) const {
     const Shuffle shuffle(cuts_, width_ * options_.world_size, 1, 1, options_.seed);
     for (int64_t number = 0; number < shuffle.windows(); ++number) {
       const Shuffle::Window window = shuffle.window(epoch, number);
-      const Permutation mixed(std::ssize(window.batches), random_bits(window.share.seed, epoch));
+      const Permutation permutation(std::ssize(window.batches),
+                                    random_bits(window.share.seed, epoch));
       for (int64_t i = 0; i < std::ssize(window.batches); ++i)
-        order.push_back(window.batches[mixed(i)]);
+        order.push_back(window.batches[permutation(i)]);
     }
   } else {
     order.resize(cuts_->batches());
@@ -55,8 +56,8 @@ std::vector<int64_t> Epochs::order_of_all(int64_t epoch) const {
   return order;
 }
 
-// A shuffle must not leave out the same rows in every epoch. So the rows of a last batch that is
-// dropped take the place of as many in one batch at random, and all others stay as they are stored.
+// A shuffle must not drop the same rows in every epoch. So the rows of a dropped last batch replace
+// as many rows of one random batch. All other batches stay as they are stored.
 Epochs::Pieces Epochs::pieces_of(int64_t batch, int64_t epoch) const {
   const data::BatchPlace own = cuts_->place(batch);
   const int64_t end_row = own.first_row + own.rows;
@@ -70,7 +71,7 @@ Epochs::Pieces Epochs::pieces_of(int64_t batch, int64_t epoch) const {
     catalog_->add_slices(own.first_row, end_row, pieces);
     return pieces;
   }
-  // Those that are replaced go round from the batch's end to its start.
+  // The replaced rows wrap around from the batch's end to its start.
   const int64_t end_replaced = first_replaced + tail.rows;
   catalog_->add_slices(std::max(own.first_row, end_replaced - own.rows), first_replaced, pieces);
   catalog_->add_slices(end_replaced, end_row, pieces);

@@ -10,15 +10,16 @@ struct EpochOptions {
   uint64_t seed = 0;
   int64_t rank = 0;
   int64_t world_size = 1;
-  // Leaves out the rows of a short batch, and batches that only some ranks would get.
+  // Drops the rows of a short batch, and the batches that only some ranks would get.
   bool drop_last = false;
-  int64_t batch_rows = 0;  // 0: the batches are the feed's, of which only the last can be short.
-  // The batches that a state of format 1 counts: each file ends one, and all short ones are
-  // dropped.
+  // If 0, the feed's own batches are used, and only the last counts as short.
+  int64_t batch_rows = 0;
+  // Cuts batches as a saved state of format 1 counts them: each file ends a batch, and every short
+  // batch is dropped.
   bool has_format_1_cuts = false;
 };
 
-// All ranks work out the same order, and take turns at its batches.
+// All ranks compute the same order of batches, and deal it out round-robin.
 class Epochs {
  public:
   // The slices of the feed that make up one batch of the loop.
@@ -27,7 +28,7 @@ class Epochs {
   // Any `width` consecutive batches of a rank's shuffle come from all over the data.
   Epochs(std::shared_ptr<const data::Catalog> catalog, const EpochOptions& options, int64_t width);
 
-  [[nodiscard]] int64_t batches() const { return batches_; }  // Of this rank, in each epoch.
+  [[nodiscard]] int64_t batches() const { return batches_; }  // For this rank, in each epoch.
   [[nodiscard]] std::vector<Pieces> batches_of(int64_t epoch) const;
 
  private:

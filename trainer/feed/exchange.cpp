@@ -16,11 +16,12 @@
 #include "trainer/feed/slot_pool.hpp"
 #include "trainer/feed/stage_clock.hpp"
 #include "wire/codec.hpp"
+#include "wire/vector_frames.hpp"
 
 namespace glmfeed::trainer {
 namespace {
 
-// How often overdue leases are looked for when nothing else happens.
+// The time between checks for overdue leases when nothing else happens.
 constexpr Seconds tick = 0.02;
 constexpr int64_t max_hello_bytes = 64 * kibibyte;
 
@@ -76,14 +77,14 @@ class Exchange::Core {
 
   void keep_producers() { keeps_producers_ = true; }
 
-  void publish(const Edition& edition) {
+  void publish(const JobUpdate& update) {
     const std::scoped_lock lock(mutex_);
-    job_.dataset = edition.dataset;
-    job_.manifest = edition.manifest;
+    job_.dataset = update.dataset;
+    job_.manifest = update.manifest;
     job_message_ = {};
-    ledger_.reconfigure(edition.prefetch);
-    most_batch_bytes_ = edition.most_batch_bytes;
-    if (pool_) pool_->set_slot_bytes(edition.most_batch_bytes);
+    ledger_.reconfigure(update.prefetch);
+    most_batch_bytes_ = update.most_batch_bytes;
+    if (pool_) pool_->set_slot_bytes(update.most_batch_bytes);
     wakeup_.notify();
   }
 
@@ -92,13 +93,13 @@ class Exchange::Core {
     ledger_.reconfigure(prefetch, most_producers);
   }
 
-  void start(const LeaningOf& leaning_of) {
+  void start(const AffinityOf& affinity_of) {
     const std::scoped_lock lock(mutex_);
     task_queue_ = {};
-    const auto of_task = [this, leaning_of](int64_t task) {
-      return leaning_of(task_queue_.task(task));
+    const auto of_task = [this, affinity_of](int64_t task) {
+      return affinity_of(task_queue_.task(task));
     };
-    ledger_.start_round(0, leaning_of ? of_task : Ledger::LeaningOf());
+    ledger_.start_round(0, affinity_of ? of_task : Ledger::AffinityOf());
     arrived_.clear();
     clock_.start_round(now());
   }
@@ -116,7 +117,7 @@ class Exchange::Core {
     const auto node = arrived_.extract(ledger_.deliver());
     task_queue_.finish(node.key());
     Arrival& arrival = node.mapped();
-    // Waiting for an earlier batch is that batch's fault, not the solver's.
+    // Time spent waiting for an earlier batch is not charged to the solver.
     ready_ = std::max(ready_, arrival.time);
     const auto release = [self, ready = ready_](const void* /*none*/) { self->release(ready); };
     return Delivery{std::move(arrival.answer), stats_.producers[arrival.producer].name,
@@ -206,15 +207,15 @@ class Exchange::Core {
     for (std::string& line : strangers->take_messages()) events_.push_back({std::move(line), true});
   }
 
-  void part_with(ProducerId producer, bool has_died) {
-    const std::optional<int64_t> deadly = ledger_.lost(producer, has_died);
+  void remove_producer(ProducerId producer, bool has_died) {
+    const std::optional<int64_t> fatal_task = ledger_.lost(producer, has_died);
     attachments_.erase(producer);
-    faults_.forgive(producer);
+    faults_.reset_corrupted(producer);
     note_presence(producer, has_died ? "is gone" : "left");
-    if (!deadly) return;
+    if (!fatal_task) return;
     throw run_error(
         "{} producers died while making {}; if they ran out of memory, try smaller batches",
-        Ledger::max_deaths, task_name(task_queue_.task(*deadly)));
+        Ledger::max_deaths, task_name(task_queue_.task(*fatal_task)));
   }
 
   void on_hello(const wire::Frames& frames, ProducerRegistry& registry) {
@@ -227,7 +228,7 @@ class Exchange::Core {
       if (hello.leaves) {
         if (!producer) return;
         registry.remove(*producer);
-        return part_with(*producer, false);
+        return remove_producer(*producer, false);
       }
       if (needs_sums_ && !hello.computes) {
         throw run_error("[[compute=producer]] needs producers that compute sums, and {} does not",
@@ -238,7 +239,7 @@ class Exchange::Core {
         stats_.producers.push_back({printable(hello.name, 80), 0, 0});
         note_presence(*producer, "joined");
         registry.send(*producer, job_message_);
-        if (pool_) return;  // Its next hello tells whether it has reached the memory.
+        if (pool_) return;  // Its next Hello says whether it has attached to the shared memory.
       }
       if (pool_ && std::exchange(attachments_[*producer], hello.attachment) != hello.attachment) {
         pool_->update();
@@ -250,12 +251,11 @@ class Exchange::Core {
   }
 
   void on_answer(wire::Frames& frames, ProducerRegistry& registry) {
-    int64_t socket_bytes = 0;
-    for (const Bytes& frame : frames) socket_bytes += frame.size();
+    const int64_t socket_bytes = wire::size_of(frames);
     std::unique_lock lock(mutex_, std::defer_lock);
     if (job_.checksum && !unseal(frames)) {
       lock.lock();
-      return faults_.on_spoiled_answer(frames, registry);
+      return faults_.on_corrupted_answer(frames, registry);
     }
     const auto slot_of = [&](const std::string& run, wire::LeaseId lease) {
       const std::scoped_lock briefly(mutex_);
@@ -283,7 +283,7 @@ class Exchange::Core {
       check_answer(answer, task_queue_.task(*claim->task), job_);
       if (faults_.tries_again(answer, claim->producer)) return;
     }
-    faults_.forgive(claim->producer);
+    faults_.reset_corrupted(claim->producer);
     if (const std::optional<int64_t> task = ledger_.answered(answer.lease, now())) {
       accept(*task, *claim, std::move(answer), socket_bytes);
     } else {
@@ -310,12 +310,12 @@ class Exchange::Core {
   }
 
   void send_leases(ProducerRegistry& registry) {
-    if (now() >= next_heartbeat_) {  // Sending is what finds a closed connection.
+    if (now() >= next_heartbeat_) {  // Only a send detects a closed connection.
       registry.send_to_all(wire::encode(wire::Leases{}));
       if (pool_) pool_->update();
       next_heartbeat_ = now() + wire::heartbeat_interval;
     }
-    for (const ProducerId producer : registry.take_departed()) part_with(producer, true);
+    for (const ProducerId producer : registry.take_departed()) remove_producer(producer, true);
     std::map<ProducerId, wire::Leases> orders;
     for (const Ledger::Grant& grant : ledger_.grant(now())) {
       for (const auto& broadcast : task_queue_.broadcasts_of(grant.task)) {
@@ -345,7 +345,7 @@ class Exchange::Core {
   Ledger ledger_{{}};
   int64_t earlier_retries_ = 0;
   wire::Job job_;
-  Bytes job_message_;  // Empty while the job has changes that are not sent.
+  Bytes job_message_;  // Empty while the job has unsent changes.
   TaskQueue task_queue_;
   std::map<int64_t, Arrival> arrived_;  // By task. Bounded by the slots.
   Seconds ready_ = 0;
@@ -359,9 +359,9 @@ class Exchange::Core {
   std::exception_ptr failure_;
 };
 
-Exchange::Exchange(Listener listener, const Settings& settings, const Edition& edition)
+Exchange::Exchange(Listener listener, const Settings& settings, const JobUpdate& update)
     : core_(std::make_shared<Core>(settings, listener.strangers())) {
-  core_->publish(edition);
+  core_->publish(update);
   thread_ = std::jthread([core = core_, listener = std::move(listener)](
                              const std::stop_token& stop) mutable { core->run(listener, stop); });
 }
@@ -370,7 +370,7 @@ Exchange::~Exchange() = default;
 
 void Exchange::keep_producers() { core_->keep_producers(); }
 
-void Exchange::publish(const Edition& edition) { core_->publish(edition); }
+void Exchange::publish(const JobUpdate& update) { core_->publish(update); }
 
 void Exchange::limit(Prefetch prefetch, int64_t most_producers) {
   core_->limit(prefetch, most_producers);
@@ -380,8 +380,8 @@ bool Exchange::await_idle(Seconds timeout) { return core_->await_idle(timeout); 
 
 void Exchange::reset_stats() { core_->reset_stats(); }
 
-void Exchange::start(Series series, const LeaningOf& leaning_of) {
-  core_->start(leaning_of);
+void Exchange::start(Series series, const AffinityOf& affinity_of) {
+  core_->start(affinity_of);
   core_->extend(std::move(series));
 }
 

@@ -17,7 +17,7 @@ namespace glmfeed::trainer {
 
 class Exchange {
  public:
-  using LeaningOf = std::function<Ledger::Leaning(const wire::Task&)>;
+  using AffinityOf = std::function<Ledger::Affinity(const wire::Task&)>;
   struct Delivery {
     wire::Answer answer;  // A failure, or a result that has been checked against its task.
     std::string producer;
@@ -33,45 +33,45 @@ class Exchange {
   enum class Sharing { off, where_possible, required };
 
   struct Settings {
-    bool remote = false;  // Others start the producers, which may come and go.
+    bool remote = false;  // Producers are started by others, and may come and go.
     int64_t high_water_mark = 1;
     Sharing sharing = Sharing::off;
     Compression compression = Compression::none;
     bool checksum = false;
-    bool needs_sums = false;             // A producer that cannot compute them is sent away.
-    std::optional<int64_t> cache_bytes;  // Of each producer.
-    Seconds patience = 0;                // As in a Job.
+    bool needs_sums = false;             // Refuses a producer that cannot answer a SumTask.
+    std::optional<int64_t> cache_bytes;  // For each producer.
+    Seconds patience = 0;                // See wire::Job.
   };
 
-  // What may change within a run.
-  struct Edition {
+  // The settings that may change within a run.
+  struct JobUpdate {
     data::Dataset dataset;
     std::optional<data::Manifest> manifest;
     Prefetch prefetch;
-    int64_t most_batch_bytes = 0;  // A generous bound. 0 while there are no batches yet.
+    int64_t most_batch_bytes = 0;  // A generous bound on a batch's size. 0 until batches are known.
   };
 
-  Exchange(Listener listener, const Settings& settings, const Edition& edition);
+  Exchange(Listener listener, const Settings& settings, const JobUpdate& update);
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   // Tells the producers that the run is over.
   ~Exchange();
 
-  // Has the destructor tell them nothing, so that they wait for the next trainer.
+  // Makes the destructor send no End, so that producers wait for the next trainer.
   void keep_producers();
 
   // Sends the data set and manifest to all producers, present and future, ahead of any later lease.
-  void publish(const Edition& edition);
+  void publish(const JobUpdate& update);
   void limit(Prefetch prefetch, int64_t most_producers);
-  // Abandons the round before.
-  void start(Series series, const LeaningOf& leaning_of = {});
+  // Starts a new round of tasks, and abandons the previous one.
+  void start(Series series, const AffinityOf& affinity_of = {});
   void extend(Series series);
   // The round's next result, or nothing if the time is up first.
   std::optional<Delivery> next(Seconds timeout);
 
   // Waits until `count` producers are live or the time is up, and returns how many are.
   int64_t await_producers(int64_t count, Seconds timeout);
-  // Whether the producers have finished all leases, also those of abandoned rounds.
+  // Waits until producers have finished all leases, even of abandoned rounds. False on a timeout.
   bool await_idle(Seconds timeout);
   std::vector<Event> take_events();
   [[nodiscard]] FeedStats stats() const;

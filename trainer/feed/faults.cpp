@@ -8,7 +8,7 @@ namespace {
 // A flood of faults must not become a flood of log lines.
 constexpr int64_t max_logged_faults = 10;
 // A link that damages this many of one producer's answers in a row is of no use.
-constexpr int64_t max_spoiled_answers = 8;
+constexpr int64_t max_corrupted_answers = 8;
 
 }  // namespace
 
@@ -23,20 +23,20 @@ void Faults::on_bad_hello(const Bytes& route, const Error& error, ProducerRegist
   registry.send_to_stranger(route, wire::encode(wire::End{error.what()}));
 }
 
-void Faults::on_spoiled_answer(const wire::Frames& frames, ProducerRegistry& registry) {
+void Faults::on_corrupted_answer(const wire::Frames& frames, ProducerRegistry& registry) {
   const Error error = run_error("its checksum is wrong or absent");
   const wire::LeaseId lease = lease_of(frames);
   const auto claim = ledger_.find(lease);
-  if (claim && ++spoiled_[claim->producer] == max_spoiled_answers) {
+  if (claim && ++corrupted_[claim->producer] == max_corrupted_answers) {
     return on_bad_answer(frames, error, registry);
   }
   count_malformed("a data message was dropped", error);
-  ledger_.spoiled(lease);
+  ledger_.corrupted(lease);
 }
 
 void Faults::on_bad_answer(const wire::Frames& frames, const Error& error,
                            ProducerRegistry& registry) {
-  // One for an earlier run may name a slot that this run does not have.
+  // An answer for an earlier run may name a slot that this run does not have.
   if (const auto tag = wire::decode_answer_tag(frames); tag && tag->run != run_) {
     ++stats_.duplicates;
     return;
@@ -62,7 +62,7 @@ bool Faults::tries_again(const wire::Answer& answer, ProducerId producer) {
   return true;
 }
 
-// 0, which no lease has, if the header does not tell.
+// Returns 0, which no lease has, if the header is unreadable or of another run.
 wire::LeaseId Faults::lease_of(const wire::Frames& frames) const {
   const std::optional<wire::AnswerTag> tag = wire::decode_answer_tag(frames);
   return tag && tag->run == run_ ? tag->lease : 0;

@@ -1,4 +1,4 @@
-// What the exchange does about messages and producers that go wrong.
+// How the exchange handles bad messages and failing producers.
 #pragma once
 
 #include <set>
@@ -9,27 +9,27 @@
 
 namespace glmfeed::trainer {
 
-// It is used under the exchange's lock.
+// Use only under the exchange's lock.
 class Faults {
  public:
   using Warn = std::function<void(std::string line)>;
 
-  // The ledger and the stats must outlive it.
+  // The ledger and the stats must outlive this object.
   Faults(std::string run, Ledger& ledger, FeedStats& stats, Warn warn)
       : run_(std::move(run)), ledger_(ledger), stats_(stats), warn_(std::move(warn)) {}
 
-  // So many connections have been turned away for their keys, and for their user.
+  // Takes the total numbers of connections refused for their keys, and for their user.
   void note_strangers(int64_t for_keys, int64_t for_user);
   void on_bad_hello(const Bytes& route, const Error& error, ProducerRegistry& registry);
-  // Its checksum is wrong, so its lease is given again.
-  void on_spoiled_answer(const wire::Frames& frames, ProducerRegistry& registry);
-  // A producer that answers a lease wrongly would do so again, and hold up the run for ever. So it
-  // is refused.
+  // Handles an answer with a wrong checksum, by leasing its task again.
+  void on_corrupted_answer(const wire::Frames& frames, ProducerRegistry& registry);
+  // Refuses the producer: one that answers a lease wrongly would do so again, and hold up the run
+  // for ever.
   void on_bad_answer(const wire::Frames& frames, const Error& error, ProducerRegistry& registry);
-  // Whether the answer is a failure at which another producer, or a later time, may do better.
+  // Whether the answer is a failure that is worth retrying, on another producer or later.
   bool tries_again(const wire::Answer& answer, ProducerId producer);
-  // It has given a sound answer, or has gone.
-  void forgive(ProducerId producer) { spoiled_.erase(producer); }
+  // Call when a producer has given a sound answer, or has gone.
+  void reset_corrupted(ProducerId producer) { corrupted_.erase(producer); }
 
   [[nodiscard]] bool is_refused(ProducerId producer) const { return refused_.contains(producer); }
 
@@ -41,7 +41,7 @@ class Faults {
   Ledger& ledger_;
   FeedStats& stats_;
   Warn warn_;
-  std::map<ProducerId, int64_t> spoiled_;  // Answers in a row.
+  std::map<ProducerId, int64_t> corrupted_;  // Consecutive answers with a wrong checksum.
   std::set<ProducerId> refused_;
   int64_t failures_ = 0;
   bool has_warned_of_keys_ = false;

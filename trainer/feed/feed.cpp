@@ -37,7 +37,7 @@ Feed::Feed(const wire::Context& context, const FeedOptions& options, data::Datas
       usable_bytes_(usable_memory_bytes()),
       cache_(own_cache_bytes(options)),
       hash_policy_(options.use, options.remote, own_cache_bytes(options)) {
-  // The leases are the bound that counts, so the marks only need to stay out of their way.
+  // Leases bound the memory, so the high-water mark only needs to stay out of their way.
   const int64_t mark = options.prefetch > 0 ? options.prefetch : 1024;
   Listener listener =
       Listener::open(context, options.address, mark, options.keys, options.insecure);
@@ -47,13 +47,13 @@ Feed::Feed(const wire::Context& context, const FeedOptions& options, data::Datas
       Exchange::Settings{options.remote, mark, options.sharing, options.compression,
                          options.checksum, options.compute == Placement::producer,
                          producer_cache_bytes(options), options.resumes ? options.wait : 0},
-      edition(std::nullopt));
+      job_update(std::nullopt));
 }
 
-Exchange::Edition Feed::edition(std::optional<data::Manifest> manifest) const {
+Exchange::JobUpdate Feed::job_update(std::optional<data::Manifest> manifest) const {
   const int64_t bytes = catalog_ ? catalog_->largest_batch_bytes() : dataset_.batch_bytes;
   const int64_t group = catalog_ ? catalog_->largest_group() : 1;
-  // Pages that are never written cost nothing, so there is room for uneven sparse rows.
+  // Pages that are never written cost nothing, so a slot has ample room for uneven sparse rows.
   const bool is_even = manifest && manifest->sparse_values == 0;
   return {dataset_, std::move(manifest),
           choose_prefetch(options_.prefetch, bytes, group, usable_bytes_),
@@ -123,7 +123,7 @@ Exchange::Delivery Feed::next() {
   }
 }
 
-// The producers must have the manifest.
+// The manifest must have been published to the producers.
 void Feed::hash(data::Manifest& manifest, const std::vector<wire::FilePart>& parts) {
   if (parts.empty()) return;
   const int64_t count = std::ssize(parts);
@@ -144,7 +144,7 @@ std::string Feed::digest() {
 }
 
 data::Manifest Feed::index(data::Manifest manifest, const OnIndexed& on_indexed) {
-  exchange_->publish(edition(manifest));
+  exchange_->publish(job_update(manifest));
   Indexer indexer(std::move(manifest), dataset_);
   for (std::vector<wire::TextChunk> chunks; !(chunks = indexer.next_round()).empty();) {
     const int64_t count = std::ssize(chunks);
@@ -164,7 +164,7 @@ void Feed::open(const OnIndexed& on_indexed) {
   start({1, [](int64_t /*task*/) { return wire::Describe{}; }}, false);
   data::Manifest manifest = std::get<data::Manifest>(next().answer.result);
   if (const std::vector<wire::FilePart> parts = hash_policy_.prepare(manifest); !parts.empty()) {
-    exchange_->publish(edition(manifest));
+    exchange_->publish(job_update(manifest));
     hash(manifest, parts);
   }
   if (manifest.text || std::ranges::any_of(manifest.inputs, &data::Input::is_open)) {
@@ -172,7 +172,7 @@ void Feed::open(const OnIndexed& on_indexed) {
   }
   hash_policy_.complete(manifest);
   catalog_ = std::make_shared<data::Catalog>(std::move(manifest));
-  exchange_->publish(edition(catalog_->manifest()));
+  exchange_->publish(job_update(catalog_->manifest()));
   pass_on_events();
 }
 
@@ -184,7 +184,7 @@ void Feed::drain() {
 void Feed::limit(int64_t prefetch, int64_t producers) {
   drain();
   options_.prefetch = prefetch;
-  exchange_->limit(edition(std::nullopt).prefetch, producers);
+  exchange_->limit(job_update(std::nullopt).prefetch, producers);
   reset_stats();
 }
 
@@ -202,7 +202,7 @@ void Feed::switch_to(data::Dataset dataset) {
   catalog_.reset();
   cache_ = data::Cache(own_cache_bytes(options_));
   absent_chunks_ = batches_counted_ = 0;
-  exchange_->publish(edition(std::nullopt));
+  exchange_->publish(job_update(std::nullopt));
   open();
 }
 
@@ -215,22 +215,22 @@ void Feed::borrow(data::Dataset dataset, const std::function<void()>& use) {
   std::tie(dataset_, catalog_, absent_chunks_, batches_counted_, hash_policy_, digest_) =
       std::move(own);
   cache_ = data::Cache(own_cache_bytes(options_));
-  exchange_->publish(edition(catalog_->manifest()));
+  exchange_->publish(job_update(catalog_->manifest()));
 }
 
-void Feed::start(Series series, bool leans) {
+void Feed::start(Series series, bool has_affinity) {
   ++rounds_;
-  const auto leaning_of = [catalog = catalog_](const wire::Task& task) -> Ledger::Leaning {
+  const auto affinity_of = [catalog = catalog_](const wire::Task& task) -> Ledger::Affinity {
     const auto* sums = std::get_if<wire::SumTask>(&task);
     if (sums == nullptr) return {catalog->group_of(std::get<data::Slice>(task))};
     const bool is_whole = sums->slice == catalog->whole(sums->slice.batch);
     return {catalog->group_of(sums->slice),
             is_whole ? std::optional(sums->slice.batch) : std::nullopt};
   };
-  exchange_->start(std::move(series), leans ? leaning_of : Exchange::LeaningOf());
+  exchange_->start(std::move(series), has_affinity ? affinity_of : Exchange::AffinityOf());
 }
 
-// In the first pass that has each batch whole and in order.
+// Counts each batch once, in the first pass that reads the batches whole and in order.
 void Feed::count_absent_chunks(const data::Slice& slice, int64_t count) {
   if (slice.batch != batches_counted_ || slice != catalog_->whole(batches_counted_)) return;
   ++batches_counted_;
@@ -247,19 +247,20 @@ wire::Totals Feed::next_sums(const wire::SumTask& task) {
 }
 
 void Feed::Sweep::start_round() {
-  at_hand_.clear();
-  std::vector<int64_t> streamed_before;  // Each of those.
+  cached_positions_.clear();
+  // For each cached position, the fetched batches before it.
+  std::vector<int64_t> streamed_before;
   for (int64_t i = position_; (is_held_ || !feed_.cache_.empty()) && i < schedule_.size; ++i) {
     const data::Slice slice = schedule_.slice(i);
     if (!is_held(slice) && !feed_.cache_.find(slice)) continue;
-    streamed_before.push_back(i - position_ - std::ssize(at_hand_));
-    at_hand_.push_back(i);
+    streamed_before.push_back(i - position_ - std::ssize(cached_positions_));
+    cached_positions_.push_back(i);
   }
   const auto task = [streamed_before, first = position_, slice = schedule_.slice](int64_t number) {
     return slice(first + number +
                  (std::ranges::upper_bound(streamed_before, number) - streamed_before.begin()));
   };
-  feed_.start({schedule_.size - position_ - std::ssize(at_hand_), task},
+  feed_.start({schedule_.size - position_ - std::ssize(cached_positions_), task},
               feed_.catalog_->largest_group() > 1);
   round_ = feed_.rounds_;
 }
@@ -267,8 +268,8 @@ void Feed::Sweep::start_round() {
 Feed::Sweep::Item Feed::Sweep::next() {
   if (round_ != feed_.rounds_) start_round();
   Item item{schedule_.slice(position_)};
-  if (!at_hand_.empty() && at_hand_.front() == position_) {
-    at_hand_.pop_front();
+  if (!cached_positions_.empty() && cached_positions_.front() == position_) {
+    cached_positions_.pop_front();
     feed_.poll();
     if (!is_held(item.slice)) item.batch = feed_.cache_.find(item.slice);
   } else {

@@ -23,17 +23,17 @@ constexpr std::array<std::string_view, 2> names_of(Placement /*tag*/) {
 struct FeedOptions {
   wire::Address address;
   int64_t min_producers = 1;
-  Seconds wait = 600;                  // For the first producers, and again whenever none is left.
-  bool remote = false;                 // Others start the producers, so messages name them.
-  int64_t prefetch = 0;                // 0: follow the number of workers, within a bound on memory.
-  std::optional<int64_t> cache_bytes;  // Empty: a share of the usable memory.
+  Seconds wait = 600;  // How long to wait for the first producers, and again whenever none is left.
+  bool remote = false;   // Producers are started by others, so messages name them.
+  int64_t prefetch = 0;  // If 0, it follows the number of workers, within a bound on memory.
+  std::optional<int64_t> cache_bytes;  // If empty, a share of the usable memory.
   Exchange::Sharing sharing = Exchange::Sharing::off;
   Compression compression = Compression::none;
   bool checksum = false;
-  Placement compute = Placement::trainer;  // The cache goes where the computing is.
+  Placement compute = Placement::trainer;  // The cache is kept on the same side.
   std::optional<wire::TrainerKeys> keys;
   bool insecure = false;  // Without keys, admits other users too.
-  bool resumes = false;   // If the run is cut short, another will go on with it.
+  bool resumes = false;   // If the run is cut short, another will resume it.
   DataUse use = DataUse::once;
 };
 
@@ -56,19 +56,22 @@ class Feed {
   // sweep. `fresh` is false for a batch from the cache.
   using Consumer = std::function<bool(std::shared_ptr<const data::Batch> batch, bool fresh)>;
 
-  // For a consumer that keeps batches itself. Those are neither fetched nor cached here.
+  // For a consumer with a cache of its own. The batches that it holds are neither fetched nor
+  // cached here.
   struct Keeper {
     std::function<bool(const data::Slice&)> holds;
     std::function<void(const data::Slice&)> consume;
   };
 
-  // Goes through a schedule at the caller's pace. Other sweeps may come between its steps.
+  // Iterates over a schedule, one batch for each call. Other sweeps may run between its steps.
   class Sweep {
    public:
     struct Item {
       data::Slice slice;
-      std::shared_ptr<const data::Batch> batch;  // As for a Consumer. Null if the keeper holds it.
-      std::shared_ptr<const data::Batch> fresh;  // The same without its slot, unless it was cached.
+      // Holds the slot. Null if the Keeper has the batch.
+      std::shared_ptr<const data::Batch> batch;
+      // The batch without its slot. Null if it was cached.
+      std::shared_ptr<const data::Batch> fresh;
     };
 
     Sweep(Feed& feed, Schedule schedule, std::function<bool(const data::Slice&)> is_held = {})
@@ -88,8 +91,9 @@ class Feed {
     std::function<bool(const data::Slice&)> is_held_;
     int64_t position_ = 0;
     int64_t round_ = -1;
-    // The positions that need no producer. The others may be endless.
-    std::deque<int64_t> at_hand_;
+    // The positions of batches that are cached or held. The others are not listed, since a schedule
+    // may be endless.
+    std::deque<int64_t> cached_positions_;
   };
 
   // Binds the sockets. Producers may connect from now on.
@@ -98,34 +102,36 @@ class Feed {
 
   [[nodiscard]] const data::Dataset& dataset() const { return dataset_; }
   [[nodiscard]] const wire::Address& address() const { return address_; }
-  // What starts a producer for this data, for messages.
+  // The command that starts a producer for this data, for messages.
   [[nodiscard]] std::string producer_command(const std::string& endpoint) const;
 
   using OnIndexed = std::function<void(const data::Manifest& so_far)>;
-  // Waits for producers, and has them describe and index the data. `on_indexed` hears of each
-  // chunk.
+  // Waits for producers, and has them describe and index the data. `on_indexed` is called after
+  // each chunk.
   void open(const OnIndexed& on_indexed = {});
-  // The same with other batches, for the same producers.
+  // Opens the data again with other batches, keeping the producers.
   void reopen(data::Dataset dataset);
-  // Stands for another data set during `use`, which may sweep it. It empties the cache.
+  // Switches to another data set for the duration of `use`, which may sweep it. Empties the cache.
   void borrow(data::Dataset dataset, const std::function<void()>& use);
-  // Changes --prefetch, and gives work to only so many of the producers.
+  // Changes `prefetch`, and gives work to only the first `producers` producers.
   void limit(int64_t prefetch, int64_t producers);
   [[nodiscard]] int64_t live_producers() { return exchange_->await_producers(0, 0); }
   [[nodiscard]] const std::shared_ptr<const data::Catalog>& catalog() const { return catalog_; }
-  // The digest of every byte of the data. Unless its use is `saved`, that may take a reading of it.
+  // The digest of every byte of the data. Unless the use is DataUse::saved, this may read all the
+  // data.
   std::string digest();
-  // When there were enough producers, from which a run is timed.
+  // The time at which enough producers had joined. A run is timed from then.
   [[nodiscard]] Seconds started() const { return started_; }
 
   void sweep(const Schedule& schedule, const Consumer& consume, const Keeper& keeper = {});
   // The item's batch in memory that holds no slot. It is cached if there is room.
   std::shared_ptr<const data::Batch> detach(const Sweep::Item& item);
 
-  [[nodiscard]] bool has_cached_all() const { return !cache_.has_refused(); }  // So far.
+  // True if every batch so far has fitted.
+  [[nodiscard]] bool has_cached_all() const { return !cache_.has_refused(); }
   [[nodiscard]] Placement placement() const { return options_.compute; }
-  // Tasks for sums are answered in the order in which they were added, until the next start or
-  // sweep.
+  // Starts a round of SumTasks, which `next_sums` answers in the order of `add_sums`. The next
+  // `start_sums` or sweep abandons it.
   void start_sums();
   void add_sums(Series series) { exchange_->extend(std::move(series)); }
   wire::Totals next_sums(const wire::SumTask& task);
@@ -144,9 +150,9 @@ class Feed {
   void hash(data::Manifest& manifest, const std::vector<wire::FilePart>& parts);
   void switch_to(data::Dataset dataset);
   data::Manifest index(data::Manifest manifest, const OnIndexed& on_indexed);
-  [[nodiscard]] Exchange::Edition edition(std::optional<data::Manifest> manifest) const;
+  [[nodiscard]] Exchange::JobUpdate job_update(std::optional<data::Manifest> manifest) const;
   void drain();
-  void start(Series series, bool leans);
+  void start(Series series, bool has_affinity);
   void count_absent_chunks(const data::Slice& slice, int64_t count);
 
   FeedOptions options_;

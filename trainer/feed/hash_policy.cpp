@@ -7,7 +7,7 @@
 namespace glmfeed::trainer {
 namespace {
 
-// Every producer reads a URL, or its own function, rather than a copy.
+// Producers all read the same URL, or call their own function. Only local files can be copies.
 bool may_be_copied(const data::FileEntry& entry, const data::Manifest& manifest) {
   return entry.path.find("://") == std::string::npos && manifest.format != "external";
 }
@@ -61,8 +61,8 @@ std::vector<wire::FilePart> unhashed_parts(const data::Manifest& manifest) {
   return parts;
 }
 
-// If several copies were hashed, none is known to be whole what the digests say. Each producer then
-// checks its own.
+// If the parts of a file were hashed from different copies, no one copy is known to match all the
+// digests. The stamp is then cleared, so that each producer checks its own copy.
 void add_contents(data::Manifest& manifest, const std::vector<wire::FilePart>& parts,
                   const std::vector<wire::PartDigest>& digests) {
   const std::vector<data::FileEntry*> entries = data::all_files(manifest);

@@ -11,21 +11,21 @@ namespace glmfeed::trainer {
 // What a run does with its data.
 enum class DataUse {
   once,
-  epochs,  // A stream must start at once, so it compares producers' copies batch by batch.
+  epochs,  // A stream, which must start at once, so producers' copies are compared batch by batch.
   passes,
-  saved,  // It also saves state, from which a run on the same bytes may go on.
+  saved,  // Several passes with checkpoints, from which a run on the same bytes may resume.
 };
 
 class HashPolicy {
  public:
-  // Producers that others start may each have a copy of their own. `cache_bytes` is how much is
-  // read only once.
+  // `has_copies`: producers are started by others, so each may read its own copy of the data.
+  // `cache_bytes` is how much of the data is read only once.
   HashPolicy(DataUse use, bool has_copies, int64_t cache_bytes)
       : use_(use), has_copies_(has_copies), cache_bytes_(cache_bytes) {}
 
-  // Takes a manifest as it was described. Returns what must be hashed before any row is read.
+  // Takes the manifest as first described. Returns the parts to hash before any row is read.
   std::vector<wire::FilePart> prepare(data::Manifest& manifest);
-  // Takes it once it is indexed, and settles whether its batches are hashed.
+  // Takes the manifest after indexing, and sets its `hashes_batches`.
   void complete(data::Manifest& manifest) const;
   // Throws if a whole batch had another digest before.
   void check_batch(const data::Catalog& catalog, int64_t batch, const std::string& digest);
@@ -39,10 +39,10 @@ class HashPolicy {
 
 // The parts of all sampled files that lack their `content`.
 std::vector<wire::FilePart> unhashed_parts(const data::Manifest& manifest);
-// Gives the files their `content`, from the digest of each of those parts.
+// Sets the files' `content` from the digest of each of the `parts`.
 void add_contents(data::Manifest& manifest, const std::vector<wire::FilePart>& parts,
                   const std::vector<wire::PartDigest>& digests);
-// Throws if a file of both has other content in the later.
+// Throws unless both manifests have files of the same content.
 void check_same_files(const data::Manifest& earlier, const data::Manifest& later);
 
 }  // namespace glmfeed::trainer

@@ -6,7 +6,7 @@
 namespace glmfeed::trainer {
 namespace {
 
-// The rows of a table of typed columns, in pieces that are decoded together.
+// Cuts a table of typed columns into ranges of rows that are decoded together.
 std::vector<wire::TextChunk> row_chunks(const data::Manifest& manifest) {
   constexpr int64_t chunk_rows = int64_t{1} << 22U;
   std::vector<wire::TextChunk> chunks;
@@ -55,7 +55,7 @@ Indexer::Indexer(data::Manifest manifest, const data::Dataset& dataset, int64_t 
 std::vector<wire::TextChunk> Indexer::next_round() {
   std::vector<wire::TextChunk> chunks;
   int64_t file = file_;
-  std::optional<int64_t> end = offset_;  // Of the chunk before, unless that is indexed anew.
+  std::optional<int64_t> end = offset_;  // Where the previous chunk ends, if that is known.
   for (Pending& pending : pending_) {
     auto& [chunk, index, own_end] = pending;
     if (std::exchange(file, chunk.file) != chunk.file) end = chunk.begin;
@@ -86,7 +86,7 @@ void Indexer::add(wire::TextIndex index) {
       (end < chunk.end && index.begin && index.fault.empty() && chunk.end < max_count)) {
     throw misfit_error(manifest_.files[chunk.file]);
   }
-  // A fault may come of a wrong guess, and then tells nothing of where the next chunk starts.
+  // An error may come from a wrong guess, and then says nothing about where the next chunk starts.
   pending.end = index.begin && index.fault.empty() ? std::optional(end) : std::nullopt;
   pending.index = std::move(index);
   while (!pending_.empty() && try_accept(pending_.front())) pending_.pop_front();
@@ -105,7 +105,7 @@ bool Indexer::try_accept(const Pending& pending) {
     line_ = manifest_.files[file_].first_line;
     span_open_ = false;
   }
-  if (offset_ >= pending.chunk.end) return true;  // It lies within one row.
+  if (offset_ >= pending.chunk.end) return true;  // The chunk lies within one row.
   if (index.begin.value_or(offset_) != offset_) return false;
   for (const wire::TextSegment& segment : index.segments) add(segment);
   data::FileEntry& file = manifest_.files[file_];
@@ -123,7 +123,7 @@ bool Indexer::try_accept(const Pending& pending) {
   return true;
 }
 
-// Many chunks and files may have the same to say.
+// Many chunks and files may give the same warning.
 void Indexer::add_warning(std::string warning) {
   constexpr size_t most_warnings = 10;
   std::vector<std::string>& all = manifest_.warnings;
@@ -161,7 +161,8 @@ void Indexer::add(const wire::TextSegment& segment) {
 }
 
 data::Manifest Indexer::finish() && {
-  std::unordered_set<std::string> ids;  // An inspection describes these, and reads the others.
+  // Id columns, which an inspection describes but does not read.
+  std::unordered_set<std::string> ids;
   for (LevelMerger& merger : mergers_) {
     if (drops_missing_ && manifest_.rows() > 0) merger.refuse_if_empty();
     if (auto warning = merger.settle()) manifest_.warnings.push_back(std::move(*warning));

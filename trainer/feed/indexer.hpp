@@ -1,5 +1,5 @@
-// Completes a manifest of text, or with open inputs, from the indexes that producers make of
-// chunks.
+// Completes a manifest from the indexes that producers make of its chunks: the rows and batches of
+// text files, and the kinds and levels of open inputs.
 #pragma once
 
 #include <deque>
@@ -11,8 +11,9 @@
 
 namespace glmfeed::trainer {
 
-// A producer can only guess that its chunk's first line is not inside a quoted cell. The chunk
-// before it tells, and where the guess was wrong the chunk is indexed again in a further round.
+// A producer can only guess that its chunk's first line is not inside a quoted cell. The index of
+// the previous chunk shows whether it was right. If not, the chunk is indexed again in a further
+// round.
 class Indexer {
  public:
   static constexpr int64_t default_chunk_bytes = 8 * mebibyte;
@@ -27,7 +28,7 @@ class Indexer {
   std::vector<wire::TextChunk> next_round();
   // Takes the index of each chunk of the round, in order.
   void add(wire::TextIndex index);
-  // With the rows that are settled, and inputs that may still be open.
+  // The manifest with the rows that are indexed so far. Its inputs may still be open.
   [[nodiscard]] const data::Manifest& so_far() const { return manifest_; }
   data::Manifest finish() &&;
 
@@ -35,7 +36,7 @@ class Indexer {
   struct Pending {
     wire::TextChunk chunk;
     std::optional<wire::TextIndex> index;
-    std::optional<int64_t> end;  // Of its last row, if the index found a first.
+    std::optional<int64_t> end;  // Where its last row ends, if the index found any row's start.
   };
 
   bool try_accept(const Pending& pending);
@@ -45,7 +46,7 @@ class Indexer {
   data::Manifest manifest_;
   bool drops_missing_;
   int64_t batch_bytes_;
-  int64_t batch_rows_;  // 0 for sparse rows cut by size: a batch then ends with a segment.
+  int64_t batch_rows_;  // 0 if sparse rows are cut by size: a batch then ends with a segment.
   std::vector<LevelMerger> mergers_;
   std::deque<Pending> pending_;
   std::deque<Pending*> round_;
@@ -53,7 +54,7 @@ class Indexer {
   int64_t file_ = -1;
   int64_t offset_ = 0;
   int64_t line_ = 0;
-  // The last span can take more rows, and has this many values so far.
+  // Whether the last span can take more rows, and how many sparse values it has so far.
   bool span_open_ = false;
   int64_t span_values_ = 0;
 };

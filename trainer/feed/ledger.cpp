@@ -12,10 +12,10 @@ namespace {
 constexpr Seconds overdue_margin = 0.05;
 // An answer that was sent may still be on a slow link, so it is given up much later.
 constexpr Seconds lost_margin = 2;
-// Assumed until a round has shown better, since its tasks may be larger than the last round's.
+// The latency assumed at the start of a round, whose tasks may be larger than the last round's.
 constexpr Seconds first_latency = 0.25;
 constexpr Seconds review_interval = 0.01;
-constexpr Seconds first_pause = 0.2;  // Before a producer tries again what it failed at.
+constexpr Seconds first_pause = 0.2;  // The wait before a producer retries a task that it failed.
 constexpr int64_t max_workers = 4096;
 
 void blend(Seconds& estimate, Seconds seen) {
@@ -29,18 +29,18 @@ void Ledger::reconfigure(Prefetch prefetch, int64_t producers) {
   most_producers_ = producers;
   first_timed_lease_ = next_lease_;
   for (auto& [id, producer] : producers_) producer.service = 0;
-  bench_extra_producers();
+  mark_spare_producers();
 }
 
-void Ledger::bench_extra_producers() {
+void Ledger::mark_spare_producers() {
   int64_t working = 0;
   for (auto& [id, producer] : producers_) {
-    producer.benched = !producer.silent && ++working > most_producers_;
+    producer.is_spare = !producer.silent && ++working > most_producers_;
   }
 }
 
-void Ledger::start_round(int64_t tasks, LeaningOf leaning_of) {
-  leaning_of_ = std::move(leaning_of);
+void Ledger::start_round(int64_t tasks, AffinityOf affinity_of) {
+  affinity_of_ = std::move(affinity_of);
   last_group_.reset();
   round_begin_ = window_begin_ += std::ssize(window_);
   round_end_ = round_begin_ + tasks;
@@ -59,32 +59,32 @@ void Ledger::heard(ProducerId producer, const wire::Hello& hello, Seconds time) 
 
 std::optional<int64_t> Ledger::lost(ProducerId producer, bool has_died) {
   const auto node = producers_.extract(producer);
-  // One that had fallen silent was frozen or cut off, which is no task's doing.
+  // A producer that had fallen silent was frozen or cut off, so no task is blamed.
   const bool counts = has_died && !node.empty() && !node.mapped().silent;
-  int64_t workers = counts ? node.mapped().workers : 0;  // Later leases were only waiting.
-  std::optional<int64_t> deadly;
+  int64_t workers = counts ? node.mapped().workers : 0;  // Any later leases were only queued.
+  std::optional<int64_t> fatal_task;
   for (const auto& [lease, record] : records_) {
     if (record.producer != producer || workers-- <= 0 || open_slot(record.position) == nullptr)
       continue;
-    if (++window_[record.position - window_begin_].deaths < max_deaths || deadly) continue;
-    deadly = record.position - round_begin_;
+    if (++window_[record.position - window_begin_].deaths < max_deaths || fatal_task) continue;
+    fatal_task = record.position - round_begin_;
   }
   std::erase_if(records_, [&](const auto& entry) { return entry.second.producer == producer; });
   next_review_ = 0;
-  return deadly;
+  return fatal_task;
 }
 
 bool Ledger::failed(wire::LeaseId lease, Seconds time) {
   const Record& record = records_.at(lease);
   Slot& slot = window_.at(record.position - window_begin_);
-  if (std::ssize(slot.failers) + 1 == max_failures) return false;
-  slot.pause_end = time + std::ldexp(first_pause, static_cast<int>(slot.failers.size()));
-  slot.failers.push_back(record.producer);
-  spoiled(lease);
+  if (std::ssize(slot.failed_producers) + 1 == max_failures) return false;
+  slot.pause_end = time + std::ldexp(first_pause, static_cast<int>(slot.failed_producers.size()));
+  slot.failed_producers.push_back(record.producer);
+  corrupted(lease);
   return true;
 }
 
-void Ledger::spoiled(wire::LeaseId lease) {
+void Ledger::corrupted(wire::LeaseId lease) {
   const auto node = records_.extract(lease);
   if (!node.empty() && node.mapped().outstanding)
     --producers_.at(node.mapped().producer).outstanding;
@@ -150,8 +150,9 @@ int64_t Ledger::slots() const {
   return std::clamp(prefetch_.per_worker * live_workers(), prefetch_.least, prefetch_.most);
 }
 
-// Doubles with each attempt, so that retries cannot swamp a link that is merely slow.
-Seconds Ledger::patience(const Slot* slot, Seconds least) const {
+// A lease's timeout. It doubles with each attempt, so that retries cannot swamp a link that is
+// merely slow.
+Seconds Ledger::lease_timeout(const Slot* slot, Seconds least) const {
   const int64_t doublings = slot == nullptr ? 0 : std::min<int64_t>(slot->attempts - 1, 6);
   return std::ldexp(least + 4 * typical_latency_, static_cast<int>(doublings));
 }
@@ -159,7 +160,7 @@ Seconds Ledger::patience(const Slot* slot, Seconds least) const {
 // The producer that would finish one more task soonest. A second copy of a task, which `holders`
 // are still working on, goes only to a worker that has nothing else to do.
 std::optional<ProducerId> Ledger::choose(Seconds time, const std::vector<ProducerId>& holders,
-                                         const std::vector<ProducerId>& shunned) const {
+                                         const std::vector<ProducerId>& avoided) const {
   Seconds fastest = std::numeric_limits<Seconds>::infinity();
   bool knows_all = true;
   for (const auto& [id, producer] : producers_) {
@@ -167,16 +168,17 @@ std::optional<ProducerId> Ledger::choose(Seconds time, const std::vector<Produce
     knows_all = knows_all && (producer.service > 0 || !producer.gets_work());
   }
   if (std::isinf(fastest)) fastest = 1;
-  // The first to answer must not get all the slots that the others are about to earn.
+  // The first producer to answer must not get all the slots before the others' speeds are known.
   const int64_t most_turns = knows_all ? wire::max_prefetch : 1 + (slots() - 1) / live_workers();
 
   std::optional<ProducerId> best;
   std::pair<Seconds, Seconds> best_rank;
   for (const auto& [id, producer] : producers_) {
     if (!producer.gets_work() ||
-        std::ranges::count(holders, id) + std::ranges::count(shunned, id) > 0)
+        std::ranges::count(holders, id) + std::ranges::count(avoided, id) > 0)
       continue;
-    // Nothing queues at a producer of unknown speed either, since delivery would wait for it all.
+    // Nor does a task queue at a producer of unknown speed, since delivery in order would wait for
+    // it.
     const bool may_queue = holders.empty() && producer.service > 0;
     if (!may_queue && producer.outstanding >= producer.workers) continue;
     // A producer that was slow gets another chance once in a while.
@@ -194,8 +196,8 @@ std::optional<ProducerId> Ledger::choose(Seconds time, const std::vector<Produce
 
 void Ledger::not_kept(int64_t batch, ProducerId producer) { std::erase(keepers_[batch], producer); }
 
-// Nothing if no producer has the batch. Another takes over if it would be done much sooner, which
-// is how a newcomer gets its share.
+// Returns nothing if no producer caches the batch. Another producer takes the batch over if it
+// would finish much sooner, which is how a newcomer gets its share.
 std::optional<ProducerId> Ledger::choose_keeper(int64_t batch, Seconds time) {
   std::vector<ProducerId>& keepers = keepers_[batch];
   std::erase_if(keepers, [&](ProducerId id) { return !producers_.contains(id); });
@@ -215,12 +217,12 @@ std::optional<ProducerId> Ledger::choose_keeper(int64_t batch, Seconds time) {
   return wait(*soonest).second > limit ? other : *soonest;
 }
 
-Ledger::Leaning Ledger::leaning_at(int64_t position) const {
-  return leaning_of_ ? leaning_of_(position - round_begin_) : Leaning{};
+Ledger::Affinity Ledger::affinity_at(int64_t position) const {
+  return affinity_of_ ? affinity_of_(position - round_begin_) : Affinity{};
 }
 
 std::optional<ProducerId> Ledger::choose_for(int64_t position, Seconds time) {
-  const auto [group, batch] = leaning_at(position);
+  const auto [group, batch] = affinity_at(position);
   if (const auto keeper = batch ? choose_keeper(*batch, time) : std::nullopt) return keeper;
   if (group && last_group_ && last_group_->first == *group) {
     const auto found = producers_.find(last_group_->second);
@@ -231,18 +233,19 @@ std::optional<ProducerId> Ledger::choose_for(int64_t position, Seconds time) {
   return producer;
 }
 
-// Stops waiting for leases that their producer no longer holds: the answer was lost on the way.
-// It is still taken if it comes after all.
+// Stops waiting for leases that their producer no longer holds, whose answers were lost on the way.
+// Such an answer is still accepted if it comes after all.
 void Ledger::write_off(Seconds time) {
   for (auto& [id, producer] : producers_) {
     producer.silent = time - producer.last_heard > silence_timeout;
   }
-  bench_extra_producers();
+  mark_spare_producers();
   for (auto entry = records_.begin(); entry != records_.end();) {
     Record& record = entry->second;
     Producer& producer = producers_.at(record.producer);
     const Slot* slot = open_slot(record.position);
-    if (record.outstanding && producer.last_idle > record.granted + patience(slot, lost_margin)) {
+    if (record.outstanding &&
+        producer.last_idle > record.granted + lease_timeout(slot, lost_margin)) {
       record.outstanding = false;
       --producer.outstanding;
     }
@@ -262,13 +265,15 @@ void Ledger::retry(Seconds time, std::vector<Grant>& grants) {
         holders.push_back(record.producer);
       }
     }
-    if (!holders.empty() && time < slot.last_granted + patience(&slot, overdue_margin)) continue;
-    const bool shuns =
+    if (!holders.empty() && time < slot.last_granted + lease_timeout(&slot, overdue_margin))
+      continue;
+    const bool avoids_failed =
         time < slot.pause_end || std::ranges::any_of(producers_, [&](const auto& entry) {
-          return entry.second.gets_work() && std::ranges::count(slot.failers, entry.first) == 0;
+          return entry.second.gets_work() &&
+                 std::ranges::count(slot.failed_producers, entry.first) == 0;
         });
-    if (const auto producer =
-            choose(time, holders, shuns ? slot.failers : std::vector<ProducerId>())) {
+    if (const auto producer = choose(
+            time, holders, avoids_failed ? slot.failed_producers : std::vector<ProducerId>())) {
       grants.push_back(lease(window_begin_ + i, *producer, time));
       ++retries_;
     }
@@ -285,7 +290,7 @@ Ledger::Grant Ledger::lease(int64_t position, ProducerId producer, Seconds time)
   slot.leases.push_back(id);
   ++slot.attempts;
   slot.last_granted = time;
-  if (const auto batch = leaning_at(position).batch) {
+  if (const auto batch = affinity_at(position).batch) {
     std::vector<ProducerId>& keepers = keepers_[*batch];
     if (std::ranges::count(keepers, producer) == 0) keepers.push_back(producer);
   }

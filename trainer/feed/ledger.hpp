@@ -1,4 +1,5 @@
-// Decides who makes what. It has no sockets, threads or clock, so that it can be simulated.
+// Decides which producer gets which task. It has no sockets, threads or clock, so that it can be
+// simulated.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +17,7 @@ namespace glmfeed::trainer {
 
 using ProducerId = int64_t;
 
-// How many slots there are. Between the bounds, it follows the producers' workers.
+// The number of slots: `per_worker` for each live worker, clamped between `least` and `most`.
 struct Prefetch {
   int64_t least = 1;
   int64_t most = 1;
@@ -40,47 +41,49 @@ class Ledger {
     std::optional<int64_t> task;  // Empty once the task needs no answer any more.
   };
 
-  // A producer that says nothing for this long is frozen or cut off, and its work moves on.
+  // A producer that is silent for this long is frozen or cut off, and its tasks go to others.
   static constexpr Seconds silence_timeout = 2;
-  // Of one task. Deaths by chance must stay far from their limit.
+  // Limits for one task. Producers that die for other reasons must not come near `max_deaths`.
   static constexpr int64_t max_failures = 4;
   static constexpr int64_t max_deaths = 10;
 
   explicit Ledger(Prefetch prefetch) : prefetch_(prefetch) {}
 
   // What makes one producer a better place for a task than another.
-  struct Leaning {
-    // Tasks of one group that follow each other go to one producer, for as long as it keeps up.
+  struct Affinity {
+    // Consecutive tasks of one group go to one producer, for as long as it keeps up.
     std::optional<int64_t> group;
-    // A producer keeps this batch, so it gets later tasks about it, unless they would wait long.
+    // The producer that caches this batch gets later tasks about it, unless they would wait long.
     std::optional<int64_t> batch;
   };
-  using LeaningOf = std::function<Leaning(int64_t task)>;
+  using AffinityOf = std::function<Affinity(int64_t task)>;
 
-  // For tasks of another kind or size: what is known of the producers' speeds no longer holds.
-  // Only the first `producers` to have joined get work.
+  // Call when tasks change in kind or size: it forgets the producers' measured speeds. Only the
+  // first `producers` to have joined get work.
   void reconfigure(Prefetch prefetch, int64_t producers = std::numeric_limits<int64_t>::max());
-  // Abandons what is left of the round before. Delivered results keep their slots.
-  void start_round(int64_t tasks, LeaningOf leaning_of = {});
+  // Abandons the rest of the previous round. Delivered results keep their slots.
+  void start_round(int64_t tasks, AffinityOf affinity_of = {});
   void extend_round(int64_t tasks) { round_end_ += tasks; }
 
   void heard(ProducerId producer, const wire::Hello& hello, Seconds time);
-  // Returns a task that `max_deaths` producers have now died with.
+  // Removes a producer. Returns a task on which `max_deaths` producers have now died, if there is
+  // one.
   std::optional<int64_t> lost(ProducerId producer, bool has_died = true);
-  // Its answer was a failure. Returns false if that is to be the task's answer. Otherwise the task
-  // goes to another producer, or after a pause to the same.
+  // Records a failure. Returns false if that is to be the task's final answer. Otherwise the task
+  // goes to another producer, or after a pause to the same one.
   bool failed(wire::LeaseId lease, Seconds time);
-  // Its answer came damaged, so the task is leased again at once.
-  void spoiled(wire::LeaseId lease);
+  // Records that a lease's answer came damaged, so that its task is leased again at once.
+  void corrupted(wire::LeaseId lease);
 
-  // It had no room for the batch after all.
+  // Records that the producer had no room to cache the batch after all.
   void not_kept(int64_t batch, ProducerId producer);
 
   [[nodiscard]] std::optional<Claim> find(wire::LeaseId lease) const;
   // Returns the task if this is its first answer. Any other is to be dropped.
   std::optional<int64_t> answered(wire::LeaseId lease, Seconds time);
 
-  // The next task in order, if it has been answered. It keeps its slot until `release`.
+  // `deliver` returns the next task in order, once it is answered. It keeps its slot until
+  // `release`.
   [[nodiscard]] bool can_deliver() const { return !window_.empty() && window_.front().answered; }
   int64_t deliver();
   void release() { --unreleased_; }
@@ -100,14 +103,14 @@ class Ledger {
     int64_t workers = 1;
     int64_t outstanding = 0;  // Leases that it is thought to be working on.
     bool silent = false;
-    bool benched = false;  // It is beyond the number of producers that get work.
+    bool is_spare = false;  // It gets no work, because of the limit in `reconfigure`.
     Seconds last_heard = 0;
     Seconds last_idle = -1;  // When it last said that it holds no lease.
     Seconds last_granted = -1;
-    Seconds service = 0;  // What one task takes one worker; 0 until it is measured.
+    Seconds service = 0;  // The time that one worker takes for a task; 0 until measured.
 
-    [[nodiscard]] bool gets_work() const { return !silent && !benched; }
-    // Counts one more task, and those ahead of it on each worker.
+    [[nodiscard]] bool gets_work() const { return !silent && !is_spare; }
+    // How many service times a new task would take, counting those queued ahead of it.
     [[nodiscard]] int64_t turns() const { return outstanding / workers + 1; }
   };
   struct Record {
@@ -123,27 +126,28 @@ class Ledger {
     int64_t attempts = 0;
     Seconds last_granted = 0;
     int64_t deaths = 0;
-    std::vector<ProducerId> failers;
+    std::vector<ProducerId> failed_producers;
     Seconds pause_end = 0;
   };
 
   [[nodiscard]] const Slot* open_slot(int64_t position) const;
-  [[nodiscard]] Leaning leaning_at(int64_t position) const;
-  [[nodiscard]] Seconds patience(const Slot* slot, Seconds least) const;
+  [[nodiscard]] Affinity affinity_at(int64_t position) const;
+  [[nodiscard]] Seconds lease_timeout(const Slot* slot, Seconds least) const;
   [[nodiscard]] std::optional<ProducerId> choose(Seconds time,
                                                  const std::vector<ProducerId>& holders,
-                                                 const std::vector<ProducerId>& shunned = {}) const;
+                                                 const std::vector<ProducerId>& avoided = {}) const;
   [[nodiscard]] std::optional<ProducerId> choose_for(int64_t position, Seconds time);
   [[nodiscard]] std::optional<ProducerId> choose_keeper(int64_t batch, Seconds time);
-  void bench_extra_producers();
+  void mark_spare_producers();
   void write_off(Seconds time);
   void retry(Seconds time, std::vector<Grant>& grants);
   Grant lease(int64_t position, ProducerId producer, Seconds time);
 
   Prefetch prefetch_;
   int64_t most_producers_ = std::numeric_limits<int64_t>::max();
-  LeaningOf leaning_of_;
-  std::unordered_map<int64_t, std::vector<ProducerId>> keepers_;  // By batch.
+  AffinityOf affinity_of_;
+  // For each batch, the producers that cache it.
+  std::unordered_map<int64_t, std::vector<ProducerId>> keepers_;
   std::optional<std::pair<int64_t, ProducerId>> last_group_;
   wire::LeaseId first_timed_lease_ = 0;
   std::map<ProducerId, Producer> producers_;

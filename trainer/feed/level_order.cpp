@@ -16,12 +16,12 @@ void LevelOrder::add(const std::vector<std::string>& lists) {
   }
 }
 
-// A topological sort, which is the only one if a single path leads through all the levels.
+// A topological sort, which is unique if a single path leads through all the levels.
 std::optional<std::string> LevelOrder::sort(std::vector<std::string>& levels) const {
   struct Node {
     bool occurs = false;
-    int64_t predecessors = 0;  // That are not placed yet.
-    size_t rank = 0;           // The most levels that occur on a path to it.
+    int64_t predecessors = 0;  // Predecessors that are not placed yet.
+    size_t rank = 0;           // The most occurring levels on any path to this node.
   };
   std::unordered_map<std::string_view, Node> nodes;
   for (const std::string& level : levels) {

@@ -12,11 +12,11 @@ namespace glmfeed::trainer {
 // Each dictionary may list only some of the levels.
 class LevelOrder {
  public:
-  // Takes the lists of a LevelTally's order.
+  // Takes LevelTally::order.
   void add(const std::vector<std::string>& lists);
   [[nodiscard]] bool is_declared() const { return !successors_.empty(); }
 
-  // Sorts the levels. If the lists allow no order of them, or several, it says why instead.
+  // Sorts the levels. If the lists allow no order of them, or several, returns the reason instead.
   [[nodiscard]] std::optional<std::string> sort(std::vector<std::string>& levels) const;
 
  private:

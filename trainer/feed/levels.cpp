@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.hpp"
 #include "data/levels.hpp"
 
 namespace glmfeed::trainer {
@@ -17,8 +18,8 @@ bool is_date_or_amount(std::string_view level) {
          level.find_first_not_of("0123456789-+/.,: TZ%$€£()=\"") == std::string_view::npos;
 }
 
-// One spelling each of yes and no are ordinary levels. But Yes and YES are not two, and no must not
-// follow Yes.
+// Whether the levels should be read as booleans. One spelling each of yes and no may stay a
+// category. But "Yes" and "YES" must not be two levels, and "no" must not sort after "Yes".
 bool are_mixed_truths(const std::vector<std::string>& levels) {
   const auto meaning = [&](bool truth) {
     return std::ranges::count(levels, truth, data::truth_of);
@@ -32,14 +33,14 @@ bool are_mixed_truths(const std::vector<std::string>& levels) {
 
 std::optional<std::string> find_twin_in_case(const std::vector<std::string>& levels) {
   std::unordered_set<std::string> seen;
-  for (std::string level : levels) {
-    for (char& character : level) character = static_cast<char>(std::tolower(character & 0xff));
-    if (!seen.insert(level).second) return level;
+  for (const std::string& level : levels) {
+    if (!seen.insert(lower_case(level)).second) return lower_case(level);
   }
   return std::nullopt;
 }
 
-// By value if all are numbers. A 9.0 beside a 9 is the same level, written by pandas.
+// Sorts by value if all levels are numbers. "9.0" beside "9" is the same level, as pandas writes
+// it.
 void sort_levels(std::vector<std::string>& levels) {
   std::ranges::sort(levels);
   std::vector<std::pair<double, std::string>> by_value;
@@ -110,7 +111,7 @@ data::InputKind LevelMerger::guess_kind(const std::vector<std::string>& levels) 
   const bool are_truths = began_as_truths || (words_ > 0 && are_mixed_truths(levels));
   if (are_truths)
     return data::initials_collide(levels) ? data::InputKind::category : data::InputKind::truth;
-  // Reading truths or numbers will name any stray word.
+  // Reading the column as booleans or numbers will report any stray word.
   return numbers_ >= words_ ? data::InputKind::number : data::InputKind::category;
 }
 

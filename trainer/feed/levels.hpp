@@ -1,4 +1,4 @@
-// Merges what all chunks hold in a column, and settles its kind and levels.
+// Merges the tallies of one column from all chunks, and decides the column's kind and levels.
 #pragma once
 
 #include <unordered_set>
@@ -10,12 +10,12 @@ namespace glmfeed::trainer {
 
 class LevelMerger {
  public:
-  // `path` is for messages. The input must outlive it.
+  // `path` is for messages. The input must outlive the merger.
   LevelMerger(data::Input& input, std::string path, bool for_inspection)
       : input_(input), path_(std::move(path)), for_inspection_(for_inspection) {}
 
-  // Both throw if the column has too many levels, or is an id or a date. For an inspection they
-  // leave its input open instead.
+  // `add` and `settle` throw if the column has too many levels, or looks like an id or a date. In
+  // an inspection they leave the input open instead.
   void add(const wire::LevelTally& tally);
   std::optional<std::string> settle();  // Returns any warning.
   void refuse_if_empty() const;

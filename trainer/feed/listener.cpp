@@ -50,8 +50,9 @@ std::shared_ptr<wire::Strangers> Listener::strangers() const {
 }
 
 int64_t Listener::refused_for_keys() {
-  return user_authenticator ? user_authenticator->refused_for_keys()
-                            : control.rebuffs().for_keys + data.rebuffs().for_keys;
+  return user_authenticator
+             ? user_authenticator->refused_for_keys()
+             : control.handshake_failures().for_keys + data.handshake_failures().for_keys;
 }
 
 }  // namespace glmfeed::trainer

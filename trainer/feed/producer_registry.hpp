@@ -11,8 +11,8 @@
 
 namespace glmfeed::trainer {
 
-// A producer that connects again is a new one, so whatever was sent to a member has reached it
-// or will. Ids count up from 0.
+// A producer that reconnects gets a new id, so whatever was sent to a registered producer has
+// reached it or will. Ids count up from 0.
 class ProducerRegistry {
  public:
   explicit ProducerRegistry(wire::Socket& control) : control_(control) {}
@@ -22,8 +22,8 @@ class ProducerRegistry {
   void remove(ProducerId producer);
 
   void send(ProducerId producer, const Bytes& message);
-  // Unless the producer has it. Those that are not among `live` it may then forget. Returns the
-  // bytes sent.
+  // Sends a broadcast unless the producer has it, and lets the producer forget those whose ids are
+  // not in `live()`. Returns the bytes sent.
   int64_t send_once(ProducerId producer, const wire::Broadcast& broadcast,
                     const std::function<std::vector<int64_t>()>& live);
   void send_to_all(const Bytes& message);

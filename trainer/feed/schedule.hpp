@@ -21,8 +21,8 @@ struct Schedule {
 // Every batch, `passes` times over.
 Schedule all_batches(std::shared_ptr<const data::Catalog> catalog, int64_t passes = 1);
 
-// About `rows` rows, as one run from a random place in each of `runs` equal parts of the data.
-// Scattered so, a sample stands for the whole in whatever order the rows are sorted.
+// About `rows` rows, as one run from a random place in each of `runs` equal parts of the data. Such
+// a sample is representative however the rows are sorted.
 Schedule scattered_sample(std::shared_ptr<const data::Catalog> catalog, int64_t rows, int64_t runs,
                           uint64_t seed);
 

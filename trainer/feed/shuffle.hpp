@@ -6,15 +6,15 @@
 
 namespace glmfeed::trainer {
 
-// A pass goes through windows of batches, and cuts each into minibatches that mix the rows of all
-// its batches. The data is divided into equal stretches, and a window has one batch of each, so it
-// stands for the whole however the rows are sorted. Each stretch is read in order from a random
+// A pass goes through windows of batches, and cuts each window into minibatches that mix the rows
+// of all its batches. The data is divided into equal strata, and a window has one batch from each,
+// so it is representative however the rows are sorted. Each stratum is read in order from a random
 // start, which suits disks and compressed files.
 class Shuffle {
  public:
   struct Window {
     std::vector<int64_t> batches;
-    data::Share share;  // Of its first minibatch.
+    data::Share share;  // The window's first minibatch.
   };
 
   // A window has about `width` batches, or more where a minibatch would not fit.
@@ -22,7 +22,7 @@ class Shuffle {
           int64_t grain, uint64_t seed);
 
   [[nodiscard]] int64_t windows() const { return windows_; }
-  [[nodiscard]] int64_t minibatches() const { return minibatches_; }  // In a pass.
+  [[nodiscard]] int64_t minibatches() const { return minibatches_; }  // In each pass.
   [[nodiscard]] Window window(int64_t pass, int64_t number) const;
   // The batches of all windows of a pass, in their order.
   [[nodiscard]] Schedule schedule(int64_t pass) const;

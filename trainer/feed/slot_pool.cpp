@@ -7,8 +7,8 @@
 
 namespace glmfeed::trainer {
 
-// The free slots. It lives as long as any batch that lies in one.
-class SlotPool::Shelf {
+// The free slots. The list lives as long as any batch that lies in a slot.
+class SlotPool::FreeList {
  public:
   [[nodiscard]] const Descriptor& memory() const { return memory_; }
 
@@ -23,13 +23,13 @@ class SlotPool::Shelf {
 
   std::optional<Slot> take(int64_t most) {
     const std::scoped_lock lock(mutex_);
-    if (!free_.empty()) {  // The latest, which may still be in the processor's cache.
+    if (!free_.empty()) {  // Take the latest, which may still be in the processor's cache.
       Slot slot = std::move(free_.back());
       free_.pop_back();
       return slot;
     }
     if (slot_bytes_ == 0 || count_ >= most) return std::nullopt;
-    ++count_;  // Also if it fails, so that failures are not tried for ever.
+    ++count_;  // Also on failure, so that it is not retried for ever.
     const auto offset = wire::extend_shared_memory(memory_, slot_bytes_);
     auto start = wire::map_shared_memory(memory_, offset.value_or(-1), slot_bytes_);
     if (!offset || !start) return std::nullopt;
@@ -49,7 +49,7 @@ class SlotPool::Shelf {
   Descriptor memory_ = wire::make_shared_memory();
   std::mutex mutex_;
   int64_t slot_bytes_ = 0;
-  int64_t first_offset_ = 0;  // Of the slots of this size.
+  int64_t first_offset_ = 0;  // Where the slots of the current size start.
   int64_t count_ = 0;
   std::vector<Slot> free_;
 };
@@ -59,27 +59,28 @@ std::unique_ptr<SlotPool> SlotPool::try_make(std::shared_ptr<wire::Strangers> st
   pool->strangers_ = std::move(strangers);
   pool->offer_ = {"glmfeed-memory-" + unique_name(), unique_name()};
   pool->listener_ = wire::listen_locally(pool->offer_.socket);
-  pool->shelf_ = std::make_shared<Shelf>();
-  return pool->listener_ && pool->shelf_->memory() ? std::move(pool) : nullptr;
+  pool->free_list_ = std::make_shared<FreeList>();
+  return pool->listener_ && pool->free_list_->memory() ? std::move(pool) : nullptr;
 }
 
 void SlotPool::set_slot_bytes(int64_t bytes) {
-  shelf_->resize((bytes + wire::page_multiple - 1) / wire::page_multiple * wire::page_multiple);
+  free_list_->resize((bytes + wire::page_multiple - 1) / wire::page_multiple * wire::page_multiple);
 }
 
 void SlotPool::update() {
-  constexpr size_t most_knocking = 256;  // Strangers who say nothing must not use up descriptors.
-  for (size_t i = 0; i < most_knocking; ++i) {
+  constexpr size_t most_connecting = 256;  // Silent strangers must not use up our descriptors.
+  for (size_t i = 0; i < most_connecting; ++i) {
     Descriptor socket = wire::accept_locally(listener_);
     if (!socket) break;
     if (strangers_ && !strangers_->admits("a peer", socket.get())) continue;
-    if (knocking_.size() == most_knocking) knocking_.erase(knocking_.begin());
-    knocking_.push_back(std::move(socket));
+    if (connecting_.size() == most_connecting) connecting_.erase(connecting_.begin());
+    connecting_.push_back(std::move(socket));
   }
-  std::erase_if(knocking_, [&](Descriptor& socket) {
+  std::erase_if(connecting_, [&](Descriptor& socket) {
     const std::string greeting = wire::receive_text(socket);
     if (greeting.empty()) return wire::is_closed_by_peer(socket);
-    if (greeting.starts_with(offer_.secret) && wire::send_descriptor(socket, shelf_->memory())) {
+    if (greeting.starts_with(offer_.secret) &&
+        wire::send_descriptor(socket, free_list_->memory())) {
       attachments_.try_emplace(greeting.substr(offer_.secret.size()), std::move(socket));
     }
     return true;
@@ -90,14 +91,14 @@ void SlotPool::update() {
   }
   std::erase_if(loans_, [&](const auto& entry) {
     const bool is_gone = !knows(entry.second.attachment);
-    if (is_gone) shelf_->put(entry.second.slot);
+    if (is_gone) free_list_->put(entry.second.slot);
     return is_gone;
   });
 }
 
 std::optional<wire::SlotPlace> SlotPool::lend(wire::LeaseId lease, const std::string& attachment,
                                               int64_t most_slots) {
-  const std::optional<Slot> slot = knows(attachment) ? shelf_->take(most_slots) : std::nullopt;
+  const std::optional<Slot> slot = knows(attachment) ? free_list_->take(most_slots) : std::nullopt;
   if (!slot) return std::nullopt;
   loans_[lease] = {*slot, attachment};
   return slot->place;
@@ -107,7 +108,9 @@ Bytes SlotPool::take_back(wire::LeaseId lease) {
   const auto node = loans_.extract(lease);
   if (node.empty()) return {};
   const Slot& slot = node.mapped().slot;
-  const auto give_back = [shelf = shelf_, slot](const void* /*start*/) { shelf->put(slot); };
+  const auto give_back = [free_list = free_list_, slot](const void* /*start*/) {
+    free_list->put(slot);
+  };
   return {std::shared_ptr<const void>(slot.start.get(), give_back), slot.start.get(),
           slot.place.bytes};
 }

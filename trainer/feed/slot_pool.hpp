@@ -15,13 +15,13 @@ namespace glmfeed::trainer {
 // fails, a batch simply goes through the socket.
 class SlotPool {
  public:
-  // Null if this system has no such memory. With `strangers`, only this user may attach.
+  // Returns null if this system has no such memory. With `strangers`, only this user may attach.
   static std::unique_ptr<SlotPool> try_make(std::shared_ptr<wire::Strangers> strangers = nullptr);
 
   [[nodiscard]] const wire::MemoryOffer& offer() const { return offer_; }
-  // Slots of another size go back to the system, as they come free.
+  // Slots of any other size are returned to the system as they come free.
   void set_slot_bytes(int64_t bytes);
-  // Takes in producers that have knocked, and takes back the slots of those that have gone.
+  // Attaches the producers that have connected, and takes back the slots of those that have gone.
   void update();
   [[nodiscard]] bool knows(const std::string& attachment) const {
     return attachments_.contains(attachment);
@@ -42,13 +42,13 @@ class SlotPool {
     Slot slot;
     std::string attachment;
   };
-  class Shelf;
+  class FreeList;
 
   wire::MemoryOffer offer_;
   Descriptor listener_;
   std::shared_ptr<wire::Strangers> strangers_;
-  std::shared_ptr<Shelf> shelf_;
-  std::vector<Descriptor> knocking_;
+  std::shared_ptr<FreeList> free_list_;
+  std::vector<Descriptor> connecting_;
   std::map<std::string, Descriptor> attachments_;
   std::map<wire::LeaseId, Loan> loans_;
 };

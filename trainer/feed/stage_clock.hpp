@@ -1,4 +1,4 @@
-// Shares a run's time out among the stages that its batches wait in.
+// Attributes a run's time to the stages that its batches wait in, to find the bottleneck.
 #pragma once
 
 #include "trainer/feed/stats.hpp"

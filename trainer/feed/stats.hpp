@@ -30,45 +30,45 @@ struct ProducerStats {
   std::string name;
   int64_t batches = 0;
   int64_t bytes = 0;
-  Seconds busy = 0;  // Making or summing those batches.
+  Seconds busy = 0;  // The time spent making or summing those batches.
 
   [[nodiscard]] Seconds seconds_per_batch() const {
     return batches > 0 ? busy / static_cast<double>(batches) : 0;
   }
 };
 
-// Of the work that producers did with --compute producer.
+// Counts of the work that producers do with `compute=producer`.
 struct SumStats {
   int64_t answers = 0;
   int64_t cache_hits = 0;
-  int64_t bytes = 0;         // Of the sums, which count among the bytes received.
-  int64_t row_bytes = 0;     // Of the rows that they stand for.
-  int64_t saved_bytes = 0;   // By --top-k or --random-k.
-  int64_t weight_bytes = 0;  // Sent, with the queries.
+  int64_t bytes = 0;         // The size of the sums, which FeedStats::bytes includes.
+  int64_t row_bytes = 0;     // The size of the rows that were summed.
+  int64_t saved_bytes = 0;   // Saved by `top_k` or `random_k`.
+  int64_t weight_bytes = 0;  // The coefficients and queries that were sent.
 };
 
 struct FeedStats {
-  int64_t batches = 0;  // Received and used. Duplicates count only below.
+  int64_t batches = 0;  // Received and used. Duplicates are not included.
   int64_t bytes = 0;
-  int64_t shared_bytes = 0;  // Of those, what came through shared memory,
-  int64_t socket_bytes = 0;  // and what the rest took on the wire, with headers.
+  int64_t shared_bytes = 0;  // The part of `bytes` that came through shared memory.
+  int64_t socket_bytes = 0;  // What the rest took on the socket, with headers.
   int64_t decoded_chunks = 0;
   int64_t retries = 0;
   int64_t duplicates = 0;
   int64_t malformed = 0;
-  int64_t refused = 0;  // Connections, for their keys.
+  int64_t refused = 0;  // Connections refused for their keys or their user.
   Seconds starved = 0;
-  int64_t prefetch = 0;  // The most slots, and the most workers, at any one time.
+  int64_t prefetch = 0;  // The peak number of slots, as `workers` is of workers.
   int64_t workers = 0;
-  int64_t absent_chunks = 0;  // Each once, however many passes there were.
+  int64_t absent_chunks = 0;  // Each counts once, however many passes there were.
   SumStats sums;
   std::vector<ProducerStats> producers;
   StageTimes held_by;  // Which stage the run was waiting for, and how long.
 
-  // Counts an answer that is used, which took so many bytes on the socket.
+  // Counts an answer that is used. `message_bytes` is its size on the socket.
   void add(const wire::Answer& answer, ProducerStats& producer, int64_t message_bytes);
 
-  // Leaves out what was prefetched past the end of a run, from every figure in proportion.
+  // Discounts what was prefetched past the end of a run, by scaling every figure in proportion.
   void count_only(int64_t used_batches, int64_t used_bytes);
 };
 

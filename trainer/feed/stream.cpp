@@ -11,7 +11,7 @@ namespace {
 int64_t choose_window(const StreamOptions& options, const data::Catalog& catalog) {
   if (options.window > 0) return options.window;
   const int64_t bytes = std::max<int64_t>(1, catalog.largest_batch_bytes());
-  // Stretches that are read side by side each keep a chunk decoded.
+  // Each stratum of the shuffle keeps one chunk decoded, so chunked data gets a narrower window.
   const int64_t most = catalog.largest_group() > 1 ? 16 : 256;
   return std::clamp<int64_t>(128 * mebibyte / bytes, 2, most);
 }
@@ -42,12 +42,12 @@ void Stream::seek(Place place) {
     epochs_ = make_epochs(feed_, options_, window_, place_);
   }
   sweep_.reset();
-  mixing_.clear();
-  coming_.clear();
+  current_window_.clear();
+  next_window_.clear();
   if (place.batch > 0 && place.batch >= batches()) seek({place.epoch + 1, 0});
 }
 
-// Producers pause between two sweeps, so one goes through several epochs if those are short.
+// Producers idle between two sweeps, so one sweep covers several epochs if they are short.
 void Stream::start(int64_t end_epoch) {
   constexpr int64_t enough_batches = 4096;
   seek(place_);
@@ -78,33 +78,33 @@ data::Batch Stream::fetch() {
   return batch;
 }
 
-data::Block Stream::next_mixed() {
+data::Block Stream::next_shuffled() {
   const int64_t number = place_.batch % window_;
   const int64_t first = place_.batch - number;
   const auto take = [&] {
-    const data::Batch batch = fetch();  // Shared memory is too little for two windows.
-    coming_.push_back(only_block(batch.is_shared ? batch.in_own_memory() : batch));
+    const data::Batch batch = fetch();  // Copied, since shared memory is too small for two windows.
+    next_window_.push_back(only_block(batch.is_shared ? batch.in_own_memory() : batch));
   };
-  if (number == 0) mixing_.clear();
-  if (mixing_.empty()) {
+  if (number == 0) current_window_.clear();
+  if (current_window_.empty()) {
     const int64_t count = std::min(window_, batches() - first);
-    while (std::ssize(coming_) < count) take();
-    mixing_.assign(coming_.begin(), coming_.begin() + count);
-    coming_.erase(coming_.begin(), coming_.begin() + count);
+    while (std::ssize(next_window_) < count) take();
+    current_window_.assign(next_window_.begin(), next_window_.begin() + count);
+    next_window_.erase(next_window_.begin(), next_window_.begin() + count);
   }
-  if (!sweep_.value().is_done() && std::ssize(coming_) < window_) take();
+  if (!sweep_.value().is_done() && std::ssize(next_window_) < window_) take();
 
   std::vector<int64_t> starts{0};
-  for (const data::Block& block : mixing_) starts.push_back(starts.back() + block.rows);
-  if (mixing_[number].rows == 0) return {};
+  for (const data::Block& block : current_window_) starts.push_back(starts.back() + block.rows);
+  if (current_window_[number].rows == 0) return {};
   const EpochOptions& own = options_.epochs;
-  const Permutation mixed(starts.back(), random_bits(random_bits(~own.seed, place_.epoch),
-                                                     first * own.world_size + own.rank));
+  const Permutation permutation(starts.back(), random_bits(random_bits(~own.seed, place_.epoch),
+                                                           first * own.world_size + own.rank));
   std::vector<data::RowOf> rows;
   for (int64_t i = starts[number]; i < starts[number + 1]; ++i) {
-    const int64_t row = mixed(i);
+    const int64_t row = permutation(i);
     const int64_t from = std::ranges::upper_bound(starts, row) - starts.begin() - 1;
-    rows.push_back({&mixing_[from], row - starts[from]});
+    rows.push_back({&current_window_[from], row - starts[from]});
   }
   return data::gather_rows(rows);
 }
@@ -115,7 +115,7 @@ std::optional<data::Block> Stream::next(int64_t end_epoch) {
       start(end_epoch);
     data::Block block;
     try {
-      block = options_.shuffle == Shuffling::rows ? next_mixed() : only_block(fetch());
+      block = options_.shuffle == Shuffling::rows ? next_shuffled() : only_block(fetch());
     } catch (...) {
       sweep_.reset();
       throw;

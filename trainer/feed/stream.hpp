@@ -1,4 +1,4 @@
-// Hands the feed's batches to a loop of the caller's own, from any place in any epoch.
+// Hands the feed's batches to the caller's own training loop, from any place in any epoch.
 #pragma once
 
 #include <deque>
@@ -17,16 +17,17 @@ constexpr std::array<std::string_view, 3> names_of(Shuffling /*tag*/) {
 struct StreamOptions {
   EpochOptions epochs;
   Shuffling shuffle = Shuffling::none;
-  int64_t window = 0;  // The batches whose rows are mixed. 0: by their size.
+  // How many batches have their rows shuffled together. If 0, it follows their size.
+  int64_t window = 0;
 };
 
 class Stream {
  public:
-  // Of the next batch. After an epoch's last, that is the start of the next.
+  // The position of the next batch. After an epoch's last batch, it is the start of the next epoch.
   struct Place {
     int64_t epoch = 0;
     int64_t batch = 0;
-    bool has_format_1_cuts = false;  // As in EpochOptions, until that epoch ends.
+    bool has_format_1_cuts = false;  // See EpochOptions. It lasts until this epoch ends.
   };
 
   // The feed must be open, and have no cache.
@@ -36,27 +37,27 @@ class Stream {
   [[nodiscard]] int64_t window() const { return window_; }
   [[nodiscard]] Place place() const { return place_; }
   void seek(Place place);
-  // The next rows in the manifest's tensors, or nothing from `end_epoch` on. They hold up no other
-  // batch, and nobody else has their memory. If it throws, the next call tries the same batch
-  // again.
+  // The next rows, in the manifest's tensors, or nothing from `end_epoch` on. The caller may keep
+  // them without blocking other batches, and nobody else has their memory. After an exception, the
+  // next call tries the same batch again.
   std::optional<data::Block> next(int64_t end_epoch);
 
  private:
   void start(int64_t end_epoch);
   data::Batch fetch();
-  data::Block next_mixed();
+  data::Block next_shuffled();
 
   Feed& feed_;
   StreamOptions options_;
   int64_t window_;
   Place place_;
-  Epochs epochs_;  // Of that place.
+  Epochs epochs_;  // Cut as `place_` requires.
   std::optional<Feed::Sweep> sweep_;
   int64_t sweep_end_epoch_ = 0;
-  std::deque<size_t> piece_counts_;  // Of the batches that the sweep has still to bring.
-  // The next window fills while one is handed out, so that producers never stand still.
-  std::vector<data::Block> mixing_;
-  std::deque<data::Block> coming_;
+  std::deque<size_t> piece_counts_;  // The slices in each batch that the sweep has yet to bring.
+  // The next window fills while the current one is handed out, so that producers never idle.
+  std::vector<data::Block> current_window_;
+  std::deque<data::Block> next_window_;
 };
 
 }  // namespace glmfeed::trainer

@@ -1,4 +1,4 @@
-// The tasks of a round, which may grow by series while it runs.
+// The tasks of a round, to which series of tasks may be added while it runs.
 #pragma once
 
 #include <deque>
@@ -11,7 +11,7 @@ namespace glmfeed::trainer {
 struct Series {
   int64_t tasks = 0;
   std::function<wire::Task(int64_t)> task;  // Called on the exchange's thread.
-  std::vector<std::shared_ptr<const wire::Broadcast>> broadcasts;  // Those that its tasks name.
+  std::vector<std::shared_ptr<const wire::Broadcast>> broadcasts;  // Those that the tasks name.
 };
 
 class TaskQueue {
@@ -23,7 +23,7 @@ class TaskQueue {
   [[nodiscard]] wire::Task task(int64_t number) const;
   [[nodiscard]] const std::vector<std::shared_ptr<const wire::Broadcast>>& broadcasts_of(
       int64_t number) const;
-  // Of the tasks that are not finished.
+  // The ids of the broadcasts that unfinished series name, in ascending order.
   [[nodiscard]] std::vector<int64_t> broadcast_ids() const;
 
  private:

@@ -104,7 +104,7 @@ TEST_CASE("The rate grows with the producers, and a slow one costs little") {
 
 TEST_CASE("The tasks of a group go to one producer, until it is lost") {
   trainer::Ledger ledger({5, 5});
-  ledger.start_round(9, [](int64_t task) { return trainer::Ledger::Leaning{task / 3}; });
+  ledger.start_round(9, [](int64_t task) { return trainer::Ledger::Affinity{task / 3}; });
   for (const trainer::ProducerId producer : {0, 1}) ledger.heard(producer, idle, 0);
   std::vector<trainer::ProducerId> chosen;
   for (const trainer::Ledger::Grant& grant : ledger.grant(0)) chosen.push_back(grant.producer);
@@ -118,7 +118,7 @@ TEST_CASE("A batch goes back to its keeper, until another would be done much soo
   trainer::Ledger ledger({8, 8});
   const auto producers_for = [&](const std::vector<int64_t>& batches) {
     ledger.start_round(std::ssize(batches), [=](int64_t task) {
-      return trainer::Ledger::Leaning{{}, batches[task]};
+      return trainer::Ledger::Affinity{{}, batches[task]};
     });
     std::vector<trainer::ProducerId> chosen;
     for (const trainer::Ledger::Grant& grant : ledger.grant(0)) {

@@ -27,8 +27,9 @@ class Simulation {
   }
 
   // Returns the tasks in the order of their delivery, as their answers name them.
-  std::vector<int64_t> run_round(int64_t tasks, const trainer::Ledger::LeaningOf& leaning_of = {}) {
-    ledger_.start_round(tasks, leaning_of);
+  std::vector<int64_t> run_round(int64_t tasks,
+                                 const trainer::Ledger::AffinityOf& affinity_of = {}) {
+    ledger_.start_round(tasks, affinity_of);
     ++round_;
     std::vector<int64_t> delivered;
     for (const Seconds deadline = time_ + 3600; std::ssize(delivered) < tasks;) {
@@ -147,12 +148,12 @@ TEST_CASE("Every task is delivered once and in order, under loss, duplication, d
     const auto slots = static_cast<int64_t>(1 + random_bits(seed, 1) % 12);
     const std::vector<Seconds> task_times(1 + random_bits(seed, 2) % 6, 0.02);
     Simulation simulation(seed, slots, task_times, {0.03, 0.1, 0.02, 0.004, 0.004});
-    const auto leaning_of = [&](int64_t task) {
-      return seed % 2 == 0 ? trainer::Ledger::Leaning{}
-                           : trainer::Ledger::Leaning{task / 3, task % 17};
+    const auto affinity_of = [&](int64_t task) {
+      return seed % 2 == 0 ? trainer::Ledger::Affinity{}
+                           : trainer::Ledger::Affinity{task / 3, task % 17};
     };
     for (const int64_t tasks : {60, 1, 40}) {
-      REQUIRE(simulation.run_round(tasks, leaning_of) == in_order(tasks));
+      REQUIRE(simulation.run_round(tasks, affinity_of) == in_order(tasks));
     }
     retries += simulation.retries();
   }
@@ -168,8 +169,8 @@ TEST_CASE("Without faults nothing is made twice, and producers add up") {
 
 TEST_CASE("Keeping batches with their producers lets no slow one hold up the rest") {
   Simulation simulation(1, 16, {0.01, 0.01, 0.01, 0.1}, {});
-  const auto leaning_of = [](int64_t task) { return trainer::Ledger::Leaning{{}, task % 100}; };
-  REQUIRE(simulation.run_round(3000, leaning_of) == in_order(3000));
+  const auto affinity_of = [](int64_t task) { return trainer::Ledger::Affinity{{}, task % 100}; };
+  REQUIRE(simulation.run_round(3000, affinity_of) == in_order(3000));
   CHECK(simulation.time() < 1.4 * 3000 * 0.01 / 3);
 }
 

@@ -22,7 +22,7 @@ bool is_marker(std::string_view name) {
   return name.ends_with("_$folder$") || std::ranges::any_of(starts, is_start);
 }
 
-// A partition's key may start with an underscore.
+// Whether a name is hidden by a leading underscore. A partition's key=value may start with one.
 bool is_set_aside(std::string_view name) {
   return name.starts_with('_') && name.find('=') == name.npos;
 }
@@ -33,11 +33,11 @@ bool lies_in(const std::string& path, const std::string& folder) {
 
 }  // namespace
 
-// Links wait until all else is found, so a file that has several names keeps its own, and with
-// that the keys of its partition.
-class Root::Walk {
+// Links are followed last, so a file with several names is listed under its real path, which holds
+// the keys of its partition.
+class Root::Expansion {
  public:
-  Walk(const Root& root, const std::function<bool(const std::string&)>& is_data)
+  Expansion(const Root& root, const std::function<bool(const std::string&)>& is_data)
       : root_(root), is_data_(is_data), lakes_(root) {}
 
   void add(const std::string& name) {
@@ -46,7 +46,7 @@ class Root::Walk {
     }
     const size_t before = starts_.size();
     for (const std::string& path : root_.match(name)) {
-      if (!passes_over(name, path)) start(path, Origin::glob);
+      if (!skips(name, path)) start(path, Origin::glob);
     }
     if (starts_.size() == before) throw input_error("{}: no file matches", name);
   }
@@ -85,32 +85,32 @@ class Root::Walk {
     std::vector<std::string> files;
   };
 
-  // Whether this member of a folder is no data, whatever it holds.
-  bool passes_over(const fs::path& member) {
+  // Whether this member of a folder is skipped for its name alone.
+  bool skips(const fs::path& member) {
     const std::string name = member.filename();
     if (name.starts_with('.') || is_marker(name)) return true;
     if (is_set_aside(name)) root_.leave_out(member, "the name starts with _");
     return is_set_aside(name);
   }
 
-  // A glob passes over what a folder would, unless it spells out the start of such a name.
-  bool passes_over(const fs::path& pattern, const fs::path& match) {
+  // A glob skips what a folder would, unless it spells out the start of such a name.
+  bool skips(const fs::path& pattern, const fs::path& match) {
     fs::path member;
     auto part = pattern.begin();
     for (auto step = match.begin(); step != match.end() && part != pattern.end(); ++step, ++part) {
       member /= *step;
-      if (part->string().find_first_of("*?[") == 0 && passes_over(member)) return true;
+      if (part->string().find_first_of("*?[") == 0 && skips(member)) return true;
     }
     return false;
   }
 
   void start(const std::string& path, Origin origin) {
-    if (root_.kind(path) == Kind::absent) root_.miss(path);
+    if (root_.kind(path) == Kind::absent) root_.throw_not_found(path);
     starts_.push_back({path});
-    reach({path, origin, starts_.size() - 1});
+    enqueue({path, origin, starts_.size() - 1});
   }
 
-  void reach(const Entry& entry) {
+  void enqueue(const Entry& entry) {
     const bool is_link = root_.in_memory(entry.path) == nullptr && root_.is_link(entry.path);
     is_link ? links_.push_back(entry) : visit(entry);
   }
@@ -137,7 +137,7 @@ class Root::Walk {
     }
     for (const std::string& name : members) {
       const fs::path member = fs::path(folder.path) / name;
-      if (!passes_over(member)) reach({member, Origin::folder, folder.start});
+      if (!skips(member)) enqueue({member, Origin::folder, folder.start});
     }
   }
 
@@ -150,7 +150,7 @@ class Root::Walk {
   void add_file(const Entry& file) {
     const bool is_in_memory = root_.in_memory(file.path) != nullptr;
     if (!is_in_memory && is_repeat(file, root_.canonical(file.path))) return;
-    // The folder of a member has been looked at.
+    // A folder's members were checked along with the folder.
     if (file.origin != Origin::folder || root_.is_link(file.path)) check_lake(file);
     starts_[file.start].has_data = true;
     files_.emplace_back(file.start, file.path);
@@ -187,22 +187,22 @@ class Root::Walk {
   std::deque<Entry> links_;
   std::unordered_map<std::string, Entry> seen_;     // By canonical path.
   std::map<std::string, Vouched> vouched_;          // By the table's folder.
-  std::vector<std::pair<size_t, fs::path>> files_;  // Each with its start.
+  std::vector<std::pair<size_t, fs::path>> files_;  // Each with its index in `starts_`.
 };
 
 std::vector<std::string> Root::expand(
     const std::vector<std::string>& names,
     const std::function<bool(const std::string&)>& is_data) const {
-  // A shell has expanded the glob, if markers come among other names.
+  // If markers come among other names, a shell has expanded a glob, and they are skipped.
   const auto names_marker = [](const std::string& name) {
     return is_marker(fs::path(name).filename().string());
   };
   const bool has_others = !std::ranges::all_of(names, names_marker);
-  Walk walk(*this, is_data);
+  Expansion expansion(*this, is_data);
   for (const std::string& name : names) {
-    if (!has_others || !names_marker(name)) walk.add(name);
+    if (!has_others || !names_marker(name)) expansion.add(name);
   }
-  return std::move(walk).finish();
+  return std::move(expansion).finish();
 }
 
 void Root::leave_out(const std::string& name, std::string_view reason) const {
