@@ -39,7 +39,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
 glmfeed_layer(base base PRIVATE FastFloat::fast_float PkgConfig::packing PkgConfig::unicode
-  ${CMAKE_DL_LIBS})
+  msgpack_headers ${CMAKE_DL_LIBS})
 target_link_libraries(glmfeed_base PUBLIC fmt::fmt Threads::Threads)
 glmfeed_layer(data data USES base)
 glmfeed_layer(design design USES data)
@@ -49,7 +49,7 @@ glmfeed_layer(producer producer USES wire PRIVATE FastFloat::fast_float PkgConfi
 glmfeed_layer(feed trainer/feed USES wire)
 glmfeed_layer(family trainer/family USES design)
 glmfeed_layer(query trainer/query USES family wire PRIVATE nlohmann_json::nlohmann_json)
-glmfeed_layer(model trainer/model USES query PRIVATE PkgConfig::chunks nlohmann_json::nlohmann_json)
+glmfeed_layer(model trainer/model USES query PRIVATE PkgConfig::zip nlohmann_json::nlohmann_json)
 glmfeed_layer(reference trainer/backend/reference USES query)
 glmfeed_layer(cpu trainer/backend/cpu USES query PRIVATE PkgConfig::hwy)
 glmfeed_layer(device trainer/backend/device USES reference cpu PRIVATE ${CMAKE_DL_LIBS})

@@ -129,7 +129,7 @@ def test_a_producer_without_checksums_is_refused_where_they_are_asked_for(glmfee
 def test_a_producer_that_cannot_sum_is_refused_where_producers_compute(glmfeed):
     port = free_port()
     start_fit(glmfeed, port, "--compute", "producer")
-    assert "--compute producer" in serve(port, lambda frames: [frames])["refusal"]
+    assert "[[compute=producer]]" in serve(port, lambda frames: [frames])["refusal"]
 
 
 @pytest.mark.parametrize(("failures", "code"), [(3, 0), (10**6, 1)])
