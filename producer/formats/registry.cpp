@@ -69,7 +69,7 @@ bool has_named_columns(const Format& format) {
   return format.name == "csv" || format.name == "parquet" || format.name == "table";
 }
 
-// Throws at a flag that this format would ignore.
+// Throws if the data set gives a field that this format would ignore.
 void refuse_unused_flags(const Format& format, const data::Dataset& dataset,
                          const std::string& path) {
   const bool is_table = has_named_columns(format);
@@ -121,8 +121,8 @@ void check_served(const data::Dataset& dataset, const Root& root) {
   }
 }
 
-// The comma of --na-values -99,9 parts two marks, but where numbers have one, a single mark may be
-// meant.
+// A comma separates the items of `na_values`. In data with decimal commas, -99,9 is ambiguous: it
+// may also mean the single value -99.9.
 void refuse_split_number(const std::vector<std::string>& marks, const data::Manifest& manifest) {
   const auto is_split = [](const std::string& whole, const std::string& fraction) {
     return whole.find_first_not_of("-0123456789") == std::string::npos &&
@@ -168,11 +168,11 @@ data::Manifest describe(const data::Dataset& dataset, const Root& roots) {
       return describe_as(format_named(path.substr(0, path.find(':'))), dataset, dataset.paths,
                          root);
     }
-    static_cast<void>(root.url_of(path));  // It refuses a URL with a secret before it is shown.
+    static_cast<void>(root.url_of(path));  // Throws before a URL with a secret can be printed.
   }
   for (const std::string& name : side_tables_of(dataset)) {
     if (root.in_memory(name) != nullptr || !root.is_file(name)) continue;
-    // It refuses a part of a Delta, Iceberg or Hudi table.
+    // Throws if the file is part of a Delta, Iceberg or Hudi table.
     static_cast<void>(root.expand({name}, [](const std::string& /*path*/) { return true; }));
   }
   if (dataset.spikes) return describe_as(format_named("spikes"), dataset, dataset.paths, root);
@@ -181,8 +181,8 @@ data::Manifest describe(const data::Dataset& dataset, const Root& roots) {
     const Format* own = format_of_file(path, root);
     return given == nullptr ? own != nullptr : own == given || own == nullptr;
   });
-  // A Delta table has its partition keys only in its paths. They are columns, as if its folder
-  // were named.
+  // A Delta table stores its partition keys only in its paths. Adding its folder to the named paths
+  // makes those keys columns.
   data::Dataset named = dataset;
   for (const std::string& folder : root.found().delta_tables) named.paths.push_back(folder);
   return describe_as(given != nullptr ? *given : common_format(files, root), named, files, root);

@@ -1,16 +1,16 @@
-// Finds the format of a data set, and has it describe or open the data.
+// Detects the format of a data set, and dispatches to that format's reader.
 #pragma once
 
 #include "producer/formats/source.hpp"
 
 namespace glmfeed::producer {
 
-// The values of --format.
+// The values that `format` accepts.
 std::vector<std::string> file_format_names();
 
 data::Manifest describe(const data::Dataset& dataset, const Root& roots);
 
-// By the format that the manifest names. The catalog must outlive it.
+// Opens a source of the format that the manifest names. The catalog must outlive the source.
 std::unique_ptr<Source> open_any(const data::Dataset& dataset, const data::Catalog& catalog,
                                  const Root& root);
 

@@ -1,4 +1,4 @@
-// What every format provides: a manifest for a data set, and then any batch of it.
+// The interface of a format: it describes a data set in a manifest, and then reads any batch.
 #pragma once
 
 #include <memory>
@@ -14,7 +14,7 @@
 
 namespace glmfeed::producer {
 
-// Random access, from any number of threads. The catalog must outlive it.
+// Reads batches in any order, from any number of threads. The catalog must outlive the source.
 class Source {
  public:
   Source() = default;
@@ -25,7 +25,8 @@ class Source {
   // Fills in the blocks and origins of a batch whose slice and schema are set and valid.
   virtual void read(data::Batch& batch) const = 0;
 
-  // For text, and for the levels of a table. A packed file is one chunk, which can take long.
+  // Scans a chunk for the positions of its text rows, and for a table's levels. A packed file (see
+  // TextFile) is a single chunk, which can take long.
   [[nodiscard]] virtual wire::TextIndex index(const wire::TextChunk& /*chunk*/,
                                               const std::stop_token& /*stop*/) const {
     throw run_error("this format has no index");
@@ -59,9 +60,9 @@ Format memory_table_format();
 Format parquet_format();
 Format libsvm_format();
 Format synthetic_format();
-// The batches of the root's function.
+// Serves the batches of a caller's function, `Root::function()`.
 Format external_format();
-// A recording of spikes, in any of its own file formats. It is given the paths unexpanded.
+// Reads spike times from any of their file formats. Its `describe` gets the paths unexpanded.
 Format spikes_format();
 
 }  // namespace glmfeed::producer

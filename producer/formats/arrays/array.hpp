@@ -1,4 +1,4 @@
-// One stored array, read by rows along its first axis.
+// The interface of one stored array (npy, Zarr or in memory), read by rows along its first axis.
 #pragma once
 
 #include <memory>
@@ -18,21 +18,21 @@ class Array {
   virtual ~Array() = default;
 
   [[nodiscard]] const data::FileEntry& entry() const { return entry_; }
-  [[nodiscard]] const data::TensorType& type() const { return type_; }  // It has no name.
+  [[nodiscard]] const data::TensorType& type() const { return type_; }  // Its name is empty.
 
-  // Little-endian rows in C order, which are a view of the file wherever it stores them so. It adds
-  // to the batch's counts of chunks, and says if the memory is lent.
+  // Returns little-endian rows in C order, without a copy if they are stored that way. Updates the
+  // batch's counts of chunks, and its `is_lent`.
   [[nodiscard]] virtual data::Tensor read(int64_t first_row, int64_t rows,
                                           data::Batch& batch) const = 0;
   [[nodiscard]] virtual std::optional<std::string> warning() const { return std::nullopt; }
-  // Of which its items are the positions, if they are.
+  // For a categorical array, the levels that its codes index.
   [[nodiscard]] virtual std::optional<std::vector<std::string>> levels() const {
     return std::nullopt;
   }
   [[nodiscard]] virtual int64_t sparse_values() const { return 0; }
 
  protected:
-  // Throws unless the shape is that of rows within the limits.
+  // Sets the entry and the type. Throws for a scalar, and for rows that are empty or too wide.
   void describe(data::FileEntry entry, data::DType dtype, const std::vector<int64_t>& shape,
                 data::Layout layout = data::Layout::dense);
   [[nodiscard]] data::Tensor dense_rows(int64_t rows, Bytes values) const {
@@ -44,10 +44,11 @@ class Array {
   data::TensorType type_;
 };
 
-// Of any kind. The entry needs only its path. Any digest in it is checked before a row is read.
+// Opens an array of any kind. `entry` needs only a path; its digest, if any, is checked before a
+// row is read.
 std::unique_ptr<Array> open_array(const Root& root, const data::FileEntry& entry);
 
-// The item must outlive it.
+// The item must outlive the array.
 std::unique_ptr<Array> open_memory_array(const std::string& name, const MemoryItem& item);
 
 // Reverses the bytes of each item.

@@ -13,7 +13,7 @@
 namespace glmfeed::producer {
 namespace {
 
-// Arrays that differ in dtype travel as float64.
+// Adds a tensor that concatenates the arrays at `paths`. If their dtypes differ, it is float64.
 void describe_tensor(std::string_view name, const std::vector<std::string>& paths, const Root& root,
                      data::Manifest& manifest, std::vector<data::FileEntry>& entries) {
   data::TensorType& type = manifest.schema.emplace_back();
@@ -62,7 +62,7 @@ void check_lengths(const data::Manifest& manifest, const std::vector<data::FileE
   }
 }
 
-// A folder, glob or group may hold the labels beside the features.
+// Removes the labels from `paths`, since a folder, glob or group may hold them beside the features.
 std::vector<std::string> without(std::vector<std::string> paths,
                                  const std::vector<std::string>& labels, const Root& root) {
   std::unordered_set<std::string> unwanted;
@@ -74,7 +74,7 @@ std::vector<std::string> without(std::vector<std::string> paths,
   return paths;
 }
 
-// Within a Zarr group, --features and --target each name an array.
+// Within a Zarr group, `features` and `target` each name an array.
 void choose_in_groups(const data::Dataset& dataset, const Root& root,
                       std::vector<std::string>& features, std::vector<std::string>& labels) {
   const bool names_arrays = !dataset.for_model;
@@ -127,7 +127,7 @@ void describe_row_input(const data::Input& input, const std::vector<std::string>
   manifest.inputs.push_back(input);
 }
 
-// Unless the rows are given, batches hold whole chunks or divide one, where that is near in size.
+// Unless `batch_rows` is given, rounds it down to a multiple of a chunk's rows, or a near divisor.
 int64_t choose_batch_rows(const data::Dataset& dataset, const data::Manifest& manifest) {
   const int64_t rows = manifest.dense_batch_rows(dataset);
   const int64_t chunk_rows = manifest.files[0].chunk_rows;

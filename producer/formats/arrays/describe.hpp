@@ -1,4 +1,4 @@
-// The manifest of arrays: which of them play which role, and batches that follow their chunks.
+// Builds the manifest of arrays: their roles, and batches aligned with their chunks.
 #pragma once
 
 #include "data/manifest.hpp"

@@ -1,4 +1,4 @@
-// Arrays and CSR matrices in memory, as the source of arrays reads them.
+// Presents a caller's dense array or CSR matrix in memory as an Array.
 #include "base/error.hpp"
 #include "data/rows.hpp"
 #include "producer/formats/arrays/array.hpp"

@@ -45,7 +45,7 @@ std::vector<int64_t> c_positions(const std::vector<int64_t>& row_shape) {
   return positions;
 }
 
-// Copies columns that lie one after the other into their places in rows.
+// Transposes contiguous `columns` into their `positions` in rows of `width` items.
 template <size_t item_bytes>
 void scatter(std::span<const Bytes> columns, const int64_t* positions, int64_t width,
              std::byte* out) {

@@ -1,4 +1,4 @@
-// NumPy's npy files.
+// Reads NumPy's npy files.
 #pragma once
 
 #include "producer/formats/arrays/array.hpp"
@@ -7,11 +7,11 @@ namespace glmfeed::producer {
 
 bool is_npy_name(const std::string& path);
 
-// Checks that the file is whole. It is opened anew for each read, so there may be any number.
-// The entry needs only its path. Reads throw unless the file has any digest that it gives.
+// Throws if the file is truncated. Each read reopens it, so arrays hold no file descriptors.
+// `entry` needs only a path; if it has a digest, reads throw unless the file matches.
 std::unique_ptr<Array> open_npy(const Root& root, data::FileEntry entry);
 
-// All of one file, as a dense tensor.
+// Reads a whole file as a dense tensor.
 data::Tensor read_whole_npy(const Root& root, const std::string& path);
 
 }  // namespace glmfeed::producer

@@ -1,5 +1,5 @@
-// The source of arrays: features from some and, with --labels, targets from others. Each may be an
-// npy file, a Zarr array, or in memory.
+// The source of arrays: features from some, and targets from those that `labels` names. Each may be
+// an npy file, a Zarr array, or in memory.
 #include "producer/formats/source.hpp"
 
 #include <algorithm>
@@ -106,7 +106,7 @@ class ArraySource final : public Source {
   }
 
  private:
-  // A model that was fitted on a table brings its marks of a missing value.
+  // Sets the values in `na_values` to NaN. Arrays have those only from a model fitted on a table.
   void apply_marks(data::Tensor& tensor) const {
     if (tensor.dtype == data::DType::float32) return mark_as<float>(tensor);
     if (tensor.dtype == data::DType::float64) return mark_as<double>(tensor);

@@ -1,4 +1,4 @@
-// Reads typed cells as numbers or as levels, as their text in a CSV file would be read.
+// Converts typed cells to numbers or levels, by the same rules as their text in a CSV file.
 #pragma once
 
 #include <optional>
@@ -7,7 +7,7 @@
 
 namespace glmfeed::producer {
 
-// The same cells as text: numbers are spelled as pandas writes them.
+// Converts cells to text, spelling numbers as pandas writes them.
 Cells as_text(Cells cells);
 
 // The level that a cell's text stands for.

@@ -1,4 +1,4 @@
-// One file of a table whose columns have types and are stored apart, in memory or as Parquet.
+// The interface of a table that is stored by typed columns, in memory or as Parquet.
 #pragma once
 
 #include <memory>
@@ -13,30 +13,30 @@ namespace glmfeed::producer {
 // An empty column has no type, since all its cells are missing.
 enum class ColumnKind { empty, truth, number, text, unsupported };
 
-// Of an ordered dictionary. Parquet loses the order if its writer stores the plain values.
+// Whether a column is an ordered dictionary. Parquet loses the order if it stores plain values.
 enum class ColumnOrder { none, lost, stored };
 
 struct Column {
   std::string name;
   ColumnKind kind = ColumnKind::number;
   std::string type;          // As its format names it, for messages.
-  bool is_category = false;  // The file says so, whatever its cells look like.
-  bool is_aside = false;     // Such as an index, which is used only where it is named.
+  bool is_category = false;  // Declared by the file, whatever the cells look like.
+  bool is_aside = false;     // Used only if the user names it, such as a pandas index.
   ColumnOrder order = ColumnOrder::none;
 };
 
 // Consecutive cells of one column. A NaN is missing.
 struct Cells {
   data::DType dtype = data::DType::float64;
-  Bytes values;                // Aligned.
+  Bytes values;                // Aligned for `dtype`.
   std::vector<uint8_t> nulls;  // Empty, or 1 for each number that is missing.
-  // Of text: the values are int32 positions among these, or -1. Some may be unused.
+  // Set only for text, whose `values` are int32 codes into these, or -1. Some may be unused.
   std::shared_ptr<const std::vector<std::string>> levels;
 
   [[nodiscard]] int64_t size() const { return values.size() / data::size_of(dtype); }
 };
 
-// For one thread at a time. It keeps its file open.
+// Reads one column, for one thread at a time. It keeps its file open.
 class ColumnCursor {
  public:
   ColumnCursor() = default;
@@ -44,9 +44,9 @@ class ColumnCursor {
   ColumnCursor& operator=(const ColumnCursor&) = delete;
   virtual ~ColumnCursor() = default;
 
-  // Any rows of the file, but those that follow the last are the cheapest.
+  // Reads any rows, but is fastest when it continues the previous read.
   [[nodiscard]] virtual Cells read(int64_t first_row, int64_t rows) = 0;
-  // Of a column whose order is stored: the dictionaries of these rows, each in its order.
+  // For ColumnOrder::stored: the dictionaries that these rows use, each in its own order.
   [[nodiscard]] virtual std::vector<std::vector<std::string>> dictionaries(int64_t /*first_row*/,
                                                                            int64_t /*rows*/) {
     return {};
@@ -60,7 +60,7 @@ class ColumnFile {
     std::vector<Column> columns;
     int64_t rows = 0;
     int64_t bytes = 0;
-    // Where each group of rows that are decoded together ends. Empty if nothing is decoded.
+    // The end row of each Parquet row group. Empty for a table in memory.
     std::vector<int64_t> group_ends;
   };
 
@@ -70,7 +70,7 @@ class ColumnFile {
   virtual ~ColumnFile() = default;
 
   [[nodiscard]] virtual const Layout& layout() const = 0;
-  // Of a column that is not unsupported.
+  // The column's kind must not be `unsupported`.
   [[nodiscard]] virtual std::unique_ptr<ColumnCursor> open(int64_t column) const = 0;
 };
 

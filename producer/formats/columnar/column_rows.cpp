@@ -84,7 +84,7 @@ class ColumnRows final : public RowTable {
   // A column's cells from `first_row_`, in the forms that were asked for.
   struct Piece {
     std::unique_ptr<ColumnCursor> cursor;
-    std::set<std::string> initials;  // Of all rows so far: the cells that are one letter.
+    std::set<std::string> initials;  // The one-letter cells of all rows so far.
     Bytes numbers;
     Bytes codes;
     std::vector<std::string> levels;

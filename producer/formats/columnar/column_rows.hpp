@@ -1,4 +1,4 @@
-// A column file, row by row.
+// Reads a column file row by row, as a RowTable.
 #pragma once
 
 #include "producer/formats/table/row_table.hpp"

@@ -3,7 +3,7 @@
 namespace glmfeed::producer {
 namespace {
 
-// Each holds a decoded page of every column. Leases run through a few row groups at a time.
+// A handover holds a decoded page of every column. Leases cover only a few row groups at a time.
 constexpr size_t most_handovers = 4;
 
 }  // namespace

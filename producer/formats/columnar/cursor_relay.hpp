@@ -1,4 +1,4 @@
-// Hands the cursors of a file from each batch to the next, so that its pages are decoded once.
+// Hands a file's column cursors from each batch to the next, so that each page is decoded once.
 #pragma once
 
 #include <future>
@@ -9,21 +9,21 @@
 
 namespace glmfeed::producer {
 
-// Each column is handed on as soon as it is read, so threads work on consecutive batches side by
-// side, a column apart. Thread-safe.
+// Each cursor is handed on as soon as its column is read, so threads decode consecutive batches as
+// a pipeline, one column apart. Thread-safe.
 class CursorRelay {
  public:
   using Cursor = std::unique_ptr<ColumnCursor>;
 
-  // The reading of some rows. It takes each column once, and passes it on before it takes another.
+  // One batch's use of the cursors. Take each cursor once, and pass it on before taking another.
   class Leg {
    public:
     Leg() = default;
     Leg(Leg&&) = default;
-    // The next leg gets null for what was not passed on.
+    // The next turn gets null for each cursor that was not passed on.
     ~Leg();
 
-    // Waits for the leg before, if there is one. Null if it left no cursor.
+    // Waits for the previous turn's cursor. Null if there is no such turn, or it left none.
     Cursor take(size_t column) { return before_.empty() ? nullptr : before_[column].get(); }
     void pass_on(size_t column, Cursor cursor);
 
@@ -34,8 +34,8 @@ class CursorRelay {
     std::vector<std::optional<std::promise<Cursor>>> after_;
   };
 
-  // `group_begin` is the first row of the group that holds `first_row`. If `end_row` ends a
-  // group, the cursors are of no further use.
+  // A batch's rows. `group_begin` is the first row of the row group that holds `first_row`. If
+  // `end_row` ends a row group, no later batch can use the cursors.
   struct Rows {
     int64_t file = 0;
     int64_t group_begin = 0;

@@ -11,11 +11,11 @@
 namespace glmfeed::producer {
 namespace {
 
-// One producer makes a span's batches. A row group with more is shared, and a page at each cut is
-// then decoded twice.
+// One producer makes all batches of a span. A row group with more batches than this is split into
+// several spans, and the page at each cut is decoded twice.
 constexpr int64_t most_span_batches = 16;
 
-// The first file that gives a column a type decides, but numbers or text may follow bools.
+// The first file with a typed column decides its type, but later numbers or text override booleans.
 void note_types(const TableFile& table_file, const std::vector<data::Input>& inputs,
                 std::vector<Column>& seen) {
   seen.resize(inputs.size(), {.kind = ColumnKind::empty});
@@ -41,7 +41,7 @@ data::InputKind kind_shown_by(const Column& column, data::Role role) {
   return column.kind == ColumnKind::number ? data::InputKind::number : data::InputKind::undecided;
 }
 
-// Numbers have an order of their own, which is also what pandas reads back. Words have none.
+// Without the stored order, numbers are sorted by value, as pandas does. Text is an error.
 void check_lost_order(const Column& column, const data::Input& input, data::Manifest& manifest) {
   const std::string fault =
       fmt::format("{}: column {} is an ordered dictionary, but the file does not store its order",
@@ -54,8 +54,8 @@ void check_lost_order(const Column& column, const data::Input& input, data::Mani
   manifest.warnings.push_back(fault + ", so it is sorted by value; strings would keep it");
 }
 
-// A target of words in memory keeps them as its classes, whatever they spell. They are in the order
-// of text, unless they declare one.
+// An in-memory text target keeps its strings as classes, even if they spell numbers. The classes
+// are sorted as text, unless the column declares an order.
 void keep_classes(const MemoryTable& table, const MissingMarks& marks, data::Input& target) {
   for (const auto& [name, column] : table.columns) {
     if (level_of(name) != target.name || !column.levels) continue;
@@ -84,8 +84,8 @@ void settle_inputs(const InputChoice& choice, const std::vector<Column>& seen,
   }
 }
 
-// A span is a row group, or several small ones. If the size of a batch was given in rows, it is
-// instead the batches that start in one.
+// A span is a row group, or several small ones. If `batch_rows` is given, a span is instead the
+// batches that start in one row group.
 void add_spans(int64_t file, const std::vector<int64_t>& group_ends, const data::Dataset& dataset,
                data::Manifest& manifest) {
   const int64_t batch_rows = manifest.batch_rows;

@@ -1,4 +1,4 @@
-// The manifest of a table of column files: its inputs, and batches that follow the row groups.
+// Builds the manifest of column files: the inputs, and batches aligned with the row groups.
 #pragma once
 
 #include "data/manifest.hpp"

@@ -11,7 +11,7 @@
 namespace glmfeed::producer {
 namespace {
 
-// The first piece is short, since it brings most levels, and so is read in all columns.
+// The first piece is short: it has most of the new levels, so all its columns must be read.
 constexpr int64_t first_scanned_rows = 4096;
 constexpr int64_t most_scanned_rows = 65536;
 
@@ -66,7 +66,7 @@ class LevelScan {
     if (inputs_[open.input].role > data::Role::target) return;  // Folds need no order.
     for (const auto& texts :
          cursors_[open.input]->dictionaries(rows.begin, rows.end - rows.begin)) {
-      std::set<std::string> listed;  // Trimming may make two the same.
+      std::set<std::string> listed;  // Trimming may make two levels equal.
       for (const std::string& text : texts) {
         std::string level = level_of(text);
         if (listed.insert(level).second) open.tally.order.push_back(std::move(level));
@@ -111,7 +111,7 @@ class LevelScan {
       const bool is_weight = inputs_[i].role == data::Role::weight;
       if (is_weight || (cells.levels && !inputs_[i].is_coded())) {
         const CellNumbers numbers = as_numbers(cells, true);
-        if (numbers.first_word) continue;  // Reading the row will name its fault.
+        if (numbers.first_word) continue;  // Reading the batch will report the error.
         cells = {data::DType::float64, numbers.values};
       }
       mark_missing(cells, dropped_);
@@ -128,7 +128,7 @@ class LevelScan {
   std::vector<int64_t> positions_;
   std::vector<std::unique_ptr<ColumnCursor>> cursors_;
   std::vector<Open> open_;
-  // The piece at hand: the cells of the open inputs, and once needed which rows a fit drops.
+  // The current piece: the cells of the open inputs and, computed on demand, the rows a fit drops.
   int64_t first_row_ = 0;
   int64_t rows_ = 0;
   std::vector<Cells> cells_;

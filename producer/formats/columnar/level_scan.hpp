@@ -1,4 +1,4 @@
-// Gathers the levels that some rows of a column file hold in the inputs that are open.
+// Collects the distinct values of a column file's inputs whose kind or levels are not yet known.
 #pragma once
 
 #include <stop_token>
@@ -8,8 +8,8 @@
 
 namespace glmfeed::producer {
 
-// In the order of the inputs. Unless `missing` keeps them, rows that a fit would drop bring no
-// level. The other inputs are read for that, but only around a row with a new level.
+// Returns a tally for each such input, in order. Unless `missing` is keep, rows that a fit would
+// drop add no level. The other inputs are read to check that, but only around a new level.
 std::vector<wire::LevelTally> scan_levels(const TableFile& table_file,
                                           const std::vector<data::Input>& inputs,
                                           const wire::TextChunk& rows, data::Missing missing,

@@ -1,4 +1,4 @@
-// A table in memory, such as a data frame, as a column file.
+// Presents a table in memory, such as a data frame, as a column file.
 #pragma once
 
 #include "producer/formats/columnar/column_file.hpp"

@@ -1,4 +1,4 @@
-// The Parquet reader: a module that is loaded when a file needs it, since it links Arrow.
+// Loads the Parquet reader on first use. It is a separate shared library, since it links Arrow.
 #pragma once
 
 #include <functional>
@@ -7,7 +7,7 @@
 
 namespace glmfeed::producer {
 
-// All that the module sees of a file. It opens none itself.
+// The module's only access to a file: it opens none itself.
 struct FileRanges {
   std::string name;
   int64_t size = 0;
@@ -19,7 +19,7 @@ struct ParquetModule {
   std::unique_ptr<ColumnFile> (*open)(FileRanges file);
 };
 
-// Loads the module, and says how to get it if there is none.
+// Loads the module. If that is not installed, the error says how to get it.
 std::unique_ptr<ColumnFile> open_parquet(FileRanges file);
 
 }  // namespace glmfeed::producer

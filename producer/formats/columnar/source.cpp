@@ -16,10 +16,10 @@
 namespace glmfeed::producer {
 namespace {
 
-// The files whose footers are kept. Batches come mostly in the order of the files.
+// The number of files whose parsed footers are cached. Batches come mostly in file order.
 constexpr size_t most_open_files = 8;
 
-// Makes rows of the columns that `next()` gives, so many at a time as fill a cache line.
+// Transposes the `width` columns that `next()` gives into rows, one cache line's worth at a time.
 template <class Item, class Next>
 Bytes interleave(int64_t rows, int64_t width, const Next& next) {
   constexpr int64_t tile = 64 / sizeof(Item);
@@ -97,9 +97,9 @@ class ColumnSource final : public Source {
   struct OpenTableFile {
     int64_t index;
     TableFile table_file;
-    std::vector<int64_t> positions;  // Of the inputs.
+    std::vector<int64_t> positions;  // The column of each input.
   };
-  // Where some cells are from.
+  // The file, input and first row of some cells, for error messages.
   struct Place {
     const OpenTableFile& file;
     size_t input;
@@ -111,7 +111,7 @@ class ColumnSource final : public Source {
     static_cast<void>(files_.open(index));
   }
 
-  // Under the lock, so that the threads which wait for one file go on in their order.
+  // Opens under the lock, so that threads which wait for the same file continue in order.
   std::shared_ptr<const OpenTableFile> open(int64_t index) const {
     const std::scoped_lock lock(mutex_);
     const auto found = std::ranges::find(table_files_, index, &OpenTableFile::index);
@@ -124,7 +124,7 @@ class ColumnSource final : public Source {
       throw input_error("{}: the file changed, or producers see different data", entry.path);
     }
     static_cast<void>(
-        inputs_by_column(inputs_, file->table_file.header()));  // No column serves twice.
+        inputs_by_column(inputs_, file->table_file.header()));  // Throws if two share a column.
     file->positions = positions_of(inputs_, file->table_file.header());
     if (table_files_.size() == most_open_files) table_files_.erase(table_files_.begin());
     return table_files_.emplace_back(std::move(file));
@@ -180,7 +180,7 @@ class ColumnSource final : public Source {
       if (code == unknown) {
         const std::string level = level_of((*text.levels)[own[row]]);
         code = codes_[place.input].find(level);
-        // The levels that were found in this data lack only those of rows that are dropped.
+        // Without a model, the levels come from this data, and only dropped rows have others.
         if (code < 0 && !dataset_.known_inputs.empty()) {
           refuse(place, row, unseen_level_fault(inputs_[place.input], level));
         }

@@ -25,7 +25,7 @@ class ConstantCursor final : public ColumnCursor {
   std::shared_ptr<const std::vector<std::string>> levels_;
 };
 
-// Makes missing the cells that --na-values names.
+// Marks the cells that match `na_values` as missing.
 class MarkingCursor final : public ColumnCursor {
  public:
   MarkingCursor(std::unique_ptr<ColumnCursor> inner, MissingMarks marks)

@@ -1,4 +1,4 @@
-// A column file as part of a data set: with its name, and the keys of the folders that it lies in.
+// Adds to a column file what the data set gives it: partition keys and `na_values`.
 #pragma once
 
 #include "producer/formats/columnar/column_file.hpp"
@@ -11,8 +11,8 @@ namespace glmfeed::producer {
 // Thread-safe.
 class TableFile {
  public:
-  // A table in memory, or else a Parquet file. A folder such as year=2024 on its path adds a
-  // column, which is aside if the folder is spelled out in one of the `named` paths.
+  // Opens a table in memory, or else a Parquet file. A folder such as year=2024 on its path adds a
+  // column, which is opt-in if one of the `named` paths spells out that folder.
   TableFile(const Root& root, const std::string& path, const std::vector<std::string>& named,
             const std::vector<std::string>& na_values);
 

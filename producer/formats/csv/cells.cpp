@@ -25,7 +25,8 @@ std::string_view without_padding(std::string_view text) {
   return trim(text);
 }
 
-// Moves the whole part of a number to `plain`. Groups have three digits, or in India two.
+// Moves a number's integer part to `plain`, without separators. False unless its digit groups have
+// three digits, or two as in India.
 bool take_groups(std::string_view& text, char mark, std::string& plain) {
   const auto take_digits = [&] {
     const size_t count = std::min(text.find_first_not_of("0123456789"), text.size());

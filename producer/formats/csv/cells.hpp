@@ -1,4 +1,4 @@
-// The cells of a CSV record, and the numbers and missing values that they spell.
+// Splits a CSV record into cells, and parses them as numbers or missing values.
 #pragma once
 
 #include <array>
@@ -30,13 +30,13 @@ inline std::string_view cell_content(std::string_view cell) {
   return is_quoted(cell) ? trim(cell.substr(1, cell.size() - 2)) : cell;
 }
 
-// Replaces `cells` by the record's first `most` cells, as written. Returns how many it has.
+// Sets `cells` to the record's first `most` cells, as written. Returns the record's count of cells.
 size_t split_cells(std::string_view record, char delimiter, size_t most,
                    std::vector<std::string_view>& cells);
 
-// A cell's content as UTF-8, with single quotes for doubled ones and line feeds for line breaks.
+// A cell's content as UTF-8, with doubled quotes unescaped and line breaks as LF.
 std::string cell_text(std::string_view content);
-// The cell that holds `text`.
+// Quotes and escapes `text` as a cell.
 std::string quoted_cell(std::string_view text);
 
 // Whether a record holds anything but delimiters, spaces and empty quotes.
@@ -50,16 +50,18 @@ inline bool has_cells(std::string_view record) {
 inline constexpr auto missing_spellings = std::to_array<std::string_view>(
     {"", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "."});
 
-// Among numbers more spellings are safe, such as "None" and "?", which could be levels.
+// Whether a cell is missing in a categorical column, and in a numeric one. The latter accepts more
+// spellings, such as "None" and "?", which could be real levels.
 bool is_missing_level(std::string_view content);
 bool is_missing_number(std::string_view content);
-// Such as ***, .. or Stata's .a. However many there are, they make no category of numbers.
+// Whether a cell probably marks a missing value, such as ***, .. or Stata's .a. Such cells never
+// make a numeric column categorical, however many there are.
 bool is_likely_mark(std::string_view content);
 
-// The number that a cell spells with this decimal mark, and perhaps thousands separators.
+// Parses a number with the decimal mark `mark`, and perhaps with thousands separators.
 std::optional<double> read_number(std::string_view content, char mark);
 
-// With either mark.
+// Tries a decimal point, and then a decimal comma.
 inline std::optional<double> any_number(std::string_view content) {
   const std::optional<double> number = read_number(content, '.');
   return number ? number : read_number(content, ',');

@@ -9,7 +9,7 @@
 namespace glmfeed::producer {
 namespace {
 
-// Their first rows decide which columns are numbers.
+// The first rows of this many files decide which columns are numeric.
 constexpr size_t max_sampled_files = 4;
 
 data::CsvDialect dialect_of(const TextFile& file, const data::Dataset& dataset) {
@@ -32,8 +32,8 @@ CsvHeader header_of(const TextFile& file, const data::CsvDialect& dialect,
   return header;
 }
 
-// The first rows of text may show true and false, and later ones initials that collide. So the
-// index settles such a column, and its levels so far tell what the first rows showed.
+// A column may start with true and false, and later hold letters that cannot be booleans, such as N
+// beside F. So the index pass decides its kind. The two levels record what the first rows showed.
 void reopen_truths(const data::Dataset& dataset, data::Manifest& manifest) {
   if (dataset.for_model || !dataset.known_inputs.empty()) return;
   for (data::Input& input : manifest.inputs) {

@@ -1,4 +1,4 @@
-// Which columns of a CSV data set a run uses, and where they lie in each file.
+// Builds the manifest of CSV files, and maps its inputs to each file's columns.
 #pragma once
 
 #include "data/manifest.hpp"
@@ -9,7 +9,7 @@ namespace glmfeed::producer {
 data::Manifest describe_csv(const data::Dataset& asked, const std::vector<std::string>& files,
                             const Root& root);
 
-// The manifest's inputs in one file. The manifest must outlive it.
+// The input and number format of each column of one file. The manifest must outlive this object.
 class CsvColumns {
  public:
   struct Cell {
@@ -24,7 +24,7 @@ class CsvColumns {
   [[nodiscard]] const std::vector<Cell>& cells() const { return cells_; }
   // The partition keys, as cells that follow those of each record.
   [[nodiscard]] const std::vector<std::string>& key_cells() const { return key_cells_; }
-  // Whether a fit would drop this row. Its levels then do not count.
+  // Whether a fit would drop this row, for a missing value or a weight of 0. It then adds no level.
   [[nodiscard]] bool is_dropped(std::string_view record) const;
 
  private:

@@ -17,7 +17,7 @@ constexpr size_t max_head_records = 200;
 constexpr int64_t max_head_bytes = 32 * kibibyte;
 constexpr int64_t head_piece_bytes = 2 * kibibyte;
 
-// One of the first records, as one delimiter splits it.
+// A candidate for the header: one of the first records, split by one delimiter.
 struct HeadRecord {
   char delimiter = ',';
   int64_t offset = 0;
@@ -25,17 +25,18 @@ struct HeadRecord {
   size_t cells = 0;
   size_t numbers = 0;
   size_t expected_names = 0;
-  bool has_fractions = false;  // Whole numbers are the names that pandas gives to columns.
+  bool has_fractions = false;  // Whole numbers may be names: pandas numbers its columns.
   bool looks_like_names = false;
   bool starts_quoted = false;
   bool ends_empty = false;
-  // Its first cell, if that could be a row name of R's that has no quotes: a whole number, in a row
-  // that has no date with a time, which spaces would part.
+  // The first cell, if it could be one of R's unquoted row names: a whole number, in a row without
+  // a date and time (which a space delimiter would split in two).
   std::string row_number;
-  // By the rows around it.
+  // Set by `compare_with_rows`:
   bool lacks_row_names = false;  // R names every column but the first.
   bool fits_rows = false;
-  std::optional<int64_t> row_above;  // Its offset, if it has as many cells and as many numbers.
+  // The previous record's offset, if it has as many cells and as many numbers as this one.
+  std::optional<int64_t> row_above;
 
   [[nodiscard]] auto rank() const {
     const bool is_plausible = fits_rows && looks_like_names;
@@ -52,7 +53,8 @@ bool is_date_and_time(std::string_view first, std::string_view second) {
          is_digits(second.substr(0, 1)) && second.substr(1, 2).find(':') != std::string_view::npos;
 }
 
-// A cell with a space in it also makes a row longer than its header, and is no reason to shift all.
+// Whether the rows start with distinct row numbers. A row may also be longer than its header
+// because a cell holds a space, and that must not shift the columns.
 bool are_numbered_rows(std::span<const HeadRecord> rows) {
   std::unordered_set<std::string_view> numbers;
   return std::ranges::all_of(rows, [&](const HeadRecord& row) {
@@ -93,7 +95,7 @@ HeadRecord examine(std::string_view record, const RecordSyntax& syntax,
   return found;
 }
 
-// Says of each record whether it has as many cells as most of the later ones.
+// Compares each record's count of cells with the most common count in the second half of `head`.
 void compare_with_rows(std::vector<HeadRecord>& head) {
   std::map<size_t, size_t> counts;
   size_t usual = 0;
@@ -107,7 +109,7 @@ void compare_with_rows(std::vector<HeadRecord>& head) {
   for (size_t i = 0; i < head.size(); ++i) {
     HeadRecord& record = head[i];
     const bool is_one_short = record.cells + 1 == usual;
-    // Without quotes to show it, such a header is known by the row numbers below it.
+    // Without quotes, only the row numbers below it identify a header that lacks the first name.
     const bool tops_spaced_rows = record.delimiter == ' ' && record.cells > 1 && is_one_short &&
                                   i + 1 < head.size() &&
                                   are_numbered_rows(std::span(head).subspan(i + 1));
@@ -137,8 +139,8 @@ std::vector<HeadRecord> read_head(RecordReader& reader, const RecordSyntax& synt
   return head;
 }
 
-// The usual case, which must be quick, since there may be thousands of files: the first line has
-// all the expected names, and the next few as many cells.
+// The fast path, since there may be thousands of files: the first line has all the expected names,
+// and the next few lines have as many cells.
 std::optional<HeadRecord> find_plain_header(const TextFile& file, std::string_view choices,
                                             const data::CsvOptions& options,
                                             const std::unordered_set<std::string>& expected) {
@@ -170,10 +172,10 @@ std::optional<HeadRecord> find_best_header(const TextFile& file, const RecordRea
     const RecordSyntax syntax{delimiter, options.quotes};
     RecordReader reader(file, syntax, top.next_offset(), top.next_line(), head_piece_bytes);
     std::vector<HeadRecord> head = read_head(reader, syntax, expected);
-    if (head.empty() && !best) reader.next();  // It throws any fault.
+    if (head.empty() && !best) reader.next();  // Throws if a syntax error stopped the reader.
     if (options.skip_rows && !head.empty()) head.resize(1);
     for (const HeadRecord& record : head) {
-      // Below the first line, only words make a header.
+      // Below the first line, a header must look like names.
       if (&record != head.data() && !record.looks_like_names) continue;
       if (!best || record.rank() > best->rank()) best = record;
     }
@@ -195,7 +197,7 @@ HeadRecord find_header(const TextFile& file, const data::CsvOptions& options,
     throw input_error("{}: the file is empty{}", file.name(),
                       options.skip_rows > 0 ? " after [[skip_rows]]" : "");
   }
-  // Spaces stand in cells of any table, so they part cells only where nothing else does.
+  // Any table may have spaces within cells, so the space is the delimiter of last resort.
   const bool is_settled =
       expected.empty() ? best->cells > 1 : best->expected_names > 0 && best->fits_rows;
   if (is_settled || !options.delimiter.empty()) return *best;
@@ -228,7 +230,7 @@ std::optional<std::pair<double, double>> range_of(const std::vector<TextRow>& ro
   return range;
 }
 
-// Columns are named by years, and by pandas as 0, 1, 2.
+// Whether the numbers are plausible column names: years, or 0, 1, 2 as pandas writes.
 bool are_numbered_columns(const std::vector<double>& numbers) {
   const auto is_year = [](double x) { return x >= 1800 && x <= 2200 && x == std::floor(x); };
   bool are_positions = numbers[0] == 0 || (numbers[0] == 1 && numbers.size() > 1);
@@ -238,14 +240,15 @@ bool are_numbered_columns(const std::vector<double>& numbers) {
   return are_positions || std::ranges::all_of(numbers, is_year);
 }
 
-// Fractions name columns only in order, as wavelengths and thresholds do.
+// Fractions are plausible column names only if they are sorted, as wavelengths and thresholds are.
 bool are_scattered_fractions(const std::vector<double>& numbers) {
   const bool is_series = numbers.size() > 2 && (std::ranges::is_sorted(numbers) ||
                                                 std::ranges::is_sorted(numbers, std::greater{}));
   return !is_series && std::ranges::any_of(numbers, [](double x) { return x != std::floor(x); });
 }
 
-// A header has a word over a column of numbers, or else cells unlike those in their columns.
+// Whether `line` looks like data. A header has text over a numeric column, or else cells that are
+// unlike those below them.
 bool is_like_rows(const TextRow& line, const std::vector<TextRow>& rows, bool follows_row,
                   const std::unordered_set<std::string>& expected) {
   std::vector<double> numbers;
@@ -273,7 +276,7 @@ bool is_like_rows(const TextRow& line, const std::vector<TextRow>& rows, bool fo
          (are_in_range && !are_numbered_columns(numbers));
 }
 
-// Compares the header with the rows around it. Mostly the first few settle that.
+// Whether the chosen header looks like the rows around it. The first few rows usually decide.
 bool is_row_of_data(const TextFile& file, const HeadRecord& header, const data::CsvOptions& options,
                     const std::unordered_set<std::string>& expected) {
   constexpr size_t first_look = 4;

@@ -41,14 +41,15 @@ void CsvHeader::read_names(bool has_row_names) {
   may_repeat_ = names().size() > 1 && !std::ranges::all_of(names(), is_number);
 }
 
-// A file that lacks the row must not lose its first row of data instead. The unit 1 is a ratio's.
+// Throws if the row of units holds a number, so that a file without that row does not lose data. A
+// 1 is allowed as the unit of a ratio, unless all cells are 1.
 void CsvHeader::skip_units(RecordReader& reader) const {
   if (!reader.next()) return;
   std::vector<std::string_view> cells;
   split_cells(reader.record(), delimiter(), own_columns(), cells);
   const auto is_one = [](std::string_view cell) { return cell_content(cell) == "1"; };
   const bool has_only_ones = std::ranges::all_of(cells, is_one);
-  // Row names may number the units too.
+  // A first column of row names may give the row of units a number too.
   for (const std::string_view cell : std::span(cells).subspan(names()[0].empty() ? 1 : 0)) {
     const std::string_view content = cell_content(cell);
     if (!is_number(content) || is_missing_number(content) || (is_one(cell) && !has_only_ones))

@@ -19,22 +19,22 @@ class CsvHeader : public ColumnNames {
             const std::vector<std::string>& na_values);
 
   [[nodiscard]] const RecordSyntax& syntax() const { return syntax_; }
-  // Between the cells of a record, as a RecordReader gives it.
+  // The delimiter in the standardized records that a RecordReader gives.
   [[nodiscard]] char delimiter() const { return syntax_.separator(); }
   [[nodiscard]] const MissingMarks& marks() const { return marks_; }
-  // Without a footer.
+  // The file's manifest entry, before any footer is measured.
   [[nodiscard]] const data::FileEntry& entry() const { return entry_; }
   // Reads the records below the header.
   [[nodiscard]] RecordReader rows(const TextFile& file, int64_t piece_bytes) const {
     return {file, syntax_, entry_.text_begin, entry_.first_line, piece_bytes};
   }
 
-  // Not one that is empty, or the header again, as where files were joined. With one column, an
-  // empty line is how a missing value is written.
+  // False for an empty record, and for a repeat of the header, as in concatenated files. But in a
+  // file of one column, an empty line is a row with a missing value.
   [[nodiscard]] bool is_row(std::string_view record) const {
     return has_cells(record) ? record != record_ || !may_repeat_ : own_columns() == 1;
   }
-  // Of a cell among words, where quotes make a word of NA and its like.
+  // Whether a cell of a text column is missing. A quoted "NA" or the like is text, not missing.
   [[nodiscard]] bool is_missing_word(std::string_view cell) const {
     const std::string_view content = cell_content(cell);
     return (is_missing_level(content) && (content.empty() || !is_quoted(trim(cell)))) ||
@@ -52,7 +52,7 @@ class CsvHeader : public ColumnNames {
   RecordSyntax syntax_;
   MissingMarks marks_;
   std::string record_;
-  bool may_repeat_ = false;  // No row of data would look the same.
+  bool may_repeat_ = false;  // No data row could equal the header, so a repeat is skipped.
 };
 
 }  // namespace glmfeed::producer

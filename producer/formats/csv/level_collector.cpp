@@ -10,7 +10,7 @@ void count_cells(wire::LevelTally& tally, std::string_view content, int64_t coun
   if (!is_missing_number(content)) (is_number(content) ? tally.numbers : tally.words) += count;
 }
 
-// Skips eight bytes at a time, as long as that stays short of the cell `wanted`.
+// Skips eight bytes at a time, counting delimiters in `cell`, and stops before cell `wanted`.
 void skip_words(std::string_view& rest, char delimiter, size_t& cell, size_t wanted) {
   for (; rest.size() >= sizeof(uint64_t); rest.remove_prefix(sizeof(uint64_t))) {
     const uint64_t found = words::equal_bytes(words::load(rest.data()), delimiter);
@@ -63,7 +63,7 @@ void LevelCollector::add(std::string_view record) {
     if (!has_quotes && cell < open.cell) skip_words(rest, delimiter, cell, open.cell);
     for (; cell < open.cell; ++cell) {
       const size_t length = next_length();
-      if (length == rest.size()) return;  // Reading the row will name its fault.
+      if (length == rest.size()) return;  // The row is short, which the parser will report.
       rest.remove_prefix(length + 1);
     }
     const size_t length = next_length();
@@ -104,8 +104,8 @@ void LevelCollector::finish(wire::TextIndex& index) {
       }
       open.tally.levels.push_back(format.level(content));
     }
-    // Among numbers, marks are neither levels nor words.
-    // A column whose first rows showed truths has levels already, and counts as numbers.
+    // In a numeric column, likely marks of a missing value are neither levels nor text. A column
+    // whose first rows were booleans has levels already, and counts as numeric.
     if ((open.tally.numbers > 0 && open.tally.words == 0) || !input->levels.empty()) {
       open.quoted_marks.clear();
     } else {

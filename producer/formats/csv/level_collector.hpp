@@ -1,4 +1,4 @@
-// Gathers what some records hold in the columns whose kind or levels are open.
+// Collects the distinct values of the CSV columns whose kind or levels are not yet known.
 #pragma once
 
 #include <set>
@@ -11,7 +11,7 @@ namespace glmfeed::producer {
 
 class LevelCollector {
  public:
-  // Unless `missing` keeps them, rows that a fit would drop bring no level.
+  // Unless `missing` is keep, rows that a fit would drop add no level.
   LevelCollector(const CsvColumns& columns, data::Missing missing);
 
   [[nodiscard]] bool is_needed() const { return !open_.empty(); }
@@ -25,9 +25,9 @@ class LevelCollector {
     int64_t most_levels = 0;
     LevelTable spellings;
     std::vector<int64_t> counts;
-    wire::LevelTally tally;  // Of the cells that did not fit among the spellings.
-    std::set<std::string, std::less<>> quoted_marks;  // Such as "NA", which among words is a level.
-    bool quotes_numbers = false;                      // So its quotes say little.
+    wire::LevelTally tally;  // Counts the cells that are not in `spellings`.
+    std::set<std::string, std::less<>> quoted_marks;  // Such as "NA", a level in a text column.
+    bool quotes_numbers = false;                      // Quotes around numbers too, so "NA" is ambiguous.
   };
 
   void add_cell(Open& open, std::string_view cell, std::string_view record) const;

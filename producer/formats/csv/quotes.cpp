@@ -20,7 +20,7 @@ bool parts_cells(char character, char delimiter) {
   return character == delimiter || (delimiter == ' ' && character == '\t');
 }
 
-// Only a quote at the start of a cell opens it, and not one as in 5" disks.
+// A quote opens a quoted cell only at the cell's start. The one in 5" disks is literal.
 bool opens_cell(std::string_view text, size_t quote, char delimiter) {
   while (quote > 0 && text[quote - 1] == ' ' && delimiter != ' ') --quote;
   return quote == 0 || parts_cells(text[quote - 1], delimiter);
@@ -46,8 +46,8 @@ struct ClosingQuote {
   bool has_escapes = false;
 };
 
-// A \" may be an escape, as Spark and R write it, or end a path such as "C:\". The reading holds
-// that closes the cell properly, and on the earlier line.
+// A \" may be an escape, as Spark and R write it, or the end of a path such as "C:\". This takes
+// the interpretation that closes the cell properly, and if both do, on the earlier line.
 ClosingQuote find_closing_quote(std::string_view text, size_t open, const RecordSyntax& syntax) {
   if (syntax.quotes == data::Quotes::backslash) return {skip_escaped(text, open), true};
   bool follows_backslash = false;
@@ -70,8 +70,9 @@ std::vector<std::string_view> cells_of_line(std::string_view line, char delimite
   return cells;
 }
 
-// Two stray quotes in one column, such as ditto marks, look like one cell of several lines. Without
-// them, its first and last lines are rows with as many cells, and with numbers in the same places.
+// Two stray quotes in one column, such as ditto marks, look like one cell of several lines. This
+// detects them: without the quotes, the first and last lines are whole rows with numbers in the
+// same columns.
 bool hides_rows(std::string_view record, size_t open, size_t close, char delimiter) {
   const size_t first_end = record.find('\n', open);
   const size_t last_begin = record.rfind('\n', close) + 1;
@@ -133,7 +134,8 @@ void move_cell(std::string_view& record, const RecordSyntax& syntax, std::string
   record.remove_prefix(length);
 }
 
-// Returns how many cells there are.
+// Standardizes all cells and returns their count. With `joins_blanks`, a run of blanks is one
+// delimiter.
 size_t move_cells(std::string_view record, const RecordSyntax& syntax, bool joins_blanks,
                   std::string& standard) {
   standard.clear();
@@ -151,7 +153,7 @@ size_t move_cells(std::string_view record, const RecordSyntax& syntax, bool join
 RecordEnd find_record_end(std::string_view text, size_t line_length, const RecordSyntax& syntax) {
   RecordEnd end{line_length, syntax.quotes != data::Quotes::none};
   if (!end.is_standard) return end;
-  size_t long_open = nowhere;  // Of the first cell that holds a line break.
+  size_t long_open = nowhere;  // The quotes of the first cell that holds a line break.
   size_t long_close = nowhere;
   for (size_t at = 0; (at = text.substr(0, end.length).find('"', at)) != nowhere; ++at) {
     if (!opens_cell(text, at, syntax.delimiter)) continue;

@@ -1,4 +1,4 @@
-// Where a record with quoted cells ends, and its spelling in the one form that cells are read from.
+// Handles CSV quoting: finds where a record ends, and rewrites the record in a standard form.
 #pragma once
 
 #include <optional>
@@ -9,12 +9,13 @@
 
 namespace glmfeed::producer {
 
-// The default is that of plain lines.
+// The default splits plain lines, without cells or quotes.
 struct RecordSyntax {
   char delimiter = '\n';  // A space stands for any run of spaces and tabs.
   std::optional<data::Quotes> quotes =
-      data::Quotes::none;  // Nothing: each quoted cell shows its own kind.
-  // If single spaces part the header's names: how many. Two spaces may then hold an empty cell.
+      data::Quotes::none;  // If empty, it is detected for each cell.
+  // The number of columns, if single spaces separate the header's names. Two spaces in a row may
+  // then enclose an empty cell.
   size_t spaced_columns = 0;
 
   // The delimiter of the standard form.
@@ -22,15 +23,15 @@ struct RecordSyntax {
 };
 
 struct RecordEnd {
-  size_t length = 0;        // Up to its line feed, or all of the text.
-  bool is_standard = true;  // As far as its quotes go.
-  std::string_view fault;   // What is wrong with its quotes, if no more text follows `length`.
+  size_t length = 0;        // Up to the record's line feed, or all of the text.
+  bool is_standard = true;  // Whether its quoting is already in standard form.
+  std::string_view fault;   // A quoting error, unless more text follows `length`.
 };
 
-// Of the record that `text` starts with, whose first line has `line_length`.
+// Finds the end of the first record in `text`, whose first line has `line_length` bytes.
 RecordEnd find_record_end(std::string_view text, size_t line_length, const RecordSyntax& syntax);
 
-// Spells a record with one separator between cells, and with doubled quotes in quoted cells.
+// Writes the standard form: one separator between cells, and doubled quotes within quoted cells.
 void standardize(std::string_view record, const RecordSyntax& syntax, std::string& standard);
 
 }  // namespace glmfeed::producer

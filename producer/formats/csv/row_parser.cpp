@@ -65,7 +65,7 @@ RowParser::RowParser(const TextFile& file, const data::FileEntry& entry,
   }
 }
 
-// Apart, so that the loop over plain numbers keeps its values in registers.
+// Not inlined, so that the loop over plain numbers keeps its values in registers.
 [[gnu::noinline]] const char* RowParser::parse_cell(std::string_view record, std::string_view rest,
                                                     size_t cell, std::byte* const* rows,
                                                     std::string& fault) const {
@@ -150,7 +150,7 @@ std::optional<std::string> RowParser::complete(std::string_view record,
   return std::nullopt;
 }
 
-// For a cell that is spelled as no level is. A quoted "NA" is then missing, as a bare one is.
+// The slow path, for a cell that matches no level exactly. Here a quoted "NA" is missing too.
 std::optional<std::string> RowParser::parse_level(std::string_view record, size_t cell,
                                                   std::string_view content,
                                                   std::byte* const* rows) const {

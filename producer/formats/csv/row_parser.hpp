@@ -8,18 +8,19 @@ namespace glmfeed::producer {
 
 class RowParser {
  public:
-  // `codes` has one for each input. It and the manifest must outlive the parser.
+  // `codes` has an entry for each input. It and the manifest must outlive the parser.
   RowParser(const TextFile& file, const data::FileEntry& entry, const data::Dataset& dataset,
             const data::Manifest& manifest, const std::vector<LevelCodes>& codes);
 
   [[nodiscard]] const CsvColumns& columns() const { return columns_; }
-  // `rows` has the row of each tensor. Bytes up to `readable` may be looked at. Returns what is
-  // wrong with the record, if anything.
+  // Writes the record to `rows`, which points to the output row of each tensor. May read bytes up
+  // to `readable`. Returns an error message, if the record is invalid.
   [[nodiscard]] std::optional<std::string> parse(std::string_view record, const char* readable,
                                                  std::byte* const* rows) const;
 
  private:
-  // A guarded level may be spelled like a missing value, so looking it up is not enough.
+  // How a column is parsed. A guarded level is checked for missing values before it is looked up,
+  // since the two may be spelled alike.
   enum class Reading : char {
     skip,
     point_number,
@@ -44,7 +45,7 @@ class RowParser {
   // Reads the cell at the start of `rest` and returns its end, or null after setting `fault`.
   const char* parse_cell(std::string_view record, std::string_view rest, size_t cell,
                          std::byte* const* rows, std::string& fault) const;
-  // Adds the partition keys, and makes missing the numbers that are marks of that.
+  // Adds the partition keys, and sets the numbers that are in `na_values` to NaN.
   [[nodiscard]] std::optional<std::string> complete(std::string_view record,
                                                     std::byte* const* rows) const;
   [[nodiscard]] std::optional<std::string> parse_level(std::string_view record, size_t cell,
@@ -55,7 +56,7 @@ class RowParser {
 
   CsvColumns columns_;
   std::vector<Place> places_;
-  size_t own_cells_;  // Those after them are partition keys.
+  size_t own_cells_;  // The file's own columns, which the partition keys follow.
   bool needs_completing_;
   bool levels_are_given_;
 };

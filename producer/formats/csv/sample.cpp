@@ -40,7 +40,7 @@ bool holds_numbers(const std::vector<const data::Input*>& inputs, size_t column)
          (inputs[column] != nullptr && inputs[column]->kind == data::InputKind::number);
 }
 
-// What the columns of numbers show together.
+// Pools the samples of all numeric columns.
 ColumnSample marks_of(const std::vector<ColumnSample>& columns,
                       const std::vector<const data::Input*>& inputs) {
   ColumnSample all;
@@ -51,7 +51,8 @@ ColumnSample marks_of(const std::vector<ColumnSample>& columns,
   return all;
 }
 
-// The mark that is unusual with a delimiter must show in more cells than it would put in doubt.
+// A decimal mark that is unusual with the delimiter (a point with ';', else a comma) needs at least
+// as many votes as there are cells whose value it would change.
 NumberFormat choose_format(const ColumnSample& seen, char delimiter, bool point_is_plain) {
   if (seen.point_lead > 0 && (delimiter != ';' || seen.point_lead >= seen.doubtful_commas)) {
     return {'.', false};
@@ -101,7 +102,7 @@ void ColumnSample::add(std::string_view content) {
   if (plain ? std::isnan(*plain) : is_missing_number(content) || is_likely_mark(content)) return;
   const size_t point = content.find('.');
   const bool with_point = plain || read_number(content, '.');
-  // A plain number reads the other way too only if its point could part thousands.
+  // A plain number also parses with a decimal comma if its point could separate thousands.
   const bool with_comma = plain && point + 4 != content.size()
                               ? point == content.npos
                               : read_number(content, ',').has_value();
@@ -128,7 +129,7 @@ void ColumnSample::add(const ColumnSample& other) {
 }
 
 data::InputKind ColumnSample::kind() const {
-  // A stray word among them is then an error, as it is among numbers.
+  // If 98% of the cells are booleans, other text is an error, as it is in a numeric column.
   if (has_true_or_false && 50 * truths >= 49 * (numbers + words)) return data::InputKind::truth;
   return numbers > 0 && numbers >= words ? data::InputKind::number : data::InputKind::undecided;
 }
@@ -146,8 +147,8 @@ std::vector<ColumnSample> sample_columns(const TextFile& file, const CsvHeader& 
   return columns;
 }
 
-// A column follows its own cells, or else those of the other columns. Every producer does this for
-// every file, so it looks only at rows that can tell, and only until they have.
+// A column's own cells decide its decimal mark, or else the other columns do. Every producer does
+// this for every file, so it samples only rows that may show a mark, and stops once that is clear.
 std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& header,
                                          const data::CsvOptions& options,
                                          const std::vector<const data::Input*>& inputs) {

@@ -1,4 +1,4 @@
-// What the first rows of a CSV file show of each column: its type, and its decimal mark.
+// Infers each column's type and decimal mark from the first rows of a CSV file.
 #pragma once
 
 #include "producer/formats/csv/header.hpp"
@@ -8,19 +8,20 @@ namespace glmfeed::producer {
 // Reads the numbers of one column.
 class NumberFormat {
  public:
-  // Without a mark each cell must speak for itself, and `point_is_plain` settles those like 1.234.
+  // Without a decimal `mark`, each cell must be unambiguous, except that `point_is_plain` reads
+  // those like 1.234 with a decimal point.
   NumberFormat(std::optional<char> mark, bool point_is_plain)
       : mark_(mark), point_is_plain_(point_is_plain) {}
 
-  // The mark with which a number without separators is surely read right.
+  // The decimal mark that the fast parser may assume for numbers without separators, if any.
   [[nodiscard]] std::optional<char> safe_mark() const {
     return mark_ || !point_is_plain_ ? mark_ : '.';
   }
-  // NaN for a missing value. Nothing if it is no number, or might be either of two.
+  // NaN for a missing value. Empty if the cell is no number, or is ambiguous.
   [[nodiscard]] std::optional<double> read(std::string_view content) const;
-  // A cell as the name of a level, which for a number has a decimal point.
+  // The level that a cell names. A number's decimal comma becomes a point.
   [[nodiscard]] std::string level(std::string_view content) const;
-  // Why `read` gives nothing.
+  // The error message for a cell that `read` rejects.
   [[nodiscard]] std::string fault(std::string_view content) const;
 
  private:
@@ -31,23 +32,24 @@ class NumberFormat {
 struct ColumnSample {
   void add(std::string_view content);
   void add(const ColumnSample& other);
-  // Undecided if it is not mostly numbers.
+  // Undecided, unless the column is mostly numbers or booleans.
   [[nodiscard]] data::InputKind kind() const;
 
   int64_t numbers = 0;
   int64_t words = 0;
-  int64_t truths = 0;  // Among both.
+  int64_t truths = 0;  // Booleans, which are also counted in `numbers` or `words`.
   bool has_true_or_false = false;
-  bool is_key = false;          // Of a partition.
+  bool is_key = false;          // The column is a partition key.
   int64_t point_lead = 0;       // Cells that need a decimal point, less those that need a comma.
-  int64_t doubtful_points = 0;  // Cells like 1.234, and like 1,234.
+  int64_t doubtful_points = 0;  // Cells like 1.234, which parse with either mark.
   int64_t doubtful_commas = 0;
 };
 
-// One for each column of the header, from the rows before offset `end`.
+// Samples each column of the header, from the rows before offset `end`.
 std::vector<ColumnSample> sample_columns(const TextFile& file, const CsvHeader& header,
                                          int64_t end);
-// `inputs` has the input in each column or null, or is empty if any column may hold numbers.
+// Chooses each column's number format. `inputs` has each column's input or null, or is empty if any
+// column may be numeric.
 std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& header,
                                          const data::CsvOptions& options,
                                          const std::vector<const data::Input*>& inputs);

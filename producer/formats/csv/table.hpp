@@ -1,4 +1,4 @@
-// A CSV file, row by row.
+// Reads a CSV file row by row, as a RowTable.
 #pragma once
 
 #include "producer/formats/csv/sample.hpp"

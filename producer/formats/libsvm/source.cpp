@@ -27,7 +27,7 @@ std::string_view token_at(const char* at, const char* end) {
   return {at, static_cast<size_t>(std::find_if(at, end, is_space) - at)};
 }
 
-// Reads digits, up to a value that is past the limit on columns.
+// Parses an index and advances `at`. A long index saturates at the limit on columns.
 [[gnu::always_inline]] inline int64_t take_index(const char*& at, const char* end) {
   if (end - at >= 8) {
     const uint64_t word = words::load(at);
@@ -42,7 +42,7 @@ std::string_view token_at(const char* at, const char* end) {
   return index;
 }
 
-// The number that ends at a colon, or -1.
+// The index that ends at `colon`, or -1 if no digit precedes the colon.
 int64_t any_index_before(const char* colon, const char* begin) {
   const char* first = colon;
   while (first != begin && is_digit(first[-1])) --first;
@@ -57,8 +57,8 @@ int64_t any_index_before(const char* colon, const char* begin) {
   return static_cast<int64_t>(words::value_of(word >> others << others));
 }
 
-// Finds the values and the largest index of a row without parsing the values. What is malformed
-// is left for the parser to name.
+// Counts a row's values and finds its largest index, without parsing the values. The parser reports
+// malformed entries later.
 void count_row(std::string_view line, wire::TextSegment& segment, int64_t& columns) {
   int64_t values = 0;
   int64_t largest = columns - 1;
@@ -132,7 +132,8 @@ class BlockBuilder {
     return marks_.has_text(text) ? NAN : parse_number(text);
   }
 
-  // Those that follow one space and need no care. Returns where the last of them ends.
+  // The fast path: adds the entries that are a plain index:value after one space. Returns their
+  // end.
   const char* add_plain_entries(const char* at, const char* end, const char* readable) {
     while (at != end && is_space(*at)) {
       const char* next = at + 1;

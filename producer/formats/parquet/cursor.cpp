@@ -12,17 +12,18 @@
 namespace glmfeed::producer {
 namespace {
 
-// The values that are decoded at once, which stay in the cache until they are placed.
+// Rows decoded at once: few enough to stay in the CPU cache until they are converted.
 constexpr int64_t step_rows = 4096;
 
-// Of big-endian two's complement.
+// The value of a big-endian two's complement integer.
 long double whole_number_of(const uint8_t* bytes, int64_t size) {
   long double value = size > 0 ? static_cast<int8_t>(bytes[0]) : 0;
   for (int64_t i = 1; i < size; ++i) value = value * 256 + bytes[i];
   return value;
 }
 
-// Values from a dictionary share their addresses, which are quicker to tell apart than text.
+// Codes strings as levels. Equal values from a dictionary share an address, so a cache by address
+// avoids most string lookups.
 void code_texts(std::span<const parquet::ByteArray> values, LevelTable& levels, int32_t* codes) {
   struct Seen {
     parquet::ByteArray value;
@@ -131,7 +132,7 @@ class PageCursor final : public ColumnCursor {
     return cells;
   }
 
-  // Pages that end before the row are passed over without being unpacked.
+  // Moves to `row`, skipping earlier pages without decompressing them.
   void seek(int64_t row) {
     constexpr int64_t most_decoded_to_skip = int64_t{1} << 18U;
     if (!reader_ || row < row_ || row >= group_end_ || row - row_ > most_decoded_to_skip) {
@@ -180,13 +181,13 @@ class PageCursor final : public ColumnCursor {
     } else {
       whole = whole_number_of(value.ptr, descriptor_.type_length());
     }
-    // One division of exact doubles gives the nearest, as reading its digits would.
+    // One division of exact doubles is correctly rounded, as parsing the digits would be.
     const bool is_exact = std::abs(whole) < 0x1p53L && divisor_ <= 1e22L;
     return is_exact ? static_cast<double>(whole) / static_cast<double>(divisor_)
                     : static_cast<double>(whole / divisor_);
   }
 
-  // Moves the values that are present to their rows. The others get all bits set, which is no code.
+  // Moves the packed non-null values to their rows. Null rows get -1, the code for missing.
   void spread(int64_t rows, int64_t present, std::byte* out, uint8_t* nulls) const {
     const auto move = [&]<class Item>(Item* items) {
       for (int64_t row = rows; row-- > 0;) {
@@ -216,7 +217,7 @@ class PageCursor final : public ColumnCursor {
   const parquet::ColumnDescriptor& descriptor_;
   long double divisor_;
   std::shared_ptr<Reader> reader_;
-  int64_t row_ = 0;  // The next that the reader gives.
+  int64_t row_ = 0;  // The next row that `reader_` gives.
   int64_t group_end_ = 0;
   std::array<int16_t, step_rows> presence_;
   std::array<Value, step_rows> values_;

@@ -14,7 +14,7 @@
 namespace glmfeed::producer {
 namespace {
 
-// A row group up to this size is read a column at a time, and a larger one through windows.
+// Up to this size, a row group's column is read whole. Larger ones are read in buffered windows.
 constexpr int64_t most_unbuffered_bytes = 128 * mebibyte;
 constexpr int64_t window_bytes = mebibyte;
 constexpr int64_t most_rows = int64_t{1} << 50U;  // As in a manifest.
@@ -29,7 +29,8 @@ class HeldBytes final : public arrow::Buffer {
   Bytes bytes_;
 };
 
-// Parquet reads by position alone, and on the caller's thread, which gets any exception.
+// Adapts FileRanges to Arrow. Parquet only calls ReadAt, and does so on the caller's thread, so
+// exceptions reach the caller.
 class RangeFile final : public arrow::io::RandomAccessFile {
  public:
   using Piece = arrow::Result<std::shared_ptr<arrow::Buffer>>;
@@ -60,7 +61,7 @@ class RangeFile final : public arrow::io::RandomAccessFile {
   FileRanges file_;
 };
 
-// What pandas noted of a frame's columns.
+// The index columns and ordered categoricals that pandas lists in the footer.
 struct PandasNote {
   std::set<std::string> index;
   std::set<std::string> ordered;
@@ -119,7 +120,7 @@ ColumnOrder find_order(const parquet::FileMetaData& footer, const Column& column
   return is_stored ? ColumnOrder::stored : ColumnOrder::lost;
 }
 
-// Parquet's own types decide how values are read, since Arrow's come from a note by the writer.
+// Parquet's own types decide how values are read, since Arrow's are only the writer's metadata.
 ColumnKind choose_reading(const parquet::ColumnDescriptor& column, Leaf& leaf) {
   using parquet::Type;
   const parquet::LogicalType& logical = *column.logical_type();
@@ -169,7 +170,7 @@ void find_columns(const parquet::FileMetaData& footer, OpenParquet& file) {
     column.is_aside =
         pandas.index.contains(column.name) || column.name.starts_with("__index_level_");
     Leaf leaf{own.column_index};
-    // Only that note tells a duration, or a category of numbers, from plain numbers.
+    // Only the writer's Arrow schema tells a duration, or a numeric category, from plain numbers.
     const auto written =
         schema.origin_schema ? schema.origin_schema->GetFieldByName(column.name) : nullptr;
     const arrow::Type::type type = (written ? *written : field).type()->id();
@@ -188,7 +189,7 @@ void find_columns(const parquet::FileMetaData& footer, OpenParquet& file) {
   }
 }
 
-// Returns the size of the largest.
+// Fills in the layout's rows and row groups. Returns the bytes of the largest row group.
 int64_t find_groups(const parquet::FileMetaData& footer, ColumnFile::Layout& layout) {
   int64_t largest = 0;
   for (int i = 0; i < footer.num_row_groups(); ++i) {

@@ -1,4 +1,4 @@
-// A Parquet file that Arrow has opened, which its cursors share.
+// The state of an open Parquet file, which its cursors share.
 #pragma once
 
 #include <arrow/memory_pool.h>
@@ -11,10 +11,10 @@ namespace glmfeed::producer {
 
 // How the values of a column become cells.
 struct Leaf {
-  int index = -1;  // Among the file's leaves, of which a nested column has several.
+  int index = -1;  // Among the schema's leaves, of which a nested column has several.
   data::DType dtype = data::DType::float64;
   std::optional<int32_t> decimal_scale;
-  std::vector<std::string> listed_order;  // Of a Polars Enum, which has its levels in the footer.
+  std::vector<std::string> listed_order;  // A Polars Enum's levels, from the footer.
 };
 
 struct OpenParquet {
@@ -26,7 +26,7 @@ struct OpenParquet {
 
 std::unique_ptr<ColumnCursor> open_cursor(std::shared_ptr<const OpenParquet> file, int64_t column);
 
-// Makes Arrow's exceptions the fault of the file. `where()` names the place.
+// Runs `call`, and rethrows Arrow's exceptions as input errors located at `where()`.
 template <class Where, class Call>
 auto blaming_file(const Where& where, const Call& call) {
   try {

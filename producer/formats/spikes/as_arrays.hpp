@@ -1,4 +1,4 @@
-// A recording as dense arrays: its design, or with no basis its counts.
+// Converts a recording to dense arrays: its design matrix or, without a basis, its spike counts.
 #pragma once
 
 #include "data/manifest.hpp"
@@ -9,7 +9,7 @@ namespace glmfeed::producer {
 // the targets, and "t" the centre of each bin.
 data::Manifest manifest_as_arrays(const data::Manifest& recording, const data::Dataset& dataset);
 
-// Of blocks of events whose rows follow each other from `first_row`.
+// Joins consecutive blocks of events, which start at `first_row`, into one dense block.
 data::Block block_as_arrays(const data::Manifest& recording, int64_t first_row,
                             const std::vector<data::Block>& blocks);
 

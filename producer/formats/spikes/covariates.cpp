@@ -52,7 +52,7 @@ Covariates::Covariates(const data::SpikeOptions& options, const std::vector<std:
   }
 }
 
-// A basis that names its column wins over one for all.
+// A basis given for one column overrides a basis given for all.
 void Covariates::choose_bases(const std::vector<data::Covariate>& bases) {
   for (const bool named : {false, true}) {
     for (const data::Covariate& wish : bases) {
@@ -96,7 +96,7 @@ void Covariates::check_cover(data::Nanoseconds start, data::Nanoseconds end,
   if (times_.front() > start + bin_ / 2 || last < end - bin_ / 2) warnings.push_back(cover);
   if (holds || times_.size() < 3) return;
 
-  constexpr data::Nanoseconds long_gap = 100;  // Times the usual one.
+  constexpr data::Nanoseconds long_gap = 100;  // As a multiple of the median gap.
   std::vector<data::Nanoseconds> gaps;
   std::pair<data::Nanoseconds, data::Nanoseconds> longest;
   for (size_t i = 1; i < times_.size(); ++i) {

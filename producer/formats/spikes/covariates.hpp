@@ -1,4 +1,4 @@
-// Columns of stimulus or behaviour, resampled to the bins of a recording.
+// Reads columns of stimulus or behaviour, and resamples them to the bins of a recording.
 #pragma once
 
 #include "data/manifest.hpp"
@@ -17,12 +17,13 @@ class Covariates {
   [[nodiscard]] int64_t features() const;
   [[nodiscard]] int64_t lags() const;
 
-  // For bins from `start` to `end`. Throws if the samples lie elsewhere, and warns of long gaps.
+  // Throws if the samples miss the bins from `start` to `end`. Warns of partial cover and long
+  // gaps.
   void check_cover(data::Nanoseconds start, data::Nanoseconds end,
                    std::vector<std::string>& warnings) const;
 
-  // The features of consecutive bins, the first of which starts at `start`. They are NaN where the
-  // samples do not reach, or lack a value.
+  // The features of `rows` bins from time `start`. They are NaN outside the sampled time, and where
+  // a sample is missing.
   [[nodiscard]] data::Tensor read(data::Nanoseconds start, int64_t rows) const;
 
  private:
@@ -34,7 +35,7 @@ class Covariates {
   data::Resampling resampling_;
   data::FileEntry file_;
   std::vector<data::Covariate> columns_;
-  std::vector<data::Nanoseconds> times_;  // Rising.
+  std::vector<data::Nanoseconds> times_;  // Strictly increasing.
   std::vector<std::vector<double>> samples_;
 };
 

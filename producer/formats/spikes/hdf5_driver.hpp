@@ -1,4 +1,5 @@
-// Lets HDF5 read a File, so that it sees remote ones too and opens nothing by itself.
+// An HDF5 virtual file driver over File, so that HDF5 reads remote files too, and opens none
+// itself.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,7 @@
 
 namespace glmfeed::producer {
 
-// It must outlive the HDF5 file. Calls into the library must not overlap.
+// The driver must outlive the HDF5 file. Calls into HDF5 must not be concurrent.
 class Hdf5Driver {
  public:
   explicit Hdf5Driver(File file);
@@ -17,9 +18,9 @@ class Hdf5Driver {
   ~Hdf5Driver();
 
   [[nodiscard]] const File& file() const { return file_; }
-  // Makes a list of file access properties lead to this file, whatever name is opened with it.
+  // Makes a file access property list open this file, whatever name is given to H5Fopen.
   void attach_to(int64_t properties);
-  // Throws what a read has thrown, which the library could only be told as a failure.
+  // Rethrows the exception of a failed read, which could not pass through HDF5's C code.
   void check() const;
 
  private:

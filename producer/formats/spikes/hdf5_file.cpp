@@ -12,7 +12,7 @@
 namespace glmfeed::producer {
 namespace {
 
-// No codec shrinks spike times further. A larger claim is damage, and would only allocate.
+// No codec compresses spike times further. A larger claimed size is damage, and is not allocated.
 constexpr int64_t max_values_per_byte = 1000;
 
 // The innermost cause of the last failure.
@@ -114,7 +114,7 @@ Hdf5File::Hdf5File(const Root& root, const std::string& name)
     : state_(std::make_unique<State>(File(root, name))) {
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   const Hdf5Handle opening(H5Pcreate(H5P_FILE_ACCESS));
-  state_->driver.attach_to(opening);  // It takes no lock, so a notebook may have the file open.
+  state_->driver.attach_to(opening);  // No file lock, so a notebook may have the file open.
   state_->file = Hdf5Handle(H5Fopen(name.c_str(), H5F_ACC_RDONLY, opening));
   state_->driver.check();
   if (state_->file < 0) throw input_error("{}: cannot be read as HDF5: {}", name, last_fault());

@@ -1,4 +1,4 @@
-// Reads lists of values from an HDF5 file. Only it and its driver include HDF5.
+// Reads lists of values from an HDF5 file. Only this class and its driver include HDF5's headers.
 #pragma once
 
 #include <memory>
@@ -24,7 +24,7 @@ class Hdf5File {
   [[nodiscard]] std::vector<std::string> descendants(const std::string& group) const;
   [[nodiscard]] bool is_float32(const std::string& path) const;
   [[nodiscard]] std::vector<double> reals(const std::string& path) const;
-  // All values of a data set whose last axis has two.
+  // The flattened values of a data set whose last axis has length 2.
   [[nodiscard]] std::vector<double> real_pairs(const std::string& path) const;
   [[nodiscard]] std::vector<int64_t> integers(const std::string& path) const;
   // Empty if the data set holds no text.

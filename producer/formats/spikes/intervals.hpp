@@ -1,4 +1,4 @@
-// Intervals of a recording's time, and the gaps between them.
+// Reads intervals of a recording's time, and does set operations on them.
 #pragma once
 
 #include "data/manifest.hpp"
@@ -6,12 +6,12 @@
 
 namespace glmfeed::producer {
 
-// Both ends belong to it.
+// A closed interval.
 struct Interval {
   data::Nanoseconds start = 0;
   data::Nanoseconds end = 0;
 
-  // Its grid starts at `start`, and has each bin whose centre is at most `end`.
+  // The number of bins of width `bin`, laid from `start`, whose centres are at most `end`.
   [[nodiscard]] int64_t bins(data::Nanoseconds bin) const {
     return (end - start) / bin + ((end - start) % bin >= bin - bin / 2 ? 1 : 0);
   }
@@ -19,17 +19,17 @@ struct Interval {
 
 using Intervals = std::vector<Interval>;
 
-// Its ends stand for infinity.
+// The ends of this interval stand for infinity.
 constexpr Interval all_time{-static_cast<data::Nanoseconds>(data::max_seconds * 1e9),
                             static_cast<data::Nanoseconds>(data::max_seconds * 1e9)};
 
-// From seconds, which may be infinite. Throws at NaN or a reversed interval, naming `where`.
+// Converts seconds, which may be infinite. Throws at NaN or a reversed interval, naming `where`.
 Interval open_ended_interval(double start, double end, const std::string& where);
 
 double total_seconds(const Intervals& intervals);
-// The rest of all time, in order. Between intervals that only touch is a gap of no length.
+// The sorted complement of `intervals`. Two that only touch have a gap of zero length between them.
 Intervals gaps_between(Intervals intervals);
-// What is left of intervals, which are in order and apart, by gaps in any order.
+// Subtracts `gaps`, in any order, from `intervals`, which must be sorted and disjoint.
 Intervals without(const Intervals& intervals, Intervals gaps);
 
 // Reads a CSV of start,end or `FILE.nwb#TABLE`, and lists the file in `files`. The result is in

@@ -1,4 +1,4 @@
-// The units tables and the interval tables of NWB files.
+// Reads the units tables and the interval tables of NWB files.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -18,7 +18,7 @@ class NwbFile {
  public:
   NwbFile(const Root& root, const std::string& path) : path_(path), file_(root, path) {}
 
-  // The moment from which its times count, as it is written, or nothing.
+  // The reference time of the file's timestamps, as written. Empty if there is none.
   [[nodiscard]] std::string time_zero() const {
     for (const char* name : {"/timestamps_reference_time", "/session_start_time"}) {
       if (file_.has(name)) return fmt::format("{}", fmt::join(file_.texts(name), ""));
@@ -26,7 +26,7 @@ class NwbFile {
     return "";
   }
 
-  // /units first, if it is there, and then those under /processing.
+  // The paths of the units tables: /units if it exists, and then those under /processing.
   [[nodiscard]] std::vector<std::string> units_tables() const {
     constexpr std::string_view index = "/spike_times_index";
     std::vector<std::string> tables;
@@ -117,7 +117,7 @@ class NwbFile {
     std::vector<int64_t> ends;
     if (file_.has(column + "_index") || units == 0 || count % units != 0) {
       ends = row_ends(column, count, "intervals", units);
-    } else {  // The column is not ragged: all units have as many.
+    } else {  // The column is not ragged: every unit has the same number of intervals.
       for (size_t i = 1; i <= units; ++i) ends.push_back(static_cast<int64_t>(i * (count / units)));
     }
     for (int64_t row = 0, i = 0; row < std::ssize(ends); ++row) {

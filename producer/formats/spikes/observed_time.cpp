@@ -7,7 +7,7 @@ namespace {
 
 using ChosenUnits = std::vector<const SpikeList::Unit*>;
 
-// The span of the spikes, and of the observations where those have ends.
+// The span of the spikes, extended to the ends of the observed time where those are finite.
 Interval recorded_span(const SpikeList& list, const ChosenUnits& units) {
   Interval span{list.spikes.front().time, list.spikes.back().time};
   for (const SpikeList::Unit* unit : units) {
@@ -21,7 +21,7 @@ Interval recorded_span(const SpikeList& list, const ChosenUnits& units) {
   return span;
 }
 
-// The units that lack much of the `valid` time, the worst first. Empty if none lacks any.
+// Names the units that were unobserved for much of `valid`, the worst first. Empty if none was.
 std::string least_observed(const ChosenUnits& units, const Intervals& valid) {
   std::vector<data::Nanoseconds> sums{0};  // The length of the intervals before each.
   for (const Interval& own : valid) sums.push_back(sums.back() + (own.end - own.start));

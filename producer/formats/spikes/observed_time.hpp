@@ -1,13 +1,13 @@
-// The time that gives rows: that of the intervals, in which all chosen units were observed.
+// Finds the time to fit: the part of the wanted intervals in which all chosen units were observed.
 #pragma once
 
 #include "producer/formats/spikes/unit_choice.hpp"
 
 namespace glmfeed::producer {
 
-// Without `wanted` intervals, it runs from where the observations start to where they end, or else
-// from the first spike to the last. The spikes must be in order. Adds to the list's notes and
-// warnings, and throws if the gaps leave no interval of more than `lead_bins`.
+// An empty `wanted` means the span of the observations, or else of the spikes, which must be
+// sorted. Adds to the list's notes and warnings. Throws if the gaps leave no interval of over
+// `lead_bins`.
 Intervals observed_time(SpikeList& list, const UnitChoice& choice, const Intervals& wanted,
                         data::Nanoseconds bin, int64_t lead_bins);
 

@@ -1,4 +1,4 @@
-// The folders that Kilosort writes and phy curates.
+// Reads the folders that Kilosort writes and phy curates.
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
@@ -38,7 +38,7 @@ class PhyFolder {
     return array;
   }
 
-  // params.py is only ever read as text.
+  // Parses params.py as text, and never runs it.
   [[nodiscard]] std::optional<double> sample_rate() const {
     const auto params = find({"params.py"});
     const Bytes bytes = params ? File(root_, *params).read(0, mebibyte) : Bytes();
@@ -63,7 +63,7 @@ class PhyFolder {
     return rate;
   }
 
-  // The curated labels if any file has some, and else Kilosort's.
+  // Sets each unit's quality from the curated labels if any file has some, or else from Kilosort's.
   void label(SpikeList& list) const {
     for (const char* column : {"group", "KSLabel"}) {
       for (const char* name :
@@ -74,7 +74,7 @@ class PhyFolder {
   }
 
  private:
-  // False if that column is not there, or is empty.
+  // False if the file lacks `column`, or that is empty.
   bool label_from(const std::string& file, const std::string& column, SpikeList& list) const {
     std::vector<std::vector<std::string>> needed{{"cluster_id", "id"}};
     if (!file.ends_with("cluster_info.tsv")) needed.push_back({"group", "KSLabel"});
@@ -99,7 +99,8 @@ class PhyFolder {
   const Root& root_;
 };
 
-// --sample-rate replaces that of a single folder. Of several, it serves those that state none.
+// `sample_rate` overrides the rate of a single folder. Among several, it only fills in missing
+// ones.
 std::vector<double> phy_sample_rates(const std::vector<PhyFolder>& folders, double given) {
   if (folders.size() == 1 && given > 0) return {given};
   std::vector<double> rates;

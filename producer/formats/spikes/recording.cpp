@@ -12,8 +12,8 @@
 namespace glmfeed::producer {
 namespace {
 
-// Only bins with a spike in their history cost the trainer time. A block has about this many, to
-// share the work among its threads, and a batch a few dozen blocks, so that progress shows.
+// Only busy rows, those with a spike in their history, cost the trainer time. Blocks are small
+// enough to share among its threads, and batches small enough that progress shows.
 constexpr double busy_rows_per_block = 8192;
 constexpr double busy_rows_per_batch = 32 * busy_rows_per_block;
 

@@ -1,4 +1,4 @@
-// A recording in memory, binned: 16 bytes a spike, whatever the number of bins.
+// Holds a binned recording in memory, at 16 bytes a spike whatever the number of bins.
 #pragma once
 
 #include <optional>
@@ -14,11 +14,11 @@ class Recording {
   Recording(const data::Dataset& dataset, const data::SpikeOptions& options, const Root& root);
 
   [[nodiscard]] const data::Manifest& manifest() const { return manifest_; }
-  // Appends the blocks of these rows. None crosses from one interval to the next.
+  // Appends these rows to `blocks`. No block spans two intervals.
   void read(int64_t first_row, int64_t rows, std::vector<data::Block>& blocks) const;
 
  private:
-  // Bins are counted through all the intervals that have rows, their first bins included.
+  // A spike. Bins are numbered across all intervals that have rows, including their lead bins.
   struct Event {
     int64_t bin = 0;
     int32_t unit = 0;
@@ -31,12 +31,12 @@ class Recording {
 
   data::Manifest manifest_;
   std::optional<Covariates> covariates_;
-  int64_t lead_ = 0;  // The bins at the start of an interval that are no rows.
+  int64_t lead_ = 0;  // Bins at the start of each interval that serve only as history.
   int64_t block_rows_ = 1;
   std::vector<int32_t> source_columns_;
   std::vector<int32_t> target_columns_;
   std::vector<Event> events_;
-  std::vector<int64_t> first_rows_;  // Of each stretch.
+  std::vector<int64_t> first_rows_;  // The first row of each of the manifest's stretches.
 };
 
 }  // namespace glmfeed::producer

@@ -1,4 +1,4 @@
-// The file formats that hold spike times, each read into the same list.
+// Reads spike times from tables, NWB files and phy folders into one kind of list.
 #pragma once
 
 #include <functional>
@@ -20,7 +20,7 @@ class SpikeList {
   struct Unit {
     std::string id;
     std::string quality;  // In lower case. Empty where the format has no labels.
-    Intervals gaps;       // When it was not observed, in order.
+    Intervals gaps;       // The sorted intervals in which the unit was not observed.
   };
 
   // The position of a unit, which is added if it is new. "7.0" and "7" are one unit.
@@ -32,12 +32,12 @@ class SpikeList {
       refuse_time(seconds, where());
     spikes.push_back({data::nanoseconds_of(seconds), unit});
   }
-  // Warns if times of up to `latest`, in units of `unit_seconds`, lose too much as float32.
+  // Warns if float32 is too coarse for `bin` at times of up to `latest`, counted in `unit_seconds`.
   void note_float32(const std::string& path, double latest, double unit_seconds,
                     data::Nanoseconds bin);
-  // Drops the spikes at `mark`, a time of -1, where that stands for an invalid spike: if no other
-  // time is negative, or a unit has it twice. Observations that start at it then start with the
-  // first spike that is left.
+  // Drops the spikes at `mark`, a time of -1, if that marks invalid spikes: when no other time is
+  // negative, or one unit has it twice. Observed time that starts at `mark` then starts at the
+  // first remaining spike.
   void drop_invalid_times(const std::string& path, data::Nanoseconds mark);
 
   std::vector<Spike> spikes;
@@ -56,13 +56,13 @@ class SpikeList {
   std::vector<int32_t> spelled_units_;
 };
 
-// A whole number without its decimals, or else the text as it is.
+// Spells a whole number without decimals, so "7.0" becomes "7". Other text is unchanged.
 std::string canonical_unit_id(std::string_view id);
 
 // Reads whichever format the data set's paths hold.
 SpikeList read_spikes(const data::Dataset& dataset, const Root& root);
 
-// Each of these gives a list for each probe. An NWB file may be named with a units table.
+// Both readers return one list for each probe. An NWB name may have the form FILE.nwb#TABLE.
 std::vector<SpikeList> read_nwb_probes(const std::vector<std::string>& names,
                                        const data::SpikeOptions& options, const Root& root);
 std::vector<SpikeList> read_phy_probes(const std::vector<std::string>& folders,

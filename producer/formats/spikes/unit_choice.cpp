@@ -19,7 +19,7 @@ std::string listed(const SpikeList& list, const Units& units) {
   return some_of(std::ssize(units), 20, [&](int64_t i) { return list.units[units[i]].id; });
 }
 
-// A unit's probe, if there are several, and its id on that.
+// Splits PROBE:ID. The probe is empty unless the list has several.
 std::pair<std::string_view, std::string_view> split_unit_id(const SpikeList& list,
                                                             std::string_view id) {
   const std::string_view probe = list.probes.size() > 1 ? probe_of(id) : "";
@@ -42,8 +42,8 @@ Units in_order_of_id(const SpikeList& list) {
   return units;
 }
 
-// An id, or a range such as 10-19. With several probes, either follows "PROBE:", and the name of a
-// probe stands for all its units.
+// Whether a request selects a unit. A request is an id, or a range such as 10-19. With several
+// probes, either follows "PROBE:", and a probe's name alone selects all its units.
 bool names(const SpikeList& list, std::string_view whole_wish, std::string_view whole_id) {
   const auto [probe, id] = split_unit_id(list, whole_id);
   const auto [wished_probe, wish] = split_unit_id(list, whole_wish);
@@ -110,7 +110,8 @@ Units of_quality(SpikeList& list, Units units, const std::vector<std::string>& w
   return units;
 }
 
-// A model's units, in its own order.
+// Finds a fitted model's units, in the model's order. Those that the list lacks are added as
+// silent.
 Units of_model(SpikeList& list, const std::vector<std::string>& ids) {
   const auto known = static_cast<int32_t>(list.units.size());
   Units units;

@@ -35,17 +35,17 @@ double erlang(int64_t count, uint64_t seed, uint64_t row) {
   return sum;
 }
 
-// With a dispersion of 1/2.
+// Gamma with dispersion 1/2.
 double draw_gamma(double eta, uint64_t seed, uint64_t row) {
   return std::exp(eta) * erlang(2, seed, row) / 2;
 }
 
-// A Poisson number of exponential amounts has power 1.5, here with a dispersion of 2.
+// Compound Poisson with exponential amounts: Tweedie with power 1.5, here with dispersion 2.
 double draw_tweedie(double eta, uint64_t seed, uint64_t row) {
   return std::exp(eta / 2) * erlang(std::llround(draw_poisson(eta / 2, seed, row)), seed, row);
 }
 
-// With a dispersion of 1/10, as one of the two roots that give a squared normal value.
+// Inverse Gaussian with dispersion 1/10: one of the two roots that map to a squared normal draw.
 double draw_inverse_gaussian(double eta, uint64_t seed, uint64_t row) {
   const double mean = std::exp(eta);
   const double half = mean * std::pow(random_normal(seed, row), 2) / 20;
@@ -53,7 +53,7 @@ double draw_inverse_gaussian(double eta, uint64_t seed, uint64_t row) {
   return random_uniform(~seed, row) * (1 + ratio) <= 1 ? mean * ratio : mean / ratio;
 }
 
-// With a theta of 2.
+// Negative binomial with theta 2, as a gamma-Poisson mixture.
 double draw_negative_binomial(double eta, uint64_t seed, uint64_t row) {
   return draw_poisson(std::log(draw_gamma(eta, seed, row)), seed, row);
 }

@@ -1,4 +1,4 @@
-// Random targets of each family, as functions of a seed and a row's number.
+// Draws random targets from each family, as pure functions of a seed and a row number.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@ double random_normal(uint64_t seed, uint64_t counter);
 
 using Draw = double (*)(double eta, uint64_t seed, uint64_t row);
 
-// For the family's default link. Null for an unknown name.
+// The draw for a family with its default link. Null for an unknown family.
 Draw draw_of(std::string_view family);
 
 }  // namespace glmfeed::producer

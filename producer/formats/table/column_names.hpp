@@ -14,9 +14,9 @@ class ColumnNames {
  public:
   explicit ColumnNames(std::string path) : path_(std::move(path)) {}
 
-  // A column that is aside, such as an index, is used only where it is named.
+  // An opt-in column, such as a pandas index, is used only if the user names it.
   void add(std::string name, bool is_aside = false);
-  // After the file's own columns, the keys of its folders that it does not hold itself.
+  // Appends the partition keys in the file's path, except those that the file has as columns.
   void add_partition_keys(const std::vector<std::string>& named);
 
   [[nodiscard]] const std::string& path() const { return path_; }
@@ -25,14 +25,14 @@ class ColumnNames {
   [[nodiscard]] int64_t own_columns() const { return std::ssize(names_) - std::ssize(keys_); }
   // The positions of the named columns: an exact match, or else one in any letter case.
   [[nodiscard]] std::vector<int64_t> find(const std::vector<std::string>& names) const;
-  // The position of the first of these names that is there. An error names the first.
+  // The position of the first of these alternatives that exists. An error names `names[0]`.
   [[nodiscard]] int64_t find_any(const std::vector<std::string>& names) const;
   [[nodiscard]] bool has(const std::string& name) const;
-  // The columns that hold data: all but those aside, and the unnamed ones in front.
+  // The columns used by default: all but the opt-in ones and any unnamed ones in front.
   [[nodiscard]] std::vector<int64_t> data_columns() const;
 
  protected:
-  // The line that holds the names, for messages.
+  // Sets the header's line number, for messages.
   void set_line(int64_t line) { lead_ = "line " + std::to_string(line) + " names the columns"; }
 
  private:

@@ -10,7 +10,7 @@ namespace {
 // The inputs of one file, all as numbers. No column may be used twice.
 std::vector<data::Input> choose_inputs(const ColumnNames& header, const data::Dataset& dataset) {
   std::vector<data::Input> inputs;
-  std::map<int64_t, std::string> flags;  // That name each column.
+  std::map<int64_t, std::string> flags;  // The field that names each column.
   const auto use = [&](const std::vector<int64_t>& positions, const std::string& flag,
                        std::optional<data::Role> role) {
     for (const int64_t position : positions) {
@@ -37,7 +37,7 @@ std::vector<data::Input> choose_inputs(const ColumnNames& header, const data::Da
   return inputs;
 }
 
-// Gives the categories that the user or a model names their kind.
+// Applies the kinds that `categorical` or a fitted model declares, and the model's levels.
 void declare_categories(const ColumnNames& header, const data::Dataset& dataset,
                         std::vector<data::Input>& inputs) {
   std::unordered_map<int64_t, data::Input*> input_at;
@@ -63,7 +63,8 @@ void declare_categories(const ColumnNames& header, const data::Dataset& dataset,
   }
 }
 
-// New data has a model's offset and exposure too, but may lack what only scores need.
+// New data must have a model's offset and exposure. It may lack the target and the weight, which
+// only scores need.
 data::Dataset as_the_model_needs(data::Dataset dataset, const ColumnNames& header) {
   const auto is_there = [&](const std::string& name) { return header.has(name); };
   if (dataset.for_model && !std::ranges::all_of(dataset.targets, is_there)) dataset.targets.clear();

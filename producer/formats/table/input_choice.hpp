@@ -1,4 +1,4 @@
-// Which columns of a table a run uses, in which roles, whatever the kind of its files.
+// Chooses the columns of a table that a run uses (its inputs) and their roles, for any format.
 #pragma once
 
 #include <set>
@@ -8,21 +8,20 @@
 
 namespace glmfeed::producer {
 
-// Chooses by the first file, and holds the others to that.
+// The first file decides the inputs, and the other files are checked against them.
 class InputChoice {
  public:
   InputChoice(const data::Dataset& asked, const ColumnNames& first);
 
-  // All are numbers, but for those whose kind the user or a model gives.
+  // An input is a number, unless the user or a fitted model gives its kind.
   [[nodiscard]] const std::vector<data::Input>& inputs() const { return inputs_; }
-  // Throws if a file lacks one of the inputs, or would bring another, or has a key that is in
-  // doubt.
+  // Throws if a file lacks an input, would add one, or has an ambiguous partition key.
   void check(const ColumnNames& header);
-  // Of the files that were checked.
+  // The warnings from all calls of `check`.
   [[nodiscard]] std::vector<std::string> warnings() const {
     return {warnings_.begin(), warnings_.end()};
   }
-  // Gives an input the kind that its cells show, if its role allows that and none was given.
+  // Gives an input the kind seen in its cells, if its role allows that and no kind was declared.
   void settle(data::Input& input, data::InputKind seen) const;
 
  private:

@@ -1,4 +1,4 @@
-// The codes of one input's levels, and what to say of a cell that does not fit its input.
+// Maps the levels of a categorical input to their integer codes.
 #pragma once
 
 #include <map>
@@ -13,7 +13,7 @@ class LevelCodes {
   explicit LevelCodes(const data::Input& input);
 
   [[nodiscard]] int32_t find_as_written(std::string_view text) const { return table_.find(text); }
-  // Levels that are all numbers, or no and yes, also match by value. It gives -1 for any other.
+  // Also matches by value, if all levels are numbers or are false and true. -1 if none matches.
   [[nodiscard]] int32_t find(const std::string& level) const;
 
  private:

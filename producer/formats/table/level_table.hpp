@@ -1,4 +1,5 @@
-// Finds a cell's level. This runs for every cell of a category, so the table is flat.
+// An open-addressing hash table from a level's text to its code. It runs for every categorical
+// cell.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +17,7 @@ class LevelTable {
   // The position of `text` among the levels, or -1.
   [[nodiscard]] int32_t find(std::string_view text) const { return slots_[slot_of(text)].code; }
 
-  // It must be new.
+  // `text` must not be in the table yet.
   void add(std::string_view text) {
     levels_.emplace_back(text);
     // A collision costs a mispredicted branch, so a table that fits the cache is kept nearly empty.
@@ -28,7 +29,7 @@ class LevelTable {
   }
 
  private:
-  // Text of up to 16 bytes is its own key, which spares comparing it.
+  // Text of up to 16 bytes fits in its key, which saves a string comparison.
   struct Key {
     uint64_t first = 0;
     uint64_t last = 0;

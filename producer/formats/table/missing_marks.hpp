@@ -1,4 +1,4 @@
-// The marks of a missing value that --na-values names.
+// Recognizes the user's marks for a missing value, `na_values`.
 #pragma once
 
 #include <algorithm>
@@ -28,7 +28,7 @@ class MissingMarks {
   std::vector<double> values_;
 };
 
-// What to add to the refusal of a word among numbers.
+// Ends the error for text in a numeric column.
 constexpr std::string_view na_values_advice =
     "; if it marks a missing value, name it in [[na_values]]";
 

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view null_partition = "__HIVE_DEFAULT_PARTITION__";
 
-// How much of a path is spelled out by the name, folder or glob that led to it.
+// The length of the prefix of `path` that the user's file name, folder or glob spells out.
 size_t named_length(const std::string& path, const std::vector<std::string>& named) {
   size_t length = path.size();
   for (const std::string& name : named) {

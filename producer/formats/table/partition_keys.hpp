@@ -1,4 +1,4 @@
-// The columns that folders such as year=2024 add to every row of the files in them.
+// Hive-style partition keys: a folder such as year=2024 adds a constant column to the files in it.
 #pragma once
 
 #include <optional>
@@ -11,19 +11,19 @@ namespace glmfeed::producer {
 
 struct PartitionKey {
   std::string name;
-  std::optional<std::string> value;  // Nothing if it is missing.
-  bool is_aside = false;             // Its folder is spelled out in one of the named paths.
+  std::optional<std::string> value;  // Empty for a missing value.
+  bool is_aside = false;             // The user's path spells out the key's folder.
 };
 
 // `named` has the files, folders and globs that led to `path`.
 std::vector<PartitionKey> partition_keys(const std::string& path,
                                          const std::vector<std::string>& named);
 
-// Some writers spell a missing key as NULL, nan or the like, and others mean that word.
+// Whether the value is NULL, nan or the like, which some writers mean as missing and others as
+// text.
 bool may_mean_missing(const PartitionKey& key);
-// Given such a key of `input`, it throws, unless a flag or a model tells which. Returns a warning
-// if
-// --categorical told, and for NA, which is mostly a place.
+// Throws for such an ambiguous key, unless `na_values`, `categorical` or a model's levels decide
+// it. Returns a warning if `categorical` decided, and for NA, which is usually a place.
 std::optional<std::string> check_null_key(const PartitionKey& key, const data::Input& input,
                                           const data::Dataset& dataset, const std::string& path);
 

@@ -1,5 +1,4 @@
-// Reads a table of any format from start to end: the tables of a recording, or a small one
-// whose totals are looked for.
+// Reads a table of any format row by row, for a recording's tables and for the check for totals.
 #pragma once
 
 #include <memory>
@@ -19,9 +18,9 @@ class RowTable {
 
   [[nodiscard]] virtual const ColumnNames& header() const = 0;
   [[nodiscard]] virtual int64_t bytes() const = 0;
-  // The position of one of the needed columns.
+  // The position of column `needed` of the list that was given to `open_row_table`.
   [[nodiscard]] virtual int64_t column(size_t needed) const = 0;
-  // The levels that a column in memory lists, also those that no row has.
+  // The declared levels of a categorical column in memory, including those that no row has.
   [[nodiscard]] virtual std::vector<std::string> listed_levels(int64_t /*column*/) const {
     return {};
   }
@@ -30,11 +29,11 @@ class RowTable {
 
   // Moves to the next row, if there is one.
   virtual bool next() = 0;
-  // Of a cell that is read as text.
+  // Whether the cell is missing when it is read as text.
   [[nodiscard]] virtual bool is_missing(int64_t column) = 0;
-  // As UTF-8, and with a decimal point if it is a number. It lasts until the next call.
+  // The cell as UTF-8, with a decimal point if it is a number. Valid until the next call.
   [[nodiscard]] virtual std::string_view text(int64_t column) = 0;
-  // NaN if it is missing. Throws if the cell holds no number, or an infinite one.
+  // NaN if the cell is missing. Throws if it holds no number, or an infinite one.
   [[nodiscard]] virtual double number(int64_t column) = 0;
   // Such as `spikes.csv:41`, and `spikes.csv:41: column "time"`.
   [[nodiscard]] virtual std::string where() const = 0;
@@ -43,8 +42,8 @@ class RowTable {
 
 bool is_parquet_name(const std::string& name);
 
-// A table in memory, a Parquet file by its name or by `format`, or else a CSV file. Each of the
-// `needed` columns is a list of the names that it may have. An error names the first.
+// Opens a table in memory, a Parquet file (by its name or by `format`), or else a CSV file. Each
+// `needed` column is a list of alternative names, of which an error gives the first.
 std::unique_ptr<RowTable> open_row_table(const Root& root, const std::string& name,
                                          const data::CsvOptions& options,
                                          const std::vector<std::vector<std::string>>& needed,

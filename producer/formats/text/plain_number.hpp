@@ -1,4 +1,4 @@
-// Reads the numbers that make up most of a text file, to the nearest double.
+// Parses plain decimal numbers quickly, to the nearest double. `mark` is the decimal mark.
 #pragma once
 
 #include <fast_float/fast_float.h>
@@ -7,8 +7,8 @@
 
 namespace glmfeed::producer {
 
-// Most numbers have a few digits around a mark, and for those one exact division will do. Returns
-// where such a number ends, or null. It looks at up to `short_number_bytes`.
+// The fast path: with up to 7 digits on each side of the mark, one division of exact doubles will
+// do. Returns the number's end, or null. Reads up to `short_number_bytes` from `at`.
 constexpr int64_t short_number_bytes = 17;
 [[gnu::always_inline]] inline const char* read_short_number(const char* at, char mark,
                                                             double& value) {
@@ -33,8 +33,8 @@ constexpr int64_t short_number_bytes = 17;
   return (*at | 0x20) == 'e' ? nullptr : at;
 }
 
-// Returns where a number without separators ends, or null. Bytes may be looked at up to `readable`,
-// which is not before `end`.
+// Returns the end of a number without thousands separators, or null. May read bytes up to
+// `readable`, which must not be before `end`.
 [[gnu::always_inline]] inline const char* read_plain_number(const char* at, const char* end,
                                                             const char* readable, char mark,
                                                             double& value) {

@@ -37,7 +37,7 @@ void RecordReader::load() {
 }
 
 bool RecordReader::next_with_care() {
-  // Looking only a little ahead for quotes leaves that text in the cache.
+  // A short lookahead for quotes keeps the scanned text in the CPU cache until it is parsed.
   const int64_t lookahead = syntax_.delimiter == ' ' ? 0 : 16 * kibibyte;
   for (; at_ != end_ || !is_last_piece_; load()) {
     const char* const line_end = find('\n', at_, end_);

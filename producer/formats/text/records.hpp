@@ -1,4 +1,4 @@
-// Cuts text into records: lines, which go on where a quoted cell holds a line break.
+// Splits text into records: lines, joined where a quoted cell holds a line break.
 #pragma once
 
 #include <cstring>
@@ -12,25 +12,25 @@ constexpr int64_t max_record_bytes = 64 * mebibyte;
 
 class RecordReader {
  public:
-  // From offset `begin`, where line `line` starts, reading `piece_bytes` at a time.
+  // Starts at offset `begin`, which is on line `line`, and reads `piece_bytes` at a time.
   RecordReader(const TextFile& file, const RecordSyntax& syntax, int64_t begin, int64_t line,
                int64_t piece_bytes);
 
-  // Moves to the next record. It returns false at the end, and at a fault.
+  // Moves to the next record. Returns false at the end, and at a syntax error, which sets `fault`.
   bool try_next() {
     const auto* stop = static_cast<const char*>(std::memchr(at_, '\n', end_ - at_));
     return stop != nullptr && stop <= plain_until_ ? take(stop, 1) : next_with_care();
   }
-  // The same, but a fault is thrown.
+  // Like `try_next`, but throws at a syntax error.
   bool next() { return try_next() || (!fault_.empty() && throw_fault()); }
 
-  // In the standard form, and without its line end.
+  // The current record in standard form (see `standardize`), without its line end.
   [[nodiscard]] std::string_view record() const { return record_; }
-  // The end of the text that is in memory around it.
+  // The end of the buffer that holds the record. A parser may read ahead up to here.
   [[nodiscard]] const char* readable_end() const {
     return record_.data() == standard_.data() ? record_.data() + record_.size() : end_;
   }
-  // The text in memory that follows it, and the offset at which that ends.
+  // The buffered text after the record, and the file offset at which that text ends.
   [[nodiscard]] std::string_view loaded_ahead() const { return {at_, end_}; }
   [[nodiscard]] int64_t loaded_end() const { return end_offset_; }
   [[nodiscard]] int64_t line() const { return line_; }
@@ -60,11 +60,11 @@ class RecordReader {
   Bytes piece_;
   const char* at_ = "";
   const char* end_ = at_;
-  const char* plain_until_ = at_;  // The lines up to here are records in the standard form.
+  const char* plain_until_ = at_;  // Lines up to here are already records in standard form.
   int64_t end_offset_;
   bool is_last_piece_ = false;
   std::string_view record_;
-  std::string standard_;  // Holds a record that was written in another form.
+  std::string standard_;  // The current record, if it had to be standardized.
   int64_t line_ = 0;
   int64_t next_line_;
   std::string fault_;

@@ -1,4 +1,4 @@
-// What the text formats share: the index pass, and finding a batch's rows by it.
+// Indexes the rows of a text file, and finds a batch's rows by that index.
 #pragma once
 
 #include <stop_token>
@@ -14,7 +14,7 @@ template <class Count>
 wire::TextIndex index_records(const TextFile& file, const RecordSyntax& syntax,
                               const wire::TextChunk& chunk, const std::stop_token& stop,
                               const Count& count) {
-  // A batch starts at a segment and skips to its first row, so this bounds the skipping.
+  // Reading a batch skips from the start of a segment to its first row, so segments are short.
   constexpr int64_t segment_bytes = 64 * kibibyte;
   constexpr int64_t overhang = 4 * kibibyte;
   int64_t offset = chunk.begin;
@@ -42,8 +42,8 @@ wire::TextIndex index_records(const TextFile& file, const RecordSyntax& syntax,
   return index;
 }
 
-// Walks the rows of a slice and notes their lines in the batch. `IsRow` tells a row from a record
-// that is skipped uncounted.
+// Iterates over the rows of a slice, and notes their line numbers in the batch. `IsRow` returns
+// false for records that are skipped and not counted.
 template <class IsRow>
 class RowCursor {
  public:

@@ -86,7 +86,7 @@ class GzipStream final : public ByteStream {
   inflate_state state_{};
 };
 
-// For a library whose state cannot be copied. A file may hold several streams in a row.
+// The base of decoders whose state cannot be copied. A file may hold concatenated streams.
 class LibraryStream : public ByteStream {
  public:
   LibraryStream(const File& file, std::string_view codec) : file_(file), codec_(codec) {}
@@ -108,7 +108,7 @@ class LibraryStream : public ByteStream {
   [[nodiscard]] std::unique_ptr<ByteStream> fork() const final { return nullptr; }
 
  protected:
-  // Takes what it can from the start of both. Returns whether the file may end here.
+  // Decodes from `input` into `room`, and advances both. Returns whether the file may end here.
   virtual bool decode(std::string_view& input, std::span<char>& room) = 0;
   [[noreturn]] void refuse(std::string_view fault) const {
     throw input_error("{}: the {} data {}", file_.name(), codec_, fault);
@@ -239,7 +239,7 @@ class Utf16Stream final : public ByteStream {
   std::string unconverted_;
 };
 
-// Makes a line feed of each CR and each CRLF.
+// Converts each CR and each CRLF to LF.
 class LineFeedStream final : public ByteStream {
  public:
   explicit LineFeedStream(std::unique_ptr<ByteStream> inner, bool follows_return = false)
@@ -283,11 +283,11 @@ std::unique_ptr<ByteStream> open_decompressed(const File& file) {
   const Bytes magic = file.read(0, 10);
   const std::string_view head = magic.text();
   if (head.starts_with(gzip_magic)) return std::make_unique<GzipStream>(file);
-  // The second is a frame to skip, with which pzstd starts.
+  // The second magic number is that of a skippable frame, which pzstd writes first.
   if (head.starts_with("\x28\xb5\x2f\xfd") || head.starts_with("\x50\x2a\x4d\x18")) {
     return std::make_unique<ZstdStream>(file);
   }
-  // The second is a stream without blocks.
+  // After "BZh" and the level comes the magic of a block, or the end marker of an empty stream.
   if (head.starts_with("BZh") && (head.ends_with("1AY&SY") || head.ends_with("\x17rE8P\x90"))) {
     return std::make_unique<Bzip2Stream>(file);
   }
@@ -299,7 +299,7 @@ std::unique_ptr<ByteStream> open_decompressed(const File& file) {
       file.name());
 }
 
-// By its byte-order mark, or by the zeros in its first characters. Null for other text.
+// Detects UTF-16 by a byte-order mark, or by zero bytes in the first two characters. Else null.
 const char* utf16_encoding(std::string_view head) {
   if (head.size() < 4 || head.starts_with("\xff\xfe\0\0"sv)) return nullptr;
   const auto is_ascii_from = [&](size_t at) {

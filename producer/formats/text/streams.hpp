@@ -1,4 +1,4 @@
-// The bytes of a file from its start on: decompressed, in UTF-8 for UTF-16, and with LF for CR.
+// Streams a text file from its start, decompressing it and converting UTF-16 to UTF-8 and CR to LF.
 #pragma once
 
 #include <memory>
@@ -12,14 +12,14 @@ class ByteStream {
  public:
   virtual ~ByteStream() = default;
 
-  // Fills `out`, or less only at the end, and returns how much. Throws if the file is damaged.
+  // Returns the bytes written, which fill `out` except at the end. Throws if the file is damaged.
   virtual int64_t read(std::span<char> out) = 0;
-  // One that goes on from the same place, or null if this kind cannot be copied.
+  // Copies the stream at its current position. Null if the decoder's state cannot be copied.
   [[nodiscard]] virtual std::unique_ptr<ByteStream> fork() const = 0;
 };
 
-// Null if the file is plain text as it lies. It must outlive the stream. Throws for a file that is
-// packed in an unknown way.
+// Null if the file is plain text that needs no conversion. The file must outlive the stream. Throws
+// for an unsupported archive.
 std::unique_ptr<ByteStream> open_unpacked(const File& file);
 
 }  // namespace glmfeed::producer

@@ -41,7 +41,7 @@ int64_t TextFile::measure(const Root& root) const {
 
 std::shared_ptr<const TextFile> TextFiles::open(int64_t index) const {
   constexpr size_t most_open = 3;
-  File file = files_.open(index);  // Each time, since it checks that nothing has changed.
+  File file = files_.open(index);  // Even if cached: opening checks that the file is unchanged.
   const std::scoped_lock lock(mutex_);
   const auto found =
       std::ranges::find_if(latest_, [&](const auto& entry) { return entry.first == index; });

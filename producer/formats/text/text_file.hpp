@@ -1,4 +1,4 @@
-// A file of text with random access, however it is compressed or encoded.
+// Random access to a text file, whatever its compression or encoding.
 #pragma once
 
 #include <list>
@@ -10,21 +10,22 @@ namespace glmfeed::producer {
 
 class Unpacker;
 
-// Its bytes are UTF-8 or Windows-1252, and its lines end in LF or CRLF. Thread-safe.
+// Reads give UTF-8 or Windows-1252, with lines that end in LF or CRLF. A file that must be
+// decompressed or converted for that is called packed. Thread-safe.
 class TextFile {
  public:
-  // Throws if the file is no text.
+  // Throws if the file is binary.
   explicit TextFile(File file);
   TextFile(const TextFile&) = delete;
   TextFile& operator=(const TextFile&) = delete;
   ~TextFile();
 
   [[nodiscard]] const std::string& name() const { return file_.name(); }
-  // With `text_begin` after any byte-order mark.
+  // The file's manifest entry, whose `text_begin` skips any byte-order mark.
   [[nodiscard]] data::FileEntry entry() const;
-  // Cut off at the end of the text.
+  // Returns fewer than `size` bytes only at the end of the text.
   [[nodiscard]] Bytes read(int64_t begin, int64_t size) const;
-  // The size of the text. A packed file is unpacked for it, unless the root is stopped.
+  // Returns the size of the text. That unpacks all of a packed file, and throws if `root` stops.
   [[nodiscard]] int64_t measure(const Root& root) const;
 
  private:
@@ -33,7 +34,7 @@ class TextFile {
   int64_t begin_ = 0;
 };
 
-// The text files of a manifest. The last few stay open, with what has been unpacked of them.
+// Opens a manifest's text files, and caches the last few with their unpacked text.
 class TextFiles {
  public:
   TextFiles(const Root& root, const std::vector<data::FileEntry>& entries)
@@ -47,7 +48,7 @@ class TextFiles {
   mutable std::list<std::pair<int64_t, std::shared_ptr<const TextFile>>> latest_;
 };
 
-// In lower case, and without a last .gz, .zst, .bz2 or .xz.
+// The path in lower case, without a final .gz, .zst, .bz2 or .xz.
 std::string unpacked_name(std::string_view path);
 
 }  // namespace glmfeed::producer

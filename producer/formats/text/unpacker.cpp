@@ -15,7 +15,7 @@ constexpr size_t max_seek_points = 256;  // Each takes about 90 KiB.
 
 Unpacker::Unpacker(const File& file, std::unique_ptr<ByteStream> stream)
     : file_(file),
-      // The text of two usual batches for each thread.
+      // Room for the text of two typical batches per thread.
       most_recent_(std::clamp<int64_t>(usable_cores(), 2, 16) * 32 * mebibyte /
                    unpacked_piece_bytes),
       stream_(std::move(stream)) {}

@@ -10,14 +10,15 @@
 
 namespace glmfeed::producer {
 
-// Batches are asked for nearly in order, so one stream serves them all, and its latest pieces wait
-// for the threads that lag. Forks of it serve as seek points, where its kind allows. Thread-safe.
+// Batches are read nearly in order, so one stream serves all threads, and its latest pieces are
+// cached for those that lag. Copies of the stream, if it can be copied, are seek points.
+// Thread-safe.
 class Unpacker {
  public:
-  // The file must outlive it.
+  // The file must outlive the unpacker.
   Unpacker(const File& file, std::unique_ptr<ByteStream> stream);
 
-  // Cut off at the end of the text.
+  // Returns fewer than `size` bytes only at the end of the text.
   Bytes read(int64_t begin, int64_t size);
 
  private:
@@ -28,8 +29,8 @@ class Unpacker {
   const File& file_;
   size_t most_recent_;
   std::mutex mutex_;
-  std::unique_ptr<ByteStream> stream_;  // Null after it has failed.
-  int64_t next_ = 0;                    // The piece that it gives next.
+  std::unique_ptr<ByteStream> stream_;  // Null after a read has thrown.
+  int64_t next_ = 0;                    // The piece that the stream gives next.
   int64_t last_ = max_count;
   std::map<int64_t, Bytes> recent_;
   std::deque<int64_t> by_age_;

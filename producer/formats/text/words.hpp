@@ -1,5 +1,5 @@
-// Reads text eight bytes at a time. The lengths of cells vary, so a loop over their bytes would end
-// in a mispredicted branch for nearly every one.
+// Scans text eight bytes at a time (SIMD within a register). Cells vary in length, so a loop over
+// their bytes would mispredict a branch for nearly every cell.
 #pragma once
 
 #include <array>
@@ -18,7 +18,7 @@ inline uint64_t load(const char* at) {
   return word;
 }
 
-// These two set the top bit of each byte that is so.
+// Byte tests: the result has the top bit set in each byte that passes.
 inline uint64_t equal_bytes(uint64_t word, char wanted) {
   word ^= ones * static_cast<uint8_t>(wanted);
   return ~(((word & low_bits) + low_bits) | word | low_bits);
@@ -28,22 +28,22 @@ inline uint64_t non_digits(uint64_t word) {
   return (((word & low_bits) + 0x76 * ones) | word) & ~low_bits;
 }
 
-// The position of the first byte that is marked, or 8.
+// The position of the first byte that passed a test, or 8.
 inline unsigned first_of(uint64_t marks) { return std::countr_zero(marks) / 8; }
 
-// Of eight digits, where a byte of 0 stands for a leading zero.
+// The value of eight ASCII digits. A zero byte counts as a leading zero.
 inline uint64_t value_of(uint64_t word) {
   word = (word & 0x0f * ones) * (1 + (10U << 8U)) >> 8U;
   word = (word & 0x00ff00ff00ff00ff) * (1 + (100U << 16U)) >> 16U;
   return (word & 0x0000ffff0000ffff) * (1 + (10000ULL << 32U)) >> 32U;
 }
 
-// Of the first `count` bytes, from 0 to 7 digits.
+// The value of the first `count` digits, for a `count` from 0 to 7.
 inline uint64_t value_of(uint64_t word, unsigned count) {
   return value_of(word << 8U << (56 - 8 * count));
 }
 
-// The first `wanted` from `at`, or `end`.
+// Returns the first `wanted` at or after `at`, or `end` if there is none.
 inline const char* find(const char* at, const char* end, char wanted) {
   for (; end - at >= 16; at += 16) {
     const unsigned first = first_of(equal_bytes(load(at), wanted));

@@ -1,4 +1,4 @@
-// Decoded chunks, kept from the first batch that needs one until the last.
+// Caches a decoded chunk until all its rows have been read.
 #pragma once
 
 #include <functional>
@@ -11,15 +11,15 @@
 
 namespace glmfeed::producer::zarr {
 
-// Thread-safe. Chunks whose other rows go to other producers are pushed out by newer ones.
+// Thread-safe. Chunks whose other rows go to other producers are evicted, least recent first.
 class ChunkCache {
  public:
-  using Chunk = std::optional<Decoded>;  // Nothing for an absent one.
+  using Chunk = std::optional<Decoded>;  // Empty for a chunk that is not stored.
 
   explicit ChunkCache(int64_t most_chunks) : most_chunks_(most_chunks) {}
 
-  // Takes `rows` of the chunk's `all_rows`. If no thread has done so, it calls `load` first; the
-  // result is not ready while another thread is still loading.
+  // Returns a chunk, and counts `rows` of its `all_rows` as read. The first caller runs `load`; for
+  // the others, the future is not ready until that returns.
   std::shared_future<Chunk> take(const Shape& position, int64_t rows, int64_t all_rows,
                                  const std::function<Chunk()>& load);
 

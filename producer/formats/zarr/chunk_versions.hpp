@@ -1,4 +1,4 @@
-// Notices a chunk's file that changes, appears or goes between two reads of it.
+// Detects a chunk file that changes, appears or disappears between two reads.
 #pragma once
 
 #include <mutex>

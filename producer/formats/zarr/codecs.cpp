@@ -15,9 +15,9 @@
 namespace glmfeed::producer::zarr {
 namespace {
 
-constexpr int64_t word_bytes = 4;  // Of a checksum, and of the size that precedes LZ4.
+constexpr int64_t word_bytes = 4;  // The size of a checksum, and of the length before LZ4 data.
 constexpr int64_t index_entry_bytes = 16;
-// Above what any chunk takes, and low enough that no bound overflows.
+// Larger than any stored chunk, and small enough that size bounds do not overflow.
 constexpr int64_t max_stored_bytes = 32 * gibibyte;
 
 template <size_t item_bytes>
@@ -113,19 +113,19 @@ Bytes undo(const Filter& filter, const Bytes& stored, int64_t most_bytes) {
     case Codec::fixedscaleoffset:
       return undo_fixed_scale_offset(numbers, stored);
     case Codec::bitround:
-      break;  // It only clears bits.
+      break;  // Bit rounding only clears bits, so there is nothing to undo.
   }
   return stored;
 }
 
-// Of an item that has passed the item filters.
+// The size of an item after the item filters have encoded it.
 int64_t encoded_item_bytes(const Codecs& codecs, int64_t item_bytes) {
   return codecs.item_filters.empty()
              ? item_bytes
              : data::size_of(codecs.item_filters.back().numbers.encoded.dtype);
 }
 
-// What a chunk can take once it has passed the first `filters`.
+// An upper bound on a chunk's size after the first `filters` filters have encoded it.
 int64_t most_stored_bytes(const Codecs& codecs, size_t filters, const Shape& shape,
                           int64_t item_bytes) {
   int64_t bytes = product(shape) * encoded_item_bytes(codecs, item_bytes);
@@ -188,7 +188,7 @@ bool advance(Shape& position, const Shape& shape) {
 void copy_box(const Shape& box, int64_t item_bytes, const std::byte* from,
               const Shape& from_strides, std::byte* to, const Shape& to_strides) {
   constexpr std::array by_size{copy_strided<1>, copy_strided<2>, copy_strided<4>, copy_strided<8>};
-  // The last axes make one run for as long as they follow each other on both sides.
+  // Merge the trailing axes into one run, as far as they are contiguous in both arrays.
   size_t outer = box.size() - 1;
   int64_t run = box.back();
   const int64_t from_step = from_strides.back();

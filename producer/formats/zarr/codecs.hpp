@@ -14,7 +14,7 @@ namespace glmfeed::producer::zarr {
 using Shape = std::vector<int64_t>;
 
 int64_t product(const Shape& shape);
-// In items, for C order.
+// The strides of C order, in items.
 Shape strides_of(const Shape& shape);
 // Moves to the next position in C order, and returns false after the last.
 bool advance(Shape& position, const Shape& shape);
@@ -46,20 +46,20 @@ constexpr std::array<std::string_view, 11> names_of(Codec /*tag*/) {
 // A codec, with the settings that its decoding needs.
 struct Filter {
   Codec codec = Codec::crc32c;
-  NumberFilter numbers;       // Of delta, quantize and fixedscaleoffset.
-  int64_t element_bytes = 1;  // Of shuffle.
+  NumberFilter numbers;       // For delta, quantize and fixedscaleoffset.
+  int64_t element_bytes = 1;  // For shuffle.
 };
 
 struct Sharding;
 
-// In the order of writing: the axes are permuted, the items pass the item filters and become bytes
-// or a shard of smaller chunks, and those bytes pass the filters.
+// A chunk's codecs. The writer permutes the axes, applies `item_filters`, serializes the items as
+// bytes or as a shard of smaller chunks, and applies `filters` to the result.
 struct Codecs {
   Shape axes;  // Stored axis i is axis `axes[i]` of the chunk.
   bool big_endian = false;
   std::shared_ptr<const Sharding> sharding;
   std::vector<Filter> filters;
-  std::vector<Filter> item_filters;  // Version 2 has them among the others.
+  std::vector<Filter> item_filters;  // Empty in version 2, which has them in `filters`.
 };
 
 struct Sharding {
@@ -72,16 +72,16 @@ struct Sharding {
   [[nodiscard]] Shape grid(const Shape& shard_shape) const;
 };
 
-// Little-endian items, and where each lies.
+// A decoded chunk: little-endian items, and their strides.
 struct Decoded {
   Bytes items;
   Shape strides;
 };
 
-// `fill` is one item. Throws an Error that says what is damaged.
+// Decodes a chunk. `fill` is the fill value, as one item. Throws an Error that names any damage.
 Decoded decode(const Codecs& codecs, Bytes stored, const Shape& shape, const Bytes& fill);
 
-// Where the chunks of a shard lie in it.
+// The byte range of each chunk within a shard.
 class ShardIndex {
  public:
   struct Range {
@@ -90,10 +90,10 @@ class ShardIndex {
   };
 
   static Range locate(const Sharding& sharding, const Shape& grid, int64_t shard_bytes);
-  // `stored` is that range of the shard.
+  // `stored` is the range of the shard that `locate` gives.
   ShardIndex(const Sharding& sharding, const Shape& grid, Bytes stored, int64_t shard_bytes);
 
-  // Nothing for an absent chunk.
+  // Empty for a chunk that is not stored.
   [[nodiscard]] std::optional<Range> find(const Shape& position) const;
 
  private:

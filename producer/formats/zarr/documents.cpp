@@ -43,7 +43,7 @@ Json read_json(const File& file) {
   return json;
 }
 
-// xarray stores the labels of a dimension as an array of its name, and lists other coordinates.
+// Skips xarray's coordinates: an array named after its one dimension, or listed in `coordinates`.
 void collect_arrays(const Root& root, const std::string& folder, std::vector<std::string>& arrays) {
   std::vector<std::string> own;
   std::string coordinates = " ";
@@ -51,7 +51,7 @@ void collect_arrays(const Root& root, const std::string& folder, std::vector<std
     if (!root.is_zarr(member)) continue;
     const Document document(root, member);
     if (document.is_group()) {
-      // A link could lead in a circle.
+      // A symbolic link could form a cycle.
       if (!root.is_link(member)) collect_arrays(root, member, arrays);
       continue;
     }

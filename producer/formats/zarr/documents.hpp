@@ -1,4 +1,4 @@
-// The JSON files of a Zarr store. Private to this folder, since the parser's header is heavy.
+// Reads the JSON files of a Zarr store. Private to this folder, since the parser compiles slowly.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -17,7 +17,7 @@ struct Document {
 
   std::string path;
   int64_t bytes = 0;
-  std::vector<std::string> files;  // That one, and any of attributes.
+  std::vector<std::string> files;  // `path`, and the .zattrs file if there is one.
   bool is_version_3 = false;
   Json json;
 };

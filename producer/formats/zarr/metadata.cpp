@@ -58,7 +58,7 @@ Error unknown_type(const Json& type) {
   return input_error("the data type {} is not a real number", shown(type));
 }
 
-// As NumPy spells it: "<f4", "f4" or "float32".
+// Parses a NumPy type: "<f4", "f4" or "float32".
 NumberType read_number_type(const Json& type) {
   std::string text = type.is_string() ? type.get<std::string>() : "";
   if (text == "int" || text == "float") text += "64";
@@ -123,7 +123,7 @@ void check_codec_count(const Json& list) {
   if (list.size() > max_codecs) throw input_error("there are over {} codecs", max_codecs);
 }
 
-// Returns the type of the items after it. The bytes codec alone decides their byte order.
+// Returns the items' type after the filter. The bytes codec alone decides their byte order.
 data::DType add_item_filter(Filter filter, data::DType dtype, Codecs& codecs) {
   if (filter.codec == Codec::bitround) return dtype;
   NumberFilter& numbers = filter.numbers;
@@ -197,7 +197,7 @@ Codecs read_codecs(const Json& list, Shape shape, data::DType dtype) {
       has_bytes = true;
     } else if (name == "sharding_indexed") {
       check_place(false);
-      // Nothing says what the fill value of its absent chunks would be.
+      // The fill value of a shard's absent chunks would be undefined in the new type.
       if (encoded != dtype) throw input_error("a codec outside the shards changes the items' type");
       codecs.sharding = read_sharding(settings, shape, dtype);
       has_bytes = true;
@@ -217,7 +217,7 @@ Codecs read_codecs(const Json& list, Shape shape, data::DType dtype) {
   return codecs;
 }
 
-// A number, or one of the ways in which those that JSON lacks are spelled.
+// Parses a JSON number, or a spelling of one that JSON lacks, such as "NaN".
 double read_number(const Json& value) {
   if (value.is_array() && value.size() == 1) return read_number(value[0]);
   if (value.is_boolean()) return value == true ? 1 : 0;
@@ -237,7 +237,7 @@ double read_number(const Json& value) {
   return std::bit_cast<double>(__builtin_bswap64(bits << 4U | digits.find(text[10]) >> 2U));
 }
 
-// Null is 0.
+// Encodes a JSON value as one little-endian item. Null gives 0.
 Bytes read_item(const Json& value, data::DType dtype) {
   uint64_t bits = 0;
   const std::string text = value.is_string() ? value.get<std::string>() : "";
@@ -317,7 +317,7 @@ std::vector<Filter> read_version_2_filters(const Json& json) {
         read_filter(codec_named(entry.at("id").get<std::string>()), entry, {{"elementsize", 4U}});
     growth *= static_cast<double>(data::size_of(filter.numbers.encoded.dtype)) /
               static_cast<double>(data::size_of(filter.numbers.decoded.dtype));
-    // That is from the narrowest type to the widest, so more needs types that do not match.
+    // A factor of 8 spans the smallest type to the largest, so more means mismatched types.
     if (growth > 8) throw input_error("the filters make a chunk over 8 times as large");
     filters.push_back(filter);
   }

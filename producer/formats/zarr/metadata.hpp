@@ -1,4 +1,4 @@
-// What a Zarr array's metadata says, alike for both versions.
+// Parses a Zarr array's metadata, of version 2 or 3, into one form.
 #pragma once
 
 #include "data/dtype.hpp"
@@ -7,11 +7,11 @@
 
 namespace glmfeed::producer::zarr {
 
-// The CF conventions, as xarray applies them.
+// Packed values by the CF conventions, as xarray reads them: value = stored * scale + offset.
 struct Packing {
   double scale = 1;
   double offset = 0;
-  std::vector<double> missing;  // Stored values.
+  std::vector<double> missing;  // The stored values that mean missing.
 
   [[nodiscard]] bool rescales() const { return scale != 1 || offset != 0; }
   [[nodiscard]] bool is_used() const { return rescales() || !missing.empty(); }
@@ -26,8 +26,8 @@ struct Metadata {
   // The file of a chunk, under the array's folder.
   [[nodiscard]] std::string key(const Shape& position) const;
 
-  std::vector<std::string> files;  // That it was read from.
-  int64_t file_bytes = 0;          // Of the first.
+  std::vector<std::string> files;  // The metadata files.
+  int64_t file_bytes = 0;          // The size of `files[0]`.
   Shape shape;
   Shape chunk_shape;
   data::DType dtype = data::DType::float64;  // With the sign that any `_Unsigned` gives it.

@@ -70,7 +70,7 @@ void store_numbers(std::span<const double> values, data::DType dtype, std::byte*
   }
 }
 
-// Turns each encoded number, in order and as a T, into a decoded one.
+// Loads each encoded number as a T, in order, and stores `convert` of it in the decoded type.
 template <class T>
 Bytes convert_numbers(const NumberFilter& filter, const Bytes& stored, auto convert) {
   const int64_t from_bytes = data::size_of(filter.encoded.dtype);
@@ -89,7 +89,7 @@ Bytes convert_numbers(const NumberFilter& filter, const Bytes& stored, auto conv
   return filter.decoded.big_endian ? swap_bytes(to.share(), to_bytes) : to.share();
 }
 
-// To the nearest float of so many bytes.
+// Rounds to the nearest float of 2, 4 or 8 `bytes`.
 double rounded(double value, int64_t bytes) {
   if (bytes != 2) return bytes == 4 ? static_cast<float>(value) : value;
   const uint16_t bits = nearest_float16(value);
@@ -97,7 +97,7 @@ double rounded(double value, int64_t bytes) {
   return value;
 }
 
-// Of the float that NumPy promotes this type to.
+// The size of the float type that NumPy promotes `dtype` to.
 int64_t promoted_bytes(data::DType dtype) {
   return data::kind_of(dtype) == 'f' ? data::size_of(dtype)
                                      : std::min<int64_t>(8, 2 * data::size_of(dtype));

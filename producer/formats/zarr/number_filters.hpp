@@ -14,21 +14,21 @@ struct NumberType {
   bool operator==(const NumberType&) const = default;
 };
 
-// A filter takes numbers of the `decoded` type, and stores as many of the `encoded` type.
+// A filter stores each number of the `decoded` type as one of the `encoded` type.
 struct NumberFilter {
   NumberType decoded;
   NumberType encoded;
-  double scale = 1;  // Of fixedscaleoffset.
+  double scale = 1;  // For fixedscaleoffset.
   double offset = 0;
 };
 
-// These throw an Error unless the bytes are whole numbers.
+// Each throws an Error unless `stored` holds a whole number of items.
 Bytes undo_delta(const NumberFilter& filter, const Bytes& stored);
 Bytes undo_quantize(const NumberFilter& filter, const Bytes& stored);
 Bytes undo_fixed_scale_offset(const NumberFilter& filter, const Bytes& stored);
 Bytes undo_shuffle(int64_t element_bytes, const Bytes& stored);
 
-// Its bits.
+// Returns the bits of the float16 that is nearest to `value`.
 uint16_t nearest_float16(double value);
 
 }  // namespace glmfeed::producer::zarr

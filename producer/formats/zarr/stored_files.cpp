@@ -1,4 +1,4 @@
-// Names the files that hold a Zarr array, for its digests.
+// Lists the files that hold a Zarr array, for computing its digests.
 #include <filesystem>
 
 #include "producer/formats/zarr/metadata.hpp"

@@ -106,7 +106,7 @@ class ZarrArray final : public Array {
 
  private:
   struct Shard {
-    std::optional<File> file;  // Empty for an absent one.
+    std::optional<File> file;  // Empty for a shard that is not stored.
     std::optional<ShardIndex> index;
   };
 
@@ -138,7 +138,7 @@ class ZarrArray final : public Array {
       return decode(sharding_ != nullptr ? sharding_->codecs : metadata_.codecs, *stored,
                     chunk_shape_, metadata_.fill);
     } catch (const Error& error) {
-      // A failure to read says so itself.
+      // An I/O error already names the file, and is not damage.
       if (std::string_view(error.what()).starts_with(name) || is_url(error.what())) throw;
       throw input_error("{}: the chunk is damaged: {}", name, error.what());
     }
@@ -194,7 +194,7 @@ class ZarrArray final : public Array {
   Root root_;
   Metadata metadata_;
   const Sharding* sharding_;
-  Shape chunk_shape_;  // Of what is decoded at once.
+  Shape chunk_shape_;  // The unit of decoding: the inner chunk, if `sharding_` is set.
   Shape slab_grid_;
   bool slab_fits_ = true;
   std::unique_ptr<ChunkCache> cache_;
