@@ -63,17 +63,11 @@ const Format& common_format(const std::vector<std::string>& files, const Root& r
   return *first;
 }
 
-bool holds_arrays(const Format& format) { return format.name == "npy" || format.name == "zarr"; }
-
-bool has_named_columns(const Format& format) {
-  return format.name == "csv" || format.name == "parquet" || format.name == "table";
-}
-
 // Throws if the data set gives a field that this format would ignore.
-void refuse_unused_flags(const Format& format, const data::Dataset& dataset,
-                         const std::string& path) {
-  const bool is_table = has_named_columns(format);
-  const bool is_array = holds_arrays(format);
+void refuse_unused_fields(const Format& format, const data::Dataset& dataset,
+                          const std::string& path) {
+  const bool is_table = format.name == "csv" || format.name == "parquet" || format.name == "table";
+  const bool is_array = format.name == "npy" || format.name == "zarr";
   if (!dataset.labels.empty() && !is_array) {
     throw input_error("[[labels]] goes with arrays, but {} is {}; a table's target is [[target]]",
                       path, format.name);
@@ -86,7 +80,7 @@ void refuse_unused_flags(const Format& format, const data::Dataset& dataset,
   const bool has_rows = is_table || is_array;
   const bool has_text = format.name == "csv" || dataset.spikes;
   const bool is_for_model = dataset.for_model || !dataset.known_inputs.empty();
-  const std::array<std::pair<std::string_view, bool>, 13> flags{
+  const std::array<std::pair<std::string_view, bool>, 13> fields{
       {{"[[categorical]]", !is_table && !dataset.categorical.empty()},
        {"[[exclude]]", !is_table && !dataset.excluded.empty()},
        {"[[delimiter]]", !has_text && !dataset.csv.delimiter.empty()},
@@ -101,10 +95,10 @@ void refuse_unused_flags(const Format& format, const data::Dataset& dataset,
        {"[[fold_by=COL]]", !has_rows && !dataset.group.empty()},
        {"[[offset]]", !has_rows && !dataset.offset.empty()},
        {"[[exposure]]", !has_rows && !dataset.exposure.empty()}}};
-  for (const auto& [flag, is_unused] : flags) {
+  for (const auto& [field, is_unused] : fields) {
     if (!is_unused) continue;
-    if (is_table) throw input_error("{} is for CSV files, and {} is none", flag, path);
-    throw input_error("{} needs the named columns of a table, which {} does not have", flag, path);
+    if (is_table) throw input_error("{} is for CSV files, and {} is none", field, path);
+    throw input_error("{} needs the named columns of a table, which {} does not have", field, path);
   }
 }
 
@@ -139,7 +133,7 @@ void refuse_split_number(const std::vector<std::string>& marks, const data::Mani
 
 data::Manifest describe_as(const Format& format, const data::Dataset& dataset,
                            const std::vector<std::string>& files, const Root& root) {
-  refuse_unused_flags(format, dataset, files[0]);
+  refuse_unused_fields(format, dataset, files[0]);
   if (format.name == "csv" || format.name == "libsvm") open_ahead(root, files);
   data::Manifest manifest = format.describe(dataset, files, root);
   manifest.format = format.name;

@@ -17,9 +17,6 @@ namespace glmfeed::producer {
 // Reads batches in any order, from any number of threads. The catalog must outlive the source.
 class Source {
  public:
-  Source() = default;
-  Source(const Source&) = delete;
-  Source& operator=(const Source&) = delete;
   virtual ~Source() = default;
 
   // Fills in the blocks and origins of a batch whose slice and schema are set and valid.
@@ -46,11 +43,7 @@ struct Format {
 template <class Kind>
 std::unique_ptr<Source> open_source(const data::Dataset& dataset, const data::Catalog& catalog,
                                     const Root& root) {
-  if constexpr (std::is_constructible_v<Kind, const data::Catalog&, const Root&>) {
-    return std::make_unique<Kind>(catalog, root);
-  } else {
-    return std::make_unique<Kind>(dataset, catalog, root);
-  }
+  return std::make_unique<Kind>(dataset, catalog, root);
 }
 
 Format npy_format();

@@ -12,9 +12,6 @@ namespace glmfeed::producer {
 // Thread-safe.
 class Array {
  public:
-  Array() = default;
-  Array(const Array&) = delete;
-  Array& operator=(const Array&) = delete;
   virtual ~Array() = default;
 
   [[nodiscard]] const data::FileEntry& entry() const { return entry_; }

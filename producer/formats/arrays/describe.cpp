@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "producer/formats/arrays/npy.hpp"
+#include "producer/formats/table/input_choice.hpp"
 #include "producer/formats/zarr/zarr.hpp"
 #include "producer/storage/file.hpp"
 
@@ -63,8 +64,8 @@ void check_lengths(const data::Manifest& manifest, const std::vector<data::FileE
 }
 
 // Removes the labels from `paths`, since a folder, glob or group may hold them beside the features.
-std::vector<std::string> without(std::vector<std::string> paths,
-                                 const std::vector<std::string>& labels, const Root& root) {
+std::vector<std::string> without_labels(std::vector<std::string> paths,
+                                        const std::vector<std::string>& labels, const Root& root) {
   std::unordered_set<std::string> unwanted;
   for (const std::string& path : labels) unwanted.insert(root.canonical(path));
   std::erase_if(paths,
@@ -79,11 +80,11 @@ void choose_in_groups(const data::Dataset& dataset, const Root& root,
                       std::vector<std::string>& features, std::vector<std::string>& labels) {
   const bool names_arrays = !dataset.for_model;
   const auto member = [&](const std::string& group, const std::vector<std::string>& names,
-                          std::string_view flag) {
-    if (names.size() > 1) throw input_error("{} names one array of a group, not several", flag);
+                          std::string_view field) {
+    if (names.size() > 1) throw input_error("{} names one array of a group, not several", field);
     std::string path = (std::filesystem::path(group) / names[0]).string();
     if (root.is_zarr(path)) return path;
-    throw input_error("{} {}: {} has no such array; it has {}", flag, names[0], group,
+    throw input_error("{} {}: {} has no such array; it has {}", field, names[0], group,
                       fmt::join(arrays_in_zarr_group(root, group), ", "));
   };
   for (std::string& path : features) {
@@ -100,7 +101,8 @@ void choose_in_groups(const data::Dataset& dataset, const Root& root,
       path = member(path, dataset.features, "[[features]]");
       continue;
     }
-    const std::vector<std::string> arrays = without(arrays_in_zarr_group(root, path), labels, root);
+    const std::vector<std::string> arrays =
+        without_labels(arrays_in_zarr_group(root, path), labels, root);
     if (arrays.size() > 1) {
       throw input_error("{} is a group; give one of its arrays: {}", path,
                         some_of(std::ssize(arrays), 20, [&](int64_t i) { return arrays[i]; }));
@@ -114,7 +116,7 @@ void describe_row_input(const data::Input& input, const std::vector<std::string>
   std::vector<data::FileEntry> entries;
   describe_tensor(input.tensor(), paths, root, manifest, entries);
   if (manifest.schema.back().columns() != 1) {
-    throw input_error("--{} {}: the array must have one value in a row", name_of(input.role),
+    throw input_error("[[{}={}]]: the array must have one value in a row", field_of(input.role),
                       input.name);
   }
   check_lengths(
@@ -156,7 +158,7 @@ data::Manifest describe_arrays(const data::Dataset& dataset, const std::vector<s
         row_arrays.emplace_back(data::Input{name, role}, root.expand({name}, is_array)).second;
     taken.insert(taken.end(), paths.begin(), paths.end());
   }
-  std::vector<std::string> features = taken.empty() ? files : without(files, taken, root);
+  std::vector<std::string> features = taken.empty() ? files : without_labels(files, taken, root);
   choose_in_groups(dataset, root, features, labels);
   data::Manifest manifest;
   describe_tensor(data::features_name, features, root, manifest, manifest.files);

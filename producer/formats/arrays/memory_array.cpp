@@ -6,9 +6,9 @@
 namespace glmfeed::producer {
 namespace {
 
-class LentArray final : public Array {
+class BorrowedArray final : public Array {
  public:
-  LentArray(const std::string& name, const MemoryArray& array) : array_(array) {
+  BorrowedArray(const std::string& name, const MemoryArray& array) : array_(array) {
     describe({name}, array.dtype, array.shape);
   }
 
@@ -25,9 +25,9 @@ class LentArray final : public Array {
   const MemoryArray& array_;
 };
 
-class LentMatrix final : public Array {
+class BorrowedMatrix final : public Array {
  public:
-  LentMatrix(const std::string& name, const data::Tensor& matrix) : matrix_(matrix) {
+  BorrowedMatrix(const std::string& name, const data::Tensor& matrix) : matrix_(matrix) {
     describe({name}, matrix.dtype, {matrix.rows, matrix.columns}, data::Layout::csr);
   }
 
@@ -46,9 +46,9 @@ class LentMatrix final : public Array {
 
 std::unique_ptr<Array> open_memory_array(const std::string& name, const MemoryItem& item) {
   if (const auto* matrix = std::get_if<data::Tensor>(&item))
-    return std::make_unique<LentMatrix>(name, *matrix);
+    return std::make_unique<BorrowedMatrix>(name, *matrix);
   if (const auto* array = std::get_if<MemoryArray>(&item))
-    return std::make_unique<LentArray>(name, *array);
+    return std::make_unique<BorrowedArray>(name, *array);
   throw input_error("{} is a table, but an array is needed", name);
 }
 

@@ -14,11 +14,7 @@
 namespace glmfeed::producer {
 namespace {
 
-std::vector<int64_t> row_shape_of(const data::NpyHeader& header) {
-  return {header.shape.begin() + 1, header.shape.end()};
-}
-
-void check_whole(const File& file, const data::NpyHeader& header, int64_t columns) {
+void check_file_size(const File& file, const data::NpyHeader& header, int64_t columns) {
   const int64_t row_bytes = columns * header.item_bytes;
   const int64_t stored = file.size() - header.data_begin;
   if (stored / row_bytes < header.shape[0]) {
@@ -63,7 +59,8 @@ Bytes read_fortran_rows(const File& file, const data::NpyHeader& header, int64_t
   constexpr std::array by_size{scatter<1>, scatter<2>, scatter<4>, scatter<8>, scatter<16>};
   constexpr int64_t columns_at_once = 16;  // Enough to write whole cache lines.
   const int64_t size = header.item_bytes;
-  const std::vector<int64_t> positions = c_positions(row_shape_of(header));
+  const std::vector<int64_t> positions =
+      c_positions({header.shape.begin() + 1, header.shape.end()});
   const int64_t width = std::ssize(positions);
   const Buffer out(rows * width * size);
   for (int64_t first = 0; first < width; first += columns_at_once) {
@@ -78,7 +75,7 @@ Bytes read_fortran_rows(const File& file, const data::NpyHeader& header, int64_t
   return out.share();
 }
 
-Bytes narrow_long_doubles(const Bytes& items) {
+Bytes long_doubles_to_float64(const Bytes& items) {
   const Bytes aligned = items.aligned(alignof(long double));
   const auto values = aligned.as<long double>();
   return Bytes::adopt(std::vector<double>(values.begin(), values.end()));
@@ -91,7 +88,7 @@ class NpyArray final : public Array {
             data::parse_npy_header(file.read(0, data::max_npy_header_bytes).text(), file.name())),
         files_(root, {entry}) {
     describe({file.name(), file.size()}, header_.dtype, header_.shape);
-    check_whole(file, header_, type().columns());
+    check_file_size(file, header_, type().columns());
   }
 
   [[nodiscard]] data::Tensor read(int64_t first_row, int64_t rows,
@@ -103,7 +100,7 @@ class NpyArray final : public Array {
                       ? read_fortran_rows(file, header_, first_row, rows)
                       : file.read(header_.data_begin + first_row * row_bytes, rows * row_bytes);
     if (header_.big_endian) items = swap_bytes(items, header_.item_bytes);
-    if (header_.item_bytes != data::size_of(header_.dtype)) items = narrow_long_doubles(items);
+    if (header_.item_bytes != data::size_of(header_.dtype)) items = long_doubles_to_float64(items);
     return dense_rows(rows, items.aligned(data::size_of(header_.dtype)));
   }
 

@@ -39,7 +39,7 @@ std::string spelling_of(const Cells& cells, int64_t row) {
                    {&value, 1});
   if (cells.dtype == data::DType::boolean) return value != 0 ? "True" : "False";
   if (data::kind_of(cells.dtype) != 'f') return std::to_string(static_cast<int64_t>(value));
-  if (value == 0) return "0.0";  // Of either sign.
+  if (value == 0) return "0.0";  // Also for -0.0.
   const std::string text = cells.dtype == data::DType::float64
                                ? fmt::format("{}", value)
                                : fmt::format("{}", static_cast<float>(value));

@@ -21,7 +21,7 @@ struct Column {
   ColumnKind kind = ColumnKind::number;
   std::string type;          // As its format names it, for messages.
   bool is_category = false;  // Declared by the file, whatever the cells look like.
-  bool is_aside = false;     // Used only if the user names it, such as a pandas index.
+  bool is_opt_in = false;    // Used only if the user names it, such as a pandas index.
   ColumnOrder order = ColumnOrder::none;
 };
 
@@ -39,9 +39,6 @@ struct Cells {
 // Reads one column, for one thread at a time. It keeps its file open.
 class ColumnCursor {
  public:
-  ColumnCursor() = default;
-  ColumnCursor(const ColumnCursor&) = delete;
-  ColumnCursor& operator=(const ColumnCursor&) = delete;
   virtual ~ColumnCursor() = default;
 
   // Reads any rows, but is fastest when it continues the previous read.
@@ -61,12 +58,9 @@ class ColumnFile {
     int64_t rows = 0;
     int64_t bytes = 0;
     // The end row of each Parquet row group. Empty for a table in memory.
-    std::vector<int64_t> group_ends;
+    std::vector<int64_t> row_group_ends;
   };
 
-  ColumnFile() = default;
-  ColumnFile(const ColumnFile&) = delete;
-  ColumnFile& operator=(const ColumnFile&) = delete;
   virtual ~ColumnFile() = default;
 
   [[nodiscard]] virtual const Layout& layout() const = 0;

@@ -8,20 +8,20 @@ constexpr size_t most_handovers = 4;
 
 }  // namespace
 
-CursorRelay::Leg::~Leg() {
+CursorRelay::Turn::~Turn() {
   for (auto& promise : after_) {
     if (promise) promise->set_value(nullptr);
   }
 }
 
-void CursorRelay::Leg::pass_on(size_t column, Cursor cursor) {
+void CursorRelay::Turn::pass_on(size_t column, Cursor cursor) {
   if (after_.empty()) return;
   after_[column]->set_value(std::move(cursor));
   after_[column].reset();
 }
 
-CursorRelay::Leg CursorRelay::join(const Rows& rows, size_t columns) {
-  Leg leg;
+CursorRelay::Turn CursorRelay::begin_turn(const Rows& rows, size_t columns) {
+  Turn turn;
   const std::scoped_lock lock(mutex_);
   auto nearest = waiting_.end();
   for (auto other = waiting_.begin(); other != waiting_.end(); ++other) {
@@ -30,15 +30,15 @@ CursorRelay::Leg CursorRelay::join(const Rows& rows, size_t columns) {
     if (leads_here && (nearest == waiting_.end() || other->row > nearest->row)) nearest = other;
   }
   if (nearest != waiting_.end()) {
-    leg.before_ = std::move(nearest->cursors);
+    turn.before_ = std::move(nearest->cursors);
     waiting_.erase(nearest);
   }
-  if (rows.ends_group) return leg;
+  if (rows.ends_group) return turn;
   Handover& own = waiting_.emplace_back(Handover{rows.file, rows.end_row});
-  leg.after_.resize(columns);
-  for (auto& promise : leg.after_) own.cursors.push_back(promise.emplace().get_future());
+  turn.after_.resize(columns);
+  for (auto& promise : turn.after_) own.cursors.push_back(promise.emplace().get_future());
   if (waiting_.size() > most_handovers) waiting_.pop_front();
-  return leg;
+  return turn;
 }
 
 }  // namespace glmfeed::producer

@@ -16,12 +16,12 @@ class CursorRelay {
   using Cursor = std::unique_ptr<ColumnCursor>;
 
   // One batch's use of the cursors. Take each cursor once, and pass it on before taking another.
-  class Leg {
+  class Turn {
    public:
-    Leg() = default;
-    Leg(Leg&&) = default;
+    Turn() = default;
+    Turn(Turn&&) = default;
     // The next turn gets null for each cursor that was not passed on.
-    ~Leg();
+    ~Turn();
 
     // Waits for the previous turn's cursor. Null if there is no such turn, or it left none.
     Cursor take(size_t column) { return before_.empty() ? nullptr : before_[column].get(); }
@@ -44,7 +44,7 @@ class CursorRelay {
     bool ends_group = false;
   };
 
-  Leg join(const Rows& rows, size_t columns);
+  Turn begin_turn(const Rows& rows, size_t columns);
 
  private:
   struct Handover {

@@ -67,18 +67,18 @@ void keep_classes(const MemoryTable& table, const MissingMarks& marks, data::Inp
   }
 }
 
-void settle_inputs(const InputChoice& choice, const std::vector<Column>& seen,
-                   const data::Dataset& dataset, const Root& root, data::Manifest& manifest) {
+void infer_input_kinds(const InputChoice& choice, const std::vector<Column>& seen,
+                       const data::Dataset& dataset, const Root& root, data::Manifest& manifest) {
   const auto* table = std::get_if<MemoryTable>(root.in_memory(manifest.files[0].path));
   for (size_t i = 0; i < seen.size(); ++i) {
     data::Input& input = manifest.inputs[i];
-    const bool is_ours_to_order = input.kind == data::InputKind::number &&
-                                  input.role <= data::Role::target && !dataset.for_model &&
-                                  dataset.known_inputs.empty();
-    if (seen[i].order == ColumnOrder::lost && is_ours_to_order) {
+    const bool takes_order_from_file = input.kind == data::InputKind::number &&
+                                       input.role <= data::Role::target && !dataset.for_model &&
+                                       dataset.known_inputs.empty();
+    if (seen[i].order == ColumnOrder::lost && takes_order_from_file) {
       check_lost_order(seen[i], input, manifest);
     }
-    choice.settle(input, kind_shown_by(seen[i], input.role));
+    choice.infer_kind(input, kind_shown_by(seen[i], input.role));
     if (table != nullptr && input.role == data::Role::target && input.is_open())
       keep_classes(*table, MissingMarks(dataset.na_values), input);
   }
@@ -86,20 +86,20 @@ void settle_inputs(const InputChoice& choice, const std::vector<Column>& seen,
 
 // A span is a row group, or several small ones. If `batch_rows` is given, a span is instead the
 // batches that start in one row group.
-void add_spans(int64_t file, const std::vector<int64_t>& group_ends, const data::Dataset& dataset,
-               data::Manifest& manifest) {
+void add_spans(int64_t file, const std::vector<int64_t>& row_group_ends,
+               const data::Dataset& dataset, data::Manifest& manifest) {
   const int64_t batch_rows = manifest.batch_rows;
   const int64_t usual_rows = manifest.dense_batch_rows({.batch_bytes = dataset.batch_bytes});
   const int64_t most_rows =
       std::max<int64_t>(1, most_span_batches * usual_rows / batch_rows) * batch_rows;
   const int64_t rows = manifest.files[file].rows;
   int64_t begin = 0;
-  for (size_t i = 0; i < group_ends.size(); ++i) {
-    int64_t end = group_ends[i];
+  for (size_t i = 0; i < row_group_ends.size(); ++i) {
+    int64_t end = row_group_ends[i];
     if (dataset.batch_rows > 0) {
       end = std::min(rows, (end + batch_rows - 1) / batch_rows * batch_rows);
-    } else if (i + 1 < group_ends.size() &&
-               (group_ends[i + 1] - begin <= batch_rows || end - begin < batch_rows / 4)) {
+    } else if (i + 1 < row_group_ends.size() &&
+               (row_group_ends[i + 1] - begin <= batch_rows || end - begin < batch_rows / 4)) {
       continue;
     }
     for (int64_t next = 0; begin < end; begin = next) {
@@ -116,7 +116,7 @@ data::Manifest describe_columns(const data::Dataset& dataset, const std::vector<
   data::Manifest manifest{.keep_all_levels = dataset.keep_all_levels};
   std::optional<InputChoice> choice;
   std::vector<Column> seen;
-  std::vector<std::vector<int64_t>> group_ends;
+  std::vector<std::vector<int64_t>> row_group_ends;
   const size_t at_once = threads_for(root, files);
   for (size_t first = 0; first < files.size(); first += at_once) {
     std::vector<std::unique_ptr<TableFile>> table_files(std::min(at_once, files.size() - first));
@@ -132,17 +132,17 @@ data::Manifest describe_columns(const data::Dataset& dataset, const std::vector<
       choice->check(table_file->header());
       note_types(*table_file, manifest.inputs, seen);
       manifest.files.push_back({table_file->header().path(), layout.bytes, layout.rows});
-      group_ends.push_back(layout.group_ends);
+      row_group_ends.push_back(layout.row_group_ends);
     }
   }
   if (choice) manifest.warnings = choice->warnings();
-  if (choice) settle_inputs(*choice, seen, dataset, root, manifest);
+  if (choice) infer_input_kinds(*choice, seen, dataset, root, manifest);
   manifest.lay_out_table();
   if (const auto totals = find_margins(manifest, dataset, root)) throw input_error("{}", *totals);
   manifest.batch_rows = manifest.dense_batch_rows(dataset);
-  if (std::ranges::count(group_ends, std::vector<int64_t>()) > 0) return manifest;
-  for (int64_t file = 0; file < std::ssize(group_ends); ++file) {
-    add_spans(file, group_ends[file], dataset, manifest);
+  if (std::ranges::count(row_group_ends, std::vector<int64_t>()) > 0) return manifest;
+  for (int64_t file = 0; file < std::ssize(row_group_ends); ++file) {
+    add_spans(file, row_group_ends[file], dataset, manifest);
   }
   return manifest;
 }

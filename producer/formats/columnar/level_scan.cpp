@@ -34,13 +34,13 @@ class LevelScan {
     first_row_ = first_row;
     rows_ = rows;
     dropped_.clear();
-    for (const Open& open : open_) cells_[open.input] = as_text(read(open.input));
-    for (Open& open : open_) add(open);
+    for (const OpenInput& open : open_) cells_[open.input] = as_text(read(open.input));
+    for (OpenInput& open : open_) add(open);
   }
 
   std::vector<wire::LevelTally> finish(const wire::TextChunk& rows) && {
     std::vector<wire::LevelTally> tallies;
-    for (Open& open : open_) {
+    for (OpenInput& open : open_) {
       open.tally.levels = open.levels.levels();
       add_order(open, rows);
       tallies.push_back(std::move(open.tally));
@@ -49,7 +49,7 @@ class LevelScan {
   }
 
  private:
-  struct Open {
+  struct OpenInput {
     size_t input = 0;
     LevelTable levels;
     wire::LevelTally tally;
@@ -60,7 +60,7 @@ class LevelScan {
     return cursors_[input]->read(first_row_, rows_);
   }
 
-  void add_order(Open& open, const wire::TextChunk& rows) {
+  void add_order(OpenInput& open, const wire::TextChunk& rows) {
     const Column& column = table_file_.layout().columns[positions_[open.input]];
     if (column.order != ColumnOrder::stored || !cursors_[open.input]) return;
     if (inputs_[open.input].role > data::Role::target) return;  // Folds need no order.
@@ -75,7 +75,7 @@ class LevelScan {
     }
   }
 
-  void add(Open& open) {
+  void add(OpenInput& open) {
     const data::Input& input = inputs_[open.input];
     const int64_t most =
         input.kind == data::InputKind::category ? data::max_levels : data::max_guessed_levels;
@@ -127,7 +127,7 @@ class LevelScan {
   data::Missing missing_;
   std::vector<int64_t> positions_;
   std::vector<std::unique_ptr<ColumnCursor>> cursors_;
-  std::vector<Open> open_;
+  std::vector<OpenInput> open_;
   // The current piece: the cells of the open inputs and, computed on demand, the rows a fit drops.
   int64_t first_row_ = 0;
   int64_t rows_ = 0;

@@ -5,9 +5,9 @@
 namespace glmfeed::producer {
 namespace {
 
-class LentCursor final : public ColumnCursor {
+class BorrowedCursor final : public ColumnCursor {
  public:
-  LentCursor(std::string where, const MemoryArray& array)
+  BorrowedCursor(std::string where, const MemoryArray& array)
       : where_(std::move(where)), array_(array) {}
 
   [[nodiscard]] Cells read(int64_t first_row, int64_t rows) override {
@@ -35,9 +35,10 @@ class LentCursor final : public ColumnCursor {
   const MemoryArray& array_;
 };
 
-class LentTable final : public ColumnFile {
+class BorrowedTable final : public ColumnFile {
  public:
-  LentTable(std::string name, const MemoryTable& table) : name_(std::move(name)), table_(table) {
+  BorrowedTable(std::string name, const MemoryTable& table)
+      : name_(std::move(name)), table_(table) {
     for (const auto& [column, array] : table.columns) {
       const int64_t index = std::ssize(layout_.columns);
       if (array.shape.size() != 1 || (array.levels && array.dtype != data::DType::int32)) {
@@ -58,7 +59,7 @@ class LentTable final : public ColumnFile {
 
   [[nodiscard]] const Layout& layout() const override { return layout_; }
   [[nodiscard]] std::unique_ptr<ColumnCursor> open(int64_t column) const override {
-    return std::make_unique<LentCursor>(where(column), table_.columns.at(column).second);
+    return std::make_unique<BorrowedCursor>(where(column), table_.columns.at(column).second);
   }
 
  private:
@@ -76,7 +77,7 @@ class LentTable final : public ColumnFile {
 std::unique_ptr<ColumnFile> open_memory_table(const std::string& name, const MemoryItem& item) {
   const auto* table = std::get_if<MemoryTable>(&item);
   if (table == nullptr) throw input_error("{} is an array, but a table is needed", name);
-  return std::make_unique<LentTable>(name, *table);
+  return std::make_unique<BorrowedTable>(name, *table);
 }
 
 }  // namespace glmfeed::producer

@@ -64,21 +64,21 @@ class ColumnSource final : public Source {
     const int64_t first_row = place.file_row + batch.slice.first_row;
     const int64_t rows = batch.slice.rows;
     const std::shared_ptr<const OpenTableFile> file = open(place.file);
-    CursorRelay::Leg leg = join_relay(file->table_file, place.file, first_row, first_row + rows);
+    CursorRelay::Turn turn = begin_turn(file->table_file, place.file, first_row, first_row + rows);
     check_unchanged(place.file);
-    bool is_afresh = false;
+    bool opened_cursor = false;
     data::Block block{rows, {}};
     for (const data::TensorType& type : batch.schema) {
       size_t next_input = 0;
       const auto next = [&] {
         while (inputs_[next_input].tensor() != type.name) ++next_input;
         const size_t input = next_input++;
-        CursorRelay::Cursor cursor = leg.take(input);
-        is_afresh = is_afresh || !cursor;
+        CursorRelay::Cursor cursor = turn.take(input);
+        opened_cursor = opened_cursor || !cursor;
         if (!cursor) cursor = file->table_file.open(file->positions[input]);
         const Cells cells = cursor->read(first_row, rows);
-        leg.pass_on(input, std::move(cursor));
-        const Place where{*file, input, first_row};
+        turn.pass_on(input, std::move(cursor));
+        const CellOrigin where{*file, input, first_row};
         return inputs_[input].is_coded() ? codes_of(as_text(cells), where, type.dtype)
                                          : numbers_of(cells, where);
       };
@@ -88,7 +88,8 @@ class ColumnSource final : public Source {
                                                       ? interleave<int32_t>(rows, width, next)
                                                       : interleave<double>(rows, width, next)));
     }
-    if (is_afresh && !file->table_file.layout().group_ends.empty()) batch.decoded_chunks = 1;
+    if (opened_cursor && !file->table_file.layout().row_group_ends.empty())
+      batch.decoded_chunks = 1;
     batch.note_origin(0, first_row);
     data::add_in_blocks(block, batch);
   }
@@ -100,7 +101,7 @@ class ColumnSource final : public Source {
     std::vector<int64_t> positions;  // The column of each input.
   };
   // The file, input and first row of some cells, for error messages.
-  struct Place {
+  struct CellOrigin {
     const OpenTableFile& file;
     size_t input;
     int64_t first_row;
@@ -130,17 +131,17 @@ class ColumnSource final : public Source {
     return table_files_.emplace_back(std::move(file));
   }
 
-  CursorRelay::Leg join_relay(const TableFile& table_file, int64_t file, int64_t first,
-                              int64_t end) const {
-    const std::vector<int64_t>& ends = table_file.layout().group_ends;
+  CursorRelay::Turn begin_turn(const TableFile& table_file, int64_t file, int64_t first,
+                               int64_t end) const {
+    const std::vector<int64_t>& ends = table_file.layout().row_group_ends;
     if (ends.empty()) return {};
     const auto group = std::ranges::upper_bound(ends, first);
-    return relay_.join({file, group == ends.begin() ? 0 : group[-1], first, end,
-                        std::ranges::binary_search(ends, end)},
-                       inputs_.size());
+    return relay_.begin_turn({file, group == ends.begin() ? 0 : group[-1], first, end,
+                              std::ranges::binary_search(ends, end)},
+                             inputs_.size());
   }
 
-  [[noreturn]] void refuse(const Place& place, int64_t row, const std::string& fault) const {
+  [[noreturn]] void refuse(const CellOrigin& place, int64_t row, const std::string& fault) const {
     const bool is_scored =
         !dataset_.known_inputs.empty() && inputs_[place.input].role == data::Role::target;
     throw input_error(
@@ -149,7 +150,7 @@ class ColumnSource final : public Source {
         fault, is_scored ? "; [[no_scores]] ignores the target" : "");
   }
 
-  [[nodiscard]] Bytes numbers_of(const Cells& cells, const Place& place) const {
+  [[nodiscard]] Bytes numbers_of(const Cells& cells, const CellOrigin& place) const {
     const data::Input& input = inputs_[place.input];
     const bool is_truth = input.kind == data::InputKind::truth;
     const auto [numbers, first_word] = as_numbers(cells, is_truth);
@@ -169,7 +170,8 @@ class ColumnSource final : public Source {
                may_be_level ? "; if the column holds labels, name it in [[categorical]]" : ""));
   }
 
-  [[nodiscard]] Bytes codes_of(const Cells& text, const Place& place, data::DType dtype) const {
+  [[nodiscard]] Bytes codes_of(const Cells& text, const CellOrigin& place,
+                               data::DType dtype) const {
     constexpr int32_t unknown = -2;
     const auto own = text.values.as<int32_t>();
     std::vector<int32_t> known(text.levels->size() + 1, unknown);

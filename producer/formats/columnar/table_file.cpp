@@ -26,9 +26,9 @@ class ConstantCursor final : public ColumnCursor {
 };
 
 // Marks the cells that match `na_values` as missing.
-class MarkingCursor final : public ColumnCursor {
+class MissingMarksCursor final : public ColumnCursor {
  public:
-  MarkingCursor(std::unique_ptr<ColumnCursor> inner, MissingMarks marks)
+  MissingMarksCursor(std::unique_ptr<ColumnCursor> inner, MissingMarks marks)
       : inner_(std::move(inner)), marks_(std::move(marks)) {}
 
   [[nodiscard]] Cells read(int64_t first_row, int64_t rows) override {
@@ -86,11 +86,11 @@ TableFile::TableFile(const Root& root, const std::string& path,
   const MemoryItem* item = root.in_memory(path);
   file_ = item != nullptr ? open_memory_table(path, *item) : open_parquet(ranges_of(root, path));
   layout_ = file_->layout();
-  for (const Column& column : layout_.columns) header_.add(level_of(column.name), column.is_aside);
+  for (const Column& column : layout_.columns) header_.add(level_of(column.name), column.is_opt_in);
   if (item == nullptr) header_.add_partition_keys(named);
-  for (const auto& [name, value, is_aside] : header_.keys()) {
+  for (const auto& [name, value, is_opt_in] : header_.keys()) {
     layout_.columns.push_back(
-        {name, value ? ColumnKind::text : ColumnKind::empty, "string", true, is_aside});
+        {name, value ? ColumnKind::text : ColumnKind::empty, "string", true, is_opt_in});
   }
 }
 
@@ -107,7 +107,7 @@ std::unique_ptr<ColumnCursor> TableFile::open(int64_t column) const {
   std::unique_ptr<ColumnCursor> cursor =
       key < 0 ? file_->open(column) : std::make_unique<ConstantCursor>(header_.keys()[key].value);
   if (marks_.empty()) return cursor;
-  return std::make_unique<MarkingCursor>(std::move(cursor), marks_);
+  return std::make_unique<MissingMarksCursor>(std::move(cursor), marks_);
 }
 
 std::string TableFile::where(int64_t row, int64_t column) const {

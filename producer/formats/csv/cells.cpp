@@ -27,7 +27,7 @@ std::string_view without_padding(std::string_view text) {
 
 // Moves a number's integer part to `plain`, without separators. False unless its digit groups have
 // three digits, or two as in India.
-bool take_groups(std::string_view& text, char mark, std::string& plain) {
+bool take_integer_part(std::string_view& text, char mark, std::string& plain) {
   const auto take_digits = [&] {
     const size_t count = std::min(text.find_first_not_of("0123456789"), text.size());
     plain += text.substr(0, count);
@@ -92,10 +92,7 @@ bool is_missing_number(std::string_view content) {
 }
 
 std::optional<double> read_number(std::string_view content, char mark) {
-  if (mark == '.') {
-    if (const auto number = parse_number(content)) return number;
-  }
-  if (mark == ',' && content.find_first_of(".,") == std::string_view::npos) {
+  if (mark == '.' || (mark == ',' && content.find_first_of(".,") == std::string_view::npos)) {
     if (const auto number = parse_number(content)) return number;
   }
   content = without_padding(content);
@@ -106,7 +103,7 @@ std::optional<double> read_number(std::string_view content, char mark) {
     plain = sign == "+" ? "+" : "-";
     content.remove_prefix(sign.size());
   }
-  if (!take_groups(content, mark, plain)) return std::nullopt;
+  if (!take_integer_part(content, mark, plain)) return std::nullopt;
   if (content.starts_with(mark)) {
     plain += '.';
     content.remove_prefix(1);

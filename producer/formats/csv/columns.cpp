@@ -34,7 +34,7 @@ CsvHeader header_of(const TextFile& file, const data::CsvDialect& dialect,
 
 // A column may start with true and false, and later hold letters that cannot be booleans, such as N
 // beside F. So the index pass decides its kind. The two levels record what the first rows showed.
-void reopen_truths(const data::Dataset& dataset, data::Manifest& manifest) {
+void leave_booleans_undecided(const data::Dataset& dataset, data::Manifest& manifest) {
   if (dataset.for_model || !dataset.known_inputs.empty()) return;
   for (data::Input& input : manifest.inputs) {
     if (input.kind != data::InputKind::truth || input.role > data::Role::target) continue;
@@ -68,19 +68,19 @@ data::Manifest describe_csv(const data::Dataset& asked, const std::vector<std::s
     const std::vector<ColumnSample> columns =
         sample_columns(file, header, manifest.files.back().rows_end());
     for (size_t input = 0; const int64_t position : positions_of(manifest.inputs, header)) {
-      if (columns[position].point_lead < 0) with_commas.insert(input);
+      if (columns[position].point_votes < 0) with_commas.insert(input);
       samples[input++].add(columns[position]);
     }
   }
   for (size_t i = 0; i < samples.size(); ++i) {
     data::Input& input = manifest.inputs[i];
     const bool is_label = samples[i].is_key && input.role == data::Role::feature;
-    choice->settle(input, is_label ? data::InputKind::category : samples[i].kind());
+    choice->infer_kind(input, is_label ? data::InputKind::category : samples[i].kind());
     if (input.kind == data::InputKind::number && with_commas.contains(i))
       input.decimal_comma = true;
   }
   if (choice) manifest.warnings = choice->warnings();
-  reopen_truths(asked, manifest);
+  leave_booleans_undecided(asked, manifest);
   manifest.lay_out_table();
   return manifest;
 }

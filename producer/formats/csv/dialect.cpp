@@ -110,11 +110,11 @@ void compare_with_rows(std::vector<HeadRecord>& head) {
     HeadRecord& record = head[i];
     const bool is_one_short = record.cells + 1 == usual;
     // Without quotes, only the row numbers below it identify a header that lacks the first name.
-    const bool tops_spaced_rows = record.delimiter == ' ' && record.cells > 1 && is_one_short &&
-                                  i + 1 < head.size() &&
-                                  are_numbered_rows(std::span(head).subspan(i + 1));
+    const bool heads_numbered_rows = record.delimiter == ' ' && record.cells > 1 && is_one_short &&
+                                     i + 1 < head.size() &&
+                                     are_numbered_rows(std::span(head).subspan(i + 1));
     record.lacks_row_names = is_one_short && !ends_empty &&
-                             (tops_spaced_rows || (record.starts_quoted && are_named_rows));
+                             (heads_numbered_rows || (record.starts_quoted && are_named_rows));
     if (i > 0 && head[i - 1].cells == record.cells && record.numbers > 0 &&
         head[i - 1].numbers == record.numbers) {
       record.row_above = head[i - 1].offset;
@@ -321,8 +321,8 @@ data::CsvDialect find_dialect(const TextFile& file, const data::CsvOptions& opti
         "{}:{}: the first line holds numbers, but as the header it must name the columns",
         file.name(), header.line);
   }
-  const bool is_vouched_for = options.skip_rows || (are_from_model && !header.row_above);
-  if (!is_vouched_for && is_row_of_data(file, header, options, expected)) {
+  const bool is_trusted = options.skip_rows || (are_from_model && !header.row_above);
+  if (!is_trusted && is_row_of_data(file, header, options, expected)) {
     throw input_error(
         "{}:{}: the file seems to have no header, since this line looks like a row of data; add "
         "a first line that names the columns, or give [[skip_rows={}]] if this is the header",

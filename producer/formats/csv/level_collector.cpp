@@ -1,7 +1,7 @@
 #include "producer/formats/csv/level_collector.hpp"
 
 #include "producer/formats/csv/cells.hpp"
-#include "producer/formats/text/words.hpp"
+#include "producer/formats/text/swar.hpp"
 
 namespace glmfeed::producer {
 namespace {
@@ -11,10 +11,10 @@ void count_cells(wire::LevelTally& tally, std::string_view content, int64_t coun
 }
 
 // Skips eight bytes at a time, counting delimiters in `cell`, and stops before cell `wanted`.
-void skip_words(std::string_view& rest, char delimiter, size_t& cell, size_t wanted) {
+void skip_toward_cell(std::string_view& rest, char delimiter, size_t& cell, size_t wanted) {
   for (; rest.size() >= sizeof(uint64_t); rest.remove_prefix(sizeof(uint64_t))) {
-    const uint64_t found = words::equal_bytes(words::load(rest.data()), delimiter);
-    const size_t count = (found >> 7U) * words::ones >> 56U;
+    const uint64_t found = swar::equal_bytes(swar::load(rest.data()), delimiter);
+    const size_t count = (found >> 7U) * swar::ones >> 56U;
     if (cell + count >= wanted) return;
     cell += count;
   }
@@ -29,7 +29,7 @@ bool quotes_every_cell(std::string_view record, char delimiter) {
 
 }  // namespace
 
-inline void LevelCollector::add_cell(Open& open, std::string_view cell,
+inline void LevelCollector::add_cell(OpenColumn& open, std::string_view cell,
                                      std::string_view record) const {
   const int32_t code = open.spellings.find(cell_content(cell));
   code >= 0 ? static_cast<void>(++open.counts[code]) : add_new(open, cell, record);
@@ -51,16 +51,16 @@ void LevelCollector::add(std::string_view record) {
   std::string_view rest = record;
   const auto next_length = [&]() -> size_t {
     if (has_quotes) return cell_length(rest, delimiter);
-    return words::find(rest.data(), rest.data() + rest.size(), delimiter) - rest.data();
+    return swar::find(rest.data(), rest.data() + rest.size(), delimiter) - rest.data();
   };
   size_t cell = 0;
   const size_t own = columns_.header().own_columns();
-  for (Open& open : open_) {
+  for (OpenColumn& open : open_) {
     if (open.cell >= own) {
       add_cell(open, columns_.key_cells()[open.cell - own], record);
       continue;
     }
-    if (!has_quotes && cell < open.cell) skip_words(rest, delimiter, cell, open.cell);
+    if (!has_quotes && cell < open.cell) skip_toward_cell(rest, delimiter, cell, open.cell);
     for (; cell < open.cell; ++cell) {
       const size_t length = next_length();
       if (length == rest.size()) return;  // The row is short, which the parser will report.
@@ -74,7 +74,8 @@ void LevelCollector::add(std::string_view record) {
   }
 }
 
-void LevelCollector::add_new(Open& open, std::string_view cell, std::string_view record) const {
+void LevelCollector::add_new(OpenColumn& open, std::string_view cell,
+                             std::string_view record) const {
   const std::string_view content = cell_content(cell);
   if (columns_.header().is_missing_word(cell) || open.quoted_marks.contains(content)) return;
   if (std::ssize(open.counts) > open.most_levels ||
@@ -91,8 +92,9 @@ void LevelCollector::add_new(Open& open, std::string_view cell, std::string_view
 }
 
 void LevelCollector::finish(wire::TextIndex& index) {
-  std::ranges::sort(open_, {}, [&](const Open& open) { return columns_.cells()[open.cell].input; });
-  for (Open& open : open_) {
+  std::ranges::sort(open_, {},
+                    [&](const OpenColumn& open) { return columns_.cells()[open.cell].input; });
+  for (OpenColumn& open : open_) {
     const auto& [input, format] = columns_.cells()[open.cell];
     int64_t likely_marks = 0;
     for (size_t i = 0; i < open.counts.size(); ++i) {

@@ -20,22 +20,22 @@ class LevelCollector {
   void finish(wire::TextIndex& index);
 
  private:
-  struct Open {
+  struct OpenColumn {
     size_t cell = 0;
     int64_t most_levels = 0;
     LevelTable spellings;
     std::vector<int64_t> counts;
     wire::LevelTally tally;  // Counts the cells that are not in `spellings`.
     std::set<std::string, std::less<>> quoted_marks;  // Such as "NA", a level in a text column.
-    bool quotes_numbers = false;                      // Quotes around numbers too, so "NA" is ambiguous.
+    bool quotes_numbers = false;  // Quotes around numbers too, so "NA" is ambiguous.
   };
 
-  void add_cell(Open& open, std::string_view cell, std::string_view record) const;
-  void add_new(Open& open, std::string_view cell, std::string_view record) const;
+  void add_cell(OpenColumn& open, std::string_view cell, std::string_view record) const;
+  void add_new(OpenColumn& open, std::string_view cell, std::string_view record) const;
 
   const CsvColumns& columns_;
   data::Missing missing_;
-  std::vector<Open> open_;
+  std::vector<OpenColumn> open_;
 };
 
 }  // namespace glmfeed::producer

@@ -16,20 +16,20 @@ constexpr std::string_view rows_within_quotes =
     "a quote opens a cell whose lines look like rows; give [[quotes=none]] if they are rows, or "
     "[[quotes=doubled]] or backslash if they are one cell";
 
-bool parts_cells(char character, char delimiter) {
+bool separates_cells(char character, char delimiter) {
   return character == delimiter || (delimiter == ' ' && character == '\t');
 }
 
 // A quote opens a quoted cell only at the cell's start. The one in 5" disks is literal.
 bool opens_cell(std::string_view text, size_t quote, char delimiter) {
   while (quote > 0 && text[quote - 1] == ' ' && delimiter != ' ') --quote;
-  return quote == 0 || parts_cells(text[quote - 1], delimiter);
+  return quote == 0 || separates_cells(text[quote - 1], delimiter);
 }
 
 bool closes_cell(std::string_view text, size_t quote, char delimiter) {
   if (quote == nowhere) return false;
   for (const char next : text.substr(quote + 1)) {
-    if (next == '\n' || parts_cells(next, delimiter)) return true;
+    if (next == '\n' || separates_cells(next, delimiter)) return true;
     if (next != ' ' && next != '\t' && next != '\r' && next != '\x1a') return false;
   }
   return true;
@@ -70,9 +70,8 @@ std::vector<std::string_view> cells_of_line(std::string_view line, char delimite
   return cells;
 }
 
-// Two stray quotes in one column, such as ditto marks, look like one cell of several lines. This
-// detects them: without the quotes, the first and last lines are whole rows with numbers in the
-// same columns.
+// Detects two stray quotes in one column, such as ditto marks, that look like one multi-line cell.
+// Without them, its first and last lines are whole rows with numbers in the same columns.
 bool hides_rows(std::string_view record, size_t open, size_t close, char delimiter) {
   const size_t first_end = record.find('\n', open);
   const size_t last_begin = record.rfind('\n', close) + 1;
@@ -128,14 +127,13 @@ void move_cell(std::string_view& record, const RecordSyntax& syntax, std::string
       record.remove_prefix(std::exchange(length, 0));
     }
   }
-  while (length < record.size() && !parts_cells(record[length], syntax.delimiter)) ++length;
+  while (length < record.size() && !separates_cells(record[length], syntax.delimiter)) ++length;
   const std::string_view cell = record.substr(0, length);
   is_quoted&& is_literal ? standard += quoted_cell(cell) : standard += cell;
   record.remove_prefix(length);
 }
 
-// Standardizes all cells and returns their count. With `joins_blanks`, a run of blanks is one
-// delimiter.
+// Returns the count of cells. With `joins_blanks`, a run of blanks is one delimiter.
 size_t move_cells(std::string_view record, const RecordSyntax& syntax, bool joins_blanks,
                   std::string& standard) {
   standard.clear();

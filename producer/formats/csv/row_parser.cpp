@@ -23,7 +23,7 @@ int32_t find_with_escapes(const LevelCodes& codes, std::string_view level) {
 
 }  // namespace
 
-void RowParser::Place::store_code(std::byte* const* rows, int32_t code) const {
+void RowParser::ColumnPlan::store_code(std::byte* const* rows, int32_t code) const {
   if (is_int32) {
     reinterpret_cast<int32_t*>(rows[tensor])[column] = code;
   } else {
@@ -36,31 +36,31 @@ RowParser::RowParser(const TextFile& file, const data::FileEntry& entry,
                      const std::vector<LevelCodes>& codes)
     : columns_(file, entry, dataset, manifest),
       own_cells_(columns_.header().own_columns()),
-      needs_completing_(!columns_.key_cells().empty() ||
-                        !columns_.header().marks().values().empty()),
+      needs_finishing_(!columns_.key_cells().empty() ||
+                       !columns_.header().marks().values().empty()),
       levels_are_given_(!dataset.known_inputs.empty()) {
-  std::vector<Place> of_input;
+  std::vector<ColumnPlan> of_input;
   std::vector<int32_t> widths(manifest.schema.size());
   for (const data::Input& input : manifest.inputs) {
     const int tensor = data::find_tensor(manifest.schema, input.tensor());
-    of_input.push_back({input.is_coded() ? Reading::level : Reading::other_number,
+    of_input.push_back({input.is_coded() ? ParseMode::level : ParseMode::other_number,
                         static_cast<int8_t>(tensor), input.tensor() == data::codes_name,
                         widths.at(tensor)++, &codes.at(of_input.size())});
   }
   for (const auto& [input, format] : columns_.cells()) {
-    Place& place =
-        places_.emplace_back(input == nullptr ? Place{} : of_input[input - manifest.inputs.data()]);
+    ColumnPlan& plan = plans_.emplace_back(
+        input == nullptr ? ColumnPlan{} : of_input[input - manifest.inputs.data()]);
     const auto is_level = [&](std::string_view mark) {
-      return place.codes->find_as_written(mark) >= 0;
+      return plan.codes->find_as_written(mark) >= 0;
     };
-    if (place.reading == Reading::level &&
+    if (plan.mode == ParseMode::level &&
         (!dataset.na_values.empty() || std::ranges::any_of(missing_spellings, is_level))) {
-      place.reading = Reading::guarded_level;
+      plan.mode = ParseMode::guarded_level;
     }
     if (input == nullptr || input->kind != data::InputKind::number) continue;
-    if (format.safe_mark() == '.') place.reading = Reading::point_number;
+    if (format.safe_mark() == '.') plan.mode = ParseMode::point_number;
     if (format.safe_mark() == ',' && columns_.header().delimiter() != ',') {
-      place.reading = Reading::comma_number;
+      plan.mode = ParseMode::comma_number;
     }
   }
 }
@@ -69,29 +69,29 @@ RowParser::RowParser(const TextFile& file, const data::FileEntry& entry,
 [[gnu::noinline]] const char* RowParser::parse_cell(std::string_view record, std::string_view rest,
                                                     size_t cell, std::byte* const* rows,
                                                     std::string& fault) const {
-  const Place& place = places_[cell];
+  const ColumnPlan& plan = plans_[cell];
   const size_t length = cell_length(rest, columns_.header().delimiter());
   const char* const stop = rest.data() + length;
-  if (place.reading == Reading::skip) return stop;
+  if (plan.mode == ParseMode::skip) return stop;
   const std::string_view written = rest.substr(0, length);
   const std::string_view content = cell_content(written);
-  const bool is_level = place.reading >= Reading::level;
+  const bool is_level = plan.mode >= ParseMode::level;
   if (is_level) {
     const bool is_missing =
-        place.reading == Reading::guarded_level && columns_.header().is_missing_word(written);
-    const int32_t code = is_missing ? -1 : place.codes->find_as_written(content);
-    place.store_code(rows, code);
+        plan.mode == ParseMode::guarded_level && columns_.header().is_missing_word(written);
+    const int32_t code = is_missing ? -1 : plan.codes->find_as_written(content);
+    plan.store_code(rows, code);
     if (code >= 0 || is_missing) return stop;
-  } else if (place.reading == Reading::comma_number) {
+  } else if (plan.mode == ParseMode::comma_number) {
     double value = 0;
     const char* const end = content.data() + content.size();
     const bool is_plain =
         read_plain_number(content.data(), end, record.data() + record.size(), ',', value) == end;
-    place.store(rows, value);
+    plan.store(rows, value);
     if (is_plain) return stop;
   }
-  const std::optional<std::string> found =
-      is_level ? parse_level(record, cell, content, rows) : parse_with_care(cell, content, rows);
+  const std::optional<std::string> found = is_level ? parse_level(record, cell, content, rows)
+                                                    : parse_unusual_number(cell, content, rows);
   if (!found) return stop;
   fault = fmt::format("column {}: {}", in_quotes(columns_.header().names()[cell]), *found);
   if (levels_are_given_ && columns_.cells()[cell].input->role == data::Role::target) {
@@ -107,20 +107,20 @@ std::optional<std::string> RowParser::parse(std::string_view record, const char*
   const char* const end = at + record.size();
   std::string fault;
   size_t cell = 0;
-  for (const Place& place : std::span(places_).first(own_cells_)) {
+  for (const ColumnPlan& plan : std::span(plans_).first(own_cells_)) {
     if (cell++ > 0 && at++ == end) return columns_.header().wrong_count(record);
-    if (place.reading == Reading::point_number) {
+    if (plan.mode == ParseMode::point_number) {
       const char* const stop = read_plain_number(
-          at, end, readable, '.', reinterpret_cast<double*>(rows[place.tensor])[place.column]);
+          at, end, readable, '.', reinterpret_cast<double*>(rows[plan.tensor])[plan.column]);
       if (stop != nullptr && (stop == end || *stop == delimiter)) {
         at = stop;
         continue;
       }
-    } else if (place.reading == Reading::level && at != end && *at != '"') {
+    } else if (plan.mode == ParseMode::level && at != end && *at != '"') {
       const char* const stop =
-          std::min(end, words::find(at, readable - end > 16 ? end + 16 : readable, delimiter));
-      if (const int32_t code = place.codes->find_as_written({at, stop}); code >= 0) {
-        place.store_code(rows, code);
+          std::min(end, swar::find(at, readable - end > 16 ? end + 16 : readable, delimiter));
+      if (const int32_t code = plan.codes->find_as_written({at, stop}); code >= 0) {
+        plan.store_code(rows, code);
         at = stop;
         continue;
       }
@@ -131,21 +131,21 @@ std::optional<std::string> RowParser::parse(std::string_view record, const char*
   // Delimiters after the last cell are harmless, but further values are not.
   const std::string_view rest(at, end - at);
   if (has_cells(rest)) return columns_.header().wrong_count(record);
-  return needs_completing_ ? complete(record, rows) : std::nullopt;
+  return needs_finishing_ ? finish_row(record, rows) : std::nullopt;
 }
 
-std::optional<std::string> RowParser::complete(std::string_view record,
-                                               std::byte* const* rows) const {
+std::optional<std::string> RowParser::finish_row(std::string_view record,
+                                                 std::byte* const* rows) const {
   std::string fault;
   for (size_t cell = own_cells_; const std::string& key : columns_.key_cells()) {
     if (parse_cell(record, key, cell++, rows, fault) == nullptr) return fault;
   }
   const MissingMarks& marks = columns_.header().marks();
   if (marks.values().empty()) return std::nullopt;
-  for (const Place& place : places_) {
-    if (place.reading != Reading::point_number && place.reading != Reading::comma_number) continue;
-    if (marks.has_value(reinterpret_cast<double*>(rows[place.tensor])[place.column]))
-      place.store(rows, NAN);
+  for (const ColumnPlan& plan : plans_) {
+    if (plan.mode != ParseMode::point_number && plan.mode != ParseMode::comma_number) continue;
+    if (marks.has_value(reinterpret_cast<double*>(rows[plan.tensor])[plan.column]))
+      plan.store(rows, NAN);
   }
   return std::nullopt;
 }
@@ -155,25 +155,25 @@ std::optional<std::string> RowParser::parse_level(std::string_view record, size_
                                                   std::string_view content,
                                                   std::byte* const* rows) const {
   if (is_missing_level(content)) return std::nullopt;
-  const Place& place = places_[cell];
+  const ColumnPlan& plan = plans_[cell];
   const std::string level = columns_.cells()[cell].format.level(content);
-  int32_t code = place.codes->find(level);
-  if (code < 0 && levels_are_given_) code = find_with_escapes(*place.codes, level);
-  place.store_code(rows, code);
+  int32_t code = plan.codes->find(level);
+  if (code < 0 && levels_are_given_) code = find_with_escapes(*plan.codes, level);
+  plan.store_code(rows, code);
   // A row that lacks only its target or weight still needs a prediction.
   if (code >= 0 || (!levels_are_given_ && columns_.is_dropped(record))) return std::nullopt;
   return unseen_level_fault(*columns_.cells()[cell].input, content);
 }
 
-std::optional<std::string> RowParser::parse_with_care(size_t cell, std::string_view content,
-                                                      std::byte* const* rows) const {
-  const Place& place = places_[cell];
+std::optional<std::string> RowParser::parse_unusual_number(size_t cell, std::string_view content,
+                                                           std::byte* const* rows) const {
+  const ColumnPlan& plan = plans_[cell];
   const data::Input& input = *columns_.cells()[cell].input;
   const NumberFormat& format = columns_.cells()[cell].format;
   const MissingMarks& marks = columns_.header().marks();
   if (marks.has_text(content) ||
       (!marks.values().empty() && marks.has_value(format.read(content).value_or(NAN)))) {
-    place.store(rows, NAN);
+    plan.store(rows, NAN);
     return std::nullopt;
   }
   const std::optional<bool> truth =
@@ -181,7 +181,7 @@ std::optional<std::string> RowParser::parse_with_care(size_t cell, std::string_v
   const std::optional<double> value = truth ? *truth ? 1 : 0 : format.read(content);
   const bool is_truth = !value || *value == 0 || *value == 1 || std::isnan(*value);
   if (value && (input.kind == data::InputKind::number || is_truth)) {
-    place.store(rows, *value);
+    plan.store(rows, *value);
     return std::nullopt;
   }
   const bool may_be_level =

@@ -21,7 +21,7 @@ class RowParser {
  private:
   // How a column is parsed. A guarded level is checked for missing values before it is looked up,
   // since the two may be spelled alike.
-  enum class Reading : char {
+  enum class ParseMode : char {
     skip,
     point_number,
     comma_number,
@@ -29,8 +29,8 @@ class RowParser {
     level,
     guarded_level
   };
-  struct Place {
-    Reading reading = Reading::skip;
+  struct ColumnPlan {
+    ParseMode mode = ParseMode::skip;
     int8_t tensor = 0;
     bool is_int32 = false;
     int32_t column = 0;
@@ -46,18 +46,19 @@ class RowParser {
   const char* parse_cell(std::string_view record, std::string_view rest, size_t cell,
                          std::byte* const* rows, std::string& fault) const;
   // Adds the partition keys, and sets the numbers that are in `na_values` to NaN.
-  [[nodiscard]] std::optional<std::string> complete(std::string_view record,
-                                                    std::byte* const* rows) const;
+  [[nodiscard]] std::optional<std::string> finish_row(std::string_view record,
+                                                      std::byte* const* rows) const;
   [[nodiscard]] std::optional<std::string> parse_level(std::string_view record, size_t cell,
                                                        std::string_view content,
                                                        std::byte* const* rows) const;
-  [[nodiscard]] std::optional<std::string> parse_with_care(size_t cell, std::string_view content,
-                                                           std::byte* const* rows) const;
+  [[nodiscard]] std::optional<std::string> parse_unusual_number(size_t cell,
+                                                                std::string_view content,
+                                                                std::byte* const* rows) const;
 
   CsvColumns columns_;
-  std::vector<Place> places_;
+  std::vector<ColumnPlan> plans_;
   size_t own_cells_;  // The file's own columns, which the partition keys follow.
-  bool needs_completing_;
+  bool needs_finishing_;
   bool levels_are_given_;
 };
 

@@ -41,8 +41,8 @@ bool holds_numbers(const std::vector<const data::Input*>& inputs, size_t column)
 }
 
 // Pools the samples of all numeric columns.
-ColumnSample marks_of(const std::vector<ColumnSample>& columns,
-                      const std::vector<const data::Input*>& inputs) {
+ColumnSample pool_numeric_columns(const std::vector<ColumnSample>& columns,
+                                  const std::vector<const data::Input*>& inputs) {
   ColumnSample all;
   for (size_t i = 0; i < columns.size(); ++i) {
     if (holds_numbers(inputs, i) && columns[i].kind() == data::InputKind::number)
@@ -54,14 +54,14 @@ ColumnSample marks_of(const std::vector<ColumnSample>& columns,
 // A decimal mark that is unusual with the delimiter (a point with ';', else a comma) needs at least
 // as many votes as there are cells whose value it would change.
 NumberFormat choose_format(const ColumnSample& seen, char delimiter, bool point_is_plain) {
-  if (seen.point_lead > 0 && (delimiter != ';' || seen.point_lead >= seen.doubtful_commas)) {
+  if (seen.point_votes > 0 && (delimiter != ';' || seen.point_votes >= seen.ambiguous_commas)) {
     return {'.', false};
   }
-  if (seen.point_lead < 0 && (delimiter == ';' || -seen.point_lead >= seen.doubtful_points)) {
+  if (seen.point_votes < 0 && (delimiter == ';' || -seen.point_votes >= seen.ambiguous_points)) {
     return {',', false};
   }
-  point_is_plain = point_is_plain && seen.point_lead == 0;
-  const bool has_shown = point_is_plain && seen.doubtful_points > 0 && seen.doubtful_commas == 0;
+  point_is_plain = point_is_plain && seen.point_votes == 0;
+  const bool has_shown = point_is_plain && seen.ambiguous_points > 0 && seen.ambiguous_commas == 0;
   return {has_shown ? std::optional('.') : std::nullopt, point_is_plain};
 }
 
@@ -107,10 +107,10 @@ void ColumnSample::add(std::string_view content) {
                               ? point == content.npos
                               : read_number(content, ',').has_value();
   ++(with_point || with_comma ? numbers : words);
-  point_lead += static_cast<int>(with_point) - static_cast<int>(with_comma);
+  point_votes += static_cast<int>(with_point) - static_cast<int>(with_comma);
   if (with_point && with_comma) {
-    doubtful_points += point != content.npos ? 1 : 0;
-    doubtful_commas += content.find(',') != content.npos ? 1 : 0;
+    ambiguous_points += point != content.npos ? 1 : 0;
+    ambiguous_commas += content.find(',') != content.npos ? 1 : 0;
   }
   if (!data::truth_of(content)) return;
   ++truths;
@@ -121,9 +121,9 @@ void ColumnSample::add(const ColumnSample& other) {
   numbers += other.numbers;
   words += other.words;
   truths += other.truths;
-  point_lead += other.point_lead;
-  doubtful_points += other.doubtful_points;
-  doubtful_commas += other.doubtful_commas;
+  point_votes += other.point_votes;
+  ambiguous_points += other.ambiguous_points;
+  ambiguous_commas += other.ambiguous_commas;
   has_true_or_false = has_true_or_false || other.has_true_or_false;
   is_key = is_key || other.is_key;
 }
@@ -153,18 +153,18 @@ std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& 
                                          const data::CsvOptions& options,
                                          const std::vector<const data::Input*>& inputs) {
   if (!options.decimal.empty()) return {header.names().size(), {options.decimal[0], false}};
-  constexpr int64_t enough_lead = 16;
+  constexpr int64_t enough_votes = 16;
   const auto choose = [&, rows = 0](std::string_view record, const auto& columns) mutable {
     if (record.find('.') == record.npos &&
         record.find(header.delimiter() == ',' ? '"' : ',') == record.npos) {
       return Sampling::skip;
     }
     const bool is_known =
-        ++rows > 3 && std::abs(marks_of(columns, inputs).point_lead) >= enough_lead;
+        ++rows > 3 && std::abs(pool_numeric_columns(columns, inputs).point_votes) >= enough_votes;
     return is_known || rows > 100 ? Sampling::stop : Sampling::take;
   };
   const std::vector<ColumnSample> columns = sample_while(file, header, max_count, choose);
-  const ColumnSample all = marks_of(columns, inputs);
+  const ColumnSample all = pool_numeric_columns(columns, inputs);
   const char delimiter = header.delimiter();
   const bool knows_comma = std::ranges::any_of(
       inputs, [](const data::Input* input) { return input != nullptr && input->decimal_comma; });
@@ -172,9 +172,9 @@ std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& 
   std::vector<NumberFormat> formats;
   for (size_t i = 0; i < columns.size(); ++i) {
     const ColumnSample& own = columns[i];
-    const bool dissents = own.point_lead != 0 && own.point_lead * all.point_lead <= 0 &&
-                          (holds_numbers(inputs, i) || delimiter == ';');
-    formats.push_back(choose_format(dissents ? own : all, delimiter, point_is_plain));
+    const bool disagrees = own.point_votes != 0 && own.point_votes * all.point_votes <= 0 &&
+                           (holds_numbers(inputs, i) || delimiter == ';');
+    formats.push_back(choose_format(disagrees ? own : all, delimiter, point_is_plain));
   }
   return formats;
 }

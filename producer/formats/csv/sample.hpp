@@ -39,10 +39,10 @@ struct ColumnSample {
   int64_t words = 0;
   int64_t truths = 0;  // Booleans, which are also counted in `numbers` or `words`.
   bool has_true_or_false = false;
-  bool is_key = false;          // The column is a partition key.
-  int64_t point_lead = 0;       // Cells that need a decimal point, less those that need a comma.
-  int64_t doubtful_points = 0;  // Cells like 1.234, which parse with either mark.
-  int64_t doubtful_commas = 0;
+  bool is_key = false;           // The column is a partition key.
+  int64_t point_votes = 0;       // Cells that need a decimal point, less those that need a comma.
+  int64_t ambiguous_points = 0;  // Cells like 1.234, which parse with either mark.
+  int64_t ambiguous_commas = 0;
 };
 
 // Samples each column of the header, from the rows before offset `end`.

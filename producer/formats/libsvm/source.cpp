@@ -30,10 +30,10 @@ std::string_view token_at(const char* at, const char* end) {
 // Parses an index and advances `at`. A long index saturates at the limit on columns.
 [[gnu::always_inline]] inline int64_t take_index(const char*& at, const char* end) {
   if (end - at >= 8) {
-    const uint64_t word = words::load(at);
-    if (const unsigned digits = words::first_of(words::non_digits(word)); digits < 8) {
+    const uint64_t word = swar::load(at);
+    if (const unsigned digits = swar::first_of(swar::non_digits(word)); digits < 8) {
       at += digits;
-      return static_cast<int64_t>(words::value_of(word, digits));
+      return static_cast<int64_t>(swar::value_of(word, digits));
     }
   }
   int64_t index = 0;
@@ -51,10 +51,10 @@ int64_t any_index_before(const char* colon, const char* begin) {
 
 [[gnu::always_inline]] inline int64_t index_before(const char* colon, const char* begin) {
   if (colon - begin < 8) return any_index_before(colon, begin);
-  const uint64_t word = words::load(colon - 8);
-  const unsigned others = std::bit_width(words::non_digits(word));  // In bits.
+  const uint64_t word = swar::load(colon - 8);
+  const unsigned others = std::bit_width(swar::non_digits(word));  // In bits.
   if (others == 0 || others == 64) return any_index_before(colon, begin);
-  return static_cast<int64_t>(words::value_of(word >> others << others));
+  return static_cast<int64_t>(swar::value_of(word >> others << others));
 }
 
 // Counts a row's values and finds its largest index, without parsing the values. The parser reports
@@ -71,7 +71,7 @@ void count_row(std::string_view line, wire::TextSegment& segment, int64_t& colum
   for (; at + 64 <= line.size(); at += 64) {
     uint64_t colons = 0;  // Bit 8 b + w stands for byte b of word w.
     for (size_t w = 0; w < 8; ++w)
-      colons |= words::equal_bytes(words::load(&line[at + 8 * w]), ':') >> (7 - w);
+      colons |= swar::equal_bytes(swar::load(&line[at + 8 * w]), ':') >> (7 - w);
     for (; colons != 0; colons &= colons - 1) {
       const unsigned bit = std::countr_zero(colons);
       count(at + bit % 8 * 8 + bit / 8);
@@ -132,8 +132,7 @@ class BlockBuilder {
     return marks_.has_text(text) ? NAN : parse_number(text);
   }
 
-  // The fast path: adds the entries that are a plain index:value after one space. Returns their
-  // end.
+  // The fast path, for entries that are a plain index:value after one space. Returns their end.
   const char* add_plain_entries(const char* at, const char* end, const char* readable) {
     while (at != end && is_space(*at)) {
       const char* next = at + 1;

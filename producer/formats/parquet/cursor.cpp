@@ -80,16 +80,16 @@ class PageCursor final : public ColumnCursor {
       return fmt::format("{}: row {}, column \"{}\"", file_->name, row_,
                          printable(file_->layout.columns[column_].name, 200));
     };
-    return blaming_file(where, [&] { return decode(first_row, rows); });
+    return with_input_errors(where, [&] { return decode(first_row, rows); });
   }
 
   [[nodiscard]] std::vector<std::vector<std::string>> dictionaries(int64_t first_row,
                                                                    int64_t rows) override {
     if (!leaf_.listed_order.empty()) return {leaf_.listed_order};
-    const std::vector<int64_t>& ends = file_->layout.group_ends;
+    const std::vector<int64_t>& ends = file_->layout.row_group_ends;
     std::vector<std::vector<std::string>> lists;
     for (auto group = std::ranges::upper_bound(ends, first_row); group != ends.end(); ++group) {
-      std::vector<std::string> list = blaming_file(
+      std::vector<std::string> list = with_input_errors(
           [&]() -> const std::string& { return file_->name; },
           [&] {
             return read_dictionary(*file_, static_cast<int>(group - ends.begin()), leaf_.index);
@@ -123,7 +123,7 @@ class PageCursor final : public ColumnCursor {
       if (!is_direct) convert(present, levels, out);
       if (present < count) {
         if (!is_text) cells.nulls.resize(rows);
-        spread(count, present, out, is_text ? nullptr : &cells.nulls[done]);
+        spread_around_nulls(count, present, out, is_text ? nullptr : &cells.nulls[done]);
       }
       row_ += count;
       done += count;
@@ -136,7 +136,7 @@ class PageCursor final : public ColumnCursor {
   void seek(int64_t row) {
     constexpr int64_t most_decoded_to_skip = int64_t{1} << 18U;
     if (!reader_ || row < row_ || row >= group_end_ || row - row_ > most_decoded_to_skip) {
-      const std::vector<int64_t>& ends = file_->layout.group_ends;
+      const std::vector<int64_t>& ends = file_->layout.row_group_ends;
       const auto group = std::ranges::upper_bound(ends, row);
       if (group == ends.end()) throw run_error("a lease names rows beyond {}", file_->name);
       reader_.reset();
@@ -188,7 +188,7 @@ class PageCursor final : public ColumnCursor {
   }
 
   // Moves the packed non-null values to their rows. Null rows get -1, the code for missing.
-  void spread(int64_t rows, int64_t present, std::byte* out, uint8_t* nulls) const {
+  void spread_around_nulls(int64_t rows, int64_t present, std::byte* out, uint8_t* nulls) const {
     const auto move = [&]<class Item>(Item* items) {
       for (int64_t row = rows; row-- > 0;) {
         const bool is_null = presence_[row] == 0 || present == 0;

@@ -62,13 +62,13 @@ class RangeFile final : public arrow::io::RandomAccessFile {
 };
 
 // The index columns and ordered categoricals that pandas lists in the footer.
-struct PandasNote {
+struct PandasMetadata {
   std::set<std::string> index;
   std::set<std::string> ordered;
 };
 
-PandasNote read_pandas_note(const parquet::FileMetaData& footer) {
-  PandasNote note;
+PandasMetadata read_pandas_metadata(const parquet::FileMetaData& footer) {
+  PandasMetadata note;
   if (!footer.key_value_metadata()) return note;
   const std::string text = footer.key_value_metadata()->Get("pandas").ValueOr("");
   const nlohmann::json pandas = nlohmann::json::parse(text, nullptr, false);
@@ -121,7 +121,7 @@ ColumnOrder find_order(const parquet::FileMetaData& footer, const Column& column
 }
 
 // Parquet's own types decide how values are read, since Arrow's are only the writer's metadata.
-ColumnKind choose_reading(const parquet::ColumnDescriptor& column, Leaf& leaf) {
+ColumnKind choose_cell_type(const parquet::ColumnDescriptor& column, Leaf& leaf) {
   using parquet::Type;
   const parquet::LogicalType& logical = *column.logical_type();
   const Type::type physical = column.physical_type();
@@ -163,11 +163,11 @@ void find_columns(const parquet::FileMetaData& footer, OpenParquet& file) {
   parquet::arrow::SchemaManifest schema;
   PARQUET_THROW_NOT_OK(parquet::arrow::SchemaManifest::Make(
       footer.schema(), footer.key_value_metadata(), parquet::ArrowReaderProperties(), &schema));
-  const PandasNote pandas = read_pandas_note(footer);
+  const PandasMetadata pandas = read_pandas_metadata(footer);
   for (const parquet::arrow::SchemaField& own : schema.schema_fields) {
     const arrow::Field& field = *own.field;
     Column column{field.name(), ColumnKind::unsupported, field.type()->ToString()};
-    column.is_aside =
+    column.is_opt_in =
         pandas.index.contains(column.name) || column.name.starts_with("__index_level_");
     Leaf leaf{own.column_index};
     // Only the writer's Arrow schema tells a duration, or a numeric category, from plain numbers.
@@ -176,7 +176,7 @@ void find_columns(const parquet::FileMetaData& footer, OpenParquet& file) {
     const arrow::Type::type type = (written ? *written : field).type()->id();
     if (own.is_leaf() && type != arrow::Type::DURATION &&
         footer.schema()->Column(leaf.index)->max_repetition_level() == 0) {
-      column.kind = choose_reading(*footer.schema()->Column(leaf.index), leaf);
+      column.kind = choose_cell_type(*footer.schema()->Column(leaf.index), leaf);
     }
     column.is_category = type == arrow::Type::DICTIONARY && column.kind == ColumnKind::number;
     if (written) leaf.listed_order = polars_enum_levels(*written);
@@ -190,7 +190,7 @@ void find_columns(const parquet::FileMetaData& footer, OpenParquet& file) {
 }
 
 // Fills in the layout's rows and row groups. Returns the bytes of the largest row group.
-int64_t find_groups(const parquet::FileMetaData& footer, ColumnFile::Layout& layout) {
+int64_t find_row_groups(const parquet::FileMetaData& footer, ColumnFile::Layout& layout) {
   int64_t largest = 0;
   for (int i = 0; i < footer.num_row_groups(); ++i) {
     const auto group = footer.RowGroup(i);
@@ -199,7 +199,7 @@ int64_t find_groups(const parquet::FileMetaData& footer, ColumnFile::Layout& lay
         (group->num_rows() >> 28U) > layout.bytes) {
       throw parquet::ParquetException("a row group claims ", group->num_rows(), " rows");
     }
-    layout.group_ends.push_back(layout.rows += group->num_rows());
+    layout.row_group_ends.push_back(layout.rows += group->num_rows());
     largest = std::max(largest, group->total_byte_size());
   }
   // Some writers leave the total at 0.
@@ -220,7 +220,7 @@ class ParquetFile final : public ColumnFile {
     file_->reader = parquet::ParquetFileReader::Open(source, properties);
     const std::shared_ptr<parquet::FileMetaData> footer = file_->reader->metadata();
     find_columns(*footer, *file_);
-    if (find_groups(*footer, file_->layout) <= most_unbuffered_bytes) return;
+    if (find_row_groups(*footer, file_->layout) <= most_unbuffered_bytes) return;
     properties.enable_buffered_stream();
     properties.set_buffer_size(window_bytes);
     file_->reader = parquet::ParquetFileReader::Open(source, properties, footer);
@@ -237,8 +237,8 @@ class ParquetFile final : public ColumnFile {
 
 std::unique_ptr<ColumnFile> open_ranges(FileRanges file) {
   const std::string name = file.name;
-  return blaming_file([&]() -> const std::string& { return name; },
-                      [&] { return std::make_unique<ParquetFile>(std::move(file)); });
+  return with_input_errors([&]() -> const std::string& { return name; },
+                           [&] { return std::make_unique<ParquetFile>(std::move(file)); });
 }
 
 }  // namespace

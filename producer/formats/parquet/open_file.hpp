@@ -28,7 +28,7 @@ std::unique_ptr<ColumnCursor> open_cursor(std::shared_ptr<const OpenParquet> fil
 
 // Runs `call`, and rethrows Arrow's exceptions as input errors located at `where()`.
 template <class Where, class Call>
-auto blaming_file(const Where& where, const Call& call) {
+auto with_input_errors(const Where& where, const Call& call) {
   try {
     return call();
   } catch (const Error&) {

@@ -55,17 +55,17 @@ Covariates::Covariates(const data::SpikeOptions& options, const std::vector<std:
 // A basis given for one column overrides a basis given for all.
 void Covariates::choose_bases(const std::vector<data::Covariate>& bases) {
   for (const bool named : {false, true}) {
-    for (const data::Covariate& wish : bases) {
-      if (wish.name.empty() == named) continue;
-      wish.basis.check();
+    for (const data::Covariate& request : bases) {
+      if (request.name.empty() == named) continue;
+      request.basis.check();
       bool is_used = false;
       for (data::Covariate& column : columns_) {
-        if (named && lower_case(column.name) != lower_case(wish.name)) continue;
-        column.basis = wish.basis;
+        if (named && lower_case(column.name) != lower_case(request.name)) continue;
+        column.basis = request.basis;
         is_used = true;
       }
       if (is_used) continue;
-      throw input_error("[[covariate_basis]]: \"{}\" is none of the covariates in {}", wish.name,
+      throw input_error("[[covariate_basis]]: \"{}\" is none of the covariates in {}", request.name,
                         file_.path);
     }
   }
@@ -83,8 +83,8 @@ int64_t Covariates::lags() const {
   return most;
 }
 
-void Covariates::check_cover(data::Nanoseconds start, data::Nanoseconds end,
-                             std::vector<std::string>& warnings) const {
+void Covariates::check_coverage(data::Nanoseconds start, data::Nanoseconds end,
+                                std::vector<std::string>& warnings) const {
   const bool holds = resampling_ == data::Resampling::hold;
   const data::Nanoseconds last = holds ? std::max(end, times_.back()) : times_.back();
   const std::string cover =

@@ -17,10 +17,9 @@ class Covariates {
   [[nodiscard]] int64_t features() const;
   [[nodiscard]] int64_t lags() const;
 
-  // Throws if the samples miss the bins from `start` to `end`. Warns of partial cover and long
-  // gaps.
-  void check_cover(data::Nanoseconds start, data::Nanoseconds end,
-                   std::vector<std::string>& warnings) const;
+  // Throws if no sample covers `start` to `end`. Warns of partial coverage and of long gaps.
+  void check_coverage(data::Nanoseconds start, data::Nanoseconds end,
+                      std::vector<std::string>& warnings) const;
 
   // The features of `rows` bins from time `start`. They are NaN outside the sampled time, and where
   // a sample is missing.

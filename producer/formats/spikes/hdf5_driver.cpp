@@ -13,7 +13,7 @@
 
 namespace glmfeed::producer {
 
-struct Hdf5Driver::Calls {
+struct Hdf5Driver::Callbacks {
   struct Link {
     Hdf5Driver* driver;
   };
@@ -83,7 +83,7 @@ struct Hdf5Driver::Calls {
 };
 
 Hdf5Driver::Hdf5Driver(File file) : file_(std::move(file)) {
-  const H5FD_class_t calls = Calls::table();
+  const H5FD_class_t calls = Callbacks::table();
   id_ = H5FDregister(&calls);
   if (id_ < 0) throw run_error("{}: the HDF5 library takes no driver", file_.name());
 }
@@ -91,7 +91,7 @@ Hdf5Driver::Hdf5Driver(File file) : file_(std::move(file)) {
 Hdf5Driver::~Hdf5Driver() { H5FDunregister(id_); }
 
 void Hdf5Driver::attach_to(int64_t properties) {
-  const Calls::Link link{this};
+  const Callbacks::Link link{this};
   if (H5Pset_driver(properties, id_, &link) < 0) {
     throw run_error("{}: the HDF5 library takes no driver", file_.name());
   }

@@ -1,5 +1,4 @@
-// An HDF5 virtual file driver over File, so that HDF5 reads remote files too, and opens none
-// itself.
+// An HDF5 driver that reads through File, so that HDF5 sees remote files and opens none itself.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +23,7 @@ class Hdf5Driver {
   void check() const;
 
  private:
-  struct Calls;
+  struct Callbacks;
 
   File file_;
   int64_t id_;

@@ -138,22 +138,24 @@ class NwbFile {
 // only if it is named.
 std::vector<std::string> choose_units_tables(const std::string& path,
                                              const std::vector<std::string>& tables,
-                                             const std::vector<std::string>& wishes,
+                                             const std::vector<std::string>& requests,
                                              std::vector<std::string>& warnings) {
   std::vector<std::string> chosen;
-  for (const std::string& wish : wishes) {
-    if (wish.empty() && tables[0] != "/units") {
+  for (const std::string& request : requests) {
+    if (request.empty() && tables[0] != "/units") {
       chosen.insert(chosen.end(), tables.begin(), tables.end());
       continue;
     }
-    const std::string table = wish.empty() ? "/units" : wish.starts_with('/') ? wish : "/" + wish;
+    const std::string table = request.empty()            ? "/units"
+                              : request.starts_with('/') ? request
+                                                         : "/" + request;
     if (std::ranges::count(tables, table) == 0) {
-      throw input_error("{}: {} is none of its units tables: {}", path, in_quotes(wish),
+      throw input_error("{}: {} is none of its units tables: {}", path, in_quotes(request),
                         printable(fmt::format("{}", fmt::join(tables, ", ")), 500));
     }
     chosen.push_back(table);
   }
-  if (wishes == std::vector<std::string>{""} && chosen.size() < tables.size()) {
+  if (requests == std::vector<std::string>{""} && chosen.size() < tables.size()) {
     warnings.push_back(fmt::format(
         "{0}: only /units is read, and not {1}; to read others, name each table as {0}#TABLE", path,
         fmt::join(std::span(tables).subspan(1), ", ")));
@@ -172,30 +174,30 @@ std::pair<std::string, std::string> split_nwb_name(const std::string& name) {
 
 std::vector<SpikeList> read_nwb_probes(const std::vector<std::string>& names,
                                        const data::SpikeOptions& options, const Root& root) {
-  std::map<std::string, std::vector<std::string>> wishes;  // The tables of each file.
+  std::map<std::string, std::vector<std::string>> requests;  // The tables of each file.
   for (const std::string& name : names) {
     const auto [path, table] = split_nwb_name(name);
-    wishes[path].push_back(table);
+    requests[path].push_back(table);
   }
   std::vector<std::string> stems;
-  stems.reserve(wishes.size());
-  for (const auto& [path, tables] : wishes) {
+  stems.reserve(requests.size());
+  for (const auto& [path, tables] : requests) {
     stems.push_back(std::filesystem::path(path).replace_extension().string());
   }
   const std::vector<std::string> file_names = distinct_names(stems);
 
   std::vector<SpikeList> probes;
   std::string time_zero;
-  for (size_t index = 0; const auto& [path, wished] : wishes) {
+  for (size_t index = 0; const auto& [path, requested] : requests) {
     const NwbFile file(root, path);
-    const std::string own_zero = wishes.size() > 1 ? file.time_zero() : "";
+    const std::string own_zero = requests.size() > 1 ? file.time_zero() : "";
     if (index == 0) time_zero = own_zero;
     if (own_zero != time_zero) {
       throw input_error("{} and {} are not one recording: their times count from {} and from {}",
-                        wishes.begin()->first, path, in_quotes(time_zero), in_quotes(own_zero));
+                        requests.begin()->first, path, in_quotes(time_zero), in_quotes(own_zero));
     }
     std::vector<std::string> warnings;
-    const auto tables = choose_units_tables(path, file.units_tables(), wished, warnings);
+    const auto tables = choose_units_tables(path, file.units_tables(), requested, warnings);
     const std::vector<std::string> table_names = distinct_names(tables);
     const std::string& file_name = file_names[index++];
     for (size_t i = 0; i < tables.size(); ++i) {

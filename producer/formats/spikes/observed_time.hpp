@@ -5,9 +5,8 @@
 
 namespace glmfeed::producer {
 
-// An empty `wanted` means the span of the observations, or else of the spikes, which must be
-// sorted. Adds to the list's notes and warnings. Throws if the gaps leave no interval of over
-// `lead_bins`.
+// An empty `wanted` means the span of the observations, or else of the spikes, which must be in
+// order. Adds notes and warnings to `list`. Throws if the gaps leave no interval over `lead_bins`.
 Intervals observed_time(SpikeList& list, const UnitChoice& choice, const Intervals& wanted,
                         data::Nanoseconds bin, int64_t lead_bins);
 

@@ -99,8 +99,7 @@ class PhyFolder {
   const Root& root_;
 };
 
-// `sample_rate` overrides the rate of a single folder. Among several, it only fills in missing
-// ones.
+// `sample_rate` overrides a single folder's rate. Among several, it only fills in missing ones.
 std::vector<double> phy_sample_rates(const std::vector<PhyFolder>& folders, double given) {
   if (folders.size() == 1 && given > 0) return {given};
   std::vector<double> rates;

@@ -20,7 +20,7 @@ Interval span_of_spikes(const SpikeList& list) {
 // Without observation intervals, a probe counts as switched off at the start or end of the
 // recording if all its units are silent there for too long to be chance.
 void mark_time_switched_off(SpikeList& probe, const Interval& recording) {
-  constexpr double least_share = 0.1;           // Of the recording's length.
+  constexpr double least_share = 0.1;           // A share of the recording's length.
   constexpr double least_missing_spikes = 100;  // At the probe's mean rate.
   const auto has_gaps = [](const SpikeList::Unit& unit) { return !unit.gaps.empty(); };
   const Interval own = span_of_spikes(probe);

@@ -27,14 +27,18 @@ void check_options(const data::Dataset& dataset, const data::SpikeOptions& optio
   }
 }
 
+// The begin and end of the sorted spikes in an interval.
+auto spikes_in(const SpikeList& list, const Interval& interval) {
+  constexpr auto time = &SpikeList::Spike::time;
+  return std::pair(std::ranges::lower_bound(list.spikes, interval.start, {}, time),
+                   std::ranges::upper_bound(list.spikes, interval.end, {}, time));
+}
+
 void warn_of_spikes_outside(const Intervals& intervals, const std::string& path, SpikeList& list) {
   int64_t outside = std::ssize(list.spikes);
-  auto counted = list.spikes.begin();  // Intervals that touch share a moment.
+  auto counted = list.spikes.cbegin();  // Intervals that touch share a moment.
   for (const Interval& interval : intervals) {
-    const auto begin =
-        std::ranges::lower_bound(list.spikes, interval.start, {}, &SpikeList::Spike::time);
-    const auto end =
-        std::ranges::upper_bound(list.spikes, interval.end, {}, &SpikeList::Spike::time);
+    const auto [begin, end] = spikes_in(list, interval);
     outside -= end - std::max(begin, counted);
     counted = end;
   }
@@ -51,9 +55,7 @@ data::Manifest manifest_for(const data::Dataset& dataset, const Recording& recor
 class SpikeSource final : public Source {
  public:
   SpikeSource(const data::Dataset& dataset, const data::Catalog& catalog, const Root& root)
-      : catalog_(catalog),
-        recording_(dataset, dataset.spikes.value_or(data::SpikeOptions{}), root),
-        as_arrays_(dataset.as_arrays) {
+      : catalog_(catalog), recording_(dataset, root), as_arrays_(dataset.as_arrays) {
     const data::Manifest own = manifest_for(dataset, recording_);
     const data::Manifest& run = catalog.manifest();
     for (const auto* files : {&run.files, &run.other_files}) {
@@ -82,8 +84,8 @@ class SpikeSource final : public Source {
 
 }  // namespace
 
-Recording::Recording(const data::Dataset& dataset, const data::SpikeOptions& options,
-                     const Root& root) {
+Recording::Recording(const data::Dataset& dataset, const Root& root) {
+  const data::SpikeOptions options = dataset.spikes.value_or(data::SpikeOptions{});
   check_options(dataset, options);
   manifest_.bin_ns = options.bin_ns;
   manifest_.basis = options.basis;
@@ -91,12 +93,12 @@ Recording::Recording(const data::Dataset& dataset, const data::SpikeOptions& opt
   if (!options.intervals.empty()) {
     wanted = read_intervals(options.intervals, dataset.csv, root, manifest_.other_files);
   }
-  lead_ = std::max(options.basis.lags, std::min(options.lead_bins, data::max_lags));
+  lead_bins_ = std::max(options.basis.lags, std::min(options.lead_bins, data::max_lags));
   if (!options.covariates.empty()) {
     const Covariates& covariates = covariates_.emplace(options, dataset.features, dataset, root);
     manifest_.covariates = covariates.columns();
     manifest_.other_files.push_back(covariates.file());
-    lead_ = std::max(lead_, covariates.lags());
+    lead_bins_ = std::max(lead_bins_, covariates.lags());
   }
 
   SpikeList list = read_spikes(dataset, root);
@@ -105,7 +107,7 @@ Recording::Recording(const data::Dataset& dataset, const data::SpikeOptions& opt
     std::ranges::sort(list.spikes, {}, &SpikeList::Spike::time);
   }
   UnitChoice choice(list, dataset, options);
-  const Intervals intervals = observed_time(list, choice, wanted, options.bin_ns, lead_);
+  const Intervals intervals = observed_time(list, choice, wanted, options.bin_ns, lead_bins_);
   std::erase_if(list.spikes,
                 [&](const SpikeList::Spike& spike) { return !choice.has(spike.unit); });
   if (!wanted.empty()) warn_of_spikes_outside(wanted, manifest_.other_files[0].path, list);
@@ -115,9 +117,9 @@ Recording::Recording(const data::Dataset& dataset, const data::SpikeOptions& opt
   bin(list, intervals);
   describe(dataset, std::move(choice));
   if (!covariates_) return;
-  covariates_->check_cover(manifest_.row_time(0),
-                           manifest_.row_time(manifest_.rows() - 1) + options.bin_ns,
-                           manifest_.warnings);
+  covariates_->check_coverage(manifest_.row_time(0),
+                              manifest_.row_time(manifest_.rows() - 1) + options.bin_ns,
+                              manifest_.warnings);
 }
 
 void Recording::bin(const SpikeList& list, const Intervals& intervals) {
@@ -126,22 +128,18 @@ void Recording::bin(const SpikeList& list, const Intervals& intervals) {
   Intervals short_ones;
   int64_t first_bin = 0;
   for (const Interval& interval : intervals) {
-    const auto begin =
-        std::ranges::lower_bound(list.spikes, interval.start, {}, &SpikeList::Spike::time);
-    const auto end =
-        std::ranges::upper_bound(list.spikes, interval.end, {}, &SpikeList::Spike::time);
     const int64_t bins = interval.bins(width);
-    if (bins <= lead_) {
+    if (bins <= lead_bins_) {
       short_ones.push_back(interval);
       continue;
     }
-    for (auto spike = begin; spike != end; ++spike) {
+    for (auto [spike, end] = spikes_in(list, interval); spike != end; ++spike) {
       const int64_t bin = (spike->time - interval.start) / width;
       if (bin < bins) events_.push_back({first_bin + bin, spike->unit});
     }
-    manifest_.stretches.push_back({interval.start + lead_ * width, bins - lead_});
+    manifest_.stretches.push_back({interval.start + lead_bins_ * width, bins - lead_bins_});
     first_rows_.push_back(manifest_.files[0].rows);
-    manifest_.files[0].rows += bins - lead_;
+    manifest_.files[0].rows += bins - lead_bins_;
     if ((first_bin += bins) > max_count) {
       throw input_error("[[bin]]: the recording has over {:.0e} bins", 1.0 * max_count);
     }
@@ -154,7 +152,7 @@ void Recording::bin(const SpikeList& list, const Intervals& intervals) {
   const std::string named = some_of(std::ssize(short_ones), 5, name);
   if (manifest_.stretches.empty()) {
     throw input_error("{}: no interval is longer than the history of {} s: {}", list.files[0].path,
-                      data::seconds_of(lead_ * width), named);
+                      data::seconds_of(lead_bins_ * width), named);
   }
   if (!short_ones.empty()) {
     manifest_.warnings.push_back(
@@ -235,7 +233,7 @@ void Recording::read(int64_t first_row, int64_t rows, std::vector<data::Block>& 
     const data::Stretch& stretch = manifest_.stretches[index];
     const int64_t before = row - first_rows_[index];
     const int64_t count = std::min({block_rows_, stretch.rows - before, first_row + rows - row});
-    const int64_t bin = row + (index + 1) * lead_;
+    const int64_t bin = row + (index + 1) * lead_bins_;
     const data::Schema& schema = manifest_.schema;
     blocks.push_back(
         {count,
@@ -251,10 +249,7 @@ Format spikes_format() {
   return {"spikes",
           {},
           [](const data::Dataset& dataset, const std::vector<std::string>& /*paths*/,
-             const Root& root) {
-            return manifest_for(
-                dataset, Recording(dataset, dataset.spikes.value_or(data::SpikeOptions{}), root));
-          },
+             const Root& root) { return manifest_for(dataset, Recording(dataset, root)); },
           open_source<SpikeSource>};
 }
 

@@ -11,7 +11,7 @@ namespace glmfeed::producer {
 
 class Recording {
  public:
-  Recording(const data::Dataset& dataset, const data::SpikeOptions& options, const Root& root);
+  Recording(const data::Dataset& dataset, const Root& root);
 
   [[nodiscard]] const data::Manifest& manifest() const { return manifest_; }
   // Appends these rows to `blocks`. No block spans two intervals.
@@ -31,7 +31,7 @@ class Recording {
 
   data::Manifest manifest_;
   std::optional<Covariates> covariates_;
-  int64_t lead_ = 0;  // Bins at the start of each interval that serve only as history.
+  int64_t lead_bins_ = 0;  // Bins at the start of each interval that serve only as history.
   int64_t block_rows_ = 1;
   std::vector<int32_t> source_columns_;
   std::vector<int32_t> target_columns_;

@@ -44,43 +44,44 @@ Units in_order_of_id(const SpikeList& list) {
 
 // Whether a request selects a unit. A request is an id, or a range such as 10-19. With several
 // probes, either follows "PROBE:", and a probe's name alone selects all its units.
-bool names(const SpikeList& list, std::string_view whole_wish, std::string_view whole_id) {
+bool selects(const SpikeList& list, std::string_view whole_request, std::string_view whole_id) {
   const auto [probe, id] = split_unit_id(list, whole_id);
-  const auto [wished_probe, wish] = split_unit_id(list, whole_wish);
-  if (!probe.empty() && whole_wish == probe) return true;
-  if (wished_probe != probe) return false;
-  if (canonical_unit_id(wish) == id) return true;
-  const size_t dash = wish.find('-', 1);
+  const auto [requested_probe, request] = split_unit_id(list, whole_request);
+  if (!probe.empty() && whole_request == probe) return true;
+  if (requested_probe != probe) return false;
+  if (canonical_unit_id(request) == id) return true;
+  const size_t dash = request.find('-', 1);
   if (dash == std::string_view::npos) return false;
-  const auto first = parse_number(wish.substr(0, dash));
-  const auto last = parse_number(wish.substr(dash + 1));
+  const auto first = parse_number(request.substr(0, dash));
+  const auto last = parse_number(request.substr(dash + 1));
   const auto value = parse_number(id);
   return first && last && value && *first <= *value && *value <= *last;
 }
 
-Units pick(const SpikeList& list, const Units& among, const std::vector<std::string>& wishes,
-           std::string_view flag) {
+Units pick(const SpikeList& list, const Units& among, const std::vector<std::string>& requests,
+           std::string_view field) {
   std::set<int32_t> picked;
-  for (const std::string& wish : wishes) {
+  for (const std::string& request : requests) {
     bool is_found = false;
     for (const int32_t unit : among) {
-      if (!names(list, trim(wish), list.units[unit].id)) continue;
+      if (!selects(list, trim(request), list.units[unit].id)) continue;
       picked.insert(unit);
       is_found = true;
     }
     if (is_found) continue;
-    throw input_error(
-        "{} {}: {} has no such unit{}; it has {}", flag, printable(wish, 40), list.files[0].path,
-        among.size() < list.units.size() ? " of that [[quality]]" : "", listed(list, among));
+    throw input_error("{} {}: {} has no such unit{}; it has {}", field, printable(request, 40),
+                      list.files[0].path,
+                      among.size() < list.units.size() ? " of that [[quality]]" : "",
+                      listed(list, among));
   }
   Units units = among;
   std::erase_if(units, [&](int32_t unit) { return !picked.contains(unit); });
   return units;
 }
 
-Units of_quality(SpikeList& list, Units units, const std::vector<std::string>& wishes) {
+Units filter_by_quality(SpikeList& list, Units units, const std::vector<std::string>& requests) {
   std::set<std::string> wanted;
-  for (const std::string& wish : wishes) wanted.insert(lower_case(trim(wish)));
+  for (const std::string& request : requests) wanted.insert(lower_case(trim(request)));
   if (wanted.contains("all")) return units;
   std::set<std::string> labels;
   Units noise;
@@ -94,7 +95,7 @@ Units of_quality(SpikeList& list, Units units, const std::vector<std::string>& w
   if (units.empty()) {
     throw input_error(
         "{}: no unit passes [[quality={}]]; {}", list.files[0].path,
-        wishes.empty() ? "(all but noise)" : fmt::format("{}", fmt::join(wishes, ",")),
+        requests.empty() ? "(all but noise)" : fmt::format("{}", fmt::join(requests, ",")),
         labels.empty() ? "the units have no labels"
                        : fmt::format("the labels are {}", fmt::join(labels, ", ")));
   }
@@ -110,9 +111,8 @@ Units of_quality(SpikeList& list, Units units, const std::vector<std::string>& w
   return units;
 }
 
-// Finds a fitted model's units, in the model's order. Those that the list lacks are added as
-// silent.
-Units of_model(SpikeList& list, const std::vector<std::string>& ids) {
+// Finds a fitted model's units, in its order. Any that the list lacks are added as silent.
+Units find_model_units(SpikeList& list, const std::vector<std::string>& ids) {
   const auto known = static_cast<int32_t>(list.units.size());
   Units units;
   Units absent;
@@ -142,13 +142,13 @@ UnitChoice::UnitChoice(SpikeList& list, const data::Dataset& dataset,
   Units source_units;
   Units target_units;
   if (dataset.for_model) {
-    source_units = of_model(list, options.units);
-    target_units = of_model(list, dataset.targets);
+    source_units = find_model_units(list, options.units);
+    target_units = find_model_units(list, dataset.targets);
   } else {
     const Units all = in_order_of_id(list);
     // Units that are asked for by id are wanted, whatever their label.
     const bool by_id = options.quality.empty() && !options.units.empty();
-    const Units usable = by_id ? all : of_quality(list, all, options.quality);
+    const Units usable = by_id ? all : filter_by_quality(list, all, options.quality);
     source_units = options.units.empty() ? usable : pick(list, usable, options.units, "[[units]]");
     target_units =
         dataset.targets.empty() ? source_units : pick(list, usable, dataset.targets, "[[target]]");

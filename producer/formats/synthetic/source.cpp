@@ -59,14 +59,6 @@ Recipe parse_recipe(const std::string& text) {
   return recipe;
 }
 
-data::Schema schema_of(const Recipe& recipe) {
-  return {{std::string(data::features_name),
-           data::DType::float32,
-           data::Layout::dense,
-           {recipe.columns}},
-          {std::string(data::targets_name), data::DType::float32, data::Layout::dense, {}}};
-}
-
 std::vector<float> normal_values(uint64_t seed, int64_t count, double deviation) {
   std::vector<float> values(count);
   for (int64_t i = 0; i < count; ++i) {
@@ -77,12 +69,13 @@ std::vector<float> normal_values(uint64_t seed, int64_t count, double deviation)
 
 class SyntheticSource final : public Source {
  public:
-  SyntheticSource(const data::Catalog& catalog, const Root& /*root*/)
+  SyntheticSource(const data::Dataset& /*dataset*/, const data::Catalog& catalog,
+                  const Root& /*root*/)
       : catalog_(catalog),
         recipe_(parse_recipe(catalog.manifest().files[0].path)),
         first_(normal_values(stream(0), windows + recipe_.columns, std::sqrt(0.5))),
         second_(normal_values(stream(1), windows + recipe_.columns, std::sqrt(0.5))),
-        weights_(normal_values(stream(2), recipe_.columns, 1 / std::sqrt(recipe_.columns))),
+        coefficients_(normal_values(stream(2), recipe_.columns, 1 / std::sqrt(recipe_.columns))),
         draw_(draw_of(recipe_.family)) {}
 
   void read(data::Batch& batch) const override {
@@ -121,10 +114,10 @@ class SyntheticSource final : public Source {
     std::array<float, lanes> sums{};
     int64_t j = 0;
     for (; j + lanes <= columns; j += lanes) {
-      for (int64_t k = 0; k < lanes; ++k) sums[k] += out[j + k] * weights_[j + k];
+      for (int64_t k = 0; k < lanes; ++k) sums[k] += out[j + k] * coefficients_[j + k];
     }
     float eta = 0;
-    for (; j < columns; ++j) eta += out[j] * weights_[j];
+    for (; j < columns; ++j) eta += out[j] * coefficients_[j];
     for (const float sum : sums) eta += sum;
     return eta;
   }
@@ -133,7 +126,7 @@ class SyntheticSource final : public Source {
   Recipe recipe_;
   std::vector<float> first_;
   std::vector<float> second_;
-  std::vector<float> weights_;
+  std::vector<float> coefficients_;
   Draw draw_;
 };
 
@@ -141,7 +134,12 @@ data::Manifest describe_synthetic(const data::Dataset& /*dataset*/,
                                   const std::vector<std::string>& files, const Root& /*root*/) {
   const Recipe recipe = parse_recipe(files[0]);
   data::Manifest manifest;
-  manifest.schema = schema_of(recipe);
+  manifest.schema = {
+      {std::string(data::features_name),
+       data::DType::float32,
+       data::Layout::dense,
+       {recipe.columns}},
+      {std::string(data::targets_name), data::DType::float32, data::Layout::dense, {}}};
   manifest.files.push_back({.path = files[0], .rows = recipe.rows});
   return manifest;
 }

@@ -3,24 +3,17 @@
 #include "base/text.hpp"
 
 namespace glmfeed::producer {
-namespace {
 
-std::string listing(const std::vector<std::string>& names) {
-  return some_of(std::ssize(names), 30, [&](int64_t i) { return in_quotes(names[i]); });
-}
-
-}  // namespace
-
-void ColumnNames::add(std::string name, bool is_aside) {
+void ColumnNames::add(std::string name, bool is_opt_in) {
   by_folded_[folded(name)].push_back(std::ssize(names_));
   names_.push_back(std::move(name));
-  aside_.push_back(is_aside);
+  opt_in_.push_back(is_opt_in);
 }
 
 void ColumnNames::add_partition_keys(const std::vector<std::string>& named) {
   for (PartitionKey& key : partition_keys(path_, named)) {
     if (has(key.name)) continue;
-    add(key.name, key.is_aside);
+    add(key.name, key.is_opt_in);
     keys_.push_back(std::move(key));
   }
 }
@@ -34,8 +27,9 @@ std::vector<int64_t> ColumnNames::find(const std::vector<std::string>& names) co
     const auto differs = [&](int64_t i) { return names_[i] != name; };
     if (!std::ranges::all_of(matches, differs)) std::erase_if(matches, differs);
     if (matches.empty()) {
-      throw input_error("{}: there is no column \"{}\"; {} {}", path_, name, lead_,
-                        listing(names_));
+      throw input_error(
+          "{}: there is no column \"{}\"; {} {}", path_, name, list_intro_,
+          some_of(std::ssize(names_), 30, [&](int64_t i) { return in_quotes(names_[i]); }));
     }
     if (matches.size() > 1) {
       throw input_error("{}: columns {} and {} are both named \"{}\"", path_, matches[0] + 1,
@@ -56,7 +50,7 @@ bool ColumnNames::has(const std::string& name) const { return by_folded_.contain
 std::vector<int64_t> ColumnNames::data_columns() const {
   std::vector<int64_t> columns;
   for (int64_t i = 0; i < std::ssize(names_); ++i) {
-    if (aside_[i]) continue;
+    if (opt_in_[i]) continue;
     if (columns.empty() && (names_[i].empty() || names_[i].starts_with("Unnamed: 0"))) continue;
     if (names_[i].empty()) {
       throw input_error("{}: column {} has no name; name it, or list the others with [[features]]",

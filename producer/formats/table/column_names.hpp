@@ -15,7 +15,7 @@ class ColumnNames {
   explicit ColumnNames(std::string path) : path_(std::move(path)) {}
 
   // An opt-in column, such as a pandas index, is used only if the user names it.
-  void add(std::string name, bool is_aside = false);
+  void add(std::string name, bool is_opt_in = false);
   // Appends the partition keys in the file's path, except those that the file has as columns.
   void add_partition_keys(const std::vector<std::string>& named);
 
@@ -33,13 +33,15 @@ class ColumnNames {
 
  protected:
   // Sets the header's line number, for messages.
-  void set_line(int64_t line) { lead_ = "line " + std::to_string(line) + " names the columns"; }
+  void set_line(int64_t line) {
+    list_intro_ = "line " + std::to_string(line) + " names the columns";
+  }
 
  private:
   std::string path_;
-  std::string lead_ = "it has the columns";
+  std::string list_intro_ = "it has the columns";
   std::vector<std::string> names_;
-  std::vector<bool> aside_;
+  std::vector<bool> opt_in_;
   std::vector<PartitionKey> keys_;
   std::unordered_map<std::string, std::vector<int64_t>> by_folded_;
 };

@@ -10,14 +10,14 @@ namespace {
 // The inputs of one file, all as numbers. No column may be used twice.
 std::vector<data::Input> choose_inputs(const ColumnNames& header, const data::Dataset& dataset) {
   std::vector<data::Input> inputs;
-  std::map<int64_t, std::string> flags;  // The field that names each column.
-  const auto use = [&](const std::vector<int64_t>& positions, const std::string& flag,
+  std::map<int64_t, std::string> fields;  // The field that names each column.
+  const auto use = [&](const std::vector<int64_t>& positions, const std::string& field,
                        std::optional<data::Role> role) {
     for (const int64_t position : positions) {
       const std::string& name = header.names()[position];
-      if (const auto [other, is_new] = flags.emplace(position, flag); !is_new) {
-        throw input_error("the column {} is named twice, by --{} and --{}", in_quotes(name),
-                          other->second, flag);
+      if (const auto [other, is_new] = fields.emplace(position, field); !is_new) {
+        throw input_error("the column {} is named twice, by [[{}]] and [[{}]]", in_quotes(name),
+                          other->second, field);
       }
       if (role) inputs.push_back({name, *role});
     }
@@ -25,13 +25,13 @@ std::vector<data::Input> choose_inputs(const ColumnNames& header, const data::Da
   use(header.find(dataset.targets), "target", data::Role::target);
   for (const data::Role role : data::row_roles) {
     const std::string& name = dataset.named_for(role);
-    if (!name.empty()) use(header.find({name}), std::string(name_of(role)), role);
+    if (!name.empty()) use(header.find({name}), field_of(role), role);
   }
   use(header.find(dataset.excluded), "exclude", std::nullopt);
   std::vector<int64_t> features = header.find(dataset.features);
   if (features.empty() && !dataset.for_model) {
     features = header.data_columns();
-    std::erase_if(features, [&](int64_t position) { return flags.contains(position); });
+    std::erase_if(features, [&](int64_t position) { return fields.contains(position); });
   }
   use(features, "features", data::Role::feature);
   return inputs;
@@ -65,7 +65,7 @@ void declare_categories(const ColumnNames& header, const data::Dataset& dataset,
 
 // New data must have a model's offset and exposure. It may lack the target and the weight, which
 // only scores need.
-data::Dataset as_the_model_needs(data::Dataset dataset, const ColumnNames& header) {
+data::Dataset with_model_columns(data::Dataset dataset, const ColumnNames& header) {
   const auto is_there = [&](const std::string& name) { return header.has(name); };
   if (dataset.for_model && !std::ranges::all_of(dataset.targets, is_there)) dataset.targets.clear();
   for (const data::Input& input : dataset.known_inputs) {
@@ -81,7 +81,7 @@ data::Dataset as_the_model_needs(data::Dataset dataset, const ColumnNames& heade
 }  // namespace
 
 InputChoice::InputChoice(const data::Dataset& asked, const ColumnNames& first)
-    : dataset_(as_the_model_needs(asked, first)),
+    : dataset_(with_model_columns(asked, first)),
       first_path_(first.path()),
       inputs_(choose_inputs(first, dataset_)) {
   declare_categories(first, dataset_, inputs_);
@@ -107,7 +107,7 @@ void InputChoice::check(const ColumnNames& header) {
   checked_names_ = header.names();
 }
 
-void InputChoice::settle(data::Input& input, data::InputKind seen) const {
+void InputChoice::infer_kind(data::Input& input, data::InputKind seen) const {
   const bool may_be_category =
       input.role <= data::Role::target && !dataset_.for_model && dataset_.known_inputs.empty();
   if (input.kind == data::InputKind::number &&

@@ -22,7 +22,7 @@ class InputChoice {
     return {warnings_.begin(), warnings_.end()};
   }
   // Gives an input the kind seen in its cells, if its role allows that and no kind was declared.
-  void settle(data::Input& input, data::InputKind seen) const;
+  void infer_kind(data::Input& input, data::InputKind seen) const;
 
  private:
   data::Dataset dataset_;
@@ -31,6 +31,11 @@ class InputChoice {
   std::vector<std::string> checked_names_;
   std::set<std::string> warnings_;
 };
+
+// The field that names the column with one of `data::row_roles`, for messages.
+inline std::string field_of(data::Role role) {
+  return role == data::Role::group ? "fold_by" : std::string(name_of(role));
+}
 
 std::vector<int64_t> positions_of(const std::vector<data::Input>& inputs,
                                   const ColumnNames& header);

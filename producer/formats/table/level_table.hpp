@@ -1,5 +1,4 @@
-// An open-addressing hash table from a level's text to its code. It runs for every categorical
-// cell.
+// Maps a level's text to its code. It runs for every categorical cell, so it is a flat hash table.
 #pragma once
 
 #include <cstdint>

@@ -12,15 +12,14 @@ namespace glmfeed::producer {
 struct PartitionKey {
   std::string name;
   std::optional<std::string> value;  // Empty for a missing value.
-  bool is_aside = false;             // The user's path spells out the key's folder.
+  bool is_opt_in = false;            // The user's path spells out the key's folder.
 };
 
 // `named` has the files, folders and globs that led to `path`.
 std::vector<PartitionKey> partition_keys(const std::string& path,
                                          const std::vector<std::string>& named);
 
-// Whether the value is NULL, nan or the like, which some writers mean as missing and others as
-// text.
+// Whether the value is NULL, nan or the like, which may mean a missing value or that very text.
 bool may_mean_missing(const PartitionKey& key);
 // Throws for such an ambiguous key, unless `na_values`, `categorical` or a model's levels decide
 // it. Returns a warning if `categorical` decided, and for NA, which is usually a place.

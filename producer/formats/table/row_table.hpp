@@ -11,9 +11,6 @@ namespace glmfeed::producer {
 
 class RowTable {
  public:
-  RowTable() = default;
-  RowTable(const RowTable&) = delete;
-  RowTable& operator=(const RowTable&) = delete;
   virtual ~RowTable() = default;
 
   [[nodiscard]] virtual const ColumnNames& header() const = 0;

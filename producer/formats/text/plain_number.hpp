@@ -3,7 +3,7 @@
 
 #include <fast_float/fast_float.h>
 
-#include "producer/formats/text/words.hpp"
+#include "producer/formats/text/swar.hpp"
 
 namespace glmfeed::producer {
 
@@ -16,17 +16,17 @@ constexpr int64_t short_number_bytes = 17;
                                                  10'000, 100'000, 1'000'000, 10'000'000};
   const auto is_negative = static_cast<uint64_t>(*at == '-');
   at += is_negative;
-  const uint64_t before = words::load(at);
-  const unsigned digits = words::first_of(words::non_digits(before));
+  const uint64_t before = swar::load(at);
+  const unsigned digits = swar::first_of(swar::non_digits(before));
   if (digits == 0 || digits == 8) return nullptr;
   at += digits;
-  auto whole = static_cast<int64_t>(words::value_of(before, digits));
+  auto whole = static_cast<int64_t>(swar::value_of(before, digits));
   unsigned decimals = 0;
   if (*at == mark) {
-    const uint64_t after = words::load(++at);
-    if ((decimals = words::first_of(words::non_digits(after))) == 8) return nullptr;
+    const uint64_t after = swar::load(++at);
+    if ((decimals = swar::first_of(swar::non_digits(after))) == 8) return nullptr;
     at += decimals;
-    whole = whole * powers[decimals] + static_cast<int64_t>(words::value_of(after, decimals));
+    whole = whole * powers[decimals] + static_cast<int64_t>(swar::value_of(after, decimals));
   }
   const double size = static_cast<double>(whole) / static_cast<double>(powers[decimals]);
   value = std::bit_cast<double>(std::bit_cast<uint64_t>(size) | is_negative << 63U);

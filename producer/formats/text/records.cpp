@@ -36,7 +36,7 @@ void RecordReader::load() {
   is_last_piece_ = piece_.size() < size;
 }
 
-bool RecordReader::next_with_care() {
+bool RecordReader::next_slow_path() {
   // A short lookahead for quotes keeps the scanned text in the CPU cache until it is parsed.
   const int64_t lookahead = syntax_.delimiter == ' ' ? 0 : 16 * kibibyte;
   for (; at_ != end_ || !is_last_piece_; load()) {

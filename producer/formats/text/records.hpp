@@ -19,7 +19,7 @@ class RecordReader {
   // Moves to the next record. Returns false at the end, and at a syntax error, which sets `fault`.
   bool try_next() {
     const auto* stop = static_cast<const char*>(std::memchr(at_, '\n', end_ - at_));
-    return stop != nullptr && stop <= plain_until_ ? take(stop, 1) : next_with_care();
+    return stop != nullptr && stop <= plain_until_ ? take(stop, 1) : next_slow_path();
   }
   // Like `try_next`, but throws at a syntax error.
   bool next() { return try_next() || (!fault_.empty() && throw_fault()); }
@@ -49,7 +49,7 @@ class RecordReader {
     line_ = std::exchange(next_line_, next_line_ + lines);
     return true;
   }
-  bool next_with_care();
+  bool next_slow_path();
   [[nodiscard]] const char* find(char wanted, const char* from, const char* to) const;
   void load();
   [[nodiscard]] bool throw_fault() const;

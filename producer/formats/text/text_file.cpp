@@ -43,8 +43,7 @@ std::shared_ptr<const TextFile> TextFiles::open(int64_t index) const {
   constexpr size_t most_open = 3;
   File file = files_.open(index);  // Even if cached: opening checks that the file is unchanged.
   const std::scoped_lock lock(mutex_);
-  const auto found =
-      std::ranges::find_if(latest_, [&](const auto& entry) { return entry.first == index; });
+  const auto found = std::ranges::find(latest_, index, &decltype(latest_)::value_type::first);
   if (found == latest_.end()) {
     latest_.emplace_front(index, std::make_shared<TextFile>(std::move(file)));
     if (latest_.size() > most_open) latest_.pop_back();

@@ -16,8 +16,8 @@ constexpr size_t max_seek_points = 256;  // Each takes about 90 KiB.
 Unpacker::Unpacker(const File& file, std::unique_ptr<ByteStream> stream)
     : file_(file),
       // Room for the text of two typical batches per thread.
-      most_recent_(std::clamp<int64_t>(usable_cores(), 2, 16) * 32 * mebibyte /
-                   unpacked_piece_bytes),
+      max_recent_(std::clamp<int64_t>(usable_cores(), 2, 16) * 32 * mebibyte /
+                  unpacked_piece_bytes),
       stream_(std::move(stream)) {}
 
 Bytes Unpacker::read(int64_t begin, int64_t size) {
@@ -60,7 +60,7 @@ void Unpacker::advance() {
   stream_ = std::move(stream);
   if (size < unpacked_piece_bytes) last_ = next_;
   if (recent_.emplace(next_, buffer.share().slice(0, size)).second) by_age_.push_back(next_);
-  if (by_age_.size() > most_recent_) {
+  if (by_age_.size() > max_recent_) {
     recent_.erase(by_age_.front());
     by_age_.pop_front();
   }

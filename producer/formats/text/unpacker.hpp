@@ -11,8 +11,7 @@
 namespace glmfeed::producer {
 
 // Batches are read nearly in order, so one stream serves all threads, and its latest pieces are
-// cached for those that lag. Copies of the stream, if it can be copied, are seek points.
-// Thread-safe.
+// cached for those that lag. Forks of the stream, where possible, are seek points. Thread-safe.
 class Unpacker {
  public:
   // The file must outlive the unpacker.
@@ -27,7 +26,7 @@ class Unpacker {
   void advance();
 
   const File& file_;
-  size_t most_recent_;
+  size_t max_recent_;
   std::mutex mutex_;
   std::unique_ptr<ByteStream> stream_;  // Null after a read has thrown.
   int64_t next_ = 0;                    // The piece that the stream gives next.

@@ -39,7 +39,7 @@ double size_in_items(const Shape& shape) {
   return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies{});
 }
 
-Shape plain_axes(size_t count) {
+Shape identity_axes(size_t count) {
   Shape axes(count);
   std::iota(axes.begin(), axes.end(), 0);
   return axes;
@@ -179,7 +179,7 @@ std::shared_ptr<const Sharding> read_sharding(const Json& settings, const Shape&
 
 Codecs read_codecs(const Json& list, Shape shape, data::DType dtype) {
   check_codec_count(list);
-  Codecs codecs{plain_axes(shape.size())};
+  Codecs codecs{identity_axes(shape.size())};
   data::DType encoded = dtype;
   bool has_bytes = false;
   for (const Json& entry : list) {
@@ -328,7 +328,7 @@ void read_version_2(const Json& json, Metadata& metadata) {
   const NumberType type = read_number_type(json.at("dtype"));
   metadata.dtype = type.dtype;
   metadata.chunk_shape = read_shape(json.at("chunks"), 1);
-  metadata.codecs = {plain_axes(metadata.chunk_shape.size()), type.big_endian, nullptr,
+  metadata.codecs = {identity_axes(metadata.chunk_shape.size()), type.big_endian, nullptr,
                      read_version_2_filters(json)};
   if (json.at("order") == "F") std::ranges::reverse(metadata.codecs.axes);
   if (json.value("dimension_separator", Json()) == "/") metadata.key_separator[0] = '/';

@@ -5,7 +5,6 @@
 #include "producer/formats/zarr/zarr.hpp"
 
 namespace glmfeed::producer {
-namespace zarr {
 namespace {
 
 class StoredFiles {
@@ -22,7 +21,7 @@ class StoredFiles {
   [[nodiscard]] int64_t chunks() const { return chunks_; }
   // Chunks, or shards, are numbered in C order.
   [[nodiscard]] std::string chunk(int64_t number) const {
-    Shape position(grid_.size());
+    zarr::Shape position(grid_.size());
     for (size_t axis = grid_.size(); axis-- > 0; number /= grid_[axis]) {
       position[axis] = number % grid_[axis];
     }
@@ -31,17 +30,16 @@ class StoredFiles {
 
  private:
   std::filesystem::path path_;
-  Metadata metadata_;
-  Shape grid_;
+  zarr::Metadata metadata_;
+  zarr::Shape grid_;
   int64_t chunks_ = 1;
 };
 
 }  // namespace
-}  // namespace zarr
 
 std::vector<std::string> sample_zarr_files(const Root& root, const std::string& path,
                                            int64_t most) {
-  const zarr::StoredFiles files(root, path);
+  const StoredFiles files(root, path);
   const int64_t count = files.chunks();
   std::vector<std::string> names = files.metadata();
   for (int64_t i = 0; i < std::min(count, most); ++i) {
@@ -52,7 +50,7 @@ std::vector<std::string> sample_zarr_files(const Root& root, const std::string& 
 
 std::vector<std::string> zarr_files_in_part(const Root& root, const std::string& path, int64_t part,
                                             int64_t parts) {
-  const zarr::StoredFiles files(root, path);
+  const StoredFiles files(root, path);
   const int64_t length = files.chunks() / parts + 1;
   std::vector<std::string> names = part == 0 ? files.metadata() : std::vector<std::string>();
   for (int64_t i = part * length; i < std::min(files.chunks(), (part + 1) * length); ++i) {

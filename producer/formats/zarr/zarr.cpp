@@ -44,13 +44,13 @@ class ZarrArray final : public Array {
         chunk_shape_(sharding_ != nullptr ? sharding_->chunk_shape : metadata_.chunk_shape) {
     const Packing& packing = metadata_.packing;
     const data::DType stored = metadata_.dtype;
-    const bool stays_narrow =
+    const bool stays_float32 =
         data::kind_of(stored) == 'f' && data::fits_float32(stored) && !packing.rescales();
     describe({.path = path,
               .bytes = metadata_.file_bytes,
               .chunk_rows = chunk_shape_.empty() ? 0 : chunk_shape_[0]},
              !packing.is_used() ? stored
-             : stays_narrow     ? data::DType::float32
+             : stays_float32    ? data::DType::float32
                                 : data::DType::float64,
              metadata_.shape);
     for (size_t i = 0; i < chunk_shape_.size(); ++i) {
@@ -77,7 +77,7 @@ class ZarrArray final : public Array {
     Shape shape = metadata_.shape;
     shape[0] = rows;
     const Buffer out(product(shape) * metadata_.fill.size());
-    Reading reading{first_row, rows, strides_of(shape), out, batch};
+    ReadState state{first_row, rows, strides_of(shape), out, batch};
     // Chunks that another thread is decoding are left until last, so that both can work.
     std::vector<std::pair<Shape, std::shared_future<ChunkCache::Chunk>>> later;
     for (int64_t slab = first_row / chunk_shape_[0]; slab * chunk_shape_[0] < first_row + rows;
@@ -89,16 +89,16 @@ class ZarrArray final : public Array {
       do {
         position[0] = slab;
         auto chunk =
-            cache_->take(position, wanted, end - start, [&] { return load(position, reading); });
+            cache_->take(position, wanted, end - start, [&] { return load(position, state); });
         if (chunk.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
-          place(position, chunk.get(), reading);
+          copy_chunk(position, chunk.get(), state);
         } else {
           later.emplace_back(position, std::move(chunk));
         }
         position[0] = 0;
       } while (advance(position, slab_grid_));
     }
-    for (const auto& [position, chunk] : later) place(position, chunk.get(), reading);
+    for (const auto& [position, chunk] : later) copy_chunk(position, chunk.get(), state);
     if (!metadata_.packing.is_used()) return dense_rows(rows, out.share());
     const auto unpack = type().dtype == data::DType::float32 ? unpacked<float> : unpacked<double>;
     return dense_rows(rows, unpack(metadata_.packing, metadata_.dtype, out.share()));
@@ -110,7 +110,7 @@ class ZarrArray final : public Array {
     std::optional<ShardIndex> index;
   };
 
-  struct Reading {
+  struct ReadState {
     int64_t first_row;
     int64_t rows;
     Shape strides;
@@ -119,7 +119,7 @@ class ZarrArray final : public Array {
     std::map<Shape, Shard> shards;
   };
 
-  ChunkCache::Chunk load(const Shape& position, Reading& reading) const {
+  ChunkCache::Chunk load(const Shape& position, ReadState& state) const {
     const Shape grid =
         sharding_ != nullptr ? sharding_->grid(metadata_.chunk_shape) : Shape(position.size(), 1);
     Shape outer = position;
@@ -131,10 +131,10 @@ class ZarrArray final : public Array {
     const std::string name = (std::filesystem::path(entry().path) / metadata_.key(outer)).string();
     try {
       const std::optional<Bytes> stored =
-          sharding_ != nullptr ? read_from_shard(name, grid, inner, reading.shards, outer)
+          sharding_ != nullptr ? read_from_shard(name, grid, inner, state.shards, outer)
                                : read_file(name);
       if (!stored) return std::nullopt;
-      ++reading.batch.decoded_chunks;
+      ++state.batch.decoded_chunks;
       return decode(sharding_ != nullptr ? sharding_->codecs : metadata_.codecs, *stored,
                     chunk_shape_, metadata_.fill);
     } catch (const Error& error) {
@@ -171,24 +171,24 @@ class ZarrArray final : public Array {
   }
 
   // Copies the part of a chunk that lies within the array and the rows that are read.
-  void place(const Shape& position, const ChunkCache::Chunk& chunk, Reading& reading) const {
+  void copy_chunk(const Shape& position, const ChunkCache::Chunk& chunk, ReadState& state) const {
     const Decoded source = chunk.value_or(Decoded{metadata_.fill, Shape(position.size())});
     Shape box(position.size());
     int64_t from = 0;
     int64_t to = 0;
     for (size_t i = 0; i < box.size(); ++i) {
       const int64_t start = position[i] * chunk_shape_[i];
-      const int64_t low = i == 0 ? reading.first_row : 0;
-      const int64_t high = i == 0 ? low + reading.rows : metadata_.shape[i];
+      const int64_t low = i == 0 ? state.first_row : 0;
+      const int64_t high = i == 0 ? low + state.rows : metadata_.shape[i];
       const int64_t first = std::max(start, low);
       box[i] = std::min(start + chunk_shape_[i], high) - first;
       from += (first - start) * source.strides[i];
-      to += (first - low) * reading.strides[i];
+      to += (first - low) * state.strides[i];
     }
-    if (!chunk && position[0] * chunk_shape_[0] >= reading.first_row) ++reading.batch.absent_chunks;
+    if (!chunk && position[0] * chunk_shape_[0] >= state.first_row) ++state.batch.absent_chunks;
     const int64_t item_bytes = metadata_.fill.size();
     copy_box(box, item_bytes, source.items.data() + from * item_bytes, source.strides,
-             reading.out.data() + to * item_bytes, reading.strides);
+             state.out.data() + to * item_bytes, state.strides);
   }
 
   Root root_;

@@ -15,8 +15,7 @@ std::vector<std::string> zarr_files_in_part(const Root& root, const std::string&
                                             int64_t parts);
 
 bool is_zarr_group(const Root& root, const std::string& path);
-// The paths of a group's arrays at any depth, without xarray's coordinates. Throws if there is
-// none.
+// The paths of a group's arrays at any depth, without xarray's coordinates. Throws if it has none.
 std::vector<std::string> arrays_in_zarr_group(const Root& root, const std::string& path);
 
 }  // namespace glmfeed::producer

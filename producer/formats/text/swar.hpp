@@ -1,5 +1,5 @@
-// Scans text eight bytes at a time (SIMD within a register). Cells vary in length, so a loop over
-// their bytes would mispredict a branch for nearly every cell.
+// Scans text eight bytes at a time (SWAR: SIMD within a register). Cells vary in length, so a loop
+// over their bytes would mispredict a branch for nearly every cell.
 #pragma once
 
 #include <array>
@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <cstring>
 
-namespace glmfeed::producer::words {
+namespace glmfeed::producer::swar {
 
 constexpr uint64_t ones = 0x0101010101010101;
 constexpr uint64_t low_bits = 0x7f * ones;
@@ -54,4 +54,4 @@ inline const char* find(const char* at, const char* end, char wanted) {
   return at;
 }
 
-}  // namespace glmfeed::producer::words
+}  // namespace glmfeed::producer::swar
