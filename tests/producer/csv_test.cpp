@@ -84,8 +84,8 @@ TEST_CASE("Separators of thousands are read where the file shows which they are"
   CHECK(load_csv("a,y\n\"1,234\",0.5\n\"12,34,567\",1\n").x == Matrix{{1234}, {1234567}});
   CHECK(load_csv("a;y\n1,234;0,5\n1 000,5;1\n").x == Matrix{{1.234}, {1000.5}});
   CHECK(load_csv("a,y\n1.234,0\n").x == Matrix{{1.234}});
-  check_error([] { load_csv("a;y\n1.234;0\n"); }, "could be 1.234 or 1234; give --decimal");
-  check_error([] { load_csv("a,y\n\"1,234\",0\n"); }, "could be 1234 or 1.234; give --decimal");
+  check_error([] { load_csv("a;y\n1.234;0\n"); }, "could be 1.234 or 1234; give [[decimal=.]]");
+  check_error([] { load_csv("a,y\n\"1,234\",0\n"); }, "could be 1234 or 1.234; give [[decimal=.]]");
   CHECK(load_csv("a;y\n1.234;0\n", {.targets = {"y"}, .csv = {.decimal = ","}}).x ==
         Matrix{{1234}});
 }
@@ -96,7 +96,7 @@ TEST_CASE("A few odd cells never turn decimals into thousands") {
   const Loaded levels = load_csv(lists, {.targets = {"y"}, .categorical = {"list"}});
   CHECK(levels.x == Matrix{{1.234}, {2.5}});
   CHECK(levels.manifest.inputs[2].levels == std::vector<std::string>{"1,2", "3,4"});
-  check_error([] { load_csv("a,y\n1.234,1\n2.500,2\n\"3,1\",4\n"); }, "--decimal");
+  check_error([] { load_csv("a,y\n1.234,1\n2.500,2\n\"3,1\",4\n"); }, "[[decimal=.]]");
   Folder folder;
   folder.write("1.tsv", "a\ty\n1.234\t1,5\n");
   folder.write("2.tsv", "a\ty\n1.234\t1\n");
@@ -105,7 +105,7 @@ TEST_CASE("A few odd cells never turn decimals into thousands") {
 
 TEST_CASE("A row of totals is refused until --skip-footer settles it") {
   const std::string text = ",a,y\n0,1,2\n1,3,4\n,,\nTotal,4,6\n\n";
-  check_error([&] { load_csv(text); }, "--skip-footer 1");
+  check_error([&] { load_csv(text); }, "[[skip_footer=1]]");
   CHECK(load_csv(text, {.targets = {"y"}, .csv = {.skip_footer = 1}}).x == Matrix{{1}, {3}});
   CHECK(load_csv(text, {.targets = {"y"}, .csv = {.skip_footer = 0}}).x == Matrix{{1}, {3}, {4}});
 }
@@ -181,8 +181,8 @@ TEST_CASE("A bad table is refused with its line and column") {
       {"a,y\n1,2\n-inf,4\n", R"(t.csv:3: column "a": the value is infinite)"},
       {"a,y\n1,2\n1e999,4\n", R"(t.csv:3: column "a": the value is infinite)"},
       {"a,y\n\"1,2\n", "t.csv:2: a quote is not closed"},
-      {"a,b,y\n1,,2\n", "missing in every row; leave it out with --exclude b"},
-      {"Model of,y\na,y\n1,2\n3,4\n", "give --skip-rows 1"},
+      {"a,b,y\n1,,2\n", "missing in every row; leave it out with [[exclude=b]]"},
+      {"Model of,y\na,y\n1,2\n3,4\n", "give [[skip_rows=1]]"},
       {"a,a,y\n1,2,3\n", "both named \"a\""},
       {"a,b\n1,2\n", R"(no column "y"; line 1 names the columns "a", "b")"},
       {"1.5,2\n3,4\n", "must name the columns"},
