@@ -63,17 +63,11 @@ const Format& common_format(const std::vector<std::string>& files, const Root& r
   return *first;
 }
 
-bool holds_arrays(const Format& format) { return format.name == "npy" || format.name == "zarr"; }
-
-bool has_named_columns(const Format& format) {
-  return format.name == "csv" || format.name == "parquet" || format.name == "table";
-}
-
-// Throws at a flag that this format would ignore.
-void refuse_unused_flags(const Format& format, const data::Dataset& dataset,
-                         const std::string& path) {
-  const bool is_table = has_named_columns(format);
-  const bool is_array = holds_arrays(format);
+// Throws if the data set gives a field that this format would ignore.
+void refuse_unused_fields(const Format& format, const data::Dataset& dataset,
+                          const std::string& path) {
+  const bool is_table = format.name == "csv" || format.name == "parquet" || format.name == "table";
+  const bool is_array = format.name == "npy" || format.name == "zarr";
   if (!dataset.labels.empty() && !is_array) {
     throw input_error("[[labels]] goes with arrays, but {} is {}; a table's target is [[target]]",
                       path, format.name);
@@ -86,7 +80,7 @@ void refuse_unused_flags(const Format& format, const data::Dataset& dataset,
   const bool has_rows = is_table || is_array;
   const bool has_text = format.name == "csv" || dataset.spikes;
   const bool is_for_model = dataset.for_model || !dataset.known_inputs.empty();
-  const std::array<std::pair<std::string_view, bool>, 13> flags{
+  const std::array<std::pair<std::string_view, bool>, 13> fields{
       {{"[[categorical]]", !is_table && !dataset.categorical.empty()},
        {"[[exclude]]", !is_table && !dataset.excluded.empty()},
        {"[[delimiter]]", !has_text && !dataset.csv.delimiter.empty()},
@@ -101,10 +95,10 @@ void refuse_unused_flags(const Format& format, const data::Dataset& dataset,
        {"[[fold_by=COL]]", !has_rows && !dataset.group.empty()},
        {"[[offset]]", !has_rows && !dataset.offset.empty()},
        {"[[exposure]]", !has_rows && !dataset.exposure.empty()}}};
-  for (const auto& [flag, is_unused] : flags) {
+  for (const auto& [field, is_unused] : fields) {
     if (!is_unused) continue;
-    if (is_table) throw input_error("{} is for CSV files, and {} is none", flag, path);
-    throw input_error("{} needs the named columns of a table, which {} does not have", flag, path);
+    if (is_table) throw input_error("{} is for CSV files, and {} is none", field, path);
+    throw input_error("{} needs the named columns of a table, which {} does not have", field, path);
   }
 }
 
@@ -121,8 +115,8 @@ void check_served(const data::Dataset& dataset, const Root& root) {
   }
 }
 
-// The comma of --na-values -99,9 parts two marks, but where numbers have one, a single mark may be
-// meant.
+// A comma separates the items of `na_values`. In data with decimal commas, -99,9 is ambiguous: it
+// may also mean the single value -99.9.
 void refuse_split_number(const std::vector<std::string>& marks, const data::Manifest& manifest) {
   const auto is_split = [](const std::string& whole, const std::string& fraction) {
     return whole.find_first_not_of("-0123456789") == std::string::npos &&
@@ -139,7 +133,7 @@ void refuse_split_number(const std::vector<std::string>& marks, const data::Mani
 
 data::Manifest describe_as(const Format& format, const data::Dataset& dataset,
                            const std::vector<std::string>& files, const Root& root) {
-  refuse_unused_flags(format, dataset, files[0]);
+  refuse_unused_fields(format, dataset, files[0]);
   if (format.name == "csv" || format.name == "libsvm") open_ahead(root, files);
   data::Manifest manifest = format.describe(dataset, files, root);
   manifest.format = format.name;
@@ -168,11 +162,11 @@ data::Manifest describe(const data::Dataset& dataset, const Root& roots) {
       return describe_as(format_named(path.substr(0, path.find(':'))), dataset, dataset.paths,
                          root);
     }
-    static_cast<void>(root.url_of(path));  // It refuses a URL with a secret before it is shown.
+    static_cast<void>(root.url_of(path));  // Throws before a URL with a secret can be printed.
   }
   for (const std::string& name : side_tables_of(dataset)) {
     if (root.in_memory(name) != nullptr || !root.is_file(name)) continue;
-    // It refuses a part of a Delta, Iceberg or Hudi table.
+    // Throws if the file is part of a Delta, Iceberg or Hudi table.
     static_cast<void>(root.expand({name}, [](const std::string& /*path*/) { return true; }));
   }
   if (dataset.spikes) return describe_as(format_named("spikes"), dataset, dataset.paths, root);
@@ -181,8 +175,8 @@ data::Manifest describe(const data::Dataset& dataset, const Root& roots) {
     const Format* own = format_of_file(path, root);
     return given == nullptr ? own != nullptr : own == given || own == nullptr;
   });
-  // A Delta table has its partition keys only in its paths. They are columns, as if its folder
-  // were named.
+  // A Delta table stores its partition keys only in its paths. Adding its folder to the named paths
+  // makes those keys columns.
   data::Dataset named = dataset;
   for (const std::string& folder : root.found().delta_tables) named.paths.push_back(folder);
   return describe_as(given != nullptr ? *given : common_format(files, root), named, files, root);

@@ -16,10 +16,10 @@
 namespace glmfeed::producer {
 namespace {
 
-// The files whose footers are kept. Batches come mostly in the order of the files.
+// The number of files whose parsed footers are cached. Batches come mostly in file order.
 constexpr size_t most_open_files = 8;
 
-// Makes rows of the columns that `next()` gives, so many at a time as fill a cache line.
+// Transposes the `width` columns that `next()` gives into rows, one cache line's worth at a time.
 template <class Item, class Next>
 Bytes interleave(int64_t rows, int64_t width, const Next& next) {
   constexpr int64_t tile = 64 / sizeof(Item);
@@ -64,21 +64,21 @@ class ColumnSource final : public Source {
     const int64_t first_row = place.file_row + batch.slice.first_row;
     const int64_t rows = batch.slice.rows;
     const std::shared_ptr<const OpenTableFile> file = open(place.file);
-    CursorRelay::Leg leg = join_relay(file->table_file, place.file, first_row, first_row + rows);
+    CursorRelay::Turn turn = begin_turn(file->table_file, place.file, first_row, first_row + rows);
     check_unchanged(place.file);
-    bool is_afresh = false;
+    bool opened_cursor = false;
     data::Block block{rows, {}};
     for (const data::TensorType& type : batch.schema) {
       size_t next_input = 0;
       const auto next = [&] {
         while (inputs_[next_input].tensor() != type.name) ++next_input;
         const size_t input = next_input++;
-        CursorRelay::Cursor cursor = leg.take(input);
-        is_afresh = is_afresh || !cursor;
+        CursorRelay::Cursor cursor = turn.take(input);
+        opened_cursor = opened_cursor || !cursor;
         if (!cursor) cursor = file->table_file.open(file->positions[input]);
         const Cells cells = cursor->read(first_row, rows);
-        leg.pass_on(input, std::move(cursor));
-        const Place where{*file, input, first_row};
+        turn.pass_on(input, std::move(cursor));
+        const CellOrigin where{*file, input, first_row};
         return inputs_[input].is_coded() ? codes_of(as_text(cells), where, type.dtype)
                                          : numbers_of(cells, where);
       };
@@ -88,7 +88,8 @@ class ColumnSource final : public Source {
                                                       ? interleave<int32_t>(rows, width, next)
                                                       : interleave<double>(rows, width, next)));
     }
-    if (is_afresh && !file->table_file.layout().group_ends.empty()) batch.decoded_chunks = 1;
+    if (opened_cursor && !file->table_file.layout().row_group_ends.empty())
+      batch.decoded_chunks = 1;
     batch.note_origin(0, first_row);
     data::add_in_blocks(block, batch);
   }
@@ -97,10 +98,10 @@ class ColumnSource final : public Source {
   struct OpenTableFile {
     int64_t index;
     TableFile table_file;
-    std::vector<int64_t> positions;  // Of the inputs.
+    std::vector<int64_t> positions;  // The column of each input.
   };
-  // Where some cells are from.
-  struct Place {
+  // The file, input and first row of some cells, for error messages.
+  struct CellOrigin {
     const OpenTableFile& file;
     size_t input;
     int64_t first_row;
@@ -111,7 +112,7 @@ class ColumnSource final : public Source {
     static_cast<void>(files_.open(index));
   }
 
-  // Under the lock, so that the threads which wait for one file go on in their order.
+  // Opens under the lock, so that threads which wait for the same file continue in order.
   std::shared_ptr<const OpenTableFile> open(int64_t index) const {
     const std::scoped_lock lock(mutex_);
     const auto found = std::ranges::find(table_files_, index, &OpenTableFile::index);
@@ -124,23 +125,23 @@ class ColumnSource final : public Source {
       throw input_error("{}: the file changed, or producers see different data", entry.path);
     }
     static_cast<void>(
-        inputs_by_column(inputs_, file->table_file.header()));  // No column serves twice.
+        inputs_by_column(inputs_, file->table_file.header()));  // Throws if two share a column.
     file->positions = positions_of(inputs_, file->table_file.header());
     if (table_files_.size() == most_open_files) table_files_.erase(table_files_.begin());
     return table_files_.emplace_back(std::move(file));
   }
 
-  CursorRelay::Leg join_relay(const TableFile& table_file, int64_t file, int64_t first,
-                              int64_t end) const {
-    const std::vector<int64_t>& ends = table_file.layout().group_ends;
+  CursorRelay::Turn begin_turn(const TableFile& table_file, int64_t file, int64_t first,
+                               int64_t end) const {
+    const std::vector<int64_t>& ends = table_file.layout().row_group_ends;
     if (ends.empty()) return {};
     const auto group = std::ranges::upper_bound(ends, first);
-    return relay_.join({file, group == ends.begin() ? 0 : group[-1], first, end,
-                        std::ranges::binary_search(ends, end)},
-                       inputs_.size());
+    return relay_.begin_turn({file, group == ends.begin() ? 0 : group[-1], first, end,
+                              std::ranges::binary_search(ends, end)},
+                             inputs_.size());
   }
 
-  [[noreturn]] void refuse(const Place& place, int64_t row, const std::string& fault) const {
+  [[noreturn]] void refuse(const CellOrigin& place, int64_t row, const std::string& fault) const {
     const bool is_scored =
         !dataset_.known_inputs.empty() && inputs_[place.input].role == data::Role::target;
     throw input_error(
@@ -149,7 +150,7 @@ class ColumnSource final : public Source {
         fault, is_scored ? "; [[no_scores]] ignores the target" : "");
   }
 
-  [[nodiscard]] Bytes numbers_of(const Cells& cells, const Place& place) const {
+  [[nodiscard]] Bytes numbers_of(const Cells& cells, const CellOrigin& place) const {
     const data::Input& input = inputs_[place.input];
     const bool is_truth = input.kind == data::InputKind::truth;
     const auto [numbers, first_word] = as_numbers(cells, is_truth);
@@ -169,7 +170,8 @@ class ColumnSource final : public Source {
                may_be_level ? "; if the column holds labels, name it in [[categorical]]" : ""));
   }
 
-  [[nodiscard]] Bytes codes_of(const Cells& text, const Place& place, data::DType dtype) const {
+  [[nodiscard]] Bytes codes_of(const Cells& text, const CellOrigin& place,
+                               data::DType dtype) const {
     constexpr int32_t unknown = -2;
     const auto own = text.values.as<int32_t>();
     std::vector<int32_t> known(text.levels->size() + 1, unknown);
@@ -180,7 +182,7 @@ class ColumnSource final : public Source {
       if (code == unknown) {
         const std::string level = level_of((*text.levels)[own[row]]);
         code = codes_[place.input].find(level);
-        // The levels that were found in this data lack only those of rows that are dropped.
+        // Without a model, the levels come from this data, and only dropped rows have others.
         if (code < 0 && !dataset_.known_inputs.empty()) {
           refuse(place, row, unseen_level_fault(inputs_[place.input], level));
         }

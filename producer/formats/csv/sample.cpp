@@ -40,9 +40,9 @@ bool holds_numbers(const std::vector<const data::Input*>& inputs, size_t column)
          (inputs[column] != nullptr && inputs[column]->kind == data::InputKind::number);
 }
 
-// What the columns of numbers show together.
-ColumnSample marks_of(const std::vector<ColumnSample>& columns,
-                      const std::vector<const data::Input*>& inputs) {
+// Pools the samples of all numeric columns.
+ColumnSample pool_numeric_columns(const std::vector<ColumnSample>& columns,
+                                  const std::vector<const data::Input*>& inputs) {
   ColumnSample all;
   for (size_t i = 0; i < columns.size(); ++i) {
     if (holds_numbers(inputs, i) && columns[i].kind() == data::InputKind::number)
@@ -51,16 +51,17 @@ ColumnSample marks_of(const std::vector<ColumnSample>& columns,
   return all;
 }
 
-// The mark that is unusual with a delimiter must show in more cells than it would put in doubt.
+// A decimal mark that is unusual with the delimiter (a point with ';', else a comma) needs at least
+// as many votes as there are cells whose value it would change.
 NumberFormat choose_format(const ColumnSample& seen, char delimiter, bool point_is_plain) {
-  if (seen.point_lead > 0 && (delimiter != ';' || seen.point_lead >= seen.doubtful_commas)) {
+  if (seen.point_votes > 0 && (delimiter != ';' || seen.point_votes >= seen.ambiguous_commas)) {
     return {'.', false};
   }
-  if (seen.point_lead < 0 && (delimiter == ';' || -seen.point_lead >= seen.doubtful_points)) {
+  if (seen.point_votes < 0 && (delimiter == ';' || -seen.point_votes >= seen.ambiguous_points)) {
     return {',', false};
   }
-  point_is_plain = point_is_plain && seen.point_lead == 0;
-  const bool has_shown = point_is_plain && seen.doubtful_points > 0 && seen.doubtful_commas == 0;
+  point_is_plain = point_is_plain && seen.point_votes == 0;
+  const bool has_shown = point_is_plain && seen.ambiguous_points > 0 && seen.ambiguous_commas == 0;
   return {has_shown ? std::optional('.') : std::nullopt, point_is_plain};
 }
 
@@ -101,15 +102,15 @@ void ColumnSample::add(std::string_view content) {
   if (plain ? std::isnan(*plain) : is_missing_number(content) || is_likely_mark(content)) return;
   const size_t point = content.find('.');
   const bool with_point = plain || read_number(content, '.');
-  // A plain number reads the other way too only if its point could part thousands.
+  // A plain number also parses with a decimal comma if its point could separate thousands.
   const bool with_comma = plain && point + 4 != content.size()
                               ? point == content.npos
                               : read_number(content, ',').has_value();
   ++(with_point || with_comma ? numbers : words);
-  point_lead += static_cast<int>(with_point) - static_cast<int>(with_comma);
+  point_votes += static_cast<int>(with_point) - static_cast<int>(with_comma);
   if (with_point && with_comma) {
-    doubtful_points += point != content.npos ? 1 : 0;
-    doubtful_commas += content.find(',') != content.npos ? 1 : 0;
+    ambiguous_points += point != content.npos ? 1 : 0;
+    ambiguous_commas += content.find(',') != content.npos ? 1 : 0;
   }
   if (!data::truth_of(content)) return;
   ++truths;
@@ -120,15 +121,15 @@ void ColumnSample::add(const ColumnSample& other) {
   numbers += other.numbers;
   words += other.words;
   truths += other.truths;
-  point_lead += other.point_lead;
-  doubtful_points += other.doubtful_points;
-  doubtful_commas += other.doubtful_commas;
+  point_votes += other.point_votes;
+  ambiguous_points += other.ambiguous_points;
+  ambiguous_commas += other.ambiguous_commas;
   has_true_or_false = has_true_or_false || other.has_true_or_false;
   is_key = is_key || other.is_key;
 }
 
 data::InputKind ColumnSample::kind() const {
-  // A stray word among them is then an error, as it is among numbers.
+  // If 98% of the cells are booleans, other text is an error, as it is in a numeric column.
   if (has_true_or_false && 50 * truths >= 49 * (numbers + words)) return data::InputKind::truth;
   return numbers > 0 && numbers >= words ? data::InputKind::number : data::InputKind::undecided;
 }
@@ -146,24 +147,24 @@ std::vector<ColumnSample> sample_columns(const TextFile& file, const CsvHeader& 
   return columns;
 }
 
-// A column follows its own cells, or else those of the other columns. Every producer does this for
-// every file, so it looks only at rows that can tell, and only until they have.
+// A column's own cells decide its decimal mark, or else the other columns do. Every producer does
+// this for every file, so it samples only rows that may show a mark, and stops once that is clear.
 std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& header,
                                          const data::CsvOptions& options,
                                          const std::vector<const data::Input*>& inputs) {
   if (!options.decimal.empty()) return {header.names().size(), {options.decimal[0], false}};
-  constexpr int64_t enough_lead = 16;
+  constexpr int64_t enough_votes = 16;
   const auto choose = [&, rows = 0](std::string_view record, const auto& columns) mutable {
     if (record.find('.') == record.npos &&
         record.find(header.delimiter() == ',' ? '"' : ',') == record.npos) {
       return Sampling::skip;
     }
     const bool is_known =
-        ++rows > 3 && std::abs(marks_of(columns, inputs).point_lead) >= enough_lead;
+        ++rows > 3 && std::abs(pool_numeric_columns(columns, inputs).point_votes) >= enough_votes;
     return is_known || rows > 100 ? Sampling::stop : Sampling::take;
   };
   const std::vector<ColumnSample> columns = sample_while(file, header, max_count, choose);
-  const ColumnSample all = marks_of(columns, inputs);
+  const ColumnSample all = pool_numeric_columns(columns, inputs);
   const char delimiter = header.delimiter();
   const bool knows_comma = std::ranges::any_of(
       inputs, [](const data::Input* input) { return input != nullptr && input->decimal_comma; });
@@ -171,9 +172,9 @@ std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& 
   std::vector<NumberFormat> formats;
   for (size_t i = 0; i < columns.size(); ++i) {
     const ColumnSample& own = columns[i];
-    const bool dissents = own.point_lead != 0 && own.point_lead * all.point_lead <= 0 &&
-                          (holds_numbers(inputs, i) || delimiter == ';');
-    formats.push_back(choose_format(dissents ? own : all, delimiter, point_is_plain));
+    const bool disagrees = own.point_votes != 0 && own.point_votes * all.point_votes <= 0 &&
+                           (holds_numbers(inputs, i) || delimiter == ';');
+    formats.push_back(choose_format(disagrees ? own : all, delimiter, point_is_plain));
   }
   return formats;
 }

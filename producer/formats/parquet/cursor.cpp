@@ -12,17 +12,18 @@
 namespace glmfeed::producer {
 namespace {
 
-// The values that are decoded at once, which stay in the cache until they are placed.
+// Rows decoded at once: few enough to stay in the CPU cache until they are converted.
 constexpr int64_t step_rows = 4096;
 
-// Of big-endian two's complement.
+// The value of a big-endian two's complement integer.
 long double whole_number_of(const uint8_t* bytes, int64_t size) {
   long double value = size > 0 ? static_cast<int8_t>(bytes[0]) : 0;
   for (int64_t i = 1; i < size; ++i) value = value * 256 + bytes[i];
   return value;
 }
 
-// Values from a dictionary share their addresses, which are quicker to tell apart than text.
+// Codes strings as levels. Equal values from a dictionary share an address, so a cache by address
+// avoids most string lookups.
 void code_texts(std::span<const parquet::ByteArray> values, LevelTable& levels, int32_t* codes) {
   struct Seen {
     parquet::ByteArray value;
@@ -79,16 +80,16 @@ class PageCursor final : public ColumnCursor {
       return fmt::format("{}: row {}, column \"{}\"", file_->name, row_,
                          printable(file_->layout.columns[column_].name, 200));
     };
-    return blaming_file(where, [&] { return decode(first_row, rows); });
+    return with_input_errors(where, [&] { return decode(first_row, rows); });
   }
 
   [[nodiscard]] std::vector<std::vector<std::string>> dictionaries(int64_t first_row,
                                                                    int64_t rows) override {
     if (!leaf_.listed_order.empty()) return {leaf_.listed_order};
-    const std::vector<int64_t>& ends = file_->layout.group_ends;
+    const std::vector<int64_t>& ends = file_->layout.row_group_ends;
     std::vector<std::vector<std::string>> lists;
     for (auto group = std::ranges::upper_bound(ends, first_row); group != ends.end(); ++group) {
-      std::vector<std::string> list = blaming_file(
+      std::vector<std::string> list = with_input_errors(
           [&]() -> const std::string& { return file_->name; },
           [&] {
             return read_dictionary(*file_, static_cast<int>(group - ends.begin()), leaf_.index);
@@ -122,7 +123,7 @@ class PageCursor final : public ColumnCursor {
       if (!is_direct) convert(present, levels, out);
       if (present < count) {
         if (!is_text) cells.nulls.resize(rows);
-        spread(count, present, out, is_text ? nullptr : &cells.nulls[done]);
+        spread_around_nulls(count, present, out, is_text ? nullptr : &cells.nulls[done]);
       }
       row_ += count;
       done += count;
@@ -131,11 +132,11 @@ class PageCursor final : public ColumnCursor {
     return cells;
   }
 
-  // Pages that end before the row are passed over without being unpacked.
+  // Moves to `row`, skipping earlier pages without decompressing them.
   void seek(int64_t row) {
     constexpr int64_t most_decoded_to_skip = int64_t{1} << 18U;
     if (!reader_ || row < row_ || row >= group_end_ || row - row_ > most_decoded_to_skip) {
-      const std::vector<int64_t>& ends = file_->layout.group_ends;
+      const std::vector<int64_t>& ends = file_->layout.row_group_ends;
       const auto group = std::ranges::upper_bound(ends, row);
       if (group == ends.end()) throw run_error("a lease names rows beyond {}", file_->name);
       reader_.reset();
@@ -180,14 +181,14 @@ class PageCursor final : public ColumnCursor {
     } else {
       whole = whole_number_of(value.ptr, descriptor_.type_length());
     }
-    // One division of exact doubles gives the nearest, as reading its digits would.
+    // One division of exact doubles is correctly rounded, as parsing the digits would be.
     const bool is_exact = std::abs(whole) < 0x1p53L && divisor_ <= 1e22L;
     return is_exact ? static_cast<double>(whole) / static_cast<double>(divisor_)
                     : static_cast<double>(whole / divisor_);
   }
 
-  // Moves the values that are present to their rows. The others get all bits set, which is no code.
-  void spread(int64_t rows, int64_t present, std::byte* out, uint8_t* nulls) const {
+  // Moves the packed non-null values to their rows. Null rows get -1, the code for missing.
+  void spread_around_nulls(int64_t rows, int64_t present, std::byte* out, uint8_t* nulls) const {
     const auto move = [&]<class Item>(Item* items) {
       for (int64_t row = rows; row-- > 0;) {
         const bool is_null = presence_[row] == 0 || present == 0;
@@ -216,7 +217,7 @@ class PageCursor final : public ColumnCursor {
   const parquet::ColumnDescriptor& descriptor_;
   long double divisor_;
   std::shared_ptr<Reader> reader_;
-  int64_t row_ = 0;  // The next that the reader gives.
+  int64_t row_ = 0;  // The next row that `reader_` gives.
   int64_t group_end_ = 0;
   std::array<int16_t, step_rows> presence_;
   std::array<Value, step_rows> values_;

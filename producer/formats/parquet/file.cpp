@@ -14,7 +14,7 @@
 namespace glmfeed::producer {
 namespace {
 
-// A row group up to this size is read a column at a time, and a larger one through windows.
+// Up to this size, a row group's column is read whole. Larger ones are read in buffered windows.
 constexpr int64_t most_unbuffered_bytes = 128 * mebibyte;
 constexpr int64_t window_bytes = mebibyte;
 constexpr int64_t most_rows = int64_t{1} << 50U;  // As in a manifest.
@@ -29,7 +29,8 @@ class HeldBytes final : public arrow::Buffer {
   Bytes bytes_;
 };
 
-// Parquet reads by position alone, and on the caller's thread, which gets any exception.
+// Adapts FileRanges to Arrow. Parquet only calls ReadAt, and does so on the caller's thread, so
+// exceptions reach the caller.
 class RangeFile final : public arrow::io::RandomAccessFile {
  public:
   using Piece = arrow::Result<std::shared_ptr<arrow::Buffer>>;
@@ -60,14 +61,14 @@ class RangeFile final : public arrow::io::RandomAccessFile {
   FileRanges file_;
 };
 
-// What pandas noted of a frame's columns.
-struct PandasNote {
+// The index columns and ordered categoricals that pandas lists in the footer.
+struct PandasMetadata {
   std::set<std::string> index;
   std::set<std::string> ordered;
 };
 
-PandasNote read_pandas_note(const parquet::FileMetaData& footer) {
-  PandasNote note;
+PandasMetadata read_pandas_metadata(const parquet::FileMetaData& footer) {
+  PandasMetadata note;
   if (!footer.key_value_metadata()) return note;
   const std::string text = footer.key_value_metadata()->Get("pandas").ValueOr("");
   const nlohmann::json pandas = nlohmann::json::parse(text, nullptr, false);
@@ -119,8 +120,8 @@ ColumnOrder find_order(const parquet::FileMetaData& footer, const Column& column
   return is_stored ? ColumnOrder::stored : ColumnOrder::lost;
 }
 
-// Parquet's own types decide how values are read, since Arrow's come from a note by the writer.
-ColumnKind choose_reading(const parquet::ColumnDescriptor& column, Leaf& leaf) {
+// Parquet's own types decide how values are read, since Arrow's are only the writer's metadata.
+ColumnKind choose_cell_type(const parquet::ColumnDescriptor& column, Leaf& leaf) {
   using parquet::Type;
   const parquet::LogicalType& logical = *column.logical_type();
   const Type::type physical = column.physical_type();
@@ -162,20 +163,20 @@ void find_columns(const parquet::FileMetaData& footer, OpenParquet& file) {
   parquet::arrow::SchemaManifest schema;
   PARQUET_THROW_NOT_OK(parquet::arrow::SchemaManifest::Make(
       footer.schema(), footer.key_value_metadata(), parquet::ArrowReaderProperties(), &schema));
-  const PandasNote pandas = read_pandas_note(footer);
+  const PandasMetadata pandas = read_pandas_metadata(footer);
   for (const parquet::arrow::SchemaField& own : schema.schema_fields) {
     const arrow::Field& field = *own.field;
     Column column{field.name(), ColumnKind::unsupported, field.type()->ToString()};
-    column.is_aside =
+    column.is_opt_in =
         pandas.index.contains(column.name) || column.name.starts_with("__index_level_");
     Leaf leaf{own.column_index};
-    // Only that note tells a duration, or a category of numbers, from plain numbers.
+    // Only the writer's Arrow schema tells a duration, or a numeric category, from plain numbers.
     const auto written =
         schema.origin_schema ? schema.origin_schema->GetFieldByName(column.name) : nullptr;
     const arrow::Type::type type = (written ? *written : field).type()->id();
     if (own.is_leaf() && type != arrow::Type::DURATION &&
         footer.schema()->Column(leaf.index)->max_repetition_level() == 0) {
-      column.kind = choose_reading(*footer.schema()->Column(leaf.index), leaf);
+      column.kind = choose_cell_type(*footer.schema()->Column(leaf.index), leaf);
     }
     column.is_category = type == arrow::Type::DICTIONARY && column.kind == ColumnKind::number;
     if (written) leaf.listed_order = polars_enum_levels(*written);
@@ -188,8 +189,8 @@ void find_columns(const parquet::FileMetaData& footer, OpenParquet& file) {
   }
 }
 
-// Returns the size of the largest.
-int64_t find_groups(const parquet::FileMetaData& footer, ColumnFile::Layout& layout) {
+// Fills in the layout's rows and row groups. Returns the bytes of the largest row group.
+int64_t find_row_groups(const parquet::FileMetaData& footer, ColumnFile::Layout& layout) {
   int64_t largest = 0;
   for (int i = 0; i < footer.num_row_groups(); ++i) {
     const auto group = footer.RowGroup(i);
@@ -198,7 +199,7 @@ int64_t find_groups(const parquet::FileMetaData& footer, ColumnFile::Layout& lay
         (group->num_rows() >> 28U) > layout.bytes) {
       throw parquet::ParquetException("a row group claims ", group->num_rows(), " rows");
     }
-    layout.group_ends.push_back(layout.rows += group->num_rows());
+    layout.row_group_ends.push_back(layout.rows += group->num_rows());
     largest = std::max(largest, group->total_byte_size());
   }
   // Some writers leave the total at 0.
@@ -219,7 +220,7 @@ class ParquetFile final : public ColumnFile {
     file_->reader = parquet::ParquetFileReader::Open(source, properties);
     const std::shared_ptr<parquet::FileMetaData> footer = file_->reader->metadata();
     find_columns(*footer, *file_);
-    if (find_groups(*footer, file_->layout) <= most_unbuffered_bytes) return;
+    if (find_row_groups(*footer, file_->layout) <= most_unbuffered_bytes) return;
     properties.enable_buffered_stream();
     properties.set_buffer_size(window_bytes);
     file_->reader = parquet::ParquetFileReader::Open(source, properties, footer);
@@ -236,8 +237,8 @@ class ParquetFile final : public ColumnFile {
 
 std::unique_ptr<ColumnFile> open_ranges(FileRanges file) {
   const std::string name = file.name;
-  return blaming_file([&]() -> const std::string& { return name; },
-                      [&] { return std::make_unique<ParquetFile>(std::move(file)); });
+  return with_input_errors([&]() -> const std::string& { return name; },
+                           [&] { return std::make_unique<ParquetFile>(std::move(file)); });
 }
 
 }  // namespace

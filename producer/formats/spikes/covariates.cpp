@@ -52,20 +52,20 @@ Covariates::Covariates(const data::SpikeOptions& options, const std::vector<std:
   }
 }
 
-// A basis that names its column wins over one for all.
+// A basis given for one column overrides a basis given for all.
 void Covariates::choose_bases(const std::vector<data::Covariate>& bases) {
   for (const bool named : {false, true}) {
-    for (const data::Covariate& wish : bases) {
-      if (wish.name.empty() == named) continue;
-      wish.basis.check();
+    for (const data::Covariate& request : bases) {
+      if (request.name.empty() == named) continue;
+      request.basis.check();
       bool is_used = false;
       for (data::Covariate& column : columns_) {
-        if (named && lower_case(column.name) != lower_case(wish.name)) continue;
-        column.basis = wish.basis;
+        if (named && lower_case(column.name) != lower_case(request.name)) continue;
+        column.basis = request.basis;
         is_used = true;
       }
       if (is_used) continue;
-      throw input_error("[[covariate_basis]]: \"{}\" is none of the covariates in {}", wish.name,
+      throw input_error("[[covariate_basis]]: \"{}\" is none of the covariates in {}", request.name,
                         file_.path);
     }
   }
@@ -83,8 +83,8 @@ int64_t Covariates::lags() const {
   return most;
 }
 
-void Covariates::check_cover(data::Nanoseconds start, data::Nanoseconds end,
-                             std::vector<std::string>& warnings) const {
+void Covariates::check_coverage(data::Nanoseconds start, data::Nanoseconds end,
+                                std::vector<std::string>& warnings) const {
   const bool holds = resampling_ == data::Resampling::hold;
   const data::Nanoseconds last = holds ? std::max(end, times_.back()) : times_.back();
   const std::string cover =
@@ -96,7 +96,7 @@ void Covariates::check_cover(data::Nanoseconds start, data::Nanoseconds end,
   if (times_.front() > start + bin_ / 2 || last < end - bin_ / 2) warnings.push_back(cover);
   if (holds || times_.size() < 3) return;
 
-  constexpr data::Nanoseconds long_gap = 100;  // Times the usual one.
+  constexpr data::Nanoseconds long_gap = 100;  // As a multiple of the median gap.
   std::vector<data::Nanoseconds> gaps;
   std::pair<data::Nanoseconds, data::Nanoseconds> longest;
   for (size_t i = 1; i < times_.size(); ++i) {

@@ -1,4 +1,4 @@
-// Which columns of a table a run uses, in which roles, whatever the kind of its files.
+// Chooses the columns of a table that a run uses (its inputs) and their roles, for any format.
 #pragma once
 
 #include <set>
@@ -8,22 +8,21 @@
 
 namespace glmfeed::producer {
 
-// Chooses by the first file, and holds the others to that.
+// The first file decides the inputs, and the other files are checked against them.
 class InputChoice {
  public:
   InputChoice(const data::Dataset& asked, const ColumnNames& first);
 
-  // All are numbers, but for those whose kind the user or a model gives.
+  // An input is a number, unless the user or a fitted model gives its kind.
   [[nodiscard]] const std::vector<data::Input>& inputs() const { return inputs_; }
-  // Throws if a file lacks one of the inputs, or would bring another, or has a key that is in
-  // doubt.
+  // Throws if a file lacks an input, would add one, or has an ambiguous partition key.
   void check(const ColumnNames& header);
-  // Of the files that were checked.
+  // The warnings from all calls of `check`.
   [[nodiscard]] std::vector<std::string> warnings() const {
     return {warnings_.begin(), warnings_.end()};
   }
-  // Gives an input the kind that its cells show, if its role allows that and none was given.
-  void settle(data::Input& input, data::InputKind seen) const;
+  // Gives an input the kind seen in its cells, if its role allows that and no kind was declared.
+  void infer_kind(data::Input& input, data::InputKind seen) const;
 
  private:
   data::Dataset dataset_;
@@ -32,6 +31,11 @@ class InputChoice {
   std::vector<std::string> checked_names_;
   std::set<std::string> warnings_;
 };
+
+// The field that names the column with one of `data::row_roles`, for messages.
+inline std::string field_of(data::Role role) {
+  return role == data::Role::group ? "fold_by" : std::string(name_of(role));
+}
 
 std::vector<int64_t> positions_of(const std::vector<data::Input>& inputs,
                                   const ColumnNames& header);
