@@ -1,4 +1,4 @@
-// Turns the batches of one sweep into rates and a time left.
+// Measures a sweep's rates, and estimates the time that is left.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// How a run reports on itself to a front end.
+// How a run reports its progress to a front end.
 #pragma once
 
 #include <cstdint>
@@ -16,11 +16,11 @@ struct Progress {
   std::optional<double> objective;
   std::optional<double> relative_gap;
   double rows_per_second = 0;
-  double bytes_per_second = 0;  // Received, which cached batches are not.
+  double bytes_per_second = 0;  // Bytes received; cached batches do not count.
   std::optional<Seconds> time_left;
-  bool is_scoring = false;  // This sweep is no pass.
+  bool is_scoring = false;  // The sweep only computes the objective, and is not a pass.
   std::optional<PassScores> scores;
-  std::string note;  // What a search does, which has no one objective.
+  std::string note;  // What a search is doing, since it has no single objective.
 };
 
 class RunObserver : public FeedObserver {

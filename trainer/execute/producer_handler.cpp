@@ -30,46 +30,46 @@ class ProducerHandler final : public wire::QueryHandler {
   ProducerHandler(const data::Catalog& catalog, EvaluatorFor evaluator_for)
       : catalog_(catalog), evaluator_for_(std::move(evaluator_for)) {}
 
-  wire::Totals sum(const Request& order) override {
-    std::unique_ptr<Place> place = take_place();
-    load(*place, order);
-    const Query& query = place->query;
+  wire::Totals sum(const Request& request) override {
+    std::unique_ptr<Workspace> workspace = take_workspace();
+    load(*workspace, request);
+    const Query& query = workspace->query;
     bool has_proportions = false;
-    if (!order.is_checked) {
+    if (!request.is_checked) {
       Targets targets(query.likelihood, catalog_);
-      targets.take(place->instructions.codings, place->instructions.classes);
-      targets.check(*order.batch);
+      targets.take(workspace->instructions.codings, workspace->instructions.classes);
+      targets.check(*request.batch);
       has_proportions = targets.has_proportions();
     }
-    std::shared_ptr<const data::Batch> rows = order.batch;
-    if (order.share) {
+    std::shared_ptr<const data::Batch> rows = request.batch;
+    if (request.share) {
       if (query.tells_folds_apart()) rows = with_folds(rows, *query.folds, catalog_);
-      rows = data::RowShuffle({rows}, *order.share, catalog_.manifest().basis.lags)
-                 .gather(order.share->part);
+      rows = data::RowShuffle({rows}, *request.share, catalog_.manifest().basis.lags)
+                 .gather(request.share->part);
     }
-    const std::optional<ActiveFeatures::Restricted> narrow =
-        place->active_features.apply(query, *rows);
-    FoldEvaluator evaluator(*place->evaluator, catalog_, 1);
-    evaluator.begin(narrow ? narrow->query : query);
-    evaluator.add(narrow ? narrow->rows : rows);
+    const std::optional<ActiveFeatures::Restricted> restricted =
+        workspace->active_features.apply(query, *rows);
+    FoldEvaluator evaluator(*workspace->evaluator, catalog_, 1);
+    evaluator.begin(restricted ? restricted->query : query);
+    evaluator.add(restricted ? restricted->rows : rows);
     Sums sums = evaluator.finish();
-    const auto positions = narrow ? narrow->positions : std::span<const int64_t>();
+    const auto positions = restricted ? restricted->positions : std::span<const int64_t>();
     wire::Totals totals = to_totals(sums, positions, query.features() + 1);
     if (query.sparsity) {
       const int64_t whole_bytes = wire::size_of(totals.frames);
-      totals.frames = sparsify(sums, positions, query, *query.sparsity, order.query->id);
+      totals.frames = sparsify(sums, positions, query, *query.sparsity, request.query->id);
       totals.saved_bytes = std::max<int64_t>(0, whole_bytes - wire::size_of(totals.frames));
     }
     totals.row_bytes = rows->bytes();
     totals.has_proportions = has_proportions;
     const std::scoped_lock lock(mutex_);
-    idle_.push_back(std::move(place));
+    idle_.push_back(std::move(workspace));
     return totals;
   }
 
  private:
-  // What one thread works with. It keeps the last query, so that a parcel is read only once.
-  struct Place {
+  // One thread's state. It keeps the last query, so that each broadcast is decoded only once.
+  struct Workspace {
     Query query;
     Instructions instructions;
     ActiveFeatures active_features;
@@ -78,30 +78,32 @@ class ProducerHandler final : public wire::QueryHandler {
     std::unique_ptr<Evaluator> evaluator;
   };
 
-  std::unique_ptr<Place> take_place() {
+  std::unique_ptr<Workspace> take_workspace() {
     const std::scoped_lock lock(mutex_);
-    if (idle_.empty()) return std::make_unique<Place>();
-    std::unique_ptr<Place> place = std::move(idle_.back());
+    if (idle_.empty()) return std::make_unique<Workspace>();
+    std::unique_ptr<Workspace> workspace = std::move(idle_.back());
     idle_.pop_back();
-    return place;
+    return workspace;
   }
 
-  void load(Place& place, const Request& order) const {
-    if (std::exchange(place.query_id, order.query->id) != order.query->id) {
-      std::tie(place.query, place.instructions) =
-          read_query(order.query->frames, catalog_.manifest());
-      place.active_features = ActiveFeatures(place.query.centre);
-      place.coefficients_id = -1;
+  void load(Workspace& workspace, const Request& request) const {
+    if (std::exchange(workspace.query_id, request.query->id) != request.query->id) {
+      std::tie(workspace.query, workspace.instructions) =
+          read_query(request.query->frames, catalog_.manifest());
+      workspace.active_features = ActiveFeatures(workspace.query.centre);
+      workspace.coefficients_id = -1;
     }
-    if (std::exchange(place.coefficients_id, order.coefficients->id) != order.coefficients->id) {
-      read_coefficients(order.coefficients->frames, place.query);
+    if (std::exchange(workspace.coefficients_id, request.coefficients->id) !=
+        request.coefficients->id) {
+      read_coefficients(request.coefficients->frames, workspace.query);
     }
-    if (place.evaluator) return;
-    place.evaluator =
-        evaluator_for_(place.instructions.device, place.query.likelihood, catalog_.manifest());
+    if (workspace.evaluator) return;
+    workspace.evaluator = evaluator_for_(workspace.instructions.device, workspace.query.likelihood,
+                                         catalog_.manifest());
   }
 
-  // A newer query starts a new memory: its units are others, and the old one may have overflowed.
+  // Top-k with error feedback. A newer query starts a new memory, since its units differ and the
+  // old memory may have overflowed.
   std::vector<Bytes> sparsify(Sums& sums, std::span<const int64_t> positions, const Query& query,
                               const Sparsity& sparsity, int64_t query_id) {
     const size_t count = sums.columns.size() / (query.is_difference ? 2 : 1);
@@ -117,8 +119,8 @@ class ProducerHandler final : public wire::QueryHandler {
       const std::vector<double>& gradient = sums.columns[c].gradient;
       for (int64_t k = 0; k < std::ssize(gradient); ++k) {
         const int64_t j = positions.empty() ? k : positions[k];
-        const double twin = query.is_difference ? sums.columns[count + c].gradient[k] : 0;
-        memories_[c].add(j, (gradient[k] - twin) * units[j]);
+        const double snapshot = query.is_difference ? sums.columns[count + c].gradient[k] : 0;
+        memories_[c].add(j, (gradient[k] - snapshot) * units[j]);
       }
       write_entries(memories_[c].release(), units, writer);
     }
@@ -129,8 +131,8 @@ class ProducerHandler final : public wire::QueryHandler {
   const data::Catalog& catalog_;
   EvaluatorFor evaluator_for_;
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Place>> idle_;
-  std::vector<Sparsifier> memories_;  // For each column.
+  std::vector<std::unique_ptr<Workspace>> idle_;
+  std::vector<Sparsifier> memories_;  // One for each column.
   int64_t memory_id_ = -1;
 };
 

@@ -1,4 +1,4 @@
-// A producer's side of the parameter server.
+// A producer's side of the remote executor: answers a query over one batch.
 #pragma once
 
 #include "trainer/query/evaluator.hpp"
@@ -6,7 +6,7 @@
 
 namespace glmfeed::trainer {
 
-// For the device that the trainer names. The evaluator is to work on its caller's thread.
+// Makes a back end for the device that the trainer names. It must work on its caller's thread.
 using EvaluatorFor = std::function<std::unique_ptr<Evaluator>(const std::string& device, Likelihood,
                                                               const data::Manifest&)>;
 

@@ -8,7 +8,7 @@
 namespace glmfeed::trainer {
 
 struct Throughput {
-  Seconds seconds = 0;  // From when there were enough producers.
+  Seconds seconds = 0;  // Counted from when there were enough producers.
   FeedStats feed;
   wire::Scheme scheme = wire::Scheme::inproc;
 
@@ -20,7 +20,7 @@ struct Throughput {
     return static_cast<double>(bytes) / seconds / 1e9;
   }
   [[nodiscard]] double gbyte_per_s() const { return gbyte_per_s(feed.bytes); }
-  // The one that carried the most.
+  // The transport that carried the most bytes.
   [[nodiscard]] std::string_view transport() const {
     if (feed.shared_bytes > feed.bytes / 2) return "shm";
     return scheme == wire::Scheme::tcp ? "tcp" : scheme == wire::Scheme::ipc ? "ipc" : "threads";

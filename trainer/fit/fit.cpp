@@ -4,21 +4,20 @@
 #include <utility>
 
 #include "base/checksum.hpp"
-#include "trainer/execute/minibatches.hpp"
 #include "trainer/fit/held_rows.hpp"
 #include "trainer/fit/inference.hpp"
 #include "trainer/fit/problem_builder.hpp"
+#include "trainer/fit/solver_driver.hpp"
 #include "trainer/fit/stop_message.hpp"
-#include "trainer/fit/training_loop.hpp"
+#include "trainer/fit/subproblems.hpp"
 #include "trainer/query/archive.hpp"
-#include "trainer/solve/joint_solver.hpp"
 #include "trainer/solve/vectors.hpp"
 
 namespace glmfeed::trainer {
 namespace {
 
-// The weights of one output, run by run, with the intercepts at the columns' own origin. Classes
-// are given against the first, or under a penalty around their mean.
+// One output's blocks of `[intercept, features...]`, with intercepts for uncentred features.
+// Classes are given relative to the first, or under a penalty with intercepts that sum to 0.
 std::vector<Vector> uncentred_runs(const Vector& coefficients, const Problem& problem) {
   std::vector<Vector> runs;
   for (auto run = coefficients.begin(); run != coefficients.end(); run += problem.run_size()) {
@@ -35,7 +34,7 @@ std::vector<Vector> uncentred_runs(const Vector& coefficients, const Problem& pr
   return runs;
 }
 
-// A pass was recorded with what was known then. Its last point of the trace knows better.
+// A pass was recorded with an estimate of its objective, which the trace may since have refined.
 void correct_history(const SgdTrace& sgd_trace, std::vector<PassRecord>& history) {
   for (size_t pass = 0; pass < history.size(); ++pass) {
     const auto after = std::ranges::upper_bound(sgd_trace.trace, static_cast<double>(pass + 1), {},
@@ -48,7 +47,7 @@ void correct_history(const SgdTrace& sgd_trace, std::vector<PassRecord>& history
   }
 }
 
-// Empty if all have the spec's.
+// Empty if every output has the spec's penalty.
 std::vector<Penalty> penalties_by_target(const FitOptions& options,
                                          const data::Manifest& manifest) {
   std::map<std::string, Penalty> left = options.output_penalties;
@@ -82,53 +81,49 @@ class Fitter {
     const Problem problem = builder_.make_problem(options_.spec);
     if (options_.std_errors) check_inference(problem);
     describe_data();
+    const std::vector<Subproblem> parts = split_by_penalty(
+        problem, is_stochastic(options_.method) ? std::vector<Penalty>() : penalties_);
     const bool is_warm_start = earlier && earlier->is_warm_start;
-    const auto solver = is_warm_start ? start_from(problem, earlier->run) : start(problem);
-    if (is_warm_start) earlier.reset();
+    std::vector<SolverRun> runs = is_warm_start ? start_from(parts, earlier->run) : start(parts);
     if (checkpoint != nullptr)
       checkpoint->add_inputs(digest_with_mask(options_, validation_digest_));
     observer_.log(
-        fmt::format("solving by {} on {}", model_.solver,
-                    passes_.server() == nullptr ? evaluator_.description() : "the producers"));
-    TrainingLoop{*solver,    passes_,      observer_,          minibatches_.get(),
-                 checkpoint, sample_rows_, options_.max_passes}
-        .run(earlier);
-    return conclude(problem, *solver);
+        fmt::format("solving by {} on {}", model_.solver, describe_executor(feed_, evaluator_)));
+    SolverDriver driver(passes_);
+    if (earlier && !is_warm_start) driver.resume(runs, *earlier);
+    earlier.reset();
+    driver.run(runs, observer_, checkpoint);
+    return conclude(problem, join_solutions(parts, runs), total_status(runs));
   }
 
  private:
-  std::unique_ptr<Solver> start(const Problem& problem) {
-    return is_stochastic(options_.method) ? start_stochastic(problem) : start_descent(problem);
-  }
-
-  // A new solver, at the weights of the one that was saved.
-  std::unique_ptr<Solver> start_from(const Problem& problem, const std::string& saved) {
-    std::unique_ptr<Solver> solver = start(problem);
-    Archive{saved}(*solver);
-    const std::vector<Vector> coefficients = solver->coefficients();
-    solver.reset();
-    for (const Vector& own : coefficients) check_saved_coefficients(problem, own);
-    solver = start(problem);
-    solver->start_from(coefficients);
-    return solver;
-  }
-
-  std::unique_ptr<Solver> start_descent(const Problem& problem) {
-    std::vector<SolverPart> parts = split_by_penalty(problem, penalties_);
-    for (SolverPart& part : parts) {
-      const SolverSettings settings{make_plan(part.problem, options_.method), options_.tolerance,
-                                    options_.threads};
-      sample_rows_ = std::max(sample_rows_, settings.plan.sample_rows);
-      model_.solver = name_of(settings.plan.method);
-      part.solver = options_.estimates_theta
-                        ? make_theta_solver(part.problem, settings, builder_.histogram())
-                        : make_descent_solver(part.problem, settings);
+  std::vector<SolverRun> start(const std::vector<Subproblem>& parts) {
+    std::vector<SolverRun> runs;
+    for (const Subproblem& part : parts) {
+      SolverSetup setup{plan_for(part.problem, options_.method), options_.threads};
+      model_.solver = name_of(setup.plan.method);
+      if (options_.estimates_theta) setup.targets = builder_.histogram();
+      if (is_stochastic(options_.method)) setup.stochastic = prepare_stochastic(part.problem);
+      runs.emplace_back(part.problem, options_, std::move(setup), passes_);
     }
-    return join_solvers(std::move(parts));
+    return runs;
   }
 
-  std::unique_ptr<Solver> start_stochastic(const Problem& problem) {
-    model_.solver = name_of(options_.method);
+  // New solvers, which start at the coefficients of the saved ones.
+  std::vector<SolverRun> start_from(const std::vector<Subproblem>& parts,
+                                    const std::string& saved) {
+    std::vector<std::vector<Vector>> coefficients;
+    for (Archive archive(saved); const SolverRun& run : start(parts)) {
+      archive(run.solver());
+      for (const Vector& own : coefficients.emplace_back(run.solver().coefficients()))
+        check_saved_coefficients(parts[0].problem, own);
+    }
+    std::vector<SolverRun> runs = start(parts);
+    for (size_t i = 0; i < runs.size(); ++i) runs[i].solver().start_from(coefficients[i]);
+    return runs;
+  }
+
+  StochasticSettings prepare_stochastic(const Problem& problem) {
     StochasticSettings settings = stochastic_settings(problem, options_, feed_);
     settings.started = passes_.started();
     settings.log = [this](const std::string& line) { observer_.log(line); };
@@ -139,11 +134,8 @@ class Fitter {
       settings.validation = std::move(validation.rows);
       validation_digest_ = std::move(validation.digest);
     }
-    minibatches_ = std::make_unique<Minibatches>(feed_, passes_, settings);
-    settings.queries_in_pass = minibatches_->in_pass();
-    settings.options.staleness = minibatches_->staleness();
     add_probe(settings, feed_, passes_, problem, options_.make_host_evaluator);
-    return make_stochastic_solver(problem, std::move(settings));
+    return settings;
   }
 
   void add_output(const Problem& problem, const Output& output, const Vector& coefficients,
@@ -181,9 +173,7 @@ class Fitter {
     }
   }
 
-  FitResult conclude(const Problem& problem, const Solver& solver) {
-    const Solution solution = solver.solution();
-    const SolverStatus status = solver.status();
+  FitResult conclude(const Problem& problem, const Solution& solution, const SolverStatus& status) {
     model_.rows = passes_.rows_used();
     model_.rows_dropped = catalog_.rows() - model_.rows;
     model_.rows_weightless = passes_.rows_weightless();
@@ -221,26 +211,11 @@ class Fitter {
   ProblemBuilder builder_;
   Passes& passes_;
   std::vector<Penalty> penalties_;
-  int64_t sample_rows_ = 0;
-  std::unique_ptr<Minibatches> minibatches_;
   std::string validation_digest_;
   Model model_;
 };
 
 }  // namespace
-
-StochasticSettings stochastic_settings(const Problem& problem, const FitOptions& options,
-                                       const Feed& feed) {
-  return {.method = options.method,
-          .options = options.stochastic,
-          .minibatch = plan_minibatch(problem, options.method, options.stochastic,
-                                      feed.placement() == Placement::producer),
-          .max_passes = options.max_passes,
-          .tolerance = options.tolerance,
-          .seed = options.seed,
-          .started = feed.started(),
-          .log = [](const std::string& /*line*/) {}};
-}
 
 std::string output_name(const data::Manifest& manifest, int64_t target) {
   return manifest.target_names.empty() ? std::to_string(target) : manifest.target_names[target];
@@ -256,10 +231,7 @@ std::string digest_with_mask(const FitOptions& options, std::string other) {
 FitResult fit(Feed& feed, Evaluator& evaluator, const FitOptions& options, RunObserver& observer) {
   std::optional<Checkpoint> checkpoint;
   if (options.checkpoint) {
-    const bool is_here = feed.placement() == Placement::trainer;
-    const auto back_end = [&evaluator, is_here] {
-      return is_here ? evaluator.description() : "the producers";
-    };
+    const auto back_end = [&] { return describe_executor(feed, evaluator); };
     checkpoint.emplace(*options.checkpoint, feed, back_end, observer);
   }
   return Fitter(feed, evaluator, options, observer).run(checkpoint ? &*checkpoint : nullptr);

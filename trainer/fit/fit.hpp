@@ -26,22 +26,18 @@ struct FitOptions {
   int64_t threads = 1;                     // For the solver's own work.
   std::vector<std::vector<bool>> allowed;  // For each target, as in Output. Empty: no mask.
   StochasticOptions stochastic;
-  std::optional<data::Dataset> validation;  // Its paths, labels and intervals.
-  MakeEvaluator make_host_evaluator;        // For what is scored beside a stochastic run.
+  std::optional<data::Dataset> validation;  // Only paths, labels and intervals are read.
+  MakeEvaluator make_host_evaluator;        // Scores the probe and the validation rows.
   std::string producer_device = "cpu";
-  // For some outputs, instead of the spec's. A target without a name goes by its position.
+  // Penalties that replace the spec's, by output name. An unnamed target goes by its position.
   std::map<std::string, Penalty> output_penalties;
   std::optional<CheckpointOptions> checkpoint;
 };
 
-// A stochastic solver's settings that follow from the options alone.
-StochasticSettings stochastic_settings(const Problem& problem, const FitOptions& options,
-                                       const Feed& feed);
-
 // The name of a target among `output_penalties`.
 std::string output_name(const data::Manifest& manifest, int64_t target);
 
-// Of the options' mask, and of any `other` digest.
+// A digest of the options' mask together with any `other` digest.
 std::string digest_with_mask(const FitOptions& options, std::string other);
 
 struct FitResult {

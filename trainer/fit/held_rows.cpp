@@ -24,7 +24,7 @@ int64_t choose_probe_rows(const Feed& feed, const Problem& problem) {
       problem.history ? std::max(rows / 32, 1e5) : std::clamp(rows / 64, least, 8 * least);
   const Likelihood likelihood = problem.spec.likelihood;
   if (likelihood.is_discrete() && problem.classes.empty() && !problem.history) {
-    // A rare outcome must be there often enough to count.
+    // The probe needs about 100 rows of a rare outcome.
     const double mean = mean_at(likelihood.link, problem.outputs[0].null_coefficients[0]);
     const double rarer = likelihood.family == Family::binomial ? std::min(mean, 1 - mean) : mean;
     chosen = std::max(chosen, std::min(100 / rarer, 128 * mebibyte / row_bytes));
@@ -40,7 +40,7 @@ data::Dataset validation_dataset(const data::Dataset& training, const data::Data
   dataset.are_files_live = training.are_files_live;
   dataset.csv = training.csv;
   dataset.csv.skip_footer.reset();
-  if (model.features.empty()) {  // They may name the arrays of a group.
+  if (model.features.empty()) {  // The options may then name arrays in a Zarr or HDF5 group.
     dataset.features = training.features;
     dataset.targets = training.targets;
   }
@@ -52,13 +52,14 @@ data::Dataset validation_dataset(const data::Dataset& training, const data::Data
   return dataset;
 }
 
-// For each feature, its mean square over the rows that these sums are of.
+// Each feature's mean square over the rows that were summed.
 std::vector<double> mean_squares(const Sums& sums, const Problem& problem) {
   const std::span diagonal = std::span(sums.columns[0].curvature).last(problem.run_size());
   return scaled(1 / diagonal[0], {diagonal.begin(), diagonal.end()});
 }
 
-// Squares that the probe has missed, beyond what chance explains, may all lie in one row.
+// If a feature's sum of squares exceeds the probe's estimate by more than chance explains, the
+// excess may all lie in one row, and becomes the feature's peak.
 void raise_peaks(StochasticSettings& settings, Passes& passes, const Problem& problem) {
   Query query = problem.query(Rows::scoring);
   const Output& output = problem.outputs[0];

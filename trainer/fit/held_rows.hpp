@@ -1,4 +1,5 @@
-// The rows that a stochastic run keeps in memory to watch itself by.
+// The rows that a stochastic run keeps in memory to monitor its loss: a fixed sample of the
+// training rows (the probe), and any validation rows.
 #pragma once
 
 #include "trainer/execute/passes.hpp"
@@ -8,22 +9,23 @@ namespace glmfeed::trainer {
 
 using Batches = std::vector<std::shared_ptr<const data::Batch>>;
 
-// `features` are those of the batches, which sparse ones may have more of than a query.
+// Answers queries over the batches, which have `features` features. Sparse batches may have more
+// of them than a query does.
 HeldRows answered_over(Batches batches, int64_t features, const MakeEvaluator& make_evaluator,
                        int64_t threads);
 
-// Sets the probe, the magnitudes and `scores_pass`. The probe has all rows if they are few, and
-// otherwise so many that scoring them ten times is a small part of a pass.
-// Returns its rows.
+// Sets the probe, the feature scales and `scores_pass`, and returns the probe's rows. Small data is
+// its own probe. Otherwise the probe is small enough that ten scorings cost a fraction of a pass.
 Batches add_probe(StochasticSettings& settings, const Feed& feed, Passes& passes,
                   const Problem& problem, const MakeEvaluator& make_evaluator);
 
 struct Validation {
   HeldRows rows;
-  std::string digest;  // Only for a run that is saved.
+  std::string digest;  // Only if `is_saved`, for a checkpoint.
 };
 
-// Reads all of `named`, which has only paths, as data for a model that is described but not fitted.
+// Reads all of `named`, which gives only paths, with the inputs of `model`, which is not fitted
+// yet.
 Validation load_validation(Feed& feed, const data::Dataset& named, Model model,
                            const Targets& targets, const MakeEvaluator& make_evaluator,
                            int64_t threads, bool is_saved);

@@ -34,9 +34,9 @@ class Inference {
       const Output& output = problem_.outputs[k];
       for (const Measure measure : measures_) {
         starts.push_back(query.columns.size());
-        add_columns(
-            {terms_of(measure), output.target, output.coding, solution_.coefficients[k], measure},
-            problem_.classes, query);
+        add_columns({sums_wanted(measure), output.target, output.coding, solution_.coefficients[k],
+                     measure},
+                    problem_.classes, query);
       }
     }
     Sums sums = passes.evaluate_all(query);
@@ -47,7 +47,7 @@ class Inference {
         const auto parts = std::span(sums.columns).subspan(*start++);
         found[measure] = problem_.classes.empty()
                              ? std::move(parts[0])
-                             : join_classes(parts, problem_.runs(), terms_of(measure));
+                             : join_classes(parts, problem_.runs(), sums_wanted(measure));
       }
       add_output(k, found, sums);
     }
@@ -75,8 +75,8 @@ class Inference {
   }
 
  private:
-  // Robust errors need only Pearson's statistic of the expectation.
-  [[nodiscard]] SumsWanted terms_of(Measure measure) const {
+  // With robust errors, the expected measure serves only for Pearson's statistic.
+  [[nodiscard]] SumsWanted sums_wanted(Measure measure) const {
     return model_.is_robust && measure == Measure::expected ? SumsWanted::gradient
                                                             : SumsWanted::hessian;
   }

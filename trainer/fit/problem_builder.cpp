@@ -111,7 +111,8 @@ Problem ProblemBuilder::make_problem(const ModelSpec& spec) {
   return problem;
 }
 
-// Weights of 0 give no valid mean, so the features stand in for the intercept, by least squares.
+// Without an intercept, coefficients of 0 give no valid mean. The start is then the least-squares
+// fit of a constant predictor to the features.
 void ProblemBuilder::start_within_range(Problem& problem) {
   constexpr int64_t most_features = 4096;
   if (problem.features() > most_features) return;

@@ -1,4 +1,4 @@
-// What comes before any solver: a look at the data, and the problems that follow from it.
+// Samples the data before any solver runs, and builds optimization problems from what it finds.
 #pragma once
 
 #include "trainer/execute/passes.hpp"
@@ -19,9 +19,8 @@ class ProblemBuilder {
 
   [[nodiscard]] const design::Design& design() const { return design_; }
   [[nodiscard]] const Targets& targets() const { return targets_; }
-  [[nodiscard]] const std::optional<SpikeCounts>& spike_counts() const {
-    return spike_counts_;
-  }                                                                        // Of a recording.
+  // Empty unless the data is a recording.
+  [[nodiscard]] const std::optional<SpikeCounts>& spike_counts() const { return spike_counts_; }
   [[nodiscard]] const Histogram& histogram() const { return histogram_; }  // For classes or theta.
   Passes& passes() { return passes_; }
 

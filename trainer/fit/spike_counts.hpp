@@ -16,7 +16,7 @@ class SpikeCounts {
   // A warning, if any unit has no spike in a row.
   [[nodiscard]] std::optional<std::string> silence() const;
   // A warning, if nothing is penalized and a target never fires while some feature is positive.
-  // That feature's weight then falls without end, which the solver takes many passes to find.
+  // That feature's coefficient then falls without end, which takes the solver many passes to find.
   [[nodiscard]] std::optional<std::string> separation(const std::vector<Output>& outputs) const;
 
  private:

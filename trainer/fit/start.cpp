@@ -18,7 +18,8 @@ double offset_share(Likelihood likelihood, const SampleStatistics::Offsets& offs
 }
 
 // The probit's and cloglog's curvature changes ever faster toward their tails. Their units are
-// such that a separated row's Newton steps stay above the trusted reach until rounding ends them.
+// such that a separated row's Newton steps move its predictor by more than the convergence test
+// trusts, until rounding ends them.
 double predictor_unit_at(Likelihood likelihood, double predictor) {
   switch (likelihood.link) {
     case Link::probit:
@@ -56,7 +57,7 @@ double typical_predictor(Likelihood likelihood, const SampleStatistics::Target& 
   const double mean = coding(target.moments.mean());
   const double predictor = predictor_at(likelihood.link, mean);
   if (std::isfinite(predictor)) return predictor;
-  // A Gaussian target may average what the link cannot give.
+  // A Gaussian target's mean may lie outside the link's range.
   const double size = std::max(-target.least, target.most);
   return predictor_at(likelihood.link, size > 0 && likelihood.power() == 0 ? size : 0.5);
 }

@@ -5,9 +5,9 @@
 
 namespace glmfeed::trainer {
 
-// Sets the problem's outputs and its unit of reach. `all_rows` is needed for classes alone. Throws
-// if a target is constant in a way that leaves no optimum. In a recording, such a silent unit is
-// only left out.
+// Sets the problem's outputs and its `predictor_unit`. `all_rows` is needed for classes alone.
+// Throws if a target is constant in a way that leaves no optimum. In a recording, such a silent
+// unit is only left out.
 void choose_outputs(Problem& problem, const SampleStatistics& statistics, const Targets& targets,
                     const Histogram& all_rows);
 

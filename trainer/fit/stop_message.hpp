@@ -5,10 +5,10 @@
 
 namespace glmfeed::trainer {
 
-// Such as `unit "7": `. There may be no names.
+// A prefix for messages, such as `unit "7": `. `names` may be empty.
 std::string output_prefix(std::span<const std::string> names, int64_t output, bool is_unit);
 
-// Empty for a solution that is done. `output` is the prefix of the one that stopped, if any.
+// Empty for a solution that is done. `output` is the prefix of the output that stopped, if any.
 std::string explain_stop(const std::string& output, const Solution& solution,
                          const FitOptions& options, double gap);
 

@@ -10,7 +10,7 @@ namespace glmfeed::trainer {
 namespace {
 
 // Calls `see(batch, complete)`, where `complete` lacks the rows that cannot be scored.
-void sweep_screened(Feed& feed, int64_t pass, RunObserver& observer, const auto& see) {
+void sweep_complete_rows(Feed& feed, int64_t pass, RunObserver& observer, const auto& see) {
   const data::Catalog& catalog = *feed.catalog();
   Meter meter(catalog.rows());
   feed.sweep(all_batches(feed.catalog()),
@@ -34,10 +34,10 @@ class IncompleteRows {
       only_for_scores_.push_back(weight->name);
   }
 
-  void add(const data::Batch& screened) {
-    rows_ += screened.dropped - screened.weightless;
-    columns_.add(screened.missing_columns);
-    for (const std::string& name : screened.missing_columns) {
+  void add(const data::Batch& complete) {
+    rows_ += complete.dropped - complete.weightless;
+    columns_.add(complete.missing_columns);
+    for (const std::string& name : complete.missing_columns) {
       if (std::ranges::count(only_for_scores_, name) == 0) predictors_.add(name);
     }
   }
@@ -69,7 +69,7 @@ void warn_if_unweighted(const Model& model, const data::Manifest& manifest, RunO
       printable(weight->name, 200)));
 }
 
-// Sums the model's loss on a back end, beside the tally of the targets.
+// Sums the model's loss on a back end, and tallies the targets for the null model.
 class Scoring {
  public:
   Scoring(const Model& model, const design::Design& design, const data::Catalog& catalog,
@@ -120,9 +120,9 @@ class Scoring {
  private:
   void fit_null_model(Feed& feed, RunObserver& observer) {
     for (int64_t pass = 2; scorer_.wants_another_pass(); ++pass) {
-      sweep_screened(feed, pass, observer, [&](const data::Batch& /*batch*/, const auto& complete) {
-        scorer_.add(*complete);
-      });
+      sweep_complete_rows(
+          feed, pass, observer,
+          [&](const data::Batch& /*batch*/, const auto& complete) { scorer_.add(*complete); });
     }
   }
 
@@ -143,7 +143,7 @@ class Scoring {
   }
 
   Evaluator& evaluator_;
-  std::optional<int64_t> error_columns_;  // The first of those that count wrong classes.
+  std::optional<int64_t> error_columns_;  // The first column that counts misclassified rows.
   std::vector<Coding> codings_;
   std::vector<double> classes_;
   Targets targets_;
@@ -171,7 +171,7 @@ PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
   }
 
   IncompleteRows incomplete(manifest);
-  sweep_screened(feed, 1, observer, [&](const data::Batch& batch, const auto& complete) {
+  sweep_complete_rows(feed, 1, observer, [&](const data::Batch& batch, const auto& complete) {
     incomplete.add(*complete);
     if (scoring) scoring->add(complete);
     if (writer) writer->write(batch, observer);

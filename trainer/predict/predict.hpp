@@ -16,10 +16,10 @@ struct PredictOptions {
 
 struct PredictResult {
   int64_t rows = 0;
-  int64_t rows_scored = 0;         // Those with a target and no missing value.
+  int64_t rows_scored = 0;         // Rows with a target and no missing value.
   std::vector<Scores> scores;      // For each output, if any row was scored.
-  std::vector<double> accuracies;  // The same, of a model of classes.
-  int64_t rows_empty = 0;          // Whose prediction was written as missing.
+  std::vector<double> accuracies;  // For each output, if the model has classes.
+  int64_t rows_empty = 0;          // Rows whose prediction was written as missing.
 };
 
 // The feed must be open on what `dataset_for` gives. The file is not committed.

@@ -17,7 +17,7 @@ class PredictionWriter {
   PredictionWriter(const Model& model, const design::Design& design, const data::Manifest& manifest,
                    AtomicFile& out, TableFormat format, double scale);
 
-  // Batches must come in order, with all their rows. One with a missing input gets no value.
+  // Batches must come in order, with all their rows. A row with a missing input gets no value.
   void write(const data::Batch& batch, RunObserver& observer);
   [[nodiscard]] int64_t means_out_of_range() const { return out_of_range_; }
   [[nodiscard]] int64_t rows_left_empty() const { return left_empty_; }

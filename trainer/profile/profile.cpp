@@ -10,28 +10,28 @@
 namespace glmfeed::trainer {
 namespace {
 
-// Another core has just written these, so each line is slow to come. Several runs at once, each
-// fetched ahead, keep many on their way.
-uint64_t row_shuffle(const Bytes& bytes) {
+// Another core has just written the bytes, so each cache line is slow to load. Reading several
+// ranges at once, with prefetching, keeps many loads in flight.
+uint64_t xor_of(const Bytes& bytes) {
   using Words = uint64_t __attribute__((vector_size(16)));
   constexpr int64_t runs = 4;
   constexpr int64_t line_bytes = 64;
   constexpr int64_t ahead = kibibyte;
   const int64_t run_bytes = bytes.size() / (runs * line_bytes) * line_bytes;
-  Words mixed{};
+  Words sum{};
   for (int64_t at = 0; at < run_bytes; at += line_bytes) {
     for (int64_t run = 0; run < runs; ++run) {
       const std::byte* start = bytes.data() + run * run_bytes;
       __builtin_prefetch(start + std::min(at + ahead, run_bytes));
       std::array<Words, line_bytes / sizeof(Words)> line{};
       std::memcpy(line.data(), start + at, line_bytes);
-      mixed ^= (line[0] ^ line[1]) ^ (line[2] ^ line[3]);
+      sum ^= (line[0] ^ line[1]) ^ (line[2] ^ line[3]);
     }
   }
   for (int64_t at = runs * run_bytes; at < bytes.size(); ++at) {
-    mixed[0] ^= static_cast<uint64_t>(bytes.data()[at]);
+    sum[0] ^= static_cast<uint64_t>(bytes.data()[at]);
   }
-  return mixed[0] ^ mixed[1];
+  return sum[0] ^ sum[1];
 }
 
 // Bytes that no socket has copied count only once they are read.
@@ -40,8 +40,7 @@ void read_every_byte(const data::Batch& batch) {
     for (const data::Tensor& tensor : block.tensors) {
       asm volatile(""
                    :
-                   : "r"(row_shuffle(tensor.values) ^ row_shuffle(tensor.indices) ^
-                         row_shuffle(tensor.offsets)));
+                   : "r"(xor_of(tensor.values) ^ xor_of(tensor.indices) ^ xor_of(tensor.offsets)));
     }
   }
 }
@@ -110,7 +109,7 @@ class Profiler {
     return left > 0 || (warming_ ? overtime < 1 : batches_ < least_batches_ && overtime < 7);
   }
 
-  // Every slot has been used, and not only just.
+  // Every slot has been used, and the first 50 ms are over.
   [[nodiscard]] bool is_warm() const {
     return now() - start_ > 0.05 && batches_ > feed_.stats().prefetch;
   }

@@ -8,7 +8,7 @@
 
 namespace glmfeed::trainer {
 
-// It ends at whichever limit comes first, and after one pass if there is none.
+// A profile ends at whichever limit comes first, and after one pass if there is none.
 struct ProfileOptions {
   std::optional<int64_t> passes;
   std::optional<Seconds> seconds;
@@ -22,7 +22,7 @@ struct ProfileResult {
   Throughput throughput;  // Indexing is not part of it.
   Seconds step_time = 0;
   double starved = 0;              // The share of the time in which the trainer had no batch.
-  std::array<Seconds, 4> waits{};  // For a batch, at each of `wait_quantiles`.
+  std::array<Seconds, 4> waits{};  // The wait for a batch, at each of `wait_quantiles`.
 };
 
 constexpr std::array<std::pair<std::string_view, double>, 4> wait_quantiles{

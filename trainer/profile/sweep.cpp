@@ -33,7 +33,7 @@ std::vector<data::Dataset> with_each_size(const data::Dataset& dataset, SweepGri
   return datasets;
 }
 
-// From one for each worker, and one for the trainer to hold, for as long as memory allows.
+// The smallest has a slot for each worker and one for the trainer to hold. Memory caps them all.
 std::vector<int64_t> default_prefetches(const Feed& feed) {
   const data::Catalog& catalog = *feed.catalog();
   const int64_t workers = std::max<int64_t>(1, feed.stats().workers);

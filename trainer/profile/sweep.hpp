@@ -15,8 +15,8 @@ struct SweepGrid {
 
 struct SweepPoint {
   int64_t producers = 0;
-  int64_t batch_rows = 0;   // Of the first batch,
-  int64_t batch_bytes = 0;  // and of the largest.
+  int64_t batch_rows = 0;   // The rows of the first batch.
+  int64_t batch_bytes = 0;  // The size of the largest batch.
   int64_t prefetch = 0;
   ProfileResult result;
 
@@ -31,7 +31,7 @@ struct SweepResult {
 // 1, 2, 4 and so on, and then `most` itself.
 std::vector<int64_t> doublings(int64_t most);
 
-// Of the points within a twentieth of the best rate: the fewest producers, then the least memory.
+// Among the points within 5% of the best rate, picks the fewest producers, then the least memory.
 size_t recommend(const std::vector<SweepPoint>& points);
 
 // Empty axes get defaults. The feed must be open, with as many producers as the grid asks for.

@@ -1,14 +1,14 @@
-// The queries of several solvers as the columns of one, so that they share a pass.
+// Joins the queries of several solvers into one, column by column, so that they share a pass.
 #pragma once
 
 #include "trainer/query/query.hpp"
 
 namespace glmfeed::trainer {
 
-// The parts are about the same rows, family, link and centre.
+// The parts must have the same kind of rows, family, link and centre.
 class JointQuery {
  public:
-  // With folds, the parts may choose among them.
+  // If there are folds, each part may choose those that it is summed over.
   explicit JointQuery(std::shared_ptr<const Folds> folds = {}) : folds_(std::move(folds)) {}
 
   void add(Query part, FoldChoice rows = {});

@@ -18,7 +18,7 @@ bool is_one_step_exact(const Problem& problem, const Passes& passes) {
   return likelihood.link == Link::logit && !passes.catalog().manifest().has_offsets();
 }
 
-// To six digits, so that it reads well and rounding in the sums seldom shows.
+// Six digits read well, and seldom show the rounding in the sums.
 double rounded(double alpha) { return std::stod(fmt::format("{:.5e}", alpha)); }
 
 }  // namespace
@@ -81,7 +81,8 @@ void AlphaPath::measure(const Problem& problem, int64_t output, ColumnSums sums,
 }
 
 // A ridge is measured against the curvatures, and a lasso against the gradients, which grow with
-// their roots. The end follows a feature on a small scale, lest those on a large one hide it.
+// their square roots. The path's end follows a feature on a small scale, which those on a large
+// scale would otherwise hide.
 double AlphaPath::at(double place, double l1_ratio) const {
   const double median = curvatures_[curvatures_.size() / 2];
   const double small = is_tall_ ? std::min(median, 100 * curvatures_[0]) : median;

@@ -1,4 +1,4 @@
-// The alphas that are worth trying, from the fit of the intercepts alone.
+// The regularization path: the range of alphas worth trying, from the intercept-only fit.
 #pragma once
 
 #include "trainer/execute/passes.hpp"
@@ -18,9 +18,9 @@ class AlphaPath {
   void measure(const Problem& problem, int64_t output, ColumnSums sums, double weight, double step);
 
   bool is_tall_;        // There are rows enough to fit every coefficient without a penalty.
-  double zeroing_ = 0;  // For a pure lasso.
+  double zeroing_ = 0;  // The smallest alpha at which a pure lasso zeroes every coefficient.
   double total_curvature_ = 0;
-  std::vector<double> curvatures_;  // Of the features that vary.
+  std::vector<double> curvatures_;  // One for each feature that varies, sorted.
 };
 
 }  // namespace glmfeed::trainer

@@ -9,12 +9,12 @@ bool shares_hessian(const Problem& problem, const Plan& plan) {
 }
 
 Plan plan_for_search(const Problem& problem, Method method) {
-  const Plan plan = make_plan(problem, method);
+  const Plan plan = plan_for(problem, method);
   if (method != Method::automatic || !shares_hessian(problem, plan)) return plan;
   return {Method::newton, SumsWanted::hessian, 0, plan.max_pairs};
 }
 
-// A fit's own vectors and matrices, their copies in a query, and each thread's sums.
+// A fit's memory: its own vectors and matrices, their copies in a query, and each thread's sums.
 int64_t bytes_of(const Problem& problem, const Plan& plan, int64_t threads) {
   const auto size = static_cast<double>(problem.size());
   const auto outputs = static_cast<double>(problem.outputs.size());
@@ -29,8 +29,8 @@ int64_t bytes_of(const Problem& problem, const Plan& plan, int64_t threads) {
                               (outputs * vectors + copies * hessians * size * size));
 }
 
-// These keep a state for one solver in the back end or on the producers.
-bool walks_alone(const FitOptions& options) {
+// These methods keep one solver's state in the back end or on the producers.
+bool runs_alone(const FitOptions& options) {
   return options.method == Method::hogwild || options.stochastic.sparsity ||
          options.stochastic.staleness > 0;
 }
@@ -59,17 +59,8 @@ bool FitMaker::wants_lead(const FitOptions& options) {
   return plan.sample_rows == 0 && !shares_hessian(own, plan);
 }
 
-std::unique_ptr<Solver> FitMaker::make_descent(const Problem& problem, const Plan& plan,
-                                               const FoldFit& fit) const {
-  const SolverSettings settings{plan, fit.options().tolerance,
-                                1 + common_.threads / (fold_statistics_.folds()->count + 1), true};
-  return fit.options().estimates_theta
-             ? make_theta_solver(problem, settings, fold_statistics_.histogram(fit.rows()))
-             : make_descent_solver(problem, settings, fit.starts());
-}
-
 // All fits share one sample, of which each sees its own folds.
-void FitMaker::lend_probe(StochasticSettings& settings, const Problem& problem, FoldChoice rows) {
+void FitMaker::share_probe(StochasticSettings& settings, const Problem& problem, FoldChoice rows) {
   const Folds& folds = *fold_statistics_.folds();
   const auto [place, is_new] = probes_.try_emplace(
       problem.spec.alpha > 0, Probe{settings, std::vector<Batches>(folds.count)});
@@ -92,55 +83,46 @@ void FitMaker::lend_probe(StochasticSettings& settings, const Problem& problem, 
   settings.shares = probe.settings.shares;
 }
 
-// Null if it does not suit the cohort.
-std::unique_ptr<Solver> FitMaker::make_stochastic(const Problem& problem, const FoldFit& fit) {
-  StochasticSettings settings = stochastic_settings(problem, fit.options(), feed_);
-  if (minibatches_ && (settings.minibatch != cohort_minibatch_ || walks_alone(fit.options()))) {
-    return nullptr;
+// Completes the setup of a stochastic fit. Returns false if the fit does not suit the cohort.
+bool FitMaker::join_cohort(SolverSetup& setup, const Problem& problem, const FitOptions& options) {
+  StochasticSettings& settings = setup.stochastic = stochastic_settings(problem, options, feed_);
+  if (builder_.passes().minibatches() != nullptr &&
+      (settings.minibatch != cohort_minibatch_ || runs_alone(options))) {
+    return false;
   }
-  lend_probe(settings, problem, fit.rows());
+  cohort_minibatch_ = settings.minibatch;
+  is_cohort_shared_ = !runs_alone(options);
+  share_probe(settings, problem, setup.rows);
   settings.scores_pass = [] { return false; };
-  if (!minibatches_) {
-    const auto prepare = [this,
-                          rows = fit.rows()](const std::shared_ptr<const data::Batch>& batch) {
-      const Folds& folds = *fold_statistics_.folds();
-      if (!are_minibatches_sifted()) return with_folds(batch, folds, fold_statistics_.catalog());
-      return rows_in(*batch, fold_runs(*batch, folds, fold_statistics_.catalog()), rows, 0);
-    };
-    minibatches_ = std::make_unique<Minibatches>(feed_, builder_.passes(), settings, prepare);
-    cohort_minibatch_ = settings.minibatch;
-    is_cohort_open_ = !walks_alone(fit.options());
-  }
-  settings.queries_in_pass = minibatches_->in_pass();
-  settings.options.staleness = minibatches_->staleness();
-  return make_stochastic_solver(problem, std::move(settings));
+  setup.prepare = [this, rows = setup.rows](const std::shared_ptr<const data::Batch>& batch) {
+    const Folds& folds = *fold_statistics_.folds();
+    if (!filters_minibatches()) return with_folds(batch, folds, fold_statistics_.catalog());
+    return rows_in(*batch, fold_runs(*batch, folds, fold_statistics_.catalog()), rows, 0);
+  };
+  return true;
 }
 
 FitMaker::Start FitMaker::try_start(FoldFit& fit, std::optional<int64_t> spare_bytes) {
   const FitOptions& options = fit.options();
   Problem own = problem(options.spec, fit.rows());
-  const bool has_steps = is_stochastic(options.method);
   try {
-    const Plan plan = has_steps ? Plan{options.method, SumsWanted::diagonal}
-                                : plan_for_search(own, options.method);
-    const int64_t bytes = bytes_of(own, plan, common_.threads);
-    if (bytes > spare_bytes.value_or(bytes)) return Start::lacks_memory;
-    std::unique_ptr<Solver> solver =
-        has_steps ? make_stochastic(own, fit) : make_descent(own, plan, fit);
-    if (!solver) return Start::needs_other_cohort;
-    sample_rows_ = std::max(sample_rows_, plan.sample_rows);
-    fit.start(std::move(own), std::move(solver), bytes,
-              fold_statistics_.catalog().manifest().target_names);
+    SolverSetup setup{.plan = plan_for_search(own, options.method),
+                      .threads = 1 + common_.threads / (fold_statistics_.folds()->count + 1),
+                      .polishes = true,
+                      .rows = fit.rows()};
+    setup.bytes = bytes_of(own, setup.plan, common_.threads);
+    if (setup.bytes > spare_bytes.value_or(setup.bytes)) return Start::lacks_memory;
+    if (is_stochastic(options.method) && !join_cohort(setup, own, options))
+      return Start::needs_other_cohort;
+    if (options.estimates_theta) setup.targets = fold_statistics_.histogram(fit.rows());
+    setup.starts = fit.starts();
+    auto run = std::make_unique<SolverRun>(own, options, std::move(setup), builder_.passes());
+    fit.start(std::move(own), std::move(run), fold_statistics_.catalog().manifest().target_names);
   } catch (const Error& error) {
     if (error.fault() != Fault::input) throw;
     fit.fail(error.what());
   }
   return Start::made;
-}
-
-Sums FitMaker::evaluate_minibatch(const Query& query) {
-  is_cohort_open_ = false;
-  return minibatches_->evaluate(query);
 }
 
 }  // namespace glmfeed::trainer

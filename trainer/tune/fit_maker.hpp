@@ -1,14 +1,13 @@
-// Gives a search's fits their problems and solvers.
+// Starts a search's fits: gives each its problem, its plan and its share of the probe.
 #pragma once
 
-#include "trainer/execute/minibatches.hpp"
 #include "trainer/fit/held_rows.hpp"
 #include "trainer/tune/fold_fit.hpp"
 #include "trainer/tune/fold_statistics.hpp"
 
 namespace glmfeed::trainer {
 
-// Stochastic fits run in cohorts: those that start together walk through the same minibatches.
+// Stochastic fits run in cohorts: those that start together step through the same minibatches.
 class FitMaker {
  public:
   // `common` has what all fits share. All arguments must outlive it.
@@ -16,24 +15,24 @@ class FitMaker {
            const FitOptions& common)
       : feed_(feed), builder_(builder), fold_statistics_(fold_statistics), common_(common) {}
 
-  // It leaves out the units that never fire in those rows.
+  // Leaves out the units that never fire in these rows.
   Problem problem(const ModelSpec& spec, FoldChoice rows);
-  // Whether a start from a neighbour on the path saves such a fit any work.
+  // Whether a warm start from a neighbouring alpha would save such a fit any work.
   bool wants_lead(const FitOptions& options);
 
   // Call it while no fit runs.
-  void begin_cohort() { minibatches_.reset(); }
-  // Whether any fit may start now.
-  [[nodiscard]] bool takes_more() const { return !minibatches_ || is_cohort_open_; }
+  void begin_cohort() { builder_.passes().close_minibatches(); }
+  // Whether any fit may start now. None joins a cohort that has taken its first step.
+  [[nodiscard]] bool takes_more() const {
+    const Minibatches* minibatches = builder_.passes().minibatches();
+    return minibatches == nullptr || (is_cohort_shared_ && !minibatches->has_begun());
+  }
   enum class Start { made, lacks_memory, needs_other_cohort };
   // With no `spare_bytes`, memory is no reason to wait. A fit that cannot be made fails.
   Start try_start(FoldFit& fit, std::optional<int64_t> spare_bytes);
 
-  [[nodiscard]] int64_t sample_rows() const { return sample_rows_; }
-  // Whether the rows of a minibatch are already those that its one fit wants.
-  [[nodiscard]] bool are_minibatches_sifted() const { return common_.method == Method::hogwild; }
-  Sums evaluate_minibatch(const Query& query);
-  [[nodiscard]] bool is_within_pass() const { return minibatches_->is_within_pass(); }
+  // Hogwild cannot choose among folds, so its minibatches hold only the rows of its one fit.
+  [[nodiscard]] bool filters_minibatches() const { return common_.method == Method::hogwild; }
 
  private:
   struct Probe {
@@ -41,20 +40,16 @@ class FitMaker {
     std::vector<Batches> by_fold;
   };
 
-  void lend_probe(StochasticSettings& settings, const Problem& problem, FoldChoice rows);
-  [[nodiscard]] std::unique_ptr<Solver> make_descent(const Problem& problem, const Plan& plan,
-                                                     const FoldFit& fit) const;
-  std::unique_ptr<Solver> make_stochastic(const Problem& problem, const FoldFit& fit);
+  void share_probe(StochasticSettings& settings, const Problem& problem, FoldChoice rows);
+  bool join_cohort(SolverSetup& setup, const Problem& problem, const FitOptions& options);
 
   Feed& feed_;
   ProblemBuilder& builder_;
   const FoldStatistics& fold_statistics_;
   const FitOptions& common_;
   std::map<double, Problem> problems_;  // By power or theta.
-  std::unique_ptr<Minibatches> minibatches_;
-  int64_t sample_rows_ = 0;
   int64_t cohort_minibatch_ = 0;
-  bool is_cohort_open_ = false;
+  bool is_cohort_shared_ = false;
   std::map<bool, Probe> probes_;  // By whether there is a penalty.
 };
 

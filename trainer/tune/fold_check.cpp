@@ -30,7 +30,7 @@ class Outcomes {
     }
   }
 
-  // What is wrong, if some outcome is in fewer than so many folds.
+  // A message, if some outcome is in fewer than `least` folds.
   [[nodiscard]] std::optional<std::string> lack(size_t least) const {
     for (int64_t target = 0; target < std::ssize(seen_); ++target) {
       for (size_t kind = 0; kind < seen_[target].size(); ++kind) {

@@ -9,58 +9,51 @@ std::vector<std::vector<double>> FoldFit::starts() const {
 }
 
 std::vector<std::vector<double>> FoldFit::coefficients() const {
-  return solver_ ? solver_->coefficients() : coefficients_;
+  return run_ ? run_->solver().coefficients() : coefficients_;
 }
 
-void FoldFit::start(Problem problem, std::unique_ptr<Solver> solver, int64_t bytes,
+void FoldFit::start(Problem problem, std::unique_ptr<SolverRun> run,
                     std::span<const std::string> names) {
   problem_ = std::move(problem);
-  solver_ = std::move(solver);
-  bytes_ = bytes;
+  run_ = std::move(run);
   names_ = names;
   lead_.reset();
-  go_on();
+  end_if_stopped();
 }
 
 void FoldFit::fail(std::string reason) {
   failure_ =
       rows_.is_all() ? std::move(reason) : fmt::format("fold {}: {}", rows_.fold + 1, reason);
   has_ended_ = true;
-  solver_.reset();
+  run_.reset();
 }
 
-void FoldFit::tell(const Sums& sums) {
+void FoldFit::update() {
   try {
-    solver_->tell(sums);
-    if (query_.rows == Rows::all || query_.ends_pass) {
-      ++passes_;
-      objective_ = solver_->status().objective;
-    }
-    go_on();
+    run_->rethrow_failure();
+    if (std::exchange(passes_, run_->passes()) != run_->passes())
+      objective_ = run_->solver().status().objective;
+    end_if_stopped();
   } catch (const Error& error) {
     fail(error.what());
   }
 }
 
-void FoldFit::go_on() {
-  std::optional<Query> next = solver_->ask();
-  if (next && (next->rows != Rows::all || passes_ < options_.max_passes)) {
-    query_ = std::move(*next);
-    return;
-  }
-  Solution solution = solver_->solution();
+void FoldFit::end_if_stopped() {
+  if (run_->wanted_rows()) return;
+  Solution solution = run_->solver().solution();
   if (role_ == Role::trial && !solution.is_done()) {
     std::string output;
     if (problem_.outputs.size() > 1 || problem_.history) {
       output = output_prefix(names_, problem_.outputs[solution.stopped_output].target,
                              problem_.history != nullptr);
     }
-    return fail(explain_stop(output, solution, options_, solver_->status().relative_gap));
+    return fail(explain_stop(output, solution, options_, run_->solver().status().relative_gap));
   }
   problem_.spec.likelihood = solution.likelihood;
   coefficients_ = std::move(solution.coefficients);
   has_ended_ = true;
-  solver_.reset();
+  run_.reset();
 }
 
 }  // namespace glmfeed::trainer

@@ -17,7 +17,7 @@ struct PlainRows {
         weights(view.row_weights()),
         offsets(view.row_offsets()) {}
 
-  // Less a constant, which changes no rank.
+  // The linear predictor up to a constant, which changes no rank.
   [[nodiscard]] double predictor(int64_t row, const std::vector<double>& centre,
                                  const std::vector<double>& with_intercept) const {
     const double* coefficients = with_intercept.data() + 1;
@@ -67,7 +67,7 @@ Query FoldScorer::ask(const ScoredFit& scored_fit) const {
   return query;
 }
 
-// Of all outputs together.
+// Summed over all outputs.
 double FoldScorer::saturated_log_likelihood(const ScoredFit& scored_fit) const {
   double sum = 0;
   for (const Histogram::Bin& bin :

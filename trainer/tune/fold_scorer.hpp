@@ -5,13 +5,13 @@
 
 namespace glmfeed::trainer {
 
-// A fit as it was at some time.
+// A snapshot of a fit's coefficients, and its scores on the fold that it left out.
 struct ScoredFit {
   const Problem* problem = nullptr;
   std::vector<std::vector<double>> coefficients;
   int32_t fold = 0;
-  std::vector<double> scores;  // By target, once judged. NaN where there is none.
-  Sums held_out;               // The answer to the judge's query, over its fold.
+  std::vector<double> scores;  // By target, once scored. NaN where there is none.
+  Sums held_out;               // The answer to the scorer's query, over its fold.
   Sums training;               // The same over the other folds, for a dispersion.
 };
 
@@ -22,7 +22,7 @@ class FoldScorer {
              int64_t threads)
       : builder_(builder), fold_statistics_(fold_statistics), search_(search), threads_(threads) {}
 
-  // An AUC is no sum. It takes `rank`, and any other metric takes `ask` and `score`.
+  // An AUC is not a sum over rows, so `rank` computes it. Other metrics use `ask`, then `score`.
   [[nodiscard]] bool ranks() const { return search_.metric == Metric::auc; }
   [[nodiscard]] Query ask(const ScoredFit& scored_fit) const;
   [[nodiscard]] bool needs_dispersion(const ScoredFit& scored_fit) const {

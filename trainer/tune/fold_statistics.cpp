@@ -9,7 +9,7 @@ namespace {
 constexpr size_t max_listed_groups = 20'000;
 
 // The largest group first, each to the fold that has the fewest rows, as scikit-learn's GroupKFold.
-void deal_groups(const std::map<double, int64_t>& sizes, Folds& folds) {
+void assign_groups(const std::map<double, int64_t>& sizes, Folds& folds) {
   std::vector<std::pair<int64_t, size_t>> by_size;
   for (const auto& [group, rows] : sizes) {
     by_size.emplace_back(rows, folds.groups.size());
@@ -44,12 +44,12 @@ void fold_groups(Passes& passes, const TuneOptions& options, const std::string& 
                       groups == 1 ? "is 1" : fmt::format("are {}", groups));
   }
   folds.count = static_cast<int32_t>(std::min<int64_t>(folds.count, groups));
-  if (sizes.size() <= max_listed_groups) deal_groups(sizes, folds);
+  if (sizes.size() <= max_listed_groups) assign_groups(sizes, folds);
 }
 
 // Powers between 1 and 2 give a target of 0 a probability, which the Gaussian's density cannot be
-// weighed against. If some target is negative, they are no rivals.
-void check_gaussian_rivals(Passes& passes, const TuneOptions& options) {
+// weighed against. If some target is negative, such powers fail anyway and nothing is compared.
+void check_gaussian_is_comparable(Passes& passes, const TuneOptions& options) {
   const auto has_mass_at_zero = [](const Candidate& candidate) {
     const double power = candidate.fit.spec.likelihood.power();
     return candidate.is_valid() && power > 1 && power < 2;
@@ -88,7 +88,7 @@ FoldStatistics::FoldStatistics(Feed& feed, ProblemBuilder& builder, const TuneOp
   check_folds(feed, builder, folds, fit.spec, search.metric);
   folds_ = std::make_shared<Folds>(std::move(folds));
   if (search.metric == Metric::log_loss && !fit.spec.likelihood.is_discrete()) {
-    if (powers.contains(0)) check_gaussian_rivals(builder.passes(), options);
+    if (powers.contains(0)) check_gaussian_is_comparable(builder.passes(), options);
     for (const double power : powers) {
       likelihoods_.try_emplace(power, power, folds_->count, count_targets(catalog_.manifest()));
     }

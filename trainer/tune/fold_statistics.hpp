@@ -1,4 +1,4 @@
-// The folds of one data set, and what each holds of the targets.
+// The folds of one data set, and statistics of the targets in each.
 #pragma once
 
 #include <set>
@@ -29,7 +29,7 @@ class FoldStatistics {
   }
   // For the log-loss of counts, and for an estimate of theta.
   [[nodiscard]] Histogram histogram(FoldChoice rows) const;
-  // For a recording.
+  // Whether a recording's unit has a spike in these rows.
   [[nodiscard]] bool fires(int64_t target, FoldChoice rows) const;
 
  private:

@@ -43,7 +43,7 @@ void RunningTrial::submit() {
   }
 }
 
-void RunningTrial::advance(const FoldScorer& scorer, bool looks, bool keeps_output_scores) {
+void RunningTrial::advance(const FoldScorer& scorer, bool scores_early, bool keeps_output_scores) {
   if (!fits_.back()->failure().empty()) return end(TrialStatus::failed, fits_.back()->failure());
   for (const std::shared_ptr<FoldFit>& fit : fits_) {
     if (!fit->failure().empty()) return end(TrialStatus::failed, fit->failure());
@@ -52,13 +52,13 @@ void RunningTrial::advance(const FoldScorer& scorer, bool looks, bool keeps_outp
     take_scores(scorer, keeps_output_scores);
   if (is_final_) return;
   const auto is_due = [&](const std::shared_ptr<FoldFit>& fit) {
-    return fit->has_ended() || fit->passes() >= next_look_;
+    return fit->has_ended() || fit->passes() >= next_scoring_;
   };
   is_final_ = std::ranges::all_of(fits_, &FoldFit::has_ended);
-  if (!is_final_ && !(looks && std::all_of(fits_.begin(), fits_.end() - 1, is_due))) return;
+  if (!is_final_ && !(scores_early && std::all_of(fits_.begin(), fits_.end() - 1, is_due))) return;
   if (!is_final_ && std::all_of(fits_.begin(), fits_.end() - 1, std::mem_fn(&FoldFit::has_ended)))
     return;
-  next_look_ *= 2;
+  next_scoring_ *= 2;
   submit();
 }
 

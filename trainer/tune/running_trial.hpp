@@ -13,16 +13,16 @@ class RunningTrial {
                std::vector<std::shared_ptr<FoldFit>> leads)
       : trial_(std::move(trial)), fits_(std::move(fits)), leads_(std::move(leads)) {}
 
-  // The leads first, which other entries may share.
+  // Includes the leads, which come first and which other trials may share.
   [[nodiscard]] std::vector<FoldFit*> fits() const;
-  // Those that wait for the judge.
+  // The snapshots that are waiting for their scores.
   [[nodiscard]] std::span<ScoredFit> scored_fits() { return scored_fits_; }
 
   void note_pass();
-  // Takes in what its fits and the judge have done. With `looks`, it also has weights scored on the
-  // way, after 2, 4, 8 and so on passes.
-  void advance(const FoldScorer& scorer, bool looks, bool keeps_output_scores);
-  // Ends it if even twice its last change, and two standard errors, would not bring it level.
+  // Takes in its fits' results and scores. With `scores_early`, it also has the coefficients scored
+  // after 2, 4, 8 and so on passes, for pruning.
+  void advance(const FoldScorer& scorer, bool scores_early, bool keeps_output_scores);
+  // Ends the trial if twice its last gain plus two standard errors would not reach the rival.
   void prune_against(const Trial& rival, Metric metric);
 
   [[nodiscard]] bool has_ended() const { return has_ended_; }
@@ -39,10 +39,10 @@ class RunningTrial {
   std::vector<std::shared_ptr<FoldFit>> leads_;
   Seconds began_ = now();
   std::vector<ScoredFit> scored_fits_;
-  bool is_final_ = false;  // Of the submissions.
+  bool is_final_ = false;  // The last snapshots have been submitted for scoring.
   int64_t passes_noted_ = 0;
-  int64_t next_look_ = 2;
-  double change_ = NAN;  // Of the score, between the last two looks.
+  int64_t next_scoring_ = 2;
+  double change_ = NAN;  // The difference between its last two scores.
   bool has_ended_ = false;
 };
 

@@ -5,7 +5,7 @@
 
 #include "base/machine.hpp"
 #include "base/parallel.hpp"
-#include "trainer/query/joint_query.hpp"
+#include "trainer/fit/solver_driver.hpp"
 #include "trainer/tune/running_trial.hpp"
 
 namespace glmfeed::trainer {
@@ -13,27 +13,24 @@ namespace {
 
 constexpr double lead_tolerance = 1e-3;
 constexpr int64_t max_lead_passes = 6;
-// Each lease of a pass is some fits on one batch. With this many, every producer finds work.
-constexpr int64_t least_leases = 32;
-constexpr int64_t most_bytes_in_lease = 256 * mebibyte;  // Of the fits, of which sums are a part.
-
-struct Ask {
-  Query query;
-  FoldChoice rows;
-  std::function<void(const Sums&)> tell;
-};
 
 class TrialScheduler {
  public:
   TrialScheduler(std::vector<TrialSpec> trial_specs, const SearchContext& context)
-      : context_(context), trial_specs_(std::move(trial_specs)) {}
+      : context_(context),
+        trial_specs_(std::move(trial_specs)),
+        driver_(context.passes, {.folds = context.folds,
+                                 .threads = context.threads,
+                                 .divides_queries = true,
+                                 .scoring_is_pass = true,
+                                 .minibatches_are_filtered = context.maker.filters_minibatches()}) {
+  }
 
   void run() {
     while (!context_.search.has_reached(context_.options.target_score)) {
       start_fits();
-      if (entries_.empty()) return;
-      // Those that want the sample go first, so that all can share the next pass.
-      if (!answer(Rows::sample) && !rank() && !answer(Rows::all)) run_minibatches();
+      if (trials_.empty()) return;
+      if (count_wanting(Rows::sample) > 0 || !score_aucs()) advance();
       settle();
     }
   }
@@ -50,7 +47,7 @@ class TrialScheduler {
       fits.push_back(std::make_shared<FoldFit>(trial_spec.fit, rows, FoldFit::Role::trial,
                                                has_lead ? leads.back() : nullptr));
     }
-    entries_.emplace_back(trial_spec.trial, std::move(fits), std::move(leads));
+    trials_.emplace_back(trial_spec.trial, std::move(fits), std::move(leads));
   }
 
   std::shared_ptr<FoldFit> lead_for(FitOptions options, TrialSpec::Lead lead, FoldChoice rows) {
@@ -67,8 +64,8 @@ class TrialScheduler {
   [[nodiscard]] std::vector<FoldFit*> running() const {
     std::vector<FoldFit*> fits;
     std::unordered_set<const FoldFit*> seen;
-    for (const RunningTrial& entry : entries_) {
-      for (FoldFit* fit : entry.fits()) {
+    for (const RunningTrial& trial : trials_) {
+      for (FoldFit* fit : trial.fits()) {
         if (fit->is_running() && seen.insert(fit).second) fits.push_back(fit);
       }
     }
@@ -79,15 +76,15 @@ class TrialScheduler {
     int64_t used = 0;
     for (const FoldFit* fit : running()) used += fit->bytes();
     if (used == 0) context_.maker.begin_cohort();
-    for (auto entry = entries_.begin(); context_.maker.takes_more() && used < budget_; ++entry) {
-      if (entry == entries_.end()) {
+    for (auto trial = trials_.begin(); context_.maker.takes_more() && used < budget_; ++trial) {
+      if (trial == trials_.end()) {
         if (opened_ == trial_specs_.size() ||
-            std::ssize(entries_) >= context_.options.trials_at_once)
+            std::ssize(trials_) >= context_.options.trials_at_once)
           return;
         open(trial_specs_[opened_++]);
-        entry = std::prev(entries_.end());
+        trial = std::prev(trials_.end());
       }
-      for (FoldFit* fit : entry->fits()) {
+      for (FoldFit* fit : trial->fits()) {
         if (!fit->is_ready() || !context_.maker.takes_more()) continue;
         const auto spare = used == 0 ? std::nullopt : std::optional(budget_ - used);
         if (context_.maker.try_start(*fit, spare) == FitMaker::Start::lacks_memory) return;
@@ -96,149 +93,111 @@ class TrialScheduler {
     }
   }
 
-  std::vector<Ask> gather(Rows rows) {
-    std::vector<Ask> asks;
-    for (FoldFit* fit : running()) {
-      const Rows wanted = fit->wanted_rows();
-      if ((wanted == Rows::scoring ? Rows::all : wanted) != rows) continue;
-      asks.push_back(
-          {fit->take_query(), fit->rows(), [fit](const Sums& sums) { fit->tell(sums); }});
-      asks.back().query.rows = rows;
-    }
-    if (rows != Rows::all || context_.scorer.ranks()) return asks;
-    for (ScoredFit* scored_fit : scored_fits()) {
-      asks.push_back({context_.scorer.ask(*scored_fit), FoldChoice::only(scored_fit->fold),
-                      [scored_fit](const Sums& sums) { scored_fit->held_out = sums; }});
-      if (!context_.scorer.needs_dispersion(*scored_fit)) continue;
-      asks.push_back({context_.scorer.ask(*scored_fit), FoldChoice::without(scored_fit->fold),
-                      [scored_fit](const Sums& sums) { scored_fit->training = sums; }});
-    }
-    return asks;
+  [[nodiscard]] size_t count_wanting(Rows rows) const {
+    return std::ranges::count(running(), rows,
+                              [](const FoldFit* fit) { return fit->run()->wanted_rows(); });
   }
 
   std::vector<ScoredFit*> scored_fits() {
     std::vector<ScoredFit*> all;
-    for (RunningTrial& entry : entries_) {
-      for (ScoredFit& scored_fit : entry.scored_fits()) all.push_back(&scored_fit);
+    for (RunningTrial& trial : trials_) {
+      for (ScoredFit& scored_fit : trial.scored_fits()) all.push_back(&scored_fit);
     }
     return all;
   }
 
-  [[nodiscard]] int64_t count_queries(Rows rows) const {
-    if (context_.feed.placement() == Placement::trainer || rows == Rows::minibatch) return 1;
-    int64_t bytes = 0;
-    for (const FoldFit* fit : running()) bytes += fit->bytes();
-    return std::max(1 + bytes / most_bytes_in_lease,
-                    rows == Rows::all ? least_leases / context_.feed.catalog()->batches() : 1);
+  // The queries that score fits on their held-out rows, in the next pass.
+  [[nodiscard]] std::vector<SumRequest> scoring_requests(
+      const std::vector<ScoredFit*>& waiting) const {
+    std::vector<SumRequest> requests;
+    for (ScoredFit* fit : waiting) {
+      requests.push_back({context_.scorer.ask(*fit), FoldChoice::only(fit->fold),
+                          [fit](const Sums& sums) { fit->held_out = sums; }});
+      if (!context_.scorer.needs_dispersion(*fit)) continue;
+      requests.push_back({context_.scorer.ask(*fit), FoldChoice::without(fit->fold),
+                          [fit](const Sums& sums) { fit->training = sums; }});
+    }
+    return requests;
   }
 
-  std::vector<Sums> evaluate(const std::vector<Query>& queries) {
-    const Rows rows = queries[0].rows;
-    if (rows == Rows::sample)
-      return context_.passes.evaluate_sample(queries, context_.maker.sample_rows());
-    if (rows == Rows::minibatch) return {context_.maker.evaluate_minibatch(queries[0])};
-    std::vector<Sums> sums = context_.passes.evaluate_all(queries);
-    for (const Sums& part : sums) {
-      const auto empty = std::ranges::find(part.folds, 0, &data::FoldSize::rows);
-      if (empty == part.folds.end()) continue;
-      throw input_error(
-          "fold {} has no row that is complete and has weight; try other [[folds]] or [[fold_by]]",
-          empty - part.folds.begin() + 1);
+  std::optional<Rows> step() {
+    const std::vector<FoldFit*> fits = running();
+    std::vector<SolverRun*> runs(fits.size());
+    std::ranges::transform(fits, runs.begin(), &FoldFit::run);
+    std::vector<ScoredFit*> waiting;
+    if (!context_.scorer.ranks()) waiting = scored_fits();
+    const std::optional<Rows> rows = driver_.step(runs, scoring_requests(waiting));
+    for_each_index(fits.size(), rows == Rows::minibatch ? 1 : context_.threads,
+                   [&](size_t i) { fits[i]->update(); });
+    if (rows == Rows::all) {
+      for_each_index(waiting.size(), context_.threads,
+                     [&](size_t i) { context_.scorer.score(*waiting[i]); });
     }
-    return sums;
-  }
-
-  // Returns false if nobody asks about such rows.
-  bool answer(Rows rows) {
-    std::vector<Ask> asks = gather(rows);
-    if (asks.empty()) return false;
-    const bool is_sifted = rows == Rows::minibatch && context_.maker.are_minibatches_sifted();
-    const size_t count = std::min<size_t>(count_queries(rows), asks.size());
-    std::vector<JointQuery> joints(count, JointQuery(is_sifted ? nullptr : context_.folds));
-    for (size_t i = 0; i < asks.size(); ++i) {
-      joints[i * count / asks.size()].add(std::move(asks[i].query),
-                                          is_sifted ? FoldChoice{} : asks[i].rows);
-    }
-    std::vector<Query> queries;
-    queries.reserve(count);
-    for (JointQuery& joint : joints) queries.push_back(joint.take_query());
-    std::vector<Sums> whole = evaluate(queries);
-    std::vector<Sums> answers;
-    for (size_t i = 0; i < count; ++i) {
-      std::ranges::move(joints[i].split(std::move(whole[i])), std::back_inserter(answers));
-    }
-    for_each_index(asks.size(), rows == Rows::minibatch ? 1 : context_.threads,
-                   [&](size_t i) { asks[i].tell(answers[i]); });
-    if (rows == Rows::all && !context_.scorer.ranks()) {
-      const std::vector<ScoredFit*> answered = scored_fits();
-      for_each_index(answered.size(), context_.threads,
-                     [&](size_t i) { context_.scorer.score(*answered[i]); });
-    }
-    if (rows == Rows::all || (rows == Rows::minibatch && !context_.maker.is_within_pass()))
+    if (rows == Rows::all || (rows == Rows::minibatch && !context_.passes.is_within_pass()))
       note_pass();
-    return true;
+    return rows;
   }
 
-  // Until some fit wants something else.
-  void run_minibatches() {
-    const size_t walkers = running().size();
-    const auto walks = [](const FoldFit* fit) { return fit->wanted_rows() == Rows::minibatch; };
-    while (answer(Rows::minibatch) && context_.maker.is_within_pass()) {
-      if (std::cmp_not_equal(std::ranges::count_if(running(), walks), walkers)) return;
+  // Makes one sweep, or steps through minibatches until the pass ends or a fit wants other rows.
+  void advance() {
+    const size_t fits = running().size();
+    while (step() == Rows::minibatch && context_.passes.is_within_pass()) {
+      if (count_wanting(Rows::minibatch) != fits) return;
     }
   }
 
-  // It takes a sweep of its own, so it waits until that serves half of the entries.
-  bool rank() {
+  // AUCs take a sweep of their own, so they wait until it would serve half of the open trials.
+  bool score_aucs() {
     if (!context_.scorer.ranks()) return false;
     const std::vector<ScoredFit*> waiting = scored_fits();
     if (waiting.empty()) return false;
-    if (2 * waiting.size() < entries_.size() * context_.folds->count && !running().empty())
+    if (2 * waiting.size() < trials_.size() * context_.folds->count && !running().empty())
       return false;
     context_.scorer.rank(waiting);
     return true;
   }
 
   void note_pass() {
-    for (RunningTrial& entry : entries_) entry.note_pass();
-    context_.passes.record_as(fmt::format("{} of {} trials running, {} ended", entries_.size(),
+    for (RunningTrial& trial : trials_) trial.note_pass();
+    context_.passes.record_as(fmt::format("{} of {} trials running, {} ended", trials_.size(),
                                           context_.search.own_size(),
                                           context_.search.trials.size()));
   }
 
-  // A descent may pass through better scores than it ends with, so only its end is a yardstick.
+  // A descent may pass through better scores than it ends with, so only its final score can prune.
   void prune() {
     const Metric metric = context_.search.metric;
     const Trial* rival = context_.search.choose(Pick::best);
-    for (const RunningTrial& entry : entries_) {
-      const double loss = loss_sign(metric) * entry.trial().score();
-      const bool counts = entry.has_ended() || is_stochastic(trial_specs_[0].fit.method);
+    for (const RunningTrial& trial : trials_) {
+      const double loss = loss_sign(metric) * trial.trial().score();
+      const bool counts = trial.has_ended() || is_stochastic(trial_specs_[0].fit.method);
       if (counts && loss < (rival != nullptr ? loss_sign(metric) * rival->score() : HUGE_VAL)) {
-        rival = &entry.trial();
+        rival = &trial.trial();
       }
     }
-    for (RunningTrial& entry : entries_) {
-      if (rival != nullptr) entry.prune_against(*rival, metric);
+    for (RunningTrial& trial : trials_) {
+      if (rival != nullptr) trial.prune_against(*rival, metric);
     }
   }
 
   void settle() {
     const TuneOptions& options = context_.options;
-    for (RunningTrial& entry : entries_)
-      entry.advance(context_.scorer, options.prunes, options.is_per_output);
+    for (RunningTrial& trial : trials_)
+      trial.advance(context_.scorer, options.prunes, options.is_per_output);
     if (options.prunes) prune();
-    for (const RunningTrial& entry : entries_) {
-      if (entry.has_ended()) context_.search.add(entry.trial());
+    for (const RunningTrial& trial : trials_) {
+      if (trial.has_ended()) context_.search.add(trial.trial());
     }
     context_.search.passes = context_.passes.count();
-    if (std::erase_if(entries_, std::mem_fn(&RunningTrial::has_ended)) > 0) context_.save();
+    if (std::erase_if(trials_, std::mem_fn(&RunningTrial::has_ended)) > 0) context_.save();
   }
 
   const SearchContext& context_;
   std::vector<TrialSpec> trial_specs_;
+  SolverDriver driver_;
   size_t opened_ = 0;
   int64_t budget_ = usable_memory_bytes() / 4;
-  std::list<RunningTrial> entries_;
+  std::list<RunningTrial> trials_;
   std::map<std::pair<int64_t, int32_t>, std::weak_ptr<FoldFit>> leads_;  // By number and fold.
 };
 

@@ -1,4 +1,4 @@
-// Runs trials side by side: the queries of all their fits go into the same sweeps.
+// Decides which trials run side by side on the driver, and when they are scored and pruned.
 #pragma once
 
 #include "trainer/tune/fit_maker.hpp"
@@ -8,7 +8,7 @@ namespace glmfeed::trainer {
 
 struct TrialSpec {
   struct Lead {
-    int64_t number = 0;  // The same for all that share it.
+    int64_t number = 0;  // The same for all trials that share this lead.
     double alpha = 0;
   };
 
@@ -18,7 +18,6 @@ struct TrialSpec {
 };
 
 struct SearchContext {
-  Feed& feed;
   Passes& passes;
   FitMaker& maker;
   const FoldScorer& scorer;
@@ -29,7 +28,7 @@ struct SearchContext {
   int64_t threads;
 };
 
-// They start in this order, as memory allows. A fit never starts from one that saw its held-out
+// Trials start in this order, as memory allows. A fit never starts from one that saw its held-out
 // rows.
 void run_trials(std::vector<TrialSpec> trial_specs, const SearchContext& context);
 

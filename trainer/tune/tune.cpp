@@ -1,4 +1,4 @@
-// Cuts a search into groups of settings that see the same data alike, and holds a contest for each.
+// Cuts a search into groups of settings with the same rows and valid targets, and runs each group.
 #include "trainer/tune/tune.hpp"
 
 #include "trainer/tune/alpha_path.hpp"
@@ -7,10 +7,10 @@
 namespace glmfeed::trainer {
 namespace {
 
-// So many neighbours on a path start from one rough fit.
+// This many neighbouring alphas warm start from one rough fit, their lead.
 constexpr size_t trials_per_lead = 4;
 
-// The refit warns of the data, so only a shard, which has none, passes warnings on.
+// The refit warns about the data. Only a SearchShard, which has no refit, passes warnings on.
 class SearchObserver final : public RunObserver {
  public:
   SearchObserver(RunObserver& inner, SearchShard shard) : inner_(inner), shard_(shard) {}
@@ -179,9 +179,8 @@ class Searcher {
     std::vector<TrialSpec> trial_specs = with_leads(std::move(group));
     std::erase_if(trial_specs, [&](const TrialSpec& e) { return !is_wanted(search_, e.trial); });
     const FoldScorer scorer(builder, fold_statistics, search_, common.threads);
-    run_trials(std::move(trial_specs),
-               {feed_, builder.passes(), maker, scorer, fold_statistics.folds(), options_, search_,
-                save_, common.threads});
+    run_trials(std::move(trial_specs), {builder.passes(), maker, scorer, fold_statistics.folds(),
+                                        options_, search_, save_, common.threads});
   }
 
   Feed& feed_;

@@ -31,7 +31,7 @@ struct TuneOptions {
   std::function<void(FitOptions&)> complete;
 };
 
-// With which the feed must be opened. Recordings get the rows that the longest history leaves.
+// The data set to open the feed with. Recordings get the rows that the longest history leaves.
 data::Dataset first_dataset(const TuneOptions& options);
 
 // A search without trials. Throws if the metric does not suit the family.

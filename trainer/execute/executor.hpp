@@ -1,0 +1,60 @@
+// Queries in, sums out: the interface that hides whether the trainer or the producers compute.
+#pragma once
+
+#include "trainer/execute/batch_checker.hpp"
+#include "trainer/execute/minibatches.hpp"
+#include "trainer/query/evaluator.hpp"
+
+namespace glmfeed::trainer {
+
+class Executor {
+ public:
+  Executor() = default;
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+  virtual ~Executor() = default;
+
+  // Sums each query over the schedule's batches, in the schedule's order. It adds each batch to
+  // `meter` and then calls `after_batch`.
+  virtual std::vector<Sums> evaluate(std::span<const Query> queries, const Schedule& schedule,
+                                     Meter& meter, const std::function<void()>& after_batch) = 0;
+  // The executor must outlive the result.
+  virtual std::unique_ptr<Minibatches> make_minibatches(const StochasticSettings& settings,
+                                                        Minibatches::Prepare prepare) = 0;
+  // How many queries the work of solvers that hold `bytes` of memory is best divided into.
+  [[nodiscard]] virtual int64_t best_query_count(Rows /*rows*/, int64_t /*bytes*/) const {
+    return 1;
+  }
+
+  // False while a back end is at work and after it has failed, when its sums cannot be saved.
+  [[nodiscard]] virtual bool can_save() const { return true; }
+  // The partial sums of a sweep for one query that is under way, or empty.
+  std::string save_sweep() { return batches_done_ == 0 ? saved_sweep_ : partial_sums(); }
+  // The next sweep continues from there, and ends with the bits of an unbroken one.
+  void resume_sweep(std::string saved) { saved_sweep_ = std::move(saved); }
+
+ protected:
+  virtual std::string partial_sums() = 0;
+  // Counts the first batches of a resumed sweep as done.
+  void skip(const Schedule& schedule, int64_t batches, Meter& meter) {
+    for (batches_done_ = 0; batches_done_ < batches; ++batches_done_)
+      meter.add(schedule.slice(batches_done_).rows, 0);
+  }
+
+  int64_t batches_done_ = 0;  // In the sweep that is under way.
+  std::string saved_sweep_;
+};
+
+// Streams rows to `evaluator`, with a sweep for each query. `threads` sort the rows into folds.
+std::unique_ptr<Executor> make_local_executor(BatchChecker& checker, Evaluator& evaluator,
+                                              int64_t threads);
+
+// A parameter server: the producers sum all the queries at once, on the device of this name.
+std::unique_ptr<Executor> make_remote_executor(BatchChecker& checker, std::string device);
+
+// What computes the sums of this feed, such as "cpu (AVX2, 8 threads)".
+inline std::string describe_executor(const Feed& feed, const Evaluator& evaluator) {
+  return feed.placement() == Placement::trainer ? evaluator.description() : "the producers";
+}
+
+}  // namespace glmfeed::trainer

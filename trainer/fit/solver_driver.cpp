@@ -1,0 +1,148 @@
+#include "trainer/fit/solver_driver.hpp"
+
+#include "base/parallel.hpp"
+#include "trainer/query/archive.hpp"
+#include "trainer/query/joint_query.hpp"
+
+namespace glmfeed::trainer {
+namespace {
+
+// Queries of the same rank share a round, and the lowest rank goes first.
+int rank_of(Rows rows) { return rows == Rows::sample ? 0 : rows == Rows::minibatch ? 2 : 1; }
+
+void require_rows_in_each_fold(const Sums& sums) {
+  const auto empty = std::ranges::find(sums.folds, 0, &data::FoldSize::rows);
+  if (empty == sums.folds.end()) return;
+  throw input_error(
+      "fold {} has no row that is complete and has weight; try other [[folds]] or [[fold_by]]",
+      empty - sums.folds.begin() + 1);
+}
+
+// A signal or the loss of all producers is worth a checkpoint. Bad input would only stop the next
+// run too.
+bool is_resumable(const std::exception& stop) {
+  const auto* error = dynamic_cast<const Error*>(&stop);
+  return error == nullptr || error->fault() == Fault::run;
+}
+
+}  // namespace
+
+SolverDriver::Round SolverDriver::gather(std::span<SolverRun* const> runs,
+                                         std::vector<SumRequest> extra) {
+  Round round{extra.empty() ? Rows::minibatch : Rows::all};
+  for (SolverRun* run : runs) {
+    sample_rows_ = std::max(sample_rows_, run->sample_rows());
+    round.bytes += run->bytes();
+    Rows wanted = run->wanted_rows().value_or(Rows::minibatch);
+    if (wanted == Rows::scoring && options_.scoring_is_pass) wanted = Rows::all;
+    if (rank_of(wanted) < rank_of(round.rows) ||
+        (wanted == Rows::all && round.rows == Rows::scoring)) {
+      round.rows = wanted;
+    }
+  }
+  for (SolverRun* run : runs) {
+    const std::optional<Rows> wanted = run->wanted_rows();
+    if (!wanted || rank_of(*wanted) != rank_of(round.rows)) continue;
+    round.requests.push_back(
+        {run->take_query(), run->rows(), [run](const Sums& sums) { run->tell(sums); }});
+    round.requests.back().query.rows = round.rows;
+  }
+  if (round.rows == Rows::all) std::ranges::move(extra, std::back_inserter(round.requests));
+  return round;
+}
+
+std::vector<Sums> SolverDriver::evaluate(Round& round) {
+  std::vector<SumRequest>& requests = round.requests;
+  const bool is_filtered = round.rows == Rows::minibatch && options_.minibatches_are_filtered;
+  const auto folds = is_filtered ? nullptr : options_.folds;
+  if (requests.size() == 1 && !folds)
+    return passes_.evaluate({&requests[0].query, 1}, sample_rows_);
+
+  const size_t count = std::min<size_t>(
+      options_.divides_queries ? passes_.executor().best_query_count(round.rows, round.bytes) : 1,
+      requests.size());
+  std::vector<JointQuery> joints(count, JointQuery(folds));
+  for (size_t i = 0; i < requests.size(); ++i) {
+    joints[i * count / requests.size()].add(std::move(requests[i].query),
+                                            folds ? requests[i].rows : FoldChoice{});
+  }
+  std::vector<Query> queries;
+  queries.reserve(count);
+  for (JointQuery& joint : joints) queries.push_back(joint.take_query());
+  std::vector<Sums> sums = passes_.evaluate(queries, sample_rows_);
+  std::vector<Sums> answers;
+  for (size_t i = 0; i < count; ++i) {
+    if (round.rows == Rows::all) require_rows_in_each_fold(sums[i]);
+    std::ranges::move(joints[i].split(std::move(sums[i])), std::back_inserter(answers));
+  }
+  return answers;
+}
+
+// A step on a minibatch is too short to be worth a thread.
+void SolverDriver::tell(const Round& round, const std::vector<Sums>& answers) const {
+  for_each_index(answers.size(), round.rows == Rows::minibatch ? 1 : options_.threads,
+                 [&](size_t i) { round.requests[i].tell(answers[i]); });
+}
+
+std::optional<Rows> SolverDriver::step(std::span<SolverRun* const> runs,
+                                       std::vector<SumRequest> extra) {
+  Round round = gather(runs, std::move(extra));
+  if (round.requests.empty()) return std::nullopt;
+  tell(round, evaluate(round));
+  return round.rows;
+}
+
+void SolverDriver::archive(Archive& archive, std::span<SolverRun> runs) {
+  for (const SolverRun& run : runs) archive(run.solver());
+  archive(passes_);
+}
+
+void SolverDriver::save(std::span<SolverRun> runs, Checkpoint& checkpoint) {
+  Archive state;
+  archive(state, runs);
+  checkpoint.write({passes_.seconds(), state.take_bytes(), passes_.executor().save_sweep()});
+}
+
+void SolverDriver::resume(std::span<SolverRun> runs, const Checkpoint::State& saved) {
+  Archive state(saved.run);
+  archive(state, runs);
+  passes_.executor().resume_sweep(saved.sweep);
+  for (SolverRun& run : runs) run.count_from(std::ssize(passes_.history()));
+}
+
+void SolverDriver::run(std::span<SolverRun> runs, RunObserver& observer, Checkpoint* checkpoint) {
+  std::vector<SolverRun*> all;
+  for (SolverRun& run : runs) all.push_back(&run);
+  const auto evaluate_or_save = [&](Round& round) {
+    try {
+      return evaluate(round);
+    } catch (const std::exception& stop) {
+      if (checkpoint != nullptr && passes_.executor().can_save() && is_resumable(stop)) {
+        save(runs, *checkpoint);
+        observer.log(
+            fmt::format("saved to {}, from which the same command resumes", checkpoint->path()));
+      }
+      throw;
+    }
+  };
+  passes_.between_batches([this, runs, checkpoint] {
+    if (checkpoint != nullptr && checkpoint->is_due()) save(runs, *checkpoint);
+  });
+  for (Round round; !(round = gather(all, {})).requests.empty(); round = {}) {
+    const bool ends_pass = round.rows == Rows::all || round.requests[0].query.ends_pass;
+    tell(round, evaluate_or_save(round));
+    for (const SolverRun& run : runs) run.rethrow_failure();
+    if (ends_pass) passes_.record(total_status(runs));
+    if (checkpoint != nullptr && (ends_pass || checkpoint->is_due())) save(runs, *checkpoint);
+  }
+  passes_.between_batches({});
+  if (passes_.is_within_pass()) passes_.record(total_status(runs));
+}
+
+SolverStatus total_status(std::span<const SolverRun> runs) {
+  SolverStatus total = runs[0].solver().status();
+  for (const SolverRun& run : runs.subspan(1)) total.add(run.solver().status());
+  return total;
+}
+
+}  // namespace glmfeed::trainer

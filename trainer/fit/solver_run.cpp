@@ -1,0 +1,67 @@
+#include "trainer/fit/solver_run.hpp"
+
+namespace glmfeed::trainer {
+namespace {
+
+std::unique_ptr<Solver> make_solver(const Problem& problem, const FitOptions& options,
+                                    SolverSetup setup, Passes& passes) {
+  if (is_stochastic(options.method)) {
+    const Minibatches& minibatches =
+        passes.open_minibatches(setup.stochastic, std::move(setup.prepare));
+    setup.stochastic.queries_in_pass = minibatches.in_pass();
+    setup.stochastic.options.staleness = minibatches.staleness();
+    return make_stochastic_solver(problem, std::move(setup.stochastic));
+  }
+  const SolverSettings settings{setup.plan, options.tolerance, setup.threads, setup.polishes};
+  return options.estimates_theta ? make_theta_solver(problem, settings, std::move(setup.targets))
+                                 : make_descent_solver(problem, settings, setup.starts);
+}
+
+}  // namespace
+
+Plan plan_for(const Problem& problem, Method method) {
+  return is_stochastic(method) ? Plan{method, SumsWanted::diagonal} : make_plan(problem, method);
+}
+
+StochasticSettings stochastic_settings(const Problem& problem, const FitOptions& options,
+                                       const Feed& feed) {
+  return {.method = options.method,
+          .options = options.stochastic,
+          .minibatch = plan_minibatch(problem, options.method, options.stochastic,
+                                      feed.placement() == Placement::producer),
+          .max_passes = options.max_passes,
+          .tolerance = options.tolerance,
+          .seed = options.seed,
+          .started = feed.started(),
+          .log = [](const std::string& /*line*/) {}};
+}
+
+SolverRun::SolverRun(const Problem& problem, const FitOptions& options, SolverSetup setup,
+                     Passes& passes)
+    : rows_(setup.rows),
+      sample_rows_(setup.plan.sample_rows),
+      bytes_(setup.bytes),
+      max_passes_(options.max_passes),
+      solver_(make_solver(problem, options, std::move(setup), passes)) {}
+
+std::optional<Rows> SolverRun::wanted_rows() {
+  if (std::exchange(has_asked_, true)) return wanted_rows_;
+  std::optional<Query> query = solver_->ask();
+  if (!query || (query->rows == Rows::all && passes_ >= max_passes_)) return std::nullopt;
+  query_ = std::move(*query);
+  ends_pass_ = query_.rows == Rows::all || query_.ends_pass;
+  return wanted_rows_ = query_.rows;
+}
+
+void SolverRun::tell(const Sums& sums) {
+  wanted_rows_.reset();
+  try {
+    solver_->tell(sums);
+    has_asked_ = false;
+    if (ends_pass_) ++passes_;
+  } catch (const Error&) {
+    failure_ = std::current_exception();
+  }
+}
+
+}  // namespace glmfeed::trainer
