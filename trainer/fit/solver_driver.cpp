@@ -7,9 +7,6 @@
 namespace glmfeed::trainer {
 namespace {
 
-// Queries of the same rank share a round, and the lowest rank goes first.
-int rank_of(Rows rows) { return rows == Rows::sample ? 0 : rows == Rows::minibatch ? 2 : 1; }
-
 void require_rows_in_each_fold(const Sums& sums) {
   const auto empty = std::ranges::find(sums.folds, 0, &data::FoldSize::rows);
   if (empty == sums.folds.end()) return;
@@ -29,25 +26,24 @@ bool is_resumable(const std::exception& stop) {
 
 SolverDriver::Round SolverDriver::gather(std::span<SolverRun* const> runs,
                                          std::vector<SumRequest> extra) {
-  Round round{extra.empty() ? Rows::minibatch : Rows::all};
-  for (SolverRun* run : runs) {
+  Round round;
+  for (const SolverRun* run : runs) {
     sample_rows_ = std::max(sample_rows_, run->sample_rows());
     round.bytes += run->bytes();
-    Rows wanted = run->wanted_rows().value_or(Rows::minibatch);
-    if (wanted == Rows::scoring && options_.scoring_is_pass) wanted = Rows::all;
-    if (rank_of(wanted) < rank_of(round.rows) ||
-        (wanted == Rows::all && round.rows == Rows::scoring)) {
-      round.rows = wanted;
+  }
+  for (const Rows rows : {Rows::sample, Rows::all, Rows::scoring, Rows::minibatch}) {
+    round.rows = rows;
+    const bool takes_scoring = rows == Rows::all && options_.scoring_is_pass;
+    for (SolverRun* run : runs) {
+      const std::optional<Rows> wanted = run->wanted_rows();
+      if (wanted != rows && !(takes_scoring && wanted == Rows::scoring)) continue;
+      round.requests.push_back(
+          {run->take_query(), run->rows(), [run](const Sums& sums) { run->tell(sums); }});
+      round.requests.back().query.rows = rows;
     }
+    if (rows == Rows::all) std::ranges::move(extra, std::back_inserter(round.requests));
+    if (!round.requests.empty()) break;
   }
-  for (SolverRun* run : runs) {
-    const std::optional<Rows> wanted = run->wanted_rows();
-    if (!wanted || rank_of(*wanted) != rank_of(round.rows)) continue;
-    round.requests.push_back(
-        {run->take_query(), run->rows(), [run](const Sums& sums) { run->tell(sums); }});
-    round.requests.back().query.rows = round.rows;
-  }
-  if (round.rows == Rows::all) std::ranges::move(extra, std::back_inserter(round.requests));
   return round;
 }
 
@@ -128,7 +124,9 @@ void SolverDriver::run(std::span<SolverRun> runs, RunObserver& observer, Checkpo
   passes_.between_batches([this, runs, checkpoint] {
     if (checkpoint != nullptr && checkpoint->is_due()) save(runs, *checkpoint);
   });
-  for (Round round; !(round = gather(all, {})).requests.empty(); round = {}) {
+  while (true) {
+    Round round = gather(all, {});
+    if (round.requests.empty()) break;
     const bool ends_pass = round.rows == Rows::all || round.requests[0].query.ends_pass;
     tell(round, evaluate_or_save(round));
     for (const SolverRun& run : runs) run.rethrow_failure();

@@ -102,7 +102,7 @@ bool FitMaker::join_cohort(SolverSetup& setup, const Problem& problem, const Fit
   return true;
 }
 
-FitMaker::Start FitMaker::try_start(FoldFit& fit, std::optional<int64_t> spare_bytes) {
+bool FitMaker::try_start(FoldFit& fit, std::optional<int64_t> spare_bytes) {
   const FitOptions& options = fit.options();
   Problem own = problem(options.spec, fit.rows());
   try {
@@ -111,9 +111,8 @@ FitMaker::Start FitMaker::try_start(FoldFit& fit, std::optional<int64_t> spare_b
                       .polishes = true,
                       .rows = fit.rows()};
     setup.bytes = bytes_of(own, setup.plan, common_.threads);
-    if (setup.bytes > spare_bytes.value_or(setup.bytes)) return Start::lacks_memory;
-    if (is_stochastic(options.method) && !join_cohort(setup, own, options))
-      return Start::needs_other_cohort;
+    if (setup.bytes > spare_bytes.value_or(setup.bytes)) return false;
+    if (is_stochastic(options.method) && !join_cohort(setup, own, options)) return true;
     if (options.estimates_theta) setup.targets = fold_statistics_.histogram(fit.rows());
     setup.starts = fit.starts();
     auto run = std::make_unique<SolverRun>(own, options, std::move(setup), builder_.passes());
@@ -122,7 +121,7 @@ FitMaker::Start FitMaker::try_start(FoldFit& fit, std::optional<int64_t> spare_b
     if (error.fault() != Fault::input) throw;
     fit.fail(error.what());
   }
-  return Start::made;
+  return true;
 }
 
 }  // namespace glmfeed::trainer

@@ -27,9 +27,9 @@ class FitMaker {
     const Minibatches* minibatches = builder_.passes().minibatches();
     return minibatches == nullptr || (is_cohort_shared_ && !minibatches->has_begun());
   }
-  enum class Start { made, lacks_memory, needs_other_cohort };
-  // With no `spare_bytes`, memory is no reason to wait. A fit that cannot be made fails.
-  Start try_start(FoldFit& fit, std::optional<int64_t> spare_bytes);
+  // Returns false if the fit needs more than `spare_bytes`, where those are given. A fit that does
+  // not suit the cohort keeps waiting, and one that cannot be made fails.
+  bool try_start(FoldFit& fit, std::optional<int64_t> spare_bytes);
 
   // Hogwild cannot choose among folds, so its minibatches hold only the rows of its one fit.
   [[nodiscard]] bool filters_minibatches() const { return common_.method == Method::hogwild; }

@@ -18,7 +18,6 @@ class FoldFit {
   [[nodiscard]] bool is_ready() const {
     return !has_ended_ && !run_ && (!lead_ || lead_->has_ended_);
   }
-  [[nodiscard]] bool is_running() const { return run_ != nullptr; }
   [[nodiscard]] bool has_ended() const { return has_ended_; }
   // The lead's coefficients. Empty if there is no lead, or if it failed.
   [[nodiscard]] std::vector<std::vector<double>> starts() const;

@@ -66,7 +66,7 @@ class TrialScheduler {
     std::unordered_set<const FoldFit*> seen;
     for (const RunningTrial& trial : trials_) {
       for (FoldFit* fit : trial.fits()) {
-        if (fit->is_running() && seen.insert(fit).second) fits.push_back(fit);
+        if (fit->run() != nullptr && seen.insert(fit).second) fits.push_back(fit);
       }
     }
     return fits;
@@ -87,7 +87,7 @@ class TrialScheduler {
       for (FoldFit* fit : trial->fits()) {
         if (!fit->is_ready() || !context_.maker.takes_more()) continue;
         const auto spare = used == 0 ? std::nullopt : std::optional(budget_ - used);
-        if (context_.maker.try_start(*fit, spare) == FitMaker::Start::lacks_memory) return;
+        if (!context_.maker.try_start(*fit, spare)) return;
         used += fit->bytes();
       }
     }
