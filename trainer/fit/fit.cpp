@@ -198,7 +198,8 @@ class Fitter {
             ? output_prefix(model_.outputs, solution.stopped_output, model_.spikes.has_value())
             : "";
     std::string failure = explain_stop(output, solution, options_, status.relative_gap);
-    if (solution.stop == Stop::diverged) failure += "; the model has the best weights from before";
+    if (solution.stop == Stop::diverged)
+      failure += "; the model has the best coefficients from before";
     return {std::move(model_), std::move(failure), status.relative_gap,
             Throughput::since(feed_.started(), feed_)};
   }

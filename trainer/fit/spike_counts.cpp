@@ -55,8 +55,8 @@ std::optional<std::string> SpikeCounts::separation(const std::vector<Output>& ou
   }
   if (pairs.empty()) return std::nullopt;
   return fmt::format(
-      "{} of {} units never fire at some lags after another ({}), so their weights will fall "
-      "without end; set [[alpha]], for example to 1e-6",
+      "{} of {} units never fire at some lags after another ({}), so their coefficients will "
+      "fall without end; set [[alpha]], for example to 1e-6",
       pairs.size(), outputs.size(),
       some_of(std::ssize(pairs), 3, [&](int64_t i) { return pairs[i]; }));
 }
