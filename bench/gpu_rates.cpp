@@ -155,7 +155,7 @@ void measure(int64_t rows) {
   // Two slots are the fewest, and each has a thread.
   costs.gpu_copy_rate = row_bytes / best_time(streaming(2), share(8)) / 2;
   costs.gpu_sparse_time = 2 * best_time(streaming(2), sparse) / sparse_row_values;
-  constexpr double calls_for_diagonal = 7;  // In the panel route, for each batch.
+  constexpr double calls_for_diagonal = 7;  // In the panel strategy, for each batch.
   const Batches single_rows =
       draw_batches(data::Layout::dense, std::min<int64_t>(rows / 100, 200), 1);
   costs.gpu_call_time =

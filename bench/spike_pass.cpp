@@ -25,8 +25,8 @@ void time_pass(const std::string& spikes, const std::string& intervals) {
                        trainer::Rows::all,
                        std::vector<double>(design.features),
                        {},
-                       design.history};
-  for (int64_t k = 0; k < design.history->sources; ++k) {
+                       design};
+  for (int64_t k = 0; k < design.history()->sources(); ++k) {
     std::vector<double> coefficients{-7};
     for (int64_t j = 0; j < design.features; ++j) coefficients.push_back(0.1 * std::sin(j + 2 * k));
     query.columns.push_back({trainer::SumsWanted::gradient, k, {}, std::move(coefficients)});

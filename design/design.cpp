@@ -1,112 +1,100 @@
 #include "design/design.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 namespace glmfeed::design {
 namespace {
 
-const data::Tensor* tensor_named(std::string_view name, const data::Schema& schema,
-                                 const data::Block& block) {
-  const int position = data::find_tensor(schema, name);
-  return position < 0 ? nullptr : &block.tensors.at(position);
+std::vector<Term> table_terms(const std::vector<data::Input>& inputs, bool keep_all_levels) {
+  std::vector<Term> terms;
+  for (const data::Input& input : inputs) {
+    if (input.role == data::Role::feature) terms.push_back(Term::of_input(input, keep_all_levels));
+  }
+  return terms;
+}
+
+// The history of all sources, and then a term for each covariate.
+std::vector<Term> recording_terms(const data::Manifest& manifest, int64_t sources) {
+  std::vector terms{Term::history(manifest.basis, sources)};
+  const std::vector<std::vector<std::string>> groups = manifest.design_names();
+  for (const std::vector<std::string>& names : std::span(groups).first(sources)) {
+    terms[0].feature_names.insert(terms[0].feature_names.end(), names.begin(), names.end());
+  }
+  for (auto names = groups.begin() + sources; const data::Covariate& own : manifest.covariates) {
+    terms.push_back({.size = own.features(),
+                     .group_size = own.features(),
+                     .name = own.name,
+                     .feature_names = *names++});
+  }
+  return terms;
+}
+
+std::vector<Term> terms_of(const data::Manifest& manifest) {
+  const int position = data::find_tensor(manifest.schema, data::features_name);
+  if (position < 0) return {};
+  const data::TensorType& x = manifest.schema[position];
+  if (manifest.is_recording()) return recording_terms(manifest, x.columns());
+  if (data::find_tensor(manifest.schema, data::codes_name) >= 0 ||
+      data::find_input(manifest.inputs, data::Role::feature) != nullptr) {
+    return table_terms(manifest.inputs, manifest.keep_all_levels);
+  }
+  return {{.kind = x.layout == data::Layout::csr ? TermKind::sparse : TermKind::numbers,
+           .size = x.columns(),
+           .name = x.name,
+           .feature_names = manifest.feature_names}};
 }
 
 }  // namespace
 
-Design::Design(const data::Manifest& manifest) {
-  const int position = data::find_tensor(manifest.schema, data::features_name);
-  if (position < 0) return;
-  const data::TensorType& x = manifest.schema[position];
-  layout = x.layout;
-  const double stored = static_cast<double>(manifest.sparse_values) /
-                        static_cast<double>(std::max<int64_t>(1, manifest.rows()));
-  if (data::find_tensor(manifest.schema, data::codes_name) >= 0) {
-    encoding = std::make_shared<Encoding>(manifest.inputs, manifest.keep_all_levels);
-    layout = encoding->layout();
-    names = encoding->names();
-    groups = encoding->groups();
-    features = std::ssize(names);
-    values_per_row =
-        static_cast<double>(layout == data::Layout::dense ? features : encoding->inputs());
-    return;
+Design::Design(std::vector<Term> terms, double stored_per_row) {
+  for (Term& term : terms) {
+    term.first = features;
+    features += term.size;
+    kinds_ |= bit_of(term.kind);
   }
-  if (!manifest.is_recording()) {
-    features = x.columns();
-    names = manifest.feature_names;
-    values_per_row = layout == data::Layout::dense ? static_cast<double>(features) : stored;
-    return;
+  values_per_row = static_cast<double>(features);
+  if (has(TermKind::history)) {
+    layout = data::Layout::events;
+    const Term& history = terms[0];
+    const auto per_event = static_cast<double>(std::ssize(history.basis.values) -
+                                               std::ranges::count(history.basis.values, 0.0));
+    // About half of the events are those of targets.
+    values_per_row = std::min(stored_per_row / 2 * per_event, static_cast<double>(history.size)) +
+                     static_cast<double>(features - history.size);
+  } else if (has(TermKind::sparse)) {
+    layout = data::Layout::csr;
+    values_per_row = stored_per_row;
+  } else if (has(TermKind::category) && features > 8 + 2 * std::ssize(terms)) {
+    // With fewer levels the rows stay dense, since dense kernels are several times faster.
+    layout = data::Layout::csr;
+    values_per_row = static_cast<double>(terms.size());
   }
+  terms_ = std::make_shared<std::vector<Term>>(std::move(terms));
+}
 
-  history = std::make_shared<History>(History{manifest.basis, x.columns()});
-  for (const std::vector<std::string>& group : manifest.design_names()) {
-    groups.push_back(std::ssize(names));
-    names.insert(names.end(), group.begin(), group.end());
+Design::Design(const std::vector<data::Input>& inputs, bool keep_all_levels)
+    : Design(table_terms(inputs, keep_all_levels)) {}
+
+Design::Design(const data::Manifest& manifest)
+    : Design(terms_of(manifest), static_cast<double>(manifest.sparse_values) /
+                                     static_cast<double>(std::max<int64_t>(1, manifest.rows()))) {}
+
+std::vector<std::string> Design::names() const {
+  std::vector<std::string> names;
+  for (const Term& term : terms()) {
+    names.insert(names.end(), term.feature_names.begin(), term.feature_names.end());
   }
-  groups.push_back(features = std::ssize(names));
-  // About half of the events are those of targets.
-  const auto per_event = static_cast<double>(std::ssize(manifest.basis.values) -
-                                             std::ranges::count(manifest.basis.values, 0.0));
-  values_per_row = std::min(stored / 2 * per_event, static_cast<double>(history->features())) +
-                   static_cast<double>(features - history->features());
+  return names;
 }
 
-BlockView::BlockView(const data::Schema& schema, const data::Block& block, const Encoding* encoding)
-    : rows(block.rows),
-      x(tensor_named(data::features_name, schema, block)),
-      y(tensor_named(data::targets_name, schema, block)),
-      covariates(tensor_named(data::covariates_name, schema, block)),
-      codes(tensor_named(data::codes_name, schema, block)),
-      weights(tensor_named(data::weights_name, schema, block)),
-      offsets(tensor_named(data::offsets_name, schema, block)),
-      exposures(tensor_named(data::exposures_name, schema, block)) {
-  if (encoding == nullptr) return;
-  expanded_ = std::make_shared<data::Tensor>(encoding->expand(*x, *codes));
-  x = expanded_.get();
-}
-
-Bytes BlockView::row_weights() const {
-  return weights == nullptr ? Bytes() : weights->float64_values();
-}
-
-Bytes BlockView::row_offsets() const {
-  Bytes given = offsets == nullptr ? Bytes() : offsets->float64_values();
-  if (exposures == nullptr) return given;
-  std::vector<double> sums(rows);
-  data::to_float64(exposures->dtype, exposures->values.data(), sums);
-  for (int64_t row = 0; row < rows; ++row) {
-    sums[row] = std::log(sums[row]) + (offsets == nullptr ? 0 : given.as<double>()[row]);
+std::vector<int64_t> Design::group_starts() const {
+  std::vector<int64_t> starts;
+  if (!is_derived()) return starts;
+  for (const Term& term : terms()) {
+    for (int64_t j = 0; j < term.size; j += term.group_size) starts.push_back(term.first + j);
   }
-  return Bytes::adopt(std::move(sums));
-}
-
-double BlockView::total_weight() const {
-  if (weights == nullptr) return static_cast<double>(rows);
-  const Bytes values = row_weights();
-  return std::reduce(values.as<double>().begin(), values.as<double>().end());
-}
-
-data::Batch expanded(data::Batch batch, const Encoding& encoding) {
-  const int x = data::find_tensor(batch.schema, data::features_name);
-  const int codes = data::find_tensor(batch.schema, data::codes_name);
-  for (data::Block& block : batch.blocks) {
-    block.tensors[x] = encoding.expand(block.tensors[x], block.tensors[codes]);
-    block.tensors.erase(block.tensors.begin() + codes);
-  }
-  batch.schema[x] = {std::string(data::features_name),
-                     data::DType::float64,
-                     encoding.layout(),
-                     {std::ssize(encoding.names())}};
-  batch.schema.erase(batch.schema.begin() + codes);
-  return batch;
-}
-
-void BlockView::read_features(int64_t row, const History* history, std::span<double> out) const {
-  if (history == nullptr) return x->read_row(row, out);
-  std::fill_n(out.begin(), history->features(), 0.0);
-  history->basis.convolve(*x, row, out);
-  if (covariates != nullptr) covariates->read_row(row, out.subspan(history->features()));
+  starts.push_back(features);
+  return starts;
 }
 
 }  // namespace glmfeed::design

@@ -1,73 +1,53 @@
-// The features that a data set's tensors stand for.
+// The design matrix as a list of terms, whose features follow each other.
 #pragma once
 
 #include <memory>
 
-#include "design/encoding.hpp"
+#include "data/manifest.hpp"
+#include "design/term.hpp"
 
 namespace glmfeed::design {
 
-// Makes features of events: feature n K + k of a row sums, over the lags l, the basis at (l, k)
-// times the count of source n in the bin l before that row. Any covariates follow those.
-struct History {
-  data::Basis basis;
-  int64_t sources = 0;
-
-  [[nodiscard]] int64_t features() const { return sources * basis.functions; }
-};
-
-struct Design {
+// Copies share the terms, so a problem and each of its queries hold one at no cost.
+class Design {
+ public:
+  // Without terms, a back end takes the tensor "x" as it is.
+  Design() = default;
+  // A history must be the first term, and sparse columns the only one. `stored_per_row` is the mean
+  // number of a row's sparse values or events.
+  explicit Design(std::vector<Term> terms, double stored_per_row = 0);
+  // A term for each of a table's inputs that is a feature.
+  Design(const std::vector<data::Input>& inputs, bool keep_all_levels);
   // Data without the tensor "x" has no features.
   explicit Design(const data::Manifest& manifest);
 
-  data::Layout layout = data::Layout::dense;
+  [[nodiscard]] std::span<const Term> terms() const {
+    return terms_ ? *terms_ : std::span<const Term>();
+  }
+  [[nodiscard]] bool has(TermKind kind) const { return (kinds_ & bit_of(kind)) != 0; }
+  // Null without one.
+  [[nodiscard]] const Term* history() const {
+    return has(TermKind::history) ? terms_->data() : nullptr;
+  }
+  // Whether the features are computed from the tensors, rather than being the columns of "x".
+  [[nodiscard]] bool is_derived() const {
+    return has(TermKind::category) || has(TermKind::history);
+  }
+  // One for each feature, or none where the data has no names.
+  [[nodiscard]] std::vector<std::string> names() const;
+  // The first feature of each lasso group, and then the end. Empty unless the design is derived:
+  // each feature is then a group by itself.
+  [[nodiscard]] std::vector<int64_t> group_starts() const;
+
+  data::Layout layout = data::Layout::dense;  // The features', with categories expanded.
   int64_t features = 0;
-  double values_per_row = 0;                 // That are not known to be 0.
-  std::vector<std::string> names;            // Empty where the data has none.
-  std::shared_ptr<const History> history;    // Only for events.
-  std::shared_ptr<const Encoding> encoding;  // Only with categories.
-  // The first feature of each source or input, then the end. Empty if each stands alone.
-  std::vector<int64_t> groups;
-};
-
-// The tensors of a block by their roles. Those that it lacks are null.
-class BlockView {
- public:
-  // With an encoding, `x` holds the expanded features.
-  BlockView(const data::Schema& schema, const data::Block& block,
-            const Encoding* encoding = nullptr);
-
-  // Writes one row of the design.
-  void read_features(int64_t row, const History* history, std::span<double> out) const;
-  // Float64 for each row, or empty where there are none. The offsets include the log-exposures.
-  [[nodiscard]] Bytes row_weights() const;
-  [[nodiscard]] Bytes row_offsets() const;
-  [[nodiscard]] double total_weight() const;
-
-  int64_t rows;
-  const data::Tensor* x;
-  const data::Tensor* y;
-  const data::Tensor* covariates;
-  const data::Tensor* codes;
-  const data::Tensor* weights;
-  const data::Tensor* offsets;
-  const data::Tensor* exposures;
+  double values_per_row = 0;  // The mean number of features that are not known to be 0.
 
  private:
-  std::shared_ptr<const data::Tensor> expanded_;
+  static unsigned bit_of(TermKind kind) { return 1U << static_cast<unsigned>(kind); }
+
+  std::shared_ptr<const std::vector<Term>> terms_;
+  unsigned kinds_ = 0;
 };
-
-// Calls `visit(column, value, weight)` for each target that the block stores.
-template <class Visit>
-void for_each_target(const BlockView& block, const Visit& visit) {
-  const Bytes weights = block.row_weights();
-  int64_t count = 0;
-  data::for_each_stored(*block.y, [&](int64_t column, double value) {
-    visit(column, value, weights.size() > 0 ? weights.as<double>()[count++ / block.y->columns] : 1);
-  });
-}
-
-// The batch with expanded features in the place of its numbers and codes.
-data::Batch expanded(data::Batch batch, const Encoding& encoding);
 
 }  // namespace glmfeed::design

@@ -13,7 +13,7 @@ constexpr int card_count = 2;
 
 // A process starts with the fault that STAND_IN_FAULT names.
 struct Settings {
-  int64_t memory_bytes = int64_t{1} << 28U;  // Of each card.
+  int64_t memory_bytes = int64_t{1} << 28U;  // The memory of each card.
   // "absent": there is no card. "old": its capability is 7.5. "wrong": cuBLAS is off by a
   // millionth. "lost": every call fails from the 60th copy of a batch on. "crowded": no device
   // memory can be had from the 30th on.

@@ -96,7 +96,10 @@ double best_log_likelihood(Likelihood likelihood, double y, double weight, doubl
     case Family::negative_binomial:
       return weight * (best_poisson(y) + stirling_rest(y + likelihood.shape) -
                        stirling_rest(likelihood.shape));
-    default:
+    case Family::gaussian:
+    case Family::gamma:
+    case Family::tweedie:
+    case Family::inverse_gaussian:
       break;
   }
   const double power = likelihood.power();

@@ -30,10 +30,41 @@ constexpr std::array<std::string_view, 7> names_of(Link /*tag*/) {
   return {"identity", "logit", "log", "softplus", "probit", "cloglog", "inverse"};
 }
 
-constexpr Link default_link(Family family) {
-  if (family == Family::gaussian) return Link::identity;
-  return family == Family::binomial ? Link::logit : Link::log;
+// What a family's target is.
+enum class Response {
+  continuous,
+  counts,
+  proportions,  // From 0 to 1, or one of two labels.
+  classes,      // One of several labels.
+};
+
+struct FamilyTraits {
+  Response response;
+  Link default_link;
+  // The variance goes as mean^power where the mean nears 0. A Tweedie's power is its shape instead.
+  double power;
+  bool has_power_variance;  // The variance is mean^power at every mean.
+};
+
+// The table of families. It is a switch, since device code cannot index the host's arrays, and
+// since the build rejects a switch that lacks a case and has no default.
+constexpr FamilyTraits traits_of(Family family) {
+  // clang-format off
+  switch (family) {
+    case Family::gaussian:          return {Response::continuous,  Link::identity, 0,   true};
+    case Family::binomial:          return {Response::proportions, Link::logit,    1,   false};
+    case Family::poisson:           return {Response::counts,      Link::log,      1,   true};
+    case Family::gamma:             return {Response::continuous,  Link::log,      2,   true};
+    case Family::tweedie:           return {Response::continuous,  Link::log,      1.5, true};
+    case Family::inverse_gaussian:  return {Response::continuous,  Link::log,      3,   true};
+    case Family::negative_binomial: return {Response::counts,      Link::log,      1,   false};
+    case Family::multinomial:       return {Response::classes,     Link::log,      1,   false};
+  }
+  // clang-format on
+  return {};
 }
+
+constexpr Link default_link(Family family) { return traits_of(family).default_link; }
 
 struct Likelihood {
   // NOLINTNEXTLINE(*-explicit-*): a family alone stands for itself with its usual link.
@@ -41,20 +72,20 @@ struct Likelihood {
   constexpr Likelihood(Family kind, Link to_mean, double power_or_theta = 1.5)
       : family(kind), link(to_mean), shape(power_or_theta) {}
 
-  // Of the mean in the variance, for all but the binomial, negative binomial and multinomial.
+  [[nodiscard]] constexpr Response response() const { return traits_of(family).response; }
+  // See FamilyTraits.
   [[nodiscard]] constexpr double power() const {
-    if (family == Family::tweedie) return shape;
-    if (family == Family::gaussian) return 0;
-    return family == Family::gamma ? 2 : family == Family::inverse_gaussian ? 3 : 1;
+    return family == Family::tweedie ? shape : traits_of(family).power;
   }
-  [[nodiscard]] constexpr bool is_discrete() const {
-    return family == Family::binomial || family == Family::poisson ||
-           family == Family::negative_binomial || family == Family::multinomial;
-  }
-
+  [[nodiscard]] constexpr bool is_discrete() const { return response() != Response::continuous; }
+  // Whether the mean must stay below 1.
+  [[nodiscard]] constexpr bool is_proportion() const { return response() == Response::proportions; }
   [[nodiscard]] constexpr bool has_classes() const {
-    return family == Family::binomial || family == Family::multinomial;
+    return is_proportion() || response() == Response::classes;
   }
+  // Whether a target may be 0, and whether it may be negative.
+  [[nodiscard]] constexpr bool allows_zero() const { return power() < 2; }
+  [[nodiscard]] constexpr bool allows_negative() const { return power() == 0; }
 
   Family family;
   Link link;
@@ -64,50 +95,61 @@ struct Likelihood {
 // No distribution has a power between 0 and 1.
 constexpr bool is_tweedie_power(double power) { return power == 0 || (power >= 1 && power <= 10); }
 
+// Up to this count, a Poisson loss may be summed in its short form: see FewCounts.
 constexpr double max_few_counts = 64;
 
-// An estimate stops here, where the negative binomial is as good as Poisson.
+// An estimate of theta stops here, where the negative binomial is as good as Poisson.
 constexpr double max_theta = 1e6;
 
 constexpr bool takes_link(Family family, Link link) {
-  if (family == Family::multinomial) return link == Link::log;
   const bool is_for_shares = link == Link::logit || link == Link::probit || link == Link::cloglog;
-  if (family != Family::binomial) return !is_for_shares;
-  return is_for_shares || link == Link::log || link == Link::identity;
+  switch (traits_of(family).response) {
+    case Response::classes:
+      return link == Link::log;
+    case Response::proportions:
+      return is_for_shares || link == Link::log || link == Link::identity;
+    case Response::continuous:
+    case Response::counts:
+      break;
+  }
+  return !is_for_shares;
 }
 
 // The linear predictor at which the mean is `mean`, and the way back.
 double predictor_at(Link link, double mean);
 double mean_at(Link link, double predictor);
 
-// Whether the curvature is the same at all weights, and so for all outputs.
+// Whether the curvature is the same at all coefficients, and so for all outputs.
 constexpr bool is_quadratic(Likelihood likelihood) {
   return likelihood.power() == 0 && likelihood.link == Link::identity;
 }
 
 // Whether some predictors give a mean outside the family's range, and so an infinite loss.
 constexpr bool has_edge(Likelihood likelihood) {
-  if (likelihood.link == Link::log) return likelihood.family == Family::binomial;
+  if (likelihood.link == Link::log) return likelihood.is_proportion();
   return likelihood.link == Link::inverse ||
-         (likelihood.link == Link::identity && likelihood.power() != 0);
+         (likelihood.link == Link::identity && !likelihood.allows_negative());
 }
 
-// Whether every row's second derivative is positive, so that it can steer a search. Otherwise its
-// expectation does, which is Fisher's scoring.
+// Whether every row's second derivative is positive, so that Newton steps can use it. Otherwise
+// they use its expectation, which is Fisher's scoring.
 constexpr bool is_strictly_convex(Likelihood likelihood) {
   const double power = likelihood.power();
   switch (likelihood.link) {
     case Link::identity:
       return power == 0;
     case Link::log:
-      return likelihood.family != Family::binomial && power >= 1 && power <= 2;
+      return !likelihood.is_proportion() && power >= 1 && power <= 2;
     case Link::softplus:
       return likelihood.family == Family::poisson;
     case Link::inverse:
       return power == 2 || power == 3;
-    default:
-      return true;
+    case Link::logit:
+    case Link::probit:
+    case Link::cloglog:
+      break;
   }
+  return true;
 }
 
 // Maps a target as it is stored to the family's own scale: binomial labels to 0 and 1.
@@ -128,7 +170,7 @@ struct Coding {
 // What a row's curvature is taken to be. A back end multiplies only by those that are not
 // negative, so a measure with both signs is the difference of its two parts.
 enum class Measure {
-  steering,  // The second derivative if that is strictly convex, and otherwise its expectation.
+  working,   // The second derivative if that is strictly convex, and otherwise its expectation.
   expected,  // The loss is then the row's term of Pearson's statistic.
   observed,
   observed_negated,
@@ -145,13 +187,15 @@ constexpr std::array<std::string_view, 7> names_of(Measure /*tag*/) {
 // How a column of a query turns a row's predictor into its loss, slope and curvature.
 struct RowRule {
   Likelihood likelihood;
-  Measure measure = Measure::steering;
-  bool is_pair = false;  // Of multinomial classes: `softmax` has made the curvature.
+  Measure measure = Measure::working;
+  bool is_pair = false;  // The column is a pair of classes, whose curvature `softmax` has made.
 
-  // The commonest rules have short maths of their own.
+  // Whether the rule is one of the commonest, which have short maths of their own.
   [[nodiscard]] constexpr bool is_plain() const {
     const auto [family, link, shape] = likelihood;
-    return measure == Measure::steering && family <= Family::poisson &&
+    return measure == Measure::working &&
+           (family == Family::gaussian || family == Family::binomial ||
+            family == Family::poisson) &&
            (link == default_link(family) || (family == Family::poisson && link == Link::softplus));
   }
 };

@@ -2,7 +2,7 @@
 //
 // A back end includes this file inside its own namespace, so that the code is compiled for that
 // back end's instruction set or device. It must first define GLMFEED_MATH, the functions'
-// qualifier, and a type `Real` of one or many float64 lanes that converts from double and has
+// qualifier, and a type `Real` of one or many float64 SIMD lanes that converts from double and has
 // arithmetic, comparisons, exp, expm1, log, log1p, erfc, abs, `choose(condition, a, b)` and
 // `any(condition)`.
 

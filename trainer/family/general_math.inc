@@ -137,18 +137,30 @@ GLMFEED_MATH Derivatives negative_binomial_at(double theta, Real y, const Mean& 
   return of_variance(loss, mean, mean.value * share, y * share, 2.0 - share);
 }
 
+// `softmax` has made eta the log-probability of one class.
+GLMFEED_MATH Derivatives multinomial_at(Real y, Real eta) {
+  const Real share = exp(eta);
+  const Real rest = 0.0 - expm1(eta);
+  return {0.0 - y * eta, choose(y > 0.0, 0.0 - rest, share), share * rest, share * rest};
+}
+
 GLMFEED_MATH Derivatives derivatives_at(Likelihood likelihood, Real y, Real eta) {
-  if (likelihood.family == Family::multinomial) {  // `softmax` has made eta a log-probability.
-    const Real share = exp(eta);
-    const Real rest = 0.0 - expm1(eta);
-    return {0.0 - y * eta, choose(y > 0.0, 0.0 - rest, share), share * rest, share * rest};
+  switch (likelihood.family) {
+    case Family::multinomial:
+      return multinomial_at(y, eta);
+    case Family::binomial:
+      return binomial_at(likelihood.link, y, eta);
+    case Family::negative_binomial:
+      return negative_binomial_at(likelihood.shape, y, mean_of(likelihood.link, eta));
+    case Family::gaussian:
+    case Family::poisson:
+    case Family::gamma:
+    case Family::tweedie:
+    case Family::inverse_gaussian:
+      break;  // The variance is a power of the mean.
   }
-  if (likelihood.family == Family::binomial) return binomial_at(likelihood.link, y, eta);
   if (is_quadratic(likelihood)) return {(eta - y) * (eta - y) * 0.5, eta - y, 1.0, 1.0};
   const Mean mean = mean_of(likelihood.link, eta);
-  if (likelihood.family == Family::negative_binomial) {
-    return negative_binomial_at(likelihood.shape, y, mean);
-  }
   if (likelihood.power() != 0) return tweedie_at(likelihood.power(), y, mean);
   return of_variance((mean.value - y) * (mean.value - y) * 0.5, mean, mean.value * mean.value,
                      y * mean.value, 0.0);
@@ -157,8 +169,8 @@ GLMFEED_MATH Derivatives derivatives_at(Likelihood likelihood, Real y, Real eta)
 GLMFEED_MATH Real error_at(Likelihood likelihood, Real y, Real eta) {
   const Link link = likelihood.link;
   // `softmax` has made eta 0 for the likeliest class, and 1 for the others.
-  if (likelihood.family == Family::multinomial) return y * eta;
-  if (likelihood.family != Family::binomial) {
+  if (likelihood.response() == Response::classes) return y * eta;
+  if (!likelihood.is_proportion()) {
     const Real miss = mean_of(link, eta).value - y;
     return miss * miss;
   }
@@ -184,10 +196,10 @@ struct General {
               found.expected};
     }
     Real bend = rule.measure == Measure::observed_negated ? 0.0 - found.observed : found.observed;
-    if (rule.measure == Measure::steering && !is_strictly_convex(likelihood)) bend = found.expected;
+    if (rule.measure == Measure::working && !is_strictly_convex(likelihood)) bend = found.expected;
     if (rule.measure >= Measure::score) bend = rule.measure == Measure::score ? square : Real(0.0);
     const bool needs_positive =
-        has_edge(likelihood) && likelihood.link != Link::log && likelihood.power() != 0;
+        has_edge(likelihood) && likelihood.link != Link::log && !likelihood.allows_negative();
     return {needs_positive ? choose(eta > 0.0, found.loss, outside_range) : found.loss, found.slope,
             choose(0.0 > bend, 0.0, bend)};
   }

@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "design/design.hpp"
+#include "design/block_view.hpp"
 
 namespace glmfeed::trainer {
 

@@ -8,14 +8,14 @@
 namespace glmfeed::trainer {
 namespace {
 
-constexpr double null_tolerance = 1e-9;  // Of the loss, relative.
+constexpr double null_tolerance = 1e-9;  // Relative to the loss.
 constexpr int max_null_steps = 100;
 
 // Whether all targets lie at an end of the range that the means approach without limit.
 bool is_fitted_at_infinity(Likelihood likelihood, double mean_target) {
-  if (likelihood.power() == 0) return false;
+  if (likelihood.allows_negative()) return false;
   if (mean_target == 0) return likelihood.link != Link::identity;
-  return likelihood.family == Family::binomial && mean_target == 1 && !has_edge(likelihood);
+  return likelihood.is_proportion() && mean_target == 1 && !has_edge(likelihood);
 }
 
 }  // namespace
@@ -41,7 +41,7 @@ void NullModel::bracket_valid_means(const Start& start) {
     return;
   }
   low_ = -start.least_offset;
-  if (likelihood_.family == Family::binomial) high_ = 1 - start.most_offset;
+  if (likelihood_.is_proportion()) high_ = 1 - start.most_offset;
 }
 
 void NullModel::add(double y, double weight, double offset) {

@@ -42,7 +42,7 @@ class NullModel {
 
   Likelihood likelihood_;
   double negligible_loss_;
-  double low_ = -HUGE_VAL;  // The optimum lies between these two.
+  double low_ = -HUGE_VAL;  // The optimum lies between `low_` and `high_`.
   double high_ = HUGE_VAL;
   double intercept_ = 0;
   double first_radius_ = 0;

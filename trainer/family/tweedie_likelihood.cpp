@@ -113,7 +113,7 @@ double TweedieLikelihood::likeliest_place(const Tally& all, const Tally& left_ou
   const double below = likelihood(best - 1);
   const double above = likelihood(best + 1);
   const double bend = 2 * likelihood(best) - below - above;
-  const double vertex = bend > 0 ? (above - below) / (2 * bend) : 0;  // Of the parabola.
+  const double vertex = bend > 0 ? (above - below) / (2 * bend) : 0;  // The parabola's.
   return static_cast<double>(best) + std::clamp(vertex, -1.0, 1.0);
 }
 

@@ -13,7 +13,7 @@
 #include <mutex>
 #include <vector>
 
-#include "design/design.hpp"
+#include "design/block_view.hpp"
 
 namespace glmfeed::trainer {
 
@@ -36,11 +36,11 @@ class TweedieLikelihood {
     int64_t first = 0;
     std::vector<double> values;
 
-    // Those of `count` points from `point` on. New ones are `blank`.
+    // The values of `count` points from `point` on. New ones are `blank`.
     std::span<double> cover(int64_t point, int64_t count, double blank);
   };
 
-  // Of the rows that have a density, which a zero lacks unless the power is 0.
+  // Sums over the rows that have a density, which a zero lacks unless the power is 0.
   struct Tally {
     GridValues counts;
     double rows = 0;

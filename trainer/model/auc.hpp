@@ -27,7 +27,7 @@ class Auc {
   void merge();
 
   std::vector<Tie> ties_;
-  size_t merged_ = 0;  // So many at the start are sorted and distinct.
+  size_t merged_ = 0;  // This many leading ties are sorted and distinct.
   uint64_t mask_ = UINT64_MAX;
 };
 

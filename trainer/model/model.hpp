@@ -21,7 +21,7 @@ struct PassRecord {
   std::optional<PassScores> scores;
 };
 
-// What --std-errors finds for one target. A figure that is not defined is NaN.
+// What `std_errors` finds for one target. A figure that is not defined is NaN.
 struct FitStatistics {
   double dispersion = 1;
   double pearson = 0;
@@ -70,17 +70,17 @@ struct Model {
   // For each target, of which a multinomial model has one.
   std::vector<double> deviance;
   std::vector<FitStatistics> statistics;
-  // Shaped as `coef` and `intercept`, or empty. NaN for a weight that was held at 0.
+  // Shaped as `coef` and `intercept`, or empty. NaN for a coefficient that was held at 0.
   std::vector<std::vector<double>> std_errors;
   std::vector<double> intercept_std_errors;
   bool is_robust = false;
   std::optional<SgdTrace> sgd_trace;
-  std::vector<Penalty> penalties;      // For each output, if they have their own.
-  std::optional<Search> search;        // That chose the settings.
+  std::vector<PenaltySpec> penalties;  // For each output, if they have their own.
+  std::optional<Search> search;        // The search that chose the settings.
   bool has_proportions = false;        // Binomial: some targets were no labels.
-  std::vector<std::string> na_values;  // Which hold for all data that it is applied to.
+  std::vector<std::string> na_values;  // They hold for all data that the model is applied to.
 
-  // A stochastic solver is done with its passes too, although it vouches for no optimum.
+  // A stochastic solver is done with its passes too, although it guarantees no optimum.
   [[nodiscard]] bool is_done() const {
     return converged || (sgd_trace && stop_reason != "diverged");
   }

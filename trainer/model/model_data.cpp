@@ -49,7 +49,7 @@ void check_against_model(const Model& model, const design::Design& design,
   if (data::find_tensor(manifest.schema, data::features_name) < 0) {
     throw input_error("{}: the data has no features \"x\"", path);
   }
-  const bool has_own_width = design.layout == data::Layout::csr && !design.encoding;
+  const bool has_own_width = design.has(design::TermKind::sparse);
   if (!has_own_width && design.features != std::ssize(model.coef[0])) {
     throw input_error("{} has {} features, but the model has {}", path, design.features,
                       model.coef[0].size());
@@ -64,9 +64,19 @@ void check_against_model(const Model& model, const design::Design& design,
         data::find_input(manifest.inputs, role) != nullptr) {
       continue;
     }
-    throw input_error("the model was fitted with --{0}, so give the {0}s of these rows",
+    throw input_error("the model was fitted with [[{0}]], so give the {0}s of these rows",
                       name_of(role));
   }
+}
+
+Query predictor_query(const Model& model, const design::Design& design) {
+  Query query{
+      model.spec.likelihood, Rows::all, std::vector<double>(model.coef[0].size()), {}, design};
+  for (size_t k = 0; k < model.coef.size(); ++k) {
+    std::vector<double>& coefficients = query.columns.emplace_back().coefficients = model.coef[k];
+    coefficients.insert(coefficients.begin(), model.intercept[k]);
+  }
+  return query;
 }
 
 data::Dataset dataset_for(const Model& model, data::Dataset dataset) {

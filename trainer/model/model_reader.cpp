@@ -71,10 +71,9 @@ void read_inputs(const Json& object, Model& model) {
   model.keep_all_levels = read_or(object, "keep_all_levels", false);
   model.na_values = read_or<std::vector<std::string>>(object, "na_values");
   model.has_proportions = read_or(object, "proportions", false);
-  require_of_file(
-      data::find_input(model.inputs, data::Role::feature) == nullptr ||
-          design::Encoding(model.inputs, model.keep_all_levels).names() == model.features,
-      "the inputs do not make its features");
+  require_of_file(data::find_input(model.inputs, data::Role::feature) == nullptr ||
+                      design::Design(model.inputs, model.keep_all_levels).names() == model.features,
+                  "the inputs do not make its features");
   for (const Json& pair : read_or<Json>(object, "labels")) {
     const Coding coding = pair.at(0).is_string()
                               ? Coding{}

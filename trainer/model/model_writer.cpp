@@ -173,7 +173,7 @@ std::string to_json(const Model& model) {
               {"history", history_to_json(model.history)}};
   if (model.spikes) fields["mean_counts"] = mean_counts;
   if (model.sgd_trace) add_sgd_trace(*model.sgd_trace, fields);
-  for (const Penalty& penalty : model.penalties) {
+  for (const PenaltySpec& penalty : model.penalties) {
     fields["output_alphas"].push_back(penalty.alpha);
     fields["output_l1_ratios"].push_back(penalty.l1_ratio);
   }

@@ -24,15 +24,14 @@ void SampleStatistics::Target::add(double value, double times) {
 }
 
 SampleStatistics::SampleStatistics(const design::Design& design, int64_t targets)
-    : skipped_(design.history ? design.history->features() : 0),
+    : design_(design),
+      skipped_(design.history() == nullptr ? 0 : design.history()->size),
       sparse_(design.layout == data::Layout::csr),
-      encoding_(design.encoding),
-      columns_(design.features),
       targets_(targets) {}
 
 void SampleStatistics::add(const data::Batch& batch) {
   for (const data::Block& block : batch.blocks) {
-    const design::BlockView view(batch.schema, block, encoding_.get());
+    const design::BlockView view(batch.schema, block, design_);
     const Bytes weights = view.row_weights();
     const data::Tensor* features =
         view.x->layout == data::Layout::events ? view.covariates : view.x;
@@ -89,7 +88,7 @@ std::vector<SampleStatistics::Target> SampleStatistics::targets() const {
 std::vector<double> SampleStatistics::centre() const {
   // Left uncentred, a column loses mean² / variance of the Gram matrix's precision.
   constexpr double harmless_loss = 100;
-  std::vector<double> centre(columns_);
+  std::vector<double> centre(design_.features);
   for (size_t j = 0; j < tracked_.size(); ++j) {
     const double mean = features_[j].mean();
     if (!sparse_ || mean * mean > harmless_loss * features_[j].variance())

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "design/design.hpp"
+#include "design/block_view.hpp"
 
 namespace glmfeed::trainer {
 
@@ -33,7 +33,7 @@ class SampleStatistics {
 
   struct Offsets {
     Target values;
-    double log_total = -HUGE_VAL;  // Of the weights times their exponentials.
+    double log_total = -HUGE_VAL;  // log Σ weight exp(offset)
   };
 
   SampleStatistics(const design::Design& design, int64_t targets);
@@ -51,13 +51,12 @@ class SampleStatistics {
   void add_features(const data::Tensor& x, std::span<const double> weights);
   void add_offsets(std::span<const double> offsets, std::span<const double> weights);
 
-  int64_t skipped_;  // The features of events, which are not centred.
+  design::Design design_;
+  int64_t skipped_;  // How many features a history has. They come first, and are not centred.
   bool sparse_;
-  std::shared_ptr<const design::Encoding> encoding_;
   double weight_ = 0;
   Offsets offsets_;
   int64_t rows_ = 0;
-  int64_t columns_;
   // Dense: every column. Sparse: only those of the first row, since no other is always stored.
   std::vector<int32_t> tracked_;
   std::vector<Moments> features_;

@@ -19,7 +19,7 @@ void for_each_offset_target(const design::BlockView& block, const auto& visit) {
 
 // The loss of a row whose mean misses its target by no more than rounding.
 double rounding_loss(Likelihood likelihood, double y) {
-  if (likelihood.family == Family::binomial) return 1e-14;
+  if (likelihood.is_proportion()) return 1e-14;
   return 1e-28 * std::pow(std::abs(y), 2 - likelihood.power());
 }
 
@@ -35,8 +35,8 @@ Scorer::Scorer(Likelihood likelihood, std::vector<Coding> codings)
       tallies_(codings_.size()) {}
 
 void Scorer::MeanFit::add(Likelihood likelihood, double y, double row_weight) {
-  if (weight == 0 && likelihood.family != Family::binomial) {
-    anchor = likelihood.family == Family::gaussian ? y : y > 0 ? std::log(y) : 0;
+  if (weight == 0 && !likelihood.is_proportion()) {
+    anchor = likelihood.link == Link::identity ? y : y > 0 ? std::log(y) : 0;
   }
   weight += row_weight;
   sum += row_weight * y;
@@ -51,7 +51,7 @@ void Scorer::add_target(Tally& tally, double y, double weight) const {
 }
 
 void Scorer::add(const data::Batch& batch) {
-  if (is_first_pass_ && likelihood_.family == Family::multinomial) classes_.add(batch);
+  if (is_first_pass_ && likelihood_.response() == Response::classes) classes_.add(batch);
   for (const data::Block& block : batch.blocks) {
     const design::BlockView view(batch.schema, block);
     is_first_pass_ ? add_first(view) : add_again(view);
@@ -61,7 +61,7 @@ void Scorer::add(const data::Batch& batch) {
 void Scorer::add_first(const design::BlockView& block) {
   weight_ += block.total_weight();
   has_events_ = block.y->layout == data::Layout::events;
-  if (likelihood_.family == Family::multinomial) return;
+  if (likelihood_.response() == Response::classes) return;
   if (block.offsets != nullptr || block.exposures != nullptr) return add_with_offsets(block);
   design::for_each_target(block, [&](int64_t column, double value, double weight) {
     const double y = codings_[column](value);
@@ -132,7 +132,7 @@ double Scorer::null_loss(const Tally& tally) const {
 }
 
 Scores Scorer::scores(int64_t target, double loss) const {
-  if (likelihood_.family == Family::multinomial) {
+  if (likelihood_.response() == Response::classes) {
     double entropy = 0;
     for (const auto [value, weight] : classes_.bins())
       entropy -= weight * std::log(weight / weight_);

@@ -12,7 +12,7 @@ namespace glmfeed::trainer {
 
 // The ratios are NaN where they are undefined, as for a unit that never fires in these rows.
 struct Scores {
-  double mean = 0;  // Of the target.
+  double mean = 0;  // The target's.
   double mean_deviance = 0;
   double mcfadden = 0;  // 1 - log-likelihood / the null model's. Only for discrete families.
   double cohen = 0;     // 1 - deviance / the null model's.
@@ -21,8 +21,8 @@ struct Scores {
 // Whether one pass gives the null model even of rows with offsets.
 constexpr bool has_null_formula(Likelihood likelihood) {
   return is_quadratic(likelihood) ||
-         (likelihood.link == Link::log && likelihood.family != Family::binomial &&
-          likelihood.family != Family::negative_binomial);
+         (likelihood.link == Link::log && traits_of(likelihood.family).has_power_variance) ||
+         likelihood.response() == Response::classes;
 }
 
 // Sums what scores need of the targets alone.
@@ -54,8 +54,8 @@ class Scorer {
     double sum = 0;
     double saturated_log_likelihood = 0;
     double negligible_loss = 0;           // What rounding in the offsets could cause.
-    MeanFit mean_fit;                     // Of targets from which any offsets have been taken out.
-    std::optional<NullModel> null_model;  // Where they cannot be.
+    MeanFit mean_fit;                     // Fitted to the targets with any offsets taken out.
+    std::optional<NullModel> null_model;  // Where offsets cannot be taken out.
   };
 
   struct Offsets {

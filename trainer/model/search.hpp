@@ -23,7 +23,7 @@ constexpr std::array<std::string_view, 6> names_of(Metric /*tag*/) {
 
 constexpr bool is_loss(Metric metric) { return metric <= Metric::log_loss; }
 
-// Times a score, so that less is better.
+// The factor for a score, so that less is better.
 constexpr double loss_sign(Metric metric) { return is_loss(metric) ? 1 : -1; }
 
 enum class Pick { best, one_se };
@@ -64,11 +64,11 @@ struct Trial {
   std::vector<Parameter> parameters;  // The others that are searched.
   TrialStatus status = TrialStatus::skipped;
   std::string reason;                              // Unless it is done.
-  std::vector<double> fold_scores;                 // Of a pruned trial, the last ones.
+  std::vector<double> fold_scores;                 // For a pruned trial, the latest.
   std::vector<std::vector<double>> output_scores;  // By target and fold, to choose for each.
   std::vector<Step> progress;                      // For each pass that it shared.
   Seconds seconds = 0;
-  // Of its fit to all rows: how many coefficients are not 0, and the largest by their positions.
+  // For its fit to all rows: how many coefficients are not 0, and the largest by their positions.
   int64_t nonzero = 0;
   std::vector<std::pair<int64_t, double>> coefficients;
 
@@ -104,7 +104,7 @@ struct Search {
   std::string data_digest;
   std::vector<std::string> flags;
   SearchShard shard;
-  int format_version = search_format_version;  // Of the file that it was read from.
+  int format_version = search_format_version;  // That of the file it was read from.
 
   [[nodiscard]] const Trial* find(int64_t number) const;
   void add(Trial trial);

@@ -7,7 +7,7 @@
 namespace glmfeed::trainer {
 
 struct TracePoint {
-  double pass = 0;  // How many were done, with the share of the current one.
+  double pass = 0;  // Passes done, with the fraction of the current one.
   int64_t iteration = 0;
   Seconds seconds = 0;  // From the start of the run.
   double objective = 0;
@@ -26,15 +26,16 @@ struct PassScores {
 
 struct SgdTrace {
   int64_t minibatch = 0;
-  double step = 0;  // The first, of the first output.
+  double step = 0;  // The first output's first step size.
   double momentum = 0;
   StepSchedule schedule;
   int64_t iterations = 0;
   Seconds began = 0;     // When the solver set to work, with its sample at hand.
-  double safe_step = 0;  // What --step could have been.
+  double safe_step = 0;  // What `step` could safely have been.
   std::vector<TracePoint> trace;
   std::optional<TracePoint> target;  // Where the target loss was reached.
-  std::optional<int64_t> best_pass;  // The one whose weights were kept, for its validation loss.
+  std::optional<int64_t>
+      best_pass;  // The pass whose coefficients were kept, for its validation loss.
 };
 
 }  // namespace glmfeed::trainer

@@ -51,9 +51,10 @@ int64_t count_targets(const data::Manifest& manifest) {
 
 bool is_conclusive(Family family, const SampleStatistics::Target& target) {
   if (target.values.empty()) return false;
-  if (family == Family::gaussian || family == Family::multinomial) return true;
-  if (family != Family::binomial) return target.least != 0 || target.most != 0;
-  return target.values.size() > 1;
+  const Likelihood likelihood(family);
+  if (likelihood.allows_negative() || likelihood.response() == Response::classes) return true;
+  if (likelihood.is_proportion()) return target.values.size() > 1;
+  return target.least != 0 || target.most != 0;
 }
 
 std::span<const std::string> target_levels(const std::vector<data::Input>& inputs, int64_t target) {
@@ -62,10 +63,13 @@ std::span<const std::string> target_levels(const std::vector<data::Input>& input
 }
 
 Targets::Targets(Likelihood likelihood, const data::Catalog& catalog)
-    : likelihood_(likelihood), catalog_(catalog) {
+    : likelihood_(likelihood),
+      response_(likelihood.response()),
+      allows_zero_(likelihood.allows_zero()),
+      catalog_(catalog) {
   const data::Manifest& manifest = catalog.manifest();
   const int64_t count = count_targets(manifest);
-  if (likelihood.family == Family::multinomial) {
+  if (response_ == Response::classes) {
     if (count == 1) return;
     throw input_error("{}: a multinomial model takes one target that names the class, not {}",
                       manifest.files[0].path, count);
@@ -74,7 +78,7 @@ Targets::Targets(Likelihood likelihood, const data::Catalog& catalog)
   for (const data::Input& input : manifest.inputs) {
     if (input.role != data::Role::target) continue;
     const auto& levels = input.levels;
-    if (levels.size() > (likelihood.family == Family::binomial ? 2 : 0)) {
+    if (levels.size() > (response_ == Response::proportions ? 2 : 0)) {
       throw input_error(
           "{} holds the labels {}; give [[family={}]]", name(target),
           some_of(std::ssize(levels), 5, [&](int64_t i) { return '"' + levels[i] + '"'; }),
@@ -85,7 +89,7 @@ Targets::Targets(Likelihood likelihood, const data::Catalog& catalog)
 }
 
 void Targets::choose_codings(const SampleStatistics& statistics) {
-  if (likelihood_.family != Family::binomial) return;
+  if (response_ != Response::proportions) return;
   for (const SampleStatistics::Target& target : statistics.targets()) {
     codings_.push_back(binomial_coding(target));
     has_proportions_ = has_proportions_ || (within_unit_interval(target) &&
@@ -127,11 +131,15 @@ std::string Targets::spelling(int64_t target, double stored) const {
 }
 
 [[gnu::always_inline]] inline bool Targets::accepts(int64_t target, double value) {
-  if (likelihood_.family == Family::multinomial) {
-    return classes_.empty() || std::ranges::binary_search(classes_, value);
+  switch (response_) {
+    case Response::classes:
+      return classes_.empty() || std::ranges::binary_search(classes_, value);
+    case Response::continuous:
+    case Response::counts:
+      return allows_zero_ ? value >= 0 : value > 0;
+    case Response::proportions:
+      break;
   }
-  if (likelihood_.family != Family::binomial)
-    return likelihood_.power() < 2 ? value >= 0 : value > 0;
   if (codings_.empty()) return true;
   const Coding& own = codings_[target];
   if ((value - own.low) * (value - own.high) == 0) return true;  // One branch for both labels.
@@ -142,16 +150,16 @@ std::string Targets::spelling(int64_t target, double stored) const {
 
 std::string Targets::fault(int64_t target, double value) const {
   const std::string_view family = name_of(likelihood_.family);
-  if (likelihood_.family == Family::multinomial) {
+  if (response_ == Response::classes) {
     return fmt::format("{} is none of the model's classes", printable(spelling(target, value), 40));
   }
-  if (likelihood_.family == Family::binomial) {
+  if (response_ == Response::proportions) {
     return fmt::format(
         "{} is neither {} nor {}, but a binomial target has two values, or proportions from 0 to "
         "1; for more classes give [[family=multinomial]]",
         value, coding(target).low, coding(target).high);
   }
-  if (likelihood_.power() < 2) {
+  if (allows_zero_) {
     return fmt::format("{} is negative, but a {} target is 0 or more", value, family);
   }
   return fmt::format("{} is not above 0, as the target of this {} family must be{}", value, family,
@@ -174,7 +182,7 @@ void Targets::check(const data::Batch& batch) {
                      "[[weight]] of 0",
                      value);
                });
-  if (likelihood_.power() == 0) return;
+  if (likelihood_.allows_negative()) return;
   check_values(
       batch, data::targets_name, catalog_,
       [&](int64_t target, double value) { return accepts(target, value); },

@@ -17,7 +17,7 @@ constexpr size_t max_classes = 1000;
 int64_t count_targets(const data::Manifest& manifest);
 
 // Whether a sample shows enough of a target to code it and to start from its mean. If not, as
-// with a very rare class, all rows must be surveyed.
+// with a very rare class, all rows must be read.
 bool is_conclusive(Family family, const SampleStatistics::Target& target);
 
 // The names that a target's stored values stand for. Empty if it holds numbers.
@@ -28,10 +28,10 @@ class Targets {
   // Throws if the data's targets cannot be of this family. The catalog must outlive it.
   Targets(Likelihood likelihood, const data::Catalog& catalog);
 
-  // `survey` is conclusive or covers all rows.
+  // `statistics` is conclusive or covers all rows.
   void choose_codings(const SampleStatistics& statistics);
   void choose_classes(const Histogram& all_rows);
-  // As a fitted model has them.
+  // Takes a fitted model's codings and classes instead of choosing them.
   void take(std::vector<Coding> codings, std::vector<double> classes);
 
   [[nodiscard]] Coding coding(int64_t target) const {
@@ -46,7 +46,7 @@ class Targets {
   // Throws, naming the cell, at a target outside the family's range, and at a weight or an
   // exposure that is not positive. Labels are checked once they are chosen.
   void check(const data::Batch& batch);
-  // Whether a binomial target lay between 0 and 1 in some row that was surveyed or checked.
+  // Whether a binomial target lay between 0 and 1 in some row that was sampled or checked.
   [[nodiscard]] bool has_proportions() const { return has_proportions_; }
   // A producer has checked such a row.
   void note_proportions() { has_proportions_ = true; }
@@ -56,6 +56,8 @@ class Targets {
   [[nodiscard]] std::string fault(int64_t target, double value) const;
 
   Likelihood likelihood_;
+  Response response_;  // Both are copied from the likelihood, as they are read for every row.
+  bool allows_zero_;
   const data::Catalog& catalog_;
   std::vector<Coding> codings_;
   std::vector<double> classes_;

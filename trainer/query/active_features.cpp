@@ -1,15 +1,17 @@
 #include "trainer/query/active_features.hpp"
 
+#include "design/block_view.hpp"
+
 namespace glmfeed::trainer {
 namespace {
 
-// Renumbering a value costs about as much as sweeping so many features.
+// Renumbering a value costs about as much as sweeping this many features.
 constexpr int64_t features_per_value = 2;
 
-bool narrowing_pays(const Query& query, const data::Batch& rows) {
+bool restriction_pays(const Query& query, const data::Batch& rows) {
   const int x = data::find_tensor(rows.schema, data::features_name);
   const int codes = data::find_tensor(rows.schema, data::codes_name);
-  const data::Layout layout = query.encoding ? query.encoding->layout() : rows.schema[x].layout;
+  const data::Layout layout = codes >= 0 ? query.design.layout : rows.schema[x].layout;
   if (layout != data::Layout::csr ||
       std::ranges::any_of(query.columns, has_hessian, &QueryColumn::wanted)) {
     return false;
@@ -21,23 +23,21 @@ bool narrowing_pays(const Query& query, const data::Batch& rows) {
   return query.features() > features_per_value * values;
 }
 
-Query narrow_query(const Query& query, std::span<const int64_t> positions) {
-  Query narrow{query.likelihood, query.rows, {}, {}, {}, {}, query.groups};
-  narrow.folds = query.folds;
-  for (const int64_t a : positions.subspan(1)) narrow.centre.push_back(query.centre[a - 1]);
+Query restricted_query(const Query& query, std::span<const int64_t> positions) {
+  Query restricted{.likelihood = query.likelihood,
+                   .rows = query.rows,
+                   .softmax_groups = query.softmax_groups,
+                   .folds = query.folds};
+  for (const int64_t a : positions.subspan(1)) restricted.centre.push_back(query.centre[a - 1]);
   for (const QueryColumn& column : query.columns) {
-    narrow.columns.push_back({column.wanted,
-                              column.target,
-                              column.coding,
-                              {},
-                              column.measure,
-                              column.shape,
-                              column.is_pair,
-                              column.folds});
-    for (const int64_t a : positions)
-      narrow.columns.back().coefficients.push_back(column.coefficients[a]);
+    std::vector<double> coefficients(positions.size());
+    std::ranges::transform(positions, coefficients.begin(),
+                           [&](int64_t a) { return column.coefficients[a]; });
+    restricted.columns.push_back({column.wanted, column.target, column.coding,
+                                  std::move(coefficients), column.measure, column.shape,
+                                  column.is_pair});
   }
-  return narrow;
+  return restricted;
 }
 
 }  // namespace
@@ -50,9 +50,8 @@ ActiveFeatures::ActiveFeatures(std::span<const double> centre) {
 
 std::optional<ActiveFeatures::Restricted> ActiveFeatures::apply(const Query& query,
                                                                 const data::Batch& rows) {
-  if (!narrowing_pays(query, rows)) return std::nullopt;
-  const auto batch = std::make_shared<data::Batch>(
-      query.encoding ? design::expanded(rows, *query.encoding) : rows);
+  if (!restriction_pays(query, rows)) return std::nullopt;
+  const auto batch = std::make_shared<data::Batch>(design::expanded(rows, query.design));
   const int x = data::find_tensor(batch->schema, data::features_name);
   places_.resize(query.features() + 1);
   std::vector<int64_t> positions{0};
@@ -76,7 +75,7 @@ std::optional<ActiveFeatures::Restricted> ActiveFeatures::apply(const Query& que
     tensor.columns = features;
   }
   for (const int64_t a : positions) places_[a] = 0;
-  return Restricted{narrow_query(query, positions), batch, std::move(positions)};
+  return Restricted{restricted_query(query, positions), batch, std::move(positions)};
 }
 
 }  // namespace glmfeed::trainer

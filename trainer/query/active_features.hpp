@@ -11,7 +11,8 @@ class ActiveFeatures {
   struct Restricted {
     Query query;
     std::shared_ptr<const data::Batch> rows;
-    std::vector<int64_t> positions;  // Of its weights among the whole query's, rising from 0.
+    std::vector<int64_t>
+        positions;  // Where its coefficients lie in the whole query's, rising from 0.
   };
 
   // For queries with this centre.
@@ -22,7 +23,8 @@ class ActiveFeatures {
 
  private:
   std::vector<int64_t> centred_;  // Positions that every row has, stored or not.
-  std::vector<int32_t> places_;   // Of each weight in the narrow query. 0 between calls.
+  std::vector<int32_t>
+      places_;  // Each coefficient's feature in the restricted query. 0 between calls.
 };
 
 }  // namespace glmfeed::trainer

@@ -7,6 +7,7 @@
 
 #include "data/row_shuffle.hpp"
 #include "trainer/query/query.hpp"
+#include "trainer/query/row_predictor.hpp"
 
 namespace glmfeed::trainer {
 
@@ -30,7 +31,7 @@ class Evaluator {
   // least until the next `begin`.
   [[nodiscard]] virtual bool holds(const data::Slice& /*slice*/) const { return false; }
   virtual void add_held(const data::Slice& /*slice*/) {}
-  // Only the CPU back end takes a query with a walk, and then reads the rows where they lie.
+  // Only the CPU back end takes a Hogwild request, and then reads the rows where they lie.
   virtual void add_minibatch(const data::Minibatch& rows) {
     add(rows.row_shuffle->gather(rows.part));
   }
@@ -38,9 +39,15 @@ class Evaluator {
   // they cover. Adding the others then gives the bits of an unbroken sweep.
   virtual int64_t archive(Archive& /*archive*/) { return 0; }
   virtual Sums finish() = 0;
+
+  // Gives each row's predictors for the query's columns, apart from any sweep. Every back end
+  // shares one implementation, so that predictions have the same bits on all.
+  [[nodiscard]] virtual std::unique_ptr<RowPredictor> row_predictor(const Query& query) const {
+    return make_row_predictor(query);
+  }
 };
 
-// For so many threads beside the caller's. With none, it works on that one.
+// `threads` work beside the caller's. With 0, the caller's thread does the work.
 using MakeEvaluator = std::function<std::unique_ptr<Evaluator>(int64_t threads)>;
 
 }  // namespace glmfeed::trainer

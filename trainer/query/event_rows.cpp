@@ -65,7 +65,7 @@ void group_by_source(EventChunk& chunk, int64_t sources) {
 
 }  // namespace
 
-EventRows::EventRows(const design::BlockView& block, const design::History& history,
+EventRows::EventRows(const design::BlockView& block, const design::Term& history,
                      int64_t max_chunk_rows) {
   const int64_t lags = history.basis.lags;
   const Placement placement(block, lags);
@@ -78,7 +78,7 @@ EventRows::EventRows(const design::BlockView& block, const design::History& hist
     chunks.push_back({first, std::min(size, busy - first)});
   }
 
-  const auto narrow = [](int64_t value) { return static_cast<int32_t>(value); };
+  const auto to_int32 = [](int64_t value) { return static_cast<int32_t>(value); };
   const data::Tensor& x = *block.x;
   for (int64_t e = x.row_start(-lags); e < x.value_count(); ++e) {
     const int64_t after = x.offsets.as<int64_t>()[e] + 1;
@@ -86,8 +86,8 @@ EventRows::EventRows(const design::BlockView& block, const design::History& hist
     const int64_t end_lag = std::min(lags, block.rows - after);
     for (int64_t row = placement.sources[e]; lag < end_lag;) {
       const int64_t rows = std::min(end_lag - lag, size - row % size);
-      chunks[row / size].traces.push_back({x.indices.as<int32_t>()[e], narrow(row % size),
-                                           narrow(rows), narrow(lag),
+      chunks[row / size].traces.push_back({x.indices.as<int32_t>()[e], to_int32(row % size),
+                                           to_int32(rows), to_int32(lag),
                                            static_cast<double>(x.values.as<int32_t>()[e])});
       row += rows;
       lag += rows;
@@ -96,10 +96,10 @@ EventRows::EventRows(const design::BlockView& block, const design::History& hist
   const data::Tensor& y = *block.y;
   for (int64_t e = y.row_start(0); e < y.value_count(); ++e) {
     const int64_t row = placement.targets[e];
-    chunks[row / size].spikes.push_back({narrow(row % size), y.indices.as<int32_t>()[e],
+    chunks[row / size].spikes.push_back({to_int32(row % size), y.indices.as<int32_t>()[e],
                                          static_cast<double>(y.values.as<int32_t>()[e])});
   }
-  for (EventChunk& chunk : chunks) group_by_source(chunk, history.sources);
+  for (EventChunk& chunk : chunks) group_by_source(chunk, history.sources());
 }
 
 void add_idle_rows(const Query& query, int64_t count, Sums& sums) {

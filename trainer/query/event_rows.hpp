@@ -1,7 +1,7 @@
 // The rows of a block of events that need work of their own, as back ends go through them.
 #pragma once
 
-#include "design/design.hpp"
+#include "design/block_view.hpp"
 #include "trainer/query/query.hpp"
 
 namespace glmfeed::trainer {
@@ -33,7 +33,7 @@ struct EventChunk {
 // A row is busy if it has a history, a covariate or a target's spike. All others are alike, and
 // are merged into a count.
 struct EventRows {
-  EventRows(const design::BlockView& block, const design::History& history, int64_t max_chunk_rows);
+  EventRows(const design::BlockView& block, const design::Term& history, int64_t max_chunk_rows);
 
   int64_t idle_rows = 0;
   std::vector<EventChunk> chunks;

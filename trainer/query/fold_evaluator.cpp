@@ -8,7 +8,7 @@
 namespace glmfeed::trainer {
 namespace {
 
-// Each change of fold costs a sweep over the query's weights, so rows wait until they outweigh
+// Each change of fold costs a sweep over the query's coefficients, so rows wait until they outweigh
 // that.
 int64_t most_waiting_bytes(const Query& query) {
   return std::clamp(256 * query.features(), 32 * mebibyte, gibibyte);
@@ -31,7 +31,7 @@ size_t hash_of(const QueryColumn& column) {
 void FoldEvaluator::find_units(const Query& query) {
   units_.clear();
   std::unordered_map<int64_t, SoftmaxGroup> groups;
-  for (const SoftmaxGroup& group : query.groups) groups[group.first] = group;
+  for (const SoftmaxGroup& group : query.softmax_groups) groups[group.first] = group;
   const auto columns_of = [&](const Unit& unit) {
     return std::span(query.columns).subspan(unit.first, unit.count);
   };
@@ -58,7 +58,7 @@ void FoldEvaluator::find_units(const Query& query) {
 
 void FoldEvaluator::begin(const Query& query) {
   query_.reset();
-  if (!query.folds) return back_end_.begin(query);
+  if (!query.folds.assignment) return back_end_.begin(query);
   find_units(query_.emplace(query));
   sums_ = Sums::for_query(query);
   open_fold_.reset();
@@ -70,23 +70,21 @@ void FoldEvaluator::open(const Query& query, int32_t fold) {
   if (open_fold_ == fold) return;
   close();
   open_fold_ = fold;
-  Query own{query.likelihood, query.rows,     query.centre, {},
-            query.history,    query.encoding, {},           query.is_for_loss};
+  Query own{query.likelihood, query.rows, query.centre, {}, query.design, {}, query.is_for_loss};
   places_.assign(query.columns.size(), -1);
   std::vector<int64_t> firsts(units_.size(), -1);  // In `own`, by twin.
   const auto take = [&](const Unit& unit) {
     int64_t& first = firsts[unit.twin];
     if (first < 0) {
       first = std::ssize(own.columns);
-      if (unit.group) own.groups.emplace_back(*unit.group).first = first;
-      for (int64_t c = 0; c < unit.count; ++c) {
-        own.columns.emplace_back(query.columns[unit.first + c]).folds = {};
-      }
+      if (unit.group) own.softmax_groups.emplace_back(*unit.group).first = first;
+      const auto columns = query.columns.begin() + unit.first;
+      own.columns.insert(own.columns.end(), columns, columns + unit.count);
     }
     return first;
   };
   for (const Unit& unit : units_) {
-    if (!query.columns[unit.first].folds.takes(fold)) continue;
+    if (!query.folds.choice(unit.first).takes(fold)) continue;
     std::iota(&places_[unit.first], &places_[unit.first] + unit.count, take(unit));
   }
   if (own.columns.empty()) take(units_[0]);  // The rows must still be counted.
@@ -120,8 +118,9 @@ void FoldEvaluator::flush(const Query& query) {
 void FoldEvaluator::add(std::shared_ptr<const data::Batch> batch) {
   if (!query_) return back_end_.add(std::move(batch));
   const Query& query = *query_;
-  const std::vector<FoldRun> runs =
-      waiting_.empty() ? std::vector<FoldRun>(1) : fold_runs(*batch, *query.folds, catalog_);
+  const std::vector<FoldRun> runs = waiting_.empty()
+                                        ? std::vector<FoldRun>(1)
+                                        : fold_runs(*batch, *query.folds.assignment, catalog_);
   if (runs.empty()) return;
   if (std::ranges::count(runs, runs[0].fold, &FoldRun::fold) == std::ssize(runs)) {
     open(query, runs[0].fold);
@@ -138,8 +137,8 @@ void FoldEvaluator::add(std::shared_ptr<const data::Batch> batch) {
   waiting_bytes_ += batch->bytes();
   waiting_rows_ += batch->rows();
   batch.reset();
-  if (query.folds->kind == FoldKind::block || waiting_bytes_ >= most_waiting_bytes(query) ||
-      waiting_rows_ >= most_waiting_rows) {
+  if (query.folds.assignment->kind == FoldKind::block ||
+      waiting_bytes_ >= most_waiting_bytes(query) || waiting_rows_ >= most_waiting_rows) {
     flush(query);
   }
 }

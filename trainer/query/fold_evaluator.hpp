@@ -12,7 +12,7 @@ namespace glmfeed::trainer {
 // A query without folds goes to the back end as it is.
 class FoldEvaluator final : public Evaluator {
  public:
-  // Both must outlive it. So many threads sort rows, and change no result.
+  // The back end and the catalog must outlive it. `threads` sort the rows, and change no result.
   FoldEvaluator(Evaluator& back_end, const data::Catalog& catalog, int64_t threads)
       : back_end_(back_end), catalog_(catalog), threads_(threads) {}
 
@@ -50,7 +50,7 @@ class FoldEvaluator final : public Evaluator {
   std::vector<Unit> units_;
   Sums sums_;
   std::optional<int32_t> open_fold_;
-  std::vector<int64_t> places_;  // Of each column in the open fold's query, or -1.
+  std::vector<int64_t> places_;  // Each column's position in the open fold's query, or -1.
   std::vector<std::vector<std::shared_ptr<const data::Batch>>> waiting_;  // By fold.
   int64_t waiting_bytes_ = 0;
   int64_t waiting_rows_ = 0;

@@ -1,6 +1,7 @@
 // Which fold of a cross-validation each row belongs to.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "data/manifest.hpp"
@@ -20,9 +21,9 @@ struct Folds {
   FoldKind kind = FoldKind::random;
   int32_t count = 1;
   uint64_t seed = 0;
-  int64_t grain = 1;                 // Random: so many consecutive rows stay together.
+  int64_t grain = 1;                 // Random: this many consecutive rows stay together.
   std::vector<double> groups;        // Sorted. Any other group gets a random fold.
-  std::vector<int32_t> group_folds;  // One for each.
+  std::vector<int32_t> group_folds;  // One for each group.
 };
 
 // The folds whose rows a column is summed over.
@@ -40,6 +41,19 @@ struct FoldChoice {
   bool is_alone = false;
 };
 
+// The part of a query that only cross-validation fills in.
+struct FoldRequest {
+  std::shared_ptr<const Folds> assignment;  // Null outside cross-validation.
+  std::vector<FoldChoice> choices;          // One for each column. Empty: all take every fold.
+
+  [[nodiscard]] FoldChoice choice(size_t column) const {
+    return choices.empty() ? FoldChoice() : choices[column];
+  }
+  [[nodiscard]] bool tells_apart() const {
+    return !std::ranges::all_of(choices, &FoldChoice::is_all);
+  }
+};
+
 // Consecutive rows of a block that share their fold.
 struct FoldRun {
   const data::Block* block = nullptr;
@@ -52,7 +66,8 @@ struct FoldRun {
 std::vector<FoldRun> fold_runs(const data::Batch& batch, const Folds& folds,
                                const data::Catalog& catalog);
 
-// The same with a tensor that tells each row's fold, also after the rows have been shuffled.
+// The batch with a further tensor that tells each row's fold, also after the rows have been
+// shuffled.
 std::shared_ptr<const data::Batch> with_folds(const std::shared_ptr<const data::Batch>& batch,
                                               const Folds& folds, const data::Catalog& catalog);
 

@@ -36,7 +36,7 @@ size_t add_columns(QueryColumn column, const std::vector<double>& classes, Query
   const int64_t count = std::ssize(classes);
   const bool has_pairs = has_hessian(column.wanted);
   if (column.wanted != SumsWanted::max_predictor_change)
-    query.groups.push_back({first, count, has_pairs, column.measure});
+    query.softmax_groups.push_back({first, count, has_pairs, column.measure});
   const int64_t size = std::ssize(column.coefficients) / count;
   for (int64_t k = 0; k < count; ++k) {
     const auto begin = column.coefficients.begin() + k * size;
@@ -44,7 +44,7 @@ size_t add_columns(QueryColumn column, const std::vector<double>& classes, Query
                              column.target,
                              Coding::of_class(classes[k]),
                              {begin, begin + size},
-                             has_pairs ? Measure::steering : column.measure});
+                             has_pairs ? Measure::working : column.measure});
   }
   column.coefficients.assign(size, 0);
   column.is_pair = true;

@@ -1,4 +1,4 @@
-// A multinomial model as one long column, with each class's intercept and weights in turn.
+// A multinomial model as one long column, with each class's intercept and coefficients in turn.
 #pragma once
 
 #include <span>

@@ -16,21 +16,23 @@ struct ModelSpec {
   double l1_ratio = 0;
   bool group_lasso = false;  // The lasso takes each group's norm, times the root of its size.
 
+  [[nodiscard]] bool is_penalized() const { return alpha > 0; }
   [[nodiscard]] double ridge() const { return alpha * (1 - l1_ratio); }
   [[nodiscard]] double lasso() const { return alpha * l1_ratio; }
 };
 
-struct Penalty {
+// An output's own `alpha` and `l1_ratio`.
+struct PenaltySpec {
   double alpha = 0;
   double l1_ratio = 0;
 
-  bool operator==(const Penalty&) const = default;
+  bool operator==(const PenaltySpec&) const = default;
 };
 
 struct Output {
   int64_t target = 0;  // Its column of the targets.
   Coding coding;
-  std::vector<double> null_coefficients;  // Near the best fit that uses no feature. As in a query.
+  std::vector<double> null_coefficients;  // Near the best fit without features, and centred.
   std::vector<bool> allowed;              // The features that it may use. Empty: all.
 
   [[nodiscard]] bool allows(int64_t feature) const { return allowed.empty() || allowed[feature]; }
@@ -44,28 +46,26 @@ struct Problem {
   double values_per_row = 0;
   std::vector<double> centre;  // Zeros without an intercept, which could not absorb a shift.
   std::vector<Output> outputs;
-  std::shared_ptr<const design::History> history;  // These three are the design's.
-  std::vector<int64_t> groups;
-  std::shared_ptr<const design::Encoding> encoding;
-  std::vector<double> classes;  // Of a multinomial model's one output, as they are stored.
+  design::Design design;
+  std::vector<double> classes;  // Multinomial: the stored values of the one target.
   // How far a row's predictor moves while its curvature changes by a factor of e.
   double predictor_unit = 1;
 
   [[nodiscard]] int64_t features() const { return std::ssize(centre); }
-  // An output's weights are so many runs of an intercept and the features.
+  // An output's coefficients are runs of `[intercept, features...]`: one, or one for each class.
   [[nodiscard]] int64_t runs() const { return classes.empty() ? 1 : std::ssize(classes); }
   [[nodiscard]] int64_t run_size() const { return features() + 1; }
   [[nodiscard]] int64_t size() const { return runs() * run_size(); }
-  // Adding the same to all classes changes no probability, so a factorization holds the first
-  // where it is, apart from what a penalty pins down.
+  // Whether a factorization solves for coefficient a. Adding the same to all classes changes no
+  // probability, so the first class is held fixed, apart from what a penalty determines.
   [[nodiscard]] bool is_free(const Output& output, int64_t a) const {
     const bool is_baseline = !classes.empty() && a < run_size();
     if (a % run_size() == 0) return spec.intercept && !is_baseline;
-    return output.allows(a - 1) && !(is_baseline && spec.alpha == 0);
+    return output.allows(a - 1) && !(is_baseline && !spec.is_penalized());
   }
-  // One without columns.
+  // A query that has no columns yet.
   [[nodiscard]] Query query(Rows which) const {
-    return {spec.likelihood, which, centre, {}, history, encoding};
+    return {spec.likelihood, which, centre, {}, design};
   }
 };
 

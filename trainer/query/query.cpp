@@ -9,9 +9,9 @@ Sums Sums::for_query(const Query& query) {
     ColumnSums& zeros = sums.columns.emplace_back();
     if (column.wanted >= SumsWanted::gradient) zeros.gradient.resize(size);
     if (column.wanted < SumsWanted::diagonal) continue;
-    zeros.curvature.resize(CurvatureLayout(column.wanted, size - 1, query.history.get()).count());
+    zeros.curvature.resize(CurvatureLayout(column.wanted, size - 1, query.design).count());
   }
-  if (query.tells_folds_apart()) sums.folds.resize(query.folds->count);
+  if (query.folds.tells_apart()) sums.folds.resize(query.folds.assignment->count);
   return sums;
 }
 

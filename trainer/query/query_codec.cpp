@@ -35,12 +35,12 @@ void read_columns(const Map& map, Query& query) {
     query.columns.push_back(
         {named_in<SumsWanted>(column, "terms"), column.at("target"), coding_in(column.at("coding")),
          std::vector<double>(query.features() + 1), named_in<Measure>(column, "measure"),
-         column.at("shape").get<double>(), column.at("pair"),
-         FoldChoice{column.value("fold", -1), column.value("alone", false)}});
+         column.at("shape").get<double>(), column.at("pair")});
+    query.folds.choices.push_back({column.value("fold", -1), column.value("alone", false)});
   }
   for (const Map& group : map.at("groups")) {
-    query.groups.push_back({group.at("first"), group.at("classes"), group.at("pairs"),
-                            named_in<Measure>(group, "measure")});
+    query.softmax_groups.push_back({group.at("first"), group.at("classes"), group.at("pairs"),
+                                    named_in<Measure>(group, "measure")});
   }
 }
 
@@ -65,8 +65,10 @@ void check_ranges(const Query& query, const Instructions& instructions,
   const int64_t targets = y < 0 ? 0 : manifest.schema[y].columns();
   const int64_t columns = std::ssize(query.columns);
   const auto has_target = [&](const QueryColumn& column) {
-    return column.target >= 0 && column.target < targets &&
-           column.folds.fold < (query.folds ? query.folds->count : 0);
+    return column.target >= 0 && column.target < targets;
+  };
+  const auto has_fold = [&](FoldChoice choice) {
+    return choice.fold < (query.folds.assignment ? query.folds.assignment->count : 0);
   };
   const auto has_columns = [&](const SoftmaxGroup& group) {
     const int64_t count = group.classes;
@@ -75,11 +77,12 @@ void check_ranges(const Query& query, const Instructions& instructions,
   };
   if (columns == 0 || data::find_tensor(manifest.schema, data::features_name) < 0 ||
       !std::ranges::all_of(query.columns, has_target) ||
-      !std::ranges::all_of(query.groups, has_columns) ||
+      !std::ranges::all_of(query.folds.choices, has_fold) ||
+      !std::ranges::all_of(query.softmax_groups, has_columns) ||
       (!instructions.codings.empty() && std::ssize(instructions.codings) != targets) ||
-      (query.sparsity &&
-       (query.sparsity->entries < 1 || std::ranges::count(query.columns, SumsWanted::gradient,
-                                                          &QueryColumn::wanted) != columns))) {
+      (query.minibatch.sparsity && (query.minibatch.sparsity->entries < 1 ||
+                                    std::ranges::count(query.columns, SumsWanted::gradient,
+                                                       &QueryColumn::wanted) != columns))) {
     throw run_error("a query does not fit the data");
   }
 }
@@ -102,25 +105,26 @@ Bytes describe(const Query& query, const Instructions& instructions) {
                               {"measure", name_of(column.measure)},
                               {"shape", query.rule(column).likelihood.shape},
                               {"pair", column.is_pair}});
-    if (column.folds.is_all()) continue;
-    map["columns"].back().update({{"fold", column.folds.fold}, {"alone", column.folds.is_alone}});
+    const FoldChoice choice = query.folds.choice(map["columns"].size() - 1);
+    if (choice.is_all()) continue;
+    map["columns"].back().update({{"fold", choice.fold}, {"alone", choice.is_alone}});
   }
-  if (const auto& folds = query.folds) {
+  if (const auto& folds = query.folds.assignment) {
     map["folds"] = {{"kind", name_of(folds->kind)}, {"count", folds->count},
                     {"seed", folds->seed},          {"grain", folds->grain},
                     {"groups", folds->groups},      {"group_folds", folds->group_folds}};
   }
-  for (const SoftmaxGroup& group : query.groups) {
+  for (const SoftmaxGroup& group : query.softmax_groups) {
     map["groups"].push_back({{"first", group.first},
                              {"classes", group.classes},
                              {"pairs", group.has_pairs},
                              {"measure", name_of(group.measure)}});
   }
-  if (const auto& sparsity = query.sparsity) {
+  if (const auto& sparsity = query.minibatch.sparsity) {
     map["sparsity"] = {{"entries", sparsity->entries},
                        {"random", sparsity->is_random},
                        {"memory", sparsity->has_memory},
-                       {"difference", query.is_difference}};
+                       {"difference", query.minibatch.is_difference}};
   }
   return Bytes::adopt(Map::to_msgpack(map));
 }
@@ -128,7 +132,7 @@ Bytes describe(const Query& query, const Instructions& instructions) {
 std::vector<Bytes> vectors_of(const Query& query) {
   wire::VectorWriter writer;
   writer.add(query.centre);
-  if (query.sparsity) writer.add(*query.units);
+  if (query.minibatch.sparsity) writer.add(*query.minibatch.units);
   return std::move(writer).finish();
 }
 
@@ -141,8 +145,7 @@ std::vector<Bytes> coefficient_frames(const Query& query) {
 std::pair<Query, Instructions> read_query(std::span<const Bytes> frames,
                                           const data::Manifest& manifest) {
   const design::Design design(manifest);
-  Query query{{}, Rows::all,      std::vector<double>(design.features),
-              {}, design.history, design.encoding};
+  Query query{{}, Rows::all, std::vector<double>(design.features), {}, design};
   Instructions instructions;
   try {
     const Map map = Map::from_msgpack(frames.empty() ? "" : frames[0].text());
@@ -151,19 +154,20 @@ std::pair<Query, Instructions> read_query(std::span<const Bytes> frames,
     instructions = {map.at("device"), {}, map.at("classes")};
     for (const Map& pair : map.at("codings")) instructions.codings.push_back(coding_in(pair));
     read_columns(map, query);
-    if (map.contains("folds")) query.folds = read_folds(map["folds"], manifest);
+    if (map.contains("folds")) query.folds.assignment = read_folds(map["folds"], manifest);
     if (const auto found = map.find("sparsity"); found != map.end()) {
-      query.sparsity = Sparsity{found->at("entries"), found->at("random"), found->at("memory")};
-      query.is_difference = found->at("difference");
+      query.minibatch.sparsity =
+          Sparsity{found->at("entries"), found->at("random"), found->at("memory")};
+      query.minibatch.is_difference = found->at("difference");
     }
   } catch (const Map::exception& error) {
     throw run_error("a query cannot be read: {}", error.what());
   }
   check_ranges(query, instructions, manifest);
   const auto units =
-      std::make_shared<std::vector<double>>(query.sparsity ? design.features + 1 : 0);
+      std::make_shared<std::vector<double>>(query.minibatch.sparsity ? design.features + 1 : 0);
   read_vector(frames.subspan(1), {query.centre, *units});
-  query.units = units;
+  query.minibatch.units = units;
   return {std::move(query), std::move(instructions)};
 }
 

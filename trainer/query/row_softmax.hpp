@@ -17,7 +17,7 @@ inline void tie_classes(const Query& query, const double* targets, double* eta) 
     void store(int64_t c, double value) const { eta[c] = value; }
     [[nodiscard]] double target(int64_t c) const { return columns[c].coding(stored); }
   };
-  for (const SoftmaxGroup& group : query.groups) {
+  for (const SoftmaxGroup& group : query.softmax_groups) {
     const QueryColumn* first = &query.columns[group.first];
     softmax(Row{&eta[group.first], first, targets[first->target]}, group.classes, group.has_pairs,
             group.measure);

@@ -31,7 +31,7 @@ class Sparsifier {
   std::vector<double> memory_;
   // A tree with the leaves' parents first. Each node is at least the size of any entry below it.
   std::vector<std::vector<double>> bounds_;
-  std::vector<int64_t> order_;    // Of all positions, shuffled as they are drawn.
+  std::vector<int64_t> order_;    // All positions, shuffled as they are drawn.
   std::vector<int64_t> touched_;  // Without memory.
   std::vector<Entry> released_;
 };

@@ -15,8 +15,9 @@ class ConvergenceTest {
   struct State {
     const Vector& gradient;
     const Curvature& curvature;
+    const Penalty& penalty;
     double objective;
-    double null_objective;  // Of the intercept alone.
+    double null_objective;  // With the intercept alone.
     double model_gap;       // What a Newton step with this curvature would gain.
   };
   enum class Renewal {
@@ -37,12 +38,12 @@ class ConvergenceTest {
   ConvergenceTest& operator=(const ConvergenceTest&) = delete;
   virtual ~ConvergenceTest() = default;
 
-  // Whether the next step's reach is worth measuring.
+  // Whether the next step's largest predictor change is worth measuring.
   [[nodiscard]] virtual bool wants_predictor_change() const = 0;
   virtual void stepped(double max_predictor_change, bool was_shortened) = 0;
   // Returns whether the pairs of L-BFGS are still of use.
   virtual bool renewed(const Curvature& curvature, bool from_sample) = 0;
-  // The reach of all steps since the curvature was summed.
+  // The sum of the steps' largest predictor changes since the curvature was summed.
   [[nodiscard]] virtual double drift() const { return infinity; }
   virtual void inherit_drift(double /*drift*/) {}
   virtual Advice advise(const State& state) = 0;
@@ -51,26 +52,28 @@ class ConvergenceTest {
   [[nodiscard]] virtual Stop stalled() const { return Stop::stalled; }
 };
 
-// What --tol is relative to. The floor lets an exact fit converge.
+// What `tol` is relative to. The floor lets an exact fit converge.
 inline double gap_scale(double objective, double null_objective) {
   return objective > 1e-6 * null_objective ? objective : 1e-6 * null_objective;
 }
 
-// In the problem's units of reach. Within it, a quadratic model can be trusted.
+// A predictor change, in units of Problem::predictor_unit, within which a quadratic model can be
+// trusted.
 constexpr double trusted_change = 0.5;
 
-// Whether some rows could be fitted ever better by ever larger weights.
-inline bool can_separate(const ModelSpec& spec) {
-  return spec.alpha == 0 && spec.likelihood.link != Link::identity && spec.likelihood.power() < 2;
-}
-
 struct ConvergenceSettings {
-  ModelSpec spec;
+  Likelihood likelihood;
+  bool is_penalized = false;
   double tolerance = 0;
   bool newton = false;      // Renew the curvature with every step that changes it.
   bool is_pilot = false;    // The aim is only a good start for another descent.
   double sample_ratio = 1;  // All rows over the sample's rows.
   bool polishes = false;    // As in SolverSettings.
+
+  // Whether ever larger coefficients could fit some rows ever better.
+  [[nodiscard]] bool can_separate() const {
+    return !is_penalized && likelihood.link != Link::identity && likelihood.power() < 2;
+  }
 };
 
 std::unique_ptr<ConvergenceTest> make_hessian_test(const ConvergenceSettings& settings);

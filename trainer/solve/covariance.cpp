@@ -12,13 +12,13 @@ namespace {
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
-// The intercept of one run that the model reports, as a combination of the centred weights.
+// The intercept of one run that the model reports, as a combination of the centred coefficients.
 VectorXd intercept_of(int64_t run, const Problem& problem) {
   const int64_t size = problem.run_size();
   VectorXd own(size);
   own << 1, -Eigen::Map<const VectorXd>(problem.centre.data(), size - 1);
   VectorXd combination = VectorXd::Zero(problem.size());
-  if (!problem.classes.empty() && problem.spec.alpha > 0) {  // They are made to sum to 0.
+  if (!problem.classes.empty() && problem.spec.is_penalized()) {  // They are made to sum to 0.
     combination -= own.replicate(problem.runs(), 1) / problem.runs();
   }
   combination.segment(run * size, size) += own;
@@ -43,26 +43,25 @@ Spread find_spread(const Vector& information, const Vector& scores, double weigh
     return Eigen::Map<const MatrixXd>(sums.data(), size, size)(free, free);
   };
   MatrixXd bread = free_part(information);
-  for (int64_t i = 0; i < count; ++i) {
-    if (free[i] % problem.run_size() > 0) bread(i, i) += weight * problem.spec.ridge();
-  }
+  const Penalty penalty(problem);
+  for (int64_t i = 0; i < count; ++i) bread(i, i) += weight * penalty.curvature(free[i]);
   const Eigen::LLT<Eigen::Ref<MatrixXd>, Eigen::Upper> factor(bread);
   if (factor.info() != Eigen::Success) return spread;
 
-  // A column for each free weight, and then one for each intercept.
+  // A column for each free coefficient, and then one for each intercept.
   MatrixXd wanted = MatrixXd::Identity(count, count + problem.runs());
   for (int64_t run = 0; run < problem.runs(); ++run) {
     wanted.col(count + run) = intercept_of(run, problem)(free);
   }
   const MatrixXd solved = factor.solve(wanted);
-  if (!scores.empty() || problem.spec.ridge() > 0) {
+  if (!scores.empty() || penalty.has_ridge()) {
     wanted.noalias() =
         free_part(scores.empty() ? information : scores).selfadjointView<Eigen::Upper>() * solved;
   }
   const VectorXd errors = solved.cwiseProduct(wanted).colwise().sum().cwiseMax(0).cwiseSqrt();
   for (int64_t i = 0; i < count; ++i) spread.std_errors[free[i]] = errors[i];
   for (int64_t run = 0; run < problem.runs() && problem.spec.intercept; ++run) {
-    const bool is_held = !problem.classes.empty() && run == 0 && problem.spec.alpha == 0;
+    const bool is_held = !problem.classes.empty() && run == 0 && penalty.is_zero();
     spread.std_errors[run * problem.run_size()] = is_held ? NAN : errors[count + run];
   }
   return spread;

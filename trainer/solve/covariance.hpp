@@ -1,4 +1,4 @@
-// The standard errors of one output's weights, from the sums at its optimum.
+// The standard errors of one output's coefficients, from the sums at its optimum.
 #pragma once
 
 #include "trainer/query/problem.hpp"
@@ -12,8 +12,8 @@ struct Spread {
 };
 
 // Both matrices are whole sums over rows of that total weight. `information` is the bread of the
-// sandwich, and `scores` its filling; if that is empty, the information stands for it. A weight
-// that is held at 0 gets NaN.
+// sandwich, and `scores` its filling; if that is empty, the information stands for it. A
+// coefficient that is held at 0 gets NaN.
 Spread find_spread(const Vector& information, const Vector& scores, double weight,
                    const Problem& problem, const Output& output);
 

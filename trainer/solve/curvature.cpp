@@ -106,17 +106,17 @@ class Factor final : public Curvature {
   Factor() = default;
   Factor(const Vector& sums, SumsWanted wanted, double weight, const Problem& problem,
          const Output& output) {
-    const ModelSpec& spec = problem.spec;
+    const Penalty penalty(problem);
     const int64_t size = problem.size();
     const int64_t run = problem.run_size();
     // Read in Eigen's order, the sums are the upper triangle.
     const Eigen::Map<const Eigen::MatrixXd> upper(sums.data(), size, size);
     sound_ = upper.allFinite();
     if (!sound_) return;
-    Eigen::VectorXd ridge = Eigen::VectorXd::Constant(size, spec.ridge());
+    Eigen::VectorXd ridge(size);
     Eigen::VectorXd scale(size);
     for (int64_t a = 0; a < size; ++a) {
-      if (a % run == 0) ridge[a] = 0;
+      ridge[a] = penalty.curvature(a);
       const bool is_free = problem.is_free(output, a);
       scale[a] = is_free ? inverse_root(upper(a, a) / weight + ridge[a]) : 0;
       has_flat_feature_ = has_flat_feature_ || (is_free && upper(a, a) == 0);
@@ -129,11 +129,11 @@ class Factor final : public Curvature {
     const ScaledCholesky& factor = factors_.emplace_back(load, std::move(scale));
     // A feature that seems flat may only have underflowed.
     sound_ = wanted != SumsWanted::rough_hessian ||
-             (factor.allows_rough_sums() && !(has_flat_feature_ && spec.ridge() == 0));
+             (factor.allows_rough_sums() && !(has_flat_feature_ && !penalty.has_ridge()));
     for (int64_t a = 0; a < size; ++a) {
       if (a % run > 0 && factor.skips(a) && problem.is_free(output, a)) skipped_.push_back(a);
     }
-    if (spec.lasso() > 0) matrix_ = Quadratic::from_sums(sums, wanted, weight, problem);
+    if (penalty.has_lasso()) matrix_ = Quadratic::from_sums(sums, wanted, weight, problem);
   }
 
   [[nodiscard]] Vector solve(const Vector& gradient) const override {
@@ -141,8 +141,6 @@ class Factor final : public Curvature {
     factors_.front().solve_in_place(step.data());
     return step;
   }
-
-  [[nodiscard]] double penalty_bound(const Vector& /*gradient*/) const override { return infinity; }
 
  private:
   void archive_own(Archive& archive) override { archive(factors_); }
@@ -155,15 +153,16 @@ class Factor final : public Curvature {
 class Blocks final : public Curvature {
  public:
   Blocks() = default;
-  Blocks(const Vector& sums, double weight, const Problem& problem, const Output& output)
-      : ridge_(problem.spec.ridge()),
+  Blocks(const Vector& sums, double weight, const Problem& problem, const Output& output,
+         const Penalty& penalty)
+      : ridge_(penalty.ridge()),
         run_(problem.run_size()),
         mean_(problem.size()),
         inverse_(mean_.size()) {
     sound_ = is_finite(sums);
     if (!sound_) return;
     matrix_ = Quadratic::from_sums(sums, SumsWanted::diagonal, weight, problem);
-    const CurvatureLayout layout(SumsWanted::diagonal, problem.features(), problem.history.get());
+    const CurvatureLayout layout(SumsWanted::diagonal, problem.features(), problem.design);
     const auto sums_of = [&](int64_t a) { return &sums[a / run_ * layout.count()]; };
     for (int64_t start = 0; problem.spec.intercept && start < problem.size(); start += run_) {
       const double* own = sums_of(start);
@@ -181,7 +180,7 @@ class Blocks final : public Curvature {
       block.size == 1 ? invert(block, scale_of(block.first)) : factor(block, scale_of);
     }
     std::erase_if(skipped_, [&](int64_t a) { return !output.allows(a - 1); });
-    if (problem.spec.lasso() == 0) matrix_ = {};
+    if (!penalty.has_lasso()) matrix_ = {};
     if (problem.spec.intercept) return;
     Vector means(mean_.size());
     for (int64_t a = 0; a < problem.size(); ++a) {
@@ -208,11 +207,10 @@ class Blocks final : public Curvature {
   }
 
   // With the intercepts solved for, the objective is at least as curved as the penalty.
-  [[nodiscard]] double penalty_bound(const Vector& gradient) const override {
-    if (ridge_ == 0) return infinity;
-    const Vector rest = reduced(gradient);
-    double twice = dot(rest, rest) / ridge_;
-    for (size_t start = 0; start < rest.size(); start += run_) {
+  [[nodiscard]] double gap_bound(const Vector& gradient, const Penalty& penalty) const override {
+    if (!penalty.has_ridge()) return infinity;
+    double twice = 2 * penalty.duality_gap(reduced(gradient));
+    for (size_t start = 0; start < gradient.size(); start += run_) {
       twice += gradient[start] * gradient[start] * inverse_[start];
     }
     return twice / 2;
@@ -280,7 +278,7 @@ std::shared_ptr<const Curvature> Curvature::from_sums(const Vector& sums, SumsWa
                                                       double weight, const Problem& problem,
                                                       const Output& output) {
   if (has_hessian(wanted)) return std::make_shared<Factor>(sums, wanted, weight, problem, output);
-  return std::make_shared<Blocks>(sums, weight, problem, output);
+  return std::make_shared<Blocks>(sums, weight, problem, output, Penalty(problem));
 }
 
 void Curvature::archive_shared(Archive& archive, std::shared_ptr<const Curvature>& curvature) {

@@ -7,6 +7,7 @@
 
 #include "trainer/query/problem.hpp"
 #include "trainer/query/query.hpp"
+#include "trainer/solve/penalty.hpp"
 #include "trainer/solve/quadratic.hpp"
 
 namespace glmfeed::trainer {
@@ -28,12 +29,16 @@ class Curvature {
   // The inverse times `gradient`. Skipped and masked features, and an absent intercept, get 0.
   [[nodiscard]] virtual Vector solve(const Vector& gradient) const = 0;
 
-  // An upper bound on the gap to the optimum that the penalty alone gives, or infinity.
-  [[nodiscard]] virtual double penalty_bound(const Vector& gradient) const = 0;
+  // The penalty's duality gap with the intercepts solved for, which bounds the gap to the optimum.
+  // Infinite if there is no such bound.
+  [[nodiscard]] virtual double gap_bound(const Vector& /*subgradient*/,
+                                         const Penalty& /*penalty*/) const {
+    return infinity;
+  }
 
   // False if the sums overflowed, or are too rough for a matrix this ill-conditioned.
   [[nodiscard]] bool is_sound() const { return sound_; }
-  // The weights, by position, whose features add nothing to the ones before them.
+  // The coefficients, by position, whose features add nothing to the ones before them.
   [[nodiscard]] const std::vector<int64_t>& skipped() const { return skipped_; }
   // Whether these rows say nothing about some feature, which other rows might.
   [[nodiscard]] bool has_blind_spot() const { return has_flat_feature_ || !skipped_.empty(); }

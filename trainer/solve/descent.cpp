@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "trainer/query/archive.hpp"
+#include "trainer/solve/proximal_newton.hpp"
 
 namespace glmfeed::trainer {
 namespace {
@@ -18,9 +19,8 @@ constexpr int max_idle_steps = 30;
 Descent::Descent(const Problem& problem, int64_t output, const Plan& plan,
                  const ConvergenceSettings& settings)
     : problem_(problem),
-      spec_(problem.spec),
       output_(problem.outputs[output]),
-      objective_(problem, output),
+      penalty_(problem, output),
       settings_(settings),
       wanted_(plan.curvature),
       convergence_(has_hessian(wanted_) ? make_hessian_test(settings)
@@ -50,10 +50,10 @@ bool Descent::wants_hessian(double cost) const {
   constexpr double newton_steps = 6;
   const int64_t steps = std::ssize(model_gaps_);
   if (stop_ || has_hessian(wanted_) || steps <= stretch + 5) return false;
-  // A diagonal must go on well past the tolerance before it can vouch for it.
+  // A diagonal must go on well past the tolerance before it can show convergence.
   const double target = settings_.tolerance * gap_scale(at_.objective, null_objective_) / 100;
-  const double pace = std::log(model_gaps_[steps - 1 - stretch] / model_gaps_.back()) / stretch;
-  const double steps_left = std::log(model_gaps_.back() / target) / std::max(pace, 0.01);
+  const double rate = std::log(model_gaps_[steps - 1 - stretch] / model_gaps_.back()) / stretch;
+  const double steps_left = std::log(model_gaps_.back() / target) / std::max(rate, 0.01);
   return std::max(steps_left, static_cast<double>(steps) / 2) > newton_steps * cost;
 }
 
@@ -95,14 +95,15 @@ std::vector<QueryColumn> Descent::ask() const {
 }
 
 Descent::Point Descent::point(Vector coefficients, const ColumnSums& sums, double weight) const {
-  const double objective = sums.loss / weight + objective_.penalty(coefficients);
-  Vector gradient = objective_.gradient(coefficients, scaled(1 / weight, sums.gradient));
+  const double objective = sums.loss / weight + penalty_.value(coefficients);
+  Vector gradient = penalty_.smooth_gradient(coefficients, scaled(1 / weight, sums.gradient));
   return {std::move(coefficients), objective, std::move(gradient)};
 }
 
-// Along the step. The lasso counts by its change over the whole step, which convexity allows.
+// The directional derivative along the step. The lasso counts by its change over the whole step,
+// which convexity allows.
 double Descent::slope(const Vector& gradient) const {
-  return dot(gradient, step_) + (lasso() ? lasso()->change(at_.coefficients, step_) : 0);
+  return dot(gradient, step_) + penalty_.lasso_change(at_.coefficients, step_);
 }
 
 void Descent::tell(std::span<const Reply> replies, double weight) {
@@ -111,7 +112,7 @@ void Descent::tell(std::span<const Reply> replies, double weight) {
   } else if (phase_ == Phase::start) {
     begin(replies, weight);
   } else if (phase_ == Phase::step) {
-    judge_step(replies, weight);
+    assess_step(replies, weight);
   } else if (adopt(replies[0].curvature, phase_ == Phase::sample_curvature)) {
     decide();
   }
@@ -124,19 +125,19 @@ void Descent::begin(std::span<const Reply> replies, double weight) {
   at_ = point(at_.coefficients, *replies.back().sums, weight);
   null_objective_ = at_.objective;
   if (!std::isfinite(at_.objective) || !is_finite(at_.gradient)) {
-    if (!has_edge(spec_.likelihood)) throw overflow_error();
+    if (!has_edge(settings_.likelihood)) throw overflow_error();
     throw input_error(
         "[[link={}]]: no start was found at which every row's mean is in the range of the {} "
         "family; "
         "fit an intercept, or use [[link={}]]",
-        name_of(spec_.likelihood.link), name_of(spec_.likelihood.family),
-        name_of(default_link(spec_.likelihood.family)));
+        name_of(settings_.likelihood.link), name_of(settings_.likelihood.family),
+        name_of(default_link(settings_.likelihood.family)));
   }
   if (warm_start_) {
     Point warm = point(*std::exchange(warm_start_, std::nullopt), *replies[0].sums, weight);
     if (warm.objective <= at_.objective && is_finite(warm.gradient)) {
       at_ = std::move(warm);
-    } else if (!curvature_ || !is_quadratic(spec_.likelihood)) {  // The sample misleads.
+    } else if (!curvature_ || !is_quadratic(settings_.likelihood)) {  // The sample misleads.
       phase_ = Phase::own_curvature;
       return;
     }
@@ -148,7 +149,7 @@ void Descent::begin(std::span<const Reply> replies, double weight) {
 // one.
 double Descent::noise() const { return 1e-13 * std::sqrt(at_.objective * null_objective_); }
 
-void Descent::judge_step(std::span<const Reply> replies, double weight) {
+void Descent::assess_step(std::span<const Reply> replies, double weight) {
   Point end = point(step_end(), *replies[0].sums, weight);
   const StepTrial trial{
       at_.objective, slope(at_.gradient), end.objective, slope(end.gradient),
@@ -167,7 +168,7 @@ void Descent::judge_step(std::span<const Reply> replies, double weight) {
 void Descent::shorten(const StepTrial& trial) {
   // A start at the optimum leaves a step of pure rounding. Only a penalty rules out separation.
   const double least_gain = std::min(noise(), settings_.tolerance * at_.objective) / 100;
-  if (failures_ == 0 && spec_.alpha > 0 && has_hessian(wanted_) &&
+  if (failures_ == 0 && !penalty_.is_zero() && has_hessian(wanted_) &&
       std::isfinite(trial.end_objective) && std::abs(trial.start_slope) <= least_gain) {
     gap_ = std::abs(trial.start_slope);
     stop_ = Stop::converged;
@@ -199,7 +200,10 @@ bool Descent::adopt(const std::shared_ptr<const Curvature>& curvature, bool from
 
 void Descent::choose_step(const Vector& newton) {
   const auto propose = [&] {
-    if (lasso()) return lasso()->step(lbfgs_.model(*curvature_), at_.coefficients, at_.gradient);
+    if (penalty_.has_lasso()) {
+      return proximal_newton_step(problem_, penalty_, lbfgs_.model(*curvature_), at_.coefficients,
+                                  at_.gradient);
+    }
     return lbfgs_.empty() ? scaled(-1, newton) : lbfgs_.direction(*curvature_, at_.gradient);
   };
   step_ = propose();
@@ -209,21 +213,21 @@ void Descent::choose_step(const Vector& newton) {
 }
 
 void Descent::decide() {
-  const Vector gradient =
-      lasso() ? lasso()->least_subgradient(at_.coefficients, at_.gradient) : at_.gradient;
+  const Vector gradient = penalty_.least_subgradient(at_.coefficients, at_.gradient);
   const Vector newton = curvature_->solve(gradient);
   choose_step(newton);
   // A singular curvature skips features that a lasso may yet prefer, and only its step shows that.
-  const double model_gap = std::max(dot(gradient, newton), lasso() ? -slope(at_.gradient) : 0) / 2;
-  const ConvergenceTest::Advice advice =
-      convergence_->advise({gradient, *curvature_, at_.objective, null_objective_, model_gap});
+  const double model_gap =
+      std::max(dot(gradient, newton), penalty_.has_lasso() ? -slope(at_.gradient) : 0) / 2;
+  const ConvergenceTest::Advice advice = convergence_->advise(
+      {gradient, *curvature_, penalty_, at_.objective, null_objective_, model_gap});
   model_gaps_.push_back(model_gap);
   if (gap_ > 0 && advice.gap > 0) gap_rate_ = std::sqrt(gap_rate_ * advice.gap / gap_);
   gap_ = advice.gap;
   if (model_gap < best_gap_ / 2) std::tie(best_gap_, idle_steps_) = std::pair{model_gap, 0};
   stop_ = !advice.stop && idle_steps_ >= max_idle_steps ? convergence_->stalled() : advice.stop;
   if (advice.final_step) {
-    if (!lasso()) step_ = scaled(-1, newton);
+    if (!penalty_.has_lasso()) step_ = scaled(-1, newton);
     at_.objective = std::max(0.0, at_.objective + slope(at_.gradient) / 2);
     at_.coefficients = step_end();
   }
@@ -248,7 +252,7 @@ SolverStatus Descent::status() const {
 
 std::vector<int64_t> Descent::aliased() const {
   std::vector<int64_t> features;
-  if (spec_.alpha > 0 || skipped_.empty()) return features;
+  if (!penalty_.is_zero() || skipped_.empty()) return features;
   std::vector<int64_t> classes_skipped(problem_.run_size());  // The first class is the baseline.
   for (const int64_t a : skipped_) {
     const bool counts = problem_.classes.empty() || a >= problem_.run_size();

@@ -11,7 +11,7 @@
 #include "trainer/solve/convergence_test.hpp"
 #include "trainer/solve/lbfgs.hpp"
 #include "trainer/solve/line_search.hpp"
-#include "trainer/solve/objective.hpp"
+#include "trainer/solve/penalty.hpp"
 
 namespace glmfeed::trainer {
 
@@ -23,7 +23,7 @@ class Descent {
     std::shared_ptr<const Curvature> curvature;  // If the column asked for it.
   };
 
-  // From the intercept alone, over the sample if the settings say that this is a pilot. The
+  // Starts from the intercept alone, over the sample if the settings say that this is a pilot. The
   // problem must outlive it.
   Descent(const Problem& problem, int64_t output, const Plan& plan,
           const ConvergenceSettings& settings);
@@ -44,7 +44,7 @@ class Descent {
 
   [[nodiscard]] const Vector& coefficients() const { return at_.coefficients; }
   // The mean loss, which is the objective less the penalty.
-  [[nodiscard]] double loss() const { return at_.objective - objective_.penalty(at_.coefficients); }
+  [[nodiscard]] double loss() const { return at_.objective - penalty_.value(at_.coefficients); }
   [[nodiscard]] SolverStatus status() const;
   // The features that add nothing, and so were left at 0.
   [[nodiscard]] std::vector<int64_t> aliased() const;
@@ -54,15 +54,14 @@ class Descent {
   struct Point {
     Vector coefficients;
     double objective = 0;
-    Vector gradient;  // Of all but the lasso.
+    Vector gradient;  // The gradient of the smooth part.
   };
 
-  [[nodiscard]] const std::optional<Lasso>& lasso() const { return objective_.lasso(); }
   [[nodiscard]] QueryColumn column(Vector coefficients, SumsWanted wanted) const;
   [[nodiscard]] Point point(Vector coefficients, const ColumnSums& sums, double weight) const;
   [[nodiscard]] Vector step_end() const;
   void begin(std::span<const Reply> replies, double weight);
-  void judge_step(std::span<const Reply> replies, double weight);
+  void assess_step(std::span<const Reply> replies, double weight);
   void shorten(const StepTrial& trial);
   bool adopt(const std::shared_ptr<const Curvature>& curvature, bool from_sample);
   void decide();
@@ -71,9 +70,8 @@ class Descent {
   [[nodiscard]] double noise() const;
 
   const Problem& problem_;
-  const ModelSpec& spec_;
   const Output& output_;
-  Objective objective_;
+  Penalty penalty_;
   ConvergenceSettings settings_;
   SumsWanted wanted_;  // What a renewal of the curvature asks for.
   std::unique_ptr<ConvergenceTest> convergence_;
@@ -88,7 +86,7 @@ class Descent {
 
   Vector step_;
   bool step_renews_ = false;
-  int failures_ = 0;  // Of the current step.
+  int failures_ = 0;  // How often the current step has failed.
 
   std::vector<int64_t> skipped_;
   Vector model_gaps_;  // After each step.

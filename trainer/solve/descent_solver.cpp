@@ -46,7 +46,7 @@ class DescentSolver final : public Solver {
     for (Descent& descent : descents_) {
       if (descent.wants_hessian(plan_.hessian_cost) && spare-- > 0) descent.take_hessians();
     }
-    // Those that want the sample go first, so that all can share the next pass.
+    // Descents that want the sample go first, so that all can share the next pass.
     for (const Rows rows : {Rows::sample, Rows::all}) {
       Query query = gather(rows);
       if (!query.columns.empty()) return query;
@@ -74,7 +74,7 @@ class DescentSolver final : public Solver {
           Curvature::from_sums(replies[c].sums->curvature, asked.wanted, sums.weight, problem_,
                                problem_.outputs[asked.output]);
     });
-    std::vector<size_t> starts;  // Of each output's columns.
+    std::vector<size_t> starts;  // Where each output's columns start.
     for (size_t c = 0; c < asked_.size(); ++c) {
       replies[c].curvature = replies[asked_[c].curvature_from].curvature;
       if (c == 0 || asked_[c].output != asked_[c - 1].output) starts.push_back(c);
@@ -117,8 +117,8 @@ class DescentSolver final : public Solver {
   };
 
   [[nodiscard]] std::vector<Descent> make_descents() const {
-    ConvergenceSettings settings{problem_.spec, tolerance_, plan_.method == Method::newton,
-                                 is_pilot_};
+    ConvergenceSettings settings{problem_.spec.likelihood, problem_.spec.is_penalized(), tolerance_,
+                                 plan_.method == Method::newton, is_pilot_};
     settings.polishes = polishes_;
     const auto sample_rows = static_cast<double>(plan_.sample_rows);
     if (sample_rows > 0) settings.sample_ratio = static_cast<double>(problem_.rows) / sample_rows;

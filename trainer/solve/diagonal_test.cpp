@@ -1,7 +1,7 @@
-// Steering for problems too wide for a Hessian.
+// The convergence test for problems too wide for a Hessian.
 //
 // A diagonal can understate the gap without limit. A ridge penalty bounds it, and that ends most
-// fits. Otherwise the gap is judged by how little a long stretch of steps has gained.
+// fits. Otherwise the gap is estimated from how little a long stretch of steps has gained.
 #include <algorithm>
 #include <bit>
 
@@ -18,8 +18,7 @@ class DiagonalTest final : public ConvergenceTest {
   explicit DiagonalTest(const ConvergenceSettings& settings) : settings_(settings) {}
 
   [[nodiscard]] bool wants_predictor_change() const override {
-    return !is_quadratic(settings_.spec.likelihood) &&
-           (changes_.empty() || settings_.spec.alpha == 0);
+    return !is_quadratic(settings_.likelihood) && (changes_.empty() || !settings_.is_penalized);
   }
 
   void stepped(double max_predictor_change, bool /*was_shortened*/) override {
@@ -31,15 +30,14 @@ class DiagonalTest final : public ConvergenceTest {
   Advice advise(const State& state) override {
     objectives_.push_back(state.objective);
     const double scale = gap_scale(state.objective, state.null_objective);
-    const double bound = state.curvature.penalty_bound(state.gradient);
+    const double bound = state.curvature.gap_bound(state.gradient, state.penalty);
     is_near_ = state.model_gap <= tight_target(scale) / 100;
     Advice advice{.gap = std::min(bound, std::max(state.model_gap, recent_gain()))};
     if (bound <= settings_.tolerance * scale) {
       advice.stop = Stop::converged;
     } else if (has_levelled_off(state, scale)) {
       advice.stop = is_still_moving() ? Stop::separation : Stop::converged;
-    } else if (!is_quadratic(settings_.spec.likelihood) &&
-               std::has_single_bit(objectives_.size())) {
+    } else if (!is_quadratic(settings_.likelihood) && std::has_single_bit(objectives_.size())) {
       advice.renewal = Renewal::with_next_step;
     }
     return advice;
@@ -76,7 +74,7 @@ class DiagonalTest final : public ConvergenceTest {
   // Separated rows go on moving although the objective does not.
   [[nodiscard]] bool is_still_moving() const {
     constexpr int64_t steps = 3;
-    return can_separate(settings_.spec) && std::ssize(changes_) >= steps &&
+    return settings_.can_separate() && std::ssize(changes_) >= steps &&
            std::any_of(changes_.end() - steps, changes_.end(), [](double max_predictor_change) {
              return max_predictor_change > trusted_change;
            });

@@ -1,10 +1,11 @@
-// Steering with a whole Hessian, which bounds the gap to the optimum.
+// The convergence test with a whole Hessian, which bounds the gap to the optimum.
 //
 // Near the optimum the gap is g'H⁻¹g / 2. The matrix at hand may be from a sample, and from
-// earlier weights. But the true one is at least the sample's share of it, less a factor of e for
-// each unit of reach since it was summed, so those two factors turn the estimate into a bound.
+// earlier coefficients. But the true one is at least the sample's share of it, less a factor of e
+// for each unit of predictor change since it was summed, so those two factors turn the estimate
+// into a bound.
 //
-// "Near" is shown by a step within the trusted reach. Separation never gives one: the gap
+// "Near" is shown by a step within `trusted_change`. Separation never gives one: the gap
 // vanishes while each Newton step still moves some rows by about 1.
 #include <algorithm>
 #include <cmath>
@@ -27,8 +28,8 @@ class HessianTest final : public ConvergenceTest {
  public:
   explicit HessianTest(const ConvergenceSettings& settings)
       : settings_(settings),
-        quadratic_(is_quadratic(settings.spec.likelihood)),
-        is_scoring_(!is_strictly_convex(settings.spec.likelihood)),
+        quadratic_(is_quadratic(settings.likelihood)),
+        is_scoring_(!is_strictly_convex(settings.likelihood)),
         last_change_(quadratic_ ? 0 : infinity),
         settled_(quadratic_) {}
 
@@ -58,7 +59,7 @@ class HessianTest final : public ConvergenceTest {
   void inherit_drift(double drift) override { drift_ = drift; }
 
   Advice advise(const State& state) override {
-    // Scoring can neither vouch for the gap as well, nor end with an unchecked step.
+    // Fisher scoring can neither bound the gap as well, nor end with an unchecked step.
     const double tolerance = is_scoring_ && !settings_.is_pilot
                                  ? std::max(settings_.tolerance / 1000, 1e-15)
                                  : settings_.tolerance;
@@ -86,8 +87,8 @@ class HessianTest final : public ConvergenceTest {
   }
 
   [[nodiscard]] Stop stalled() const override {
-    return can_separate() && (lost_rank_ || lingering_steps_ > 0) ? Stop::separation
-                                                                  : Stop::stalled;
+    return settings_.can_separate() && (lost_rank_ || lingering_steps_ > 0) ? Stop::separation
+                                                                            : Stop::stalled;
   }
 
   void archive(Archive& archive) override {
@@ -96,8 +97,6 @@ class HessianTest final : public ConvergenceTest {
   }
 
  private:
-  [[nodiscard]] bool can_separate() const { return glmfeed::trainer::can_separate(settings_.spec); }
-
   std::optional<Stop> verdict(const State& state, double target) {
     const double gap = state.model_gap;
     if (settings_.is_pilot) return gap <= target ? std::optional(Stop::converged) : std::nullopt;
@@ -105,7 +104,7 @@ class HessianTest final : public ConvergenceTest {
     if ((gap <= 1e-24 * state.objective && steps_ == 0) ||
         (settled_ && gap * ratio * std::exp(drift_) <= target)) {
       // Separated rows lose their curvature, and the Hessian may lose a direction with them.
-      return can_separate() && lost_rank_ ? Stop::separation : Stop::converged;
+      return settings_.can_separate() && lost_rank_ ? Stop::separation : Stop::converged;
     }
     // One far outlier also keeps steps long, but not once the gap is down to rounding.
     // Many separated directions can keep the gap just above that for ever.
@@ -116,7 +115,7 @@ class HessianTest final : public ConvergenceTest {
     };
     const bool is_creeping = count(creeping_steps_, 1e-14) >= 3;
     const bool is_lingering = count(lingering_steps_, 1e-10) >= 15;
-    if (can_separate() && (is_creeping || is_lingering)) return Stop::separation;
+    if (settings_.can_separate() && (is_creeping || is_lingering)) return Stop::separation;
     return std::nullopt;
   }
 
@@ -133,7 +132,7 @@ class HessianTest final : public ConvergenceTest {
   bool from_sample_ = false;
   double drift_ = 0;
   double last_change_;
-  bool settled_;  // The last step, and all since its curvature, stayed within the trusted reach.
+  bool settled_;  // The last step, and all since its curvature, stayed within `trusted_change`.
   double last_gap_ = infinity;
   int64_t steps_ = 0;
   int64_t setbacks_ = 0;

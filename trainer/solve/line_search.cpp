@@ -17,12 +17,13 @@ bool is_acceptable(const StepTrial& trial, double noise) {
 double shortening(const StepTrial& trial, int failures) {
   // Where the slope would cross zero if it were linear.
   const double crossing = trial.start_slope / (trial.start_slope - trial.end_slope);
-  // The curvature grows by at most e for each unit of reach, so this much of a Newton step
-  // descends.
+  // The curvature grows by at most e for each unit of predictor change, so this much of a Newton
+  // step descends.
   const double safe = trial.max_predictor_change > 0
                           ? std::log1p(trial.max_predictor_change) / trial.max_predictor_change
                           : 0;
-  // Both can be far too timid, when one row overflows or has a reach that does not matter.
+  // Both can be far too timid, when one row overflows or has a predictor change that does not
+  // matter.
   double factor = std::pow(0.1, failures);
   for (const double candidate : {crossing, safe}) {
     if (std::isfinite(candidate)) factor = std::max(factor, candidate);

@@ -1,4 +1,4 @@
-// Judges a trial step, and shortens one that failed. Every trial costs a pass.
+// Accepts or rejects a trial step, and shortens one that failed. Every trial costs a pass.
 #pragma once
 
 namespace glmfeed::trainer {
@@ -9,8 +9,7 @@ struct StepTrial {
   double start_slope = 0;
   double end_objective = 0;
   double end_slope = 0;
-  double max_predictor_change =
-      0;  // The most that any row's linear predictor moved, if that was measured.
+  double max_predictor_change = 0;  // Over all rows, if it was measured.
 };
 
 // `noise` is the change in the objective that rounding alone can cause.

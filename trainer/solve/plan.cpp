@@ -5,6 +5,7 @@
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
+#include "trainer/solve/penalty.hpp"
 
 namespace glmfeed::trainer {
 namespace {
@@ -31,10 +32,10 @@ double width_of(const Problem& problem) {
 
 bool hessian_pays(const Problem& problem) {
   if (hessian_bytes(problem) > hessian_budget) return false;
-  // Without a ridge, only a factorization can find repeated columns and vouch for an optimum.
-  if (problem.spec.ridge() == 0) return true;
+  // Without a ridge, only a factorization can find repeated columns and prove an optimum.
+  if (!Penalty(problem).has_ridge()) return true;
   // Sources overlap little, so the blocks of events are nearly the whole Hessian, for far less.
-  if (problem.history) return false;
+  if (problem.design.has(design::TermKind::history)) return false;
   const double factorization = std::pow(problem.size(), 3) / 3;
   const double pass = static_cast<double>(problem.rows * problem.runs()) * problem.values_per_row;
   return factorization <= negligible_work + 100 * pass;
@@ -46,18 +47,19 @@ int64_t choose_sample_rows(const Problem& problem) {
   const int64_t least = std::max<int64_t>(40 * size, 10'000);
   // A sample of a recording has too few of most units' spikes to say anything.
   // Nor does a sample show where a link's edge lies for all rows.
-  if (problem.rows < 4 * least || problem.history || has_edge(problem.spec.likelihood)) return 0;
+  if (problem.rows < 4 * least || problem.design.has(design::TermKind::history) ||
+      has_edge(problem.spec.likelihood))
+    return 0;
   return std::clamp(problem.rows / 20, least, std::max<int64_t>(2000 * size, 100'000));
 }
 
 }  // namespace
 
 Plan make_plan(const Problem& problem, Method method) {
-  for (size_t i = 1; problem.spec.group_lasso && i < problem.groups.size(); ++i) {
-    const int64_t size = problem.groups[i] - problem.groups[i - 1];
-    if (size <= max_group_size) continue;
-    throw input_error("[[group_lasso]]: a column has {} levels, and the limit is {}", size,
-                      max_group_size);
+  for (const design::Term& term : problem.design.terms()) {
+    if (!problem.spec.group_lasso || term.group_size <= max_group_size) continue;
+    throw input_error("[[group_lasso]]: a column has {} levels, and the limit is {}",
+                      term.group_size, max_group_size);
   }
   if (method == Method::newton && hessian_bytes(problem) > forced_hessian_budget) {
     throw input_error(

@@ -24,13 +24,13 @@ struct Plan {
   SumsWanted curvature = SumsWanted::hessian;
   int64_t sample_rows = 0;  // The size of the sample that is fitted first; 0 for none.
   int64_t max_pairs = 1;
-  // Where a diagonal proves a poor guide, so many outputs at a time may take whole Hessians, each
-  // of which costs about so many gradients.
+  // Where a diagonal proves a poor guide, `spare_hessians` outputs at a time may take whole
+  // Hessians, each of which costs about `hessian_cost` gradients.
   int64_t spare_hessians = 0;
   double hessian_cost = 1;
 };
 
-// For a descent. Throws if `method` cannot handle the problem.
+// Plans a descent. Throws if `method` cannot handle the problem.
 Plan make_plan(const Problem& problem, Method method);
 
 }  // namespace glmfeed::trainer

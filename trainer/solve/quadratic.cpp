@@ -2,12 +2,15 @@
 
 #include <Eigen/Core>
 
+#include "trainer/solve/penalty.hpp"
+
 namespace glmfeed::trainer {
 
 Quadratic Quadratic::from_sums(const Vector& sums, SumsWanted wanted, double weight,
                                const Problem& problem) {
   const int64_t size = has_hessian(wanted) ? problem.size() : problem.run_size();
-  const CurvatureLayout layout(wanted, size - 1, problem.history.get());
+  const CurvatureLayout layout(wanted, size - 1, problem.design);
+  const Penalty penalty(problem);
   Quadratic result;
   for (int64_t start = 0; start < problem.size(); start += size) {
     const double* own = &sums[start / size * layout.count()];
@@ -23,7 +26,7 @@ Quadratic Quadratic::from_sums(const Vector& sums, SumsWanted wanted, double wei
       for (int64_t a = first; a < end; ++a) {
         for (int64_t b = first; b < end; ++b) {
           const auto [low, high] = std::minmax(a, b);
-          const double ridge = a == b && a % problem.run_size() > 0 ? problem.spec.ridge() : 0;
+          const double ridge = a == b ? penalty.curvature(a) : 0;
           result.values.push_back(
               (own[layout.place(high) + low] - mean[a] * mean[b] * own[0]) / weight + ridge);
         }

@@ -9,7 +9,8 @@ namespace {
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
-// One sweep of coordinate descent. Returns whether any weight changed its sign or left or met 0.
+// One sweep of coordinate descent. Returns whether any coefficient changed its sign or left or met
+// 0.
 bool sweep_signs(const MatrixXd& hessian, const VectorXd& target, double strength, VectorXd& z) {
   bool has_changed = false;
   for (int64_t j = 0; j < z.size(); ++j) {
@@ -22,7 +23,8 @@ bool sweep_signs(const MatrixXd& hessian, const VectorXd& target, double strengt
   return has_changed;
 }
 
-// Goes toward the minimum for these signs, until a weight meets 0. Returns whether it got there.
+// Goes toward the minimum for these signs, until a coefficient meets 0. Returns whether it got
+// there.
 bool step_within_signs(const MatrixXd& hessian, const VectorXd& target, double strength,
                        VectorXd& z) {
   std::vector<int64_t> used;
@@ -33,7 +35,7 @@ bool step_within_signs(const MatrixXd& hessian, const VectorXd& target, double s
   const VectorXd coefficients = z(used);
   MatrixXd matrix = hessian(used, used);
   const VectorXd pull = target(used) - matrix * coefficients - strength * coefficients.cwiseSign();
-  // Where the matrix is singular, this lets the step run on until a weight meets 0.
+  // Where the matrix is singular, this lets the step run on until a coefficient meets 0.
   matrix.diagonal() *= 1 + 1e-11;
   const Eigen::LLT<Eigen::Ref<MatrixXd>> factor(matrix);
   if (factor.info() != Eigen::Success) return true;

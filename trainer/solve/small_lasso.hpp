@@ -1,5 +1,5 @@
-// Lasso problems with few enough weights to factor their matrix. Private to the lasso, since
-// Eigen's headers are heavy.
+// Lasso problems with few enough coefficients to factor their matrix. Private to the proximal
+// Newton step, since Eigen's headers are heavy.
 #pragma once
 
 #include <Eigen/Dense>
@@ -8,8 +8,9 @@
 namespace glmfeed::trainer {
 
 // Lowers z'Hz / 2 - target'z + strength |z|₁ from where z is, to its minimum if `rounds` suffice.
-// Each round takes Newton's step for the weights that are not 0, so columns that nearly repeat each
-// other, which bring coordinate descent to a crawl, do no harm. H must have a positive diagonal.
+// Each round takes Newton's step for the coefficients that are not 0, so columns that nearly repeat
+// each other, which bring coordinate descent to a crawl, do no harm. H must have a positive
+// diagonal.
 void minimize_with_lasso(const Eigen::MatrixXd& hessian, const Eigen::VectorXd& target,
                          double strength, int rounds, Eigen::VectorXd& z);
 

@@ -31,7 +31,7 @@ struct SolverStatus {
   double passes_left = 0;   // A guess, for showing the time left.
   std::optional<PassScores> scores;
 
-  // Of further outputs.
+  // Takes in the status of further outputs.
   void add(const SolverStatus& other) {
     objective += other.objective;
     relative_gap = std::max(relative_gap, other.relative_gap);
@@ -48,7 +48,7 @@ struct Solution {
   Likelihood likelihood;       // With the theta that was found.
   std::optional<SgdTrace> sgd_trace;
 
-  // As Model has it.
+  // The same rule as Model::is_done.
   [[nodiscard]] bool is_done() const {
     return stop == Stop::converged || (sgd_trace && stop != Stop::diverged);
   }
@@ -61,28 +61,37 @@ class Solver {
   Solver& operator=(const Solver&) = delete;
   virtual ~Solver() = default;
 
-  // Nothing once it has stopped. Until it is told, it asks the same again.
+  // The next query, or nothing once the solver has stopped. Until it is told, it asks the same
+  // again.
   virtual std::optional<Query> ask() = 0;
   virtual void tell(const Sums& sums) = 0;
-  // Before the first `ask`: weights for each output, which may be near the optimum.
+  // Before the first `ask`: coefficients for each output, which may be near the optimum.
   virtual void start_from(const std::vector<std::vector<double>>& coefficients) = 0;
-  // All that it has learnt. It restores only into a solver that was made alike.
+  // Saves or restores all that the solver has learnt. It restores only into a solver that was made
+  // alike.
   virtual void archive(Archive& archive) = 0;
 
   // The best so far. These are valid once a query over all rows has been answered.
   [[nodiscard]] virtual SolverStatus status() const = 0;
   [[nodiscard]] virtual Solution solution() const = 0;
-  // Those of the solution, or the latest while there is none.
+  // The coefficients of the solution, or the latest while there is none.
   [[nodiscard]] virtual std::vector<std::vector<double>> coefficients() const {
     return solution().coefficients;
   }
 };
 
-// Throws unless an output's weights from a checkpoint suit the problem.
+// Throws unless an output's coefficients from a checkpoint suit the problem.
 inline void check_saved_coefficients(const Problem& problem,
                                      const std::vector<double>& coefficients) {
   if (std::ssize(coefficients) == problem.size()) return;
   throw input_error("[[checkpoint]]: it is of a fit with other features; remove it to start anew");
+}
+
+// For data on which even the start has no finite loss.
+inline Error overflow_error() {
+  return input_error(
+      "the data holds values so large that the loss overflows; rescale them, and check that any "
+      "[[offset]] is on the scale of the link");
 }
 
 struct SolverSettings {
@@ -90,16 +99,16 @@ struct SolverSettings {
   double tolerance = 0;
   int64_t threads = 1;  // They change no result.
   // End with an unchecked step where the last ones went well. A loss on other rows needs that, as
-  // it follows an error in the weights to the first order.
+  // it follows an error in the coefficients to the first order.
   bool polishes = false;
 };
 
 // Newton's method or preconditioned L-BFGS, as the plan says. It tries any `starts` first, which
-// are weights for each output.
+// are coefficients for each output.
 std::unique_ptr<Solver> make_descent_solver(const Problem& problem, const SolverSettings& settings,
                                             const std::vector<std::vector<double>>& starts = {});
 
-// The same in turns with a search for the negative binomial's theta, which all outputs share.
+// A descent in turns with a search for the negative binomial's theta, which all outputs share.
 // `targets` covers all rows and outputs.
 std::unique_ptr<Solver> make_theta_solver(const Problem& problem, const SolverSettings& settings,
                                           Histogram targets);

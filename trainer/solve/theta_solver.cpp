@@ -1,8 +1,8 @@
-// Finds the negative binomial's theta by maximum likelihood, in turns with the weights.
+// Finds the negative binomial's theta by maximum likelihood, in turns with the coefficients.
 //
 // The log-likelihood is that of a perfect fit, which needs only the targets, less the loss. One
 // pass sums the loss at several thetas, and a polynomial through them gives the next. Theta and the
-// weights are nearly independent, so a few turns suffice.
+// coefficients are nearly independent, so a few turns suffice.
 #include <cmath>
 
 #include "trainer/family/density.hpp"
@@ -12,7 +12,7 @@
 
 namespace glmfeed::trainer {
 
-// Of a descent.
+// Only the fields that a descent fills in.
 void archive_fields(Archive& archive, Solution& own) {
   archive(own.stop, own.stopped_output, own.coefficients, own.aliased, own.losses, own.likelihood);
 }
@@ -21,7 +21,8 @@ namespace {
 
 constexpr int side_points = 3;  // On each side of the current theta.
 constexpr int points = 2 * side_points + 1;
-// Of their logarithms. The finest keeps rounding and the polynomial's own error near 1e-10.
+// The spacing of the thetas' logarithms. The finest keeps rounding and the polynomial's own error
+// near 1e-10.
 constexpr double widest_spacing = 1;
 constexpr double finest_spacing = 0.03;
 constexpr double min_theta = 1e-6;
@@ -73,7 +74,7 @@ class ThetaSolver final : public Solver {
                                   problem_.outputs[k].target,
                                   {},
                                   last_->coefficients[k],
-                                  Measure::steering,
+                                  Measure::working,
                                   theta_at(i - side_points)});
       }
     }
@@ -146,7 +147,7 @@ class ThetaSolver final : public Solver {
   SolverSettings settings_;
   Histogram targets_;
   std::unique_ptr<Solver> descent_;
-  std::optional<Solution> last_;  // Of the descent before, until this one has been told anything.
+  std::optional<Solution> last_;  // The previous descent's, until the current one is told sums.
   SolverStatus status_;
   double spacing_ = widest_spacing;
   bool is_searching_ = false;

@@ -28,7 +28,7 @@ trainer::Query make_query(trainer::Likelihood likelihood, int64_t features, int6
   trainer::Query query{likelihood, trainer::Rows::all, random_matrix(1, features, 7, 0.3)[0], {}};
   for (int64_t c = 0; c < std::ssize(wanted); ++c) {
     std::vector<double> coefficients = random_matrix(1, features + 1, 10 + c)[0];
-    for (double& weight : coefficients) weight /= 2 * std::sqrt(features + 1);
+    for (double& value : coefficients) value /= 2 * std::sqrt(features + 1);
     query.columns.push_back({wanted[c], c % outputs, {}, coefficients});
   }
   return query;
@@ -195,17 +195,17 @@ TEST_CASE("Every back end matches the reference on events", "[conformance]") {
   const auto batch = make_event_batch(rows, sources, 3, lags, covariates, density, block_rows);
   const trainer::Likelihood likelihood{
       trainer::Family::poisson, lags % 2 == 0 ? trainer::Link::log : trainer::Link::softplus};
-  const auto history = std::make_shared<design::History>(design::History{
-      design::make_basis(lags > 5 ? "raised-cosine-log:6" : "bspline:4", lags, ""), sources});
+  const auto history = design::Term::history(
+      design::make_basis(lags > 5 ? "raised-cosine-log:6" : "bspline:4", lags, ""), sources);
   std::vector<trainer::SumsWanted> wanted = every_term();
   if (rows == 400)
     wanted.resize(45, trainer::SumsWanted::gradient);  // Several tiles of every width.
-  trainer::Query query = make_query(likelihood, history->features() + covariates, 3, wanted);
-  query.history = history;
+  trainer::Query query = make_query(likelihood, history.size + covariates, 3, wanted);
+  query.design = design::Design({history, {.size = covariates}});
   query.columns[3].measure = trainer::Measure::score;
   query.columns[4].measure = trainer::Measure::expected;
   query.columns[5].measure = trainer::Measure::error;
-  std::fill_n(query.centre.begin(), history->features(), 0);
+  std::fill_n(query.centre.begin(), history.size, 0);
   check_against_reference(query, {batch});
 }
 
@@ -223,7 +223,7 @@ data::Batch with_tensor(data::Batch batch, std::string_view name, data::DType dt
   return batch;
 }
 
-data::Batch with_coefficients(const data::Batch& batch) {
+data::Batch with_weights(const data::Batch& batch) {
   return with_tensor<float>(batch, data::weights_name, data::DType::float32,
                             [](int64_t row) { return static_cast<float>(1 + row % 5) / 4; });
 }
@@ -245,7 +245,7 @@ TEST_CASE("Every back end matches the reference for each family, link and measur
   for (auto& row : y) row[0] = row[1] = std::max(row[0], likelihood.power() < 2 ? 0 : 0.1);
   const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
   data::Batch batch =
-      with_coefficients(*make_batch(random_matrix(43, 5, 1), y, 30, data::DType::float64, layout));
+      with_weights(*make_batch(random_matrix(43, 5, 1), y, 30, data::DType::float64, layout));
   batch = with_tensor<double>(batch, data::exposures_name, data::DType::float64,
                               [](int64_t row) { return 1 + static_cast<double>(row) / 1e3; });
   for (const auto& wanted :
@@ -254,7 +254,7 @@ TEST_CASE("Every back end matches the reference for each family, link and measur
     trainer::Query query = make_query(likelihood, 5, 2, wanted);
     for (size_t c = 0; c < wanted.size(); ++c) {
       trainer::QueryColumn& column = query.columns[c];
-      for (double& weight : column.coefficients) weight /= 10;
+      for (double& value : column.coefficients) value /= 10;
       column.coefficients[0] = trainer::predictor_at(likelihood.link, 0.5);
       column.measure = static_cast<trainer::Measure>(c);
       column.shape = 1.2 + 0.1 * static_cast<double>(c);
@@ -265,12 +265,12 @@ TEST_CASE("Every back end matches the reference for each family, link and measur
 
 TEST_CASE("Every back end matches the reference for classes and categories", "[conformance]") {
   const int32_t levels = GENERATE(3, 40);  // Expanded to dense rows, and to sparse ones.
-  data::Batch batch = with_coefficients(
+  data::Batch batch = with_weights(
       *make_batch(random_matrix(70, 1, 1), random_targets(trainer::Family::poisson, 70, 1), 41));
   batch = with_tensor<int32_t>(batch, data::codes_name, data::DType::int32,
                                [](int64_t row) { return static_cast<int32_t>(row % 3); });
   trainer::Query query = make_query(trainer::Family::multinomial, levels, 1, {});
-  query.encoding = std::make_shared<design::Encoding>(
+  query.design = design::Design(
       std::vector<data::Input>{
           {"k", data::Role::feature, data::InputKind::category, std::vector<std::string>(levels)},
           {"x"}},
@@ -279,7 +279,7 @@ TEST_CASE("Every back end matches the reference for classes and categories", "[c
     const trainer::Measure measure = term == trainer::SumsWanted::hessian ? trainer::Measure::score
                                      : term == trainer::SumsWanted::diagonal
                                          ? trainer::Measure::error
-                                         : trainer::Measure::steering;
+                                         : trainer::Measure::working;
     trainer::add_columns(
         {term, 0, {}, random_matrix(1, 4 * (levels + 1), query.columns.size())[0], measure},
         {0, 1, 2, 3}, query);
@@ -310,11 +310,10 @@ TEST_CASE("Every back end matches the reference for several categories among num
     block.tensors.push_back(
         data::Tensor::dense(data::DType::int32, block.rows, 4, Bytes::adopt(codes)));
   }
-  const auto encoding = std::make_shared<design::Encoding>(inputs, keeps_all);
-  trainer::Query query =
-      make_query(trainer::Family::poisson, std::ssize(encoding->names()), 1, every_term());
-  query.encoding = encoding;
-  check_against_reference(query, {std::make_shared<data::Batch>(with_coefficients(batch))});
+  const design::Design design(inputs, keeps_all);
+  trainer::Query query = make_query(trainer::Family::poisson, design.features, 1, every_term());
+  query.design = design;
+  check_against_reference(query, {std::make_shared<data::Batch>(with_weights(batch))});
 }
 
 TEST_CASE("Far predictors are exact, and an overflow is not hidden", "[conformance]") {

@@ -214,8 +214,8 @@ TEST_CASE("The cache leaves room for the scratch of many sparse or spike columns
   trainer::Query narrow = one_column(3, trainer::SumsWanted::gradient);
   if (is_spikes) {
     narrow = one_column(4, trainer::SumsWanted::gradient);
-    narrow.history = std::make_shared<design::History>(
-        design::History{design::make_basis("bspline:4", 5, ""), 1});
+    narrow.design =
+        design::Design({design::Term::history(design::make_basis("bspline:4", 5, ""), 1)});
     for (auto& batch : batches) {
       data::Batch events = *make_event_batch(100, 1, 1, 5, 0, 0.9, 100);
       events.slice = batch->slice;

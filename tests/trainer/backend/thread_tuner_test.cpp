@@ -7,7 +7,7 @@
 namespace glmfeed::test {
 namespace {
 
-TEST_CASE("A crew settles at its fastest size, also when that changes") {
+TEST_CASE("A tuner settles at its fastest size, also when that changes") {
   trainer::cpu::ThreadTuner tuner(16);
   for (const int64_t fastest : {16, 2, 8, 1}) {
     int turns_at_fastest = 0;

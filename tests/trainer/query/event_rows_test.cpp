@@ -22,7 +22,8 @@ data::Batch one_source(int64_t rows, const std::vector<int64_t>& source_rows, in
 TEST_CASE("Bins with no history and no spike are merged, however many") {
   constexpr int64_t rows = 1'000'000'000'000;
   const data::Batch batch = one_source(rows, {-2, 100, 102, rows - 2}, 50);
-  const trainer::EventRows found({batch.schema, batch.blocks[0]}, {{"", 4, 1, {1, 1, 1, 1}}, 1}, 6);
+  const trainer::EventRows found({batch.schema, batch.blocks[0]},
+                                 design::Term::history({"", 4, 1, {1, 1, 1, 1}}, 1), 6);
   // Rows 0 to 2, 50, 101 to 106, and the last.
   CHECK(found.idle_rows == rows - 11);
   REQUIRE(found.chunks.size() == 2);

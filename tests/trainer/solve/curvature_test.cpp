@@ -24,7 +24,8 @@ TEST_CASE("With one feature, the diagonal form is the whole Hessian") {
   const trainer::Vector step = curvature->solve({4, 9});
   CHECK(step[0] == Approx(1).epsilon(1e-14));
   CHECK(step[1] == Approx(2).epsilon(1e-14));
-  CHECK(curvature->penalty_bound({4, 9}) >= (4 * 1 + 9 * 2) / 2.0);
+  const trainer::Problem problem{.spec = {.alpha = 1}, .centre = {0}};
+  CHECK(curvature->gap_bound({4, 9}, trainer::Penalty(problem)) >= (4 * 1 + 9 * 2) / 2.0);
 }
 
 TEST_CASE("Of two equal features the second is skipped, but never on rough sums") {

@@ -38,7 +38,7 @@ class Accumulator {
   virtual void archive(Archive& archive) = 0;
 };
 
-// It and the kernels must outlive its accumulators.
+// A prepared query and the kernels must outlive its accumulators.
 class PreparedQuery {
  public:
   PreparedQuery() = default;

@@ -15,7 +15,7 @@ namespace {
 // Fewer threads share a query whose sums would take more than this, taken together.
 constexpr int64_t max_accumulator_bytes = 2 * gibibyte;
 
-// Blocks are dealt to the lanes in turn, and the lanes' sums are added in order. So the result
+// Blocks are dealt to the workers in turn, and the workers' sums are added in order. So the result
 // depends on the number of threads, but not on their timing.
 class CpuEvaluator final : public Evaluator {
  public:
@@ -33,10 +33,11 @@ class CpuEvaluator final : public Evaluator {
   void begin(const Query& query) override {
     for (const auto& worker : workers_) worker->drain();  // A query may have been abandoned.
     own_.reset();
-    runs_hogwild_ = query.hogwild != nullptr;
+    runs_hogwild_ = query.minibatch.hogwild != nullptr;
     if (runs_hogwild_) return hogwild_.begin(query);
     is_minibatch_ = query.rows == Rows::minibatch;
-    query_ = (query.history ? cpu::prepare_for_events : cpu::prepare_for_rows)(query, kernels_);
+    query_ = (query.design.has(design::TermKind::history) ? cpu::prepare_for_events
+                                                          : cpu::prepare_for_rows)(query, kernels_);
     sums_ = Sums::for_query(query);
     workers_in_use_ =
         std::min(std::max<int64_t>(1, max_accumulator_bytes / (query_->accumulator_bytes() + 1)),
@@ -46,7 +47,7 @@ class CpuEvaluator final : public Evaluator {
 
   void add(std::shared_ptr<const data::Batch> batch) override {
     ++batches_;
-    // Waking a lane would take longer than one small block does.
+    // Waking a worker would take longer than one small block does.
     const bool is_for_caller = workers_.empty() || (is_minibatch_ && batch->blocks.size() == 1);
     for (const data::Block& block : batch->blocks) {
       if (is_for_caller && !own_) own_ = query_->make_accumulator();
@@ -90,7 +91,7 @@ class CpuEvaluator final : public Evaluator {
   int64_t batches_ = 0;
   bool is_minibatch_ = false;
   bool runs_hogwild_ = false;
-  std::unique_ptr<cpu::Accumulator> own_;  // Of the caller's thread.
+  std::unique_ptr<cpu::Accumulator> own_;  // The sums of the caller's thread.
   cpu::Hogwild hogwild_;
   std::vector<std::unique_ptr<cpu::Worker>> workers_;
 };

@@ -21,9 +21,9 @@ class EventQuery final : public PreparedQuery {
   };
 
   EventQuery(Query asked, const Kernels& chosen)
-      : query(std::move(asked)), kernels(chosen), basis(query.history->basis) {
+      : query(std::move(asked)), kernels(chosen), basis(query.design.history()->basis) {
     for (const QueryColumn& column : query.columns) {
-      const CurvatureLayout layout(column.wanted, query.features(), query.history.get());
+      const CurvatureLayout layout(column.wanted, query.features(), query.design);
       groups.try_emplace({column.wanted, column.measure}, Group{column.wanted, layout})
           .first->second.columns.push_back(&column);
     }
@@ -37,7 +37,7 @@ class EventQuery final : public PreparedQuery {
 
   [[nodiscard]] int64_t size() const { return query.features() + 1; }
   [[nodiscard]] CurvatureLayout layout_of(const EventTile& tile) const {
-    return {tile.wanted, query.features(), query.history.get()};
+    return {tile.wanted, query.features(), query.design};
   }
   [[nodiscard]] int64_t products_of(const EventTile& tile) const {
     return tile.wanted >= SumsWanted::diagonal ? layout_of(tile).count() : 0;
@@ -85,7 +85,7 @@ class EventAccumulator final : public Accumulator {
         tiles_(prepared.tiles),
         eta_(max_chunk_rows * widest()),
         curvature_(max_chunk_rows * widest()),
-        by_lag_(prepared.query.history->basis.lags * widest()) {
+        by_lag_(prepared.query.design.history()->basis.lags * widest()) {
     for (EventTile& tile : tiles_) {
       tile.loss = sums_.emplace_back(prepared.values_of(tile)).data();
       tile.gradient = tile.loss + tile.width;
@@ -96,7 +96,7 @@ class EventAccumulator final : public Accumulator {
 
   void add(const data::Schema& schema, const data::Block& stored) override {
     const design::BlockView block(schema, stored);
-    const EventRows rows(block, *prepared_.query.history, max_chunk_rows);
+    const EventRows rows(block, *prepared_.query.design.history(), max_chunk_rows);
     for (const EventChunk& chunk : rows.chunks) {
       if (block.covariates != nullptr) centre_covariates(*block.covariates, chunk);
       add(chunk);
@@ -135,7 +135,7 @@ class EventAccumulator final : public Accumulator {
     }
   }
 
-  // The tiles are in the order of their terms.
+  // The tiles are in the order of the sums that they want.
   void add(const EventChunk& chunk) {
     if (tiles_.empty()) return;
     const SumsWanted most = tiles_.back().wanted;

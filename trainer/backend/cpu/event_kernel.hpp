@@ -23,7 +23,7 @@ struct BandedBasis {
 // The non-zero features of a chunk, in runs within which the curvature wants every product.
 struct FeatureRuns {
   struct Entry {
-    int64_t index = 0;  // From 1, as in a query's weights.
+    int64_t index = 0;  // From 1, as in a query's coefficients.
     double value = 0;
   };
   struct Run {
@@ -36,7 +36,7 @@ struct FeatureRuns {
   std::vector<Run> runs;
 };
 
-// Columns that want the same terms and measure. Every array has `width` values for each of its
+// Columns that want the same sums and measure. Every array has `width` values for each of its
 // items, of which the first `count` matter.
 struct EventTile {
   SumsWanted wanted = SumsWanted::gradient;
@@ -45,7 +45,7 @@ struct EventTile {
   const QueryColumn* const* columns = nullptr;
   const double* coefficients = nullptr;
   const int64_t* places = nullptr;  // CurvatureLayout::place of each feature.
-  double* loss = nullptr;           // Or the reach.
+  double* loss = nullptr;           // Or the largest predictor change.
   double* gradient = nullptr;
   double* first_row = nullptr;
   double* products = nullptr;

@@ -1,6 +1,6 @@
 // Loss, gradient and curvature from events. Part of kernels.cpp.
 //
-// A source's weights times the basis are its filter, which each of its events adds to the rows
+// A source's coefficients times the basis are its filter, which each of its events adds to the rows
 // that follow. Going back, the slopes of those rows are summed for each lag, and only then
 // multiplied by the basis. So an event costs two additions for each lag and column, whatever the
 // number of functions.

@@ -8,27 +8,27 @@ namespace {
 
 constexpr int64_t rows_at_once = 256;
 
-float narrowed(double value) { return static_cast<float>(std::min(value, 1e38)); }
+float to_float32(double value) { return static_cast<float>(std::min(value, 1e38)); }
 
 // The gains are those of a step that takes the ridge at its end, which no step can overshoot.
 void load(const Query& query, SharedCoefficients shared) {
-  const HogwildRequest& hogwild = *query.hogwild;
+  const HogwildRequest& hogwild = *query.minibatch.hogwild;
   const double ridge =
-      hogwild.spec.ridge() * hogwild.schedule.at(static_cast<double>(hogwild.rows_before));
-  // A ridge vouches for so much curvature that steps much above 1 / (ridge t) only add noise.
+      hogwild.ridge * hogwild.schedule.at(static_cast<double>(hogwild.rows_before));
+  // A ridge guarantees so much curvature that steps much above 1 / (ridge t) only add noise.
   const double age = hogwild.longest_move ? static_cast<double>(hogwild.rows_before) / 1.5 : 0;
   for (size_t c = 0; c < query.columns.size(); ++c) {
     const std::vector<double>& coefficients = query.columns[c].coefficients;
     const SharedCoefficients column = shared.subspan(c * coefficients.size());
     for (size_t j = 0; j < coefficients.size(); ++j) {
-      const double square = (*query.units)[j] * (*query.units)[j];
+      const double square = (*query.minibatch.units)[j] * (*query.minibatch.units)[j];
       const double share = (*hogwild.shares)[j];
       const double rarity = j > 0 && share > 0 ? 1 / share : 0;
       const double gain =
           square / (1 + hogwild.steps[c] * ridge * square * (rarity + (j > 0 ? age : 0)));
       column[j].value.store(coefficients[j], std::memory_order_relaxed);
-      column[j].gain = j > 0 || hogwild.spec.intercept ? narrowed(gain) : 0;
-      column[j].penalty = narrowed(gain * rarity);
+      column[j].gain = j > 0 || hogwild.intercept ? to_float32(gain) : 0;
+      column[j].penalty = to_float32(gain * rarity);
     }
   }
 }
@@ -36,9 +36,9 @@ void load(const Query& query, SharedCoefficients shared) {
 }  // namespace
 
 void Hogwild::begin(const Query& query) {
-  // What the threads remember is in the units, and holds while those stay.
-  const bool goes_on = query_.hogwild && query_.columns.size() == query.columns.size() &&
-                       query_.units == query.units;
+  // The threads' top-k memories are scaled by the units, so they stay valid while those do.
+  const bool goes_on = query_.minibatch.hogwild && query_.columns.size() == query.columns.size() &&
+                       query_.minibatch.units == query.minibatch.units;
   if (!goes_on) {
     hogwild_threads_.clear();
     for (int64_t i = 0; i < threads_; ++i) hogwild_threads_.emplace_back(kernels_, query, i);
@@ -55,16 +55,15 @@ void Hogwild::prepare(const std::shared_ptr<const data::RowShuffle>& row_shuffle
   blocks_.assign(row_shuffle->blocks().size(), {});
   const SparseCentre centre(query_.centre);
   for_each_index(blocks_.size(), threads_, [&](size_t i) {
-    const design::BlockView view(row_shuffle->schema(), *row_shuffle->blocks()[i],
-                                 query_.encoding.get());
+    const design::BlockView view(row_shuffle->schema(), *row_shuffle->blocks()[i], query_.design);
     blocks_[i] = {view.x->layout == data::Layout::csr ? centre.subtract_from(*view.x) : *view.x,
                   view.y->float64_values(), view.y->columns, view.row_weights(),
                   view.row_offsets()};
   });
 }
 
-// The first rows of all these grains, then the second, and so on. Neighbours are quick to read
-// together, but may be alike.
+// Draws the first row of each of these grains, then the second, and so on. Neighbours are quick to
+// read together, but may be alike.
 void Hogwild::draw(int64_t begin, int64_t end, std::vector<HogwildRow>& rows) const {
   rows.clear();
   for (int64_t position = begin; position < end; ++position) {
@@ -83,8 +82,8 @@ void Hogwild::step_through(const data::Minibatch& rows) {
   const int64_t begin = row_shuffle_->start_of(rows.part);
   const int64_t end = row_shuffle_->start_of(rows.part + 1);
   std::atomic<int64_t> next = begin;
-  // A thread that rests would keep back what it remembers.
-  const bool adapts = query_.hogwild->may_rest_threads && !query_.sparsity;
+  // An idle thread would hold back the steps in its top-k memory.
+  const bool adapts = query_.minibatch.hogwild->may_rest_threads && !query_.minibatch.sparsity;
   std::vector<Sums> done(adapts ? thread_tuner_.threads() : threads_);
   const Seconds start = now();
   for_each_index(done.size(), done.size(), [&](size_t i) {
@@ -108,7 +107,7 @@ void Hogwild::step_through(const data::Minibatch& rows) {
 
 Sums Hogwild::finish() {
   for (ColumnSums& column : sums_.columns) column.visited.resize(column.gradient.size());
-  int64_t looks = 1;  // The last is at the end.
+  int64_t looks = 1;  // The final coefficients count as one.
   for (HogwildThread& hogwild_thread : hogwild_threads_)
     looks += hogwild_thread.report_visits(sums_);
   for (size_t c = 0; c < sums_.columns.size(); ++c) {

@@ -1,4 +1,4 @@
-// Answers a query with a walk: threads step through rows and share the weights without locks.
+// Answers a Hogwild request: threads step through rows and share the coefficients without locks.
 #pragma once
 
 #include "data/row_shuffle.hpp"
@@ -27,7 +27,7 @@ class Hogwild {
   std::vector<SharedCoefficient> coefficients_;
   std::vector<HogwildThread> hogwild_threads_;
   std::shared_ptr<const data::RowShuffle> row_shuffle_;
-  std::vector<HogwildBlock> blocks_;  // Of the mix.
+  std::vector<HogwildBlock> blocks_;  // One for each block of `row_shuffle_`.
   Sums sums_;
 };
 

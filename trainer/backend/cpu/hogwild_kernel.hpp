@@ -1,4 +1,4 @@
-// What the kernels of a walk work on.
+// What the Hogwild kernels work on.
 #pragma once
 
 #include <algorithm>
@@ -8,8 +8,8 @@
 
 namespace glmfeed::trainer::cpu {
 
-// A weight with all that a step needs of its feature, so that both cost one cache miss. Threads
-// read and write the value as they please, and a step that another overwrites is lost.
+// A coefficient with all that a step needs of its feature, so that both cost one cache miss.
+// Threads read and write the value as they please, and a step that another overwrites is lost.
 struct SharedCoefficient {
   std::atomic<double> value;
   float gain = 0;     // What its slope is multiplied by.
@@ -28,7 +28,7 @@ struct Move {
   double ridge = 0;
   double lasso = 0;
 
-  // It is gentle if there is no lasso, and no row's weight can make the ridge overshoot 0.
+  // A move is gentle if there is no lasso, and no row's weight can make the ridge overshoot 0.
   template <bool gentle>
   [[nodiscard]] double end(double weight, double value, const SharedCoefficient& own) const {
     const double penalty = own.penalty;
@@ -38,7 +38,7 @@ struct Move {
   }
 };
 
-// A column starts with the intercept, which they read but do not move.
+// A column starts with the intercept, which the kernels read but do not move.
 struct HogwildKernels {
   // The row's predictor, and its squared length in the gains.
   std::pair<double, double> (*read)(const RowValues& x, const SharedCoefficient* column);

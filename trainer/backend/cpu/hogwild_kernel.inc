@@ -1,4 +1,4 @@
-// The two loops of a row's step. Part of kernels.cpp. Atomic weights allow no vectors, but the
+// The two loops of a row's step. Part of kernels.cpp. Atomic coefficients allow no vectors, but the
 // newer instruction sets still save a third of the instructions.
 
 template <class Position>

@@ -30,7 +30,7 @@ void fetch(const void* start, int64_t bytes) {
   }
 }
 
-// Rows lie all over the window, so each is asked for before its turn: first where it starts.
+// Rows lie all over the window, so each is prefetched: first its offset, and later its values.
 void fetch_place(HogwildRow row) {
   const HogwildBlock& block = *row.block;
   if (block.x.layout == data::Layout::csr)
@@ -54,15 +54,15 @@ HogwildThread::HogwildThread(const HogwildKernels& kernels, const Query& query, 
       eta_(query.columns.size()),
       norms_(eta_.size()),
       visited_(eta_.size() * (query.features() + 1)) {
-  for (size_t c = 0; query.sparsity && c < query.columns.size(); ++c) {
-    memories_.emplace_back(query.features() + 1, *query.sparsity,
-                           random_bits(random_bits(query.hogwild->seed, number), c));
+  for (size_t c = 0; query.minibatch.sparsity && c < query.columns.size(); ++c) {
+    memories_.emplace_back(query.features() + 1, *query.minibatch.sparsity,
+                           random_bits(random_bits(query.minibatch.hogwild->seed, number), c));
   }
 }
 
 void HogwildThread::step(const Query& query, SharedCoefficients shared, const RowValues& x,
                          HogwildRow row, double length) {
-  const HogwildRequest& hogwild = *query.hogwild;
+  const HogwildRequest& hogwild = *query.minibatch.hogwild;
   const HogwildBlock& block = *row.block;
   const double* targets = &block.targets.as<double>()[row.row * block.outputs];
   const double offset = block.offsets.size() > 0 ? block.offsets.as<double>()[row.row] : 0;
@@ -79,13 +79,13 @@ void HogwildThread::step(const Query& query, SharedCoefficients shared, const Ro
         hogwild.longest_move ? std::max(curvature, std::abs(slope) / *hogwild.longest_move) : 0;
     const double step = length * hogwild.steps[c];
     const Move move{step * slope / std::max(1.0, step * norms_[c] * stiffness),
-                    step * hogwild.spec.ridge(), step * hogwild.spec.lasso()};
+                    step * hogwild.ridge, step * hogwild.lasso};
     SharedCoefficient* column = &shared[c * size];
     if (!memories_.empty()) {
-      move_some(move, x, query.units->data(), memories_[c], column);
+      move_some(move, x, query.minibatch.units->data(), memories_[c], column);
       continue;
     }
-    if (hogwild.spec.intercept) add_to(*column, -move.slope * column->gain);
+    if (hogwild.intercept) add_to(*column, -move.slope * column->gain);
     const bool is_gentle = move.lasso == 0 && block.weights.size() == 0;
     (is_gentle ? kernels_.move_gently : kernels_.move)(move, x, column);
   }
@@ -100,8 +100,8 @@ double HogwildThread::step_through(const Query& query, SharedCoefficients shared
     const auto [block, row] = rows[i];
     const data::Tensor& x = block->x;
     const double weight = block->weights.size() > 0 ? block->weights.as<double>()[row] : 1;
-    const double length = weight * query.hogwild->schedule.at(
-                                       static_cast<double>(query.hogwild->rows_before + before++));
+    const double length = weight * query.minibatch.hogwild->schedule.at(static_cast<double>(
+                                       query.minibatch.hogwild->rows_before + before++));
     total += weight;
     values_since_look_ += 1 + x.row_start(row + 1) - x.row_start(row);
     if (x.layout == data::Layout::csr) {
@@ -116,7 +116,7 @@ double HogwildThread::step_through(const Query& query, SharedCoefficients shared
     std::ranges::transform(values_, query.centre, values_.begin(), std::minus());
     step(query, shared, {values_.data(), x.columns}, rows[i], length);
   }
-  // As often as costs little beside the steps.
+  // Samples the coefficients for their average, as often as costs little beside the steps.
   if (values_since_look_ >= 8 * query.features()) look(shared);
   return total;
 }

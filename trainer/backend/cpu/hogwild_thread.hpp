@@ -1,4 +1,4 @@
-// One thread's steps in a walk.
+// One thread's Hogwild steps.
 #pragma once
 
 #include "trainer/backend/cpu/hogwild_kernel.hpp"
@@ -31,7 +31,7 @@ class alignas(128) HogwildThread {
   // `before` rows of this query come ahead of these. Returns their weight.
   double step_through(const Query& query, SharedCoefficients shared,
                       std::span<const HogwildRow> rows, int64_t before);
-  // Adds the weights that it has seen on its way to `visited`, and returns how often it looked.
+  // Adds its samples of the coefficients to `visited`, and returns how many it took.
   int64_t report_visits(Sums& sums);
 
  private:
@@ -41,8 +41,8 @@ class alignas(128) HogwildThread {
 
   HogwildKernels kernels_;
   std::vector<Sparsifier> memories_;  // For each column.
-  std::vector<double> values_;        // Of a dense row.
-  std::vector<double> eta_;           // These two are for each column.
+  std::vector<double> values_;        // The features of a dense row.
+  std::vector<double> eta_;           // The predictor of each column, and below its row's norm.
   std::vector<double> norms_;
   std::vector<double> visited_;
   int64_t looks_ = 0;

@@ -12,7 +12,7 @@ namespace glmfeed::trainer::cpu {
 
 // Kernels work in whole vectors and have no tail loops. So every array that they are given, a
 // tile's last row included, must be readable and finite up to a multiple of this many elements.
-// Weights must be 0 in that padding; what sums gather there is to be ignored.
+// Coefficients must be 0 in that padding; what sums gather there is to be ignored.
 constexpr int64_t padding = 8;
 
 constexpr int64_t padded(int64_t count, int64_t multiple = padding) {
@@ -35,7 +35,7 @@ struct Tile {
 enum class Centring { subtracted, left_out };
 
 struct DenseKernels {
-  // out[c][i] = x[i] · weights[c], for `count` vectors of weights.
+  // out[c][i] = x[i] · coefficients[c], for `count` vectors of coefficients.
   void (*predict)(const Tile& x, int64_t count, const double* const* coefficients,
                   double* const* out);
   // sums[c] += the sum over i of factors[c][i] x[i].
@@ -47,7 +47,7 @@ struct DenseKernels {
   // then a 1. `scratch` holds max_tile_rows × gram_side elements that are finite.
   void (*gram)(const Tile& x, const double* curvature, double* scratch, double* matrix);
   void (*rough_gram)(const Tile& x, const double* curvature, float* scratch, double* matrix);
-  // As the first two, and faster from `many_vectors` on. `scratch` is as for `gram`.
+  // As `predict` and `accumulate`, and faster from `many_vectors` on. `scratch` is as for `gram`.
   void (*predict_many)(const Tile& x, double* scratch, int64_t count,
                        const double* const* coefficients, double* const* out);
   void (*accumulate_many)(const Tile& x, double* scratch, int64_t count,

@@ -29,15 +29,15 @@ void shift_hessian(std::vector<double>& matrix, int64_t size, int64_t place, dou
 
 }  // namespace
 
-LevelPlan::LevelPlan(const design::Encoding& encoding, std::span<const double> centre) {
-  for (const design::Encoding::Part& part : encoding.parts()) {
-    if (part.levels < 0) {
-      number_features.push_back(part.first);
+LevelPlan::LevelPlan(const design::Design& design, std::span<const double> centre) {
+  for (const design::Term& term : design.terms()) {
+    const auto first = static_cast<int32_t>(term.first);
+    if (term.kind == design::TermKind::numbers) {
+      number_features.push_back(first);
       continue;
     }
-    for (int32_t level = 0; level < part.levels; ++level) {
-      const int32_t feature =
-          level < encoding.baseline() ? -1 : part.first + level - encoding.baseline();
+    for (int32_t level = 0; level < term.levels; ++level) {
+      const int32_t feature = level < term.baseline() ? -1 : first + level - term.baseline();
       slot_features.push_back(feature);
       if (feature >= 0 && centre[feature] != 0) shifts.emplace_back(feature, centre[feature]);
     }

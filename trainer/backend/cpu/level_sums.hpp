@@ -10,24 +10,24 @@ namespace glmfeed::trainer::cpu {
 
 // Where a table's numbers and levels stand among the features.
 struct LevelPlan {
-  LevelPlan(const design::Encoding& encoding, std::span<const double> centre);
+  LevelPlan(const design::Design& design, std::span<const double> centre);
 
   [[nodiscard]] int64_t slots() const { return std::ssize(slot_features); }
-  // Those of a value for each feature that belong to the numbers.
+  // Picks the numbers' entries out of a vector with one for each feature.
   [[nodiscard]] std::vector<double> of_numbers(std::span<const double> values) const;
   // The slots of some rows, row by row. Throws at a code that is no level.
   void find_slots(const data::Tensor& codes, int64_t first_row, int64_t rows, int32_t* out) const;
 
   std::vector<int32_t> number_features;
   std::vector<int32_t> slot_features;              // -1 for a baseline.
-  std::vector<int32_t> first_slots{0};             // Of each category, and then the end.
+  std::vector<int32_t> first_slots{0};             // One for each category, then the end.
   std::vector<std::pair<int32_t, double>> shifts;  // The levels whose centre is not 0.
 };
 
-// The weights of one column's levels.
+// The coefficients of one column's levels.
 class LevelCoefficients {
  public:
-  // `weights` are those of the features.
+  // `coefficients` has one for each feature, without the intercept.
   LevelCoefficients(const LevelPlan& plan, std::span<const double> coefficients);
 
   // Adds what the rows' levels give their predictors.
@@ -39,7 +39,7 @@ class LevelCoefficients {
   double shift_ = 0;
 };
 
-// One thread's, for one column.
+// One thread's sums over the levels, for one column.
 class LevelSums {
  public:
   LevelSums(const LevelPlan& plan, SumsWanted wanted);
@@ -58,10 +58,10 @@ class LevelSums {
   const LevelPlan& plan_;
   SumsWanted wanted_;
   int64_t categories_;
-  int64_t width_;  // Of a slot's products: with 1, and for a Hessian with each number.
+  int64_t width_;  // How many products a slot has: with 1, and for a Hessian with each number.
   Aligned<double> slopes_;
   Aligned<double> products_;
-  Aligned<double> pairs_;  // For a Hessian: of each slot with those of earlier categories.
+  Aligned<double> pairs_;  // For a Hessian: each slot by the slots of earlier categories.
   Aligned<double> row_;
 };
 

@@ -19,7 +19,7 @@ HWY_INLINE bool any(Condition condition) { return !hn::AllFalse(doubles, conditi
 HWY_INLINE Real abs(Real a) { return hn::Abs(a.v); }
 
 // Highway's functions hold only within a range. Outside it these give the limit, so that a step
-// that overflows is seen to.
+// that overflows is noticed.
 constexpr double infinity = std::numeric_limits<double>::infinity();
 HWY_INLINE Real exp(Real a) {
   const Real limit = 706.0;
@@ -89,7 +89,7 @@ LinkSums link_unweighted_binomial(const LinkRows& work) {
   const double* y = work.y;
   const double* eta = work.eta;
   double* odds = work.curvature;  // Until the second loop writes there.
-  Real excess = 0.0;              // Of the product over 1, which would round small odds away.
+  Real excess = 0.0;              // The product less 1, since the 1 would round small odds away.
   for (int64_t i = 0; i < rows; i += lanes) {
     const Real row_odds = choose(hn::FirstN(doubles, rows - i),
                                  Binomial::odds_at(Real(load(eta + i)) + intercept), 0.0);

@@ -101,7 +101,7 @@ RowAccumulator::RowAccumulator(const RowQuery& query)
 }
 
 void RowAccumulator::add(const data::Schema& schema, const data::Block& block) {
-  const design::BlockView view(schema, block, query_.encoding.get());
+  const design::BlockView view(schema, block, query_.design);
   const Responses responses{view.y->float64_values(), view.y->columns, view.row_weights(),
                             view.row_offsets(), query_.levels ? view.codes : nullptr};
   const data::Tensor& x = *view.x;
@@ -154,14 +154,14 @@ void RowAccumulator::prepare_link(size_t c, const Responses& responses, int64_t 
     const double* offsets = &responses.offsets.as<double>()[first];
     for (int64_t i = 0; i < rows; ++i) eta[i] += offsets[i];
   }
-  if (query_.groups.empty()) return;
+  if (query_.softmax_groups.empty()) return;
   for (double& value : eta) value += asked.intercept;
 }
 
 // Turns the predictors of all columns into slopes.
 void RowAccumulator::apply_links(const Responses& responses, int64_t first, int64_t rows) {
   for (size_t c = 0; c < columns_.size(); ++c) prepare_link(c, responses, first, rows);
-  for (const SoftmaxGroup& group : query_.groups) {
+  for (const SoftmaxGroup& group : query_.softmax_groups) {
     kernels_.softmax(group, rows, &coded_[group.first], &etas_[group.first]);
   }
   const bool is_weighted = responses.weights.size() > 0;
@@ -174,8 +174,8 @@ void RowAccumulator::apply_links(const Responses& responses, int64_t first, int6
     const bool has_few_counts = coder.has_few_counts && is_plain_poisson(asked.rule);
     const LinkSums sums =
         kernels_.link(asked.rule, {rows, coded_[c], is_weighted ? row_weights_.data() : nullptr,
-                                   query_.groups.empty() ? asked.intercept : 0, column.eta.data(),
-                                   column.curvature.data(), has_few_counts});
+                                   query_.softmax_groups.empty() ? asked.intercept : 0,
+                                   column.eta.data(), column.curvature.data(), has_few_counts});
     column.scalars.loss += sums.loss + (has_few_counts ? coder.shared_loss : 0);
     column.scalars.slope += sums.slope;
     column.scalars.curvature += sums.curvature;
@@ -365,7 +365,7 @@ void RowAccumulator::add_to(Sums& sums) const {
     if (column.levels) {
       ColumnSums of_numbers;
       of_numbers.gradient.resize(query_.features + 1);
-      of_numbers.curvature.resize(CurvatureLayout(wanted, query_.features, nullptr).count());
+      of_numbers.curvature.resize(CurvatureLayout(wanted, query_.features).count());
       add_own(c, of_numbers);
       column.levels->add_to(of_numbers, out);
     } else if (wanted != SumsWanted::max_predictor_change) {

@@ -22,12 +22,12 @@ class RowAccumulator final : public Accumulator {
  private:
   struct Column {
     LinkSums scalars;
-    LinkSums of_block;  // Of the current one's rows so far.
+    LinkSums of_block;  // The sums over the current block so far.
     double max_predictor_change = 0;
     Aligned<double> gradient;
     Aligned<double> first_row;  // With SumsWanted::diagonal.
     Aligned<double> diagonal;
-    Aligned<double> triples;  // Sparse rows add to those three here, in one cache line.
+    Aligned<double> triples;  // Sparse rows add the three above here, in one cache line.
     Aligned<double> matrix;   // With a Hessian: see DenseKernels::gram.
     // For the rows of the current tile. `eta` turns into the slope.
     Aligned<double> eta{max_tile_rows};
@@ -38,7 +38,7 @@ class RowAccumulator final : public Accumulator {
     double shared_loss = 0;  // What FewCounts then leaves out.
   };
 
-  // Of the current block, as float64.
+  // The current block's targets, weights and offsets, as float64.
   struct Responses {
     Bytes targets;
     int64_t outputs = 0;
@@ -72,7 +72,7 @@ class RowAccumulator final : public Accumulator {
   std::vector<double*> sums_;
   Aligned<double> row_weights_{max_tile_rows};
   std::vector<double> converted_;
-  std::vector<int32_t> slots_;  // Of the current tile.
+  std::vector<int32_t> slots_;  // The level slots of the current tile's rows.
   Aligned<double> panels_;
   Aligned<float> rough_panels_;
 };

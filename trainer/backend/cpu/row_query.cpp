@@ -16,8 +16,9 @@ Aligned<double> padded_copy(std::span<const double> values) {
 }
 
 std::optional<LevelPlan> plan_levels(const Query& query) {
-  if (!query.encoding || query.encoding->layout() == data::Layout::dense) return std::nullopt;
-  return LevelPlan(*query.encoding, query.centre);
+  if (!query.design.has(design::TermKind::category) || query.design.layout == data::Layout::dense)
+    return std::nullopt;
+  return LevelPlan(query.design, query.centre);
 }
 
 Aligned<double> of_own_features(std::span<const double> values,
@@ -30,8 +31,8 @@ Aligned<double> of_own_features(std::span<const double> values,
 RowQuery::RowQuery(const Query& query, const Kernels& chosen)
     : kernels(chosen),
       levels(plan_levels(query)),
-      encoding(levels ? nullptr : query.encoding),
-      groups(query.groups),
+      design(levels ? design::Design() : query.design),
+      softmax_groups(query.softmax_groups),
       is_for_loss(query.is_for_loss),
       features(levels ? std::ssize(levels->number_features) : query.features()),
       centre(of_own_features(query.centre, levels)),

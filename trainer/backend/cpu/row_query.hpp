@@ -20,9 +20,9 @@ struct RowQuery final : PreparedQuery {
     RowRule rule;
     double intercept;
     Aligned<double> coefficients;
-    double at_centre = 0;  // The product of those with the centre.
+    double at_centre = 0;  // coefficients · centre
     size_t coded_by = 0;   // The first column that has the same targets.
-    int64_t takers = 0;    // Of this one's.
+    int64_t takers = 0;    // How many columns share this one's coded targets.
     std::optional<LevelCoefficients> levels;
   };
 
@@ -33,8 +33,8 @@ struct RowQuery final : PreparedQuery {
   const Kernels& kernels;
   // With levels, the features of the query and its columns are only the numbers.
   std::optional<LevelPlan> levels;
-  std::shared_ptr<const design::Encoding> encoding;  // Of rows that are expanded instead.
-  std::vector<SoftmaxGroup> groups;
+  design::Design design;  // Expands the categories. It has no terms if `levels` handles them.
+  std::vector<SoftmaxGroup> softmax_groups;
   bool is_for_loss;
   int64_t features;
   Aligned<double> centre;

@@ -26,7 +26,7 @@ class Worker {
   void push(Work work);
   // Waits until all work is done, then gives up the sums, if there was any work.
   std::unique_ptr<Accumulator> drain();
-  // The same, but it keeps them. The caller may change them until it pushes again.
+  // Waits likewise, but keeps the sums. The caller may change them until it pushes again.
   std::unique_ptr<Accumulator>& settle();
 
  private:

@@ -5,7 +5,7 @@
 
 namespace glmfeed::trainer::cuda {
 
-// These make the card the thread's current one.
+// Both functions make the card the thread's current one.
 Card start_card(int number);
 CardRates measure_rates(int number);
 

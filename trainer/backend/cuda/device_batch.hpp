@@ -30,11 +30,11 @@ struct DeviceEvents {
 
 enum class Form { float32, float64, sparse, events };
 
-// Upper bounds on the memory that a batch takes, and on what a route's scratch depends on.
+// Upper bounds on the memory that a batch takes, and on what a strategy's scratch depends on.
 struct BatchExtent {
   Form form = Form::float64;
   int64_t bytes = 0;
-  int64_t rows = 0;  // That a route works on at once: for events, those of a chunk.
+  int64_t rows = 0;  // How many a strategy works on at once: for events, a chunk's.
   int64_t outputs = 0;
   int64_t sparse_values = 0;
 
@@ -51,7 +51,7 @@ struct DeviceBatch {
   double weight = 0;
   int64_t outputs = 0;  // The values in a row of `y`.
   const double* y = nullptr;
-  bool has_row_terms = false;  // The last two of them are the row's weight and offset.
+  bool has_row_terms = false;  // The last two of those values are the row's weight and offset.
 
   const void* x = nullptr;  // Dense: row by row, as received.
 

@@ -42,7 +42,7 @@ class DeviceCache {
   const Stream& compute_;
   std::vector<Memory> slabs_;
   size_t locked_slabs_ = 0;
-  int64_t used_bytes_ = 0;  // Of the last slab.
+  int64_t used_bytes_ = 0;  // Within the last slab.
   bool is_full_ = false;
   std::map<data::Slice, Entry> entries_;
 };

@@ -7,14 +7,14 @@ namespace glmfeed::trainer::cuda {
 bool DeviceQuery::wants(SumsWanted wanted) const { return std::ranges::count(wanted_, wanted) > 0; }
 
 void DeviceQuery::load(const Query& query) {
-  groups_ = query.groups;
+  groups_ = query.softmax_groups;
   size_ = query.features() + 1;
-  history_ = query.history;
+  design_ = query.design;
   has_link_sums_ = false;
   wanted_.clear();
   link_columns_.clear();
   std::vector<double> inputs = query.centre;
-  inputs.resize(weight_stride());
+  inputs.resize(coefficient_stride());
   for (const QueryColumn& column : query.columns) {
     wanted_.push_back(column.wanted);
     link_columns_.push_back({column.target, column.coding, query.rule(column),
@@ -22,8 +22,8 @@ void DeviceQuery::load(const Query& query) {
     inputs.insert(inputs.end(), column.coefficients.begin(), column.coefficients.end());
     inputs.resize(padded_count(std::ssize(inputs)));
   }
-  if (history_) {
-    inputs.insert(inputs.end(), history_->basis.values.begin(), history_->basis.values.end());
+  if (const design::Term* term = history()) {
+    inputs.insert(inputs.end(), term->basis.values.begin(), term->basis.values.end());
   }
   stream_.upload<double>(inputs_.reserve<double>(std::ssize(inputs)), inputs);
   stream_.upload<LinkColumn>(columns_.reserve<LinkColumn>(count()), link_columns_);
@@ -68,12 +68,12 @@ void DeviceQuery::download(Sums& sums) const {
   for (int64_t c = 0; c < count(); ++c) {
     ColumnSums& out = sums.columns[c];
     if (wanted_[c] == SumsWanted::max_predictor_change) {
-      out.max_predictor_change = totals[c * scalar_count + reach_maximum];
+      out.max_predictor_change = totals[c * scalar_count + change_maximum];
       continue;
     }
     out.loss = totals[c * scalar_count + loss_sum];
     copy_vector(gradient(c), out.gradient.data());
-    // A route sums the slopes either here or as the intercept's column.
+    // A strategy sums the slopes either here or as the intercept's column.
     out.gradient[0] += totals[c * scalar_count + slope_sum];
     if (has_matrix(c)) {
       stream_.download(out.curvature, matrix(c));

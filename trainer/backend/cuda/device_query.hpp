@@ -8,7 +8,7 @@
 namespace glmfeed::trainer::cuda {
 
 // Vectors have `size()` elements, the intercept's first. The sums of all columns lie side by side,
-// and their weights `weight_stride()` apart.
+// and their coefficients `coefficient_stride()` apart.
 class DeviceQuery {
  public:
   explicit DeviceQuery(const Stream& stream) : stream_(stream) {}
@@ -26,24 +26,22 @@ class DeviceQuery {
   }
   [[nodiscard]] const LinkColumn& link_column(int64_t c) const { return link_columns_[c]; }
 
-  [[nodiscard]] const design::History* history() const { return history_.get(); }
-  [[nodiscard]] CurvatureLayout layout(int64_t c) const {
-    return {wanted_[c], size_ - 1, history()};
-  }
+  [[nodiscard]] const design::Term* history() const { return design_.history(); }
+  [[nodiscard]] CurvatureLayout layout(int64_t c) const { return {wanted_[c], size_ - 1, design_}; }
 
   [[nodiscard]] const double* basis() const { return coefficients(count()); }
   [[nodiscard]] const double* centre() const { return inputs_.data<double>(); }
-  [[nodiscard]] int64_t weight_stride() const { return padded_count(size_); }
+  [[nodiscard]] int64_t coefficient_stride() const { return padded_count(size_); }
   [[nodiscard]] const double* coefficients(int64_t c) const {
-    return centre() + (c + 1) * weight_stride();
+    return centre() + (c + 1) * coefficient_stride();
   }
   [[nodiscard]] double* gradient(int64_t c) const { return sums_.data<double>() + c * size_; }
-  // These two exist for all columns if any wants a plain diagonal.
+  // `first_row` and `diagonal` exist for all columns if any column wants a plain diagonal.
   [[nodiscard]] double* first_row(int64_t c) const { return gradient(count() + c); }
   [[nodiscard]] double* diagonal(int64_t c) const { return gradient(2 * count() + c); }
   // A Hessian, or the blocks of events.
   [[nodiscard]] double* matrix(int64_t c) const { return sums_.data<double>() + matrices_[c]; }
-  // Where a route leaves a column's scalars at the end, unless it has used `apply_link`.
+  // Where a strategy leaves a column's scalars at the end, unless it has used `apply_link`.
   [[nodiscard]] double* scalars(int64_t c) const {
     return sums_.data<double>() + scalars_ + c * scalar_count;
   }
@@ -57,23 +55,23 @@ class DeviceQuery {
 
  private:
   [[nodiscard]] bool has_matrix(int64_t c) const {
-    return has_hessian(wanted_[c]) || (history_ && wanted_[c] == SumsWanted::diagonal);
+    return has_hessian(wanted_[c]) || (history() != nullptr && wanted_[c] == SumsWanted::diagonal);
   }
   [[nodiscard]] int64_t vector_values() const {
-    return (wants(SumsWanted::diagonal) && !history_ ? 3 : 1) * count() * size_;
+    return (wants(SumsWanted::diagonal) && history() == nullptr ? 3 : 1) * count() * size_;
   }
 
   const Stream& stream_;
   std::vector<SoftmaxGroup> groups_;
   int64_t size_ = 0;
-  std::shared_ptr<const design::History> history_;
+  design::Design design_;
   std::vector<SumsWanted> wanted_;
   std::vector<LinkColumn> link_columns_;
   bool has_link_sums_ = false;
   Memory inputs_{stream_};
   Memory columns_{stream_};
   Memory sums_{stream_};
-  // Positions in `sums_`. The lanes of the link kernel follow the scalars.
+  // Positions in `sums_`. The partial sums of the link kernel's thread blocks follow the scalars.
   std::vector<int64_t> matrices_;
   int64_t scalars_ = 0;
 };

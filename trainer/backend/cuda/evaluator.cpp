@@ -1,4 +1,4 @@
-// The CUDA back end: takes batches through the slots and the cache to a route, in order.
+// The CUDA back end: takes batches through the slots and the cache to a strategy, in order.
 #include <algorithm>
 #include <deque>
 
@@ -15,7 +15,8 @@ namespace {
 constexpr int64_t min_slots = 2;
 constexpr int64_t max_slots = 16;
 constexpr int blocks_per_multiprocessor = 2;
-// The sums come back after every so many batches, where a checkpoint can have them.
+// The sums come back to the host after each leg of this many batches, so that a checkpoint can save
+// them.
 constexpr int64_t batches_in_leg = 256;
 
 class CudaEvaluator final : public Evaluator {
@@ -65,9 +66,9 @@ class CudaEvaluator final : public Evaluator {
     const CardScope scope(card_.number);
     count_batch();
     if (batch->rows() == 0) return;
-    if (query_.encoding) {
-      batch = data::holding(
-          std::make_shared<data::Batch>(design::expanded(*batch, *query_.encoding)), batch);
+    if (query_.design.has(design::TermKind::category)) {
+      batch = data::holding(std::make_shared<data::Batch>(design::expanded(*batch, query_.design)),
+                            batch);
     }
     Slot& slot = slots_[uploads_++ % slots_.size()];
     while (std::ranges::count(queue_, &slot, &Queued::slot) > 0) compute_next();
@@ -157,7 +158,7 @@ class CudaEvaluator final : public Evaluator {
     return cache_.shrink();
   }
 
-  // Before a batch is queued, so that a route never allocates.
+  // Before a batch is queued, so that a strategy never allocates.
   void reserve_scratch(const BatchExtent& extent) {
     if (!strategy_) strategy_ = choose_strategy(extent.form);
     const int64_t values = strategy_->scratch_values(extent);
@@ -227,7 +228,7 @@ class CudaEvaluator final : public Evaluator {
   Sums sums_;
   int64_t idle_rows_ = 0;
   int64_t batches_ = 0;       // In the current leg.
-  std::optional<Sums> legs_;  // Of those before.
+  std::optional<Sums> legs_;  // The sums of the earlier legs.
   int64_t batches_in_legs_ = 0;
 };
 

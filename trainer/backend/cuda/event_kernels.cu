@@ -24,7 +24,7 @@ __device__ const double* functions_at(const EventWork& work, const Trace& trace,
   return work.basis + (trace.first_lag + row - trace.first_row) * work.functions;
 }
 
-// Of the intercept or a covariate, by its index in a query's weights.
+// The value of the intercept or a covariate, by its index in a query's coefficients.
 __device__ double dense_value(const EventWork& work, int64_t a, int64_t row) {
   if (a == 0) return 1;
   const int64_t first = work.first_covariate();

@@ -22,15 +22,15 @@ class EventStrategy final : public Strategy {
     auto* const eta = context_.scratch.data<double>();
     double* const curvature = eta + rows * count;
     double* const y = curvature + rows * count;
-    const design::History& history = *query_.history();
-    const EventWork work{chunk,         history.sources, history.basis.functions,
-                         query_.size(), query_.basis(),  query_.centre()};
+    const design::Term& history = *query_.history();
+    const EventWork work{chunk,         history.sources(), history.basis.functions,
+                         query_.size(), query_.basis(),    query_.centre()};
     cudaStream_t stream = context_.stream.get();
 
     context_.stream.zero(y, rows * outputs * static_cast<int64_t>(sizeof(double)));
     check(launch_place_targets(stream, chunk, outputs, y), "place spikes");
-    check(launch_predict_events(stream, work, query_.coefficients(0), query_.weight_stride(), count,
-                                eta),
+    check(launch_predict_events(stream, work, query_.coefficients(0), query_.coefficient_stride(),
+                                count, eta),
           "predict");
     query_.apply_link(y, outputs, false, rows, rows, eta, curvature);
     check(launch_event_gradients(stream, work, eta, count, query_.gradient(0)), "sum a gradient");

@@ -1,12 +1,12 @@
-// Loss, gradient and reach for one output, reading each value from memory once.
+// Loss, gradient and largest predictor change for one output, reading each value from memory once.
 //
 // A thread owns a few columns: their gradient stays in its registers, as do its values
 // of the current tile between the product and the update. Only the rows' partial predictors pass
 // through shared memory. With 7 flops for each value read, memory is the limit.
 //
 // A batch takes less time than a launch, so one launch goes through many. Tiles are numbered
-// through the whole query and dealt to the lanes in turn, and a lane carries its sums from one
-// launch to the next. So how batches are grouped, and which of them are cached, changes no bit.
+// through the whole query and dealt to the thread blocks in turn, and a block carries its sums from
+// one launch to the next. So how batches are grouped, and which of them are cached, changes no bit.
 #include "trainer/backend/cuda/kernel_support.cuh"
 
 namespace glmfeed::trainer::cuda {
@@ -148,7 +148,7 @@ class FusedThread {
                             : point_at(work_.column, row, work_.outputs, work_.has_row_terms, eta);
     scalars_[loss_sum] += point.loss;
     scalars_[slope_sum] += point.slope;
-    scalars_[reach_maximum] = fmax(scalars_[reach_maximum], abs(move));
+    scalars_[change_maximum] = fmax(scalars_[change_maximum], abs(move));
     return point.slope;
   }
 

@@ -5,13 +5,14 @@ namespace {
 
 class FusedStrategy final : public Strategy {
  public:
-  // The reach in `reaches[i]` is measured along with the gradient in `gradients[i]`.
+  // The predictor change of column `changes[i]` is measured along with the gradient in
+  // `gradients[i]`.
   FusedStrategy(DeviceContext& context, Form form, std::vector<int64_t> gradients,
-                std::vector<int64_t> reaches)
+                std::vector<int64_t> changes)
       : context_(context),
         form_(form),
         gradients_(std::move(gradients)),
-        reaches_(std::move(reaches)),
+        changes_(std::move(changes)),
         shape_(FusedShape::of(form, context.query.size() - 1)),
         gradient_values_(int64_t{context.thread_blocks} * shape_.groups * shape_.padded_features),
         values_(gradient_values_ +
@@ -63,7 +64,7 @@ class FusedStrategy final : public Strategy {
       fold({work_.gradients, thread_blocks * shape_.groups, shape_.padded_features, work_.features,
             false, query.gradient(gradients_[i]) + 1});
       fold_scalars(gradients_[i]);
-      if (i < reaches_.size()) fold_scalars(reaches_[i]);
+      if (i < changes_.size()) fold_scalars(changes_[i]);
     }
   }
 
@@ -72,7 +73,7 @@ class FusedStrategy final : public Strategy {
     const DeviceQuery& query = context_.query;
     work_.column = query.link_column(gradients_[i]);
     work_.coefficients = query.coefficients(gradients_[i]);
-    work_.step = i < reaches_.size() ? query.coefficients(reaches_[i]) : work_.coefficients;
+    work_.step = i < changes_.size() ? query.coefficients(changes_[i]) : work_.coefficients;
     work_.gradients = context_.scratch.data<double>() + i * values_;
     work_.scalars = work_.gradients + gradient_values_;
   }
@@ -80,9 +81,9 @@ class FusedStrategy final : public Strategy {
   DeviceContext& context_;
   Form form_;
   std::vector<int64_t> gradients_;
-  std::vector<int64_t> reaches_;
+  std::vector<int64_t> changes_;
   FusedShape shape_;
-  int64_t gradient_values_;  // The lanes' sums for one gradient,
+  int64_t gradient_values_;  // The thread blocks' sums for one gradient,
   int64_t values_;           // and with their scalars.
   int64_t tiles_ = 0;
   FusedWork work_;
@@ -96,14 +97,14 @@ std::unique_ptr<Strategy> try_fused_strategy(DeviceContext& context, Form form) 
     return nullptr;
   }
   std::vector<int64_t> gradients;
-  std::vector<int64_t> reaches;
+  std::vector<int64_t> changes;
   for (int64_t c = 0; c < query.count(); ++c) {
     if (query.wanted(c) > SumsWanted::gradient) return nullptr;
-    (query.wanted(c) == SumsWanted::gradient ? gradients : reaches).push_back(c);
+    (query.wanted(c) == SumsWanted::gradient ? gradients : changes).push_back(c);
   }
-  if (std::ssize(gradients) > max_fused_gradients || reaches.size() > gradients.size())
+  if (std::ssize(gradients) > max_fused_gradients || changes.size() > gradients.size())
     return nullptr;
-  return std::make_unique<FusedStrategy>(context, form, std::move(gradients), std::move(reaches));
+  return std::make_unique<FusedStrategy>(context, form, std::move(gradients), std::move(changes));
 }
 
 }  // namespace glmfeed::trainer::cuda

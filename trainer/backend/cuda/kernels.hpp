@@ -13,8 +13,8 @@ namespace glmfeed::trainer::cuda {
 
 constexpr int block_threads = 256;
 
-// What is summed for a column of a query beside its vectors. `reach` is a maximum.
-enum Scalar { loss_sum, slope_sum, reach_maximum, scalar_count };
+// What is summed for a column of a query beside its vectors. The predictor change is a maximum.
+enum Scalar { loss_sum, slope_sum, change_maximum, scalar_count };
 
 struct LinkColumn {
   int64_t target = 0;
@@ -23,11 +23,12 @@ struct LinkColumn {
   bool is_predictor_change = false;
 };
 
-// The one-read gradient of dense rows. Its blocks are called lanes here.
+// The one-read gradient of dense rows.
 
 constexpr int max_fused_batches = 128;  // The arguments of a kernel may take 4 KiB.
 
-// How a lane's threads cover a tile of rows: `groups` runs of rows, with `width` threads each.
+// How a thread block's threads cover a tile of rows: `groups` runs of rows, with `width` threads
+// each.
 struct FusedShape {
   static FusedShape of(Form form, int64_t features);
 
@@ -50,9 +51,9 @@ struct FusedWork {
   LinkColumn column;
   const double* centre = nullptr;
   const double* coefficients = nullptr;
-  const double* step = nullptr;  // The weights whose reach is measured.
-  double* gradients = nullptr;   // [lanes × groups][padded_features], added to.
-  double* scalars = nullptr;     // [lanes × tile_rows][scalar_count], added to.
+  const double* step = nullptr;  // The step whose largest predictor change is measured.
+  double* gradients = nullptr;   // [blocks × groups][padded_features], added to.
+  double* scalars = nullptr;     // [blocks × tile_rows][scalar_count], added to.
   int64_t first_tile = 0;        // How many tiles the query has had.
   int count = 0;
   FusedBatch batches[max_fused_batches] = {};
@@ -73,9 +74,9 @@ struct LinkWork {
   const double* y = nullptr;
   int64_t count = 0;
   const LinkColumn* columns = nullptr;
-  double* eta = nullptr;        // Turns into the slopes, which are 0 for a reach.
+  double* eta = nullptr;        // Turns into the slopes, which are 0 for a predictor change.
   double* curvature = nullptr;  // Written.
-  double* scalars = nullptr;    // [link_lanes][count][scalar_count], added to.
+  double* scalars = nullptr;    // [thread blocks][count][scalar_count], added to.
 };
 
 cudaError_t launch_softmax(cudaStream_t stream, const LinkWork& work, const SoftmaxGroup& group);
@@ -92,12 +93,12 @@ cudaError_t launch_square(cudaStream_t stream, const double* values, int64_t cou
 cudaError_t launch_scatter(cudaStream_t stream, const double* values, const int64_t* places,
                            int64_t count, double* out);
 
-// A chunk of events, with what of the query is the same for all columns.
+// A chunk of events, with the parts of the query that are the same for all columns.
 struct EventWork {
   DeviceEvents chunk;
   int64_t sources = 0;
   int64_t functions = 0;
-  int64_t size = 0;  // Of a column's weights.
+  int64_t size = 0;  // The number of a column's coefficients.
   const double* basis = nullptr;
   const double* centre = nullptr;
 
@@ -107,7 +108,7 @@ struct EventWork {
 // Writes the targets' spikes into `y`, which lies row by row and must be zero before.
 cudaError_t launch_place_targets(cudaStream_t stream, const DeviceEvents& chunk, int64_t outputs,
                                  double* y);
-// For `count` columns, whose weights lie `stride` apart.
+// For `count` columns, whose coefficients lie `stride` apart.
 cudaError_t launch_predict_events(cudaStream_t stream, const EventWork& work,
                                   const double* coefficients, int64_t stride, int64_t count,
                                   double* eta);

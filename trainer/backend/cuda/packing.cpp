@@ -9,7 +9,7 @@ namespace glmfeed::trainer::cuda {
 namespace {
 
 constexpr int64_t word_bytes = 8;
-constexpr int64_t max_chunk_rows = 16384;  // A route keeps three values for each row and column.
+constexpr int64_t max_chunk_rows = 16384;  // A strategy keeps three values for each row and column.
 
 struct Shape {
   explicit Shape(const data::Batch& batch)
@@ -48,7 +48,7 @@ int64_t aligned_size_of(const std::vector<T>& values) {
 }
 
 BatchExtent event_extent(const data::Batch& batch, const Shape& shape,
-                         const design::History& history) {
+                         const design::Term& history) {
   // A batch of idle rows still needs an address.
   BatchExtent extent{Form::events, aligned_size(1), 0, shape.outputs};
   for (const data::Block& block : batch.blocks) {
@@ -125,7 +125,7 @@ class Packer::Cursor {
 
 BatchExtent packed_extent(const data::Batch& batch, const PackingRules& rules) {
   const Shape shape(batch);
-  if (shape.form == Form::events) return event_extent(batch, shape, *rules.history);
+  if (shape.form == Form::events) return event_extent(batch, shape, *rules.design.history());
   const auto words = [](int64_t count) { return aligned_size(count * word_bytes); };
   BatchExtent extent{shape.form, words(shape.rows * shape.outputs), shape.rows, shape.outputs};
   if (shape.form != Form::sparse) {
@@ -149,7 +149,7 @@ Packer::Packed Packer::pack(const data::Batch& batch, const PackingRules& rules,
     packed.weight += design::BlockView(batch.schema, block).total_weight();
   }
   if (shape.form == Form::events) {
-    pack_events(batch, *rules.history, cursor, packed);
+    pack_events(batch, *rules.design.history(), cursor, packed);
     return {packed, cursor.used()};
   }
   double* const y = cursor.take(shape.rows * shape.outputs, packed.y);
@@ -164,7 +164,7 @@ Packer::Packed Packer::pack(const data::Batch& batch, const PackingRules& rules,
   return {packed, cursor.used()};
 }
 
-void Packer::pack_events(const data::Batch& batch, const design::History& history, Cursor& cursor,
+void Packer::pack_events(const data::Batch& batch, const design::Term& history, Cursor& cursor,
                          DeviceBatch& packed) {
   for (const data::Block& block : batch.blocks) {
     const design::BlockView view(batch.schema, block);

@@ -1,30 +1,29 @@
 // Lays a batch's blocks out as one run of bytes, which one copy takes to the device.
 #pragma once
 
-#include "data/batch.hpp"
+#include "design/block_view.hpp"
 #include "trainer/backend/cuda/device_batch.hpp"
 #include "trainer/query/sparse_centre.hpp"
 
 namespace glmfeed::trainer::cuda {
 
-// What of a query goes into packed batches, so that they serve only queries that share it.
+// The parts of a query that go into packed batches, so that they serve only queries that share
+// them.
 struct PackingRules {
   explicit PackingRules(const Query& query)
-      : centre(query.centre),
-        sparse_centre(query.centre),
-        history(query.history),
-        encoding(query.encoding) {}
+      : centre(query.centre), sparse_centre(query.centre), design(query.design) {}
   [[nodiscard]] bool serve(const Query& query) const {
-    return centre == query.centre && history == query.history && encoding == query.encoding;
+    const bool expands_alike = design.terms().data() == query.design.terms().data() ||
+                               !(design.is_derived() || query.design.is_derived());
+    return expands_alike && centre == query.centre;
   }
 
   std::vector<double> centre;
   SparseCentre sparse_centre;
-  std::shared_ptr<const design::History> history;
-  std::shared_ptr<const design::Encoding> encoding;
+  design::Design design;
 };
 
-// Of what `Packer::pack` makes.
+// Bounds the size of what `Packer::pack` makes.
 BatchExtent packed_extent(const data::Batch& batch, const PackingRules& rules);
 
 class Packer {
@@ -40,7 +39,7 @@ class Packer {
 
  private:
   class Cursor;
-  static void pack_events(const data::Batch& batch, const design::History& history, Cursor& cursor,
+  static void pack_events(const data::Batch& batch, const design::Term& history, Cursor& cursor,
                           DeviceBatch& packed);
   void pack_sparse(const data::Batch& batch, const SparseCentre& centre, Cursor& cursor,
                    DeviceBatch& packed);

@@ -28,7 +28,8 @@ __global__ void softmax_rows(LinkWork work, SoftmaxGroup group) {
   }
 }
 
-// The link, the residual and the reduction of the loss. A block is one lane of one column.
+// The link, the residual and the reduction of the loss. A thread block takes a share of one
+// column's rows.
 __global__ void link_rows(LinkWork work, int64_t thread_blocks) {
   __shared__ double partials[block_threads][scalar_count];
   const int64_t thread_block = blockIdx.x % thread_blocks;
@@ -40,7 +41,7 @@ __global__ void link_rows(LinkWork work, int64_t thread_blocks) {
     const int64_t place = c * work.stride + row;
     Point point{0, 0, 0};
     if (column.is_predictor_change) {
-      sums[reach_maximum] = fmax(sums[reach_maximum], abs(work.eta[place]));
+      sums[change_maximum] = fmax(sums[change_maximum], abs(work.eta[place]));
     } else {
       point = point_at(column, work.y + row * work.outputs, work.outputs, work.has_row_terms,
                        work.eta[place]);
@@ -53,7 +54,7 @@ __global__ void link_rows(LinkWork work, int64_t thread_blocks) {
   __syncthreads();
   if (threadIdx.x >= scalar_count) return;
   double total = 0;
-  const bool is_maximum = threadIdx.x == reach_maximum;
+  const bool is_maximum = threadIdx.x == change_maximum;
   for (const auto& partial : partials) total = combine(is_maximum, total, partial[threadIdx.x]);
   double& saved = work.scalars[(thread_block * work.count + c) * scalar_count + threadIdx.x];
   saved = combine(is_maximum, saved, total);
@@ -102,7 +103,7 @@ __global__ void fold(FoldWork work, int width) {
   __shared__ double partials[block_threads];
   const int thread = static_cast<int>(threadIdx.x);
   const int64_t column = static_cast<int64_t>(blockIdx.x) * width + thread % width;
-  const bool is_maximum = work.are_scalars && column % scalar_count == reach_maximum;
+  const bool is_maximum = work.are_scalars && column % scalar_count == change_maximum;
   double total = 0;
   for (int64_t row = thread / width; column < work.count && row < work.rows;
        row += block_threads / width) {

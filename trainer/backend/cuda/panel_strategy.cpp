@@ -42,7 +42,7 @@ class PanelStrategy final : public Strategy {
     }
     check(launch_widen(stream, batch, first, rows, size - 1, query_.centre(), z), "widen rows");
     libraries.multiply_transposed(rows, count, size, z, query_.coefficients(0),
-                                  query_.weight_stride(), eta);
+                                  query_.coefficient_stride(), eta);
     query_.apply_link(batch.y + first * batch.outputs, batch.outputs, batch.has_row_terms, rows,
                       rows, eta, curvature);
     libraries.add_product(size, count, rows, z, eta, query_.gradient(0));

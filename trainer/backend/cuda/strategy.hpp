@@ -6,7 +6,7 @@
 
 namespace glmfeed::trainer::cuda {
 
-// What the routes work with. All their work goes into the one stream, in order.
+// What the strategies work with. All their work goes into the one stream, in order.
 struct DeviceContext {
   DeviceContext(int block_count, int64_t most_panel_bytes)
       : thread_blocks(block_count), panel_bytes(most_panel_bytes) {}
@@ -16,7 +16,7 @@ struct DeviceContext {
   Stream stream;
   Libraries libraries{stream};
   DeviceQuery query{stream};
-  Memory scratch{stream};  // The evaluator sizes it, as the route asks.
+  Memory scratch{stream};  // The evaluator sizes it, as the strategy asks.
 };
 
 class Strategy {
@@ -32,7 +32,7 @@ class Strategy {
   virtual void add(const DeviceBatch& batch) = 0;
   // Puts into the stream whatever `add` has held back.
   virtual void flush() {}
-  // Leaves the sums in the workshop's query.
+  // Leaves the sums in the context's query.
   virtual void finish() {}
 };
 

@@ -1,4 +1,4 @@
-// Turns --device into an evaluator that can be trusted.
+// Turns the `device` field into an evaluator that can be trusted.
 #pragma once
 
 #include <functional>
@@ -22,7 +22,7 @@ class DeviceChoice {
  public:
   using WorkloadOf = std::function<Workload(const data::Manifest&)>;
 
-  // These must outlive the evaluator.
+  // Both functions must outlive the evaluator.
   struct Log {
     std::function<void(const std::string&)> say;   // Which device was chosen, and why.
     std::function<void(const std::string&)> warn;  // Why a GPU was given up.
@@ -31,8 +31,8 @@ class DeviceChoice {
   // For Device::cuda it begins to start the GPU. Without `workload_of`, automatic means the CPU.
   explicit DeviceChoice(Device device, WorkloadOf workload_of = {});
 
-  // These two are for the time in which the data is opened. The first throws if Device::cuda has
-  // failed to start. The second starts the GPU if the rows that are indexed so far call for it.
+  // While the data is opened, `poll` throws if Device::cuda has
+  // failed to start. `foresee` starts the GPU if the rows that are indexed so far call for it.
   void poll() const;
   void foresee(const data::Manifest& so_far);
 

@@ -7,7 +7,7 @@ namespace glmfeed::trainer {
 
 constexpr int least_capability = 80;
 // The limits of the kernel that sums gradients with one read of the rows. Each gradient reads them
-// anew, and beyond so many, widening them once is cheaper.
+// anew, and beyond a few gradients, widening them once is cheaper.
 constexpr int64_t max_fused_features = 4096;
 constexpr int64_t max_fused_gradients = 4;
 

@@ -42,7 +42,8 @@ struct CardRates {
 // Every function throws an Error that says why it failed.
 struct CudaModule {
   const char* version;
-  // These two make the card the calling thread's current one. An evaluator leaves that as it was.
+  // Starting or measuring a card makes it the calling thread's current one. An evaluator leaves
+  // that as it was.
   Card (*start_card)(int number);
   CardRates (*measure_rates)(int number);
   std::unique_ptr<Evaluator> (*make_evaluator)(const CudaSettings& settings);

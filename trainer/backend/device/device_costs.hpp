@@ -1,4 +1,5 @@
-// The constants from which `--device auto` estimates times. `./dev gpu-check` measures them.
+// The constants from which the automatic choice of a device estimates times. `./dev gpu-check`
+// measures them.
 #pragma once
 
 #include <string>
@@ -25,7 +26,7 @@ struct DeviceCosts {
   double gpu_upload_rate = 1e10;  // Bytes over the bus.
   double gpu_copy_rate = 4e9;     // Bytes that one thread packs for an upload.
   double gpu_sparse_time = 3e-8;  // For one thread to pack a stored value, with its transpose.
-  double gpu_memory_share = 0.5;  // Of the card's peak rates, what the back end reaches.
+  double gpu_memory_share = 0.5;  // The share of the card's peak rates that the back end attains.
   double gpu_float64_share = 0.4;
 };
 

@@ -33,7 +33,7 @@ class Draws {
   uint64_t counter_ = 0;
 };
 
-bool has_classes(const FitKind& kind) { return kind.likelihood.family == Family::multinomial; }
+bool has_classes(const FitKind& kind) { return kind.likelihood.response() == Response::classes; }
 
 data::Tensor draw_features(const FitKind& kind, Draws& draws) {
   std::vector<double> values;
@@ -73,7 +73,7 @@ data::Tensor draw_events(int64_t columns, int64_t lags, Draws& draws) {
 
 std::shared_ptr<const data::Batch> draw_batch(const FitKind& kind, int64_t number, Draws& draws) {
   std::vector<double> targets = draws.next(check_rows * kind.outputs, 1);
-  const double low = kind.likelihood.power() < 2 ? 0 : 0.5;
+  const double low = kind.likelihood.allows_zero() ? 0 : 0.5;
   for (double& target : targets) target = target > 0 ? 1 : low;
   auto batch = std::make_shared<data::Batch>();
   batch->slice = {number, 0, check_rows};
@@ -106,10 +106,10 @@ std::shared_ptr<const data::Batch> draw_batch(const FitKind& kind, int64_t numbe
 Query draw_query(const FitKind& kind, const std::set<SumsWanted>& wanted, Draws& draws) {
   Query query{kind.likelihood, Rows::all, std::vector<double>(kind.features), {}};
   if (kind.layout == data::Layout::events) {
-    query.history = std::make_shared<design::History>(design::History{
-        {"", check_lags, check_functions, draws.next(check_lags * check_functions, 1)},
-        kind.features});
-    query.centre.resize(query.history->features());
+    const data::Basis basis{"", check_lags, check_functions,
+                            draws.next(check_lags * check_functions, 1)};
+    query.design = design::Design({design::Term::history(basis, kind.features)});
+    query.centre.resize(query.design.features);
   } else if (kind.features > 0) {
     query.centre[0] = 0.25;
   }
@@ -122,7 +122,7 @@ Query draw_query(const FitKind& kind, const std::set<SumsWanted>& wanted, Draws&
       std::vector<double> coefficients =
           draws.next(size, (must_stay_near ? 0.05 : 1) / std::sqrt(size));
       if (must_stay_near) coefficients[0] = predictor_at(kind.likelihood.link, 0.5);
-      const Measure measure = term == SumsWanted::hessian ? Measure::score : Measure::steering;
+      const Measure measure = term == SumsWanted::hessian ? Measure::score : Measure::working;
       add_columns({term, output, {}, std::move(coefficients), measure}, classes, query);
     }
   }
@@ -194,7 +194,7 @@ FitKind FitKind::of(Likelihood likelihood, const data::Manifest& manifest) {
     if (type.layout == data::Layout::events) kind.dtype = type.dtype;
     kind.features = type.columns();
   }
-  if (const design::Design design(manifest); design.encoding) {
+  if (const design::Design design(manifest); design.has(design::TermKind::category)) {
     kind = {likelihood,      design.layout, data::DType::float64,
             design.features, kind.outputs,  kind.has_row_terms};
   }
@@ -223,12 +223,12 @@ QuerySort QuerySort::of(const Query& query) {
   QuerySort sort;
   for (const QueryColumn& column : query.columns) sort.wanted.insert(column.wanted);
   const auto outputs =
-      query.groups.empty()
+      query.softmax_groups.empty()
           ? std::ranges::count_if(query.columns,
                                   [](const QueryColumn& column) {
                                     return column.wanted != SumsWanted::max_predictor_change;
                                   })
-          : std::ssize(query.groups);
+          : std::ssize(query.softmax_groups);
   sort.outputs = outputs >= max_outputs ? max_outputs : std::clamp<int64_t>(outputs, 1, 2);
   return sort;
 }

@@ -26,7 +26,7 @@ struct FitKind {
   bool has_row_terms = false;
 };
 
-// What of a query decides which of those kernels answer it.
+// The parts of a query that decide which of those kernels answer it.
 struct QuerySort {
   static QuerySort of(const Query& query);
   // Enough to run them all.
@@ -35,7 +35,7 @@ struct QuerySort {
   bool operator==(const QuerySort&) const = default;
 
   std::set<SumsWanted> wanted;
-  int64_t outputs = 1;  // For each of the terms, up to a few.
+  int64_t outputs = 1;  // Columns for each kind of sums, up to a few.
 };
 
 // Returns what differs or what failed, or nothing. `make` makes an evaluator of the back end.

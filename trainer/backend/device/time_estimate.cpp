@@ -45,7 +45,7 @@ double upload_row_time(const Workload& work, const DeviceCosts& costs) {
   return std::max({bytes / costs.gpu_upload_rate, packing / threads, expanding});
 }
 
-// What the route for these sweeps does: for each row, and in `calls` for each batch.
+// What the strategy for these sweeps does: for each row, and in `calls` for each batch.
 struct StrategyWork {
   double bytes = 0;
   double operations = 0;

@@ -1,4 +1,4 @@
-// Estimates how long each back end takes over a workload, and so which one `--device auto` takes.
+// Estimates how long each back end takes over a workload, and so which one `device=auto` takes.
 // Only shapes and constants go in, so that one machine always makes the same choice.
 #pragma once
 

@@ -11,7 +11,7 @@ namespace glmfeed::trainer {
 struct Sweeps {
   double count = 0;
   double rows = 0;
-  double batches = 0;    // That the rows come in. A search cuts each into its folds.
+  double batches = 0;    // A search cuts each batch into its folds.
   double gradients = 1;  // For each row: one for each output, class and fit that uses it.
   double hessians = 0;
   bool is_rough = false;  // The CPU multiplies those in float32.
@@ -26,7 +26,7 @@ struct Workload {
   bool has_codes = false;  // Categories, which are expanded to that layout.
   double features = 0;
   double values_per_row = 0;
-  double value_bytes = 8;  // Of dense rows.
+  double value_bytes = 8;  // The size of one value of a dense row.
   std::vector<Sweeps> sweeps;
 };
 

@@ -13,7 +13,7 @@ void add_point(const Query& query, const QueryColumn& column, const std::vector<
                const scalar::Point& point, ColumnSums& sums) {
   const int64_t size = std::ssize(z);
   sums.loss += point.loss;
-  const CurvatureLayout layout(column.wanted, size - 1, query.history.get());
+  const CurvatureLayout layout(column.wanted, size - 1, query.design);
   for (int64_t j = 0; j < size; ++j) {
     sums.gradient[j] += point.slope * z[j];
     if (column.wanted == SumsWanted::diagonal) sums.curvature[j] += point.curvature * z[j];
@@ -34,13 +34,13 @@ class ReferenceEvaluator final : public Evaluator {
 
   void add(std::shared_ptr<const data::Batch> batch) override {
     for (const data::Block& block : batch->blocks) {
-      const design::BlockView view(batch->schema, block, query_.encoding.get());
+      const design::BlockView view(batch->schema, block, query_.design);
       const Bytes weights = view.row_weights();
       const Bytes offsets = view.row_offsets();
       std::vector<double> z(query_.features() + 1, 1.0);
       std::vector<double> targets(view.y->columns);
       for (int64_t row = 0; row < block.rows; ++row) {
-        view.read_features(row, query_.history.get(), std::span(z).subspan(1));
+        view.read_features(row, std::span(z).subspan(1));
         view.y->read_row(row, targets);
         for (int64_t j = 0; j < query_.features(); ++j) z[j + 1] -= query_.centre[j];
         add_row(z, targets, weights.size() > 0 ? weights.as<double>()[row] : 1,

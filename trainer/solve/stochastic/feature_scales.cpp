@@ -2,13 +2,16 @@
 
 #include <cmath>
 
+#include "design/block_view.hpp"
+
 namespace glmfeed::trainer {
 
 FeatureScales::FeatureScales(const Problem& problem)
     : problem_(problem), sparse_centre_(problem.centre), tallies_(problem.features()) {
-  if (!problem.history) return;
-  const data::Basis& basis = problem.history->basis;
-  for (int64_t j = 0; j < problem.history->features(); ++j) {  // As after a lone spike.
+  const design::Term* history = problem.design.history();
+  if (history == nullptr) return;
+  const data::Basis& basis = history->basis;
+  for (int64_t j = 0; j < history->size; ++j) {  // As after a lone spike.
     for (int64_t lag = 1; lag <= basis.lags; ++lag) {
       tallies_[j].add(basis.at_lag(lag)[j % basis.functions], 1);
     }
@@ -17,12 +20,13 @@ FeatureScales::FeatureScales(const Problem& problem)
 
 void FeatureScales::add(const data::Batch& batch) {
   for (const data::Block& block : batch.blocks) {
-    const design::BlockView view(batch.schema, block, problem_.encoding.get());
+    const design::BlockView view(batch.schema, block, problem_.design);
     const Bytes weights = view.row_weights();
     weight_ += view.total_weight();
     if (view.x->layout == data::Layout::csr) {
       add_sparse(sparse_centre_.subtract_from(*view.x), weights.as<double>());
-    } else if (const data::Tensor* x = problem_.history ? view.covariates : view.x) {
+    } else if (const data::Tensor* x =
+                   view.x->layout == data::Layout::events ? view.covariates : view.x) {
       add_dense(*x, weights.as<double>());
     }
   }
@@ -62,7 +66,7 @@ std::vector<double> FeatureScales::peaks() const {
   }
   // What a sample misses of a table is mostly indicators. Sparse features tend to be alike.
   double guess = 1;
-  if (problem_.sparse && !problem_.encoding && !seen.empty()) {
+  if (problem_.sparse && !problem_.design.has(design::TermKind::category) && !seen.empty()) {
     const auto middle = seen.begin() + std::ssize(seen) / 2;
     std::ranges::nth_element(seen, middle);
     guess = *middle;

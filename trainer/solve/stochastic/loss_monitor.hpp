@@ -1,4 +1,4 @@
-// Scores snapshots of the weights on rows that are held aside, while the training goes on.
+// Scores snapshots of the coefficients on rows that are held aside, while the training goes on.
 #pragma once
 
 #include "trainer/solve/stochastic/outputs.hpp"
@@ -14,11 +14,12 @@ struct Snapshot {
   void archive(Archive& archive);
 };
 
-// The probe's loss differs from that of all rows by a bias that changes slowly with the weights. So
-// each loss of all rows that becomes known corrects the points before it, and the ones to come.
+// The probe's loss differs from that of all rows by a bias that changes slowly with the
+// coefficients. So each loss of all rows that becomes known corrects the points before it, and the
+// ones to come.
 class LossMonitor {
  public:
-  // All three must outlive it.
+  // The arguments must outlive it.
   LossMonitor(const Problem& problem, const Outputs& outputs, const StochasticSettings& settings)
       : problem_(problem), outputs_(outputs), settings_(settings) {}
 
@@ -48,10 +49,10 @@ class LossMonitor {
   Coefficients last_iterate_;
   std::future<Sums> sums_;
   std::vector<TracePoint> points_;
-  std::vector<double> biases_;  // Of the first so many points.
+  std::vector<double> biases_;  // One for each leading point of the trace.
   double bias_ = 0;
   std::optional<TracePoint> known_;  // The last with the objective of all rows.
-  double fall_ = 0;                  // Of the objective in a pass, ahead of that point.
+  double fall_ = 0;                  // The objective's decrease in a pass, up to that point.
 };
 
 }  // namespace glmfeed::trainer

@@ -20,7 +20,7 @@ void check_stochastic(const Problem& problem, Method method, const StochasticOpt
                        name_of(likelihood.link), name_of(likelihood.family)),
            "[[solver=auto]]");
   }
-  if (method == Method::hogwild && problem.history) {
+  if (method == Method::hogwild && problem.design.has(design::TermKind::history)) {
     refuse("steps row by row, and a recording has far too many bins for that",
            "[[solver=auto]], or sgd");
   }
@@ -28,7 +28,7 @@ void check_stochastic(const Problem& problem, Method method, const StochasticOpt
     refuse("updates each weight by itself, and so takes no [[group_lasso]]",
            "[[solver=sgd]] or svrg");
   }
-  if (options.decay == Decay::paper && problem.spec.ridge() == 0) {
+  if (options.decay == Decay::paper && !Penalty(problem).has_ridge()) {
     throw input_error("[[schedule=paper]] divides by the ridge penalty; give [[alpha]]");
   }
 }
@@ -41,13 +41,13 @@ int64_t plan_minibatch(const Problem& problem, Method method, const StochasticOp
   if (options.minibatch) return std::min(*options.minibatch, problem.rows);
   const auto rows = static_cast<double>(problem.rows);
   const double width = problem.values_per_row + 1;
-  // Whatever its rows, a query costs some sweeps over the weights.
+  // Whatever its rows, a query costs some sweeps over the coefficients.
   const double to_pay = static_cast<double>(problem.run_size()) / width;
   double chosen = 0;
   if (method == Method::hogwild) {  // Its threads start anew for each query.
     chosen = std::max({1024.0, 256e3 / width, 64 * to_pay});
-  } else if (problem.history) {
-    chosen = std::max(rows / 256, 128 * static_cast<double>(problem.history->basis.lags));
+  } else if (const design::Term* history = problem.design.history()) {
+    chosen = std::max(rows / 256, 128 * static_cast<double>(history->basis.lags));
   } else {
     const auto solve = static_cast<double>(is_whitened(problem, options) ? problem.size() : 0);
     // A round trip to the producers costs as much as a few thousand rows.

@@ -7,7 +7,7 @@
 namespace glmfeed::trainer {
 
 Outputs::Outputs(const Problem& problem) : problem_(problem) {
-  for (int64_t k = 0; k < std::ssize(problem.outputs); ++k) objectives_.emplace_back(problem, k);
+  for (int64_t k = 0; k < std::ssize(problem.outputs); ++k) penalties_.emplace_back(problem, k);
 }
 
 Coefficients Outputs::null_coefficients() const {
@@ -41,7 +41,7 @@ Outputs::Value Outputs::value(const Sums& sums, size_t first,
   }
   for (size_t k = 0; k < size(); ++k) {
     value.loss += value.losses[k];
-    value.objective += value.losses[k] + objectives_[k].penalty(coefficients[k]);
+    value.objective += value.losses[k] + penalties_[k].value(coefficients[k]);
   }
   return value;
 }

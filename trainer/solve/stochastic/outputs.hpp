@@ -1,7 +1,7 @@
-// The weights of all outputs as columns of a query, and what their sums say.
+// The coefficients of all outputs as columns of a query, and what their sums say.
 #pragma once
 
-#include "trainer/solve/objective.hpp"
+#include "trainer/solve/penalty.hpp"
 
 namespace glmfeed::trainer {
 
@@ -18,14 +18,16 @@ class Outputs {
   // The problem must outlive it.
   explicit Outputs(const Problem& problem);
 
-  [[nodiscard]] size_t size() const { return objectives_.size(); }
-  const Objective& operator[](size_t output) const { return objectives_[output]; }
+  [[nodiscard]] size_t size() const { return penalties_.size(); }
+  // The penalties of the outputs differ only in the features that they hold at 0.
+  [[nodiscard]] const Penalty& penalty(size_t output = 0) const { return penalties_[output]; }
   [[nodiscard]] Coefficients null_coefficients() const;
 
   // Adds a set of columns, and returns where it starts.
   size_t add(const Coefficients& coefficients, Query& query,
-             SumsWanted wanted = SumsWanted::gradient, Measure measure = Measure::steering) const;
-  // These take one output's sums, or all, from the set that starts at `first`.
+             SumsWanted wanted = SumsWanted::gradient, Measure measure = Measure::working) const;
+  // `sums_of` reads one output's sums, and `value` all of them, from the set that starts at
+  // `first`.
   [[nodiscard]] ColumnSums sums_of(const Sums& sums, size_t first, size_t output,
                                    SumsWanted wanted = SumsWanted::gradient) const;
   [[nodiscard]] Value value(const Sums& sums, size_t first, const Coefficients& coefficients) const;
@@ -35,7 +37,7 @@ class Outputs {
 
  private:
   const Problem& problem_;
-  std::vector<Objective> objectives_;
+  std::vector<Penalty> penalties_;
 };
 
 }  // namespace glmfeed::trainer

@@ -9,10 +9,9 @@ double model_gap(const ScoredSnapshot& scored, const Outputs& outputs,
   double twice = 0;
   for (size_t k = 0; k < outputs.size(); ++k) {
     const Vector& coefficients = (*scored.snapshot.coefficients)[k];
-    Vector gradient = outputs[k].gradient(coefficients, scored.gradients[k]);
-    if (const auto& lasso = outputs[k].lasso()) {
-      gradient = lasso->least_subgradient(coefficients, std::move(gradient));
-    }
+    const Penalty& penalty = outputs.penalty(k);
+    const Vector gradient = penalty.least_subgradient(
+        coefficients, penalty.smooth_gradient(coefficients, scored.gradients[k]));
     twice += dot(gradient, step_sizes.outputs[k].natural(gradient));
   }
   return twice / 2;
@@ -32,15 +31,15 @@ Coefficients with_exact_zeros(const ScoredSnapshot& scored, const Outputs& outpu
                               const StepSizes& step_sizes) {
   Coefficients coefficients = *scored.snapshot.coefficients;
   for (size_t k = 0; k < outputs.size(); ++k) {
-    const std::optional<Lasso>& lasso = outputs[k].lasso();
-    if (!lasso) break;
+    const Penalty& penalty = outputs.penalty(k);
+    if (!penalty.has_lasso()) break;
     const StepSize& step_size = step_sizes.outputs[k];
     Vector alone = coefficients[k];
     add_scaled(alone, -1,
-               step_size.natural(outputs[k].gradient(coefficients[k], scored.gradients[k])));
-    lasso->shrink(alone, step_size.gains, 1);
+               step_size.natural(penalty.smooth_gradient(coefficients[k], scored.gradients[k])));
+    penalty.proximal_step(alone, step_size.gains, 1);
     std::ranges::transform(coefficients[k], alone, coefficients[k].begin(),
-                           [](double weight, double own) { return own == 0 ? 0 : weight; });
+                           [](double kept, double shrunk) { return shrunk == 0 ? 0 : kept; });
   }
   return coefficients;
 }

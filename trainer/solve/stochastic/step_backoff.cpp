@@ -27,7 +27,7 @@ void StepBackoff::after_snapshot(const Snapshot& snapshot) {
   if (snapshot.noise == 0) return;
   const double objective = snapshot.point.objective;
   const double gain = std::exchange(objective_at_noise_, objective) - objective;
-  // The limit keeps the steps from vanishing while the weights still creep along a valley.
+  // The limit keeps the steps from vanishing while the coefficients still creep along a valley.
   if (snapshot.noise <= 3 * std::abs(gain) || damping_ > 2 * std::sqrt(snapshots_)) return;
   damping_ *= factor;
   stepper_.slow_down(factor);

@@ -10,7 +10,7 @@ constexpr int64_t snapshots_in_pass = 10;
 
 class StepBackoff {
  public:
-  // All three must outlive it.
+  // The arguments must outlive it.
   StepBackoff(const Problem& problem, const StochasticSettings& settings, Stepper& stepper)
       : problem_(problem), settings_(settings), stepper_(stepper) {}
 

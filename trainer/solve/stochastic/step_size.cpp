@@ -20,9 +20,9 @@ constexpr double delay_margin = 1.5;
 constexpr double usual_momentum = 0.9;
 
 // What the sample shows of one output.
-struct Terrain {
-  Vector diagonal;  // Of the mean loss's Hessian.
-  double bend = 0;  // The mean curvature of a row.
+struct SampleSummary {
+  Vector diagonal;           // That of the mean loss's Hessian.
+  double row_curvature = 0;  // Its mean over the rows.
   double rows = 1;  // What a minibatch is worth, less where slopes are large for their curvature.
   Vector gradient;
 };
@@ -40,10 +40,10 @@ class StepSizer {
         wanted_(wanted) {}
 
   std::optional<StepSizes> for_steps() {
-    const auto damping = [&](const Terrain& terrain, int64_t /*a*/, int64_t j) {
+    const auto damping = [&](const SampleSummary& summary, int64_t /*a*/, int64_t j) {
       const double rows =
-          is_hogwild_ ? static_cast<double>(problem_.rows) : terrain.rows / rare_row_damping;
-      return terrain.bend * settings_.peaks[j] / std::max(1.0, rows);
+          is_hogwild_ ? static_cast<double>(problem_.rows) : summary.rows / rare_row_damping;
+      return summary.row_curvature * settings_.peaks[j] / std::max(1.0, rows);
     };
     if (!measure(damping, !is_hogwild_)) return std::nullopt;
     choose_units();
@@ -52,23 +52,23 @@ class StepSizer {
   }
 
   // A column that is not rare has a peak of a few times its mean square, and needs no damping.
-  std::optional<StepSizes> for_judging() {
-    const auto damping = [&](const Terrain& terrain, int64_t a, int64_t j) {
-      const double excess = terrain.bend * settings_.peaks[j] - 8 * terrain.diagonal[a];
+  std::optional<StepSizes> for_gap_estimate() {
+    const auto damping = [&](const SampleSummary& summary, int64_t a, int64_t j) {
+      const double excess = summary.row_curvature * settings_.peaks[j] - 8 * summary.diagonal[a];
       return std::max(0.0, excess) / static_cast<double>(settings_.probe_rows);
     };
     return measure(damping, true) ? std::optional(std::move(step_sizes_)) : std::nullopt;
   }
 
  private:
-  // What is added to the curvature of weight a, which is of feature j.
-  using Damping = std::function<double(const Terrain&, int64_t a, int64_t j)>;
+  // What is added to the curvature of coefficient a, which belongs to feature j.
+  using Damping = std::function<double(const SampleSummary&, int64_t a, int64_t j)>;
 
   bool measure(const Damping& damping, bool factors) {
     Query query = problem_.query(Rows::sample);
     // Where they differ, the second derivative swings far more on the way than its expectation.
     const bool is_plain = RowRule{query.likelihood}.is_plain();
-    outputs_.add(coefficients_, query, wanted_, is_plain ? Measure::steering : Measure::expected);
+    outputs_.add(coefficients_, query, wanted_, is_plain ? Measure::working : Measure::expected);
     // A linear model needs no squared slopes, and those of classes follow from the curvature.
     const bool sums_slopes = !is_quadratic(query.likelihood) && !query.likelihood.has_classes();
     const size_t slopes = query.columns.size();
@@ -82,7 +82,7 @@ class StepSizer {
         return false;
       }
       add_output(k, own, squares, sums.weight, damping);
-      if (!factors || outputs_[k].lasso()) continue;
+      if (!factors || outputs_.penalty(k).has_lasso()) continue;
       step_sizes_.outputs[k].curvature =
           Curvature::from_sums(own.curvature, wanted_, sums.weight, problem_, problem_.outputs[k]);
     }
@@ -91,12 +91,12 @@ class StepSizer {
 
   [[nodiscard]] int64_t diagonal_place(int64_t a) const {
     if (has_hessian(wanted_)) return a * problem_.size() + a;
-    const CurvatureLayout layout(wanted_, problem_.features(), problem_.history.get());
+    const CurvatureLayout layout(wanted_, problem_.features(), problem_.design);
     const int64_t j = a % problem_.run_size();
     return a / problem_.run_size() * layout.count() + layout.place(j) + j;
   }
 
-  // Over the classes.
+  // The intercepts' curvature, averaged over the classes.
   [[nodiscard]] double mean_of_intercepts(const Vector& curvature) const {
     double total = 0;
     for (int64_t a = 0; a < problem_.size(); a += problem_.run_size()) {
@@ -107,44 +107,48 @@ class StepSizer {
 
   void add_output(size_t k, ColumnSums& own, double squares, double weight,
                   const Damping& damping) {
-    Terrain& terrain = terrains_.emplace_back();
-    terrain.gradient = scaled(1 / weight, std::move(own.gradient));
-    terrain.bend = mean_of_intercepts(own.curvature) / weight;
+    SampleSummary& summary = summaries_.emplace_back();
+    summary.gradient = scaled(1 / weight, std::move(own.gradient));
+    summary.row_curvature = mean_of_intercepts(own.curvature) / weight;
     // A sample may miss a rare outcome, so the slopes vary at least as the family says.
-    const double variance = std::max(squares / weight / step_sizes_.mean_weight,
-                                     problem_.spec.likelihood.is_discrete() ? terrain.bend : 0);
+    const double variance =
+        std::max(squares / weight / step_sizes_.mean_weight,
+                 problem_.spec.likelihood.is_discrete() ? summary.row_curvature : 0);
     const double unit = move_unit(problem_) * std::sqrt(problem_.runs());
     // A row's own Newton step, squared. A rare outcome makes it long.
-    const double jump = variance / std::pow(terrain.bend * unit, 2);
+    const double jump = variance / std::pow(summary.row_curvature * unit, 2);
     const bool is_linear = is_quadratic(problem_.spec.likelihood);
+    const design::Term* history = problem_.design.history();
     // The bins after a spike are much alike.
-    const double alike = problem_.history ? std::sqrt(problem_.history->basis.lags) : 1;
-    terrain.rows = (is_hogwild_ ? 1 : static_cast<double>(settings_.minibatch)) /
+    const double alike = history == nullptr ? 1 : std::sqrt(history->basis.lags);
+    summary.rows = (is_hogwild_ ? 1 : static_cast<double>(settings_.minibatch)) /
                    std::max(alike, is_linear ? 1 : jump / 4);
 
     StepSize& step_size = step_sizes_.outputs.emplace_back();
-    if (!is_linear) step_size.longest_square = terrain.bend * std::pow(move_unit(problem_), 2);
+    if (!is_linear)
+      step_size.longest_square = summary.row_curvature * std::pow(move_unit(problem_), 2);
     for (int64_t a = 0; a < problem_.size(); ++a) {
       const int64_t j = a % problem_.run_size();
       double& sum = own.curvature[diagonal_place(a)];
-      terrain.diagonal.push_back(sum / weight);
-      if (j > 0) sum += weight * damping(terrain, a, j);
-      step_size.gains.push_back(1 / (sum / weight + (j > 0 ? problem_.spec.ridge() : 0)));
+      summary.diagonal.push_back(sum / weight);
+      if (j > 0) sum += weight * damping(summary, a, j);
+      step_size.gains.push_back(1 / (sum / weight + outputs_.penalty(k).curvature(a)));
     }
-    if (const auto& lasso = outputs_[k].lasso()) lasso->level(step_size.gains);
+    outputs_.penalty(k).equalize_gains(step_size.gains);
   }
 
   void choose_units() {
     Vector units(problem_.run_size(), 1.0);
     for (size_t j = 0; j < units.size() && !(is_hogwild_ && options_.has_plain_steps()); ++j) {
       const double share = (*settings_.shares)[j];
-      // Steps that wait in a memory must not each take back the whole of a weight.
+      // Steps that wait in a memory must not each take back the whole of a coefficient.
       const double ridge =
-          j > 0 && share > 0 && options_.sparsity ? problem_.spec.ridge() / share : 0;
+          j > 0 && share > 0 && options_.sparsity ? outputs_.penalty().ridge() / share : 0;
       // A rare feature gets longer steps, since it gets few.
       const double spread = settings_.peaks[j] * std::pow(share + 2e-4, 0.7);
-      units[j] = std::sqrt(is_hogwild_ ? 1 / (spread + ridge / terrains_[0].bend)
-                                       : step_sizes_.outputs[0].gains[j] * terrains_[0].bend);
+      units[j] =
+          std::sqrt(is_hogwild_ ? 1 / (spread + ridge / summaries_[0].row_curvature)
+                                : step_sizes_.outputs[0].gains[j] * summaries_[0].row_curvature);
     }
     step_sizes_.units = std::make_shared<Vector>(std::move(units));
   }
@@ -165,9 +169,9 @@ class StepSizer {
   // By the power method. A product with H is the change in the gradient over a very short step.
   [[nodiscard]] Vector largest_eigenvalues() const {
     Coefficients pulls;
-    for (const Terrain& terrain : terrains_) {
+    for (const SampleSummary& summary : summaries_) {
       Vector& pull = pulls.emplace_back();
-      for (const double curvature : terrain.diagonal) {
+      for (const double curvature : summary.diagonal) {
         pull.push_back(std::sqrt(curvature) * (random_uniform(1, pull.size()) - 0.25));
       }
     }
@@ -175,7 +179,7 @@ class StepSizer {
     for (int iteration = 0; iteration < power_iterations; ++iteration) {
       Coefficients moves;
       Coefficients ends = coefficients_;
-      Vector squares;  // Of the moves, in the norm of M.
+      Vector squares;  // The moves' squared lengths in the norm of M.
       for (size_t k = 0; k < pulls.size(); ++k) {
         const Vector& move = moves.emplace_back(direction(k, pulls[k]));
         const double length = length_of_trial(k, move);
@@ -187,8 +191,8 @@ class StepSizer {
       const Sums sums = settings_.probe(std::move(query)).get();
       for (size_t k = 0; k < pulls.size(); ++k) {
         pulls[k] = scaled(1 / sums.weight, outputs_.sums_of(sums, 0, k).gradient);
-        add_scaled(pulls[k], -1, terrains_[k].gradient);
-        pulls[k] = outputs_[k].gradient(moves[k], std::move(pulls[k]));
+        add_scaled(pulls[k], -1, summaries_[k].gradient);
+        pulls[k] = outputs_.penalty(k).smooth_gradient(moves[k], std::move(pulls[k]));
         if (squares[k] > 0) largest[k] = std::max(largest[k], dot(moves[k], pulls[k]) / squares[k]);
       }
     }
@@ -198,10 +202,11 @@ class StepSizer {
   // So that the predictors move by about 1e-4 of their size.
   [[nodiscard]] double length_of_trial(size_t k, const Vector& move) const {
     double square = 0;
-    for (size_t a = 0; a < move.size(); ++a) square += move[a] * move[a] * terrains_[k].diagonal[a];
+    for (size_t a = 0; a < move.size(); ++a)
+      square += move[a] * move[a] * summaries_[k].diagonal[a];
     const bool is_linear = is_quadratic(problem_.spec.likelihood);
     const double size = is_linear ? 1 + std::abs(coefficients_[k][0]) : problem_.predictor_unit;
-    return square > 0 ? 1e-4 * size * std::sqrt(terrains_[k].bend / square) : 0;
+    return square > 0 ? 1e-4 * size * std::sqrt(summaries_[k].row_curvature / square) : 0;
   }
 
   // How many steps pass, about, before a gradient has its whole effect.
@@ -217,12 +222,12 @@ class StepSizer {
 
   [[nodiscard]] double safe_step(size_t k, double eigenvalue) const {
     double trace = 0;
-    const Vector& diagonal = terrains_[k].diagonal;
+    const Vector& diagonal = summaries_[k].diagonal;
     for (size_t a = 0; a < diagonal.size(); ++a) trace += diagonal[a] * gain(k, a);
     const double margin = settings_.method == Method::svrg ? 1 : 2;  // Its noise fades by itself.
     const double stiffness =
         eigenvalue * (1 - step_sizes_.outputs[k].momentum + delay_margin * delay()) +
-        margin * trace / terrains_[k].rows;
+        margin * trace / summaries_[k].rows;
     // Nothing holds a plain step back where a row's mean explodes.
     const Likelihood likelihood = problem_.spec.likelihood;
     const bool is_exposed =
@@ -232,9 +237,10 @@ class StepSizer {
 
   void choose_steps() {
     const bool has_whole = has_hessian(wanted_);
-    const bool glides = !has_whole && !is_hogwild_ && !options_.has_plain_steps() && delay() == 0;
+    const bool wants_momentum =
+        !has_whole && !is_hogwild_ && !options_.has_plain_steps() && delay() == 0;
     for (StepSize& step_size : step_sizes_.outputs)
-      step_size.momentum = options_.momentum.value_or(glides ? usual_momentum : 0);
+      step_size.momentum = options_.momentum.value_or(wants_momentum ? usual_momentum : 0);
     // A whole Hessian makes it 1, but for what the sample misses. With single rows, noise is all.
     const bool is_known = has_whole || (is_hogwild_ && delay() == 0);
     const Vector eigenvalues =
@@ -254,13 +260,13 @@ class StepSizer {
   void choose_schedule(double safe) {
     StepSchedule& schedule = step_sizes_.schedule;
     schedule.decay = options_.decay.value_or(usual_decay(settings_.method));
-    // A model with few weights for its rows has settled long before a pass ends.
+    // A model with few coefficients for its rows has settled long before a pass ends.
     const double settling_rows =
         static_cast<double>(std::min(problem_.rows, 300 * problem_.size()));
     const double settling = is_hogwild_
                                 ? settling_rows / 2
                                 : 2 * settling_rows / static_cast<double>(settings_.minibatch);
-    const double ridge = problem_.spec.ridge();
+    const double ridge = outputs_.penalty().ridge();
     schedule.shift =
         options_.shift.value_or(schedule.decay == Decay::paper ? std::max(1.0, 2 / (ridge * safe))
                                                                : std::max(20.0, settling));
@@ -275,7 +281,7 @@ class StepSizer {
   const Coefficients& coefficients_;
   bool is_hogwild_;
   SumsWanted wanted_;
-  std::vector<Terrain> terrains_;
+  std::vector<SampleSummary> summaries_;
   StepSizes step_sizes_;
 };
 
@@ -294,8 +300,8 @@ double move_unit(const Problem& problem) {
 
 // A lasso needs a diagonal, and a whole Hessian would magnify what sparsifying holds back.
 bool is_whitened(const Problem& problem, const StochasticOptions& options) {
-  return !options.has_plain_steps() && !options.sparsity && problem.spec.lasso() == 0 &&
-         !problem.history && problem.size() <= max_whitened_size &&
+  return !options.has_plain_steps() && !options.sparsity && !Penalty(problem).has_lasso() &&
+         !problem.design.has(design::TermKind::history) && problem.size() <= max_whitened_size &&
          std::ssize(problem.outputs) * problem.size() * problem.size() <= max_whitened_values;
 }
 
@@ -313,7 +319,7 @@ std::optional<StepSizes> choose_metric(const Problem& problem, const Outputs& ou
                                        const StochasticSettings& settings,
                                        const Coefficients& coefficients) {
   const SumsWanted wanted = is_whitened(problem, {}) ? SumsWanted::hessian : SumsWanted::diagonal;
-  return StepSizer(problem, outputs, settings, coefficients, wanted).for_judging();
+  return StepSizer(problem, outputs, settings, coefficients, wanted).for_gap_estimate();
 }
 
 }  // namespace glmfeed::trainer

@@ -7,14 +7,14 @@
 
 namespace glmfeed::trainer {
 
-// Of one output.
+// One output's step.
 struct StepSize {
-  Vector gains;                                // The inverse of each weight's curvature.
+  Vector gains;                                // The inverse of each coefficient's curvature.
   std::shared_ptr<const Curvature> curvature;  // Where a step may be more than a scaled gradient.
   double step = 0;
   double safe_step = 0;  // In the form of a given one.
   double momentum = 0;
-  double longest_square = infinity;  // Of a step, in the curvature's norm.
+  double longest_square = infinity;  // Caps a step's squared length in the curvature's norm.
 
   // The gradient over the curvature.
   [[nodiscard]] Vector natural(Vector gradient) const;
@@ -33,12 +33,12 @@ double move_unit(const Problem& problem);
 // Whether minibatch steps are divided by the sample's whole Hessian.
 bool is_whitened(const Problem& problem, const StochasticOptions& options);
 
-// For steps near these weights. Nothing if the sample's sums there are not finite.
+// For steps near these coefficients. Nothing if the sample's sums there are not finite.
 std::optional<StepSizes> choose_step_sizes(const Problem& problem, const Outputs& outputs,
                                            const StochasticSettings& settings,
                                            const Coefficients& coefficients);
-// Only the curvatures, and as little damped as the sample allows: for judging weights, not moving
-// them.
+// Only the curvatures, and as little damped as the sample allows: for estimating the gap, not for
+// taking steps.
 std::optional<StepSizes> choose_metric(const Problem& problem, const Outputs& outputs,
                                        const StochasticSettings& settings,
                                        const Coefficients& coefficients);

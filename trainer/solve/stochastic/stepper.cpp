@@ -11,7 +11,7 @@ Stepper::Stepper(const Problem& problem, const Outputs& outputs, const Stochasti
       outputs_(outputs),
       settings_(settings),
       is_hogwild_(settings.method == Method::hogwild),
-      ones_(problem.spec.lasso() > 0 ? problem.size() : 0, 1.0) {
+      ones_(outputs.penalty().has_lasso() ? problem.size() : 0, 1.0) {
   restart(outputs.null_coefficients());
   outdated_answers_ = 0;
   renew_step_sizes();
@@ -53,11 +53,13 @@ void Stepper::archive(Archive& archive) {
 Query Stepper::ask() const {
   Query query = problem_.query(Rows::minibatch);
   outputs_.add(coefficients_, query);
-  if ((query.is_difference = !anchor_.empty())) outputs_.add(anchor_, query);
-  query.sparsity = settings_.options.sparsity;
-  query.units = step_sizes_.units;
+  if ((query.minibatch.is_difference = !anchor_.empty())) outputs_.add(anchor_, query);
+  query.minibatch.sparsity = settings_.options.sparsity;
+  query.minibatch.units = step_sizes_.units;
   if (!is_hogwild_) return query;
-  HogwildRequest hogwild{problem_.spec,
+  HogwildRequest hogwild{outputs_.penalty().ridge(),
+                         outputs_.penalty().lasso(),
+                         problem_.spec.intercept,
                          step_sizes_.schedule,
                          iterations_,
                          {},
@@ -73,7 +75,7 @@ Query Stepper::ask() const {
     hogwild.longest_move =
         is_quadratic(problem_.spec.likelihood) ? infinity : 4 * move_unit(problem_);
   }
-  query.hogwild = std::make_shared<HogwildRequest>(std::move(hogwild));
+  query.minibatch.hogwild = std::make_shared<HogwildRequest>(std::move(hogwild));
   return query;
 }
 
@@ -82,7 +84,7 @@ void Stepper::tell(const Sums& sums) {
       sums.rows == 0) {
     return;
   }
-  // Over the weight that so many rows have on average, since their own would cancel a row's weight.
+  // Divides by the mean weight of this many rows, as their own total would cancel it out.
   rows_seen_ += static_cast<double>(sums.rows);
   weight_seen_ += sums.weight;
   const double weight = static_cast<double>(sums.rows) * weight_seen_ / rows_seen_;
@@ -100,7 +102,7 @@ void Stepper::tell(const Sums& sums) {
       add_scaled(sum, -1, outputs_.sums_of(sums, outputs_.set_size(), k).gradient);
     Vector gradient = scaled(1 / weight, std::move(sum));
     if (!anchor_.empty()) add_scaled(gradient, 1, anchor_gradients_[k]);
-    step(k, outputs_[k].gradient(coefficients_[k], std::move(gradient)));
+    step(k, outputs_.penalty(k).smooth_gradient(coefficients_[k], std::move(gradient)));
   }
   iterations_ += is_hogwild_ ? sums.rows : 1;
   add_to_average(is_hogwild_ && settings_.options.averages ? visited : coefficients_);
@@ -124,9 +126,8 @@ void Stepper::step(size_t k, Vector gradient) {
     if (square > 0) length = std::min(length, std::sqrt(step_size.longest_square / square));
     add_scaled(coefficients_[k], -length, direction);
   }
-  if (const auto& lasso = outputs_[k].lasso()) {
-    lasso->shrink(coefficients_[k], is_plain ? ones_ : step_size.gains, fullness_ * length);
-  }
+  outputs_.penalty(k).proximal_step(coefficients_[k], is_plain ? ones_ : step_size.gains,
+                                    fullness_ * length);
 }
 
 // Iterate t counts as (t + shift)², so that the early ones fade.

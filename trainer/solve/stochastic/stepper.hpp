@@ -7,7 +7,7 @@ namespace glmfeed::trainer {
 
 class Stepper {
  public:
-  // From the intercepts alone. All three must outlive it.
+  // Starts from the intercepts alone. The arguments must outlive it.
   Stepper(const Problem& problem, const Outputs& outputs, const StochasticSettings& settings);
 
   [[nodiscard]] Query ask() const;
@@ -25,7 +25,7 @@ class Stepper {
   void renew_step_sizes();
   // Forgets the momentum, the average and the gradients that are still on their way.
   void restart(const Coefficients& coefficients);
-  // The same, and makes later steps SVRG's. `gradients` are those of the mean loss of all rows.
+  // Restarts, and makes later steps SVRG's. `gradients` are those of the mean loss of all rows.
   void anchor(const Coefficients& coefficients, Coefficients gradients);
   void archive(Archive& archive);
 

@@ -54,7 +54,8 @@ struct StochasticSettings {
   HeldRows probe;  // A fixed sample, from which steps are chosen and the loss is traced.
   int64_t probe_rows = 0;
   bool is_probe_whole = false;
-  // Whether to score all rows after this pass. With no staleness or target, that changes no weight.
+  // Whether to score all rows after this pass. With no staleness or target, that changes no
+  // coefficient.
   std::function<bool()> scores_pass;
   HeldRows validation;  // May be empty.
   std::function<void(const std::string&)> log;

@@ -1,5 +1,5 @@
-// Steers a stochastic run from pass to pass: when to slow down, go back or stop, and which weights
-// to keep.
+// Drives a stochastic run from pass to pass: when to slow down, go back or stop, and which
+// coefficients to keep.
 #include <cmath>
 #include <deque>
 
@@ -16,7 +16,7 @@ void archive_fields(Archive& archive, ScoredSnapshot& own) {
 
 namespace {
 
-// Noise alone may leave a model so much worse than the intercept.
+// Noise alone may leave a model this many times worse than the intercept.
 constexpr double tolerated_excess = 1.05;
 
 class StochasticSolver final : public Solver {
@@ -59,7 +59,7 @@ class StochasticSolver final : public Solver {
     const bool is_last = steps_ + 1 == settings_.queries_in_pass;
     will_score_pass_ = is_last && !settings_.is_probe_whole && settings_.method != Method::svrg &&
                        settings_.scores_pass();
-    query.ends_pass = is_last && !will_score_pass_;
+    query.minibatch.ends_pass = is_last && !will_score_pass_;
     return query;
   }
 
@@ -124,9 +124,9 @@ class StochasticSolver final : public Solver {
     snapshots.erase(std::unique(snapshots.begin(), snapshots.end(), is_same), snapshots.end());
     Query query = problem_.query(asked == Asked::anchor ? Rows::all : Rows::scoring);
     for (const Snapshot& snapshot : snapshots) outputs_.add(*snapshot.coefficients, query);
-    query.ends_pass = asked == Asked::pass;
+    query.minibatch.ends_pass = asked == Asked::pass;
     query.is_for_loss =
-        asked != Asked::anchor && asked != Asked::ending && problem_.spec.lasso() == 0;
+        asked != Asked::anchor && asked != Asked::ending && !outputs_.penalty().has_lasso();
     scored_ = std::move(snapshots);
     return query;
   }
@@ -142,14 +142,14 @@ class StochasticSolver final : public Solver {
     return scored;
   }
 
-  // A snapshot is judged when the next is taken, so that when its score came changes nothing.
+  // A snapshot is assessed when the next is taken, so that when its score came changes nothing.
   void take_step(const Sums& sums) {
     stepper_.tell(sums);
     is_pass_unscored_ = will_score_pass_;
     const int64_t all = settings_.queries_in_pass;
     ++steps_;
     if (steps_ * snapshots_in_pass / all == (steps_ - 1) * snapshots_in_pass / all) return;
-    if (monitor_.is_busy()) judge(monitor_.finish());
+    if (monitor_.is_busy()) assess(monitor_.finish());
     const bool measures_noise = backoff_.before_snapshot();
     monitor_.start(
         stepper_.estimate(),
@@ -157,7 +157,7 @@ class StochasticSolver final : public Solver {
         stepper_.iterations(), measures_noise ? stepper_.last() : Coefficients());
     if (steps_ < all) return;
     const double before = pass_end_objective_;
-    judge(monitor_.finish());
+    assess(monitor_.finish());
     pass_end_objective_ = latest_.point.objective;
     if (options_.has_plain_steps() && pass_end_objective_ > 2 * null_.point.objective &&
         pass_end_objective_ > before) {
@@ -179,7 +179,7 @@ class StochasticSolver final : public Solver {
     if (++passes_ >= settings_.max_passes && !stop_) stop_ = Stop::max_passes;
   }
 
-  void judge(const Snapshot& snapshot) {
+  void assess(const Snapshot& snapshot) {
     const double objective = snapshot.point.objective;
     const double null = null_.point.objective;
     const double limit =
@@ -201,7 +201,7 @@ class StochasticSolver final : public Solver {
     }
   }
 
-  // Rows that the probe lacks, such as outliers, may be what the weights have gone to fit.
+  // Rows that the probe lacks, such as outliers, may be what the coefficients have gone to fit.
   void settle_doubt(const ScoredSnapshot& doubted, const ScoredSnapshot& best) {
     doubted_.reset();
     if (!(doubted.value.objective <= tolerated_excess * best.value.objective)) return go_back();
@@ -343,12 +343,12 @@ class StochasticSolver final : public Solver {
   bool is_pass_unscored_ = false;
 
   Snapshot null_;
-  Snapshot best_;  // On the probe.
+  Snapshot best_;  // The best on the probe.
   Snapshot latest_;
   std::optional<Snapshot> doubted_;  // Too bad on the probe, and to be scored on all rows.
   bool probe_misleads_ = false;
   double pass_end_objective_ = infinity;
-  std::deque<Snapshot> claims_;  // Those that may have reached the target loss.
+  std::deque<Snapshot> claims_;  // Snapshots that may have reached the target loss.
 
   std::optional<PassScores> scores_;
   std::optional<Snapshot> best_validated_;

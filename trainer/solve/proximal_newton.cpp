@@ -1,4 +1,4 @@
-#include "trainer/solve/lasso.hpp"
+#include "trainer/solve/proximal_newton.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -10,32 +10,31 @@ namespace {
 
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
+using Range = Penalty::Range;
 
 // A search ends when a sweep gains less than this share of what all sweeps have gained.
 constexpr double sweep_tolerance = 1e-9;
 constexpr int max_sweeps = 3000;
 constexpr int max_rounds_in_range = 30;
-// Where sweeps crawl, up to this many weights are solved for together, for a bounded effort.
+// Where sweeps crawl, up to this many coefficients are solved for together, for a bounded effort.
 constexpr int64_t max_joint_coefficients = 2000;
 constexpr int max_group_rounds = 6;
 constexpr double joint_effort = 2e10;
 constexpr int sweeps_before_joint_step = 18;
 constexpr int extrapolation_sweeps = 6;
 
-}  // namespace
-
 // Coordinate descent over the ranges, with Anderson's extrapolation and joint steps. Each
 // intercept is solved for, which is one more term of rank one.
-class Lasso::Search {
+class CoordinateSearch {
  public:
-  Search(const Lasso& lasso, Quadratic model, const Vector& coefficients, Vector gradient)
-      : lasso_(lasso),
+  CoordinateSearch(const Problem& problem, const Penalty& penalty, Quadratic model,
+                   const Vector& coefficients, Vector gradient)
+      : penalty_(penalty),
         model_(std::move(model)),
         size_(std::ssize(coefficients)),
         start_(coefficients.data(), size_),
         gradient_(std::move(gradient)) {
-    const Problem& problem = lasso.problem_;
-    // Of a multinomial model's intercepts, the first can stay where it is.
+    // The first of a multinomial model's intercepts can stay where it is.
     for (int64_t a = problem.classes.empty() ? 0 : problem.run_size();
          problem.spec.intercept && a < size_; a += problem.run_size()) {
       solve_for(a);
@@ -77,7 +76,7 @@ class Lasso::Search {
   struct Active {
     Range range;
     Quadratic::Block block;
-    MatrixXd hessian;  // A weight that must stay 0 has only a 1 on the diagonal.
+    MatrixXd hessian;  // A coefficient that must stay 0 has only a 1 on the diagonal.
     VectorXd is_free;
     std::optional<Eigen::SelfAdjointEigenSolver<MatrixXd>> axes;
   };
@@ -98,7 +97,6 @@ class Lasso::Search {
     model_.terms.push_back({-1 / column[position], column});
   }
 
-  [[nodiscard]] bool is_grouped() const { return lasso_.problem_.spec.group_lasso; }
   [[nodiscard]] bool is_small(double gain) const { return !(gain > sweep_tolerance * gained_); }
 
   void read_gradient(Range range, VectorXd& out) const {
@@ -109,16 +107,16 @@ class Lasso::Search {
   }
 
   [[nodiscard]] bool exceeds_threshold(const VectorXd& pull) const {
-    return is_grouped() ? pull.squaredNorm() > std::pow(lasso_.strength_, 2) * pull.size()
-                        : pull.lpNorm<Eigen::Infinity>() > lasso_.strength_;
+    return penalty_.is_grouped() ? pull.squaredNorm() > std::pow(penalty_.lasso(), 2) * pull.size()
+                                 : pull.lpNorm<Eigen::Infinity>() > penalty_.lasso();
   }
 
   void admit_violators() {
-    is_active_.resize(lasso_.ranges());
+    is_active_.resize(penalty_.ranges());
     auto block = model_.blocks.begin();
-    for (int64_t i = 0; i < lasso_.ranges(); ++i) {
+    for (int64_t i = 0; i < penalty_.ranges(); ++i) {
       if (is_active_[i]) continue;
-      const Range range = lasso_.range(i);
+      const Range range = penalty_.range(i);
       read_gradient(range, pull_);
       if (start_.segment(range.first, range.size).isZero(0) && !exceeds_threshold(pull_)) continue;
       while (block->first + block->size <= range.first) ++block;
@@ -141,7 +139,7 @@ class Lasso::Search {
     for (int64_t j = 0; j < range.size; ++j) {
       const bool is_flat =
           !(active.hessian(j, j) > 1e-13 * std::abs(matrix(block)(at + j, at + j)));
-      if (!is_flat && lasso_.output_.allows(range.first + j - 1)) continue;
+      if (!is_flat && penalty_.allows(range.first + j)) continue;
       active.is_free[j] = 0;
       active.hessian.row(j).setZero();
       active.hessian.col(j).setZero();
@@ -160,11 +158,11 @@ class Lasso::Search {
     after_ = before_;
     if (!exceeds_threshold(pull_)) {
       after_.setZero();
-    } else if (!is_grouped() || size == 1) {
-      minimize_with_lasso(active.hessian, pull_, lasso_.strength_, max_rounds_in_range, after_);
+    } else if (!penalty_.is_grouped() || size == 1) {
+      minimize_with_lasso(active.hessian, pull_, penalty_.lasso(), max_rounds_in_range, after_);
     } else {
       if (!active.axes) active.axes.emplace(active.hessian);
-      after_ = minimize_with_norm(*active.axes, pull_, lasso_.strength_ * std::sqrt(size))
+      after_ = minimize_with_norm(*active.axes, pull_, penalty_.lasso() * std::sqrt(size))
                    .cwiseProduct(active.is_free);
     }
     for (int64_t j = 0; j < size; ++j) move(first + j, active.block, before_[j], after_[j]);
@@ -180,7 +178,7 @@ class Lasso::Search {
     state_.tail(factors_.size()) += (to - from) * vectors_.col(j);
   }
 
-  // Minimizes over all weights that are not 0 at once.
+  // Minimizes over all coefficients that are not 0 at once.
   void step_jointly() {
     std::vector<int64_t> used;
     std::vector<const Quadratic::Block*> blocks;
@@ -194,7 +192,7 @@ class Lasso::Search {
       }
       if (std::ssize(used) == before) continue;
       groups.push_back(
-          {std::ssize(used) - before, lasso_.strength_ * std::sqrt(active.range.size)});
+          {std::ssize(used) - before, penalty_.lasso() * std::sqrt(active.range.size)});
     }
     const int64_t count = std::ssize(used);
     if (count > max_joint_coefficients) return;
@@ -215,10 +213,10 @@ class Lasso::Search {
     const VectorXd target = hessian * before - gradient;
     const auto rounds = static_cast<int>(
         std::min(3.0 * static_cast<double>(count), joint_effort / std::pow(count + 1, 3)));
-    if (is_grouped() && !lasso_.groups_.empty()) {
+    if (penalty_.is_grouped() && !penalty_.range_starts().empty()) {
       descend_with_norms(hessian, target, groups, std::min(rounds, max_group_rounds), after);
     } else {
-      minimize_with_lasso(hessian, target, lasso_.strength_, rounds, after);
+      minimize_with_lasso(hessian, target, penalty_.lasso(), rounds, after);
     }
     for (int64_t a = 0; a < count; ++a) move(used[a], *blocks[a], before[a], after[a]);
   }
@@ -238,8 +236,8 @@ class Lasso::Search {
                  factors_.dot(state.tail(factors_.size()).cwiseAbs2()) / 2;
     for (const Active& active : active_) {
       const auto [first, size] = active.range;
-      sum += lasso_.value(coefficients.data() + first, size) -
-             lasso_.value(start_.data() + first, size);
+      sum += penalty_.lasso_value(coefficients.data() + first, size) -
+             penalty_.lasso_value(start_.data() + first, size);
     }
     return sum;
   }
@@ -265,7 +263,7 @@ class Lasso::Search {
     return is_small(sweep());
   }
 
-  const Lasso& lasso_;
+  const Penalty& penalty_;
   Quadratic model_;
   int64_t size_;
   Eigen::Map<const VectorXd> start_;
@@ -283,110 +281,19 @@ class Lasso::Search {
   VectorXd pull_;
 };
 
-Lasso::Lasso(const Problem& problem, int64_t output)
-    : problem_(problem),
-      output_(problem.outputs[output]),
-      strength_(problem.spec.lasso()),
-      // A source's features overlap, so even a plain lasso updates them together.
-      groups_(problem.history || problem.spec.group_lasso ? std::span(problem.groups)
-                                                          : std::span<const int64_t>()),
-      ranges_in_run_(groups_.empty() ? problem.features() : std::ssize(groups_) - 1) {}
+}  // namespace
 
-int64_t Lasso::ranges() const { return problem_.runs() * ranges_in_run_; }
-
-Lasso::Range Lasso::range(int64_t i) const {
-  const int64_t start = problem_.classes.empty() ? 0 : i / ranges_in_run_;
-  const int64_t own = i - start * ranges_in_run_;
-  const int64_t first = start * problem_.run_size() + 1;
-  return groups_.empty() ? Range{first + own, 1}
-                         : Range{first + groups_[own], groups_[own + 1] - groups_[own]};
-}
-
-double Lasso::value(const double* coefficients, int64_t size) const {
-  const Eigen::Map<const VectorXd> part(coefficients, size);
-  return strength_ * (problem_.spec.group_lasso ? std::sqrt(size) * part.norm() : part.lpNorm<1>());
-}
-
-double Lasso::value(const Vector& coefficients) const {
-  double sum = 0;
-  for (int64_t i = 0; i < ranges(); ++i) sum += value(&coefficients[range(i).first], range(i).size);
-  return sum;
-}
-
-// Range by range, since the two totals would cancel.
-double Lasso::change(const Vector& coefficients, const Vector& step) const {
-  Vector end = coefficients;
-  add_scaled(end, 1, step);
-  double sum = 0;
-  for (int64_t i = 0; i < ranges(); ++i) {
-    const auto [first, size] = range(i);
-    sum += value(&end[first], size) - value(&coefficients[first], size);
-  }
-  return sum;
-}
-
-Vector Lasso::least_subgradient(const Vector& coefficients, Vector gradient) const {
-  const auto shorten = [&](int64_t first, int64_t size) {
-    const Eigen::Map<const VectorXd> part(&coefficients[first], size);
-    Eigen::Map<VectorXd> slope(&gradient[first], size);
-    const double strength = strength_ * std::sqrt(size);
-    if (!part.isZero(0)) {
-      slope += strength * part.stableNormalized();
-    } else {
-      slope *= slope.norm() > strength ? 1 - strength / slope.norm() : 0;
-    }
-  };
-  for (int64_t i = 0; i < ranges(); ++i) {
-    const auto [first, size] = range(i);
-    const int64_t width = problem_.spec.group_lasso ? size : 1;
-    for (int64_t a = first; a < first + size; a += width) shorten(a, width);
-  }
-  return gradient;
-}
-
-double Lasso::zeroing_strength(const Vector& gradient) const {
-  double most = 0;
-  for (int64_t i = 0; i < ranges(); ++i) {
-    const auto [first, size] = range(i);
-    const Eigen::Map<const VectorXd> slope(&gradient[first], size);
-    if (size == 0) continue;
-    most = std::max(most, problem_.spec.group_lasso ? slope.norm() / std::sqrt(size)
-                                                    : slope.lpNorm<Eigen::Infinity>());
-  }
-  return most;
-}
-
-void Lasso::shrink(Vector& coefficients, const Vector& gains, double step) const {
-  for (int64_t i = 0; i < ranges(); ++i) {
-    const auto [first, size] = range(i);
-    if (problem_.spec.group_lasso) {
-      Eigen::Map<VectorXd> part(&coefficients[first], size);
-      const double pull = step * strength_ * gains[first] * std::sqrt(size);
-      part *= part.norm() > pull ? 1 - pull / part.norm() : 0;
-      continue;
-    }
-    for (int64_t a = first; a < first + size; ++a) {
-      const double pull = step * strength_ * gains[a];
-      coefficients[a] -= std::clamp(coefficients[a], -pull, pull);
-    }
-  }
-}
-
-void Lasso::level(Vector& gains) const {
-  for (int64_t i = 0; problem_.spec.group_lasso && i < ranges(); ++i) {
-    const auto part = std::span(gains).subspan(range(i).first, range(i).size);
-    std::ranges::fill(part, std::ranges::min(part));
-  }
-}
-
-Vector Lasso::step(Quadratic model, const Vector& coefficients, const Vector& gradient) const {
-  if (!groups_.empty() && problem_.encoding && model.blocks.size() > 1) {
+Vector proximal_newton_step(const Problem& problem, const Penalty& penalty, Quadratic model,
+                            const Vector& coefficients, const Vector& gradient) {
+  const std::vector<int64_t>& starts = penalty.range_starts();
+  if (!starts.empty() && problem.design.has(design::TermKind::category) &&
+      model.blocks.size() > 1) {
     model.join_blocks([&](int64_t a) {  // A search needs each range within one block.
-      const int64_t feature = a % problem_.run_size() - 1;
-      return feature >= 0 && !std::ranges::binary_search(groups_, feature);
+      const int64_t feature = a % problem.run_size() - 1;
+      return feature >= 0 && !std::ranges::binary_search(starts, feature);
     });
   }
-  return Search(*this, std::move(model), coefficients, gradient).run();
+  return CoordinateSearch(problem, penalty, std::move(model), coefficients, gradient).run();
 }
 
 }  // namespace glmfeed::trainer

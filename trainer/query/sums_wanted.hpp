@@ -1,0 +1,67 @@
+// What a column of a query sums, and how its curvature is laid out.
+#pragma once
+
+#include <algorithm>
+
+#include "design/design.hpp"
+
+namespace glmfeed::trainer {
+
+// What to sum for a column. From `gradient` on, each includes the loss and the gradient.
+enum class SumsWanted {
+  // Only the largest |z·w|, which tells how far a step w moves the predictor of any row.
+  max_predictor_change,
+  gradient,
+  diagonal,       // With a history, a block for each source and one for all other terms.
+  rough_hessian,  // A back end may multiply in float32.
+  hessian,
+};
+
+constexpr std::array<std::string_view, 5> names_of(SumsWanted /*tag*/) {
+  return {"reach", "gradient", "diagonal", "rough_hessian", "hessian"};
+}
+
+constexpr bool has_hessian(SumsWanted wanted) { return wanted >= SumsWanted::rough_hessian; }
+
+// Where the Hessian's entries lie in a column's sums. Row a of it has the entries from column
+// `first(a)` to a, and that in column b lies at `place(a) + b`. A whole Hessian is a square with
+// zeros above the diagonal. With SumsWanted::diagonal, the intercept's row comes before the blocks.
+class CurvatureLayout {
+ public:
+  CurvatureLayout(SumsWanted wanted, int64_t features, const design::Design& design = {})
+      : CurvatureLayout(wanted, features, design.history()) {}
+
+  [[nodiscard]] constexpr int64_t first(int64_t a) const {
+    if (is_whole_ || a == 0) return 0;
+    return a >= even_end_ ? even_end_ : a - (a - 1) % width_;
+  }
+  [[nodiscard]] constexpr int64_t place(int64_t a) const { return row_start(a) - first(a); }
+  [[nodiscard]] constexpr int64_t intercept_place(int64_t a) const {
+    return is_whole_ ? a * size_ : a;
+  }
+  [[nodiscard]] constexpr int64_t count() const { return row_start(size_); }
+  [[nodiscard]] constexpr int64_t widest_block() const {
+    return is_whole_ ? size_ : std::max(width_, size_ - even_end_);
+  }
+
+ private:
+  constexpr CurvatureLayout(SumsWanted wanted, int64_t features, const design::Term* history)
+      : is_whole_(has_hessian(wanted)),
+        size_(features + 1),
+        width_(history == nullptr ? 1 : history->group_size),
+        even_end_(history == nullptr ? size_ : history->size + 1) {}
+
+  [[nodiscard]] constexpr int64_t row_start(int64_t a) const {
+    if (is_whole_) return a * size_;
+    if (a == 0) return size_;
+    const int64_t even_rows = (a < even_end_ ? a : even_end_) - 1;
+    return size_ + 1 + even_rows * width_ + (a - 1 - even_rows) * (size_ - even_end_);
+  }
+
+  bool is_whole_;
+  int64_t size_;
+  int64_t width_;  // The side of each block up to `even_end_`. One more block takes the rest.
+  int64_t even_end_;
+};
+
+}  // namespace glmfeed::trainer
