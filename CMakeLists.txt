@@ -19,7 +19,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
+add_compile_options(-Wall -Wextra -Werror=switch -Wno-missing-field-initializers -fno-semantic-interposition)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # It misfires inside std::string.
 endif()
@@ -48,7 +48,7 @@ glmfeed_layer(producer producer USES wire PRIVATE FastFloat::fast_float PkgConfi
   PkgConfig::packing PkgConfig::storage PkgConfig::xz BZip2::BZip2 nlohmann_json::nlohmann_json)
 glmfeed_layer(feed trainer/feed USES wire)
 glmfeed_layer(family trainer/family USES design)
-glmfeed_layer(query trainer/query USES family wire PRIVATE nlohmann_json::nlohmann_json)
+glmfeed_layer(query trainer/query USES family wire PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
 glmfeed_layer(model trainer/model USES query PRIVATE PkgConfig::zip nlohmann_json::nlohmann_json)
 glmfeed_layer(reference trainer/backend/reference USES query)
 glmfeed_layer(cpu trainer/backend/cpu USES query PRIVATE PkgConfig::hwy)

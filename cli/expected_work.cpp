@@ -82,11 +82,12 @@ trainer::Workload workload_of(trainer::Workload::Kind kind, const trainer::FitOp
   trainer::Workload work{kind,
                          static_cast<double>(threads),
                          design.layout,
-                         design.encoding != nullptr,
+                         design.has(design::TermKind::category),
                          static_cast<double>(design.features),
                          design.values_per_row,
                          static_cast<double>(data::size_of(data.dtype))};
-  if (kind == trainer::Workload::Kind::minibatches || design.history) return work;
+  if (kind == trainer::Workload::Kind::minibatches || design.has(design::TermKind::history))
+    return work;
   const auto batches = static_cast<double>(
       std::max(std::ssize(manifest.spans),
                manifest.batch_rows > 0 ? 1 + manifest.rows() / manifest.batch_rows : 1));

@@ -41,12 +41,12 @@ void allow_pairs(const std::string& path, const producer::Root& root,
 void allow_matrix(const std::string& path, const producer::Root& root, const design::Design& design,
                   Mask& mask) {
   const data::Tensor matrix = producer::read_whole_npy(root, path);
-  const design::History& history = *design.history;
+  const design::Term& history = *design.history();
   if (matrix.columns != std::ssize(mask) ||
-      (matrix.rows != history.sources && matrix.rows != design.features)) {
+      (matrix.rows != history.sources() && matrix.rows != design.features)) {
     throw input_error(
         "{}: the mask is {} x {}, but must be {} sources or {} features by {} targets", path,
-        matrix.rows, matrix.columns, history.sources, design.features, mask.size());
+        matrix.rows, matrix.columns, history.sources(), design.features, mask.size());
   }
   const int64_t width = matrix.rows == design.features ? 1 : history.basis.functions;
   std::vector<double> values(matrix.columns);
@@ -67,7 +67,7 @@ Mask read_mask(const std::string& path, const producer::Root& root,
                const data::Manifest& manifest) {
   const design::Design design(manifest);
   std::vector<bool> covariates_only(design.features, true);
-  std::fill_n(covariates_only.begin(), design.history->features(), false);
+  std::fill_n(covariates_only.begin(), design.history()->size, false);
   Mask mask(manifest.target_names.size(), covariates_only);
   const producer::MemoryItem* item = root.in_memory(path);
   const bool is_matrix = item != nullptr ? std::holds_alternative<producer::MemoryArray>(*item)

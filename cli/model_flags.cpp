@@ -11,7 +11,7 @@ int64_t usual_passes(const trainer::FitOptions& fit) {
 }
 
 // OUTPUT=ALPHA,L1_RATIO
-std::pair<std::string, trainer::Penalty> parse_output_penalty(const std::string& given) {
+std::pair<std::string, trainer::PenaltySpec> parse_output_penalty(const std::string& given) {
   const size_t mark = given.rfind('=');
   const size_t comma = given.find(',', mark);
   const auto number = [&](size_t after, size_t end) {
@@ -19,7 +19,7 @@ std::pair<std::string, trainer::Penalty> parse_output_penalty(const std::string&
                ? -1
                : parse_real(given.substr(after + 1, end - after - 1)).value_or(-1);
   };
-  const trainer::Penalty penalty{number(mark, comma), number(comma, given.size())};
+  const trainer::PenaltySpec penalty{number(mark, comma), number(comma, given.size())};
   if (penalty.alpha < 0 || penalty.l1_ratio < 0 || penalty.l1_ratio > 1) {
     throw input_error(
         "--output-penalties {}: the value must be OUTPUT=ALPHA,L1_RATIO, such as 7=0.01,0", given);

@@ -164,7 +164,7 @@ std::string json_report(const data::Catalog& catalog) {
                        {"columns", design.features},
                        {"batches", catalog.batches()},
                        {"bytes", manifest.bytes()},
-                       {"features", names(design.names)},
+                       {"features", names(design.names())},
                        {"outputs", names(manifest.target_names)}};
   for (const data::TensorType& type : manifest.schema) {
     report["tensors"][type.name] = {{"dtype", name_of(type.dtype)},

@@ -1,6 +1,6 @@
 #include "fuzz/harness.hpp"
 
-#include "design/design.hpp"
+#include "design/block_view.hpp"
 #include "producer/service/reader.hpp"
 #include "support/data.hpp"
 #include "trainer/feed/indexer.hpp"
@@ -33,7 +33,7 @@ Data read_dataset(const data::Dataset& dataset) {
   const producer::Reader reader(dataset, manifest, root);
   for (int64_t id = 0; id < std::min(catalog.batches(), most_batches); ++id) {
     const auto batch = std::make_shared<const data::Batch>(reader.read(catalog.whole(id)));
-    if (design.encoding) design::expanded(*batch, *design.encoding);
+    design::expanded(*batch, design);
     if (id == 0) data.first_batch = batch;
   }
   return data;

@@ -103,7 +103,7 @@ TEST_CASE("A few odd cells never turn decimals into thousands") {
   check_error([&] { load({.paths = {folder.path()}, .targets = {"y"}}); }, "2.tsv:2: column \"a\"");
 }
 
-TEST_CASE("A row of totals is refused until --skip-footer settles it") {
+TEST_CASE("A row of totals is refused until skip_footer settles it") {
   const std::string text = ",a,y\n0,1,2\n1,3,4\n,,\nTotal,4,6\n\n";
   check_error([&] { load_csv(text); }, "[[skip_footer=1]]");
   CHECK(load_csv(text, {.targets = {"y"}, .csv = {.skip_footer = 1}}).x == Matrix{{1}, {3}});

@@ -43,7 +43,7 @@ class ProducerHandler final : public wire::QueryHandler {
     }
     std::shared_ptr<const data::Batch> rows = request.batch;
     if (request.share) {
-      if (query.tells_folds_apart()) rows = with_folds(rows, *query.folds, catalog_);
+      if (query.folds.tells_apart()) rows = with_folds(rows, *query.folds.assignment, catalog_);
       rows = data::RowShuffle({rows}, *request.share, catalog_.manifest().basis.lags)
                  .gather(request.share->part);
     }
@@ -55,9 +55,10 @@ class ProducerHandler final : public wire::QueryHandler {
     Sums sums = evaluator.finish();
     const auto positions = restricted ? restricted->positions : std::span<const int64_t>();
     wire::Totals totals = to_totals(sums, positions, query.features() + 1);
-    if (query.sparsity) {
+    if (query.minibatch.sparsity) {
       const int64_t whole_bytes = wire::size_of(totals.frames);
-      totals.frames = sparsify(sums, positions, query, *query.sparsity, request.query->id);
+      totals.frames =
+          sparsify(sums, positions, query, *query.minibatch.sparsity, request.query->id);
       totals.saved_bytes = std::max<int64_t>(0, whole_bytes - wire::size_of(totals.frames));
     }
     totals.row_bytes = rows->bytes();
@@ -106,8 +107,8 @@ class ProducerHandler final : public wire::QueryHandler {
   // old memory may have overflowed.
   std::vector<Bytes> sparsify(Sums& sums, std::span<const int64_t> positions, const Query& query,
                               const Sparsity& sparsity, int64_t query_id) {
-    const size_t count = sums.columns.size() / (query.is_difference ? 2 : 1);
-    const std::vector<double>& units = *query.units;
+    const size_t count = sums.columns.size() / (query.minibatch.is_difference ? 2 : 1);
+    const std::vector<double>& units = *query.minibatch.units;
     const std::scoped_lock lock(mutex_);
     if (query_id > memory_id_) memories_.clear();
     memory_id_ = std::max(memory_id_, query_id);
@@ -119,7 +120,8 @@ class ProducerHandler final : public wire::QueryHandler {
       const std::vector<double>& gradient = sums.columns[c].gradient;
       for (int64_t k = 0; k < std::ssize(gradient); ++k) {
         const int64_t j = positions.empty() ? k : positions[k];
-        const double snapshot = query.is_difference ? sums.columns[count + c].gradient[k] : 0;
+        const double snapshot =
+            query.minibatch.is_difference ? sums.columns[count + c].gradient[k] : 0;
         memories_[c].add(j, (gradient[k] - snapshot) * units[j]);
       }
       write_entries(memories_[c].release(), units, writer);

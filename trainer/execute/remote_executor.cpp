@@ -121,8 +121,8 @@ class RemoteExecutor final : public Executor {
   std::shared_ptr<const wire::Broadcast> description_of(const Query& query) {
     const Targets& targets = checker_.targets;
     const Bytes text = describe(query, {device_, targets.codings(), targets.classes()});
-    const auto units = query.sparsity ? query.units : nullptr;
-    Description& last = query.sparsity ? sparsified_ : whole_;
+    const auto units = query.minibatch.sparsity ? query.minibatch.units : nullptr;
+    Description& last = query.minibatch.sparsity ? sparsified_ : whole_;
     if (!last.broadcast || last.broadcast->frames[0].text() != text.text() ||
         last.centre != query.centre || last.units != units) {
       std::vector<Bytes> frames = vectors_of(query);

@@ -48,11 +48,11 @@ void correct_history(const SgdTrace& sgd_trace, std::vector<PassRecord>& history
 }
 
 // Empty if every output has the spec's penalty.
-std::vector<Penalty> penalties_by_target(const FitOptions& options,
-                                         const data::Manifest& manifest) {
-  std::map<std::string, Penalty> left = options.output_penalties;
-  std::vector<Penalty> penalties(left.empty() ? 0 : count_targets(manifest),
-                                 {options.spec.alpha, options.spec.l1_ratio});
+std::vector<PenaltySpec> penalties_by_target(const FitOptions& options,
+                                             const data::Manifest& manifest) {
+  std::map<std::string, PenaltySpec> left = options.output_penalties;
+  std::vector<PenaltySpec> penalties(left.empty() ? 0 : count_targets(manifest),
+                                     {options.spec.alpha, options.spec.l1_ratio});
   for (int64_t target = 0; target < std::ssize(penalties); ++target) {
     if (auto own = left.extract(output_name(manifest, target))) penalties[target] = own.mapped();
   }
@@ -82,7 +82,7 @@ class Fitter {
     if (options_.std_errors) check_inference(problem);
     describe_data();
     const std::vector<Subproblem> parts = split_by_penalty(
-        problem, is_stochastic(options_.method) ? std::vector<Penalty>() : penalties_);
+        problem, is_stochastic(options_.method) ? std::vector<PenaltySpec>() : penalties_);
     const bool is_warm_start = earlier && earlier->is_warm_start;
     std::vector<SolverRun> runs = is_warm_start ? start_from(parts, earlier->run) : start(parts);
     if (checkpoint != nullptr)
@@ -160,7 +160,7 @@ class Fitter {
 
   void describe_data() {
     const data::Manifest& manifest = catalog_.manifest();
-    model_.features = builder_.design().names;
+    model_.features = builder_.design().names();
     model_.inputs = manifest.inputs;
     std::erase_if(model_.inputs,
                   [](const data::Input& input) { return input.role == data::Role::group; });
@@ -211,7 +211,7 @@ class Fitter {
   RunObserver& observer_;
   ProblemBuilder builder_;
   Passes& passes_;
-  std::vector<Penalty> penalties_;
+  std::vector<PenaltySpec> penalties_;
   std::string validation_digest_;
   Model model_;
 };

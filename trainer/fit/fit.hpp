@@ -30,7 +30,7 @@ struct FitOptions {
   MakeEvaluator make_host_evaluator;        // Scores the probe and the validation rows.
   std::string producer_device = "cpu";
   // Penalties that replace the spec's, by output name. An unnamed target goes by its position.
-  std::map<std::string, Penalty> output_penalties;
+  std::map<std::string, PenaltySpec> output_penalties;
   std::optional<CheckpointOptions> checkpoint;
 };
 

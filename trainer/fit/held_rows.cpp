@@ -20,10 +20,10 @@ int64_t choose_probe_rows(const Feed& feed, const Problem& problem) {
   const double row_work =
       (problem.values_per_row + 8) * static_cast<double>(problem.runs() * problem.outputs.size());
   const double least = std::max(2048.0, std::min(bytes / row_bytes, 2e6 / row_work));
-  double chosen =
-      problem.history ? std::max(rows / 32, 1e5) : std::clamp(rows / 64, least, 8 * least);
+  double chosen = problem.design.history() != nullptr ? std::max(rows / 32, 1e5)
+                                                      : std::clamp(rows / 64, least, 8 * least);
   const Likelihood likelihood = problem.spec.likelihood;
-  if (likelihood.is_discrete() && problem.classes.empty() && !problem.history) {
+  if (likelihood.is_discrete() && problem.classes.empty() && problem.design.history() == nullptr) {
     // The probe needs about 100 rows of a rare outcome.
     const double mean = mean_at(likelihood.link, problem.outputs[0].null_coefficients[0]);
     const double rarer = likelihood.family == Family::binomial ? std::min(mean, 1 - mean) : mean;
@@ -118,7 +118,8 @@ Batches add_probe(StochasticSettings& settings, const Feed& feed, Passes& passes
   settings.shares = std::make_shared<std::vector<double>>(scales.shares());
   settings.probe = answered_over(batches, 0, make_evaluator, 0);
   // A run of a pass or two is meant to read little.
-  if (!counts_all && !settings.is_probe_whole && !problem.history && settings.max_passes > 2) {
+  if (!counts_all && !settings.is_probe_whole && problem.design.history() == nullptr &&
+      settings.max_passes > 2) {
     raise_peaks(settings, passes, problem);
   }
   return batches;

@@ -56,7 +56,7 @@ ProblemBuilder::ProblemBuilder(Feed& feed, Evaluator& evaluator, const FitOption
 // units are silent, or how near the offsets bring a mean to the edge of its range.
 SampleStatistics ProblemBuilder::take_sample() {
   const data::Manifest& manifest = catalog_.manifest();
-  if (design_.history) spike_counts_.emplace(manifest, options_.spec);
+  if (design_.history() != nullptr) spike_counts_.emplace(manifest, options_.spec);
   const bool needs_all =
       spike_counts_ || (manifest.has_offsets() && has_edge(options_.spec.likelihood));
   const int64_t row_bytes = std::max<int64_t>(1, manifest.bytes() / catalog_.rows());
@@ -90,9 +90,7 @@ Problem ProblemBuilder::make_problem(const ModelSpec& spec) {
                   design_.values_per_row,
                   spec.intercept ? statistics_.centre() : Vector(design_.features),
                   {},
-                  design_.history,
-                  design_.groups,
-                  design_.encoding};
+                  design_};
   choose_outputs(problem, statistics_, targets_, histogram_);
   if (problem.outputs.empty()) {
     throw input_error("{}: no target unit has a spike in any row; do the [[intervals]] cover them?",

@@ -127,7 +127,7 @@ void SolverDriver::run(std::span<SolverRun> runs, RunObserver& observer, Checkpo
   while (true) {
     Round round = gather(all, {});
     if (round.requests.empty()) break;
-    const bool ends_pass = round.rows == Rows::all || round.requests[0].query.ends_pass;
+    const bool ends_pass = round.rows == Rows::all || round.requests[0].query.minibatch.ends_pass;
     tell(round, evaluate_or_save(round));
     for (const SolverRun& run : runs) run.rethrow_failure();
     if (ends_pass) passes_.record(total_status(runs));

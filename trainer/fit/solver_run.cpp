@@ -49,7 +49,7 @@ std::optional<Rows> SolverRun::wanted_rows() {
   std::optional<Query> query = solver_->ask();
   if (!query || (query->rows == Rows::all && passes_ >= max_passes_)) return std::nullopt;
   query_ = std::move(*query);
-  ends_pass_ = query_.rows == Rows::all || query_.ends_pass;
+  ends_pass_ = query_.rows == Rows::all || query_.minibatch.ends_pass;
   return wanted_rows_ = query_.rows;
 }
 

@@ -70,7 +70,7 @@ void choose_outputs(Problem& problem, const SampleStatistics& statistics, const 
   const std::vector<SampleStatistics::Target> all_seen = statistics.targets();
   for (int64_t target = 0; target < std::ssize(all_seen); ++target) {
     const SampleStatistics::Target& seen = all_seen[target];
-    if (problem.history && seen.most == 0) continue;
+    if (problem.design.history() != nullptr && seen.most == 0) continue;
     const Coding coding = targets.coding(target);
     const double first = coding(seen.values[0]);
     const bool at_edge = first == 0 || (first == 1 && likelihood.family == Family::binomial);

@@ -3,16 +3,17 @@
 namespace glmfeed::trainer {
 
 std::vector<Subproblem> split_by_penalty(const Problem& problem,
-                                         const std::vector<Penalty>& penalties) {
+                                         const std::vector<PenaltySpec>& penalties) {
   const auto penalty_of = [](const Subproblem& part) {
-    return Penalty{part.problem.spec.alpha, part.problem.spec.l1_ratio};
+    return PenaltySpec{part.problem.spec.alpha, part.problem.spec.l1_ratio};
   };
   Problem bare = problem;
   bare.outputs.clear();
   std::vector<Subproblem> parts;
   for (int64_t k = 0; const Output& output : problem.outputs) {
-    const Penalty penalty = penalties.empty() ? Penalty{problem.spec.alpha, problem.spec.l1_ratio}
-                                              : penalties[output.target];
+    const PenaltySpec penalty = penalties.empty()
+                                    ? PenaltySpec{problem.spec.alpha, problem.spec.l1_ratio}
+                                    : penalties[output.target];
     auto part = std::ranges::find(parts, penalty, penalty_of);
     if (part == parts.end()) {
       part = parts.insert(part, {bare});

@@ -12,7 +12,7 @@ struct Subproblem {
 
 // `penalties` is indexed by target. If it is empty, the whole problem is the one subproblem.
 std::vector<Subproblem> split_by_penalty(const Problem& problem,
-                                         const std::vector<Penalty>& penalties);
+                                         const std::vector<PenaltySpec>& penalties);
 
 // The solution of the whole problem, from a run for each subproblem.
 Solution join_solutions(std::span<const Subproblem> parts, std::span<const SolverRun> runs);

@@ -80,9 +80,8 @@ class Scoring {
         targets_(model.spec.likelihood, catalog),
         scorer_(model.spec.likelihood, codings_) {
     targets_.take(codings_, classes_);
-    Query query{model.spec.likelihood, Rows::all,      std::vector<double>(design.features), {},
-                design.history,        design.encoding};
-    add_model(model, design, Measure::steering, query);
+    Query query{model.spec.likelihood, Rows::all, std::vector<double>(design.features), {}, design};
+    add_model(model, design, Measure::working, query);
     if (model.spec.likelihood.has_classes()) {
       error_columns_ = std::ssize(query.columns);
       add_model(model, design, Measure::error, query);
@@ -161,7 +160,7 @@ PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
   std::optional<PredictionWriter> writer;
   std::optional<Scoring> scoring;
   if (options.out != nullptr) {
-    writer.emplace(model, design, manifest, *options.out, options.format, options.scale);
+    writer.emplace(model, design, evaluator, manifest, *options.out, options.format, options.scale);
   }
   if (options.scores && data::find_tensor(manifest.schema, data::targets_name) >= 0) {
     scoring.emplace(model, design, catalog, evaluator);

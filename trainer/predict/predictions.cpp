@@ -8,24 +8,22 @@
 
 #include "data/npy_header.hpp"
 #include "trainer/model/csv_text.hpp"
-#include "trainer/solve/vectors.hpp"
+#include "trainer/model/model_data.hpp"
 
 namespace glmfeed::trainer {
 
 PredictionWriter::PredictionWriter(const Model& model, const design::Design& design,
-                                   const data::Manifest& manifest, AtomicFile& out,
-                                   TableFormat format, double scale)
+                                   const Evaluator& evaluator, const data::Manifest& manifest,
+                                   AtomicFile& out, TableFormat format, double scale)
     : model_(model),
       design_(design),
       manifest_(manifest),
       out_(out),
       format_(format),
       scale_(scale),
-      features_(design.layout == data::Layout::csr ? 0 : design.features) {
+      predictor_(evaluator.row_predictor(predictor_query(model, design))),
+      means_(model.coef.size()) {
   const int64_t outputs = std::ssize(model.coef);
-  for (size_t j = 0; design.layout != data::Layout::dense && j < model.coef[0].size(); ++j) {
-    for (const std::vector<double>& row : model.coef) coef_.push_back(row[j]);
-  }
   if (format == TableFormat::npy) {
     std::vector<int64_t> shape{manifest.rows()};
     if (outputs > 1 || model.spikes) shape.push_back(outputs);
@@ -42,34 +40,8 @@ PredictionWriter::PredictionWriter(const Model& model, const design::Design& des
   out.write(header);
 }
 
-void PredictionWriter::add_products(const design::BlockView& block, int64_t row) {
-  const size_t outputs = means_.size();
-  const data::Tensor& x = *block.x;
-  if (design_.layout == data::Layout::dense) {
-    x.read_row(row, features_);
-    for (size_t k = 0; k < outputs; ++k) means_[k] += dot(features_, model_.coef[k]);
-    return;
-  }
-  const auto add = [&](size_t feature, double value) {
-    // Sparse rows may have columns that the fit never saw, which count for nothing.
-    if (value == 0 || feature * outputs >= coef_.size()) return;
-    for (size_t k = 0; k < outputs; ++k) means_[k] += value * coef_[feature * outputs + k];
-  };
-  if (x.layout == data::Layout::csr) {
-    for (int64_t i = x.row_start(row); i < x.row_start(row + 1); ++i) {
-      double value = 0;
-      data::to_float64(x.dtype, x.values.data() + i * data::size_of(x.dtype), {&value, 1});
-      add(x.indices.as<int32_t>()[i], value);
-    }
-  } else {
-    block.read_features(row, design_.history.get(), features_);
-    for (size_t j = 0; j < features_.size(); ++j) add(j, features_[j]);
-  }
-}
-
 void PredictionWriter::predict(const design::BlockView& block, int64_t row, double offset) {
-  means_ = model_.intercept;
-  add_products(block, row);
+  predictor_->predict(block, row, means_);
   const bool has_classes = model_.is_multinomial();
   if (has_classes) offset = -std::ranges::max(means_);  // So that no class overflows.
   for (double& mean : means_) mean = mean_at(model_.spec.likelihood.link, mean + offset);
@@ -107,7 +79,7 @@ void PredictionWriter::append_line() {
 void PredictionWriter::write(const data::Batch& batch, RunObserver& observer) {
   if (batch.dropped > 0) throw run_error("a producer dropped rows that it was told to keep");
   for (const data::Block& block : batch.blocks) {
-    const design::BlockView view(batch.schema, block, design_.encoding.get());
+    const design::BlockView view(batch.schema, block, design_);
     const Bytes offsets = view.row_offsets();
     for (int64_t row = 0; row < block.rows; ++row) {
       predict(view, row, offsets.size() > 0 ? offsets.as<double>()[row] : 0);

@@ -4,6 +4,7 @@
 #include "base/atomic_file.hpp"
 #include "trainer/execute/observer.hpp"
 #include "trainer/model/model.hpp"
+#include "trainer/query/evaluator.hpp"
 
 namespace glmfeed::trainer {
 
@@ -14,8 +15,9 @@ constexpr std::array<std::string_view, 2> names_of(TableFormat /*tag*/) { return
 class PredictionWriter {
  public:
   // Writes the header. Every mean is multiplied by `scale`.
-  PredictionWriter(const Model& model, const design::Design& design, const data::Manifest& manifest,
-                   AtomicFile& out, TableFormat format, double scale);
+  PredictionWriter(const Model& model, const design::Design& design, const Evaluator& evaluator,
+                   const data::Manifest& manifest, AtomicFile& out, TableFormat format,
+                   double scale);
 
   // Batches must come in order, with all their rows. A row with a missing input gets no value.
   void write(const data::Batch& batch, RunObserver& observer);
@@ -23,7 +25,6 @@ class PredictionWriter {
   [[nodiscard]] int64_t rows_left_empty() const { return left_empty_; }
 
  private:
-  void add_products(const design::BlockView& block, int64_t row);
   void predict(const design::BlockView& block, int64_t row, double offset);
   void append_line();
 
@@ -33,8 +34,7 @@ class PredictionWriter {
   AtomicFile& out_;
   TableFormat format_;
   double scale_;
-  std::vector<double> coef_;  // Feature by feature, for rows that are mostly zeros.
-  std::vector<double> features_;
+  std::unique_ptr<RowPredictor> predictor_;
   std::vector<double> means_;
   std::string pending_;
   int64_t out_of_range_ = 0;

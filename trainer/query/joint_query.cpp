@@ -6,20 +6,20 @@ void JointQuery::add(Query part, FoldChoice rows) {
   parts_.push_back({part.columns.size(), rows});
   for (QueryColumn& column : part.columns) {
     column.shape = part.rule(column).likelihood.shape;
-    column.folds = rows;
   }
   if (parts_.size() == 1) {
     query_ = std::move(part);
-    query_.folds = folds_;
+    query_.folds = {folds_, std::vector(query_.columns.size(), rows)};
     return;
   }
-  for (SoftmaxGroup group : part.groups) {
+  for (SoftmaxGroup group : part.softmax_groups) {
     group.first += std::ssize(query_.columns);
-    query_.groups.push_back(group);
+    query_.softmax_groups.push_back(group);
   }
   std::ranges::move(part.columns, std::back_inserter(query_.columns));
+  query_.folds.choices.resize(query_.columns.size(), rows);
   query_.is_for_loss = query_.is_for_loss && part.is_for_loss;
-  query_.is_difference = false;
+  query_.minibatch.is_difference = false;
 }
 
 std::vector<Sums> JointQuery::split(Sums sums) const {

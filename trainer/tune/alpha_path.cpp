@@ -1,7 +1,8 @@
 #include "trainer/tune/alpha_path.hpp"
 
 #include "trainer/query/multinomial.hpp"
-#include "trainer/solve/objective.hpp"
+#include "trainer/solve/penalty.hpp"
+#include "trainer/solve/solver.hpp"
 
 namespace glmfeed::trainer {
 namespace {
@@ -64,7 +65,7 @@ AlphaPath::AlphaPath(Problem problem, Passes& passes)
 
 void AlphaPath::measure(const Problem& problem, int64_t output, ColumnSums sums, double weight,
                         double step) {
-  const CurvatureLayout layout(SumsWanted::diagonal, problem.features(), problem.history.get());
+  const CurvatureLayout layout(SumsWanted::diagonal, problem.features(), problem.design);
   double total = 0;
   for (int64_t a = 0; a < problem.size(); ++a) {
     const int64_t j = a % problem.run_size();
@@ -77,7 +78,7 @@ void AlphaPath::measure(const Problem& problem, int64_t output, ColumnSums sums,
     total += curvatures_.emplace_back(spread / weight);
   }
   total_curvature_ = std::max(total_curvature_, total);
-  zeroing_ = std::max(zeroing_, Lasso(problem, output).zeroing_strength(sums.gradient));
+  zeroing_ = std::max(zeroing_, Penalty(problem).zeroing_strength(sums.gradient));
 }
 
 // A ridge is measured against the curvatures, and a lasso against the gradients, which grow with

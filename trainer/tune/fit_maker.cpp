@@ -22,7 +22,7 @@ int64_t bytes_of(const Problem& problem, const Plan& plan, int64_t threads) {
   const double hessians = has_hessian(plan.curvature)
                               ? outputs
                               : std::min(outputs, static_cast<double>(plan.spare_hessians));
-  const CurvatureLayout diagonal(SumsWanted::diagonal, problem.features(), problem.history.get());
+  const CurvatureLayout diagonal(SumsWanted::diagonal, problem.features(), problem.design);
   const double vectors = static_cast<double>(2 * plan.max_pairs + 8) * size +
                          copies * static_cast<double>(problem.runs() * (diagonal.count() + 1024));
   return static_cast<int64_t>(sizeof(double) *
@@ -42,7 +42,7 @@ Problem FitMaker::problem(const ModelSpec& spec, FoldChoice rows) {
   if (!problems_.contains(shape)) problems_.emplace(shape, builder_.make_problem(spec));
   Problem own = problems_.at(shape);
   own.spec = spec;
-  if (!own.history) return own;
+  if (own.design.history() == nullptr) return own;
   std::erase_if(own.outputs,
                 [&](const Output& output) { return !fold_statistics_.fires(output.target, rows); });
   if (own.outputs.empty()) {

@@ -75,7 +75,8 @@ class Outcomes {
 void check_folds(const Feed& feed, ProblemBuilder& builder, const Folds& folds,
                  const ModelSpec& spec, Metric metric) {
   const bool needs_all = metric == Metric::auc;
-  if (spec.likelihood.power() == 0 || builder.design().history || !(spec.intercept || needs_all))
+  if (spec.likelihood.power() == 0 || builder.design().history() != nullptr ||
+      !(spec.intercept || needs_all))
     return;
   const size_t least = needs_all ? folds.count : 2;
   Outcomes outcomes(*feed.catalog(), builder.targets(), folds, spec.likelihood.family);

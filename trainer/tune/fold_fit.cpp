@@ -44,9 +44,9 @@ void FoldFit::end_if_stopped() {
   Solution solution = run_->solver().solution();
   if (role_ == Role::trial && !solution.is_done()) {
     std::string output;
-    if (problem_.outputs.size() > 1 || problem_.history) {
+    if (problem_.outputs.size() > 1 || problem_.design.history() != nullptr) {
       output = output_prefix(names_, problem_.outputs[solution.stopped_output].target,
-                             problem_.history != nullptr);
+                             problem_.design.history() != nullptr);
     }
     return fail(explain_stop(output, solution, options_, run_->solver().status().relative_gap));
   }

@@ -8,36 +8,21 @@
 namespace glmfeed::trainer {
 namespace {
 
-// A block's values as float64.
+// A block's targets, weights and offsets as float64.
 struct PlainRows {
-  PlainRows(const data::Schema& schema, const data::Block& block, const design::Encoding* encoding)
-      : view(schema, block, encoding),
-        x(view.x->float64_values()),
+  PlainRows(const data::Schema& schema, const data::Block& block, const design::Design& design)
+      : view(schema, block, design),
         y(view.y->float64_values()),
         weights(view.row_weights()),
         offsets(view.row_offsets()) {}
 
-  // The linear predictor up to a constant, which changes no rank.
-  [[nodiscard]] double predictor(int64_t row, const std::vector<double>& centre,
-                                 const std::vector<double>& with_intercept) const {
-    const double* coefficients = with_intercept.data() + 1;
-    const int64_t first = view.x->row_start(row);
-    const auto values = x.as<double>().subspan(first, view.x->row_start(row + 1) - first);
-    double sum = offsets.size() > 0 ? offsets.as<double>()[row] : 0;
-    for (size_t k = 0; k < values.size(); ++k) {
-      sum += view.x->layout == data::Layout::dense
-                 ? (values[k] - centre[k]) * coefficients[k]
-                 : values[k] * coefficients[view.x->indices.as<int32_t>()[first + k]];
-    }
-    return sum;
-  }
-
-  void rank(const ScoredFit& scored_fit, const FoldRun& run, std::span<Auc> aucs) const {
-    const Problem& problem = *scored_fit.problem;
-    for (size_t k = 0; k < aucs.size(); ++k) {
-      const Output& output = problem.outputs[k];
-      for (int64_t row = run.row; row < run.row + run.rows; ++row) {
-        aucs[k].add(predictor(row, problem.centre, scored_fit.coefficients[k]),
+  void rank(const Problem& problem, RowPredictor& predictor, const FoldRun& run,
+            std::span<double> predictors, std::span<Auc> aucs) const {
+    for (int64_t row = run.row; row < run.row + run.rows; ++row) {
+      predictor.predict(view, row, predictors);
+      for (size_t k = 0; k < aucs.size(); ++k) {
+        const Output& output = problem.outputs[k];
+        aucs[k].add(predictors[k] + (offsets.size() > 0 ? offsets.as<double>()[row] : 0),
                     output.coding(y.as<double>()[row * view.y->columns + output.target]),
                     weights.size() > 0 ? weights.as<double>()[row] : 1);
       }
@@ -45,7 +30,6 @@ struct PlainRows {
   }
 
   design::BlockView view;
-  Bytes x;
   Bytes y;
   Bytes weights;
   Bytes offsets;
@@ -61,7 +45,7 @@ Query FoldScorer::ask(const ScoredFit& scored_fit) const {
   for (size_t k = 0; k < problem.outputs.size(); ++k) {
     add_columns({SumsWanted::gradient, problem.outputs[k].target, problem.outputs[k].coding,
                  scored_fit.coefficients[k],
-                 search_.metric == Metric::accuracy ? Measure::error : Measure::steering},
+                 search_.metric == Metric::accuracy ? Measure::error : Measure::working},
                 problem.classes, query);
   }
   return query;
@@ -117,17 +101,26 @@ void FoldScorer::score(ScoredFit& scored_fit) const {
 void FoldScorer::rank(std::span<ScoredFit* const> scored_fits) const {
   const size_t outputs = scored_fits[0]->problem->outputs.size();
   std::vector<std::vector<Auc>> aucs(scored_fits.size(), std::vector<Auc>(outputs));
+  std::vector<std::unique_ptr<RowPredictor>> predictors;
+  for (const ScoredFit* scored_fit : scored_fits) {
+    Query query = ask(*scored_fit);
+    // An intercept changes no rank, and would round small differences away.
+    for (QueryColumn& column : query.columns) column.coefficients[0] = 0;
+    predictors.push_back(make_row_predictor(query));
+  }
   builder_.passes().visit_as_pass("ranking the held-out rows", [&](const data::Batch& batch) {
     const std::vector<FoldRun> runs =
         fold_runs(batch, *fold_statistics_.folds(), fold_statistics_.catalog());
     std::vector<PlainRows> blocks;
     for (const data::Block& block : batch.blocks) {
-      blocks.emplace_back(batch.schema, block, builder_.design().encoding.get());
+      blocks.emplace_back(batch.schema, block, builder_.design());
     }
     for_each_index(scored_fits.size(), threads_, [&](size_t i) {
+      std::vector<double> scratch(outputs);
       for (const FoldRun& run : runs) {
         if (run.fold != scored_fits[i]->fold) continue;
-        blocks[run.block - batch.blocks.data()].rank(*scored_fits[i], run, aucs[i]);
+        blocks[run.block - batch.blocks.data()].rank(*scored_fits[i]->problem, *predictors[i], run,
+                                                     scratch, aucs[i]);
       }
     });
   });

@@ -37,7 +37,7 @@ TEST_CASE("Gaussian outputs share one Hessian's memory") {
 
 TEST_CASE("Newton is refused where its Hessian cannot fit") {
   check_error([] { trainer::make_plan(dense(1000, 50'000), trainer::Method::newton); },
-              "use --solver lbfgs");
+              "use [[solver=lbfgs]]");
 }
 
 }  // namespace

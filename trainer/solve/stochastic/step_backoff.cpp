@@ -36,7 +36,7 @@ void StepBackoff::after_snapshot(const Snapshot& snapshot) {
 bool StepBackoff::after_setback() {
   constexpr int max_setbacks = 12;
   if (settings_.options.has_plain_steps() || ++setbacks_ > max_setbacks) return false;
-  settings_.log("the loss rose, so the best weights so far go on with shorter steps");
+  settings_.log("the loss rose, so the best coefficients so far go on with shorter steps");
   stepper_.slow_down(4);
   halvings_ += 2;
   stepper_.renew_step_sizes();
