@@ -5,6 +5,7 @@ project(glmfeed VERSION 0.1.0 LANGUAGES CXX)
 option(GLMFEED_TESTS "Build the unit tests" ON)
 option(GLMFEED_CUDA "Build the CUDA module if nvcc is found" ON)
 option(GLMFEED_PYTHON "Build the Python package, which needs nanobind" OFF)
+option(GLMFEED_LIBRARY "Build the C++ library, and install it with its CMake package" ON)
 option(GLMFEED_WERROR "Treat warnings as errors" OFF)
 set(GLMFEED_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -60,8 +61,8 @@ glmfeed_layer(tune trainer/tune USES fit)
 glmfeed_layer(predict trainer/predict USES execute)
 glmfeed_layer(profile trainer/profile USES execute)
 glmfeed_layer(report report USES fit predict profile PRIVATE nlohmann_json::nlohmann_json)
-glmfeed_layer(cli cli USES producer tune report device PRIVATE CLI11::CLI11 http_server
-  nlohmann_json::nlohmann_json)
+glmfeed_layer(api api USES producer tune report device PRIVATE http_server)
+glmfeed_layer(cli cli USES api PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 set(demo_table "${PROJECT_SOURCE_DIR}/data/randhie.csv")
 set_source_files_properties(cli/demo.cpp PROPERTIES
@@ -83,6 +84,10 @@ file(RELATIVE_PATH module_from_program "${CMAKE_INSTALL_FULL_BINDIR}"
   "${CMAKE_INSTALL_FULL_LIBDIR}/glmfeed")
 set_source_files_properties(base/module.cpp PROPERTIES
   COMPILE_DEFINITIONS GLMFEED_MODULE_FOLDER="${module_from_program}")
+file(RELATIVE_PATH program_from_library "${CMAKE_INSTALL_FULL_LIBDIR}"
+  "${CMAKE_INSTALL_FULL_BINDIR}/glmfeed")
+set_source_files_properties(api/local_producers.cpp PROPERTIES
+  COMPILE_DEFINITIONS GLMFEED_PROGRAM="${program_from_library}")
 
 add_executable(glmfeed cli/main.cpp)
 target_link_libraries(glmfeed PRIVATE glmfeed_cli)
@@ -94,9 +99,7 @@ if(GLMFEED_PYTHON)
 endif()
 
 if(NOT SKBUILD)
-  install(TARGETS glmfeed)
-  install(FILES LICENSE README.md TYPE DOC)
-  install(DIRECTORY docs TYPE DOC)
+  include(cmake/Install.cmake)
 endif()
 
 if(GLMFEED_TESTS)
@@ -104,6 +107,6 @@ if(GLMFEED_TESTS)
   add_subdirectory(tests)
   foreach(bench dense_pass gpu_rates spike_pass)
     add_executable(${bench} bench/${bench}.cpp)
-    target_link_libraries(${bench} PRIVATE glmfeed_cli)
+    target_link_libraries(${bench} PRIVATE glmfeed_api)
   endforeach()
 endif()

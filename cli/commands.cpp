@@ -1,170 +1,115 @@
 #include "cli/commands.hpp"
 
-#include "base/text.hpp"
-#include "cli/expected_work.hpp"
-#include "cli/session.hpp"
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "api/local_producers.hpp"
+#include "api/output_file.hpp"
+#include "api/spelling.hpp"
+#include "cli/console.hpp"
 #include "cli/signals.hpp"
-#include "cli/training.hpp"
-#include "report/json_report.hpp"
-#include "report/model_summary.hpp"
-#include "report/profile_summary.hpp"
-#include "report/summary.hpp"
-#include "trainer/model/export_model.hpp"
-#include "trainer/model/model_file.hpp"
-#include "trainer/predict/export_features.hpp"
+#include "report/html/result_page.hpp"
 
 namespace glmfeed::cli {
 namespace {
 
-SessionOptions without_cache(SessionOptions options) {
-  options.feed.cache_bytes = 0;
-  return options;
+// Such an output leaves no room for other text there.
+bool is_standard_output(const api::Text& path) { return path == "/dev/stdout"; }
+
+Console console_for(const Display& display, const api::Text& output) {
+  return Console(display.log_format == "json", !display.json && !is_standard_output(output));
 }
 
-// The null model of rows with offsets may take further passes, which a small cache spares small
-// data.
-SessionOptions session_for(const PredictCommand& command) {
-  SessionOptions options = without_cache(command.session);
-  const trainer::Model& model = command.model;
-  const bool has_offsets = data::find_input(model.inputs, data::Role::offset) != nullptr ||
-                           data::find_input(model.inputs, data::Role::exposure) != nullptr ||
-                           !options.dataset.offset.empty() || !options.dataset.exposure.empty();
-  if (command.scores && has_offsets && !trainer::has_null_formula(model.spec.likelihood)) {
-    options.feed.use = trainer::DataUse::passes;
-    options.feed.cache_bytes = 64 * mebibyte;
+api::Session session_on(Console& console) {
+  return api::Session(console, {api::Spelling::flags, std::string(api::this_program)});
+}
+
+int show_fit(const api::FitResult& result, const api::FitSpec& spec, const Display& display,
+             Console& console) {
+  if (display.json) print(result.report.json);
+  if (result.model && !spec.quiet && console.wants_tables()) print(result.model->summary());
+  if (!spec.quiet && !result.report.text.empty()) console.log(result.report.text);
+  if (result.failure.empty()) return 0;
+  console.error(result.failure);
+  return exit_no_optimum;
+}
+
+// After a signal, a producer has half a second to say goodbye. It does not wait for a slower batch.
+class ProducerConsole final : public Console {
+ public:
+  using Console::Console;
+
+  api::Stop stop_wanted() override {
+    if (pending_signal() == 0) return api::Stop::no;
+    deadline_ = deadline_.value_or(now() + 0.5);
+    if (now() >= deadline_) pending_signal() == SIGINT ? die_by_pending_signal() : std::_Exit(0);
+    return api::Stop::cancel;
   }
-  return options;
-}
 
-// Whether an output's name ends in `second`. Standard output takes `first`.
-bool has_second_ending(const std::string& path, std::string_view first, std::string_view second) {
-  if (lower_case(path).ends_with(second)) return true;
-  if (lower_case(path).ends_with(first) || path.starts_with("/dev/")) return false;
-  throw input_error("-o {}: the name must end in {} or {}", path, first, second);
-}
+ private:
+  std::optional<Seconds> deadline_;
+};
 
 }  // namespace
 
-int execute(const PrintCommand& command) {
-  print(command.text);
+int fit(const api::FitSpec& spec, const Display& display) {
+  Console console = console_for(display, spec.output);
+  return show_fit(session_on(console).fit(spec), spec, display, console);
+}
+
+int tune(const api::TuneSpec& spec, const Display& display) {
+  Console console = console_for(display, spec.output);
+  return show_fit(session_on(console).tune(spec), spec, display, console);
+}
+
+int predict(const std::string& model_path, api::PredictSpec spec, const Display& display) {
+  Console console = console_for(display, spec.output);
+  spec.returns_means = false;
+  const api::Report report = session_on(console).predict(api::Model::load(model_path), spec).report;
+  if (is_standard_output(spec.output)) return 0;
+  if (display.json || !spec.quiet) print(display.json ? report.json : report.text);
   return 0;
 }
 
-int execute(const FitCommand& command) {
-  Training training(command,
-                    command.checkpoint ? trainer::DataUse::saved : trainer::DataUse::passes,
-                    [&](const data::Manifest& manifest) {
-                      return workload_of_fit(command.fit, manifest, threads_of(command.session));
-                    });
-  trainer::FitOptions options = command.fit;
-  training.complete(options);
-  training.warn_before(options);
-  Session& session = training.session();
-  return training.conclude(
-      trainer::fit(session.feed(), training.evaluator(), options, session.console()), options);
-}
-
-int execute(const PredictCommand& command) {
-  const trainer::Model& model = command.model;
-  std::optional<AtomicFile> output;
-  trainer::PredictOptions options{.scores = command.scores};
-  if (command.output) {
-    options.format = command.format ? *command.format
-                     : has_second_ending(*command.output, ".csv", ".npy")
-                         ? trainer::TableFormat::npy
-                         : trainer::TableFormat::csv;
-    protect_input(command.model_path, *command.output);
-    options.out = &output.emplace(*command.output);
-  }
-  if (command.hertz && model.spikes) options.scale = 1 / data::seconds_of(model.spikes->bin_ns);
-  trainer::DeviceChoice device(command.device, [](const data::Manifest& /*manifest*/) {
-    return trainer::Workload{trainer::Workload::Kind::scoring};
-  });
-  Session session(session_for(command), &device);
-  if (command.output) session.protect_inputs_from(*command.output);
-  Console& console = session.console();
-  if (!model.is_done()) console.warn(fmt::format("{} did not converge", command.model_path));
-  const auto evaluator = session.make_evaluator(device, model.spec.likelihood, false);
-  const trainer::PredictResult result =
-      trainer::predict(session.feed(), model, *evaluator, options, console);
-  throw_if_interrupted();
-  if (output) output->commit();
-  session.warn_of_absent_chunks();
-  if (output && output->is_standard_output()) return 0;
-  if (command.session.json) {
-    console.print(report::json_report(result, model));
-  } else if (!command.session.quiet) {
-    console.print(report::score_table(result, model));
-  }
+int profile(const api::ProfileSpec& spec, const Display& display) {
+  Console console = console_for(display, spec.output);
+  const api::Report report = session_on(console).profile(spec);
+  if (display.json && !is_standard_output(spec.output)) print(report.json);
   return 0;
 }
 
-int execute(const ExportCommand& command) {
-  const bool is_for_nemos = has_second_ending(command.output, ".csv", ".npz");
-  const trainer::Model model = trainer::load_model(command.model_path);
-  protect_input(command.model_path, command.output);
-  AtomicFile output(command.output);
-  if (is_for_nemos && model.spec.group_lasso) {
-    Console(false, LogFormat::text, command.host)
-        .warn(
-            "nemos will predict alike, but a further fit there knows neither these groups nor a "
-            "ridge beside them");
-  }
-  is_for_nemos ? trainer::export_for_nemos(model, output) : trainer::export_filters(model, output);
-  output.commit();
+int inspect(const api::InspectSpec& spec, const Display& display) {
+  Console console = console_for(display, spec.output);
+  const api::Report report = session_on(console).inspect(spec);
+  if (!is_standard_output(spec.output)) print(display.json ? report.json : report.text);
   return 0;
 }
 
-int execute(const ProfileCommand& command) {
-  std::optional<AtomicFile> output;
-  if (command.output) output.emplace(*command.output);
-  Session session(without_cache(command.session));
-  if (command.output) session.protect_inputs_from(*command.output);
-  trainer::Feed& feed = session.feed();
-  Console& console = session.console();
-  console.say(report::data_summary(*feed.catalog()));
-  const bool is_json = command.session.json || (output && output->is_standard_output());
-  const auto show = [&](const std::string& text) {
-    if (!is_json) console.print(text);
-  };
-  std::string json;
-  if (command.sweep) {
-    show(report::sweep_header());
-    const trainer::SweepResult result =
-        trainer::sweep(feed, *command.sweep, command.profile, console,
-                       [&](const trainer::SweepPoint& point) { show(report::sweep_line(point)); });
-    show(report::sweep_advice(result));
-    json = report::json_report(result, feed);
-  } else {
-    const trainer::ProfileResult result = trainer::profile(feed, command.profile, console);
-    show(report::profile_summary(result));
-    json = report::json_report(result, feed);
+// SIGTERM is a producer's normal end when a cluster scales down, so only Ctrl-C is passed on.
+int produce(const api::ServeSpec& spec, const Display& display) {
+  if (spec.parent) {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (::getppid() != *spec.parent) return 0;
   }
-  session.warn_of_absent_chunks();
-  if (output) {
-    output->write(json);
-    output->commit();
-  }
-  if (command.session.json && !(output && output->is_standard_output())) console.print(json);
+  ProducerConsole console(display.log_format == "json");
+  session_on(console).serve(spec);
+  if (pending_signal() == SIGINT) throw api::Cancelled();
   return 0;
 }
 
-int execute(const InspectCommand& command) {
-  std::optional<AtomicFile> output;
-  if (command.output) output.emplace(*command.output);
-  Session session(without_cache(command.session));
-  trainer::Feed& feed = session.feed();
-  if (command.output && output) {
-    session.protect_inputs_from(*command.output);
-    trainer::export_features(feed, *output, session.console());
-    session.warn_of_absent_chunks();
-  } else {  // Reading the first batch shows whether the columns are what they seem.
-    feed.sweep(trainer::all_batches(feed.catalog()),
-               [](const auto& /*batch*/, bool /*fresh*/) { return false; });
-  }
-  if (output && output->is_standard_output()) return 0;
-  session.console().print(command.session.json ? report::json_report(*feed.catalog())
-                                               : report::inspection(*feed.catalog()));
+int export_model(const std::string& model_path, const std::string& output) {
+  Console console;
+  session_on(console).export_model(api::Model::load(model_path), output);
+  return 0;
+}
+
+int draw(const std::string& result_path, const std::string& output) {
+  api::protect_input(result_path, output);
+  const std::unique_ptr<AtomicFile> file = api::open_output(output);
+  file->write(report::result_page(result_path, api::speller(api::Spelling::flags)));
+  file->commit();
   return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/atomic_file.hpp"
+#include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 
@@ -44,11 +45,11 @@ class TemporaryFolder {
 
 }  // namespace
 
-int execute(const DemoCommand& /*command*/) {
+int demo() {
   const TemporaryFolder folder;
-  SessionOptions session;
-  session.producers = 2;
-  session.transport = Transport::tcp;
+  api::DataSpec feed;
+  feed.producers = 2;
+  feed.transport = "tcp";
 
   print(
       "Doctor visits in the RAND Health Insurance Experiment (public domain; the extract of\n"
@@ -58,23 +59,23 @@ int execute(const DemoCommand& /*command*/) {
   AtomicFile table(folder.file("randhie.csv"));
   table.write(static_cast<const char*>(glmfeed_demo_table));
   table.commit();
-  FitCommand fit{session,
-                 {.spec = {.likelihood = trainer::Family::poisson}},
-                 trainer::Device::automatic,
-                 folder.file("model.json")};
-  fit.session.dataset = {.paths = {folder.file("randhie.csv")},
-                         .targets = {"mdvis"},
-                         .missing = data::Missing::drop,
-                         .batch_rows = 2000};
-  if (const int code = execute(fit); code != 0) return code;
+  api::FitSpec visits{feed};
+  visits.data = {folder.file("randhie.csv")};
+  visits.target = {"mdvis"};
+  visits.family = "poisson";
+  visits.batch_rows = 2000;
+  visits.output = folder.file("model.json");
+  if (const int code = fit(visits, {}); code != 0) return code;
 
   const std::string data = "synthetic:rows=1e6,cols=500";
   print(
       fmt::format("\nThe same feed without training:\n\n"
                   "  glmfeed profile {} --producers 2 --transport tcp --seconds 2\n\n",
                   data));
-  session.dataset.paths = {data};
-  return execute(ProfileCommand{session, {.seconds = 2}});
+  api::ProfileSpec synthetic{feed};
+  synthetic.data = {data};
+  synthetic.seconds = 2;
+  return profile(synthetic, {});
 }
 
 }  // namespace glmfeed::cli

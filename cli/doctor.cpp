@@ -1,11 +1,14 @@
 // The doctor command: what this machine offers, and each back end's check against the reference.
 #include <nlohmann/json.hpp>
 
+#include "api/spelling.hpp"
 #include "base/machine.hpp"
 #include "base/units.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "trainer/backend/cpu/cpu.hpp"
+#include "trainer/backend/device/gpu.hpp"
+#include "trainer/backend/device/self_check.hpp"
 
 namespace glmfeed::cli {
 namespace {
@@ -41,8 +44,9 @@ class Examination {
                         card.driver_version / 1000, card.driver_version % 1000 / 10),
             [&] { return gpu.make_evaluator({.slots = 1}); });
     } catch (const Error& error) {
-      line("cuda", fmt::format("not available: {}", error.what()));
-      report_["backends"]["cuda"] = {{"available", false}, {"reason", error.what()}};
+      const std::string reason = api::spelled(error.what(), api::Spelling::flags);
+      line("cuda", "not available: " + reason);
+      report_["backends"]["cuda"] = {{"available", false}, {"reason", reason}};
     }
   }
 
@@ -69,11 +73,11 @@ class Examination {
 
 }  // namespace
 
-int execute(const DoctorCommand& command) {
+int doctor(bool json) {
   const Examination examination;
-  print(command.json ? examination.json() : examination.text());
+  print(json ? examination.json() : examination.text());
   if (examination.passed()) return 0;
-  Console(false).error("a back end does not match the reference");
+  Console().error("a back end does not match the reference");
   return exit_run_failed;
 }
 

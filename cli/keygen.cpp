@@ -24,9 +24,8 @@ void write_key_file(const std::string& path, const std::string& text) {
 
 }  // namespace
 
-int execute(const KeygenCommand& command) {
+int keygen(const std::string& folder, const api::Text& trainer) {
   ::umask(S_IRWXG | S_IRWXO);
-  const std::string& folder = command.folder;
   for (const std::string_view name :
        {wire::trainer_public_name, wire::trainer_secret_name, wire::producer_public_name,
         wire::producer_secret_name, wire::allowed_producers_name}) {
@@ -34,34 +33,32 @@ int execute(const KeygenCommand& command) {
     throw input_error("{} is there already, and keys are never replaced; name a new folder",
                       key_path(folder, name));
   }
-  const std::string& home = command.trainer.value_or(folder);
+  const std::string& home = trainer.value_or(folder);
   const std::string list_path = key_path(home, wire::allowed_producers_name);
-  const std::string secret = (command.trainer ? wire::TrainerKeys::load(home).secret_key
-                                              : wire::make_key_pair().secret_key);
+  const std::string secret =
+      (trainer ? wire::TrainerKeys::load(home).secret_key : wire::make_key_pair().secret_key);
   std::string list =
-      command.trainer
-          ? read_whole_file(list_path)
-          : "# The producers that may connect: a public key on each line, then any name.\n";
+      trainer ? read_whole_file(list_path)
+              : "# The producers that may connect: a public key on each line, then any name.\n";
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) throw input_error("{}: cannot be made: {}", folder, error.message());
 
   const wire::KeyPair producer = wire::make_key_pair();
-  if (!command.trainer) write_key_file(key_path(folder, wire::trainer_secret_name), secret + "\n");
+  if (!trainer) write_key_file(key_path(folder, wire::trainer_secret_name), secret + "\n");
   write_key_file(key_path(folder, wire::trainer_public_name), wire::public_key_of(secret) + "\n");
   write_key_file(key_path(folder, wire::producer_secret_name), producer.secret_key + "\n");
   write_key_file(key_path(folder, wire::producer_public_name), producer.public_key + "\n");
   if (!list.ends_with('\n')) list += '\n';
   write_key_file(list_path,
                  fmt::format("{}{} {}\n", list, producer.public_key, printable(folder, 200)));
-  print(
-      command.trainer
-          ? fmt::format("{} has the keys of one more producer, which {} now lists\n", folder,
-                        list_path)
-          : fmt::format("{} has new keys; give both sides --keys {}\nthe trainer reads {} and {}\n"
-                        "producers read {} and {}\n",
-                        folder, folder, wire::trainer_secret_name, wire::allowed_producers_name,
-                        wire::producer_secret_name, wire::trainer_public_name));
+  print(trainer ? fmt::format("{} has the keys of one more producer, which {} now lists\n", folder,
+                              list_path)
+                : fmt::format(
+                      "{} has new keys; give both sides --keys {}\nthe trainer reads {} and {}\n"
+                      "producers read {} and {}\n",
+                      folder, folder, wire::trainer_secret_name, wire::allowed_producers_name,
+                      wire::producer_secret_name, wire::trainer_public_name));
   return 0;
 }
 

@@ -113,7 +113,8 @@ std::string json_report(const trainer::ProfileResult& result, const trainer::Fee
   return dump(with_profile(about_feed("profile", feed, result.step_time), result));
 }
 
-std::string json_report(const trainer::SweepResult& result, const trainer::Feed& feed) {
+std::string json_report(const trainer::SweepResult& result, const trainer::Feed& feed,
+                        const Speller& spell) {
   trainer::Json points;
   for (const trainer::SweepPoint& point : result.points) {
     trainer::Json& entry =
@@ -130,7 +131,7 @@ std::string json_report(const trainer::SweepResult& result, const trainer::Feed&
   const trainer::SweepPoint& best = result.points[result.recommended];
   trainer::Json report = about_feed("sweep", feed, best.result.step_time);
   trainer::Json& recommended =
-      report["recommended"] = {{"flags", flags_of(best)}, {"point", result.recommended}};
+      report["recommended"] = {{"flags", spell(fields_of(best))}, {"point", result.recommended}};
   recommended.update(points[result.recommended]);
   for (const char* key : {"rows", "bytes", "seconds", "gbit_per_s", "gbyte_per_s"}) {
     report[key] = points[result.recommended][key];
@@ -156,7 +157,7 @@ std::string json_report(const trainer::PredictResult& result, const trainer::Mod
   return dump(report);
 }
 
-std::string json_report(const data::Catalog& catalog) {
+std::string json_report(const data::Catalog& catalog, const Speller& spell) {
   const data::Manifest& manifest = catalog.manifest();
   const design::Design design(manifest);
   trainer::Json report{{"format", manifest.format},
@@ -171,7 +172,8 @@ std::string json_report(const data::Catalog& catalog) {
                                     {"layout", name_of(type.layout)},
                                     {"row_shape", type.row_shape}};
   }
-  report["notes"] = manifest.notes;
+  report["notes"] = trainer::Json::array();
+  for (const std::string& note : manifest.notes) report["notes"].push_back(spell(note));
   report["levels"] = trainer::Json::object();
   for (const data::Input& input : manifest.inputs) {
     if (input.is_coded()) report["levels"][input.name] = input.levels;

@@ -1,8 +1,9 @@
-// Results as the one JSON object that --json prints.
+// Results as the one JSON object that a command can print.
 #pragma once
 
 #include <string>
 
+#include "report/speller.hpp"
 #include "trainer/fit/fit.hpp"
 #include "trainer/predict/predict.hpp"
 #include "trainer/profile/sweep.hpp"
@@ -13,8 +14,9 @@ std::string json_report(const trainer::FitResult& result, const std::string& dev
 std::string json_report(const trainer::Search& search,
                         const trainer::Throughput& throughput);  // Of a shard.
 std::string json_report(const trainer::ProfileResult& result, const trainer::Feed& feed);
-std::string json_report(const trainer::SweepResult& result, const trainer::Feed& feed);
+std::string json_report(const trainer::SweepResult& result, const trainer::Feed& feed,
+                        const Speller& spell);
 std::string json_report(const trainer::PredictResult& result, const trainer::Model& model);
-std::string json_report(const data::Catalog& catalog);
+std::string json_report(const data::Catalog& catalog, const Speller& spell);
 
 }  // namespace glmfeed::report

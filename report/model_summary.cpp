@@ -86,23 +86,23 @@ std::vector<std::string> warnings_before_fit(const trainer::FitOptions& options,
                                              const data::Manifest& manifest) {
   const trainer::ModelSpec& spec = options.spec;
   std::vector<std::string> warnings;
-  if (spec.alpha == 0 && spec.l1_ratio > 0) {
-    warnings.emplace_back("without --alpha there is no penalty, and so no lasso");
+  if (spec.alpha == 0 && spec.l1_ratio > 0 && options.output_penalties.empty()) {
+    warnings.emplace_back("without [[alpha]] there is no penalty, and so no lasso");
   }
   if (options.std_errors && spec.alpha > 0) {
-    warnings.emplace_back("standard errors leave out the bias that --alpha brings");
+    warnings.emplace_back("standard errors leave out the bias that [[alpha]] brings");
   }
   const trainer::Link link = spec.likelihood.link;
   if (data::find_input(manifest.inputs, data::Role::exposure) != nullptr &&
       link != trainer::Link::log && link != trainer::Link::cloglog) {
-    warnings.push_back(
-        fmt::format("--exposure adds its logarithm, which with the {} link does not scale the mean",
-                    name_of(link)));
+    warnings.push_back(fmt::format(
+        "[[exposure]] adds its logarithm, which with the {} link does not scale the mean",
+        name_of(link)));
   }
   if (!spec.intercept && !manifest.keep_all_levels &&
       data::find_tensor(manifest.schema, data::codes_name) >= 0) {
     warnings.emplace_back(
-        "without an intercept, each category's first level is held at 0; see --keep-all-levels");
+        "without an intercept, each category's first level is held at 0; see [[keep_all_levels]]");
   }
   return warnings;
 }
@@ -116,11 +116,11 @@ std::vector<std::string> warnings_after_fit(const trainer::FitResult& result,
       !model.sgd_trace->best_pass && result.relative_gap > expected_gap) {
     warnings.push_back(
         fmt::format("the passes ran out at a relative gap to the optimum of about {:.1g}; raise "
-                    "--max-passes, or use --solver auto",
+                    "[[max_passes]], or use [[solver=auto]]",
                     result.relative_gap));
   }
   if (const auto target = options.stochastic.target_loss; target && model.objective > *target) {
-    warnings.push_back(fmt::format("--target-loss {} was not reached", *target));
+    warnings.push_back(fmt::format("[[target_loss={}]] was not reached", *target));
   }
   if (!model.aliased.empty()) {
     warnings.push_back("these features are constant or repeat others, and get coefficient 0: " +
@@ -129,7 +129,7 @@ std::vector<std::string> warnings_after_fit(const trainer::FitResult& result,
   }
   if (model.is_theta_estimated && model.spec.likelihood.shape >= trainer::max_theta) {
     warnings.emplace_back(
-        "theta is at its limit, since the target varies no more than --family poisson expects");
+        "theta is at its limit, since the target varies no more than [[family=poisson]] expects");
   }
   return warnings;
 }

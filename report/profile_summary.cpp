@@ -63,8 +63,8 @@ std::string sweep_line(const trainer::SweepPoint& point) {
                      format_duration(result.waits[2]));
 }
 
-std::string flags_of(const trainer::SweepPoint& point) {
-  return fmt::format("--producers {} --batch-rows {} --prefetch {}", point.producers,
+std::string fields_of(const trainer::SweepPoint& point) {
+  return fmt::format("[[producers={}]] [[batch_rows={}]] [[prefetch={}]]", point.producers,
                      point.batch_rows, point.prefetch);
 }
 
@@ -74,7 +74,7 @@ std::string sweep_advice(const trainer::SweepResult& result) {
   std::string text = fmt::format(
       "\nrecommended: {}\nthat gives {:.3g} Gb/s in batches of {}, and takes {} of the trainer's "
       "memory\n",
-      flags_of(point), 8 * best.throughput.gbyte_per_s(), format_size(point.batch_bytes),
+      fields_of(point), 8 * best.throughput.gbyte_per_s(), format_size(point.batch_bytes),
       format_size(point.memory_bytes()));
   if (best.step_time == 0) return text;
   constexpr double negligible = 0.1;

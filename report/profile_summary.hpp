@@ -11,7 +11,7 @@ std::string profile_summary(const trainer::ProfileResult& result);
 std::string sweep_header();
 std::string sweep_line(const trainer::SweepPoint& point);
 std::string sweep_advice(const trainer::SweepResult& result);
-// The flags that give a point's setting.
-std::string flags_of(const trainer::SweepPoint& point);
+// Mentions of the fields that give a point's setting.
+std::string fields_of(const trainer::SweepPoint& point);
 
 }  // namespace glmfeed::report

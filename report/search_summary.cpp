@@ -143,7 +143,7 @@ std::vector<std::string> search_warnings(const trainer::Search& search,
     warnings.emplace_back("the file tells why others failed");
   if (!search.chosen) return warnings;
   if (target_score && !search.has_reached(target_score)) {
-    warnings.push_back(fmt::format("no trial reached --target-score {:g}", *target_score));
+    warnings.push_back(fmt::format("no trial reached [[target_score={:g}]]", *target_score));
   }
   if (!search.has_reached(target_score) &&
       still_gains_at_end(search, *search.choose(trainer::Pick::best))) {

@@ -97,7 +97,7 @@ std::string bottleneck_summary(const trainer::Throughput& throughput, std::strin
                   100 * throughput.share(trainer::Stage::link), consumer,
                   100 * throughput.share(trainer::Stage::solver));
   if (stage == trainer::Stage::producers && feed.prefetch < feed.workers) {
-    text += fmt::format("\n--prefetch {} cannot keep {} workers busy; raise it", feed.prefetch,
+    text += fmt::format("\n[[prefetch={}]] cannot keep {} workers busy; raise it", feed.prefetch,
                         feed.workers);
   }
   if (feed.retries > 0)
@@ -132,7 +132,7 @@ std::string data_summary(const data::Catalog& catalog) {
                      format_size(manifest.bytes()), counted(catalog.batches(), "batch", "batches"));
 }
 
-std::string inspection(const data::Catalog& catalog) {
+std::string inspection(const data::Catalog& catalog, const Speller& spell) {
   const data::Manifest& manifest = catalog.manifest();
   std::string text;
   const auto line = [&](std::string_view key, const std::string& value) {
@@ -167,7 +167,7 @@ std::string inspection(const data::Catalog& catalog) {
                       ? format_count(catalog.batches())
                       : fmt::format("{}, the first of {}", format_count(catalog.batches()),
                                     counted(catalog.place(0).rows, "row")));
-  for (const std::string& note : manifest.notes) line("note", printable(note, 1000));
+  for (const std::string& note : manifest.notes) line("note", printable(spell(note), 1000));
   return text;
 }
 

@@ -3,12 +3,13 @@
 
 #include <string>
 
+#include "report/speller.hpp"
 #include "trainer/fit/fit.hpp"
 
 namespace glmfeed::report {
 
 std::string data_summary(const data::Catalog& catalog);  // One line.
-std::string inspection(const data::Catalog& catalog);
+std::string inspection(const data::Catalog& catalog, const Speller& spell);
 std::string fit_summary(const trainer::FitResult& result);
 std::string transfer_summary(const trainer::Throughput& throughput);
 // `consumer` is what this run calls the last stage.

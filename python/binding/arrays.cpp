@@ -5,6 +5,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "base/names.hpp"
+
 namespace glmfeed::python {
 namespace {
 
@@ -57,15 +59,6 @@ producer::MemoryItem item_of(const nb::handle& item) {
   return table;
 }
 
-nb::object view_of_bytes(const Bytes& bytes, data::DType dtype, const std::vector<size_t>& shape) {
-  const nb::capsule owner(std::make_unique<Bytes>(bytes).release(), [](void* kept) noexcept {
-    std::default_delete<Bytes>()(static_cast<Bytes*>(kept));
-  });
-  return nb::ndarray<nb::numpy>(const_cast<std::byte*>(bytes.data()), shape.size(), shape.data(),
-                                owner, nullptr, dlpack_type(dtype))
-      .cast();
-}
-
 }  // namespace
 
 std::shared_ptr<const producer::Memory> memory_of(const nb::dict& items) {
@@ -97,17 +90,26 @@ producer::MadeRows rows_of(const nb::dict& items) {
   return {lent.schema, lent.in_own_memory().blocks[0]};
 }
 
-nb::object view_of(const data::Tensor& tensor, const std::vector<int64_t>& row_shape) {
-  std::vector shape{static_cast<size_t>(tensor.rows)};
-  if (tensor.layout == data::Layout::dense) {
-    shape.insert(shape.end(), row_shape.begin(), row_shape.end());
-    return view_of_bytes(tensor.values, tensor.dtype, shape);
-  }
-  const auto count = static_cast<size_t>(tensor.value_count());
-  return nb::make_tuple(view_of_bytes(tensor.values, tensor.dtype, {count}),
-                        view_of_bytes(tensor.indices, data::DType::int32, {count}),
-                        view_of_bytes(tensor.offsets, data::DType::int64, {shape[0] + 1}),
-                        tensor.columns);
+nb::object view_of(const std::shared_ptr<void>& values, data::DType dtype,
+                   const api::Counts& shape) {
+  using Owner = std::shared_ptr<void>;
+  const nb::capsule owner(std::make_unique<Owner>(values).release(), [](void* kept) noexcept {
+    std::default_delete<Owner>()(static_cast<Owner*>(kept));
+  });
+  const std::vector<size_t> sizes(shape.begin(), shape.end());
+  return nb::ndarray<nb::numpy>(values.get(), sizes.size(), sizes.data(), owner, nullptr,
+                                dlpack_type(dtype))
+      .cast();
+}
+
+nb::object view_of(const api::Array& array) {
+  const data::DType dtype = from_name<data::DType>(array.dtype).value();
+  if (!array.is_sparse) return view_of(array.values, dtype, array.shape);
+  const int64_t rows = array.shape[0];
+  const int64_t count = array.offsets.get()[rows];
+  return nb::make_tuple(view_of(array.values, dtype, {count}),
+                        view_of(array.indices, data::DType::int32, {count}),
+                        view_of(array.offsets, data::DType::int64, {rows + 1}), array.shape[1]);
 }
 
 }  // namespace glmfeed::python

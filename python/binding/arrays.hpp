@@ -6,13 +6,16 @@
 
 namespace glmfeed::python {
 
-// Of the items that _data.py makes, which must outlive the result. Null if there are none.
+// A view of the items that _data.py makes, which must outlive the result. Null if there are none.
 std::shared_ptr<const producer::Memory> memory_of(const nb::dict& items);
 
 // Copies named dense and CSR items of one length.
 producer::MadeRows rows_of(const nb::dict& items);
 
-// A writable view, or for a CSR tensor those of its values, indices and offsets.
-nb::object view_of(const data::Tensor& tensor, const std::vector<int64_t>& row_shape);
+// A writable view, which keeps the values alive.
+nb::object view_of(const std::shared_ptr<void>& values, data::DType dtype,
+                   const api::Counts& shape);
+// For a CSR matrix: views of its values, indices and offsets, and then its width.
+nb::object view_of(const api::Array& array);
 
 }  // namespace glmfeed::python

@@ -1,83 +1,84 @@
-// The commands of the program, and its model files.
-#include "cli/commands.hpp"
-
+// Fits, searches and predictions, and what can be done with a model's file.
 #include <nanobind/stl/string.h>
-#include <sys/syscall.h>
 
+#include "api/output_file.hpp"
 #include "base/whole_file.hpp"
-#include "python/binding/python_host.hpp"
-#include "report/model_summary.hpp"
+#include "python/binding/arrays.hpp"
+#include "python/binding/python_session.hpp"
 #include "trainer/model/model_file.hpp"
 
 namespace glmfeed::python {
 namespace {
 
-template <class Kind>
-int execute_on(const cli::Host& host, Kind& command) {
-  if constexpr (requires { command.session; }) {
-    command.session.host = host;
-  } else if constexpr (requires { command.fit.session; }) {
-    command.fit.session.host = host;
-  } else if constexpr (requires { command.host; }) {
-    command.host = host;
-  }
-  return cli::execute(command);
-}
-
-int run(const nb::list& given, const nb::bytes& program, const nb::dict& items,
-        const nb::callable& show) {
-  const std::vector<std::string> arguments = arguments_of(given);
-  PythonHost python(program, items, show);
-  int code = 0;
-  python.run([&] {
-    cli::Command command = cli::parse_command_line(arguments);
-    code = std::visit([&](auto& own) { return execute_on(python.host(), own); }, command);
-  });
-  return code;
-}
-
-nb::dict flags(const std::string& command) {
-  nb::dict all;
-  for (const cli::FlagUse& flag :
-       command == "stream" ? flags_of_stream() : cli::flags_of_command(command)) {
-    all[flag.name.c_str()] = !flag.takes_value ? "switch" : flag.takes_many ? "list" : "value";
-  }
-  return all;
-}
-
 std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+nb::bytes bytes_of(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+// Returns the model's file, the report as JSON, and why there is no optimum. Each may be empty.
+template <class Spec, api::FitResult (api::Session::*Train)(const Spec&)>
+nb::tuple train(PythonSession& python, const nb::dict& values) {
+  const auto spec = spec_of<Spec>(values);
+  api::FitResult result;
+  std::string file;
+  python.run([&](api::Session& session) {
+    result = (session.*Train)(spec);
+    if (!spec.quiet && !result.report.text.empty()) session.observer().log(result.report.text);
+    if (result.model) file = result.model->json();
+  });
+  return nb::make_tuple(bytes_of(file), text_of(result.report.json), text_of(result.failure));
+}
+
+// Returns the report as JSON, and the means as rows by outputs, which have no rows unless wanted.
+nb::tuple predict(PythonSession& python, const nb::bytes& file, const nb::dict& values,
+                  bool wants_means) {
+  auto spec = spec_of<api::PredictSpec>(values);
+  spec.returns_means = wants_means;
+  const std::string_view json = view(file);
+  api::Predictions result;
+  int64_t outputs = 0;
+  python.run([&](api::Session& session) {
+    const api::Model model = api::Model::parse(json);
+    outputs = std::ssize(model.coef());
+    result = session.predict(model, spec);
+  });
+  const auto means = std::make_shared<std::vector<double>>(std::move(result.means));
+  return nb::make_tuple(text_of(result.report.json),
+                        view_of({means, means->data()}, data::DType::float64,
+                                {std::ssize(*means) / outputs, outputs}));
+}
+
+void export_model(PythonSession& python, const nb::bytes& file, const nb::bytes& path) {
+  const api::Model model = api::Model::parse(view(file));
+  const std::string output(view(path));
+  python.run([&](api::Session& session) { session.export_model(model, output); });
+}
 
 nb::bytes read_model(const nb::bytes& path) {
   const std::string json = read_whole_file(path.c_str());
   static_cast<void>(trainer::parse_model(json, path.c_str()));
-  return nb::bytes(json.data(), json.size());
+  return bytes_of(json);
 }
 
 void write_file(const nb::bytes& path, const nb::bytes& content) {
-  AtomicFile file(path.c_str());
-  file.write(view(content));
-  file.commit();
-}
-
-// Some builds of Python and of the C library have no memfd_create.
-int64_t open_memory_file() {
-  constexpr unsigned close_on_exec = 1;
-  const int64_t file = ::syscall(SYS_memfd_create, "glmfeed", close_on_exec);
-  if (file < 0) throw run_error("a file cannot be made in memory: {}", errno_text(errno));
-  return file;
+  const std::unique_ptr<AtomicFile> file = api::open_output(path.c_str());
+  file->write(view(content));
+  file->commit();
 }
 
 }  // namespace
 
 void bind_commands(nb::module_& module) {
-  module.def("run", run)
-      .def("flags", flags)
-      .def("read_model", read_model)
-      .def("write_file", write_file);
-  module.def("open_memory_file", open_memory_file);
-  module.def("summary", [](const nb::bytes& json) {
-    return text_of(report::model_summary(trainer::parse_model(view(json), "the model")));
-  });
+  nb::class_<PythonSession>(module, "Session")
+      .def(nb::init<const nb::bytes&, nb::dict, nb::callable>())
+      .def("fit", train<api::FitSpec, &api::Session::fit>)
+      .def("tune", train<api::TuneSpec, &api::Session::tune>)
+      .def("predict", predict)
+      .def("export", export_model);
+  module.def("read_model", read_model)
+      .def("write_file", write_file)
+      .def("summary",
+           [](const nb::bytes& file) { return text_of(api::Model::parse(view(file)).summary()); })
+      .def("html",
+           [](const nb::bytes& file) { return bytes_of(api::Model::parse(view(file)).html()); });
 }
 
 }  // namespace glmfeed::python

@@ -7,9 +7,9 @@
 
 namespace glmfeed::python {
 
-// Python ends such a thread by unwinding it when it next wants the GIL, which would abort the
-// process at the first destructor. So it waits here for the process to end, as Python 3.14 has it
-// do.
+// Python ends that daemon thread by unwinding it when it next wants the GIL, which would abort the
+// process at the first destructor. So the thread waits here for the process to end, as it does
+// in Python 3.14.
 template <class Work>
 void unless_exiting(const Work& work) {
   try {

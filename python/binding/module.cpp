@@ -1,18 +1,54 @@
 // The extension module glmfeed._core, whose types are in _core.pyi.
-#include "cli/console.hpp"
+#include <sstream>
+
+#include "api/spelling.hpp"
 #include "python/binding/binding.hpp"
 
 namespace glmfeed::python {
 namespace {
 
+void raise_error(const char* type, std::string_view message) {
+  PyErr_SetObject(nb::module_::import_("glmfeed._errors").attr(type).ptr(), text_of(message).ptr());
+}
+
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
-    std::rethrow_exception(thrown);
-  } catch (const Error& error) {
-    const nb::object type = nb::module_::import_("glmfeed._errors")
-                                .attr(error.fault() == Fault::input ? "InputError" : "RunError");
-    PyErr_SetObject(type.ptr(), text_of(cli::with_flags(error.what())).ptr());
+    api::with_public_errors(api::Spelling::keywords, [&] { std::rethrow_exception(thrown); });
+  } catch (const api::InputError& error) {
+    raise_error("InputError", error.what());
+  } catch (const api::RunError& error) {
+    raise_error("RunError", error.what());
   }
+}
+
+// As on the command line, "a,b" is two names.
+void set_each(const api::Field& field, const std::string& text) {
+  if (!field.traits.is_comma_separated) return field.set(text);
+  std::istringstream parts(text);
+  for (std::string part; std::getline(parts, part, ',');) {
+    if (!part.empty()) field.set(part);
+  }
+}
+
+template <class Spec>
+nb::dict keywords_of() {
+  Spec spec;
+  nb::dict kinds;
+  for (const api::Field& field : api::fields_of(spec)) {
+    if (field.traits.is_positional || field.name == "parent") continue;
+    kinds[text_of(field.name)] = field.is_switch() ? "switch" : field.is_list() ? "list" : "value";
+  }
+  return kinds;
+}
+
+nb::dict keywords() {
+  nb::dict all;
+  all["fit"] = keywords_of<api::FitSpec>();
+  all["tune"] = keywords_of<api::TuneSpec>();
+  all["predict"] = keywords_of<api::PredictSpec>();
+  all["stream"] = keywords_of<api::StreamSpec>();
+  all["produce"] = keywords_of<api::ServeSpec>();
+  return all;
 }
 
 }  // namespace
@@ -22,13 +58,13 @@ nb::str text_of(std::string_view bytes) {
       PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
 }
 
-std::vector<std::string> arguments_of(const nb::list& arguments) {
-  std::vector<std::string> all;
-  for (const nb::handle argument : arguments) {
-    const auto bytes = nb::cast<nb::bytes>(argument);
-    all.emplace_back(bytes.c_str(), bytes.size());
+void set_fields(const api::Fields& fields, const nb::dict& values) {
+  for (const api::Field& field : fields) {
+    for (const nb::handle value : values.get(text_of(field.name), nb::list())) {
+      const auto bytes = nb::cast<nb::bytes>(value);
+      set_each(field, {bytes.c_str(), bytes.size()});
+    }
   }
-  return all;
 }
 
 }  // namespace glmfeed::python
@@ -38,6 +74,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);  // A stream may well be open when the interpreter ends.
   nb::register_exception_translator(translate);
   module.attr("version") = GLMFEED_VERSION;
+  module.def("keywords", keywords);
   bind_commands(module);
   bind_stream(module);
   bind_server(module);

@@ -8,32 +8,34 @@
 #include <deque>
 #include <future>
 
-#include "cli/commands.hpp"
+#include "base/clock.hpp"
+#include "base/error.hpp"
+#include "base/names.hpp"
 #include "python/binding/arrays.hpp"
 
 namespace glmfeed::python {
 namespace {
 
-class Errands {
+class CallQueue {
  public:
-  using Errand = std::function<void()>;
+  using Call = std::function<void()>;
 
-  // Once closed, it drops the errand.
-  void post(Errand errand) {
+  // Once closed, it drops the call.
+  void post(Call call) {
     const std::scoped_lock lock(mutex_);
-    if (is_open_) waiting_.push_back(std::move(errand));
+    if (is_open_) waiting_.push_back(std::move(call));
     posted_.notify_one();
   }
 
   // Nothing if none comes in time.
-  Errand take(Seconds timeout) {
+  Call take(Seconds timeout) {
     std::unique_lock lock(mutex_);
     posted_.wait_for(lock, std::chrono::duration<Seconds>(timeout),
                      [&] { return !waiting_.empty(); });
     if (waiting_.empty()) return {};
-    Errand errand = std::move(waiting_.front());
+    Call call = std::move(waiting_.front());
     waiting_.pop_front();
-    return errand;
+    return call;
   }
 
   void close() {
@@ -46,7 +48,7 @@ class Errands {
  private:
   std::mutex mutex_;
   std::condition_variable posted_;
-  std::deque<Errand> waiting_;
+  std::deque<Call> waiting_;
   std::atomic<bool> is_open_ = true;
 };
 
@@ -63,62 +65,67 @@ void answer(const nb::callable& make, int64_t id, std::promise<producer::MadeRow
   result.set_exception(std::make_exception_ptr(Error(fault, nb::cast<std::string>(made[1]))));
 }
 
-class Server {
+class Server final : api::Observer {
  public:
-  Server(cli::ProduceCommand command, producer::BatchFunction function, const nb::callable& make,
-         const nb::callable& show) {
+  Server(const api::ServeSpec& spec, producer::BatchFunction function, const nb::callable& make,
+         const nb::callable& show)
+      : show_(show) {
     function.make = [this, &make](int64_t id) {
       auto result = std::make_shared<std::promise<producer::MadeRows>>();
       std::future<producer::MadeRows> made = result->get_future();
-      errands_.post([&make, id, result = std::move(result)] { answer(make, id, *result); });
+      calls_.post([&make, id, result = std::move(result)] { answer(make, id, *result); });
       try {
         return made.get();
       } catch (const std::future_error&) {
         throw run_error("it is leaving");
       }
     };
-    command.host = {
-        "", std::make_shared<producer::Memory>(producer::Memory{{}, std::move(function)}),
-        [this, &show](cli::Channel channel, const std::string& text) {
-          errands_.post([&show, channel, text] { show(text_of(name_of(channel)), text_of(text)); });
-        },
-        [this] { return errands_.is_open(); }};
-    done_ =
-        std::async(std::launch::async, [command = std::move(command)] { cli::execute(command); });
+    const auto memory =
+        std::make_shared<producer::Memory>(producer::Memory{{}, std::move(function)});
+    done_ = std::async(std::launch::async, [this, spec, memory] {
+      api::Session(*this, {.memory = memory}).serve(spec);
+    });
   }
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
-  ~Server() {
+  ~Server() override {
     const WithoutGil without_gil;
-    errands_.close();
+    calls_.close();
     done_ = {};
   }
 
   void run() {
     while (true) {
       const bool is_done = done_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-      const Errands::Errand errand = wait(is_done ? 0 : 0.05);
-      if (errand) unless_exiting(errand);
+      const CallQueue::Call call = wait(is_done ? 0 : 0.05);
+      if (call) unless_exiting(call);
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
-      if (is_done && !errand) return done_.get();
+      if (is_done && !call) return done_.get();
     }
   }
 
  private:
-  Errands::Errand wait(Seconds timeout) {
-    const WithoutGil without_gil;
-    return errands_.take(timeout);
+  api::Stop stop_wanted() override { return calls_.is_open() ? api::Stop::no : api::Stop::cancel; }
+  void warn(const std::string& line) override { show("warning", line); }
+  void log(const std::string& line) override { show("info", line); }
+
+  void show(const char* channel, const std::string& text) {
+    calls_.post([this, channel, text] { show_(channel, text_of(text)); });
   }
 
-  Errands errands_;
+  CallQueue::Call wait(Seconds timeout) {
+    const WithoutGil without_gil;
+    return calls_.take(timeout);
+  }
+
+  const nb::callable& show_;
+  CallQueue calls_;
   std::future<void> done_;
 };
 
-void serve(const nb::list& arguments, int64_t batches, std::vector<int64_t> rows,
+void serve(const nb::dict& values, int64_t batches, std::vector<int64_t> rows,
            const nb::callable& make, const nb::callable& show) {
-  Server(std::get<cli::ProduceCommand>(cli::parse_command_line(arguments_of(arguments))),
-         {batches, std::move(rows), {}}, make, show)
-      .run();
+  Server(spec_of<api::ServeSpec>(values), {batches, std::move(rows), {}}, make, show).run();
 }
 
 }  // namespace

@@ -1,22 +1,18 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ._data import Item
 
 version: str
 
-def flags(command: str, /) -> dict[str, str]:
-    """Each flag of a command: a "switch", or one that takes a "value" or a "list"."""
+def keywords() -> dict[str, dict[str, str]]:
+    """Each command's keywords: a "switch", or one that takes a "value" or a "list"."""
 
-def run(
-    arguments: list[bytes],
-    program: bytes,
-    items: dict[str, Item],
-    show: Callable[[str, str], None],
-    /,
-) -> int: ...
 def serve(
-    arguments: list[bytes],
+    fields: dict[str, list[bytes]],
     batches: int,
     rows: list[int],
     make: Callable[[int], tuple[dict[str, Item], list[str]] | tuple[str, str]],
@@ -25,18 +21,26 @@ def serve(
 ) -> None: ...
 def read_model(path: bytes, /) -> bytes: ...
 def write_file(path: bytes, content: bytes, /) -> None: ...
-def open_memory_file() -> int: ...
+def html(model: bytes, /) -> bytes: ...
 def summary(model: bytes, /) -> str: ...
 
-class Stream:
+class Session:
     def __init__(
-        self,
-        arguments: list[bytes],
-        program: bytes,
-        items: dict[str, Item],
-        show: Callable[[str, str], None],
-        /,
+        self, program: bytes, items: dict[str, Item], show: Callable[[str, str], None], /
     ) -> None: ...
+    def fit(self, fields: dict[str, list[bytes]], /) -> tuple[bytes, str, str]:
+        """The model's file, the report as JSON, and why there is no optimum. Each may be empty."""
+
+    def tune(self, fields: dict[str, list[bytes]], /) -> tuple[bytes, str, str]: ...
+    def predict(
+        self, model: bytes, fields: dict[str, list[bytes]], wants_means: bool, /
+    ) -> tuple[str, NDArray[np.float64]]:
+        """The report as JSON, and the means as rows by outputs."""
+
+    def export(self, model: bytes, path: bytes, /) -> None: ...
+
+class Stream:
+    def __init__(self, session: Session, fields: dict[str, list[bytes]], /) -> None: ...
     def next(self, end_epoch: int, /) -> dict[str, Any] | None: ...
     def place(self) -> tuple[int, int, bool]: ...
     def seek(self, epoch: int, batch: int, has_format_1_cuts: bool, /) -> None: ...

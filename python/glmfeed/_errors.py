@@ -1,4 +1,4 @@
-"""The exceptions and warnings, whose messages are the command line's."""
+"""The exceptions and warnings."""
 
 import sys
 import warnings

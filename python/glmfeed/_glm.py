@@ -16,10 +16,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from . import _core
 from ._data import Dense, is_sparse, labels_of, with_levels
 from ._errors import InputError, RunError, warn
+from ._fields import values_of
 from ._fitted import Fitted, Floats
-from ._flags import values_of
 from ._frames import is_frame, is_plain_matrix, is_spike_group, ordered_classes, refuse_lookalikes
-from ._request import Request, is_path, memory_file
+from ._progress import Progress
+from ._request import Request, is_path, session_of
 
 Names = str | list[str] | None
 Amount = str | float | None  # Such as "5ms" or "8MiB", or a number of seconds or bytes.
@@ -167,8 +168,16 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             self._chosen = tuned
         super().__setattr__(name, value)
 
+    def set_params(self, **params: Any) -> Self:
+        """Setting `alpha` or `l1_ratio` clears `output_penalties`, unless they are set too."""
+        if params.keys() & {"alpha", "l1_ratio"}:
+            params = {"output_penalties": None} | params
+        super().set_params(**params)
+        return self
+
     def __sklearn_clone__(self) -> Any:
-        return super().__sklearn_clone__().set_params(**self._tuned())
+        # Not GLM.set_params, which would drop any `output_penalties` that were set since.
+        return BaseEstimator.set_params(super().__sklearn_clone__(), **self._tuned())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -242,23 +251,21 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             raise InputError("GLM requires y to be passed, but the target y is None")
         y, classes = self._checked_targets(y)
         shards = values_of(flags.pop("merge", None) or []) if command == "tune" else []
-        output = flags.pop("output", None)
-        if flags.get("shard") is not None and output is None:
+        if flags.get("shard") is not None and flags.get("output") is None:
             raise InputError("a shard needs output=, a .json file for its trials")
         request = Request(x, y, flags | ({"merge": True} if shards else {}))
-        with memory_file() as (file, path):
-            progress = request.run(command, *shards, output=output or path)
-            if not progress.output:  # No trial had an optimum.
-                raise RunError(progress.error)
-            if flags.get("shard") is not None:
-                return self
-            file.seek(0)
-            self._take(
-                file.read() if output is None else _core.read_model(os.fsencode(output)), classes
-            )
-        self.report_: dict[str, Any] = json.loads(progress.output)
-        if progress.error:
-            warn(progress.error, ConvergenceWarning)
+        with request.progress() as progress:
+            session = session_of(request.items, progress)
+            train = session.tune if command == "tune" else session.fit
+            file, report, failure = train(request.fields(command, *shards))
+        if not file and failure:  # No trial had an optimum.
+            raise RunError(failure)
+        if not file:  # A shard has no model.
+            return self
+        self._take(file, classes)
+        self.report_: dict[str, Any] = json.loads(report)
+        if failure:
+            warn(failure, ConvergenceWarning)
         return self
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, **flags: Any) -> Self:
@@ -293,7 +300,9 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             self._chosen = given | of_shards | _chosen_in(self.model_)
         return self
 
-    def _apply(self, x: Any, y: Any, given: dict[str, Any], **more: Any) -> str:
+    def _apply(
+        self, x: Any, y: Any, given: dict[str, Any], wants_means: bool
+    ) -> tuple[str, Floats]:
         model, x = self._whole_file(), _checked(x, self.missing, bool(self._inputs("feature")))
         if (
             hasattr(x, "shape")
@@ -309,7 +318,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         for name in ("offset", "exposure"):
             if self._inputs(name) == [f"<{name}>"] and flags.get(name) is None:
                 raise InputError(
-                    f"the model was fitted with --{name}, so give {name}= for these rows"
+                    f"the model was fitted with {name}, so give {name}= for these rows"
                 )
         if is_frame(y) and sorted(map(str, getattr(y, "columns", []))) == sorted(
             self._inputs("target")
@@ -319,15 +328,17 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         columns = (
             self._inputs("feature", "target", "weight", "offset", "exposure") if is_named else []
         )
-        with memory_file(model) as (_, path):
-            return Request(x, y, flags, columns).run("predict", path, **more).output
+        request = Request(x, y, flags, columns)
+        more = {"output": None, "no_scores": True} if wants_means else {}
+        with request.progress() as progress:
+            session = session_of(request.items, progress)
+            return session.predict(model, request.fields("predict", **more), wants_means)
 
     def predict_mean(self, X: Any, **flags: Any) -> Floats:
         """The mean response of each row, as `glmfeed predict` writes it. NaN where X has a gap."""
-        with memory_file() as (file, path):
-            self._apply(X, None, flags, output=path, no_scores=True, output_format="npy")
-            file.seek(0)
-            means: Floats = np.load(file)
+        _, means = self._apply(X, None, flags, wants_means=True)
+        if means.shape[1] == 1 and not self.model_.get("spikes"):
+            means = means[:, 0]
         if self.missing == "error" and np.isnan(means).any():
             raise InputError(f"X: row {np.argwhere(np.isnan(means))[0, 0]} has a missing value")
         return means
@@ -381,7 +392,9 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         """What `glmfeed predict --json` reports: each target's deviance, pseudo-R² and accuracy."""
         if sample_weight is not None:
             flags["weight"] = sample_weight
-        report: dict[str, Any] = json.loads(self._apply(X, self._coded(X, y), flags))
+        report: dict[str, Any] = json.loads(
+            self._apply(X, self._coded(X, y), flags, wants_means=False)[0]
+        )
         return report
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **flags: Any) -> float:
@@ -396,17 +409,13 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         defined = [value for value in values if value is not None]
         return float(np.mean(defined)) if defined else float("nan")
 
-    def _convert(self, command: str, path: str | os.PathLike[str]) -> None:
-        with memory_file(self._whole_file()) as (_, own):
-            Request(own, None, {}).run(command, output=path)
-
     def report(self, path: str | os.PathLike[str]) -> None:
         """Draws the model as one HTML page."""
-        self._convert("report", path)
+        _core.write_file(os.fsencode(path), _core.html(self._whole_file()))
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes an .npz for `nemos.load_model`, or a .csv of coupling filters."""
-        self._convert("export", path)
+        session_of({}, Progress()).export(self._whole_file(), os.fsencode(path))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

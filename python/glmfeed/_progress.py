@@ -4,7 +4,7 @@ import logging
 import shutil
 import sys
 import time
-from typing import Any
+from typing import Any, Self
 
 from ._errors import warn
 
@@ -18,24 +18,24 @@ def _is_notebook() -> bool:
 
 
 class Progress:
-    """Takes what the core would write to its standard output and error."""
+    """Takes the core's status, log and warnings. Leaving a `with` removes the status."""
 
     def __init__(self, talks: bool = False) -> None:
         """If it `talks`, the log also goes to standard error, as for a run that others join."""
-        self.output = ""
-        self.error = ""
         self._talks = talks
         self._start = time.monotonic()
         self._is_shown = False
         self._display: Any = None
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.show("")
+
     def __call__(self, channel: str, text: str) -> None:
         if channel == "status":
             self.show(text)
-        elif channel == "output":
-            self.output += text
-        elif channel == "error":
-            self.error = text
         elif channel == "warning":
             self.show("")
             warn(text)

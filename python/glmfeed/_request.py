@@ -1,18 +1,16 @@
-"""Sorts a call's data into paths, flags and items in memory, and runs a command on them."""
+"""Sorts a call's data into paths, flags and items in memory."""
 
 import math
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from . import _core
 from ._data import Dense, Item, Table, array_of, labels_of, numbers_of, rows_of, with_levels
-from ._errors import InputError, RunError
-from ._flags import command_line, text_of, values_of
+from ._errors import InputError
+from ._fields import fields_of, text_of, values_of
 from ._frames import (
     categories_of,
     covariates_of,
@@ -28,7 +26,6 @@ from ._progress import Progress
 from ._time_support import observations_of
 
 _ROW_FLAGS = ("weight", "offset", "exposure", "fold_by")
-_NO_OPTIMUM = 3
 
 
 def is_path(data: Any) -> bool:
@@ -39,15 +36,6 @@ def is_path(data: Any) -> bool:
 
 def _is_name(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
-
-
-@contextmanager
-def memory_file(content: bytes = b"") -> Iterator[tuple[IO[bytes], str]]:
-    """A file that is on no disk, and its path."""
-    with open(_core.open_memory_file(), "w+b", buffering=0) as file:
-        path = f"/dev/fd/{file.fileno()}"
-        Path(path).write_bytes(content)
-        yield file, path
 
 
 class Request:
@@ -194,17 +182,12 @@ class Request:
     def progress(self) -> Progress:
         return Progress(talks="listen" in self.flags)
 
-    def run(self, command: str, *before: str, **more: Any) -> Progress:
-        """Raises unless the command is done, or has only missed the optimum."""
-        progress = self.progress()
-        arguments = command_line(command, self.flags | more, [*before, *self.paths])
-        try:
-            code = _core.run(arguments, os.fsencode(PROGRAM), self.items, progress)
-        finally:
-            progress.show("")
-        if code not in (0, _NO_OPTIMUM):
-            raise (InputError if code == 2 else RunError)(progress.error)
-        return progress
+    def fields(self, command: str, *before: str, **more: Any) -> dict[str, list[bytes]]:
+        return fields_of(command, self.flags | more, [*before, *self.paths])
+
+
+def session_of(items: dict[str, Item], progress: Progress) -> _core.Session:
+    return _core.Session(os.fsencode(PROGRAM), items, progress)
 
 
 def _row_values(values: Any, flag: str) -> Dense:

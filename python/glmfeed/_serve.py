@@ -9,7 +9,7 @@ from typing import Any
 from . import _core
 from ._data import Item, array_of, rows_of
 from ._errors import InputError
-from ._flags import command_line
+from ._fields import fields_of
 from ._progress import Progress
 
 _LOG = logging.getLogger("glmfeed")
@@ -89,5 +89,5 @@ def serve(
         except InputError as error:
             return "input", f"batch {number}: {error}"
 
-    arguments = command_line("produce", flags | {"connect": connect, "threads": 1})
-    _core.serve(arguments, batches, counts, make, Progress(talks=True))
+    fields = fields_of("produce", flags | {"connect": connect, "threads": 1})
+    _core.serve(fields, batches, counts, make, Progress(talks=True))

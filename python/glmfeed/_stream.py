@@ -1,15 +1,12 @@
 """Feeds a training loop of the caller's own."""
 
-import os
 import threading
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal, Self
 
 from . import _core
 from ._errors import InputError, warn
-from ._flags import command_line
-from ._program import PROGRAM
-from ._request import Request
+from ._request import Request, session_of
 
 Batch = dict[str, Any]
 _STATE_VERSION = 2
@@ -34,12 +31,8 @@ class Stream:
     """
 
     def __init__(self, request: Request, epochs: int | None, hashes_data: bool) -> None:
-        progress = request.progress()
-        arguments = command_line("stream", request.flags, request.paths)
-        try:
-            self._core = _core.Stream(arguments, os.fsencode(PROGRAM), request.items, progress)
-        finally:
-            progress.show("")
+        with request.progress() as progress:
+            self._core = _core.Stream(session_of(request.items, progress), request.fields("stream"))
         about = self._core.describe()
         self.rows: int = about["rows"]
         self.features: list[str] = about["features"]
@@ -50,7 +43,7 @@ class Stream:
         self._hashes_data = hashes_data
         self._is_sampled: bool = about["is sampled"]
         self._progress = progress
-        self._end_epoch: int | None = None  # Of the loop that calls of next() are in.
+        self._end_epoch: int | None = None  # Where the current loop ends.
         self._lock = threading.RLock()
         flags = request.flags
         # What a place in an epoch depends on.
@@ -118,11 +111,8 @@ class Stream:
         self._seek(state.get("epoch"), state.get("batch"), has_format_1_cuts)
 
     def _digest(self) -> str:
-        with self._lock:
-            try:
-                return self._core.digest()
-            finally:
-                self._progress.show("")
+        with self._lock, self._progress:
+            return self._core.digest()
 
     def _seek(self, epoch: Any, batch: Any, has_format_1_cuts: bool) -> None:
         if not all(hasattr(own, "__index__") and 0 <= own < 2**50 for own in (epoch, batch)):
@@ -161,7 +151,7 @@ def stream(
 
     Args:
         data, y: As for `GLM.fit`. "external:" takes the batches of `serve`.
-        shuffle: True mixes rows; "batches" only reorders whole batches, and copies nothing.
+        shuffle: True shuffles rows; "batches" only reorders whole batches, and copies nothing.
         seed: With the epoch, it settles the shuffle. The number of producers does not.
         epochs: By default each loop over the stream is one more epoch. If given, the stream is
             so many epochs in one loop.

@@ -33,7 +33,7 @@ std::string of_how_many(size_t shown, size_t all) {
   return shown == all ? "" : fmt::format("The {} largest of {}. ", shown, format_count(all));
 }
 
-void add_coefficients(Page& page, const trainer::Model& model) {
+void add_coefficients(Page& page, const trainer::Model& model, const Speller& spell) {
   const bool has_errors = !model.std_errors.empty();
   const int64_t first = model.is_multinomial() && model.spec.alpha == 0 ? 1 : 0;
   const int64_t end = std::min(std::ssize(model.coef), first + most_drawn_outputs);
@@ -44,11 +44,11 @@ void add_coefficients(Page& page, const trainer::Model& model) {
     IntervalPlot plot{model.output_label(k)};
     if (first == 1) plot.title += " against " + model.output_label(0);
     for (const int64_t j : largest(model.coef[k], most_plotted_features)) {
-      const double reach = has_errors ? trainer::Wald(0, model.std_errors[k][j]).high : 0;
-      plot.rows.push_back({model.feature_label(j), model.coef[k][j], reach > 0 ? reach : 0});
+      const double margin = has_errors ? trainer::Wald(0, model.std_errors[k][j]).high : 0;
+      plot.rows.push_back({model.feature_label(j), model.coef[k][j], margin > 0 ? margin : 0});
     }
     plot.note = of_how_many(plot.rows.size(), model.coef[k].size()) +
-                (!has_errors       ? "Fit with --std-errors for intervals"
+                (!has_errors       ? spell("Fit with [[std_errors]] for intervals")
                  : model.is_robust ? "With robust 95% intervals; grey ones include 0"
                                    : "With 95% intervals; grey ones include 0");
     page.add(plot);
@@ -91,9 +91,9 @@ void add_covariates(Page& page, const trainer::Model& model, const data::SpikeOp
   int64_t j = std::ssize(spikes.units) * spikes.basis.functions;
   for (const data::Covariate& covariate : spikes.covariate_bases) {
     if (covariate.basis.lags == 0 && std::ssize(plain.rows) < most_plotted_features) {
-      const double reach =
+      const double margin =
           model.std_errors.empty() ? 0 : trainer::Wald(0, model.std_errors[k][j]).high;
-      plain.rows.push_back({covariate.name, model.coef[k][j], reach > 0 ? reach : 0});
+      plain.rows.push_back({covariate.name, model.coef[k][j], margin > 0 ? margin : 0});
     } else if (covariate.basis.lags > 0 && std::ssize(filters.series) < most_filters) {
       filters.series.push_back(
           filter_of(covariate.name, &model.coef[k][j], covariate.basis, spikes.bin_ns));
@@ -207,7 +207,7 @@ void add_passes(Page& page, const trainer::Model& model) {
 
 }  // namespace
 
-std::string model_page(const trainer::Model& model) {
+std::string model_page(const trainer::Model& model, const Speller& spell) {
   const trainer::ModelSpec& spec = model.spec;
   Page page("glmfeed model",
             model.family_label() +
@@ -229,7 +229,7 @@ std::string model_page(const trainer::Model& model) {
   page.add_figures(figures);
   if (model.deviance.size() == 1) page.add_figures(fit_figures(model, 0));
   if (model.search) add_search(page, *model.search, &model);
-  model.spikes ? add_couplings(page, model, *model.spikes) : add_coefficients(page, model);
+  model.spikes ? add_couplings(page, model, *model.spikes) : add_coefficients(page, model, spell);
   add_passes(page, model);
   if (!model.spikes) add_tables(page, model);
   return page.finish();

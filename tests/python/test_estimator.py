@@ -157,13 +157,13 @@ def test_errors_have_the_command_lines_messages(glmfeed):
 @pytest.mark.parametrize(
     ("call", "kind", "message"),
     [
-        (lambda: GLM(alpha=-1).fit(X, Y), InputError, "--alpha -1"),
+        (lambda: GLM(alpha=-1).fit(X, Y), InputError, "^alpha=-1: "),
         (lambda: GLM(alpha=[1, 2]).fit(X, Y), InputError, "alpha takes one value"),
         (lambda: GLM().fit(X, Y, batch_row=9), TypeError, "try 'batch_rows'"),
         (lambda: GLM(robust="no").fit(X, Y), InputError, "True or False"),
         (lambda: GLM().fit(X, Y[1:]), InputError, "3000 rows, but its labels, <y>, have 2999"),
         (lambda: GLM().fit(X, Y, listen="ipc://none"), InputError, "<X>, which is in memory"),
-        (lambda: GLM().fit("external:"), InputError, "needs --listen"),
+        (lambda: GLM().fit("external:"), InputError, "needs listen"),
         (
             lambda: GLM().fit(np.vstack([[0, np.inf, 0, 0, 0, 0], X[1:]]), Y),
             InputError,
@@ -205,7 +205,7 @@ def test_offsets_and_validation_rows_may_be_arrays():
     np.testing.assert_allclose(
         model.predict(X, exposure=exposure), exposure * rates.predict(X), 1e-5
     )
-    with pytest.raises(InputError, match="fitted with --exposure"):
+    with pytest.raises(InputError, match="fitted with exposure"):
         model.predict(X)
     stepped = GLM("poisson", solver="sgd", max_passes=3).fit(X, Y, validation=(X[:99], Y[:99]))
     loss = stepped.scores(X[:99], Y[:99])["mean_deviance"][0] / 2
@@ -331,3 +331,22 @@ def test_a_clone_keeps_the_penalty_of_each_output(glmfeed):
     )
     with pytest.raises(InputError, match='"2" is none of the outputs 0'):
         GLM(output_penalties={"2": (1, 0)}).fit(x, y)
+
+
+def test_setting_a_penalty_clears_those_of_the_outputs():
+    y = np.column_stack([Y, Y[::-1]])
+    tuned = GLM("poisson").tune(X, y, alpha=[0.5, 5], per_unit=True, folds=2)
+    assert clone(tuned).output_penalties
+    plain = clone(tuned).set_params(alpha=0).fit(X, y)
+    assert plain.coef_.tolist() == GLM("poisson").fit(X, y).coef_.tolist()
+    own = {"1": (2.0, 0.0)}
+    assert clone(tuned).set_params(alpha=0, output_penalties=own).output_penalties == own
+    assert clone(tuned.set_params(output_penalties=own)).output_penalties == own
+
+
+def test_warnings_trials_and_pages_spell_fields_as_keywords(glmfeed):
+    with pytest.warns(RunWarning, match="alpha=-1: the value"):
+        model = GLM("poisson").tune(X, Y, alpha=[1, -1], folds=2)
+    assert model.trials_[1]["reason"] == "alpha=-1: the value must be a number from 0"
+    model.report("model.html")
+    assert "Fit with std_errors for" in (glmfeed.folder / "model.html").read_text()

@@ -158,7 +158,7 @@ def test_ranks_share_out_each_epoch(shuffle):
     even = np.array(ranks(drop_last=True))
     assert even.shape == (4, 8, 30) and len(np.unique(even)) == even.size
     assert ids(stream("cube.npy", rank=1, world_size=2, shuffle=shuffle)) == []
-    with pytest.raises(InputError, match="--rank 2"):
+    with pytest.raises(InputError, match="rank=2 must"):
         stream("cube.npy", rank=2, world_size=2)
 
 

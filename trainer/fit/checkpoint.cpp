@@ -27,18 +27,6 @@ std::string digest_of_batches(const data::Manifest& manifest) {
 
 }  // namespace
 
-std::optional<std::string> differing_flag(std::vector<std::string> a, std::vector<std::string> b) {
-  const auto name = [](const std::string& flag) { return flag.substr(0, flag.find('=')); };
-  const auto names_data = [&](const std::string& flag) {
-    return name(flag) == "--labels" || name(flag) == "--intervals" || name(flag) == "--covariates";
-  };
-  std::erase_if(a, names_data);
-  std::erase_if(b, names_data);
-  const auto [own, other] = std::ranges::mismatch(a, b);
-  if (own == a.end()) return other == b.end() ? std::nullopt : std::optional(name(*other));
-  return other == b.end() ? name(*own) : std::min(name(*own), name(*other));
-}
-
 Checkpoint::Checkpoint(CheckpointOptions options, Feed& feed, std::function<std::string()> back_end,
                        RunObserver& observer)
     : options_(std::move(options)),
@@ -57,7 +45,7 @@ Checkpoint::Checkpoint(CheckpointOptions options, Feed& feed, std::function<std:
 
 void Checkpoint::read(const data::Manifest& manifest, RunObserver& observer) {
   const std::string file = read_whole_file(options_.path);
-  // As crashes leave files.
+  // A crash can leave a file of zeros.
   const bool is_blank = file.find_first_not_of('\0') == std::string::npos;
   if (!is_blank && !file.starts_with(checkpoint_mark.substr(0, file.size())))
     throw input_error("this is no checkpoint of a fit");
@@ -76,8 +64,8 @@ void Checkpoint::read(const data::Manifest& manifest, RunObserver& observer) {
   std::string batches;
   std::string back_end;
   archive(flags, data, inputs_, batches, back_end, state.seconds, state.run, state.sweep);
-  if (const auto flag = differing_flag(flags, options_.flags)) {
-    throw input_error("it is of a fit with other settings: {} differs", *flag);
+  if (const auto field = options_.difference(flags)) {
+    throw input_error("it is of a fit with other settings: {} differs", *field);
   }
   if (data != (state.is_warm_start ? data::sampled_data_digest(manifest) : data_))
     throw input_error("it is of a fit to other data");
@@ -106,8 +94,7 @@ void Checkpoint::add_inputs(const std::string& digest) {
   if (std::exchange(inputs_, digest).value_or(digest) == digest) return;
   throw input_error(
       "[[checkpoint={}]]: it is of a fit with other data in [[validation]] or [[mask]]; remove it "
-      "to "
-      "start anew",
+      "to start anew",
       options_.path);
 }
 

@@ -15,21 +15,20 @@ constexpr int checkpoint_format_version = 2;
 
 struct CheckpointOptions {
   std::string path;
-  Seconds interval = 10;  // Within a pass.
-  // Those that bear on the result, as --name=value, sorted by name.
-  std::vector<std::string> flags;
+  Seconds interval = 10;           // Within a pass.
+  std::vector<std::string> flags;  // The fit's settings, to be saved. Only the caller reads them.
+  // Given the saved settings, mentions a field in which they are those of another fit, if any.
+  std::function<std::optional<std::string>(const std::vector<std::string>&)> difference =
+      [](const auto& /*saved*/) { return std::nullopt; };
 };
-
-// The name of a flag that is not the same in both. Files that the data's digest covers may move.
-std::optional<std::string> differing_flag(std::vector<std::string> a, std::vector<std::string> b);
 
 class Checkpoint {
  public:
   struct State {
-    Seconds seconds = 0;         // That the runs before have taken.
+    Seconds seconds = 0;         // The time that earlier runs took.
     std::string run;             // Archives: of the solver with its passes,
     std::string sweep;           // and of the sums of a sweep that was under way, if any.
-    bool is_warm_start = false;  // It may be of other bytes, so only its weights can be used.
+    bool is_warm_start = false;  // It may be of other bytes, so only its coefficients can be used.
   };
 
   // Reads the file if it is there. Throws if it is of another run, or no checkpoint. `back_end`

@@ -1,0 +1,15 @@
+// Estimates the work of a command from its options and the data's shapes, for the choice of a
+// device.
+#pragma once
+
+#include "trainer/backend/device/workload.hpp"
+#include "trainer/tune/tune.hpp"
+
+namespace glmfeed::api {
+
+trainer::Workload workload_of_fit(const trainer::FitOptions& options,
+                                  const data::Manifest& manifest, int64_t threads);
+trainer::Workload workload_of_search(const trainer::TuneOptions& options,
+                                     const data::Manifest& manifest, int64_t threads);
+
+}  // namespace glmfeed::api

@@ -1,0 +1,154 @@
+#include "api/feed_plan.hpp"
+
+#include <cmath>
+
+#include "api/field_table.hpp"
+#include "api/syntax.hpp"
+#include "design/basis.hpp"
+
+namespace glmfeed::api {
+namespace {
+
+int64_t count_lags(Seconds history, data::Nanoseconds bin, std::string_view field) {
+  const double bins = history / data::seconds_of(bin);
+  const double bin_ms = data::seconds_of(bin) * 1e3;
+  if (bins < 0.5 || bins > data::max_lags) {
+    throw input_error("[[{}={:g}ms]]: the history must be 1 to {} bins of {:g}ms", field,
+                      history * 1e3, data::max_lags, bin_ms);
+  }
+  // A bin such as 1/30 ms was rounded by up to half a nanosecond.
+  const int64_t lags = std::llround(bins);
+  const data::Nanoseconds excess = std::abs(data::nanoseconds_of(history) - lags * bin);
+  if (excess > std::min(lags / 2 + 1, bin / 100)) {
+    throw input_error(
+        "[[{}={:.10g}ms]] is no whole number of bins of {:.10g}ms; take {:.10g}ms or {:.10g}ms",
+        field, history * 1e3, bin_ms, std::max(1.0, std::floor(bins)) * bin_ms,
+        std::max(2.0, std::ceil(bins)) * bin_ms);
+  }
+  return lags;
+}
+
+data::Nanoseconds bin_width(Seconds width) {
+  constexpr Seconds widest = data::max_seconds / data::max_lags;
+  if (width < 1e-9 || width > widest) {
+    throw input_error("[[bin]]: the width must be from 1ns to {:g}s", widest);
+  }
+  return data::nanoseconds_of(width);
+}
+
+// The first field that only a recording can have, other than `spikes` itself.
+std::optional<std::string_view> given_spike_field(DataSpec spec) {
+  spec.spikes = false;
+  for (const Field& field : fields_of(spec)) {
+    if (field.group == spike_group && field.is_given()) return field.name;
+  }
+  return std::nullopt;
+}
+
+data::SpikeOptions recording_of(const DataSpec& spec) {
+  return {.intervals = spec.intervals.value_or(""),
+          .units = spec.units,
+          .quality = spec.quality,
+          .sample_rate = spec.sample_rate.value_or(0),
+          .covariates = spec.covariates.value_or("")};
+}
+
+data::SpikeOptions binned_recording_of(const DataSpec& spec, bool as_arrays) {
+  const bool are_counts = as_arrays && !spec.basis && spec.covariate_basis.empty();
+  if (!spec.bin || !(spec.history || are_counts)) {
+    throw input_error(
+        "[[spikes]] needs [[bin]] and [[history]], such as [[bin=1ms]] [[history=20ms]]");
+  }
+  data::SpikeOptions options = recording_of(spec);
+  options.bin_ns = bin_width(*spec.bin);
+  const int64_t lags = spec.history ? count_lags(*spec.history, options.bin_ns, "history") : 0;
+  if (lags > 0) {
+    options.basis =
+        design::make_basis(spec.basis.value_or(std::string(usual_basis)), lags, "[[basis]]");
+  }
+  options.resampling =
+      syntax::chosen<data::Resampling>(spec.resample).value_or(data::Resampling::linear);
+  if (options.covariates.empty() && (!spec.covariate_basis.empty() || spec.resample)) {
+    throw input_error("{} needs [[covariates]]",
+                      spec.resample ? "[[resample]]" : "[[covariate_basis]]");
+  }
+  if (spec.covariate_history && spec.covariate_basis.empty()) {
+    throw input_error("[[covariate_history]] needs [[covariate_basis]]");
+  }
+  const int64_t covariate_lags =
+      spec.covariate_history
+          ? count_lags(*spec.covariate_history, options.bin_ns, "covariate_history")
+          : lags;
+  for (const std::string& given : spec.covariate_basis) {
+    const size_t equals = given.rfind('=');
+    options.covariate_bases.push_back(
+        {equals == std::string::npos ? "" : given.substr(0, equals),
+         design::make_basis(given.substr(equals + 1), covariate_lags, "[[covariate_basis]]")});
+  }
+  return options;
+}
+
+data::Dataset dataset_without_spikes(const DataSpec& spec) {
+  return {.paths = spec.data,
+          .format = spec.format.value_or(""),
+          .labels = spec.labels,
+          .targets = spec.target,
+          .features = spec.features,
+          .batch_rows = spec.batch_rows.value_or(0),
+          .batch_bytes = spec.batch_bytes.value_or(data::Dataset().batch_bytes),
+          .excluded = spec.exclude,
+          .categorical = spec.categorical,
+          .keep_all_levels = spec.keep_all_levels,
+          .weight = spec.weight.value_or(""),
+          .offset = spec.offset.value_or(""),
+          .exposure = spec.exposure.value_or(""),
+          .csv = {.delimiter = spec.delimiter.value_or(""),
+                  .decimal = spec.decimal.value_or(""),
+                  .skip_rows = spec.skip_rows,
+                  .skip_footer = spec.skip_footer,
+                  .quotes = syntax::chosen<data::Quotes>(spec.quotes),
+                  .has_units_row = spec.units_row},
+          .na_values = spec.na_values,
+          .are_files_live = spec.live_files};
+}
+
+}  // namespace
+
+data::Dataset dataset_of(const DataSpec& spec, bool as_arrays) {
+  data::Dataset dataset = dataset_without_spikes(spec);
+  dataset.as_arrays = as_arrays;
+  if (spec.spikes) {
+    dataset.spikes = binned_recording_of(spec, as_arrays);
+  } else if (const auto field = given_spike_field(spec)) {
+    throw input_error("[[{}]] needs [[spikes]]", *field);
+  }
+  return dataset;
+}
+
+data::Dataset dataset_of(const DataSpec& spec, const std::optional<data::SpikeOptions>& fitted) {
+  const auto refuse = [](bool differs, std::string_view field) {
+    if (differs) throw input_error("[[{}]]: the model settles this, so leave it out", field);
+  };
+  refuse(!spec.exclude.empty(), "exclude");
+  refuse(!spec.categorical.empty(), "categorical");
+  refuse(spec.keep_all_levels, "keep_all_levels");
+  data::Dataset dataset = dataset_without_spikes(spec);
+  if (!fitted) {
+    const auto field = given_spike_field(spec);
+    if (!spec.spikes && !field) return dataset;
+    throw input_error("[[{}]]: the model is not of spikes", field.value_or("spikes"));
+  }
+  refuse(spec.bin && bin_width(*spec.bin) != fitted->bin_ns, "bin");
+  refuse(spec.history && count_lags(*spec.history, fitted->bin_ns, "history") != fitted->basis.lags,
+         "history");
+  refuse(spec.basis && spec.basis != fitted->basis.name, "basis");
+  refuse(spec.resample && *spec.resample != name_of(fitted->resampling), "resample");
+  refuse(!spec.units.empty(), "units");
+  refuse(!spec.quality.empty(), "quality");
+  refuse(!spec.covariate_basis.empty(), "covariate_basis");
+  refuse(spec.covariate_history.has_value(), "covariate_history");
+  dataset.spikes = recording_of(spec);
+  return dataset;
+}
+
+}  // namespace glmfeed::api

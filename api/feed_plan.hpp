@@ -1,0 +1,30 @@
+// Turns a DataSpec into the data set and the feed that it describes, with the checks that need
+// several fields. Each spec must have been completed.
+#pragma once
+
+#include "api/specs.hpp"
+#include "trainer/feed/feed.hpp"
+
+namespace glmfeed::api {
+
+enum class Transport { automatic, tcp, ipc, shm };
+
+constexpr std::array<std::string_view, 4> names_of(Transport /*tag*/) {
+  return {"auto", "tcp", "ipc", "shm"};
+}
+
+constexpr std::string_view usual_basis = "raised-cosine-log:5";
+
+struct FeedPlan {
+  data::Dataset dataset;
+  trainer::FeedOptions options{.cache_bytes = 0};  // OpenFeed adds what the spec settles.
+  Seconds delay = 0;                               // Of local producers, for each batch.
+};
+
+// With `as_arrays`, a recording may be counts alone, and then needs no history.
+data::Dataset dataset_of(const DataSpec& spec, bool as_arrays = false);
+
+// For a fitted model, which settles the design. Throws at a field that contradicts it.
+data::Dataset dataset_of(const DataSpec& spec, const std::optional<data::SpikeOptions>& fitted);
+
+}  // namespace glmfeed::api

@@ -1,0 +1,211 @@
+#include "api/fit_plan.hpp"
+
+#include "api/field_table.hpp"
+#include "api/syntax.hpp"
+
+namespace glmfeed::api {
+namespace {
+
+using syntax::chosen;
+using trainer::Family;
+using trainer::Link;
+using trainer::Method;
+
+int64_t usual_passes(const trainer::FitOptions& fit) {
+  if (!trainer::is_stochastic(fit.method)) return trainer::FitOptions().max_passes;
+  const bool ends_itself =
+      fit.method == Method::svrg || fit.stochastic.patience || fit.stochastic.target_loss;
+  return ends_itself ? 200 : 20;
+}
+
+trainer::Likelihood likelihood_of(const FitSpec& spec) {
+  const Family family =
+      chosen<Family>(spec.family).value_or(spec.spikes ? Family::poisson : Family::gaussian);
+  if (spec.spikes && family != Family::poisson) {
+    throw input_error("[[family={}]]: [[spikes]] are counts, and take poisson", name_of(family));
+  }
+  if (spec.power && family != Family::tweedie)
+    throw input_error("[[power]] needs [[family=tweedie]]");
+  if (spec.theta && family != Family::negative_binomial)
+    throw input_error("[[theta]] needs [[family=negative-binomial]]");
+  Link link = chosen<Link>(spec.link).value_or(trainer::default_link(family));
+  // Some call the multinomial's link logit.
+  if (family == Family::multinomial && link == Link::logit) link = trainer::default_link(family);
+  const auto is_taken = [&](Link any) {
+    return trainer::takes_link(family, any) && (!spec.spikes || !trainer::has_edge({family, any}));
+  };
+  if (is_taken(link)) return {family, link, spec.power.value_or(spec.theta.value_or(1.5))};
+  Texts taken = all_names<Link>();
+  std::erase_if(taken,
+                [&](const std::string& name) { return !is_taken(chosen<Link>(name).value()); });
+  throw input_error("[[link={}]]: the {} family takes {}", name_of(link), name_of(family),
+                    fmt::join(taken, ", "));
+}
+
+trainer::FitOptions model_options(const FitSpec& spec) {
+  trainer::FitOptions fit;
+  fit.spec.likelihood = likelihood_of(spec);
+  fit.spec.alpha = spec.alpha.value();
+  fit.spec.l1_ratio = spec.l1_ratio.value_or(spec.group_lasso ? 1 : 0);
+  fit.spec.intercept = !spec.no_intercept;
+  fit.spec.group_lasso = spec.group_lasso;
+  const Family family = fit.spec.likelihood.family;
+  fit.estimates_theta = family == Family::negative_binomial && !spec.theta;
+  fit.std_errors = spec.std_errors || spec.robust;
+  fit.robust = spec.robust;
+  fit.method = chosen<Method>(spec.solver).value();
+  fit.tolerance = spec.tol.value();
+  fit.seed = spec.seed.value();
+  for (const auto& [output, penalty] : spec.output_penalties)
+    fit.output_penalties[output] = {penalty.first, penalty.second};
+
+  if (spec.group_lasso && fit.spec.l1_ratio == 0)
+    throw input_error("[[group_lasso]] does nothing with [[l1_ratio=0]]");
+  if (fit.std_errors && fit.spec.lasso() > 0) {
+    throw input_error(
+        "[[std_errors]]: a lasso's coefficients have none, since it chose them from the same data; "
+        "use [[l1_ratio=0]]");
+  }
+  if (family == Family::multinomial &&
+      !(spec.offset.value_or("").empty() && spec.exposure.value_or("").empty())) {
+    throw input_error(
+        "[[offset]] and [[exposure]] would move all classes alike, and so change nothing");
+  }
+  if (!fit.output_penalties.empty()) refuse_with_output_penalties(fit, "[[output_penalties]]");
+  return fit;
+}
+
+void plan_hogwild(FitPlan& plan) {
+  const FitSpec& spec = plan.spec;
+  const std::array<std::pair<std::string_view, bool>, 4> others{
+      {{"[[compute=producer]]", spec.compute == "producer"},
+       {"[[device]] other than cpu", plan.device > trainer::Device::cpu},
+       {"[[minibatch]]", spec.minibatch.value_or(1) != 1},
+       {"[[momentum]]", spec.momentum.value_or(0) != 0}}};
+  for (const auto& [other, is_given] : others) {
+    if (!is_given) continue;
+    throw input_error(
+        "[[solver=hogwild]] has threads of one process step row by row, and takes no {}; use "
+        "[[solver=sgd]]",
+        other);
+  }
+  plan.device = trainer::Device::cpu;
+  plan.options.stochastic.may_rest_threads = !spec.threads;
+  plan.options.stochastic.minibatch.reset();
+}
+
+std::optional<trainer::Sparsity> sparsity_of(const FitSpec& spec) {
+  if (spec.top_k && spec.random_k) throw input_error("[[top_k]] excludes [[random_k]]");
+  if (!spec.top_k && !spec.random_k) {
+    if (spec.no_memory) throw input_error("[[no_memory]] needs [[top_k]] or [[random_k]]");
+    return std::nullopt;
+  }
+  if (spec.solver != "hogwild" && spec.compute != "producer") {
+    throw input_error("{} saves nothing here; it needs [[solver=hogwild]] or [[compute=producer]]",
+                      spec.top_k ? "[[top_k]]" : "[[random_k]]");
+  }
+  return trainer::Sparsity{spec.top_k.value_or(spec.random_k.value_or(0)), !spec.top_k,
+                           !spec.no_memory};
+}
+
+std::optional<data::Dataset> validation_of(const FitSpec& spec) {
+  data::Dataset validation{.paths = spec.validation, .labels = spec.validation_labels};
+  if (const std::string intervals = spec.validation_intervals.value_or(""); !intervals.empty()) {
+    if (!spec.spikes) throw input_error("[[validation_intervals]] needs [[spikes]]");
+    validation.spikes.emplace().intervals = intervals;
+  }
+  if (!validation.paths.empty() || validation.spikes) return validation;
+  if (!spec.patience && validation.labels.empty()) return std::nullopt;
+  throw input_error("{} needs [[validation]]",
+                    validation.labels.empty() ? "[[patience]]" : "[[validation_labels]]");
+}
+
+void plan_stochastic(FitPlan& plan) {
+  const FitSpec& spec = plan.spec;
+  trainer::FitOptions& fit = plan.options;
+  if (fit.std_errors) {
+    throw input_error("[[std_errors]] need the exact optimum, so use [[solver=auto]] instead of {}",
+                      name_of(fit.method));
+  }
+  if (fit.estimates_theta) {
+    throw input_error("[[solver={}]] cannot estimate theta; give [[theta]], or use [[solver=auto]]",
+                      name_of(fit.method));
+  }
+  trainer::StochasticOptions& options = fit.stochastic;
+  options.step = spec.step;
+  options.momentum = spec.momentum;
+  options.minibatch = spec.minibatch;
+  options.decay = chosen<trainer::Decay>(spec.schedule);
+  options.shift = spec.shift;
+  options.averages = !spec.no_average;
+  options.staleness = spec.staleness.value();
+  options.target_loss = spec.target_loss;
+  options.patience = spec.patience;
+  if (fit.method == Method::hogwild) plan_hogwild(plan);
+  if (options.step && options.decay == trainer::Decay::paper) {
+    throw input_error(
+        "[[schedule=paper]] sets its own steps, so give [[shift]] instead of [[step]]");
+  }
+  if (options.shift &&
+      options.decay.value_or(trainer::usual_decay(fit.method)) == trainer::Decay::constant) {
+    throw input_error("[[shift]] needs [[schedule=sqrt]] or paper");
+  }
+  if (options.staleness > 0 && spec.compute != "producer")
+    throw input_error("[[staleness]] needs [[compute=producer]]");
+  options.sparsity = sparsity_of(spec);
+  fit.validation = validation_of(spec);
+  if (fit.validation) name_synthetic_family(fit.validation->paths, fit.spec.likelihood.family);
+}
+
+}  // namespace
+
+FitPlan plan_fit(FitSpec given) {
+  FitPlan plan{completed(given)};
+  const FitSpec& spec = plan.spec;
+  data::Dataset& dataset = plan.feed.dataset = dataset_of(spec);
+  if (spec.mask && !spec.spikes) throw input_error("[[mask]] needs [[spikes]]");
+  plan.options = model_options(spec);
+  plan.device = chosen<trainer::Device>(spec.device).value();
+  if (trainer::is_stochastic(plan.options.method)) {
+    plan_stochastic(plan);
+    // Small batches let a shuffle hold more of them in the same memory.
+    dataset.batch_bytes = spec.batch_bytes.value_or(mebibyte);
+  } else {
+    for (const Field& field : fields_of(given)) {
+      if (field.group != stochastic_group || !field.is_given()) continue;
+      throw input_error("[[{}]] needs [[solver=sgd]], svrg or hogwild", field.name);
+    }
+  }
+  plan.options.max_passes = spec.max_passes.value_or(usual_passes(plan.options));
+  dataset.missing = chosen<data::Missing>(spec.missing).value();
+  name_synthetic_family(dataset.paths, plan.options.spec.likelihood.family);
+  trainer::FeedOptions& feed = plan.feed.options;
+  feed.cache_bytes = spec.cache;
+  feed.compute = chosen<trainer::Placement>(spec.compute).value();
+  feed.resumes = spec.checkpoint.has_value();
+  feed.use = spec.checkpoint ? trainer::DataUse::saved : trainer::DataUse::passes;
+  return plan;
+}
+
+void name_synthetic_family(Texts& paths, Family family) {
+  for (std::string& path : paths) {
+    if (path.starts_with("synthetic:") && path.find("family=") == std::string::npos &&
+        family != Family::gaussian) {
+      path += fmt::format(",family={}", name_of(family));
+    }
+  }
+}
+
+void refuse_with_output_penalties(const trainer::FitOptions& fit, std::string_view field) {
+  const std::array<std::pair<std::string_view, bool>, 4> others{
+      {{"stochastic [[solver]]", trainer::is_stochastic(fit.method)},
+       {"estimate of theta", fit.estimates_theta},
+       {"[[std_errors]]", fit.std_errors},
+       {"[[family=multinomial]]", fit.spec.likelihood.family == Family::multinomial}}};
+  for (const auto& [other, is_given] : others) {
+    if (is_given)
+      throw input_error("{} gives each output a penalty, and takes no {}", field, other);
+  }
+}
+
+}  // namespace glmfeed::api

@@ -1,0 +1,79 @@
+#include "api/mask.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "design/design.hpp"
+#include "producer/formats/arrays/npy.hpp"
+#include "producer/formats/spikes/spike_files.hpp"
+#include "producer/formats/table/row_table.hpp"
+
+namespace glmfeed::api {
+namespace {
+
+using Mask = std::vector<std::vector<bool>>;
+
+void allow_pairs(const std::string& path, const producer::Root& root,
+                 const data::Manifest& manifest, Mask& mask) {
+  const auto table = producer::open_row_table(root, path, {}, {{"source"}, {"target"}});
+  const std::array columns{table->column(0), table->column(1)};
+  const std::array ids{&manifest.feature_names, &manifest.target_names};
+  const int64_t functions = manifest.basis.functions;
+  bool is_used = false;
+  while (table->next()) {
+    std::array<size_t, 2> pair{};
+    for (size_t i = 0; i < 2; ++i) {
+      const std::string id = producer::canonical_unit_id(table->text(columns.at(i)));
+      pair.at(i) = std::ranges::find(*ids.at(i), id) - ids.at(i)->begin();
+      const bool is_unit = std::ranges::count(*ids[0], id) + std::ranges::count(*ids[1], id) > 0;
+      // Pairs of other targets may stay in the file, so that one mask serves every `target`.
+      if (is_unit || i == 1) continue;
+      throw input_error("{}: {} is none of the units in this fit", table->where(columns.at(i)),
+                        in_quotes(id));
+    }
+    if (pair[0] == ids[0]->size() || pair[1] == ids[1]->size()) continue;
+    std::fill_n(mask[pair[1]].begin() + pair[0] * functions, functions, true);
+    is_used = true;
+  }
+  if (!is_used) throw input_error("{}: no row pairs a source of this fit with a target", path);
+}
+
+void allow_matrix(const std::string& path, const producer::Root& root, const design::Design& design,
+                  Mask& mask) {
+  const data::Tensor matrix = producer::read_whole_npy(root, path);
+  const design::History& history = *design.history;
+  if (matrix.columns != std::ssize(mask) ||
+      (matrix.rows != history.sources && matrix.rows != design.features)) {
+    throw input_error(
+        "{}: the mask is {} x {}, but must be {} sources or {} features by {} targets", path,
+        matrix.rows, matrix.columns, history.sources, design.features, mask.size());
+  }
+  const int64_t width = matrix.rows == design.features ? 1 : history.basis.functions;
+  std::vector<double> values(matrix.columns);
+  for (int64_t row = 0; row < matrix.rows; ++row) {
+    matrix.read_row(row, values);
+    for (int64_t k = 0; k < matrix.columns; ++k) {
+      if (values[k] != 0 && values[k] != 1) {
+        throw input_error("{}: row {}, column {}: {} is neither 0 nor 1", path, row, k, values[k]);
+      }
+      std::fill_n(mask[k].begin() + row * width, width, values[k] == 1);
+    }
+  }
+}
+
+}  // namespace
+
+Mask read_mask(const std::string& path, const producer::Root& root,
+               const data::Manifest& manifest) {
+  const design::Design design(manifest);
+  std::vector<bool> covariates_only(design.features, true);
+  std::fill_n(covariates_only.begin(), design.history->features(), false);
+  Mask mask(manifest.target_names.size(), covariates_only);
+  const producer::MemoryItem* item = root.in_memory(path);
+  const bool is_matrix = item != nullptr ? std::holds_alternative<producer::MemoryArray>(*item)
+                                         : producer::is_npy_name(path);
+  is_matrix ? allow_matrix(path, root, design, mask) : allow_pairs(path, root, manifest, mask);
+  return mask;
+}
+
+}  // namespace glmfeed::api

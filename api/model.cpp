@@ -1,0 +1,50 @@
+// The public view of a model, and its export.
+#include "api/output_file.hpp"
+#include "api/spelling.hpp"
+#include "report/html/model_page.hpp"
+#include "report/model_summary.hpp"
+#include "trainer/model/export_model.hpp"
+#include "trainer/model/model_file.hpp"
+
+namespace glmfeed::api {
+
+Model::Model(trainer::Model model, std::string path)
+    : model_(std::make_shared<trainer::Model>(std::move(model))), path_(std::move(path)) {}
+
+Model Model::load(const std::string& path) {
+  return with_public_errors(Spelling::keywords,
+                            [&] { return Model(trainer::load_model(path), path); });
+}
+
+Model Model::parse(std::string_view json) {
+  return with_public_errors(Spelling::keywords,
+                            [&] { return Model(trainer::parse_model(json, "the model")); });
+}
+
+const std::vector<std::vector<double>>& Model::coef() const { return model_->coef; }
+const std::vector<double>& Model::intercept() const { return model_->intercept; }
+const Texts& Model::features() const { return model_->features; }
+const Texts& Model::outputs() const { return model_->outputs; }
+double Model::objective() const { return model_->objective; }
+bool Model::converged() const { return model_->converged; }
+std::string Model::json() const { return trainer::to_json(*model_); }
+std::string Model::summary() const { return report::model_summary(*model_); }
+std::string Model::html() const { return report::model_page(*model_, speller(Spelling::keywords)); }
+
+void Session::export_model(const Model& model, const std::string& output) {
+  with_public_errors(options_.spelling, [&] {
+    const trainer::Model& own = *model.model_;
+    const bool is_for_nemos = is_other_than_csv(output, ".npz");
+    protect_input(model.path_, output);
+    const std::unique_ptr<AtomicFile> file = open_output(output);
+    if (is_for_nemos && own.spec.group_lasso) {
+      observer_->warn(
+          "nemos will predict alike, but a further fit there knows neither these groups nor a "
+          "ridge beside them");
+    }
+    is_for_nemos ? trainer::export_for_nemos(own, *file) : trainer::export_filters(own, *file);
+    file->commit();
+  });
+}
+
+}  // namespace glmfeed::api

@@ -1,0 +1,151 @@
+#include "api/search_store.hpp"
+
+#include <fmt/ranges.h>
+
+#include <filesystem>
+
+#include "api/identity.hpp"
+#include "api/outdated_scoring.hpp"
+#include "base/atomic_file.hpp"
+#include "base/units.hpp"
+#include "data/data_digest.hpp"
+
+namespace glmfeed::api {
+namespace {
+
+// How two searches differ, if they do. `check_data` compares their data.
+std::optional<std::string> difference(const trainer::Search& a, const trainer::Search& b) {
+  if (const Text field = first_difference(a.flags, b.flags, Effect::search))
+    return "another " + *field;
+  if (a.shard.count != b.shard.count || a.size != b.size)
+    return "another number of shards or trials";
+  return std::nullopt;
+}
+
+void check_data(const trainer::Search& saved, const std::string& path, const std::string& digest,
+                const trainer::Feed& feed, Reporter& reporter) {
+  const data::Manifest& manifest = feed.catalog()->manifest();
+  const bool is_sampled = saved.format_version == 1;
+  if (saved.data_digest != (is_sampled ? data::sampled_data_digest(manifest) : digest)) {
+    throw input_error("{}: its search ran with other data than {}", path, feed.dataset().paths[0]);
+  }
+  if (!is_sampled || !data::has_sampled_files(manifest)) return;
+  reporter.warn(
+      fmt::format("{} has format 1, which knows the data only by samples; if any value has changed "
+                  "since, run that search again",
+                  path));
+}
+
+}  // namespace
+
+void check_shards(const TunePlan& plan, const std::string& digest, trainer::Feed& feed,
+                  Reporter& reporter) {
+  std::optional<std::string> outdated;
+  std::optional<std::string> current;
+  for (const std::string& path : plan.shard_paths) {
+    const trainer::Search shard = trainer::load_search(path);
+    check_data(shard, path, digest, feed, reporter);
+    if (const auto how = outdated_scoring(shard, plan.fit.options.spec.likelihood.family, feed)) {
+      outdated = fmt::format("{} has format 1, which {}", path, *how);
+    } else {
+      current = path;
+    }
+  }
+  if (!outdated) return;
+  if (current) {
+    throw input_error("[[merge]]: {}, so its scores do not compare with those of {}; run it again",
+                      *outdated, *current);
+  }
+  reporter.warn(*outdated + "; the choice rests on those scores until the shards are run again");
+}
+
+trainer::Search merge_shards(const std::vector<std::string>& paths) {
+  trainer::Search merged;
+  std::vector<std::string> owners;  // By index.
+  for (const std::string& path : paths) {
+    const trainer::Search shard = trainer::load_search(path);
+    if (owners.empty()) {
+      merged = shard;
+      merged.trials.clear();
+      merged.passes = 0;
+      owners.resize(shard.shard.count);
+    }
+    if (const auto why = difference(merged, shard)) {
+      throw input_error("[[merge]]: {} ran with {} than {}", path, *why, paths[0]);
+    }
+    const auto [index, count] = shard.shard;
+    if (!owners[index].empty()) {
+      throw input_error("[[merge]]: {} and {} are both shard {}/{}", owners[index], path, index,
+                        count);
+    }
+    owners[index] = path;
+    if (std::ssize(shard.trials) < shard.own_size()) {
+      throw input_error(
+          "[[merge]]: shard {}/{} has ended {} of its {}; run it again with [[output={}]]", index,
+          count, shard.trials.size(), counted(shard.own_size(), "trial"), path);
+    }
+    for (const trainer::Trial& trial : shard.trials) merged.add(trial);
+    merged.passes += shard.passes;
+  }
+  std::vector<std::string> missing;
+  for (size_t index = 0; index < owners.size(); ++index) {
+    if (!owners[index].empty()) continue;
+    missing.push_back(fmt::format(fmt::runtime(index == 0 ? "0/{1} (or {1}/{1})" : "{}/{}"), index,
+                                  owners.size()));
+  }
+  if (!missing.empty()) {
+    throw input_error("[[merge]]: {} {} {} missing", missing.size() == 1 ? "shard" : "shards",
+                      some_of(std::ssize(missing), 50, [&](int64_t i) { return missing[i]; }),
+                      missing.size() == 1 ? "is" : "are");
+  }
+  merged.shard = {};
+  return merged;
+}
+
+SearchStore::SearchStore(const TunePlan& plan)
+    : path_(plan.fit.spec.checkpoint.value_or(plan.fit.spec.output.value_or(""))),
+      is_named_(plan.fit.spec.checkpoint.has_value()),
+      family_(plan.fit.options.spec.likelihood.family) {
+  if (is_named_ || path_.empty()) return;
+  if (path_.starts_with("/dev/") || !plan.shard_paths.empty()) {
+    path_.clear();
+  } else if (!plan.is_shard) {
+    path_ += ".search";
+  }
+}
+
+void SearchStore::resume(trainer::Search& search, trainer::Feed& feed, Reporter& reporter) const {
+  if (std::error_code unreadable; !std::filesystem::exists(path_, unreadable)) return;
+  try {
+    trainer::Search earlier = trainer::load_search(path_);
+    std::optional<std::string> why = difference(search, earlier);
+    if (earlier.shard != search.shard) why = "another [[shard]]";
+    if (why) throw input_error("{}: its search ran with {}", path_, *why);
+    check_data(earlier, path_, search.data_digest, feed, reporter);
+    if (const auto how = outdated_scoring(earlier, family_, feed)) {
+      reporter.warn(fmt::format("{} has format 1, which {}, so its trials run again", path_, *how));
+      return;
+    }
+    search.trials = std::move(earlier.trials);
+    search.passes = earlier.passes;
+    search.folds = earlier.folds;
+    reporter.log(fmt::format("resuming from {}, which has {} of {}", path_, search.trials.size(),
+                             counted(search.own_size(), "trial")));
+  } catch (const Error& error) {
+    if (is_named_) throw input_error("[[checkpoint]] {}; remove it to start anew", error.what());
+    reporter.warn(fmt::format("{}, so this one starts anew", error.what()));
+  }
+}
+
+void SearchStore::save(const trainer::Search& search) const {
+  AtomicFile file(path_, is_named_ ? "[[checkpoint]]" : "[[output]]");
+  file.write(trainer::to_json(search));
+  file.commit();
+}
+
+void SearchStore::discard() const {
+  std::error_code ignored;
+  if (!is_named_ && !path_.empty()) std::filesystem::remove(path_, ignored);
+}
+
+}  // namespace glmfeed::api

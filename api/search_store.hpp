@@ -1,0 +1,36 @@
+// The files of a search: the one that it resumes from, and those of its shards.
+#pragma once
+
+#include "api/reporter.hpp"
+#include "api/tune_plan.hpp"
+
+namespace glmfeed::api {
+
+// Throws unless the shards ran with the feed's data, which has that digest, and were scored alike.
+void check_shards(const TunePlan& plan, const std::string& digest, trainer::Feed& feed,
+                  Reporter& reporter);
+
+// Throws unless these are all shards of one search, and finished.
+trainer::Search merge_shards(const std::vector<std::string>& paths);
+
+class SearchStore {
+ public:
+  explicit SearchStore(const TunePlan& plan);
+
+  // Empty if there is nowhere to keep the search.
+  [[nodiscard]] const std::string& path() const { return path_; }
+  // Adds what an earlier run of the same search has finished. Throws if `checkpoint` holds
+  // another search.
+  void resume(trainer::Search& search, trainer::Feed& feed, Reporter& reporter) const;
+  // There must be a path.
+  void save(const trainer::Search& search) const;
+  // Removes the file once the model holds the trials, unless `checkpoint` named it.
+  void discard() const;
+
+ private:
+  std::string path_;
+  bool is_named_;
+  trainer::Family family_;
+};
+
+}  // namespace glmfeed::api

@@ -1,0 +1,148 @@
+// Session::stream: the feed's batches as arrays, in pinned memory if that is wanted.
+#include "trainer/feed/stream.hpp"
+
+#include "api/field_table.hpp"
+#include "api/open_feed.hpp"
+#include "api/spelling.hpp"
+#include "api/syntax.hpp"
+#include "base/checksum.hpp"
+#include "data/data_digest.hpp"
+#include "trainer/backend/device/pinned_pool.hpp"
+
+namespace glmfeed::api {
+namespace {
+
+FeedPlan plan_stream(const StreamSpec& spec) {
+  if (spec.rank >= spec.world_size) {
+    throw input_error("[[rank={}]] must be below [[world_size={}]]", spec.rank.value(),
+                      spec.world_size.value());
+  }
+  if (spec.drop_last && spec.missing == "drop") {
+    throw input_error(
+        "[[drop_last]] cannot make batches even, since [[missing=drop]] shortens them");
+  }
+  FeedPlan plan{dataset_of(spec, true)};
+  plan.dataset.missing = syntax::chosen<data::Missing>(spec.missing).value();
+  plan.options.use = trainer::DataUse::epochs;
+  return plan;
+}
+
+trainer::StreamOptions stream_options(const StreamSpec& spec) {
+  return {{.seed = static_cast<uint64_t>(spec.seed.value()),
+           .rank = spec.rank.value(),
+           .world_size = spec.world_size.value(),
+           .drop_last = spec.drop_last},
+          syntax::chosen<trainer::Shuffling>(spec.shuffle).value(),
+          spec.shuffle_window.value_or(0)};
+}
+
+// A table's one target is a vector, as that of an array is.
+Counts shape_of(const data::Tensor& tensor, const data::TensorType& type,
+                const data::Manifest& manifest) {
+  if (tensor.layout != data::Layout::dense) return {tensor.rows, tensor.columns};
+  const bool is_table = data::find_input(manifest.inputs, data::Role::feature) != nullptr;
+  const bool is_vector = is_table && type.name != data::features_name &&
+                         type.name != data::codes_name && type.columns() == 1;
+  Counts shape{tensor.rows};
+  if (!is_vector) shape.insert(shape.end(), type.row_shape.begin(), type.row_shape.end());
+  return shape;
+}
+
+class FeedStream final : public Stream {
+ public:
+  FeedStream(const Session& session, const StreamSpec& spec)
+      : spelling_(session.options().spelling),
+        open_(session, spec, plan_stream(spec)),
+        stream_(open_.feed(), stream_options(spec)) {
+    open_.reporter().clear_status();
+    try {
+      if (spec.pin_memory) pool_.emplace();
+    } catch (const Error& error) {
+      open_.reporter().warn(fmt::format("the batches are not pinned: {}", error.what()));
+    }
+  }
+
+  std::vector<Array> next(int64_t end_epoch) override {
+    return with_public_errors(spelling_, [&] {
+      const std::optional<data::Block> block = stream_.next(end_epoch);
+      open_.reporter().clear_status();
+      if (block) return arrays_of(*block);
+      if (!std::exchange(has_ended_once_, true)) open_.warn_of_absent_chunks();
+      return std::vector<Array>();
+    });
+  }
+
+  Place place() override {
+    const trainer::Stream::Place place = stream_.place();
+    return {place.epoch, place.batch, place.has_format_1_cuts};
+  }
+
+  void seek(Place place) override {
+    with_public_errors(spelling_, [&] {
+      stream_.seek({place.epoch, place.batch, place.has_format_1_cuts});
+    });
+  }
+
+  std::string digest() override {
+    std::string digest = with_public_errors(spelling_, [&] { return open_.feed().digest(); });
+    open_.reporter().clear_status();
+    return digest;
+  }
+
+  Description describe() override {
+    const data::Catalog& catalog = *open_.feed().catalog();
+    const data::Manifest& manifest = catalog.manifest();
+    std::string batch_rows;
+    for (int64_t batch = 0; batch < catalog.batches(); ++batch)
+      batch_rows += fmt::format("{} ", catalog.place(batch).rows);
+    Description about{.rows = catalog.rows(),
+                      .batches = stream_.batches(),
+                      .shuffle_window = stream_.window(),
+                      .features = manifest.feature_names,
+                      .outputs = manifest.target_names,
+                      .sampled_digest = data::sampled_data_digest(manifest),
+                      .is_sampled = data::has_sampled_files(manifest),
+                      .batch_digest = digest_of(batch_rows)};
+    for (const data::Input& input : manifest.inputs) {
+      if (input.is_coded()) about.levels.emplace_back(input.name, input.levels);
+    }
+    return about;
+  }
+
+ private:
+  // Nothing else uses a streamed batch's memory, so the caller may write to it.
+  template <class Item>
+  std::shared_ptr<Item> hand_over(const Bytes& bytes) {
+    const auto owner =
+        std::make_shared<Bytes>(pool_ && bytes.size() > 0 ? pool_->copy_of(bytes) : bytes);
+    return {owner, reinterpret_cast<Item*>(const_cast<std::byte*>(owner->data()))};
+  }
+
+  std::vector<Array> arrays_of(const data::Block& block) {
+    const data::Manifest& manifest = open_.feed().catalog()->manifest();
+    std::vector<Array> arrays;
+    for (size_t t = 0; t < manifest.schema.size(); ++t) {
+      const data::Tensor& tensor = block.tensors[t];
+      arrays.push_back({manifest.schema[t].name, std::string(name_of(tensor.dtype)),
+                        shape_of(tensor, manifest.schema[t], manifest),
+                        hand_over<std::byte>(tensor.values), hand_over<int32_t>(tensor.indices),
+                        hand_over<int64_t>(tensor.offsets), tensor.layout != data::Layout::dense});
+    }
+    return arrays;
+  }
+
+  Spelling spelling_;
+  OpenFeed open_;
+  trainer::Stream stream_;
+  std::optional<trainer::PinnedPool> pool_;
+  bool has_ended_once_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Stream> Session::stream(const StreamSpec& spec) {
+  return with_public_errors(options_.spelling,
+                            [&] { return std::make_unique<FeedStream>(*this, completed(spec)); });
+}
+
+}  // namespace glmfeed::api

@@ -1,0 +1,118 @@
+#include "api/syntax.hpp"
+
+#include <algorithm>
+
+#include "base/units.hpp"
+#include "trainer/family/family.hpp"
+
+namespace glmfeed::api::syntax {
+namespace {
+
+template <class Number>
+Text text_if(bool is_valid, const std::optional<Number>& number) {
+  return is_valid && number ? Text(fmt::format("{}", *number)) : std::nullopt;
+}
+
+}  // namespace
+
+Syntax count(int64_t least, int64_t most) {
+  const std::string top = most < int64_t{1} << 32U ? fmt::format(" to {}", most) : "";
+  return {"N", ValueKind::count, fmt::format("a whole number from {}{}", least, top),
+          [=](const std::string& given) {
+            const Count number = parse_count(given);
+            return text_if(number >= least && number <= most, number);
+          }};
+}
+
+Syntax size(int64_t least) {
+  return {"SIZE", ValueKind::count, "a size such as 8MiB", [=](const std::string& given) {
+            const Count bytes = parse_size(given);
+            return text_if(bytes >= least, bytes);
+          }};
+}
+
+// At 15 digits, the rounding of a product with the unit is gone, so 9ms and 0.009 are one value.
+Syntax duration() {
+  return {"DURATION", ValueKind::duration, "a duration such as 30s or 5ms",
+          [](const std::string& given) {
+            const Real time = parse_duration(given);
+            return time ? Text(fmt::format("{:.15g}", *time)) : std::nullopt;
+          }};
+}
+
+Syntax real(std::string placeholder, std::string_view range, bool (*is_valid)(double)) {
+  return {std::move(placeholder), ValueKind::real, fmt::format("a number {}", range),
+          [=](const std::string& given) {
+            const Real number = parse_real(given);
+            return text_if(number && is_valid(*number), number);
+          }};
+}
+
+Syntax positive(std::string placeholder) {
+  return real(std::move(placeholder), "above 0", [](double value) { return value > 0; });
+}
+
+Syntax non_negative(std::string placeholder) {
+  return real(std::move(placeholder), "from 0", [](double value) { return value >= 0; });
+}
+
+Syntax word(std::string placeholder, std::string expected, Texts words) {
+  return {std::move(placeholder), ValueKind::word, std::move(expected),
+          [words = std::move(words)](const std::string& given) {
+            return std::ranges::count(words, given) > 0 ? Text(given) : std::nullopt;
+          }};
+}
+
+Syntax choice(const Texts& names) {
+  const std::string listed = fmt::format("{}", fmt::join(names, ", "));
+  Syntax syntax = word("NAME", "one of " + listed, names);
+  syntax.choices = listed;
+  return syntax;
+}
+
+Syntax link() {
+  Syntax syntax = choice<trainer::Link>();
+  syntax.normalize = [named = syntax.normalize](const std::string& given) {
+    return named(given == "exp" ? "log" : given);
+  };
+  return syntax;
+}
+
+Syntax delimiter() {
+  Syntax syntax =
+      word("CHAR", "tab, space or one of , ; | : ^ ~", {"\t", " ", ",", ";", "|", ":", "^", "~"});
+  syntax.normalize = [mark = syntax.normalize](const std::string& given) {
+    if (given == "space") return mark(" ");
+    return mark(given == "tab" || given == "\\t" ? "\t" : given);
+  };
+  return syntax;
+}
+
+Syntax output_penalty() {
+  return {"OUTPUT=A,R", ValueKind::word, "OUTPUT=ALPHA,L1_RATIO, such as 7=0.01,0",
+          [](const std::string& given) -> Text {
+            const size_t mark = given.rfind('=');
+            const size_t comma = given.find(',', mark);
+            if (comma == std::string::npos) return std::nullopt;
+            const Real alpha = parse_real(given.substr(mark + 1, comma - mark - 1));
+            const Real ratio = parse_real(given.substr(comma + 1));
+            return alpha >= 0.0 && ratio >= 0.0 && ratio <= 1.0 ? Text(given) : std::nullopt;
+          }};
+}
+
+Syntax shard() {
+  return {"I/N", ValueKind::word, "I/N, such as 0/4",
+          [](const std::string& given) { return parse_shard(given) ? Text(given) : std::nullopt; }};
+}
+
+std::optional<trainer::SearchShard> parse_shard(const std::string& text) {
+  const size_t slash = text.find('/');
+  const int64_t index = parse_count(text.substr(0, slash)).value_or(-1);
+  const int64_t shards =
+      slash == std::string::npos ? 0 : parse_count(text.substr(slash + 1)).value_or(0);
+  if (index < 0 || index > shards || shards < 1 || shards > trainer::max_trials)
+    return std::nullopt;
+  return trainer::SearchShard{index % shards, shards};
+}
+
+}  // namespace glmfeed::api::syntax

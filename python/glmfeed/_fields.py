@@ -1,0 +1,74 @@
+"""Turns keyword arguments into the values of fields, which the core then sets and checks."""
+
+import difflib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._errors import InputError
+
+_KEYWORDS = _core.keywords()
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, os.PathLike | bytes):
+        return os.fsdecode(value)
+    return str(value.total_seconds() if isinstance(value, timedelta) else value)
+
+
+def values_of(value: Any) -> list[str]:
+    """The texts of one value, or of a collection of them."""
+    is_one = isinstance(value, str | bytes) or not isinstance(value, Iterable)
+    if isinstance(value, np.ndarray):
+        return [text_of(item) for item in value.ravel()]
+    return [text_of(value)] if is_one else [text_of(item) for item in value]
+
+
+def _check_marks(marks: Any) -> None:
+    if isinstance(marks, Mapping):
+        raise InputError("na_values holds for all columns, so give a list instead of a dict")
+    for mark in values_of(marks):
+        if "," in mark:
+            raise InputError(f"na_values: a mark cannot hold a comma, as {mark!r} does")
+
+
+def _texts(name: str, value: Any, kind: str) -> list[str]:
+    if kind == "switch":
+        if not isinstance(value, bool | np.bool_):
+            raise InputError(f"{name}={value!r}: the value must be True or False")
+        return [""] if value else []
+    if name == "na_values" and not isinstance(value, str):
+        _check_marks(value)
+    if isinstance(value, Mapping):
+        texts = [f"{key}={','.join(values_of(own))}" for key, own in value.items()]
+    else:
+        texts = values_of(value)
+    if kind == "value" and len(texts) > 1:
+        raise InputError(
+            f"{name} takes one value; to try several, give tune grid={{{name!r}: [...]}}"
+        )
+    if not texts or "" in texts:
+        raise InputError(f"{name}={value!r}: the value is empty")
+    return texts
+
+
+def fields_of(
+    command: str, flags: Mapping[str, Any], data: Sequence[str] = ()
+) -> dict[str, list[bytes]]:
+    """A keyword whose value is None is left out."""
+    known = _KEYWORDS[command]
+    fields = {"data": list(data)}
+    for name, value in flags.items():
+        if name not in known:
+            near = "".join(
+                f"; try {own!r}"
+                for own in difflib.get_close_matches(name.removeprefix("sample_"), known, 1)
+            )
+            raise TypeError(f"{command} takes no argument {name!r}{near}")
+        if value is not None:
+            fields[name] = _texts(name, value, known[name])
+    return {name: [os.fsencode(text) for text in texts] for name, texts in fields.items()}

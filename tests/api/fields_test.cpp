@@ -1,0 +1,99 @@
+#include <filesystem>
+#include <regex>
+
+#include "api/field_table.hpp"
+#include "api/identity.hpp"
+#include "api/spelling.hpp"
+#include "base/whole_file.hpp"
+#include "support/catch.hpp"
+
+namespace glmfeed::test {
+namespace {
+
+// Calls `see` with each string literal in the sources of these folders, and where it is.
+void for_each_literal(std::initializer_list<const char*> folders, const auto& see) {
+  const std::filesystem::path root = GLMFEED_SOURCE_FOLDER;
+  for (const char* folder : folders) {
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(root / folder)) {
+      if (!entry.path().extension().string().ends_with("pp")) continue;
+      const std::string text = read_whole_file(entry.path());
+      for (size_t at = 0; at < text.size(); ++at) {
+        if (text.compare(at, 2, "//") == 0) at = text.find('\n', at);
+        if (text.compare(at, 3, "R\"(") == 0) at = text.find(")\"", at) + 2;
+        if (text.compare(at, 3, "'\"'") == 0) at += 3;
+        if (text[at] != '"') continue;
+        const size_t start = ++at;
+        while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+        see(text.substr(start, at - start), entry.path().string());
+      }
+    }
+  }
+}
+
+TEST_CASE("every field that a message mentions is in the table", "[api]") {
+  const std::regex mention(R"(\[\[([a-z][\w.-]*))");
+  int64_t mentions = 0;
+  for_each_literal({"base", "data", "design", "wire", "producer", "trainer", "report", "api"},
+                   [&](const std::string& literal, const std::string& file) {
+                     if (literal.find("[[") == std::string::npos) return;
+                     for (std::sregex_iterator m(literal.begin(), literal.end(), mention), end;
+                          m != end; ++m, ++mentions) {
+                       INFO(file << ": " << literal);
+                       CHECK(!api::spelled(m->str() + "]]", api::Spelling::flags).starts_with('['));
+                     }
+                   });
+  CHECK(mentions > 300);
+}
+
+TEST_CASE("no string below the api spells a flag", "[api]") {
+  const std::regex flag(R"((^|[^\w-])(--[a-z{]|-o\b))");
+  for_each_literal({"base", "data", "design", "wire", "producer", "trainer", "report"},
+                   [&](const std::string& literal, const std::string& file) {
+                     if (literal.find('-') == std::string::npos) return;
+                     INFO(file << ": " << literal);
+                     CHECK(!std::regex_search(literal, flag));
+                   });
+}
+
+TEST_CASE("each client spells fields its own way, and leaves other brackets", "[api]") {
+  const std::string message =
+      "x[[1]], d[[age]]: [[skip_footer=1]] [[family=poisson]] [[std_errors]] [[exclude=7]] "
+      "[[na_values='*']] [[output]] [[produce.keys=DIR]]";
+  CHECK(api::spelled(message, api::Spelling::flags) ==
+        "x[[1]], d[[age]]: --skip-footer 1 --family poisson --std-errors --exclude 7 "
+        "--na-values '*' -o --keys DIR");
+  CHECK(api::spelled(message, api::Spelling::keywords) ==
+        R"(x[[1]], d[[age]]: skip_footer=1 family="poisson" std_errors exclude="7" )"
+        R"(na_values="*" output --keys DIR)");
+}
+
+TEST_CASE("saved settings are compared by value, not as they were typed", "[api]") {
+  const auto difference = [](const api::Texts& a, const api::Texts& b, api::Effect effect) {
+    return api::first_difference(a, b, effect).value_or("none");
+  };
+  const api::Effect fit = api::Effect::fit;
+  const api::Effect search = api::Effect::search;
+  CHECK(difference({"--alpha=1e-1", "--history=9ms", "--link=exp", "--seed=0"},
+                   {"--alpha=0.1", "--history=0.009", "--link=log"}, fit) == "none");
+  CHECK(difference({"--grid=l1_ratio=0,1.0", "--grid=alpha=1e-3..1:log:5"},
+                   {"--grid=alpha=0.001..1.0:log:5", "--grid=l1-ratio=0,1"}, search) == "none");
+  CHECK(difference({"--grid=alpha=1,2"}, {"--grid=alpha=1..2"}, search) == "[[grid]]");
+  CHECK(difference({"--alpha=0.1"}, {"--alpha=0.10000000000000002"}, fit) == "[[alpha]]");
+  CHECK(difference({"--alpha=0"}, {}, fit) == "none");
+  CHECK(difference({"--alpha=0"}, {}, search) == "[[alpha]]");
+  CHECK(difference({"--std-errors", "--device=cpu"}, {}, fit) == "[[std_errors]]");
+  CHECK(difference({"--std-errors", "--device=cpu"}, {}, search) == "none");
+  check_error([] { api::read_saved_flags({"--output=x"}); }, "unknown");
+}
+
+TEST_CASE("an output may have only one penalty", "[api]") {
+  api::FitSpec spec;
+  const api::Fields fields = fields_of(spec);
+  const api::Field& field = *find_field(fields, "output_penalties");
+  field.set("a=b=0.5,1");
+  CHECK(spec.output_penalties == api::OutputPenalties{{"a=b", {0.5, 1}}});
+  check_error([&] { field.set("a=b=2,0"); }, "\"a=b\" twice");
+}
+
+}  // namespace
+}  // namespace glmfeed::test
