@@ -1,5 +1,4 @@
-// Estimates the work of a command from its options and the data's shapes, for the choice of a
-// device.
+// Estimates a command's work from its options and the data's shapes, in order to choose a device.
 #pragma once
 
 #include "trainer/backend/device/workload.hpp"

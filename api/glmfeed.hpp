@@ -164,16 +164,16 @@ class Session {
   explicit Session(Observer& observer, SessionOptions options = {})
       : observer_(&observer), options_(std::move(options)) {}
 
-  FitResult fit(const FitSpec& spec);
-  FitResult tune(const TuneSpec& spec);
-  Predictions predict(const Model& model, const PredictSpec& spec);
-  Report profile(const ProfileSpec& spec);
-  Report inspect(const InspectSpec& spec);
-  std::unique_ptr<Stream> stream(const StreamSpec& spec);
+  FitResult fit(const FitSpec& spec) const;
+  FitResult tune(const TuneSpec& spec) const;
+  Predictions predict(const Model& model, const PredictSpec& spec) const;
+  Report profile(const ProfileSpec& spec) const;
+  Report inspect(const InspectSpec& spec) const;
+  std::unique_ptr<Stream> stream(const StreamSpec& spec) const;
   // Works as a producer, and returns when the run ends or the observer asks to stop.
-  void serve(const ServeSpec& spec);
+  void serve(const ServeSpec& spec) const;
   // Writes an .npz for nemos, or a .csv of coupling filters.
-  void export_model(const Model& model, const std::string& output);
+  void export_model(const Model& model, const std::string& output) const;
 
   [[nodiscard]] Observer& observer() const { return *observer_; }
   [[nodiscard]] const SessionOptions& options() const { return options_; }

@@ -8,7 +8,7 @@
 
 namespace glmfeed::api {
 
-Report Session::inspect(const InspectSpec& spec) {
+Report Session::inspect(const InspectSpec& spec) const {
   return with_public_errors(options_.spelling, [&] {
     const InspectSpec whole = completed(spec);
     FeedPlan plan{dataset_of(whole)};

@@ -61,7 +61,7 @@ MetricsServer::MetricsServer(const std::string& address) : state_(std::make_uniq
 }
 
 MetricsServer::~MetricsServer() {
-  // A stop before the server has started is lost, and a second one is a fault.
+  // httplib loses a stop() before the server runs, and fails at a second stop().
   while (!state_->server.is_running() &&
          state_->serving.wait_for(std::chrono::milliseconds(1)) != std::future_status::ready) {
   }

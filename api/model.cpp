@@ -31,7 +31,7 @@ std::string Model::json() const { return trainer::to_json(*model_); }
 std::string Model::summary() const { return report::model_summary(*model_); }
 std::string Model::html() const { return report::model_page(*model_, speller(Spelling::keywords)); }
 
-void Session::export_model(const Model& model, const std::string& output) {
+void Session::export_model(const Model& model, const std::string& output) const {
   with_public_errors(options_.spelling, [&] {
     const trainer::Model& own = *model.model_;
     const bool is_for_nemos = is_other_than_csv(output, ".npz");

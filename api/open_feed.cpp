@@ -124,12 +124,12 @@ OpenFeed::OpenFeed(const Session& session, const DataSpec& spec, const FeedPlan&
     if (device != nullptr) device->foresee(so_far);
   });
   for (const std::string& warning : feed_.catalog()->manifest().warnings) {
-    reporter_.warn(printable(warning, 1000));
+    reporter_.warn(printable(reporter_.spelled(warning), 1000));
   }
   // An inspection's table has the notes.
   if (plan.dataset.for_inspection && session.observer().wants_tables()) return;
   for (const std::string& note : feed_.catalog()->manifest().notes)
-    reporter_.log(printable(note, 1000));
+    reporter_.log(printable(reporter_.spelled(note), 1000));
 }
 
 std::unique_ptr<trainer::Evaluator> OpenFeed::make_evaluator(trainer::DeviceChoice& device,

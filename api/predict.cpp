@@ -75,7 +75,7 @@ Predictions run_predict(const Session& session, const trainer::Model& model,
 
 }  // namespace
 
-Predictions Session::predict(const Model& model, const PredictSpec& spec) {
+Predictions Session::predict(const Model& model, const PredictSpec& spec) const {
   return with_public_errors(options_.spelling, [&] {
     return run_predict(*this, *model.model_, model.path_, completed(spec));
   });

@@ -81,7 +81,7 @@ Report run_profile(const Session& session, ProfileSpec spec) {
 
 }  // namespace
 
-Report Session::profile(const ProfileSpec& spec) {
+Report Session::profile(const ProfileSpec& spec) const {
   return with_public_errors(options_.spelling, [&] { return run_profile(*this, completed(spec)); });
 }
 

@@ -64,7 +64,7 @@ void run_producer(const Session& session, const ServeSpec& spec) {
 
 }  // namespace
 
-void Session::serve(const ServeSpec& spec) {
+void Session::serve(const ServeSpec& spec) const {
   with_public_errors(options_.spelling, [&] { run_producer(*this, completed(spec)); });
 }
 

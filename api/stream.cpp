@@ -140,7 +140,7 @@ class FeedStream final : public Stream {
 
 }  // namespace
 
-std::unique_ptr<Stream> Session::stream(const StreamSpec& spec) {
+std::unique_ptr<Stream> Session::stream(const StreamSpec& spec) const {
   return with_public_errors(options_.spelling,
                             [&] { return std::make_unique<FeedStream>(*this, completed(spec)); });
 }

@@ -93,7 +93,7 @@ FitResult Training::fit(const trainer::FitOptions& options, std::optional<traine
   return {Model(std::move(result.model)), std::move(failure), std::move(report)};
 }
 
-FitResult Session::fit(const FitSpec& spec) {
+FitResult Session::fit(const FitSpec& spec) const {
   return with_public_errors(options_.spelling, [&] {
     const FitPlan plan = plan_fit(spec);
     Training training(*this, plan, [&](const data::Manifest& manifest) {

@@ -87,7 +87,7 @@ FitResult run_tune(const Session& session, const TunePlan& plan) {
 
 }  // namespace
 
-FitResult Session::tune(const TuneSpec& spec) {
+FitResult Session::tune(const TuneSpec& spec) const {
   return with_public_errors(options_.spelling, [&] { return run_tune(*this, plan_tune(spec)); });
 }
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/atomic_file.hpp"
+#include "base/error.hpp"
 #include "base/whole_file.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"

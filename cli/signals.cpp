@@ -41,7 +41,7 @@ void install_signal_handlers() {
         signal, [](int number) { noted() = number; }, SA_RESTART | static_cast<int>(SA_RESETHAND));
   }
   handle(SIGBUS, on_lost_page, 0);
-  // These become errors of the write that caused them.
+  // Ignored, these two become errors of the write that caused them.
   handle(SIGPIPE, SIG_IGN, 0);
   handle(SIGXFSZ, SIG_IGN, 0);
 }

@@ -123,7 +123,7 @@ std::string json_report(const trainer::SweepResult& result, const trainer::Feed&
                                           {"batch_bytes", point.batch_bytes},
                                           {"memory_bytes", point.memory_bytes()}},
                                          point.result));
-    // Those beyond the point's count only stood by.
+    // Producers beyond the point's count had no work.
     trainer::Json& producers = entry["producers"];
     const auto is_idle = [](const trainer::Json& producer) { return producer["batches"] == 0; };
     producers.erase(std::remove_if(producers.begin(), producers.end(), is_idle), producers.end());

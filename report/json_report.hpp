@@ -12,7 +12,7 @@ namespace glmfeed::report {
 
 std::string json_report(const trainer::FitResult& result, const std::string& device);
 std::string json_report(const trainer::Search& search,
-                        const trainer::Throughput& throughput);  // Of a shard.
+                        const trainer::Throughput& throughput);  // For a SearchShard.
 std::string json_report(const trainer::ProfileResult& result, const trainer::Feed& feed);
 std::string json_report(const trainer::SweepResult& result, const trainer::Feed& feed,
                         const Speller& spell);

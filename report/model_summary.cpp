@@ -48,7 +48,7 @@ std::string unit_table(const trainer::Model& model) {
           std::span(model.coef[k]).subspan(n * spikes.basis.functions, spikes.basis.functions);
       sources += std::ranges::count(coefficients, 0.0) < std::ssize(coefficients) ? 1 : 0;
     }
-    // A model file need not hold these.
+    // A model file need not hold these figures.
     const trainer::Scores scores =
         k < std::ssize(model.scores) ? model.scores[k] : trainer::Scores{NAN, NAN, NAN, NAN};
     const double rate = scores.mean / data::seconds_of(spikes.bin_ns);

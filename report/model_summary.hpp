@@ -12,7 +12,7 @@ std::vector<std::string> warnings_before_fit(const trainer::FitOptions& options,
 std::vector<std::string> warnings_after_fit(const trainer::FitResult& result,
                                             const trainer::FitOptions& options);
 
-// Its coefficients, with any standard errors; or for spikes a row for each unit.
+// The coefficients with any standard errors, or for spikes a row for each unit.
 std::string model_summary(const trainer::Model& model);
 std::string score_table(const trainer::PredictResult& result, const trainer::Model& model);
 

@@ -26,7 +26,7 @@ std::string verdict_on(const trainer::Search& search, const trainer::Trial& tria
   return trial.status == trainer::TrialStatus::done ? "" : std::string(name_of(trial.status));
 }
 
-// The chosen one and the best, in the order of their numbers.
+// The chosen trial and the best ones, in the order of their numbers.
 std::vector<trainer::Trial> trials_to_show(const trainer::Search& search) {
   std::vector<trainer::Trial> shown = search.trials;
   std::ranges::stable_sort(shown, {}, [&](const trainer::Trial& trial) {

@@ -6,16 +6,16 @@
 
 namespace glmfeed::report {
 
-// One line, ahead of the work.
+// One line that announces the trials.
 std::string search_plan(const trainer::Search& search);
 // Such as "held-out deviance".
 std::string metric_label(const trainer::Search& search);
 // The parameters that are searched beside alpha, such as "l1_ratio 0.5, power 1.2".
 std::string path_label(const trainer::Search& search, const trainer::Trial& trial);
 
-// A header, then a row for each of these.
+// A header, then a row for each of the `trials`.
 TextTable trial_rows(const trainer::Search& search, std::span<const trainer::Trial> trials);
-// The table and the choice.
+// The table of trials, with the chosen one marked.
 std::string search_summary(const trainer::Search& search);
 std::vector<std::string> search_warnings(const trainer::Search& search,
                                          std::optional<double> target_score);

@@ -11,7 +11,7 @@ using TextTable = std::vector<std::vector<std::string>>;
 // A dash for NaN.
 std::string number_text(double value, int digits);
 
-// The first column to the left and the others to the right, by characters rather than bytes.
+// Aligns the first column left and the others right, counting characters rather than bytes.
 std::string aligned(const TextTable& table);
 
 }  // namespace glmfeed::report

@@ -14,7 +14,7 @@ std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.siz
 nb::bytes bytes_of(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
 // Returns the model's file, the report as JSON, and why there is no optimum. Each may be empty.
-template <class Spec, api::FitResult (api::Session::*Train)(const Spec&)>
+template <class Spec, api::FitResult (api::Session::*Train)(const Spec&) const>
 nb::tuple train(PythonSession& python, const nb::dict& values) {
   const auto spec = spec_of<Spec>(values);
   api::FitResult result;

@@ -14,7 +14,7 @@ std::string escaped(std::string_view text);
 struct Series {
   std::string name;
   std::vector<std::pair<double, double>> points;
-  std::vector<double> reaches;  // For a CurvePlot: from each point to the edges of its band.
+  std::vector<double> margins;  // For a CurvePlot: from each point to the edges of its band.
 };
 
 // Lines over a logarithmic x axis, which has a tick at each x (all above 0), and a y axis from 0.
@@ -55,7 +55,7 @@ struct IntervalPlot {
   struct Row {
     std::string label;
     double value = 0;
-    double reach = 0;  // To each end of the interval.
+    double margin = 0;  // To each end of the interval.
   };
   std::string title;
   std::string note;
@@ -85,7 +85,7 @@ class Page {
 
   void add_heading(std::string_view text);
   void add_command(std::string_view text);
-  // Each is a value and what it is of.
+  // Pairs of a figure and its label.
   void add_figures(const std::vector<std::pair<std::string, std::string>>& figures);
   template <class Plot>
   void add(const Plot& plot) {

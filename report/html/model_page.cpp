@@ -10,7 +10,7 @@
 namespace glmfeed::report {
 namespace {
 
-// A page stays small enough to open and to read.
+// These limits keep a page small enough to open and to read.
 constexpr int64_t most_plotted_features = 60;
 constexpr int64_t most_listed_features = 500;
 constexpr int64_t most_drawn_outputs = 12;
@@ -65,7 +65,7 @@ void add_tables(Page& page, const trainer::Model& model) {
   }
 }
 
-// In milliseconds, at no more lags than a plot can show.
+// A filter against the lag in milliseconds, at no more lags than a plot can show.
 Series filter_of(const std::string& name, const double* coefficients, const data::Basis& basis,
                  data::Nanoseconds bin) {
   Series series{name};

@@ -18,7 +18,7 @@ class Scale {
     most_ = std::max(most_, value);
   }
 
-  // Once all values are included.
+  // Call it once all values are included.
   std::vector<double> ticks(double least_step) {
     if (!(least_ <= most_)) least_ = most_ = 0;
     const double span = std::max({most_ - least_, 1e-6 * std::abs(most_), 1e-300});
@@ -74,9 +74,9 @@ std::string curve(const Series& series, const auto& spot, std::string_view colou
   std::string dots;
   for (size_t i = 0; const auto& [at, value] : series.points) {
     if (plot.has_lines) line += corner(at, value);
-    if (!series.reaches.empty()) {
-      band.insert(0, corner(at, value - series.reaches[i]));
-      band += corner(at, value + series.reaches[i++]);
+    if (!series.margins.empty()) {
+      band.insert(0, corner(at, value - series.margins[i]));
+      band += corner(at, value + series.margins[i++]);
     }
     if (!(plot.has_dots || plot.counts_x) || (plot.has_lines && series.points.size() > 60))
       continue;
@@ -107,10 +107,10 @@ std::string to_svg(const CurvePlot& plot) {
   if (!plot.is_logarithmic && plot.shows_zero) y.include(0);
   for (const Series& series : plot.series) {
     for (size_t i = 0; const auto& [at, value] : series.points) {
-      const double reach = series.reaches.empty() ? 0 : series.reaches[i++];
+      const double margin = series.margins.empty() ? 0 : series.margins[i++];
       x.include(place(at));
-      y.include(level(value - reach));
-      y.include(level(value + reach));
+      y.include(level(value - margin));
+      y.include(level(value + margin));
     }
   }
   std::string out = text_at(0, 14, "start", plot.y_label) +
@@ -153,8 +153,8 @@ std::string to_svg(const IntervalPlot& plot) {
   Scale x(left, plot_width - 24);
   x.include(0);
   for (const auto& row : plot.rows) {
-    x.include(row.value - row.reach);
-    x.include(row.value + row.reach);
+    x.include(row.value - row.margin);
+    x.include(row.value + row.margin);
   }
   const double bottom = 8 + row_height * static_cast<double>(plot.rows.size());
   std::string out;
@@ -163,11 +163,11 @@ std::string to_svg(const IntervalPlot& plot) {
     out += text_at(x(tick), bottom + 16, "middle", fmt::format("{:g}", tick));
   }
   double y = 8 + row_height / 2;
-  for (const auto& [label, value, reach] : plot.rows) {
-    const char* colour = std::abs(value) > reach ? colours[0] : colours.back();
+  for (const auto& [label, value, margin] : plot.rows) {
+    const char* colour = std::abs(value) > margin ? colours[0] : colours.back();
     out += text_at(left - 10, y + 4, "end", printable(label, longest_label));
     out += fmt::format("<path stroke=\"{}\" stroke-width=\"2\" d=\"M{:.1f} {}H{:.1f}\"/>\n", colour,
-                       x(value - reach), y, x(value + reach));
+                       x(value - margin), y, x(value + margin));
     out += dot_at(x(value), y, colour, fmt::format("{}: {:.4g}", label, value));
     y += row_height;
   }

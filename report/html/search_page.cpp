@@ -9,7 +9,7 @@
 namespace glmfeed::report {
 namespace {
 
-// A number that varies among the trials.
+// A numeric parameter that varies among the trials.
 struct Dimension {
   std::string name;
   std::function<double(const trainer::Trial&)> of;
@@ -67,7 +67,7 @@ class Abscissa {
   bool is_logarithmic_ = false;
 };
 
-// All that tells a trial from others, apart from one dimension.
+// A trial's parameters, apart from one dimension.
 std::string rest_of(const trainer::Trial& trial, const std::vector<trainer::Trial>& all,
                     const std::string& left_out) {
   const auto parts_of = [](const trainer::Trial& any) {
@@ -86,7 +86,7 @@ std::string rest_of(const trainer::Trial& trial, const std::vector<trainer::Tria
   return label;
 }
 
-// A line for each setting of the others, the best first. A random search has no such lines.
+// A line for each setting of the other parameters, the best first. A random search has no lines.
 // Returns whether the lines show all trials.
 bool add_curve(Page& page, const trainer::Search& search, std::vector<trainer::Trial> trials,
                const Dimension& dimension) {
@@ -120,7 +120,7 @@ bool add_curve(Page& page, const trainer::Search& search, std::vector<trainer::T
     for (const trainer::Trial* trial : own) {
       series.points.emplace_back(x.of(*trial), trial->score());
       if (plot.has_lines)
-        series.reaches.push_back(trainer::FoldSpread(trial->fold_scores).std_error);
+        series.margins.push_back(trainer::FoldSpread(trial->fold_scores).std_error);
     }
   }
   if (plot.marked_x) plot.note += " The dashed line is the choice.";
@@ -147,7 +147,7 @@ void add_path(Page& page, std::vector<trainer::Trial> trials, const trainer::Tri
     for (const trainer::Trial& trial : trials) {
       const auto& kept = trial.coefficients;
       const auto found = std::ranges::find(kept, position, &std::pair<int64_t, double>::first);
-      if (found == kept.end() && trial.nonzero > std::ssize(kept)) continue;  // It is not known.
+      if (found == kept.end() && trial.nonzero > std::ssize(kept)) continue;  // Not recorded.
       series.points.emplace_back(x.of(trial), found == kept.end() ? 0 : found->second);
     }
     if (plot.series.size() == colours.size()) break;

@@ -9,7 +9,7 @@ namespace glmfeed::report {
 // The path needs the model that the search chose, which may be null.
 void add_search(Page& page, const trainer::Search& search, const trainer::Model* model);
 
-// Of a shard, or of a search that is not finished.
+// The page of a SearchShard, or of a search that is not finished.
 std::string search_page(const trainer::Search& search);
 
 }  // namespace glmfeed::report

@@ -11,7 +11,7 @@
 namespace glmfeed::report {
 
 constexpr double plot_width = 520;
-// Okabe and Ito's, which readers with any common colour blindness can tell apart.
+// Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 inline constexpr std::array colours{"#0072b2", "#e69f00", "#009e73", "#cc79a7",
                                     "#56b4e9", "#d55e00", "#999"};
 
@@ -25,7 +25,7 @@ inline std::string svg(double height, std::string_view title, const std::string&
                      plot_width, height, escaped(title), content);
 }
 
-// 1, 2 or 5 times a power of ten, of which at most six reach `most`.
+// A tick spacing of 1, 2 or 5 times a power of ten, so that at most six ticks cover `most`.
 inline double tick_step(double most) {
   const double power = std::pow(10, std::floor(std::log10(most / 6)));
   for (const double factor : {1, 2, 5}) {

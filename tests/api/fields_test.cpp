@@ -65,6 +65,9 @@ TEST_CASE("each client spells fields its own way, and leaves other brackets", "[
   CHECK(api::spelled(message, api::Spelling::keywords) ==
         R"(x[[1]], d[[age]]: skip_footer=1 family="poisson" std_errors exclude="7" )"
         R"(na_values="*" output --keys DIR)");
+  CHECK(api::spelled("[[exclude=[0,9)]], [[exclude=x[[1]]y]], [[exclude=(0,9]]]",
+                     api::Spelling::keywords) ==
+        R"-(exclude="[0,9)", exclude="x[[1]]y", exclude="(0,9]")-");
 }
 
 TEST_CASE("saved settings are compared by value, not as they were typed", "[api]") {
