@@ -12,7 +12,7 @@ class AtomicFile {
  public:
   // Opens a temporary file beside `path`, so that a bad path is found before any work is done.
   // It has no name where the file system allows that, so not even a kill leaves it behind.
-  explicit AtomicFile(std::string path, std::string_view flag = "-o");
+  explicit AtomicFile(std::string path, std::string_view flag = "[[output]]");
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();

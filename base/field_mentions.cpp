@@ -1,15 +1,22 @@
 #include "base/field_mentions.hpp"
 
+#include <algorithm>
+
 namespace glmfeed {
 namespace {
 
-// The length of the [[...]] at the start of `text`, or 0. A value may hold brackets in pairs.
+// The length of the [[...]] at the start of `text`, or 0. A value may hold brackets in pairs, or
+// single ones as the column name (0,10] does.
 size_t mention_length(std::string_view text) {
-  for (size_t at = 0, depth = 0; at < text.size(); ++at) {
+  size_t end = text.find("]]");
+  const size_t next_mention = std::min(text.find(" [["), text.size());
+  for (size_t at = 0, depth = 0; at < next_mention; ++at) {
     if (text[at] == '[') ++depth;
-    if (text[at] == ']' && --depth == 0) return text[at - 1] == ']' ? at + 1 : 0;
+    if (text[at] != ']' || --depth > 0) continue;
+    if (text[at - 1] == ']') end = at;
+    break;
   }
-  return 0;
+  return end == text.npos ? 0 : std::min(text.find_first_not_of(']', end), text.size());
 }
 
 FieldMention parse_mention(std::string_view text) {

@@ -22,8 +22,8 @@ std::filesystem::path own_binary() {
 
 }  // namespace
 
-// Beside the program in a build folder or a bundle, and in its own folder once installed. A Python
-// package has the program in bin, in a build folder as a link.
+// Beside the program in a build folder or a bundle, and in its own folder once installed, which
+// lies beside the library. A Python package has the program in bin, in a build folder as a link.
 std::optional<std::string> find_module(std::string_view file_name) {
   namespace fs = std::filesystem;
   const fs::path own = own_binary();
@@ -31,7 +31,7 @@ std::optional<std::string> find_module(std::string_view file_name) {
   for (const fs::path& program : {own, fs::canonical(own.parent_path() / "bin/glmfeed", ignored)}) {
     if (program.empty()) continue;
     const fs::path folder = program.parent_path();
-    for (const fs::path& place : {folder, folder / GLMFEED_MODULE_FOLDER}) {
+    for (const fs::path& place : {folder, folder / GLMFEED_MODULE_FOLDER, folder / "glmfeed"}) {
       if (fs::exists(place / file_name, ignored)) return (place / file_name).string();
     }
   }

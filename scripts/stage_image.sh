@@ -9,7 +9,8 @@ cuda=(-DGLMFEED_CUDA=OFF)
 if [[ -n $toolkit ]]; then cuda=(-DGLMFEED_CUDA=ON "-DCUDAToolkit_ROOT=$toolkit"); fi
 # With the settings of ./dev, whose compiler cache ./dev image-check shares.
 export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 LANG=C.UTF-8
-cmake -S . -B build -G Ninja -DGLMFEED_TESTS=OFF -DCMAKE_CXX_COMPILER_LAUNCHER=ccache "${cuda[@]}"
+cmake -S . -B build -G Ninja -DGLMFEED_TESTS=OFF -DGLMFEED_LIBRARY=OFF \
+  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache "${cuda[@]}"
 cmake --build build --parallel "$(nproc)"
 DESTDIR=$staged/root cmake --install build --strip
 install -D -m 644 -t "$staged/root/data" data/randhie.csv data/README.md

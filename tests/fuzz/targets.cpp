@@ -2,7 +2,8 @@
 #include <cstdlib>
 #include <map>
 
-#include "cli/query_handlers.hpp"
+#include "api/query_handlers.hpp"
+#include "api/spelling.hpp"
 #include "design/basis.hpp"
 #include "fuzz/harness.hpp"
 #include "producer/storage/url.hpp"
@@ -62,7 +63,7 @@ void fuzz_spikes(std::string_view input) {
 }
 
 void fuzz_model(std::string_view input) {
-  report::model_page(trainer::parse_model(input, "model.json"));
+  report::model_page(trainer::parse_model(input, "model.json"), api::speller(api::Spelling::flags));
 }
 
 void fuzz_wire(std::string_view input) {
@@ -85,7 +86,7 @@ void fuzz_query(std::string_view input) {
   static const Data data = read_dataset(
       {.paths = {write_file("q.csv", "a,b,y\n1,u,0\n2,v,1\n4,w,1\n3,u,2\n")}, .targets = {"y"}});
   const Bytes zeros = Bytes::copy_of("");
-  cli::back_end_query_handler()(data.catalog)
+  api::back_end_query_handler()(data.catalog)
       ->sum({.batch = data.first_batch,
              .is_checked = input.size() % 2 == 0,
              .query = std::make_shared<wire::Broadcast>(

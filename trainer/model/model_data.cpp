@@ -64,7 +64,7 @@ void check_against_model(const Model& model, const design::Design& design,
         data::find_input(manifest.inputs, role) != nullptr) {
       continue;
     }
-    throw input_error("the model was fitted with --{0}, so give the {0}s of these rows",
+    throw input_error("the model was fitted with [[{0}]], so give the {0}s of these rows",
                       name_of(role));
   }
 }

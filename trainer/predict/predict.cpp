@@ -160,13 +160,14 @@ PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
   check_against_model(model, design, manifest);
   std::optional<PredictionWriter> writer;
   std::optional<Scoring> scoring;
-  if (options.out != nullptr) {
-    writer.emplace(model, design, manifest, *options.out, options.format, options.scale);
+  if (options.out != nullptr || options.means != nullptr) {
+    writer.emplace(model, design, manifest, options.out, options.format, options.scale,
+                   options.means);
   }
   if (options.scores && data::find_tensor(manifest.schema, data::targets_name) >= 0) {
     scoring.emplace(model, design, catalog, evaluator);
   } else if (!writer) {
-    throw input_error("{} has no target to score; -o writes the predictions",
+    throw input_error("{} has no target to score; [[output]] writes the predictions",
                       manifest.files[0].path);
   }
 

@@ -12,6 +12,7 @@ struct PredictOptions {
   TableFormat format = TableFormat::csv;
   double scale = 1;
   bool scores = true;
+  std::vector<double>* means = nullptr;  // Gets the means, row by row, if there is no `out`.
 };
 
 struct PredictResult {

@@ -13,12 +13,13 @@
 namespace glmfeed::trainer {
 
 PredictionWriter::PredictionWriter(const Model& model, const design::Design& design,
-                                   const data::Manifest& manifest, AtomicFile& out,
-                                   TableFormat format, double scale)
+                                   const data::Manifest& manifest, AtomicFile* out,
+                                   TableFormat format, double scale, std::vector<double>* kept)
     : model_(model),
       design_(design),
       manifest_(manifest),
       out_(out),
+      kept_(kept),
       format_(format),
       scale_(scale),
       features_(design.layout == data::Layout::csr ? 0 : design.features) {
@@ -26,10 +27,14 @@ PredictionWriter::PredictionWriter(const Model& model, const design::Design& des
   for (size_t j = 0; design.layout != data::Layout::dense && j < model.coef[0].size(); ++j) {
     for (const std::vector<double>& row : model.coef) coef_.push_back(row[j]);
   }
+  if (out == nullptr) {
+    kept->reserve(manifest.rows() * outputs);
+    return;
+  }
   if (format == TableFormat::npy) {
     std::vector<int64_t> shape{manifest.rows()};
     if (outputs > 1 || model.spikes) shape.push_back(outputs);
-    out.write(data::format_npy_header(data::DType::float64, shape));
+    out->write(data::format_npy_header(data::DType::float64, shape));
     return;
   }
   std::string header = model.spikes ? "time," : "";
@@ -39,7 +44,7 @@ PredictionWriter::PredictionWriter(const Model& model, const design::Design& des
                                      : fmt::format("mean_{}", k);
     header += k + 1 < outputs ? ',' : '\n';
   }
-  out.write(header);
+  out->write(header);
 }
 
 void PredictionWriter::add_products(const design::BlockView& block, int64_t row) {
@@ -111,14 +116,16 @@ void PredictionWriter::write(const data::Batch& batch, RunObserver& observer) {
     const Bytes offsets = view.row_offsets();
     for (int64_t row = 0; row < block.rows; ++row) {
       predict(view, row, offsets.size() > 0 ? offsets.as<double>()[row] : 0);
-      if (format_ == TableFormat::csv) {
+      if (out_ == nullptr) {
+        kept_->insert(kept_->end(), means_.begin(), means_.end());
+      } else if (format_ == TableFormat::csv) {
         append_line();
       } else {
         pending_.append(reinterpret_cast<const char*>(means_.data()),
                         std::span(means_).size_bytes());
       }
       if (std::ssize(pending_) < data::block_bytes && row + 1 < block.rows) continue;
-      out_.write(pending_);
+      if (out_ != nullptr) out_->write(pending_);
       pending_.clear();
       observer.poll();
     }

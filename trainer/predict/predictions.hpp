@@ -13,9 +13,9 @@ constexpr std::array<std::string_view, 2> names_of(TableFormat /*tag*/) { return
 
 class PredictionWriter {
  public:
-  // Writes the header. Every mean is multiplied by `scale`.
+  // Writes the header. Every mean is multiplied by `scale`. Without `out`, they go to `kept`.
   PredictionWriter(const Model& model, const design::Design& design, const data::Manifest& manifest,
-                   AtomicFile& out, TableFormat format, double scale);
+                   AtomicFile* out, TableFormat format, double scale, std::vector<double>* kept);
 
   // Batches must come in order, with all their rows. One with a missing input gets no value.
   void write(const data::Batch& batch, RunObserver& observer);
@@ -30,7 +30,8 @@ class PredictionWriter {
   const Model& model_;
   const design::Design& design_;
   const data::Manifest& manifest_;
-  AtomicFile& out_;
+  AtomicFile* out_;
+  std::vector<double>* kept_;
   TableFormat format_;
   double scale_;
   std::vector<double> coef_;  // Feature by feature, for rows that are mostly zeros.

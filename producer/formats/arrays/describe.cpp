@@ -114,7 +114,7 @@ void describe_row_input(const data::Input& input, const std::vector<std::string>
   std::vector<data::FileEntry> entries;
   describe_tensor(input.tensor(), paths, root, manifest, entries);
   if (manifest.schema.back().columns() != 1) {
-    throw input_error("--{} {}: the array must have one value in a row", name_of(input.role),
+    throw input_error("[[{}={}]]: the array must have one value in a row", name_of(input.role),
                       input.name);
   }
   check_lengths(

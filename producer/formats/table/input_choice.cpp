@@ -16,7 +16,7 @@ std::vector<data::Input> choose_inputs(const ColumnNames& header, const data::Da
     for (const int64_t position : positions) {
       const std::string& name = header.names()[position];
       if (const auto [other, is_new] = flags.emplace(position, flag); !is_new) {
-        throw input_error("the column {} is named twice, by --{} and --{}", in_quotes(name),
+        throw input_error("the column {} is named twice, by [[{}]] and [[{}]]", in_quotes(name),
                           other->second, flag);
       }
       if (role) inputs.push_back({name, *role});

@@ -1,5 +1,5 @@
 // Which device `auto` takes, from shapes and the cards' published rates.
-#include "cli/expected_work.hpp"
+#include "api/expected_work.hpp"
 #include "support/catch.hpp"
 #include "support/data.hpp"
 #include "trainer/backend/device/time_estimate.hpp"
@@ -31,14 +31,14 @@ bool takes(const trainer::InstalledCard& card, const trainer::Workload& work) {
 
 TEST_CASE("Work that no card could speed up stays on the CPU, and no card is looked for") {
   const data::Manifest large = table_shape(20'000'000, 2000);
-  trainer::Workload spikes = cli::workload_of_fit(logistic(), large, 2);
+  trainer::Workload spikes = api::workload_of_fit(logistic(), large, 2);
   spikes.layout = data::Layout::events;
   const trainer::Workload work = GENERATE_COPY(
-      cli::workload_of_fit(logistic(), table_shape(400'000, 500), 2),
-      cli::workload_of_fit(logistic(), table_shape(2'000'000, 50), 2),
-      cli::workload_of_fit(logistic(), table_shape(4'000'000, 500), 16),
-      cli::workload_of_fit(logistic(), table_shape(300'000, 47'236, data::Layout::csr), 2),
-      cli::workload_of_fit(logistic(trainer::Method::sgd), large, 2), spikes,
+      api::workload_of_fit(logistic(), table_shape(400'000, 500), 2),
+      api::workload_of_fit(logistic(), table_shape(2'000'000, 50), 2),
+      api::workload_of_fit(logistic(), table_shape(4'000'000, 500), 16),
+      api::workload_of_fit(logistic(), table_shape(300'000, 47'236, data::Layout::csr), 2),
+      api::workload_of_fit(logistic(trainer::Method::sgd), large, 2), spikes,
       trainer::Workload{trainer::Workload::Kind::scoring});
   int looks = 0;
   const trainer::DeviceVerdict verdict =
@@ -49,7 +49,7 @@ TEST_CASE("Work that no card could speed up stays on the CPU, and no card is loo
 
 TEST_CASE("Heavy Hessians go to a card, unless its float64 is weak or the threads are many") {
   const auto work = [](int64_t threads) {
-    return cli::workload_of_fit(logistic(trainer::Method::newton), table_shape(2'000'000, 2000),
+    return api::workload_of_fit(logistic(trainer::Method::newton), table_shape(2'000'000, 2000),
                                 threads);
   };
   CHECK(takes(h100(), work(16)));
@@ -57,35 +57,35 @@ TEST_CASE("Heavy Hessians go to a card, unless its float64 is weak or the thread
   CHECK(takes(l4(), work(1)));
   CHECK(!takes(h100(), work(256)));
   trainer::FitOptions brief = logistic(trainer::Method::newton);
-  CHECK(takes(h100(), cli::workload_of_fit(brief, table_shape(120'000, 2000), 8)));
+  CHECK(takes(h100(), api::workload_of_fit(brief, table_shape(120'000, 2000), 8)));
   brief.max_passes = 1;
-  CHECK(!takes(h100(), cli::workload_of_fit(brief, table_shape(120'000, 2000), 8)));
+  CHECK(!takes(h100(), api::workload_of_fit(brief, table_shape(120'000, 2000), 8)));
 }
 
 TEST_CASE("Sparse rows whose Hessian a card would widen stay on the CPU") {
   data::Manifest manifest = table_shape(200'000'000, 2900, data::Layout::csr);
   manifest.sparse_values = 16 * manifest.rows();
-  CHECK(!takes(h100(), cli::workload_of_fit(logistic(), manifest, 4)));
+  CHECK(!takes(h100(), api::workload_of_fit(logistic(), manifest, 4)));
 }
 
 TEST_CASE("A search counts the work of all its fits, and uploads in every pass") {
   const data::Manifest manifest = table_shape(4'000'000, 500);
   trainer::TuneOptions search;
   search.candidates.resize(20, {.fit = logistic()});
-  trainer::Workload work = cli::workload_of_search(search, manifest, 4);
+  trainer::Workload work = api::workload_of_search(search, manifest, 4);
   CHECK(takes(h100(), work));
-  CHECK(!takes(h100(), cli::workload_of_fit(logistic(), manifest, 4)));
+  CHECK(!takes(h100(), api::workload_of_fit(logistic(), manifest, 4)));
   const double streamed = trainer::time_on_gpu(work, h100(), {});
   work.kind = trainer::Workload::Kind::fit;
   // Four more passes over 8 GB, at 10 GB/s.
   CHECK(streamed - trainer::time_on_gpu(work, h100(), {}) == Approx(3.2).epsilon(0.2));
   search.candidates[7].fit.method = trainer::Method::svrg;
-  CHECK(!takes(h100(), cli::workload_of_search(search, manifest, 4)));
+  CHECK(!takes(h100(), api::workload_of_search(search, manifest, 4)));
 }
 
 TEST_CASE("A card that is absent, old or unknown leaves the CPU, with the reason") {
   const trainer::Workload work =
-      cli::workload_of_fit(logistic(trainer::Method::newton), table_shape(2'000'000, 2000), 2);
+      api::workload_of_fit(logistic(trainer::Method::newton), table_shape(2'000'000, 2000), 2);
   const auto reason = [&](const std::function<std::optional<trainer::InstalledCard>()>& find) {
     const trainer::DeviceVerdict verdict = trainer::weigh_devices(work, {}, find);
     CHECK(!verdict.takes_gpu);

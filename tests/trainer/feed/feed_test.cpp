@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "cli/local_producers.hpp"
+#include "api/local_producers.hpp"
 #include "support/catch.hpp"
 #include "support/data.hpp"
 
@@ -19,7 +19,7 @@ struct OpenFeed {
              {.address = {wire::Scheme::inproc, "feed"}, .prefetch = 3, .cache_bytes = cache_bytes},
              small_batches(), observer),
         producers(
-            cli::start_producer_threads(context, feed.address(), producer::Root::unconfined(), 3)) {
+            api::start_producer_threads(context, feed.address(), producer::Root::unconfined(), 3)) {
     feed.open();
   }
 
@@ -35,7 +35,7 @@ struct OpenFeed {
   wire::Context context;
   trainer::FeedObserver observer;
   trainer::Feed feed;
-  std::unique_ptr<cli::LocalProducers> producers;
+  std::unique_ptr<api::LocalProducers> producers;
 };
 
 TEST_CASE("Each pass has the same rows, and streams only what the cache lacks") {
