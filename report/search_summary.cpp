@@ -26,7 +26,7 @@ std::string verdict_on(const trainer::Search& search, const trainer::Trial& tria
   return trial.status == trainer::TrialStatus::done ? "" : std::string(name_of(trial.status));
 }
 
-// The chosen one and the best, in the order of their numbers.
+// The chosen trial and the best ones, in the order of their numbers.
 std::vector<trainer::Trial> trials_to_show(const trainer::Search& search) {
   std::vector<trainer::Trial> shown = search.trials;
   std::ranges::stable_sort(shown, {}, [&](const trainer::Trial& trial) {
@@ -143,7 +143,7 @@ std::vector<std::string> search_warnings(const trainer::Search& search,
     warnings.emplace_back("the file tells why others failed");
   if (!search.chosen) return warnings;
   if (target_score && !search.has_reached(target_score)) {
-    warnings.push_back(fmt::format("no trial reached --target-score {:g}", *target_score));
+    warnings.push_back(fmt::format("no trial reached [[target_score={:g}]]", *target_score));
   }
   if (!search.has_reached(target_score) &&
       still_gains_at_end(search, *search.choose(trainer::Pick::best))) {

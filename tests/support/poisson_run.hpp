@@ -1,7 +1,7 @@
 // A small Poisson problem on an open feed, with its producers as threads of this process.
 #pragma once
 
-#include "cli/local_producers.hpp"
+#include "api/local_producers.hpp"
 #include "trainer/backend/cpu/cpu.hpp"
 #include "trainer/fit/problem_builder.hpp"
 
@@ -26,7 +26,7 @@ struct PoissonRun {
       : feed(context, {.address = {wire::Scheme::inproc, "feed"}, .compute = placement}, dataset(),
              observer),
         producers(
-            cli::start_producer_threads(context, feed.address(), producer::Root::unconfined(), 2)) {
+            api::start_producer_threads(context, feed.address(), producer::Root::unconfined(), 2)) {
     feed.open();
     builder = std::make_unique<trainer::ProblemBuilder>(feed, *evaluator, options, observer);
     problem = builder->make_problem(options.spec);
@@ -37,7 +37,7 @@ struct PoissonRun {
   wire::Context context;
   Observer observer;
   trainer::Feed feed;
-  std::unique_ptr<cli::LocalProducers> producers;
+  std::unique_ptr<api::LocalProducers> producers;
   std::unique_ptr<trainer::Evaluator> evaluator = trainer::make_cpu_evaluator(0);
   trainer::FitOptions options{.spec = {trainer::Family::poisson}};
   std::unique_ptr<trainer::ProblemBuilder> builder;
