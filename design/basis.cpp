@@ -14,6 +14,12 @@
 namespace glmfeed::design {
 namespace {
 
+enum class BasisKind { raised_cosine_log, raised_cosine_linear, bspline };
+
+constexpr std::array<std::string_view, 3> names_of(BasisKind /*tag*/) {
+  return {"raised-cosine-log", "raised-cosine-linear", "bspline"};
+}
+
 constexpr int spline_order = 4;
 constexpr double cosine_width = 2;
 constexpr double log_stretch = 50;

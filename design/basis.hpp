@@ -1,17 +1,9 @@
-// The bases that a history is seen through.
+// The basis functions of lag that turn a history into features.
 #pragma once
-
-#include <optional>
 
 #include "data/spike_options.hpp"
 
 namespace glmfeed::design {
-
-enum class BasisKind { raised_cosine_log, raised_cosine_linear, bspline };
-
-constexpr std::array<std::string_view, 3> names_of(BasisKind /*tag*/) {
-  return {"raised-cosine-log", "raised-cosine-linear", "bspline"};
-}
 
 // `text` is KIND:K. The functions are sampled at `lags` even steps from 0 to 1, and are not
 // normalized. Throws an input error that starts with `flag`.

@@ -5,10 +5,21 @@
 namespace glmfeed::design {
 namespace {
 
+// The term for one column of a table, which is a number or a category.
+Term column_term(const data::Input& input, bool keep_all_levels) {
+  if (!input.is_coded()) return {.size = 1, .feature_names = {input.name}};
+  Term term{.kind = TermKind::category, .levels = static_cast<int32_t>(input.levels.size())};
+  for (size_t level = keep_all_levels ? 0 : 1; level < input.levels.size(); ++level) {
+    term.feature_names.push_back(input.name + "=" + input.levels[level]);
+  }
+  term.size = term.group_size = std::ssize(term.feature_names);
+  return term;
+}
+
 std::vector<Term> table_terms(const std::vector<data::Input>& inputs, bool keep_all_levels) {
   std::vector<Term> terms;
   for (const data::Input& input : inputs) {
-    if (input.role == data::Role::feature) terms.push_back(Term::of_input(input, keep_all_levels));
+    if (input.role == data::Role::feature) terms.push_back(column_term(input, keep_all_levels));
   }
   return terms;
 }
@@ -21,10 +32,8 @@ std::vector<Term> recording_terms(const data::Manifest& manifest, int64_t source
     terms[0].feature_names.insert(terms[0].feature_names.end(), names.begin(), names.end());
   }
   for (auto names = groups.begin() + sources; const data::Covariate& own : manifest.covariates) {
-    terms.push_back({.size = own.features(),
-                     .group_size = own.features(),
-                     .name = own.name,
-                     .feature_names = *names++});
+    terms.push_back(
+        {.size = own.features(), .group_size = own.features(), .feature_names = *names++});
   }
   return terms;
 }
@@ -40,7 +49,6 @@ std::vector<Term> terms_of(const data::Manifest& manifest) {
   }
   return {{.kind = x.layout == data::Layout::csr ? TermKind::sparse : TermKind::numbers,
            .size = x.columns(),
-           .name = x.name,
            .feature_names = manifest.feature_names}};
 }
 

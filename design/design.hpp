@@ -4,9 +4,39 @@
 #include <memory>
 
 #include "data/manifest.hpp"
-#include "design/term.hpp"
 
 namespace glmfeed::design {
+
+enum class TermKind {
+  numbers,   // Dense columns, as they are stored: the next of "x", or after a history of "c".
+  category,  // The next code of "k", as an indicator for each level but the baseline.
+  sparse,    // All columns of a CSR "x".
+  // Feature n K + k sums, over the lags l, the basis at (l, k) times the count of source n in the
+  // bin l before the row. The counts are the events of "x".
+  history,
+};
+
+struct Term {
+  static Term history(const data::Basis& basis, int64_t sources) {
+    return {.kind = TermKind::history,
+            .size = sources * basis.functions,
+            .group_size = basis.functions,
+            .basis = basis};
+  }
+
+  // Category: how many levels have no feature, which is 1 or 0.
+  [[nodiscard]] int32_t baseline() const { return levels - static_cast<int32_t>(size); }
+  // History: how many units have their past spikes as features.
+  [[nodiscard]] int64_t sources() const { return size / basis.functions; }
+
+  TermKind kind = TermKind::numbers;
+  int64_t size = 0;        // Its number of features.
+  int64_t group_size = 1;  // A group lasso takes the features in consecutive groups of this size.
+  int64_t first = 0;       // The position of its first feature, which the Design assigns.
+  int32_t levels = 0;      // Only for a category.
+  std::vector<std::string> feature_names;  // Empty where the data has none.
+  data::Basis basis;                       // Only for a history.
+};
 
 // Copies share the terms, so a problem and each of its queries hold one at no cost.
 class Design {

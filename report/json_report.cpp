@@ -1,8 +1,7 @@
 #include "report/json_report.hpp"
 
-#include "trainer/model/json_file.hpp"
-
 #include "report/profile_summary.hpp"
+#include "trainer/model/json_file.hpp"
 
 namespace glmfeed::report {
 namespace {
@@ -11,7 +10,7 @@ std::string dump(const trainer::Json& report) {
   return report.dump(-1, ' ', false, trainer::Json::error_handler_t::replace) + "\n";
 }
 
-trainer::Json names(const std::vector<std::string>& list) {
+trainer::Json null_if_empty(const auto& list) {
   return list.empty() ? trainer::Json() : trainer::Json(list);
 }
 
@@ -141,14 +140,13 @@ std::string json_report(const trainer::SweepResult& result, const trainer::Feed&
 }
 
 std::string json_report(const trainer::PredictResult& result, const trainer::Model& model) {
-  trainer::Json report{
-      {"rows", result.rows},
-      {"rows_scored", result.rows_scored},
-      {"rows_empty", result.rows_empty},
-      {"outputs", names(model.outputs)},
-      {"mean_deviance", nullptr},
-      {"pseudo_r2", nullptr},
-      {"accuracy", result.accuracies.empty() ? trainer::Json() : trainer::Json(result.accuracies)}};
+  trainer::Json report{{"rows", result.rows},
+                       {"rows_scored", result.rows_scored},
+                       {"rows_empty", result.rows_empty},
+                       {"outputs", null_if_empty(model.outputs)},
+                       {"mean_deviance", nullptr},
+                       {"pseudo_r2", nullptr},
+                       {"accuracy", null_if_empty(result.accuracies)}};
   for (const trainer::Scores& scores : result.scores) {
     report["mean_deviance"].push_back(scores.mean_deviance);
     report["pseudo_r2"]["mcfadden"].push_back(scores.mcfadden);
@@ -165,8 +163,8 @@ std::string json_report(const data::Catalog& catalog, const Speller& spell) {
                        {"columns", design.features},
                        {"batches", catalog.batches()},
                        {"bytes", manifest.bytes()},
-                       {"features", names(design.names())},
-                       {"outputs", names(manifest.target_names)}};
+                       {"features", null_if_empty(design.names())},
+                       {"outputs", null_if_empty(manifest.target_names)}};
   for (const data::TensorType& type : manifest.schema) {
     report["tensors"][type.name] = {{"dtype", name_of(type.dtype)},
                                     {"layout", name_of(type.layout)},

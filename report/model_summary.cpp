@@ -71,11 +71,11 @@ std::string figures_line(const trainer::Model& model, int64_t target) {
 std::string plain_table(const trainer::Model& model, std::span<const int64_t> features,
                         int64_t outputs) {
   TextTable table = coefficient_rows(model, 0, features);
-  for (int64_t k = 0; k < outputs && model.coef.size() > 1; ++k) {
+  if (model.coef.size() > 1) table[0][1] = printable(model.output_label(0), 20);
+  for (int64_t k = 1; k < outputs; ++k) {
     const TextTable own = coefficient_rows(model, k, features);
-    for (size_t i = 1; k > 0 && i < own.size(); ++i) table[i].push_back(own[i][1]);
-    table[0].resize(k + 1);
     table[0].push_back(printable(model.output_label(k), 20));
+    for (size_t i = 1; i < own.size(); ++i) table[i].push_back(own[i][1]);
   }
   return aligned(table);
 }
@@ -160,9 +160,8 @@ TextTable coefficient_rows(const trainer::Model& model, int64_t output,
   return table;
 }
 
-std::vector<std::pair<std::string, std::string>> fit_figures(const trainer::Model& model,
-                                                             int64_t target) {
-  std::vector<std::pair<std::string, std::string>> figures;
+Figures fit_figures(const trainer::Model& model, int64_t target) {
+  Figures figures;
   const auto add = [&](double value, int digits, const char* label) {
     if (!std::isnan(value)) figures.emplace_back(number_text(value, digits), label);
   };

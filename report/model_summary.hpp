@@ -19,8 +19,6 @@ std::string score_table(const trainer::PredictResult& result, const trainer::Mod
 // A header, then a row for the intercept and for each of these features of one output.
 TextTable coefficient_rows(const trainer::Model& model, int64_t output,
                            std::span<const int64_t> features);
-// Pairs of a figure and its label.
-std::vector<std::pair<std::string, std::string>> fit_figures(const trainer::Model& model,
-                                                             int64_t target);
+Figures fit_figures(const trainer::Model& model, int64_t target);
 
 }  // namespace glmfeed::report

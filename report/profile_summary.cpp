@@ -12,8 +12,8 @@ std::string producer_table(const trainer::Throughput& throughput) {
   constexpr size_t most_shown = 32;
   std::vector<trainer::ProducerStats> producers = throughput.feed.producers;
   if (producers.size() < 2) return "";
-  std::ranges::stable_sort(producers, {},
-                           &trainer::ProducerStats::bytes);  // Stragglers are what matters.
+  // The slowest come first, since stragglers are what matters.
+  std::ranges::stable_sort(producers, {}, &trainer::ProducerStats::bytes);
   const size_t hidden = producers.size() - std::min(producers.size(), most_shown);
   producers.resize(producers.size() - hidden);
   size_t width = 0;

@@ -131,13 +131,12 @@ std::vector<std::string> search_warnings(const trainer::Search& search,
     (same == failures.end() ? failures.emplace_back(trial.reason, std::vector<int64_t>()) : *same)
         .second.push_back(trial.number);
   }
-  for (const auto& failure :
-       std::span(failures).first(std::min(failures.size(), most_reasons_shown))) {
-    const std::vector<int64_t>& numbers = failure.second;
+  for (size_t k = 0; k < std::min(failures.size(), most_reasons_shown); ++k) {
+    const std::vector<int64_t>& numbers = failures[k].second;
     warnings.push_back(fmt::format(
         "trial{} {} failed: {}", numbers.size() > 1 ? "s" : "",
         some_of(std::ssize(numbers), 5, [&](int64_t i) { return std::to_string(numbers[i]); }),
-        printable(failure.first, 1000)));
+        printable(failures[k].first, 1000)));
   }
   if (failures.size() > most_reasons_shown)
     warnings.emplace_back("the file tells why others failed");

@@ -106,10 +106,9 @@ std::string bottleneck_summary(const trainer::Throughput& throughput, std::strin
 }
 
 std::string transfer_summary(const trainer::Throughput& throughput) {
-  const auto producers = std::ranges::count_if(
-      throughput.feed.producers,
-      [](const trainer::ProducerStats& producer) { return producer.batches > 0; });
   const trainer::FeedStats& feed = throughput.feed;
+  const auto producers = std::ranges::count_if(
+      feed.producers, [](const trainer::ProducerStats& producer) { return producer.batches > 0; });
   const std::string_view transport = throughput.transport();
   std::string text = fmt::format("{} from {} {} in {}: {:.3g} Gb/s ({:.3g} GB/s)",
                                  format_size(feed.bytes), counted(producers, "producer"),

@@ -7,6 +7,7 @@
 namespace glmfeed::report {
 
 using TextTable = std::vector<std::vector<std::string>>;
+using Figures = std::vector<std::pair<std::string, std::string>>;  // Each figure and its label.
 
 // A dash for NaN.
 std::string number_text(double value, int digits);

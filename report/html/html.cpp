@@ -58,7 +58,7 @@ void Page::add_command(std::string_view text) {
   html_ += fmt::format("<pre>{}</pre>\n", escaped(text));
 }
 
-void Page::add_figures(const std::vector<std::pair<std::string, std::string>>& figures) {
+void Page::add_figures(const Figures& figures) {
   html_ += "<dl>";
   for (const auto& [value, label] : figures) {
     html_ += fmt::format("<div><dt>{}</dt><dd>{}</dd></div>", escaped(label), escaped(value));
@@ -71,7 +71,7 @@ void Page::add_plot(std::string_view title, std::string_view note, const std::st
                        escaped(title), escaped(note), svg);
 }
 
-void Page::add_table(const std::vector<std::vector<std::string>>& rows, size_t marked_row) {
+void Page::add_table(const TextTable& rows, size_t marked_row) {
   html_ += "<div><table>\n";
   for (size_t i = 0; i < rows.size(); ++i) {
     html_ += i == marked_row ? "<tr class=\"marked\">" : "<tr>";

@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <string>
-#include <vector>
+
+#include "report/text_table.hpp"
 
 namespace glmfeed::report {
+
+constexpr size_t colour_count = 7;  // Further series in a plot repeat the colours.
 
 std::string escaped(std::string_view text);
 
@@ -85,14 +87,13 @@ class Page {
 
   void add_heading(std::string_view text);
   void add_command(std::string_view text);
-  // Pairs of a figure and its label.
-  void add_figures(const std::vector<std::pair<std::string, std::string>>& figures);
+  void add_figures(const Figures& figures);
   template <class Plot>
   void add(const Plot& plot) {
     add_plot(plot.title, plot.note, to_svg(plot));
   }
   // The first row is the header.
-  void add_table(const std::vector<std::vector<std::string>>& rows, size_t marked_row = SIZE_MAX);
+  void add_table(const TextTable& rows, size_t marked_row = SIZE_MAX);
   [[nodiscard]] std::string finish() const { return html_ + "</main>\n</html>\n"; }
 
  private:

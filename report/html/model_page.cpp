@@ -157,13 +157,13 @@ void add_sgd_trace(Page& page, const trainer::SgdTrace& sgd_trace,
   }
   trace.shows_zero = false;
   if (!sgd_trace.trace.empty()) page.add(trace);
-  const std::vector<Series> both{{"training"}, {"validation"}};
-  CurvePlot losses{"Loss", "Without the penalty", "pass", "loss", both, false, true};
-  CurvePlot errors{
-      "Error", "The share of rows in the wrong class, or else the root mean squared error",
-      "pass",  "error",
-      both,    false,
-      true};
+  CurvePlot losses{"Loss", "Without the penalty", "pass", "loss", {{"training"}, {"validation"}}};
+  losses.counts_x = true;
+  losses.shows_zero = false;
+  CurvePlot errors = losses;
+  errors.title = "Error";
+  errors.note = "The share of rows in the wrong class, or else the root mean squared error";
+  errors.y_label = "error";
   const auto add = [](CurvePlot& plot, double pass, double training, double validation) {
     if (std::isfinite(training)) plot.series[0].points.emplace_back(pass, training);
     if (std::isfinite(validation)) plot.series[1].points.emplace_back(pass, validation);
@@ -176,7 +176,6 @@ void add_sgd_trace(Page& page, const trainer::SgdTrace& sgd_trace,
     ++pass;
   }
   if (losses.series[0].points.empty()) return;
-  losses.shows_zero = errors.shows_zero = false;
   page.add(losses);
   page.add(errors);
 }
@@ -217,9 +216,8 @@ std::string model_page(const trainer::Model& model, const Speller& spell) {
   if (!model.is_done()) {
     page.add_command(fmt::format("Not converged ({}): these are not estimates", model.stop_reason));
   }
-  std::vector<std::pair<std::string, std::string>> figures{
-      {format_count(model.rows), model.spikes ? "bins" : "rows"},
-      {format_count(std::ssize(model.coef[0])), "features"}};
+  Figures figures{{format_count(model.rows), model.spikes ? "bins" : "rows"},
+                  {format_count(std::ssize(model.coef[0])), "features"}};
   if (model.rows_dropped > 0)
     figures.emplace_back(format_count(model.rows_dropped), "rows dropped");
   if (!model.history.empty()) {

@@ -1,101 +1,183 @@
-// Draws the plots of profiles and sweeps.
-#include <fmt/format.h>
-
+// Draws each kind of plot as SVG.
 #include <algorithm>
 #include <cmath>
 #include <set>
 
 #include "base/error.hpp"
-#include "report/html/svg.hpp"
+#include "report/html/html.hpp"
 
 namespace glmfeed::report {
 namespace {
 
-class Axes {
+constexpr double plot_width = 520;
+// Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+constexpr std::array<const char*, colour_count> colours{"#0072b2", "#e69f00", "#009e73", "#cc79a7",
+                                                        "#56b4e9", "#d55e00", "#999"};
+
+std::string text_at(double x, double y, std::string_view anchor, std::string_view text) {
+  return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\">{}</text>\n", x, y, anchor,
+                     escaped(text));
+}
+
+std::string svg(double height, std::string_view title, const std::string& content) {
+  return fmt::format("<svg viewBox=\"0 0 {} {}\" role=\"img\" aria-label=\"{}\">\n{}</svg>\n",
+                     plot_width, height, escaped(title), content);
+}
+
+// A tick spacing of 1, 2 or 5 times a power of ten, so that at most six ticks cover `most`.
+double tick_step(double most) {
+  const double power = std::pow(10, std::floor(std::log10(most / 6)));
+  for (const double factor : {1, 2, 5}) {
+    if (6 * factor * power >= most) return factor * power;
+  }
+  return 10 * power;
+}
+
+// Maps values to places between two ends, with round ticks.
+class Scale {
  public:
-  static constexpr double height = 290;
+  Scale(double from, double to) : from_(from), to_(to) {}
 
-  explicit Axes(const LinePlot& plot) {
-    double most = 1e-9;
-    for (const Series& series : plot.series) {
-      for (const auto& [x, y] : series.points) {
-        ticks_.insert(x);
-        most = std::max(most, y);
-      }
-    }
-    step_ = tick_step(most);
-    steps_ = static_cast<int>(std::ceil(most / step_));
+  void include(double value) {
+    if (!(std::abs(value) < 1e300)) return;
+    least_ = std::min(least_, value);
+    most_ = std::max(most_, value);
   }
 
-  [[nodiscard]] double x(double value) const {
-    const double span = std::log(*ticks_.rbegin() / *ticks_.begin());
-    return left + 20 +
-           (right - left - 40) * (span > 0 ? std::log(value / *ticks_.begin()) / span : 0.5);
-  }
-  [[nodiscard]] double y(double value) const {
-    return bottom - (bottom - top) * value / (steps_ * step_);
-  }
-
-  [[nodiscard]] std::string draw(const LinePlot& plot) const {
-    std::string out = text_at(0, 14, "start", plot.y_label) +
-                      text_at((left + right) / 2, height - 6, "middle", plot.x_label);
-    for (int i = 0; i <= steps_; ++i) {
-      out += fmt::format("<path class=\"grid\" d=\"M{} {:.1f}H{}\"/>\n", left, y(i * step_), right);
-      out += text_at(left - 6, y(i * step_) + 4, "end", fmt::format("{:g}", i * step_));
-    }
-    double free_from = 0;
-    for (const double tick : ticks_) {
-      const std::string label = plot.x_text(tick);
-      const double half = 3.6 * static_cast<double>(label.size()) + 2;
-      if (x(tick) - half < free_from) continue;
-      free_from = x(tick) + half;
-      out += text_at(x(tick), bottom + 18, "middle", label);
-    }
-    return out;
+  // Call it once all values are included.
+  std::vector<double> ticks(double least_step) {
+    if (!(least_ <= most_)) least_ = most_ = 0;
+    const double span = std::max({most_ - least_, 1e-6 * std::abs(most_), 1e-300});
+    const double step =
+        std::max(tick_step(most_ > least_ ? span : std::max(1.0, span)), least_step);
+    const double first = std::floor(least_ / step);
+    const auto count = static_cast<int>(std::max(1.0, std::ceil(most_ / step) - first));
+    std::vector<double> values;
+    for (int i = 0; i <= count; ++i) values.push_back((first + i) * step);
+    least_ = values.front();
+    most_ = values.back();
+    return values;
   }
 
-  static constexpr double left = 48;
-  static constexpr double right = plot_width - 120;
-  static constexpr double top = 30;
-  static constexpr double bottom = height - 42;
+  double operator()(double value) const {
+    const double share = (value - least_) / (most_ - least_);
+    return from_ + (to_ - from_) * (share > 0 ? std::min(share, 1.0) : 0);
+  }
 
  private:
-  std::set<double> ticks_;
-  double step_;
-  int steps_;
+  double from_;
+  double to_;
+  double least_ = HUGE_VAL;
+  double most_ = -HUGE_VAL;
 };
+
+std::string rule(double x1, double y1, double x2, double y2, bool is_axis) {
+  return fmt::format("<path {} d=\"M{:.1f} {:.1f}L{:.1f} {:.1f}\"/>\n",
+                     is_axis ? "stroke=\"#888\"" : "class=\"grid\"", x1, y1, x2, y2);
+}
+
+std::string dot_at(double x, double y, std::string_view colour, std::string_view tip,
+                   double radius = 3.5) {
+  return fmt::format(
+      "<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"{}\" fill=\"{}\"><title>{}</title></circle>\n", x, y,
+      radius, colour, escaped(tip));
+}
+
+std::string polyline(std::string_view points, std::string_view colour) {
+  return fmt::format("<polyline points=\"{}\" fill=\"none\" stroke=\"{}\" stroke-width=\"2\"/>\n",
+                     points, colour);
+}
+
+size_t legend_length(const CurvePlot& plot) {
+  size_t length = 12;
+  for (const Series& series : plot.series)
+    length = std::clamp<size_t>(series.name.size(), length, 24);
+  return length;
+}
+
+// `x` and `y` give the place of a point.
+std::string curve(const Series& series, const auto& x, const auto& y, std::string_view colour,
+                  const CurvePlot& plot) {
+  const auto corner = [&](double at, double value) {
+    return fmt::format("{:.1f},{:.1f} ", x(at), y(value));
+  };
+  const bool is_crowded = plot.has_lines && series.points.size() > 60;
+  const bool has_dots = (plot.has_dots || plot.counts_x) && !is_crowded;
+  std::string band;
+  std::string line;
+  std::string dots;
+  for (size_t i = 0; const auto& [at, value] : series.points) {
+    if (plot.has_lines) line += corner(at, value);
+    if (!series.margins.empty()) {
+      band.insert(0, corner(at, value - series.margins[i]));
+      band += corner(at, value + series.margins[i++]);
+    }
+    if (has_dots) dots += dot_at(x(at), y(value), colour, fmt::format("{:.5g}", value));
+  }
+  if (!band.empty())
+    band = fmt::format("<polygon points=\"{}\" fill=\"{}\" opacity=\"0.15\"/>\n", band, colour);
+  return band + dots + polyline(line, colour);
+}
 
 }  // namespace
 
 std::string to_svg(const LinePlot& plot) {
-  const Axes axes(plot);
-  std::string out = axes.draw(plot);
+  constexpr double height = 290;
+  constexpr double left = 48;
+  constexpr double right = plot_width - 120;
+  constexpr double top = 30;
+  constexpr double bottom = height - 42;
+  std::set<double> ticks;
+  double most = 1e-9;
+  for (const Series& series : plot.series) {
+    for (const auto& [at, value] : series.points) {
+      ticks.insert(at);
+      most = std::max(most, value);
+    }
+  }
+  const double step = tick_step(most);
+  const auto steps = static_cast<int>(std::ceil(most / step));
+  const double span = std::log(*ticks.rbegin() / *ticks.begin());
+  const auto x = [&](double at) {
+    const double share = span > 0 ? std::log(at / *ticks.begin()) / span : 0.5;
+    return left + 20 + (right - left - 40) * share;
+  };
+  const auto y = [&](double value) { return bottom - (bottom - top) * value / (steps * step); };
+
+  std::string out = text_at(0, 14, "start", plot.y_label) +
+                    text_at((left + right) / 2, height - 6, "middle", plot.x_label);
+  for (int i = 0; i <= steps; ++i) {
+    out += fmt::format("<path class=\"grid\" d=\"M{} {:.1f}H{}\"/>\n", left, y(i * step), right);
+    out += text_at(left - 6, y(i * step) + 4, "end", fmt::format("{:g}", i * step));
+  }
+  double free_from = 0;
+  for (const double tick : ticks) {
+    const std::string label = plot.x_text(tick);
+    const double half = 3.6 * static_cast<double>(label.size()) + 2;
+    if (x(tick) - half < free_from) continue;
+    free_from = x(tick) + half;
+    out += text_at(x(tick), bottom + 18, "middle", label);
+  }
   for (size_t i = 0; i < plot.series.size(); ++i) {
     const Series& series = plot.series[i];
     const char* colour = colours.at(i % colours.size());
-    const auto dot = [&](double x, double y, std::string_view tip) {
-      out += fmt::format(
-          "<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"4\" fill=\"{}\"><title>{}</title></circle>\n", x,
-          y, colour, escaped(tip));
-    };
     std::string line;
-    for (const auto& [x, y] : series.points) {
-      line += fmt::format("{:.1f},{:.1f} ", axes.x(x), axes.y(y));
-      dot(axes.x(x), axes.y(y), fmt::format("{}: {:.3g} {}", series.name, y, plot.y_label));
+    for (const auto& [at, value] : series.points) {
+      line += fmt::format("{:.1f},{:.1f} ", x(at), y(value));
+      const std::string tip = fmt::format("{}: {:.3g} {}", series.name, value, plot.y_label);
+      out += dot_at(x(at), y(value), colour, tip, 4);
     }
-    out += fmt::format("<polyline points=\"{}\" fill=\"none\" stroke=\"{}\" stroke-width=\"2\"/>\n",
-                       line, colour);
-    const double legend = Axes::top + 18 * static_cast<double>(i);
-    dot(Axes::right + 14, legend, series.name);
-    out += text_at(Axes::right + 24, legend + 4, "start", series.name);
+    const double legend = top + 18 * static_cast<double>(i);
+    out += polyline(line, colour) + dot_at(right + 14, legend, colour, series.name, 4);
+    out += text_at(right + 24, legend + 4, "start", series.name);
   }
   if (plot.ringed) {
     out += fmt::format(
         "<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"9\" fill=\"none\" stroke=\"currentColor\" "
         "stroke-width=\"1.5\"/>\n",
-        axes.x(plot.ringed->first), axes.y(plot.ringed->second));
+        x(plot.ringed->first), y(plot.ringed->second));
   }
-  return svg(Axes::height, plot.title, out);
+  return svg(height, plot.title, out);
 }
 
 std::string to_svg(const BarPlot& plot) {
@@ -118,6 +200,124 @@ std::string to_svg(const BarPlot& plot) {
     y += row_height;
   }
   return svg(y, plot.title, out);
+}
+
+std::string to_svg(const CurvePlot& plot) {
+  constexpr double height = 260;
+  constexpr double left = 56;
+  constexpr double top = 30;
+  constexpr double bottom = height - 42;
+  const bool has_legend = !plot.series.empty() && !plot.series[0].name.empty();
+  const size_t longest_name = legend_length(plot);
+  const double right = plot_width - (has_legend ? 36 + 7 * static_cast<double>(longest_name) : 24);
+  const auto level = [&](double value) { return plot.is_logarithmic ? std::log10(value) : value; };
+  const auto place = [&](double at) { return plot.has_logarithmic_x ? std::log10(at) : at; };
+  Scale x(left, right);
+  Scale y(bottom, top);
+  if (!plot.is_logarithmic && plot.shows_zero) y.include(0);
+  for (const Series& series : plot.series) {
+    for (size_t i = 0; const auto& [at, value] : series.points) {
+      const double margin = series.margins.empty() ? 0 : series.margins[i++];
+      x.include(place(at));
+      y.include(level(value - margin));
+      y.include(level(value + margin));
+    }
+  }
+  std::string out = text_at(0, 14, "start", plot.y_label) +
+                    text_at((left + right) / 2, height - 6, "middle", plot.x_label);
+  for (const double tick : y.ticks(plot.is_logarithmic ? 1 : 0)) {
+    out += rule(left, y(tick), right, y(tick), tick == 0 && !plot.is_logarithmic);
+    out += text_at(left - 8, y(tick) + 4, "end",
+                   fmt::format("{:g}", plot.is_logarithmic ? std::pow(10, tick) : tick));
+  }
+  for (const double tick : x.ticks(plot.counts_x || plot.has_logarithmic_x ? 1 : 0)) {
+    out += text_at(x(tick), bottom + 18, "middle",
+                   fmt::format("{:g}", plot.has_logarithmic_x ? std::pow(10, tick) : tick));
+  }
+  if (plot.marked_x) {
+    out += fmt::format("<path stroke=\"#888\" stroke-dasharray=\"4 3\" d=\"M{:.1f} {}V{}\"/>\n",
+                       x(place(*plot.marked_x)), top, bottom);
+  }
+  const auto x_of = [&](double at) { return x(place(at)); };
+  const auto y_of = [&](double value) { return y(level(value)); };
+  for (size_t i = 0; i < plot.series.size(); ++i) {
+    const Series& series = plot.series[i];
+    const char* colour = colours.at(i % colours.size());
+    out += curve(series, x_of, y_of, colour, plot);
+    if (!has_legend) continue;
+    const double legend = top + 18 * static_cast<double>(i);
+    out += dot_at(right + 14, legend, colour, series.name);
+    out += text_at(right + 24, legend + 4, "start", printable(series.name, longest_name));
+  }
+  return svg(height, plot.title, out);
+}
+
+std::string to_svg(const IntervalPlot& plot) {
+  constexpr double row_height = 16;
+  constexpr size_t longest_label = 26;
+  double left = 20;
+  for (const auto& row : plot.rows) {
+    left = std::max(left, 7 * static_cast<double>(printable(row.label, longest_label).size()) + 14);
+  }
+  Scale x(left, plot_width - 24);
+  x.include(0);
+  for (const auto& row : plot.rows) {
+    x.include(row.value - row.margin);
+    x.include(row.value + row.margin);
+  }
+  const double bottom = 8 + row_height * static_cast<double>(plot.rows.size());
+  std::string out;
+  for (const double tick : x.ticks(0)) {
+    out += rule(x(tick), 4, x(tick), bottom, tick == 0);
+    out += text_at(x(tick), bottom + 16, "middle", fmt::format("{:g}", tick));
+  }
+  double y = 8 + row_height / 2;
+  for (const auto& [label, value, margin] : plot.rows) {
+    const char* colour = std::abs(value) > margin ? colours[0] : colours.back();
+    out += text_at(left - 10, y + 4, "end", printable(label, longest_label));
+    out += fmt::format("<path stroke=\"{}\" stroke-width=\"2\" d=\"M{:.1f} {}H{:.1f}\"/>\n", colour,
+                       x(value - margin), y, x(value + margin));
+    out += dot_at(x(value), y, colour, fmt::format("{}: {:.4g}", label, value));
+    y += row_height;
+  }
+  return svg(bottom + 24, plot.title, out);
+}
+
+std::string to_svg(const HeatMap& plot) {
+  constexpr double left = 60;
+  constexpr double top = 24;
+  const size_t columns = plot.columns.size();
+  const double width = std::min(40.0, (plot_width - left - 10) / static_cast<double>(columns));
+  const double height = std::min(width, 450 / static_cast<double>(plot.rows.size()));
+  const double bottom = top + height * static_cast<double>(plot.rows.size());
+  double most = 1e-300;
+  for (const double value : plot.values) most = std::max(most, std::abs(value));
+  std::string out = text_at(0, 14, "start", plot.y_label) +
+                    text_at(plot_width - 10, 14, "end", fmt::format("full colour: {:.3g}", most));
+  for (size_t i = 0; i < plot.values.size(); ++i) {
+    const double share = std::abs(plot.values[i]) / most;
+    if (!(share > 0.02)) continue;
+    const size_t row = i / columns;
+    out += fmt::format(
+        "<rect x=\"{:.1f}\" y=\"{:.1f}\" width=\"{:.1f}\" height=\"{:.1f}\" fill=\"{}\" "
+        "opacity=\"{:.2f}\"/>\n",
+        left + width * static_cast<double>(i % columns), top + height * static_cast<double>(row),
+        width, height, plot.values[i] > 0 ? colours[5] : colours[0], share);
+  }
+  for (size_t i = 0; i < plot.rows.size(); i += static_cast<size_t>(std::ceil(13 / height))) {
+    out += text_at(left - 6, top + height * (static_cast<double>(i) + 0.5) + 4, "end",
+                   printable(plot.rows[i], 6));
+  }
+  for (size_t i = 0; i < columns; i += static_cast<size_t>(std::ceil(36 / width))) {
+    out += text_at(left + width * (static_cast<double>(i) + 0.5), bottom + 16, "middle",
+                   printable(plot.columns[i], 4));
+  }
+  const double across = width * static_cast<double>(columns);
+  out += fmt::format(
+      "<rect class=\"grid\" fill=\"none\" x=\"{}\" y=\"{}\" width=\"{:.1f}\" height=\"{:.1f}\"/>\n",
+      left, top, across, bottom - top);
+  return svg(bottom + 42, plot.title,
+             out + text_at(left + across / 2, bottom + 36, "middle", plot.x_label));
 }
 
 }  // namespace glmfeed::report

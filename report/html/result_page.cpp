@@ -100,8 +100,8 @@ LinePlot with_view(LinePlot plot, const Json& sweep, const View& view) {
 }
 
 void add_points(Page& page, const Json& sweep) {
-  std::vector<std::vector<std::string>> rows{{"Producers", "Batch", "Rows", "Prefetch", "Memory",
-                                              "Gb/s", "Starved", "Wait p50", "Wait p99"}};
+  TextTable rows{{"Producers", "Batch", "Rows", "Prefetch", "Memory", "Gb/s", "Starved", "Wait p50",
+                  "Wait p99"}};
   for (const Json& point : sweep.at("points")) {
     const Json& waits = point.at("wait_seconds");
     rows.push_back({count_text(figure(point, "producer_count")),

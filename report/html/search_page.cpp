@@ -1,43 +1,35 @@
 #include "report/html/search_page.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include "base/units.hpp"
-#include "report/html/svg.hpp"
 #include "report/search_summary.hpp"
 
 namespace glmfeed::report {
 namespace {
 
-// A numeric parameter that varies among the trials.
-struct Dimension {
-  std::string name;
-  std::function<double(const trainer::Trial&)> of;
-};
+// A trial's alpha, l1_ratio and other parameters. A `dimension` is a position in this list.
+std::vector<trainer::Parameter> settings_of(const trainer::Trial& trial) {
+  std::vector<trainer::Parameter> settings{{"alpha", trial.alpha}, {"l1_ratio", trial.l1_ratio}};
+  settings.insert(settings.end(), trial.parameters.begin(), trial.parameters.end());
+  return settings;
+}
 
-std::vector<Dimension> dimensions_of(const std::vector<trainer::Trial>& trials) {
-  std::vector<Dimension> all{{"alpha", &trainer::Trial::alpha},
-                             {"l1_ratio", &trainer::Trial::l1_ratio}};
-  for (size_t i = 0; i < trials[0].parameters.size(); ++i) {
-    all.push_back({trials[0].parameters[i].name, [i](const trainer::Trial& trial) {
-                     const double* number = std::get_if<double>(&trial.parameters.at(i).value);
-                     return number != nullptr ? *number : 0;
-                   }});
-  }
-  std::erase_if(all, [&](const Dimension& dimension) {
-    return std::ranges::adjacent_find(trials, std::not_equal_to{}, dimension.of) == trials.end();
-  });
-  return all;
+// 0 for a setting that is no number.
+double number_at(const trainer::Trial& trial, size_t dimension) {
+  const auto value = settings_of(trial).at(dimension).value;
+  return std::holds_alternative<double>(value) ? std::get<double>(value) : 0;
 }
 
 // On a logarithmic axis, 0 stands a power of ten before the least value.
 class Abscissa {
  public:
-  Abscissa(const std::vector<trainer::Trial>& trials, Dimension dimension)
-      : dimension_(std::move(dimension)) {
+  Abscissa(const std::vector<trainer::Trial>& trials, size_t dimension)
+      : name(settings_of(trials[0]).at(dimension).name), dimension_(dimension) {
     double most = 0;
     for (const trainer::Trial& trial : trials) {
-      const double value = dimension_.of(trial);
+      const double value = number_at(trial, dimension);
       most = std::max(most, value);
       has_zero_ = has_zero_ || value <= 0;
       if (value > 0) least_ = std::min(least_, value);
@@ -46,42 +38,40 @@ class Abscissa {
   }
 
   [[nodiscard]] double of(const trainer::Trial& trial) const {
-    return is_logarithmic_ ? std::max(dimension_.of(trial), least_ / 10) : dimension_.of(trial);
+    const double value = number_at(trial, dimension_);
+    return is_logarithmic_ ? std::max(value, least_ / 10) : value;
   }
 
   [[nodiscard]] CurvePlot plot(std::string title, std::string note, std::string y_label) const {
     return {.title = std::move(title),
             .note = std::move(note),
-            .x_label =
-                dimension_.name + (is_logarithmic_ && has_zero_ ? " (the first point is 0)" : ""),
+            .x_label = name + (is_logarithmic_ && has_zero_ ? " (the first point is 0)" : ""),
             .y_label = std::move(y_label),
             .shows_zero = false,
             .has_logarithmic_x = is_logarithmic_,
             .has_dots = true};
   }
 
+  std::string name;
+
  private:
-  Dimension dimension_;
+  size_t dimension_;
   double least_ = HUGE_VAL;
   bool has_zero_ = false;
   bool is_logarithmic_ = false;
 };
 
-// A trial's parameters, apart from one dimension.
+// A trial's settings that vary among `all`, apart from one dimension.
 std::string rest_of(const trainer::Trial& trial, const std::vector<trainer::Trial>& all,
-                    const std::string& left_out) {
-  const auto parts_of = [](const trainer::Trial& any) {
-    std::vector<trainer::Parameter> parts{{"alpha", any.alpha}, {"l1_ratio", any.l1_ratio}};
-    parts.insert(parts.end(), any.parameters.begin(), any.parameters.end());
-    return parts;
-  };
+                    size_t left_out) {
+  const std::vector<trainer::Parameter> settings = settings_of(trial);
   std::string label;
-  for (size_t i = 0; const trainer::Parameter& part : parts_of(trial)) {
-    const auto differs = [&, at = i++](const trainer::Trial& other) {
-      return parts_of(other).at(at) != part;
+  for (size_t i = 0; i < settings.size(); ++i) {
+    const auto differs = [&](const trainer::Trial& other) {
+      return settings_of(other).at(i) != settings[i];
     };
-    if (part.name == left_out || std::ranges::none_of(all, differs)) continue;
-    label += label.empty() ? fmt::format("{} {}", part.name, part.text()) : ", " + part.text();
+    if (i == left_out || std::ranges::none_of(all, differs)) continue;
+    label += (label.empty() ? settings[i].name + " " : ", ") + settings[i].text();
   }
   return label;
 }
@@ -89,17 +79,17 @@ std::string rest_of(const trainer::Trial& trial, const std::vector<trainer::Tria
 // A line for each setting of the other parameters, the best first. A random search has no lines.
 // Returns whether the lines show all trials.
 bool add_curve(Page& page, const trainer::Search& search, std::vector<trainer::Trial> trials,
-               const Dimension& dimension) {
+               size_t dimension) {
   const Abscissa x(trials, dimension);
   CurvePlot plot =
-      x.plot("Validation curve over " + dimension.name,
+      x.plot("Validation curve over " + x.name,
              "The mean over the folds, with a band of one standard error.", metric_label(search));
   std::ranges::stable_sort(trials, {}, [&](const trainer::Trial& t) {
     return trainer::loss_sign(search.metric) * t.score();
   });
   std::vector<std::string> labels;
   for (const trainer::Trial& trial : trials) {
-    labels.push_back(rest_of(trial, trials, dimension.name));
+    labels.push_back(rest_of(trial, trials, dimension));
     if (std::ranges::count(plot.series, labels.back(), &Series::name) == 0)
       plot.series.push_back({labels.back()});
     if (search.chosen == trial.number) plot.marked_x = x.of(trial);
@@ -109,8 +99,8 @@ bool add_curve(Page& page, const trainer::Search& search, std::vector<trainer::T
     plot.note = "Each dot is a trial, whatever its other settings.";
     plot.series.assign(1, {});
   }
-  const bool shows_all = plot.has_lines && plot.series.size() <= colours.size();
-  plot.series.resize(std::min(plot.series.size(), colours.size()));
+  const bool shows_all = plot.has_lines && plot.series.size() <= colour_count;
+  plot.series.resize(std::min(plot.series.size(), colour_count));
   for (Series& series : plot.series) {
     std::vector<const trainer::Trial*> own;
     for (size_t i = 0; i < trials.size(); ++i) {
@@ -133,7 +123,7 @@ void add_path(Page& page, std::vector<trainer::Trial> trials, const trainer::Tri
   std::erase_if(trials, [&](const trainer::Trial& trial) { return !trial.shares_path(chosen); });
   if (trials.size() < 2) return;
   std::ranges::sort(trials, {}, &trainer::Trial::alpha);
-  const Abscissa x(trials, {"alpha", &trainer::Trial::alpha});
+  const Abscissa x(trials, 0);  // Alpha.
   CurvePlot plot = x.plot("Coefficient path", "The largest coefficients of the fits to all rows.",
                           "coefficient");
   plot.shows_zero = true;
@@ -150,7 +140,7 @@ void add_path(Page& page, std::vector<trainer::Trial> trials, const trainer::Tri
       if (found == kept.end() && trial.nonzero > std::ssize(kept)) continue;  // Not recorded.
       series.points.emplace_back(x.of(trial), found == kept.end() ? 0 : found->second);
     }
-    if (plot.series.size() == colours.size()) break;
+    if (plot.series.size() == colour_count) break;
   }
   page.add(plot);
 }
@@ -163,17 +153,16 @@ void add_search(Page& page, const trainer::Search& search, const trainer::Model*
     return trial.status != trainer::TrialStatus::done || !std::isfinite(trial.score());
   });
   const trainer::Trial* chosen = search.chosen ? search.find(*search.chosen) : nullptr;
-  std::vector<std::pair<std::string, std::string>> figures{
-      {fmt::format("{} of {}", done.size(), search.own_size()), "trials scored"},
-      {std::to_string(search.folds), "folds, by " + search.fold_by}};
+  Figures figures{{fmt::format("{} of {}", done.size(), search.own_size()), "trials scored"},
+                  {std::to_string(search.folds), "folds, by " + search.fold_by}};
   if (chosen != nullptr)
     figures.emplace_back(number_text(chosen->score(), 6), metric_label(search));
   page.add_heading("Search");
   page.add_figures(figures);
-  if (!done.empty()) {
-    for (const Dimension& dimension : dimensions_of(done)) {
-      if (add_curve(page, search, done, dimension)) break;
-    }
+  for (size_t i = 0; !done.empty() && i < settings_of(done[0]).size(); ++i) {
+    const auto number = [i](const trainer::Trial& trial) { return number_at(trial, i); };
+    const bool varies = std::ranges::adjacent_find(done, std::not_equal_to{}, number) != done.end();
+    if (varies && add_curve(page, search, done, i)) break;
   }
   if (model != nullptr && chosen != nullptr) add_path(page, done, *chosen, *model);
   TextTable table = trial_rows(search, search.trials);

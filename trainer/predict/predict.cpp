@@ -102,7 +102,12 @@ class Scoring {
 
   void finish(Feed& feed, RunObserver& observer, PredictResult& result) {
     Sums sums = evaluator_.finish();
-    fit_null_model(feed, observer);
+    // With offsets, fitting the null model may take further passes.
+    for (int64_t pass = 2; scorer_.wants_another_pass(); ++pass) {
+      sweep_complete_rows(
+          feed, pass, observer,
+          [&](const data::Batch& /*batch*/, const auto& complete) { scorer_.add(*complete); });
+    }
     result.rows_scored = sums.rows;
     const auto loss = [&](int64_t first, int64_t k) {
       const auto columns = std::span(sums.columns).subspan(first);
@@ -117,14 +122,6 @@ class Scoring {
   }
 
  private:
-  void fit_null_model(Feed& feed, RunObserver& observer) {
-    for (int64_t pass = 2; scorer_.wants_another_pass(); ++pass) {
-      sweep_complete_rows(
-          feed, pass, observer,
-          [&](const data::Batch& /*batch*/, const auto& complete) { scorer_.add(*complete); });
-    }
-  }
-
   void add_model(const Model& model, const design::Design& design, Measure measure,
                  Query& query) const {
     std::vector<double> coefficients;
@@ -160,8 +157,7 @@ PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
   std::optional<PredictionWriter> writer;
   std::optional<Scoring> scoring;
   if (options.out != nullptr || options.means != nullptr) {
-    writer.emplace(model, design, evaluator, manifest, options.out, options.format, options.scale,
-                   options.means);
+    writer.emplace(model, design, evaluator, manifest, options);
   }
   if (options.scores && data::find_tensor(manifest.schema, data::targets_name) >= 0) {
     scoring.emplace(model, design, catalog, evaluator);

@@ -3,17 +3,8 @@
 #pragma once
 
 #include "trainer/predict/predictions.hpp"
-#include "trainer/query/evaluator.hpp"
 
 namespace glmfeed::trainer {
-
-struct PredictOptions {
-  AtomicFile* out = nullptr;  // Null for scores alone.
-  TableFormat format = TableFormat::csv;
-  double scale = 1;
-  bool scores = true;
-  std::vector<double>* means = nullptr;  // Gets the means, row by row, if there is no `out`.
-};
 
 struct PredictResult {
   int64_t rows = 0;

@@ -14,26 +14,22 @@ namespace glmfeed::trainer {
 
 PredictionWriter::PredictionWriter(const Model& model, const design::Design& design,
                                    const Evaluator& evaluator, const data::Manifest& manifest,
-                                   AtomicFile* out, TableFormat format, double scale,
-                                   std::vector<double>* kept)
+                                   const PredictOptions& options)
     : model_(model),
       design_(design),
       manifest_(manifest),
-      out_(out),
-      kept_(kept),
-      format_(format),
-      scale_(scale),
+      options_(options),
       predictor_(evaluator.row_predictor(predictor_query(model, design))),
       means_(model.coef.size()) {
   const int64_t outputs = std::ssize(model.coef);
-  if (out == nullptr) {
-    kept->reserve(manifest.rows() * outputs);
+  if (options.out == nullptr) {
+    options.means->reserve(manifest.rows() * outputs);
     return;
   }
-  if (format == TableFormat::npy) {
+  if (options.format == TableFormat::npy) {
     std::vector<int64_t> shape{manifest.rows()};
     if (outputs > 1 || model.spikes) shape.push_back(outputs);
-    out->write(data::format_npy_header(data::DType::float64, shape));
+    options.out->write(data::format_npy_header(data::DType::float64, shape));
     return;
   }
   std::string header = model.spikes ? "time," : "";
@@ -43,7 +39,7 @@ PredictionWriter::PredictionWriter(const Model& model, const design::Design& des
                                      : fmt::format("mean_{}", k);
     header += k + 1 < outputs ? ',' : '\n';
   }
-  out->write(header);
+  options.out->write(header);
 }
 
 void PredictionWriter::predict(const design::BlockView& block, int64_t row, double offset) {
@@ -51,7 +47,8 @@ void PredictionWriter::predict(const design::BlockView& block, int64_t row, doub
   const bool has_classes = model_.is_multinomial();
   if (has_classes) offset = -std::ranges::max(means_);  // So that no class overflows.
   for (double& mean : means_) mean = mean_at(model_.spec.likelihood.link, mean + offset);
-  const double factor = has_classes ? 1 / std::reduce(means_.begin(), means_.end()) : scale_;
+  const double factor =
+      has_classes ? 1 / std::reduce(means_.begin(), means_.end()) : options_.scale;
   const Likelihood likelihood = model_.spec.likelihood;
   for (double& mean : means_) {
     mean *= factor;
@@ -89,16 +86,16 @@ void PredictionWriter::write(const data::Batch& batch, RunObserver& observer) {
     const Bytes offsets = view.row_offsets();
     for (int64_t row = 0; row < block.rows; ++row) {
       predict(view, row, offsets.size() > 0 ? offsets.as<double>()[row] : 0);
-      if (out_ == nullptr) {
-        kept_->insert(kept_->end(), means_.begin(), means_.end());
-      } else if (format_ == TableFormat::csv) {
+      if (options_.out == nullptr) {
+        options_.means->insert(options_.means->end(), means_.begin(), means_.end());
+      } else if (options_.format == TableFormat::csv) {
         append_line();
       } else {
         pending_.append(reinterpret_cast<const char*>(means_.data()),
                         std::span(means_).size_bytes());
       }
       if (std::ssize(pending_) < data::block_bytes && row + 1 < block.rows) continue;
-      if (out_ != nullptr) out_->write(pending_);
+      if (options_.out != nullptr) options_.out->write(pending_);
       pending_.clear();
       observer.poll();
     }

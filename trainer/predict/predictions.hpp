@@ -12,12 +12,19 @@ enum class TableFormat { csv, npy };
 
 constexpr std::array<std::string_view, 2> names_of(TableFormat /*tag*/) { return {"csv", "npy"}; }
 
+struct PredictOptions {
+  AtomicFile* out = nullptr;  // Null for scores alone.
+  TableFormat format = TableFormat::csv;
+  double scale = 1;  // Every mean is multiplied by it.
+  bool scores = true;
+  std::vector<double>* means = nullptr;  // Gets the means, row by row, if there is no `out`.
+};
+
 class PredictionWriter {
  public:
-  // Writes the header. Every mean is multiplied by `scale`. Without `out`, they go to `kept`.
+  // Writes the header. The options must have `out` or `means`.
   PredictionWriter(const Model& model, const design::Design& design, const Evaluator& evaluator,
-                   const data::Manifest& manifest, AtomicFile* out, TableFormat format,
-                   double scale, std::vector<double>* kept);
+                   const data::Manifest& manifest, const PredictOptions& options);
 
   // Batches must come in order, with all their rows. A row with a missing input gets no value.
   void write(const data::Batch& batch, RunObserver& observer);
@@ -31,10 +38,7 @@ class PredictionWriter {
   const Model& model_;
   const design::Design& design_;
   const data::Manifest& manifest_;
-  AtomicFile* out_;
-  std::vector<double>* kept_;
-  TableFormat format_;
-  double scale_;
+  PredictOptions options_;
   std::unique_ptr<RowPredictor> predictor_;
   std::vector<double> means_;
   std::string pending_;
