@@ -66,14 +66,14 @@ void Field::set(const std::string& text) const {
   throw input_error("{}: the value must be {}", mention(name, text), syntax.expected);
 }
 
-const Field* find_field(const Fields& fields, std::string_view name) {
+const Field* find_field(const FieldList& fields, std::string_view name) {
   std::string own(name);
   std::ranges::replace(own, '-', '_');
   const auto found = std::ranges::find(fields, std::string_view(own), &Field::name);
   return found == fields.end() ? nullptr : &*found;
 }
 
-void check_fields(const Fields& fields) {
+void check_fields(const FieldList& fields) {
   for (const Field& field : fields) {
     const Texts texts = field.texts();
     if (texts.empty() && field.traits.is_required)
@@ -87,7 +87,7 @@ void check_fields(const Fields& fields) {
   }
 }
 
-void fill_defaults(const Fields& fields) {
+void fill_defaults(const FieldList& fields) {
   for (const Field& field : fields) {
     const std::string value(field.traits.default_value);
     if (!value.empty() && !field.is_given()) field.set(value);

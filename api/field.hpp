@@ -59,13 +59,13 @@ struct Field {
   void set(const std::string& text) const;
 };
 
-using Fields = std::vector<Field>;
+using FieldList = std::vector<Field>;
 
 // Null if there is none. Dashes stand for underscores.
-const Field* find_field(const Fields& fields, std::string_view name);
+const Field* find_field(const FieldList& fields, std::string_view name);
 // Throws at a value out of range, or at fields that exclude each other. Normalizes the values.
-void check_fields(const Fields& fields);
-void fill_defaults(const Fields& fields);
+void check_fields(const FieldList& fields);
+void fill_defaults(const FieldList& fields);
 
 std::string with_dashes(std::string_view name);
 // [[name=value]], for a value that a user gave and so may hold any brackets.

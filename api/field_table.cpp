@@ -42,7 +42,7 @@ class Table {
     fields.push_back({name, member, std::move(syntax), std::move(help), traits, group_});
   }
 
-  Fields fields;
+  FieldList fields;
 
  private:
   std::string_view group_ = "Options";
@@ -250,20 +250,20 @@ Table training_table(FitSpec& s) {
 
 }  // namespace
 
-Fields fields_of(DataSpec& spec) {
+FieldList fields_of(DataSpec& spec) {
   Table t = data_table(spec);
   add_feed_fields(t, spec);
   return std::move(t.fields);
 }
 
-Fields fields_of(FitSpec& spec) {
+FieldList fields_of(FitSpec& spec) {
   Table t = training_table(spec);
   t.add("checkpoint_every", &spec.checkpoint_every, duration(), "Also within a pass (default {})",
         {"10s"});
   return std::move(t.fields);
 }
 
-Fields fields_of(TuneSpec& spec) {
+FieldList fields_of(TuneSpec& spec) {
   Table t = training_table(spec);
   t.group("Search", Effect::search);
   t.add("grid", &spec.grid, {"NAME=VALUES"},
@@ -293,7 +293,7 @@ Fields fields_of(TuneSpec& spec) {
   return std::move(t.fields);
 }
 
-Fields fields_of(PredictSpec& spec) {
+FieldList fields_of(PredictSpec& spec) {
   Table t;
   add_source_fields(t, spec);
   add_recording_fields(t, spec);
@@ -311,7 +311,7 @@ Fields fields_of(PredictSpec& spec) {
   return std::move(t.fields);
 }
 
-Fields fields_of(ProfileSpec& spec) {
+FieldList fields_of(ProfileSpec& spec) {
   Table t = data_table(spec);
   t.group("Profile");
   t.add("passes", &spec.passes, count(1), "Passes over the data (default 1)");
@@ -335,14 +335,14 @@ Fields fields_of(ProfileSpec& spec) {
   return std::move(t.fields);
 }
 
-Fields fields_of(InspectSpec& spec) {
+FieldList fields_of(InspectSpec& spec) {
   Table t = data_table(spec);
   add_feed_fields(t, spec);
   t.add("output", &spec.output, {"OUT.npy"}, "Write the decoded features");
   return std::move(t.fields);
 }
 
-Fields fields_of(StreamSpec& spec) {
+FieldList fields_of(StreamSpec& spec) {
   Table t = data_table(spec);
   add_feed_fields(t, spec);
   t.group("Stream");
@@ -360,7 +360,7 @@ Fields fields_of(StreamSpec& spec) {
   return std::move(t.fields);
 }
 
-Fields fields_of(ServeSpec& spec) {
+FieldList fields_of(ServeSpec& spec) {
   Table t;
   t.add("connect", &spec.connect, {"ADDRESS"}, "The trainer's [[listen]] address",
         {.is_required = true});

@@ -9,19 +9,19 @@ namespace glmfeed::api {
 constexpr std::string_view spike_group = "Spikes";
 constexpr std::string_view stochastic_group = "Stochastic solvers";
 
-Fields fields_of(DataSpec& spec);
-Fields fields_of(FitSpec& spec);
-Fields fields_of(TuneSpec& spec);
-Fields fields_of(PredictSpec& spec);
-Fields fields_of(ProfileSpec& spec);
-Fields fields_of(InspectSpec& spec);
-Fields fields_of(StreamSpec& spec);
-Fields fields_of(ServeSpec& spec);
+FieldList fields_of(DataSpec& spec);
+FieldList fields_of(FitSpec& spec);
+FieldList fields_of(TuneSpec& spec);
+FieldList fields_of(PredictSpec& spec);
+FieldList fields_of(ProfileSpec& spec);
+FieldList fields_of(InspectSpec& spec);
+FieldList fields_of(StreamSpec& spec);
+FieldList fields_of(ServeSpec& spec);
 
 // A copy with its defaults filled in. Throws as `check_fields` does.
 template <class Spec>
 Spec completed(Spec spec) {
-  const Fields fields = fields_of(spec);
+  const FieldList fields = fields_of(spec);
   check_fields(fields);
   fill_defaults(fields);
   return spec;

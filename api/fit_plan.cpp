@@ -77,18 +77,17 @@ trainer::FitOptions model_options(const FitSpec& spec) {
 
 void plan_hogwild(FitPlan& plan) {
   const FitSpec& spec = plan.spec;
-  const std::array<std::pair<std::string_view, bool>, 4> others{
-      {{"[[compute=producer]]", spec.compute == "producer"},
-       {"[[device]] other than cpu", plan.device > trainer::Device::cpu},
-       {"[[minibatch]]", spec.minibatch.value_or(1) != 1},
-       {"[[momentum]]", spec.momentum.value_or(0) != 0}}};
-  for (const auto& [other, is_given] : others) {
-    if (!is_given) continue;
+  const auto refuse = [](bool is_given, std::string_view other) {
+    if (!is_given) return;
     throw input_error(
         "[[solver=hogwild]] has threads of one process step row by row, and takes no {}; use "
         "[[solver=sgd]]",
         other);
-  }
+  };
+  refuse(spec.compute == "producer", "[[compute=producer]]");
+  refuse(plan.device > trainer::Device::cpu, "[[device]] other than cpu");
+  refuse(spec.minibatch.value_or(1) != 1, "[[minibatch]]");
+  refuse(spec.momentum.value_or(0) != 0, "[[momentum]]");
   plan.device = trainer::Device::cpu;
   plan.options.stochastic.may_rest_threads = !spec.threads;
   plan.options.stochastic.minibatch.reset();
@@ -197,15 +196,14 @@ void name_synthetic_family(Texts& paths, Family family) {
 }
 
 void refuse_with_output_penalties(const trainer::FitOptions& fit, std::string_view field) {
-  const std::array<std::pair<std::string_view, bool>, 4> others{
-      {{"stochastic [[solver]]", trainer::is_stochastic(fit.method)},
-       {"estimate of theta", fit.estimates_theta},
-       {"[[std_errors]]", fit.std_errors},
-       {"[[family=multinomial]]", fit.spec.likelihood.family == Family::multinomial}}};
-  for (const auto& [other, is_given] : others) {
+  const auto refuse = [&](bool is_given, std::string_view other) {
     if (is_given)
       throw input_error("{} gives each output a penalty, and takes no {}", field, other);
-  }
+  };
+  refuse(trainer::is_stochastic(fit.method), "stochastic [[solver]]");
+  refuse(fit.estimates_theta, "estimate of theta");
+  refuse(fit.std_errors, "[[std_errors]]");
+  refuse(fit.spec.likelihood.family == Family::multinomial, "[[family=multinomial]]");
 }
 
 }  // namespace glmfeed::api

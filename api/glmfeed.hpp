@@ -34,7 +34,7 @@ struct Cancelled : std::runtime_error {
 };
 
 // Both end a run. If it has a checkpoint, `suspend` leaves its producers waiting for the next one.
-enum class Stop { no, cancel, suspend };
+enum class StopRequest { no, cancel, suspend };
 
 struct Pass {
   int64_t number = 0;
@@ -50,7 +50,7 @@ class Observer {
   virtual ~Observer() = default;
 
   // Asked several times a second, also while nothing arrives.
-  virtual Stop stop_wanted() { return Stop::no; }
+  virtual StopRequest stop_wanted() { return StopRequest::no; }
   virtual void warn(const std::string& /*line*/) {}
   virtual void log(const std::string& /*line*/) {}
   virtual void pass_done(const Pass& pass) { log(pass.line); }
@@ -100,8 +100,7 @@ struct FitResult {
 };
 
 struct Predictions {
-  std::vector<double>
-      means;  // Row by row, with one for each output. NaN where an input is missing.
+  std::vector<double> means;  // By row, then output. NaN where an input is missing.
   int64_t rows = 0;
   Report report;  // The scores, if the data has targets.
 };

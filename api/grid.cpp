@@ -32,7 +32,7 @@ std::string axis_name(const std::string& text) {
 
 class Axis {
  public:
-  Axis(const std::string& text, const Fields& fields)
+  Axis(const std::string& text, const FieldList& fields)
       : text_(text), field_(find_field(fields, axis_name(text))) {
     if (text.find('=') == std::string::npos) refuse("write NAME=V1,V2 or NAME=LOW..HIGH[:log][:N]");
     if (field_ == nullptr || !field_->traits.axis) {
@@ -133,7 +133,7 @@ class Axis {
 
 }  // namespace
 
-std::string axis_names(const Fields& fields) {
+std::string axis_names(const FieldList& fields) {
   std::map<int, std::string> names;
   for (const Field& field : fields) {
     if (field.traits.axis) names[*field.traits.axis] = with_dashes(field.name);
@@ -159,7 +159,7 @@ bool has_axis(const std::vector<std::string>& grid, std::string_view name) {
   return std::ranges::count(grid, name, axis_name) > 0;
 }
 
-std::vector<Setting> make_settings(const Texts& grid, const Fields& fields, Count draws,
+std::vector<Setting> make_settings(const Texts& grid, const FieldList& fields, Count draws,
                                    uint64_t seed) {
   std::vector<Axis> axes;
   for (const std::string& text : grid) axes.emplace_back(text, fields);

@@ -13,14 +13,14 @@ struct Setting {
 };
 
 // The fields that can be searched, as a list for people.
-std::string axis_names(const Fields& fields);
+std::string axis_names(const FieldList& fields);
 bool has_axis(const Texts& grid, std::string_view name);
 // The same text for all ways to write an axis's name and numbers.
 std::string normalized_axis(const std::string& text);
 
 // Every combination, or that many random `draws`. Throws at an axis that cannot be read, but not at
 // a value that is out of its field's range.
-std::vector<Setting> make_settings(const Texts& grid, const Fields& fields, Count draws,
+std::vector<Setting> make_settings(const Texts& grid, const FieldList& fields, Count draws,
                                    uint64_t seed);
 
 }  // namespace glmfeed::api

@@ -12,7 +12,7 @@ namespace {
 
 std::map<std::string_view, Texts> values_by_name(const Texts& flags, Effect effect) {
   TuneSpec spec = read_saved_flags(flags);
-  const Fields fields = fields_of(spec);
+  const FieldList fields = fields_of(spec);
   const Real alpha = spec.alpha;
   fill_defaults(fields);
   if (effect == Effect::search) spec.alpha = alpha;  // Without one, a search lays out a path.
@@ -27,7 +27,7 @@ std::map<std::string_view, Texts> values_by_name(const Texts& flags, Effect effe
 
 }  // namespace
 
-Texts saved_flags(const Fields& fields) {
+Texts saved_flags(const FieldList& fields) {
   Texts flags;
   for (const Field& field : fields) {
     if (!field.affects(Effect::recorded)) continue;
@@ -42,7 +42,7 @@ Texts saved_flags(const Fields& fields) {
 
 TuneSpec read_saved_flags(const Texts& flags) {
   TuneSpec spec;
-  const Fields fields = fields_of(spec);
+  const FieldList fields = fields_of(spec);
   for (const std::string& flag : flags) {
     const size_t mark = flag.find('=');
     const Field* field =

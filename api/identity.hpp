@@ -8,7 +8,7 @@
 namespace glmfeed::api {
 
 // The fields that are given and have some effect, sorted by name.
-Texts saved_flags(const Fields& fields);
+Texts saved_flags(const FieldList& fields);
 
 // Throws at a flag that `saved_flags` would not write.
 TuneSpec read_saved_flags(const Texts& flags);

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "api/query_handlers.hpp"
-#include "api/spelling.hpp"
+#include "base/error.hpp"
 #include "base/module.hpp"
 #include "base/sleep.hpp"
 #include "producer/service/producer.hpp"
@@ -78,8 +78,6 @@ class Child {
     }
     id_ = started.get();
   }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
   // A producer has nothing to save, and only SIGKILL ends one that is stopped.
   ~Child() {
     if (id_ < 0) return;
@@ -103,18 +101,17 @@ class Child {
 };
 
 std::vector<std::string> command_line_of(const std::string& program, const ProcessPlan& plan) {
-  const auto flag = [](const std::string& field) { return spelled(field, Spelling::flags); };
   return {program == this_program ? std::filesystem::read_symlink(program).string() : program,
           "produce",
-          flag("[[connect]]"),
+          "--connect",
           plan.trainer.control_endpoint(),
-          flag("[[threads]]"),
+          "--threads",
           std::to_string(plan.delay > 0 ? 1 : plan.threads_each),
-          flag("[[delay]]"),
+          "--delay",
           fmt::format("{}", plan.delay),
-          flag("[[parent]]"),
+          "--parent",
           std::to_string(::getpid()),
-          flag("[[quiet]]")};
+          "--quiet"};
 }
 
 class Processes final : public LocalProducers {

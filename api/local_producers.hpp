@@ -15,9 +15,6 @@ namespace glmfeed::api {
 // The producers end with this object, and in any case with this process.
 class LocalProducers {
  public:
-  LocalProducers() = default;
-  LocalProducers(const LocalProducers&) = delete;
-  LocalProducers& operator=(const LocalProducers&) = delete;
   virtual ~LocalProducers() = default;
 
   // Replaces those that died, or throws if that cannot help.

@@ -2,15 +2,48 @@
 
 #include <httplib.h>
 
+#include <algorithm>
 #include <cmath>
+#include <deque>
 #include <future>
 
 #include "base/error.hpp"
 #include "base/units.hpp"
 
 namespace glmfeed::api {
+namespace {
+
+constexpr Seconds update_interval = 0.1;
+constexpr Seconds starvation_window = 10;
+
+struct Reading {
+  std::string_view name;  // Without "glmfeed_". A counter's ends in "_total".
+  std::string_view help;
+  double value = 0;
+};
+
+struct Starvation {
+  Seconds time = 0;
+  Seconds starved = 0;  // In all, until then.
+};
+
+double as_value(int64_t count) { return static_cast<double>(count); }
+
+}  // namespace
 
 struct MetricsServer::State {
+  void publish(const std::vector<Reading>& readings, bool ready) {
+    const std::scoped_lock lock(mutex);
+    is_ready = ready;
+    text.clear();
+    for (const auto& [name, help, value] : readings) {
+      text += fmt::format("# HELP glmfeed_{0} {1}\n# TYPE glmfeed_{0} {2}\nglmfeed_{0} {3}\n", name,
+                          help, name.ends_with("_total") ? "counter" : "gauge",
+                          std::isfinite(value) ? fmt::format("{}", value) : "NaN");
+    }
+  }
+
+  std::deque<Starvation> starvation;
   std::mutex mutex;
   std::string text;
   bool is_ready = false;
@@ -68,16 +101,42 @@ MetricsServer::~MetricsServer() {
   state_->server.stop();
 }
 
-void MetricsServer::publish(const std::vector<Reading>& readings, bool is_ready) {
-  std::string text;
-  for (const auto& [name, help, value] : readings) {
-    text += fmt::format("# HELP glmfeed_{0} {1}\n# TYPE glmfeed_{0} {2}\nglmfeed_{0} {3}\n", name,
-                        help, name.ends_with("_total") ? "counter" : "gauge",
-                        std::isfinite(value) ? fmt::format("{}", value) : "NaN");
-  }
-  const std::scoped_lock lock(state_->mutex);
-  state_->text = std::move(text);
-  state_->is_ready = is_ready;
+void MetricsServer::publish(trainer::Feed& feed, const trainer::Progress& progress,
+                            int64_t passes) {
+  std::deque<Starvation>& samples = state_->starvation;
+  if (!samples.empty() && now() < samples.back().time + update_interval) return;
+  const trainer::FeedStats stats = feed.stats();
+  samples.push_back({now(), stats.starved});
+  while (samples.size() > 2 && samples[1].time < now() - starvation_window) samples.pop_front();
+  const Seconds span = samples.back().time - samples.front().time;
+  const double ratio = span > 0 ? (stats.starved - samples.front().starved) / span : 0;
+  state_->publish(
+      {{"received_bytes_total", "Tensor bytes received and used.", as_value(stats.bytes)},
+       {"batches_total", "Batches received and used.", as_value(stats.batches)},
+       {"producers", "Producers that are connected and not silent.",
+        as_value(feed.live_producers())},
+       {"lease_retries_total", "Leases that were given again.", as_value(stats.retries)},
+       {"duplicates_total", "Answers that came too late.", as_value(stats.duplicates)},
+       {"dropped_messages_total", "Messages that were malformed.", as_value(stats.malformed)},
+       {"refused_connections_total", "Handshakes that failed for their keys or user.",
+        as_value(stats.refused)},
+       {"starved_seconds_total", "Time spent waiting for producers.", stats.starved},
+       {"starved_ratio", "The share of the last 10 s spent waiting for producers.",
+        std::clamp(ratio, 0.0, 1.0)},
+       {"passes_total", "Passes that this process has finished.", as_value(passes)},
+       {"pass_ratio", "The share of the current sweep that is done.", progress.fraction},
+       {"objective", "The objective after the last pass.", progress.objective.value_or(NAN)},
+       {"relative_gap", "The estimated gap to the optimum.", progress.relative_gap.value_or(NAN)}},
+      true);
+}
+
+void MetricsServer::publish(const producer::ProducerTally& tally) {
+  state_->publish(
+      {{"producer_connected", "1 while a trainer is connected.", tally.is_connected ? 1.0 : 0.0},
+       {"producer_answers_total", "Leases answered.", as_value(tally.answers)},
+       {"producer_failures_total", "Of those, with a failure.", as_value(tally.failures)},
+       {"producer_sent_bytes_total", "Bytes sent on the data socket.", as_value(tally.bytes)}},
+      tally.is_connected);
 }
 
 }  // namespace glmfeed::api

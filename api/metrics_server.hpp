@@ -3,26 +3,21 @@
 
 #include <memory>
 #include <string>
-#include <vector>
+
+#include "producer/service/workers.hpp"
+#include "trainer/execute/observer.hpp"
 
 namespace glmfeed::api {
-
-struct Reading {
-  std::string_view name;  // Without "glmfeed_". A counter's ends in "_total".
-  std::string_view help;
-  double value = 0;
-};
 
 class MetricsServer {
  public:
   // `address` is HOST:PORT. Throws if it cannot be bound.
   explicit MetricsServer(const std::string& address);
-  MetricsServer(const MetricsServer&) = delete;
-  MetricsServer& operator=(const MetricsServer&) = delete;
   ~MetricsServer();
 
-  // What is served until the next call.
-  void publish(const std::vector<Reading>& readings, bool is_ready);
+  // Both set what is served until the next call. A trainer may call as often as its feed polls.
+  void publish(trainer::Feed& feed, const trainer::Progress& progress, int64_t passes);
+  void publish(const producer::ProducerTally& tally);
 
  private:
   struct State;

@@ -36,14 +36,14 @@ void Session::export_model(const Model& model, const std::string& output) const 
     const trainer::Model& own = *model.model_;
     const bool is_for_nemos = is_other_than_csv(output, ".npz");
     protect_input(model.path_, output);
-    const std::unique_ptr<AtomicFile> file = open_output(output);
+    AtomicFile file(output);
     if (is_for_nemos && own.spec.group_lasso) {
       observer_->warn(
           "nemos will predict alike, but a further fit there knows neither these groups nor a "
           "ridge beside them");
     }
-    is_for_nemos ? trainer::export_for_nemos(own, *file) : trainer::export_filters(own, *file);
-    file->commit();
+    is_for_nemos ? trainer::export_for_nemos(own, file) : trainer::export_filters(own, file);
+    file.commit();
   });
 }
 

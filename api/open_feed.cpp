@@ -89,8 +89,7 @@ trainer::FeedOptions feed_options(const DataSpec& spec, const SessionOptions& se
 }  // namespace
 
 OpenFeed::ProducerHold::~ProducerHold() {
-  if (resumes_ && std::uncaught_exceptions() > 0 && !reporter_.is_cancelled())
-    feed_.keep_producers();
+  if (resumes && std::uncaught_exceptions() > 0 && !reporter.is_cancelled()) feed.keep_producers();
 }
 
 int64_t threads_of(const DataSpec& spec) { return spec.threads ? *spec.threads : usable_cores(); }
@@ -100,9 +99,9 @@ OpenFeed::OpenFeed(const Session& session, const DataSpec& spec, const FeedPlan&
     : threads_(threads_of(spec)),
       root_(producer::Root::unconfined().with(session.options().memory)),
       reporter_(session, spec.quiet),
-      metrics_(spec.metrics ? std::make_unique<TrainerMetrics>(*spec.metrics) : nullptr),
+      metrics_(spec.metrics ? std::make_unique<MetricsServer>(*spec.metrics) : nullptr),
       feed_(context_, feed_options(spec, session.options(), plan.options), plan.dataset, reporter_),
-      producer_hold_(feed_, reporter_, plan.options.resumes) {
+      producer_hold_{feed_, reporter_, plan.options.resumes} {
   const wire::Address& address = feed_.address();
   if (spec.listen) {
     reporter_.log("listening; start producers with: " +
@@ -117,7 +116,7 @@ OpenFeed::OpenFeed(const Session& session, const DataSpec& spec, const FeedPlan&
   }
   reporter_.on_poll([this, device] {
     if (producers_) producers_->check([this](const std::string& line) { reporter_.warn(line); });
-    if (metrics_) metrics_->update(feed_, reporter_.latest(), reporter_.passes());
+    if (metrics_) metrics_->publish(feed_, reporter_.latest(), reporter_.passes());
     if (device != nullptr) device->poll();
   });
   feed_.open([device](const data::Manifest& so_far) {

@@ -6,9 +6,9 @@
 
 #include "api/feed_plan.hpp"
 #include "api/local_producers.hpp"
+#include "api/metrics_server.hpp"
 #include "api/output_file.hpp"
 #include "api/reporter.hpp"
-#include "api/trainer_metrics.hpp"
 #include "trainer/backend/device/choice.hpp"
 
 namespace glmfeed::api {
@@ -37,25 +37,19 @@ class OpenFeed {
 
  private:
   // Has producers wait for the next trainer, if a run that can resume is cut short by anything but
-  // Stop::cancel.
-  class ProducerHold {
-   public:
-    ProducerHold(trainer::Feed& feed, const Reporter& reporter, bool resumes)
-        : feed_(feed), reporter_(reporter), resumes_(resumes) {}
-    ProducerHold(const ProducerHold&) = delete;
-    ProducerHold& operator=(const ProducerHold&) = delete;
+  // StopRequest::cancel.
+  struct ProducerHold {
     ~ProducerHold();
 
-   private:
-    trainer::Feed& feed_;
-    const Reporter& reporter_;
-    bool resumes_;
+    trainer::Feed& feed;
+    const Reporter& reporter;
+    bool resumes;
   };
 
   int64_t threads_;
   producer::Root root_;
   Reporter reporter_;
-  std::unique_ptr<TrainerMetrics> metrics_;
+  std::unique_ptr<MetricsServer> metrics_;
   wire::Context context_;
   trainer::Feed feed_;
   ProducerHold producer_hold_;

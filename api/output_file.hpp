@@ -1,4 +1,4 @@
-// Checks of the files that a command writes.
+// Opens, writes and checks the files that a command writes.
 #pragma once
 
 #include <filesystem>
@@ -13,6 +13,13 @@ namespace glmfeed::api {
 // Null if there is no path.
 inline std::unique_ptr<AtomicFile> open_output(const Text& path) {
   return path ? std::make_unique<AtomicFile>(*path, "[[output]]") : nullptr;
+}
+
+inline void write_file(const std::string& path, std::string_view content,
+                       std::string_view field = "[[output]]") {
+  AtomicFile file(path, field);
+  file.write(content);
+  file.commit();
 }
 
 // Throws if both name one file.

@@ -37,12 +37,12 @@ std::string Reporter::spelled(std::string_view message) const {
 
 void Reporter::throw_if_stopped() {
   stop_ = observer_.stop_wanted();
-  if (stop_ != Stop::no) throw Cancelled();
+  if (stop_ != StopRequest::no) throw Cancelled();
 }
 
 void Reporter::poll() {
   throw_if_stopped();
-  for (const std::function<void()>& check : checks_) check();
+  if (check_) check_();
 }
 
 void Reporter::log(const std::string& line) {

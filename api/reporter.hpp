@@ -17,14 +17,14 @@ class Reporter final : public trainer::RunObserver {
   Reporter& operator=(const Reporter&) = delete;
   ~Reporter() override { clear_status(); }
 
-  // Adds to what `poll` does.
-  void on_poll(std::function<void()> check) { checks_.push_back(std::move(check)); }
+  // What `poll` does besides asking whether to stop.
+  void on_poll(std::function<void()> check) { check_ = std::move(check); }
   void throw_if_stopped();
   void clear_status();
   [[nodiscard]] std::string spelled(std::string_view message) const;
   [[nodiscard]] const trainer::Progress& latest() const { return latest_; }
   [[nodiscard]] int64_t passes() const { return passes_; }
-  [[nodiscard]] bool is_cancelled() const { return stop_ == Stop::cancel; }
+  [[nodiscard]] bool is_cancelled() const { return stop_ == StopRequest::cancel; }
 
   void poll() override;
   void log(const std::string& line) override;
@@ -43,8 +43,8 @@ class Reporter final : public trainer::RunObserver {
   Spelling spelling_;
   bool quiet_;
   bool has_status_ = false;
-  Stop stop_ = Stop::no;
-  std::vector<std::function<void()>> checks_;
+  StopRequest stop_ = StopRequest::no;
+  std::function<void()> check_;
   trainer::Progress latest_;
   int64_t passes_ = 0;
 };

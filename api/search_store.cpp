@@ -1,20 +1,19 @@
 #include "api/search_store.hpp"
 
-#include <fmt/ranges.h>
-
+#include <algorithm>
 #include <filesystem>
 
 #include "api/identity.hpp"
-#include "api/outdated_scoring.hpp"
-#include "base/atomic_file.hpp"
+#include "api/output_file.hpp"
 #include "base/units.hpp"
 #include "data/data_digest.hpp"
+#include "trainer/model/targets.hpp"
 
 namespace glmfeed::api {
 namespace {
 
 // How two searches differ, if they do. `check_data` compares their data.
-std::optional<std::string> difference(const trainer::Search& a, const trainer::Search& b) {
+Text difference(const trainer::Search& a, const trainer::Search& b) {
   if (const Text field = first_difference(a.flags, b.flags, Effect::search))
     return "another " + *field;
   if (a.shard.count != b.shard.count || a.size != b.size)
@@ -34,6 +33,42 @@ void check_data(const trainer::Search& saved, const std::string& path, const std
       fmt::format("{} has format 1, which knows the data only by samples; if any value has changed "
                   "since, run that search again",
                   path));
+}
+
+// Whether a target has just two values, other than 0 and 1. It stops reading once none can.
+bool has_two_proportions(trainer::Feed& feed) {
+  std::vector<trainer::SampleStatistics::Target> targets(
+      trainer::count_targets(feed.catalog()->manifest()));
+  const auto is_ruled_out = [](const trainer::SampleStatistics::Target& target) {
+    return target.values.size() > 2 || target.least < 0 || target.most > 1 ||
+           (target.least == 0 && target.most == 1);
+  };
+  if (targets.empty()) return false;
+  feed.sweep(trainer::all_batches(feed.catalog()), [&](const auto& batch, bool /*fresh*/) {
+    for (const data::Block& block : batch->blocks) {
+      data::for_each_stored(*design::BlockView(batch->schema, block).y,
+                            [&](int64_t column, double y) { targets[column].add(y, 1); });
+    }
+    return !std::ranges::all_of(targets, is_ruled_out);
+  });
+  return !std::ranges::all_of(targets, is_ruled_out);
+}
+
+// What a search of format 1 did that makes its scores differ from today's, if anything. It may read
+// the feed's targets.
+Text outdated_scoring(const trainer::Search& saved, trainer::Family family, trainer::Feed& feed) {
+  if (saved.format_version > 1) return std::nullopt;
+  const auto names_metric = [](const std::string& flag) { return flag.starts_with("--metric="); };
+  if (saved.scored_shape && std::ranges::none_of(saved.flags, names_metric)) {
+    return "compared powers by deviance, not by likelihood";
+  }
+  if (saved.metric >= trainer::Metric::pseudo_r2 && feed.catalog()->manifest().has_offsets()) {
+    return "left the offsets out of the null model";
+  }
+  if (family == trainer::Family::binomial && has_two_proportions(feed)) {
+    return "took two proportions for labels";
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -138,9 +173,7 @@ void SearchStore::resume(trainer::Search& search, trainer::Feed& feed, Reporter&
 }
 
 void SearchStore::save(const trainer::Search& search) const {
-  AtomicFile file(path_, is_named_ ? "[[checkpoint]]" : "[[output]]");
-  file.write(trainer::to_json(search));
-  file.commit();
+  write_file(path_, trainer::to_json(search), is_named_ ? "[[checkpoint]]" : "[[output]]");
 }
 
 void SearchStore::discard() const {

@@ -21,16 +21,6 @@ std::string producer_name() {
   return fmt::format("{}/{}", host.data(), ::getpid());
 }
 
-void publish_tally(MetricsServer& server, const producer::ProducerTally& tally) {
-  const auto count = [](int64_t value) { return static_cast<double>(value); };
-  server.publish(
-      {{"producer_connected", "1 while a trainer is connected.", tally.is_connected ? 1.0 : 0.0},
-       {"producer_answers_total", "Leases answered.", count(tally.answers)},
-       {"producer_failures_total", "Of those, with a failure.", count(tally.failures)},
-       {"producer_sent_bytes_total", "Bytes sent on the data socket.", count(tally.bytes)}},
-      tally.is_connected);
-}
-
 void run_producer(const Session& session, const ServeSpec& spec) {
   Reporter reporter(session, spec.quiet);
   const Seconds delay = spec.delay.value();
@@ -56,8 +46,8 @@ void run_producer(const Session& session, const ServeSpec& spec) {
   std::future<void> done = task.get_future();
   std::jthread thread(std::move(task));
   while (done.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
-    if (session.observer().stop_wanted() != Stop::no) thread.request_stop();
-    if (metrics) publish_tally(*metrics, *options.work.tally);
+    if (session.observer().stop_wanted() != StopRequest::no) thread.request_stop();
+    if (metrics) metrics->publish(*options.work.tally);
   }
   done.get();
 }

@@ -9,10 +9,10 @@ namespace {
 
 // The fields of all commands. They point into specs that nothing changes.
 template <class... Specs>
-Fields fields_of_all() {
+FieldList fields_of_all() {
   static std::tuple<Specs...> specs;
-  Fields all;
-  for (const Fields& own : {fields_of(std::get<Specs>(specs))...})
+  FieldList all;
+  for (const FieldList& own : {fields_of(std::get<Specs>(specs))...})
     all.insert(all.end(), own.begin(), own.end());
   return all;
 }
@@ -43,7 +43,7 @@ std::string as_keyword(const Field& field, std::optional<std::string_view> given
 
 std::string spelled(std::string_view message, Spelling spelling) {
   return spell_fields(message, [=](const FieldMention& named) -> Text {
-    static const Fields all =
+    static const FieldList all =
         fields_of_all<FitSpec, TuneSpec, PredictSpec, ProfileSpec, StreamSpec, ServeSpec>();
     const Field* field = find_field(all, named.name);
     // A field of `produce` is part of a command that is to be typed into a shell.

@@ -54,7 +54,7 @@ trainer::FoldKind fold_kind(const TuneSpec& spec) {
 
 FitPlan plan_trial(const TuneSpec& spec, const Setting& setting) {
   FitSpec own = static_cast<const FitSpec&>(spec);
-  const Fields fields = fields_of(own);
+  const FieldList fields = fields_of(own);
   for (const auto& [name, value] : setting.values) find_field(fields, name)->set(value);
   FitPlan plan = plan_fit(own);
   if (fold_kind(spec) != trainer::FoldKind::group) return plan;
@@ -90,7 +90,7 @@ trainer::TuneOptions tune_options(const TuneSpec& spec) {
 
 TunePlan plan_search(TuneSpec& spec) {
   const TuneSpec whole = completed(spec);
-  const Fields fields = fields_of(spec);
+  const FieldList fields = fields_of(spec);
   TunePlan plan{.options = tune_options(whole), .is_shard = spec.shard.has_value()};
   std::vector<trainer::Candidate>& candidates = plan.options.candidates;
   const Texts grid = whole_grid(spec);
@@ -124,7 +124,7 @@ TunePlan plan_search(TuneSpec& spec) {
 // A merge that is told none of the search's settings takes them from the shards.
 void adopt_settings(const trainer::Search& merged, TuneSpec& spec) {
   if (spec.data.empty()) spec.data = merged.data;
-  const Fields fields = fields_of(spec);
+  const FieldList fields = fields_of(spec);
   const auto is_setting = [](const Field& f) { return f.affects(Effect::search) && f.is_given(); };
   if (std::ranges::any_of(fields, is_setting)) return;
   TuneSpec saved = read_saved_flags(merged.flags);

@@ -9,7 +9,7 @@ struct Command {
   std::string name;
   std::string summary;
   std::string_view examples;
-  api::Fields fields;
+  api::FieldList fields;
   std::function<int()> run;  // Returns the exit code, unless it throws.
 };
 

@@ -41,11 +41,11 @@ class ProducerConsole final : public Console {
  public:
   using Console::Console;
 
-  api::Stop stop_wanted() override {
-    if (pending_signal() == 0) return api::Stop::no;
+  api::StopRequest stop_wanted() override {
+    if (pending_signal() == 0) return api::StopRequest::no;
     deadline_ = deadline_.value_or(now() + 0.5);
     if (now() >= deadline_) pending_signal() == SIGINT ? die_by_pending_signal() : std::_Exit(0);
-    return api::Stop::cancel;
+    return api::StopRequest::cancel;
   }
 
  private:
@@ -107,9 +107,9 @@ int export_model(const std::string& model_path, const std::string& output) {
 
 int draw(const std::string& result_path, const std::string& output) {
   api::protect_input(result_path, output);
-  const std::unique_ptr<AtomicFile> file = api::open_output(output);
-  file->write(report::result_page(result_path, api::speller(api::Spelling::flags)));
-  file->commit();
+  AtomicFile file(output);
+  file.write(report::result_page(result_path, api::speller(api::Spelling::flags)));
+  file.commit();
   return 0;
 }
 

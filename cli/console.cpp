@@ -76,9 +76,9 @@ void Console::end_live_line() {
 }
 
 // Only Ctrl-C gives a run up. After another signal, a supervisor may well start it again.
-api::Stop Console::stop_wanted() {
-  if (pending_signal() == 0) return api::Stop::no;
-  return pending_signal() == SIGINT ? api::Stop::cancel : api::Stop::suspend;
+api::StopRequest Console::stop_wanted() {
+  if (pending_signal() == 0) return api::StopRequest::no;
+  return pending_signal() == SIGINT ? api::StopRequest::cancel : api::StopRequest::suspend;
 }
 
 void Console::pass_done(const api::Pass& pass) {

@@ -17,7 +17,7 @@ class Console : public api::Observer {
 
   void error(const std::string& line) { write("error", line); }
 
-  api::Stop stop_wanted() override;
+  api::StopRequest stop_wanted() override;
   void warn(const std::string& line) override { write("warning", line); }
   void log(const std::string& line) override { write("info", line); }
   void pass_done(const api::Pass& pass) override;

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "base/atomic_file.hpp"
+#include "api/output_file.hpp"
 #include "base/error.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
@@ -56,9 +56,7 @@ int demo() {
       "Cameron and Trivedi, 2005), streamed by two producer processes over TCP:\n\n"
       "  glmfeed fit randhie.csv --target mdvis --family poisson --producers 2 --transport tcp \\\n"
       "    --batch-rows 2000 -o model.json\n\n");
-  AtomicFile table(folder.file("randhie.csv"));
-  table.write(static_cast<const char*>(glmfeed_demo_table));
-  table.commit();
+  api::write_file(folder.file("randhie.csv"), static_cast<const char*>(glmfeed_demo_table));
   api::FitSpec visits{feed};
   visits.data = {folder.file("randhie.csv")};
   visits.target = {"mdvis"};

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "base/atomic_file.hpp"
+#include "api/output_file.hpp"
 #include "base/error.hpp"
 #include "base/whole_file.hpp"
 #include "cli/commands.hpp"
@@ -15,12 +15,6 @@ namespace {
 
 std::string key_path(const std::string& folder, std::string_view name) {
   return (std::filesystem::path(folder) / name).string();
-}
-
-void write_key_file(const std::string& path, const std::string& text) {
-  AtomicFile file(path, "keygen");
-  file.write(text);
-  file.commit();
 }
 
 }  // namespace
@@ -45,14 +39,17 @@ int keygen(const std::string& folder, const api::Text& trainer) {
   std::filesystem::create_directories(folder, error);
   if (error) throw input_error("{}: cannot be made: {}", folder, error.message());
 
+  const auto write_key = [&](std::string_view name, const std::string& key) {
+    api::write_file(key_path(folder, name), key + "\n", "keygen");
+  };
   const wire::KeyPair producer = wire::make_key_pair();
-  if (!trainer) write_key_file(key_path(folder, wire::trainer_secret_name), secret + "\n");
-  write_key_file(key_path(folder, wire::trainer_public_name), wire::public_key_of(secret) + "\n");
-  write_key_file(key_path(folder, wire::producer_secret_name), producer.secret_key + "\n");
-  write_key_file(key_path(folder, wire::producer_public_name), producer.public_key + "\n");
+  if (!trainer) write_key(wire::trainer_secret_name, secret);
+  write_key(wire::trainer_public_name, wire::public_key_of(secret));
+  write_key(wire::producer_secret_name, producer.secret_key);
+  write_key(wire::producer_public_name, producer.public_key);
   if (!list.ends_with('\n')) list += '\n';
-  write_key_file(list_path,
-                 fmt::format("{}{} {}\n", list, producer.public_key, printable(folder, 200)));
+  list += fmt::format("{} {}\n", producer.public_key, printable(folder, 200));
+  api::write_file(list_path, list, "keygen");
   print(trainer ? fmt::format("{} has the keys of one more producer, which {} now lists\n", folder,
                               list_path)
                 : fmt::format(

@@ -1,11 +1,11 @@
-#include "python/binding/arrays.hpp"
-
+// NumPy's arrays as the core's, and back.
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "base/names.hpp"
+#include "python/binding/binding.hpp"
 
 namespace glmfeed::python {
 namespace {

@@ -3,7 +3,6 @@
 
 #include "api/output_file.hpp"
 #include "base/whole_file.hpp"
-#include "python/binding/arrays.hpp"
 #include "python/binding/python_session.hpp"
 #include "trainer/model/model_file.hpp"
 
@@ -59,9 +58,7 @@ nb::bytes read_model(const nb::bytes& path) {
 }
 
 void write_file(const nb::bytes& path, const nb::bytes& content) {
-  const std::unique_ptr<AtomicFile> file = api::open_output(path.c_str());
-  file->write(view(content));
-  file->commit();
+  api::write_file(path.c_str(), view(content));
 }
 
 }  // namespace

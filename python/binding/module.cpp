@@ -58,7 +58,7 @@ nb::str text_of(std::string_view bytes) {
       PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
 }
 
-void set_fields(const api::Fields& fields, const nb::dict& values) {
+void set_fields(const api::FieldList& fields, const nb::dict& values) {
   for (const api::Field& field : fields) {
     for (const nb::handle value : values.get(text_of(field.name), nb::list())) {
       const auto bytes = nb::cast<nb::bytes>(value);

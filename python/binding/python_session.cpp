@@ -1,7 +1,5 @@
 #include "python/binding/python_session.hpp"
 
-#include "python/binding/arrays.hpp"
-
 namespace glmfeed::python {
 
 PythonSession::PythonSession(const nb::bytes& program, nb::dict items, nb::callable show)
@@ -31,7 +29,7 @@ void PythonSession::call(const std::function<void()>& in_python) {
 }
 
 // Taking the GIL from a busy thread takes milliseconds, so it is done seldom.
-api::Stop PythonSession::stop_wanted() {
+api::StopRequest PythonSession::stop_wanted() {
   constexpr Seconds interval = 0.05;
   if (now() >= next_signal_check_) {
     call([] {
@@ -39,7 +37,7 @@ api::Stop PythonSession::stop_wanted() {
     });
     next_signal_check_ = now() + interval;
   }
-  return raised_ ? api::Stop::cancel : api::Stop::no;
+  return raised_ ? api::StopRequest::cancel : api::StopRequest::no;
 }
 
 void PythonSession::run(const std::function<void(api::Session&)>& work) {

@@ -20,7 +20,7 @@ class PythonSession final : api::Observer {
   void run(const std::function<void(api::Session&)>& work);
 
  private:
-  api::Stop stop_wanted() override;
+  api::StopRequest stop_wanted() override;
   void warn(const std::string& line) override { show("warning", line); }
   void log(const std::string& line) override { show("info", line); }
   bool wants_status() override;

@@ -11,7 +11,7 @@
 #include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/names.hpp"
-#include "python/binding/arrays.hpp"
+#include "python/binding/binding.hpp"
 
 namespace glmfeed::python {
 namespace {
@@ -86,8 +86,6 @@ class Server final : api::Observer {
       api::Session(*this, {.memory = memory}).serve(spec);
     });
   }
-  Server(const Server&) = delete;
-  Server& operator=(const Server&) = delete;
   ~Server() override {
     const WithoutGil without_gil;
     calls_.close();
@@ -105,7 +103,9 @@ class Server final : api::Observer {
   }
 
  private:
-  api::Stop stop_wanted() override { return calls_.is_open() ? api::Stop::no : api::Stop::cancel; }
+  api::StopRequest stop_wanted() override {
+    return calls_.is_open() ? api::StopRequest::no : api::StopRequest::cancel;
+  }
   void warn(const std::string& line) override { show("warning", line); }
   void log(const std::string& line) override { show("info", line); }
 

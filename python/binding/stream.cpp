@@ -1,6 +1,5 @@
 // A stream whose batches are NumPy arrays.
 #include "base/error.hpp"
-#include "python/binding/arrays.hpp"
 #include "python/binding/python_session.hpp"
 
 namespace glmfeed::python {
@@ -19,8 +18,6 @@ class OpenStream {
     const auto spec = spec_of<api::StreamSpec>(values);
     python_.run([&](api::Session& session) { stream_ = session.stream(spec); });
   }
-  OpenStream(const OpenStream&) = delete;
-  OpenStream& operator=(const OpenStream&) = delete;
   ~OpenStream() { close(); }
 
   void close() {

@@ -14,7 +14,7 @@ from ._errors import InputError
 _KEYWORDS = _core.keywords()
 
 
-def text_of(value: Any) -> str:
+def _text_of(value: Any) -> str:
     if isinstance(value, os.PathLike | bytes):
         return os.fsdecode(value)
     return str(value.total_seconds() if isinstance(value, timedelta) else value)
@@ -22,10 +22,9 @@ def text_of(value: Any) -> str:
 
 def values_of(value: Any) -> list[str]:
     """The texts of one value, or of a collection of them."""
-    is_one = isinstance(value, str | bytes) or not isinstance(value, Iterable)
-    if isinstance(value, np.ndarray):
-        return [text_of(item) for item in value.ravel()]
-    return [text_of(value)] if is_one else [text_of(item) for item in value]
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        return [_text_of(value)]
+    return [_text_of(item) for item in (value.ravel() if isinstance(value, np.ndarray) else value)]
 
 
 def _check_marks(marks: Any) -> None:
@@ -64,11 +63,9 @@ def fields_of(
     fields = {"data": list(data)}
     for name, value in flags.items():
         if name not in known:
-            near = "".join(
-                f"; try {own!r}"
-                for own in difflib.get_close_matches(name.removeprefix("sample_"), known, 1)
-            )
-            raise TypeError(f"{command} takes no argument {name!r}{near}")
+            near = difflib.get_close_matches(name.removeprefix("sample_"), known, 1)
+            hint = f"; try {near[0]!r}" if near else ""
+            raise TypeError(f"{command} takes no argument {name!r}{hint}")
         if value is not None:
             fields[name] = _texts(name, value, known[name])
     return {name: [os.fsencode(text) for text in texts] for name, texts in fields.items()}

@@ -100,9 +100,8 @@ class Fitted:
 
     def _labels(self, names: list[Any]) -> NDArray[Any]:
         given = self._given_classes
-        if any(
-            own.get("levels") and own["role"] == "target" for own in self.model_.get("inputs") or []
-        ):
+        inputs = self.model_.get("inputs") or []
+        if any(own.get("levels") and own["role"] == "target" for own in inputs):
             if given is None:
                 return np.array(names)
             places = {
@@ -110,10 +109,9 @@ class Fitted:
             }
             return given[[places[name] for name in names]]
         values = np.array(names, np.float64)
-        are_whole = bool(np.all(values == np.round(values)))
-        return values.astype(
-            given.dtype if given is not None else np.int64 if are_whole else np.float64
-        )
+        if given is not None:
+            return values.astype(given.dtype)
+        return values.astype(np.int64) if np.all(values == np.round(values)) else values
 
     def _classes(self) -> list[NDArray[Any]]:
         """Those of each target."""

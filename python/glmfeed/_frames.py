@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from ._data import Dense, Table, is_sparse, numbers_of
 from ._errors import InputError
-from ._time_support import with_gaps_missing
 
 
 def is_frame(data: Any) -> bool:
@@ -169,6 +168,33 @@ def spikes_of(group: Any) -> Table:
     )
 
 
+def _stated_support(series: Any) -> NDArray[np.float64] | None:
+    """When a pynapple object was observed: at other times, a unit is not silent and a covariate has
+    no value. Nothing for the default, from the first time to the last, which states no limit."""
+    if not hasattr(series, "time_support") or not len(series.time_support):
+        return None
+    pairs = np.asarray(series.time_support.values, np.float64)
+    is_default = len(series) and np.array_equal(pairs, [[series.t[0], series.t[-1]]])
+    return None if is_default else pairs
+
+
+def observations_of(group: Any) -> Table | None:
+    """Rows of `start`, `end` and `unit`. Those without a unit hold for all."""
+    units = list(group.keys())
+    shared = group.time_support.values if hasattr(group, "time_support") else np.empty((0, 2))
+    supports = {-1: shared}
+    for code, unit in enumerate(units):
+        own = _stated_support(group[unit])
+        if own is not None and not np.array_equal(own, shared):
+            supports[code] = own
+    pairs = np.concatenate(list(supports.values()))
+    if not len(pairs):
+        return None
+    codes = np.repeat(np.array(list(supports), np.int32), [len(own) for own in supports.values()])
+    unit = Dense(codes, [str(unit) for unit in units])
+    return Table({"start": Dense(pairs[:, 0]), "end": Dense(pairs[:, 1]), "unit": unit})
+
+
 def intervals_of(data: Any) -> Table:
     if is_frame(data):
         return table_of(data, "intervals")
@@ -189,6 +215,11 @@ def covariates_of(data: Any) -> Table:
     names = getattr(data, "columns", ["covariate"])
     if "time" in (str(name).lower() for name in names):
         raise InputError('covariates: rename the column "time", since that stands for their times')
+    times = numbers_of(data.t, "covariates")
+    if (support := _stated_support(data)) is not None:
+        # A row of missing values follows each interval, so that no resampling reaches across a gap.
+        ends = np.nextafter(support[:, 1] + 1e-9, np.inf)  # The core counts whole nanoseconds.
+        gaps = np.full((len(ends), values.shape[1]), np.nan, np.float32)
+        times, values = np.concatenate([times, ends]), np.concatenate([values, gaps])
     columns = {str(name): Dense(column) for name, column in zip(names, values.T, strict=True)}
-    times = Dense(numbers_of(data.t, "covariates"))
-    return with_gaps_missing(Table({"time": times, **columns}), data)
+    return Table({"time": Dense(times), **columns})

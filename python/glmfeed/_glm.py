@@ -20,7 +20,7 @@ from ._fields import values_of
 from ._fitted import Fitted, Floats
 from ._frames import is_frame, is_plain_matrix, is_spike_group, ordered_classes, refuse_lookalikes
 from ._progress import Progress
-from ._request import Request, is_path, session_of
+from ._request import Request, is_name, is_path, session_of
 
 Names = str | list[str] | None
 Amount = str | float | None  # Such as "5ms" or "8MiB", or a number of seconds or bytes.
@@ -50,9 +50,8 @@ def _checked(x: Any, missing: str | None, names_columns: bool) -> Any:
 
 def _with_lists_as_grid(flags: dict[str, Any]) -> dict[str, Any]:
     """Spells alpha=[...] as grid={"alpha": [...]}."""
-    names = [
-        name for name in ("alpha", "l1_ratio", "power", "theta") if np.ndim(flags.get(name, 0))
-    ]
+    searchable = ("alpha", "l1_ratio", "power", "theta")
+    names = [name for name in searchable if np.ndim(flags.get(name, 0))]
     grid = flags.get("grid") or {}
     if not names or not isinstance(grid, dict):
         return flags
@@ -207,7 +206,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
 
     def _checked_targets(self, y: Any) -> tuple[Any, NDArray[Any] | None]:
         """Also gives its classes if they are words, and else an empty array of their type."""
-        if y is None or isinstance(y, str | os.PathLike):
+        if y is None or is_name(y):
             return y, None
         y = y.toarray() if is_sparse(y) else y
         values = np.asanyarray(y)
@@ -229,9 +228,9 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
                     f"Only binary classification is supported by the binomial family, but y has "
                     f'{count} classes; give family="multinomial"'
                 )
-        return y, np.array(labels.levels, values.dtype) if labels.levels else labels.values[
-            :0
-        ].copy()
+        if labels.levels:
+            return y, np.array(labels.levels, values.dtype)
+        return y, labels.values[:0].copy()
 
     def _train(
         self, command: str, x: Any, y: Any, sample_weight: Any, flags: dict[str, Any]
@@ -240,12 +239,10 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             flags = _with_lists_as_grid(flags)
         names_columns = isinstance(y, str) or any(flags[name] is not None for name in _COLUMNS)
         x = _checked(x, flags["missing"], names_columns)
+        if np.isscalar(sample_weight) and not isinstance(sample_weight, str):
+            sample_weight = np.broadcast_to(sample_weight, np.shape(y)[:1])
         if sample_weight is not None:
-            flags["weight"] = (
-                np.broadcast_to(sample_weight, np.shape(y)[:1])
-                if np.isscalar(sample_weight) and not isinstance(sample_weight, str)
-                else sample_weight
-            )
+            flags["weight"] = sample_weight
         has_own_target = is_path(x) or is_spike_group(x) or flags.get("spikes") or flags["bin"]
         if y is None and not (has_own_target or flags["target"] or "labels" in flags):
             raise InputError("GLM requires y to be passed, but the target y is None")
@@ -304,11 +301,8 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         self, x: Any, y: Any, given: dict[str, Any], wants_means: bool
     ) -> tuple[str, Floats]:
         model, x = self._whole_file(), _checked(x, self.missing, bool(self._inputs("feature")))
-        if (
-            hasattr(x, "shape")
-            and not (is_frame(x) or is_spike_group(x))
-            and not self.model_.get("spikes")
-        ):
+        of_spikes, targets = self.model_.get("spikes"), self._inputs("target")
+        if hasattr(x, "shape") and not (is_frame(x) or is_spike_group(x) or of_spikes):
             width, expected = int(np.prod(x.shape[1:])), len(self.model_["coef"][0])
             if width != expected:
                 raise InputError(
@@ -320,15 +314,10 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
                 raise InputError(
                     f"the model was fitted with {name}, so give {name}= for these rows"
                 )
-        if is_frame(y) and sorted(map(str, getattr(y, "columns", []))) == sorted(
-            self._inputs("target")
-        ):
-            y = y[self._inputs("target")]
-        is_named = self._inputs("feature") and not self.model_.get("spikes")
-        columns = (
-            self._inputs("feature", "target", "weight", "offset", "exposure") if is_named else []
-        )
-        request = Request(x, y, flags, columns)
+        if is_frame(y) and sorted(map(str, getattr(y, "columns", []))) == sorted(targets):
+            y = y[targets]
+        columns = self._inputs("feature", "target", "weight", "offset", "exposure")
+        request = Request(x, y, flags, columns if self._inputs("feature") and not of_spikes else [])
         more = {"output": None, "no_scores": True} if wants_means else {}
         with request.progress() as progress:
             session = session_of(request.items, progress)
@@ -346,35 +335,32 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
     @available_if(_classifies)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, **flags: Any) -> Any:
         """Each row's probability of each class. Several targets give a list of such arrays."""
-        return self._chances(X, flags)
+        chances = self._chances(X, flags)
+        return chances[0] if len(chances) == 1 else chances
 
-    def _chances(self, x: Any, flags: dict[str, Any]) -> Any:
+    def _chances(self, x: Any, flags: dict[str, Any]) -> list[Floats]:
+        """For each target, its rows by its classes."""
         means = self.predict_mean(x, **flags)
         if self.model_["family"] == "multinomial":
-            return means
-        pairs = [np.column_stack([1 - own, own]) for own in np.atleast_2d(means.T)]
-        return pairs[0] if len(pairs) == 1 else pairs
+            return [means]
+        return [np.column_stack([1 - own, own]) for own in np.atleast_2d(means.T)]
 
     def predict(self, X: Any, **flags: Any) -> NDArray[Any]:
         """The mean response, or the likeliest class if y had labels. NaN or None at a gap in X."""
         if not self._predicts_classes():
             return self.predict_mean(X, **flags)
-        chances = self._chances(X, flags)
         columns = []
-        for own, classes in zip(
-            chances if isinstance(chances, list) else [chances], self._classes(), strict=True
-        ):
+        for own, classes in zip(self._chances(X, flags), self._classes(), strict=True):
             labels, gaps = classes[own.argmax(1)], np.isnan(own[:, 0])
             if gaps.any():
-                labels = np.where(
-                    gaps, np.array(np.nan if labels.dtype.kind in "biuf" else None), labels
-                )
+                missing = np.array(np.nan if labels.dtype.kind in "biuf" else None)
+                labels = np.where(gaps, missing, labels)
             columns.append(labels)
         return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
     def _coded(self, x: Any, y: Any) -> Any:
         """An array of words travels as positions among the model's classes."""
-        if y is None or isinstance(y, str | os.PathLike) or is_frame(y) or not self._has_classes():
+        if y is None or is_name(y) or is_frame(y) or not self._has_classes():
             return y
         labels = labels_of(y, "y")
         classes = self._classes()[0]
@@ -392,10 +378,8 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         """What `glmfeed predict --json` reports: each target's deviance, pseudo-R² and accuracy."""
         if sample_weight is not None:
             flags["weight"] = sample_weight
-        report: dict[str, Any] = json.loads(
-            self._apply(X, self._coded(X, y), flags, wants_means=False)[0]
-        )
-        return report
+        report, _ = self._apply(X, self._coded(X, y), flags, wants_means=False)
+        return dict(json.loads(report))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **flags: Any) -> float:
         """The accuracy if y had labels, or else the share of the deviance explained, over outputs.

@@ -10,32 +10,32 @@ import numpy as np
 from . import _core
 from ._data import Dense, Item, Table, array_of, labels_of, numbers_of, rows_of, with_levels
 from ._errors import InputError
-from ._fields import fields_of, text_of, values_of
+from ._fields import fields_of, values_of
 from ._frames import (
     categories_of,
     covariates_of,
     intervals_of,
     is_frame,
     is_spike_group,
+    observations_of,
     ordered_classes,
     spikes_of,
     table_of,
 )
 from ._program import PROGRAM
 from ._progress import Progress
-from ._time_support import observations_of
 
 _ROW_FLAGS = ("weight", "offset", "exposure", "fold_by")
 
 
+def is_name(value: Any) -> bool:
+    """Of a file or a column."""
+    return isinstance(value, str | os.PathLike)
+
+
 def is_path(data: Any) -> bool:
     """One, or a list of them."""
-    many = data if isinstance(data, list | tuple) and data else [data]
-    return all(isinstance(own, str | os.PathLike) for own in many)
-
-
-def _is_name(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
+    return all(map(is_name, data if isinstance(data, list | tuple) and data else [data]))
 
 
 class Request:
@@ -47,8 +47,8 @@ class Request:
         """`columns` are those of a data frame that a fitted model reads; none stands for all."""
         self.flags = {name: value for name, value in flags.items() if value is not None}
         self.items: dict[str, Item] = {}
-        self._columns, self._is_for_model = columns, columns is not None
-        if _is_name(y):
+        self._columns = columns
+        if is_name(y):
             is_array = is_path(x) and (not isinstance(y, str) or y.endswith(".npy") or ".zarr" in y)
             self.flags["labels" if is_array else "target"], y = y, None
         elif not is_path(self.flags.get("labels", "")):
@@ -75,22 +75,17 @@ class Request:
         return labels_of(y, "y")
 
     def _is_used(self, column: str) -> bool:
-        def names(*flags: str) -> set[str]:
-            given = [self.flags[flag] for flag in flags if flag in self.flags]
-            texts = [
-                text
-                for own in given
-                if _is_name(own) or flags != _ROW_FLAGS
-                for text in values_of(own)
-            ]
+        def names(*given: Any) -> set[str]:
+            texts = [text for own in given if own is not None for text in values_of(own)]
             return {name.strip().lower() for text in texts for name in (text, *text.split(","))}
 
-        own = column.strip().lower()
-        if own in names("target", "features") | names(*_ROW_FLAGS):
+        own, features = column.strip().lower(), self.flags.get("features")
+        row_columns = filter(is_name, map(self.flags.get, _ROW_FLAGS))
+        if own in names(self.flags.get("target"), features, *row_columns):
             return True
         if self._columns:
             return own in {name.lower() for name in self._columns}
-        return not names("features") and own not in names("exclude")
+        return not names(features) and own not in names(self.flags.get("exclude"))
 
     def _add_rows(self, x: Any, y: Any, prefix: str, labels_flag: str) -> list[str]:
         """Returns the names of the features."""
@@ -98,20 +93,19 @@ class Request:
             raise InputError("spikes are their own targets; choose among the units with target=")
         if is_frame(x):
             table = table_of(x, f"{prefix}X", self._is_used)
-            if not prefix and not self._is_for_model:
+            if not prefix and self._columns is None:
                 self._declare_categories(x)
             if y is not None:
                 self._add_targets(table, y, replaces=bool(prefix))
             for flag in () if prefix else _ROW_FLAGS:
-                if not _is_name(value := self.flags.get(flag, "")):
+                if not is_name(value := self.flags.get(flag, "")):
                     self.flags[flag] = _add_column(table, f"<{flag}>", _row_values(value, flag))
             return [self._keep(f"{prefix}X", table)]
         if y is not None:
-            self.flags[labels_flag] = (
-                y if _is_name(y) else self._keep(f"{prefix}y", self._as_labels(y))
-            )
+            labels = y if is_name(y) else self._keep(f"{prefix}y", self._as_labels(y))
+            self.flags[labels_flag] = labels
         for flag in () if prefix else _ROW_FLAGS:
-            if not _is_name(value := self.flags.get(flag, "")):
+            if not is_name(value := self.flags.get(flag, "")):
                 self.flags[flag] = self._keep(flag, Dense(_row_values(value, flag).values))
         if is_path(x):
             return values_of(x)
@@ -120,12 +114,9 @@ class Request:
         return [self._keep(f"{prefix}X", spikes_of(x) if is_spike_group(x) else array_of(x, "X"))]
 
     def _declare_categories(self, frame: Any) -> None:
-        others = [own for flag in ("target", *_ROW_FLAGS) if _is_name(own := self.flags.get(flag))]
-        if names := [
-            own
-            for own in categories_of(frame)
-            if self._is_used(own) and own not in others and "," not in own
-        ]:
+        others = [own for flag in ("target", *_ROW_FLAGS) if is_name(own := self.flags.get(flag))]
+        used = filter(self._is_used, categories_of(frame))
+        if names := [own for own in used if own not in others and "," not in own]:
             self.flags["categorical"] = [*values_of(self.flags.get("categorical", [])), *names]
 
     def _add_targets(self, table: Table, y: Any, replaces: bool) -> None:
@@ -149,11 +140,9 @@ class Request:
 
     def _add_others(self) -> None:
         if not is_path(validation := self.flags.get("validation", "")):
-            x, y = (
-                validation
-                if isinstance(validation, tuple)
-                else (validation, self.flags.pop("validation_labels", None))
-            )
+            if not isinstance(validation, tuple):
+                validation = validation, self.flags.pop("validation_labels", None)
+            x, y = validation
             self.flags["validation"] = self._add_rows(x, y, "validation ", "validation_labels")
             self._check_validation_levels()
             self.flags.setdefault("validation_intervals", getattr(x, "time_support", None))
@@ -162,13 +151,11 @@ class Request:
             ("validation_intervals", intervals_of),
             ("covariates", covariates_of),
         ):
-            if not (self.flags.get(flag) is None or _is_name(self.flags[flag])):
+            if not (self.flags.get(flag) is None or is_name(self.flags[flag])):
                 self.flags[flag] = self._keep(flag, convert(self.flags[flag]))
-        if not _is_name(mask := self.flags.get("mask", "")):
-            self.flags["mask"] = self._keep(
-                "mask",
-                table_of(mask, "mask") if is_frame(mask) else Dense(numbers_of(mask, "mask")),
-            )
+        if not is_name(mask := self.flags.get("mask", "")):
+            item = table_of(mask, "mask") if is_frame(mask) else Dense(numbers_of(mask, "mask"))
+            self.flags["mask"] = self._keep("mask", item)
 
     def _check_validation_levels(self) -> None:
         own, held = self.items.get("<y>"), self.items.get("<validation y>")
@@ -203,7 +190,7 @@ def _add_column(table: Table, name: str, column: Dense) -> str:
     """Returns the name that it got, which no other column has."""
     if len(column.values) != rows_of(table):
         raise InputError(f"X has {rows_of(table)} rows, but {name} has {len(column.values)}")
-    name = text_of(name).replace(",", " ")
+    name = name.replace(",", " ")
     while name.lower() in (own.lower() for own in table.columns):
         name += "_"
     table.columns[name] = column

@@ -19,11 +19,7 @@ def _items_of(batch: Any) -> tuple[dict[str, Item], list[str]]:
     """Also gives the names of the features, if they came as a data frame."""
     if isinstance(batch, tuple) and len(batch) == 2:
         batch = {"x": batch[0], "y": batch[1]}
-    if (
-        not isinstance(batch, Mapping)
-        or not batch
-        or not all(isinstance(name, str) for name in batch)
-    ):
+    if not (isinstance(batch, Mapping) and batch and all(isinstance(name, str) for name in batch)):
         raise InputError(
             f'the function gave {type(batch).__name__}, not a dict such as {{"x": ..., "y": ...}}'
         )
@@ -72,9 +68,8 @@ def serve(
         raise InputError(f"batches={batches}: the value must be from 1 to {2**31}")
     if unused := {"root", "threads"} & flags.keys():
         raise TypeError(f"serve takes no argument {unused.pop()!r}")
-    counts: Any = (
-        [rows] * batches if hasattr(rows, "__index__") and not hasattr(rows, "__len__") else rows
-    )
+    is_one_number = hasattr(rows, "__index__") and not hasattr(rows, "__len__")
+    counts: Any = [rows] * batches if is_one_number else rows
     counts = [] if counts is None else [operator.index(count) for count in counts]
     if rows is not None and (len(counts) != batches or not all(0 <= own < 2**31 for own in counts)):
         raise InputError(f"rows must be a number from 0, or a list of {batches} of them")

@@ -154,7 +154,7 @@ def stream(
         shuffle: True shuffles rows; "batches" only reorders whole batches, and copies nothing.
         seed: With the epoch, it settles the shuffle. The number of producers does not.
         epochs: By default each loop over the stream is one more epoch. If given, the stream is
-            so many epochs in one loop.
+            that many epochs in one loop.
         rank, world_size: Ranks take turns at the batches.
         drop_last: Leaves out rows that fill no batch, and batches that only some ranks would get.
         pin_memory: Copies each batch to pinned memory, for a GPU.

@@ -91,7 +91,7 @@ TEST_CASE("saved settings are compared by value, not as they were typed", "[api]
 
 TEST_CASE("an output may have only one penalty", "[api]") {
   api::FitSpec spec;
-  const api::Fields fields = fields_of(spec);
+  const api::FieldList fields = fields_of(spec);
   const api::Field& field = *find_field(fields, "output_penalties");
   field.set("a=b=0.5,1");
   CHECK(spec.output_penalties == api::OutputPenalties{{"a=b", {0.5, 1}}});

@@ -8,10 +8,10 @@ namespace glmfeed::test {
 namespace {
 
 struct Listener : api::Observer {
-  api::Stop stop_wanted() override { return stop; }
+  api::StopRequest stop_wanted() override { return stop; }
   void warn(const std::string& line) override { warnings.push_back(line); }
 
-  api::Stop stop = api::Stop::no;
+  api::StopRequest stop = api::StopRequest::no;
   api::Texts warnings;
 };
 
@@ -69,7 +69,7 @@ TEST_CASE_METHOD(TwoGroups, "the observer hears warnings and can cancel", "[api]
   spec.output_penalties["n"] = {0.1, 1};
   session.fit(spec);
   CHECK(listener.warnings.size() == 1);
-  listener.stop = api::Stop::cancel;
+  listener.stop = api::StopRequest::cancel;
   CHECK_THROWS_AS(session.fit(spec), api::Cancelled);
 }
 
