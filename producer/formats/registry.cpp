@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "producer/formats/columnar/parquet_magic.hpp"
 #include "producer/formats/text/text_file.hpp"
 #include "producer/storage/digest.hpp"
+#include "producer/storage/file.hpp"
 #include "producer/storage/left_out.hpp"
 
 namespace glmfeed::producer {
@@ -27,6 +27,15 @@ const Format& format_named(std::string_view name) {
   const auto found = std::ranges::find(formats(), name, &Format::name);
   if (found == formats().end()) throw input_error("this producer knows no format \"{}\"", name);
   return *found;
+}
+
+// Hive, Trino and Impala write names such as 000000_0, part-0.c000 and data.0.parq.
+bool lacks_ending(const std::string& path) {
+  const std::filesystem::path name = std::filesystem::path(unpacked_name(path)).filename();
+  const std::string ending = name.extension().string();
+  return ending.empty() || ending == ".parq" || ending == ".snappy" ||
+         (ending.find_first_of("0123456789") != std::string::npos &&
+          name.string().find(".parquet") == std::string::npos);
 }
 
 const Format* format_of_file(const std::string& path, const Root& root) {
@@ -150,6 +159,19 @@ data::Manifest describe_as(const Format& format, const data::Dataset& dataset,
 
 std::vector<std::string> file_format_names() {
   return {"npy", "zarr", "csv", "tsv", "parquet", "libsvm", "nwb"};
+}
+
+bool is_parquet_name(const std::string& name) {
+  return std::ranges::any_of(parquet_format().extensions, [&](std::string_view ending) {
+    return lower_case(name).ends_with(ending);
+  });
+}
+
+bool is_unmarked_parquet(const Root& root, const std::string& path) {
+  // A Thrift structure follows the magic, and its first byte tells it from a CSV column PAR1.
+  constexpr std::string_view start = "PAR1\x15";
+  return lacks_ending(path) && (root.url_of(path) || root.allows(path)) && root.is_file(path) &&
+         File(root, path).read(0, std::ssize(start)).text() == start;
 }
 
 data::Manifest describe(const data::Dataset& dataset, const Root& roots) {

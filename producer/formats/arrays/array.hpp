@@ -48,6 +48,9 @@ std::unique_ptr<Array> open_array(const Root& root, const data::FileEntry& entry
 // The item must outlive the array.
 std::unique_ptr<Array> open_memory_array(const std::string& name, const MemoryItem& item);
 
+data::Manifest describe_arrays(const data::Dataset& dataset, const std::vector<std::string>& files,
+                               const Root& root);
+
 // Reverses the bytes of each item.
 Bytes swap_bytes(const Bytes& items, int64_t item_bytes);
 

@@ -1,5 +1,4 @@
-#include "producer/formats/arrays/describe.hpp"
-
+// Builds the manifest of arrays: their roles, and batches aligned with their chunks.
 #include <fmt/ranges.h>
 
 #include <filesystem>

@@ -9,7 +9,6 @@
 
 #include "data/rows.hpp"
 #include "producer/formats/arrays/array.hpp"
-#include "producer/formats/arrays/describe.hpp"
 #include "producer/formats/table/missing_marks.hpp"
 
 namespace glmfeed::producer {

@@ -63,9 +63,10 @@ class ColumnFile {
 
   virtual ~ColumnFile() = default;
 
-  [[nodiscard]] virtual const Layout& layout() const = 0;
-  // The column's kind must not be `unsupported`.
+  // The column's kind must be neither `empty` nor `unsupported`.
   [[nodiscard]] virtual std::unique_ptr<ColumnCursor> open(int64_t column) const = 0;
+
+  Layout layout;
 };
 
 }  // namespace glmfeed::producer

@@ -1,5 +1,4 @@
-#include "producer/formats/columnar/column_rows.hpp"
-
+// Reads a column file row by row, as a RowTable.
 #include <cmath>
 #include <set>
 
@@ -7,6 +6,7 @@
 #include "data/levels.hpp"
 #include "producer/formats/columnar/cells.hpp"
 #include "producer/formats/columnar/table_file.hpp"
+#include "producer/formats/table/row_table.hpp"
 
 namespace glmfeed::producer {
 namespace {
@@ -16,17 +16,14 @@ constexpr int64_t rows_per_piece = 65536;
 class ColumnRows final : public RowTable {
  public:
   ColumnRows(const Root& root, const std::string& name,
-             const std::vector<std::vector<std::string>>& needed,
+
              const std::vector<std::string>& na_values)
       : table_file_(root, name, {name}, na_values),
         memory_(std::get_if<MemoryTable>(root.in_memory(name))),
-        pieces_(table_file_.layout().columns.size()) {
-    for (const auto& names : needed) needed_.push_back(header().find_any(names));
-  }
+        pieces_(table_file_.layout().columns.size()) {}
 
   [[nodiscard]] const ColumnNames& header() const override { return table_file_.header(); }
   [[nodiscard]] int64_t bytes() const override { return table_file_.layout().bytes; }
-  [[nodiscard]] int64_t column(size_t needed) const override { return needed_.at(needed); }
   [[nodiscard]] std::vector<std::string> listed_levels(int64_t column) const override {
     if (memory_ == nullptr) return {};
     auto levels = memory_->columns[column].second.levels.value_or(std::vector<std::string>());
@@ -120,7 +117,6 @@ class ColumnRows final : public RowTable {
 
   TableFile table_file_;
   const MemoryTable* memory_;
-  std::vector<int64_t> needed_;
   std::vector<Piece> pieces_;
   int64_t first_row_ = 0;
   int64_t row_ = -1;
@@ -129,9 +125,9 @@ class ColumnRows final : public RowTable {
 }  // namespace
 
 std::unique_ptr<RowTable> open_column_rows(const Root& root, const std::string& name,
-                                           const std::vector<std::vector<std::string>>& needed,
+
                                            const std::vector<std::string>& na_values) {
-  return std::make_unique<ColumnRows>(root, name, needed, na_values);
+  return std::make_unique<ColumnRows>(root, name, na_values);
 }
 
 }  // namespace glmfeed::producer

@@ -1,5 +1,4 @@
-#include "producer/formats/columnar/describe.hpp"
-
+// Builds the manifest of column files: the inputs, and batches aligned with the row groups.
 #include "base/parallel.hpp"
 #include "base/text.hpp"
 #include "producer/formats/columnar/cells.hpp"

@@ -1,6 +1,6 @@
-#include "producer/formats/columnar/memory_file.hpp"
-
+// Presents a table in memory, such as a data frame, as a column file.
 #include "base/text.hpp"
+#include "producer/formats/columnar/table_file.hpp"
 
 namespace glmfeed::producer {
 namespace {
@@ -40,24 +40,23 @@ class BorrowedTable final : public ColumnFile {
   BorrowedTable(std::string name, const MemoryTable& table)
       : name_(std::move(name)), table_(table) {
     for (const auto& [column, array] : table.columns) {
-      const int64_t index = std::ssize(layout_.columns);
+      const int64_t index = std::ssize(layout.columns);
       if (array.shape.size() != 1 || (array.levels && array.dtype != data::DType::int32)) {
         throw input_error("{}: a column has one axis, and its codes are int32", where(index));
       }
-      if (index == 0) layout_.rows = array.shape[0];
-      if (array.shape[0] != layout_.rows) {
+      if (index == 0) layout.rows = array.shape[0];
+      if (array.shape[0] != layout.rows) {
         throw input_error("{} has {} rows, but the first has {}", where(index), array.shape[0],
-                          layout_.rows);
+                          layout.rows);
       }
       const ColumnKind kind = array.levels                          ? ColumnKind::text
                               : array.dtype == data::DType::boolean ? ColumnKind::truth
                                                                     : ColumnKind::number;
-      layout_.columns.push_back({column, kind, std::string(name_of(array.dtype))});
-      if (array.is_ordered) layout_.columns.back().order = ColumnOrder::stored;
+      layout.columns.push_back({column, kind, std::string(name_of(array.dtype))});
+      if (array.is_ordered) layout.columns.back().order = ColumnOrder::stored;
     }
   }
 
-  [[nodiscard]] const Layout& layout() const override { return layout_; }
   [[nodiscard]] std::unique_ptr<ColumnCursor> open(int64_t column) const override {
     return std::make_unique<BorrowedCursor>(where(column), table_.columns.at(column).second);
   }
@@ -69,7 +68,6 @@ class BorrowedTable final : public ColumnFile {
 
   std::string name_;
   const MemoryTable& table_;
-  Layout layout_;
 };
 
 }  // namespace

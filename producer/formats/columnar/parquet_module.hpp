@@ -1,4 +1,4 @@
-// Loads the Parquet reader on first use. It is a separate shared library, since it links Arrow.
+// The entry point of the Parquet reader. That is a separate shared library, since it links Arrow.
 #pragma once
 
 #include <functional>
@@ -16,11 +16,8 @@ struct FileRanges {
 
 struct ParquetModule {
   const char* version;
-  std::unique_ptr<ColumnFile> (*open)(FileRanges file);
+  std::shared_ptr<ColumnFile> (*open)(FileRanges file);
 };
-
-// Loads the module. If that is not installed, the error says how to get it.
-std::unique_ptr<ColumnFile> open_parquet(FileRanges file);
 
 }  // namespace glmfeed::producer
 

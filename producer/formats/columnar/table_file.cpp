@@ -1,8 +1,8 @@
 #include "producer/formats/columnar/table_file.hpp"
 
+#include "base/module.hpp"
 #include "base/text.hpp"
 #include "producer/formats/columnar/cells.hpp"
-#include "producer/formats/columnar/memory_file.hpp"
 #include "producer/formats/columnar/parquet_module.hpp"
 #include "producer/storage/file.hpp"
 
@@ -71,10 +71,28 @@ class MissingMarksCursor final : public ColumnCursor {
   MissingMarks marks_;
 };
 
-FileRanges ranges_of(const Root& root, const std::string& path) {
+const ParquetModule* load_parquet_module(const std::string& file_name) {
+  constexpr std::string_view name = "libglmfeed_parquet.so";
+  const std::optional<std::string> path = find_module(name);
+  if (!path) {
+    throw input_error(
+        "{}: this build cannot read Parquet, since it lacks {}; install the Python package, or "
+        "run ./dev build, or give CMake the folder of pyarrow in -DGLMFEED_ARROW or conda-forge's "
+        "libparquet in -DParquet_ROOT",
+        file_name, name);
+  }
+  const ParquetModule* module =
+      load_entry<decltype(glmfeed_parquet_module)>(*path, "glmfeed_parquet_module", "Parquet")();
+  check_module_version(*path, module->version);
+  return module;
+}
+
+// Loads the module on first use.
+std::shared_ptr<ColumnFile> open_parquet(const Root& root, const std::string& path) {
   const auto file = std::make_shared<const File>(root, path);
-  return {path, file->size(),
-          [file](int64_t begin, int64_t size) { return file->read(begin, size); }};
+  static const ParquetModule* const module = load_parquet_module(path);
+  const auto read = [file](int64_t begin, int64_t size) { return file->read(begin, size); };
+  return module->open({path, file->size(), read});
 }
 
 }  // namespace
@@ -84,26 +102,28 @@ TableFile::TableFile(const Root& root, const std::string& path,
                      const std::vector<std::string>& na_values)
     : header_(path), marks_(na_values) {
   const MemoryItem* item = root.in_memory(path);
-  file_ = item != nullptr ? open_memory_table(path, *item) : open_parquet(ranges_of(root, path));
-  layout_ = file_->layout();
-  for (const Column& column : layout_.columns) header_.add(level_of(column.name), column.is_opt_in);
+  file_ = item != nullptr ? open_memory_table(path, *item) : open_parquet(root, path);
+  for (const Column& column : layout().columns)
+    header_.add(level_of(column.name), column.is_opt_in);
   if (item == nullptr) header_.add_partition_keys(named);
   for (const auto& [name, value, is_opt_in] : header_.keys()) {
-    layout_.columns.push_back(
+    file_->layout.columns.push_back(
         {name, value ? ColumnKind::text : ColumnKind::empty, "string", true, is_opt_in});
   }
 }
 
 void TableFile::check_type(int64_t column, std::string_view advice) const {
-  if (layout_.columns.at(column).kind != ColumnKind::unsupported) return;
+  if (layout().columns.at(column).kind != ColumnKind::unsupported) return;
   throw input_error("{}: column {} has the type {}, and only numbers, bools and strings are read{}",
                     header_.path(), in_quotes(header_.names()[column]),
-                    printable(layout_.columns[column].type, 80), advice);
+                    printable(layout().columns[column].type, 80), advice);
 }
 
 std::unique_ptr<ColumnCursor> TableFile::open(int64_t column) const {
   check_type(column, "");
-  const int64_t key = column - std::ssize(file_->layout().columns);
+  if (layout().columns[column].kind == ColumnKind::empty)
+    return std::make_unique<ConstantCursor>(std::nullopt);
+  const int64_t key = column - header_.own_columns();
   std::unique_ptr<ColumnCursor> cursor =
       key < 0 ? file_->open(column) : std::make_unique<ConstantCursor>(header_.keys()[key].value);
   if (marks_.empty()) return cursor;

@@ -1,9 +1,11 @@
 // Adds to a column file what the data set gives it: partition keys and `na_values`.
 #pragma once
 
+#include "data/manifest.hpp"
 #include "producer/formats/columnar/column_file.hpp"
 #include "producer/formats/table/column_names.hpp"
 #include "producer/formats/table/missing_marks.hpp"
+#include "producer/storage/memory.hpp"
 #include "producer/storage/root.hpp"
 
 namespace glmfeed::producer {
@@ -17,7 +19,7 @@ class TableFile {
             const std::vector<std::string>& na_values);
 
   [[nodiscard]] const ColumnNames& header() const { return header_; }
-  [[nodiscard]] const ColumnFile::Layout& layout() const { return layout_; }
+  [[nodiscard]] const ColumnFile::Layout& layout() const { return file_->layout; }
   // Throws if the column's type cannot be read, with any `advice`.
   void check_type(int64_t column, std::string_view advice) const;
   [[nodiscard]] std::unique_ptr<ColumnCursor> open(int64_t column) const;
@@ -25,10 +27,15 @@ class TableFile {
   [[nodiscard]] std::string where(int64_t row, int64_t column) const;
 
  private:
-  std::unique_ptr<ColumnFile> file_;
-  ColumnFile::Layout layout_;
+  std::shared_ptr<ColumnFile> file_;  // Its layout also lists the partition keys.
   ColumnNames header_;
   MissingMarks marks_;
 };
+
+// The item must outlive the file and its cursors.
+std::unique_ptr<ColumnFile> open_memory_table(const std::string& name, const MemoryItem& item);
+
+data::Manifest describe_columns(const data::Dataset& dataset, const std::vector<std::string>& files,
+                                const Root& root);
 
 }  // namespace glmfeed::producer

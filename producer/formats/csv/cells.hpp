@@ -8,6 +8,8 @@
 
 namespace glmfeed::producer {
 
+constexpr int64_t max_csv_columns = 1'000'000;
+
 // The length of the cell at the start of `text`, up to a delimiter outside quotes.
 inline size_t cell_length(std::string_view text, char delimiter) {
   size_t at = 0;
@@ -33,6 +35,12 @@ inline std::string_view cell_content(std::string_view cell) {
 // Sets `cells` to the record's first `most` cells, as written. Returns the record's count of cells.
 size_t split_cells(std::string_view record, char delimiter, size_t most,
                    std::vector<std::string_view>& cells);
+inline std::vector<std::string_view> cells_of(std::string_view record, char delimiter,
+                                              size_t most = max_csv_columns) {
+  std::vector<std::string_view> cells;
+  split_cells(record, delimiter, most, cells);
+  return cells;
+}
 
 // A cell's content as UTF-8, with doubled quotes unescaped and line breaks as LF.
 std::string cell_text(std::string_view content);

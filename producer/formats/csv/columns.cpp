@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <set>
+#include <span>
 
 #include "producer/formats/csv/footer.hpp"
 #include "producer/formats/table/input_choice.hpp"
@@ -23,13 +24,6 @@ data::CsvDialect dialect_of(const TextFile& file, const data::Dataset& dataset) 
   }
   return find_dialect(file, dataset.csv, expected,
                       dataset.for_model || !dataset.known_inputs.empty());
-}
-
-CsvHeader header_of(const TextFile& file, const data::CsvDialect& dialect,
-                    const data::Dataset& dataset) {
-  CsvHeader header(file, dialect, dataset.csv, dataset.na_values);
-  header.add_partition_keys(dataset.paths);
-  return header;
 }
 
 // A column may start with true and false, and later hold letters that cannot be booleans, such as N
@@ -56,7 +50,7 @@ data::Manifest describe_csv(const data::Dataset& asked, const std::vector<std::s
     // A job with nothing to write may leave an empty shard.
     const bool may_be_empty = !manifest.files.empty() || i + 1 < files.size();
     if (may_be_empty && file.read(file.entry().text_begin, 1).size() == 0) continue;
-    const CsvHeader header = header_of(file, dialect_of(file, asked), asked);
+    const CsvHeader header(file, dialect_of(file, asked), asked.csv, asked.na_values, asked.paths);
     if (!choice) {
       manifest.inputs = choice.emplace(asked, header).inputs();
       samples.resize(manifest.inputs.size());
@@ -87,23 +81,20 @@ data::Manifest describe_csv(const data::Dataset& asked, const std::vector<std::s
 
 CsvColumns::CsvColumns(const TextFile& file, const data::FileEntry& entry,
                        const data::Dataset& dataset, const data::Manifest& manifest)
-    : header_(
-          header_of(file, entry.dialect ? *entry.dialect : dialect_of(file, dataset), dataset)) {
+    : header_(file, entry.dialect ? *entry.dialect : dialect_of(file, dataset), dataset.csv,
+              dataset.na_values, dataset.paths) {
   const std::vector<const data::Input*> inputs = inputs_by_column(manifest.inputs, header_);
   for (const NumberFormat& format : number_formats(file, header_, dataset.csv, inputs)) {
     cells_.push_back({inputs[cells_.size()], format});
   }
-  for (size_t i = header_.own_columns(); const PartitionKey& key : header_.keys()) {
-    key_cells_.push_back(quoted_cell(key.value.value_or("")));
-    cells_[i++].format = {'.', true};
-  }
+  for (Cell& key : std::span(cells_).subspan(header_.own_columns())) key.format = {'.', true};
 }
 
 bool CsvColumns::is_dropped(std::string_view record) const {
   std::vector<std::string_view> written;
   const size_t own = header_.own_columns();
   if (split_cells(record, header_.delimiter(), own, written) < own) return true;
-  written.insert(written.end(), key_cells_.begin(), key_cells_.end());
+  written.insert(written.end(), header_.key_cells().begin(), header_.key_cells().end());
   const MissingMarks& marks = header_.marks();
   for (size_t i = 0; i < cells_.size(); ++i) {
     const auto& [input, format] = cells_[i];

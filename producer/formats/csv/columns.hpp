@@ -22,15 +22,12 @@ class CsvColumns {
 
   [[nodiscard]] const CsvHeader& header() const { return header_; }
   [[nodiscard]] const std::vector<Cell>& cells() const { return cells_; }
-  // The partition keys, as cells that follow those of each record.
-  [[nodiscard]] const std::vector<std::string>& key_cells() const { return key_cells_; }
   // Whether a fit would drop this row, for a missing value or a weight of 0. It then adds no level.
   [[nodiscard]] bool is_dropped(std::string_view record) const;
 
  private:
   CsvHeader header_;
   std::vector<Cell> cells_;
-  std::vector<std::string> key_cells_;
 };
 
 }  // namespace glmfeed::producer

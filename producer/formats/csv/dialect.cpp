@@ -210,11 +210,9 @@ HeadRecord find_header(const TextFile& file, const data::CsvOptions& options,
 using TextRow = std::vector<std::string>;
 
 TextRow contents_of(std::string_view record, char delimiter) {
-  std::vector<std::string_view> cells;
-  split_cells(record, delimiter, max_csv_columns, cells);
-  TextRow row;
-  for (const std::string_view cell : cells) row.emplace_back(cell_content(cell));
-  return row;
+  std::vector<std::string_view> cells = cells_of(record, delimiter);
+  std::ranges::transform(cells, cells.begin(), cell_content);
+  return {cells.begin(), cells.end()};
 }
 
 // The least and the greatest number in a column, if it holds some and no word.

@@ -5,8 +5,6 @@
 
 namespace glmfeed::producer {
 
-constexpr int64_t max_csv_columns = 1'000'000;
-
 // The expected column `names` tell the header from any titles above it. Throws if the header looks
 // like a row of data, unless the names come from a fitted model.
 data::CsvDialect find_dialect(const TextFile& file, const data::CsvOptions& options,

@@ -5,7 +5,8 @@
 namespace glmfeed::producer {
 
 CsvHeader::CsvHeader(const TextFile& file, const data::CsvDialect& dialect,
-                     const data::CsvOptions& options, const std::vector<std::string>& na_values)
+                     const data::CsvOptions& options, const std::vector<std::string>& na_values,
+                     const std::vector<std::string>& named)
     : ColumnNames(file.name()),
       entry_(file.entry()),
       line_(dialect.header_line),
@@ -24,6 +25,8 @@ CsvHeader::CsvHeader(const TextFile& file, const data::CsvDialect& dialect,
   entry_.text_begin = reader.next_offset();
   entry_.first_line = reader.next_line();
   entry_.dialect = dialect;
+  add_partition_keys(named);
+  for (const PartitionKey& key : keys()) key_cells_.push_back(quoted_cell(key.value.value_or("")));
 }
 
 void CsvHeader::read_names(bool has_row_names) {
@@ -45,8 +48,7 @@ void CsvHeader::read_names(bool has_row_names) {
 // 1 is allowed as the unit of a ratio, unless all cells are 1.
 void CsvHeader::skip_units(RecordReader& reader) const {
   if (!reader.next()) return;
-  std::vector<std::string_view> cells;
-  split_cells(reader.record(), delimiter(), own_columns(), cells);
+  const auto cells = cells_of(reader.record(), delimiter(), own_columns());
   const auto is_one = [](std::string_view cell) { return cell_content(cell) == "1"; };
   const bool has_only_ones = std::ranges::all_of(cells, is_one);
   // A first column of row names may give the row of units a number too.

@@ -15,13 +15,16 @@ namespace glmfeed::producer {
 
 class CsvHeader : public ColumnNames {
  public:
+  // `named` has the files, folders and globs that led to the file, for its partition keys.
   CsvHeader(const TextFile& file, const data::CsvDialect& dialect, const data::CsvOptions& options,
-            const std::vector<std::string>& na_values);
+            const std::vector<std::string>& na_values, const std::vector<std::string>& named);
 
   [[nodiscard]] const RecordSyntax& syntax() const { return syntax_; }
   // The delimiter in the standardized records that a RecordReader gives.
   [[nodiscard]] char delimiter() const { return syntax_.separator(); }
   [[nodiscard]] const MissingMarks& marks() const { return marks_; }
+  // The partition keys, as cells that follow those of each record.
+  [[nodiscard]] const std::vector<std::string>& key_cells() const { return key_cells_; }
   // The file's manifest entry, before any footer is measured.
   [[nodiscard]] const data::FileEntry& entry() const { return entry_; }
   // Reads the records below the header.
@@ -52,6 +55,7 @@ class CsvHeader : public ColumnNames {
   RecordSyntax syntax_;
   MissingMarks marks_;
   std::string record_;
+  std::vector<std::string> key_cells_;
   bool may_repeat_ = false;  // No data row could equal the header, so a repeat is skipped.
 };
 

@@ -21,8 +21,7 @@ void skip_toward_cell(std::string_view& rest, char delimiter, size_t& cell, size
 }
 
 bool quotes_every_cell(std::string_view record, char delimiter) {
-  std::vector<std::string_view> cells;
-  split_cells(record, delimiter, max_csv_columns, cells);
+  const auto cells = cells_of(record, delimiter);
   return std::ranges::all_of(cells, is_quoted, trim) &&
          std::ranges::any_of(cells, is_number, cell_content);
 }
@@ -57,7 +56,7 @@ void LevelCollector::add(std::string_view record) {
   const size_t own = columns_.header().own_columns();
   for (OpenColumn& open : open_) {
     if (open.cell >= own) {
-      add_cell(open, columns_.key_cells()[open.cell - own], record);
+      add_cell(open, columns_.header().key_cells()[open.cell - own], record);
       continue;
     }
     if (!has_quotes && cell < open.cell) skip_toward_cell(rest, delimiter, cell, open.cell);

@@ -65,9 +65,7 @@ ClosingQuote find_closing_quote(std::string_view text, size_t open, const Record
 }
 
 std::vector<std::string_view> cells_of_line(std::string_view line, char delimiter) {
-  std::vector<std::string_view> cells;
-  split_cells(delimiter == ' ' ? trim(line) : line, delimiter, nowhere, cells);
-  return cells;
+  return cells_of(delimiter == ' ' ? trim(line) : line, delimiter, nowhere);
 }
 
 // Detects two stray quotes in one column, such as ditto marks, that look like one multi-line cell.

@@ -36,7 +36,7 @@ RowParser::RowParser(const TextFile& file, const data::FileEntry& entry,
                      const std::vector<LevelCodes>& codes)
     : columns_(file, entry, dataset, manifest),
       own_cells_(columns_.header().own_columns()),
-      needs_finishing_(!columns_.key_cells().empty() ||
+      needs_finishing_(!columns_.header().key_cells().empty() ||
                        !columns_.header().marks().values().empty()),
       levels_are_given_(!dataset.known_inputs.empty()) {
   std::vector<ColumnPlan> of_input;
@@ -137,7 +137,7 @@ std::optional<std::string> RowParser::parse(std::string_view record, const char*
 std::optional<std::string> RowParser::finish_row(std::string_view record,
                                                  std::byte* const* rows) const {
   std::string fault;
-  for (size_t cell = own_cells_; const std::string& key : columns_.key_cells()) {
+  for (size_t cell = own_cells_; const std::string& key : columns_.header().key_cells()) {
     if (parse_cell(record, key, cell++, rows, fault) == nullptr) return fault;
   }
   const MissingMarks& marks = columns_.header().marks();

@@ -34,8 +34,7 @@ bool may_name_total(std::string_view text) {
 std::optional<std::string> find_name(std::string_view record, const CsvColumns& columns,
                                      const auto& is_name) {
   const CsvHeader& header = columns.header();
-  std::vector<std::string_view> cells;
-  split_cells(record, header.delimiter(), header.own_columns(), cells);
+  const auto cells = cells_of(record, header.delimiter(), header.own_columns());
   bool is_first = true;
   for (size_t i = 0; i < cells.size(); ++i) {
     const std::string_view content = cell_content(cells[i]);
@@ -50,8 +49,7 @@ std::optional<std::string> find_name(std::string_view record, const CsvColumns& 
 // NaN in a column that is no number of the model's.
 std::vector<double> numbers_of(std::string_view record, const CsvColumns& columns) {
   const CsvHeader& header = columns.header();
-  std::vector<std::string_view> cells;
-  split_cells(record, header.delimiter(), header.own_columns(), cells);
+  const auto cells = cells_of(record, header.delimiter(), header.own_columns());
   std::vector<double> numbers(header.own_columns(), NAN);
   for (size_t i = 0; i < cells.size(); ++i) {
     const auto& [input, format] = columns.cells()[i];
@@ -61,27 +59,14 @@ std::vector<double> numbers_of(std::string_view record, const CsvColumns& column
   return numbers;
 }
 
-// The sum of one column over a run of rows.
-struct RunSum {
-  void add(double value) {
-    if (value == 0 || std::isnan(value)) return;
-    sum += value;
-    magnitude += std::abs(value);
-    ++terms;
-  }
-
-  // A printed total may be rounded. Of a run that is seen only in part, it can only be the larger.
-  [[nodiscard]] bool is_totalled_by(double total, bool is_whole) const {
-    constexpr double rounding = 2e-3;
-    constexpr int64_t telling_terms = 100;
-    return (terms > 1 && sum != 0 && std::abs(total - sum) <= rounding * std::abs(sum)) ||
-           (!is_whole && terms >= telling_terms && std::abs(total) > magnitude);
-  }
-
-  double sum = 0;
-  double magnitude = 0;
-  int64_t terms = 0;
-};
+// A printed total may be rounded. Of a run that is seen only in part, it can only be the larger.
+bool is_total_of(double total, const ColumnSum& run, bool is_whole) {
+  constexpr double rounding = 2e-3;
+  constexpr int64_t telling_terms = 100;
+  return (run.terms > 1 && run.sum != 0 &&
+          std::abs(total - run.sum) <= rounding * std::abs(run.sum)) ||
+         (!is_whole && run.terms >= telling_terms && std::abs(total) > run.magnitude);
+}
 
 }  // namespace
 
@@ -149,18 +134,18 @@ void SubtotalFinder::add_with_care(std::string_view record) {
     first_name_ = *name;
     starts_with_total_ = is_first_row_ && is_total(lower_case(*name));
   }
-  end_run(NamedRow{*name, numbers_of(record, columns_)});
+  end_run(numbers_of(record, columns_));
 }
 
-void SubtotalFinder::end_run(const std::optional<NamedRow>& next) {
-  std::vector<RunSum> sums(columns_.header().own_columns());
+void SubtotalFinder::end_run(const std::optional<std::vector<double>>& next) {
+  std::vector<ColumnSum> sums(columns_.header().own_columns());
   matches_.resize(sums.size());
   for (const std::string& record : run_) {
     for (size_t i = 0; const double value : numbers_of(record, columns_)) sums[i++].add(value);
   }
   for (size_t i = 0; i < sums.size(); ++i) {
-    if (next && sums[i].is_totalled_by(next->numbers[i], is_run_whole_)) ++matches_[i][0];
-    if (previous_ && sums[i].is_totalled_by(previous_->numbers[i], is_run_whole_)) ++matches_[i][1];
+    if (next && is_total_of((*next)[i], sums[i], is_run_whole_)) ++matches_[i][0];
+    if (previous_ && is_total_of((*previous_)[i], sums[i], is_run_whole_)) ++matches_[i][1];
   }
   previous_ = next;
   run_.clear();

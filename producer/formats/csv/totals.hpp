@@ -30,15 +30,10 @@ class SubtotalFinder {
   [[nodiscard]] std::optional<std::string> finish(bool ends_file);
 
  private:
-  struct NamedRow {
-    std::string name;
-    std::vector<double> numbers;
-  };
-
   void scan(const RecordReader& reader);
   void add_with_care(std::string_view record);
   // Compares the rows since the last named one with that, and with the named row that follows them.
-  void end_run(const std::optional<NamedRow>& next);
+  void end_run(const std::optional<std::vector<double>>& next);
 
   const CsvColumns& columns_;
   int64_t scanned_end_ = -1;
@@ -47,7 +42,7 @@ class SubtotalFinder {
   int64_t run_bytes_ = 0;
   bool is_run_whole_;
   bool is_first_row_;
-  std::optional<NamedRow> previous_;
+  std::optional<std::vector<double>> previous_;  // The numbers of the last named row.
   int64_t named_rows_ = 0;
   bool starts_with_total_ = false;
   std::string first_name_;

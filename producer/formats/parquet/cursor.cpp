@@ -223,34 +223,26 @@ class PageCursor final : public ColumnCursor {
   std::array<Value, step_rows> values_;
 };
 
-class NullCursor final : public ColumnCursor {
- public:
-  [[nodiscard]] Cells read(int64_t /*first_row*/, int64_t rows) override {
-    return {data::DType::float64, Bytes::adopt(std::vector<double>(rows, NAN))};
-  }
-};
-
 }  // namespace
 
-std::unique_ptr<ColumnCursor> open_cursor(std::shared_ptr<const OpenParquet> file, int64_t column) {
-  if (file->layout.columns[column].kind == ColumnKind::empty) return std::make_unique<NullCursor>();
-  switch (file->reader->metadata()->schema()->Column(file->leaves[column].index)->physical_type()) {
+std::unique_ptr<ColumnCursor> OpenParquet::open(int64_t column) const {
+  switch (reader->metadata()->schema()->Column(leaves[column].index)->physical_type()) {
     case parquet::Type::BOOLEAN:
-      return std::make_unique<PageCursor<parquet::BooleanType>>(std::move(file), column);
+      return std::make_unique<PageCursor<parquet::BooleanType>>(shared_from_this(), column);
     case parquet::Type::INT32:
-      return std::make_unique<PageCursor<parquet::Int32Type>>(std::move(file), column);
+      return std::make_unique<PageCursor<parquet::Int32Type>>(shared_from_this(), column);
     case parquet::Type::INT64:
-      return std::make_unique<PageCursor<parquet::Int64Type>>(std::move(file), column);
+      return std::make_unique<PageCursor<parquet::Int64Type>>(shared_from_this(), column);
     case parquet::Type::FLOAT:
-      return std::make_unique<PageCursor<parquet::FloatType>>(std::move(file), column);
+      return std::make_unique<PageCursor<parquet::FloatType>>(shared_from_this(), column);
     case parquet::Type::DOUBLE:
-      return std::make_unique<PageCursor<parquet::DoubleType>>(std::move(file), column);
+      return std::make_unique<PageCursor<parquet::DoubleType>>(shared_from_this(), column);
     case parquet::Type::BYTE_ARRAY:
-      return std::make_unique<PageCursor<parquet::ByteArrayType>>(std::move(file), column);
+      return std::make_unique<PageCursor<parquet::ByteArrayType>>(shared_from_this(), column);
     case parquet::Type::FIXED_LEN_BYTE_ARRAY:
-      return std::make_unique<PageCursor<parquet::FLBAType>>(std::move(file), column);
+      return std::make_unique<PageCursor<parquet::FLBAType>>(shared_from_this(), column);
     default:
-      throw input_error("{}: column {} has a type that cannot be read", file->name, column + 1);
+      throw input_error("{}: column {} has a type that cannot be read", name, column + 1);
   }
 }
 

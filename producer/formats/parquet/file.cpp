@@ -209,36 +209,25 @@ int64_t find_row_groups(const parquet::FileMetaData& footer, ColumnFile::Layout&
   return largest;
 }
 
-class ParquetFile final : public ColumnFile {
- public:
-  explicit ParquetFile(FileRanges ranges) {
-    file_->name = ranges.name;
-    file_->layout.bytes = ranges.size;
-    const auto source = std::make_shared<RangeFile>(std::move(ranges));
-    parquet::ReaderProperties properties(arrow::system_memory_pool());
-    properties.set_page_checksum_verification(true);
-    file_->reader = parquet::ParquetFileReader::Open(source, properties);
-    const std::shared_ptr<parquet::FileMetaData> footer = file_->reader->metadata();
-    find_columns(*footer, *file_);
-    if (find_row_groups(*footer, file_->layout) <= most_unbuffered_bytes) return;
-    properties.enable_buffered_stream();
-    properties.set_buffer_size(window_bytes);
-    file_->reader = parquet::ParquetFileReader::Open(source, properties, footer);
-  }
+void read_footer(FileRanges ranges, OpenParquet& file) {
+  file.layout.bytes = ranges.size;
+  const auto source = std::make_shared<RangeFile>(std::move(ranges));
+  parquet::ReaderProperties properties(arrow::system_memory_pool());
+  properties.set_page_checksum_verification(true);
+  file.reader = parquet::ParquetFileReader::Open(source, properties);
+  const std::shared_ptr<parquet::FileMetaData> footer = file.reader->metadata();
+  find_columns(*footer, file);
+  if (find_row_groups(*footer, file.layout) <= most_unbuffered_bytes) return;
+  properties.enable_buffered_stream();
+  properties.set_buffer_size(window_bytes);
+  file.reader = parquet::ParquetFileReader::Open(source, properties, footer);
+}
 
-  [[nodiscard]] const Layout& layout() const override { return file_->layout; }
-  [[nodiscard]] std::unique_ptr<ColumnCursor> open(int64_t column) const override {
-    return open_cursor(file_, column);
-  }
-
- private:
-  std::shared_ptr<OpenParquet> file_ = std::make_shared<OpenParquet>();
-};
-
-std::unique_ptr<ColumnFile> open_ranges(FileRanges file) {
-  const std::string name = file.name;
-  return with_input_errors([&]() -> const std::string& { return name; },
-                           [&] { return std::make_unique<ParquetFile>(std::move(file)); });
+std::shared_ptr<ColumnFile> open_ranges(FileRanges ranges) {
+  auto file = std::make_shared<OpenParquet>();
+  file->name = ranges.name;
+  with_input_errors([&] { return file->name; }, [&] { read_footer(std::move(ranges), *file); });
+  return file;
 }
 
 }  // namespace

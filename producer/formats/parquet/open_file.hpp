@@ -17,14 +17,13 @@ struct Leaf {
   std::vector<std::string> listed_order;  // A Polars Enum's levels, from the footer.
 };
 
-struct OpenParquet {
+struct OpenParquet final : ColumnFile, std::enable_shared_from_this<OpenParquet> {
+  [[nodiscard]] std::unique_ptr<ColumnCursor> open(int64_t column) const override;
+
   std::string name;
   std::unique_ptr<parquet::ParquetFileReader> reader;
-  ColumnFile::Layout layout;
   std::vector<Leaf> leaves;  // For each column.
 };
-
-std::unique_ptr<ColumnCursor> open_cursor(std::shared_ptr<const OpenParquet> file, int64_t column);
 
 // Runs `call`, and rethrows Arrow's exceptions as input errors located at `where()`.
 template <class Where, class Call>

@@ -9,8 +9,8 @@
 
 namespace glmfeed::producer {
 
-Covariates::Covariates(const data::SpikeOptions& options, const std::vector<std::string>& chosen,
-                       const data::Dataset& dataset, const Root& root)
+Covariates::Covariates(const data::SpikeOptions& options, const data::Dataset& dataset,
+                       const Root& root)
     : bin_(options.bin_ns), resampling_(options.resampling) {
   const auto table =
       open_row_table(root, options.covariates, {.decimal = dataset.csv.decimal},
@@ -18,6 +18,7 @@ Covariates::Covariates(const data::SpikeOptions& options, const std::vector<std:
   const ColumnNames& header = table->header();
   file_ = {options.covariates, table->bytes()};
   const int64_t time = table->column(0);
+  const std::vector<std::string>& chosen = dataset.features;
   std::vector<int64_t> positions = chosen.empty() ? header.data_columns() : header.find(chosen);
   if (chosen.empty()) std::erase(positions, time);
   if (positions.empty()) throw input_error("{}: there is no column beside the time", file_.path);

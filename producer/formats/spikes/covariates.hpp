@@ -8,9 +8,8 @@ namespace glmfeed::producer {
 
 class Covariates {
  public:
-  // `chosen` names the columns; if it is empty, all but the time are used.
-  Covariates(const data::SpikeOptions& options, const std::vector<std::string>& chosen,
-             const data::Dataset& dataset, const Root& root);
+  // The data set's `features` name the columns; if there are none, all but the time are used.
+  Covariates(const data::SpikeOptions& options, const data::Dataset& dataset, const Root& root);
 
   [[nodiscard]] const data::FileEntry& file() const { return file_; }
   [[nodiscard]] const std::vector<data::Covariate>& columns() const { return columns_; }

@@ -14,8 +14,6 @@ namespace glmfeed::producer {
 class Hdf5File {
  public:
   Hdf5File(const Root& root, const std::string& name);
-  Hdf5File(const Hdf5File&) = delete;
-  Hdf5File& operator=(const Hdf5File&) = delete;
   ~Hdf5File();
 
   [[nodiscard]] bool has(const std::string& path) const;

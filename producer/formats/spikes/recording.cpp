@@ -1,11 +1,13 @@
-#include "producer/formats/spikes/recording.hpp"
-
+// The source of spikes. It holds the binned recording in memory, at 16 bytes a spike whatever the
+// number of bins.
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "base/random_bits.hpp"
 #include "producer/formats/source.hpp"
 #include "producer/formats/spikes/as_arrays.hpp"
+#include "producer/formats/spikes/covariates.hpp"
 #include "producer/formats/spikes/observed_time.hpp"
 #include "producer/storage/digest.hpp"
 
@@ -47,42 +49,35 @@ void warn_of_spikes_outside(const Intervals& intervals, const std::string& path,
                                       list.spikes.size(), path));
 }
 
-data::Manifest manifest_for(const data::Dataset& dataset, const Recording& recording) {
-  return dataset.as_arrays ? manifest_as_arrays(recording.manifest(), dataset)
-                           : recording.manifest();
-}
-
-class SpikeSource final : public Source {
+class Recording {
  public:
-  SpikeSource(const data::Dataset& dataset, const data::Catalog& catalog, const Root& root)
-      : catalog_(catalog), recording_(dataset, root), as_arrays_(dataset.as_arrays) {
-    const data::Manifest own = manifest_for(dataset, recording_);
-    const data::Manifest& run = catalog.manifest();
-    for (const auto* files : {&run.files, &run.other_files}) {
-      for (const data::FileEntry& entry : *files) check_digest(entry, root);
-    }
-    if (own.schema != run.schema || own.stretches != run.stretches ||
-        own.feature_names != run.feature_names || own.checksum != run.checksum) {
-      throw input_error(
-          "{}: the recording changed after the run began, or producers see different data",
-          run.files[0].path);
-    }
-  }
+  Recording(const data::Dataset& dataset, const Root& root);
 
-  void read(data::Batch& batch) const override {
-    const int64_t first = catalog_.place(batch.slice.batch).first_row + batch.slice.first_row;
-    batch.note_origin(0, first);
-    recording_.read(first, batch.slice.rows, batch.blocks);
-    if (as_arrays_) batch.blocks = {block_as_arrays(recording_.manifest(), first, batch.blocks)};
-  }
+  [[nodiscard]] const data::Manifest& manifest() const { return manifest_; }
+  // Appends these rows to `blocks`. No block spans two intervals.
+  void read(int64_t first_row, int64_t rows, std::vector<data::Block>& blocks) const;
 
  private:
-  const data::Catalog& catalog_;
-  Recording recording_;
-  bool as_arrays_;
-};
+  // A spike. Bins are numbered across all intervals that have rows, including their lead bins.
+  struct Event {
+    int64_t bin = 0;
+    int32_t unit = 0;
+  };
 
-}  // namespace
+  void bin(const SpikeList& list, const Intervals& intervals);
+  void describe(const data::Dataset& dataset, UnitChoice choice);
+  [[nodiscard]] data::Tensor events(const std::vector<int32_t>& columns, int64_t width,
+                                    int64_t first_bin, int64_t rows, int64_t lags) const;
+
+  data::Manifest manifest_;
+  std::optional<Covariates> covariates_;
+  int64_t lead_bins_ = 0;  // Bins at the start of each interval that serve only as history.
+  int64_t block_rows_ = 1;
+  std::vector<int32_t> source_columns_;
+  std::vector<int32_t> target_columns_;
+  std::vector<Event> events_;
+  std::vector<int64_t> first_rows_;  // The first row of each of the manifest's stretches.
+};
 
 Recording::Recording(const data::Dataset& dataset, const Root& root) {
   const data::SpikeOptions options = dataset.spikes.value_or(data::SpikeOptions{});
@@ -95,7 +90,7 @@ Recording::Recording(const data::Dataset& dataset, const Root& root) {
   }
   lead_bins_ = std::max(options.basis.lags, std::min(options.lead_bins, data::max_lags));
   if (!options.covariates.empty()) {
-    const Covariates& covariates = covariates_.emplace(options, dataset.features, dataset, root);
+    const Covariates& covariates = covariates_.emplace(options, dataset, root);
     manifest_.covariates = covariates.columns();
     manifest_.other_files.push_back(covariates.file());
     lead_bins_ = std::max(lead_bins_, covariates.lags());
@@ -244,6 +239,43 @@ void Recording::read(int64_t first_row, int64_t rows, std::vector<data::Block>& 
         covariates_->read(stretch.start_ns + before * manifest_.bin_ns, count));
   }
 }
+
+data::Manifest manifest_for(const data::Dataset& dataset, const Recording& recording) {
+  return dataset.as_arrays ? manifest_as_arrays(recording.manifest(), dataset)
+                           : recording.manifest();
+}
+
+class SpikeSource final : public Source {
+ public:
+  SpikeSource(const data::Dataset& dataset, const data::Catalog& catalog, const Root& root)
+      : catalog_(catalog), recording_(dataset, root), as_arrays_(dataset.as_arrays) {
+    const data::Manifest own = manifest_for(dataset, recording_);
+    const data::Manifest& run = catalog.manifest();
+    for (const auto* files : {&run.files, &run.other_files}) {
+      for (const data::FileEntry& entry : *files) check_digest(entry, root);
+    }
+    if (own.schema != run.schema || own.stretches != run.stretches ||
+        own.feature_names != run.feature_names || own.checksum != run.checksum) {
+      throw input_error(
+          "{}: the recording changed after the run began, or producers see different data",
+          run.files[0].path);
+    }
+  }
+
+  void read(data::Batch& batch) const override {
+    const int64_t first = catalog_.place(batch.slice.batch).first_row + batch.slice.first_row;
+    batch.note_origin(0, first);
+    recording_.read(first, batch.slice.rows, batch.blocks);
+    if (as_arrays_) batch.blocks = {block_as_arrays(recording_.manifest(), first, batch.blocks)};
+  }
+
+ private:
+  const data::Catalog& catalog_;
+  Recording recording_;
+  bool as_arrays_;
+};
+
+}  // namespace
 
 Format spikes_format() {
   return {"spikes",

@@ -1,5 +1,4 @@
 #include "producer/formats/spikes/spike_files.hpp"
-#include "producer/formats/columnar/parquet_magic.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +7,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "producer/formats/registry.hpp"
 #include "producer/formats/spikes/probes.hpp"
 #include "producer/formats/table/row_table.hpp"
 #include "producer/formats/text/text_file.hpp"

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "producer/formats/table/missing_marks.hpp"
 
 namespace glmfeed::producer {
 namespace {
@@ -76,6 +77,36 @@ data::Dataset with_model_columns(data::Dataset dataset, const ColumnNames& heade
     if (is_wanted && name.empty()) name = input.name;
   }
   return dataset;
+}
+
+// Whether the value is NULL, nan or the like, which may mean a missing value or that very text.
+bool may_mean_missing(const PartitionKey& key) {
+  const std::string value = key.value.value_or("");
+  const std::string word = lower_case(value);
+  return word == "null" || value == "nan" || value == "NaN" || value == "None" || value == "<NA>" ||
+         value == "NA";
+}
+
+// Throws for such an ambiguous key, unless `na_values`, `categorical` or a model's levels decide
+// it. Returns a warning if `categorical` decided, and for NA, which is usually a place.
+std::optional<std::string> check_null_key(const PartitionKey& key, const data::Input& input,
+                                          const data::Dataset& dataset, const std::string& path) {
+  const std::string value = key.value.value_or("");
+  if (MissingMarks(dataset.na_values).has_text(value) ||
+      std::ranges::count(input.levels, value) > 0) {
+    return std::nullopt;
+  }
+  const std::string name = printable(key.name, 200);
+  if (input.is_open() || value == "NA") {
+    return fmt::format("{0}={1} is read as the level \"{1}\"; [[na_values={1}]] makes it missing",
+                       name, value);
+  }
+  throw input_error(
+      "{0}: the folder {1}={2} may stand for a missing value or for the word; give "
+      "[[na_values={2}]] for the first{3}",
+      path, name, value,
+      dataset.known_inputs.empty() ? fmt::format(", or [[categorical={}]] for the second", name)
+                                   : "");
 }
 
 }  // namespace

@@ -27,21 +27,13 @@ RowName row_name(const std::string& word) {
   return is_part ? RowName::subtotal : RowName::plain;
 }
 
-struct MarginSum {
-  void add(double value) {
-    if (std::isnan(value)) return;
-    sum += value;
-    terms += value != 0 ? 1 : 0;
-  }
-
+struct MarginSum : ColumnSum {
   // Each total sums several rows, and may be rounded.
   [[nodiscard]] bool totals(const MarginSum& rest) const {
     return terms > 0 && 2 * rest.terms >= 3 * terms && rest.terms > 1 && sum != 0 &&
            std::abs(sum - rest.sum) <= 1e-4 * std::abs(sum);
   }
 
-  double sum = 0;
-  int64_t terms = 0;
   std::string first_name;
 };
 

@@ -2,10 +2,26 @@
 // may have them anywhere, and without a name.
 #pragma once
 
+#include <cmath>
+
 #include "data/manifest.hpp"
 #include "producer/storage/root.hpp"
 
 namespace glmfeed::producer {
+
+// The sum of one column over some rows. Zeros and missing values are no terms.
+struct ColumnSum {
+  void add(double value) {
+    if (value == 0 || std::isnan(value)) return;
+    sum += value;
+    magnitude += std::abs(value);
+    ++terms;
+  }
+
+  double sum = 0;
+  double magnitude = 0;
+  int64_t terms = 0;
+};
 
 // Of a cell in lower case: such as "total" or "total (n=30)".
 bool is_total(std::string_view name);

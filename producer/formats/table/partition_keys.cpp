@@ -1,7 +1,6 @@
 #include "producer/formats/table/partition_keys.hpp"
 
 #include "base/text.hpp"
-#include "producer/formats/table/missing_marks.hpp"
 #include "producer/storage/url.hpp"
 
 namespace glmfeed::producer {
@@ -37,33 +36,6 @@ std::vector<PartitionKey> partition_keys(const std::string& path,
                     end <= named_length(path, named)});
   }
   return keys;
-}
-
-bool may_mean_missing(const PartitionKey& key) {
-  const std::string value = key.value.value_or("");
-  const std::string word = lower_case(value);
-  return word == "null" || value == "nan" || value == "NaN" || value == "None" || value == "<NA>" ||
-         value == "NA";
-}
-
-std::optional<std::string> check_null_key(const PartitionKey& key, const data::Input& input,
-                                          const data::Dataset& dataset, const std::string& path) {
-  const std::string value = key.value.value_or("");
-  if (MissingMarks(dataset.na_values).has_text(value) ||
-      std::ranges::count(input.levels, value) > 0) {
-    return std::nullopt;
-  }
-  const std::string name = printable(key.name, 200);
-  if (input.is_open() || value == "NA") {
-    return fmt::format("{0}={1} is read as the level \"{1}\"; [[na_values={1}]] makes it missing",
-                       name, value);
-  }
-  throw input_error(
-      "{0}: the folder {1}={2} may stand for a missing value or for the word; give "
-      "[[na_values={2}]] for the first{3}",
-      path, name, value,
-      dataset.known_inputs.empty() ? fmt::format(", or [[categorical={}]] for the second", name)
-                                   : "");
 }
 
 }  // namespace glmfeed::producer

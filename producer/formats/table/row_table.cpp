@@ -1,30 +1,24 @@
 #include "producer/formats/table/row_table.hpp"
 
-#include "base/text.hpp"
-#include "producer/formats/columnar/column_rows.hpp"
-#include "producer/formats/columnar/parquet_magic.hpp"
-#include "producer/formats/csv/table.hpp"
-#include "producer/formats/source.hpp"
+#include "producer/formats/registry.hpp"
 
 namespace glmfeed::producer {
-
-bool is_parquet_name(const std::string& name) {
-  return std::ranges::any_of(parquet_format().extensions, [&](std::string_view ending) {
-    return lower_case(name).ends_with(ending);
-  });
-}
 
 std::unique_ptr<RowTable> open_row_table(const Root& root, const std::string& name,
                                          const data::CsvOptions& options,
                                          const std::vector<std::vector<std::string>>& needed,
                                          std::string_view format,
                                          const std::vector<std::string>& na_values) {
-  if (root.in_memory(name) != nullptr ||
+  const bool is_columnar =
+      root.in_memory(name) != nullptr ||
       (format.empty() ? is_parquet_name(name) || is_unmarked_parquet(root, name)
-                      : format == "parquet")) {
-    return open_column_rows(root, name, needed, na_values);
-  }
-  return std::make_unique<CsvTable>(root, name, options, needed, na_values);
+                      : format == "parquet");
+  std::vector<std::string> expected;
+  for (const auto& names : needed) expected.insert(expected.end(), names.begin(), names.end());
+  auto table = is_columnar ? open_column_rows(root, name, na_values)
+                           : open_csv_rows(root, name, options, expected, na_values);
+  for (const auto& names : needed) table->need(names);
+  return table;
 }
 
 }  // namespace glmfeed::producer

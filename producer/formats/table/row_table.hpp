@@ -13,10 +13,13 @@ class RowTable {
  public:
   virtual ~RowTable() = default;
 
+  // Adds a needed column by its alternative names. Throws if the table has none of them.
+  void need(const std::vector<std::string>& names) { needed_.push_back(header().find_any(names)); }
+
   [[nodiscard]] virtual const ColumnNames& header() const = 0;
   [[nodiscard]] virtual int64_t bytes() const = 0;
   // The position of column `needed` of the list that was given to `open_row_table`.
-  [[nodiscard]] virtual int64_t column(size_t needed) const = 0;
+  [[nodiscard]] int64_t column(size_t needed) const { return needed_.at(needed); }
   // The declared levels of a categorical column in memory, including those that no row has.
   [[nodiscard]] virtual std::vector<std::string> listed_levels(int64_t /*column*/) const {
     return {};
@@ -35,9 +38,10 @@ class RowTable {
   // Such as `spikes.csv:41`, and `spikes.csv:41: column "time"`.
   [[nodiscard]] virtual std::string where() const = 0;
   [[nodiscard]] virtual std::string where(int64_t column) const = 0;
-};
 
-bool is_parquet_name(const std::string& name);
+ protected:
+  std::vector<int64_t> needed_;
+};
 
 // Opens a table in memory, a Parquet file (by its name or by `format`), or else a CSV file. Each
 // `needed` column is a list of alternative names, of which an error gives the first.
@@ -46,5 +50,13 @@ std::unique_ptr<RowTable> open_row_table(const Root& root, const std::string& na
                                          const std::vector<std::vector<std::string>>& needed,
                                          std::string_view format = "",
                                          const std::vector<std::string>& na_values = {});
+
+// The two kinds of table. Of a column file, only the columns whose cells are asked for are read.
+std::unique_ptr<RowTable> open_csv_rows(const Root& root, const std::string& name,
+                                        const data::CsvOptions& options,
+                                        const std::vector<std::string>& expected,
+                                        const std::vector<std::string>& na_values);
+std::unique_ptr<RowTable> open_column_rows(const Root& root, const std::string& name,
+                                           const std::vector<std::string>& na_values);
 
 }  // namespace glmfeed::producer

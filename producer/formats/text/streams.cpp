@@ -105,7 +105,6 @@ class LibraryStream : public ByteStream {
     }
     return std::ssize(out) - std::ssize(room);
   }
-  [[nodiscard]] std::unique_ptr<ByteStream> fork() const final { return nullptr; }
 
  protected:
   // Decodes from `input` into `room`, and advances both. Returns whether the file may end here.

@@ -15,7 +15,7 @@ class ByteStream {
   // Returns the bytes written, which fill `out` except at the end. Throws if the file is damaged.
   virtual int64_t read(std::span<char> out) = 0;
   // Copies the stream at its current position. Null if the decoder's state cannot be copied.
-  [[nodiscard]] virtual std::unique_ptr<ByteStream> fork() const = 0;
+  [[nodiscard]] virtual std::unique_ptr<ByteStream> fork() const { return nullptr; }
 };
 
 // Null if the file is plain text that needs no conversion. The file must outlive the stream. Throws

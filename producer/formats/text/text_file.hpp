@@ -16,8 +16,6 @@ class TextFile {
  public:
   // Throws if the file is binary.
   explicit TextFile(File file);
-  TextFile(const TextFile&) = delete;
-  TextFile& operator=(const TextFile&) = delete;
   ~TextFile();
 
   [[nodiscard]] const std::string& name() const { return file_.name(); }
