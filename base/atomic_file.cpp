@@ -35,8 +35,7 @@ AtomicFile::AtomicFile(std::string path, std::string_view field) : path_(std::mo
   if (path_.empty() || path_.ends_with('/') || S_ISDIR(status.st_mode))
     throw refuse("it is a folder");
   if (exists && ::access(path_.c_str(), W_OK) != 0) throw refuse(errno_text(errno));
-  is_standard_output_ = path_ == "/dev/stdout";
-  if (is_standard_output_) {
+  if (path_ == "/dev/stdout") {
     file_ = Descriptor(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
   } else if (path_.starts_with(descriptors)) {
     const auto number = std::strtol(path_.c_str() + descriptors.size(), nullptr, 10);

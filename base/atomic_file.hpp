@@ -14,12 +14,8 @@ class AtomicFile {
   // It has no name where the file system allows that, so not even a kill leaves it behind.
   // An error names `field`, which the path came from.
   explicit AtomicFile(std::string path, std::string_view field = "[[output]]");
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
-  // Whether the path names standard output.
-  [[nodiscard]] bool is_standard_output() const { return is_standard_output_; }
   // The path after following links. Empty for a device or a pipe.
   [[nodiscard]] const std::string& target() const { return target_; }
 
@@ -35,7 +31,6 @@ class AtomicFile {
   std::string target_;
   std::string temporary_;  // The temporary file's name, while it has one.
   Descriptor file_;
-  bool is_standard_output_ = false;
 };
 
 }  // namespace glmfeed

@@ -5,7 +5,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <span>
+#include <map>
 
 #include "base/bytes.hpp"
 #include "base/text.hpp"
@@ -13,21 +13,15 @@
 namespace glmfeed {
 namespace {
 
-struct Unit {
-  std::string_view name;
-  double factor;
-};
+using UnitFactors = std::map<std::string_view, double>;
 
-std::optional<double> parse_with_unit(std::string_view text, std::span<const Unit> units) {
+std::optional<double> parse_with_unit(std::string_view text, const UnitFactors& units) {
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc{} || !std::isfinite(value)) return std::nullopt;
   const std::string name = lower_case(trim(text.substr(end - text.data())));
   if (name.empty()) return value;
-  for (const Unit& unit : units) {
-    if (unit.name == name) return value * unit.factor;
-  }
-  return std::nullopt;
+  return units.contains(name) ? std::optional(value * units.at(name)) : std::nullopt;
 }
 
 bool is_count(std::optional<double> value) {
@@ -37,31 +31,19 @@ bool is_count(std::optional<double> value) {
 }  // namespace
 
 std::optional<int64_t> parse_size(std::string_view text) {
-  static constexpr std::array<Unit, 17> units{{{"b", 1},
-                                               {"k", 0x1p10},
-                                               {"ki", 0x1p10},
-                                               {"kib", 0x1p10},
-                                               {"kb", 1e3},
-                                               {"m", 0x1p20},
-                                               {"mi", 0x1p20},
-                                               {"mib", 0x1p20},
-                                               {"mb", 1e6},
-                                               {"g", 0x1p30},
-                                               {"gi", 0x1p30},
-                                               {"gib", 0x1p30},
-                                               {"gb", 1e9},
-                                               {"t", 0x1p40},
-                                               {"ti", 0x1p40},
-                                               {"tib", 0x1p40},
-                                               {"tb", 1e12}}};
+  const UnitFactors units{{"b", 1},    {"k", 0x1p10}, {"ki", 0x1p10}, {"kib", 0x1p10},
+                          {"kb", 1e3}, {"m", 0x1p20}, {"mi", 0x1p20}, {"mib", 0x1p20},
+                          {"mb", 1e6}, {"g", 0x1p30}, {"gi", 0x1p30}, {"gib", 0x1p30},
+                          {"gb", 1e9}, {"t", 0x1p40}, {"ti", 0x1p40}, {"tib", 0x1p40},
+                          {"tb", 1e12}};
   const std::optional<double> bytes = parse_with_unit(text, units);
   if (!bytes || !is_count(bytes)) return std::nullopt;
   return std::llround(*bytes);
 }
 
 std::optional<Seconds> parse_duration(std::string_view text) {
-  static constexpr std::array<Unit, 7> units{
-      {{"ns", 1e-9}, {"us", 1e-6}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}}};
+  const UnitFactors units{{"ns", 1e-9}, {"us", 1e-6}, {"ms", 1e-3}, {"s", 1},
+                          {"m", 60},    {"min", 60},  {"h", 3600}};
   constexpr Seconds longest = 1e9;  // Well within what the clocks can count.
   const std::optional<double> time = parse_with_unit(text, units);
   return time && *time >= 0 && *time <= longest ? time : std::nullopt;

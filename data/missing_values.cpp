@@ -65,11 +65,14 @@ void keep_runs(const Block& block, const std::vector<int64_t>& kept, const Manif
   }
 }
 
-Block select_rows(const Block& block, const std::vector<int64_t>& kept) {
-  if (std::ssize(kept) == block.rows) return block;
+// Appends the kept rows of a block, of which there must be some, to `blocks`.
+void keep_rows(const Block& block, const std::vector<int64_t>& kept, const Manifest& manifest,
+               std::vector<Block>& blocks) {
+  if (manifest.is_recording()) return keep_runs(block, kept, manifest, blocks);
+  if (std::ssize(kept) == block.rows) return blocks.push_back(block);
   std::vector<RowOf> rows(kept.size());
   std::ranges::transform(kept, rows.begin(), [&](int64_t row) { return RowOf{&block, row}; });
-  return gather_rows(rows);
+  blocks.push_back(gather_rows(rows));
 }
 
 // The column's name in the data, or else the NumPy index into its tensor.
@@ -173,12 +176,7 @@ void apply_missing_rule(Batch& batch, Missing missing, const Catalog& catalog) {
       next = first_row + row + 1;
     }
     first_row += block.rows;
-    if (kept.empty()) continue;
-    if (catalog.manifest().is_recording()) {
-      keep_runs(block, kept, catalog.manifest(), filtered.blocks);
-      continue;
-    }
-    filtered.blocks.push_back(select_rows(block, kept));
+    if (!kept.empty()) keep_rows(block, kept, catalog.manifest(), filtered.blocks);
   }
   if (first_row > next) batch.gaps.push_back({next, first_row - next});
   batch.dropped = first_row - rows_kept;

@@ -118,11 +118,12 @@ void list_fields(Fields& field, wire::Lease& lease) {
 namespace wire {
 namespace {
 
-Bytes encode_header(std::string_view type, const auto& list) {
+// `body` is a message, or a function that lists its fields.
+Bytes encode_header(std::string_view type, const auto& body) {
   return Bytes::copy_of(Fields::save([&](Fields& field) {
     field("version", protocol_version);
     field("type", type);
-    list(field);
+    field.include(body);
   }));
 }
 
@@ -188,14 +189,11 @@ void read_blocks(data::Batch& batch, Fields& map, Frames frames, const Bytes& sl
 
 }  // namespace
 
-Bytes encode(const Hello& hello) {
-  return encode_header("hello", [&](Fields& field) { field.include(hello); });
-}
+Bytes encode(const Hello& hello) { return encode_header("hello", hello); }
 
 Bytes encode(const Order& order) {
-  return encode_header(order_names.at(order.index()), [&](Fields& field) {
-    std::visit([&](const auto& body) { field.include(body); }, order);
-  });
+  const std::string_view type = order_names.at(order.index());
+  return std::visit([&](const auto& body) { return encode_header(type, body); }, order);
 }
 
 Frames encode(const Answer& answer, Compression compression, std::span<std::byte> slot) {

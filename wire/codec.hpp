@@ -1,10 +1,9 @@
 // Turns messages into frames and back: a msgpack header, then a batch's raw tensors.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
-
-#include <functional>
 
 #include "base/bytes.hpp"
 #include "wire/messages.hpp"

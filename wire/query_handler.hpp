@@ -11,9 +11,6 @@ namespace glmfeed::wire {
 // Calls come from any number of threads.
 class QueryHandler {
  public:
-  QueryHandler() = default;
-  QueryHandler(const QueryHandler&) = delete;
-  QueryHandler& operator=(const QueryHandler&) = delete;
   virtual ~QueryHandler() = default;
 
   struct Request {

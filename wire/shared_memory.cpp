@@ -35,20 +35,17 @@ Descriptor local_socket(const std::string& name, int flags, Attach attach) {
 
 // A message of one byte, with room for a descriptor as ancillary data.
 struct Envelope {
-  Envelope() {
-    message.msg_iov = &part;
-    message.msg_iovlen = 1;
-    message.msg_control = control.data();
-    message.msg_controllen = control.size();
-  }
+  Envelope() = default;
   Envelope(const Envelope&) = delete;
   Envelope& operator=(const Envelope&) = delete;
-  ~Envelope() = default;
 
   char byte = 0;
   iovec part{&byte, 1};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr message{};
+  msghdr message{.msg_iov = &part,
+                 .msg_iovlen = 1,
+                 .msg_control = control.data(),
+                 .msg_controllen = control.size()};
 };
 
 }  // namespace

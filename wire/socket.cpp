@@ -72,13 +72,6 @@ auto uninterrupted(const auto& call) {
   }
 }
 
-void poll(std::vector<zmq::pollitem_t> items, const Wakeup& wakeup, Seconds timeout) {
-  items.push_back({nullptr, wakeup.descriptor(), ZMQ_POLLIN, 0});
-  uninterrupted([&] { return zmq::poll(items, std::chrono::milliseconds(milliseconds(timeout))); });
-  eventfd_t count = 0;
-  if (items.back().revents != 0) ::eventfd_read(wakeup.descriptor(), &count);
-}
-
 // The file behind an ipc endpoint. It is empty for other endpoints and for abstract names.
 std::string socket_file(const std::string& endpoint) {
   const std::string_view scheme = "ipc://";
@@ -98,12 +91,6 @@ bool is_taken(const std::string& path) {
   path.copy(name.sun_path, sizeof(name.sun_path) - 1);
   const Descriptor probe(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   return ::connect(probe.get(), reinterpret_cast<sockaddr*>(&name), sizeof(name)) == 0;
-}
-
-zmq::socket_type type_of(Socket::Kind kind) {
-  constexpr std::array types{zmq::socket_type::router, zmq::socket_type::dealer,
-                             zmq::socket_type::push, zmq::socket_type::pull};
-  return types.at(static_cast<size_t>(kind));
 }
 
 }  // namespace
@@ -150,10 +137,6 @@ void Wakeup::notify() const { ::eventfd_write(event_.get(), 1); }
 
 struct Socket::State {
   explicit State(Context owner) : context(std::move(owner)) {}
-  State(const Context& owner, Kind kind)
-      : context(owner), socket(owner.state_->context, type_of(kind)) {}
-  State(const State&) = delete;
-  State& operator=(const State&) = delete;
   ~State() {
     if (is_monitored) zmq_socket_monitor(socket.handle(), nullptr, 0);
     if (!file.empty()) ::unlink(file.c_str());
@@ -232,9 +215,12 @@ struct Socket::State {
 Socket::Socket(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Socket::Socket(const Context& context, Kind kind, int64_t high_water_mark)
-    : state_(std::make_unique<State>(context, kind)) {
+    : state_(std::make_unique<State>(context)) {
   namespace option = zmq::sockopt;
+  constexpr std::array types{zmq::socket_type::router, zmq::socket_type::dealer,
+                             zmq::socket_type::push, zmq::socket_type::pull};
   zmq::socket_t& socket = state_->socket;
+  socket = {context.state_->context, types.at(static_cast<size_t>(kind))};
   socket.set(option::sndhwm, static_cast<int>(high_water_mark));
   socket.set(option::rcvhwm, static_cast<int>(high_water_mark));
   // The trainer's last message is worth a short wait. So is a producer's, since libzmq aborts if
@@ -385,7 +371,10 @@ void Socket::wait(std::initializer_list<Socket*> sockets, const Wakeup& wakeup, 
       if (*part) items.push_back({part->handle(), 0, ZMQ_POLLIN, 0});
     }
   }
-  poll(std::move(items), wakeup, timeout);
+  items.push_back({nullptr, wakeup.descriptor(), ZMQ_POLLIN, 0});
+  uninterrupted([&] { return zmq::poll(items, std::chrono::milliseconds(milliseconds(timeout))); });
+  eventfd_t count = 0;
+  if (items.back().revents != 0) ::eventfd_read(wakeup.descriptor(), &count);
   for (Socket* socket : sockets) socket->state_->read_events();
 }
 

@@ -1,7 +1,7 @@
 #include "wire/vector_frames.hpp"
 
 #include <algorithm>
-#include <cstring>
+#include <utility>
 
 #include "base/error.hpp"
 

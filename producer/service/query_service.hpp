@@ -1,6 +1,7 @@
 // Answers a job's queries in a producer, and caches their batches while there is room.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <mutex>
 
@@ -19,11 +20,55 @@ class QueryService {
       : reader_(reader), handler_(make_handler(reader.catalog())), cache_(cache_bytes) {}
 
   wire::Totals sum(const wire::SumTask& task, std::shared_ptr<const wire::Broadcast> query,
-                   std::shared_ptr<const wire::Broadcast> coefficients);
+                   std::shared_ptr<const wire::Broadcast> coefficients) {
+    if (!query || !coefficients) throw run_error("a lease came before its query or its weights");
+    if (task.share) check_share(*task.share, reader_.catalog().manifest());
+    std::shared_ptr<const data::Batch> batch = find(task.slice);
+    const bool was_cached = batch != nullptr;
+    if (!was_cached) batch = std::make_shared<data::Batch>(reader_.read(task.slice));
+    wire::Totals totals =
+        handler_->sum({batch, was_cached, task.share, std::move(query), std::move(coefficients)});
+    if (was_cached) reader_.check_kept(task.slice);
+    totals.digest = batch->digest;
+    totals.weightless = batch->weightless;
+    totals.missing_columns = batch->missing_columns;
+    totals.absent_chunks = batch->absent_chunks;
+    totals.decoded_chunks = was_cached ? 0 : batch->decoded_chunks;
+    totals.was_cached = was_cached;
+    totals.is_cached = was_cached || keep(batch, task.share.has_value());
+    return totals;
+  }
 
  private:
-  std::shared_ptr<const data::Batch> find(const data::Slice& slice);
-  bool keep(const std::shared_ptr<const data::Batch>& batch, bool is_needed_soon);
+  // A trainer's shuffle window has fewer batches than this, unless they are tiny.
+  static constexpr size_t max_recent_batches = 48;
+  static constexpr int64_t max_recent_bytes = gibibyte;
+
+  static void check_share(const data::Share& share, const data::Manifest& manifest) {
+    if (share.part < 0 || share.part >= share.parts || share.parts > data::max_parts ||
+        share.grain < 1 || share.grain > (manifest.is_recording() ? max_count : 1)) {
+      throw run_error("a lease names a share that does not exist");
+    }
+  }
+
+  std::shared_ptr<const data::Batch> find(const data::Slice& slice) {
+    const std::scoped_lock lock(mutex_);
+    const auto recent =
+        std::ranges::find_if(recent_, [&](const auto& batch) { return batch->slice == slice; });
+    return recent == recent_.end() ? cache_.find(slice) : *recent;
+  }
+
+  bool keep(const std::shared_ptr<const data::Batch>& batch, bool is_needed_soon) {
+    const std::scoped_lock lock(mutex_);
+    if (cache_.offer(batch)) return true;
+    if (!is_needed_soon) return false;
+    recent_bytes_ += recent_.emplace_back(batch)->bytes();
+    while (recent_.size() > max_recent_batches || recent_bytes_ > max_recent_bytes) {
+      recent_bytes_ -= recent_.front()->bytes();
+      recent_.pop_front();
+    }
+    return !recent_.empty();
+  }
 
   const Reader& reader_;
   std::unique_ptr<wire::QueryHandler> handler_;

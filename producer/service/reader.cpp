@@ -1,6 +1,5 @@
 #include "producer/service/reader.hpp"
 
-#include <numeric>
 #include <utility>
 
 #include "base/checksum.hpp"
@@ -38,11 +37,8 @@ wire::PartDigest Reader::hash(const wire::FilePart& part) const {
   const data::FileEntry& entry = *files_[part.file];
   if (root_.function() == nullptr) return hash_part(entry, part.part, root_);
   // A batch function has no files, so its batches are hashed: those that start in this part's rows.
-  const auto rows_before = [](int64_t sum, const data::FileEntry* file) {
-    return sum + file->rows;
-  };
-  const int64_t start =
-      std::accumulate(files_.begin(), files_.begin() + part.file, int64_t{0}, rows_before);
+  int64_t start = 0;
+  for (int64_t file = 0; file < part.file; ++file) start += files_[file]->rows;
   const int64_t length = entry.rows / data::count_parts(entry) + 1;
   const int64_t end = start + std::min(entry.rows, (part.part + 1) * length);
   std::string digests;

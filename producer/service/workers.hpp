@@ -44,8 +44,6 @@ class Workers {
   };
 
   Workers(const wire::Context& context, Settings settings, wire::Job job);
-  Workers(const Workers&) = delete;
-  Workers& operator=(const Workers&) = delete;
   ~Workers();
 
   [[nodiscard]] const std::string& run() const { return run_; }

@@ -1,12 +1,12 @@
 #include "producer/storage/client.hpp"
 
 #include <cmath>
+#include <pugixml.hpp>
 #include <random>
 
 #include "base/clock.hpp"
 #include "base/sleep.hpp"
 #include "base/text.hpp"
-#include "producer/storage/s3_documents.hpp"
 
 namespace glmfeed::producer {
 namespace {
@@ -17,9 +17,16 @@ constexpr int max_redirects = 8;
 constexpr Seconds first_backoff = 0.1;
 constexpr Seconds longest_backoff = 10;
 
+// Empty if the body is not an S3 error, or lacks the field.
+std::string s3_error_field(const HttpResponse& response, const char* name) {
+  pugi::xml_document document;
+  document.load_buffer(response.body.data(), response.body.size());
+  return document.child("Error").child_value(name);
+}
+
 // Only the code of an S3 error is shown, since its message may quote the request.
 std::string status_text(const HttpResponse& response) {
-  const std::string code = s3_error_field(response.body.text(), "Code");
+  const std::string code = s3_error_field(response, "Code");
   return fmt::format("HTTP {}{}{}", response.status, code.empty() ? "" : " ", printable(code, 60));
 }
 
@@ -42,7 +49,7 @@ Seconds backoff_after(int64_t attempt, const HttpResponse& response) {
 std::string region_named_by(const HttpResponse& response) {
   if (response.status != 301 && response.status != 307 && response.status != 400) return "";
   std::string region = response.header("x-amz-bucket-region");
-  if (region.empty()) region = s3_error_field(response.body.text(), "Region");
+  if (region.empty()) region = s3_error_field(response, "Region");
   return is_region(region) ? region : "";
 }
 
@@ -52,7 +59,7 @@ HttpResponse StorageClient::get(const HttpRequest& request) {
   HttpResponse response = follow_redirects(request);
   constexpr std::array<int64_t, 5> expected{200, 206, 404, 412, 416};
   if (std::ranges::count(expected, response.status) == 0 ||
-      (response.status == 404 && s3_error_field(response.body.text(), "Code") == "NoSuchBucket")) {
+      (response.status == 404 && s3_error_field(response, "Code") == "NoSuchBucket")) {
     refuse(request.url, response);
   }
   return response;

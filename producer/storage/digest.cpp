@@ -64,32 +64,6 @@ struct DigestPlan {
   int64_t piece_bytes = 0;
 };
 
-// The hashes that this process has computed, by the files' stamps. Thread-safe.
-class HashCache {
- public:
-  static HashCache& of_process() {
-    static HashCache cache;
-    return cache;
-  }
-
-  std::optional<std::string> find(const std::string& key) {
-    const std::scoped_lock lock(mutex_);
-    const auto found = hashes_.find(key);
-    return found == hashes_.end() ? std::nullopt : std::optional(found->second);
-  }
-
-  void add(const std::string& key, const std::string& hash) {
-    constexpr size_t most_hashes = 100'000;  // A producer may stay for any number of runs.
-    const std::scoped_lock lock(mutex_);
-    if (hashes_.size() == most_hashes) hashes_.clear();
-    hashes_[key] = hash;
-  }
-
- private:
-  std::mutex mutex_;
-  std::unordered_map<std::string, std::string> hashes_;
-};
-
 // The concatenated digests of a range, 8 MiB at a time.
 std::string hash_pieces(const File& file, int64_t begin, int64_t end) {
   constexpr int64_t step = 8 * mebibyte;
@@ -100,13 +74,20 @@ std::string hash_pieces(const File& file, int64_t begin, int64_t end) {
   return hashes;
 }
 
-// Calls `hash_anew` unless the hash is cached. `what` distinguishes the hashes of one file.
-std::string cached_hash(const File& file, const std::string& what, const auto& hash_anew) {
+// Calls `hash_anew` unless this process has the hash already, under the file's stamp. `what`
+// distinguishes the hashes of one file. Thread-safe.
+std::string cached_hash(const File& file, const std::string& what,
+                        const std::function<std::string()>& hash_anew) {
+  constexpr size_t most_hashes = 100'000;  // A producer may stay for any number of runs.
+  static std::mutex mutex;
+  static std::unordered_map<std::string, std::string> hashes;
   const std::string key = fmt::format("{} {} {}", what, file.stamp(), file.place());
-  if (auto known = HashCache::of_process().find(key)) return std::move(*known);
+  if (const std::scoped_lock lock(mutex); hashes.contains(key)) return hashes[key];
   std::string hash = digest_of(std::to_string(file.size()) + hash_anew());
-  if (!file.stamp().empty()) HashCache::of_process().add(key, hash);
-  return hash;
+  if (file.stamp().empty()) return hash;
+  const std::scoped_lock lock(mutex);
+  if (hashes.size() == most_hashes) hashes.clear();
+  return hashes[key] = hash;
 }
 
 std::string hash_of_file(const File& file, const DigestPlan& plan) {

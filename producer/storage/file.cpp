@@ -20,25 +20,10 @@ constexpr int64_t min_mapped_bytes = 64 * kibibyte;
 // Linux allows a process 65,530 mappings by default, and cached batches keep theirs.
 constexpr int64_t max_mappings = 30'000;
 
-class Mapping {
- public:
-  Mapping(void* start, int64_t size) : start_(start), size_(size) { ++count(); }
-  Mapping(const Mapping&) = delete;
-  Mapping& operator=(const Mapping&) = delete;
-  ~Mapping() {
-    ::munmap(start_, size_);
-    --count();
-  }
-
-  static std::atomic<int64_t>& count() {
-    static std::atomic<int64_t> in_process = 0;
-    return in_process;
-  }
-
- private:
-  void* start_;
-  int64_t size_;
-};
+std::atomic<int64_t>& mapping_count() {
+  static std::atomic<int64_t> in_process = 0;
+  return in_process;
+}
 
 // Reads the pages on this thread, rather than on the one that sends them. A fault maps the 64 KiB
 // around it, so this is cheaper than MAP_POPULATE, which then walks every page again.
@@ -109,14 +94,19 @@ Bytes File::read(int64_t begin, int64_t size) const {
   if (begin < 0 || begin >= size_ || size <= 0) return {};
   size = std::min(size, size_ - begin);
   if (object_) return object_->read(begin, size);
-  if (!is_mapped_ || size < min_mapped_bytes || Mapping::count() >= max_mappings)
+  if (!is_mapped_ || size < min_mapped_bytes || mapping_count() >= max_mappings)
     return copy(begin, size);
   const int64_t lead = begin % ::sysconf(_SC_PAGESIZE);
   void* start = ::mmap(nullptr, lead + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,
                        descriptor_.get(), begin - lead);
   if (start == MAP_FAILED) return copy(begin, size);  // Some file systems cannot map.
   fault_in(start, lead + size);
-  return {std::make_shared<Mapping>(start, lead + size), static_cast<char*>(start) + lead, size};
+  ++mapping_count();
+  const auto unmap = [length = lead + size](void* mapped) {
+    ::munmap(mapped, length);
+    --mapping_count();
+  };
+  return {std::shared_ptr<void>(start, unmap), static_cast<char*>(start) + lead, size};
 }
 
 size_t threads_for(const Root& root, const std::vector<std::string>& names) {

@@ -90,18 +90,14 @@ class Transfer {
                                  url.query.empty() ? "" : "?", url.query)
                          .c_str());
     set(CURLOPT_USERAGENT, "glmfeed/" GLMFEED_VERSION);
-    set_ca_file();
+    static const char* const system_ca_file = fallback_ca_file(handle_);
+    const char* ca_file = request_.ca_file.empty() ? system_ca_file : request_.ca_file.c_str();
+    if (ca_file != nullptr) set(CURLOPT_CAINFO, ca_file);
     if (!request_.if_match.empty()) add_header("If-Match", request_.if_match);
     if (const auto& range = request_.range) {
       set(CURLOPT_RANGE,
           fmt::format("{}-{}", range->begin, range->begin + range->size - 1).c_str());
     }
-  }
-
-  void set_ca_file() {
-    static const char* const system_file = fallback_ca_file(handle_);
-    const char* file = request_.ca_file.empty() ? system_file : request_.ca_file.c_str();
-    if (file != nullptr) set(CURLOPT_CAINFO, file);
   }
 
   // Older versions of libcurl sign the path and query as given, so both must already be canonical.

@@ -6,7 +6,6 @@
 #include <cstring>
 
 #include "base/checksum.hpp"
-#include "wire/messages.hpp"
 
 namespace glmfeed::producer {
 namespace {
@@ -64,7 +63,7 @@ int64_t row_bytes_of(const MemoryArray& array) {
   return bytes;
 }
 
-std::string summary_of(const MemoryArray& array, int64_t sharers) {
+std::string summary_of(const MemoryArray& array, int64_t sharers = 1) {
   const int64_t rows = array.shape.at(0);
   return fmt::format(
       "{} {} {} {}", name_of(array.dtype), array.shape,
@@ -79,6 +78,14 @@ std::string summary_of(const data::Tensor& matrix) {
     summary += digest_of_rows(part.size(), part.size(), 3, [&](int64_t first, int64_t count) {
       return part.slice(first, count);
     });
+  }
+  return summary;
+}
+
+std::string summary_of(const MemoryTable& table) {
+  std::string summary;
+  for (const auto& [name, column] : table.columns) {
+    summary += name + summary_of(column, std::ssize(table.columns));
   }
   return summary;
 }
@@ -137,17 +144,7 @@ std::string memory_digest(const MemoryItem& item, int64_t part, int64_t parts) {
 }
 
 std::string sampled_digest_of(const MemoryItem& item) {
-  return digest_of(std::visit(
-      wire::Overloaded{[](const MemoryArray& array) { return summary_of(array, 1); },
-                       [](const data::Tensor& matrix) { return summary_of(matrix); },
-                       [](const MemoryTable& table) {
-                         std::string summary;
-                         for (const auto& [name, column] : table.columns) {
-                           summary += name + summary_of(column, std::ssize(table.columns));
-                         }
-                         return summary;
-                       }},
-      item));
+  return digest_of(std::visit([](const auto& own) { return summary_of(own); }, item));
 }
 
 }  // namespace glmfeed::producer

@@ -3,8 +3,6 @@
 #include <charconv>
 #include <cstring>
 
-#include "data/manifest.hpp"
-
 namespace glmfeed::producer {
 namespace {
 

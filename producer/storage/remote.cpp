@@ -1,9 +1,8 @@
 #include "producer/storage/remote.hpp"
 
 #include <algorithm>
+#include <pugixml.hpp>
 #include <set>
-
-#include "producer/storage/s3_documents.hpp"
 
 namespace glmfeed::producer {
 namespace {
@@ -17,6 +16,34 @@ std::string key_prefix_of(const Url& folder) {
   return folder.path.empty() ? "" : folder.path + "/";
 }
 
+// One page of an answer to ListObjectsV2.
+struct S3Page {
+  std::vector<std::string> keys;  // A folder's key ends in a slash.
+  std::string next_token;         // Empty on the last page.
+};
+
+// Returns nothing if the text is not such a page.
+std::optional<S3Page> parse_s3_page(std::string_view xml) {
+  pugi::xml_document document;
+  if (!document.load_buffer(xml.data(), xml.size())) return std::nullopt;
+  const pugi::xml_node result = document.child("ListBucketResult");
+  if (!result) return std::nullopt;
+  S3Page page;
+  const bool is_encoded = std::string_view(result.child_value("EncodingType")) == "url";
+  const auto add = [&](std::string key) {
+    if (is_encoded) std::ranges::replace(key, '+', ' ');
+    page.keys.push_back(is_encoded ? percent_decoded(key) : key);
+  };
+  for (const pugi::xml_node file : result.children("Contents")) add(file.child_value("Key"));
+  for (const pugi::xml_node folder : result.children("CommonPrefixes")) {
+    add(folder.child_value("Prefix"));
+  }
+  if (!result.child("IsTruncated").text().as_bool()) return page;
+  page.next_token = result.child_value("NextContinuationToken");
+  if (page.next_token.empty()) return std::nullopt;
+  return page;
+}
+
 S3Page fetch_s3_page(StorageClient& client, const Url& folder, const std::string& prefix,
                      const std::string& token, int64_t keys) {
   // The signature needs the parameters in order.
@@ -26,7 +53,7 @@ S3Page fetch_s3_page(StorageClient& client, const Url& folder, const std::string
       percent_encoded(key_prefix_of(folder) + prefix));
   const HttpResponse response =
       client.get({.url = {folder.scheme, folder.host, "", query}, .most_bytes = most_page_bytes});
-  if (auto page = S3Page::parse(response.body.text())) return std::move(*page);
+  if (auto page = parse_s3_page(response.body.text())) return std::move(*page);
   throw run_error("{}: the server's answer (HTTP {}) is no S3 listing; check AWS_ENDPOINT_URL",
                   folder.text(), response.status);
 }

@@ -123,8 +123,6 @@ class Root {
   [[noreturn]] void throw_not_found(const std::string& name) const;
   [[nodiscard]] Kind kind(const std::string& name) const;
   [[nodiscard]] bool is_folder(const std::string& name) const;
-  void leave_out(const std::string& name, std::string_view reason) const;
-  void note_delta_file(const std::string& name, const std::string& table) const;
   [[nodiscard]] std::vector<std::string> match(const std::string& pattern) const;
   [[nodiscard]] std::vector<std::string> match_remote(const std::string& pattern) const;
 

@@ -89,7 +89,7 @@ class Root::Expansion {
   bool skips(const fs::path& member) {
     const std::string name = member.filename();
     if (name.starts_with('.') || is_marker(name)) return true;
-    if (is_set_aside(name)) root_.leave_out(member, "the name starts with _");
+    if (is_set_aside(name)) leave_out(member, "the name starts with _");
     return is_set_aside(name);
   }
 
@@ -122,13 +122,13 @@ class Root::Expansion {
         is_member ? root_.is_folder(entry.path) : root_.kind(entry.path) == Kind::folder;
     if (is_folder && !root_.is_zarr(entry.path)) return add_folder(entry);
     if (!is_member || is_data_(entry.path)) return add_file(entry);
-    root_.leave_out(entry.path, "not known as data of this format");
+    leave_out(entry.path, "not known as data of this format");
   }
 
   void add_folder(const Entry& folder) {
     const std::string canonical = root_.canonical(folder.path);
     if (folder.origin == Origin::folder && leads_back(folder, canonical)) {
-      return root_.leave_out(folder.path, "a link to a folder that holds it");
+      return leave_out(folder.path, "a link to a folder that holds it");
     }
     if (is_repeat(folder, canonical)) return;
     const std::vector<std::string> members = root_.members(folder.path);
@@ -164,7 +164,7 @@ class Root::Expansion {
     }
     vouched_.try_emplace(table->folder, Vouched{*table, {}})
         .first->second.files.push_back(file.path);
-    if (table->kind == LakeTable::Kind::delta) root_.note_delta_file(file.path, table->folder);
+    if (table->kind == LakeTable::Kind::delta) note_delta_file(file.path, table->folder);
   }
 
   // Only a file that is named twice in the same way is read twice.
@@ -176,8 +176,21 @@ class Root::Expansion {
       return false;
     }
     starts_[entry.start].has_data = true;
-    root_.leave_out(entry.path, "already read, by this name or another");
+    leave_out(entry.path, "already read, by this name or another");
     return true;
+  }
+
+  void leave_out(const std::string& name, std::string_view reason) const {
+    const std::scoped_lock lock(root_.findings_->mutex);
+    root_.findings_->found.left_out.emplace(name, reason);
+  }
+
+  void note_delta_file(const std::string& name, const std::string& table) const {
+    const std::string own = root_.canonical(name);
+    if (!lies_in(own, table) || !name.ends_with(own.substr(table.size() + 1))) return;
+    const std::string folder = name.substr(0, name.size() + table.size() + 1 - own.size());
+    const std::scoped_lock lock(root_.findings_->mutex);
+    root_.findings_->found.delta_tables.insert(folder);
   }
 
   const Root& root_;
@@ -203,18 +216,6 @@ std::vector<std::string> Root::expand(
     if (!has_others || !names_marker(name)) expansion.add(name);
   }
   return std::move(expansion).finish();
-}
-
-void Root::leave_out(const std::string& name, std::string_view reason) const {
-  const std::scoped_lock lock(findings_->mutex);
-  findings_->found.left_out.emplace(name, reason);
-}
-
-void Root::note_delta_file(const std::string& name, const std::string& table) const {
-  const std::string own = canonical(name);
-  if (!lies_in(own, table) || !name.ends_with(own.substr(table.size() + 1))) return;
-  const std::scoped_lock lock(findings_->mutex);
-  findings_->found.delta_tables.insert(name.substr(0, name.size() + table.size() + 1 - own.size()));
 }
 
 Root::Found Root::found() const {

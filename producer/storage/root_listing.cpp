@@ -100,16 +100,13 @@ std::vector<std::string> Root::match_remote(const std::string& pattern) const {
 }
 
 std::vector<std::string> Root::members(const std::string& folder) const {
+  if (const auto url = url_of(folder)) return remote_->list(*url);
   std::vector<std::string> names;
-  if (const auto url = url_of(folder)) {
-    names = remote_->list(*url);
-  } else {
-    std::error_code error;
-    for (const auto& entry : fs::directory_iterator(resolve(folder), error)) {
-      names.push_back(entry.path().filename().string());
-    }
-    if (error) throw input_error("{}: {}", folder, error.message());
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(resolve(folder), error)) {
+    names.push_back(entry.path().filename().string());
   }
+  if (error) throw input_error("{}: {}", folder, error.message());
   std::ranges::sort(names);
   return names;
 }
