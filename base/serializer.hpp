@@ -80,6 +80,16 @@ class Fields {
     }
   }
 
+  // An array with a map for each of the items, whose number both sides know.
+  // `list_item(Fields&, item)` lists the fields of one.
+  template <class Items, class ListItem>
+  void each(std::string_view key, Items& items, const ListItem& list_item) {
+    std::vector<List> lists;
+    lists.reserve(items.size());
+    for (auto& item : items) lists.emplace_back([&](Fields& map) { list_item(map, item); });
+    (*this)(key, std::span(lists));
+  }
+
   // Lists a pointer that may be null or equal to others, which it is again after loading. Only the
   // first mention of an object calls `contents(std::shared_ptr<T>&)` to list its fields. When
   // loading, that gets a null pointer and must make the object.
@@ -101,6 +111,17 @@ class Fields {
     }
     if (*id >= pointers.size() || !known(*id)) refuse({nullptr, "id"});
     pointer = *known(*id);
+  }
+
+  // A field that points to a value which others may share, as in `shared`.
+  template <class T>
+  void shared_value(std::string_view key, std::shared_ptr<const T>& pointer) {
+    (*this)(key, [&](Fields& map) {
+      map.shared(pointer, [&](std::shared_ptr<T>& own) {
+        if (!own) own = std::make_shared<T>();
+        map("value", *own);
+      });
+    });
   }
 
  private:

@@ -5,11 +5,14 @@ import json
 import resource
 import shutil
 import signal
+import struct
 from pathlib import Path
 
+import msgpack
 import numpy as np
 import oracle
 import pytest
+import xxhash
 from program import ROOT, eventually, finish, free_address, read_until
 from recording import Recording
 
@@ -171,7 +174,8 @@ def test_files_of_format_1_still_open(glmfeed):
     resumed = glmfeed.fit(*job, *KEEP)
     fresh = glmfeed.fit(*job)
     assert "resuming from the coefficients" in resumed["log"]
-    assert resumed["passes"] < fresh["passes"] and not STATE.exists()
+    assert 2 < resumed["passes"] < 2 + fresh["passes"] and not STATE.exists()
+    assert result(resumed)[1][:2] == pytest.approx(result(fresh)[1][:2], 1e-9)
     np.testing.assert_allclose(resumed["coef"], fresh["coef"], atol=1e-5)
     merged = glmfeed.tune(job[0], "--merge", ROOT / "tests/formats/search-1.json")
     assert merged["alpha"] == 0.001 and len(merged["trials"]) == 2
@@ -183,6 +187,102 @@ def test_a_checkpoint_of_format_1_starts_a_search_for_theta(glmfeed):
     resumed, fresh = glmfeed.fit(*job, *KEEP), glmfeed.fit(*job)
     assert "resuming" in resumed["log"] and resumed["theta"] == pytest.approx(fresh["theta"], 1e-4)
     np.testing.assert_allclose(resumed["coef"], fresh["coef"], atol=1e-4)
+
+
+RANDHIE = ROOT / "data/randhie.csv"
+POISSON = "--target mdvis --family poisson"
+STOCHASTIC = f"{POISSON} --alpha 0.01 --solver"
+# For each file checkpoint-NAME-1: its fit's flags, and how many passes it had done.
+FORMAT_1 = {
+    "lbfgs": (f"{POISSON} --solver lbfgs", 3),
+    "lasso": (f"{POISSON} --alpha 0.05 --l1-ratio 1", 2),
+    "multinomial": ("--target hlthg --family multinomial --alpha 0.01", 2),
+    "penalties": ("--target mdvis,disea --family poisson --output-penalties disea=0.5,0", 2),
+    "sgd": (f"{STOCHASTIC} sgd --max-passes 30", 2),
+    "svrg": (f"{STOCHASTIC} svrg", 2),
+    "hogwild": (f"{STOCHASTIC} hogwild --max-passes 30", 2),
+}
+
+
+def write_state(body):
+    STATE.write_bytes(body + xxhash.xxh3_64_hexdigest(body).encode())
+
+
+@pytest.mark.parametrize("name", FORMAT_1)
+def test_format_1_gives_its_coefficients_and_passes_to_every_solver(glmfeed, name):
+    flags, earlier = FORMAT_1[name]
+    job, is_noisy = [RANDHIE, *flags.split()], "--max-passes" in flags
+    saved = Path(shutil.copy(ROOT / f"tests/formats/checkpoint-{name}-1", STATE)).read_bytes()
+    resumed, fresh = glmfeed.fit(*job, *KEEP), glmfeed.fit(*job)
+    in_file = [struct.pack("=d", step["seconds"]) in saved for step in resumed["history"]]
+    assert in_file == [True] * earlier + [False] * (resumed["passes"] - earlier)
+    assert f"pass {earlier} " not in resumed["log"] and f"pass {earlier + 1} " in resumed["log"]
+    assert resumed["objective"] == pytest.approx(fresh["objective"], 2e-3 if is_noisy else 1e-7)
+    if is_noisy:
+        assert resumed["passes"] == 30
+    else:
+        assert resumed["converged"] and result(resumed)[1][earlier] < result(fresh)[1][0]
+
+
+def test_a_warm_start_that_has_used_up_its_passes_takes_one_more(glmfeed):
+    shutil.copy(ROOT / "tests/formats/checkpoint-1", STATE)
+    model = glmfeed.fit(RANDHIE, *POISSON.split(), *KEEP, "--max-passes", 1, code=3)
+    assert model["passes"] == 3 and model["rows"] == 20190
+    assert glmfeed.fit(RANDHIE, *POISSON.split(), *KEEP)["converged"]
+
+
+@pytest.mark.parametrize("name", ["lbfgs", "svrg"])
+def test_a_malformed_state_of_format_1_is_refused_despite_its_checksum(glmfeed, name):
+    job = [RANDHIE, *FORMAT_1[name][0].split(), *KEEP]
+    body = (ROOT / f"tests/formats/checkpoint-{name}-1").read_bytes()[:-16]
+    # The solver's state follows the name of the back end, the seconds, and its own size.
+    start = body.index(b"threads)") + len(b"threads)") + 16
+    for cut in (30, start, len(body) // 2):
+        write_state(body[:cut])
+        assert "ends too early; remove it" in glmfeed.refusal(*job)
+    for kept in (0, 100, 400, 800):
+        write_state(body[: start + kept].ljust(len(body), b"\xff"))
+        assert "ends too early; remove it" in glmfeed.refusal(*job)
+
+
+def rewrite_state(**changes):
+    line, contents = STATE.read_bytes()[:-16].split(b"\n", 1)
+    saved = msgpack.unpackb(contents)
+    write_state(line + b"\n" + msgpack.packb(saved | changes))
+    return saved
+
+
+def test_state_of_another_revision_is_a_warm_start(glmfeed, stopped):
+    saved = rewrite_state(state_revision=999, state={"unknown": 1}, sweep=None)
+    resumed, fresh = glmfeed.fit(*stopped), glmfeed.fit(*stopped)
+    assert "another release" in resumed["log"] and resumed["converged"]
+    assert [step["seconds"] for step in resumed["history"][:2]] == [
+        step["seconds"] for step in saved["history"]
+    ]
+    # Its first pass finds the objective at which the earlier run stopped.
+    assert result(resumed)[1][2] == pytest.approx(result(fresh)[1][1], 1e-12)
+    np.testing.assert_allclose(resumed["coef"], fresh["coef"], atol=1e-5)
+
+
+def test_a_warm_start_does_not_depend_on_the_centre(glmfeed, stopped):
+    saved = rewrite_state()
+    own, centre = np.frombuffer(saved["coefficients"][0][0]).copy(), np.frombuffer(saved["centre"])
+    own[0] += own[1:].sum()
+    moved = {"coefficients": [[own.tobytes()]], "centre": (centre + 1).tobytes()}
+    rewrite_state(state_revision=999, **moved)
+    assert result(glmfeed.fit(*stopped))[1][2] == pytest.approx(saved["history"][1]["objective"])
+
+
+def test_a_malformed_state_of_format_2_is_refused_despite_its_checksum(glmfeed, stopped):
+    state = rewrite_state()["state"][0]
+    too_wide = msgpack.unpackb(state)
+    factor = too_wide["solvers"][0]["solver"]["descents"][0]["curvature"]["factors"][0]
+    factor["scale"] = bytes(8_000_000)
+    for wrong in (state[:-9], msgpack.packb({"solvers": []}), msgpack.packb(too_wide)):
+        rewrite_state(state=[wrong])
+        assert "remove it to start anew" in glmfeed.refusal(*stopped)
+    rewrite_state(state_revision=999, coefficients=[])
+    assert "other features" in glmfeed.refusal(*stopped)
 
 
 def test_files_of_format_2_still_open(glmfeed):

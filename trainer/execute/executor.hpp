@@ -1,6 +1,7 @@
 // Queries in, sums out: the interface that hides whether the trainer or the producers compute.
 #pragma once
 
+#include "base/serializer.hpp"
 #include "trainer/execute/batch_checker.hpp"
 #include "trainer/execute/minibatches.hpp"
 #include "trainer/query/evaluator.hpp"
@@ -35,6 +36,9 @@ class Executor {
 
  protected:
   virtual std::string partial_sums() = 0;
+  void load_sweep(const Fields::List& list) const {
+    if (!saved_sweep_.empty()) Fields::load(saved_sweep_, "a saved sweep", list);
+  }
   // Counts the first batches of a resumed sweep as done.
   void skip(const Schedule& schedule, int64_t batches, Meter& meter) {
     for (batches_done_ = 0; batches_done_ < batches; ++batches_done_)

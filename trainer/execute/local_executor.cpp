@@ -1,6 +1,6 @@
 // The executor that streams rows to a back end in the trainer.
+#include "base/serializer.hpp"
 #include "trainer/execute/executor.hpp"
-#include "trainer/query/archive.hpp"
 #include "trainer/query/back_end_replaced.hpp"
 #include "trainer/query/fold_evaluator.hpp"
 
@@ -96,18 +96,26 @@ class LocalExecutor final : public Executor {
   }
 
   std::string partial_sums() override {
-    Archive archive;
-    in_back_end([&] { evaluator_.archive(archive); });
-    return archive.take_bytes();
+    std::string saved;
+    in_back_end([&] { saved = Fields::save([&](Fields& field) { list_back_end(field); }); });
+    return saved;
+  }
+
+  // Returns how many batches the back end's sums cover.
+  int64_t list_back_end(Fields& field) {
+    int64_t batches = 0;
+    field.raw("back_end", [&](Fields& map) { batches = evaluator_.list_partial_sums(map); });
+    return batches;
   }
 
   Sums sweep(const Query& query, const Schedule& schedule, Meter& meter,
              const std::function<void()>& after_batch) {
     in_back_end([&] {
       evaluator_.begin(query);
-      const std::string saved = std::exchange(saved_sweep_, {});
-      Archive archive(saved);
-      skip(schedule, saved.empty() ? 0 : evaluator_.archive(archive), meter);
+      int64_t done = 0;
+      load_sweep([&](Fields& field) { done = list_back_end(field); });
+      saved_sweep_.clear();
+      skip(schedule, done, meter);
     });
     const auto step = [&](const auto& add, int64_t rows, int64_t bytes) {
       in_back_end(add);

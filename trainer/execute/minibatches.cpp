@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "trainer/query/archive.hpp"
+#include "base/serializer.hpp"
 
 namespace glmfeed::trainer {
 namespace {
@@ -23,9 +23,11 @@ Minibatches::Minibatches(const Feed& feed, int64_t width, const StochasticSettin
                settings.seed),
       staleness_(std::min(settings.options.staleness, shuffle_.minibatches() / 2)) {}
 
-void Minibatches::archive(Archive& archive) {
-  archive(pass_, done_, unanswered_);
-  must_catch_up_ = must_catch_up_ || archive.is_loading();
+void Minibatches::list_fields(Fields& field) {
+  field("pass", pass_);
+  field("done", done_);
+  field("unanswered", unanswered_);
+  must_catch_up_ = must_catch_up_ || field.is_loading();
 }
 
 void Minibatches::seek(int64_t pass, int64_t minibatch) {

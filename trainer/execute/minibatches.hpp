@@ -28,7 +28,7 @@ class Minibatches {
   Sums evaluate(const Query& query, const std::function<void(const Meter&)>& show);
   // Any sweep abandons the queries that the producers have not answered yet.
   void forget_unanswered() { unanswered_.clear(); }
-  void archive(Archive& archive);
+  void list_fields(Fields& field);
 
  protected:
   static constexpr int64_t usual_width = 16;

@@ -1,6 +1,6 @@
 #include "trainer/execute/passes.hpp"
 
-#include "trainer/model/archived.hpp"
+#include "base/serializer.hpp"
 
 namespace glmfeed::trainer {
 
@@ -57,11 +57,15 @@ const Minibatches& Passes::open_minibatches(const StochasticSettings& settings,
   return *minibatches_;
 }
 
-void Passes::archive(Archive& archive) {
-  archive(history_, passes_left_, rows_summed_, weight_, checker_.weightless, progress_.objective,
-          progress_.relative_gap);
-  checker_.is_first_pass = history_.empty();
-  if (minibatches_) archive(*minibatches_);
+void Passes::list_fields(Fields& field) {
+  field("passes_left", passes_left_);
+  field("rows_summed", rows_summed_);
+  field("weight", weight_);
+  field("weightless", checker_.weightless);
+  field("is_first_pass", checker_.is_first_pass);
+  field("objective", progress_.objective);
+  field("relative_gap", progress_.relative_gap);
+  if (minibatches_) field("minibatches", *minibatches_);
 }
 
 std::vector<Sums> Passes::evaluate(std::span<const Query> queries, int64_t sample_rows) {

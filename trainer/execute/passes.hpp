@@ -58,7 +58,9 @@ class Passes {
   void start_at(Seconds earlier) { started_ -= earlier; }
   [[nodiscard]] Seconds started() const { return started_; }
   [[nodiscard]] Seconds seconds() const { return now() - started_; }
-  void archive(Archive& archive);
+  void restore_history(std::vector<PassRecord> history) { history_ = std::move(history); }
+  // All but the history, which a checkpoint keeps under a key of its own.
+  void list_fields(Fields& field);
   // Sets a function to call after each batch of a query's sweep.
   void between_batches(std::function<void()> call) { between_batches_ = std::move(call); }
 
@@ -84,7 +86,7 @@ class Passes {
   double passes_left_ = 4;  // A typical number, until the solver has an estimate.
   int64_t rows_summed_ = 0;
   double weight_ = 0;
-  bool has_summed_all_ = false;  // Not archived, so a resumed run warns of dropped rows again.
+  bool has_summed_all_ = false;  // Not saved, so a resumed run warns of dropped rows again.
   Seconds started_;
   std::function<void()> between_batches_;
 };

@@ -2,8 +2,8 @@
 // added in the order of their tasks, whichever producer gave them and when.
 #include <deque>
 
+#include "base/serializer.hpp"
 #include "trainer/execute/executor.hpp"
-#include "trainer/query/archived.hpp"
 #include "trainer/query/query_codec.hpp"
 #include "wire/vector_frames.hpp"
 
@@ -30,7 +30,10 @@ class RemoteExecutor final : public Executor {
     pending_.clear();
     int64_t done = 0;
     Sums partial;
-    if (!saved_sweep_.empty()) Archive{saved_sweep_}(done, partial);
+    load_sweep([&](Fields& field) {
+      field("batches", done);
+      field.raw("sums", partial);
+    });
     const Schedule rest = schedule.from(done);
     for (const Query& query : queries) {
       submit(query, {rest.size, [rest](int64_t i) { return wire::SumTask{rest.slice(i)}; }});
@@ -112,9 +115,10 @@ class RemoteExecutor final : public Executor {
   };
 
   std::string partial_sums() override {
-    Archive archive;
-    archive(batches_done_, pending_.front().sums);
-    return archive.take_bytes();
+    return Fields::save([&](Fields& field) {
+      field("batches", batches_done_);
+      field.raw("sums", pending_.front().sums);
+    });
   }
 
   // Reuses the last broadcast if it still holds.

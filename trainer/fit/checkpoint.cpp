@@ -1,13 +1,15 @@
-// The file is a line of text with the version, an archive, and a digest of both.
+// The file is a line of text with the version, a msgpack map, and a digest of both.
 #include "trainer/fit/checkpoint.hpp"
 
 #include <filesystem>
 
 #include "base/atomic_file.hpp"
 #include "base/checksum.hpp"
+#include "base/error.hpp"
+#include "base/serializer.hpp"
 #include "base/whole_file.hpp"
 #include "data/data_digest.hpp"
-#include "trainer/query/archive.hpp"
+#include "trainer/fit/checkpoint_format_1.hpp"
 
 namespace glmfeed::trainer {
 namespace {
@@ -23,6 +25,29 @@ std::string digest_of_batches(const data::Manifest& manifest) {
   std::string text = std::to_string(manifest.batch_rows);
   for (const data::TextSpan& span : manifest.spans) text += fmt::format(" {}", span.rows);
   return digest_of(text);
+}
+
+// Bytes as an array of binaries, since one binary holds less than 4 GiB.
+void save_pieces(Fields& field, std::string_view key, std::string_view bytes) {
+  constexpr size_t piece_bytes = size_t{1} << 30U;
+  std::vector<std::span<const char>> pieces;
+  for (size_t at = 0; at < bytes.size(); at += piece_bytes)
+    pieces.emplace_back(bytes.substr(at, piece_bytes));
+  field.raw(key, std::as_const(pieces));
+}
+
+std::string load_pieces(Fields& field, std::string_view key) {
+  std::string bytes;
+  for (const auto piece : field.get<std::vector<std::string_view>>(key)) bytes += piece;
+  return bytes;
+}
+
+// What every release can use, whatever the revision of its solvers' state.
+void list_warm_start(Fields& field, Checkpoint::State& state) {
+  field("seconds", state.seconds);
+  field.raw("history", state.history);
+  field.raw("coefficients", state.coefficients);
+  field.raw("centre", state.centre);
 }
 
 }  // namespace
@@ -67,25 +92,39 @@ void Checkpoint::read(const data::Manifest& manifest, RunObserver& observer) {
     return observer.warn(
         fmt::format("[[checkpoint={}]] is damaged, so the fit starts anew", options_.path));
   }
-  State state{.is_warm_start = body.starts_with(first_line(1))};
-  if (!state.is_warm_start && !body.starts_with(first_line()))
+  const bool is_format_1 = body.starts_with(first_line(1));
+  if (!is_format_1 && !body.starts_with(first_line()))
     throw input_error("its format needs a newer glmfeed");
-  Archive archive(body.substr(first_line().size()));
+  const std::string_view contents = body.substr(first_line().size());
+  State state;
   std::vector<std::string> flags;
   std::string data;
   std::string batches;
   std::string back_end;
-  archive(flags, data, inputs_, batches, back_end, state.seconds, state.run, state.sweep);
+  if (is_format_1) {
+    state = read_format_1(contents, flags, data);
+  } else {
+    Fields::load(contents, "its content", [&](Fields& field) {
+      field("flags", flags);
+      field("data", data);
+      field("inputs", inputs_);
+      list_warm_start(field, state);
+      if (field.get<int>("state_revision") != checkpoint_state_revision) return;
+      field("batches", batches);
+      field("back_end", back_end);
+      state.solvers = load_pieces(field, "state");
+      state.sweep = load_pieces(field, "sweep");
+    });
+  }
   if (const auto flag = differing_flag(flags, options_.flags)) {
     throw input_error("it is of a fit with other settings: {} differs", *flag);
   }
-  if (data != (state.is_warm_start ? data::sampled_data_digest(manifest) : data_))
+  if (data != (is_format_1 ? data::sampled_data_digest(manifest) : data_))
     throw input_error("it is of a fit to other data");
-  if (state.is_warm_start) {
-    observer.log(fmt::format(
-        "resuming from the coefficients in {}, whose format 1 cannot vouch for the data",
-        options_.path));
-    inputs_.reset();
+  if (state.solvers.empty()) {
+    observer.log(fmt::format("resuming from the coefficients in {}, {}", options_.path,
+                             is_format_1 ? "whose format 1 cannot vouch for the data"
+                                         : "whose solver state is of another release"));
     earlier_ = std::move(state);
     return;
   }
@@ -113,11 +152,19 @@ void Checkpoint::add_inputs(const std::string& digest) {
 
 void Checkpoint::write(State state) {
   const Seconds start = now();
-  Archive archive;
-  std::string back_end = back_end_();
-  archive(options_.flags, data_, inputs_, batches_, back_end, state.seconds, state.run,
-          state.sweep);
-  const std::string body = archive.take_bytes().insert(0, first_line());
+  state.centre = centre_;
+  std::string body = Fields::save([&](Fields& field) {
+    field("flags", options_.flags);
+    field("data", data_);
+    field("inputs", inputs_);
+    list_warm_start(field, state);
+    field("state_revision", checkpoint_state_revision);
+    field("batches", batches_);
+    field("back_end", back_end_());
+    save_pieces(field, "state", state.solvers);
+    save_pieces(field, "sweep", state.sweep);
+  });
+  body.insert(0, first_line());
   try {
     AtomicFile file(options_.path, "[[checkpoint]]");
     file.write(body);

@@ -7,11 +7,14 @@
 #include <vector>
 
 #include "trainer/execute/observer.hpp"
+#include "trainer/model/model.hpp"
 
 namespace glmfeed::trainer {
 
-// Format 1 has the same fields, but its digests cover only samples of large files.
 constexpr int checkpoint_format_version = 2;
+// Raise it with any change to the fields that solvers, passes, minibatches or back ends list. A
+// file of another revision opens as a warm start.
+constexpr int checkpoint_state_revision = 1;
 
 struct CheckpointOptions {
   std::string path;
@@ -26,10 +29,15 @@ std::optional<std::string> differing_flag(std::vector<std::string> a, std::vecto
 class Checkpoint {
  public:
   struct State {
-    Seconds seconds = 0;         // That the runs before have taken.
-    std::string run;             // Archives: of the solver with its passes,
-    std::string sweep;           // and of the sums of a sweep that was under way, if any.
-    bool is_warm_start = false;  // It may be of other bytes, so only its weights can be used.
+    Seconds seconds = 0;  // The time that the earlier runs have taken.
+    std::vector<PassRecord> history;
+    // For each solver and each of its outputs, as in a query with `centre`.
+    std::vector<std::vector<std::vector<double>>> coefficients;
+    std::vector<double> centre;
+    // The internal state of the solvers and their passes. Empty for a warm start.
+    std::string solvers;
+    std::string sweep;                    // The partial sums of a sweep that was under way, if any.
+    std::optional<std::string> format_1;  // An old file's state, for `migrate_format_1`.
   };
 
   // Reads the file if it is there. Throws if it is of another run, or no checkpoint. `back_end`
@@ -39,6 +47,8 @@ class Checkpoint {
 
   // A digest of what else the fit reads. Throws if the file was written with another.
   void add_inputs(const std::string& digest);
+  // The centre of the features, to which the coefficients that are written refer.
+  void set_centre(std::vector<double> centre) { centre_ = std::move(centre); }
   // What was read, once.
   std::optional<State> take_earlier() { return std::exchange(earlier_, std::nullopt); }
   // Whether the interval has passed, and also twenty times as long as the last write took.
@@ -54,6 +64,7 @@ class Checkpoint {
   std::string data_;
   std::optional<std::string> inputs_;
   std::string batches_;
+  std::vector<double> centre_;
   std::function<std::string()> back_end_;
   std::optional<State> earlier_;
   Seconds due_;

@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "base/checksum.hpp"
+#include "trainer/fit/checkpoint_format_1.hpp"
 #include "trainer/fit/held_rows.hpp"
 #include "trainer/fit/inference.hpp"
 #include "trainer/fit/problem_builder.hpp"
 #include "trainer/fit/solver_driver.hpp"
 #include "trainer/fit/stop_message.hpp"
 #include "trainer/fit/subproblems.hpp"
-#include "trainer/query/archive.hpp"
 #include "trainer/solve/vectors.hpp"
 
 namespace glmfeed::trainer {
@@ -32,6 +32,15 @@ std::vector<Vector> uncentred_runs(const Vector& coefficients, const Problem& pr
   }
   for (Vector& run : runs) add_scaled(run, -1, shift);
   return runs;
+}
+
+// Shifts the intercepts of coefficients for features less `centre` to the problem's own centre.
+void recentre(Vector& coefficients, const Vector& centre, const Problem& problem) {
+  if (centre.size() != problem.centre.size()) return;
+  for (auto run = coefficients.begin(); run != coefficients.end(); run += problem.run_size()) {
+    const Vector slopes(run + 1, run + problem.run_size());
+    *run += dot(slopes, problem.centre) - dot(slopes, centre);
+  }
 }
 
 // A pass was recorded with an estimate of its objective, which the trace may since have refined.
@@ -83,10 +92,13 @@ class Fitter {
     describe_data();
     const std::vector<Subproblem> parts = split_by_penalty(
         problem, is_stochastic(options_.method) ? std::vector<PenaltySpec>() : penalties_);
-    const bool is_warm_start = earlier && earlier->is_warm_start;
-    std::vector<SolverRun> runs = is_warm_start ? start_from(parts, earlier->run) : start(parts);
-    if (checkpoint != nullptr)
+    const bool is_warm_start = earlier && earlier->solvers.empty();
+    if (earlier && earlier->format_1) migrate_format_1(*earlier, parts, options_);
+    std::vector<SolverRun> runs = is_warm_start ? start_from(parts, *earlier) : start(parts);
+    if (checkpoint != nullptr) {
       checkpoint->add_inputs(digest_with_mask(options_, validation_digest_));
+      checkpoint->set_centre(problem.centre);
+    }
     observer_.log(
         fmt::format("solving by {} on {}", model_.solver, describe_executor(feed_, evaluator_)));
     SolverDriver driver(passes_);
@@ -97,29 +109,35 @@ class Fitter {
   }
 
  private:
-  std::vector<SolverRun> start(const std::vector<Subproblem>& parts) {
+  std::vector<SolverRun> start(const std::vector<Subproblem>& parts, int64_t earlier_passes = 0) {
     std::vector<SolverRun> runs;
     for (const Subproblem& part : parts) {
       SolverSetup setup{plan_for(part.problem, options_.method), options_.threads};
       model_.solver = name_of(setup.plan.method);
       if (options_.estimates_theta) setup.targets = builder_.histogram();
       if (is_stochastic(options_.method)) setup.stochastic = prepare_stochastic(part.problem);
+      setup.stochastic.earlier_passes = earlier_passes;
       runs.emplace_back(part.problem, options_, std::move(setup), passes_);
     }
     return runs;
   }
 
-  // New solvers, which start at the coefficients of the saved ones.
+  // New solvers, which start at the saved coefficients and count on from the saved passes.
   std::vector<SolverRun> start_from(const std::vector<Subproblem>& parts,
-                                    const std::string& saved) {
-    std::vector<std::vector<Vector>> coefficients;
-    for (Archive archive(saved); const SolverRun& run : start(parts)) {
-      archive(run.solver());
-      for (const Vector& own : coefficients.emplace_back(run.solver().coefficients()))
-        check_saved_coefficients(parts[0].problem, own);
+                                    Checkpoint::State& saved) {
+    const int64_t earlier_passes = std::ssize(saved.history);
+    std::vector<SolverRun> runs = start(parts, earlier_passes);
+    saved.coefficients.resize(parts.size());
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const Problem& problem = parts[i].problem;
+      saved.coefficients[i].resize(problem.outputs.size());  // A missing output fails the check.
+      for (Vector& own : saved.coefficients[i]) {
+        check_saved_coefficients(problem, own);
+        recentre(own, saved.centre, problem);
+      }
+      runs[i].start_from(saved.coefficients[i], earlier_passes);
     }
-    std::vector<SolverRun> runs = start(parts);
-    for (size_t i = 0; i < runs.size(); ++i) runs[i].solver().start_from(coefficients[i]);
+    passes_.restore_history(std::move(saved.history));
     return runs;
   }
 

@@ -1,7 +1,8 @@
 #include "trainer/fit/solver_driver.hpp"
 
+#include "base/error.hpp"
 #include "base/parallel.hpp"
-#include "trainer/query/archive.hpp"
+#include "base/serializer.hpp"
 #include "trainer/query/joint_query.hpp"
 
 namespace glmfeed::trainer {
@@ -88,22 +89,30 @@ std::optional<Rows> SolverDriver::step(std::span<SolverRun* const> runs,
   return round.rows;
 }
 
-void SolverDriver::archive(Archive& archive, std::span<SolverRun> runs) {
-  for (const SolverRun& run : runs) archive(run.solver());
-  archive(passes_);
+void SolverDriver::list_state(Fields& field, std::span<SolverRun> runs) {
+  field.raw("solvers", runs);
+  field.raw("passes", passes_);
 }
 
 void SolverDriver::save(std::span<SolverRun> runs, Checkpoint& checkpoint) {
-  Archive state;
-  archive(state, runs);
-  checkpoint.write({passes_.seconds(), state.take_bytes(), passes_.executor().save_sweep()});
+  Checkpoint::State state{.seconds = passes_.seconds(), .history = passes_.history()};
+  for (const SolverRun& run : runs) state.coefficients.push_back(run.solver().coefficients());
+  state.solvers = Fields::save([&](Fields& field) { list_state(field, runs); });
+  state.sweep = passes_.executor().save_sweep();
+  checkpoint.write(std::move(state));
 }
 
 void SolverDriver::resume(std::span<SolverRun> runs, const Checkpoint::State& saved) {
-  Archive state(saved.run);
-  archive(state, runs);
+  try {
+    Fields::load(
+        saved.solvers, "its state", [&](Fields& field) { list_state(field, runs); },
+        /*max_depth=*/32);
+  } catch (const Error& error) {
+    if (error.fault() == Fault::input) throw;
+    throw input_error("[[checkpoint]]: {}; remove it to start anew", error.what());
+  }
+  passes_.restore_history(saved.history);
   passes_.executor().resume_sweep(saved.sweep);
-  for (SolverRun& run : runs) run.count_from(std::ssize(passes_.history()));
 }
 
 void SolverDriver::run(std::span<SolverRun> runs, RunObserver& observer, Checkpoint* checkpoint) {

@@ -1,5 +1,7 @@
 #include "trainer/fit/solver_run.hpp"
 
+#include "base/serializer.hpp"
+
 namespace glmfeed::trainer {
 namespace {
 
@@ -62,6 +64,17 @@ void SolverRun::tell(const Sums& sums) {
   } catch (const Error&) {
     failure_ = std::current_exception();
   }
+}
+
+void SolverRun::start_from(const std::vector<std::vector<double>>& coefficients,
+                           int64_t earlier_passes) {
+  solver_->start_from(coefficients);
+  passes_ = std::min(earlier_passes, max_passes_ - 1);
+}
+
+void SolverRun::list_fields(Fields& field) {
+  field("passes", passes_);
+  field("solver", *solver_);
 }
 
 }  // namespace glmfeed::trainer

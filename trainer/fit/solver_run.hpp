@@ -49,7 +49,11 @@ class SolverRun {
   [[nodiscard]] int64_t sample_rows() const { return sample_rows_; }
   [[nodiscard]] int64_t bytes() const { return bytes_; }
   [[nodiscard]] int64_t passes() const { return passes_; }
-  void count_from(int64_t earlier_passes) { passes_ = earlier_passes; }
+
+  // Before the first query. The earlier passes count toward `max_passes`, but leave at least one,
+  // without which there would be no solution.
+  void start_from(const std::vector<std::vector<double>>& coefficients, int64_t earlier_passes);
+  void list_fields(Fields& field);
 
  private:
   FoldChoice rows_;

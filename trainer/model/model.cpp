@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/serializer.hpp"
 #include "trainer/model/targets.hpp"
 
 namespace glmfeed::trainer {
@@ -42,6 +43,30 @@ std::string Model::output_label(int64_t output) const {
 
 std::string Model::feature_label(int64_t feature) const {
   return features.empty() ? std::to_string(feature) : features[feature];
+}
+
+void list_fields(Fields& field, TracePoint& point) {
+  field("pass", point.pass);
+  field("iteration", point.iteration);
+  field("seconds", point.seconds);
+  field("objective", point.objective);
+  field("loss", point.loss);
+}
+
+void list_fields(Fields& field, PassScores& scores) {
+  field("loss", scores.loss);
+  field("error", scores.error);
+  field("validation_loss", scores.validation_loss);
+  field("validation_error", scores.validation_error);
+  field("step_share", scores.step_share);
+}
+
+void list_fields(Fields& field, PassRecord& record) {
+  field("objective", record.objective);
+  field("seconds", record.seconds);
+  field("rows_per_second", record.rows_per_second);
+  field("bytes_per_second", record.bytes_per_second);
+  field("scores", record.scores);
 }
 
 }  // namespace glmfeed::trainer

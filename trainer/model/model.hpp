@@ -21,6 +21,8 @@ struct PassRecord {
   std::optional<PassScores> scores;
 };
 
+void list_fields(Fields& field, PassRecord& record);
+
 // What `std_errors` finds for one target. A figure that is not defined is NaN.
 struct FitStatistics {
   double dispersion = 1;

@@ -38,4 +38,7 @@ struct SgdTrace {
       best_pass;  // The pass whose coefficients were kept, for its validation loss.
 };
 
+void list_fields(Fields& field, TracePoint& point);
+void list_fields(Fields& field, PassScores& scores);
+
 }  // namespace glmfeed::trainer

@@ -37,7 +37,7 @@ class Evaluator {
   }
   // Saves the sums so far, or after `begin` restores them. Returns how many of the query's batches
   // they cover. Adding the others then gives the bits of an unbroken sweep.
-  virtual int64_t archive(Archive& /*archive*/) { return 0; }
+  virtual int64_t list_partial_sums(Fields& /*field*/) { return 0; }
   virtual Sums finish() = 0;
 
   // Gives each row's predictors for the query's columns, apart from any sweep. Every back end

@@ -26,7 +26,9 @@ class FoldEvaluator final : public Evaluator {
   void add_minibatch(const data::Minibatch& rows) override {
     query_ ? Evaluator::add_minibatch(rows) : back_end_.add_minibatch(rows);
   }
-  int64_t archive(Archive& archive) override { return query_ ? 0 : back_end_.archive(archive); }
+  int64_t list_partial_sums(Fields& field) override {
+    return query_ ? 0 : back_end_.list_partial_sums(field);
+  }
   Sums finish() override;
 
  private:

@@ -1,5 +1,7 @@
 #include "trainer/query/query.hpp"
 
+#include "base/serializer.hpp"
+
 namespace glmfeed::trainer {
 
 Sums Sums::for_query(const Query& query) {
@@ -32,6 +34,25 @@ std::vector<std::span<double>> Sums::vectors() {
   std::vector<std::span<double>> all;
   for (ColumnSums& column : columns) all.insert(all.end(), {column.gradient, column.curvature});
   return all;
+}
+
+void list_fields(Fields& field, Likelihood& likelihood) {
+  field("family", likelihood.family);
+  field("link", likelihood.link);
+  field("shape", likelihood.shape);
+}
+
+void list_fields(Fields& field, ColumnSums& sums) {
+  field("loss", sums.loss);
+  field("max_predictor_change", sums.max_predictor_change);
+  field("gradient", sums.gradient);
+  field("curvature", sums.curvature);
+}
+
+void list_fields(Fields& field, Sums& sums) {
+  field("rows", sums.rows);
+  field("weight", sums.weight);
+  field("columns", sums.columns);
 }
 
 }  // namespace glmfeed::trainer

@@ -12,6 +12,10 @@
 #include "trainer/query/minibatch_request.hpp"
 #include "trainer/query/sums_wanted.hpp"
 
+namespace glmfeed {
+class Fields;
+}  // namespace glmfeed
+
 namespace glmfeed::trainer {
 
 // Below, z is a row as a query sees it: a 1 for the intercept, then the features less their
@@ -44,8 +48,6 @@ enum class Rows {
   minibatch,  // The next minibatch. Its sums may come some queries late, with no rows till then.
   scoring,    // All rows, only to learn the objective. It does not count as a pass.
 };
-
-class Archive;
 
 struct Query {
   Likelihood likelihood;
@@ -89,5 +91,9 @@ struct Sums {
   // Each column's gradient and then its curvature.
   std::vector<std::span<double>> vectors();
 };
+
+void list_fields(Fields& field, Likelihood& likelihood);
+// Only the sums of a sweep without folds.
+void list_fields(Fields& field, Sums& sums);
 
 }  // namespace glmfeed::trainer

@@ -1,24 +1,94 @@
 #include "trainer/query/query_codec.hpp"
 
-#include <nlohmann/json.hpp>
-
+#include "base/serializer.hpp"
 #include "trainer/query/folds.hpp"
 #include "wire/vector_frames.hpp"
 
 namespace glmfeed::trainer {
 namespace {
 
-using Map = nlohmann::json;
+using CodingPair = std::pair<double, double>;
 
-template <class Enum>
-Enum named_in(const Map& map, const char* key) {
-  const auto value = from_name<Enum>(map.at(key).get<std::string>());
-  if (!value) throw run_error("a query's \"{}\" is unknown here", key);
-  return *value;
-}
+// A column of a query without its coefficients, and with its choice of folds.
+struct ColumnDescription {
+  void list_fields(Fields& field) {
+    field("terms", column.wanted);
+    field("target", column.target);
+    CodingPair coding{column.coding.low, column.coding.high};
+    field("coding", coding);
+    column.coding = {coding.first, coding.second};
+    field("measure", column.measure);
+    field("shape", shape);
+    field("pair", column.is_pair);
+    if (!field.is_loading() && choice.is_all()) return;
+    field.optional("fold", choice.fold);
+    field.optional("alone", choice.is_alone);
+  }
 
-Map pair_of(Coding coding) { return Map::array({coding.low, coding.high}); }
-Coding coding_in(const Map& pair) { return {pair.at(0), pair.at(1)}; }
+  QueryColumn column;
+  double shape = 0;
+  FoldChoice choice;
+};
+
+struct GroupDescription {
+  void list_fields(Fields& field) {
+    field("first", group.first);
+    field("classes", group.classes);
+    field("pairs", group.has_pairs);
+    field("measure", group.measure);
+  }
+
+  SoftmaxGroup group;
+};
+
+struct FoldsDescription {
+  void list_fields(Fields& field) {
+    field("kind", folds.kind);
+    field("count", folds.count);
+    field("seed", folds.seed);
+    field("grain", folds.grain);
+    field("groups", folds.groups);
+    field("group_folds", folds.group_folds);
+  }
+
+  Folds folds;
+};
+
+struct SparsityDescription {
+  void list_fields(Fields& field) {
+    field("entries", sparsity.entries);
+    field("random", sparsity.is_random);
+    field("memory", sparsity.has_memory);
+    field("difference", is_difference);
+  }
+
+  Sparsity sparsity;
+  bool is_difference = false;
+};
+
+// The first frame of a query's broadcast, as docs/protocol.md gives it.
+struct QueryDescription {
+  void list_fields(Fields& field) {
+    field.include(likelihood);
+    field("device", device);
+    field("classes", classes);
+    field("codings", codings);
+    field("columns", columns);
+    field("groups", groups);
+    // Producers of earlier releases would refuse a nil.
+    if (field.is_loading() || folds) field.optional("folds", folds);
+    if (field.is_loading() || sparsity) field.optional("sparsity", sparsity);
+  }
+
+  Likelihood likelihood;
+  std::string device;
+  std::vector<double> classes;
+  std::vector<CodingPair> codings;
+  std::vector<ColumnDescription> columns;
+  std::vector<GroupDescription> groups;
+  std::optional<FoldsDescription> folds;
+  std::optional<SparsityDescription> sparsity;
+};
 
 void read_vector(std::span<const Bytes> frames, const std::vector<std::span<double>>& parts) {
   int64_t length = 0;
@@ -30,24 +100,8 @@ void read_vector(std::span<const Bytes> frames, const std::vector<std::span<doub
   wire::add_vector(frames, parts);
 }
 
-void read_columns(const Map& map, Query& query) {
-  for (const Map& column : map.at("columns")) {
-    query.columns.push_back(
-        {named_in<SumsWanted>(column, "terms"), column.at("target"), coding_in(column.at("coding")),
-         std::vector<double>(query.features() + 1), named_in<Measure>(column, "measure"),
-         column.at("shape").get<double>(), column.at("pair")});
-    query.folds.choices.push_back({column.value("fold", -1), column.value("alone", false)});
-  }
-  for (const Map& group : map.at("groups")) {
-    query.softmax_groups.push_back({group.at("first"), group.at("classes"), group.at("pairs"),
-                                    named_in<Measure>(group, "measure")});
-  }
-}
-
-std::shared_ptr<const Folds> read_folds(const Map& map, const data::Manifest& manifest) {
-  const auto folds = std::make_shared<Folds>(Folds{named_in<FoldKind>(map, "kind"), map.at("count"),
-                                                   map.at("seed"), map.at("grain"),
-                                                   map.at("groups"), map.at("group_folds")});
+std::shared_ptr<const Folds> checked_folds(Folds described, const data::Manifest& manifest) {
+  const auto folds = std::make_shared<Folds>(std::move(described));
   const auto is_fold = [&](int32_t fold) { return fold >= 0 && fold < folds->count; };
   if (folds->count < 1 || folds->count > max_folds || folds->grain < 1 ||
       folds->grain > max_count || folds->groups.size() != folds->group_folds.size() ||
@@ -90,43 +144,21 @@ void check_ranges(const Query& query, const Instructions& instructions,
 }  // namespace
 
 Bytes describe(const Query& query, const Instructions& instructions) {
-  Map map{{"family", name_of(query.likelihood.family)},
-          {"link", name_of(query.likelihood.link)},
-          {"shape", query.likelihood.shape},
-          {"device", instructions.device},
-          {"classes", instructions.classes},
-          {"codings", Map::array()},
-          {"groups", Map::array()}};
-  for (const Coding coding : instructions.codings) map["codings"].push_back(pair_of(coding));
-  for (const QueryColumn& column : query.columns) {
-    map["columns"].push_back({{"terms", name_of(column.wanted)},
-                              {"target", column.target},
-                              {"coding", pair_of(column.coding)},
-                              {"measure", name_of(column.measure)},
-                              {"shape", query.rule(column).likelihood.shape},
-                              {"pair", column.is_pair}});
-    const FoldChoice choice = query.folds.choice(map["columns"].size() - 1);
-    if (choice.is_all()) continue;
-    map["columns"].back().update({{"fold", choice.fold}, {"alone", choice.is_alone}});
+  QueryDescription description{query.likelihood, instructions.device, instructions.classes};
+  for (const Coding coding : instructions.codings)
+    description.codings.emplace_back(coding.low, coding.high);
+  for (size_t c = 0; c < query.columns.size(); ++c) {
+    const QueryColumn& own = query.columns[c];
+    description.columns.push_back(
+        {{own.wanted, own.target, own.coding, {}, own.measure, {}, own.is_pair},
+         query.rule(own).likelihood.shape,
+         query.folds.choice(c)});
   }
-  if (const auto& folds = query.folds.assignment) {
-    map["folds"] = {{"kind", name_of(folds->kind)}, {"count", folds->count},
-                    {"seed", folds->seed},          {"grain", folds->grain},
-                    {"groups", folds->groups},      {"group_folds", folds->group_folds}};
-  }
-  for (const SoftmaxGroup& group : query.softmax_groups) {
-    map["groups"].push_back({{"first", group.first},
-                             {"classes", group.classes},
-                             {"pairs", group.has_pairs},
-                             {"measure", name_of(group.measure)}});
-  }
-  if (const auto& sparsity = query.minibatch.sparsity) {
-    map["sparsity"] = {{"entries", sparsity->entries},
-                       {"random", sparsity->is_random},
-                       {"memory", sparsity->has_memory},
-                       {"difference", query.minibatch.is_difference}};
-  }
-  return Bytes::adopt(Map::to_msgpack(map));
+  for (const SoftmaxGroup& group : query.softmax_groups) description.groups.push_back({group});
+  if (query.folds.assignment) description.folds = {*query.folds.assignment};
+  if (const auto& sparsity = query.minibatch.sparsity)
+    description.sparsity = {*sparsity, query.minibatch.is_difference};
+  return Bytes::copy_of(Fields::save([&](Fields& field) { field.include(description); }));
 }
 
 std::vector<Bytes> vectors_of(const Query& query) {
@@ -145,23 +177,28 @@ std::vector<Bytes> coefficient_frames(const Query& query) {
 std::pair<Query, Instructions> read_query(std::span<const Bytes> frames,
                                           const data::Manifest& manifest) {
   const design::Design design(manifest);
-  Query query{{}, Rows::all, std::vector<double>(design.features), {}, design};
-  Instructions instructions;
+  QueryDescription description;
   try {
-    const Map map = Map::from_msgpack(frames.empty() ? "" : frames[0].text());
-    query.likelihood = {named_in<Family>(map, "family"), named_in<Link>(map, "link"),
-                        map.at("shape")};
-    instructions = {map.at("device"), {}, map.at("classes")};
-    for (const Map& pair : map.at("codings")) instructions.codings.push_back(coding_in(pair));
-    read_columns(map, query);
-    if (map.contains("folds")) query.folds.assignment = read_folds(map["folds"], manifest);
-    if (const auto found = map.find("sparsity"); found != map.end()) {
-      query.minibatch.sparsity =
-          Sparsity{found->at("entries"), found->at("random"), found->at("memory")};
-      query.minibatch.is_difference = found->at("difference");
-    }
-  } catch (const Map::exception& error) {
+    Fields::load(frames.empty() ? "" : frames[0].text(), "it",
+                 [&](Fields& field) { field.include(description); });
+  } catch (const Error& error) {
     throw run_error("a query cannot be read: {}", error.what());
+  }
+  Query query{description.likelihood, Rows::all, std::vector<double>(design.features), {}, design};
+  Instructions instructions{description.device, {}, description.classes};
+  for (const auto& [low, high] : description.codings) instructions.codings.push_back({low, high});
+  for (auto& [column, shape, choice] : description.columns) {
+    column.coefficients.resize(design.features + 1);
+    column.shape = shape;
+    query.columns.push_back(std::move(column));
+    query.folds.choices.push_back(choice);
+  }
+  for (const auto& [group] : description.groups) query.softmax_groups.push_back(group);
+  if (description.folds)
+    query.folds.assignment = checked_folds(std::move(description.folds->folds), manifest);
+  if (description.sparsity) {
+    query.minibatch.sparsity = description.sparsity->sparsity;
+    query.minibatch.is_difference = description.sparsity->is_difference;
   }
   check_ranges(query, instructions, manifest);
   const auto units =

@@ -47,7 +47,7 @@ class ConvergenceTest {
   [[nodiscard]] virtual double drift() const { return infinity; }
   virtual void inherit_drift(double /*drift*/) {}
   virtual Advice advise(const State& state) = 0;
-  virtual void archive(Archive& archive) = 0;
+  virtual void list_fields(Fields& field) = 0;
   // What it means that rounding allows no further step.
   [[nodiscard]] virtual Stop stalled() const { return Stop::stalled; }
 };

@@ -7,15 +7,21 @@
 #include <numeric>
 #include <utility>
 
-#include "trainer/query/archive.hpp"
+#include "base/error.hpp"
+#include "base/serializer.hpp"
 
 namespace glmfeed::trainer {
 
-void archive_fields(Archive& archive, Quadratic::Block& own) {
-  archive(own.first, own.size, own.place);
+void list_fields(Fields& field, Quadratic::Block& own) {
+  field("first", own.first);
+  field("size", own.size);
+  field("place", own.place);
 }
 
-void archive_fields(Archive& archive, Quadratic::RankOne& own) { archive(own.factor, own.vector); }
+void list_fields(Fields& field, Quadratic::RankOne& own) {
+  field("factor", own.factor);
+  field("vector", own.vector);
+}
 
 namespace {
 
@@ -55,13 +61,23 @@ class ScaledCholesky {
   [[nodiscard]] bool skips(int64_t j) const { return scale_[j] == 0; }
   [[nodiscard]] int64_t size() const { return scale_.size(); }
 
-  void archive(Archive& archive) {
-    int64_t side = size();
-    archive(side);
-    scale_.resize(side);
-    factor_.resize(side, side);
-    archive.numbers(std::span(scale_.data(), side));
-    for (int64_t j = 0; j < side; ++j) archive.numbers(std::span(&factor_(0, j), j + 1));
+  void list_fields(Fields& field) {
+    Vector scale(scale_.begin(), scale_.end());
+    field("scale", scale);
+    const int64_t side = std::ssize(scale);
+    if (field.is_loading()) {
+      // The square is allocated only if the saved triangle fills half of it.
+      size_t bytes = 0;
+      for (const auto column : field.get<std::vector<std::string_view>>("columns"))
+        bytes += column.size();
+      if (bytes / sizeof(double) != scale.size() * (scale.size() + 1) / 2)
+        throw run_error("a Cholesky factor has the wrong size");
+      scale_ = Eigen::Map<const Eigen::VectorXd>(scale.data(), side);
+      factor_.resize(side, side);
+    }
+    std::vector<std::span<double>> columns(side);
+    for (int64_t j = 0; j < side; ++j) columns[j] = std::span(&factor_(0, j), j + 1);
+    field("columns", std::span(columns));
   }
 
   void solve_in_place(double* values) const {
@@ -143,7 +159,7 @@ class Factor final : public Curvature {
   }
 
  private:
-  void archive_own(Archive& archive) override { archive(factors_); }
+  void list_own_fields(Fields& field) override { field("factors", factors_); }
 
   std::vector<ScaledCholesky> factors_;  // One, if the sums are finite.
 };
@@ -217,8 +233,13 @@ class Blocks final : public Curvature {
   }
 
  private:
-  void archive_own(Archive& archive) override {
-    archive(ridge_, run_, mean_, inverse_, factors_, shared_);
+  void list_own_fields(Fields& field) override {
+    field("ridge", ridge_);
+    field("block_size", run_);
+    field("mean", mean_);
+    field("inverse", inverse_);
+    field("factors", factors_);
+    field("shared_direction", shared_);
   }
 
   // With no intercept to take them up, the features' means are a direction that is far more curved
@@ -281,16 +302,20 @@ std::shared_ptr<const Curvature> Curvature::from_sums(const Vector& sums, SumsWa
   return std::make_shared<Blocks>(sums, weight, problem, output, Penalty(problem));
 }
 
-void Curvature::archive_shared(Archive& archive, std::shared_ptr<const Curvature>& curvature) {
-  archive.shared(curvature, [&](std::shared_ptr<Curvature>& own) {
+void Curvature::list_shared(Fields& field, std::shared_ptr<const Curvature>& curvature) {
+  field.shared(curvature, [&](std::shared_ptr<Curvature>& own) {
     bool is_whole = dynamic_cast<const Factor*>(own.get()) != nullptr;
-    archive(is_whole);
+    field("is_whole", is_whole);
     if (!own && is_whole) own = std::make_shared<Factor>();
     if (!own) own = std::make_shared<Blocks>();
     Quadratic& matrix = own->matrix_;
-    archive(matrix.blocks, matrix.values, matrix.terms, own->sound_, own->has_flat_feature_,
-            own->skipped_);
-    own->archive_own(archive);
+    field("blocks", matrix.blocks);
+    field("values", matrix.values);
+    field("terms", matrix.terms);
+    field("is_sound", own->sound_);
+    field("has_flat_feature", own->has_flat_feature_);
+    field("skipped", own->skipped_);
+    own->list_own_fields(field);
   });
 }
 

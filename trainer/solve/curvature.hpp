@@ -19,7 +19,8 @@ class Curvature {
                                                     double weight, const Problem& problem,
                                                     const Output& output);
 
-  static void archive_shared(Archive& archive, std::shared_ptr<const Curvature>& curvature);
+  // Saves or loads a curvature that may be null, or shared by several outputs.
+  static void list_shared(Fields& field, std::shared_ptr<const Curvature>& curvature);
 
   Curvature() = default;
   Curvature(const Curvature&) = delete;
@@ -47,7 +48,7 @@ class Curvature {
   [[nodiscard]] const Quadratic& matrix() const { return matrix_; }
 
  protected:
-  virtual void archive_own(Archive& archive) = 0;
+  virtual void list_own_fields(Fields& field) = 0;
 
   Quadratic matrix_;
   bool sound_ = true;

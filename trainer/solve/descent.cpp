@@ -4,7 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "trainer/query/archive.hpp"
+#include "base/error.hpp"
+#include "base/serializer.hpp"
 #include "trainer/solve/proximal_newton.hpp"
 
 namespace glmfeed::trainer {
@@ -37,12 +38,33 @@ void Descent::warm_start(const Descent& pilot) {
   phase_ = Phase::start;
 }
 
-void Descent::archive(Archive& archive) {
-  archive(wanted_);
-  if (archive.is_loading() && has_hessian(wanted_)) convergence_ = make_hessian_test(settings_);
-  archive(*convergence_, lbfgs_, curvature_, phase_, stop_, at_.coefficients, at_.objective,
-          at_.gradient, warm_start_, null_objective_, step_, step_renews_, failures_, skipped_,
-          model_gaps_, gap_, gap_rate_, best_gap_, idle_steps_);
+void Descent::list_fields(Fields& field) {
+  field("wanted", wanted_);
+  if (field.is_loading() && has_hessian(wanted_)) convergence_ = make_hessian_test(settings_);
+  field("convergence", *convergence_);
+  field("lbfgs", lbfgs_);
+  field("curvature", [&](Fields& map) { Curvature::list_shared(map, curvature_); });
+  field("phase", phase_);
+  field("stop", stop_);
+  field("point", [&](Fields& map) {
+    map("coefficients", at_.coefficients);
+    map("objective", at_.objective);
+    map("gradient", at_.gradient);
+  });
+  field("warm_start", warm_start_);
+  field("null_objective", null_objective_);
+  field("step", step_);
+  field("step_renews", step_renews_);
+  field("failures", failures_);
+  field("skipped", skipped_);
+  field("progress", [&](Fields& map) {
+    map("model_gaps", model_gaps_);
+    map("gap", gap_);
+    map("gap_rate", gap_rate_);
+    map("best_gap", best_gap_);
+    map("idle_steps", idle_steps_);
+  });
+  check_saved_coefficients(problem_, at_.coefficients);
 }
 
 bool Descent::wants_hessian(double cost) const {

@@ -40,9 +40,13 @@ class Descent {
   [[nodiscard]] Rows wanted_rows() const;
   [[nodiscard]] std::vector<QueryColumn> ask() const;
   void tell(std::span<const Reply> replies, double weight);
-  void archive(Archive& archive);
+  void list_fields(Fields& field);
 
   [[nodiscard]] const Vector& coefficients() const { return at_.coefficients; }
+  // The warm start while that is untried, and otherwise the best point.
+  [[nodiscard]] const Vector& latest_coefficients() const {
+    return phase_ == Phase::start && warm_start_ && !stop_ ? *warm_start_ : at_.coefficients;
+  }
   // The mean loss, which is the objective less the penalty.
   [[nodiscard]] double loss() const { return at_.objective - penalty_.value(at_.coefficients); }
   [[nodiscard]] SolverStatus status() const;
@@ -51,6 +55,9 @@ class Descent {
 
  private:
   enum class Phase { start, step, own_curvature, sample_curvature };
+  friend constexpr std::array<std::string_view, 4> names_of(Phase /*tag*/) {
+    return {"start", "step", "own_curvature", "sample_curvature"};
+  }
   struct Point {
     Vector coefficients;
     double objective = 0;

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/parallel.hpp"
-#include "trainer/query/archive.hpp"
+#include "base/serializer.hpp"
 #include "trainer/query/multinomial.hpp"
 #include "trainer/solve/descent.hpp"
 #include "trainer/solve/solver.hpp"
@@ -54,10 +54,11 @@ class DescentSolver final : public Solver {
     return std::nullopt;
   }
 
-  void archive(Archive& archive) override {
-    archive(is_pilot_, pilot_queries_);
-    if (archive.is_loading()) descents_ = make_descents();
-    for (Descent& descent : descents_) archive(descent);
+  void list_fields(Fields& field) override {
+    field("is_pilot", is_pilot_);
+    field("pilot_queries", pilot_queries_);
+    if (field.is_loading()) descents_ = make_descents();
+    field("descents", descents_);
   }
 
   void tell(const Sums& sums) override {
@@ -106,6 +107,13 @@ class DescentSolver final : public Solver {
                     [&](int64_t j) { return !std::ranges::binary_search(own, j); });
     }
     return solution;
+  }
+
+  [[nodiscard]] std::vector<Vector> coefficients() const override {
+    std::vector<Vector> all;
+    all.reserve(descents_.size());
+    for (const Descent& descent : descents_) all.push_back(descent.latest_coefficients());
+    return all;
   }
 
  private:

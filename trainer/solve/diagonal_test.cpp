@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "trainer/query/archive.hpp"
+#include "base/serializer.hpp"
 #include "trainer/solve/convergence_test.hpp"
 
 namespace glmfeed::trainer {
@@ -48,7 +48,11 @@ class DiagonalTest final : public ConvergenceTest {
     return is_near_ && !is_still_moving() ? Stop::converged : Stop::stalled;
   }
 
-  void archive(Archive& archive) override { archive(objectives_, changes_, is_near_); }
+  void list_fields(Fields& field) override {
+    field("objectives", objectives_);
+    field("changes", changes_);
+    field("is_near", is_near_);
+  }
 
  private:
   // Over the last third of all steps.

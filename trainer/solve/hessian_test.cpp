@@ -11,7 +11,7 @@
 #include <cmath>
 #include <limits>
 
-#include "trainer/query/archive.hpp"
+#include "base/serializer.hpp"
 #include "trainer/solve/convergence_test.hpp"
 
 namespace glmfeed::trainer {
@@ -91,9 +91,18 @@ class HessianTest final : public ConvergenceTest {
                                                                             : Stop::stalled;
   }
 
-  void archive(Archive& archive) override {
-    archive(from_sample_, drift_, last_change_, settled_, last_gap_, steps_, setbacks_,
-            creeping_steps_, lingering_steps_, fewest_skipped_, lost_rank_);
+  void list_fields(Fields& field) override {
+    field("from_sample", from_sample_);
+    field("drift", drift_);
+    field("last_change", last_change_);
+    field("settled", settled_);
+    field("last_gap", last_gap_);
+    field("steps", steps_);
+    field("setbacks", setbacks_);
+    field("creeping_steps", creeping_steps_);
+    field("lingering_steps", lingering_steps_);
+    field("fewest_skipped", fewest_skipped_);
+    field("lost_rank", lost_rank_);
   }
 
  private:

@@ -5,13 +5,20 @@
 #include <limits>
 #include <utility>
 
-#include "trainer/query/archive.hpp"
+#include "base/serializer.hpp"
 
 namespace glmfeed::trainer {
 
-void Lbfgs::Pair::archive(Archive& archive) { archive(step, change, product); }
+void Lbfgs::Pair::list_fields(Fields& field) {
+  field("step", step);
+  field("change", change);
+  field("product", product);
+}
 
-void Lbfgs::archive(Archive& archive) { archive(rescale_, pairs_); }
+void Lbfgs::list_fields(Fields& field) {
+  field("rescale", rescale_);
+  field("pairs", pairs_);
+}
 
 void Lbfgs::add(Vector step, Vector gradient_change) {
   const double product = dot(step, gradient_change);

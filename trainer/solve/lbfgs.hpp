@@ -16,7 +16,7 @@ class Lbfgs {
 
   // A pair that shows no positive curvature, which only rounding can cause, is ignored.
   void add(Vector step, Vector gradient_change);
-  void archive(Archive& archive);
+  void list_fields(Fields& field);
   void clear() { pairs_.clear(); }
   [[nodiscard]] int64_t max_pairs() const { return max_pairs_; }
   [[nodiscard]] bool empty() const { return pairs_.empty(); }
@@ -32,7 +32,7 @@ class Lbfgs {
     Vector change;
     double product = 0;
 
-    void archive(Archive& archive);
+    void list_fields(Fields& field);
   };
 
   int64_t max_pairs_;

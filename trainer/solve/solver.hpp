@@ -68,16 +68,14 @@ class Solver {
   // Before the first `ask`: coefficients for each output, which may be near the optimum.
   virtual void start_from(const std::vector<std::vector<double>>& coefficients) = 0;
   // Saves or restores all that the solver has learnt. It restores only into a solver that was made
-  // alike.
-  virtual void archive(Archive& archive) = 0;
+  // alike. A change to these fields, at any depth, needs a new `checkpoint_state_revision`.
+  virtual void list_fields(Fields& field) = 0;
 
   // The best so far. These are valid once a query over all rows has been answered.
   [[nodiscard]] virtual SolverStatus status() const = 0;
   [[nodiscard]] virtual Solution solution() const = 0;
   // The coefficients of the solution, or the latest while there is none.
-  [[nodiscard]] virtual std::vector<std::vector<double>> coefficients() const {
-    return solution().coefficients;
-  }
+  [[nodiscard]] virtual std::vector<std::vector<double>> coefficients() const = 0;
 };
 
 // Throws unless an output's coefficients from a checkpoint suit the problem.

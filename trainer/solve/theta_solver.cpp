@@ -5,16 +5,21 @@
 // coefficients are nearly independent, so a few turns suffice.
 #include <cmath>
 
+#include "base/serializer.hpp"
 #include "trainer/family/density.hpp"
-#include "trainer/model/archived.hpp"
 #include "trainer/solve/solver.hpp"
 #include "trainer/solve/vectors.hpp"
 
 namespace glmfeed::trainer {
 
 // Only the fields that a descent fills in.
-void archive_fields(Archive& archive, Solution& own) {
-  archive(own.stop, own.stopped_output, own.coefficients, own.aliased, own.losses, own.likelihood);
+void list_fields(Fields& field, Solution& own) {
+  field("stop", own.stop);
+  field("stopped_output", own.stopped_output);
+  field("coefficients", own.coefficients);
+  field("aliased", own.aliased);
+  field("losses", own.losses);
+  field("likelihood", own.likelihood);
 }
 
 namespace {
@@ -101,11 +106,17 @@ class ThetaSolver final : public Solver {
     move(lowest_place(values));
   }
 
-  void archive(Archive& archive) override {
-    archive(problem_.spec.likelihood, last_, status_.objective, status_.relative_gap,
-            status_.passes_left, spacing_, is_loose_, is_settled_);
-    if (archive.is_loading()) refit({}, is_loose_);
-    archive(*descent_);
+  void list_fields(Fields& field) override {
+    field("likelihood", problem_.spec.likelihood);
+    field("last_solution", last_);
+    field("objective", status_.objective);
+    field("relative_gap", status_.relative_gap);
+    field("passes_left", status_.passes_left);
+    field("spacing", spacing_);
+    field("is_loose", is_loose_);
+    field("is_settled", is_settled_);
+    if (field.is_loading()) refit({}, is_loose_);
+    field("descent", *descent_);
   }
 
   [[nodiscard]] SolverStatus status() const override {
@@ -117,6 +128,10 @@ class ThetaSolver final : public Solver {
     if (solution.stop == Stop::converged && (last_ || !is_settled_))
       solution.stop = Stop::max_passes;
     return solution;
+  }
+
+  [[nodiscard]] std::vector<Vector> coefficients() const override {
+    return last_ ? last_->coefficients : descent_->coefficients();
   }
 
  private:

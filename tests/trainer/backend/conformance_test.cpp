@@ -1,12 +1,12 @@
 #include <cmath>
 
 #include "base/random_bits.hpp"
+#include "base/serializer.hpp"
 #include "design/basis.hpp"
 #include "support/backends.hpp"
 #include "support/catch.hpp"
 #include "support/data.hpp"
 #include "trainer/backend/reference/reference.hpp"
-#include "trainer/query/archive.hpp"
 #include "trainer/query/multinomial.hpp"
 
 namespace glmfeed::test {
@@ -337,15 +337,18 @@ TEST_CASE("A sweep that is saved and restored keeps its bits", "[conformance]") 
     INFO(evaluator->description());
     evaluator->begin(query);
     for (int64_t i = 0; i < count - 2; ++i) evaluator->add(batch);
-    trainer::Archive saving;
-    const int64_t covered = evaluator->archive(saving);
+    int64_t covered = 0;
+    const auto list = [&](Fields& field) {
+      field.raw("sums", [&](Fields& map) { covered = evaluator->list_partial_sums(map); });
+    };
+    const std::string saved = Fields::save(list);
     for (int64_t i = count - 2; i < count; ++i) evaluator->add(batch);
     const trainer::Sums whole = evaluator->finish();
 
     evaluator->begin(query);
-    const std::string saved = saving.take_bytes();
-    trainer::Archive loading(saved);
-    REQUIRE(evaluator->archive(loading) == covered);
+    const int64_t covered_when_saved = std::exchange(covered, -1);
+    Fields::load(saved, "the sums", list);
+    REQUIRE(covered == covered_when_saved);
     for (int64_t i = covered; i < count; ++i) evaluator->add(batch);
     const trainer::Sums resumed = evaluator->finish();
     CHECK((covered >= 256 || evaluator->description().starts_with("reference")));

@@ -35,7 +35,7 @@ class Accumulator {
 
   virtual void add(const data::Schema& schema, const data::Block& block) = 0;
   virtual void add_to(Sums& sums) const = 0;
-  virtual void archive(Archive& archive) = 0;
+  virtual void list_fields(Fields& field) = 0;
 };
 
 // A prepared query and the kernels must outlive its accumulators.

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/serializer.hpp"
 #include "trainer/backend/cpu/hogwild.hpp"
 #include "trainer/backend/cpu/worker.hpp"
-#include "trainer/query/archive.hpp"
 
 namespace glmfeed::trainer {
 namespace {
@@ -60,16 +60,18 @@ class CpuEvaluator final : public Evaluator {
     runs_hogwild_ ? hogwild_.step_through(rows) : Evaluator::add_minibatch(rows);
   }
 
-  int64_t archive(Archive& archive) override {
-    const auto keep = [&](std::unique_ptr<cpu::Accumulator>& sums) {
+  int64_t list_partial_sums(Fields& field) override {
+    const auto list_sums = [&](Fields& map, std::unique_ptr<cpu::Accumulator>& sums) {
       bool has_sums = sums != nullptr;
-      archive(has_sums);
+      map("has_sums", has_sums);
       if (has_sums && !sums) sums = query_->make_accumulator();
-      if (has_sums) sums->archive(archive);
+      if (has_sums) map.include(*sums);
     };
-    archive(blocks_, batches_);
-    keep(own_);
-    for (const auto& worker : workers_) keep(worker->settle());
+    field("blocks", blocks_);
+    field("batches", batches_);
+    field("caller", [&](Fields& map) { list_sums(map, own_); });
+    field.each("workers", workers_,
+               [&](Fields& map, const auto& worker) { list_sums(map, worker->settle()); });
     return batches_;
   }
 

@@ -1,9 +1,9 @@
 // One thread's sums for a query over events.
 #include <map>
 
+#include "base/serializer.hpp"
 #include "trainer/backend/cpu/accumulator.hpp"
 #include "trainer/backend/cpu/feature_runs.hpp"
-#include "trainer/query/archive.hpp"
 
 namespace glmfeed::trainer::cpu {
 namespace {
@@ -116,9 +116,11 @@ class EventAccumulator final : public Accumulator {
     add_idle_rows(prepared_.query, idle_rows_, sums);
   }
 
-  void archive(Archive& archive) override {
-    archive(rows_, idle_rows_);
-    for (const Aligned<double>& sums : sums_) archive.numbers(sums.all());
+  void list_fields(Fields& field) override {
+    field("rows", rows_);
+    field("idle_rows", idle_rows_);
+    field.each("tiles", sums_,
+               [](Fields& map, const Aligned<double>& sums) { map("sums", sums.all()); });
   }
 
  private:

@@ -2,7 +2,8 @@
 
 #include <cstring>
 
-#include "trainer/query/archive.hpp"
+#include "base/error.hpp"
+#include "base/serializer.hpp"
 
 namespace glmfeed::trainer::cpu {
 namespace {
@@ -186,8 +187,10 @@ void LevelSums::add_to(const ColumnSums& of_numbers, ColumnSums& out) const {
   add(diagonal, &out.curvature[size]);
 }
 
-void LevelSums::archive(Archive& archive) {
-  for (const auto* sums : {&slopes_, &products_, &pairs_}) archive.numbers(sums->all());
+void LevelSums::list_fields(Fields& field) {
+  field("slopes", slopes_.all());
+  field("products", products_.all());
+  field("pairs", pairs_.all());
 }
 
 }  // namespace glmfeed::trainer::cpu

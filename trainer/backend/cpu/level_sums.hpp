@@ -49,7 +49,7 @@ class LevelSums {
            const double* curvatures);
   // Adds these sums and those of the numbers alone to the sums of all features.
   void add_to(const ColumnSums& of_numbers, ColumnSums& out) const;
-  void archive(Archive& archive);
+  void list_fields(Fields& field);
 
  private:
   void add_products(const Tile& numbers, const int32_t* slots, const double* curvatures);

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "trainer/query/archive.hpp"
+#include "base/serializer.hpp"
 
 namespace glmfeed::trainer::cpu {
 namespace {
@@ -374,18 +374,21 @@ void RowAccumulator::add_to(Sums& sums) const {
   }
 }
 
-void RowAccumulator::archive(Archive& archive) {
-  archive(rows_, weight_);
-  for (Column& column : columns_) {
-    archive(column.scalars.loss, column.scalars.slope, column.scalars.curvature,
-            column.max_predictor_change);
-    for (const auto* sums :
-         {&column.gradient, &column.first_row, &column.diagonal, &column.matrix}) {
-      archive.numbers(sums->all());
-    }
-    if (!column.triples.all().empty()) archive.numbers(column.triples.all());
-    if (column.levels) column.levels->archive(archive);
-  }
+void RowAccumulator::list_fields(Fields& field) {
+  field("rows", rows_);
+  field("weight", weight_);
+  field.each("columns", columns_, [](Fields& map, Column& column) {
+    map("loss", column.scalars.loss);
+    map("slope", column.scalars.slope);
+    map("curvature", column.scalars.curvature);
+    map("max_predictor_change", column.max_predictor_change);
+    map("gradient", column.gradient.all());
+    map("first_row", column.first_row.all());
+    map("diagonal", column.diagonal.all());
+    map("matrix", column.matrix.all());
+    map("triples", column.triples.all());
+    if (column.levels) map("levels", *column.levels);
+  });
 }
 
 }  // namespace glmfeed::trainer::cpu

@@ -17,7 +17,7 @@ class RowAccumulator final : public Accumulator {
 
   void add(const data::Schema& schema, const data::Block& block) override;
   void add_to(Sums& sums) const override;
-  void archive(Archive& archive) override;
+  void list_fields(Fields& field) override;
 
  private:
   struct Column {

@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/serializer.hpp"
 #include "trainer/backend/cuda/card.hpp"
 #include "trainer/backend/cuda/device_cache.hpp"
 #include "trainer/backend/cuda/slot.hpp"
 #include "trainer/backend/cuda/strategy.hpp"
-#include "trainer/query/archived.hpp"
 
 namespace glmfeed::trainer::cuda {
 namespace {
@@ -98,8 +98,9 @@ class CudaEvaluator final : public Evaluator {
     compute_arrived();
   }
 
-  int64_t archive(Archive& archive) override {
-    archive(legs_, batches_in_legs_);
+  int64_t list_partial_sums(Fields& field) override {
+    field("sums", legs_);
+    field("batches", batches_in_legs_);
     return batches_in_legs_;
   }
 

@@ -35,7 +35,7 @@ class GuardedEvaluator final : public Evaluator {
   void add_minibatch(const data::Minibatch& rows) override {
     guard([&] { back_end_->add_minibatch(rows); });
   }
-  int64_t archive(Archive& archive) override { return back_end_->archive(archive); }
+  int64_t list_partial_sums(Fields& field) override { return back_end_->list_partial_sums(field); }
   Sums finish() override {
     Sums sums;
     guard([&] { sums = back_end_->finish(); });

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "trainer/model/archived.hpp"
+#include "base/serializer.hpp"
 
 namespace glmfeed::trainer {
 
@@ -22,12 +22,23 @@ void LossMonitor::ask_probe() {
   sums_ = settings_.probe(std::move(query));
 }
 
-void Snapshot::archive(Archive& archive) { archive(coefficients, point, noise); }
+void Snapshot::list_fields(Fields& field) {
+  field.shared_value("coefficients", coefficients);
+  field("point", point);
+  field("noise", noise);
+}
 
-void LossMonitor::archive(Archive& archive) {
+void LossMonitor::list_fields(Fields& field) {
   bool was_busy = is_busy();
-  archive(was_busy, started_, last_iterate_, points_, biases_, bias_, known_, fall_);
-  if (archive.is_loading() && was_busy) ask_probe();
+  field("is_busy", was_busy);
+  field("started", started_);
+  field("last_iterate", last_iterate_);
+  field("points", points_);
+  field("biases", biases_);
+  field("bias", bias_);
+  field("known", known_);
+  field("fall", fall_);
+  if (field.is_loading() && was_busy) ask_probe();
 }
 
 Snapshot LossMonitor::finish() {

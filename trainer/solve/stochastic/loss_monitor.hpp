@@ -11,7 +11,7 @@ struct Snapshot {
   TracePoint point;  // With the probe's own objective and loss.
   double noise = 0;  // How much higher the objective is at the last iterate, if that was scored.
 
-  void archive(Archive& archive);
+  void list_fields(Fields& field);
 };
 
 // The probe's loss differs from that of all rows by a bias that changes slowly with the
@@ -37,7 +37,7 @@ class LossMonitor {
   [[nodiscard]] PassScores validate(const Snapshot& snapshot) const;
   [[nodiscard]] std::vector<TracePoint> trace() const;
 
-  void archive(Archive& archive);
+  void list_fields(Fields& field);
 
  private:
   void ask_probe();

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "trainer/query/archive.hpp"
+#include "base/serializer.hpp"
 
 namespace glmfeed::trainer {
 
@@ -43,8 +43,13 @@ bool StepBackoff::after_setback() {
   return true;
 }
 
-void StepBackoff::archive(Archive& archive) {
-  archive(snapshots_, next_renewal_, setbacks_, halvings_, damping_, objective_at_noise_);
+void StepBackoff::list_fields(Fields& field) {
+  field("snapshots", snapshots_);
+  field("next_renewal", next_renewal_);
+  field("setbacks", setbacks_);
+  field("halvings", halvings_);
+  field("damping", damping_);
+  field("objective_at_noise", objective_at_noise_);
 }
 
 }  // namespace glmfeed::trainer

@@ -19,7 +19,7 @@ class StepBackoff {
   void after_snapshot(const Snapshot& snapshot);
   // Returns false if shorter steps are not to be tried.
   bool after_setback();
-  void archive(Archive& archive);
+  void list_fields(Fields& field);
 
  private:
   const Problem& problem_;

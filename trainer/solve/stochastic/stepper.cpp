@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "trainer/query/archive.hpp"
+#include "base/serializer.hpp"
 
 namespace glmfeed::trainer {
 
@@ -38,15 +38,32 @@ void Stepper::anchor(const Coefficients& coefficients, Coefficients gradients) {
   anchor_gradients_ = std::move(gradients);
 }
 
-void Stepper::archive(Archive& archive) {
-  for (StepSize& step_size : step_sizes_.outputs) {
-    archive(step_size.gains, step_size.curvature, step_size.step, step_size.safe_step,
-            step_size.momentum, step_size.longest_square);
-  }
-  archive(step_sizes_.schedule.decay, step_sizes_.schedule.shift, step_sizes_.units,
-          step_sizes_.mean_weight, coefficients_, velocities_, fullness_, average_, average_weight_,
-          anchor_, anchor_gradients_, iterations_, restarted_at_, outdated_answers_, step_share_,
-          rows_seen_, weight_seen_);
+void Stepper::list_fields(Fields& field) {
+  field.each("step_sizes", step_sizes_.outputs, [](Fields& map, StepSize& step_size) {
+    map("gains", step_size.gains);
+    map("step", step_size.step);
+    map("safe_step", step_size.safe_step);
+    map("momentum", step_size.momentum);
+    map("longest_square", step_size.longest_square);
+    map("curvature", [&](Fields& inner) { Curvature::list_shared(inner, step_size.curvature); });
+  });
+  field.shared_value("units", step_sizes_.units);
+  field("decay", step_sizes_.schedule.decay);
+  field("shift", step_sizes_.schedule.shift);
+  field("mean_weight", step_sizes_.mean_weight);
+  field("coefficients", coefficients_);
+  field("velocities", velocities_);
+  field("fullness", fullness_);
+  field("average", average_);
+  field("average_weight", average_weight_);
+  field("anchor", anchor_);
+  field("anchor_gradients", anchor_gradients_);
+  field("iterations", iterations_);
+  field("restarted_at", restarted_at_);
+  field("outdated_answers", outdated_answers_);
+  field("step_share", step_share_);
+  field("rows_seen", rows_seen_);
+  field("weight_seen", weight_seen_);
   for (const Vector& own : coefficients_) check_saved_coefficients(problem_, own);
 }
 

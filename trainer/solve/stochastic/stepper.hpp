@@ -27,7 +27,7 @@ class Stepper {
   void restart(const Coefficients& coefficients);
   // Restarts, and makes later steps SVRG's. `gradients` are those of the mean loss of all rows.
   void anchor(const Coefficients& coefficients, Coefficients gradients);
-  void archive(Archive& archive);
+  void list_fields(Fields& field);
 
  private:
   void step(size_t k, Vector gradient);

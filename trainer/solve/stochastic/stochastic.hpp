@@ -59,6 +59,7 @@ struct StochasticSettings {
   std::function<bool()> scores_pass;
   HeldRows validation;  // May be empty.
   std::function<void(const std::string&)> log;
+  int64_t earlier_passes = 0;  // Before a warm start. They count toward `max_passes`.
 };
 
 std::unique_ptr<Solver> make_stochastic_solver(const Problem& problem, StochasticSettings settings);

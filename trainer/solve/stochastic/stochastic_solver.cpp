@@ -3,15 +3,19 @@
 #include <cmath>
 #include <deque>
 
-#include "trainer/model/archived.hpp"
+#include "base/serializer.hpp"
 #include "trainer/solve/convergence_test.hpp"
 #include "trainer/solve/stochastic/scored_snapshot.hpp"
 #include "trainer/solve/stochastic/step_backoff.hpp"
 
 namespace glmfeed::trainer {
 
-void archive_fields(Archive& archive, ScoredSnapshot& own) {
-  archive(own.snapshot, own.value.objective, own.value.loss, own.value.losses, own.gradients);
+void list_fields(Fields& field, ScoredSnapshot& own) {
+  field("snapshot", own.snapshot);
+  field("objective", own.value.objective);
+  field("loss", own.value.loss);
+  field("losses", own.value.losses);
+  field("gradients", own.gradients);
 }
 
 namespace {
@@ -76,11 +80,33 @@ class StochasticSolver final : public Solver {
     polished_.reset();
   }
 
-  void archive(Archive& archive) override {
-    archive(stepper_, monitor_, backoff_, sgd_trace_.began, sgd_trace_.target, sgd_trace_.best_pass,
-            passes_, steps_, is_pass_unscored_, null_, best_, latest_, doubted_, probe_misleads_,
-            pass_end_objective_, claims_, scores_, best_validated_, best_validation_loss_,
-            passes_without_gain_, needs_anchor_, anchor_, gap_, stop_, result_, polished_);
+  void list_fields(Fields& field) override {
+    field("stepper", stepper_);
+    field("monitor", monitor_);
+    field("backoff", backoff_);
+    field("began", sgd_trace_.began);
+    field("target", sgd_trace_.target);
+    field("best_pass", sgd_trace_.best_pass);
+    field("passes", passes_);
+    field("steps", steps_);
+    field("is_pass_unscored", is_pass_unscored_);
+    field("null", null_);
+    field("best", best_);
+    field("latest", latest_);
+    field("doubted", doubted_);
+    field("probe_misleads", probe_misleads_);
+    field("pass_end_objective", pass_end_objective_);
+    field("claims", claims_);
+    field("scores", scores_);
+    field("best_validated", best_validated_);
+    field("best_validation_loss", best_validation_loss_);
+    field("passes_without_gain", passes_without_gain_);
+    field("needs_anchor", needs_anchor_);
+    field("anchor", anchor_);
+    field("gap", gap_);
+    field("stop", stop_);
+    field("result", result_);
+    field("polished", polished_);
   }
 
   [[nodiscard]] SolverStatus status() const override {
@@ -337,7 +363,7 @@ class StochasticSolver final : public Solver {
 
   Asked asked_ = Asked::step;
   std::vector<Snapshot> scored_;  // In the last query over all rows.
-  int64_t passes_ = 0;
+  int64_t passes_ = settings_.earlier_passes;
   int64_t steps_ = 0;             // In this pass.
   bool will_score_pass_ = false;  // After the step that was asked for.
   bool is_pass_unscored_ = false;
