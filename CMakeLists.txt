@@ -48,7 +48,7 @@ glmfeed_layer(producer producer USES wire PRIVATE FastFloat::fast_float PkgConfi
   PkgConfig::packing PkgConfig::storage PkgConfig::xz BZip2::BZip2 nlohmann_json::nlohmann_json)
 glmfeed_layer(feed trainer/feed USES wire)
 glmfeed_layer(family trainer/family USES design)
-glmfeed_layer(query trainer/query USES family wire PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
+glmfeed_layer(query trainer/query USES family wire PRIVATE Eigen3::Eigen)
 glmfeed_layer(model trainer/model USES query PRIVATE PkgConfig::zip nlohmann_json::nlohmann_json)
 glmfeed_layer(reference trainer/backend/reference USES query)
 glmfeed_layer(cpu trainer/backend/cpu USES query PRIVATE PkgConfig::hwy)
