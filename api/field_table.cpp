@@ -209,13 +209,13 @@ void add_stochastic_fields(Table& t, FitSpec& s) {
   t.add("schedule", &s.schedule, choice<trainer::Decay>(),
         "How steps shrink (default sqrt, or constant for svrg)", {.axis = 7});
   t.add("shift", &s.shift, positive("T"), "The schedule's shift, in updates", {.axis = 6});
-  t.add("no_average", &s.no_average, {}, "Keep the last weights, not their average");
+  t.add("no_average", &s.no_average, {}, "Keep the last coefficients, not their average");
   t.add("top_k", &s.top_k, count(1),
         "Use only the N largest entries of each step or returned gradient", {.axis = 8});
   t.add("random_k", &s.random_k, count(1), "The same with N random ones", {.axis = 9});
   t.add("no_memory", &s.no_memory, {}, "Drop the other entries instead of keeping them");
   t.add("staleness", &s.staleness, count(0, max_staleness),
-        "Let producers work on weights that are N updates old (default {})",
+        "Let producers work on coefficients that are N updates old (default {})",
         {.default_value = "0", .axis = 10});
   t.add("target_loss", &s.target_loss, syntax::non_negative("L"),
         "Stop once the objective is this low");

@@ -11,6 +11,8 @@ using trainer::Family;
 using trainer::Link;
 using trainer::Method;
 
+constexpr double usual_power = 1.5;
+
 int64_t usual_passes(const trainer::FitOptions& fit) {
   if (!trainer::is_stochastic(fit.method)) return trainer::FitOptions().max_passes;
   const bool ends_itself =
@@ -19,8 +21,7 @@ int64_t usual_passes(const trainer::FitOptions& fit) {
 }
 
 trainer::Likelihood likelihood_of(const FitSpec& spec) {
-  const Family family =
-      chosen<Family>(spec.family).value_or(spec.spikes ? Family::poisson : Family::gaussian);
+  const Family family = chosen<Family>(spec.family).value();
   if (spec.spikes && family != Family::poisson) {
     throw input_error("[[family={}]]: [[spikes]] are counts, and take poisson", name_of(family));
   }
@@ -28,13 +29,13 @@ trainer::Likelihood likelihood_of(const FitSpec& spec) {
     throw input_error("[[power]] needs [[family=tweedie]]");
   if (spec.theta && family != Family::negative_binomial)
     throw input_error("[[theta]] needs [[family=negative-binomial]]");
-  Link link = chosen<Link>(spec.link).value_or(trainer::default_link(family));
+  Link link = chosen<Link>(spec.link).value();
   // Some call the multinomial's link logit.
   if (family == Family::multinomial && link == Link::logit) link = trainer::default_link(family);
   const auto is_taken = [&](Link any) {
     return trainer::takes_link(family, any) && (!spec.spikes || !trainer::has_edge({family, any}));
   };
-  if (is_taken(link)) return {family, link, spec.power.value_or(spec.theta.value_or(1.5))};
+  if (is_taken(link)) return {family, link, spec.power.value_or(spec.theta.value_or(usual_power))};
   Texts taken = all_names<Link>();
   std::erase_if(taken,
                 [&](const std::string& name) { return !is_taken(chosen<Link>(name).value()); });
@@ -46,7 +47,7 @@ trainer::FitOptions model_options(const FitSpec& spec) {
   trainer::FitOptions fit;
   fit.spec.likelihood = likelihood_of(spec);
   fit.spec.alpha = spec.alpha.value();
-  fit.spec.l1_ratio = spec.l1_ratio.value_or(spec.group_lasso ? 1 : 0);
+  fit.spec.l1_ratio = spec.l1_ratio.value();
   fit.spec.intercept = !spec.no_intercept;
   fit.spec.group_lasso = spec.group_lasso;
   const Family family = fit.spec.likelihood.family;
@@ -158,8 +159,17 @@ void plan_stochastic(FitPlan& plan) {
 
 }  // namespace
 
+void fill_model_defaults(FitSpec& spec) {
+  if (!spec.family) spec.family = spec.spikes ? "poisson" : "gaussian";
+  const Family family = chosen<Family>(spec.family).value();
+  if (!spec.link) spec.link = name_of(trainer::default_link(family));
+  if (!spec.power && family == Family::tweedie) spec.power = usual_power;
+  if (!spec.l1_ratio) spec.l1_ratio = spec.group_lasso ? 1 : 0;
+}
+
 FitPlan plan_fit(FitSpec given) {
   FitPlan plan{completed(given)};
+  fill_model_defaults(plan.spec);
   const FitSpec& spec = plan.spec;
   data::Dataset& dataset = plan.feed.dataset = dataset_of(spec);
   if (spec.mask && !spec.spikes) throw input_error("[[mask]] needs [[spikes]]");

@@ -14,6 +14,9 @@ struct FitPlan {
   trainer::Device device = trainer::Device::automatic;
 };
 
+// Fills in the fields of the model whose defaults depend on other fields.
+void fill_model_defaults(FitSpec& spec);
+
 // Throws where fields contradict each other, or where the solver would ignore one.
 FitPlan plan_fit(FitSpec given);
 

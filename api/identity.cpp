@@ -4,6 +4,7 @@
 #include <map>
 
 #include "api/field_table.hpp"
+#include "api/fit_plan.hpp"
 #include "api/grid.hpp"
 #include "base/error.hpp"
 
@@ -16,6 +17,7 @@ std::map<std::string_view, Texts> values_by_name(const Texts& flags, Effect effe
   const Real alpha = spec.alpha;
   fill_defaults(fields);
   if (effect == Effect::search) spec.alpha = alpha;  // Without one, a search lays out a path.
+  fill_model_defaults(spec);
   std::ranges::transform(spec.grid, spec.grid.begin(), normalized_axis);
   std::ranges::sort(spec.grid);
   std::map<std::string_view, Texts> values;

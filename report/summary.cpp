@@ -56,7 +56,7 @@ std::string sgd_summary(const trainer::SgdTrace& sgd_trace) {
                     format_count(sgd_trace.target->iteration));
   }
   if (sgd_trace.best_pass) {
-    text += fmt::format("\nkept the weights of pass {}, which had the best validation loss",
+    text += fmt::format("\nkept the coefficients of pass {}, which had the best validation loss",
                         *sgd_trace.best_pass);
   }
   return text + fmt::format("\n{} of {}, first step {:.3g}, schedule {}, momentum {:g}",
@@ -69,7 +69,7 @@ std::string server_summary(const trainer::FeedStats& feed) {
   const trainer::SumStats& sums = feed.sums;
   if (sums.answers == 0) return "";
   std::string text = fmt::format(
-      "\nproducers returned {} of sums for {} of rows, and were sent {} of weights",
+      "\nproducers returned {} of sums for {} of rows, and were sent {} of coefficients",
       format_size(sums.bytes), format_size(sums.row_bytes), format_size(sums.weight_bytes));
   if (sums.saved_bytes > 0) {
     text +=

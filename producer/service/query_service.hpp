@@ -21,7 +21,8 @@ class QueryService {
 
   wire::Totals sum(const wire::SumTask& task, std::shared_ptr<const wire::Broadcast> query,
                    std::shared_ptr<const wire::Broadcast> coefficients) {
-    if (!query || !coefficients) throw run_error("a lease came before its query or its weights");
+    if (!query || !coefficients)
+      throw run_error("a lease came before its query or its coefficients");
     if (task.share) check_share(*task.share, reader_.catalog().manifest());
     std::shared_ptr<const data::Batch> batch = find(task.slice);
     const bool was_cached = batch != nullptr;

@@ -150,8 +150,11 @@ void add_couplings(Page& page, const trainer::Model& model, const data::SpikeOpt
 
 void add_sgd_trace(Page& page, const trainer::SgdTrace& sgd_trace,
                    const std::vector<trainer::PassRecord>& history) {
-  CurvePlot trace{
-      "Objective", "Of the weights' running estimate, ten times a pass", "pass", "objective", {{}}};
+  CurvePlot trace{"Objective",
+                  "Of the coefficients' running estimate, ten times a pass",
+                  "pass",
+                  "objective",
+                  {{}}};
   for (const trainer::TracePoint& point : sgd_trace.trace) {
     trace.series[0].points.emplace_back(point.pass, point.objective);
   }

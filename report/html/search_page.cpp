@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "report/search_summary.hpp"
 
@@ -61,19 +62,19 @@ class Abscissa {
   bool is_logarithmic_ = false;
 };
 
-// A trial's settings that vary among `all`, apart from one dimension.
-std::string rest_of(const trainer::Trial& trial, const std::vector<trainer::Trial>& all,
-                    size_t left_out) {
-  const std::vector<trainer::Parameter> settings = settings_of(trial);
-  std::string label;
-  for (size_t i = 0; i < settings.size(); ++i) {
-    const auto differs = [&](const trainer::Trial& other) {
-      return settings_of(other).at(i) != settings[i];
-    };
-    if (i == left_out || std::ranges::none_of(all, differs)) continue;
-    label += (label.empty() ? settings[i].name + " " : ", ") + settings[i].text();
+// For each trial, its settings that vary among the trials, apart from one dimension.
+std::vector<std::string> other_settings(const std::vector<trainer::Trial>& trials,
+                                        size_t left_out) {
+  std::vector<std::string> labels(trials.size());
+  for (size_t i = 0; i < settings_of(trials.at(0)).size(); ++i) {
+    const auto setting = [i](const trainer::Trial& trial) { return settings_of(trial).at(i); };
+    const bool varies =
+        std::ranges::adjacent_find(trials, std::not_equal_to{}, setting) != trials.end();
+    for (size_t t = 0; varies && i != left_out && t < trials.size(); ++t)
+      labels[t] +=
+          (labels[t].empty() ? setting(trials[t]).name + " " : ", ") + setting(trials[t]).text();
   }
-  return label;
+  return labels;
 }
 
 // A line for each setting of the other parameters, the best first. A random search has no lines.
@@ -87,12 +88,11 @@ bool add_curve(Page& page, const trainer::Search& search, std::vector<trainer::T
   std::ranges::stable_sort(trials, {}, [&](const trainer::Trial& t) {
     return trainer::loss_sign(search.metric) * t.score();
   });
-  std::vector<std::string> labels;
-  for (const trainer::Trial& trial : trials) {
-    labels.push_back(rest_of(trial, trials, dimension));
-    if (std::ranges::count(plot.series, labels.back(), &Series::name) == 0)
-      plot.series.push_back({labels.back()});
-    if (search.chosen == trial.number) plot.marked_x = x.of(trial);
+  const std::vector<std::string> labels = other_settings(trials, dimension);
+  std::set<std::string> seen;
+  for (size_t t = 0; t < trials.size(); ++t) {
+    if (seen.insert(labels[t]).second) plot.series.push_back({labels[t]});
+    if (search.chosen == trials[t].number) plot.marked_x = x.of(trials[t]);
   }
   plot.has_lines = 2 * plot.series.size() <= trials.size();
   if (!plot.has_lines) {

@@ -83,6 +83,10 @@ TEST_CASE("saved settings are compared by value, not as they were typed", "[api]
   CHECK(difference({"--grid=alpha=1,2"}, {"--grid=alpha=1..2"}, search) == "[[grid]]");
   CHECK(difference({"--alpha=0.1"}, {"--alpha=0.10000000000000002"}, fit) == "[[alpha]]");
   CHECK(difference({"--alpha=0"}, {}, fit) == "none");
+  CHECK(difference({"--family=gaussian", "--link=identity", "--l1-ratio=0"}, {}, fit) == "none");
+  CHECK(difference({"--spikes", "--family=poisson"}, {"--spikes"}, fit) == "none");
+  CHECK(difference({"--family=tweedie", "--power=1.5"}, {"--family=tweedie"}, search) == "none");
+  CHECK(difference({"--family=poisson"}, {}, fit) == "[[family]]");
   CHECK(difference({"--alpha=0"}, {}, search) == "[[alpha]]");
   CHECK(difference({"--std-errors", "--device=cpu"}, {}, fit) == "[[std_errors]]");
   CHECK(difference({"--std-errors", "--device=cpu"}, {}, search) == "none");
