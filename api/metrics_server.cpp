@@ -22,16 +22,16 @@ struct Reading {
   double value = 0;
 };
 
-struct Starvation {
-  Seconds time = 0;
-  Seconds starved = 0;  // In all, until then.
-};
-
 double as_value(int64_t count) { return static_cast<double>(count); }
 
 }  // namespace
 
 struct MetricsServer::State {
+  struct Starvation {
+    Seconds time = 0;
+    Seconds starved = 0;  // In all, until then.
+  };
+
   void publish(const std::vector<Reading>& readings, bool ready) {
     const std::scoped_lock lock(mutex);
     is_ready = ready;
@@ -103,7 +103,7 @@ MetricsServer::~MetricsServer() {
 
 void MetricsServer::publish(trainer::Feed& feed, const trainer::Progress& progress,
                             int64_t passes) {
-  std::deque<Starvation>& samples = state_->starvation;
+  auto& samples = state_->starvation;
   if (!samples.empty() && now() < samples.back().time + update_interval) return;
   const trainer::FeedStats stats = feed.stats();
   samples.push_back({now(), stats.starved});
