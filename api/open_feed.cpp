@@ -51,15 +51,15 @@ wire::Address choose_address(const DataSpec& spec, int64_t processes) {
   return {wire::Scheme::ipc, "@glmfeed-" + unique_name(), 0};
 }
 
-trainer::Exchange::Sharing choose_sharing(const DataSpec& spec, const wire::Address& address) {
+trainer::Sharing choose_sharing(const DataSpec& spec, const wire::Address& address) {
   const bool wants_wire = spec.compress != "none" || spec.checksum;
   if (spec.transport == "shm" && wants_wire) {
     throw input_error("[[transport=shm]] has no wire for [[compress]] or [[checksum]] to work on");
   }
-  if (spec.transport == "shm") return trainer::Exchange::Sharing::required;
+  if (spec.transport == "shm") return trainer::Sharing::required;
   return spec.transport == "auto" && address.scheme != wire::Scheme::inproc && !wants_wire
-             ? trainer::Exchange::Sharing::where_possible
-             : trainer::Exchange::Sharing::off;
+             ? trainer::Sharing::where_possible
+             : trainer::Sharing::off;
 }
 
 trainer::FeedOptions feed_options(const DataSpec& spec, const SessionOptions& session,

@@ -1,9 +1,11 @@
 #include "wire/codec.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/serializer.hpp"
 #include "wire/framing.hpp"
+#include "wire/vector_frames.hpp"
 
 namespace glmfeed {
 namespace {
@@ -269,6 +271,30 @@ Answer decode_answer(const Frames& frames, const Unpacking& unpacking) {
     }
     if (const auto* manifest = std::get_if<data::Manifest>(&answer.result)) manifest->check();
   });
+}
+
+void check_answer(const Answer& answer, const Task& task, const Job& job) {
+  if (answer.result.index() != task.index()) throw run_error("an answer is of the wrong type");
+  if (const auto* batch = std::get_if<data::Batch>(&answer.result)) {
+    if (batch->slice != std::get<data::Slice>(task))
+      throw run_error("a batch is not the leased one");
+    if (!job.manifest || batch->schema != job.manifest->schema) {
+      throw run_error("a batch's tensors are not the manifest's");
+    }
+  }
+  if (const auto* totals = std::get_if<Totals>(&answer.result)) {
+    const auto& asked = std::get<SumTask>(task);
+    const auto is_part = [&](const data::FoldSize& fold) {
+      return fold.rows >= 0 && fold.rows <= totals->rows && fold.weight >= 0;
+    };
+    if (totals->rows + totals->weightless > asked.slice.rows || !(totals->weight >= 0) ||
+        std::ssize(totals->losses) != asked.columns ||
+        std::ssize(totals->reaches) != asked.columns || std::ssize(totals->folds) != asked.folds ||
+        !std::ranges::all_of(totals->folds, is_part)) {
+      throw run_error("the sums are not those of the leased rows and query");
+    }
+    check_vector(totals->frames, asked.length);
+  }
 }
 
 }  // namespace wire

@@ -30,6 +30,8 @@ struct Unpacking {
   std::function<Bytes(const std::string& run, LeaseId lease)> slot_of;
 };
 Answer decode_answer(const Frames& frames, const Unpacking& unpacking = {});
+// Throws unless the result is what the task asked for.
+void check_answer(const Answer& answer, const Task& task, const Job& job);
 
 // The run and lease of an answer, which may be readable when the rest is not.
 struct AnswerTag {

@@ -164,7 +164,8 @@ struct Socket::State {
     }
   }
 
-  void read_events() {
+  // Returns this state, brought up to date.
+  const State& read_events() {
     zmq::message_t frame;
     while (monitor &&
            uninterrupted([&] { return monitor.recv(frame, zmq::recv_flags::dontwait); })) {
@@ -175,6 +176,7 @@ struct Socket::State {
       std::memcpy(&value, frame.data<char>() + sizeof(event), sizeof(value));
       note(event, value);
     }
+    return *this;
   }
 
   void note(uint16_t event, int descriptor) {
@@ -338,14 +340,10 @@ std::optional<std::vector<Bytes>> Socket::try_receive() {
   return frames;
 }
 
-Socket::Peer Socket::peer() {
-  state_->read_events();
-  return state_->peer;
-}
+Socket::Peer Socket::peer() { return state_->read_events().peer; }
 
 Socket::HandshakeFailures Socket::handshake_failures() {
-  state_->read_events();
-  return state_->handshake_failures;
+  return state_->read_events().handshake_failures;
 }
 
 Socket::Attempt Socket::attempt() {
@@ -353,10 +351,7 @@ Socket::Attempt Socket::attempt() {
   return {open.empty() ? -1 : open.begin()->second, state_->peer, state_->has_ended};
 }
 
-const Socket::Connections& Socket::connections() {
-  state_->read_events();
-  return state_->connections;
-}
+const Socket::Connections& Socket::connections() { return state_->read_events().connections; }
 
 Socket Socket::take_events() {
   auto events = std::make_unique<State>(state_->context);

@@ -81,10 +81,10 @@ class Socket {
   Socket& operator=(Socket&&) noexcept;
   ~Socket();
 
-  // Call before binding, which also needs a KeyAuthenticator, or before connecting.
+  // Call before binding, which also needs a ZAP handler, or before connecting.
   void use_keys(const TrainerKeys& keys);
   void use_keys(const ProducerKeys& keys);
-  // Call before binding. No handshake then completes until a UserAuthenticator agrees.
+  // Call before binding. No handshake then completes until the ZAP handler agrees.
   void hold_handshakes();
 
   // Returns false if the endpoint is in use.

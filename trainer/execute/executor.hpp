@@ -1,12 +1,42 @@
 // Queries in, sums out: the interface that hides whether the trainer or the producers compute.
 #pragma once
 
+#include <map>
+
 #include "base/serializer.hpp"
-#include "trainer/execute/batch_checker.hpp"
+#include "data/missing_values.hpp"
 #include "trainer/execute/minibatches.hpp"
+#include "trainer/model/targets.hpp"
 #include "trainer/query/evaluator.hpp"
 
 namespace glmfeed::trainer {
+
+// Checks the targets of the batches that a run uses, and counts the rows that they leave out.
+struct BatchChecker {
+  void check(const data::Batch& batch) {
+    targets.check(batch);
+    note_weightless(batch.slice, batch.weightless);
+    missing_columns.add(batch.missing_columns);
+  }
+  // The first pass checks every batch. After it, only a batch that was read again could differ.
+  void check_if_new(const Feed::Sweep::Item& item) {
+    if (item.fresh || is_first_pass) check(*item.batch);
+  }
+  // The checked batch, in memory that holds no slot of the feed.
+  std::shared_ptr<const data::Batch> take(const Feed::Sweep::Item& item) {
+    check_if_new(item);
+    return feed.detach(item);
+  }
+  void note_weightless(const data::Slice& slice, int64_t rows) {
+    if (rows > 0 && slice == feed.catalog()->whole(slice.batch)) weightless[slice.batch] = rows;
+  }
+
+  Feed& feed;
+  Targets& targets;
+  bool is_first_pass = true;
+  std::map<int64_t, int64_t> weightless;  // Each batch's rows of weight 0.
+  data::MissingColumns missing_columns;
+};
 
 class Executor {
  public:

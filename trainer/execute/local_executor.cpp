@@ -46,7 +46,7 @@ class LocalMinibatches final : public Minibatches {
   void read_ahead(size_t batches) {
     while (ahead_.size() < batches) {
       const Feed::Sweep::Item item = sweep_->next();
-      meter_.add(0, item.fresh ? item.batch->bytes() : 0);
+      meter_.add(0, item.fresh_bytes());
       ahead_.push_back(prepare_ ? prepare_(checker_.take(item)) : checker_.take(item));
     }
   }
@@ -117,23 +117,17 @@ class LocalExecutor final : public Executor {
       saved_sweep_.clear();
       skip(schedule, done, meter);
     });
-    const auto step = [&](const auto& add, int64_t rows, int64_t bytes) {
-      in_back_end(add);
-      ++batches_done_;
-      meter.add(rows, bytes);
-      after_batch();
-    };
-    const auto add = [&](std::shared_ptr<const data::Batch> batch, bool fresh) {
-      checker_.check_if_new(*batch, fresh);
-      step([&] { evaluator_.add(std::move(batch)); }, batch->slice.rows,
-           fresh ? batch->bytes() : 0);
-      return true;
-    };
     const auto holds = [&](const data::Slice& slice) { return evaluator_.holds(slice); };
-    const auto add_held = [&](const data::Slice& slice) {
-      step([&] { evaluator_.add_held(slice); }, slice.rows, 0);
-    };
-    checker_.feed.sweep(schedule.from(batches_done_), add, {holds, add_held});
+    for (Feed::Sweep rest(checker_.feed, schedule.from(batches_done_), holds); !rest.is_done();) {
+      const Feed::Sweep::Item item = rest.next();
+      if (item.batch) checker_.check_if_new(item);
+      in_back_end(
+          [&] { item.batch ? evaluator_.add(item.batch) : evaluator_.add_held(item.slice); });
+      ++batches_done_;
+      meter.add(item.slice.rows, item.fresh_bytes());
+      after_batch();
+      rest.offer_to_cache(item);
+    }
     batches_done_ = 0;
     Sums sums;
     in_back_end([&] { sums = evaluator_.finish(); });

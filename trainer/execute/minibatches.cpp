@@ -18,9 +18,9 @@ int64_t choose_grain(const data::Catalog& catalog, const StochasticSettings& set
 }  // namespace
 
 Minibatches::Minibatches(const Feed& feed, int64_t width, const StochasticSettings& settings)
-    : rows_(feed.catalog()->rows()),
-      shuffle_(feed.catalog(), width, settings.minibatch, choose_grain(*feed.catalog(), settings),
+    : shuffle_(feed.catalog(), width, settings.minibatch, choose_grain(*feed.catalog(), settings),
                settings.seed),
+      rows_(feed.catalog()->rows()),
       staleness_(std::min(settings.options.staleness, shuffle_.minibatches() / 2)) {}
 
 void Minibatches::list_fields(Fields& field) {

@@ -46,6 +46,7 @@ class Minibatches {
   // In batches; 0 after the last window of a pass.
   [[nodiscard]] size_t next_window_width() const;
 
+  Shuffle shuffle_;
   Shuffle::Window window_;  // Its share names the current minibatch.
   Meter meter_{1};
   // For each query in flight, the coefficients of its columns.
@@ -59,7 +60,6 @@ class Minibatches {
   void catch_up(Query query);
 
   int64_t rows_;
-  Shuffle shuffle_;
   int64_t staleness_;
   int64_t pass_ = 0;
   int64_t done_ = 0;  // Minibatches of this pass.

@@ -17,11 +17,6 @@ constexpr int64_t most_bytes_in_lease = 256 * mebibyte;
 
 class RemoteExecutor final : public Executor {
  public:
-  struct Tasks {
-    int64_t count = 0;
-    std::function<wire::SumTask(int64_t)> task;  // Gives a slice and any share, on any thread.
-  };
-
   RemoteExecutor(BatchChecker& checker, std::string device)
       : checker_(checker), feed_(checker.feed), device_(std::move(device)) {}
 
@@ -34,19 +29,16 @@ class RemoteExecutor final : public Executor {
       field("batches", done);
       field.raw("sums", partial);
     });
-    const Schedule rest = schedule.from(done);
-    for (const Query& query : queries) {
-      submit(query, {rest.size, [rest](int64_t i) { return wire::SumTask{rest.slice(i)}; }});
-    }
+    for (const Query& query : queries) submit(query, schedule.from(done));
     if (!std::exchange(saved_sweep_, {}).empty()) pending_.front().sums = std::move(partial);
     skip(schedule, done, meter);
     std::vector<Sums> sums;
     while (!pending_.empty()) {
-      sums.push_back(collect([&](const wire::SumTask& task, const wire::Totals& totals) {
-        checker_.note_weightless(task.slice, totals.weightless);
+      sums.push_back(collect([&](const data::Slice& slice, const wire::Totals& totals) {
+        checker_.note_weightless(slice, totals.weightless);
         checker_.missing_columns.add(totals.missing_columns);
         ++batches_done_;
-        meter.add(task.slice.rows, wire::size_of(totals.frames));
+        meter.add(slice.rows, wire::size_of(totals.frames));
         after_batch();
       }));
     }
@@ -63,38 +55,41 @@ class RemoteExecutor final : public Executor {
                     rows == Rows::all ? least_leases / feed_.catalog()->batches() : 1);
   }
 
-  // No sweep of the feed may come between a query and its answer.
-  void submit(const Query& query, const Tasks& tasks) {
+  // No sweep of the feed may come between a query and its answer. With a share, each batch is
+  // shuffled by itself. Its parts differ in size, so each starts at a different one.
+  void submit(const Query& query, const Schedule& schedule, std::optional<data::Share> share = {}) {
     const std::shared_ptr<const wire::Broadcast> description = description_of(query);
     const auto coefficients = std::make_shared<wire::Broadcast>(
         wire::Broadcast{++broadcasts_, coefficient_frames(query)});
     Sums sums = Sums::for_query(query);
-    wire::SumTask common{{}, {}, description->id, coefficients->id, std::ssize(query.columns)};
+    wire::SumTask common{{}, share, description->id, coefficients->id, std::ssize(query.columns)};
     common.folds = std::ssize(sums.folds);
     for (const std::span<double> vector : sums.vectors()) common.length += std::ssize(vector);
-    const auto task = [common, rows = tasks.task](int64_t number) {
-      wire::SumTask whole = common;
-      const wire::SumTask own = rows(number);
-      whole.slice = own.slice;
-      whole.share = own.share;
-      return whole;
+    const auto task = [common, slice = schedule.slice](int64_t i) {
+      wire::SumTask own = common;
+      own.slice = slice(i);
+      if (own.share) {
+        own.share->seed += i;
+        own.share->part = (own.share->part + i) % own.share->parts;
+      }
+      return own;
     };
     if (pending_.empty()) feed_.start_sums();
-    feed_.add_sums({tasks.count, task, {description, coefficients}});
-    pending_.push_back({tasks, std::move(sums)});
+    feed_.add_sums({schedule.size, task, {description, coefficients}});
+    pending_.push_back({schedule, std::move(sums)});
   }
 
   [[nodiscard]] int64_t pending() const { return std::ssize(pending_); }
 
   // The answer to the oldest pending query.
-  Sums collect(const std::function<void(const wire::SumTask&, const wire::Totals&)>& on_answer) {
+  Sums collect(const std::function<void(const data::Slice&, const wire::Totals&)>& on_answer) {
     Pending& oldest = pending_.front();
-    for (int64_t number = 0; number < oldest.tasks.count; ++number) {
-      const wire::SumTask task = oldest.tasks.task(number);
-      const wire::Totals totals = feed_.next_sums(task);
+    for (int64_t number = 0; number < oldest.schedule.size; ++number) {
+      const data::Slice slice = oldest.schedule.slice(number);
+      const wire::Totals totals = feed_.next_sums(slice);
       add_totals(totals, oldest.sums);
       if (totals.has_proportions) checker_.targets.note_proportions();
-      on_answer(task, totals);
+      on_answer(slice, totals);
     }
     Sums sums = std::move(oldest.sums);
     pending_.pop_front();
@@ -103,7 +98,7 @@ class RemoteExecutor final : public Executor {
 
  private:
   struct Pending {
-    Tasks tasks;
+    Schedule schedule;
     Sums sums;
   };
 
@@ -151,25 +146,18 @@ class RemoteExecutor final : public Executor {
 class RemoteMinibatches final : public Minibatches {
  public:
   RemoteMinibatches(RemoteExecutor& executor, const Feed& feed, const StochasticSettings& settings)
-      : Minibatches(feed, usual_width, settings), executor_(executor), catalog_(feed.catalog()) {}
+      : Minibatches(feed, usual_width, settings), executor_(executor) {}
 
  private:
-  // Each batch is shuffled by itself. Its parts differ in size, so each starts at a different one.
   void submit(const Query& query) override {
-    const auto task = [window = window_, catalog = catalog_](int64_t i) {
-      data::Share share = window.share;
-      share.seed += i;
-      share.part = (share.part + i) % share.parts;
-      return wire::SumTask{catalog->whole(window.batches[i]), share};
-    };
-    executor_.submit(query, {std::ssize(window_.batches), task});
+    executor_.submit(query, shuffle_.schedule(window_), window_.share);
   }
 
   Sums sum(const Query& query) override {
     submit(query);
     Sums sums;
     if (executor_.pending() > staleness()) {
-      sums = executor_.collect([&](const wire::SumTask& /*task*/, const wire::Totals& totals) {
+      sums = executor_.collect([&](const data::Slice& /*slice*/, const wire::Totals& totals) {
         meter_.add(0, wire::size_of(totals.frames));
       });
     }
@@ -181,7 +169,6 @@ class RemoteMinibatches final : public Minibatches {
   }
 
   RemoteExecutor& executor_;
-  std::shared_ptr<const data::Catalog> catalog_;
 };
 
 std::unique_ptr<Minibatches> RemoteExecutor::make_minibatches(const StochasticSettings& settings,

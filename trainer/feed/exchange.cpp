@@ -1,21 +1,11 @@
 #include "trainer/feed/exchange.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <condition_variable>
-#include <exception>
-#include <map>
-#include <mutex>
+#include <set>
 #include <utility>
 
 #include "base/checksum.hpp"
 #include "base/random_bits.hpp"
-#include "trainer/feed/answer_check.hpp"
-#include "trainer/feed/faults.hpp"
-#include "trainer/feed/producer_registry.hpp"
-#include "trainer/feed/slot_pool.hpp"
-#include "trainer/feed/stage_clock.hpp"
-#include "wire/codec.hpp"
 #include "wire/vector_frames.hpp"
 
 namespace glmfeed::trainer {
@@ -24,379 +14,391 @@ namespace {
 // The time between checks for overdue leases when nothing else happens.
 constexpr Seconds tick = 0.02;
 constexpr int64_t max_hello_bytes = 64 * kibibyte;
+// A flood of faults must not become a flood of log lines.
+constexpr int64_t max_logged_faults = 10;
+// A link that damages this many of one producer's answers in a row is of no use.
+constexpr int64_t max_corrupted_answers = 8;
+
+// Leases bound the memory, so the high-water mark only needs to stay out of their way.
+int64_t high_water_mark(const FeedOptions& options) {
+  return options.prefetch > 0 ? options.prefetch : 1024;
+}
+
+Ledger::Affinity affinity_of(const wire::Task& task, const data::Catalog& catalog) {
+  const auto* sums = std::get_if<wire::SumTask>(&task);
+  if (sums == nullptr) return {catalog.group_of(std::get<data::Slice>(task))};
+  const bool is_whole = sums->slice == catalog.whole(sums->slice.batch);
+  return {catalog.group_of(sums->slice),
+          is_whole ? std::optional(sums->slice.batch) : std::nullopt};
+}
+
+std::string task_name(const wire::Task& task) {
+  if (const auto* slice = std::get_if<data::Slice>(&task))
+    return fmt::format("batch {}", slice->batch);
+  if (const auto* sums = std::get_if<wire::SumTask>(&task))
+    return fmt::format("the sums of batch {}", sums->slice.batch);
+  if (std::holds_alternative<wire::FilePart>(task)) return "the digest of a file";
+  return std::holds_alternative<wire::Describe>(task) ? "the manifest" : "the index of the text";
+}
 
 }  // namespace
 
-// The state that the exchange's thread and its caller share. Only that thread uses the sockets.
-class Exchange::Core {
- public:
-  Core(const Settings& settings, const std::shared_ptr<wire::Strangers>& strangers)
-      : remote_(settings.remote),
-        needs_sums_(settings.needs_sums),
-        pool_(settings.sharing == Sharing::off ? nullptr : SlotPool::try_make(strangers)),
-        job_{unique_name(),
-             {},
-             {},
-             settings.high_water_mark,
-             settings.compression,
-             settings.checksum,
-             {},
-             settings.cache_bytes,
-             settings.patience} {
-    const bool is_required = settings.sharing == Sharing::required;
-    if (is_required && !pool_)
-      throw run_error("[[transport=shm]]: this system has no shared memory");
-    if (pool_) job_.memory.emplace(pool_->offer()).required = is_required;
-  }
-
-  void run(Listener& listener, const std::stop_token& stop) {
-    const std::stop_callback on_stop(stop, [&] { wakeup_.notify(); });
-    // However short the run, producers that were already waiting get to hear of its end.
-    const Seconds earliest_end = now() + (remote_ ? 3 * wire::heartbeat_interval : 0);
-    ProducerRegistry registry(listener.control);
-    try {
-      while (!stop.stop_requested()) {
-        wire::Socket::wait({&listener.control, &listener.data}, wakeup_, tick);
-        serve(listener, registry);
-        changed_.notify_all();
-      }
-    } catch (...) {
-      const std::scoped_lock lock(mutex_);
-      failure_ = std::current_exception();
-    }
-    if (keeps_producers_) return;
-    const Bytes end = wire::encode(wire::End{});
-    registry.send_to_all(end);
-    do {
-      while (const auto frames = listener.control.try_receive()) {
-        if (!registry.find(frames->front())) registry.send(registry.add(frames->front()), end);
-      }
-      wire::Socket::wait({&listener.control}, wakeup_, earliest_end - now());
-    } while (now() < earliest_end);
-  }
-
-  void keep_producers() { keeps_producers_ = true; }
-
-  void publish(const JobUpdate& update) {
-    const std::scoped_lock lock(mutex_);
-    job_.dataset = update.dataset;
-    job_.manifest = update.manifest;
-    job_message_ = {};
-    ledger_.reconfigure(update.prefetch);
-    most_batch_bytes_ = update.most_batch_bytes;
-    if (pool_) pool_->set_slot_bytes(update.most_batch_bytes);
-    wakeup_.notify();
-  }
-
-  void limit(Prefetch prefetch, int64_t most_producers) {
-    const std::scoped_lock lock(mutex_);
-    ledger_.reconfigure(prefetch, most_producers);
-  }
-
-  void start(const AffinityOf& affinity_of) {
-    const std::scoped_lock lock(mutex_);
-    task_queue_ = {};
-    const auto of_task = [this, affinity_of](int64_t task) {
-      return affinity_of(task_queue_.task(task));
-    };
-    ledger_.start_round(0, affinity_of ? of_task : Ledger::AffinityOf());
-    arrived_.clear();
-    clock_.start_round(now());
-  }
-
-  void extend(Series series) {
-    const std::scoped_lock lock(mutex_);
-    ledger_.extend_round(series.tasks);
-    task_queue_.add(std::move(series));
-    wakeup_.notify();
-  }
-
-  std::optional<Delivery> next(const std::shared_ptr<Core>& self, Seconds timeout) {
-    std::unique_lock lock(mutex_);
-    if (!wait(lock, timeout, [&] { return ledger_.can_deliver(); })) return std::nullopt;
-    const auto node = arrived_.extract(ledger_.deliver());
-    task_queue_.finish(node.key());
-    Arrival& arrival = node.mapped();
-    // Time spent waiting for an earlier batch is not charged to the solver.
-    ready_ = std::max(ready_, arrival.time);
-    const auto release = [self, ready = ready_](const void* /*none*/) { self->release(ready); };
-    return Delivery{std::move(arrival.answer), stats_.producers[arrival.producer].name,
-                    std::shared_ptr<const void>(nullptr, release)};
-  }
-
-  int64_t await_producers(int64_t count, Seconds timeout) {
-    std::unique_lock lock(mutex_);
-    wait(lock, timeout, [&] { return ledger_.live_producers() >= count; });
-    return ledger_.live_producers();
-  }
-
-  bool await_idle(Seconds timeout) {
-    std::unique_lock lock(mutex_);
-    return wait(lock, timeout, [&] { return ledger_.is_idle(); });
-  }
-
-  void reset_stats() {
-    const std::scoped_lock lock(mutex_);
-    stats_ = {.refused = stats_.refused, .producers = std::move(stats_.producers)};
-    for (ProducerStats& producer : stats_.producers) producer = {producer.name};
-    earlier_retries_ = ledger_.retries();
-    clock_ = {};
-    clock_.start_round(now());
-  }
-
-  std::vector<Event> take_events() {
-    const std::scoped_lock lock(mutex_);
-    return std::exchange(events_, {});
-  }
-
-  FeedStats stats() const {
-    const std::scoped_lock lock(mutex_);
-    FeedStats stats = stats_;
-    stats.retries = ledger_.retries() - earlier_retries_;
-    stats.prefetch = std::max(stats.prefetch, ledger_.slots());
-    stats.workers = std::max(stats.workers, ledger_.live_workers());
-    stats.held_by = clock_.shares(now());
-    return stats;
-  }
-
- private:
-  struct Arrival {
-    wire::Answer answer;
-    ProducerId producer = 0;
-    Seconds time = 0;
-  };
-
-  bool wait(std::unique_lock<std::mutex>& lock, Seconds timeout, const auto& done) {
-    const bool is_done = changed_.wait_for(lock, std::chrono::duration<Seconds>(timeout), done);
-    if (failure_) std::rethrow_exception(failure_);
-    return is_done;
-  }
-
-  void release(Seconds ready) {
-    {
-      const std::scoped_lock lock(mutex_);
-      ledger_.release();
-      clock_.add(Stage::solver, now() - ready, now());
-    }
-    wakeup_.notify();
-  }
-
-  void serve(Listener& listener, ProducerRegistry& registry) {
-    // Bounded, so that no peer can keep this thread from leasing.
-    constexpr int max_messages = 256;
-    for (int i = 0; i < max_messages; ++i) {
-      auto frames = listener.data.try_receive();
-      if (!frames) break;
-      on_answer(*frames, registry);
-    }
-    const std::scoped_lock lock(mutex_);
-    if (job_message_.size() == 0) registry.send_to_all(job_message_ = wire::encode(job_));
-    for (int i = 0; i < max_messages; ++i) {
-      const auto frames = listener.control.try_receive();
-      if (!frames) break;
-      on_hello(*frames, registry);
-    }
-    note_refusals(listener);
-    send_leases(registry);
-  }
-
-  void note_refusals(Listener& listener) {
-    const std::shared_ptr<wire::Strangers> strangers = listener.strangers();
-    faults_.note_strangers(listener.refused_for_keys(), strangers ? strangers->refusals() : 0);
-    if (!strangers) return;
-    for (std::string& line : strangers->take_messages()) events_.push_back({std::move(line), true});
-  }
-
-  void remove_producer(ProducerId producer, bool has_died) {
-    const std::optional<int64_t> fatal_task = ledger_.lost(producer, has_died);
-    attachments_.erase(producer);
-    faults_.reset_corrupted(producer);
-    note_presence(producer, has_died ? "is gone" : "left");
-    if (!fatal_task) return;
-    throw run_error(
-        "{} producers died while making {}; if they ran out of memory, try smaller batches",
-        Ledger::max_deaths, task_name(task_queue_.task(*fatal_task)));
-  }
-
-  void on_hello(const wire::Frames& frames, ProducerRegistry& registry) {
-    const Bytes& route = frames.front();
-    std::optional<ProducerId> producer = registry.find(route);
-    try {
-      if (frames.back().size() > max_hello_bytes)
-        throw run_error("it has over {} bytes", max_hello_bytes);
-      const wire::Hello hello = wire::decode_hello(frames.back());
-      if (hello.leaves) {
-        if (!producer) return;
-        registry.remove(*producer);
-        return remove_producer(*producer, false);
-      }
-      if (needs_sums_ && !hello.computes) {
-        throw run_error("[[compute=producer]] needs producers that compute sums, and {} does not",
-                        printable(hello.name, 80));
-      }
-      if (!producer) {
-        producer = registry.add(route);
-        stats_.producers.push_back({printable(hello.name, 80), 0, 0});
-        note_presence(*producer, "joined");
-        registry.send(*producer, job_message_);
-        if (pool_) return;  // Its next Hello says whether it has attached to the shared memory.
-      }
-      if (pool_ && std::exchange(attachments_[*producer], hello.attachment) != hello.attachment) {
-        pool_->update();
-      }
-      if (!faults_.is_refused(*producer)) ledger_.heard(*producer, hello, now());
-    } catch (const Error& error) {
-      faults_.on_bad_hello(route, error, registry);
-    }
-  }
-
-  void on_answer(wire::Frames& frames, ProducerRegistry& registry) {
-    const int64_t socket_bytes = wire::size_of(frames);
-    std::unique_lock lock(mutex_, std::defer_lock);
-    if (job_.checksum && !unseal(frames)) {
-      lock.lock();
-      return faults_.on_corrupted_answer(frames, registry);
-    }
-    const auto slot_of = [&](const std::string& run, wire::LeaseId lease) {
-      const std::scoped_lock briefly(mutex_);
-      return pool_ && run == job_.run ? pool_->take_back(lease) : Bytes();
-    };
-    try {
-      wire::Answer answer =
-          wire::decode_answer(frames, {std::max(gibibyte, 4 * most_batch_bytes_), slot_of});
-      lock.lock();
-      settle(std::move(answer), socket_bytes);
-    } catch (const Error& error) {
-      if (!lock) lock.lock();
-      faults_.on_bad_answer(frames, error, registry);
-    }
-  }
-
-  // Throws if the answer does not fit its task.
-  void settle(wire::Answer answer, int64_t socket_bytes) {
-    const auto claim = answer.run == job_.run ? ledger_.find(answer.lease) : std::nullopt;
-    if (!claim) {
-      ++stats_.duplicates;
-      return;
-    }
-    if (claim->task) {
-      check_answer(answer, task_queue_.task(*claim->task), job_);
-      if (faults_.tries_again(answer, claim->producer)) return;
-    }
-    faults_.reset_corrupted(claim->producer);
-    if (const std::optional<int64_t> task = ledger_.answered(answer.lease, now())) {
-      accept(*task, *claim, std::move(answer), socket_bytes);
-    } else {
-      ++stats_.duplicates;
-    }
-  }
-
-  void accept(int64_t task, const Ledger::Claim& claim, wire::Answer answer, int64_t socket_bytes) {
-    const Seconds time = now();
-    const Seconds making = std::min(answer.seconds, time - claim.granted);
-    clock_.add(Stage::producers, making, time);
-    clock_.add(Stage::link, time - claim.granted - making, time);
-    stats_.add(answer, stats_.producers[claim.producer], socket_bytes);
-    if (const auto* totals = std::get_if<wire::Totals>(&answer.result);
-        totals && !totals->is_cached) {
-      ledger_.not_kept(std::get<wire::SumTask>(task_queue_.task(task)).slice.batch, claim.producer);
-    }
-    arrived_.emplace(task, Arrival{std::move(answer), claim.producer, time});
-  }
-
-  void note_presence(ProducerId producer, std::string_view change) {
-    if (!remote_) return;
-    events_.push_back({fmt::format("producer {} {}", stats_.producers[producer].name, change)});
-  }
-
-  void send_leases(ProducerRegistry& registry) {
-    if (now() >= next_heartbeat_) {  // Only a send detects a closed connection.
-      registry.send_to_all(wire::encode(wire::Leases{}));
-      if (pool_) pool_->update();
-      next_heartbeat_ = now() + wire::heartbeat_interval;
-    }
-    for (const ProducerId producer : registry.take_departed()) remove_producer(producer, true);
-    std::map<ProducerId, wire::Leases> orders;
-    for (const Ledger::Grant& grant : ledger_.grant(now())) {
-      for (const auto& broadcast : task_queue_.broadcasts_of(grant.task)) {
-        stats_.sums.weight_bytes += registry.send_once(grant.producer, *broadcast,
-                                                       [&] { return task_queue_.broadcast_ids(); });
-      }
-      wire::Lease& lease = orders[grant.producer].leases.emplace_back(
-          wire::Lease{grant.lease, task_queue_.task(grant.task)});
-      if (!pool_ || !std::holds_alternative<data::Slice>(lease.task)) continue;
-      lease.slot = pool_->lend(lease.id, attachments_[grant.producer], 2 * ledger_.slots() + 2);
-    }
-    for (auto& [producer, leases] : orders)
-      registry.send(producer, wire::encode(std::move(leases)));
-    stats_.prefetch = std::max(stats_.prefetch, ledger_.slots());
-    stats_.workers = std::max(stats_.workers, ledger_.live_workers());
-  }
-
-  bool remote_;
-  bool needs_sums_;
-  std::atomic<bool> keeps_producers_ = false;
-  mutable std::mutex mutex_;
-  std::condition_variable changed_;
-  wire::Wakeup wakeup_;
-  std::unique_ptr<SlotPool> pool_;
-  std::map<ProducerId, std::string> attachments_;
-  std::atomic<int64_t> most_batch_bytes_ = 0;
-  Ledger ledger_{{}};
-  int64_t earlier_retries_ = 0;
-  wire::Job job_;
-  Bytes job_message_;  // Empty while the job has unsent changes.
-  TaskQueue task_queue_;
-  std::map<int64_t, Arrival> arrived_;  // By task. Bounded by the slots.
-  Seconds ready_ = 0;
-  Seconds next_heartbeat_ = 0;
-  StageClock clock_;
-  FeedStats stats_;
-  std::vector<Event> events_;
-  Faults faults_{job_.run, ledger_, stats_, [this](std::string line) {
-                   events_.push_back({std::move(line), true});
-                 }};
-  std::exception_ptr failure_;
-};
-
-Exchange::Exchange(Listener listener, const Settings& settings, const JobUpdate& update)
-    : core_(std::make_shared<Core>(settings, listener.strangers())) {
-  core_->publish(update);
-  thread_ = std::jthread([core = core_, listener = std::move(listener)](
-                             const std::stop_token& stop) mutable { core->run(listener, stop); });
+Exchange::Exchange(const wire::Context& context, const FeedOptions& options,
+                   std::optional<int64_t> cache_bytes, const JobUpdate& update)
+    : remote_(options.remote),
+      needs_sums_(options.compute == Placement::producer),
+      listener_(context, options.address, high_water_mark(options), options.keys, options.insecure),
+      pool_(options.sharing == Sharing::off ? nullptr : SlotPool::try_make(listener_.strangers())),
+      job_{.run = unique_name(),
+           .prefetch = high_water_mark(options),
+           .compression = options.compression,
+           .checksum = options.checksum,
+           .cache_bytes = cache_bytes,
+           .patience = options.resumes ? options.wait : 0} {
+  const bool is_required = options.sharing == Sharing::required;
+  if (is_required && !pool_) throw run_error("[[transport=shm]]: this system has no shared memory");
+  if (pool_) job_.memory.emplace(pool_->offer()).required = is_required;
+  publish(update);
+  thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
-Exchange::~Exchange() = default;
-
-void Exchange::keep_producers() { core_->keep_producers(); }
-
-void Exchange::publish(const JobUpdate& update) { core_->publish(update); }
+void Exchange::publish(const JobUpdate& update) {
+  const std::scoped_lock lock(mutex_);
+  job_.dataset = update.dataset;
+  job_.manifest = update.manifest;
+  job_message_ = {};
+  ledger_.reconfigure(update.prefetch);
+  most_batch_bytes_ = update.most_batch_bytes;
+  if (pool_) pool_->set_slot_bytes(update.most_batch_bytes);
+  shared_->wakeup.notify();
+}
 
 void Exchange::limit(Prefetch prefetch, int64_t most_producers) {
-  core_->limit(prefetch, most_producers);
+  const std::scoped_lock lock(mutex_);
+  ledger_.reconfigure(prefetch, most_producers);
 }
 
-bool Exchange::await_idle(Seconds timeout) { return core_->await_idle(timeout); }
-
-void Exchange::reset_stats() { core_->reset_stats(); }
-
-void Exchange::start(Series series, const AffinityOf& affinity_of) {
-  core_->start(affinity_of);
-  core_->extend(std::move(series));
+void Exchange::start_round(const std::shared_ptr<const data::Catalog>& catalog) {
+  const std::scoped_lock lock(mutex_);
+  series_.clear();
+  ledger_.start_round(0, [this, catalog](int64_t task) {
+    return catalog ? affinity_of(task_at(task), *catalog) : Ledger::Affinity{};
+  });
+  arrived_.clear();
+  clock_.start_round(now());
 }
 
-void Exchange::extend(Series series) { core_->extend(std::move(series)); }
+void Exchange::extend_round(Series series) {
+  const std::scoped_lock lock(mutex_);
+  const int64_t end = ledger_.extend_round(series.tasks);
+  series_.try_emplace(end, std::move(series));
+  shared_->wakeup.notify();
+}
+
+wire::Task Exchange::task_at(int64_t number) const {
+  const auto& [end, series] = *series_.upper_bound(number);
+  return series.task(number - (end - series.tasks));
+}
+
+bool Exchange::wait(std::unique_lock<std::mutex>& lock, Seconds timeout, const auto& done) {
+  const bool is_done = changed_.wait_for(lock, std::chrono::duration<Seconds>(timeout), done);
+  if (failure_) std::rethrow_exception(failure_);
+  return is_done;
+}
 
 std::optional<Exchange::Delivery> Exchange::next(Seconds timeout) {
-  return core_->next(core_, timeout);
+  std::unique_lock lock(mutex_);
+  if (!wait(lock, timeout, [&] { return ledger_.can_deliver(); })) return std::nullopt;
+  const auto node = arrived_.extract(ledger_.deliver());
+  series_.erase(series_.begin(), series_.upper_bound(node.key() + 1));
+  Arrival& arrival = node.mapped();
+  // Time spent waiting for an earlier batch is not charged to the solver.
+  ready_ = std::max(ready_, arrival.time);
+  const auto release = [shared = shared_, ready = ready_](const void* /*none*/) {
+    {
+      const std::scoped_lock briefly(shared->mutex);
+      shared->ledger.release();
+      shared->clock.add(Stage::solver, now() - ready, now());
+    }
+    shared->wakeup.notify();
+  };
+  return Delivery{std::move(arrival.answer), stats_.producers[arrival.producer].name,
+                  std::shared_ptr<const void>(nullptr, release)};
 }
 
 int64_t Exchange::await_producers(int64_t count, Seconds timeout) {
-  return core_->await_producers(count, timeout);
+  std::unique_lock lock(mutex_);
+  wait(lock, timeout, [&] { return ledger_.live_producers() >= count; });
+  return ledger_.live_producers();
 }
 
-std::vector<Exchange::Event> Exchange::take_events() { return core_->take_events(); }
+bool Exchange::await_idle(Seconds timeout) {
+  std::unique_lock lock(mutex_);
+  return wait(lock, timeout, [&] { return ledger_.is_idle(); });
+}
 
-FeedStats Exchange::stats() const { return core_->stats(); }
+std::vector<Exchange::Event> Exchange::take_events() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(events_, {});
+}
+
+FeedStats Exchange::stats() const {
+  const std::scoped_lock lock(mutex_);
+  FeedStats stats = stats_;
+  stats.retries = ledger_.retries() - earlier_retries_;
+  stats.prefetch = std::max(stats.prefetch, ledger_.slots());
+  stats.workers = std::max(stats.workers, ledger_.live_workers());
+  stats.held_by = clock_.shares(now());
+  return stats;
+}
+
+void Exchange::reset_stats() {
+  const std::scoped_lock lock(mutex_);
+  stats_ = {.refused = stats_.refused, .producers = std::move(stats_.producers)};
+  for (ProducerStats& producer : stats_.producers) producer = {producer.name};
+  earlier_retries_ = ledger_.retries();
+  clock_ = {};
+  clock_.start_round(now());
+}
+
+void Exchange::run(const std::stop_token& stop) {
+  const std::stop_callback on_stop(stop, [&] { shared_->wakeup.notify(); });
+  // However short the run, producers that were already waiting get to hear of its end.
+  const Seconds earliest_end = now() + (remote_ ? 3 * wire::heartbeat_interval : 0);
+  wire::Socket& control = listener_.control();
+  try {
+    while (!stop.stop_requested()) {
+      wire::Socket::wait({&control, &listener_.data()}, shared_->wakeup, tick);
+      serve();
+      changed_.notify_all();
+    }
+  } catch (...) {
+    const std::scoped_lock lock(mutex_);
+    failure_ = std::current_exception();
+  }
+  if (keeps_producers_) return;
+  const Bytes end = wire::encode(wire::End{});
+  send_to_all(end);
+  do {
+    while (const auto frames = control.try_receive()) {
+      if (ids_.emplace(frames->front().text(), -1).second) control.send({frames->front(), end});
+    }
+    wire::Socket::wait({&control}, shared_->wakeup, earliest_end - now());
+  } while (now() < earliest_end);
+}
+
+void Exchange::serve() {
+  // Bounded, so that no peer can keep this thread from leasing.
+  constexpr int max_messages = 256;
+  for (int i = 0; i < max_messages; ++i) {
+    auto frames = listener_.data().try_receive();
+    if (!frames) break;
+    on_answer(*frames);
+  }
+  const std::scoped_lock lock(mutex_);
+  if (job_message_.size() == 0) send_to_all(job_message_ = wire::encode(job_));
+  for (int i = 0; i < max_messages; ++i) {
+    const auto frames = listener_.control().try_receive();
+    if (!frames) break;
+    on_hello(*frames);
+  }
+  note_refusals();
+  send_leases();
+}
+
+void Exchange::on_hello(const wire::Frames& frames) {
+  const Bytes& route = frames.front();
+  try {
+    if (frames.back().size() > max_hello_bytes)
+      throw run_error("it has over {} bytes", max_hello_bytes);
+    const wire::Hello hello = wire::decode_hello(frames.back());
+    const auto known = ids_.find(route.text());
+    const bool is_new = known == ids_.end();
+    const ProducerId producer = is_new ? std::ssize(stats_.producers) : known->second;
+    if (hello.leaves) return remove_producer(producer, false);
+    if (needs_sums_ && !hello.computes) {
+      throw run_error("[[compute=producer]] needs producers that compute sums, and {} does not",
+                      printable(hello.name, 80));
+    }
+    Peer& peer = peers_[producer];
+    if (is_new) {
+      peer.route = route;
+      ids_.emplace(route.text(), producer);
+      stats_.producers.push_back({printable(hello.name, 80)});
+      note_presence(producer, "joined");
+      send(producer, job_message_);
+      if (pool_) return;  // Its next Hello says whether it has attached to the shared memory.
+    }
+    if (pool_ && std::exchange(peer.attachment, hello.attachment) != hello.attachment)
+      pool_->update();
+    if (!peer.is_refused) ledger_.heard(producer, hello, now());
+  } catch (const Error& error) {
+    count_malformed("a control message was dropped", error);
+    listener_.control().send({route, wire::encode(wire::End{error.what()})});
+  }
+}
+
+// Does nothing unless the producer is a peer.
+void Exchange::remove_producer(ProducerId producer, bool has_died) {
+  const auto node = peers_.extract(producer);
+  if (node.empty()) return;
+  ids_.erase(std::string(node.mapped().route.text()));
+  note_presence(producer, has_died ? "is gone" : "left");
+  if (const std::optional<int64_t> fatal_task = ledger_.lost(producer, has_died)) {
+    throw run_error(
+        "{} producers died while making {}; if they ran out of memory, try smaller batches",
+        Ledger::max_deaths, task_name(task_at(*fatal_task)));
+  }
+}
+
+void Exchange::on_answer(wire::Frames& frames) {
+  const int64_t socket_bytes = wire::size_of(frames);
+  if (job_.checksum && !unseal(frames)) {
+    const std::scoped_lock lock(mutex_);
+    return on_corrupted_answer(frames);
+  }
+  const auto slot_of = [&](const std::string& run, wire::LeaseId lease) {
+    const std::scoped_lock lock(mutex_);
+    return pool_ && run == job_.run ? pool_->take_back(lease) : Bytes();
+  };
+  std::unique_lock lock(mutex_, std::defer_lock);
+  try {
+    wire::Answer answer =
+        wire::decode_answer(frames, {std::max(gibibyte, 4 * most_batch_bytes_), slot_of});
+    lock.lock();
+    settle(std::move(answer), socket_bytes);
+  } catch (const Error& error) {
+    if (!lock) lock.lock();
+    on_bad_answer(frames, error);
+  }
+}
+
+// Throws if the answer does not fit its task.
+void Exchange::settle(wire::Answer answer, int64_t socket_bytes) {
+  const auto claim = answer.run == job_.run ? ledger_.find(answer.lease) : std::nullopt;
+  if (!claim) {
+    ++stats_.duplicates;
+    return;
+  }
+  ProducerStats& producer = stats_.producers[claim->producer];
+  const auto* failure = std::get_if<wire::Failure>(&answer.result);
+  if (claim->task && !failure) wire::check_answer(answer, task_at(*claim->task), job_);
+  const Seconds time = now();
+  if (claim->task && failure && failure->fault == Fault::run &&
+      ledger_.failed(answer.lease, time)) {
+    if (++failures_ > max_logged_faults) return;
+    return events_.push_back({fmt::format("producer {} failed, so its lease is given again: {}",
+                                          producer.name, printable(failure->message, 500)),
+                              true});
+  }
+  peers_.at(claim->producer).corrupted_answers = 0;
+  const std::optional<int64_t> task = ledger_.answered(answer.lease, time);
+  if (!task) {
+    ++stats_.duplicates;
+    return;
+  }
+  const Seconds making = std::min(answer.seconds, time - claim->granted);
+  clock_.add(Stage::producers, making, time);
+  clock_.add(Stage::link, time - claim->granted - making, time);
+  stats_.add(answer, producer, socket_bytes);
+  if (const auto* totals = std::get_if<wire::Totals>(&answer.result); totals && !totals->is_cached)
+    ledger_.not_kept(std::get<wire::SumTask>(task_at(*task)).slice.batch, claim->producer);
+  arrived_.emplace(*task, Arrival{std::move(answer), claim->producer, time});
+}
+
+// Leases the task again.
+void Exchange::on_corrupted_answer(const wire::Frames& frames) {
+  const Error error = run_error("its checksum is wrong or absent");
+  const auto tag = wire::decode_answer_tag(frames);
+  const wire::LeaseId lease = tag && tag->run == job_.run ? tag->lease : 0;  // No lease has id 0.
+  const auto claim = ledger_.find(lease);
+  if (claim && ++peers_.at(claim->producer).corrupted_answers == max_corrupted_answers)
+    return on_bad_answer(frames, error);
+  count_malformed("a data message was dropped", error);
+  ledger_.corrupted(lease);
+}
+
+// Refuses the producer: one that answers a lease wrongly would do so again, and hold up the run
+// for ever.
+void Exchange::on_bad_answer(const wire::Frames& frames, const Error& error) {
+  const auto tag = wire::decode_answer_tag(frames);
+  if (tag && tag->run != job_.run) {  // It may name a slot that this run does not have.
+    ++stats_.duplicates;
+    return;
+  }
+  const auto claim = tag ? ledger_.find(tag->lease) : std::nullopt;
+  if (!claim) return count_malformed("a data message was dropped", error);
+  count_malformed(fmt::format("producer {} was refused", stats_.producers[claim->producer].name),
+                  error);
+  send(claim->producer, wire::encode(wire::End{error.what()}));
+  peers_.at(claim->producer).is_refused = true;
+  ledger_.lost(claim->producer, false);
+}
+
+void Exchange::count_malformed(std::string_view what, const Error& error) {
+  if (++stats_.malformed > max_logged_faults) return;
+  events_.push_back({fmt::format("{}: {}", what, printable(error.what(), 200)), true});
+}
+
+void Exchange::note_presence(ProducerId producer, std::string_view change) {
+  if (!remote_) return;
+  events_.push_back({fmt::format("producer {} {}", stats_.producers[producer].name, change)});
+}
+
+void Exchange::note_refusals() {
+  stats_.refused = listener_.refused_for_keys();
+  if (stats_.refused > 0 && !std::exchange(has_warned_of_keys_, true)) {
+    events_.push_back(
+        {"a peer was refused: its keys are not on the list, or only one side has [[keys]]", true});
+  }
+  if (const std::shared_ptr<wire::Strangers>& strangers = listener_.strangers()) {
+    stats_.refused += strangers->refusals();
+    for (std::string& line : strangers->take_messages()) events_.push_back({std::move(line), true});
+  }
+}
+
+void Exchange::send_leases() {
+  if (now() >= next_heartbeat_) {  // Only a send detects a closed connection.
+    send_to_all(wire::encode(wire::Leases{}));
+    if (pool_) pool_->update();
+    next_heartbeat_ = now() + wire::heartbeat_interval;
+  }
+  for (const ProducerId producer : std::exchange(departed_, {})) remove_producer(producer, true);
+  std::map<ProducerId, wire::Leases> orders;
+  for (const auto& [producer, id, task] : ledger_.grant(now())) {
+    for (const auto& broadcast : series_.upper_bound(task)->second.broadcasts)
+      send_once(producer, *broadcast);
+    wire::Lease& lease = orders[producer].leases.emplace_back(wire::Lease{id, task_at(task)});
+    if (!pool_ || !std::holds_alternative<data::Slice>(lease.task)) continue;
+    lease.slot = pool_->lend(id, peers_.at(producer).attachment, 2 * ledger_.slots() + 2);
+  }
+  for (auto& [producer, leases] : orders) send(producer, wire::encode(std::move(leases)));
+  stats_.prefetch = std::max(stats_.prefetch, ledger_.slots());
+  stats_.workers = std::max(stats_.workers, ledger_.live_workers());
+}
+
+// Also lets the producer forget the broadcasts that no unfinished series names.
+void Exchange::send_once(ProducerId producer, const wire::Broadcast& broadcast) {
+  std::vector<int64_t>& held = peers_.at(producer).broadcasts;
+  if (std::ranges::count(held, broadcast.id) > 0) return;
+  std::set<int64_t> named;
+  for (const auto& [end, series] : series_) {
+    for (const auto& each : series.broadcasts) named.insert(each->id);
+  }
+  std::erase_if(held, [&](int64_t id) { return !named.contains(id); });
+  send(producer, wire::encode(wire::Broadcast{broadcast.id, {}, held}), broadcast.frames);
+  held.push_back(broadcast.id);
+  stats_.sums.weight_bytes += wire::size_of(broadcast.frames);
+}
+
+void Exchange::send(ProducerId producer, const Bytes& header, wire::Frames frames) {
+  frames.insert(frames.begin(), {peers_.at(producer).route, header});
+  // A full queue means tens of thousands of unread messages, which is as good as gone.
+  if (listener_.control().send(frames) != wire::Socket::Sent::yes) departed_.push_back(producer);
+}
+
+void Exchange::send_to_all(const Bytes& message) {
+  for (const auto& [producer, peer] : peers_) send(producer, message);
+}
 
 }  // namespace glmfeed::trainer

@@ -2,22 +2,28 @@
 // go on while the caller computes.
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <optional>
-#include <string>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
 #include <thread>
-#include <vector>
 
-#include "trainer/feed/listener.hpp"
+#include "trainer/feed/ledger.hpp"
+#include "trainer/feed/options.hpp"
+#include "trainer/feed/slot_pool.hpp"
 #include "trainer/feed/stats.hpp"
-#include "trainer/feed/task_queue.hpp"
+#include "wire/codec.hpp"
+#include "wire/listener.hpp"
 
 namespace glmfeed::trainer {
 
+struct Series {
+  int64_t tasks = 0;
+  std::function<wire::Task(int64_t)> task;  // Called on the exchange's thread.
+  std::vector<std::shared_ptr<const wire::Broadcast>> broadcasts;  // Those that the tasks name.
+};
+
 class Exchange {
  public:
-  using AffinityOf = std::function<Ledger::Affinity(const wire::Task&)>;
   struct Delivery {
     wire::Answer answer;  // A failure, or a result that has been checked against its task.
     std::string producer;
@@ -30,19 +36,6 @@ class Exchange {
     bool is_fault = false;
   };
 
-  enum class Sharing { off, where_possible, required };
-
-  struct Settings {
-    bool remote = false;  // Producers are started by others, and may come and go.
-    int64_t high_water_mark = 1;
-    Sharing sharing = Sharing::off;
-    Compression compression = Compression::none;
-    bool checksum = false;
-    bool needs_sums = false;             // Refuses a producer that cannot answer a SumTask.
-    std::optional<int64_t> cache_bytes;  // For each producer.
-    Seconds patience = 0;                // See wire::Job.
-  };
-
   // The settings that may change within a run.
   struct JobUpdate {
     data::Dataset dataset;
@@ -51,21 +44,21 @@ class Exchange {
     int64_t most_batch_bytes = 0;  // A generous bound on a batch's size. 0 until batches are known.
   };
 
-  Exchange(Listener listener, const Settings& settings, const JobUpdate& update);
-  Exchange(const Exchange&) = delete;
-  Exchange& operator=(const Exchange&) = delete;
-  // Tells the producers that the run is over.
-  ~Exchange();
+  // Binds the sockets. `cache_bytes` is for each producer.
+  Exchange(const wire::Context& context, const FeedOptions& options,
+           std::optional<int64_t> cache_bytes, const JobUpdate& update);
 
-  // Makes the destructor send no End, so that producers wait for the next trainer.
-  void keep_producers();
+  [[nodiscard]] const wire::Address& address() const { return listener_.address(); }
+  // Keeps the destructor from sending End, so that producers wait for the next trainer.
+  void keep_producers() { keeps_producers_ = true; }
 
   // Sends the data set and manifest to all producers, present and future, ahead of any later lease.
   void publish(const JobUpdate& update);
   void limit(Prefetch prefetch, int64_t most_producers);
-  // Starts a new round of tasks, and abandons the previous one.
-  void start(Series series, const AffinityOf& affinity_of = {});
-  void extend(Series series);
+  // Starts a new round without tasks, and abandons the previous one. With a catalog, its tasks must
+  // be about slices, and go to the producers that have read or cached those rows' neighbours.
+  void start_round(const std::shared_ptr<const data::Catalog>& catalog);
+  void extend_round(Series series);
   // The round's next result, or nothing if the time is up first.
   std::optional<Delivery> next(Seconds timeout);
 
@@ -78,9 +71,81 @@ class Exchange {
   void reset_stats();
 
  private:
-  class Core;
-  std::shared_ptr<Core> core_;
-  std::jthread thread_;
+  // What a delivery needs in order to free its slot, since it may outlive the exchange.
+  struct Shared {
+    std::mutex mutex;
+    wire::Wakeup wakeup;
+    Ledger ledger{{}};
+    StageClock clock;
+  };
+  // A connected producer. One that reconnects gets a new id, so whatever was sent to a peer has
+  // reached it or will. An id is an index into `stats_.producers`.
+  struct Peer {
+    Bytes route;
+    std::string attachment;
+    std::vector<int64_t> broadcasts;  // The ids of those that it holds.
+    int64_t corrupted_answers = 0;    // Consecutive answers with a wrong checksum.
+    bool is_refused = false;
+  };
+  struct Arrival {
+    wire::Answer answer;
+    ProducerId producer = 0;
+    Seconds time = 0;
+  };
+
+  bool wait(std::unique_lock<std::mutex>& lock, Seconds timeout, const auto& done);
+  [[nodiscard]] wire::Task task_at(int64_t number) const;
+
+  // These run on the exchange's thread, and take the lock themselves.
+  void run(const std::stop_token& stop);
+  void serve();
+  void on_answer(wire::Frames& frames);
+  // These run on that thread too, under the lock.
+  void on_hello(const wire::Frames& frames);
+  void remove_producer(ProducerId producer, bool has_died);
+  void settle(wire::Answer answer, int64_t socket_bytes);
+  void on_corrupted_answer(const wire::Frames& frames);
+  void on_bad_answer(const wire::Frames& frames, const Error& error);
+  void count_malformed(std::string_view what, const Error& error);
+  void note_presence(ProducerId producer, std::string_view change);
+  void note_refusals();
+  void send_leases();
+  void send_once(ProducerId producer, const wire::Broadcast& broadcast);
+  void send(ProducerId producer, const Bytes& header, wire::Frames frames = {});
+  void send_to_all(const Bytes& message);
+
+  bool remote_;
+  bool needs_sums_;  // Refuses a producer that cannot answer a SumTask.
+  std::atomic<bool> keeps_producers_ = false;
+  std::atomic<int64_t> most_batch_bytes_ = 0;
+
+  // Only the exchange's thread uses the sockets and the peers.
+  wire::Listener listener_;
+  std::map<ProducerId, Peer> peers_;
+  std::map<std::string, ProducerId, std::less<>> ids_;  // By route.
+  std::vector<ProducerId> departed_;                    // A send found them disconnected.
+  Seconds next_heartbeat_ = 0;
+  int64_t failures_ = 0;
+  bool has_warned_of_keys_ = false;
+
+  // The mutex guards all that follows.
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
+  std::mutex& mutex_ = shared_->mutex;
+  Ledger& ledger_ = shared_->ledger;
+  StageClock& clock_ = shared_->clock;
+  std::condition_variable changed_;
+  std::unique_ptr<SlotPool> pool_;
+  wire::Job job_;
+  Bytes job_message_;                   // Empty while the job has unsent changes.
+  std::map<int64_t, Series> series_;    // The round's unfinished ones, by where their tasks end.
+  std::map<int64_t, Arrival> arrived_;  // By task. Bounded by the slots.
+  Seconds ready_ = 0;
+  int64_t earlier_retries_ = 0;
+  FeedStats stats_;
+  std::vector<Event> events_;
+  std::exception_ptr failure_;
+
+  std::jthread thread_;  // Last, so that it ends before anything else is destroyed.
 };
 
 }  // namespace glmfeed::trainer

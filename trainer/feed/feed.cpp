@@ -5,26 +5,42 @@
 
 #include "base/machine.hpp"
 #include "data/data_digest.hpp"
+#include "trainer/feed/hash_policy.hpp"
 #include "trainer/feed/indexer.hpp"
-#include "trainer/feed/prefetch.hpp"
 
 namespace glmfeed::trainer {
 namespace {
 
 constexpr Seconds poll_interval = 0.05;
 
-int64_t choose_cache_bytes(const FeedOptions& options) {
+int64_t choose_cache_bytes(const FeedOptions& options, int64_t usable_bytes) {
   constexpr int64_t reserve = 64 * mebibyte;
-  return options.cache_bytes.value_or(std::max<int64_t>(0, usable_memory_bytes() / 2 - reserve));
+  return options.cache_bytes.value_or(std::max<int64_t>(0, usable_bytes / 2 - reserve));
 }
 
-int64_t own_cache_bytes(const FeedOptions& options) {
-  return options.compute == Placement::trainer ? choose_cache_bytes(options) : 0;
+int64_t own_cache_bytes(const FeedOptions& options, int64_t usable_bytes) {
+  return options.compute == Placement::trainer ? choose_cache_bytes(options, usable_bytes) : 0;
 }
 
 // Producers that are started here share this machine's memory.
-std::optional<int64_t> producer_cache_bytes(const FeedOptions& options) {
-  return options.remote ? options.cache_bytes : choose_cache_bytes(options) / options.min_producers;
+std::optional<int64_t> producer_cache_bytes(const FeedOptions& options, int64_t usable_bytes) {
+  if (options.remote) return options.cache_bytes;
+  return choose_cache_bytes(options, usable_bytes) / options.min_producers;
+}
+
+// Slots may take an eighth of the memory, beside the cache's half. The rest is for the solver, for
+// producers on the same machine and for the page cache that they read through. `asked` is the
+// `prefetch` option, or 0. `group` is how many consecutive batches go to one producer.
+Prefetch choose_prefetch(int64_t asked, int64_t batch_bytes, int64_t group, int64_t usable_bytes) {
+  if (asked > 0) return {asked, asked};
+  constexpr int64_t most_slots = 1024;
+  batch_bytes = std::max<int64_t>(1, batch_bytes);
+  const int64_t most = std::clamp<int64_t>(usable_bytes / 8 / batch_bytes, 2, most_slots);
+  // Small batches need many in flight to cover a round trip. Large ones only need more memory.
+  const int64_t least = std::max(std::min<int64_t>(4 * mebibyte / batch_bytes, 64),
+                                 std::clamp<int64_t>(64 * mebibyte / batch_bytes, 3, 8));
+  // Two for each worker: one being made, and one on its way.
+  return {std::min(least, most), most, 2 * std::min(group, most_slots)};
 }
 
 }  // namespace
@@ -32,36 +48,25 @@ std::optional<int64_t> producer_cache_bytes(const FeedOptions& options) {
 Feed::Feed(const wire::Context& context, const FeedOptions& options, data::Dataset dataset,
            FeedObserver& observer)
     : options_(options),
-      dataset_(std::move(dataset)),
+      data_{std::move(dataset)},
       observer_(observer),
       usable_bytes_(usable_memory_bytes()),
-      cache_(own_cache_bytes(options)),
-      hash_policy_(options.use, options.remote, own_cache_bytes(options)) {
-  // Leases bound the memory, so the high-water mark only needs to stay out of their way.
-  const int64_t mark = options.prefetch > 0 ? options.prefetch : 1024;
-  Listener listener =
-      Listener::open(context, options.address, mark, options.keys, options.insecure);
-  address_ = listener.address;
-  exchange_ = std::make_unique<Exchange>(
-      std::move(listener),
-      Exchange::Settings{options.remote, mark, options.sharing, options.compression,
-                         options.checksum, options.compute == Placement::producer,
-                         producer_cache_bytes(options), options.resumes ? options.wait : 0},
-      job_update(std::nullopt));
-}
+      exchange_(context, options, producer_cache_bytes(options, usable_bytes_),
+                job_update(std::nullopt)),
+      cache_(own_cache_bytes(options, usable_bytes_)) {}
 
 Exchange::JobUpdate Feed::job_update(std::optional<data::Manifest> manifest) const {
-  const int64_t bytes = catalog_ ? catalog_->largest_batch_bytes() : dataset_.batch_bytes;
-  const int64_t group = catalog_ ? catalog_->largest_group() : 1;
+  const int64_t bytes = catalog() ? catalog()->largest_batch_bytes() : data_.dataset.batch_bytes;
+  const int64_t group = catalog() ? catalog()->largest_group() : 1;
   // Pages that are never written cost nothing, so a slot has ample room for uneven sparse rows.
   const bool is_even = manifest && manifest->sparse_values == 0;
-  return {dataset_, std::move(manifest),
+  return {data_.dataset, std::move(manifest),
           choose_prefetch(options_.prefetch, bytes, group, usable_bytes_),
-          catalog_ ? bytes + (is_even ? bytes / 64 : bytes) + kibibyte : 0};
+          catalog() ? bytes + (is_even ? bytes / 64 : bytes) + kibibyte : 0};
 }
 
 std::string Feed::producer_command(const std::string& endpoint) const {
-  if (std::ranges::count(dataset_.paths, data::external_name) > 0) {
+  if (std::ranges::count(data_.dataset.paths, data::external_name) > 0) {
     return fmt::format("glmfeed.serve(make_batch, batches=N, connect=\"{}\"{})", endpoint,
                        options_.keys ? ", keys=DIR" : "");
   }
@@ -70,14 +75,14 @@ std::string Feed::producer_command(const std::string& endpoint) const {
 }
 
 FeedStats Feed::stats() const {
-  FeedStats stats = exchange_->stats();
-  stats.absent_chunks = absent_chunks_;
+  FeedStats stats = exchange_.stats();
+  stats.absent_chunks = data_.absent_chunks;
   stats.starved = starved_;
   return stats;
 }
 
 void Feed::pass_on_events() {
-  for (const auto& [line, is_fault] : exchange_->take_events()) {
+  for (const auto& [line, is_fault] : exchange_.take_events()) {
     is_fault ? observer_.warn(line) : observer_.log(line);
   }
 }
@@ -91,18 +96,18 @@ void Feed::poll() {
 
 void Feed::await_producers(int64_t count) {
   const Seconds deadline = now() + options_.wait;
-  for (int64_t live = 0; (live = exchange_->await_producers(count, poll_interval)) < count;) {
+  for (int64_t live = 0; (live = exchange_.await_producers(count, poll_interval)) < count;) {
     starved_ += poll_interval;
     poll();
     observer_.waiting(live, count);
     if (now() < deadline) continue;
-    const std::string endpoint = address_.control_endpoint();
+    const std::string endpoint = address().control_endpoint();
     throw run_error(
         "{} at {} after {:g} s; start producers with: {}, or raise [[wait]]{}",
-        catalog_ ? "no producer is left"
-                 : fmt::format("{} of {} producers had joined", live, count),
+        catalog() ? "no producer is left"
+                  : fmt::format("{} of {} producers had joined", live, count),
         endpoint, options_.wait, producer_command(endpoint),
-        exchange_->stats().refused > 0 ? "; some were refused for their user or [[keys]]" : "");
+        exchange_.stats().refused > 0 ? "; some were refused for their user or [[keys]]" : "");
   }
 }
 
@@ -110,7 +115,7 @@ Exchange::Delivery Feed::next() {
   while (true) {
     poll();
     const Seconds start = now();
-    std::optional<Exchange::Delivery> delivery = exchange_->next(poll_interval);
+    std::optional<Exchange::Delivery> delivery = exchange_.next(poll_interval);
     starved_ += now() - start;
     if (delivery) {
       const auto* failure = std::get_if<wire::Failure>(&delivery->answer.result);
@@ -127,7 +132,7 @@ Exchange::Delivery Feed::next() {
 void Feed::hash(data::Manifest& manifest, const std::vector<wire::FilePart>& parts) {
   if (parts.empty()) return;
   const int64_t count = std::ssize(parts);
-  start({count, [parts](int64_t i) { return parts[i]; }}, false);
+  start({count, [parts](int64_t i) { return parts[i]; }});
   std::vector<wire::PartDigest> digests;
   for (int64_t i = 0; i < count; ++i) {
     observer_.hashing(static_cast<double>(i) / static_cast<double>(count));
@@ -137,18 +142,18 @@ void Feed::hash(data::Manifest& manifest, const std::vector<wire::FilePart>& par
 }
 
 std::string Feed::digest() {
-  if (digest_) return *digest_;
-  data::Manifest manifest = catalog_->manifest();
+  if (data_.digest) return *data_.digest;
+  data::Manifest manifest = catalog()->manifest();
   hash(manifest, unhashed_parts(manifest));
-  return digest_.emplace(data::data_digest(manifest));
+  return data_.digest.emplace(data::data_digest(manifest));
 }
 
 data::Manifest Feed::index(data::Manifest manifest, const OnIndexed& on_indexed) {
-  exchange_->publish(job_update(manifest));
-  Indexer indexer(std::move(manifest), dataset_);
+  exchange_.publish(job_update(manifest));
+  Indexer indexer(std::move(manifest), data_.dataset);
   for (std::vector<wire::TextChunk> chunks; !(chunks = indexer.next_round()).empty();) {
     const int64_t count = std::ssize(chunks);
-    start({count, [chunks](int64_t i) { return chunks[i]; }}, false);
+    start({count, [chunks](int64_t i) { return chunks[i]; }});
     for (int64_t i = 0; i < count; ++i) {
       observer_.indexing(static_cast<double>(i) / static_cast<double>(count));
       indexer.add(std::get<wire::TextIndex>(next().answer.result));
@@ -161,88 +166,86 @@ data::Manifest Feed::index(data::Manifest manifest, const OnIndexed& on_indexed)
 void Feed::open(const OnIndexed& on_indexed) {
   await_producers(options_.min_producers);
   if (started_ == 0) started_ = now();
-  start({1, [](int64_t /*task*/) { return wire::Describe{}; }}, false);
+  start({1, [](int64_t /*task*/) { return wire::Describe{}; }});
   data::Manifest manifest = std::get<data::Manifest>(next().answer.result);
-  if (const std::vector<wire::FilePart> parts = hash_policy_.prepare(manifest); !parts.empty()) {
-    exchange_->publish(job_update(manifest));
+  if (const auto parts = prepare_hashing(manifest, options_); !parts.empty()) {
+    exchange_.publish(job_update(manifest));
     hash(manifest, parts);
   }
   if (manifest.text || std::ranges::any_of(manifest.inputs, &data::Input::is_open)) {
     manifest = index(std::move(manifest), on_indexed);
   }
-  hash_policy_.complete(manifest);
-  catalog_ = std::make_shared<data::Catalog>(std::move(manifest));
-  exchange_->publish(job_update(catalog_->manifest()));
+  manifest.hashes_batches =
+      must_hash_batches(manifest, options_, own_cache_bytes(options_, usable_bytes_));
+  data_.catalog = std::make_shared<data::Catalog>(std::move(manifest));
+  exchange_.publish(job_update(catalog()->manifest()));
   pass_on_events();
 }
 
 void Feed::drain() {
-  start({}, false);
-  while (!exchange_->await_idle(poll_interval)) poll();
+  start({});
+  while (!exchange_.await_idle(poll_interval)) poll();
 }
 
 void Feed::limit(int64_t prefetch, int64_t producers) {
   drain();
   options_.prefetch = prefetch;
-  exchange_->limit(job_update(std::nullopt).prefetch, producers);
+  exchange_.limit(job_update(std::nullopt).prefetch, producers);
   reset_stats();
 }
 
 void Feed::reopen(data::Dataset dataset) {
-  const std::shared_ptr<const data::Catalog> earlier = catalog_;
-  switch_to(std::move(dataset));
-  if (options_.use != DataUse::once) check_same_files(earlier->manifest(), catalog_->manifest());
+  const std::shared_ptr<const data::Catalog> earlier = data_.catalog;
+  switch_to({std::move(dataset)});
+  if (options_.use != DataUse::once) check_same_files(earlier->manifest(), catalog()->manifest());
 }
 
-void Feed::switch_to(data::Dataset dataset) {
+// Opens the data unless it has been open before.
+void Feed::switch_to(Data data) {
   drain();
-  digest_.reset();
-  dataset_ = std::move(dataset);
+  data_ = std::move(data);
   options_.min_producers = 1;
-  catalog_.reset();
-  cache_ = data::Cache(own_cache_bytes(options_));
-  absent_chunks_ = batches_counted_ = 0;
-  exchange_->publish(job_update(std::nullopt));
+  cache_ = data::Cache(own_cache_bytes(options_, usable_memory_bytes()));
+  if (data_.catalog) return exchange_.publish(job_update(catalog()->manifest()));
+  exchange_.publish(job_update(std::nullopt));
   open();
 }
 
 void Feed::borrow(data::Dataset dataset, const std::function<void()>& use) {
-  auto own =
-      std::tuple(dataset_, catalog_, absent_chunks_, batches_counted_, hash_policy_, digest_);
-  switch_to(std::move(dataset));
+  Data own = data_;
+  switch_to({std::move(dataset)});
   use();
-  drain();
-  std::tie(dataset_, catalog_, absent_chunks_, batches_counted_, hash_policy_, digest_) =
-      std::move(own);
-  cache_ = data::Cache(own_cache_bytes(options_));
-  exchange_->publish(job_update(catalog_->manifest()));
+  switch_to(std::move(own));
 }
 
-void Feed::start(Series series, bool has_affinity) {
+void Feed::start(Series series, const std::shared_ptr<const data::Catalog>& affinity) {
   ++rounds_;
-  const auto affinity_of = [catalog = catalog_](const wire::Task& task) -> Ledger::Affinity {
-    const auto* sums = std::get_if<wire::SumTask>(&task);
-    if (sums == nullptr) return {catalog->group_of(std::get<data::Slice>(task))};
-    const bool is_whole = sums->slice == catalog->whole(sums->slice.batch);
-    return {catalog->group_of(sums->slice),
-            is_whole ? std::optional(sums->slice.batch) : std::nullopt};
-  };
-  exchange_->start(std::move(series), has_affinity ? affinity_of : Exchange::AffinityOf());
+  exchange_.start_round(affinity);
+  exchange_.extend_round(std::move(series));
+}
+
+// Throws if a whole batch had another digest before.
+void Feed::check_digest(int64_t batch, const std::string& digest) {
+  if (digest.empty() || data_.batch_digests.try_emplace(batch, digest).first->second == digest)
+    return;
+  throw input_error(
+      "{}: batch {} is not what it was in an earlier pass: the data changed, or producers see "
+      "different data",
+      catalog()->manifest().files[catalog()->place(batch).file].path, batch);
 }
 
 // Counts each batch once, in the first pass that reads the batches whole and in order.
 void Feed::count_absent_chunks(const data::Slice& slice, int64_t count) {
-  if (slice.batch != batches_counted_ || slice != catalog_->whole(batches_counted_)) return;
-  ++batches_counted_;
-  absent_chunks_ += count;
+  if (slice.batch != data_.batches_counted || slice != catalog()->whole(data_.batches_counted))
+    return;
+  ++data_.batches_counted;
+  data_.absent_chunks += count;
 }
 
-void Feed::start_sums() { start({}, true); }
-
-wire::Totals Feed::next_sums(const wire::SumTask& task) {
+wire::Totals Feed::next_sums(const data::Slice& slice) {
   wire::Totals totals = std::get<wire::Totals>(next().answer.result);
-  hash_policy_.check_batch(*catalog_, task.slice.batch, totals.digest);
-  count_absent_chunks(task.slice, totals.absent_chunks);
+  check_digest(slice.batch, totals.digest);
+  count_absent_chunks(slice, totals.absent_chunks);
   return totals;
 }
 
@@ -261,7 +264,7 @@ void Feed::Sweep::start_round() {
                  (std::ranges::upper_bound(streamed_before, number) - streamed_before.begin()));
   };
   feed_.start({schedule_.size - position_ - std::ssize(cached_positions_), task},
-              feed_.catalog_->largest_group() > 1);
+              feed_.catalog()->largest_group() > 1 ? feed_.catalog() : nullptr);
   round_ = feed_.rounds_;
 }
 
@@ -276,12 +279,16 @@ Feed::Sweep::Item Feed::Sweep::next() {
     Exchange::Delivery delivery = feed_.next();
     item.fresh =
         std::make_shared<data::Batch>(std::get<data::Batch>(std::move(delivery.answer.result)));
-    feed_.hash_policy_.check_batch(*feed_.catalog_, item.slice.batch, item.fresh->digest);
+    feed_.check_digest(item.slice.batch, item.fresh->digest);
     item.batch = data::holding(item.fresh, std::move(delivery.slot));
   }
   ++position_;
   if (item.batch) feed_.count_absent_chunks(item.slice, item.batch->absent_chunks);
   return item;
+}
+
+void Feed::Sweep::offer_to_cache(const Item& item) {
+  if (item.fresh && !is_held(item.slice)) feed_.cache_.offer(item.fresh);
 }
 
 std::shared_ptr<const data::Batch> Feed::detach(const Sweep::Item& item) {
@@ -291,16 +298,12 @@ std::shared_ptr<const data::Batch> Feed::detach(const Sweep::Item& item) {
                                : item.fresh;
 }
 
-void Feed::sweep(const Schedule& schedule, const Consumer& consume, const Keeper& keeper) {
-  for (Sweep steps(*this, schedule, keeper.holds); !steps.is_done();) {
+void Feed::sweep(const Schedule& schedule, const Consumer& consume) {
+  Sweep steps(*this, schedule);
+  for (bool goes_on = true; goes_on && !steps.is_done();) {
     const Sweep::Item item = steps.next();
-    if (!item.batch) {
-      keeper.consume(item.slice);
-      continue;
-    }
-    const bool goes_on = consume(item.batch, item.fresh != nullptr);
-    if (item.fresh && !(keeper.holds && keeper.holds(item.slice))) cache_.offer(item.fresh);
-    if (!goes_on) break;
+    goes_on = consume(item.batch, item.fresh != nullptr);
+    steps.offer_to_cache(item);
   }
 }
 

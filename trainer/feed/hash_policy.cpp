@@ -14,40 +14,33 @@ bool may_be_copied(const data::FileEntry& entry, const data::Manifest& manifest)
 
 }  // namespace
 
-std::vector<wire::FilePart> HashPolicy::prepare(data::Manifest& manifest) {
-  batch_digests_.clear();
+std::vector<wire::FilePart> prepare_hashing(data::Manifest& manifest, const FeedOptions& options) {
   const std::vector<data::FileEntry*> entries = data::all_files(manifest);
   for (data::FileEntry* entry : entries) {
-    if (has_copies_ && may_be_copied(*entry, manifest) && entry->is_sampled) entry->stamp.clear();
+    if (options.remote && may_be_copied(*entry, manifest) && entry->is_sampled)
+      entry->stamp.clear();
   }
   std::vector<wire::FilePart> parts = unhashed_parts(manifest);
   std::erase_if(parts, [&](const wire::FilePart& part) {
-    const bool compares_copies = has_copies_ && may_be_copied(*entries[part.file], manifest);
-    return use_ < DataUse::passes || (use_ == DataUse::passes && !compares_copies);
+    const bool compares_copies = options.remote && may_be_copied(*entries[part.file], manifest);
+    return options.use < DataUse::passes || (options.use == DataUse::passes && !compares_copies);
   });
   return parts;
 }
 
 // A stamp shows any change to a file. Zarr chunks, functions and some web servers have none.
-void HashPolicy::complete(data::Manifest& manifest) const {
+bool must_hash_batches(const data::Manifest& manifest, const FeedOptions& options,
+                       int64_t cache_bytes) {
   const auto is_unstamped = [&](const data::FileEntry* entry) {
     const bool is_hashed_copy = !entry->content.empty() && may_be_copied(*entry, manifest);
     return entry->is_sampled &&
            (data::has_chunk_files(*entry) || (entry->stamp.empty() && !is_hashed_copy));
   };
-  const bool compares = use_ >= DataUse::passes || (use_ == DataUse::epochs && has_copies_);
+  const bool compares =
+      options.use >= DataUse::passes || (options.use == DataUse::epochs && options.remote);
   // The size of sparse rows is an estimate.
-  manifest.hashes_batches = compares && manifest.bytes() > cache_bytes_ / 2 &&
-                            std::ranges::any_of(data::all_files(manifest), is_unstamped);
-}
-
-void HashPolicy::check_batch(const data::Catalog& catalog, int64_t batch,
-                             const std::string& digest) {
-  if (digest.empty() || batch_digests_.try_emplace(batch, digest).first->second == digest) return;
-  throw input_error(
-      "{}: batch {} is not what it was in an earlier pass: the data changed, or producers see "
-      "different data",
-      catalog.manifest().files[catalog.place(batch).file].path, batch);
+  return compares && manifest.bytes() > cache_bytes / 2 &&
+         std::ranges::any_of(data::all_files(manifest), is_unstamped);
 }
 
 std::vector<wire::FilePart> unhashed_parts(const data::Manifest& manifest) {

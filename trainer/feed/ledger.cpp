@@ -254,17 +254,15 @@ void Ledger::write_off(Seconds time) {
 }
 
 void Ledger::retry(Seconds time, std::vector<Grant>& grants) {
+  std::map<int64_t, std::vector<ProducerId>> holders_at;  // By position.
+  for (const auto& [id, record] : records_) {
+    if (record.outstanding && !producers_.at(record.producer).silent)
+      holders_at[record.position].push_back(record.producer);
+  }
   for (int64_t i = 0; i < std::ssize(window_); ++i) {
-    Slot& slot = window_[i];
+    const Slot& slot = window_[i];
     if (slot.answered) continue;
-    std::erase_if(slot.leases, [&](wire::LeaseId lease) { return !records_.contains(lease); });
-    std::vector<ProducerId> holders;
-    for (const wire::LeaseId lease : slot.leases) {
-      const Record& record = records_.at(lease);
-      if (record.outstanding && !producers_.at(record.producer).silent) {
-        holders.push_back(record.producer);
-      }
-    }
+    const std::vector<ProducerId>& holders = holders_at[window_begin_ + i];
     if (!holders.empty() && time < slot.last_granted + lease_timeout(&slot, overdue_margin))
       continue;
     const bool avoids_failed =
@@ -287,7 +285,6 @@ Ledger::Grant Ledger::lease(int64_t position, ProducerId producer, Seconds time)
   ++state.outstanding;
   state.last_granted = time;
   Slot& slot = window_[position - window_begin_];
-  slot.leases.push_back(id);
   ++slot.attempts;
   slot.last_granted = time;
   if (const auto batch = affinity_at(position).batch) {

@@ -63,7 +63,8 @@ class Ledger {
   void reconfigure(Prefetch prefetch, int64_t producers = std::numeric_limits<int64_t>::max());
   // Abandons the rest of the previous round. Delivered results keep their slots.
   void start_round(int64_t tasks, AffinityOf affinity_of = {});
-  void extend_round(int64_t tasks) { round_end_ += tasks; }
+  // Returns how many tasks the round now has.
+  int64_t extend_round(int64_t tasks) { return (round_end_ += tasks) - round_begin_; }
 
   void heard(ProducerId producer, const wire::Hello& hello, Seconds time);
   // Removes a producer. Returns a task on which `max_deaths` producers have now died, if there is
@@ -122,7 +123,6 @@ class Ledger {
   };
   struct Slot {
     bool answered = false;
-    std::vector<wire::LeaseId> leases;
     int64_t attempts = 0;
     Seconds last_granted = 0;
     int64_t deaths = 0;

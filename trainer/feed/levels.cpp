@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 
 #include "base/text.hpp"
 #include "data/levels.hpp"
@@ -79,7 +80,12 @@ void LevelMerger::refuse(std::string_view what) {
 
 void LevelMerger::add(const wire::LevelTally& tally) {
   if (id_note_) return;
-  order_.add(tally.order);
+  std::set<std::string>* after_previous = nullptr;
+  for (const std::string& level : tally.order) {
+    const bool is_level = level != data::end_of_order;
+    if (is_level && after_previous != nullptr) after_previous->insert(level);
+    after_previous = is_level ? &successors_[level] : nullptr;
+  }
   const bool is_guessed = input_.kind == data::InputKind::undecided;
   const int64_t most = is_guessed ? data::max_guessed_levels : data::max_levels;
   for (const std::string& level : tally.levels) {
@@ -101,8 +107,51 @@ void LevelMerger::refuse_if_empty() const {
                         : "");
 }
 
+// If the dictionaries allow no order of the levels, or several, returns the reason instead. It is a
+// topological sort, which is unique if a single path leads through all the levels.
+std::optional<std::string> LevelMerger::sort_as_declared(std::vector<std::string>& levels) const {
+  struct Node {
+    bool occurs = false;
+    int64_t predecessors = 0;  // Predecessors that are not placed yet.
+    size_t rank = 0;           // The most occurring levels on any path to this node.
+  };
+  std::unordered_map<std::string_view, Node> nodes;
+  for (const std::string& level : levels) {
+    if (!successors_.contains(level)) {
+      return fmt::format("none of its dictionaries has the level \"{}\"", printable(level, 40));
+    }
+    nodes[level].occurs = true;
+  }
+  for (const auto& [level, successors] : successors_) {
+    for (const std::string& next : successors) ++nodes[next].predecessors;
+  }
+  std::vector<const std::string*> ready;
+  for (const auto& [level, successors] : successors_) {
+    if (nodes[level].predecessors == 0) ready.push_back(&level);
+  }
+  std::vector<std::string> sorted;
+  while (!ready.empty()) {
+    const std::string& level = *ready.back();
+    ready.pop_back();
+    const Node node = nodes[level];
+    if (node.occurs && node.rank < sorted.size()) {
+      return fmt::format("its dictionaries do not tell whether \"{}\" or \"{}\" comes first",
+                         printable(level, 40), printable(sorted.back(), 40));
+    }
+    if (node.occurs) sorted.push_back(level);
+    for (const std::string& next : successors_.at(level)) {
+      Node& later = nodes[next];
+      later.rank = std::max(later.rank, node.rank + (node.occurs ? 1 : 0));
+      if (--later.predecessors == 0) ready.push_back(&next);
+    }
+  }
+  if (sorted.size() < levels.size()) return "its dictionaries have the levels in different orders";
+  levels = std::move(sorted);
+  return std::nullopt;
+}
+
 data::InputKind LevelMerger::guess_kind(const std::vector<std::string>& levels) const {
-  if (order_.is_declared()) {
+  if (!successors_.empty()) {
     const bool are_ascending_numbers =
         words_ == 0 && std::ranges::is_sorted(levels, {}, data::level_value);
     return are_ascending_numbers ? data::InputKind::number : data::InputKind::category;
@@ -119,7 +168,7 @@ std::optional<std::string> LevelMerger::check_guessed_levels(
     const std::vector<std::string>& levels) {
   const int64_t count = std::ssize(levels);
   const bool looks_numeric =
-      !order_.is_declared() && 2 * std::ranges::count_if(levels, is_date_or_amount) > count;
+      successors_.empty() && 2 * std::ranges::count_if(levels, is_date_or_amount) > count;
   if (count > harmless_levels && looks_numeric) {
     refuse(fmt::format("has {} levels that look like dates or amounts", count));
   } else if (count > harmless_levels && 2 * static_cast<double>(count) > numbers_ + words_) {
@@ -140,7 +189,7 @@ std::optional<std::string> LevelMerger::check_guessed_levels(
 std::optional<std::string> LevelMerger::settle() {
   if (id_note_) return std::nullopt;
   std::vector<std::string> levels(levels_.begin(), levels_.end());
-  if (const auto fault = order_.is_declared() ? order_.sort(levels) : std::nullopt) {
+  if (const auto fault = successors_.empty() ? std::nullopt : sort_as_declared(levels)) {
     throw input_error(
         "{}: column \"{}\" is ordered, but {}; write every shard and row group with the same "
         "categories in the same order",
@@ -156,7 +205,7 @@ std::optional<std::string> LevelMerger::settle() {
     warning = check_guessed_levels(levels);
     if (id_note_) return std::nullopt;
   }
-  if (!order_.is_declared()) sort_levels(levels);
+  if (successors_.empty()) sort_levels(levels);
   input_.kind = data::InputKind::category;
   input_.levels = std::move(levels);
   return warning;

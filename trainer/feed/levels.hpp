@@ -1,9 +1,10 @@
 // Merges the tallies of one column from all chunks, and decides the column's kind and levels.
 #pragma once
 
+#include <map>
+#include <set>
 #include <unordered_set>
 
-#include "trainer/feed/level_order.hpp"
 #include "wire/messages.hpp"
 
 namespace glmfeed::trainer {
@@ -25,6 +26,7 @@ class LevelMerger {
 
  private:
   void refuse(std::string_view what);
+  std::optional<std::string> sort_as_declared(std::vector<std::string>& levels) const;
   [[nodiscard]] data::InputKind guess_kind(const std::vector<std::string>& levels) const;
   std::optional<std::string> check_guessed_levels(const std::vector<std::string>& levels);
 
@@ -32,7 +34,9 @@ class LevelMerger {
   std::string path_;
   bool for_inspection_;
   std::unordered_set<std::string> levels_;
-  LevelOrder order_;
+  // For each level, those that an ordered dictionary has directly after it. Each dictionary may
+  // list only some of the levels. Empty if the column declares no order.
+  std::map<std::string, std::set<std::string>> successors_;
   double numbers_ = 0;
   double words_ = 0;
   std::optional<std::string> id_note_;

@@ -20,16 +20,16 @@ Schedule scattered_sample(std::shared_ptr<const data::Catalog> catalog, int64_t 
   const int64_t total = catalog->rows();
   if (rows >= total) return all_batches(std::move(catalog));
   runs = std::min(runs, rows);
-  auto slices = std::make_shared<std::vector<data::Slice>>();
+  std::vector<data::Slice> slices;
   for (int64_t run = 0; run < runs; ++run) {
     const int64_t part_begin = total * run / runs;
     const int64_t part_rows = total * (run + 1) / runs - part_begin;
     const int64_t length = std::min(part_rows, rows * (run + 1) / runs - rows * run / runs);
     const int64_t row =
         part_begin + static_cast<int64_t>(random_bits(seed, run) % (part_rows - length + 1));
-    catalog->add_slices(row, row + length, *slices);
+    catalog->add_slices(row, row + length, slices);
   }
-  return {std::ssize(*slices), [slices](int64_t i) { return (*slices)[i]; }};
+  return Schedule::of(std::move(slices));
 }
 
 }  // namespace glmfeed::trainer

@@ -13,6 +13,10 @@ struct Schedule {
   int64_t size = 0;
   std::function<data::Slice(int64_t)> slice;  // May be called on any thread.
 
+  static Schedule of(std::vector<data::Slice> slices) {
+    const auto all = std::make_shared<std::vector<data::Slice>>(std::move(slices));
+    return {std::ssize(*all), [all](int64_t i) { return (*all)[i]; }};
+  }
   [[nodiscard]] Schedule from(int64_t first) const {
     return {size - first, [all = slice, first](int64_t i) { return all(first + i); }};
   }

@@ -36,13 +36,16 @@ Shuffle::Window Shuffle::window(int64_t pass, int64_t number) const {
 }
 
 Schedule Shuffle::schedule(int64_t pass) const {
-  auto order = std::make_shared<std::vector<int64_t>>();
-  for (int64_t number = 0; number < windows_; ++number) {
-    const std::vector<int64_t> batches = window(pass, number).batches;
-    order->insert(order->end(), batches.begin(), batches.end());
-  }
-  return {std::ssize(*order),
-          [order, catalog = catalog_](int64_t i) { return catalog->whole((*order)[i]); }};
+  Window all;
+  for (int64_t number = 0; number < windows_; ++number)
+    std::ranges::copy(window(pass, number).batches, std::back_inserter(all.batches));
+  return schedule(all);
+}
+
+Schedule Shuffle::schedule(const Window& window) const {
+  std::vector<data::Slice> slices;
+  for (const int64_t batch : window.batches) slices.push_back(catalog_->whole(batch));
+  return Schedule::of(std::move(slices));
 }
 
 }  // namespace glmfeed::trainer

@@ -26,6 +26,7 @@ class Shuffle {
   [[nodiscard]] Window window(int64_t pass, int64_t number) const;
   // The batches of all windows of a pass, in their order.
   [[nodiscard]] Schedule schedule(int64_t pass) const;
+  [[nodiscard]] Schedule schedule(const Window& window) const;
 
  private:
   std::shared_ptr<const data::Catalog> catalog_;

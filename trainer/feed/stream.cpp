@@ -54,17 +54,16 @@ void Stream::start(int64_t end_epoch) {
   const int64_t epochs = place_.has_format_1_cuts ? 1 : 1 + enough_batches / batches();
   sweep_end_epoch_ = std::min(end_epoch, place_.epoch + epochs);
   int64_t first = place_.batch - (options_.shuffle == Shuffling::rows ? place_.batch % window_ : 0);
-  const auto slices = std::make_shared<std::vector<data::Slice>>();
+  std::vector<data::Slice> slices;
   piece_counts_.clear();
   for (int64_t epoch = place_.epoch; epoch < sweep_end_epoch_; ++epoch, first = 0) {
     const std::vector<Epochs::Pieces> batches = epochs_.batches_of(epoch);
     for (const Epochs::Pieces& pieces : std::span(batches).subspan(first)) {
-      slices->insert(slices->end(), pieces.begin(), pieces.end());
+      slices.insert(slices.end(), pieces.begin(), pieces.end());
       piece_counts_.push_back(pieces.size());
     }
   }
-  sweep_.emplace(feed_,
-                 Schedule{std::ssize(*slices), [slices](int64_t i) { return (*slices)[i]; }});
+  sweep_.emplace(feed_, Schedule::of(std::move(slices)));
 }
 
 data::Batch Stream::fetch() {

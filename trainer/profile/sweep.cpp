@@ -10,10 +10,7 @@ namespace {
 
 constexpr Seconds default_seconds = 0.5;
 
-void sort_unique(std::vector<int64_t>& values) {
-  std::ranges::sort(values);
-  values.erase(std::unique(values.begin(), values.end()), values.end());
-}
+std::set<int64_t> distinct(const std::vector<int64_t>& values) { return {values.begin(), values.end()}; }
 
 std::vector<data::Dataset> with_each_size(const data::Dataset& dataset, SweepGrid grid,
                                           bool has_step) {
@@ -23,12 +20,11 @@ std::vector<data::Dataset> with_each_size(const data::Dataset& dataset, SweepGri
     grid.batch_bytes = {256 * kibibyte, mebibyte, 8 * mebibyte, 32 * mebibyte};
   }
   const bool by_rows = !grid.batch_rows.empty();
-  std::vector<int64_t>& sizes = by_rows ? grid.batch_rows : grid.batch_bytes;
-  sort_unique(sizes);
-  std::vector<data::Dataset> datasets(sizes.size(), dataset);
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    datasets[i].batch_rows = by_rows ? sizes[i] : 0;
-    if (!by_rows) datasets[i].batch_bytes = sizes[i];
+  std::vector<data::Dataset> datasets;
+  for (const int64_t size : distinct(by_rows ? grid.batch_rows : grid.batch_bytes)) {
+    data::Dataset& sized = datasets.emplace_back(dataset);
+    sized.batch_rows = by_rows ? size : 0;
+    if (!by_rows) sized.batch_bytes = size;
   }
   return datasets;
 }
@@ -43,7 +39,6 @@ std::vector<int64_t> default_prefetches(const Feed& feed) {
   std::vector<int64_t> prefetches{workers + 1, 4 * workers, 8 * workers,
                                   2 * workers * catalog.largest_group()};
   for (int64_t& prefetch : prefetches) prefetch = std::max<int64_t>(1, std::min(prefetch, most));
-  sort_unique(prefetches);
   return prefetches;
 }
 
@@ -68,8 +63,6 @@ size_t recommend(const std::vector<SweepPoint>& points) {
 SweepResult sweep(Feed& feed, SweepGrid grid, const ProfileOptions& options, RunObserver& observer,
                   const std::function<void(const SweepPoint&)>& measured) {
   if (grid.producers.empty()) grid.producers = doublings(feed.live_producers());
-  sort_unique(grid.producers);
-  sort_unique(grid.prefetch);
   const ProfileOptions each{{}, options.seconds.value_or(default_seconds), options.step_time, true};
   SweepResult result;
   std::set<int64_t> sizes;  // Small data is one batch of the same size, whatever is asked for.
@@ -78,10 +71,10 @@ SweepResult sweep(Feed& feed, SweepGrid grid, const ProfileOptions& options, Run
     const data::Catalog& catalog = *feed.catalog();
     const int64_t rows = catalog.batches() > 0 ? catalog.place(0).rows : 0;
     if (!sizes.insert(rows).second) continue;
-    for (const int64_t producers : grid.producers) {
+    for (const int64_t producers : distinct(grid.producers)) {
       feed.limit(0, producers);
       for (const int64_t prefetch :
-           grid.prefetch.empty() ? default_prefetches(feed) : grid.prefetch) {
+           distinct(grid.prefetch.empty() ? default_prefetches(feed) : grid.prefetch)) {
         feed.limit(prefetch, producers);
         result.points.push_back({std::min(producers, feed.live_producers()), rows,
                                  catalog.largest_batch_bytes(), prefetch,

@@ -60,17 +60,16 @@ TEST_CASE("What a consumer keeps itself is neither fetched again nor cached") {
   OpenFeed open(mebibyte);
   std::set<int64_t> kept;
   std::string order;
-  const auto keep_even = [&](const std::shared_ptr<const data::Batch>& batch, bool fresh) {
-    if (batch->slice.batch % 2 == 0) kept.insert(batch->slice.batch);
-    order += fresh ? 'f' : 'c';
-    return true;
-  };
-  const trainer::Feed::Keeper keeper{
-      [&](const data::Slice& slice) { return kept.contains(slice.batch); },
-      [&](const data::Slice& /*slice*/) { order += 'k'; }};
+  const auto is_kept = [&](const data::Slice& slice) { return kept.contains(slice.batch); };
   for (int pass = 0; pass < 3; ++pass) {
     if (pass == 2) kept.clear();
-    open.feed.sweep(trainer::all_batches(open.feed.catalog()), keep_even, keeper);
+    trainer::Feed::Sweep sweep(open.feed, trainer::all_batches(open.feed.catalog()), is_kept);
+    while (!sweep.is_done()) {
+      const trainer::Feed::Sweep::Item item = sweep.next();
+      if (item.slice.batch % 2 == 0) kept.insert(item.slice.batch);
+      order += item.fresh ? 'f' : item.batch ? 'c' : 'k';
+      sweep.offer_to_cache(item);
+    }
   }
   CHECK(order == "ffffffffffkckckckckcfcfcfcfcfc");
 }

@@ -1,4 +1,4 @@
-#include "wire/authenticator.hpp"
+#include "wire/listener.hpp"
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -8,6 +8,7 @@
 #include <deque>
 
 #include "base/error.hpp"
+#include "wire/messages.hpp"
 
 namespace glmfeed::wire {
 namespace {
@@ -16,10 +17,11 @@ namespace {
 // domain, address, identity, mechanism and any key.
 using ZapRequest = std::vector<Bytes>;
 
-Socket bind_for_requests(const Context& context) {
-  Socket socket(context, Socket::Kind::router, 0);
-  if (!socket.bind("inproc://zeromq.zap.01")) throw run_error("the peers are checked already");
-  return socket;
+Error in_use(const std::string& endpoint) {
+  return run_error("cannot listen on {}: the address is already in use{}", endpoint,
+                   endpoint.starts_with("tcp://")
+                       ? "; [[listen]] needs a free port, and the next one for data"
+                       : "");
 }
 
 std::vector<Bytes> reply_to(const ZapRequest& request, bool is_allowed) {
@@ -96,32 +98,66 @@ class ConnectionCheck {
 
 }  // namespace
 
-KeyAuthenticator::KeyAuthenticator(const Context& context, std::vector<std::string> allowed)
-    : thread_([socket = bind_for_requests(context),
-               allowed = std::move(allowed)](const std::stop_token& stop) mutable {
-        const Wakeup wakeup;
-        const std::stop_callback on_stop(stop, [&] { wakeup.notify(); });
-        while (!stop.stop_requested()) {
-          Socket::wait({&socket}, wakeup, 60);
-          while (const auto request = socket.try_receive())
-            socket.send(reply_to(*request, has_listed_key(*request, allowed)));
-        }
-      }) {}
+Listener::Listener(const Context& context, const Address& address, int64_t high_water_mark,
+                   const std::optional<TrainerKeys>& keys, bool insecure)
+    : address_(address),
+      requests_(context, Socket::Kind::router, 0),
+      control_(context, Socket::Kind::router, max_prefetch),
+      data_(context, Socket::Kind::pull, high_water_mark) {
+  if (!keys && !insecure && address.scheme != Scheme::inproc)
+    strangers_ = std::make_shared<Strangers>();
+  if ((keys || strangers_) && !requests_.bind("inproc://zeromq.zap.01"))
+    throw run_error("the peers are checked already");
+  bind(context, address, keys);
+  if (keys) {
+    authenticator_ = std::jthread([this, allowed = keys->allowed](const std::stop_token& stop) {
+      check_keys(allowed, stop);
+    });
+  } else if (strangers_) {
+    authenticator_ =
+        std::jthread([this, control = control_.take_events(),
+                      data = data_.take_events()](const std::stop_token& stop) mutable {
+          check_users(std::move(control), std::move(data), stop);
+        });
+  }
+}
 
-UserAuthenticator::UserAuthenticator(const Context& context)
-    : requests_(bind_for_requests(context)) {}
+void Listener::bind(const Context& context, const Address& address,
+                    const std::optional<TrainerKeys>& keys) {
+  const bool any_port = address.scheme == Scheme::tcp && address.port == 0;
+  constexpr int max_attempts = 100;
+  for (int attempt = 1;; ++attempt) {
+    for (Socket* socket : {&control_, &data_}) {
+      if (keys) socket->use_keys(*keys);
+      if (strangers_) socket->hold_handshakes();
+    }
+    const bool has_control = control_.bind(address.control_endpoint());
+    if (has_control && any_port) address_.port = control_.bound_port();
+    if (has_control && data_.bind(address_.data_endpoint())) return;
+    if (!any_port || attempt == max_attempts)
+      throw in_use(has_control ? address_.data_endpoint() : address.control_endpoint());
+    control_ = Socket(context, Socket::Kind::router, max_prefetch);
+  }
+}
 
-void UserAuthenticator::guard(Socket& control, Socket& data) {
-  thread_ = std::jthread([this, control = control.take_events(),
-                          data = data.take_events()](const std::stop_token& stop) mutable {
-    run(std::move(control), std::move(data), stop);
-  });
+int64_t Listener::refused_for_keys() {
+  return strangers_ ? refused_for_keys_.load()
+                    : control_.handshake_failures().for_keys + data_.handshake_failures().for_keys;
+}
+
+void Listener::check_keys(const std::vector<std::string>& allowed, const std::stop_token& stop) {
+  const Wakeup wakeup;
+  const std::stop_callback on_stop(stop, [&] { wakeup.notify(); });
+  while (!stop.stop_requested()) {
+    Socket::wait({&requests_}, wakeup, 60);
+    while (const auto request = requests_.try_receive())
+      requests_.send(reply_to(*request, has_listed_key(*request, allowed)));
+  }
 }
 
 // A ZAP request does not name its connection, but that connection was accepted before the request
 // was made. So a request is granted once every earlier connection is admitted or closed.
-void UserAuthenticator::run(Socket control_events, Socket data_events,
-                            const std::stop_token& stop) {
+void Listener::check_users(Socket control_events, Socket data_events, const std::stop_token& stop) {
   const Wakeup wakeup;
   const std::stop_callback on_stop(stop, [&] { wakeup.notify(); });
   ConnectionCheck control(control_events, *strangers_);

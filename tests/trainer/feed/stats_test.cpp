@@ -1,4 +1,4 @@
-#include "trainer/feed/stage_clock.hpp"
+#include "trainer/feed/stats.hpp"
 
 #include "support/catch.hpp"
 
