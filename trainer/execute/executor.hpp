@@ -40,9 +40,6 @@ struct BatchChecker {
 
 class Executor {
  public:
-  Executor() = default;
-  Executor(const Executor&) = delete;
-  Executor& operator=(const Executor&) = delete;
   virtual ~Executor() = default;
 
   // Sums each query over the schedule's batches, in the schedule's order. It adds each batch to

@@ -6,19 +6,25 @@
 namespace glmfeed::trainer {
 namespace {
 
-// Cuts a table of typed columns into ranges of rows that are decoded together.
-std::vector<wire::TextChunk> row_chunks(const data::Manifest& manifest) {
+// Text is cut into ranges of bytes, and a table of typed columns into ranges of rows that are
+// decoded together.
+std::vector<wire::TextChunk> first_chunks(const data::Manifest& manifest, int64_t chunk_bytes) {
   constexpr int64_t chunk_rows = int64_t{1} << 22U;
   std::vector<wire::TextChunk> chunks;
-  for (const data::TextSpan& span : manifest.spans) {
-    chunks.push_back({span.file, span.begin, span.end, true});
-  }
-  for (int64_t file = 0; manifest.spans.empty() && file < std::ssize(manifest.files); ++file) {
-    const int64_t rows = manifest.files[file].rows;
-    for (int64_t begin = 0; begin < rows; begin += chunk_rows) {
-      chunks.push_back({file, begin, std::min(begin + chunk_rows, rows), true});
+  const auto cut = [&](int64_t file, int64_t first, int64_t end, int64_t step) {
+    for (int64_t begin = first; begin < end; begin += step)
+      chunks.push_back({file, begin, std::min(begin + step, end), !manifest.text || begin == first});
+  };
+  for (int64_t file = 0; file < std::ssize(manifest.files); ++file) {
+    const data::FileEntry& entry = manifest.files[file];
+    if (manifest.text) {
+      cut(file, entry.text_begin, entry.rows_end(), entry.packed ? max_count : chunk_bytes);
+    } else if (manifest.spans.empty()) {
+      cut(file, 0, entry.rows, chunk_rows);
     }
   }
+  if (manifest.text) return chunks;
+  for (const data::TextSpan& span : manifest.spans) chunks.push_back({span.file, span.begin, span.end, true});
   return chunks;
 }
 
@@ -35,17 +41,7 @@ Indexer::Indexer(data::Manifest manifest, const data::Dataset& dataset, int64_t 
       batch_rows_(manifest_.schema[0].layout == data::Layout::csr
                       ? dataset.batch_rows
                       : manifest_.dense_batch_rows(dataset)) {
-  if (!manifest_.text) {
-    for (const wire::TextChunk& chunk : row_chunks(manifest_)) pending_.push_back({chunk});
-  }
-  for (int64_t file = 0; manifest_.text && file < std::ssize(manifest_.files); ++file) {
-    const data::FileEntry& entry = manifest_.files[file];
-    const int64_t end = entry.rows_end();
-    const int64_t step = entry.packed ? max_count : chunk_bytes;
-    for (int64_t begin = entry.text_begin; begin < end; begin += step) {
-      pending_.push_back({{file, begin, std::min(begin + step, end), begin == entry.text_begin}});
-    }
-  }
+  for (const wire::TextChunk& chunk : first_chunks(manifest_, chunk_bytes)) pending_.push_back({chunk});
   for (data::Input& input : manifest_.inputs) {
     if (!input.is_open()) continue;
     mergers_.emplace_back(input, manifest_.files[0].path, dataset.for_inspection);

@@ -29,7 +29,7 @@ struct FeedOptions {
   wire::Address address;
   int64_t min_producers = 1;
   Seconds wait = 600;  // How long to wait for the first producers, and again whenever none is left.
-  bool remote = false;  // Producers are started by others, and each may read its own copy.
+  bool remote = false;   // Producers are started by others, and each may read its own copy.
   int64_t prefetch = 0;  // If 0, it follows the number of workers, within a bound on memory.
   std::optional<int64_t> cache_bytes;  // If empty, a share of the usable memory.
   Sharing sharing = Sharing::off;

@@ -45,109 +45,81 @@ void read_every_byte(const data::Batch& batch) {
   }
 }
 
-class Profiler {
- public:
-  Profiler(Feed& feed, const ProfileOptions& options, RunObserver& observer)
-      : feed_(feed),
-        options_(options),
-        observer_(observer),
-        pass_rows_(feed.catalog()->rows()),
-        passes_(options.passes.value_or(options.seconds ? max_count : 1)),
-        warming_(options.warms_up) {}
-
-  ProfileResult run() {
-    restart();
-    // One sweep for all passes, so that the pipeline never drains between them.
-    feed_.sweep(all_batches(feed_.catalog(), passes_),
-                [&](const std::shared_ptr<const data::Batch>& batch, bool /*fresh*/) {
-                  return take(*batch);
-                });
-    ProfileResult result{meter_.rows(),
-                         static_cast<double>(meter_.rows()) / static_cast<double>(pass_rows_),
-                         Throughput::since(start_, feed_), options_.step_time};
-    result.throughput.feed.count_only(batches_, bytes_);
-    result.starved = std::min(1.0, waits_.total() / result.throughput.seconds);
-    for (size_t i = 0; i < wait_quantiles.size(); ++i) {
-      result.waits.at(i) = waits_.quantile(wait_quantiles.at(i).second);
-    }
-    return result;
-  }
-
- private:
-  void restart() {
-    feed_.reset_stats();
-    meter_ = Meter(pass_rows_);
-    waits_ = {};
-    batches_ = bytes_ = 0;
-    start_ = ready_ = now();
-  }
-
-  bool take(const data::Batch& batch) {
-    const Seconds arrived = now();
-    waits_.add(arrived - ready_);
-    if (batch.is_shared || feed_.address().scheme == wire::Scheme::inproc) read_every_byte(batch);
-    hold_until(arrived + options_.step_time);
-    meter_.add(batch, true);
-    ++batches_;
-    bytes_ += batch.bytes();
-    const Seconds left = start_ + options_.seconds.value_or(INFINITY) - now();
-    if (warming_ && is_warm()) {
-      warming_ = false;
-      least_batches_ = 4 * feed_.stats().prefetch;
-      restart();
-      return true;
-    }
-    Progress progress = meter_.measure({}, static_cast<double>(passes_ - 1));
-    progress.pass = (meter_.rows() - 1) / pass_rows_ + 1;
-    progress.fraction -= static_cast<double>(progress.pass - 1);
-    progress.time_left = std::min(left, progress.time_left.value_or(left));
-    observer_.progress(progress);
-    ready_ = now();
-    // Batches that were ready when the clock restarted must be a small share of those counted. A
-    // feed too slow to warm up is timed from its cold start instead.
-    const double overtime = -left / options_.seconds.value_or(1);
-    return left > 0 || (warming_ ? overtime < 1 : batches_ < least_batches_ && overtime < 7);
-  }
-
-  // Every slot has been used, and the first 50 ms are over.
-  [[nodiscard]] bool is_warm() const {
-    return now() - start_ > 0.05 && batches_ > feed_.stats().prefetch;
-  }
-
-  // A sleep overshoots, so the next one is shorter by as much.
-  void hold_until(Seconds end) {
-    if (options_.step_time == 0) return;
-    end -= overshoot_;
-    for (Seconds left = end - now(); left > 0; left = end - now()) {
-      std::this_thread::sleep_for(std::chrono::duration<Seconds>(std::min(left, 0.1)));
-      observer_.poll();
-    }
-    overshoot_ = std::min(now() - end, options_.step_time / 2);
-  }
-
-  Feed& feed_;
-  const ProfileOptions& options_;
-  RunObserver& observer_;
-  int64_t pass_rows_;
-  int64_t passes_;
-  bool warming_;
-  int64_t least_batches_ = 0;
-  Meter meter_{1};
-  WaitTimes waits_;
-  int64_t batches_ = 0;
-  int64_t bytes_ = 0;
-  Seconds start_ = 0;
-  Seconds ready_ = 0;  // Since when the trainer has wanted the next batch.
-  Seconds overshoot_ = 0;
+// What has been measured since the clock last started.
+struct Timing {
+  Meter meter;
+  WaitTimes waits;
+  int64_t batches = 0;
+  int64_t bytes = 0;
+  Seconds start = now();
+  Seconds ready = start;  // Since when the trainer has wanted the next batch.
 };
+
+// Stands in for a training step that ends at `end`. Returns by how much the sleep overshot.
+Seconds hold_until(Seconds end, RunObserver& observer) {
+  for (Seconds left = end - now(); left > 0; left = end - now()) {
+    std::this_thread::sleep_for(std::chrono::duration<Seconds>(std::min(left, 0.1)));
+    observer.poll();
+  }
+  return now() - end;
+}
+
+ProfileResult result_of(const Timing& timing, const Feed& feed, Seconds step_time) {
+  const int64_t rows = timing.meter.rows();
+  ProfileResult result{rows, static_cast<double>(rows) / static_cast<double>(feed.catalog()->rows()),
+                       Throughput::since(timing.start, feed), step_time};
+  result.throughput.feed.count_only(timing.batches, timing.bytes);
+  result.starved = std::min(1.0, timing.waits.total() / result.throughput.seconds);
+  for (size_t i = 0; i < wait_quantiles.size(); ++i) {
+    result.waits.at(i) = timing.waits.quantile(wait_quantiles.at(i).second);
+  }
+  return result;
+}
 
 }  // namespace
 
 ProfileResult profile(Feed& feed, const ProfileOptions& options, RunObserver& observer) {
-  if (feed.catalog()->rows() == 0) {
+  const int64_t pass_rows = feed.catalog()->rows();
+  if (pass_rows == 0) {
     throw input_error("{}: there are no rows", feed.catalog()->manifest().files[0].path);
   }
-  return Profiler(feed, options, observer).run();
+  const int64_t passes = options.passes.value_or(options.seconds ? max_count : 1);
+  bool warming = options.warms_up;
+  int64_t least_batches = 0;
+  Seconds overshoot = 0;  // The next step is shorter by as much.
+  feed.reset_stats();
+  Timing timing{Meter(pass_rows)};
+  const auto take = [&](const std::shared_ptr<const data::Batch>& batch, bool /*fresh*/) {
+    const Seconds arrived = now();
+    timing.waits.add(arrived - timing.ready);
+    if (batch->is_shared || feed.address().scheme == wire::Scheme::inproc) read_every_byte(*batch);
+    overshoot = std::min(hold_until(arrived + options.step_time - overshoot, observer), options.step_time / 2);
+    timing.meter.add(*batch, true);
+    ++timing.batches;
+    timing.bytes += batch->bytes();
+    const Seconds left = timing.start + options.seconds.value_or(INFINITY) - now();
+    // The feed is warm once the first 50 ms are over, and every slot has been used.
+    if (warming && now() - timing.start > 0.05 && timing.batches > feed.stats().prefetch) {
+      warming = false;
+      least_batches = 4 * feed.stats().prefetch;
+      feed.reset_stats();
+      timing = {Meter(pass_rows)};
+      return true;
+    }
+    Progress progress = timing.meter.measure({}, static_cast<double>(passes - 1));
+    progress.pass = (timing.meter.rows() - 1) / pass_rows + 1;
+    progress.fraction -= static_cast<double>(progress.pass - 1);
+    progress.time_left = std::min(left, progress.time_left.value_or(left));
+    observer.progress(progress);
+    timing.ready = now();
+    // Batches that were ready when the clock restarted must be a small share of those counted. A
+    // feed too slow to warm up is timed from its cold start instead.
+    const double overtime = -left / options.seconds.value_or(1);
+    return left > 0 || (warming ? overtime < 1 : timing.batches < least_batches && overtime < 7);
+  };
+  // One sweep for all passes, so that the pipeline never drains between them.
+  feed.sweep(all_batches(feed.catalog(), passes), take);
+  return result_of(timing, feed, options.step_time);
 }
 
 }  // namespace glmfeed::trainer

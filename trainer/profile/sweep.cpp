@@ -10,7 +10,9 @@ namespace {
 
 constexpr Seconds default_seconds = 0.5;
 
-std::set<int64_t> distinct(const std::vector<int64_t>& values) { return {values.begin(), values.end()}; }
+std::set<int64_t> distinct(const std::vector<int64_t>& values) {
+  return {values.begin(), values.end()};
+}
 
 std::vector<data::Dataset> with_each_size(const data::Dataset& dataset, SweepGrid grid,
                                           bool has_step) {
