@@ -13,7 +13,8 @@ std::vector<wire::TextChunk> first_chunks(const data::Manifest& manifest, int64_
   std::vector<wire::TextChunk> chunks;
   const auto cut = [&](int64_t file, int64_t first, int64_t end, int64_t step) {
     for (int64_t begin = first; begin < end; begin += step)
-      chunks.push_back({file, begin, std::min(begin + step, end), !manifest.text || begin == first});
+      chunks.push_back(
+          {file, begin, std::min(begin + step, end), !manifest.text || begin == first});
   };
   for (int64_t file = 0; file < std::ssize(manifest.files); ++file) {
     const data::FileEntry& entry = manifest.files[file];
@@ -24,7 +25,8 @@ std::vector<wire::TextChunk> first_chunks(const data::Manifest& manifest, int64_
     }
   }
   if (manifest.text) return chunks;
-  for (const data::TextSpan& span : manifest.spans) chunks.push_back({span.file, span.begin, span.end, true});
+  for (const data::TextSpan& span : manifest.spans)
+    chunks.push_back({span.file, span.begin, span.end, true});
   return chunks;
 }
 
@@ -41,7 +43,8 @@ Indexer::Indexer(data::Manifest manifest, const data::Dataset& dataset, int64_t 
       batch_rows_(manifest_.schema[0].layout == data::Layout::csr
                       ? dataset.batch_rows
                       : manifest_.dense_batch_rows(dataset)) {
-  for (const wire::TextChunk& chunk : first_chunks(manifest_, chunk_bytes)) pending_.push_back({chunk});
+  for (const wire::TextChunk& chunk : first_chunks(manifest_, chunk_bytes))
+    pending_.push_back({chunk});
   for (data::Input& input : manifest_.inputs) {
     if (!input.is_open()) continue;
     mergers_.emplace_back(input, manifest_.files[0].path, dataset.for_inspection);

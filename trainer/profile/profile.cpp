@@ -66,7 +66,8 @@ Seconds hold_until(Seconds end, RunObserver& observer) {
 
 ProfileResult result_of(const Timing& timing, const Feed& feed, Seconds step_time) {
   const int64_t rows = timing.meter.rows();
-  ProfileResult result{rows, static_cast<double>(rows) / static_cast<double>(feed.catalog()->rows()),
+  ProfileResult result{rows,
+                       static_cast<double>(rows) / static_cast<double>(feed.catalog()->rows()),
                        Throughput::since(timing.start, feed), step_time};
   result.throughput.feed.count_only(timing.batches, timing.bytes);
   result.starved = std::min(1.0, timing.waits.total() / result.throughput.seconds);
@@ -93,7 +94,8 @@ ProfileResult profile(Feed& feed, const ProfileOptions& options, RunObserver& ob
     const Seconds arrived = now();
     timing.waits.add(arrived - timing.ready);
     if (batch->is_shared || feed.address().scheme == wire::Scheme::inproc) read_every_byte(*batch);
-    overshoot = std::min(hold_until(arrived + options.step_time - overshoot, observer), options.step_time / 2);
+    overshoot = std::min(hold_until(arrived + options.step_time - overshoot, observer),
+                         options.step_time / 2);
     timing.meter.add(*batch, true);
     ++timing.batches;
     timing.bytes += batch->bytes();
