@@ -1,7 +1,6 @@
 // The executor that streams rows to a back end in the trainer.
 #include "base/serializer.hpp"
 #include "trainer/execute/executor.hpp"
-#include "trainer/query/back_end_replaced.hpp"
 #include "trainer/query/fold_evaluator.hpp"
 
 namespace glmfeed::trainer {

@@ -127,7 +127,7 @@ void ProblemBuilder::start_within_range(Problem& problem) {
   const Sums sums = passes_.evaluate_all(query);
   const auto curvature =
       Curvature::from_sums(sums.columns[0].curvature, SumsWanted::hessian, 1, unpenalized, {});
-  for (size_t k = 0; k < problem.outputs.size() && curvature->is_sound(); ++k) {
+  for (size_t k = 0; k < problem.outputs.size() && curvature->is_sound; ++k) {
     problem.outputs[k].null_coefficients =
         scaled(-1, curvature->solve(sums.columns[k + 1].gradient));
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.hpp"
-#include "trainer/query/hogwild_request.hpp"
+#include "trainer/query/problem.hpp"
 
 namespace glmfeed::trainer {
 

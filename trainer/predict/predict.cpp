@@ -157,7 +157,7 @@ PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
   std::optional<PredictionWriter> writer;
   std::optional<Scoring> scoring;
   if (options.out != nullptr || options.means != nullptr) {
-    writer.emplace(model, design, evaluator, manifest, options);
+    writer.emplace(model, design, manifest, options);
   }
   if (options.scores && data::find_tensor(manifest.schema, data::targets_name) >= 0) {
     scoring.emplace(model, design, catalog, evaluator);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "trainer/predict/predictions.hpp"
+#include "trainer/query/evaluator.hpp"
 
 namespace glmfeed::trainer {
 

@@ -13,13 +13,12 @@
 namespace glmfeed::trainer {
 
 PredictionWriter::PredictionWriter(const Model& model, const design::Design& design,
-                                   const Evaluator& evaluator, const data::Manifest& manifest,
-                                   const PredictOptions& options)
+                                   const data::Manifest& manifest, const PredictOptions& options)
     : model_(model),
       design_(design),
       manifest_(manifest),
       options_(options),
-      predictor_(evaluator.row_predictor(predictor_query(model, design))),
+      predictor_(predictor_query(model, design)),
       means_(model.coef.size()) {
   const int64_t outputs = std::ssize(model.coef);
   if (options.out == nullptr) {
@@ -43,7 +42,7 @@ PredictionWriter::PredictionWriter(const Model& model, const design::Design& des
 }
 
 void PredictionWriter::predict(const design::BlockView& block, int64_t row, double offset) {
-  predictor_->predict(block, row, means_);
+  predictor_.predict(block, row, means_);
   const bool has_classes = model_.is_multinomial();
   if (has_classes) offset = -std::ranges::max(means_);  // So that no class overflows.
   for (double& mean : means_) mean = mean_at(model_.spec.likelihood.link, mean + offset);

@@ -4,7 +4,7 @@
 #include "base/atomic_file.hpp"
 #include "trainer/execute/observer.hpp"
 #include "trainer/model/model.hpp"
-#include "trainer/query/evaluator.hpp"
+#include "trainer/query/row_predictor.hpp"
 
 namespace glmfeed::trainer {
 
@@ -23,8 +23,8 @@ struct PredictOptions {
 class PredictionWriter {
  public:
   // Writes the header. The options must have `out` or `means`.
-  PredictionWriter(const Model& model, const design::Design& design, const Evaluator& evaluator,
-                   const data::Manifest& manifest, const PredictOptions& options);
+  PredictionWriter(const Model& model, const design::Design& design, const data::Manifest& manifest,
+                   const PredictOptions& options);
 
   // Batches must come in order, with all their rows. A row with a missing input gets no value.
   void write(const data::Batch& batch, RunObserver& observer);
@@ -39,7 +39,7 @@ class PredictionWriter {
   const design::Design& design_;
   const data::Manifest& manifest_;
   PredictOptions options_;
-  std::unique_ptr<RowPredictor> predictor_;
+  RowPredictor predictor_;
   std::vector<double> means_;
   std::string pending_;
   int64_t out_of_range_ = 0;

@@ -11,8 +11,8 @@ class ActiveFeatures {
   struct Restricted {
     Query query;
     std::shared_ptr<const data::Batch> rows;
-    std::vector<int64_t>
-        positions;  // Where its coefficients lie in the whole query's, rising from 0.
+    // Where its coefficients lie in the whole query's, rising from 0.
+    std::vector<int64_t> positions;
   };
 
   // For queries with this centre.
@@ -23,8 +23,8 @@ class ActiveFeatures {
 
  private:
   std::vector<int64_t> centred_;  // Positions that every row has, stored or not.
-  std::vector<int32_t>
-      places_;  // Each coefficient's feature in the restricted query. 0 between calls.
+  // Each coefficient's feature in the restricted query. 0 between calls.
+  std::vector<int32_t> places_;
 };
 
 }  // namespace glmfeed::trainer

@@ -5,9 +5,10 @@
 #include <memory>
 #include <string>
 
+#include "base/error.hpp"
 #include "data/row_shuffle.hpp"
+#include "design/block_view.hpp"
 #include "trainer/query/query.hpp"
-#include "trainer/query/row_predictor.hpp"
 
 namespace glmfeed::trainer {
 
@@ -39,12 +40,13 @@ class Evaluator {
   // they cover. Adding the others then gives the bits of an unbroken sweep.
   virtual int64_t list_partial_sums(Fields& /*field*/) { return 0; }
   virtual Sums finish() = 0;
+};
 
-  // Gives each row's predictors for the query's columns, apart from any sweep. Every back end
-  // shares one implementation, so that predictions have the same bits on all.
-  [[nodiscard]] virtual std::unique_ptr<RowPredictor> row_predictor(const Query& query) const {
-    return make_row_predictor(query);
-  }
+// An evaluator throws this when another back end has taken over from one that failed. The sums so
+// far and the batches that were held are lost. The evaluator works again from `begin`.
+class BackEndReplaced : public Error {
+ public:
+  explicit BackEndReplaced(const std::string& reason) : Error(Fault::run, reason) {}
 };
 
 // `threads` work beside the caller's. With 0, the caller's thread does the work.

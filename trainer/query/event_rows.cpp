@@ -8,46 +8,39 @@
 namespace glmfeed::trainer {
 namespace {
 
-// Numbers the rows that ranges cover. The ranges come in the order of their starts.
-class BusyRows {
- public:
-  // Returns the number of the range's first row.
-  int64_t cover(int64_t begin, int64_t end) {
-    end_ = std::max(end_, begin);
-    const int64_t first = count_ - (end_ - begin);
-    count_ += std::max<int64_t>(0, end - end_);
-    end_ = std::max(end_, end);
-    return first;
-  }
-  [[nodiscard]] int64_t count() const { return count_; }
-
- private:
-  int64_t end_ = 0;
-  int64_t count_ = 0;
-};
-
 // The busy row at which each event of the sources and of the targets starts to matter.
 struct Placement {
   Placement(const design::BlockView& block, int64_t lags)
       : sources(block.x->value_count()), targets(block.y->value_count()) {
     const auto source_rows = block.x->offsets.as<int64_t>();
     const auto target_rows = block.y->offsets.as<int64_t>();
-    if (block.covariates != nullptr) busy.cover(0, block.rows);
+    if (block.covariates != nullptr) cover(0, block.rows);
     auto spike = static_cast<size_t>(block.y->row_start(0));
     const auto place_spikes_before = [&](int64_t row) {
       for (; spike < targets.size() && target_rows[spike] < row; ++spike) {
-        targets[spike] = busy.cover(target_rows[spike], target_rows[spike] + 1);
+        targets[spike] = cover(target_rows[spike], target_rows[spike] + 1);
       }
     };
     for (size_t e = block.x->row_start(-lags); e < sources.size(); ++e) {
       const int64_t begin = std::max<int64_t>(0, source_rows[e] + 1);
       place_spikes_before(begin);
-      sources[e] = busy.cover(begin, std::min(block.rows, source_rows[e] + 1 + lags));
+      sources[e] = cover(begin, std::min(block.rows, source_rows[e] + 1 + lags));
     }
     place_spikes_before(block.rows);
   }
 
-  BusyRows busy;
+  // Makes a range of rows busy, and returns the number of its first among the busy rows. Ranges
+  // come in the order of their starts.
+  int64_t cover(int64_t begin, int64_t end) {
+    busy_end = std::max(busy_end, begin);
+    const int64_t first = busy_rows - (busy_end - begin);
+    busy_rows += std::max<int64_t>(0, end - busy_end);
+    busy_end = std::max(busy_end, end);
+    return first;
+  }
+
+  int64_t busy_rows = 0;
+  int64_t busy_end = 0;  // In the block.
   std::vector<int64_t> sources;
   std::vector<int64_t> targets;
 };
@@ -69,7 +62,7 @@ EventRows::EventRows(const design::BlockView& block, const design::Term& history
                      int64_t max_chunk_rows) {
   const int64_t lags = history.basis.lags;
   const Placement placement(block, lags);
-  const int64_t busy = placement.busy.count();
+  const int64_t busy = placement.busy_rows;
   idle_rows = block.rows - busy;
   if (busy == 0) return;
   const int64_t count = (busy + max_chunk_rows - 1) / max_chunk_rows;

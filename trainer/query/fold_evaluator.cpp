@@ -16,11 +16,6 @@ int64_t most_waiting_bytes(const Query& query) {
 // Events take few bytes, and a stop must still be prompt.
 constexpr int64_t most_waiting_rows = int64_t{1} << 22U;
 
-bool asks_the_same(const QueryColumn& a, const QueryColumn& b) {
-  return std::tie(a.wanted, a.target, a.coding, a.measure, a.shape, a.is_pair, a.coefficients) ==
-         std::tie(b.wanted, b.target, b.coding, b.measure, b.shape, b.is_pair, b.coefficients);
-}
-
 size_t hash_of(const QueryColumn& column) {
   const auto bytes = std::as_bytes(std::span(column.coefficients));
   return std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
@@ -37,7 +32,7 @@ void FoldEvaluator::find_units(const Query& query) {
   };
   std::unordered_multimap<size_t, size_t> by_hash;
   for (int64_t first = 0; first < std::ssize(query.columns); first += units_.back().count) {
-    Unit unit{first, 1, {}, units_.size()};
+    Unit unit{first};
     if (const auto found = groups.find(first); found != groups.end()) {
       const SoftmaxGroup& group = unit.group.emplace(found->second);
       unit.count = group.classes + (group.has_pairs ? group.classes * (group.classes - 1) / 2 : 0);
@@ -45,13 +40,9 @@ void FoldEvaluator::find_units(const Query& query) {
     const size_t hash = hash_of(query.columns[first + (unit.group ? unit.group->classes - 1 : 0)]);
     const auto [begin, end] = by_hash.equal_range(hash);
     const auto twin = std::find_if(begin, end, [&](const auto& other) {
-      return std::ranges::equal(columns_of(units_[other.second]), columns_of(unit), asks_the_same);
+      return std::ranges::equal(columns_of(units_[other.second]), columns_of(unit));
     });
-    if (twin == end) {
-      by_hash.emplace(hash, unit.twin);
-    } else {
-      unit.twin = twin->second;
-    }
+    unit.twin = (twin == end ? by_hash.emplace(hash, units_.size()) : twin)->second;
     units_.push_back(unit);
   }
 }

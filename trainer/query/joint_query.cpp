@@ -4,9 +4,7 @@ namespace glmfeed::trainer {
 
 void JointQuery::add(Query part, FoldChoice rows) {
   parts_.push_back({part.columns.size(), rows});
-  for (QueryColumn& column : part.columns) {
-    column.shape = part.rule(column).likelihood.shape;
-  }
+  for (QueryColumn& column : part.columns) column.shape = part.rule(column).likelihood.shape;
   if (parts_.size() == 1) {
     query_ = std::move(part);
     query_.folds = {folds_, std::vector(query_.columns.size(), rows)};

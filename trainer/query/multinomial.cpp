@@ -27,11 +27,8 @@ std::vector<double> join_pairs(std::span<const ColumnSums> pairs, int64_t classe
 
 }  // namespace
 
-size_t add_columns(QueryColumn column, const std::vector<double>& classes, Query& query) {
-  if (classes.empty()) {
-    query.columns.push_back(std::move(column));
-    return 1;
-  }
+void add_columns(QueryColumn column, const std::vector<double>& classes, Query& query) {
+  if (classes.empty()) return query.columns.push_back(std::move(column));
   const int64_t first = std::ssize(query.columns);
   const int64_t count = std::ssize(classes);
   const bool has_pairs = has_hessian(column.wanted);
@@ -49,7 +46,6 @@ size_t add_columns(QueryColumn column, const std::vector<double>& classes, Query
   column.coefficients.assign(size, 0);
   column.is_pair = true;
   if (has_pairs) query.columns.insert(query.columns.end(), count * (count - 1) / 2, column);
-  return query.columns.size() - first;
 }
 
 ColumnSums join_classes(std::span<const ColumnSums> parts, int64_t classes, SumsWanted wanted) {

@@ -7,9 +7,9 @@
 
 namespace glmfeed::trainer {
 
-// Adds the columns that answer such a column, and returns how many. `classes` are the targets as
-// they are stored. With none, the column is added as it is.
-size_t add_columns(QueryColumn column, const std::vector<double>& classes, Query& query);
+// Adds the columns that answer such a column. `classes` are the targets as they are stored. With
+// none, the column is added as it is.
+void add_columns(QueryColumn column, const std::vector<double>& classes, Query& query);
 
 // The long column's sums, from those of the columns that were added for it. With
 // SumsWanted::diagonal, the curvatures of the classes follow each other.

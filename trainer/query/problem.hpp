@@ -19,6 +19,8 @@ struct ModelSpec {
   [[nodiscard]] bool is_penalized() const { return alpha > 0; }
   [[nodiscard]] double ridge() const { return alpha * (1 - l1_ratio); }
   [[nodiscard]] double lasso() const { return alpha * l1_ratio; }
+  [[nodiscard]] bool has_ridge() const { return ridge() > 0; }
+  [[nodiscard]] bool has_lasso() const { return lasso() > 0; }
 };
 
 // An output's own `alpha` and `l1_ratio`.
@@ -56,6 +58,8 @@ struct Problem {
   [[nodiscard]] int64_t runs() const { return classes.empty() ? 1 : std::ssize(classes); }
   [[nodiscard]] int64_t run_size() const { return features() + 1; }
   [[nodiscard]] int64_t size() const { return runs() * run_size(); }
+  // The penalty's second derivative in coefficient a.
+  [[nodiscard]] double ridge_on(int64_t a) const { return a % run_size() > 0 ? spec.ridge() : 0; }
   // Whether a factorization solves for coefficient a. Adding the same to all classes changes no
   // probability, so the first class is held fixed, apart from what a penalty determines.
   [[nodiscard]] bool is_free(const Output& output, int64_t a) const {

@@ -29,6 +29,8 @@ struct QueryColumn {
   Measure measure = Measure::working;
   std::optional<double> shape;  // Overrides the shape of the query's likelihood.
   bool is_pair = false;         // See SoftmaxGroup.
+
+  bool operator==(const QueryColumn&) const = default;
 };
 
 // A multinomial model takes a column for each class. For its Hessian, a column for each pair of

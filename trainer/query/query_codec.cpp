@@ -5,6 +5,23 @@
 #include "wire/vector_frames.hpp"
 
 namespace glmfeed::trainer {
+
+void list_fields(Fields& field, SoftmaxGroup& group) {
+  field("first", group.first);
+  field("classes", group.classes);
+  field("pairs", group.has_pairs);
+  field("measure", group.measure);
+}
+
+void list_fields(Fields& field, Folds& folds) {
+  field("kind", folds.kind);
+  field("count", folds.count);
+  field("seed", folds.seed);
+  field("grain", folds.grain);
+  field("groups", folds.groups);
+  field("group_folds", folds.group_folds);
+}
+
 namespace {
 
 using CodingPair = std::pair<double, double>;
@@ -28,30 +45,6 @@ struct ColumnDescription {
   QueryColumn column;
   double shape = 0;
   FoldChoice choice;
-};
-
-struct GroupDescription {
-  void list_fields(Fields& field) {
-    field("first", group.first);
-    field("classes", group.classes);
-    field("pairs", group.has_pairs);
-    field("measure", group.measure);
-  }
-
-  SoftmaxGroup group;
-};
-
-struct FoldsDescription {
-  void list_fields(Fields& field) {
-    field("kind", folds.kind);
-    field("count", folds.count);
-    field("seed", folds.seed);
-    field("grain", folds.grain);
-    field("groups", folds.groups);
-    field("group_folds", folds.group_folds);
-  }
-
-  Folds folds;
 };
 
 struct SparsityDescription {
@@ -85,8 +78,8 @@ struct QueryDescription {
   std::vector<double> classes;
   std::vector<CodingPair> codings;
   std::vector<ColumnDescription> columns;
-  std::vector<GroupDescription> groups;
-  std::optional<FoldsDescription> folds;
+  std::vector<SoftmaxGroup> groups;
+  std::optional<Folds> folds;
   std::optional<SparsityDescription> sparsity;
 };
 
@@ -100,17 +93,16 @@ void read_vector(std::span<const Bytes> frames, const std::vector<std::span<doub
   wire::add_vector(frames, parts);
 }
 
-std::shared_ptr<const Folds> checked_folds(Folds described, const data::Manifest& manifest) {
-  const auto folds = std::make_shared<Folds>(std::move(described));
-  const auto is_fold = [&](int32_t fold) { return fold >= 0 && fold < folds->count; };
-  if (folds->count < 1 || folds->count > max_folds || folds->grain < 1 ||
-      folds->grain > max_count || folds->groups.size() != folds->group_folds.size() ||
-      !std::ranges::all_of(folds->group_folds, is_fold) ||
-      (folds->kind == FoldKind::group &&
+std::shared_ptr<const Folds> checked_folds(const Folds& folds, const data::Manifest& manifest) {
+  const auto is_fold = [&](int32_t fold) { return fold >= 0 && fold < folds.count; };
+  if (folds.count < 1 || folds.count > max_folds || folds.grain < 1 || folds.grain > max_count ||
+      folds.groups.size() != folds.group_folds.size() ||
+      !std::ranges::all_of(folds.group_folds, is_fold) ||
+      (folds.kind == FoldKind::group &&
        data::find_tensor(manifest.schema, data::groups_name) < 0)) {
     throw run_error("a query's folds do not fit the data");
   }
-  return folds;
+  return std::make_shared<Folds>(folds);
 }
 
 void check_ranges(const Query& query, const Instructions& instructions,
@@ -154,8 +146,8 @@ Bytes describe(const Query& query, const Instructions& instructions) {
          query.rule(own).likelihood.shape,
          query.folds.choice(c)});
   }
-  for (const SoftmaxGroup& group : query.softmax_groups) description.groups.push_back({group});
-  if (query.folds.assignment) description.folds = {*query.folds.assignment};
+  description.groups = query.softmax_groups;
+  if (query.folds.assignment) description.folds = *query.folds.assignment;
   if (const auto& sparsity = query.minibatch.sparsity)
     description.sparsity = {*sparsity, query.minibatch.is_difference};
   return Bytes::copy_of(Fields::save([&](Fields& field) { field.include(description); }));
@@ -185,6 +177,7 @@ std::pair<Query, Instructions> read_query(std::span<const Bytes> frames,
     throw run_error("a query cannot be read: {}", error.what());
   }
   Query query{description.likelihood, Rows::all, std::vector<double>(design.features), {}, design};
+  query.softmax_groups = description.groups;
   Instructions instructions{description.device, {}, description.classes};
   for (const auto& [low, high] : description.codings) instructions.codings.push_back({low, high});
   for (auto& [column, shape, choice] : description.columns) {
@@ -193,9 +186,7 @@ std::pair<Query, Instructions> read_query(std::span<const Bytes> frames,
     query.columns.push_back(std::move(column));
     query.folds.choices.push_back(choice);
   }
-  for (const auto& [group] : description.groups) query.softmax_groups.push_back(group);
-  if (description.folds)
-    query.folds.assignment = checked_folds(std::move(description.folds->folds), manifest);
+  if (description.folds) query.folds.assignment = checked_folds(*description.folds, manifest);
   if (description.sparsity) {
     query.minibatch.sparsity = description.sparsity->sparsity;
     query.minibatch.is_difference = description.sparsity->is_difference;

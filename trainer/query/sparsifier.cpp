@@ -71,18 +71,14 @@ void Sparsifier::release_random() {
   }
 }
 
-void Sparsifier::forget() {
-  for (int64_t position : touched_) {
+std::span<const Sparsifier::Entry> Sparsifier::release() {
+  released_.clear();
+  sparsity_.is_random ? release_random() : release_largest();
+  for (int64_t position : touched_) {  // Without memory, the rest is forgotten.
     memory_[position] = 0;
     for (std::vector<double>& level : bounds_) level[position /= fan] = 0;
   }
   touched_.clear();
-}
-
-std::span<const Sparsifier::Entry> Sparsifier::release() {
-  released_.clear();
-  sparsity_.is_random ? release_random() : release_largest();
-  forget();
   return released_;
 }
 

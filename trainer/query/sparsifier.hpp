@@ -23,7 +23,6 @@ class Sparsifier {
  private:
   void release_largest();
   void release_random();
-  void forget();
 
   Sparsity sparsity_;
   uint64_t seed_;

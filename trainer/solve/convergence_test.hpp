@@ -13,12 +13,10 @@ namespace glmfeed::trainer {
 class ConvergenceTest {
  public:
   struct State {
-    const Vector& gradient;
-    const Curvature& curvature;
-    const Penalty& penalty;
     double objective;
     double null_objective;  // With the intercept alone.
     double model_gap;       // What a Newton step with this curvature would gain.
+    double gap_bound;       // As Curvature has it.
   };
   enum class Renewal {
     none,
@@ -43,13 +41,13 @@ class ConvergenceTest {
   virtual void stepped(double max_predictor_change, bool was_shortened) = 0;
   // Returns whether the pairs of L-BFGS are still of use.
   virtual bool renewed(const Curvature& curvature, bool from_sample) = 0;
-  // The sum of the steps' largest predictor changes since the curvature was summed.
-  [[nodiscard]] virtual double drift() const { return infinity; }
-  virtual void inherit_drift(double /*drift*/) {}
   virtual Advice advise(const State& state) = 0;
   virtual void list_fields(Fields& field) = 0;
   // What it means that rounding allows no further step.
-  [[nodiscard]] virtual Stop stalled() const { return Stop::stalled; }
+  [[nodiscard]] virtual Stop stalled() const = 0;
+
+  // The sum of the steps' largest predictor changes since a Hessian was summed.
+  double drift = 0;
 };
 
 // What `tol` is relative to. The floor lets an exact fit converge.
@@ -57,18 +55,14 @@ inline double gap_scale(double objective, double null_objective) {
   return objective > 1e-6 * null_objective ? objective : 1e-6 * null_objective;
 }
 
-// A predictor change, in units of Problem::predictor_unit, within which a quadratic model can be
-// trusted.
-constexpr double trusted_change = 0.5;
-
 struct ConvergenceSettings {
   Likelihood likelihood;
   bool is_penalized = false;
   double tolerance = 0;
   bool newton = false;      // Renew the curvature with every step that changes it.
   bool is_pilot = false;    // The aim is only a good start for another descent.
-  double sample_ratio = 1;  // All rows over the sample's rows.
   bool polishes = false;    // As in SolverSettings.
+  double sample_ratio = 1;  // All rows over the sample's rows.
 
   // Whether ever larger coefficients could fit some rows ever better.
   [[nodiscard]] bool can_separate() const {
@@ -76,7 +70,7 @@ struct ConvergenceSettings {
   }
 };
 
-std::unique_ptr<ConvergenceTest> make_hessian_test(const ConvergenceSettings& settings);
-std::unique_ptr<ConvergenceTest> make_diagonal_test(const ConvergenceSettings& settings);
+std::unique_ptr<ConvergenceTest> make_convergence_test(SumsWanted curvature,
+                                                       const ConvergenceSettings& settings);
 
 }  // namespace glmfeed::trainer

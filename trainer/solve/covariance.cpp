@@ -31,7 +31,7 @@ Spread find_spread(const Vector& information, const Vector& scores, double weigh
                    const Problem& problem, const Output& output) {
   const int64_t size = problem.size();
   const std::vector<int64_t> skipped =
-      Curvature::from_sums(information, SumsWanted::hessian, weight, problem, output)->skipped();
+      Curvature::from_sums(information, SumsWanted::hessian, weight, problem, output)->skipped;
   std::vector<int64_t> free;
   for (int64_t a = 0; a < size; ++a) {
     if (problem.is_free(output, a) && !std::ranges::binary_search(skipped, a)) free.push_back(a);
@@ -43,8 +43,7 @@ Spread find_spread(const Vector& information, const Vector& scores, double weigh
     return Eigen::Map<const MatrixXd>(sums.data(), size, size)(free, free);
   };
   MatrixXd bread = free_part(information);
-  const Penalty penalty(problem);
-  for (int64_t i = 0; i < count; ++i) bread(i, i) += weight * penalty.curvature(free[i]);
+  for (int64_t i = 0; i < count; ++i) bread(i, i) += weight * problem.ridge_on(free[i]);
   const Eigen::LLT<Eigen::Ref<MatrixXd>, Eigen::Upper> factor(bread);
   if (factor.info() != Eigen::Success) return spread;
 
@@ -54,14 +53,14 @@ Spread find_spread(const Vector& information, const Vector& scores, double weigh
     wanted.col(count + run) = intercept_of(run, problem)(free);
   }
   const MatrixXd solved = factor.solve(wanted);
-  if (!scores.empty() || penalty.has_ridge()) {
+  if (!scores.empty() || problem.spec.has_ridge()) {
     wanted.noalias() =
         free_part(scores.empty() ? information : scores).selfadjointView<Eigen::Upper>() * solved;
   }
   const VectorXd errors = solved.cwiseProduct(wanted).colwise().sum().cwiseMax(0).cwiseSqrt();
   for (int64_t i = 0; i < count; ++i) spread.std_errors[free[i]] = errors[i];
   for (int64_t run = 0; run < problem.runs() && problem.spec.intercept; ++run) {
-    const bool is_held = !problem.classes.empty() && run == 0 && penalty.is_zero();
+    const bool is_held = !problem.classes.empty() && run == 0 && !problem.spec.is_penalized();
     spread.std_errors[run * problem.run_size()] = is_held ? NAN : errors[count + run];
   }
   return spread;

@@ -36,12 +36,12 @@ constexpr double min_rough_inverse_condition = 1e-6;
 class ScaledCholesky {
  public:
   ScaledCholesky() = default;
-  // `load` returns the upper triangle. `scale` is the inverse root of each feature's curvature
+  // Only the upper triangle counts. `scale` is the inverse root of each feature's curvature
   // before anything was taken out of it, or 0 for a feature that is left out.
-  template <class Load>
-  ScaledCholesky(const Load& load, Eigen::VectorXd scale) : scale_(std::move(scale)) {
+  ScaledCholesky(const Eigen::Ref<const Eigen::MatrixXd>& upper, Eigen::VectorXd scale)
+      : scale_(std::move(scale)) {
     const auto reset = [&] {
-      factor_ = scale_.asDiagonal() * load() * scale_.asDiagonal();
+      factor_ = scale_.asDiagonal() * upper * scale_.asDiagonal();
       factor_.diagonal() += (scale_.array() == 0).cast<double>().matrix();
     };
     reset();
@@ -116,40 +116,66 @@ double inverse_root(double value) {
   return value > std::numeric_limits<double>::min() ? 1 / std::sqrt(value) : 0;
 }
 
+// The objective's smooth curvature. From SumsWanted::diagonal, the blocks hold what is left of
+// the features after taking out what they share with the intercept, and a term holds that.
+Quadratic quadratic_of(const Vector& sums, SumsWanted wanted, double weight,
+                       const Problem& problem) {
+  const int64_t size = has_hessian(wanted) ? problem.size() : problem.run_size();
+  const CurvatureLayout layout(wanted, size - 1, problem.design);
+  Quadratic result;
+  for (int64_t start = 0; start < problem.size(); start += size) {
+    const double* own = &sums[start / size * layout.count()];
+    Vector mean(size);
+    if (!has_hessian(wanted) && problem.spec.intercept && own[0] > 0) {
+      for (int64_t a = 0; a < size; ++a) mean[a] = own[a] / own[0];
+      result.terms.push_back({own[0] / weight, Vector(problem.size())});
+      std::ranges::copy(mean, &result.terms.back().vector[start]);
+    }
+    for (int64_t first = 0, end = 0; first < size; first = end) {
+      for (++end; end < size && layout.first(end) == first;) ++end;
+      result.blocks.push_back({start + first, end - first, std::ssize(result.values)});
+      for (int64_t a = first; a < end; ++a) {
+        for (int64_t b = first; b < end; ++b) {
+          const auto [low, high] = std::minmax(a, b);
+          const double ridge = a == b ? problem.ridge_on(a) : 0;
+          result.values.push_back(
+              (own[layout.place(high) + low] - mean[a] * mean[b] * own[0]) / weight + ridge);
+        }
+      }
+    }
+  }
+  return result;
+}
+
 // The whole Hessian.
 class Factor final : public Curvature {
  public:
   Factor() = default;
   Factor(const Vector& sums, SumsWanted wanted, double weight, const Problem& problem,
          const Output& output) {
-    const Penalty penalty(problem);
     const int64_t size = problem.size();
-    const int64_t run = problem.run_size();
     // Read in Eigen's order, the sums are the upper triangle.
     const Eigen::Map<const Eigen::MatrixXd> upper(sums.data(), size, size);
-    sound_ = upper.allFinite();
-    if (!sound_) return;
-    Eigen::VectorXd ridge(size);
+    is_sound = upper.allFinite();
+    if (!is_sound) return;
+    Eigen::MatrixXd mean = upper / weight;
     Eigen::VectorXd scale(size);
     for (int64_t a = 0; a < size; ++a) {
-      ridge[a] = penalty.curvature(a);
+      mean(a, a) += problem.ridge_on(a);
       const bool is_free = problem.is_free(output, a);
-      scale[a] = is_free ? inverse_root(upper(a, a) / weight + ridge[a]) : 0;
-      has_flat_feature_ = has_flat_feature_ || (is_free && upper(a, a) == 0);
+      scale[a] = is_free ? inverse_root(mean(a, a)) : 0;
+      has_flat_feature = has_flat_feature || (is_free && upper(a, a) == 0);
     }
-    const auto load = [&] {
-      Eigen::MatrixXd matrix = upper / weight;
-      matrix.diagonal() += ridge;
-      return matrix;
-    };
-    const ScaledCholesky& factor = factors_.emplace_back(load, std::move(scale));
+    // The mean's memory goes before that of a lasso's matrix is taken.
+    const ScaledCholesky& factor = factors_.emplace_back(std::exchange(mean, {}), std::move(scale));
     // A feature that seems flat may only have underflowed.
-    sound_ = wanted != SumsWanted::rough_hessian ||
-             (factor.allows_rough_sums() && !(has_flat_feature_ && !penalty.has_ridge()));
+    is_sound = wanted != SumsWanted::rough_hessian ||
+               (factor.allows_rough_sums() && !(has_flat_feature && !problem.spec.has_ridge()));
     for (int64_t a = 0; a < size; ++a) {
-      if (a % run > 0 && factor.skips(a) && problem.is_free(output, a)) skipped_.push_back(a);
+      if (a % problem.run_size() > 0 && factor.skips(a) && problem.is_free(output, a))
+        skipped.push_back(a);
     }
-    if (penalty.has_lasso()) matrix_ = Quadratic::from_sums(sums, wanted, weight, problem);
+    if (problem.spec.has_lasso()) matrix = quadratic_of(sums, wanted, weight, problem);
   }
 
   [[nodiscard]] Vector solve(const Vector& gradient) const override {
@@ -169,15 +195,14 @@ class Factor final : public Curvature {
 class Blocks final : public Curvature {
  public:
   Blocks() = default;
-  Blocks(const Vector& sums, double weight, const Problem& problem, const Output& output,
-         const Penalty& penalty)
-      : ridge_(penalty.ridge()),
+  Blocks(const Vector& sums, double weight, const Problem& problem, const Output& output)
+      : ridge_(problem.spec.ridge()),
         run_(problem.run_size()),
         mean_(problem.size()),
         inverse_(mean_.size()) {
-    sound_ = is_finite(sums);
-    if (!sound_) return;
-    matrix_ = Quadratic::from_sums(sums, SumsWanted::diagonal, weight, problem);
+    is_sound = is_finite(sums);
+    if (!is_sound) return;
+    matrix = quadratic_of(sums, SumsWanted::diagonal, weight, problem);
     const CurvatureLayout layout(SumsWanted::diagonal, problem.features(), problem.design);
     const auto sums_of = [&](int64_t a) { return &sums[a / run_ * layout.count()]; };
     for (int64_t start = 0; problem.spec.intercept && start < problem.size(); start += run_) {
@@ -191,12 +216,12 @@ class Blocks final : public Curvature {
       const double whole = sums_of(a)[layout.place(a % run_) + a % run_] / weight + ridge_;
       return output.allows(a - 1) ? inverse_root(whole) : 0;
     };
-    for (const Quadratic::Block& block : matrix_.blocks) {
+    for (const Quadratic::Block& block : matrix.blocks) {
       if (block.first % run_ == 0) continue;
       block.size == 1 ? invert(block, scale_of(block.first)) : factor(block, scale_of);
     }
-    std::erase_if(skipped_, [&](int64_t a) { return !output.allows(a - 1); });
-    if (!penalty.has_lasso()) matrix_ = {};
+    std::erase_if(skipped, [&](int64_t a) { return !output.allows(a - 1); });
+    if (!problem.spec.has_lasso()) matrix = {};
     if (problem.spec.intercept) return;
     Vector means(mean_.size());
     for (int64_t a = 0; a < problem.size(); ++a) {
@@ -224,7 +249,7 @@ class Blocks final : public Curvature {
 
   // With the intercepts solved for, the objective is at least as curved as the penalty.
   [[nodiscard]] double gap_bound(const Vector& gradient, const Penalty& penalty) const override {
-    if (!penalty.has_ridge()) return infinity;
+    if (!(ridge_ > 0)) return infinity;
     double twice = 2 * penalty.duality_gap(reduced(gradient));
     for (size_t start = 0; start < gradient.size(); start += run_) {
       twice += gradient[start] * gradient[start] * inverse_[start];
@@ -265,23 +290,21 @@ class Blocks final : public Curvature {
 
   // There may be millions of these, so they are kept as plain numbers.
   void invert(const Quadratic::Block& block, double scale) {
-    const double spread = matrix_.values[block.place];
+    const double spread = matrix.values[block.place];
     const double curvature = spread * scale * scale > min_pivot ? spread : scale > 0 ? ridge_ : 0;
     curvature > 0 ? static_cast<void>(inverse_[block.first] = 1 / curvature)
-                  : skipped_.push_back(block.first);
+                  : skipped.push_back(block.first);
   }
 
   void factor(const Quadratic::Block& block, const auto& scale_of) {
     Eigen::VectorXd scale(block.size);
     for (int64_t j = 0; j < block.size; ++j) scale[j] = scale_of(block.first + j);
-    const auto load = [&] {
-      return Eigen::Map<const Eigen::MatrixXd>(&matrix_.values[block.place], block.size,
-                                               block.size);
-    };
-    factors_.emplace_back(block.first, ScaledCholesky(load, std::move(scale)));
+    const Eigen::Map<const Eigen::MatrixXd> square(&matrix.values[block.place], block.size,
+                                                   block.size);
+    factors_.emplace_back(block.first, ScaledCholesky(square, std::move(scale)));
     for (int64_t j = 0; j < block.size; ++j) {
       inverse_[block.first + j] = 1;
-      if (factors_.back().second.skips(j)) skipped_.push_back(block.first + j);
+      if (factors_.back().second.skips(j)) skipped.push_back(block.first + j);
     }
   }
 
@@ -295,11 +318,24 @@ class Blocks final : public Curvature {
 
 }  // namespace
 
+Vector Quadratic::multiply(const Vector& vector) const {
+  Vector product(vector.size());
+  for (const Block& block : blocks) {
+    const Eigen::Map<const Eigen::MatrixXd> matrix(&values[block.place], block.size, block.size);
+    Eigen::Map<Eigen::VectorXd>(&product[block.first], block.size).noalias() =
+        matrix * Eigen::Map<const Eigen::VectorXd>(&vector[block.first], block.size);
+  }
+  for (const RankOne& term : terms) {
+    add_scaled(product, term.factor * dot(term.vector, vector), term.vector);
+  }
+  return product;
+}
+
 std::shared_ptr<const Curvature> Curvature::from_sums(const Vector& sums, SumsWanted wanted,
                                                       double weight, const Problem& problem,
                                                       const Output& output) {
   if (has_hessian(wanted)) return std::make_shared<Factor>(sums, wanted, weight, problem, output);
-  return std::make_shared<Blocks>(sums, weight, problem, output, Penalty(problem));
+  return std::make_shared<Blocks>(sums, weight, problem, output);
 }
 
 void Curvature::list_shared(Fields& field, std::shared_ptr<const Curvature>& curvature) {
@@ -308,13 +344,12 @@ void Curvature::list_shared(Fields& field, std::shared_ptr<const Curvature>& cur
     field("is_whole", is_whole);
     if (!own && is_whole) own = std::make_shared<Factor>();
     if (!own) own = std::make_shared<Blocks>();
-    Quadratic& matrix = own->matrix_;
-    field("blocks", matrix.blocks);
-    field("values", matrix.values);
-    field("terms", matrix.terms);
-    field("is_sound", own->sound_);
-    field("has_flat_feature", own->has_flat_feature_);
-    field("skipped", own->skipped_);
+    field("blocks", own->matrix.blocks);
+    field("values", own->matrix.values);
+    field("terms", own->matrix.terms);
+    field("is_sound", own->is_sound);
+    field("has_flat_feature", own->has_flat_feature);
+    field("skipped", own->skipped);
     own->list_own_fields(field);
   });
 }

@@ -8,9 +8,27 @@
 #include "trainer/query/problem.hpp"
 #include "trainer/query/query.hpp"
 #include "trainer/solve/penalty.hpp"
-#include "trainer/solve/quadratic.hpp"
 
 namespace glmfeed::trainer {
+
+// A symmetric matrix as blocks on its diagonal plus terms of rank one.
+struct Quadratic {
+  struct Block {
+    int64_t first = 0;
+    int64_t size = 0;
+    int64_t place = 0;  // In `values`, where the whole square lies.
+  };
+  struct RankOne {
+    double factor = 0;
+    Vector vector;
+  };
+
+  [[nodiscard]] Vector multiply(const Vector& vector) const;
+
+  std::vector<Block> blocks;
+  Vector values;
+  std::vector<RankOne> terms;
+};
 
 class Curvature {
  public:
@@ -37,23 +55,18 @@ class Curvature {
     return infinity;
   }
 
-  // False if the sums overflowed, or are too rough for a matrix this ill-conditioned.
-  [[nodiscard]] bool is_sound() const { return sound_; }
-  // The coefficients, by position, whose features add nothing to the ones before them.
-  [[nodiscard]] const std::vector<int64_t>& skipped() const { return skipped_; }
   // Whether these rows say nothing about some feature, which other rows might.
-  [[nodiscard]] bool has_blind_spot() const { return has_flat_feature_ || !skipped_.empty(); }
+  [[nodiscard]] bool has_blind_spot() const { return has_flat_feature || !skipped.empty(); }
 
-  // The matrix itself. It is kept only for a lasso.
-  [[nodiscard]] const Quadratic& matrix() const { return matrix_; }
+  // False if the sums overflowed, or are too rough for a matrix this ill-conditioned.
+  bool is_sound = true;
+  bool has_flat_feature = false;
+  // The coefficients, by position, whose features add nothing to the ones before them.
+  std::vector<int64_t> skipped;
+  Quadratic matrix;  // It is kept only for a lasso.
 
- protected:
+ private:
   virtual void list_own_fields(Fields& field) = 0;
-
-  Quadratic matrix_;
-  bool sound_ = true;
-  bool has_flat_feature_ = false;
-  std::vector<int64_t> skipped_;
 };
 
 }  // namespace glmfeed::trainer

@@ -15,6 +15,16 @@ namespace {
 constexpr int max_failures = 20;
 constexpr int max_idle_steps = 30;
 
+// Whether a step with these slopes at its ends lowered the objective enough. `noise` is the change
+// that rounding alone can cause.
+bool is_acceptable(double change, double start_slope, double end_slope, double noise) {
+  constexpr double sufficient_decrease = 1e-4;
+  if (!std::isfinite(change) || !std::isfinite(end_slope)) return false;
+  if (-start_slope > noise) return change <= sufficient_decrease * start_slope;
+  // The objective cannot resolve so short a step, but the slope still can.
+  return change <= noise && end_slope <= -0.9 * start_slope;
+}
+
 }  // namespace
 
 Descent::Descent(const Problem& problem, int64_t output, const Plan& plan,
@@ -24,8 +34,7 @@ Descent::Descent(const Problem& problem, int64_t output, const Plan& plan,
       penalty_(problem, output),
       settings_(settings),
       wanted_(plan.curvature),
-      convergence_(has_hessian(wanted_) ? make_hessian_test(settings)
-                                        : make_diagonal_test(settings)),
+      convergence_(make_convergence_test(wanted_, settings)),
       lbfgs_(plan.max_pairs, !has_hessian(wanted_)) {
   at_.coefficients = output_.null_coefficients;
 }
@@ -34,13 +43,14 @@ void Descent::warm_start(const Descent& pilot) {
   warm_start_ = pilot.coefficients();
   wanted_ = pilot.wanted_;
   if (!settings_.newton && pilot.curvature_) adopt(pilot.curvature_, true);
-  if (curvature_) convergence_->inherit_drift(pilot.convergence_->drift());
+  if (curvature_) convergence_->drift = pilot.convergence_->drift;
   phase_ = Phase::start;
 }
 
 void Descent::list_fields(Fields& field) {
   field("wanted", wanted_);
-  if (field.is_loading() && has_hessian(wanted_)) convergence_ = make_hessian_test(settings_);
+  if (field.is_loading() && has_hessian(wanted_))
+    convergence_ = make_convergence_test(wanted_, settings_);
   field("convergence", *convergence_);
   field("lbfgs", lbfgs_);
   field("curvature", [&](Fields& map) { Curvature::list_shared(map, curvature_); });
@@ -81,7 +91,7 @@ bool Descent::wants_hessian(double cost) const {
 
 void Descent::take_hessians() {
   wanted_ = SumsWanted::hessian;
-  convergence_ = make_hessian_test(settings_);
+  convergence_ = make_convergence_test(wanted_, settings_);
   lbfgs_ = Lbfgs(lbfgs_.max_pairs(), false);
   phase_ = Phase::own_curvature;
   best_gap_ = infinity;
@@ -89,10 +99,6 @@ void Descent::take_hessians() {
 
 Rows Descent::wanted_rows() const {
   return settings_.is_pilot || phase_ == Phase::sample_curvature ? Rows::sample : Rows::all;
-}
-
-QueryColumn Descent::column(Vector coefficients, SumsWanted wanted) const {
-  return {wanted, output_.target, output_.coding, std::move(coefficients)};
 }
 
 Vector Descent::step_end() const {
@@ -103,15 +109,17 @@ Vector Descent::step_end() const {
 
 std::vector<QueryColumn> Descent::ask() const {
   std::vector<QueryColumn> columns;
+  const auto add = [&](Vector coefficients, SumsWanted wanted) {
+    columns.push_back({wanted, output_.target, output_.coding, std::move(coefficients)});
+  };
   if (phase_ == Phase::step) {
-    columns.push_back(column(step_end(), step_renews_ ? wanted_ : SumsWanted::gradient));
-    if (convergence_->wants_predictor_change())
-      columns.push_back(column(step_, SumsWanted::max_predictor_change));
+    add(step_end(), step_renews_ ? wanted_ : SumsWanted::gradient);
+    if (convergence_->wants_predictor_change()) add(step_, SumsWanted::max_predictor_change);
   } else if (phase_ == Phase::start && warm_start_) {
-    columns.push_back(column(*warm_start_, curvature_ ? SumsWanted::gradient : wanted_));
-    columns.push_back(column(at_.coefficients, SumsWanted::gradient));
+    add(*warm_start_, curvature_ ? SumsWanted::gradient : wanted_);
+    add(at_.coefficients, SumsWanted::gradient);
   } else {
-    columns.push_back(column(at_.coefficients, wanted_));
+    add(at_.coefficients, wanted_);
   }
   return columns;
 }
@@ -150,8 +158,7 @@ void Descent::begin(std::span<const Reply> replies, double weight) {
     if (!has_edge(settings_.likelihood)) throw overflow_error();
     throw input_error(
         "[[link={}]]: no start was found at which every row's mean is in the range of the {} "
-        "family; "
-        "fit an intercept, or use [[link={}]]",
+        "family; fit an intercept, or use [[link={}]]",
         name_of(settings_.likelihood.link), name_of(settings_.likelihood.family),
         name_of(default_link(settings_.likelihood.family)));
   }
@@ -173,56 +180,68 @@ double Descent::noise() const { return 1e-13 * std::sqrt(at_.objective * null_ob
 
 void Descent::assess_step(std::span<const Reply> replies, double weight) {
   Point end = point(step_end(), *replies[0].sums, weight);
-  const StepTrial trial{
-      at_.objective, slope(at_.gradient), end.objective, slope(end.gradient),
-      replies.size() > 1 ? replies[1].sums->max_predictor_change / problem_.predictor_unit : 0};
-  if (!is_acceptable(trial, noise())) return shorten(trial);
-
+  const double predictor_change =
+      replies.size() > 1 ? replies[1].sums->max_predictor_change / problem_.predictor_unit : 0;
+  const double start_slope = slope(at_.gradient);
+  if (!is_acceptable(end.objective - at_.objective, start_slope, slope(end.gradient), noise())) {
+    return shorten(start_slope, end, predictor_change);
+  }
   idle_steps_ = at_.objective - end.objective > noise() ? 0 : idle_steps_ + 1;
   Vector change = end.gradient;
   add_scaled(change, -1, at_.gradient);
   lbfgs_.add(std::move(step_), std::move(change));
   at_ = std::move(end);
-  convergence_->stepped(trial.max_predictor_change, failures_ > 0);
+  convergence_->stepped(predictor_change, failures_ > 0);
   if (!replies[0].curvature || adopt(replies[0].curvature, false)) decide();
 }
 
-void Descent::shorten(const StepTrial& trial) {
+// After a step that failed. Every trial costs a pass.
+void Descent::shorten(double start_slope, const Point& end, double predictor_change) {
   // A start at the optimum leaves a step of pure rounding. Only a penalty rules out separation.
   const double least_gain = std::min(noise(), settings_.tolerance * at_.objective) / 100;
-  if (failures_ == 0 && !penalty_.is_zero() && has_hessian(wanted_) &&
-      std::isfinite(trial.end_objective) && std::abs(trial.start_slope) <= least_gain) {
-    gap_ = std::abs(trial.start_slope);
+  if (failures_ == 0 && settings_.is_penalized && has_hessian(wanted_) &&
+      std::isfinite(end.objective) && std::abs(start_slope) <= least_gain) {
+    gap_ = std::abs(start_slope);
     stop_ = Stop::converged;
     return;
   }
-  if (++failures_ > max_failures || (failures_ > 3 && -trial.start_slope <= noise())) {
+  if (++failures_ > max_failures || (failures_ > 3 && -start_slope <= noise())) {
     stop_ = convergence_->stalled();
     return;
   }
-  step_ = scaled(shortening(trial, failures_), std::move(step_));
+  // Where the slope would cross zero if it were linear.
+  const double crossing = start_slope / (start_slope - slope(end.gradient));
+  // The curvature grows by at most e for each unit of predictor change, so this much of a Newton
+  // step descends.
+  const double safe = predictor_change > 0 ? std::log1p(predictor_change) / predictor_change : 0;
+  // Both can be far too timid, when one row overflows or has a predictor change that does not
+  // matter.
+  double factor = std::pow(0.1, failures_);
+  for (const double candidate : {crossing, safe}) {
+    if (std::isfinite(candidate)) factor = std::max(factor, candidate);
+  }
+  step_ = scaled(std::min(factor, 0.5), std::move(step_));
 }
 
 // Returns false if the curvature will not do, after arranging for a better one.
 bool Descent::adopt(const std::shared_ptr<const Curvature>& curvature, bool from_sample) {
-  if (!curvature->is_sound() && !(from_sample && wanted_ == SumsWanted::hessian)) {
-    if (wanted_ != SumsWanted::rough_hessian) throw overflow_error();
-    wanted_ = SumsWanted::hessian;
-  } else if (curvature->is_sound() && !(from_sample && curvature->has_blind_spot())) {
+  if (curvature->is_sound && !(from_sample && curvature->has_blind_spot())) {
     curvature_ = curvature;
-    skipped_ = curvature->skipped();
+    skipped_ = curvature->skipped;
     if (!convergence_->renewed(*curvature_, from_sample)) lbfgs_.clear();
     return true;
-  } else {
-    from_sample = false;
   }
-  phase_ = from_sample ? Phase::sample_curvature : Phase::own_curvature;
+  phase_ = Phase::own_curvature;
+  if (curvature->is_sound || (from_sample && wanted_ == SumsWanted::hessian)) return false;
+  if (wanted_ != SumsWanted::rough_hessian) throw overflow_error();
+  wanted_ = SumsWanted::hessian;
+  if (from_sample) phase_ = Phase::sample_curvature;
   return false;
 }
 
 void Descent::choose_step(const Vector& newton) {
   const auto propose = [&] {
-    if (penalty_.has_lasso()) {
+    if (problem_.spec.has_lasso()) {
       return proximal_newton_step(problem_, penalty_, lbfgs_.model(*curvature_), at_.coefficients,
                                   at_.gradient);
     }
@@ -240,16 +259,16 @@ void Descent::decide() {
   choose_step(newton);
   // A singular curvature skips features that a lasso may yet prefer, and only its step shows that.
   const double model_gap =
-      std::max(dot(gradient, newton), penalty_.has_lasso() ? -slope(at_.gradient) : 0) / 2;
+      std::max(dot(gradient, newton), problem_.spec.has_lasso() ? -slope(at_.gradient) : 0) / 2;
   const ConvergenceTest::Advice advice = convergence_->advise(
-      {gradient, *curvature_, penalty_, at_.objective, null_objective_, model_gap});
+      {at_.objective, null_objective_, model_gap, curvature_->gap_bound(gradient, penalty_)});
   model_gaps_.push_back(model_gap);
   if (gap_ > 0 && advice.gap > 0) gap_rate_ = std::sqrt(gap_rate_ * advice.gap / gap_);
   gap_ = advice.gap;
   if (model_gap < best_gap_ / 2) std::tie(best_gap_, idle_steps_) = std::pair{model_gap, 0};
   stop_ = !advice.stop && idle_steps_ >= max_idle_steps ? convergence_->stalled() : advice.stop;
   if (advice.final_step) {
-    if (!penalty_.has_lasso()) step_ = scaled(-1, newton);
+    if (!problem_.spec.has_lasso()) step_ = scaled(-1, newton);
     at_.objective = std::max(0.0, at_.objective + slope(at_.gradient) / 2);
     at_.coefficients = step_end();
   }
@@ -274,7 +293,7 @@ SolverStatus Descent::status() const {
 
 std::vector<int64_t> Descent::aliased() const {
   std::vector<int64_t> features;
-  if (!penalty_.is_zero() || skipped_.empty()) return features;
+  if (settings_.is_penalized || skipped_.empty()) return features;
   std::vector<int64_t> classes_skipped(problem_.run_size());  // The first class is the baseline.
   for (const int64_t a : skipped_) {
     const bool counts = problem_.classes.empty() || a >= problem_.run_size();

@@ -10,7 +10,6 @@
 
 #include "trainer/solve/convergence_test.hpp"
 #include "trainer/solve/lbfgs.hpp"
-#include "trainer/solve/line_search.hpp"
 #include "trainer/solve/penalty.hpp"
 
 namespace glmfeed::trainer {
@@ -64,12 +63,11 @@ class Descent {
     Vector gradient;  // The gradient of the smooth part.
   };
 
-  [[nodiscard]] QueryColumn column(Vector coefficients, SumsWanted wanted) const;
   [[nodiscard]] Point point(Vector coefficients, const ColumnSums& sums, double weight) const;
   [[nodiscard]] Vector step_end() const;
   void begin(std::span<const Reply> replies, double weight);
   void assess_step(std::span<const Reply> replies, double weight);
-  void shorten(const StepTrial& trial);
+  void shorten(double start_slope, const Point& end, double predictor_change);
   bool adopt(const std::shared_ptr<const Curvature>& curvature, bool from_sample);
   void decide();
   void choose_step(const Vector& newton);

@@ -18,28 +18,23 @@ constexpr int max_pilot_queries = 15;
 class DescentSolver final : public Solver {
  public:
   DescentSolver(Problem problem, const SolverSettings& settings, const std::vector<Vector>& starts)
-      : problem_(std::move(problem)),
-        plan_(settings.plan),
-        tolerance_(settings.tolerance),
-        threads_(settings.threads),
-        polishes_(settings.polishes),
-        is_pilot_(plan_.sample_rows > 0) {
+      : problem_(std::move(problem)), settings_(settings) {
     start_from(starts);
   }
 
   void start_from(const std::vector<Vector>& coefficients) override {
     is_pilot_ = is_pilot_ && coefficients.empty();
     descents_ = make_descents();
-    for (size_t output = 0; output < coefficients.size(); ++output) {
-      descents_[output].warm_start(coefficients[output]);
-    }
+    for (size_t k = 0; k < coefficients.size(); ++k) descents_[k].warm_start(coefficients[k]);
   }
 
   std::optional<Query> ask() override {
     const auto is_active = [](const Descent& descent) { return !descent.stop(); };
     if (is_pilot_ &&
         (pilot_queries_ == max_pilot_queries || std::ranges::none_of(descents_, is_active))) {
-      leave_pilot();
+      is_pilot_ = false;
+      const std::vector<Descent> pilots = std::exchange(descents_, make_descents());
+      for (size_t k = 0; k < pilots.size(); ++k) descents_[k].warm_start(pilots[k]);
     }
     int64_t spare =
         plan_.spare_hessians - std::ranges::count_if(descents_, &Descent::holds_hessian);
@@ -65,7 +60,7 @@ class DescentSolver final : public Solver {
     if (is_pilot_) ++pilot_queries_;
     std::vector<Descent::Reply> replies(asked_.size());
     std::vector<ColumnSums> joined(problem_.classes.empty() ? 0 : asked_.size());
-    for_each_index(asked_.size(), threads_, [&](size_t c) {
+    for_each_index(asked_.size(), settings_.threads, [&](size_t c) {
       const Asked& asked = asked_[c];
       const auto parts = std::span(sums.columns).subspan(asked.first_column);
       if (!joined.empty()) joined[c] = join_classes(parts, problem_.runs(), asked.wanted);
@@ -81,7 +76,7 @@ class DescentSolver final : public Solver {
       if (c == 0 || asked_[c].output != asked_[c - 1].output) starts.push_back(c);
     }
     starts.push_back(asked_.size());
-    for_each_index(starts.size() - 1, threads_, [&](size_t i) {
+    for_each_index(starts.size() - 1, settings_.threads, [&](size_t i) {
       descents_[asked_[starts[i]].output].tell(
           std::span(replies).subspan(starts[i], starts[i + 1] - starts[i]), sums.weight);
     });
@@ -125,9 +120,12 @@ class DescentSolver final : public Solver {
   };
 
   [[nodiscard]] std::vector<Descent> make_descents() const {
-    ConvergenceSettings settings{problem_.spec.likelihood, problem_.spec.is_penalized(), tolerance_,
-                                 plan_.method == Method::newton, is_pilot_};
-    settings.polishes = polishes_;
+    ConvergenceSettings settings{problem_.spec.likelihood,
+                                 problem_.spec.is_penalized(),
+                                 settings_.tolerance,
+                                 plan_.method == Method::newton,
+                                 is_pilot_,
+                                 settings_.polishes};
     const auto sample_rows = static_cast<double>(plan_.sample_rows);
     if (sample_rows > 0) settings.sample_ratio = static_cast<double>(problem_.rows) / sample_rows;
     // A sample's optimum misses the true one by about features / rows of the objective, so there
@@ -139,14 +137,6 @@ class DescentSolver final : public Solver {
       descents.emplace_back(problem_, output, plan_, settings);
     }
     return descents;
-  }
-
-  void leave_pilot() {
-    is_pilot_ = false;
-    const std::vector<Descent> pilots = std::exchange(descents_, make_descents());
-    for (size_t output = 0; output < pilots.size(); ++output) {
-      descents_[output].warm_start(pilots[output]);
-    }
   }
 
   Query gather(Rows rows) {
@@ -169,11 +159,9 @@ class DescentSolver final : public Solver {
   }
 
   Problem problem_;
-  Plan plan_;
-  double tolerance_;
-  int64_t threads_;
-  bool polishes_;
-  bool is_pilot_;
+  SolverSettings settings_;
+  const Plan& plan_ = settings_.plan;
+  bool is_pilot_ = plan_.sample_rows > 0;
   int pilot_queries_ = 0;
   std::vector<Descent> descents_;
   std::vector<Asked> asked_;

@@ -46,7 +46,7 @@ Vector Lbfgs::direction(const Curvature& base, Vector gradient) const {
 
 Quadratic Lbfgs::model(const Curvature& base) const {
   constexpr size_t most_pairs = 12;  // Each costs every coordinate's update two more products.
-  Quadratic model = base.matrix();
+  Quadratic model = base.matrix;
   if (rescale_ && !pairs_.empty()) {
     const Pair& last = pairs_.back();
     const double factor = last.product / dot(last.step, model.multiply(last.step));

@@ -6,35 +6,30 @@
 
 namespace glmfeed::trainer {
 
-Penalty::Penalty(const Problem& problem)
+Penalty::Penalty(const Problem& problem, std::optional<int64_t> output)
     : problem_(problem),
-      ridge_(problem.spec.ridge()),
-      lasso_(problem.spec.lasso()),
+      output_(output ? &problem.outputs[*output] : nullptr),
       // A source's features overlap, so even a plain lasso updates them together.
-      range_starts_(is_grouped() || problem.design.has(design::TermKind::history)
+      range_starts_(spec_.group_lasso || problem.design.has(design::TermKind::history)
                         ? problem.design.group_starts()
                         : std::vector<int64_t>()),
       ranges_in_run_(range_starts_.empty() ? problem.features() : std::ssize(range_starts_) - 1) {}
 
-Penalty::Penalty(const Problem& problem, int64_t output) : Penalty(problem) {
-  output_ = &problem.outputs[output];
-}
-
 double Penalty::value(Vector coefficients) const {
   for (size_t a = 0; a < coefficients.size(); a += problem_.run_size()) coefficients[a] = 0;
   double lasso = 0;
-  for (int64_t i = 0; has_lasso() && i < ranges(); ++i) {
+  for (int64_t i = 0; spec_.has_lasso() && i < ranges(); ++i) {
     lasso += lasso_value(&coefficients[range(i).first], range(i).size);
   }
-  return (has_ridge() ? ridge_ / 2 * dot(coefficients, coefficients) : 0) + lasso;
+  return (spec_.has_ridge() ? spec_.ridge() / 2 * dot(coefficients, coefficients) : 0) + lasso;
 }
 
 Vector Penalty::smooth_gradient(const Vector& coefficients, Vector of_loss) const {
-  const double ridge = ridge_;  // A local cannot alias the vector.
+  const double ridge = spec_.ridge();  // A local cannot alias the vector.
   const size_t run = problem_.run_size();
   for (size_t start = 0; start < of_loss.size(); start += run) {
-    if (!problem_.spec.intercept) of_loss[start] = 0;
-    if (!has_ridge()) continue;
+    if (!spec_.intercept) of_loss[start] = 0;
+    if (!spec_.has_ridge()) continue;
     for (size_t a = start + 1; a < start + run; ++a) of_loss[a] += ridge * coefficients[a];
   }
   for (size_t j = 0; output_ != nullptr && j < output_->allowed.size(); ++j) {
@@ -44,7 +39,7 @@ Vector Penalty::smooth_gradient(const Vector& coefficients, Vector of_loss) cons
 }
 
 double Penalty::duality_gap(const Vector& subgradient) const {
-  return has_ridge() ? dot(subgradient, subgradient) / ridge_ / 2 : infinity;
+  return spec_.has_ridge() ? dot(subgradient, subgradient) / spec_.ridge() / 2 : infinity;
 }
 
 Penalty::Range Penalty::range(int64_t i) const {
@@ -58,12 +53,12 @@ Penalty::Range Penalty::range(int64_t i) const {
 
 double Penalty::lasso_value(const double* coefficients, int64_t size) const {
   const Eigen::Map<const Eigen::VectorXd> part(coefficients, size);
-  return lasso_ * (is_grouped() ? std::sqrt(size) * part.norm() : part.lpNorm<1>());
+  return spec_.lasso() * (spec_.group_lasso ? std::sqrt(size) * part.norm() : part.lpNorm<1>());
 }
 
 // Range by range, since the two totals would cancel.
 double Penalty::lasso_change(const Vector& coefficients, const Vector& step) const {
-  if (!has_lasso()) return 0;
+  if (!spec_.has_lasso()) return 0;
   Vector end = coefficients;
   add_scaled(end, 1, step);
   double sum = 0;
@@ -75,11 +70,11 @@ double Penalty::lasso_change(const Vector& coefficients, const Vector& step) con
 }
 
 Vector Penalty::least_subgradient(const Vector& coefficients, Vector gradient) const {
-  if (!has_lasso()) return gradient;
+  if (!spec_.has_lasso()) return gradient;
   const auto shorten = [&](int64_t first, int64_t size) {
     const Eigen::Map<const Eigen::VectorXd> part(&coefficients[first], size);
     Eigen::Map<Eigen::VectorXd> slope(&gradient[first], size);
-    const double strength = lasso_ * std::sqrt(size);
+    const double strength = spec_.lasso() * std::sqrt(size);
     if (!part.isZero(0)) {
       slope += strength * part.stableNormalized();
     } else {
@@ -88,7 +83,7 @@ Vector Penalty::least_subgradient(const Vector& coefficients, Vector gradient) c
   };
   for (int64_t i = 0; i < ranges(); ++i) {
     const auto [first, size] = range(i);
-    const int64_t width = is_grouped() ? size : 1;
+    const int64_t width = spec_.group_lasso ? size : 1;
     for (int64_t a = first; a < first + size; a += width) shorten(a, width);
   }
   return gradient;
@@ -101,30 +96,31 @@ double Penalty::zeroing_strength(const Vector& gradient) const {
     const Eigen::Map<const Eigen::VectorXd> slope(&gradient[first], size);
     if (size == 0) continue;
     most = std::max(
-        most, is_grouped() ? slope.norm() / std::sqrt(size) : slope.lpNorm<Eigen::Infinity>());
+        most, spec_.group_lasso ? slope.norm() / std::sqrt(size) : slope.lpNorm<Eigen::Infinity>());
   }
   return most;
 }
 
 void Penalty::proximal_step(Vector& coefficients, const Vector& gains, double step) const {
-  if (!has_lasso()) return;
+  if (!spec_.has_lasso()) return;
+  const double strength = step * spec_.lasso();
   for (int64_t i = 0; i < ranges(); ++i) {
     const auto [first, size] = range(i);
-    if (is_grouped()) {
+    if (spec_.group_lasso) {
       Eigen::Map<Eigen::VectorXd> part(&coefficients[first], size);
-      const double pull = step * lasso_ * gains[first] * std::sqrt(size);
+      const double pull = strength * gains[first] * std::sqrt(size);
       part *= part.norm() > pull ? 1 - pull / part.norm() : 0;
       continue;
     }
     for (int64_t a = first; a < first + size; ++a) {
-      const double pull = step * lasso_ * gains[a];
+      const double pull = strength * gains[a];
       coefficients[a] -= std::clamp(coefficients[a], -pull, pull);
     }
   }
 }
 
 void Penalty::equalize_gains(Vector& gains) const {
-  for (int64_t i = 0; has_lasso() && is_grouped() && i < ranges(); ++i) {
+  for (int64_t i = 0; spec_.has_lasso() && spec_.group_lasso && i < ranges(); ++i) {
     const auto part = std::span(gains).subspan(range(i).first, range(i).size);
     std::ranges::fill(part, std::ranges::min(part));
   }

@@ -18,21 +18,9 @@ class Penalty {
     int64_t size = 0;
   };
 
-  // The problem must outlive it.
-  explicit Penalty(const Problem& problem);
-  // The same, and it holds the features at 0 that the output may not use.
-  Penalty(const Problem& problem, int64_t output);
+  // The problem must outlive it. For an output, it holds the features at 0 that this may not use.
+  explicit Penalty(const Problem& problem, std::optional<int64_t> output = {});
 
-  [[nodiscard]] bool is_zero() const { return !problem_.spec.is_penalized(); }
-  [[nodiscard]] bool has_ridge() const { return ridge_ > 0; }
-  [[nodiscard]] bool has_lasso() const { return lasso_ > 0; }
-  [[nodiscard]] bool is_grouped() const { return problem_.spec.group_lasso; }
-  [[nodiscard]] double ridge() const { return ridge_; }
-  [[nodiscard]] double lasso() const { return lasso_; }
-  // The second derivative of the smooth part in coefficient a.
-  [[nodiscard]] double curvature(int64_t a) const {
-    return a % problem_.run_size() > 0 ? ridge_ : 0;
-  }
   [[nodiscard]] bool allows(int64_t a) const {
     return output_ == nullptr || output_->allows(a - 1);
   }
@@ -68,9 +56,8 @@ class Penalty {
 
  private:
   const Problem& problem_;
-  const Output* output_ = nullptr;
-  double ridge_;
-  double lasso_;
+  const ModelSpec& spec_ = problem_.spec;
+  const Output* output_;
   std::vector<int64_t> range_starts_;
   int64_t ranges_in_run_;
 };

@@ -5,7 +5,6 @@
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
-#include "trainer/solve/penalty.hpp"
 
 namespace glmfeed::trainer {
 namespace {
@@ -33,7 +32,7 @@ double width_of(const Problem& problem) {
 bool hessian_pays(const Problem& problem) {
   if (hessian_bytes(problem) > hessian_budget) return false;
   // Without a ridge, only a factorization can find repeated columns and prove an optimum.
-  if (!Penalty(problem).has_ridge()) return true;
+  if (!problem.spec.has_ridge()) return true;
   // Sources overlap little, so the blocks of events are nearly the whole Hessian, for far less.
   if (problem.design.has(design::TermKind::history)) return false;
   const double factorization = std::pow(problem.size(), 3) / 3;

@@ -23,6 +23,32 @@ constexpr double joint_effort = 2e10;
 constexpr int sweeps_before_joint_step = 18;
 constexpr int extrapolation_sweeps = 6;
 
+Eigen::Map<const MatrixXd> square_of(const Quadratic& model, const Quadratic::Block& block) {
+  return {&model.values[block.place], block.size, block.size};
+}
+
+// The same matrix with each range of features within one block, as a search needs it.
+Quadratic with_joined_blocks(Quadratic model, int64_t run_size,
+                             const std::vector<int64_t>& starts) {
+  const auto starts_range = [&](const Quadratic::Block& block) {
+    const int64_t feature = block.first % run_size - 1;
+    return feature < 0 || std::ranges::binary_search(starts, feature);
+  };
+  Quadratic joined{.terms = std::move(model.terms)};
+  for (auto first = model.blocks.begin(), end = first; first != model.blocks.end(); first = end) {
+    end = std::find_if(first + 1, model.blocks.end(), starts_range);
+    const int64_t size = std::prev(end)->first + std::prev(end)->size - first->first;
+    joined.blocks.push_back({first->first, size, std::ssize(joined.values)});
+    joined.values.resize(joined.values.size() + size * size);
+    Eigen::Map<MatrixXd> square(&joined.values[joined.blocks.back().place], size, size);
+    for (const Quadratic::Block& part : std::span(first, end)) {
+      const int64_t at = part.first - first->first;
+      square.block(at, at, part.size, part.size) = square_of(model, part);
+    }
+  }
+  return joined;
+}
+
 // Coordinate descent over the ranges, with Anderson's extrapolation and joint steps. Each
 // intercept is solved for, which is one more term of rank one.
 class CoordinateSearch {
@@ -30,6 +56,8 @@ class CoordinateSearch {
   CoordinateSearch(const Problem& problem, const Penalty& penalty, Quadratic model,
                    const Vector& coefficients, Vector gradient)
       : penalty_(penalty),
+        lasso_(problem.spec.lasso()),
+        is_grouped_(problem.spec.group_lasso),
         model_(std::move(model)),
         size_(std::ssize(coefficients)),
         start_(coefficients.data(), size_),
@@ -107,12 +135,11 @@ class CoordinateSearch {
   }
 
   [[nodiscard]] bool exceeds_threshold(const VectorXd& pull) const {
-    return penalty_.is_grouped() ? pull.squaredNorm() > std::pow(penalty_.lasso(), 2) * pull.size()
-                                 : pull.lpNorm<Eigen::Infinity>() > penalty_.lasso();
+    return is_grouped_ ? pull.squaredNorm() > std::pow(lasso_, 2) * pull.size()
+                       : pull.lpNorm<Eigen::Infinity>() > lasso_;
   }
 
   void admit_violators() {
-    is_active_.resize(penalty_.ranges());
     auto block = model_.blocks.begin();
     for (int64_t i = 0; i < penalty_.ranges(); ++i) {
       if (is_active_[i]) continue;
@@ -125,20 +152,16 @@ class CoordinateSearch {
     }
   }
 
-  [[nodiscard]] Eigen::Map<const MatrixXd> matrix(const Quadratic::Block& block) const {
-    return {&model_.values[block.place], block.size, block.size};
-  }
-
   [[nodiscard]] Active prepare(Range range, const Quadratic::Block& block) const {
     const int64_t at = range.first - block.first;
     const auto vectors = vectors_.middleCols(range.first, range.size);
     Active active{range, block,
-                  matrix(block).block(at, at, range.size, range.size) +
+                  square_of(model_, block).block(at, at, range.size, range.size) +
                       vectors.transpose() * factors_.asDiagonal() * vectors,
                   VectorXd::Ones(range.size)};
     for (int64_t j = 0; j < range.size; ++j) {
       const bool is_flat =
-          !(active.hessian(j, j) > 1e-13 * std::abs(matrix(block)(at + j, at + j)));
+          !(active.hessian(j, j) > 1e-13 * std::abs(square_of(model_, block)(at + j, at + j)));
       if (!is_flat && penalty_.allows(range.first + j)) continue;
       active.is_free[j] = 0;
       active.hessian.row(j).setZero();
@@ -158,11 +181,11 @@ class CoordinateSearch {
     after_ = before_;
     if (!exceeds_threshold(pull_)) {
       after_.setZero();
-    } else if (!penalty_.is_grouped() || size == 1) {
-      minimize_with_lasso(active.hessian, pull_, penalty_.lasso(), max_rounds_in_range, after_);
+    } else if (!is_grouped_ || size == 1) {
+      minimize_with_lasso(active.hessian, pull_, lasso_, max_rounds_in_range, after_);
     } else {
       if (!active.axes) active.axes.emplace(active.hessian);
-      after_ = minimize_with_norm(*active.axes, pull_, penalty_.lasso() * std::sqrt(size))
+      after_ = minimize_with_norm(*active.axes, pull_, lasso_ * std::sqrt(size))
                    .cwiseProduct(active.is_free);
     }
     for (int64_t j = 0; j < size; ++j) move(first + j, active.block, before_[j], after_[j]);
@@ -174,7 +197,7 @@ class CoordinateSearch {
     if (from == to) return;
     state_[j] = to - start_[j];
     state_.segment(size_ + block.first, block.size) +=
-        (to - from) * matrix(block).col(j - block.first);
+        (to - from) * square_of(model_, block).col(j - block.first);
     state_.tail(factors_.size()) += (to - from) * vectors_.col(j);
   }
 
@@ -191,8 +214,7 @@ class CoordinateSearch {
         blocks.push_back(&active.block);
       }
       if (std::ssize(used) == before) continue;
-      groups.push_back(
-          {std::ssize(used) - before, penalty_.lasso() * std::sqrt(active.range.size)});
+      groups.push_back({std::ssize(used) - before, lasso_ * std::sqrt(active.range.size)});
     }
     const int64_t count = std::ssize(used);
     if (count > max_joint_coefficients) return;
@@ -205,7 +227,7 @@ class CoordinateSearch {
       const int64_t first = blocks[a]->first;
       for (int64_t b = 0; b < count; ++b) {
         if (blocks[b]->first == first)
-          hessian(b, a) += matrix(*blocks[a])(used[b] - first, used[a] - first);
+          hessian(b, a) += square_of(model_, *blocks[a])(used[b] - first, used[a] - first);
       }
     }
     const VectorXd before = start_(used) + state_(used);
@@ -213,10 +235,10 @@ class CoordinateSearch {
     const VectorXd target = hessian * before - gradient;
     const auto rounds = static_cast<int>(
         std::min(3.0 * static_cast<double>(count), joint_effort / std::pow(count + 1, 3)));
-    if (penalty_.is_grouped() && !penalty_.range_starts().empty()) {
+    if (is_grouped_ && !penalty_.range_starts().empty()) {
       descend_with_norms(hessian, target, groups, std::min(rounds, max_group_rounds), after);
     } else {
-      minimize_with_lasso(hessian, target, penalty_.lasso(), rounds, after);
+      minimize_with_lasso(hessian, target, lasso_, rounds, after);
     }
     for (int64_t a = 0; a < count; ++a) move(used[a], *blocks[a], before[a], after[a]);
   }
@@ -264,6 +286,8 @@ class CoordinateSearch {
   }
 
   const Penalty& penalty_;
+  double lasso_;
+  bool is_grouped_;
   Quadratic model_;
   int64_t size_;
   Eigen::Map<const VectorXd> start_;
@@ -273,7 +297,7 @@ class CoordinateSearch {
   VectorXd factors_;
   // All linear in the step: the step, the blocks times it, and each term's vector times it.
   VectorXd state_;
-  std::vector<bool> is_active_;
+  std::vector<bool> is_active_ = std::vector<bool>(penalty_.ranges());
   std::vector<Active> active_;
   double gained_ = 0;
   VectorXd before_;
@@ -285,13 +309,9 @@ class CoordinateSearch {
 
 Vector proximal_newton_step(const Problem& problem, const Penalty& penalty, Quadratic model,
                             const Vector& coefficients, const Vector& gradient) {
-  const std::vector<int64_t>& starts = penalty.range_starts();
-  if (!starts.empty() && problem.design.has(design::TermKind::category) &&
+  if (problem.design.has(design::TermKind::category) && !penalty.range_starts().empty() &&
       model.blocks.size() > 1) {
-    model.join_blocks([&](int64_t a) {  // A search needs each range within one block.
-      const int64_t feature = a % problem.run_size() - 1;
-      return feature >= 0 && !std::ranges::binary_search(starts, feature);
-    });
+    model = with_joined_blocks(std::move(model), problem.run_size(), penalty.range_starts());
   }
   return CoordinateSearch(problem, penalty, std::move(model), coefficients, gradient).run();
 }

@@ -1,8 +1,7 @@
 // The step of a descent with a lasso or group lasso.
 #pragma once
 
-#include "trainer/solve/penalty.hpp"
-#include "trainer/solve/quadratic.hpp"
+#include "trainer/solve/curvature.hpp"
 
 namespace glmfeed::trainer {
 

@@ -74,13 +74,11 @@ class ThetaSolver final : public Solver {
     if (last_->stop != Stop::converged) return std::nullopt;
     query = problem_.query(Rows::all);
     for (int i = 0; i < points; ++i) {
+      const double theta = theta_at(i - side_points);
       for (size_t k = 0; k < problem_.outputs.size(); ++k) {
-        query->columns.push_back({SumsWanted::gradient,
-                                  problem_.outputs[k].target,
-                                  {},
-                                  last_->coefficients[k],
-                                  Measure::working,
-                                  theta_at(i - side_points)});
+        const int64_t target = problem_.outputs[k].target;
+        query->columns.push_back(
+            {.target = target, .coefficients = last_->coefficients[k], .shape = theta});
       }
     }
     return query;

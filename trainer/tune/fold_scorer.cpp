@@ -4,6 +4,7 @@
 #include "trainer/family/density.hpp"
 #include "trainer/model/auc.hpp"
 #include "trainer/query/multinomial.hpp"
+#include "trainer/query/row_predictor.hpp"
 
 namespace glmfeed::trainer {
 namespace {
@@ -101,12 +102,12 @@ void FoldScorer::score(ScoredFit& scored_fit) const {
 void FoldScorer::rank(std::span<ScoredFit* const> scored_fits) const {
   const size_t outputs = scored_fits[0]->problem->outputs.size();
   std::vector<std::vector<Auc>> aucs(scored_fits.size(), std::vector<Auc>(outputs));
-  std::vector<std::unique_ptr<RowPredictor>> predictors;
+  std::vector<RowPredictor> predictors;
   for (const ScoredFit* scored_fit : scored_fits) {
     Query query = ask(*scored_fit);
     // An intercept changes no rank, and would round small differences away.
     for (QueryColumn& column : query.columns) column.coefficients[0] = 0;
-    predictors.push_back(make_row_predictor(query));
+    predictors.emplace_back(query);
   }
   builder_.passes().visit_as_pass("ranking the held-out rows", [&](const data::Batch& batch) {
     const std::vector<FoldRun> runs =
@@ -119,7 +120,7 @@ void FoldScorer::rank(std::span<ScoredFit* const> scored_fits) const {
       std::vector<double> scratch(outputs);
       for (const FoldRun& run : runs) {
         if (run.fold != scored_fits[i]->fold) continue;
-        blocks[run.block - batch.blocks.data()].rank(*scored_fits[i]->problem, *predictors[i], run,
+        blocks[run.block - batch.blocks.data()].rank(*scored_fits[i]->problem, predictors[i], run,
                                                      scratch, aucs[i]);
       }
     });

@@ -31,12 +31,12 @@ TEST_CASE("With one feature, the diagonal form is the whole Hessian") {
 TEST_CASE("Of two equal features the second is skipped, but never on rough sums") {
   const trainer::Vector sums{1, 0, 0, 0, 0, 2, 0, 0, 0, 2, 2, 0, 0, 0, 0, 5};
   const auto exact = from_sums(sums, trainer::SumsWanted::hessian, 1, 3);
-  CHECK(exact->skipped() == std::vector<int64_t>{2});
+  CHECK(exact->skipped == std::vector<int64_t>{2});
   const trainer::Vector step = exact->solve({1, 4, 4, 10});
   CHECK(step[1] == Approx(2));
   CHECK(step[2] == 0);
   CHECK(step[3] == Approx(2));
-  CHECK_FALSE(from_sums(sums, trainer::SumsWanted::rough_hessian, 1, 3)->is_sound());
+  CHECK_FALSE(from_sums(sums, trainer::SumsWanted::rough_hessian, 1, 3)->is_sound);
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "trainer/backend/cpu/hogwild_kernel.hpp"
-#include "trainer/query/hogwild_request.hpp"
+#include "trainer/query/problem.hpp"
 #include "trainer/query/sparsifier.hpp"
 
 namespace glmfeed::trainer::cpu {

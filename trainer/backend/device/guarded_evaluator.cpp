@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "trainer/query/back_end_replaced.hpp"
+#include "trainer/query/evaluator.hpp"
 
 namespace glmfeed::trainer {
 namespace {

@@ -15,7 +15,7 @@ void LossMonitor::start(const Coefficients& coefficients, double pass, int64_t i
 }
 
 void LossMonitor::ask_probe() {
-  Query query = problem_.query(Rows::sample);
+  Query query = outputs_.problem().query(Rows::sample);
   query.is_for_loss = true;
   outputs_.add(*started_.coefficients, query);
   if (!last_iterate_.empty()) outputs_.add(last_iterate_, query);
@@ -26,6 +26,14 @@ void Snapshot::list_fields(Fields& field) {
   field.shared_value("coefficients", coefficients);
   field("point", point);
   field("noise", noise);
+}
+
+void ScoredSnapshot::list_fields(Fields& field) {
+  field("snapshot", snapshot);
+  field("objective", objective);
+  field("loss", loss);
+  field("losses", losses);
+  field("gradients", gradients);
 }
 
 void LossMonitor::list_fields(Fields& field) {
@@ -57,18 +65,19 @@ void LossMonitor::record(const Snapshot& snapshot) {
   if (std::isfinite(snapshot.point.objective)) points_.push_back(snapshot.point);
 }
 
-void LossMonitor::calibrate(const Snapshot& snapshot, double exact_objective) {
-  if (!std::isfinite(exact_objective - snapshot.point.objective)) return;
-  bias_ = snapshot.point.objective - exact_objective;
-  const double pass = snapshot.point.pass;
+void LossMonitor::calibrate(const ScoredSnapshot& scored) {
+  const TracePoint& probed = scored.snapshot.point;
+  if (!std::isfinite(scored.objective - probed.objective)) return;
+  bias_ = probed.objective - scored.objective;
+  const double pass = probed.pass;
   const auto halfway = std::ranges::lower_bound(points_, pass / 2, {}, &TracePoint::pass);
   if (known_ && known_->pass >= pass / 2 && known_->pass < pass) {
-    fall_ = (known_->objective - exact_objective) / (pass - known_->pass);
+    fall_ = (known_->objective - scored.objective) / (pass - known_->pass);
   } else if (halfway != points_.end() && halfway->pass < pass) {
-    fall_ = (halfway->objective - snapshot.point.objective) / (pass - halfway->pass);
+    fall_ = (halfway->objective - probed.objective) / (pass - halfway->pass);
   }
-  known_ = TracePoint{.pass = pass, .objective = exact_objective};
-  while (biases_.size() < points_.size() && points_[biases_.size()].pass <= snapshot.point.pass) {
+  known_ = TracePoint{.pass = pass, .objective = scored.objective};
+  while (biases_.size() < points_.size() && points_[biases_.size()].pass <= pass) {
     biases_.push_back(bias_);
   }
 }
@@ -93,7 +102,7 @@ bool LossMonitor::may_reach(const Snapshot& snapshot, double target) const {
 
 PassScores LossMonitor::validate(const Snapshot& snapshot) const {
   const Coefficients& coefficients = *snapshot.coefficients;
-  Query query = problem_.query(Rows::sample);
+  Query query = outputs_.problem().query(Rows::sample);
   query.is_for_loss = true;
   outputs_.add(coefficients, query, SumsWanted::gradient, Measure::error);
   std::future<Sums> training = settings_.probe(query);

@@ -14,14 +14,22 @@ struct Snapshot {
   void list_fields(Fields& field);
 };
 
+// A snapshot with what its sums over all rows say.
+struct ScoredSnapshot : Outputs::Value {
+  Snapshot snapshot;
+  Coefficients gradients;  // The mean loss's.
+
+  void list_fields(Fields& field);
+};
+
 // The probe's loss differs from that of all rows by a bias that changes slowly with the
 // coefficients. So each loss of all rows that becomes known corrects the points before it, and the
 // ones to come.
 class LossMonitor {
  public:
   // The arguments must outlive it.
-  LossMonitor(const Problem& problem, const Outputs& outputs, const StochasticSettings& settings)
-      : problem_(problem), outputs_(outputs), settings_(settings) {}
+  LossMonitor(const Outputs& outputs, const StochasticSettings& settings)
+      : outputs_(outputs), settings_(settings) {}
 
   void start(const Coefficients& coefficients, double pass, int64_t iteration,
              const Coefficients& last_iterate = {});
@@ -30,7 +38,7 @@ class LossMonitor {
   Snapshot finish();
   void record(const Snapshot& snapshot);
 
-  void calibrate(const Snapshot& snapshot, double exact_objective);
+  void calibrate(const ScoredSnapshot& scored);
   [[nodiscard]] double objective(const Snapshot& snapshot) const;
   // Whether it is worth a sweep to see if the objective of all rows is as low as this.
   [[nodiscard]] bool may_reach(const Snapshot& snapshot, double target) const;
@@ -42,7 +50,6 @@ class LossMonitor {
  private:
   void ask_probe();
 
-  const Problem& problem_;
   const Outputs& outputs_;
   const StochasticSettings& settings_;
   Snapshot started_;

@@ -28,7 +28,7 @@ void check_stochastic(const Problem& problem, Method method, const StochasticOpt
     refuse("updates each weight by itself, and so takes no [[group_lasso]]",
            "[[solver=sgd]] or svrg");
   }
-  if (options.decay == Decay::paper && !Penalty(problem).has_ridge()) {
+  if (options.decay == Decay::paper && !problem.spec.has_ridge()) {
     throw input_error("[[schedule=paper]] divides by the ridge penalty; give [[alpha]]");
   }
 }

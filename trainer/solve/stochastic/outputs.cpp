@@ -10,12 +10,6 @@ Outputs::Outputs(const Problem& problem) : problem_(problem) {
   for (int64_t k = 0; k < std::ssize(problem.outputs); ++k) penalties_.emplace_back(problem, k);
 }
 
-Coefficients Outputs::null_coefficients() const {
-  Coefficients coefficients;
-  for (const Output& output : problem_.outputs) coefficients.push_back(output.null_coefficients);
-  return coefficients;
-}
-
 size_t Outputs::add(const Coefficients& coefficients, Query& query, SumsWanted wanted,
                     Measure measure) const {
   const size_t first = query.columns.size();

@@ -18,10 +18,9 @@ class Outputs {
   // The problem must outlive it.
   explicit Outputs(const Problem& problem);
 
+  [[nodiscard]] const Problem& problem() const { return problem_; }
   [[nodiscard]] size_t size() const { return penalties_.size(); }
-  // The penalties of the outputs differ only in the features that they hold at 0.
-  [[nodiscard]] const Penalty& penalty(size_t output = 0) const { return penalties_[output]; }
-  [[nodiscard]] Coefficients null_coefficients() const;
+  [[nodiscard]] const Penalty& penalty(size_t output) const { return penalties_[output]; }
 
   // Adds a set of columns, and returns where it starts.
   size_t add(const Coefficients& coefficients, Query& query,

@@ -29,17 +29,12 @@ struct SampleSummary {
 
 class StepSizer {
  public:
-  StepSizer(const Problem& problem, const Outputs& outputs, const StochasticSettings& settings,
-            const Coefficients& coefficients, SumsWanted wanted)
-      : problem_(problem),
-        outputs_(outputs),
-        settings_(settings),
-        options_(settings.options),
-        coefficients_(coefficients),
-        is_hogwild_(settings.method == Method::hogwild),
-        wanted_(wanted) {}
+  StepSizer(const Outputs& outputs, const StochasticSettings& settings,
+            const Coefficients& coefficients)
+      : outputs_(outputs), settings_(settings), coefficients_(coefficients) {}
 
   std::optional<StepSizes> for_steps() {
+    if (!is_hogwild_ && is_whitened(problem_, options_)) wanted_ = SumsWanted::hessian;
     const auto damping = [&](const SampleSummary& summary, int64_t /*a*/, int64_t j) {
       const double rows =
           is_hogwild_ ? static_cast<double>(problem_.rows) : summary.rows / rare_row_damping;
@@ -53,6 +48,7 @@ class StepSizer {
 
   // A column that is not rare has a peak of a few times its mean square, and needs no damping.
   std::optional<StepSizes> for_gap_estimate() {
+    if (is_whitened(problem_, {})) wanted_ = SumsWanted::hessian;
     const auto damping = [&](const SampleSummary& summary, int64_t a, int64_t j) {
       const double excess = summary.row_curvature * settings_.peaks[j] - 8 * summary.diagonal[a];
       return std::max(0.0, excess) / static_cast<double>(settings_.probe_rows);
@@ -70,7 +66,7 @@ class StepSizer {
     const bool is_plain = RowRule{query.likelihood}.is_plain();
     outputs_.add(coefficients_, query, wanted_, is_plain ? Measure::working : Measure::expected);
     // A linear model needs no squared slopes, and those of classes follow from the curvature.
-    const bool sums_slopes = !is_quadratic(query.likelihood) && !query.likelihood.has_classes();
+    const bool sums_slopes = !is_linear_ && !query.likelihood.has_classes();
     const size_t slopes = query.columns.size();
     if (sums_slopes) outputs_.add(coefficients_, query, SumsWanted::diagonal, Measure::score);
     const Sums sums = settings_.probe(std::move(query)).get();
@@ -82,7 +78,7 @@ class StepSizer {
         return false;
       }
       add_output(k, own, squares, sums.weight, damping);
-      if (!factors || outputs_.penalty(k).has_lasso()) continue;
+      if (!factors || problem_.spec.has_lasso()) continue;
       step_sizes_.outputs[k].curvature =
           Curvature::from_sums(own.curvature, wanted_, sums.weight, problem_, problem_.outputs[k]);
     }
@@ -117,22 +113,21 @@ class StepSizer {
     const double unit = move_unit(problem_) * std::sqrt(problem_.runs());
     // A row's own Newton step, squared. A rare outcome makes it long.
     const double jump = variance / std::pow(summary.row_curvature * unit, 2);
-    const bool is_linear = is_quadratic(problem_.spec.likelihood);
     const design::Term* history = problem_.design.history();
     // The bins after a spike are much alike.
     const double alike = history == nullptr ? 1 : std::sqrt(history->basis.lags);
     summary.rows = (is_hogwild_ ? 1 : static_cast<double>(settings_.minibatch)) /
-                   std::max(alike, is_linear ? 1 : jump / 4);
+                   std::max(alike, is_linear_ ? 1 : jump / 4);
 
     StepSize& step_size = step_sizes_.outputs.emplace_back();
-    if (!is_linear)
+    if (!is_linear_)
       step_size.longest_square = summary.row_curvature * std::pow(move_unit(problem_), 2);
     for (int64_t a = 0; a < problem_.size(); ++a) {
       const int64_t j = a % problem_.run_size();
       double& sum = own.curvature[diagonal_place(a)];
       summary.diagonal.push_back(sum / weight);
       if (j > 0) sum += weight * damping(summary, a, j);
-      step_size.gains.push_back(1 / (sum / weight + outputs_.penalty(k).curvature(a)));
+      step_size.gains.push_back(1 / (sum / weight + problem_.ridge_on(a)));
     }
     outputs_.penalty(k).equalize_gains(step_size.gains);
   }
@@ -143,7 +138,7 @@ class StepSizer {
       const double share = (*settings_.shares)[j];
       // Steps that wait in a memory must not each take back the whole of a coefficient.
       const double ridge =
-          j > 0 && share > 0 && options_.sparsity ? outputs_.penalty().ridge() / share : 0;
+          j > 0 && share > 0 && options_.sparsity ? problem_.spec.ridge() / share : 0;
       // A rare feature gets longer steps, since it gets few.
       const double spread = settings_.peaks[j] * std::pow(share + 2e-4, 0.7);
       units[j] =
@@ -204,8 +199,7 @@ class StepSizer {
     double square = 0;
     for (size_t a = 0; a < move.size(); ++a)
       square += move[a] * move[a] * summaries_[k].diagonal[a];
-    const bool is_linear = is_quadratic(problem_.spec.likelihood);
-    const double size = is_linear ? 1 + std::abs(coefficients_[k][0]) : problem_.predictor_unit;
+    const double size = is_linear_ ? 1 + std::abs(coefficients_[k][0]) : problem_.predictor_unit;
     return square > 0 ? 1e-4 * size * std::sqrt(summaries_[k].row_curvature / square) : 0;
   }
 
@@ -229,9 +223,8 @@ class StepSizer {
         eigenvalue * (1 - step_sizes_.outputs[k].momentum + delay_margin * delay()) +
         margin * trace / summaries_[k].rows;
     // Nothing holds a plain step back where a row's mean explodes.
-    const Likelihood likelihood = problem_.spec.likelihood;
     const bool is_exposed =
-        options_.has_plain_steps() && !likelihood.has_classes() && !is_quadratic(likelihood);
+        options_.has_plain_steps() && !problem_.spec.likelihood.has_classes() && !is_linear_;
     return 1 / (stiffness * (is_exposed ? 16 : 1));
   }
 
@@ -266,7 +259,7 @@ class StepSizer {
     const double settling = is_hogwild_
                                 ? settling_rows / 2
                                 : 2 * settling_rows / static_cast<double>(settings_.minibatch);
-    const double ridge = outputs_.penalty().ridge();
+    const double ridge = problem_.spec.ridge();
     schedule.shift =
         options_.shift.value_or(schedule.decay == Decay::paper ? std::max(1.0, 2 / (ridge * safe))
                                                                : std::max(20.0, settling));
@@ -274,13 +267,14 @@ class StepSizer {
     for (StepSize& step_size : step_sizes_.outputs) step_size.step = 2 / (ridge * schedule.shift);
   }
 
-  const Problem& problem_;
   const Outputs& outputs_;
   const StochasticSettings& settings_;
-  const StochasticOptions& options_;
   const Coefficients& coefficients_;
-  bool is_hogwild_;
-  SumsWanted wanted_;
+  const Problem& problem_ = outputs_.problem();
+  const StochasticOptions& options_ = settings_.options;
+  bool is_hogwild_ = settings_.method == Method::hogwild;
+  bool is_linear_ = is_quadratic(problem_.spec.likelihood);
+  SumsWanted wanted_ = SumsWanted::diagonal;
   std::vector<SampleSummary> summaries_;
   StepSizes step_sizes_;
 };
@@ -293,6 +287,30 @@ Vector StepSize::natural(Vector gradient) const {
   return gradient;
 }
 
+double StepSizes::model_gap(const ScoredSnapshot& scored, const Outputs& all) const {
+  double twice = 0;
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    const Vector& coefficients = (*scored.snapshot.coefficients)[k];
+    const Vector gradient = all.penalty(k).least_subgradient(
+        coefficients, all.penalty(k).smooth_gradient(coefficients, scored.gradients[k]));
+    twice += dot(gradient, outputs[k].natural(gradient));
+  }
+  return twice / 2;
+}
+
+Coefficients StepSizes::with_exact_zeros(const ScoredSnapshot& scored, const Outputs& all) const {
+  Coefficients coefficients = *scored.snapshot.coefficients;
+  for (size_t k = 0; k < outputs.size() && all.problem().spec.has_lasso(); ++k) {
+    const Vector gradient = all.penalty(k).smooth_gradient(coefficients[k], scored.gradients[k]);
+    Vector alone = coefficients[k];
+    add_scaled(alone, -1, outputs[k].natural(gradient));
+    all.penalty(k).proximal_step(alone, outputs[k].gains, 1);
+    std::ranges::transform(coefficients[k], alone, coefficients[k].begin(),
+                           [](double kept, double shrunk) { return shrunk == 0 ? 0 : kept; });
+  }
+  return coefficients;
+}
+
 // The problem's own unit is smaller for some links, to tell separation by.
 double move_unit(const Problem& problem) {
   return problem.spec.likelihood.has_classes() ? 1 : problem.predictor_unit;
@@ -300,26 +318,20 @@ double move_unit(const Problem& problem) {
 
 // A lasso needs a diagonal, and a whole Hessian would magnify what sparsifying holds back.
 bool is_whitened(const Problem& problem, const StochasticOptions& options) {
-  return !options.has_plain_steps() && !options.sparsity && !Penalty(problem).has_lasso() &&
+  return !options.has_plain_steps() && !options.sparsity && !problem.spec.has_lasso() &&
          !problem.design.has(design::TermKind::history) && problem.size() <= max_whitened_size &&
          std::ssize(problem.outputs) * problem.size() * problem.size() <= max_whitened_values;
 }
 
-std::optional<StepSizes> choose_step_sizes(const Problem& problem, const Outputs& outputs,
+std::optional<StepSizes> choose_step_sizes(const Outputs& outputs,
                                            const StochasticSettings& settings,
                                            const Coefficients& coefficients) {
-  const bool is_whole =
-      settings.method != Method::hogwild && is_whitened(problem, settings.options);
-  return StepSizer(problem, outputs, settings, coefficients,
-                   is_whole ? SumsWanted::hessian : SumsWanted::diagonal)
-      .for_steps();
+  return StepSizer(outputs, settings, coefficients).for_steps();
 }
 
-std::optional<StepSizes> choose_metric(const Problem& problem, const Outputs& outputs,
-                                       const StochasticSettings& settings,
+std::optional<StepSizes> choose_metric(const Outputs& outputs, const StochasticSettings& settings,
                                        const Coefficients& coefficients) {
-  const SumsWanted wanted = is_whitened(problem, {}) ? SumsWanted::hessian : SumsWanted::diagonal;
-  return StepSizer(problem, outputs, settings, coefficients, wanted).for_gap_estimate();
+  return StepSizer(outputs, settings, coefficients).for_gap_estimate();
 }
 
 }  // namespace glmfeed::trainer

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "trainer/solve/curvature.hpp"
-#include "trainer/solve/stochastic/outputs.hpp"
-#include "trainer/solve/stochastic/stochastic.hpp"
+#include "trainer/solve/stochastic/loss_monitor.hpp"
 
 namespace glmfeed::trainer {
 
@@ -25,6 +24,13 @@ struct StepSizes {
   StepSchedule schedule;
   std::shared_ptr<const Vector> units;  // As in a query.
   double mean_weight = 1;
+
+  // What a Newton step with these curvatures would gain.
+  [[nodiscard]] double model_gap(const ScoredSnapshot& scored, const Outputs& all) const;
+  // An average has few exact zeros. This zeroes the coefficients that a lasso would set to 0, each
+  // on its own.
+  [[nodiscard]] Coefficients with_exact_zeros(const ScoredSnapshot& scored,
+                                              const Outputs& all) const;
 };
 
 // How far a predictor may move before its curvature is quite another.
@@ -34,13 +40,12 @@ double move_unit(const Problem& problem);
 bool is_whitened(const Problem& problem, const StochasticOptions& options);
 
 // For steps near these coefficients. Nothing if the sample's sums there are not finite.
-std::optional<StepSizes> choose_step_sizes(const Problem& problem, const Outputs& outputs,
+std::optional<StepSizes> choose_step_sizes(const Outputs& outputs,
                                            const StochasticSettings& settings,
                                            const Coefficients& coefficients);
 // Only the curvatures, and as little damped as the sample allows: for estimating the gap, not for
 // taking steps.
-std::optional<StepSizes> choose_metric(const Problem& problem, const Outputs& outputs,
-                                       const StochasticSettings& settings,
+std::optional<StepSizes> choose_metric(const Outputs& outputs, const StochasticSettings& settings,
                                        const Coefficients& coefficients);
 
 }  // namespace glmfeed::trainer

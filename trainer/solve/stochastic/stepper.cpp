@@ -6,20 +6,20 @@
 
 namespace glmfeed::trainer {
 
-Stepper::Stepper(const Problem& problem, const Outputs& outputs, const StochasticSettings& settings)
-    : problem_(problem),
-      outputs_(outputs),
+Stepper::Stepper(const Outputs& outputs, const StochasticSettings& settings)
+    : outputs_(outputs),
       settings_(settings),
-      is_hogwild_(settings.method == Method::hogwild),
-      ones_(outputs.penalty().has_lasso() ? problem.size() : 0, 1.0) {
-  restart(outputs.null_coefficients());
-  outdated_answers_ = 0;
+      ones_(problem_.spec.has_lasso() ? problem_.size() : 0, 1.0) {
+  for (const Output& output : problem_.outputs) coefficients_.push_back(output.null_coefficients);
+  average_ = coefficients_;
+  velocities_.resize(coefficients_.size());
   renew_step_sizes();
   if (step_sizes_.outputs.empty()) throw overflow_error();
 }
 
+// For where the estimate is now.
 void Stepper::renew_step_sizes() {
-  if (auto step_sizes = choose_step_sizes(problem_, outputs_, settings_, average_)) {
+  if (auto step_sizes = choose_step_sizes(outputs_, settings_, average_)) {
     step_sizes_ = std::move(*step_sizes);
   }
 }
@@ -30,7 +30,7 @@ void Stepper::restart(const Coefficients& coefficients) {
   fullness_ = 0;
   average_weight_ = 0;
   restarted_at_ = iterations_;
-  outdated_answers_ = settings_.options.staleness;
+  outdated_answers_ = options_.staleness;
 }
 
 void Stepper::anchor(const Coefficients& coefficients, Coefficients gradients) {
@@ -71,26 +71,21 @@ Query Stepper::ask() const {
   Query query = problem_.query(Rows::minibatch);
   outputs_.add(coefficients_, query);
   if ((query.minibatch.is_difference = !anchor_.empty())) outputs_.add(anchor_, query);
-  query.minibatch.sparsity = settings_.options.sparsity;
+  query.minibatch.sparsity = options_.sparsity;
   query.minibatch.units = step_sizes_.units;
   if (!is_hogwild_) return query;
-  HogwildRequest hogwild{outputs_.penalty().ridge(),
-                         outputs_.penalty().lasso(),
-                         problem_.spec.intercept,
-                         step_sizes_.schedule,
-                         iterations_,
-                         {},
-                         settings_.shares,
-                         {},
-                         settings_.options.may_rest_threads,
-                         settings_.seed};
+  const ModelSpec& spec = problem_.spec;
+  HogwildRequest hogwild{spec.ridge(), spec.lasso(), spec.intercept, step_sizes_.schedule,
+                         iterations_};
+  hogwild.shares = settings_.shares;
+  hogwild.may_rest_threads = options_.may_rest_threads;
+  hogwild.seed = settings_.seed;
   for (const StepSize& step_size : step_sizes_.outputs) {
     hogwild.steps.insert(hogwild.steps.end(), problem_.runs(),
                          step_size.step * step_share_ / step_sizes_.mean_weight);
   }
-  if (!settings_.options.has_plain_steps()) {
-    hogwild.longest_move =
-        is_quadratic(problem_.spec.likelihood) ? infinity : 4 * move_unit(problem_);
+  if (!options_.has_plain_steps()) {
+    hogwild.longest_move = is_quadratic(spec.likelihood) ? infinity : 4 * move_unit(problem_);
   }
   query.minibatch.hogwild = std::make_shared<HogwildRequest>(std::move(hogwild));
   return query;
@@ -122,12 +117,12 @@ void Stepper::tell(const Sums& sums) {
     step(k, outputs_.penalty(k).smooth_gradient(coefficients_[k], std::move(gradient)));
   }
   iterations_ += is_hogwild_ ? sums.rows : 1;
-  add_to_average(is_hogwild_ && settings_.options.averages ? visited : coefficients_);
+  add_to_average(is_hogwild_ && options_.averages ? visited : coefficients_);
 }
 
 void Stepper::step(size_t k, Vector gradient) {
   const StepSize& step_size = step_sizes_.outputs[k];
-  const bool is_plain = settings_.options.has_plain_steps();
+  const bool is_plain = options_.has_plain_steps();
   if (step_size.momentum > 0) {
     gradient = scaled(1 - step_size.momentum, std::move(gradient));
     if (!velocities_[k].empty()) add_scaled(gradient, step_size.momentum, velocities_[k]);
@@ -153,7 +148,7 @@ void Stepper::add_to_average(const Coefficients& coefficients) {
   const double age = static_cast<double>(iterations_ - restarted_at_) +
                      (schedule.decay == Decay::paper ? schedule.shift : 0);
   average_weight_ += age * age;
-  const double share = settings_.options.averages ? age * age / average_weight_ : 1;
+  const double share = options_.averages ? age * age / average_weight_ : 1;
   if (share == 1) {
     average_ = coefficients;
     return;
@@ -162,6 +157,51 @@ void Stepper::add_to_average(const Coefficients& coefficients) {
     std::ranges::transform(average_[k], coefficients[k], average_[k].begin(),
                            [&](double mean, double own) { return mean + share * (own - mean); });
   }
+}
+
+bool Stepper::before_snapshot() {
+  if (options_.has_plain_steps()) return false;
+  // The curvature changes most at first. That may be all that caused a setback.
+  if (++snapshots_ == next_renewal_) {
+    next_renewal_ *= setbacks_ > 0 ? 2 : 4;
+    if (halvings_ > 0) slow_down(0.5);
+    halvings_ = std::max(0, halvings_ - 1);
+    if (!is_quadratic(problem_.spec.likelihood)) renew_step_sizes();
+  }
+  return snapshots_ % (snapshots_in_pass / 2) == 0 && settings_.method != Method::svrg &&
+         !options_.decay;
+}
+
+// Steps that are too long keep the iterates jumping about, which also biases their average. That
+// shows as more loss from the jumping than the average has lately gained.
+void Stepper::after_snapshot(const Snapshot& snapshot) {
+  constexpr double factor = 1.5;
+  if (snapshot.noise == 0) return;
+  const double objective = snapshot.point.objective;
+  const double gain = std::exchange(objective_at_noise_, objective) - objective;
+  // The limit keeps the steps from vanishing while the coefficients still creep along a valley.
+  if (snapshot.noise <= 3 * std::abs(gain) || damping_ > 2 * std::sqrt(snapshots_)) return;
+  damping_ *= factor;
+  slow_down(factor);
+}
+
+bool Stepper::after_setback() {
+  constexpr int max_setbacks = 12;
+  if (options_.has_plain_steps() || ++setbacks_ > max_setbacks) return false;
+  settings_.log("the loss rose, so the best coefficients so far go on with shorter steps");
+  slow_down(4);
+  halvings_ += 2;
+  renew_step_sizes();
+  return true;
+}
+
+void Stepper::list_backoff(Fields& field) {
+  field("snapshots", snapshots_);
+  field("next_renewal", next_renewal_);
+  field("setbacks", setbacks_);
+  field("halvings", halvings_);
+  field("damping", damping_);
+  field("objective_at_noise", objective_at_noise_);
 }
 
 }  // namespace glmfeed::trainer

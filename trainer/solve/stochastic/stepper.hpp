@@ -1,14 +1,17 @@
-// Asks for minibatches, steps by their sums, and averages where that leads.
+// Asks for minibatches, steps by their sums, and averages where that leads. It adapts the length
+// of chosen steps to how the run goes.
 #pragma once
 
 #include "trainer/solve/stochastic/step_size.hpp"
 
 namespace glmfeed::trainer {
 
+constexpr int64_t snapshots_in_pass = 10;
+
 class Stepper {
  public:
   // Starts from the intercepts alone. The arguments must outlive it.
-  Stepper(const Problem& problem, const Outputs& outputs, const StochasticSettings& settings);
+  Stepper(const Outputs& outputs, const StochasticSettings& settings);
 
   [[nodiscard]] Query ask() const;
   void tell(const Sums& sums);
@@ -21,22 +24,29 @@ class Stepper {
   [[nodiscard]] double step_share() const { return step_share_; }
 
   void slow_down(double factor) { step_share_ /= factor; }
-  // Chooses the steps anew, for where the estimate is now.
-  void renew_step_sizes();
   // Forgets the momentum, the average and the gradients that are still on their way.
   void restart(const Coefficients& coefficients);
   // Restarts, and makes later steps SVRG's. `gradients` are those of the mean loss of all rows.
   void anchor(const Coefficients& coefficients, Coefficients gradients);
+  // Returns whether this snapshot should measure the noise.
+  bool before_snapshot();
+  void after_snapshot(const Snapshot& snapshot);
+  // Returns false if shorter steps are not to be tried.
+  bool after_setback();
+
   void list_fields(Fields& field);
+  void list_backoff(Fields& field);
 
  private:
+  void renew_step_sizes();
   void step(size_t k, Vector gradient);
   void add_to_average(const Coefficients& coefficients);
 
-  const Problem& problem_;
   const Outputs& outputs_;
+  const Problem& problem_ = outputs_.problem();
   const StochasticSettings& settings_;
-  bool is_hogwild_;
+  const StochasticOptions& options_ = settings_.options;
+  bool is_hogwild_ = settings_.method == Method::hogwild;
   StepSizes step_sizes_;
   Vector ones_;  // The gains of plain steps with a lasso.
   Coefficients coefficients_;
@@ -52,6 +62,13 @@ class Stepper {
   double step_share_ = 1;
   double rows_seen_ = 0;
   double weight_seen_ = 0;
+
+  int64_t snapshots_ = 0;
+  int64_t next_renewal_ = 1;
+  int setbacks_ = 0;
+  int halvings_ = 0;  // By setbacks, and not yet undone.
+  double damping_ = 1;
+  double objective_at_noise_ = infinity;
 };
 
 }  // namespace glmfeed::trainer

@@ -5,19 +5,9 @@
 
 #include "base/serializer.hpp"
 #include "trainer/solve/convergence_test.hpp"
-#include "trainer/solve/stochastic/scored_snapshot.hpp"
-#include "trainer/solve/stochastic/step_backoff.hpp"
+#include "trainer/solve/stochastic/stepper.hpp"
 
 namespace glmfeed::trainer {
-
-void list_fields(Fields& field, ScoredSnapshot& own) {
-  field("snapshot", own.snapshot);
-  field("objective", own.value.objective);
-  field("loss", own.value.loss);
-  field("losses", own.value.losses);
-  field("gradients", own.gradients);
-}
-
 namespace {
 
 // Noise alone may leave a model this many times worse than the intercept.
@@ -26,13 +16,7 @@ constexpr double tolerated_excess = 1.05;
 class StochasticSolver final : public Solver {
  public:
   StochasticSolver(Problem problem, StochasticSettings settings)
-      : problem_(std::move(problem)),
-        settings_(std::move(settings)),
-        options_(settings_.options),
-        target_(options_.target_loss.value_or(-infinity)),
-        outputs_(problem_),
-        stepper_(problem_, outputs_, settings_),
-        monitor_(problem_, outputs_, settings_) {
+      : problem_(std::move(problem)), settings_(std::move(settings)) {
     monitor_.start(stepper_.estimate(), 0, 0);
     null_ = best_ = latest_ = monitor_.finish();
     if (!std::isfinite(null_.point.objective)) throw overflow_error();
@@ -47,9 +31,7 @@ class StochasticSolver final : public Solver {
   void start_from(const Coefficients& coefficients) override { stepper_.restart(coefficients); }
 
   std::optional<Query> ask() override {
-    while (!claims_.empty() && !monitor_.may_reach(claims_.front(), target_)) {
-      claims_.pop_front();
-    }
+    while (!claims_.empty() && !monitor_.may_reach(claims_.front(), target_)) claims_.pop_front();
     if (is_pass_unscored_) return score(Asked::pass, {latest_});
     if (doubted_) return score(Asked::doubt, {*doubted_, best_});
     if (!claims_.empty()) return score(Asked::claim, {claims_.front()});
@@ -76,14 +58,14 @@ class StochasticSolver final : public Solver {
     if (asked_ == Asked::doubt) return settle_doubt(first, read(sums, 1));
     if (asked_ == Asked::claim) return settle_claim(first);
     if (asked_ == Asked::ending) return end_with(sums);
-    if (result_ && first.value.objective <= result_->value.objective) result_ = first;
+    if (result_ && first.objective <= result_->objective) result_ = first;
     polished_.reset();
   }
 
   void list_fields(Fields& field) override {
     field("stepper", stepper_);
     field("monitor", monitor_);
-    field("backoff", backoff_);
+    field("backoff", [&](Fields& map) { stepper_.list_backoff(map); });
     field("began", sgd_trace_.began);
     field("target", sgd_trace_.target);
     field("best_pass", sgd_trace_.best_pass);
@@ -110,25 +92,22 @@ class StochasticSolver final : public Solver {
   }
 
   [[nodiscard]] SolverStatus status() const override {
-    return {result_ ? result_->value.objective : monitor_.objective(latest_), gap_,
+    return {result_ ? result_->objective : monitor_.objective(latest_), gap_,
             static_cast<double>(settings_.max_passes - passes_), scores_};
   }
 
   [[nodiscard]] Solution solution() const override {
     const ScoredSnapshot& result = result_.value();  // NOLINT(*-unchecked-optional-access)
-    SgdTrace sgd_trace = sgd_trace_;
+    Solution solution{stop_.value_or(Stop::max_passes), 0, *result.snapshot.coefficients};
+    solution.losses = result.losses;
+    solution.likelihood = problem_.spec.likelihood;
+    SgdTrace& sgd_trace = solution.sgd_trace.emplace(sgd_trace_);
     sgd_trace.iterations = stepper_.iterations();
     sgd_trace.trace = monitor_.trace();
     std::erase_if(sgd_trace.trace, [&](const TracePoint& point) {
       return sgd_trace.target && point.pass > sgd_trace.target->pass;
     });
-    return {stop_.value_or(Stop::max_passes),
-            0,
-            *result.snapshot.coefficients,
-            {},
-            result.value.losses,
-            problem_.spec.likelihood,
-            std::move(sgd_trace)};
+    return solution;
   }
 
   [[nodiscard]] Coefficients coefficients() const override {
@@ -152,15 +131,15 @@ class StochasticSolver final : public Solver {
     for (const Snapshot& snapshot : snapshots) outputs_.add(*snapshot.coefficients, query);
     query.minibatch.ends_pass = asked == Asked::pass;
     query.is_for_loss =
-        asked != Asked::anchor && asked != Asked::ending && !outputs_.penalty().has_lasso();
+        asked != Asked::anchor && asked != Asked::ending && !problem_.spec.has_lasso();
     scored_ = std::move(snapshots);
     return query;
   }
 
   [[nodiscard]] ScoredSnapshot read(const Sums& sums, size_t position) const {
     const size_t first = position * outputs_.set_size();
-    ScoredSnapshot scored{scored_[position],
-                          outputs_.value(sums, first, *scored_[position].coefficients)};
+    ScoredSnapshot scored{outputs_.value(sums, first, *scored_[position].coefficients),
+                          scored_[position]};
     for (size_t k = 0; k < outputs_.size(); ++k) {
       scored.gradients.push_back(
           scaled(1 / sums.weight, outputs_.sums_of(sums, first, k).gradient));
@@ -176,7 +155,7 @@ class StochasticSolver final : public Solver {
     ++steps_;
     if (steps_ * snapshots_in_pass / all == (steps_ - 1) * snapshots_in_pass / all) return;
     if (monitor_.is_busy()) assess(monitor_.finish());
-    const bool measures_noise = backoff_.before_snapshot();
+    const bool measures_noise = stepper_.before_snapshot();
     monitor_.start(
         stepper_.estimate(),
         static_cast<double>(passes_) + static_cast<double>(steps_) / static_cast<double>(all),
@@ -197,8 +176,8 @@ class StochasticSolver final : public Solver {
 
   void take_pass_score(const ScoredSnapshot& scored) {
     is_pass_unscored_ = false;
-    monitor_.calibrate(scored.snapshot, scored.value.objective);
-    if (scores_) scores_->loss = scored.value.loss;
+    monitor_.calibrate(scored);
+    if (scores_) scores_->loss = scored.loss;
   }
 
   void end_pass() {
@@ -220,20 +199,18 @@ class StochasticSolver final : public Solver {
       return;
     }
     latest_ = snapshot;
-    backoff_.after_snapshot(snapshot);
+    stepper_.after_snapshot(snapshot);
     if (objective <= best_.point.objective) best_ = snapshot;
-    if (monitor_.may_reach(snapshot, target_)) {
-      claims_.push_back(snapshot);
-    }
+    if (monitor_.may_reach(snapshot, target_)) claims_.push_back(snapshot);
   }
 
   // Rows that the probe lacks, such as outliers, may be what the coefficients have gone to fit.
   void settle_doubt(const ScoredSnapshot& doubted, const ScoredSnapshot& best) {
     doubted_.reset();
-    if (!(doubted.value.objective <= tolerated_excess * best.value.objective)) return go_back();
+    if (!(doubted.objective <= tolerated_excess * best.objective)) return go_back();
     probe_misleads_ = true;
     latest_ = best_ = doubted.snapshot;
-    monitor_.calibrate(latest_, doubted.value.objective);
+    monitor_.calibrate(doubted);
   }
 
   void go_back() {
@@ -241,7 +218,7 @@ class StochasticSolver final : public Solver {
     doubted_.reset();
     latest_ = best_;
     stepper_.restart(*best_.coefficients);
-    if (!backoff_.after_setback()) stop_ = Stop::diverged;
+    if (!stepper_.after_setback()) stop_ = Stop::diverged;
   }
 
   void validate() {
@@ -262,29 +239,38 @@ class StochasticSolver final : public Solver {
   }
 
   [[nodiscard]] double scale_at(const ScoredSnapshot& scored) const {
-    return gap_scale(scored.value.objective, null_.point.objective);
+    return gap_scale(scored.objective, null_.point.objective);
+  }
+
+  // The gap at the later of two anchors, or infinity if they do not tell. If each round leaves the
+  // same share of the gap, the gains still to come add up to it.
+  [[nodiscard]] double estimate_gap(const ScoredSnapshot& earlier,
+                                    const ScoredSnapshot& later) const {
+    const double scale = scale_at(later);
+    const double own = stepper_.step_sizes().model_gap(later, outputs_);
+    if (own <= 1e-20 * scale) return 0;
+    const double rate = own / stepper_.step_sizes().model_gap(earlier, outputs_);
+    const double gain = std::abs(earlier.objective - later.objective);
+    return rate < 1 ? std::max(own, gain * std::max(1.0, rate / (1 - rate))) / scale : infinity;
   }
 
   // This sees the flat directions in which steps, and so their gains, are slow.
   [[nodiscard]] double newton_gap(const ScoredSnapshot& scored) const {
-    const auto metric = choose_metric(problem_, outputs_, settings_, *scored.snapshot.coefficients);
-    return metric ? model_gap(scored, outputs_, *metric) / scale_at(scored) : 0;
+    const auto metric = choose_metric(outputs_, settings_, *scored.snapshot.coefficients);
+    return metric ? metric->model_gap(scored, outputs_) / scale_at(scored) : 0;
   }
 
   void take_anchor(const ScoredSnapshot& scored) {
     needs_anchor_ = false;
-    monitor_.calibrate(scored.snapshot, scored.value.objective);
-    const double objective = scored.value.objective;
+    monitor_.calibrate(scored);
     const bool has_risen =
-        anchor_ && !(objective <= anchor_->value.objective + 1e-12 * scale_at(*anchor_));
-    if (anchor_ && !has_risen) {
-      gap_ = estimate_gap(*anchor_, scored, outputs_, stepper_.step_sizes(), scale_at(scored));
-    }
+        anchor_ && !(scored.objective <= anchor_->objective + 1e-12 * scale_at(*anchor_));
+    if (anchor_ && !has_risen) gap_ = estimate_gap(*anchor_, scored);
     if (has_risen && !options_.has_plain_steps()) {
       stepper_.slow_down(2);
       latest_ = best_ = anchor_->snapshot;
-      monitor_.calibrate(latest_, anchor_->value.objective);
-    } else if (std::isfinite(objective)) {
+      monitor_.calibrate(*anchor_);
+    } else if (std::isfinite(scored.objective)) {
       anchor_ = scored;
     } else {
       best_ = null_;
@@ -297,7 +283,7 @@ class StochasticSolver final : public Solver {
       stop_ = passes_without_gain_ > 0 ? Stop::patience : Stop::converged;
       if (stop_ == Stop::converged) conclude(scored);
     }
-    if (!result_ && scored.value.objective <= target_) reach_target(scored);
+    if (!result_ && scored.objective <= target_) reach_target(scored);
     end_pass();
   }
 
@@ -310,41 +296,39 @@ class StochasticSolver final : public Solver {
 
   void settle_claim(const ScoredSnapshot& scored) {
     claims_.pop_front();
-    monitor_.calibrate(scored.snapshot, scored.value.objective);
-    if (scored.value.objective <= target_) reach_target(scored);
+    monitor_.calibrate(scored);
+    if (scored.objective <= target_) reach_target(scored);
   }
 
   void end_with(const Sums& sums) {
     ScoredSnapshot chosen = read(sums, 0);
-    const double null = read(sums, scored_.size() - 1).value.objective;
+    const double null = read(sums, scored_.size() - 1).objective;
     if (!std::isfinite(null)) throw overflow_error();
     const bool may_take_anchor = anchor_ && !best_validated_ && !options_.has_plain_steps();
-    if (may_take_anchor && !(chosen.value.objective <= anchor_->value.objective)) chosen = *anchor_;
-    if (!(chosen.value.objective <= tolerated_excess * null)) {
+    if (may_take_anchor && !(chosen.objective <= anchor_->objective)) chosen = *anchor_;
+    if (!(chosen.objective <= tolerated_excess * null)) {
       stop_ = Stop::diverged;
       sgd_trace_.best_pass.reset();
       for (size_t i = 1; i < scored_.size(); ++i) {
         ScoredSnapshot other = read(sums, i);
-        const double own = other.value.objective;
-        if (std::isfinite(own) && !(chosen.value.objective <= own)) chosen = std::move(other);
+        const double own = other.objective;
+        if (std::isfinite(own) && !(chosen.objective <= own)) chosen = std::move(other);
       }
     }
-    monitor_.calibrate(chosen.snapshot, chosen.value.objective);
-    if (stop_ == Stop::max_passes && chosen.value.objective <= target_) {
-      stop_ = Stop::target_loss;
-    }
+    monitor_.calibrate(chosen);
+    if (stop_ == Stop::max_passes && chosen.objective <= target_) stop_ = Stop::target_loss;
     if (stop_ == Stop::max_passes) gap_ = std::max(std::isinf(gap_) ? 0 : gap_, newton_gap(chosen));
     conclude(chosen);
   }
 
   void conclude(const ScoredSnapshot& scored) {
     result_ = scored;
-    if (scored.value.objective <= target_) {
+    if (scored.objective <= target_) {
       TracePoint& point = sgd_trace_.target.emplace(scored.snapshot.point);
-      point.objective = scored.value.objective;
-      point.loss = scored.value.loss;
+      point.objective = scored.objective;
+      point.loss = scored.loss;
     }
-    Coefficients coefficients = with_exact_zeros(scored, outputs_, stepper_.step_sizes());
+    Coefficients coefficients = stepper_.step_sizes().with_exact_zeros(scored, outputs_);
     if (coefficients == *scored.snapshot.coefficients) return;
     polished_ =
         Snapshot{std::make_shared<Coefficients>(std::move(coefficients)), scored.snapshot.point};
@@ -353,12 +337,11 @@ class StochasticSolver final : public Solver {
   Problem problem_;
   StochasticSettings settings_;
   Seconds began_ = now() - settings_.started;
-  const StochasticOptions& options_;
-  double target_;
-  Outputs outputs_;
-  Stepper stepper_;
-  LossMonitor monitor_;
-  StepBackoff backoff_{problem_, settings_, stepper_};
+  const StochasticOptions& options_ = settings_.options;
+  double target_ = options_.target_loss.value_or(-infinity);
+  Outputs outputs_{problem_};
+  Stepper stepper_{outputs_, settings_};
+  LossMonitor monitor_{outputs_, settings_};
   SgdTrace sgd_trace_;
 
   Asked asked_ = Asked::step;

@@ -1,0 +1,234 @@
+#include "trainer/solve/convergence_test.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "base/serializer.hpp"
+
+namespace glmfeed::trainer {
+namespace {
+
+// A predictor change, in units of Problem::predictor_unit, within which a quadratic model can be
+// trusted.
+constexpr double trusted_change = 0.5;
+// Curvature that has drifted less than this is as good as new.
+constexpr double negligible_drift = 0.1;
+// A step is slow if it leaves more than this share of the gap.
+constexpr double slow_ratio = 0.3;
+// No sample of the sizes chosen overstates a direction more than this, and the cap saves a pass.
+constexpr double max_sample_ratio = 20;
+constexpr size_t shortest_stretch = 10;  // Of steps, in the test with a diagonal.
+
+// The convergence test with a whole Hessian, which bounds the gap to the optimum.
+//
+// Near the optimum the gap is g'H⁻¹g / 2. The matrix at hand may be from a sample, and from
+// earlier coefficients. But the true one is at least the sample's share of it, less a factor of e
+// for each unit of predictor change since it was summed, so those two factors turn the estimate
+// into a bound.
+//
+// "Near" is shown by a step within `trusted_change`. Separation never gives one: the gap
+// vanishes while each Newton step still moves some rows by about 1.
+class HessianTest final : public ConvergenceTest {
+ public:
+  explicit HessianTest(const ConvergenceSettings& settings) : settings_(settings) {}
+
+  [[nodiscard]] bool wants_predictor_change() const override { return !quadratic_; }
+
+  void stepped(double max_predictor_change, bool was_shortened) override {
+    last_change_ = max_predictor_change;
+    drift += max_predictor_change;
+    settled_ = quadratic_ || (drift <= trusted_change && !was_shortened);
+    setbacks_ += was_shortened ? 2 : 0;
+    ++steps_;
+  }
+
+  bool renewed(const Curvature& curvature, bool from_sample) override {
+    drift = 0;
+    if (!from_sample) {
+      const auto skipped = std::ssize(curvature.skipped);
+      if (fewest_skipped_ < 0 || skipped < fewest_skipped_) fewest_skipped_ = skipped;
+      lost_rank_ = skipped > fewest_skipped_ && (lost_rank_ || last_change_ > trusted_change);
+    }
+    from_sample_ = from_sample;
+    last_gap_ = infinity;
+    return from_sample || (is_scoring_ && last_change_ <= trusted_change);
+  }
+
+  Advice advise(const State& state) override {
+    // Fisher scoring can neither bound the gap as well, nor end with an unchecked step.
+    const double tolerance = is_scoring_ && !settings_.is_pilot
+                                 ? std::max(settings_.tolerance / 1000, 1e-15)
+                                 : settings_.tolerance;
+    const double target = tolerance * gap_scale(state.objective, state.null_objective);
+    const double gap = state.model_gap;
+    const bool is_slow = gap > slow_ratio * last_gap_;
+    const bool is_swift = std::isfinite(last_gap_) && gap < last_gap_ / 10;
+    last_gap_ = gap;
+    Advice advice{.stop = verdict(state, target), .gap = gap};
+    if (advice.stop) {
+      const bool is_exact = !from_sample_ && drift <= negligible_drift;
+      advice.final_step = advice.stop == Stop::converged && !settings_.is_pilot && !is_scoring_ &&
+                          (is_exact || (settings_.polishes && is_swift));
+    } else if (from_sample_) {
+      advice.renewal = renewal_of_sample(is_slow);
+    } else {
+      const bool is_stale = settings_.newton || gap <= target
+                                ? std::max(drift, last_change_) > negligible_drift
+                                : drift > trusted_change;
+      if (is_stale || is_slow) advice.renewal = Renewal::with_next_step;
+      advice.wants_exact = is_slow && drift <= negligible_drift;
+    }
+    return advice;
+  }
+
+  [[nodiscard]] Stop stalled() const override {
+    return settings_.can_separate() && (lost_rank_ || lingering_steps_ > 0) ? Stop::separation
+                                                                            : Stop::stalled;
+  }
+
+  void list_fields(Fields& field) override {
+    field("from_sample", from_sample_);
+    field("drift", drift);
+    field("last_change", last_change_);
+    field("settled", settled_);
+    field("last_gap", last_gap_);
+    field("steps", steps_);
+    field("setbacks", setbacks_);
+    field("creeping_steps", creeping_steps_);
+    field("lingering_steps", lingering_steps_);
+    field("fewest_skipped", fewest_skipped_);
+    field("lost_rank", lost_rank_);
+  }
+
+ private:
+  std::optional<Stop> verdict(const State& state, double target) {
+    const double gap = state.model_gap;
+    if (settings_.is_pilot) return gap <= target ? std::optional(Stop::converged) : std::nullopt;
+    const double ratio = from_sample_ ? std::min(settings_.sample_ratio, max_sample_ratio) : 1;
+    if ((gap <= 1e-24 * state.objective && steps_ == 0) ||
+        (settled_ && gap * ratio * std::exp(drift) <= target)) {
+      // Separated rows lose their curvature, and the Hessian may lose a direction with them.
+      return settings_.can_separate() && lost_rank_ ? Stop::separation : Stop::converged;
+    }
+    // One far outlier also keeps steps long, but not once the gap is down to rounding.
+    // Many separated directions can keep the gap just above that for ever.
+    // Rounding shortens steps at a true optimum too, so a count begins only with a long one.
+    const bool is_moving = !settled_ && (last_change_ > negligible_drift || lingering_steps_ > 0);
+    const auto count = [&](int64_t& steps, double share) {
+      return steps = is_moving && gap <= share * state.null_objective ? steps + 1 : 0;
+    };
+    const bool is_creeping = count(creeping_steps_, 1e-14) >= 3;
+    const bool is_lingering = count(lingering_steps_, 1e-10) >= 15;
+    if (settings_.can_separate() && (is_creeping || is_lingering)) return Stop::separation;
+    return std::nullopt;
+  }
+
+  // A sample that does not stand for the data shows in slow or failed steps.
+  Renewal renewal_of_sample(bool is_slow) {
+    if (is_slow || (steps_ > 2 && last_change_ >= 1)) ++setbacks_;
+    if (setbacks_ >= 2) return Renewal::with_next_step;
+    return drift > trusted_change && last_change_ < 1 ? Renewal::on_sample_now : Renewal::none;
+  }
+
+  ConvergenceSettings settings_;
+  bool quadratic_ = is_quadratic(settings_.likelihood);
+  // The matrix is only the Hessian's expectation, which L-BFGS corrects.
+  bool is_scoring_ = !is_strictly_convex(settings_.likelihood);
+  bool from_sample_ = false;
+  double last_change_ = quadratic_ ? 0 : infinity;
+  // The last step, and all since its curvature, stayed within `trusted_change`.
+  bool settled_ = quadratic_;
+  double last_gap_ = infinity;
+  int64_t steps_ = 0;
+  int64_t setbacks_ = 0;
+  int64_t creeping_steps_ = 0;
+  int64_t lingering_steps_ = 0;
+  int64_t fewest_skipped_ = -1;
+  bool lost_rank_ = false;
+};
+
+// The convergence test for problems too wide for a Hessian.
+//
+// A diagonal can understate the gap without limit. A ridge penalty bounds it, and that ends most
+// fits. Otherwise the gap is estimated from how little a long stretch of steps has gained.
+class DiagonalTest final : public ConvergenceTest {
+ public:
+  explicit DiagonalTest(const ConvergenceSettings& settings) : settings_(settings) {}
+
+  [[nodiscard]] bool wants_predictor_change() const override {
+    return !is_quadratic(settings_.likelihood) && (changes_.empty() || !settings_.is_penalized);
+  }
+
+  void stepped(double max_predictor_change, bool /*was_shortened*/) override {
+    changes_.push_back(max_predictor_change);
+  }
+
+  bool renewed(const Curvature& /*curvature*/, bool /*from_sample*/) override { return true; }
+
+  Advice advise(const State& state) override {
+    objectives_.push_back(state.objective);
+    const double scale = gap_scale(state.objective, state.null_objective);
+    // What is no proof is held to a tight tolerance, even where a loose one is asked for.
+    const double tight_target = std::min(settings_.tolerance, 1e-8) * scale;
+    is_near_ = state.model_gap <= tight_target / 100;
+    Advice advice{.gap = std::min(state.gap_bound, std::max(state.model_gap, recent_gain()))};
+    if (state.gap_bound <= settings_.tolerance * scale) {
+      advice.stop = Stop::converged;
+    } else if (has_levelled_off(state.model_gap, tight_target)) {
+      advice.stop = is_still_moving() ? Stop::separation : Stop::converged;
+    } else if (!is_quadratic(settings_.likelihood) && std::has_single_bit(objectives_.size())) {
+      advice.renewal = Renewal::with_next_step;
+    }
+    return advice;
+  }
+
+  // Further steps could only have shown that they gain nothing.
+  [[nodiscard]] Stop stalled() const override {
+    return is_near_ && !is_still_moving() ? Stop::converged : Stop::stalled;
+  }
+
+  void list_fields(Fields& field) override {
+    field("objectives", objectives_);
+    field("changes", changes_);
+    field("is_near", is_near_);
+  }
+
+ private:
+  // Over the last third of all steps.
+  [[nodiscard]] double recent_gain() const {
+    const size_t stretch = std::max(shortest_stretch, objectives_.size() / 3);
+    return objectives_[objectives_.size() - std::min(stretch + 1, objectives_.size())] -
+           objectives_.back();
+  }
+
+  [[nodiscard]] bool has_levelled_off(double model_gap, double target) const {
+    constexpr double worst_condition = 1e10;
+    if (model_gap * worst_condition <= target) return true;
+    return objectives_.size() > shortest_stretch && model_gap <= target &&
+           recent_gain() <= target / 10;
+  }
+
+  // Separated rows go on moving although the objective does not.
+  [[nodiscard]] bool is_still_moving() const {
+    constexpr int64_t steps = 3;
+    return settings_.can_separate() && std::ssize(changes_) >= steps &&
+           std::any_of(changes_.end() - steps, changes_.end(),
+                       [](double change) { return change > trusted_change; });
+  }
+
+  ConvergenceSettings settings_;
+  std::vector<double> objectives_;
+  std::vector<double> changes_;
+  bool is_near_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<ConvergenceTest> make_convergence_test(SumsWanted curvature,
+                                                       const ConvergenceSettings& settings) {
+  if (has_hessian(curvature)) return std::make_unique<HessianTest>(settings);
+  return std::make_unique<DiagonalTest>(settings);
+}
+
+}  // namespace glmfeed::trainer
