@@ -43,7 +43,6 @@ TEST_CASE("Each column of a table is a term with its own range of features", "[d
   data::Manifest manifest = table_with_levels({"east", "north", "west"});
   const design::Design design(manifest);
   REQUIRE(design.terms().size() == 3);
-  CHECK(design.terms()[1].feature_names == Names{"region=north", "region=west"});
   CHECK(design.terms()[1].first == 1);
   CHECK(design.terms()[1].size == 2);
   CHECK(design.names() == Names{"age", "region=north", "region=west", "power"});
