@@ -16,7 +16,7 @@ std::string released_description() {
          "columns\x91\x88\xa5"
          "alone\xc3\xa6"
          "coding\x92\xca\0\0\0\0\xca\x40\0\0\0\xa4"
-         "fold\x02\xa7measure\xa7working\xa4pair\xc2\xa5shape\xca\x40\x20\0\0"
+         "fold\x02\xa7measure\xa8steering\xa4pair\xc2\xa5shape\xca\x40\x20\0\0"
          "\xa6target\0\xa5terms\xa5reach\xa6"
          "device\xa3"
          "cpu\xa6"
