@@ -1,6 +1,7 @@
 // What the JSON files of models and searches are read and written with. No header includes it.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -12,41 +13,133 @@ namespace glmfeed::trainer {
 
 using Json = nlohmann::ordered_json;
 
-inline void require_of_file(bool holds, std::string_view what) {
-  if (!holds) throw input_error("{}", what);
-}
+// The fields of one object that is being written or read, so that one list serves both directions.
+// A value that is an object, or a vector or optional of objects, comes with a function that lists
+// one object's fields: `list(JsonFields&, value)`.
+struct JsonFields {
+  Json& object;
+  bool is_reading;
 
-template <class Enum>
-Enum read_name(const Json& object, const std::string& key) {
-  const auto name = object.at(key).get<std::string>();
-  const std::optional<Enum> value = from_name<Enum>(name);
-  if (!value) throw input_error("the {} \"{}\" is unknown", key, printable(name, 40));
-  return *value;
-}
+  // A field that every file must have.
+  void operator()(const std::string& key, auto& value, const auto&... list) const {
+    visit(key, [&](Json& node) { convert(key, node, value, list...); });
+  }
+  // A field that keeps its present value if it is absent or null.
+  void optional(const std::string& key, auto& value, const auto&... list) const {
+    if (!is_reading || has(key)) (*this)(key, value, list...);
+  }
+  // An optional field that is written as null if it is empty or 0.
+  void nullable(const std::string& key, auto& value, const auto&... list) const {
+    optional(key, value, list...);
+    if (!is_reading && (object[key].empty() || object[key] == "" || object[key] == 0))
+      object[key] = nullptr;
+  }
+  // A number that is NaN if it is absent or null.
+  void figure(const std::string& key, double& value) const {
+    if (is_reading) value = NAN;
+    optional(key, value);
+  }
+  // Reading makes an item for each one of the list under `key`, which `column` then fills in.
+  template <class T>
+  void resize_as(const std::string& key, std::vector<T>& items, const T& blank = {}) const {
+    if (is_reading && has(key)) visit(key, [&](Json& list) { items.resize(size_of(list), blank); });
+  }
+  // A list of one member of each item.
+  void column(const std::string& key, auto& items, auto member) const {
+    derived(key, nullptr);
+    for (size_t i = 0; i < items.size(); ++i) {
+      visit(key,
+            [&](Json& node) { convert(key, is_reading ? node.at(i) : node[i], items[i].*member); });
+    }
+  }
+  // A field that is written but never read.
+  void derived(const std::string& key, Json value) const {
+    if (!is_reading) object[key] = std::move(value);
+  }
+  // An optional list in a form of its own. Reading calls `read_item(const Json&)` for each item.
+  void custom(const std::string& key, Json written, const auto& read_item) const {
+    derived(key, std::move(written));
+    if (!is_reading || !has(key)) return;
+    visit(key, [&](const Json& list) { std::for_each(list.begin(), list.end(), read_item); });
+  }
 
-// Null and absent are alike.
+  [[nodiscard]] bool has(const std::string& key) const {
+    return object.contains(key) && !object[key].is_null();
+  }
+  // For a key that only some files have: whether this one does.
+  [[nodiscard]] bool includes(const std::string& key, bool is_written) const {
+    return is_reading ? object.contains(key) : is_written;
+  }
+  // Lets null stand for NaN in the lists under these keys.
+  void allow_nan(std::initializer_list<const char*> keys) const {
+    for (const char* key : keys) {
+      if (is_reading && has(key)) replace_nulls(object[key]);
+    }
+  }
+  // Refuses a file that is being read.
+  void require(bool holds, std::string_view what) const {
+    if (is_reading && !holds) throw input_error("{}", what);
+  }
+  void format_version(int& version, int newest) const {
+    (*this)("format_version", version);
+    require(version <= newest, fmt::format("its format, {}, needs a newer glmfeed", version));
+  }
+
+ private:
+  void visit(const std::string& key, const auto& use) const {
+    try {
+      use(is_reading ? object.at(key) : object[key]);
+    } catch (const Json::type_error& error) {
+      throw input_error("\"{}\": {}", key, json_fault(error));
+    }
+  }
+
+  template <class T, class... List>
+  void convert(const std::string& key, Json& node, T& value, const List&... list) const {
+    if constexpr (requires { value.has_value(); }) {
+      if (is_reading && !node.is_null()) value.emplace();
+      if (value) convert(key, node, *value, list...);
+    } else if constexpr (sizeof...(list) > 0 && requires { value.resize(0); }) {
+      if (!is_reading) node = Json::array_t(value.size());
+      value.resize(size_of(node));
+      for (size_t i = 0; i < value.size(); ++i) convert(key, node[i], value[i], list...);
+    } else if constexpr (sizeof...(list) > 0) {
+      (list(JsonFields{node, is_reading}, value), ...);
+    } else if constexpr (std::is_enum_v<T>) {
+      std::string name(name_of(value));
+      convert(key, node, name);
+      const std::optional<T> named = from_name<T>(name);
+      if (!named) throw input_error("the {} \"{}\" is unknown", key, printable(name, 40));
+      value = *named;
+    } else if (is_reading) {
+      node.get_to(value);
+    } else {
+      node = value;
+    }
+  }
+
+  static size_t size_of(Json& list) { return list.get_ref<Json::array_t&>().size(); }
+
+  static void replace_nulls(Json& list) {
+    for (Json& item : list) {
+      if (item.is_null()) item = NAN;
+      if (item.is_array()) replace_nulls(item);
+    }
+  }
+};
+
+// Fills in `value` from the text. Any fault is an input error that names the file.
 template <class T>
-T read_or(const Json& object, const std::string& key, T fallback = {}) {
-  return object.contains(key) && !object[key].is_null() ? object[key].get<T>() : fallback;
-}
-
-// Null stands for NaN.
-inline std::vector<double> read_numbers(const Json& list) {
-  std::vector<double> numbers;
-  for (const Json& item : list) numbers.push_back(item.is_null() ? NAN : item.get<double>());
-  return numbers;
-}
-
-// What `read` makes of the text. Any fault is an input error that names the file.
-template <class Read>
-auto read_json(std::string_view text, const std::string& path, std::string_view kind, Read read) {
+T read_json(std::string_view text, const std::string& path, std::string_view kind, T value,
+            void (&list)(JsonFields, T&)) {
   try {
     // Copying a value recurses, so a deep one would overflow the stack.
-    const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-      require_of_file(depth < 64, "it is nested too deeply");
+    Json object = Json::parse(text, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+      if (depth >= 64) throw input_error("it is nested too deeply");
       return true;
-    };
-    return read(Json::parse(text, limit_depth));
+    });
+    list({object, /*is_reading=*/true}, value);
+    return value;
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception& error) {
@@ -55,9 +148,13 @@ auto read_json(std::string_view text, const std::string& path, std::string_view 
 }
 
 // A line for each key is easy to read, and not a million lines for a million coefficients.
-inline std::string to_lines(const Json& fields) {
+// `value` is a copy, since a list of fields may assign to it.
+template <class T>
+std::string write_json(T value, void (&list)(JsonFields, T&)) {
+  Json object;
+  list({object, /*is_reading=*/false}, value);
   std::string text;
-  for (const auto& field : fields.items()) {
+  for (const auto& field : object.items()) {
     text += (text.empty() ? "{\n  \"" : ",\n  \"") + field.key() + "\": ";
     text += field.value().dump(-1, ' ', false, Json::error_handler_t::replace);
   }
@@ -65,7 +162,9 @@ inline std::string to_lines(const Json& fields) {
 }
 
 // The keys "search" and "trials".
-void add_search(const Search& search, Json& fields);
-Search read_search(const Json& fields);
+void list_search(JsonFields field, Search& search);
+inline void add_search(Search search, Json& object) {
+  list_search({object, /*is_reading=*/false}, search);
+}
 
 }  // namespace glmfeed::trainer
