@@ -28,26 +28,34 @@ std::string digest_of_batches(const data::Manifest& manifest) {
 }
 
 // Bytes as an array of binaries, since one binary holds less than 4 GiB.
-void save_pieces(Fields& field, std::string_view key, std::string_view bytes) {
+void list_pieces(Fields& field, std::string_view key, std::string& bytes) {
+  if (field.is_loading()) {
+    for (const auto piece : field.get<std::vector<std::string_view>>(key)) bytes += piece;
+    return;
+  }
   constexpr size_t piece_bytes = size_t{1} << 30U;
   std::vector<std::span<const char>> pieces;
   for (size_t at = 0; at < bytes.size(); at += piece_bytes)
-    pieces.emplace_back(bytes.substr(at, piece_bytes));
+    pieces.emplace_back(std::string_view(bytes).substr(at, piece_bytes));
   field.raw(key, std::as_const(pieces));
 }
 
-std::string load_pieces(Fields& field, std::string_view key) {
-  std::string bytes;
-  for (const auto piece : field.get<std::vector<std::string_view>>(key)) bytes += piece;
-  return bytes;
-}
-
-// What every release can use, whatever the revision of its solvers' state.
-void list_warm_start(Fields& field, Checkpoint::State& state) {
+void list_checkpoint(Fields& field, Checkpoint::Origin& origin, Checkpoint::State& state) {
+  field("flags", origin.flags);
+  field("data", origin.data);
+  field("inputs", origin.inputs);
   field("seconds", state.seconds);
   field.raw("history", state.history);
   field.raw("coefficients", state.coefficients);
   field.raw("centre", state.centre);
+  // Every release can use the fields above, whatever the revision of its solvers' state.
+  int revision = checkpoint_state_revision;
+  field("state_revision", revision);
+  if (revision != checkpoint_state_revision) return;
+  field("batches", origin.batches);
+  field("back_end", origin.back_end);
+  list_pieces(field, "state", state.solvers);
+  list_pieces(field, "sweep", state.sweep);
 }
 
 }  // namespace
@@ -55,8 +63,9 @@ void list_warm_start(Fields& field, Checkpoint::State& state) {
 Checkpoint::Checkpoint(CheckpointOptions options, Feed& feed, std::function<std::string()> back_end,
                        RunObserver& observer)
     : options_(std::move(options)),
-      data_(feed.digest()),
-      batches_(digest_of_batches(feed.catalog()->manifest())),
+      origin_{.flags = options_.flags,
+              .data = feed.digest(),
+              .batches = digest_of_batches(feed.catalog()->manifest())},
       back_end_(std::move(back_end)),
       due_(now() + options_.interval) {
   if (std::error_code absent; !std::filesystem::is_regular_file(options_.path, absent)) return;
@@ -85,29 +94,18 @@ void Checkpoint::read(const data::Manifest& manifest, RunObserver& observer) {
     throw input_error("its format needs a newer glmfeed");
   const std::string_view contents = body.substr(first_line().size());
   State state;
-  std::vector<std::string> flags;
-  std::string data;
-  std::string batches;
-  std::string back_end;
+  Origin saved;
   if (is_format_1) {
-    state = read_format_1(contents, flags, data);
+    state = read_format_1(contents, saved);
   } else {
-    Fields::load(contents, "its content", [&](Fields& field) {
-      field("flags", flags);
-      field("data", data);
-      field("inputs", inputs_);
-      list_warm_start(field, state);
-      if (field.get<int>("state_revision") != checkpoint_state_revision) return;
-      field("batches", batches);
-      field("back_end", back_end);
-      state.solvers = load_pieces(field, "state");
-      state.sweep = load_pieces(field, "sweep");
-    });
+    Fields::load(contents, "its content",
+                 [&](Fields& field) { list_checkpoint(field, saved, state); });
   }
-  if (const auto field = options_.difference(flags)) {
+  origin_.inputs = saved.inputs;
+  if (const auto field = options_.difference(saved.flags)) {
     throw input_error("it is of a fit with other settings: {} differs", *field);
   }
-  if (data != (is_format_1 ? data::sampled_data_digest(manifest) : data_))
+  if (saved.data != (is_format_1 ? data::sampled_data_digest(manifest) : origin_.data))
     throw input_error("it is of a fit to other data");
   if (state.solvers.empty()) {
     observer.log(fmt::format("resuming from the coefficients in {}, {}", options_.path,
@@ -116,12 +114,12 @@ void Checkpoint::read(const data::Manifest& manifest, RunObserver& observer) {
     earlier_ = std::move(state);
     return;
   }
-  if (batches != batches_)
+  if (saved.batches != origin_.batches)
     throw input_error("it is of a fit with another [[batch_rows]] or [[batch_bytes]]");
-  if (back_end != back_end_()) {
+  if (saved.back_end != back_end_()) {
     observer.warn(fmt::format(
         "[[checkpoint={}]] was written on {}, so on {} the model's last digits may differ",
-        options_.path, printable(back_end, 80), back_end_()));
+        options_.path, printable(saved.back_end, 80), back_end_()));
     state.sweep.clear();
   }
   observer.log(
@@ -130,7 +128,7 @@ void Checkpoint::read(const data::Manifest& manifest, RunObserver& observer) {
 }
 
 void Checkpoint::add_inputs(const std::string& digest) {
-  if (std::exchange(inputs_, digest).value_or(digest) == digest) return;
+  if (std::exchange(origin_.inputs, digest).value_or(digest) == digest) return;
   throw input_error(
       "[[checkpoint={}]]: it is of a fit with other data in [[validation]] or [[mask]]; remove it "
       "to start anew",
@@ -140,17 +138,8 @@ void Checkpoint::add_inputs(const std::string& digest) {
 void Checkpoint::write(State state) {
   const Seconds start = now();
   state.centre = centre_;
-  std::string body = Fields::save([&](Fields& field) {
-    field("flags", options_.flags);
-    field("data", data_);
-    field("inputs", inputs_);
-    list_warm_start(field, state);
-    field("state_revision", checkpoint_state_revision);
-    field("batches", batches_);
-    field("back_end", back_end_());
-    save_pieces(field, "state", state.solvers);
-    save_pieces(field, "sweep", state.sweep);
-  });
+  origin_.back_end = back_end_();
+  std::string body = Fields::save([&](Fields& field) { list_checkpoint(field, origin_, state); });
   body.insert(0, first_line());
   try {
     AtomicFile file(options_.path, "[[checkpoint]]");

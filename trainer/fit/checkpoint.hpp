@@ -27,6 +27,15 @@ struct CheckpointOptions {
 
 class Checkpoint {
  public:
+  // What tells one fit from another. The three in the middle are digests.
+  struct Origin {
+    std::vector<std::string> flags;
+    std::string data;
+    std::optional<std::string> inputs;
+    std::string batches;
+    std::string back_end;
+  };
+
   struct State {
     Seconds seconds = 0;  // The time that the earlier runs have taken.
     std::vector<PassRecord> history;
@@ -60,9 +69,7 @@ class Checkpoint {
   void read(const data::Manifest& manifest, RunObserver& observer);
 
   CheckpointOptions options_;
-  std::string data_;
-  std::optional<std::string> inputs_;
-  std::string batches_;
+  Origin origin_;
   std::vector<double> centre_;
   std::function<std::string()> back_end_;
   std::optional<State> earlier_;

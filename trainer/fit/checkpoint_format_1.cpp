@@ -225,23 +225,22 @@ class Format1Reader {
 
 }  // namespace
 
-Checkpoint::State read_format_1(std::string_view contents, std::vector<std::string>& flags,
-                                std::string& data) {
+Checkpoint::State read_format_1(std::string_view contents, Checkpoint::Origin& origin) {
   Format1Reader reader(contents);
-  reader.for_each_item([&] { flags.emplace_back(reader.list(1)); });
-  data = reader.list(1);
+  reader.for_each_item([&] { origin.flags.emplace_back(reader.list(1)); });
+  origin.data = reader.list(1);
   if (reader.flag()) reader.list(1);  // The digests of other inputs and of the batches,
   reader.list(1);
   reader.list(1);  // and the back end.
   return {.seconds = reader.number<double>(), .format_1 = std::string(reader.list(1))};
 }
 
-void migrate_format_1(Checkpoint::State& state, std::span<const Subproblem> parts,
+void migrate_format_1(Checkpoint::State& state, std::span<const Problem> parts,
                       const FitOptions& options) {
   const std::string dump = std::exchange(state.format_1, std::nullopt).value_or("");
   Format1Reader reader(dump);
   try {
-    for (const Subproblem& part : parts) {
+    for (const Problem& part : parts) {
       const size_t outputs = part.outputs.size();
       state.coefficients.push_back(is_stochastic(options.method) ? reader.stochastic_solver(outputs)
                                    : options.estimates_theta     ? reader.theta_solver(outputs)

@@ -71,89 +71,88 @@ std::vector<PenaltySpec> penalties_by_target(const FitOptions& options,
       some_of(std::ssize(penalties), 5, [&](int64_t i) { return output_name(manifest, i); }));
 }
 
+// What a model knows of its data before it is fitted.
+Model unfitted_model(const ProblemBuilder& builder) {
+  const data::Manifest& manifest = builder.catalog().manifest();
+  Model model{.spec = builder.options().spec,
+              .features = builder.design().names(),
+              .spikes = builder.feed().dataset().spikes,
+              .inputs = manifest.inputs,
+              .keep_all_levels = manifest.keep_all_levels,
+              .is_theta_estimated = builder.options().estimates_theta,
+              .na_values = builder.feed().dataset().na_values};
+  std::erase_if(model.inputs,
+                [](const data::Input& input) { return input.role == data::Role::group; });
+  if (model.spikes) {
+    model.spikes->units = manifest.feature_names;
+    model.spikes->covariate_bases = manifest.covariates;
+  }
+  return model;
+}
+
 class Fitter {
  public:
-  Fitter(Feed& feed, Evaluator& evaluator, const FitOptions& options, RunObserver& observer)
-      : feed_(feed),
-        catalog_(*feed.catalog()),
-        evaluator_(evaluator),
-        options_(options),
-        observer_(observer),
-        builder_(feed, evaluator, options, observer),
-        passes_(builder_.passes()),
-        penalties_(penalties_by_target(options, catalog_.manifest())) {}
+  Fitter(ProblemBuilder& builder, RunObserver& observer) : builder_(builder), observer_(observer) {}
 
-  FitResult run(Checkpoint* checkpoint) {
+  FitResult run(Checkpoint* checkpoint, const std::function<std::string()>& back_end) {
     std::optional<Checkpoint::State> earlier =
         checkpoint != nullptr ? checkpoint->take_earlier() : std::nullopt;
     if (earlier) passes_.start_at(earlier->seconds);
     const Problem problem = builder_.make_problem(options_.spec);
     if (options_.std_errors) check_inference(problem);
-    describe_data();
-    const std::vector<Subproblem> parts = split_by_penalty(
+    const std::vector<Problem> parts = split_by_penalty(
         problem, is_stochastic(options_.method) ? std::vector<PenaltySpec>() : penalties_);
     const bool is_warm_start = earlier && earlier->solvers.empty();
     if (earlier && earlier->format_1) migrate_format_1(*earlier, parts, options_);
-    std::vector<SolverRun> runs = is_warm_start ? start_from(parts, *earlier) : start(parts);
+    std::vector<SolverRun> runs = start(parts, is_warm_start ? std::ssize(earlier->history) : 0);
+    if (is_warm_start) start_from(*earlier, parts, runs);
     if (checkpoint != nullptr) {
       checkpoint->add_inputs(digest_with_mask(options_, validation_digest_));
       checkpoint->set_centre(problem.centre);
     }
-    observer_.log(
-        fmt::format("solving by {} on {}", model_.solver, describe_executor(feed_, evaluator_)));
+    observer_.log(fmt::format("solving by {} on {}", model_.solver, back_end()));
     SolverDriver driver(passes_);
     if (earlier && !is_warm_start) driver.resume(runs, *earlier);
     earlier.reset();
     driver.run(runs, observer_, checkpoint);
-    return conclude(problem, join_solutions(parts, runs), total_status(runs));
+    return conclude(problem, join_solutions(problem, parts, runs), total_status(runs));
   }
 
  private:
-  std::vector<SolverRun> start(const std::vector<Subproblem>& parts, int64_t earlier_passes = 0) {
+  std::vector<SolverRun> start(const std::vector<Problem>& parts, int64_t earlier_passes) {
     std::vector<SolverRun> runs;
-    for (const Subproblem& part : parts) {
-      SolverSetup setup{plan_for(part.problem, options_.method), options_.threads};
+    for (const Problem& part : parts) {
+      SolverSetup setup{plan_for(part, options_.method), options_.threads};
       model_.solver = name_of(setup.plan.method);
       if (options_.estimates_theta) setup.targets = builder_.histogram();
-      if (is_stochastic(options_.method)) setup.stochastic = prepare_stochastic(part.problem);
-      setup.stochastic.earlier_passes = earlier_passes;
-      runs.emplace_back(part.problem, options_, std::move(setup), passes_);
+      if (is_stochastic(options_.method)) {
+        StochasticSettings& settings = setup.stochastic =
+            stochastic_settings(part, options_, builder_.feed());
+        settings.started = passes_.started();
+        settings.earlier_passes = earlier_passes;
+        settings.log = [this](const std::string& line) { observer_.log(line); };
+        if (options_.validation)
+          validation_digest_ = add_validation(settings, builder_, *options_.validation, model_);
+        add_probe(settings, builder_, part);
+      }
+      runs.emplace_back(part, options_, std::move(setup), passes_);
     }
     return runs;
   }
 
-  // New solvers, which start at the saved coefficients and count on from the saved passes.
-  std::vector<SolverRun> start_from(const std::vector<Subproblem>& parts,
-                                    Checkpoint::State& saved) {
-    const int64_t earlier_passes = std::ssize(saved.history);
-    std::vector<SolverRun> runs = start(parts, earlier_passes);
+  // Has new solvers start at the saved coefficients and count on from the saved passes.
+  void start_from(Checkpoint::State& saved, const std::vector<Problem>& parts,
+                  std::span<SolverRun> runs) {
     saved.coefficients.resize(parts.size());
     for (size_t i = 0; i < parts.size(); ++i) {
-      const Problem& problem = parts[i].problem;
-      saved.coefficients[i].resize(problem.outputs.size());  // A missing output fails the check.
+      saved.coefficients[i].resize(parts[i].outputs.size());  // A missing output fails the check.
       for (Vector& own : saved.coefficients[i]) {
-        check_saved_coefficients(problem, own);
-        recentre(own, saved.centre, problem);
+        check_saved_coefficients(parts[i], own);
+        recentre(own, saved.centre, parts[i]);
       }
-      runs[i].start_from(saved.coefficients[i], earlier_passes);
+      runs[i].start_from(saved.coefficients[i], std::ssize(saved.history));
     }
     passes_.restore_history(std::move(saved.history));
-    return runs;
-  }
-
-  StochasticSettings prepare_stochastic(const Problem& problem) {
-    StochasticSettings settings = stochastic_settings(problem, options_, feed_);
-    settings.started = passes_.started();
-    settings.log = [this](const std::string& line) { observer_.log(line); };
-    if (options_.validation) {
-      Validation validation = load_validation(feed_, *options_.validation, model_,
-                                              builder_.targets(), options_.make_host_evaluator,
-                                              options_.threads, options_.checkpoint.has_value());
-      settings.validation = std::move(validation.rows);
-      validation_digest_ = std::move(validation.digest);
-    }
-    add_probe(settings, feed_, passes_, problem, options_.make_host_evaluator);
-    return settings;
   }
 
   void add_output(const Problem& problem, const Output& output, const Vector& coefficients,
@@ -162,7 +161,7 @@ class Fitter {
       model_.intercept.push_back(run[0]);
       model_.coef.emplace_back(run.begin() + 1, run.end());
     }
-    const std::vector<std::string>& names = catalog_.manifest().target_names;
+    const std::vector<std::string>& names = manifest_.target_names;
     if (!names.empty() && problem.classes.empty()) model_.outputs.push_back(names[output.target]);
     for (const double stored : problem.classes)
       model_.outputs.push_back(builder_.targets().spelling(0, stored));
@@ -176,28 +175,12 @@ class Fitter {
     }
   }
 
-  void describe_data() {
-    const data::Manifest& manifest = catalog_.manifest();
-    model_.features = builder_.design().names();
-    model_.inputs = manifest.inputs;
-    std::erase_if(model_.inputs,
-                  [](const data::Input& input) { return input.role == data::Role::group; });
-    model_.keep_all_levels = manifest.keep_all_levels;
-    model_.na_values = feed_.dataset().na_values;
-    model_.spec = options_.spec;
-    if ((model_.spikes = feed_.dataset().spikes)) {
-      model_.spikes->units = manifest.feature_names;
-      model_.spikes->covariate_bases = manifest.covariates;
-    }
-  }
-
   FitResult conclude(const Problem& problem, const Solution& solution, const SolverStatus& status) {
     model_.rows = passes_.rows_used();
-    model_.rows_dropped = catalog_.rows() - model_.rows;
+    model_.rows_dropped = builder_.catalog().rows() - model_.rows;
     model_.rows_weightless = passes_.rows_weightless();
     model_.spec.likelihood = solution.likelihood;
     model_.has_proportions = builder_.targets().has_proportions();
-    model_.is_theta_estimated = options_.estimates_theta;
     for (size_t k = 0; k < solution.coefficients.size(); ++k) {
       add_output(problem, problem.outputs[k], solution.coefficients[k], solution.losses[k]);
     }
@@ -207,31 +190,26 @@ class Fitter {
     model_.aliased = solution.aliased;
     if (options_.std_errors && model_.converged) {
       model_.is_robust = options_.robust;
-      infer(model_, problem, solution, status, passes_);
+      infer(model_, problem, solution.coefficients, status, passes_);
     }
     model_.history = passes_.history();
     if ((model_.sgd_trace = solution.sgd_trace)) correct_history(*model_.sgd_trace, model_.history);
-    const std::string output =
-        solution.coefficients.size() > 1 || model_.spikes
-            ? output_prefix(model_.outputs, solution.stopped_output, model_.spikes.has_value())
-            : "";
-    std::string failure = explain_stop(output, solution, options_, status.relative_gap);
+    std::string failure =
+        explain_stop(problem, solution, options_, status.relative_gap, manifest_.target_names);
     if (solution.stop == Stop::diverged)
       failure += "; the model has the best coefficients from before";
     return {std::move(model_), std::move(failure), status.relative_gap,
-            Throughput::since(feed_.started(), feed_)};
+            Throughput::since(builder_.feed().started(), builder_.feed())};
   }
 
-  Feed& feed_;
-  const data::Catalog& catalog_;
-  Evaluator& evaluator_;
-  const FitOptions& options_;
+  ProblemBuilder& builder_;
   RunObserver& observer_;
-  ProblemBuilder builder_;
-  Passes& passes_;
-  std::vector<PenaltySpec> penalties_;
+  const FitOptions& options_ = builder_.options();
+  const data::Manifest& manifest_ = builder_.catalog().manifest();
+  Passes& passes_ = builder_.passes();
+  std::vector<PenaltySpec> penalties_ = penalties_by_target(options_, manifest_);
+  Model model_ = unfitted_model(builder_);
   std::string validation_digest_;
-  Model model_;
 };
 
 }  // namespace
@@ -248,12 +226,11 @@ std::string digest_with_mask(const FitOptions& options, std::string other) {
 }
 
 FitResult fit(Feed& feed, Evaluator& evaluator, const FitOptions& options, RunObserver& observer) {
+  const auto back_end = [&] { return describe_executor(feed, evaluator); };
   std::optional<Checkpoint> checkpoint;
-  if (options.checkpoint) {
-    const auto back_end = [&] { return describe_executor(feed, evaluator); };
-    checkpoint.emplace(*options.checkpoint, feed, back_end, observer);
-  }
-  return Fitter(feed, evaluator, options, observer).run(checkpoint ? &*checkpoint : nullptr);
+  if (options.checkpoint) checkpoint.emplace(*options.checkpoint, feed, back_end, observer);
+  ProblemBuilder builder(feed, evaluator, options, observer);
+  return Fitter(builder, observer).run(checkpoint ? &*checkpoint : nullptr, back_end);
 }
 
 }  // namespace glmfeed::trainer

@@ -1,6 +1,5 @@
 #include "trainer/fit/held_rows.hpp"
 
-#include "base/checksum.hpp"
 #include "base/machine.hpp"
 #include "trainer/model/model_data.hpp"
 #include "trainer/query/multinomial.hpp"
@@ -92,8 +91,9 @@ HeldRows answered_over(Batches batches, int64_t features, const MakeEvaluator& m
   return [=](Query query) { return std::async(std::launch::async, answer, std::move(query)); };
 }
 
-Batches add_probe(StochasticSettings& settings, const Feed& feed, Passes& passes,
-                  const Problem& problem, const MakeEvaluator& make_evaluator) {
+Batches add_probe(StochasticSettings& settings, ProblemBuilder& builder, const Problem& problem) {
+  const Feed& feed = builder.feed();
+  Passes& passes = builder.passes();
   Batches batches;
   int64_t complete = 0;  // Nearly all rows may have a missing value.
   for (int64_t rows = choose_probe_rows(feed, problem); complete < 256 && !settings.is_probe_whole;
@@ -116,7 +116,7 @@ Batches add_probe(StochasticSettings& settings, const Feed& feed, Passes& passes
   };
   settings.peaks = scales.peaks();
   settings.shares = std::make_shared<std::vector<double>>(scales.shares());
-  settings.probe = answered_over(batches, 0, make_evaluator, 0);
+  settings.probe = answered_over(batches, 0, builder.options().make_host_evaluator, 0);
   // A run of a pass or two is meant to read little.
   if (!counts_all && !settings.is_probe_whole && problem.design.history() == nullptr &&
       settings.max_passes > 2) {
@@ -125,23 +125,24 @@ Batches add_probe(StochasticSettings& settings, const Feed& feed, Passes& passes
   return batches;
 }
 
-Validation load_validation(Feed& feed, const data::Dataset& named, Model model,
-                           const Targets& targets, const MakeEvaluator& make_evaluator,
-                           int64_t threads, bool is_saved) {
+std::string add_validation(StochasticSettings& settings, const ProblemBuilder& builder,
+                           const data::Dataset& named, Model model) {
+  Feed& feed = builder.feed();
+  const FitOptions& options = builder.options();
   Batches batches;
   int64_t features = 0;
   std::string digest;
   const data::Manifest& training = feed.catalog()->manifest();
   model.outputs = training.target_names;  // Also the silent units, so that all keep their places.
   model.coef.resize(count_targets(training));
-  model.coef[0].resize(design::Design(training).features);
+  model.coef[0].resize(builder.design().features);
   const auto read = [&] {
     const data::Catalog& catalog = *feed.catalog();
     const data::Manifest& manifest = catalog.manifest();
     const std::string& path = manifest.files[0].path;
     const design::Design design(manifest);
     features = design.features;
-    if (is_saved) digest = feed.digest();
+    if (options.checkpoint) digest = feed.digest();
     check_against_model(model, design, manifest);
     if (data::find_tensor(manifest.schema, data::targets_name) < 0) {
       throw input_error("{} has no target{}", path,
@@ -154,7 +155,7 @@ Validation load_validation(Feed& feed, const data::Dataset& named, Model model,
                         path);
     }
     Targets own(model.spec.likelihood, catalog);
-    own.take(targets.codings(), targets.classes());
+    own.take(builder.targets().codings(), builder.targets().classes());
     for (Feed::Sweep sweep(feed, all_batches(feed.catalog())); !sweep.is_done();) {
       const std::shared_ptr<const data::Batch> batch = feed.detach(sweep.next());
       own.check(*batch);
@@ -167,7 +168,9 @@ Validation load_validation(Feed& feed, const data::Dataset& named, Model model,
   } catch (const Error& error) {
     throw Error(error.fault(), fmt::format("[[validation]]: {}", error.what()));
   }
-  return {answered_over(std::move(batches), features, make_evaluator, threads), digest};
+  settings.validation =
+      answered_over(std::move(batches), features, options.make_host_evaluator, options.threads);
+  return digest;
 }
 
 }  // namespace glmfeed::trainer

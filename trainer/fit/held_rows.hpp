@@ -2,8 +2,7 @@
 // training rows (the probe), and any validation rows.
 #pragma once
 
-#include "trainer/execute/passes.hpp"
-#include "trainer/solve/stochastic/stochastic.hpp"
+#include "trainer/fit/problem_builder.hpp"
 
 namespace glmfeed::trainer {
 
@@ -16,18 +15,11 @@ HeldRows answered_over(Batches batches, int64_t features, const MakeEvaluator& m
 
 // Sets the probe, the feature scales and `scores_pass`, and returns the probe's rows. Small data is
 // its own probe. Otherwise the probe is small enough that ten scorings cost a fraction of a pass.
-Batches add_probe(StochasticSettings& settings, const Feed& feed, Passes& passes,
-                  const Problem& problem, const MakeEvaluator& make_evaluator);
-
-struct Validation {
-  HeldRows rows;
-  std::string digest;  // Only if `is_saved`, for a checkpoint.
-};
+Batches add_probe(StochasticSettings& settings, ProblemBuilder& builder, const Problem& problem);
 
 // Reads all of `named`, which gives only paths, with the inputs of `model`, which is not fitted
-// yet.
-Validation load_validation(Feed& feed, const data::Dataset& named, Model model,
-                           const Targets& targets, const MakeEvaluator& make_evaluator,
-                           int64_t threads, bool is_saved);
+// yet. Sets the validation rows, and returns their digest if the fit has a checkpoint.
+std::string add_validation(StochasticSettings& settings, const ProblemBuilder& builder,
+                           const data::Dataset& named, Model model);
 
 }  // namespace glmfeed::trainer

@@ -1,6 +1,8 @@
 #include "trainer/fit/problem_builder.hpp"
 
-#include "trainer/fit/start.hpp"
+#include <algorithm>
+#include <cmath>
+
 #include "trainer/solve/curvature.hpp"
 
 namespace glmfeed::trainer {
@@ -14,18 +16,71 @@ constexpr int64_t sample_runs = 32;
 const data::Catalog& fittable(const data::Catalog& catalog) {
   const data::Manifest& manifest = catalog.manifest();
   const std::string& path = manifest.files[0].path;
-  const int y = data::find_tensor(manifest.schema, data::targets_name);
-  if (y < 0 || manifest.schema[y].columns() == 0) {
+  if (count_targets(manifest) == 0) {
     throw input_error("{}: a fit needs a target; name it with {}", path,
                       manifest.format == "npy" || manifest.format == "zarr" ? "[[labels=ARRAY]]"
                                                                             : "[[target=COLUMN]]");
   }
   if (data::find_tensor(manifest.schema, data::features_name) < 0 ||
-      manifest.schema[y].layout == data::Layout::csr) {
+      manifest.schema[data::find_tensor(manifest.schema, data::targets_name)].layout ==
+          data::Layout::csr) {
     throw input_error("{}: a fit needs features \"x\" and dense targets \"y\"", path);
   }
   if (catalog.rows() == 0) throw input_error("{}: there are no rows", path);
   return catalog;
+}
+
+// How much of the intercept the offsets stand in for.
+double offset_share(Likelihood likelihood, const SampleStatistics::Offsets& offsets) {
+  const SampleStatistics::Target& seen = offsets.values;
+  if (seen.values.empty()) return 0;
+  if (has_edge(likelihood)) return likelihood.link == Link::log ? seen.most : seen.least;
+  if (likelihood.link == Link::log) return offsets.log_total - std::log(seen.moments.weight);
+  return seen.moments.mean();
+}
+
+// The probit's and cloglog's curvature changes ever faster toward their tails. Their units are
+// such that a separated row's Newton steps move its predictor by more than the convergence test
+// trusts, until rounding ends them.
+double predictor_unit_at(Likelihood likelihood, double predictor) {
+  switch (likelihood.link) {
+    case Link::probit:
+      return 1.0 / 8;
+    case Link::cloglog:
+      return 1.0 / 32;
+    case Link::logit:
+      return 1;
+    case Link::log:
+      return 1 / std::max({1.0, likelihood.power() - 1, 2 - likelihood.power()});
+    case Link::softplus:
+      return std::max(1.0, predictor / 4);
+    default:
+      break;
+  }
+  if (is_quadratic(likelihood)) return 1;
+  const bool has_top = likelihood.family == Family::binomial;
+  return (has_top ? std::min(predictor, 1 - predictor) : std::abs(predictor)) / 4;
+}
+
+// The predictor that gives about the mean of an output's target.
+double typical_predictor(Likelihood likelihood, const SampleStatistics::Target& target,
+                         Coding coding) {
+  const double mean = coding(target.moments.mean());
+  const double predictor = predictor_at(likelihood.link, mean);
+  if (std::isfinite(predictor)) return predictor;
+  // A Gaussian target's mean may lie outside the link's range.
+  const double size = std::max(-target.least, target.most);
+  return predictor_at(likelihood.link, size > 0 && likelihood.power() == 0 ? size : 0.5);
+}
+
+void choose_classes(Problem& problem, const Histogram& all_rows) {
+  const std::vector<Histogram::Bin> bins = all_rows.bins();
+  std::vector<double>& coefficients = problem.outputs.emplace_back().null_coefficients;
+  coefficients.resize(problem.size());
+  for (size_t k = 0; k < bins.size() && problem.spec.intercept; ++k) {
+    coefficients[k * problem.run_size()] = std::log(bins[k].weight / bins[0].weight);
+  }
+  problem.predictor_unit = 0.5;  // One class may rise while another falls.
 }
 
 }  // namespace
@@ -90,8 +145,9 @@ Problem ProblemBuilder::make_problem(const ModelSpec& spec) {
                   design_.values_per_row,
                   spec.intercept ? statistics_.centre() : Vector(design_.features),
                   {},
-                  design_};
-  choose_outputs(problem, statistics_, targets_, histogram_);
+                  design_,
+                  targets_.classes()};
+  problem.classes.empty() ? choose_outputs(problem) : choose_classes(problem, histogram_);
   if (problem.outputs.empty()) {
     throw input_error("{}: no target unit has a spike in any row; do the [[intervals]] cover them?",
                       catalog_.manifest().files[0].path);
@@ -107,6 +163,35 @@ Problem ProblemBuilder::make_problem(const ModelSpec& spec) {
     }
   }
   return problem;
+}
+
+// Each output starts near the best model that uses no feature. A target that is constant may leave
+// no optimum, but in a recording such a silent unit is only left out.
+void ProblemBuilder::choose_outputs(Problem& problem) const {
+  const Likelihood likelihood = problem.spec.likelihood;
+  const std::vector<SampleStatistics::Target> all_seen = statistics_.targets();
+  for (int64_t target = 0; target < std::ssize(all_seen); ++target) {
+    const SampleStatistics::Target& seen = all_seen[target];
+    if (problem.design.history() != nullptr && seen.most == 0) continue;
+    const Coding coding = targets_.coding(target);
+    const double first = coding(seen.values[0]);
+    const bool at_edge = first == 0 || (first == 1 && likelihood.family == Family::binomial);
+    if (seen.values.size() == 1 && at_edge && problem.spec.intercept && !is_quadratic(likelihood)) {
+      throw input_error(
+          "{} is {} in every row, so a {} model has no optimum{}", targets_.name(target),
+          printable(targets_.spelling(target, seen.values[0]), 40), name_of(likelihood.family),
+          likelihood.family == Family::binomial ? " with only one class" : "");
+    }
+    const double predictor = typical_predictor(likelihood, seen, coding);
+    const double unit = predictor_unit_at(likelihood, predictor);
+    problem.predictor_unit =
+        problem.outputs.empty() ? unit : std::min(problem.predictor_unit, unit);
+    Output& output =
+        problem.outputs.emplace_back(Output{target, coding, std::vector<double>(problem.size())});
+    if (problem.spec.intercept) {
+      output.null_coefficients[0] = predictor - offset_share(likelihood, statistics_.offsets());
+    }
+  }
 }
 
 // Without an intercept, coefficients of 0 give no valid mean. The start is then the least-squares

@@ -17,6 +17,9 @@ class ProblemBuilder {
   // targets.
   Problem make_problem(const ModelSpec& spec);
 
+  [[nodiscard]] Feed& feed() const { return feed_; }
+  [[nodiscard]] const data::Catalog& catalog() const { return catalog_; }
+  [[nodiscard]] const FitOptions& options() const { return options_; }
   [[nodiscard]] const design::Design& design() const { return design_; }
   [[nodiscard]] const Targets& targets() const { return targets_; }
   // Empty unless the data is a recording.
@@ -26,6 +29,7 @@ class ProblemBuilder {
 
  private:
   SampleStatistics take_sample();
+  void choose_outputs(Problem& problem) const;
   void start_within_range(Problem& problem);
 
   Feed& feed_;

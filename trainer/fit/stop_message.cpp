@@ -16,42 +16,46 @@ std::string explain_divergence(const SgdTrace& sgd_trace, const StochasticOption
   return "the steps diverged; " + advice;
 }
 
-}  // namespace
-
-std::string output_prefix(std::span<const std::string> names, int64_t output, bool is_unit) {
-  if (names.empty()) return fmt::format("output {}: ", output);
-  return fmt::format("{}\"{}\": ", is_unit ? "unit " : "", names[output]);
+// Such as `unit "7": `. The only output of a table needs no name.
+std::string output_prefix(const Problem& problem, int64_t output,
+                          std::span<const std::string> names) {
+  const bool is_unit = problem.design.history() != nullptr;
+  if (problem.outputs.size() == 1 && !is_unit) return "";
+  const int64_t target = problem.outputs[output].target;
+  if (names.empty()) return fmt::format("output {}: ", target);
+  return fmt::format("{}\"{}\": ", is_unit ? "unit " : "", names[target]);
 }
 
-std::string explain_stop(const std::string& output, const Solution& solution,
-                         const FitOptions& options, double gap) {
+}  // namespace
+
+std::string explain_stop(const Problem& problem, const Solution& solution,
+                         const FitOptions& options, double gap,
+                         std::span<const std::string> names) {
   if (solution.is_done()) return "";
   if (solution.sgd_trace) return explain_divergence(*solution.sgd_trace, options.stochastic);
   const Likelihood likelihood = solution.likelihood;
-  switch (solution.stop) {
-    case Stop::max_passes:
-      return fmt::format(
-          "{}no optimum was reached within [[max_passes={}]]; the relative gap is "
-          "about {:.2g}",
-          output, options.max_passes, gap);
-    case Stop::stalled:
-      if (has_edge(likelihood)) {
-        return fmt::format(
-            "{}there is no optimum within the range of the {} family, since [[link={}]] takes "
-            "some rows' means to its edge; use [[link={}]]",
-            output, name_of(likelihood.family), name_of(likelihood.link),
-            name_of(default_link(likelihood.family)));
-      }
-      return fmt::format(
-          "{}rounding allows no further progress at a relative gap of about {:.2g}; "
-          "raise [[tol]] or [[alpha]]",
-          output, gap);
-    default:
-      break;
+  const std::string output = output_prefix(problem, solution.stopped_output, names);
+  if (solution.stop == Stop::max_passes) {
+    return fmt::format(
+        "{}no optimum was reached within [[max_passes={}]]; the relative gap is about {:.2g}",
+        output, options.max_passes, gap);
   }
-  return output +
-         "there is no optimum, because the features separate some rows perfectly and "
-         "their coefficients grow without end; set [[alpha]], for example to 1e-6";
+  if (solution.stop != Stop::stalled) {
+    return output +
+           "there is no optimum, because the features separate some rows perfectly and "
+           "their coefficients grow without end; set [[alpha]], for example to 1e-6";
+  }
+  if (has_edge(likelihood)) {
+    return fmt::format(
+        "{}there is no optimum within the range of the {} family, since [[link={}]] takes "
+        "some rows' means to its edge; use [[link={}]]",
+        output, name_of(likelihood.family), name_of(likelihood.link),
+        name_of(default_link(likelihood.family)));
+  }
+  return fmt::format(
+      "{}rounding allows no further progress at a relative gap of about {:.2g}; "
+      "raise [[tol]] or [[alpha]]",
+      output, gap);
 }
 
 }  // namespace glmfeed::trainer

@@ -5,11 +5,8 @@
 
 namespace glmfeed::trainer {
 
-// A prefix for messages, such as `unit "7": `. `names` may be empty.
-std::string output_prefix(std::span<const std::string> names, int64_t output, bool is_unit);
-
-// Empty for a solution that is done. `output` is the prefix of the output that stopped, if any.
-std::string explain_stop(const std::string& output, const Solution& solution,
-                         const FitOptions& options, double gap);
+// Empty for a solution that is done. `names` are those of the targets, if they have any.
+std::string explain_stop(const Problem& problem, const Solution& solution,
+                         const FitOptions& options, double gap, std::span<const std::string> names);
 
 }  // namespace glmfeed::trainer

@@ -2,48 +2,44 @@
 
 namespace glmfeed::trainer {
 
-std::vector<Subproblem> split_by_penalty(const Problem& problem,
-                                         const std::vector<PenaltySpec>& penalties) {
-  const auto penalty_of = [](const Subproblem& part) {
-    return PenaltySpec{part.problem.spec.alpha, part.problem.spec.l1_ratio};
-  };
+std::vector<Problem> split_by_penalty(const Problem& problem,
+                                      const std::vector<PenaltySpec>& penalties) {
+  if (penalties.empty()) return {problem};
   Problem bare = problem;
   bare.outputs.clear();
-  std::vector<Subproblem> parts;
-  for (int64_t k = 0; const Output& output : problem.outputs) {
-    const PenaltySpec penalty = penalties.empty()
-                                    ? PenaltySpec{problem.spec.alpha, problem.spec.l1_ratio}
-                                    : penalties[output.target];
-    auto part = std::ranges::find(parts, penalty, penalty_of);
-    if (part == parts.end()) {
-      part = parts.insert(part, {bare});
-      part->problem.spec.alpha = penalty.alpha;
-      part->problem.spec.l1_ratio = penalty.l1_ratio;
-    }
-    part->problem.outputs.push_back(output);
-    part->outputs.push_back(k++);
+  std::vector<Problem> parts;
+  for (const Output& output : problem.outputs) {
+    bare.spec.alpha = penalties[output.target].alpha;
+    bare.spec.l1_ratio = penalties[output.target].l1_ratio;
+    const auto part = std::ranges::find_if(parts, [&](const Problem& other) {
+      return other.spec.alpha == bare.spec.alpha && other.spec.l1_ratio == bare.spec.l1_ratio;
+    });
+    (part == parts.end() ? parts.emplace_back(bare) : *part).outputs.push_back(output);
   }
   return parts;
 }
 
-Solution join_solutions(std::span<const Subproblem> parts, std::span<const SolverRun> runs) {
+Solution join_solutions(const Problem& whole, std::span<const Problem> parts,
+                        std::span<const SolverRun> runs) {
   Solution all = runs[0].solver().solution();
   if (parts.size() == 1) return all;
-  size_t outputs = 0;
-  for (const Subproblem& part : parts) outputs += part.outputs.size();
   all.stop = Stop::converged;
-  all.coefficients.resize(outputs);
-  all.losses.resize(outputs);
+  all.coefficients.resize(whole.outputs.size());
+  all.losses.resize(whole.outputs.size());
   for (size_t i = 0; i < parts.size(); ++i) {
-    const std::vector<int64_t>& positions = parts[i].outputs;
+    const auto position = [&](size_t k) {
+      return std::ranges::lower_bound(whole.outputs, parts[i].outputs[k].target, {},
+                                      &Output::target) -
+             whole.outputs.begin();
+    };
     Solution own = runs[i].solver().solution();
     if (own.stop > all.stop) {
       all.stop = own.stop;
-      all.stopped_output = positions[own.stopped_output];
+      all.stopped_output = position(own.stopped_output);
     }
-    for (size_t k = 0; k < positions.size(); ++k) {
-      all.coefficients[positions[k]] = std::move(own.coefficients[k]);
-      all.losses[positions[k]] = own.losses[k];
+    for (size_t k = 0; k < parts[i].outputs.size(); ++k) {
+      all.coefficients[position(k)] = std::move(own.coefficients[k]);
+      all.losses[position(k)] = own.losses[k];
     }
     std::erase_if(all.aliased,
                   [&](int64_t j) { return !std::ranges::binary_search(own.aliased, j); });

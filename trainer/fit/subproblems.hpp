@@ -5,16 +5,12 @@
 
 namespace glmfeed::trainer {
 
-struct Subproblem {
-  Problem problem;
-  std::vector<int64_t> outputs;  // Their positions in the whole problem.
-};
-
 // `penalties` is indexed by target. If it is empty, the whole problem is the one subproblem.
-std::vector<Subproblem> split_by_penalty(const Problem& problem,
-                                         const std::vector<PenaltySpec>& penalties);
+std::vector<Problem> split_by_penalty(const Problem& problem,
+                                      const std::vector<PenaltySpec>& penalties);
 
 // The solution of the whole problem, from a run for each subproblem.
-Solution join_solutions(std::span<const Subproblem> parts, std::span<const SolverRun> runs);
+Solution join_solutions(const Problem& whole, std::span<const Problem> parts,
+                        std::span<const SolverRun> runs);
 
 }  // namespace glmfeed::trainer

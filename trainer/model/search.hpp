@@ -112,6 +112,10 @@ struct Search {
   [[nodiscard]] int64_t own_size() const {
     return (size - shard.index + shard.count - 1) / shard.count;
   }
+  // Whether the trial is of its shard, and not yet added.
+  [[nodiscard]] bool lacks(const Trial& trial) const {
+    return trial.number % shard.count == shard.index && find(trial.number) == nullptr;
+  }
   [[nodiscard]] bool has_reached(std::optional<double> score) const;
   // Among those that are done, or null. With a target, by that output's own scores.
   [[nodiscard]] const Trial* choose(Pick how, std::optional<int64_t> target = {}) const;

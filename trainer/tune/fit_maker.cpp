@@ -66,8 +66,7 @@ void FitMaker::share_probe(StochasticSettings& settings, const Problem& problem,
       problem.spec.alpha > 0, Probe{settings, std::vector<Batches>(folds.count)});
   Probe& probe = place->second;
   if (is_new) {
-    for (const auto& batch : add_probe(probe.settings, feed_, builder_.passes(), problem,
-                                       common_.make_host_evaluator)) {
+    for (const auto& batch : add_probe(probe.settings, builder_, problem)) {
       const Batches parts = fold_statistics_.split(*batch);
       for (int32_t fold = 0; fold < folds.count; ++fold) probe.by_fold[fold].push_back(parts[fold]);
     }
@@ -85,7 +84,8 @@ void FitMaker::share_probe(StochasticSettings& settings, const Problem& problem,
 
 // Completes the setup of a stochastic fit. Returns false if the fit does not suit the cohort.
 bool FitMaker::join_cohort(SolverSetup& setup, const Problem& problem, const FitOptions& options) {
-  StochasticSettings& settings = setup.stochastic = stochastic_settings(problem, options, feed_);
+  StochasticSettings& settings = setup.stochastic =
+      stochastic_settings(problem, options, builder_.feed());
   if (builder_.passes().minibatches() != nullptr &&
       (settings.minibatch != cohort_minibatch_ || runs_alone(options))) {
     return false;
@@ -96,27 +96,29 @@ bool FitMaker::join_cohort(SolverSetup& setup, const Problem& problem, const Fit
   settings.scores_pass = [] { return false; };
   setup.prepare = [this, rows = setup.rows](const std::shared_ptr<const data::Batch>& batch) {
     const Folds& folds = *fold_statistics_.folds();
-    if (!filters_minibatches()) return with_folds(batch, folds, fold_statistics_.catalog());
-    return rows_in(*batch, fold_runs(*batch, folds, fold_statistics_.catalog()), rows, 0);
+    if (!filters_minibatches()) return with_folds(batch, folds, builder_.catalog());
+    return rows_in(*batch, fold_runs(*batch, folds, builder_.catalog()), rows, 0);
   };
   return true;
 }
 
 bool FitMaker::try_start(FoldFit& fit, std::optional<int64_t> spare_bytes) {
-  const FitOptions& options = fit.options();
-  Problem own = problem(options.spec, fit.rows());
+  const FitOptions& options = fit.options;
+  Problem own = problem(options.spec, fit.rows);
   try {
     SolverSetup setup{.plan = plan_for_search(own, options.method),
                       .threads = 1 + common_.threads / (fold_statistics_.folds()->count + 1),
                       .polishes = true,
-                      .rows = fit.rows()};
+                      .rows = fit.rows};
     setup.bytes = bytes_of(own, setup.plan, common_.threads);
     if (setup.bytes > spare_bytes.value_or(setup.bytes)) return false;
     if (is_stochastic(options.method) && !join_cohort(setup, own, options)) return true;
-    if (options.estimates_theta) setup.targets = fold_statistics_.histogram(fit.rows());
-    setup.starts = fit.starts();
-    auto run = std::make_unique<SolverRun>(own, options, std::move(setup), builder_.passes());
-    fit.start(std::move(own), std::move(run), fold_statistics_.catalog().manifest().target_names);
+    if (options.estimates_theta) setup.targets = fold_statistics_.histogram(fit.rows);
+    if (fit.lead) setup.starts = fit.lead->result;
+    fit.run = std::make_unique<SolverRun>(own, options, std::move(setup), builder_.passes());
+    fit.problem = std::move(own);
+    fit.names = builder_.catalog().manifest().target_names;
+    fit.end_if_stopped();
   } catch (const Error& error) {
     if (error.fault() != Fault::input) throw;
     fit.fail(error.what());

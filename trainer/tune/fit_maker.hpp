@@ -10,18 +10,15 @@ namespace glmfeed::trainer {
 // Stochastic fits run in cohorts: those that start together step through the same minibatches.
 class FitMaker {
  public:
-  // `common` has what all fits share. All arguments must outlive it.
-  FitMaker(Feed& feed, ProblemBuilder& builder, const FoldStatistics& fold_statistics,
-           const FitOptions& common)
-      : feed_(feed), builder_(builder), fold_statistics_(fold_statistics), common_(common) {}
+  // The builder's options are what all fits share. Both arguments must outlive it.
+  FitMaker(ProblemBuilder& builder, const FoldStatistics& fold_statistics)
+      : builder_(builder), fold_statistics_(fold_statistics) {}
 
   // Leaves out the units that never fire in these rows.
   Problem problem(const ModelSpec& spec, FoldChoice rows);
   // Whether a warm start from a neighbouring alpha would save such a fit any work.
   bool wants_lead(const FitOptions& options);
 
-  // Call it while no fit runs.
-  void begin_cohort() { builder_.passes().close_minibatches(); }
   // Whether any fit may start now. None joins a cohort that has taken its first step.
   [[nodiscard]] bool takes_more() const {
     const Minibatches* minibatches = builder_.passes().minibatches();
@@ -43,10 +40,9 @@ class FitMaker {
   void share_probe(StochasticSettings& settings, const Problem& problem, FoldChoice rows);
   bool join_cohort(SolverSetup& setup, const Problem& problem, const FitOptions& options);
 
-  Feed& feed_;
   ProblemBuilder& builder_;
   const FoldStatistics& fold_statistics_;
-  const FitOptions& common_;
+  const FitOptions& common_ = builder_.options();
   std::map<double, Problem> problems_;  // By power or theta.
   int64_t cohort_minibatch_ = 0;
   bool is_cohort_shared_ = false;

@@ -6,7 +6,6 @@
 namespace glmfeed::trainer {
 
 // Throws if one fold holds all rows of a class, or all counts above 0. A sample mostly settles it.
-void check_folds(const Feed& feed, ProblemBuilder& builder, const Folds& folds,
-                 const ModelSpec& spec, Metric metric);
+void check_folds(ProblemBuilder& builder, const Folds& folds, Metric metric);
 
 }  // namespace glmfeed::trainer

@@ -35,6 +35,16 @@ struct PlainRows {
   Bytes offsets;
 };
 
+// A weight divides its row's variance and does not repeat the row, so the mean is over rows.
+double continuous_log_loss(const FoldStatistics& statistics, const ScoredFit& fit, size_t output) {
+  const double training_loss = fit.training.columns[output].loss;
+  if (!std::isfinite(training_loss)) return HUGE_VAL;
+  return -statistics.likelihood(fit.problem->spec.likelihood.power())
+              .held_out(fit.fold, fit.problem->outputs[output].target,
+                        fit.held_out.columns[output].loss, training_loss) /
+         static_cast<double>(fit.held_out.rows);
+}
+
 }  // namespace
 
 Query FoldScorer::ask(const ScoredFit& scored_fit) const {
@@ -51,33 +61,16 @@ Query FoldScorer::ask(const ScoredFit& scored_fit) const {
   return query;
 }
 
-// Summed over all outputs.
-double FoldScorer::saturated_log_likelihood(const ScoredFit& scored_fit) const {
-  double sum = 0;
-  for (const Histogram::Bin& bin :
-       fold_statistics_.histogram(FoldChoice::only(scored_fit.fold)).bins()) {
-    sum += best_log_likelihood(scored_fit.problem->spec.likelihood, bin.value, bin.weight, 1);
-  }
-  return sum;
-}
-
-// A weight divides its row's variance and does not repeat the row, so the mean is over rows.
-double FoldScorer::continuous_log_loss(const ScoredFit& scored_fit, size_t output) const {
-  const Problem& problem = *scored_fit.problem;
-  const double training_loss = scored_fit.training.columns[output].loss;
-  if (!std::isfinite(training_loss)) return HUGE_VAL;
-  return -fold_statistics_.likelihood(problem.spec.likelihood.power())
-              .held_out(scored_fit.fold, problem.outputs[output].target,
-                        scored_fit.held_out.columns[output].loss, training_loss) /
-         static_cast<double>(scored_fit.held_out.rows);
-}
-
 void FoldScorer::score(ScoredFit& scored_fit) const {
   const Sums& sums = scored_fit.held_out;
   const Problem& problem = *scored_fit.problem;
   const Metric metric = search_.metric;
-  const double best = metric == Metric::log_loss ? saturated_log_likelihood(scored_fit) : 0;
-  scored_fit.scores.assign(count_targets(fold_statistics_.catalog().manifest()), NAN);
+  double best = 0;  // The saturated model's log-likelihood, summed over all outputs.
+  if (metric == Metric::log_loss) {
+    for (const auto& bin : fold_statistics_.histogram(FoldChoice::only(scored_fit.fold)).bins())
+      best += best_log_likelihood(problem.spec.likelihood, bin.value, bin.weight, 1);
+  }
+  scored_fit.scores.assign(count_targets(builder_.catalog().manifest()), NAN);
   for (size_t k = 0; k < problem.outputs.size(); ++k) {
     const int64_t target = problem.outputs[k].target;
     const double loss =
@@ -89,7 +82,7 @@ void FoldScorer::score(ScoredFit& scored_fit) const {
       const Scores scores = fold_statistics_.scorer(scored_fit.fold).scores(target, loss);
       score = metric == Metric::mcfadden ? scores.mcfadden : scores.cohen;
     } else if (needs_dispersion(scored_fit)) {
-      score = continuous_log_loss(scored_fit, k);
+      score = continuous_log_loss(fold_statistics_, scored_fit, k);
     } else if (metric == Metric::log_loss) {
       score = (loss - best / static_cast<double>(problem.outputs.size())) / sums.weight;
     } else {
@@ -110,12 +103,12 @@ void FoldScorer::rank(std::span<ScoredFit* const> scored_fits) const {
   }
   builder_.passes().visit_as_pass("ranking the held-out rows", [&](const data::Batch& batch) {
     const std::vector<FoldRun> runs =
-        fold_runs(batch, *fold_statistics_.folds(), fold_statistics_.catalog());
+        fold_runs(batch, *fold_statistics_.folds(), builder_.catalog());
     std::vector<PlainRows> blocks;
     for (const data::Block& block : batch.blocks) {
       blocks.emplace_back(batch.schema, block, builder_.design());
     }
-    for_each_index(scored_fits.size(), threads_, [&](size_t i) {
+    for_each_index(scored_fits.size(), builder_.options().threads, [&](size_t i) {
       std::vector<double> scratch(outputs);
       for (const FoldRun& run : runs) {
         if (run.fold != scored_fits[i]->fold) continue;
@@ -135,8 +128,7 @@ double FoldScorer::overall(const ScoredFit& scored_fit) const {
   if (std::isnan(mean)) {
     throw input_error(
         "[[metric={}]] is not defined on fold {}, whose target never varies; try other [[folds]] "
-        "or "
-        "[[fold_by]]",
+        "or [[fold_by]]",
         name_of(search_.metric), scored_fit.fold + 1);
   }
   return is_loss(search_.metric) ? mean * static_cast<double>(scored_fit.problem->outputs.size())

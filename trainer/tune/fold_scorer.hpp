@@ -18,9 +18,8 @@ struct ScoredFit {
 class FoldScorer {
  public:
   // All arguments must outlive it.
-  FoldScorer(ProblemBuilder& builder, const FoldStatistics& fold_statistics, const Search& search,
-             int64_t threads)
-      : builder_(builder), fold_statistics_(fold_statistics), search_(search), threads_(threads) {}
+  FoldScorer(ProblemBuilder& builder, const FoldStatistics& fold_statistics, const Search& search)
+      : builder_(builder), fold_statistics_(fold_statistics), search_(search) {}
 
   // An AUC is not a sum over rows, so `rank` computes it. Other metrics use `ask`, then `score`.
   [[nodiscard]] bool ranks() const { return search_.metric == Metric::auc; }
@@ -35,13 +34,9 @@ class FoldScorer {
   [[nodiscard]] double overall(const ScoredFit& scored_fit) const;
 
  private:
-  [[nodiscard]] double saturated_log_likelihood(const ScoredFit& scored_fit) const;
-  [[nodiscard]] double continuous_log_loss(const ScoredFit& scored_fit, size_t output) const;
-
   ProblemBuilder& builder_;
   const FoldStatistics& fold_statistics_;
   const Search& search_;
-  int64_t threads_;
 };
 
 }  // namespace glmfeed::trainer

@@ -70,22 +70,22 @@ void check_gaussian_is_comparable(Passes& passes, const TuneOptions& options) {
 
 }  // namespace
 
-FoldStatistics::FoldStatistics(Feed& feed, ProblemBuilder& builder, const TuneOptions& options,
-                               const FitOptions& fit, const std::set<double>& powers,
-                               Search& search)
-    : catalog_(*feed.catalog()) {
+FoldStatistics::FoldStatistics(ProblemBuilder& builder, const TuneOptions& options,
+                               const std::set<double>& powers, Search& search)
+    : catalog_(builder.catalog()) {
+  const FitOptions& fit = builder.options();
   Folds folds{options.fold_kind, static_cast<int32_t>(search.folds), fit.seed};
   if (folds.kind == FoldKind::group) fold_groups(builder.passes(), options, search.fold_by, folds);
   if (catalog_.rows() < folds.count) {
     throw input_error("[[folds={}]]: the data has only {} rows", folds.count, catalog_.rows());
   }
   // A bin's history holds its neighbours' targets, so neighbours stay together.
-  if (const auto& spikes = feed.dataset().spikes) {
+  if (const auto& spikes = builder.feed().dataset().spikes) {
     folds.grain = std::clamp<int64_t>(catalog_.rows() / (8 * int64_t{folds.count}), 1,
                                       std::max<int64_t>(1000, 20 * spikes->lead_bins));
   }
   search.folds = folds.count;
-  check_folds(feed, builder, folds, fit.spec, search.metric);
+  check_folds(builder, folds, search.metric);
   folds_ = std::make_shared<Folds>(std::move(folds));
   if (search.metric == Metric::log_loss && !fit.spec.likelihood.is_discrete()) {
     if (powers.contains(0)) check_gaussian_is_comparable(builder.passes(), options);
@@ -93,12 +93,11 @@ FoldStatistics::FoldStatistics(Feed& feed, ProblemBuilder& builder, const TuneOp
       likelihoods_.try_emplace(power, power, folds_->count, count_targets(catalog_.manifest()));
     }
   }
-  tally_targets(builder, fit, search);
-  fit_null_models(builder.passes());
+  tally_targets(builder, search);
 }
 
-void FoldStatistics::tally_targets(ProblemBuilder& builder, const FitOptions& fit,
-                                   const Search& search) {
+void FoldStatistics::tally_targets(ProblemBuilder& builder, const Search& search) {
+  const FitOptions& fit = builder.options();
   const data::Manifest& manifest = catalog_.manifest();
   Likelihood likelihood = fit.spec.likelihood;
   likelihood.shape = search.scored_shape.value_or(likelihood.shape);
@@ -120,22 +119,18 @@ void FoldStatistics::tally_targets(ProblemBuilder& builder, const FitOptions& fi
       for (int32_t fold = 0; fold < folds_->count; ++fold) own.add(*parts[fold], fold);
     }
   });
-}
-
-void FoldStatistics::fit_null_models(Passes& passes) {
   // Counting asks every scorer, as each must be told that a pass has ended.
   while (std::ranges::count_if(scorers_, &Scorer::wants_another_pass) > 0) {
-    passes.visit_as_pass("fitting each fold's null model", [&](const data::Batch& batch) {
+    builder.passes().visit_as_pass("fitting each fold's null model", [&](const data::Batch& batch) {
       const auto parts = split(batch);
       for (size_t fold = 0; fold < scorers_.size(); ++fold) scorers_[fold].add(*parts[fold]);
     });
   }
 }
 
-std::vector<std::shared_ptr<const data::Batch>> FoldStatistics::split(
-    const data::Batch& batch) const {
+Batches FoldStatistics::split(const data::Batch& batch) const {
   const std::vector<FoldRun> runs = fold_runs(batch, *folds_, catalog_);
-  std::vector<std::shared_ptr<const data::Batch>> parts(folds_->count);
+  Batches parts(folds_->count);
   for (int32_t fold = 0; fold < folds_->count; ++fold) {
     parts[fold] = rows_in(batch, runs, FoldChoice::only(fold), catalog_.manifest().basis.lags);
   }

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "trainer/family/tweedie_likelihood.hpp"
-#include "trainer/fit/problem_builder.hpp"
+#include "trainer/fit/held_rows.hpp"
 #include "trainer/tune/tune.hpp"
 
 namespace glmfeed::trainer {
@@ -13,14 +13,12 @@ class FoldStatistics {
  public:
   // It sweeps the rows only if groups, the metric or the fits need that. It may lower the search's
   // number of folds to that of the groups. `powers` are those of the trials that will be scored.
-  FoldStatistics(Feed& feed, ProblemBuilder& builder, const TuneOptions& options,
-                 const FitOptions& fit, const std::set<double>& powers, Search& search);
+  FoldStatistics(ProblemBuilder& builder, const TuneOptions& options,
+                 const std::set<double>& powers, Search& search);
 
   [[nodiscard]] const std::shared_ptr<const Folds>& folds() const { return folds_; }
-  [[nodiscard]] const data::Catalog& catalog() const { return catalog_; }
   // A copy of the rows of each fold.
-  [[nodiscard]] std::vector<std::shared_ptr<const data::Batch>> split(
-      const data::Batch& batch) const;
+  [[nodiscard]] Batches split(const data::Batch& batch) const;
   // For a pseudo-R².
   [[nodiscard]] const Scorer& scorer(int32_t fold) const { return scorers_.at(fold); }
   // For the log-loss of a continuous family.
@@ -33,8 +31,7 @@ class FoldStatistics {
   [[nodiscard]] bool fires(int64_t target, FoldChoice rows) const;
 
  private:
-  void tally_targets(ProblemBuilder& builder, const FitOptions& fit, const Search& search);
-  void fit_null_models(Passes& passes);
+  void tally_targets(ProblemBuilder& builder, const Search& search);
 
   const data::Catalog& catalog_;
   std::shared_ptr<const Folds> folds_;

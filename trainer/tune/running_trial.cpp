@@ -8,20 +8,21 @@ constexpr size_t max_kept_coefficients = 64;
 
 }  // namespace
 
-std::vector<FoldFit*> RunningTrial::fits() const {
+std::vector<FoldFit*> RunningTrial::fits() {
   std::vector<FoldFit*> all;
-  for (const auto* list : {&leads_, &fits_}) {
-    for (const std::shared_ptr<FoldFit>& fit : *list) all.push_back(fit.get());
+  for (const FoldFit& fit : fits_) {
+    if (fit.lead) all.push_back(fit.lead.get());
   }
+  for (FoldFit& fit : fits_) all.push_back(&fit);
   return all;
 }
 
 void RunningTrial::note_pass() {
   std::vector<double> objectives;
   int64_t passes = 0;
-  for (const auto& fit : std::span(fits_).first(fits_.size() - 1)) {
-    objectives.push_back(fit->objective());
-    passes += fit->passes();
+  for (const FoldFit& fit : fold_fits()) {
+    objectives.push_back(fit.objective);
+    passes += fit.passes;
   }
   if (std::exchange(passes_noted_, passes) == passes) return;
   trial_.progress.push_back({FoldSpread(objectives).mean, now() - began_});
@@ -36,30 +37,25 @@ void RunningTrial::end(TrialStatus status, std::string reason) {
   has_ended_ = true;
 }
 
-void RunningTrial::submit() {
-  scored_fits_.clear();
-  for (int32_t fold = 0; fold + 1 < std::ssize(fits_); ++fold) {
-    scored_fits_.push_back({&fits_[fold]->problem(), fits_[fold]->coefficients(), fold});
-  }
-}
-
 void RunningTrial::advance(const FoldScorer& scorer, bool scores_early, bool keeps_output_scores) {
-  if (!fits_.back()->failure().empty()) return end(TrialStatus::failed, fits_.back()->failure());
-  for (const std::shared_ptr<FoldFit>& fit : fits_) {
-    if (!fit->failure().empty()) return end(TrialStatus::failed, fit->failure());
+  if (!fits_.back().failure.empty()) return end(TrialStatus::failed, fits_.back().failure);
+  for (const FoldFit& fit : fold_fits()) {
+    if (!fit.failure.empty()) return end(TrialStatus::failed, fit.failure);
   }
   if (!scored_fits_.empty() && !scored_fits_[0].scores.empty())
     take_scores(scorer, keeps_output_scores);
   if (is_final_) return;
-  const auto is_due = [&](const std::shared_ptr<FoldFit>& fit) {
-    return fit->has_ended() || fit->passes() >= next_scoring_;
+  const auto is_due = [&](const FoldFit& fit) {
+    return fit.has_ended || fit.passes >= next_scoring_;
   };
   is_final_ = std::ranges::all_of(fits_, &FoldFit::has_ended);
-  if (!is_final_ && !(scores_early && std::all_of(fits_.begin(), fits_.end() - 1, is_due))) return;
-  if (!is_final_ && std::all_of(fits_.begin(), fits_.end() - 1, std::mem_fn(&FoldFit::has_ended)))
-    return;
+  const bool is_early = scores_early && std::ranges::all_of(fold_fits(), is_due) &&
+                        !std::ranges::all_of(fold_fits(), &FoldFit::has_ended);
+  if (!is_final_ && !is_early) return;
   next_scoring_ *= 2;
-  submit();
+  scored_fits_.clear();
+  for (const FoldFit& fit : fold_fits())
+    scored_fits_.push_back({&fit.problem, fit.coefficients(), fit.rows.fold});
 }
 
 void RunningTrial::take_scores(const FoldScorer& scorer, bool keeps_output_scores) {
@@ -86,10 +82,10 @@ void RunningTrial::take_scores(const FoldScorer& scorer, bool keeps_output_score
 }
 
 void RunningTrial::note_coefficients() {
-  const int64_t run = fits_.back()->problem().run_size();
+  const int64_t run = fits_.back().problem.run_size();
   std::vector<std::pair<int64_t, double>> all;
   int64_t position = 0;
-  for (const std::vector<double>& coefficients : fits_.back()->coefficients()) {
+  for (const std::vector<double>& coefficients : fits_.back().coefficients()) {
     for (int64_t a = 0; a < std::ssize(coefficients); ++a) {
       if (a % run == 0) continue;
       if (coefficients[a] != 0) all.emplace_back(position, coefficients[a]);

@@ -8,13 +8,12 @@ namespace glmfeed::trainer {
 
 class RunningTrial {
  public:
-  // The last fit is that of all rows.
-  RunningTrial(Trial trial, std::vector<std::shared_ptr<FoldFit>> fits,
-               std::vector<std::shared_ptr<FoldFit>> leads)
-      : trial_(std::move(trial)), fits_(std::move(fits)), leads_(std::move(leads)) {}
+  // There is a fit that leaves out each fold, and then one of all rows.
+  RunningTrial(Trial trial, std::vector<FoldFit> fits)
+      : trial_(std::move(trial)), fits_(std::move(fits)) {}
 
   // Includes the leads, which come first and which other trials may share.
-  [[nodiscard]] std::vector<FoldFit*> fits() const;
+  [[nodiscard]] std::vector<FoldFit*> fits();
   // The snapshots that are waiting for their scores.
   [[nodiscard]] std::span<ScoredFit> scored_fits() { return scored_fits_; }
 
@@ -29,14 +28,13 @@ class RunningTrial {
   [[nodiscard]] const Trial& trial() const { return trial_; }
 
  private:
-  void submit();
+  std::span<FoldFit> fold_fits() { return std::span(fits_).first(fits_.size() - 1); }
   void take_scores(const FoldScorer& scorer, bool keeps_output_scores);
   void note_coefficients();
   void end(TrialStatus status, std::string reason);
 
   Trial trial_;
-  std::vector<std::shared_ptr<FoldFit>> fits_;
-  std::vector<std::shared_ptr<FoldFit>> leads_;
+  std::vector<FoldFit> fits_;
   Seconds began_ = now();
   std::vector<ScoredFit> scored_fits_;
   bool is_final_ = false;  // The last snapshots have been submitted for scoring.

@@ -6,67 +6,112 @@
 #include "base/machine.hpp"
 #include "base/parallel.hpp"
 #include "trainer/fit/solver_driver.hpp"
+#include "trainer/tune/alpha_path.hpp"
+#include "trainer/tune/fit_maker.hpp"
 #include "trainer/tune/running_trial.hpp"
 
 namespace glmfeed::trainer {
 namespace {
 
+// This many neighbouring alphas warm start from one rough fit, their lead.
+constexpr size_t trials_per_lead = 4;
 constexpr double lead_tolerance = 1e-3;
 constexpr int64_t max_lead_passes = 6;
 
+std::set<double> powers_to_score(const std::vector<Candidate>& group, const Search& search) {
+  std::set<double> powers;
+  for (const Candidate& candidate : group) {
+    if (search.lacks(candidate.trial)) powers.insert(candidate.fit.spec.likelihood.power());
+  }
+  return powers;
+}
+
+// For the number of each trial with a lead, the trial whose alpha that lead has. Leads follow from
+// the whole group, so that no shard or resumption changes a trial's start.
+std::map<int64_t, const Trial*> choose_leads(const std::vector<Candidate>& by_alpha) {
+  std::vector<std::vector<const Trial*>> chains;
+  for (const Candidate& candidate : by_alpha) {
+    const Trial& trial = candidate.trial;
+    if (trial.alpha == 0) continue;  // Only a cold start leaves an aliased feature at 0.
+    const auto chain = std::ranges::find_if(chains, [&](const std::vector<const Trial*>& members) {
+      return members.size() < trials_per_lead && members[0]->shares_path(trial);
+    });
+    (chain == chains.end() ? chains.emplace_back() : *chain).push_back(&trial);
+  }
+  std::map<int64_t, const Trial*> leads;
+  for (const std::vector<const Trial*>& chain : chains) {
+    if (chain.size() < 2) continue;
+    for (const Trial* trial : chain) leads[trial->number] = chain[1];
+  }
+  return leads;
+}
+
 class TrialScheduler {
  public:
-  TrialScheduler(std::vector<TrialSpec> trial_specs, const SearchContext& context)
-      : context_(context),
-        trial_specs_(std::move(trial_specs)),
-        driver_(context.passes, {.folds = context.folds,
-                                 .threads = context.threads,
-                                 .divides_queries = true,
-                                 .scoring_is_pass = true,
-                                 .minibatches_are_filtered = context.maker.filters_minibatches()}) {
+  TrialScheduler(std::vector<Candidate> group, ProblemBuilder& builder, const TuneOptions& options,
+                 Search& search)
+      : group_(std::move(group)), builder_(builder), options_(options), search_(search) {
+    lay_out_paths();
+    std::ranges::stable_sort(group_, std::greater{},
+                             [](const Candidate& c) { return c.trial.alpha; });
+    lead_trials_ = choose_leads(group_);
+    for (const Candidate& candidate : group_) {
+      if (search.lacks(candidate.trial)) queue_.push_back(&candidate);
+    }
   }
 
-  void run() {
-    while (!context_.search.has_reached(context_.options.target_score)) {
+  void run(const std::function<void()>& save) {
+    while (!search_.has_reached(options_.target_score)) {
       start_fits();
       if (trials_.empty()) return;
       if (count_wanting(Rows::sample) > 0 || !score_aucs()) advance();
       settle();
+      if (std::erase_if(trials_, std::mem_fn(&RunningTrial::has_ended)) > 0) save();
     }
   }
 
  private:
-  void open(const TrialSpec& trial_spec) {
-    const bool has_lead = trial_spec.lead && context_.maker.wants_lead(trial_spec.fit);
-    std::vector<std::shared_ptr<FoldFit>> fits;
-    std::vector<std::shared_ptr<FoldFit>> leads;
-    for (int32_t fold = 0; fold <= context_.folds->count; ++fold) {
-      const FoldChoice rows =
-          fold < context_.folds->count ? FoldChoice::without(fold) : FoldChoice{};
-      if (has_lead) leads.push_back(lead_for(trial_spec.fit, *trial_spec.lead, rows));
-      fits.push_back(std::make_shared<FoldFit>(trial_spec.fit, rows, FoldFit::Role::trial,
-                                               has_lead ? leads.back() : nullptr));
+  void lay_out_paths() {
+    std::map<double, AlphaPath> paths;  // By power or theta.
+    for (Candidate& candidate : group_) {
+      if (!candidate.path_place) continue;
+      ModelSpec& spec = candidate.fit.spec;
+      const double shape = spec.likelihood.shape;
+      if (!paths.contains(shape)) paths.try_emplace(shape, maker_.problem(spec, {}), passes_);
+      candidate.trial.alpha = spec.alpha = paths.at(shape).at(*candidate.path_place, spec.l1_ratio);
     }
-    trials_.emplace_back(trial_spec.trial, std::move(fits), std::move(leads));
   }
 
-  std::shared_ptr<FoldFit> lead_for(FitOptions options, TrialSpec::Lead lead, FoldChoice rows) {
+  void open(const Candidate& candidate) {
+    const auto lead = lead_trials_.find(candidate.trial.number);
+    const bool has_lead = lead != lead_trials_.end() && maker_.wants_lead(candidate.fit);
+    std::vector<FoldFit> fits;
+    for (int32_t fold = 0; fold <= search_.folds; ++fold) {
+      const FoldChoice rows = fold < search_.folds ? FoldChoice::without(fold) : FoldChoice{};
+      fits.push_back(
+          {candidate.fit, rows, has_lead ? lead_for(candidate.fit, *lead->second, rows) : nullptr});
+    }
+    trials_.emplace_back(candidate.trial, std::move(fits));
+  }
+
+  std::shared_ptr<FoldFit> lead_for(FitOptions options, const Trial& lead, FoldChoice rows) {
     std::weak_ptr<FoldFit>& known = leads_[{lead.number, rows.fold}];
     if (auto fit = known.lock()) return fit;
     options.spec.alpha = lead.alpha;
     options.tolerance = lead_tolerance;
     options.max_passes = max_lead_passes;
-    auto fit = std::make_shared<FoldFit>(std::move(options), rows, FoldFit::Role::lead);
+    auto fit = std::make_shared<FoldFit>(
+        FoldFit{.options = std::move(options), .rows = rows, .is_lead = true});
     known = fit;
     return fit;
   }
 
-  [[nodiscard]] std::vector<FoldFit*> running() const {
+  std::vector<FoldFit*> running() {
     std::vector<FoldFit*> fits;
     std::unordered_set<const FoldFit*> seen;
-    for (const RunningTrial& trial : trials_) {
+    for (RunningTrial& trial : trials_) {
       for (FoldFit* fit : trial.fits()) {
-        if (fit->run() != nullptr && seen.insert(fit).second) fits.push_back(fit);
+        if (fit->run && seen.insert(fit).second) fits.push_back(fit);
       }
     }
     return fits;
@@ -74,28 +119,26 @@ class TrialScheduler {
 
   void start_fits() {
     int64_t used = 0;
-    for (const FoldFit* fit : running()) used += fit->bytes();
-    if (used == 0) context_.maker.begin_cohort();
-    for (auto trial = trials_.begin(); context_.maker.takes_more() && used < budget_; ++trial) {
+    for (const FoldFit* fit : running()) used += fit->run->bytes();
+    if (used == 0) passes_.close_minibatches();  // A new cohort begins.
+    for (auto trial = trials_.begin(); maker_.takes_more() && used < budget_; ++trial) {
       if (trial == trials_.end()) {
-        if (opened_ == trial_specs_.size() ||
-            std::ssize(trials_) >= context_.options.trials_at_once)
-          return;
-        open(trial_specs_[opened_++]);
+        if (opened_ == queue_.size() || std::ssize(trials_) >= options_.trials_at_once) return;
+        open(*queue_[opened_++]);
         trial = std::prev(trials_.end());
       }
       for (FoldFit* fit : trial->fits()) {
-        if (!fit->is_ready() || !context_.maker.takes_more()) continue;
+        if (!fit->is_ready() || !maker_.takes_more()) continue;
         const auto spare = used == 0 ? std::nullopt : std::optional(budget_ - used);
-        if (!context_.maker.try_start(*fit, spare)) return;
-        used += fit->bytes();
+        if (!maker_.try_start(*fit, spare)) return;
+        if (fit->run) used += fit->run->bytes();
       }
     }
   }
 
-  [[nodiscard]] size_t count_wanting(Rows rows) const {
+  size_t count_wanting(Rows rows) {
     return std::ranges::count(running(), rows,
-                              [](const FoldFit* fit) { return fit->run()->wanted_rows(); });
+                              [](const FoldFit* fit) { return fit->run->wanted_rows(); });
   }
 
   std::vector<ScoredFit*> scored_fits() {
@@ -111,10 +154,10 @@ class TrialScheduler {
       const std::vector<ScoredFit*>& waiting) const {
     std::vector<SumRequest> requests;
     for (ScoredFit* fit : waiting) {
-      requests.push_back({context_.scorer.ask(*fit), FoldChoice::only(fit->fold),
+      requests.push_back({scorer_.ask(*fit), FoldChoice::only(fit->fold),
                           [fit](const Sums& sums) { fit->held_out = sums; }});
-      if (!context_.scorer.needs_dispersion(*fit)) continue;
-      requests.push_back({context_.scorer.ask(*fit), FoldChoice::without(fit->fold),
+      if (!scorer_.needs_dispersion(*fit)) continue;
+      requests.push_back({scorer_.ask(*fit), FoldChoice::without(fit->fold),
                           [fit](const Sums& sums) { fit->training = sums; }});
     }
     return requests;
@@ -123,54 +166,50 @@ class TrialScheduler {
   std::optional<Rows> step() {
     const std::vector<FoldFit*> fits = running();
     std::vector<SolverRun*> runs(fits.size());
-    std::ranges::transform(fits, runs.begin(), &FoldFit::run);
+    std::ranges::transform(fits, runs.begin(), [](FoldFit* fit) { return fit->run.get(); });
     std::vector<ScoredFit*> waiting;
-    if (!context_.scorer.ranks()) waiting = scored_fits();
+    if (!scorer_.ranks()) waiting = scored_fits();
     const std::optional<Rows> rows = driver_.step(runs, scoring_requests(waiting));
-    for_each_index(fits.size(), rows == Rows::minibatch ? 1 : context_.threads,
+    for_each_index(fits.size(), rows == Rows::minibatch ? 1 : threads_,
                    [&](size_t i) { fits[i]->update(); });
     if (rows == Rows::all) {
-      for_each_index(waiting.size(), context_.threads,
-                     [&](size_t i) { context_.scorer.score(*waiting[i]); });
+      for_each_index(waiting.size(), threads_, [&](size_t i) { scorer_.score(*waiting[i]); });
     }
-    if (rows == Rows::all || (rows == Rows::minibatch && !context_.passes.is_within_pass()))
-      note_pass();
+    if (rows == Rows::all || (rows == Rows::minibatch && !passes_.is_within_pass())) note_pass();
     return rows;
   }
 
   // Makes one sweep, or steps through minibatches until the pass ends or a fit wants other rows.
   void advance() {
     const size_t fits = running().size();
-    while (step() == Rows::minibatch && context_.passes.is_within_pass()) {
+    while (step() == Rows::minibatch && passes_.is_within_pass()) {
       if (count_wanting(Rows::minibatch) != fits) return;
     }
   }
 
   // AUCs take a sweep of their own, so they wait until it would serve half of the open trials.
   bool score_aucs() {
-    if (!context_.scorer.ranks()) return false;
+    if (!scorer_.ranks()) return false;
     const std::vector<ScoredFit*> waiting = scored_fits();
     if (waiting.empty()) return false;
-    if (2 * waiting.size() < trials_.size() * context_.folds->count && !running().empty())
-      return false;
-    context_.scorer.rank(waiting);
+    if (2 * waiting.size() < trials_.size() * search_.folds && !running().empty()) return false;
+    scorer_.rank(waiting);
     return true;
   }
 
   void note_pass() {
     for (RunningTrial& trial : trials_) trial.note_pass();
-    context_.passes.record_as(fmt::format("{} of {} trials running, {} ended", trials_.size(),
-                                          context_.search.own_size(),
-                                          context_.search.trials.size()));
+    passes_.record_as(fmt::format("{} of {} trials running, {} ended", trials_.size(),
+                                  search_.own_size(), search_.trials.size()));
   }
 
   // A descent may pass through better scores than it ends with, so only its final score can prune.
   void prune() {
-    const Metric metric = context_.search.metric;
-    const Trial* rival = context_.search.choose(Pick::best);
+    const Metric metric = search_.metric;
+    const Trial* rival = search_.choose(Pick::best);
     for (const RunningTrial& trial : trials_) {
       const double loss = loss_sign(metric) * trial.trial().score();
-      const bool counts = trial.has_ended() || is_stochastic(trial_specs_[0].fit.method);
+      const bool counts = trial.has_ended() || is_stochastic(queue_[0]->fit.method);
       if (counts && loss < (rival != nullptr ? loss_sign(metric) * rival->score() : HUGE_VAL)) {
         rival = &trial.trial();
       }
@@ -181,20 +220,32 @@ class TrialScheduler {
   }
 
   void settle() {
-    const TuneOptions& options = context_.options;
     for (RunningTrial& trial : trials_)
-      trial.advance(context_.scorer, options.prunes, options.is_per_output);
-    if (options.prunes) prune();
+      trial.advance(scorer_, options_.prunes, options_.is_per_output);
+    if (options_.prunes) prune();
     for (const RunningTrial& trial : trials_) {
-      if (trial.has_ended()) context_.search.add(trial.trial());
+      if (trial.has_ended()) search_.add(trial.trial());
     }
-    context_.search.passes = context_.passes.count();
-    if (std::erase_if(trials_, std::mem_fn(&RunningTrial::has_ended)) > 0) context_.save();
+    search_.passes = passes_.count();
   }
 
-  const SearchContext& context_;
-  std::vector<TrialSpec> trial_specs_;
-  SolverDriver driver_;
+  std::vector<Candidate> group_;
+  ProblemBuilder& builder_;
+  const TuneOptions& options_;
+  Search& search_;
+  Passes& passes_ = builder_.passes();
+  int64_t threads_ = builder_.options().threads;
+  FoldStatistics statistics_{builder_, options_, powers_to_score(group_, search_), search_};
+  FitMaker maker_{builder_, statistics_};
+  FoldScorer scorer_{builder_, statistics_, search_};
+  SolverDriver driver_{passes_,
+                       {.folds = statistics_.folds(),
+                        .threads = threads_,
+                        .divides_queries = true,
+                        .scoring_is_pass = true,
+                        .minibatches_are_filtered = maker_.filters_minibatches()}};
+  std::map<int64_t, const Trial*> lead_trials_;
+  std::vector<const Candidate*> queue_;  // Those to run, in order.
   size_t opened_ = 0;
   int64_t budget_ = usable_memory_bytes() / 4;
   std::list<RunningTrial> trials_;
@@ -203,8 +254,9 @@ class TrialScheduler {
 
 }  // namespace
 
-void run_trials(std::vector<TrialSpec> trial_specs, const SearchContext& context) {
-  TrialScheduler(std::move(trial_specs), context).run();
+void run_trials(std::vector<Candidate> group, ProblemBuilder& builder, const TuneOptions& options,
+                Search& search, const std::function<void()>& save) {
+  TrialScheduler(std::move(group), builder, options, search).run(save);
 }
 
 }  // namespace glmfeed::trainer

@@ -1,14 +1,12 @@
 // Cuts a search into groups of settings with the same rows and valid targets, and runs each group.
 #include "trainer/tune/tune.hpp"
 
-#include "trainer/tune/alpha_path.hpp"
+#include <set>
+
 #include "trainer/tune/trial_scheduler.hpp"
 
 namespace glmfeed::trainer {
 namespace {
-
-// This many neighbouring alphas warm start from one rough fit, their lead.
-constexpr size_t trials_per_lead = 4;
 
 // The refit warns about the data. Only a SearchShard, which has no refit, passes warnings on.
 class SearchObserver final : public RunObserver {
@@ -71,125 +69,23 @@ std::vector<std::vector<Candidate>> make_groups(const TuneOptions& options) {
   return groups;
 }
 
-// Leads follow from the whole search, so that no shard or resumption changes a trial's start.
-std::vector<TrialSpec> with_leads(std::vector<Candidate> group) {
-  std::ranges::stable_sort(group, std::greater{}, [](const Candidate& c) { return c.trial.alpha; });
-  std::vector<TrialSpec> trial_specs;
-  std::vector<std::vector<size_t>> chains;
-  for (Candidate& candidate : group) {
-    const Trial& trial = trial_specs.emplace_back(TrialSpec{candidate.trial, candidate.fit}).trial;
-    if (trial.alpha == 0) continue;  // Only a cold start leaves an aliased feature at 0.
-    const auto chain = std::ranges::find_if(chains, [&](const std::vector<size_t>& members) {
-      return members.size() < trials_per_lead && trial_specs[members[0]].trial.shares_path(trial);
-    });
-    (chain == chains.end() ? chains.emplace_back() : *chain).push_back(trial_specs.size() - 1);
-  }
-  for (const std::vector<size_t>& chain : chains) {
-    if (chain.size() < 2) continue;
-    const Trial& second = trial_specs[chain[1]].trial;
-    for (const size_t i : chain) trial_specs[i].lead = {second.number, second.alpha};
-  }
-  return trial_specs;
+void give_up(Search& search, Trial trial, TrialStatus status, std::string reason) {
+  if (!search.lacks(trial)) return;
+  trial.status = status;
+  trial.reason = std::move(reason);
+  search.add(std::move(trial));
 }
 
-bool is_wanted(const Search& search, const Trial& trial) {
-  return trial.number % search.shard.count == search.shard.index &&
-         search.find(trial.number) == nullptr;
+void give_up_without_density(const TuneOptions& options, Search& search) {
+  if (search.metric != Metric::log_loss) return;
+  for (const Candidate& candidate : options.candidates) {
+    const Likelihood likelihood = candidate.fit.spec.likelihood;
+    if (!candidate.is_valid() || likelihood.is_discrete() || likelihood.power() != 1) continue;
+    give_up(search, candidate.trial, TrialStatus::failed,
+            "a power of 1 has no density, so its likelihood cannot be compared; try 1.05, or "
+            "[[metric=deviance]], which compares only the means");
+  }
 }
-
-class Searcher {
- public:
-  Searcher(Feed& feed, Evaluator& evaluator, const TuneOptions& options, Search& search,
-           const std::function<void()>& save, RunObserver& observer)
-      : feed_(feed),
-        evaluator_(evaluator),
-        options_(options),
-        search_(search),
-        save_(save),
-        observer_(observer, search.shard) {}
-
-  void run() {
-    std::erase_if(search_.trials,
-                  [](const Trial& trial) { return trial.status == TrialStatus::skipped; });
-    give_up_without_density();
-    const std::vector<std::vector<Candidate>> groups = make_groups(options_);
-    for (const std::vector<Candidate>& group : groups) {
-      const auto wants = [&](const Candidate& c) { return is_wanted(search_, c.trial); };
-      if (search_.has_reached(options_.target_score) || std::ranges::none_of(group, wants))
-        continue;
-      try {
-        run_group(group);
-      } catch (const Error& error) {
-        if (groups.size() == 1 || error.fault() != Fault::input) throw;
-        for (Candidate candidate : group) {
-          if (wants(candidate))
-            give_up(std::move(candidate.trial), TrialStatus::failed, error.what());
-        }
-      }
-    }
-    for (const Candidate& candidate : options_.candidates) {
-      if (!is_wanted(search_, candidate.trial)) continue;
-      candidate.is_valid() ? give_up(candidate.trial, TrialStatus::skipped,
-                                     "another trial had reached [[target_score]]")
-                           : search_.add(candidate.trial);
-    }
-    save_();
-  }
-
- private:
-  void give_up(Trial trial, TrialStatus status, std::string reason) {
-    trial.status = status;
-    trial.reason = std::move(reason);
-    search_.add(std::move(trial));
-  }
-
-  void give_up_without_density() {
-    if (search_.metric != Metric::log_loss) return;
-    for (const Candidate& candidate : options_.candidates) {
-      const Likelihood likelihood = candidate.fit.spec.likelihood;
-      if (likelihood.is_discrete() || likelihood.power() != 1) continue;
-      if (!candidate.is_valid() || !is_wanted(search_, candidate.trial)) continue;
-      give_up(candidate.trial, TrialStatus::failed,
-              "a power of 1 has no density, so its likelihood cannot be compared; try 1.05, or "
-              "[[metric=deviance]], which compares only the means");
-    }
-  }
-
-  void run_group(std::vector<Candidate> group) {
-    if (!has_same_rows(feed_.dataset(), group[0].dataset)) feed_.reopen(group[0].dataset);
-    FitOptions common = group[0].fit;
-    options_.complete(common);
-    ProblemBuilder builder(feed_, evaluator_, common, observer_);
-    builder.passes().count_from(search_.passes);
-    std::set<double> powers;
-    for (const Candidate& candidate : group) {
-      if (is_wanted(search_, candidate.trial)) powers.insert(candidate.fit.spec.likelihood.power());
-    }
-    const FoldStatistics fold_statistics(feed_, builder, options_, common, powers, search_);
-    FitMaker maker(feed_, builder, fold_statistics, common);
-    std::map<double, AlphaPath> paths;  // By power or theta.
-    for (Candidate& candidate : group) {
-      if (!candidate.path_place) continue;
-      ModelSpec& spec = candidate.fit.spec;
-      const double shape = spec.likelihood.shape;
-      if (!paths.contains(shape))
-        paths.try_emplace(shape, maker.problem(spec, {}), builder.passes());
-      candidate.trial.alpha = spec.alpha = paths.at(shape).at(*candidate.path_place, spec.l1_ratio);
-    }
-    std::vector<TrialSpec> trial_specs = with_leads(std::move(group));
-    std::erase_if(trial_specs, [&](const TrialSpec& e) { return !is_wanted(search_, e.trial); });
-    const FoldScorer scorer(builder, fold_statistics, search_, common.threads);
-    run_trials(std::move(trial_specs), {builder.passes(), maker, scorer, fold_statistics.folds(),
-                                        options_, search_, save_, common.threads});
-  }
-
-  Feed& feed_;
-  Evaluator& evaluator_;
-  const TuneOptions& options_;
-  Search& search_;
-  const std::function<void()>& save_;
-  SearchObserver observer_;
-};
 
 void check_metric(Metric metric, Likelihood likelihood) {
   const auto require = [&](bool holds, std::string_view what) {
@@ -241,7 +137,35 @@ Search begin_search(const TuneOptions& options) {
 
 void run_search(Feed& feed, Evaluator& evaluator, const TuneOptions& options, Search& search,
                 const std::function<void()>& save, RunObserver& observer) {
-  Searcher(feed, evaluator, options, search, save, observer).run();
+  SearchObserver quiet(observer, search.shard);
+  std::erase_if(search.trials,
+                [](const Trial& trial) { return trial.status == TrialStatus::skipped; });
+  give_up_without_density(options, search);
+  const auto is_wanted = [&](const Candidate& candidate) { return search.lacks(candidate.trial); };
+  const std::vector<std::vector<Candidate>> groups = make_groups(options);
+  for (const std::vector<Candidate>& group : groups) {
+    if (search.has_reached(options.target_score) || std::ranges::none_of(group, is_wanted))
+      continue;
+    try {
+      if (!has_same_rows(feed.dataset(), group[0].dataset)) feed.reopen(group[0].dataset);
+      FitOptions common = group[0].fit;
+      options.complete(common);
+      ProblemBuilder builder(feed, evaluator, common, quiet);
+      builder.passes().count_from(search.passes);
+      run_trials(group, builder, options, search, save);
+    } catch (const Error& error) {
+      if (groups.size() == 1 || error.fault() != Fault::input) throw;
+      for (const Candidate& candidate : group)
+        give_up(search, candidate.trial, TrialStatus::failed, error.what());
+    }
+  }
+  for (const Candidate& candidate : options.candidates) {
+    if (!is_wanted(candidate)) continue;
+    candidate.is_valid() ? give_up(search, candidate.trial, TrialStatus::skipped,
+                                   "another trial had reached [[target_score]]")
+                         : search.add(candidate.trial);
+  }
+  save();
 }
 
 FitOptions prepare_refit(Feed& feed, const TuneOptions& options, const Search& search) {
