@@ -127,8 +127,9 @@ void Checkpoint::read(const data::Manifest& manifest, RunObserver& observer) {
   earlier_ = std::move(state);
 }
 
-void Checkpoint::add_inputs(const std::string& digest) {
-  if (std::exchange(origin_.inputs, digest).value_or(digest) == digest) return;
+void Checkpoint::begin(const std::string& inputs, std::vector<double> centre) {
+  centre_ = std::move(centre);
+  if (std::exchange(origin_.inputs, inputs).value_or(inputs) == inputs) return;
   throw input_error(
       "[[checkpoint={}]]: it is of a fit with other data in [[validation]] or [[mask]]; remove it "
       "to start anew",

@@ -53,10 +53,9 @@ class Checkpoint {
   Checkpoint(CheckpointOptions options, Feed& feed, std::function<std::string()> back_end,
              RunObserver& observer);
 
-  // A digest of what else the fit reads. Throws if the file was written with another.
-  void add_inputs(const std::string& digest);
-  // The centre of the features, to which the coefficients that are written refer.
-  void set_centre(std::vector<double> centre) { centre_ = std::move(centre); }
+  // `inputs` is a digest of what else the fit reads. Throws if the file was written with another.
+  // The coefficients that will be written are for the features less `centre`.
+  void begin(const std::string& inputs, std::vector<double> centre);
   // What was read, once.
   std::optional<State> take_earlier() { return std::exchange(earlier_, std::nullopt); }
   // Whether the interval has passed, and also twenty times as long as the last write took.

@@ -10,7 +10,6 @@
 #include "trainer/fit/problem_builder.hpp"
 #include "trainer/fit/solver_driver.hpp"
 #include "trainer/fit/stop_message.hpp"
-#include "trainer/fit/subproblems.hpp"
 #include "trainer/solve/vectors.hpp"
 
 namespace glmfeed::trainer {
@@ -71,6 +70,53 @@ std::vector<PenaltySpec> penalties_by_target(const FitOptions& options,
       some_of(std::ssize(penalties), 5, [&](int64_t i) { return output_name(manifest, i); }));
 }
 
+// One problem for each penalty. `penalties` is indexed by target, or empty.
+std::vector<Problem> split_by_penalty(const Problem& problem,
+                                      const std::vector<PenaltySpec>& penalties) {
+  if (penalties.empty()) return {problem};
+  Problem bare = problem;
+  bare.outputs.clear();
+  std::vector<Problem> parts;
+  for (const Output& output : problem.outputs) {
+    bare.spec.alpha = penalties[output.target].alpha;
+    bare.spec.l1_ratio = penalties[output.target].l1_ratio;
+    const auto part = std::ranges::find_if(parts, [&](const Problem& other) {
+      return other.spec.alpha == bare.spec.alpha && other.spec.l1_ratio == bare.spec.l1_ratio;
+    });
+    (part == parts.end() ? parts.emplace_back(bare) : *part).outputs.push_back(output);
+  }
+  return parts;
+}
+
+// The solution of the whole problem, from a run for each of its parts.
+Solution join_solutions(const Problem& whole, std::span<const Problem> parts,
+                        std::span<const SolverRun> runs) {
+  Solution all = runs[0].solver().solution();
+  if (parts.size() == 1) return all;
+  all.stop = Stop::converged;
+  all.coefficients.resize(whole.outputs.size());
+  all.losses.resize(whole.outputs.size());
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const auto position = [&](size_t k) {
+      return std::ranges::lower_bound(whole.outputs, parts[i].outputs[k].target, {},
+                                      &Output::target) -
+             whole.outputs.begin();
+    };
+    Solution own = runs[i].solver().solution();
+    if (own.stop > all.stop) {
+      all.stop = own.stop;
+      all.stopped_output = position(own.stopped_output);
+    }
+    for (size_t k = 0; k < parts[i].outputs.size(); ++k) {
+      all.coefficients[position(k)] = std::move(own.coefficients[k]);
+      all.losses[position(k)] = own.losses[k];
+    }
+    std::erase_if(all.aliased,
+                  [&](int64_t j) { return !std::ranges::binary_search(own.aliased, j); });
+  }
+  return all;
+}
+
 // What a model knows of its data before it is fitted.
 Model unfitted_model(const ProblemBuilder& builder) {
   const data::Manifest& manifest = builder.catalog().manifest();
@@ -106,10 +152,8 @@ class Fitter {
     if (earlier && earlier->format_1) migrate_format_1(*earlier, parts, options_);
     std::vector<SolverRun> runs = start(parts, is_warm_start ? std::ssize(earlier->history) : 0);
     if (is_warm_start) start_from(*earlier, parts, runs);
-    if (checkpoint != nullptr) {
-      checkpoint->add_inputs(digest_with_mask(options_, validation_digest_));
-      checkpoint->set_centre(problem.centre);
-    }
+    if (checkpoint != nullptr)
+      checkpoint->begin(digest_with_mask(options_, validation_digest_), problem.centre);
     observer_.log(fmt::format("solving by {} on {}", model_.solver, back_end()));
     SolverDriver driver(passes_);
     if (earlier && !is_warm_start) driver.resume(runs, *earlier);

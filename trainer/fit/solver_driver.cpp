@@ -23,14 +23,19 @@ bool is_resumable(const std::exception& stop) {
   return error == nullptr || error->fault() == Fault::run;
 }
 
+void list_state(Fields& field, std::span<SolverRun> runs, Passes& passes) {
+  field.raw("solvers", runs);
+  field.raw("passes", passes);
+}
+
 }  // namespace
 
 SolverDriver::Round SolverDriver::gather(std::span<SolverRun* const> runs,
                                          std::vector<SumRequest> extra) {
   Round round;
   for (const SolverRun* run : runs) {
-    sample_rows_ = std::max(sample_rows_, run->sample_rows());
-    round.bytes += run->bytes();
+    sample_rows_ = std::max(sample_rows_, run->sample_rows);
+    round.bytes += run->bytes;
   }
   for (const Rows rows : {Rows::sample, Rows::all, Rows::scoring, Rows::minibatch}) {
     round.rows = rows;
@@ -39,7 +44,7 @@ SolverDriver::Round SolverDriver::gather(std::span<SolverRun* const> runs,
       const std::optional<Rows> wanted = run->wanted_rows();
       if (wanted != rows && !(takes_scoring && wanted == Rows::scoring)) continue;
       round.requests.push_back(
-          {run->take_query(), run->rows(), [run](const Sums& sums) { run->tell(sums); }});
+          {run->take_query(), run->rows, [run](const Sums& sums) { run->tell(sums); }});
       round.requests.back().query.rows = rows;
     }
     if (rows == Rows::all) std::ranges::move(extra, std::back_inserter(round.requests));
@@ -89,15 +94,10 @@ std::optional<Rows> SolverDriver::step(std::span<SolverRun* const> runs,
   return round.rows;
 }
 
-void SolverDriver::list_state(Fields& field, std::span<SolverRun> runs) {
-  field.raw("solvers", runs);
-  field.raw("passes", passes_);
-}
-
 void SolverDriver::save(std::span<SolverRun> runs, Checkpoint& checkpoint) {
   Checkpoint::State state{.seconds = passes_.seconds(), .history = passes_.history()};
   for (const SolverRun& run : runs) state.coefficients.push_back(run.solver().coefficients());
-  state.solvers = Fields::save([&](Fields& field) { list_state(field, runs); });
+  state.solvers = Fields::save([&](Fields& field) { list_state(field, runs, passes_); });
   state.sweep = passes_.executor().save_sweep();
   checkpoint.write(std::move(state));
 }
@@ -105,7 +105,7 @@ void SolverDriver::save(std::span<SolverRun> runs, Checkpoint& checkpoint) {
 void SolverDriver::resume(std::span<SolverRun> runs, const Checkpoint::State& saved) {
   try {
     Fields::load(
-        saved.solvers, "its state", [&](Fields& field) { list_state(field, runs); },
+        saved.solvers, "its state", [&](Fields& field) { list_state(field, runs, passes_); },
         /*max_depth=*/32);
   } catch (const Error& error) {
     if (error.fault() == Fault::input) throw;

@@ -51,7 +51,6 @@ class SolverDriver {
   Round gather(std::span<SolverRun* const> runs, std::vector<SumRequest> extra);
   std::vector<Sums> evaluate(Round& round);
   void tell(const Round& round, const std::vector<Sums>& answers) const;
-  void list_state(Fields& field, std::span<SolverRun> runs);
   void save(std::span<SolverRun> runs, Checkpoint& checkpoint);
 
   Passes& passes_;

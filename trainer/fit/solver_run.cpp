@@ -40,9 +40,9 @@ StochasticSettings stochastic_settings(const Problem& problem, const FitOptions&
 
 SolverRun::SolverRun(const Problem& problem, const FitOptions& options, SolverSetup setup,
                      Passes& passes)
-    : rows_(setup.rows),
-      sample_rows_(setup.plan.sample_rows),
-      bytes_(setup.bytes),
+    : rows(setup.rows),
+      sample_rows(setup.plan.sample_rows),
+      bytes(setup.bytes),
       max_passes_(options.max_passes),
       solver_(make_solver(problem, options, std::move(setup), passes)) {}
 

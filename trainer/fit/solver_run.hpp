@@ -45,9 +45,6 @@ class SolverRun {
   }
 
   [[nodiscard]] Solver& solver() const { return *solver_; }
-  [[nodiscard]] FoldChoice rows() const { return rows_; }
-  [[nodiscard]] int64_t sample_rows() const { return sample_rows_; }
-  [[nodiscard]] int64_t bytes() const { return bytes_; }
   [[nodiscard]] int64_t passes() const { return passes_; }
 
   // Before the first query. The earlier passes count toward `max_passes`, but leave at least one,
@@ -55,10 +52,11 @@ class SolverRun {
   void start_from(const std::vector<std::vector<double>>& coefficients, int64_t earlier_passes);
   void list_fields(Fields& field);
 
+  const FoldChoice rows;  // These three are from the setup.
+  const int64_t sample_rows;
+  const int64_t bytes;
+
  private:
-  FoldChoice rows_;
-  int64_t sample_rows_;
-  int64_t bytes_;
   int64_t max_passes_;
   std::unique_ptr<Solver> solver_;
   int64_t passes_ = 0;

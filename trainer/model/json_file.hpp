@@ -15,7 +15,7 @@ using Json = nlohmann::ordered_json;
 
 // The fields of one object that is being written or read, so that one list serves both directions.
 // A value that is an object, or a vector or optional of objects, comes with a function that lists
-// one object's fields: `list(JsonFields&, value)`.
+// one object's fields: `list(JsonFields, value)`.
 struct JsonFields {
   Json& object;
   bool is_reading;

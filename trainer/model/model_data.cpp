@@ -69,16 +69,6 @@ void check_against_model(const Model& model, const design::Design& design,
   }
 }
 
-Query predictor_query(const Model& model, const design::Design& design) {
-  Query query{
-      model.spec.likelihood, Rows::all, std::vector<double>(model.coef[0].size()), {}, design};
-  for (size_t k = 0; k < model.coef.size(); ++k) {
-    std::vector<double>& coefficients = query.columns.emplace_back().coefficients = model.coef[k];
-    coefficients.insert(coefficients.begin(), model.intercept[k]);
-  }
-  return query;
-}
-
 data::Dataset dataset_for(const Model& model, data::Dataset dataset) {
   dataset.missing = data::Missing::keep;
   for (const std::string& mark : model.na_values) {

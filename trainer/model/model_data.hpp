@@ -12,9 +12,6 @@ int64_t targets_of(const Model& model);
 // Completes a data set with the model's columns or units.
 data::Dataset dataset_for(const Model& model, data::Dataset dataset);
 
-// A query for `Evaluator::row_predictor`, with a column for each output or class.
-Query predictor_query(const Model& model, const design::Design& design);
-
 // Throws unless the data has what the model needs, apart from a target.
 void check_against_model(const Model& model, const design::Design& design,
                          const data::Manifest& manifest);

@@ -74,17 +74,23 @@ class Scoring {
  public:
   Scoring(const Model& model, const design::Design& design, const data::Catalog& catalog,
           Evaluator& evaluator)
-      : evaluator_(evaluator),
-        codings_(model.labels.empty() ? std::vector<Coding>(targets_of(model)) : model.labels),
-        classes_(model.classes()),
-        targets_(model.spec.likelihood, catalog),
-        scorer_(model.spec.likelihood, codings_) {
-    targets_.take(codings_, classes_);
+      : model_(model), evaluator_(evaluator), targets_(model.spec.likelihood, catalog) {
+    targets_.take(codings_, model.classes());
+    // A multinomial model's classes make one long column.
+    std::vector<std::vector<double>> columns(targets_of(model));
+    for (size_t k = 0; k < model.coef.size(); ++k) {
+      std::vector<double>& column = columns[model.is_multinomial() ? 0 : k];
+      const size_t end = column.size() + design.features + 1;
+      column.push_back(model.intercept[k]);
+      column.insert(column.end(), model.coef[k].begin(), model.coef[k].end());
+      column.resize(end);
+    }
     Query query{model.spec.likelihood, Rows::all, std::vector<double>(design.features), {}, design};
-    add_model(model, design, Measure::working, query);
-    if (model.spec.likelihood.has_classes()) {
-      error_columns_ = std::ssize(query.columns);
-      add_model(model, design, Measure::error, query);
+    for (const Measure measure : {Measure::working, Measure::error}) {
+      if (measure == Measure::error && !model.spec.likelihood.has_classes()) break;
+      for (int64_t k = 0; k < std::ssize(columns); ++k)
+        add_columns({SumsWanted::gradient, k, codings_[k], columns[k], measure}, targets_.classes(),
+                    query);
     }
     evaluator.begin(query);
   }
@@ -109,41 +115,26 @@ class Scoring {
           [&](const data::Batch& /*batch*/, const auto& complete) { scorer_.add(*complete); });
     }
     result.rows_scored = sums.rows;
-    const auto loss = [&](int64_t first, int64_t k) {
-      const auto columns = std::span(sums.columns).subspan(first);
-      return classes_.empty()
-                 ? columns[k].loss
-                 : join_classes(columns, std::ssize(classes_), SumsWanted::gradient).loss;
+    const int64_t outputs = std::ssize(model_.coef);
+    const auto loss = [&](int64_t column) {
+      return join_classes(std::span(sums.columns).subspan(column), outputs / targets_of(model_),
+                          SumsWanted::gradient)
+          .loss;
     };
-    for (int64_t k = 0; sums.rows > 0 && k < std::ssize(codings_); ++k) {
-      result.scores.push_back(scorer_.scores(k, loss(0, k)));
-      if (error_columns_) result.accuracies.push_back(1 - loss(*error_columns_, k) / sums.weight);
+    for (int64_t k = 0; sums.rows > 0 && k < targets_of(model_); ++k) {
+      result.scores.push_back(scorer_.scores(k, loss(k)));
+      if (model_.spec.likelihood.has_classes())
+        result.accuracies.push_back(1 - loss(outputs + k) / sums.weight);
     }
   }
 
  private:
-  void add_model(const Model& model, const design::Design& design, Measure measure,
-                 Query& query) const {
-    std::vector<double> coefficients;
-    for (int64_t k = 0; k < std::ssize(model.coef); ++k) {
-      const size_t end = coefficients.size() + design.features + 1;
-      coefficients.push_back(model.intercept[k]);
-      coefficients.insert(coefficients.end(), model.coef[k].begin(), model.coef[k].end());
-      coefficients.resize(end);
-      if (model.is_multinomial() && k + 1 < std::ssize(model.coef)) continue;
-      const int64_t target = model.is_multinomial() ? 0 : k;
-      add_columns({SumsWanted::gradient, target, codings_[target], std::exchange(coefficients, {}),
-                   measure},
-                  classes_, query);
-    }
-  }
-
+  const Model& model_;
   Evaluator& evaluator_;
-  std::optional<int64_t> error_columns_;  // The first column that counts misclassified rows.
-  std::vector<Coding> codings_;
-  std::vector<double> classes_;
   Targets targets_;
-  Scorer scorer_;
+  std::vector<Coding> codings_ =
+      model_.labels.empty() ? std::vector<Coding>(targets_of(model_)) : model_.labels;
+  Scorer scorer_{model_.spec.likelihood, codings_};
 };
 
 }  // namespace
@@ -176,12 +167,12 @@ PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
     observer.warn(fmt::format("lines with only empty cells are no rows, and got no prediction: {}",
                               manifest.empty_rows));
   }
-  if (writer && writer->means_out_of_range() > 0) {
+  if (writer && writer->means_out_of_range > 0) {
     observer.warn(fmt::format("means that are infinite or outside the range of the {} family: {}",
-                              name_of(model.spec.likelihood.family), writer->means_out_of_range()));
+                              name_of(model.spec.likelihood.family), writer->means_out_of_range));
   }
   PredictResult result{catalog.rows()};
-  if (writer) result.rows_empty = writer->rows_left_empty();
+  if (writer) result.rows_empty = writer->rows_left_empty;
   if (scoring) scoring->finish(feed, observer, result);
   incomplete.warn(result, observer);
   if (result.rows_scored > 0) warn_if_unweighted(model, manifest, observer);

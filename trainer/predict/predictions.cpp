@@ -8,7 +8,6 @@
 
 #include "data/npy_header.hpp"
 #include "trainer/model/csv_text.hpp"
-#include "trainer/model/model_data.hpp"
 
 namespace glmfeed::trainer {
 
@@ -19,9 +18,15 @@ PredictionWriter::PredictionWriter(const Model& model, const design::Design& des
       design_(design),
       manifest_(manifest),
       options_(options),
-      predictor_(evaluator.row_predictor(predictor_query(model, design))),
       means_(model.coef.size()) {
   const int64_t outputs = std::ssize(model.coef);
+  Query query{
+      model.spec.likelihood, Rows::all, std::vector<double>(model.coef[0].size()), {}, design};
+  for (int64_t k = 0; k < outputs; ++k) {
+    std::vector<double>& coefficients = query.columns.emplace_back().coefficients = model.coef[k];
+    coefficients.insert(coefficients.begin(), model.intercept[k]);
+  }
+  predictor_ = evaluator.row_predictor(query);
   if (options.out == nullptr) {
     options.means->reserve(manifest.rows() * outputs);
     return;
@@ -54,9 +59,10 @@ void PredictionWriter::predict(const design::BlockView& block, int64_t row, doub
     mean *= factor;
     const bool is_out = std::isinf(mean) || (mean < 0 && likelihood.power() != 0) ||
                         (mean > 1 && likelihood.family == Family::binomial);
-    out_of_range_ += is_out ? 1 : 0;
+    means_out_of_range += is_out ? 1 : 0;
   }
-  left_empty_ += std::ranges::any_of(means_, [](double mean) { return std::isnan(mean); }) ? 1 : 0;
+  rows_left_empty +=
+      std::ranges::any_of(means_, [](double mean) { return std::isnan(mean); }) ? 1 : 0;
 }
 
 void PredictionWriter::append_line() {

@@ -28,8 +28,9 @@ class PredictionWriter {
 
   // Batches must come in order, with all their rows. A row with a missing input gets no value.
   void write(const data::Batch& batch, RunObserver& observer);
-  [[nodiscard]] int64_t means_out_of_range() const { return out_of_range_; }
-  [[nodiscard]] int64_t rows_left_empty() const { return left_empty_; }
+
+  int64_t means_out_of_range = 0;
+  int64_t rows_left_empty = 0;
 
  private:
   void predict(const design::BlockView& block, int64_t row, double offset);
@@ -42,8 +43,6 @@ class PredictionWriter {
   std::unique_ptr<RowPredictor> predictor_;
   std::vector<double> means_;
   std::string pending_;
-  int64_t out_of_range_ = 0;
-  int64_t left_empty_ = 0;
   size_t stretch_ = 0;  // Where the next row of a recording lies.
   int64_t stretch_row_ = 0;
 };

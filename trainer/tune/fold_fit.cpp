@@ -3,6 +3,41 @@
 #include "trainer/fit/stop_message.hpp"
 
 namespace glmfeed::trainer {
+namespace {
+
+// A quadratic loss has one Hessian, so a cold start gives all trials theirs in the same sums.
+bool shares_hessian(const Problem& problem, const Plan& plan) {
+  return is_quadratic(problem.spec.likelihood) && has_hessian(plan.curvature);
+}
+
+Plan plan_for_search(const Problem& problem, Method method) {
+  const Plan plan = plan_for(problem, method);
+  if (method != Method::automatic || !shares_hessian(problem, plan)) return plan;
+  return {Method::newton, SumsWanted::hessian, 0, plan.max_pairs};
+}
+
+// A fit's memory: its own vectors and matrices, their copies in a query, and each thread's sums.
+int64_t bytes_of(const Problem& problem, const Plan& plan, int64_t threads) {
+  const auto size = static_cast<double>(problem.size());
+  const auto outputs = static_cast<double>(problem.outputs.size());
+  const auto copies = static_cast<double>(threads + 5);
+  const double hessians = has_hessian(plan.curvature)
+                              ? outputs
+                              : std::min(outputs, static_cast<double>(plan.spare_hessians));
+  const CurvatureLayout diagonal(SumsWanted::diagonal, problem.features(), problem.design);
+  const double vectors = static_cast<double>(2 * plan.max_pairs + 8) * size +
+                         copies * static_cast<double>(problem.runs() * (diagonal.count() + 1024));
+  return static_cast<int64_t>(sizeof(double) *
+                              (outputs * vectors + copies * hessians * size * size));
+}
+
+// These methods keep one solver's state in the back end or on the producers.
+bool runs_alone(const FitOptions& options) {
+  return options.method == Method::hogwild || options.stochastic.sparsity ||
+         options.stochastic.staleness > 0;
+}
+
+}  // namespace
 
 void FoldFit::fail(std::string reason) {
   failure = rows.is_all() ? std::move(reason) : fmt::format("fold {}: {}", rows.fold + 1, reason);
@@ -10,28 +45,114 @@ void FoldFit::fail(std::string reason) {
   run.reset();
 }
 
-void FoldFit::update() {
+Problem FitMaker::problem(const ModelSpec& spec, FoldChoice rows) {
+  const double shape = spec.likelihood.shape;
+  if (!problems_.contains(shape)) problems_.emplace(shape, builder_.make_problem(spec));
+  Problem own = problems_.at(shape);
+  own.spec = spec;
+  if (own.design.history() == nullptr) return own;
+  std::erase_if(own.outputs,
+                [&](const Output& output) { return !fold_statistics_.fires(output.target, rows); });
+  if (own.outputs.empty()) {
+    throw input_error("no target unit has a spike outside fold {}, so its fit has no optimum",
+                      rows.fold + 1);
+  }
+  return own;
+}
+
+bool FitMaker::wants_lead(const FitOptions& options) {
+  if (is_stochastic(options.method) || options.estimates_theta) return false;
+  const Problem own = problem(options.spec, {});
+  const Plan plan = make_plan(own, Method::automatic);
+  return plan.sample_rows == 0 && !shares_hessian(own, plan);
+}
+
+// All fits share one sample, of which each sees its own folds.
+void FitMaker::share_probe(StochasticSettings& settings, const Problem& problem, FoldChoice rows) {
+  const auto [place, is_new] = probes_.try_emplace(problem.spec.alpha > 0, Probe{settings});
+  Probe& probe = place->second;
+  if (is_new) {
+    for (const auto& batch : add_probe(probe.settings, builder_, problem))
+      probe.parts.push_back(fold_statistics_.split(*batch));
+  }
+  Batches own;
+  for (int32_t fold = 0; fold < fold_statistics_.folds()->count; ++fold) {
+    if (!rows.takes(fold)) continue;
+    for (const Batches& by_fold : probe.parts) own.push_back(by_fold[fold]);
+  }
+  settings.probe = answered_over(std::move(own), 0, common_.make_host_evaluator, 0);
+  settings.probe_rows = probe.settings.probe_rows;
+  settings.is_probe_whole = probe.settings.is_probe_whole;
+  settings.peaks = probe.settings.peaks;
+  settings.shares = probe.settings.shares;
+}
+
+// Completes the setup of a stochastic fit. Returns false if the fit does not suit the cohort.
+bool FitMaker::join_cohort(SolverSetup& setup, const Problem& problem, const FitOptions& options) {
+  StochasticSettings& settings = setup.stochastic =
+      stochastic_settings(problem, options, builder_.feed());
+  if (builder_.passes().minibatches() != nullptr &&
+      (settings.minibatch != cohort_minibatch_ || runs_alone(options))) {
+    return false;
+  }
+  cohort_minibatch_ = settings.minibatch;
+  is_cohort_shared_ = !runs_alone(options);
+  share_probe(settings, problem, setup.rows);
+  settings.scores_pass = [] { return false; };
+  setup.prepare = [this, rows = setup.rows](const std::shared_ptr<const data::Batch>& batch) {
+    const Folds& folds = *fold_statistics_.folds();
+    if (!filters_minibatches()) return with_folds(batch, folds, builder_.catalog());
+    return rows_in(*batch, fold_runs(*batch, folds, builder_.catalog()), rows, 0);
+  };
+  return true;
+}
+
+bool FitMaker::try_start(FoldFit& fit, std::optional<int64_t> spare_bytes) {
+  const FitOptions& options = fit.options;
+  Problem own = problem(options.spec, fit.rows);
   try {
-    run->rethrow_failure();
-    if (std::exchange(passes, run->passes()) != run->passes())
-      objective = run->solver().status().objective;
-    end_if_stopped();
+    SolverSetup setup{.plan = plan_for_search(own, options.method),
+                      .threads = 1 + common_.threads / (fold_statistics_.folds()->count + 1),
+                      .polishes = true,
+                      .rows = fit.rows};
+    setup.bytes = bytes_of(own, setup.plan, common_.threads);
+    if (setup.bytes > spare_bytes.value_or(setup.bytes)) return false;
+    if (is_stochastic(options.method) && !join_cohort(setup, own, options)) return true;
+    if (options.estimates_theta) setup.targets = fold_statistics_.histogram(fit.rows);
+    if (fit.lead) setup.starts = fit.lead->result;
+    fit.run = std::make_unique<SolverRun>(own, options, std::move(setup), builder_.passes());
+    fit.problem = std::move(own);
+    end_if_stopped(fit);
   } catch (const Error& error) {
-    fail(error.what());
+    if (error.fault() != Fault::input) throw;
+    fit.fail(error.what());
+  }
+  return true;
+}
+
+void FitMaker::update(FoldFit& fit) const {
+  try {
+    fit.run->rethrow_failure();
+    if (std::exchange(fit.passes, fit.run->passes()) != fit.run->passes())
+      fit.objective = fit.run->solver().status().objective;
+    end_if_stopped(fit);
+  } catch (const Error& error) {
+    fit.fail(error.what());
   }
 }
 
-void FoldFit::end_if_stopped() {
-  if (run->wanted_rows()) return;
-  Solution solution = run->solver().solution();
-  if (!is_lead && !solution.is_done()) {
-    return fail(
-        explain_stop(problem, solution, options, run->solver().status().relative_gap, names));
+void FitMaker::end_if_stopped(FoldFit& fit) const {
+  if (fit.run->wanted_rows()) return;
+  Solution solution = fit.run->solver().solution();
+  if (!fit.is_lead && !solution.is_done()) {
+    return fit.fail(explain_stop(fit.problem, solution, fit.options,
+                                 fit.run->solver().status().relative_gap,
+                                 builder_.catalog().manifest().target_names));
   }
-  problem.spec.likelihood = solution.likelihood;
-  result = std::move(solution.coefficients);
-  has_ended = true;
-  run.reset();
+  fit.problem.spec.likelihood = solution.likelihood;
+  fit.result = std::move(solution.coefficients);
+  fit.has_ended = true;
+  fit.run.reset();
 }
 
 }  // namespace glmfeed::trainer

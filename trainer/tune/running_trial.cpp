@@ -34,7 +34,6 @@ void RunningTrial::end(TrialStatus status, std::string reason) {
   trial_.seconds = now() - began_;
   if (status == TrialStatus::failed) trial_.fold_scores.clear();
   if (status != TrialStatus::done) trial_.output_scores.clear();
-  has_ended_ = true;
 }
 
 void RunningTrial::advance(const FoldScorer& scorer, bool scores_early, bool keeps_output_scores) {
@@ -100,7 +99,7 @@ void RunningTrial::note_coefficients() {
 }
 
 void RunningTrial::prune_against(const Trial& rival, Metric metric) {
-  if (has_ended_ || is_final_ || !std::isfinite(change_)) return;
+  if (has_ended() || is_final_ || !std::isfinite(change_)) return;
   std::vector<double> lags;
   for (size_t fold = 0; fold < rival.fold_scores.size(); ++fold) {
     lags.push_back(loss_sign(metric) * (trial_.fold_scores[fold] - rival.fold_scores[fold]));

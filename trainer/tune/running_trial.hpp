@@ -24,7 +24,7 @@ class RunningTrial {
   // Ends the trial if twice its last gain plus two standard errors would not reach the rival.
   void prune_against(const Trial& rival, Metric metric);
 
-  [[nodiscard]] bool has_ended() const { return has_ended_; }
+  [[nodiscard]] bool has_ended() const { return trial_.status != TrialStatus::skipped; }
   [[nodiscard]] const Trial& trial() const { return trial_; }
 
  private:
@@ -41,7 +41,6 @@ class RunningTrial {
   int64_t passes_noted_ = 0;
   int64_t next_scoring_ = 2;
   double change_ = NAN;  // The difference between its last two scores.
-  bool has_ended_ = false;
 };
 
 }  // namespace glmfeed::trainer

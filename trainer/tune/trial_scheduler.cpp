@@ -7,7 +7,6 @@
 #include "base/parallel.hpp"
 #include "trainer/fit/solver_driver.hpp"
 #include "trainer/tune/alpha_path.hpp"
-#include "trainer/tune/fit_maker.hpp"
 #include "trainer/tune/running_trial.hpp"
 
 namespace glmfeed::trainer {
@@ -119,7 +118,7 @@ class TrialScheduler {
 
   void start_fits() {
     int64_t used = 0;
-    for (const FoldFit* fit : running()) used += fit->run->bytes();
+    for (const FoldFit* fit : running()) used += fit->run->bytes;
     if (used == 0) passes_.close_minibatches();  // A new cohort begins.
     for (auto trial = trials_.begin(); maker_.takes_more() && used < budget_; ++trial) {
       if (trial == trials_.end()) {
@@ -131,7 +130,7 @@ class TrialScheduler {
         if (!fit->is_ready() || !maker_.takes_more()) continue;
         const auto spare = used == 0 ? std::nullopt : std::optional(budget_ - used);
         if (!maker_.try_start(*fit, spare)) return;
-        if (fit->run) used += fit->run->bytes();
+        if (fit->run) used += fit->run->bytes;
       }
     }
   }
@@ -171,7 +170,7 @@ class TrialScheduler {
     if (!scorer_.ranks()) waiting = scored_fits();
     const std::optional<Rows> rows = driver_.step(runs, scoring_requests(waiting));
     for_each_index(fits.size(), rows == Rows::minibatch ? 1 : threads_,
-                   [&](size_t i) { fits[i]->update(); });
+                   [&](size_t i) { maker_.update(*fits[i]); });
     if (rows == Rows::all) {
       for_each_index(waiting.size(), threads_, [&](size_t i) { scorer_.score(*waiting[i]); });
     }
