@@ -118,7 +118,10 @@ struct JsonFields {
     }
   }
 
-  static size_t size_of(Json& list) { return list.get_ref<Json::array_t&>().size(); }
+  // Converting what is no array throws the library's error, which says what it is instead.
+  static size_t size_of(const Json& list) {
+    return list.is_array() ? list.size() : list.get<Json::array_t>().size();
+  }
 
   static void replace_nulls(Json& list) {
     for (Json& item : list) {

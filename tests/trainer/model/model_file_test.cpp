@@ -1,0 +1,32 @@
+#include "trainer/model/model_file.hpp"
+
+#include "base/error.hpp"
+#include "support/catch.hpp"
+
+namespace glmfeed::test {
+namespace {
+
+// What is wrong with the smallest model file once it has these further fields.
+std::string fault_of_model_with(const std::string& fields) {
+  const std::string start = R"({"format_version":1,"family":"poisson","link":"log",)";
+  try {
+    trainer::parse_model(start + R"("intercept":[0],"coef":[[1]],)" + fields + "}", "m.json");
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "";
+}
+
+TEST_CASE("A model file's value of the wrong type is refused by its key", "[model_file]") {
+  const std::string refusal = "m.json: this is no usable model file: ";
+  CHECK(fault_of_model_with(R"("alpha":null,"deviance":[null])").empty());
+  CHECK(fault_of_model_with(R"("alpha":"x")") ==
+        refusal + R"("alpha": type must be number, but is string)");
+  CHECK(fault_of_model_with(R"("history":1)") ==
+        refusal + R"("history": type must be array, but is number)");
+  CHECK(fault_of_model_with(R"("history":[{"seconds":[]}])") ==
+        refusal + R"("seconds": type must be number, but is array)");
+}
+
+}  // namespace
+}  // namespace glmfeed::test
