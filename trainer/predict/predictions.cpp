@@ -8,9 +8,21 @@
 
 #include "data/npy_header.hpp"
 #include "trainer/model/csv_text.hpp"
-#include "trainer/model/model_data.hpp"
 
 namespace glmfeed::trainer {
+namespace {
+
+Query predictor_query(const Model& model, const design::Design& design) {
+  Query query{
+      model.spec.likelihood, Rows::all, std::vector<double>(model.coef[0].size()), {}, design};
+  for (size_t k = 0; k < model.coef.size(); ++k) {
+    std::vector<double>& coefficients = query.columns.emplace_back().coefficients = model.coef[k];
+    coefficients.insert(coefficients.begin(), model.intercept[k]);
+  }
+  return query;
+}
+
+}  // namespace
 
 PredictionWriter::PredictionWriter(const Model& model, const design::Design& design,
                                    const data::Manifest& manifest, const PredictOptions& options)
@@ -53,9 +65,10 @@ void PredictionWriter::predict(const design::BlockView& block, int64_t row, doub
     mean *= factor;
     const bool is_out = std::isinf(mean) || (mean < 0 && likelihood.power() != 0) ||
                         (mean > 1 && likelihood.family == Family::binomial);
-    out_of_range_ += is_out ? 1 : 0;
+    means_out_of_range += is_out ? 1 : 0;
   }
-  left_empty_ += std::ranges::any_of(means_, [](double mean) { return std::isnan(mean); }) ? 1 : 0;
+  rows_left_empty +=
+      std::ranges::any_of(means_, [](double mean) { return std::isnan(mean); }) ? 1 : 0;
 }
 
 void PredictionWriter::append_line() {

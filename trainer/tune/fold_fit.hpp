@@ -1,58 +1,78 @@
-// One fit of a search, on some of the folds: it waits for its turn, runs, and keeps its result.
+// The fits of a search, each on some of the folds, and what starts and ends them.
 #pragma once
 
 #include "trainer/fit/solver_run.hpp"
+#include "trainer/tune/fold_statistics.hpp"
 
 namespace glmfeed::trainer {
 
-class FoldFit {
- public:
+// A fit waits for its turn, runs, and keeps its result.
+struct FoldFit {
+  FitOptions options;
+  FoldChoice rows;
   // A lead is a rough fit from which trials with neighbouring alphas warm start.
-  enum class Role { trial, lead };
+  std::shared_ptr<FoldFit> lead;
+  bool is_lead = false;
 
-  FoldFit(FitOptions options, FoldChoice rows, Role role, std::shared_ptr<const FoldFit> lead = {})
-      : options_(std::move(options)), rows_(rows), role_(role), lead_(std::move(lead)) {}
+  Problem problem;                 // Set when it starts.
+  std::unique_ptr<SolverRun> run;  // Null unless it is running.
+  int64_t passes = 0;
+  double objective = NAN;  // NaN before the first pass.
+  bool has_ended = false;
+  std::string failure;
+  std::vector<std::vector<double>> result;  // Empty until it ends, and if it fails.
 
-  [[nodiscard]] const FitOptions& options() const { return options_; }
-  [[nodiscard]] FoldChoice rows() const { return rows_; }
-  [[nodiscard]] bool is_ready() const {
-    return !has_ended_ && !run_ && (!lead_ || lead_->has_ended_);
+  [[nodiscard]] bool is_ready() const { return !has_ended && !run && (!lead || lead->has_ended); }
+  // Valid after a pass, unless the fit has failed.
+  [[nodiscard]] std::vector<std::vector<double>> coefficients() const {
+    return run ? run->solver().coefficients() : result;
   }
-  [[nodiscard]] bool has_ended() const { return has_ended_; }
-  // The lead's coefficients. Empty if there is no lead, or if it failed.
-  [[nodiscard]] std::vector<std::vector<double>> starts() const;
-
-  // `names` are those of the targets, and must outlive it.
-  void start(Problem problem, std::unique_ptr<SolverRun> run, std::span<const std::string> names);
   void fail(std::string reason);
+};
 
-  [[nodiscard]] SolverRun* run() const { return run_.get(); }  // Null unless it is running.
+// Stochastic fits run in cohorts: those that start together step through the same minibatches.
+class FitMaker {
+ public:
+  // The builder's options are what all fits share. Both arguments must outlive it.
+  FitMaker(ProblemBuilder& builder, const FoldStatistics& fold_statistics)
+      : builder_(builder), fold_statistics_(fold_statistics) {}
+
+  // Leaves out the units that never fire in these rows.
+  Problem problem(const ModelSpec& spec, FoldChoice rows);
+  // Whether a warm start from a neighbouring alpha would save such a fit any work.
+  bool wants_lead(const FitOptions& options);
+
+  // Whether any fit may start now. None joins a cohort that has taken its first step.
+  [[nodiscard]] bool takes_more() const {
+    const Minibatches* minibatches = builder_.passes().minibatches();
+    return minibatches == nullptr || (is_cohort_shared_ && !minibatches->has_begun());
+  }
+  // Returns false if the fit needs more than `spare_bytes`, where those are given. A fit that does
+  // not suit the cohort keeps waiting, and one that cannot be made fails.
+  bool try_start(FoldFit& fit, std::optional<int64_t> spare_bytes);
   // Call it after each step of the driver. An Error of the solver fails the fit, and is not thrown.
-  void update();
+  void update(FoldFit& fit) const;
 
-  [[nodiscard]] int64_t bytes() const { return run_ ? run_->bytes() : 0; }
-  [[nodiscard]] int64_t passes() const { return passes_; }
-  [[nodiscard]] double objective() const { return objective_; }  // NaN before the first pass.
-  [[nodiscard]] const std::string& failure() const { return failure_; }
-  // The problem and coefficients are valid after a pass, unless the fit has failed.
-  [[nodiscard]] const Problem& problem() const { return problem_; }
-  [[nodiscard]] std::vector<std::vector<double>> coefficients() const;
+  // Hogwild cannot choose among folds, so its minibatches hold only the rows of its one fit.
+  [[nodiscard]] bool filters_minibatches() const { return common_.method == Method::hogwild; }
 
  private:
-  void end_if_stopped();
+  struct Probe {
+    StochasticSettings settings;
+    std::vector<Batches> parts;  // By batch and fold.
+  };
 
-  FitOptions options_;
-  FoldChoice rows_;
-  Role role_;
-  std::shared_ptr<const FoldFit> lead_;
-  Problem problem_;
-  std::unique_ptr<SolverRun> run_;
-  std::span<const std::string> names_;
-  int64_t passes_ = 0;
-  double objective_ = NAN;
-  bool has_ended_ = false;
-  std::string failure_;
-  std::vector<std::vector<double>> coefficients_;
+  void share_probe(StochasticSettings& settings, const Problem& problem, FoldChoice rows);
+  bool join_cohort(SolverSetup& setup, const Problem& problem, const FitOptions& options);
+  void end_if_stopped(FoldFit& fit) const;
+
+  ProblemBuilder& builder_;
+  const FoldStatistics& fold_statistics_;
+  const FitOptions& common_ = builder_.options();
+  std::map<double, Problem> problems_;  // By power or theta.
+  int64_t cohort_minibatch_ = 0;
+  bool is_cohort_shared_ = false;
+  std::map<bool, Probe> probes_;  // By whether there is a penalty.
 };
 
 }  // namespace glmfeed::trainer

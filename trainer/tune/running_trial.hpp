@@ -8,13 +8,12 @@ namespace glmfeed::trainer {
 
 class RunningTrial {
  public:
-  // The last fit is that of all rows.
-  RunningTrial(Trial trial, std::vector<std::shared_ptr<FoldFit>> fits,
-               std::vector<std::shared_ptr<FoldFit>> leads)
-      : trial_(std::move(trial)), fits_(std::move(fits)), leads_(std::move(leads)) {}
+  // There is a fit that leaves out each fold, and then one of all rows.
+  RunningTrial(Trial trial, std::vector<FoldFit> fits)
+      : trial_(std::move(trial)), fits_(std::move(fits)) {}
 
   // Includes the leads, which come first and which other trials may share.
-  [[nodiscard]] std::vector<FoldFit*> fits() const;
+  [[nodiscard]] std::vector<FoldFit*> fits();
   // The snapshots that are waiting for their scores.
   [[nodiscard]] std::span<ScoredFit> scored_fits() { return scored_fits_; }
 
@@ -25,25 +24,23 @@ class RunningTrial {
   // Ends the trial if twice its last gain plus two standard errors would not reach the rival.
   void prune_against(const Trial& rival, Metric metric);
 
-  [[nodiscard]] bool has_ended() const { return has_ended_; }
+  [[nodiscard]] bool has_ended() const { return trial_.status != TrialStatus::skipped; }
   [[nodiscard]] const Trial& trial() const { return trial_; }
 
  private:
-  void submit();
+  std::span<FoldFit> fold_fits() { return std::span(fits_).first(fits_.size() - 1); }
   void take_scores(const FoldScorer& scorer, bool keeps_output_scores);
   void note_coefficients();
   void end(TrialStatus status, std::string reason);
 
   Trial trial_;
-  std::vector<std::shared_ptr<FoldFit>> fits_;
-  std::vector<std::shared_ptr<FoldFit>> leads_;
+  std::vector<FoldFit> fits_;
   Seconds began_ = now();
   std::vector<ScoredFit> scored_fits_;
   bool is_final_ = false;  // The last snapshots have been submitted for scoring.
   int64_t passes_noted_ = 0;
   int64_t next_scoring_ = 2;
   double change_ = NAN;  // The difference between its last two scores.
-  bool has_ended_ = false;
 };
 
 }  // namespace glmfeed::trainer
