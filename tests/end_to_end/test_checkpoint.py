@@ -199,7 +199,7 @@ FORMAT_1 = {
     "multinomial": ("--target hlthg --family multinomial --alpha 0.01", 2),
     "penalties": ("--target mdvis,disea --family poisson --output-penalties disea=0.5,0", 2),
     "sgd": (f"{STOCHASTIC} sgd --max-passes 30", 2),
-    "svrg": (f"{STOCHASTIC} svrg", 2),
+    "svrg": (f"{STOCHASTIC} svrg", 3),
     "hogwild": (f"{STOCHASTIC} hogwild --max-passes 30", 2),
 }
 
