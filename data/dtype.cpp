@@ -43,14 +43,13 @@ constexpr Traits traits(char kind) {
   return {kind, sizeof(T), convert<T>};
 }
 
-const Traits& traits_of(DType dtype) {
-  static constexpr std::array table{
-      traits<Boolean>('b'),  traits<int8_t>('i'),  traits<int16_t>('i'),  traits<int32_t>('i'),
-      traits<int64_t>('i'),  traits<uint8_t>('u'), traits<uint16_t>('u'), traits<uint32_t>('u'),
-      traits<uint64_t>('u'), traits<Float16>('f'), traits<float>('f'),    traits<double>('f')};
-  static_assert(table.size() == names_of(DType{}).size());
-  return table.at(static_cast<size_t>(dtype));
-}
+constexpr std::array dtype_traits{
+    traits<Boolean>('b'),  traits<int8_t>('i'),  traits<int16_t>('i'),  traits<int32_t>('i'),
+    traits<int64_t>('i'),  traits<uint8_t>('u'), traits<uint16_t>('u'), traits<uint32_t>('u'),
+    traits<uint64_t>('u'), traits<Float16>('f'), traits<float>('f'),    traits<double>('f')};
+static_assert(dtype_traits.size() == names_of(DType{}).size());
+
+const Traits& traits_of(DType dtype) { return dtype_traits.at(static_cast<size_t>(dtype)); }
 
 }  // namespace
 
@@ -58,8 +57,21 @@ int64_t size_of(DType dtype) { return traits_of(dtype).size; }
 
 char kind_of(DType dtype) { return traits_of(dtype).kind; }
 
+std::optional<DType> dtype_of(char kind, int64_t size) {
+  for (size_t i = 0; i < dtype_traits.size(); ++i) {
+    if (dtype_traits[i].kind == kind && dtype_traits[i].size == size) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
 void to_float64(DType dtype, const std::byte* source, std::span<double> out) {
   traits_of(dtype).convert(source, out);
+}
+
+double float64_at(DType dtype, const std::byte* item) {
+  double value = 0;
+  to_float64(dtype, item, {&value, 1});
+  return value;
 }
 
 }  // namespace glmfeed::data

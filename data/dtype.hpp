@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -38,11 +39,13 @@ int64_t size_of(DType dtype);
 
 // NumPy's letter for the kind of a type: b, i, u or f.
 char kind_of(DType dtype);
+std::optional<DType> dtype_of(char kind, int64_t size);
 
 // Whether every value of the type is also a float32.
 inline bool fits_float32(DType dtype) { return dtype == DType::float32 || size_of(dtype) <= 2; }
 
 // Converts as many aligned elements at `source` as `out` holds.
 void to_float64(DType dtype, const std::byte* source, std::span<double> out);
+double float64_at(DType dtype, const std::byte* item);
 
 }  // namespace glmfeed::data

@@ -55,24 +55,19 @@ bool is_usable(const Tensor& tensor, std::string_view name) {
                                std::ranges::count(tensor.float64_values().as<double>(), 0.0) == 0);
 }
 
-// A recording's block must be contiguous in time, so each run of kept rows becomes its own block.
-void keep_runs(const Block& block, const std::vector<int64_t>& kept, const Manifest& manifest,
-               std::vector<Block>& blocks) {
-  for (size_t first = 0, end = 0; first < kept.size(); first = end) {
-    for (++end; end < kept.size() && kept[end] == kept[end - 1] + 1;) ++end;
-    blocks.push_back(cut_rows(manifest.schema, {&block, kept[first]},
-                              static_cast<int64_t>(end - first), manifest.basis.lags));
-  }
-}
-
 // Appends the kept rows of a block, of which there must be some, to `blocks`.
-void keep_rows(const Block& block, const std::vector<int64_t>& kept, const Manifest& manifest,
+void keep_rows(const std::vector<RowOf>& kept, const Manifest& manifest,
                std::vector<Block>& blocks) {
-  if (manifest.is_recording()) return keep_runs(block, kept, manifest, blocks);
-  if (std::ssize(kept) == block.rows) return blocks.push_back(block);
-  std::vector<RowOf> rows(kept.size());
-  std::ranges::transform(kept, rows.begin(), [&](int64_t row) { return RowOf{&block, row}; });
-  blocks.push_back(gather_rows(rows));
+  if (!manifest.is_recording()) {
+    const Block& block = *kept[0].block;
+    return blocks.push_back(std::ssize(kept) == block.rows ? block : gather_rows(kept));
+  }
+  // A recording's block must be contiguous in time, so each run of kept rows becomes its own block.
+  for (size_t first = 0, end = 0; first < kept.size(); first = end) {
+    for (++end; end < kept.size() && kept[end].row == kept[end - 1].row + 1;) ++end;
+    blocks.push_back(cut_rows(manifest.schema, kept[first], static_cast<int64_t>(end - first),
+                              manifest.basis.lags));
+  }
 }
 
 // The column's name in the data, or else the NumPy index into its tensor.
@@ -90,69 +85,46 @@ std::string column_name(const Manifest& manifest, const TensorType& type, int64_
   return type.columns() == 1 ? type.name : fmt::format("{}[:, {}]", type.name, column);
 }
 
-// Names each column of a batch only once, however many of its cells are missing.
+// Looks for the missing values of one batch, row by row.
 struct MissingCells {
-  void add(const Manifest& manifest, const TensorType& type, int64_t column) {
-    if (columns.is_full() || !seen.insert({&type, column}).second) return;
-    columns.add(column_name(manifest, type, column));
-  }
-
-  MissingColumns columns;
-  std::set<std::pair<const TensorType*, int64_t>> seen;
-};
-
-// Whether a row has no missing value. Throws at a value that may not be dropped. `values` are the
-// tensor's, as float64.
-bool is_complete(const Tensor& tensor, std::span<const double> values, bool holds_codes,
-                 int64_t row, Missing missing, const auto& name_cell, const auto& note_missing) {
-  if (tensor.layout == Layout::events) return true;
-  bool complete = true;
-  for (int64_t k = tensor.row_start(row); k < tensor.row_start(row + 1); ++k) {
-    const double value = holds_codes && values[k] < 0 ? NAN : values[k];
-    if (std::isfinite(value)) continue;
-    complete = false;
-    const int64_t column =
-        tensor.layout == Layout::csr ? tensor.indices.as<int32_t>()[k] : k - tensor.row_start(row);
-    if (std::isnan(value) && missing == Missing::drop) {
-      note_missing(column);
-      continue;
-    }
-    throw input_error(
-        "{}: the value is {}", name_cell(column),
-        std::isnan(value) ? "missing; [[missing=drop]] leaves such rows out" : "infinite");
-  }
-  return complete;
-}
-
-// The rows to keep of a block that starts at row `first_row` of its batch.
-std::vector<int64_t> complete_rows(Batch& batch, const Block& block, int64_t first_row,
-                                   Missing missing, const Catalog& catalog, MissingCells& cells) {
-  std::vector<Bytes> values;
-  for (const Tensor& tensor : block.tensors) values.push_back(tensor.float64_values());
-  const int weights = find_tensor(batch.schema, weights_name);
-  const int codes = find_tensor(batch.schema, codes_name);
-  std::vector<int64_t> kept;
-  for (int64_t row = 0; row < block.rows; ++row) {
-    if (weights >= 0 && values[weights].as<double>()[row] == 0) {
-      ++batch.weightless;
-      continue;
-    }
+  // Whether a row has no missing value. Throws at a value that may not be dropped. The block starts
+  // at `first_row` of the batch, and `values` are those of its tensors, as float64.
+  bool is_complete(const Block& block, std::span<const Bytes> values, int64_t first_row,
+                   int64_t row) {
     bool complete = true;
     for (int t = 0; t < std::ssize(block.tensors); ++t) {
-      const auto name_cell = [&](int64_t column) {
-        return catalog.name_cell(batch, t, first_row + row, column);
-      };
-      const auto note_missing = [&](int64_t column) {
-        cells.add(catalog.manifest(), batch.schema[t], column);
-      };
-      complete = is_complete(block.tensors[t], values[t].as<double>(), t == codes, row, missing,
-                             name_cell, note_missing) &&
-                 complete;
+      const Tensor& tensor = block.tensors[t];
+      if (tensor.layout == Layout::events) continue;
+      const auto own = values[t].as<double>();
+      for (int64_t begin = tensor.row_start(row), end = tensor.row_start(row + 1), k = begin;
+           k < end; ++k) {
+        const double value = t == codes && own[k] < 0 ? NAN : own[k];
+        if (std::isfinite(value)) continue;
+        complete = false;
+        add(value, t, first_row + row,
+            tensor.layout == Layout::csr ? tensor.indices.as<int32_t>()[k] : k - begin);
+      }
     }
-    if (complete) kept.push_back(row);
+    return complete;
   }
-  return kept;
-}
+
+  void add(double value, int tensor, int64_t row, int64_t column) {
+    if (!std::isnan(value) || missing != Missing::drop) {
+      throw input_error(
+          "{}: the value is {}", catalog.name_cell(batch, tensor, row, column),
+          std::isnan(value) ? "missing; [[missing=drop]] leaves such rows out" : "infinite");
+    }
+    if (columns.is_full() || !seen.insert({tensor, column}).second) return;
+    columns.add(column_name(catalog.manifest(), batch.schema[tensor], column));
+  }
+
+  const Batch& batch;
+  Missing missing;
+  const Catalog& catalog;
+  int codes = find_tensor(batch.schema, codes_name);
+  MissingColumns columns;
+  std::set<std::pair<int, int64_t>> seen;  // So that a column is named once, not for each cell.
+};
 
 }  // namespace
 
@@ -163,20 +135,26 @@ void apply_missing_rule(Batch& batch, Missing missing, const Catalog& catalog) {
   if (std::ranges::all_of(batch.blocks, is_clean)) return;
 
   Batch filtered;
-  MissingCells cells;
+  MissingCells cells{batch, missing, catalog};
+  const int weights = find_tensor(batch.schema, weights_name);
   int64_t first_row = 0;
   int64_t rows_kept = 0;
   int64_t next = 0;  // The row after the last one that was kept.
   for (const Block& block : batch.blocks) {
-    const std::vector<int64_t> kept =
-        complete_rows(batch, block, first_row, missing, catalog, cells);
-    for (const int64_t row : kept) {
+    std::vector<Bytes> values;
+    for (const Tensor& tensor : block.tensors) values.push_back(tensor.float64_values());
+    std::vector<RowOf> kept;
+    for (int64_t row = 0; row < block.rows; ++row) {
+      const bool is_weightless = weights >= 0 && values[weights].as<double>()[row] == 0;
+      if (is_weightless) ++batch.weightless;
+      if (is_weightless || !cells.is_complete(block, values, first_row, row)) continue;
+      kept.push_back({&block, row});
       filtered.note_origin(rows_kept++, batch.position_of(first_row + row));
       if (first_row + row > next) batch.gaps.push_back({next, first_row + row - next});
       next = first_row + row + 1;
     }
     first_row += block.rows;
-    if (!kept.empty()) keep_rows(block, kept, catalog.manifest(), filtered.blocks);
+    if (!kept.empty()) keep_rows(kept, catalog.manifest(), filtered.blocks);
   }
   if (first_row > next) batch.gaps.push_back({next, first_row - next});
   batch.dropped = first_row - rows_kept;

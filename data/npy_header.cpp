@@ -28,7 +28,7 @@ std::string_view value_of(std::string_view text, std::string_view key, const std
   return skip(value, " ");
 }
 
-void read_type(std::string_view value, const std::string& path, NpyHeader& header) {
+NpyHeader read_type(std::string_view value, const std::string& path) {
   if (value[0] == '[') {
     throw input_error("{}: a structured array cannot be read; save its columns as one plain array",
                       path);
@@ -36,12 +36,12 @@ void read_type(std::string_view value, const std::string& path, NpyHeader& heade
   const std::string_view descr = value.substr(1, value.find(value[0], 1) - 1);
   const std::string_view code = skip(descr, "<>|=");
   if (code.empty()) throw damaged(path);
-  header.big_endian = descr[0] == '>';
+  NpyHeader header{.big_endian = descr[0] == '>'};
   std::from_chars(code.data() + 1, code.data() + code.size(), header.item_bytes);
-  if (code[0] == 'f' && header.item_bytes == sizeof(long double)) return;
-  for (const std::string_view name : names_of(DType{})) {
-    header.dtype = *from_name<DType>(name);
-    if (kind_of(header.dtype) == code[0] && size_of(header.dtype) == header.item_bytes) return;
+  if (code[0] == 'f' && header.item_bytes == sizeof(long double)) return header;
+  if (const auto dtype = dtype_of(code[0], header.item_bytes)) {
+    header.dtype = *dtype;
+    return header;
   }
   const char* holds = code[0] == 'c'                     ? "complex numbers"
                       : code[0] == 'O'                   ? "Python objects"
@@ -81,8 +81,7 @@ NpyHeader parse_npy_header(std::string_view start, const std::string& path) {
   const std::string_view text = start.substr(length_at + length_bytes, length);
   if (text.size() < length) throw damaged(path);
 
-  NpyHeader header;
-  read_type(value_of(text, "descr", path), path, header);
+  NpyHeader header = read_type(value_of(text, "descr", path), path);
   header.fortran_order = value_of(text, "fortran_order", path).starts_with("True");
   header.shape = read_shape(value_of(text, "shape", path), path);
   header.data_begin = static_cast<int64_t>(length_at + length_bytes + length);

@@ -76,30 +76,28 @@ Tensor join_tensor(const std::vector<Block>& blocks, size_t tensor) {
 }  // namespace
 
 Tensor cut_rows(const Tensor& tensor, int64_t first, int64_t rows, int64_t lags) {
-  if (tensor.layout == Layout::dense) {
-    const int64_t row_bytes = tensor.columns * size_of(tensor.dtype);
-    return Tensor::dense(tensor.dtype, rows, tensor.columns,
-                         tensor.values.slice(first * row_bytes, rows * row_bytes));
-  }
-  const int64_t begin = tensor.row_start(first - lags);
+  const bool is_events = tensor.layout == Layout::events;
+  const int64_t begin = tensor.row_start(is_events ? first - lags : first);
   const int64_t count = tensor.row_start(first + rows) - begin;
-  if (tensor.layout == Layout::csr) {
-    const auto own = tensor.offsets.as<int64_t>().subspan(first, rows + 1);
-    std::vector<int64_t> offsets(own.begin(), own.end());
-    for (int64_t& offset : offsets) offset -= begin;
-    const auto part = [&](const Bytes& all, int64_t size) {
-      return all.slice(begin * size, count * size);
-    };
-    return Tensor::csr(tensor.dtype, tensor.columns, part(tensor.values, size_of(tensor.dtype)),
-                       part(tensor.indices, sizeof(int32_t)), Bytes::adopt(std::move(offsets)));
-  }
-  const auto cut = [&]<class T>(std::span<const T> all) {
-    return std::vector<T>(all.begin() + begin, all.begin() + begin + count);
+  const auto part = [&](const Bytes& all, int64_t item_bytes) {
+    const Bytes own = all.slice(begin * item_bytes, count * item_bytes);
+    return is_events ? Bytes::adopt(std::vector(own.data(), own.data() + own.size())) : own;
   };
-  std::vector<int64_t> event_rows = cut(tensor.offsets.as<int64_t>());
-  for (int64_t& row : event_rows) row -= first;
-  return Tensor::events(rows, tensor.columns, cut(tensor.values.as<int32_t>()),
-                        cut(tensor.indices.as<int32_t>()), std::move(event_rows));
+  Tensor cut{tensor.dtype,
+             tensor.layout,
+             rows,
+             tensor.columns,
+             part(tensor.values, size_of(tensor.dtype)),
+             {},
+             {}};
+  if (tensor.layout == Layout::dense) return cut;
+  const auto all = tensor.offsets.as<int64_t>();
+  const auto own = is_events ? all.subspan(begin, count) : all.subspan(first, rows + 1);
+  std::vector<int64_t> offsets(own.begin(), own.end());
+  for (int64_t& offset : offsets) offset -= is_events ? first : begin;
+  cut.indices = part(tensor.indices, sizeof(int32_t));
+  cut.offsets = Bytes::adopt(std::move(offsets));
+  return cut;
 }
 
 void add_in_blocks(const Block& rows, Batch& batch) {
