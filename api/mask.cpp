@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "design/design.hpp"
-#include "producer/formats/arrays/npy.hpp"
+#include "producer/formats/arrays/array.hpp"
 #include "producer/formats/spikes/spike_files.hpp"
 #include "producer/formats/table/row_table.hpp"
 

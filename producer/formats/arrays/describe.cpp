@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "base/error.hpp"
-#include "producer/formats/arrays/npy.hpp"
+#include "producer/formats/arrays/array.hpp"
 #include "producer/formats/table/input_choice.hpp"
 #include "producer/formats/zarr/zarr.hpp"
 #include "producer/storage/file.hpp"
@@ -20,7 +20,7 @@ void describe_tensor(std::string_view name, const std::vector<std::string>& path
   open_ahead(root, paths);
   for (const std::string& path : paths) {
     const auto array = open_array(root, {path});
-    const data::TensorType& own = array->type();
+    const data::TensorType& own = array->type;
     if (entries.empty()) type = own;
     if (type.row_shape != own.row_shape) {
       throw input_error("{}: rows have shape ({}), but those of {} have ({})", path,
@@ -29,14 +29,14 @@ void describe_tensor(std::string_view name, const std::vector<std::string>& path
     if (own.layout != data::Layout::dense && (name != data::features_name || paths.size() > 1)) {
       throw input_error("{}: only the features may be sparse, and only as one matrix", path);
     }
-    manifest.sparse_values += array->sparse_values();
-    if (auto levels = array->levels(); levels && name == data::targets_name) {
+    manifest.sparse_values += array->sparse_values;
+    if (array->levels && name == data::targets_name) {
       manifest.inputs.push_back(
-          {std::string(name), data::Role::target, data::InputKind::category, *std::move(levels)});
+          {std::string(name), data::Role::target, data::InputKind::category, *array->levels});
     }
     if (type.dtype != own.dtype) type.dtype = data::DType::float64;
-    entries.push_back(array->entry());
-    if (const auto warning = array->warning()) manifest.warnings.push_back(*warning);
+    entries.push_back(array->entry);
+    if (array->warning) manifest.warnings.push_back(*array->warning);
   }
   type.name = name;
 }

@@ -1,5 +1,4 @@
-#include "producer/formats/arrays/npy.hpp"
-
+// Reads NumPy's npy files.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "data/npy_header.hpp"
+#include "producer/formats/arrays/array.hpp"
 #include "producer/storage/file_set.hpp"
 
 namespace glmfeed::producer {
@@ -83,20 +83,20 @@ Bytes long_doubles_to_float64(const Bytes& items) {
 
 class NpyArray final : public Array {
  public:
-  NpyArray(const Root& root, const File& file, const data::FileEntry& entry)
+  NpyArray(const Root& root, const File& file, const data::FileEntry& expected)
       : header_(
             data::parse_npy_header(file.read(0, data::max_npy_header_bytes).text(), file.name())),
-        files_(root, {entry}) {
+        files_(root, {expected}) {
     describe({file.name(), file.size()}, header_.dtype, header_.shape);
-    check_file_size(file, header_, type().columns());
+    check_file_size(file, header_, type.columns());
   }
 
   [[nodiscard]] data::Tensor read(int64_t first_row, int64_t rows,
                                   data::Batch& batch) const override {
     const File file = files_.open(0);
     batch.is_lent = batch.is_lent || file.is_remote();
-    const int64_t row_bytes = type().columns() * header_.item_bytes;
-    Bytes items = header_.fortran_order && type().columns() > 1
+    const int64_t row_bytes = type.columns() * header_.item_bytes;
+    Bytes items = header_.fortran_order && type.columns() > 1
                       ? read_fortran_rows(file, header_, first_row, rows)
                       : file.read(header_.data_begin + first_row * row_bytes, rows * row_bytes);
     if (header_.big_endian) items = swap_bytes(items, header_.item_bytes);
@@ -117,13 +117,6 @@ std::unique_ptr<Array> open_npy(const Root& root, data::FileEntry entry) {
   const File file(root, entry.path);
   entry.bytes = file.size();
   return std::make_unique<NpyArray>(root, file, entry);
-}
-
-data::Tensor read_whole_npy(const Root& root, const std::string& path) {
-  const MemoryItem* item = root.in_memory(path);
-  const auto array = item != nullptr ? open_memory_array(path, *item) : open_npy(root, {path});
-  data::Batch unused;
-  return array->read(0, array->entry().rows, unused);
 }
 
 }  // namespace glmfeed::producer

@@ -58,9 +58,9 @@ class JoinedArrays {
     if (slot.array) return *slot.array;
     const data::FileEntry& entry = entries_[index];
     auto array = open_array(root_, entry);
-    const data::TensorType& own = array->type();
-    if (own.row_shape != type_.row_shape || array->entry().rows != entry.rows ||
-        array->entry().bytes != entry.bytes ||
+    const data::TensorType& own = array->type;
+    if (own.row_shape != type_.row_shape || array->entry.rows != entry.rows ||
+        array->entry.bytes != entry.bytes ||
         (own.dtype != type_.dtype && type_.dtype != data::DType::float64)) {
       throw input_error(
           "{}: the array is not the one that the run began with: it changed, or producers see "

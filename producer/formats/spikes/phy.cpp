@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "base/text.hpp"
-#include "producer/formats/arrays/npy.hpp"
+#include "producer/formats/arrays/array.hpp"
 #include "producer/formats/spikes/probes.hpp"
 #include "producer/formats/table/row_table.hpp"
 #include "producer/storage/file.hpp"

@@ -1,24 +1,22 @@
 #include "producer/formats/zarr/codecs.hpp"
 
-#include <blosc.h>
-#include <isa-l/crc.h>
-#include <isa-l/igzip_lib.h>
-
 #include <algorithm>
 #include <cstring>
 #include <numeric>
 
-#include "base/compression.hpp"
 #include "base/error.hpp"
 #include "producer/formats/arrays/array.hpp"
 
 namespace glmfeed::producer::zarr {
 namespace {
 
-constexpr int64_t word_bytes = 4;  // The size of a checksum, and of the length before LZ4 data.
 constexpr int64_t index_entry_bytes = 16;
 // Larger than any stored chunk, and small enough that size bounds do not overflow.
 constexpr int64_t max_stored_bytes = 32 * gibibyte;
+
+int64_t offset_of(const Shape& position, const Shape& strides) {
+  return std::inner_product(position.begin(), position.end(), strides.begin(), int64_t{0});
+}
 
 template <size_t item_bytes>
 void copy_strided(int64_t count, const std::byte* from, int64_t from_step, std::byte* to,
@@ -27,102 +25,10 @@ void copy_strided(int64_t count, const std::byte* from, int64_t from_step, std::
     std::memcpy(to + i * to_step, from + i * from_step, item_bytes);
 }
 
-uint8_t* unsigned_bytes(const std::byte* bytes) {
-  return reinterpret_cast<uint8_t*>(const_cast<std::byte*>(bytes));  // ISA-L takes no const.
-}
-
-Bytes inflate(const Bytes& stored, uint32_t wrapper, int64_t most_bytes) {
-  const Buffer out(most_bytes);
-  const auto state = std::make_unique<inflate_state>();
-  int64_t read = 0;
-  int64_t written = 0;
-  do {  // A gzip file may have several members.
-    isal_inflate_init(state.get());
-    state->crc_flag = wrapper;
-    state->next_in = unsigned_bytes(stored.data() + read);
-    state->avail_in = std::min<int64_t>(stored.size() - read, UINT32_MAX);
-    state->next_out = unsigned_bytes(out.data() + written);
-    state->avail_out = std::min<int64_t>(most_bytes - written, UINT32_MAX);
-    if (isal_inflate(state.get()) != ISAL_DECOMP_OK || state->block_state != ISAL_BLOCK_FINISH) {
-      throw run_error("{} cannot decode it", wrapper == ISAL_GZIP ? "gzip" : "zlib");
-    }
-    read = state->next_in - unsigned_bytes(stored.data());
-    written += state->total_out;
-  } while (wrapper == ISAL_GZIP && read < stored.size());
-  return out.share().slice(0, written);
-}
-
-Bytes unblosc(const Bytes& stored, int64_t most_bytes) {
-  size_t size = 0;
-  if (blosc_cbuffer_validate(stored.data(), stored.size(), &size) != 0 ||
-      size > static_cast<size_t>(most_bytes)) {
-    throw run_error("its blosc header does not fit it");
-  }
-  const Buffer out(static_cast<int64_t>(size));
-  if (blosc_decompress_ctx(stored.data(), out.data(), size, 1) != out.size()) {
-    throw run_error("blosc cannot decode it");
-  }
-  return out.share();
-}
-
-Bytes verify_crc32c(const Bytes& stored) {
-  const int64_t size = stored.size() - word_bytes;
-  uint32_t crc = UINT32_MAX;
-  for (int64_t done = 0; done < size; done += gibibyte) {
-    crc = crc32_iscsi(unsigned_bytes(stored.data() + done),
-                      static_cast<int>(std::min(gibibyte, size - done)), crc);
-  }
-  crc = ~crc;
-  if (size < 0 || std::memcmp(&crc, stored.data() + size, word_bytes) != 0) {
-    throw run_error("its crc32c checksum is wrong");
-  }
-  return stored.slice(0, size);
-}
-
-Bytes unlz4(const Bytes& stored, int64_t most_bytes) {
-  const int64_t skipped = std::min(word_bytes, stored.size());
-  return decompress(Compression::lz4, stored.slice(skipped, stored.size() - skipped), most_bytes);
-}
-
-Bytes undo(const Filter& filter, const Bytes& stored, int64_t most_bytes) {
-  const NumberFilter& numbers = filter.numbers;
-  if (numbers.decoded.dtype != numbers.encoded.dtype &&
-      stored.size() / data::size_of(numbers.encoded.dtype) >
-          most_bytes / data::size_of(numbers.decoded.dtype)) {
-    throw run_error("it holds too many numbers for its {} filter", name_of(filter.codec));
-  }
-  switch (filter.codec) {
-    case Codec::blosc:
-      return unblosc(stored, most_bytes);
-    case Codec::zstd:
-      return decompress(Compression::zstd, stored, most_bytes);
-    case Codec::gzip:
-      return inflate(stored, ISAL_GZIP, most_bytes);
-    case Codec::zlib:
-      return inflate(stored, ISAL_ZLIB, most_bytes);
-    case Codec::lz4:
-      return unlz4(stored, most_bytes);
-    case Codec::crc32c:
-      return verify_crc32c(stored);
-    case Codec::shuffle:
-      return undo_shuffle(filter.element_bytes, stored);
-    case Codec::delta:
-      return undo_delta(numbers, stored);
-    case Codec::quantize:
-      return undo_quantize(numbers, stored);
-    case Codec::fixedscaleoffset:
-      return undo_fixed_scale_offset(numbers, stored);
-    case Codec::bitround:
-      break;  // Bit rounding only clears bits, so there is nothing to undo.
-  }
-  return stored;
-}
-
 // The size of an item after the item filters have encoded it.
 int64_t encoded_item_bytes(const Codecs& codecs, int64_t item_bytes) {
-  return codecs.item_filters.empty()
-             ? item_bytes
-             : data::size_of(codecs.item_filters.back().numbers.encoded.dtype);
+  return codecs.item_filters.empty() ? item_bytes
+                                     : data::size_of(codecs.item_filters.back().encoded.dtype);
 }
 
 // An upper bound on a chunk's size after the first `filters` filters have encoded it.
@@ -132,29 +38,27 @@ int64_t most_stored_bytes(const Codecs& codecs, size_t filters, const Shape& sha
   if (const auto& inner = codecs.sharding) {
     const int64_t each = most_stored_bytes(inner->codecs, inner->codecs.filters.size(),
                                            inner->chunk_shape, item_bytes);
-    bytes = product(inner->grid(shape)) * (each + index_entry_bytes) + kibibyte;
+    bytes = product(inner->grid) * (each + index_entry_bytes) + kibibyte;
   }
   for (const Filter& filter : std::span(codecs.filters).first(filters)) {
-    bytes = std::min(bytes, max_stored_bytes) * data::size_of(filter.numbers.encoded.dtype) /
-            data::size_of(filter.numbers.decoded.dtype);
+    bytes = std::min(bytes, max_stored_bytes) * data::size_of(filter.encoded.dtype) /
+            data::size_of(filter.decoded.dtype);
     bytes += bytes / 8 + 256;
   }
   return std::min(bytes, max_stored_bytes);
 }
 
-Bytes join_shard(const Sharding& sharding, const Bytes& shard, const Shape& shape,
+Bytes join_shard(const Sharding& sharding, const Bytes& whole, const Shape& shape,
                  const Bytes& fill) {
-  const Shape grid = sharding.grid(shape);
-  const ShardIndex::Range where = ShardIndex::locate(sharding, grid, shard.size());
-  const ShardIndex index(sharding, grid, shard.slice(where.offset, where.bytes), shard.size());
+  const Shape& grid = sharding.grid;
+  const Shard shard(sharding, whole.size(), std::bind_front(&Bytes::slice, whole));
   const Shape strides = strides_of(shape);
   const Buffer out(product(shape) * fill.size());
   Shape position(grid.size());
   do {
-    const auto range = index.find(position);
-    const Decoded chunk = range ? decode(sharding.codecs, shard.slice(range->offset, range->bytes),
-                                         sharding.chunk_shape, fill)
-                                : Decoded{fill, Shape(grid.size())};
+    const auto stored = shard.chunk(position);
+    const Decoded chunk = stored ? decode(sharding.codecs, *stored, sharding.chunk_shape, fill)
+                                 : Decoded{fill, Shape(grid.size())};
     int64_t offset = 0;
     for (size_t i = 0; i < grid.size(); ++i)
       offset += position[i] * sharding.chunk_shape[i] * strides[i];
@@ -175,6 +79,13 @@ Shape strides_of(const Shape& shape) {
   std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), int64_t{1},
                       std::multiplies{});
   return strides;
+}
+
+Shape grid_of(const Shape& shape, const Shape& chunk_shape) {
+  Shape grid = shape;
+  for (size_t i = 0; i < grid.size(); ++i)
+    grid[i] = (shape[i] + chunk_shape[i] - 1) / chunk_shape[i];
+  return grid;
 }
 
 bool advance(Shape& position, const Shape& shape) {
@@ -200,23 +111,14 @@ void copy_box(const Shape& box, int64_t item_bytes, const std::byte* from,
   const auto copy_run = by_size.at(std::countr_zero(static_cast<uint64_t>(item_bytes)));
   Shape position(outer);
   do {
-    const auto offset = [&](const Shape& strides) {
-      return item_bytes *
-             std::inner_product(position.begin(), position.end(), strides.begin(), int64_t{0});
-    };
+    const std::byte* source = from + item_bytes * offset_of(position, from_strides);
+    std::byte* target = to + item_bytes * offset_of(position, to_strides);
     if (from_step == 1 && to_step == 1) {
-      std::memcpy(to + offset(to_strides), from + offset(from_strides), run * item_bytes);
+      std::memcpy(target, source, run * item_bytes);
     } else {
-      copy_run(run, from + offset(from_strides), from_step * item_bytes, to + offset(to_strides),
-               to_step * item_bytes);
+      copy_run(run, source, from_step * item_bytes, target, to_step * item_bytes);
     }
   } while (advance(position, box));
-}
-
-Shape Sharding::grid(const Shape& shard_shape) const {
-  Shape counts = shard_shape;
-  for (size_t i = 0; i < counts.size(); ++i) counts[i] /= chunk_shape[i];
-  return counts;
 }
 
 Decoded decode(const Codecs& codecs, Bytes stored, const Shape& shape, const Bytes& fill) {
@@ -239,32 +141,25 @@ Decoded decode(const Codecs& codecs, Bytes stored, const Shape& shape, const Byt
   return decoded;
 }
 
-ShardIndex::Range ShardIndex::locate(const Sharding& sharding, const Shape& grid,
-                                     int64_t shard_bytes) {
-  const int64_t bytes =
-      product(grid) * index_entry_bytes + word_bytes * std::ssize(sharding.index_codecs.filters);
-  if (bytes > shard_bytes) throw run_error("it is shorter than a shard's index");
-  return {sharding.index_at_end ? shard_bytes - bytes : 0, bytes};
-}
-
-ShardIndex::ShardIndex(const Sharding& sharding, const Shape& grid, Bytes stored,
-                       int64_t shard_bytes)
-    : shard_bytes_(shard_bytes) {
-  Shape shape = grid;
+Shard::Shard(const Sharding& sharding, int64_t bytes, std::function<Bytes(int64_t, int64_t)> read)
+    : bytes_(bytes), read_(std::move(read)) {
+  Shape shape = sharding.grid;
+  const int64_t size =
+      product(shape) * index_entry_bytes + word_bytes * std::ssize(sharding.index_codecs.filters);
+  if (size > bytes) throw run_error("it is shorter than a shard's index");
   shape.push_back(2);
-  entries_ = decode(sharding.index_codecs, std::move(stored), shape, Bytes::adopt(Shape{-1}));
+  index_ = decode(sharding.index_codecs, read_(sharding.index_at_end ? bytes - size : 0, size),
+                  shape, Bytes::adopt(Shape{-1}));
 }
 
-std::optional<ShardIndex::Range> ShardIndex::find(const Shape& position) const {
-  const auto words = entries_.items.as<int64_t>();
-  const int64_t at =
-      std::inner_product(position.begin(), position.end(), entries_.strides.begin(), int64_t{0});
-  const Range range{words[at], words[at + entries_.strides.back()]};
-  if (range.offset == -1 && range.bytes == -1) return std::nullopt;
-  if (range.offset < 0 || range.bytes < 0 || range.bytes > shard_bytes_ - range.offset) {
+std::optional<Bytes> Shard::chunk(const Shape& position) const {
+  const int64_t at = offset_of(position, index_.strides);
+  const int64_t offset = index_.items.as<int64_t>()[at];
+  const int64_t size = index_.items.as<int64_t>()[at + index_.strides.back()];
+  if (offset == -1 && size == -1) return std::nullopt;
+  if (offset < 0 || size < 0 || size > bytes_ - offset)
     throw run_error("its index points outside it");
-  }
-  return range;
+  return read_(offset, size);
 }
 
 }  // namespace glmfeed::producer::zarr

@@ -1,13 +1,12 @@
 // Undoes the codecs that a Zarr chunk was stored with.
 #pragma once
 
-#include <array>
+#include <functional>
 #include <memory>
 #include <optional>
-#include <string>
 #include <vector>
 
-#include "producer/formats/zarr/number_filters.hpp"
+#include "producer/formats/zarr/filters.hpp"
 
 namespace glmfeed::producer::zarr {
 
@@ -16,39 +15,14 @@ using Shape = std::vector<int64_t>;
 int64_t product(const Shape& shape);
 // The strides of C order, in items.
 Shape strides_of(const Shape& shape);
+// The chunks that cover an array, along each axis.
+Shape grid_of(const Shape& shape, const Shape& chunk_shape);
 // Moves to the next position in C order, and returns false after the last.
 bool advance(Shape& position, const Shape& shape);
 
 // Copies a box of items between two arrays that have the given strides, in items.
 void copy_box(const Shape& box, int64_t item_bytes, const std::byte* from,
               const Shape& from_strides, std::byte* to, const Shape& to_strides);
-
-enum class Codec {
-  blosc,
-  zstd,
-  gzip,
-  zlib,
-  lz4,
-  crc32c,
-  shuffle,
-  bitround,
-  delta,
-  quantize,
-  fixedscaleoffset
-};
-
-constexpr std::array<std::string_view, 11> names_of(Codec /*tag*/) {
-  return {"blosc",           "zstd",    "gzip",     "zlib",  "lz4",
-          "crc32c",          "shuffle", "bitround", "delta", "quantize",
-          "fixedscaleoffset"};
-}
-
-// A codec, with the settings that its decoding needs.
-struct Filter {
-  Codec codec = Codec::crc32c;
-  NumberFilter numbers;       // For delta, quantize and fixedscaleoffset.
-  int64_t element_bytes = 1;  // For shuffle.
-};
 
 struct Sharding;
 
@@ -64,12 +38,10 @@ struct Codecs {
 
 struct Sharding {
   Shape chunk_shape;
+  Shape grid;  // The chunks in a shard along each axis.
   Codecs codecs;
   Codecs index_codecs;
   bool index_at_end = true;
-
-  // The chunks in a shard along each axis.
-  [[nodiscard]] Shape grid(const Shape& shard_shape) const;
 };
 
 // A decoded chunk: little-endian items, and their strides.
@@ -81,24 +53,19 @@ struct Decoded {
 // Decodes a chunk. `fill` is the fill value, as one item. Throws an Error that names any damage.
 Decoded decode(const Codecs& codecs, Bytes stored, const Shape& shape, const Bytes& fill);
 
-// The byte range of each chunk within a shard.
-class ShardIndex {
+// A shard of `bytes` bytes, of which `read(offset, size)` gets only the index and the wanted
+// chunks.
+class Shard {
  public:
-  struct Range {
-    int64_t offset = 0;
-    int64_t bytes = 0;
-  };
+  Shard(const Sharding& sharding, int64_t bytes, std::function<Bytes(int64_t, int64_t)> read);
 
-  static Range locate(const Sharding& sharding, const Shape& grid, int64_t shard_bytes);
-  // `stored` is the range of the shard that `locate` gives.
-  ShardIndex(const Sharding& sharding, const Shape& grid, Bytes stored, int64_t shard_bytes);
-
-  // Empty for a chunk that is not stored.
-  [[nodiscard]] std::optional<Range> find(const Shape& position) const;
+  // The chunk as it is stored. Empty if it is not.
+  [[nodiscard]] std::optional<Bytes> chunk(const Shape& position) const;
 
  private:
-  Decoded entries_;
-  int64_t shard_bytes_;
+  int64_t bytes_;
+  std::function<Bytes(int64_t, int64_t)> read_;
+  Decoded index_;  // An offset and a size for each chunk.
 };
 
 }  // namespace glmfeed::producer::zarr

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "data/manifest.hpp"
 #include "producer/formats/zarr/documents.hpp"
 
 namespace glmfeed::producer::zarr {
@@ -62,14 +61,11 @@ Error unknown_type(const Json& type) {
 NumberType read_number_type(const Json& type) {
   std::string text = type.is_string() ? type.get<std::string>() : "";
   if (text == "int" || text == "float") text += "64";
-  const size_t start = text.find_first_of("<>|=") == 0 ? 1 : 0;
-  for (const std::string& name : all_names<data::DType>()) {
-    const data::DType dtype = from_name<data::DType>(name).value_or(data::DType::boolean);
-    if (text == name ||
-        text.substr(start) == fmt::format("{}{}", data::kind_of(dtype), data::size_of(dtype)))
-      return {dtype, text[0] == '>'};
-  }
-  throw unknown_type(type);
+  const std::string code = text.substr(text.find_first_of("<>|=") == 0 ? 1 : 0);
+  const auto dtype =
+      code.size() == 2 ? data::dtype_of(code[0], code[1] - '0') : from_name<data::DType>(text);
+  if (!dtype) throw unknown_type(type);
+  return {*dtype, text[0] == '>'};
 }
 
 Codec codec_named(std::string_view name) {
@@ -102,19 +98,18 @@ Filter read_filter(Codec codec, const Json& settings, const Json& defaults) {
     return codec == Codec::quantize ? kind == 'f' : kind != 'b';
   };
   Filter filter{codec};
-  NumberFilter& numbers = filter.numbers;
   if (codec == Codec::shuffle)
     filter.element_bytes = setting("elementsize", is_count).get<int64_t>();
   if (codec == Codec::bitround) setting("keepbits", is_count);
   if (!has_number_types(codec)) return filter;
-  numbers.encoded = numbers.decoded = read_number_type(setting("dtype", is_type));
+  filter.encoded = filter.decoded = read_number_type(setting("dtype", is_type));
   if (!settings.value("astype", Json()).is_null())
-    numbers.encoded = read_number_type(setting("astype", is_type));
+    filter.encoded = read_number_type(setting("astype", is_type));
   if (codec != Codec::fixedscaleoffset) return filter;
-  numbers.scale = setting("scale", [](const Json& value) {
-                    return value.is_number() && value != 0;
-                  }).get<double>();
-  numbers.offset =
+  filter.scale = setting("scale", [](const Json& value) {
+                   return value.is_number() && value != 0;
+                 }).get<double>();
+  filter.offset =
       setting("offset", [](const Json& value) { return value.is_number(); }).get<double>();
   return filter;
 }
@@ -126,14 +121,13 @@ void check_codec_count(const Json& list) {
 // Returns the items' type after the filter. The bytes codec alone decides their byte order.
 data::DType add_item_filter(Filter filter, data::DType dtype, Codecs& codecs) {
   if (filter.codec == Codec::bitround) return dtype;
-  NumberFilter& numbers = filter.numbers;
-  if (data::size_of(numbers.decoded.dtype) != data::size_of(dtype)) {
+  if (data::size_of(filter.decoded.dtype) != data::size_of(dtype)) {
     throw input_error("the codec \"{}\" is for {}, but the items are {}", name_of(filter.codec),
-                      name_of(numbers.decoded.dtype), name_of(dtype));
+                      name_of(filter.decoded.dtype), name_of(dtype));
   }
-  numbers.decoded.big_endian = numbers.encoded.big_endian = false;
+  filter.decoded.big_endian = filter.encoded.big_endian = false;
   codecs.item_filters.push_back(filter);
-  return numbers.encoded.dtype;
+  return filter.encoded.dtype;
 }
 
 void add_transpose(const Json& settings, Shape& shape, Codecs& codecs) {
@@ -161,7 +155,7 @@ std::shared_ptr<const Sharding> read_sharding(const Json& settings, const Shape&
                           [](int64_t outer, int64_t inner) { return outer % inner == 0; })) {
     throw input_error("the chunks do not divide their shard");
   }
-  Shape index_shape = sharding.grid(shard_shape);
+  Shape index_shape = sharding.grid = grid_of(shard_shape, sharding.chunk_shape);
   if (size_in_items(index_shape) > max_chunks_in_shard)
     throw input_error("a shard has too many chunks");
   index_shape.push_back(2);
@@ -258,22 +252,12 @@ Bytes read_item(const Json& value, data::DType dtype) {
   return Bytes::copy_of(&bits, data::size_of(dtype));
 }
 
-double value_of_item(const Bytes& item, data::DType dtype) {
-  double value = 0;
-  data::to_float64(dtype, item.data(), {&value, 1});
-  return value;
-}
-
 // netCDF 3 has only signed integers, so `_Unsigned` says which of them are not.
 data::DType with_declared_sign(data::DType dtype, const Json& attributes) {
   const Json is_unsigned = attributes.value("_Unsigned", Json());
-  if (data::kind_of(dtype) == 'f' || data::kind_of(dtype) == 'b' ||
-      (is_unsigned != "true" && is_unsigned != "false")) {
-    return dtype;
-  }
-  return read_number_type(
-             fmt::format("{}{}", is_unsigned == "true" ? 'u' : 'i', data::size_of(dtype)))
-      .dtype;
+  const bool is_integer = data::kind_of(dtype) == 'i' || data::kind_of(dtype) == 'u';
+  if (!is_integer || (is_unsigned != "true" && is_unsigned != "false")) return dtype;
+  return data::dtype_of(is_unsigned == "true" ? 'u' : 'i', data::size_of(dtype)).value_or(dtype);
 }
 
 Packing read_packing(const Document& document, const Metadata& metadata, bool has_other_sign) {
@@ -285,14 +269,14 @@ Packing read_packing(const Document& document, const Metadata& metadata, bool ha
     // One value counts as a list, and null as an empty one.
     for (const Json& value : attributes.value(key, Json())) {
       packing.missing.push_back(
-          as_stored ? value_of_item(read_item(value, metadata.dtype), metadata.dtype)
+          as_stored ? data::float64_at(metadata.dtype, read_item(value, metadata.dtype).data())
                     : read_number(value));
     }
   };
   add_missing("missing_value", is_float);
   // In version 2, xarray keeps _FillValue as the fill value. But 0 is zarr's default for that, and
   // a common label.
-  const double fill = value_of_item(metadata.fill, metadata.dtype);
+  const double fill = data::float64_at(metadata.dtype, metadata.fill.data());
   const bool is_packed = attributes.contains("scale_factor") || attributes.contains("add_offset");
   if (!document.is_version_3 && attributes.contains("_ARRAY_DIMENSIONS") &&
       !document.json.value("fill_value", Json()).is_null() &&
@@ -315,8 +299,8 @@ std::vector<Filter> read_version_2_filters(const Json& json) {
     if (entry.is_null()) continue;
     const Filter filter =
         read_filter(codec_named(entry.at("id").get<std::string>()), entry, {{"elementsize", 4U}});
-    growth *= static_cast<double>(data::size_of(filter.numbers.encoded.dtype)) /
-              static_cast<double>(data::size_of(filter.numbers.decoded.dtype));
+    growth *= static_cast<double>(data::size_of(filter.encoded.dtype)) /
+              static_cast<double>(data::size_of(filter.decoded.dtype));
     // A factor of 8 spans the smallest type to the largest, so more means mismatched types.
     if (growth > 8) throw input_error("the filters make a chunk over 8 times as large");
     filters.push_back(filter);
@@ -364,7 +348,7 @@ const Sharding* Metadata::plain_sharding() const {
              : nullptr;
 }
 
-Metadata::Metadata(const Root& root, const std::string& path) {
+Metadata::Metadata(const Root& root, const std::string& path) : folder(path) {
   const Document document(root, path);
   if (document.is_group()) throw input_error("{} is a group; give one of its arrays", path);
   files = document.files;
@@ -391,8 +375,8 @@ Metadata::Metadata(const Root& root, const std::string& path) {
   }
 }
 
-std::string Metadata::key(const Shape& position) const {
-  return fmt::format("{}{}", key_prefix, fmt::join(position, key_separator));
+std::string Metadata::file_at(const Shape& position) const {
+  return folder / fmt::format("{}{}", key_prefix, fmt::join(position, key_separator));
 }
 
 }  // namespace glmfeed::producer::zarr

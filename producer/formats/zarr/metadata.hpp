@@ -1,7 +1,8 @@
 // Parses a Zarr array's metadata, of version 2 or 3, into one form.
 #pragma once
 
-#include "data/dtype.hpp"
+#include <filesystem>
+
 #include "producer/formats/zarr/codecs.hpp"
 #include "producer/storage/root.hpp"
 
@@ -23,9 +24,10 @@ struct Metadata {
 
   // Null unless the files are shards whose chunks can be read one by one.
   [[nodiscard]] const Sharding* plain_sharding() const;
-  // The file of a chunk, under the array's folder.
-  [[nodiscard]] std::string key(const Shape& position) const;
+  // The path of a chunk, or of a shard.
+  [[nodiscard]] std::string file_at(const Shape& position) const;
 
+  std::filesystem::path folder;
   std::vector<std::string> files;  // The metadata files.
   int64_t file_bytes = 0;          // The size of `files[0]`.
   Shape shape;

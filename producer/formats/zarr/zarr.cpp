@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 #include <mutex>
 #include <unordered_map>
 
@@ -76,23 +75,17 @@ class ZarrArray final : public Array {
              : stays_float32    ? data::DType::float32
                                 : data::DType::float64,
              metadata_.shape);
-    for (size_t i = 0; i < chunk_shape_.size(); ++i) {
-      slab_grid_.push_back(i == 0 ? 1
-                                  : (metadata_.shape[i] + chunk_shape_[i] - 1) / chunk_shape_[i]);
-    }
+    slab_grid_ = grid_of(metadata_.shape, chunk_shape_);
+    slab_grid_[0] = 1;
     const int64_t chunk_bytes = product(chunk_shape_) * data::size_of(stored) + kibibyte;
     const int64_t most = std::max<int64_t>(1, usable_memory_bytes() / 4 / chunk_bytes);
-    slab_fits_ = product(slab_grid_) <= most;
     cache_ = std::make_unique<ChunkCache>(std::min(
         most, std::max(slabs_kept * product(slab_grid_), least_cache_bytes / chunk_bytes)));
-  }
-
-  [[nodiscard]] std::optional<std::string> warning() const override {
-    if (slab_fits_) return std::nullopt;
-    return fmt::format(
+    if (product(slab_grid_) <= most) return;
+    warning = fmt::format(
         "{}: the chunks that hold the same {} rows do not fit in a producer's memory, so each "
         "batch decodes them anew; store it with fewer rows in a chunk",
-        entry().path, chunk_shape_[0]);
+        path, chunk_shape_[0]);
   }
 
   [[nodiscard]] data::Tensor read(int64_t first_row, int64_t rows,
@@ -106,7 +99,7 @@ class ZarrArray final : public Array {
     for (int64_t slab = first_row / chunk_shape_[0]; slab * chunk_shape_[0] < first_row + rows;
          ++slab) {
       const int64_t start = slab * chunk_shape_[0];
-      const int64_t end = std::min(start + chunk_shape_[0], entry().rows);
+      const int64_t end = std::min(start + chunk_shape_[0], entry.rows);
       const int64_t wanted = std::min(end, first_row + rows) - std::max(start, first_row);
       Shape position(shape.size());
       do {
@@ -123,39 +116,31 @@ class ZarrArray final : public Array {
     }
     for (const auto& [position, chunk] : later) copy_chunk(position, chunk.get(), state);
     if (!metadata_.packing.is_used()) return dense_rows(rows, out.share());
-    const auto unpack = type().dtype == data::DType::float32 ? unpacked<float> : unpacked<double>;
+    const auto unpack = type.dtype == data::DType::float32 ? unpacked<float> : unpacked<double>;
     return dense_rows(rows, unpack(metadata_.packing, metadata_.dtype, out.share()));
   }
 
  private:
-  struct Shard {
-    std::optional<File> file;  // Empty for a shard that is not stored.
-    std::optional<ShardIndex> index;
-  };
-
   struct ReadState {
     int64_t first_row;
     int64_t rows;
     Shape strides;
     Buffer out;
     data::Batch& batch;
-    std::map<Shape, Shard> shards;
+    std::map<std::string, std::optional<Shard>> shards;  // Empty for one that is not stored.
   };
 
   ChunkCache::Chunk load(const Shape& position, ReadState& state) const {
-    const Shape grid =
-        sharding_ != nullptr ? sharding_->grid(metadata_.chunk_shape) : Shape(position.size(), 1);
     Shape outer = position;
     Shape inner = position;
-    for (size_t i = 0; i < grid.size(); ++i) {
-      outer[i] /= grid[i];
-      inner[i] %= grid[i];
+    for (size_t i = 0; sharding_ != nullptr && i < position.size(); ++i) {
+      outer[i] /= sharding_->grid[i];
+      inner[i] %= sharding_->grid[i];
     }
-    const std::string name = (std::filesystem::path(entry().path) / metadata_.key(outer)).string();
+    const std::string name = metadata_.file_at(outer);
     try {
-      const std::optional<Bytes> stored =
-          sharding_ != nullptr ? read_from_shard(name, grid, inner, state.shards, outer)
-                               : read_file(name);
+      const auto stored =
+          sharding_ != nullptr ? read_from_shard(name, inner, state) : read_file(name);
       if (!stored) return std::nullopt;
       ++state.batch.decoded_chunks;
       return decode(sharding_ != nullptr ? sharding_->codecs : metadata_.codecs, *stored,
@@ -173,24 +158,20 @@ class ZarrArray final : public Array {
     return file ? std::optional(file->read(0, file->size())) : std::nullopt;
   }
 
-  std::optional<Bytes> read_from_shard(const std::string& name, const Shape& grid,
-                                       const Shape& inner, std::map<Shape, Shard>& shards,
-                                       const Shape& outer) const {
+  std::optional<Bytes> read_from_shard(const std::string& name, const Shape& position,
+                                       ReadState& state) const {
     constexpr size_t most_open = 64;
-    if (shards.size() == most_open && !shards.contains(outer)) shards.clear();
-    const auto [found, is_new] = shards.try_emplace(outer);
-    auto& [file, index] = found->second;
-    if (is_new) {
-      file = File::find(root_, name);
+    if (!state.shards.contains(name)) {
+      if (state.shards.size() == most_open) state.shards.clear();
+      std::optional<File> file = File::find(root_, name);
       versions_.check(name, file);
+      const auto opened = file ? std::make_shared<File>(*std::move(file)) : nullptr;
+      state.shards[name] = opened ? std::optional(Shard(*sharding_, opened->size(),
+                                                        std::bind_front(&File::read, opened)))
+                                  : std::nullopt;
     }
-    if (!file) return std::nullopt;
-    if (!index) {
-      const auto [offset, bytes] = ShardIndex::locate(*sharding_, grid, file->size());
-      index.emplace(*sharding_, grid, file->read(offset, bytes), file->size());
-    }
-    const auto range = index->find(inner);
-    return range ? std::optional(file->read(range->offset, range->bytes)) : std::nullopt;
+    const std::optional<Shard>& shard = state.shards[name];
+    return shard ? shard->chunk(position) : std::nullopt;
   }
 
   // Copies the part of a chunk that lies within the array and the rows that are read.
@@ -219,16 +200,57 @@ class ZarrArray final : public Array {
   const Sharding* sharding_;
   Shape chunk_shape_;  // The unit of decoding: the inner chunk, if `sharding_` is set.
   Shape slab_grid_;
-  bool slab_fits_ = true;
   std::unique_ptr<ChunkCache> cache_;
   mutable ChunkVersions versions_;
 };
+
+// The number of an array's chunk or shard files, up to `max_count`.
+int64_t count_files(const Metadata& metadata) {
+  int64_t count = 1;
+  for (const int64_t extent : grid_of(metadata.shape, metadata.chunk_shape)) {
+    count = extent > 0 && count > max_count / extent ? max_count : count * extent;
+  }
+  return count;
+}
+
+// Chunks, or shards, are numbered in C order.
+std::string numbered_file(const Metadata& metadata, int64_t number) {
+  const Shape grid = grid_of(metadata.shape, metadata.chunk_shape);
+  Shape position(grid.size());
+  for (size_t axis = grid.size(); axis-- > 0; number /= grid[axis])
+    position[axis] = number % grid[axis];
+  return metadata.file_at(position);
+}
 
 }  // namespace
 }  // namespace zarr
 
 std::unique_ptr<Array> open_zarr(const Root& root, const std::string& path) {
   return std::make_unique<zarr::ZarrArray>(root, path);
+}
+
+std::vector<std::string> sample_zarr_files(const Root& root, const std::string& path,
+                                           int64_t most) {
+  const zarr::Metadata metadata(root, path);
+  const int64_t count = zarr::count_files(metadata);
+  std::vector<std::string> names = metadata.files;
+  for (int64_t i = 0; i < std::min(count, most); ++i) {
+    names.push_back(
+        zarr::numbered_file(metadata, count <= most ? i : (count - 1) * i / (most - 1)));
+  }
+  return names;
+}
+
+std::vector<std::string> zarr_files_in_part(const Root& root, const std::string& path, int64_t part,
+                                            int64_t parts) {
+  const zarr::Metadata metadata(root, path);
+  const int64_t count = zarr::count_files(metadata);
+  const int64_t length = count / parts + 1;
+  std::vector<std::string> names = part == 0 ? metadata.files : std::vector<std::string>();
+  for (int64_t i = part * length; i < std::min(count, (part + 1) * length); ++i) {
+    names.push_back(zarr::numbered_file(metadata, i));
+  }
+  return names;
 }
 
 }  // namespace glmfeed::producer

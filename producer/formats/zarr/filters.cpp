@@ -1,14 +1,72 @@
-#include "producer/formats/zarr/number_filters.hpp"
+#include "producer/formats/zarr/filters.hpp"
+
+#include <blosc.h>
+#include <isa-l/crc.h>
+#include <isa-l/igzip_lib.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <functional>
 
+#include "base/compression.hpp"
 #include "base/error.hpp"
 #include "producer/formats/arrays/array.hpp"
 
 namespace glmfeed::producer::zarr {
 namespace {
+
+uint8_t* unsigned_bytes(const std::byte* bytes) {
+  return reinterpret_cast<uint8_t*>(const_cast<std::byte*>(bytes));  // ISA-L takes no const.
+}
+
+Bytes inflate(const Bytes& stored, uint32_t wrapper, int64_t most_bytes) {
+  const Buffer out(most_bytes);
+  const auto state = std::make_unique<inflate_state>();
+  int64_t read = 0;
+  int64_t written = 0;
+  do {  // A gzip file may have several members.
+    isal_inflate_init(state.get());
+    state->crc_flag = wrapper;
+    state->next_in = unsigned_bytes(stored.data() + read);
+    state->avail_in = std::min<int64_t>(stored.size() - read, UINT32_MAX);
+    state->next_out = unsigned_bytes(out.data() + written);
+    state->avail_out = std::min<int64_t>(most_bytes - written, UINT32_MAX);
+    if (isal_inflate(state.get()) != ISAL_DECOMP_OK || state->block_state != ISAL_BLOCK_FINISH) {
+      throw run_error("{} cannot decode it", wrapper == ISAL_GZIP ? "gzip" : "zlib");
+    }
+    read = state->next_in - unsigned_bytes(stored.data());
+    written += state->total_out;
+  } while (wrapper == ISAL_GZIP && read < stored.size());
+  return out.share().slice(0, written);
+}
+
+Bytes unblosc(const Bytes& stored, int64_t most_bytes) {
+  size_t size = 0;
+  if (blosc_cbuffer_validate(stored.data(), stored.size(), &size) != 0 ||
+      size > static_cast<size_t>(most_bytes)) {
+    throw run_error("its blosc header does not fit it");
+  }
+  const Buffer out(static_cast<int64_t>(size));
+  if (blosc_decompress_ctx(stored.data(), out.data(), size, 1) != out.size()) {
+    throw run_error("blosc cannot decode it");
+  }
+  return out.share();
+}
+
+Bytes verify_crc32c(const Bytes& stored) {
+  const int64_t size = stored.size() - word_bytes;
+  uint32_t crc = UINT32_MAX;
+  for (int64_t done = 0; done < size; done += gibibyte) {
+    crc = crc32_iscsi(unsigned_bytes(stored.data() + done),
+                      static_cast<int>(std::min(gibibyte, size - done)), crc);
+  }
+  crc = ~crc;
+  if (size < 0 || std::memcmp(&crc, stored.data() + size, word_bytes) != 0) {
+    throw run_error("its crc32c checksum is wrong");
+  }
+  return stored.slice(0, size);
+}
 
 // Numbers are converted in blocks that stay in the processor's cache.
 constexpr int64_t block_numbers = 1024;
@@ -72,7 +130,7 @@ void store_numbers(std::span<const double> values, data::DType dtype, std::byte*
 
 // Loads each encoded number as a T, in order, and stores `convert` of it in the decoded type.
 template <class T>
-Bytes convert_numbers(const NumberFilter& filter, const Bytes& stored, auto convert) {
+Bytes convert_numbers(const Filter& filter, const Bytes& stored, auto convert) {
   const int64_t from_bytes = data::size_of(filter.encoded.dtype);
   const int64_t to_bytes = data::size_of(filter.decoded.dtype);
   const int64_t count = whole_count(stored, from_bytes);
@@ -93,8 +151,7 @@ Bytes convert_numbers(const NumberFilter& filter, const Bytes& stored, auto conv
 double rounded(double value, int64_t bytes) {
   if (bytes != 2) return bytes == 4 ? static_cast<float>(value) : value;
   const uint16_t bits = nearest_float16(value);
-  data::to_float64(data::DType::float16, reinterpret_cast<const std::byte*>(&bits), {&value, 1});
-  return value;
+  return data::float64_at(data::DType::float16, reinterpret_cast<const std::byte*>(&bits));
 }
 
 // The size of the float type that NumPy promotes `dtype` to.
@@ -103,10 +160,8 @@ int64_t promoted_bytes(data::DType dtype) {
                                      : std::min<int64_t>(8, 2 * data::size_of(dtype));
 }
 
-}  // namespace
-
 // decoded[i] = encoded[0] + ... + encoded[i]
-Bytes undo_delta(const NumberFilter& filter, const Bytes& stored) {
+Bytes undo_delta(const Filter& filter, const Bytes& stored) {
   const data::DType decoded = filter.decoded.dtype;
   const data::DType encoded = filter.encoded.dtype;
   if (data::kind_of(decoded) != 'f' && data::kind_of(encoded) != 'f') {
@@ -119,14 +174,8 @@ Bytes undo_delta(const NumberFilter& filter, const Bytes& stored) {
   });
 }
 
-// The digits that were dropped stay lost, so only the type changes.
-Bytes undo_quantize(const NumberFilter& filter, const Bytes& stored) {
-  if (filter.decoded == filter.encoded) return stored;
-  return convert_numbers<double>(filter, stored, std::identity{});
-}
-
 // decoded = encoded / scale + offset, in the encoded type if that is a float.
-Bytes undo_fixed_scale_offset(const NumberFilter& filter, const Bytes& stored) {
+Bytes undo_fixed_scale_offset(const Filter& filter, const Bytes& stored) {
   const int64_t bytes =
       data::kind_of(filter.encoded.dtype) == 'f' ? data::size_of(filter.encoded.dtype) : 8;
   const double scale = rounded(filter.scale, bytes);
@@ -150,6 +199,45 @@ Bytes undo_shuffle(int64_t element_bytes, const Bytes& stored) {
     }
   }
   return out.share();
+}
+
+}  // namespace
+
+Bytes undo(const Filter& filter, const Bytes& stored, int64_t most_bytes) {
+  if (filter.decoded.dtype != filter.encoded.dtype &&
+      stored.size() / data::size_of(filter.encoded.dtype) >
+          most_bytes / data::size_of(filter.decoded.dtype)) {
+    throw run_error("it holds too many numbers for its {} filter", name_of(filter.codec));
+  }
+  switch (filter.codec) {
+    case Codec::blosc:
+      return unblosc(stored, most_bytes);
+    case Codec::zstd:
+      return decompress(Compression::zstd, stored, most_bytes);
+    case Codec::gzip:
+      return inflate(stored, ISAL_GZIP, most_bytes);
+    case Codec::zlib:
+      return inflate(stored, ISAL_ZLIB, most_bytes);
+    case Codec::lz4: {
+      const int64_t skipped = std::min(word_bytes, stored.size());
+      return decompress(Compression::lz4, stored.slice(skipped, stored.size() - skipped),
+                        most_bytes);
+    }
+    case Codec::crc32c:
+      return verify_crc32c(stored);
+    case Codec::shuffle:
+      return undo_shuffle(filter.element_bytes, stored);
+    case Codec::delta:
+      return undo_delta(filter, stored);
+    case Codec::quantize:  // The digits that were dropped stay lost, so only the type changes.
+      if (filter.decoded == filter.encoded) return stored;
+      return convert_numbers<double>(filter, stored, std::identity{});
+    case Codec::fixedscaleoffset:
+      return undo_fixed_scale_offset(filter, stored);
+    case Codec::bitround:
+      break;  // Bit rounding only clears bits, so there is nothing to undo.
+  }
+  return stored;
 }
 
 uint16_t nearest_float16(double value) {
