@@ -5,19 +5,6 @@
 namespace glmfeed::producer {
 namespace {
 
-data::Schema dense_schema(const data::Manifest& recording) {
-  data::Schema schema = recording.schema;
-  for (data::TensorType& type : schema) type.layout = data::Layout::dense;
-  if (recording.basis.lags > 0) {
-    const int64_t covariates = schema.size() > 2 ? schema[2].columns() : 0;
-    schema[0].dtype = data::DType::float64;
-    schema[0].row_shape = {schema[0].columns() * recording.basis.functions + covariates};
-    schema.resize(2);
-  }
-  schema.push_back({std::string(data::times_name), data::DType::float64, data::Layout::dense, {}});
-  return schema;
-}
-
 void write_counts(const data::Tensor& events, std::byte* out) {
   for (int64_t e = events.row_start(0); e < events.value_count(); ++e) {
     const int64_t at =
@@ -40,13 +27,18 @@ void write_design(const data::Block& block, const data::Basis& basis, int64_t wi
 
 data::Manifest manifest_as_arrays(const data::Manifest& recording, const data::Dataset& dataset) {
   data::Manifest manifest = recording;
-  manifest.schema = dense_schema(recording);
+  data::Schema& schema = manifest.schema;
+  for (data::TensorType& type : schema) type.layout = data::Layout::dense;
   if (recording.basis.lags > 0) {
     manifest.feature_names.clear();
     for (const std::vector<std::string>& names : recording.design_names()) {
       manifest.feature_names.insert(manifest.feature_names.end(), names.begin(), names.end());
     }
+    schema[0].dtype = data::DType::float64;
+    schema[0].row_shape = {std::ssize(manifest.feature_names)};
+    schema.resize(2);
   }
+  schema.push_back({std::string(data::times_name), data::DType::float64, data::Layout::dense, {}});
   manifest.basis = {};
   manifest.covariates.clear();
   manifest.stretches.clear();
@@ -56,10 +48,9 @@ data::Manifest manifest_as_arrays(const data::Manifest& recording, const data::D
 }
 
 data::Block block_as_arrays(const data::Manifest& recording, int64_t first_row,
-                            const std::vector<data::Block>& blocks) {
-  const data::Schema schema = dense_schema(recording);
-  data::Block dense;
-  for (const data::Block& block : blocks) dense.rows += block.rows;
+                            const data::Batch& batch) {
+  const data::Schema& schema = batch.schema;
+  data::Block dense{batch.rows(), {}};
   std::vector<std::byte*> out;
   for (const data::TensorType& type : schema) {
     const Buffer buffer(dense.rows * type.dense_row_bytes());
@@ -67,7 +58,7 @@ data::Block block_as_arrays(const data::Manifest& recording, int64_t first_row,
     dense.tensors.push_back(
         data::Tensor::dense(type.dtype, dense.rows, type.columns(), buffer.share()));
   }
-  for (const data::Block& block : blocks) {
+  for (const data::Block& block : batch.blocks) {
     if (recording.basis.lags > 0) {
       write_design(block, recording.basis, schema[0].columns(), out[0]);
     } else {

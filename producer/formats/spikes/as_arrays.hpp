@@ -9,8 +9,8 @@ namespace glmfeed::producer {
 // the targets, and "t" the centre of each bin.
 data::Manifest manifest_as_arrays(const data::Manifest& recording, const data::Dataset& dataset);
 
-// Joins consecutive blocks of events, which start at `first_row`, into one dense block.
+// Joins a batch's blocks of events, which start at `first_row`, into one block of its dense schema.
 data::Block block_as_arrays(const data::Manifest& recording, int64_t first_row,
-                            const std::vector<data::Block>& blocks);
+                            const data::Batch& batch);
 
 }  // namespace glmfeed::producer

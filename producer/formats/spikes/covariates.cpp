@@ -16,14 +16,18 @@ Covariates::Covariates(const data::SpikeOptions& options, const data::Dataset& d
       open_row_table(root, options.covariates, {.decimal = dataset.csv.decimal},
                      {{"time", "times", "timestamp", "timestamps", "t"}}, "", dataset.na_values);
   const ColumnNames& header = table->header();
-  file_ = {options.covariates, table->bytes()};
+  file = {options.covariates, table->bytes()};
   const int64_t time = table->column(0);
   const std::vector<std::string>& chosen = dataset.features;
   std::vector<int64_t> positions = chosen.empty() ? header.data_columns() : header.find(chosen);
   if (chosen.empty()) std::erase(positions, time);
-  if (positions.empty()) throw input_error("{}: there is no column beside the time", file_.path);
-  for (const int64_t position : positions) columns_.push_back({header.names()[position], {}});
+  if (positions.empty()) throw input_error("{}: there is no column beside the time", file.path);
+  for (const int64_t position : positions) columns.push_back({header.names()[position], {}});
   choose_bases(options.covariate_bases);
+  for (const data::Covariate& column : columns) {
+    features += column.features();
+    lags = std::max(lags, column.basis.lags);
+  }
 
   std::vector<data::Nanoseconds> times;
   std::vector<double> values;
@@ -36,7 +40,7 @@ Covariates::Covariates(const data::SpikeOptions& options, const data::Dataset& d
     times.push_back(data::nanoseconds_of(seconds));
     for (const int64_t position : positions) values.push_back(table->number(position));
   }
-  if (times.empty()) throw input_error("{}: there are no rows", file_.path);
+  if (times.empty()) throw input_error("{}: there are no rows", file.path);
 
   std::vector<size_t> order(times.size());
   std::iota(order.begin(), order.end(), 0);
@@ -44,7 +48,7 @@ Covariates::Covariates(const data::SpikeOptions& options, const data::Dataset& d
   samples_.resize(positions.size());
   for (const size_t row : order) {
     if (!times_.empty() && times_.back() == times[row]) {
-      throw input_error("{}: two rows have the time {}", file_.path, data::seconds_of(times[row]));
+      throw input_error("{}: two rows have the time {}", file.path, data::seconds_of(times[row]));
     }
     times_.push_back(times[row]);
     for (size_t j = 0; j < samples_.size(); ++j) {
@@ -60,28 +64,16 @@ void Covariates::choose_bases(const std::vector<data::Covariate>& bases) {
       if (request.name.empty() == named) continue;
       request.basis.check();
       bool is_used = false;
-      for (data::Covariate& column : columns_) {
+      for (data::Covariate& column : columns) {
         if (named && lower_case(column.name) != lower_case(request.name)) continue;
         column.basis = request.basis;
         is_used = true;
       }
       if (is_used) continue;
       throw input_error("[[covariate_basis]]: \"{}\" is none of the covariates in {}", request.name,
-                        file_.path);
+                        file.path);
     }
   }
-}
-
-int64_t Covariates::features() const {
-  int64_t count = 0;
-  for (const data::Covariate& column : columns_) count += column.features();
-  return count;
-}
-
-int64_t Covariates::lags() const {
-  int64_t most = 0;
-  for (const data::Covariate& column : columns_) most = std::max(most, column.basis.lags);
-  return most;
 }
 
 void Covariates::check_coverage(data::Nanoseconds start, data::Nanoseconds end,
@@ -89,7 +81,7 @@ void Covariates::check_coverage(data::Nanoseconds start, data::Nanoseconds end,
   const bool holds = resampling_ == data::Resampling::hold;
   const data::Nanoseconds last = holds ? std::max(end, times_.back()) : times_.back();
   const std::string cover =
-      fmt::format("{} covers {} to {} s, but the bins lie from {} to {} s", file_.path,
+      fmt::format("{} covers {} to {} s, but the bins lie from {} to {} s", file.path,
                   data::seconds_of(times_.front()), data::seconds_of(times_.back()),
                   data::seconds_of(start), data::seconds_of(end));
   if (times_.front() >= end || last <= start)
@@ -114,7 +106,7 @@ void Covariates::check_coverage(data::Nanoseconds start, data::Nanoseconds end,
   warnings.push_back(
       fmt::format("{} has no sample for {} s after {} s, and a straight line stands in; to drop "
                   "those bins, put a row with NaN there",
-                  file_.path, data::seconds_of(longest.first), data::seconds_of(longest.second)));
+                  file.path, data::seconds_of(longest.first), data::seconds_of(longest.second)));
 }
 
 std::vector<double> Covariates::resample(size_t column, data::Nanoseconds start,
@@ -139,15 +131,14 @@ std::vector<double> Covariates::resample(size_t column, data::Nanoseconds start,
 }
 
 data::Tensor Covariates::read(data::Nanoseconds start, int64_t rows) const {
-  const int64_t width = features();
-  std::vector<double> out(rows * width);
+  std::vector<double> out(rows * features);
   std::vector<double> feature(rows);
   int64_t place = 0;
-  for (size_t column = 0; column < columns_.size(); ++column) {
-    const data::Basis& basis = columns_[column].basis;
+  for (size_t column = 0; column < columns.size(); ++column) {
+    const data::Basis& basis = columns[column].basis;
     const std::vector<double> values =
         resample(column, start - basis.lags * bin_, basis.lags + rows);
-    for (int64_t k = 0; k < columns_[column].features(); ++k, ++place) {
+    for (int64_t k = 0; k < columns[column].features(); ++k, ++place) {
       basis.lags == 0 ? feature = values : feature = std::vector<double>(rows);
       for (int64_t lag = 1; lag <= basis.lags; ++lag) {
         const double weight = basis.at_lag(lag)[k];
@@ -155,10 +146,10 @@ data::Tensor Covariates::read(data::Nanoseconds start, int64_t rows) const {
         const double* past = &values[basis.lags - lag];
         for (int64_t row = 0; row < rows; ++row) feature[row] += weight * past[row];
       }
-      for (int64_t row = 0; row < rows; ++row) out[row * width + place] = feature[row];
+      for (int64_t row = 0; row < rows; ++row) out[row * features + place] = feature[row];
     }
   }
-  return data::Tensor::dense(data::DType::float64, rows, width, Bytes::adopt(std::move(out)));
+  return data::Tensor::dense(data::DType::float64, rows, features, Bytes::adopt(std::move(out)));
 }
 
 }  // namespace glmfeed::producer

@@ -67,7 +67,6 @@ struct Hdf5File::State {
 
 class Hdf5File::Column {
  public:
-  // Items of more than one value lie along the last axis.
   Column(const State& state, const std::string& path, hsize_t item_size = 1)
       : driver_(state.driver),
         where_(fmt::format("{}: {}", driver_.file().name(), path)),
@@ -161,12 +160,8 @@ bool Hdf5File::is_float32(const std::string& path) const {
   return H5Tget_class(column.type()) == H5T_FLOAT && H5Tget_size(column.type()) <= sizeof(float);
 }
 
-std::vector<double> Hdf5File::reals(const std::string& path) const {
-  return Column(*state_, path).read<double>(H5T_NATIVE_DOUBLE);
-}
-
-std::vector<double> Hdf5File::real_pairs(const std::string& path) const {
-  return Column(*state_, path, 2).read<double>(H5T_NATIVE_DOUBLE);
+std::vector<double> Hdf5File::reals(const std::string& path, size_t item_size) const {
+  return Column(*state_, path, item_size).read<double>(H5T_NATIVE_DOUBLE);
 }
 
 std::vector<int64_t> Hdf5File::integers(const std::string& path) const {

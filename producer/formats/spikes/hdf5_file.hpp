@@ -21,9 +21,8 @@ class Hdf5File {
   // The paths below a group, relative to it. No soft link is followed.
   [[nodiscard]] std::vector<std::string> descendants(const std::string& group) const;
   [[nodiscard]] bool is_float32(const std::string& path) const;
-  [[nodiscard]] std::vector<double> reals(const std::string& path) const;
-  // The flattened values of a data set whose last axis has length 2.
-  [[nodiscard]] std::vector<double> real_pairs(const std::string& path) const;
+  // Flattened. Items of more than one value lie along the last axis.
+  [[nodiscard]] std::vector<double> reals(const std::string& path, size_t item_size = 1) const;
   [[nodiscard]] std::vector<int64_t> integers(const std::string& path) const;
   // Empty if the data set holds no text.
   [[nodiscard]] std::vector<std::string> texts(const std::string& path) const;

@@ -11,18 +11,6 @@
 namespace glmfeed::producer {
 namespace {
 
-Interval checked_interval(double start, double end, const std::string& where) {
-  if (!(std::abs(start) <= data::max_seconds && std::abs(end) <= data::max_seconds)) {
-    throw input_error("{}: an interval needs a start and an end in seconds, not {} and {}", where,
-                      start, end);
-  }
-  if (end < start) {
-    throw input_error("{}: the interval is reversed: it ends at {}, before its start at {}", where,
-                      end, start);
-  }
-  return {data::nanoseconds_of(start), data::nanoseconds_of(end)};
-}
-
 Intervals merged(Intervals intervals) {
   std::ranges::sort(intervals, {}, [](const Interval& a) { return std::pair(a.start, -a.end); });
   Intervals result;
@@ -37,6 +25,18 @@ Intervals merged(Intervals intervals) {
 }
 
 }  // namespace
+
+Interval checked_interval(double start, double end, const std::string& where) {
+  if (!(std::abs(start) <= data::max_seconds && std::abs(end) <= data::max_seconds)) {
+    throw input_error("{}: an interval needs a start and an end in seconds, not {} and {}", where,
+                      start, end);
+  }
+  if (end < start) {
+    throw input_error("{}: the interval is reversed: it ends at {}, before its start at {}", where,
+                      end, start);
+  }
+  return {data::nanoseconds_of(start), data::nanoseconds_of(end)};
+}
 
 Interval open_ended_interval(double start, double end, const std::string& where) {
   const auto bounded = [](double time) {
@@ -81,10 +81,7 @@ Intervals read_intervals(const std::string& name, const data::CsvOptions& csv, c
   Intervals intervals;
   const auto [path, nwb_table] = split_nwb_name(name);
   if (lower_case(path).ends_with(".nwb")) {
-    for (const auto& [start, end] : read_nwb_intervals(path, nwb_table, root)) {
-      intervals.push_back(
-          checked_interval(start, end, fmt::format("{}: row {}", name, intervals.size())));
-    }
+    intervals = read_nwb_intervals(path, nwb_table, root);
   } else {
     const auto table =
         open_row_table(root, path, {.decimal = csv.decimal},

@@ -23,7 +23,9 @@ using Intervals = std::vector<Interval>;
 constexpr Interval all_time{-static_cast<data::Nanoseconds>(data::max_seconds * 1e9),
                             static_cast<data::Nanoseconds>(data::max_seconds * 1e9)};
 
-// Converts seconds, which may be infinite. Throws at NaN or a reversed interval, naming `where`.
+// Both convert seconds, and throw at NaN or a reversed interval, naming `where`. Only the second
+// takes times that are out of range, such as infinite ones.
+Interval checked_interval(double start, double end, const std::string& where);
 Interval open_ended_interval(double start, double end, const std::string& where);
 
 double total_seconds(const Intervals& intervals);

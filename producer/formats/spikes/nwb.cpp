@@ -8,7 +8,7 @@
 
 #include "base/text.hpp"
 #include "producer/formats/spikes/hdf5_file.hpp"
-#include "producer/formats/spikes/probes.hpp"
+#include "producer/formats/spikes/spike_files.hpp"
 #include "producer/storage/file.hpp"
 
 namespace glmfeed::producer {
@@ -68,16 +68,11 @@ class NwbFile {
   }
 
   [[nodiscard]] Intervals invalid_times() const {
-    Intervals invalid;
-    if (!file_.has("/intervals/invalid_times/start_time")) return invalid;
-    for (const auto& [start, stop] : interval_table("invalid_times")) {
-      invalid.push_back(open_ended_interval(
-          start, stop, fmt::format("{}#invalid_times: row {}", path_, invalid.size())));
-    }
-    return invalid;
+    if (!file_.has("/intervals/invalid_times/start_time")) return {};
+    return interval_table("invalid_times", open_ended_interval);
   }
 
-  [[nodiscard]] std::vector<std::array<double, 2>> interval_table(const std::string& table) const {
+  [[nodiscard]] Intervals interval_table(const std::string& table, const auto& convert) const {
     const std::vector<std::string> tables = file_.members("/intervals");
     if (std::ranges::count(tables, table) == 0) {
       throw input_error(
@@ -90,8 +85,11 @@ class NwbFile {
       throw input_error("{}: {} has {} starts and {} stops", path_, table, starts.size(),
                         stops.size());
     }
-    std::vector<std::array<double, 2>> intervals;
-    for (size_t i = 0; i < starts.size(); ++i) intervals.push_back({starts[i], stops[i]});
+    Intervals intervals;
+    for (size_t i = 0; i < starts.size(); ++i) {
+      intervals.push_back(
+          convert(starts[i], stops[i], fmt::format("{}#{}: row {}", path_, table, i)));
+    }
     return intervals;
   }
 
@@ -110,7 +108,7 @@ class NwbFile {
 
   void read_observations(const std::string& column, SpikeList& list) const {
     if (!file_.has(column)) return;
-    const std::vector<double> bounds = file_.real_pairs(column);
+    const std::vector<double> bounds = file_.reals(column, 2);
     if (bounds.empty()) return;  // A column that nobody filled in says nothing.
     const size_t count = bounds.size() / 2;
     const size_t units = list.units.size();
@@ -212,9 +210,8 @@ std::vector<SpikeList> read_nwb_probes(const std::vector<std::string>& names,
   return probes;
 }
 
-std::vector<std::array<double, 2>> read_nwb_intervals(const std::string& path,
-                                                      const std::string& table, const Root& root) {
-  return NwbFile(root, path).interval_table(table);
+Intervals read_nwb_intervals(const std::string& path, const std::string& table, const Root& root) {
+  return NwbFile(root, path).interval_table(table, checked_interval);
 }
 
 }  // namespace glmfeed::producer

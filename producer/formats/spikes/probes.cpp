@@ -1,10 +1,11 @@
-#include "producer/formats/spikes/probes.hpp"
-
+// Joins the spikes of several probes into one recording, whose units are named PROBE:ID.
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <set>
+
+#include "producer/formats/spikes/spike_files.hpp"
 
 namespace glmfeed::producer {
 namespace {
@@ -114,11 +115,6 @@ SpikeList join_probes(std::vector<SpikeList> probes, const data::SpikeOptions& o
       fmt::format("reading {} probes as one recording, on one clock: {}", probes.size(),
                   some_of(std::ssize(probes), 20, [&](int64_t i) { return list.probes[i]; })));
   return list;
-}
-
-std::string_view probe_of(std::string_view id) {
-  const size_t colon = id.rfind(':');
-  return id.substr(0, colon == std::string_view::npos ? 0 : colon);
 }
 
 }  // namespace glmfeed::producer

@@ -53,9 +53,11 @@ class Recording {
  public:
   Recording(const data::Dataset& dataset, const Root& root);
 
-  [[nodiscard]] const data::Manifest& manifest() const { return manifest_; }
-  // Appends these rows to `blocks`. No block spans two intervals.
-  void read(int64_t first_row, int64_t rows, std::vector<data::Block>& blocks) const;
+  [[nodiscard]] data::Manifest manifest(const data::Dataset& dataset) const {
+    return as_arrays_ ? manifest_as_arrays(manifest_, dataset) : manifest_;
+  }
+  // Fills in a batch's blocks. No block of events spans two intervals.
+  void read(int64_t first_row, data::Batch& batch) const;
 
  private:
   // A spike. Bins are numbered across all intervals that have rows, including their lead bins.
@@ -65,21 +67,22 @@ class Recording {
   };
 
   void bin(const SpikeList& list, const Intervals& intervals);
-  void describe(const data::Dataset& dataset, UnitChoice choice);
-  [[nodiscard]] data::Tensor events(const std::vector<int32_t>& columns, int64_t width,
-                                    int64_t first_bin, int64_t rows, int64_t lags) const;
+  void describe(const data::Dataset& dataset);
+  [[nodiscard]] data::Tensor events(const UnitColumns& units, int64_t first_bin, int64_t rows,
+                                    int64_t lags) const;
 
+  bool as_arrays_;
   data::Manifest manifest_;
   std::optional<Covariates> covariates_;
   int64_t lead_bins_ = 0;  // Bins at the start of each interval that serve only as history.
   int64_t block_rows_ = 1;
-  std::vector<int32_t> source_columns_;
-  std::vector<int32_t> target_columns_;
+  UnitChoice units_;
   std::vector<Event> events_;
   std::vector<int64_t> first_rows_;  // The first row of each of the manifest's stretches.
 };
 
-Recording::Recording(const data::Dataset& dataset, const Root& root) {
+Recording::Recording(const data::Dataset& dataset, const Root& root)
+    : as_arrays_(dataset.as_arrays) {
   const data::SpikeOptions options = dataset.spikes.value_or(data::SpikeOptions{});
   check_options(dataset, options);
   manifest_.bin_ns = options.bin_ns;
@@ -91,9 +94,9 @@ Recording::Recording(const data::Dataset& dataset, const Root& root) {
   lead_bins_ = std::max(options.basis.lags, std::min(options.lead_bins, data::max_lags));
   if (!options.covariates.empty()) {
     const Covariates& covariates = covariates_.emplace(options, dataset, root);
-    manifest_.covariates = covariates.columns();
-    manifest_.other_files.push_back(covariates.file());
-    lead_bins_ = std::max(lead_bins_, covariates.lags());
+    manifest_.covariates = covariates.columns;
+    manifest_.other_files.push_back(covariates.file);
+    lead_bins_ = std::max(lead_bins_, covariates.lags);
   }
 
   SpikeList list = read_spikes(dataset, root);
@@ -101,16 +104,16 @@ Recording::Recording(const data::Dataset& dataset, const Root& root) {
   if (!std::ranges::is_sorted(list.spikes, {}, &SpikeList::Spike::time)) {
     std::ranges::sort(list.spikes, {}, &SpikeList::Spike::time);
   }
-  UnitChoice choice(list, dataset, options);
-  const Intervals intervals = observed_time(list, choice, wanted, options.bin_ns, lead_bins_);
+  units_ = choose_units(list, dataset, options);
+  const Intervals intervals = observed_time(list, units_, wanted, options.bin_ns, lead_bins_);
   std::erase_if(list.spikes,
-                [&](const SpikeList::Spike& spike) { return !choice.has(spike.unit); });
+                [&](const SpikeList::Spike& spike) { return !units_.has(spike.unit); });
   if (!wanted.empty()) warn_of_spikes_outside(wanted, manifest_.other_files[0].path, list);
   manifest_.files = list.files;
   manifest_.warnings = list.warnings;
   manifest_.notes = list.notes;
   bin(list, intervals);
-  describe(dataset, std::move(choice));
+  describe(dataset);
   if (!covariates_) return;
   covariates_->check_coverage(manifest_.row_time(0),
                               manifest_.row_time(manifest_.rows() - 1) + options.bin_ns,
@@ -156,29 +159,28 @@ void Recording::bin(const SpikeList& list, const Intervals& intervals) {
   }
 }
 
-void Recording::describe(const data::Dataset& dataset, UnitChoice choice) {
-  source_columns_ = std::move(choice.source_columns);
-  target_columns_ = std::move(choice.target_columns);
+void Recording::describe(const data::Dataset& dataset) {
   const auto add_events = [&](std::string_view name, const std::vector<std::string>& ids) {
     manifest_.schema.push_back(
         {std::string(name), data::DType::int32, data::Layout::events, {std::ssize(ids)}});
   };
-  add_events(data::features_name, manifest_.feature_names = std::move(choice.sources));
-  add_events(data::targets_name, manifest_.target_names = std::move(choice.targets));
+  add_events(data::features_name, manifest_.feature_names = units_.sources.ids);
+  add_events(data::targets_name, manifest_.target_names = units_.targets.ids);
   if (covariates_) {
     manifest_.schema.push_back({std::string(data::covariates_name),
                                 data::DType::float64,
                                 data::Layout::dense,
-                                {covariates_->features()}});
+                                {covariates_->features}});
   }
 
   double busy_rows = 0;
   int64_t busy_until = 0;
   uint64_t checksum = manifest_.other_files.empty() ? 0 : manifest_.other_files.back().bytes;
   for (const Event& event : events_) {
-    const bool is_source = source_columns_[event.unit] >= 0;
-    manifest_.sparse_values += (is_source ? 1 : 0) + (target_columns_[event.unit] >= 0 ? 1 : 0);
-    checksum += random_bits(event.bin, source_columns_[event.unit]);
+    const bool is_source = units_.sources.of_unit[event.unit] >= 0;
+    manifest_.sparse_values +=
+        (is_source ? 1 : 0) + (units_.targets.of_unit[event.unit] >= 0 ? 1 : 0);
+    checksum += random_bits(event.bin, units_.sources.of_unit[event.unit]);
     const int64_t end = event.bin + 1 + (is_source ? manifest_.basis.lags : 0);
     busy_rows += static_cast<double>(std::max<int64_t>(0, end - std::max(busy_until, event.bin)));
     busy_until = std::max(busy_until, end);
@@ -198,13 +200,13 @@ void Recording::describe(const data::Dataset& dataset, UnitChoice choice) {
                              : rows_for(busy_rows_per_batch, dataset.batch_bytes);
 }
 
-data::Tensor Recording::events(const std::vector<int32_t>& columns, int64_t width,
-                               int64_t first_bin, int64_t rows, int64_t lags) const {
+data::Tensor Recording::events(const UnitColumns& units, int64_t first_bin, int64_t rows,
+                               int64_t lags) const {
   std::vector<std::pair<int64_t, int32_t>> places;
   for (auto event = std::ranges::lower_bound(events_, first_bin - lags, {}, &Event::bin);
        event != events_.end() && event->bin < first_bin + rows; ++event) {
-    if (columns[event->unit] >= 0)
-      places.emplace_back(event->bin - first_bin, columns[event->unit]);
+    const int32_t column = units.of_unit[event->unit];
+    if (column >= 0) places.emplace_back(event->bin - first_bin, column);
   }
   std::ranges::sort(places);
   std::vector<int32_t> counts;
@@ -218,38 +220,34 @@ data::Tensor Recording::events(const std::vector<int32_t>& columns, int64_t widt
     }
     ++counts.back();
   }
-  return data::Tensor::events(rows, width, std::move(counts), std::move(indices),
+  return data::Tensor::events(rows, std::ssize(units.ids), std::move(counts), std::move(indices),
                               std::move(event_rows));
 }
 
-void Recording::read(int64_t first_row, int64_t rows, std::vector<data::Block>& blocks) const {
-  for (int64_t row = first_row; row < first_row + rows; row += blocks.back().rows) {
+void Recording::read(int64_t first_row, data::Batch& batch) const {
+  std::vector<data::Block>& blocks = batch.blocks;
+  const int64_t end_row = first_row + batch.slice.rows;
+  for (int64_t row = first_row; row < end_row; row += blocks.back().rows) {
     const int64_t index = std::ranges::upper_bound(first_rows_, row) - first_rows_.begin() - 1;
     const data::Stretch& stretch = manifest_.stretches[index];
     const int64_t before = row - first_rows_[index];
-    const int64_t count = std::min({block_rows_, stretch.rows - before, first_row + rows - row});
+    const int64_t count = std::min({block_rows_, stretch.rows - before, end_row - row});
     const int64_t bin = row + (index + 1) * lead_bins_;
-    const data::Schema& schema = manifest_.schema;
-    blocks.push_back(
-        {count,
-         {events(source_columns_, schema[0].columns(), bin, count, manifest_.basis.lags),
-          events(target_columns_, schema[1].columns(), bin, count, 0)}});
+    blocks.push_back({count,
+                      {events(units_.sources, bin, count, manifest_.basis.lags),
+                       events(units_.targets, bin, count, 0)}});
     if (!covariates_) continue;
     blocks.back().tensors.push_back(
         covariates_->read(stretch.start_ns + before * manifest_.bin_ns, count));
   }
-}
-
-data::Manifest manifest_for(const data::Dataset& dataset, const Recording& recording) {
-  return dataset.as_arrays ? manifest_as_arrays(recording.manifest(), dataset)
-                           : recording.manifest();
+  if (as_arrays_) blocks = {block_as_arrays(manifest_, first_row, batch)};
 }
 
 class SpikeSource final : public Source {
  public:
   SpikeSource(const data::Dataset& dataset, const data::Catalog& catalog, const Root& root)
-      : catalog_(catalog), recording_(dataset, root), as_arrays_(dataset.as_arrays) {
-    const data::Manifest own = manifest_for(dataset, recording_);
+      : catalog_(catalog), recording_(dataset, root) {
+    const data::Manifest own = recording_.manifest(dataset);
     const data::Manifest& run = catalog.manifest();
     for (const auto* files : {&run.files, &run.other_files}) {
       for (const data::FileEntry& entry : *files) check_digest(entry, root);
@@ -265,14 +263,12 @@ class SpikeSource final : public Source {
   void read(data::Batch& batch) const override {
     const int64_t first = catalog_.place(batch.slice.batch).first_row + batch.slice.first_row;
     batch.note_origin(0, first);
-    recording_.read(first, batch.slice.rows, batch.blocks);
-    if (as_arrays_) batch.blocks = {block_as_arrays(recording_.manifest(), first, batch.blocks)};
+    recording_.read(first, batch);
   }
 
  private:
   const data::Catalog& catalog_;
   Recording recording_;
-  bool as_arrays_;
 };
 
 }  // namespace
@@ -281,7 +277,7 @@ Format spikes_format() {
   return {"spikes",
           {},
           [](const data::Dataset& dataset, const std::vector<std::string>& /*paths*/,
-             const Root& root) { return manifest_for(dataset, Recording(dataset, root)); },
+             const Root& root) { return Recording(dataset, root).manifest(dataset); },
           open_source<SpikeSource>};
 }
 

@@ -8,7 +8,6 @@
 
 #include "base/text.hpp"
 #include "producer/formats/registry.hpp"
-#include "producer/formats/spikes/probes.hpp"
 #include "producer/formats/table/row_table.hpp"
 #include "producer/formats/text/text_file.hpp"
 
@@ -231,10 +230,6 @@ int32_t SpikeList::unit(std::string_view id) {
   if (canonical == id) units.push_back({canonical, ""});
   spellings_.add(id);
   return spelled_units_.emplace_back(found);
-}
-
-void SpikeList::refuse_time(double seconds, const std::string& where) {
-  throw input_error("{}: {} is no time in seconds", where, seconds);
 }
 
 void SpikeList::note_float32(const std::string& path, double latest, double unit_seconds,

@@ -1,7 +1,7 @@
 // Reads spike times from tables, NWB files and phy folders into one kind of list.
 #pragma once
 
-#include <functional>
+#include <cmath>
 
 #include "data/manifest.hpp"
 #include "producer/formats/spikes/intervals.hpp"
@@ -28,8 +28,8 @@ class SpikeList {
   // Throws at a time that is out of range, naming `where()`.
   template <class Where>
   void add(double seconds, int32_t unit, const Where& where) {
-    if (!(seconds >= -data::max_seconds && seconds <= data::max_seconds))
-      refuse_time(seconds, where());
+    if (!(std::abs(seconds) <= data::max_seconds))
+      throw input_error("{}: {} is no time in seconds", where(), seconds);
     spikes.push_back({data::nanoseconds_of(seconds), unit});
   }
   // Warns if float32 is too coarse for `bin` at times of up to `latest`, counted in `unit_seconds`.
@@ -50,8 +50,6 @@ class SpikeList {
   std::vector<std::string> notes;
 
  private:
-  [[noreturn]] static void refuse_time(double seconds, const std::string& where);
-
   LevelTable spellings_;
   std::vector<int32_t> spelled_units_;
 };
@@ -68,10 +66,15 @@ std::vector<SpikeList> read_nwb_probes(const std::vector<std::string>& names,
 std::vector<SpikeList> read_phy_probes(const std::vector<std::string>& folders,
                                        const data::SpikeOptions& options, const Root& root);
 
+// Each list has one name in its `probes`. A single list stays as it is.
+SpikeList join_probes(std::vector<SpikeList> probes, const data::SpikeOptions& options);
+// Names each of these distinct paths by the fewest components that tell it from the others: imec0
+// and imec1 for a/imec0/sorted and a/imec1/sorted. A single path gets an empty name.
+std::vector<std::string> distinct_names(const std::vector<std::string>& paths);
+
 // The file and the table of `FILE.nwb#TABLE`. Any other name is a file, with no table.
 std::pair<std::string, std::string> split_nwb_name(const std::string& name);
-// The start and stop times of a table under /intervals, in seconds.
-std::vector<std::array<double, 2>> read_nwb_intervals(const std::string& path,
-                                                      const std::string& table, const Root& root);
+// The rows of a table under /intervals.
+Intervals read_nwb_intervals(const std::string& path, const std::string& table, const Root& root);
 
 }  // namespace glmfeed::producer

@@ -8,7 +8,6 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "producer/formats/spikes/probes.hpp"
 
 namespace glmfeed::producer {
 namespace {
@@ -17,6 +16,12 @@ using Units = std::vector<int32_t>;
 
 std::string listed(const SpikeList& list, const Units& units) {
   return some_of(std::ssize(units), 20, [&](int64_t i) { return list.units[units[i]].id; });
+}
+
+// The part of a unit's id before its last colon. Empty if it has no colon.
+std::string_view probe_of(std::string_view id) {
+  const size_t colon = id.rfind(':');
+  return id.substr(0, colon == std::string_view::npos ? 0 : colon);
 }
 
 // Splits PROBE:ID. The probe is empty unless the list has several.
@@ -135,33 +140,33 @@ Units find_model_units(SpikeList& list, const std::vector<std::string>& ids) {
   return units;
 }
 
+UnitColumns as_columns(const SpikeList& list, const Units& units) {
+  UnitColumns columns{{}, Units(list.units.size(), -1)};
+  for (const int32_t unit : units) {
+    columns.of_unit[unit] = static_cast<int32_t>(columns.ids.size());
+    columns.ids.push_back(list.units[unit].id);
+  }
+  return columns;
+}
+
 }  // namespace
 
-UnitChoice::UnitChoice(SpikeList& list, const data::Dataset& dataset,
-                       const data::SpikeOptions& options) {
-  Units source_units;
-  Units target_units;
+UnitChoice choose_units(SpikeList& list, const data::Dataset& dataset,
+                        const data::SpikeOptions& options) {
   if (dataset.for_model) {
-    source_units = find_model_units(list, options.units);
-    target_units = find_model_units(list, dataset.targets);
-  } else {
-    const Units all = in_order_of_id(list);
-    // Units that are asked for by id are wanted, whatever their label.
-    const bool by_id = options.quality.empty() && !options.units.empty();
-    const Units usable = by_id ? all : filter_by_quality(list, all, options.quality);
-    source_units = options.units.empty() ? usable : pick(list, usable, options.units, "[[units]]");
-    target_units =
-        dataset.targets.empty() ? source_units : pick(list, usable, dataset.targets, "[[target]]");
+    const Units sources = find_model_units(list, options.units);
+    const Units targets = find_model_units(list, dataset.targets);
+    return {as_columns(list, sources), as_columns(list, targets)};
   }
-  const auto assign = [&](const Units& units, std::vector<std::string>& ids, Units& columns) {
-    columns.assign(list.units.size(), -1);
-    for (const int32_t unit : units) {
-      columns[unit] = static_cast<int32_t>(ids.size());
-      ids.push_back(list.units[unit].id);
-    }
-  };
-  assign(source_units, sources, source_columns);
-  assign(target_units, targets, target_columns);
+  const Units all = in_order_of_id(list);
+  // Units that are asked for by id are wanted, whatever their label.
+  const bool by_id = options.quality.empty() && !options.units.empty();
+  const Units usable = by_id ? all : filter_by_quality(list, all, options.quality);
+  const Units sources =
+      options.units.empty() ? usable : pick(list, usable, options.units, "[[units]]");
+  const Units targets =
+      dataset.targets.empty() ? sources : pick(list, usable, dataset.targets, "[[target]]");
+  return {as_columns(list, sources), as_columns(list, targets)};
 }
 
 }  // namespace glmfeed::producer

@@ -5,20 +5,24 @@
 
 namespace glmfeed::producer {
 
+// The units that are the columns of a tensor.
+struct UnitColumns {
+  // Sorted by probe, and then by value if all are numbers, or else as text.
+  std::vector<std::string> ids;
+  std::vector<int32_t> of_unit;  // For each unit of the list, its position in `ids`, or -1.
+};
+
 struct UnitChoice {
-  // Adds to the list's warnings, and adds any of a fitted model's units that the list lacks.
-  UnitChoice(SpikeList& list, const data::Dataset& dataset, const data::SpikeOptions& options);
+  UnitColumns sources;
+  UnitColumns targets;
 
   [[nodiscard]] bool has(int32_t unit) const {
-    return source_columns[unit] >= 0 || target_columns[unit] >= 0;
+    return sources.of_unit[unit] >= 0 || targets.of_unit[unit] >= 0;
   }
-
-  // Unit ids, sorted by probe, and then by value if all are numbers, or else as text.
-  std::vector<std::string> sources;
-  std::vector<std::string> targets;
-  // For each unit of the list, its position in `sources` and in `targets`, or -1.
-  std::vector<int32_t> source_columns;
-  std::vector<int32_t> target_columns;
 };
+
+// Adds to the list's warnings, and adds any of a fitted model's units that the list lacks.
+UnitChoice choose_units(SpikeList& list, const data::Dataset& dataset,
+                        const data::SpikeOptions& options);
 
 }  // namespace glmfeed::producer
