@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <numbers>
 
 #include "base/random_bits.hpp"
@@ -78,31 +79,23 @@ double draw_multinomial(double eta, uint64_t seed, uint64_t row) {
   return drawn < std::exp(-eta) ? 0 : drawn < std::exp(-eta) + 1 ? 1 : 2;
 }
 
-// The draw for a family with its default link. Null for an unknown family.
-Draw draw_of(std::string_view family) {
-  constexpr std::array<std::pair<std::string_view, Draw>, 8> draws{
-      {{"gaussian", draw_gaussian},
-       {"binomial", draw_binomial},
-       {"poisson", draw_poisson},
-       {"gamma", draw_gamma},
-       {"tweedie", draw_tweedie},
-       {"inverse-gaussian", draw_inverse_gaussian},
-       {"negative-binomial", draw_negative_binomial},
-       {"multinomial", draw_multinomial}}};
-  for (const auto& [name, draw] : draws) {
-    if (name == family) return draw;
-  }
-  return nullptr;
-}
-
 struct Recipe {
   int64_t rows = 0;
   int64_t columns = 0;
-  std::string family = "gaussian";
+  Draw draw = draw_gaussian;
   uint64_t seed = 0;
 };
 
 Recipe parse_recipe(const std::string& text) {
+  // Each family has its default link.
+  const std::map<std::string_view, Draw> draws{{"gaussian", draw_gaussian},
+                                               {"binomial", draw_binomial},
+                                               {"poisson", draw_poisson},
+                                               {"gamma", draw_gamma},
+                                               {"tweedie", draw_tweedie},
+                                               {"inverse-gaussian", draw_inverse_gaussian},
+                                               {"negative-binomial", draw_negative_binomial},
+                                               {"multinomial", draw_multinomial}};
   Recipe recipe;
   const auto wrong = [&](const std::string& what) {
     return input_error("{}: {}; the form is synthetic:rows=N,cols=P[,family=F][,seed=S]", text,
@@ -129,8 +122,8 @@ Recipe parse_recipe(const std::string& text) {
       recipe.seed = whole_number(0, max_count);
     } else if (key != "family") {
       throw wrong(fmt::format("{} is unknown", in_quotes(key)));
-    } else if (draw_of(value) != nullptr) {
-      recipe.family = value;
+    } else if (draws.contains(value)) {
+      recipe.draw = draws.at(value);
     } else {
       throw wrong(
           fmt::format("{} is none of the families that [[family]] takes", in_quotes(value)));
@@ -156,8 +149,7 @@ class SyntheticSource final : public Source {
         recipe_(parse_recipe(catalog.manifest().files[0].path)),
         first_(normal_values(stream(0), windows + recipe_.columns, std::sqrt(0.5))),
         second_(normal_values(stream(1), windows + recipe_.columns, std::sqrt(0.5))),
-        coefficients_(normal_values(stream(2), recipe_.columns, 1 / std::sqrt(recipe_.columns))),
-        draw_(draw_of(recipe_.family)) {}
+        coefficients_(normal_values(stream(2), recipe_.columns, 1 / std::sqrt(recipe_.columns))) {}
 
   void read(data::Batch& batch) const override {
     const int64_t first_row = catalog_.place(batch.slice.batch).first_row + batch.slice.first_row;
@@ -171,7 +163,7 @@ class SyntheticSource final : public Source {
       for (int64_t i = 0; i < rows; ++i) {
         const int64_t row = first_row + done + i;
         const double eta = fill_row(row, x.data<float>() + i * columns);
-        y.data<float>()[i] = static_cast<float>(draw_(eta, stream(4), row));
+        y.data<float>()[i] = static_cast<float>(recipe_.draw(eta, stream(4), row));
       }
       batch.blocks.push_back({rows,
                               {data::Tensor::dense(data::DType::float32, rows, columns, x.share()),
@@ -208,21 +200,16 @@ class SyntheticSource final : public Source {
   std::vector<float> first_;
   std::vector<float> second_;
   std::vector<float> coefficients_;
-  Draw draw_;
 };
 
 data::Manifest describe_synthetic(const data::Dataset& /*dataset*/,
                                   const std::vector<std::string>& files, const Root& /*root*/) {
   const Recipe recipe = parse_recipe(files[0]);
-  data::Manifest manifest;
-  manifest.schema = {
-      {std::string(data::features_name),
-       data::DType::float32,
-       data::Layout::dense,
-       {recipe.columns}},
-      {std::string(data::targets_name), data::DType::float32, data::Layout::dense, {}}};
-  manifest.files.push_back({.path = files[0], .rows = recipe.rows});
-  return manifest;
+  constexpr auto dtype = data::DType::float32;
+  return {
+      .schema = {{std::string(data::features_name), dtype, data::Layout::dense, {recipe.columns}},
+                 {std::string(data::targets_name), dtype, data::Layout::dense, {}}},
+      .files = {{.path = files[0], .rows = recipe.rows}}};
 }
 
 }  // namespace
