@@ -1,15 +1,33 @@
 #include "producer/formats/spikes/hdf5_file.hpp"
 
 #include <hdf5.h>
+#if H5_VERSION_GE(1, 13, 2)
+#include <H5FDdevelop.h>
+#endif
 
+#include <algorithm>
 #include <array>
 #include <cstring>
+#include <exception>
 #include <mutex>
+#include <new>
 
 #include "base/error.hpp"
-#include "producer/formats/spikes/hdf5_driver.hpp"
+#include "producer/storage/file.hpp"
 
 namespace glmfeed::producer {
+
+// HDF5 reads through a driver of our own, so that it sees remote files and opens none itself.
+struct DriverInput {
+  // Rethrows the exception of a failed read, which could not pass through HDF5's C code.
+  void check() const {
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  File file;
+  std::exception_ptr failure;
+};
+
 namespace {
 
 // No codec compresses spike times further. A larger claimed size is damage, and is not allocated.
@@ -37,6 +55,71 @@ std::mutex& library_mutex() {
   return mutex;
 }
 
+// With these, H5Fopen opens `input`, whatever name it is given.
+struct DriverSettings {
+  DriverInput* input;
+};
+
+struct DriverFile : H5FD_t {
+  DriverInput* input;
+  haddr_t end_of_space;
+};
+
+herr_t read_for_hdf5(H5FD_t* opened, H5FD_mem_t /*type*/, hid_t /*transfer*/, haddr_t address,
+                     size_t size, void* out) {
+  constexpr size_t step = 16 * mebibyte;
+  DriverInput& input = *static_cast<DriverFile*>(opened)->input;
+  try {
+    for (size_t done = 0; done < size;) {
+      char* const to = static_cast<char*>(out) + done;
+      const Bytes piece = input.file.read(address + done, std::min(step, size - done));
+      if (piece.size() == 0) {
+        std::memset(to, 0, size - done);  // As the library's own drivers do beyond the end.
+        break;
+      }
+      std::memcpy(to, piece.data(), piece.size());
+      done += piece.size();
+    }
+    return 0;
+  } catch (...) {
+    input.failure = std::current_exception();
+    return -1;
+  }
+}
+
+H5FD_class_t driver_callbacks() {
+  H5FD_class_t calls{};
+#if H5_VERSION_GE(1, 13, 2)
+  calls.version = H5FD_CLASS_VERSION;
+  calls.value = H5_VFD_RESERVED;
+#endif
+  calls.name = "glmfeed";
+  calls.maxaddr = INT64_MAX;
+  calls.fc_degree = H5F_CLOSE_WEAK;
+  calls.fapl_size = sizeof(DriverSettings);
+  calls.open = [](const char*, unsigned, hid_t properties, haddr_t) -> H5FD_t* {
+    const auto* settings = static_cast<const DriverSettings*>(H5Pget_driver_info(properties));
+    return settings == nullptr ? nullptr : new (std::nothrow) DriverFile{{}, settings->input, 0};
+  };
+  calls.close = [](H5FD_t* opened) {
+    delete static_cast<DriverFile*>(opened);
+    return 0;
+  };
+  calls.get_eoa = [](const H5FD_t* opened, H5FD_mem_t) {
+    return static_cast<const DriverFile*>(opened)->end_of_space;
+  };
+  calls.set_eoa = [](H5FD_t* opened, H5FD_mem_t, haddr_t end) {
+    static_cast<DriverFile*>(opened)->end_of_space = end;
+    return 0;
+  };
+  calls.get_eof = [](const H5FD_t* opened, H5FD_mem_t) -> haddr_t {
+    return static_cast<const DriverFile*>(opened)->input->file.size();
+  };
+  calls.read = read_for_hdf5;
+  calls.write = [](H5FD_t*, H5FD_mem_t, hid_t, haddr_t, size_t, const void*) { return -1; };
+  return calls;
+}
+
 }  // namespace
 
 class Hdf5Handle {
@@ -57,10 +140,11 @@ class Hdf5Handle {
 };
 
 struct Hdf5File::State {
-  explicit State(File source) : driver(std::move(source)) {}
+  explicit State(File source) : input{std::move(source)} {}
 
   std::scoped_lock<std::mutex> lock{library_mutex()};
-  Hdf5Driver driver;
+  DriverInput input;
+  Hdf5Handle driver;
   Hdf5Handle file;
   Hdf5Handle access;  // Follows no link to another file.
 };
@@ -68,10 +152,10 @@ struct Hdf5File::State {
 class Hdf5File::Column {
  public:
   Column(const State& state, const std::string& path, hsize_t item_size = 1)
-      : driver_(state.driver),
-        where_(fmt::format("{}: {}", driver_.file().name(), path)),
+      : input_(state.input),
+        where_(fmt::format("{}: {}", input_.file.name(), path)),
         set_(H5Dopen2(state.file, path.c_str(), state.access)) {
-    driver_.check();
+    input_.check();
     if (set_ < 0) throw input_error("{}: cannot be opened: {}", where_, last_fault());
     const Hdf5Handle storage(H5Dget_create_plist(set_));
     if (H5Pget_layout(storage) == H5D_VIRTUAL || H5Pget_external_count(storage) != 0) {
@@ -83,7 +167,7 @@ class Hdf5File::Column {
     const int axes = H5Sget_simple_extent_dims(space, shape.data(), nullptr);
     const bool is_list =
         item_size == 1 ? axes <= 1 : size_ == 0 || (axes > 0 && shape.at(axes - 1) == item_size);
-    if (axes < 0 || !is_list || size_ < 0 || size_ / max_values_per_byte > driver_.file().size()) {
+    if (axes < 0 || !is_list || size_ < 0 || size_ / max_values_per_byte > input_.file.size()) {
       throw input_error("{}: this is no list of values that the file can hold", where_);
     }
     type_ = Hdf5Handle(H5Dget_type(set_));
@@ -95,14 +179,14 @@ class Hdf5File::Column {
   [[nodiscard]] std::vector<T> read(hid_t as, size_t width = 1) const {
     std::vector<T> values(size_ * width);
     if (size_ > 0 && H5Dread(set_, as, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()) < 0) {
-      driver_.check();
+      input_.check();
       throw input_error("{}: cannot be read: {}", where_, last_fault());
     }
     return values;
   }
 
  private:
-  const Hdf5Driver& driver_;
+  const DriverInput& input_;
   std::string where_;
   Hdf5Handle set_;
   Hdf5Handle type_;
@@ -113,9 +197,15 @@ Hdf5File::Hdf5File(const Root& root, const std::string& name)
     : state_(std::make_unique<State>(File(root, name))) {
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   const Hdf5Handle opening(H5Pcreate(H5P_FILE_ACCESS));
-  state_->driver.attach_to(opening);  // No file lock, so a notebook may have the file open.
+  const H5FD_class_t calls = driver_callbacks();
+  const DriverSettings settings{&state_->input};
+  state_->driver = Hdf5Handle(H5FDregister(&calls));
+  // The driver takes no file lock, so a notebook may have the file open.
+  if (state_->driver < 0 || H5Pset_driver(opening, state_->driver, &settings) < 0) {
+    throw run_error("{}: the HDF5 library takes no driver", name);
+  }
   state_->file = Hdf5Handle(H5Fopen(name.c_str(), H5F_ACC_RDONLY, opening));
-  state_->driver.check();
+  state_->input.check();
   if (state_->file < 0) throw input_error("{}: cannot be read as HDF5: {}", name, last_fault());
   state_->access = Hdf5Handle(H5Pcreate(H5P_DATASET_ACCESS));
   H5Pset_elink_cb(
@@ -130,7 +220,7 @@ Hdf5File::~Hdf5File() = default;
 
 bool Hdf5File::has(const std::string& path) const {
   const bool is_there = H5Lexists(state_->file, path.c_str(), state_->access) > 0;
-  state_->driver.check();
+  state_->input.check();
   return is_there;
 }
 
@@ -138,7 +228,7 @@ std::vector<std::string> Hdf5File::members(const std::string& group) const {
   std::vector<std::string> names;
   H5Literate_by_name(state_->file, group.c_str(), H5_INDEX_NAME, H5_ITER_INC, nullptr,
                      collect_link_name, &names, state_->access);
-  state_->driver.check();
+  state_->input.check();
   return names;
 }
 
@@ -147,9 +237,9 @@ std::vector<std::string> Hdf5File::descendants(const std::string& group) const {
   if (!has(group)) return paths;
   const herr_t status = H5Lvisit_by_name(state_->file, group.c_str(), H5_INDEX_NAME, H5_ITER_INC,
                                          collect_link_name, &paths, state_->access);
-  state_->driver.check();
+  state_->input.check();
   if (status < 0) {
-    throw input_error("{}: {} cannot be listed: {}", state_->driver.file().name(), group,
+    throw input_error("{}: {} cannot be listed: {}", state_->input.file.name(), group,
                       last_fault());
   }
   return paths;

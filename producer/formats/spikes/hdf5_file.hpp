@@ -1,4 +1,4 @@
-// Reads lists of values from an HDF5 file. Only this class and its driver include HDF5's headers.
+// Reads lists of values from an HDF5 file. Only this class includes HDF5's headers.
 #pragma once
 
 #include <memory>
