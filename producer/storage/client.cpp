@@ -57,12 +57,21 @@ std::string region_named_by(const HttpResponse& response) {
 
 HttpResponse StorageClient::get(const HttpRequest& request) {
   HttpResponse response = follow_redirects(request);
-  constexpr std::array<int64_t, 5> expected{200, 206, 404, 412, 416};
-  if (std::ranges::count(expected, response.status) == 0 ||
-      (response.status == 404 && s3_error_field(response, "Code") == "NoSuchBucket")) {
-    refuse(request.url, response);
+  const int64_t status = response.status;
+  if (status == 200 || status == 206 || status == 412 || status == 416 ||
+      (status == 404 && s3_error_field(response, "Code") != "NoSuchBucket")) {
+    return response;
   }
-  return response;
+  const Url& url = request.url;
+  if (status != 401 && status != 403) {
+    throw input_error("{}: the server answers {}", url.text(), status_text(response));
+  }
+  const char* advice = !url.is_s3() ? ""
+                       : aws().credentials
+                           ? "; check the keys, which need s3:GetObject and s3:ListBucket"
+                           : "; no keys were found in the AWS variables or files";
+  throw AccessDenied(
+      fmt::format("{}: access is denied ({}){}", url.text(), status_text(response), advice));
 }
 
 HttpResponse StorageClient::follow_redirects(const HttpRequest& request) {
@@ -133,18 +142,6 @@ HttpResponse StorageClient::ask_s3(HttpRequest request) {
     bucket_regions_[object.host] = region;
   }
   return ask();
-}
-
-void StorageClient::refuse(const Url& url, const HttpResponse& response) {
-  if (response.status != 401 && response.status != 403) {
-    throw input_error("{}: the server answers {}", url.text(), status_text(response));
-  }
-  const char* advice = !url.is_s3() ? ""
-                       : aws().credentials
-                           ? "; check the keys, which need s3:GetObject and s3:ListBucket"
-                           : "; no keys were found in the AWS variables or files";
-  throw AccessDenied(
-      fmt::format("{}: access is denied ({}){}", url.text(), status_text(response), advice));
 }
 
 const HttpSettings& StorageClient::http() {

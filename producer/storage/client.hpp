@@ -30,7 +30,6 @@ class StorageClient {
   HttpResponse follow_redirects(const HttpRequest& request);
   HttpResponse get_with_retries(const HttpRequest& request, const Url& named);
   HttpResponse ask_s3(HttpRequest request);
-  [[noreturn]] void refuse(const Url& url, const HttpResponse& response);
   const HttpSettings& http();
   const AwsSettings& aws();
 

@@ -191,11 +191,10 @@ void add_digests(data::Manifest& manifest, const Root& root) {
   }
   const int64_t sampled = std::count(is_whole.begin(), is_whole.end(), false);
   for_each_index(entries.size(), threads_for(root, paths), [&](size_t i) {
-    const bool is_zarr = entries[i]->chunk_rows > 0;
-    add_digest(
-        *entries[i],
-        is_whole[i] ? DigestPlan::of_whole_file() : DigestPlan::of_one_among(sampled, is_zarr),
-        root);
+    const DigestPlan plan = is_whole[i]
+                                ? DigestPlan::of_whole_file()
+                                : DigestPlan::of_one_among(sampled, entries[i]->chunk_rows > 0);
+    add_digest(*entries[i], plan, root);
   });
   for (data::FileEntry* entry : data::all_files(manifest)) {
     const data::FileEntry first = *firsts.at(entry->path);

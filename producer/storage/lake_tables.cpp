@@ -2,44 +2,28 @@
 
 #include <fnmatch.h>
 
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
 #include "producer/storage/file.hpp"
 
 namespace glmfeed::producer {
-namespace {
 
-namespace fs = std::filesystem;
-using LakeKind = LakeTable::Kind;
-
-constexpr int64_t most_log_bytes = 256 * mebibyte;  // For one log file, which is read whole.
-
-struct LakeFormat {
+struct LakeGuard::Format {
   std::string_view name;
   std::string_view log_folder;
   // Known files in the log folder, for servers that cannot list.
   std::vector<std::string_view> landmarks;
   std::string_view listing;  // How to list the live files.
+  void (*check_log)(const Root&, const Table&);
 };
 
-const LakeFormat& lake_format(LakeKind kind) {
-  static const std::array<LakeFormat, 3> formats{
-      {{"Delta",
-        "_delta_log",
-        {"00000000000000000000.json", "_last_checkpoint"},
-        "deltalake.DeltaTable(folder).file_uris() in Python"},
-       {"Iceberg",
-        "metadata",
-        {"version-hint.text"},
-        "[task.file.file_path for task in table.scan().plan_files()] in PyIceberg"},
-       {"Hudi",
-        ".hoodie",
-        {"hoodie.properties"},
-        "spark.read.format(\"hudi\").load(folder).inputFiles()"}}};
-  return formats.at(static_cast<size_t>(kind));
-}
+namespace {
+
+namespace fs = std::filesystem;
+using LakeTable = LakeGuard::Table;
+
+constexpr int64_t most_log_bytes = 256 * mebibyte;  // For one log file, which is read whole.
 
 bool fits(const char* pattern, const std::string& name) {
   return ::fnmatch(pattern, name.c_str(), 0) == 0;
@@ -61,20 +45,21 @@ bool has_landmark(const Root& root, const std::string& path) {
   }
 }
 
-bool is_table_of(LakeKind kind, const Root& root, const std::string& folder) {
-  const LakeFormat& format = lake_format(kind);
-  const fs::path log = fs::path(folder) / format.log_folder;
-  const std::optional<bool> has_log = root.has_subfolder(folder, format.log_folder);
+std::vector<std::string> listable_members(const Root& root, const std::string& folder) {
+  return root.can_list(folder) ? root.members(folder) : std::vector<std::string>();
+}
+
+bool is_table(const Root& root, const LakeTable& table) {
+  const std::optional<bool> has_log = root.has_subfolder(table.folder, table.format->log_folder);
   if (!has_log) {
-    return std::ranges::any_of(format.landmarks, [&](std::string_view landmark) {
-      return has_landmark(root, log / landmark);
+    return std::ranges::any_of(table.format->landmarks, [&](std::string_view landmark) {
+      return has_landmark(root, table.log / landmark);
     });
   }
-  if (!*has_log || kind != LakeKind::iceberg) return *has_log;
-  return root.can_list(log) && std::ranges::any_of(root.members(log), [](const std::string& name) {
-           return iceberg_version(name) >= 0 || name == "version-hint.text" ||
-                  fits("snap-*.avro", name);
-         });
+  if (!*has_log || table.format->name != "Iceberg") return *has_log;
+  return std::ranges::any_of(listable_members(root, table.log), [](const std::string& name) {
+    return iceberg_version(name) >= 0 || name == "version-hint.text" || fits("snap-*.avro", name);
+  });
 }
 
 // The parent folder, or an empty string at the top.
@@ -106,7 +91,7 @@ const nlohmann::json& json_member(const nlohmann::json& object, const char* key)
   throw input_error(
       "{}: the {} table {} records deleted or changed rows in {}, which are not read, so even its "
       "live files hold dead rows; export the table to plain Parquet files",
-      name, lake_format(table.kind).name, table.folder, where);
+      name, table.format->name, table.folder, where);
 }
 
 // Erases from `open` the files that one commit adds, and throws at any that it only removes.
@@ -133,107 +118,135 @@ void check_delta_commit(std::string_view actions, const LakeTable& table,
     throw input_error(
         "{}: the log of the Delta table {} has removed this file; [[live_files]] takes only the "
         "files that {} lists",
-        open[path], table.folder, lake_format(table.kind).listing);
+        open[path], table.folder, table.format->listing);
   }
 }
 
 // The latest commit that names a file decides. Checkpoints are not read, so a file that is older
 // than every commit is taken only from a table without deletion vectors.
-void check_delta_files(const Root& root, const LakeTable& table,
-                       const std::vector<std::string>& files) {
-  const fs::path log = fs::path(table.folder) / lake_format(table.kind).log_folder;
-  if (!root.can_list(log)) return;
+void check_delta_log(const Root& root, const LakeTable& table) {
+  if (!root.can_list(table.log)) return;
   std::map<std::string, std::string> open;  // By their paths within the table.
-  for (const std::string& name : files) {
+  for (const std::string& name : table.files) {
     open[fs::path(root.canonical(name)).lexically_relative(table.folder)] = name;
   }
-  const std::vector<std::string> commits = root.members(log);
+  const std::vector<std::string> commits = root.members(table.log);
   for (auto name = commits.rbegin(); name != commits.rend() && !open.empty(); ++name) {
     const bool is_commit = fs::path(*name).stem().string().size() == 20 && fits("*.json", *name);
-    if (is_commit) check_delta_commit(read_log(root, log / *name).text(), table, open);
+    if (is_commit) check_delta_commit(read_log(root, table.log / *name).text(), table, open);
   }
-  if (open.empty() || !root.can_list(table.folder)) return;
-  for (const std::string& name : root.members(table.folder)) {
+  if (open.empty()) return;
+  for (const std::string& name : listable_members(root, table.folder)) {
     if (!fits("deletion_vector_*.bin", name)) continue;
     refuse_deleted_rows(open.begin()->second, table, "deletion vectors");
   }
 }
 
 // The summary of the current snapshot counts the delete files.
-bool has_iceberg_deletes(const Root& root, const LakeTable& table) {
-  const fs::path log = fs::path(table.folder) / lake_format(table.kind).log_folder;
-  if (!root.can_list(log)) return false;
-  const std::vector<std::string> names = root.members(log);
+void check_iceberg_log(const Root& root, const LakeTable& table) {
+  const std::vector<std::string> names = listable_members(root, table.log);
   const auto latest = std::ranges::max_element(names, {}, iceberg_version);
-  if (latest == names.end() || iceberg_version(*latest) < 0) return false;
-  const auto metadata = nlohmann::json::parse(read_log(root, log / *latest).text(), nullptr, false);
-  return std::ranges::any_of(json_member(metadata, "snapshots"), [&](const auto& snapshot) {
+  if (latest == names.end() || iceberg_version(*latest) < 0) return;
+  const auto json =
+      nlohmann::json::parse(read_log(root, table.log / *latest).text(), nullptr, false);
+  for (const nlohmann::json& snapshot : json_member(json, "snapshots")) {
+    if (json_member(snapshot, "snapshot-id") != json_member(json, "current-snapshot-id")) continue;
     const auto& count = json_member(json_member(snapshot, "summary"), "total-delete-files");
-    return json_member(snapshot, "snapshot-id") == json_member(metadata, "current-snapshot-id") &&
-           !count.is_null() && count != "0";
-  });
+    if (!count.is_null() && count != "0")
+      refuse_deleted_rows(table.files[0], table, "delete files");
+  }
 }
 
-bool merges_on_read(const Root& root, const LakeTable& table) {
-  const std::string path = fs::path(table.folder) / ".hoodie/hoodie.properties";
-  return root.has(path) &&
-         read_log(root, path).text().find("=MERGE_ON_READ") != std::string_view::npos;
+void check_hudi_log(const Root& root, const LakeTable& table) {
+  const std::string path = table.log / "hoodie.properties";
+  if (root.has(path) && read_log(root, path).text().find("=MERGE_ON_READ") != std::string::npos) {
+    refuse_deleted_rows(table.files[0], table, "log files");
+  }
+}
+
+[[noreturn]] void refuse_unvouched(const std::string& name, const LakeTable& table) {
+  throw input_error(
+      "{}: this is part of the {} table {}, which also keeps the dead files of its earlier "
+      "versions; list the live files with {}, then name each one, with no folder or glob, and give "
+      "[[live_files]]",
+      name, table.format->name, table.folder, table.format->listing);
+}
+
+std::optional<LakeTable> table_at(const Root& root, const std::string& folder) {
+  static const std::array<LakeGuard::Format, 3> formats{
+      {{"Delta",
+        "_delta_log",
+        {"00000000000000000000.json", "_last_checkpoint"},
+        "deltalake.DeltaTable(folder).file_uris() in Python",
+        check_delta_log},
+       {"Iceberg",
+        "metadata",
+        {"version-hint.text"},
+        "[task.file.file_path for task in table.scan().plan_files()] in PyIceberg",
+        check_iceberg_log},
+       {"Hudi",
+        ".hoodie",
+        {"hoodie.properties"},
+        "spark.read.format(\"hudi\").load(folder).inputFiles()",
+        check_hudi_log}}};
+  for (const LakeGuard::Format& format : formats) {
+    LakeTable table{&format, folder, fs::path(folder) / format.log_folder};
+    if (is_table(root, table)) return table;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
-std::optional<LakeTable> LakeFinder::at_or_above(const std::string& canonical_folder) {
-  if (canonical_folder.empty()) return std::nullopt;
-  if (const auto found = known_.find(canonical_folder); found != known_.end()) return found->second;
-  if (!root_.allows(canonical_folder)) return std::nullopt;
-  for (const LakeKind kind : {LakeKind::delta, LakeKind::iceberg, LakeKind::hudi}) {
-    if (!is_table_of(kind, root_, canonical_folder)) continue;
-    return known_[canonical_folder] = LakeTable{kind, canonical_folder};
+LakeTable* LakeGuard::at_or_above(const std::string& canonical_folder) {
+  for (std::string folder = canonical_folder; !folder.empty(); folder = folder_above(folder)) {
+    if (!by_folder_.contains(folder)) {
+      if (!root_.allows(folder)) break;
+      by_folder_[folder] = table_at(root_, folder);
+    }
+    if (std::optional<Table>& table = by_folder_[folder]) return &*table;
   }
-  const std::optional<LakeTable> table = at_or_above(folder_above(canonical_folder));
-  return known_[canonical_folder] = table;
+  return nullptr;
 }
 
-std::optional<LakeTable> LakeFinder::table_of_folder(const std::string& name) {
+LakeTable* LakeGuard::table_of_folder(const std::string& name) {
   if (root_.url_of(name)) return at_or_above(root_.canonical(name));
   // A link may lead out of a table, so every folder along the name is checked.
   for (fs::path folder = fs::path(name).lexically_normal();; folder = folder.parent_path()) {
     const std::string own = folder.empty() ? "." : folder.string();
     if (root_.allows(own)) {
-      if (auto table = at_or_above(root_.canonical(own))) return table;
+      if (Table* table = at_or_above(root_.canonical(own))) return table;
     }
-    if (!folder.has_relative_path() || folder.filename() == "..") return std::nullopt;
+    if (!folder.has_relative_path() || folder.filename() == "..") return nullptr;
   }
 }
 
-std::optional<LakeTable> LakeFinder::table_of_file(const std::string& name) {
-  if (root_.in_memory(name) != nullptr) return std::nullopt;
+LakeTable* LakeGuard::table_of_file(const std::string& name) {
+  if (root_.in_memory(name) != nullptr) return nullptr;
   const bool is_remote = root_.url_of(name).has_value();
   // A remote check costs requests, and Parquet is the only one of our formats that such tables
   // hold.
   const std::string ending = lower_case(fs::path(name).extension().string());
-  if (is_remote && !ending.empty() && ending != ".parquet") return std::nullopt;
-  auto table = at_or_above(folder_above(root_.canonical(name)));
-  return table || is_remote ? table : table_of_folder(fs::path(name).parent_path());
+  if (is_remote && !ending.empty() && ending != ".parquet") return nullptr;
+  Table* table = at_or_above(folder_above(root_.canonical(name)));
+  return table != nullptr || is_remote ? table : table_of_folder(fs::path(name).parent_path());
 }
 
-void refuse_unvouched(const std::string& name, const LakeTable& table) {
-  const LakeFormat& format = lake_format(table.kind);
-  throw input_error(
-      "{}: this is part of the {} table {}, which also keeps the dead files of its earlier "
-      "versions; list the live files with {}, then name each one, with no folder or glob, and give "
-      "[[live_files]]",
-      name, format.name, table.folder, format.listing);
+void LakeGuard::check_folder(const std::string& name) {
+  if (const Table* table = table_of_folder(name)) refuse_unvouched(name, *table);
 }
 
-void check_live_files(const Root& root, const LakeTable& table,
-                      const std::vector<std::string>& files) {
-  if (table.kind == LakeKind::delta) check_delta_files(root, table, files);
-  if (table.kind == LakeKind::iceberg && has_iceberg_deletes(root, table)) {
-    refuse_deleted_rows(files[0], table, "delete files");
-  }
-  if (table.kind == LakeKind::hudi && merges_on_read(root, table)) {
-    refuse_deleted_rows(files[0], table, "log files");
+std::optional<std::string> LakeGuard::check_file(const std::string& name, bool is_vouched_for) {
+  Table* table = table_of_file(name);
+  if (table == nullptr) return std::nullopt;
+  if (!is_vouched_for) refuse_unvouched(name, *table);
+  table->files.push_back(name);
+  return table->format->name == "Delta" ? std::optional(table->folder) : std::nullopt;
+}
+
+void LakeGuard::check_logs() const {
+  for (const auto& [folder, table] : by_folder_) {
+    if (table && !table->files.empty()) table->format->check_log(root_, *table);
   }
 }
 

@@ -2,6 +2,7 @@
 // still holds the files of its earlier versions, and only its log tells which ones are live.
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,34 +12,35 @@
 
 namespace glmfeed::producer {
 
-struct LakeTable {
-  enum class Kind { delta, iceberg, hudi };
-
-  Kind kind = Kind::delta;
-  std::string folder;  // Canonical.
-};
-
-// Finds the table that a path lies in. It checks each folder once, and none above the roots.
-class LakeFinder {
+// It looks at each folder once, and at none above the roots. A file or folder lies in a table by
+// its name or after following links.
+class LakeGuard {
  public:
-  explicit LakeFinder(const Root& root) : root_(root) {}
+  struct Format;
+  struct Table {
+    const Format* format;
+    std::string folder;              // Canonical.
+    std::filesystem::path log;       // The log's folder.
+    std::vector<std::string> files;  // Those that the user vouched for.
+  };
 
-  // The table that a file or folder lies in, by its name or after following links.
-  [[nodiscard]] std::optional<LakeTable> table_of_file(const std::string& name);
-  [[nodiscard]] std::optional<LakeTable> table_of_folder(const std::string& name);
+  explicit LakeGuard(const Root& root) : root_(root) {}
+
+  // Both refuse part of a table, in a message that says how to list the live files. If the user
+  // vouched for a file of a Delta table, `check_file` returns that table's folder.
+  void check_folder(const std::string& name);
+  std::optional<std::string> check_file(const std::string& name, bool is_vouched_for);
+  // Throws if a table's log shows that files which the user vouched for hold dead rows.
+  void check_logs() const;
 
  private:
-  [[nodiscard]] std::optional<LakeTable> at_or_above(const std::string& canonical_folder);
+  // Each returns null if there is no table.
+  Table* table_of_file(const std::string& name);
+  Table* table_of_folder(const std::string& name);
+  Table* at_or_above(const std::string& canonical_folder);
 
   const Root& root_;
-  std::map<std::string, std::optional<LakeTable>> known_;
+  std::map<std::string, std::optional<Table>> by_folder_;
 };
-
-// Refuses part of a table without `live_files`, in a message that says how to list the live files.
-[[noreturn]] void refuse_unvouched(const std::string& name, const LakeTable& table);
-
-// Throws if the table's log shows that files which the user vouched for hold dead rows.
-void check_live_files(const Root& root, const LakeTable& table,
-                      const std::vector<std::string>& files);
 
 }  // namespace glmfeed::producer

@@ -10,6 +10,8 @@
 namespace glmfeed::producer {
 namespace {
 
+constexpr int64_t most_bytes_hashed_whole = 64 * mebibyte;
+
 // The byte offset of each item in a row from the row's first item, in C order.
 std::vector<int64_t> item_places(const MemoryArray& array) {
   std::vector<int64_t> places{0};
@@ -41,53 +43,15 @@ void gather_items(const std::byte* first, int64_t rows, int64_t stride,
   }
 }
 
-bool is_hashed_whole(int64_t bytes, int64_t sharers) { return bytes * sharers <= 64 * mebibyte; }
-
-// `read(first, count)` returns the bytes of those rows. `sharers` arrays share the hashing budget.
-template <class Read>
-std::string digest_of_rows(int64_t rows, int64_t bytes, int64_t sharers, const Read& read) {
-  constexpr int64_t pieces = 8;
-  const int64_t length = is_hashed_whole(bytes, sharers)
-                             ? rows / pieces + 1
-                             : 1 + rows / (bytes * sharers / (256 * kibibyte));
-  std::string hashes;
-  for (int64_t i = 0; i < pieces && rows > 0; ++i) {
-    hashes += digest_of(read((rows - length) * i / (pieces - 1), length).text());
-  }
-  return hashes;
-}
-
 int64_t row_bytes_of(const MemoryArray& array) {
   int64_t bytes = data::size_of(array.dtype);
   for (size_t axis = 1; axis < array.shape.size(); ++axis) bytes *= array.shape[axis];
   return bytes;
 }
 
-std::string summary_of(const MemoryArray& array, int64_t sharers = 1) {
-  const int64_t rows = array.shape.at(0);
-  return fmt::format(
-      "{} {} {} {}", name_of(array.dtype), array.shape,
-      array.levels.value_or(std::vector<std::string>()),
-      digest_of_rows(rows, rows * row_bytes_of(array), sharers,
-                     [&](int64_t first, int64_t count) { return array.rows(first, count); }));
-}
-
-std::string summary_of(const data::Tensor& matrix) {
-  std::string summary = fmt::format("{} {} {}", name_of(matrix.dtype), matrix.rows, matrix.columns);
-  for (const Bytes& part : {matrix.values, matrix.indices, matrix.offsets}) {
-    summary += digest_of_rows(part.size(), part.size(), 3, [&](int64_t first, int64_t count) {
-      return part.slice(first, count);
-    });
-  }
-  return summary;
-}
-
-std::string summary_of(const MemoryTable& table) {
-  std::string summary;
-  for (const auto& [name, column] : table.columns) {
-    summary += name + summary_of(column, std::ssize(table.columns));
-  }
-  return summary;
+// The bytes of an item, if all of its `arrays` were as large as this one. They share a budget.
+int64_t budgeted_bytes(const MemoryArray& array, const std::vector<MemoryArray>& arrays) {
+  return array.shape.at(0) * row_bytes_of(array) * std::ssize(arrays);
 }
 
 std::vector<MemoryArray> arrays_of(const MemoryItem& item) {
@@ -126,7 +90,7 @@ Bytes MemoryArray::rows(int64_t first_row, int64_t count) const {
 bool is_sampled(const MemoryItem& item) {
   const std::vector<MemoryArray> arrays = arrays_of(item);
   return std::ranges::any_of(arrays, [&](const MemoryArray& array) {
-    return !is_hashed_whole(array.shape.at(0) * row_bytes_of(array), std::ssize(arrays));
+    return budgeted_bytes(array, arrays) > most_bytes_hashed_whole;
   });
 }
 
@@ -144,7 +108,28 @@ std::string memory_digest(const MemoryItem& item, int64_t part, int64_t parts) {
 }
 
 std::string sampled_digest_of(const MemoryItem& item) {
-  return digest_of(std::visit([](const auto& own) { return summary_of(own); }, item));
+  constexpr int64_t pieces = 8;
+  const std::vector<MemoryArray> arrays = arrays_of(item);
+  const auto* matrix = std::get_if<data::Tensor>(&item);
+  std::string text;
+  if (matrix != nullptr)
+    text = fmt::format("{} {} {}", name_of(matrix->dtype), matrix->rows, matrix->columns);
+  for (size_t k = 0; k < arrays.size(); ++k) {
+    const MemoryArray& array = arrays[k];
+    if (const auto* table = std::get_if<MemoryTable>(&item)) text += table->columns[k].first;
+    if (matrix == nullptr) {
+      text += fmt::format("{} {} {} ", name_of(array.dtype), array.shape,
+                          array.levels.value_or(std::vector<std::string>()));
+    }
+    const int64_t bytes = budgeted_bytes(array, arrays);
+    const int64_t rows = array.shape[0];
+    const int64_t length =
+        1 + rows / (bytes > most_bytes_hashed_whole ? bytes / (256 * kibibyte) : pieces);
+    for (int64_t i = 0; i < pieces && rows > 0; ++i) {
+      text += digest_of(array.rows((rows - length) * i / (pieces - 1), length).text());
+    }
+  }
+  return digest_of(text);
 }
 
 }  // namespace glmfeed::producer

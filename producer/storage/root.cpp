@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -27,15 +28,18 @@ Url url_as_name(Url url) {
 
 }  // namespace
 
+bool lies_in(const std::string& path, const std::string& folder) {
+  return folder == "/" || path == folder || path.starts_with(folder + "/");
+}
+
 bool Root::Bounds::allows(const Url& url) const {
   return roots.empty() ||
          std::ranges::any_of(urls, [&](const Url& root) { return root.contains(url); });
 }
 
 bool Root::Bounds::allows(const std::string& canonical_path) const {
-  return roots.empty() || std::ranges::any_of(roots, [&](const std::string& root) {
-           return root == "/" || canonical_path == root || canonical_path.starts_with(root + "/");
-         });
+  const auto is_above = [&](const std::string& root) { return lies_in(canonical_path, root); };
+  return roots.empty() || std::ranges::any_of(roots, is_above);
 }
 
 Root::Root(std::shared_ptr<const Bounds> bounds, std::stop_token stop)
@@ -174,6 +178,53 @@ bool Root::is_zarr(const std::string& name) const {
 bool Root::is_link(const std::string& name) const {
   std::error_code ignored;
   return !url_of(name) && fs::is_symlink(unresolved(name), ignored);
+}
+
+Root::Kind Root::kind(const std::string& name) const {
+  if (in_memory(name) != nullptr) return Kind::file;
+  if (const auto url = url_of(name)) {
+    if (remote_->is_file(*url)) return Kind::file;
+    return is_zarr(name) || remote_->is_folder(*url) ? Kind::folder : Kind::absent;
+  }
+  std::error_code ignored;
+  const fs::file_status status = fs::status(resolve(name), ignored);
+  if (status.type() == fs::file_type::not_found) return Kind::absent;
+  return fs::is_directory(status) ? Kind::folder : Kind::file;
+}
+
+bool Root::is_folder(const std::string& name) const {
+  std::error_code ignored;
+  const auto url = url_of(name);
+  return url ? remote_->is_folder(*url) : fs::is_directory(unresolved(name), ignored);
+}
+
+bool Root::is_file(const std::string& name) const {
+  std::error_code ignored;
+  const auto url = url_of(name);
+  return url ? remote_->is_file(*url) : fs::is_regular_file(resolve(name), ignored);
+}
+
+std::optional<bool> Root::has_subfolder(const std::string& folder, std::string_view name) const {
+  if (const auto url = url_of(folder)) return remote_->has_subfolder(*url, name);
+  std::error_code ignored;
+  return fs::is_directory(fs::path(resolve(folder)) / name, ignored);
+}
+
+bool Root::can_list(const std::string& folder) const {
+  if (const auto url = url_of(folder)) return remote_->can_list(*url);
+  return allows(folder) && ::access(resolve(folder).c_str(), R_OK) == 0;
+}
+
+std::vector<std::string> Root::members(const std::string& folder) const {
+  if (const auto url = url_of(folder)) return remote_->list(*url);
+  std::vector<std::string> names;
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(resolve(folder), error)) {
+    names.push_back(entry.path().filename().string());
+  }
+  if (error) throw input_error("{}: {}", folder, error.message());
+  std::ranges::sort(names);
+  return names;
 }
 
 }  // namespace glmfeed::producer

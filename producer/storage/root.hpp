@@ -20,6 +20,9 @@ namespace glmfeed::producer {
 
 class Remote;
 
+// Whether a canonical path is this folder or lies under it.
+bool lies_in(const std::string& path, const std::string& folder);
+
 // Every method that takes a name, except `allows`, throws if the name lies outside the roots.
 // Thread-safe.
 class Root {
@@ -78,8 +81,6 @@ class Root {
   [[nodiscard]] bool can_list(const std::string& folder) const;
   // The names of all of a folder's members, in byte order.
   [[nodiscard]] std::vector<std::string> members(const std::string& folder) const;
-  // The paths of a folder's members, except those that start with a dot or an underscore.
-  [[nodiscard]] std::vector<std::string> list(const std::string& folder) const;
 
   // Expands names, folders and globs into files and Zarr stores, each listed once. The members of a
   // folder or glob are in byte order, and a folder gives only those that `is_data` accepts. Throws
@@ -120,7 +121,6 @@ class Root {
   [[nodiscard]] std::string unresolved(const std::string& name) const;
   [[nodiscard]] std::string local_base() const;
   [[noreturn]] void refuse(const std::string& name) const;
-  [[noreturn]] void throw_not_found(const std::string& name) const;
   [[nodiscard]] Kind kind(const std::string& name) const;
   [[nodiscard]] bool is_folder(const std::string& name) const;
   [[nodiscard]] std::vector<std::string> match(const std::string& pattern) const;

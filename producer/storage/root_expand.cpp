@@ -1,16 +1,30 @@
 // The part of a root that turns names, folders and globs into the files of a data set.
+#include <fnmatch.h>
+#include <glob.h>
+
 #include <algorithm>
 #include <deque>
 #include <filesystem>
 #include <unordered_map>
 
 #include "producer/storage/lake_tables.hpp"
-#include "producer/storage/root.hpp"
+#include "producer/storage/remote.hpp"
 
 namespace glmfeed::producer {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view wildcards = "*?[";
+
+std::string escape_wildcards(const std::string& text) {
+  std::string escaped;
+  for (const char character : text) {
+    if (character == '\\' || wildcards.find(character) != std::string_view::npos) escaped += '\\';
+    escaped += character;
+  }
+  return escaped;
+}
 
 // What Spark, Hadoop and Dask leave beside their shards.
 bool is_marker(std::string_view name) {
@@ -27,10 +41,6 @@ bool is_set_aside(std::string_view name) {
   return name.starts_with('_') && name.find('=') == name.npos;
 }
 
-bool lies_in(const std::string& path, const std::string& folder) {
-  return folder == "/" || path == folder || path.starts_with(folder + "/");
-}
-
 }  // namespace
 
 // Links are followed last, so a file with several names is listed under its real path, which holds
@@ -41,7 +51,7 @@ class Root::Expansion {
       : root_(root), is_data_(is_data), lakes_(root) {}
 
   void add(const std::string& name) {
-    if (name.find_first_of("*?[") == std::string::npos || root_.kind(name) != Kind::absent) {
+    if (name.find_first_of(wildcards) == std::string::npos || root_.kind(name) != Kind::absent) {
       return start(name, Origin::name);
     }
     const size_t before = starts_.size();
@@ -58,9 +68,7 @@ class Root::Expansion {
       throw input_error("{}: the folder holds no data files; [[format]] names their kind",
                         start.path);
     }
-    for (const auto& [folder, vouched] : vouched_) {
-      check_live_files(root_, vouched.table, vouched.files);
-    }
+    lakes_.check_logs();
     std::ranges::sort(files_);
     std::vector<std::string> names;
     names.reserve(files_.size());
@@ -80,10 +88,6 @@ class Root::Expansion {
     Origin origin;
     size_t start;
   };
-  struct Vouched {
-    LakeTable table;
-    std::vector<std::string> files;
-  };
 
   // Whether this member of a folder is skipped for its name alone.
   bool skips(const fs::path& member) {
@@ -99,13 +103,20 @@ class Root::Expansion {
     auto part = pattern.begin();
     for (auto step = match.begin(); step != match.end() && part != pattern.end(); ++step, ++part) {
       member /= *step;
-      if (part->string().find_first_of("*?[") == 0 && skips(member)) return true;
+      if (part->string().find_first_of(wildcards) == 0 && skips(member)) return true;
     }
     return false;
   }
 
   void start(const std::string& path, Origin origin) {
-    if (root_.kind(path) == Kind::absent) root_.throw_not_found(path);
+    if (root_.kind(path) == Kind::absent) {
+      const std::vector<std::string>& roots = root_.bounds_->roots;
+      const auto url = root_.url_of(path);
+      throw input_error(
+          "{}: there is no such file{}{}", path,
+          roots.empty() || is_url(path) ? "" : " under the producer's root, " + roots[0],
+          url && !url->is_s3() ? ", and HTTP cannot list a folder" : "");
+    }
     starts_.push_back({path});
     enqueue({path, origin, starts_.size() - 1});
   }
@@ -132,9 +143,7 @@ class Root::Expansion {
     }
     if (is_repeat(folder, canonical)) return;
     const std::vector<std::string> members = root_.members(folder.path);
-    if (const auto table = lakes_.table_of_folder(folder.path)) {
-      refuse_unvouched(folder.path, *table);
-    }
+    lakes_.check_folder(folder.path);
     for (const std::string& name : members) {
       const fs::path member = fs::path(folder.path) / name;
       if (!skips(member)) enqueue({member, Origin::folder, folder.start});
@@ -157,14 +166,15 @@ class Root::Expansion {
   }
 
   void check_lake(const Entry& file) {
-    const std::optional<LakeTable> table = lakes_.table_of_file(file.path);
-    if (!table) return;
-    if (file.origin != Origin::name || !root_.findings_->are_files_live) {
-      refuse_unvouched(file.path, *table);
-    }
-    vouched_.try_emplace(table->folder, Vouched{*table, {}})
-        .first->second.files.push_back(file.path);
-    if (table->kind == LakeTable::Kind::delta) note_delta_file(file.path, table->folder);
+    const bool is_vouched_for = file.origin == Origin::name && root_.findings_->are_files_live;
+    const std::optional<std::string> delta_table = lakes_.check_file(file.path, is_vouched_for);
+    if (!delta_table) return;
+    const std::string own = root_.canonical(file.path);
+    if (!lies_in(own, *delta_table)) return;
+    const std::string tail = own.substr(delta_table->size() + 1);
+    if (!file.path.ends_with(tail)) return;
+    const std::scoped_lock lock(root_.findings_->mutex);
+    root_.findings_->found.delta_tables.insert(file.path.substr(0, file.path.size() - tail.size()));
   }
 
   // Only a file that is named twice in the same way is read twice.
@@ -185,23 +195,51 @@ class Root::Expansion {
     root_.findings_->found.left_out.emplace(name, reason);
   }
 
-  void note_delta_file(const std::string& name, const std::string& table) const {
-    const std::string own = root_.canonical(name);
-    if (!lies_in(own, table) || !name.ends_with(own.substr(table.size() + 1))) return;
-    const std::string folder = name.substr(0, name.size() + table.size() + 1 - own.size());
-    const std::scoped_lock lock(root_.findings_->mutex);
-    root_.findings_->found.delta_tables.insert(folder);
-  }
-
   const Root& root_;
   const std::function<bool(const std::string&)>& is_data_;
-  LakeFinder lakes_;
+  LakeGuard lakes_;
   std::vector<Start> starts_;
   std::deque<Entry> links_;
   std::unordered_map<std::string, Entry> seen_;     // By canonical path.
-  std::map<std::string, Vouched> vouched_;          // By the table's folder.
   std::vector<std::pair<size_t, fs::path>> files_;  // Each with its index in `starts_`.
 };
+
+std::vector<std::string> Root::match(const std::string& pattern) const {
+  if (url_of(pattern)) return match_remote(pattern);
+  const std::string base = local_base();
+  const std::string prefix = base.empty() || pattern.starts_with('/') ? "" : base + "/";
+  glob_t found{};
+  const std::unique_ptr<glob_t, decltype(&globfree)> owner(&found, globfree);
+  ::glob((escape_wildcards(prefix) + pattern).c_str(), GLOB_NOSORT, nullptr, &found);
+  std::vector<std::string> names;
+  for (size_t i = 0; i < found.gl_pathc; ++i) {
+    names.emplace_back(std::string_view(found.gl_pathv[i]).substr(prefix.size()));
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+// Lists one level at a time, asking only for names that start with the pattern's literal prefix.
+std::vector<std::string> Root::match_remote(const std::string& pattern) const {
+  const size_t fixed = pattern.rfind('/', pattern.find_first_of(wildcards)) + 1;
+  std::vector<std::string> names{pattern.substr(0, fixed)};
+  for (const fs::path& step : fs::path(pattern.substr(fixed))) {
+    const std::string part = step.string();
+    if (part.empty()) continue;
+    const std::string prefix =
+        part.substr(0, std::min(part.find_first_of(wildcards), part.find('\\')));
+    std::vector<std::string> next;
+    for (const std::string& folder : names) {
+      for (const std::string& member : remote_->list(url_of(folder).value(), prefix)) {
+        if (::fnmatch(part.c_str(), member.c_str(), FNM_PERIOD) != 0) continue;
+        next.push_back((fs::path(folder) / member).string());
+      }
+    }
+    names = std::move(next);
+  }
+  std::ranges::sort(names);
+  return names;
+}
 
 std::vector<std::string> Root::expand(
     const std::vector<std::string>& names,

@@ -47,8 +47,10 @@ Json read_json(const File& file) {
 void collect_arrays(const Root& root, const std::string& folder, std::vector<std::string>& arrays) {
   std::vector<std::string> own;
   std::string coordinates = " ";
-  for (const std::string& member : root.list(folder)) {
-    if (!root.is_zarr(member)) continue;
+  for (const std::string& name : root.members(folder)) {
+    const std::string member = std::filesystem::path(folder) / name;
+    // Tools leave markers and checksums under names that start with a dot or an underscore.
+    if (name[0] == '.' || name[0] == '_' || !root.is_zarr(member)) continue;
     const Document document(root, member);
     if (document.is_group()) {
       // A symbolic link could form a cycle.
