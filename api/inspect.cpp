@@ -24,7 +24,7 @@ Report Session::inspect(const InspectSpec& spec) const {
       feed.sweep(trainer::all_batches(feed.catalog()),
                  [](const auto& /*batch*/, bool /*fresh*/) { return false; });
     }
-    const report::Speller spell = speller(options_.spelling);
+    const Speller spell = speller(options_.spelling);
     return Report{report::inspection(*feed.catalog(), spell),
                   report::json_report(*feed.catalog(), spell)};
   });

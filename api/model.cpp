@@ -1,7 +1,7 @@
 // The public view of a model, and its export.
 #include "api/output_file.hpp"
 #include "api/spelling.hpp"
-#include "report/html/model_page.hpp"
+#include "report/html/pages.hpp"
 #include "report/model_summary.hpp"
 #include "trainer/model/export_model.hpp"
 #include "trainer/model/model_file.hpp"

@@ -3,14 +3,14 @@
 
 #include "api/glmfeed.hpp"
 #include "base/error.hpp"
-#include "report/speller.hpp"
+#include "base/field_mentions.hpp"
 
 namespace glmfeed::api {
 
 // What is no field in the table stays as it is, such as the [[1]] in a column's name.
 std::string spelled(std::string_view message, Spelling spelling);
 
-inline report::Speller speller(Spelling spelling) {
+inline Speller speller(Spelling spelling) {
   return [=](std::string_view message) { return spelled(message, spelling); };
 }
 

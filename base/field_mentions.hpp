@@ -21,4 +21,7 @@ using FieldSpeller = std::function<std::optional<std::string>(const FieldMention
 
 std::string spell_fields(std::string_view message, const FieldSpeller& spell);
 
+// Spells all the fields that a text mentions, where that cannot wait until a whole report is made.
+using Speller = std::function<std::string(std::string_view)>;
+
 }  // namespace glmfeed

@@ -10,7 +10,7 @@
 #include "api/spelling.hpp"
 #include "cli/console.hpp"
 #include "cli/signals.hpp"
-#include "report/html/result_page.hpp"
+#include "report/html/pages.hpp"
 
 namespace glmfeed::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "report/speller.hpp"
+#include "base/field_mentions.hpp"
 #include "trainer/fit/fit.hpp"
 
 namespace glmfeed::report {

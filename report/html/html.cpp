@@ -66,11 +66,6 @@ void Page::add_figures(const Figures& figures) {
   html_ += "</dl>\n";
 }
 
-void Page::add_plot(std::string_view title, std::string_view note, const std::string& svg) {
-  html_ += fmt::format("<figure><figcaption><b>{}</b><span>{}</span></figcaption>\n{}</figure>\n",
-                       escaped(title), escaped(note), svg);
-}
-
 void Page::add_table(const TextTable& rows, size_t marked_row) {
   html_ += "<div><table>\n";
   for (size_t i = 0; i < rows.size(); ++i) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 
 #include "report/text_table.hpp"
@@ -16,18 +15,7 @@ std::string escaped(std::string_view text);
 struct Series {
   std::string name;
   std::vector<std::pair<double, double>> points;
-  std::vector<double> margins;  // For a CurvePlot: from each point to the edges of its band.
-};
-
-// Lines over a logarithmic x axis, which has a tick at each x (all above 0), and a y axis from 0.
-struct LinePlot {
-  std::string title;
-  std::string note;
-  std::string x_label;
-  std::string y_label;
-  std::function<std::string(double)> x_text;
-  std::vector<Series> series;
-  std::optional<std::pair<double, double>> ringed;
+  std::vector<double> margins;  // From each point to the edges of its band.
 };
 
 struct BarPlot {
@@ -51,6 +39,8 @@ struct CurvePlot {
   bool has_dots = false;
   bool has_lines = true;
   std::optional<double> marked_x;
+  std::optional<std::pair<double, double>> ringed;
+  std::string (*x_text)(double) = nullptr;  // Labels the x of each point, on a logarithmic axis.
 };
 
 struct IntervalPlot {
@@ -75,12 +65,6 @@ struct HeatMap {
   std::vector<double> values;  // Row by row.
 };
 
-std::string to_svg(const CurvePlot& plot);
-std::string to_svg(const IntervalPlot& plot);
-std::string to_svg(const HeatMap& plot);
-std::string to_svg(const LinePlot& plot);
-std::string to_svg(const BarPlot& plot);
-
 class Page {
  public:
   Page(std::string_view title, std::string_view subtitle);
@@ -88,17 +72,15 @@ class Page {
   void add_heading(std::string_view text);
   void add_command(std::string_view text);
   void add_figures(const Figures& figures);
-  template <class Plot>
-  void add(const Plot& plot) {
-    add_plot(plot.title, plot.note, to_svg(plot));
-  }
+  void add(const BarPlot& plot);
+  void add(const CurvePlot& plot);
+  void add(const IntervalPlot& plot);
+  void add(const HeatMap& plot);
   // The first row is the header.
   void add_table(const TextTable& rows, size_t marked_row = SIZE_MAX);
   [[nodiscard]] std::string finish() const { return html_ + "</main>\n</html>\n"; }
 
  private:
-  void add_plot(std::string_view title, std::string_view note, const std::string& svg);
-
   std::string html_;
 };
 

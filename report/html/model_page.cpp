@@ -1,10 +1,9 @@
-#include "report/html/model_page.hpp"
-
+// The page of a fitted model.
 #include <algorithm>
 #include <numeric>
 
 #include "base/units.hpp"
-#include "report/html/search_page.hpp"
+#include "report/html/pages.hpp"
 #include "report/model_summary.hpp"
 
 namespace glmfeed::report {
@@ -150,13 +149,11 @@ void add_couplings(Page& page, const trainer::Model& model, const data::SpikeOpt
 
 void add_sgd_trace(Page& page, const trainer::SgdTrace& sgd_trace,
                    const std::vector<trainer::PassRecord>& history) {
-  CurvePlot trace{"Objective",
-                  "Of the coefficients' running estimate, ten times a pass",
-                  "pass",
-                  "objective",
-                  {{}}};
+  CurvePlot trace{"Objective", "Of the coefficients' running estimate, ten times a pass", "pass",
+                  "objective"};
+  Series& estimates = trace.series.emplace_back();
   for (const trainer::TracePoint& point : sgd_trace.trace) {
-    trace.series[0].points.emplace_back(point.pass, point.objective);
+    estimates.points.emplace_back(point.pass, point.objective);
   }
   trace.shows_zero = false;
   if (!sgd_trace.trace.empty()) page.add(trace);

@@ -19,9 +19,11 @@ std::string text_at(double x, double y, std::string_view anchor, std::string_vie
                      escaped(text));
 }
 
-std::string svg(double height, std::string_view title, const std::string& content) {
-  return fmt::format("<svg viewBox=\"0 0 {} {}\" role=\"img\" aria-label=\"{}\">\n{}</svg>\n",
-                     plot_width, height, escaped(title), content);
+std::string captioned(const auto& plot, double height, const std::string& content) {
+  return fmt::format(
+      "<figure><figcaption><b>{0}</b><span>{1}</span></figcaption>\n"
+      "<svg viewBox=\"0 0 {2} {3}\" role=\"img\" aria-label=\"{0}\">\n{4}</svg>\n</figure>\n",
+      escaped(plot.title), escaped(plot.note), plot_width, height, content);
 }
 
 // A tick spacing of 1, 2 or 5 times a power of ten, so that at most six ticks cover `most`.
@@ -76,16 +78,10 @@ std::string rule(double x1, double y1, double x2, double y2, bool is_axis) {
                      is_axis ? "stroke=\"#888\"" : "class=\"grid\"", x1, y1, x2, y2);
 }
 
-std::string dot_at(double x, double y, std::string_view colour, std::string_view tip,
-                   double radius = 3.5) {
+std::string dot_at(double x, double y, std::string_view colour, std::string_view tip) {
   return fmt::format(
-      "<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"{}\" fill=\"{}\"><title>{}</title></circle>\n", x, y,
-      radius, colour, escaped(tip));
-}
-
-std::string polyline(std::string_view points, std::string_view colour) {
-  return fmt::format("<polyline points=\"{}\" fill=\"none\" stroke=\"{}\" stroke-width=\"2\"/>\n",
-                     points, colour);
+      "<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"3.5\" fill=\"{}\"><title>{}</title></circle>\n", x,
+      y, colour, escaped(tip));
 }
 
 size_t legend_length(const CurvePlot& plot) {
@@ -116,71 +112,41 @@ std::string curve(const Series& series, const auto& x, const auto& y, std::strin
   }
   if (!band.empty())
     band = fmt::format("<polygon points=\"{}\" fill=\"{}\" opacity=\"0.15\"/>\n", band, colour);
-  return band + dots + polyline(line, colour);
+  return fmt::format(
+      "{}{}<polyline points=\"{}\" fill=\"none\" stroke=\"{}\" stroke-width=\"2\"/>\n", band, dots,
+      line, colour);
+}
+
+// The labels are at round values, or with `x_text` at the points, where they do not overlap.
+std::string x_labels(const CurvePlot& plot, Scale& x, double y) {
+  std::string out;
+  if (plot.x_text == nullptr) {
+    for (const double tick : x.ticks(plot.counts_x || plot.has_logarithmic_x ? 1 : 0)) {
+      out += text_at(x(tick), y, "middle",
+                     fmt::format("{:g}", plot.has_logarithmic_x ? std::pow(10, tick) : tick));
+    }
+    return out;
+  }
+  std::set<double> ticks;
+  for (const Series& series : plot.series) {
+    for (const auto& [at, value] : series.points) ticks.insert(at);
+  }
+  x.include(std::log10(*ticks.begin()) - 0.05);  // A margin, which also centres a single x.
+  x.include(std::log10(*ticks.rbegin()) + 0.05);
+  for (double free_from = 0; const double tick : ticks) {
+    const std::string label = plot.x_text(tick);
+    const double middle = x(std::log10(tick));
+    const double half = 3.6 * static_cast<double>(label.size()) + 2;
+    if (middle - half < free_from) continue;
+    free_from = middle + half;
+    out += text_at(middle, y, "middle", label);
+  }
+  return out;
 }
 
 }  // namespace
 
-std::string to_svg(const LinePlot& plot) {
-  constexpr double height = 290;
-  constexpr double left = 48;
-  constexpr double right = plot_width - 120;
-  constexpr double top = 30;
-  constexpr double bottom = height - 42;
-  std::set<double> ticks;
-  double most = 1e-9;
-  for (const Series& series : plot.series) {
-    for (const auto& [at, value] : series.points) {
-      ticks.insert(at);
-      most = std::max(most, value);
-    }
-  }
-  const double step = tick_step(most);
-  const auto steps = static_cast<int>(std::ceil(most / step));
-  const double span = std::log(*ticks.rbegin() / *ticks.begin());
-  const auto x = [&](double at) {
-    const double share = span > 0 ? std::log(at / *ticks.begin()) / span : 0.5;
-    return left + 20 + (right - left - 40) * share;
-  };
-  const auto y = [&](double value) { return bottom - (bottom - top) * value / (steps * step); };
-
-  std::string out = text_at(0, 14, "start", plot.y_label) +
-                    text_at((left + right) / 2, height - 6, "middle", plot.x_label);
-  for (int i = 0; i <= steps; ++i) {
-    out += fmt::format("<path class=\"grid\" d=\"M{} {:.1f}H{}\"/>\n", left, y(i * step), right);
-    out += text_at(left - 6, y(i * step) + 4, "end", fmt::format("{:g}", i * step));
-  }
-  double free_from = 0;
-  for (const double tick : ticks) {
-    const std::string label = plot.x_text(tick);
-    const double half = 3.6 * static_cast<double>(label.size()) + 2;
-    if (x(tick) - half < free_from) continue;
-    free_from = x(tick) + half;
-    out += text_at(x(tick), bottom + 18, "middle", label);
-  }
-  for (size_t i = 0; i < plot.series.size(); ++i) {
-    const Series& series = plot.series[i];
-    const char* colour = colours.at(i % colours.size());
-    std::string line;
-    for (const auto& [at, value] : series.points) {
-      line += fmt::format("{:.1f},{:.1f} ", x(at), y(value));
-      const std::string tip = fmt::format("{}: {:.3g} {}", series.name, value, plot.y_label);
-      out += dot_at(x(at), y(value), colour, tip, 4);
-    }
-    const double legend = top + 18 * static_cast<double>(i);
-    out += polyline(line, colour) + dot_at(right + 14, legend, colour, series.name, 4);
-    out += text_at(right + 24, legend + 4, "start", series.name);
-  }
-  if (plot.ringed) {
-    out += fmt::format(
-        "<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"9\" fill=\"none\" stroke=\"currentColor\" "
-        "stroke-width=\"1.5\"/>\n",
-        x(plot.ringed->first), y(plot.ringed->second));
-  }
-  return svg(height, plot.title, out);
-}
-
-std::string to_svg(const BarPlot& plot) {
+void Page::add(const BarPlot& plot) {
   constexpr double row_height = 22;
   constexpr size_t longest_label = 28;
   double most = 1e-12;
@@ -199,10 +165,10 @@ std::string to_svg(const BarPlot& plot) {
     out += text_at(left + length + 6, y + 12, "start", fmt::format("{:.3g} {}", value, plot.unit));
     y += row_height;
   }
-  return svg(y, plot.title, out);
+  html_ += captioned(plot, y, out);
 }
 
-std::string to_svg(const CurvePlot& plot) {
+void Page::add(const CurvePlot& plot) {
   constexpr double height = 260;
   constexpr double left = 56;
   constexpr double top = 30;
@@ -230,10 +196,7 @@ std::string to_svg(const CurvePlot& plot) {
     out += text_at(left - 8, y(tick) + 4, "end",
                    fmt::format("{:g}", plot.is_logarithmic ? std::pow(10, tick) : tick));
   }
-  for (const double tick : x.ticks(plot.counts_x || plot.has_logarithmic_x ? 1 : 0)) {
-    out += text_at(x(tick), bottom + 18, "middle",
-                   fmt::format("{:g}", plot.has_logarithmic_x ? std::pow(10, tick) : tick));
-  }
+  out += x_labels(plot, x, bottom + 18);
   if (plot.marked_x) {
     out += fmt::format("<path stroke=\"#888\" stroke-dasharray=\"4 3\" d=\"M{:.1f} {}V{}\"/>\n",
                        x(place(*plot.marked_x)), top, bottom);
@@ -249,10 +212,16 @@ std::string to_svg(const CurvePlot& plot) {
     out += dot_at(right + 14, legend, colour, series.name);
     out += text_at(right + 24, legend + 4, "start", printable(series.name, longest_name));
   }
-  return svg(height, plot.title, out);
+  if (plot.ringed) {
+    out += fmt::format(
+        "<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"9\" fill=\"none\" stroke=\"currentColor\" "
+        "stroke-width=\"1.5\"/>\n",
+        x_of(plot.ringed->first), y_of(plot.ringed->second));
+  }
+  html_ += captioned(plot, height, out);
 }
 
-std::string to_svg(const IntervalPlot& plot) {
+void Page::add(const IntervalPlot& plot) {
   constexpr double row_height = 16;
   constexpr size_t longest_label = 26;
   double left = 20;
@@ -280,10 +249,10 @@ std::string to_svg(const IntervalPlot& plot) {
     out += dot_at(x(value), y, colour, fmt::format("{}: {:.4g}", label, value));
     y += row_height;
   }
-  return svg(bottom + 24, plot.title, out);
+  html_ += captioned(plot, bottom + 24, out);
 }
 
-std::string to_svg(const HeatMap& plot) {
+void Page::add(const HeatMap& plot) {
   constexpr double left = 60;
   constexpr double top = 24;
   const size_t columns = plot.columns.size();
@@ -316,8 +285,8 @@ std::string to_svg(const HeatMap& plot) {
   out += fmt::format(
       "<rect class=\"grid\" fill=\"none\" x=\"{}\" y=\"{}\" width=\"{:.1f}\" height=\"{:.1f}\"/>\n",
       left, top, across, bottom - top);
-  return svg(bottom + 42, plot.title,
-             out + text_at(left + across / 2, bottom + 36, "middle", plot.x_label));
+  html_ += captioned(plot, bottom + 42,
+                     out + text_at(left + across / 2, bottom + 36, "middle", plot.x_label));
 }
 
 }  // namespace glmfeed::report

@@ -1,5 +1,4 @@
-#include "report/html/result_page.hpp"
-
+// The pages of profiles and sweeps, and the choice of page for a file.
 #include <fmt/ranges.h>
 
 #include <cmath>
@@ -8,9 +7,7 @@
 
 #include "base/units.hpp"
 #include "base/whole_file.hpp"
-#include "report/html/html.hpp"
-#include "report/html/model_page.hpp"
-#include "report/html/search_page.hpp"
+#include "report/html/pages.hpp"
 #include "trainer/model/model_file.hpp"
 #include "trainer/profile/profile.hpp"
 
@@ -73,13 +70,14 @@ std::string profile_page(const Json& result) {
 // One key of the points against another, with a line for each value of a third.
 struct View {
   std::string x;
+  std::string (*x_text)(double);
   std::string y;
   std::string line;
   std::string (*line_text)(double);
   std::string fixed;  // A key that is held at its recommended value. Empty: the fastest point.
 };
 
-LinePlot with_view(LinePlot plot, const Json& sweep, const View& view) {
+CurvePlot with_view(CurvePlot plot, const Json& sweep, const View& view) {
   const Json& chosen = sweep.at("recommended");
   std::map<double, std::map<double, const Json*>> lines;
   for (const Json& point : sweep.at("points")) {
@@ -96,6 +94,8 @@ LinePlot with_view(LinePlot plot, const Json& sweep, const View& view) {
   if (lines.empty()) throw input_error("it has no points");
   if (!view.fixed.empty())
     plot.ringed = {std::max(1.0, figure(chosen, view.x)), scale * figure(chosen, view.y)};
+  plot.x_text = view.x_text;
+  plot.has_logarithmic_x = plot.has_dots = true;
   return plot;
 }
 
@@ -126,20 +126,18 @@ std::string sweep_page(const Json& sweep) {
                     {size_text(figure(chosen, "memory_bytes")), "of the trainer's memory"},
                     {percent_text(figure(chosen, "starved_share")), "starved"}});
   const std::string at_best = "Each point is at its best prefetch";
-  page.add(
-      with_view({"Does it grow with more producers?", at_best, "producers", "Gb/s", count_text},
-                sweep, {"producer_count", "gbit_per_s", "batch_bytes", size_text}));
-  page.add(with_view({"Which batch size?", at_best, "batch size", "Gb/s", size_text}, sweep,
-                     {"batch_bytes", "gbit_per_s", "producer_count", producers_text}));
-  page.add(with_view({"Which prefetch?",
-                      fmt::format("With batches of {}; the ring is the recommendation",
-                                  size_text(figure(chosen, "batch_bytes"))),
-                      "prefetch", "Gb/s", count_text},
-                     sweep,
-                     {"prefetch", "gbit_per_s", "producer_count", producers_text, "batch_bytes"}));
+  page.add(with_view({"Does it grow with more producers?", at_best, "producers", "Gb/s"}, sweep,
+                     {"producer_count", count_text, "gbit_per_s", "batch_bytes", size_text}));
+  page.add(with_view({"Which batch size?", at_best, "batch size", "Gb/s"}, sweep,
+                     {"batch_bytes", size_text, "gbit_per_s", "producer_count", producers_text}));
+  const std::string at_chosen = fmt::format("With batches of {}; the ring is the recommendation",
+                                            size_text(figure(chosen, "batch_bytes")));
   page.add(with_view(
-      {"How much does the trainer starve?", at_best, "producers", "% of the time", count_text},
-      sweep, {"producer_count", "starved_share", "batch_bytes", size_text}));
+      {"Which prefetch?", at_chosen, "prefetch", "Gb/s"}, sweep,
+      {"prefetch", count_text, "gbit_per_s", "producer_count", producers_text, "batch_bytes"}));
+  page.add(with_view({"How much does the trainer starve?", at_best, "producers", "% of the time"},
+                     sweep,
+                     {"producer_count", count_text, "starved_share", "batch_bytes", size_text}));
   page.add_heading("At the recommended setting");
   add_run(page, chosen);
   add_points(page, sweep);

@@ -1,10 +1,10 @@
-#include "report/html/search_page.hpp"
-
+// The part of a page that shows a search.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
 
+#include "report/html/pages.hpp"
 #include "report/search_summary.hpp"
 
 namespace glmfeed::report {
