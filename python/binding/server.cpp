@@ -16,42 +16,6 @@
 namespace glmfeed::python {
 namespace {
 
-class CallQueue {
- public:
-  using Call = std::function<void()>;
-
-  // Once closed, it drops the call.
-  void post(Call call) {
-    const std::scoped_lock lock(mutex_);
-    if (is_open_) waiting_.push_back(std::move(call));
-    posted_.notify_one();
-  }
-
-  // Nothing if none comes in time.
-  Call take(Seconds timeout) {
-    std::unique_lock lock(mutex_);
-    posted_.wait_for(lock, std::chrono::duration<Seconds>(timeout),
-                     [&] { return !waiting_.empty(); });
-    if (waiting_.empty()) return {};
-    Call call = std::move(waiting_.front());
-    waiting_.pop_front();
-    return call;
-  }
-
-  void close() {
-    const std::scoped_lock lock(mutex_);
-    is_open_ = false;
-    waiting_.clear();
-  }
-  [[nodiscard]] bool is_open() const { return is_open_; }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable posted_;
-  std::deque<Call> waiting_;
-  std::atomic<bool> is_open_ = true;
-};
-
 // `make` returns the items of a batch and the names of its features, or else a fault and its
 // message.
 void answer(const nb::callable& make, int64_t id, std::promise<producer::MadeRows>& result) {
@@ -73,7 +37,7 @@ class Server final : api::Observer {
     function.make = [this, &make](int64_t id) {
       auto result = std::make_shared<std::promise<producer::MadeRows>>();
       std::future<producer::MadeRows> made = result->get_future();
-      calls_.post([&make, id, result = std::move(result)] { answer(make, id, *result); });
+      post([&make, id, result = std::move(result)] { answer(make, id, *result); });
       try {
         return made.get();
       } catch (const std::future_error&) {
@@ -88,14 +52,17 @@ class Server final : api::Observer {
   }
   ~Server() override {
     const WithoutGil without_gil;
-    calls_.close();
+    std::unique_lock lock(mutex_);
+    is_open_ = false;
+    calls_.clear();
+    lock.unlock();
     done_ = {};
   }
 
   void run() {
     while (true) {
       const bool is_done = done_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-      const CallQueue::Call call = wait(is_done ? 0 : 0.05);
+      const Call call = take(is_done ? 0 : 0.05);
       if (call) unless_exiting(call);
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
       if (is_done && !call) return done_.get();
@@ -103,23 +70,41 @@ class Server final : api::Observer {
   }
 
  private:
+  using Call = std::function<void()>;
+
   api::StopRequest stop_wanted() override {
-    return calls_.is_open() ? api::StopRequest::no : api::StopRequest::cancel;
+    return is_open_ ? api::StopRequest::no : api::StopRequest::cancel;
   }
   void warn(const std::string& line) override { show("warning", line); }
   void log(const std::string& line) override { show("info", line); }
 
   void show(const char* channel, const std::string& text) {
-    calls_.post([this, channel, text] { show_(channel, text_of(text)); });
+    post([this, channel, text] { show_(channel, text_of(text)); });
   }
 
-  CallQueue::Call wait(Seconds timeout) {
+  // Once closed, it drops the call.
+  void post(Call call) {
+    const std::scoped_lock lock(mutex_);
+    if (is_open_) calls_.push_back(std::move(call));
+    posted_.notify_one();
+  }
+
+  // Nothing if none comes in time.
+  Call take(Seconds timeout) {
     const WithoutGil without_gil;
-    return calls_.take(timeout);
+    std::unique_lock lock(mutex_);
+    const std::chrono::duration<Seconds> time(timeout);
+    if (!posted_.wait_for(lock, time, [&] { return !calls_.empty(); })) return {};
+    Call call = std::move(calls_.front());
+    calls_.pop_front();
+    return call;
   }
 
   const nb::callable& show_;
-  CallQueue calls_;
+  std::mutex mutex_;
+  std::condition_variable posted_;
+  std::deque<Call> calls_;
+  std::atomic<bool> is_open_ = true;
   std::future<void> done_;
 };
 

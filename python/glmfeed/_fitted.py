@@ -2,7 +2,8 @@
 
 import json
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +12,25 @@ from sklearn.exceptions import NotFittedError
 from . import _core
 
 Floats = NDArray[np.float64]
+Value = TypeVar("Value")
 
 
-def _frozen(values: Any) -> Floats:
-    """Predictions come from the model file, so a change to an attribute would go unheeded."""
-    array = np.array(values, np.float64)
-    array.flags.writeable = False
-    return array
+def _attribute(key: str, convert: Callable[[Any], Value], doc: str | None = None) -> Value:
+    """A property that shows one key of the model file."""
+    return cast(Value, property(lambda model: convert(model._key(key)), doc=doc))
+
+
+def _by_output(key: str, doc: str | None = None) -> Any:
+    """As in scikit-learn, a regressor of one output has no axis for outputs."""
+
+    def get(model: "Fitted") -> Any:
+        values = np.array(model._key(key), np.float64)
+        # Predictions come from the model file, so a change to an attribute would go unheeded.
+        values.flags.writeable = False
+        is_single = len(values) == 1 and not (model._has_classes() or model.model_.get("spikes"))
+        return values[0] if is_single else values
+
+    return property(get, doc=doc)
 
 
 class Fitted:
@@ -26,6 +39,20 @@ class Fitted:
     _file: bytes
     _fields: dict[str, Any]
     _given_classes: NDArray[Any] | None  # As y had them.
+
+    coef_: Floats = _by_output("coef", "Outputs by features, or only the features.")
+    intercept_ = _by_output("intercept")
+    std_errors_ = _by_output("std_errors", "Shaped as `coef_`, with `std_errors=True`.")
+    intercept_std_errors_ = _by_output("intercept_std_errors")
+    features_ = _attribute("features", list[str], "A name for each coefficient, as `region=north`.")
+    outputs_ = _attribute("outputs", list[str], "The targets, classes or units.")
+    n_iter_ = _attribute("passes", int, "Passes over the data.")
+    objective_ = _attribute("objective", float)
+    alpha_ = _attribute("alpha", float, "As fitted, or as `tune` chose it.")
+    l1_ratio_ = _attribute("l1_ratio", float)
+    trials_ = _attribute(
+        "trials", list[dict[str, Any]], "From `tune`: each setting, its `fold_scores` and `score`."
+    )
 
     def _take(self, file: bytes, classes: NDArray[Any] | None = None) -> None:
         self._file, self._fields, self._given_classes = file, json.loads(file), classes
@@ -54,31 +81,6 @@ class Fitted:
     def _predicts_classes(self) -> bool:
         return self._has_classes() and not self.model_.get("proportions")
 
-    def _by_output(self, key: str) -> Any:
-        """As in scikit-learn, a regressor of one output has no axis for outputs."""
-        values = _frozen(self._key(key))
-        is_single = len(values) == 1 and not (self._has_classes() or self.model_.get("spikes"))
-        return values[0] if is_single else values
-
-    @property
-    def coef_(self) -> Floats:
-        """Outputs by features, or for a regressor of one output only the features."""
-        coef: Floats = self._by_output("coef")
-        return coef
-
-    @property
-    def intercept_(self) -> Any:
-        return self._by_output("intercept")
-
-    @property
-    def std_errors_(self) -> Any:
-        """Shaped as `coef_`, with `std_errors=True`."""
-        return self._by_output("std_errors")
-
-    @property
-    def intercept_std_errors_(self) -> Any:
-        return self._by_output("intercept_std_errors")
-
     @property
     def n_features_in_(self) -> int:
         return len(self._inputs("feature") or self.model_["coef"][0])
@@ -87,16 +89,6 @@ class Fitted:
     def feature_names_in_(self) -> NDArray[np.object_]:
         """The columns of the table that the model reads."""
         return np.array(self._inputs("feature") or self._key("features"), object)
-
-    @property
-    def features_(self) -> list[str]:
-        """A name for each coefficient of an output, such as `region=north`."""
-        return list(self._key("features"))
-
-    @property
-    def outputs_(self) -> list[str]:
-        """The targets, classes or units."""
-        return list(self._key("outputs"))
 
     def _labels(self, names: list[Any]) -> NDArray[Any]:
         given = self._given_classes
@@ -129,31 +121,8 @@ class Fitted:
         return classes[0] if len(classes) == 1 else classes
 
     @property
-    def n_iter_(self) -> int:
-        """Passes over the data."""
-        return int(self._key("passes"))
-
-    @property
     def converged_(self) -> bool:
         return bool(self.model_.get("converged", True))
-
-    @property
-    def objective_(self) -> float:
-        return float(self._key("objective"))
-
-    @property
-    def alpha_(self) -> float:
-        """As fitted, or as `tune` chose it."""
-        return float(self._key("alpha"))
-
-    @property
-    def l1_ratio_(self) -> float:
-        return float(self._key("l1_ratio"))
-
-    @property
-    def trials_(self) -> list[dict[str, Any]]:
-        """From `tune`: each setting's parameters, `fold_scores` and `score`."""
-        return list(self._key("trials"))
 
     def _whole_file(self) -> bytes:
         return self._file if self.model_ else b""

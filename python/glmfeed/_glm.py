@@ -251,9 +251,8 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         if flags.get("shard") is not None and flags.get("output") is None:
             raise InputError("a shard needs output=, a .json file for its trials")
         request = Request(x, y, flags | ({"merge": True} if shards else {}))
-        with request.progress() as progress:
-            session = session_of(request.items, progress)
-            train = session.tune if command == "tune" else session.fit
+        train = request.session.tune if command == "tune" else request.session.fit
+        with request.progress:
             file, report, failure = train(request.fields(command, *shards))
         if not file and failure:  # No trial had an optimum.
             raise RunError(failure)
@@ -319,9 +318,8 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         columns = self._inputs("feature", "target", "weight", "offset", "exposure")
         request = Request(x, y, flags, columns if self._inputs("feature") and not of_spikes else [])
         more = {"output": None, "no_scores": True} if wants_means else {}
-        with request.progress() as progress:
-            session = session_of(request.items, progress)
-            return session.predict(model, request.fields("predict", **more), wants_means)
+        with request.progress:
+            return request.session.predict(model, request.fields("predict", **more), wants_means)
 
     def predict_mean(self, X: Any, **flags: Any) -> Floats:
         """The mean response of each row, as `glmfeed predict` writes it. NaN where X has a gap."""

@@ -4,7 +4,8 @@ import logging
 import shutil
 import sys
 import time
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from typing import Any
 
 from ._errors import warn
 
@@ -17,7 +18,7 @@ def _is_notebook() -> bool:
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
-class Progress:
+class Progress(AbstractContextManager["Progress"]):
     """Takes the core's status, log and warnings. Leaving a `with` removes the status."""
 
     def __init__(self, talks: bool = False) -> None:
@@ -26,9 +27,6 @@ class Progress:
         self._start = time.monotonic()
         self._is_shown = False
         self._display: Any = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.show("")

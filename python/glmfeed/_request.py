@@ -60,6 +60,8 @@ class Request:
             self.flags.setdefault("intervals", getattr(x, "time_support", None))
         self.paths = self._add_rows(x, y, "", "labels")
         self._add_others()
+        self.progress = Progress(talks="listen" in self.flags)
+        self.session = session_of(self.items, self.progress)
 
     def _keep(self, name: str, item: Item) -> str:
         self.items[f"<{name}>"] = item
@@ -165,9 +167,6 @@ class Request:
         levels = [getattr(item, "levels", None) for item in (own, held)]
         if "<validation y>" in self.items and levels[0] != levels[1]:
             raise InputError(f"the validation rows have the classes {levels[1]}, not {levels[0]}")
-
-    def progress(self) -> Progress:
-        return Progress(talks="listen" in self.flags)
 
     def fields(self, command: str, *before: str, **more: Any) -> dict[str, list[bytes]]:
         return fields_of(command, self.flags | more, [*before, *self.paths])

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from . import _core
 from ._errors import InputError, warn
-from ._request import Request, session_of
+from ._request import Request
 
 Batch = dict[str, Any]
 _STATE_VERSION = 2
@@ -31,8 +31,8 @@ class Stream:
     """
 
     def __init__(self, request: Request, epochs: int | None, hashes_data: bool) -> None:
-        with request.progress() as progress:
-            self._core = _core.Stream(session_of(request.items, progress), request.fields("stream"))
+        with request.progress:
+            self._core = _core.Stream(request.session, request.fields("stream"))
         about = self._core.describe()
         self.rows: int = about["rows"]
         self.features: list[str] = about["features"]
@@ -42,7 +42,7 @@ class Stream:
         self._epochs = epochs
         self._hashes_data = hashes_data
         self._is_sampled: bool = about["is sampled"]
-        self._progress = progress
+        self._progress = request.progress
         self._end_epoch: int | None = None  # Where the current loop ends.
         self._lock = threading.RLock()
         flags = request.flags
