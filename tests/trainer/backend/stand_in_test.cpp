@@ -2,7 +2,7 @@
 #include "support/catch.hpp"
 #include "support/data.hpp"
 #include "support/small_card.hpp"
-#include "trainer/backend/cuda/kernels.hpp"
+#include "trainer/backend/cuda/device_query.hpp"
 #include "trainer/backend/cuda/libraries.hpp"
 
 namespace glmfeed::test {
@@ -30,8 +30,8 @@ TEST_CASE("The stand-in fails a card for good at freed memory, or that of the ot
   cudaMalloc(&memory, 8);
   cudaSetDevice(0);
   const trainer::cuda::Stream stream;
-  trainer::cuda::launch_square(stream.get(), static_cast<double*>(memory), 1,
-                               static_cast<double*>(memory));
+  auto* value = static_cast<double*>(memory);
+  trainer::cuda::fold(stream, "add", {value, 1, 1, 1, false, value});
   if (!is_foreign) cudaFree(memory);
   CHECK(cudaStreamSynchronize(stream.get()) == cudaErrorIllegalAddress);
   CHECK(cudaGetLastError() == cudaErrorIllegalAddress);
@@ -44,7 +44,7 @@ TEST_CASE("The stand-in's libraries refuse wrong dimensions and misaligned array
   trainer::cuda::Memory device(stream);
   trainer::cuda::Libraries libraries(stream);
   auto* values = device.reserve<double>(32);
-  stream.zero(values, device.bytes());
+  stream.zero(values, 32);
   const auto multiply = [&](int64_t stride) {  // 2 x 3 times 3 x 2
     libraries.multiply_transposed(2, 2, 3, values, values, stride, values + 28);
   };

@@ -64,6 +64,7 @@ struct DeviceBatch {
 
   std::vector<DeviceEvents> chunks;  // Events, which hold the targets too.
   int64_t idle_rows = 0;
+  int64_t bytes = 0;  // The length of the run in which all these arrays lie.
 };
 
 }  // namespace glmfeed::trainer::cuda

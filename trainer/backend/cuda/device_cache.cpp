@@ -1,6 +1,9 @@
 #include "trainer/backend/cuda/device_cache.hpp"
 
 #include <algorithm>
+#include <utility>
+
+#include "trainer/backend/cuda/out_of_memory.hpp"
 
 namespace glmfeed::trainer::cuda {
 

@@ -1,11 +1,32 @@
 // A query and its sums in device memory.
 #pragma once
 
-#include "trainer/backend/cuda/kernels.hpp"
 #include "trainer/backend/cuda/runtime.hpp"
 #include "trainer/query/query.hpp"
 
 namespace glmfeed::trainer::cuda {
+
+// What is summed for a column of a query beside its vectors. The predictor change is a maximum.
+enum Scalar { loss_sum, slope_sum, change_maximum, scalar_count };
+
+struct LinkColumn {
+  int64_t target = 0;
+  Coding coding;
+  RowRule rule;
+  bool is_predictor_change = false;
+};
+
+// Sums each of the first `count` columns of a matrix that lies row by row.
+struct FoldWork {
+  const double* values = nullptr;
+  int64_t rows = 0;
+  int64_t stride = 0;
+  int64_t count = 0;
+  bool are_scalars = false;  // The columns are runs of Scalar, so some take a maximum.
+  double* out = nullptr;
+};
+
+void fold(const Stream& stream, std::string_view action, const FoldWork& work);
 
 // Vectors have `size()` elements, the intercept's first. The sums of all columns lie side by side,
 // and their coefficients `coefficient_stride()` apart.
@@ -16,26 +37,24 @@ class DeviceQuery {
   // Uploads the query and zeroes the sums. After OutOfMemory it may be called again.
   void load(const Query& query);
 
-  [[nodiscard]] bool ties_columns() const { return !groups_.empty(); }
-  [[nodiscard]] int64_t size() const { return size_; }
-  [[nodiscard]] int64_t count() const { return std::ssize(wanted_); }
-  [[nodiscard]] SumsWanted wanted(int64_t c) const { return wanted_[c]; }
-  [[nodiscard]] bool wants(SumsWanted wanted) const;
-  [[nodiscard]] bool wants_hessian() const {
-    return wants(SumsWanted::hessian) || wants(SumsWanted::rough_hessian);
+  [[nodiscard]] const Query& asked() const { return query_; }
+  [[nodiscard]] int64_t size() const { return query_.features() + 1; }
+  [[nodiscard]] int64_t count() const { return std::ssize(query_.columns); }
+  [[nodiscard]] SumsWanted wanted(int64_t c) const { return query_.columns[c].wanted; }
+  [[nodiscard]] bool wants(SumsWanted sums) const;
+  [[nodiscard]] LinkColumn link_column(int64_t c) const;
+  [[nodiscard]] const design::Term* history() const { return query_.design.history(); }
+  [[nodiscard]] CurvatureLayout layout(int64_t c) const {
+    return {wanted(c), size() - 1, query_.design};
   }
-  [[nodiscard]] const LinkColumn& link_column(int64_t c) const { return link_columns_[c]; }
-
-  [[nodiscard]] const design::Term* history() const { return design_.history(); }
-  [[nodiscard]] CurvatureLayout layout(int64_t c) const { return {wanted_[c], size_ - 1, design_}; }
 
   [[nodiscard]] const double* basis() const { return coefficients(count()); }
   [[nodiscard]] const double* centre() const { return inputs_.data<double>(); }
-  [[nodiscard]] int64_t coefficient_stride() const { return padded_count(size_); }
+  [[nodiscard]] int64_t coefficient_stride() const { return padded_count(size()); }
   [[nodiscard]] const double* coefficients(int64_t c) const {
     return centre() + (c + 1) * coefficient_stride();
   }
-  [[nodiscard]] double* gradient(int64_t c) const { return sums_.data<double>() + c * size_; }
+  [[nodiscard]] double* gradient(int64_t c) const { return sums_.data<double>() + c * size(); }
   // `first_row` and `diagonal` exist for all columns if any column wants a plain diagonal.
   [[nodiscard]] double* first_row(int64_t c) const { return gradient(count() + c); }
   [[nodiscard]] double* diagonal(int64_t c) const { return gradient(2 * count() + c); }
@@ -55,18 +74,14 @@ class DeviceQuery {
 
  private:
   [[nodiscard]] bool has_matrix(int64_t c) const {
-    return has_hessian(wanted_[c]) || (history() != nullptr && wanted_[c] == SumsWanted::diagonal);
+    return has_hessian(wanted(c)) || (history() != nullptr && wanted(c) == SumsWanted::diagonal);
   }
   [[nodiscard]] int64_t vector_values() const {
-    return (wants(SumsWanted::diagonal) && history() == nullptr ? 3 : 1) * count() * size_;
+    return (wants(SumsWanted::diagonal) && history() == nullptr ? 3 : 1) * count() * size();
   }
 
   const Stream& stream_;
-  std::vector<SoftmaxGroup> groups_;
-  int64_t size_ = 0;
-  design::Design design_;
-  std::vector<SumsWanted> wanted_;
-  std::vector<LinkColumn> link_columns_;
+  Query query_;
   bool has_link_sums_ = false;
   Memory inputs_{stream_};
   Memory columns_{stream_};

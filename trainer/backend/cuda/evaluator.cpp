@@ -5,6 +5,7 @@
 #include "base/serializer.hpp"
 #include "trainer/backend/cuda/card.hpp"
 #include "trainer/backend/cuda/device_cache.hpp"
+#include "trainer/backend/cuda/out_of_memory.hpp"
 #include "trainer/backend/cuda/slot.hpp"
 #include "trainer/backend/cuda/strategy.hpp"
 
@@ -24,8 +25,8 @@ class CudaEvaluator final : public Evaluator {
   CudaEvaluator(const Card& card, const CudaSettings& settings)
       : card_(card),
         keeps_batches_(settings.cache),
-        context_(blocks_per_multiprocessor * static_cast<int>(card.multiprocessors),
-                 std::min(settings.panel_bytes, card.memory_bytes / 16)),
+        context_{blocks_per_multiprocessor * card.multiprocessors,
+                 std::min(settings.panel_bytes, card.memory_bytes / 16)},
         cache_(std::min(gibibyte, card.memory_bytes / 32), context_.stream) {
     for (int64_t i = 0; i < std::clamp(settings.slots, min_slots, max_slots); ++i) {
       slots_.emplace_back(card.number, context_.stream);
@@ -57,7 +58,6 @@ class CudaEvaluator final : public Evaluator {
     strategy_.reset();
     cache_.lock();
     sums_ = Sums::for_query(query);
-    query_ = query;
     idle_rows_ = batches_ = batches_in_legs_ = 0;
     legs_.reset();
   }
@@ -66,9 +66,8 @@ class CudaEvaluator final : public Evaluator {
     const CardScope scope(card_.number);
     count_batch();
     if (batch->rows() == 0) return;
-    if (query_.design.has(design::TermKind::category)) {
-      batch = data::holding(std::make_shared<data::Batch>(design::expanded(*batch, query_.design)),
-                            batch);
+    if (const design::Design& design = asked().design; design.has(design::TermKind::category)) {
+      batch = data::holding(std::make_shared<data::Batch>(design::expanded(*batch, design)), batch);
     }
     Slot& slot = slots_[uploads_++ % slots_.size()];
     while (std::ranges::count(queue_, &slot, &Queued::slot) > 0) compute_next();
@@ -111,21 +110,23 @@ class CudaEvaluator final : public Evaluator {
   }
 
  private:
+  [[nodiscard]] const Query& asked() const { return context_.query.asked(); }
+
   void count_batch() {
     if (batches_++ < batches_in_leg) return;
     end_leg();
     batches_in_legs_ += batches_in_leg;
     batches_ = 1;
     strategy_.reset();
-    context_.query.load(query_);  // It has its memory.
-    sums_ = Sums::for_query(query_);
+    context_.query.load(asked());  // It has its memory.
+    sums_ = Sums::for_query(asked());
   }
 
   void end_leg() {
     compute_queued();
     if (strategy_) strategy_->finish();
     context_.query.download(sums_);
-    add_idle_rows(query_, std::exchange(idle_rows_, 0), sums_);
+    add_idle_rows(asked(), std::exchange(idle_rows_, 0), sums_);
     legs_ ? legs_->add(sums_) : static_cast<void>(legs_ = std::move(sums_));
   }
 
@@ -161,8 +162,7 @@ class CudaEvaluator final : public Evaluator {
 
   // Before a batch is queued, so that a strategy never allocates.
   void reserve_scratch(const BatchExtent& extent) {
-    if (!strategy_) strategy_ = choose_strategy(extent.form);
-    const int64_t values = strategy_->scratch_values(extent);
+    const int64_t values = strategy_for(extent.form).scratch_values(extent);
     if (values * static_cast<int64_t>(sizeof(double)) <= context_.scratch.bytes()) return;
     compute_queued();  // The queue's batches count on the scratch that is there.
     allocate([&] { context_.scratch.reserve<double>(values); });
@@ -190,8 +190,7 @@ class CudaEvaluator final : public Evaluator {
     const Queued next = std::move(queue_.front());
     queue_.pop_front();
     const DeviceBatch& batch = next.batch.get();
-    if (!strategy_) strategy_ = choose_strategy(batch.form);
-    strategy_->add(batch);
+    strategy_for(batch.form).add(batch);
     sums_.rows += batch.rows;
     sums_.weight += batch.weight;
     idle_rows_ += batch.idle_rows;
@@ -199,11 +198,12 @@ class CudaEvaluator final : public Evaluator {
     if (next.lies_in_slot) next.slot->mark_used();
   }
 
-  std::unique_ptr<Strategy> choose_strategy(Form form) {
-    if (form == Form::events) return make_event_strategy(context_);
-    if (auto strategy = try_fused_strategy(context_, form)) return strategy;
-    const bool stays_sparse = form == Form::sparse && !context_.query.wants_hessian();
-    return stays_sparse ? make_sparse_strategy(context_) : make_panel_strategy(context_);
+  // The first batch of a leg chooses it.
+  Strategy& strategy_for(Form form) {
+    if (!strategy_ && form == Form::events) strategy_ = make_event_strategy(context_);
+    if (!strategy_) strategy_ = try_fused_strategy(context_, form);
+    if (!strategy_) strategy_ = make_library_strategy(context_, form);
+    return *strategy_;
   }
 
   // Lets whatever is under way end. A failure of the device comes up again in the next call.
@@ -225,7 +225,6 @@ class CudaEvaluator final : public Evaluator {
   std::shared_ptr<const PackingRules> rules_;
   std::deque<Queued> queue_;
   std::unique_ptr<Strategy> strategy_;
-  Query query_;
   Sums sums_;
   int64_t idle_rows_ = 0;
   int64_t batches_ = 0;       // In the current leg.

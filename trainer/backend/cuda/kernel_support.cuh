@@ -1,11 +1,15 @@
 // What the kernels share: the families' maths on the device, and launching.
+//
+// No kernel uses atomics: each sum has one owner and a fixed order, so it repeats to the last bit.
 #pragma once
 
 #include <cmath>
 
-#include "trainer/backend/cuda/kernels.hpp"
+#include "trainer/backend/cuda/device_query.hpp"
 
 namespace glmfeed::trainer::cuda {
+
+constexpr int block_threads = 256;
 
 using Real = double;
 using std::abs;
@@ -42,16 +46,17 @@ inline int64_t blocks_for(int64_t items, int64_t most = 4096) {
   return blocks < most ? blocks : most;
 }
 
-// Without the <<< >>> syntax, so that these sources are also plain C++ for the tests.
+// Without the <<< >>> syntax, so that these sources are also plain C++ for the tests. Every pointer
+// among the arguments is to device memory. `action` is as for `check`.
 template <class... Parameters, class... Arguments>
-cudaError_t launch(void (*kernel)(Parameters...), int64_t blocks, cudaStream_t stream,
-                   const Arguments&... arguments) {
-  if (blocks == 0) return cudaSuccess;
+void launch(const Stream& stream, std::string_view action, void (*kernel)(Parameters...),
+            int64_t blocks, const Arguments&... arguments) {
+  if (blocks == 0) return;
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(static_cast<unsigned>(blocks));
   config.blockDim = dim3(block_threads);
-  config.stream = stream;
-  return cudaLaunchKernelEx(&config, kernel, arguments...);
+  config.stream = stream.get();
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), action);
 }
 
 }  // namespace glmfeed::trainer::cuda

@@ -17,9 +17,6 @@ namespace {
 constexpr double one = 1;
 constexpr double zero = 0;
 
-template <class Handle, class Status>
-using LibraryObject = std::unique_ptr<std::remove_pointer_t<Handle>, Status (*)(Handle)>;
-
 SharedLibrary load(std::string_view name, int version) {
   try {
     return SharedLibrary(fmt::format("lib{}.so.{}", name, version));
@@ -59,7 +56,7 @@ class Libraries::Blas {
     if (status != CUBLAS_STATUS_SUCCESS) throw run_error("cuBLAS failed: {}", status_text(status));
   }
 
-  LibraryObject<cublasHandle_t, cublasStatus_t> handle_{nullptr, destroy};
+  Owned<cublasHandle_t, cublasStatus_t> handle_{nullptr, destroy};
 };
 
 class Libraries::Sparse {
@@ -77,16 +74,16 @@ class Libraries::Sparse {
     check(describe_matrix_(&a, matrix.rows, matrix.columns, matrix.count, matrix.offsets,
                            matrix.indices, matrix.values, CUSPARSE_INDEX_64I, CUSPARSE_INDEX_64I,
                            CUSPARSE_INDEX_BASE_ZERO, CUDA_R_64F));
-    const Object<cusparseConstSpMatDescr_t> owned_a(a, destroy_matrix_);
+    const Owned<cusparseConstSpMatDescr_t, cusparseStatus_t> owned_a(a, destroy_matrix_);
     cusparseConstDnVecDescr_t x = nullptr;
     check(describe_input_(&x, matrix.columns, vector, CUDA_R_64F));
-    const Object<cusparseConstDnVecDescr_t> owned_x(x, destroy_vector_);
+    const Owned<cusparseConstDnVecDescr_t, cusparseStatus_t> owned_x(x, destroy_vector_);
     cusparseDnVecDescr_t y = nullptr;
     check(describe_output_(&y, matrix.rows, out, CUDA_R_64F));
-    const Object<cusparseConstDnVecDescr_t> owned_y(y, destroy_vector_);
+    const Owned<cusparseConstDnVecDescr_t, cusparseStatus_t> owned_y(y, destroy_vector_);
 
     // Nothing promises that a factor of 0 wipes out a NaN that was there.
-    stream_.zero(out, matrix.rows * static_cast<int64_t>(sizeof(double)));
+    stream_.zero(out, matrix.rows);
     const auto call = [&](auto* function, auto* last) {
       check(function(handle_.get(), CUSPARSE_OPERATION_NON_TRANSPOSE, &one, a, x, &zero, y,
                      CUDA_R_64F, CUSPARSE_SPMV_CSR_ALG2, last));
@@ -97,9 +94,6 @@ class Libraries::Sparse {
   }
 
  private:
-  template <class Handle>
-  using Object = LibraryObject<Handle, cusparseStatus_t>;
-
   void check(cusparseStatus_t status) const {
     if (status == CUSPARSE_STATUS_SUCCESS) return;
     throw run_error("cuSPARSE failed: {}", status_text_(status));
@@ -119,7 +113,7 @@ class Libraries::Sparse {
   GLMFEED_FUNCTION(multiply_, cusparseSpMV);
 
   const Stream& stream_;
-  Object<cusparseHandle_t> handle_{nullptr, destroy_};
+  Owned<cusparseHandle_t, cusparseStatus_t> handle_{nullptr, destroy_};
   Memory buffer_{stream_};  // It comes out of the share of the card that is left to the libraries.
 };
 

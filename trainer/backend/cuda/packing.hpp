@@ -23,28 +23,12 @@ struct PackingRules {
   design::Design design;
 };
 
-// Bounds the size of what `Packer::pack` makes.
+// Bounds the size of what `pack` makes.
 BatchExtent packed_extent(const data::Batch& batch, const PackingRules& rules);
 
-class Packer {
- public:
-  struct Packed {
-    DeviceBatch batch;
-    int64_t bytes = 0;
-  };
-
-  // Writes to `host`. The result points to where the same bytes will lie from `device` on.
-  Packed pack(const data::Batch& batch, const PackingRules& rules, std::byte* host,
-              const std::byte* device);
-
- private:
-  class Cursor;
-  static void pack_events(const data::Batch& batch, const design::Term& history, Cursor& cursor,
-                          DeviceBatch& packed);
-  void pack_sparse(const data::Batch& batch, const SparseCentre& centre, Cursor& cursor,
-                   DeviceBatch& packed);
-
-  std::vector<int64_t> column_ends_;  // One for each column, and 0 between batches.
-};
+// Writes to `host`. The result points to where the same bytes will lie from `device` on. The caller
+// keeps `column_ends` for later batches: it has a value for each sparse column, 0 between batches.
+DeviceBatch pack(const data::Batch& batch, const PackingRules& rules, std::byte* host,
+                 const std::byte* device, std::vector<int64_t>& column_ends);
 
 }  // namespace glmfeed::trainer::cuda

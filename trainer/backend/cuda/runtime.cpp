@@ -1,6 +1,7 @@
 #include "trainer/backend/cuda/runtime.hpp"
 
 #include "base/bytes.hpp"
+#include "trainer/backend/cuda/out_of_memory.hpp"
 
 namespace glmfeed::trainer::cuda {
 
@@ -39,8 +40,8 @@ void Stream::copy(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind
   if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, kind, get()), "copy memory");
 }
 
-void Stream::zero(void* memory, int64_t bytes) const {
-  if (bytes > 0) check(cudaMemsetAsync(memory, 0, bytes, get()), "clear memory");
+void Stream::zero(double* values, int64_t count) const {
+  if (count > 0) check(cudaMemsetAsync(values, 0, count * sizeof(double), get()), "clear memory");
 }
 
 void Stream::record(const Event& event) const {

@@ -3,29 +3,19 @@
 
 #include <cuda_runtime.h>
 
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string_view>
 
-#include "base/error.hpp"
-
 namespace glmfeed::trainer::cuda {
-
-class OutOfMemory : public Error {
- public:
-  explicit OutOfMemory(const std::string& message) : Error(Fault::run, message) {}
-};
 
 // Throws unless `status` is a success. `action` completes "the GPU failed to".
 void check(cudaError_t status, std::string_view action);
 
-// Deletes a handle of a C library.
-template <auto destroy>
-struct Destroy {
-  void operator()(auto* handle) const { static_cast<void>(destroy(handle)); }
-};
-template <class Handle, auto destroy>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<destroy>>;
+// Owns a handle of a C library, with the function that destroys it.
+template <class Handle, class Status = cudaError_t>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Status (*)(Handle)>;
 
 // Makes a card this thread's current one, for good.
 void use_card(int card);
@@ -53,7 +43,7 @@ class Event {
   void wait() const;
 
  private:
-  Owned<cudaEvent_t, cudaEventDestroy> event_;
+  Owned<cudaEvent_t> event_{nullptr, cudaEventDestroy};
 };
 
 // Runs beside every other stream, the default one included.
@@ -62,22 +52,15 @@ class Stream {
   Stream();
   [[nodiscard]] cudaStream_t get() const { return stream_.get(); }
   void copy(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind) const;
-  void zero(void* memory, int64_t bytes) const;
+  void zero(double* values, int64_t count) const;
   void record(const Event& event) const;
   void follow(const Event& event) const;
   void wait() const;
-
-  // Returns once `values` may be changed.
-  template <class T>
-  void upload(T* to, std::span<const T> values) const {
-    copy(to, values.data(), values.size_bytes(), cudaMemcpyHostToDevice);
-    wait();
-  }
   // Returns once the values are there.
   void download(std::span<double> values, const double* from) const;
 
  private:
-  Owned<cudaStream_t, cudaStreamDestroy> stream_;
+  Owned<cudaStream_t> stream_{nullptr, cudaStreamDestroy};
 };
 
 // Arrays start at multiples of this many bytes, as the libraries and coalesced reads like it.
@@ -101,6 +84,14 @@ class Memory {
   T* reserve(int64_t count) {
     grow(count * static_cast<int64_t>(sizeof(T)));
     return data<T>();
+  }
+  // Reserves room for the values and copies them there. Returns once they may be changed.
+  template <class T>
+  void upload(std::span<const T> values) {
+    const Stream& stream = *memory_.get_deleter().user;
+    stream.copy(reserve<T>(std::ssize(values)), values.data(), values.size_bytes(),
+                cudaMemcpyHostToDevice);
+    stream.wait();
   }
   template <class T>
   [[nodiscard]] T* data() const {

@@ -27,11 +27,11 @@ DeviceBatch Slot::transfer(const data::Batch& batch, const PackingRules& rules, 
     stream_.follow(used_);
   }
   auto* pinned = pinned_.reserve<std::byte>(bytes);
-  const Packer::Packed packed = packer_.pack(batch, rules, pinned, place);
+  DeviceBatch packed = pack(batch, rules, pinned, place, column_ends_);
   stream_.copy(place, pinned, packed.bytes, cudaMemcpyHostToDevice);
   stream_.record(arrived_);
   arrived_.wait();
-  return packed.batch;
+  return packed;
 }
 
 void Slot::run(const std::stop_token& stop) {

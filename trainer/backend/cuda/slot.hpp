@@ -41,7 +41,7 @@ class Slot {
   Stream stream_;
   Memory pinned_{stream_, Memory::Place::pinned};
   Memory device_{compute_};
-  Packer packer_;
+  std::vector<int64_t> column_ends_;  // For `pack`.
   Event arrived_;
   Event used_;
   std::mutex mutex_;

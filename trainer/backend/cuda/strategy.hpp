@@ -8,10 +8,7 @@ namespace glmfeed::trainer::cuda {
 
 // What the strategies work with. All their work goes into the one stream, in order.
 struct DeviceContext {
-  DeviceContext(int block_count, int64_t most_panel_bytes)
-      : thread_blocks(block_count), panel_bytes(most_panel_bytes) {}
-
-  int thread_blocks;  // Enough blocks to fill the device.
+  int64_t thread_blocks;  // Enough blocks to fill the device.
   int64_t panel_bytes;
   Stream stream;
   Libraries libraries{stream};
@@ -21,7 +18,7 @@ struct DeviceContext {
 
 class Strategy {
  public:
-  Strategy() = default;
+  explicit Strategy(DeviceContext& context) : context_(context) {}
   Strategy(const Strategy&) = delete;
   Strategy& operator=(const Strategy&) = delete;
   virtual ~Strategy() = default;
@@ -34,15 +31,19 @@ class Strategy {
   virtual void flush() {}
   // Leaves the sums in the context's query.
   virtual void finish() {}
+
+ protected:
+  DeviceContext& context_;
+  DeviceQuery& query_ = context_.query;
+  const Stream& stream_ = context_.stream;
 };
 
 // A few gradients of dense rows, by the one-read kernel. Null for any other query.
 std::unique_ptr<Strategy> try_fused_strategy(DeviceContext& context, Form form);
-// Anything, by cuBLAS on panels of rows that are widened to dense float64.
-std::unique_ptr<Strategy> make_panel_strategy(DeviceContext& context);
+// Any rows: by cuSPARSE if they are sparse and no Hessian is wanted, and else by cuBLAS on panels
+// of rows that are widened to dense float64.
+std::unique_ptr<Strategy> make_library_strategy(DeviceContext& context, Form form);
 // Events, by kernels of their own.
 std::unique_ptr<Strategy> make_event_strategy(DeviceContext& context);
-// Sparse rows without a Hessian, by cuSPARSE.
-std::unique_ptr<Strategy> make_sparse_strategy(DeviceContext& context);
 
 }  // namespace glmfeed::trainer::cuda

@@ -8,6 +8,8 @@
 // through the whole query and dealt to the thread blocks in turn, and a block carries its sums from
 // one launch to the next. So how batches are grouped, and which of them are cached, changes no bit.
 #include "trainer/backend/cuda/kernel_support.cuh"
+#include "trainer/backend/cuda/strategy.hpp"
+#include "trainer/backend/device/cuda_limits.hpp"
 
 namespace glmfeed::trainer::cuda {
 namespace {
@@ -20,6 +22,47 @@ constexpr int rows_per_thread(int columns, size_t value_bytes) {
 }
 
 constexpr bool is_narrow(int64_t features) { return features <= narrow_columns * block_threads; }
+
+constexpr int max_fused_batches = 128;  // The arguments of a kernel may take 4 KiB.
+
+// How a thread block's threads cover a tile of rows: `groups` runs of rows, with `width` threads
+// each.
+struct FusedShape {
+  int width = 0;
+  int groups = 0;
+  int tile_rows = 0;
+  int padded_features = 0;
+};
+
+FusedShape fused_shape(Form form, int64_t features) {
+  const int columns = is_narrow(features) ? narrow_columns : wide_columns;
+  const int rows = rows_per_thread(columns, form == Form::float32 ? sizeof(float) : sizeof(double));
+  int width = rows;  // A power of two, and no fewer, so that a tile has a thread for each row.
+  while (width * columns < features) width *= 2;
+  const int groups = block_threads / width;
+  return {width, groups, groups * rows, width * columns};
+}
+
+struct FusedBatch {
+  const void* x;
+  const double* y;
+  int64_t rows;
+};
+
+struct FusedWork {
+  int64_t features = 0;
+  int64_t outputs = 0;
+  bool has_row_terms = false;
+  LinkColumn column;
+  const double* centre = nullptr;
+  const double* coefficients = nullptr;
+  const double* step = nullptr;  // The step whose largest predictor change is measured.
+  double* gradients = nullptr;   // [blocks × groups][padded_features], added to.
+  double* scalars = nullptr;     // [blocks × tile_rows][scalar_count], added to.
+  int64_t first_tile = 0;        // How many tiles the query has had.
+  int count = 0;
+  FusedBatch batches[max_fused_batches] = {};
+};
 
 // The general maths needs more registers, so the plain rules have a kernel without it.
 template <class T, int columns, bool is_plain>
@@ -193,20 +236,98 @@ auto fused_for(const FusedWork& work) {
   return narrow ? fused<T, narrow_columns, false> : fused<T, wide_columns, false>;
 }
 
+class FusedStrategy final : public Strategy {
+ public:
+  // The predictor change of column `changes[i]` is measured along with the gradient in
+  // `gradients[i]`.
+  FusedStrategy(DeviceContext& context, Form form, std::vector<int64_t> gradients,
+                std::vector<int64_t> changes)
+      : Strategy(context),
+        form_(form),
+        gradients_(std::move(gradients)),
+        changes_(std::move(changes)) {
+    work_.features = query_.size() - 1;
+    work_.centre = query_.centre();
+  }
+
+  [[nodiscard]] int64_t scratch_values(const BatchExtent& /*extent*/) const override {
+    return values_ * std::ssize(gradients_);
+  }
+
+  void add(const DeviceBatch& batch) override {
+    if (tiles_ == 0) stream_.zero(context_.scratch.data<double>(), scratch_values({}));
+    work_.outputs = batch.outputs;
+    work_.has_row_terms = batch.has_row_terms;
+    work_.batches[work_.count++] = {batch.x, batch.y, batch.rows};
+    tiles_ += (batch.rows + shape_.tile_rows - 1) / shape_.tile_rows;
+    if (work_.count == max_fused_batches) flush();
+  }
+
+  void flush() override {
+    for (size_t i = 0; work_.count > 0 && i < gradients_.size(); ++i) {
+      aim_at(i);
+      const auto kernel =
+          form_ == Form::float32 ? fused_for<float>(work_) : fused_for<double>(work_);
+      launch(stream_, "sum a gradient", kernel, thread_blocks_, work_, shape_);
+    }
+    work_.count = 0;
+    work_.first_tile = tiles_;
+  }
+
+  void finish() override {
+    if (tiles_ == 0) return;
+    flush();
+    const auto fold_scalars = [&](int64_t c) {
+      fold(stream_, "add up its lanes",
+           {work_.scalars, thread_blocks_ * shape_.tile_rows, scalar_count, scalar_count, true,
+            query_.scalars(c)});
+    };
+    for (size_t i = 0; i < gradients_.size(); ++i) {
+      aim_at(i);
+      fold(stream_, "add up its lanes",
+           {work_.gradients, thread_blocks_ * shape_.groups, shape_.padded_features, work_.features,
+            false, query_.gradient(gradients_[i]) + 1});
+      fold_scalars(gradients_[i]);
+      if (i < changes_.size()) fold_scalars(changes_[i]);
+    }
+  }
+
+ private:
+  void aim_at(size_t i) {
+    work_.column = query_.link_column(gradients_[i]);
+    work_.coefficients = query_.coefficients(gradients_[i]);
+    work_.step = i < changes_.size() ? query_.coefficients(changes_[i]) : work_.coefficients;
+    work_.gradients = context_.scratch.data<double>() + i * values_;
+    work_.scalars = work_.gradients + gradient_values_;
+  }
+
+  Form form_;
+  std::vector<int64_t> gradients_;
+  std::vector<int64_t> changes_;
+  FusedShape shape_ = fused_shape(form_, query_.size() - 1);
+  int64_t thread_blocks_ = context_.thread_blocks;
+  // The thread blocks' sums for one gradient, and then with their scalars.
+  int64_t gradient_values_ = thread_blocks_ * shape_.groups * shape_.padded_features;
+  int64_t values_ = gradient_values_ + thread_blocks_ * shape_.tile_rows * scalar_count;
+  int64_t tiles_ = 0;
+  FusedWork work_;
+};
+
 }  // namespace
 
-FusedShape FusedShape::of(Form form, int64_t features) {
-  const int columns = is_narrow(features) ? narrow_columns : wide_columns;
-  const int rows = rows_per_thread(columns, form == Form::float32 ? sizeof(float) : sizeof(double));
-  int width = rows;  // A power of two, and no fewer, so that a tile has a thread for each row.
-  while (width * columns < features) width *= 2;
-  const int groups = block_threads / width;
-  return {width, groups, groups * rows, width * columns};
-}
-
-cudaError_t launch_fused(cudaStream_t stream, Form form, int thread_blocks, const FusedWork& work) {
-  const auto kernel = form == Form::float32 ? fused_for<float>(work) : fused_for<double>(work);
-  return launch(kernel, thread_blocks, stream, work, FusedShape::of(form, work.features));
+std::unique_ptr<Strategy> try_fused_strategy(DeviceContext& context, Form form) {
+  const DeviceQuery& query = context.query;
+  const bool ties_columns = !query.asked().softmax_groups.empty();
+  if (form == Form::sparse || query.size() - 1 > max_fused_features || ties_columns) return nullptr;
+  std::vector<int64_t> gradients;
+  std::vector<int64_t> changes;
+  for (int64_t c = 0; c < query.count(); ++c) {
+    if (query.wanted(c) > SumsWanted::gradient) return nullptr;
+    (query.wanted(c) == SumsWanted::gradient ? gradients : changes).push_back(c);
+  }
+  if (std::ssize(gradients) > max_fused_gradients || changes.size() > gradients.size())
+    return nullptr;
+  return std::make_unique<FusedStrategy>(context, form, std::move(gradients), std::move(changes));
 }
 
 }  // namespace glmfeed::trainer::cuda

@@ -3,9 +3,22 @@
 // Each thread owns one result and gathers what it needs, finding the traces that cover a row by
 // bisection: their first and last rows both rise.
 #include "trainer/backend/cuda/kernel_support.cuh"
+#include "trainer/backend/cuda/strategy.hpp"
 
 namespace glmfeed::trainer::cuda {
 namespace {
+
+// A chunk of events, with the parts of the query that are the same for all columns.
+struct EventWork {
+  DeviceEvents chunk;
+  int64_t sources = 0;
+  int64_t functions = 0;
+  int64_t size = 0;  // The number of a column's coefficients.
+  const double* basis = nullptr;
+  const double* centre = nullptr;
+
+  [[nodiscard]] constexpr int64_t first_covariate() const { return 1 + sources * functions; }
+};
 
 // The first trace that does not end before the row.
 __device__ const Trace* first_covering(const Trace* first, const Trace* end, int64_t row) {
@@ -74,12 +87,14 @@ __device__ double product_sum(const EventWork& work, int64_t a, int64_t b, const
   return sum;
 }
 
+// Writes the targets' spikes into `y`, which lies row by row and must be zero before.
 __global__ void place_targets(DeviceEvents chunk, int64_t outputs, double* y) {
   for (int64_t i = first_item(); i < chunk.spike_count; i += item_stride()) {
     y[chunk.spikes[i].row * outputs + chunk.spikes[i].target] = chunk.spikes[i].count;
   }
 }
 
+// For `count` columns, whose coefficients lie `stride` apart.
 __global__ void predict_events(EventWork work, const double* coefficients, int64_t stride,
                                int64_t count, double* eta) {
   const Trace* end = work.chunk.traces + work.chunk.trace_count;
@@ -124,31 +139,51 @@ __global__ void add_event_curvature(EventWork work, CurvatureLayout layout, cons
   }
 }
 
+class EventStrategy final : public Strategy {
+ public:
+  using Strategy::Strategy;
+
+  [[nodiscard]] int64_t scratch_values(const BatchExtent& extent) const override {
+    return extent.rows * (2 * query_.count() + extent.outputs);
+  }
+
+  void add(const DeviceBatch& batch) override {
+    for (const DeviceEvents& chunk : batch.chunks) add_chunk(chunk, batch.outputs);
+  }
+
+ private:
+  void add_chunk(const DeviceEvents& chunk, int64_t outputs) {
+    const int64_t rows = chunk.rows;
+    const int64_t count = query_.count();
+    auto* const eta = context_.scratch.data<double>();
+    double* const curvature = eta + rows * count;
+    double* const y = curvature + rows * count;
+    const design::Term& history = *query_.history();
+    const EventWork work{chunk,         history.sources(), history.basis.functions,
+                         query_.size(), query_.basis(),    query_.centre()};
+
+    stream_.zero(y, rows * outputs);
+    launch(stream_, "place spikes", place_targets, blocks_for(chunk.spike_count), chunk, outputs,
+           y);
+    launch(stream_, "predict", predict_events, blocks_for(count * rows), work,
+           query_.coefficients(0), query_.coefficient_stride(), count, eta);
+    query_.apply_link(y, outputs, false, rows, rows, eta, curvature);
+    launch(stream_, "sum a gradient", add_event_gradients, blocks_for(count * work.size), work, eta,
+           count, query_.gradient(0));
+    for (int64_t c = 0; c < count; ++c) {
+      if (query_.wanted(c) < SumsWanted::diagonal) continue;
+      const CurvatureLayout layout = query_.layout(c);
+      launch(stream_, "sum a curvature", add_event_curvature,
+             blocks_for(work.size * (layout.widest_block() + 1)), work, layout,
+             curvature + c * rows, query_.matrix(c));
+    }
+  }
+};
+
 }  // namespace
 
-cudaError_t launch_place_targets(cudaStream_t stream, const DeviceEvents& chunk, int64_t outputs,
-                                 double* y) {
-  return launch(place_targets, blocks_for(chunk.spike_count), stream, chunk, outputs, y);
-}
-
-cudaError_t launch_predict_events(cudaStream_t stream, const EventWork& work,
-                                  const double* coefficients, int64_t stride, int64_t count,
-                                  double* eta) {
-  return launch(predict_events, blocks_for(count * work.chunk.rows), stream, work, coefficients,
-                stride, count, eta);
-}
-
-cudaError_t launch_event_gradients(cudaStream_t stream, const EventWork& work, const double* slopes,
-                                   int64_t count, double* gradients) {
-  return launch(add_event_gradients, blocks_for(count * work.size), stream, work, slopes, count,
-                gradients);
-}
-
-cudaError_t launch_event_curvature(cudaStream_t stream, const EventWork& work,
-                                   const CurvatureLayout& layout, const double* factors,
-                                   double* sums) {
-  return launch(add_event_curvature, blocks_for(work.size * (layout.widest_block() + 1)), stream,
-                work, layout, factors, sums);
+std::unique_ptr<Strategy> make_event_strategy(DeviceContext& context) {
+  return std::make_unique<EventStrategy>(context);
 }
 
 }  // namespace glmfeed::trainer::cuda
