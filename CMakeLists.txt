@@ -74,7 +74,7 @@ if(GLMFEED_SANITIZE MATCHES fuzzer)  # No target runs it, and clang takes very l
     COMPILE_OPTIONS -fno-sanitize=all)
 endif()
 # Only then may an unused logarithm be left out.
-set_source_files_properties(trainer/backend/cpu/hogwild_thread.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
+set_source_files_properties(trainer/backend/cpu/hogwild.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
 if(SKBUILD)  # In a wheel, the modules lie beside the program.
   set(module_folder glmfeed/bin)
 else()

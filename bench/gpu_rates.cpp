@@ -119,8 +119,7 @@ trainer::Gpu measure_start(trainer::DeviceCosts& costs) {
 
 // What `auto` believes of the card, to hold against its data sheet.
 trainer::InstalledCard listed_card(const trainer::Gpu& gpu) {
-  const std::optional<trainer::CardInventory> inventory = trainer::CardInventory::find();
-  const auto card = inventory ? inventory->card(gpu.card.number) : std::nullopt;
+  const auto card = trainer::has_nvml() ? trainer::installed_card(gpu.card.number) : std::nullopt;
   if (!card) throw run_error("NVML does not list the card, so --device auto would never take it");
   fmt::print("listed card: {}, {:.3g} TFLOP/s in float64, {:.0f} GB/s\n", card->name,
              card->float64_rate / 1e12, card->memory_rate / 1e9);

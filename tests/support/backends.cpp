@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "trainer/backend/cpu/cpu.hpp"
+#include "trainer/backend/cpu/kernels.hpp"
 #include "trainer/backend/device/gpu.hpp"
 #include "trainer/backend/reference/reference.hpp"
 
@@ -22,7 +23,7 @@ std::vector<std::unique_ptr<trainer::Evaluator>> all_backends() {
   add_cuda(*glmfeed_cuda_module());
   backends.push_back(trainer::make_reference_evaluator());
   backends.push_back(trainer::make_cpu_evaluator(1));
-  for (size_t set = 0; set < trainer::cpu_instruction_sets().size(); ++set) {
+  for (size_t set = 0; set < trainer::cpu::supported_kernels().size(); ++set) {
     backends.push_back(trainer::make_cpu_evaluator(3, set));
   }
   return backends;

@@ -13,15 +13,14 @@ TEST_CASE("Uploads that wait behind other work get their batches, which were dro
   constexpr int64_t batches = 300;
   constexpr size_t values = 1024;
   constexpr size_t bytes = values * sizeof(int64_t);
-  const SharedLibrary library("libcuda.so.1");
   const trainer::Driver driver;
-  const auto call = [&]<class... Arguments>(const char* name, Arguments... arguments) {
-    driver.check(library.find<int(Arguments...)>(name)(arguments...), name);
+  const auto call = [&](const char* name, auto... arguments) {
+    driver.check(driver.call(name, arguments...), name);
   };
   driver.start();
   trainer::Driver::Context context = nullptr;
-  driver.check(driver.retain_context(&context, 0), "open the card");
-  driver.check(driver.push_context(context), "use the card");
+  call("cuDevicePrimaryCtxRetain", &context, 0);
+  call("cuCtxPushCurrent_v2", context);
   void* stream = nullptr;
   call("cuStreamCreate", &stream, 1U);  // One that does not wait for the default stream.
   // Clearing this ten times takes longer than making a hundred batches, so the uploads fall behind.
@@ -41,7 +40,7 @@ TEST_CASE("Uploads that wait behind other work get their batches, which were dro
   }
   std::vector<int64_t> arrived(batches * values);
   call("cuMemcpyDtoHAsync_v2", arrived.data(), uploaded, batches * bytes, stream);
-  driver.check(driver.synchronize(), "finish");
+  call("cuCtxSynchronize");
   for (int64_t batch = 0; batch < batches; ++batch) {
     CHECK(std::ranges::count(std::span(arrived).subspan(batch * values, values), batch) == values);
   }

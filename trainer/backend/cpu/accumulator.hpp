@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 
 #include "trainer/backend/cpu/kernels.hpp"
 #include "trainer/query/query.hpp"
@@ -39,21 +40,15 @@ class Accumulator {
 };
 
 // A prepared query and the kernels must outlive its accumulators.
-class PreparedQuery {
- public:
-  PreparedQuery() = default;
-  PreparedQuery(const PreparedQuery&) = delete;
-  PreparedQuery& operator=(const PreparedQuery&) = delete;
-  virtual ~PreparedQuery() = default;
-
+struct PreparedQuery {
   // How many blocks may wait for a thread: enough that the caller is woken rarely, and few enough
   // that progress stays true and a stop is prompt.
-  [[nodiscard]] virtual size_t queue_depth() const = 0;
-  [[nodiscard]] virtual int64_t accumulator_bytes() const = 0;
-  [[nodiscard]] virtual std::unique_ptr<Accumulator> make_accumulator() const = 0;
+  size_t queue_depth = 0;
+  int64_t accumulator_bytes = 0;
+  std::function<std::unique_ptr<Accumulator>()> make_accumulator;
 };
 
-std::unique_ptr<PreparedQuery> prepare_for_rows(const Query& query, const Kernels& kernels);
-std::unique_ptr<PreparedQuery> prepare_for_events(const Query& query, const Kernels& kernels);
+PreparedQuery prepare_for_rows(const Query& query, const Kernels& kernels);
+PreparedQuery prepare_for_events(const Query& query, const Kernels& kernels);
 
 }  // namespace glmfeed::trainer::cpu

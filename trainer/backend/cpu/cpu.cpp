@@ -3,11 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <thread>
 #include <utility>
 
 #include "base/serializer.hpp"
+#include "trainer/backend/cpu/accumulator.hpp"
 #include "trainer/backend/cpu/hogwild.hpp"
-#include "trainer/backend/cpu/worker.hpp"
 
 namespace glmfeed::trainer {
 namespace {
@@ -15,13 +20,71 @@ namespace {
 // Fewer threads share a query whose sums would take more than this, taken together.
 constexpr int64_t max_accumulator_bytes = 2 * gibibyte;
 
+// A thread that adds the blocks it is handed, in order, to sums of its own.
+class Worker {
+ public:
+  // `query` may change only while the worker is settled and has no sums.
+  explicit Worker(const cpu::PreparedQuery& query) : query_(query) {}
+
+  // Waits while the queue is full.
+  void push(std::shared_ptr<const data::Batch> batch, const data::Block& block) {
+    std::unique_lock lock(mutex_);
+    const size_t depth = query_.queue_depth;
+    if (pending_ >= depth) work_done_.wait(lock, [&] { return pending_ <= depth / 2; });
+    queue_.emplace_back(std::move(batch), &block);
+    ++pending_;
+    lock.unlock();
+    work_added_.notify_one();
+  }
+
+  // Waits until all work is done. The caller may take or change the sums until it pushes again.
+  // They are null if there was no work.
+  std::unique_ptr<cpu::Accumulator>& settle() {
+    std::unique_lock lock(mutex_);
+    work_done_.wait(lock, [&] { return pending_ == 0; });
+    if (!failure_) return accumulator_;
+    accumulator_.reset();
+    std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
+
+ private:
+  void run(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    while (work_added_.wait(lock, stop, [&] { return !queue_.empty(); }) &&
+           !stop.stop_requested()) {
+      auto [batch, block] = std::move(queue_.front());
+      queue_.pop_front();
+      lock.unlock();
+      try {
+        if (!accumulator_) accumulator_ = query_.make_accumulator();
+        accumulator_->add(batch->schema, *block);
+      } catch (...) {
+        failure_ = std::current_exception();
+      }
+      batch.reset();
+      lock.lock();
+      if (--pending_ == 0 || pending_ == query_.queue_depth / 2) work_done_.notify_one();
+    }
+  }
+
+  const cpu::PreparedQuery& query_;
+  std::mutex mutex_;
+  std::condition_variable_any work_added_;
+  std::condition_variable work_done_;
+  std::deque<std::pair<std::shared_ptr<const data::Batch>, const data::Block*>> queue_;
+  size_t pending_ = 0;  // Queued or being added.
+  std::unique_ptr<cpu::Accumulator> accumulator_;
+  std::exception_ptr failure_;
+  std::jthread thread_{[this](const std::stop_token& stop) { run(stop); }};
+};
+
 // Blocks are dealt to the workers in turn, and the workers' sums are added in order. So the result
 // depends on the number of threads, but not on their timing.
 class CpuEvaluator final : public Evaluator {
  public:
   CpuEvaluator(int64_t threads, cpu::Kernels kernels)
-      : kernels_(kernels), hogwild_(kernels.hogwild, std::max<int64_t>(1, threads)) {
-    for (int64_t i = 0; i < threads; ++i) workers_.push_back(std::make_unique<cpu::Worker>());
+      : kernels_(kernels), hogwild_(kernels_, std::max<int64_t>(1, threads)) {
+    for (int64_t i = 0; i < threads; ++i) workers_.emplace_back(query_);
   }
 
   [[nodiscard]] std::string description() const override {
@@ -31,7 +94,7 @@ class CpuEvaluator final : public Evaluator {
   }
 
   void begin(const Query& query) override {
-    for (const auto& worker : workers_) worker->drain();  // A query may have been abandoned.
+    for (Worker& worker : workers_) worker.settle().reset();  // A query may have been abandoned.
     own_.reset();
     runs_hogwild_ = query.minibatch.hogwild != nullptr;
     if (runs_hogwild_) return hogwild_.begin(query);
@@ -40,7 +103,7 @@ class CpuEvaluator final : public Evaluator {
                                                           : cpu::prepare_for_rows)(query, kernels_);
     sums_ = Sums::for_query(query);
     workers_in_use_ =
-        std::min(std::max<int64_t>(1, max_accumulator_bytes / (query_->accumulator_bytes() + 1)),
+        std::min(std::max<int64_t>(1, max_accumulator_bytes / (query_.accumulator_bytes + 1)),
                  std::ssize(workers_));
     blocks_ = batches_ = 0;
   }
@@ -50,9 +113,9 @@ class CpuEvaluator final : public Evaluator {
     // Waking a worker would take longer than one small block does.
     const bool is_for_caller = workers_.empty() || (is_minibatch_ && batch->blocks.size() == 1);
     for (const data::Block& block : batch->blocks) {
-      if (is_for_caller && !own_) own_ = query_->make_accumulator();
+      if (is_for_caller && !own_) own_ = query_.make_accumulator();
       is_for_caller ? own_->add(batch->schema, block)
-                    : workers_[blocks_++ % workers_in_use_]->push({batch, &block, query_});
+                    : workers_[blocks_++ % workers_in_use_].push(batch, block);
     }
   }
 
@@ -64,29 +127,29 @@ class CpuEvaluator final : public Evaluator {
     const auto list_sums = [&](Fields& map, std::unique_ptr<cpu::Accumulator>& sums) {
       bool has_sums = sums != nullptr;
       map("has_sums", has_sums);
-      if (has_sums && !sums) sums = query_->make_accumulator();
+      if (has_sums && !sums) sums = query_.make_accumulator();
       if (has_sums) map.include(*sums);
     };
     field("blocks", blocks_);
     field("batches", batches_);
     field("caller", [&](Fields& map) { list_sums(map, own_); });
     field.each("workers", workers_,
-               [&](Fields& map, const auto& worker) { list_sums(map, worker->settle()); });
+               [&](Fields& map, Worker& worker) { list_sums(map, worker.settle()); });
     return batches_;
   }
 
   Sums finish() override {
     if (runs_hogwild_) return hogwild_.finish();
     if (own_) own_->add_to(sums_);
-    for (const auto& worker : workers_) {
-      if (const auto accumulator = worker->drain()) accumulator->add_to(sums_);
+    for (Worker& worker : workers_) {
+      if (const auto accumulator = std::move(worker.settle())) accumulator->add_to(sums_);
     }
     return std::move(sums_);
   }
 
  private:
   cpu::Kernels kernels_;
-  std::shared_ptr<const cpu::PreparedQuery> query_;
+  cpu::PreparedQuery query_;
   Sums sums_;
   int64_t workers_in_use_ = 1;
   int64_t blocks_ = 0;
@@ -95,18 +158,10 @@ class CpuEvaluator final : public Evaluator {
   bool runs_hogwild_ = false;
   std::unique_ptr<cpu::Accumulator> own_;  // The sums of the caller's thread.
   cpu::Hogwild hogwild_;
-  std::vector<std::unique_ptr<cpu::Worker>> workers_;
+  std::deque<Worker> workers_;
 };
 
 }  // namespace
-
-std::vector<std::string> cpu_instruction_sets() {
-  std::vector<std::string> names;
-  for (const cpu::Kernels& kernels : cpu::supported_kernels()) {
-    names.emplace_back(kernels.instruction_set);
-  }
-  return names;
-}
 
 std::unique_ptr<Evaluator> make_cpu_evaluator(int64_t threads, size_t instruction_set) {
   return std::make_unique<CpuEvaluator>(threads, cpu::supported_kernels().at(instruction_set));

@@ -3,7 +3,6 @@
 
 #include "base/serializer.hpp"
 #include "trainer/backend/cpu/accumulator.hpp"
-#include "trainer/backend/cpu/feature_runs.hpp"
 
 namespace glmfeed::trainer::cpu {
 namespace {
@@ -11,86 +10,63 @@ namespace {
 // The more rows, the more events share the making of each filter. This takes a usual block whole.
 constexpr int64_t max_chunk_rows = 12288;
 
-class EventQuery final : public PreparedQuery {
- public:
+// The columns, cut into tiles in the order of the sums that they want.
+struct EventQuery {
   struct Group {
-    SumsWanted wanted;
-    CurvatureLayout layout;
     std::vector<int64_t> places;
     std::vector<const QueryColumn*> columns;
   };
 
-  EventQuery(Query asked, const Kernels& chosen)
-      : query(std::move(asked)), kernels(chosen), basis(query.design.history()->basis) {
+  EventQuery(Query asked, const Kernels& chosen) : query(std::move(asked)), kernels(chosen) {
     for (const QueryColumn& column : query.columns) {
-      const CurvatureLayout layout(column.wanted, query.features(), query.design);
-      groups.try_emplace({column.wanted, column.measure}, Group{column.wanted, layout})
-          .first->second.columns.push_back(&column);
+      groups[{column.wanted, column.measure}].columns.push_back(&column);
     }
     for (auto& [kind, group] : groups) {
-      for (int64_t a = 0; a < size(); ++a) group.places.push_back(group.layout.place(a));
+      const CurvatureLayout layout = layout_of(kind.first);
+      for (int64_t a = 0; a < size; ++a) group.places.push_back(layout.place(a));
       for (int64_t first = 0; first < std::ssize(group.columns); first += tiles.back().count) {
-        add_tile(group, first);
+        add_tile(std::span(group.columns).subspan(first), group.places.data());
       }
     }
   }
 
-  [[nodiscard]] int64_t size() const { return query.features() + 1; }
-  [[nodiscard]] CurvatureLayout layout_of(const EventTile& tile) const {
-    return {tile.wanted, query.features(), query.design};
-  }
-  [[nodiscard]] int64_t products_of(const EventTile& tile) const {
-    return tile.wanted >= SumsWanted::diagonal ? layout_of(tile).count() : 0;
-  }
-  [[nodiscard]] int64_t values_of(const EventTile& tile) const {
-    return (1 + 2 * size() + products_of(tile)) * tile.width;
+  // Makes a tile of as many of the first columns as fit.
+  void add_tile(std::span<const QueryColumn*> columns, const int64_t* places) {
+    int64_t width = max_tile_vectors * kernels.lanes;
+    while (width > kernels.lanes && width / 2 >= std::ssize(columns)) width /= 2;
+    const int64_t count = std::min(width, std::ssize(columns));
+    double* const own = coefficients.emplace_back(size * width).data();
+    for (int64_t c = 0; c < count; ++c) {
+      for (int64_t a = 0; a < size; ++a) own[a * width + c] = columns[c]->coefficients[a];
+    }
+    tiles.push_back({columns[0]->wanted, count, width, columns.data(), own, places});
   }
 
-  [[nodiscard]] size_t queue_depth() const override { return 4; }
-  [[nodiscard]] int64_t accumulator_bytes() const override {
-    int64_t values = 0;
-    for (const EventTile& tile : tiles) values += values_of(tile);
-    return values * data::size_of(data::DType::float64);
+  [[nodiscard]] CurvatureLayout layout_of(SumsWanted wanted) const {
+    return {wanted, query.features(), query.design};
   }
-  [[nodiscard]] std::unique_ptr<Accumulator> make_accumulator() const override;
+  [[nodiscard]] int64_t values_of(const EventTile& tile) const {
+    const bool has_products = tile.wanted >= SumsWanted::diagonal;
+    return (1 + 2 * size + (has_products ? layout_of(tile.wanted).count() : 0)) * tile.width;
+  }
 
   Query query;
   const Kernels& kernels;
-  BandedBasis basis;
+  int64_t size = query.features() + 1;
+  BandedBasis basis{query.design.history()->basis};
   std::map<std::pair<SumsWanted, Measure>, Group> groups;
+  std::vector<Aligned<double>> coefficients;
   std::vector<EventTile> tiles;  // Without their sums.
-
- private:
-  void add_tile(const Group& group, int64_t first) {
-    const int64_t left = std::ssize(group.columns) - first;
-    int64_t width = max_tile_vectors * kernels.lanes;
-    while (width > kernels.lanes && width / 2 >= left) width /= 2;
-    const Aligned<double>& coefficients = coefficients_.emplace_back(size() * width);
-    const EventTile& tile = tiles.emplace_back(EventTile{group.wanted, std::min(width, left), width,
-                                                         &group.columns[first], coefficients.data(),
-                                                         group.places.data()});
-    for (int64_t c = 0; c < tile.count; ++c) {
-      for (int64_t a = 0; a < size(); ++a)
-        coefficients[a * width + c] = tile.columns[c]->coefficients[a];
-    }
-  }
-
-  std::vector<Aligned<double>> coefficients_;
 };
 
 class EventAccumulator final : public Accumulator {
  public:
-  explicit EventAccumulator(const EventQuery& prepared)
-      : prepared_(prepared),
-        tiles_(prepared.tiles),
-        eta_(max_chunk_rows * widest()),
-        curvature_(max_chunk_rows * widest()),
-        by_lag_(prepared.query.design.history()->basis.lags * widest()) {
+  explicit EventAccumulator(const EventQuery& prepared) : prepared_(prepared) {
     for (EventTile& tile : tiles_) {
       tile.loss = sums_.emplace_back(prepared.values_of(tile)).data();
       tile.gradient = tile.loss + tile.width;
-      tile.first_row = tile.gradient + prepared.size() * tile.width;
-      tile.products = tile.first_row + prepared.size() * tile.width;
+      tile.first_row = tile.gradient + prepared.size * tile.width;
+      tile.products = tile.first_row + prepared.size * tile.width;
     }
   }
 
@@ -124,8 +100,6 @@ class EventAccumulator final : public Accumulator {
   }
 
  private:
-  [[nodiscard]] int64_t widest() const { return max_tile_vectors * prepared_.kernels.lanes; }
-
   void centre_covariates(const data::Tensor& covariates, const EventChunk& chunk) {
     const int64_t width = covariates.columns;
     const auto centre = std::span(prepared_.query.centre).last(width);
@@ -137,13 +111,12 @@ class EventAccumulator final : public Accumulator {
     }
   }
 
-  // The tiles are in the order of the sums that they want.
   void add(const EventChunk& chunk) {
     if (tiles_.empty()) return;
     const SumsWanted most = tiles_.back().wanted;
     if (most >= SumsWanted::diagonal)
-      find_block_runs(prepared_.basis, chunk, covariates_, block_runs_);
-    if (has_hessian(most)) join_into_rows(block_runs_, chunk.rows, row_runs_);
+      block_runs_.find_in_blocks(prepared_.basis, chunk, covariates_);
+    if (has_hessian(most)) row_runs_.join_into_rows(block_runs_, chunk.rows);
     for (const EventTile& tile : tiles_) {
       prepared_.kernels.add_events(
           {prepared_.query.likelihood, prepared_.basis, chunk, covariates_.data(),
@@ -159,10 +132,10 @@ class EventAccumulator final : public Accumulator {
       return;
     }
     out.loss += tile.loss[c];
-    const int64_t size = prepared_.size();
+    const int64_t size = prepared_.size;
     for (int64_t a = 0; a < size; ++a) out.gradient[a] += tile.gradient[a * tile.width + c];
     if (tile.wanted == SumsWanted::gradient) return;
-    const CurvatureLayout layout = prepared_.layout_of(tile);
+    const CurvatureLayout layout = prepared_.layout_of(tile.wanted);
     for (int64_t a = 0; a < size; ++a) {
       for (int64_t b = layout.first(a); b <= a; ++b) {
         out.curvature[tile.places[a] + b] += tile.products[(tile.places[a] + b) * tile.width + c];
@@ -173,26 +146,28 @@ class EventAccumulator final : public Accumulator {
   }
 
   const EventQuery& prepared_;
-  std::vector<EventTile> tiles_;
+  std::vector<EventTile> tiles_ = prepared_.tiles;
   std::vector<Aligned<double>> sums_;
   int64_t rows_ = 0;
   int64_t idle_rows_ = 0;
-  Aligned<double> eta_;
-  Aligned<double> curvature_;
-  Aligned<double> by_lag_;
+  int64_t widest_ = max_tile_vectors * prepared_.kernels.lanes;
+  Aligned<double> eta_{max_chunk_rows * widest_};
+  Aligned<double> curvature_{max_chunk_rows * widest_};
+  Aligned<double> by_lag_{prepared_.query.design.history()->basis.lags * widest_};
   std::vector<double> covariates_;
   FeatureRuns block_runs_;
   FeatureRuns row_runs_;
 };
 
-std::unique_ptr<Accumulator> EventQuery::make_accumulator() const {
-  return std::make_unique<EventAccumulator>(*this);
-}
-
 }  // namespace
 
-std::unique_ptr<PreparedQuery> prepare_for_events(const Query& query, const Kernels& kernels) {
-  return std::make_unique<EventQuery>(query, kernels);
+PreparedQuery prepare_for_events(const Query& query, const Kernels& kernels) {
+  const auto prepared = std::make_shared<EventQuery>(query, kernels);
+  int64_t values = 0;
+  for (const EventTile& tile : prepared->tiles) values += prepared->values_of(tile);
+  return {.queue_depth = 4,
+          .accumulator_bytes = values * data::size_of(data::DType::float64),
+          .make_accumulator = [prepared] { return std::make_unique<EventAccumulator>(*prepared); }};
 }
 
 }  // namespace glmfeed::trainer::cpu

@@ -32,6 +32,12 @@ struct FeatureRuns {
     int64_t end = 0;
   };
 
+  // Makes a run for each row of each block: of a source, or of the covariates.
+  void find_in_blocks(const BandedBasis& basis, const EventChunk& chunk,
+                      std::span<const double> covariates);
+  // Makes a run for each whole row.
+  void join_into_rows(const FeatureRuns& blocks, int64_t rows);
+
   std::vector<Entry> entries;
   std::vector<Run> runs;
 };

@@ -1,7 +1,8 @@
-#include "trainer/backend/cpu/feature_runs.hpp"
-
+// Works out the non-zero features of a chunk of events, which only the curvature needs.
 #include <algorithm>
-#include <numeric>
+#include <utility>
+
+#include "trainer/backend/cpu/event_kernel.hpp"
 
 namespace glmfeed::trainer::cpu {
 namespace {
@@ -48,37 +49,37 @@ BandedBasis::BandedBasis(const data::Basis& basis)
   }
 }
 
-void find_block_runs(const BandedBasis& basis, const EventChunk& chunk,
-                     std::span<const double> covariates, FeatureRuns& out) {
-  out.entries.clear();
-  out.runs.clear();
+void FeatureRuns::find_in_blocks(const BandedBasis& basis, const EventChunk& chunk,
+                                 std::span<const double> covariates) {
+  entries.clear();
+  runs.clear();
   const std::vector<int64_t>& starts = chunk.source_starts;
   const int64_t sources = std::ssize(starts) - 1;
   for (int64_t source = 0; source < sources; ++source) {
     const int64_t count = starts[source + 1] - starts[source];
     if (count > 0)
-      add_source(basis, std::span(chunk.by_source).subspan(starts[source], count), out);
+      add_source(basis, std::span(chunk.by_source).subspan(starts[source], count), *this);
   }
   const int64_t width = std::ssize(covariates) / chunk.rows;
   for (int64_t row = 0; width > 0 && row < chunk.rows; ++row) {
-    const int64_t before = std::ssize(out.entries);
+    const int64_t before = std::ssize(entries);
     for (int64_t j = 0; j < width; ++j) {
-      out.entries.push_back({1 + sources * basis.functions + j, covariates[row * width + j]});
+      entries.push_back({1 + sources * basis.functions + j, covariates[row * width + j]});
     }
-    out.runs.push_back({row, before, before + width});
+    runs.push_back({row, before, before + width});
   }
 }
 
-void join_into_rows(const FeatureRuns& blocks, int64_t rows, FeatureRuns& out) {
-  out.runs.assign(rows, {});
-  for (const FeatureRuns::Run& run : blocks.runs) out.runs[run.row].end += run.end - run.first;
+void FeatureRuns::join_into_rows(const FeatureRuns& blocks, int64_t rows) {
+  runs.assign(rows, {});
+  for (const FeatureRuns::Run& run : blocks.runs) runs[run.row].end += run.end - run.first;
   for (int64_t row = 0, first = 0; row < rows; ++row) {
-    first += std::exchange(out.runs[row], {row, first, first}).end;
+    first += std::exchange(runs[row], {row, first, first}).end;
   }
-  out.entries.resize(blocks.entries.size());
+  entries.resize(blocks.entries.size());
   for (const FeatureRuns::Run& run : blocks.runs) {
     for (int64_t i = run.first; i < run.end; ++i) {
-      out.entries[out.runs[run.row].end++] = blocks.entries[i];
+      entries[runs[run.row].end++] = blocks.entries[i];
     }
   }
 }

@@ -2,15 +2,19 @@
 #pragma once
 
 #include "data/row_shuffle.hpp"
-#include "trainer/backend/cpu/hogwild_thread.hpp"
+#include "trainer/backend/cpu/kernels.hpp"
 #include "trainer/backend/cpu/thread_tuner.hpp"
 
 namespace glmfeed::trainer::cpu {
 
+struct HogwildBlock;
+class HogwildThread;
+
 // With one thread, the same calls give the same bits.
 class Hogwild {
  public:
-  Hogwild(const HogwildKernels& kernels, int64_t threads) : kernels_(kernels), threads_(threads) {}
+  Hogwild(const Kernels& kernels, int64_t threads);
+  ~Hogwild();
 
   void begin(const Query& query);
   void step_through(const data::Minibatch& rows);
@@ -18,13 +22,12 @@ class Hogwild {
 
  private:
   void prepare(const std::shared_ptr<const data::RowShuffle>& row_shuffle);
-  void draw(int64_t begin, int64_t end, std::vector<HogwildRow>& rows) const;
 
-  HogwildKernels kernels_;
+  const Kernels& kernels_;
   int64_t threads_;
   ThreadTuner thread_tuner_{threads_};
   Query query_;
-  std::vector<SharedCoefficient> coefficients_;
+  std::vector<SharedCoefficient> coefficients_;  // Column after column.
   std::vector<HogwildThread> hogwild_threads_;
   std::shared_ptr<const data::RowShuffle> row_shuffle_;
   std::vector<HogwildBlock> blocks_;  // One for each block of `row_shuffle_`.

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <utility>
 
 namespace glmfeed::trainer::cpu {
 
@@ -36,14 +35,6 @@ struct Move {
     weight = weight - decay * weight - slope * value * own.gain;
     return gentle ? weight : weight - std::clamp(weight, -lasso * penalty, lasso * penalty);
   }
-};
-
-// A column starts with the intercept, which the kernels read but do not move.
-struct HogwildKernels {
-  // The row's predictor, and its squared length in the gains.
-  std::pair<double, double> (*read)(const RowValues& x, const SharedCoefficient* column);
-  void (*move)(Move move, const RowValues& x, SharedCoefficient* column);
-  void (*move_gently)(Move move, const RowValues& x, SharedCoefficient* column);
 };
 
 }  // namespace glmfeed::trainer::cpu

@@ -60,7 +60,9 @@ Kernels make_kernels() {
           largest_size,
           tie_classes,
           add_events,
-          {read_row, move_row<false>, move_row<true>}};
+          read_row,
+          move_row<false>,
+          move_row<true>};
 }
 
 }  // namespace glmfeed::trainer::cpu::HWY_NAMESPACE

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
+#include <utility>
 #include <vector>
 
 #include "trainer/backend/cpu/event_kernel.hpp"
@@ -90,7 +90,11 @@ struct Kernels {
                   double* const* eta);
   // Adds a chunk of events to a tile's sums.
   void (*add_events)(const EventWork& work, const EventTile& tile);
-  HogwildKernels hogwild;
+  // For Hogwild. A column starts with the intercept, which these read but do not move. The first
+  // gives the row's predictor, and its squared length in the gains.
+  std::pair<double, double> (*read_row)(const RowValues& x, const SharedCoefficient* column);
+  void (*move)(Move move, const RowValues& x, SharedCoefficient* column);
+  void (*move_gently)(Move move, const RowValues& x, SharedCoefficient* column);
 };
 
 // The kernels for every instruction set that this processor has, the best first.

@@ -1,7 +1,5 @@
 #include "trainer/backend/cpu/level_sums.hpp"
 
-#include <cstring>
-
 #include "base/error.hpp"
 #include "base/serializer.hpp"
 
@@ -44,12 +42,6 @@ LevelPlan::LevelPlan(const design::Design& design, std::span<const double> centr
     }
     first_slots.push_back(static_cast<int32_t>(slots()));
   }
-}
-
-std::vector<double> LevelPlan::of_numbers(std::span<const double> values) const {
-  std::vector<double> own(number_features.size());
-  std::ranges::transform(number_features, own.begin(), [&](int32_t j) { return values[j]; });
-  return own;
 }
 
 void LevelPlan::find_slots(const data::Tensor& codes, int64_t first_row, int64_t rows,

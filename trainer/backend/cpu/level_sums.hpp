@@ -13,8 +13,6 @@ struct LevelPlan {
   LevelPlan(const design::Design& design, std::span<const double> centre);
 
   [[nodiscard]] int64_t slots() const { return std::ssize(slot_features); }
-  // Picks the numbers' entries out of a vector with one for each feature.
-  [[nodiscard]] std::vector<double> of_numbers(std::span<const double> values) const;
   // The slots of some rows, row by row. Throws at a code that is no level.
   void find_slots(const data::Tensor& codes, int64_t first_row, int64_t rows, int32_t* out) const;
 

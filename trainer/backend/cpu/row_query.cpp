@@ -9,21 +9,23 @@ namespace {
 
 constexpr int64_t max_packed_features = 4096;
 
-Aligned<double> padded_copy(std::span<const double> values) {
-  Aligned<double> copy(padded(std::ssize(values)));
-  std::ranges::copy(values, copy.data());
-  return copy;
-}
-
 std::optional<LevelPlan> plan_levels(const Query& query) {
   if (!query.design.has(design::TermKind::category) || query.design.layout == data::Layout::dense)
     return std::nullopt;
   return LevelPlan(query.design, query.centre);
 }
 
+// A padded copy of the values for the query's own features.
 Aligned<double> of_own_features(std::span<const double> values,
                                 const std::optional<LevelPlan>& levels) {
-  return levels ? padded_copy(levels->of_numbers(values)) : padded_copy(values);
+  Aligned<double> own(padded(levels ? std::ssize(levels->number_features) : std::ssize(values)));
+  if (!levels) {
+    std::ranges::copy(values, own.data());
+  } else {
+    std::ranges::transform(levels->number_features, own.data(),
+                           [&](int32_t j) { return values[j]; });
+  }
+  return own;
 }
 
 }  // namespace
@@ -40,19 +42,18 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
   std::map<std::tuple<int64_t, double, double>, size_t> coders;
   for (const QueryColumn& column : query.columns) {
     const auto own = std::span(column.coefficients).subspan(1);
-    columns.push_back({column.wanted, column.target, column.coding, query.rule(column),
-                       column.coefficients[0], of_own_features(own, levels)});
-    if (levels) columns.back().levels.emplace(*levels, own);
-    coefficients.push_back(columns.back().coefficients.data());
-    columns.back().at_centre =
+    Column& made =
+        columns.emplace_back(Column{column.wanted, column.target, column.coding, query.rule(column),
+                                    column.coefficients[0], of_own_features(own, levels)});
+    if (levels) made.levels.emplace(*levels, own);
+    coefficients.push_back(made.coefficients.data());
+    made.at_centre =
         std::transform_reduce(centre.data(), centre.data() + features, coefficients.back(), 0.0);
     most_terms = std::max(most_terms, column.wanted);
     if (column.wanted == SumsWanted::max_predictor_change || column.is_pair) continue;
-    columns.back().coded_by =
-        coders
-            .try_emplace({column.target, column.coding.low, column.coding.high}, columns.size() - 1)
-            .first->second;
-    ++columns[columns.back().coded_by].takers;
+    const std::tuple targets{column.target, column.coding.low, column.coding.high};
+    made.coded_by = coders.try_emplace(targets, columns.size() - 1).first->second;
+    ++columns[made.coded_by].takers;
   }
   has_many_columns = std::ssize(columns) >= many_vectors && features <= max_packed_features;
 }
@@ -65,10 +66,6 @@ int64_t RowQuery::accumulator_bytes() const {
     if (has_hessian(column.wanted)) values += gram_side(all) * gram_side(all);
   }
   return values * data::size_of(data::DType::float64);
-}
-
-std::unique_ptr<PreparedQuery> prepare_for_rows(const Query& query, const Kernels& kernels) {
-  return std::make_unique<RowQuery>(query, kernels);
 }
 
 }  // namespace glmfeed::trainer::cpu

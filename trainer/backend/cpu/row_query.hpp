@@ -10,7 +10,7 @@
 
 namespace glmfeed::trainer::cpu {
 
-struct RowQuery final : PreparedQuery {
+struct RowQuery {
   RowQuery(const Query& query, const Kernels& chosen);
 
   struct Column {
@@ -26,9 +26,7 @@ struct RowQuery final : PreparedQuery {
     std::optional<LevelCoefficients> levels;
   };
 
-  [[nodiscard]] size_t queue_depth() const override { return 64; }
-  [[nodiscard]] int64_t accumulator_bytes() const override;
-  [[nodiscard]] std::unique_ptr<Accumulator> make_accumulator() const override;
+  [[nodiscard]] int64_t accumulator_bytes() const;
 
   const Kernels& kernels;
   // With levels, the features of the query and its columns are only the numbers.

@@ -45,10 +45,9 @@ class DeviceChoice {
 
   Device device_;
   WorkloadOf workload_of_;
-  std::optional<CardInventory> inventory_;  // Only for automatic, and where there is a driver.
+  std::optional<DeviceCosts> costs_;  // Only for automatic, and where there is a driver.
   bool has_looked_ = false;
   std::optional<InstalledCard> card_;
-  DeviceCosts costs_;
   std::shared_future<Gpu> gpu_;
 };
 

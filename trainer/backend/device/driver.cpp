@@ -1,21 +1,13 @@
 #include "trainer/backend/device/driver.hpp"
 
 namespace glmfeed::trainer {
-namespace {
 
 constexpr const char* driver_name = "libcuda.so.1";
 
-SharedLibrary load_driver() {
-  try {
-    return SharedLibrary(driver_name);
-  } catch (const Error&) {
-    throw NoGpu(fmt::format("no NVIDIA driver is installed ({} is not found)", driver_name));
-  }
+Driver::Driver() try : library_(driver_name) {
+} catch (const Error&) {
+  throw NoGpu(fmt::format("no NVIDIA driver is installed ({} is not found)", driver_name));
 }
-
-}  // namespace
-
-Driver::Driver() : library_(load_driver()) {}
 
 int Driver::current_card() {
   const std::optional<SharedLibrary> library = SharedLibrary::if_loaded(driver_name);
@@ -25,7 +17,7 @@ int Driver::current_card() {
 
 void Driver::start() const {
   constexpr int no_device = 100;
-  const int status = find<unsigned>("cuInit")(0);
+  const int status = call("cuInit", 0U);
   if (status == no_device) throw NoGpu("the NVIDIA driver shows no GPU");
   check(status, "start");
 }
@@ -33,7 +25,7 @@ void Driver::start() const {
 void Driver::check(int status, std::string_view action) const {
   if (status == 0) return;
   const char* text = nullptr;
-  find<int, const char**>("cuGetErrorString")(status, &text);
+  call("cuGetErrorString", status, &text);
   throw run_error("the NVIDIA driver failed to {}: {}", action,
                   text == nullptr ? std::to_string(status) : text);
 }

@@ -2,7 +2,6 @@
 // on any card. The types and symbols are those of cuda.h.
 #pragma once
 
-#include <cstddef>
 #include <string_view>
 
 #include "base/error.hpp"
@@ -17,18 +16,8 @@ class NoGpu : public Error {
 };
 
 class Driver {
-  SharedLibrary library_;
-
-  template <class... Parameters>
-  using Call = int (*)(Parameters...);
-  template <class... Parameters>
-  Call<Parameters...> find(const char* name) const {
-    return library_.find<int(Parameters...)>(name);
-  }
-
  public:
   using Context = struct DriverContext*;
-  static constexpr unsigned pinned_for_all_cards = 1;  // CU_MEMHOSTALLOC_PORTABLE
 
   // Loads the driver, which does not yet start CUDA. Throws NoGpu.
   Driver();
@@ -40,19 +29,15 @@ class Driver {
   // Throws unless `status` is a success. `action` completes "the NVIDIA driver failed to".
   void check(int status, std::string_view action) const;
 
-  const Call<int*> count_devices = find<int*>("cuDeviceGetCount");
-  const Call<int*, int> get_device = find<int*, int>("cuDeviceGet");
-  int (*const get_context_state)(int, unsigned*,
-                                 int*) = find<int, unsigned*, int*>("cuDevicePrimaryCtxGetState");
-  const Call<Context*, int> retain_context = find<Context*, int>("cuDevicePrimaryCtxRetain");
-  const Call<int> release_context = find<int>("cuDevicePrimaryCtxRelease_v2");
-  const Call<Context*> get_current_context = find<Context*>("cuCtxGetCurrent");
-  const Call<Context> push_context = find<Context>("cuCtxPushCurrent_v2");
-  const Call<Context*> pop_context = find<Context*>("cuCtxPopCurrent_v2");
-  const Call<> synchronize = find<>("cuCtxSynchronize");
-  int (*const allocate_pinned)(void**, size_t,
-                               unsigned) = find<void**, size_t, unsigned>("cuMemHostAlloc");
-  const Call<void*> free_pinned = find<void*>("cuMemFreeHost");
+  // Calls a function of the driver, and returns its status. The arguments must have its exact
+  // types.
+  template <class... Arguments>
+  int call(const char* name, Arguments... arguments) const {
+    return library_.find<int(Arguments...)>(name)(arguments...);
+  }
+
+ private:
+  SharedLibrary library_;
 };
 
 }  // namespace glmfeed::trainer

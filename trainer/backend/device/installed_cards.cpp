@@ -6,11 +6,13 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "base/error.hpp"
+#include "base/shared_library.hpp"
 #include "trainer/backend/device/cuda_limits.hpp"
 
 namespace glmfeed::trainer {
 namespace {
+
+constexpr const char* nvml_name = "libnvidia-ml.so.1";
 
 // Only the data-centre chips of A100, H100 and B200 have a float64 unit for every two cores.
 double cores_per_float64_unit(int capability) {
@@ -20,7 +22,7 @@ double cores_per_float64_unit(int capability) {
 // One session of NVML. The types and numbers are those of nvml.h.
 class Nvml {
  public:
-  explicit Nvml(SharedLibrary library) : library_(library) { call("nvmlInit_v2"); }
+  Nvml() { call("nvmlInit_v2"); }
   Nvml(const Nvml&) = delete;
   Nvml& operator=(const Nvml&) = delete;
   ~Nvml() { shut_down_(); }
@@ -30,8 +32,7 @@ class Nvml {
     for (unsigned i = 0; i < uuids.size(); ++i) {
       try {
         uuids[i] = text("nvmlDeviceGetUUID", handle_of(i));
-      } catch (
-          const Error&) {  // A card that is broken, or another job's, may not be the one in use.
+      } catch (const Error&) {  // A broken card, or another job's, may not be the one in use.
       }
     }
     return uuids;
@@ -99,7 +100,7 @@ class Nvml {
     return try_call("nvmlDeviceGetMigMode", handle, &current, &pending) == 0 && current != 0;
   }
 
-  SharedLibrary library_;
+  SharedLibrary library_{nvml_name};
   int (*shut_down_)() = library_.find<int()>("nvmlShutdown");
 };
 
@@ -116,26 +117,22 @@ std::string entry_for(const CardNumbering& numbering, int number) {
 
 }  // namespace
 
-std::optional<CardInventory> CardInventory::find() {
-  try {
-    return CardInventory(SharedLibrary("libnvidia-ml.so.1"));
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+bool has_nvml() try {
+  static_cast<void>(SharedLibrary(nvml_name));
+  return true;
+} catch (const Error&) {
+  return false;
 }
 
-std::optional<InstalledCard> CardInventory::card(int number) const {
-  std::optional<Nvml> nvml;
-  const CardList cards{[&] { return nvml.emplace(nvml_).uuids(); },
-                       [&](size_t index) { return nvml.value().describe(index); }};
-  return card_with_number(cards, CardNumbering::from_environment(), number);
-}
-
-CardNumbering CardNumbering::from_environment() {
-  const char* visible = ::secure_getenv("CUDA_VISIBLE_DEVICES");
+std::optional<InstalledCard> installed_card(int number) {
   const char* order = ::secure_getenv("CUDA_DEVICE_ORDER");
-  return {visible == nullptr ? std::nullopt : std::optional<std::string>(visible),
-          order != nullptr && std::string_view(order) == "PCI_BUS_ID"};
+  CardNumbering numbering{.follows_bus =
+                              order != nullptr && std::string_view(order) == "PCI_BUS_ID"};
+  if (const char* visible = ::secure_getenv("CUDA_VISIBLE_DEVICES")) numbering.visible = visible;
+  std::optional<Nvml> nvml;
+  const CardList cards{[&] { return nvml.emplace().uuids(); },
+                       [&](size_t index) { return nvml.value().describe(index); }};
+  return card_with_number(cards, numbering, number);
 }
 
 std::optional<InstalledCard> card_with_number(const CardList& cards, const CardNumbering& numbering,

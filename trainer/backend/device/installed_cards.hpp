@@ -6,8 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "base/shared_library.hpp"
-
 namespace glmfeed::trainer {
 
 struct InstalledCard {
@@ -18,23 +16,13 @@ struct InstalledCard {
   double memory_bytes = 0;
 };
 
-class CardInventory {
- public:
-  // Nothing where no driver is installed. It takes about a millisecond.
-  static std::optional<CardInventory> find();
-  // As `card_with_number` gives it here. It can take a second on an idle machine, and may throw.
-  [[nodiscard]] std::optional<InstalledCard> card(int number) const;
-
- private:
-  explicit CardInventory(SharedLibrary nvml) : nvml_(nvml) {}
-
-  SharedLibrary nvml_;
-};
+// False where no driver is installed. It takes about a millisecond.
+bool has_nvml();
+// As `card_with_number` gives it here. It can take a second on an idle machine, and may throw.
+std::optional<InstalledCard> installed_card(int number);
 
 // How CUDA numbers the cards.
 struct CardNumbering {
-  static CardNumbering from_environment();
-
   std::optional<std::string> visible;  // CUDA_VISIBLE_DEVICES
   bool follows_bus = false;            // CUDA_DEVICE_ORDER=PCI_BUS_ID
 };

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "trainer/backend/device/driver.hpp"
 
@@ -30,35 +30,33 @@ class PinnedPool::Buffers {
     try {
       wait_for_cards();
       idle_.merge(dropped_);
-      for (const auto& [size, memory] : idle_) {
-        in_context(context_, [this, own = memory] { return driver_.free_pinned(own); });
-      }
-      driver_.release_context(device_);
+      for (const auto& [size, memory] : idle_) call_in(context_, "cuMemFreeHost", memory);
+      release(device_);
     } catch (const Error&) {  // The driver has shut down or failed, and takes the memory with it.
     }
   }
 
-  std::byte* take(int64_t size) {
-    if (std::byte* memory = take_idle(size)) return memory;
+  void* take(int64_t size) {
+    if (void* memory = take_idle(size)) return memory;
     if (Spares dropped = take_dropped_if_due(); !dropped.empty()) {
       wait_for_cards();
       const std::scoped_lock lock(mutex_);
       idle_.merge(dropped);
     }
-    std::byte* memory = take_idle(size);
+    void* memory = take_idle(size);
     return memory != nullptr ? memory : allocate(size);
   }
 
-  void drop(int64_t size, std::byte* memory) {
+  void drop(int64_t size, void* memory) {
     const std::scoped_lock lock(mutex_);
     dropped_.emplace(size, memory);
     dropped_bytes_ += size;
   }
 
  private:
-  using Spares = std::multimap<int64_t, std::byte*>;  // By size.
+  using Spares = std::multimap<int64_t, void*>;  // By size.
 
-  std::byte* take_idle(int64_t size) {
+  void* take_idle(int64_t size) {
     const std::scoped_lock lock(mutex_);
     const auto found = idle_.find(size);
     return found == idle_.end() ? nullptr : idle_.extract(found).mapped();
@@ -71,7 +69,7 @@ class PinnedPool::Buffers {
     return std::exchange(dropped_, {});
   }
 
-  std::byte* allocate(int64_t size) {
+  void* allocate(size_t size) {
     if (context_ == nullptr) {
       // A context takes hundreds of megabytes of a card, so one that exists is preferred.
       const std::vector<int> active = active_devices();
@@ -79,11 +77,9 @@ class PinnedPool::Buffers {
       context_ = retain(device_);
     }
     void* memory = nullptr;
-    const auto pin = [&] {
-      return driver_.allocate_pinned(&memory, size, Driver::pinned_for_all_cards);
-    };
-    driver_.check(in_context(context_, pin), "pin memory");
-    return static_cast<std::byte*>(memory);
+    constexpr unsigned for_all_cards = 1;  // CU_MEMHOSTALLOC_PORTABLE
+    driver_.check(call_in(context_, "cuMemHostAlloc", &memory, size, for_all_cards), "pin memory");
+    return memory;
   }
 
   // PyTorch, JAX, TensorFlow and CuPy all work in the cards' primary contexts. A context that the
@@ -91,24 +87,25 @@ class PinnedPool::Buffers {
   void wait_for_cards() const {
     constexpr std::string_view action = "finish the uploads of pinned batches";
     Driver::Context own = nullptr;
-    driver_.check(driver_.get_current_context(&own), action);
-    if (own != nullptr) driver_.check(driver_.synchronize(), action);
+    driver_.check(driver_.call("cuCtxGetCurrent", &own), action);
+    if (own != nullptr) driver_.check(driver_.call("cuCtxSynchronize"), action);
     for (const int device : active_devices()) {
-      const int status = in_context(retain(device), driver_.synchronize);
-      driver_.release_context(device);
+      const int status = call_in(retain(device), "cuCtxSynchronize");
+      release(device);
       driver_.check(status, action);
     }
   }
 
   [[nodiscard]] std::vector<int> active_devices() const {
     int count = 0;
-    driver_.check(driver_.count_devices(&count), "count its cards");
+    driver_.check(driver_.call("cuDeviceGetCount", &count), "count its cards");
     std::vector<int> devices;
     for (int number = 0; number < count; ++number) {
       const int device = device_of(number);
       unsigned flags = 0;
       int is_active = 0;
-      driver_.check(driver_.get_context_state(device, &flags, &is_active), "describe a card");
+      driver_.check(driver_.call("cuDevicePrimaryCtxGetState", device, &flags, &is_active),
+                    "describe a card");
       if (is_active != 0) devices.push_back(device);
     }
     return devices;
@@ -116,21 +113,23 @@ class PinnedPool::Buffers {
 
   [[nodiscard]] int device_of(int number) const {
     int device = 0;
-    driver_.check(driver_.get_device(&device, number), "find a card");
+    driver_.check(driver_.call("cuDeviceGet", &device, number), "find a card");
     return device;
   }
 
   [[nodiscard]] Driver::Context retain(int device) const {
     Driver::Context context = nullptr;
-    driver_.check(driver_.retain_context(&context, device), "open a card");
+    driver_.check(driver_.call("cuDevicePrimaryCtxRetain", &context, device), "open a card");
     return context;
   }
 
-  // Returns the status of `call`, and leaves the thread's own context as it was.
-  int in_context(Driver::Context context, const std::function<int()>& call) const {
-    if (const int status = driver_.push_context(context)) return status;
-    const int status = call();
-    driver_.pop_context(&context);
+  void release(int device) const { driver_.call("cuDevicePrimaryCtxRelease_v2", device); }
+
+  // As Driver::call, in that context. It leaves the thread's own context as it was.
+  int call_in(Driver::Context context, const char* name, auto... arguments) const {
+    if (const int status = driver_.call("cuCtxPushCurrent_v2", context)) return status;
+    const int status = driver_.call(name, arguments...);
+    driver_.call("cuCtxPopCurrent_v2", &context);
     return status;
   }
 
@@ -148,7 +147,7 @@ PinnedPool::PinnedPool() : buffers_(std::make_shared<Buffers>()) {}
 
 Bytes PinnedPool::copy_of(const Bytes& bytes) const {
   const auto size = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(bytes.size())));
-  std::byte* memory = buffers_->take(size);
+  auto* memory = static_cast<std::byte*>(buffers_->take(size));
   std::copy_n(bytes.data(), bytes.size(), memory);
   const auto drop = [buffers = buffers_, size](std::byte* own) { buffers->drop(size, own); };
   return {std::shared_ptr<const void>(memory, drop), memory, bytes.size()};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "base/error.hpp"
 #include "base/random_bits.hpp"
@@ -77,28 +78,26 @@ std::shared_ptr<const data::Batch> draw_batch(const FitKind& kind, int64_t numbe
   for (double& target : targets) target = target > 0 ? 1 : low;
   auto batch = std::make_shared<data::Batch>();
   batch->slice = {number, 0, check_rows};
-  batch->schema = {
-      {std::string(data::features_name), kind.dtype, kind.layout, {kind.features}},
-      {std::string(data::targets_name), data::DType::float64, data::Layout::dense, {kind.outputs}}};
+  batch->blocks.push_back({check_rows});
+  const auto add = [&](std::string_view name, const data::Tensor& tensor) {
+    batch->schema.push_back({std::string(name), tensor.dtype, tensor.layout, {tensor.columns}});
+    batch->blocks[0].tensors.push_back(tensor);
+  };
   if (kind.layout == data::Layout::events) {
-    batch->schema[1] = {
-        std::string(data::targets_name), data::DType::int32, kind.layout, {kind.outputs}};
-    batch->blocks.push_back(
-        {check_rows,
-         {draw_events(kind.features, check_lags, draws), draw_events(kind.outputs, 0, draws)}});
+    add(data::features_name, draw_events(kind.features, check_lags, draws));
+    add(data::targets_name, draw_events(kind.outputs, 0, draws));
     return batch;
   }
-  batch->blocks.push_back({check_rows,
-                           {draw_features(kind, draws),
-                            data::Tensor::dense(data::DType::float64, check_rows, kind.outputs,
-                                                Bytes::adopt(std::move(targets)))}});
+  const auto dense = [](const std::vector<double>& values, int64_t columns) {
+    return data::Tensor::dense(data::DType::float64, check_rows, columns, Bytes::adopt(values));
+  };
+  add(data::features_name, draw_features(kind, draws));
+  add(data::targets_name, dense(targets, kind.outputs));
   for (const std::string_view name : {data::weights_name, data::offsets_name}) {
     if (!kind.has_row_terms || (name == data::offsets_name && has_classes(kind))) continue;
     std::vector<double> values = draws.next(check_rows, 0.01);
     for (double& value : values) value += name == data::weights_name ? 2 : 0;
-    batch->schema.push_back({std::string(name)});
-    batch->blocks[0].tensors.push_back(
-        data::Tensor::dense(data::DType::float64, check_rows, 1, Bytes::adopt(std::move(values))));
+    add(name, dense(values, 1));
   }
   return batch;
 }
@@ -141,23 +140,22 @@ double relative_difference(const std::vector<double>& actual, const std::vector<
 }
 
 std::optional<std::string> compare(const Query& query, const Sums& actual, const Sums& expected) {
+  constexpr double limit = 1e-10;
   if (actual.rows != expected.rows ||
-      !(relative_difference({actual.weight}, {expected.weight}) <= 1e-10))
+      !(relative_difference({actual.weight}, {expected.weight}) <= limit))
     return "its count of rows is wrong";
   for (size_t c = 0; c < query.columns.size(); ++c) {
     const ColumnSums& got = actual.columns.at(c);
     const ColumnSums& want = expected.columns[c];
-    const bool is_rough = query.columns[c].wanted == SumsWanted::rough_hessian;
-    const std::array<std::tuple<std::string_view, double, double>, 3> differences{
-        {{"loss",
-          relative_difference({got.loss, got.max_predictor_change},
-                              {want.loss, want.max_predictor_change}),
-          1e-10},
-         {"gradient", relative_difference(got.gradient, want.gradient), 1e-10},
-         {"curvature", relative_difference(got.curvature, want.curvature),
-          is_rough ? 1e-4 : 1e-10}}};
-    for (const auto& [name, difference, limit] : differences) {
-      if (!(difference <= limit)) {
+    const double rough_limit = query.columns[c].wanted == SumsWanted::rough_hessian ? 1e-4 : limit;
+    const double loss = relative_difference({got.loss, got.max_predictor_change},
+                                            {want.loss, want.max_predictor_change});
+    for (const auto& [name, difference, most] :
+         {std::tuple{"loss", loss, limit},
+          std::tuple{"gradient", relative_difference(got.gradient, want.gradient), limit},
+          std::tuple{"curvature", relative_difference(got.curvature, want.curvature),
+                     rough_limit}}) {
+      if (!(difference <= most)) {
         return fmt::format("its {} differs from the reference's by {:.1e}", name, difference);
       }
     }
@@ -166,11 +164,17 @@ std::optional<std::string> compare(const Query& query, const Sums& actual, const
 }
 
 // Twice, so that batches which the back end keeps are used too.
-std::optional<std::string> check_query(Evaluator& evaluator, const FitKind& kind,
-                                       const std::set<SumsWanted>& wanted, int64_t number) {
+std::optional<std::string> check_query(Evaluator& evaluator, FitKind kind, const QuerySort& sort,
+                                       int64_t number) {
+  const int64_t most_features = kind.layout == data::Layout::events ? max_sources
+                                : std::ranges::any_of(sort.wanted, has_hessian)
+                                    ? max_hessian_features
+                                    : max_gradient_features;
+  kind.features = std::min(kind.features, most_features);
+  kind.outputs = sort.outputs;
   Draws draws;
   const auto batch = draw_batch(kind, number, draws);
-  const Query query = draw_query(kind, wanted, draws);
+  const Query query = draw_query(kind, sort.wanted, draws);
   const auto evaluate = [&](Evaluator& backend) {
     backend.begin(query);
     backend.holds(batch->slice) ? backend.add_held(batch->slice) : backend.add(batch);
@@ -221,14 +225,12 @@ std::string FitKind::name() const {
 
 QuerySort QuerySort::of(const Query& query) {
   QuerySort sort;
-  for (const QueryColumn& column : query.columns) sort.wanted.insert(column.wanted);
-  const auto outputs =
-      query.softmax_groups.empty()
-          ? std::ranges::count_if(query.columns,
-                                  [](const QueryColumn& column) {
-                                    return column.wanted != SumsWanted::max_predictor_change;
-                                  })
-          : std::ssize(query.softmax_groups);
+  int64_t outputs = 0;
+  for (const QueryColumn& column : query.columns) {
+    sort.wanted.insert(column.wanted);
+    if (column.wanted != SumsWanted::max_predictor_change) ++outputs;
+  }
+  if (!query.softmax_groups.empty()) outputs = std::ssize(query.softmax_groups);
   sort.outputs = outputs >= max_outputs ? max_outputs : std::clamp<int64_t>(outputs, 1, 2);
   return sort;
 }
@@ -241,24 +243,14 @@ std::vector<QuerySort> QuerySort::all(const FitKind& kind) {
 
 std::optional<std::string> check_against_reference(
     const std::function<std::unique_ptr<Evaluator>()>& make, const FitKind& kind,
-    const std::vector<QuerySort>& sorts) {
-  try {
-    const auto evaluator = make();
-    int64_t number = 0;
-    for (const QuerySort& sort : sorts) {
-      const int64_t most_features = kind.layout == data::Layout::events ? max_sources
-                                    : std::ranges::any_of(sort.wanted, has_hessian)
-                                        ? max_hessian_features
-                                        : max_gradient_features;
-      FitKind small = kind;
-      small.features = std::min(kind.features, most_features);
-      small.outputs = sort.outputs;
-      if (auto fault = check_query(*evaluator, small, sort.wanted, number++)) return fault;
-    }
-    return std::nullopt;
-  } catch (const Error& error) {
-    return error.what();
+    const std::vector<QuerySort>& sorts) try {
+  const auto evaluator = make();
+  for (int64_t i = 0; i < std::ssize(sorts); ++i) {
+    if (auto fault = check_query(*evaluator, kind, sorts[i], i)) return fault;
   }
+  return std::nullopt;
+} catch (const Error& error) {
+  return error.what();
 }
 
 }  // namespace glmfeed::trainer
