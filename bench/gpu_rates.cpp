@@ -105,6 +105,67 @@ void print_share(std::string_view key, double rate, double limit, std::string_vi
   static_cast<void>(std::fflush(stdout));
 }
 
+// In bytes a second. These are the limits that the back end is measured against.
+struct CardRates {
+  double upload = 0;       // A plain copy from pinned memory.
+  double copy = 0;         // A copy within the device, counting bytes read and written.
+  double memory_peak = 0;  // From the memory's clock and width.
+};
+
+// By the driver's own calls, whose types and numbers are those of cuda.h.
+CardRates measure_limits(int number) {
+  const trainer::Driver driver;
+  const auto call = [&](const char* name, auto... arguments) {
+    driver.check(driver.call(name, arguments...), name);
+  };
+  driver.start();
+  int device = 0;
+  trainer::Driver::Context context = nullptr;
+  call("cuDeviceGet", &device, number);
+  call("cuDevicePrimaryCtxRetain", &context, device);
+  call("cuCtxPushCurrent_v2", context);
+
+  size_t free = 0;
+  size_t total = 0;
+  call("cuMemGetInfo_v2", &free, &total);
+  const size_t bytes = std::min<size_t>(gibibyte, free / 4);  // Far beyond any cache.
+  void* stream = nullptr;
+  char* pinned = nullptr;
+  char* first = nullptr;
+  call("cuStreamCreate", &stream, 1U);  // One that does not wait for the default stream.
+  call("cuMemHostAlloc", &pinned, bytes, 0U);
+  call("cuMemAlloc_v2", &first, 2 * bytes);
+  std::fill_n(pinned, bytes, 1);
+  // The best of a few turns, each of several copies in a row.
+  const auto copy_rate = [&](const char* name, char* to, const char* from) {
+    constexpr int turns = 3;
+    constexpr int copies = 4;
+    double best = 0;
+    for (int turn = 0; turn < turns; ++turn) {
+      const Seconds start = now();
+      for (int i = 0; i < copies; ++i) call(name, to, from, bytes, stream);
+      call("cuCtxSynchronize");
+      best = std::max(best, static_cast<double>(copies * bytes) / (now() - start));
+    }
+    return best;
+  };
+  CardRates rates;
+  rates.upload = copy_rate("cuMemcpyHtoDAsync_v2", first, pinned);
+  rates.copy = 2 * copy_rate("cuMemcpyDtoDAsync_v2", first + bytes, first);
+  call("cuMemFree_v2", first);
+  call("cuMemFreeHost", pinned);
+  call("cuCtxPopCurrent_v2", &context);
+
+  constexpr int memory_clock = 36;
+  constexpr int bus_width = 37;
+  int kilohertz = 0;
+  int bits = 0;
+  call("cuDeviceGetAttribute", &kilohertz, memory_clock, device);
+  call("cuDeviceGetAttribute", &bits, bus_width, device);
+  rates.memory_peak = 2e3 * kilohertz * bits / 8;  // There are two transfers a cycle.
+  return rates;
+}
+
 // Before anything else, since only a process's first use loads the driver and cuBLAS.
 trainer::Gpu measure_start(trainer::DeviceCosts& costs) {
   const Seconds start = now();
@@ -129,7 +190,7 @@ trainer::InstalledCard listed_card(const trainer::Gpu& gpu) {
 void measure(int64_t rows) {
   trainer::DeviceCosts costs;
   const trainer::Gpu gpu = measure_start(costs);
-  const trainer::CardRates limits = gpu.module->measure_rates(gpu.card.number);
+  const CardRates limits = measure_limits(gpu.card.number);
   rows = std::min(rows, gpu.card.memory_bytes / 2 / row_bytes);
   const Batches dense = draw_batches(data::Layout::dense, rows);
   const auto streaming = [&](int64_t slots) {

@@ -1,5 +1,5 @@
-// A stand-in for the calls of libcuda.so.1 that pin memory and tell the caller's card, and for what
-// a training loop does with a pinned batch.
+// A stand-in for the calls of libcuda.so.1 that pin memory and tell the caller's card, for what a
+// training loop does with a pinned batch, and for measuring a card's limits.
 #include <cstdint>
 
 #include "stand_in.hpp"
@@ -50,6 +50,12 @@ int cuDeviceGetCount(int* count) {
 int cuDeviceGet(int* device, int number) {
   *device = number;
   return is_initialized ? 0 : not_initialized;
+}
+
+int cuDeviceGetAttribute(int* value, int name, int /*device*/) {
+  constexpr int memory_clock = 36;
+  *value = name == memory_clock ? 1'000'000 : 128;
+  return 0;
 }
 
 int cuCtxGetDevice(int* device) {
@@ -104,6 +110,14 @@ int cuMemAlloc_v2(void** memory, size_t bytes) {
   return in_context([&](int /*card*/) { return cudaMalloc(memory, bytes); });
 }
 
+int cuMemFree_v2(void* memory) {
+  return in_context([&](int /*card*/) { return cudaFree(memory); });
+}
+
+int cuMemGetInfo_v2(size_t* free, size_t* total) {
+  return in_context([&](int /*card*/) { return cudaMemGetInfo(free, total); });
+}
+
 int cuStreamCreate(cudaStream_t* stream, unsigned flags) {
   return in_context([&](int /*card*/) { return cudaStreamCreateWithFlags(stream, flags); });
 }
@@ -118,6 +132,10 @@ int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes, cudaStream_t 
 
 int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, cudaStream_t stream) {
   return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream);
+}
+
+int cuMemcpyDtoDAsync_v2(void* to, const void* from, size_t bytes, cudaStream_t stream) {
+  return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream);
 }
 
 // As torch.cuda.set_device does.

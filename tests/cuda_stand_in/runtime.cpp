@@ -96,11 +96,6 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   return cudaSuccess;
 }
 
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr name, int /*device*/) {
-  *value = name == cudaDevAttrMemoryClockRate ? 1'000'000 : 128;
-  return cudaSuccess;
-}
-
 cudaError_t cudaDriverGetVersion(int* version) {
   *version = 12000;
   return cudaSuccess;

@@ -14,17 +14,15 @@ template <class T>
 class Aligned {
  public:
   Aligned() = default;
-  explicit Aligned(int64_t count)
-      : buffer_(count * static_cast<int64_t>(sizeof(T))), count_(count) {
+  explicit Aligned(int64_t count) : buffer_(count * static_cast<int64_t>(sizeof(T))) {
     std::fill_n(data(), count, T{});
   }
   [[nodiscard]] T* data() const { return buffer_.data<T>(); }
-  [[nodiscard]] std::span<T> all() const { return {data(), count_}; }
+  [[nodiscard]] std::span<T> all() const { return {data(), buffer_.size() / sizeof(T)}; }
   T& operator[](int64_t i) const { return data()[i]; }
 
  private:
   Buffer buffer_;
-  size_t count_ = 0;
 };
 
 class Accumulator {

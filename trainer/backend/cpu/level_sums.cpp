@@ -15,17 +15,6 @@ void add_steps(const double* __restrict from, int64_t count, double* __restrict 
   }
 }
 
-// Makes the lower triangle of sums of z zᵀ that of z - shift in one place, where z starts with 1.
-void shift_hessian(std::vector<double>& matrix, int64_t size, int64_t place, double shift) {
-  const auto at = [&](int64_t a, int64_t b) -> double& {
-    return matrix[std::max(a, b) * size + std::min(a, b)];
-  };
-  at(place, place) += shift * (shift * at(0, 0) - 2 * at(place, 0));
-  for (int64_t a = 0; a < size; ++a) {
-    if (a != place) at(place, a) -= shift * at(a, 0);
-  }
-}
-
 }  // namespace
 
 LevelPlan::LevelPlan(const design::Design& design, std::span<const double> centre) {
@@ -61,17 +50,19 @@ void LevelPlan::find_slots(const data::Tensor& codes, int64_t first_row, int64_t
   }
 }
 
-LevelCoefficients::LevelCoefficients(const LevelPlan& plan, std::span<const double> coefficients)
-    : categories_(std::ssize(plan.first_slots) - 1), by_slot_(plan.slots()) {
-  std::ranges::transform(plan.slot_features, by_slot_.begin(),
-                         [&](int32_t j) { return j < 0 ? 0 : coefficients[j]; });
-  for (const auto& [feature, shift] : plan.shifts) shift_ -= shift * coefficients[feature];
+LevelCoefficients LevelPlan::of_levels(std::span<const double> coefficients) const {
+  LevelCoefficients own;
+  for (const int32_t j : slot_features) own.by_slot.push_back(j < 0 ? 0 : coefficients[j]);
+  for (const auto& [feature, shift] : shifts) own.shift -= shift * coefficients[feature];
+  return own;
 }
 
-void LevelCoefficients::predict(const int32_t* slots, int64_t rows, double* eta) const {
+void LevelPlan::predict(const LevelCoefficients& own, const int32_t* slots, int64_t rows,
+                        double* eta) const {
+  const int64_t categories = std::ssize(first_slots) - 1;
   for (int64_t i = 0; i < rows; ++i) {
-    double sum = shift_;
-    for (int64_t k = 0; k < categories_; ++k) sum += by_slot_[*slots++];
+    double sum = own.shift;
+    for (int64_t k = 0; k < categories; ++k) sum += own.by_slot[*slots++];
     eta[i] += sum;
   }
 }
@@ -144,7 +135,13 @@ std::vector<double> LevelSums::whole_hessian(const std::vector<double>& of_numbe
       if (feature >= 0) at(own, feature) = pairs_[slot * pair_width + other];
     }
   }
-  for (const auto& [feature, shift] : plan_.shifts) shift_hessian(matrix, size, feature + 1, shift);
+  // Makes the sums of z zᵀ those of z - shift, in one place after another.
+  for (const auto& [own, shift] : plan_.shifts) {
+    at(own, own) += shift * (shift * at(-1, -1) - 2 * at(own, -1));
+    for (int64_t a = -1; a < size - 1; ++a) {
+      if (a != own) at(own, a) -= shift * at(a, -1);
+    }
+  }
   return matrix;
 }
 

@@ -8,33 +8,28 @@
 
 namespace glmfeed::trainer::cpu {
 
+// The coefficients of one column's levels.
+struct LevelCoefficients {
+  std::vector<double> by_slot;
+  double shift = 0;  // What their centres add to every predictor.
+};
+
 // Where a table's numbers and levels stand among the features.
 struct LevelPlan {
   LevelPlan(const design::Design& design, std::span<const double> centre);
 
   [[nodiscard]] int64_t slots() const { return std::ssize(slot_features); }
+  // `coefficients` has one for each feature, without the intercept.
+  [[nodiscard]] LevelCoefficients of_levels(std::span<const double> coefficients) const;
   // The slots of some rows, row by row. Throws at a code that is no level.
   void find_slots(const data::Tensor& codes, int64_t first_row, int64_t rows, int32_t* out) const;
+  // Adds what the levels in those slots give the rows' predictors.
+  void predict(const LevelCoefficients& own, const int32_t* slots, int64_t rows, double* eta) const;
 
   std::vector<int32_t> number_features;
   std::vector<int32_t> slot_features;              // -1 for a baseline.
   std::vector<int32_t> first_slots{0};             // One for each category, then the end.
   std::vector<std::pair<int32_t, double>> shifts;  // The levels whose centre is not 0.
-};
-
-// The coefficients of one column's levels.
-class LevelCoefficients {
- public:
-  // `coefficients` has one for each feature, without the intercept.
-  LevelCoefficients(const LevelPlan& plan, std::span<const double> coefficients);
-
-  // Adds what the rows' levels give their predictors.
-  void predict(const int32_t* slots, int64_t rows, double* eta) const;
-
- private:
-  int64_t categories_;
-  std::vector<double> by_slot_;
-  double shift_ = 0;
 };
 
 // One thread's sums over the levels, for one column.

@@ -298,8 +298,7 @@ class RowAccumulator final : public Accumulator {
       slots_.resize(tile.rows * responses.codes->columns);
       query_.levels->find_slots(*responses.codes, first, tile.rows, slots_.data());
       for (const RowSums& column : columns_) {
-        if (const auto& own = column.asked.levels)
-          own->predict(slots_.data(), tile.rows, column.eta.data());
+        query_.levels->predict(column.asked.levels, slots_.data(), tile.rows, column.eta.data());
       }
     }
     apply_links(responses, first, tile.rows);
@@ -421,8 +420,14 @@ class RowAccumulator final : public Accumulator {
 
 PreparedQuery prepare_for_rows(const Query& query, const Kernels& kernels) {
   const auto prepared = std::make_shared<RowQuery>(query, kernels);
+  const int64_t all = prepared->features + (prepared->levels ? prepared->levels->slots() : 0);
+  int64_t values = 0;
+  for (const QueryColumn& column : query.columns) {
+    values += 3 * max_tile_rows + (column.wanted == SumsWanted::diagonal ? 6 : 1) * all;
+    if (has_hessian(column.wanted)) values += gram_side(all) * gram_side(all);
+  }
   return {.queue_depth = 64,
-          .accumulator_bytes = prepared->accumulator_bytes(),
+          .accumulator_bytes = values * data::size_of(data::DType::float64),
           .make_accumulator = [prepared] { return std::make_unique<RowAccumulator>(*prepared); }};
 }
 

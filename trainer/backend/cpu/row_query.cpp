@@ -45,7 +45,7 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
     Column& made =
         columns.emplace_back(Column{column.wanted, column.target, column.coding, query.rule(column),
                                     column.coefficients[0], of_own_features(own, levels)});
-    if (levels) made.levels.emplace(*levels, own);
+    if (levels) made.levels = levels->of_levels(own);
     coefficients.push_back(made.coefficients.data());
     made.at_centre =
         std::transform_reduce(centre.data(), centre.data() + features, coefficients.back(), 0.0);
@@ -56,16 +56,6 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
     ++columns[made.coded_by].takers;
   }
   has_many_columns = std::ssize(columns) >= many_vectors && features <= max_packed_features;
-}
-
-int64_t RowQuery::accumulator_bytes() const {
-  const int64_t all = features + (levels ? levels->slots() : 0);
-  int64_t values = 0;
-  for (const Column& column : columns) {
-    values += 3 * max_tile_rows + (column.wanted == SumsWanted::diagonal ? 6 : 1) * all;
-    if (has_hessian(column.wanted)) values += gram_side(all) * gram_side(all);
-  }
-  return values * data::size_of(data::DType::float64);
 }
 
 }  // namespace glmfeed::trainer::cpu

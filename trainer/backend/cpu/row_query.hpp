@@ -23,10 +23,8 @@ struct RowQuery {
     double at_centre = 0;  // coefficients · centre
     size_t coded_by = 0;   // The first column that has the same targets.
     int64_t takers = 0;    // How many columns share this one's coded targets.
-    std::optional<LevelCoefficients> levels;
+    LevelCoefficients levels;
   };
-
-  [[nodiscard]] int64_t accumulator_bytes() const;
 
   const Kernels& kernels;
   // With levels, the features of the query and its columns are only the numbers.

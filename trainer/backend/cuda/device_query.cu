@@ -1,4 +1,6 @@
 // A query in device memory, with the kernels that apply its links and add up its sums.
+#include <algorithm>
+
 #include "trainer/backend/cuda/device_query.hpp"
 #include "trainer/backend/cuda/kernel_support.cuh"
 

@@ -3,11 +3,12 @@
 #include <deque>
 
 #include "base/serializer.hpp"
-#include "trainer/backend/cuda/card.hpp"
 #include "trainer/backend/cuda/device_cache.hpp"
 #include "trainer/backend/cuda/out_of_memory.hpp"
 #include "trainer/backend/cuda/slot.hpp"
 #include "trainer/backend/cuda/strategy.hpp"
+#include "trainer/backend/device/cuda_module.hpp"
+#include "trainer/backend/device/driver.hpp"
 
 namespace glmfeed::trainer::cuda {
 namespace {
@@ -232,6 +233,30 @@ class CudaEvaluator final : public Evaluator {
   int64_t batches_in_legs_ = 0;
 };
 
+Card describe_card(int number) {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaErrorNoDevice || (status == cudaSuccess && count == 0)) {
+    throw NoGpu("the NVIDIA driver shows no GPU");
+  }
+  if (status != cudaSuccess) throw run_error("CUDA cannot start: {}", cudaGetErrorString(status));
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, number), "describe itself");
+  Card card{number, static_cast<const char*>(properties.name),
+            10 * properties.major + properties.minor, properties.multiProcessorCount,
+            static_cast<int64_t>(properties.totalGlobalMem)};
+  check(cudaDriverGetVersion(&card.driver_version), "describe its driver");
+  if (card.capability < least_capability)
+    throw run_error("{}", too_old(card.name, card.capability));
+  return card;
+}
+
+Card start_card(int number) {
+  Card card = describe_card(number);
+  use_card(number);
+  return card;
+}
+
 std::unique_ptr<Evaluator> make_evaluator(const CudaSettings& settings) {
   const Card card = describe_card(settings.card);
   const CardScope scope(card.number);
@@ -243,7 +268,6 @@ std::unique_ptr<Evaluator> make_evaluator(const CudaSettings& settings) {
 
 const glmfeed::trainer::CudaModule* glmfeed_cuda_module() {
   using namespace glmfeed::trainer::cuda;
-  static constexpr glmfeed::trainer::CudaModule module{GLMFEED_VERSION, start_card, measure_rates,
-                                                       make_evaluator};
+  static constexpr glmfeed::trainer::CudaModule module{GLMFEED_VERSION, start_card, make_evaluator};
   return &module;
 }

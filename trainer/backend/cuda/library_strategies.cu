@@ -1,5 +1,7 @@
 // The strategies that leave the matrix products to cuBLAS and cuSPARSE, and the kernels between
 // those products. Each kernel reads and writes its data once. A panel `z` lies row by row.
+#include <algorithm>
+
 #include "trainer/backend/cuda/kernel_support.cuh"
 #include "trainer/backend/cuda/strategy.hpp"
 

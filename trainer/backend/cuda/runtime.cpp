@@ -21,14 +21,12 @@ CardScope::~CardScope() {
   if (callers_card_ != card_) static_cast<void>(cudaSetDevice(callers_card_));
 }
 
-Event::Event() {
+Owned<cudaEvent_t> make_event() {
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | cudaEventBlockingSync),
         "make an event");
-  event_.reset(event);
+  return {event, cudaEventDestroy};
 }
-
-void Event::wait() const { check(cudaEventSynchronize(get()), "finish its work"); }
 
 Stream::Stream() {
   cudaStream_t stream = nullptr;
@@ -44,12 +42,8 @@ void Stream::zero(double* values, int64_t count) const {
   if (count > 0) check(cudaMemsetAsync(values, 0, count * sizeof(double), get()), "clear memory");
 }
 
-void Stream::record(const Event& event) const {
-  check(cudaEventRecord(event.get(), get()), "record an event");
-}
-
-void Stream::follow(const Event& event) const {
-  check(cudaStreamWaitEvent(get(), event.get(), 0), "order its streams");
+void Stream::record(cudaEvent_t event) const {
+  check(cudaEventRecord(event, get()), "record an event");
 }
 
 void Stream::wait() const { check(cudaStreamSynchronize(get()), "finish its work"); }

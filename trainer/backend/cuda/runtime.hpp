@@ -34,17 +34,9 @@ class CardScope {
   int callers_card_;
 };
 
-// Events, streams and device memory belong to the card that is current when they are made.
-class Event {
- public:
-  Event();
-  [[nodiscard]] cudaEvent_t get() const { return event_.get(); }
-  // Puts this thread to sleep until the work before the last record is done.
-  void wait() const;
-
- private:
-  Owned<cudaEvent_t> event_{nullptr, cudaEventDestroy};
-};
+// Events, streams and device memory belong to the card that is current when they are made. A thread
+// sleeps while it waits for an event.
+Owned<cudaEvent_t> make_event();
 
 // Runs beside every other stream, the default one included.
 class Stream {
@@ -53,8 +45,7 @@ class Stream {
   [[nodiscard]] cudaStream_t get() const { return stream_.get(); }
   void copy(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind) const;
   void zero(double* values, int64_t count) const;
-  void record(const Event& event) const;
-  void follow(const Event& event) const;
+  void record(cudaEvent_t event) const;
   void wait() const;
   // Returns once the values are there.
   void download(std::span<double> values, const double* from) const;

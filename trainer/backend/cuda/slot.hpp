@@ -17,7 +17,7 @@ namespace glmfeed::trainer::cuda {
 class Slot {
  public:
   // `compute` is the stream that reads the batches.
-  Slot(int card, const Stream& compute);
+  Slot(int card, const Stream& compute) : card_(card), compute_(compute) {}
 
   // Sizes the slot's own device memory, while no upload is under way. Throws OutOfMemory.
   void reserve(int64_t bytes) { device_.reserve<std::byte>(bytes); }
@@ -29,11 +29,9 @@ class Slot {
                                          std::shared_ptr<const PackingRules> rules, int64_t bytes,
                                          std::byte* place);
   // The slot's own device memory is read by nothing after the compute that is queued now.
-  void mark_used() const { compute_.record(used_); }
+  void mark_used() const { compute_.record(used_.get()); }
 
  private:
-  DeviceBatch transfer(const data::Batch& batch, const PackingRules& rules, int64_t bytes,
-                       std::byte* place);
   void run(const std::stop_token& stop);
 
   int card_;
@@ -42,12 +40,12 @@ class Slot {
   Memory pinned_{stream_, Memory::Place::pinned};
   Memory device_{compute_};
   std::vector<int64_t> column_ends_;  // For `pack`.
-  Event arrived_;
-  Event used_;
+  Owned<cudaEvent_t> arrived_ = make_event();
+  Owned<cudaEvent_t> used_ = make_event();
   std::mutex mutex_;
   std::condition_variable_any task_added_;
   std::packaged_task<DeviceBatch()> task_;
-  std::jthread thread_;
+  std::jthread thread_{[this](const std::stop_token& stop) { run(stop); }};
 };
 
 }  // namespace glmfeed::trainer::cuda

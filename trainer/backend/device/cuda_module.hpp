@@ -32,20 +32,11 @@ struct Card {
   int driver_version = 0;  // Such as 13000 for CUDA 13.0.
 };
 
-// In bytes a second. These are the limits that the back end is measured against.
-struct CardRates {
-  double upload = 0;       // A plain copy from pinned memory.
-  double copy = 0;         // A copy within the device, counting bytes read and written.
-  double memory_peak = 0;  // From the memory's clock and width.
-};
-
 // Every function throws an Error that says why it failed.
 struct CudaModule {
   const char* version;
-  // Starting or measuring a card makes it the calling thread's current one. An evaluator leaves
-  // that as it was.
+  // Starting a card makes it the calling thread's current one. An evaluator leaves that as it was.
   Card (*start_card)(int number);
-  CardRates (*measure_rates)(int number);
   std::unique_ptr<Evaluator> (*make_evaluator)(const CudaSettings& settings);
 };
 
