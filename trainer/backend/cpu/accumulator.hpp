@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 
 #include "trainer/backend/cpu/kernels.hpp"
 #include "trainer/query/query.hpp"
@@ -13,17 +14,15 @@ template <class T>
 class Aligned {
  public:
   Aligned() = default;
-  explicit Aligned(int64_t count)
-      : buffer_(count * static_cast<int64_t>(sizeof(T))), count_(count) {
+  explicit Aligned(int64_t count) : buffer_(count * static_cast<int64_t>(sizeof(T))) {
     std::fill_n(data(), count, T{});
   }
   [[nodiscard]] T* data() const { return buffer_.data<T>(); }
-  [[nodiscard]] std::span<T> all() const { return {data(), count_}; }
+  [[nodiscard]] std::span<T> all() const { return {data(), buffer_.size() / sizeof(T)}; }
   T& operator[](int64_t i) const { return data()[i]; }
 
  private:
   Buffer buffer_;
-  size_t count_ = 0;
 };
 
 class Accumulator {
@@ -39,21 +38,15 @@ class Accumulator {
 };
 
 // A prepared query and the kernels must outlive its accumulators.
-class PreparedQuery {
- public:
-  PreparedQuery() = default;
-  PreparedQuery(const PreparedQuery&) = delete;
-  PreparedQuery& operator=(const PreparedQuery&) = delete;
-  virtual ~PreparedQuery() = default;
-
+struct PreparedQuery {
   // How many blocks may wait for a thread: enough that the caller is woken rarely, and few enough
   // that progress stays true and a stop is prompt.
-  [[nodiscard]] virtual size_t queue_depth() const = 0;
-  [[nodiscard]] virtual int64_t accumulator_bytes() const = 0;
-  [[nodiscard]] virtual std::unique_ptr<Accumulator> make_accumulator() const = 0;
+  size_t queue_depth = 0;
+  int64_t accumulator_bytes = 0;
+  std::function<std::unique_ptr<Accumulator>()> make_accumulator;
 };
 
-std::unique_ptr<PreparedQuery> prepare_for_rows(const Query& query, const Kernels& kernels);
-std::unique_ptr<PreparedQuery> prepare_for_events(const Query& query, const Kernels& kernels);
+PreparedQuery prepare_for_rows(const Query& query, const Kernels& kernels);
+PreparedQuery prepare_for_events(const Query& query, const Kernels& kernels);
 
 }  // namespace glmfeed::trainer::cpu

@@ -10,7 +10,7 @@
 
 namespace glmfeed::trainer::cpu {
 
-struct RowQuery final : PreparedQuery {
+struct RowQuery {
   RowQuery(const Query& query, const Kernels& chosen);
 
   struct Column {
@@ -23,12 +23,8 @@ struct RowQuery final : PreparedQuery {
     double at_centre = 0;  // coefficients · centre
     size_t coded_by = 0;   // The first column that has the same targets.
     int64_t takers = 0;    // How many columns share this one's coded targets.
-    std::optional<LevelCoefficients> levels;
+    LevelCoefficients levels;
   };
-
-  [[nodiscard]] size_t queue_depth() const override { return 64; }
-  [[nodiscard]] int64_t accumulator_bytes() const override;
-  [[nodiscard]] std::unique_ptr<Accumulator> make_accumulator() const override;
 
   const Kernels& kernels;
   // With levels, the features of the query and its columns are only the numbers.
