@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "producer/formats/table/input_choice.hpp"
 #include "producer/formats/text/text_file.hpp"
 #include "producer/storage/digest.hpp"
 #include "producer/storage/file.hpp"
@@ -88,7 +89,6 @@ void refuse_unused_fields(const Format& format, const data::Dataset& dataset,
   }
   const bool has_rows = is_table || is_array;
   const bool has_text = format.name == "csv" || dataset.spikes;
-  const bool is_for_model = dataset.for_model || !dataset.known_inputs.empty();
   const std::array<std::pair<std::string_view, bool>, 13> fields{
       {{"[[categorical]]", !is_table && !dataset.categorical.empty()},
        {"[[exclude]]", !is_table && !dataset.excluded.empty()},
@@ -98,8 +98,8 @@ void refuse_unused_fields(const Format& format, const data::Dataset& dataset,
        {"[[skip_footer]]", !has_text && dataset.csv.skip_footer >= (is_table ? 1 : 0)},
        {"[[units_row]]", !has_text && dataset.csv.has_units_row},
        {"[[quotes]]", !has_text && dataset.csv.quotes},
-       {"[[na_values]]", !is_table && !has_text && format.name != "libsvm" && !is_for_model &&
-                             !dataset.na_values.empty()},
+       {"[[na_values]]", !is_table && !has_text && format.name != "libsvm" &&
+                             !follows_model(dataset) && !dataset.na_values.empty()},
        {"[[weight]]", !has_rows && !dataset.weight.empty()},
        {"[[fold_by=COL]]", !has_rows && !dataset.group.empty()},
        {"[[offset]]", !has_rows && !dataset.offset.empty()},

@@ -1,34 +1,12 @@
 #include "producer/formats/columnar/cells.hpp"
 
 #include <cmath>
-#include <cstring>
 
 #include "base/text.hpp"
 #include "data/inputs.hpp"
 #include "producer/formats/table/level_table.hpp"
 
 namespace glmfeed::producer {
-namespace {
-
-CellNumbers numbers_in_text(const Cells& cells, bool reads_truths) {
-  const auto codes = cells.values.as<int32_t>();
-  std::vector<double> values(codes.size(), NAN);
-  std::vector<std::optional<double>> known(cells.levels->size());
-  for (int64_t row = 0; row < std::ssize(codes); ++row) {
-    if (codes[row] < 0) continue;
-    std::optional<double>& number = known[codes[row]];
-    if (!number) {
-      const std::string_view text = trim((*cells.levels)[codes[row]]);
-      const std::optional<bool> truth = reads_truths ? data::truth_of(text) : std::nullopt;
-      number = truth ? *truth ? 1 : 0 : parse_number(text);
-      if (!number) return {{}, row};
-    }
-    values[row] = *number;
-  }
-  return {Bytes::adopt(std::move(values))};
-}
-
-}  // namespace
 
 std::string spelling_of(const Cells& cells, int64_t row) {
   if (cells.levels) return (*cells.levels)[cells.values.as<int32_t>()[row]];
@@ -63,8 +41,7 @@ Cells as_text(Cells cells) {
     // Short keys are the fastest to find.
     if (item.ends_with('\0')) item.remove_suffix(1);
     if ((codes[row] = by_bytes.find(item)) >= 0) continue;
-    codes[row] = static_cast<int32_t>(levels->size());
-    by_bytes.add(item);
+    codes[row] = by_bytes.add(item);
     levels->push_back(spelling_of(cells, row));
   }
   return {data::DType::int32, Bytes::adopt(std::move(codes)), {}, levels};
@@ -83,7 +60,16 @@ void mark_missing(const Cells& cells, std::span<uint8_t> flags) {
 }
 
 CellNumbers as_numbers(const Cells& cells, bool reads_truths) {
-  if (cells.levels) return numbers_in_text(cells, reads_truths);
+  if (cells.levels) {
+    CellNumbers numbers;
+    numbers.values = map_levels<double>(cells, NAN, [&](std::string_view level, int64_t row) {
+      const std::optional<bool> truth = reads_truths ? data::truth_of(trim(level)) : std::nullopt;
+      const std::optional<double> number = truth ? *truth ? 1 : 0 : parse_number(trim(level));
+      if (!number && !numbers.first_word) numbers.first_word = row;
+      return number.value_or(NAN);
+    });
+    return numbers;
+  }
   if (cells.dtype == data::DType::float64 && cells.nulls.empty()) return {cells.values};
   const Buffer buffer(cells.size() * data::size_of(data::DType::float64));
   const std::span values(buffer.data<double>(), cells.size());

@@ -10,6 +10,21 @@ namespace glmfeed::producer {
 // Converts cells to text, spelling numbers as pandas writes them.
 Cells as_text(Cells cells);
 
+// An item for each cell of text. `convert(level, row)` is called once for each level in use.
+template <class Item, class Convert>
+Bytes map_levels(const Cells& text, Item missing, const Convert& convert) {
+  const auto codes = text.values.as<int32_t>();
+  std::vector<std::optional<Item>> known(text.levels->size() + 1);
+  known[0] = missing;
+  std::vector<Item> items(codes.size());
+  for (int64_t row = 0; row < std::ssize(codes); ++row) {
+    std::optional<Item>& item = known[codes[row] + 1];
+    if (!item) item = convert((*text.levels)[codes[row]], row);
+    items[row] = *item;
+  }
+  return Bytes::adopt(std::move(items));
+}
+
 // The level that a cell's text stands for.
 std::string level_of(std::string_view text);
 

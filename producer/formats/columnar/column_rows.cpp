@@ -15,11 +15,9 @@ constexpr int64_t rows_per_piece = 65536;
 
 class ColumnRows final : public RowTable {
  public:
-  ColumnRows(const Root& root, const std::string& name,
-
-             const std::vector<std::string>& na_values)
-      : table_file_(root, name, {name}, na_values),
-        memory_(std::get_if<MemoryTable>(root.in_memory(name))),
+  ColumnRows(const Root& root, const data::Dataset& table)
+      : table_file_(root, table.paths[0], table),
+        memory_(std::get_if<MemoryTable>(root.in_memory(table.paths[0]))),
         pieces_(table_file_.layout().columns.size()) {}
 
   [[nodiscard]] const ColumnNames& header() const override { return table_file_.header(); }
@@ -88,10 +86,8 @@ class ColumnRows final : public RowTable {
   };
 
   Cells read(int64_t column) {
-    std::unique_ptr<ColumnCursor>& cursor = pieces_[column].cursor;
-    if (!cursor) cursor = table_file_.open(column);
-    return cursor->read(first_row_,
-                        std::min(rows_per_piece, table_file_.layout().rows - first_row_));
+    const int64_t rows = std::min(rows_per_piece, table_file_.layout().rows - first_row_);
+    return table_file_.read(column, first_row_, rows, pieces_[column].cursor);
   }
 
   void refuse_colliding_initials(const Cells& text, int64_t column, std::string_view advice) {
@@ -124,10 +120,8 @@ class ColumnRows final : public RowTable {
 
 }  // namespace
 
-std::unique_ptr<RowTable> open_column_rows(const Root& root, const std::string& name,
-
-                                           const std::vector<std::string>& na_values) {
-  return std::make_unique<ColumnRows>(root, name, na_values);
+std::unique_ptr<RowTable> open_column_rows(const Root& root, const data::Dataset& table) {
+  return std::make_unique<ColumnRows>(root, table);
 }
 
 }  // namespace glmfeed::producer

@@ -1,5 +1,7 @@
 #include "producer/formats/columnar/cursor_relay.hpp"
 
+#include <algorithm>
+
 namespace glmfeed::producer {
 namespace {
 
@@ -20,21 +22,24 @@ void CursorRelay::Turn::pass_on(size_t column, Cursor cursor) {
   after_[column].reset();
 }
 
-CursorRelay::Turn CursorRelay::begin_turn(const Rows& rows, size_t columns) {
+CursorRelay::Turn CursorRelay::begin_turn(int64_t file, const std::vector<int64_t>& group_ends,
+                                          int64_t first, int64_t end, size_t columns) {
   Turn turn;
+  if (group_ends.empty()) return turn;
+  const auto group = std::ranges::upper_bound(group_ends, first);
+  const int64_t group_begin = group == group_ends.begin() ? 0 : group[-1];
   const std::scoped_lock lock(mutex_);
   auto nearest = waiting_.end();
   for (auto other = waiting_.begin(); other != waiting_.end(); ++other) {
-    const bool leads_here =
-        other->file == rows.file && other->row > rows.group_begin && other->row <= rows.first_row;
+    const bool leads_here = other->file == file && other->row > group_begin && other->row <= first;
     if (leads_here && (nearest == waiting_.end() || other->row > nearest->row)) nearest = other;
   }
   if (nearest != waiting_.end()) {
     turn.before_ = std::move(nearest->cursors);
     waiting_.erase(nearest);
   }
-  if (rows.ends_group) return turn;
-  Handover& own = waiting_.emplace_back(Handover{rows.file, rows.end_row});
+  if (std::ranges::binary_search(group_ends, end)) return turn;  // No later batch can use them.
+  Handover& own = waiting_.emplace_back(Handover{file, end});
   turn.after_.resize(columns);
   for (auto& promise : turn.after_) own.cursors.push_back(promise.emplace().get_future());
   if (waiting_.size() > most_handovers) waiting_.pop_front();

@@ -34,17 +34,9 @@ class CursorRelay {
     std::vector<std::optional<std::promise<Cursor>>> after_;
   };
 
-  // A batch's rows. `group_begin` is the first row of the row group that holds `first_row`. If
-  // `end_row` ends a row group, no later batch can use the cursors.
-  struct Rows {
-    int64_t file = 0;
-    int64_t group_begin = 0;
-    int64_t first_row = 0;
-    int64_t end_row = 0;
-    bool ends_group = false;
-  };
-
-  Turn begin_turn(const Rows& rows, size_t columns);
+  // For the rows from `first` to `end` of a file whose row groups end at `group_ends`.
+  Turn begin_turn(int64_t file, const std::vector<int64_t>& group_ends, int64_t first, int64_t end,
+                  size_t columns);
 
  private:
   struct Handover {

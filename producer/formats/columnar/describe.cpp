@@ -66,18 +66,17 @@ void keep_classes(const MemoryTable& table, const MissingMarks& marks, data::Inp
   }
 }
 
-void infer_input_kinds(const InputChoice& choice, const std::vector<Column>& seen,
-                       const data::Dataset& dataset, const Root& root, data::Manifest& manifest) {
+void infer_input_kinds(const std::vector<Column>& seen, const data::Dataset& dataset,
+                       const Root& root, data::Manifest& manifest) {
   const auto* table = std::get_if<MemoryTable>(root.in_memory(manifest.files[0].path));
   for (size_t i = 0; i < seen.size(); ++i) {
     data::Input& input = manifest.inputs[i];
     const bool takes_order_from_file = input.kind == data::InputKind::number &&
-                                       input.role <= data::Role::target && !dataset.for_model &&
-                                       dataset.known_inputs.empty();
+                                       input.role <= data::Role::target && !follows_model(dataset);
     if (seen[i].order == ColumnOrder::lost && takes_order_from_file) {
       check_lost_order(seen[i], input, manifest);
     }
-    choice.infer_kind(input, kind_shown_by(seen[i], input.role));
+    infer_kind(input, kind_shown_by(seen[i], input.role), dataset);
     if (table != nullptr && input.role == data::Role::target && input.is_open())
       keep_classes(*table, MissingMarks(dataset.na_values), input);
   }
@@ -113,29 +112,27 @@ void add_spans(int64_t file, const std::vector<int64_t>& row_group_ends,
 data::Manifest describe_columns(const data::Dataset& dataset, const std::vector<std::string>& files,
                                 const Root& root) {
   data::Manifest manifest{.keep_all_levels = dataset.keep_all_levels};
-  std::optional<InputChoice> choice;
+  InputChoice choice(dataset, manifest);
   std::vector<Column> seen;
   std::vector<std::vector<int64_t>> row_group_ends;
   const size_t at_once = threads_for(root, files);
   for (size_t first = 0; first < files.size(); first += at_once) {
     std::vector<std::unique_ptr<TableFile>> table_files(std::min(at_once, files.size() - first));
     for_each_index(table_files.size(), at_once, [&](size_t i) {
-      table_files[i] =
-          std::make_unique<TableFile>(root, files[first + i], dataset.paths, dataset.na_values);
+      table_files[i] = std::make_unique<TableFile>(root, files[first + i], dataset);
     });
     for (const auto& table_file : table_files) {
       const ColumnFile::Layout& layout = table_file->layout();
+      const std::string& path = table_file->header().path();
       // A job with nothing to write may leave a shard without rows, and with any columns.
-      if (layout.rows == 0 && (choice || table_file->header().path() != files.back())) continue;
-      if (!choice) manifest.inputs = choice.emplace(dataset, table_file->header()).inputs();
-      choice->check(table_file->header());
+      if (layout.rows == 0 && (!manifest.files.empty() || path != files.back())) continue;
+      choice.add(table_file->header());
       note_types(*table_file, manifest.inputs, seen);
-      manifest.files.push_back({table_file->header().path(), layout.bytes, layout.rows});
+      manifest.files.push_back({path, layout.bytes, layout.rows});
       row_group_ends.push_back(layout.row_group_ends);
     }
   }
-  if (choice) manifest.warnings = choice->warnings();
-  if (choice) infer_input_kinds(*choice, seen, dataset, root, manifest);
+  if (!manifest.files.empty()) infer_input_kinds(seen, dataset, root, manifest);
   manifest.lay_out_table();
   if (const auto totals = find_margins(manifest, dataset, root)) throw input_error("{}", *totals);
   manifest.batch_rows = manifest.dense_batch_rows(dataset);

@@ -1,12 +1,12 @@
-#include "producer/formats/columnar/level_scan.hpp"
-
+// Collects the distinct values of a column file's inputs whose kind or levels are not yet known.
 #include <set>
 
 #include "base/text.hpp"
 #include "data/levels.hpp"
 #include "producer/formats/columnar/cells.hpp"
+#include "producer/formats/columnar/table_file.hpp"
 #include "producer/formats/table/input_choice.hpp"
-#include "producer/formats/table/level_table.hpp"
+#include "producer/formats/table/level_codes.hpp"
 
 namespace glmfeed::producer {
 namespace {
@@ -56,8 +56,7 @@ class LevelScan {
   };
 
   Cells read(size_t input) {
-    if (!cursors_[input]) cursors_[input] = table_file_.open(positions_[input]);
-    return cursors_[input]->read(first_row_, rows_);
+    return table_file_.read(positions_[input], first_row_, rows_, cursors_[input]);
   }
 
   void add_order(OpenInput& open, const wire::TextChunk& rows) {
@@ -77,8 +76,7 @@ class LevelScan {
 
   void add(OpenInput& open) {
     const data::Input& input = inputs_[open.input];
-    const int64_t most =
-        input.kind == data::InputKind::category ? data::max_levels : data::max_guessed_levels;
+    const int64_t most = most_levels_of(input);
     const auto codes = cells_[open.input].values.as<int32_t>();
     const std::vector<std::string>& texts = *cells_[open.input].levels;
     std::vector<int32_t> counts(texts.size());

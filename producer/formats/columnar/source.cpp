@@ -7,7 +7,6 @@
 #include "data/rows.hpp"
 #include "producer/formats/columnar/cells.hpp"
 #include "producer/formats/columnar/cursor_relay.hpp"
-#include "producer/formats/columnar/level_scan.hpp"
 #include "producer/formats/columnar/table_file.hpp"
 #include "producer/formats/table/input_choice.hpp"
 #include "producer/formats/table/level_codes.hpp"
@@ -64,9 +63,10 @@ class ColumnSource final : public Source {
     const int64_t first_row = place.file_row + batch.slice.first_row;
     const int64_t rows = batch.slice.rows;
     const std::shared_ptr<const OpenTableFile> file = open(place.file);
-    CursorRelay::Turn turn = begin_turn(file->table_file, place.file, first_row, first_row + rows);
+    const std::vector<int64_t>& group_ends = file->table_file.layout().row_group_ends;
+    CursorRelay::Turn turn =
+        relay_.begin_turn(place.file, group_ends, first_row, first_row + rows, inputs_.size());
     check_unchanged(place.file);
-    bool opened_cursor = false;
     data::Block block{rows, {}};
     for (const data::TensorType& type : batch.schema) {
       size_t next_input = 0;
@@ -74,9 +74,9 @@ class ColumnSource final : public Source {
         while (inputs_[next_input].tensor() != type.name) ++next_input;
         const size_t input = next_input++;
         CursorRelay::Cursor cursor = turn.take(input);
-        opened_cursor = opened_cursor || !cursor;
-        if (!cursor) cursor = file->table_file.open(file->positions[input]);
-        const Cells cells = cursor->read(first_row, rows);
+        const bool was_open = cursor != nullptr;
+        const Cells cells = file->table_file.read(file->positions[input], first_row, rows, cursor);
+        if (cursor && !was_open && !group_ends.empty()) batch.decoded_chunks = 1;
         turn.pass_on(input, std::move(cursor));
         const CellOrigin where{*file, input, first_row};
         return inputs_[input].is_coded() ? codes_of(as_text(cells), where, type.dtype)
@@ -88,8 +88,6 @@ class ColumnSource final : public Source {
                                                       ? interleave<int32_t>(rows, width, next)
                                                       : interleave<double>(rows, width, next)));
     }
-    if (opened_cursor && !file->table_file.layout().row_group_ends.empty())
-      batch.decoded_chunks = 1;
     batch.note_origin(0, first_row);
     data::add_in_blocks(block, batch);
   }
@@ -119,8 +117,8 @@ class ColumnSource final : public Source {
     if (found != table_files_.end()) return *found;
     check_unchanged(index);
     const data::FileEntry& entry = catalog_.manifest().files[index];
-    auto file = std::make_shared<OpenTableFile>(
-        OpenTableFile{index, {root_, entry.path, dataset_.paths, dataset_.na_values}});
+    auto file =
+        std::make_shared<OpenTableFile>(OpenTableFile{index, {root_, entry.path, dataset_}});
     if (file->table_file.layout().rows != entry.rows) {
       throw input_error("{}: the file changed, or producers see different data", entry.path);
     }
@@ -129,16 +127,6 @@ class ColumnSource final : public Source {
     file->positions = positions_of(inputs_, file->table_file.header());
     if (table_files_.size() == most_open_files) table_files_.erase(table_files_.begin());
     return table_files_.emplace_back(std::move(file));
-  }
-
-  CursorRelay::Turn begin_turn(const TableFile& table_file, int64_t file, int64_t first,
-                               int64_t end) const {
-    const std::vector<int64_t>& ends = table_file.layout().row_group_ends;
-    if (ends.empty()) return {};
-    const auto group = std::ranges::upper_bound(ends, first);
-    return relay_.begin_turn({file, group == ends.begin() ? 0 : group[-1], first, end,
-                              std::ranges::binary_search(ends, end)},
-                             inputs_.size());
   }
 
   [[noreturn]] void refuse(const CellOrigin& place, int64_t row, const std::string& fault) const {
@@ -172,28 +160,18 @@ class ColumnSource final : public Source {
 
   [[nodiscard]] Bytes codes_of(const Cells& text, const CellOrigin& place,
                                data::DType dtype) const {
-    constexpr int32_t unknown = -2;
-    const auto own = text.values.as<int32_t>();
-    std::vector<int32_t> known(text.levels->size() + 1, unknown);
-    known[0] = -1;
-    std::vector<int32_t> codes(own.size());
-    for (int64_t row = 0; row < std::ssize(own); ++row) {
-      int32_t& code = known[own[row] + 1];
-      if (code == unknown) {
-        const std::string level = level_of((*text.levels)[own[row]]);
-        code = codes_[place.input].find(level);
-        // Without a model, the levels come from this data, and only dropped rows have others.
-        if (code < 0 && !dataset_.known_inputs.empty()) {
-          refuse(place, row, unseen_level_fault(inputs_[place.input], level));
-        }
-      }
-      codes[row] = code;
-    }
-    if (dtype == data::DType::int32) return Bytes::adopt(std::move(codes));
-    std::vector<double> numbers(codes.size());
-    std::ranges::transform(codes, numbers.begin(),
-                           [](int32_t code) { return code < 0 ? NAN : static_cast<double>(code); });
-    return Bytes::adopt(std::move(numbers));
+    const auto code_of = [&](std::string_view spelled, int64_t row) {
+      const std::string level = level_of(spelled);
+      const int32_t code = codes_[place.input].find(level);
+      // Without a model, the levels come from this data, and only dropped rows have others.
+      if (code >= 0 || dataset_.known_inputs.empty()) return code;
+      refuse(place, row, unseen_level_fault(inputs_[place.input], level));
+    };
+    if (dtype == data::DType::int32) return map_levels<int32_t>(text, -1, code_of);
+    return map_levels<double>(text, NAN, [&](std::string_view spelled, int64_t row) {
+      const int32_t code = code_of(spelled, row);
+      return code < 0 ? NAN : static_cast<double>(code);
+    });
   }
 
   data::Dataset dataset_;

@@ -9,67 +9,32 @@
 namespace glmfeed::producer {
 namespace {
 
-class ConstantCursor final : public ColumnCursor {
- public:
-  explicit ConstantCursor(const std::optional<std::string>& value)
-      : levels_(std::make_shared<std::vector<std::string>>(value ? 1 : 0, value.value_or(""))) {}
+// A partition key's cells, or those of a column without any value.
+Cells constant_cells(const std::optional<std::string>& value, int64_t rows) {
+  return {data::DType::int32,
+          Bytes::adopt(std::vector<int32_t>(rows, value ? 0 : -1)),
+          {},
+          std::make_shared<std::vector<std::string>>(value ? 1 : 0, value.value_or(""))};
+}
 
-  [[nodiscard]] Cells read(int64_t /*first_row*/, int64_t rows) override {
-    return {data::DType::int32,
-            Bytes::adopt(std::vector<int32_t>(rows, levels_->empty() ? -1 : 0)),
-            {},
-            levels_};
+// Makes the cells that match `na_values` missing.
+void apply_marks(const MissingMarks& marks, Cells& cells) {
+  if (cells.levels) {
+    cells.values = map_levels<int32_t>(cells, -1, [&](std::string_view level, int64_t row) {
+      return marks.has_text(trim(level)) ? -1 : cells.values.as<int32_t>()[row];
+    });
+    return;
   }
-
- private:
-  std::shared_ptr<const std::vector<std::string>> levels_;
-};
-
-// Marks the cells that match `na_values` as missing.
-class MissingMarksCursor final : public ColumnCursor {
- public:
-  MissingMarksCursor(std::unique_ptr<ColumnCursor> inner, MissingMarks marks)
-      : inner_(std::move(inner)), marks_(std::move(marks)) {}
-
-  [[nodiscard]] Cells read(int64_t first_row, int64_t rows) override {
-    Cells cells = inner_->read(first_row, rows);
-    cells.levels ? mark_text(cells) : mark_numbers(cells);
-    return cells;
+  if (marks.values().empty() || cells.dtype == data::DType::boolean) return;
+  const Bytes numbers = as_numbers(cells, false).values;
+  const auto values = numbers.as<double>();
+  cells.nulls.resize(values.size());
+  for (const double mark : marks.values()) {
+    const double stored = cells.dtype == data::DType::float32 ? static_cast<float>(mark) : mark;
+    for (size_t row = 0; row < values.size(); ++row)
+      cells.nulls[row] |= values[row] == stored ? 1 : 0;
   }
-  [[nodiscard]] std::vector<std::vector<std::string>> dictionaries(int64_t first_row,
-                                                                   int64_t rows) override {
-    return inner_->dictionaries(first_row, rows);
-  }
-
- private:
-  void mark_text(Cells& cells) const {
-    const auto own = cells.values.as<int32_t>();
-    std::vector<int32_t> codes(own.begin(), own.end());
-    std::vector<std::optional<bool>> known(cells.levels->size());
-    for (int32_t& code : codes) {
-      if (code < 0) continue;
-      std::optional<bool>& is_mark = known[code];
-      if (!is_mark) is_mark = marks_.has_text(trim((*cells.levels)[code]));
-      if (*is_mark) code = -1;
-    }
-    cells.values = Bytes::adopt(std::move(codes));
-  }
-
-  void mark_numbers(Cells& cells) const {
-    if (marks_.values().empty() || cells.dtype == data::DType::boolean) return;
-    const Bytes numbers = as_numbers(cells, false).values;
-    const auto values = numbers.as<double>();
-    cells.nulls.resize(values.size());
-    for (const double mark : marks_.values()) {
-      const double stored = cells.dtype == data::DType::float32 ? static_cast<float>(mark) : mark;
-      for (size_t row = 0; row < values.size(); ++row)
-        cells.nulls[row] |= values[row] == stored ? 1 : 0;
-    }
-  }
-
-  std::unique_ptr<ColumnCursor> inner_;
-  MissingMarks marks_;
-};
+}
 
 const ParquetModule* load_parquet_module(const std::string& file_name) {
   constexpr std::string_view name = "libglmfeed_parquet.so";
@@ -97,15 +62,13 @@ std::shared_ptr<ColumnFile> open_parquet(const Root& root, const std::string& pa
 
 }  // namespace
 
-TableFile::TableFile(const Root& root, const std::string& path,
-                     const std::vector<std::string>& named,
-                     const std::vector<std::string>& na_values)
-    : header_(path), marks_(na_values) {
+TableFile::TableFile(const Root& root, const std::string& path, const data::Dataset& dataset)
+    : header_(path), marks_(dataset.na_values) {
   const MemoryItem* item = root.in_memory(path);
   file_ = item != nullptr ? open_memory_table(path, *item) : open_parquet(root, path);
   for (const Column& column : layout().columns)
     header_.add(level_of(column.name), column.is_opt_in);
-  if (item == nullptr) header_.add_partition_keys(named);
+  if (item == nullptr) header_.add_partition_keys(dataset.paths);
   for (const auto& [name, value, is_opt_in] : header_.keys()) {
     file_->layout.columns.push_back(
         {name, value ? ColumnKind::text : ColumnKind::empty, "string", true, is_opt_in});
@@ -119,15 +82,16 @@ void TableFile::check_type(int64_t column, std::string_view advice) const {
                     printable(layout().columns[column].type, 80), advice);
 }
 
-std::unique_ptr<ColumnCursor> TableFile::open(int64_t column) const {
+Cells TableFile::read(int64_t column, int64_t first_row, int64_t rows,
+                      std::unique_ptr<ColumnCursor>& cursor) const {
   check_type(column, "");
-  if (layout().columns[column].kind == ColumnKind::empty)
-    return std::make_unique<ConstantCursor>(std::nullopt);
+  if (layout().columns[column].kind == ColumnKind::empty) return constant_cells(std::nullopt, rows);
   const int64_t key = column - header_.own_columns();
-  std::unique_ptr<ColumnCursor> cursor =
-      key < 0 ? file_->open(column) : std::make_unique<ConstantCursor>(header_.keys()[key].value);
-  if (marks_.empty()) return cursor;
-  return std::make_unique<MissingMarksCursor>(std::move(cursor), marks_);
+  if (key < 0 && !cursor) cursor = file_->open(column);
+  Cells cells =
+      key < 0 ? cursor->read(first_row, rows) : constant_cells(header_.keys()[key].value, rows);
+  if (!marks_.empty()) apply_marks(marks_, cells);
+  return cells;
 }
 
 std::string TableFile::where(int64_t row, int64_t column) const {

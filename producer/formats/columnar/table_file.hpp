@@ -7,6 +7,7 @@
 #include "producer/formats/table/missing_marks.hpp"
 #include "producer/storage/memory.hpp"
 #include "producer/storage/root.hpp"
+#include "wire/messages.hpp"
 
 namespace glmfeed::producer {
 
@@ -14,15 +15,16 @@ namespace glmfeed::producer {
 class TableFile {
  public:
   // Opens a table in memory, or else a Parquet file. A folder such as year=2024 on its path adds a
-  // column, which is opt-in if one of the `named` paths spells out that folder.
-  TableFile(const Root& root, const std::string& path, const std::vector<std::string>& named,
-            const std::vector<std::string>& na_values);
+  // column, which is opt-in if a path of the data set spells out that folder.
+  TableFile(const Root& root, const std::string& path, const data::Dataset& dataset);
 
   [[nodiscard]] const ColumnNames& header() const { return header_; }
   [[nodiscard]] const ColumnFile::Layout& layout() const { return file_->layout; }
   // Throws if the column's type cannot be read, with any `advice`.
   void check_type(int64_t column, std::string_view advice) const;
-  [[nodiscard]] std::unique_ptr<ColumnCursor> open(int64_t column) const;
+  // Opens `cursor` if it is null and the column is stored. Keep it for the column's next read.
+  [[nodiscard]] Cells read(int64_t column, int64_t first_row, int64_t rows,
+                           std::unique_ptr<ColumnCursor>& cursor) const;
   // Such as `claims.parquet: row 40, column "age"`.
   [[nodiscard]] std::string where(int64_t row, int64_t column) const;
 
@@ -37,5 +39,13 @@ std::unique_ptr<ColumnFile> open_memory_table(const std::string& name, const Mem
 
 data::Manifest describe_columns(const data::Dataset& dataset, const std::vector<std::string>& files,
                                 const Root& root);
+
+// Returns a tally for each input whose kind or levels are not yet known, in order. Unless `missing`
+// is keep, rows that a fit would drop add no level. The other inputs are read to check that, but
+// only around a new level.
+std::vector<wire::LevelTally> scan_levels(const TableFile& table_file,
+                                          const std::vector<data::Input>& inputs,
+                                          const wire::TextChunk& rows, data::Missing missing,
+                                          const std::stop_token& stop);
 
 }  // namespace glmfeed::producer

@@ -41,6 +41,10 @@ inline std::vector<std::string_view> cells_of(std::string_view record, char deli
   split_cells(record, delimiter, most, cells);
   return cells;
 }
+inline size_t cell_count(std::string_view record, char delimiter) {
+  std::vector<std::string_view> none;
+  return split_cells(record, delimiter, 0, none);
+}
 
 // A cell's content as UTF-8, with doubled quotes unescaped and line breaks as LF.
 std::string cell_text(std::string_view content);

@@ -3,31 +3,35 @@
 
 #include "data/manifest.hpp"
 #include "producer/formats/csv/sample.hpp"
+#include "wire/messages.hpp"
 
 namespace glmfeed::producer {
 
 data::Manifest describe_csv(const data::Dataset& asked, const std::vector<std::string>& files,
                             const Root& root);
 
-// The input and number format of each column of one file. The manifest must outlive this object.
-class CsvColumns {
- public:
+// One file's header, with the input and number format of each column.
+struct CsvColumns : CsvHeader {
   struct Cell {
     const data::Input* input = nullptr;  // Null for a column that is not used.
     NumberFormat format;
   };
 
-  CsvColumns(const TextFile& file, const data::FileEntry& entry, const data::Dataset& dataset,
-             const data::Manifest& manifest);
+  // The data set and the manifest must outlive it.
+  CsvColumns(const TextFile& file, const data::FileEntry& entry, const data::Dataset& asked,
+             const data::Manifest& described);
 
-  [[nodiscard]] const CsvHeader& header() const { return header_; }
-  [[nodiscard]] const std::vector<Cell>& cells() const { return cells_; }
   // Whether a fit would drop this row, for a missing value or a weight of 0. It then adds no level.
   [[nodiscard]] bool is_dropped(std::string_view record) const;
 
- private:
-  CsvHeader header_;
-  std::vector<Cell> cells_;
+  const data::Dataset& dataset;
+  const data::Manifest& manifest;
+  std::vector<Cell> cells;
 };
+
+// The index pass over one chunk of the file: finds its rows, its levels, and any rows of totals.
+wire::TextIndex index_csv(const TextFile& file, const CsvColumns& columns,
+                          const wire::TextChunk& chunk, const Root& root,
+                          const std::stop_token& stop);
 
 }  // namespace glmfeed::producer

@@ -1,13 +1,12 @@
-#include "producer/formats/csv/dialect.hpp"
-
+// Detects a CSV file's delimiter and header line from its first rows.
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <span>
 #include <unordered_set>
 
-#include "producer/formats/csv/cells.hpp"
-#include "producer/formats/text/records.hpp"
+#include "producer/formats/csv/header.hpp"
+#include "producer/formats/table/input_choice.hpp"
 
 namespace glmfeed::producer {
 namespace {
@@ -16,6 +15,8 @@ constexpr std::string_view delimiters = "\t;,|";
 constexpr size_t max_head_records = 200;
 constexpr int64_t max_head_bytes = 32 * kibibyte;
 constexpr int64_t head_piece_bytes = 2 * kibibyte;
+
+using FoldedNames = std::unordered_set<std::string>;
 
 // A candidate for the header: one of the first records, split by one delimiter.
 struct HeadRecord {
@@ -64,7 +65,7 @@ bool are_numbered_rows(std::span<const HeadRecord> rows) {
 }
 
 HeadRecord examine(std::string_view record, const RecordSyntax& syntax,
-                   const std::unordered_set<std::string>& expected) {
+                   const FoldedNames& expected) {
   std::vector<std::string_view> cells;
   HeadRecord found{syntax.delimiter};
   found.cells = split_cells(record, syntax.separator(), max_csv_columns, cells);
@@ -76,7 +77,7 @@ HeadRecord examine(std::string_view record, const RecordSyntax& syntax,
   }
   size_t filled = 0;
   size_t words = 0;
-  std::unordered_set<std::string> seen;
+  FoldedNames seen;
   for (const std::string_view cell : cells) {
     if (cell.empty()) continue;
     ++filled;
@@ -126,7 +127,7 @@ void compare_with_rows(std::vector<HeadRecord>& head) {
 }
 
 std::vector<HeadRecord> read_head(RecordReader& reader, const RecordSyntax& syntax,
-                                  const std::unordered_set<std::string>& expected) {
+                                  const FoldedNames& expected) {
   std::vector<HeadRecord> head;
   for (int64_t offset = reader.next_offset();
        head.size() < (offset < max_head_bytes ? max_head_records : 4) && reader.try_next();
@@ -143,7 +144,7 @@ std::vector<HeadRecord> read_head(RecordReader& reader, const RecordSyntax& synt
 // and the next few lines have as many cells.
 std::optional<HeadRecord> find_plain_header(const TextFile& file, std::string_view choices,
                                             const data::CsvOptions& options,
-                                            const std::unordered_set<std::string>& expected) {
+                                            const FoldedNames& expected) {
   constexpr int agreeing_rows = 8;
   const int64_t begin = file.entry().text_begin;
   RecordReader lines(file, {}, begin, 1, head_piece_bytes);
@@ -154,9 +155,8 @@ std::optional<HeadRecord> find_plain_header(const TextFile& file, std::string_vi
   RecordReader reader(file, syntax, begin, 1, head_piece_bytes);
   if (!reader.try_next()) return std::nullopt;
   HeadRecord header = examine(reader.record(), syntax, expected);
-  std::vector<std::string_view> none;
   for (int row = 0; row < agreeing_rows && reader.try_next(); ++row) {
-    if (split_cells(reader.record(), *delimiter, 0, none) != header.cells) return std::nullopt;
+    if (cell_count(reader.record(), *delimiter) != header.cells) return std::nullopt;
   }
   std::tie(header.offset, header.line) = std::pair{begin, 1};
   return header.expected_names == expected.size() ? std::optional(header) : std::nullopt;
@@ -166,7 +166,7 @@ std::optional<HeadRecord> find_plain_header(const TextFile& file, std::string_vi
 std::optional<HeadRecord> find_best_header(const TextFile& file, const RecordReader& top,
                                            std::string_view choices,
                                            const data::CsvOptions& options,
-                                           const std::unordered_set<std::string>& expected) {
+                                           const FoldedNames& expected) {
   std::optional<HeadRecord> best;
   for (const char delimiter : choices) {
     const RecordSyntax syntax{delimiter, options.quotes};
@@ -184,7 +184,7 @@ std::optional<HeadRecord> find_best_header(const TextFile& file, const RecordRea
 }
 
 HeadRecord find_header(const TextFile& file, const data::CsvOptions& options,
-                       const std::unordered_set<std::string>& expected) {
+                       const FoldedNames& expected) {
   const std::string_view choices = options.delimiter.empty() ? delimiters : options.delimiter;
   if (!options.skip_rows && choices != " ") {
     if (const auto plain = find_plain_header(file, choices, options, expected)) return *plain;
@@ -248,7 +248,7 @@ bool are_scattered_fractions(const std::vector<double>& numbers) {
 // Whether `line` looks like data. A header has text over a numeric column, or else cells that are
 // unlike those below them.
 bool is_like_rows(const TextRow& line, const std::vector<TextRow>& rows, bool follows_row,
-                  const std::unordered_set<std::string>& expected) {
+                  const FoldedNames& expected) {
   std::vector<double> numbers;
   bool are_in_range = true;
   size_t recurring = 0;
@@ -276,7 +276,7 @@ bool is_like_rows(const TextRow& line, const std::vector<TextRow>& rows, bool fo
 
 // Whether the chosen header looks like the rows around it. The first few rows usually decide.
 bool is_row_of_data(const TextFile& file, const HeadRecord& header, const data::CsvOptions& options,
-                    const std::unordered_set<std::string>& expected) {
+                    const FoldedNames& expected) {
   constexpr size_t first_look = 4;
   const RecordSyntax syntax{header.delimiter, options.quotes};
   RecordReader reader(file, syntax, header.offset, header.line, head_piece_bytes);
@@ -309,17 +309,23 @@ bool is_row_of_data(const TextFile& file, const HeadRecord& header, const data::
 
 }  // namespace
 
-data::CsvDialect find_dialect(const TextFile& file, const data::CsvOptions& options,
-                              const std::vector<std::string>& names, bool are_from_model) {
-  std::unordered_set<std::string> expected;
-  for (const std::string& name : names) expected.insert(folded(name));
+data::CsvDialect find_dialect(const TextFile& file, const data::Dataset& dataset) {
+  const data::CsvOptions& options = dataset.csv;
+  FoldedNames expected;
+  for (const auto* names :
+       {&dataset.targets, &dataset.features, &dataset.categorical, &dataset.excluded}) {
+    for (const std::string& name : *names) expected.insert(folded(name));
+  }
+  for (const data::Role role : data::row_roles) {
+    if (!dataset.named_for(role).empty()) expected.insert(folded(dataset.named_for(role)));
+  }
   const HeadRecord header = find_header(file, options, expected);
   if (header.has_fractions && header.numbers == header.cells) {
     throw input_error(
         "{}:{}: the first line holds numbers, but as the header it must name the columns",
         file.name(), header.line);
   }
-  const bool is_trusted = options.skip_rows || (are_from_model && !header.row_above);
+  const bool is_trusted = options.skip_rows || (follows_model(dataset) && !header.row_above);
   if (!is_trusted && is_row_of_data(file, header, options, expected)) {
     throw input_error(
         "{}:{}: the file seems to have no header, since this line looks like a row of data; add "

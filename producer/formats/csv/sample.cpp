@@ -68,8 +68,8 @@ NumberFormat choose_format(const ColumnSample& seen, char delimiter, bool point_
 }  // namespace
 
 std::optional<double> NumberFormat::read(std::string_view content) const {
-  std::optional<double> number = read_number(content, mark_.value_or('.'));
-  if (!mark_ && !(number && point_is_plain_ && content.find(',') == std::string_view::npos)) {
+  std::optional<double> number = read_number(content, mark.value_or('.'));
+  if (!mark && !(number && point_is_plain && content.find(',') == std::string_view::npos)) {
     const std::optional<double> other = read_number(content, ',');
     if (number && other && *number != *other && !std::isnan(*number)) return std::nullopt;
     if (other) number = other;
@@ -79,7 +79,7 @@ std::optional<double> NumberFormat::read(std::string_view content) const {
 
 std::string NumberFormat::level(std::string_view content) const {
   std::string text = cell_text(content);
-  if (mark_ != ',' || text.find('.') != std::string::npos || !read_number(text, ',')) return text;
+  if (mark != ',' || text.find('.') != std::string::npos || !read_number(text, ',')) return text;
   std::ranges::replace(text, ',', '.');
   return text;
 }
@@ -152,7 +152,7 @@ std::vector<ColumnSample> sample_columns(const TextFile& file, const CsvHeader& 
 std::vector<NumberFormat> number_formats(const TextFile& file, const CsvHeader& header,
                                          const data::CsvOptions& options,
                                          const std::vector<const data::Input*>& inputs) {
-  if (!options.decimal.empty()) return {header.names().size(), {options.decimal[0], false}};
+  if (!options.decimal.empty()) return {header.names().size(), NumberFormat{options.decimal[0]}};
   constexpr int64_t enough_votes = 16;
   const auto choose = [&, rows = 0](std::string_view record, const auto& columns) mutable {
     if (record.find('.') == record.npos &&

@@ -6,16 +6,10 @@
 namespace glmfeed::producer {
 
 // Reads the numbers of one column.
-class NumberFormat {
- public:
-  // Without a decimal `mark`, each cell must be unambiguous, except that `point_is_plain` reads
-  // those like 1.234 with a decimal point.
-  NumberFormat(std::optional<char> mark, bool point_is_plain)
-      : mark_(mark), point_is_plain_(point_is_plain) {}
-
+struct NumberFormat {
   // The decimal mark that the fast parser may assume for numbers without separators, if any.
   [[nodiscard]] std::optional<char> safe_mark() const {
-    return mark_ || !point_is_plain_ ? mark_ : '.';
+    return mark || !point_is_plain ? mark : '.';
   }
   // NaN for a missing value. Empty if the cell is no number, or is ambiguous.
   [[nodiscard]] std::optional<double> read(std::string_view content) const;
@@ -24,9 +18,10 @@ class NumberFormat {
   // The error message for a cell that `read` rejects.
   [[nodiscard]] std::string fault(std::string_view content) const;
 
- private:
-  std::optional<char> mark_;
-  bool point_is_plain_;
+  // Without a decimal `mark`, each cell must be unambiguous, except that `point_is_plain` reads
+  // those like 1.234 with a decimal point.
+  std::optional<char> mark;
+  bool point_is_plain = false;
 };
 
 struct ColumnSample {

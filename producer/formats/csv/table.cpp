@@ -1,7 +1,6 @@
 // Reads a CSV file row by row, as a RowTable.
 #include <cmath>
 
-#include "producer/formats/csv/footer.hpp"
 #include "producer/formats/csv/sample.hpp"
 #include "producer/formats/table/row_table.hpp"
 
@@ -10,12 +9,12 @@ namespace {
 
 class CsvTable final : public RowTable {
  public:
-  CsvTable(const Root& root, const std::string& name, const data::CsvOptions& options,
-           const std::vector<std::string>& expected, const std::vector<std::string>& na_values)
-      : file_(File(root, name)),
-        header_(file_, find_dialect(file_, options, expected), options, na_values, {file_.name()}),
-        rows_end_(measure_footer(file_, header_, options.skip_footer.value_or(0), root).rows_end()),
-        formats_(number_formats(file_, header_, options, {})),
+  CsvTable(const Root& root, const data::Dataset& table)
+      : file_(File(root, table.paths[0])),
+        header_(file_, find_dialect(file_, table), table),
+        rows_end_(
+            header_.measure_footer(file_, table.csv.skip_footer.value_or(0), root).rows_end()),
+        formats_(number_formats(file_, header_, table.csv, {})),
         reader_(header_.rows(file_, 8 * mebibyte)) {}
 
   [[nodiscard]] const ColumnNames& header() const override { return header_; }
@@ -78,11 +77,8 @@ class CsvTable final : public RowTable {
 
 }  // namespace
 
-std::unique_ptr<RowTable> open_csv_rows(const Root& root, const std::string& name,
-                                        const data::CsvOptions& options,
-                                        const std::vector<std::string>& expected,
-                                        const std::vector<std::string>& na_values) {
-  return std::make_unique<CsvTable>(root, name, options, expected, na_values);
+std::unique_ptr<RowTable> open_csv_rows(const Root& root, const data::Dataset& table) {
+  return std::make_unique<CsvTable>(root, table);
 }
 
 }  // namespace glmfeed::producer

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <utility>
 
-#include "producer/formats/csv/footer.hpp"
 #include "producer/formats/table/margins.hpp"
 
 namespace glmfeed::producer {
@@ -33,14 +32,13 @@ bool may_name_total(std::string_view text) {
 // empty cells stand before. A row that `na_values` drops for that cell needs no name.
 std::optional<std::string> find_name(std::string_view record, const CsvColumns& columns,
                                      const auto& is_name) {
-  const CsvHeader& header = columns.header();
-  const auto cells = cells_of(record, header.delimiter(), header.own_columns());
+  const auto cells = columns.own_cells(record);
   bool is_first = true;
   for (size_t i = 0; i < cells.size(); ++i) {
     const std::string_view content = cell_content(cells[i]);
-    if (content.empty() || (i == 0 && header.names()[0].empty() && is_number(content))) continue;
+    if (content.empty() || (i == 0 && columns.names()[0].empty() && is_number(content))) continue;
     if (!is_name(lower_case(content), std::exchange(is_first, false))) continue;
-    if (columns.cells()[i].input != nullptr && header.marks().has_text(content)) break;
+    if (columns.cells[i].input != nullptr && columns.marks().has_text(content)) break;
     return std::string(content);
   }
   return std::nullopt;
@@ -48,11 +46,10 @@ std::optional<std::string> find_name(std::string_view record, const CsvColumns& 
 
 // NaN in a column that is no number of the model's.
 std::vector<double> numbers_of(std::string_view record, const CsvColumns& columns) {
-  const CsvHeader& header = columns.header();
-  const auto cells = cells_of(record, header.delimiter(), header.own_columns());
-  std::vector<double> numbers(header.own_columns(), NAN);
+  const auto cells = columns.own_cells(record);
+  std::vector<double> numbers(columns.own_columns(), NAN);
   for (size_t i = 0; i < cells.size(); ++i) {
-    const auto& [input, format] = columns.cells()[i];
+    const auto& [input, format] = columns.cells[i];
     if (input == nullptr || input->kind != data::InputKind::number) continue;
     numbers[i] = format.read(cell_content(cells[i])).value_or(NAN);
   }
@@ -72,14 +69,13 @@ bool is_total_of(double total, const ColumnSum& run, bool is_whole) {
 
 std::optional<std::string> find_last_total(const TextFile& file, const CsvColumns& columns,
                                            int64_t end) {
-  const CsvHeader& header = columns.header();
   // A wide table's last row may be longer than the usual tail.
   const Bytes tail =
-      read_tail(file, header, end, std::max<int64_t>(tail_bytes, 128 * header.own_columns()));
+      columns.read_tail(file, end, std::max<int64_t>(tail_bytes, 128 * columns.own_columns()));
   std::string_view text = tail.text();
   std::string record;
   const auto take_name = [&](bool may_be_plain) {
-    standardize(take_last_row(text, header), header.syntax(), record);
+    standardize(columns.take_last_row(text), columns.syntax(), record);
     const auto is_name = [&](std::string_view word, bool is_first) {
       return is_total(word) || (may_be_plain && is_first && (word == "sum" || word == "all"));
     };
@@ -138,7 +134,7 @@ void SubtotalFinder::add_with_care(std::string_view record) {
 }
 
 void SubtotalFinder::end_run(const std::optional<std::vector<double>>& next) {
-  std::vector<ColumnSum> sums(columns_.header().own_columns());
+  std::vector<ColumnSum> sums(columns_.own_columns());
   matches_.resize(sums.size());
   for (const std::string& record : run_) {
     for (size_t i = 0; const double value : numbers_of(record, columns_)) sums[i++].add(value);
@@ -158,24 +154,23 @@ std::optional<std::string> SubtotalFinder::finish(bool ends_file) {
   const bool has_rows_below = !run_.empty();
   is_run_whole_ = is_run_whole_ && ends_file;
   end_run(std::nullopt);
-  const CsvHeader& header = columns_.header();
   // A total of subtotals follows no run of its own, so half of the named rows suffice. One feature
   // may add up by chance.
   int64_t evidence = 0;
   for (size_t i = 0; i < matches_.size(); ++i) {
     const auto [above, below] = matches_[i];
     if (2 * std::max(above, below) < named_rows_) continue;
-    evidence += named_rows_ > 1 || columns_.cells()[i].input->role == data::Role::target ? 2 : 1;
+    evidence += named_rows_ > 1 || columns_.cells[i].input->role == data::Role::target ? 2 : 1;
     if (evidence < 2) continue;
     return totals_message(
-        header.path(),
+        columns_.path(),
         fmt::format("{} named {} holds the sum of the rows {} it in column {}",
                     named_rows_ == 1 ? "the row" : "a row like that", in_quotes(first_name_),
-                    above >= below ? "above" : "below", in_quotes(header.names()[i])));
+                    above >= below ? "above" : "below", in_quotes(columns_.names()[i])));
   }
   if (!starts_with_total_ || named_rows_ > 1 || !has_rows_below) return std::nullopt;
   return totals_message(
-      header.path(),
+      columns_.path(),
       fmt::format("the first row is named {}, like a row of totals", in_quotes(first_name_)));
 }
 

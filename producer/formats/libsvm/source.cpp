@@ -195,8 +195,7 @@ class BlockBuilder {
 
 data::Manifest describe_libsvm(const data::Dataset& /*dataset*/,
                                const std::vector<std::string>& files, const Root& root) {
-  data::Manifest manifest;
-  manifest.text = true;
+  data::Manifest manifest{.text = true};
   manifest.schema = {
       {std::string(data::features_name), data::DType::float64, data::Layout::csr, {0}},
       {std::string(data::targets_name), data::DType::float64, data::Layout::dense, {}}};
@@ -225,16 +224,14 @@ class LibsvmSource final : public Source {
 
   void read(data::Batch& batch) const override {
     const data::TextSpan& span = manifest_.spans.at(batch.slice.batch);
-    const auto file = files_.open(span.file);
-    RowCursor cursor(*file, {}, span, batch, is_row);
     BlockBuilder builder(batch.schema[0].columns(), marks_);
-    while (cursor.rows_left() > 0) {
-      const std::string_view line = without_comment(cursor.next());
-      if (const auto fault = builder.add(line, cursor.readable_end())) {
-        throw input_error("{}: {}", cursor.where(), *fault);
+    const auto add = [&](const RecordReader& reader, int64_t row) {
+      if (const auto fault = builder.add(without_comment(reader.record()), reader.readable_end())) {
+        throw input_error("{}: {}", reader.where(), *fault);
       }
-      if (builder.is_full() || cursor.rows_left() == 0) batch.blocks.push_back(builder.take());
-    }
+      if (builder.is_full() || row + 1 == batch.slice.rows) batch.blocks.push_back(builder.take());
+    };
+    for_each_row(*files_.open(span.file), {}, span, batch, is_row, add);
   }
 
  private:

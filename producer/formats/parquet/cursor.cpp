@@ -35,10 +35,7 @@ void code_texts(std::span<const parquet::ByteArray> values, LevelTable& levels, 
     if (seen.code < 0 || seen.value.ptr != value.ptr || seen.value.len != value.len) {
       const std::string_view text(reinterpret_cast<const char*>(value.ptr), value.len);
       seen = {value, levels.find(text)};
-      if (seen.code < 0) {
-        seen.code = static_cast<int32_t>(levels.levels().size());
-        levels.add(text);
-      }
+      if (seen.code < 0) seen.code = levels.add(text);
     }
     *codes++ = seen.code;
   }
@@ -89,11 +86,9 @@ class PageCursor final : public ColumnCursor {
     const std::vector<int64_t>& ends = file_->layout.row_group_ends;
     std::vector<std::vector<std::string>> lists;
     for (auto group = std::ranges::upper_bound(ends, first_row); group != ends.end(); ++group) {
+      const auto index = static_cast<int>(group - ends.begin());
       std::vector<std::string> list = with_input_errors(
-          [&]() -> const std::string& { return file_->name; },
-          [&] {
-            return read_dictionary(*file_, static_cast<int>(group - ends.begin()), leaf_.index);
-          });
+          [&] { return file_->name; }, [&] { return read_dictionary(*file_, index, leaf_.index); });
       if (lists.empty() || list != lists.back()) lists.push_back(std::move(list));
       if (*group >= first_row + rows) break;
     }
@@ -104,6 +99,9 @@ class PageCursor final : public ColumnCursor {
   using Value = typename Physical::c_type;
   using Reader = parquet::TypedColumnReader<Physical>;
   static constexpr bool is_plain = std::is_arithmetic_v<Value>;
+  static constexpr bool is_string = std::is_same_v<Value, parquet::ByteArray>;
+  // What a value other than a decimal becomes: itself, a level's code, or a float16.
+  using Cell = std::conditional_t<is_plain, Value, std::conditional_t<is_string, int32_t, int16_t>>;
 
   Cells decode(int64_t first_row, int64_t rows) {
     const int64_t size = data::size_of(leaf_.dtype);
@@ -162,12 +160,9 @@ class PageCursor final : public ColumnCursor {
     if (leaf_.decimal_scale) {
       std::transform(values_.data(), values_.data() + count, reinterpret_cast<double*>(out),
                      [&](const Value& value) { return decimal_of(value); });
-      return;
-    }
-    if constexpr (std::is_same_v<Value, parquet::ByteArray>) {
+    } else if constexpr (is_string) {
       code_texts(std::span(values_).first(count), levels, reinterpret_cast<int32_t*>(out));
-    }
-    if constexpr (std::is_same_v<Value, parquet::FixedLenByteArray>) {
+    } else if constexpr (!is_plain) {
       for (int64_t i = 0; i < count; ++i) std::memcpy(out + 2 * i, values_[i].ptr, 2);  // float16
     }
   }
@@ -176,7 +171,7 @@ class PageCursor final : public ColumnCursor {
     long double whole = 0;
     if constexpr (is_plain) {
       whole = value;
-    } else if constexpr (std::is_same_v<Value, parquet::ByteArray>) {
+    } else if constexpr (is_string) {
       whole = whole_number_of(value.ptr, value.len);
     } else {
       whole = whole_number_of(value.ptr, descriptor_.type_length());
@@ -199,16 +194,7 @@ class PageCursor final : public ColumnCursor {
     if (descriptor_.max_definition_level() == 0) {
       throw parquet::ParquetException("a required column lacks values");
     }
-    switch (data::size_of(leaf_.dtype)) {
-      case 1:
-        return move(reinterpret_cast<int8_t*>(out));
-      case 2:
-        return move(reinterpret_cast<int16_t*>(out));
-      case 4:
-        return move(reinterpret_cast<int32_t*>(out));
-      default:
-        return move(reinterpret_cast<int64_t*>(out));
-    }
+    leaf_.decimal_scale ? move(reinterpret_cast<double*>(out)) : move(reinterpret_cast<Cell*>(out));
   }
 
   std::shared_ptr<const OpenParquet> file_;

@@ -1,8 +1,27 @@
 #include "producer/formats/table/column_names.hpp"
 
 #include "base/text.hpp"
+#include "producer/storage/url.hpp"
 
 namespace glmfeed::producer {
+namespace {
+
+constexpr std::string_view null_partition = "__HIVE_DEFAULT_PARTITION__";
+
+// The length of the prefix of `path` that the user's file name, folder or glob spells out.
+size_t named_length(const std::string& path, const std::vector<std::string>& named) {
+  size_t length = path.size();
+  for (const std::string& name : named) {
+    const std::string_view fixed = std::string_view(name).substr(0, name.find_first_of("*?["));
+    if (path.starts_with(fixed)) length = std::min(length, fixed.size());
+  }
+  return length;
+}
+
+// Writers spell a space in a folder's name as %20.
+std::string key_text(std::string_view spelled) { return as_utf8(trim(percent_decoded(spelled))); }
+
+}  // namespace
 
 void ColumnNames::add(std::string name, bool is_opt_in) {
   by_folded_[folded(name)].push_back(std::ssize(names_));
@@ -11,7 +30,14 @@ void ColumnNames::add(std::string name, bool is_opt_in) {
 }
 
 void ColumnNames::add_partition_keys(const std::vector<std::string>& named) {
-  for (PartitionKey& key : partition_keys(path_, named)) {
+  for (size_t begin = 0, end = 0; (end = path_.find('/', begin)) != path_.npos; begin = end + 1) {
+    const std::string_view folder = std::string_view(path_).substr(begin, end - begin);
+    const size_t sign = folder.find('=');
+    if (sign == 0 || sign == folder.npos) continue;
+    const std::string_view value = folder.substr(sign + 1);
+    PartitionKey key{key_text(folder.substr(0, sign)),
+                     value == null_partition ? std::nullopt : std::optional(key_text(value)),
+                     end <= named_length(path_, named)};
     if (has(key.name)) continue;
     add(key.name, key.is_opt_in);
     keys_.push_back(std::move(key));
@@ -28,7 +54,8 @@ std::vector<int64_t> ColumnNames::find(const std::vector<std::string>& names) co
     if (!std::ranges::all_of(matches, differs)) std::erase_if(matches, differs);
     if (matches.empty()) {
       throw input_error(
-          "{}: there is no column \"{}\"; {} {}", path_, name, list_intro_,
+          "{}: there is no column \"{}\"; {} the columns {}", path_, name,
+          line_ > 0 ? fmt::format("line {} names", line_) : "it has",
           some_of(std::ssize(names_), 30, [&](int64_t i) { return in_quotes(names_[i]); }));
     }
     if (matches.size() > 1) {

@@ -2,13 +2,19 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "producer/formats/table/partition_keys.hpp"
-
 namespace glmfeed::producer {
+
+// As in Hive, a folder such as year=2024 adds a constant column to the files in it.
+struct PartitionKey {
+  std::string name;
+  std::optional<std::string> value;  // Empty for a missing value.
+  bool is_opt_in = false;            // The user's path spells out the key's folder.
+};
 
 class ColumnNames {
  public:
@@ -17,6 +23,7 @@ class ColumnNames {
   // An opt-in column, such as a pandas index, is used only if the user names it.
   void add(std::string name, bool is_opt_in = false);
   // Appends the partition keys in the file's path, except those that the file has as columns.
+  // `named` has the files, folders and globs that led to the file.
   void add_partition_keys(const std::vector<std::string>& named);
 
   [[nodiscard]] const std::string& path() const { return path_; }
@@ -32,14 +39,10 @@ class ColumnNames {
   [[nodiscard]] std::vector<int64_t> data_columns() const;
 
  protected:
-  // Sets the header's line number, for messages.
-  void set_line(int64_t line) {
-    list_intro_ = "line " + std::to_string(line) + " names the columns";
-  }
+  int64_t line_ = 0;  // The header's line in a text file, for messages.
 
  private:
   std::string path_;
-  std::string list_intro_ = "it has the columns";
   std::vector<std::string> names_;
   std::vector<bool> opt_in_;
   std::vector<PartitionKey> keys_;

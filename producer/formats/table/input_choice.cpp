@@ -1,5 +1,6 @@
 #include "producer/formats/table/input_choice.hpp"
 
+#include <array>
 #include <map>
 
 #include "base/text.hpp"
@@ -66,7 +67,7 @@ void declare_categories(const ColumnNames& header, const data::Dataset& dataset,
 
 // New data must have a model's offset and exposure. It may lack the target and the weight, which
 // only scores need.
-data::Dataset with_model_columns(data::Dataset dataset, const ColumnNames& header) {
+void add_model_columns(data::Dataset& dataset, const ColumnNames& header) {
   const auto is_there = [&](const std::string& name) { return header.has(name); };
   if (dataset.for_model && !std::ranges::all_of(dataset.targets, is_there)) dataset.targets.clear();
   for (const data::Input& input : dataset.known_inputs) {
@@ -76,28 +77,26 @@ data::Dataset with_model_columns(data::Dataset dataset, const ColumnNames& heade
     std::string& name = dataset.named_for(input.role);
     if (is_wanted && name.empty()) name = input.name;
   }
-  return dataset;
 }
 
-// Whether the value is NULL, nan or the like, which may mean a missing value or that very text.
-bool may_mean_missing(const PartitionKey& key) {
-  const std::string value = key.value.value_or("");
-  const std::string word = lower_case(value);
-  return word == "null" || value == "nan" || value == "NaN" || value == "None" || value == "<NA>" ||
-         value == "NA";
-}
-
-// Throws for such an ambiguous key, unless `na_values`, `categorical` or a model's levels decide
-// it. Returns a warning if `categorical` decided, and for NA, which is usually a place.
-std::optional<std::string> check_null_key(const PartitionKey& key, const data::Input& input,
+// A key's value such as NULL or nan may mean a missing value or that very text. Throws for such a
+// key, unless `na_values`, `categorical` or a model's levels decide it. Returns a warning if
+// `categorical` decided, and for NA, which is usually a place.
+std::optional<std::string> check_null_key(const PartitionKey& key,
+                                          const std::vector<data::Input>& inputs,
                                           const data::Dataset& dataset, const std::string& path) {
+  constexpr std::array null_words{"nan", "NaN", "None", "<NA>", "NA"};
   const std::string value = key.value.value_or("");
-  if (MissingMarks(dataset.na_values).has_text(value) ||
-      std::ranges::count(input.levels, value) > 0) {
+  if (lower_case(value) != "null" && std::ranges::count(null_words, value) == 0)
+    return std::nullopt;
+  const auto input = std::ranges::find(inputs, folded(key.name),
+                                       [](const data::Input& own) { return folded(own.name); });
+  if (input == inputs.end() || MissingMarks(dataset.na_values).has_text(value) ||
+      std::ranges::count(input->levels, value) > 0) {
     return std::nullopt;
   }
   const std::string name = printable(key.name, 200);
-  if (input.is_open() || value == "NA") {
+  if (input->is_open() || value == "NA") {
     return fmt::format("{0}={1} is read as the level \"{1}\"; [[na_values={1}]] makes it missing",
                        name, value);
   }
@@ -111,36 +110,31 @@ std::optional<std::string> check_null_key(const PartitionKey& key, const data::I
 
 }  // namespace
 
-InputChoice::InputChoice(const data::Dataset& asked, const ColumnNames& first)
-    : dataset_(with_model_columns(asked, first)),
-      first_path_(first.path()),
-      inputs_(choose_inputs(first, dataset_)) {
-  declare_categories(first, dataset_, inputs_);
-}
-
-void InputChoice::check(const ColumnNames& header) {
+void InputChoice::add(const ColumnNames& header) {
+  std::vector<data::Input>& inputs = manifest_.inputs;
+  if (manifest_.files.empty()) {
+    add_model_columns(dataset_, header);
+    inputs = choose_inputs(header, dataset_);
+    declare_categories(header, dataset_, inputs);
+  }
   for (const PartitionKey& key : header.keys()) {
-    if (!may_mean_missing(key)) continue;
-    const auto input = std::ranges::find(inputs_, folded(key.name),
-                                         [](const data::Input& own) { return folded(own.name); });
-    if (input == inputs_.end()) continue;
-    if (auto warning = check_null_key(key, *input, dataset_, header.path()))
+    if (auto warning = check_null_key(key, inputs, dataset_, header.path()))
       warnings_.insert(*warning);
   }
+  manifest_.warnings.assign(warnings_.begin(), warnings_.end());
   if (header.names() == checked_names_) return;
-  const std::vector<int64_t> matched = positions_of(inputs_, header);
+  const std::vector<int64_t> matched = positions_of(inputs, header);
   const std::vector<int64_t> own = positions_of(choose_inputs(header, dataset_), header);
   for (size_t i = 0; own.size() != matched.size() && i < own.size(); ++i) {
     if (std::ranges::count(matched, own[i]) > 0) continue;
     throw input_error("{}: the column {} is not in {}; choose the columns with [[features]]",
-                      header.path(), in_quotes(header.names()[own[i]]), first_path_);
+                      header.path(), in_quotes(header.names()[own[i]]), manifest_.files.at(0).path);
   }
   checked_names_ = header.names();
 }
 
-void InputChoice::infer_kind(data::Input& input, data::InputKind seen) const {
-  const bool may_be_category =
-      input.role <= data::Role::target && !dataset_.for_model && dataset_.known_inputs.empty();
+void infer_kind(data::Input& input, data::InputKind seen, const data::Dataset& dataset) {
+  const bool may_be_category = input.role <= data::Role::target && !follows_model(dataset);
   if (input.kind == data::InputKind::number &&
       (seen == data::InputKind::truth || may_be_category)) {
     input.kind = seen;

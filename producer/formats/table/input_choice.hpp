@@ -8,29 +8,31 @@
 
 namespace glmfeed::producer {
 
-// The first file decides the inputs, and the other files are checked against them.
+// Whether the columns and their kinds are those of a fitted model.
+inline bool follows_model(const data::Dataset& dataset) {
+  return dataset.for_model || !dataset.known_inputs.empty();
+}
+
+// Sets a manifest's inputs and warnings. The first file decides the inputs, and the others are
+// checked against them. An input is a number, unless the user or a fitted model gives its kind.
 class InputChoice {
  public:
-  InputChoice(const data::Dataset& asked, const ColumnNames& first);
+  InputChoice(data::Dataset asked, data::Manifest& manifest)
+      : dataset_(std::move(asked)), manifest_(manifest) {}
 
-  // An input is a number, unless the user or a fitted model gives its kind.
-  [[nodiscard]] const std::vector<data::Input>& inputs() const { return inputs_; }
-  // Throws if a file lacks an input, would add one, or has an ambiguous partition key.
-  void check(const ColumnNames& header);
-  // The warnings from all calls of `check`.
-  [[nodiscard]] std::vector<std::string> warnings() const {
-    return {warnings_.begin(), warnings_.end()};
-  }
-  // Gives an input the kind seen in its cells, if its role allows that and no kind was declared.
-  void infer_kind(data::Input& input, data::InputKind seen) const;
+  // Takes the file that the manifest will list next. Throws if that lacks an input, would add one,
+  // or has an ambiguous partition key.
+  void add(const ColumnNames& header);
 
  private:
   data::Dataset dataset_;
-  std::string first_path_;
-  std::vector<data::Input> inputs_;
+  data::Manifest& manifest_;
   std::vector<std::string> checked_names_;
   std::set<std::string> warnings_;
 };
+
+// Gives an input the kind seen in its cells, if its role allows that and no kind was declared.
+void infer_kind(data::Input& input, data::InputKind seen, const data::Dataset& dataset);
 
 // The field that names the column with one of `data::row_roles`, for messages.
 inline std::string field_of(data::Role role) {

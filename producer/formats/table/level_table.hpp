@@ -16,8 +16,8 @@ class LevelTable {
   // The position of `text` among the levels, or -1.
   [[nodiscard]] int32_t find(std::string_view text) const { return slots_[slot_of(text)].code; }
 
-  // `text` must not be in the table yet.
-  void add(std::string_view text) {
+  // `text` must not be in the table yet. Returns its position.
+  int32_t add(std::string_view text) {
     levels_.emplace_back(text);
     // A collision costs a mispredicted branch, so a table that fits the cache is kept nearly empty.
     const bool grows = (slots_.size() < 4096 ? 16 : 2) * levels_.size() > slots_.size();
@@ -25,6 +25,7 @@ class LevelTable {
     for (size_t code = grows ? 0 : levels_.size() - 1; code < levels_.size(); ++code) {
       slots_[slot_of(levels_[code])] = {key_of(levels_[code]), static_cast<int32_t>(code)};
     }
+    return static_cast<int32_t>(levels_.size() - 1);
   }
 
  private:

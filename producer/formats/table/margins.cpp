@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "producer/formats/table/input_choice.hpp"
 #include "producer/formats/table/row_table.hpp"
 
 namespace glmfeed::producer {
@@ -47,88 +48,80 @@ bool ends_in_sum(const std::vector<double>& values, int end) {
   return rest.terms >= 4 && own.totals(rest);
 }
 
-class MarginFinder {
- public:
-  MarginFinder(const data::Manifest& manifest, const data::Dataset& dataset, const Root& root,
-               const data::Input& target)
-      : manifest_(manifest), dataset_(dataset), root_(root), target_(target) {}
-
-  std::optional<std::string> find() {
-    if (!read_target()) return std::nullopt;
-    for (const auto& [column, sums] : by_name_) {
-      for (const MarginSum& named : std::span(sums).subspan(1)) {
-        if (!named.totals(sums[0])) continue;
-        return fmt::format(
-            "{} sums to the same over the rows named {} in column {} as over the others",
-            in_quotes(target_.name), in_quotes(named.first_name), in_quotes(column));
-      }
-    }
-    for (const int end : {0, 1}) {
-      if (!ends_in_sum(targets_, end) || !is_sum_of_a_feature(end)) continue;
-      return fmt::format("the {} row holds the sums of all others", end == 0 ? "first" : "last");
-    }
-    return std::nullopt;
-  }
-
- private:
-  [[nodiscard]] std::unique_ptr<RowTable> open() const {
-    return open_row_table(root_, manifest_.files[0].path, dataset_.csv, {{target_.name}},
-                          manifest_.text ? "csv" : "parquet", dataset_.na_values);
-  }
-
-  // False if there are too many rows, or the target is of labels or proportions.
-  bool read_target() {
-    const auto table = open();
-    const ColumnNames& header = table->header();
-    std::vector<bool> is_used(header.names().size());
-    std::vector<int64_t> labels;
-    std::vector<bool> is_number(is_used.size());
-    for (const data::Input& input : manifest_.inputs) {
-      if (!header.has(input.name)) continue;  // A partition key.
-      const int64_t column = header.find_any({input.name});
-      is_used[column] = true;
-      is_number[column] = input.kind == data::InputKind::number;
-    }
-    for (int64_t column = 0; column < header.own_columns(); ++column) {
-      if (!is_number[column] && table->may_hold_words(column)) labels.push_back(column);
-    }
-    while (table->next()) {
-      if (std::ssize(targets_) == most_margin_rows) return false;
-      const auto drops_row = [&](int64_t own) { return is_used[own] && table->is_missing(own); };
-      const bool is_dropped = std::ranges::any_of(labels, drops_row);
-      targets_.push_back(is_dropped ? NAN : table->number(table->column(0)));
-      for (const int64_t column : labels) {
-        const std::string_view text = table->text(column);
-        MarginSum& own =
-            by_name_[header.names()[column]].at(static_cast<size_t>(row_name(lower_case(text))));
-        if (own.first_name.empty()) own.first_name = text;
-        own.add(targets_.back());
-      }
-    }
-    return std::ranges::any_of(targets_, [](double value) { return std::abs(value) > 1; });
-  }
-
-  [[nodiscard]] bool is_sum_of_a_feature(int end) const {
-    const auto table = open();
-    std::map<int64_t, std::vector<double>> features;
-    for (const data::Input& input : manifest_.inputs) {
-      if (input.role == data::Role::target || input.kind != data::InputKind::number) continue;
-      features[table->header().find_any({input.name})];
-    }
-    while (table->next()) {
-      for (auto& [column, values] : features) values.push_back(table->number(column));
-    }
-    return std::ranges::any_of(features,
-                               [&](const auto& own) { return ends_in_sum(own.second, end); });
-  }
-
-  const data::Manifest& manifest_;
-  const data::Dataset& dataset_;
-  const Root& root_;
-  const data::Input& target_;
-  std::vector<double> targets_;
-  std::map<std::string, std::array<MarginSum, 3>> by_name_;  // By column, and then by RowName.
+struct TargetSums {
+  std::vector<double> values;
+  std::map<std::string, std::array<MarginSum, 3>> by_name;  // By column, and then by RowName.
 };
+
+// The target is the table's first needed column. Empty if there are too many rows.
+TargetSums sum_target(RowTable& table, const std::vector<data::Input>& inputs) {
+  TargetSums sums;
+  const ColumnNames& header = table.header();
+  std::vector<bool> is_used(header.names().size());
+  std::vector<int64_t> labels;
+  std::vector<bool> is_number(is_used.size());
+  for (const data::Input& input : inputs) {
+    if (!header.has(input.name)) continue;  // A partition key.
+    const int64_t column = header.find_any({input.name});
+    is_used[column] = true;
+    is_number[column] = input.kind == data::InputKind::number;
+  }
+  for (int64_t column = 0; column < header.own_columns(); ++column) {
+    if (!is_number[column] && table.may_hold_words(column)) labels.push_back(column);
+  }
+  while (table.next()) {
+    if (std::ssize(sums.values) == most_margin_rows) return {};
+    const auto drops_row = [&](int64_t own) { return is_used[own] && table.is_missing(own); };
+    const bool is_dropped = std::ranges::any_of(labels, drops_row);
+    sums.values.push_back(is_dropped ? NAN : table.number(table.column(0)));
+    for (const int64_t column : labels) {
+      const std::string_view text = table.text(column);
+      MarginSum& own =
+          sums.by_name[header.names()[column]].at(static_cast<size_t>(row_name(lower_case(text))));
+      if (own.first_name.empty()) own.first_name = text;
+      own.add(sums.values.back());
+    }
+  }
+  return sums;
+}
+
+bool is_sum_of_a_feature(RowTable& table, const std::vector<data::Input>& inputs, int end) {
+  std::map<int64_t, std::vector<double>> features;
+  for (const data::Input& input : inputs) {
+    if (input.role == data::Role::target || input.kind != data::InputKind::number) continue;
+    features[table.header().find_any({input.name})];
+  }
+  while (table.next()) {
+    for (auto& [column, values] : features) values.push_back(table.number(column));
+  }
+  return std::ranges::any_of(features,
+                             [&](const auto& own) { return ends_in_sum(own.second, end); });
+}
+
+std::optional<std::string> find_margin_rows(const data::Manifest& manifest,
+                                            const data::Dataset& dataset, const Root& root,
+                                            const std::string& target) {
+  const auto open = [&] {
+    return open_row_table(root, manifest.files[0].path, dataset.csv, {{target}},
+                          manifest.text ? "csv" : "parquet", dataset.na_values);
+  };
+  const auto [values, by_name] = sum_target(*open(), manifest.inputs);
+  // Labels and proportions have no totals.
+  if (std::ranges::none_of(values, [](double x) { return std::abs(x) > 1; })) return std::nullopt;
+  for (const auto& [column, sums] : by_name) {
+    for (const MarginSum& named : std::span(sums).subspan(1)) {
+      if (!named.totals(sums[0])) continue;
+      return fmt::format(
+          "{} sums to the same over the rows named {} in column {} as over the others",
+          in_quotes(target), in_quotes(named.first_name), in_quotes(column));
+    }
+  }
+  for (const int end : {0, 1}) {
+    if (!ends_in_sum(values, end) || !is_sum_of_a_feature(*open(), manifest.inputs, end)) continue;
+    return fmt::format("the {} row holds the sums of all others", end == 0 ? "first" : "last");
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -153,14 +146,14 @@ std::optional<std::string> find_margins(const data::Manifest& manifest,
                                         const data::Dataset& dataset, const Root& root) {
   const data::Input* target = data::find_input(manifest.inputs, data::Role::target);
   if (target == nullptr || target->kind != data::InputKind::number ||
-      dataset.csv.skip_footer == 0 || dataset.for_model || !dataset.known_inputs.empty()) {
+      dataset.csv.skip_footer == 0 || follows_model(dataset)) {
     return std::nullopt;
   }
   const data::FileEntry& file = manifest.files[0];
   if (manifest.text ? file.bytes > most_margin_bytes : file.rows > most_margin_rows)
     return std::nullopt;
   try {
-    const auto finding = MarginFinder(manifest, dataset, root, *target).find();
+    const auto finding = find_margin_rows(manifest, dataset, root, target->name);
     return finding ? std::optional(totals_message(file.path, *finding)) : std::nullopt;
   } catch (const Error& error) {
     if (error.fault() != Fault::input) throw;

@@ -1,5 +1,7 @@
 #include "producer/formats/table/row_table.hpp"
 
+#include <algorithm>
+
 #include "producer/formats/registry.hpp"
 
 namespace glmfeed::producer {
@@ -13,10 +15,9 @@ std::unique_ptr<RowTable> open_row_table(const Root& root, const std::string& na
       root.in_memory(name) != nullptr ||
       (format.empty() ? is_parquet_name(name) || is_unmarked_parquet(root, name)
                       : format == "parquet");
-  std::vector<std::string> expected;
-  for (const auto& names : needed) expected.insert(expected.end(), names.begin(), names.end());
-  auto table = is_columnar ? open_column_rows(root, name, na_values)
-                           : open_csv_rows(root, name, options, expected, na_values);
+  data::Dataset dataset{.paths = {name}, .csv = options, .na_values = na_values};
+  for (const auto& names : needed) std::ranges::copy(names, std::back_inserter(dataset.features));
+  auto table = is_columnar ? open_column_rows(root, dataset) : open_csv_rows(root, dataset);
   for (const auto& names : needed) table->need(names);
   return table;
 }

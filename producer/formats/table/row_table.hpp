@@ -51,12 +51,9 @@ std::unique_ptr<RowTable> open_row_table(const Root& root, const std::string& na
                                          std::string_view format = "",
                                          const std::vector<std::string>& na_values = {});
 
-// The two kinds of table. Of a column file, only the columns whose cells are asked for are read.
-std::unique_ptr<RowTable> open_csv_rows(const Root& root, const std::string& name,
-                                        const data::CsvOptions& options,
-                                        const std::vector<std::string>& expected,
-                                        const std::vector<std::string>& na_values);
-std::unique_ptr<RowTable> open_column_rows(const Root& root, const std::string& name,
-                                           const std::vector<std::string>& na_values);
+// The two kinds of table, of a data set with one path. Of a column file, only the columns whose
+// cells are asked for are read.
+std::unique_ptr<RowTable> open_csv_rows(const Root& root, const data::Dataset& table);
+std::unique_ptr<RowTable> open_column_rows(const Root& root, const data::Dataset& table);
 
 }  // namespace glmfeed::producer

@@ -42,50 +42,23 @@ wire::TextIndex index_records(const TextFile& file, const RecordSyntax& syntax,
   return index;
 }
 
-// Iterates over the rows of a slice, and notes their line numbers in the batch. `IsRow` returns
-// false for records that are skipped and not counted.
-template <class IsRow>
-class RowCursor {
- public:
-  RowCursor(const TextFile& file, const RecordSyntax& syntax, const data::TextSpan& span,
-            data::Batch& batch, IsRow is_row)
-      : name_(file.name()),
-        batch_(batch),
-        is_row_(is_row),
-        reader_(file, syntax, span.begin, span.line, piece_bytes(span, batch.slice)) {
-    for (int64_t i = 0; i < span.skip + batch.slice.first_row; ++i) advance();
+// Calls `visit(reader, row)` at each row of a batch's slice, and notes its line number in the
+// batch. `is_row` is false for records that are skipped and not counted.
+template <class IsRow, class Visit>
+void for_each_row(const TextFile& file, const RecordSyntax& syntax, const data::TextSpan& span,
+                  data::Batch& batch, const IsRow& is_row, const Visit& visit) {
+  const data::Slice slice = batch.slice;
+  RecordReader reader(file, syntax, span.begin, span.line,
+                      slice.rows == span.rows ? span.end - span.begin + 1 : mebibyte);
+  for (int64_t row = -(span.skip + slice.first_row); row < slice.rows; ++row) {
+    do {
+      if (!reader.next())
+        throw input_error("{}: the file changed after it was indexed", file.name());
+    } while (!is_row(reader.record()));
+    if (row < 0) continue;
+    batch.note_origin(row, reader.line());
+    visit(reader, row);
   }
-
-  [[nodiscard]] int64_t rows_left() const { return batch_.slice.rows - row_; }
-
-  std::string_view next() {
-    advance();
-    batch_.note_origin(row_++, reader_.line());
-    return reader_.record();
-  }
-
-  [[nodiscard]] const char* readable_end() const { return reader_.readable_end(); }
-  // The line and `file:line` of the row that `next` returned last.
-  [[nodiscard]] int64_t line() const { return reader_.line(); }
-  [[nodiscard]] std::string where() const { return reader_.where(); }
-
- private:
-  static int64_t piece_bytes(const data::TextSpan& span, const data::Slice& slice) {
-    return slice.rows == span.rows ? span.end - span.begin + 1 : mebibyte;
-  }
-
-  void advance() {
-    while (reader_.next()) {
-      if (is_row_(reader_.record())) return;
-    }
-    throw input_error("{}: the file changed after it was indexed", name_);
-  }
-
-  const std::string& name_;
-  data::Batch& batch_;
-  IsRow is_row_;
-  RecordReader reader_;
-  int64_t row_ = 0;
-};
+}
 
 }  // namespace glmfeed::producer

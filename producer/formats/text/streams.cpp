@@ -37,71 +37,20 @@ class StoredStream final : public ByteStream {
   int64_t offset_ = 0;
 };
 
-class GzipStream final : public ByteStream {
- public:
-  explicit GzipStream(const File& file) : file_(file) { start_member(); }
-
-  int64_t read(std::span<char> out) override {
-    state_.next_out = reinterpret_cast<uint8_t*>(out.data());
-    state_.avail_out = out.size();
-    while (state_.avail_out > 0 && (state_.block_state != ISAL_BLOCK_FINISH || next_member())) {
-      const Bytes input = file_.read(offset_, input_bytes);
-      state_.next_in = reinterpret_cast<uint8_t*>(const_cast<std::byte*>(input.data()));
-      state_.avail_in = input.size();
-      const uint32_t room = state_.avail_out;
-      if (isal_inflate(&state_) != ISAL_DECOMP_OK) {
-        throw input_error("{}: the gzip data is damaged", file_.name());
-      }
-      offset_ += input.size() - state_.avail_in;
-      if (state_.avail_in == input.size() && state_.avail_out == room &&
-          state_.block_state != ISAL_BLOCK_FINISH) {
-        throw input_error("{}: the gzip data is cut short", file_.name());
-      }
-    }
-    return std::ssize(out) - state_.avail_out;
-  }
-  [[nodiscard]] std::unique_ptr<ByteStream> fork() const override {
-    return std::make_unique<GzipStream>(*this);  // The state holds its own history.
-  }
-
- private:
-  void start_member() {
-    isal_inflate_init(&state_);
-    state_.crc_flag = ISAL_GZIP;
-  }
-
-  // Tape archivers pad a file with zeros.
-  bool next_member() {
-    const Bytes next = file_.read(offset_, std::ssize(gzip_magic));
-    if (next.size() == 0 || next.text()[0] == '\0') return false;
-    if (next.text() != gzip_magic) throw input_error("{}: the gzip data is damaged", file_.name());
-    const auto out = std::pair{state_.next_out, state_.avail_out};
-    start_member();
-    std::tie(state_.next_out, state_.avail_out) = out;
-    return true;
-  }
-
-  const File& file_;
-  int64_t offset_ = 0;
-  inflate_state state_{};
-};
-
-// The base of decoders whose state cannot be copied. A file may hold concatenated streams.
+// The base of the decompressors. A file may hold concatenated streams.
 class LibraryStream : public ByteStream {
  public:
   LibraryStream(const File& file, std::string_view codec) : file_(file), codec_(codec) {}
-  LibraryStream(const LibraryStream&) = delete;
-  LibraryStream& operator=(const LibraryStream&) = delete;
 
   int64_t read(std::span<char> out) final {
     std::span<char> room = out;
     while (!room.empty() && (offset_ < file_.size() || !is_complete_)) {
       const Bytes piece = file_.read(offset_, input_bytes);
       std::string_view input = piece.text();
-      const size_t before = room.size();
+      const size_t before = input.size() + room.size();
       is_complete_ = decode(input, room);
       offset_ += piece.size() - std::ssize(input);
-      if (!is_complete_ && piece.size() == 0 && room.size() == before) refuse("is cut short");
+      if (!is_complete_ && input.size() + room.size() == before) refuse("is cut short");
     }
     return std::ssize(out) - std::ssize(room);
   }
@@ -118,6 +67,50 @@ class LibraryStream : public ByteStream {
   std::string_view codec_;
   int64_t offset_ = 0;
   bool is_complete_ = false;
+};
+
+// Calls `decode` on a state with zlib's four fields, and advances `input` and `room`.
+template <class State, class Decode, class... Args>
+auto decode_some(std::string_view& input, std::span<char>& room, Decode decode, State& state,
+                 Args... args) {
+  state.next_in = reinterpret_cast<decltype(state.next_in)>(const_cast<char*>(input.data()));
+  state.avail_in = input.size();
+  state.next_out = reinterpret_cast<decltype(state.next_out)>(room.data());
+  state.avail_out = room.size();
+  const auto result = decode(&state, args...);
+  input.remove_prefix(input.size() - state.avail_in);
+  room = room.last(state.avail_out);
+  return result;
+}
+
+class GzipStream final : public LibraryStream {
+ public:
+  explicit GzipStream(const File& file) : LibraryStream(file, "gzip") {}
+
+  [[nodiscard]] std::unique_ptr<ByteStream> fork() const override {
+    return std::make_unique<GzipStream>(*this);  // The state holds its own history.
+  }
+
+ private:
+  bool decode(std::string_view& input, std::span<char>& room) override {
+    if (!is_in_member_) {
+      is_padded_ = is_padded_ || input.starts_with('\0');  // Tape archivers pad a file with zeros.
+      if (is_padded_) {
+        input = {};
+        return true;
+      }
+      if (!input.starts_with(gzip_magic)) refuse("is damaged");
+      isal_inflate_init(&state_);
+      state_.crc_flag = ISAL_GZIP;
+    }
+    if (decode_some(input, room, isal_inflate, state_) != ISAL_DECOMP_OK) refuse("is damaged");
+    is_in_member_ = state_.block_state != ISAL_BLOCK_FINISH;
+    return !is_in_member_;
+  }
+
+  inflate_state state_{};
+  bool is_in_member_ = false;
+  bool is_padded_ = false;
 };
 
 class ZstdStream final : public LibraryStream {
@@ -144,20 +137,15 @@ class ZstdStream final : public LibraryStream {
 class Bzip2Stream final : public LibraryStream {
  public:
   explicit Bzip2Stream(const File& file) : LibraryStream(file, "bzip2") {}
+  Bzip2Stream(const Bzip2Stream&) = delete;
   ~Bzip2Stream() override { BZ2_bzDecompressEnd(&state_); }
 
  private:
   bool decode(std::string_view& input, std::span<char>& room) override {
     if (state_.state == nullptr && BZ2_bzDecompressInit(&state_, 0, 0) != BZ_OK)
       throw std::bad_alloc();
-    state_.next_in = const_cast<char*>(input.data());
-    state_.avail_in = input.size();
-    state_.next_out = room.data();
-    state_.avail_out = room.size();
-    const int result = BZ2_bzDecompress(&state_);
+    const int result = decode_some(input, room, BZ2_bzDecompress, state_);
     if (result < 0) refuse("is damaged");
-    input.remove_prefix(input.size() - state_.avail_in);
-    room = room.last(state_.avail_out);
     if (result == BZ_STREAM_END) BZ2_bzDecompressEnd(&state_);
     return result == BZ_STREAM_END;
   }
@@ -171,23 +159,19 @@ class XzStream final : public LibraryStream {
     if (lzma_stream_decoder(&state_, most_bytes, LZMA_CONCATENATED) != LZMA_OK)
       throw std::bad_alloc();
   }
+  XzStream(const XzStream&) = delete;
   ~XzStream() override { lzma_end(&state_); }
 
  private:
   static constexpr int64_t most_bytes = 1024 * mebibyte;  // xz -9 needs 65 MiB.
 
   bool decode(std::string_view& input, std::span<char>& room) override {
-    state_.next_in = reinterpret_cast<const uint8_t*>(input.data());
-    state_.avail_in = input.size();
-    state_.next_out = reinterpret_cast<uint8_t*>(room.data());
-    state_.avail_out = room.size();
-    const lzma_ret result = lzma_code(&state_, input.empty() ? LZMA_FINISH : LZMA_RUN);
+    const lzma_ret result =
+        decode_some(input, room, lzma_code, state_, input.empty() ? LZMA_FINISH : LZMA_RUN);
     if (result == LZMA_MEMLIMIT_ERROR)
       refuse("needs more than the limit of 1 GiB of memory to unpack");
     if (result != LZMA_OK && result != LZMA_STREAM_END && result != LZMA_BUF_ERROR)
       refuse("is damaged");
-    input.remove_prefix(input.size() - state_.avail_in);
-    room = room.last(state_.avail_out);
     return result == LZMA_STREAM_END;
   }
 
