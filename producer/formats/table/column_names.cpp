@@ -23,6 +23,21 @@ std::string key_text(std::string_view spelled) { return as_utf8(trim(percent_dec
 
 }  // namespace
 
+std::vector<PartitionKey> partition_keys(const std::string& path,
+                                         const std::vector<std::string>& named) {
+  std::vector<PartitionKey> keys;
+  for (size_t begin = 0, end = 0; (end = path.find('/', begin)) != path.npos; begin = end + 1) {
+    const std::string_view folder = std::string_view(path).substr(begin, end - begin);
+    const size_t sign = folder.find('=');
+    if (sign == 0 || sign == folder.npos) continue;
+    const std::string_view value = folder.substr(sign + 1);
+    keys.push_back({key_text(folder.substr(0, sign)),
+                    value == null_partition ? std::nullopt : std::optional(key_text(value)),
+                    end <= named_length(path, named)});
+  }
+  return keys;
+}
+
 void ColumnNames::add(std::string name, bool is_opt_in) {
   by_folded_[folded(name)].push_back(std::ssize(names_));
   names_.push_back(std::move(name));
@@ -30,14 +45,7 @@ void ColumnNames::add(std::string name, bool is_opt_in) {
 }
 
 void ColumnNames::add_partition_keys(const std::vector<std::string>& named) {
-  for (size_t begin = 0, end = 0; (end = path_.find('/', begin)) != path_.npos; begin = end + 1) {
-    const std::string_view folder = std::string_view(path_).substr(begin, end - begin);
-    const size_t sign = folder.find('=');
-    if (sign == 0 || sign == folder.npos) continue;
-    const std::string_view value = folder.substr(sign + 1);
-    PartitionKey key{key_text(folder.substr(0, sign)),
-                     value == null_partition ? std::nullopt : std::optional(key_text(value)),
-                     end <= named_length(path_, named)};
+  for (PartitionKey& key : partition_keys(path_, named)) {
     if (has(key.name)) continue;
     add(key.name, key.is_opt_in);
     keys_.push_back(std::move(key));

@@ -16,6 +16,10 @@ struct PartitionKey {
   bool is_opt_in = false;            // The user's path spells out the key's folder.
 };
 
+// `named` has the files, folders and globs that led to `path`.
+std::vector<PartitionKey> partition_keys(const std::string& path,
+                                         const std::vector<std::string>& named);
+
 class ColumnNames {
  public:
   explicit ColumnNames(std::string path) : path_(std::move(path)) {}
@@ -23,7 +27,6 @@ class ColumnNames {
   // An opt-in column, such as a pandas index, is used only if the user names it.
   void add(std::string name, bool is_opt_in = false);
   // Appends the partition keys in the file's path, except those that the file has as columns.
-  // `named` has the files, folders and globs that led to the file.
   void add_partition_keys(const std::vector<std::string>& named);
 
   [[nodiscard]] const std::string& path() const { return path_; }
