@@ -7,7 +7,7 @@
 #include "design/basis.hpp"
 #include "fuzz/harness.hpp"
 #include "producer/storage/url.hpp"
-#include "report/html/model_page.hpp"
+#include "report/html/pages.hpp"
 #include "trainer/model/model_file.hpp"
 #include "wire/codec.hpp"
 
