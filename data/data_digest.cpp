@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/checksum.hpp"
+#include "base/error.hpp"
 
 namespace glmfeed::data {
 namespace {

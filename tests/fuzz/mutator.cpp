@@ -1,5 +1,7 @@
 // Runs a fuzz target without libFuzzer, which needs clang: on its seeds, and on a fixed series of
 // blind mutations of them. Usage: GLMFEED_FUZZ=TARGET glmfeed_mutate FOLDER_OF_SEEDS RUNS
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
