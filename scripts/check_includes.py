@@ -11,20 +11,52 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 # Templates that a source does not use are then not parsed, which saves a third of the time.
-PARSE = ["clang++", "-fsyntax-only", "-fdelayed-template-parsing", "-w"]
+PARSE = ["-fdelayed-template-parsing", "-w"]
+# Targets differ in these, but can share a precompiled header only if they agree.
+ALIKE = ["-fPIC", "-O0", "-fvisibility=default"]
+# These are parsed once. A source gets only one that it includes anyway, so none hides an omission.
+PRECOMPILED = [
+    "tests/support/catch.hpp",
+    "trainer/query/query.hpp",
+    "wire/messages.hpp",
+    "data/manifest.hpp",
+    "base/error.hpp",
+]
+
+
+def includes(file: Path) -> list[str]:
+    return re.findall(r'^#include "(.*)"', file.read_text(), re.MULTILINE)
+
+
+@cache
+def headers_of(file: Path) -> frozenset[Path]:
+    named = {root / name for name in includes(file) for root in (Path(), Path("tests"))}
+    own = {header for header in named if header.suffix == ".hpp" and header.exists()}
+    return frozenset(own).union(*map(headers_of, own))
+
+
+def sources_and_flags(build: Path) -> Iterator[tuple[Path, list[str]]]:
+    for unit in json.loads((build / "compile_commands.json").read_text()):
+        if "/Unity/" in unit["file"]:
+            words = shlex.split(unit["command"])
+            for source in includes(Path(unit["file"])):
+                yield Path(source), [*words[1 : words.index("-o")], *PARSE, *ALIKE]
 
 
 def commands(build: Path) -> Iterator[list[str]]:
-    for unit in json.loads((build / "compile_commands.json").read_text()):
-        if "/Unity/" not in unit["file"]:
-            continue
-        words = shlex.split(unit["command"])
-        flags = words[1 : words.index("-o")]
-        for source in re.findall(r'#include "(.*)"', Path(unit["file"]).read_text()):
-            yield [*PARSE, *flags, source]
+    precompiled: dict[str, str] = {}
+    for source, flags in sources_and_flags(build):
+        header = next((name for name in PRECOMPILED if Path(name) in headers_of(source)), None)
+        if header and header not in precompiled:
+            precompiled[header] = str(build / f"{Path(header).stem}.pch")
+            making = ["-fpch-instantiate-templates", header, "-o", precompiled[header]]
+            subprocess.run(["clang++", *flags, "-xc++-header", *making], check=True)
+        using = ["-include-pch", precompiled[header]] if header else []
+        yield ["clang++", "-fsyntax-only", *flags, *using, str(source)]
 
 
 def main(build: Path) -> int:

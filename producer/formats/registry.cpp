@@ -73,6 +73,11 @@ const Format& common_format(const std::vector<std::string>& files, const Root& r
   return *first;
 }
 
+Error unused_field(std::string_view field, bool is_table, const std::string& path) {
+  if (is_table) return input_error("{} is for CSV files, and {} is none", field, path);
+  return input_error("{} needs the named columns of a table, which {} does not have", field, path);
+}
+
 // Throws if the data set gives a field that this format would ignore.
 void refuse_unused_fields(const Format& format, const data::Dataset& dataset,
                           const std::string& path) {
@@ -105,9 +110,7 @@ void refuse_unused_fields(const Format& format, const data::Dataset& dataset,
        {"[[offset]]", !has_rows && !dataset.offset.empty()},
        {"[[exposure]]", !has_rows && !dataset.exposure.empty()}}};
   for (const auto& [field, is_unused] : fields) {
-    if (!is_unused) continue;
-    if (is_table) throw input_error("{} is for CSV files, and {} is none", field, path);
-    throw input_error("{} needs the named columns of a table, which {} does not have", field, path);
+    if (is_unused) throw unused_field(field, is_table, path);
   }
 }
 

@@ -10,22 +10,28 @@
 namespace glmfeed::test {
 namespace {
 
+std::vector<std::string> string_literals(const std::string& source) {
+  std::vector<std::string> literals;
+  for (size_t at = 0; at < source.size(); ++at) {
+    if (source.compare(at, 2, "//") == 0) at = source.find('\n', at);
+    if (source.compare(at, 3, "R\"(") == 0) at = source.find(")\"", at) + 2;
+    if (source.compare(at, 3, "'\"'") == 0) at += 3;
+    if (source[at] != '"') continue;
+    const size_t start = ++at;
+    while (at < source.size() && source[at] != '"') at += source[at] == '\\' ? 2 : 1;
+    literals.push_back(source.substr(start, at - start));
+  }
+  return literals;
+}
+
 // Calls `see` with each string literal in the sources of these folders, and where it is.
 void for_each_literal(std::initializer_list<const char*> folders, const auto& see) {
   const std::filesystem::path root = GLMFEED_SOURCE_FOLDER;
   for (const char* folder : folders) {
     for (const auto& entry : std::filesystem::recursive_directory_iterator(root / folder)) {
       if (!entry.path().extension().string().ends_with("pp")) continue;
-      const std::string text = read_whole_file(entry.path());
-      for (size_t at = 0; at < text.size(); ++at) {
-        if (text.compare(at, 2, "//") == 0) at = text.find('\n', at);
-        if (text.compare(at, 3, "R\"(") == 0) at = text.find(")\"", at) + 2;
-        if (text.compare(at, 3, "'\"'") == 0) at += 3;
-        if (text[at] != '"') continue;
-        const size_t start = ++at;
-        while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
-        see(text.substr(start, at - start), entry.path().string());
-      }
+      for (const std::string& literal : string_literals(read_whole_file(entry.path())))
+        see(literal, entry.path().string());
     }
   }
 }

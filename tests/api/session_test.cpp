@@ -23,7 +23,7 @@ struct TwoGroups {
     spec.family = "poisson";
   }
 
-  std::string refusal() {
+  std::string refusal() const {
     try {
       session.fit(spec);
     } catch (const api::InputError& error) {

@@ -91,7 +91,7 @@ void Exchange::start_round(const std::shared_ptr<const data::Catalog>& catalog) 
 void Exchange::extend_round(Series series) {
   const std::scoped_lock lock(mutex_);
   const int64_t end = ledger_.extend_round(series.tasks);
-  series_.try_emplace(end, std::move(series));
+  series_.emplace(end, std::move(series));
   shared_->wakeup.notify();
 }
 

@@ -31,7 +31,7 @@ struct JsonFields {
   // An optional field that is written as null if it is empty or 0.
   void nullable(const std::string& key, auto& value, const auto&... list) const {
     optional(key, value, list...);
-    if (!is_reading && (object[key].empty() || object[key] == "" || object[key] == 0))
+    if (!is_reading && (object[key].empty() || object[key] == Json("") || object[key] == 0))
       object[key] = nullptr;
   }
   // A number that is NaN if it is absent or null.

@@ -160,7 +160,7 @@ class PageCursor final : public ColumnCursor {
     if (leaf_.decimal_scale) {
       std::transform(values_.data(), values_.data() + count, reinterpret_cast<double*>(out),
                      [&](const Value& value) { return decimal_of(value); });
-    } else if constexpr (is_string) {
+    } else if constexpr (is_string) {  // NOLINT(bugprone-branch-clone): both may be discarded.
       code_texts(std::span(values_).first(count), levels, reinterpret_cast<int32_t*>(out));
     } else if constexpr (!is_plain) {
       for (int64_t i = 0; i < count; ++i) std::memcpy(out + 2 * i, values_[i].ptr, 2);  // float16

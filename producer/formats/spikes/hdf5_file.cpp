@@ -25,7 +25,7 @@ struct DriverInput {
   }
 
   File file;
-  std::exception_ptr failure;
+  std::exception_ptr failure = nullptr;
 };
 
 namespace {

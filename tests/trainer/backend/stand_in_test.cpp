@@ -22,6 +22,7 @@ TEST_CASE("The stand-in reads pinned and pageable memory late") {
   CHECK(arrived[0] == 2);
 }
 
+#if __has_builtin(__builtin_clear_padding)  // Only then can it find a kernel's pointers.
 TEST_CASE("The stand-in fails a card for good at freed memory, or that of the other card") {
   const SmallCard card(gibibyte);
   const bool is_foreign = GENERATE(false, true);
@@ -37,6 +38,7 @@ TEST_CASE("The stand-in fails a card for good at freed memory, or that of the ot
   CHECK(cudaGetLastError() == cudaErrorIllegalAddress);
   if (is_foreign) cudaFree(memory);
 }
+#endif
 
 TEST_CASE("The stand-in's libraries refuse wrong dimensions and misaligned arrays") {
   const SmallCard card(gibibyte);
