@@ -62,7 +62,7 @@ void Field::set(const std::string& text) const {
   const Text normal = syntax.normalize ? syntax.normalize(text) : text;
   if (normal) return std::visit([&](auto* own) { store(*own, *normal); }, member);
   if (std::holds_alternative<Counts*>(member))
-    throw input_error("[[{}]]: {} is not in its range", name, text);
+    throw input_error("[[{}]]: {} is not {}", name, text, syntax.expected);
   throw input_error("{}: the value must be {}", mention(name, text), syntax.expected);
 }
 

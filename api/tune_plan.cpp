@@ -150,11 +150,11 @@ TunePlan plan_tune(TuneSpec spec) {
   adopt_settings(merged, spec);
   TunePlan plan = plan_search(spec);
   if (const Text field = first_difference(plan.search.flags, merged.flags, Effect::search)) {
-    throw input_error("[[merge]]: the shards ran with another {}; leave out the search's flags",
+    throw input_error("[[merge]]: the shards ran with another {}; leave out the search's settings",
                       *field);
   }
   if (plan.search.size != merged.size)
-    throw input_error("[[merge]]: the shards' trials are not those of their flags");
+    throw input_error("[[merge]]: the shards' trials are not those of their settings");
   merged.pick = plan.search.pick;
   plan.search = std::move(merged);
   plan.shard_paths = std::move(shard_paths);

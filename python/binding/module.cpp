@@ -1,6 +1,4 @@
 // The extension module glmfeed._core, whose types are in _core.pyi.
-#include <sstream>
-
 #include "api/spelling.hpp"
 #include "python/binding/binding.hpp"
 
@@ -21,13 +19,9 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
-// As on the command line, "a,b" is two names.
-void set_each(const api::Field& field, const std::string& text) {
-  if (!field.traits.is_comma_separated) return field.set(text);
-  std::istringstream parts(text);
-  for (std::string part; std::getline(parts, part, ',');) {
-    if (!part.empty()) field.set(part);
-  }
+const char* kind_of(const api::Field& field) {
+  if (field.traits.is_comma_separated) return "names";
+  return field.is_switch() ? "switch" : field.is_list() ? "list" : "value";
 }
 
 template <class Spec>
@@ -36,7 +30,7 @@ nb::dict keywords_of() {
   nb::dict kinds;
   for (const api::Field& field : api::fields_of(spec)) {
     if (field.traits.is_positional || field.name == "parent") continue;
-    kinds[text_of(field.name)] = field.is_switch() ? "switch" : field.is_list() ? "list" : "value";
+    kinds[text_of(field.name)] = kind_of(field);
   }
   return kinds;
 }
@@ -47,7 +41,7 @@ nb::dict keywords() {
   all["tune"] = keywords_of<api::TuneSpec>();
   all["predict"] = keywords_of<api::PredictSpec>();
   all["stream"] = keywords_of<api::StreamSpec>();
-  all["produce"] = keywords_of<api::ServeSpec>();
+  all["serve"] = keywords_of<api::ServeSpec>();
   return all;
 }
 
@@ -62,7 +56,7 @@ void set_fields(const api::FieldList& fields, const nb::dict& values) {
   for (const api::Field& field : fields) {
     for (const nb::handle value : values.get(text_of(field.name), nb::list())) {
       const auto bytes = nb::cast<nb::bytes>(value);
-      set_each(field, {bytes.c_str(), bytes.size()});
+      field.set({bytes.c_str(), bytes.size()});
     }
   }
 }

@@ -27,6 +27,11 @@ def values_of(value: Any) -> list[str]:
     return [_text_of(item) for item in (value.ravel() if isinstance(value, np.ndarray) else value)]
 
 
+def names_of(value: Any) -> list[str]:
+    """As on the command line, "a,b" is two names. In a list, it is one."""
+    return list(filter(None, value.split(","))) if isinstance(value, str) else values_of(value)
+
+
 def _check_marks(marks: Any) -> None:
     if isinstance(marks, Mapping):
         raise InputError("na_values holds for all columns, so give a list instead of a dict")
@@ -35,17 +40,21 @@ def _check_marks(marks: Any) -> None:
             raise InputError(f"na_values: a mark cannot hold a comma, as {mark!r} does")
 
 
+def is_on(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name}={value!r}: the value must be True or False")
+    return bool(value)
+
+
 def _texts(name: str, value: Any, kind: str) -> list[str]:
     if kind == "switch":
-        if not isinstance(value, bool | np.bool_):
-            raise InputError(f"{name}={value!r}: the value must be True or False")
-        return [""] if value else []
+        return [""] if is_on(name, value) else []
     if name == "na_values" and not isinstance(value, str):
         _check_marks(value)
     if isinstance(value, Mapping):
         texts = [f"{key}={','.join(values_of(own))}" for key, own in value.items()]
     else:
-        texts = values_of(value)
+        texts = names_of(value) if kind == "names" else values_of(value)
     if kind == "value" and len(texts) > 1:
         raise InputError(
             f"{name} takes one value; to try several, give tune grid={{{name!r}: [...]}}"

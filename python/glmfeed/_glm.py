@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from . import _core
 from ._data import Dense, is_sparse, labels_of, with_levels
 from ._errors import InputError, RunError, warn
-from ._fields import values_of
+from ._fields import is_on, values_of
 from ._fitted import Fitted, Floats
 from ._frames import is_frame, is_plain_matrix, is_spike_group, ordered_classes, refuse_lookalikes
 from ._progress import Progress
@@ -200,7 +200,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         if np.ndim(flags["alpha"]) == 0 and flags["alpha"] == 0:  # So that tune may search it.
             del flags["alpha"]
         flags |= given
-        if not flags.pop("fit_intercept"):
+        if not is_on("fit_intercept", flags.pop("fit_intercept")):
             flags["no_intercept"] = True
         return flags
 

@@ -10,7 +10,7 @@ import numpy as np
 from . import _core
 from ._data import Dense, Item, Table, array_of, labels_of, numbers_of, rows_of, with_levels
 from ._errors import InputError
-from ._fields import fields_of, values_of
+from ._fields import fields_of, names_of, values_of
 from ._frames import (
     categories_of,
     covariates_of,
@@ -118,8 +118,8 @@ class Request:
     def _declare_categories(self, frame: Any) -> None:
         others = [own for flag in ("target", *_ROW_FLAGS) if is_name(own := self.flags.get(flag))]
         used = filter(self._is_used, categories_of(frame))
-        if names := [own for own in used if own not in others and "," not in own]:
-            self.flags["categorical"] = [*values_of(self.flags.get("categorical", [])), *names]
+        if names := [own for own in used if own not in others]:
+            self.flags["categorical"] = [*names_of(self.flags.get("categorical", [])), *names]
 
     def _add_targets(self, table: Table, y: Any, replaces: bool) -> None:
         if is_frame(y):
@@ -137,7 +137,7 @@ class Request:
                 raise InputError(
                     "the validation rows are a data frame, but the training rows are not"
                 )
-            columns = dict(zip(values_of(self.flags["target"]), columns.values(), strict=False))
+            columns = dict(zip(names_of(self.flags["target"]), columns.values(), strict=False))
         self.flags["target"] = [_add_column(table, name, own) for name, own in columns.items()]
 
     def _add_others(self) -> None:

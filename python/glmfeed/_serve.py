@@ -84,5 +84,5 @@ def serve(
         except InputError as error:
             return "input", f"batch {number}: {error}"
 
-    fields = fields_of("produce", flags | {"connect": connect, "threads": 1})
+    fields = fields_of("serve", flags | {"connect": connect, "threads": 1})
     _core.serve(fields, batches, counts, make, Progress(talks=True))

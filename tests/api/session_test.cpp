@@ -89,5 +89,13 @@ TEST_CASE_METHOD(TwoGroups, "a stream's arrays outlive it", "[api]") {
   CHECK(reinterpret_cast<const double*>(batch[1].values.get())[4] == 8);
 }
 
+TEST_CASE_METHOD(TwoGroups, "a stream refuses a place that it cannot have, and stays", "[api]") {
+  const auto stream = session.stream(api::StreamSpec{spec});
+  CHECK_THROWS_AS(stream->seek({0, -1}), api::InputError);
+  CHECK_THROWS_AS(stream->seek({-1, 0}), api::InputError);
+  CHECK_THROWS_AS(stream->seek({INT64_MAX, 1}), api::InputError);
+  CHECK(stream->next(1).at(0).shape == api::Counts{6, 1});
+}
+
 }  // namespace
 }  // namespace glmfeed::test

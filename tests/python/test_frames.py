@@ -209,3 +209,22 @@ def test_marks_of_missing_values_hold_for_all_columns():
     for marks, cause in [({"x": [-9999]}, "dict"), (["no, answer"], "comma")]:
         with pytest.raises(InputError, match=cause):
             GLM(na_values=marks).fit(frame, "y")
+
+
+def test_a_name_with_a_comma_is_one_column_in_a_list_and_in_a_frame():
+    random = np.random.default_rng(0)
+    zone, y = random.integers(0, 3, 200), random.normal(size=200)
+    means = pd.Series(y).groupby(zone).transform("mean").to_numpy()
+    numbers = pd.DataFrame({"zone, new": zone, "other": random.normal(size=200)})
+    named = GLM().fit(numbers, y, features=["zone, new"], categorical=["zone, new"])
+    assert named.predict(numbers) == pytest.approx(means)
+    declared = numbers[["zone, new"]].astype("category")
+    assert GLM().fit(declared, pd.Series(y, name="y, net")).predict(declared) == pytest.approx(
+        means
+    )
+
+
+@pytest.mark.parametrize("value", ["False", None])
+def test_fit_intercept_is_true_or_false(value):
+    with pytest.raises(InputError, match="fit_intercept=.* must be True or False"):
+        GLM(fit_intercept=value).fit(np.eye(3), np.arange(3.0))
