@@ -226,5 +226,5 @@ def test_a_name_with_a_comma_is_one_column_in_a_list_and_in_a_frame():
 
 @pytest.mark.parametrize("value", ["False", None])
 def test_fit_intercept_is_true_or_false(value):
-    with pytest.raises(InputError, match="fit_intercept=.* must be True or False"):
+    with pytest.raises(InputError, match=r"fit_intercept=.* must be True or False"):
         GLM(fit_intercept=value).fit(np.eye(3), np.arange(3.0))
