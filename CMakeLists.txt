@@ -29,6 +29,8 @@ if(GLMFEED_WERROR)
 endif()
 if(GLMFEED_SANITIZE)
   add_compile_options(-fsanitize=${GLMFEED_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  # Instrumentation makes this warning misfire.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${GLMFEED_SANITIZE})
 endif()
@@ -63,6 +65,12 @@ glmfeed_layer(profile trainer/profile USES execute)
 glmfeed_layer(report report USES fit predict profile PRIVATE nlohmann_json::nlohmann_json)
 glmfeed_layer(api api USES producer tune report device PRIVATE http_server)
 glmfeed_layer(cli cli USES api PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+if(GLMFEED_SANITIZE)  # These have no loops over rows, so optimizing them would only slow the build.
+  foreach(layer model device fit profile report api cli)
+    target_compile_options(glmfeed_${layer} PRIVATE -O0)
+  endforeach()
+endif()
 
 set(demo_table "${PROJECT_SOURCE_DIR}/data/randhie.csv")
 set_source_files_properties(cli/demo.cpp PROPERTIES
