@@ -33,9 +33,12 @@ need_packages() {
     as_root=(sudo)
   fi
   echo "dev: installing ${missing[*]}" >&2
-  "${as_root[@]}" apt-get update -qq >&2
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  {
+    flock 9  # Two commands of ./dev may run at once.
+    "${as_root[@]}" apt-get update -qq >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  } 9<"${BASH_SOURCE[0]}"
 }
 
 need_build_tools() { need_packages "${build_packages[@]}"; }
@@ -57,10 +60,13 @@ need_arrow() {
     echo "dev: without pyarrow, this build will not read Parquet" >&2
 }
 
-# Makes .venv hold what a requirements file lists.
+# need_python FILE [PIP_OPTION...] makes .venv hold what a requirements file lists.
 need_python() {
   local stamp=.venv/installed-${1//\//-}
-  cmp -s "$1" "$stamp" && return
-  install_python --requirement "$1"
-  cp "$1" "$stamp"
+  {
+    flock 8
+    cmp -s "$1" "$stamp" && return
+    install_python "${@:2}" --requirement "$1"
+    cp "$1" "$stamp"
+  } 8<.
 }
