@@ -33,12 +33,9 @@ need_packages() {
     as_root=(sudo)
   fi
   echo "dev: installing ${missing[*]}" >&2
-  {
-    flock 9  # Two commands of ./dev may run at once.
-    "${as_root[@]}" apt-get update -qq >&2
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-      apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
-  } 9<"${BASH_SOURCE[0]}"
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 need_build_tools() { need_packages "${build_packages[@]}"; }
@@ -63,10 +60,7 @@ need_arrow() {
 # need_python FILE [PIP_OPTION...] makes .venv hold what a requirements file lists.
 need_python() {
   local stamp=.venv/installed-${1//\//-}
-  {
-    flock 8
-    cmp -s "$1" "$stamp" && return
-    install_python "${@:2}" --requirement "$1"
-    cp "$1" "$stamp"
-  } 8<.
+  cmp -s "$1" "$stamp" && return
+  install_python "${@:2}" --requirement "$1"
+  cp "$1" "$stamp"
 }
