@@ -29,6 +29,8 @@ if(GLMFEED_WERROR)
 endif()
 if(GLMFEED_SANITIZE)
   add_compile_options(-fsanitize=${GLMFEED_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  # ASan catches what the first three would. All five guard each access, and so double the build.
+  add_compile_options(-fno-sanitize=null,object-size,vptr,pointer-overflow,alignment)
   # Instrumentation makes this warning misfire.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
@@ -56,7 +58,7 @@ glmfeed_layer(model trainer/model USES query PRIVATE PkgConfig::zip nlohmann_jso
 glmfeed_layer(reference trainer/backend/reference USES query)
 glmfeed_layer(cpu trainer/backend/cpu USES query PRIVATE PkgConfig::hwy)
 glmfeed_layer(device trainer/backend/device USES reference cpu PRIVATE ${CMAKE_DL_LIBS})
-glmfeed_layer(solve trainer/solve USES model PRIVATE Eigen3::Eigen)
+glmfeed_layer(solve trainer/solve USES model PRIVATE Eigen3::Eigen PkgConfig::hwy)
 glmfeed_layer(execute trainer/execute USES feed solve)
 glmfeed_layer(fit trainer/fit USES execute)
 glmfeed_layer(tune trainer/tune USES fit)
@@ -66,20 +68,34 @@ glmfeed_layer(report report USES fit predict profile PRIVATE nlohmann_json::nloh
 glmfeed_layer(api api USES producer tune report device PRIVATE http_server)
 glmfeed_layer(cli cli USES api PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
+if(GLMFEED_SANITIZE MATCHES undefined)  # These cast received bytes to numbers.
+  foreach(layer data wire)
+    target_compile_options(glmfeed_${layer} PRIVATE -fsanitize=alignment,pointer-overflow
+      -fno-sanitize-recover=all)
+  endforeach()
+endif()
 if(GLMFEED_SANITIZE)  # These have no loops over rows, so optimizing them would only slow the build.
   foreach(layer model device fit profile report api cli)
     target_compile_options(glmfeed_${layer} PRIVATE -O0)
+  endforeach()
+elseif(CMAKE_BUILD_TYPE STREQUAL Release)
+  foreach(layer report api cli)
+    target_compile_options(glmfeed_${layer} PRIVATE -O1)
   endforeach()
 endif()
 
 set(demo_table "${PROJECT_SOURCE_DIR}/data/randhie.csv")
 set_source_files_properties(cli/demo.cpp PROPERTIES
   COMPILE_DEFINITIONS GLMFEED_DEMO_TABLE="${demo_table}" OBJECT_DEPENDS "${demo_table}")
-# Highway includes this file itself.
-set_source_files_properties(trainer/backend/cpu/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Highway includes these files itself.
+set_source_files_properties(trainer/backend/cpu/kernels.cpp trainer/solve/rough_axpy.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(GLMFEED_SANITIZE MATCHES fuzzer)  # No target runs it, and clang takes very long to instrument it.
   set_source_files_properties(trainer/backend/cpu/kernels.cpp PROPERTIES
     COMPILE_OPTIONS -fno-sanitize=all)
+elseif(GLMFEED_SANITIZE)  # Only this machine's widest vectors, which read furthest into any padding.
+  set_source_files_properties(trainer/backend/cpu/kernels.cpp PROPERTIES
+    COMPILE_OPTIONS -march=native COMPILE_DEFINITIONS HWY_COMPILE_ONLY_STATIC)
 endif()
 # Only then may an unused logarithm be left out.
 set_source_files_properties(trainer/backend/cpu/hogwild.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)

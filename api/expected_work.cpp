@@ -29,6 +29,7 @@ trainer::Problem shape_of_problem(const trainer::ModelSpec& spec, const design::
                            design.layout != data::Layout::dense, design.values_per_row,
                            std::vector<double>(design.features)};
   const int y = data::find_tensor(manifest.schema, data::targets_name);
+  problem.design = design;
   problem.outputs.resize(y < 0 ? 1 : manifest.schema[y].columns());
   problem.classes.resize(count_classes(spec.likelihood, manifest));
   return problem;
@@ -91,8 +92,10 @@ trainer::Workload workload_of(trainer::Workload::Kind kind, const trainer::FitOp
   const auto batches = static_cast<double>(
       std::max(std::ssize(manifest.spans),
                manifest.batch_rows > 0 ? 1 + manifest.rows() / manifest.batch_rows : 1));
-  work.sweeps =
-      sweeps_of(shape_of_problem(options.spec, design, manifest), options, fits, parts, batches);
+  const trainer::Problem problem = shape_of_problem(options.spec, design, manifest);
+  if (trainer::is_by_level(trainer::make_plan(problem, trainer::Method::automatic).curvature))
+    work.kind = trainer::Workload::Kind::by_level;
+  work.sweeps = sweeps_of(problem, options, fits, parts, batches);
   return work;
 }
 

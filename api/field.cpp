@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/field_mentions.hpp"
 #include "base/units.hpp"
 
 namespace glmfeed::api {
@@ -63,7 +64,8 @@ void Field::set(const std::string& text) const {
   if (normal) return std::visit([&](auto* own) { store(*own, *normal); }, member);
   if (std::holds_alternative<Counts*>(member))
     throw input_error("[[{}]]: {} is not {}", name, text, syntax.expected);
-  throw input_error("{}: the value must be {}", mention(name, text), syntax.expected);
+  throw input_error("{}: the value must be {}", with_value(fmt::format("[[{}]]", name), text),
+                    syntax.expected);
 }
 
 const Field* find_field(const FieldList& fields, std::string_view name) {
@@ -98,11 +100,6 @@ std::string with_dashes(std::string_view name) {
   std::string dashed(name);
   std::ranges::replace(dashed, '_', '-');
   return dashed;
-}
-
-std::string mention(std::string_view name, std::string_view value) {
-  return value.find_first_of("[]") == value.npos ? fmt::format("[[{}={}]]", name, value)
-                                                 : fmt::format("[[{}]] {}", name, value);
 }
 
 }  // namespace glmfeed::api

@@ -68,7 +68,5 @@ void check_fields(const FieldList& fields);
 void fill_defaults(const FieldList& fields);
 
 std::string with_dashes(std::string_view name);
-// [[name=value]], for a value that a user gave and so may hold any brackets.
-std::string mention(std::string_view name, std::string_view value);
 
 }  // namespace glmfeed::api

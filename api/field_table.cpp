@@ -189,7 +189,7 @@ void add_solver_fields(Table& t, FitSpec& s) {
   t.add("tol", &s.tol, positive("T"), "The relative objective gap to reach (default {})", {"1e-8"});
   t.add("max_passes", &s.max_passes, count(1),
         "Stop after this many (default 1000; stochastic solvers 20 or 200)", {.axis = 11});
-  t.add("seed", &s.seed, count(0), "Picks the sample that a fit starts from, and the shuffle",
+  t.add("seed", &s.seed, syntax::seed(), "Picks the sample that a fit starts from, and the shuffle",
         {"0"});
   t.add("device", &s.device, choice<trainer::Device>(), "The back end",
         {.default_value = "auto", .effect = Effect::recorded});
@@ -351,7 +351,7 @@ FieldList fields_of(StreamSpec& spec) {
         {"none"});
   t.add("shuffle_window", &spec.shuffle_window, count(1, wire::max_prefetch),
         "The batches whose rows are shuffled together (default: by their size)");
-  t.add("seed", &spec.seed, count(0), "With the epoch, it settles the shuffle", {"0"});
+  t.add("seed", &spec.seed, syntax::seed(), "With the epoch, it settles the shuffle", {"0"});
   t.add("rank", &spec.rank, count(0, wire::max_prefetch), "This stream's turn at the batches",
         {"0"});
   t.add("world_size", &spec.world_size, count(1, wire::max_prefetch), "The number of ranks", {"1"});

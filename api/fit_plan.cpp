@@ -23,7 +23,8 @@ int64_t usual_passes(const trainer::FitOptions& fit) {
 trainer::Likelihood likelihood_of(const FitSpec& spec) {
   const Family family = chosen<Family>(spec.family).value();
   if (spec.spikes && family != Family::poisson) {
-    throw input_error("[[family={}]]: [[spikes]] are counts, and take poisson", name_of(family));
+    throw input_error("[[family={}]]: [[spikes]] are counts, and take [[=poisson]]",
+                      name_of(family));
   }
   if (spec.power && family != Family::tweedie)
     throw input_error("[[power]] needs [[family=tweedie]]");
@@ -86,7 +87,7 @@ void plan_hogwild(FitPlan& plan) {
         other);
   };
   refuse(spec.compute == "producer", "[[compute=producer]]");
-  refuse(plan.device > trainer::Device::cpu, "[[device]] other than cpu");
+  refuse(plan.device > trainer::Device::cpu, "[[device]] other than [[=cpu]]");
   refuse(spec.minibatch.value_or(1) != 1, "[[minibatch]]");
   refuse(spec.momentum.value_or(0) != 0, "[[momentum]]");
   plan.device = trainer::Device::cpu;
@@ -124,8 +125,9 @@ void plan_stochastic(FitPlan& plan) {
   const FitSpec& spec = plan.spec;
   trainer::FitOptions& fit = plan.options;
   if (fit.std_errors) {
-    throw input_error("[[std_errors]] need the exact optimum, so use [[solver=auto]] instead of {}",
-                      name_of(fit.method));
+    throw input_error(
+        "[[std_errors]] need the exact optimum, so use [[solver=auto]] instead of [[={}]]",
+        name_of(fit.method));
   }
   if (fit.estimates_theta) {
     throw input_error("[[solver={}]] cannot estimate theta; give [[theta]], or use [[solver=auto]]",
@@ -148,7 +150,7 @@ void plan_stochastic(FitPlan& plan) {
   }
   if (options.shift &&
       options.decay.value_or(trainer::usual_decay(fit.method)) == trainer::Decay::constant) {
-    throw input_error("[[shift]] needs [[schedule=sqrt]] or paper");
+    throw input_error("[[shift]] needs [[schedule=sqrt]] or [[=paper]]");
   }
   if (options.staleness > 0 && spec.compute != "producer")
     throw input_error("[[staleness]] needs [[compute=producer]]");
@@ -182,7 +184,7 @@ FitPlan plan_fit(FitSpec given) {
   } else {
     for (const Field& field : fields_of(given)) {
       if (field.group != stochastic_group || !field.is_given()) continue;
-      throw input_error("[[{}]] needs [[solver=sgd]], svrg or hogwild", field.name);
+      throw input_error("[[{}]] needs [[solver=sgd]], [[=svrg]] or [[=hogwild]]", field.name);
     }
   }
   plan.options.max_passes = spec.max_passes.value_or(usual_passes(plan.options));

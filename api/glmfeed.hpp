@@ -146,8 +146,9 @@ class Stream {
   virtual std::string digest() = 0;  // Of every byte. The first call may read all the data.
 };
 
-// How messages name a field: skip_footer=1, or --skip-footer 1.
-enum class Spelling { keywords, flags };
+// How messages name a field: skip_footer=1, or --skip-footer 1. Python's spelling is that of
+// keywords, except that it calls no_intercept by scikit-learn's name, fit_intercept.
+enum class Spelling { keywords, flags, python };
 
 struct SessionOptions {
   Spelling spelling = Spelling::keywords;

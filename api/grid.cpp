@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/bytes.hpp"
+#include "base/field_mentions.hpp"
 #include "base/random_bits.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -70,7 +71,7 @@ class Axis {
 
  private:
   [[noreturn]] void refuse(std::string_view why) const {
-    throw input_error("{}: {}", mention("grid", text_), why);
+    throw input_error("{}: {}", with_value("[[grid]]", text_), why);
   }
 
   [[nodiscard]] decltype(trainer::Parameter::value) value_of(const std::string& value) const {
@@ -136,7 +137,7 @@ class Axis {
 std::string axis_names(const FieldList& fields) {
   std::map<int, std::string> names;
   for (const Field& field : fields) {
-    if (field.traits.axis) names[*field.traits.axis] = with_dashes(field.name);
+    if (field.traits.axis) names[*field.traits.axis] = fmt::format("[[grid.{}]]", field.name);
   }
   return some_of(std::ssize(names), max_count, [&](int64_t rank) { return names.at(rank); });
 }
@@ -165,8 +166,7 @@ std::vector<Setting> make_settings(const Texts& grid, const FieldList& fields, C
   for (const std::string& text : grid) axes.emplace_back(text, fields);
   std::ranges::sort(axes, {}, &Axis::rank);
   if (const auto twin = std::ranges::adjacent_find(axes, {}, &Axis::rank); twin != axes.end()) {
-    throw input_error("[[grid]] names {} twice; list all its values in one",
-                      with_dashes(twin->name()));
+    throw input_error("[[grid]] names [[grid.{}]] twice; list all its values in one", twin->name());
   }
   int64_t points = 1;
   for (const Axis& axis : axes) {

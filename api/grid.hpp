@@ -12,7 +12,7 @@ struct Setting {
   std::optional<double> path_place;  // From 0 to 1 along alpha=auto.
 };
 
-// The fields that can be searched, as a list for people.
+// The fields that can be searched, as a list of mentions.
 std::string axis_names(const FieldList& fields);
 bool has_axis(const Texts& grid, std::string_view name);
 // The same text for all ways to write an axis's name and numbers.

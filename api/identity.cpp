@@ -59,7 +59,7 @@ TuneSpec read_saved_flags(const Texts& flags) {
 Text first_difference(const Texts& a, const Texts& b, Effect effect, std::string_view ignored) {
   const auto others = values_by_name(b, effect);
   for (const auto& [name, values] : values_by_name(a, effect)) {
-    if (name != ignored && values != others.at(name)) return fmt::format("[[{}]]", name);
+    if (name != ignored && values != others.at(name)) return fmt::format("[[saved.{}]]", name);
   }
   return std::nullopt;
 }

@@ -4,7 +4,7 @@
 #include "api/spelling.hpp"
 #include "report/json_report.hpp"
 #include "report/summary.hpp"
-#include "trainer/predict/export_features.hpp"
+#include "trainer/predict/predict.hpp"
 
 namespace glmfeed::api {
 

@@ -10,11 +10,12 @@
 #include <thread>
 #include <vector>
 
-#include "api/query_handlers.hpp"
 #include "base/error.hpp"
 #include "base/module.hpp"
-#include "base/sleep.hpp"
+#include "base/parallel.hpp"
 #include "producer/service/producer.hpp"
+#include "trainer/backend/device/choice.hpp"
+#include "trainer/execute/executor.hpp"
 
 namespace glmfeed::api {
 namespace {
@@ -158,6 +159,16 @@ std::unique_ptr<LocalProducers> start_producer_threads(const wire::Context& cont
 
 std::unique_ptr<LocalProducers> start_producer_processes(const ProcessPlan& plan) {
   return std::make_unique<Processes>(plan);
+}
+
+wire::MakeQueryHandler back_end_query_handler() {
+  return trainer::query_handler_with(
+      [](const std::string& name, trainer::Likelihood likelihood, const data::Manifest& manifest) {
+        const std::optional<trainer::Device> device = from_name<trainer::Device>(name);
+        if (!device) throw run_error("this producer knows no device \"{:.40}\"", name);
+        return trainer::DeviceChoice(*device).make_evaluator(likelihood, manifest, 0,
+                                                             {.slots = 1, .cache = false});
+      });
 }
 
 }  // namespace glmfeed::api

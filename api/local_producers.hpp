@@ -8,6 +8,7 @@
 
 #include "producer/storage/root.hpp"
 #include "wire/address.hpp"
+#include "wire/query_handler.hpp"
 #include "wire/socket.hpp"
 
 namespace glmfeed::api {
@@ -37,5 +38,8 @@ struct ProcessPlan {
 };
 
 std::unique_ptr<LocalProducers> start_producer_processes(const ProcessPlan& plan);
+
+// Lets a producer answer queries with the trainer's back ends.
+wire::MakeQueryHandler back_end_query_handler();
 
 }  // namespace glmfeed::api

@@ -1,4 +1,5 @@
-#include "api/mask.hpp"
+// Reads `mask`: which sources each target unit may be coupled to.
+#include "api/training.hpp"
 
 #include <algorithm>
 

@@ -3,7 +3,6 @@
 #include "api/spelling.hpp"
 #include "report/html/pages.hpp"
 #include "report/model_summary.hpp"
-#include "trainer/model/export_model.hpp"
 #include "trainer/model/model_file.hpp"
 
 namespace glmfeed::api {

@@ -122,13 +122,14 @@ OpenFeed::OpenFeed(const Session& session, const DataSpec& spec, const FeedPlan&
   feed_.open([device](const data::Manifest& so_far) {
     if (device != nullptr) device->foresee(so_far);
   });
-  for (const std::string& warning : feed_.catalog()->manifest().warnings) {
-    reporter_.warn(printable(reporter_.spelled(warning), 1000));
-  }
+  // These go straight to the observer, since the reporter would spell them a second time.
+  Observer& observer = session.observer();
+  for (const std::string& warning : feed_.catalog()->manifest().warnings)
+    observer.warn(printable(reporter_.spelled(warning), 1000));
   // An inspection's table has the notes.
-  if (plan.dataset.for_inspection && session.observer().wants_tables()) return;
+  if (spec.quiet || (plan.dataset.for_inspection && observer.wants_tables())) return;
   for (const std::string& note : feed_.catalog()->manifest().notes)
-    reporter_.log(printable(reporter_.spelled(note), 1000));
+    observer.log(printable(reporter_.spelled(note), 1000));
 }
 
 std::unique_ptr<trainer::Evaluator> OpenFeed::make_evaluator(trainer::DeviceChoice& device,

@@ -12,7 +12,7 @@ namespace glmfeed::api {
 
 // Null if there is no path.
 inline std::unique_ptr<AtomicFile> open_output(const Text& path) {
-  return path ? std::make_unique<AtomicFile>(*path, "[[output]]") : nullptr;
+  return path ? std::make_unique<AtomicFile>(*path) : nullptr;
 }
 
 inline void write_file(const std::string& path, std::string_view content,

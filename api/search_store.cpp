@@ -5,6 +5,7 @@
 
 #include "api/identity.hpp"
 #include "api/output_file.hpp"
+#include "base/field_mentions.hpp"
 #include "base/units.hpp"
 #include "data/data_digest.hpp"
 #include "trainer/model/targets.hpp"
@@ -69,6 +70,14 @@ Text outdated_scoring(const trainer::Search& saved, trainer::Family family, trai
     return "took two proportions for labels";
   }
   return std::nullopt;
+}
+
+// It names the file once, and leaves out where the JSON parser gave up on a file of another kind.
+Error checkpoint_refusal(const std::string& path, std::string_view why) {
+  if (const std::string prefix = path + ": "; why.starts_with(prefix))
+    why.remove_prefix(prefix.size());
+  return input_error("{}: {}; remove it to start anew", with_value("[[checkpoint]]", path),
+                     why.substr(0, why.find(": parse error")));
 }
 
 }  // namespace
@@ -167,7 +176,7 @@ void SearchStore::resume(trainer::Search& search, trainer::Feed& feed, Reporter&
     reporter.log(fmt::format("resuming from {}, which has {} of {}", path_, search.trials.size(),
                              counted(search.own_size(), "trial")));
   } catch (const Error& error) {
-    if (is_named_) throw input_error("[[checkpoint]] {}; remove it to start anew", error.what());
+    if (is_named_) throw checkpoint_refusal(path_, error.what());
     reporter.warn(fmt::format("{}, so this one starts anew", error.what()));
   }
 }

@@ -5,8 +5,8 @@
 #include <future>
 
 #include "api/field_table.hpp"
+#include "api/local_producers.hpp"
 #include "api/metrics_server.hpp"
-#include "api/query_handlers.hpp"
 #include "api/reporter.hpp"
 #include "api/spelling.hpp"
 #include "base/machine.hpp"

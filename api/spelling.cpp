@@ -23,6 +23,15 @@ std::string as_flag(const Field& field, std::optional<std::string_view> value) {
   return value ? fmt::format("{} {}", flag, *value) : flag;
 }
 
+std::string as_string_literal(std::string_view value) {
+  std::string text = "\"";
+  for (const char character : value) {
+    if (character == '"' || character == '\\') text += '\\';
+    text += character;
+  }
+  return text + '"';
+}
+
 std::string as_keyword(const Field& field, std::optional<std::string_view> given) {
   if (!given) return std::string(field.name);
   std::string_view value = *given;
@@ -31,27 +40,29 @@ std::string as_keyword(const Field& field, std::optional<std::string_view> given
   if (is_number) return fmt::format("{}={}", field.name, value);
   if (value.size() > 1 && value.starts_with('\'') && value.ends_with('\''))  // For a shell.
     value = value.substr(1, value.size() - 2);
-  std::string text = fmt::format("{}=\"", field.name);
-  for (const char character : value) {
-    if (character == '"' || character == '\\') text += '\\';
-    text += character;
-  }
-  return text + '"';
+  return fmt::format("{}={}", field.name, as_string_literal(value));
+}
+
+Text spell_mention(const FieldMention& mention, Spelling spelling) {
+  static const FieldList all =
+      fields_of_all<FitSpec, TuneSpec, PredictSpec, ProfileSpec, StreamSpec, ServeSpec>();
+  const auto& [scope, name, value] = mention;
+  const bool is_for_shell = spelling == Spelling::flags || scope == "produce";
+  if (name.empty() && value) return is_for_shell ? std::string(*value) : as_string_literal(*value);
+  const Field* field = find_field(all, name);
+  if (field == nullptr) return std::nullopt;
+  if (scope == "grid") return is_for_shell ? with_dashes(name) : std::string(name);
+  if (!scope.empty() && scope != "produce" && scope != "saved") return std::nullopt;
+  if (spelling == Spelling::python && name == "no_intercept")
+    return scope == "saved" ? "fit_intercept" : "fit_intercept=False";
+  return is_for_shell ? as_flag(*field, value) : as_keyword(*field, value);
 }
 
 }  // namespace
 
 std::string spelled(std::string_view message, Spelling spelling) {
-  return spell_fields(message, [=](const FieldMention& named) -> Text {
-    static const FieldList all =
-        fields_of_all<FitSpec, TuneSpec, PredictSpec, ProfileSpec, StreamSpec, ServeSpec>();
-    const Field* field = find_field(all, named.name);
-    // A field of `produce` is part of a command that is to be typed into a shell.
-    const bool is_for_shell = named.command == "produce";
-    if (field == nullptr || !(named.command.empty() || is_for_shell)) return std::nullopt;
-    return spelling == Spelling::flags || is_for_shell ? as_flag(*field, named.value)
-                                                       : as_keyword(*field, named.value);
-  });
+  return spell_fields(
+      message, [=](const FieldMention& mention) { return spell_mention(mention, spelling); });
 }
 
 }  // namespace glmfeed::api

@@ -24,6 +24,13 @@ Syntax count(int64_t least, int64_t most) {
           }};
 }
 
+// Unlike other counts, a seed may well be too large, so its refusal states the limit.
+Syntax seed() {
+  Syntax syntax = count(0);
+  syntax.expected += fmt::format(" to {}", max_count);
+  return syntax;
+}
+
 Syntax size(int64_t least) {
   return {"SIZE", ValueKind::count, "a size such as 8MiB", [=](const std::string& given) {
             const Count bytes = parse_size(given);

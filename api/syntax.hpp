@@ -11,6 +11,7 @@
 namespace glmfeed::api::syntax {
 
 Syntax count(int64_t least, int64_t most = max_count);
+Syntax seed();
 Syntax size(int64_t least);
 Syntax duration();
 Syntax real(std::string placeholder, std::string_view range, bool (*is_valid)(double));

@@ -5,7 +5,6 @@
 #include "api/expected_work.hpp"
 #include "api/field_table.hpp"
 #include "api/identity.hpp"
-#include "api/mask.hpp"
 #include "api/spelling.hpp"
 #include "report/json_report.hpp"
 #include "report/model_summary.hpp"

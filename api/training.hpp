@@ -4,6 +4,8 @@
 #include "api/fit_plan.hpp"
 #include "api/open_feed.hpp"
 #include "base/atomic_file.hpp"
+#include "data/manifest.hpp"
+#include "producer/storage/root.hpp"
 
 namespace glmfeed::api {
 
@@ -39,5 +41,10 @@ class Training {
   OpenFeed open_;
   std::unique_ptr<trainer::Evaluator> evaluator_;
 };
+
+// For each target of a recording, the features that it may use. The file is a CSV of the allowed
+// source,target pairs, or an npy matrix of sources or features by targets.
+std::vector<std::vector<bool>> read_mask(const std::string& path, const producer::Root& root,
+                                         const data::Manifest& manifest);
 
 }  // namespace glmfeed::api

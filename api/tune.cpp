@@ -9,9 +9,14 @@
 namespace glmfeed::api {
 namespace {
 
-// Files hold the reasons as the caller reads them.
-trainer::Search with_spelled_reasons(trainer::Search search, const Reporter& reporter) {
-  for (trainer::Trial& trial : search.trials) trial.reason = reporter.spelled(trial.reason);
+// Files hold the reasons as the caller reads them. A trial from a file may have been spelled for
+// another client, so the reason for a refused setting is taken from the plan.
+trainer::Search with_spelled_reasons(trainer::Search search, const TunePlan& plan,
+                                     const Reporter& reporter) {
+  for (trainer::Trial& trial : search.trials) {
+    const trainer::Candidate& planned = plan.options.candidates.at(trial.number);
+    trial.reason = reporter.spelled(planned.is_valid() ? trial.reason : planned.trial.reason);
+  }
   return search;
 }
 
@@ -62,11 +67,11 @@ FitResult run_tune(const Session& session, const TunePlan& plan) {
     store.resume(search, feed, reporter);
     reporter.log(report::search_plan(search));
     const auto save = [&] {
-      if (!store.path().empty()) store.save(with_spelled_reasons(search, reporter));
+      if (!store.path().empty()) store.save(with_spelled_reasons(search, plan, reporter));
     };
     trainer::run_search(feed, training.evaluator(), options, search, save, reporter);
-    search = with_spelled_reasons(std::move(search), reporter);
   }
+  search = with_spelled_reasons(std::move(search), plan, reporter);
 
   const trainer::Trial* chosen = plan.is_shard ? nullptr : search.choose(search.pick);
   if (chosen != nullptr) search.chosen = chosen->number;

@@ -33,8 +33,9 @@ void refuse_unsearchable(const TuneSpec& spec, const trainer::FitOptions& fit, c
   const std::ptrdiff_t penalties =
       (has_axis(grid, "alpha") ? 1 : 0) + (has_axis(grid, "l1_ratio") ? 1 : 0);
   if (std::ssize(grid) == penalties && !spec.prune) return;
-  throw input_error("[[per_unit]] chooses alpha and l1-ratio for each output, and takes no {}",
-                    spec.prune ? "[[prune]]" : "[[grid]] of anything else");
+  throw input_error(
+      "[[per_unit]] chooses alpha and [[grid.l1_ratio]] for each output, and takes no {}",
+      spec.prune ? "[[prune]]" : "[[grid]] of anything else");
 }
 
 // Adds a path of alphas if there is nothing else to search, or if a lasso would have no strength.

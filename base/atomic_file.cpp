@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/field_mentions.hpp"
 
 namespace glmfeed {
 namespace {
@@ -27,7 +28,7 @@ std::string temporary_name(const std::string& target) {
 
 AtomicFile::AtomicFile(std::string path, std::string_view field) : path_(std::move(path)) {
   const auto refuse = [&](const std::string& why) {
-    return input_error("{} {}: cannot be written: {}", field, path_, why);
+    return input_error("{}: cannot be written: {}", with_value(field, path_), why);
   };
   struct stat status {};
   const bool exists = ::stat(path_.c_str(), &status) == 0;

@@ -1,13 +1,34 @@
 #include "base/field_mentions.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace glmfeed {
 namespace {
 
+// Control characters that stand for the brackets of a value until its mention is spelled.
+constexpr char hidden_open = '\x0e';
+constexpr char hidden_close = '\x0f';
+
+bool starts_word(std::string_view text, size_t at) {
+  return at == 0 || std::string_view(" \n(").find(text[at - 1]) != text.npos;
+}
+
+bool ends_word(std::string_view text, size_t at) {
+  return at == text.size() || std::string_view(" \n),;:?").find(text[at]) != text.npos;
+}
+
+// The length of the "..." at the start of `text`, or 0.
+size_t quoted_length(std::string_view text) {
+  const size_t close = text.starts_with('"') ? text.find('"', 1) : text.npos;
+  return close != text.npos && ends_word(text, close + 1) ? close + 1 : 0;
+}
+
 // The length of the [[...]] at the start of `text`, or 0. A value may hold brackets in pairs, or
 // single ones as the column name (0,10] does.
 size_t mention_length(std::string_view text) {
+  if (!text.starts_with("[[")) return 0;
   size_t end = text.find("]]");
   const size_t next_mention = std::min(text.find(" [["), text.size());
   for (size_t at = 0, depth = 0; at < next_mention; ++at) {
@@ -31,14 +52,32 @@ FieldMention parse_mention(std::string_view text) {
 
 std::string spell_fields(std::string_view message, const FieldSpeller& spell) {
   std::string spelled;
-  for (size_t at = 0; (at = message.find("[[")) != message.npos;) {
-    const size_t length = mention_length(message.substr(at));
-    const auto own =
-        length > 0 ? spell(parse_mention(message.substr(at + 2, length - 4))) : std::nullopt;
-    spelled.append(message.substr(0, at)).append(own.value_or("["));
-    message.remove_prefix(at + (own ? length : 1));
+  for (size_t at = 0; at < message.size();) {
+    const std::string_view rest = starts_word(message, at) ? message.substr(at) : "";
+    const size_t length = mention_length(rest);
+    std::optional<std::string> own;
+    if (length > 0 && ends_word(rest, length))
+      own = spell(parse_mention(rest.substr(2, length - 4)));
+    if (own) {
+      std::ranges::replace(*own, hidden_open, '[');
+      std::ranges::replace(*own, hidden_close, ']');
+      spelled += *own;
+      at += length;
+    } else {
+      const size_t kept = std::max<size_t>(1, quoted_length(rest));
+      spelled += message.substr(at, kept);
+      at += kept;
+    }
   }
-  return spelled.append(message);
+  return spelled;
+}
+
+std::string with_value(std::string_view field, std::string_view value) {
+  if (!field.ends_with("]]")) return fmt::format("{} {}", field, value);
+  std::string hidden(value);
+  std::ranges::replace(hidden, '[', hidden_open);
+  std::ranges::replace(hidden, ']', hidden_close);
+  return fmt::format("{}={}]]", field.substr(0, field.size() - 2), hidden);
 }
 
 }  // namespace glmfeed

@@ -27,6 +27,10 @@ class SharedLibrary {
   Function* find(const char* name) const {
     return reinterpret_cast<Function*>(checked(::dlsym(handle_, name)));
   }
+  // Calls a function that returns a status. The arguments must have its exact types.
+  int call(const char* name, auto... arguments) const {
+    return find<int(decltype(arguments)...)>(name)(arguments...);
+  }
 
  private:
   explicit SharedLibrary(void* handle) : handle_(handle) {}

@@ -24,9 +24,7 @@ std::optional<double> parse_with_unit(std::string_view text, const UnitFactors& 
   return units.contains(name) ? std::optional(value * units.at(name)) : std::nullopt;
 }
 
-bool is_count(std::optional<double> value) {
-  return value && *value >= 0 && *value <= static_cast<double>(max_count);
-}
+bool is_count(double value) { return value >= 0 && value <= static_cast<double>(max_count); }
 
 }  // namespace
 
@@ -37,7 +35,7 @@ std::optional<int64_t> parse_size(std::string_view text) {
                           {"gb", 1e9}, {"t", 0x1p40}, {"ti", 0x1p40}, {"tib", 0x1p40},
                           {"tb", 1e12}};
   const std::optional<double> bytes = parse_with_unit(text, units);
-  if (!bytes || !is_count(bytes)) return std::nullopt;
+  if (!bytes || !is_count(*bytes)) return std::nullopt;
   return std::llround(*bytes);
 }
 
@@ -51,7 +49,7 @@ std::optional<Seconds> parse_duration(std::string_view text) {
 
 std::optional<int64_t> parse_count(std::string_view text) {
   const std::optional<double> count = parse_real(text);
-  if (!count || !is_count(count) || *count != std::floor(*count)) return std::nullopt;
+  if (!count || !is_count(*count) || *count != std::floor(*count)) return std::nullopt;
   return static_cast<int64_t>(*count);
 }
 
@@ -75,7 +73,8 @@ std::string format_duration(Seconds time) {
 
 std::string format_count(int64_t count) {
   std::string text = std::to_string(count);
-  for (int64_t at = std::ssize(text) - 3; at > 0; at -= 3) text.insert(text.begin() + at, ',');
+  const int64_t first_digit = count < 0 ? 1 : 0;
+  for (int64_t at = std::ssize(text) - 3; at > first_digit; at -= 3) text.insert(at, 1, ',');
   return text;
 }
 

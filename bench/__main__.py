@@ -14,6 +14,8 @@ from bench import (
     fit,
     hogwild,
     keys,
+    lasso,
+    levels,
     limits,
     memory,
     scaling,
@@ -30,6 +32,9 @@ from bench.common import DOCS
 RACES: dict[str, Callable[[], None]] = {
     "fit": fit.race,
     "variants": variants.race,
+    "levels": levels.race_peers,
+    "level-variants": levels.race_variants,
+    "lasso": lasso.race,
     "limits": limits.race,
     "tune": tune.race,
     "spikes": spikes.race,

@@ -13,6 +13,27 @@ FOLDER = BUILD / "bench"
 DOCS = BUILD.parent / "docs"
 
 
+def first_release() -> Path:
+    """The program of the first release, built from the repository's history."""
+    folder = FOLDER / "first-release"
+    if not (folder / "build/glmfeed").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        archive = subprocess.check_output(["git", "archive", "6408349"], cwd=BUILD.parent)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        configure = [
+            "cmake",
+            "-B",
+            "build",
+            "-G",
+            "Ninja",
+            "-DGLMFEED_TESTS=OFF",
+            "-DGLMFEED_CUDA=OFF",
+        ]
+        for step in (configure, ["cmake", "--build", "build", "-j", "2", "--target", "glmfeed"]):
+            subprocess.run(step, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    return folder / "build/glmfeed"
+
+
 def command(*args: object) -> list[str]:
     return [str(PROGRAM), *map(str, args)]
 

@@ -3,12 +3,22 @@
 import json
 import sys
 import time
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-from bench.common import BUILD, FOLDER, command, peak_memory_mib, print_table, timed
+from bench.common import (
+    BUILD,
+    FOLDER,
+    PROGRAM,
+    command,
+    first_release,
+    peak_memory_mib,
+    print_table,
+    timed,
+)
 from bench.recordings import Design, place_cells, steady
 
 GAP = 1e-6
@@ -56,12 +66,34 @@ def race_pass() -> list[object]:
     return ["One step of 195 units", ours, run_nemos("update", path, 8)["seconds"], "80,000 bins"]
 
 
+def race_release(title: str, job: list[object], result: Callable[[Any], Any]) -> list[object]:
+    """The better of two turns of each, whose results must agree."""
+    runs: list[list[tuple[float, float]]] = [[], []]
+    results = []
+    for turn, program in enumerate([first_release(), PROGRAM] * 2):
+        start = time.perf_counter()
+        peak = peak_memory_mib([*map(str, [program, *job, "--quiet", "-o", MODEL])])
+        runs[turn % 2].append((time.perf_counter() - start, peak))
+        results.append(result(model := json.loads(MODEL.read_text())))
+    if not np.allclose(results[0], results[1], rtol=1e-5, atol=0):
+        raise RuntimeError(f"{title}: the results differ from the first release's")
+    (earlier, _), (seconds, peak) = map(min, runs)
+    ours = f"{seconds:.1f} s, {model['passes']} passes"
+    return [title, ours, f"{peak:.0f}", f"{earlier:.1f} s", f"{earlier / seconds:.1f}"]
+
+
 def fit_long(name: str, seconds: int, hertz: float) -> list[object]:
-    arguments = command("fit", steady(name, seconds, hertz), *FINE, "--alpha", 1e-6, "--quiet")
-    start = time.perf_counter()
-    peak = peak_memory_mib([*arguments, "-o", str(MODEL)])
-    elapsed, model = time.perf_counter() - start, json.loads(MODEL.read_text())
-    return [name, f"{model['rows']:,}", f"{elapsed:.1f}", model["passes"], f"{peak:.0f}"]
+    job = ["fit", steady(name, seconds, hertz), *FINE, "--alpha", 1e-6]
+    return race_release(f"`{name}`", job, lambda model: model["objective"])
+
+
+def search_place_cells() -> list[object]:
+    job = ["tune", place_cells(), "--spikes", "--bin", "10ms", "--history", "200ms"]
+    return race_release(
+        "A search of 8 alphas on 31 units",
+        [*job, "--grid", "alpha=1e-5..1e-2:log:8"],
+        lambda model: [trial["fold_scores"] for trial in model["trials"]],
+    )
 
 
 def race() -> None:
@@ -75,7 +107,11 @@ def race() -> None:
         ],
     )
     print_table(
-        "Fits of 195 units at 0.1 ms",
-        ["Recording", "Bins", "Seconds", "Passes", "Peak MiB"],
-        [fit_long("spikes-slow", 8000, 0.25), fit_long("spikes-fast", 200, 10)],
+        "Beside the first release",
+        ["Workload", "glmfeed", "MiB", "First release", "Times faster"],
+        [
+            fit_long("spikes-slow", 8000, 0.25),
+            fit_long("spikes-fast", 200, 10),
+            search_place_cells(),
+        ],
     )

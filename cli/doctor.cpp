@@ -3,12 +3,12 @@
 
 #include "api/spelling.hpp"
 #include "base/machine.hpp"
+#include "base/names.hpp"
 #include "base/units.hpp"
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "trainer/backend/cpu/cpu.hpp"
-#include "trainer/backend/device/gpu.hpp"
-#include "trainer/backend/device/self_check.hpp"
+#include "trainer/backend/device/choice.hpp"
 
 namespace glmfeed::cli {
 namespace {
@@ -20,9 +20,7 @@ class Examination {
     report_ = {{"version", GLMFEED_VERSION}, {"ok", true}, {"cores", cores_}, {"memory", memory}};
     line("glmfeed", GLMFEED_VERSION);
     line("machine", fmt::format("{}, {} usable", counted(cores_, "core"), format_size(memory)));
-    check("cpu", trainer::make_cpu_evaluator(cores_)->description(),
-          [&] { return trainer::make_cpu_evaluator(cores_); });
-    examine_gpu();
+    for (const std::string& backend : all_names<trainer::Device>()) examine(backend);
   }
 
   [[nodiscard]] bool passed() const { return report_["ok"].get<bool>(); }
@@ -34,19 +32,33 @@ class Examination {
     text_ += fmt::format("{:<9}{}\n", key, value);
   }
 
-  void examine_gpu() {
+  // The switch has no default, so the build fails until a new back end has its check.
+  void examine(const std::string& backend) {
+    switch (from_name<trainer::Device>(backend).value()) {
+      case trainer::Device::cpu:
+        return check(backend, trainer::make_cpu_evaluator(cores_)->description(),
+                     [&] { return trainer::make_cpu_evaluator(cores_); });
+      case trainer::Device::cuda:
+        return examine_gpu(backend);
+      case trainer::Device::automatic:
+      case trainer::Device::reference:
+        return;
+    }
+  }
+
+  void examine_gpu(const std::string& backend) {
     try {
       const trainer::Gpu gpu = trainer::Gpu::open();
       const trainer::Card& card = gpu.card;
-      check("cuda",
+      check(backend,
             fmt::format("{}, compute capability {}.{}, {}, driver for CUDA {}.{}", card.name,
                         card.capability / 10, card.capability % 10, format_size(card.memory_bytes),
                         card.driver_version / 1000, card.driver_version % 1000 / 10),
             [&] { return gpu.make_evaluator({.slots = 1}); });
     } catch (const Error& error) {
       const std::string reason = api::spelled(error.what(), api::Spelling::flags);
-      line("cuda", "not available: " + reason);
-      report_["backends"]["cuda"] = {{"available", false}, {"reason", reason}};
+      line(backend, "not available: " + reason);
+      report_["backends"][backend] = {{"available", false}, {"reason", reason}};
     }
   }
 

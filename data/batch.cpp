@@ -34,7 +34,7 @@ int find_tensor(const Schema& schema, std::string_view name) {
 }
 
 Tensor Tensor::dense(DType dtype, int64_t rows, int64_t columns, Bytes values) {
-  return {dtype, Layout::dense, rows, columns, std::move(values), {}, {}};
+  return {dtype, Layout::dense, rows, columns, std::move(values)};
 }
 
 Tensor Tensor::csr(DType dtype, int64_t columns, Bytes values, Bytes indices, Bytes offsets) {

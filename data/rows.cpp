@@ -83,13 +83,8 @@ Tensor cut_rows(const Tensor& tensor, int64_t first, int64_t rows, int64_t lags)
     const Bytes own = all.slice(begin * item_bytes, count * item_bytes);
     return is_events ? Bytes::adopt(std::vector(own.data(), own.data() + own.size())) : own;
   };
-  Tensor cut{tensor.dtype,
-             tensor.layout,
-             rows,
-             tensor.columns,
-             part(tensor.values, size_of(tensor.dtype)),
-             {},
-             {}};
+  Tensor cut{tensor.dtype, tensor.layout, rows, tensor.columns};
+  cut.values = part(tensor.values, size_of(tensor.dtype));
   if (tensor.layout == Layout::dense) return cut;
   const auto all = tensor.offsets.as<int64_t>();
   const auto own = is_events ? all.subspan(begin, count) : all.subspan(first, rows + 1);

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "base/error.hpp"
+#include "base/field_mentions.hpp"
 #include "base/names.hpp"
 
 namespace glmfeed::design {
@@ -54,20 +55,20 @@ void splines(double x, std::span<double> values) {
 
 }  // namespace
 
-data::Basis make_basis(std::string_view text, int64_t lags, std::string_view flag) {
+data::Basis make_basis(std::string_view text, int64_t lags, std::string_view field) {
   const size_t colon = std::min(text.find(':'), text.size());
   const auto kind = from_name<BasisKind>(text.substr(0, colon));
   const std::string_view digits = text.substr(std::min(colon + 1, text.size()));
   int64_t functions = 0;
   const char* end = digits.data() + digits.size();
   if (!kind || digits.empty() || std::from_chars(digits.data(), end, functions).ptr != end) {
-    throw input_error("{} {}: the value must be {}:K, for K functions", flag, text,
+    throw input_error("{}: the value must be {}:K, for K functions", with_value(field, text),
                       fmt::join(all_names<BasisKind>(), ":K or "));
   }
   const int64_t least = kind == BasisKind::bspline ? spline_order : 2;
   const int64_t most = std::min(data::max_basis_functions, data::max_basis_values / lags);
   if (functions < least || functions > most) {
-    throw input_error("{} {}: there must be {} to {} functions", flag, text, least, most);
+    throw input_error("{}: there must be {} to {} functions", with_value(field, text), least, most);
   }
 
   data::Basis basis{std::string(text), lags, functions, std::vector<double>(lags * functions)};

@@ -6,7 +6,7 @@
 namespace glmfeed::design {
 
 // `text` is KIND:K. The functions are sampled at `lags` even steps from 0 to 1, and are not
-// normalized. Throws an input error that starts with `flag`.
-data::Basis make_basis(std::string_view text, int64_t lags, std::string_view flag);
+// normalized. An error names `field`, which the text came from.
+data::Basis make_basis(std::string_view text, int64_t lags, std::string_view field);
 
 }  // namespace glmfeed::design

@@ -80,8 +80,10 @@ BlockView::BlockView(const data::Schema& schema, const data::Block& block, const
       offsets(tensor_named(data::offsets_name, schema, block)),
       exposures(tensor_named(data::exposures_name, schema, block)),
       history_(design.history()) {
-  if (!design.has(TermKind::category)) return;
-  expanded_ = std::make_shared<data::Tensor>(expand(design, *x, *codes));
+  if (!design.rewrites_rows()) return;
+  const UsedColumns* used = design.used_columns();
+  expanded_ = std::make_shared<data::Tensor>(used != nullptr ? used->renumbered(*x)
+                                                             : expand(design, *x, *codes));
   x = expanded_.get();
 }
 
@@ -114,16 +116,16 @@ double BlockView::total_weight() const {
 }
 
 data::Batch expanded(data::Batch batch, const Design& design) {
-  if (!design.has(TermKind::category)) return batch;
+  if (!design.rewrites_rows()) return batch;
   const int x = data::find_tensor(batch.schema, data::features_name);
   const int codes = data::find_tensor(batch.schema, data::codes_name);
   for (data::Block& block : batch.blocks) {
-    block.tensors[x] = expand(design, block.tensors[x], block.tensors[codes]);
-    block.tensors.erase(block.tensors.begin() + codes);
+    block.tensors[x] = *BlockView(batch.schema, block, design).x;
+    if (codes >= 0) block.tensors.erase(block.tensors.begin() + codes);
   }
   batch.schema[x] = {
       std::string(data::features_name), data::DType::float64, design.layout, {design.features}};
-  batch.schema.erase(batch.schema.begin() + codes);
+  if (codes >= 0) batch.schema.erase(batch.schema.begin() + codes);
   return batch;
 }
 

@@ -12,6 +12,7 @@ Term column_term(const data::Input& input, bool keep_all_levels) {
   for (size_t level = keep_all_levels ? 0 : 1; level < input.levels.size(); ++level) {
     term.feature_names.push_back(input.name + "=" + input.levels[level]);
   }
+  if (!keep_all_levels && term.levels > 0) term.baseline_name = input.name + "=" + input.levels[0];
   term.size = term.group_size = std::ssize(term.feature_names);
   return term;
 }
@@ -86,6 +87,17 @@ Design::Design(const std::vector<data::Input>& inputs, bool keep_all_levels)
 Design::Design(const data::Manifest& manifest)
     : Design(terms_of(manifest), static_cast<double>(manifest.sparse_values) /
                                      static_cast<double>(std::max<int64_t>(1, manifest.rows()))) {}
+
+Design Design::with_only(std::vector<int32_t> columns) const {
+  Term term{.kind = TermKind::sparse, .size = std::ssize(columns)};
+  const std::vector<std::string>& names = terms()[0].feature_names;
+  for (size_t j = 0; j < columns.size() && !names.empty(); ++j)
+    term.feature_names.push_back(names[columns[j]]);
+  Design narrow({std::move(term)}, values_per_row);
+  narrow.unused_columns_ = features - narrow.features;
+  narrow.used_columns_ = std::make_shared<UsedColumns>(std::move(columns));
+  return narrow;
+}
 
 std::vector<std::string> Design::names() const {
   std::vector<std::string> names;

@@ -4,13 +4,14 @@
 #include <memory>
 
 #include "data/manifest.hpp"
+#include "design/used_columns.hpp"
 
 namespace glmfeed::design {
 
 enum class TermKind {
   numbers,   // Dense columns, as they are stored: the next of "x", or after a history of "c".
   category,  // The next code of "k", as an indicator for each level but the baseline.
-  sparse,    // All columns of a CSR "x".
+  sparse,    // The columns of a CSR "x": all, or those that are used.
   // Feature n K + k sums, over the lags l, the basis at (l, k) times the count of source n in the
   // bin l before the row. The counts are the events of "x".
   history,
@@ -35,6 +36,7 @@ struct Term {
   int64_t first = 0;       // The position of its first feature, which the Design assigns.
   int32_t levels = 0;      // Only for a category.
   std::vector<std::string> feature_names;  // Empty where the data has none.
+  std::string baseline_name;               // For a category that has one.
   data::Basis basis;                       // Only for a history.
 };
 
@@ -51,6 +53,9 @@ class Design {
   // Data without the tensor "x" has no features.
   explicit Design(const data::Manifest& manifest);
 
+  // For sparse columns: the design whose features are only these, which must rise.
+  [[nodiscard]] Design with_only(std::vector<int32_t> columns) const;
+
   [[nodiscard]] std::span<const Term> terms() const {
     return terms_ ? *terms_ : std::span<const Term>();
   }
@@ -63,6 +68,15 @@ class Design {
   [[nodiscard]] bool is_derived() const {
     return has(TermKind::category) || has(TermKind::history);
   }
+  // Whether a BlockView makes a new "x".
+  [[nodiscard]] bool rewrites_rows() const { return has(TermKind::category) || used_columns_; }
+  // Null unless the design is from `with_only`.
+  [[nodiscard]] const UsedColumns* used_columns() const { return used_columns_.get(); }
+  // A feature's number in the design that this one was made from, and that design's width.
+  [[nodiscard]] int64_t whole_number(int64_t feature) const {
+    return used_columns_ ? used_columns_->list()[feature] : feature;
+  }
+  [[nodiscard]] int64_t whole_features() const { return features + unused_columns_; }
   // One for each feature, or none where the data has no names.
   [[nodiscard]] std::vector<std::string> names() const;
   // The first feature of each lasso group, and then the end. Empty unless the design is derived:
@@ -78,6 +92,8 @@ class Design {
 
   std::shared_ptr<const std::vector<Term>> terms_;
   unsigned kinds_ = 0;
+  std::shared_ptr<const UsedColumns> used_columns_;
+  int64_t unused_columns_ = 0;
 };
 
 }  // namespace glmfeed::design

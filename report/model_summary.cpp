@@ -15,32 +15,29 @@ constexpr int64_t most_columns_of_outputs = 5;
 
 // A row for each of the first outputs, under a header.
 std::string output_table(const trainer::Model& model, int64_t outputs,
-                         const std::vector<std::string>& header,
+                         std::vector<std::string> header,
                          const std::function<std::vector<std::string>(int64_t)>& cells) {
   constexpr int64_t most_outputs = 40;
   const int64_t shown = outputs <= most_outputs ? outputs : 10;
   const auto line = [](const std::string& label, const std::vector<std::string>& row) {
     return fmt::format("{:<12}{:>15}\n", printable(label, 20), fmt::join(row, ""));
   };
-  const auto with_alpha = [&](std::vector<std::string> row, int64_t k) {
-    if (model.penalties.empty()) return row;
-    row.push_back(k < 0 ? "alpha" : number_text(model.penalties[k].alpha, 4));
-    return row;
-  };
-  std::string text = line(model.spikes ? "unit" : "output", with_alpha(header, -1));
+  if (!model.penalties.empty()) header.emplace_back("alpha");
+  std::string text = line(model.spikes ? "unit" : "output", header);
   for (int64_t k = 0; k < shown; ++k) {
+    std::vector<std::string> row = cells(k);
+    if (!model.penalties.empty()) row.push_back(number_text(model.penalties[k].alpha, 4));
     text += line(model.is_multinomial()  ? "all classes"
                  : model.outputs.empty() ? std::to_string(k)
                                          : model.outputs[k],
-                 with_alpha(cells(k), k));
+                 row);
   }
   return text + (shown < outputs ? fmt::format("... and {} more\n", outputs - shown) : "");
 }
 
 std::string ratio(double value) { return std::isnan(value) ? "-" : fmt::format("{:.4f}", value); }
 
-std::string unit_table(const trainer::Model& model) {
-  const data::SpikeOptions spikes = model.spikes.value_or(data::SpikeOptions{});
+std::string unit_table(const trainer::Model& model, const data::SpikeOptions& spikes) {
   const auto cells = [&](int64_t k) -> std::vector<std::string> {
     int64_t sources = 0;
     for (int64_t n = 0; n < std::ssize(spikes.units); ++n) {
@@ -177,7 +174,7 @@ Figures fit_figures(const trainer::Model& model, int64_t target) {
 }
 
 std::string model_summary(const trainer::Model& model) {
-  if (model.spikes) return unit_table(model);
+  if (model.spikes) return unit_table(model, *model.spikes);
   const bool has_errors = !model.std_errors.empty();
   const int64_t count = std::ssize(model.coef[0]);
   std::vector<int64_t> features(count <= (has_errors ? 300 : 60) ? count : 10);

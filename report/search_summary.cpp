@@ -19,6 +19,16 @@ bool varies_l1_ratio(const trainer::Search& search) {
                                     &trainer::Trial::l1_ratio) != search.trials.end();
 }
 
+// The parameters that are searched beside alpha, such as "l1_ratio 0.5, power 1.2".
+std::string path_label(const trainer::Search& search, const trainer::Trial& trial) {
+  std::vector<std::string> parts;
+  if (varies_l1_ratio(search)) parts.push_back(fmt::format("l1_ratio {:g}", trial.l1_ratio));
+  for (const trainer::Parameter& parameter : trial.parameters) {
+    parts.push_back(fmt::format("{} {}", parameter.name, parameter.text()));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
 std::string verdict_on(const trainer::Search& search, const trainer::Trial& trial,
                        const trainer::Trial* best) {
   if (search.chosen == trial.number) return "chosen";
@@ -40,7 +50,7 @@ std::vector<trainer::Trial> trials_to_show(const trainer::Search& search) {
   return shown;
 }
 
-// A flat end of the curve is no reason to search on.
+// Whether the best alpha is the smallest of its path, and the score has not yet levelled off there.
 bool still_gains_at_end(const trainer::Search& search, const trainer::Trial& best) {
   const trainer::Trial* neighbour = nullptr;
   for (const trainer::Trial& trial : search.trials) {
@@ -67,15 +77,6 @@ std::string search_plan(const trainer::Search& search) {
                      metric_label(search),
                      is_column ? "the" : fmt::format("{} {}", search.folds, search.fold_by),
                      is_column ? " of " + search.fold_by : "");
-}
-
-std::string path_label(const trainer::Search& search, const trainer::Trial& trial) {
-  std::vector<std::string> parts;
-  if (varies_l1_ratio(search)) parts.push_back(fmt::format("l1_ratio {:g}", trial.l1_ratio));
-  for (const trainer::Parameter& parameter : trial.parameters) {
-    parts.push_back(fmt::format("{} {}", parameter.name, parameter.text()));
-  }
-  return fmt::format("{}", fmt::join(parts, ", "));
 }
 
 TextTable trial_rows(const trainer::Search& search, std::span<const trainer::Trial> trials) {
@@ -111,7 +112,7 @@ std::string search_summary(const trainer::Search& search) {
   if (shown.size() < search.trials.size()) {
     text += fmt::format("({} worse trials are in the file)\n", search.trials.size() - shown.size());
   }
-  if (const trainer::Trial* chosen = search.chosen ? search.find(*search.chosen) : nullptr) {
+  if (const trainer::Trial* chosen = search.chosen_trial()) {
     const std::string others = path_label(search, *chosen);
     text +=
         fmt::format("\nchosen{}: alpha {:g}{}{}, with {} {:.7g}\n",
@@ -140,12 +141,11 @@ std::vector<std::string> search_warnings(const trainer::Search& search,
   }
   if (failures.size() > most_reasons_shown)
     warnings.emplace_back("the file tells why others failed");
-  if (!search.chosen) return warnings;
-  if (target_score && !search.has_reached(target_score)) {
+  if (!search.chosen || search.has_reached(target_score)) return warnings;
+  if (target_score) {
     warnings.push_back(fmt::format("no trial reached [[target_score={:g}]]", *target_score));
   }
-  if (!search.has_reached(target_score) &&
-      still_gains_at_end(search, *search.choose(trainer::Pick::best))) {
+  if (still_gains_at_end(search, *search.choose(trainer::Pick::best))) {
     warnings.emplace_back(
         "the best alpha is the smallest that was tried; see whether a smaller does better");
   }

@@ -10,8 +10,6 @@ namespace glmfeed::report {
 std::string search_plan(const trainer::Search& search);
 // Such as "held-out deviance".
 std::string metric_label(const trainer::Search& search);
-// The parameters that are searched beside alpha, such as "l1_ratio 0.5, power 1.2".
-std::string path_label(const trainer::Search& search, const trainer::Trial& trial);
 
 // A header, then a row for each of the `trials`.
 TextTable trial_rows(const trainer::Search& search, std::span<const trainer::Trial> trials);

@@ -1,6 +1,6 @@
 """Parses each source of a unity build by itself, where no neighbour can hide a missing include.
 
-Usage: check_includes.py BUILD_FOLDER
+Usage: check_includes.py CLANG BUILD_FOLDER
 """
 
 import json
@@ -21,8 +21,15 @@ ALIKE = ["-fPIC", "-O0", "-fvisibility=default"]
 # These are parsed once. A source gets only one that it includes anyway, so none hides an omission.
 PRECOMPILED = [
     "tests/support/catch.hpp",
+    "api/open_feed.hpp",
+    "trainer/fit/fit.hpp",
+    "trainer/execute/observer.hpp",
+    "trainer/solve/solver.hpp",
+    "trainer/model/model.hpp",
     "trainer/query/query.hpp",
+    "producer/formats/source.hpp",
     "wire/messages.hpp",
+    "producer/storage/root.hpp",
     "data/manifest.hpp",
     "base/error.hpp",
 ]
@@ -47,27 +54,27 @@ def sources_and_flags(build: Path) -> Iterator[tuple[Path, list[str]]]:
                 yield Path(source), [*words[1 : words.index("-o")], *PARSE, *ALIKE]
 
 
-def commands(build: Path) -> Iterator[list[str]]:
+def commands(compiler: str, build: Path) -> Iterator[list[str]]:
     precompiled: dict[str, str] = {}
     for source, flags in sources_and_flags(build):
         header = next((name for name in PRECOMPILED if Path(name) in headers_of(source)), None)
         if header and header not in precompiled:
             precompiled[header] = str(build / f"{Path(header).stem}.pch")
             making = ["-fpch-instantiate-templates", header, "-o", precompiled[header]]
-            subprocess.run(["clang++", *flags, "-xc++-header", *making], check=True)
+            subprocess.run([compiler, *flags, "-xc++-header", *making], check=True)
         using = ["-include-pch", precompiled[header]] if header else []
-        yield ["clang++", "-fsyntax-only", *flags, *using, str(source)]
+        yield [compiler, "-fsyntax-only", *flags, *using, str(source)]
 
 
-def main(build: Path) -> int:
+def main(compiler: str, build: Path) -> int:
     def fails(command: list[str]) -> bool:
         return subprocess.run(command, check=False).returncode != 0
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = list(pool.map(fails, commands(build)))
+        failures = list(pool.map(fails, commands(compiler, build)))
     print(f"{sum(failures)} of {len(failures)} sources fail by themselves")
     return 1 if any(failures) or not failures else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main(sys.argv[1], Path(sys.argv[2])))

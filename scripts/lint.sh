@@ -3,6 +3,7 @@
 set -euo pipefail
 source scripts/stages.sh
 
+tools=build/lint-tools/bin
 list() { git ls-files --cached --others --exclude-standard -- "$@"; }
 mapfile -t cpp_files < <(list '*.cpp' '*.hpp' '*.inc' '*.h' '*.cu' '*.cuh')
 mapfile -t scripts < <(list '*.sh' dev .ci/run)
@@ -26,12 +27,13 @@ check_scripts_and_format() {
 tidy() {
   sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build/lint/compile_commands.json | sort -u |
     xargs -d '\n' ls -S |
-    xargs -d '\n' -P "$(nproc)" -n 1 clang-tidy -p build/lint --config-file=.clang-tidy --quiet \
-      --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-Wno-unknown-warning-option \
+    xargs -d '\n' -P "$(nproc)" -n 1 "$tools/clang-tidy" -p build/lint --config-file=.clang-tidy \
+      --quiet --extra-arg=-Wno-ignored-optimization-argument \
+      --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-deprecated-declarations \
       2> >(grep -v 'warnings\? generated\.$' >&2)
 }
 
 stage "format and scripts" check_scripts_and_format
-stage includes .venv/bin/python scripts/check_includes.py build/lint
+stage includes .venv/bin/python scripts/check_includes.py "$tools/clang-22" build/lint
 stage clang-tidy tidy
 echo "lint: no findings"

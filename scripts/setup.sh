@@ -33,19 +33,36 @@ need_packages() {
     as_root=(sudo)
   fi
   echo "dev: installing ${missing[*]}" >&2
-  "${as_root[@]}" apt-get update -qq >&2
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  # CI runs two commands at once, and apt-get fails where another one is running.
+  flock "$0" "${as_root[@]}" apt-get update -qq >&2
+  flock "$0" "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 need_build_tools() { need_packages "${build_packages[@]}"; }
+
+# need_conda_packages FOLDER PACKAGE... makes FOLDER an environment with conda-forge's packages.
+need_conda_packages() {
+  local folder=$1
+  shift
+  [[ $(cat "$folder/installed" 2>/dev/null) == "$*" ]] && return
+  command -v micromamba >/dev/null ||
+    fail "this needs micromamba on PATH, to install $*." \
+      "It is one file: see \"Micromamba Installation\" in the Mamba manual, or with conda run:" \
+      "conda install -c conda-forge micromamba"
+  echo "dev: installing $* into $folder" >&2
+  rm -rf "$folder"
+  micromamba create --yes --quiet --prefix "$(realpath -m "$folder")" \
+    --override-channels --channel conda-forge "$@" >&2
+  echo "$*" >"$folder/installed"
+}
 
 # Runs pip install in .venv.
 install_python() {
   need_packages ca-certificates python3 python3-venv
   echo "dev: installing ${*: -1} into .venv" >&2
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
-  .venv/bin/pip install --quiet "$@"
+  .venv/bin/pip install --quiet --no-compile "$@"
 }
 
 # Prints the folder of pyarrow in .venv, if it is there.
@@ -57,10 +74,10 @@ need_arrow() {
     echo "dev: without pyarrow, this build will not read Parquet" >&2
 }
 
-# need_python FILE [PIP_OPTION...] makes .venv hold what a requirements file lists.
+# need_python FILE makes .venv hold what a requirements file lists.
 need_python() {
   local stamp=.venv/installed-${1//\//-}
   cmp -s "$1" "$stamp" && return
-  install_python "${@:2}" --requirement "$1"
+  install_python --requirement "$1"
   cp "$1" "$stamp"
 }

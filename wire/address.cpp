@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "base/error.hpp"
+#include "base/field_mentions.hpp"
 
 namespace glmfeed::wire {
 namespace {
@@ -24,20 +25,21 @@ Address Address::parse(std::string_view text, std::string_view field) {
   if (text.starts_with("ipc://") && text.size() > prefix) {
     constexpr size_t longest = sizeof(sockaddr_un::sun_path) - 1 - data_suffix.size();
     if (text.size() - prefix > longest) {
-      throw input_error("{} {}: a socket's path may have at most {} bytes", field, text, longest);
+      throw input_error("{}: a socket's path may have at most {} bytes", with_value(field, text),
+                        longest);
     }
     return {Scheme::ipc, std::string(text.substr(prefix)), 0};
   }
   const size_t colon = text.rfind(':');
   if (!text.starts_with("tcp://") || colon <= prefix) {
-    throw input_error("{} {}: an address is tcp://HOST:PORT or ipc://PATH", field, text);
+    throw input_error("{}: an address is tcp://HOST:PORT or ipc://PATH", with_value(field, text));
   }
   int port = 0;
   const char* end = text.data() + text.size();
   if (std::from_chars(text.data() + colon + 1, end, port).ptr != end || port < 1 ||
       port > last_control_port) {
-    throw input_error("{} {}: the port must be 1 to {}, since data uses the next one", field, text,
-                      last_control_port);
+    throw input_error("{}: the port must be 1 to {}, since data uses the next one",
+                      with_value(field, text), last_control_port);
   }
   return {Scheme::tcp, std::string(text.substr(prefix, colon - prefix)), port};
 }

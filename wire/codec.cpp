@@ -32,7 +32,8 @@ void load_alternative(Fields& map, Variant& variant,
 
 }  // namespace
 
-// On the wire, each key is its member's name.
+// On the wire, each key is its member's name. A message must have the keys that it NEEDS, and MAY
+// leave out the others.
 #define GLMFEED_FIELDS(Type, ...)                                    \
   void list_fields([[maybe_unused]] Fields& field,                   \
                    [[maybe_unused]] std::type_identity_t<Type>& v) { \
@@ -144,7 +145,7 @@ Message decode_header(const Bytes& frame, const auto& load) {
 
 std::string_view message_type(Fields& map) { return map.get<std::string_view>("type"); }
 
-// Small enough that a run's sum of them cannot overflow.
+// Throws unless each count is small enough that its sum over a run cannot overflow.
 void check_counts(std::initializer_list<int64_t> counts) {
   for (const int64_t count : counts) {
     if (count < 0 || count > int64_t{1} << 38U) throw run_error("a count is out of range");

@@ -1,13 +1,26 @@
 #include "wire/keys.hpp"
 
+#include <zmq.h>
+
+#include <algorithm>
+#include <array>
 #include <sstream>
 
 #include "base/error.hpp"
 #include "base/whole_file.hpp"
-#include "wire/socket.hpp"
 
 namespace glmfeed::wire {
 namespace {
+
+constexpr size_t key_bytes = 32;
+constexpr size_t key_length = 40;
+
+bool is_key(const std::string& text) {
+  std::array<uint8_t, key_bytes> bytes{};
+  const auto is_graphic = [](char character) { return character > ' ' && character < '\x7f'; };
+  return text.size() == key_length && std::ranges::all_of(text, is_graphic) &&
+         zmq_z85_decode(bytes.data(), text.c_str()) != nullptr;
+}
 
 // A line holds a key and then any name. A key may start with #, but never with "# ".
 std::vector<std::string> read_keys(const std::string& folder, std::string_view name) {
@@ -41,6 +54,27 @@ std::vector<std::string> read_keys(const std::string& folder, std::string_view n
 }
 
 }  // namespace
+
+KeyPair make_key_pair() {
+  std::array<char, key_length + 1> own{};
+  std::array<char, key_length + 1> secret{};
+  if (zmq_curve_keypair(own.data(), secret.data()) != 0)
+    throw run_error("this libzmq was built without CURVE");
+  return {own.data(), secret.data()};
+}
+
+std::string public_key_of(const std::string& secret_key) {
+  std::array<char, key_length + 1> own{};
+  if (zmq_curve_public(own.data(), secret_key.c_str()) != 0)
+    throw run_error("this libzmq was built without CURVE");
+  return own.data();
+}
+
+std::string key_text(std::string_view bytes) {
+  std::array<char, key_length + 1> text{};
+  if (bytes.size() != key_bytes) return "";
+  return zmq_z85_encode(text.data(), reinterpret_cast<const uint8_t*>(bytes.data()), key_bytes);
+}
 
 TrainerKeys TrainerKeys::load(const std::string& folder) {
   return {read_keys(folder, trainer_secret_name)[0], read_keys(folder, allowed_producers_name)};

@@ -12,6 +12,11 @@ struct KeyPair {
   std::string secret_key;
 };
 
+KeyPair make_key_pair();
+std::string public_key_of(const std::string& secret_key);
+// The Z85 text of a key's 32 bytes. Empty for any other size.
+std::string key_text(std::string_view bytes);
+
 constexpr std::string_view trainer_public_name = "trainer.public";
 constexpr std::string_view trainer_secret_name = "trainer.secret";
 constexpr std::string_view producer_public_name = "producer.public";

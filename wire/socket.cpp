@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <cmath>
 #include <cstring>
@@ -25,9 +26,6 @@ namespace {
 // libzmq reads frames up to this size into a shared buffer, at any alignment. A view of one would
 // pin the whole buffer, so they are copied.
 constexpr size_t small_frame_bytes = 8192;
-
-constexpr size_t key_bytes = 32;
-constexpr size_t key_length = 40;
 
 // A message passing through libzmq orders memory, which ThreadSanitizer cannot see by itself.
 #ifdef __SANITIZE_THREAD__
@@ -95,34 +93,6 @@ bool is_taken(const std::string& path) {
 
 }  // namespace
 
-KeyPair make_key_pair() {
-  std::array<char, key_length + 1> own{};
-  std::array<char, key_length + 1> secret{};
-  if (zmq_curve_keypair(own.data(), secret.data()) != 0)
-    throw run_error("this libzmq was built without CURVE");
-  return {own.data(), secret.data()};
-}
-
-bool is_key(const std::string& text) {
-  std::array<uint8_t, key_bytes> bytes{};
-  const auto is_graphic = [](char character) { return character > ' ' && character < '\x7f'; };
-  return text.size() == key_length && std::ranges::all_of(text, is_graphic) &&
-         zmq_z85_decode(bytes.data(), text.c_str()) != nullptr;
-}
-
-std::string public_key_of(const std::string& secret_key) {
-  std::array<char, key_length + 1> own{};
-  if (zmq_curve_public(own.data(), secret_key.c_str()) != 0)
-    throw run_error("this libzmq was built without CURVE");
-  return own.data();
-}
-
-std::string key_text(std::string_view bytes) {
-  std::array<char, key_length + 1> text{};
-  if (bytes.size() != key_bytes) return "";
-  return zmq_z85_encode(text.data(), reinterpret_cast<const uint8_t*>(bytes.data()), key_bytes);
-}
-
 struct Context::State {
   zmq::context_t context;
 };
@@ -142,8 +112,9 @@ struct Socket::State {
     if (!file.empty()) ::unlink(file.c_str());
   }
 
-  // Starts the monitor. Call before binding or connecting.
-  void start_monitor(const std::string& endpoint) {
+  // Chooses the IP version and starts the monitor. Call before binding or connecting.
+  void prepare(const std::string& endpoint) {
+    socket.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
     if (endpoint.starts_with("inproc://")) peer = Peer::present;
     if (is_monitored || peer == Peer::present) return;
     const std::string name = "inproc://events-" + unique_name();
@@ -155,9 +126,8 @@ struct Socket::State {
   }
 
   void connect(const std::string& endpoint) {
-    start_monitor(endpoint);
+    prepare(endpoint);
     try {
-      socket.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
       socket.connect(endpoint);
     } catch (const zmq::error_t& error) {
       throw input_error("cannot connect to {}: {}", endpoint, error.what());
@@ -273,9 +243,8 @@ void Socket::hold_handshakes() {
 bool Socket::bind(const std::string& endpoint) {
   const std::string file = socket_file(endpoint);
   if (!file.empty() && is_taken(file)) return false;
-  state_->start_monitor(endpoint);
+  state_->prepare(endpoint);
   try {
-    state_->socket.set(zmq::sockopt::ipv6, endpoint.starts_with("tcp://["));
     state_->socket.bind(endpoint);
   } catch (const zmq::error_t& error) {
     if (error.num() == EADDRINUSE) return false;
@@ -310,20 +279,20 @@ void Socket::connect(const std::string& endpoint) {
   state_->connect(endpoint);
 }
 
-Socket::Sent Socket::send(const std::vector<Bytes>& frames) {
+bool Socket::send(const std::vector<Bytes>& frames) {
   try {
     for (size_t i = 0; i < frames.size(); ++i) {
       zmq::message_t message = message_of(frames[i]);
       const auto flags = i + 1 < frames.size() ? zmq::send_flags::sndmore : zmq::send_flags::none;
       before_handover();
       // Only the first frame can find no room, since high-water marks count whole messages.
-      if (!uninterrupted([&] { return state_->socket.send(message, flags); })) return Sent::not_now;
+      if (!uninterrupted([&] { return state_->socket.send(message, flags); })) return false;
     }
   } catch (const zmq::error_t& error) {
-    if (error.num() == EHOSTUNREACH) return Sent::peer_gone;
+    if (error.num() == EHOSTUNREACH) return false;
     throw;
   }
-  return Sent::yes;
+  return true;
 }
 
 std::optional<std::vector<Bytes>> Socket::try_receive() {

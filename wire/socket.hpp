@@ -1,4 +1,4 @@
-// ZeroMQ sockets that carry Bytes without copying them. No other file includes ZeroMQ.
+// ZeroMQ sockets that carry Bytes without copying them.
 #pragma once
 
 #include <initializer_list>
@@ -14,12 +14,6 @@
 #include "wire/keys.hpp"
 
 namespace glmfeed::wire {
-
-KeyPair make_key_pair();
-bool is_key(const std::string& text);
-std::string public_key_of(const std::string& secret_key);
-// The Z85 text of a key's 32 bytes. Empty for any other size.
-std::string key_text(std::string_view bytes);
 
 // Shared by the sockets of a process; `inproc://` reaches only within one context.
 class Context {
@@ -47,7 +41,6 @@ class Wakeup {
 class Socket {
  public:
   enum class Kind { router, dealer, push, pull };
-  enum class Sent { yes, not_now, peer_gone };
   enum class Peer {
     absent,
     present,
@@ -94,9 +87,9 @@ class Socket {
   // Makes one attempt, and never reconnects.
   void connect_once(const std::string& endpoint);
 
-  // A push socket waits up to one heartbeat interval for room; other kinds do not wait. On a
-  // router, the first frame names the peer.
-  Sent send(const std::vector<Bytes>& frames);
+  // Returns whether it was sent. A push socket waits up to one heartbeat interval for room; other
+  // kinds do not wait. On a router, the first frame names the peer, which may have gone.
+  bool send(const std::vector<Bytes>& frames);
   std::optional<std::vector<Bytes>> try_receive();
 
   // For a socket that connects. A dealer can still receive what its peer sent before leaving.

@@ -1,5 +1,7 @@
 #include "producer/formats/registry.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <utility>
@@ -14,20 +16,47 @@
 namespace glmfeed::producer {
 namespace {
 
-const std::vector<Format>& formats() {
-  static const std::vector<Format> all{
-      npy_format(),          zarr_format(),      csv_format(),
-      libsvm_format(),       synthetic_format(), spikes_format(),
-      memory_table_format(), parquet_format(),   external_format()};
+// A format, and the traits that decide which fields of a data set it takes.
+struct KnownFormat {
+  Format format;
+  std::vector<std::string> choices;  // The values of the `format` field that select it.
+  bool is_array = false;             // It takes `labels`, and weights and offsets as arrays.
+  bool is_table = false;             // It has named columns.
+  bool is_text = false;              // It takes `na_values` and, if a table, the CSV options.
+  bool is_generated = false;         // It has no files to take digests of.
+};
+
+// One row for each format. Help and messages list them in this order.
+const std::vector<KnownFormat>& known_formats() {
+  static const std::vector<KnownFormat> all{
+      {.format = npy_format(), .choices = {"npy"}, .is_array = true},
+      {.format = zarr_format(), .choices = {"zarr"}, .is_array = true},
+      {.format = csv_format(), .choices = {"csv", "tsv"}, .is_table = true, .is_text = true},
+      {.format = parquet_format(), .choices = {"parquet"}, .is_table = true},
+      {.format = libsvm_format(), .choices = {"libsvm"}, .is_text = true},
+      {.format = spikes_format(), .choices = {"nwb"}},
+      {.format = memory_table_format(), .is_table = true},
+      {.format = synthetic_format(), .is_generated = true},
+      {.format = external_format(), .is_generated = true}};
   return all;
 }
 
-const Format& format_named(std::string_view name) {
-  if (name == "tsv") name = "csv";
+const KnownFormat& format_named(std::string_view name) {
   if (name == "nwb") throw input_error("[[format=nwb]] needs [[spikes]]");
-  const auto found = std::ranges::find(formats(), name, &Format::name);
-  if (found == formats().end()) throw input_error("this producer knows no format \"{}\"", name);
-  return *found;
+  for (const KnownFormat& known : known_formats()) {
+    if (known.format.name == name || std::ranges::count(known.choices, name) > 0) return known;
+  }
+  throw input_error("this producer knows no format \"{}\"", name);
+}
+
+Error unknown_ending(const std::string& path) {
+  std::vector<std::string_view> endings;
+  for (const KnownFormat& known : known_formats()) {
+    std::ranges::copy(known.format.extensions, std::back_inserter(endings));
+  }
+  return input_error(
+      "{}: the name ends in none of {} and {}; give [[format]] if it is one of these", path,
+      fmt::join(endings.begin(), endings.end() - 1, ", "), endings.back());
 }
 
 // Hive, Trino and Impala write names such as 000000_0, part-0.c000 and data.0.parq.
@@ -39,32 +68,27 @@ bool lacks_ending(const std::string& path) {
           name.string().find(".parquet") == std::string::npos);
 }
 
-const Format* format_of_file(const std::string& path, const Root& root) {
+const KnownFormat* format_of_file(const std::string& path, const Root& root) {
   if (const MemoryItem* item = root.in_memory(path)) {
     return &format_named(std::holds_alternative<MemoryTable>(*item) ? "table" : "npy");
   }
   if (root.is_zarr(path)) return &format_named("zarr");
   const std::string extension = std::filesystem::path(unpacked_name(path)).extension().string();
-  for (const Format& format : formats()) {
-    if (std::ranges::count(format.extensions, extension) > 0) return &format;
+  for (const KnownFormat& known : known_formats()) {
+    if (std::ranges::count(known.format.extensions, extension) > 0) return &known;
   }
   return is_unmarked_parquet(root, path) ? &format_named("parquet") : nullptr;
 }
 
-const Format& common_format(const std::vector<std::string>& files, const Root& root) {
-  const Format* first = nullptr;
+const KnownFormat& common_format(const std::vector<std::string>& files, const Root& root) {
+  const KnownFormat* first = nullptr;
   for (const std::string& path : files) {
     if (lower_case(path).ends_with(".nwb"))
       throw input_error("{}: NWB files need [[spikes]]", path);
-    const Format* own = format_of_file(path, root);
-    if (own == nullptr) {
-      throw input_error(
-          "{}: the name ends in none of .npy, .csv, .tsv, .parquet, .svm and .libsvm; give "
-          "[[format]] if it is one of these",
-          path);
-    }
+    const KnownFormat* own = format_of_file(path, root);
+    if (own == nullptr) throw unknown_ending(path);
     if (first == nullptr) first = own;
-    if (own->describe != first->describe) {
+    if (own->format.describe != first->format.describe) {
       throw input_error("{} and {} differ in format, so they cannot be one data set", files[0],
                         path);
     }
@@ -73,27 +97,21 @@ const Format& common_format(const std::vector<std::string>& files, const Root& r
   return *first;
 }
 
-Error unused_field(std::string_view field, bool is_table, const std::string& path) {
-  if (is_table) return input_error("{} is for CSV files, and {} is none", field, path);
-  return input_error("{} needs the named columns of a table, which {} does not have", field, path);
-}
-
 // Throws if the data set gives a field that this format would ignore.
-void refuse_unused_fields(const Format& format, const data::Dataset& dataset,
+void refuse_unused_fields(const KnownFormat& known, const data::Dataset& dataset,
                           const std::string& path) {
-  const bool is_table = format.name == "csv" || format.name == "parquet" || format.name == "table";
-  const bool is_array = format.name == "npy" || format.name == "zarr";
-  if (!dataset.labels.empty() && !is_array) {
+  const bool is_table = known.is_table;
+  const bool has_rows = is_table || known.is_array;
+  if (!dataset.labels.empty() && !known.is_array) {
     throw input_error("[[labels]] goes with arrays, but {} is {}; a table's target is [[target]]",
-                      path, format.name);
+                      path, known.format.name);
   }
-  const bool takes_names = is_array || is_table || dataset.spikes || dataset.for_model;
+  const bool takes_names = has_rows || dataset.spikes || dataset.for_model;
   if ((!dataset.targets.empty() || !dataset.features.empty()) && !takes_names) {
     throw input_error("{} needs named columns, which {} does not have",
                       dataset.targets.empty() ? "[[features]]" : "[[target]]", path);
   }
-  const bool has_rows = is_table || is_array;
-  const bool has_text = format.name == "csv" || dataset.spikes;
+  const bool has_text = (is_table && known.is_text) || dataset.spikes;
   const std::array<std::pair<std::string_view, bool>, 13> fields{
       {{"[[categorical]]", !is_table && !dataset.categorical.empty()},
        {"[[exclude]]", !is_table && !dataset.excluded.empty()},
@@ -103,14 +121,16 @@ void refuse_unused_fields(const Format& format, const data::Dataset& dataset,
        {"[[skip_footer]]", !has_text && dataset.csv.skip_footer >= (is_table ? 1 : 0)},
        {"[[units_row]]", !has_text && dataset.csv.has_units_row},
        {"[[quotes]]", !has_text && dataset.csv.quotes},
-       {"[[na_values]]", !is_table && !has_text && format.name != "libsvm" &&
-                             !follows_model(dataset) && !dataset.na_values.empty()},
+       {"[[na_values]]", !is_table && !has_text && !known.is_text && !follows_model(dataset) &&
+                             !dataset.na_values.empty()},
        {"[[weight]]", !has_rows && !dataset.weight.empty()},
        {"[[fold_by=COL]]", !has_rows && !dataset.group.empty()},
        {"[[offset]]", !has_rows && !dataset.offset.empty()},
        {"[[exposure]]", !has_rows && !dataset.exposure.empty()}}};
   for (const auto& [field, is_unused] : fields) {
-    if (is_unused) throw unused_field(field, is_table, path);
+    if (!is_unused) continue;
+    if (is_table) throw input_error("{} is for CSV files, and {} is none", field, path);
+    throw input_error("{} needs the named columns of a table, which {} does not have", field, path);
   }
 }
 
@@ -143,15 +163,15 @@ void refuse_split_number(const std::vector<std::string>& marks, const data::Mani
       split[0], split[1]);
 }
 
-data::Manifest describe_as(const Format& format, const data::Dataset& dataset,
+data::Manifest describe_as(const KnownFormat& known, const data::Dataset& dataset,
                            const std::vector<std::string>& files, const Root& root) {
-  refuse_unused_fields(format, dataset, files[0]);
-  if (format.name == "csv" || format.name == "libsvm") open_ahead(root, files);
-  data::Manifest manifest = format.describe(dataset, files, root);
-  manifest.format = format.name;
+  refuse_unused_fields(known, dataset, files[0]);
+  if (known.is_text) open_ahead(root, files);
+  data::Manifest manifest = known.format.describe(dataset, files, root);
+  manifest.format = known.format.name;
   refuse_split_number(dataset.na_values, manifest);
   warn_of_left_out(dataset, root, manifest);
-  if (format.name != "synthetic" && format.name != "external") add_digests(manifest, root);
+  if (!known.is_generated) add_digests(manifest, root);
   if (!manifest.text && manifest.batch_rows == 0) {
     manifest.batch_rows = manifest.dense_batch_rows(dataset);
   }
@@ -161,7 +181,11 @@ data::Manifest describe_as(const Format& format, const data::Dataset& dataset,
 }  // namespace
 
 std::vector<std::string> file_format_names() {
-  return {"npy", "zarr", "csv", "tsv", "parquet", "libsvm", "nwb"};
+  std::vector<std::string> names;
+  for (const KnownFormat& known : known_formats()) {
+    std::ranges::copy(known.choices, std::back_inserter(names));
+  }
+  return names;
 }
 
 bool is_parquet_name(const std::string& name) {
@@ -195,9 +219,9 @@ data::Manifest describe(const data::Dataset& dataset, const Root& roots) {
     static_cast<void>(root.expand({name}, [](const std::string& /*path*/) { return true; }));
   }
   if (dataset.spikes) return describe_as(format_named("spikes"), dataset, dataset.paths, root);
-  const Format* given = dataset.format.empty() ? nullptr : &format_named(dataset.format);
+  const KnownFormat* given = dataset.format.empty() ? nullptr : &format_named(dataset.format);
   std::vector<std::string> files = root.expand(dataset.paths, [&](const std::string& path) {
-    const Format* own = format_of_file(path, root);
+    const KnownFormat* own = format_of_file(path, root);
     return given == nullptr ? own != nullptr : own == given || own == nullptr;
   });
   // A Delta table stores its partition keys only in its paths. Adding its folder to the named paths
@@ -212,7 +236,7 @@ std::unique_ptr<Source> open_any(const data::Dataset& dataset, const data::Catal
   check_served(dataset, root);
   const bool is_external = root.function() != nullptr;
   return format_named(is_external ? "external" : catalog.manifest().format)
-      .open(dataset, catalog, root.renewed());
+      .format.open(dataset, catalog, root.renewed());
 }
 
 }  // namespace glmfeed::producer

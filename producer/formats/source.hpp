@@ -30,6 +30,7 @@ class Source {
   }
 };
 
+// A format also needs a row in the table of registry.cpp.
 struct Format {
   std::string_view name;
   std::vector<std::string_view> extensions;

@@ -62,20 +62,20 @@ void TrainerLink::redial_if_due() {
   redial_at_.reset();
 }
 
-wire::Socket::Sent TrainerLink::send(const std::vector<Bytes>& frames) {
+bool TrainerLink::send(const std::vector<Bytes>& frames) {
   if (trust_ == Trust::proven && !redial_at_) {
-    const wire::Socket::Sent sent = socket_.send(frames);
-    if (sent != wire::Socket::Sent::yes) follow_attempt();
+    const bool sent = socket_.send(frames);
+    if (!sent) follow_attempt();
     return sent;
   }
-  if (settings_.kind != wire::Socket::Kind::push) return wire::Socket::Sent::not_now;
+  if (settings_.kind != wire::Socket::Kind::push) return false;
   const wire::Wakeup never;
   for (const Seconds deadline = now() + wire::heartbeat_interval; now() < deadline;) {
     redial_if_due();
     wait(never, deadline - now());
     if (trust_ == Trust::proven && !redial_at_) return socket_.send(frames);
   }
-  return wire::Socket::Sent::not_now;
+  return false;
 }
 
 std::optional<std::vector<Bytes>> TrainerLink::try_receive() {

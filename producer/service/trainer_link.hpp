@@ -23,7 +23,7 @@ class TrainerLink {
   TrainerLink(wire::Context context, Settings settings);
 
   // The same as Socket's methods, except that another user's peer counts as absent.
-  wire::Socket::Sent send(const std::vector<Bytes>& frames);
+  bool send(const std::vector<Bytes>& frames);
   std::optional<std::vector<Bytes>> try_receive();
   wire::Socket::Peer peer();
   void wait(const wire::Wakeup& wakeup, Seconds timeout);

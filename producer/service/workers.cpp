@@ -5,7 +5,7 @@
 
 #include "base/checksum.hpp"
 #include "base/machine.hpp"
-#include "base/sleep.hpp"
+#include "base/parallel.hpp"
 #include "data/rows.hpp"
 #include "producer/service/query_service.hpp"
 #include "wire/codec.hpp"
@@ -141,7 +141,7 @@ void Workers::serve(const std::stop_token& stop, TrainerLink& link) {
 void Workers::deliver(const wire::Frames& frames, TrainerLink& link,
                       const std::stop_token& stop) const {
   constexpr int most_attempts = 150;  // Each takes a heartbeat interval.
-  for (int attempts = 0; link.send(frames) != wire::Socket::Sent::yes;) {
+  for (int attempts = 0; !link.send(frames);) {
     if (stop.stop_requested()) return;
     const bool is_blocked =
         settings_.tally->is_connected && link.peer() != wire::Socket::Peer::present;

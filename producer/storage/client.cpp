@@ -5,7 +5,7 @@
 #include <random>
 
 #include "base/clock.hpp"
-#include "base/sleep.hpp"
+#include "base/parallel.hpp"
 #include "base/text.hpp"
 
 namespace glmfeed::producer {

@@ -1,4 +1,4 @@
-// HTTP GET over connections that are kept alive. No other file includes libcurl.
+// HTTP GET over connections that are kept alive.
 #pragma once
 
 #include <map>

@@ -2,15 +2,12 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <map>
 
 #include "base/text.hpp"
 #include "base/whole_file.hpp"
 
 namespace glmfeed::producer {
 namespace {
-
-using AwsProfile = std::map<std::string, std::string>;
 
 // The first of these variables that has a value, or else `fallback`.
 std::string from_environment(std::initializer_list<const char*> names, std::string fallback = "") {
@@ -26,35 +23,6 @@ int64_t count_from_environment(const char* name, int64_t fallback) {
   const double value = parse_number(text).value_or(0);
   if (value >= 1 && value <= 3600) return static_cast<int64_t>(value);
   throw input_error("{}: {} is no number from 1 to 3600", name, in_quotes(text));
-}
-
-// Adds the entries of a profile in an INI file, and returns whether the file has that profile. inih
-// is no help: it cuts lines at 200 bytes, shorter than a session token, and skips empty profiles.
-bool add_aws_profile(const std::string& path, const std::string& name, AwsProfile& profile) {
-  if (std::error_code absent; !std::filesystem::exists(path, absent)) return false;
-  const std::string content = read_whole_file(path);
-  bool is_found = false;
-  bool is_wanted = false;
-  bool is_nested = false;  // An entry without a value heads the indented ones below it.
-  for (std::string_view text = content; !text.empty();) {
-    const std::string_view whole_line = take_line(text);
-    const std::string_view line = trim(whole_line);
-    if (line.starts_with('[')) {
-      std::string_view title = trim(line.substr(1, line.find(']') - 1));
-      constexpr std::string_view prefix = "profile ";
-      if (title.starts_with(prefix)) title = trim(title.substr(prefix.size()));
-      is_wanted = title == name;
-      is_found = is_found || is_wanted;
-      is_nested = false;
-    }
-    const size_t equals = line.find('=');
-    if (!is_wanted || equals == std::string_view::npos) continue;
-    if (is_nested && line.data() != whole_line.data()) continue;
-    const std::string_view value = trim(line.substr(equals + 1));
-    profile[lower_case(trim(line.substr(0, equals)))] = value;
-    is_nested = value.empty();
-  }
-  return is_found;
 }
 
 AwsProfile load_aws_profile() {
@@ -93,6 +61,39 @@ std::optional<AwsCredentials> choose_credentials(AwsProfile& profile) {
 }
 
 }  // namespace
+
+// General INI libraries discard the indentation that nests entries, and so would take a nested
+// `endpoint_url` for the profile's own.
+bool add_aws_profile(const std::string& path, const std::string& name, AwsProfile& profile) {
+  if (std::error_code absent; !std::filesystem::exists(path, absent)) return false;
+  const std::string content = read_whole_file(path);
+  std::string_view text = content;
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);  // A byte order mark.
+  bool is_found = false;
+  bool is_wanted = false;
+  std::string parent;  // An entry without a value heads the indented ones below it.
+  while (!text.empty()) {
+    const std::string_view whole_line = take_line(text);
+    const std::string_view line = trim(whole_line);
+    if (line.starts_with('[')) {
+      std::string_view title = trim(line.substr(1, line.find(']') - 1));
+      constexpr std::string_view prefix = "profile ";
+      if (title.starts_with(prefix)) title = trim(title.substr(prefix.size()));
+      is_wanted = title == name;
+      is_found = is_found || is_wanted;
+      parent.clear();
+    }
+    const size_t equals = line.find('=');
+    const bool is_comment = line.starts_with('#') || line.starts_with(';');
+    if (!is_wanted || is_comment || equals == std::string_view::npos) continue;
+    const std::string key = lower_case(trim(line.substr(0, equals)));
+    const std::string_view value = trim(line.substr(equals + 1));
+    if (line.data() == whole_line.data()) parent.clear();  // The line is not indented.
+    profile[parent + key] = value;
+    if (parent.empty() && value.empty()) parent = key + ".";
+  }
+  return is_found;
+}
 
 HttpSettings HttpSettings::load() {
   const HttpSettings usual;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -16,6 +17,12 @@ struct HttpSettings {
   int64_t stall_seconds = 30;
   std::string ca_file;  // If empty, the system's CA certificates are used.
 };
+
+// A profile's entries by their keys in lower case. A nested key is spelt as `s3.endpoint_url`.
+using AwsProfile = std::map<std::string, std::string>;
+
+// Adds the entries of a profile in one of AWS's INI files, and returns whether the file has it.
+bool add_aws_profile(const std::string& path, const std::string& name, AwsProfile& profile);
 
 struct AwsCredentials {
   std::string key_id;

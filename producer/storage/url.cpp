@@ -1,8 +1,9 @@
 #include "producer/storage/url.hpp"
 
+#include <curl/curl.h>
 #include <fmt/ranges.h>
 
-#include <charconv>
+#include <memory>
 #include <vector>
 
 #include "base/text.hpp"
@@ -50,25 +51,44 @@ bool may_escape(std::string path) {
   return path != percent_decoded(path) || std::ranges::count(path_segments(path, "/\\;"), "..") > 0;
 }
 
-// Empty if it is malformed.
-std::string canonical_host(std::string_view scheme, std::string_view authority) {
-  if (scheme == "s3") {
-    const bool is_bucket = is_made_of(authority, "._-") && is_alphanumeric(authority[0]);
-    return is_bucket ? std::string(authority) : "";
+// Copies and frees a string that libcurl has allocated.
+std::string take_curl_text(char* text, std::optional<size_t> size = {}) {
+  if (text == nullptr) throw std::bad_alloc();
+  const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
+  return size ? std::string(text, *size) : std::string(text);
+}
+
+// `rest` is a bucket and a literal key. Returns nothing if the bucket's name is not valid.
+std::optional<Url> parse_s3_url(std::string_view rest) {
+  const std::string bucket(rest.substr(0, rest.find('/')));
+  if (!is_made_of(bucket, "._-") || !is_alphanumeric(bucket[0])) return std::nullopt;
+  rest.remove_prefix(std::min(rest.size(), bucket.size() + 1));
+  return Url{"s3", bucket, without_dot_segments(rest)};
+}
+
+// Returns nothing if the URL is malformed, has userinfo, or names no plain host or IP address.
+std::optional<Url> parse_http_url(std::string_view text) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
+  const std::string encoded = percent_encoded(text, fmt::format("{}?#[]", legal_in_path));
+  // libcurl would drop a `..` that climbs above the top, which `may_escape` must see.
+  if (curl_url_set(url.get(), CURLUPART_URL, encoded.c_str(), CURLU_PATH_AS_IS) != CURLUE_OK) {
+    return std::nullopt;
   }
-  const size_t colon = authority.ends_with(']') ? std::string_view::npos : authority.rfind(':');
-  std::string host = lower_case(authority.substr(0, colon));
-  const bool is_bracketed = host.starts_with('[') && host.ends_with(']');
-  if (!(is_bracketed ? is_made_of(host.substr(1, host.size() - 2), ":.")
-                     : is_made_of(host, "._-"))) {
-    return "";
-  }
-  if (colon == std::string_view::npos) return host;
-  uint16_t port = 0;
-  const char* const end = authority.data() + authority.size();
-  const auto [stop, error] = std::from_chars(authority.data() + colon + 1, end, port);
-  if (error != std::errc() || stop != end) return "";
-  return port == (scheme == "https" ? 443 : 80) ? host : fmt::format("{}:{}", host, port);
+  const auto part = [&](CURLUPart which) -> std::optional<std::string> {
+    char* value = nullptr;
+    if (curl_url_get(url.get(), which, &value, CURLU_NO_DEFAULT_PORT) != CURLUE_OK)
+      return std::nullopt;
+    return take_curl_text(value);
+  };
+  if (part(CURLUPART_USER) || part(CURLUPART_PASSWORD) || part(CURLUPART_ZONEID))
+    return std::nullopt;
+  std::string host = lower_case(part(CURLUPART_HOST).value_or(""));
+  if (!is_made_of(host, host.starts_with('[') ? "[:.]" : "._-")) return std::nullopt;
+  if (const auto port = part(CURLUPART_PORT)) host += ":" + *port;
+  const std::string path = part(CURLUPART_PATH).value_or("/").substr(1);
+  return Url{part(CURLUPART_SCHEME).value_or(""), host,
+             without_dot_segments(percent_encoded(path, legal_in_path)),
+             part(CURLUPART_QUERY).value_or("")};
 }
 
 }  // namespace
@@ -84,7 +104,7 @@ std::string without_secrets(std::string_view name) {
   std::string_view rest = name.substr(scheme.size());
   if (lower_case(scheme) != "s3://") rest = rest.substr(0, rest.find('?'));
   // A password may hold a slash, as AWS's secret keys do.
-  const std::string_view authority = rest.substr(0, rest.find('/'));
+  const std::string_view authority = rest.substr(0, rest.find('/', rest.find_first_not_of('/')));
   if (authority.find_first_of(":@") != std::string_view::npos) {
     rest.remove_prefix(rest.rfind('@') + 1);
   }
@@ -94,59 +114,33 @@ std::string without_secrets(std::string_view name) {
 std::string percent_encoded(std::string_view text, std::string_view kept) {
   std::string encoded;
   for (const char c : text) {
-    if (is_made_of({&c, 1}, "-._~") || kept.find(c) != std::string_view::npos) {
-      encoded += c;
-    } else {
-      encoded += fmt::format("%{:02X}", static_cast<uint8_t>(c));
-    }
+    const bool is_kept = kept.find(c) != std::string_view::npos;
+    encoded += is_kept ? std::string(1, c) : take_curl_text(curl_easy_escape(nullptr, &c, 1));
   }
   return encoded;
 }
 
 std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    uint8_t byte = 0;
-    const bool is_escape =
-        text[0] == '%' && text.size() >= 3 &&
-        std::from_chars(text.data() + 1, text.data() + 3, byte, 16).ptr == text.data() + 3;
-    decoded += is_escape ? static_cast<char>(byte) : text[0];
-    text.remove_prefix(is_escape ? 3 : 1);
-  }
-  return decoded;
+  const std::string terminated(text);
+  int size = 0;
+  char* decoded =
+      curl_easy_unescape(nullptr, terminated.c_str(), static_cast<int>(text.size()), &size);
+  return take_curl_text(decoded, size);
 }
 
-// libcurl's parser would not shorten this. It cuts an S3 key at `?` or `#`, drops a `..` that
-// climbs above the top, and accepts hosts that are refused here, as in `http:///host` and
-// `http://a%2eb`.
 Url Url::parse(std::string_view text) {
   const auto refusal = [&](std::string_view why) {
     return input_error("{}: {}", printable(without_secrets(text), 1000), why);
   };
-  Url url{lower_case(text.substr(0, text.find(scheme_mark)))};
-  if (!is_url(text) || (!url.is_s3() && url.scheme != "http" && url.scheme != "https")) {
+  const std::string scheme = lower_case(text.substr(0, text.find(scheme_mark)));
+  if (!is_url(text) || (scheme != "s3" && scheme != "http" && scheme != "https")) {
     throw refusal("only s3://, https:// and http:// URLs can be read");
   }
-  std::string_view rest = text.substr(url.scheme.size() + scheme_mark.size());
-  if (!url.is_s3()) {
-    rest = rest.substr(0, rest.find('#'));
-    const size_t mark = std::min(rest.find('?'), rest.size());
-    if (mark < rest.size()) {
-      url.query = percent_encoded(rest.substr(mark + 1), fmt::format("{}?[]", legal_in_path));
-    }
-    rest = rest.substr(0, mark);
-  }
-  const std::string_view authority = rest.substr(0, rest.find('/'));
-  url.host = canonical_host(url.scheme, authority);
-  if (url.host.empty()) {
-    throw refusal(rest.find('@') != std::string_view::npos
-                      ? "a URL with a user or a password lies under no root, and is never read"
-                      : "the URL names no valid host or bucket");
-  }
-  rest.remove_prefix(std::min(rest.size(), authority.size() + 1));
-  url.path =
-      without_dot_segments(url.is_s3() ? std::string(rest) : percent_encoded(rest, legal_in_path));
-  return url;
+  const std::string_view rest = text.substr(scheme.size() + scheme_mark.size());
+  if (auto url = scheme == "s3" ? parse_s3_url(rest) : parse_http_url(text)) return std::move(*url);
+  throw refusal(rest.find('@') != std::string_view::npos
+                    ? "a URL with a user or a password lies under no root, and is never read"
+                    : "the URL names no valid host or bucket");
 }
 
 std::string Url::text() const {

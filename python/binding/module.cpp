@@ -11,7 +11,7 @@ void raise_error(const char* type, std::string_view message) {
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
-    api::with_public_errors(api::Spelling::keywords, [&] { std::rethrow_exception(thrown); });
+    api::with_public_errors(api::Spelling::python, [&] { std::rethrow_exception(thrown); });
   } catch (const api::InputError& error) {
     raise_error("InputError", error.what());
   } catch (const api::RunError& error) {

@@ -5,7 +5,7 @@ namespace glmfeed::python {
 PythonSession::PythonSession(const nb::bytes& program, nb::dict items, nb::callable show)
     : items_(std::move(items)),
       show_(std::move(show)),
-      session_(*this, {api::Spelling::keywords, program.c_str(), memory_of(items_)}) {}
+      session_(*this, {api::Spelling::python, program.c_str(), memory_of(items_)}) {}
 
 void PythonSession::show(const char* channel, const std::string& text) {
   call([&] { show_(channel, text_of(text)); });

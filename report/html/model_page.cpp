@@ -32,6 +32,13 @@ std::string of_how_many(size_t shown, size_t all) {
   return shown == all ? "" : fmt::format("The {} largest of {}. ", shown, format_count(all));
 }
 
+// Half the width of the coefficient's 95% interval, or 0 if it has none.
+double margin_of(const trainer::Model& model, int64_t output, int64_t feature) {
+  if (model.std_errors.empty()) return 0;
+  const double margin = trainer::Wald(0, model.std_errors[output][feature]).high;
+  return margin > 0 ? margin : 0;
+}
+
 void add_coefficients(Page& page, const trainer::Model& model, const Speller& spell) {
   const bool has_errors = !model.std_errors.empty();
   const int64_t first = model.is_multinomial() && model.spec.alpha == 0 ? 1 : 0;
@@ -43,8 +50,7 @@ void add_coefficients(Page& page, const trainer::Model& model, const Speller& sp
     IntervalPlot plot{model.output_label(k)};
     if (first == 1) plot.title += " against " + model.output_label(0);
     for (const int64_t j : largest(model.coef[k], most_plotted_features)) {
-      const double margin = has_errors ? trainer::Wald(0, model.std_errors[k][j]).high : 0;
-      plot.rows.push_back({model.feature_label(j), model.coef[k][j], margin > 0 ? margin : 0});
+      plot.rows.push_back({model.feature_label(j), model.coef[k][j], margin_of(model, k, j)});
     }
     plot.note = of_how_many(plot.rows.size(), model.coef[k].size()) +
                 (!has_errors       ? spell("Fit with [[std_errors]] for intervals")
@@ -90,9 +96,7 @@ void add_covariates(Page& page, const trainer::Model& model, const data::SpikeOp
   int64_t j = std::ssize(spikes.units) * spikes.basis.functions;
   for (const data::Covariate& covariate : spikes.covariate_bases) {
     if (covariate.basis.lags == 0 && std::ssize(plain.rows) < most_plotted_features) {
-      const double margin =
-          model.std_errors.empty() ? 0 : trainer::Wald(0, model.std_errors[k][j]).high;
-      plain.rows.push_back({covariate.name, model.coef[k][j], margin > 0 ? margin : 0});
+      plain.rows.push_back({covariate.name, model.coef[k][j], margin_of(model, k, j)});
     } else if (covariate.basis.lags > 0 && std::ssize(filters.series) < most_filters) {
       filters.series.push_back(
           filter_of(covariate.name, &model.coef[k][j], covariate.basis, spikes.bin_ns));
@@ -183,20 +187,22 @@ void add_sgd_trace(Page& page, const trainer::SgdTrace& sgd_trace,
 void add_passes(Page& page, const trainer::Model& model) {
   if (model.history.empty()) return;
   CurvePlot gaps{"Convergence", "How far the objective lay from its last value, relative to it",
-                 "pass",        "gap",
-                 {{}},          true,
-                 true};
-  CurvePlot rates{"Throughput", "", "pass", "million rows a second", {{}}, false, true};
+                 "pass", "gap"};
+  CurvePlot rates{"Throughput", "", "pass", "million rows a second"};
+  gaps.is_logarithmic = true;
+  gaps.counts_x = rates.counts_x = true;
+  auto& gap_points = gaps.series.emplace_back().points;
+  auto& rate_points = rates.series.emplace_back().points;
   const double last = model.history.back().objective;
   double fastest = 0;
   double pass = 0;
   for (const trainer::PassRecord& record : model.history) {
     const double gap = std::abs(record.objective - last) / (last > 0 ? last : 1);
-    rates.series[0].points.emplace_back(++pass, record.rows_per_second / 1e6);
-    if (gap > 1e-16) gaps.series[0].points.emplace_back(pass, gap);
+    rate_points.emplace_back(++pass, record.rows_per_second / 1e6);
+    if (gap > 1e-16) gap_points.emplace_back(pass, gap);
     fastest = std::max(fastest, record.bytes_per_second);
   }
-  if (gaps.series[0].points.empty()) gaps.note = "The first pass reached the optimum";
+  if (gap_points.empty()) gaps.note = "The first pass reached the optimum";
   rates.note = fastest > 0 ? fmt::format("Batches arrived at up to {:.3g} Gb/s", 8e-9 * fastest)
                            : "Every pass came from the cache";
   page.add_heading("The run");
@@ -210,7 +216,7 @@ std::string model_page(const trainer::Model& model, const Speller& spell) {
   const trainer::ModelSpec& spec = model.spec;
   Page page("glmfeed model",
             model.family_label() +
-                (spec.alpha > 0 ? fmt::format(", alpha {:g}, {}l1-ratio {:g}", spec.alpha,
+                (spec.alpha > 0 ? fmt::format(", alpha {:g}, {}L1 ratio {:g}", spec.alpha,
                                               spec.group_lasso ? "group " : "", spec.l1_ratio)
                                 : ""));
   if (!model.is_done()) {

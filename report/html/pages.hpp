@@ -7,11 +7,11 @@
 
 namespace glmfeed::report {
 
-// Of a saved model, search, profile or sweep. Throws an input error that names the file.
+// The page of a saved model, search, profile or sweep. Throws an input error that names the file.
 std::string result_page(const std::string& path, const Speller& spell);
-// Its coefficients or filters, convergence and throughput.
+// Shows a model's coefficients or filters, convergence and throughput.
 std::string model_page(const trainer::Model& model, const Speller& spell);
-// Of a SearchShard, or of a search that is not finished.
+// Shows one shard of a search, or a search that is not finished.
 std::string search_page(const trainer::Search& search);
 // The validation curves, the trials and, unless the chosen `model` is null, the coefficient path.
 void add_search(Page& page, const trainer::Search& search, const trainer::Model* model);

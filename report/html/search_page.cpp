@@ -23,7 +23,7 @@ double number_at(const trainer::Trial& trial, size_t dimension) {
   return std::holds_alternative<double>(value) ? std::get<double>(value) : 0;
 }
 
-// On a logarithmic axis, 0 stands a power of ten before the least value.
+// The x axis for one setting. If it is logarithmic, 0 is drawn at a tenth of the least other value.
 class Abscissa {
  public:
   Abscissa(const std::vector<trainer::Trial>& trials, size_t dimension)
@@ -152,7 +152,7 @@ void add_search(Page& page, const trainer::Search& search, const trainer::Model*
   std::erase_if(done, [](const trainer::Trial& trial) {
     return trial.status != trainer::TrialStatus::done || !std::isfinite(trial.score());
   });
-  const trainer::Trial* chosen = search.chosen ? search.find(*search.chosen) : nullptr;
+  const trainer::Trial* chosen = search.chosen_trial();
   Figures figures{{fmt::format("{} of {}", done.size(), search.own_size()), "trials scored"},
                   {std::to_string(search.folds), "folds, by " + search.fold_by}};
   if (chosen != nullptr)

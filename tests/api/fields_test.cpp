@@ -45,7 +45,10 @@ TEST_CASE("every field that a message mentions is in the table", "[api]") {
                      for (std::sregex_iterator m(literal.begin(), literal.end(), mention), end;
                           m != end; ++m, ++mentions) {
                        INFO(file << ": " << literal);
-                       CHECK(!api::spelled(m->str() + "]]", api::Spelling::flags).starts_with('['));
+                       // After a scope, the name may be an argument.
+                       const std::string whole =
+                           m->str() + (m->str().ends_with('.') ? "alpha]]" : "]]");
+                       CHECK(!api::spelled(whole, api::Spelling::flags).starts_with('['));
                      }
                    });
   CHECK(mentions > 300);
@@ -76,6 +79,33 @@ TEST_CASE("each client spells fields its own way, and leaves other brackets", "[
         R"-(exclude="[0,9)", exclude="x[[1]]y", exclude="(0,9]")-");
 }
 
+TEST_CASE("further values, axes and the intercept are spelled for each client", "[api]") {
+  const std::string message =
+      "[[solver=sgd]] or [[=svrg]]; [[grid.l1_ratio]]; [[no_intercept]]; [[saved.no_intercept]]";
+  CHECK(api::spelled(message, api::Spelling::flags) ==
+        "--solver sgd or svrg; l1-ratio; --no-intercept; --no-intercept");
+  CHECK(api::spelled(message, api::Spelling::keywords) ==
+        R"(solver="sgd" or "svrg"; l1_ratio; no_intercept; no_intercept)");
+  CHECK(api::spelled(message, api::Spelling::python) ==
+        R"(solver="sgd" or "svrg"; l1_ratio; fit_intercept=False; fit_intercept)");
+}
+
+TEST_CASE("a user's text that looks like a mention stays text", "[api]") {
+  for (const std::string text : {"[[alpha]].csv", "runs/[[alpha]]", "x[[alpha]]", R"("[[alpha]]")",
+                                 R"("a [[alpha]] b")", R"("5" ")", R"(""")", R"("open)"}) {
+    CHECK(api::spelled(text + R"(: give [[tol]] for "x")", api::Spelling::flags) ==
+          text + R"(: give --tol for "x")");
+  }
+}
+
+TEST_CASE("a field's value may hold any brackets", "[api]") {
+  for (const std::string value : {"a]]b", "[", "]", "a [[alpha]] b", "tcp://[::1]"}) {
+    const std::string message = with_value("[[output]]", value) + ": see [[tol]]";
+    CHECK(api::spelled(message, api::Spelling::flags) == "-o " + value + ": see --tol");
+    CHECK(api::spelled(message, api::Spelling::keywords) == "output=\"" + value + "\": see tol");
+  }
+}
+
 TEST_CASE("saved settings are compared by value, not as they were typed", "[api]") {
   const auto difference = [](const api::Texts& a, const api::Texts& b, api::Effect effect) {
     return api::first_difference(a, b, effect).value_or("none");
@@ -86,15 +116,15 @@ TEST_CASE("saved settings are compared by value, not as they were typed", "[api]
                    {"--alpha=0.1", "--history=0.009", "--link=log"}, fit) == "none");
   CHECK(difference({"--grid=l1_ratio=0,1.0", "--grid=alpha=1e-3..1:log:5"},
                    {"--grid=alpha=0.001..1.0:log:5", "--grid=l1-ratio=0,1"}, search) == "none");
-  CHECK(difference({"--grid=alpha=1,2"}, {"--grid=alpha=1..2"}, search) == "[[grid]]");
-  CHECK(difference({"--alpha=0.1"}, {"--alpha=0.10000000000000002"}, fit) == "[[alpha]]");
+  CHECK(difference({"--grid=alpha=1,2"}, {"--grid=alpha=1..2"}, search) == "[[saved.grid]]");
+  CHECK(difference({"--alpha=0.1"}, {"--alpha=0.10000000000000002"}, fit) == "[[saved.alpha]]");
   CHECK(difference({"--alpha=0"}, {}, fit) == "none");
   CHECK(difference({"--family=gaussian", "--link=identity", "--l1-ratio=0"}, {}, fit) == "none");
   CHECK(difference({"--spikes", "--family=poisson"}, {"--spikes"}, fit) == "none");
   CHECK(difference({"--family=tweedie", "--power=1.5"}, {"--family=tweedie"}, search) == "none");
-  CHECK(difference({"--family=poisson"}, {}, fit) == "[[family]]");
-  CHECK(difference({"--alpha=0"}, {}, search) == "[[alpha]]");
-  CHECK(difference({"--std-errors", "--device=cpu"}, {}, fit) == "[[std_errors]]");
+  CHECK(difference({"--family=poisson"}, {}, fit) == "[[saved.family]]");
+  CHECK(difference({"--alpha=0"}, {}, search) == "[[saved.alpha]]");
+  CHECK(difference({"--std-errors", "--device=cpu"}, {}, fit) == "[[saved.std_errors]]");
   CHECK(difference({"--std-errors", "--device=cpu"}, {}, search) == "none");
   check_error([] { api::read_saved_flags({"--output=x"}); }, "unknown");
 }

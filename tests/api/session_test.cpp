@@ -62,6 +62,14 @@ TEST_CASE_METHOD(TwoGroups, "a spec that is filled directly is checked", "[api]"
   CHECK(refusal() == "data is required");
 }
 
+TEST_CASE_METHOD(TwoGroups, "the limit that a seed's refusal states is a seed", "[api]") {
+  spec.seed = int64_t{1} << 50U;
+  CHECK(refusal() == "none");
+  spec.seed = *spec.seed + 1;
+  CHECK(refusal() ==
+        "seed=1125899906842625: the value must be a whole number from 0 to 1125899906842624");
+}
+
 TEST_CASE_METHOD(TwoGroups, "the observer hears warnings and can cancel", "[api]") {
   spec.group_lasso = true;
   session.fit(spec);
@@ -78,6 +86,19 @@ TEST_CASE_METHOD(TwoGroups, "a model holds a failed trial's reason as its caller
   spec.grid = {"alpha=0.1,-1"};
   spec.folds = 2;
   const std::string file = session.tune(spec).model.value().json();
+  CHECK(file.find("\"alpha=-1: the value must be a number from 0\"") != std::string::npos);
+}
+
+TEST_CASE_METHOD(TwoGroups, "a merge respells the refusals in another client's shards", "[api]") {
+  spec.grid = {"alpha=0.1,-1"};
+  spec.folds = 2;
+  spec.shard = "0/1";
+  spec.output = folder.path("shard.json");
+  api::Session(listener, {api::Spelling::flags}).tune(spec);
+  api::TuneSpec merge;
+  merge.merge = true;
+  merge.data = {*spec.output};
+  const std::string file = session.tune(merge).model.value().json();
   CHECK(file.find("\"alpha=-1: the value must be a number from 0\"") != std::string::npos);
 }
 

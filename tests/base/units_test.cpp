@@ -24,6 +24,8 @@ TEST_CASE("Figures print briefly") {
   CHECK(format_size(1536) == "1.5 KiB");
   CHECK(format_size(1'048'256) == "1.0 MiB");
   CHECK(format_count(1'234'567) == "1,234,567");
+  CHECK(format_count(-123) == "-123");
+  CHECK(format_count(-1234) == "-1,234");
   CHECK(format_rate(999'999) == "1M");
   CHECK(format_duration(150) == "2.5 min");
   CHECK(counted(1, "pass", "passes") == "1 pass");

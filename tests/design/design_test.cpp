@@ -107,5 +107,19 @@ TEST_CASE("A recording is a history and then its covariates", "[design]") {
   CHECK(block_starts == Starts{1, 1, 3, 3, 5, 5, 5});
 }
 
+TEST_CASE("A design of the used columns renumbers them, and drops all others", "[design]") {
+  Matrix x(2, std::vector<double>(100));
+  x[0][3] = 1, x[0][64] = 2, x[0][99] = 7, x[1][5] = 8, x[1][31] = 3;
+  const auto batch = make_batch(x, {{0}, {0}}, 2, data::DType::float32, data::Layout::csr);
+  const design::Design design =
+      design::Design({{.kind = design::TermKind::sparse, .size = 100}}).with_only({3, 31, 64});
+  CHECK(design.whole_features() == 100);
+  CHECK(design.whole_number(2) == 64);
+  const design::BlockView view(batch->schema, batch->blocks[0], design);
+  Matrix rows(2, std::vector<double>(design.features));
+  for (const int64_t row : {0, 1}) view.read_features(row, rows[row]);
+  CHECK(rows == Matrix{{1, 0, 2}, {0, 3, 0}});
+}
+
 }  // namespace
 }  // namespace glmfeed::test

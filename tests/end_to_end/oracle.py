@@ -31,13 +31,10 @@ def optimum(family, x, y, alpha=0.0, intercept=True):
     scale = np.sqrt((design**2).mean(0) + alpha)
     scale[scale == 0] = 1
     penalty = np.diag(np.r_[0, np.full(x.shape[1], np.sqrt(alpha * len(x)))])
-    u, values, vt = np.linalg.svd(np.r_[design, penalty] / scale, full_matrices=False)
+    _, values, vt = np.linalg.svd(np.linalg.qr(np.r_[design, penalty] / scale, mode="r"))
     kept = values > 1e-9 * values[0]
-    basis, ridge, to_weights = (
-        u[: len(x), kept],
-        u[len(x) :, kept],
-        (vt[kept].T / values[kept]) / scale[:, None],
-    )
+    to_weights = vt[kept].T / values[kept] / scale[:, None]
+    basis, ridge = design @ to_weights, penalty @ to_weights
 
     def value(v):
         with np.errstate(over="ignore"):

@@ -1,5 +1,6 @@
 """Runs the built program as a user would."""
 
+import itertools
 import json
 import os
 import socket
@@ -11,8 +12,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("GLMFEED", ROOT / "build/glmfeed")).resolve()
 TIMEOUT_S = 180
-# Below the range from which the kernel picks ports for outgoing connections.
-PORTS = iter(range(10000 + os.getpid() % 40 * 200, 20000, 2))
+# A range for each of pytest's workers, below those that the kernel picks for outgoing connections.
+FIRST_PORT = 10000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10 * 2000
+PORTS = itertools.cycle(range(FIRST_PORT + os.getpid() % 5 * 200, FIRST_PORT + 2000, 2))
 
 
 class Program:

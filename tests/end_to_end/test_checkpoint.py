@@ -60,6 +60,9 @@ def make_job(kind):
     if kind == "spikes":
         design = ["--spikes", "--bin", "2ms", "--history", "20ms", "--alpha", 1e-4]
         return [Recording.simulate(seconds=10).save(), *design, "--batch-rows", 200]
+    if kind == "lasso":
+        x, y = oracle.make_problem("poisson", 300, 600)
+        return [*oracle.save(x / x.std(0), y), "--alpha", 0.05, "--l1-ratio", 1, "--batch-rows", 15]
     x, y = oracle.make_problem("poisson", 41_000 if kind == "sampled" else 3000, 5)
     x[7, 0] = np.nan
     data = oracle.save_libsvm(np.nan_to_num(x), y) if kind == "wide" else oracle.save(x, y)
@@ -75,6 +78,9 @@ def make_job(kind):
         pytest.param("small", ["--std-errors"], marks=pytest.mark.threads),
         ("sampled", ["--solver", "lbfgs", "--l1-ratio", 0.5]),
         ("wide", ["--tol", 1e-4]),
+        ("wide", ["--alpha", 0]),
+        ("lasso", []),
+        ("lasso", ["--family", "poisson", "--compute", "producer"]),
         ("spikes", ["--tol", 1e-4]),
         ("small", ["--family", "negative-binomial"]),
         ("small", ["--compute", "producer"]),
@@ -276,7 +282,7 @@ def test_a_warm_start_does_not_depend_on_the_centre(glmfeed, stopped):
 def test_a_malformed_state_of_format_2_is_refused_despite_its_checksum(glmfeed, stopped):
     state = rewrite_state()["state"][0]
     too_wide = msgpack.unpackb(state)
-    factor = too_wide["solvers"][0]["solver"]["descents"][0]["curvature"]["factors"][0]
+    factor = too_wide["solvers"][0]["solver"]["descents"][0]["curvature"]["factor"]
     factor["scale"] = bytes(8_000_000)
     for wrong in (state[:-9], msgpack.packb({"solvers": []}), msgpack.packb(too_wide)):
         rewrite_state(state=[wrong])

@@ -29,6 +29,7 @@ def test_a_small_fit_is_exact(glmfeed, family, flags):
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("order", ["shuffled", "by target", "by a feature"])
+@pytest.mark.large
 def test_a_large_fit_takes_few_passes_in_any_row_order(glmfeed, family, order):
     x, y = make_problem(family, 120_000, 100)
     rows = {"shuffled": slice(None), "by target": y.argsort(), "by a feature": x[:, 0].argsort()}[

@@ -38,7 +38,7 @@ int main(int argc, char** argv) try {
   seeds.reserve(paths.size());
   for (const auto& path : paths) seeds.push_back(glmfeed::read_whole_file(path));
   if (seeds.empty()) return 2;
-  std::mt19937_64 random(0);
+  std::mt19937_64 random(0);  // NOLINT(bugprone-random-generator-seed): runs must repeat.
   for (size_t run = 0; run < std::stoul(argv[2]); ++run) {
     std::string input = seeds[run % seeds.size()];
     for (size_t edits = run < seeds.size() ? 0 : 1 + random() % 3; edits > 0; --edits) {

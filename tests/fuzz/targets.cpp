@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "api/query_handlers.hpp"
+#include "api/local_producers.hpp"
 #include "api/spelling.hpp"
 #include "design/basis.hpp"
 #include "fuzz/harness.hpp"

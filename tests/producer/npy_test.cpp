@@ -54,6 +54,14 @@ TEST_CASE("An array cut short anywhere is refused") {
   }
 }
 
+TEST_CASE("An array under an unknown ending needs its format to be given") {
+  Folder folder;
+  const std::string path = folder.write("x.dat", npy({{1}, {2}}));
+  check_error([&] { load({.paths = {path}}); },
+              "none of .npy, .csv, .tsv, .parquet, .pq, .svm and .libsvm; give");
+  CHECK(load({.paths = {path}, .format = "npy"}).x == Matrix{{1}, {2}});
+}
+
 TEST_CASE("A file that changes in mid-run is noticed") {
   Folder folder;
   const data::Dataset dataset{.paths = {folder.write("x.npy", npy({{1}, {2}}))}};

@@ -2,6 +2,7 @@
 #include "producer/storage/settings.hpp"
 #include "producer/storage/windows.hpp"
 #include "support/catch.hpp"
+#include "support/data.hpp"
 
 namespace glmfeed::test {
 namespace {
@@ -10,7 +11,59 @@ TEST_CASE("A URL is shown without its userinfo and query") {
   CHECK(producer::without_secrets("https://me:word@host.test/a?token=1") == "https://host.test/a");
   CHECK(producer::without_secrets("s3://key:se/cret@bucket/a") == "s3://bucket/a");
   CHECK(producer::without_secrets("s3://bucket/a?b@c") == "s3://bucket/a?b@c");
+  CHECK(producer::without_secrets("https:///me:word@host.test/a") == "https://host.test/a");
   CHECK(producer::without_secrets("a?.csv") == "a?.csv");
+}
+
+TEST_CASE("A URL is parsed into one canonical form") {
+  const auto canonical = [](std::string_view url) { return producer::Url::parse(url).text(); };
+  CHECK(canonical("HTTP://Host.test:080/a/./b/../c d[é]#e") ==
+        "http://host.test/a/c%20d%5B%C3%A9%5D");
+  CHECK(canonical("https://[::1]:8/a%2Fb") == "https://[::1]:8/a%2Fb");
+  CHECK(canonical("http://host.test/../a") == "http://host.test/../a");
+  CHECK(canonical("http:///host%2etest/a") == "http://host.test/a");
+  CHECK(canonical("s3://Bucket/a?b#c d") == "s3://Bucket/a?b#c d");
+  CHECK(producer::Url::parse("http://host.test?a=%2F b#c").query == "a=%2F%20b");
+}
+
+TEST_CASE("A URL needs a plain host without userinfo") {
+  for (const char* url : {"http://", "http://a b.test/", "http://a%2fb.test/", "http://é.test/",
+                          "http://host.test:65536/", "http://[::1%25lo]/", "s3://", "s3://.b/a"}) {
+    INFO(url);
+    check_error([&] { producer::Url::parse(url); }, "no valid host");
+  }
+  for (const char* url : {"http://me@host.test/", "http://:word@host.test/",
+                          "http://host.test\\@other.test/", "s3://me@b/a"}) {
+    INFO(url);
+    check_error([&] { producer::Url::parse(url); }, "a user or a password");
+  }
+}
+
+TEST_CASE("Percent-decoding keeps zero bytes and broken escapes") {
+  CHECK(producer::percent_decoded("a%00%2f+%zz%4") == std::string("a\0/+%zz%4", 9));
+  CHECK(producer::percent_decoded(std::string_view("abc").substr(0, 0)).empty());
+}
+
+TEST_CASE("An AWS file may have a BOM, CRLF, long lines, and empty or repeated profiles") {
+  Folder folder;
+  const std::string token = std::string(8000, 't') + "==";
+  const std::string path = folder.write(
+      "config", "\xEF\xBB\xBF[profile lab]\r\nregion = old\r\naws_session_token = " + token +
+                    "\r\n[empty]\r\n[other]\r\noutput = json\r\n[lab]\r\nRegion=new");
+  producer::AwsProfile profile;
+  CHECK(producer::add_aws_profile(path, "empty", profile));
+  CHECK_FALSE(producer::add_aws_profile(path, "absent", profile));
+  CHECK(producer::add_aws_profile(path, "lab", profile));
+  CHECK(profile == producer::AwsProfile{{"aws_session_token", token}, {"region", "new"}});
+}
+
+TEST_CASE("A nested entry of an AWS file is not the profile's own, even after a comment") {
+  Folder folder;
+  const std::string path = folder.write(
+      "config", "[services x]\ns3 =\n# was = a\n; was = b\n  endpoint_url = c\nregion = d\n");
+  producer::AwsProfile profile;
+  CHECK(producer::add_aws_profile(path, "services x", profile));
+  CHECK(profile == producer::AwsProfile{{"s3", ""}, {"s3.endpoint_url", "c"}, {"region", "d"}});
 }
 
 TEST_CASE("A bucket is addressed by its host on AWS, and by its path elsewhere") {

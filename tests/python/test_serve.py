@@ -145,7 +145,7 @@ def test_ctrl_c_reaches_the_function_and_another_producer_goes_on(glmfeed):
     [
         ({"batches": 0}, "batches=0"),
         ({"rows": [1]}, "list of 30"),
-        ({"connect": "here"}, "^connect here"),
+        ({"connect": "here"}, '^connect="here"'),
     ],
 )
 def test_bad_arguments_are_refused_at_once(options, message):

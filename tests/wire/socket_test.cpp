@@ -31,7 +31,7 @@ TEST_CASE("A large frame is sent without a copy, and released after use") {
   REQUIRE(pull.bind("inproc://frames"));
   push.connect("inproc://frames");
   const auto memory = std::make_shared<std::string>(mebibyte, 'x');
-  REQUIRE(push.send({Bytes(memory, memory->data(), mebibyte)}) == wire::Socket::Sent::yes);
+  REQUIRE(push.send({Bytes(memory, memory->data(), mebibyte)}));
   wire::Socket::wait({&pull}, wire::Wakeup(), 10);
   auto frames = pull.try_receive().value_or(std::vector<Bytes>(1));
   CHECK(frames[0].text().data() == memory->data());

@@ -8,6 +8,7 @@
 #include "trainer/execute/minibatches.hpp"
 #include "trainer/model/targets.hpp"
 #include "trainer/query/evaluator.hpp"
+#include "wire/query_handler.hpp"
 
 namespace glmfeed::trainer {
 
@@ -87,5 +88,12 @@ std::unique_ptr<Executor> make_remote_executor(BatchChecker& checker, std::strin
 inline std::string describe_executor(const Feed& feed, const Evaluator& evaluator) {
   return feed.placement() == Placement::trainer ? evaluator.description() : "the producers";
 }
+
+// Makes a back end for the device that the trainer names. It must work on its caller's thread.
+using EvaluatorFor = std::function<std::unique_ptr<Evaluator>(const std::string& device, Likelihood,
+                                                              const data::Manifest&)>;
+
+// A producer's side of the remote executor.
+wire::MakeQueryHandler query_handler_with(const EvaluatorFor& evaluator_for);
 
 }  // namespace glmfeed::trainer

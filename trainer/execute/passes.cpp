@@ -1,6 +1,9 @@
 #include "trainer/execute/passes.hpp"
 
+#include <future>
+
 #include "base/serializer.hpp"
+#include "trainer/query/cross_tabulator.hpp"
 
 namespace glmfeed::trainer {
 
@@ -8,6 +11,7 @@ Passes::Passes(Feed& feed, Evaluator& evaluator, Targets& targets, const PassOpt
                RunObserver& observer)
     : feed_(feed),
       seed_(options.seed),
+      threads_(options.threads),
       observer_(observer),
       checker_{feed, targets},
       executor_(feed.placement() == Placement::trainer
@@ -68,7 +72,29 @@ void Passes::list_fields(Fields& field) {
   if (minibatches_) field("minibatches", *minibatches_);
 }
 
-std::vector<Sums> Passes::evaluate(std::span<const Query> queries, int64_t sample_rows) {
+void Passes::run_interruptibly(const std::function<void()>& work) {
+  std::future<void> done = std::async(std::launch::async, work);
+  try {
+    while (done.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready)
+      observer_.poll();
+  } catch (...) {
+    interrupt_.request_stop();
+    throw;  // The future waits as it goes.
+  }
+  done.get();
+}
+
+std::shared_ptr<const CrossTables> Passes::cross_tables(const design::Design& design) {
+  if (cross_tables_) return *cross_tables_;
+  CrossTabulator tabulator(design, catalog().rows(), threads_);
+  if (tabulator.needs_rows()) visit_all([&](const data::Batch& batch) { tabulator.add(batch); });
+  return cross_tables_.emplace(tabulator.finish());
+}
+
+std::vector<Sums> Passes::evaluate(std::span<Query> queries, int64_t sample_rows) {
+  for (Query& query : queries) {
+    if (query.wants(SumsWanted::level_pairs)) query.cross_tables = cross_tables(query.design);
+  }
   std::vector<Sums> sums;
   if (queries[0].rows == Rows::minibatch) {
     sums.push_back(minibatches_->evaluate(queries[0], [this](const Meter& meter) {
@@ -83,6 +109,7 @@ std::vector<Sums> Passes::evaluate(std::span<const Query> queries, int64_t sampl
     sums = sweep(queries, all_batches(feed_.catalog()), catalog().rows());
     note_totals(sums[0]);
   }
+  for (size_t i = 0; i < sums.size(); ++i) sums[i].cross_tables = queries[i].cross_tables;
   return sums;
 }
 

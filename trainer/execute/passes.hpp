@@ -2,6 +2,8 @@
 // the history.
 #pragma once
 
+#include <stop_token>
+
 #include "trainer/execute/executor.hpp"
 #include "trainer/model/model.hpp"
 #include "trainer/solve/solver.hpp"
@@ -33,10 +35,17 @@ class Passes {
   std::vector<std::shared_ptr<const data::Batch>> hold(const Schedule& schedule);
 
   // All the queries are about the same kind of rows. A sample has `sample_rows` rows, and a
-  // minibatch takes only one query.
-  std::vector<Sums> evaluate(std::span<const Query> queries, int64_t sample_rows);
-  Sums evaluate_all(const Query& query) { return std::move(evaluate({&query, 1}, 0)[0]); }
+  // minibatch takes only one query. Those that want pairs of levels are given the cross tables.
+  std::vector<Sums> evaluate(std::span<Query> queries, int64_t sample_rows);
+  Sums evaluate_all(Query query) { return std::move(evaluate({&query, 1}, 0)[0]); }
   [[nodiscard]] Executor& executor() { return *executor_; }
+
+  // Runs long work between passes on another thread, while this one polls the observer. If that
+  // throws, the work is stopped through `solver_threads`, and waited for.
+  void run_interruptibly(const std::function<void()>& work);
+  [[nodiscard]] SolverThreads solver_threads(int64_t count) const {
+    return {count, interrupt_.get_token()};
+  }
 
   // Queries about minibatches need an open sequence of them. If one is open already, it is kept.
   const Minibatches& open_minibatches(const StochasticSettings& settings,
@@ -72,10 +81,12 @@ class Passes {
 
  private:
   std::vector<Sums> sweep(std::span<const Query> queries, const Schedule& schedule, int64_t rows);
+  std::shared_ptr<const CrossTables> cross_tables(const design::Design& design);
   void note_totals(const Sums& all_rows);
 
   Feed& feed_;
   uint64_t seed_;
+  int64_t threads_;
   RunObserver& observer_;
   BatchChecker checker_;
   std::unique_ptr<Executor> executor_;
@@ -89,6 +100,8 @@ class Passes {
   bool has_summed_all_ = false;  // Not saved, so a resumed run warns of dropped rows again.
   Seconds started_;
   std::function<void()> between_batches_;
+  std::optional<std::shared_ptr<const CrossTables>> cross_tables_;  // Null: too many pairs.
+  std::stop_source interrupt_;
 };
 
 }  // namespace glmfeed::trainer

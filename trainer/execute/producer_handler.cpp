@@ -1,4 +1,5 @@
-#include "trainer/execute/producer_handler.hpp"
+// A producer's side of the remote executor: answers a query over one batch.
+#include "trainer/execute/executor.hpp"
 
 #include <mutex>
 

@@ -21,10 +21,11 @@ double stirling_rest(double x) {
   return std::log(2 * std::numbers::pi / x) / 2 + (1 - u / 30 * (1 - u * 2 / 7)) / (12 * x);
 }
 
+// The Poisson log-likelihood of y at a mean of y.
 double best_poisson(double y) { return y > 0 ? -stirling_rest(y) - std::log(y) : 0; }
 
-// A Poisson number of gamma amounts. The terms fall off on both sides of the likeliest number, and
-// a wide bell is summed exactly enough in strides.
+// The Tweedie log-density at mean = y for 1 < power < 2, as a series over the Poisson number of
+// gamma amounts. It sums outward from the largest term, and in strides where the peak is wide.
 double best_compound_poisson(double power, double y, double dispersion) {
   if (y == 0) return 0;
   const double shape = (2 - power) / (power - 1);

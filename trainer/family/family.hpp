@@ -115,7 +115,7 @@ constexpr bool takes_link(Family family, Link link) {
   return !is_for_shares;
 }
 
-// The linear predictor at which the mean is `mean`, and the way back.
+// The link function, and its inverse.
 double predictor_at(Link link, double mean);
 double mean_at(Link link, double predictor);
 

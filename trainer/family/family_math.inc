@@ -62,8 +62,8 @@ struct Poisson {
   }
 };
 
-// The same less y log y - y, which columns with one target can share. Up to `max_few_counts`,
-// little cancels.
+// The Poisson loss without its term y log y - y, which all columns with one target can share.
+// For counts up to `max_few_counts`, little is lost to cancellation.
 struct FewCounts {
   GLMFEED_MATH static Point at(Real y, Real eta) {
     const Real mean = exp(eta);

@@ -273,7 +273,8 @@ void Exchange::on_answer(wire::Frames& frames) {
   }
 }
 
-// Throws if the answer does not fit its task.
+// Queues an answer for delivery, unless it is a duplicate or a failure to retry. Throws if the
+// answer does not fit its task.
 void Exchange::settle(wire::Answer answer, int64_t socket_bytes) {
   const auto claim = answer.run == job_.run ? ledger_.find(answer.lease) : std::nullopt;
   if (!claim) {
@@ -306,7 +307,7 @@ void Exchange::settle(wire::Answer answer, int64_t socket_bytes) {
   arrived_.emplace(*task, Arrival{std::move(answer), claim->producer, time});
 }
 
-// Leases the task again.
+// Drops an answer whose checksum is wrong, and leases its task again.
 void Exchange::on_corrupted_answer(const wire::Frames& frames) {
   const Error error = run_error("its checksum is wrong or absent");
   const auto tag = wire::decode_answer_tag(frames);
@@ -377,7 +378,8 @@ void Exchange::send_leases() {
   stats_.workers = std::max(stats_.workers, ledger_.live_workers());
 }
 
-// Also lets the producer forget the broadcasts that no unfinished series names.
+// Sends a broadcast unless the producer holds it, and lets the producer forget those that no
+// unfinished series names.
 void Exchange::send_once(ProducerId producer, const wire::Broadcast& broadcast) {
   std::vector<int64_t>& held = peers_.at(producer).broadcasts;
   if (std::ranges::count(held, broadcast.id) > 0) return;
@@ -394,7 +396,7 @@ void Exchange::send_once(ProducerId producer, const wire::Broadcast& broadcast) 
 void Exchange::send(ProducerId producer, const Bytes& header, wire::Frames frames) {
   frames.insert(frames.begin(), {peers_.at(producer).route, header});
   // A full queue means tens of thousands of unread messages, which is as good as gone.
-  if (listener_.control().send(frames) != wire::Socket::Sent::yes) departed_.push_back(producer);
+  if (!listener_.control().send(frames)) departed_.push_back(producer);
 }
 
 void Exchange::send_to_all(const Bytes& message) {

@@ -16,6 +16,7 @@
 
 namespace glmfeed::trainer {
 
+// Consecutive tasks of a round.
 struct Series {
   int64_t tasks = 0;
   std::function<wire::Task(int64_t)> task;  // Called on the exchange's thread.
@@ -139,7 +140,7 @@ class Exchange {
   Bytes job_message_;                   // Empty while the job has unsent changes.
   std::map<int64_t, Series> series_;    // The round's unfinished ones, by where their tasks end.
   std::map<int64_t, Arrival> arrived_;  // By task. Bounded by the slots.
-  Seconds ready_ = 0;
+  Seconds ready_ = 0;  // When the last delivered answer and all before it had arrived.
   int64_t earlier_retries_ = 0;
   FeedStats stats_;
   std::vector<Event> events_;

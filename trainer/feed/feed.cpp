@@ -128,7 +128,7 @@ Exchange::Delivery Feed::next() {
   }
 }
 
-// The manifest must have been published to the producers.
+// Has the producers hash these parts of the manifest's files. It must have been published to them.
 void Feed::hash(data::Manifest& manifest, const std::vector<wire::FilePart>& parts) {
   if (parts.empty()) return;
   const int64_t count = std::ssize(parts);

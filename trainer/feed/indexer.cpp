@@ -1,6 +1,7 @@
 #include "trainer/feed/indexer.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 namespace glmfeed::trainer {

@@ -18,6 +18,7 @@ constexpr Seconds review_interval = 0.01;
 constexpr Seconds first_pause = 0.2;  // The wait before a producer retries a task that it failed.
 constexpr int64_t max_workers = 4096;
 
+// An exponential moving average, which starts at the first value.
 void blend(Seconds& estimate, Seconds seen) {
   estimate = estimate == 0 ? seen : estimate + (seen - estimate) / 8;
 }
@@ -177,8 +178,7 @@ std::optional<ProducerId> Ledger::choose(Seconds time, const std::vector<Produce
     if (!producer.gets_work() ||
         std::ranges::count(holders, id) + std::ranges::count(avoided, id) > 0)
       continue;
-    // Nor does a task queue at a producer of unknown speed, since delivery in order would wait for
-    // it.
+    // No task queues at a producer of unknown speed, since delivery in order would wait for it.
     const bool may_queue = holders.empty() && producer.service > 0;
     if (!may_queue && producer.outstanding >= producer.workers) continue;
     // A producer that was slow gets another chance once in a while.
@@ -301,7 +301,7 @@ std::vector<Ledger::Grant> Ledger::grant(Seconds time) {
     write_off(time);
     retry(time, grants);
   }
-  for (int64_t free = slots() - slots_in_use(); free > 0; --free) {
+  for (int64_t free = slots() - std::ssize(window_) - unreleased_; free > 0; --free) {
     const int64_t position = window_begin_ + std::ssize(window_);
     const auto producer = position < round_end_ ? choose_for(position, time) : std::nullopt;
     if (!producer) break;

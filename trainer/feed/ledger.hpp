@@ -35,6 +35,7 @@ class Ledger {
     wire::LeaseId lease = 0;
     int64_t task = 0;
   };
+  // What is known of a lease whose answer has come.
   struct Claim {
     ProducerId producer = 0;
     Seconds granted = 0;
@@ -93,7 +94,6 @@ class Ledger {
   std::vector<Grant> grant(Seconds time);
 
   [[nodiscard]] int64_t slots() const;
-  [[nodiscard]] int64_t slots_in_use() const { return std::ssize(window_) + unreleased_; }
   [[nodiscard]] bool is_idle() const;  // No live producer is working on anything.
   [[nodiscard]] int64_t live_producers() const;
   [[nodiscard]] int64_t live_workers() const;
@@ -114,13 +114,15 @@ class Ledger {
     // How many service times a new task would take, counting those queued ahead of it.
     [[nodiscard]] int64_t turns() const { return outstanding / workers + 1; }
   };
+  // A lease that has not been answered.
   struct Record {
     ProducerId producer = 0;
     int64_t position = 0;  // Counted across rounds, so that an old answer never fits a new task.
     Seconds granted = 0;
     int64_t turns = 1;
-    bool outstanding = true;
+    bool outstanding = true;  // False once its answer is thought to be lost.
   };
+  // A task that is leased and not yet delivered.
   struct Slot {
     bool answered = false;
     int64_t attempts = 0;
@@ -152,7 +154,7 @@ class Ledger {
   wire::LeaseId first_timed_lease_ = 0;
   std::map<ProducerId, Producer> producers_;
   std::map<wire::LeaseId, Record> records_;
-  std::deque<Slot> window_;  // The tasks that are leased and not delivered.
+  std::deque<Slot> window_;  // In the order of their positions, from `window_begin_`.
   int64_t window_begin_ = 0;
   int64_t round_begin_ = 0;
   int64_t round_end_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/text.hpp"
 #include "data/levels.hpp"
@@ -64,7 +65,7 @@ void sort_levels(std::vector<std::string>& levels) {
 void LevelMerger::refuse(std::string_view what) {
   const std::string name = printable(input_.name, 200);
   const std::string fault = fmt::format("column \"{}\" {}, such as \"{}\"", name, what,
-                                        printable(*std::ranges::min_element(levels_), 40));
+                                        printable(*std::ranges::min_element(levels_.levels()), 40));
   const std::string advice = input_.role == data::Role::target
                                  ? "a target holds numbers, or the names of a few classes"
                              : input_.kind == data::InputKind::category
@@ -88,18 +89,21 @@ void LevelMerger::add(const wire::LevelTally& tally) {
   }
   const bool is_guessed = input_.kind == data::InputKind::undecided;
   const int64_t most = is_guessed ? data::max_guessed_levels : data::max_levels;
-  for (const std::string& level : tally.levels) {
-    if (std::ssize(levels_) <= most) levels_.insert(level);
+  constexpr size_t look_ahead = 8;
+  for (size_t i = 0; i < tally.levels.size() && std::ssize(levels_.levels()) <= most; ++i) {
+    if (i + look_ahead < tally.levels.size())
+      levels_.prefetch(data::LevelKey::of(tally.levels[i + look_ahead]));
+    if (levels_.find(tally.levels[i]) < 0) levels_.add(tally.levels[i]);
   }
   numbers_ += static_cast<double>(tally.numbers);
   words_ += static_cast<double>(tally.words);
-  if (std::ssize(levels_) > most && (!is_guessed || words_ > numbers_)) {
+  if (std::ssize(levels_.levels()) > most && (!is_guessed || words_ > numbers_)) {
     refuse(fmt::format("has over {} levels, like an id or a date", most));
   }
 }
 
 void LevelMerger::refuse_if_empty() const {
-  if (!levels_.empty() || numbers_ + words_ > 0) return;
+  if (!levels_.levels().empty() || numbers_ + words_ > 0) return;
   const std::string name = printable(input_.name, 200);
   throw input_error("{}: column \"{}\" is missing in every row{}", path_, name,
                     input_.role == data::Role::feature
@@ -188,7 +192,7 @@ std::optional<std::string> LevelMerger::check_guessed_levels(
 
 std::optional<std::string> LevelMerger::settle() {
   if (id_note_) return std::nullopt;
-  std::vector<std::string> levels(levels_.begin(), levels_.end());
+  std::vector<std::string> levels = levels_.levels();
   if (const auto fault = successors_.empty() ? std::nullopt : sort_as_declared(levels)) {
     throw input_error(
         "{}: column \"{}\" is ordered, but {}; write every shard and row group with the same "

@@ -3,8 +3,8 @@
 
 #include <map>
 #include <set>
-#include <unordered_set>
 
+#include "data/level_table.hpp"
 #include "wire/messages.hpp"
 
 namespace glmfeed::trainer {
@@ -33,7 +33,7 @@ class LevelMerger {
   data::Input& input_;
   std::string path_;
   bool for_inspection_;
-  std::unordered_set<std::string> levels_;
+  data::LevelTable levels_;
   // For each level, those that an ordered dictionary has directly after it. Each dictionary may
   // list only some of the levels. Empty if the column declares no order.
   std::map<std::string, std::set<std::string>> successors_;

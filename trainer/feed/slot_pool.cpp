@@ -90,7 +90,7 @@ void SlotPool::update() {
     return;
   }
   std::erase_if(loans_, [&](const auto& entry) {
-    const bool is_gone = !knows(entry.second.attachment);
+    const bool is_gone = !attachments_.contains(entry.second.attachment);
     if (is_gone) free_list_->put(entry.second.slot);
     return is_gone;
   });
@@ -98,7 +98,8 @@ void SlotPool::update() {
 
 std::optional<wire::SlotPlace> SlotPool::lend(wire::LeaseId lease, const std::string& attachment,
                                               int64_t most_slots) {
-  const std::optional<Slot> slot = knows(attachment) ? free_list_->take(most_slots) : std::nullopt;
+  if (!attachments_.contains(attachment)) return std::nullopt;
+  const std::optional<Slot> slot = free_list_->take(most_slots);
   if (!slot) return std::nullopt;
   loans_[lease] = {*slot, attachment};
   return slot->place;

@@ -23,9 +23,6 @@ class SlotPool {
   void set_slot_bytes(int64_t bytes);
   // Attaches the producers that have connected, and takes back the slots of those that have gone.
   void update();
-  [[nodiscard]] bool knows(const std::string& attachment) const {
-    return attachments_.contains(attachment);
-  }
 
   // There are never more than `most_slots` of the current size.
   std::optional<wire::SlotPlace> lend(wire::LeaseId lease, const std::string& attachment,

@@ -92,8 +92,8 @@ struct FeedStats {
   int64_t retries = 0;
   int64_t duplicates = 0;
   int64_t malformed = 0;
-  int64_t refused = 0;  // Connections refused for their keys or their user.
-  Seconds starved = 0;
+  int64_t refused = 0;   // Connections refused for their keys or their user.
+  Seconds starved = 0;   // The time that the caller waited for producers.
   int64_t prefetch = 0;  // The peak number of slots, as `workers` is of workers.
   int64_t workers = 0;
   int64_t absent_chunks = 0;  // Each counts once, however many passes there were.

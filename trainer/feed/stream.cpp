@@ -37,7 +37,7 @@ Stream::Stream(Feed& feed, const StreamOptions& options)
       epochs_(make_epochs(feed, options, window_, place_)) {}
 
 void Stream::seek(Place place) {
-  if (std::min(place.epoch, place.batch) < 0 || place.epoch >= int64_t{1} << 50U)
+  if (std::min(place.epoch, place.batch) < 0 || place.epoch >= max_count)
     throw input_error("a stream has no epoch {}, batch {}", place.epoch, place.batch);
   place.has_format_1_cuts = place.has_format_1_cuts && place.batch > 0;
   if (std::exchange(place_, place).has_format_1_cuts != place.has_format_1_cuts) {

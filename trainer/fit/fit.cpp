@@ -4,9 +4,11 @@
 #include <utility>
 
 #include "base/checksum.hpp"
+#include "base/units.hpp"
 #include "trainer/fit/checkpoint_format_1.hpp"
 #include "trainer/fit/held_rows.hpp"
 #include "trainer/fit/inference.hpp"
+#include "trainer/fit/one_sided_features.hpp"
 #include "trainer/fit/problem_builder.hpp"
 #include "trainer/fit/solver_driver.hpp"
 #include "trainer/fit/stop_message.hpp"
@@ -39,6 +41,38 @@ void recentre(Vector& coefficients, const Vector& centre, const Problem& problem
   for (auto run = coefficients.begin(); run != coefficients.end(); run += problem.run_size()) {
     const Vector slopes(run + 1, run + problem.run_size());
     *run += dot(slopes, problem.centre) - dot(slopes, centre);
+  }
+}
+
+// Coefficients that were saved for all columns, for a design that leaves out the unused ones.
+Vector of_used_columns(Vector whole, const Problem& problem) {
+  const int64_t run = problem.design.whole_features() + 1;
+  if (std::ssize(whole) != run * problem.runs()) return whole;
+  Vector own;
+  for (int64_t start = 0; start < std::ssize(whole); start += run) {
+    own.push_back(whole[start]);
+    for (int64_t j = 0; j < problem.features(); ++j)
+      own.push_back(whole[start + 1 + problem.design.whole_number(j)]);
+  }
+  return own;
+}
+
+// Gives the model a coefficient of 0 for each column that the design has left out.
+void add_unused_columns(Model& model, const design::Design& design) {
+  if (design.used_columns() == nullptr) return;
+  const auto widen = [&](Vector& row, double blank) {
+    const Vector own = std::exchange(row, Vector(design.whole_features(), blank));
+    for (int64_t j = 0; j < design.features; ++j) row[design.whole_number(j)] = own[j];
+  };
+  for (Vector& row : model.coef) widen(row, 0);
+  for (Vector& row : model.std_errors) widen(row, NAN);
+  if (model.spec.is_penalized() || model.sgd_trace) return;
+  std::vector<bool> is_aliased(design.whole_features(), true);
+  for (const int32_t j : design.used_columns()->list()) is_aliased[j] = false;
+  for (const int64_t j : std::exchange(model.aliased, {}))
+    is_aliased[design.whole_number(j)] = true;
+  for (int64_t j = 0; j < design.whole_features(); ++j) {
+    if (is_aliased[j]) model.aliased.push_back(j);
   }
 }
 
@@ -96,6 +130,7 @@ Solution join_solutions(const Problem& whole, std::span<const Problem> parts,
   all.stop = Stop::converged;
   all.coefficients.resize(whole.outputs.size());
   all.losses.resize(whole.outputs.size());
+  all.narrow.resize(whole.outputs.size());
   for (size_t i = 0; i < parts.size(); ++i) {
     const auto position = [&](size_t k) {
       return std::ranges::lower_bound(whole.outputs, parts[i].outputs[k].target, {},
@@ -103,13 +138,17 @@ Solution join_solutions(const Problem& whole, std::span<const Problem> parts,
              whole.outputs.begin();
     };
     Solution own = runs[i].solver().solution();
+    all.unnamed_aliases = std::max(all.unnamed_aliases, own.unnamed_aliases);
     if (own.stop > all.stop) {
       all.stop = own.stop;
       all.stopped_output = position(own.stopped_output);
+      all.separating = own.separating;
+      all.lacks_bound = own.lacks_bound;
     }
     for (size_t k = 0; k < parts[i].outputs.size(); ++k) {
       all.coefficients[position(k)] = std::move(own.coefficients[k]);
       all.losses[position(k)] = own.losses[k];
+      all.narrow[position(k)] = std::move(own.narrow[k]);
     }
     std::erase_if(all.aliased,
                   [&](int64_t j) { return !std::ranges::binary_search(own.aliased, j); });
@@ -121,7 +160,7 @@ Solution join_solutions(const Problem& whole, std::span<const Problem> parts,
 Model unfitted_model(const ProblemBuilder& builder) {
   const data::Manifest& manifest = builder.catalog().manifest();
   Model model{.spec = builder.options().spec,
-              .features = builder.design().names(),
+              .features = design::Design(manifest).names(),
               .spikes = builder.feed().dataset().spikes,
               .inputs = manifest.inputs,
               .keep_all_levels = manifest.keep_all_levels,
@@ -159,15 +198,33 @@ class Fitter {
     if (earlier && !is_warm_start) driver.resume(runs, *earlier);
     earlier.reset();
     driver.run(runs, observer_, checkpoint);
-    return conclude(problem, join_solutions(problem, parts, runs), total_status(runs));
+    Solution solution = join_solutions(problem, parts, runs);
+    if (!solution.is_done() && penalties_.empty()) look_for_separation(problem, solution);
+    return conclude(problem, solution, total_status(runs));
   }
 
  private:
+  // Thousands of separated features can stall a diagonal's steps before those show the cause.
+  void look_for_separation(const Problem& problem, Solution& solution) {
+    const Likelihood likelihood = problem.spec.likelihood;
+    if (problem.spec.is_penalized() || !likelihood.allows_zero() || has_edge(likelihood) ||
+        is_quadratic(likelihood) || problem.design.layout != data::Layout::csr ||
+        !problem.classes.empty() || solution.sgd_trace ||
+        plan_for(problem, options_.method).curvature != SumsWanted::diagonal) {
+      return;
+    }
+    std::vector<std::string> names =
+        one_sided_features(problem, problem.outputs[solution.stopped_output], passes_);
+    if (names.empty()) return;
+    solution.stop = Stop::separation;
+    solution.separating = std::move(names);
+  }
+
   std::vector<SolverRun> start(const std::vector<Problem>& parts, int64_t earlier_passes) {
     std::vector<SolverRun> runs;
     for (const Problem& part : parts) {
       SolverSetup setup{plan_for(part, options_.method), options_.threads};
-      model_.solver = name_of(setup.plan.method);
+      model_.solver = name_of(setup.plan.max_working_set > 0 ? Method::newton : setup.plan.method);
       if (options_.estimates_theta) setup.targets = builder_.histogram();
       if (is_stochastic(options_.method)) {
         StochasticSettings& settings = setup.stochastic =
@@ -191,6 +248,7 @@ class Fitter {
     for (size_t i = 0; i < parts.size(); ++i) {
       saved.coefficients[i].resize(parts[i].outputs.size());  // A missing output fails the check.
       for (Vector& own : saved.coefficients[i]) {
+        own = of_used_columns(std::move(own), parts[i]);
         check_saved_coefficients(parts[i], own);
         recentre(own, saved.centre, parts[i]);
       }
@@ -234,10 +292,18 @@ class Fitter {
     model_.aliased = solution.aliased;
     if (options_.std_errors && model_.converged) {
       model_.is_robust = options_.robust;
-      infer(model_, problem, solution.coefficients, status, passes_);
+      infer(model_, problem, solution, status, passes_, options_.threads);
     }
     model_.history = passes_.history();
     if ((model_.sgd_trace = solution.sgd_trace)) correct_history(*model_.sgd_trace, model_.history);
+    add_unused_columns(model_, problem.design);
+    if (solution.unnamed_aliases > 0) {
+      observer_.warn(
+          fmt::format("about {} features are explained by others, which is too many to name at "
+                      "this width, so the "
+                      "coefficients are one optimum of many; [[alpha]] would make it unique",
+                      format_count(solution.unnamed_aliases)));
+    }
     std::string failure =
         explain_stop(problem, solution, options_, status.relative_gap, manifest_.target_names);
     if (solution.stop == Stop::diverged)

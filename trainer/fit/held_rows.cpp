@@ -141,7 +141,7 @@ std::string add_validation(StochasticSettings& settings, const ProblemBuilder& b
     const data::Manifest& manifest = catalog.manifest();
     const std::string& path = manifest.files[0].path;
     const design::Design design(manifest);
-    features = design.features;
+    features = builder.design().used_columns() == nullptr ? design.features : 0;
     if (options.checkpoint) digest = feed.digest();
     check_against_model(model, design, manifest);
     if (data::find_tensor(manifest.schema, data::targets_name) < 0) {

@@ -29,17 +29,19 @@ SumsWanted sums_wanted(const Model& model, Measure measure) {
 }
 
 // Adds output k's errors and statistics to the model. Returns the dispersion in its likelihood.
-double add_errors(Model& model, const Problem& problem, size_t k, Measured found,
-                  const Sums& sums) {
+double add_errors(Model& model, const Problem& problem, const Solution& solution, size_t k,
+                  Measured found, const Sums& sums, const SolverThreads& threads) {
   const auto both_signs = [&](Measure positive, Measure negated) {
     Vector matrix = std::move(found[positive].curvature);
     if (found.contains(negated)) add_scaled(matrix, -1, found[negated].curvature);
     return matrix;
   };
-  const Spread spread = find_spread(
-      model.is_robust ? both_signs(Measure::observed, Measure::observed_negated)
-                      : std::move(found[Measure::expected].curvature),
-      both_signs(Measure::score, Measure::score_negated), sums.weight, problem, problem.outputs[k]);
+  const Vector information = both_signs(model.is_robust ? Measure::observed : Measure::expected,
+                                        Measure::observed_negated);
+  const Vector scores = both_signs(Measure::score, Measure::score_negated);
+  const Spread spread =
+      find_spread({information, scores, sums.weight, solution.narrow[k], solution.aliased}, problem,
+                  problem.outputs[k], threads);
 
   FitStatistics& statistics = model.statistics.emplace_back();
   statistics.residual_dof = sums.rows - spread.free_coefficients;
@@ -90,8 +92,8 @@ void check_inference(const Problem& problem) {
                     problem.size(), max_inferred_coefficients);
 }
 
-void infer(Model& model, const Problem& problem, const std::vector<Vector>& coefficients,
-           const SolverStatus& status, Passes& passes) {
+void infer(Model& model, const Problem& problem, const Solution& solution,
+           const SolverStatus& status, Passes& passes, int64_t threads) {
   const std::vector<Measure> measures = measures_for(model);
   const int64_t bytes = std::ssize(measures) * problem.size() * problem.size() * 8;
   const size_t at_once = std::max<int64_t>(1, inference_budget / bytes);
@@ -105,8 +107,11 @@ void infer(Model& model, const Problem& problem, const std::vector<Vector>& coef
       for (const Measure measure : measures) {
         starts.push_back(query.columns.size());
         add_columns({sums_wanted(model, measure), problem.outputs[k].target,
-                     problem.outputs[k].coding, coefficients[k], measure},
+                     problem.outputs[k].coding, solution.coefficients[k], measure},
                     problem.classes, query);
+        for (const Direction& direction : solution.narrow[k])
+          query.columns.push_back(
+              {.wanted = SumsWanted::product, .coefficients = direction.vector});
       }
     }
     Sums sums = passes.evaluate_all(query);
@@ -118,8 +123,13 @@ void infer(Model& model, const Problem& problem, const std::vector<Vector>& coef
         found[measure] = problem.classes.empty()
                              ? std::move(parts[0])
                              : join_classes(parts, problem.runs(), sums_wanted(model, measure));
+        if (!found[measure].curvature.empty())
+          change_basis(found[measure].curvature, solution.narrow[k], parts.subspan(1));
       }
-      scales.push_back(add_errors(model, problem, k, std::move(found), sums));
+      passes.run_interruptibly([&] {
+        scales.push_back(add_errors(model, problem, solution, k, std::move(found), sums,
+                                    passes.solver_threads(threads)));
+      });
     }
     passes.record(status);
   }

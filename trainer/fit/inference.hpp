@@ -9,8 +9,7 @@ namespace glmfeed::trainer {
 void check_inference(const Problem& problem);
 
 // Fills in the model's standard errors and statistics. `status` is recorded for each pass.
-void infer(Model& model, const Problem& problem,
-           const std::vector<std::vector<double>>& coefficients, const SolverStatus& status,
-           Passes& passes);
+void infer(Model& model, const Problem& problem, const Solution& solution,
+           const SolverStatus& status, Passes& passes, int64_t threads);
 
 }  // namespace glmfeed::trainer

@@ -13,7 +13,8 @@ constexpr int64_t least_sample_rows = 2048;
 constexpr int64_t least_sample_bytes = 16 * mebibyte;
 constexpr int64_t sample_runs = 32;
 
-const data::Catalog& fittable(const data::Catalog& catalog) {
+const data::Catalog& fittable_catalog(const Feed& feed) {
+  const data::Catalog& catalog = *feed.catalog();
   const data::Manifest& manifest = catalog.manifest();
   const std::string& path = manifest.files[0].path;
   if (count_targets(manifest) == 0) {
@@ -88,7 +89,7 @@ void choose_classes(Problem& problem, const Histogram& all_rows) {
 ProblemBuilder::ProblemBuilder(Feed& feed, Evaluator& evaluator, const FitOptions& options,
                                RunObserver& observer)
     : feed_(feed),
-      catalog_(fittable(*feed.catalog())),
+      catalog_(fittable_catalog(feed)),
       options_(options),
       observer_(observer),
       design_(catalog_.manifest()),
@@ -107,10 +108,35 @@ ProblemBuilder::ProblemBuilder(Feed& feed, Evaluator& evaluator, const FitOption
   has_classes ? targets_.choose_classes(histogram_) : targets_.choose_codings(statistics_);
 }
 
+// Hashed features leave most indices unused. The search for them reads all rows, so it is made
+// only where a solver's vectors would outweigh the data.
+void ProblemBuilder::leave_out_unused_columns() {
+  constexpr int64_t negligible_width = 1 << 16;
+  constexpr int64_t values_worth_a_feature = 8;
+  if (!design_.has(design::TermKind::sparse) || design_.features <= negligible_width ||
+      catalog_.manifest().sparse_values > values_worth_a_feature * design_.features) {
+    return;
+  }
+  std::vector<bool> is_used(design_.features);
+  is_used[0] = true;  // A design needs a column.
+  passes_.visit_all([&](const data::Batch& batch) {
+    for (const data::Block& block : batch.blocks) {
+      for (const int32_t j : design::BlockView(batch.schema, block).x->indices.as<int32_t>())
+        is_used[j] = true;
+    }
+  });
+  std::vector<int32_t> used;
+  for (int32_t j = 0; j < design_.features; ++j) {
+    if (is_used[j]) used.push_back(j);
+  }
+  if (2 * std::ssize(used) <= design_.features) design_ = design_.with_only(std::move(used));
+}
+
 // Takes ever larger samples until one shows enough of every target. Only all rows show which
 // units are silent, or how near the offsets bring a mean to the edge of its range.
 SampleStatistics ProblemBuilder::take_sample() {
   const data::Manifest& manifest = catalog_.manifest();
+  leave_out_unused_columns();
   if (design_.history() != nullptr) spike_counts_.emplace(manifest, options_.spec);
   const bool needs_all =
       spike_counts_ || (manifest.has_offsets() && has_edge(options_.spec.likelihood));
@@ -147,6 +173,9 @@ Problem ProblemBuilder::make_problem(const ModelSpec& spec) {
                   {},
                   design_,
                   targets_.classes()};
+  const data::Schema& schema = catalog_.manifest().schema;
+  const data::DType dtype = schema[data::find_tensor(schema, data::features_name)].dtype;
+  problem.is_float32 = dtype == data::DType::float32 || dtype == data::DType::float16;
   problem.classes.empty() ? choose_outputs(problem) : choose_classes(problem, histogram_);
   if (problem.outputs.empty()) {
     throw input_error("{}: no target unit has a spike in any row; do the [[intervals]] cover them?",
@@ -211,7 +240,7 @@ void ProblemBuilder::start_within_range(Problem& problem) {
   }
   const Sums sums = passes_.evaluate_all(query);
   const auto curvature =
-      Curvature::from_sums(sums.columns[0].curvature, SumsWanted::hessian, 1, unpenalized, {});
+      Curvature::from_sums({sums.columns[0].curvature, SumsWanted::hessian, 1}, unpenalized, {});
   for (size_t k = 0; k < problem.outputs.size() && curvature->is_sound; ++k) {
     problem.outputs[k].null_coefficients =
         scaled(-1, curvature->solve(sums.columns[k + 1].gradient));

@@ -28,6 +28,7 @@ class ProblemBuilder {
   Passes& passes() { return passes_; }
 
  private:
+  void leave_out_unused_columns();
   SampleStatistics take_sample();
   void choose_outputs(Problem& problem) const;
   void start_within_range(Problem& problem);

@@ -80,10 +80,21 @@ std::vector<Sums> SolverDriver::evaluate(Round& round) {
   return answers;
 }
 
-// A step on a minibatch is too short to be worth a thread.
+// A step on a minibatch is too short to be worth a thread. Large sums can take long to solve with.
 void SolverDriver::tell(const Round& round, const std::vector<Sums>& answers) const {
-  for_each_index(answers.size(), round.rows == Rows::minibatch ? 1 : options_.threads,
-                 [&](size_t i) { round.requests[i].tell(answers[i]); });
+  constexpr size_t many_values = size_t{1} << 12U;
+  const bool is_minibatch = round.rows == Rows::minibatch;
+  const auto tell_all = [&] {
+    for_each_index(answers.size(), is_minibatch ? 1 : options_.threads,
+                   [&](size_t i) { round.requests[i].tell(answers[i]); });
+  };
+  size_t values = 0;
+  for (const Sums& sums : answers) {
+    for (const ColumnSums& column : sums.columns)
+      values += column.gradient.size() + column.curvature.size() + column.working_rows.size();
+  }
+  if (is_minibatch || values <= many_values) return tell_all();
+  passes_.run_interruptibly(tell_all);
 }
 
 std::optional<Rows> SolverDriver::step(std::span<SolverRun* const> runs,

@@ -14,9 +14,10 @@ std::unique_ptr<Solver> make_solver(const Problem& problem, const FitOptions& op
     setup.stochastic.options.staleness = minibatches.staleness();
     return make_stochastic_solver(problem, std::move(setup.stochastic));
   }
-  const SolverSettings settings{setup.plan, options.tolerance, setup.threads, setup.polishes};
+  const SolverSettings settings{setup.plan, options.tolerance, passes.solver_threads(setup.threads),
+                                setup.polishes, std::move(setup.alphas)};
   return options.estimates_theta ? make_theta_solver(problem, settings, std::move(setup.targets))
-                                 : make_descent_solver(problem, settings, setup.starts);
+                                 : make_exact_solver(problem, settings, setup.starts);
 }
 
 }  // namespace
@@ -49,9 +50,11 @@ SolverRun::SolverRun(const Problem& problem, const FitOptions& options, SolverSe
 std::optional<Rows> SolverRun::wanted_rows() {
   if (std::exchange(has_asked_, true)) return wanted_rows_;
   std::optional<Query> query = solver_->ask();
-  if (!query || (query->rows == Rows::all && passes_ >= max_passes_)) return std::nullopt;
+  if (!query) return std::nullopt;
+  const bool counts = query->rows == Rows::all && !query->is_proof;
+  if (counts && passes_ >= max_passes_) return std::nullopt;
   query_ = std::move(*query);
-  ends_pass_ = query_.rows == Rows::all || query_.minibatch.ends_pass;
+  ends_pass_ = counts || query_.minibatch.ends_pass;
   return wanted_rows_ = query_.rows;
 }
 

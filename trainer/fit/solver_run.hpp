@@ -16,6 +16,7 @@ struct SolverSetup {
   FoldChoice rows;                          // The folds that it is fitted to.
   int64_t bytes = 0;                        // An estimate of its memory, if that is budgeted.
   std::vector<std::vector<double>> starts;  // For each output, coefficients to try first.
+  std::vector<double> alphas;               // As in SolverSettings.
   Histogram targets;                        // Only to estimate theta.
   StochasticSettings stochastic;            // Only for a stochastic method, with the probe set.
   Minibatches::Prepare prepare;             // Used if this solver opens the minibatches.

@@ -41,9 +41,19 @@ std::string explain_stop(const Problem& problem, const Solution& solution,
         output, options.max_passes, gap);
   }
   if (solution.stop != Stop::stalled) {
-    return output +
-           "there is no optimum, because the features separate some rows perfectly and "
-           "their coefficients grow without end; set [[alpha]], for example to 1e-6";
+    const std::vector<std::string>& features = solution.separating;
+    const std::string named =
+        some_of(std::ssize(features), 5, [&](int64_t i) { return '"' + features[i] + '"'; });
+    return fmt::format(
+        "{}there is no optimum, because the features separate some rows perfectly and their "
+        "coefficients grow without end{}{}; set [[alpha]], for example to 1e-6",
+        output, named.empty() ? "" : ": ", named);
+  }
+  if (solution.lacks_bound) {
+    return fmt::format(
+        "{}the steps have levelled off, but the features are so nearly dependent that no bound on "
+        "the gap to the optimum was found; raise [[alpha]]",
+        output);
   }
   if (has_edge(likelihood)) {
     return fmt::format(

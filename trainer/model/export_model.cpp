@@ -1,4 +1,5 @@
-#include "trainer/model/export_model.hpp"
+// A model in the forms that other tools read.
+#include "trainer/model/model_file.hpp"
 
 #include <fmt/format.h>
 

@@ -13,6 +13,23 @@ namespace glmfeed::trainer {
 
 using Json = nlohmann::ordered_json;
 
+// Appends the list to the text. As JSON values its numbers would take several times that memory, so
+// it is written in pieces. `write_json` takes a binary value for such a text.
+template <class T>
+std::vector<uint8_t> long_list_text(const std::vector<T>& numbers, std::vector<uint8_t> text = {}) {
+  constexpr size_t piece = 1U << 14U;
+  text.push_back('[');
+  for (size_t first = 0; first < numbers.size(); first += piece) {
+    const T* begin = numbers.data() + first;
+    const std::string list =
+        Json(std::vector(begin, begin + std::min(piece, numbers.size() - first))).dump();
+    if (first > 0) text.push_back(',');
+    text.insert(text.end(), list.begin() + 1, list.end() - 1);
+  }
+  text.push_back(']');
+  return text;
+}
+
 // The fields of one object that is being written or read, so that one list serves both directions.
 // A value that is an object, or a vector or optional of objects, comes with a function that lists
 // one object's fields: `list(JsonFields, value)`.
@@ -51,6 +68,17 @@ struct JsonFields {
       visit(key,
             [&](Json& node) { convert(key, is_reading ? node.at(i) : node[i], items[i].*member); });
     }
+  }
+  // A field of rows that may have millions of numbers.
+  void matrix(const std::string& key, std::vector<std::vector<double>>& rows) const {
+    if (is_reading) return (*this)(key, rows);
+    std::vector<uint8_t> text{'['};
+    for (const std::vector<double>& row : rows) {
+      if (text.size() > 1) text.push_back(',');
+      text = long_list_text(row, std::move(text));
+    }
+    text.push_back(']');
+    object[key] = Json::binary(std::move(text));
   }
   // A field that is written but never read.
   void derived(const std::string& key, Json value) const {
@@ -151,20 +179,22 @@ T read_json(std::string_view text, const std::string& path, std::string_view kin
 }
 
 // A line for each key is easy to read, and not a million lines for a million coefficients.
-// `value` is a copy, since a list of fields may assign to it.
 template <class T>
-std::string write_json(T value, void (&list)(JsonFields, T&)) {
+std::string write_json(const T& original, void (&list)(JsonFields, T&)) {
+  T value = original;  // A list of fields may assign to it.
   Json object;
   list({object, /*is_reading=*/false}, value);
   std::string text;
   for (const auto& field : object.items()) {
     text += (text.empty() ? "{\n  \"" : ",\n  \"") + field.key() + "\": ";
-    text += field.value().dump(-1, ' ', false, Json::error_handler_t::replace);
+    const Json& own = field.value();
+    own.is_binary() ? text.append(own.get_binary().begin(), own.get_binary().end())
+                    : text.append(own.dump(-1, ' ', false, Json::error_handler_t::replace));
   }
-  return text + "\n}\n";
+  return std::move(text) + "\n}\n";
 }
 
-// The keys "search" and "trials".
+// Lists the keys "search" and "trials".
 void list_search(JsonFields field, Search& search);
 inline void add_search(Search search, Json& object) {
   list_search({object, /*is_reading=*/false}, search);

@@ -61,9 +61,9 @@ struct Model {
   int64_t rows_dropped = 0;
   std::vector<int64_t> aliased;
   std::vector<PassRecord> history;
-  std::optional<data::SpikeOptions>
-      spikes;                  // With every source unit, and a basis for each covariate.
-  std::vector<Scores> scores;  // For spikes: on the rows fitted.
+  // It lists every source unit, and a basis for each covariate.
+  std::optional<data::SpikeOptions> spikes;
+  std::vector<Scores> scores;              // For spikes: on the rows fitted.
   std::vector<std::vector<bool>> allowed;  // With a mask: for each output, as in Output.
   std::vector<data::Input> inputs;         // The manifest's.
   bool keep_all_levels = false;

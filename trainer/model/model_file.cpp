@@ -1,4 +1,4 @@
-// Lists the fields in the order of the file. One that is read need hold only what predictions use.
+// Lists the fields in the order of the file. Only those that predictions use are required.
 #include "trainer/model/model_file.hpp"
 
 #include "base/whole_file.hpp"
@@ -209,11 +209,12 @@ void list_model(JsonFields field, Model& model) {
   field.optional("proportions", model.has_proportions);
   field.optional("pseudo_r2", model, list_pseudo_r2);
   field("intercept", model.intercept);
-  field("coef", model.coef);
+  field.matrix("coef", model.coef);
   field.allow_nan({"intercept_std_errors", "std_errors", "deviance", "dispersion", "pearson_chi2",
                    "log_likelihood", "aic", "mean_counts"});
   field.nullable("intercept_std_errors", model.intercept_std_errors);
-  field.nullable("std_errors", model.std_errors);
+  model.std_errors.empty() ? field.nullable("std_errors", model.std_errors)
+                           : field.matrix("std_errors", model.std_errors);
   field.optional("robust", model.is_robust);
   field.optional("deviance", model.deviance);
   field.resize_as("aic", model.statistics);
@@ -223,11 +224,11 @@ void list_model(JsonFields field, Model& model) {
   field.column("aic", model.statistics, &FitStatistics::aic);
   field.column("residual_dof", model.statistics, &FitStatistics::residual_dof);
   list_mask(field, model);
-  Json aliased = Json::array();
-  for (const int64_t feature : model.aliased) {
-    aliased.push_back(model.features.empty() ? Json(feature) : Json(model.features[feature]));
-  }
-  field.derived("aliased", aliased);
+  Json aliased =
+      model.features.empty() ? Json::binary(long_list_text(model.aliased)) : Json::array();
+  for (size_t i = 0; i < model.aliased.size() && !model.features.empty(); ++i)
+    aliased.push_back(model.features[model.aliased[i]]);
+  field.derived("aliased", std::move(aliased));
   field.optional("history", model.history, list_pass);
   if (field.includes("mean_counts", model.spikes.has_value()))
     field.column("mean_counts", model.scores, &Scores::mean);

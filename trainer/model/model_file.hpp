@@ -1,6 +1,7 @@
-// The JSON file of a model.
+// The files of a model: its own JSON, and the forms that other tools read.
 #pragma once
 
+#include "base/atomic_file.hpp"
 #include "trainer/model/model.hpp"
 
 namespace glmfeed::trainer {
@@ -12,5 +13,12 @@ std::string to_json(const Model& model);
 // Both throw an input error that names the file.
 Model parse_model(std::string_view json, const std::string& path);
 Model load_model(const std::string& path);
+
+// The npz file that nemos.load_model opens, as a PopulationGLM.
+void export_for_nemos(const Model& model, AtomicFile& out);
+
+// A CSV of source, target, lag in seconds and weight: the coefficients times their basis. The model
+// must be of spikes.
+void export_filters(const Model& model, AtomicFile& out);
 
 }  // namespace glmfeed::trainer

@@ -94,6 +94,10 @@ std::vector<double> SampleStatistics::centre() const {
     if (!sparse_ || mean * mean > harmless_loss * features_[j].variance())
       centre[skipped_ + tracked_[j]] = mean;
   }
+  for (const design::Term& term : design_.terms()) {
+    if (sparse_ && term.kind == design::TermKind::category)
+      std::fill_n(centre.begin() + term.first, term.size, 0);
+  }
   return centre;
 }
 

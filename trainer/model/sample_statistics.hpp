@@ -44,7 +44,7 @@ class SampleStatistics {
   [[nodiscard]] std::vector<Target> targets() const;
   [[nodiscard]] const Offsets& offsets() const { return offsets_; }
   // A centre for queries: each column's mean, but 0 wherever that keeps a sparse matrix sparse
-  // at no risk to accuracy.
+  // at no risk to accuracy, as for the levels of a category.
   [[nodiscard]] std::vector<double> centre() const;
 
  private:

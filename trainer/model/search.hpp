@@ -23,7 +23,7 @@ constexpr std::array<std::string_view, 6> names_of(Metric /*tag*/) {
 
 constexpr bool is_loss(Metric metric) { return metric <= Metric::log_loss; }
 
-// The factor for a score, so that less is better.
+// A score times this sign is better the smaller it is.
 constexpr double loss_sign(Metric metric) { return is_loss(metric) ? 1 : -1; }
 
 enum class Pick { best, one_se };
@@ -107,8 +107,9 @@ struct Search {
   int format_version = search_format_version;  // That of the file it was read from.
 
   [[nodiscard]] const Trial* find(int64_t number) const;
+  [[nodiscard]] const Trial* chosen_trial() const { return chosen ? find(*chosen) : nullptr; }
   void add(Trial trial);
-  // The trials of its shard.
+  // The number of trials in its shard.
   [[nodiscard]] int64_t own_size() const {
     return (size - shard.index + shard.count - 1) / shard.count;
   }
@@ -117,7 +118,8 @@ struct Search {
     return trial.number % shard.count == shard.index && find(trial.number) == nullptr;
   }
   [[nodiscard]] bool has_reached(std::optional<double> score) const;
-  // Among those that are done, or null. With a target, by that output's own scores.
+  // Picks one of the trials that are done, or null. With a target, it uses that output's own
+  // scores.
   [[nodiscard]] const Trial* choose(Pick how, std::optional<int64_t> target = {}) const;
 };
 

@@ -14,14 +14,14 @@ struct TracePoint {
   double loss = 0;  // The objective less the penalty.
 };
 
-// With validation rows. An error is the share of rows in the wrong class, or for other families the
-// root of the mean squared error.
+// The scores after a pass of a run that has validation rows. An error is the share of rows in the
+// wrong class, or for other families the root of the mean squared error.
 struct PassScores {
   double loss = 0;
   double error = 0;
   double validation_loss = 0;
   double validation_error = 0;
-  double step_share = 1;  // What setbacks and worse validation have left of the steps.
+  double step_share = 1;  // The factor on the step size, lowered when a loss rises.
 };
 
 struct SgdTrace {
@@ -34,8 +34,7 @@ struct SgdTrace {
   double safe_step = 0;  // What `step` could safely have been.
   std::vector<TracePoint> trace;
   std::optional<TracePoint> target;  // Where the target loss was reached.
-  std::optional<int64_t>
-      best_pass;  // The pass whose coefficients were kept, for its validation loss.
+  std::optional<int64_t> best_pass;  // The pass that was kept for its validation loss.
 };
 
 void list_fields(Fields& field, TracePoint& point);

@@ -178,8 +178,7 @@ void Targets::check(const data::Batch& batch) {
                [](int64_t /*column*/, double value) {
                  return fmt::format(
                      "the exposure {} is not above 0, so it has no logarithm; remove such rows, or "
-                     "give them a "
-                     "[[weight]] of 0",
+                     "give them a [[weight]] of 0",
                      value);
                });
   if (likelihood_.allows_negative()) return;

@@ -1,4 +1,5 @@
-#include "trainer/predict/export_features.hpp"
+// Writes the decoded features of a data set as one npy array.
+#include "trainer/predict/predict.hpp"
 
 #include "data/npy_header.hpp"
 #include "design/block_view.hpp"

@@ -2,6 +2,8 @@
 // one pass, unless the null model of rows with offsets needs more.
 #pragma once
 
+#include "base/atomic_file.hpp"
+#include "trainer/execute/observer.hpp"
 #include "trainer/predict/predictions.hpp"
 #include "trainer/query/evaluator.hpp"
 
@@ -18,5 +20,9 @@ struct PredictResult {
 // The feed must be open on what `dataset_for` gives. The file is not committed.
 PredictResult predict(Feed& feed, const Model& model, Evaluator& evaluator,
                       const PredictOptions& options, RunObserver& observer);
+
+// Writes the design as one npy array, with sparse rows in full. The feed must be open and keep rows
+// with missing values.
+void export_features(Feed& feed, AtomicFile& out, RunObserver& observer);
 
 }  // namespace glmfeed::trainer

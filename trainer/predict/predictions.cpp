@@ -55,15 +55,15 @@ PredictionWriter::PredictionWriter(const Model& model, const design::Design& des
 
 void PredictionWriter::predict(const design::BlockView& block, int64_t row, double offset) {
   predictor_.predict(block, row, means_);
+  const Likelihood likelihood = model_.spec.likelihood;
   const bool has_classes = model_.is_multinomial();
   if (has_classes) offset = -std::ranges::max(means_);  // So that no class overflows.
-  for (double& mean : means_) mean = mean_at(model_.spec.likelihood.link, mean + offset);
+  for (double& mean : means_) mean = mean_at(likelihood.link, mean + offset);
   const double factor =
       has_classes ? 1 / std::reduce(means_.begin(), means_.end()) : options_.scale;
-  const Likelihood likelihood = model_.spec.likelihood;
   for (double& mean : means_) {
     mean *= factor;
-    const bool is_out = std::isinf(mean) || (mean < 0 && likelihood.power() != 0) ||
+    const bool is_out = std::isinf(mean) || (mean < 0 && !likelihood.allows_negative()) ||
                         (mean > 1 && likelihood.family == Family::binomial);
     means_out_of_range += is_out ? 1 : 0;
   }

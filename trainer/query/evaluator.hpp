@@ -24,6 +24,10 @@ class Evaluator {
   // Such as "cpu (AVX2, 8 threads)".
   [[nodiscard]] virtual std::string description() const = 0;
 
+  // Whether it would sum this query's columns over the folds that they choose, from batches that
+  // `with_folds` has labelled. Otherwise it ignores folds, and a FoldEvaluator must sort the rows.
+  [[nodiscard]] virtual bool tells_folds_apart(const Query& /*query*/) const { return false; }
+
   virtual void begin(const Query& query) = 0;
   // The batch has finite features "x" and dense targets "y". The work may go on after this
   // returns, but the pointer holds a slot of the feed and must be dropped without a further call.

@@ -95,25 +95,19 @@ EventRows::EventRows(const design::BlockView& block, const design::Term& history
   for (EventChunk& chunk : chunks) group_by_source(chunk, history.sources());
 }
 
-void add_idle_rows(const Query& query, int64_t count, Sums& sums) {
+void add_idle_rows(const Query& query, const QueryColumn& column, int64_t count, ColumnSums& out) {
   if (count == 0) return;
   const auto rows = static_cast<double>(count);
-  for (size_t c = 0; c < query.columns.size(); ++c) {
-    const QueryColumn& column = query.columns[c];
-    ColumnSums& out = sums.columns[c];
-    if (column.wanted == SumsWanted::max_predictor_change) {
-      out.max_predictor_change =
-          std::max(out.max_predictor_change, std::abs(column.coefficients[0]));
-      continue;
-    }
-    const scalar::Point point =
-        scalar::point(query.rule(column), column.coding(0), column.coefficients[0]);
-    out.loss += rows * point.loss;
-    out.gradient[0] += rows * point.slope;
-    if (column.wanted >= SumsWanted::diagonal) out.curvature[0] += rows * point.curvature;
-    if (column.wanted == SumsWanted::diagonal)
-      out.curvature[query.features() + 1] = out.curvature[0];
+  if (column.wanted == SumsWanted::max_predictor_change) {
+    out.max_predictor_change = std::max(out.max_predictor_change, std::abs(column.coefficients[0]));
+    return;
   }
+  const scalar::Point point =
+      scalar::point(query.rule(column), column.coding(0), column.coefficients[0]);
+  out.loss += rows * point.loss;
+  out.gradient[0] += rows * point.slope;
+  if (column.wanted >= SumsWanted::diagonal) out.curvature[0] += rows * point.curvature;
+  if (column.wanted == SumsWanted::diagonal) out.curvature[query.features() + 1] = out.curvature[0];
 }
 
 }  // namespace glmfeed::trainer

@@ -39,7 +39,7 @@ struct EventRows {
   std::vector<EventChunk> chunks;
 };
 
-// Adds `count` rows with no history and no spike to every column.
-void add_idle_rows(const Query& query, int64_t count, Sums& sums);
+// Adds `count` rows with no history and no spike to a column's sums.
+void add_idle_rows(const Query& query, const QueryColumn& column, int64_t count, ColumnSums& out);
 
 }  // namespace glmfeed::trainer

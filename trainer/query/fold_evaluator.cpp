@@ -37,10 +37,16 @@ void FoldEvaluator::find_units(const Query& query) {
       const SoftmaxGroup& group = unit.group.emplace(found->second);
       unit.count = group.classes + (group.has_pairs ? group.classes * (group.classes - 1) / 2 : 0);
     }
+    for (const QueryColumn& next : std::span(query.columns).subspan(first + unit.count)) {
+      if (next.wanted != SumsWanted::product) break;
+      ++unit.count;
+    }
     const size_t hash = hash_of(query.columns[first + (unit.group ? unit.group->classes - 1 : 0)]);
     const auto [begin, end] = by_hash.equal_range(hash);
     const auto twin = std::find_if(begin, end, [&](const auto& other) {
-      return std::ranges::equal(columns_of(units_[other.second]), columns_of(unit));
+      const Unit& earlier = units_[other.second];
+      return (!labels_rows_ || query.folds.choice(earlier.first) == query.folds.choice(first)) &&
+             std::ranges::equal(columns_of(earlier), columns_of(unit));
     });
     unit.twin = (twin == end ? by_hash.emplace(hash, units_.size()) : twin)->second;
     units_.push_back(unit);
@@ -50,6 +56,7 @@ void FoldEvaluator::find_units(const Query& query) {
 void FoldEvaluator::begin(const Query& query) {
   query_.reset();
   if (!query.folds.assignment) return back_end_.begin(query);
+  labels_rows_ = query.folds.tells_apart() && back_end_.tells_folds_apart(query);
   find_units(query_.emplace(query));
   sums_ = Sums::for_query(query);
   open_fold_.reset();
@@ -62,6 +69,8 @@ void FoldEvaluator::open(const Query& query, int32_t fold) {
   close();
   open_fold_ = fold;
   Query own{query.likelihood, query.rows, query.centre, {}, query.design, {}, query.is_for_loss};
+  own.cross_tables = query.cross_tables;
+  if (labels_rows_) own.folds.assignment = query.folds.assignment;
   places_.assign(query.columns.size(), -1);
   std::vector<int64_t> firsts(units_.size(), -1);  // In `own`, by twin.
   const auto take = [&](const Unit& unit) {
@@ -71,11 +80,13 @@ void FoldEvaluator::open(const Query& query, int32_t fold) {
       if (unit.group) own.softmax_groups.emplace_back(*unit.group).first = first;
       const auto columns = query.columns.begin() + unit.first;
       own.columns.insert(own.columns.end(), columns, columns + unit.count);
+      if (labels_rows_)
+        own.folds.choices.resize(own.columns.size(), query.folds.choice(unit.first));
     }
     return first;
   };
   for (const Unit& unit : units_) {
-    if (!query.folds.choice(unit.first).takes(fold)) continue;
+    if (fold != all_folds && !query.folds.choice(unit.first).takes(fold)) continue;
     std::iota(&places_[unit.first], &places_[unit.first] + unit.count, take(unit));
   }
   if (own.columns.empty()) take(units_[0]);  // The rows must still be counted.
@@ -91,7 +102,8 @@ void FoldEvaluator::close() {
   }
   sums_.rows += part.rows;
   sums_.weight += part.weight;
-  if (sums_.folds.empty()) return;
+  if (*fold == all_folds) sums_.folds = part.folds;
+  if (*fold == all_folds || sums_.folds.empty()) return;
   sums_.folds[*fold].rows += part.rows;
   sums_.folds[*fold].weight += part.weight;
 }
@@ -109,6 +121,10 @@ void FoldEvaluator::flush(const Query& query) {
 void FoldEvaluator::add(std::shared_ptr<const data::Batch> batch) {
   if (!query_) return back_end_.add(std::move(batch));
   const Query& query = *query_;
+  if (labels_rows_) {
+    open(query, all_folds);
+    return back_end_.add(with_folds(batch, *query.folds.assignment, catalog_));
+  }
   const std::vector<FoldRun> runs = waiting_.empty()
                                         ? std::vector<FoldRun>(1)
                                         : fold_runs(*batch, *query.folds.assignment, catalog_);

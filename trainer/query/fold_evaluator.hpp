@@ -1,7 +1,8 @@
 // Answers queries whose columns choose among folds, on any back end.
 //
 // Rows are sorted by fold, and the back end gets one fold's rows at a time, with the columns that
-// take that fold. Columns that ask the same are summed only once.
+// take that fold. A back end that tells folds apart gets all at once, with the rows labelled.
+// Columns that ask the same are summed only once.
 #pragma once
 
 #include "trainer/query/evaluator.hpp"
@@ -32,13 +33,15 @@ class FoldEvaluator final : public Evaluator {
   Sums finish() override;
 
  private:
-  // A column, or all those of a softmax group.
+  // A column with its products, or all those of a softmax group.
   struct Unit {
     int64_t first = 0;
     int64_t count = 1;
     std::optional<SoftmaxGroup> group;
-    size_t twin = 0;  // The first unit that asks the same, apart from its folds.
+    size_t twin = 0;  // The first unit that asks the same, of any folds unless rows are labelled.
   };
+
+  static constexpr int32_t all_folds = -1;
 
   void find_units(const Query& query);
   void open(const Query& query, int32_t fold);
@@ -49,6 +52,7 @@ class FoldEvaluator final : public Evaluator {
   const data::Catalog& catalog_;
   int64_t threads_;
   std::optional<Query> query_;
+  bool labels_rows_ = false;
   std::vector<Unit> units_;
   Sums sums_;
   std::optional<int32_t> open_fold_;

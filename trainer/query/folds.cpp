@@ -8,8 +8,6 @@
 namespace glmfeed::trainer {
 namespace {
 
-constexpr std::string_view folds_name = "fold";
-
 void append_run(std::vector<FoldRun>& runs, const FoldRun& run) {
   if (!runs.empty() && runs.back().block == run.block && runs.back().fold == run.fold) {
     runs.back().rows += run.rows;

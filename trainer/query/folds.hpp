@@ -9,6 +9,8 @@
 namespace glmfeed::trainer {
 
 constexpr int64_t max_folds = 1000;
+// The int16 tensor that `with_folds` adds, after all others.
+constexpr std::string_view folds_name = "fold";
 
 enum class FoldKind { random, block, group };
 

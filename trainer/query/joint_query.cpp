@@ -27,6 +27,7 @@ std::vector<Sums> JointQuery::split(Sums sums) const {
   for (size_t i = 0; i < parts_.size(); ++i) {
     Sums& own =
         answers[i] = {sums.folds.empty() ? sums.rows : 0, sums.folds.empty() ? sums.weight : 0};
+    own.cross_tables = sums.cross_tables;
     for (int32_t fold = 0; fold < std::ssize(sums.folds); ++fold) {
       if (!parts_[i].rows.takes(fold)) continue;
       own.rows += sums.folds[fold].rows;

@@ -52,6 +52,7 @@ struct Problem {
   std::vector<double> classes;  // Multinomial: the stored values of the one target.
   // How far a row's predictor moves while its curvature changes by a factor of e.
   double predictor_unit = 1;
+  bool is_float32 = false;  // The features are stored with no more digits than that.
 
   [[nodiscard]] int64_t features() const { return std::ssize(centre); }
   // An output's coefficients are runs of `[intercept, features...]`: one, or one for each class.

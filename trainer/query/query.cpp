@@ -10,8 +10,13 @@ Sums Sums::for_query(const Query& query) {
   for (const QueryColumn& column : query.columns) {
     ColumnSums& zeros = sums.columns.emplace_back();
     if (column.wanted >= SumsWanted::gradient) zeros.gradient.resize(size);
+    zeros.working_rows.resize(column.working_set.count());
     if (column.wanted < SumsWanted::diagonal) continue;
-    zeros.curvature.resize(CurvatureLayout(column.wanted, size - 1, query.design).count());
+    const bool has_pairs = column.wanted == SumsWanted::level_pairs && query.cross_tables;
+    zeros.curvature.resize(is_by_level(column.wanted)
+                               ? TableLayout(query.design).pairs_place() +
+                                     (has_pairs ? count_pairs(*query.cross_tables) : 0)
+                               : CurvatureLayout(column.wanted, size - 1, query.design).count());
   }
   if (query.folds.tells_apart()) sums.folds.resize(query.folds.assignment->count);
   return sums;
@@ -22,6 +27,7 @@ void ColumnSums::add(const ColumnSums& other) {
   max_predictor_change = std::max(max_predictor_change, other.max_predictor_change);
   std::ranges::transform(gradient, other.gradient, gradient.begin(), std::plus{});
   std::ranges::transform(curvature, other.curvature, curvature.begin(), std::plus{});
+  std::ranges::transform(working_rows, other.working_rows, working_rows.begin(), std::plus{});
 }
 
 void Sums::add(const Sums& other) {
@@ -32,7 +38,8 @@ void Sums::add(const Sums& other) {
 
 std::vector<std::span<double>> Sums::vectors() {
   std::vector<std::span<double>> all;
-  for (ColumnSums& column : columns) all.insert(all.end(), {column.gradient, column.curvature});
+  for (ColumnSums& column : columns)
+    all.insert(all.end(), {column.gradient, column.curvature, column.working_rows});
   return all;
 }
 
@@ -42,11 +49,18 @@ void list_fields(Fields& field, Likelihood& likelihood) {
   field("shape", likelihood.shape);
 }
 
+void list_fields(Fields& field, WorkingSetRequest& request) {
+  field("positions", request.positions);
+  field("known", request.known);
+  field("rough", request.is_rough);
+}
+
 void list_fields(Fields& field, ColumnSums& sums) {
   field("loss", sums.loss);
   field("max_predictor_change", sums.max_predictor_change);
   field("gradient", sums.gradient);
   field("curvature", sums.curvature);
+  field("working_rows", sums.working_rows);
 }
 
 void list_fields(Fields& field, Sums& sums) {

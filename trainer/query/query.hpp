@@ -11,6 +11,8 @@
 #include "trainer/query/folds.hpp"
 #include "trainer/query/minibatch_request.hpp"
 #include "trainer/query/sums_wanted.hpp"
+#include "trainer/query/table_layout.hpp"
+#include "trainer/query/working_set_request.hpp"
 
 namespace glmfeed {
 class Fields;
@@ -27,8 +29,9 @@ struct QueryColumn {
   Coding coding;
   std::vector<double> coefficients;  // [intercept, features...]
   Measure measure = Measure::working;
-  std::optional<double> shape;  // Overrides the shape of the query's likelihood.
-  bool is_pair = false;         // See SoftmaxGroup.
+  std::optional<double> shape;    // Overrides the shape of the query's likelihood.
+  bool is_pair = false;           // See SoftmaxGroup.
+  WorkingSetRequest working_set;  // Only with a gradient, and not for a history.
 
   bool operator==(const QueryColumn&) const = default;
 };
@@ -54,14 +57,31 @@ enum class Rows {
 struct Query {
   Likelihood likelihood;
   Rows rows = Rows::all;
-  std::vector<double> centre;  // One for each feature. Those of a history are 0.
+  std::vector<double>
+      centre;  // One for each feature. Those of a history and of sparse levels are 0.
   std::vector<QueryColumn> columns;
   design::Design design;
   std::vector<SoftmaxGroup> softmax_groups;
   bool is_for_loss = false;  // Only the losses are read, so a back end may leave the rest out.
-  FoldRequest folds;         // Only a FoldEvaluator reads it.
+  FoldRequest folds;         // See Evaluator::tells_folds_apart.
   MinibatchRequest minibatch;
+  // Passes sets it for SumsWanted::level_pairs, unless there are too many pairs.
+  std::shared_ptr<const CrossTables> cross_tables;
+  bool is_proof = false;  // It only checks an optimum, and so does not count toward `max_passes`.
 
+  [[nodiscard]] bool wants(SumsWanted sums) const {
+    return std::any_of(columns.begin(), columns.end(),
+                       [sums](const QueryColumn& column) { return column.wanted == sums; });
+  }
+  [[nodiscard]] bool has_working_sets() const {
+    return std::any_of(columns.begin(), columns.end(),
+                       [](const QueryColumn& column) { return !column.working_set.is_empty(); });
+  }
+  // Whether it wants sums that the CUDA back end leaves to the CPU.
+  [[nodiscard]] bool is_for_host() const {
+    return wants(SumsWanted::product) || wants(SumsWanted::levels) ||
+           wants(SumsWanted::level_pairs) || has_working_sets();
+  }
   [[nodiscard]] int64_t features() const { return std::ssize(centre); }
   [[nodiscard]] RowRule rule(const QueryColumn& column) const {
     return {{likelihood.family, likelihood.link, column.shape.value_or(likelihood.shape)},
@@ -74,8 +94,9 @@ struct ColumnSums {
   double loss = 0;
   double max_predictor_change = 0;  // A maximum, not a sum.
   std::vector<double> gradient;
-  std::vector<double> curvature;  // As CurvatureLayout says.
-  std::vector<double> visited;    // Hogwild: the mean of the coefficients along its steps.
+  std::vector<double> curvature;     // As CurvatureLayout or TableLayout says.
+  std::vector<double> visited;       // Hogwild: the mean of the coefficients along its steps.
+  std::vector<double> working_rows;  // The answer to a WorkingSetRequest.
 
   void add(const ColumnSums& other);
 };
@@ -85,16 +106,18 @@ struct Sums {
   double weight = 0;  // The total weight of those rows.
   std::vector<ColumnSums> columns;
   std::vector<data::FoldSize> folds;  // Only if the query's columns choose among folds.
+  std::shared_ptr<const CrossTables> cross_tables;  // Those of the query.
 
   // Zeros, in the shape of the query's answer.
   static Sums for_query(const Query& query);
   // `other` must have the same shape.
   void add(const Sums& other);
-  // Each column's gradient and then its curvature.
+  // Each column's gradient, curvature and working rows.
   std::vector<std::span<double>> vectors();
 };
 
 void list_fields(Fields& field, Likelihood& likelihood);
+void list_fields(Fields& field, WorkingSetRequest& request);
 // Only the sums of a sweep without folds.
 void list_fields(Fields& field, Sums& sums);
 

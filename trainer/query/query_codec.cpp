@@ -37,6 +37,8 @@ struct ColumnDescription {
     field("measure", column.measure);
     field("shape", shape);
     field("pair", column.is_pair);
+    if (field.is_loading() || !column.working_set.is_empty())
+      field.optional("working_set", column.working_set);
     if (!field.is_loading() && choice.is_all()) return;
     field.optional("fold", choice.fold);
     field.optional("alone", choice.is_alone);
@@ -68,9 +70,10 @@ struct QueryDescription {
     field("codings", codings);
     field("columns", columns);
     field("groups", groups);
-    // Producers of earlier releases would refuse a nil.
     if (field.is_loading() || folds) field.optional("folds", folds);
     if (field.is_loading() || sparsity) field.optional("sparsity", sparsity);
+    if (field.is_loading() || pairs) field.optional("level_pairs", pairs);
+    if (field.is_loading() || used_columns) field.optional("used_columns", used_columns);
   }
 
   Likelihood likelihood;
@@ -81,6 +84,8 @@ struct QueryDescription {
   std::vector<SoftmaxGroup> groups;
   std::optional<Folds> folds;
   std::optional<SparsityDescription> sparsity;
+  std::optional<int64_t> pairs;         // In all cross tables.
+  std::optional<int64_t> used_columns;  // How many, if the design leaves out the unused ones.
 };
 
 void read_vector(std::span<const Bytes> frames, const std::vector<std::span<double>>& parts) {
@@ -103,6 +108,72 @@ std::shared_ptr<const Folds> checked_folds(const Folds& folds, const data::Manif
     throw run_error("a query's folds do not fit the data");
   }
   return std::make_shared<Folds>(folds);
+}
+
+// For each table, the count of each major level's partners, and then all partners.
+std::vector<double> flattened(const CrossTables& tables) {
+  std::vector<double> values;
+  for (const CrossTable& table : tables) {
+    for (size_t level = 1; level < table.starts.size(); ++level)
+      values.push_back(static_cast<double>(table.starts[level] - table.starts[level - 1]));
+    values.insert(values.end(), table.partners.begin(), table.partners.end());
+  }
+  return values;
+}
+
+// Fills empty tables from what `flattened` gave.
+void unflatten(std::span<const double> values, CrossTables& tables) {
+  size_t used = 0;
+  const auto next = [&](int32_t least, int32_t most) {
+    if (used == values.size() || !(values[used] >= least && values[used] <= most))
+      throw run_error("a query's pairs of levels do not fit the data");
+    return static_cast<int32_t>(values[used++]);
+  };
+  for (CrossTable& table : tables) {
+    for (size_t level = 1; level < table.starts.size(); ++level)
+      table.starts[level] = table.starts[level - 1] + next(0, table.minor_levels);
+    for (size_t level = 1; level < table.starts.size(); ++level) {
+      for (int32_t least = 0; std::ssize(table.partners) < table.starts[level];)
+        least = 1 + table.partners.emplace_back(next(least, table.minor_levels - 1));
+    }
+  }
+}
+
+bool is_valid_working_set(const QueryColumn& column, int64_t features) {
+  std::vector<int32_t> sorted = column.working_set.positions;
+  std::ranges::sort(sorted);
+  if (sorted.empty()) return column.working_set.known == 0;
+  return column.wanted >= SumsWanted::gradient && column.wanted != SumsWanted::product &&
+         std::ssize(sorted) <= max_working_set && column.working_set.positions[0] == 0 &&
+         sorted[0] == 0 && sorted.back() <= features &&
+         std::ranges::adjacent_find(sorted) == sorted.end() && column.working_set.known >= 0 &&
+         column.working_set.known <= std::ssize(sorted);
+}
+
+design::Design with_columns(const design::Design& whole, std::span<const double> columns) {
+  if (!(columns.front() >= 0 && columns.back() < static_cast<double>(whole.features)) ||
+      std::ranges::adjacent_find(columns, [](double a, double b) { return !(a + 1 <= b); }) !=
+          columns.end()) {
+    throw run_error("a query's used columns do not fit the data");
+  }
+  return whole.with_only({columns.begin(), columns.end()});
+}
+
+void check_wanted_sums(const Query& query) {
+  const bool has_slots =
+      query.design.has(design::TermKind::category) && query.design.layout == data::Layout::csr;
+  const auto is_centred = [&](int32_t j) { return j >= 0 && query.centre[j] != 0; };
+  const auto suits = [&](const QueryColumn& column) {
+    if (!is_valid_working_set(column, query.features())) return false;
+    if (column.wanted != SumsWanted::product) return has_slots || !is_by_level(column.wanted);
+    return query.design.history() == nullptr && query.softmax_groups.empty() &&
+           &column != query.columns.data();
+  };
+  if (!std::ranges::all_of(query.columns, suits) ||
+      (query.has_working_sets() && query.design.history() != nullptr) ||
+      (has_slots && std::ranges::any_of(TableLayout(query.design).slot_features, is_centred))) {
+    throw run_error("a query wants sums that the data cannot give");
+  }
 }
 
 void check_ranges(const Query& query, const Instructions& instructions,
@@ -142,7 +213,7 @@ Bytes describe(const Query& query, const Instructions& instructions) {
   for (size_t c = 0; c < query.columns.size(); ++c) {
     const QueryColumn& own = query.columns[c];
     description.columns.push_back(
-        {{own.wanted, own.target, own.coding, {}, own.measure, {}, own.is_pair},
+        {{own.wanted, own.target, own.coding, {}, own.measure, {}, own.is_pair, own.working_set},
          query.rule(own).likelihood.shape,
          query.folds.choice(c)});
   }
@@ -150,6 +221,8 @@ Bytes describe(const Query& query, const Instructions& instructions) {
   if (query.folds.assignment) description.folds = *query.folds.assignment;
   if (const auto& sparsity = query.minibatch.sparsity)
     description.sparsity = {*sparsity, query.minibatch.is_difference};
+  if (query.cross_tables) description.pairs = count_pairs(*query.cross_tables);
+  if (query.design.used_columns() != nullptr) description.used_columns = query.features();
   return Bytes::copy_of(Fields::save([&](Fields& field) { field.include(description); }));
 }
 
@@ -157,6 +230,9 @@ std::vector<Bytes> vectors_of(const Query& query) {
   wire::VectorWriter writer;
   writer.add(query.centre);
   if (query.minibatch.sparsity) writer.add(*query.minibatch.units);
+  if (query.cross_tables) writer.add(flattened(*query.cross_tables));
+  if (const design::UsedColumns* used = query.design.used_columns())
+    writer.add(std::vector<double>(used->list().begin(), used->list().end()));
   return std::move(writer).finish();
 }
 
@@ -176,12 +252,17 @@ std::pair<Query, Instructions> read_query(std::span<const Bytes> frames,
   } catch (const Error& error) {
     throw run_error("a query cannot be read: {}", error.what());
   }
-  Query query{description.likelihood, Rows::all, std::vector<double>(design.features), {}, design};
+  const int64_t features = description.used_columns.value_or(design.features);
+  if (description.used_columns &&
+      (features < 1 || features > design.features || !design.has(design::TermKind::sparse))) {
+    throw run_error("a query's used columns do not fit the data");
+  }
+  Query query{description.likelihood, Rows::all, std::vector<double>(features), {}, design};
   query.softmax_groups = description.groups;
   Instructions instructions{description.device, {}, description.classes};
   for (const auto& [low, high] : description.codings) instructions.codings.push_back({low, high});
   for (auto& [column, shape, choice] : description.columns) {
-    column.coefficients.resize(design.features + 1);
+    column.coefficients.resize(features + 1);
     column.shape = shape;
     query.columns.push_back(std::move(column));
     query.folds.choices.push_back(choice);
@@ -193,9 +274,24 @@ std::pair<Query, Instructions> read_query(std::span<const Bytes> frames,
   }
   check_ranges(query, instructions, manifest);
   const auto units =
-      std::make_shared<std::vector<double>>(query.minibatch.sparsity ? design.features + 1 : 0);
-  read_vector(frames.subspan(1), {query.centre, *units});
+      std::make_shared<std::vector<double>>(query.minibatch.sparsity ? features + 1 : 0);
+  CrossTables tables;
+  std::vector<double> pairs;
+  if (description.pairs) {
+    if (*description.pairs < 0 || *description.pairs > max_level_pairs ||
+        !design.has(design::TermKind::category)) {
+      throw run_error("a query's pairs of levels do not fit the data");
+    }
+    tables = empty_cross_tables(TableLayout(design));
+    pairs.resize(flattened(tables).size() + *description.pairs);
+  }
+  std::vector<double> used(description.used_columns.value_or(0));
+  read_vector(frames.subspan(1), {query.centre, *units, pairs, used});
+  if (!used.empty()) query.design = with_columns(design, used);
   query.minibatch.units = units;
+  unflatten(pairs, tables);
+  if (description.pairs) query.cross_tables = std::make_shared<CrossTables>(std::move(tables));
+  check_wanted_sums(query);
   return {std::move(query), std::move(instructions)};
 }
 

@@ -15,7 +15,7 @@ struct Instructions {
 
 // Encodes all but the coefficients and `vectors_of`. It seldom changes from one query to the next.
 Bytes describe(const Query& query, const Instructions& instructions);
-// The centre and any units, which follow the description in its broadcast.
+// The centre and any units and cross tables, which follow the description in its broadcast.
 std::vector<Bytes> vectors_of(const Query& query);
 std::vector<Bytes> coefficient_frames(const Query& query);
 

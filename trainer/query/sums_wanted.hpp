@@ -12,16 +12,28 @@ enum class SumsWanted {
   // Only the largest |z·w|, which tells how far a step w moves the predictor of any row.
   max_predictor_change,
   gradient,
+  // The Hessian of the last column that is no product, times this column's coefficients. It comes
+  // in the place of the gradient, with a loss of 0. Not for a history or for classes.
+  product,
   diagonal,       // With a history, a block for each source and one for all other terms.
+  levels,         // For a table: the Hessian without the entries between categories.
+  level_pairs,    // With those entries, if the query has cross tables. See TableLayout.
   rough_hessian,  // A back end may multiply in float32.
   hessian,
 };
 
-constexpr std::array<std::string_view, 5> names_of(SumsWanted /*tag*/) {
-  return {"reach", "gradient", "diagonal", "rough_hessian", "hessian"};
+constexpr std::array<std::string_view, 8> names_of(SumsWanted /*tag*/) {
+  return {"reach",  "gradient",    "product",       "diagonal",
+          "levels", "level_pairs", "rough_hessian", "hessian"};
 }
 
+// Whether the curvature comes as a whole square.
 constexpr bool has_hessian(SumsWanted wanted) { return wanted >= SumsWanted::rough_hessian; }
+constexpr bool is_by_level(SumsWanted wanted) {
+  return wanted == SumsWanted::levels || wanted == SumsWanted::level_pairs;
+}
+// Whether every entry of the Hessian is asked for, in whatever form.
+constexpr bool has_all_entries(SumsWanted wanted) { return wanted >= SumsWanted::level_pairs; }
 
 // Where the Hessian's entries lie in a column's sums. Row a of it has the entries from column
 // `first(a)` to a, and that in column b lies at `place(a) + b`. A whole Hessian is a square with

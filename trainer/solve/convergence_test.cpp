@@ -3,15 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "base/serializer.hpp"
 
 namespace glmfeed::trainer {
 namespace {
 
-// A predictor change, in units of Problem::predictor_unit, within which a quadratic model can be
-// trusted.
-constexpr double trusted_change = 0.5;
 // Curvature that has drifted less than this is as good as new.
 constexpr double negligible_drift = 0.1;
 // A step is slow if it leaves more than this share of the gap.
@@ -49,6 +47,8 @@ class HessianTest final : public ConvergenceTest {
       const auto skipped = std::ssize(curvature.skipped);
       if (fewest_skipped_ < 0 || skipped < fewest_skipped_) fewest_skipped_ = skipped;
       lost_rank_ = skipped > fewest_skipped_ && (lost_rank_ || last_change_ > trusted_change);
+      // The last step says nothing about a direction that it left out.
+      if (skipped < std::exchange(last_skipped_, skipped)) settled_ = quadratic_;
     }
     from_sample_ = from_sample;
     last_gap_ = infinity;
@@ -98,6 +98,7 @@ class HessianTest final : public ConvergenceTest {
     field("creeping_steps", creeping_steps_);
     field("lingering_steps", lingering_steps_);
     field("fewest_skipped", fewest_skipped_);
+    field("last_skipped", last_skipped_);
     field("lost_rank", lost_rank_);
   }
 
@@ -145,16 +146,19 @@ class HessianTest final : public ConvergenceTest {
   int64_t creeping_steps_ = 0;
   int64_t lingering_steps_ = 0;
   int64_t fewest_skipped_ = -1;
+  int64_t last_skipped_ = 0;
   bool lost_rank_ = false;
 };
 
 // The convergence test for problems too wide for a Hessian.
 //
-// A diagonal can understate the gap without limit. A ridge penalty bounds it, and that ends most
-// fits. Otherwise the gap is estimated from how little a long stretch of steps has gained.
+// A diagonal can understate the gap without limit. A penalty's duality gap bounds it, and that ends
+// most fits. Otherwise a long stretch of steps that gain little only shows that it is time for a
+// proof, from the whole Hessian or from products with it.
 class DiagonalTest final : public ConvergenceTest {
  public:
-  explicit DiagonalTest(const ConvergenceSettings& settings) : settings_(settings) {}
+  DiagonalTest(const ConvergenceSettings& settings, bool is_by_level)
+      : settings_(settings), is_by_level_(is_by_level) {}
 
   [[nodiscard]] bool wants_predictor_change() const override {
     return !is_quadratic(settings_.likelihood) && (changes_.empty() || !settings_.is_penalized);
@@ -169,29 +173,37 @@ class DiagonalTest final : public ConvergenceTest {
   Advice advise(const State& state) override {
     objectives_.push_back(state.objective);
     const double scale = gap_scale(state.objective, state.null_objective);
-    // What is no proof is held to a tight tolerance, even where a loose one is asked for.
-    const double tight_target = std::min(settings_.tolerance, 1e-8) * scale;
-    is_near_ = state.model_gap <= tight_target / 100;
+    // Separation shows only close to the infimum.
+    const double tolerance = std::min(settings_.tolerance, settings_.can_separate() ? 1e-8 : 1);
+    if (levelled_at_ == 0 && has_levelled_off(state.model_gap, tolerance * scale))
+      levelled_at_ = objectives_.size();
     Advice advice{.gap = std::min(state.gap_bound, std::max(state.model_gap, recent_gain()))};
     if (state.gap_bound <= settings_.tolerance * scale) {
       advice.stop = Stop::converged;
-    } else if (has_levelled_off(state.model_gap, tight_target)) {
-      advice.stop = is_still_moving() ? Stop::separation : Stop::converged;
-    } else if (!is_quadratic(settings_.likelihood) && std::has_single_bit(objectives_.size())) {
+    } else if (levelled_at_ > 0 && is_still_moving()) {
+      // One far outlier also keeps steps long, but not once the gap is down to rounding.
+      if (state.model_gap <= 1e-14 * state.null_objective) advice.stop = Stop::separation;
+    } else if (levelled_at_ > 0) {
+      // A duality gap needs about twice the digits, and so twice the steps.
+      advice.wants_proof =
+          !settings_.is_penalized || objectives_.size() >= 2 * levelled_at_ + shortest_stretch;
+    }
+    if (!is_quadratic(settings_.likelihood) &&
+        (std::has_single_bit(objectives_.size()) || (levelled_at_ > 0 && is_still_moving()) ||
+         (is_by_level_ && objectives_.size() < shortest_stretch))) {
       advice.renewal = Renewal::with_next_step;
     }
     return advice;
   }
 
-  // Further steps could only have shown that they gain nothing.
   [[nodiscard]] Stop stalled() const override {
-    return is_near_ && !is_still_moving() ? Stop::converged : Stop::stalled;
+    return levelled_at_ > 0 && is_still_moving() ? Stop::separation : Stop::stalled;
   }
 
   void list_fields(Fields& field) override {
     field("objectives", objectives_);
     field("changes", changes_);
-    field("is_near", is_near_);
+    field("levelled_at", levelled_at_);
   }
 
  private:
@@ -218,17 +230,18 @@ class DiagonalTest final : public ConvergenceTest {
   }
 
   ConvergenceSettings settings_;
+  bool is_by_level_;
   std::vector<double> objectives_;
   std::vector<double> changes_;
-  bool is_near_ = false;
+  size_t levelled_at_ = 0;  // The step at which they first levelled off.
 };
 
 }  // namespace
 
 std::unique_ptr<ConvergenceTest> make_convergence_test(SumsWanted curvature,
                                                        const ConvergenceSettings& settings) {
-  if (has_hessian(curvature)) return std::make_unique<HessianTest>(settings);
-  return std::make_unique<DiagonalTest>(settings);
+  if (has_all_entries(curvature)) return std::make_unique<HessianTest>(settings);
+  return std::make_unique<DiagonalTest>(settings, is_by_level(curvature));
 }
 
 }  // namespace glmfeed::trainer

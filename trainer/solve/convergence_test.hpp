@@ -6,9 +6,14 @@
 #include <optional>
 
 #include "trainer/solve/curvature.hpp"
+#include "trainer/solve/line_search.hpp"
 #include "trainer/solve/solver.hpp"
 
 namespace glmfeed::trainer {
+
+// A predictor change, in units of Problem::predictor_unit, within which a quadratic model can be
+// trusted.
+constexpr double trusted_change = 0.5;
 
 class ConvergenceTest {
  public:
@@ -29,6 +34,7 @@ class ConvergenceTest {
     Renewal renewal = Renewal::none;
     bool wants_exact = false;  // Float32 products are in the way.
     bool final_step = false;   // The Newton step is safe to take unchecked.
+    bool wants_proof = false;  // The steps have levelled off, but nothing bounds the gap.
   };
 
   ConvergenceTest() = default;
@@ -49,11 +55,6 @@ class ConvergenceTest {
   // The sum of the steps' largest predictor changes since a Hessian was summed.
   double drift = 0;
 };
-
-// What `tol` is relative to. The floor lets an exact fit converge.
-inline double gap_scale(double objective, double null_objective) {
-  return objective > 1e-6 * null_objective ? objective : 1e-6 * null_objective;
-}
 
 struct ConvergenceSettings {
   Likelihood likelihood;

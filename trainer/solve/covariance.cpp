@@ -1,10 +1,9 @@
 #include "trainer/solve/covariance.hpp"
 
-#include <Eigen/Cholesky>
 #include <algorithm>
 #include <cmath>
 
-#include "trainer/solve/curvature.hpp"
+#include "trainer/solve/scaled_cholesky.hpp"
 
 namespace glmfeed::trainer {
 namespace {
@@ -25,44 +24,90 @@ VectorXd intercept_of(int64_t run, const Problem& problem) {
   return combination;
 }
 
+// A linear function of the coefficients, as one of those in the basis of the narrow directions.
+void restate(Eigen::Ref<VectorXd> function, std::span<const Direction> narrow) {
+  Vector values;
+  for (const Direction& direction : narrow)
+    values.push_back(
+        function.dot(Eigen::Map<const VectorXd>(direction.vector.data(), function.size())));
+  for (size_t i = 0; i < narrow.size(); ++i) function[narrow[i].position] = values[i];
+}
+
+void set_row_and_column(Eigen::Ref<MatrixXd> matrix, int64_t position, const VectorXd& values) {
+  matrix.col(position) = values;
+  matrix.row(position) = values;
+}
+
+// The information with the ridge, of which only the upper triangle counts.
+MatrixXd bread_of(const Sandwich& sandwich, const Problem& problem) {
+  const int64_t size = problem.size();
+  const Eigen::Map<const MatrixXd> information(sandwich.information.data(), size, size);
+  MatrixXd bread = information;
+  VectorXd ridge(size);
+  for (int64_t a = 0; a < size; ++a) ridge[a] = sandwich.weight * problem.ridge_on(a);
+  bread.diagonal() += ridge;
+  for (const auto& [position, vector] : sandwich.narrow) {
+    VectorXd penalty = ridge.cwiseProduct(Eigen::Map<const VectorXd>(vector.data(), size));
+    restate(penalty, sandwich.narrow);
+    set_row_and_column(bread, position, information.col(position) + penalty);
+  }
+  return bread;
+}
+
 }  // namespace
 
-Spread find_spread(const Vector& information, const Vector& scores, double weight,
-                   const Problem& problem, const Output& output) {
+void change_basis(Vector& hessian, std::span<const Direction> narrow,
+                  std::span<const ColumnSums> products) {
+  for (size_t i = 0; i < narrow.size(); ++i) {
+    const int64_t size = std::ssize(products[i].gradient);
+    VectorXd column = Eigen::Map<const VectorXd>(products[i].gradient.data(), size);
+    restate(column, narrow);
+    Eigen::Map<MatrixXd> matrix(hessian.data(), size, size);
+    set_row_and_column(matrix, narrow[i].position, column);
+  }
+}
+
+Spread find_spread(const Sandwich& sandwich, const Problem& problem, const Output& output,
+                   const SolverThreads& threads) {
   const int64_t size = problem.size();
-  const std::vector<int64_t> skipped =
-      Curvature::from_sums(information, SumsWanted::hessian, weight, problem, output)->skipped;
+  MatrixXd bread = bread_of(sandwich, problem);
+  VectorXd scale(size);
+  for (int64_t a = 0; a < size; ++a) {
+    const bool is_aliased =
+        std::ranges::binary_search(sandwich.aliased, a % problem.run_size() - 1);
+    scale[a] = problem.is_free(output, a) && !is_aliased ? inverse_root(bread(a, a)) : 0;
+  }
+  const ScaledCholesky factor(std::move(bread), std::move(scale), rounding_pivot, threads);
   std::vector<int64_t> free;
   for (int64_t a = 0; a < size; ++a) {
-    if (problem.is_free(output, a) && !std::ranges::binary_search(skipped, a)) free.push_back(a);
+    if (!factor.skips(a)) free.push_back(a);
   }
-  const int64_t count = std::ssize(free);
-  Spread spread{Vector(size, NAN), count};
+  Spread spread{Vector(size, NAN), std::ssize(free)};
+  // Under a penalty, the first class's intercept is held but reported, since all are made to sum to
+  // 0.
+  if (!problem.classes.empty() && problem.spec.intercept && problem.spec.is_penalized())
+    free.push_back(0);
   // Read in Eigen's order, the sums are the upper triangle.
-  const auto free_part = [&](const Vector& sums) -> MatrixXd {
-    return Eigen::Map<const MatrixXd>(sums.data(), size, size)(free, free);
-  };
-  MatrixXd bread = free_part(information);
-  for (int64_t i = 0; i < count; ++i) bread(i, i) += weight * problem.ridge_on(free[i]);
-  const Eigen::LLT<Eigen::Ref<MatrixXd>, Eigen::Upper> factor(bread);
-  if (factor.info() != Eigen::Success) return spread;
-
-  // A column for each free coefficient, and then one for each intercept.
-  MatrixXd wanted = MatrixXd::Identity(count, count + problem.runs());
-  for (int64_t run = 0; run < problem.runs(); ++run) {
-    wanted.col(count + run) = intercept_of(run, problem)(free);
-  }
-  const MatrixXd solved = factor.solve(wanted);
-  if (!scores.empty() || problem.spec.has_ridge()) {
-    wanted.noalias() =
-        free_part(scores.empty() ? information : scores).selfadjointView<Eigen::Upper>() * solved;
-  }
-  const VectorXd errors = solved.cwiseProduct(wanted).colwise().sum().cwiseMax(0).cwiseSqrt();
-  for (int64_t i = 0; i < count; ++i) spread.std_errors[free[i]] = errors[i];
-  for (int64_t run = 0; run < problem.runs() && problem.spec.intercept; ++run) {
-    const bool is_held = !problem.classes.empty() && run == 0 && !problem.spec.is_penalized();
-    spread.std_errors[run * problem.run_size()] = is_held ? NAN : errors[count + run];
-  }
+  const Eigen::Map<const MatrixXd> filling(
+      (sandwich.scores.empty() ? sandwich.information : sandwich.scores).data(), size, size);
+  constexpr size_t at_once = 32;
+  threads.for_each((free.size() + at_once - 1) / at_once, [&](size_t part) {
+    const auto own =
+        std::span(free).subspan(part * at_once, std::min(at_once, free.size() - part * at_once));
+    MatrixXd wanted = MatrixXd::Zero(size, std::ssize(own));
+    for (int64_t i = 0; i < wanted.cols(); ++i) {
+      wanted(own[i], i) = 1;
+      if (own[i] % problem.run_size() == 0)
+        wanted.col(i) = intercept_of(own[i] / problem.run_size(), problem);
+      restate(wanted.col(i), sandwich.narrow);
+    }
+    MatrixXd solved = wanted;
+    factor.solve_columns(solved, {1, threads.stop});
+    if (!sandwich.scores.empty() || problem.spec.has_ridge())
+      wanted.noalias() = filling.selfadjointView<Eigen::Upper>() * solved;
+    for (int64_t i = 0; i < wanted.cols(); ++i)
+      spread.std_errors[own[i]] = std::sqrt(std::max(0.0, solved.col(i).dot(wanted.col(i))));
+  });
   return spread;
 }
 

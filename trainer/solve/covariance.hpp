@@ -2,6 +2,7 @@
 #pragma once
 
 #include "trainer/query/problem.hpp"
+#include "trainer/solve/solver_threads.hpp"
 #include "trainer/solve/vectors.hpp"
 
 namespace glmfeed::trainer {
@@ -11,10 +12,22 @@ struct Spread {
   int64_t free_coefficients = 0;
 };
 
-// Both matrices are whole sums over rows of that total weight. `information` is the bread of the
-// sandwich, and `scores` its filling; if that is empty, the information stands for it. A
-// coefficient that is held at 0 gets NaN.
-Spread find_spread(const Vector& information, const Vector& scores, double weight,
-                   const Problem& problem, const Output& output);
+// Restates a whole Hessian with each narrow direction in the place of its feature, where rounding
+// does not drown it. `products` starts with the Hessian's product with each.
+void change_basis(Vector& hessian, std::span<const Direction> narrow,
+                  std::span<const ColumnSums> products);
+
+// Whole sums over rows, in the basis of the narrow directions.
+struct Sandwich {
+  const Vector& information;  // The bread.
+  const Vector& scores;       // The filling. If it is empty, the information stands for it.
+  double weight;
+  std::span<const Direction> narrow;
+  std::span<const int64_t> aliased;  // Features, as in Solution.
+};
+
+// A coefficient that is held at 0 gets NaN.
+Spread find_spread(const Sandwich& sandwich, const Problem& problem, const Output& output,
+                   const SolverThreads& threads);
 
 }  // namespace glmfeed::trainer

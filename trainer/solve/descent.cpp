@@ -7,41 +7,30 @@
 #include "base/error.hpp"
 #include "base/serializer.hpp"
 #include "trainer/solve/proximal_newton.hpp"
+#include "trainer/solve/separation.hpp"
 
 namespace glmfeed::trainer {
 namespace {
 
-// Each failure shortens a step at least twofold, and most by far more.
-constexpr int max_failures = 20;
 constexpr int max_idle_steps = 30;
-
-// Whether a step with these slopes at its ends lowered the objective enough. `noise` is the change
-// that rounding alone can cause.
-bool is_acceptable(double change, double start_slope, double end_slope, double noise) {
-  constexpr double sufficient_decrease = 1e-4;
-  if (!std::isfinite(change) || !std::isfinite(end_slope)) return false;
-  if (-start_slope > noise) return change <= sufficient_decrease * start_slope;
-  // The objective cannot resolve so short a step, but the slope still can.
-  return change <= noise && end_slope <= -0.9 * start_slope;
-}
 
 }  // namespace
 
 Descent::Descent(const Problem& problem, int64_t output, const Plan& plan,
-                 const ConvergenceSettings& settings)
+                 const ConvergenceSettings& settings, SolverThreads threads)
     : problem_(problem),
       output_(problem.outputs[output]),
-      penalty_(problem, output),
+      plan_(plan),
       settings_(settings),
+      threads_(std::move(threads)),
+      search_(Penalty(problem, output), output_.null_coefficients),
       wanted_(plan.curvature),
       convergence_(make_convergence_test(wanted_, settings)),
-      lbfgs_(plan.max_pairs, !has_hessian(wanted_)) {
-  at_.coefficients = output_.null_coefficients;
-}
+      lbfgs_(plan.max_pairs, !has_all_entries(wanted_)) {}
 
 void Descent::warm_start(const Descent& pilot) {
   warm_start_ = pilot.coefficients();
-  wanted_ = pilot.wanted_;
+  if (has_hessian(pilot.wanted_)) wanted_ = pilot.wanted_;
   if (!settings_.newton && pilot.curvature_) adopt(pilot.curvature_, true);
   if (curvature_) convergence_->drift = pilot.convergence_->drift;
   phase_ = Phase::start;
@@ -49,24 +38,34 @@ void Descent::warm_start(const Descent& pilot) {
 
 void Descent::list_fields(Fields& field) {
   field("wanted", wanted_);
-  if (field.is_loading() && has_hessian(wanted_))
-    convergence_ = make_convergence_test(wanted_, settings_);
+  if (field.is_loading()) convergence_ = make_convergence_test(wanted_, settings_);
   field("convergence", *convergence_);
   field("lbfgs", lbfgs_);
-  field("curvature", [&](Fields& map) { Curvature::list_shared(map, curvature_); });
+  field("curvature", [&](Fields& map) { Curvature::list_shared(map, curvature_, threads_); });
   field("phase", phase_);
   field("stop", stop_);
-  field("point", [&](Fields& map) {
-    map("coefficients", at_.coefficients);
-    map("objective", at_.objective);
-    map("gradient", at_.gradient);
-  });
+  field("search", search_);
   field("warm_start", warm_start_);
-  field("null_objective", null_objective_);
-  field("step", step_);
   field("step_renews", step_renews_);
-  field("failures", failures_);
   field("skipped", skipped_);
+  field("probes", rank_check_.probes);
+  field("aliases", rank_check_.aliases);
+  field("has_tried_pairs", has_tried_pairs_);
+  field("first_diagonal", first_diagonal_);
+  field("long_step", long_step_);
+  field("proof", [&](Fields& map) {
+    map("products", products_);
+    map("proofs", proofs_);
+    map("long_proofs", long_proofs_);
+    map("has_moved", has_moved_);
+    map("is_unproved", is_unproved_);
+    map("lacks_bound", lacks_bound_);
+    map("relations", relations_);
+    map("held", held_);
+    map("unheld_objective", unheld_objective_);
+    map("unnamed_aliases", unnamed_aliases_);
+  });
+  field("scaling", scaling_);
   field("progress", [&](Fields& map) {
     map("model_gaps", model_gaps_);
     map("gap", gap_);
@@ -74,66 +73,72 @@ void Descent::list_fields(Fields& field) {
     map("best_gap", best_gap_);
     map("idle_steps", idle_steps_);
   });
-  check_saved_coefficients(problem_, at_.coefficients);
+  check_saved_coefficients(problem_, search_.at.coefficients);
 }
 
-bool Descent::wants_hessian(double cost) const {
+bool Descent::wants_hessian() const {
   constexpr int64_t stretch = 10;
   constexpr double newton_steps = 6;
+  constexpr double many_steps = 300;  // A fit that takes these twice is near the usual max_passes.
   const int64_t steps = std::ssize(model_gaps_);
-  if (stop_ || has_hessian(wanted_) || steps <= stretch + 5) return false;
+  if (stop_ || has_all_entries(wanted_) || has_tried_pairs_) return false;
+  if (phase_ != Phase::step || steps <= stretch + 5) return is_waiting();
   // A diagonal must go on well past the tolerance before it can show convergence.
-  const double target = settings_.tolerance * gap_scale(at_.objective, null_objective_) / 100;
+  const double target = settings_.tolerance * search_.scale() / 100;
   const double rate = std::log(model_gaps_[steps - 1 - stretch] / model_gaps_.back()) / stretch;
   const double steps_left = std::log(model_gaps_.back() / target) / std::max(rate, 0.01);
-  return std::max(steps_left, static_cast<double>(steps) / 2) > newton_steps * cost;
+  const auto taken = static_cast<double>(steps);
+  return std::max(steps_left, taken / 2) > newton_steps * plan_.hessian_cost ||
+         (taken >= many_steps && taken + steps_left >= 2 * many_steps);
+}
+
+void Descent::switch_to(SumsWanted wanted) {
+  wanted_ = wanted;
+  convergence_ = make_convergence_test(wanted_, settings_);
+  lbfgs_ = Lbfgs(lbfgs_.max_pairs(), !has_all_entries(wanted_));
+  best_gap_ = infinity;
 }
 
 void Descent::take_hessians() {
-  wanted_ = SumsWanted::hessian;
-  convergence_ = make_convergence_test(wanted_, settings_);
-  lbfgs_ = Lbfgs(lbfgs_.max_pairs(), false);
+  is_unproved_ = !settings_.is_penalized;
+  products_.clear();
+  switch_to(is_by_level(wanted_) ? SumsWanted::level_pairs : SumsWanted::hessian);
   phase_ = Phase::own_curvature;
-  best_gap_ = infinity;
+}
+
+// A product is of one predictor's rows, and a lasso's step needs the matrix itself.
+const RankCheck* Descent::rank_check() const {
+  const bool has_products = problem_.classes.empty() && problem_.design.history() == nullptr;
+  return has_products && !problem_.spec.has_lasso() && wanted_rows() == Rows::all &&
+                 wanted_ != SumsWanted::diagonal
+             ? &rank_check_
+             : nullptr;
 }
 
 Rows Descent::wanted_rows() const {
   return settings_.is_pilot || phase_ == Phase::sample_curvature ? Rows::sample : Rows::all;
 }
 
-Vector Descent::step_end() const {
-  Vector coefficients = at_.coefficients;
-  add_scaled(coefficients, 1, step_);
-  return coefficients;
-}
-
 std::vector<QueryColumn> Descent::ask() const {
+  if (phase_ == Phase::proof_products) return products_.ask(search_);
   std::vector<QueryColumn> columns;
   const auto add = [&](Vector coefficients, SumsWanted wanted) {
     columns.push_back({wanted, output_.target, output_.coding, std::move(coefficients)});
   };
-  if (phase_ == Phase::step) {
-    add(step_end(), step_renews_ ? wanted_ : SumsWanted::gradient);
-    if (convergence_->wants_predictor_change()) add(step_, SumsWanted::max_predictor_change);
+  if (phase_ == Phase::proof_aliases) {
+    add(search_.end(), SumsWanted::gradient);
+  } else if (phase_ == Phase::step || phase_ == Phase::proof_step) {
+    add(search_.end(), step_renews_ ? wanted_ : SumsWanted::gradient);
+    const bool is_proof = phase_ == Phase::proof_step && !is_quadratic(settings_.likelihood);
+    if (convergence_->wants_predictor_change() || is_proof)
+      add(search_.step, SumsWanted::max_predictor_change);
   } else if (phase_ == Phase::start && warm_start_) {
     add(*warm_start_, curvature_ ? SumsWanted::gradient : wanted_);
-    add(at_.coefficients, SumsWanted::gradient);
+    add(output_.null_coefficients, SumsWanted::gradient);
   } else {
-    add(at_.coefficients, wanted_);
+    add(phase_ == Phase::start ? output_.null_coefficients : coefficients(), wanted_);
   }
   return columns;
-}
-
-Descent::Point Descent::point(Vector coefficients, const ColumnSums& sums, double weight) const {
-  const double objective = sums.loss / weight + penalty_.value(coefficients);
-  Vector gradient = penalty_.smooth_gradient(coefficients, scaled(1 / weight, sums.gradient));
-  return {std::move(coefficients), objective, std::move(gradient)};
-}
-
-// The directional derivative along the step. The lasso counts by its change over the whole step,
-// which convexity allows.
-double Descent::slope(const Vector& gradient) const {
-  return dot(gradient, step_) + penalty_.lasso_change(at_.coefficients, step_);
 }
 
 void Descent::tell(std::span<const Reply> replies, double weight) {
@@ -141,10 +146,14 @@ void Descent::tell(std::span<const Reply> replies, double weight) {
     stop_ = Stop::stalled;
   } else if (phase_ == Phase::start) {
     begin(replies, weight);
-  } else if (phase_ == Phase::step) {
+  } else if (phase_ == Phase::step || phase_ == Phase::proof_step) {
     assess_step(replies, weight);
-  } else if (adopt(replies[0].curvature, phase_ == Phase::sample_curvature)) {
-    decide();
+  } else if (phase_ == Phase::proof_products) {
+    take_products(replies, weight);
+  } else if (phase_ == Phase::proof_aliases) {
+    take_dropped_aliases(*replies[0].sums, weight);
+  } else if (adopt(replies[0].curvature(), phase_ == Phase::sample_curvature)) {
+    phase_ == Phase::proof_curvature ? begin_products() : decide();
   }
   if (!stop_ || settings_.is_pilot) return;
   curvature_.reset();  // Their memory is for the outputs that go on.
@@ -152,75 +161,73 @@ void Descent::tell(std::span<const Reply> replies, double weight) {
 }
 
 void Descent::begin(std::span<const Reply> replies, double weight) {
-  at_ = point(at_.coefficients, *replies.back().sums, weight);
-  null_objective_ = at_.objective;
-  if (!std::isfinite(at_.objective) || !is_finite(at_.gradient)) {
-    if (!has_edge(settings_.likelihood)) throw overflow_error();
-    throw input_error(
-        "[[link={}]]: no start was found at which every row's mean is in the range of the {} "
-        "family; fit an intercept, or use [[link={}]]",
-        name_of(settings_.likelihood.link), name_of(settings_.likelihood.family),
-        name_of(default_link(settings_.likelihood.family)));
+  search_.at.coefficients = output_.null_coefficients;
+  search_.begin(*replies.back().sums, weight);
+  if (warm_start_ &&
+      !search_.try_start(*std::exchange(warm_start_, std::nullopt), *replies[0].sums, weight) &&
+      (!curvature_ || !is_quadratic(settings_.likelihood))) {  // The sample misleads.
+    phase_ = Phase::own_curvature;
+    return;
   }
-  if (warm_start_) {
-    Point warm = point(*std::exchange(warm_start_, std::nullopt), *replies[0].sums, weight);
-    if (warm.objective <= at_.objective && is_finite(warm.gradient)) {
-      at_ = std::move(warm);
-    } else if (!curvature_ || !is_quadratic(settings_.likelihood)) {  // The sample misleads.
-      phase_ = Phase::own_curvature;
-      return;
-    }
-  }
-  if (!replies[0].curvature || adopt(replies[0].curvature, false)) decide();
+  if (!replies[0].curvature || adopt(replies[0].curvature(), false)) decide();
 }
-
-// Sums of squares cancel, so rounding follows the objective of the start as well as the current
-// one.
-double Descent::noise() const { return 1e-13 * std::sqrt(at_.objective * null_objective_); }
 
 void Descent::assess_step(std::span<const Reply> replies, double weight) {
-  Point end = point(step_end(), *replies[0].sums, weight);
+  Iterate end = search_.iterate(search_.end(), *replies[0].sums, weight);
   const double predictor_change =
       replies.size() > 1 ? replies[1].sums->max_predictor_change / problem_.predictor_unit : 0;
-  const double start_slope = slope(at_.gradient);
-  if (!is_acceptable(end.objective - at_.objective, start_slope, slope(end.gradient), noise())) {
-    return shorten(start_slope, end, predictor_change);
+  const bool is_accepted = search_.accepts(end);
+  if (std::exchange(phase_, Phase::step) == Phase::proof_step &&
+      (stop_ = judge_proof_step(predictor_change))) {
+    if (is_accepted && !problem_.spec.has_lasso()) search_.at = std::move(end);
+    if (stop_ == Stop::converged && !relations_.empty()) drop_aliases();
+    return;
   }
-  idle_steps_ = at_.objective - end.objective > noise() ? 0 : idle_steps_ + 1;
+  if (!is_accepted) return shorten(end, predictor_change);
+  const bool has_gained = search_.at.objective - end.objective > search_.noise();
+  idle_steps_ = has_gained ? 0 : idle_steps_ + 1;
+  has_moved_ = has_moved_ || has_gained;
+  if (settings_.can_separate() && predictor_change > 0.1) long_step_ = search_.step;
   Vector change = end.gradient;
-  add_scaled(change, -1, at_.gradient);
-  lbfgs_.add(std::move(step_), std::move(change));
-  at_ = std::move(end);
-  convergence_->stepped(predictor_change, failures_ > 0);
-  if (!replies[0].curvature || adopt(replies[0].curvature, false)) decide();
+  add_scaled(change, -1, search_.at.gradient);
+  lbfgs_.add(std::move(search_.step), std::move(change));
+  search_.at = std::move(end);
+  convergence_->stepped(predictor_change, search_.failures > 0);
+  if (!replies[0].curvature || adopt(replies[0].curvature(), false)) decide();
 }
 
-// After a step that failed. Every trial costs a pass.
-void Descent::shorten(double start_slope, const Point& end, double predictor_change) {
+void Descent::shorten(const Iterate& end, double predictor_change) {
   // A start at the optimum leaves a step of pure rounding. Only a penalty rules out separation.
-  const double least_gain = std::min(noise(), settings_.tolerance * at_.objective) / 100;
-  if (failures_ == 0 && settings_.is_penalized && has_hessian(wanted_) &&
-      std::isfinite(end.objective) && std::abs(start_slope) <= least_gain) {
-    gap_ = std::abs(start_slope);
-    stop_ = Stop::converged;
-    return;
+  const double gain = std::abs(search_.slope(search_.at.gradient));
+  const double least_gain =
+      std::min(search_.noise(), settings_.tolerance * search_.at.objective) / 100;
+  if (search_.failures == 0 && settings_.is_penalized && has_all_entries(wanted_) &&
+      std::isfinite(end.objective) && gain <= least_gain) {
+    gap_ = gain;
+    return finish(Stop::converged);
   }
-  if (++failures_ > max_failures || (failures_ > 3 && -start_slope <= noise())) {
-    stop_ = convergence_->stalled();
-    return;
+  if (!search_.shorten(end, predictor_change)) finish(convergence_->stalled());
+}
+
+Vector Descent::stranded() const {
+  Vector moved;
+  for (const int64_t a : skipped_) {
+    if (coefficients()[a] == 0) continue;
+    moved.resize(problem_.size());
+    moved[a] = coefficients()[a];
   }
-  // Where the slope would cross zero if it were linear.
-  const double crossing = start_slope / (start_slope - slope(end.gradient));
-  // The curvature grows by at most e for each unit of predictor change, so this much of a Newton
-  // step descends.
-  const double safe = predictor_change > 0 ? std::log1p(predictor_change) / predictor_change : 0;
-  // Both can be far too timid, when one row overflows or has a predictor change that does not
-  // matter.
-  double factor = std::pow(0.1, failures_);
-  for (const double candidate : {crossing, safe}) {
-    if (std::isfinite(candidate)) factor = std::max(factor, candidate);
-  }
-  step_ = scaled(std::min(factor, 0.5), std::move(step_));
+  return moved;
+}
+
+// An aliased feature must never have moved.
+void Descent::restart() {
+  switch_to(wanted_);
+  curvature_.reset();
+  rank_check_ = {};
+  model_gaps_.clear();
+  idle_steps_ = 0;
+  has_moved_ = true;
+  phase_ = Phase::start;
 }
 
 // Returns false if the curvature will not do, after arranging for a better one.
@@ -228,11 +235,22 @@ bool Descent::adopt(const std::shared_ptr<const Curvature>& curvature, bool from
   if (curvature->is_sound && !(from_sample && curvature->has_blind_spot())) {
     curvature_ = curvature;
     skipped_ = curvature->skipped;
+    if (std::exchange(is_unproved_, false) && !stranded().empty()) {
+      restart();
+      return false;
+    }
+    rank_check_.probes = curvature->probes;
+    std::ranges::copy(curvature->aliases, std::back_inserter(rank_check_.aliases));
+    if (settings_.can_separate() && first_diagonal_.empty()) first_diagonal_ = curvature->diagonal;
+    if (wanted_ == SumsWanted::level_pairs && !curvature->is_exact) {
+      has_tried_pairs_ = true;
+      switch_to(SumsWanted::levels);
+    }
     if (!convergence_->renewed(*curvature_, from_sample)) lbfgs_.clear();
     return true;
   }
   phase_ = Phase::own_curvature;
-  if (curvature->is_sound || (from_sample && wanted_ == SumsWanted::hessian)) return false;
+  if (curvature->is_sound || (from_sample && wanted_ != SumsWanted::rough_hessian)) return false;
   if (wanted_ != SumsWanted::rough_hessian) throw overflow_error();
   wanted_ = SumsWanted::hessian;
   if (from_sample) phase_ = Phase::sample_curvature;
@@ -242,53 +260,92 @@ bool Descent::adopt(const std::shared_ptr<const Curvature>& curvature, bool from
 void Descent::choose_step(const Vector& newton) {
   const auto propose = [&] {
     if (problem_.spec.has_lasso()) {
-      return proximal_newton_step(problem_, penalty_, lbfgs_.model(*curvature_), at_.coefficients,
-                                  at_.gradient);
+      return proximal_newton_step(problem_, search_.penalty, lbfgs_.model(curvature_->matrix),
+                                  search_.at.coefficients, search_.at.gradient, threads_);
     }
-    return lbfgs_.empty() ? scaled(-1, newton) : lbfgs_.direction(*curvature_, at_.gradient);
+    return lbfgs_.empty() ? scaled(-1, newton) : lbfgs_.direction(*curvature_, search_.at.gradient);
   };
-  step_ = propose();
-  if (lbfgs_.empty() || slope(at_.gradient) < 0) return;
+  search_.step = propose();
+  if (lbfgs_.empty() || search_.slope(search_.at.gradient) < 0) return;
   lbfgs_.clear();
-  step_ = propose();
+  search_.step = propose();
+}
+
+// Stops, unless a pass at this point could yet show a way on or a bound.
+void Descent::finish(Stop stop) {
+  if (stop == Stop::stalled && !has_all_entries(wanted_)) {
+    seek_proof();
+  } else if (curvature_->has_doubts) {
+    phase_ = Phase::own_curvature;
+  } else {
+    stop_ = stop;
+    return;
+  }
+  idle_steps_ = 0;
 }
 
 void Descent::decide() {
-  const Vector gradient = penalty_.least_subgradient(at_.coefficients, at_.gradient);
+  const Vector gradient =
+      search_.penalty.least_subgradient(search_.at.coefficients, search_.at.gradient);
   const Vector newton = curvature_->solve(gradient);
-  choose_step(newton);
+  if (problem_.spec.has_lasso()) choose_step(newton);
   // A singular curvature skips features that a lasso may yet prefer, and only its step shows that.
   const double model_gap =
-      std::max(dot(gradient, newton), problem_.spec.has_lasso() ? -slope(at_.gradient) : 0) / 2;
-  const ConvergenceTest::Advice advice = convergence_->advise(
-      {at_.objective, null_objective_, model_gap, curvature_->gap_bound(gradient, penalty_)});
+      std::max(dot(gradient, newton),
+               problem_.spec.has_lasso() ? -search_.slope(search_.at.gradient) : 0) /
+      2;
+  const double bound = curvature_->gap_bound(search_.at, search_.penalty);
+  const ConvergenceTest::Advice advice =
+      convergence_->advise({search_.at.objective, search_.null_objective, model_gap, bound});
   model_gaps_.push_back(model_gap);
   if (gap_ > 0 && advice.gap > 0) gap_rate_ = std::sqrt(gap_rate_ * advice.gap / gap_);
   gap_ = advice.gap;
   if (model_gap < best_gap_ / 2) std::tie(best_gap_, idle_steps_) = std::pair{model_gap, 0};
-  stop_ = !advice.stop && idle_steps_ >= max_idle_steps ? convergence_->stalled() : advice.stop;
-  if (advice.final_step) {
-    if (!problem_.spec.has_lasso()) step_ = scaled(-1, newton);
-    at_.objective = std::max(0.0, at_.objective + slope(at_.gradient) / 2);
-    at_.coefficients = step_end();
+  if (advice.wants_proof) return seek_proof();
+  if (advice.stop || idle_steps_ >= max_idle_steps) {
+    finish(advice.stop.value_or(convergence_->stalled()));
+    if (!stop_ || !advice.final_step) return;
+    if (!problem_.spec.has_lasso()) search_.step = scaled(-1, newton);
+    search_.at.objective =
+        std::max(0.0, search_.at.objective + search_.slope(search_.at.gradient) / 2);
+    search_.at.coefficients = search_.end();
+    return;
   }
-  if (stop_) return;
+  if (wanted_ == SumsWanted::diagonal && problem_.spec.l1_ratio == 0 && problem_.spec.has_ridge() &&
+      problem_.features() > problem_.rows && !problem_.design.is_derived() &&
+      scaling_.note(bound, settings_.tolerance * search_.scale())) {
+    switch_to(wanted_);
+    idle_steps_ = 0;
+    phase_ = Phase::own_curvature;
+    return;
+  }
+  if (!problem_.spec.has_lasso()) choose_step(newton);
   if (advice.wants_exact && has_hessian(wanted_)) wanted_ = SumsWanted::hessian;
   if (advice.renewal == ConvergenceTest::Renewal::on_sample_now) {
     phase_ = Phase::sample_curvature;
     return;
   }
+  // A coefficient that has moved was independent once, and its rows may get their weight back.
+  std::erase_if(rank_check_.aliases, [&](int64_t a) { return coefficients()[a] != 0; });
   phase_ = Phase::step;
-  step_renews_ = advice.renewal == ConvergenceTest::Renewal::with_next_step;
-  failures_ = 0;
+  step_renews_ =
+      advice.renewal == ConvergenceTest::Renewal::with_next_step || curvature_->has_doubts;
+  search_.failures = 0;
 }
 
 SolverStatus Descent::status() const {
-  const double gap = gap_ > 0 ? gap_ / gap_scale(at_.objective, null_objective_) : 0;
-  if (stop_) return {at_.objective, gap, 0};
+  const double gap = gap_ > 0 ? gap_ / search_.scale() : 0;
+  if (stop_) return {search_.at.objective, gap, 0};
   const double steps = std::log(settings_.tolerance / std::max(gap, settings_.tolerance)) /
                        std::log(std::clamp(gap_rate_, 1e-6, 0.95));
-  return {at_.objective, gap, std::max(1.0, std::ceil(steps))};
+  return {search_.at.objective, gap, std::max(1.0, std::ceil(steps))};
+}
+
+std::vector<std::string> Descent::separating() const {
+  if (stop_ != Stop::separation || long_step_.empty()) return {};
+  // A step that is not Newton's leaves the other features less at rest.
+  return separating_features(problem_, search_.at.coefficients, long_step_, first_diagonal_,
+                             has_all_entries(wanted_) ? 1e-4 : 0.03);
 }
 
 std::vector<int64_t> Descent::aliased() const {
@@ -297,7 +354,7 @@ std::vector<int64_t> Descent::aliased() const {
   std::vector<int64_t> classes_skipped(problem_.run_size());  // The first class is the baseline.
   for (const int64_t a : skipped_) {
     const bool counts = problem_.classes.empty() || a >= problem_.run_size();
-    if (counts && at_.coefficients[a] == 0) ++classes_skipped[a % problem_.run_size()];
+    if (counts && coefficients()[a] == 0) ++classes_skipped[a % problem_.run_size()];
   }
   for (int64_t j = 0; j < problem_.features(); ++j) {
     if (classes_skipped[j + 1] == std::max<int64_t>(1, problem_.runs() - 1)) features.push_back(j);

@@ -1,8 +1,10 @@
 // The descent of one output to its optimum: preconditioned L-BFGS, which is Newton's method when
 // the curvature is renewed with every step. With a lasso, a step minimizes that same quadratic
-// model plus the lasso.
+// model plus the lasso. Where part of the Hessian guides the steps and nothing bounds the gap, it
+// ends with a proof: from whole Hessians if those are affordable, and otherwise from products.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,7 +12,8 @@
 
 #include "trainer/solve/convergence_test.hpp"
 #include "trainer/solve/lbfgs.hpp"
-#include "trainer/solve/penalty.hpp"
+#include "trainer/solve/product_newton.hpp"
+#include "trainer/solve/scaling_trial.hpp"
 
 namespace glmfeed::trainer {
 
@@ -19,65 +22,104 @@ class Descent {
   // The answer to one column of a request.
   struct Reply {
     const ColumnSums* sums = nullptr;
-    std::shared_ptr<const Curvature> curvature;  // If the column asked for it.
+    // Set if the column asked for one. It is factored on the first call, since a step that fails
+    // does not need it, and may land where it is very hard to solve with.
+    std::function<std::shared_ptr<const Curvature>()> curvature;
   };
 
   // Starts from the intercept alone, over the sample if the settings say that this is a pilot. The
   // problem must outlive it.
   Descent(const Problem& problem, int64_t output, const Plan& plan,
-          const ConvergenceSettings& settings);
+          const ConvergenceSettings& settings, SolverThreads threads);
   // Also tries where a pilot ended, and with L-BFGS keeps its curvature.
   void warm_start(const Descent& pilot);
   void warm_start(Vector coefficients) { warm_start_ = std::move(coefficients); }
 
-  // Whether its diagonal guides it so poorly that whole Hessians of this cost would end it sooner.
-  [[nodiscard]] bool wants_hessian(double cost) const;
-  [[nodiscard]] bool holds_hessian() const { return has_hessian(wanted_) && !stop_; }
+  // Whether part of the Hessian guides it so poorly that all of it would end it sooner.
+  [[nodiscard]] bool wants_hessian() const;
+  // It has nothing to ask until it may take Hessians.
+  [[nodiscard]] bool is_waiting() const { return phase_ == Phase::waiting; }
+  [[nodiscard]] bool holds_hessian() const { return has_all_entries(wanted_) && !stop_; }
   void take_hessians();
+  // Whether its steps have levelled off, and its passes now only check that.
+  [[nodiscard]] bool is_proving() const { return phase_ >= Phase::proof_curvature; }
+  // Whether it stalled only for want of a bound.
+  [[nodiscard]] bool lacks_bound() const { return lacks_bound_ && stop_ == Stop::stalled; }
 
   [[nodiscard]] std::optional<Stop> stop() const { return stop_; }
   [[nodiscard]] Rows wanted_rows() const;
   [[nodiscard]] std::vector<QueryColumn> ask() const;
+  // What goes with a curvature that it asks for, or null if small pivots cannot be checked.
+  [[nodiscard]] const RankCheck* rank_check() const;
+  // Positions that a curvature must leave out, since products have shown them to add nothing.
+  [[nodiscard]] const std::vector<int64_t>& held() const { return held_; }
+  [[nodiscard]] bool wants_even_scales() const { return scaling_.is_even; }
   void tell(std::span<const Reply> replies, double weight);
   void list_fields(Fields& field);
 
-  [[nodiscard]] const Vector& coefficients() const { return at_.coefficients; }
+  [[nodiscard]] const Vector& coefficients() const { return search_.at.coefficients; }
   // The warm start while that is untried, and otherwise the best point.
   [[nodiscard]] const Vector& latest_coefficients() const {
-    return phase_ == Phase::start && warm_start_ && !stop_ ? *warm_start_ : at_.coefficients;
+    return phase_ == Phase::start && warm_start_ && !stop_ ? *warm_start_ : coefficients();
   }
-  // The mean loss, which is the objective less the penalty.
-  [[nodiscard]] double loss() const { return at_.objective - penalty_.value(at_.coefficients); }
+  [[nodiscard]] double loss() const { return search_.loss(); }
   [[nodiscard]] SolverStatus status() const;
   // The features that add nothing, and so were left at 0.
   [[nodiscard]] std::vector<int64_t> aliased() const;
+  [[nodiscard]] int64_t unnamed_aliases() const { return unnamed_aliases_; }
+  [[nodiscard]] const std::vector<Direction>& narrow_directions() const {
+    return rank_check_.probes;
+  }
+  // After separation, the features that grow without end, if Newton's steps have shown them.
+  [[nodiscard]] std::vector<std::string> separating() const;
 
  private:
-  enum class Phase { start, step, own_curvature, sample_curvature };
-  friend constexpr std::array<std::string_view, 4> names_of(Phase /*tag*/) {
-    return {"start", "step", "own_curvature", "sample_curvature"};
-  }
-  struct Point {
-    Vector coefficients;
-    double objective = 0;
-    Vector gradient;  // The gradient of the smooth part.
+  enum class Phase {
+    start,
+    step,
+    own_curvature,
+    sample_curvature,
+    waiting,
+    proof_curvature,  // The phases of a proof from products.
+    proof_products,
+    proof_step,
+    proof_aliases,
   };
+  friend constexpr std::array<std::string_view, 9> names_of(Phase /*tag*/) {
+    return {"start",           "step",           "own_curvature", "sample_curvature", "waiting",
+            "proof_curvature", "proof_products", "proof_step",    "proof_aliases"};
+  }
 
-  [[nodiscard]] Point point(Vector coefficients, const ColumnSums& sums, double weight) const;
-  [[nodiscard]] Vector step_end() const;
   void begin(std::span<const Reply> replies, double weight);
   void assess_step(std::span<const Reply> replies, double weight);
-  void shorten(double start_slope, const Point& end, double predictor_change);
+  void shorten(const Iterate& end, double predictor_change);
   bool adopt(const std::shared_ptr<const Curvature>& curvature, bool from_sample);
+  void switch_to(SumsWanted wanted);
+  void restart();
+  void finish(Stop stop);
   void decide();
   void choose_step(const Vector& newton);
-  [[nodiscard]] double slope(const Vector& gradient) const;
-  [[nodiscard]] double noise() const;
+  [[nodiscard]] bool may_take_hessians() const {
+    return wanted_ == SumsWanted::diagonal && plan_.spare_hessians > 0;
+  }
+  // The coefficients that have moved, although the curvature now skips them. Empty if there are
+  // none.
+  [[nodiscard]] Vector stranded() const;
+
+  // These are in descent_proof.cpp.
+  void seek_proof();
+  void begin_products();
+  void take_products(std::span<const Reply> replies, double weight);
+  std::optional<Stop> judge_proof_step(double predictor_change);
+  void drop_aliases();
+  void take_dropped_aliases(const ColumnSums& sums, double weight);
 
   const Problem& problem_;
   const Output& output_;
-  Penalty penalty_;
+  Plan plan_;
   ConvergenceSettings settings_;
+  SolverThreads threads_;
+  LineSearch search_;
   SumsWanted wanted_;  // What a renewal of the curvature asks for.
   std::unique_ptr<ConvergenceTest> convergence_;
   Lbfgs lbfgs_;
@@ -85,15 +127,28 @@ class Descent {
 
   Phase phase_ = Phase::start;
   std::optional<Stop> stop_;
-  Point at_;  // The best point so far.
   std::optional<Vector> warm_start_;
-  double null_objective_ = 0;
-
-  Vector step_;
   bool step_renews_ = false;
-  int failures_ = 0;  // How often the current step has failed.
 
   std::vector<int64_t> skipped_;
+  RankCheck rank_check_;
+  bool has_tried_pairs_ = false;  // All pairs of levels have proved too many, or too hard.
+  // Only where separation is possible: the first Hessian's diagonal, and the last long step.
+  Vector first_diagonal_;
+  Vector long_step_;
+
+  ProductNewton products_{problem_, output_};
+  int proofs_ = 0;            // How many have been sought from products,
+  int long_proofs_ = 0;       // and how many of those gave a long step that gained nothing.
+  bool has_moved_ = true;     // Since the last.
+  bool is_unproved_ = false;  // Its coefficients are from a diagonal, which sees no aliases.
+  bool lacks_bound_ = false;
+  std::vector<Direction> relations_;  // The aliases that the last proof has found.
+  std::vector<int64_t> held_;
+  double unheld_objective_ = infinity;  // What it reached before it held any.
+  int64_t unnamed_aliases_ = 0;
+
+  ScalingTrial scaling_;
   Vector model_gaps_;  // After each step.
   double gap_ = 0;
   double gap_rate_ = 0.1;  // What a step leaves of the gap, lately.

@@ -1,9 +1,9 @@
 // Runs a descent for every output in the same passes: first on a sample, then on all rows.
 #include <algorithm>
 #include <map>
+#include <mutex>
 #include <utility>
 
-#include "base/parallel.hpp"
 #include "base/serializer.hpp"
 #include "trainer/query/multinomial.hpp"
 #include "trainer/solve/descent.hpp"
@@ -39,7 +39,7 @@ class DescentSolver final : public Solver {
     int64_t spare =
         plan_.spare_hessians - std::ranges::count_if(descents_, &Descent::holds_hessian);
     for (Descent& descent : descents_) {
-      if (descent.wants_hessian(plan_.hessian_cost) && spare-- > 0) descent.take_hessians();
+      if (descent.wants_hessian() && spare-- > 0) descent.take_hessians();
     }
     // Descents that want the sample go first, so that all can share the next pass.
     for (const Rows rows : {Rows::sample, Rows::all}) {
@@ -60,23 +60,38 @@ class DescentSolver final : public Solver {
     if (is_pilot_) ++pilot_queries_;
     std::vector<Descent::Reply> replies(asked_.size());
     std::vector<ColumnSums> joined(problem_.classes.empty() ? 0 : asked_.size());
-    for_each_index(asked_.size(), settings_.threads, [&](size_t c) {
+    std::vector<LazyCurvature> curvatures(asked_.size());
+    settings_.threads.for_each(asked_.size(), [&](size_t c) {
       const Asked& asked = asked_[c];
       const auto parts = std::span(sums.columns).subspan(asked.first_column);
       if (!joined.empty()) joined[c] = join_classes(parts, problem_.runs(), asked.wanted);
       replies[c].sums = joined.empty() ? parts.data() : &joined[c];
       if (asked.wanted < SumsWanted::diagonal || asked.curvature_from != c) return;
-      replies[c].curvature =
-          Curvature::from_sums(replies[c].sums->curvature, asked.wanted, sums.weight, problem_,
-                               problem_.outputs[asked.output]);
+      const CurvatureSums own{replies[c].sums->curvature,
+                              asked.wanted,
+                              sums.weight,
+                              sums.cross_tables.get(),
+                              descents_[asked.output].rank_check(),
+                              parts.subspan(1),
+                              sums.rows,
+                              descents_[asked.output].held(),
+                              descents_[asked.output].wants_even_scales()};
+      replies[c].curvature = [this, own, &lazy = curvatures[c],
+                              &output = problem_.outputs[asked.output]] {
+        const std::scoped_lock lock(lazy.mutex);
+        if (!lazy.value)
+          lazy.value = Curvature::from_sums(own, problem_, output, settings_.threads);
+        return lazy.value;
+      };
     });
     std::vector<size_t> starts;  // Where each output's columns start.
     for (size_t c = 0; c < asked_.size(); ++c) {
-      replies[c].curvature = replies[asked_[c].curvature_from].curvature;
+      if (asked_[c].curvature_from != c)
+        replies[c].curvature = replies[asked_[c].curvature_from].curvature;
       if (c == 0 || asked_[c].output != asked_[c - 1].output) starts.push_back(c);
     }
     starts.push_back(asked_.size());
-    for_each_index(starts.size() - 1, settings_.threads, [&](size_t i) {
+    settings_.threads.for_each(starts.size() - 1, [&](size_t i) {
       descents_[asked_[starts[i]].output].tell(
           std::span(replies).subspan(starts[i], starts[i + 1] - starts[i]), sums.weight);
     });
@@ -94,7 +109,11 @@ class DescentSolver final : public Solver {
       if (const Stop stop = descent.stop().value_or(Stop::max_passes); stop > solution.stop) {
         solution.stop = stop;
         solution.stopped_output = std::ssize(solution.coefficients);
+        solution.separating = descent.separating();
+        solution.lacks_bound = descent.lacks_bound();
       }
+      solution.unnamed_aliases = std::max(solution.unnamed_aliases, descent.unnamed_aliases());
+      solution.narrow.push_back(descent.narrow_directions());
       solution.coefficients.push_back(descent.coefficients());
       solution.losses.push_back(descent.loss());
       const std::vector<int64_t> own = descent.aliased();
@@ -112,6 +131,11 @@ class DescentSolver final : public Solver {
   }
 
  private:
+  struct LazyCurvature {
+    std::mutex mutex;
+    std::shared_ptr<const Curvature> value;
+  };
+
   struct Asked {
     size_t output;
     SumsWanted wanted;
@@ -134,7 +158,7 @@ class DescentSolver final : public Solver {
     std::vector<Descent> descents;
     descents.reserve(problem_.outputs.size());
     for (int64_t output = 0; output < std::ssize(problem_.outputs); ++output) {
-      descents.emplace_back(problem_, output, plan_, settings);
+      descents.emplace_back(problem_, output, plan_, settings, settings_.threads);
     }
     return descents;
   }
@@ -142,17 +166,30 @@ class DescentSolver final : public Solver {
   Query gather(Rows rows) {
     Query query = problem_.query(rows);
     asked_.clear();
-    std::map<SumsWanted, size_t> shared;  // A quadratic loss has one curvature for all outputs.
+    query.is_proof = true;
+    // A quadratic loss has one curvature for all outputs that want it alike.
+    std::map<std::tuple<SumsWanted, std::vector<int64_t>, bool>, size_t> shared;
     for (size_t output = 0; output < descents_.size(); ++output) {
-      if (descents_[output].stop() || descents_[output].wanted_rows() != rows) continue;
-      for (QueryColumn& column : descents_[output].ask()) {
+      const Descent& descent = descents_[output];
+      if (descent.stop() || descent.is_waiting() || descent.wanted_rows() != rows) continue;
+      query.is_proof = query.is_proof && descent.is_proving();
+      for (QueryColumn& column : descent.ask()) {
         Asked asked{output, column.wanted, asked_.size(), query.columns.size()};
         if (is_quadratic(query.likelihood) && column.wanted >= SumsWanted::diagonal) {
-          asked.curvature_from = shared.emplace(column.wanted, asked_.size()).first->second;
+          asked.curvature_from =
+              shared
+                  .try_emplace({column.wanted, descent.held(), descent.wants_even_scales()},
+                               asked_.size())
+                  .first->second;
           if (asked.curvature_from != asked_.size()) column.wanted = SumsWanted::gradient;
         }
         asked_.push_back(asked);
+        const bool owns_curvature = column.wanted >= SumsWanted::diagonal;
         add_columns(std::move(column), problem_.classes, query);
+        const RankCheck* check = descent.rank_check();
+        if (!owns_curvature || check == nullptr) continue;
+        for (const Direction& probe : check->probes)
+          query.columns.push_back({.wanted = SumsWanted::product, .coefficients = probe.vector});
       }
     }
     return query;

@@ -44,9 +44,9 @@ Vector Lbfgs::direction(const Curvature& base, Vector gradient) const {
   return scaled(-1, std::move(step));
 }
 
-Quadratic Lbfgs::model(const Curvature& base) const {
+Quadratic Lbfgs::model(Quadratic base) const {
   constexpr size_t most_pairs = 12;  // Each costs every coordinate's update two more products.
-  Quadratic model = base.matrix;
+  Quadratic model = std::move(base);
   if (rescale_ && !pairs_.empty()) {
     const Pair& last = pairs_.back();
     const double factor = last.product / dot(last.step, model.multiply(last.step));

@@ -24,7 +24,7 @@ class Lbfgs {
   // The descent direction. Without pairs it is the Newton step of `base`.
   [[nodiscard]] Vector direction(const Curvature& base, Vector gradient) const;
   // The matrix whose inverse `direction` applies, from the latest pairs.
-  [[nodiscard]] Quadratic model(const Curvature& base) const;
+  [[nodiscard]] Quadratic model(Quadratic base) const;
 
  private:
   struct Pair {

@@ -6,22 +6,47 @@
 
 namespace glmfeed::trainer {
 
-Penalty::Penalty(const Problem& problem, std::optional<int64_t> output)
+namespace {
+
+double norm_of(const double* values, int64_t size) {
+  return size == 1 ? std::abs(*values) : Eigen::Map<const Eigen::VectorXd>(values, size).norm();
+}
+
+double root_of(int64_t size) { return size == 1 ? 1 : std::sqrt(size); }
+
+}  // namespace
+
+Penalty::Penalty(const Problem& problem, std::optional<int64_t> output, std::optional<double> alpha)
     : problem_(problem),
       output_(output ? &problem.outputs[*output] : nullptr),
       // A source's features overlap, so even a plain lasso updates them together.
       range_starts_(spec_.group_lasso || problem.design.has(design::TermKind::history)
                         ? problem.design.group_starts()
                         : std::vector<int64_t>()),
-      ranges_in_run_(range_starts_.empty() ? problem.features() : std::ssize(range_starts_) - 1) {}
+      ranges_in_run_(range_starts_.empty() ? problem.features() : std::ssize(range_starts_) - 1) {
+  spec_.alpha = alpha.value_or(spec_.alpha);
+}
+
+void Penalty::for_each_norm(const auto& visit) const {
+  if (!spec_.has_lasso()) return;
+  if (has_groups()) {
+    for (int64_t i = 0; i < ranges(); ++i) visit(range(i).first, range(i).size);
+    return;
+  }
+  const int64_t run = problem_.run_size();
+  for (int64_t start = 0; start < problem_.size(); start += run) {
+    for (int64_t a = start + 1; a < start + run; ++a) visit(a, 1);
+  }
+}
 
 double Penalty::value(Vector coefficients) const {
   for (size_t a = 0; a < coefficients.size(); a += problem_.run_size()) coefficients[a] = 0;
-  double lasso = 0;
-  for (int64_t i = 0; spec_.has_lasso() && i < ranges(); ++i) {
-    lasso += lasso_value(&coefficients[range(i).first], range(i).size);
-  }
-  return (spec_.has_ridge() ? spec_.ridge() / 2 * dot(coefficients, coefficients) : 0) + lasso;
+  double norms = 0;
+  for_each_norm([&](int64_t first, int64_t size) {
+    norms += root_of(size) * norm_of(&coefficients[first], size);
+  });
+  return (spec_.has_ridge() ? spec_.ridge() / 2 * dot(coefficients, coefficients) : 0) +
+         spec_.lasso() * norms;
 }
 
 Vector Penalty::smooth_gradient(const Vector& coefficients, Vector of_loss) const {
@@ -38,8 +63,30 @@ Vector Penalty::smooth_gradient(const Vector& coefficients, Vector of_loss) cons
   return of_loss;
 }
 
-double Penalty::duality_gap(const Vector& subgradient) const {
-  return spec_.has_ridge() ? dot(subgradient, subgradient) / spec_.ridge() / 2 : infinity;
+// A ridge makes the objective strongly convex, which gives |s|² / (2 ridge) for the least
+// subgradient s. For a ridge alone that is Fenchel's duality gap.
+//
+// With a lasso, convexity gives f(w) - f(v) <= g·w + lasso |w|₁ + (|g|∞ - lasso) |v|₁ for any v. No
+// loss is negative, so at the optimum lasso |v|₁ is at most f(w). That is Frank and Wolfe's gap.
+double Penalty::duality_gap(const Iterate& at) const {
+  double gap = infinity;
+  if (spec_.has_ridge()) {
+    const Vector subgradient = least_subgradient(at.coefficients, at.gradient);
+    gap = dot(subgradient, subgradient) / spec_.ridge() / 2;
+  }
+  if (!spec_.has_lasso()) return gap;
+  const double lasso = spec_.lasso();
+  double slack = 0;
+  double pull = lasso;
+  for_each_norm([&](int64_t first, int64_t size) {
+    pull = std::max(pull, norm_of(&at.gradient[first], size) / root_of(size));
+    const double norm = norm_of(&at.coefficients[first], size);
+    if (norm == 0) return;
+    double own = lasso * root_of(size) * norm;
+    for (int64_t a = first; a < first + size; ++a) own += at.gradient[a] * at.coefficients[a];
+    slack += own;
+  });
+  return std::min(gap, std::max(0.0, slack + (pull / lasso - 1) * at.objective));
 }
 
 Penalty::Range Penalty::range(int64_t i) const {
@@ -51,54 +98,49 @@ Penalty::Range Penalty::range(int64_t i) const {
              : Range{first + range_starts_[own], range_starts_[own + 1] - range_starts_[own]};
 }
 
-double Penalty::lasso_value(const double* coefficients, int64_t size) const {
-  const Eigen::Map<const Eigen::VectorXd> part(coefficients, size);
-  return spec_.lasso() * (spec_.group_lasso ? std::sqrt(size) * part.norm() : part.lpNorm<1>());
-}
-
-// Range by range, since the two totals would cancel.
+// |w + s| - |w| is (2 w·s + s·s) / (|w + s| + |w|), in which nothing cancels.
 double Penalty::lasso_change(const Vector& coefficients, const Vector& step) const {
-  if (!spec_.has_lasso()) return 0;
-  Vector end = coefficients;
-  add_scaled(end, 1, step);
   double sum = 0;
-  for (int64_t i = 0; i < ranges(); ++i) {
-    const auto [first, size] = range(i);
-    sum += lasso_value(&end[first], size) - lasso_value(&coefficients[first], size);
-  }
-  return sum;
+  for_each_norm([&](int64_t first, int64_t size) {
+    if (size == 1 && step[first] == 0) return;
+    double growth = 0;
+    double squares = 0;
+    for (int64_t a = first; a < first + size; ++a) {
+      growth += (2 * coefficients[a] + step[a]) * step[a];
+      squares += std::pow(coefficients[a] + step[a], 2);
+    }
+    if (growth != 0)
+      sum += root_of(size) * growth / (std::sqrt(squares) + norm_of(&coefficients[first], size));
+  });
+  return spec_.lasso() * sum;
 }
 
 Vector Penalty::least_subgradient(const Vector& coefficients, Vector gradient) const {
-  if (!spec_.has_lasso()) return gradient;
-  const auto shorten = [&](int64_t first, int64_t size) {
-    const Eigen::Map<const Eigen::VectorXd> part(&coefficients[first], size);
-    Eigen::Map<Eigen::VectorXd> slope(&gradient[first], size);
-    const double strength = spec_.lasso() * std::sqrt(size);
-    if (!part.isZero(0)) {
-      slope += strength * part.stableNormalized();
-    } else {
-      slope *= slope.norm() > strength ? 1 - strength / slope.norm() : 0;
+  for_each_norm([&](int64_t first, int64_t size) {
+    const double strength = spec_.lasso() * root_of(size);
+    const double norm = norm_of(&coefficients[first], size);
+    const double pull = norm_of(&gradient[first], size);
+    for (int64_t a = first; a < first + size; ++a) {
+      gradient[a] = norm > 0          ? gradient[a] + strength * (coefficients[a] / norm)
+                    : pull > strength ? gradient[a] * (1 - strength / pull)
+                                      : 0;
     }
-  };
-  for (int64_t i = 0; i < ranges(); ++i) {
-    const auto [first, size] = range(i);
-    const int64_t width = spec_.group_lasso ? size : 1;
-    for (int64_t a = first; a < first + size; a += width) shorten(a, width);
-  }
+  });
   return gradient;
 }
 
-double Penalty::zeroing_strength(const Vector& gradient) const {
-  double most = 0;
-  for (int64_t i = 0; i < ranges(); ++i) {
+Vector Penalty::pulls(const Vector& gradient) const {
+  Vector all(ranges());
+  for (int64_t i = 0; i < std::ssize(all); ++i) {
     const auto [first, size] = range(i);
-    const Eigen::Map<const Eigen::VectorXd> slope(&gradient[first], size);
-    if (size == 0) continue;
-    most = std::max(
-        most, spec_.group_lasso ? slope.norm() / std::sqrt(size) : slope.lpNorm<Eigen::Infinity>());
+    for (int64_t a = first; a < first + size; ++a) all[i] = std::max(all[i], std::abs(gradient[a]));
+    if (size > 1 && spec_.group_lasso) all[i] = norm_of(&gradient[first], size) / root_of(size);
   }
-  return most;
+  return all;
+}
+
+double Penalty::zeroing_strength(const Vector& gradient) const {
+  return ranges() == 0 ? 0 : std::ranges::max(pulls(gradient));
 }
 
 void Penalty::proximal_step(Vector& coefficients, const Vector& gains, double step) const {

@@ -6,6 +6,13 @@
 
 namespace glmfeed::trainer {
 
+// Coefficients with the objective there, and the gradient of its smooth part.
+struct Iterate {
+  Vector coefficients;
+  double objective = 0;
+  Vector gradient;
+};
+
 // ridge |w|² / 2 + lasso |w|₁, or with groups g: ridge |w|² / 2 + lasso Σ √size(g) |w_g|₂.
 //
 // Vectors are laid out as an output's coefficients, whose intercepts are not penalized. Solvers
@@ -19,15 +26,20 @@ class Penalty {
   };
 
   // The problem must outlive it. For an output, it holds the features at 0 that this may not use.
-  explicit Penalty(const Problem& problem, std::optional<int64_t> output = {});
+  // An `alpha` overrides the problem's.
+  explicit Penalty(const Problem& problem, std::optional<int64_t> output = {},
+                   std::optional<double> alpha = {});
+
+  [[nodiscard]] const ModelSpec& spec() const { return spec_; }
+  // Whether the lasso takes the norm of some range of several coefficients.
+  [[nodiscard]] bool has_groups() const { return spec_.group_lasso && !range_starts_.empty(); }
 
   [[nodiscard]] bool allows(int64_t a) const {
     return output_ == nullptr || output_->allows(a - 1);
   }
 
   [[nodiscard]] double value(Vector coefficients) const;
-  // The lasso part alone: over one range, and its change over a step.
-  [[nodiscard]] double lasso_value(const double* coefficients, int64_t size) const;
+  // The change of the lasso part over a step, to full precision however short that is.
   [[nodiscard]] double lasso_change(const Vector& coefficients, const Vector& step) const;
 
   // The gradient of the objective's smooth part, from that of the mean loss. Coefficients that are
@@ -36,11 +48,12 @@ class Penalty {
   // The shortest subgradient of the whole objective, from the smooth gradient. It is 0 at the
   // optimum, and bounds the gap as a gradient would.
   [[nodiscard]] Vector least_subgradient(const Vector& coefficients, Vector gradient) const;
-  // Bounds the objective less its minimum by |s|² / (2 ridge), for the least subgradient s at a
-  // point whose intercepts are optimal. For a ridge alone that is Fenchel's duality gap, and with a
-  // lasso it is no less. Without a ridge there is no such bound, and it is infinite.
-  [[nodiscard]] double duality_gap(const Vector& subgradient) const;
-  // The least lasso strength that keeps all features at 0, given the loss's gradient there.
+  // Bounds the objective less its minimum, at a point whose intercepts are optimal. Without a
+  // penalty it is infinite.
+  [[nodiscard]] double duality_gap(const Iterate& at) const;
+  // For each range, the least lasso strength that would hold it at 0 against this gradient.
+  [[nodiscard]] Vector pulls(const Vector& gradient) const;
+  // The largest of those.
   [[nodiscard]] double zeroing_strength(const Vector& gradient) const;
 
   // The lasso's proximal operator, which follows a gradient step of `step` times `gains`. The gains
@@ -55,8 +68,11 @@ class Penalty {
   [[nodiscard]] const std::vector<int64_t>& range_starts() const { return range_starts_; }
 
  private:
+  // Calls `visit(first, size)` for each set of coefficients whose norm the lasso takes.
+  void for_each_norm(const auto& visit) const;
+
   const Problem& problem_;
-  const ModelSpec& spec_ = problem_.spec;
+  ModelSpec spec_ = problem_.spec;
   const Output* output_;
   std::vector<int64_t> range_starts_;
   int64_t ranges_in_run_;

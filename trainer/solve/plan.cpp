@@ -19,9 +19,15 @@ constexpr double cheap_row_width = 32;
 // Multiplications that take a few hundredths of a second, and are not worth saving.
 constexpr double negligible_work = 1e9;
 
+// Up to this many levels, a table's whole Hessian is factored in a few milliseconds.
+constexpr int64_t max_levels_in_square = 512;
+
+double hessian_count(const Problem& problem) {
+  return is_quadratic(problem.spec.likelihood) ? 1 : static_cast<double>(problem.outputs.size());
+}
+
 double hessian_bytes(const Problem& problem) {
-  const size_t count = is_quadratic(problem.spec.likelihood) ? 1 : problem.outputs.size();
-  return static_cast<double>(count * sizeof(double)) * std::pow(problem.size(), 2);
+  return hessian_count(problem) * sizeof(double) * std::pow(problem.size(), 2);
 }
 
 // A row's Hessian costs about this many times its gradient, in multiplications.
@@ -29,15 +35,16 @@ double width_of(const Problem& problem) {
   return problem.values_per_row * static_cast<double>(std::max<int64_t>(1, problem.runs() - 1));
 }
 
-bool hessian_pays(const Problem& problem) {
-  if (hessian_bytes(problem) > hessian_budget) return false;
-  // Without a ridge, only a factorization can find repeated columns and prove an optimum.
-  if (!problem.spec.has_ridge()) return true;
-  // Sources overlap little, so the blocks of events are nearly the whole Hessian, for far less.
-  if (problem.design.has(design::TermKind::history)) return false;
-  const double factorization = std::pow(problem.size(), 3) / 3;
-  const double pass = static_cast<double>(problem.rows * problem.runs()) * problem.values_per_row;
-  return factorization <= negligible_work + 100 * pass;
+// The multiplications of a pass for the gradient.
+double pass_work(const Problem& problem) {
+  return static_cast<double>(problem.rows * problem.runs()) * (problem.values_per_row + 1);
+}
+
+// The cost of summing a Hessian over this share of the rows and factoring it, in such passes.
+double hessian_cost(const Problem& problem, double share = 1) {
+  // The many small squares of the pairs of classes take about twice as long as one large one.
+  return 2 + share * width_of(problem) / (problem.classes.empty() ? 8 : 4) +
+         std::pow(problem.size(), 3) / 24 / pass_work(problem);
 }
 
 // With k rows for each feature, a sample's Hessian shrinks the gap about k times in each pass.
@@ -52,33 +59,94 @@ int64_t choose_sample_rows(const Problem& problem) {
   return std::clamp(problem.rows / 20, least, std::max<int64_t>(2000 * size, 100'000));
 }
 
-}  // namespace
+// Whether Newton's steps would cost many times what a diagonal's and a proof from products do.
+bool dwarfs_gradients(const Problem& problem) {
+  constexpr double many_passes = 2400;
+  const int64_t sample_rows = choose_sample_rows(problem);
+  const double share =
+      sample_rows > 0 ? static_cast<double>(sample_rows) / static_cast<double>(problem.rows) : 1;
+  const double passes =
+      (is_quadratic(problem.spec.likelihood) ? 2 : 6) * hessian_cost(problem, share);
+  // With more coefficients than rows, too many are aliased for products to name them.
+  return passes > many_passes && passes * pass_work(problem) > 5 * negligible_work &&
+         (problem.spec.is_penalized() || problem.rows > problem.run_size());
+}
 
-Plan make_plan(const Problem& problem, Method method) {
-  for (const design::Term& term : problem.design.terms()) {
-    if (!problem.spec.group_lasso || term.group_size <= max_group_size) continue;
-    throw input_error("[[group_lasso]]: a column has {} levels, and the limit is {}",
-                      term.group_size, max_group_size);
+bool hessian_pays(const Problem& problem) {
+  if (hessian_bytes(problem) > hessian_budget || dwarfs_gradients(problem)) return false;
+  // Without a ridge, a factorization is the quickest proof of an optimum.
+  if (!problem.spec.has_ridge()) return true;
+  // Sources overlap little, so the blocks of events are nearly the whole Hessian, for far less.
+  if (problem.design.has(design::TermKind::history)) return false;
+  const double factorization = std::pow(problem.size(), 3) / 3;
+  const double pass = static_cast<double>(problem.rows * problem.runs()) * problem.values_per_row;
+  return factorization <= negligible_work + 100 * pass;
+}
+
+// Whether a table has so many levels that its Hessian is best summed and solved by level.
+bool suits_levels(const Problem& problem) {
+  if (!problem.design.has(design::TermKind::category) || !problem.sparse ||
+      !problem.classes.empty() || problem.spec.has_lasso()) {
+    return false;
   }
+  const TableLayout layout(problem.design);
+  return layout.slots() > max_levels_in_square &&
+         hessian_count(problem) * static_cast<double>(layout.pairs_place()) * sizeof(double) <=
+             hessian_budget;
+}
+
+Plan plan_by_level(const Problem& problem, Method method, int64_t max_pairs) {
+  constexpr int64_t few_categories = 4;
+  constexpr double negligible_lookups = 2e7;
+  const int64_t categories = TableLayout(problem.design).categories();
+  const auto cross_tables = static_cast<double>(categories * (categories - 1)) / 2;
+  // Without a ridge, only the whole Hessian can find repeated levels and prove an optimum.
+  if (method == Method::newton || !problem.spec.has_ridge() || categories <= few_categories ||
+      cross_tables * static_cast<double>(problem.rows) <= negligible_lookups) {
+    return {method == Method::automatic ? Method::newton : method, SumsWanted::level_pairs,
+            choose_sample_rows(problem), max_pairs};
+  }
+  return {Method::lbfgs, SumsWanted::levels,          0,
+          max_pairs,     std::ssize(problem.outputs), 2 + cross_tables / 2};
+}
+
+// The largest working set that a lasso should try, or 0 where the descent is as quick without one.
+int64_t choose_working_set(const Problem& problem, const Plan& descent) {
+  constexpr int64_t narrow = 512;
+  if (!problem.spec.has_lasso() || problem.size() <= narrow || descent.sample_rows > 0) return 0;
+  // Events are summed for many outputs at once, which a set for each output would undo.
+  if (problem.design.history() != nullptr) return 0;
+  constexpr size_t few_outputs = 4;  // More are better off with the one Hessian that they share.
+  if (is_quadratic(problem.spec.likelihood) && has_hessian(descent.curvature) &&
+      problem.outputs.size() > few_outputs) {
+    return 0;
+  }
+  const auto sets = static_cast<double>(problem.runs() * std::ssize(problem.outputs));
+  // The products of sparse rows are scattered, so a large set costs more than the passes it saves.
+  const auto most = static_cast<double>(problem.sparse ? max_working_set / 2 : max_working_set);
+  const double affordable = std::sqrt(hessian_budget / sizeof(double) / sets);
+  return static_cast<int64_t>(std::min(most, affordable));
+}
+
+Plan plan_descent(const Problem& problem, Method method) {
+  const double pair_bytes =
+      2.0 * sizeof(double) * static_cast<double>(problem.size() * problem.outputs.size());
+  const auto max_pairs = static_cast<int64_t>(std::clamp(pair_budget / pair_bytes, 3.0, 30.0));
+  if (suits_levels(problem)) return plan_by_level(problem, method, max_pairs);
   if (method == Method::newton && hessian_bytes(problem) > forced_hessian_budget) {
     throw input_error(
         "[[solver=newton]] needs {:.3g} GiB for the Hessians of {} features, and the "
         "limit is {:g} GiB; use [[solver=lbfgs]]",
         hessian_bytes(problem) / gibibyte, problem.features(), forced_hessian_budget / gibibyte);
   }
-  const double pair_bytes =
-      2.0 * sizeof(double) * static_cast<double>(problem.size() * problem.outputs.size());
-  const auto max_pairs = static_cast<int64_t>(std::clamp(pair_budget / pair_bytes, 3.0, 30.0));
   if (method != Method::newton && !hessian_pays(problem)) {
     const auto size = static_cast<double>(problem.size());
-    const double pass =
-        static_cast<double>(problem.rows * problem.runs()) * (problem.values_per_row + 1);
     return {Method::lbfgs,
             SumsWanted::diagonal,
             0,
             max_pairs,
             static_cast<int64_t>(hessian_budget / (sizeof(double) * size * size)),
-            2 + width_of(problem) / 8 + size * size * size / 24 / pass};
+            hessian_cost(problem)};
   }
   // The products of sparse rows are scattered, and each takes about nine times as long.
   const double width = width_of(problem) * (problem.sparse ? 3 : 1);
@@ -91,6 +159,19 @@ Plan make_plan(const Problem& problem, Method method) {
   }
   return {method, is_exact ? SumsWanted::hessian : SumsWanted::rough_hessian, sample_rows,
           max_pairs};
+}
+
+}  // namespace
+
+Plan make_plan(const Problem& problem, Method method) {
+  for (const design::Term& term : problem.design.terms()) {
+    if (!problem.spec.group_lasso || term.group_size <= max_group_size) continue;
+    throw input_error("[[group_lasso]]: a column has {} levels, and the limit is {}",
+                      term.group_size, max_group_size);
+  }
+  Plan plan = plan_descent(problem, method);
+  if (method == Method::automatic) plan.max_working_set = choose_working_set(problem, plan);
+  return plan;
 }
 
 }  // namespace glmfeed::trainer

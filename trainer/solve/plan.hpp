@@ -28,6 +28,8 @@ struct Plan {
   // Hessians, each of which costs about `hessian_cost` gradients.
   int64_t spare_hessians = 0;
   double hessian_cost = 1;
+  // If not 0, a lasso is first solved on working sets of up to this size.
+  int64_t max_working_set = 0;
 };
 
 // Plans a descent. Throws if `method` cannot handle the problem.

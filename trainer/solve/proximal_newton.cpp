@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "trainer/solve/rough_axpy.hpp"
 #include "trainer/solve/small_lasso.hpp"
 
 namespace glmfeed::trainer {
@@ -53,43 +54,39 @@ Quadratic with_joined_blocks(Quadratic model, int64_t run_size,
 // intercept is solved for, which is one more term of rank one.
 class CoordinateSearch {
  public:
-  CoordinateSearch(const Problem& problem, const Penalty& penalty, Quadratic model,
-                   const Vector& coefficients, Vector gradient)
-      : penalty_(penalty),
-        lasso_(problem.spec.lasso()),
-        is_grouped_(problem.spec.group_lasso),
-        model_(std::move(model)),
-        size_(std::ssize(coefficients)),
-        start_(coefficients.data(), size_),
-        gradient_(std::move(gradient)) {
-    // The first of a multinomial model's intercepts can stay where it is.
-    for (int64_t a = problem.classes.empty() ? 0 : problem.run_size();
-         problem.spec.intercept && a < size_; a += problem.run_size()) {
-      solve_for(a);
-    }
-    const int64_t rank = std::ssize(model_.terms);
+  CoordinateSearch(const LassoModel& asked, const SolverThreads& threads)
+      : asked_(asked),
+        threads_(threads),
+        terms_(model_.terms),
+        size_(std::ssize(asked.coefficients)),
+        start_(asked.coefficients.data(), size_),
+        gradient_(asked.gradient) {
+    for (const int64_t a : asked.intercepts) solve_for(a);
+    const int64_t rank = std::ssize(terms_);
     vectors_.resize(rank, size_);
     factors_.resize(rank);
     for (int64_t i = 0; i < rank; ++i) {
-      vectors_.row(i) = Eigen::Map<const VectorXd>(model_.terms[i].vector.data(), size_);
-      factors_[i] = model_.terms[i].factor;
+      vectors_.row(i) = Eigen::Map<const VectorXd>(terms_[i].vector.data(), size_);
+      factors_[i] = terms_[i].factor;
     }
-    model_.terms.clear();
+    terms_.clear();
     state_ = VectorXd::Zero(2 * size_ + rank);
+    if (!asked.guess.empty()) move_to_guess();
   }
 
   Vector run() {
-    int next_joint_step = sweeps_before_joint_step;
-    for (int sweeps = 0; sweeps < max_sweeps; ++sweeps) {
+    int64_t next_joint_step = sweeps_before_joint_step;
+    for (int64_t sweeps = 0; sweeps < max_sweeps; ++sweeps) {
       admit_violators();
-      if (is_small(sweep())) break;
+      if (sweep()) break;
       for (bool is_settled = false; !is_settled && sweeps < max_sweeps;) {
         is_settled = sweep_and_extrapolate();
         sweeps += extrapolation_sweeps;
-        if (is_settled || sweeps < next_joint_step) continue;
+        // A factorization costs about as much as a sweep for every fourth coefficient.
+        if (is_settled || sweeps < std::max(next_joint_step, std::ssize(active_) / 4)) continue;
         next_joint_step = 2 * sweeps;
         step_jointly();
-        is_settled = is_small(sweep());
+        is_settled = sweep();
       }
     }
     Vector step(state_.data(), state_.data() + size_);
@@ -115,23 +112,46 @@ class CoordinateSearch {
     Vector column;
   };
 
+  [[nodiscard]] const Quadratic::Block& block_of(int64_t position) const {
+    return *std::prev(
+        std::ranges::upper_bound(model_.blocks, position, {}, &Quadratic::Block::first));
+  }
+
   void solve_for(int64_t position) {
-    Vector unit(size_);
-    unit[position] = 1;
-    const Vector column = model_.multiply(unit);
+    const Quadratic::Block& block = block_of(position);
+    Vector column(size_);
+    std::ranges::copy(square_of(model_, block).col(position - block.first), &column[block.first]);
+    for (const Quadratic::RankOne& term : terms_)
+      add_scaled(column, term.factor * term.vector[position], term.vector);
     if (!(column[position] > 0)) return;
     intercepts_.push_back({position, gradient_[position], column});
     add_scaled(gradient_, -gradient_[position] / column[position], column);
-    model_.terms.push_back({-1 / column[position], column});
+    terms_.push_back({-1 / column[position], column});
   }
 
-  [[nodiscard]] bool is_small(double gain) const { return !(gain > sweep_tolerance * gained_); }
+  void move_to_guess() {
+    for (const auto [first, size] : asked_.ranges) {
+      for (int64_t j = first; j < first + size; ++j)
+        move(j, block_of(j), start_[j], asked_.guess[j]);
+    }
+  }
+
+  [[nodiscard]] double lasso_value(const double* coefficients, int64_t size) const {
+    if (size == 1) return lasso_ * std::abs(*coefficients);
+    const Eigen::Map<const VectorXd> part(coefficients, size);
+    return lasso_ * (is_grouped_ ? std::sqrt(size) * part.norm() : part.lpNorm<1>());
+  }
+
+  [[nodiscard]] double gradient_at(int64_t j) const {
+    double sum = gradient_[j] + state_[size_ + j];
+    for (int64_t i = 0; i < factors_.size(); ++i)
+      sum += vectors_(i, j) * factors_[i] * state_[2 * size_ + i];
+    return sum;
+  }
 
   void read_gradient(Range range, VectorXd& out) const {
-    out = Eigen::Map<const VectorXd>(&gradient_[range.first], range.size) +
-          state_.segment(size_ + range.first, range.size);
-    const auto along = state_.tail(factors_.size()).cwiseProduct(factors_);
-    for (int64_t j = 0; j < range.size; ++j) out[j] += vectors_.col(range.first + j).dot(along);
+    out.resize(range.size);
+    for (int64_t j = 0; j < range.size; ++j) out[j] = gradient_at(range.first + j);
   }
 
   [[nodiscard]] bool exceeds_threshold(const VectorXd& pull) const {
@@ -140,15 +160,16 @@ class CoordinateSearch {
   }
 
   void admit_violators() {
-    auto block = model_.blocks.begin();
-    for (int64_t i = 0; i < penalty_.ranges(); ++i) {
+    for (size_t i = 0; i < asked_.ranges.size(); ++i) {
       if (is_active_[i]) continue;
-      const Range range = penalty_.range(i);
-      read_gradient(range, pull_);
-      if (start_.segment(range.first, range.size).isZero(0) && !exceeds_threshold(pull_)) continue;
-      while (block->first + block->size <= range.first) ++block;
+      const auto [first, size] = asked_.ranges[i];
+      read_gradient({first, size}, pull_);
+      if (start_.segment(first, size).isZero(0) && state_.segment(first, size).isZero(0) &&
+          !exceeds_threshold(pull_)) {
+        continue;
+      }
       is_active_[i] = true;
-      active_.push_back(prepare(range, *block));
+      active_.push_back(prepare({first, size}, block_of(first)));
     }
   }
 
@@ -162,7 +183,7 @@ class CoordinateSearch {
     for (int64_t j = 0; j < range.size; ++j) {
       const bool is_flat =
           !(active.hessian(j, j) > 1e-13 * std::abs(square_of(model_, block)(at + j, at + j)));
-      if (!is_flat && penalty_.allows(range.first + j)) continue;
+      if (!is_flat && !asked_.is_held[range.first + j]) continue;
       active.is_free[j] = 0;
       active.hessian.row(j).setZero();
       active.hessian.col(j).setZero();
@@ -172,8 +193,26 @@ class CoordinateSearch {
     return active;
   }
 
+  // As `update`, for a range of one coefficient.
+  double update_single(const Active& active) {
+    const int64_t j = active.range.first;
+    const double curvature = active.hessian(0, 0);
+    const double before = start_[j] + state_[j];
+    const double pull = (curvature * before - gradient_at(j)) * active.is_free[0];
+    const double after = (pull - std::clamp(pull, -lasso_, lasso_)) / curvature;
+    move(j, active.block, before, after);
+    note_shift(curvature * std::abs(after - before), std::abs(pull));
+    return curvature * (after - before) * (after - before) / 2;
+  }
+
+  // A move has changed its own gradient by `shift`. One that is rounding of `pull` does not count.
+  void note_shift(double shift, double pull) {
+    if (shift > 1e-14 * pull) largest_shift_ = std::max(largest_shift_, shift);
+  }
+
   // Minimizes over one range, and returns a measure of the gain.
   double update(Active& active) {
+    if (active.range.size == 1) return update_single(active);
     const auto [first, size] = active.range;
     before_ = start_.segment(first, size) + state_.segment(first, size);
     read_gradient(active.range, pull_);
@@ -181,7 +220,7 @@ class CoordinateSearch {
     after_ = before_;
     if (!exceeds_threshold(pull_)) {
       after_.setZero();
-    } else if (!is_grouped_ || size == 1) {
+    } else if (!is_grouped_) {
       minimize_with_lasso(active.hessian, pull_, lasso_, max_rounds_in_range, after_);
     } else {
       if (!active.axes) active.axes.emplace(active.hessian);
@@ -190,14 +229,24 @@ class CoordinateSearch {
     }
     for (int64_t j = 0; j < size; ++j) move(first + j, active.block, before_[j], after_[j]);
     after_ -= before_;
-    return after_.dot(active.hessian.lazyProduct(after_)) / 2;
+    before_ = active.hessian.lazyProduct(after_);
+    note_shift(before_.lpNorm<Eigen::Infinity>(), pull_.lpNorm<Eigen::Infinity>());
+    return after_.dot(before_) / 2;
   }
 
   void move(int64_t j, const Quadratic::Block& block, double from, double to) {
     if (from == to) return;
     state_[j] = to - start_[j];
-    state_.segment(size_ + block.first, block.size) +=
-        (to - from) * square_of(model_, block).col(j - block.first);
+    const auto column = square_of(model_, block).col(j - block.first);
+    if (asked_.rough_values.empty()) {
+      state_.segment(size_ + block.first, block.size) += (to - from) * column;
+    } else {  // Only the model's own diagonal has the ridge.
+      const double own = state_[size_ + j] + (to - from) * column[j - block.first];
+      rough_axpy(to - from,
+                 asked_.rough_values.subspan(column.data() - model_.values.data(), block.size),
+                 &state_[size_ + block.first]);
+      state_[size_ + j] = own;
+    }
     state_.tail(factors_.size()) += (to - from) * vectors_.col(j);
   }
 
@@ -222,8 +271,7 @@ class CoordinateSearch {
     MatrixXd hessian = vectors.transpose() * factors_.asDiagonal() * vectors;
     VectorXd gradient(count);
     for (int64_t a = 0; a < count; ++a) {
-      read_gradient({used[a], 1}, pull_);
-      gradient[a] = pull_[0];
+      gradient[a] = gradient_at(used[a]);
       const int64_t first = blocks[a]->first;
       for (int64_t b = 0; b < count; ++b) {
         if (blocks[b]->first == first)
@@ -235,7 +283,7 @@ class CoordinateSearch {
     const VectorXd target = hessian * before - gradient;
     const auto rounds = static_cast<int>(
         std::min(3.0 * static_cast<double>(count), joint_effort / std::pow(count + 1, 3)));
-    if (is_grouped_ && !penalty_.range_starts().empty()) {
+    if (is_grouped_) {
       descend_with_norms(hessian, target, groups, std::min(rounds, max_group_rounds), after);
     } else {
       minimize_with_lasso(hessian, target, lasso_, rounds, after);
@@ -243,11 +291,15 @@ class CoordinateSearch {
     for (int64_t a = 0; a < count; ++a) move(used[a], *blocks[a], before[a], after[a]);
   }
 
-  double sweep() {
+  // Returns whether it changed so little that the search has settled.
+  bool sweep() {
+    threads_.throw_if_stopped();
+    largest_shift_ = 0;
     double gain = 0;
     for (Active& active : active_) gain += update(active);
     gained_ += gain;
-    return gain;
+    return asked_.precision > 0 ? !(largest_shift_ > asked_.precision * lasso_)
+                                : !(gain > sweep_tolerance * gained_);
   }
 
   [[nodiscard]] double objective(const VectorXd& state) const {
@@ -258,8 +310,8 @@ class CoordinateSearch {
                  factors_.dot(state.tail(factors_.size()).cwiseAbs2()) / 2;
     for (const Active& active : active_) {
       const auto [first, size] = active.range;
-      sum += penalty_.lasso_value(coefficients.data() + first, size) -
-             penalty_.lasso_value(start_.data() + first, size);
+      sum +=
+          lasso_value(coefficients.data() + first, size) - lasso_value(start_.data() + first, size);
     }
     return sum;
   }
@@ -272,7 +324,7 @@ class CoordinateSearch {
     MatrixXd moves(size_, count);
     for (int i = 0; i < count; ++i) {
       moves.col(i) = -state_.head(size_);
-      if (is_small(sweep())) return true;
+      if (sweep()) return true;
       states.col(i) = state_;
       moves.col(i) += state_.head(size_);
     }
@@ -282,13 +334,15 @@ class CoordinateSearch {
     // As differences, so that what has not moved stays exactly as it is.
     const VectorXd leap = state_ + (states.colwise() - state_) * (shares / shares.sum());
     if (objective(leap) < objective(state_)) state_ = leap;
-    return is_small(sweep());
+    return sweep();
   }
 
-  const Penalty& penalty_;
-  double lasso_;
-  bool is_grouped_;
-  Quadratic model_;
+  const LassoModel& asked_;
+  const SolverThreads& threads_;
+  double lasso_ = asked_.strength;
+  bool is_grouped_ = asked_.has_groups;
+  const Quadratic& model_ = asked_.model;  // Only its blocks are read.
+  std::vector<Quadratic::RankOne> terms_;  // Until they are moved into `vectors_`.
   int64_t size_;
   Eigen::Map<const VectorXd> start_;
   Vector gradient_;
@@ -297,9 +351,10 @@ class CoordinateSearch {
   VectorXd factors_;
   // All linear in the step: the step, the blocks times it, and each term's vector times it.
   VectorXd state_;
-  std::vector<bool> is_active_ = std::vector<bool>(penalty_.ranges());
+  std::vector<bool> is_active_ = std::vector<bool>(asked_.ranges.size());
   std::vector<Active> active_;
   double gained_ = 0;
+  double largest_shift_ = 0;  // In the current sweep.
   VectorXd before_;
   VectorXd after_;
   VectorXd pull_;
@@ -307,13 +362,26 @@ class CoordinateSearch {
 
 }  // namespace
 
+Vector proximal_newton_step(const LassoModel& lasso, const SolverThreads& threads) {
+  return CoordinateSearch(lasso, threads).run();
+}
+
 Vector proximal_newton_step(const Problem& problem, const Penalty& penalty, Quadratic model,
-                            const Vector& coefficients, const Vector& gradient) {
+                            const Vector& coefficients, const Vector& gradient,
+                            const SolverThreads& threads) {
   if (problem.design.has(design::TermKind::category) && !penalty.range_starts().empty() &&
       model.blocks.size() > 1) {
     model = with_joined_blocks(std::move(model), problem.run_size(), penalty.range_starts());
   }
-  return CoordinateSearch(problem, penalty, std::move(model), coefficients, gradient).run();
+  LassoModel lasso{model, coefficients, gradient, penalty.spec().lasso(), penalty.has_groups()};
+  for (int64_t i = 0; i < penalty.ranges(); ++i) lasso.ranges.push_back(penalty.range(i));
+  for (int64_t a = 0; a < problem.size(); ++a) lasso.is_held.push_back(a > 0 && !penalty.allows(a));
+  // The first of a multinomial model's intercepts can stay where it is.
+  for (int64_t a = problem.classes.empty() ? 0 : problem.run_size();
+       problem.spec.intercept && a < problem.size(); a += problem.run_size()) {
+    lasso.intercepts.push_back(a);
+  }
+  return proximal_newton_step(lasso, threads);
 }
 
 }  // namespace glmfeed::trainer

@@ -14,6 +14,8 @@
 #include "trainer/query/problem.hpp"
 #include "trainer/query/query.hpp"
 #include "trainer/solve/plan.hpp"
+#include "trainer/solve/solver_threads.hpp"
+#include "trainer/solve/vectors.hpp"
 
 namespace glmfeed::trainer {
 
@@ -39,6 +41,13 @@ struct SolverStatus {
   }
 };
 
+// What a lasso's path found for one of its alphas.
+struct PathPoint {
+  bool has_converged = true;
+  double objective = 0;
+  std::vector<std::vector<double>> coefficients;  // For each output.
+};
+
 struct Solution {
   Stop stop = Stop::max_passes;  // That of the worst output.
   int64_t stopped_output = 0;
@@ -47,6 +56,12 @@ struct Solution {
   std::vector<double> losses;  // For each output, the mean over the rows.
   Likelihood likelihood;       // With the theta that was found.
   std::optional<SgdTrace> sgd_trace;
+  std::vector<std::string> separating;  // The features of `stopped_output` that grow without end.
+  // For each output of a descent, the directions that a Hessian alone cannot measure.
+  std::vector<std::vector<Direction>> narrow;
+  bool lacks_bound = false;     // It has stalled at what may be the optimum.
+  int64_t unnamed_aliases = 0;  // About how many more features add nothing.
+  std::vector<PathPoint> path;  // One for each of SolverSettings::alphas.
 
   // The same rule as Model::is_done.
   [[nodiscard]] bool is_done() const {
@@ -95,10 +110,13 @@ inline Error overflow_error() {
 struct SolverSettings {
   Plan plan;
   double tolerance = 0;
-  int64_t threads = 1;  // They change no result.
+  SolverThreads threads;
   // End with an unchecked step where the last ones went well. A loss on other rows needs that, as
   // it follows an error in the coefficients to the first order.
   bool polishes = false;
+  // Falling alphas to solve for at once, in place of the problem's. That takes a quadratic loss and
+  // a plan with a working set.
+  std::vector<double> alphas;
 };
 
 // Newton's method or preconditioned L-BFGS, as the plan says. It tries any `starts` first, which
@@ -106,7 +124,11 @@ struct SolverSettings {
 std::unique_ptr<Solver> make_descent_solver(const Problem& problem, const SolverSettings& settings,
                                             const std::vector<std::vector<double>>& starts = {});
 
-// A descent in turns with a search for the negative binomial's theta, which all outputs share.
+// That descent, or where the plan has a working set, the lasso on that.
+std::unique_ptr<Solver> make_exact_solver(const Problem& problem, const SolverSettings& settings,
+                                          const std::vector<std::vector<double>>& starts = {});
+
+// That solver in turns with a search for the negative binomial's theta, which all outputs share.
 // `targets` covers all rows and outputs.
 std::unique_ptr<Solver> make_theta_solver(const Problem& problem, const SolverSettings& settings,
                                           Histogram targets);

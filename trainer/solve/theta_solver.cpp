@@ -20,6 +20,10 @@ void list_fields(Fields& field, Solution& own) {
   field("aliased", own.aliased);
   field("losses", own.losses);
   field("likelihood", own.likelihood);
+  field("separating", own.separating);
+  field("narrow", own.narrow);
+  field("lacks_bound", own.lacks_bound);
+  field("unnamed_aliases", own.unnamed_aliases);
 }
 
 namespace {
@@ -153,7 +157,7 @@ class ThetaSolver final : public Solver {
     SolverSettings settings = settings_;
     if (is_loose) settings.tolerance = std::max(settings.tolerance, loose_tolerance);
     is_loose_ = is_loose;
-    descent_ = make_descent_solver(problem_, settings, starts);
+    descent_ = make_exact_solver(problem_, settings, starts);
   }
 
   Problem problem_;

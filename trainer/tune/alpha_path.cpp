@@ -12,11 +12,9 @@ constexpr int max_intercept_steps = 50;
 // Whether one Newton step of the intercept, however long, leads to the gradient at its optimum.
 bool is_one_step_exact(const Problem& problem, const Passes& passes) {
   const Likelihood likelihood = problem.spec.likelihood;
-  if (is_quadratic(likelihood) ||
-      (likelihood.family == Family::poisson && likelihood.link == Link::log)) {
-    return true;
-  }
-  return likelihood.link == Link::logit && !passes.catalog().manifest().has_offsets();
+  return is_quadratic(likelihood) ||
+         (likelihood.family == Family::poisson && likelihood.link == Link::log) ||
+         (likelihood.link == Link::logit && !passes.catalog().manifest().has_offsets());
 }
 
 // Six digits read well, and seldom show the rounding in the sums.

@@ -1,4 +1,5 @@
-#include "trainer/tune/fold_check.hpp"
+// Finds folds that leave a fit without an optimum, or a metric without a value, before any fit.
+#include "trainer/tune/fold_statistics.hpp"
 
 #include <set>
 
@@ -55,7 +56,7 @@ void note_outcomes(const Targets& targets, const data::Batch& batch, std::span<c
 void check_folds(ProblemBuilder& builder, const Folds& folds, Metric metric) {
   const ModelSpec& spec = builder.options().spec;
   const bool needs_all = metric == Metric::auc;
-  if (spec.likelihood.power() == 0 || builder.design().history() != nullptr ||
+  if (spec.likelihood.allows_negative() || builder.design().history() != nullptr ||
       !(spec.intercept || needs_all))
     return;
   const data::Catalog& catalog = builder.catalog();

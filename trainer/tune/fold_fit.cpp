@@ -13,7 +13,18 @@ bool shares_hessian(const Problem& problem, const Plan& plan) {
 Plan plan_for_search(const Problem& problem, Method method) {
   const Plan plan = plan_for(problem, method);
   if (method != Method::automatic || !shares_hessian(problem, plan)) return plan;
-  return {Method::newton, SumsWanted::hessian, 0, plan.max_pairs};
+  return {Method::newton, SumsWanted::hessian, 0, plan.max_pairs, 0, 1, plan.max_working_set};
+}
+
+// A bound on the sums by level, with the pairs that the plan starts with.
+double values_by_level(const Problem& problem, const Plan& plan) {
+  const TableLayout layout(problem.design);
+  int64_t pairs = 0;
+  for (int64_t k = 0; k < layout.categories() && has_all_entries(plan.curvature); ++k) {
+    for (int64_t l = 0; l < k; ++l)
+      pairs += std::min(problem.rows, int64_t{layout.levels(k)} * layout.levels(l));
+  }
+  return static_cast<double>(layout.pairs_place() + std::min(pairs, max_level_pairs));
 }
 
 // A fit's memory: its own vectors and matrices, their copies in a query, and each thread's sums.
@@ -21,14 +32,36 @@ int64_t bytes_of(const Problem& problem, const Plan& plan, int64_t threads) {
   const auto size = static_cast<double>(problem.size());
   const auto outputs = static_cast<double>(problem.outputs.size());
   const auto copies = static_cast<double>(threads + 5);
-  const double hessians = has_hessian(plan.curvature)
+  const double hessians = has_all_entries(plan.curvature)
                               ? outputs
                               : std::min(outputs, static_cast<double>(plan.spare_hessians));
+  const double curvature =
+      is_by_level(plan.curvature) ? values_by_level(problem, plan) : size * size;
   const CurvatureLayout diagonal(SumsWanted::diagonal, problem.features(), problem.design);
   const double vectors = static_cast<double>(2 * plan.max_pairs + 8) * size +
                          copies * static_cast<double>(problem.runs() * (diagonal.count() + 1024));
-  return static_cast<int64_t>(sizeof(double) *
-                              (outputs * vectors + copies * hessians * size * size));
+  return static_cast<int64_t>(sizeof(double) * (outputs * vectors + copies * hessians * curvature));
+}
+
+// The same for a lasso on working sets, which seldom grow much beyond those of its start.
+int64_t bytes_of_lasso(const Problem& problem, const SolverSetup& setup, int64_t threads) {
+  int64_t side = std::min({setup.plan.max_working_set, problem.run_size(), 2 * problem.rows});
+  if (!setup.starts.empty()) {
+    int64_t used = 0;
+    for (const Vector& start : setup.starts)
+      used = std::max(used, std::ssize(start) - std::ranges::count(start, 0.0));
+    side = std::min(side, 2 * used + 256);
+  }
+  const int64_t vectors = (std::ssize(setup.alphas) + 4) * (threads + 8) * problem.size();
+  return int64_t{sizeof(double)} * std::ssize(problem.outputs) *
+         (vectors + (threads + 3) * problem.runs() * side * side);
+}
+
+// Where its lead has solved a path, the point of a fit's own alpha.
+const PathPoint* point_on_path(const FoldFit& fit) {
+  if (!fit.lead || fit.lead->path.empty()) return nullptr;
+  const std::vector<double>& alphas = fit.lead->alphas;
+  return &fit.lead->path[std::ranges::find(alphas, fit.options.spec.alpha) - alphas.begin()];
 }
 
 // These methods keep one solver's state in the back end or on the producers.
@@ -60,11 +93,32 @@ Problem FitMaker::problem(const ModelSpec& spec, FoldChoice rows) {
   return own;
 }
 
-bool FitMaker::wants_lead(const FitOptions& options) {
-  if (is_stochastic(options.method) || options.estimates_theta) return false;
+bool FitMaker::solves_path(const FitOptions& options) {
+  return is_quadratic(options.spec.likelihood) &&
+         plan_for(problem(options.spec, {}), options.method).max_working_set > 0;
+}
+
+size_t FitMaker::trials_per_lead(const FitOptions& options) {
+  constexpr int64_t max_path_coefficients = 1 << 22;
+  if (is_stochastic(options.method) || options.estimates_theta) return 0;
   const Problem own = problem(options.spec, {});
+  if (solves_path(options))
+    return std::max<int64_t>(4, max_path_coefficients / own.size() / std::ssize(own.outputs));
   const Plan plan = make_plan(own, Method::automatic);
-  return plan.sample_rows == 0 && !shares_hessian(own, plan);
+  return plan.sample_rows == 0 && !shares_hessian(own, plan) ? 4 : 0;
+}
+
+FoldFit FitMaker::make_lead(FitOptions options, std::vector<double> alphas, FoldChoice rows) {
+  if (solves_path(options)) {
+    options.spec.alpha = alphas[0];
+    return {.options = std::move(options), .rows = rows, .is_lead = true, .alphas = alphas};
+  }
+  options.spec.alpha = alphas[1];
+  // A working set takes passes to grow, and its duality gap overstates the true one.
+  const bool grows = plan_for(problem(options.spec, {}), options.method).max_working_set > 0;
+  options.tolerance = grows ? 0.05 : 1e-3;
+  options.max_passes = grows ? 16 : 6;
+  return {.options = std::move(options), .rows = rows, .is_lead = true};
 }
 
 // All fits share one sample, of which each sees its own folds.
@@ -110,16 +164,26 @@ bool FitMaker::join_cohort(SolverSetup& setup, const Problem& problem, const Fit
 bool FitMaker::try_start(FoldFit& fit, std::optional<int64_t> spare_bytes) {
   const FitOptions& options = fit.options;
   Problem own = problem(options.spec, fit.rows);
+  const PathPoint* point = point_on_path(fit);
+  if (point != nullptr && point->has_converged) {
+    fit.problem = std::move(own);
+    fit.passes = fit.lead->passes;
+    fit.objective = point->objective;
+    fit.result = point->coefficients;
+    return fit.has_ended = true;
+  }
   try {
     SolverSetup setup{.plan = plan_for_search(own, options.method),
                       .threads = 1 + common_.threads / (fold_statistics_.folds()->count + 1),
                       .polishes = true,
-                      .rows = fit.rows};
-    setup.bytes = bytes_of(own, setup.plan, common_.threads);
+                      .rows = fit.rows,
+                      .alphas = fit.alphas};
+    if (fit.lead) setup.starts = point != nullptr ? point->coefficients : fit.lead->result;
+    setup.bytes = setup.plan.max_working_set > 0 ? bytes_of_lasso(own, setup, common_.threads)
+                                                 : bytes_of(own, setup.plan, common_.threads);
     if (setup.bytes > spare_bytes.value_or(setup.bytes)) return false;
     if (is_stochastic(options.method) && !join_cohort(setup, own, options)) return true;
     if (options.estimates_theta) setup.targets = fold_statistics_.histogram(fit.rows);
-    if (fit.lead) setup.starts = fit.lead->result;
     fit.run = std::make_unique<SolverRun>(own, options, std::move(setup), builder_.passes());
     fit.problem = std::move(own);
     end_if_stopped(fit);
@@ -151,6 +215,7 @@ void FitMaker::end_if_stopped(FoldFit& fit) const {
   }
   fit.problem.spec.likelihood = solution.likelihood;
   fit.result = std::move(solution.coefficients);
+  fit.path = std::move(solution.path);
   fit.has_ended = true;
   fit.run.reset();
 }

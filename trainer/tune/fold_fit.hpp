@@ -13,6 +13,9 @@ struct FoldFit {
   // A lead is a rough fit from which trials with neighbouring alphas warm start.
   std::shared_ptr<FoldFit> lead;
   bool is_lead = false;
+  // A lead that has these falling alphas solves them all, and so leaves its trials nothing to do.
+  std::vector<double> alphas;
+  std::vector<PathPoint> path;  // Its result for each.
 
   Problem problem;                 // Set when it starts.
   std::unique_ptr<SolverRun> run;  // Null unless it is running.
@@ -39,8 +42,10 @@ class FitMaker {
 
   // Leaves out the units that never fire in these rows.
   Problem problem(const ModelSpec& spec, FoldChoice rows);
-  // Whether a warm start from a neighbouring alpha would save such a fit any work.
-  bool wants_lead(const FitOptions& options);
+  // How many neighbouring alphas of such a fit best share a lead, or 0 if that would save no work.
+  size_t trials_per_lead(const FitOptions& options);
+  // The lead for trials with these falling alphas.
+  FoldFit make_lead(FitOptions options, std::vector<double> alphas, FoldChoice rows);
 
   // Whether any fit may start now. None joins a cohort that has taken its first step.
   [[nodiscard]] bool takes_more() const {
@@ -64,6 +69,7 @@ class FitMaker {
 
   void share_probe(StochasticSettings& settings, const Problem& problem, FoldChoice rows);
   bool join_cohort(SolverSetup& setup, const Problem& problem, const FitOptions& options);
+  bool solves_path(const FitOptions& options);
   void end_if_stopped(FoldFit& fit) const;
 
   ProblemBuilder& builder_;

@@ -11,11 +11,10 @@ namespace {
 
 // A block's targets, weights and offsets as float64.
 struct PlainRows {
-  PlainRows(const data::Schema& schema, const data::Block& block, const design::Design& design)
-      : view(schema, block, design),
-        y(view.y->float64_values()),
-        weights(view.row_weights()),
-        offsets(view.row_offsets()) {}
+  design::BlockView view;
+  Bytes y = view.y->float64_values();
+  Bytes weights = view.row_weights();
+  Bytes offsets = view.row_offsets();
 
   void rank(const Problem& problem, RowPredictor& predictor, const FoldRun& run,
             std::span<double> predictors, std::span<Auc> aucs) const {
@@ -29,11 +28,6 @@ struct PlainRows {
       }
     }
   }
-
-  design::BlockView view;
-  Bytes y;
-  Bytes weights;
-  Bytes offsets;
 };
 
 // A weight divides its row's variance and does not repeat the row, so the mean is over rows.
@@ -107,7 +101,7 @@ void FoldScorer::rank(std::span<ScoredFit* const> scored_fits) const {
         fold_runs(batch, *fold_statistics_.folds(), builder_.catalog());
     std::vector<PlainRows> blocks;
     for (const data::Block& block : batch.blocks) {
-      blocks.emplace_back(batch.schema, block, builder_.design());
+      blocks.push_back({design::BlockView(batch.schema, block, builder_.design())});
     }
     for_each_index(scored_fits.size(), builder_.options().threads, [&](size_t i) {
       std::vector<double> scratch(outputs);

@@ -1,7 +1,5 @@
 #include "trainer/tune/fold_statistics.hpp"
 
-#include "trainer/tune/fold_check.hpp"
-
 namespace glmfeed::trainer {
 namespace {
 

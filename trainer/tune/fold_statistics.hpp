@@ -5,6 +5,7 @@
 
 #include "trainer/family/tweedie_likelihood.hpp"
 #include "trainer/fit/held_rows.hpp"
+#include "trainer/fit/problem_builder.hpp"
 #include "trainer/tune/tune.hpp"
 
 namespace glmfeed::trainer {
@@ -39,5 +40,8 @@ class FoldStatistics {
   std::vector<Histogram> histograms_;
   std::map<double, TweedieLikelihood> likelihoods_;  // By power.
 };
+
+// Throws if one fold holds all rows of a class, or all counts above 0. A sample mostly settles it.
+void check_folds(ProblemBuilder& builder, const Folds& folds, Metric metric);
 
 }  // namespace glmfeed::trainer

@@ -81,14 +81,15 @@ void RunningTrial::take_scores(const FoldScorer& scorer, bool keeps_output_score
 }
 
 void RunningTrial::note_coefficients() {
-  const int64_t run = fits_.back().problem.run_size();
+  const Problem& problem = fits_.back().problem;
   std::vector<std::pair<int64_t, double>> all;
-  int64_t position = 0;
+  int64_t first = 0;  // The run's position among all coefficients of the model.
   for (const std::vector<double>& coefficients : fits_.back().coefficients()) {
-    for (int64_t a = 0; a < std::ssize(coefficients); ++a) {
-      if (a % run == 0) continue;
-      if (coefficients[a] != 0) all.emplace_back(position, coefficients[a]);
-      ++position;
+    for (auto run = coefficients.begin(); run != coefficients.end(); run += problem.run_size()) {
+      for (int64_t j = 0; j < problem.features(); ++j) {
+        if (run[j + 1] != 0) all.emplace_back(first + problem.design.whole_number(j), run[j + 1]);
+      }
+      first += problem.design.whole_features();
     }
   }
   trial_.nonzero = std::ssize(all);

@@ -8,7 +8,7 @@ namespace glmfeed::trainer {
 
 class RunningTrial {
  public:
-  // There is a fit that leaves out each fold, and then one of all rows.
+  // `fits` has one fit that leaves out each fold, and last the fit to all rows.
   RunningTrial(Trial trial, std::vector<FoldFit> fits)
       : trial_(std::move(trial)), fits_(std::move(fits)) {}
 

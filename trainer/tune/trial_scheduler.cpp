@@ -12,11 +12,6 @@
 namespace glmfeed::trainer {
 namespace {
 
-// This many neighbouring alphas warm start from one rough fit, their lead.
-constexpr size_t trials_per_lead = 4;
-constexpr double lead_tolerance = 1e-3;
-constexpr int64_t max_lead_passes = 6;
-
 std::set<double> powers_to_score(const std::vector<Candidate>& group, const Search& search) {
   std::set<double> powers;
   for (const Candidate& candidate : group) {
@@ -25,25 +20,14 @@ std::set<double> powers_to_score(const std::vector<Candidate>& group, const Sear
   return powers;
 }
 
-// For the number of each trial with a lead, the trial whose alpha that lead has. Leads follow from
-// the whole group, so that no shard or resumption changes a trial's start.
-std::map<int64_t, const Trial*> choose_leads(const std::vector<Candidate>& by_alpha) {
-  std::vector<std::vector<const Trial*>> chains;
-  for (const Candidate& candidate : by_alpha) {
-    const Trial& trial = candidate.trial;
-    if (trial.alpha == 0) continue;  // Only a cold start leaves an aliased feature at 0.
-    const auto chain = std::ranges::find_if(chains, [&](const std::vector<const Trial*>& members) {
-      return members.size() < trials_per_lead && members[0]->shares_path(trial);
-    });
-    (chain == chains.end() ? chains.emplace_back() : *chain).push_back(&trial);
-  }
-  std::map<int64_t, const Trial*> leads;
-  for (const std::vector<const Trial*>& chain : chains) {
-    if (chain.size() < 2) continue;
-    for (const Trial* trial : chain) leads[trial->number] = chain[1];
-  }
-  return leads;
-}
+// Trials with neighbouring alphas, which share a lead for each fold.
+struct Chain {
+  const Trial* first = nullptr;
+  size_t capacity = 0;
+  std::vector<double> alphas;
+  std::vector<std::shared_ptr<FoldFit>> leads;  // From its first trial's start to its last one's.
+  size_t unopened = 0;
+};
 
 class TrialScheduler {
  public:
@@ -53,8 +37,8 @@ class TrialScheduler {
     lay_out_paths();
     std::ranges::stable_sort(group_, std::greater{},
                              [](const Candidate& c) { return c.trial.alpha; });
-    lead_trials_ = choose_leads(group_);
     for (const Candidate& candidate : group_) {
+      add_to_chain(candidate);
       if (search.lacks(candidate.trial)) queue_.push_back(&candidate);
     }
   }
@@ -81,28 +65,36 @@ class TrialScheduler {
     }
   }
 
+  // Chains follow from the whole group, so that no shard or resumption changes a trial's start.
+  void add_to_chain(const Candidate& candidate) {
+    const Trial& trial = candidate.trial;
+    if (trial.alpha == 0) return;  // Only a cold start leaves an aliased feature at 0.
+    const auto found = std::ranges::find_if(chains_, [&](const Chain& chain) {
+      return chain.alphas.size() < chain.capacity && chain.first->shares_path(trial);
+    });
+    Chain& chain = found != chains_.end()
+                       ? *found
+                       : chains_.emplace_back(Chain{&trial, maker_.trials_per_lead(candidate.fit)});
+    chain.alphas.push_back(trial.alpha);
+    chain.unopened += search_.lacks(trial) ? 1 : 0;
+    chain_of_[trial.number] = &chain;
+  }
+
   void open(const Candidate& candidate) {
-    const auto lead = lead_trials_.find(candidate.trial.number);
-    const bool has_lead = lead != lead_trials_.end() && maker_.wants_lead(candidate.fit);
+    const auto found = chain_of_.find(candidate.trial.number);
+    Chain* const chain =
+        found != chain_of_.end() && found->second->alphas.size() > 1 ? found->second : nullptr;
     std::vector<FoldFit> fits;
     for (int32_t fold = 0; fold <= search_.folds; ++fold) {
       const FoldChoice rows = fold < search_.folds ? FoldChoice::without(fold) : FoldChoice{};
-      fits.push_back(
-          {candidate.fit, rows, has_lead ? lead_for(candidate.fit, *lead->second, rows) : nullptr});
+      if (chain != nullptr && std::ssize(chain->leads) == fold) {
+        chain->leads.push_back(
+            std::make_shared<FoldFit>(maker_.make_lead(candidate.fit, chain->alphas, rows)));
+      }
+      fits.push_back({candidate.fit, rows, chain != nullptr ? chain->leads[fold] : nullptr});
     }
+    if (chain != nullptr && --chain->unopened == 0) chain->leads.clear();
     trials_.emplace_back(candidate.trial, std::move(fits));
-  }
-
-  std::shared_ptr<FoldFit> lead_for(FitOptions options, const Trial& lead, FoldChoice rows) {
-    std::weak_ptr<FoldFit>& known = leads_[{lead.number, rows.fold}];
-    if (auto fit = known.lock()) return fit;
-    options.spec.alpha = lead.alpha;
-    options.tolerance = lead_tolerance;
-    options.max_passes = max_lead_passes;
-    auto fit = std::make_shared<FoldFit>(
-        FoldFit{.options = std::move(options), .rows = rows, .is_lead = true});
-    known = fit;
-    return fit;
   }
 
   std::vector<FoldFit*> running() {
@@ -213,9 +205,8 @@ class TrialScheduler {
         rival = &trial.trial();
       }
     }
-    for (RunningTrial& trial : trials_) {
-      if (rival != nullptr) trial.prune_against(*rival, metric);
-    }
+    if (rival == nullptr) return;
+    for (RunningTrial& trial : trials_) trial.prune_against(*rival, metric);
   }
 
   void settle() {
@@ -243,12 +234,12 @@ class TrialScheduler {
                         .divides_queries = true,
                         .scoring_is_pass = true,
                         .minibatches_are_filtered = maker_.filters_minibatches()}};
-  std::map<int64_t, const Trial*> lead_trials_;
+  std::list<Chain> chains_;
+  std::map<int64_t, Chain*> chain_of_;   // By a trial's number.
   std::vector<const Candidate*> queue_;  // Those to run, in order.
   size_t opened_ = 0;
   int64_t budget_ = usable_memory_bytes() / 4;
   std::list<RunningTrial> trials_;
-  std::map<std::pair<int64_t, int32_t>, std::weak_ptr<FoldFit>> leads_;  // By number and fold.
 };
 
 }  // namespace

@@ -37,10 +37,10 @@ std::vector<Candidate> valid_candidates(const TuneOptions& options) {
   return valid;
 }
 
-// Whether targets may be negative, may be 0, or must be positive.
+// 0 if targets may be negative, 1 if they may be 0, and 2 if they must be positive.
 int strictness(const Candidate& candidate) {
-  const double power = candidate.fit.spec.likelihood.power();
-  return power == 0 ? 0 : power < 2 ? 1 : 2;
+  const Likelihood likelihood = candidate.fit.spec.likelihood;
+  return likelihood.allows_negative() ? 0 : likelihood.allows_zero() ? 1 : 2;
 }
 
 bool has_same_rows(const data::Dataset& a, const data::Dataset& b) {
@@ -95,7 +95,7 @@ void check_metric(Metric metric, Likelihood likelihood) {
   };
   require(metric != Metric::auc || likelihood.family == Family::binomial, "[[family=binomial]]");
   require(metric != Metric::accuracy || likelihood.has_classes(),
-          "[[family=binomial]] or multinomial");
+          "[[family=binomial]] or [[=multinomial]]");
   require(metric != Metric::mcfadden || likelihood.is_discrete(), "a family of counts or classes");
 }
 

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/error.hpp"
+#include "base/field_mentions.hpp"
 #include "producer/formats/arrays/array.hpp"
 #include "producer/formats/table/input_choice.hpp"
 #include "producer/formats/zarr/zarr.hpp"
@@ -83,7 +84,7 @@ void choose_in_groups(const data::Dataset& dataset, const Root& root,
     if (names.size() > 1) throw input_error("{} names one array of a group, not several", field);
     std::string path = (std::filesystem::path(group) / names[0]).string();
     if (root.is_zarr(path)) return path;
-    throw input_error("{} {}: {} has no such array; it has {}", field, names[0], group,
+    throw input_error("{}: {} has no such array; it has {}", with_value(field, names[0]), group,
                       fmt::join(arrays_in_zarr_group(root, group), ", "));
   };
   for (std::string& path : features) {

@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "data/inputs.hpp"
-#include "producer/formats/table/level_table.hpp"
+#include "data/level_table.hpp"
 
 namespace glmfeed::producer {
 
@@ -33,7 +33,7 @@ Cells as_text(Cells cells) {
   mark_missing(cells, missing);
   std::vector<int32_t> codes(rows, -1);
   const auto levels = std::make_shared<std::vector<std::string>>();
-  LevelTable by_bytes;
+  data::LevelTable by_bytes;
   const int64_t size = data::size_of(cells.dtype);
   for (int64_t row = 0; row < rows; ++row) {
     if (missing[row] != 0) continue;

@@ -30,15 +30,15 @@ class LevelScan {
     }
   }
 
-  void add(int64_t first_row, int64_t rows) {
-    first_row_ = first_row;
-    rows_ = rows;
-    dropped_.clear();
-    for (const OpenInput& open : open_) cells_[open.input] = as_text(read(open.input));
-    for (OpenInput& open : open_) add(open);
-  }
-
-  std::vector<wire::LevelTally> finish(const wire::TextChunk& rows) && {
+  std::vector<wire::LevelTally> run(const wire::TextChunk& rows, const std::stop_token& stop) && {
+    for (first_row_ = rows.begin; first_row_ < rows.end; first_row_ += rows_) {
+      if (stop.stop_requested()) throw run_error("the producer is leaving");
+      const int64_t piece = first_row_ == rows.begin ? first_scanned_rows : most_scanned_rows;
+      rows_ = std::min(piece, rows.end - first_row_);
+      dropped_.clear();
+      for (const OpenInput& open : open_) cells_[open.input] = as_text(read(open.input));
+      for (OpenInput& open : open_) add_levels(open);
+    }
     std::vector<wire::LevelTally> tallies;
     for (OpenInput& open : open_) {
       open.tally.levels = open.levels.levels();
@@ -51,7 +51,7 @@ class LevelScan {
  private:
   struct OpenInput {
     size_t input = 0;
-    LevelTable levels;
+    data::LevelTable levels;
     wire::LevelTally tally;
   };
 
@@ -74,7 +74,7 @@ class LevelScan {
     }
   }
 
-  void add(OpenInput& open) {
+  void add_levels(OpenInput& open) {
     const data::Input& input = inputs_[open.input];
     const int64_t most = most_levels_of(input);
     const auto codes = cells_[open.input].values.as<int32_t>();
@@ -139,13 +139,7 @@ std::vector<wire::LevelTally> scan_levels(const TableFile& table_file,
                                           const std::vector<data::Input>& inputs,
                                           const wire::TextChunk& rows, data::Missing missing,
                                           const std::stop_token& stop) {
-  LevelScan scan(table_file, inputs, missing);
-  int64_t piece = first_scanned_rows;
-  for (int64_t row = rows.begin; row < rows.end; row += std::exchange(piece, most_scanned_rows)) {
-    if (stop.stop_requested()) throw run_error("the producer is leaving");
-    scan.add(row, std::min(piece, rows.end - row));
-  }
-  return std::move(scan).finish(rows);
+  return LevelScan(table_file, inputs, missing).run(rows, stop);
 }
 
 }  // namespace glmfeed::producer

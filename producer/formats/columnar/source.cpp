@@ -117,16 +117,15 @@ class ColumnSource final : public Source {
     if (found != table_files_.end()) return *found;
     check_unchanged(index);
     const data::FileEntry& entry = catalog_.manifest().files[index];
-    auto file =
-        std::make_shared<OpenTableFile>(OpenTableFile{index, {root_, entry.path, dataset_}});
-    if (file->table_file.layout().rows != entry.rows) {
+    TableFile table_file(root_, entry.path, dataset_);
+    if (table_file.layout().rows != entry.rows) {
       throw input_error("{}: the file changed, or producers see different data", entry.path);
     }
-    static_cast<void>(
-        inputs_by_column(inputs_, file->table_file.header()));  // Throws if two share a column.
-    file->positions = positions_of(inputs_, file->table_file.header());
+    inputs_by_column(inputs_, table_file.header());  // Throws if two inputs share a column.
+    std::vector<int64_t> positions = positions_of(inputs_, table_file.header());
     if (table_files_.size() == most_open_files) table_files_.erase(table_files_.begin());
-    return table_files_.emplace_back(std::move(file));
+    return table_files_.emplace_back(std::make_shared<OpenTableFile>(
+        OpenTableFile{index, std::move(table_file), std::move(positions)}));
   }
 
   [[noreturn]] void refuse(const CellOrigin& place, int64_t row, const std::string& fault) const {

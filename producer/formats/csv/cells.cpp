@@ -1,7 +1,5 @@
 #include "producer/formats/csv/cells.hpp"
 
-#include <array>
-
 namespace glmfeed::producer {
 namespace {
 

@@ -64,10 +64,12 @@ bool are_numbered_rows(std::span<const HeadRecord> rows) {
   });
 }
 
-HeadRecord examine(std::string_view record, const RecordSyntax& syntax,
+// Describes the reader's current record, which starts at `offset`.
+HeadRecord examine(const RecordReader& reader, int64_t offset, const RecordSyntax& syntax,
                    const FoldedNames& expected) {
+  const std::string_view record = reader.record();
   std::vector<std::string_view> cells;
-  HeadRecord found{syntax.delimiter};
+  HeadRecord found{syntax.delimiter, offset, reader.line()};
   found.cells = split_cells(record, syntax.separator(), max_csv_columns, cells);
   std::ranges::transform(cells, cells.begin(), cell_content);
   found.starts_quoted = record.starts_with('"');
@@ -98,15 +100,14 @@ HeadRecord examine(std::string_view record, const RecordSyntax& syntax,
 
 // Compares each record's count of cells with the most common count in the second half of `head`.
 void compare_with_rows(std::vector<HeadRecord>& head) {
+  const auto rows = std::span(head).subspan(head.size() / 2);
   std::map<size_t, size_t> counts;
   size_t usual = 0;
-  bool are_named_rows = true;
-  for (const HeadRecord& row : std::span(head).subspan(head.size() / 2)) {
+  for (const HeadRecord& row : rows) {
     if (++counts[row.cells] >= counts[usual]) usual = row.cells;
-    are_named_rows = are_named_rows && row.starts_quoted;
   }
-  const bool ends_empty =
-      std::ranges::all_of(std::span(head).subspan(head.size() / 2), &HeadRecord::ends_empty);
+  const bool are_named_rows = std::ranges::all_of(rows, &HeadRecord::starts_quoted);
+  const bool ends_empty = std::ranges::all_of(rows, &HeadRecord::ends_empty);
   for (size_t i = 0; i < head.size(); ++i) {
     HeadRecord& record = head[i];
     const bool is_one_short = record.cells + 1 == usual;
@@ -132,9 +133,7 @@ std::vector<HeadRecord> read_head(RecordReader& reader, const RecordSyntax& synt
   for (int64_t offset = reader.next_offset();
        head.size() < (offset < max_head_bytes ? max_head_records : 4) && reader.try_next();
        offset = reader.next_offset()) {
-    if (!has_cells(reader.record())) continue;
-    head.push_back(examine(reader.record(), syntax, expected));
-    std::tie(head.back().offset, head.back().line) = std::pair{offset, reader.line()};
+    if (has_cells(reader.record())) head.push_back(examine(reader, offset, syntax, expected));
   }
   compare_with_rows(head);
   return head;
@@ -154,11 +153,10 @@ std::optional<HeadRecord> find_plain_header(const TextFile& file, std::string_vi
   const RecordSyntax syntax{*delimiter, options.quotes};
   RecordReader reader(file, syntax, begin, 1, head_piece_bytes);
   if (!reader.try_next()) return std::nullopt;
-  HeadRecord header = examine(reader.record(), syntax, expected);
+  HeadRecord header = examine(reader, begin, syntax, expected);
   for (int row = 0; row < agreeing_rows && reader.try_next(); ++row) {
     if (cell_count(reader.record(), *delimiter) != header.cells) return std::nullopt;
   }
-  std::tie(header.offset, header.line) = std::pair{begin, 1};
   return header.expected_names == expected.size() ? std::optional(header) : std::nullopt;
 }
 

@@ -37,38 +37,25 @@ class LevelCollector {
   explicit LevelCollector(const CsvColumns& columns) : columns_(columns) {
     for (size_t cell = 0; cell < columns.cells.size(); ++cell) {
       const data::Input* input = columns.cells[cell].input;
-      if (input != nullptr && input->is_open()) open_.push_back({cell, most_levels_of(*input)});
+      if (input != nullptr && input->is_open())
+        open_.push_back({cell, most_levels_of(*input), input->kind == data::InputKind::undecided});
     }
   }
 
   [[nodiscard]] bool is_needed() const { return !open_.empty(); }
 
-  void add(std::string_view record) {
-    const char delimiter = columns_.delimiter();
-    const bool has_quotes = record.find('"') != std::string_view::npos;
-    std::string_view rest = record;
-    const auto next_length = [&]() -> size_t {
-      if (has_quotes) return cell_length(rest, delimiter);
-      return swar::find(rest.data(), rest.data() + rest.size(), delimiter) - rest.data();
-    };
-    size_t cell = 0;
-    const size_t own = columns_.own_columns();
-    for (OpenColumn& open : open_) {
-      if (open.cell >= own) {
-        add_cell(open, columns_.key_cells()[open.cell - own], record);
-        continue;
+  // A row's levels are all located before any is searched for, so that cache misses overlap.
+  void add(const RecordReader& reader) {
+    const std::string_view record = reader.record();
+    const size_t found = locate_cells(record, reader.readable_end());
+    is_dropped_.reset();
+    for (OpenColumn& open : std::span(open_).first(found)) {
+      const int32_t code = open.spellings.find(open.content, open.key);
+      if (code < 0) {
+        add_new(open, record);
+      } else if (open.is_guessed) {
+        ++open.counts[code];
       }
-      if (!has_quotes && cell < open.cell) skip_toward_cell(rest, delimiter, cell, open.cell);
-      for (; cell < open.cell; ++cell) {
-        const size_t length = next_length();
-        if (length == rest.size()) return;  // The row is short, which the parser will report.
-        rest.remove_prefix(length + 1);
-      }
-      const size_t length = next_length();
-      add_cell(open, rest.substr(0, length), record);
-      const bool has_more = length < rest.size();
-      rest.remove_prefix(length + (has_more ? 1 : 0));
-      cell += has_more ? 1 : 0;
     }
   }
 
@@ -109,26 +96,72 @@ class LevelCollector {
 
  private:
   struct OpenColumn {
+    void take(std::string_view text, const char* readable) {
+      content = written = text;
+      if (text.empty() || text.front() <= '"' || text.back() <= '"') content = cell_content(text);
+      key = data::LevelKey::of(content, readable);
+      spellings.prefetch(key);
+    }
+
     size_t cell = 0;
     int64_t most_levels = 0;
-    LevelTable spellings;
+    bool is_guessed = false;  // Only a guess at its kind needs to know how often each level occurs.
+    data::LevelTable spellings;
     std::vector<int64_t> counts;
     wire::LevelTally tally;  // Counts the cells that are not in `spellings`.
     std::set<std::string, std::less<>> quoted_marks;  // Such as "NA", a level in a text column.
     bool quotes_numbers = false;  // Quotes around numbers too, so "NA" is ambiguous.
+    // The current row's cell.
+    std::string_view written;
+    std::string_view content;
+    data::LevelKey key{};
   };
 
-  void add_cell(OpenColumn& open, std::string_view cell, std::string_view record) const {
-    const int32_t code = open.spellings.find(cell_content(cell));
-    code >= 0 ? static_cast<void>(++open.counts[code]) : add_new(open, cell, record);
+  // Sets the current cell of each open column, and returns how many of them the row has.
+  size_t locate_cells(std::string_view record, const char* readable) {
+    const char delimiter = columns_.delimiter();
+    const bool has_quotes = record.find('"') != std::string_view::npos;
+    std::string_view rest = record;
+    const auto next_length = [&]() -> size_t {
+      if (has_quotes) return cell_length(rest, delimiter);
+      const char* const end = rest.data() + rest.size();
+      return std::min(end, swar::find(rest.data(), readable - end > 16 ? end + 16 : readable,
+                                      delimiter)) -
+             rest.data();
+    };
+    size_t cell = 0;
+    const size_t own = columns_.own_columns();
+    for (OpenColumn& open : open_) {
+      if (open.cell >= own) {
+        const std::string_view key = columns_.key_cells()[open.cell - own];
+        open.take(key, key.end());
+        continue;
+      }
+      if (!has_quotes && cell < open.cell) skip_toward_cell(rest, delimiter, cell, open.cell);
+      for (; cell < open.cell; ++cell) {
+        const size_t length = next_length();
+        if (length == rest.size()) return &open - open_.data();  // The parser reports a short row.
+        rest.remove_prefix(length + 1);
+      }
+      const size_t length = next_length();
+      open.take(rest.substr(0, length), readable);
+      const bool has_more = length < rest.size();
+      rest.remove_prefix(length + (has_more ? 1 : 0));
+      cell += has_more ? 1 : 0;
+    }
+    return open_.size();
   }
 
-  [[gnu::noinline]] void add_new(OpenColumn& open, std::string_view cell,
-                                 std::string_view record) const {
-    const std::string_view content = cell_content(cell);
-    if (columns_.is_missing_word(cell) || open.quoted_marks.contains(content)) return;
-    if (std::ssize(open.counts) > open.most_levels ||
-        (columns_.dataset.missing != data::Missing::keep && columns_.is_dropped(record))) {
+  bool is_dropped(std::string_view record) {
+    if (!is_dropped_)
+      is_dropped_ = columns_.dataset.missing != data::Missing::keep && columns_.is_dropped(record);
+    return *is_dropped_;
+  }
+
+  [[gnu::noinline]] void add_new(OpenColumn& open, std::string_view record) {
+    const std::string_view content = open.content;
+    if (columns_.is_missing_word(open.written) || open.quoted_marks.contains(content)) return;
+    if (std::ssize(open.counts) > open.most_levels || is_dropped(record)) {
       return count_cells(open.tally, content, 1);
     }
     if (is_missing_level(content)) {
@@ -142,10 +175,11 @@ class LevelCollector {
 
   const CsvColumns& columns_;
   std::vector<OpenColumn> open_;
+  std::optional<bool> is_dropped_;  // Of the current row.
 };
 
-// The end of a packed file is known only to the chunk that reaches it. A model predicts for every
-// row that it is given, so there totals are only a warning.
+// Throws if the chunk has rows of totals, or only warns when a fitted model predicts for them.
+// The file's end comes from the segments, since a packed file's size is unknown until it is read.
 void check_totals(const TextFile& file, const CsvColumns& columns, const wire::TextChunk& chunk,
                   const Root& root, SubtotalFinder& subtotals, wire::TextIndex& found) {
   const bool ends_file = chunk.end >= columns.manifest.files[chunk.file].rows_end();
@@ -179,7 +213,7 @@ wire::TextIndex index_csv(const TextFile& file, const CsvColumns& columns,
     }
     ++segment.rows;
     subtotals.add(reader);
-    if (collector.is_needed()) collector.add(record);
+    if (collector.is_needed()) collector.add(reader);
   };
   wire::TextIndex found = index_records(file, columns.syntax(), chunk, stop, count);
   found.empty_rows = empty_rows;

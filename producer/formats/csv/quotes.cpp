@@ -14,7 +14,7 @@ constexpr std::string_view text_after_quote =
     "quotes are ordinary characters in this file, give [[quotes=none]]";
 constexpr std::string_view rows_within_quotes =
     "a quote opens a cell whose lines look like rows; give [[quotes=none]] if they are rows, or "
-    "[[quotes=doubled]] or backslash if they are one cell";
+    "[[quotes=doubled]] or [[=backslash]] if they are one cell";
 
 bool separates_cells(char character, char delimiter) {
   return character == delimiter || (delimiter == ' ' && character == '\t');
@@ -127,7 +127,11 @@ void move_cell(std::string_view& record, const RecordSyntax& syntax, std::string
   }
   while (length < record.size() && !separates_cells(record[length], syntax.delimiter)) ++length;
   const std::string_view cell = record.substr(0, length);
-  is_quoted&& is_literal ? standard += quoted_cell(cell) : standard += cell;
+  if (is_quoted && is_literal) {
+    standard += quoted_cell(cell);
+  } else {
+    standard += cell;
+  }
   record.remove_prefix(length);
 }
 

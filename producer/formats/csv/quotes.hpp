@@ -12,8 +12,8 @@ namespace glmfeed::producer {
 // The default splits plain lines, without cells or quotes.
 struct RecordSyntax {
   char delimiter = '\n';  // A space stands for any run of spaces and tabs.
-  std::optional<data::Quotes> quotes =
-      data::Quotes::none;  // If empty, it is detected for each cell.
+  // If empty, the kind of quoting is detected for each cell.
+  std::optional<data::Quotes> quotes = data::Quotes::none;
   // The number of columns, if single spaces separate the header's names. Two spaces in a row may
   // then enclose an empty cell.
   size_t spaced_columns = 0;

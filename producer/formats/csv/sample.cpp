@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "producer/formats/csv/cells.hpp"
-
 namespace glmfeed::producer {
 namespace {
 

@@ -96,6 +96,9 @@ class RowParser {
     const char* at = reader.record().data();
     const char* const end = at + reader.record().size();
     const char* const readable = reader.readable_end();
+    // A row's searches in large tables are put off, so that their cache misses overlap.
+    std::array<LevelSearch, 16> searches;
+    size_t waiting = 0;
     size_t cell = 0;
     for (const ColumnPlan& plan : std::span(plans_).first(own_cells_)) {
       if (cell++ > 0 && at++ == end) refuse(reader, columns_.wrong_count(reader.record()));
@@ -106,23 +109,46 @@ class RowParser {
           at = stop;
           continue;
         }
-      } else if (plan.mode == ParseMode::level && at != end && *at != '"') {
+      } else if (plan.mode == ParseMode::level && at != end && *at != '"' && *at != ' ') {
         const char* const stop =
             std::min(end, swar::find(at, readable - end > 16 ? end + 16 : readable, delimiter));
-        if (const int32_t code = plan.codes->find_as_written({at, stop}); code >= 0) {
-          plan.store_code(rows, code);
-          at = stop;
-          continue;
+        const data::LevelKey key = data::LevelKey::of({at, stop}, readable);
+        const LevelSearch search{cell - 1, at, stop, key};
+        if (plan.codes->as_written().is_large() && waiting < searches.size()) {
+          plan.codes->as_written().prefetch(key);
+          searches[waiting++] = search;
+        } else {
+          store_level(reader, search, rows);
         }
+        at = stop;
+        continue;
       }
       at += parse_cell(reader, {at, end}, cell - 1, rows);
     }
+    for (size_t i = 0; i < waiting; ++i) store_level(reader, searches[i], rows);
     // Delimiters after the last cell are harmless, but further values are not.
     if (has_cells({at, end})) refuse(reader, columns_.wrong_count(reader.record()));
     if (needs_finishing_) finish_row(reader, rows);
   }
 
  private:
+  // An unquoted cell of a category.
+  struct LevelSearch {
+    size_t cell;
+    const char* begin;
+    const char* end;
+    data::LevelKey key;
+  };
+
+  [[gnu::always_inline]] void store_level(const RecordReader& reader, const LevelSearch& search,
+                                          std::byte* const* rows) const {
+    const ColumnPlan& plan = plans_[search.cell];
+    const std::string_view text(search.begin, search.end);
+    const int32_t code = plan.codes->as_written().find(text, search.key);
+    if (code >= 0) return plan.store_code(rows, code);
+    parse_cell(reader, text, search.cell, rows);
+  }
+
   // Reads the cell at the start of `rest`, and returns its length. Not inlined, so that the loop
   // over plain numbers keeps its values in registers.
   [[gnu::noinline]] size_t parse_cell(const RecordReader& reader, std::string_view rest,

@@ -28,8 +28,8 @@ bool may_name_total(std::string_view text) {
   return found != 0;
 }
 
-// The first cell whose lower case `is_name` takes. It is also told whether only row numbers and
-// empty cells stand before. A row that `na_values` drops for that cell needs no name.
+// The first cell for which `is_name(lower_case, is_first)` holds, where `is_first` ignores row
+// numbers and empty cells. Empty if that cell is in `na_values`, which drops the row anyway.
 std::optional<std::string> find_name(std::string_view record, const CsvColumns& columns,
                                      const auto& is_name) {
   const auto cells = columns.own_cells(record);
@@ -44,7 +44,7 @@ std::optional<std::string> find_name(std::string_view record, const CsvColumns& 
   return std::nullopt;
 }
 
-// NaN in a column that is no number of the model's.
+// A record's numbers by column, with NaN where the column is not a numeric input.
 std::vector<double> numbers_of(std::string_view record, const CsvColumns& columns) {
   const auto cells = columns.own_cells(record);
   std::vector<double> numbers(columns.own_columns(), NAN);
@@ -56,7 +56,7 @@ std::vector<double> numbers_of(std::string_view record, const CsvColumns& column
   return numbers;
 }
 
-// A printed total may be rounded. Of a run that is seen only in part, it can only be the larger.
+// Allows for rounding. If only part of a long run was seen, any larger total may be its sum.
 bool is_total_of(double total, const ColumnSum& run, bool is_whole) {
   constexpr double rounding = 2e-3;
   constexpr int64_t telling_terms = 100;
@@ -106,11 +106,11 @@ std::optional<std::string> find_last_total(const TextFile& file, const CsvColumn
 
 void SubtotalFinder::scan(const RecordReader& reader) {
   scanned_end_ = reader.loaded_end();
-  is_alert_ = is_alert_ || (named_rows_ == 0 && (may_name_total(reader.record()) ||
-                                                 may_name_total(reader.loaded_ahead())));
+  is_tracking_ = is_tracking_ || (named_rows_ == 0 && (may_name_total(reader.record()) ||
+                                                       may_name_total(reader.loaded_ahead())));
 }
 
-void SubtotalFinder::add_with_care(std::string_view record) {
+void SubtotalFinder::track(std::string_view record) {
   const auto is_name = [](std::string_view word, bool /*is_first*/) { return is_subtotal(word); };
   const auto name = may_name_total(record) ? find_name(record, columns_, is_name) : std::nullopt;
   if (!name) {
@@ -123,7 +123,7 @@ void SubtotalFinder::add_with_care(std::string_view record) {
   }
   if (named_rows_ == most_named_rows) {
     end_run(std::nullopt);
-    is_alert_ = false;
+    is_tracking_ = false;
     return;
   }
   if (named_rows_++ == 0) {

@@ -7,40 +7,45 @@
 
 namespace glmfeed::producer {
 
-// What to tell the user if one of the last rows before `end` is named as a total, and no row near
-// it is.
+// Returns a message if one of the last rows before offset `end` has a name such as "Total", which
+// the rows above it lack.
 std::optional<std::string> find_last_total(const TextFile& file, const CsvColumns& columns,
                                            int64_t end);
 
-// Follows the rows of one chunk. "Total" may also be an honest level, as of a car's damage, so a
-// row counts as a total only if it is also the sum of the rows beside it, or a lone first row.
+// Finds subtotals in one chunk. A "named row" has a cell such as "Total", and a "run" is the rows
+// between two named ones. "Total" may also be a real level, as of a car's damage, so a named row
+// counts only if it is the sum of a run beside it, or is the first row and the only named one.
 class SubtotalFinder {
  public:
   // The columns must outlive it.
   SubtotalFinder(const CsvColumns& columns, bool starts_file)
       : columns_(columns), is_run_whole_(starts_file), is_first_row_(starts_file) {}
 
-  // Takes the row that the reader is at. It costs next to nothing until a total's name shows.
+  // Adds the reader's current row. Cheap until the reader's buffer holds a word such as "total".
   void add(const RecordReader& reader) {
     if (reader.loaded_end() != scanned_end_) scan(reader);
-    is_alert_ ? add_with_care(reader.record()) : static_cast<void>(is_run_whole_ = false);
+    if (is_tracking_) {
+      track(reader.record());
+    } else {
+      is_run_whole_ = false;
+    }
     is_first_row_ = false;
   }
-  // What to tell the user, if the chunk has such rows.
+  // Returns a message if the chunk has rows of totals.
   [[nodiscard]] std::optional<std::string> finish(bool ends_file);
 
  private:
   void scan(const RecordReader& reader);
-  void add_with_care(std::string_view record);
-  // Compares the rows since the last named one with that, and with the named row that follows them.
+  void track(std::string_view record);
+  // Compares the run's sums with the named row above it, and with `next`, the one below.
   void end_run(const std::optional<std::vector<double>>& next);
 
   const CsvColumns& columns_;
   int64_t scanned_end_ = -1;
-  bool is_alert_ = false;
+  bool is_tracking_ = false;
   std::deque<std::string> run_;  // The latest rows since a named one.
   int64_t run_bytes_ = 0;
-  bool is_run_whole_;
+  bool is_run_whole_;  // `run_` lacks none of the run's rows.
   bool is_first_row_;
   std::optional<std::vector<double>> previous_;  // The numbers of the last named row.
   int64_t named_rows_ = 0;

@@ -92,22 +92,27 @@ class BlockBuilder {
     return std::ssize(values_) * 12 + std::ssize(labels_) * 16 >= data::block_bytes;
   }
 
-  // Returns what is wrong with the line, if anything.
-  std::optional<std::string> add(std::string_view line, const char* readable) {
+  // Adds the reader's current line as a row. Throws if it is malformed.
+  void add(const RecordReader& reader) {
+    const std::string_view line = without_comment(reader.record());
     const char* const end = line.data() + line.size();
+    const char* const readable = reader.readable_end();
     const char* at = std::find_if_not(line.data(), end, is_space);
     const std::string_view label = token_at(at, end);
     const std::optional<double> number = value_of(label);
-    if (!number)
-      return fmt::format("the label {} is not a number{}", in_quotes(label), na_values_advice);
+    if (!number) {
+      throw input_error("{}: the label {} is not a number{}", reader.where(), in_quotes(label),
+                        na_values_advice);
+    }
     labels_.push_back(*number);
     at += label.size();
     while ((at = std::find_if_not(add_plain_entries(at, end, readable), end, is_space)) != end) {
-      if (auto fault = add_entry(at, end)) return fault;
+      const std::string_view entry = token_at(at, end);
+      if (!entry.starts_with("qid:")) add_entry(entry, reader);
+      at += entry.size();
     }
-    auto fault = sort_last_row();
+    sort_last_row(reader);
     offsets_.push_back(std::ssize(values_));
-    return fault;
   }
 
   data::Block take() {
@@ -148,41 +153,38 @@ class BlockBuilder {
     return at;
   }
 
-  std::optional<std::string> add_entry(const char*& at, const char* end) {
-    const char* const start = at;
+  void add_entry(std::string_view entry, const RecordReader& reader) {
+    const char* at = entry.data();
+    const char* const end = at + entry.size();
     const int64_t index = take_index(at, end);
-    if (at == start || at == end || *at != ':') {
-      const std::string_view token = token_at(start, end);
-      at = start + token.size();
-      if (token.starts_with("qid:")) return std::nullopt;
-      return fmt::format("{} is not index:value", in_quotes(token));
+    if (at == entry.data() || at == end || *at != ':') {
+      throw input_error("{}: {} is not index:value", reader.where(), in_quotes(entry));
     }
     if (index >= columns_) {
-      return fmt::format("the index of {} is above the limit of {}",
-                         in_quotes(token_at(start, end)), data::max_columns - 1);
+      throw input_error("{}: the index of {} is above the limit of {}", reader.where(),
+                        in_quotes(entry), data::max_columns - 1);
     }
-    const std::string_view text = token_at(++at, end);
+    const std::string_view text(at + 1, end);
     const std::optional<double> value = value_of(text);
-    if (!value)
-      return fmt::format("index {}: {} is not a number{}", index, in_quotes(text),
-                         na_values_advice);
-    at += text.size();
+    if (!value) {
+      throw input_error("{}: index {}: {} is not a number{}", reader.where(), index,
+                        in_quotes(text), na_values_advice);
+    }
     indices_.push_back(static_cast<int32_t>(index));
     values_.push_back(*value);
-    return std::nullopt;
   }
 
-  std::optional<std::string> sort_last_row() {
+  void sort_last_row(const RecordReader& reader) {
     const auto indices = std::span(indices_).subspan(offsets_.back());
     const auto values = std::span(values_).subspan(offsets_.back());
-    if (std::ranges::adjacent_find(indices, std::greater_equal{}) == indices.end()) return {};
+    if (std::ranges::adjacent_find(indices, std::greater_equal{}) == indices.end()) return;
     std::vector<std::pair<int32_t, double>> entries;
     for (size_t k = 0; k < indices.size(); ++k) entries.emplace_back(indices[k], values[k]);
     std::ranges::sort(entries, {}, &std::pair<int32_t, double>::first);
     for (size_t k = 0; k < indices.size(); ++k) std::tie(indices[k], values[k]) = entries[k];
     const auto twice = std::ranges::adjacent_find(indices);
-    if (twice == indices.end()) return {};
-    return fmt::format("index {} stands twice", *twice);
+    if (twice == indices.end()) return;
+    throw input_error("{}: index {} stands twice", reader.where(), *twice);
   }
 
   int64_t columns_;
@@ -226,9 +228,7 @@ class LibsvmSource final : public Source {
     const data::TextSpan& span = manifest_.spans.at(batch.slice.batch);
     BlockBuilder builder(batch.schema[0].columns(), marks_);
     const auto add = [&](const RecordReader& reader, int64_t row) {
-      if (const auto fault = builder.add(without_comment(reader.record()), reader.readable_end())) {
-        throw input_error("{}: {}", reader.where(), *fault);
-      }
+      builder.add(reader);
       if (builder.is_full() || row + 1 == batch.slice.rows) batch.blocks.push_back(builder.take());
     };
     for_each_row(*files_.open(span.file), {}, span, batch, is_row, add);

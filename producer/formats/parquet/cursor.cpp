@@ -6,8 +6,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "data/level_table.hpp"
 #include "producer/formats/parquet/open_file.hpp"
-#include "producer/formats/table/level_table.hpp"
 
 namespace glmfeed::producer {
 namespace {
@@ -24,7 +24,8 @@ long double whole_number_of(const uint8_t* bytes, int64_t size) {
 
 // Codes strings as levels. Equal values from a dictionary share an address, so a cache by address
 // avoids most string lookups.
-void code_texts(std::span<const parquet::ByteArray> values, LevelTable& levels, int32_t* codes) {
+void code_texts(std::span<const parquet::ByteArray> values, data::LevelTable& levels,
+                int32_t* codes) {
   struct Seen {
     parquet::ByteArray value;
     int32_t code = -1;
@@ -108,7 +109,7 @@ class PageCursor final : public ColumnCursor {
     const Buffer buffer(rows * size);
     Cells cells{leaf_.dtype, buffer.share()};
     const bool is_text = file_->layout.columns[column_].kind == ColumnKind::text;
-    LevelTable levels;
+    data::LevelTable levels;
     for (int64_t done = 0; done < rows;) {
       seek(first_row + done);
       std::byte* const out = buffer.data() + done * size;
@@ -156,7 +157,7 @@ class PageCursor final : public ColumnCursor {
     if (row != row_) throw parquet::ParquetException("the column ends before its row group");
   }
 
-  void convert(int64_t count, LevelTable& levels, std::byte* out) const {
+  void convert(int64_t count, data::LevelTable& levels, std::byte* out) const {
     if (leaf_.decimal_scale) {
       std::transform(values_.data(), values_.data() + count, reinterpret_cast<double*>(out),
                      [&](const Value& value) { return decimal_of(value); });

@@ -17,7 +17,6 @@ namespace {
 // Up to this size, a row group's column is read whole. Larger ones are read in buffered windows.
 constexpr int64_t most_unbuffered_bytes = 128 * mebibyte;
 constexpr int64_t window_bytes = mebibyte;
-constexpr int64_t most_rows = int64_t{1} << 50U;  // As in a manifest.
 
 class HeldBytes final : public arrow::Buffer {
  public:
@@ -195,7 +194,7 @@ int64_t find_row_groups(const parquet::FileMetaData& footer, ColumnFile::Layout&
   for (int i = 0; i < footer.num_row_groups(); ++i) {
     const auto group = footer.RowGroup(i);
     // A page takes several bytes, and holds under 2^31 values.
-    if (group->num_rows() < 0 || group->num_rows() > most_rows - layout.rows ||
+    if (group->num_rows() < 0 || group->num_rows() > max_count - layout.rows ||
         (group->num_rows() >> 28U) > layout.bytes) {
       throw parquet::ParquetException("a row group claims ", group->num_rows(), " rows");
     }

@@ -132,14 +132,13 @@ std::vector<double> Covariates::resample(size_t column, data::Nanoseconds start,
 
 data::Tensor Covariates::read(data::Nanoseconds start, int64_t rows) const {
   std::vector<double> out(rows * features);
-  std::vector<double> feature(rows);
   int64_t place = 0;
   for (size_t column = 0; column < columns.size(); ++column) {
     const data::Basis& basis = columns[column].basis;
     const std::vector<double> values =
         resample(column, start - basis.lags * bin_, basis.lags + rows);
     for (int64_t k = 0; k < columns[column].features(); ++k, ++place) {
-      basis.lags == 0 ? feature = values : feature = std::vector<double>(rows);
+      std::vector<double> feature = basis.lags == 0 ? values : std::vector<double>(rows);
       for (int64_t lag = 1; lag <= basis.lags; ++lag) {
         const double weight = basis.at_lag(lag)[k];
         if (weight == 0) continue;

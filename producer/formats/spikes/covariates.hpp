@@ -22,7 +22,7 @@ class Covariates {
   data::FileEntry file;
   std::vector<data::Covariate> columns;
   int64_t features = 0;
-  int64_t lags = 0;  // Those of the longest basis.
+  int64_t lags = 0;  // The lags of the longest basis.
 
  private:
   void choose_bases(const std::vector<data::Covariate>& bases);

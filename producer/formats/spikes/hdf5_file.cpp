@@ -178,7 +178,8 @@ class Hdf5File::Column {
   template <class T>
   [[nodiscard]] std::vector<T> read(hid_t as, size_t width = 1) const {
     std::vector<T> values(size_ * width);
-    if (size_ > 0 && H5Dread(set_, as, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()) < 0) {
+    auto* const out = static_cast<void*>(values.data());
+    if (size_ > 0 && H5Dread(set_, as, H5S_ALL, H5S_ALL, H5P_DEFAULT, out) < 0) {
       input_.check();
       throw input_error("{}: cannot be read: {}", where_, last_fault());
     }

@@ -109,7 +109,7 @@ class NwbFile {
   void read_observations(const std::string& column, SpikeList& list) const {
     if (!file_.has(column)) return;
     const std::vector<double> bounds = file_.reals(column, 2);
-    if (bounds.empty()) return;  // A column that nobody filled in says nothing.
+    if (bounds.empty()) return;  // An empty column does not mean that no unit was observed.
     const size_t count = bounds.size() / 2;
     const size_t units = list.units.size();
     std::vector<int64_t> ends;

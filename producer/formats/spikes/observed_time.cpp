@@ -1,4 +1,5 @@
-#include "producer/formats/spikes/observed_time.hpp"
+// Finds the time to fit: the part of the wanted intervals in which all chosen units were observed.
+#include "producer/formats/spikes/unit_choice.hpp"
 
 #include <algorithm>
 

@@ -8,7 +8,7 @@
 #include "producer/formats/source.hpp"
 #include "producer/formats/spikes/as_arrays.hpp"
 #include "producer/formats/spikes/covariates.hpp"
-#include "producer/formats/spikes/observed_time.hpp"
+#include "producer/formats/spikes/unit_choice.hpp"
 #include "producer/storage/digest.hpp"
 
 namespace glmfeed::producer {
@@ -16,8 +16,8 @@ namespace {
 
 // Only busy rows, those with a spike in their history, cost the trainer time. Blocks are small
 // enough to share among its threads, and batches small enough that progress shows.
-constexpr double busy_rows_per_block = 8192;
-constexpr double busy_rows_per_batch = 32 * busy_rows_per_block;
+constexpr double busy_rows_per_block = 16384;
+constexpr double busy_rows_per_batch = 16 * busy_rows_per_block;
 
 void check_options(const data::Dataset& dataset, const data::SpikeOptions& options) {
   options.basis.check();

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// More than any probe gives. A column with more ids is something else.
+// More units than any probe records. A column with more distinct values holds no unit ids.
 constexpr size_t max_units = 100'000;
 constexpr std::string_view phy_times_name = "spike_times.npy";
 
@@ -27,13 +27,15 @@ class Float32Check {
     all_fit_ = all_fit_ && std::abs(static_cast<float>(time) - time) <= 1e-9;
     if (!all_fit_) return;
     latest_ = std::max(latest_, std::abs(time));
-    if (time * 64 != std::rint(time * 64)) ++telling_;  // Round numbers fit by nature.
+    // A multiple of 1/64 would be exact in float32 anyway, so it is no evidence.
+    if (time * 64 != std::rint(time * 64)) ++evidence_;
   }
-  [[nodiscard]] double latest() const { return all_fit_ && telling_ >= 20 ? latest_ : 0; }
+  // The largest absolute time if the times went through float32, or else 0.
+  [[nodiscard]] double latest() const { return all_fit_ && evidence_ >= 20 ? latest_ : 0; }
 
  private:
   bool all_fit_ = true;
-  int64_t telling_ = 0;
+  int64_t evidence_ = 0;
   double latest_ = 0;
 };
 

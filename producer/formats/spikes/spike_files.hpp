@@ -3,9 +3,9 @@
 
 #include <cmath>
 
+#include "data/level_table.hpp"
 #include "data/manifest.hpp"
 #include "producer/formats/spikes/intervals.hpp"
-#include "producer/formats/table/level_table.hpp"
 #include "producer/storage/root.hpp"
 
 namespace glmfeed::producer {
@@ -50,7 +50,7 @@ class SpikeList {
   std::vector<std::string> notes;
 
  private:
-  LevelTable spellings_;
+  data::LevelTable spellings_;
   std::vector<int32_t> spelled_units_;
 };
 

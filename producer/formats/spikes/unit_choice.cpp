@@ -7,6 +7,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/field_mentions.hpp"
 #include "base/text.hpp"
 
 namespace glmfeed::producer {
@@ -74,8 +75,8 @@ Units pick(const SpikeList& list, const Units& among, const std::vector<std::str
       is_found = true;
     }
     if (is_found) continue;
-    throw input_error("{} {}: {} has no such unit{}; it has {}", field, printable(request, 40),
-                      list.files[0].path,
+    throw input_error("{}: {} has no such unit{}; it has {}",
+                      with_value(field, printable(request, 40)), list.files[0].path,
                       among.size() < list.units.size() ? " of that [[quality]]" : "",
                       listed(list, among));
   }

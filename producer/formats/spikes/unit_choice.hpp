@@ -1,4 +1,5 @@
-// Chooses a recording's source units, whose spike histories are features, and its target units.
+// Chooses a recording's source units, whose spike histories are features, its target units, and the
+// time in which all of them were observed.
 #pragma once
 
 #include "producer/formats/spikes/spike_files.hpp"
@@ -24,5 +25,10 @@ struct UnitChoice {
 // Adds to the list's warnings, and adds any of a fitted model's units that the list lacks.
 UnitChoice choose_units(SpikeList& list, const data::Dataset& dataset,
                         const data::SpikeOptions& options);
+
+// An empty `wanted` means the span of the observations, or else of the spikes, which must be in
+// order. Adds notes and warnings to `list`. Throws if the gaps leave no interval over `lead_bins`.
+Intervals observed_time(SpikeList& list, const UnitChoice& choice, const Intervals& wanted,
+                        data::Nanoseconds bin, int64_t lead_bins);
 
 }  // namespace glmfeed::producer

@@ -16,9 +16,10 @@ LevelCodes::LevelCodes(const data::Input& input) {
                         in_quotes(level));
     }
     if (are_numbers)
-      by_value_.emplace(data::level_value(level).value_or(0), table_.levels().size());
+      by_value_.emplace_back(data::level_value(level).value_or(0), table_.levels().size());
     table_.add(level);
   }
+  std::ranges::sort(by_value_);
 }
 
 int32_t LevelCodes::find(const std::string& level) const {
@@ -30,8 +31,8 @@ int32_t LevelCodes::find(const std::string& level) const {
                : code;
   }
   const std::optional<double> value = data::level_value(level);
-  const auto found = value ? by_value_.find(*value) : by_value_.end();
-  return found == by_value_.end() ? -1 : found->second;
+  const auto found = std::ranges::lower_bound(by_value_, std::pair(value.value_or(0), 0));
+  return found == by_value_.end() || found->first != value ? -1 : found->second;
 }
 
 std::string unseen_level_fault(const data::Input& input, std::string_view level) {

@@ -1,10 +1,8 @@
 // Maps the levels of a categorical input to their integer codes.
 #pragma once
 
-#include <map>
-
 #include "data/inputs.hpp"
-#include "producer/formats/table/level_table.hpp"
+#include "data/level_table.hpp"
 
 namespace glmfeed::producer {
 
@@ -13,12 +11,13 @@ class LevelCodes {
   explicit LevelCodes(const data::Input& input);
 
   [[nodiscard]] int32_t find_as_written(std::string_view text) const { return table_.find(text); }
+  [[nodiscard]] const data::LevelTable& as_written() const { return table_; }
   // Also matches by value, if all levels are numbers or are false and true. -1 if none matches.
   [[nodiscard]] int32_t find(const std::string& level) const;
 
  private:
-  LevelTable table_;
-  std::map<double, int32_t> by_value_;
+  data::LevelTable table_;
+  std::vector<std::pair<double, int32_t>> by_value_;  // Sorted.
   bool are_truths_ = false;
 };
 

@@ -29,7 +29,7 @@ RowName row_name(const std::string& word) {
 }
 
 struct MarginSum : ColumnSum {
-  // Each total sums several rows, and may be rounded.
+  // Whether these rows are the totals of `rest`. Each must sum several rows, and may be rounded.
   [[nodiscard]] bool totals(const MarginSum& rest) const {
     return terms > 0 && 2 * rest.terms >= 3 * terms && rest.terms > 1 && sum != 0 &&
            std::abs(sum - rest.sum) <= 1e-4 * std::abs(sum);
@@ -57,21 +57,19 @@ struct TargetSums {
 TargetSums sum_target(RowTable& table, const std::vector<data::Input>& inputs) {
   TargetSums sums;
   const ColumnNames& header = table.header();
-  std::vector<bool> is_used(header.names().size());
-  std::vector<int64_t> labels;
-  std::vector<bool> is_number(is_used.size());
+  std::vector<std::optional<data::InputKind>> kinds(header.names().size());  // Empty if unused.
   for (const data::Input& input : inputs) {
     if (!header.has(input.name)) continue;  // A partition key.
-    const int64_t column = header.find_any({input.name});
-    is_used[column] = true;
-    is_number[column] = input.kind == data::InputKind::number;
+    kinds[header.find_any({input.name})] = input.kind;
   }
+  std::vector<int64_t> labels;
   for (int64_t column = 0; column < header.own_columns(); ++column) {
-    if (!is_number[column] && table.may_hold_words(column)) labels.push_back(column);
+    const bool is_number = kinds[column] == data::InputKind::number;
+    if (!is_number && table.may_hold_words(column)) labels.push_back(column);
   }
   while (table.next()) {
     if (std::ssize(sums.values) == most_margin_rows) return {};
-    const auto drops_row = [&](int64_t own) { return is_used[own] && table.is_missing(own); };
+    const auto drops_row = [&](int64_t own) { return kinds[own] && table.is_missing(own); };
     const bool is_dropped = std::ranges::any_of(labels, drops_row);
     sums.values.push_back(is_dropped ? NAN : table.number(table.column(0)));
     for (const int64_t column : labels) {

@@ -9,7 +9,7 @@
 
 namespace glmfeed::producer {
 
-// The sum of one column over some rows. Zeros and missing values are no terms.
+// The sum of one column over some rows. `terms` does not count zeros and missing values.
 struct ColumnSum {
   void add(double value) {
     if (value == 0 || std::isnan(value)) return;
@@ -23,7 +23,7 @@ struct ColumnSum {
   int64_t terms = 0;
 };
 
-// Of a cell in lower case: such as "total" or "total (n=30)".
+// Whether a cell in lower case names a total, such as "total" or "total (n=30)".
 bool is_total(std::string_view name);
 // Also such as "north total", as a spreadsheet names its subtotals, or "total 2024".
 bool is_subtotal(std::string_view name);

@@ -6,11 +6,18 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.hpp"
+
 namespace glmfeed::producer {
 
 class MissingMarks {
  public:
-  explicit MissingMarks(const std::vector<std::string>& na_values);
+  explicit MissingMarks(const std::vector<std::string>& na_values) {
+    for (const std::string& mark : na_values) {
+      texts_.push_back(as_utf8(trim(mark)));
+      if (const auto value = parse_number(texts_.back())) values_.push_back(*value);
+    }
+  }
 
   [[nodiscard]] bool empty() const { return texts_.empty(); }
   // The marks that are numbers.
@@ -22,7 +29,12 @@ class MissingMarks {
   [[nodiscard]] bool has_text(std::string_view text) const { return !empty() && matches(text); }
 
  private:
-  [[nodiscard]] bool matches(std::string_view text) const;
+  [[nodiscard]] bool matches(std::string_view text) const {
+    if (std::ranges::count(texts_, text) > 0) return true;
+    if (!is_ascii(text)) return std::ranges::count(texts_, as_utf8(text)) > 0;
+    const std::optional<double> value = values_.empty() ? std::nullopt : parse_number(text);
+    return value && has_value(*value);
+  }
 
   std::vector<std::string> texts_;
   std::vector<double> values_;

@@ -3,6 +3,8 @@
 
 #include <fast_float/fast_float.h>
 
+#include <array>
+
 #include "producer/formats/text/swar.hpp"
 
 namespace glmfeed::producer {

@@ -2,7 +2,6 @@
 // over their bytes would mispredict a branch for nearly every cell.
 #pragma once
 
-#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>

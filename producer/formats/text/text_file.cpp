@@ -115,7 +115,6 @@ Bytes TextFile::read(int64_t begin, int64_t size) const {
 }
 
 int64_t TextFile::measure(const Root& root) const {
-  if (!unpacker_) return file_.size();
   constexpr int64_t step = 256 * kibibyte;
   for (int64_t offset = 0;; offset += step) {
     root.throw_if_stopped();

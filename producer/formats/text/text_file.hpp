@@ -23,7 +23,7 @@ class TextFile {
   [[nodiscard]] data::FileEntry entry() const;
   // Returns fewer than `size` bytes only at the end of the text.
   [[nodiscard]] Bytes read(int64_t begin, int64_t size) const;
-  // Returns the size of the text. That unpacks all of a packed file, and throws if `root` stops.
+  // Finds the size of a packed file's text by unpacking all of it. Throws if `root` stops.
   [[nodiscard]] int64_t measure(const Root& root) const;
 
  private:

@@ -59,7 +59,7 @@ class Shard {
  public:
   Shard(const Sharding& sharding, int64_t bytes, std::function<Bytes(int64_t, int64_t)> read);
 
-  // The chunk as it is stored. Empty if it is not.
+  // The chunk's encoded bytes. Empty if the shard lacks the chunk.
   [[nodiscard]] std::optional<Bytes> chunk(const Shape& position) const;
 
  private:

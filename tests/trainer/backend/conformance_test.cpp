@@ -1,12 +1,13 @@
 #include <cmath>
 
-#include "base/random_bits.hpp"
+#include "base/permutation.hpp"
 #include "base/serializer.hpp"
 #include "design/basis.hpp"
 #include "support/backends.hpp"
 #include "support/catch.hpp"
 #include "support/data.hpp"
 #include "trainer/backend/reference/reference.hpp"
+#include "trainer/query/cross_tabulator.hpp"
 #include "trainer/query/multinomial.hpp"
 
 namespace glmfeed::test {
@@ -34,6 +35,12 @@ trainer::Query make_query(trainer::Likelihood likelihood, int64_t features, int6
   return query;
 }
 
+void uncentre_levels(trainer::Query& query) {
+  for (const int32_t feature : trainer::TableLayout(query.design).slot_features) {
+    if (feature >= 0) query.centre[feature] = 0;
+  }
+}
+
 trainer::Sums evaluate(trainer::Evaluator& evaluator, const trainer::Query& query,
                        const std::vector<std::shared_ptr<const data::Batch>>& batches) {
   evaluator.begin(query);
@@ -57,6 +64,10 @@ void check_against_reference(const trainer::Query& query,
                              const std::vector<std::shared_ptr<const data::Batch>>& batches) {
   const trainer::Sums expected = evaluate(*trainer::make_reference_evaluator(), query, batches);
   for (const auto& evaluator : all_backends()) {
+    if (evaluator->description().starts_with("cuda") && query.is_for_host()) {
+      check_error([&] { evaluator->begin(query); }, "has no kernels", Fault::run);
+      continue;
+    }
     const trainer::Sums actual = evaluate(*evaluator, query, batches);
     CHECK(actual.rows == expected.rows);
     CHECK(actual.weight == Approx(expected.weight).epsilon(1e-13));
@@ -69,6 +80,8 @@ void check_against_reference(const trainer::Query& query,
       CHECK(difference(got.gradient, want.gradient) < 1e-12);
       CHECK(difference(got.curvature, want.curvature) <
             (query.columns[c].wanted == trainer::SumsWanted::rough_hessian ? 1e-5 : 1e-12));
+      CHECK(difference(got.working_rows, want.working_rows) <
+            (query.columns[c].working_set.is_rough ? 1e-5 : 1e-12));
     }
   }
 }
@@ -166,6 +179,49 @@ TEST_CASE("Every back end matches the reference for gradients alone", "[conforma
       {batch, batch, batch});
 }
 
+// The intercept, and then `count` features in a scattered order.
+trainer::WorkingSetRequest working_set(int32_t count, int64_t features, int64_t known = 0) {
+  trainer::WorkingSetRequest request{{0}, known};
+  const Permutation order(features, count);
+  for (int32_t i = 0; i < count; ++i)
+    request.positions.push_back(1 + static_cast<int32_t>(order(i)));
+  return request;
+}
+
+TEST_CASE("Every back end matches the reference for working sets", "[conformance]") {
+  constexpr int64_t features = 1100;
+  const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
+  const data::DType dtype = GENERATE(data::DType::float32, data::DType::float64);
+  const auto batch =
+      make_batch(random_matrix(140, features, 1, layout == data::Layout::csr ? 0.2 : 1),
+                 random_targets(trainer::Family::poisson, 140, 1), 19, dtype, layout);
+  trainer::Query query = make_query(trainer::Family::poisson, features, 1,
+                                    std::vector(5, trainer::SumsWanted::gradient));
+  query.columns[0].working_set = working_set(0, features);
+  query.columns[1].working_set = working_set(31, features);
+  query.columns[2].working_set = working_set(70, features, 45);
+  query.columns[3].working_set = working_set(70, features, 71);
+  query.columns[4].working_set = working_set(64, features, 32);
+  query.columns[4].working_set.is_rough = true;
+  for (const size_t c : {1, 4}) {  // Few coefficients are not 0, as in a lasso.
+    for (size_t a = 1; a <= features; ++a) query.columns[c].coefficients[a] *= a % 50 == c ? 1 : 0;
+  }
+  check_against_reference(query, {batch, batch, batch, batch});
+}
+
+TEST_CASE("Every back end matches the reference for several columns of very wide rows",
+          "[conformance]") {
+  const int64_t features = GENERATE(4099, 4112);
+  const data::DType dtype =
+      GENERATE(data::DType::float32, data::DType::float64, data::DType::int16);
+  const auto batch =
+      make_batch(random_matrix(31, features, 1), random_targets(trainer::Family::binomial, 31, 2),
+                 GENERATE(1, 11), dtype);
+  std::vector wanted(5, trainer::SumsWanted::gradient);
+  wanted[1] = trainer::SumsWanted::diagonal;
+  check_against_reference(make_query(trainer::Family::binomial, features, 2, wanted), {batch});
+}
+
 TEST_CASE("Every back end matches the reference on wide sparse rows", "[conformance]") {
   const auto batch = [](int64_t rows, double density) {
     return make_batch(random_matrix(rows, 700, rows, density),
@@ -198,8 +254,7 @@ TEST_CASE("Every back end matches the reference on events", "[conformance]") {
   const auto history = design::Term::history(
       design::make_basis(lags > 5 ? "raised-cosine-log:6" : "bspline:4", lags, ""), sources);
   std::vector<trainer::SumsWanted> wanted = every_term();
-  if (rows == 400)
-    wanted.resize(45, trainer::SumsWanted::gradient);  // Several tiles of every width.
+  if (rows == 400) wanted.resize(45, trainer::SumsWanted::gradient);  // Several tiles.
   trainer::Query query = make_query(likelihood, history.size + covariates, 3, wanted);
   query.design = design::Design({history, {.size = covariates}});
   query.columns[3].measure = trainer::Measure::score;
@@ -207,6 +262,15 @@ TEST_CASE("Every back end matches the reference on events", "[conformance]") {
   query.columns[5].measure = trainer::Measure::error;
   std::fill_n(query.centre.begin(), history.size, 0);
   check_against_reference(query, {batch});
+  if (rows == 400) {  // As at the start of a fit, in enough tiles for threads to share them out.
+    trainer::Query start = query;
+    for (trainer::QueryColumn& column : start.columns) {
+      column = {trainer::SumsWanted::diagonal, column.target, {}, {column.coefficients[0]}};
+      column.coefficients.resize(query.features() + 1);
+    }
+    start.likelihood = trainer::Family::poisson;
+    check_against_reference(start, {batch});
+  }
 }
 
 // Adds a tensor whose rows are `value(row within its block)`.
@@ -275,6 +339,7 @@ TEST_CASE("Every back end matches the reference for classes and categories", "[c
           {"k", data::Role::feature, data::InputKind::category, std::vector<std::string>(levels)},
           {"x"}},
       false);
+  if (query.design.layout == data::Layout::csr) uncentre_levels(query);
   for (const trainer::SumsWanted term : every_term()) {
     const trainer::Measure measure = term == trainer::SumsWanted::hessian ? trainer::Measure::score
                                      : term == trainer::SumsWanted::diagonal
@@ -313,7 +378,43 @@ TEST_CASE("Every back end matches the reference for several categories among num
   const design::Design design(inputs, keeps_all);
   trainer::Query query = make_query(trainer::Family::poisson, design.features, 1, every_term());
   query.design = design;
-  check_against_reference(query, {std::make_shared<data::Batch>(with_weights(batch))});
+  uncentre_levels(query);
+  const auto weighted = std::make_shared<data::Batch>(with_weights(batch));
+  check_against_reference(query, {weighted});
+  query.columns[2].working_set = working_set(40, design.features, 3);
+  check_against_reference(query, {weighted});
+  query.columns[2].working_set = {};
+
+  trainer::CrossTabulator tabulator(design, rows, 2, /*most_pairs=*/1000);
+  REQUIRE(tabulator.needs_rows());
+  tabulator.add(batch);
+  query.cross_tables = tabulator.finish();
+  REQUIRE(query.cross_tables);
+  query.columns[2].wanted = trainer::SumsWanted::levels;
+  query.columns[5].wanted = trainer::SumsWanted::level_pairs;
+  query.columns[6].wanted = trainer::SumsWanted::product;
+  check_against_reference(query, {weighted});
+}
+
+TEST_CASE("A product is the Hessian times its coefficients", "[conformance]") {
+  const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
+  const data::DType dtype = GENERATE(data::DType::float32, data::DType::float64);
+  std::vector wanted(GENERATE(2, 20), trainer::SumsWanted::product);
+  wanted[0] = trainer::SumsWanted::hessian;
+  const trainer::Query query = make_query(trainer::Family::poisson, 9, 1, wanted);
+  const auto batch = std::make_shared<data::Batch>(with_weights(
+      *make_batch(random_matrix(301, 9, 1), random_targets(trainer::Family::poisson, 301, 1), 290,
+                  dtype, layout)));
+  check_against_reference(query, {batch});
+  const trainer::Sums sums = evaluate(*trainer::make_reference_evaluator(), query, {batch});
+  std::vector<double> product(10);
+  for (size_t a = 0; a < 10; ++a) {
+    for (size_t b = 0; b < 10; ++b) {
+      product[a] += sums.columns[0].curvature[std::max(a, b) * 10 + std::min(a, b)] *
+                    query.columns[1].coefficients[b];
+    }
+  }
+  CHECK(difference(sums.columns[1].gradient, product) < 1e-12);
 }
 
 TEST_CASE("Far predictors are exact, and an overflow is not hidden", "[conformance]") {
@@ -327,7 +428,7 @@ TEST_CASE("Far predictors are exact, and an overflow is not hidden", "[conforman
   }
 }
 
-TEST_CASE("A sweep that is saved and restored keeps its bits", "[conformance]") {
+TEST_CASE("A sweep that is saved and restored keeps its bits", "[conformance][threads]") {
   constexpr int64_t count = 259;
   const auto batch =
       make_batch(random_matrix(3, 2, 1), random_targets(trainer::Family::poisson, 3, 1), 2);
@@ -358,7 +459,7 @@ TEST_CASE("A sweep that is saved and restored keeps its bits", "[conformance]") 
   }
 }
 
-TEST_CASE("A back end repeats its bits, and lets go of batches", "[conformance]") {
+TEST_CASE("A back end repeats its bits, and lets go of batches", "[conformance][threads]") {
   const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
   const auto batch =
       make_batch(random_matrix(900, 21, 1, 0.6), random_targets(trainer::Family::poisson, 900, 2),

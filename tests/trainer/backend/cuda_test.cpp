@@ -208,7 +208,7 @@ TEST_CASE("All work is on the card that the caller chose, whichever is current l
   CHECK(stand_in::counts().device_bytes == before.device_bytes);
 }
 
-TEST_CASE("The cache leaves room for the scratch of many sparse or spike columns") {
+TEST_CASE("The cache leaves room for the scratch of many sparse or spike columns", "[large]") {
   const bool is_spikes = GENERATE(false, true);
   Batches batches = numbered_batches(40, 100, 3, data::Layout::csr);
   trainer::Query narrow = one_column(3, trainer::SumsWanted::gradient);

@@ -41,8 +41,8 @@ void check_sums_agree(trainer::Sums found, trainer::Sums expected) {
 
 TEST_CASE("Both executors give the reference back end's sums", "[executor]") {
   const PoissonRun run(GENERATE(Placement::trainer, Placement::producer));
-  const std::vector queries{hessian_query(run.problem, trainer::Rows::all, 0.1),
-                            hessian_query(run.problem, trainer::Rows::all, -0.2)};
+  std::vector queries{hessian_query(run.problem, trainer::Rows::all, 0.1),
+                      hessian_query(run.problem, trainer::Rows::all, -0.2)};
   const std::vector<trainer::Sums> sums = run.passes().evaluate(queries, 0);
   REQUIRE(sums.size() == 2);
   for (size_t i = 0; i < 2; ++i) check_sums_agree(sums[i], reference_sums(queries[i]));
@@ -50,7 +50,7 @@ TEST_CASE("Both executors give the reference back end's sums", "[executor]") {
 
 TEST_CASE("The minibatches of a pass add up to the sums of all rows", "[executor]") {
   const PoissonRun run(GENERATE(Placement::trainer, Placement::producer));
-  const trainer::Query query = hessian_query(run.problem, trainer::Rows::minibatch, 0.1);
+  trainer::Query query = hessian_query(run.problem, trainer::Rows::minibatch, 0.1);
   const int64_t count = run.passes().open_minibatches({.minibatch = 128}, {}).in_pass();
   REQUIRE(count > 1);
   for (int pass = 0; pass < 2; ++pass) {

@@ -5,8 +5,10 @@
 namespace glmfeed::test {
 namespace {
 
+// NOLINTBEGIN(bugprone-throwing-static-initialization)
 const wire::Hello busy{"p", 1, 1};
 const wire::Hello idle{"p", 1, 0};
+// NOLINTEND(bugprone-throwing-static-initialization)
 
 TEST_CASE("A slot is taken from its lease until its release") {
   trainer::Ledger ledger({2, 2});

@@ -26,7 +26,8 @@ trainer::ColumnSums sums_of_copy(const trainer::Query& query, size_t column, con
 
 void check_same_sums(const trainer::ColumnSums& actual, const trainer::ColumnSums& expected) {
   CHECK(actual.loss == Approx(expected.loss).epsilon(1e-12));
-  for (const auto vector : {&trainer::ColumnSums::gradient, &trainer::ColumnSums::curvature}) {
+  for (const auto vector : {&trainer::ColumnSums::gradient, &trainer::ColumnSums::curvature,
+                            &trainer::ColumnSums::working_rows}) {
     REQUIRE((actual.*vector).size() == (expected.*vector).size());
     for (size_t a = 0; a < (actual.*vector).size(); ++a) {
       CHECK((actual.*vector)[a] == Approx((expected.*vector)[a]).epsilon(1e-12).margin(1e-12));
@@ -59,7 +60,9 @@ TEST_CASE("Each column sums the rows of the folds that it chooses", "[folds]") {
 
   // Most of the columns ask the same apart from their folds, and so share their sums.
   const trainer::QueryColumn same{trainer::SumsWanted::hessian, 0, {}, {1, -1, 2, 0.5}};
-  const trainer::QueryColumn other{trainer::SumsWanted::diagonal, 0, {}, {0, 3, 1, -2}};
+  trainer::QueryColumn other{trainer::SumsWanted::diagonal, 0, {}, {0, 3, 1, -2}};
+  // A working set has the CPU back end tell the folds apart itself.
+  if (GENERATE(false, true)) other.working_set = {{0, 3, 1}, 1};
   trainer::Query query{{}, trainer::Rows::all, {0.5, 0, 0}, {same, same, other, same, same}};
   query.folds = {std::make_shared<trainer::Folds>(folds),
                  {trainer::FoldChoice::without(0),
@@ -69,6 +72,7 @@ TEST_CASE("Each column sums the rows of the folds that it chooses", "[folds]") {
                   {}}};
   for (const auto& back_end : all_backends()) {
     INFO(back_end->description());
+    if (query.is_for_host() && back_end->description().starts_with("cuda")) continue;
     trainer::FoldEvaluator evaluator(*back_end, catalog, 2);
     evaluator.begin(query);
     evaluator.add(std::make_shared<data::Batch>(batch));

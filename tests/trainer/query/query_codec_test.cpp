@@ -50,5 +50,22 @@ TEST_CASE("A released trainer's query is read, and survives being described", "[
               "a query cannot be read: the key \"family\" is missing", Fault::run);
 }
 
+TEST_CASE("A working set must lie within the features", "[query_codec]") {
+  PoissonRun run(trainer::Placement::trainer);
+  const auto read = [&](const trainer::WorkingSetRequest& request) {
+    trainer::Query query = run.problem.query(trainer::Rows::all);
+    query.columns.push_back({.working_set = request});
+    std::vector<Bytes> frames = trainer::vectors_of(query);
+    frames.insert(frames.begin(), trainer::describe(query, {"cpu"}));
+    return trainer::read_query(frames, run.feed.catalog()->manifest()).first.columns[0].working_set;
+  };
+  const trainer::WorkingSetRequest good{{0, 1}, 1, true};
+  CHECK(read(good) == good);
+  for (const trainer::WorkingSetRequest& bad : std::vector<trainer::WorkingSetRequest>{
+           {{1}}, {{0, -1}}, {{0, 1, 1}}, {{0, 1000}}, {{0, 1}, 3}, {{0, 1}, -1}}) {
+    check_error([&] { read(bad); }, "sums that the data cannot give", Fault::run);
+  }
+}
+
 }  // namespace
 }  // namespace glmfeed::test

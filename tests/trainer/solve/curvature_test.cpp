@@ -8,7 +8,7 @@ namespace {
 auto from_sums(const trainer::Vector& sums, trainer::SumsWanted wanted, double weight,
                int64_t features, double alpha = 0) {
   return trainer::Curvature::from_sums(
-      sums, wanted, weight, {.spec = {.alpha = alpha}, .centre = trainer::Vector(features)}, {});
+      {sums, wanted, weight}, {.spec = {.alpha = alpha}, .centre = trainer::Vector(features)}, {});
 }
 
 TEST_CASE("A Hessian is solved with its penalty, which spares the intercept") {
@@ -25,7 +25,8 @@ TEST_CASE("With one feature, the diagonal form is the whole Hessian") {
   CHECK(step[0] == Approx(1).epsilon(1e-14));
   CHECK(step[1] == Approx(2).epsilon(1e-14));
   const trainer::Problem problem{.spec = {.alpha = 1}, .centre = {0}};
-  CHECK(curvature->gap_bound({4, 9}, trainer::Penalty(problem)) >= (4 * 1 + 9 * 2) / 2.0);
+  CHECK(curvature->gap_bound({.gradient = {4, 9}}, trainer::Penalty(problem)) >=
+        (4 * 1 + 9 * 2) / 2.0);
 }
 
 TEST_CASE("Of two equal features the second is skipped, but never on rough sums") {

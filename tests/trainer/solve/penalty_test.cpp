@@ -57,16 +57,17 @@ TEST_CASE("The zeroing strength is the least at which 0 is optimal", "[penalty]"
 
 TEST_CASE("The duality gap bounds the distance to the minimum, and is 0 there", "[penalty]") {
   // With a loss of |w - y|² / 2, the minimum is y thresholded by the lasso, over 1 + ridge.
-  const trainer::Problem problem = penalized(2, 0.5, false);
+  const bool has_ridge = GENERATE(true, false);
+  const trainer::Problem problem = has_ridge ? penalized(2, 0.5, false) : penalized(1, 1, false);
   const trainer::Penalty penalty(problem);
   const trainer::Vector y{0, 0.5, 3, -5};
-  const trainer::Vector best{0, 0, 1, -2};
+  const trainer::Vector best = trainer::scaled(has_ridge ? 1 : 2, {0, 0, 1, -2});
   const auto objective_and_gap = [&](const trainer::Vector& w) {
     trainer::Vector miss = w;
     trainer::add_scaled(miss, -1, y);
-    return std::pair{
-        trainer::dot(miss, miss) / 2 + penalty.value(w),
-        penalty.duality_gap(penalty.least_subgradient(w, penalty.smooth_gradient(w, miss)))};
+    const double objective = trainer::dot(miss, miss) / 2 + penalty.value(w);
+    return std::pair{objective,
+                     penalty.duality_gap({w, objective, penalty.smooth_gradient(w, miss)})};
   };
   const auto [least, gap_at_best] = objective_and_gap(best);
   CHECK(gap_at_best == 0);
@@ -74,8 +75,9 @@ TEST_CASE("The duality gap bounds the distance to the minimum, and is 0 there", 
     w[0] = 0;
     const auto [objective, gap] = objective_and_gap(w);
     CHECK(objective - least <= gap);
+    CHECK(std::isfinite(gap));
   }
-  CHECK(trainer::Penalty(penalized(2, 1, false)).duality_gap(y) == trainer::infinity);
+  CHECK(trainer::Penalty(penalized(0, 1, false)).duality_gap({y, 1, y}) == trainer::infinity);
 }
 
 TEST_CASE("A proximal Newton step meets the optimality conditions of its model", "[penalty]") {

@@ -9,27 +9,37 @@
 namespace glmfeed::test {
 namespace {
 
-// Answers the solver's queries until it stops.
-trainer::Solution solve_by_asking(const trainer::ModelSpec& spec, const Matrix& x, const Matrix& y,
-                                  trainer::SumsWanted curvature, std::vector<double> classes = {}) {
+trainer::Problem problem_of(const trainer::ModelSpec& spec, const Matrix& x,
+                            std::vector<double> classes = {}) {
   trainer::Problem problem{.spec = spec,
                            .rows = std::ssize(x),
                            .centre = std::vector<double>(x[0].size()),
                            .classes = std::move(classes)};
   problem.outputs = {{.null_coefficients = std::vector<double>(problem.size())}};
-  const trainer::Plan plan{
-      trainer::has_hessian(curvature) ? trainer::Method::newton : trainer::Method::lbfgs, curvature,
-      0, 10};
-  const auto solver = trainer::make_descent_solver(problem, {plan, 1e-13});
+  return problem;
+}
+
+// Answers the solver's queries until it stops.
+trainer::Solution answer(trainer::Solver& solver, const Matrix& x, const Matrix& y) {
   const auto evaluator = trainer::make_reference_evaluator();
   const auto batch = make_batch(x, y, 3);
-  for (int passes = 0; const std::optional<trainer::Query> query = solver->ask(); ++passes) {
+  for (int passes = 0; const std::optional<trainer::Query> query = solver.ask(); ++passes) {
     REQUIRE(passes < 200);
     evaluator->begin(*query);
     evaluator->add(batch);
-    solver->tell(evaluator->finish());
+    solver.tell(evaluator->finish());
   }
-  return solver->solution();
+  return solver.solution();
+}
+
+// A diagonal gets no whole Hessian here, so its proof is from products.
+trainer::Solution solve_by_asking(const trainer::ModelSpec& spec, const Matrix& x, const Matrix& y,
+                                  trainer::SumsWanted curvature, std::vector<double> classes = {}) {
+  const trainer::Plan plan{
+      trainer::has_hessian(curvature) ? trainer::Method::newton : trainer::Method::lbfgs, curvature,
+      0, 10};
+  return answer(
+      *trainer::make_descent_solver(problem_of(spec, x, std::move(classes)), {plan, 1e-13}), x, y);
 }
 
 void check_optimum(const trainer::Solution& solution, const std::vector<double>& expected) {
@@ -79,14 +89,52 @@ TEST_CASE("A multinomial model fits the log-odds against its first class", "[sol
 }
 
 TEST_CASE("A solver reports separation, and a repeated feature", "[solver]") {
-  const auto hessian = trainer::SumsWanted::hessian;
+  const auto curvature = GENERATE(trainer::SumsWanted::hessian, trainer::SumsWanted::diagonal);
   CHECK(solve_by_asking({trainer::Family::binomial}, {{-2}, {-1}, {1}, {2}}, {{0}, {0}, {1}, {1}},
-                        hessian)
+                        curvature)
             .stop == trainer::Stop::separation);
   const trainer::Solution solution =
-      solve_by_asking({}, {{0, 0}, {1, 2}, {2, 4}}, {{1}, {4}, {4}}, hessian);
+      solve_by_asking({}, {{0, 0}, {1, 2}, {2, 4}}, {{1}, {4}, {4}}, curvature);
   check_optimum(solution, {1.5, 1.5, 0});
   CHECK(solution.aliased == std::vector<int64_t>{1});
+}
+
+TEST_CASE("Products find a narrow direction that a diagonal hides", "[solver]") {
+  // The target is the small difference of two large columns.
+  Matrix x = random_matrix(60, 4, 1);
+  Matrix y;
+  for (std::vector<double>& row : x) {
+    y.push_back({2 * row[1] + row[2] + 3 * row[3] + 4});
+    row[0] *= 1e5;
+    row[1] += row[0];
+  }
+  check_optimum(solve_by_asking({}, x, y, trainer::SumsWanted::diagonal), {4, -2, 2, 1, 3});
+}
+
+TEST_CASE("A path on working sets reaches what a whole Hessian does at each alpha", "[solver]") {
+  const Matrix x = random_matrix(40, 300, 1);
+  Matrix y = random_matrix(40, 1, 2);
+  for (size_t i = 0; i < y.size(); ++i) y[i][0] += 2 * x[i][7] - x[i][250];
+  trainer::ModelSpec spec{.alpha = 9, .l1_ratio = GENERATE(1.0, 0.6)};
+  const trainer::SolverSettings settings{
+      .plan = {.max_working_set = 4096}, .tolerance = 1e-11, .alphas = {9, 1, 0.3, 0.1, 0.03}};
+  const trainer::Solution path =
+      answer(*trainer::make_exact_solver(problem_of(spec, x), settings), x, y);
+  for (size_t i = 0; i < settings.alphas.size(); ++i) {
+    spec.alpha = settings.alphas[i];
+    REQUIRE(path.path.at(i).has_converged);
+    check_optimum({.stop = trainer::Stop::converged, .coefficients = path.path[i].coefficients},
+                  solve_by_asking(spec, x, y, trainer::SumsWanted::hessian).coefficients[0]);
+  }
+}
+
+TEST_CASE("A lasso that outgrows its working set goes on without one", "[solver]") {
+  const Matrix x = random_matrix(60, 30, 1);
+  const Matrix y = random_matrix(60, 1, 2);
+  const trainer::ModelSpec spec{.alpha = 0.02, .l1_ratio = 1};
+  const trainer::Plan plan{trainer::Method::lbfgs, trainer::SumsWanted::diagonal, 0, 10, 0, 1, 8};
+  check_optimum(answer(*trainer::make_exact_solver(problem_of(spec, x), {plan, 1e-11}), x, y),
+                solve_by_asking(spec, x, y, trainer::SumsWanted::hessian).coefficients[0]);
 }
 
 }  // namespace

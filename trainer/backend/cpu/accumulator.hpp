@@ -32,7 +32,9 @@ class Accumulator {
   Accumulator& operator=(const Accumulator&) = delete;
   virtual ~Accumulator() = default;
 
-  virtual void add(const data::Schema& schema, const data::Block& block) = 0;
+  virtual void add(const data::Schema& schema, std::span<const data::Block> blocks) = 0;
+  // Finishes the work on working sets that it has put off, which must precede `add_to`.
+  virtual void complete() = 0;
   virtual void add_to(Sums& sums) const = 0;
   virtual void list_fields(Fields& field) = 0;
 };
@@ -43,10 +45,13 @@ struct PreparedQuery {
   // that progress stays true and a stop is prompt.
   size_t queue_depth = 0;
   int64_t accumulator_bytes = 0;
-  std::function<std::unique_ptr<Accumulator>()> make_accumulator;
+  int64_t least_rows = 1;  // Blocks of a batch go to one thread until they have so many.
+  // With more than one share, each thread gets all blocks and sums only its share of the columns.
+  int64_t shares = 1;
+  std::function<std::unique_ptr<Accumulator>(int64_t share)> make_accumulator;
 };
 
 PreparedQuery prepare_for_rows(const Query& query, const Kernels& kernels);
-PreparedQuery prepare_for_events(const Query& query, const Kernels& kernels);
+PreparedQuery prepare_for_events(const Query& query, const Kernels& kernels, int64_t threads);
 
 }  // namespace glmfeed::trainer::cpu

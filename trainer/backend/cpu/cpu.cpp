@@ -10,6 +10,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/parallel.hpp"
 #include "base/serializer.hpp"
 #include "trainer/backend/cpu/accumulator.hpp"
 #include "trainer/backend/cpu/hogwild.hpp"
@@ -24,14 +25,16 @@ constexpr int64_t max_accumulator_bytes = 2 * gibibyte;
 class Worker {
  public:
   // `query` may change only while the worker is settled and has no sums.
-  explicit Worker(const cpu::PreparedQuery& query) : query_(query) {}
+  Worker(const cpu::PreparedQuery& query, int64_t number) : query_(query), number_(number) {}
+
+  [[nodiscard]] int64_t number() const { return number_; }
 
   // Waits while the queue is full.
-  void push(std::shared_ptr<const data::Batch> batch, const data::Block& block) {
+  void push(std::shared_ptr<const data::Batch> batch, std::span<const data::Block> blocks) {
     std::unique_lock lock(mutex_);
     const size_t depth = query_.queue_depth;
     if (pending_ >= depth) work_done_.wait(lock, [&] { return pending_ <= depth / 2; });
-    queue_.emplace_back(std::move(batch), &block);
+    queue_.emplace_back(std::move(batch), blocks);
     ++pending_;
     lock.unlock();
     work_added_.notify_one();
@@ -52,12 +55,12 @@ class Worker {
     std::unique_lock lock(mutex_);
     while (work_added_.wait(lock, stop, [&] { return !queue_.empty(); }) &&
            !stop.stop_requested()) {
-      auto [batch, block] = std::move(queue_.front());
+      auto [batch, blocks] = std::move(queue_.front());
       queue_.pop_front();
       lock.unlock();
       try {
-        if (!accumulator_) accumulator_ = query_.make_accumulator();
-        accumulator_->add(batch->schema, *block);
+        if (!accumulator_) accumulator_ = query_.make_accumulator(number_);
+        accumulator_->add(batch->schema, blocks);
       } catch (...) {
         failure_ = std::current_exception();
       }
@@ -68,10 +71,11 @@ class Worker {
   }
 
   const cpu::PreparedQuery& query_;
+  int64_t number_;
   std::mutex mutex_;
   std::condition_variable_any work_added_;
   std::condition_variable work_done_;
-  std::deque<std::pair<std::shared_ptr<const data::Batch>, const data::Block*>> queue_;
+  std::deque<std::pair<std::shared_ptr<const data::Batch>, std::span<const data::Block>>> queue_;
   size_t pending_ = 0;  // Queued or being added.
   std::unique_ptr<cpu::Accumulator> accumulator_;
   std::exception_ptr failure_;
@@ -84,7 +88,7 @@ class CpuEvaluator final : public Evaluator {
  public:
   CpuEvaluator(int64_t threads, cpu::Kernels kernels)
       : kernels_(kernels), hogwild_(kernels_, std::max<int64_t>(1, threads)) {
-    for (int64_t i = 0; i < threads; ++i) workers_.emplace_back(query_);
+    for (int64_t i = 0; i < threads; ++i) workers_.emplace_back(query_, i);
   }
 
   [[nodiscard]] std::string description() const override {
@@ -93,14 +97,21 @@ class CpuEvaluator final : public Evaluator {
                        workers_.size(), workers_.size() == 1 ? "" : "s");
   }
 
+  [[nodiscard]] bool tells_folds_apart(const Query& query) const override {
+    return cpu_tells_folds_apart(query);
+  }
+
   void begin(const Query& query) override {
     for (Worker& worker : workers_) worker.settle().reset();  // A query may have been abandoned.
     own_.reset();
     runs_hogwild_ = query.minibatch.hogwild != nullptr;
     if (runs_hogwild_) return hogwild_.begin(query);
     is_minibatch_ = query.rows == Rows::minibatch;
-    query_ = (query.design.has(design::TermKind::history) ? cpu::prepare_for_events
-                                                          : cpu::prepare_for_rows)(query, kernels_);
+    has_working_sets_ = query.has_working_sets();
+    query_ =
+        query.design.has(design::TermKind::history)
+            ? cpu::prepare_for_events(query, kernels_, is_minibatch_ ? 1 : std::ssize(workers_))
+            : cpu::prepare_for_rows(query, kernels_);
     sums_ = Sums::for_query(query);
     workers_in_use_ =
         std::min(std::max<int64_t>(1, max_accumulator_bytes / (query_.accumulator_bytes + 1)),
@@ -112,10 +123,20 @@ class CpuEvaluator final : public Evaluator {
     ++batches_;
     // Waking a worker would take longer than one small block does.
     const bool is_for_caller = workers_.empty() || (is_minibatch_ && batch->blocks.size() == 1);
-    for (const data::Block& block : batch->blocks) {
-      if (is_for_caller && !own_) own_ = query_.make_accumulator();
-      is_for_caller ? own_->add(batch->schema, block)
-                    : workers_[blocks_++ % workers_in_use_].push(batch, block);
+    for (std::span<const data::Block> rest = batch->blocks; !rest.empty();) {
+      size_t count = 1;
+      for (int64_t rows = rest[0].rows; rows < query_.least_rows && count < rest.size();)
+        rows += rest[count++].rows;
+      const std::span<const data::Block> blocks = rest.first(count);
+      rest = rest.subspan(count);
+      if (is_for_caller) {
+        if (!own_) own_ = query_.make_accumulator(0);
+        own_->add(batch->schema, blocks);
+      } else if (query_.shares > 1) {
+        for (int64_t share = 0; share < query_.shares; ++share) workers_[share].push(batch, blocks);
+      } else {
+        workers_[blocks_++ % workers_in_use_].push(batch, blocks);
+      }
     }
   }
 
@@ -124,26 +145,33 @@ class CpuEvaluator final : public Evaluator {
   }
 
   int64_t list_partial_sums(Fields& field) override {
-    const auto list_sums = [&](Fields& map, std::unique_ptr<cpu::Accumulator>& sums) {
+    const auto list_sums = [&](Fields& map, std::unique_ptr<cpu::Accumulator>& sums,
+                               int64_t share) {
       bool has_sums = sums != nullptr;
       map("has_sums", has_sums);
-      if (has_sums && !sums) sums = query_.make_accumulator();
+      if (has_sums && !sums) sums = query_.make_accumulator(share);
       if (has_sums) map.include(*sums);
     };
     field("blocks", blocks_);
     field("batches", batches_);
-    field("caller", [&](Fields& map) { list_sums(map, own_); });
-    field.each("workers", workers_,
-               [&](Fields& map, Worker& worker) { list_sums(map, worker.settle()); });
+    field("caller", [&](Fields& map) { list_sums(map, own_, 0); });
+    field.each("workers", workers_, [&](Fields& map, Worker& worker) {
+      list_sums(map, worker.settle(), worker.number());
+    });
     return batches_;
   }
 
   Sums finish() override {
     if (runs_hogwild_) return hogwild_.finish();
-    if (own_) own_->add_to(sums_);
-    for (Worker& worker : workers_) {
-      if (const auto accumulator = std::move(worker.settle())) accumulator->add_to(sums_);
+    std::vector<std::unique_ptr<cpu::Accumulator>> parts;
+    parts.push_back(std::move(own_));
+    for (Worker& worker : workers_) parts.push_back(std::move(worker.settle()));
+    std::erase(parts, nullptr);
+    if (has_working_sets_) {
+      for_each_index(parts.size(), parts.size(), [&](size_t i) { parts[i]->complete(); });
     }
+    // Shares add to different columns.
+    for_each_index(parts.size(), query_.shares, [&](size_t i) { parts[i]->add_to(sums_); });
     return std::move(sums_);
   }
 
@@ -155,6 +183,7 @@ class CpuEvaluator final : public Evaluator {
   int64_t blocks_ = 0;
   int64_t batches_ = 0;
   bool is_minibatch_ = false;
+  bool has_working_sets_ = false;
   bool runs_hogwild_ = false;
   std::unique_ptr<cpu::Accumulator> own_;  // The sums of the caller's thread.
   cpu::Hogwild hogwild_;
@@ -162,6 +191,17 @@ class CpuEvaluator final : public Evaluator {
 };
 
 }  // namespace
+
+// Sorted rows let columns share a fold's Hessian, and waste no work on rows that they leave out.
+// But each fold then starts its own sums, which costs more where those are large.
+bool cpu_tells_folds_apart(const Query& query) {
+  constexpr int64_t wide = 2048;
+  if (query.rows == Rows::minibatch || query.design.history() != nullptr) return false;
+  const auto is_whole = [](const QueryColumn& column) { return has_hessian(column.wanted); };
+  return query.has_working_sets() ||
+         (query.design.layout == data::Layout::dense && query.features() >= wide &&
+          std::ranges::none_of(query.columns, is_whole));
+}
 
 std::unique_ptr<Evaluator> make_cpu_evaluator(int64_t threads, size_t instruction_set) {
   return std::make_unique<CpuEvaluator>(threads, cpu::supported_kernels().at(instruction_set));

@@ -1,4 +1,5 @@
 // One thread's sums for a query over events.
+#include <cmath>
 #include <map>
 
 #include "base/serializer.hpp"
@@ -8,7 +9,8 @@ namespace glmfeed::trainer::cpu {
 namespace {
 
 // The more rows, the more events share the making of each filter. This takes a usual block whole.
-constexpr int64_t max_chunk_rows = 12288;
+constexpr int64_t max_chunk_rows = 20480;
+constexpr int64_t word = sizeof(double);
 
 // The columns, cut into tiles in the order of the sums that they want.
 struct EventQuery {
@@ -32,22 +34,39 @@ struct EventQuery {
 
   // Makes a tile of as many of the first columns as fit.
   void add_tile(std::span<const QueryColumn*> columns, const int64_t* places) {
-    int64_t width = max_tile_vectors * kernels.lanes;
-    while (width > kernels.lanes && width / 2 >= std::ssize(columns)) width /= 2;
-    const int64_t count = std::min(width, std::ssize(columns));
-    double* const own = coefficients.emplace_back(size * width).data();
-    for (int64_t c = 0; c < count; ++c) {
-      for (int64_t a = 0; a < size; ++a) own[a * width + c] = columns[c]->coefficients[a];
-    }
-    tiles.push_back({columns[0]->wanted, count, width, columns.data(), own, places});
+    const int64_t count = std::min(tile_width, std::ssize(columns));
+    const auto has_plain_counts = [](const QueryColumn* column) { return column->coding(0) == 0; };
+    const SumsWanted wanted = columns[0]->wanted;
+    const bool splits_gradient = wanted >= SumsWanted::diagonal &&
+                                 is_plain_poisson(query.rule(*columns[0])) &&
+                                 std::ranges::all_of(columns.first(count), has_plain_counts);
+    tiles.push_back({wanted, count, columns.data(), nullptr, places,
+                     !splits_gradient && wanted >= SumsWanted::diagonal, splits_gradient});
   }
 
+  // Whether each column has the same mean in all rows, as at the start of a fit. Its Hessian is
+  // then a multiple of any other such column's, unless that mean is so extreme that it underflows.
+  [[nodiscard]] bool has_one_mean(const EventTile& tile) const {
+    const auto is_flat = [](const QueryColumn* own) {
+      const auto features = std::span(own->coefficients).subspan(1);
+      return std::abs(own->coefficients[0]) < 100 &&
+             std::ranges::all_of(features, [](double value) { return value == 0; });
+    };
+    return tile.splits_gradient && std::all_of(tile.columns, tile.columns + tile.count, is_flat);
+  }
+  [[nodiscard]] Aligned<double> coefficients_of(const EventTile& tile) const {
+    Aligned<double> own(size * tile_width);
+    for (int64_t c = 0; c < tile.count; ++c) {
+      for (int64_t a = 0; a < size; ++a) own[a * tile_width + c] = tile.columns[c]->coefficients[a];
+    }
+    return own;
+  }
   [[nodiscard]] CurvatureLayout layout_of(SumsWanted wanted) const {
     return {wanted, query.features(), query.design};
   }
   [[nodiscard]] int64_t values_of(const EventTile& tile) const {
     const bool has_products = tile.wanted >= SumsWanted::diagonal;
-    return (1 + 2 * size + (has_products ? layout_of(tile.wanted).count() : 0)) * tile.width;
+    return (1 + size + (has_products ? size + layout_of(tile.wanted).count() : 0)) * tile_width;
   }
 
   Query query;
@@ -55,41 +74,54 @@ struct EventQuery {
   int64_t size = query.features() + 1;
   BandedBasis basis{query.design.history()->basis};
   std::map<std::pair<SumsWanted, Measure>, Group> groups;
-  std::vector<Aligned<double>> coefficients;
-  std::vector<EventTile> tiles;  // Without their sums.
+  std::vector<EventTile> tiles;  // Without their coefficients and sums.
 };
 
 class EventAccumulator final : public Accumulator {
  public:
-  explicit EventAccumulator(const EventQuery& prepared) : prepared_(prepared) {
-    for (EventTile& tile : tiles_) {
+  // It sums every `shares`-th tile.
+  EventAccumulator(const EventQuery& prepared, int64_t share, int64_t shares)
+      : prepared_(prepared), counts_rows_(shares == 1 || share == 0) {
+    for (int64_t t = share % shares; t < std::ssize(prepared.tiles); t += shares) {
+      EventTile& tile = tiles_.emplace_back(prepared.tiles[t]);
+      tile.coefficients = coefficients_.emplace_back(prepared.coefficients_of(tile)).data();
       tile.loss = sums_.emplace_back(prepared.values_of(tile)).data();
-      tile.gradient = tile.loss + tile.width;
-      tile.first_row = tile.gradient + prepared.size * tile.width;
-      tile.products = tile.first_row + prepared.size * tile.width;
+      tile.gradient = tile.loss + tile_width;
+      if (tile.wanted < SumsWanted::diagonal) continue;
+      tile.with_intercept = tile.gradient + prepared.size * tile_width;
+      tile.products = tile.with_intercept + prepared.size * tile_width;
+      if (!prepared.has_one_mean(tile)) continue;
+      tile.borrows_curvature = !lenders_.try_emplace(tile.wanted, tiles_.size() - 1).second;
     }
   }
 
-  void add(const data::Schema& schema, const data::Block& stored) override {
-    const design::BlockView block(schema, stored);
-    const EventRows rows(block, *prepared_.query.design.history(), max_chunk_rows);
-    for (const EventChunk& chunk : rows.chunks) {
-      if (block.covariates != nullptr) centre_covariates(*block.covariates, chunk);
-      add(chunk);
+  void add(const data::Schema& schema, std::span<const data::Block> blocks) override {
+    for (const data::Block& stored : blocks) {
+      const design::BlockView block(schema, stored);
+      const EventRows rows(block, *prepared_.query.design.history(), max_chunk_rows);
+      for (const EventChunk& chunk : rows.chunks) {
+        if (block.covariates != nullptr) centre_covariates(*block.covariates, chunk);
+        add(chunk);
+      }
+      rows_ += block.rows;
+      idle_rows_ += rows.idle_rows;
     }
-    rows_ += block.rows;
-    idle_rows_ += rows.idle_rows;
   }
+
+  void complete() override {}
 
   void add_to(Sums& sums) const override {
-    sums.rows += rows_;
-    sums.weight += static_cast<double>(rows_);
+    if (counts_rows_) {
+      sums.rows += rows_;
+      sums.weight += static_cast<double>(rows_);
+    }
     for (const EventTile& tile : tiles_) {
       for (int64_t c = 0; c < tile.count; ++c) {
-        add_column(tile, c, sums.columns[tile.columns[c] - prepared_.query.columns.data()]);
+        ColumnSums& out = sums.columns[tile.columns[c] - prepared_.query.columns.data()];
+        add_column(tile, c, out);
+        add_idle_rows(prepared_.query, *tile.columns[c], idle_rows_, out);
       }
     }
-    add_idle_rows(prepared_.query, idle_rows_, sums);
   }
 
   void list_fields(Fields& field) override {
@@ -113,15 +145,21 @@ class EventAccumulator final : public Accumulator {
 
   void add(const EventChunk& chunk) {
     if (tiles_.empty()) return;
-    const SumsWanted most = tiles_.back().wanted;
-    if (most >= SumsWanted::diagonal)
-      block_runs_.find_in_blocks(prepared_.basis, chunk, covariates_);
-    if (has_hessian(most)) row_runs_.join_into_rows(block_runs_, chunk.rows);
+    by_target_ = chunk.spikes;
+    std::ranges::stable_sort(by_target_, {}, &TargetSpike::target);
+    if (has_hessian(tiles_.back().wanted)) {
+      block_runs_.find_in_blocks(prepared_.basis, chunk, covariates_, /*leaves_out_lone=*/false);
+      row_runs_.join_into_rows(block_runs_, chunk.rows);
+    }
+    if (std::ranges::count(tiles_, SumsWanted::diagonal, &EventTile::wanted) > 0)
+      block_runs_.find_in_blocks(prepared_.basis, chunk, covariates_,
+                                 prepared_.basis.by_pair.rows > 0);
     for (const EventTile& tile : tiles_) {
       prepared_.kernels.add_events(
           {prepared_.query.likelihood, prepared_.basis, chunk, covariates_.data(),
            std::ssize(covariates_) / chunk.rows, has_hessian(tile.wanted) ? row_runs_ : block_runs_,
-           eta_.data(), curvature_.data(), by_lag_.data()},
+           by_target_, eta_.data<double>(), curvature_.data<double>(), by_lag_.data<double>(),
+           spikes_},
           tile);
     }
   }
@@ -133,27 +171,38 @@ class EventAccumulator final : public Accumulator {
     }
     out.loss += tile.loss[c];
     const int64_t size = prepared_.size;
-    for (int64_t a = 0; a < size; ++a) out.gradient[a] += tile.gradient[a * tile.width + c];
+    for (int64_t a = 0; a < size; ++a) out.gradient[a] += tile.gradient[a * tile_width + c];
     if (tile.wanted == SumsWanted::gradient) return;
+    const EventTile& lender = tile.borrows_curvature ? tiles_[lenders_.at(tile.wanted)] : tile;
+    const int64_t lane = tile.borrows_curvature ? 0 : c;
+    const double factor =
+        tile.borrows_curvature ? std::exp(tile.coefficients[c] - lender.coefficients[0]) : 1;
     const CurvatureLayout layout = prepared_.layout_of(tile.wanted);
     for (int64_t a = 0; a < size; ++a) {
-      for (int64_t b = layout.first(a); b <= a; ++b) {
-        out.curvature[tile.places[a] + b] += tile.products[(tile.places[a] + b) * tile.width + c];
-      }
-      out.curvature[layout.intercept_place(a)] += tile.first_row[a * tile.width + c];
+      for (int64_t place = tile.places[a] + layout.first(a); place <= tile.places[a] + a; ++place)
+        out.curvature[place] += factor * lender.products[place * tile_width + lane];
+      const double entry = factor * lender.with_intercept[a * tile_width + lane];
+      out.curvature[layout.intercept_place(a)] += entry;
+      if (tile.splits_gradient) out.gradient[a] += entry;
     }
+    // A diagonal's layout has the intercept's own entry twice.
     out.curvature[layout.place(0)] = out.curvature[0];
   }
 
   const EventQuery& prepared_;
-  std::vector<EventTile> tiles_ = prepared_.tiles;
+  bool counts_rows_;
+  std::vector<EventTile> tiles_;
+  std::map<SumsWanted, size_t> lenders_;  // The tiles that others borrow their curvature from.
+  std::vector<Aligned<double>> coefficients_;
   std::vector<Aligned<double>> sums_;
   int64_t rows_ = 0;
   int64_t idle_rows_ = 0;
-  int64_t widest_ = max_tile_vectors * prepared_.kernels.lanes;
-  Aligned<double> eta_{max_chunk_rows * widest_};
-  Aligned<double> curvature_{max_chunk_rows * widest_};
-  Aligned<double> by_lag_{prepared_.query.design.history()->basis.lags * widest_};
+  // The kernel writes these before it reads them.
+  Buffer eta_{max_chunk_rows * tile_width * word};
+  Buffer by_lag_{prepared_.basis.by_lag.rows * tile_width * word};
+  Buffer curvature_{max_chunk_rows * tile_width * word};
+  std::vector<TargetSpike> by_target_;
+  SpikeScratch spikes_;
   std::vector<double> covariates_;
   FeatureRuns block_runs_;
   FeatureRuns row_runs_;
@@ -161,13 +210,19 @@ class EventAccumulator final : public Accumulator {
 
 }  // namespace
 
-PreparedQuery prepare_for_events(const Query& query, const Kernels& kernels) {
+PreparedQuery prepare_for_events(const Query& query, const Kernels& kernels, int64_t threads) {
   const auto prepared = std::make_shared<EventQuery>(query, kernels);
   int64_t values = 0;
   for (const EventTile& tile : prepared->tiles) values += prepared->values_of(tile);
+  // Sharing out the tiles spares each thread a copy of all sums, but repeats the work on the
+  // events.
+  const int64_t shares = threads > 1 && std::ssize(prepared->tiles) >= 2 * threads ? threads : 1;
   return {.queue_depth = 4,
           .accumulator_bytes = values * data::size_of(data::DType::float64),
-          .make_accumulator = [prepared] { return std::make_unique<EventAccumulator>(*prepared); }};
+          .shares = shares,
+          .make_accumulator = [prepared, shares](int64_t share) {
+            return std::make_unique<EventAccumulator>(*prepared, share, shares);
+          }};
 }
 
 }  // namespace glmfeed::trainer::cpu

@@ -1,24 +1,14 @@
 // What the SIMD kernel for events is given. Its vectors run across the columns of a query.
 #pragma once
 
+#include "trainer/backend/cpu/banded_basis.hpp"
 #include "trainer/query/event_rows.hpp"
 
 namespace glmfeed::trainer::cpu {
 
-// A basis with the bands in which it is not 0.
-struct BandedBasis {
-  explicit BandedBasis(const data::Basis& basis);
-
-  struct Band {
-    int32_t first = 0;
-    int32_t end = 0;
-  };
-
-  int64_t functions;
-  const double* values;
-  std::vector<Band> functions_at;  // For each lag.
-  std::vector<Band> lags_of;       // For each function.
-};
+// The kernel takes so many columns at a time, which is a cache line. A chunk's predictors for them
+// then stay in a near cache while all its events come by.
+constexpr int64_t tile_width = 8;
 
 // The non-zero features of a chunk, in runs within which the curvature wants every product.
 struct FeatureRuns {
@@ -32,29 +22,42 @@ struct FeatureRuns {
     int64_t end = 0;
   };
 
-  // Makes a run for each row of each block: of a source, or of the covariates.
+  // Makes a run for each row of each block: of a source, or of the covariates. It may leave out the
+  // lone traces, which are single spikes that share no row with another of their source.
   void find_in_blocks(const BandedBasis& basis, const EventChunk& chunk,
-                      std::span<const double> covariates);
+                      std::span<const double> covariates, bool leaves_out_lone);
   // Makes a run for each whole row.
   void join_into_rows(const FeatureRuns& blocks, int64_t rows);
 
   std::vector<Entry> entries;
   std::vector<Run> runs;
+  std::vector<uint8_t> is_left_out;  // For each of the chunk's `by_source`.
 };
 
-// Columns that want the same sums and measure. Every array has `width` values for each of its
+// Columns that want the same sums and measure. Every array has `tile_width` values for each of its
 // items, of which the first `count` matter.
 struct EventTile {
   SumsWanted wanted = SumsWanted::gradient;
   int64_t count = 0;
-  int64_t width = 0;  // 1, 2 or 4 vectors.
   const QueryColumn* const* columns = nullptr;
   const double* coefficients = nullptr;
   const int64_t* places = nullptr;  // CurvatureLayout::place of each feature.
-  double* loss = nullptr;           // Or the largest predictor change.
+  bool keeps_curvature = false;     // The rows' curvatures go to EventWork::curvature.
+  // A Poisson row's slope is its curvature less its count. If this is set, `gradient` gets only
+  // the counts' part, and the reader must add `with_intercept`.
+  bool splits_gradient = false;
+  bool borrows_curvature = false;  // It leaves out `with_intercept` and `products`.
+  double* loss = nullptr;          // Or the largest predictor change.
   double* gradient = nullptr;
-  double* first_row = nullptr;
+  double* with_intercept = nullptr;  // The Hessian's row for the intercept.
   double* products = nullptr;
+};
+
+// A tile's cells that have spikes.
+struct SpikeScratch {
+  std::vector<int64_t> places;  // In the predictors.
+  std::vector<double> targets;
+  std::vector<double> predictors;
 };
 
 struct EventWork {
@@ -64,12 +67,12 @@ struct EventWork {
   const double* covariates;  // Centred, row by row.
   int64_t covariate_count;
   const FeatureRuns& runs;
+  std::span<const TargetSpike> by_target;  // The chunk's spikes, sorted by target.
   // Scratch: two for the rows of a chunk, and one for the lags.
   double* eta;
   double* curvature;
   double* by_lag;
+  SpikeScratch& spikes;
 };
-
-constexpr int64_t max_tile_vectors = 4;
 
 }  // namespace glmfeed::trainer::cpu

@@ -3,12 +3,12 @@
 // A source's coefficients times the basis are its filter, which each of its events adds to the rows
 // that follow. Going back, the slopes of those rows are summed for each lag, and only then
 // multiplied by the basis. So an event costs two additions for each lag and column, whatever the
-// number of functions.
+// number of functions. A source's block of the Hessian comes from such sums of the curvatures,
+// apart from the rows that two of its events share.
 
 // The values of one item, for all columns of a tile.
-template <int vectors>
 struct Strip {
-  static constexpr int64_t width = vectors * lanes;
+  static constexpr int vectors = tile_width / lanes;
 
   HWY_INLINE Strip() {
     for (Vector& part : parts) part = hn::Zero(doubles);
@@ -35,13 +35,42 @@ struct Strip {
   Vector parts[vectors];
 };
 
+// Calls `put(row, sum)` with those rows of the matrix times the strips of `in`, of which only the
+// `columns` are read.
+template <class Put>
+HWY_INLINE void multiply_banded(const BandedMatrix& matrix, Band rows, Band columns,
+                                const double* in, const Put& put) {
+  constexpr int64_t height = BandedMatrix::panel_rows;
+  for (int64_t top = rows.first / height * height; top < rows.end; top += height) {
+    const auto [band, place] = matrix.panels[top / height];
+    const double* values = matrix.values.data() + place;
+    Strip sums[height];
+    const int64_t end = std::min(band.end, columns.end);
+    for (int64_t j = std::max(band.first, columns.first); j < end; ++j) {
+      const Strip own(in + j * tile_width);
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < height; ++i) sums[i].add(values[(j - band.first) * height + i], own);
+    }
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < height; ++i) {
+      if (top + i < rows.end) put(top + i, sums[i]);
+    }
+  }
+}
+
+// to += factor * from, for so many strips that follow each other.
+HWY_INLINE void add_strips(const double* from, double factor, int64_t count, double* to) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i)
+    Strip(from + i * tile_width).add_to(to + i * tile_width, factor);
+}
+
 // Events need the general maths only for standard errors, so one copy of it serves all tiles.
 struct AnyMaths {
   RowRule rule;
   [[nodiscard]] HWY_NOINLINE Point at(Real y, Real eta) const { return General{rule}.at(y, eta); }
 };
 
-template <int vectors>
 class EventKernel {
  public:
   EventKernel(const EventWork& work, const EventTile& tile)
@@ -60,48 +89,17 @@ class EventKernel {
     } else {
       rule.likelihood.link == Link::log ? link(Poisson{}) : link(SoftplusPoisson{});
     }
-    accumulate(work_.eta, tile_.gradient);
-    if (tile_.wanted == SumsWanted::gradient) return;
-    accumulate(work_.curvature, tile_.first_row);
-    add_products();
-  }
-
-  // Turns the predictors into slopes.
-  template <class Maths>
-  void link(Maths maths) const {
-    HWY_ALIGN double quiet[width] = {};
-    HWY_ALIGN double spiking[width];
-    for (int64_t c = 0; c < tile_.count; ++c) quiet[c] = tile_.columns[c]->coding(0);
-    const std::vector<TargetSpike>& spikes = work_.chunk.spikes;
-    auto spike = spikes.begin();
-    double* const eta = work_.eta;
-    double* const curvature = tile_.wanted == SumsWanted::gradient ? nullptr : work_.curvature;
-    Row loss;
-    for (int64_t row = 0; row < rows_; ++row) {
-      const double* y = quiet;
-      for (; spike != spikes.end() && spike->row == row; ++spike) {
-        for (int64_t c = 0; c < tile_.count; ++c) {
-          if (tile_.columns[c]->target != spike->target) continue;
-          if (y == quiet) std::copy_n(quiet, width, spiking);
-          spiking[c] = tile_.columns[c]->coding(spike->count);
-          y = spiking;
-        }
-      }
-#pragma GCC unroll 4
-      for (int v = 0; v < vectors; ++v) {
-        const int64_t place = row * width + v * lanes;
-        const Point point = maths.at(load(y + v * lanes), load(eta + place));
-        loss.parts[v] = hn::Add(loss.parts[v], point.loss.v);
-        store(point.slope.v, eta + place);
-        if (curvature != nullptr) store(point.curvature.v, curvature + place);
-      }
-    }
-    loss.add_to(tile_.loss);
+    tile_.splits_gradient ? subtract_counts() : accumulate(work_.eta, tile_.gradient, false);
+    if (tile_.wanted == SumsWanted::gradient || tile_.borrows_curvature) return;
+    const double* curvatures = tile_.splits_gradient ? work_.eta : work_.curvature;
+    accumulate(curvatures, tile_.with_intercept, tile_.wanted == SumsWanted::diagonal);
+    add_products(curvatures);
   }
 
  private:
-  using Row = Strip<vectors>;
-  static constexpr int64_t width = Row::width;
+  static constexpr int64_t width = tile_width;
+  // The predictor of a cell with a spike, while the quiet ones are worked on.
+  static constexpr double set_aside = -std::numeric_limits<double>::max();
 
   [[nodiscard]] std::span<const Trace> traces_of(int64_t source) const {
     const std::vector<int64_t>& starts = work_.chunk.source_starts;
@@ -109,8 +107,8 @@ class EventKernel {
         .subspan(starts[source], starts[source + 1] - starts[source]);
   }
 
-  static BandedBasis::Band lags_in(std::span<const Trace> traces) {
-    BandedBasis::Band band{data::max_lags, 0};
+  static Band lags_in(std::span<const Trace> traces) {
+    Band band{data::max_lags, 0};
     for (const Trace& trace : traces) {
       band = {std::min(band.first, trace.first_lag),
               std::max(band.end, trace.first_lag + trace.rows)};
@@ -118,60 +116,202 @@ class EventKernel {
     return band;
   }
 
-  void predict() const {
+  static Band all_rows(const BandedMatrix& matrix) {
+    return {0, static_cast<int32_t>(matrix.rows)};
+  }
+
+  HWY_NOINLINE void predict() const {
     double* const eta = work_.eta;
     double* const filter = work_.by_lag;
     const int64_t covariates = work_.covariate_count;
-    const Row intercept(tile_.coefficients);
-    for (int64_t row = 0; row < rows_; ++row) {
-      Row sum = intercept;
+    const Strip intercept(tile_.coefficients);
+    for (int64_t row = 0, rows = rows_; row < rows; ++row) {
+      Strip sum = intercept;
       for (int64_t j = 0; j < covariates; ++j) {
         sum.add(work_.covariates[row * covariates + j],
-                Row(tile_.coefficients + (first_covariate_ + j) * width));
+                Strip(tile_.coefficients + (first_covariate_ + j) * width));
       }
       sum.save(eta + row * width);
     }
-    const int64_t functions = work_.basis.functions;
-    const double* const basis = work_.basis.values;
+    const BandedBasis& basis = work_.basis;
     for (int64_t source = 0; source < sources_; ++source) {
       const std::span<const Trace> traces = traces_of(source);
-      const double* coefficients = tile_.coefficients + (1 + source * functions) * width;
-      const auto [first, end] = lags_in(traces);
-      for (int64_t lag = first; lag < end; ++lag) {
-        const BandedBasis::Band band = work_.basis.functions_at[lag];
-        Row sum;
-        for (int64_t k = band.first; k < band.end; ++k) {
-          sum.add(basis[lag * functions + k], Row(coefficients + k * width));
-        }
-        sum.save(filter + lag * width);
-      }
+      const std::span own(tile_.coefficients + (1 + source * basis.functions) * width,
+                          basis.functions * width);
+      // A lasso leaves most sources out.
+      if (traces.empty() || std::ranges::all_of(own, [](double value) { return value == 0; }))
+        continue;
+      multiply_banded(basis.by_lag, lags_in(traces), all_rows(basis.by_function), own.data(),
+                      [filter](int64_t lag, const Strip& sum)
+                          HWY_ATTR { sum.save(filter + lag * width); });
       for (const Trace trace : traces) {
-        for (int64_t i = 0; i < trace.rows; ++i) {
-          Row(filter + (trace.first_lag + i) * width)
-              .add_to(eta + (trace.first_row + i) * width, trace.count);
-        }
+        add_strips(filter + trace.first_lag * width, trace.count, trace.rows,
+                   eta + trace.first_row * width);
       }
     }
   }
 
   void measure_predictor_change() const {
-    Row max_predictor_change(tile_.loss);
+    Strip most(tile_.loss);
     for (int64_t row = 0; row < rows_; ++row) {
 #pragma GCC unroll 4
-      for (int v = 0; v < vectors; ++v) {
-        max_predictor_change.parts[v] = hn::Max(max_predictor_change.parts[v],
-                                                hn::Abs(load(work_.eta + row * width + v * lanes)));
-      }
+      for (int v = 0; v < Strip::vectors; ++v)
+        most.parts[v] = hn::Max(most.parts[v], hn::Abs(load(work_.eta + row * width + v * lanes)));
     }
-    max_predictor_change.save(tile_.loss);
+    most.save(tile_.loss);
   }
 
-  // sums += the design's transpose times the factors.
-  void accumulate(const double* factors, double* sums) const {
+  // Moves the predictors of the cells with spikes into the scratch, which it pads.
+  void set_spikes_aside() const {
+    auto& [places, targets, predictors] = work_.spikes;
+    places.clear();
+    targets.clear();
+    predictors.clear();
+    for (int64_t c = 0; c < tile_.count; ++c) {
+      const QueryColumn& column = *tile_.columns[c];
+      for (const TargetSpike& spike :
+           std::ranges::equal_range(work_.by_target, column.target, {}, &TargetSpike::target)) {
+        places.push_back(spike.row * width + c);
+        targets.push_back(column.coding(spike.count));
+        predictors.push_back(std::exchange(work_.eta[places.back()], set_aside));
+      }
+    }
+    targets.resize(padded(std::ssize(places)));
+    predictors.resize(targets.size());
+  }
+
+  // Turns the predictors into slopes. Most cells have no spike, and need no logarithm.
+  template <class Maths>
+  HWY_NOINLINE void link(Maths maths) const {
+    constexpr bool is_poisson = std::is_same_v<Maths, Poisson>;
+    set_spikes_aside();
+    HWY_ALIGN double quiet[width] = {};
+    for (int64_t c = 0; c < tile_.count; ++c) quiet[c] = tile_.columns[c]->coding(0);
+    double* const eta = work_.eta;
+    double* const curvature = tile_.keeps_curvature ? work_.curvature : nullptr;
+    const Strip y(quiet);
+    Strip loss;
+    int64_t row = 0;
+    if (is_poisson && curvature == nullptr && std::ranges::count(quiet, 0.0) == width)
+      row = exponentiate(loss);
+    for (const int64_t rows = rows_; row < rows; ++row) {
+#pragma GCC unroll 4
+      for (int v = 0; v < Strip::vectors; ++v) {
+        const int64_t place = row * width + v * lanes;
+        const Vector predictor = load(eta + place);
+        const Point point = maths.at(y.parts[v], predictor);
+        const Condition is_aside = hn::Eq(predictor, hn::Set(doubles, set_aside));
+        loss.parts[v] = hn::Add(loss.parts[v], hn::IfThenZeroElse(is_aside, point.loss.v));
+        store(point.slope.v, eta + place);
+        if (curvature != nullptr) store(point.curvature.v, curvature + place);
+      }
+    }
+    loss.add_to(tile_.loss);
+
+    const auto& [places, targets, predictors] = work_.spikes;
+    for (size_t first = 0; first < places.size(); first += lanes) {
+      const Point point = maths.at(load(&targets[first]), load(&predictors[first]));
+      HWY_ALIGN double own[3][lanes];
+      store(point.loss.v, own[0]);
+      store(point.slope.v, own[1]);
+      store(point.curvature.v, own[2]);
+      for (size_t i = 0; i < std::min<size_t>(lanes, places.size() - first); ++i) {
+        const int64_t place = places[first + i];
+        tile_.loss[place % width] += own[0][i];
+        eta[place] = own[tile_.splits_gradient ? 2 : 1][i];
+        if (curvature != nullptr) curvature[place] = own[2][i];
+      }
+    }
+  }
+
+  // A quiet Poisson cell's loss and slope are its mean. One exponential is a long chain of steps,
+  // so several run side by side. Returns how many rows it has done.
+  HWY_INLINE int64_t exponentiate(Strip& loss) const {
+    constexpr int together = std::max(4, Strip::vectors);
+    constexpr int64_t rows_together = together / Strip::vectors;
+    const int64_t rows = rows_ / rows_together * rows_together;
+    double* const end = work_.eta + rows * width;
+    for (double* eta = work_.eta; eta < end; eta += together * lanes) {
+      Vector means[together];
+#pragma GCC unroll 8
+      for (int i = 0; i < together; ++i) means[i] = load(eta + i * lanes);
+      exp_of_each(means);
+#pragma GCC unroll 8
+      for (int i = 0; i < together; ++i) {
+        store(means[i], eta + i * lanes);
+        loss.parts[i % Strip::vectors] = hn::Add(loss.parts[i % Strip::vectors], means[i]);
+      }
+    }
+    return rows;
+  }
+
+  // gradient -= each spike's count times the features of its row.
+  HWY_NOINLINE void subtract_counts() const {
+    const BandedBasis& basis = work_.basis;
+    const std::vector<Trace>& traces = work_.chunk.traces;
     const int64_t covariates = work_.covariate_count;
-    Row total;
-    for (int64_t row = 0; row < rows_; ++row) {
-      const Row factor(factors + row * width);
+    for (size_t i = 0; i < work_.spikes.places.size(); ++i) {
+      const int64_t row = work_.spikes.places[i] / width;
+      double* const gradient = tile_.gradient + work_.spikes.places[i] % width;
+      const double count = work_.spikes.targets[i];
+      gradient[0] -= count;
+      for (int64_t j = 0; j < covariates; ++j)
+        gradient[(first_covariate_ + j) * width] -= count * work_.covariates[row * covariates + j];
+      auto trace = std::ranges::partition_point(
+          traces, [row](const Trace& own) { return own.first_row + own.rows <= row; });
+      for (; trace != traces.end() && trace->first_row <= row; ++trace) {
+        const int64_t lag = trace->first_lag + row - trace->first_row;
+        double* const own = gradient + (1 + trace->source * basis.functions) * width;
+        for (int64_t k = basis.functions_at[lag].first; k < basis.functions_at[lag].end; ++k)
+          own[k * width] -= count * trace->count * basis.values[lag * basis.functions + k];
+      }
+    }
+  }
+
+  // by_lag += the factors of the rows of those traces that are left out of the runs, or of the
+  // others. Whole traces are summed in registers, a few lags at a time.
+  HWY_INLINE void add_by_lag(const double* factors, std::span<const Trace> traces,
+                             const uint8_t* is_left_out, bool of_left_out) const {
+    constexpr int64_t height = std::max(1, 8 / Strip::vectors);
+    constexpr size_t most = 32;
+    const int64_t lags = work_.basis.by_lag.rows;
+    const int64_t even_lags = lags / height * height;
+    double* const by_lag = work_.by_lag;
+    for (size_t next = 0; next < traces.size();) {
+      const double* starts[most];
+      double counts[most];
+      size_t count = 0;
+      for (; next < traces.size() && count < most; ++next) {
+        if ((is_left_out != nullptr && is_left_out[next] != 0) != of_left_out) continue;
+        const Trace& trace = traces[next];
+        const double* start = factors + trace.first_row * width;
+        const int64_t done = trace.rows == lags ? even_lags : 0;
+        add_strips(start + done * width, trace.count, trace.rows - done,
+                   by_lag + (trace.first_lag + done) * width);
+        starts[count] = start;
+        counts[count] = trace.count;
+        count += done > 0 ? 1 : 0;
+      }
+      for (int64_t top = 0; count > 0 && top < even_lags; top += height) {
+        Strip sums[height];
+        for (size_t t = 0; t < count; ++t) {
+#pragma GCC unroll 8
+          for (int64_t i = 0; i < height; ++i)
+            sums[i].add(counts[t], Strip(starts[t] + (top + i) * width));
+        }
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < height; ++i) sums[i].add_to(by_lag + (top + i) * width);
+      }
+    }
+  }
+
+  // sums += the design's transpose times the factors. With `adds_blocks` those are the curvatures,
+  // and the traces that the runs leave out also add their products.
+  HWY_NOINLINE void accumulate(const double* factors, double* sums, bool adds_blocks) const {
+    const int64_t covariates = work_.covariate_count;
+    Strip total;
+    for (int64_t row = 0, rows = rows_; row < rows; ++row) {
+      const Strip factor(factors + row * width);
       total.add(1, factor);
       for (int64_t j = 0; j < covariates; ++j) {
         factor.add_to(sums + (first_covariate_ + j) * width,
@@ -180,41 +320,44 @@ class EventKernel {
     }
     total.add_to(sums);
     double* const by_lag = work_.by_lag;
-    const int64_t functions = work_.basis.functions;
-    const double* const basis = work_.basis.values;
+    const BandedBasis& basis = work_.basis;
     for (int64_t source = 0; source < sources_; ++source) {
       const std::span<const Trace> traces = traces_of(source);
       if (traces.empty()) continue;
-      const auto [first, end] = lags_in(traces);
-      for (int64_t lag = first; lag < end; ++lag) Row().save(by_lag + lag * width);
-      for (const Trace trace : traces) {
-        for (int64_t i = 0; i < trace.rows; ++i) {
-          Row(factors + (trace.first_row + i) * width)
-              .add_to(by_lag + (trace.first_lag + i) * width, trace.count);
-        }
+      const Band lags = lags_in(traces);
+      const int64_t first = 1 + source * basis.functions;
+      for (int64_t k = 0; k < basis.functions; ++k) __builtin_prefetch(sums + (first + k) * width);
+      for (int64_t lag = lags.first; lag < lags.end; ++lag) Strip().save(by_lag + lag * width);
+      const uint8_t* is_left_out =
+          adds_blocks ? &work_.runs.is_left_out[work_.chunk.source_starts[source]] : nullptr;
+      if (adds_blocks && std::count(is_left_out, is_left_out + traces.size(), 1) > 0) {
+        const auto place = [&](int64_t pair) {
+          const auto [k, l] = basis.pairs[pair];
+          return tile_.products + (tile_.places[first + k] + first + l) * width;
+        };
+        for (int64_t pair = 0; pair < basis.by_pair.rows; ++pair) __builtin_prefetch(place(pair));
+        add_by_lag(factors, traces, is_left_out, true);
+        multiply_banded(basis.by_pair, all_rows(basis.by_pair), lags, by_lag,
+                        [&](int64_t pair, const Strip& sum) HWY_ATTR { sum.add_to(place(pair)); });
       }
-      for (int64_t k = 0; k < functions; ++k) {
-        const BandedBasis::Band band = work_.basis.lags_of[k];
-        Row sum;
-        for (int64_t lag = std::max(first, band.first); lag < std::min(end, band.end); ++lag) {
-          sum.add(basis[lag * functions + k], Row(by_lag + lag * width));
-        }
-        sum.add_to(sums + (1 + source * functions + k) * width);
-      }
+      add_by_lag(factors, traces, is_left_out, false);
+      multiply_banded(basis.by_function, all_rows(basis.by_function), lags, by_lag,
+                      [&](int64_t k, const Strip& sum)
+                          HWY_ATTR { sum.add_to(sums + (first + k) * width); });
     }
   }
 
-  void add_products() const {
+  HWY_NOINLINE void add_products(const double* curvatures) const {
     const FeatureRuns::Entry* const entries = work_.runs.entries.data();
+    const int64_t* const places = tile_.places;
     double* const products = tile_.products;
     for (const FeatureRuns::Run run : work_.runs.runs) {
-      const Row curvature(work_.curvature + run.row * width);
+      const Strip curvature(curvatures + run.row * width);
       for (int64_t a = run.first; a < run.end; ++a) {
-        const Row factor = Row().add(entries[a].value, curvature);
-        const int64_t place = tile_.places[entries[a].index];
-        for (int64_t b = run.first; b <= a; ++b) {
-          factor.add_to(products + (place + entries[b].index) * width, entries[b].value);
-        }
+        const Strip factor = Strip().add(entries[a].value, curvature);
+        double* const own = products + places[entries[a].index] * width;
+        for (int64_t b = run.first; b <= a; ++b)
+          factor.add_to(own + entries[b].index * width, entries[b].value);
       }
     }
   }
@@ -226,8 +369,4 @@ class EventKernel {
   int64_t first_covariate_;
 };
 
-void add_events(const EventWork& work, const EventTile& tile) {
-  if (tile.width == lanes) return EventKernel<1>(work, tile).run();
-  if (tile.width == 2 * lanes) return EventKernel<2>(work, tile).run();
-  EventKernel<max_tile_vectors>(work, tile).run();
-}
+void add_events(const EventWork& work, const EventTile& tile) { EventKernel(work, tile).run(); }

@@ -32,33 +32,27 @@ void add_source(const BandedBasis& basis, std::span<const Trace> traces, Feature
 
 }  // namespace
 
-BandedBasis::BandedBasis(const data::Basis& basis)
-    : functions(basis.functions),
-      values(basis.values.data()),
-      functions_at(basis.lags),
-      lags_of(basis.functions) {
-  const auto include = [](Band& band, int32_t i) {
-    band = {band.end == 0 ? i : band.first, i + 1};
-  };
-  for (int32_t lag = 0; lag < basis.lags; ++lag) {
-    for (int32_t k = 0; k < functions; ++k) {
-      if (values[lag * functions + k] == 0) continue;
-      include(functions_at[lag], k);
-      include(lags_of[k], lag);
-    }
-  }
-}
-
 void FeatureRuns::find_in_blocks(const BandedBasis& basis, const EventChunk& chunk,
-                                 std::span<const double> covariates) {
+                                 std::span<const double> covariates, bool leaves_out_lone) {
   entries.clear();
   runs.clear();
   const std::vector<int64_t>& starts = chunk.source_starts;
   const int64_t sources = std::ssize(starts) - 1;
+  const std::vector<Trace>& all = chunk.by_source;
+  is_left_out.resize(all.size());
+  std::vector<Trace> kept;
   for (int64_t source = 0; source < sources; ++source) {
-    const int64_t count = starts[source + 1] - starts[source];
-    if (count > 0)
-      add_source(basis, std::span(chunk.by_source).subspan(starts[source], count), *this);
+    const auto overlaps_next = [&](int64_t i) {
+      return i >= starts[source] && i + 1 < starts[source + 1] &&
+             all[i].first_row + all[i].rows > all[i + 1].first_row;
+    };
+    kept.clear();
+    for (int64_t i = starts[source]; i < starts[source + 1]; ++i) {
+      const bool is_lone = all[i].count == 1 && !overlaps_next(i - 1) && !overlaps_next(i);
+      is_left_out[i] = leaves_out_lone && is_lone ? 1 : 0;
+      if (is_left_out[i] == 0) kept.push_back(all[i]);
+    }
+    if (!kept.empty()) add_source(basis, kept, *this);
   }
   const int64_t width = std::ssize(covariates) / chunk.rows;
   for (int64_t row = 0; width > 0 && row < chunk.rows; ++row) {

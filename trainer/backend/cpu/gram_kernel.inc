@@ -80,14 +80,14 @@ HWY_INLINE void add_patches(const P* left, const P* right, int64_t rows, int64_t
 }
 
 template <class T, class P>
-void gram(const Tile& x, const double* curvature, P* scratch, double* matrix) {
+void gram(const Tile& x, const double* curvature, P* scratch, double* matrix, int64_t first_row) {
   constexpr int64_t width = panel_width<P>;
   pack<T>(x, curvature, scratch);
   const int64_t side = gram_side(x.columns);
   for (int64_t column = 0; column <= x.columns; column += width) {
-    for (int64_t row = column; row <= x.columns; row += width) {
+    for (int64_t row = std::max(column, first_row); row <= x.columns; row += width) {
       add_patches(scratch + row * x.rows, scratch + column * x.rows, x.rows, x.columns + 1 - row,
-                  matrix + row * side + column, side);
+                  matrix + (row - first_row) * side + column, side);
     }
   }
 }

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <type_traits>
+#include <utility>
 
 // Vectors are kept in arrays and structs here, which needs a size known at compile time.
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
@@ -78,7 +80,8 @@ std::vector<Kernels> supported_kernels() {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::ChosenTarget chosen;
     chosen.Update(target);
-    all.push_back(HWY_DISPATCH_TABLE(make_kernels)[chosen.GetIndex()]());
+    const auto& table = HWY_DISPATCH_TABLE(make_kernels);  // One entry, in a build for one target.
+    all.push_back(table[std::size(table) == 1 ? 0 : chosen.GetIndex()]());
   }
   return all;
 }

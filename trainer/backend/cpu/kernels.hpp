@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -22,13 +23,22 @@ constexpr int64_t padded(int64_t count, int64_t multiple = padding) {
 
 constexpr int64_t max_tile_rows = 256;
 
+constexpr int64_t gram_multiple = 32;
+
 // The side of the matrix that `gram` adds to, for `columns` features and the intercept.
-constexpr int64_t gram_side(int64_t columns) { return padded(columns + 1, 32); }
+constexpr int64_t gram_side(int64_t columns) { return padded(columns + 1, gram_multiple); }
 
 // Consecutive dense rows. `centre` is subtracted from each as it is read.
 struct Tile {
   const void* values = nullptr;
   int64_t rows = 0;
+  int64_t columns = 0;
+  const double* centre = nullptr;
+};
+
+// Dense rows that may lie anywhere, and need no padding.
+struct RowList {
+  std::span<const void* const> rows;
   int64_t columns = 0;
   const double* centre = nullptr;
 };
@@ -45,17 +55,26 @@ struct DenseKernels {
   // sums += the sum over i of factors[i] x[i]², element by element.
   void (*accumulate_squares)(const Tile& x, const double* factors, double* sums);
   // The lower triangle of `matrix` += the sum over i of curvature[i] z zᵀ, where z is x[i] and
-  // then a 1. `scratch` holds max_tile_rows × gram_side elements that are finite.
-  void (*gram)(const Tile& x, const double* curvature, double* scratch, double* matrix);
-  void (*rough_gram)(const Tile& x, const double* curvature, float* scratch, double* matrix);
-  // As `predict` and `accumulate`, and faster from `many_vectors` on. `scratch` is as for `gram`.
+  // then a 1. `scratch` holds max_tile_rows × gram_side elements that are finite. The matrix has
+  // only the rows from `first_row` on, which is a multiple of `gram_multiple`.
+  void (*gram)(const Tile& x, const double* curvature, double* scratch, double* matrix,
+               int64_t first_row);
+  void (*rough_gram)(const Tile& x, const double* curvature, float* scratch, double* matrix,
+                     int64_t first_row);
+  // As `predict` and `accumulate`, and faster from `many_vectors` on. `scratch` is as for `gram`,
+  // but `accumulate_many` needs only that of no features.
   void (*predict_many)(const Tile& x, double* scratch, int64_t count,
                        const double* const* coefficients, double* const* out);
-  void (*accumulate_many)(const Tile& x, double* scratch, int64_t count,
+  void (*accumulate_many)(const RowList& x, double* scratch, int64_t count,
                           const double* const* factors, double* const* sums);
 };
 
 constexpr int64_t many_vectors = 12;
+
+constexpr bool is_plain_poisson(RowRule rule) {
+  return rule.is_plain() && rule.likelihood.family == Family::poisson &&
+         rule.likelihood.link == Link::log;
+}
 
 // What `link` adds up over the rows.
 struct LinkSums {

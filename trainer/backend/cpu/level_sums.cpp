@@ -6,30 +6,46 @@
 namespace glmfeed::trainer::cpu {
 namespace {
 
-// A slot's products are added four at a time, in whatever vectors the target has.
-constexpr int64_t product_step = 4;
+// A slot's sums are added two at a time, which every instruction set can.
+constexpr int64_t slot_step = 2;
+
+int64_t slot_width(const LevelPlan& plan, SumsWanted wanted) {
+  if (wanted < SumsWanted::diagonal) return 1;
+  return wanted == SumsWanted::diagonal ? 2 : padded(1 + plan.dense_columns(), slot_step);
+}
+
+int64_t pair_count(const LevelPlan& plan, SumsWanted wanted) {
+  if (has_hessian(wanted)) return plan.slots() * plan.first_slots[plan.categories() - 1];
+  return wanted == SumsWanted::level_pairs && plan.cross_tables ? count_pairs(*plan.cross_tables)
+                                                                : 0;
+}
 
 void add_steps(const double* __restrict from, int64_t count, double* __restrict to) {
-  for (int64_t j = 0; j < count; j += product_step) {
-    for (int64_t i = 0; i < product_step; ++i) to[j + i] += from[j + i];
+  for (int64_t j = 0; j < count; j += slot_step) {
+    for (int64_t i = 0; i < slot_step; ++i) to[j + i] += from[j + i];
+  }
+}
+
+// Adds each row's first `width` factors to the sums of its slots.
+template <int64_t width>
+void scatter(const int32_t* __restrict slots, int64_t rows, int64_t categories,
+             std::array<const double*, 2> factors, double* __restrict sums) {
+  for (int64_t i = 0; i < rows; ++i, slots += categories) {
+    const std::array own{factors[0][i], factors[width - 1][i]};
+    for (int64_t k = 0; k < categories; ++k) {
+      __builtin_prefetch(&sums[slots[rows_ahead * categories + k] * width], 1);
+      for (int64_t j = 0; j < width; ++j) sums[slots[k] * width + j] += own[j];
+    }
   }
 }
 
 }  // namespace
 
-LevelPlan::LevelPlan(const design::Design& design, std::span<const double> centre) {
-  for (const design::Term& term : design.terms()) {
-    const auto first = static_cast<int32_t>(term.first);
-    if (term.kind == design::TermKind::numbers) {
-      number_features.push_back(first);
-      continue;
-    }
-    for (int32_t level = 0; level < term.levels; ++level) {
-      const int32_t feature = level < term.baseline() ? -1 : first + level - term.baseline();
-      slot_features.push_back(feature);
-      if (feature >= 0 && centre[feature] != 0) shifts.emplace_back(feature, centre[feature]);
-    }
-    first_slots.push_back(static_cast<int32_t>(slots()));
+LevelPlan::LevelPlan(const Query& query)
+    : TableLayout(query.design), cross_tables(query.cross_tables) {
+  for (int64_t row = 0; row < max_tile_rows; ++row) {
+    tile_first_slots.insert(tile_first_slots.end(), first_slots.begin(), first_slots.end() - 1);
+    tile_end_slots.insert(tile_end_slots.end(), first_slots.begin() + 1, first_slots.end());
   }
 }
 
@@ -37,32 +53,34 @@ void LevelPlan::find_slots(const data::Tensor& codes, int64_t first_row, int64_t
                            int32_t* out) const {
   const int64_t count = codes.columns;
   const int32_t* given = codes.values.as<int32_t>().data() + first_row * count;
-  for (int64_t k = 0; k < count; ++k) {
-    const uint32_t first = first_slots[k];
-    uint32_t largest = 0;
-    for (int64_t at = k; at < rows * count; at += count) {
-      const auto code = static_cast<uint32_t>(given[at]);
-      largest = std::max(largest, code);
-      out[at] = static_cast<int32_t>(first + code);
-    }
-    if (largest >= first_slots[k + 1] - first)
-      throw run_error("a producer sent a code that is no level");
+  const int32_t* __restrict first = tile_first_slots.data();
+  const int32_t* __restrict end = tile_end_slots.data();
+  int32_t* __restrict slots = out;
+  uint32_t is_bad = 0;
+  for (int64_t at = 0; at < rows * count; ++at) {
+    const auto code = static_cast<uint32_t>(given[at]);
+    is_bad |= code >= static_cast<uint32_t>(end[at] - first[at]) ? 1 : 0;
+    slots[at] = static_cast<int32_t>(code + first[at]);
   }
+  if (is_bad != 0) throw run_error("a producer sent a code that is no level");
 }
 
-LevelCoefficients LevelPlan::of_levels(std::span<const double> coefficients) const {
-  LevelCoefficients own;
-  for (const int32_t j : slot_features) own.by_slot.push_back(j < 0 ? 0 : coefficients[j]);
-  for (const auto& [feature, shift] : shifts) own.shift -= shift * coefficients[feature];
+std::vector<double> LevelPlan::by_slot(std::span<const double> coefficients) const {
+  std::vector<double> own(slots());
+  std::ranges::transform(slot_features, own.begin(),
+                         [&](int32_t j) { return j < 0 ? 0 : coefficients[j]; });
   return own;
 }
 
-void LevelPlan::predict(const LevelCoefficients& own, const int32_t* slots, int64_t rows,
+void LevelPlan::predict(const double* by_slot, const int32_t* slots, int64_t rows,
                         double* eta) const {
-  const int64_t categories = std::ssize(first_slots) - 1;
+  const int64_t count = categories();
   for (int64_t i = 0; i < rows; ++i) {
-    double sum = own.shift;
-    for (int64_t k = 0; k < categories; ++k) sum += own.by_slot[*slots++];
+    double sum = 0;
+    for (int64_t k = 0; k < count; ++k, ++slots) {
+      __builtin_prefetch(&by_slot[slots[rows_ahead * count]]);
+      sum += by_slot[*slots];
+    }
     eta[i] += sum;
   }
 }
@@ -70,115 +88,123 @@ void LevelPlan::predict(const LevelCoefficients& own, const int32_t* slots, int6
 LevelSums::LevelSums(const LevelPlan& plan, SumsWanted wanted)
     : plan_(plan),
       wanted_(wanted),
-      categories_(std::ssize(plan.first_slots) - 1),
-      width_(has_hessian(wanted) ? padded(1 + std::ssize(plan.number_features), product_step)
-             : wanted == SumsWanted::diagonal ? 1
-                                              : 0),
-      slopes_(plan.slots()),
-      products_(plan.slots() * width_),
-      pairs_(has_hessian(wanted) ? plan.slots() * plan.first_slots[categories_ - 1] : 0),
+      width_(slot_width(plan, wanted)),
+      by_slot_(plan.slots() * width_),
+      pairs_(pair_count(plan, wanted)),
       row_(width_) {}
+
+int64_t LevelSums::size(const LevelPlan& plan, SumsWanted wanted) {
+  return plan.slots() * slot_width(plan, wanted) + pair_count(plan, wanted);
+}
 
 void LevelSums::add(const Tile& numbers, const int32_t* slots, const double* slopes,
                     const double* curvatures) {
-  const auto scatter = [&, count = categories_](const double* factors, double* sums) {
-    for (int64_t i = 0; i < numbers.rows; ++i) {
-      const double factor = factors[i];
-      for (int64_t k = 0; k < count; ++k) sums[slots[i * count + k]] += factor;
-    }
-  };
-  scatter(slopes, slopes_.data());
-  if (wanted_ == SumsWanted::diagonal) scatter(curvatures, products_.data());
-  if (has_hessian(wanted_)) add_products(numbers, slots, curvatures);
+  if (width_ > 2) {
+    add_to_slots(numbers, slots, slopes, curvatures);
+  } else {
+    (width_ == 1 ? scatter<1> : scatter<2>)(slots, numbers.rows, categories_, {slopes, curvatures},
+                                            by_slot_.data());
+  }
+  if (pairs_.all().empty()) return;
+  has_hessian(wanted_) ? add_to_square(numbers.rows, slots, curvatures)
+                       : add_to_cross_tables(numbers.rows, slots, curvatures);
 }
 
-void LevelSums::add_products(const Tile& numbers, const int32_t* slots, const double* curvatures) {
-  const int64_t pair_width = plan_.first_slots[categories_ - 1];
+void LevelSums::add_to_slots(const Tile& numbers, const int32_t* slots, const double* slopes,
+                             const double* curvatures) {
   double* const row = row_.data();
   for (int64_t i = 0; i < numbers.rows; ++i, slots += categories_) {
     const double curvature = curvatures[i];
     const double* values = static_cast<const double*>(numbers.values) + i * numbers.columns;
+    row[0] = slopes[i];
+    row[1] = curvature;
     for (int64_t j = 0; j < numbers.columns; ++j)
-      row[j] = curvature * (values[j] - numbers.centre[j]);
-    row[numbers.columns] = curvature;
-    for (int64_t k = 0; k < categories_; ++k) {
-      add_steps(row, width_, &products_[slots[k] * width_]);
+      row[2 + j] = curvature * (values[j] - numbers.centre[j]);
+    for (int64_t k = 0; k < categories_; ++k) add_steps(row, width_, &by_slot_[slots[k] * width_]);
+  }
+}
+
+void LevelSums::add_to_square(int64_t rows, const int32_t* slots, const double* curvatures) {
+  const int64_t pair_width = plan_.first_slots[categories_ - 1];
+  for (int64_t i = 0; i < rows; ++i, slots += categories_) {
+    const double curvature = curvatures[i];
+    for (int64_t k = 1; k < categories_; ++k) {
       double* const pairs = pairs_.data() + slots[k] * pair_width;
       for (int64_t l = 0; l < k; ++l) pairs[slots[l]] += curvature;
     }
   }
 }
 
-std::vector<double> LevelSums::whole_hessian(const std::vector<double>& of_numbers) const {
-  const int64_t numbers = std::ssize(plan_.number_features);
-  const int64_t size = 1 + numbers + plan_.slots() - std::ranges::count(plan_.slot_features, -1);
-  std::vector<double> matrix(size * size);
-  // The intercept is feature -1.
-  const auto at = [&](int64_t a, int64_t b) -> double& {
-    return matrix[(std::max(a, b) + 1) * size + std::min(a, b) + 1];
+void LevelSums::add_to_cross_tables(int64_t rows, const int32_t* slots, const double* curvatures) {
+  double* sums = pairs_.data();
+  for (const CrossTable& table : *plan_.cross_tables) {
+    const int32_t first_major = plan_.first_slots[table.major];
+    const int32_t first_minor = plan_.first_slots[table.minor];
+    for (int64_t i = 0; i < rows; ++i) {
+      const int32_t* own = slots + i * categories_;
+      sums[table.find(own[table.major] - first_major, own[table.minor] - first_minor)] +=
+          curvatures[i];
+    }
+    sums += table.partners.size();
+  }
+}
+
+void LevelSums::add_as_hessian(const std::vector<double>& of_numbers, ColumnSums& out) const {
+  const int64_t dense = plan_.dense_columns();
+  const auto at = [&, size = std::ssize(out.gradient)](int64_t a, int64_t b) -> double& {
+    return out.curvature[std::max(a, b) * size + std::min(a, b)];
   };
-  const auto feature_of = [&](int64_t j) { return j == 0 ? -1 : plan_.number_features[j - 1]; };
-  for (int64_t j = 0; j <= numbers; ++j) {
+  for (int64_t j = 0; j < dense; ++j) {
     for (int64_t i = 0; i <= j; ++i)
-      at(feature_of(j), feature_of(i)) = of_numbers[j * (numbers + 1) + i];
+      at(plan_.dense_position(j), plan_.dense_position(i)) += of_numbers[j * dense + i];
   }
   const int64_t pair_width = plan_.first_slots[categories_ - 1];
   for (int64_t k = 0, slot = 0; slot < plan_.slots(); ++slot) {
     while (slot >= plan_.first_slots[k + 1]) ++k;
-    const int32_t own = plan_.slot_features[slot];
-    if (own < 0) continue;
-    at(own, own) = at(own, -1) = products_[slot * width_ + numbers];
-    for (int64_t j = 0; j < numbers; ++j)
-      at(own, plan_.number_features[j]) = products_[slot * width_ + j];
+    const int64_t own = plan_.slot_features[slot] + 1;
+    if (own == 0) continue;
+    const double* products = &by_slot_[slot * width_ + 1];
+    at(own, own) += products[0];
+    for (int64_t j = 0; j < dense; ++j) at(own, plan_.dense_position(j)) += products[j];
     for (int64_t other = 0; other < plan_.first_slots[k]; ++other) {
       const int32_t feature = plan_.slot_features[other];
-      if (feature >= 0) at(own, feature) = pairs_[slot * pair_width + other];
+      if (feature >= 0) at(own, feature + 1) += pairs_[slot * pair_width + other];
     }
   }
-  // Makes the sums of z zᵀ those of z - shift, in one place after another.
-  for (const auto& [own, shift] : plan_.shifts) {
-    at(own, own) += shift * (shift * at(-1, -1) - 2 * at(own, -1));
-    for (int64_t a = -1; a < size - 1; ++a) {
-      if (a != own) at(own, a) -= shift * at(a, -1);
-    }
-  }
-  return matrix;
+}
+
+void LevelSums::add_by_level(const std::vector<double>& of_numbers, ColumnSums& out) const {
+  double* to = out.curvature.data();
+  const auto append = [&](std::span<const double> values) {
+    for (const double value : values) *to++ += value;
+  };
+  append(of_numbers);
+  for (int64_t slot = 0; slot < plan_.slots(); ++slot)
+    append(by_slot_.all().subspan(slot * width_ + 1, plan_.dense_columns()));
+  append(pairs_.all());
 }
 
 void LevelSums::add_to(const ColumnSums& of_numbers, ColumnSums& out) const {
-  const int64_t size = std::ssize(out.gradient);
-  const int64_t own_size = std::ssize(of_numbers.gradient);
-  const auto spread = [&](const double* numbers, const Aligned<double>& levels) {
-    std::vector<double> all(size);
-    all[0] = numbers[0];
-    for (int64_t j = 1; j < own_size; ++j) all[plan_.number_features[j - 1] + 1] = numbers[j];
+  const int64_t dense = plan_.dense_columns();
+  // Adds a vector for the dense columns, and the sum at `offset` in each slot, to one for all.
+  const auto spread = [&](const double* of_dense, int64_t offset, double* to) {
+    for (int64_t j = 0; j < dense; ++j) to[plan_.dense_position(j)] += of_dense[j];
     for (int64_t slot = 0; slot < plan_.slots(); ++slot) {
-      if (plan_.slot_features[slot] >= 0) all[plan_.slot_features[slot] + 1] = levels[slot];
+      const int32_t feature = plan_.slot_features[slot];
+      if (feature >= 0) to[feature + 1] += by_slot_[slot * width_ + offset];
     }
-    return all;
-  };
-  const auto add = [](const std::vector<double>& values, double* to) {
-    std::transform(values.begin(), values.end(), to, to, std::plus{});
   };
   out.loss += of_numbers.loss;
-  std::vector<double> gradient = spread(of_numbers.gradient.data(), slopes_);
-  for (const auto& [feature, shift] : plan_.shifts) gradient[feature + 1] -= shift * gradient[0];
-  add(gradient, out.gradient.data());
-  if (has_hessian(wanted_)) add(whole_hessian(of_numbers.curvature), out.curvature.data());
+  spread(of_numbers.gradient.data(), 0, out.gradient.data());
+  if (has_hessian(wanted_)) add_as_hessian(of_numbers.curvature, out);
+  if (is_by_level(wanted_)) add_by_level(of_numbers.curvature, out);
   if (wanted_ != SumsWanted::diagonal) return;
-  std::vector<double> first_row = spread(of_numbers.curvature.data(), products_);
-  std::vector<double> diagonal = spread(&of_numbers.curvature[own_size], products_);
-  for (const auto& [feature, shift] : plan_.shifts) {
-    diagonal[feature + 1] += shift * (shift * first_row[0] - 2 * first_row[feature + 1]);
-    first_row[feature + 1] -= shift * first_row[0];
-  }
-  add(first_row, out.curvature.data());
-  add(diagonal, &out.curvature[size]);
+  spread(of_numbers.curvature.data(), 1, out.curvature.data());
+  spread(&of_numbers.curvature[dense], 1, &out.curvature[out.gradient.size()]);
 }
 
 void LevelSums::list_fields(Fields& field) {
-  field("slopes", slopes_.all());
-  field("products", products_.all());
+  field("by_slot", by_slot_.all());
   field("pairs", pairs_.all());
 }
 

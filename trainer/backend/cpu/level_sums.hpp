@@ -8,34 +8,32 @@
 
 namespace glmfeed::trainer::cpu {
 
-// The coefficients of one column's levels.
-struct LevelCoefficients {
-  std::vector<double> by_slot;
-  double shift = 0;  // What their centres add to every predictor.
-};
+// Loops fetch the slots of a row this far ahead, so a tile's slots are followed by as many valid
+// ones.
+constexpr int64_t rows_ahead = 4;
 
-// Where a table's numbers and levels stand among the features.
-struct LevelPlan {
-  LevelPlan(const design::Design& design, std::span<const double> centre);
+struct LevelPlan : TableLayout {
+  explicit LevelPlan(const Query& query);
 
-  [[nodiscard]] int64_t slots() const { return std::ssize(slot_features); }
-  // `coefficients` has one for each feature, without the intercept.
-  [[nodiscard]] LevelCoefficients of_levels(std::span<const double> coefficients) const;
+  // The coefficient of each slot. `coefficients` has one for each feature, without the intercept.
+  [[nodiscard]] std::vector<double> by_slot(std::span<const double> coefficients) const;
   // The slots of some rows, row by row. Throws at a code that is no level.
   void find_slots(const data::Tensor& codes, int64_t first_row, int64_t rows, int32_t* out) const;
   // Adds what the levels in those slots give the rows' predictors.
-  void predict(const LevelCoefficients& own, const int32_t* slots, int64_t rows, double* eta) const;
+  void predict(const double* by_slot, const int32_t* slots, int64_t rows, double* eta) const;
 
-  std::vector<int32_t> number_features;
-  std::vector<int32_t> slot_features;              // -1 for a baseline.
-  std::vector<int32_t> first_slots{0};             // One for each category, then the end.
-  std::vector<std::pair<int32_t, double>> shifts;  // The levels whose centre is not 0.
+  std::shared_ptr<const CrossTables> cross_tables;
+  // The range of slots for each code of a tile, so that one vector loop checks them all.
+  std::vector<int32_t> tile_first_slots;
+  std::vector<int32_t> tile_end_slots;
 };
 
 // One thread's sums over the levels, for one column.
 class LevelSums {
  public:
   LevelSums(const LevelPlan& plan, SumsWanted wanted);
+  // The float64 values that it holds.
+  static int64_t size(const LevelPlan& plan, SumsWanted wanted);
 
   // The tile has the rows' numbers as float64.
   void add(const Tile& numbers, const int32_t* slots, const double* slopes,
@@ -45,16 +43,22 @@ class LevelSums {
   void list_fields(Fields& field);
 
  private:
-  void add_products(const Tile& numbers, const int32_t* slots, const double* curvatures);
-  [[nodiscard]] std::vector<double> whole_hessian(const std::vector<double>& of_numbers) const;
+  void add_to_slots(const Tile& numbers, const int32_t* slots, const double* slopes,
+                    const double* curvatures);
+  void add_to_square(int64_t rows, const int32_t* slots, const double* curvatures);
+  void add_to_cross_tables(int64_t rows, const int32_t* slots, const double* curvatures);
+  void add_as_hessian(const std::vector<double>& of_numbers, ColumnSums& out) const;
+  void add_by_level(const std::vector<double>& of_numbers, ColumnSums& out) const;
 
   const LevelPlan& plan_;
   SumsWanted wanted_;
-  int64_t categories_;
-  int64_t width_;  // How many products a slot has: with 1, and for a Hessian with each number.
-  Aligned<double> slopes_;
-  Aligned<double> products_;
-  Aligned<double> pairs_;  // For a Hessian: each slot by the slots of earlier categories.
+  int64_t categories_ = plan_.categories();
+  // A slot's sums lie together, so that a rare level costs one cache miss: the slope, any
+  // curvature, and then any products with the numbers.
+  int64_t width_;
+  Aligned<double> by_slot_;
+  // For a Hessian, each slot by the slots of earlier categories. Or else the cross tables.
+  Aligned<double> pairs_;
   Aligned<double> row_;
 };
 

@@ -26,6 +26,37 @@ HWY_INLINE Real exp(Real a) {
   const Real within = hn::Exp(doubles, choose(abs(a) > limit, 0.0, a).v);
   return choose(a > limit, infinity, choose(0.0 - limit > a, 0.0, within));
 }
+// The same for several vectors, step by step in turns. With x = n log 2 + r, e^x is 2^n times a
+// Taylor series in r, whose next term is below 1e-17.
+template <int count>
+HWY_INLINE void exp_of_each(Vector (&values)[count]) {
+  constexpr int degree = 13;
+  constexpr double rounder = 0x1.8p52 + 1023;  // Adding it leaves n + 1023 in the lowest bits.
+  const auto all = [](double value) HWY_ATTR { return hn::Set(doubles, value); };
+  Vector rests[count];
+  Vector powers[count];
+  Vector series[count];
+#pragma GCC unroll 8
+  for (int i = 0; i < count; ++i) {
+    const Vector x = choose(Real(values[i]) > 710.0, 710.0, values[i]).v;
+    const Vector rounded = hn::MulAdd(x, all(std::numbers::log2e), all(rounder));
+    const Vector n = hn::Sub(rounded, all(rounder));
+    rests[i] =
+        hn::NegMulAdd(n, all(0x1.a39ef35793c76p-33), hn::NegMulAdd(n, all(0x1.62e42feep-1), x));
+    powers[i] = hn::BitCast(
+        doubles, hn::ShiftLeft<52>(hn::BitCast(hn::RebindToUnsigned<Doubles>(), rounded)));
+    series[i] = hn::Zero(doubles);
+  }
+  double factorial = 6227020800;
+#pragma GCC unroll 14
+  for (int k = degree; k >= 0; factorial /= std::max(1, k--)) {
+#pragma GCC unroll 8
+    for (int i = 0; i < count; ++i) series[i] = hn::MulAdd(series[i], rests[i], all(1 / factorial));
+  }
+#pragma GCC unroll 8
+  for (int i = 0; i < count; ++i)
+    values[i] = choose(Real(-706.0) > values[i], 0.0, hn::Mul(series[i], powers[i])).v;
+}
 HWY_INLINE Real log(Real a) {
   const Real within = hn::Log(doubles, a.v);
   return choose(a > std::numeric_limits<double>::max(), a, choose(a > 0.0, within, -infinity));

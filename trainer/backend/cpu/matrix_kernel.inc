@@ -42,13 +42,12 @@ HWY_INLINE void multiply_strip(const double* strip, int64_t depth, int64_t count
   }
 }
 
-template <bool adds>
 HWY_NOINLINE void multiply(const double* strips, int64_t depth, int64_t width, int64_t count,
                            const double* const* scalars, double* const* out) {
   for (int64_t at = 0; at < width; at += strip_width) {
     at + lanes < width
-        ? multiply_strip<adds, 2>(strips + at * depth, depth, count, scalars, out, at)
-        : multiply_strip<adds, 1>(strips + at * depth, depth, count, scalars, out, at);
+        ? multiply_strip<false, 2>(strips + at * depth, depth, count, scalars, out, at)
+        : multiply_strip<false, 1>(strips + at * depth, depth, count, scalars, out, at);
   }
 }
 
@@ -60,18 +59,30 @@ void predict_many(const Tile& x, double* scratch, int64_t count, const double* c
     double* const packed = scratch + (i - i % strip_width) * x.columns + i % strip_width;
     for (int64_t j = 0; j < x.columns; ++j) packed[j * strip_width] = row[j] - x.centre[j];
   }
-  multiply<false>(scratch, x.columns, x.rows, count, coefficients, out);
+  multiply(scratch, x.columns, x.rows, count, coefficients, out);
 }
 
+// Each strip is packed just before its use, so any width stays in the first-level cache.
 template <class T>
-void accumulate_many(const Tile& x, double* scratch, int64_t count, const double* const* factors,
+void accumulate_many(const RowList& x, double* scratch, int64_t count, const double* const* factors,
                      double* const* sums) {
-  for (int64_t i = 0; i < x.rows; ++i) {
-    const T* row = static_cast<const T*>(x.values) + i * x.columns;
-    for (int64_t j = 0; j < x.columns; j += lanes) {
-      store(hn::Sub(load(row + j), load(x.centre + j)),
-            scratch + (j - j % strip_width) * x.rows + i * strip_width + j % strip_width);
+  constexpr int64_t ahead = 256 / sizeof(T);
+  const int64_t depth = std::ssize(x.rows);
+  for (int64_t at = 0; at < x.columns; at += strip_width) {
+    const int64_t width = std::min(strip_width, x.columns - at);
+    const double* centre = x.centre + at;
+    for (int64_t i = 0; i < depth; ++i) {
+      const T* values = static_cast<const T*>(x.rows[i]) + at;
+      double* const packed = scratch + i * strip_width;
+      if (at + ahead < x.columns) __builtin_prefetch(values + ahead);
+      if (width == strip_width) {
+        store(hn::Sub(load(values), load(centre)), packed);
+        store(hn::Sub(load(values + lanes), load(centre + lanes)), packed + lanes);
+        continue;
+      }
+      for (int64_t j = 0; j < width; ++j) packed[j] = values[j] - centre[j];
     }
+    width > lanes ? multiply_strip<true, 2>(scratch, depth, count, factors, sums, at)
+                  : multiply_strip<true, 1>(scratch, depth, count, factors, sums, at);
   }
-  multiply<true>(scratch, x.rows, x.columns, count, factors, sums);
 }

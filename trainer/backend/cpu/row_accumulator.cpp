@@ -4,7 +4,8 @@
 #include <cstring>
 
 #include "base/serializer.hpp"
-#include "trainer/backend/cpu/row_query.hpp"
+#include "trainer/backend/cpu/row_sums.hpp"
+#include "trainer/backend/cpu/waiting_rows.hpp"
 
 namespace glmfeed::trainer::cpu {
 namespace {
@@ -13,11 +14,6 @@ namespace {
 constexpr int64_t tile_bytes = 32 * kibibyte;
 // With many columns, a longer tile would push their predictors out of that cache.
 constexpr int64_t packed_tile_rows = 128;
-
-bool is_plain_poisson(RowRule rule) {
-  return rule.is_plain() && rule.likelihood.family == Family::poisson &&
-         rule.likelihood.link == Link::log;
-}
 
 // Whether every column strays so far from its centre that subtracting it last costs only a few
 // bits.
@@ -48,162 +44,17 @@ double sparse_dot(const double* values, const int32_t* indices, int64_t count,
   return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-void sparse_add(const double* __restrict values, const int32_t* __restrict indices, int64_t count,
-                double factor, double* __restrict sums) {
-#pragma GCC unroll 4
-  for (int64_t k = 0; k < count; ++k) sums[indices[k]] += factor * values[k];
-}
-
-void sparse_add_three(const double* __restrict values, const int32_t* __restrict indices,
-                      int64_t count, double slope, double curvature, double* __restrict triples) {
-#pragma GCC unroll 2
-  for (int64_t k = 0; k < count; ++k) {
-    double* const sums = triples + int64_t{3} * indices[k];
-    sums[0] += slope * values[k];
-    sums[1] += curvature * values[k];
-    sums[2] += curvature * values[k] * values[k];
-  }
-}
-
-// The current block's targets, weights and offsets, as float64.
-struct Responses {
-  Bytes targets;
-  int64_t outputs = 0;
-  Bytes weights;
-  Bytes offsets;
-  const data::Tensor* codes = nullptr;
-};
-
-// The sums of one column of the query.
-struct RowSums {
-  RowSums(const RowQuery& query, const RowQuery::Column& column)
-      : asked(column), features(query.features) {
-    if (wanted == SumsWanted::max_predictor_change) return;
-    const int64_t size = padded(features);
-    gradient = Aligned<double>(size);
-    if (query.levels) levels.emplace(*query.levels, wanted);
-    if (has_hessian(wanted)) matrix = Aligned<double>(side * side);
-    if (wanted != SumsWanted::diagonal) return;
-    first_row = Aligned<double>(size);
-    diagonal = Aligned<double>(size);
-    triples = Aligned<double>(3 * size);
-  }
-
-  void code_targets(const Responses& responses, int64_t first, int64_t rows) {
-    const int64_t outputs = responses.outputs;
-    const double* targets = &responses.targets.as<double>()[first * outputs + asked.target];
-    const std::span own(coded.data(), rows);
-    for (int64_t i = 0; i < rows; ++i) own[i] = targets[i * outputs];
-    if (asked.coding != Coding{}) std::ranges::transform(own, own.begin(), asked.coding);
-    has_few_counts = asked.takers >= many_vectors && is_plain_poisson(asked.rule) &&
-                     std::ranges::max(own) <= max_few_counts;
-    if (!has_few_counts) return;
-    const auto weights = responses.weights.as<double>();
-    double sum = 0;
-    for (int64_t i = 0; i < rows; ++i) {
-      const double y = own[i];
-      if (y > 0) sum += (weights.empty() ? y : y * weights[first + i]) * (std::log(y) - 1);
-    }
-    shared_loss = sum;
-  }
-
-  void add_sparse_rows(const data::Tensor& x, int64_t first, int64_t rows) const {
-    const int64_t* offsets = x.offsets.as<int64_t>().data() + first;
-    for (int64_t i = 0; i < rows; ++i) {
-      const double* values = x.values.as<double>().data() + offsets[i];
-      const int32_t* indices = x.indices.as<int32_t>().data() + offsets[i];
-      const int64_t count = offsets[i + 1] - offsets[i];
-      const double bend = curvature[i];
-      if (wanted == SumsWanted::diagonal) {
-        sparse_add_three(values, indices, count, eta[i], bend, triples.data());
-        continue;
-      }
-      sparse_add(values, indices, count, eta[i], gradient.data());
-      if (has_hessian(wanted)) {
-        for (int64_t k = 0; k < count; ++k) {
-          sparse_add(values, indices, k + 1, bend * values[k], &matrix[indices[k] * side]);
-        }
-        sparse_add(values, indices, count, bend, &matrix[x.columns * side]);
-      }
-    }
-  }
-
-  void add_own(ColumnSums& out) const {
-    const int64_t size = features + 1;
-    const auto add = [&](double* to, double intercept, const double* rest, int64_t count) {
-      to[0] += intercept;
-      for (int64_t j = 0; j < count; ++j) to[j + 1] += rest[j];
-    };
-    out.loss += scalars.loss;
-    add(out.gradient.data(), scalars.slope, gradient.data(), features);
-    double* sums = out.curvature.data();
-    if (wanted == SumsWanted::diagonal) {
-      add(sums, scalars.curvature, first_row.data(), features);
-      add(sums + size, scalars.curvature, diagonal.data(), features);
-      for (int64_t j = 0; j < features; ++j) {
-        out.gradient[j + 1] += triples[3 * j];
-        sums[j + 1] += triples[3 * j + 1];
-        sums[size + j + 1] += triples[3 * j + 2];
-      }
-    } else if (has_hessian(wanted)) {
-      sums[0] += scalars.curvature;
-      for (int64_t j = 0; j < features; ++j) {
-        add(sums + (j + 1) * size, matrix[features * side + j], &matrix[j * side], j + 1);
-      }
-    }
-  }
-
-  void add_to(ColumnSums& out) const {
-    out.max_predictor_change = std::max(out.max_predictor_change, max_predictor_change);
-    if (wanted == SumsWanted::max_predictor_change) return;
-    if (!levels) return add_own(out);
-    ColumnSums of_numbers;
-    of_numbers.gradient.resize(features + 1);
-    of_numbers.curvature.resize(CurvatureLayout(wanted, features).count());
-    add_own(of_numbers);
-    levels->add_to(of_numbers, out);
-  }
-
-  void list_fields(Fields& field) {
-    field("loss", scalars.loss);
-    field("slope", scalars.slope);
-    field("curvature", scalars.curvature);
-    field("max_predictor_change", max_predictor_change);
-    field("gradient", gradient.all());
-    field("first_row", first_row.all());
-    field("diagonal", diagonal.all());
-    field("matrix", matrix.all());
-    field("triples", triples.all());
-    if (levels) field("levels", *levels);
-  }
-
-  const RowQuery::Column& asked;
-  SumsWanted wanted = asked.wanted;
-  int64_t features;
-  int64_t side = gram_side(features);
-  LinkSums scalars;
-  LinkSums of_block;  // The sums over the current block so far.
-  double max_predictor_change = 0;
-  Aligned<double> gradient;
-  Aligned<double> first_row;  // With SumsWanted::diagonal.
-  Aligned<double> diagonal;
-  Aligned<double> triples;  // Sparse rows add the three above here, in one cache line.
-  Aligned<double> matrix;   // With a Hessian: see DenseKernels::gram.
-  // For the rows of the current tile. `eta` turns into the slope.
-  Aligned<double> eta{max_tile_rows};
-  Aligned<double> curvature{max_tile_rows};
-  Aligned<double> coded{max_tile_rows};
-  std::optional<LevelSums> levels;
-  bool has_few_counts = false;
-  double shared_loss = 0;  // What FewCounts then leaves out.
-};
-
 class RowAccumulator final : public Accumulator {
  public:
   explicit RowAccumulator(const RowQuery& query) : query_(query), kernels_(query.kernels) {
-    for (const RowQuery::Column& asked : query.columns) columns_.emplace_back(query, asked);
+    for (const RowQuery::Column& asked : query.columns)
+      columns_.emplace_back(query, asked, scratch_);
     for (const RowSums& column : columns_) {
       etas_.push_back(column.eta.data());
+      if (!column.asked.support) {
+        dense_coefficients_.push_back(column.asked.coefficients.data());
+        dense_etas_.push_back(column.eta.data());
+      }
       coded_.push_back(columns_[column.asked.coded_by].coded.data());
       if (column.wanted == SumsWanted::max_predictor_change) continue;
       factors_.push_back(column.eta.data());
@@ -213,14 +64,49 @@ class RowAccumulator final : public Accumulator {
       sums_.push_back(column.first_row.data());
     }
     const int64_t size = max_tile_rows * gram_side(query.features);
-    if (has_hessian(query.most_terms)) rough_panels_ = Aligned<float>(size);
-    if (has_hessian(query.most_terms) || query.has_many_columns) panels_ = Aligned<double>(size);
+    if (has_gram(query.most_terms)) rough_panels_ = Aligned<float>(size);
+    if (has_gram(query.most_terms) || query.has_many_columns) panels_ = Aligned<double>(size);
+    if (query.has_many_columns || query.has_wide_sums) waiting_.emplace(factors_, sums_);
   }
 
-  void add(const data::Schema& schema, const data::Block& block) override {
+  void add(const data::Schema& schema, std::span<const data::Block> blocks) override {
+    for (const data::Block& block : blocks) add_block(schema, block);
+    if (waiting_) waiting_->flush();
+  }
+
+  void complete() override {
+    for (RowSums& column : columns_) {
+      if (column.working_set) column.working_set->multiply_waiting_rows();
+    }
+  }
+
+  void add_to(Sums& sums) const override {
+    for (size_t fold = 0; fold < folds_.size(); ++fold) {
+      sums.folds[fold].rows += folds_[fold].rows;
+      sums.folds[fold].weight += folds_[fold].weight;
+    }
+    sums.rows += rows_;
+    sums.weight += weight_;
+    for (size_t c = 0; c < columns_.size(); ++c) columns_[c].add_to(sums.columns[c]);
+  }
+
+  void list_fields(Fields& field) override {
+    field("rows", rows_);
+    field("weight", weight_);
+    field("columns", std::span(columns_));
+  }
+
+ private:
+  void add_block(const data::Schema& schema, const data::Block& block) {
     const design::BlockView view(schema, block, query_.design);
-    const Responses responses{view.y->float64_values(), view.y->columns, view.row_weights(),
-                              view.row_offsets(), view.codes};
+    Responses responses{view.y->float64_values(), view.y->columns, view.row_weights(),
+                        view.row_offsets(), view.codes};
+    if (!folds_.empty()) responses.folds = block.tensors.back().values.as<int16_t>();
+    for (int64_t row = 0; const int16_t fold : responses.folds) {
+      ++folds_[fold].rows;
+      folds_[fold].weight +=
+          responses.weights.size() > 0 ? responses.weights.as<double>()[row++] : 1;
+    }
     const data::Tensor& x = *view.x;
     if (query_.levels) {
       add_dense(data::Tensor::dense(data::DType::float64, x.rows, x.columns, x.float64_values()),
@@ -234,34 +120,21 @@ class RowAccumulator final : public Accumulator {
     weight_ += view.total_weight();
   }
 
-  void add_to(Sums& sums) const override {
-    sums.rows += rows_;
-    sums.weight += weight_;
-    for (size_t c = 0; c < columns_.size(); ++c) columns_[c].add_to(sums.columns[c]);
-  }
-
-  void list_fields(Fields& field) override {
-    field("rows", rows_);
-    field("weight", weight_);
-    field("columns", std::span(columns_));
-  }
-
- private:
   void add_dense(const data::Tensor& x, const Responses& responses) {
     const int64_t columns = x.columns;
     const int64_t row_bytes = columns * data::size_of(x.dtype);
     const int64_t rows_in_cache =
         std::clamp(padded(tile_bytes / std::max<int64_t>(1, row_bytes)), padding, max_tile_rows);
-    const int64_t tile_rows = has_hessian(query_.most_terms) ? max_tile_rows
-                              : query_.has_many_columns      ? packed_tile_rows
-                                                             : rows_in_cache;
+    const int64_t tile_rows = has_gram(query_.most_terms) ? max_tile_rows
+                              : query_.has_many_columns   ? packed_tile_rows
+                                                          : rows_in_cache;
     // A row's padding is the start of the next row, so the last rows need a padded copy, as do all
     // rows of other types.
     const bool is_float = x.dtype == data::DType::float32 || x.dtype == data::DType::float64;
     const int64_t rows_in_place =
         is_float && columns > 0 ? std::max<int64_t>(0, x.rows - (padded(columns) - 1) / columns)
                                 : 0;
-    const bool centres_last = !query_.has_many_columns && is_near_origin(x, query_.centre.data());
+    const bool centres_last = !waiting_ && is_near_origin(x, query_.centre.data());
     const DenseKernels& own = centres_last                      ? kernels_.uncentred_float32
                               : x.dtype == data::DType::float32 ? kernels_.float32
                                                                 : kernels_.float64;
@@ -269,9 +142,17 @@ class RowAccumulator final : public Accumulator {
       return Tile{x.values.data() + first * row_bytes, std::min(tile_rows, end - first), columns,
                   query_.centre.data()};
     };
+    // Only the block's own floats stay in place, so that their products can wait for later blocks.
+    const bool may_wait = query_.has_wide_sums && is_float && !query_.design.rewrites_rows();
+    const auto put_off = [&](const Tile& tile, int64_t bytes, const DenseKernels& kernels) {
+      if (!waiting_ || query_.is_for_loss) return;
+      waiting_->add(tile, bytes, kernels);
+      if (!may_wait) waiting_->flush();
+    };
     for (RowSums& column : columns_) column.of_block = {};
     for (int64_t first = 0; first < rows_in_place; first += tile_rows) {
       add_tile(tile_at(first, rows_in_place), own, responses, first);
+      put_off(tile_at(first, rows_in_place), row_bytes, own);
     }
     if (centres_last && !query_.is_for_loss) centre_block_sums();
     for (int64_t first = rows_in_place; first < x.rows; first += tile_rows) {
@@ -281,28 +162,51 @@ class RowAccumulator final : public Accumulator {
                        std::span(converted_).first(tile.rows * columns));
       tile.values = converted_.data();
       add_tile(tile, kernels_.float64, responses, first);
+      is_float ? put_off(tile_at(first, x.rows), row_bytes, own)
+               : put_off(tile, columns * data::size_of(data::DType::float64), kernels_.float64);
     }
   }
 
   void add_tile(const Tile& tile, const DenseKernels& kernels, const Responses& responses,
                 int64_t first) {
+    const int64_t dense = std::ssize(dense_etas_);
     query_.has_many_columns
-        ? kernels.predict_many(tile, panels_.data(), std::ssize(etas_), query_.coefficients.data(),
-                               etas_.data())
-        : kernels.predict(tile, std::ssize(etas_), query_.coefficients.data(), etas_.data());
+        ? kernels.predict_many(tile, panels_.data(), dense, dense_coefficients_.data(),
+                               dense_etas_.data())
+        : kernels.predict(tile, dense, dense_coefficients_.data(), dense_etas_.data());
     for (size_t c = 0; &kernels == &kernels_.uncentred_float32 && c < columns_.size(); ++c) {
       const double at_centre = query_.columns[c].at_centre;
       for (double& eta : std::span(etas_[c], tile.rows)) eta -= at_centre;
     }
+    &kernels == &kernels_.float64 ? predict_supports<double>(tile, responses, first)
+                                  : predict_supports<float>(tile, responses, first);
     if (query_.levels && responses.codes != nullptr) {
-      slots_.resize(tile.rows * responses.codes->columns);
+      slots_.resize((max_tile_rows + rows_ahead) * responses.codes->columns);
       query_.levels->find_slots(*responses.codes, first, tile.rows, slots_.data());
       for (const RowSums& column : columns_) {
-        query_.levels->predict(column.asked.levels, slots_.data(), tile.rows, column.eta.data());
+        query_.levels->predict(column.asked.by_slot.data(), slots_.data(), tile.rows,
+                               column.eta.data());
       }
     }
     apply_links(responses, first, tile.rows);
     if (!query_.is_for_loss) add_products(tile, kernels);
+  }
+
+  template <class T>
+  void predict_supports(const Tile& tile, const Responses& responses, int64_t first) {
+    for (int64_t i = 0; dense_etas_.size() < etas_.size() && i < tile.rows; ++i) {
+      // The processor cannot foresee scattered reads, and all of the row will be wanted soon.
+      const T* row = static_cast<const T*>(tile.values) + i * tile.columns;
+      for (int64_t j = 0; !query_.is_for_loss && j < tile.columns; j += 64 / sizeof(T))
+        __builtin_prefetch(row + j, 0, 2);
+      for (const RowSums& column : columns_) {
+        const auto& support = column.asked.support;
+        if (!support) continue;
+        const double* coefficients = column.asked.support_coefficients.data();
+        column.eta[i] =
+            column.takes(responses, first + i) ? support->dot<T>(tile, i, coefficients) : 0;
+      }
+    }
   }
 
   void centre_block_sums() {
@@ -320,18 +224,20 @@ class RowAccumulator final : public Accumulator {
     for (RowSums& column : columns_) {
       const double* curvature = column.curvature.data();
       if (column.levels) column.levels->add(tile, slots_.data(), column.eta.data(), curvature);
+      if (column.working_set) {
+        &kernels == &kernels_.float64 ? column.working_set->add_dense<double>(tile, curvature)
+                                      : column.working_set->add_dense<float>(tile, curvature);
+      }
+      if (tile.columns == 0) continue;
       if (column.wanted == SumsWanted::diagonal) {
         kernels.accumulate_squares(tile, curvature, column.diagonal.data());
       } else if (column.wanted == SumsWanted::rough_hessian) {
-        kernels.rough_gram(tile, curvature, rough_panels_.data(), column.matrix.data());
-      } else if (column.wanted == SumsWanted::hessian) {
-        kernels.gram(tile, curvature, panels_.data(), column.matrix.data());
+        kernels.rough_gram(tile, curvature, rough_panels_.data(), column.matrix.data(), 0);
+      } else if (has_gram(column.wanted)) {
+        kernels.gram(tile, curvature, panels_.data(), column.matrix.data(), 0);
       }
     }
-    query_.has_many_columns
-        ? kernels.accumulate_many(tile, panels_.data(), std::ssize(sums_), factors_.data(),
-                                  sums_.data())
-        : kernels.accumulate(tile, std::ssize(sums_), factors_.data(), sums_.data());
+    if (!waiting_) kernels.accumulate(tile, std::ssize(sums_), factors_.data(), sums_.data());
   }
 
   void add_sparse(const data::Tensor& x, const Responses& responses) {
@@ -350,7 +256,7 @@ class RowAccumulator final : public Accumulator {
       }
       apply_links(responses, first, rows);
       if (query_.is_for_loss) continue;
-      for (const RowSums& column : columns_) {
+      for (RowSums& column : columns_) {
         if (column.wanted >= SumsWanted::gradient) column.add_sparse_rows(x, first, rows);
       }
     }
@@ -360,11 +266,14 @@ class RowAccumulator final : public Accumulator {
     const RowQuery::Column& asked = column.asked;
     const std::span eta(column.eta.data(), rows);
     if (asked.wanted == SumsWanted::max_predictor_change) {
+      for (int64_t i = 0; !asked.folds.is_all() && i < rows; ++i) {
+        if (!column.takes(responses, first + i)) eta[i] = -asked.intercept;
+      }
       column.max_predictor_change = std::max(
           column.max_predictor_change, kernels_.largest_size(eta.data(), rows, asked.intercept));
       return;
     }
-    if (asked.rule.is_pair) return;
+    if (asked.rule.is_pair || asked.wanted == SumsWanted::product) return;
     if (asked.takers > 0) column.code_targets(responses, first, rows);
     if (responses.offsets.size() > 0) {
       const double* offsets = &responses.offsets.as<double>()[first];
@@ -372,6 +281,32 @@ class RowAccumulator final : public Accumulator {
     }
     if (query_.softmax_groups.empty()) return;
     for (double& value : eta) value += asked.intercept;
+  }
+
+  // The link for the rows of the column's folds. The others, whose loss may overflow, get zeros.
+  LinkSums link_taken_rows(const RowSums& column, const LinkRows& all, const Responses& responses,
+                           int64_t first) {
+    double* const y = taken_.data();
+    double* const weights = y + max_tile_rows;
+    LinkRows taken{0,
+                   y,
+                   all.weights == nullptr ? nullptr : weights,
+                   all.intercept,
+                   y + 2 * max_tile_rows,
+                   y + 3 * max_tile_rows};
+    for (int64_t i = 0; i < all.rows; ++i) {
+      if (!column.takes(responses, first + i)) continue;
+      y[taken.rows] = all.y[i];
+      if (all.weights != nullptr) weights[taken.rows] = all.weights[i];
+      taken.eta[taken.rows++] = all.eta[i];
+    }
+    const LinkSums sums = kernels_.link(column.asked.rule, taken);
+    for (int64_t i = 0, next = 0; i < padded(all.rows); ++i) {
+      const bool is_taken = i < all.rows && column.takes(responses, first + i);
+      all.eta[i] = is_taken ? taken.eta[next] : 0;
+      all.curvature[i] = is_taken ? taken.curvature[next++] : 0;
+    }
+    return sums;
   }
 
   // Turns the predictors of all columns into slopes.
@@ -382,15 +317,27 @@ class RowAccumulator final : public Accumulator {
     }
     const bool is_weighted = responses.weights.size() > 0;
     if (is_weighted) std::copy_n(&responses.weights.as<double>()[first], rows, row_weights_.data());
+    const RowSums* base = columns_.data();  // Of the next product.
     for (RowSums& column : columns_) {
       const RowQuery::Column& asked = column.asked;
+      if (asked.wanted == SumsWanted::product) {
+        column.weigh_predictors(*base, rows);
+        continue;
+      }
+      base = &column;
       if (asked.wanted == SumsWanted::max_predictor_change) continue;
       const RowSums& coder = columns_[asked.coded_by];
-      const bool has_few_counts = coder.has_few_counts && is_plain_poisson(asked.rule);
-      const LinkSums sums = kernels_.link(
-          asked.rule, {rows, coder.coded.data(), is_weighted ? row_weights_.data() : nullptr,
-                       query_.softmax_groups.empty() ? asked.intercept : 0, column.eta.data(),
-                       column.curvature.data(), has_few_counts});
+      const bool has_few_counts =
+          coder.has_few_counts && is_plain_poisson(asked.rule) && asked.folds.is_all();
+      const LinkRows all{rows,
+                         coder.coded.data(),
+                         is_weighted ? row_weights_.data() : nullptr,
+                         query_.softmax_groups.empty() ? asked.intercept : 0,
+                         column.eta.data(),
+                         column.curvature.data(),
+                         has_few_counts};
+      const LinkSums sums = asked.folds.is_all() ? kernels_.link(asked.rule, all)
+                                                 : link_taken_rows(column, all, responses, first);
       column.scalars.loss += sums.loss + (has_few_counts ? coder.shared_loss : 0);
       column.scalars.slope += sums.slope;
       column.scalars.curvature += sums.curvature;
@@ -403,13 +350,20 @@ class RowAccumulator final : public Accumulator {
   const Kernels& kernels_;
   int64_t rows_ = 0;
   double weight_ = 0;
+  std::vector<data::FoldSize> folds_ = std::vector<data::FoldSize>(query_.folds);
+  GramScratch scratch_;
   std::vector<RowSums> columns_;
   std::vector<double*> etas_;
+  // The pairs that `predict` takes: those of the columns that have no support.
+  std::vector<const double*> dense_coefficients_;
+  std::vector<double*> dense_etas_;
   std::vector<const double*> coded_;
   // The pairs that `accumulate` takes: slopes and gradients, curvatures and first rows.
   std::vector<const double*> factors_;
   std::vector<double*> sums_;
+  std::optional<WaitingRows> waiting_;  // With many columns or wide sums, it takes those pairs.
   Aligned<double> row_weights_{max_tile_rows};
+  Aligned<double> taken_{4 * max_tile_rows};
   std::vector<double> converted_;
   std::vector<int32_t> slots_;  // The level slots of the current tile's rows.
   Aligned<double> panels_;
@@ -420,15 +374,22 @@ class RowAccumulator final : public Accumulator {
 
 PreparedQuery prepare_for_rows(const Query& query, const Kernels& kernels) {
   const auto prepared = std::make_shared<RowQuery>(query, kernels);
-  const int64_t all = prepared->features + (prepared->levels ? prepared->levels->slots() : 0);
+  const int64_t own = prepared->features;
   int64_t values = 0;
   for (const QueryColumn& column : query.columns) {
-    values += 3 * max_tile_rows + (column.wanted == SumsWanted::diagonal ? 6 : 1) * all;
-    if (has_hessian(column.wanted)) values += gram_side(all) * gram_side(all);
+    values += 3 * max_tile_rows + (column.wanted == SumsWanted::diagonal ? 6 : 1) * own;
+    if (has_gram(column.wanted)) values += gram_side(own) * gram_side(own);
+    if (prepared->levels) values += LevelSums::size(*prepared->levels, column.wanted);
   }
-  return {.queue_depth = 64,
-          .accumulator_bytes = values * data::size_of(data::DType::float64),
-          .make_accumulator = [prepared] { return std::make_unique<RowAccumulator>(*prepared); }};
+  for (const RowQuery::Column& column : prepared->columns)
+    values += column.working_set ? column.working_set->values() : 0;
+  return {
+      .queue_depth = 64,
+      .accumulator_bytes = values * data::size_of(data::DType::float64),
+      .least_rows = prepared->has_wide_sums && query.design.layout == data::Layout::dense ? 24 : 1,
+      .make_accumulator = [prepared](int64_t /*share*/) {
+        return std::make_unique<RowAccumulator>(*prepared);
+      }};
 }
 
 }  // namespace glmfeed::trainer::cpu

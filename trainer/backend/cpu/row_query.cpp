@@ -10,9 +10,10 @@ namespace {
 constexpr int64_t max_packed_features = 4096;
 
 std::optional<LevelPlan> plan_levels(const Query& query) {
-  if (!query.design.has(design::TermKind::category) || query.design.layout == data::Layout::dense)
+  if (!query.design.has(design::TermKind::category) || query.design.layout == data::Layout::dense ||
+      query.has_working_sets())
     return std::nullopt;
-  return LevelPlan(query.design, query.centre);
+  return LevelPlan(query);
 }
 
 // A padded copy of the values for the query's own features.
@@ -28,6 +29,23 @@ Aligned<double> of_own_features(std::span<const double> values,
   return own;
 }
 
+void find_support(RowQuery::Column& column, std::span<const double> centre) {
+  constexpr int64_t least_features = 1024;
+  constexpr int64_t cost_of_picking = 8;  // In features that are read in vectors.
+  const std::span<const double> all = column.coefficients.all().first(centre.size());
+  const int64_t features = std::ssize(all);
+  if (features < least_features ||
+      cost_of_picking * (features - std::ranges::count(all, 0.0)) > features) {
+    return;
+  }
+  PickedFeatures& support = column.support.emplace();
+  for (int32_t j = 0; j < features; ++j) {
+    if (all[j] == 0) continue;
+    support.add(j, centre[j]);
+    column.support_coefficients.push_back(all[j]);
+  }
+}
+
 }  // namespace
 
 RowQuery::RowQuery(const Query& query, const Kernels& chosen)
@@ -38,24 +56,32 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
       is_for_loss(query.is_for_loss),
       features(levels ? std::ssize(levels->number_features) : query.features()),
       centre(of_own_features(query.centre, levels)),
-      sparse_centre(query.centre) {
+      sparse_centre(query.centre),
+      folds(query.folds.tells_apart() ? query.folds.assignment->count : 0) {
   std::map<std::tuple<int64_t, double, double>, size_t> coders;
   for (const QueryColumn& column : query.columns) {
     const auto own = std::span(column.coefficients).subspan(1);
     Column& made =
         columns.emplace_back(Column{column.wanted, column.target, column.coding, query.rule(column),
                                     column.coefficients[0], of_own_features(own, levels)});
-    if (levels) made.levels = levels->of_levels(own);
+    if (levels) made.by_slot = levels->by_slot(own);
+    if (!levels && design.layout == data::Layout::dense) find_support(made, query.centre);
+    if (!column.working_set.is_empty()) made.working_set.emplace(query, column.working_set);
+    if (folds > 0) made.folds = query.folds.choice(columns.size() - 1);
     coefficients.push_back(made.coefficients.data());
     made.at_centre =
         std::transform_reduce(centre.data(), centre.data() + features, coefficients.back(), 0.0);
     most_terms = std::max(most_terms, column.wanted);
-    if (column.wanted == SumsWanted::max_predictor_change || column.is_pair) continue;
+    if (column.wanted == SumsWanted::max_predictor_change || column.is_pair ||
+        column.wanted == SumsWanted::product) {
+      continue;
+    }
     const std::tuple targets{column.target, column.coding.low, column.coding.high};
     made.coded_by = coders.try_emplace(targets, columns.size() - 1).first->second;
     ++columns[made.coded_by].takers;
   }
   has_many_columns = std::ssize(columns) >= many_vectors && features <= max_packed_features;
+  has_wide_sums = features > max_packed_features && columns.size() > 4 && !levels && !is_for_loss;
 }
 
 }  // namespace glmfeed::trainer::cpu

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "trainer/backend/cpu/level_sums.hpp"
+#include "trainer/backend/cpu/working_set_sums.hpp"
 #include "trainer/query/sparse_centre.hpp"
 
 namespace glmfeed::trainer::cpu {
@@ -20,10 +21,15 @@ struct RowQuery {
     RowRule rule;
     double intercept;
     Aligned<double> coefficients;
-    double at_centre = 0;  // coefficients · centre
-    size_t coded_by = 0;   // The first column that has the same targets.
-    int64_t takers = 0;    // How many columns share this one's coded targets.
-    LevelCoefficients levels;
+    double at_centre = 0;         // coefficients · centre
+    size_t coded_by = 0;          // The first column that has the same targets.
+    int64_t takers = 0;           // How many columns share this one's coded targets.
+    std::vector<double> by_slot;  // The coefficients of the levels.
+    FoldChoice folds;
+    std::optional<WorkingSetPlan> working_set;
+    // Set if so few coefficients are not 0 that dense rows are best read only there.
+    std::optional<PickedFeatures> support;
+    std::vector<double> support_coefficients;
   };
 
   const Kernels& kernels;
@@ -39,6 +45,9 @@ struct RowQuery {
   std::vector<const double*> coefficients;
   SumsWanted most_terms = SumsWanted::max_predictor_change;
   bool has_many_columns = false;
+  // Even a few sums of rows this wide overflow the cache, and a block has only a few such rows.
+  bool has_wide_sums = false;
+  int32_t folds = 0;  // 0 unless the rows are labelled with theirs.
 };
 
 }  // namespace glmfeed::trainer::cpu

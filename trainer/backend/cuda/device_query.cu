@@ -107,11 +107,6 @@ void fold(const Stream& stream, std::string_view action, const FoldWork& work) {
   launch(stream, action, fold_columns, (work.count + width - 1) / width, work, width);
 }
 
-bool DeviceQuery::wants(SumsWanted sums) const {
-  return std::any_of(query_.columns.begin(), query_.columns.end(),
-                     [sums](const QueryColumn& column) { return column.wanted == sums; });
-}
-
 LinkColumn DeviceQuery::link_column(int64_t c) const {
   const QueryColumn& column = query_.columns[c];
   return {column.target, column.coding, query_.rule(column),

@@ -41,7 +41,7 @@ class DeviceQuery {
   [[nodiscard]] int64_t size() const { return query_.features() + 1; }
   [[nodiscard]] int64_t count() const { return std::ssize(query_.columns); }
   [[nodiscard]] SumsWanted wanted(int64_t c) const { return query_.columns[c].wanted; }
-  [[nodiscard]] bool wants(SumsWanted sums) const;
+  [[nodiscard]] bool wants(SumsWanted sums) const { return query_.wants(sums); }
   [[nodiscard]] LinkColumn link_column(int64_t c) const;
   [[nodiscard]] const design::Term* history() const { return query_.design.history(); }
   [[nodiscard]] CurvatureLayout layout(int64_t c) const {

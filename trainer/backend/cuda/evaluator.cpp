@@ -44,6 +44,8 @@ class CudaEvaluator final : public Evaluator {
   }
 
   void begin(const Query& query) override {
+    if (query.is_for_host())
+      throw run_error("the CUDA back end has no kernels for products, levels or working sets");
     const CardScope scope(card_.number);
     abandon();
     if (!rules_ || !rules_->serve(query)) {
@@ -67,7 +69,7 @@ class CudaEvaluator final : public Evaluator {
     const CardScope scope(card_.number);
     count_batch();
     if (batch->rows() == 0) return;
-    if (const design::Design& design = asked().design; design.has(design::TermKind::category)) {
+    if (const design::Design& design = asked().design; design.rewrites_rows()) {
       batch = data::holding(std::make_shared<data::Batch>(design::expanded(*batch, design)), batch);
     }
     Slot& slot = slots_[uploads_++ % slots_.size()];
@@ -127,7 +129,9 @@ class CudaEvaluator final : public Evaluator {
     compute_queued();
     if (strategy_) strategy_->finish();
     context_.query.download(sums_);
-    add_idle_rows(asked(), std::exchange(idle_rows_, 0), sums_);
+    for (size_t c = 0; c < sums_.columns.size(); ++c)
+      add_idle_rows(asked(), asked().columns[c], idle_rows_, sums_.columns[c]);
+    idle_rows_ = 0;
     legs_ ? legs_->add(sums_) : static_cast<void>(legs_ = std::move(sums_));
   }
 
@@ -242,9 +246,8 @@ Card describe_card(int number) {
   if (status != cudaSuccess) throw run_error("CUDA cannot start: {}", cudaGetErrorString(status));
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, number), "describe itself");
-  Card card{number, static_cast<const char*>(properties.name),
-            10 * properties.major + properties.minor, properties.multiProcessorCount,
-            static_cast<int64_t>(properties.totalGlobalMem)};
+  Card card{number, properties.name, 10 * properties.major + properties.minor,
+            properties.multiProcessorCount, static_cast<int64_t>(properties.totalGlobalMem)};
   check(cudaDriverGetVersion(&card.driver_version), "describe its driver");
   if (card.capability < least_capability)
     throw run_error("{}", too_old(card.name, card.capability));

@@ -13,8 +13,11 @@ struct PackingRules {
   explicit PackingRules(const Query& query)
       : centre(query.centre), sparse_centre(query.centre), design(query.design) {}
   [[nodiscard]] bool serve(const Query& query) const {
+    const auto is_expanded = [](const design::Design& own) {
+      return own.is_derived() || own.rewrites_rows();
+    };
     const bool expands_alike = design.terms().data() == query.design.terms().data() ||
-                               !(design.is_derived() || query.design.is_derived());
+                               !(is_expanded(design) || is_expanded(query.design));
     return expands_alike && centre == query.centre;
   }
 

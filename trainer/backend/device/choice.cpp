@@ -11,46 +11,56 @@ namespace {
 
 Error cuda_refusal(std::string_view reason) { return run_error("[[device=cuda]]: {}", reason); }
 
-// Hears why the GPU is given up. It returns the evaluator that takes over, or throws.
-using Relief = std::function<std::unique_ptr<Evaluator>(const std::string& reason)>;
+// Is called with the reason why the GPU failed. Returns the evaluator that takes over, or throws.
+using Fallback = std::function<std::unique_ptr<Evaluator>(const std::string& reason)>;
 
 // A GPU's evaluator that is trusted only with what it has got right on a small batch. Each sort of
 // query is checked when it first comes, so that no library is loaded for a check alone. If a check
-// or the GPU fails, the call turns to `relief` and throws BackEndReplaced.
+// or the GPU fails, the call turns to `fallback` and throws BackEndReplaced. Sums that the GPU
+// has no kernels for go to the CPU back end.
 class GuardedEvaluator final : public Evaluator {
  public:
-  GuardedEvaluator(Gpu gpu, const CudaSettings& settings, const FitKind& kind, Relief relief)
+  GuardedEvaluator(Gpu gpu, const CudaSettings& settings, const FitKind& kind, int64_t threads,
+                   Fallback fallback)
       : gpu_(std::move(gpu)),
         kind_(kind),
-        relief_(std::move(relief)),
+        threads_(threads),
+        fallback_(std::move(fallback)),
         back_end_(gpu_.make_evaluator(settings)) {}
 
   [[nodiscard]] std::string description() const override { return back_end_->description(); }
 
+  [[nodiscard]] bool tells_folds_apart(const Query& query) const override {
+    return query.is_for_host() && cpu_tells_folds_apart(query);
+  }
   void begin(const Query& query) override {
+    is_on_host_ = query.is_for_host();
+    if (is_on_host_ && !host_) host_ = make_cpu_evaluator(threads_);
     guard([&] {
-      if (!is_relieved_) check_once(QuerySort::of(query));
-      back_end_->begin(query);
+      if (!has_fallen_back_ && !is_on_host_) check_once(QuerySort::of(query));
+      active().begin(query);
     });
   }
   void add(std::shared_ptr<const data::Batch> batch) override {
-    guard([&] { back_end_->add(std::move(batch)); });
+    guard([&] { active().add(std::move(batch)); });
   }
   [[nodiscard]] bool holds(const data::Slice& slice) const override {
-    return back_end_->holds(slice);
+    return active().holds(slice);
   }
   void add_held(const data::Slice& slice) override {
-    guard([&] { back_end_->add_held(slice); });
+    guard([&] { active().add_held(slice); });
   }
   void add_minibatch(const data::Minibatch& rows) override {
-    guard([&] { back_end_->add_minibatch(rows); });
+    guard([&] { active().add_minibatch(rows); });
   }
-  int64_t list_partial_sums(Fields& field) override { return back_end_->list_partial_sums(field); }
+  int64_t list_partial_sums(Fields& field) override { return active().list_partial_sums(field); }
   Sums finish() override {
-    return guard([&] { return back_end_->finish(); });
+    return guard([&] { return active().finish(); });
   }
 
  private:
+  [[nodiscard]] Evaluator& active() const { return is_on_host_ ? *host_ : *back_end_; }
+
   void check_once(const QuerySort& sort) {
     if (std::ranges::count(checked_, sort) > 0) return;
     const auto make = [&] { return gpu_.make_evaluator({.slots = 1}); };
@@ -65,19 +75,22 @@ class GuardedEvaluator final : public Evaluator {
     try {
       return call();
     } catch (const Error& error) {
-      if (is_relieved_ || error.fault() == Fault::input) throw;
-      back_end_ = relief_(error.what());
-      is_relieved_ = true;
+      if (has_fallen_back_ || is_on_host_ || error.fault() == Fault::input) throw;
+      back_end_ = fallback_(error.what());
+      has_fallen_back_ = true;
       throw BackEndReplaced(error.what());
     }
   }
 
   Gpu gpu_;
   FitKind kind_;
-  Relief relief_;
+  int64_t threads_;
+  Fallback fallback_;
   std::unique_ptr<Evaluator> back_end_;
+  std::unique_ptr<Evaluator> host_;
+  bool is_on_host_ = false;  // For the current query.
   std::vector<QuerySort> checked_;
-  bool is_relieved_ = false;
+  bool has_fallen_back_ = false;
 };
 
 }  // namespace
@@ -131,16 +144,17 @@ std::unique_ptr<Evaluator> DeviceChoice::make_evaluator(Likelihood likelihood,
     if (verdict.takes_gpu && !gpu_.valid()) gpu_ = Gpu::start();
   }
   if (!gpu_.valid()) return make_cpu_evaluator(threads);
-  const Relief relief = [device = device_, threads, warn = log.warn](const std::string& reason) {
+  const Fallback fallback = [device = device_, threads,
+                             warn = log.warn](const std::string& reason) {
     if (device == Device::cuda) throw cuda_refusal(reason);
     warn(fmt::format("the CPU takes over, since {}", reason));
     return make_cpu_evaluator(threads);
   };
   try {
     return std::make_unique<GuardedEvaluator>(gpu_.get(), settings,
-                                              FitKind::of(likelihood, manifest), relief);
+                                              FitKind::of(likelihood, manifest), threads, fallback);
   } catch (const Error& error) {
-    return relief(error.what());
+    return fallback(error.what());
   }
 }
 

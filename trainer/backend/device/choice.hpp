@@ -31,8 +31,8 @@ class DeviceChoice {
   // For Device::cuda it begins to start the GPU. Without `workload_of`, automatic means the CPU.
   explicit DeviceChoice(Device device, WorkloadOf workload_of = {});
 
-  // While the data is opened, `poll` throws if Device::cuda has
-  // failed to start. `foresee` starts the GPU if the rows that are indexed so far call for it.
+  // Call both while the data is being opened. `poll` throws if Device::cuda has failed to start.
+  // `foresee` starts the GPU if the rows that are indexed so far call for it.
   void poll() const;
   void foresee(const data::Manifest& so_far);
 

@@ -28,13 +28,7 @@ class Driver {
   void start() const;
   // Throws unless `status` is a success. `action` completes "the NVIDIA driver failed to".
   void check(int status, std::string_view action) const;
-
-  // Calls a function of the driver, and returns its status. The arguments must have its exact
-  // types.
-  template <class... Arguments>
-  int call(const char* name, Arguments... arguments) const {
-    return library_.find<int(Arguments...)>(name)(arguments...);
-  }
+  int call(const char* name, auto... arguments) const { return library_.call(name, arguments...); }
 
  private:
   SharedLibrary library_;

@@ -11,7 +11,7 @@ constexpr std::string_view module_name = "libglmfeed_cuda.so";
 
 std::string module_path() {
   if (const char* given = ::secure_getenv("GLMFEED_CUDA_MODULE")) return given;
-  static_cast<void>(Driver());  // Without one, a missing module is not the news.
+  static_cast<void>(Driver());  // A missing driver is reported before a missing module.
   if (const auto path = find_module(module_name)) return *path;
   throw run_error("this build has no CUDA module ({}); build it where nvcc 12 or later is found",
                   module_name);

@@ -70,13 +70,8 @@ class Nvml {
     return handle;
   }
 
-  template <class... Arguments>
-  int try_call(const char* name, Arguments... arguments) const {
-    return library_.find<int(Arguments...)>(name)(arguments...);
-  }
-
   void call(const char* name, auto... arguments) const {
-    const int status = try_call(name, arguments...);
+    const int status = library_.call(name, arguments...);
     if (status == 0) return;
     throw run_error("{}: {}", name, library_.find<const char*(int)>("nvmlErrorString")(status));
   }
@@ -97,7 +92,7 @@ class Nvml {
   bool is_partitioned(void* handle) const {
     unsigned current = 0;
     unsigned pending = 0;
-    return try_call("nvmlDeviceGetMigMode", handle, &current, &pending) == 0 && current != 0;
+    return library_.call("nvmlDeviceGetMigMode", handle, &current, &pending) == 0 && current != 0;
   }
 
   SharedLibrary library_{nvml_name};

@@ -34,7 +34,7 @@ class Draws {
   uint64_t counter_ = 0;
 };
 
-bool has_classes(const FitKind& kind) { return kind.likelihood.response() == Response::classes; }
+bool is_multinomial(const FitKind& kind) { return kind.likelihood.response() == Response::classes; }
 
 data::Tensor draw_features(const FitKind& kind, Draws& draws) {
   std::vector<double> values;
@@ -94,7 +94,7 @@ std::shared_ptr<const data::Batch> draw_batch(const FitKind& kind, int64_t numbe
   add(data::features_name, draw_features(kind, draws));
   add(data::targets_name, dense(targets, kind.outputs));
   for (const std::string_view name : {data::weights_name, data::offsets_name}) {
-    if (!kind.has_row_terms || (name == data::offsets_name && has_classes(kind))) continue;
+    if (!kind.has_row_terms || (name == data::offsets_name && is_multinomial(kind))) continue;
     std::vector<double> values = draws.next(check_rows, 0.01);
     for (double& value : values) value += name == data::weights_name ? 2 : 0;
     add(name, dense(values, 1));
@@ -113,14 +113,14 @@ Query draw_query(const FitKind& kind, const std::set<SumsWanted>& wanted, Draws&
     query.centre[0] = 0.25;
   }
   const std::vector<double> classes =
-      has_classes(kind) ? std::vector<double>{0, 1, 2} : std::vector<double>();
+      is_multinomial(kind) ? std::vector<double>{0, 1, 2} : std::vector<double>();
   const int64_t size = (query.features() + 1) * std::max<int64_t>(1, std::ssize(classes));
-  const bool must_stay_near = has_edge(kind.likelihood);
+  const bool has_bounded_range = has_edge(kind.likelihood);
   for (int64_t output = 0; output < kind.outputs; ++output) {
     for (const SumsWanted term : wanted) {
       std::vector<double> coefficients =
-          draws.next(size, (must_stay_near ? 0.05 : 1) / std::sqrt(size));
-      if (must_stay_near) coefficients[0] = predictor_at(kind.likelihood.link, 0.5);
+          draws.next(size, (has_bounded_range ? 0.05 : 1) / std::sqrt(size));
+      if (has_bounded_range) coefficients[0] = predictor_at(kind.likelihood.link, 0.5);
       const Measure measure = term == SumsWanted::hessian ? Measure::score : Measure::working;
       add_columns({term, output, {}, std::move(coefficients), measure}, classes, query);
     }

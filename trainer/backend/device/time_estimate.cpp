@@ -71,6 +71,7 @@ StrategyWork strategy_work(const Workload& work, const Sweeps& sweeps) {
 std::optional<std::string_view> weakness_at(const Workload& work) {
   if (work.kind == Workload::Kind::scoring) return "one pass does not repay an upload";
   if (work.kind == Workload::Kind::minibatches) return "a GPU would be waited for at every step";
+  if (work.kind == Workload::Kind::by_level) return "only the CPU sums a Hessian by level";
   if (work.layout == data::Layout::events) return "a GPU sums spikes one unit after another";
   return std::nullopt;
 }

@@ -18,7 +18,7 @@ struct Sweeps {
 };
 
 struct Workload {
-  enum class Kind { fit, search, minibatches, scoring };
+  enum class Kind { fit, search, minibatches, scoring, by_level };
 
   Kind kind = Kind::fit;
   double threads = 1;

@@ -1,4 +1,4 @@
-// Scores snapshots of the coefficients on rows that are held aside, while the training goes on.
+// Scores snapshots of the coefficients on the probe, a fixed sample, while the training goes on.
 #pragma once
 
 #include "trainer/solve/stochastic/outputs.hpp"

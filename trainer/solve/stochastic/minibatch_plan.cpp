@@ -22,11 +22,11 @@ void check_stochastic(const Problem& problem, Method method, const StochasticOpt
   }
   if (method == Method::hogwild && problem.design.has(design::TermKind::history)) {
     refuse("steps row by row, and a recording has far too many bins for that",
-           "[[solver=auto]], or sgd");
+           "[[solver=auto]], or [[=sgd]]");
   }
   if (method == Method::hogwild && problem.spec.group_lasso) {
     refuse("updates each weight by itself, and so takes no [[group_lasso]]",
-           "[[solver=sgd]] or svrg");
+           "[[solver=sgd]] or [[=svrg]]");
   }
   if (options.decay == Decay::paper && !problem.spec.has_ridge()) {
     throw input_error("[[schedule=paper]] divides by the ridge penalty; give [[alpha]]");

@@ -23,7 +23,7 @@ constexpr double usual_momentum = 0.9;
 struct SampleSummary {
   Vector diagonal;           // That of the mean loss's Hessian.
   double row_curvature = 0;  // Its mean over the rows.
-  double rows = 1;  // What a minibatch is worth, less where slopes are large for their curvature.
+  double rows = 1;           // A minibatch's effective size: smaller where the gradients are noisy.
   Vector gradient;
 };
 
@@ -79,8 +79,8 @@ class StepSizer {
       }
       add_output(k, own, squares, sums.weight, damping);
       if (!factors || problem_.spec.has_lasso()) continue;
-      step_sizes_.outputs[k].curvature =
-          Curvature::from_sums(own.curvature, wanted_, sums.weight, problem_, problem_.outputs[k]);
+      step_sizes_.outputs[k].curvature = Curvature::from_sums({own.curvature, wanted_, sums.weight},
+                                                              problem_, problem_.outputs[k]);
     }
     return true;
   }
@@ -234,7 +234,8 @@ class StepSizer {
         !has_whole && !is_hogwild_ && !options_.has_plain_steps() && delay() == 0;
     for (StepSize& step_size : step_sizes_.outputs)
       step_size.momentum = options_.momentum.value_or(wants_momentum ? usual_momentum : 0);
-    // A whole Hessian makes it 1, but for what the sample misses. With single rows, noise is all.
+    // With a whole Hessian the largest eigenvalue is 1, plus a margin for the sample's error. For
+    // steps of single rows without delay it is negligible beside the noise.
     const bool is_known = has_whole || (is_hogwild_ && delay() == 0);
     const Vector eigenvalues =
         is_known ? Vector(outputs_.size(), has_whole ? 1.5 : 0) : largest_eigenvalues();
@@ -311,7 +312,7 @@ Coefficients StepSizes::with_exact_zeros(const ScoredSnapshot& scored, const Out
   return coefficients;
 }
 
-// The problem's own unit is smaller for some links, to tell separation by.
+// With classes, `predictor_unit` may be below 1, which serves to detect separation.
 double move_unit(const Problem& problem) {
   return problem.spec.likelihood.has_classes() ? 1 : problem.predictor_unit;
 }

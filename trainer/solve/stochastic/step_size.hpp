@@ -9,9 +9,9 @@ namespace glmfeed::trainer {
 // One output's step.
 struct StepSize {
   Vector gains;                                // The inverse of each coefficient's curvature.
-  std::shared_ptr<const Curvature> curvature;  // Where a step may be more than a scaled gradient.
+  std::shared_ptr<const Curvature> curvature;  // The preconditioner. If null, `gains` serve.
   double step = 0;
-  double safe_step = 0;  // In the form of a given one.
+  double safe_step = 0;  // The longest stable step, on the scale of the option `step`.
   double momentum = 0;
   double longest_square = infinity;  // Caps a step's squared length in the curvature's norm.
 
@@ -33,7 +33,7 @@ struct StepSizes {
                                               const Outputs& all) const;
 };
 
-// How far a predictor may move before its curvature is quite another.
+// How far a linear predictor may move before its curvature changes much.
 double move_unit(const Problem& problem);
 
 // Whether minibatch steps are divided by the sample's whole Hessian.

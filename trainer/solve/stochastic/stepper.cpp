@@ -17,7 +17,7 @@ Stepper::Stepper(const Outputs& outputs, const StochasticSettings& settings)
   if (step_sizes_.outputs.empty()) throw overflow_error();
 }
 
-// For where the estimate is now.
+// Chooses the step sizes anew at the current estimate, unless the sums there are not finite.
 void Stepper::renew_step_sizes() {
   if (auto step_sizes = choose_step_sizes(outputs_, settings_, average_)) {
     step_sizes_ = std::move(*step_sizes);
@@ -70,7 +70,8 @@ void Stepper::list_fields(Fields& field) {
 Query Stepper::ask() const {
   Query query = problem_.query(Rows::minibatch);
   outputs_.add(coefficients_, query);
-  if ((query.minibatch.is_difference = !anchor_.empty())) outputs_.add(anchor_, query);
+  query.minibatch.is_difference = !anchor_.empty();
+  if (query.minibatch.is_difference) outputs_.add(anchor_, query);
   query.minibatch.sparsity = options_.sparsity;
   query.minibatch.units = step_sizes_.units;
   if (!is_hogwild_) return query;
@@ -92,10 +93,11 @@ Query Stepper::ask() const {
 }
 
 void Stepper::tell(const Sums& sums) {
-  if (std::exchange(outdated_answers_, std::max<int64_t>(0, outdated_answers_ - 1)) > 0 ||
-      sums.rows == 0) {
+  if (outdated_answers_ > 0) {  // These sums were asked for before a restart.
+    --outdated_answers_;
     return;
   }
+  if (sums.rows == 0) return;
   // Divides by the mean weight of this many rows, as their own total would cancel it out.
   rows_seen_ += static_cast<double>(sums.rows);
   weight_seen_ += sums.weight;

@@ -1,5 +1,5 @@
-// Asks for minibatches, steps by their sums, and averages where that leads. It adapts the length
-// of chosen steps to how the run goes.
+// Asks for each minibatch's gradient, takes the step, and averages the iterates. Unless the user
+// gave a step size, it shortens the steps when the loss rises or is noisy.
 #pragma once
 
 #include "trainer/solve/stochastic/step_size.hpp"
@@ -51,7 +51,7 @@ class Stepper {
   Vector ones_;  // The gains of plain steps with a lasso.
   Coefficients coefficients_;
   Coefficients velocities_;
-  double fullness_ = 0;  // The share of a steady gradient that they hold, which a lasso must match.
+  double fullness_ = 0;  // 1 - momentum^steps. It scales the proximal step to match the velocities.
   Coefficients average_;
   double average_weight_ = 0;
   Coefficients anchor_;

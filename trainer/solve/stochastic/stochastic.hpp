@@ -10,12 +10,12 @@
 
 namespace glmfeed::trainer {
 
-// SVRG's noise fades by itself.
+// SVRG needs no decay, since the variance of its gradients vanishes at the optimum.
 constexpr Decay usual_decay(Method method) {
   return method == Method::svrg ? Decay::constant : Decay::root;
 }
 
-// What is left out is chosen from the data.
+// An option that is not set is chosen from the data.
 struct StochasticOptions {
   std::optional<double> step;  // On the columns' own scale.
   std::optional<double> momentum;
@@ -29,7 +29,7 @@ struct StochasticOptions {
   std::optional<int64_t> patience;
   bool may_rest_threads = false;  // As in a HogwildRequest.
 
-  // Such steps are taken as they are given, and a run that they ruin is not tried again.
+  // Plain steps have the given size and no preconditioner. If they diverge, the run ends.
   [[nodiscard]] bool has_plain_steps() const { return step || decay == Decay::paper; }
 };
 

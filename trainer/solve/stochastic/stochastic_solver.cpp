@@ -115,7 +115,16 @@ class StochasticSolver final : public Solver {
   }
 
  private:
-  enum class Asked { step, pass, anchor, doubt, claim, ending, polish };
+  // What the last query was for. All but `step` sum over all rows.
+  enum class Asked {
+    step,    // A minibatch's gradient.
+    pass,    // The loss at the end of a pass.
+    anchor,  // SVRG's full gradient.
+    doubt,   // Whether a rise of the loss on the probe is real.
+    claim,   // Whether a snapshot has reached the target loss.
+    ending,  // Which snapshot to return.
+    polish,  // Whether the lasso's exact zeros leave the result as good.
+  };
 
   [[nodiscard]] const Snapshot& kept() const {
     return stop_ == Stop::diverged ? best_ : best_validated_ ? *best_validated_ : latest_;
@@ -147,7 +156,7 @@ class StochasticSolver final : public Solver {
     return scored;
   }
 
-  // A snapshot is assessed when the next is taken, so that when its score came changes nothing.
+  // A snapshot is assessed when the next is taken, so that the probe's timing changes no result.
   void take_step(const Sums& sums) {
     stepper_.tell(sums);
     is_pass_unscored_ = will_score_pass_;
@@ -254,7 +263,7 @@ class StochasticSolver final : public Solver {
     return rate < 1 ? std::max(own, gain * std::max(1.0, rate / (1 - rate))) / scale : infinity;
   }
 
-  // This sees the flat directions in which steps, and so their gains, are slow.
+  // The gap by a Newton step. Unlike `estimate_gap`, it sees flat directions, where steps are slow.
   [[nodiscard]] double newton_gap(const ScoredSnapshot& scored) const {
     const auto metric = choose_metric(outputs_, settings_, *scored.snapshot.coefficients);
     return metric ? metric->model_gap(scored, outputs_) / scale_at(scored) : 0;

@@ -1,0 +1,111 @@
+"""Tables with many levels: beside their peers, and on other seeds, orders and sizes."""
+
+import json
+import math
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from bench.coded_tables import CLICKS, PANEL_HARD, CodedTable
+from bench.common import FOLDER, command, fit, peak_memory_mib, print_table, timed, warm
+from bench.fit import GAP
+
+MODEL, PEER_ANSWER = FOLDER / "model.json", FOLDER / "peer-answer.npz"
+
+
+def run_glmfeed(table: CodedTable, turns: int) -> tuple[float, list[object]]:
+    """The best time, and the cells of its row: that time and the passes, the gap, the memory."""
+    table.ensure()
+    warm(table.path)
+    runs = []
+    for _ in range(turns):
+        start = time.perf_counter()
+        peak = peak_memory_mib(command("fit", *table.flags, "--tol", GAP, "--quiet", "-o", MODEL))
+        runs.append((time.perf_counter() - start, peak))
+    model = json.loads(MODEL.read_text())
+    objective, floor = table.objective_and_floor(model)
+    if not (gap := objective / floor - 1) <= GAP:
+        raise RuntimeError(f"glmfeed stopped at a gap of {gap:.1e} on {table.name}")
+    seconds, peak = min(runs)
+    return seconds, [
+        f"{seconds:.2f} s, {model['passes']} passes",
+        f"{abs(gap):.0e}",
+        f"{peak:,.0f}",
+    ]
+
+
+def run_peer(
+    table: CodedTable,
+    name: str,
+    setting: str,
+    rungs: Iterable[float],
+    floor: float,
+    limit: float,
+) -> tuple[float, float]:
+    """The time at the loosest tolerance that reaches the gap, and that tolerance."""
+    for rung in rungs:
+        job = [sys.executable, "-m", "bench.peers.levels", name, table.path, PEER_ANSWER, setting]
+        arguments = [*map(str, job), str(rung)]
+        try:
+            seconds = timed(arguments, limit)[0]
+        except subprocess.TimeoutExpired:
+            break
+        answer = dict(np.load(PEER_ANSWER))
+        objective = (
+            answer["objective"] if name == "pyfixest" else table.objective_and_floor(answer)[0]
+        )
+        print(
+            f"{name} {setting} {rung}: {seconds:.1f} s, gap {objective / floor - 1:.1e}", flush=True
+        )
+        if objective / floor - 1 <= GAP:
+            return min(seconds, timed(arguments)[0]), rung
+    return math.inf, math.nan
+
+
+def race_peers() -> None:
+    liblinear = f"LIBLINEAR {version('liblinear-official')}"
+    fields: dict[CodedTable, list[tuple[str, str, str, tuple[float, ...]]]] = {
+        CLICKS: [
+            (f"{liblinear}, dual, `-e`", "liblinear", "-s 7 -B 1", (5, 3, 2, 1)),
+            (f"{liblinear}, Newton, `-e`", "liblinear", "-s 0 -B 1 -R", (1e-4, 1e-5, 1e-6)),
+        ],
+        PANEL_HARD: [
+            (f"pyfixest {version('pyfixest')}, `within`,", "pyfixest", "within", (1e-2, 1e-4, 1e-6))
+        ],
+    }
+    rows = []
+    for table, field in fields.items():
+        seconds, cells = run_glmfeed(table, turns=5)
+        floor = table.objective_and_floor(fit(*table.flags, "--tol", 1e-10))[1]
+        best, peer = 100.0, ""
+        for title, name, setting, rungs in field:
+            taken, rung = run_peer(table, name, setting, rungs, floor, 1.1 * best)
+            if taken < best:
+                best, peer = taken, f"{taken:.2f} s, {title} {rung:g}"
+        if not peer:
+            raise RuntimeError(f"no peer reached the gap on {table.name}")
+        rows.append([f"`{table.name}`", *cells, peer, f"{best / seconds:.1f}"])
+    print_table("Many levels", ["Workload", "glmfeed", "Gap", "MiB", "Peer", "Times faster"], rows)
+
+
+def race_variants() -> None:
+    variants: dict[str, tuple[CodedTable, dict[str, Any]]] = {
+        "`clicks`, another seed, sorted by target": (CLICKS, {"seed": 1, "order": "y"}),
+        "`clicks`, ten times the levels": (CLICKS, {"level_factor": 10}),
+        "`clicks`, ten times the rows": (CLICKS, {"rows": 10 * CLICKS.rows}),
+        "`panel-hard`, another seed, sorted by target": (PANEL_HARD, {"seed": 1, "order": "y"}),
+        "`panel-hard`, with firms drawn anew each year": (PANEL_HARD, {"is_ring": False}),
+        # Its workers are then as many as a column's levels may be.
+        "`panel-hard`, five times the rows and levels": (PANEL_HARD, {"rows": 5 * PANEL_HARD.rows}),
+    }
+    rows = []
+    for number, (title, (usual, changes)) in enumerate(variants.items()):
+        table = replace(usual, name=f"levels-{number}", **changes)
+        rows.append([title, *run_glmfeed(table, turns=1 if table.rows > usual.rows else 2)[1]])
+    print_table("Other tables", ["Workload", "glmfeed", "Gap", "MiB"], rows)

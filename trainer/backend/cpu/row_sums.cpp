@@ -1,0 +1,145 @@
+#include "trainer/backend/cpu/row_sums.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/serializer.hpp"
+
+namespace glmfeed::trainer::cpu {
+namespace {
+
+void sparse_add(const double* __restrict values, const int32_t* __restrict indices, int64_t count,
+                double factor, double* __restrict sums) {
+#pragma GCC unroll 4
+  for (int64_t k = 0; k < count; ++k) sums[indices[k]] += factor * values[k];
+}
+
+void sparse_add_three(const double* __restrict values, const int32_t* __restrict indices,
+                      int64_t count, double slope, double curvature, double* __restrict triples) {
+#pragma GCC unroll 2
+  for (int64_t k = 0; k < count; ++k) {
+    double* const sums = triples + int64_t{3} * indices[k];
+    sums[0] += slope * values[k];
+    sums[1] += curvature * values[k];
+    sums[2] += curvature * values[k] * values[k];
+  }
+}
+
+}  // namespace
+
+RowSums::RowSums(const RowQuery& query, const RowQuery::Column& column, GramScratch& scratch)
+    : asked(column), features(query.features) {
+  if (wanted == SumsWanted::max_predictor_change) return;
+  const int64_t size = padded(features);
+  gradient = Aligned<double>(size);
+  if (query.levels) levels.emplace(*query.levels, wanted);
+  if (asked.working_set) working_set.emplace(*asked.working_set, query.kernels, scratch);
+  if (has_gram(wanted)) matrix = Aligned<double>(side * side);
+  if (wanted != SumsWanted::diagonal) return;
+  first_row = Aligned<double>(size);
+  diagonal = Aligned<double>(size);
+  triples = Aligned<double>(3 * size);
+}
+
+void RowSums::code_targets(const Responses& responses, int64_t first, int64_t rows) {
+  const int64_t outputs = responses.outputs;
+  const double* targets = &responses.targets.as<double>()[first * outputs + asked.target];
+  const std::span own(coded.data(), rows);
+  for (int64_t i = 0; i < rows; ++i) own[i] = targets[i * outputs];
+  if (asked.coding != Coding{}) std::ranges::transform(own, own.begin(), asked.coding);
+  has_few_counts = asked.takers >= many_vectors && is_plain_poisson(asked.rule) &&
+                   std::ranges::max(own) <= max_few_counts;
+  if (!has_few_counts) return;
+  const auto weights = responses.weights.as<double>();
+  double sum = 0;
+  for (int64_t i = 0; i < rows; ++i) {
+    const double y = own[i];
+    if (y > 0) sum += (weights.empty() ? y : y * weights[first + i]) * (std::log(y) - 1);
+  }
+  shared_loss = sum;
+}
+
+void RowSums::weigh_predictors(const RowSums& base, int64_t rows) {
+  double sum = 0;
+  for (int64_t i = 0; i < rows; ++i) sum += eta[i] = (eta[i] + asked.intercept) * base.curvature[i];
+  std::fill(&eta[rows], &eta[padded(rows)], 0.0);
+  scalars.slope += sum;
+  of_block.slope += sum;
+}
+
+void RowSums::add_sparse_rows(const data::Tensor& x, int64_t first, int64_t rows) {
+  const int64_t* offsets = x.offsets.as<int64_t>().data() + first;
+  for (int64_t i = 0; i < rows; ++i) {
+    const double* values = x.values.as<double>().data() + offsets[i];
+    const int32_t* indices = x.indices.as<int32_t>().data() + offsets[i];
+    const int64_t count = offsets[i + 1] - offsets[i];
+    const double bend = curvature[i];
+    if (working_set && bend != 0)
+      working_set->add_sparse_row({indices, indices + count}, values, bend);
+    if (wanted == SumsWanted::diagonal) {
+      sparse_add_three(values, indices, count, eta[i], bend, triples.data());
+      continue;
+    }
+    sparse_add(values, indices, count, eta[i], gradient.data());
+    if (has_gram(wanted)) {
+      for (int64_t k = 0; k < count; ++k) {
+        sparse_add(values, indices, k + 1, bend * values[k], &matrix[indices[k] * side]);
+      }
+      sparse_add(values, indices, count, bend, &matrix[x.columns * side]);
+    }
+  }
+}
+
+void RowSums::add_own(ColumnSums& out) const {
+  const int64_t size = features + 1;
+  const auto add = [&](double* to, double intercept, const double* rest, int64_t count) {
+    to[0] += intercept;
+    for (int64_t j = 0; j < count; ++j) to[j + 1] += rest[j];
+  };
+  out.loss += scalars.loss;
+  add(out.gradient.data(), scalars.slope, gradient.data(), features);
+  double* sums = out.curvature.data();
+  if (wanted == SumsWanted::diagonal) {
+    add(sums, scalars.curvature, first_row.data(), features);
+    add(sums + size, scalars.curvature, diagonal.data(), features);
+    for (int64_t j = 0; j < features; ++j) {
+      out.gradient[j + 1] += triples[3 * j];
+      sums[j + 1] += triples[3 * j + 1];
+      sums[size + j + 1] += triples[3 * j + 2];
+    }
+  } else if (has_gram(wanted)) {
+    sums[0] += scalars.curvature;
+    for (int64_t j = 0; j < features; ++j) {
+      add(sums + (j + 1) * size, matrix[features * side + j], &matrix[j * side], j + 1);
+    }
+  }
+}
+
+void RowSums::add_to(ColumnSums& out) const {
+  out.max_predictor_change = std::max(out.max_predictor_change, max_predictor_change);
+  if (wanted == SumsWanted::max_predictor_change) return;
+  if (working_set) working_set->add_to(out);
+  if (!levels) return add_own(out);
+  ColumnSums of_numbers;
+  of_numbers.gradient.resize(features + 1);
+  of_numbers.curvature.resize(
+      CurvatureLayout(has_gram(wanted) ? SumsWanted::hessian : wanted, features).count());
+  add_own(of_numbers);
+  levels->add_to(of_numbers, out);
+}
+
+void RowSums::list_fields(Fields& field) {
+  field("loss", scalars.loss);
+  field("slope", scalars.slope);
+  field("curvature", scalars.curvature);
+  field("max_predictor_change", max_predictor_change);
+  field("gradient", gradient.all());
+  field("first_row", first_row.all());
+  field("diagonal", diagonal.all());
+  field("matrix", matrix.all());
+  field("triples", triples.all());
+  if (levels) field("levels", *levels);
+  if (working_set) field("working_set", *working_set);
+}
+
+}  // namespace glmfeed::trainer::cpu

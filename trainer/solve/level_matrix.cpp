@@ -1,0 +1,189 @@
+#include "trainer/solve/level_matrix.hpp"
+
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "base/serializer.hpp"
+
+namespace glmfeed::trainer {
+
+LevelMatrix::LevelMatrix(const LevelSumsView& sums, double ridge, const std::vector<bool>& is_free)
+    : diagonal_(sums.levels()) {
+  for (int64_t level = 0; level < sums.levels(); ++level)
+    diagonal_[level] = sums.product(level) + ridge;
+  for (int64_t k = sums.first_category; k < sums.end_category; ++k) {
+    if (sums.layout.levels(k) <= eliminated()) continue;
+    first_ = sums.first_level(k);
+    inverse_.resize(sums.layout.levels(k));
+  }
+  for (int64_t e = 0; e < eliminated(); ++e)
+    inverse_[e] = is_free[first_ + e] ? 1 / diagonal_[first_ + e] : 0;
+  if (sums.cross_tables.empty()) return;
+  const size_t most = sums.values.size() - sums.layout.pairs_place();
+  pairs_.columns.reserve(most);
+  pairs_.values.reserve(most);
+  for (int64_t k = sums.first_category; k < sums.end_category; ++k) add_rows(sums, k);
+}
+
+void LevelMatrix::add_rows(const LevelSumsView& sums, int64_t category) {
+  struct Part {
+    const CrossTable& table;
+    const double* values;
+    int32_t first_column;
+  };
+  std::vector<Part> parts;
+  const double* values = sums.values.data() + sums.layout.pairs_place();
+  for (const CrossTable& table : sums.cross_tables) {
+    const int64_t first = sums.first_level(table.minor);
+    if (table.major == category)
+      parts.push_back(
+          {table, values, static_cast<int32_t>(first < first_ ? first : first - eliminated())});
+    values += table.partners.size();
+  }
+  for (int32_t level = 0; level < sums.layout.levels(category); ++level) {
+    for (const auto& [table, own, first_column] : parts) {
+      for (int64_t k = table.starts[level]; k < table.starts[level + 1]; ++k) {
+        if (own[k] != 0) pairs_.add(first_column + table.partners[k], own[k] / sums.weight);
+      }
+    }
+    pairs_.end_row();
+  }
+}
+
+Vector LevelMatrix::others_of(const Vector& of_levels) const {
+  Vector others(reduced_size());
+  for (int64_t i = 0; i < reduced_size(); ++i) others[i] = of_levels[level_of(i)];
+  return others;
+}
+
+// R times the vector.
+Vector LevelMatrix::product_among_others(const Vector& vector) const {
+  Vector product(reduced_size());
+  for (int64_t i = 0; i < reduced_size(); ++i) {
+    const int64_t level = level_of(i);
+    product[i] += diagonal_[level] * vector[i] + pairs_.dot_row(level, vector.data());
+    pairs_.add_row_to(level, vector[i], product.data());
+  }
+  return product;
+}
+
+Vector LevelMatrix::multiply(const Vector& of_levels) const {
+  const Vector others = others_of(of_levels);
+  Vector of_others = product_among_others(others);
+  Vector product(of_levels.size());
+  for (int64_t level = first_; level < first_ + eliminated(); ++level) {
+    product[level] = diagonal_[level] * of_levels[level];
+    if (others.empty()) continue;
+    product[level] += pairs_.dot_row(level, others.data());
+    pairs_.add_row_to(level, of_levels[level], of_others.data());
+  }
+  for (int64_t i = 0; i < reduced_size(); ++i) product[level_of(i)] = of_others[i];
+  return product;
+}
+
+Vector LevelMatrix::reduced_product(const Vector& vector) const {
+  Vector product = product_among_others(vector);
+  for (int64_t e = 0; e < eliminated(); ++e) {
+    pairs_.add_row_to(first_ + e, -inverse_[e] * pairs_.dot_row(first_ + e, vector.data()),
+                      product.data());
+  }
+  return product;
+}
+
+Vector LevelMatrix::reduced_diagonal() const {
+  Vector diagonal = others_of(diagonal_);
+  for (int64_t e = 0; e < eliminated() && !diagonal.empty(); ++e) {
+    for (int64_t k = pairs_.starts[first_ + e]; k < pairs_.starts[first_ + e + 1]; ++k)
+      diagonal[pairs_.columns[k]] -= pairs_.values[k] * inverse_[e] * pairs_.values[k];
+  }
+  return diagonal;
+}
+
+Vector LevelMatrix::reduce(const Vector& right) const {
+  Vector reduced = others_of(right);
+  for (int64_t e = 0; e < eliminated() && !reduced.empty(); ++e)
+    pairs_.add_row_to(first_ + e, -inverse_[e] * right[first_ + e], reduced.data());
+  return reduced;
+}
+
+Vector LevelMatrix::expand(const Vector& solved, const Vector& right) const {
+  Vector whole(right.size());
+  for (int64_t i = 0; i < reduced_size(); ++i) whole[level_of(i)] = solved[i];
+  for (int64_t e = 0; e < eliminated(); ++e) {
+    const double explained = solved.empty() ? 0 : pairs_.dot_row(first_ + e, solved.data());
+    whole[first_ + e] = inverse_[e] * (right[first_ + e] - explained);
+  }
+  return whole;
+}
+
+// For each column of the pairs, the levels in whose rows it stands.
+SparseRows LevelMatrix::transposed_pairs() const {
+  SparseRows result{std::vector<int64_t>(reduced_size() + 1), pairs_.columns, pairs_.values};
+  for (const int32_t column : pairs_.columns) ++result.starts[column + 1];
+  std::partial_sum(result.starts.begin(), result.starts.end(), result.starts.begin());
+  std::vector<int64_t> ends = result.starts;
+  for (int32_t level = 0; level < pairs_.rows(); ++level) {
+    for (int64_t k = pairs_.starts[level]; k < pairs_.starts[level + 1]; ++k) {
+      const int64_t place = ends[pairs_.columns[k]]++;
+      result.columns[place] = level;
+      result.values[place] = pairs_.values[k];
+    }
+  }
+  return result;
+}
+
+std::optional<SparseRows> LevelMatrix::reduced_matrix(const Vector& mask, double shift,
+                                                      const FactorBudget& budget,
+                                                      const SolverThreads& threads) const {
+  double multiplications = 0;
+  for (int64_t level = first_; level < first_ + eliminated(); ++level)
+    multiplications += std::pow(pairs_.starts[level + 1] - pairs_.starts[level], 2);
+  if (multiplications > budget.multiplications) return std::nullopt;
+
+  const SparseRows by_column = transposed_pairs();
+  SparseRows lower;
+  Vector work(reduced_size());
+  std::vector<int32_t> last_row(reduced_size(), -1);
+  std::vector<int32_t> used;
+  for (int32_t row = 0; row < reduced_size(); ++row) {
+    threads.throw_if_stopped();
+    const auto add = [&](int32_t column, double value) {
+      if (std::exchange(last_row[column], row) != row) used.push_back(column);
+      work[column] += value;
+    };
+    const auto add_pairs_of = [&](int64_t level, double factor) {
+      for (int64_t k = pairs_.starts[level]; k < pairs_.starts[level + 1]; ++k)
+        add(pairs_.columns[k], factor * pairs_.values[k]);
+    };
+    add(row, (1 - shift) * diagonal_[level_of(row)]);
+    add_pairs_of(level_of(row), 1);
+    for (int64_t k = by_column.starts[row]; k < by_column.starts[row + 1]; ++k) {
+      const int32_t level = by_column.columns[k];
+      const int64_t e = level - first_;
+      if (e >= 0 && e < eliminated()) {
+        add_pairs_of(level, -by_column.values[k] * inverse_[e]);
+      } else {
+        add(static_cast<int32_t>(e < 0 ? level : level - eliminated()), by_column.values[k]);
+      }
+    }
+    std::ranges::sort(used);
+    for (const int32_t column : std::exchange(used, {})) {
+      const double value = std::exchange(work[column], 0);
+      if (column <= row && mask[row] * mask[column] != 0) lower.add(column, value);
+    }
+    if (mask[row] == 0) lower.add(row, 1);
+    lower.end_row();
+    if (lower.entries() > budget.entries) return std::nullopt;
+  }
+  return lower;
+}
+
+void LevelMatrix::list_fields(Fields& field) {
+  field("diagonal", diagonal_);
+  field("first_eliminated", first_);
+  field("inverse", inverse_);
+  field("pairs", pairs_);
+}
+
+}  // namespace glmfeed::trainer

@@ -1,0 +1,89 @@
+#include "trainer/solve/line_search.hpp"
+
+#include <cmath>
+
+#include "base/serializer.hpp"
+#include "trainer/solve/solver.hpp"
+
+namespace glmfeed::trainer {
+
+Iterate LineSearch::iterate(Vector coefficients, const ColumnSums& sums, double weight) const {
+  const double objective = sums.loss / weight + penalty.value(coefficients);
+  Vector gradient = penalty.smooth_gradient(coefficients, scaled(1 / weight, sums.gradient));
+  return {std::move(coefficients), objective, std::move(gradient)};
+}
+
+void LineSearch::begin(const ColumnSums& sums, double weight) {
+  at = iterate(at.coefficients, sums, weight);
+  null_objective = at.objective;
+  if (std::isfinite(at.objective) && is_finite(at.gradient)) return;
+  const Likelihood likelihood = penalty.spec().likelihood;
+  if (!has_edge(likelihood)) throw overflow_error();
+  throw input_error(
+      "[[link={}]]: no start was found at which every row's mean is in the range of the {} "
+      "family; fit an intercept, or use [[link={}]]",
+      name_of(likelihood.link), name_of(likelihood.family),
+      name_of(default_link(likelihood.family)));
+}
+
+bool LineSearch::try_start(Vector coefficients, const ColumnSums& sums, double weight) {
+  Iterate start = iterate(std::move(coefficients), sums, weight);
+  if (!(start.objective <= at.objective && is_finite(start.gradient))) return false;
+  at = std::move(start);
+  return true;
+}
+
+Vector LineSearch::end() const {
+  Vector coefficients = at.coefficients;
+  add_scaled(coefficients, 1, step);
+  return coefficients;
+}
+
+double LineSearch::slope(const Vector& gradient) const {
+  return dot(gradient, step) + penalty.lasso_change(at.coefficients, step);
+}
+
+// Sums of squares cancel, so rounding follows the objective of the start as well as the current
+// one.
+double LineSearch::noise() const { return 1e-13 * std::sqrt(at.objective * null_objective); }
+
+bool LineSearch::accepts(const Iterate& trial) const {
+  constexpr double sufficient_decrease = 1e-4;
+  const double change = trial.objective - at.objective;
+  const double start_slope = slope(at.gradient);
+  const double end_slope = slope(trial.gradient);
+  if (!std::isfinite(change) || !std::isfinite(end_slope)) return false;
+  if (-start_slope > noise()) return change <= sufficient_decrease * start_slope;
+  // The objective cannot resolve so short a step, but the slope still can.
+  return change <= noise() && end_slope <= -0.9 * start_slope;
+}
+
+bool LineSearch::shorten(const Iterate& trial, double predictor_change) {
+  constexpr int max_failures = 20;  // Each shortens a step at least twofold, and most by far more.
+  const double start_slope = slope(at.gradient);
+  if (++failures > max_failures || (failures > 3 && -start_slope <= noise())) return false;
+  // Where the slope would cross zero if it were linear.
+  const double crossing = start_slope / (start_slope - slope(trial.gradient));
+  // The curvature grows by at most e for each unit of predictor change, so this much of a Newton
+  // step descends.
+  const double safe = predictor_change > 0 ? std::log1p(predictor_change) / predictor_change : 0;
+  // Both can be far too timid, when one row overflows or has a predictor change that does not
+  // matter.
+  double factor = std::pow(0.1, failures);
+  for (const double candidate : {crossing, safe}) {
+    if (std::isfinite(candidate)) factor = std::max(factor, candidate);
+  }
+  step = scaled(std::min(factor, 0.5), std::move(step));
+  return true;
+}
+
+void LineSearch::list_fields(Fields& field) {
+  field("coefficients", at.coefficients);
+  field("objective", at.objective);
+  field("gradient", at.gradient);
+  field("null_objective", null_objective);
+  field("step", step);
+  field("failures", failures);
+}
+
+}  // namespace glmfeed::trainer
