@@ -72,7 +72,7 @@ def race_peers() -> None:
     liblinear = f"LIBLINEAR {version('liblinear-official')}"
     fields: dict[CodedTable, list[tuple[str, str, str, tuple[float, ...]]]] = {
         CLICKS: [
-            (f"{liblinear}, dual, `-e`", "liblinear", "-s 7 -B 1", (5, 3, 2, 1)),
+            (f"{liblinear}, dual, `-e`", "liblinear", "-s 7 -B 1", (8, 5, 3, 2, 1)),
             (f"{liblinear}, Newton, `-e`", "liblinear", "-s 0 -B 1 -R", (1e-4, 1e-5, 1e-6)),
         ],
         PANEL_HARD: [
@@ -101,8 +101,7 @@ def race_variants() -> None:
         "`clicks`, ten times the rows": (CLICKS, {"rows": 10 * CLICKS.rows}),
         "`panel-hard`, another seed, sorted by target": (PANEL_HARD, {"seed": 1, "order": "y"}),
         "`panel-hard`, with firms drawn anew each year": (PANEL_HARD, {"is_ring": False}),
-        # Its workers are then as many as a column's levels may be.
-        "`panel-hard`, five times the rows and levels": (PANEL_HARD, {"rows": 5 * PANEL_HARD.rows}),
+        "`panel-hard`, ten times the rows and levels": (PANEL_HARD, {"rows": 10 * PANEL_HARD.rows}),
     }
     rows = []
     for number, (title, (usual, changes)) in enumerate(variants.items()):

@@ -67,16 +67,19 @@ def race_pass() -> list[object]:
 
 
 def race_release(title: str, job: list[object], result: Callable[[Any], Any]) -> list[object]:
-    """The better of two turns of each, whose results must agree."""
+    """The better of two turns of each. Our result must be as near to a precise one as theirs."""
     runs: list[list[tuple[float, float]]] = [[], []]
-    results = []
+    timed(command(*job, "--tol", 1e-13, "--quiet", "-o", MODEL))
+    precise = np.array(result(json.loads(MODEL.read_text())))
+    errors = []
     for turn, program in enumerate([first_release(), PROGRAM] * 2):
         start = time.perf_counter()
         peak = peak_memory_mib([*map(str, [program, *job, "--quiet", "-o", MODEL])])
         runs[turn % 2].append((time.perf_counter() - start, peak))
-        results.append(result(model := json.loads(MODEL.read_text())))
-    if not np.allclose(results[0], results[1], rtol=1e-5, atol=0):
-        raise RuntimeError(f"{title}: the results differ from the first release's")
+        model = json.loads(MODEL.read_text())
+        errors.append(np.abs(result(model) / precise - 1).max())
+    if not (errors[0] <= 1e-4 and errors[1] <= max(errors[0], 1e-8)):
+        raise RuntimeError(f"{title}: the errors of the first release and ours are {errors[:2]}")
     (earlier, _), (seconds, peak) = map(min, runs)
     ours = f"{seconds:.1f} s, {model['passes']} passes"
     return [title, ours, f"{peak:.0f}", f"{earlier:.1f} s", f"{earlier / seconds:.1f}"]

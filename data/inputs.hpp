@@ -13,7 +13,7 @@
 namespace glmfeed::data {
 
 // Limits on levels: for a column named in `categorical`, and for one merely found to hold words.
-constexpr int64_t max_levels = 1'000'000;
+constexpr int64_t max_levels = 4'000'000;
 constexpr int64_t max_guessed_levels = 1000;
 
 enum class Role { feature, target, weight, offset, exposure, group };

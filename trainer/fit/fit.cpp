@@ -12,6 +12,7 @@
 #include "trainer/fit/problem_builder.hpp"
 #include "trainer/fit/solver_driver.hpp"
 #include "trainer/fit/stop_message.hpp"
+#include "trainer/fit/unused_columns.hpp"
 #include "trainer/solve/vectors.hpp"
 
 namespace glmfeed::trainer {
@@ -41,38 +42,6 @@ void recentre(Vector& coefficients, const Vector& centre, const Problem& problem
   for (auto run = coefficients.begin(); run != coefficients.end(); run += problem.run_size()) {
     const Vector slopes(run + 1, run + problem.run_size());
     *run += dot(slopes, problem.centre) - dot(slopes, centre);
-  }
-}
-
-// Coefficients that were saved for all columns, for a design that leaves out the unused ones.
-Vector of_used_columns(Vector whole, const Problem& problem) {
-  const int64_t run = problem.design.whole_features() + 1;
-  if (std::ssize(whole) != run * problem.runs()) return whole;
-  Vector own;
-  for (int64_t start = 0; start < std::ssize(whole); start += run) {
-    own.push_back(whole[start]);
-    for (int64_t j = 0; j < problem.features(); ++j)
-      own.push_back(whole[start + 1 + problem.design.whole_number(j)]);
-  }
-  return own;
-}
-
-// Gives the model a coefficient of 0 for each column that the design has left out.
-void add_unused_columns(Model& model, const design::Design& design) {
-  if (design.used_columns() == nullptr) return;
-  const auto widen = [&](Vector& row, double blank) {
-    const Vector own = std::exchange(row, Vector(design.whole_features(), blank));
-    for (int64_t j = 0; j < design.features; ++j) row[design.whole_number(j)] = own[j];
-  };
-  for (Vector& row : model.coef) widen(row, 0);
-  for (Vector& row : model.std_errors) widen(row, NAN);
-  if (model.spec.is_penalized() || model.sgd_trace) return;
-  std::vector<bool> is_aliased(design.whole_features(), true);
-  for (const int32_t j : design.used_columns()->list()) is_aliased[j] = false;
-  for (const int64_t j : std::exchange(model.aliased, {}))
-    is_aliased[design.whole_number(j)] = true;
-  for (int64_t j = 0; j < design.whole_features(); ++j) {
-    if (is_aliased[j]) model.aliased.push_back(j);
   }
 }
 
@@ -206,10 +175,7 @@ class Fitter {
  private:
   // Thousands of separated features can stall a diagonal's steps before those show the cause.
   void look_for_separation(const Problem& problem, Solution& solution) {
-    const Likelihood likelihood = problem.spec.likelihood;
-    if (problem.spec.is_penalized() || !likelihood.allows_zero() || has_edge(likelihood) ||
-        is_quadratic(likelihood) || problem.design.layout != data::Layout::csr ||
-        !problem.classes.empty() || solution.sgd_trace ||
+    if (solution.sgd_trace ||
         plan_for(problem, options_.method).curvature != SumsWanted::diagonal) {
       return;
     }

@@ -30,11 +30,17 @@ void add_sides(const design::BlockView& view, const Output& output, bool has_top
 
 std::vector<std::string> one_sided_features(const Problem& problem, const Output& output,
                                             Passes& passes) {
+  const Likelihood likelihood = problem.spec.likelihood;
+  if (problem.spec.is_penalized() || !likelihood.allows_zero() || has_edge(likelihood) ||
+      is_quadratic(likelihood) || problem.design.layout != data::Layout::csr ||
+      !problem.classes.empty()) {
+    return {};
+  }
   std::vector<Sides> tallies(problem.features());
   passes.visit_all([&](const data::Batch& batch) {
     for (const data::Block& block : batch.blocks) {
       add_sides(design::BlockView(batch.schema, block, problem.design), output,
-                problem.spec.likelihood.is_proportion(), tallies);
+                likelihood.is_proportion(), tallies);
     }
   });
   std::vector<int64_t> found;

@@ -6,8 +6,8 @@
 namespace glmfeed::trainer {
 
 // The names of those whose coefficient can grow without end while no row's loss rises, the ones
-// with the most rows first. It reads all rows, which must be sparse, and takes no multinomial
-// model.
+// with the most rows first. It reads all rows. It names none unless those are sparse, and the model
+// has one predictor and can separate.
 std::vector<std::string> one_sided_features(const Problem& problem, const Output& output,
                                             Passes& passes);
 

@@ -45,15 +45,17 @@ struct Placement {
   std::vector<int64_t> targets;
 };
 
-void group_by_source(EventChunk& chunk, int64_t sources) {
-  std::vector<int64_t>& starts = chunk.source_starts;
-  starts.resize(sources + 1);
-  for (const Trace& trace : chunk.traces) ++starts[trace.source];
+// A stable counting sort. Returns where each key's items start, and then their number.
+template <class Item>
+std::vector<int64_t> group_by(const std::vector<Item>& items, int32_t Item::*key, int64_t keys,
+                              std::vector<Item>& sorted) {
+  std::vector<int64_t> starts(keys + 1);
+  for (const Item& item : items) ++starts[item.*key];
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  chunk.by_source.resize(chunk.traces.size());
-  for (auto trace = chunk.traces.rbegin(); trace != chunk.traces.rend(); ++trace) {
-    chunk.by_source[--starts[trace->source]] = *trace;
-  }
+  sorted.resize(items.size());
+  for (auto item = items.rbegin(); item != items.rend(); ++item)
+    sorted[--starts[*item.*key]] = *item;
+  return starts;
 }
 
 }  // namespace
@@ -92,7 +94,11 @@ EventRows::EventRows(const design::BlockView& block, const design::Term& history
     chunks[row / size].spikes.push_back({to_int32(row % size), y.indices.as<int32_t>()[e],
                                          static_cast<double>(y.values.as<int32_t>()[e])});
   }
-  for (EventChunk& chunk : chunks) group_by_source(chunk, history.sources());
+  for (EventChunk& chunk : chunks) {
+    chunk.source_starts =
+        group_by(chunk.traces, &Trace::source, history.sources(), chunk.by_source);
+    chunk.target_starts = group_by(chunk.spikes, &TargetSpike::target, y.columns, chunk.by_target);
+  }
 }
 
 void add_idle_rows(const Query& query, const QueryColumn& column, int64_t count, ColumnSums& out) {

@@ -22,12 +22,21 @@ struct TargetSpike {
 };
 
 struct EventChunk {
+  [[nodiscard]] std::span<const Trace> traces_of(int64_t source) const {
+    return {by_source.data() + source_starts[source], by_source.data() + source_starts[source + 1]};
+  }
+  [[nodiscard]] std::span<const TargetSpike> spikes_of(int64_t target) const {
+    return {by_target.data() + target_starts[target], by_target.data() + target_starts[target + 1]};
+  }
+
   int64_t first_row = 0;  // Among the block's busy rows. With covariates, every row is busy.
   int64_t rows = 0;
   std::vector<Trace> traces;  // In time, so that both their first and their last rows rise.
   std::vector<Trace> by_source;
   std::vector<int64_t> source_starts;  // Positions in `by_source`, and then its size.
   std::vector<TargetSpike> spikes;     // By row.
+  std::vector<TargetSpike> by_target;
+  std::vector<int64_t> target_starts;
 };
 
 // A row is busy if it has a history, a covariate or a target's spike. All others are alike, and

@@ -161,14 +161,18 @@ class DiagonalTest final : public ConvergenceTest {
       : settings_(settings), is_by_level_(is_by_level) {}
 
   [[nodiscard]] bool wants_predictor_change() const override {
-    return !is_quadratic(settings_.likelihood) && (changes_.empty() || !settings_.is_penalized);
+    return !is_quadratic(settings_.likelihood) &&
+           ((changes_.empty() && !settings_.has_events) || !settings_.is_penalized);
   }
 
   void stepped(double max_predictor_change, bool /*was_shortened*/) override {
     changes_.push_back(max_predictor_change);
   }
 
-  bool renewed(const Curvature& /*curvature*/, bool /*from_sample*/) override { return true; }
+  bool renewed(const Curvature& /*curvature*/, bool /*from_sample*/) override {
+    renewed_at_ = objectives_.size();
+    return true;
+  }
 
   Advice advise(const State& state) override {
     objectives_.push_back(state.objective);
@@ -189,7 +193,7 @@ class DiagonalTest final : public ConvergenceTest {
           !settings_.is_penalized || objectives_.size() >= 2 * levelled_at_ + shortest_stretch;
     }
     if (!is_quadratic(settings_.likelihood) &&
-        (std::has_single_bit(objectives_.size()) || (levelled_at_ > 0 && is_still_moving()) ||
+        (is_renewal_due(state) || (levelled_at_ > 0 && is_still_moving()) ||
          (is_by_level_ && objectives_.size() < shortest_stretch))) {
       advice.renewal = Renewal::with_next_step;
     }
@@ -204,9 +208,21 @@ class DiagonalTest final : public ConvergenceTest {
     field("objectives", objectives_);
     field("changes", changes_);
     field("levelled_at", levelled_at_);
+    field("renewed_at", renewed_at_);
   }
 
  private:
+  // After 1, 2, 4 and so on steps. Events put the early ones off while the objective has changed
+  // too little for the curvature to have changed much.
+  [[nodiscard]] bool is_renewal_due(const State& state) const {
+    constexpr double notable_gain = 0.01;
+    if (!std::has_single_bit(objectives_.size())) return false;
+    return !settings_.has_events || !settings_.is_penalized ||
+           objectives_.size() > shortest_stretch ||
+           objectives_[renewed_at_] - state.objective + state.model_gap >=
+               notable_gain * state.objective;
+  }
+
   // Over the last third of all steps.
   [[nodiscard]] double recent_gain() const {
     const size_t stretch = std::max(shortest_stretch, objectives_.size() / 3);
@@ -234,6 +250,7 @@ class DiagonalTest final : public ConvergenceTest {
   std::vector<double> objectives_;
   std::vector<double> changes_;
   size_t levelled_at_ = 0;  // The step at which they first levelled off.
+  size_t renewed_at_ = 0;
 };
 
 }  // namespace

@@ -64,6 +64,8 @@ struct ConvergenceSettings {
   bool is_pilot = false;    // The aim is only a good start for another descent.
   bool polishes = false;    // As in SolverSettings.
   double sample_ratio = 1;  // All rows over the sample's rows.
+  // Events take no time to read, so every further sum lengthens a pass in full.
+  bool has_events = false;
 
   // Whether ever larger coefficients could fit some rows ever better.
   [[nodiscard]] bool can_separate() const {

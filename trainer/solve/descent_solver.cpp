@@ -150,6 +150,7 @@ class DescentSolver final : public Solver {
                                  plan_.method == Method::newton,
                                  is_pilot_,
                                  settings_.polishes};
+    settings.has_events = problem_.design.history() != nullptr;
     const auto sample_rows = static_cast<double>(plan_.sample_rows);
     if (sample_rows > 0) settings.sample_ratio = static_cast<double>(problem_.rows) / sample_rows;
     // A sample's optimum misses the true one by about features / rows of the objective, so there

@@ -6,6 +6,21 @@
 #include "trainer/solve/solver.hpp"
 
 namespace glmfeed::trainer {
+namespace {
+
+// Where the slope would cross zero if it rose along the step as e^(m t) does, as under a log link.
+// The objective's change tells m: the later the rise, the smaller its `share` in that change. It
+// returns 0 if the rise is nearly linear.
+double exponential_crossing(double change, double start_slope, double end_slope) {
+  const double rise = end_slope - start_slope;
+  const double share = (change - start_slope) / rise;  // That is 1 / m - 1 / (e^m - 1).
+  if (!(share > 0 && share < 0.45)) return 0;
+  double m = 1 / share;
+  for (int i = 0; i < 30; ++i) m = 1 / (share + 1 / std::expm1(m));
+  return std::log1p(-start_slope / rise * std::expm1(m)) / m;
+}
+
+}  // namespace
 
 Iterate LineSearch::iterate(Vector coefficients, const ColumnSums& sums, double weight) const {
   const double objective = sums.loss / weight + penalty.value(coefficients);
@@ -62,11 +77,14 @@ bool LineSearch::shorten(const Iterate& trial, double predictor_change) {
   constexpr int max_failures = 20;  // Each shortens a step at least twofold, and most by far more.
   const double start_slope = slope(at.gradient);
   if (++failures > max_failures || (failures > 3 && -start_slope <= noise())) return false;
+  const double end_slope = slope(trial.gradient);
   // Where the slope would cross zero if it were linear.
-  const double crossing = start_slope / (start_slope - slope(trial.gradient));
+  const double crossing = start_slope / (start_slope - end_slope);
   // The curvature grows by at most e for each unit of predictor change, so this much of a Newton
   // step descends.
-  const double safe = predictor_change > 0 ? std::log1p(predictor_change) / predictor_change : 0;
+  const double safe = predictor_change > 0 ? std::log1p(predictor_change) / predictor_change
+                                           : exponential_crossing(trial.objective - at.objective,
+                                                                  start_slope, end_slope);
   // Both can be far too timid, when one row overflows or has a predictor change that does not
   // matter.
   double factor = std::pow(0.1, failures);

@@ -79,8 +79,7 @@ bool hessian_pays(const Problem& problem) {
   // Sources overlap little, so the blocks of events are nearly the whole Hessian, for far less.
   if (problem.design.has(design::TermKind::history)) return false;
   const double factorization = std::pow(problem.size(), 3) / 3;
-  const double pass = static_cast<double>(problem.rows * problem.runs()) * problem.values_per_row;
-  return factorization <= negligible_work + 100 * pass;
+  return factorization <= negligible_work + 100 * pass_work(problem);
 }
 
 // Whether a table has so many levels that its Hessian is best summed and solved by level.

@@ -117,7 +117,7 @@ FoldFit FitMaker::make_lead(FitOptions options, std::vector<double> alphas, Fold
   // A working set takes passes to grow, and its duality gap overstates the true one.
   const bool grows = plan_for(problem(options.spec, {}), options.method).max_working_set > 0;
   options.tolerance = grows ? 0.05 : 1e-3;
-  options.max_passes = grows ? 16 : 6;
+  options.max_passes = grows ? 16 : 10;
   return {.options = std::move(options), .rows = rows, .is_lead = true};
 }
 

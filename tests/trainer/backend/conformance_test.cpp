@@ -2,9 +2,9 @@
 
 #include "base/permutation.hpp"
 #include "base/serializer.hpp"
-#include "design/basis.hpp"
 #include "support/backends.hpp"
 #include "support/catch.hpp"
+#include "support/conformance.hpp"
 #include "support/data.hpp"
 #include "trainer/backend/reference/reference.hpp"
 #include "trainer/query/cross_tabulator.hpp"
@@ -24,75 +24,10 @@ Matrix random_targets(trainer::Family family, int64_t rows, int64_t outputs) {
   return y;
 }
 
-trainer::Query make_query(trainer::Likelihood likelihood, int64_t features, int64_t outputs,
-                          const std::vector<trainer::SumsWanted>& wanted) {
-  trainer::Query query{likelihood, trainer::Rows::all, random_matrix(1, features, 7, 0.3)[0], {}};
-  for (int64_t c = 0; c < std::ssize(wanted); ++c) {
-    std::vector<double> coefficients = random_matrix(1, features + 1, 10 + c)[0];
-    for (double& value : coefficients) value /= 2 * std::sqrt(features + 1);
-    query.columns.push_back({wanted[c], c % outputs, {}, coefficients});
-  }
-  return query;
-}
-
 void uncentre_levels(trainer::Query& query) {
   for (const int32_t feature : trainer::TableLayout(query.design).slot_features) {
     if (feature >= 0) query.centre[feature] = 0;
   }
-}
-
-trainer::Sums evaluate(trainer::Evaluator& evaluator, const trainer::Query& query,
-                       const std::vector<std::shared_ptr<const data::Batch>>& batches) {
-  evaluator.begin(query);
-  for (const auto& batch : batches) evaluator.add(batch);
-  return evaluator.finish();
-}
-
-// The largest difference, relative to the largest expected value. NaN counts as infinite.
-double difference(const std::vector<double>& actual, const std::vector<double>& expected) {
-  REQUIRE(actual.size() == expected.size());
-  double most = 0;
-  double scale = 1e-300;
-  for (size_t i = 0; i < actual.size(); ++i) {
-    most = std::isnan(actual[i]) ? INFINITY : std::max(most, std::abs(actual[i] - expected[i]));
-    scale = std::max(scale, std::abs(expected[i]));
-  }
-  return most / scale;
-}
-
-void check_against_reference(const trainer::Query& query,
-                             const std::vector<std::shared_ptr<const data::Batch>>& batches) {
-  const trainer::Sums expected = evaluate(*trainer::make_reference_evaluator(), query, batches);
-  for (const auto& evaluator : all_backends()) {
-    if (evaluator->description().starts_with("cuda") && query.is_for_host()) {
-      check_error([&] { evaluator->begin(query); }, "has no kernels", Fault::run);
-      continue;
-    }
-    const trainer::Sums actual = evaluate(*evaluator, query, batches);
-    CHECK(actual.rows == expected.rows);
-    CHECK(actual.weight == Approx(expected.weight).epsilon(1e-13));
-    for (size_t c = 0; c < query.columns.size(); ++c) {
-      INFO(evaluator->description() << ", column " << c);
-      const trainer::ColumnSums& got = actual.columns.at(c);
-      const trainer::ColumnSums& want = expected.columns[c];
-      CHECK(difference({got.loss, got.max_predictor_change},
-                       {want.loss, want.max_predictor_change}) < 1e-12);
-      CHECK(difference(got.gradient, want.gradient) < 1e-12);
-      CHECK(difference(got.curvature, want.curvature) <
-            (query.columns[c].wanted == trainer::SumsWanted::rough_hessian ? 1e-5 : 1e-12));
-      CHECK(difference(got.working_rows, want.working_rows) <
-            (query.columns[c].working_set.is_rough ? 1e-5 : 1e-12));
-    }
-  }
-}
-
-const std::vector<trainer::SumsWanted>& every_term() {
-  static const std::vector<trainer::SumsWanted> wanted{
-      trainer::SumsWanted::hessian,       trainer::SumsWanted::max_predictor_change,
-      trainer::SumsWanted::gradient,      trainer::SumsWanted::diagonal,
-      trainer::SumsWanted::rough_hessian, trainer::SumsWanted::gradient,
-      trainer::SumsWanted::gradient};
-  return wanted;
 }
 
 TEST_CASE("Every back end gives the sums worked out by hand", "[conformance]") {
@@ -235,42 +170,6 @@ TEST_CASE("Every back end matches the reference on wide sparse rows", "[conforma
   check_against_reference(query, {batch(60, 0.01), batch(3, 0), batch(9, 0.5)});
   query.centre.assign(700, 0);
   check_against_reference(query, {batch(60, 0.01), batch(3, 0), batch(9, 0.5)});
-}
-
-TEST_CASE("Every back end matches the reference on events", "[conformance]") {
-  // Rows, sources, lags, covariates, the share of bins with a spike, and the rows in a block.
-  const auto [rows, sources, lags, covariates, density, block_rows] =
-      GENERATE(table<int64_t, int64_t, int64_t, int64_t, double, int64_t>(
-          {{1, 1, 1, 0, 1.0, 1},
-           {50, 2, 4, 0, 0.0, 50},
-           {400, 3, 7, 0, 0.02, 150},
-           {90, 4, 40, 0, 0.3, 31},
-           {120, 2, 5, 3, 0.05, 70},
-           {17000, 1, 300, 1, 0.002, 17000}}));
-  INFO(rows << " rows of " << sources << " sources over " << lags << " lags");
-  const auto batch = make_event_batch(rows, sources, 3, lags, covariates, density, block_rows);
-  const trainer::Likelihood likelihood{
-      trainer::Family::poisson, lags % 2 == 0 ? trainer::Link::log : trainer::Link::softplus};
-  const auto history = design::Term::history(
-      design::make_basis(lags > 5 ? "raised-cosine-log:6" : "bspline:4", lags, ""), sources);
-  std::vector<trainer::SumsWanted> wanted = every_term();
-  if (rows == 400) wanted.resize(45, trainer::SumsWanted::gradient);  // Several tiles.
-  trainer::Query query = make_query(likelihood, history.size + covariates, 3, wanted);
-  query.design = design::Design({history, {.size = covariates}});
-  query.columns[3].measure = trainer::Measure::score;
-  query.columns[4].measure = trainer::Measure::expected;
-  query.columns[5].measure = trainer::Measure::error;
-  std::fill_n(query.centre.begin(), history.size, 0);
-  check_against_reference(query, {batch});
-  if (rows == 400) {  // As at the start of a fit, in enough tiles for threads to share them out.
-    trainer::Query start = query;
-    for (trainer::QueryColumn& column : start.columns) {
-      column = {trainer::SumsWanted::diagonal, column.target, {}, {column.coefficients[0]}};
-      column.coefficients.resize(query.features() + 1);
-    }
-    start.likelihood = trainer::Family::poisson;
-    check_against_reference(start, {batch});
-  }
 }
 
 // Adds a tensor whose rows are `value(row within its block)`.

@@ -33,8 +33,8 @@ class Accumulator {
   virtual ~Accumulator() = default;
 
   virtual void add(const data::Schema& schema, std::span<const data::Block> blocks) = 0;
-  // Finishes the work on working sets that it has put off, which must precede `add_to`.
-  virtual void complete() = 0;
+  // Finishes any work that it has put off, which must precede `add_to`.
+  virtual void complete() {}
   virtual void add_to(Sums& sums) const = 0;
   virtual void list_fields(Fields& field) = 0;
 };

@@ -11,6 +11,22 @@ namespace {
 // The more rows, the more events share the making of each filter. This takes a usual block whole.
 constexpr int64_t max_chunk_rows = 20480;
 constexpr int64_t word = sizeof(double);
+constexpr int64_t max_gain_bytes = 64 * mebibyte;  // For one thread.
+
+// As EventWork has it. Each spike of a bin takes a multiplication of its own.
+double most_spikes_in_a_row(const EventChunk& chunk) {
+  constexpr double cost_of_exponential = 8;
+  double most = 0;
+  double spikes = 0;
+  double repeats = 0;
+  auto oldest = chunk.traces.begin();
+  for (const Trace& trace : chunk.traces) {
+    for (; oldest->first_row + oldest->rows <= trace.first_row; ++oldest) spikes -= oldest->count;
+    most = std::max(most, spikes += trace.count);
+    repeats += std::abs(trace.count - 1) * trace.rows;
+  }
+  return repeats <= cost_of_exponential * static_cast<double>(chunk.rows) ? most : HUGE_VAL;
+}
 
 // The columns, cut into tiles in the order of the sums that they want.
 struct EventQuery {
@@ -35,11 +51,9 @@ struct EventQuery {
   // Makes a tile of as many of the first columns as fit.
   void add_tile(std::span<const QueryColumn*> columns, const int64_t* places) {
     const int64_t count = std::min(tile_width, std::ssize(columns));
-    const auto has_plain_counts = [](const QueryColumn* column) { return column->coding(0) == 0; };
     const SumsWanted wanted = columns[0]->wanted;
-    const bool splits_gradient = wanted >= SumsWanted::diagonal &&
-                                 is_plain_poisson(query.rule(*columns[0])) &&
-                                 std::ranges::all_of(columns.first(count), has_plain_counts);
+    const bool splits_gradient =
+        wanted >= SumsWanted::diagonal && has_plain_means(columns.first(count));
     tiles.push_back({wanted, count, columns.data(), nullptr, places,
                      !splits_gradient && wanted >= SumsWanted::diagonal, splits_gradient});
   }
@@ -53,6 +67,21 @@ struct EventQuery {
              std::ranges::all_of(features, [](double value) { return value == 0; });
     };
     return tile.splits_gradient && std::all_of(tile.columns, tile.columns + tile.count, is_flat);
+  }
+  // Covariates would need an exponential for each row anyway, and a minibatch has too few rows.
+  [[nodiscard]] bool suits_gains(const EventTile& tile) const {
+    const design::Term& history = *query.design.history();
+    return tile.wanted >= SumsWanted::gradient &&
+           has_plain_means({tile.columns, tile.columns + tile.count}) &&
+           history.size == query.features() && query.rows != Rows::minibatch;
+  }
+  // Whether the loss is Poisson's with a log link, of the counts as they are.
+  [[nodiscard]] bool has_plain_means(std::span<const QueryColumn* const> columns) const {
+    return is_plain_poisson(query.rule(*columns[0])) &&
+           std::ranges::all_of(columns, [](const QueryColumn* own) { return own->coding(0) == 0; });
+  }
+  [[nodiscard]] int64_t gain_bytes() const {
+    return query.design.history()->sources() * basis.by_lag.rows * tile_width * word;
   }
   [[nodiscard]] Aligned<double> coefficients_of(const EventTile& tile) const {
     Aligned<double> own(size * tile_width);
@@ -85,6 +114,7 @@ class EventAccumulator final : public Accumulator {
     for (int64_t t = share % shares; t < std::ssize(prepared.tiles); t += shares) {
       EventTile& tile = tiles_.emplace_back(prepared.tiles[t]);
       tile.coefficients = coefficients_.emplace_back(prepared.coefficients_of(tile)).data();
+      if (prepared.suits_gains(tile)) add_gains(tile);
       tile.loss = sums_.emplace_back(prepared.values_of(tile)).data();
       tile.gradient = tile.loss + tile_width;
       if (tile.wanted < SumsWanted::diagonal) continue;
@@ -108,8 +138,6 @@ class EventAccumulator final : public Accumulator {
     }
   }
 
-  void complete() override {}
-
   void add_to(Sums& sums) const override {
     if (counts_rows_) {
       sums.rows += rows_;
@@ -132,6 +160,15 @@ class EventAccumulator final : public Accumulator {
   }
 
  private:
+  void add_gains(EventTile& tile) {
+    const int64_t sources = prepared_.query.design.history()->sources();
+    const int64_t bytes = prepared_.gain_bytes();
+    if ((std::ssize(gains_) + 1) * bytes > max_gain_bytes) return;
+    auto& [values, has_effect] = gains_.emplace_back(bytes, sources);
+    tile.gains = {values.data<double>(), has_effect.data()};
+    prepared_.kernels.make_gains(prepared_.basis, sources, tile);
+  }
+
   void centre_covariates(const data::Tensor& covariates, const EventChunk& chunk) {
     const int64_t width = covariates.columns;
     const auto centre = std::span(prepared_.query.centre).last(width);
@@ -145,8 +182,6 @@ class EventAccumulator final : public Accumulator {
 
   void add(const EventChunk& chunk) {
     if (tiles_.empty()) return;
-    by_target_ = chunk.spikes;
-    std::ranges::stable_sort(by_target_, {}, &TargetSpike::target);
     if (has_hessian(tiles_.back().wanted)) {
       block_runs_.find_in_blocks(prepared_.basis, chunk, covariates_, /*leaves_out_lone=*/false);
       row_runs_.join_into_rows(block_runs_, chunk.rows);
@@ -154,11 +189,12 @@ class EventAccumulator final : public Accumulator {
     if (std::ranges::count(tiles_, SumsWanted::diagonal, &EventTile::wanted) > 0)
       block_runs_.find_in_blocks(prepared_.basis, chunk, covariates_,
                                  prepared_.basis.by_pair.rows > 0);
+    const double most_spikes = most_spikes_in_a_row(chunk);
     for (const EventTile& tile : tiles_) {
       prepared_.kernels.add_events(
           {prepared_.query.likelihood, prepared_.basis, chunk, covariates_.data(),
            std::ssize(covariates_) / chunk.rows, has_hessian(tile.wanted) ? row_runs_ : block_runs_,
-           by_target_, eta_.data<double>(), curvature_.data<double>(), by_lag_.data<double>(),
+           most_spikes, eta_.data<double>(), curvature_.data<double>(), by_lag_.data<double>(),
            spikes_},
           tile);
     }
@@ -194,6 +230,7 @@ class EventAccumulator final : public Accumulator {
   std::vector<EventTile> tiles_;
   std::map<SumsWanted, size_t> lenders_;  // The tiles that others borrow their curvature from.
   std::vector<Aligned<double>> coefficients_;
+  std::vector<std::pair<Buffer, std::vector<uint8_t>>> gains_;
   std::vector<Aligned<double>> sums_;
   int64_t rows_ = 0;
   int64_t idle_rows_ = 0;
@@ -201,7 +238,6 @@ class EventAccumulator final : public Accumulator {
   Buffer eta_{max_chunk_rows * tile_width * word};
   Buffer by_lag_{prepared_.basis.by_lag.rows * tile_width * word};
   Buffer curvature_{max_chunk_rows * tile_width * word};
-  std::vector<TargetSpike> by_target_;
   SpikeScratch spikes_;
   std::vector<double> covariates_;
   FeatureRuns block_runs_;
@@ -218,7 +254,9 @@ PreparedQuery prepare_for_events(const Query& query, const Kernels& kernels, int
   // events.
   const int64_t shares = threads > 1 && std::ssize(prepared->tiles) >= 2 * threads ? threads : 1;
   return {.queue_depth = 4,
-          .accumulator_bytes = values * data::size_of(data::DType::float64),
+          .accumulator_bytes =
+              values * word +
+              std::min(max_gain_bytes, std::ssize(prepared->tiles) * prepared->gain_bytes()),
           .shares = shares,
           .make_accumulator = [prepared, shares](int64_t share) {
             return std::make_unique<EventAccumulator>(*prepared, share, shares);

@@ -34,6 +34,15 @@ struct FeatureRuns {
   std::vector<uint8_t> is_left_out;  // For each of the chunk's `by_source`.
 };
 
+// Under a log link, a spike multiplies the means of the rows that follow by its source's gain at
+// each lag, which is the exponential of the filter. A table of gains spares each row its own.
+struct Gains {
+  double* values = nullptr;       // By source and lag. Null if the tile has no table.
+  uint8_t* has_effect = nullptr;  // For each source: whether any of its coefficients is not 0.
+  // So many spikes can share a row before a product of gains could overflow or underflow.
+  double safe_spikes = 0;
+};
+
 // Columns that want the same sums and measure. Every array has `tile_width` values for each of its
 // items, of which the first `count` matter.
 struct EventTile {
@@ -47,7 +56,8 @@ struct EventTile {
   // the counts' part, and the reader must add `with_intercept`.
   bool splits_gradient = false;
   bool borrows_curvature = false;  // It leaves out `with_intercept` and `products`.
-  double* loss = nullptr;          // Or the largest predictor change.
+  Gains gains;
+  double* loss = nullptr;  // Or the largest predictor change.
   double* gradient = nullptr;
   double* with_intercept = nullptr;  // The Hessian's row for the intercept.
   double* products = nullptr;
@@ -67,7 +77,8 @@ struct EventWork {
   const double* covariates;  // Centred, row by row.
   int64_t covariate_count;
   const FeatureRuns& runs;
-  std::span<const TargetSpike> by_target;  // The chunk's spikes, sorted by target.
+  // The most spikes in one row's history. Infinite if counts are too high for gains to pay.
+  double most_spikes;
   // Scratch: two for the rows of a chunk, and one for the lags.
   double* eta;
   double* curvature;

@@ -6,65 +6,6 @@
 // number of functions. A source's block of the Hessian comes from such sums of the curvatures,
 // apart from the rows that two of its events share.
 
-// The values of one item, for all columns of a tile.
-struct Strip {
-  static constexpr int vectors = tile_width / lanes;
-
-  HWY_INLINE Strip() {
-    for (Vector& part : parts) part = hn::Zero(doubles);
-  }
-  HWY_INLINE explicit Strip(const double* at) {
-#pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) parts[v] = load(at + v * lanes);
-  }
-  HWY_INLINE Strip& add(double factor, const Strip& other) {
-#pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) {
-      parts[v] = hn::MulAdd(hn::Set(doubles, factor), other.parts[v], parts[v]);
-    }
-    return *this;
-  }
-  HWY_INLINE void save(double* at) const {
-#pragma GCC unroll 4
-    for (int v = 0; v < vectors; ++v) store(parts[v], at + v * lanes);
-  }
-  HWY_INLINE void add_to(double* at, double factor = 1) const {
-    Strip(at).add(factor, *this).save(at);
-  }
-
-  Vector parts[vectors];
-};
-
-// Calls `put(row, sum)` with those rows of the matrix times the strips of `in`, of which only the
-// `columns` are read.
-template <class Put>
-HWY_INLINE void multiply_banded(const BandedMatrix& matrix, Band rows, Band columns,
-                                const double* in, const Put& put) {
-  constexpr int64_t height = BandedMatrix::panel_rows;
-  for (int64_t top = rows.first / height * height; top < rows.end; top += height) {
-    const auto [band, place] = matrix.panels[top / height];
-    const double* values = matrix.values.data() + place;
-    Strip sums[height];
-    const int64_t end = std::min(band.end, columns.end);
-    for (int64_t j = std::max(band.first, columns.first); j < end; ++j) {
-      const Strip own(in + j * tile_width);
-#pragma GCC unroll 4
-      for (int64_t i = 0; i < height; ++i) sums[i].add(values[(j - band.first) * height + i], own);
-    }
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < height; ++i) {
-      if (top + i < rows.end) put(top + i, sums[i]);
-    }
-  }
-}
-
-// to += factor * from, for so many strips that follow each other.
-HWY_INLINE void add_strips(const double* from, double factor, int64_t count, double* to) {
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < count; ++i)
-    Strip(from + i * tile_width).add_to(to + i * tile_width, factor);
-}
-
 // Events need the general maths only for standard errors, so one copy of it serves all tiles.
 struct AnyMaths {
   RowRule rule;
@@ -81,13 +22,18 @@ class EventKernel {
         first_covariate_(1 + sources_ * work.basis.functions) {}
 
   void run() const {
-    predict();
-    if (tile_.wanted == SumsWanted::max_predictor_change) return measure_predictor_change();
     const RowRule rule{work_.likelihood, tile_.columns[0]->measure};
-    if (!rule.is_plain() || rule.likelihood.family != Family::poisson) {
-      link(AnyMaths{rule});
+    if (tile_.gains.values != nullptr && work_.most_spikes < tile_.gains.safe_spikes) {
+      multiply_gains(work_, tile_);
+      link_means();
     } else {
-      rule.likelihood.link == Link::log ? link(Poisson{}) : link(SoftplusPoisson{});
+      predict();
+      if (tile_.wanted == SumsWanted::max_predictor_change) return measure_predictor_change();
+      if (!rule.is_plain() || rule.likelihood.family != Family::poisson) {
+        link(AnyMaths{rule});
+      } else {
+        rule.likelihood.link == Link::log ? link(Poisson{}) : link(SoftplusPoisson{});
+      }
     }
     tile_.splits_gradient ? subtract_counts() : accumulate(work_.eta, tile_.gradient, false);
     if (tile_.wanted == SumsWanted::gradient || tile_.borrows_curvature) return;
@@ -100,12 +46,6 @@ class EventKernel {
   static constexpr int64_t width = tile_width;
   // The predictor of a cell with a spike, while the quiet ones are worked on.
   static constexpr double set_aside = -std::numeric_limits<double>::max();
-
-  [[nodiscard]] std::span<const Trace> traces_of(int64_t source) const {
-    const std::vector<int64_t>& starts = work_.chunk.source_starts;
-    return std::span(work_.chunk.by_source)
-        .subspan(starts[source], starts[source + 1] - starts[source]);
-  }
 
   static Band lags_in(std::span<const Trace> traces) {
     Band band{data::max_lags, 0};
@@ -135,7 +75,7 @@ class EventKernel {
     }
     const BandedBasis& basis = work_.basis;
     for (int64_t source = 0; source < sources_; ++source) {
-      const std::span<const Trace> traces = traces_of(source);
+      const std::span<const Trace> traces = work_.chunk.traces_of(source);
       const std::span own(tile_.coefficients + (1 + source * basis.functions) * width,
                           basis.functions * width);
       // A lasso leaves most sources out.
@@ -151,6 +91,15 @@ class EventKernel {
     }
   }
 
+  // Turns the means into slopes. A quiet cell's loss and slope are its mean.
+  HWY_NOINLINE void link_means() const {
+    set_spikes_aside(0);
+    sum_of_strips(work_.eta, rows_).add_to(tile_.loss);
+    link_spikes([](Real y, Real mean) HWY_ATTR {
+      return Point{poisson_loss(y, mean), mean - y, mean};
+    });
+  }
+
   void measure_predictor_change() const {
     Strip most(tile_.loss);
     for (int64_t row = 0; row < rows_; ++row) {
@@ -162,18 +111,17 @@ class EventKernel {
   }
 
   // Moves the predictors of the cells with spikes into the scratch, which it pads.
-  void set_spikes_aside() const {
+  void set_spikes_aside(double blank) const {
     auto& [places, targets, predictors] = work_.spikes;
     places.clear();
     targets.clear();
     predictors.clear();
     for (int64_t c = 0; c < tile_.count; ++c) {
       const QueryColumn& column = *tile_.columns[c];
-      for (const TargetSpike& spike :
-           std::ranges::equal_range(work_.by_target, column.target, {}, &TargetSpike::target)) {
+      for (const TargetSpike& spike : work_.chunk.spikes_of(column.target)) {
         places.push_back(spike.row * width + c);
         targets.push_back(column.coding(spike.count));
-        predictors.push_back(std::exchange(work_.eta[places.back()], set_aside));
+        predictors.push_back(std::exchange(work_.eta[places.back()], blank));
       }
     }
     targets.resize(padded(std::ssize(places)));
@@ -184,7 +132,7 @@ class EventKernel {
   template <class Maths>
   HWY_NOINLINE void link(Maths maths) const {
     constexpr bool is_poisson = std::is_same_v<Maths, Poisson>;
-    set_spikes_aside();
+    set_spikes_aside(set_aside);
     HWY_ALIGN double quiet[width] = {};
     for (int64_t c = 0; c < tile_.count; ++c) quiet[c] = tile_.columns[c]->coding(0);
     double* const eta = work_.eta;
@@ -207,10 +155,17 @@ class EventKernel {
       }
     }
     loss.add_to(tile_.loss);
+    link_spikes([maths](Real y, Real predictor) HWY_ATTR { return maths.at(y, predictor); });
+  }
 
+  // Puts the slopes of the cells that were set aside in their places.
+  template <class PointAt>
+  HWY_INLINE void link_spikes(const PointAt& point_at) const {
+    double* const eta = work_.eta;
+    double* const curvature = tile_.keeps_curvature ? work_.curvature : nullptr;
     const auto& [places, targets, predictors] = work_.spikes;
     for (size_t first = 0; first < places.size(); first += lanes) {
-      const Point point = maths.at(load(&targets[first]), load(&predictors[first]));
+      const Point point = point_at(load(&targets[first]), load(&predictors[first]));
       HWY_ALIGN double own[3][lanes];
       store(point.loss.v, own[0]);
       store(point.slope.v, own[1]);
@@ -286,8 +241,11 @@ class EventKernel {
         const Trace& trace = traces[next];
         const double* start = factors + trace.first_row * width;
         const int64_t done = trace.rows == lags ? even_lags : 0;
-        add_strips(start + done * width, trace.count, trace.rows - done,
-                   by_lag + (trace.first_lag + done) * width);
+        for (int64_t i = 0; i < height; ++i) __builtin_prefetch(start + i * width);
+        if (done < trace.rows) {
+          add_strips(start + done * width, trace.count, trace.rows - done,
+                     by_lag + (trace.first_lag + done) * width);
+        }
         starts[count] = start;
         counts[count] = trace.count;
         count += done > 0 ? 1 : 0;
@@ -295,9 +253,12 @@ class EventKernel {
       for (int64_t top = 0; count > 0 && top < even_lags; top += height) {
         Strip sums[height];
         for (size_t t = 0; t < count; ++t) {
+          const double* const own = std::exchange(starts[t], starts[t] + height * width);
 #pragma GCC unroll 8
-          for (int64_t i = 0; i < height; ++i)
-            sums[i].add(counts[t], Strip(starts[t] + (top + i) * width));
+          for (int64_t i = 0; i < height; ++i) {
+            __builtin_prefetch(own + (height + i) * width);
+            sums[i].add(counts[t], Strip(own + i * width));
+          }
         }
 #pragma GCC unroll 8
         for (int64_t i = 0; i < height; ++i) sums[i].add_to(by_lag + (top + i) * width);
@@ -309,20 +270,18 @@ class EventKernel {
   // and the traces that the runs leave out also add their products.
   HWY_NOINLINE void accumulate(const double* factors, double* sums, bool adds_blocks) const {
     const int64_t covariates = work_.covariate_count;
-    Strip total;
-    for (int64_t row = 0, rows = rows_; row < rows; ++row) {
+    sum_of_strips(factors, rows_).add_to(sums);
+    for (int64_t row = 0, rows = covariates > 0 ? rows_ : 0; row < rows; ++row) {
       const Strip factor(factors + row * width);
-      total.add(1, factor);
       for (int64_t j = 0; j < covariates; ++j) {
         factor.add_to(sums + (first_covariate_ + j) * width,
                       work_.covariates[row * covariates + j]);
       }
     }
-    total.add_to(sums);
     double* const by_lag = work_.by_lag;
     const BandedBasis& basis = work_.basis;
     for (int64_t source = 0; source < sources_; ++source) {
-      const std::span<const Trace> traces = traces_of(source);
+      const std::span<const Trace> traces = work_.chunk.traces_of(source);
       if (traces.empty()) continue;
       const Band lags = lags_in(traces);
       const int64_t first = 1 + source * basis.functions;

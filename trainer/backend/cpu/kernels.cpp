@@ -44,7 +44,10 @@ HWY_INLINE double total(Vector value) { return hn::GetLane(hn::SumOfLanes(double
 #include "trainer/backend/cpu/link_kernel.inc"
 #include "trainer/backend/cpu/matrix_kernel.inc"
 #include "trainer/backend/cpu/product_kernels.inc"
-// It uses the link's maths.
+#include "trainer/backend/cpu/strip_kernel.inc"
+// It uses the link's maths and the strips.
+#include "trainer/backend/cpu/gain_kernel.inc"
+// It uses the gains too.
 #include "trainer/backend/cpu/event_kernel.inc"
 
 template <class T, Centring centring = Centring::subtracted>
@@ -61,6 +64,7 @@ Kernels make_kernels() {
           link,
           largest_size,
           tie_classes,
+          make_gains,
           add_events,
           read_row,
           move_row<false>,

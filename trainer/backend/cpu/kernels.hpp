@@ -139,6 +139,8 @@ struct Kernels {
   // `eta` starts at the group's first column. `y` has the coded targets of each class.
   void (*softmax)(const SoftmaxGroup& group, int64_t rows, const double* const* y,
                   double* const* eta);
+  // Fills in the gains of a tile, which has room for them.
+  void (*make_gains)(const BandedBasis& basis, int64_t sources, EventTile& tile);
   // Adds a chunk of events to a tile's sums.
   void (*add_events)(const EventWork& work, const EventTile& tile);
   // For Hogwild. A column starts with the intercept, which these read but do not move. The first

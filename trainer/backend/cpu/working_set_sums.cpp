@@ -35,13 +35,10 @@ void WorkingSetSums::multiply_waiting_rows() {
   if (curvatures_.empty()) return;
   const std::vector<double> no_centre(plan_.side());
   const Tile tile{waiting_.data(), std::ssize(curvatures_), plan_.request.size(), no_centre.data()};
-  const auto multiply = [&](const auto kernel, auto& scratch) {
-    constexpr size_t line_bytes = 64;
-    const size_t size = tile.rows * plan_.side();
-    scratch.resize(std::max(scratch.size(), size + line_bytes));
-    auto* start = scratch.data();
-    while (reinterpret_cast<uintptr_t>(start) % line_bytes != 0) ++start;
-    kernel(tile, curvatures_.data(), start, matrix_.data(), plan_.first_row());
+  const auto multiply = [&]<class T>(const auto kernel, Aligned<T>& scratch) {
+    if (std::ssize(scratch.all()) < tile.rows * plan_.side())
+      scratch = Aligned<T>(max_tile_rows * plan_.side());
+    kernel(tile, curvatures_.data(), scratch.data(), matrix_.data(), plan_.first_row());
   };
   plan_.request.is_rough ? multiply(kernels_.float64.rough_gram, scratch_.rough)
                          : multiply(kernels_.float64.gram, scratch_.exact);

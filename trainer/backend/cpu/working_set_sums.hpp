@@ -22,8 +22,8 @@ struct WorkingSetPlan {
 
 // Room for the kernels to pack rows in, which one thread's sums share.
 struct GramScratch {
-  std::vector<double> exact;
-  std::vector<float> rough;
+  Aligned<double> exact;
+  Aligned<float> rough;
 };
 
 class WorkingSetSums {

@@ -1,0 +1,20 @@
+// Random queries, and the comparison of every back end with the reference.
+#pragma once
+
+#include "trainer/query/evaluator.hpp"
+
+namespace glmfeed::test {
+
+// A column of random coefficients for each of `wanted`, which take the outputs in turn.
+trainer::Query make_query(trainer::Likelihood likelihood, int64_t features, int64_t outputs,
+                          const std::vector<trainer::SumsWanted>& wanted);
+const std::vector<trainer::SumsWanted>& every_term();
+
+trainer::Sums evaluate(trainer::Evaluator& evaluator, const trainer::Query& query,
+                       const std::vector<std::shared_ptr<const data::Batch>>& batches);
+// The largest difference, relative to the largest expected value. NaN counts as infinite.
+double difference(const std::vector<double>& actual, const std::vector<double>& expected);
+void check_against_reference(const trainer::Query& query,
+                             const std::vector<std::shared_ptr<const data::Batch>>& batches);
+
+}  // namespace glmfeed::test
