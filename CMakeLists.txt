@@ -49,9 +49,9 @@ target_link_libraries(glmfeed_base PUBLIC fmt::fmt Threads::Threads)
 glmfeed_layer(data data USES base)
 glmfeed_layer(design design USES data)
 glmfeed_layer(wire wire USES data PRIVATE messaging)
-glmfeed_layer(producer producer USES wire PRIVATE FastFloat::fast_float PkgConfig::hdf5 PkgConfig::chunks
+glmfeed_layer(producer producer USES wire design PRIVATE FastFloat::fast_float PkgConfig::hdf5 PkgConfig::chunks
   PkgConfig::packing PkgConfig::storage PkgConfig::xz BZip2::BZip2 nlohmann_json::nlohmann_json)
-glmfeed_layer(feed trainer/feed USES wire)
+glmfeed_layer(feed trainer/feed USES wire design)
 glmfeed_layer(family trainer/family USES design)
 glmfeed_layer(query trainer/query USES family wire PRIVATE Eigen3::Eigen)
 glmfeed_layer(model trainer/model USES query PRIVATE PkgConfig::zip nlohmann_json::nlohmann_json)

@@ -83,7 +83,7 @@ trainer::Workload workload_of(trainer::Workload::Kind kind, const trainer::FitOp
   trainer::Workload work{kind,
                          static_cast<double>(threads),
                          design.layout,
-                         design.has(design::TermKind::category),
+                         design.expands_table(),
                          static_cast<double>(design.features),
                          design.values_per_row,
                          static_cast<double>(data::size_of(data.dtype))};

@@ -151,4 +151,14 @@ data::Dataset dataset_of(const DataSpec& spec, const std::optional<data::SpikeOp
   return dataset;
 }
 
+design::Formula add_formula(const std::string& text, data::Dataset& dataset) {
+  design::Formula formula = design::Formula::parse(text);
+  if (!dataset.features.empty())
+    throw input_error("[[formula]] names the features, so leave out [[features]]");
+  if (formula.target && !dataset.targets.empty())
+    throw input_error("[[formula]] names the target, so leave out its left side or [[target]]");
+  dataset.formula = {text};
+  return formula;
+}
+
 }  // namespace glmfeed::api

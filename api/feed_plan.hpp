@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/specs.hpp"
+#include "design/formula.hpp"
 #include "trainer/feed/feed.hpp"
 
 namespace glmfeed::api {
@@ -26,5 +27,9 @@ data::Dataset dataset_of(const DataSpec& spec, bool as_arrays = false);
 
 // For a fitted model, which settles the design. Throws at a field that contradicts it.
 data::Dataset dataset_of(const DataSpec& spec, const std::optional<data::SpikeOptions>& fitted);
+
+// Gives the data set a formula, and returns what that says. Throws if it is malformed, or another
+// field says what it does.
+design::Formula add_formula(const std::string& text, data::Dataset& dataset);
 
 }  // namespace glmfeed::api

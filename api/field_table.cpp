@@ -125,6 +125,12 @@ Table data_table(DataSpec& s) {
   return t;
 }
 
+void add_formula_field(Table& t, Text& formula) {
+  t.group("Data", Effect::search);
+  t.add("formula", &formula, {"'Y ~ TERMS'"},
+        "A table's model as in R, such as 'n ~ region * log(age) + offset(log(years))'");
+}
+
 void add_metrics_field(Table& t, Text& metrics) {
   t.add("metrics", &metrics, {"HOST:PORT"}, "Serve /metrics, /healthz and /readyz");
 }
@@ -232,9 +238,10 @@ Table training_table(FitSpec& s) {
   Table t = data_table(s);
   t.add("mask", &s.mask, {"FILE"},
         "The allowed couplings: a CSV of source,target, or an npy matrix");
-  t.group("Data", Effect::search);
-  t.add("missing", &s.missing, syntax::word("NAME", "drop or error", {"drop", "error"}),
-        "A row with a missing value: drop (default) or error", {"drop"});
+  add_formula_field(t, s.formula);
+  t.add("missing", &s.missing,
+        syntax::word("NAME", "drop, error or impute", {"drop", "error", "impute"}),
+        "A row with a missing value: drop (default), error or impute", {"drop"});
   add_model_fields(t, s);
   add_solver_fields(t, s);
   add_stochastic_fields(t, s);
@@ -337,6 +344,7 @@ FieldList fields_of(ProfileSpec& spec) {
 
 FieldList fields_of(InspectSpec& spec) {
   Table t = data_table(spec);
+  add_formula_field(t, spec.formula);
   add_feed_fields(t, spec);
   t.add("output", &spec.output, {"OUT.npy"}, "Write the decoded features");
   return std::move(t.fields);

@@ -159,6 +159,29 @@ void plan_stochastic(FitPlan& plan) {
   if (fit.validation) name_synthetic_family(fit.validation->paths, fit.spec.likelihood.family);
 }
 
+// The formula, and the rule for missing values.
+void plan_design(FitPlan& plan) {
+  const FitSpec& spec = plan.spec;
+  data::Dataset& dataset = plan.feed.dataset;
+  trainer::ModelSpec& model = plan.options.spec;
+  const bool imputes = spec.missing == "impute";
+  dataset.missing = imputes ? data::Missing::drop : chosen<data::Missing>(spec.missing).value();
+  if (spec.formula) {
+    const design::Formula formula = add_formula(*spec.formula, dataset);
+    if (!formula.target && spec.target.empty() && !spec.spikes)
+      throw input_error("[[formula]] needs a target before its ~, or [[target]]");
+    if (model.likelihood.family == Family::multinomial && !formula.offsets.empty())
+      throw input_error(
+          "[[formula]]: an offset would move all classes alike, and so change nothing");
+    model.intercept = model.intercept && formula.has_intercept;
+  } else if (imputes) {
+    dataset.formula.emplace();
+  }
+  if (!dataset.formula) return;
+  dataset.formula->imputes = imputes;
+  dataset.formula->allows_intercept = model.intercept;
+}
+
 }  // namespace
 
 void fill_model_defaults(FitSpec& spec) {
@@ -188,7 +211,7 @@ FitPlan plan_fit(FitSpec given) {
     }
   }
   plan.options.max_passes = spec.max_passes.value_or(usual_passes(plan.options));
-  dataset.missing = chosen<data::Missing>(spec.missing).value();
+  plan_design(plan);
   name_synthetic_family(dataset.paths, plan.options.spec.likelihood.family);
   trainer::FeedOptions& feed = plan.feed.options;
   feed.cache_bytes = spec.cache;

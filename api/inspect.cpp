@@ -12,7 +12,8 @@ Report Session::inspect(const InspectSpec& spec) const {
   return with_public_errors(options_.spelling, [&] {
     const InspectSpec whole = completed(spec);
     FeedPlan plan{dataset_of(whole)};
-    plan.dataset.for_inspection = !spec.output;
+    if (spec.formula) add_formula(*spec.formula, plan.dataset);
+    plan.dataset.for_inspection = !spec.output && !spec.formula;
     const std::unique_ptr<AtomicFile> output = open_output(spec.output);
     OpenFeed open(*this, whole, plan);
     trainer::Feed& feed = open.feed();

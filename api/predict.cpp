@@ -27,7 +27,7 @@ FeedPlan plan_prediction(const trainer::Model& model, const PredictSpec& spec) {
   if (spec.no_scores && !model.spikes) plan.dataset.targets.clear();
 
   // With offsets, the null model may take further passes. A small cache spares small data those.
-  const bool has_offsets = is_given_offsets ||
+  const bool has_offsets = is_given_offsets || model.formula ||
                            data::find_input(model.inputs, data::Role::offset) != nullptr ||
                            data::find_input(model.inputs, data::Role::exposure) != nullptr;
   if (!spec.no_scores && has_offsets && !trainer::has_null_formula(model.spec.likelihood)) {

@@ -48,7 +48,7 @@ struct DataSpec {
 };
 
 struct FitSpec : DataSpec {
-  Text missing, mask;
+  Text formula, missing, mask;
 
   // The model.
   Text family, link;
@@ -103,7 +103,7 @@ struct ProfileSpec : DataSpec {
 };
 
 struct InspectSpec : DataSpec {
-  Text output;
+  Text formula, output;
 };
 
 struct StreamSpec : DataSpec {

@@ -16,6 +16,9 @@ namespace glmfeed::data {
 constexpr int64_t max_levels = 4'000'000;
 constexpr int64_t max_guessed_levels = 1000;
 
+constexpr std::string_view other_level = "(other)";
+constexpr std::string_view missing_level = "(missing)";
+
 enum class Role { feature, target, weight, offset, exposure, group };
 
 constexpr std::array<std::string_view, 6> names_of(Role /*tag*/) {
@@ -40,12 +43,20 @@ struct Input {
   std::vector<std::string> levels;  // A cell travels as its level's index.
   bool decimal_comma = false;       // Some file uses one, so 1.234 in another is ambiguous.
   std::vector<std::string> order;   // The order of the levels, if the data declares one.
+  // What stands in for a missing cell: a mean, or a level's code. NaN until that is known.
+  std::optional<double> fill;
+  bool marks_missing = false;  // A further feature tells where a number was filled in.
+  bool pools_others = false;   // What is none of the levels is `other_level`.
 
   [[nodiscard]] bool is_open() const {
     return kind == InputKind::undecided || (kind == InputKind::category && levels.empty());
   }
   [[nodiscard]] bool is_coded() const { return kind >= InputKind::category; }
   [[nodiscard]] std::string_view tensor() const;
+  // Whether any `fill` is safe to use.
+  [[nodiscard]] bool has_valid_fill() const {
+    return !fill || !is_coded() || !(*fill < 0 || *fill >= static_cast<double>(levels.size()));
+  }
 };
 
 // The first input with that role, or null.

@@ -71,7 +71,11 @@ void check_recording(const Manifest& manifest) {
 
 void check_inputs(const Manifest& manifest) {
   int64_t features = 0;
-  for (const Input& input : manifest.inputs) {
+  require(
+      manifest.formula ? is_count(manifest.formula->row_values) : manifest.derived_inputs.empty(),
+      "a formula out of range");
+  require(std::ranges::all_of(manifest.inputs, &Input::has_valid_fill), "a fill that is no level");
+  for (const Input& input : manifest.sent_inputs()) {
     require(find_tensor(manifest.schema, input.tensor()) >= 0, "an input without its tensor");
     require(!input.is_coded() || !is_row_term(input.tensor()), "levels of a weight or an offset");
     features += std::ssize(input.levels) + 1;
@@ -79,7 +83,7 @@ void check_inputs(const Manifest& manifest) {
   require(features <= max_columns, "too many levels");
   const bool has_codes = find_tensor(manifest.schema, codes_name) >= 0;
   for (const TensorType& type : manifest.schema) {
-    const auto inputs = std::ranges::count(manifest.inputs, type.name, &Input::tensor);
+    const auto inputs = std::ranges::count(manifest.sent_inputs(), type.name, &Input::tensor);
     const bool is_encoded = has_codes && (type.name == codes_name || type.name == features_name);
     if (!is_row_term(type.name) && !is_encoded && inputs == 0) continue;
     require(type.layout == Layout::dense &&
@@ -112,7 +116,7 @@ void Manifest::lay_out_table() {
   target_names.clear();
   for (const std::string_view name : {features_name, targets_name, codes_name, weights_name,
                                       offsets_name, exposures_name, groups_name}) {
-    for (const Input& input : inputs) {
+    for (const Input& input : sent_inputs()) {
       if (input.tensor() != name) continue;
       if (schema.back().name != name) {
         const DType dtype = name == codes_name ? DType::int32 : DType::float64;
@@ -146,7 +150,8 @@ int64_t Manifest::bytes_of(int64_t rows, int64_t sparse_values) const {
 
 int64_t Manifest::dense_batch_rows(const Dataset& dataset) const {
   if (dataset.batch_rows > 0) return dataset.batch_rows;
-  const int64_t row_bytes = bytes_of(1, sparse_values / std::max<int64_t>(1, rows()));
+  const int64_t row_bytes = std::max(bytes_of(1, sparse_values / std::max<int64_t>(1, rows())),
+                                     formula ? formula->row_values * size_of(DType::float64) : 0);
   return std::max<int64_t>(1, dataset.batch_bytes / std::max<int64_t>(1, row_bytes));
 }
 
@@ -283,7 +288,7 @@ std::string Catalog::name_cell(const Batch& batch, int tensor, int64_t row, int6
   }
   if (manifest_.text) {
     const auto& names = is_target ? manifest_.target_names : manifest_.feature_names;
-    const Input* input = find_input(manifest_.inputs, type.name, column);
+    const Input* input = find_input(manifest_.sent_inputs(), type.name, column);
     if (input != nullptr || column < std::ssize(names)) {
       return fmt::format("{}:{}: column \"{}\"", path, position,
                          printable(input != nullptr ? input->name : names[column], 200));
@@ -293,7 +298,8 @@ std::string Catalog::name_cell(const Batch& batch, int tensor, int64_t row, int6
   }
   // For array formats, `inputs` lists only arrays that lie in files of their own.
   const bool is_table = manifest_.label_files.empty() && manifest_.other_files.empty();
-  if (const Input* input = is_table ? find_input(manifest_.inputs, type.name, column) : nullptr) {
+  if (const Input* input =
+          is_table ? find_input(manifest_.sent_inputs(), type.name, column) : nullptr) {
     return fmt::format("{}: row {}, column \"{}\"", path, position, printable(input->name, 200));
   }
   if (is_target && !manifest_.label_files.empty()) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "data/batch.hpp"
+#include "data/formula_spec.hpp"
 #include "data/inputs.hpp"
 #include "data/spike_options.hpp"
 
@@ -75,6 +76,7 @@ struct Dataset {
   std::vector<std::string> na_values;  // More spellings of a missing value.
   bool are_files_live = false;  // The user vouches that files of a Delta or Iceberg table are live.
   bool for_inspection = false;  // The data is only described, so an id column is no error.
+  std::optional<FormulaSpec> formula;
 
   // The column or array that is named for `role`, one of `row_roles`.
   [[nodiscard]] const std::string& named_for(Role role) const {
@@ -152,12 +154,19 @@ struct Manifest {
   std::vector<Stretch> stretches;
   int64_t checksum = 0;  // A hash of the binned spikes, which each producer compares with its own.
   bool hashes_batches = false;  // Each batch comes with its digest.
+  std::optional<FormulaSpec> formula;
+  // What the formula makes of the inputs, and what then travels in their place. Empty until the
+  // inputs are settled. Crossed categories do not list their levels.
+  std::vector<Input> derived_inputs;
 
+  [[nodiscard]] const std::vector<Input>& sent_inputs() const {
+    return derived_inputs.empty() ? inputs : derived_inputs;
+  }
   [[nodiscard]] bool is_recording() const { return basis.lags > 0; }
   [[nodiscard]] bool has_offsets() const {
     return find_tensor(schema, offsets_name) >= 0 || find_tensor(schema, exposures_name) >= 0;
   }
-  // Sets the schema and the names of a table from its inputs.
+  // Sets the schema and the names of a table from the inputs that are sent.
   void lay_out_table();
   [[nodiscard]] int64_t rows() const;
   // The tensor bytes of one pass, apart from the last CSR offset of each block.

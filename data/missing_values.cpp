@@ -78,11 +78,21 @@ std::string column_name(const Manifest& manifest, const TensorType& type, int64_
       if (column < end) return covariate.name;
     }
   }
-  if (const Input* input = find_input(manifest.inputs, type.name, column)) return input->name;
+  if (const Input* input = find_input(manifest.sent_inputs(), type.name, column))
+    return input->name;
   const auto& names = type.name == targets_name ? manifest.target_names : manifest.feature_names;
   const bool has_names = type.name == targets_name || type.name == features_name;
   if (has_names && column < std::ssize(names)) return names[column];
   return type.columns() == 1 ? type.name : fmt::format("{}[:, {}]", type.name, column);
+}
+
+// For each tensor, which of its columns have their missing cells filled in later.
+std::vector<std::vector<bool>> filled_columns(const Manifest& manifest, const Schema& schema) {
+  std::vector<std::vector<bool>> all(schema.size());
+  if (!manifest.formula) return all;
+  for (const Input& input : manifest.sent_inputs())
+    all.at(find_tensor(schema, input.tensor())).push_back(input.fill.has_value());
+  return all;
 }
 
 // Looks for the missing values of one batch, row by row.
@@ -100,6 +110,7 @@ struct MissingCells {
            k < end; ++k) {
         const double value = t == codes && own[k] < 0 ? NAN : own[k];
         if (std::isfinite(value)) continue;
+        if (std::isnan(value) && !is_filled[t].empty() && is_filled[t][k - begin]) continue;
         complete = false;
         add(value, t, first_row + row,
             tensor.layout == Layout::csr ? tensor.indices.as<int32_t>()[k] : k - begin);
@@ -122,6 +133,7 @@ struct MissingCells {
   Missing missing;
   const Catalog& catalog;
   int codes = find_tensor(batch.schema, codes_name);
+  std::vector<std::vector<bool>> is_filled = filled_columns(catalog.manifest(), batch.schema);
   MissingColumns columns;
   std::set<std::pair<int, int64_t>> seen;  // So that a column is named once, not for each cell.
 };

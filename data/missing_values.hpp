@@ -7,8 +7,9 @@
 namespace glmfeed::data {
 
 // Drops the rows of weight 0, whatever else they hold. Then drops the rows with a missing value, or
-// with Missing::error throws at the first. Infinity is always an error. Blocks that lose no row are
-// not copied. The batch's `missing_columns` names the columns that caused drops.
+// with Missing::error throws at the first. Infinity is always an error, and a cell that has a
+// `fill` is not missing. Blocks that lose no row are not copied. The batch's `missing_columns`
+// names the columns that caused drops.
 void apply_missing_rule(Batch& batch, Missing missing, const Catalog& catalog);
 
 // The first few columns in which batches had missing values, for a warning.

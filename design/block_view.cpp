@@ -15,33 +15,53 @@ const data::Tensor* tensor_named(std::string_view name, const data::Schema& sche
   return position < 0 ? nullptr : &block.tensors.at(position);
 }
 
-// Calls `put(feature, value)` for one row of a table, in which each term has one number or code.
+// Writes the `width` values of a product, and moves past its numbers. `scratch` has as much room.
+void multiply_out(const Term& term, const double*& numbers, double* values, double* scratch) {
+  values[0] = term.has_multiplier ? *numbers++ : 1;
+  for (int64_t count = 1; const Curve& curve : term.curves) {
+    curve.evaluate(*numbers++, {scratch, static_cast<size_t>(curve.size())});
+    for (int64_t k = curve.size() - 1; k >= 0; --k) {
+      for (int64_t i = 0; i < count; ++i) values[k * count + i] = values[i] * scratch[k];
+    }
+    count *= curve.size();
+  }
+}
+
+// Calls `put(feature, value)` for one row of a table. `room` is for two of the widest term.
 template <class Put>
 void for_each_value(std::span<const Term> terms, bool is_sparse, const double* numbers,
-                    const int32_t* codes, const Put& put) {
+                    const int32_t* codes, double* room, const Put& put) {
   for (const Term& term : terms) {
     if (term.kind == TermKind::numbers) {
       put(term.first, *numbers++);
       continue;
     }
-    const int32_t code = *codes++;
-    if (code >= term.levels) throw run_error("a producer sent a code that is no level");
-    if (code >= term.baseline()) put(term.first + code - term.baseline(), 1.0);
-    if (code >= 0) continue;
-    const int64_t count = is_sparse ? std::min<int64_t>(term.size, 1) : term.size;
-    for (int64_t j = 0; j < count; ++j) put(term.first + j, NAN);
+    room[0] = 1;
+    if (term.kind == TermKind::product) multiply_out(term, numbers, room, room + term.width);
+    const int32_t code = term.levels > 0 ? *codes++ : 0;
+    if (code >= std::max(1, term.levels))
+      throw run_error("a producer sent a code that is no level");
+    if (code < 0 || std::isnan(room[0])) {
+      const int64_t count = is_sparse ? std::min<int64_t>(term.size, 1) : term.size;
+      for (int64_t j = 0; j < count; ++j) put(term.first + j, NAN);
+    } else if (const int32_t cell = code - term.baseline(); cell >= 0) {
+      for (int64_t j = 0; j < term.width; ++j) put(term.first + cell * term.width + j, room[j]);
+    }
   }
 }
 
-data::Tensor expand(const Design& design, const data::Tensor& numbers, const data::Tensor& codes) {
+data::Tensor expand(const Design& design, const data::Tensor& numbers, const data::Tensor* codes) {
   const Bytes converted = numbers.float64_values();
-  const int64_t rows = codes.rows;
+  const int64_t rows = numbers.rows;
   const int64_t features = design.features;
   const std::span<const Term> terms = design.terms();
   const bool is_sparse = design.layout == data::Layout::csr;
+  std::vector<double> room(2 * std::ranges::max_element(terms, {}, &Term::width)->width);
   const auto visit = [&](int64_t row, const auto& put) {
-    for_each_value(terms, is_sparse, converted.as<double>().data() + row * numbers.columns,
-                   codes.values.as<int32_t>().data() + row * codes.columns, put);
+    for_each_value(
+        terms, is_sparse, converted.as<double>().data() + row * numbers.columns,
+        codes == nullptr ? nullptr : codes->values.as<int32_t>().data() + row * codes->columns,
+        room.data(), put);
   };
   constexpr int64_t word = sizeof(double);
   if (!is_sparse) {
@@ -53,8 +73,9 @@ data::Tensor expand(const Design& design, const data::Tensor& numbers, const dat
     }
     return data::Tensor::dense(data::DType::float64, rows, features, values.share());
   }
-  const Buffer values(rows * std::ssize(terms) * word);
-  const Buffer indices(rows * std::ssize(terms) * word / 2);
+  const int64_t most = rows * static_cast<int64_t>(design.values_per_row);
+  const Buffer values(most * word);
+  const Buffer indices(most * word / 2);
   const Buffer offsets((rows + 1) * word);
   int64_t count = offsets.data<int64_t>()[0] = 0;
   for (int64_t row = 0; row < rows; ++row) {
@@ -83,7 +104,7 @@ BlockView::BlockView(const data::Schema& schema, const data::Block& block, const
   if (!design.rewrites_rows()) return;
   const UsedColumns* used = design.used_columns();
   expanded_ = std::make_shared<data::Tensor>(used != nullptr ? used->renumbered(*x)
-                                                             : expand(design, *x, *codes));
+                                                             : expand(design, *x, codes));
   x = expanded_.get();
 }
 

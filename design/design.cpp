@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "design/bound_formula.hpp"
+
 namespace glmfeed::design {
 namespace {
 
@@ -17,7 +19,9 @@ Term column_term(const data::Input& input, bool keep_all_levels) {
   return term;
 }
 
-std::vector<Term> table_terms(const std::vector<data::Input>& inputs, bool keep_all_levels) {
+std::vector<Term> table_terms(const std::vector<data::Input>& inputs, bool keep_all_levels,
+                              const std::optional<data::FormulaSpec>& formula = {}) {
+  if (formula) return BoundFormula(*formula, inputs, keep_all_levels).terms();
   std::vector<Term> terms;
   for (const data::Input& input : inputs) {
     if (input.role == data::Role::feature) terms.push_back(column_term(input, keep_all_levels));
@@ -44,6 +48,8 @@ std::vector<Term> terms_of(const data::Manifest& manifest) {
   if (position < 0) return {};
   const data::TensorType& x = manifest.schema[position];
   if (manifest.is_recording()) return recording_terms(manifest, x.columns());
+  if (!manifest.derived_inputs.empty())
+    return table_terms(manifest.inputs, manifest.keep_all_levels, manifest.formula);
   if (data::find_tensor(manifest.schema, data::codes_name) >= 0 ||
       data::find_input(manifest.inputs, data::Role::feature) != nullptr) {
     return table_terms(manifest.inputs, manifest.keep_all_levels);
@@ -56,7 +62,9 @@ std::vector<Term> terms_of(const data::Manifest& manifest) {
 }  // namespace
 
 Design::Design(std::vector<Term> terms, double stored_per_row) {
+  int64_t row_width = 0;
   for (Term& term : terms) {
+    row_width += term.width;
     term.first = features;
     features += term.size;
     kinds_ |= bit_of(term.kind);
@@ -73,16 +81,17 @@ Design::Design(std::vector<Term> terms, double stored_per_row) {
   } else if (has(TermKind::sparse)) {
     layout = data::Layout::csr;
     values_per_row = stored_per_row;
-  } else if (has(TermKind::category) && features > 8 + 2 * std::ssize(terms)) {
+  } else if (expands_table() && features > 8 + 2 * row_width) {
     // With fewer levels the rows stay dense, since dense kernels are several times faster.
     layout = data::Layout::csr;
-    values_per_row = static_cast<double>(terms.size());
+    values_per_row = static_cast<double>(row_width);
   }
   terms_ = std::make_shared<std::vector<Term>>(std::move(terms));
 }
 
-Design::Design(const std::vector<data::Input>& inputs, bool keep_all_levels)
-    : Design(table_terms(inputs, keep_all_levels)) {}
+Design::Design(const std::vector<data::Input>& inputs, bool keep_all_levels,
+               const std::optional<data::FormulaSpec>& formula)
+    : Design(table_terms(inputs, keep_all_levels, formula)) {}
 
 Design::Design(const data::Manifest& manifest)
     : Design(terms_of(manifest), static_cast<double>(manifest.sparse_values) /

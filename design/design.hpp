@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "data/manifest.hpp"
+#include "design/curve.hpp"
 #include "design/used_columns.hpp"
 
 namespace glmfeed::design {
@@ -11,7 +12,10 @@ namespace glmfeed::design {
 enum class TermKind {
   numbers,   // Dense columns, as they are stored: the next of "x", or after a history of "c".
   category,  // The next code of "k", as an indicator for each level but the baseline.
-  sparse,    // The columns of a CSR "x": all, or those that are used.
+  // Any multiplier times the features of each curve, which are the next numbers of "x". With
+  // levels, it takes the next code too, and has those features for each level but the baseline.
+  product,
+  sparse,  // The columns of a CSR "x": all, or those that are used.
   // Feature n K + k sums, over the lags l, the basis at (l, k) times the count of source n in the
   // bin l before the row. The counts are the events of "x".
   history,
@@ -25,8 +29,10 @@ struct Term {
             .basis = basis};
   }
 
-  // Category: how many levels have no feature, which is 1 or 0.
-  [[nodiscard]] int32_t baseline() const { return levels - static_cast<int32_t>(size); }
+  // How many levels have no feature, which is 1 or 0.
+  [[nodiscard]] int32_t baseline() const {
+    return levels == 0 ? 0 : levels - static_cast<int32_t>(width == 1 ? size : size / width);
+  }
   // History: how many units have their past spikes as features.
   [[nodiscard]] int64_t sources() const { return size / basis.functions; }
 
@@ -34,10 +40,14 @@ struct Term {
   int64_t size = 0;        // Its number of features.
   int64_t group_size = 1;  // A group lasso takes the features in consecutive groups of this size.
   int64_t first = 0;       // The position of its first feature, which the Design assigns.
-  int32_t levels = 0;      // Only for a category.
+  int32_t levels = 0;      // For a category, and some products.
   std::vector<std::string> feature_names;  // Empty where the data has none.
   std::string baseline_name;               // For a category that has one.
   data::Basis basis;                       // Only for a history.
+  std::string name;                        // For a formula's term.
+  int64_t width = 1;                       // The values that a table's term has in a row.
+  bool has_multiplier = false;
+  std::vector<Curve> curves;  // The first varies fastest.
 };
 
 // Copies share the terms, so a problem and each of its queries hold one at no cost.
@@ -48,8 +58,9 @@ class Design {
   // A history must be the first term, and sparse columns the only one. `stored_per_row` is the mean
   // number of a row's sparse values or events.
   explicit Design(std::vector<Term> terms, double stored_per_row = 0);
-  // A term for each of a table's inputs that is a feature.
-  Design(const std::vector<data::Input>& inputs, bool keep_all_levels);
+  // A term for each of a table's inputs that is a feature, or those of its formula.
+  Design(const std::vector<data::Input>& inputs, bool keep_all_levels,
+         const std::optional<data::FormulaSpec>& formula = {});
   // Data without the tensor "x" has no features.
   explicit Design(const data::Manifest& manifest);
 
@@ -65,11 +76,16 @@ class Design {
     return has(TermKind::history) ? terms_->data() : nullptr;
   }
   // Whether the features are computed from the tensors, rather than being the columns of "x".
-  [[nodiscard]] bool is_derived() const {
-    return has(TermKind::category) || has(TermKind::history);
+  [[nodiscard]] bool is_derived() const { return expands_table() || has(TermKind::history); }
+  [[nodiscard]] bool expands_table() const {
+    return has(TermKind::category) || has(TermKind::product);
+  }
+  // Whether it has categories and otherwise only numbers, so that it can be summed by level.
+  [[nodiscard]] bool is_plain_table() const {
+    return has(TermKind::category) && !has(TermKind::product);
   }
   // Whether a BlockView makes a new "x".
-  [[nodiscard]] bool rewrites_rows() const { return has(TermKind::category) || used_columns_; }
+  [[nodiscard]] bool rewrites_rows() const { return expands_table() || used_columns_; }
   // Null unless the design is from `with_only`.
   [[nodiscard]] const UsedColumns* used_columns() const { return used_columns_.get(); }
   // A feature's number in the design that this one was made from, and that design's width.

@@ -170,6 +170,9 @@ std::string json_report(const data::Catalog& catalog, const Speller& spell) {
                                     {"layout", name_of(type.layout)},
                                     {"row_shape", type.row_shape}};
   }
+  for (const design::Term& term :
+       manifest.formula ? design.terms() : std::span<const design::Term>())
+    report["terms"].push_back({{"name", term.name}, {"first", term.first}, {"size", term.size}});
   report["notes"] = trainer::Json::array();
   for (const std::string& note : manifest.notes) report["notes"].push_back(spell(note));
   report["levels"] = trainer::Json::object();

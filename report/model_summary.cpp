@@ -96,7 +96,8 @@ std::vector<std::string> warnings_before_fit(const trainer::FitOptions& options,
         "[[exposure]] adds its logarithm, which with the {} link does not scale the mean",
         name_of(link)));
   }
-  if (!spec.intercept && !manifest.keep_all_levels &&
+  const bool has_formula = manifest.formula && !manifest.formula->text.empty();
+  if (!spec.intercept && !manifest.keep_all_levels && !has_formula &&
       data::find_tensor(manifest.schema, data::codes_name) >= 0) {
     warnings.emplace_back(
         "without an intercept, each category's first level is held at 0; see [[keep_all_levels]]");

@@ -23,6 +23,12 @@ std::string tensor_summary(const data::TensorType& type, const data::Manifest& m
   return text + ": " + some_of(std::ssize(names), 40, [&](int64_t i) { return names[i]; });
 }
 
+void add_term_lines(const design::Design& design, const auto& line) {
+  line("features", format_count(design.features));
+  for (const design::Term& term : design.terms())
+    line("term", fmt::format("{}, {}", printable(term.name, 200), counted(term.size, "feature")));
+}
+
 void add_recording_lines(const data::Manifest& manifest, const auto& line) {
   const auto milliseconds = [&](int64_t bins) {
     return data::seconds_of(bins * manifest.bin_ns) * 1e3;
@@ -147,13 +153,19 @@ std::string inspection(const data::Catalog& catalog, const Speller& spell) {
   if (manifest.is_recording()) add_recording_lines(manifest, line);
   for (const data::TensorType& type : manifest.is_recording() ? data::Schema() : manifest.schema) {
     if (type.name == data::codes_name || data::is_row_term(type.name)) continue;
+    if (type.name == data::features_name && manifest.formula) {
+      add_term_lines(design::Design(manifest), line);
+      continue;
+    }
     line(type.name == data::features_name  ? "features"
          : type.name == data::targets_name ? "target"
                                            : type.name,
          tensor_summary(type, manifest));
   }
-  for (const data::Input& input : manifest.inputs) {
+  for (const data::Input& input : manifest.sent_inputs()) {
     if (input.role > data::Role::target) line(name_of(input.role), printable(input.name, 200));
+  }
+  for (const data::Input& input : manifest.inputs) {
     if (!input.is_coded()) continue;
     const int64_t count = std::ssize(input.levels);
     line("category", fmt::format("{}, {}: {}", printable(input.name, 200), counted(count, "level"),

@@ -52,7 +52,9 @@ GLMFEED_FIELDS(data::SpikeOptions, NEEDS(bin_ns), NEEDS(basis), MAY(intervals), 
                MAY(quality), MAY(sample_rate), MAY(covariates), MAY(resampling),
                MAY(covariate_bases), MAY(lead_bins))
 GLMFEED_FIELDS(data::Input, NEEDS(name), MAY(role), MAY(kind), MAY(levels), MAY(decimal_comma),
-               MAY(order))
+               MAY(order), MAY(fill), MAY(marks_missing), MAY(pools_others))
+GLMFEED_FIELDS(data::FormulaSpec, NEEDS(text), MAY(imputes), MAY(allows_intercept), MAY(dot),
+               MAY(curves), MAY(row_values))
 GLMFEED_FIELDS(data::CsvOptions, MAY(delimiter), MAY(decimal), MAY(skip_rows), MAY(skip_footer),
                MAY(quotes), MAY(has_units_row))
 GLMFEED_FIELDS(data::CsvDialect, NEEDS(delimiter), MAY(header_begin), MAY(header_line),
@@ -61,7 +63,7 @@ GLMFEED_FIELDS(data::Dataset, NEEDS(paths), MAY(format), MAY(labels), MAY(target
                MAY(missing), MAY(batch_rows), MAY(batch_bytes), MAY(spikes), MAY(for_model),
                MAY(known_inputs), MAY(excluded), MAY(categorical), MAY(keep_all_levels),
                MAY(weight), MAY(offset), MAY(exposure), MAY(csv), MAY(group), MAY(as_arrays),
-               MAY(na_values), MAY(are_files_live), MAY(for_inspection))
+               MAY(na_values), MAY(are_files_live), MAY(for_inspection), MAY(formula))
 GLMFEED_FIELDS(data::FileEntry, NEEDS(path), MAY(bytes), MAY(rows), MAY(text_begin),
                MAY(first_line), MAY(chunk_rows), MAY(packed), MAY(unpacked_bytes),
                MAY(footer_bytes), MAY(tensor), MAY(digest), MAY(is_sampled), MAY(content),
@@ -72,7 +74,7 @@ GLMFEED_FIELDS(data::Manifest, NEEDS(format), NEEDS(schema), MAY(feature_names),
                NEEDS(files), MAY(label_files), MAY(text), MAY(batch_rows), MAY(spans),
                MAY(sparse_values), MAY(other_files), MAY(warnings), MAY(bin_ns), MAY(basis),
                MAY(covariates), MAY(stretches), MAY(checksum), MAY(inputs), MAY(keep_all_levels),
-               MAY(notes), MAY(hashes_batches))
+               MAY(notes), MAY(hashes_batches), MAY(formula), MAY(derived_inputs))
 GLMFEED_FIELDS(wire::Describe, )
 GLMFEED_FIELDS(wire::TextChunk, NEEDS(file), NEEDS(begin), NEEDS(end), MAY(exact))
 GLMFEED_FIELDS(data::Slice, NEEDS(batch), NEEDS(first_row), NEEDS(rows))

@@ -112,8 +112,10 @@ void refuse_unused_fields(const KnownFormat& known, const data::Dataset& dataset
                       dataset.targets.empty() ? "[[features]]" : "[[target]]", path);
   }
   const bool has_text = (is_table && known.is_text) || dataset.spikes;
-  const std::array<std::pair<std::string_view, bool>, 13> fields{
-      {{"[[categorical]]", !is_table && !dataset.categorical.empty()},
+  const std::array<std::pair<std::string_view, bool>, 15> fields{
+      {{"[[formula]]", !is_table && dataset.formula && !dataset.formula->text.empty()},
+       {"[[missing=impute]]", !is_table && dataset.formula},
+       {"[[categorical]]", !is_table && !dataset.categorical.empty()},
        {"[[exclude]]", !is_table && !dataset.excluded.empty()},
        {"[[delimiter]]", !has_text && !dataset.csv.delimiter.empty()},
        {"[[decimal]]", !has_text && !dataset.csv.decimal.empty()},

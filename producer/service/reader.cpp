@@ -14,7 +14,10 @@ Reader::Reader(const data::Dataset& dataset, data::Manifest manifest, const Root
       missing_(dataset.missing),
       catalog_(std::move(manifest)),
       files_(data::all_files(catalog_.manifest())),
-      source_(open_any(dataset, catalog_, root)) {}
+      formula_(catalog_.manifest().derived_inputs.empty()
+                   ? nullptr
+                   : std::make_unique<design::FormulaRows>(catalog_.manifest())),
+      source_(open_any(dataset, source_catalog_, root)) {}
 
 wire::TextIndex Reader::index(const wire::TextChunk& chunk, const std::stop_token& stop) const {
   const auto& files = catalog_.manifest().files;
@@ -61,6 +64,7 @@ void Reader::check_kept(const data::Slice& slice) const {
 
 data::Batch Reader::read(const data::Slice& slice) const {
   data::Batch batch = read_complete_rows(slice);
+  if (formula_) formula_->derive(batch);
   if (catalog_.manifest().hashes_batches && slice == catalog_.whole(slice.batch)) {
     batch.digest = data::batch_digest(batch);
   }
@@ -74,11 +78,11 @@ data::Batch Reader::read_complete_rows(const data::Slice& slice) const {
   }
   data::Batch batch;
   batch.slice = slice;
-  batch.schema = catalog_.manifest().schema;
+  batch.schema = source_catalog_.manifest().schema;
   source_->read(batch);
   if (missing_ == data::Missing::keep) return batch;
   if (const std::scoped_lock lock(mutex_); clean_.contains(slice.batch)) return batch;
-  data::apply_missing_rule(batch, missing_, catalog_);
+  data::apply_missing_rule(batch, missing_, source_catalog_);
   // Small batches are quick to check again, and too many to remember.
   if (batch.dropped == 0 && slice == whole && batch.bytes() >= data::block_bytes / 4) {
     const std::scoped_lock lock(mutex_);

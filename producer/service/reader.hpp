@@ -1,10 +1,12 @@
-// Reads a data set of any format: checks each request, and applies the rule for missing values.
+// Reads a data set of any format: checks each request, and applies the rule for missing values and
+// any formula.
 #pragma once
 
 #include <memory>
 #include <mutex>
 #include <unordered_set>
 
+#include "design/formula_rows.hpp"
 #include "producer/formats/registry.hpp"
 
 namespace glmfeed::producer {
@@ -29,7 +31,9 @@ class Reader {
   Root root_;
   data::Missing missing_;
   data::Catalog catalog_;
-  std::vector<const data::FileEntry*> files_;  // `all_files(manifest)`.
+  std::vector<const data::FileEntry*> files_;           // `all_files(manifest)`.
+  std::unique_ptr<const design::FormulaRows> formula_;  // Null while the inputs travel as they are.
+  const data::Catalog& source_catalog_ = formula_ ? formula_->source_catalog() : catalog_;
   std::unique_ptr<Source> source_;
   // Batches known to hold only finite values. They go from the memory map to the socket unread.
   mutable std::mutex mutex_;

@@ -27,7 +27,7 @@ Amount = str | float | None  # Such as "5ms" or "8MiB", or a number of seconds o
 
 # The parameters that also bear on reading new rows.
 _FEED = ("producers", "threads", "device", "batch_rows", "batch_bytes", "prefetch", "quiet")
-_COLUMNS = ("target", "features", "exclude", "categorical")
+_COLUMNS = ("formula", "target", "features", "exclude", "categorical")
 # The parameters that bear on a trial's fit, whatever the data.
 _SETTINGS = (
     *("link", "power", "theta", "alpha", "l1_ratio", "group_lasso", "fit_intercept"),
@@ -70,9 +70,11 @@ def _parameters_in(file: dict[str, Any]) -> dict[str, Any]:
     """The family, penalty and design of a model file."""
     names = (
         *("family", "link", "power", "theta", "alpha", "l1_ratio", "group_lasso"),
-        *("fit_intercept", "keep_all_levels", "na_values"),
+        *("fit_intercept", "keep_all_levels", "na_values", "formula"),
     )
     parameters = {name: file[name] for name in names if file.get(name) is not None}
+    if file.get("imputes"):
+        parameters["missing"] = "impute"
     if file.get("theta_estimated"):
         del parameters["theta"]
     if spikes := file.get("spikes"):
@@ -105,6 +107,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
 
         GLM(family="poisson", alpha=1e-3).fit(x, y)
         GLM(family="poisson").fit("claims/*.csv", target="n", producers=4)
+        GLM(family="poisson", formula="n ~ region * log(age)").fit(frame)
         GLM(bin="1ms", history="50ms", alpha=1e-6).fit(spike_group)
     """
 
@@ -133,6 +136,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
     staleness: int | None = None
     top_k: int | None = None
     random_k: int | None = None
+    formula: str | None = None
     target: Names = None
     features: Names = None
     exclude: Names = None
@@ -244,7 +248,8 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             flags["weight"] = sample_weight
         has_own_target = is_path(x) or is_spike_group(x) or flags.get("spikes") or flags["bin"]
-        if y is None and not (has_own_target or flags["target"] or "labels" in flags):
+        names_target = flags["target"] or flags["formula"] or "labels" in flags
+        if y is None and not (has_own_target or names_target):
             raise InputError("GLM requires y to be passed, but the target y is None")
         y, classes = self._checked_targets(y)
         shards = values_of(flags.pop("merge", None) or []) if command == "tune" else []
@@ -299,7 +304,8 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
     def _apply(
         self, x: Any, y: Any, given: dict[str, Any], wants_means: bool
     ) -> tuple[str, Floats]:
-        model, x = self._whole_file(), _checked(x, self.missing, bool(self._inputs("feature")))
+        is_table = bool(self._inputs("feature") or self.model_.get("formula"))
+        model, x = self._whole_file(), _checked(x, self.missing, is_table)
         of_spikes, targets = self.model_.get("spikes"), self._inputs("target")
         if hasattr(x, "shape") and not (is_frame(x) or is_spike_group(x) or of_spikes):
             width, expected = int(np.prod(x.shape[1:])), len(self.model_["coef"][0])
@@ -316,7 +322,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         if is_frame(y) and sorted(map(str, getattr(y, "columns", []))) == sorted(targets):
             y = y[targets]
         columns = self._inputs("feature", "target", "weight", "offset", "exposure")
-        request = Request(x, y, flags, columns if self._inputs("feature") and not of_spikes else [])
+        request = Request(x, y, flags, columns if is_table and not of_spikes else [])
         more = {"output": None, "no_scores": True} if wants_means else {}
         with request.progress:
             return request.session.predict(model, request.fields("predict", **more), wants_means)

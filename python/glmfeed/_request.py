@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,6 +32,11 @@ _ROW_FLAGS = ("weight", "offset", "exposure", "fold_by")
 def is_name(value: Any) -> bool:
     """Of a file or a column."""
     return isinstance(value, str | os.PathLike)
+
+
+def _has_token(formula: str, name: str) -> bool:
+    """It may err toward yes, which only converts a column that the core then leaves unread."""
+    return re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", formula.lower()) is not None
 
 
 def is_path(data: Any) -> bool:
@@ -87,6 +93,11 @@ class Request:
             return True
         if self._columns:
             return own in {name.lower() for name in self._columns}
+        if isinstance(formula := self.flags.get("formula"), str):
+            if _has_token(formula, own):
+                return True
+            if not _has_token(formula, "."):
+                return False
         return not names(features) and own not in names(self.flags.get("exclude"))
 
     def _add_rows(self, x: Any, y: Any, prefix: str, labels_flag: str) -> list[str]:

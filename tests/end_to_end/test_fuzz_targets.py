@@ -7,7 +7,7 @@ import sys
 import pytest
 from program import PROGRAM, ROOT
 
-TARGETS = ["csv", "libsvm", "npy", "zarr", "spikes", "model", "wire", "query", "url"]
+TARGETS = ["csv", "libsvm", "npy", "zarr", "spikes", "model", "wire", "query", "url", "formula"]
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,8 @@
 #include "fuzz/harness.hpp"
 
 #include "design/block_view.hpp"
+#include "design/bound_formula.hpp"
+#include "design/formula_statistics.hpp"
 #include "producer/service/reader.hpp"
 #include "support/data.hpp"
 #include "trainer/feed/indexer.hpp"
@@ -24,6 +26,14 @@ Data read_dataset(const data::Dataset& dataset) {
       for (const wire::TextChunk& chunk : chunks) indexer.add(reader.index(chunk));
     }
     manifest = std::move(indexer).finish();
+  }
+  if (manifest.formula) {
+    const producer::Reader reader(dataset, manifest, root);
+    design::FormulaStatistics statistics(reader.catalog());
+    for (int64_t id = 0; id < reader.catalog().batches(); ++id)
+      statistics.add(reader.read(reader.catalog().whole(id)));
+    manifest = statistics.finish();
+    design::apply_formula(manifest);
   }
   Data data{data::Catalog(manifest)};
   const data::Catalog& catalog = data.catalog;

@@ -115,6 +115,11 @@ def main(out, program):
             "model": models(Path(folder), program),
             "wire": messages(),
             "query": queries(),
+            "formula": [
+                b"log1p(y) ~ (a + g + `h`)^2 - g:h + offset(sqrt(a)) + I(-a^2 / 1e-3 >= b & !h)",
+                b"y ~ 0 + C(g, base='u', min_count=2) / bs(a, df=5) + poly(b, 2):h",
+                b'I(g == "u") ~ . * cut(a, [-Inf, 2, 9]) - 1',
+            ],
             "url": [b"s3://b/k/./@@@@../k/a", b"https://[::1]:8/a%2e/b?q=1#f@@@@c d/%2e%2e;x"],
         }
         for target, inputs in seeds.items():

@@ -94,6 +94,16 @@ void fuzz_query(std::string_view input) {
              .coefficients = std::make_shared<wire::Broadcast>(wire::Broadcast{1, {zeros}})});
 }
 
+void fuzz_formula(std::string_view input) {
+  static const std::string path = write_file(
+      "f.csv",
+      "y,a,b,g,h\n1,1,0.5,u,true\n0,2,,v,false\n3,4,2.5,w,true\n2,3,-1,u,false\n5,7,9,,true\n");
+  read_dataset({.paths = {path},
+                .missing = data::Missing::drop,
+                .batch_rows = 3,
+                .formula = data::FormulaSpec{std::string(input), input.size() % 2 == 0}});
+}
+
 void fuzz_url(std::string_view input) {
   const auto parts = parts_of(input);
   const producer::Url root = producer::Url::parse(parts[0]);
@@ -109,9 +119,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace glmfeed::fuzz;
   static const auto target = [] {
     const std::map<std::string, void (*)(std::string_view)> all{
-        {"csv", fuzz_csv},   {"libsvm", fuzz_libsvm}, {"npy", fuzz_npy},
-        {"zarr", fuzz_zarr}, {"spikes", fuzz_spikes}, {"model", fuzz_model},
-        {"wire", fuzz_wire}, {"query", fuzz_query},   {"url", fuzz_url}};
+        {"csv", fuzz_csv},        {"libsvm", fuzz_libsvm}, {"npy", fuzz_npy},
+        {"zarr", fuzz_zarr},      {"spikes", fuzz_spikes}, {"model", fuzz_model},
+        {"wire", fuzz_wire},      {"query", fuzz_query},   {"url", fuzz_url},
+        {"formula", fuzz_formula}};
     const char* name = std::getenv("GLMFEED_FUZZ");
     return all.at(name == nullptr ? "csv" : name);
   }();

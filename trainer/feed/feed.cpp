@@ -5,6 +5,8 @@
 
 #include "base/machine.hpp"
 #include "data/data_digest.hpp"
+#include "design/bound_formula.hpp"
+#include "design/formula_statistics.hpp"
 #include "trainer/feed/hash_policy.hpp"
 #include "trainer/feed/indexer.hpp"
 
@@ -163,6 +165,27 @@ data::Manifest Feed::index(data::Manifest manifest, const OnIndexed& on_indexed)
   return std::move(indexer).finish();
 }
 
+// Reads all rows once more if the formula needs their statistics, and no model has settled those.
+data::Manifest Feed::settle_formula(data::Manifest manifest) {
+  if (!manifest.formula || !manifest.derived_inputs.empty())
+    throw run_error("a producer cannot apply [[formula]] or [[missing=impute]]; upgrade it");
+  const auto columns = std::make_shared<data::Catalog>(manifest);
+  design::FormulaStatistics statistics(*columns);
+  if (statistics.is_needed() && data_.dataset.known_inputs.empty()) {
+    data_.catalog = columns;
+    exchange_.publish(job_update(manifest));
+    for (Sweep steps(*this, all_batches(columns)); !steps.is_done();) {
+      const Sweep::Item item = steps.next();
+      observer_.indexing(static_cast<double>(item.slice.batch) /
+                         static_cast<double>(columns->batches()));
+      statistics.add(*item.batch);
+    }
+    manifest = statistics.finish();
+  }
+  design::apply_formula(manifest);
+  return manifest;
+}
+
 void Feed::open(const OnIndexed& on_indexed) {
   await_producers(options_.min_producers);
   if (started_ == 0) started_ = now();
@@ -175,6 +198,7 @@ void Feed::open(const OnIndexed& on_indexed) {
   if (manifest.text || std::ranges::any_of(manifest.inputs, &data::Input::is_open)) {
     manifest = index(std::move(manifest), on_indexed);
   }
+  if (data_.dataset.formula) manifest = settle_formula(std::move(manifest));
   manifest.hashes_batches =
       must_hash_batches(manifest, options_, own_cache_bytes(options_, usable_bytes_));
   data_.catalog = std::make_shared<data::Catalog>(std::move(manifest));

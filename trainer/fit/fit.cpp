@@ -5,6 +5,7 @@
 
 #include "base/checksum.hpp"
 #include "base/units.hpp"
+#include "design/bound_formula.hpp"
 #include "trainer/fit/checkpoint_format_1.hpp"
 #include "trainer/fit/held_rows.hpp"
 #include "trainer/fit/inference.hpp"
@@ -134,9 +135,16 @@ Model unfitted_model(const ProblemBuilder& builder) {
               .inputs = manifest.inputs,
               .keep_all_levels = manifest.keep_all_levels,
               .is_theta_estimated = builder.options().estimates_theta,
-              .na_values = builder.feed().dataset().na_values};
-  std::erase_if(model.inputs,
-                [](const data::Input& input) { return input.role == data::Role::group; });
+              .na_values = builder.feed().dataset().na_values,
+              .formula = manifest.formula};
+  const auto group = std::ranges::find(model.inputs, data::Role::group, &data::Input::role);
+  if (group != model.inputs.end()) {
+    if (model.formula && design::reads_column(*model.formula, group->name)) {
+      group->role = data::Role::feature;
+    } else {
+      model.inputs.erase(group);
+    }
+  }
   if (model.spikes) {
     model.spikes->units = manifest.feature_names;
     model.spikes->covariate_bases = manifest.covariates;

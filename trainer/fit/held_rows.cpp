@@ -39,7 +39,8 @@ data::Dataset validation_dataset(const data::Dataset& training, const data::Data
   dataset.are_files_live = training.are_files_live;
   dataset.csv = training.csv;
   dataset.csv.skip_footer.reset();
-  if (model.features.empty()) {  // The options may then name arrays in a Zarr or HDF5 group.
+  if (model.features.empty() &&
+      !model.formula) {  // The options may then name arrays in a Zarr or HDF5 group.
     dataset.features = training.features;
     dataset.targets = training.targets;
   }

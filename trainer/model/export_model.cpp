@@ -68,6 +68,9 @@ void export_for_nemos(const Model& model, AtomicFile& out) {
           model.inputs, [](const data::Input& input) { return input.role > data::Role::weight; })) {
     throw input_error("nemos has no offsets, so this model cannot be exported for it");
   }
+  if (model.formula)
+    throw input_error(
+        "nemos has no formulas or imputation, so this model cannot be exported for it");
   Npz npz;
   npz.add_text(item("model_class"), "nemos.glm.glm.PopulationGLM");
   npz.add_text(item("save_metadata", "glmfeed"), GLMFEED_VERSION);

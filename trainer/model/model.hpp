@@ -81,6 +81,7 @@ struct Model {
   std::optional<Search> search;        // The search that chose the settings.
   bool has_proportions = false;        // Binomial: some targets were no labels.
   std::vector<std::string> na_values;  // They hold for all data that the model is applied to.
+  std::optional<data::FormulaSpec> formula;
 
   // A stochastic solver is done with its passes too, although it guarantees no optimum.
   [[nodiscard]] bool is_done() const {

@@ -4,11 +4,39 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "design/formula.hpp"
 
 namespace glmfeed::trainer {
 namespace {
 
+// A formula finds its columns by their names.
+data::Dataset formula_table_for(const Model& model, const data::FormulaSpec& spec,
+                                data::Dataset dataset) {
+  if (!dataset.features.empty() || (spec.names_target() && !dataset.targets.empty())) {
+    throw input_error("{}: the model's formula names its columns, so leave this out",
+                      dataset.features.empty() ? "[[target]]" : "[[features]]");
+  }
+  dataset.for_model = dataset.targets.empty();
+  dataset.known_inputs = model.inputs;
+  if (spec.names_target()) {
+    const design::Formula formula = design::Formula::parse(spec.text, spec.dot);
+    for (const design::Node* column : formula.target_columns())
+      dataset.targets.push_back(column->text);
+    return dataset;
+  }
+  for (size_t i = 0; data::Input & input : dataset.known_inputs) {
+    if (input.role != data::Role::target) continue;
+    if (dataset.for_model) dataset.targets.push_back(input.name);
+    if (i < dataset.targets.size()) input.name = dataset.targets[i++];
+  }
+  return dataset;
+}
+
 data::Dataset table_for(const Model& model, data::Dataset dataset) {
+  dataset.formula = model.formula;
+  dataset.keep_all_levels = model.keep_all_levels;
+  if (model.formula && !model.formula->text.empty())
+    return formula_table_for(model, *model.formula, std::move(dataset));
   // A model of unnamed columns takes them by position.
   if (model.features.empty() && !model.coef[0].empty()) return dataset;
   const auto names_with = [&](data::Role role) {
@@ -20,7 +48,6 @@ data::Dataset table_for(const Model& model, data::Dataset dataset) {
   };
   const bool is_table = data::find_input(model.inputs, data::Role::target) != nullptr;
   dataset.for_model = dataset.targets.empty();
-  dataset.keep_all_levels = model.keep_all_levels;
   if (dataset.features.empty())
     dataset.features = is_table ? names_with(data::Role::feature) : model.features;
   if (dataset.targets.empty())

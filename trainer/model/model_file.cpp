@@ -25,9 +25,27 @@ void list_input(JsonFields field, data::Input& input) {
   field("kind", input.kind);
   if (field.is_reading || input.decimal_comma) field.optional("decimal_comma", input.decimal_comma);
   if (field.is_reading || input.is_coded()) field.optional("levels", input.levels);
-  field.require(!input.is_open() && input.is_coded() != input.levels.empty() &&
+  if (field.is_reading || input.fill) field.optional("fill", input.fill);
+  if (field.is_reading || input.marks_missing) field.optional("marks_missing", input.marks_missing);
+  if (field.is_reading || input.pools_others) field.optional("pools_others", input.pools_others);
+  field.require(input.has_valid_fill() && !input.is_open() &&
+                    input.is_coded() != input.levels.empty() &&
                     (input.role <= data::Role::target || !input.is_coded()),
                 "an input's levels do not fit its kind");
+}
+
+void list_formula(JsonFields field, Model& model) {
+  const auto is_filled = [](const data::Input& input) { return input.fill.has_value(); };
+  data::FormulaSpec formula = model.formula.value_or(data::FormulaSpec());
+  field.nullable("formula", formula.text);
+  field.optional("imputes", formula.imputes);
+  field.require(formula.imputes || std::ranges::none_of(model.inputs, is_filled),
+                "an input has a fill, but the model does not impute");
+  if (formula.text.empty() && !formula.imputes) return;
+  field.optional("dot_columns", formula.dot);
+  field.optional("curves", formula.curves);
+  formula.allows_intercept = model.spec.intercept;
+  model.formula = std::move(formula);
 }
 
 // An unused basis writes nothing.
@@ -149,9 +167,11 @@ void check_model(JsonFields field, const Model& model) {
   const auto matches = [](const auto& list, size_t size) {
     return list.empty() || list.size() == size;
   };
-  field.require(data::find_input(model.inputs, data::Role::feature) == nullptr ||
-                    design::Design(model.inputs, model.keep_all_levels).names() == model.features,
-                "the inputs do not make its features");
+  field.require(
+      (data::find_input(model.inputs, data::Role::feature) == nullptr && !model.formula) ||
+          design::Design(model.inputs, model.keep_all_levels, model.formula).names() ==
+              model.features,
+      "the inputs do not make its features");
   field.require(outputs > 0 && model.intercept.size() == outputs &&
                     matches(model.outputs, outputs) && matches(model.labels, outputs),
                 "coef, intercept, outputs and labels differ in length");
@@ -183,7 +203,7 @@ void check_model(JsonFields field, const Model& model) {
 }
 
 void list_model(JsonFields field, Model& model) {
-  int version = model.na_values.empty() ? 1 : model_format_version;
+  int version = model.na_values.empty() && !model.formula ? 1 : model_format_version;
   field.format_version(version, model_format_version);
   list_likelihood(field, model.spec.likelihood);
   field.optional("theta_estimated", model.is_theta_estimated);
@@ -201,6 +221,7 @@ void list_model(JsonFields field, Model& model) {
   field.derived("rows_weightless", model.rows_weightless);
   field.nullable("inputs", model.inputs, list_input);
   field.optional("keep_all_levels", model.keep_all_levels);
+  list_formula(field, model);
   field.nullable("na_values", model.na_values);
   field.optional("spikes", model.spikes, list_spikes);
   field.nullable("features", model.features);

@@ -6,7 +6,8 @@
 
 namespace glmfeed::trainer {
 
-// Only a model with `na_values` needs format 2: a reader of format 1 would take those for data.
+// Only a model with `na_values`, a formula or imputation needs format 2: a reader of format 1 would
+// pass over those.
 constexpr int model_format_version = 2;
 
 std::string to_json(const Model& model);

@@ -75,7 +75,7 @@ Targets::Targets(Likelihood likelihood, const data::Catalog& catalog)
                       manifest.files[0].path, count);
   }
   int64_t target = 0;
-  for (const data::Input& input : manifest.inputs) {
+  for (const data::Input& input : manifest.sent_inputs()) {
     if (input.role != data::Role::target) continue;
     const auto& levels = input.levels;
     if (levels.size() > (response_ == Response::proportions ? 2 : 0)) {
@@ -125,7 +125,7 @@ std::string Targets::name(int64_t target) const {
 }
 
 std::string Targets::spelling(int64_t target, double stored) const {
-  const auto levels = target_levels(catalog_.manifest().inputs, target);
+  const auto levels = target_levels(catalog_.manifest().sent_inputs(), target);
   const bool is_level = stored >= 0 && stored < static_cast<double>(levels.size());
   return is_level ? levels[static_cast<size_t>(stored)] : fmt::format("{}", stored);
 }

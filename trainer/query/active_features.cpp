@@ -11,7 +11,8 @@ constexpr int64_t features_per_value = 2;
 bool restriction_pays(const Query& query, const data::Batch& rows) {
   const int x = data::find_tensor(rows.schema, data::features_name);
   const int codes = data::find_tensor(rows.schema, data::codes_name);
-  const data::Layout layout = codes >= 0 ? query.design.layout : rows.schema[x].layout;
+  const data::Layout layout =
+      query.design.expands_table() ? query.design.layout : rows.schema[x].layout;
   if (layout != data::Layout::csr || query.has_working_sets() ||
       std::ranges::any_of(query.columns, [](const QueryColumn& column) {
         return column.wanted > SumsWanted::diagonal;

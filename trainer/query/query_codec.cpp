@@ -160,8 +160,7 @@ design::Design with_columns(const design::Design& whole, std::span<const double>
 }
 
 void check_wanted_sums(const Query& query) {
-  const bool has_slots =
-      query.design.has(design::TermKind::category) && query.design.layout == data::Layout::csr;
+  const bool has_slots = query.design.is_plain_table() && query.design.layout == data::Layout::csr;
   const auto is_centred = [&](int32_t j) { return j >= 0 && query.centre[j] != 0; };
   const auto suits = [&](const QueryColumn& column) {
     if (!is_valid_working_set(column, query.features())) return false;
@@ -279,7 +278,7 @@ std::pair<Query, Instructions> read_query(std::span<const Bytes> frames,
   std::vector<double> pairs;
   if (description.pairs) {
     if (*description.pairs < 0 || *description.pairs > max_level_pairs ||
-        !design.has(design::TermKind::category)) {
+        !design.is_plain_table()) {
       throw run_error("a query's pairs of levels do not fit the data");
     }
     tables = empty_cross_tables(TableLayout(design));

@@ -84,8 +84,8 @@ bool hessian_pays(const Problem& problem) {
 
 // Whether a table has so many levels that its Hessian is best summed and solved by level.
 bool suits_levels(const Problem& problem) {
-  if (!problem.design.has(design::TermKind::category) || !problem.sparse ||
-      !problem.classes.empty() || problem.spec.has_lasso()) {
+  if (!problem.design.is_plain_table() || !problem.sparse || !problem.classes.empty() ||
+      problem.spec.has_lasso()) {
     return false;
   }
   const TableLayout layout(problem.design);

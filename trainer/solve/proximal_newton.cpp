@@ -369,7 +369,7 @@ Vector proximal_newton_step(const LassoModel& lasso, const SolverThreads& thread
 Vector proximal_newton_step(const Problem& problem, const Penalty& penalty, Quadratic model,
                             const Vector& coefficients, const Vector& gradient,
                             const SolverThreads& threads) {
-  if (problem.design.has(design::TermKind::category) && !penalty.range_starts().empty() &&
+  if (problem.design.expands_table() && !penalty.range_starts().empty() &&
       model.blocks.size() > 1) {
     model = with_joined_blocks(std::move(model), problem.run_size(), penalty.range_starts());
   }

@@ -105,6 +105,7 @@ class LevelScan {
     if (!dropped_.empty()) return dropped_[row] != 0;
     dropped_.resize(rows_);
     for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (inputs_[i].fill) continue;
       Cells cells = inputs_[i].is_open() ? cells_[i] : read(i);
       const bool is_weight = inputs_[i].role == data::Role::weight;
       if (is_weight || (cells.levels && !inputs_[i].is_coded())) {

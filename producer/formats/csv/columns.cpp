@@ -79,7 +79,7 @@ bool CsvColumns::is_dropped(std::string_view record) const {
   written.insert(written.end(), key_cells().begin(), key_cells().end());
   for (size_t i = 0; i < cells.size(); ++i) {
     const auto& [input, format] = cells[i];
-    if (input == nullptr) continue;
+    if (input == nullptr || input->fill) continue;
     if (is_missing_word(written[i])) return true;
     if (input->is_coded()) continue;
     const std::string_view content = cell_content(written[i]);

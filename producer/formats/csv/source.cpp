@@ -76,8 +76,8 @@ class RowParser {
       const auto is_level = [&](std::string_view mark) {
         return plan.codes->find_as_written(mark) >= 0;
       };
-      if (plan.mode == ParseMode::level &&
-          (!dataset.na_values.empty() || std::ranges::any_of(missing_spellings, is_level))) {
+      if (plan.mode == ParseMode::level && (!dataset.na_values.empty() || input->pools_others ||
+                                            std::ranges::any_of(missing_spellings, is_level))) {
         plan.mode = ParseMode::guarded_level;
       }
       if (input == nullptr || input->kind != data::InputKind::number) continue;
@@ -186,10 +186,11 @@ class RowParser {
     }
   }
 
-  // The slow path, for a cell that matches no level exactly. Here a quoted "NA" is missing too.
+  // The slow path, for a cell that matches no level exactly. Here a quoted "NA" is missing too,
+  // unless it may be one of the rare levels that are pooled.
   [[nodiscard]] int32_t unusual_level(const RecordReader& reader, size_t cell,
                                       std::string_view content) const {
-    if (is_missing_level(content)) return -1;
+    if (is_missing_level(content) && !columns_.cells[cell].input->pools_others) return -1;
     const std::string level = columns_.cells[cell].format.level(content);
     int32_t code = plans_[cell].codes->find(level);
     if (code < 0 && levels_are_given_) code = find_with_escapes(*plans_[cell].codes, level);

@@ -1,5 +1,8 @@
 #include "producer/formats/table/column_names.hpp"
 
+#include <numeric>
+#include <utility>
+
 #include "base/text.hpp"
 #include "producer/storage/url.hpp"
 
@@ -16,6 +19,20 @@ size_t named_length(const std::string& path, const std::vector<std::string>& nam
     if (path.starts_with(fixed)) length = std::min(length, fixed.size());
   }
   return length;
+}
+
+// The fewest characters to insert, delete or replace, by Wagner and Fischer's table.
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char own : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 0; j < b.size(); ++j) {
+      const size_t replaced = std::exchange(diagonal, row[j + 1]) + (own == b[j] ? 0 : 1);
+      row[j + 1] = std::min({replaced, row[j] + 1, row[j + 1] + 1});
+    }
+  }
+  return row.back();
 }
 
 // Writers spell a space in a folder's name as %20.
@@ -60,12 +77,7 @@ std::vector<int64_t> ColumnNames::find(const std::vector<std::string>& names) co
         found == by_folded_.end() ? std::vector<int64_t>() : found->second;
     const auto differs = [&](int64_t i) { return names_[i] != name; };
     if (!std::ranges::all_of(matches, differs)) std::erase_if(matches, differs);
-    if (matches.empty()) {
-      throw input_error(
-          "{}: there is no column \"{}\"; {} the columns {}", path_, name,
-          line_ > 0 ? fmt::format("line {} names", line_) : "it has",
-          some_of(std::ssize(names_), 30, [&](int64_t i) { return in_quotes(names_[i]); }));
-    }
+    if (matches.empty()) throw input_error("{}: there is {}", path_, no_column(name));
     if (matches.size() > 1) {
       throw input_error("{}: columns {} and {} are both named \"{}\"", path_, matches[0] + 1,
                         matches[1] + 1, name);
@@ -73,6 +85,24 @@ std::vector<int64_t> ColumnNames::find(const std::vector<std::string>& names) co
     positions.push_back(matches[0]);
   }
   return positions;
+}
+
+std::string ColumnNames::no_column(const std::string& name) const {
+  constexpr size_t longest_compared = 64;
+  const std::string wanted = lower_case(name);
+  std::string guess;
+  size_t least = 1 + std::min<size_t>(3, (name.size() + 1) / 3);
+  for (const std::string& own : names_) {
+    if (std::max(own.size(), name.size()) > longest_compared) continue;
+    const size_t distance = edit_distance(wanted, lower_case(own));
+    if (distance >= std::min(least, name.size())) continue;
+    least = distance;
+    guess = fmt::format("; did you mean {}?", in_quotes(own));
+  }
+  return fmt::format(
+      "no column \"{}\"; {} the columns {}{}", printable(name, 200),
+      line_ > 0 ? fmt::format("line {} names", line_) : "it has",
+      some_of(std::ssize(names_), 30, [&](int64_t i) { return in_quotes(names_[i]); }), guess);
 }
 
 int64_t ColumnNames::find_any(const std::vector<std::string>& names) const {

@@ -38,6 +38,8 @@ class ColumnNames {
   // The position of the first of these alternatives that exists. An error names `names[0]`.
   [[nodiscard]] int64_t find_any(const std::vector<std::string>& names) const;
   [[nodiscard]] bool has(const std::string& name) const;
+  // For a message: `no column "pric"`, the names that there are, and any near one.
+  [[nodiscard]] std::string no_column(const std::string& name) const;
   // The columns used by default: all but the opt-in ones and any unnamed ones in front.
   [[nodiscard]] std::vector<int64_t> data_columns() const;
 

@@ -4,12 +4,18 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "producer/formats/table/formula_inputs.hpp"
 #include "producer/formats/table/missing_marks.hpp"
 
 namespace glmfeed::producer {
 namespace {
 
-// The inputs of one file, all as numbers. No column may be used twice.
+bool has_formula_text(const data::Dataset& dataset) {
+  return dataset.formula && !dataset.formula->text.empty();
+}
+
+// The inputs of one file, all as numbers, apart from those of a formula. No column may be used
+// twice.
 std::vector<data::Input> choose_inputs(const ColumnNames& header, const data::Dataset& dataset) {
   std::vector<data::Input> inputs;
   std::map<int64_t, std::string> fields;  // The field that names each column.
@@ -24,12 +30,14 @@ std::vector<data::Input> choose_inputs(const ColumnNames& header, const data::Da
       if (role) inputs.push_back({name, *role});
     }
   };
-  use(header.find(dataset.targets), "target", data::Role::target);
+  if (!dataset.formula || !dataset.formula->names_target())
+    use(header.find(dataset.targets), "target", data::Role::target);
   for (const data::Role role : data::row_roles) {
     const std::string& name = dataset.named_for(role);
     if (!name.empty()) use(header.find({name}), field_of(role), role);
   }
   use(header.find(dataset.excluded), "exclude", std::nullopt);
+  if (has_formula_text(dataset)) return inputs;
   std::vector<int64_t> features = header.find(dataset.features);
   if (features.empty() && !dataset.for_model) {
     features = header.data_columns();
@@ -47,6 +55,7 @@ void declare_categories(const ColumnNames& header, const data::Dataset& dataset,
   for (const int64_t position : positions_of(inputs, header)) input_at[position] = next++;
   for (const int64_t position : header.find(dataset.categorical)) {
     data::Input* input = input_at[position];
+    if (input == nullptr && has_formula_text(dataset)) continue;
     if (input == nullptr || data::is_row_term(input->tensor())) {
       throw input_error("[[categorical={}]]: that column is not among the features",
                         header.names()[position]);
@@ -62,6 +71,9 @@ void declare_categories(const ColumnNames& header, const data::Dataset& dataset,
     input->kind = known[i].kind;
     input->decimal_comma = known[i].decimal_comma;
     input->levels = std::move(known[i].levels);
+    input->fill = known[i].fill;
+    input->marks_missing = known[i].marks_missing;
+    input->pools_others = known[i].pools_others;
   }
 }
 
@@ -115,6 +127,8 @@ void InputChoice::add(const ColumnNames& header) {
   if (manifest_.files.empty()) {
     add_model_columns(dataset_, header);
     inputs = choose_inputs(header, dataset_);
+    if (dataset_.formula)
+      add_formula_inputs(header, dataset_, inputs, manifest_.formula.emplace(*dataset_.formula));
     declare_categories(header, dataset_, inputs);
   }
   for (const PartitionKey& key : header.keys()) {

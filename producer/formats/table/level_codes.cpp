@@ -6,20 +6,25 @@
 namespace glmfeed::producer {
 
 LevelCodes::LevelCodes(const data::Input& input) {
-  are_truths_ = input.levels.size() == 2 && data::truth_of(input.levels[0]) == false &&
-                data::truth_of(input.levels[1]) == true;
-  const bool are_numbers = std::ranges::all_of(
-      input.levels, [](const std::string& level) { return data::level_value(level).has_value(); });
+  const auto is_added = [](const std::string& level) {
+    return level == data::other_level || level == data::missing_level;
+  };
+  are_truths_ = input.levels.size() - std::ranges::count_if(input.levels, is_added) == 2 &&
+                data::truth_of(input.levels[0]) == false && data::truth_of(input.levels[1]) == true;
+  const bool are_numbers = std::ranges::all_of(input.levels, [&](const std::string& level) {
+    return data::level_value(level) || is_added(level);
+  });
   for (const std::string& level : input.levels) {
     if (table_.find(level) >= 0) {
       throw input_error("column {}: the level {} is listed twice", in_quotes(input.name),
                         in_quotes(level));
     }
-    if (are_numbers)
+    if (are_numbers && !is_added(level))
       by_value_.emplace_back(data::level_value(level).value_or(0), table_.levels().size());
     table_.add(level);
   }
   std::ranges::sort(by_value_);
+  if (input.pools_others) other_ = table_.find(data::other_level);
 }
 
 int32_t LevelCodes::find(const std::string& level) const {
@@ -27,12 +32,12 @@ int32_t LevelCodes::find(const std::string& level) const {
   if (const auto truth = are_truths_ ? data::truth_of(level) : std::nullopt) {
     const int32_t code = *truth ? 1 : 0;
     return data::initials_collide(std::array<std::string_view, 2>{level, table_.levels()[code]})
-               ? -1
+               ? other_
                : code;
   }
   const std::optional<double> value = data::level_value(level);
   const auto found = std::ranges::lower_bound(by_value_, std::pair(value.value_or(0), 0));
-  return found == by_value_.end() || found->first != value ? -1 : found->second;
+  return found == by_value_.end() || found->first != value ? other_ : found->second;
 }
 
 std::string unseen_level_fault(const data::Input& input, std::string_view level) {

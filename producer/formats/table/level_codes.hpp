@@ -12,10 +12,12 @@ class LevelCodes {
 
   [[nodiscard]] int32_t find_as_written(std::string_view text) const { return table_.find(text); }
   [[nodiscard]] const data::LevelTable& as_written() const { return table_; }
-  // Also matches by value, if all levels are numbers or are false and true. -1 if none matches.
+  // Also matches by value, if all levels are numbers or are false and true. If none
+  // matches, it gives the level that pools the others, or -1.
   [[nodiscard]] int32_t find(const std::string& level) const;
 
  private:
+  int32_t other_ = -1;
   data::LevelTable table_;
   std::vector<std::pair<double, int32_t>> by_value_;  // Sorted.
   bool are_truths_ = false;

@@ -10,7 +10,7 @@ namespace {
 constexpr int64_t max_packed_features = 4096;
 
 std::optional<LevelPlan> plan_levels(const Query& query) {
-  if (!query.design.has(design::TermKind::category) || query.design.layout == data::Layout::dense ||
+  if (!query.design.is_plain_table() || query.design.layout == data::Layout::dense ||
       query.has_working_sets())
     return std::nullopt;
   return LevelPlan(query);

@@ -123,7 +123,7 @@ DeviceVerdict DeviceChoice::weigh(const data::Manifest& manifest) {
 
 // More rows only add to a GPU's lead, but more levels or sparse columns could undo it.
 void DeviceChoice::foresee(const data::Manifest& so_far) {
-  if (!costs_ || gpu_.valid() || so_far.schema[0].layout != data::Layout::dense ||
+  if (!costs_ || gpu_.valid() || so_far.formula || so_far.schema[0].layout != data::Layout::dense ||
       std::ranges::any_of(so_far.inputs, &data::Input::is_coded)) {
     return;
   }

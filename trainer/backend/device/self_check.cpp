@@ -198,7 +198,7 @@ FitKind FitKind::of(Likelihood likelihood, const data::Manifest& manifest) {
     if (type.layout == data::Layout::events) kind.dtype = type.dtype;
     kind.features = type.columns();
   }
-  if (const design::Design design(manifest); design.has(design::TermKind::category)) {
+  if (const design::Design design(manifest); design.expands_table()) {
     kind = {likelihood,      design.layout, data::DType::float64,
             design.features, kind.outputs,  kind.has_row_terms};
   }

@@ -66,7 +66,7 @@ std::vector<double> FeatureScales::peaks() const {
   }
   // What a sample misses of a table is mostly indicators. Sparse features tend to be alike.
   double guess = 1;
-  if (problem_.sparse && !problem_.design.has(design::TermKind::category) && !seen.empty()) {
+  if (problem_.sparse && !problem_.design.expands_table() && !seen.empty()) {
     const auto middle = seen.begin() + std::ssize(seen) / 2;
     std::ranges::nth_element(seen, middle);
     guess = *middle;

@@ -1,0 +1,252 @@
+#include "design/bound_formula.hpp"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/text.hpp"
+#include "design/expression.hpp"
+
+namespace glmfeed::design {
+namespace {
+
+// R's rule: a category loses its base level if the rest of its term is part of an earlier one.
+bool has_margin(const Formula& formula, size_t t, size_t variable) {
+  std::vector<size_t> rest = formula.terms[t];
+  std::erase(rest, variable);
+  return rest.empty() ||
+         std::ranges::any_of(std::span(formula.terms).first(t), [&](const auto& earlier) {
+           return std::ranges::includes(earlier, rest);
+         });
+}
+
+bool has_number_levels(const data::Input& input) {
+  return std::ranges::all_of(
+      input.levels, [](const std::string& level) { return data::level_value(level).has_value(); });
+}
+
+// The formula of a model that is stated without one.
+Formula term_for_each_feature(const std::vector<data::Input>& inputs) {
+  Formula formula;
+  for (const data::Input& input : inputs) {
+    if (input.role != data::Role::feature) continue;
+    formula.terms.push_back({formula.variables.size()});
+    formula.variables.push_back(Variable::of_column(input.name));
+  }
+  return formula;
+}
+
+}  // namespace
+
+std::string BoundFormula::Factor::label(int32_t position) const {
+  const int32_t code = position == 0 ? base : position <= base ? position - 1 : position;
+  if (coded != nullptr) return coded->levels[code];
+  if (variable.breaks.empty()) return code == 0 ? "false" : "true";
+  return fmt::format("({},{}]", variable.breaks[code], variable.breaks[code + 1]);
+}
+
+BoundFormula::BoundFormula(const data::FormulaSpec& spec, const std::vector<data::Input>& inputs,
+                           bool keep_all_levels)
+    : spec_(spec), inputs_(inputs) {
+  Formula formula =
+      spec.text.empty() ? term_for_each_feature(inputs) : Formula::parse(spec.text, spec.dot);
+  if (!spec.text.empty() && !spec.allows_intercept) formula.has_intercept = false;
+  bind_variables(formula);
+  add_terms(formula, keep_all_levels);
+  for (const data::Input& input : inputs) {
+    if (!input.marks_missing) continue;
+    Variable mark = Variable::of_column(input.name, Variable::Kind::was_missing);
+    mark.name += fmt::format("={}", data::missing_level);
+    add_term({add_factor(std::move(mark))}, {false});
+  }
+  add_responses(formula);
+}
+
+size_t BoundFormula::add_factor(Variable variable) {
+  for (const Node* column : columns_in(variable.expression))
+    static_cast<void>(index_.at(column->text));
+  factors_.push_back({std::move(variable)});
+  return factors_.size() - 1;
+}
+
+void BoundFormula::bind_variables(const Formula& formula) {
+  // As in R, C(year) leaves a plain `year` in another term a number.
+  std::set<const data::Input*> still_numbers;
+  for (const Node* column : formula.level_columns()) {
+    const InputIndex::Entry* entry = index_.find(column->text);
+    if (entry != nullptr && has_number_levels(*entry->input)) still_numbers.insert(entry->input);
+  }
+  size_t curves = 0;
+  for (const Variable& variable : formula.variables) {
+    Factor& factor = factors_[add_factor(variable)];
+    const data::Input* input =
+        variable.is_column() ? index_.at(variable.expression.text).input : nullptr;
+    if (variable.is_curve()) {
+      const Curve& curve = factor.curve.emplace(
+          Curve{variable.kind == Variable::Kind::spline,
+                curves < spec_.curves.size() ? spec_.curves[curves++] : std::vector<double>()});
+      if (!curve.is_valid() || curve.size() != variable.size)
+        throw input_error("the curve of {} is damaged", printable(variable.name, 200));
+    } else if (variable.kind == Variable::Kind::bands) {
+      factor.levels = static_cast<int32_t>(variable.breaks.size() - 1);
+    } else if (input == nullptr) {
+      factor.levels = is_condition(variable.expression) ? 2 : 0;
+    } else if (variable.kind == Variable::Kind::category ||
+               (input->is_coded() && !still_numbers.contains(input))) {
+      if (input->levels.empty())
+        throw input_error("column \"{}\" has no level", printable(input->name, 200));
+      factor.coded = input;
+      factor.levels = static_cast<int32_t>(input->levels.size());
+      if (variable.base) factor.base = find_level(spec_.text, *input, *variable.base);
+    } else if (input->kind == data::InputKind::truth && !input->fill && !spec_.text.empty()) {
+      factor.levels = 2;
+    }
+  }
+}
+
+void BoundFormula::add_terms(const Formula& formula, bool keep_all_levels) {
+  // Without an intercept, the first category keeps its base level.
+  bool lacks_constant = !formula.has_intercept;
+  for (size_t t = 0; t < formula.terms.size(); ++t) {
+    std::vector<bool> keeps_base;
+    for (const size_t v : formula.terms[t]) {
+      keeps_base.push_back(
+          factors_[v].levels > 0 &&
+          (std::exchange(lacks_constant, false) || keep_all_levels || !has_margin(formula, t, v)));
+    }
+    add_term(formula.terms[t], keeps_base);
+  }
+}
+
+void BoundFormula::add_term(std::vector<size_t> factors, const std::vector<bool>& keeps_base) {
+  BoundTerm& term = terms_.emplace_back(BoundTerm{.factors = std::move(factors)});
+  std::vector<size_t> numbers;
+  std::vector<size_t> curves;
+  double size = 1;
+  for (size_t i = 0; i < term.factors.size(); ++i) {
+    const size_t f = term.factors[i];
+    const Factor& factor = factors_[f];
+    term.name += (i == 0 ? "" : ":") + factor.variable.name;
+    if (factor.levels > 0) {
+      term.categories.push_back({f, keeps_base[i] ? 0 : 1});
+      size *= std::max(1, factor.levels - term.categories.back().skipped);
+    } else {
+      size *= static_cast<double>(factor.variable.size);
+      (factor.curve ? curves : numbers).push_back(f);
+    }
+  }
+  if ((features_ += size) > max_formula_features) {
+    throw input_error("[[formula]]: {} brings the features to {:.0f}, and the limit is {}",
+                      printable(term.name, 200), features_, max_formula_features);
+  }
+  if (!numbers.empty()) columns_.push_back({{term.name}, std::move(numbers)});
+  for (const size_t f : curves) columns_.push_back({{term.name}, {f}});
+  if (term.categories.empty()) return;
+  columns_.push_back(
+      {{term.name, data::Role::feature, data::InputKind::category}, {}, term.categories});
+}
+
+// New data may lack the target.
+void BoundFormula::add_responses(const Formula& formula) {
+  const auto add_stored = [&](const data::Input& input, data::Role role) {
+    const size_t f = add_factor(Variable::of_column(input.name, Variable::Kind::stored));
+    columns_.push_back({{input.name, role, input.kind, input.levels}, {f}});
+  };
+  const auto is_there = [&](const Node* column) { return index_.find(column->text) != nullptr; };
+  if (formula.target && std::ranges::all_of(formula.target_columns(), is_there)) {
+    if (formula.target->is_column()) {
+      add_stored(*index_.at(formula.target->name).input, data::Role::target);
+    } else {
+      columns_.push_back(
+          {{formula.target->name, data::Role::target}, {add_factor(*formula.target)}});
+    }
+  }
+  Column offset{{"", data::Role::offset}};
+  for (const Variable& variable : formula.offsets) offset.numbers.push_back(add_factor(variable));
+  for (const data::Input& input : inputs_) {
+    if (input.role == data::Role::offset) {
+      offset.numbers.push_back(add_factor(Variable::of_column(input.name, Variable::Kind::stored)));
+    } else if (input.role > data::Role::target ||
+               (input.role == data::Role::target && !formula.target)) {
+      add_stored(input, input.role);
+    }
+  }
+  for (const size_t f : offset.numbers)
+    offset.input.name += (f == offset.numbers[0] ? "" : " + ") + factors_[f].variable.name;
+  if (!offset.numbers.empty()) columns_.push_back(std::move(offset));
+}
+
+// `cell` counts the crossed levels that have features, and `value` the products of the curves.
+std::string BoundFormula::feature_name(const BoundTerm& term, int64_t cell, int64_t value) const {
+  std::string name;
+  auto crossed = term.categories.begin();
+  for (const size_t f : term.factors) {
+    const Factor& factor = factors_[f];
+    name += (f == term.factors[0] ? "" : ":") + factor.variable.name;
+    if (factor.curve) {
+      name += fmt::format("[{}]", value % factor.variable.size);
+      value /= factor.variable.size;
+    } else if (factor.levels > 0) {
+      const int32_t skipped = crossed++->skipped;
+      const int64_t count = factor.levels - skipped;
+      const bool is_plain_condition =
+          skipped == 1 && factor.coded == nullptr && factor.variable.breaks.empty();
+      if (!is_plain_condition)
+        name += "=" + factor.label(static_cast<int32_t>(cell % count) + skipped);
+      cell /= count;
+    }
+  }
+  return name;
+}
+
+std::vector<Term> BoundFormula::terms() const {
+  std::vector<Term> all;
+  for (const BoundTerm& bound : terms_) {
+    Term& term = all.emplace_back(Term{.name = bound.name});
+    int64_t cells = 1;
+    int32_t baseline = 0;
+    for (const auto [f, skipped] : bound.categories) {
+      cells *= factors_[f].levels - skipped;
+      baseline = std::max(baseline, skipped);
+    }
+    for (const size_t f : bound.factors) {
+      const Factor& factor = factors_[f];
+      if (factor.curve) term.curves.push_back(*factor.curve);
+      term.width *= factor.variable.size;
+      term.has_multiplier = term.has_multiplier || (!factor.curve && factor.levels == 0);
+    }
+    if (!bound.categories.empty()) term.levels = static_cast<int32_t>(cells) + baseline;
+    term.kind = !term.curves.empty() || (term.has_multiplier && term.levels > 0) ? TermKind::product
+                : term.levels > 0 ? TermKind::category
+                                  : TermKind::numbers;
+    term.size = term.group_size = cells * term.width;
+    for (int64_t j = 0; j < term.size; ++j)
+      term.feature_names.push_back(feature_name(bound, j / term.width, j % term.width));
+    if (term.kind != TermKind::category || baseline == 0) continue;
+    term.baseline_name = bound.factors.size() == 1
+                             ? bound.name + "=" + factors_[bound.factors[0]].label(0)
+                             : "the base levels of " + bound.name;
+  }
+  return all;
+}
+
+bool reads_column(const data::FormulaSpec& spec, const std::string& name) {
+  if (spec.text.empty()) return false;
+  const Formula formula = Formula::parse(spec.text, spec.dot);
+  const auto has_it = [&](const std::vector<const Node*>& columns) {
+    return std::ranges::any_of(columns,
+                               [&](const Node* own) { return folded(own->text) == folded(name); });
+  };
+  return has_it(formula.term_columns()) || has_it(formula.offset_columns()) ||
+         has_it(formula.target_columns());
+}
+
+void apply_formula(data::Manifest& manifest) {
+  const BoundFormula formula(manifest.formula.value(), manifest.inputs, manifest.keep_all_levels);
+  manifest.derived_inputs.clear();
+  for (const BoundFormula::Column& column : formula.columns())
+    manifest.derived_inputs.push_back(column.input);
+  manifest.lay_out_table();
+}
+
+}  // namespace glmfeed::design

@@ -1,0 +1,79 @@
+// A formula with the kinds and levels of its columns: what producers send, and the terms that an
+// evaluator makes of that.
+//
+// A term's numbers are multiplied into one, and its categories crossed into one code. Each of its
+// curves travels as its one number.
+#pragma once
+
+#include "design/design.hpp"
+#include "design/formula.hpp"
+#include "design/formula_columns.hpp"
+
+namespace glmfeed::design {
+
+constexpr int64_t max_formula_features = int64_t{1} << 24U;
+
+class BoundFormula {
+ public:
+  // A variable, as the data makes it.
+  struct Factor {
+    // A level's position once the base has been moved to the front.
+    [[nodiscard]] int32_t position_of(int32_t code) const {
+      return code == base ? 0 : code < base ? code + 1 : code;
+    }
+    [[nodiscard]] std::string label(int32_t position) const;
+
+    Variable variable;
+    const data::Input* coded = nullptr;  // Set if its levels are those of a column.
+    int32_t levels = 0;                  // 0 for a number or a curve.
+    int32_t base = 0;
+    std::optional<Curve> curve;
+  };
+  struct Crossed {
+    size_t factor = 0;
+    int32_t skipped = 0;  // 1 if its base level has no feature.
+  };
+  // One column that travels. Its factors are multiplied, added or crossed.
+  struct Column {
+    data::Input input;
+    std::vector<size_t> numbers;
+    std::vector<Crossed> categories;  // The first varies fastest.
+  };
+
+  // The inputs must outlive it. Throws if they do not suit the formula.
+  BoundFormula(const data::FormulaSpec& spec, const std::vector<data::Input>& inputs,
+               bool keep_all_levels);
+
+  [[nodiscard]] const std::vector<Factor>& factors() const { return factors_; }
+  [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
+  [[nodiscard]] std::vector<Term> terms() const;
+
+ private:
+  struct BoundTerm {
+    std::string name;
+    std::vector<size_t> factors;
+    std::vector<Crossed> categories;
+  };
+
+  size_t add_factor(Variable variable);
+  void bind_variables(const Formula& formula);
+  void add_terms(const Formula& formula, bool keep_all_levels);
+  void add_term(std::vector<size_t> factors, const std::vector<bool>& keeps_base);
+  void add_responses(const Formula& formula);
+  [[nodiscard]] std::string feature_name(const BoundTerm& term, int64_t cell, int64_t value) const;
+
+  const data::FormulaSpec& spec_;
+  const std::vector<data::Input>& inputs_;
+  InputIndex index_{inputs_};
+  std::vector<Factor> factors_;
+  std::vector<BoundTerm> terms_;
+  std::vector<Column> columns_;
+  double features_ = 0;
+};
+
+bool reads_column(const data::FormulaSpec& spec, const std::string& name);
+
+// Makes the manifest, which has a formula, describe the columns that travel.
+void apply_formula(data::Manifest& manifest);
+
+}  // namespace glmfeed::design

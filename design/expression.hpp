@@ -1,0 +1,32 @@
+// The arithmetic inside a formula's terms: which is allowed, and its value in each row.
+#pragma once
+
+#include <functional>
+
+#include "design/formula_syntax.hpp"
+
+namespace glmfeed::design {
+
+// Whether the name is that of log or another function of one number.
+bool is_arithmetic_function(std::string_view name);
+
+// Throws unless the node is arithmetic that reads some column.
+void check_expression(std::string_view formula, const Node& node);
+
+// Whether its value is true or false, which is 1 or 0.
+bool is_condition(const Node& node);
+
+// The columns that it compares with a word.
+std::vector<const Node*> compared_columns(const Node& node);
+
+struct ExpressionInputs {
+  size_t rows = 0;
+  std::function<std::vector<double>(const Node& column)> numbers;
+  // 1 where the column has that level, and otherwise 0.
+  std::function<std::vector<double>(const Node& column, const Node& word)> matches;
+};
+
+// The node must have passed the check. A comparison with NaN gives NaN.
+std::vector<double> evaluate(const Node& node, const ExpressionInputs& inputs);
+
+}  // namespace glmfeed::design

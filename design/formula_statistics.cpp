@@ -1,0 +1,115 @@
+#include "design/formula_statistics.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "base/text.hpp"
+#include "data/missing_values.hpp"
+#include "design/curve.hpp"
+
+namespace glmfeed::design {
+namespace {
+
+// Returns its position.
+size_t ensure_level(data::Input& input, std::string_view level) {
+  const size_t position = std::ranges::find(input.levels, level) - input.levels.begin();
+  if (position == input.levels.size()) input.levels.emplace_back(level);
+  return position;
+}
+
+}  // namespace
+
+FormulaStatistics::FormulaStatistics(const data::Catalog& catalog) : catalog_(catalog) {
+  const std::vector<data::Input>& inputs = catalog.manifest().inputs;
+  const data::FormulaSpec& spec = catalog.manifest().formula.value();
+  if (!spec.text.empty()) formula_ = Formula::parse(spec.text, spec.dot);
+  const InputIndex index(inputs);
+  std::map<const data::Input*, int64_t> min_counts;
+  for (const Variable& variable : formula_.variables) {
+    if (variable.is_curve()) curves_.push_back({&variable});
+    if (variable.min_count > 0) min_counts[index.at(variable.name).input] = variable.min_count;
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const int64_t min_count = min_counts[&inputs[i]];
+    if (min_count > 0 || inputs[i].fill)
+      columns_.push_back({i, min_count, std::vector<int64_t>(inputs[i].levels.size())});
+  }
+}
+
+void FormulaStatistics::ColumnTally::add(double value) {
+  ++(std::isnan(value) ? missing : present);
+  if (std::isnan(value)) return;
+  sum += value;
+  if (level_counts.empty()) return;
+  if (!(value >= 0 && value < static_cast<double>(level_counts.size())))
+    throw run_error("a producer sent a code that is no level");
+  ++level_counts[static_cast<size_t>(value)];
+}
+
+void FormulaStatistics::add(data::Batch batch) {
+  data::apply_missing_rule(batch, data::Missing::drop, catalog_);
+  for (int64_t first = 0; const data::Block& block : batch.blocks) {
+    const RowRange range{batch, block, 0, first, block.rows};
+    for (auto& [variable, tally] : curves_) {
+      for (const double value : reader_.values(*variable, /*as_codes=*/false, range)) {
+        if (!std::isnan(value)) tally.add(value);
+      }
+    }
+    for (ColumnTally& tally : columns_) {
+      const Variable column =
+          Variable::of_column(catalog_.manifest().inputs[tally.input].name, Variable::Kind::stored);
+      for (const double value : reader_.values(column, /*as_codes=*/true, range)) tally.add(value);
+    }
+    first += block.rows;
+    rows_ += block.rows;
+  }
+}
+
+void FormulaStatistics::settle(const ColumnTally& tally, data::Input& input) const {
+  if (tally.present == 0) {
+    throw input_error("{}: column {} is missing in every row, so nothing can fill in for it",
+                      catalog_.manifest().files[0].path, in_quotes(input.name));
+  }
+  if (!input.is_coded()) {
+    input.fill = static_cast<double>(tally.sum / static_cast<long double>(tally.present));
+    input.marks_missing = tally.missing > 0;
+    return;
+  }
+  std::vector<std::string> levels = std::exchange(input.levels, {});
+  for (size_t i = 0; i < levels.size(); ++i) {
+    if (tally.level_counts[i] >= tally.min_count) input.levels.push_back(std::move(levels[i]));
+  }
+  input.pools_others = input.levels.size() < levels.size();
+  if (input.pools_others) ensure_level(input, data::other_level);
+  input.fill.reset();
+  if (tally.missing > 0) input.fill = static_cast<double>(ensure_level(input, data::missing_level));
+}
+
+std::vector<double> FormulaStatistics::parameters_of(CurveTally& tally) const {
+  const Variable& variable = *tally.variable;
+  const bool is_spline = variable.kind == Variable::Kind::spline;
+  const std::vector<ValueTally::Bin> values = tally.values.bins();
+  const int64_t least = is_spline ? 2 : variable.size + 1;
+  const auto refuse = [&](std::string_view fault) {
+    return formula_error(catalog_.manifest().formula.value().text, variable.expression.begin,
+                         fmt::format("{} {}", printable(variable.name, 200), fault));
+  };
+  if (std::ssize(values) < least)
+    throw refuse(fmt::format("needs {} distinct values, and has {}", least, values.size()));
+  const Curve curve =
+      is_spline ? Curve::spline(values, variable.size) : Curve::polynomial(values, variable.size);
+  if (!curve.is_valid()) throw refuse("overflows; rescale its values");
+  return curve.parameters;
+}
+
+data::Manifest FormulaStatistics::finish() {
+  data::Manifest manifest = catalog_.manifest();
+  if (rows_ == 0)
+    throw input_error("{}: no row is complete and has weight", manifest.files[0].path);
+  for (const ColumnTally& tally : columns_) settle(tally, manifest.inputs[tally.input]);
+  for (CurveTally& tally : curves_) manifest.formula.value().curves.push_back(parameters_of(tally));
+  return manifest;
+}
+
+}  // namespace glmfeed::design

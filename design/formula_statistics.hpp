@@ -1,0 +1,49 @@
+// Finds what a formula needs of all rows: knots, the recurrences of polynomials, the levels that
+// are rare, and the means that fill in for missing numbers.
+#pragma once
+
+#include "design/formula.hpp"
+#include "design/formula_columns.hpp"
+#include "design/value_tally.hpp"
+
+namespace glmfeed::design {
+
+class FormulaStatistics {
+ public:
+  // The catalog is that of the columns as they are read, and must outlive it.
+  explicit FormulaStatistics(const data::Catalog& catalog);
+
+  [[nodiscard]] bool is_needed() const { return !curves_.empty() || !columns_.empty(); }
+  // Only the rows that a fit would keep count.
+  void add(data::Batch batch);
+  // The manifest with what has been found.
+  data::Manifest finish();
+
+ private:
+  struct CurveTally {
+    const Variable* variable;
+    ValueTally values;
+  };
+  struct ColumnTally {
+    size_t input = 0;
+    int64_t min_count = 0;
+    std::vector<int64_t> level_counts;
+    long double sum = 0;
+    int64_t present = 0;
+    int64_t missing = 0;
+
+    void add(double value);
+  };
+
+  void settle(const ColumnTally& tally, data::Input& input) const;
+  [[nodiscard]] std::vector<double> parameters_of(CurveTally& tally) const;
+
+  const data::Catalog& catalog_;
+  FormulaColumns reader_{catalog_};
+  Formula formula_;
+  std::vector<CurveTally> curves_;
+  std::vector<ColumnTally> columns_;
+  int64_t rows_ = 0;
+};
+
+}  // namespace glmfeed::design

@@ -1,0 +1,75 @@
+#include "design/value_tally.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <tuple>
+
+namespace glmfeed::design {
+namespace {
+
+constexpr uint64_t sign_bit = uint64_t{1} << 63U;
+
+// Keys have the order of their values.
+uint64_t key_of(double value) {
+  const auto bits = std::bit_cast<uint64_t>(value + 0.0);
+  return (bits & sign_bit) != 0 ? ~bits : bits | sign_bit;
+}
+
+double value_of(uint64_t key) {
+  return std::bit_cast<double>((key & sign_bit) != 0 ? key ^ sign_bit : ~key);
+}
+
+}  // namespace
+
+void ValueTally::add(double value) {
+  least_ = std::min(least_, value);
+  most_ = std::max(most_, value);
+  waiting_.push_back(key_of(value) >> dropped_bits_);
+  if (waiting_.size() >= std::max<size_t>(4096, counts_.size())) merge_waiting();
+}
+
+void ValueTally::merge_waiting() {
+  std::ranges::sort(waiting_);
+  const auto known = std::ssize(counts_);
+  for (const uint64_t key : waiting_) counts_.push_back({key, 1});
+  waiting_.clear();
+  std::ranges::inplace_merge(counts_, counts_.begin() + known, {}, &Keyed::key);
+  for (unsigned shift = 0; shift == 0 || counts_.size() > max_bins; shift = 1) {
+    size_t kept = 0;
+    for (Keyed own : counts_) {
+      own.key >>= shift;
+      if (kept > 0 && counts_[kept - 1].key == own.key) {
+        counts_[kept - 1].count += own.count;
+      } else {
+        counts_[kept++] = own;
+      }
+    }
+    counts_.resize(kept);
+    dropped_bits_ += shift;
+  }
+}
+
+std::vector<ValueTally::Bin> ValueTally::bins() {
+  merge_waiting();
+  const uint64_t middle = (uint64_t{1} << dropped_bits_) / 2;
+  std::vector<Bin> all;
+  all.reserve(counts_.size());
+  for (const auto [key, count] : counts_)
+    all.push_back({value_of(key << dropped_bits_ | middle), count});
+  if (!all.empty()) std::tie(all.front().value, all.back().value) = std::pair{least_, most_};
+  return all;
+}
+
+double quantile(const std::vector<ValueTally::Bin>& bins, double share) {
+  int64_t total = 0;
+  for (const ValueTally::Bin& bin : bins) total += bin.count;
+  const double rank = share * static_cast<double>(total - 1);
+  int64_t end = 0;
+  for (size_t i = 0; i + 1 < bins.size(); ++i) {
+    const double past_last = rank - static_cast<double>((end += bins[i].count) - 1);
+    if (past_last < 1) return std::lerp(bins[i].value, bins[i + 1].value, std::max(0.0, past_last));
+  }
+  return bins.back().value;
+}
+
+}  // namespace glmfeed::design

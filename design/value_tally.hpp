@@ -1,0 +1,42 @@
+// The distribution of a column's values in bounded memory. It does not depend on their order.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+namespace glmfeed::design {
+
+// It counts each distinct value. Where those are too many, it drops as few of their last bits as
+// it must, which merges neighbours.
+class ValueTally {
+ public:
+  static constexpr size_t max_bins = size_t{1} << 18U;
+  struct Bin {
+    double value = 0;
+    int64_t count = 0;
+  };
+
+  void add(double value);  // It must be finite.
+  // In rising order. The first and the last have the least and the largest value.
+  std::vector<Bin> bins();
+
+ private:
+  struct Keyed {
+    uint64_t key;  // Without the dropped bits.
+    int64_t count;
+  };
+
+  void merge_waiting();
+
+  std::vector<Keyed> counts_;
+  std::vector<uint64_t> waiting_;
+  unsigned dropped_bits_ = 0;
+  double least_ = HUGE_VAL;
+  double most_ = -HUGE_VAL;
+};
+
+// As R's quantile of type 7.
+double quantile(const std::vector<ValueTally::Bin>& bins, double share);
+
+}  // namespace glmfeed::design

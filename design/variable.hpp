@@ -1,0 +1,43 @@
+// One factor of a formula's terms, such as `age`, `log(price)` or `C(zip, min_count=20)`.
+#pragma once
+
+#include <cstdint>
+
+#include "design/formula_syntax.hpp"
+
+namespace glmfeed::design {
+
+constexpr int64_t max_degree = 20;
+constexpr int64_t max_spline_features = 200;
+
+struct Variable {
+  enum class Kind {
+    plain,     // A column as it is, or arithmetic.
+    category,  // C
+    bands,     // cut
+    polynomial,
+    spline,
+    // These two are in no formula's text.
+    stored,       // A column as its tensor holds it, with any codes.
+    was_missing,  // 1 where a column's number was filled in.
+  };
+
+  // Throws unless the node is a well-formed variable.
+  static Variable of(std::string_view formula, const Node& node);
+  static Variable of_column(const std::string& name, Kind kind = Kind::plain) {
+    return {kind, name, {.text = name}};
+  }
+
+  [[nodiscard]] bool is_curve() const { return kind == Kind::polynomial || kind == Kind::spline; }
+  [[nodiscard]] bool is_column() const { return expression.kind == Node::Kind::column; }
+
+  Kind kind = Kind::plain;
+  std::string name;  // As written, without backticks. A category has that of its column.
+  Node expression;   // What it is computed from.
+  std::optional<Node> base;
+  int64_t min_count = 0;
+  std::vector<double> breaks;  // Of bands.
+  int64_t size = 1;            // The features of a curve.
+};
+
+}  // namespace glmfeed::design

@@ -1,0 +1,97 @@
+#include "producer/formats/table/formula_inputs.hpp"
+
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "base/text.hpp"
+#include "design/formula.hpp"
+#include "producer/formats/table/input_choice.hpp"
+
+namespace glmfeed::producer {
+namespace {
+
+// The columns of one file that a formula names.
+struct FormulaPlaces {
+  [[nodiscard]] std::vector<int64_t> of(const std::vector<const design::Node*>& columns) const {
+    std::vector<int64_t> positions;
+    for (const design::Node* column : columns) {
+      if (!header.has(column->text)) {
+        throw design::formula_error(text, column->begin,
+                                    header.path() + " has " + header.no_column(column->text));
+      }
+      positions.push_back(header.find({column->text})[0]);
+    }
+    return positions;
+  }
+  [[nodiscard]] std::set<int64_t> set_of(const std::vector<const design::Node*>& columns) const {
+    const std::vector<int64_t> positions = of(columns);
+    return {positions.begin(), positions.end()};
+  }
+
+  const ColumnNames& header;
+  std::string_view text;
+};
+
+}  // namespace
+
+void add_formula_inputs(const ColumnNames& header, const data::Dataset& dataset,
+                        std::vector<data::Input>& inputs, data::FormulaSpec& spec) {
+  if (spec.text.empty()) {
+    for (data::Input& input : inputs) {
+      if (input.role == data::Role::feature) input.fill = NAN;
+    }
+    spec.row_values = 2 * std::ssize(inputs);
+    return;
+  }
+  const FormulaPlaces places{header, spec.text};
+  design::Formula formula = design::Formula::parse(spec.text, spec.dot);
+  const bool has_target = !dataset.for_model || !dataset.targets.empty();
+  const std::set<int64_t> of_target =
+      has_target ? places.set_of(formula.target_columns()) : std::set<int64_t>();
+  if (formula.has_dot && !follows_model(dataset)) {
+    std::set<int64_t> taken = of_target;
+    for (const auto& positions : {positions_of(inputs, header), header.find(dataset.excluded)})
+      taken.insert(positions.begin(), positions.end());
+    for (const int64_t position : header.data_columns()) {
+      if (!taken.contains(position)) spec.dot.push_back(header.names()[position]);
+    }
+    // A column that is taken away may be spelled in another letter case.
+    for (const design::Node* column : formula.removed_columns()) {
+      std::ranges::replace(spec.dot, header.names()[places.of({column})[0]], column->text);
+    }
+    formula = design::Formula::parse(spec.text, spec.dot);
+  }
+  // A misspelled one would leave its column in the model.
+  if (!follows_model(dataset)) static_cast<void>(places.of(formula.removed_columns()));
+
+  std::map<int64_t, size_t> input_at;
+  for (const int64_t position : positions_of(inputs, header))
+    input_at.emplace(position, input_at.size());
+  const auto use = [&](int64_t position, data::Role role) -> data::Input& {
+    const auto [place, is_new] = input_at.try_emplace(position, inputs.size());
+    return is_new ? inputs.emplace_back(data::Input{header.names()[position], role})
+                  : inputs[place->second];
+  };
+  const std::set<int64_t> of_offsets = places.set_of(formula.offset_columns());
+  for (const int64_t position : places.of(formula.term_columns())) {
+    data::Input& input = use(position, data::Role::feature);
+    if (spec.imputes && input.role == data::Role::feature && !of_offsets.contains(position) &&
+        !of_target.contains(position)) {
+      input.fill = NAN;
+    }
+  }
+  for (const int64_t position : of_offsets) use(position, data::Role::feature);
+  for (const design::Node* column : formula.level_columns()) {
+    if (!header.has(column->text) && !has_target) continue;
+    data::Input& input = use(places.of({column})[0], data::Role::feature);
+    if (data::is_row_term(input.tensor()))
+      throw design::formula_error(spec.text, column->begin, "a weight or offset has no levels");
+    input.kind = data::InputKind::category;
+  }
+  for (const int64_t position : of_target) use(position, data::Role::target);
+  spec.row_values = std::ssize(inputs);
+  for (const auto& term : formula.terms) spec.row_values += formula.width_of(term);
+}
+
+}  // namespace glmfeed::producer
