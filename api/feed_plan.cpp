@@ -28,6 +28,10 @@ int64_t count_lags(Seconds history, data::Nanoseconds bin, std::string_view fiel
   return lags;
 }
 
+int64_t history_lags(const DataSpec& spec, data::Nanoseconds bin) {
+  return spec.history > 0.0 ? count_lags(spec.history.value_or(0), bin, "history") : 0;
+}
+
 data::Nanoseconds bin_width(Seconds width) {
   constexpr Seconds widest = data::max_seconds / data::max_lags;
   if (width < 1e-9 || width > widest) {
@@ -61,7 +65,13 @@ data::SpikeOptions binned_recording_of(const DataSpec& spec, bool as_arrays) {
   }
   data::SpikeOptions options = recording_of(spec);
   options.bin_ns = bin_width(*spec.bin);
-  const int64_t lags = spec.history ? count_lags(*spec.history, options.bin_ns, "history") : 0;
+  const int64_t lags = history_lags(spec, options.bin_ns);
+  if (lags == 0 && !as_arrays &&
+      (options.covariates.empty() || !spec.units.empty() || spec.basis)) {
+    throw input_error(
+        "[[history=0]] leaves out all couplings, so it needs [[covariates]], and takes no "
+        "[[basis]] or [[units]]; [[target]] chooses units");
+  }
   if (lags > 0) {
     options.basis =
         design::make_basis(spec.basis.value_or(std::string(usual_basis)), lags, "[[basis]]");
@@ -72,9 +82,13 @@ data::SpikeOptions binned_recording_of(const DataSpec& spec, bool as_arrays) {
     throw input_error("{} needs [[covariates]]",
                       spec.resample ? "[[resample]]" : "[[covariate_basis]]");
   }
-  if (spec.covariate_history && spec.covariate_basis.empty()) {
-    throw input_error("[[covariate_history]] needs [[covariate_basis]]");
+  if ((spec.covariate_history || spec.covariate_lag_zero) && spec.covariate_basis.empty()) {
+    throw input_error("{} needs [[covariate_basis]]",
+                      spec.covariate_history ? "[[covariate_history]]" : "[[covariate_lag_zero]]");
   }
+  if (lags == 0 && !spec.covariate_history && !spec.covariate_basis.empty())
+    throw input_error("with [[history=0]], [[covariate_basis]] needs [[covariate_history]]");
+  options.has_lag_zero = spec.covariate_lag_zero;
   const int64_t covariate_lags =
       spec.covariate_history
           ? count_lags(*spec.covariate_history, options.bin_ns, "covariate_history")
@@ -139,14 +153,14 @@ data::Dataset dataset_of(const DataSpec& spec, const std::optional<data::SpikeOp
     throw input_error("[[{}]]: the model is not of spikes", field.value_or("spikes"));
   }
   refuse(spec.bin && bin_width(*spec.bin) != fitted->bin_ns, "bin");
-  refuse(spec.history && count_lags(*spec.history, fitted->bin_ns, "history") != fitted->basis.lags,
-         "history");
+  refuse(spec.history && history_lags(spec, fitted->bin_ns) != fitted->basis.lags, "history");
   refuse(spec.basis && spec.basis != fitted->basis.name, "basis");
   refuse(spec.resample && *spec.resample != name_of(fitted->resampling), "resample");
   refuse(!spec.units.empty(), "units");
   refuse(!spec.quality.empty(), "quality");
   refuse(!spec.covariate_basis.empty(), "covariate_basis");
   refuse(spec.covariate_history.has_value(), "covariate_history");
+  refuse(spec.covariate_lag_zero && !fitted->has_lag_zero, "covariate_lag_zero");
   dataset.spikes = recording_of(spec);
   return dataset;
 }
@@ -157,6 +171,13 @@ design::Formula add_formula(const std::string& text, data::Dataset& dataset) {
     throw input_error("[[formula]] names the features, so leave out [[features]]");
   if (formula.target && !dataset.targets.empty())
     throw input_error("[[formula]] names the target, so leave out its left side or [[target]]");
+  if (dataset.spikes &&
+      (formula.target || !formula.offsets.empty() || dataset.spikes->covariates.empty() ||
+       (formula.terms.empty() && !formula.has_dot))) {
+    throw input_error(
+        "[[formula]]: for [[spikes]] it has terms of the [[covariates]], and no left side or "
+        "offset, as in '~ te(x, y)'");
+  }
   dataset.formula = {text};
   return formula;
 }

@@ -88,16 +88,16 @@ void add_recording_fields(Table& t, DataSpec& s) {
   t.add("spikes", &s.spikes, {}, "DATA is spike times: a table of time,unit, NWB or phy folders");
   t.add("intervals", &s.intervals, {"FILE"},
         "A table of start,end, or FILE.nwb#TABLE (default: all observed time)", only_recorded);
-  t.add("covariates", &s.covariates, {"FILE"}, "A table of time and further features",
-        only_recorded);
+  t.add("covariates", &s.covariates, {"FILE"},
+        "A table of time and further features, or FILE.nwb[#SERIES,...]", only_recorded);
   t.add("sample_rate", &s.sample_rate, positive("HZ"), "Of a phy folder (default: from params.py)");
 }
 
 // How a recording becomes rows.
 void add_binning_fields(Table& t, DataSpec& s) {
   t.add("bin", &s.bin, duration(), "The width of a bin, such as 0.1ms");
-  t.add("history", &s.history, duration(), "How far back spikes count, in whole bins",
-        {.axis = 14});
+  t.add("history", &s.history, duration(),
+        "How far back spikes count, in whole bins; 0 for no couplings", {.axis = 14});
   t.add("basis", &s.basis, {"KIND:K"},
         fmt::format("raised-cosine-log, raised-cosine-linear or bspline (default {})", usual_basis),
         {.axis = 13});
@@ -108,6 +108,8 @@ void add_binning_fields(Table& t, DataSpec& s) {
   t.add("covariate_basis", &s.covariate_basis, {"[COL=]KIND:K"},
         "Take a covariate's history, not its value (no COL: of all)");
   t.add("covariate_history", &s.covariate_history, duration(), "For those (default: [[history]])");
+  t.add("covariate_lag_zero", &s.covariate_lag_zero, {},
+        "Start those at the bin itself, not the one before");
   t.add("resample", &s.resample, choice<data::Resampling>(), "Covariates between their samples");
 }
 
@@ -128,7 +130,7 @@ Table data_table(DataSpec& s) {
 void add_formula_field(Table& t, Text& formula) {
   t.group("Data", Effect::search);
   t.add("formula", &formula, {"'Y ~ TERMS'"},
-        "A table's model as in R, such as 'n ~ region * log(age) + offset(log(years))'");
+        "The model as in R, such as 'n ~ region * sex + s(age) + offset(log(years))'");
 }
 
 void add_metrics_field(Table& t, Text& metrics) {
@@ -182,6 +184,11 @@ void add_model_fields(Table& t, FitSpec& s) {
         "An alpha and l1-ratio for one output; repeat it for more");
   t.add("group_lasso", &s.group_lasso, {},
         "A lasso that keeps or drops each category or source whole ([[l1_ratio]] defaults to 1)");
+  t.add("standardize", &s.standardize, {}, "Penalize each feature as if it had a variance of 1");
+  t.add("penalty_factor", &s.penalty_factor, syntax::penalty_factor(),
+        "Multiply the penalty of a term or feature; repeat it for more");
+  t.add("bounds", &s.bounds, syntax::bounds(),
+        "Keep the coefficients of a term or feature within these; repeat it for more");
   t.add("no_intercept", &s.no_intercept, {}, "Fit no intercept");
   t.add("std_errors", &s.std_errors, {}, "Add standard errors, tests, dispersion and AIC",
         {.effect = Effect::fit});
@@ -279,8 +286,8 @@ FieldList fields_of(TuneSpec& spec) {
   t.add("trials", &spec.trials, count(1, trainer::max_trials),
         "Draw N settings from the grid at random");
   t.add("folds", &spec.folds, count(2, trainer::max_folds), "(default 5)");
-  t.add("fold_by", &spec.fold_by, {"random|block|COL"},
-        "Rows at random (default), in runs (default for spikes), or by their value in a column");
+  t.add("fold_by", &spec.fold_by, {"KIND|COL"},
+        "random (default), stratified, block (default for spikes), forward, or a column of groups");
   t.add("metric", &spec.metric, choice<trainer::Metric>(),
         "Default deviance, or log-loss if the power or theta varies");
   t.add("pick", &spec.pick, choice<trainer::Pick>(),

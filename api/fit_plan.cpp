@@ -60,7 +60,16 @@ trainer::FitOptions model_options(const FitSpec& spec) {
   fit.seed = spec.seed.value();
   for (const auto& [output, penalty] : spec.output_penalties)
     fit.output_penalties[output] = {penalty.first, penalty.second};
+  fit.standardizes = spec.standardize;
+  for (const std::string& text : spec.penalty_factor)
+    fit.penalty_factors.push_back(syntax::parse_penalty_factor(text).value());
+  for (const std::string& text : spec.bounds)
+    fit.bounds.push_back(syntax::parse_bounds(text).value());
 
+  if (!fit.bounds.empty() && family == Family::multinomial)
+    throw input_error("[[bounds]]: only the differences between classes matter, so they take none");
+  if (!fit.bounds.empty() && fit.std_errors)
+    throw input_error("[[std_errors]]: a coefficient at one of its [[bounds]] has none");
   if (spec.group_lasso && fit.spec.l1_ratio == 0)
     throw input_error("[[group_lasso]] does nothing with [[l1_ratio=0]]");
   if (fit.std_errors && fit.spec.lasso() > 0) {
@@ -133,6 +142,13 @@ void plan_stochastic(FitPlan& plan) {
     throw input_error("[[solver={}]] cannot estimate theta; give [[theta]], or use [[solver=auto]]",
                       name_of(fit.method));
   }
+  if (spec.standardize || !spec.penalty_factor.empty() || !spec.bounds.empty()) {
+    throw input_error("[[solver={}]] treats all features alike, so {} needs [[solver=auto]]",
+                      name_of(fit.method),
+                      spec.standardize      ? "[[standardize]]"
+                      : spec.bounds.empty() ? "[[penalty_factor]]"
+                                            : "[[bounds]]");
+  }
   trainer::StochasticOptions& options = fit.stochastic;
   options.step = spec.step;
   options.momentum = spec.momentum;
@@ -159,6 +175,22 @@ void plan_stochastic(FitPlan& plan) {
   if (fit.validation) name_synthetic_family(fit.validation->paths, fit.spec.likelihood.family);
 }
 
+void check_formula(const design::Formula& formula, const FitPlan& plan) {
+  const FitSpec& spec = plan.spec;
+  const auto refuse = [](bool is_wrong, std::string_view fault) {
+    if (is_wrong) throw input_error("[[formula]]: {}", fault);
+  };
+  const bool has_classes = plan.options.spec.likelihood.family == Family::multinomial;
+  refuse(!formula.target && spec.target.empty() && !spec.spikes,
+         "it needs a target before its ~, or [[target]]");
+  refuse(has_classes && !formula.offsets.empty(),
+         "an offset would move all classes alike, and so change nothing");
+  if (!formula.has_smoothing()) return;
+  refuse(has_classes, "s, te and re need a family with one predictor; bs serves a multinomial");
+  refuse(plan.options.method > Method::newton,
+         "s, te and re choose their penalties from Newton's steps, so use [[solver=auto]]");
+}
+
 // The formula, and the rule for missing values.
 void plan_design(FitPlan& plan) {
   const FitSpec& spec = plan.spec;
@@ -168,11 +200,7 @@ void plan_design(FitPlan& plan) {
   dataset.missing = imputes ? data::Missing::drop : chosen<data::Missing>(spec.missing).value();
   if (spec.formula) {
     const design::Formula formula = add_formula(*spec.formula, dataset);
-    if (!formula.target && spec.target.empty() && !spec.spikes)
-      throw input_error("[[formula]] needs a target before its ~, or [[target]]");
-    if (model.likelihood.family == Family::multinomial && !formula.offsets.empty())
-      throw input_error(
-          "[[formula]]: an offset would move all classes alike, and so change nothing");
+    check_formula(formula, plan);
     model.intercept = model.intercept && formula.has_intercept;
   } else if (imputes) {
     dataset.formula.emplace();

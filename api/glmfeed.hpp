@@ -103,6 +103,9 @@ struct Predictions {
   std::vector<double> means;  // By row, then output. NaN where an input is missing.
   int64_t rows = 0;
   Report report;  // The scores, if the data has targets.
+  // For spikes, the bins are consecutive within each of these: the first's start, and the last's
+  // end.
+  std::vector<std::pair<double, double>> intervals;
 };
 
 // One array of a batch. Its memory is writable, and lasts as long as a pointer to it does.

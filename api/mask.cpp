@@ -67,6 +67,8 @@ void allow_matrix(const std::string& path, const producer::Root& root, const des
 Mask read_mask(const std::string& path, const producer::Root& root,
                const data::Manifest& manifest) {
   const design::Design design(manifest);
+  if (design.history()->size == 0)
+    throw input_error("[[mask]]: with [[history=0]] there are no couplings");
   std::vector<bool> covariates_only(design.features, true);
   std::fill_n(covariates_only.begin(), design.history()->size, false);
   Mask mask(manifest.target_names.size(), covariates_only);

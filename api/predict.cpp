@@ -69,6 +69,10 @@ Predictions run_predict(const Session& session, const trainer::Model& model,
   if (output) output->commit();
   open.warn_of_absent_chunks();
   predictions.rows = result.rows;
+  const data::Manifest& manifest = open.feed().catalog()->manifest();
+  for (const auto [start, rows] : manifest.stretches)
+    predictions.intervals.emplace_back(data::seconds_of(start),
+                                       data::seconds_of(start + rows * manifest.bin_ns));
   predictions.report = {report::score_table(result, model), report::json_report(result, model)};
   return predictions;
 }

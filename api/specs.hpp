@@ -37,6 +37,7 @@ struct DataSpec {
   Text intervals, covariates, basis, resample;
   Real sample_rate, bin, history, covariate_history;
   Texts units, quality, covariate_basis;
+  bool covariate_lag_zero = false;
 
   // The feed.
   Count producers, min_producers, prefetch, batch_rows, batch_bytes, threads;
@@ -54,6 +55,8 @@ struct FitSpec : DataSpec {
   Text family, link;
   Real power, theta, alpha, l1_ratio;
   OutputPenalties output_penalties;
+  Texts penalty_factor, bounds;  // Such as "age=0" and "price=..0".
+  bool standardize = false;
   bool group_lasso = false;
   bool no_intercept = false;
   bool std_errors = false;

@@ -107,6 +107,47 @@ Syntax output_penalty() {
           }};
 }
 
+// Both are kept in one spelling, so that a checkpoint's identity is that of their values.
+Syntax penalty_factor() {
+  return {"NAME=F", ValueKind::word, "NAME=FACTOR with a factor of 0 or more, such as age=0",
+          [](const std::string& given) -> Text {
+            const auto own = parse_penalty_factor(given);
+            return own ? Text(fmt::format("{}={}", own->name, own->factor)) : std::nullopt;
+          }};
+}
+
+Syntax bounds() {
+  return {"NAME=LOW..HIGH", ValueKind::word,
+          "NAME=LOW..HIGH in rising order, such as price=..0 or age=0..1",
+          [](const std::string& given) -> Text {
+            const auto own = parse_bounds(given);
+            return own ? Text(fmt::format("{}={}..{}", own->name, own->low, own->high))
+                       : std::nullopt;
+          }};
+}
+
+std::optional<trainer::PenaltyFactor> parse_penalty_factor(const std::string& text) {
+  const size_t mark = text.rfind('=');
+  const Real factor = mark == std::string::npos ? Real() : parse_real(text.substr(mark + 1));
+  if (mark == 0 || !(factor >= 0.0)) return std::nullopt;
+  return trainer::PenaltyFactor{text.substr(0, mark), factor.value_or(1)};
+}
+
+std::optional<trainer::Bounds> parse_bounds(const std::string& text) {
+  const size_t mark = text.rfind('=');
+  const size_t dots = text.find("..", mark);
+  // 0...5 could end at .5 or at 5.
+  if (mark == 0 || dots == std::string::npos || text.find("...", mark) != std::string::npos)
+    return std::nullopt;
+  const auto end = [](const std::string& own, double open) {
+    return own.empty() || lower_case(own) == fmt::format("{}", open) ? Real(open) : parse_real(own);
+  };
+  const Real low = end(text.substr(mark + 1, dots - mark - 1), -HUGE_VAL);
+  const Real high = end(text.substr(dots + 2), HUGE_VAL);
+  if (!low || !high || *low > *high) return std::nullopt;
+  return trainer::Bounds{text.substr(0, mark), *low, *high};
+}
+
 Syntax shard() {
   return {"I/N", ValueKind::word, "I/N, such as 0/4",
           [](const std::string& given) { return parse_shard(given) ? Text(given) : std::nullopt; }};

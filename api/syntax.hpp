@@ -6,7 +6,7 @@
 #include "api/field.hpp"
 #include "base/bytes.hpp"
 #include "base/names.hpp"
-#include "trainer/model/search.hpp"
+#include "trainer/model/model.hpp"
 
 namespace glmfeed::api::syntax {
 
@@ -23,6 +23,8 @@ Syntax choice(const Texts& names);
 Syntax link();
 Syntax delimiter();
 Syntax output_penalty();
+Syntax penalty_factor();
+Syntax bounds();
 Syntax shard();
 
 template <class Enum>
@@ -31,6 +33,8 @@ Syntax choice() {
 }
 
 // Both 0/N to N-1/N and 1/N to N/N name all shards.
+std::optional<trainer::PenaltyFactor> parse_penalty_factor(const std::string& text);
+std::optional<trainer::Bounds> parse_bounds(const std::string& text);
 std::optional<trainer::SearchShard> parse_shard(const std::string& text);
 
 // The value of a choice that has been checked.

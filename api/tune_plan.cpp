@@ -49,8 +49,11 @@ Texts whole_grid(const TuneSpec& spec) {
 
 trainer::FoldKind fold_kind(const TuneSpec& spec) {
   const std::string name = spec.fold_by.value_or(spec.spikes ? "block" : "random");
-  if (name == "random") return trainer::FoldKind::random;
-  return name == "block" ? trainer::FoldKind::block : trainer::FoldKind::group;
+  const trainer::FoldKind kind =
+      from_name<trainer::FoldKind>(name).value_or(trainer::FoldKind::group);
+  if (kind == trainer::FoldKind::stratified && spec.spikes)
+    throw input_error("[[fold_by=stratified]] would part a bin from its history; use [[=block]]");
+  return kind;
 }
 
 FitPlan plan_trial(const TuneSpec& spec, const Setting& setting) {
@@ -61,7 +64,8 @@ FitPlan plan_trial(const TuneSpec& spec, const Setting& setting) {
   if (fold_kind(spec) != trainer::FoldKind::group) return plan;
   data::Dataset& dataset = plan.feed.dataset;
   dataset.group = spec.fold_by.value_or("");
-  if (dataset.group.empty()) throw input_error("[[fold_by]] needs random, block or a column");
+  if (dataset.group.empty())
+    throw input_error("[[fold_by]] needs random, stratified, block, forward or a column");
   std::erase(dataset.excluded, dataset.group);  // It is no feature in any case.
   return plan;
 }

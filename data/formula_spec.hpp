@@ -7,6 +7,19 @@
 
 namespace glmfeed::data {
 
+// What the data has settled of a polynomial or a spline. See design::Curve.
+struct CurveSpec {
+  // A polynomial's b0, a0, b1, a1, ... bd, where p0 = 1 / b0 and
+  // b(k+1) p(k+1) = (x - ak) pk - bk p(k-1).
+  std::vector<double> recurrence;
+  std::vector<double> knots;  // A spline's, with each end once.
+  // A smooth's functions in turn, each as its coefficients of the cubic B-splines on those knots.
+  // The first is the constant 1.
+  std::vector<double> functions;
+  std::vector<double> means;  // Of each function, over the fitted rows.
+  bool is_cyclic = false;     // The knots span one period.
+};
+
 struct FormulaSpec {
   // Whether the text has a left side.
   [[nodiscard]] bool names_target() const {
@@ -16,11 +29,10 @@ struct FormulaSpec {
 
   std::string text;  // Empty: each feature is a term, and only missing values need filling in.
   bool imputes = false;
-  bool allows_intercept = true;  // The text may still leave it out.
-  std::vector<std::string> dot;  // The columns that "." stands for.
-  // The knots or recurrence of each spline and polynomial in turn. See design::Curve.
-  std::vector<std::vector<double>> curves;
-  int64_t row_values = 0;  // About how many values a row expands to, which bounds a batch.
+  bool allows_intercept = true;   // The text may still leave it out.
+  std::vector<std::string> dot;   // The columns that "." stands for.
+  std::vector<CurveSpec> curves;  // For each spline and polynomial in turn.
+  int64_t row_values = 0;         // About how many values a row expands to, which bounds a batch.
 };
 
 }  // namespace glmfeed::data

@@ -1,12 +1,16 @@
 #include "data/inputs.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cmath>
+
+#include "base/random_bits.hpp"
 
 namespace glmfeed::data {
 
 std::string_view Input::tensor() const {
+  if (is_covariate) return covariates_name;
   if (role == Role::feature && is_coded()) return codes_name;
   constexpr std::array names{features_name, targets_name,   weights_name,
                              offsets_name,  exposures_name, groups_name};
@@ -41,6 +45,23 @@ std::optional<double> level_value(std::string_view level) {
   const auto [stop, error] = std::from_chars(level.data(), end, value);
   if (error != std::errc{} || stop != end || !(std::abs(value) < 0x1p53)) return std::nullopt;
   return value;
+}
+
+double level_hash(double number) {
+  return static_cast<double>(random_bits(std::bit_cast<uint64_t>(number + 0.0), 0) >> 11U);
+}
+
+double level_hash(std::string_view level) {
+  if (const std::optional<double> number = level_value(level)) return level_hash(*number);
+  if (const auto truth = level.size() > 3 ? truth_of(level) : std::nullopt)
+    return level_hash(*truth ? 1.0 : 0.0);
+  uint64_t bits = level.size();
+  for (; !level.empty(); level.remove_prefix(std::min<size_t>(8, level.size()))) {
+    uint64_t word = 0;
+    for (const char byte : level.substr(0, 8)) word = word << 8U | static_cast<uint8_t>(byte);
+    bits = random_bits(bits ^ word, 1);
+  }
+  return static_cast<double>(bits >> 11U);
 }
 
 }  // namespace glmfeed::data

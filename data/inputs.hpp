@@ -17,6 +17,7 @@ constexpr int64_t max_levels = 4'000'000;
 constexpr int64_t max_guessed_levels = 1000;
 
 constexpr std::string_view other_level = "(other)";
+constexpr std::string_view unseen_level = "(unseen)";  // Of a random effect, which gives it 0.
 constexpr std::string_view missing_level = "(missing)";
 
 enum class Role { feature, target, weight, offset, exposure, group };
@@ -29,11 +30,12 @@ constexpr std::array<std::string_view, 6> names_of(Role /*tag*/) {
 inline constexpr std::array row_roles{Role::weight, Role::offset, Role::exposure, Role::group};
 
 // The indexing pass decides the kind of an undecided column, and finds the levels of a category
-// that has none yet. Until then, such an input is "open".
-enum class InputKind { number, truth, category, undecided };
+// that has none yet. Until then, such an input is "open". A hashed one is read as the number
+// that `level_hash` makes of each cell.
+enum class InputKind { number, truth, hashed, category, undecided };
 
-constexpr std::array<std::string_view, 4> names_of(InputKind /*tag*/) {
-  return {"number", "truth", "category", "undecided"};
+constexpr std::array<std::string_view, 5> names_of(InputKind /*tag*/) {
+  return {"number", "truth", "hashed", "category", "undecided"};
 }
 
 struct Input {
@@ -46,7 +48,8 @@ struct Input {
   // What stands in for a missing cell: a mean, or a level's code. NaN until that is known.
   std::optional<double> fill;
   bool marks_missing = false;  // A further feature tells where a number was filled in.
-  bool pools_others = false;   // What is none of the levels is `other_level`.
+  bool pools_others = false;   // What is none of the levels is `unseen_level` or `other_level`.
+  bool is_covariate = false;   // Of a recording.
 
   [[nodiscard]] bool is_open() const {
     return kind == InputKind::undecided || (kind == InputKind::category && levels.empty());
@@ -69,5 +72,10 @@ std::optional<bool> truth_of(std::string_view text);
 
 // The level as a number, if it is one and below 2^53 in size, so that integers stay distinct.
 std::optional<double> level_value(std::string_view level);
+
+// A whole number below 2^53, which is the same for all spellings of one number or truth. Models
+// depend on it, so it can never change.
+double level_hash(std::string_view level);
+double level_hash(double number);
 
 }  // namespace glmfeed::data

@@ -63,9 +63,13 @@ void check_recording(const Manifest& manifest) {
             "too many units, or covariates that are not dense");
   }
   const int c = is_recording ? find_tensor(manifest.schema, covariates_name) : -1;
-  require(covariate_features == (c < 0 ? 0 : manifest.schema[c].columns()),
+  require(!manifest.derived_inputs.empty() ||
+              covariate_features == (c < 0 ? 0 : manifest.schema[c].columns()),
           "covariates that are not the columns of \"c\"");
-  require(!is_recording || !(manifest.text || manifest.feature_names.empty()),
+  const auto is_named = [&](const TensorType& type) {
+    return type.name != features_name || type.columns() == std::ssize(manifest.feature_names);
+  };
+  require(!is_recording || (!manifest.text && std::ranges::all_of(manifest.schema, is_named)),
           "units without names");
 }
 
@@ -88,7 +92,8 @@ void check_inputs(const Manifest& manifest) {
     if (!is_row_term(type.name) && !is_encoded && inputs == 0) continue;
     require(type.layout == Layout::dense &&
                 type.columns() == (is_row_term(type.name) ? 1 : inputs) &&
-                (type.name != codes_name || type.dtype == DType::int32) && !manifest.is_recording(),
+                (type.name != codes_name || type.dtype == DType::int32) &&
+                manifest.is_recording() == (type.name == covariates_name),
             "inputs that are not the columns of their tensors");
   }
   require(!has_codes || find_tensor(manifest.schema, features_name) >= 0, "codes without \"x\"");
@@ -111,6 +116,10 @@ void locate(const std::vector<FileEntry>& files, std::string_view tensor, std::s
 }  // namespace
 
 void Manifest::lay_out_table() {
+  if (is_recording()) {
+    schema.back().row_shape = {std::ssize(sent_inputs())};
+    return;
+  }
   schema = {{std::string(features_name), DType::float64, Layout::dense, {0}}};
   feature_names.clear();
   target_names.clear();
@@ -280,11 +289,13 @@ std::string Catalog::name_cell(const Batch& batch, int tensor, int64_t row, int6
   std::string path = manifest_.files[where.file].path;
   int64_t position = batch.position_of(row);
   if (manifest_.is_recording() && !manifest_.other_files.empty()) {  // Only a covariate can be bad.
+    const Input* input = find_input(manifest_.sent_inputs(), type.name, column);
     const auto owner = std::ranges::find_if(manifest_.covariates, [&](const Covariate& covariate) {
       return (column -= covariate.features()) < 0;
     });
     return fmt::format("{}: column \"{}\" for the bin at {} s", manifest_.other_files.back().path,
-                       owner->name, seconds_of(manifest_.row_time(position)));
+                       input != nullptr ? input->name : owner->name,
+                       seconds_of(manifest_.row_time(position)));
   }
   if (manifest_.text) {
     const auto& names = is_target ? manifest_.target_names : manifest_.feature_names;

@@ -166,7 +166,8 @@ struct Manifest {
   [[nodiscard]] bool has_offsets() const {
     return find_tensor(schema, offsets_name) >= 0 || find_tensor(schema, exposures_name) >= 0;
   }
-  // Sets the schema and the names of a table from the inputs that are sent.
+  // Sets the schema and the names of a table, or the width of a recording's covariates, from the
+  // inputs that are sent.
   void lay_out_table();
   [[nodiscard]] int64_t rows() const;
   // The tensor bytes of one pass, apart from the last CSR offset of each block.

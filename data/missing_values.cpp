@@ -72,7 +72,7 @@ void keep_rows(const std::vector<RowOf>& kept, const Manifest& manifest,
 
 // The column's name in the data, or else the NumPy index into its tensor.
 std::string column_name(const Manifest& manifest, const TensorType& type, int64_t column) {
-  if (type.name == covariates_name) {
+  if (type.name == covariates_name && manifest.inputs.empty()) {
     for (int64_t end = 0; const Covariate& covariate : manifest.covariates) {
       end += covariate.features();
       if (column < end) return covariate.name;

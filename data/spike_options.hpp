@@ -63,6 +63,10 @@ struct SpikeOptions {
   std::vector<Covariate> covariate_bases;
   // Bins at the start of each interval that serve only as history, even if the history is shorter.
   int64_t lead_bins = 0;
+  bool has_lag_zero = false;  // The covariates' filters start at the row's own bin.
+
+  // The bins from a row back to where a covariate's basis is at `lag`.
+  [[nodiscard]] int64_t covariate_delay(int64_t lag) const { return has_lag_zero ? lag - 1 : lag; }
 };
 
 // Consecutive rows of a recording: bins of one interval.

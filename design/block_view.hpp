@@ -10,9 +10,8 @@ namespace glmfeed::design {
 // The tensors of a block by their roles. Those that it lacks are null.
 class BlockView {
  public:
-  // If the design rewrites rows, `x` holds the expanded features, as float64. A missing level
-  // gives NaN in all features of its term, or in a sparse row in the first. Throws at a code that
-  // is no level. The block and the design's terms must outlive the view.
+  // If the design rewrites rows, `x` or a recording's `covariates` holds the expanded features.
+  // Throws at a code that is no level. The block and the design's terms must outlive the view.
   BlockView(const data::Schema& schema, const data::Block& block, const Design& design = {});
 
   // Writes one row of the design matrix.
@@ -46,7 +45,7 @@ void for_each_target(const BlockView& block, const Visit& visit) {
   });
 }
 
-// The batch with its rows rewritten: its "x" holds all features, and it has no codes.
+// The batch with its rows rewritten: its "x" or "c" holds the features, and it has no codes.
 data::Batch expanded(data::Batch batch, const Design& design);
 
 }  // namespace glmfeed::design

@@ -16,13 +16,29 @@ bool has_margin(const Formula& formula, size_t t, size_t variable) {
   std::erase(rest, variable);
   return rest.empty() ||
          std::ranges::any_of(std::span(formula.terms).first(t), [&](const auto& earlier) {
-           return std::ranges::includes(earlier, rest);
+           return std::ranges::includes(earlier, rest) &&
+                  !formula.has(Variable::Kind::random, earlier);
          });
 }
 
 bool has_number_levels(const data::Input& input) {
   return std::ranges::all_of(
       input.levels, [](const std::string& level) { return data::level_value(level).has_value(); });
+}
+
+Curve curve_for(const Variable& variable, const std::vector<data::CurveSpec>& all, size_t i) {
+  if (i < all.size() && Curve::is_valid(all[i])) {
+    const data::CurveSpec& spec = all[i];
+    const int64_t knots = std::ssize(spec.knots);
+    const bool is_smooth = variable.kind == Variable::Kind::smooth;
+    Curve curve(spec);
+    if (is_smooth ? knots >= 3 && knots <= variable.size &&
+                        std::ssize(spec.means) == knots - (spec.is_cyclic ? 1 : 0)
+                  : curve.size() == variable.size && spec.means.empty()) {
+      return curve;
+    }
+  }
+  throw input_error("the curve of {} is damaged", printable(variable.name, 200));
 }
 
 // The formula of a model that is stated without one.
@@ -41,6 +57,7 @@ Formula term_for_each_feature(const std::vector<data::Input>& inputs) {
 std::string BoundFormula::Factor::label(int32_t position) const {
   const int32_t code = position == 0 ? base : position <= base ? position - 1 : position;
   if (coded != nullptr) return coded->levels[code];
+  if (variable.buckets > 0) return std::to_string(code);
   if (variable.breaks.empty()) return code == 0 ? "false" : "true";
   return fmt::format("({},{}]", variable.breaks[code], variable.breaks[code + 1]);
 }
@@ -53,6 +70,7 @@ BoundFormula::BoundFormula(const data::FormulaSpec& spec, const std::vector<data
   if (!spec.text.empty() && !spec.allows_intercept) formula.has_intercept = false;
   bind_variables(formula);
   add_terms(formula, keep_all_levels);
+  add_filters(formula);
   for (const data::Input& input : inputs) {
     if (!input.marks_missing) continue;
     Variable mark = Variable::of_column(input.name, Variable::Kind::was_missing);
@@ -60,6 +78,18 @@ BoundFormula::BoundFormula(const data::FormulaSpec& spec, const std::vector<data
     add_term({add_factor(std::move(mark))}, {false});
   }
   add_responses(formula);
+  for (Column& column : columns_)
+    column.input.is_covariate = !inputs.empty() && inputs[0].is_covariate;
+}
+
+// A covariate that the formula does not read is a feature of a stimulus filter.
+void BoundFormula::add_filters(const Formula& formula) {
+  std::set<const data::Input*> read;
+  for (const Node* column : formula.term_columns()) read.insert(index_.at(column->text).input);
+  for (const data::Input& input : inputs_) {
+    if (input.is_covariate && !read.contains(&input))
+      add_term({add_factor(Variable::of_column(input.name, Variable::Kind::stored))}, {false});
+  }
 }
 
 size_t BoundFormula::add_factor(Variable variable) {
@@ -82,26 +112,28 @@ void BoundFormula::bind_variables(const Formula& formula) {
     const data::Input* input =
         variable.is_column() ? index_.at(variable.expression.text).input : nullptr;
     if (variable.is_curve()) {
-      const Curve& curve = factor.curve.emplace(
-          Curve{variable.kind == Variable::Kind::spline,
-                curves < spec_.curves.size() ? spec_.curves[curves++] : std::vector<double>()});
-      if (!curve.is_valid() || curve.size() != variable.size)
-        throw input_error("the curve of {} is damaged", printable(variable.name, 200));
+      factor.curve = curve_for(variable, spec_.curves, curves++);
+    } else if (variable.kind == Variable::Kind::hashed) {
+      factor.levels = variable.buckets;
     } else if (variable.kind == Variable::Kind::bands) {
       factor.levels = static_cast<int32_t>(variable.breaks.size() - 1);
     } else if (input == nullptr) {
       factor.levels = is_condition(variable.expression) ? 2 : 0;
-    } else if (variable.kind == Variable::Kind::category ||
-               (input->is_coded() && !still_numbers.contains(input))) {
-      if (input->levels.empty())
-        throw input_error("column \"{}\" has no level", printable(input->name, 200));
-      factor.coded = input;
-      factor.levels = static_cast<int32_t>(input->levels.size());
-      if (variable.base) factor.base = find_level(spec_.text, *input, *variable.base);
+    } else if (variable.has_levels() || (input->is_coded() && !still_numbers.contains(input))) {
+      bind_levels(factor, *input);
     } else if (input->kind == data::InputKind::truth && !input->fill && !spec_.text.empty()) {
       factor.levels = 2;
     }
   }
+}
+
+void BoundFormula::bind_levels(Factor& factor, const data::Input& input) const {
+  if (input.levels.empty())
+    throw input_error("column \"{}\" has no level", printable(input.name, 200));
+  factor.coded = &input;
+  factor.levels = static_cast<int32_t>(input.levels.size());
+  if (const auto& base = factor.variable.base) factor.base = find_level(spec_.text, input, *base);
+  if (factor.has_unseen()) factor.base = factor.levels - 1;
 }
 
 void BoundFormula::add_terms(const Formula& formula, bool keep_all_levels) {
@@ -109,7 +141,13 @@ void BoundFormula::add_terms(const Formula& formula, bool keep_all_levels) {
   bool lacks_constant = !formula.has_intercept;
   for (size_t t = 0; t < formula.terms.size(); ++t) {
     std::vector<bool> keeps_base;
+    const bool is_penalized = formula.has(Variable::Kind::smooth, formula.terms[t]) ||
+                              formula.has(Variable::Kind::random, formula.terms[t]);
     for (const size_t v : formula.terms[t]) {
+      if (is_penalized || factors_[v].variable.buckets > 0) {
+        keeps_base.push_back(!factors_[v].has_unseen());
+        continue;
+      }
       keeps_base.push_back(
           factors_[v].levels > 0 &&
           (std::exchange(lacks_constant, false) || keep_all_levels || !has_margin(formula, t, v)));
@@ -126,12 +164,12 @@ void BoundFormula::add_term(std::vector<size_t> factors, const std::vector<bool>
   for (size_t i = 0; i < term.factors.size(); ++i) {
     const size_t f = term.factors[i];
     const Factor& factor = factors_[f];
-    term.name += (i == 0 ? "" : ":") + factor.variable.name;
+    if (i == 0 || !is_smooth(term)) term.name += (i == 0 ? "" : ":") + factor.variable.name;
     if (factor.levels > 0) {
       term.categories.push_back({f, keeps_base[i] ? 0 : 1});
       size *= std::max(1, factor.levels - term.categories.back().skipped);
     } else {
-      size *= static_cast<double>(factor.variable.size);
+      size *= static_cast<double>(factor.size());
       (factor.curve ? curves : numbers).push_back(f);
     }
   }
@@ -142,8 +180,11 @@ void BoundFormula::add_term(std::vector<size_t> factors, const std::vector<bool>
   if (!numbers.empty()) columns_.push_back({{term.name}, std::move(numbers)});
   for (const size_t f : curves) columns_.push_back({{term.name}, {f}});
   if (term.categories.empty()) return;
-  columns_.push_back(
-      {{term.name, data::Role::feature, data::InputKind::category}, {}, term.categories});
+  const bool is_category = term.categories.size() == term.factors.size();
+  columns_.push_back({{term.name, data::Role::feature,
+                       is_category ? data::InputKind::category : data::InputKind::number},
+                      {},
+                      term.categories});
 }
 
 // New data may lack the target.
@@ -182,10 +223,14 @@ std::string BoundFormula::feature_name(const BoundTerm& term, int64_t cell, int6
   auto crossed = term.categories.begin();
   for (const size_t f : term.factors) {
     const Factor& factor = factors_[f];
+    if (is_smooth(term) && factor.levels == 0) {
+      if (name.empty()) name = fmt::format("{}[{}]", term.name, value);
+      continue;
+    }
     name += (f == term.factors[0] ? "" : ":") + factor.variable.name;
     if (factor.curve) {
-      name += fmt::format("[{}]", value % factor.variable.size);
-      value /= factor.variable.size;
+      name += fmt::format("[{}]", value % factor.size());
+      value /= factor.size();
     } else if (factor.levels > 0) {
       const int32_t skipped = crossed++->skipped;
       const int64_t count = factor.levels - skipped;
@@ -197,6 +242,22 @@ std::string BoundFormula::feature_name(const BoundTerm& term, int64_t cell, int6
     }
   }
   return name;
+}
+
+// As in mgcv, a smooth that multiplies a number keeps its constant.
+void BoundFormula::complete_smooth(const BoundTerm& bound, Term& term) const {
+  term.direction = factors_[bound.factors[0]].variable.direction;
+  std::vector<double> means{1};
+  for (size_t i = 0; i < term.curves.size(); ++i) {
+    term.penalties.push_back(factors_[bound.factors[i]].variable.penalty);
+    const std::vector<double> before = std::exchange(means, {});
+    for (const double own : term.curves[i].spec().means) {
+      for (const double earlier : before) means.push_back(earlier * own);
+    }
+  }
+  if (term.has_multiplier) return;
+  term.means.assign(means.begin() + 1, means.end());
+  --term.width;
 }
 
 std::vector<Term> BoundFormula::terms() const {
@@ -212,9 +273,14 @@ std::vector<Term> BoundFormula::terms() const {
     for (const size_t f : bound.factors) {
       const Factor& factor = factors_[f];
       if (factor.curve) term.curves.push_back(*factor.curve);
-      term.width *= factor.variable.size;
+      term.width *= factor.size();
+      if (factor.variable.kind == Variable::Kind::random) {
+        term.is_random = true;
+        term.penalties = {factor.variable.penalty};
+      }
       term.has_multiplier = term.has_multiplier || (!factor.curve && factor.levels == 0);
     }
+    if (is_smooth(bound)) complete_smooth(bound, term);
     if (!bound.categories.empty()) term.levels = static_cast<int32_t>(cells) + baseline;
     term.kind = !term.curves.empty() || (term.has_multiplier && term.levels > 0) ? TermKind::product
                 : term.levels > 0 ? TermKind::category
@@ -239,6 +305,20 @@ bool reads_column(const data::FormulaSpec& spec, const std::string& name) {
   };
   return has_it(formula.term_columns()) || has_it(formula.offset_columns()) ||
          has_it(formula.target_columns());
+}
+
+void add_unseen_levels(data::Manifest& manifest) {
+  const data::FormulaSpec& spec = manifest.formula.value();
+  if (spec.text.empty()) return;
+  const Formula formula = Formula::parse(spec.text, spec.dot);
+  const InputIndex index(manifest.inputs);
+  for (const Node* column : formula.columns_only_in(Variable::Kind::random)) {
+    data::Input& input = manifest.inputs[index.at(column->text).input - manifest.inputs.data()];
+    if (input.role != data::Role::feature && input.role != data::Role::group) continue;
+    if (std::ranges::count(input.levels, data::unseen_level) > 0) continue;
+    input.levels.emplace_back(data::unseen_level);
+    input.pools_others = true;
+  }
 }
 
 void apply_formula(data::Manifest& manifest) {

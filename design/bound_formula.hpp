@@ -22,6 +22,10 @@ class BoundFormula {
       return code == base ? 0 : code < base ? code + 1 : code;
     }
     [[nodiscard]] std::string label(int32_t position) const;
+    [[nodiscard]] int64_t size() const { return curve ? curve->size() : 1; }
+    [[nodiscard]] bool has_unseen() const {
+      return coded != nullptr && coded->pools_others && coded->levels.back() == data::unseen_level;
+    }
 
     Variable variable;
     const data::Input* coded = nullptr;  // Set if its levels are those of a column.
@@ -57,9 +61,15 @@ class BoundFormula {
 
   size_t add_factor(Variable variable);
   void bind_variables(const Formula& formula);
+  void bind_levels(Factor& factor, const data::Input& input) const;
+  void add_filters(const Formula& formula);
   void add_terms(const Formula& formula, bool keep_all_levels);
   void add_term(std::vector<size_t> factors, const std::vector<bool>& keeps_base);
   void add_responses(const Formula& formula);
+  [[nodiscard]] bool is_smooth(const BoundTerm& term) const {
+    return factors_[term.factors[0]].variable.kind == Variable::Kind::smooth;
+  }
+  void complete_smooth(const BoundTerm& bound, Term& term) const;
   [[nodiscard]] std::string feature_name(const BoundTerm& term, int64_t cell, int64_t value) const;
 
   const data::FormulaSpec& spec_;
@@ -72,6 +82,9 @@ class BoundFormula {
 };
 
 bool reads_column(const data::FormulaSpec& spec, const std::string& name);
+
+// Gives a column that only random effects read a last level, for all that the fit has not seen.
+void add_unseen_levels(data::Manifest& manifest);
 
 // Makes the manifest, which has a formula, describe the columns that travel.
 void apply_formula(data::Manifest& manifest);

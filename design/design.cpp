@@ -9,8 +9,10 @@ namespace {
 
 // The term for one column of a table, which is a number or a category.
 Term column_term(const data::Input& input, bool keep_all_levels) {
-  if (!input.is_coded()) return {.size = 1, .feature_names = {input.name}};
-  Term term{.kind = TermKind::category, .levels = static_cast<int32_t>(input.levels.size())};
+  if (!input.is_coded()) return {.size = 1, .feature_names = {input.name}, .name = input.name};
+  Term term{.kind = TermKind::category,
+            .levels = static_cast<int32_t>(input.levels.size()),
+            .name = input.name};
   for (size_t level = keep_all_levels ? 0 : 1; level < input.levels.size(); ++level) {
     term.feature_names.push_back(input.name + "=" + input.levels[level]);
   }
@@ -29,16 +31,23 @@ std::vector<Term> table_terms(const std::vector<data::Input>& inputs, bool keep_
   return terms;
 }
 
-// The history of all sources, and then a term for each covariate.
+// The history of all sources, and then a term for each covariate, or those of the formula.
 std::vector<Term> recording_terms(const data::Manifest& manifest, int64_t sources) {
   std::vector terms{Term::history(manifest.basis, sources)};
   const std::vector<std::vector<std::string>> groups = manifest.design_names();
   for (const std::vector<std::string>& names : std::span(groups).first(sources)) {
     terms[0].feature_names.insert(terms[0].feature_names.end(), names.begin(), names.end());
   }
+  if (!manifest.derived_inputs.empty()) {
+    std::ranges::move(table_terms(manifest.inputs, manifest.keep_all_levels, manifest.formula),
+                      std::back_inserter(terms));
+    return terms;
+  }
   for (auto names = groups.begin() + sources; const data::Covariate& own : manifest.covariates) {
-    terms.push_back(
-        {.size = own.features(), .group_size = own.features(), .feature_names = *names++});
+    terms.push_back({.size = own.features(),
+                     .group_size = own.features(),
+                     .feature_names = *names++,
+                     .name = own.name});
   }
   return terms;
 }

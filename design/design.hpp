@@ -11,9 +11,9 @@ namespace glmfeed::design {
 
 enum class TermKind {
   numbers,   // Dense columns, as they are stored: the next of "x", or after a history of "c".
-  category,  // The next code of "k", as an indicator for each level but the baseline.
-  // Any multiplier times the features of each curve, which are the next numbers of "x". With
-  // levels, it takes the next code too, and has those features for each level but the baseline.
+  category,  // The next code of "k" or "c", as an indicator for each level but the baseline.
+  // Any multiplier times the features of each curve, which are the next numbers. With levels, a
+  // code follows among those numbers, and each level but the baseline has those features.
   product,
   sparse,  // The columns of a CSR "x": all, or those that are used.
   // Feature n K + k sums, over the lags l, the basis at (l, k) times the count of source n in the
@@ -26,12 +26,18 @@ struct Term {
     return {.kind = TermKind::history,
             .size = sources * basis.functions,
             .group_size = basis.functions,
-            .basis = basis};
+            .basis = basis,
+            .name = "history"};
   }
 
   // How many levels have no feature, which is 1 or 0.
   [[nodiscard]] int32_t baseline() const {
     return levels == 0 ? 0 : levels - static_cast<int32_t>(width == 1 ? size : size / width);
+  }
+  [[nodiscard]] bool is_smooth() const { return !penalties.empty() && !is_random; }
+  // For a table's term: how many numbers of a row it takes, apart from any code.
+  [[nodiscard]] int64_t inputs() const {
+    return kind == TermKind::numbers ? 1 : std::ssize(curves) + (has_multiplier ? 1 : 0);
   }
   // History: how many units have their past spikes as features.
   [[nodiscard]] int64_t sources() const { return size / basis.functions; }
@@ -44,10 +50,16 @@ struct Term {
   std::vector<std::string> feature_names;  // Empty where the data has none.
   std::string baseline_name;               // For a category that has one.
   data::Basis basis;                       // Only for a history.
-  std::string name;                        // For a formula's term.
+  std::string name;                        // For the term of a table or a formula.
   int64_t width = 1;                       // The values that a table's term has in a row.
   bool has_multiplier = false;
   std::vector<Curve> curves;  // The first varies fastest.
+  // If a smooth sums to zero, it lacks the constant, and these are taken from its other features.
+  std::vector<double> means;
+  // For each curve of a smooth, or for a random effect: the strength that the user has fixed.
+  std::vector<std::optional<double>> penalties;
+  bool is_random = false;
+  int direction = 0;  // A monotone smooth's coefficients have this sign.
 };
 
 // Copies share the terms, so a problem and each of its queries hold one at no cost.
@@ -76,16 +88,17 @@ class Design {
     return has(TermKind::history) ? terms_->data() : nullptr;
   }
   // Whether the features are computed from the tensors, rather than being the columns of "x".
-  [[nodiscard]] bool is_derived() const { return expands_table() || has(TermKind::history); }
-  [[nodiscard]] bool expands_table() const {
-    return has(TermKind::category) || has(TermKind::product);
+  [[nodiscard]] bool is_derived() const { return expands() || has(TermKind::history); }
+  [[nodiscard]] bool expands_table() const { return expands() && !has(TermKind::history); }
+  [[nodiscard]] bool expands_covariates() const { return expands() && has(TermKind::history); }
+  // Whether it is a table with categories, which can be summed by level.
+  [[nodiscard]] bool has_levels() const { return has(TermKind::category) && expands_table(); }
+  // Whether a BlockView makes a new "x" or "c".
+  [[nodiscard]] bool rewrites_rows() const { return expands() || used_columns_; }
+  // Those that stand after any history.
+  [[nodiscard]] std::span<const Term> row_terms() const {
+    return terms().subspan(has(TermKind::history) ? 1 : 0);
   }
-  // Whether it has categories and otherwise only numbers, so that it can be summed by level.
-  [[nodiscard]] bool is_plain_table() const {
-    return has(TermKind::category) && !has(TermKind::product);
-  }
-  // Whether a BlockView makes a new "x".
-  [[nodiscard]] bool rewrites_rows() const { return expands_table() || used_columns_; }
   // Null unless the design is from `with_only`.
   [[nodiscard]] const UsedColumns* used_columns() const { return used_columns_.get(); }
   // A feature's number in the design that this one was made from, and that design's width.
@@ -105,6 +118,7 @@ class Design {
 
  private:
   static unsigned bit_of(TermKind kind) { return 1U << static_cast<unsigned>(kind); }
+  [[nodiscard]] bool expands() const { return has(TermKind::category) || has(TermKind::product); }
 
   std::shared_ptr<const std::vector<Term>> terms_;
   unsigned kinds_ = 0;

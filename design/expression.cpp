@@ -79,7 +79,7 @@ std::optional<std::string> fault_of(const Node& node) {
   if (!is_arithmetic_function(node.text)) {
     return fmt::format(
         "{} is no function that can stand here; arithmetic has log, log1p, exp, sqrt, abs and I, "
-        "and a whole term may also be C, cut, poly, bs or offset",
+        "and a whole term may also be C, cut, poly, bs, s, te, re, hash or offset",
         in_quotes(node.text));
   }
   if (node.parts.size() == 1 && node.parts[0].tag.empty()) return std::nullopt;

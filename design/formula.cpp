@@ -55,6 +55,8 @@ class TermAlgebra {
       formula_.has_intercept = (node.value == 1) == (sign > 0);
     } else if (node.calls("offset")) {
       add_offset(node, sign);
+    } else if (node.calls("s") || node.calls("te")) {
+      own.add(smooth_term(node, sign));
     } else if (node.kind == Node::Kind::dot) {
       formula_.has_dot = true;
       for (const std::string& name : dot_) {
@@ -84,9 +86,18 @@ class TermAlgebra {
       refuse(cause, fmt::format("this makes too many terms; the limit is {}", max_terms));
   }
 
-  size_t position_of(const Node& node, Variable variable) {
+  Interaction smooth_term(const Node& call, int sign) {
+    if (sign == 0) refuse(call, "a smooth stands by itself; cross it with by=, or use te");
+    Interaction term;
+    for (Variable& own : Variable::of_smooth(text_, call))
+      term.push_back(position_of(call, std::move(own), term.size()));
+    return term;
+  }
+
+  // A smooth has several parts.
+  size_t position_of(const Node& node, Variable variable, size_t part = 0) {
     const auto [place, is_new] =
-        positions_.try_emplace(canonical_text(node), formula_.variables.size());
+        positions_.try_emplace({canonical_text(node), part}, formula_.variables.size());
     if (is_new) formula_.variables.push_back(std::move(variable));
     return place->second;
   }
@@ -155,7 +166,7 @@ class TermAlgebra {
   std::string_view text_;
   const std::vector<std::string>& dot_;
   Formula& formula_;
-  std::map<std::string, size_t> positions_;
+  std::map<std::pair<std::string, size_t>, size_t> positions_;
   std::set<std::string> offsets_;
   size_t work_ = 0;
 };
@@ -235,7 +246,9 @@ Formula Formula::parse(std::string_view text, const std::vector<std::string>& do
     formula.target = Variable::of(text, *sides.left);
   }
   formula.terms = TermAlgebra(text, dot, formula).expand(sides.right, 1).list;
-  std::ranges::stable_sort(formula.terms, {}, &Interaction::size);
+  std::ranges::stable_sort(formula.terms, {}, [&](const Interaction& term) {
+    return formula.has(Variable::Kind::smooth, term) ? SIZE_MAX : term.size();
+  });
   remove_unused_variables(formula);
   check_terms(text, formula);
   return formula;
@@ -262,13 +275,35 @@ std::vector<const Node*> Formula::level_columns() const {
   for (const auto part : {as_list(target), std::span(variables), std::span(offsets)}) {
     std::ranges::copy(distinct_columns(part,
                                        [](const Variable& own) {
-                                         return own.kind == Variable::Kind::category
-                                                    ? all_columns_of(own)
-                                                    : compared_columns(own.expression);
+                                         return own.has_levels() ? all_columns_of(own)
+                                                                 : compared_columns(own.expression);
                                        }),
                       std::back_inserter(all));
   }
   return all;
+}
+
+std::vector<const Node*> Formula::columns_only_in(Variable::Kind kind) const {
+  std::set<std::string> of_others;
+  for (const auto part : {as_list(target), std::span(variables), std::span(offsets)}) {
+    for (const Variable& own : part) {
+      if (own.kind == kind) continue;
+      for (const Node* column : all_columns_of(own)) of_others.insert(folded(column->text));
+    }
+  }
+  std::vector<const Node*> columns = term_columns();
+  std::erase_if(columns, [&](const Node* own) { return of_others.contains(folded(own->text)); });
+  return columns;
+}
+
+bool Formula::has(Variable::Kind kind, const std::vector<size_t>& term) const {
+  return std::ranges::any_of(term, [&](size_t v) { return variables[v].kind == kind; });
+}
+
+bool Formula::has_smoothing() const {
+  return std::ranges::any_of(variables, [](const Variable& own) {
+    return own.kind == Variable::Kind::smooth || own.kind == Variable::Kind::random;
+  });
 }
 
 int64_t Formula::width_of(const std::vector<size_t>& term) const {

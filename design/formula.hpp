@@ -19,12 +19,17 @@ struct Formula {
   [[nodiscard]] std::vector<const Node*> removed_columns() const;
   // The columns that are read by their levels: by C, or to be compared with a word.
   [[nodiscard]] std::vector<const Node*> level_columns() const;
+  // The columns that nothing reads but variables of this kind.
+  [[nodiscard]] std::vector<const Node*> columns_only_in(Variable::Kind kind) const;
+  [[nodiscard]] bool has(Variable::Kind kind, const std::vector<size_t>& term) const;
+  // Whether it has a smooth or a random effect.
+  [[nodiscard]] bool has_smoothing() const;
   // How many values of a row a term has at most.
   [[nodiscard]] int64_t width_of(const std::vector<size_t>& term) const;
 
   std::optional<Variable> target;
   std::vector<Variable> variables;         // Those that some term has.
-  std::vector<std::vector<size_t>> terms;  // Rising positions in `variables`.
+  std::vector<std::vector<size_t>> terms;  // Rising positions in `variables`. Smooths come last.
   std::vector<Variable> offsets;
   std::vector<Variable> removed;  // Those that no term has, such as the id of `. - id`.
   bool has_intercept = true;

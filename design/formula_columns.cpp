@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "base/random_bits.hpp"
 #include "base/text.hpp"
 #include "design/expression.hpp"
 
@@ -145,10 +146,35 @@ std::vector<double> FormulaColumns::computed(const Variable& variable,
   return values;
 }
 
+// A cell's hash is the same whether its column was read as hashes, as levels or as numbers.
+std::vector<double> FormulaColumns::buckets(const Variable& variable, const RowRange& range) const {
+  std::vector<uint64_t> keys(range.rows);
+  std::vector<double> found(range.rows);
+  for (const Node* column : columns_in(variable.expression)) {
+    const data::Input& input = *index_.at(column->text).input;
+    for (int64_t row = 0; double value : filled(column->text, range)) {
+      if (std::isnan(value)) {
+        found[row++] = NAN;
+        continue;
+      }
+      if (input.kind != data::InputKind::hashed) {
+        value = input.is_coded() ? data::level_hash(input.levels.at(static_cast<size_t>(value)))
+                                 : data::level_hash(value);
+      }
+      keys[row] = random_bits(keys[row] ^ static_cast<uint64_t>(value), 2);
+      ++row;
+    }
+  }
+  for (int64_t row = 0; row < range.rows; ++row)
+    found[row] += static_cast<double>(keys[row] & (variable.buckets - 1U));
+  return found;
+}
+
 std::vector<double> FormulaColumns::values(const Variable& variable, bool as_codes,
                                            const RowRange& range) const {
   const std::string& name = variable.expression.text;
   if (variable.kind == Variable::Kind::stored) return stored(name, range);
+  if (variable.kind == Variable::Kind::hashed) return buckets(variable, range);
   if (variable.kind != Variable::Kind::was_missing)
     return as_codes ? filled(name, range) : computed(variable, range);
   std::vector<double> marks = stored(name, range);

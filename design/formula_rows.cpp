@@ -31,7 +31,8 @@ data::Tensor tensor_of(const data::TensorType& type, std::span<const BoundFormul
 
 FormulaRows::FormulaRows(const data::Manifest& manifest)
     : schema_(manifest.schema), source_catalog_(as_read(manifest)) {
-  data::Manifest expected;
+  data::Manifest expected{.schema = source_.schema};
+  expected.basis = source_.basis;
   for (const BoundFormula::Column& column : formula_.columns())
     expected.inputs.push_back(column.input);
   expected.lay_out_table();
@@ -40,6 +41,10 @@ FormulaRows::FormulaRows(const data::Manifest& manifest)
 
 double FormulaRows::number_of(const BoundFormula::Column& column, const Values& values,
                               const RowRange& range, int64_t row) const {
+  if (column.numbers.empty()) {
+    const int32_t code = code_of(column, values, row);
+    return code < 0 ? NAN : static_cast<double>(code);
+  }
   double result = values[column.numbers[0]][row];
   if (column.numbers.size() == 1) return result;
   for (const size_t f : std::span(column.numbers).subspan(1))
@@ -81,6 +86,10 @@ data::Block FormulaRows::derive(const RowRange& range) const {
   };
   data::Block block{range.rows};
   for (const data::TensorType& type : schema_) {
+    if (type.layout == data::Layout::events) {
+      block.tensors.push_back(range.block.tensors[block.tensors.size()]);
+      continue;
+    }
     block.tensors.push_back(type.name == data::codes_name
                                 ? tensor_of<int32_t>(type, formula_.columns(), range.rows, code)
                                 : tensor_of<double>(type, formula_.columns(), range.rows, number));
@@ -89,9 +98,11 @@ data::Block FormulaRows::derive(const RowRange& range) const {
 }
 
 void FormulaRows::derive(data::Batch& batch) const {
-  // Blocks are cut so that they have the usual size once they are expanded.
-  const int64_t most_rows = data::rows_per_block(source_.formula.value().row_values *
-                                                 data::size_of(data::DType::float64));
+  // A table's blocks are cut so that they have the usual size once they are expanded.
+  const int64_t most_rows = source_.is_recording()
+                                ? max_count
+                                : data::rows_per_block(source_.formula.value().row_values *
+                                                       data::size_of(data::DType::float64));
   std::vector<data::Block> blocks;
   for (int64_t before = 0; const data::Block& block : batch.blocks) {
     for (int64_t first = 0; first < block.rows; first += most_rows) {

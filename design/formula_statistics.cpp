@@ -4,9 +4,10 @@
 #include <map>
 #include <utility>
 
+#include "base/parallel.hpp"
 #include "base/text.hpp"
 #include "data/missing_values.hpp"
-#include "design/curve.hpp"
+#include "design/smooth_basis.hpp"
 
 namespace glmfeed::design {
 namespace {
@@ -20,7 +21,8 @@ size_t ensure_level(data::Input& input, std::string_view level) {
 
 }  // namespace
 
-FormulaStatistics::FormulaStatistics(const data::Catalog& catalog) : catalog_(catalog) {
+FormulaStatistics::FormulaStatistics(const data::Catalog& catalog, int64_t threads)
+    : catalog_(catalog), threads_(threads) {
   const std::vector<data::Input>& inputs = catalog.manifest().inputs;
   const data::FormulaSpec& spec = catalog.manifest().formula.value();
   if (!spec.text.empty()) formula_ = Formula::parse(spec.text, spec.dot);
@@ -32,7 +34,7 @@ FormulaStatistics::FormulaStatistics(const data::Catalog& catalog) : catalog_(ca
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
     const int64_t min_count = min_counts[&inputs[i]];
-    if (min_count > 0 || inputs[i].fill)
+    if (min_count > 0 || (inputs[i].fill && inputs[i].kind != data::InputKind::hashed))
       columns_.push_back({i, min_count, std::vector<int64_t>(inputs[i].levels.size())});
   }
 }
@@ -49,21 +51,26 @@ void FormulaStatistics::ColumnTally::add(double value) {
 
 void FormulaStatistics::add(data::Batch batch) {
   data::apply_missing_rule(batch, data::Missing::drop, catalog_);
-  for (int64_t first = 0; const data::Block& block : batch.blocks) {
-    const RowRange range{batch, block, 0, first, block.rows};
-    for (auto& [variable, tally] : curves_) {
-      for (const double value : reader_.values(*variable, /*as_codes=*/false, range)) {
-        if (!std::isnan(value)) tally.add(value);
-      }
+  for_each_index(curves_.size() + columns_.size(), threads_, [&](size_t i) {
+    for (int64_t first = 0; const data::Block& block : batch.blocks) {
+      const RowRange range{batch, block, 0, first, block.rows};
+      i < curves_.size() ? add(range, curves_[i]) : add(range, columns_[i - curves_.size()]);
+      first += block.rows;
     }
-    for (ColumnTally& tally : columns_) {
-      const Variable column =
-          Variable::of_column(catalog_.manifest().inputs[tally.input].name, Variable::Kind::stored);
-      for (const double value : reader_.values(column, /*as_codes=*/true, range)) tally.add(value);
-    }
-    first += block.rows;
-    rows_ += block.rows;
+  });
+  rows_ += batch.rows();
+}
+
+void FormulaStatistics::add(const RowRange& range, CurveTally& tally) const {
+  for (const double value : reader_.values(*tally.variable, /*as_codes=*/false, range)) {
+    if (!std::isnan(value)) tally.values.add(value);
   }
+}
+
+void FormulaStatistics::add(const RowRange& range, ColumnTally& tally) const {
+  const Variable column =
+      Variable::of_column(catalog_.manifest().inputs[tally.input].name, Variable::Kind::stored);
+  for (const double value : reader_.values(column, /*as_codes=*/true, range)) tally.add(value);
 }
 
 void FormulaStatistics::settle(const ColumnTally& tally, data::Input& input) const {
@@ -86,21 +93,23 @@ void FormulaStatistics::settle(const ColumnTally& tally, data::Input& input) con
   if (tally.missing > 0) input.fill = static_cast<double>(ensure_level(input, data::missing_level));
 }
 
-std::vector<double> FormulaStatistics::parameters_of(CurveTally& tally) const {
+data::CurveSpec FormulaStatistics::curve_of(CurveTally& tally) const {
   const Variable& variable = *tally.variable;
   const bool is_spline = variable.kind == Variable::Kind::spline;
+  const bool is_smooth = variable.kind == Variable::Kind::smooth;
   const std::vector<ValueTally::Bin> values = tally.values.bins();
-  const int64_t least = is_spline ? 2 : variable.size + 1;
+  const int64_t least = is_smooth ? 3 : is_spline ? 2 : variable.size + 1;
   const auto refuse = [&](std::string_view fault) {
     return formula_error(catalog_.manifest().formula.value().text, variable.expression.begin,
                          fmt::format("{} {}", printable(variable.name, 200), fault));
   };
   if (std::ssize(values) < least)
     throw refuse(fmt::format("needs {} distinct values, and has {}", least, values.size()));
-  const Curve curve =
-      is_spline ? Curve::spline(values, variable.size) : Curve::polynomial(values, variable.size);
-  if (!curve.is_valid()) throw refuse("overflows; rescale its values");
-  return curve.parameters;
+  data::CurveSpec curve = is_smooth   ? smooth_over(values, variable)
+                          : is_spline ? bsplines_over(values, variable.size)
+                                      : polynomial_over(values, variable.size);
+  if (!Curve::is_valid(curve)) throw refuse("overflows; rescale its values");
+  return curve;
 }
 
 data::Manifest FormulaStatistics::finish() {
@@ -108,7 +117,7 @@ data::Manifest FormulaStatistics::finish() {
   if (rows_ == 0)
     throw input_error("{}: no row is complete and has weight", manifest.files[0].path);
   for (const ColumnTally& tally : columns_) settle(tally, manifest.inputs[tally.input]);
-  for (CurveTally& tally : curves_) manifest.formula.value().curves.push_back(parameters_of(tally));
+  for (CurveTally& tally : curves_) manifest.formula.value().curves.push_back(curve_of(tally));
   return manifest;
 }
 

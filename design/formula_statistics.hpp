@@ -11,7 +11,7 @@ namespace glmfeed::design {
 class FormulaStatistics {
  public:
   // The catalog is that of the columns as they are read, and must outlive it.
-  explicit FormulaStatistics(const data::Catalog& catalog);
+  FormulaStatistics(const data::Catalog& catalog, int64_t threads);
 
   [[nodiscard]] bool is_needed() const { return !curves_.empty() || !columns_.empty(); }
   // Only the rows that a fit would keep count.
@@ -36,9 +36,12 @@ class FormulaStatistics {
   };
 
   void settle(const ColumnTally& tally, data::Input& input) const;
-  [[nodiscard]] std::vector<double> parameters_of(CurveTally& tally) const;
+  void add(const RowRange& range, CurveTally& tally) const;
+  void add(const RowRange& range, ColumnTally& tally) const;
+  [[nodiscard]] data::CurveSpec curve_of(CurveTally& tally) const;
 
   const data::Catalog& catalog_;
+  int64_t threads_;
   FormulaColumns reader_{catalog_};
   Formula formula_;
   std::vector<CurveTally> curves_;

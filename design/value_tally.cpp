@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <tuple>
+#include <utility>
 
 namespace glmfeed::design {
 namespace {
@@ -24,14 +25,17 @@ double value_of(uint64_t key) {
 void ValueTally::add(double value) {
   least_ = std::min(least_, value);
   most_ = std::max(most_, value);
-  waiting_.push_back(key_of(value) >> dropped_bits_);
+  const uint64_t key = key_of(value);
+  Keyed& slot = recent_[(key ^ key >> 32U) * 0x9e3779b97f4a7c15 >> 48U];
+  if (slot.key != key && slot.count > 0) waiting_.push_back(std::exchange(slot, {}));
+  slot = {key, slot.count + 1};
   if (waiting_.size() >= std::max<size_t>(4096, counts_.size())) merge_waiting();
 }
 
 void ValueTally::merge_waiting() {
-  std::ranges::sort(waiting_);
+  std::ranges::sort(waiting_, {}, &Keyed::key);
   const auto known = std::ssize(counts_);
-  for (const uint64_t key : waiting_) counts_.push_back({key, 1});
+  for (const auto [key, count] : waiting_) counts_.push_back({key >> dropped_bits_, count});
   waiting_.clear();
   std::ranges::inplace_merge(counts_, counts_.begin() + known, {}, &Keyed::key);
   for (unsigned shift = 0; shift == 0 || counts_.size() > max_bins; shift = 1) {
@@ -50,6 +54,9 @@ void ValueTally::merge_waiting() {
 }
 
 std::vector<ValueTally::Bin> ValueTally::bins() {
+  for (Keyed& slot : recent_) {
+    if (slot.count > 0) waiting_.push_back(std::exchange(slot, {}));
+  }
   merge_waiting();
   const uint64_t middle = (uint64_t{1} << dropped_bits_) / 2;
   std::vector<Bin> all;

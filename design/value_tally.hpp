@@ -23,14 +23,16 @@ class ValueTally {
 
  private:
   struct Keyed {
-    uint64_t key;  // Without the dropped bits.
-    int64_t count;
+    uint64_t key = 0;  // In `counts_`, without the dropped bits.
+    int64_t count = 0;
   };
 
   void merge_waiting();
 
   std::vector<Keyed> counts_;
-  std::vector<uint64_t> waiting_;
+  std::vector<Keyed> waiting_;
+  // A value is counted here until another takes its slot, so that repeated values are not sorted.
+  std::vector<Keyed> recent_ = std::vector<Keyed>(size_t{1} << 16U);
   unsigned dropped_bits_ = 0;
   double least_ = HUGE_VAL;
   double most_ = -HUGE_VAL;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "base/bytes.hpp"
 #include "base/text.hpp"
@@ -12,14 +13,17 @@
 namespace glmfeed::design {
 namespace {
 
-// A call's arguments by their names. The first is always the value, and must be given.
+// A call's arguments by their names. Only the first `unnamed` may be given by position.
 class Arguments {
  public:
-  Arguments(std::string_view formula, const Node& call, std::vector<std::string_view> names)
+  Arguments(std::string_view formula, const Node& call, std::vector<std::string_view> names,
+            size_t unnamed = 2)
       : formula_(formula), call_(call), names_(std::move(names)), given_(names_.size()) {
     for (size_t position = 0; const Node& part : call.parts) {
       const size_t i =
           part.tag.empty() ? position++ : std::ranges::find(names_, part.tag) - names_.begin();
+      if (position > unnamed && position <= names_.size())
+        refuse(part, fmt::format("this needs a name, such as {}=", names_.back()));
       if (i >= names_.size() || given_[i] != nullptr)
         refuse(part, fmt::format("{} takes each of {} once", call.text, fmt::join(names_, ", ")));
       given_[i] = &part;
@@ -37,12 +41,29 @@ class Arguments {
   }
 
   [[nodiscard]] int64_t count(size_t i, int64_t least, int64_t most) const {
-    const Node& node = get(i);
+    return count(i, get(i), least, most);
+  }
+  [[nodiscard]] int64_t count(size_t i, const Node& node, int64_t least, int64_t most) const {
     if (node.kind != Node::Kind::number || node.value != std::floor(node.value) ||
         node.value < static_cast<double>(least) || node.value > static_cast<double>(most)) {
       refuse(node, fmt::format("{} must be a whole number from {} to {}", names_[i], least, most));
     }
     return static_cast<int64_t>(node.value);
+  }
+
+  [[nodiscard]] double number(size_t i, const Node& node) const {
+    if (node.kind != Node::Kind::number || !std::isfinite(node.value))
+      refuse(node, fmt::format("{} must be a number, and not negative", names_[i]));
+    return node.value;
+  }
+
+  // Of an argument that has one value for all directions, or a list with one for each.
+  [[nodiscard]] const Node* find_for(size_t i, size_t direction, size_t directions) const {
+    const Node* node = find(i);
+    if (node == nullptr || node->kind != Node::Kind::list) return node;
+    if (node->parts.size() != directions)
+      refuse(*node, fmt::format("{} takes one value, or one for each direction", names_[i]));
+    return &node->parts[direction];
   }
 
  private:
@@ -90,14 +111,84 @@ void read_bands(const Arguments& arguments, Variable& variable) {
   }
 }
 
-}  // namespace
+void read_random(const Arguments& arguments, Variable& variable) {
+  variable.kind = Variable::Kind::random;
+  variable.expression = arguments.get(0);
+  if (!variable.is_column())
+    arguments.refuse(variable.expression, "re takes a column's name; cross two as re(a):re(b)");
+  if (const Node* penalty = arguments.find(1)) variable.penalty = arguments.number(1, *penalty);
+}
 
-Variable Variable::of(std::string_view formula, const Node& node) {
+void read_hash(const Arguments& arguments, Variable& variable) {
+  variable.kind = Variable::Kind::hashed;
+  const Node& key = variable.expression = arguments.get(0);
+  for (const Node& part : key.joins(":") ? std::span(key.parts) : std::span(&key, 1)) {
+    if (part.kind != Node::Kind::column)
+      arguments.refuse(part, "hash takes columns' names, joined by :");
+  }
+  const int64_t bits = arguments.find(1) == nullptr ? 20 : arguments.count(1, 1, max_hash_bits);
+  variable.buckets = 1 << bits;
+}
+
+int monotone_direction(const Arguments& arguments, const Node& word) {
+  if (word.kind != Node::Kind::word || (word.text != "increasing" && word.text != "decreasing"))
+    arguments.refuse(word, "monotone is 'increasing' or 'decreasing', in quotes");
+  return word.text == "increasing" ? 1 : -1;
+}
+
+Variable as_written(std::string_view formula, const Node& node) {
   Variable variable{.name = as_utf8(formula.substr(node.begin, node.end - node.begin)),
                     .expression = node};
   std::erase(variable.name, '`');
+  return variable;
+}
+
+}  // namespace
+
+std::vector<Variable> Variable::of_smooth(std::string_view formula, const Node& call) {
+  enum Argument : size_t { by = 3, monotone, penalty, period, k };
+  const Arguments arguments(formula, call,
+                            {"x", "y", "z", "by", "monotone", "penalty", "period", "k"}, 3);
+  const bool is_tensor = call.calls("te");
+  const size_t directions = !is_tensor ? 1 : arguments.find(2) == nullptr ? 2 : 3;
+  if (!is_tensor && arguments.find(1) != nullptr)
+    arguments.refuse(arguments.get(1), "s takes one number, and te two or three; knots are k=");
+  std::vector<Variable> all;
+  for (size_t i = 0; i < directions; ++i) {
+    Variable& own = all.emplace_back(as_written(formula, call));
+    own.kind = Kind::smooth;
+    check_expression(formula, own.expression = arguments.get(i));
+    if (const Node* node = arguments.find_for(period, i, directions))
+      own.period = arguments.number(period, *node);
+    if (const Node* node = arguments.find_for(penalty, i, directions))
+      own.penalty = arguments.number(penalty, *node);
+    own.size = is_tensor ? 5 : 10;
+    if (const Node* node = arguments.find_for(k, i, directions))
+      own.size = arguments.count(k, *node, own.period > 0 ? 4 : 3, max_spline_features);
+    if (const Node* word = arguments.find(monotone)) {
+      own.direction = monotone_direction(arguments, *word);
+      if (is_tensor || own.period > 0)
+        arguments.refuse(*word, "only an s without a period can be monotone");
+    }
+  }
+  if (const Node* node = arguments.find(by)) {
+    const Variable& own = all.emplace_back(of(formula, *node));
+    if (own.is_curve() || own.kind == Kind::random)
+      arguments.refuse(*node, "by takes a category or a number");
+  }
+  return all;
+}
+
+Variable Variable::of(std::string_view formula, const Node& node) {
+  Variable variable = as_written(formula, node);
+  if (node.calls("hash")) {
+    read_hash({formula, node, {"x", "bits"}}, variable);
+    return variable;
+  }
   if (node.calls("C") || node.calls("factor")) {
     read_category({formula, node, {"x", "base", "min_count"}}, variable);
+  } else if (node.calls("re")) {
+    read_random({formula, node, {"x", "penalty"}, 1}, variable);
   } else if (node.calls("cut")) {
     read_bands({formula, node, {"x", "breaks"}}, variable);
   } else if (node.calls("poly")) {

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/units.hpp"
 #include "trainer/model/targets.hpp"
@@ -38,6 +37,7 @@ std::string output_table(const trainer::Model& model, int64_t outputs,
 std::string ratio(double value) { return std::isnan(value) ? "-" : fmt::format("{:.4f}", value); }
 
 std::string unit_table(const trainer::Model& model, const data::SpikeOptions& spikes) {
+  const std::vector<size_t> smooths = model.penalized_terms();
   const auto cells = [&](int64_t k) -> std::vector<std::string> {
     int64_t sources = 0;
     for (int64_t n = 0; n < std::ssize(spikes.units); ++n) {
@@ -49,11 +49,19 @@ std::string unit_table(const trainer::Model& model, const data::SpikeOptions& sp
     const trainer::Scores scores =
         k < std::ssize(model.scores) ? model.scores[k] : trainer::Scores{NAN, NAN, NAN, NAN};
     const double rate = scores.mean / data::seconds_of(spikes.bin_ns);
-    return {std::isnan(rate) ? "-" : fmt::format("{:.3g}", rate), format_count(sources),
-            ratio(scores.mcfadden), ratio(scores.cohen)};
+    std::vector row{std::isnan(rate) ? "-" : fmt::format("{:.3g}", rate)};
+    if (!spikes.units.empty()) row.push_back(format_count(sources));
+    double edf = 0;
+    for (const size_t t : smooths) edf += model.terms[k][t].edf;
+    if (!smooths.empty()) row.push_back(number_text(edf, 3));
+    row.insert(row.end(), {ratio(scores.mcfadden), ratio(scores.cohen)});
+    return row;
   };
-  return output_table(model, std::ssize(model.coef),
-                      {"rate, Hz", "sources used", "R2, McFadden", "R2, Cohen"}, cells);
+  std::vector<std::string> header{"rate, Hz"};
+  if (!spikes.units.empty()) header.emplace_back("sources used");
+  if (!smooths.empty()) header.emplace_back("edf of smooths");
+  header.insert(header.end(), {"R2, McFadden", "R2, Cohen"});
+  return output_table(model, std::ssize(model.coef), header, cells);
 }
 
 std::string figures_line(const trainer::Model& model, int64_t target) {
@@ -85,6 +93,12 @@ std::vector<std::string> warnings_before_fit(const trainer::FitOptions& options,
   std::vector<std::string> warnings;
   if (spec.alpha == 0 && spec.l1_ratio > 0 && options.output_penalties.empty()) {
     warnings.emplace_back("without [[alpha]] there is no penalty, and so no lasso");
+  }
+  const bool is_penalty_shaped = options.standardizes || !options.penalty_factors.empty();
+  if (spec.alpha == 0 && is_penalty_shaped && options.output_penalties.empty()) {
+    warnings.push_back(
+        fmt::format("without [[alpha]] there is no penalty for {} to change",
+                    options.standardizes ? "[[standardize]]" : "[[penalty_factor]]"));
   }
   if (options.std_errors && spec.alpha > 0) {
     warnings.emplace_back("standard errors leave out the bias that [[alpha]] brings");
@@ -158,6 +172,18 @@ TextTable coefficient_rows(const trainer::Model& model, int64_t output,
   return table;
 }
 
+TextTable smooth_rows(const trainer::Model& model, int64_t output) {
+  TextTable table{{"term", "edf", "features", "penalty"}};
+  for (const size_t t : model.penalized_terms()) {
+    const trainer::TermFit& term = model.terms[output][t];
+    table.push_back({printable(term.name, 48), fmt::format("{:.2f}", term.edf),
+                     format_count(term.size),
+                     some_of(std::ssize(term.penalties), 3,
+                             [&](int64_t i) { return number_text(term.penalties[i], 3); })});
+  }
+  return table;
+}
+
 Figures fit_figures(const trainer::Model& model, int64_t target) {
   Figures figures;
   const auto add = [&](double value, int digits, const char* label) {
@@ -178,8 +204,9 @@ std::string model_summary(const trainer::Model& model) {
   if (model.spikes) return unit_table(model, *model.spikes);
   const bool has_errors = !model.std_errors.empty();
   const int64_t count = std::ssize(model.coef[0]);
-  std::vector<int64_t> features(count <= (has_errors ? 300 : 60) ? count : 10);
-  std::iota(features.begin(), features.end(), 0);
+  std::vector<int64_t> features = model.plain_features();
+  const bool is_cut = std::ssize(features) > (has_errors ? 300 : 60);
+  if (is_cut) features.resize(10);
   const int64_t outputs = std::min(std::ssize(model.coef), most_columns_of_outputs);
   const bool has_baseline = model.is_multinomial() && model.spec.alpha == 0;
   std::string text = model.family_label();
@@ -198,7 +225,8 @@ std::string model_summary(const trainer::Model& model) {
     if (model.deviance.size() > 1) text += figures_line(model, k);
     text += aligned(coefficient_rows(model, k, features));
   }
-  if (std::ssize(features) < count || outputs < std::ssize(model.coef)) {
+  if (!model.penalized_terms().empty()) text += "\n" + aligned(smooth_rows(model, 0));
+  if (is_cut || outputs < std::ssize(model.coef)) {
     text += fmt::format("... the model file has all {} of {}\n", counted(count, "feature"),
                         counted(std::ssize(model.coef), "output"));
   }

@@ -19,6 +19,7 @@ std::string score_table(const trainer::PredictResult& result, const trainer::Mod
 // A header, then a row for the intercept and for each of these features of one output.
 TextTable coefficient_rows(const trainer::Model& model, int64_t output,
                            std::span<const int64_t> features);
+TextTable smooth_rows(const trainer::Model& model, int64_t output);
 Figures fit_figures(const trainer::Model& model, int64_t target);
 
 }  // namespace glmfeed::report

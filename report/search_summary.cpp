@@ -72,7 +72,9 @@ std::string metric_label(const trainer::Search& search) {
 }
 
 std::string search_plan(const trainer::Search& search) {
-  const bool is_column = search.fold_by != "random" && search.fold_by != "block";
+  const bool is_column =
+      from_name<trainer::FoldKind>(search.fold_by).value_or(trainer::FoldKind::group) ==
+      trainer::FoldKind::group;
   return fmt::format("searching {} by {}, on {} folds{}", counted(search.own_size(), "setting"),
                      metric_label(search),
                      is_column ? "the" : fmt::format("{} {}", search.folds, search.fold_by),

@@ -25,7 +25,7 @@ std::string tensor_summary(const data::TensorType& type, const data::Manifest& m
 
 void add_term_lines(const design::Design& design, const auto& line) {
   line("features", format_count(design.features));
-  for (const design::Term& term : design.terms())
+  for (const design::Term& term : design.row_terms())
     line("term", fmt::format("{}, {}", printable(term.name, 200), counted(term.size, "feature")));
 }
 
@@ -43,13 +43,15 @@ void add_recording_lines(const data::Manifest& manifest, const auto& line) {
   line("bins", fmt::format("{:g} ms wide, {} in {}", milliseconds(1),
                            format_duration(milliseconds(manifest.rows()) / 1e3),
                            counted(std::ssize(manifest.stretches), "interval")));
-  line("sources", units(manifest.feature_names));
+  const bool has_sources = !manifest.feature_names.empty();
+  if (has_sources) line("sources", units(manifest.feature_names));
   line("targets", units(manifest.target_names));
-  line("history", basis(manifest.basis));
+  if (has_sources) line("history", basis(manifest.basis));
   for (const data::Covariate& covariate : manifest.covariates) {
     line("covariate", printable(covariate.name, 80) +
                           (covariate.basis.lags > 0 ? ", " + basis(covariate.basis) : ""));
   }
+  if (manifest.formula) return add_term_lines(design::Design(manifest), line);
   line("features", format_count(design::Design(manifest).features));
 }
 
@@ -130,7 +132,7 @@ std::string transfer_summary(const trainer::Throughput& throughput) {
 std::string data_summary(const data::Catalog& catalog) {
   const data::Manifest& manifest = catalog.manifest();
   std::string features = counted(design::Design(manifest).features, "feature");
-  if (manifest.is_recording())
+  if (manifest.is_recording() && !manifest.feature_names.empty())
     features += " of " + counted(std::ssize(manifest.feature_names), "unit");
   return fmt::format("{}, {}, {} in {}",
                      counted(catalog.rows(), manifest.is_recording() ? "bin" : "row"), features,

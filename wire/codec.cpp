@@ -50,9 +50,11 @@ GLMFEED_FIELDS(data::Covariate, NEEDS(name), MAY(basis))
 GLMFEED_FIELDS(data::Stretch, NEEDS(start_ns), NEEDS(rows))
 GLMFEED_FIELDS(data::SpikeOptions, NEEDS(bin_ns), NEEDS(basis), MAY(intervals), MAY(units),
                MAY(quality), MAY(sample_rate), MAY(covariates), MAY(resampling),
-               MAY(covariate_bases), MAY(lead_bins))
+               MAY(covariate_bases), MAY(lead_bins), MAY(has_lag_zero))
 GLMFEED_FIELDS(data::Input, NEEDS(name), MAY(role), MAY(kind), MAY(levels), MAY(decimal_comma),
-               MAY(order), MAY(fill), MAY(marks_missing), MAY(pools_others))
+               MAY(order), MAY(fill), MAY(marks_missing), MAY(pools_others), MAY(is_covariate))
+GLMFEED_FIELDS(data::CurveSpec, MAY(recurrence), MAY(knots), MAY(functions), MAY(means),
+               MAY(is_cyclic))
 GLMFEED_FIELDS(data::FormulaSpec, NEEDS(text), MAY(imputes), MAY(allows_intercept), MAY(dot),
                MAY(curves), MAY(row_values))
 GLMFEED_FIELDS(data::CsvOptions, MAY(delimiter), MAY(decimal), MAY(skip_rows), MAY(skip_footer),

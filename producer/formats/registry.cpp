@@ -113,8 +113,9 @@ void refuse_unused_fields(const KnownFormat& known, const data::Dataset& dataset
   }
   const bool has_text = (is_table && known.is_text) || dataset.spikes;
   const std::array<std::pair<std::string_view, bool>, 15> fields{
-      {{"[[formula]]", !is_table && dataset.formula && !dataset.formula->text.empty()},
-       {"[[missing=impute]]", !is_table && dataset.formula},
+      {{"[[formula]]",
+        !is_table && !dataset.spikes && dataset.formula && !dataset.formula->text.empty()},
+       {"[[missing=impute]]", !is_table && dataset.formula && dataset.formula->imputes},
        {"[[categorical]]", !is_table && !dataset.categorical.empty()},
        {"[[exclude]]", !is_table && !dataset.excluded.empty()},
        {"[[delimiter]]", !has_text && !dataset.csv.delimiter.empty()},

@@ -40,9 +40,12 @@ nb::tuple predict(PythonSession& python, const nb::bytes& file, const nb::dict& 
     result = session.predict(model, spec);
   });
   const auto means = std::make_shared<std::vector<double>>(std::move(result.means));
+  nb::list intervals;
+  for (const auto& [start, end] : result.intervals) intervals.append(nb::make_tuple(start, end));
   return nb::make_tuple(text_of(result.report.json),
                         view_of({means, means->data()}, data::DType::float64,
-                                {std::ssize(*means) / outputs, outputs}));
+                                {std::ssize(*means) / outputs, outputs}),
+                        intervals);
 }
 
 void export_model(PythonSession& python, const nb::bytes& file, const nb::bytes& path) {

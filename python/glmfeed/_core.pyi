@@ -34,8 +34,8 @@ class Session:
     def tune(self, fields: dict[str, list[bytes]], /) -> tuple[bytes, str, str]: ...
     def predict(
         self, model: bytes, fields: dict[str, list[bytes]], wants_means: bool, /
-    ) -> tuple[str, NDArray[np.float64]]:
-        """The report as JSON, and the means as rows by outputs."""
+    ) -> tuple[str, NDArray[np.float64], list[tuple[float, float]]]:
+        """The report as JSON, the means as rows by outputs, and the intervals that bins fill."""
 
     def export(self, model: bytes, path: bytes, /) -> None: ...
 

@@ -40,6 +40,14 @@ def _check_marks(marks: Any) -> None:
             raise InputError(f"na_values: a mark cannot hold a comma, as {mark!r} does")
 
 
+def _range_of(name: Any, ends: Any) -> str:
+    if isinstance(ends, str):
+        return ends
+    if not isinstance(ends, Sequence | np.ndarray) or len(ends) != 2:
+        raise InputError(f"bounds: {name!r} needs (low, high), with None for an open end")
+    return "..".join("" if end is None else str(end) for end in ends)
+
+
 def is_on(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{name}={value!r}: the value must be True or False")
@@ -51,6 +59,8 @@ def _texts(name: str, value: Any, kind: str) -> list[str]:
         return [""] if is_on(name, value) else []
     if name == "na_values" and not isinstance(value, str):
         _check_marks(value)
+    if name == "bounds" and isinstance(value, Mapping):
+        value = {key: _range_of(key, own) for key, own in value.items()}
     if isinstance(value, Mapping):
         texts = [f"{key}={','.join(values_of(own))}" for key, own in value.items()]
     else:

@@ -206,13 +206,41 @@ def intervals_of(data: Any) -> Table:
     return Table({"start": Dense(pairs[:, 0]), "end": Dense(pairs[:, 1])})
 
 
-def covariates_of(data: Any) -> Table:
+def covariates_of(data: Any) -> list[Table]:
+    """Each has its own times. A Tsd goes by its key in a dict, or by its position in a list."""
+    if isinstance(data, list | tuple):
+        data = {f"covariate{i}": own for i, own in enumerate(data)}
+    if not isinstance(data, dict) or not data:
+        return [_timed_table(data, "covariate")]
+    return [_timed_table(own, str(name)) for name, own in data.items()]
+
+
+def rates_of(group: Any, means: Any, intervals: list[tuple[float, float]], model: Any) -> Any:
+    """For a TsGroup, a TsdFrame at the centres of the bins. Otherwise the means as they are."""
+    if not _is_pynapple(group, "TsGroup"):
+        return means
+    pynapple, width = sys.modules["pynapple"], model["spikes"]["bin"]
+    times = [start + width * (np.arange(round((end - start) / width)) + 0.5)
+             for start, end in intervals]
+    units = {str(unit): unit for unit in group.keys()}  # noqa: SIM118
+    return pynapple.TsdFrame(
+        t=np.concatenate(times),
+        d=means,
+        time_support=pynapple.IntervalSet(*np.transpose(intervals)),
+        columns=[units.get(name, name) for name in model["outputs"]],
+    )
+
+
+def _timed_table(data: Any, name_of_series: str) -> Table:
     if is_frame(data):
         return table_of(data, "covariates")
     if not (_is_pynapple(data, "Tsd") or _is_pynapple(data, "TsdFrame")):
-        raise InputError("covariates must be a path, a Tsd, a TsdFrame or a data frame with times")
+        raise InputError(
+            "covariates must be a path, a Tsd, a TsdFrame or a data frame with times, "
+            "or a list or dict of those in memory"
+        )
     values = numbers_of(data.values, "covariates").reshape(len(data), -1)
-    names = getattr(data, "columns", ["covariate"])
+    names = getattr(data, "columns", [name_of_series])
     if "time" in (str(name).lower() for name in names):
         raise InputError('covariates: rename the column "time", since that stands for their times')
     times = numbers_of(data.t, "covariates")

@@ -18,7 +18,14 @@ from ._data import Dense, is_sparse, labels_of, with_levels
 from ._errors import InputError, RunError, warn
 from ._fields import is_on, values_of
 from ._fitted import Fitted, Floats
-from ._frames import is_frame, is_plain_matrix, is_spike_group, ordered_classes, refuse_lookalikes
+from ._frames import (
+    is_frame,
+    is_plain_matrix,
+    is_spike_group,
+    ordered_classes,
+    rates_of,
+    refuse_lookalikes,
+)
 from ._progress import Progress
 from ._request import Request, is_name, is_path, session_of
 
@@ -33,7 +40,7 @@ _SETTINGS = (
     *("link", "power", "theta", "alpha", "l1_ratio", "group_lasso", "fit_intercept"),
     *("no_intercept", "keep_all_levels", "bin", "history", "basis", "solver", "tol", "seed"),
     *("max_passes", "step", "momentum", "minibatch", "schedule", "shift", "staleness"),
-    *("top_k", "random_k"),
+    *("top_k", "random_k", "standardize", "penalty_factor", "bounds"),
 )
 _COUNTS = ("max_passes", "minibatch", "staleness", "top_k", "random_k")
 
@@ -70,15 +77,20 @@ def _parameters_in(file: dict[str, Any]) -> dict[str, Any]:
     """The family, penalty and design of a model file."""
     names = (
         *("family", "link", "power", "theta", "alpha", "l1_ratio", "group_lasso"),
-        *("fit_intercept", "keep_all_levels", "na_values", "formula"),
+        *("fit_intercept", "keep_all_levels", "na_values", "formula", "standardize"),
     )
     parameters = {name: file[name] for name in names if file.get(name) is not None}
+    if factors := file.get("penalty_factor"):
+        parameters["penalty_factor"] = {own["name"]: own["factor"] for own in factors}
+    if bounds := file.get("bounds"):
+        parameters["bounds"] = {own["name"]: (own["low"], own["high"]) for own in bounds}
     if file.get("imputes"):
         parameters["missing"] = "impute"
     if file.get("theta_estimated"):
         del parameters["theta"]
     if spikes := file.get("spikes"):
         parameters |= {name: spikes.get(name) for name in ("bin", "history", "basis")}
+        parameters["history"] = parameters["history"] or 0
     return parameters | {"output_penalties": _output_penalties_in(file)}
 
 
@@ -120,6 +132,9 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
     l1_ratio: float | None = None
     output_penalties: dict[str, tuple[float, float]] | None = None
     group_lasso: bool = False
+    standardize: bool = False
+    penalty_factor: dict[str, float] | None = None
+    bounds: dict[str, tuple[float | None, float | None]] | None = None
     fit_intercept: bool = True
     no_intercept: bool = False
     std_errors: bool = False
@@ -303,7 +318,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
 
     def _apply(
         self, x: Any, y: Any, given: dict[str, Any], wants_means: bool
-    ) -> tuple[str, Floats]:
+    ) -> tuple[str, Floats, list[tuple[float, float]]]:
         is_table = bool(self._inputs("feature") or self.model_.get("formula"))
         model, x = self._whole_file(), _checked(x, self.missing, is_table)
         of_spikes, targets = self.model_.get("spikes"), self._inputs("target")
@@ -327,14 +342,17 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         with request.progress:
             return request.session.predict(model, request.fields("predict", **more), wants_means)
 
-    def predict_mean(self, X: Any, **flags: Any) -> Floats:
-        """The mean response of each row, as `glmfeed predict` writes it. NaN where X has a gap."""
-        _, means = self._apply(X, None, flags, wants_means=True)
+    def predict_mean(self, X: Any, **flags: Any) -> Any:
+        """The mean response of each row, as `glmfeed predict` writes it. NaN where X has a gap.
+
+        It is an array, or for a `TsGroup` a `TsdFrame` with a column for each unit.
+        """
+        _, means, intervals = self._apply(X, None, flags, wants_means=True)
         if means.shape[1] == 1 and not self.model_.get("spikes"):
             means = means[:, 0]
         if self.missing == "error" and np.isnan(means).any():
             raise InputError(f"X: row {np.argwhere(np.isnan(means))[0, 0]} has a missing value")
-        return means
+        return rates_of(X, means, intervals, self.model_)
 
     @available_if(_classifies)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any, **flags: Any) -> Any:
@@ -349,7 +367,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             return [means]
         return [np.column_stack([1 - own, own]) for own in np.atleast_2d(means.T)]
 
-    def predict(self, X: Any, **flags: Any) -> NDArray[Any]:
+    def predict(self, X: Any, **flags: Any) -> Any:
         """The mean response, or the likeliest class if y had labels. NaN or None at a gap in X."""
         if not self._predicts_classes():
             return self.predict_mean(X, **flags)
@@ -382,7 +400,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         """What `glmfeed predict --json` reports: each target's deviance, pseudo-R² and accuracy."""
         if sample_weight is not None:
             flags["weight"] = sample_weight
-        report, _ = self._apply(X, self._coded(X, y), flags, wants_means=False)
+        report, *_ = self._apply(X, self._coded(X, y), flags, wants_means=False)
         return dict(json.loads(report))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, **flags: Any) -> float:

@@ -93,7 +93,7 @@ class Request:
             return True
         if self._columns:
             return own in {name.lower() for name in self._columns}
-        if isinstance(formula := self.flags.get("formula"), str):
+        if isinstance(formula := self.flags.get("formula"), str) and not self.flags.get("spikes"):
             if _has_token(formula, own):
                 return True
             if not _has_token(formula, "."):
@@ -159,13 +159,13 @@ class Request:
             self.flags["validation"] = self._add_rows(x, y, "validation ", "validation_labels")
             self._check_validation_levels()
             self.flags.setdefault("validation_intervals", getattr(x, "time_support", None))
-        for flag, convert in (
-            ("intervals", intervals_of),
-            ("validation_intervals", intervals_of),
-            ("covariates", covariates_of),
-        ):
+        for flag in ("intervals", "validation_intervals"):
             if not (self.flags.get(flag) is None or is_name(self.flags[flag])):
-                self.flags[flag] = self._keep(flag, convert(self.flags[flag]))
+                self.flags[flag] = self._keep(flag, intervals_of(self.flags[flag]))
+        if not is_name(covariates := self.flags.get("covariates", "")):
+            first, *others = covariates_of(covariates)
+            self.flags["covariates"] = name = self._keep("covariates", first)
+            self.items |= {f"{name}#{i}": table for i, table in enumerate(others, 1)}
         if not is_name(mask := self.flags.get("mask", "")):
             item = table_of(mask, "mask") if is_frame(mask) else Dense(numbers_of(mask, "mask"))
             self.flags["mask"] = self._keep("mask", item)

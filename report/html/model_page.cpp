@@ -4,6 +4,7 @@
 
 #include "base/units.hpp"
 #include "report/html/pages.hpp"
+#include "report/html/term_plots.hpp"
 #include "report/model_summary.hpp"
 
 namespace glmfeed::report {
@@ -28,6 +29,25 @@ std::vector<int64_t> largest(const std::vector<double>& values, int64_t count) {
   return order;
 }
 
+// The same among the features that belong to no smooth or random effect.
+std::vector<int64_t> largest_plain(const trainer::Model& model, int64_t output, int64_t count) {
+  const std::vector<int64_t> plain = model.plain_features();
+  std::vector<double> values(plain.size());
+  std::ranges::transform(plain, values.begin(), [&](int64_t j) { return model.coef[output][j]; });
+  std::vector<int64_t> features = largest(values, count);
+  for (int64_t& own : features) own = plain[own];
+  return features;
+}
+
+// The units that are predicted best, or the first outputs.
+std::vector<int64_t> drawn_outputs(const trainer::Model& model) {
+  std::vector<double> explained(model.coef.size());
+  for (size_t k = 0; k < std::min(explained.size(), model.scores.size()); ++k) {
+    explained[k] = model.scores[k].mcfadden;
+  }
+  return largest(explained, most_drawn_outputs);
+}
+
 std::string of_how_many(size_t shown, size_t all) {
   return shown == all ? "" : fmt::format("The {} largest of {}. ", shown, format_count(all));
 }
@@ -43,16 +63,18 @@ void add_coefficients(Page& page, const trainer::Model& model, const Speller& sp
   const bool has_errors = !model.std_errors.empty();
   const int64_t first = model.is_multinomial() && model.spec.alpha == 0 ? 1 : 0;
   const int64_t end = std::min(std::ssize(model.coef), first + most_drawn_outputs);
-  page.add_heading(end == std::ssize(model.coef) ? "Coefficients"
-                                                 : fmt::format("Coefficients of {} of {} outputs",
-                                                               end - first, model.coef.size()));
-  for (int64_t k = first; k < end && !model.coef[k].empty(); ++k) {
+  const size_t plain = model.plain_features().size();
+  if (plain > 0)
+    page.add_heading(end == std::ssize(model.coef) ? "Coefficients"
+                                                   : fmt::format("Coefficients of {} of {} outputs",
+                                                                 end - first, model.coef.size()));
+  for (int64_t k = first; k < end && plain > 0; ++k) {
     IntervalPlot plot{model.output_label(k)};
     if (first == 1) plot.title += " against " + model.output_label(0);
-    for (const int64_t j : largest(model.coef[k], most_plotted_features)) {
+    for (const int64_t j : largest_plain(model, k, most_plotted_features)) {
       plot.rows.push_back({model.feature_label(j), model.coef[k][j], margin_of(model, k, j)});
     }
-    plot.note = of_how_many(plot.rows.size(), model.coef[k].size()) +
+    plot.note = of_how_many(plot.rows.size(), plain) +
                 (!has_errors       ? spell("Fit with [[std_errors]] for intervals")
                  : model.is_robust ? "With robust 95% intervals; grey ones include 0"
                                    : "With 95% intervals; grey ones include 0");
@@ -62,21 +84,22 @@ void add_coefficients(Page& page, const trainer::Model& model, const Speller& sp
 
 void add_tables(Page& page, const trainer::Model& model) {
   for (int64_t k = 0; k < std::min(std::ssize(model.coef), most_drawn_outputs); ++k) {
-    const std::vector<int64_t> features = largest(model.coef[k], most_listed_features);
-    page.add_heading(of_how_many(features.size(), model.coef[k].size()) + "Estimates for " +
-                     model.output_label(k));
+    const std::vector<int64_t> features = largest_plain(model, k, most_listed_features);
+    page.add_heading(of_how_many(features.size(), model.plain_features().size()) +
+                     "Estimates for " + model.output_label(k));
     if (model.deviance.size() > 1) page.add_figures(fit_figures(model, k));
     page.add_table(coefficient_rows(model, k, features));
+    if (!model.penalized_terms().empty()) page.add_table(smooth_rows(model, k));
   }
 }
 
 // A filter against the lag in milliseconds, at no more lags than a plot can show.
 Series filter_of(const std::string& name, const double* coefficients, const data::Basis& basis,
-                 data::Nanoseconds bin) {
+                 data::Nanoseconds bin, int64_t first_lag = 1) {
   Series series{name};
   for (int64_t lag = 1; lag <= basis.lags; lag += 1 + basis.lags / 200) {
     series.points.emplace_back(
-        1e3 * data::seconds_of(lag * bin),
+        1e3 * data::seconds_of((first_lag + lag - 1) * bin),
         std::inner_product(coefficients, coefficients + basis.functions, basis.at_lag(lag), 0.0));
   }
   return series;
@@ -93,21 +116,24 @@ void add_covariates(Page& page, const trainer::Model& model, const data::SpikeOp
   const std::string title = "Covariates of unit " + model.outputs[k];
   CurvePlot filters{title, "", "lag, ms", "weight"};
   IntervalPlot plain{title, "Those without a history"};
-  int64_t j = std::ssize(spikes.units) * spikes.basis.functions;
-  for (const data::Covariate& covariate : spikes.covariate_bases) {
+  for (const auto& [j, own] : model.covariate_filters()) {
+    const data::Covariate& covariate = *own;
     if (covariate.basis.lags == 0 && std::ssize(plain.rows) < most_plotted_features) {
       plain.rows.push_back({covariate.name, model.coef[k][j], margin_of(model, k, j)});
     } else if (covariate.basis.lags > 0 && std::ssize(filters.series) < most_filters) {
-      filters.series.push_back(
-          filter_of(covariate.name, &model.coef[k][j], covariate.basis, spikes.bin_ns));
+      filters.series.push_back(filter_of(covariate.name, &model.coef[k][j], covariate.basis,
+                                         spikes.bin_ns, spikes.covariate_delay(1)));
     }
-    j += covariate.features();
   }
   if (!filters.series.empty()) page.add(filters);
   if (!plain.rows.empty()) page.add(plain);
 }
 
 void add_couplings(Page& page, const trainer::Model& model, const data::SpikeOptions& spikes) {
+  if (spikes.units.empty()) {
+    for (const int64_t k : drawn_outputs(model)) add_covariates(page, model, spikes, k);
+    return;
+  }
   const auto filter = [&](int64_t k, int64_t source) {
     return filter_of("from " + spikes.units[source],
                      &model.coef[k][source * spikes.basis.functions], spikes.basis, spikes.bin_ns);
@@ -130,18 +156,15 @@ void add_couplings(Page& page, const trainer::Model& model, const data::SpikeOpt
   }
   page.add_heading("Couplings");
   page.add(map);
-  std::vector<double> explained(model.coef.size());
-  for (size_t k = 0; k < std::min(explained.size(), model.scores.size()); ++k) {
-    explained[k] = model.scores[k].mcfadden;
-  }
-  const std::vector<int64_t> shown = largest(explained, most_drawn_outputs);
+  const std::vector<int64_t> shown = drawn_outputs(model);
   page.add_heading(
-      shown.size() == explained.size()
+      shown.size() == model.coef.size()
           ? "Coupling filters"
           : fmt::format("Coupling filters of the {} units that are predicted best", shown.size()));
   for (const int64_t k : shown) {
     CurvePlot plot{"Onto unit " + model.outputs[k],
-                   fmt::format("Its strongest sources. McFadden's R² is {:.3f}", explained[k]),
+                   fmt::format("Its strongest sources. McFadden's R² is {:.3f}",
+                               k < std::ssize(model.scores) ? model.scores[k].mcfadden : 0),
                    "lag, ms", "weight"};
     for (const int64_t source : largest(peaks(k), most_filters)) {
       plot.series.push_back(filter(k, source));
@@ -233,6 +256,7 @@ std::string model_page(const trainer::Model& model, const Speller& spell) {
   page.add_figures(figures);
   if (model.deviance.size() == 1) page.add_figures(fit_figures(model, 0));
   if (model.search) add_search(page, *model.search, &model);
+  add_term_plots(page, model, drawn_outputs(model));
   model.spikes ? add_couplings(page, model, *model.spikes) : add_coefficients(page, model, spell);
   add_passes(page, model);
   if (!model.spikes) add_tables(page, model);

@@ -170,7 +170,7 @@ data::Manifest Feed::settle_formula(data::Manifest manifest) {
   if (!manifest.formula || !manifest.derived_inputs.empty())
     throw run_error("a producer cannot apply [[formula]] or [[missing=impute]]; upgrade it");
   const auto columns = std::make_shared<data::Catalog>(manifest);
-  design::FormulaStatistics statistics(*columns);
+  design::FormulaStatistics statistics(*columns, usable_cores());
   if (statistics.is_needed() && data_.dataset.known_inputs.empty()) {
     data_.catalog = columns;
     exchange_.publish(job_update(manifest));
@@ -182,6 +182,7 @@ data::Manifest Feed::settle_formula(data::Manifest manifest) {
     }
     manifest = statistics.finish();
   }
+  if (data_.dataset.known_inputs.empty()) design::add_unseen_levels(manifest);
   design::apply_formula(manifest);
   return manifest;
 }

@@ -9,10 +9,12 @@
 #include "trainer/fit/checkpoint_format_1.hpp"
 #include "trainer/fit/held_rows.hpp"
 #include "trainer/fit/inference.hpp"
+#include "trainer/fit/knot_check.hpp"
 #include "trainer/fit/one_sided_features.hpp"
 #include "trainer/fit/problem_builder.hpp"
 #include "trainer/fit/solver_driver.hpp"
 #include "trainer/fit/stop_message.hpp"
+#include "trainer/fit/term_fits.hpp"
 #include "trainer/fit/unused_columns.hpp"
 #include "trainer/solve/vectors.hpp"
 
@@ -101,6 +103,8 @@ Solution join_solutions(const Problem& whole, std::span<const Problem> parts,
   all.coefficients.resize(whole.outputs.size());
   all.losses.resize(whole.outputs.size());
   all.narrow.resize(whole.outputs.size());
+  all.smoothness.resize(whole.outputs.size());
+  all.freedom.resize(whole.outputs.size());
   for (size_t i = 0; i < parts.size(); ++i) {
     const auto position = [&](size_t k) {
       return std::ranges::lower_bound(whole.outputs, parts[i].outputs[k].target, {},
@@ -119,6 +123,9 @@ Solution join_solutions(const Problem& whole, std::span<const Problem> parts,
       all.coefficients[position(k)] = std::move(own.coefficients[k]);
       all.losses[position(k)] = own.losses[k];
       all.narrow[position(k)] = std::move(own.narrow[k]);
+      if (!whole.has_smooths()) continue;
+      all.smoothness[position(k)] = std::move(own.smoothness[k]);
+      all.freedom[position(k)] = std::move(own.freedom[k]);
     }
     std::erase_if(all.aliased,
                   [&](int64_t j) { return !std::ranges::binary_search(own.aliased, j); });
@@ -136,7 +143,10 @@ Model unfitted_model(const ProblemBuilder& builder) {
               .keep_all_levels = manifest.keep_all_levels,
               .is_theta_estimated = builder.options().estimates_theta,
               .na_values = builder.feed().dataset().na_values,
-              .formula = manifest.formula};
+              .formula = manifest.formula,
+              .is_standardized = builder.options().standardizes,
+              .penalty_factors = builder.options().penalty_factors,
+              .bounds = builder.options().bounds};
   const auto group = std::ranges::find(model.inputs, data::Role::group, &data::Input::role);
   if (group != model.inputs.end()) {
     if (model.formula && design::reads_column(*model.formula, group->name)) {
@@ -160,7 +170,8 @@ class Fitter {
     std::optional<Checkpoint::State> earlier =
         checkpoint != nullptr ? checkpoint->take_earlier() : std::nullopt;
     if (earlier) passes_.start_at(earlier->seconds);
-    const Problem problem = builder_.make_problem(options_.spec);
+    Problem problem = builder_.make_problem(options_.spec);
+    builder_.standardize(problem);
     if (options_.std_errors) check_inference(problem);
     const std::vector<Problem> parts = split_by_penalty(
         problem, is_stochastic(options_.method) ? std::vector<PenaltySpec>() : penalties_);
@@ -264,6 +275,11 @@ class Fitter {
     model_.converged = solution.stop == Stop::converged;
     model_.stop_reason = name_of(solution.stop);
     model_.aliased = solution.aliased;
+    describe_terms(model_, problem, solution);
+    if (model_.converged) {
+      for (const std::string& warning : check_knots(model_, problem, solution, builder_))
+        observer_.warn(warning);
+    }
     if (options_.std_errors && model_.converged) {
       model_.is_robust = options_.robust;
       infer(model_, problem, solution, status, passes_, options_.threads);

@@ -32,6 +32,9 @@ struct FitOptions {
   // Penalties that replace the spec's, by output name. An unnamed target goes by its position.
   std::map<std::string, PenaltySpec> output_penalties;
   std::optional<CheckpointOptions> checkpoint;
+  bool standardizes = false;
+  std::vector<PenaltyFactor> penalty_factors;
+  std::vector<Bounds> bounds;
 };
 
 // The name of a target among `output_penalties`.

@@ -1,5 +1,7 @@
 #include "trainer/fit/inference.hpp"
 
+#include <numeric>
+
 #include "trainer/family/density.hpp"
 #include "trainer/query/multinomial.hpp"
 #include "trainer/solve/covariance.hpp"
@@ -39,17 +41,22 @@ double add_errors(Model& model, const Problem& problem, const Solution& solution
   const Vector information = both_signs(model.is_robust ? Measure::observed : Measure::expected,
                                         Measure::observed_negated);
   const Vector scores = both_signs(Measure::score, Measure::score_negated);
-  const Spread spread =
-      find_spread({information, scores, sums.weight, solution.narrow[k], solution.aliased}, problem,
-                  problem.outputs[k], threads);
+  Penalty penalty(problem, k);
+  if (problem.has_smooths()) penalty.set_smoothness(solution.smoothness[k]);
+  const Spread spread = find_spread(
+      {information, scores, sums.weight, solution.narrow[k], solution.aliased}, penalty, threads);
+  auto freedom = static_cast<double>(spread.free_coefficients);
+  if (problem.has_smooths()) {
+    freedom = std::reduce(solution.freedom[k].begin(), solution.freedom[k].end(),
+                          problem.spec.intercept ? 1.0 : 0);
+  }
 
   FitStatistics& statistics = model.statistics.emplace_back();
-  statistics.residual_dof = sums.rows - spread.free_coefficients;
+  statistics.residual_dof = sums.rows - std::llround(freedom);
   statistics.pearson = model.is_multinomial() ? NAN : found[Measure::expected].loss;
-  statistics.aic =
-      2 * static_cast<double>(spread.free_coefficients + (model.is_theta_estimated ? 1 : 0));
+  statistics.aic = 2 * (freedom + (model.is_theta_estimated ? 1 : 0));
   if (!model.spec.likelihood.is_discrete()) {
-    const auto dof = static_cast<double>(statistics.residual_dof);
+    const double dof = static_cast<double>(sums.rows) - freedom;
     statistics.dispersion = dof > 0 ? statistics.pearson / dof : NAN;
   }
   const Vector errors =

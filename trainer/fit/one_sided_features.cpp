@@ -31,9 +31,9 @@ void add_sides(const design::BlockView& view, const Output& output, bool has_top
 std::vector<std::string> one_sided_features(const Problem& problem, const Output& output,
                                             Passes& passes) {
   const Likelihood likelihood = problem.spec.likelihood;
-  if (problem.spec.is_penalized() || !likelihood.allows_zero() || has_edge(likelihood) ||
-      is_quadratic(likelihood) || problem.design.layout != data::Layout::csr ||
-      !problem.classes.empty()) {
+  if (problem.spec.is_penalized() || problem.has_bounds() || !likelihood.allows_zero() ||
+      has_edge(likelihood) || is_quadratic(likelihood) ||
+      problem.design.layout != data::Layout::csr || !problem.classes.empty()) {
     return {};
   }
   std::vector<Sides> tallies(problem.features());

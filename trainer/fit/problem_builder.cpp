@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "trainer/fit/penalty_choice.hpp"
+#include "trainer/query/joint_query.hpp"
 #include "trainer/solve/curvature.hpp"
 
 namespace glmfeed::trainer {
@@ -82,6 +84,17 @@ void choose_classes(Problem& problem, const Histogram& all_rows) {
     coefficients[k * problem.run_size()] = std::log(bins[k].weight / bins[0].weight);
   }
   problem.predictor_unit = 0.5;  // One class may rise while another falls.
+}
+
+void start_within_bounds(Problem& problem) {
+  for (Output& output : problem.outputs) {
+    output.null_coefficients =
+        Penalty(problem).after_step(std::move(output.null_coefficients), Vector(problem.size()));
+    for (int64_t j = 0; j < problem.features(); ++j) {
+      if (output.allows(j) || output.null_coefficients[j + 1] == 0) continue;
+      throw input_error("[[bounds]] must include 0 for a coupling that [[mask]] leaves out");
+    }
+  }
 }
 
 }  // namespace
@@ -181,10 +194,12 @@ Problem ProblemBuilder::make_problem(const ModelSpec& spec) {
     throw input_error("{}: no target unit has a spike in any row; do the [[intervals]] cover them?",
                       catalog_.manifest().files[0].path);
   }
+  problem.by_feature = choose_feature_penalties(design_, options_, {});
   for (Output& output : problem.outputs) {
     if (!options_.allowed.empty()) output.allowed = options_.allowed[output.target];
   }
   if (has_edge(spec.likelihood) && !spec.intercept) start_within_range(problem);
+  if (problem.has_bounds()) start_within_bounds(problem);
   if (spike_counts_) {
     for (const auto& warning :
          {spike_counts_->silence(), spike_counts_->separation(problem.outputs)}) {
@@ -192,6 +207,30 @@ Problem ProblemBuilder::make_problem(const ModelSpec& spec) {
     }
   }
   return problem;
+}
+
+// The curvature of least squares has the weighted sums of each feature and its square.
+void ProblemBuilder::standardize(Problem& problem, const std::shared_ptr<const Folds>& folds,
+                                 FoldChoice rows) {
+  if (!options_.standardizes) return;
+  JointQuery joint(folds);
+  joint.add({{},
+             Rows::all,
+             statistics_.centre(),
+             {{SumsWanted::diagonal, 0, Coding::of_class(infinity), Vector(problem.run_size())}},
+             design_},
+            rows);
+  const Vector sums =
+      std::move(joint.split(passes_.evaluate_all(joint.take_query()))[0].columns[0].curvature);
+  passes_.record_as("measuring the features' spread");
+  const CurvatureLayout layout(SumsWanted::diagonal, problem.features(), design_);
+  Vector variances;
+  for (int64_t a = 1; a < problem.run_size(); ++a) {
+    const double squares = sums[layout.place(a) + a] / sums[0];
+    const double variance = squares - std::pow(sums[a] / sums[0], 2);
+    variances.push_back(variance > 1e-13 * squares ? variance : 0);
+  }
+  problem.by_feature = choose_feature_penalties(design_, options_, variances);
 }
 
 // Each output starts near the best model that uses no feature. A target that is constant may leave
@@ -230,6 +269,7 @@ void ProblemBuilder::start_within_range(Problem& problem) {
   if (problem.features() > most_features) return;
   Problem unpenalized = problem;
   unpenalized.spec = {.intercept = false};
+  unpenalized.by_feature = std::make_shared<FeaturePenalties>();
   Query query = unpenalized.query(Rows::all);
   const Coding always_zero = Coding::of_class(infinity);
   query.columns.push_back({SumsWanted::hessian, 0, always_zero, Vector(problem.size())});
@@ -239,8 +279,8 @@ void ProblemBuilder::start_within_range(Problem& problem) {
         problem.spec.likelihood, statistics_.targets()[output.target], output.coding);
   }
   const Sums sums = passes_.evaluate_all(query);
-  const auto curvature =
-      Curvature::from_sums({sums.columns[0].curvature, SumsWanted::hessian, 1}, unpenalized, {});
+  const auto curvature = Curvature::from_sums({sums.columns[0].curvature, SumsWanted::hessian, 1},
+                                              Penalty(unpenalized));
   for (size_t k = 0; k < problem.outputs.size() && curvature->is_sound; ++k) {
     problem.outputs[k].null_coefficients =
         scaled(-1, curvature->solve(sums.columns[k + 1].gradient));

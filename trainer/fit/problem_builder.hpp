@@ -16,6 +16,9 @@ class ProblemBuilder {
   // `spec` may differ from that of the options in its penalty, and in a shape that allows the same
   // targets.
   Problem make_problem(const ModelSpec& spec);
+  // If the options say so, scales the penalties to the features' spread in these rows, by a pass.
+  void standardize(Problem& problem, const std::shared_ptr<const Folds>& folds = {},
+                   FoldChoice rows = {});
 
   [[nodiscard]] Feed& feed() const { return feed_; }
   [[nodiscard]] const data::Catalog& catalog() const { return catalog_; }

@@ -71,6 +71,9 @@ void export_for_nemos(const Model& model, AtomicFile& out) {
   if (model.formula)
     throw input_error(
         "nemos has no formulas or imputation, so this model cannot be exported for it");
+  if (model.is_standardized || !model.penalty_factors.empty() || !model.bounds.empty())
+    throw input_error(
+        "nemos penalizes all features alike, so this model cannot be exported for it");
   Npz npz;
   npz.add_text(item("model_class"), "nemos.glm.glm.PopulationGLM");
   npz.add_text(item("save_metadata", "glmfeed"), GLMFEED_VERSION);
@@ -98,20 +101,24 @@ void export_filters(const Model& model, AtomicFile& out) {
   out.write("source,target,lag,weight\n");
   for (size_t k = 0; k < model.coef.size(); ++k) {
     const double* coefficients = model.coef[k].data();
-    const auto write = [&](const std::string& source, const data::Basis& basis) {
+    const auto write = [&](const std::string& source, const data::Basis& basis, bool is_covariate) {
       const std::string pair = fmt::format("{},{}", csv_text(source), csv_text(model.outputs[k]));
       std::string text = basis.lags == 0 ? fmt::format("{},0,{}\n", pair, *coefficients++) : "";
       for (int64_t lag = 1; lag <= basis.lags; ++lag) {
-        text += fmt::format("{},{},{}\n", pair, data::seconds_of(lag * spikes.bin_ns),
-                            std::inner_product(coefficients, coefficients + basis.functions,
-                                               basis.at_lag(lag), 0.0));
+        text += fmt::format(
+            "{},{},{}\n", pair,
+            data::seconds_of((is_covariate ? spikes.covariate_delay(lag) : lag) * spikes.bin_ns),
+            std::inner_product(coefficients, coefficients + basis.functions, basis.at_lag(lag),
+                               0.0));
       }
       coefficients += basis.functions;
       out.write(text);
     };
-    for (const std::string& unit : spikes.units) write(unit, spikes.basis);
-    for (const data::Covariate& covariate : spikes.covariate_bases)
-      write(covariate.name, covariate.basis);
+    for (const std::string& unit : spikes.units) write(unit, spikes.basis, false);
+    for (const auto& [first, covariate] : model.covariate_filters()) {
+      coefficients = &model.coef[k][first];
+      write(covariate->name, covariate->basis, true);
+    }
   }
 }
 

@@ -10,6 +10,45 @@
 
 namespace glmfeed::trainer {
 
+design::Design Model::term_design() const {
+  design::Design own(inputs, keep_all_levels, formula);
+  if (!spikes || spikes->units.empty()) return own;
+  std::vector terms{design::Term::history(spikes->basis, std::ssize(spikes->units))};
+  terms.insert(terms.end(), own.terms().begin(), own.terms().end());
+  return design::Design(std::move(terms));
+}
+
+std::vector<size_t> Model::penalized_terms() const {
+  std::vector<size_t> positions;
+  for (size_t t = 0; !terms.empty() && t < terms[0].size(); ++t) {
+    if (!terms[0][t].penalties.empty()) positions.push_back(t);
+  }
+  return positions;
+}
+
+std::vector<int64_t> Model::plain_features() const {
+  std::vector<bool> is_penalized(coef[0].size());
+  for (const size_t t : penalized_terms())
+    std::fill_n(is_penalized.begin() + terms[0][t].first, terms[0][t].size, true);
+  std::vector<int64_t> plain;
+  for (int64_t j = 0; j < std::ssize(is_penalized); ++j) {
+    if (!is_penalized[j]) plain.push_back(j);
+  }
+  return plain;
+}
+
+// Their features come last.
+std::vector<std::pair<int64_t, const data::Covariate*>> Model::covariate_filters() const {
+  std::vector<std::pair<int64_t, const data::Covariate*>> all;
+  const std::vector<data::Covariate>& covariates = spikes.value().covariate_bases;
+  int64_t first = std::ssize(coef[0]);
+  for (auto own = covariates.rbegin(); own != covariates.rend(); ++own) {
+    if (formula && own->basis.lags == 0) continue;
+    if ((first -= own->features()) >= 0) all.emplace(all.begin(), first, &*own);
+  }
+  return all;
+}
+
 std::vector<double> Model::classes() const {
   std::vector<double> stored;
   if (!is_multinomial()) return stored;

@@ -46,6 +46,27 @@ struct Wald {
   double high;
 };
 
+// Each of these two names a term or a feature. Later ones override earlier ones.
+struct PenaltyFactor {
+  std::string name;
+  double factor = 1;
+};
+struct Bounds {
+  std::string name;
+  double low = -HUGE_VAL;
+  double high = HUGE_VAL;
+};
+
+// What a fit has found of one term, for one output.
+struct TermFit {
+  std::string name;
+  int64_t first = 0;  // Its features.
+  int64_t size = 0;
+  double edf = NAN;  // Its effective degrees of freedom, if they are known.
+  // The strengths of a smooth or random effect: for each direction in turn, one for each level.
+  std::vector<double> penalties;
+};
+
 struct Model {
   ModelSpec spec;
   std::string solver;
@@ -82,6 +103,10 @@ struct Model {
   bool has_proportions = false;        // Binomial: some targets were no labels.
   std::vector<std::string> na_values;  // They hold for all data that the model is applied to.
   std::optional<data::FormulaSpec> formula;
+  bool is_standardized = false;
+  std::vector<PenaltyFactor> penalty_factors;
+  std::vector<Bounds> bounds;
+  std::vector<std::vector<TermFit>> terms;  // For each output of a table or a formula.
 
   // A stochastic solver is done with its passes too, although it guarantees no optimum.
   [[nodiscard]] bool is_done() const {
@@ -93,6 +118,13 @@ struct Model {
   [[nodiscard]] int64_t passes() const {
     return std::ssize(history) + (search ? search->passes : 0);
   }
+  // The terms of its table or formula, numbered as its features are.
+  [[nodiscard]] design::Design term_design() const;
+  // The positions among `terms` of the smooths and random effects, and the features of all others.
+  [[nodiscard]] std::vector<size_t> penalized_terms() const;
+  [[nodiscard]] std::vector<int64_t> plain_features() const;
+  // For spikes: the covariates that no formula reads, each with its first feature.
+  [[nodiscard]] std::vector<std::pair<int64_t, const data::Covariate*>> covariate_filters() const;
   // The classes of a multinomial model as the data stores them. Otherwise there are none.
   [[nodiscard]] std::vector<double> classes() const;
   // Such as "tweedie (power 1.5), log link".

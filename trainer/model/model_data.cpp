@@ -114,6 +114,11 @@ data::Dataset dataset_for(const Model& model, data::Dataset dataset) {
   dataset.for_model = true;
   dataset.targets = model.outputs;
   dataset.features.clear();
+  if ((dataset.formula = model.formula)) {
+    dataset.known_inputs = model.inputs;
+    dataset.keep_all_levels = model.keep_all_levels;
+    return dataset;
+  }
   for (const data::Covariate& covariate : spikes.covariate_bases)
     dataset.features.push_back(covariate.name);
   return dataset;

@@ -1,6 +1,8 @@
 // Lists the fields in the order of the file. Only those that predictions use are required.
 #include "trainer/model/model_file.hpp"
 
+#include <numeric>
+
 #include "base/whole_file.hpp"
 #include "trainer/model/json_file.hpp"
 #include "trainer/model/targets.hpp"
@@ -28,10 +30,46 @@ void list_input(JsonFields field, data::Input& input) {
   if (field.is_reading || input.fill) field.optional("fill", input.fill);
   if (field.is_reading || input.marks_missing) field.optional("marks_missing", input.marks_missing);
   if (field.is_reading || input.pools_others) field.optional("pools_others", input.pools_others);
+  if (field.is_reading || input.is_covariate) field.optional("covariate", input.is_covariate);
   field.require(input.has_valid_fill() && !input.is_open() &&
                     input.is_coded() != input.levels.empty() &&
                     (input.role <= data::Role::target || !input.is_coded()),
                 "an input's levels do not fit its kind");
+}
+
+void list_curve(JsonFields field, data::CurveSpec& curve) {
+  for (const auto& [key, values] : {std::pair("recurrence", &curve.recurrence),
+                                    {"knots", &curve.knots},
+                                    {"functions", &curve.functions},
+                                    {"means", &curve.means}}) {
+    if (field.is_reading || !values->empty()) field.optional(key, *values);
+  }
+  if (field.is_reading || curve.is_cyclic) field.optional("cyclic", curve.is_cyclic);
+}
+
+void list_term(JsonFields field, TermFit& term) {
+  field("name", term.name);
+  std::vector<int64_t> features(term.size);
+  std::iota(features.begin(), features.end(), term.first);
+  field("features", features);
+  term.size = std::ssize(features);
+  term.first = features.empty() ? 0 : features[0];
+  field.figure("edf", term.edf);
+  if (field.is_reading || !term.penalties.empty()) field.optional("penalties", term.penalties);
+}
+
+// An open end is null.
+void list_feature_penalties(JsonFields field, Model& model) {
+  field.optional("standardize", model.is_standardized);
+  field.nullable("penalty_factor", model.penalty_factors, [](JsonFields own, PenaltyFactor& given) {
+    own("name", given.name);
+    own("factor", given.factor);
+  });
+  field.nullable("bounds", model.bounds, [](JsonFields own, Bounds& given) {
+    own("name", given.name);
+    own.optional("low", given.low);
+    own.optional("high", given.high);
+  });
 }
 
 void list_formula(JsonFields field, Model& model) {
@@ -43,7 +81,7 @@ void list_formula(JsonFields field, Model& model) {
                 "an input has a fill, but the model does not impute");
   if (formula.text.empty() && !formula.imputes) return;
   field.optional("dot_columns", formula.dot);
-  field.optional("curves", formula.curves);
+  field.optional("curves", formula.curves, list_curve);
   formula.allows_intercept = model.spec.intercept;
   model.formula = std::move(formula);
 }
@@ -75,6 +113,8 @@ void list_spikes(JsonFields field, data::SpikeOptions& spikes) {
   field.nullable("intervals", spikes.intervals);
   field.nullable("sample_rate", spikes.sample_rate);
   field("resampling", spikes.resampling);
+  if (field.is_reading || spikes.has_lag_zero)
+    field.optional("covariate_lag_zero", spikes.has_lag_zero);
   field("covariates", spikes.covariate_bases, [&](JsonFields own, data::Covariate& covariate) {
     own("name", covariate.name);
     list_basis(own, covariate.basis, spikes.bin_ns);
@@ -167,11 +207,13 @@ void check_model(JsonFields field, const Model& model) {
   const auto matches = [](const auto& list, size_t size) {
     return list.empty() || list.size() == size;
   };
-  field.require(
-      (data::find_input(model.inputs, data::Role::feature) == nullptr && !model.formula) ||
-          design::Design(model.inputs, model.keep_all_levels, model.formula).names() ==
-              model.features,
-      "the inputs do not make its features");
+  if (data::find_input(model.inputs, data::Role::feature) != nullptr || model.formula) {
+    const design::Design design = model.term_design();
+    const std::vector<std::string> names = design.names();  // A history's are not among them.
+    field.require(design.features == std::ssize(model.features) &&
+                      std::equal(names.rbegin(), names.rend(), model.features.rbegin()),
+                  "the inputs do not make its features");
+  }
   field.require(outputs > 0 && model.intercept.size() == outputs &&
                     matches(model.outputs, outputs) && matches(model.labels, outputs),
                 "coef, intercept, outputs and labels differ in length");
@@ -183,10 +225,21 @@ void check_model(JsonFields field, const Model& model) {
     size_t features = spikes->units.size() * spikes->basis.functions;
     for (const data::Covariate& covariate : spikes->covariate_bases)
       features += covariate.features();
-    field.require(spikes->basis.lags > 0 && features == width && !model.outputs.empty() &&
-                      !spikes->units.empty(),
+    field.require((spikes->basis.lags == 0) == spikes->units.empty() && width > 0 &&
+                      (model.formula ? model.features.size() : features) == width &&
+                      !model.outputs.empty(),
                   "the units and bases do not match the coefficients");
   }
+  const auto is_within = [&](const TermFit& term) {
+    return term.first >= 0 && term.first <= std::ssize(model.coef[0]) - term.size;
+  };
+  field.require(matches(model.terms, outputs) &&
+                    std::ranges::all_of(model.terms,
+                                        [&](const auto& own) {
+                                          return own.size() == model.terms[0].size() &&
+                                                 std::ranges::all_of(own, is_within);
+                                        }),
+                "terms and coef differ in shape");
   field.require(matches(model.allowed, outputs), "masked and coef differ in length");
   const std::vector<double> classes = model.classes();
   field.require(!model.is_multinomial() ||
@@ -203,13 +256,17 @@ void check_model(JsonFields field, const Model& model) {
 }
 
 void list_model(JsonFields field, Model& model) {
-  int version = model.na_values.empty() && !model.formula ? 1 : model_format_version;
+  const bool has_new_design =
+      model.spikes && (model.spikes->has_lag_zero || model.spikes->units.empty());
+  int version =
+      model.na_values.empty() && !model.formula && !has_new_design ? 1 : model_format_version;
   field.format_version(version, model_format_version);
   list_likelihood(field, model.spec.likelihood);
   field.optional("theta_estimated", model.is_theta_estimated);
   field.optional("alpha", model.spec.alpha);
   field.optional("l1_ratio", model.spec.l1_ratio);
   field.optional("group_lasso", model.spec.group_lasso);
+  list_feature_penalties(field, model);
   field.optional("fit_intercept", model.spec.intercept);
   field.optional("solver", model.solver);
   field.optional("converged", model.converged);
@@ -244,6 +301,7 @@ void list_model(JsonFields field, Model& model) {
   field.column("log_likelihood", model.statistics, &FitStatistics::log_likelihood);
   field.column("aic", model.statistics, &FitStatistics::aic);
   field.column("residual_dof", model.statistics, &FitStatistics::residual_dof);
+  field.nullable("terms", model.terms, list_term);
   list_mask(field, model);
   Json aliased =
       model.features.empty() ? Json::binary(long_list_text(model.aliased)) : Json::array();

@@ -31,11 +31,13 @@ SampleStatistics::SampleStatistics(const design::Design& design, int64_t targets
 
 void SampleStatistics::add(const data::Batch& batch) {
   for (const data::Block& block : batch.blocks) {
-    const design::BlockView view(batch.schema, block, design_);
+    // A recording is seen whole, but its first bins suffice to centre its covariates.
+    const bool skips_features = is_recording_ && rows_ > 100'000;
+    const design::BlockView view(batch.schema, block, skips_features ? design::Design() : design_);
     const Bytes weights = view.row_weights();
     const data::Tensor* features =
         view.x->layout == data::Layout::events ? view.covariates : view.x;
-    if (features != nullptr) add_features(*features, weights.as<double>());
+    if (features != nullptr && !skips_features) add_features(*features, weights.as<double>());
     add_offsets(view.row_offsets().as<double>(), weights.as<double>());
     design::for_each_target(view, [&](int64_t column, double value, double weight) {
       targets_[column].add(value, weight);
@@ -80,7 +82,7 @@ std::vector<SampleStatistics::Target> SampleStatistics::targets() const {
   std::vector<Target> targets = targets_;
   for (Target& target : targets) {
     const double zeros = weight_ - target.moments.weight;  // Which events do not store.
-    if (skipped_ > 0 && zeros > 0) target.add(0, zeros);
+    if (is_recording_ && zeros > 0) target.add(0, zeros);
   }
   return targets;
 }

@@ -53,6 +53,7 @@ class SampleStatistics {
 
   design::Design design_;
   int64_t skipped_;  // How many features a history has. They come first, and are not centred.
+  bool is_recording_ = design_.history() != nullptr;
   bool sparse_;
   double weight_ = 0;
   Offsets offsets_;

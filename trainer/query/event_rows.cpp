@@ -10,11 +10,11 @@ namespace {
 
 // The busy row at which each event of the sources and of the targets starts to matter.
 struct Placement {
-  Placement(const design::BlockView& block, int64_t lags)
+  Placement(const design::BlockView& block, int64_t lags, bool is_all_busy)
       : sources(block.x->value_count()), targets(block.y->value_count()) {
     const auto source_rows = block.x->offsets.as<int64_t>();
     const auto target_rows = block.y->offsets.as<int64_t>();
-    if (block.covariates != nullptr) cover(0, block.rows);
+    if (is_all_busy) cover(0, block.rows);
     auto spike = static_cast<size_t>(block.y->row_start(0));
     const auto place_spikes_before = [&](int64_t row) {
       for (; spike < targets.size() && target_rows[spike] < row; ++spike) {
@@ -32,15 +32,17 @@ struct Placement {
   // Makes a range of rows busy, and returns the number of its first among the busy rows. Ranges
   // come in the order of their starts.
   int64_t cover(int64_t begin, int64_t end) {
+    if (ranges.empty() || begin > busy_end) ranges.emplace_back(begin, begin);
     busy_end = std::max(busy_end, begin);
     const int64_t first = busy_rows - (busy_end - begin);
     busy_rows += std::max<int64_t>(0, end - busy_end);
-    busy_end = std::max(busy_end, end);
+    ranges.back().second = busy_end = std::max(busy_end, end);
     return first;
   }
 
   int64_t busy_rows = 0;
   int64_t busy_end = 0;  // In the block.
+  std::vector<std::pair<int64_t, int64_t>> ranges;
   std::vector<int64_t> sources;
   std::vector<int64_t> targets;
 };
@@ -61,9 +63,10 @@ std::vector<int64_t> group_by(const std::vector<Item>& items, int32_t Item::*key
 }  // namespace
 
 EventRows::EventRows(const design::BlockView& block, const design::Term& history,
-                     int64_t max_chunk_rows) {
+                     int64_t max_chunk_rows, bool caller_merges) {
   const int64_t lags = history.basis.lags;
-  const Placement placement(block, lags);
+  Placement placement(block, lags, block.covariates != nullptr && !caller_merges);
+  busy_ranges = std::move(placement.ranges);
   const int64_t busy = placement.busy_rows;
   idle_rows = block.rows - busy;
   if (busy == 0) return;

@@ -29,7 +29,7 @@ struct EventChunk {
     return {by_target.data() + target_starts[target], by_target.data() + target_starts[target + 1]};
   }
 
-  int64_t first_row = 0;  // Among the block's busy rows. With covariates, every row is busy.
+  int64_t first_row = 0;  // Among the block's busy rows.
   int64_t rows = 0;
   std::vector<Trace> traces;  // In time, so that both their first and their last rows rise.
   std::vector<Trace> by_source;
@@ -39,11 +39,14 @@ struct EventChunk {
   std::vector<int64_t> target_starts;
 };
 
-// A row is busy if it has a history, a covariate or a target's spike. All others are alike, and
-// are merged into a count.
+// A row is busy if it has a history or a target's spike. Without covariates all others are alike,
+// and are merged into a count. With them every row is busy, unless the caller merges them itself.
 struct EventRows {
-  EventRows(const design::BlockView& block, const design::Term& history, int64_t max_chunk_rows);
+  EventRows(const design::BlockView& block, const design::Term& history, int64_t max_chunk_rows,
+            bool caller_merges = false);
 
+  std::vector<std::pair<int64_t, int64_t>>
+      busy_ranges;  // Their first rows in the block, and their ends.
   int64_t idle_rows = 0;
   std::vector<EventChunk> chunks;
 };

@@ -145,6 +145,7 @@ void FoldEvaluator::add(std::shared_ptr<const data::Batch> batch) {
   waiting_rows_ += batch->rows();
   batch.reset();
   if (query.folds.assignment->kind == FoldKind::block ||
+      query.folds.assignment->kind == FoldKind::forward ||
       waiting_bytes_ >= most_waiting_bytes(query) || waiting_rows_ >= most_waiting_rows) {
     flush(query);
   }

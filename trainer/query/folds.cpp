@@ -78,6 +78,19 @@ std::vector<FoldRun> fold_runs(const data::Batch& batch, const Folds& folds,
       return std::pair{order(grain) % folds.count, (grain + 1) * folds.grain};
     });
   }
+  if (folds.kind == FoldKind::stratified) {
+    return runs_by_number(batch, catalog, [&](int64_t row) {
+      return std::pair{fold_of_group(folds, static_cast<double>(row)), row + 1};
+    });
+  }
+  if (folds.kind == FoldKind::forward) {  // As scikit-learn's TimeSeriesSplit.
+    const int64_t size = std::max<int64_t>(1, catalog.rows() / folds.count);
+    const int64_t start = catalog.rows() - size * folds.held_out();
+    return runs_by_number(batch, catalog, [&](int64_t row) {
+      const int64_t fold = row < start ? folds.held_out() : (row - start) / size;
+      return std::pair{fold, row < start ? start : start + (fold + 1) * size};
+    });
+  }
   // The first folds take a row more, as in scikit-learn.
   const int64_t size = catalog.rows() / folds.count;
   const int64_t longer = catalog.rows() % folds.count;
@@ -85,6 +98,14 @@ std::vector<FoldRun> fold_runs(const data::Batch& batch, const Folds& folds,
     const int64_t fold = row < longer * (size + 1) ? row / (size + 1) : (row - longer) / size;
     return std::pair{fold, (fold + 1) * size + std::min(fold + 1, longer)};
   });
+}
+
+std::vector<int64_t> row_numbers(const data::Batch& batch, const data::Catalog& catalog) {
+  std::vector<int64_t> numbers;
+  runs_by_number(batch, catalog, [&](int64_t row) {
+    return std::pair{0, numbers.emplace_back(row) + 1};
+  });
+  return numbers;
 }
 
 std::shared_ptr<const data::Batch> with_folds(const std::shared_ptr<const data::Batch>& batch,

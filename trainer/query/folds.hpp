@@ -12,21 +12,11 @@ constexpr int64_t max_folds = 1000;
 // The int16 tensor that `with_folds` adds, after all others.
 constexpr std::string_view folds_name = "fold";
 
-enum class FoldKind { random, block, group };
+enum class FoldKind { random, block, group, stratified, forward };
 
-constexpr std::array<std::string_view, 3> names_of(FoldKind /*tag*/) {
-  return {"random", "block", "group"};
+constexpr std::array<std::string_view, 5> names_of(FoldKind /*tag*/) {
+  return {"random", "block", "group", "stratified", "forward"};
 }
-
-// Rows are numbered before any is dropped, so a fold depends on neither batches nor other rows.
-struct Folds {
-  FoldKind kind = FoldKind::random;
-  int32_t count = 1;
-  uint64_t seed = 0;
-  int64_t grain = 1;                 // Random: this many consecutive rows stay together.
-  std::vector<double> groups;        // Sorted. Any other group gets a random fold.
-  std::vector<int32_t> group_folds;  // One for each group.
-};
 
 // The folds whose rows a column is summed over.
 struct FoldChoice {
@@ -35,12 +25,32 @@ struct FoldChoice {
 
   [[nodiscard]] constexpr bool is_all() const { return fold < 0; }
   [[nodiscard]] constexpr bool takes(int32_t any) const {
+    if (first >= 0) return any == first || any < fold;
     return is_all() || (any == fold) == is_alone;
   }
   bool operator==(const FoldChoice&) const = default;
 
   int32_t fold = -1;
   bool is_alone = false;
+  int32_t first = -1;  // If it is set, this fold is taken with those below `fold`.
+};
+
+// Rows are numbered before any is dropped, so a fold depends on neither batches nor other rows.
+struct Folds {
+  // Forward folds follow a first run of rows that is only trained on. It has the last number.
+  [[nodiscard]] int32_t held_out() const { return kind == FoldKind::forward ? count - 1 : count; }
+  [[nodiscard]] FoldChoice training_for(int32_t fold) const {
+    return kind == FoldKind::forward ? FoldChoice{fold, false, count - 1}
+                                     : FoldChoice::without(fold);
+  }
+
+  FoldKind kind = FoldKind::random;
+  int32_t count = 1;
+  uint64_t seed = 0;
+  int64_t grain = 1;  // Random: this many consecutive rows stay together.
+  // Sorted. Any other group gets a random fold. In stratified folds, each row's number is a group.
+  std::vector<double> groups;
+  std::vector<int32_t> group_folds;  // One for each group.
 };
 
 // The part of a query that only cross-validation fills in.
@@ -67,6 +77,9 @@ struct FoldRun {
 // All of the batch's rows, in order.
 std::vector<FoldRun> fold_runs(const data::Batch& batch, const Folds& folds,
                                const data::Catalog& catalog);
+
+// The numbers of the batch's rows in the data set.
+std::vector<int64_t> row_numbers(const data::Batch& batch, const data::Catalog& catalog);
 
 // The batch with a further tensor that tells each row's fold, also after the rows have been
 // shuffled.

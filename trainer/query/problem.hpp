@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "trainer/query/feature_penalties.hpp"
 #include "trainer/query/query.hpp"
 
 namespace glmfeed::trainer {
@@ -36,6 +37,7 @@ struct Output {
   Coding coding;
   std::vector<double> null_coefficients;  // Near the best fit without features, and centred.
   std::vector<bool> allowed;              // The features that it may use. Empty: all.
+  std::vector<double> smoothness;  // For each smooth penalty, a strength to start from. Or empty.
 
   [[nodiscard]] bool allows(int64_t feature) const { return allowed.empty() || allowed[feature]; }
 };
@@ -53,20 +55,38 @@ struct Problem {
   // How far a row's predictor moves while its curvature changes by a factor of e.
   double predictor_unit = 1;
   bool is_float32 = false;  // The features are stored with no more digits than that.
+  std::shared_ptr<const FeaturePenalties> by_feature = std::make_shared<FeaturePenalties>();
 
   [[nodiscard]] int64_t features() const { return std::ssize(centre); }
   // An output's coefficients are runs of `[intercept, features...]`: one, or one for each class.
   [[nodiscard]] int64_t runs() const { return classes.empty() ? 1 : std::ssize(classes); }
   [[nodiscard]] int64_t run_size() const { return features() + 1; }
   [[nodiscard]] int64_t size() const { return runs() * run_size(); }
-  // The penalty's second derivative in coefficient a.
-  [[nodiscard]] double ridge_on(int64_t a) const { return a % run_size() > 0 ? spec.ridge() : 0; }
+  // Whether alpha holds back every feature, so that there is an optimum and no alias.
+  [[nodiscard]] bool is_penalized() const {
+    return spec.is_penalized() && !by_feature->has_free_features;
+  }
+  [[nodiscard]] bool has_ridge() const { return spec.has_ridge() && is_penalized(); }
+  [[nodiscard]] bool has_bounds() const { return !by_feature->lows.empty(); }
+  // Whether the objective has kinks, so that a step is a proximal one.
+  [[nodiscard]] bool is_nonsmooth() const { return spec.has_lasso() || has_bounds(); }
+  [[nodiscard]] bool has_smooths() const { return !by_feature->smooths.empty(); }
+  // Whether all outputs have the same Hessian, penalty included.
+  [[nodiscard]] bool shares_curvature() const {
+    return is_quadratic(spec.likelihood) && !has_smooths();
+  }
+  // The share of alpha's ridge that coefficient a gets.
+  [[nodiscard]] double ridge_share(int64_t a) const {
+    const int64_t j = a % run_size() - 1;
+    return j < 0 ? 0 : by_feature->ridge_shares.empty() ? 1 : by_feature->ridge_shares[j];
+  }
+  [[nodiscard]] double ridge_on(int64_t a) const { return spec.ridge() * ridge_share(a); }
   // Whether a factorization solves for coefficient a. Adding the same to all classes changes no
   // probability, so the first class is held fixed, apart from what a penalty determines.
   [[nodiscard]] bool is_free(const Output& output, int64_t a) const {
     const bool is_baseline = !classes.empty() && a < run_size();
     if (a % run_size() == 0) return spec.intercept && !is_baseline;
-    return output.allows(a - 1) && !(is_baseline && !spec.is_penalized());
+    return output.allows(a - 1) && !(is_baseline && !(spec.is_penalized() && ridge_share(a) > 0));
   }
   // A query that has no columns yet.
   [[nodiscard]] Query query(Rows which) const {

@@ -42,6 +42,7 @@ struct ColumnDescription {
     if (!field.is_loading() && choice.is_all()) return;
     field.optional("fold", choice.fold);
     field.optional("alone", choice.is_alone);
+    if (field.is_loading() || choice.first >= 0) field.optional("first", choice.first);
   }
 
   QueryColumn column;
@@ -100,8 +101,8 @@ void read_vector(std::span<const Bytes> frames, const std::vector<std::span<doub
 
 std::shared_ptr<const Folds> checked_folds(const Folds& folds, const data::Manifest& manifest) {
   const auto is_fold = [&](int32_t fold) { return fold >= 0 && fold < folds.count; };
-  if (folds.count < 1 || folds.count > max_folds || folds.grain < 1 || folds.grain > max_count ||
-      folds.groups.size() != folds.group_folds.size() ||
+  if (folds.count < 1 || folds.held_out() > max_folds || folds.grain < 1 ||
+      folds.grain > max_count || folds.groups.size() != folds.group_folds.size() ||
       !std::ranges::all_of(folds.group_folds, is_fold) ||
       (folds.kind == FoldKind::group &&
        data::find_tensor(manifest.schema, data::groups_name) < 0)) {
@@ -160,7 +161,7 @@ design::Design with_columns(const design::Design& whole, std::span<const double>
 }
 
 void check_wanted_sums(const Query& query) {
-  const bool has_slots = query.design.is_plain_table() && query.design.layout == data::Layout::csr;
+  const bool has_slots = query.design.has_levels() && query.design.layout == data::Layout::csr;
   const auto is_centred = [&](int32_t j) { return j >= 0 && query.centre[j] != 0; };
   const auto suits = [&](const QueryColumn& column) {
     if (!is_valid_working_set(column, query.features())) return false;
@@ -277,8 +278,7 @@ std::pair<Query, Instructions> read_query(std::span<const Bytes> frames,
   CrossTables tables;
   std::vector<double> pairs;
   if (description.pairs) {
-    if (*description.pairs < 0 || *description.pairs > max_level_pairs ||
-        !design.is_plain_table()) {
+    if (*description.pairs < 0 || *description.pairs > max_level_pairs || !design.has_levels()) {
       throw run_error("a query's pairs of levels do not fit the data");
     }
     tables = empty_cross_tables(TableLayout(design));

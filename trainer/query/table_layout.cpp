@@ -7,8 +7,8 @@ namespace glmfeed::trainer {
 TableLayout::TableLayout(const design::Design& design) {
   for (const design::Term& term : design.terms()) {
     const auto first = static_cast<int32_t>(term.first);
-    if (term.kind == design::TermKind::numbers) {
-      number_features.push_back(first);
+    if (term.kind != design::TermKind::category) {
+      for (int32_t j = 0; j < term.size; ++j) number_features.push_back(first + j);
       continue;
     }
     for (int32_t level = 0; level < term.levels; ++level) {

@@ -7,7 +7,8 @@
 
 namespace glmfeed::trainer {
 
-// Every level has a slot, a baseline too. With m numbers, the sums by level are:
+// Every level has a slot, a baseline too. The features of all other terms count as numbers. With m
+// of those, the sums by level are:
 //
 //   (1 + m)² values     the Hessian of the intercept and the numbers, as a whole one is laid out
 //   1 + m for each slot the level's curvature, and then its products with the numbers

@@ -38,18 +38,20 @@ void set_row_and_column(Eigen::Ref<MatrixXd> matrix, int64_t position, const Vec
   matrix.row(position) = values;
 }
 
-// The information with the ridge, of which only the upper triangle counts.
-MatrixXd bread_of(const Sandwich& sandwich, const Problem& problem) {
-  const int64_t size = problem.size();
+// The information with the penalty's Hessian, of which only the upper triangle counts.
+MatrixXd bread_of(const Sandwich& sandwich, const Penalty& penalty) {
+  const int64_t size = penalty.problem().size();
   const Eigen::Map<const MatrixXd> information(sandwich.information.data(), size, size);
   MatrixXd bread = information;
-  VectorXd ridge(size);
-  for (int64_t a = 0; a < size; ++a) ridge[a] = sandwich.weight * problem.ridge_on(a);
-  bread.diagonal() += ridge;
+  for (int64_t a = 0; a < size; ++a) bread(a, a) += sandwich.weight * penalty.ridge_on(a);
+  penalty.for_each_square_entry(
+      [&](int64_t a, int64_t b, double value) { bread(a, b) += sandwich.weight * value; });
   for (const auto& [position, vector] : sandwich.narrow) {
-    VectorXd penalty = ridge.cwiseProduct(Eigen::Map<const VectorXd>(vector.data(), size));
-    restate(penalty, sandwich.narrow);
-    set_row_and_column(bread, position, information.col(position) + penalty);
+    Vector product(size);
+    penalty.add_product(scaled(sandwich.weight, vector), product);
+    Eigen::Map<VectorXd> own(product.data(), size);
+    restate(own, sandwich.narrow);
+    set_row_and_column(bread, position, information.col(position) + own);
   }
   return bread;
 }
@@ -67,15 +69,15 @@ void change_basis(Vector& hessian, std::span<const Direction> narrow,
   }
 }
 
-Spread find_spread(const Sandwich& sandwich, const Problem& problem, const Output& output,
-                   const SolverThreads& threads) {
+Spread find_spread(const Sandwich& sandwich, const Penalty& penalty, const SolverThreads& threads) {
+  const Problem& problem = penalty.problem();
   const int64_t size = problem.size();
-  MatrixXd bread = bread_of(sandwich, problem);
+  MatrixXd bread = bread_of(sandwich, penalty);
   VectorXd scale(size);
   for (int64_t a = 0; a < size; ++a) {
     const bool is_aliased =
         std::ranges::binary_search(sandwich.aliased, a % problem.run_size() - 1);
-    scale[a] = problem.is_free(output, a) && !is_aliased ? inverse_root(bread(a, a)) : 0;
+    scale[a] = penalty.is_free(a) && !is_aliased ? inverse_root(bread(a, a)) : 0;
   }
   const ScaledCholesky factor(std::move(bread), std::move(scale), rounding_pivot, threads);
   std::vector<int64_t> free;
@@ -103,6 +105,7 @@ Spread find_spread(const Sandwich& sandwich, const Problem& problem, const Outpu
     }
     MatrixXd solved = wanted;
     factor.solve_columns(solved, {1, threads.stop});
+    // Smooths alone leave the inverse as it is, which gives the Bayesian errors of mgcv.
     if (!sandwich.scores.empty() || problem.spec.has_ridge())
       wanted.noalias() = filling.selfadjointView<Eigen::Upper>() * solved;
     for (int64_t i = 0; i < wanted.cols(); ++i)

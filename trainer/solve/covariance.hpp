@@ -1,7 +1,7 @@
 // The standard errors of one output's coefficients, from the sums at its optimum.
 #pragma once
 
-#include "trainer/query/problem.hpp"
+#include "trainer/solve/penalty.hpp"
 #include "trainer/solve/solver_threads.hpp"
 #include "trainer/solve/vectors.hpp"
 
@@ -27,7 +27,6 @@ struct Sandwich {
 };
 
 // A coefficient that is held at 0 gets NaN.
-Spread find_spread(const Sandwich& sandwich, const Problem& problem, const Output& output,
-                   const SolverThreads& threads);
+Spread find_spread(const Sandwich& sandwich, const Penalty& penalty, const SolverThreads& threads);
 
 }  // namespace glmfeed::trainer

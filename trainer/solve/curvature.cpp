@@ -31,8 +31,9 @@ namespace {
 
 // The curvature at or below which what is left of a feature counts as rounding. As in R's glm, that
 // is 1e-11 of the column's length. Float32 columns hold fewer digits than a Hessian does.
-double negligible_curvature(int64_t position, const Vector& diagonal, const Problem& problem) {
-  if (problem.spec.has_ridge()) return 0;
+double negligible_curvature(int64_t position, const Vector& diagonal, const Penalty& penalty) {
+  const Problem& problem = penalty.problem();
+  if (problem.has_ridge() || penalty.ridge_on(position) > 0) return 0;
   const double centre = position == 0 ? 0 : problem.centre[position - 1];
   const double squares = diagonal[position] + centre * centre * diagonal[0];
   return std::max(1e-22 * squares, problem.is_float32 ? rounding_pivot * diagonal[position] : 0);
@@ -40,7 +41,8 @@ double negligible_curvature(int64_t position, const Vector& diagonal, const Prob
 
 }  // namespace
 
-Quadratic quadratic_of(const CurvatureSums& sums, const Problem& problem) {
+Quadratic quadratic_of(const CurvatureSums& sums, const Penalty& penalty) {
+  const Problem& problem = penalty.problem();
   const SumsWanted wanted = sums.wanted;
   const double weight = sums.weight;
   const int64_t size = has_hessian(wanted) ? problem.size() : problem.run_size();
@@ -60,13 +62,16 @@ Quadratic quadratic_of(const CurvatureSums& sums, const Problem& problem) {
       for (int64_t a = first; a < end; ++a) {
         for (int64_t b = first; b < end; ++b) {
           const auto [low, high] = std::minmax(a, b);
-          const double ridge = a == b ? problem.ridge_on(a) : 0;
+          const double ridge = a == b ? penalty.ridge_on(a) : 0;
           result.values.push_back(
               (own[layout.place(high) + low] - mean[a] * mean[b] * own[0]) / weight + ridge);
         }
       }
     }
   }
+  // Smooths always have a whole Hessian.
+  penalty.for_each_square_entry(
+      [&](int64_t a, int64_t b, double value) { result.values[a * size + b] += value; });
   return result;
 }
 
@@ -90,14 +95,15 @@ Vector Quadratic::multiply(const Vector& vector) const {
 }
 
 std::shared_ptr<const Curvature> Curvature::from_sums(const CurvatureSums& sums,
-                                                      const Problem& problem, const Output& output,
+                                                      const Penalty& penalty,
                                                       const SolverThreads& threads) {
-  CurvatureSource source{sums, problem, output, threads};
+  const Problem& problem = penalty.problem();
+  CurvatureSource source{sums, penalty, threads};
   const bool is_diagonal = sums.wanted == SumsWanted::diagonal;
   source.is_free.resize(problem.size());
   // A diagonal guides better if it holds no class fixed.
   for (int64_t a = 0; a < problem.size(); ++a)
-    source.is_free[a] = is_diagonal ? a == 0 || output.allows(a - 1) : problem.is_free(output, a);
+    source.is_free[a] = is_diagonal ? a == 0 || penalty.allows(a) : penalty.is_free(a);
   for (const int64_t a : sums.held) source.is_free[a] = false;
   source.checks_rank = sums.rank_check != nullptr;
   if (source.checks_rank) {
@@ -115,26 +121,25 @@ std::shared_ptr<const Curvature> Curvature::from_sums(const CurvatureSums& sums,
     if (source.is_free[a] && curvature->diagonal[a] == 0) curvature->has_flat_feature = true;
   }
   curvature->has_doubts = !curvature->probes.empty();
-  if (source.checks_rank) curvature->measure_probes(sums, problem);
+  if (source.checks_rank) curvature->measure_probes(sums, penalty);
   return curvature;
 }
 
 // Gram and Schmidt's method in the Hessian's inner product. A probe's predictors were formed row by
 // row before anything was squared, so its product keeps the digits that the Hessian has lost.
-void Curvature::measure_probes(const CurvatureSums& sums, const Problem& problem) {
+void Curvature::measure_probes(const CurvatureSums& sums, const Penalty& penalty) {
   constexpr double solve_error = 1e-6;  // What a solve may leave of a direction's curvature.
   const RankCheck& check = *sums.rank_check;
   for (size_t i = 0; i < check.probes.size(); ++i) {
     Direction probe = check.probes[i];
     Vector product = scaled(1 / sums.weight, sums.products[i].gradient);
-    for (int64_t a = 0; a < problem.size(); ++a)
-      product[a] += problem.ridge_on(a) * probe.vector[a];
+    penalty.add_product(probe.vector, product);
     is_sound = is_sound && is_finite(product);
     const double before = dot(probe.vector, product);
     if (is_exact) add_scaled(probe.vector, -1, solve_kept(product));
     for (const Vector& axis : narrow_axes_) add_scaled(probe.vector, -dot(axis, product), axis);
     const double left = dot(probe.vector, product);
-    if (left > std::max(negligible_curvature(probe.position, diagonal, problem),
+    if (left > std::max(negligible_curvature(probe.position, diagonal, penalty),
                         solve_error * std::abs(before))) {
       narrow_axes_.push_back(scaled(1 / std::sqrt(left), probe.vector));
       probes.push_back(std::move(probe));

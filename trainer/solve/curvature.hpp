@@ -62,9 +62,9 @@ constexpr std::array<std::string_view, 3> names_of(CurvatureForm /*tag*/) {
 
 class Curvature {
  public:
-  // The ridge penalty is added here.
+  // The penalty's quadratic terms are added here.
   static std::shared_ptr<const Curvature> from_sums(const CurvatureSums& sums,
-                                                    const Problem& problem, const Output& output,
+                                                    const Penalty& penalty,
                                                     const SolverThreads& threads = {});
 
   // Saves or loads a curvature that may be null, or shared by several outputs.
@@ -96,7 +96,7 @@ class Curvature {
   std::vector<int64_t> aliases;   // Those of them that this curvature's probes have confirmed.
   std::vector<Direction> probes;  // For the next RankCheck.
   Vector diagonal;                // Of the mean loss's Hessian.
-  Quadratic matrix;               // It is kept only for a lasso.
+  Quadratic matrix;               // It is kept only for proximal steps.
 
  private:
   // These two leave out the narrow directions.
@@ -107,7 +107,7 @@ class Curvature {
   }
   [[nodiscard]] virtual CurvatureForm form() const = 0;
   virtual void list_own_fields(Fields& field) = 0;
-  void measure_probes(const CurvatureSums& sums, const Problem& problem);
+  void measure_probes(const CurvatureSums& sums, const Penalty& penalty);
 
   // The narrow directions, orthonormal to each other and the kept features under the Hessian.
   std::vector<Vector> narrow_axes_;

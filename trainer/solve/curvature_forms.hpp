@@ -7,16 +7,16 @@ namespace glmfeed::trainer {
 
 struct CurvatureSource {
   const CurvatureSums& sums;
-  const Problem& problem;
-  const Output& output;
+  const Penalty& penalty;
   const SolverThreads& threads;
+  const Problem& problem = penalty.problem();
   std::vector<bool> is_free;  // The coefficients to solve for, which are no probe's or alias's.
   bool checks_rank = false;   // A feature that is skipped for a small pivot becomes a probe.
 };
 
 // The objective's smooth curvature. From SumsWanted::diagonal, the blocks hold what is left of
 // the features after taking out what they share with the intercept, and a term holds that.
-Quadratic quadratic_of(const CurvatureSums& sums, const Problem& problem);
+Quadratic quadratic_of(const CurvatureSums& sums, const Penalty& penalty);
 
 std::shared_ptr<Curvature> make_diagonal_curvature(const CurvatureSource& source);
 std::shared_ptr<Curvature> make_table_curvature(const CurvatureSource& source);

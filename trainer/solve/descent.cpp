@@ -8,6 +8,7 @@
 #include "base/serializer.hpp"
 #include "trainer/solve/proximal_newton.hpp"
 #include "trainer/solve/separation.hpp"
+#include "trainer/solve/smoothness.hpp"
 
 namespace glmfeed::trainer {
 namespace {
@@ -30,6 +31,7 @@ Descent::Descent(const Problem& problem, int64_t output, const Plan& plan,
 
 void Descent::warm_start(const Descent& pilot) {
   warm_start_ = pilot.coefficients();
+  search_.penalty.set_smoothness(scaled(1 / settings_.sample_ratio, pilot.penalty().smoothness()));
   if (has_hessian(pilot.wanted_)) wanted_ = pilot.wanted_;
   if (!settings_.newton && pilot.curvature_) adopt(pilot.curvature_, true);
   if (curvature_) convergence_->drift = pilot.convergence_->drift;
@@ -65,6 +67,9 @@ void Descent::list_fields(Fields& field) {
     map("unheld_objective", unheld_objective_);
     map("unnamed_aliases", unnamed_aliases_);
   });
+  field("freedom", freedom_);
+  field("smoothness_changes", smoothness_changes_);
+  field("is_smoothness_open", is_smoothness_open_);
   field("scaling", scaling_);
   field("progress", [&](Fields& map) {
     map("model_gaps", model_gaps_);
@@ -109,7 +114,7 @@ void Descent::take_hessians() {
 // A product is of one predictor's rows, and a lasso's step needs the matrix itself.
 const RankCheck* Descent::rank_check() const {
   const bool has_products = problem_.classes.empty() && problem_.design.history() == nullptr;
-  return has_products && !problem_.spec.has_lasso() && wanted_rows() == Rows::all &&
+  return has_products && !problem_.is_nonsmooth() && wanted_rows() == Rows::all &&
                  wanted_ != SumsWanted::diagonal
              ? &rank_check_
              : nullptr;
@@ -152,7 +157,7 @@ void Descent::tell(std::span<const Reply> replies, double weight) {
     take_products(replies, weight);
   } else if (phase_ == Phase::proof_aliases) {
     take_dropped_aliases(*replies[0].sums, weight);
-  } else if (adopt(replies[0].curvature(), phase_ == Phase::sample_curvature)) {
+  } else if (renew(replies[0], phase_ == Phase::sample_curvature)) {
     phase_ == Phase::proof_curvature ? begin_products() : decide();
   }
   if (!stop_ || settings_.is_pilot) return;
@@ -169,7 +174,7 @@ void Descent::begin(std::span<const Reply> replies, double weight) {
     phase_ = Phase::own_curvature;
     return;
   }
-  if (!replies[0].curvature || adopt(replies[0].curvature(), false)) decide();
+  if (!replies[0].curvature || renew(replies[0], false)) decide();
 }
 
 void Descent::assess_step(std::span<const Reply> replies, double weight) {
@@ -179,7 +184,7 @@ void Descent::assess_step(std::span<const Reply> replies, double weight) {
   const bool is_accepted = search_.accepts(end);
   if (std::exchange(phase_, Phase::step) == Phase::proof_step &&
       (stop_ = judge_proof_step(predictor_change))) {
-    if (is_accepted && !problem_.spec.has_lasso()) search_.at = std::move(end);
+    if (is_accepted && !problem_.is_nonsmooth()) search_.at = std::move(end);
     if (stop_ == Stop::converged && !relations_.empty()) drop_aliases();
     return;
   }
@@ -193,7 +198,7 @@ void Descent::assess_step(std::span<const Reply> replies, double weight) {
   lbfgs_.add(std::move(search_.step), std::move(change));
   search_.at = std::move(end);
   convergence_->stepped(predictor_change, search_.failures > 0);
-  if (!replies[0].curvature || adopt(replies[0].curvature(), false)) decide();
+  if (!replies[0].curvature || renew(replies[0], false)) decide();
 }
 
 void Descent::shorten(const Iterate& end, double predictor_change) {
@@ -230,6 +235,31 @@ void Descent::restart() {
   phase_ = Phase::start;
 }
 
+bool Descent::renew(const Reply& reply, bool from_sample) {
+  if (problem_.has_smooths()) choose_penalties(reply);
+  return adopt(reply.curvature(), from_sample);
+}
+
+// New strengths make a new objective, so nothing that was learnt of the old one holds.
+void Descent::choose_penalties(const Reply& reply) {
+  constexpr int max_smoothness_changes =
+      25;  // Only a choice that goes round in circles needs more.
+  const CurvatureSums& sums = *reply.curvature_sums;
+  SmoothnessChoice choice =
+      choose_smoothness({sums, coefficients(), *reply.sums, reply.pearson}, search_.penalty,
+                        settings_.is_pilot ? settings_.tolerance / 100 : settings_.tolerance,
+                        smoothness_changes_ < max_smoothness_changes, threads_);
+  const bool has_changed = choice.strengths != search_.penalty.smoothness();
+  is_smoothness_open_ = has_changed || freedom_.empty();
+  freedom_ = std::move(choice.freedom);
+  if (!has_changed) return;
+  ++smoothness_changes_;
+  search_.penalty.set_smoothness(std::move(choice.strengths));
+  search_.at = search_.iterate(coefficients(), *reply.sums, sums.weight);
+  lbfgs_.clear();
+  best_gap_ = infinity;
+}
+
 // Returns false if the curvature will not do, after arranging for a better one.
 bool Descent::adopt(const std::shared_ptr<const Curvature>& curvature, bool from_sample) {
   if (curvature->is_sound && !(from_sample && curvature->has_blind_spot())) {
@@ -259,7 +289,7 @@ bool Descent::adopt(const std::shared_ptr<const Curvature>& curvature, bool from
 
 void Descent::choose_step(const Vector& newton) {
   const auto propose = [&] {
-    if (problem_.spec.has_lasso()) {
+    if (problem_.is_nonsmooth()) {
       return proximal_newton_step(problem_, search_.penalty, lbfgs_.model(curvature_->matrix),
                                   search_.at.coefficients, search_.at.gradient, threads_);
     }
@@ -288,11 +318,11 @@ void Descent::decide() {
   const Vector gradient =
       search_.penalty.least_subgradient(search_.at.coefficients, search_.at.gradient);
   const Vector newton = curvature_->solve(gradient);
-  if (problem_.spec.has_lasso()) choose_step(newton);
+  if (problem_.is_nonsmooth()) choose_step(newton);
   // A singular curvature skips features that a lasso may yet prefer, and only its step shows that.
   const double model_gap =
       std::max(dot(gradient, newton),
-               problem_.spec.has_lasso() ? -search_.slope(search_.at.gradient) : 0) /
+               problem_.is_nonsmooth() ? -search_.slope(search_.at.gradient) : 0) /
       2;
   const double bound = curvature_->gap_bound(search_.at, search_.penalty);
   const ConvergenceTest::Advice advice =
@@ -305,13 +335,13 @@ void Descent::decide() {
   if (advice.stop || idle_steps_ >= max_idle_steps) {
     finish(advice.stop.value_or(convergence_->stalled()));
     if (!stop_ || !advice.final_step) return;
-    if (!problem_.spec.has_lasso()) search_.step = scaled(-1, newton);
+    if (!problem_.is_nonsmooth()) search_.step = scaled(-1, newton);
     search_.at.objective =
         std::max(0.0, search_.at.objective + search_.slope(search_.at.gradient) / 2);
     search_.at.coefficients = search_.end();
     return;
   }
-  if (wanted_ == SumsWanted::diagonal && problem_.spec.l1_ratio == 0 && problem_.spec.has_ridge() &&
+  if (wanted_ == SumsWanted::diagonal && !problem_.is_nonsmooth() && problem_.has_ridge() &&
       problem_.features() > problem_.rows && !problem_.design.is_derived() &&
       scaling_.note(bound, settings_.tolerance * search_.scale())) {
     switch_to(wanted_);
@@ -319,7 +349,7 @@ void Descent::decide() {
     phase_ = Phase::own_curvature;
     return;
   }
-  if (!problem_.spec.has_lasso()) choose_step(newton);
+  if (!problem_.is_nonsmooth()) choose_step(newton);
   if (advice.wants_exact && has_hessian(wanted_)) wanted_ = SumsWanted::hessian;
   if (advice.renewal == ConvergenceTest::Renewal::on_sample_now) {
     phase_ = Phase::sample_curvature;
@@ -328,8 +358,8 @@ void Descent::decide() {
   // A coefficient that has moved was independent once, and its rows may get their weight back.
   std::erase_if(rank_check_.aliases, [&](int64_t a) { return coefficients()[a] != 0; });
   phase_ = Phase::step;
-  step_renews_ =
-      advice.renewal == ConvergenceTest::Renewal::with_next_step || curvature_->has_doubts;
+  step_renews_ = advice.renewal == ConvergenceTest::Renewal::with_next_step ||
+                 curvature_->has_doubts || is_smoothness_open_;
   search_.failures = 0;
 }
 

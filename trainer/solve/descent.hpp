@@ -1,7 +1,8 @@
 // The descent of one output to its optimum: preconditioned L-BFGS, which is Newton's method when
-// the curvature is renewed with every step. With a lasso, a step minimizes that same quadratic
-// model plus the lasso. Where part of the Hessian guides the steps and nothing bounds the gap, it
-// ends with a proof: from whole Hessians if those are affordable, and otherwise from products.
+// the curvature is renewed with every step. With a lasso or bounds, a step minimizes that same
+// quadratic model plus the lasso. Where part of the Hessian guides the steps and nothing bounds the
+// gap, it ends with a proof: from whole Hessians if those are affordable, and otherwise from
+// products. With smooths, each new Hessian first serves to choose their penalties.
 #pragma once
 
 #include <functional>
@@ -25,6 +26,8 @@ class Descent {
     // Set if the column asked for one. It is factored on the first call, since a step that fails
     // does not need it, and may land where it is very hard to solve with.
     std::function<std::shared_ptr<const Curvature>()> curvature;
+    const CurvatureSums* curvature_sums = nullptr;  // Those that it is factored from.
+    std::optional<double> pearson;                  // Set if `wants_pearson`.
   };
 
   // Starts from the intercept alone, over the sample if the settings say that this is a pilot. The
@@ -54,6 +57,13 @@ class Descent {
   // Positions that a curvature must leave out, since products have shown them to add nothing.
   [[nodiscard]] const std::vector<int64_t>& held() const { return held_; }
   [[nodiscard]] bool wants_even_scales() const { return scaling_.is_even; }
+  // Whether a curvature must come with Pearson's statistic, for the dispersion.
+  [[nodiscard]] bool wants_pearson() const {
+    return problem_.has_smooths() && !settings_.likelihood.is_discrete();
+  }
+  [[nodiscard]] const Penalty& penalty() const { return search_.penalty; }
+  // With smooths, the effective degrees of freedom of each term.
+  [[nodiscard]] const Vector& freedom() const { return freedom_; }
   void tell(std::span<const Reply> replies, double weight);
   void list_fields(Fields& field);
 
@@ -93,6 +103,8 @@ class Descent {
   void begin(std::span<const Reply> replies, double weight);
   void assess_step(std::span<const Reply> replies, double weight);
   void shorten(const Iterate& end, double predictor_change);
+  bool renew(const Reply& reply, bool from_sample);
+  void choose_penalties(const Reply& reply);
   bool adopt(const std::shared_ptr<const Curvature>& curvature, bool from_sample);
   void switch_to(SumsWanted wanted);
   void restart();
@@ -147,6 +159,10 @@ class Descent {
   std::vector<int64_t> held_;
   double unheld_objective_ = infinity;  // What it reached before it held any.
   int64_t unnamed_aliases_ = 0;
+
+  Vector freedom_;
+  int smoothness_changes_ = 0;
+  bool is_smoothness_open_ = false;  // The last Hessian has changed it, so the next step needs one.
 
   ScalingTrial scaling_;
   Vector model_gaps_;  // After each step.

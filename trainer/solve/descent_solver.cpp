@@ -67,20 +67,20 @@ class DescentSolver final : public Solver {
       if (!joined.empty()) joined[c] = join_classes(parts, problem_.runs(), asked.wanted);
       replies[c].sums = joined.empty() ? parts.data() : &joined[c];
       if (asked.wanted < SumsWanted::diagonal || asked.curvature_from != c) return;
-      const CurvatureSums own{replies[c].sums->curvature,
-                              asked.wanted,
-                              sums.weight,
-                              sums.cross_tables.get(),
-                              descents_[asked.output].rank_check(),
-                              parts.subspan(1),
-                              sums.rows,
-                              descents_[asked.output].held(),
-                              descents_[asked.output].wants_even_scales()};
-      replies[c].curvature = [this, own, &lazy = curvatures[c],
-                              &output = problem_.outputs[asked.output]] {
+      const Descent& descent = descents_[asked.output];
+      replies[c].curvature_sums = &curvatures[c].sums.emplace(
+          CurvatureSums{replies[c].sums->curvature, asked.wanted, sums.weight,
+                        sums.cross_tables.get(), descent.rank_check(), parts.subspan(1), sums.rows,
+                        descent.held(), descent.wants_even_scales()});
+      if (descent.wants_pearson()) {
+        replies[c].pearson =
+            asked.pearson_column > 0 ? sums.columns[asked.pearson_column].loss : 2 * parts[0].loss;
+      }
+      replies[c].curvature = [this, &descent, &lazy = curvatures[c]] {
         const std::scoped_lock lock(lazy.mutex);
         if (!lazy.value)
-          lazy.value = Curvature::from_sums(own, problem_, output, settings_.threads);
+          lazy.value =
+              Curvature::from_sums(lazy.sums.value(), descent.penalty(), settings_.threads);
         return lazy.value;
       };
     });
@@ -115,6 +115,8 @@ class DescentSolver final : public Solver {
       solution.unnamed_aliases = std::max(solution.unnamed_aliases, descent.unnamed_aliases());
       solution.narrow.push_back(descent.narrow_directions());
       solution.coefficients.push_back(descent.coefficients());
+      solution.smoothness.push_back(descent.penalty().smoothness());
+      solution.freedom.push_back(descent.freedom());
       solution.losses.push_back(descent.loss());
       const std::vector<int64_t> own = descent.aliased();
       std::erase_if(solution.aliased,
@@ -133,19 +135,21 @@ class DescentSolver final : public Solver {
  private:
   struct LazyCurvature {
     std::mutex mutex;
+    std::optional<CurvatureSums> sums;
     std::shared_ptr<const Curvature> value;
   };
 
   struct Asked {
     size_t output;
     SumsWanted wanted;
-    size_t curvature_from;  // The one whose sums hold this one's curvature.
-    size_t first_column;    // In the query.
+    size_t curvature_from;      // The one whose sums hold this one's curvature.
+    size_t first_column;        // In the query.
+    size_t pearson_column = 0;  // Likewise, or 0 for none.
   };
 
   [[nodiscard]] std::vector<Descent> make_descents() const {
     ConvergenceSettings settings{problem_.spec.likelihood,
-                                 problem_.spec.is_penalized(),
+                                 problem_.is_penalized(),
                                  settings_.tolerance,
                                  plan_.method == Method::newton,
                                  is_pilot_,
@@ -164,6 +168,20 @@ class DescentSolver final : public Solver {
     return descents;
   }
 
+  // The columns that go with the curvature that was asked for last.
+  void add_companions(const Descent& descent, Query& query) {
+    if (const RankCheck* check = descent.rank_check()) {
+      for (const Direction& probe : check->probes)
+        query.columns.push_back({.wanted = SumsWanted::product, .coefficients = probe.vector});
+    }
+    if (!descent.wants_pearson() || is_quadratic(query.likelihood)) return;
+    QueryColumn pearson = query.columns[asked_.back().first_column];
+    pearson.wanted = SumsWanted::gradient;
+    pearson.measure = Measure::expected;
+    asked_.back().pearson_column = query.columns.size();
+    query.columns.push_back(std::move(pearson));
+  }
+
   Query gather(Rows rows) {
     Query query = problem_.query(rows);
     asked_.clear();
@@ -176,7 +194,7 @@ class DescentSolver final : public Solver {
       query.is_proof = query.is_proof && descent.is_proving();
       for (QueryColumn& column : descent.ask()) {
         Asked asked{output, column.wanted, asked_.size(), query.columns.size()};
-        if (is_quadratic(query.likelihood) && column.wanted >= SumsWanted::diagonal) {
+        if (problem_.shares_curvature() && column.wanted >= SumsWanted::diagonal) {
           asked.curvature_from =
               shared
                   .try_emplace({column.wanted, descent.held(), descent.wants_even_scales()},
@@ -187,10 +205,7 @@ class DescentSolver final : public Solver {
         asked_.push_back(asked);
         const bool owns_curvature = column.wanted >= SumsWanted::diagonal;
         add_columns(std::move(column), problem_.classes, query);
-        const RankCheck* check = descent.rank_check();
-        if (!owns_curvature || check == nullptr) continue;
-        for (const Direction& probe : check->probes)
-          query.columns.push_back({.wanted = SumsWanted::product, .coefficients = probe.vector});
+        if (owns_curvature) add_companions(descent, query);
       }
     }
     return query;

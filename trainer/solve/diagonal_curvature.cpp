@@ -14,16 +14,13 @@ class DiagonalCurvature final : public Curvature {
  public:
   DiagonalCurvature() = default;
   explicit DiagonalCurvature(const CurvatureSource& source)
-      : ridge_(source.problem.spec.ridge()),
-        run_(source.problem.run_size()),
-        mean_(source.problem.size()),
-        inverse_(mean_.size()) {
+      : run_(source.problem.run_size()), mean_(source.problem.size()), inverse_(mean_.size()) {
     const Vector& sums = source.sums.values;
     const double weight = source.sums.weight;
     const Problem& problem = source.problem;
     is_sound = is_finite(sums);
     if (!is_sound) return;
-    matrix = quadratic_of(source.sums, problem);
+    matrix = quadratic_of(source.sums, source.penalty);
     const CurvatureLayout layout(SumsWanted::diagonal, problem.features(), problem.design);
     const auto sums_of = [&](int64_t a) { return &sums[a / run_ * layout.count()]; };
     for (int64_t start = 0; problem.spec.intercept && start < problem.size(); start += run_) {
@@ -37,15 +34,16 @@ class DiagonalCurvature final : public Curvature {
     for (int64_t a = 0; a < problem.size(); ++a)
       diagonal[a] = sums_of(a)[layout.place(a % run_) + a % run_] / weight;
     const auto scale_of = [&](int64_t a) {
-      return source.is_free[a] ? inverse_root(diagonal[a] + ridge_) : 0;
+      return source.is_free[a] ? inverse_root(diagonal[a] + source.penalty.ridge_on(a)) : 0;
     };
     for (const Quadratic::Block& block : matrix.blocks) {
       if (block.first % run_ == 0) continue;
-      block.size == 1 ? invert(block, scale_of(block.first)) : factor(block, scale_of);
+      block.size == 1 ? invert(block, scale_of(block.first), source.penalty.ridge_on(block.first))
+                      : factor(block, scale_of);
     }
     std::erase_if(skipped, [&](int64_t a) { return !source.is_free[a]; });
     if (source.sums.has_even_scales) even_out();
-    if (!problem.spec.has_lasso()) matrix = {};
+    if (!problem.is_nonsmooth()) matrix = {};
     if (problem.spec.intercept) return;
     Vector means(mean_.size());
     for (int64_t a = 0; a < problem.size(); ++a) {
@@ -85,7 +83,6 @@ class DiagonalCurvature final : public Curvature {
  private:
   [[nodiscard]] CurvatureForm form() const override { return CurvatureForm::diagonal; }
   void list_own_fields(Fields& field) override {
-    field("ridge", ridge_);
     field("block_size", run_);
     field("mean", mean_);
     field("inverse", inverse_);
@@ -128,10 +125,10 @@ class DiagonalCurvature final : public Curvature {
   }
 
   // There may be millions of these, so they are kept as plain numbers.
-  void invert(const Quadratic::Block& block, double scale) {
+  void invert(const Quadratic::Block& block, double scale, double ridge) {
     const double spread = matrix.values[block.place];
     const double curvature = spread * scale * scale > rounding_pivot ? spread
-                             : scale > 0                             ? ridge_
+                             : scale > 0                             ? ridge
                                                                      : 0;
     curvature > 0 ? static_cast<void>(inverse_[block.first] = 1 / curvature)
                   : skipped.push_back(block.first);
@@ -149,7 +146,6 @@ class DiagonalCurvature final : public Curvature {
     }
   }
 
-  double ridge_ = 0;
   int64_t run_ = 1;
   Vector mean_;
   Vector inverse_;

@@ -109,8 +109,8 @@ void LassoPath::tell(std::span<const ColumnSums> sums, double weight) {
 void LassoPath::begin(std::span<const ColumnSums> sums, double weight) {
   const ColumnSums at_null = join_classes(sums, problem_.runs(), SumsWanted::diagonal);
   for (Fit& fit : fits_) fit.search.begin(at_null, weight);
-  diagonal_ = Curvature::from_sums({at_null.curvature, SumsWanted::diagonal, weight}, problem_,
-                                   problem_.outputs[output_]);
+  diagonal_ = Curvature::from_sums({at_null.curvature, SumsWanted::diagonal, weight},
+                                   Penalty(problem_, output_));
   if (!diagonal_->is_sound) throw overflow_error();
   if (std::optional<Vector> start = std::exchange(warm_start_, std::nullopt)) {
     fits_[0].search.try_start(

@@ -8,10 +8,11 @@
 
 namespace glmfeed::trainer {
 
-LevelMatrix::LevelMatrix(const LevelSumsView& sums, double ridge, const std::vector<bool>& is_free)
+LevelMatrix::LevelMatrix(const LevelSumsView& sums, const Vector& ridges,
+                         const std::vector<bool>& is_free)
     : diagonal_(sums.levels()) {
   for (int64_t level = 0; level < sums.levels(); ++level)
-    diagonal_[level] = sums.product(level) + ridge;
+    diagonal_[level] = sums.product(level) + ridges[level];
   for (int64_t k = sums.first_category; k < sums.end_category; ++k) {
     if (sums.layout.levels(k) <= eliminated()) continue;
     first_ = sums.first_level(k);

@@ -33,7 +33,7 @@ class LevelMatrix {
  public:
   LevelMatrix() = default;
   // The levels of the largest category that are not free are left out of the elimination.
-  LevelMatrix(const LevelSumsView& sums, double ridge, const std::vector<bool>& is_free);
+  LevelMatrix(const LevelSumsView& sums, const Vector& ridges, const std::vector<bool>& is_free);
 
   [[nodiscard]] const Vector& diagonal() const { return diagonal_; }
   [[nodiscard]] Vector multiply(const Vector& of_levels) const;

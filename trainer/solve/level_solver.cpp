@@ -19,9 +19,9 @@ constexpr int max_flat_directions = 16;
 
 }  // namespace
 
-LevelSolver::LevelSolver(const LevelSumsView& sums, double ridge, const std::vector<bool>& is_free,
-                         const SolverThreads& threads)
-    : matrix_(sums, ridge, is_free), inverse_diagonal_(matrix_.reduced_diagonal()) {
+LevelSolver::LevelSolver(const LevelSumsView& sums, const Vector& ridges,
+                         const std::vector<bool>& is_free, const SolverThreads& threads)
+    : matrix_(sums, ridges, is_free), inverse_diagonal_(matrix_.reduced_diagonal()) {
   for (int64_t i = 0; i < matrix_.reduced_size(); ++i) {
     const int64_t level = matrix_.level_of(i);
     const double left = std::exchange(inverse_diagonal_[i], 0);

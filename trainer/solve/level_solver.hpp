@@ -13,7 +13,7 @@ class LevelSolver {
  public:
   LevelSolver() = default;
   // Every free level must have some curvature.
-  LevelSolver(const LevelSumsView& sums, double ridge, const std::vector<bool>& is_free,
+  LevelSolver(const LevelSumsView& sums, const Vector& ridges, const std::vector<bool>& is_free,
               const SolverThreads& threads);
 
   [[nodiscard]] const LevelMatrix& matrix() const { return matrix_; }

@@ -48,11 +48,7 @@ bool LineSearch::try_start(Vector coefficients, const ColumnSums& sums, double w
   return true;
 }
 
-Vector LineSearch::end() const {
-  Vector coefficients = at.coefficients;
-  add_scaled(coefficients, 1, step);
-  return coefficients;
-}
+Vector LineSearch::end() const { return penalty.after_step(at.coefficients, step); }
 
 double LineSearch::slope(const Vector& gradient) const {
   return dot(gradient, step) + penalty.lasso_change(at.coefficients, step);
@@ -102,6 +98,9 @@ void LineSearch::list_fields(Fields& field) {
   field("null_objective", null_objective);
   field("step", step);
   field("failures", failures);
+  Vector smoothness = penalty.smoothness();
+  field("smoothness", smoothness);
+  if (field.is_loading()) penalty.set_smoothness(std::move(smoothness));
 }
 
 }  // namespace glmfeed::trainer

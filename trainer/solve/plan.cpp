@@ -13,6 +13,8 @@ namespace {
 constexpr double hessian_budget = 256 * mebibyte;
 constexpr double forced_hessian_budget = 2 * gibibyte;
 constexpr double pair_budget = 512 * mebibyte;
+// Each trial of their smoothness factors and inverts a matrix of this side.
+constexpr int64_t max_coefficients_with_smooths = 3000;
 constexpr int64_t max_group_size = 2000;  // Each step finds the eigenvectors of a group.
 // Up to this width of a row, a Hessian costs little more than reading the row.
 constexpr double cheap_row_width = 32;
@@ -23,7 +25,7 @@ constexpr double negligible_work = 1e9;
 constexpr int64_t max_levels_in_square = 512;
 
 double hessian_count(const Problem& problem) {
-  return is_quadratic(problem.spec.likelihood) ? 1 : static_cast<double>(problem.outputs.size());
+  return problem.shares_curvature() ? 1 : static_cast<double>(problem.outputs.size());
 }
 
 double hessian_bytes(const Problem& problem) {
@@ -69,13 +71,13 @@ bool dwarfs_gradients(const Problem& problem) {
       (is_quadratic(problem.spec.likelihood) ? 2 : 6) * hessian_cost(problem, share);
   // With more coefficients than rows, too many are aliased for products to name them.
   return passes > many_passes && passes * pass_work(problem) > 5 * negligible_work &&
-         (problem.spec.is_penalized() || problem.rows > problem.run_size());
+         (problem.is_penalized() || problem.rows > problem.run_size());
 }
 
 bool hessian_pays(const Problem& problem) {
   if (hessian_bytes(problem) > hessian_budget || dwarfs_gradients(problem)) return false;
   // Without a ridge, a factorization is the quickest proof of an optimum.
-  if (!problem.spec.has_ridge()) return true;
+  if (!problem.has_ridge()) return true;
   // Sources overlap little, so the blocks of events are nearly the whole Hessian, for far less.
   if (problem.design.has(design::TermKind::history)) return false;
   const double factorization = std::pow(problem.size(), 3) / 3;
@@ -84,14 +86,14 @@ bool hessian_pays(const Problem& problem) {
 
 // Whether a table has so many levels that its Hessian is best summed and solved by level.
 bool suits_levels(const Problem& problem) {
-  if (!problem.design.is_plain_table() || !problem.sparse || !problem.classes.empty() ||
-      problem.spec.has_lasso()) {
+  if (!problem.design.has_levels() || !problem.sparse || !problem.classes.empty() ||
+      problem.is_nonsmooth()) {
     return false;
   }
   const TableLayout layout(problem.design);
   return layout.slots() > max_levels_in_square &&
          hessian_count(problem) * static_cast<double>(layout.pairs_place()) * sizeof(double) <=
-             hessian_budget;
+             (problem.has_smooths() ? forced_hessian_budget / 2 : hessian_budget);
 }
 
 Plan plan_by_level(const Problem& problem, Method method, int64_t max_pairs) {
@@ -100,7 +102,7 @@ Plan plan_by_level(const Problem& problem, Method method, int64_t max_pairs) {
   const int64_t categories = TableLayout(problem.design).categories();
   const auto cross_tables = static_cast<double>(categories * (categories - 1)) / 2;
   // Without a ridge, only the whole Hessian can find repeated levels and prove an optimum.
-  if (method == Method::newton || !problem.spec.has_ridge() || categories <= few_categories ||
+  if (method == Method::newton || !problem.has_ridge() || categories <= few_categories ||
       cross_tables * static_cast<double>(problem.rows) <= negligible_lookups) {
     return {method == Method::automatic ? Method::newton : method, SumsWanted::level_pairs,
             choose_sample_rows(problem), max_pairs};
@@ -113,6 +115,8 @@ Plan plan_by_level(const Problem& problem, Method method, int64_t max_pairs) {
 int64_t choose_working_set(const Problem& problem, const Plan& descent) {
   constexpr int64_t narrow = 512;
   if (!problem.spec.has_lasso() || problem.size() <= narrow || descent.sample_rows > 0) return 0;
+  // Its duality gap needs a lasso on every feature, and knows no bounds.
+  if (!problem.is_penalized() || problem.has_bounds()) return 0;
   // Events are summed for many outputs at once, which a set for each output would undo.
   if (problem.design.history() != nullptr) return 0;
   constexpr size_t few_outputs = 4;  // More are better off with the one Hessian that they share.
@@ -160,6 +164,33 @@ Plan plan_descent(const Problem& problem, Method method) {
           max_pairs};
 }
 
+// Smoothness is chosen from all entries of the Hessian, at every step.
+Plan plan_for_smooths(const Problem& problem) {
+  const bool is_by_level = suits_levels(problem);
+  int64_t factored = problem.size();
+  for (const design::Term& term : problem.design.terms()) {
+    if (is_by_level && term.kind == design::TermKind::category)
+      factored = std::min(factored, problem.size() - term.size);
+  }
+  if (factored > max_coefficients_with_smooths) {
+    throw input_error(
+        "[[formula]]: with s, te or re the limit is {} coefficients{}, and this has {}",
+        max_coefficients_with_smooths,
+        is_by_level              ? " beside those of the largest category"
+        : problem.is_nonsmooth() ? " where there is a lasso, a bound or a monotone smooth"
+                                 : "",
+        factored);
+  }
+  if (!is_by_level && hessian_bytes(problem) > forced_hessian_budget) {
+    throw input_error(
+        "[[formula]]: s, te and re need a Hessian for each output, which would take {:.3g} GiB, "
+        "and the limit is {:g} GiB; fit fewer at a time with [[target]]",
+        hessian_bytes(problem) / gibibyte, forced_hessian_budget / gibibyte);
+  }
+  return {Method::newton, is_by_level ? SumsWanted::level_pairs : SumsWanted::hessian,
+          choose_sample_rows(problem), 3};
+}
+
 }  // namespace
 
 Plan make_plan(const Problem& problem, Method method) {
@@ -168,6 +199,7 @@ Plan make_plan(const Problem& problem, Method method) {
     throw input_error("[[group_lasso]]: a column has {} levels, and the limit is {}",
                       term.group_size, max_group_size);
   }
+  if (problem.has_smooths()) return plan_for_smooths(problem);
   Plan plan = plan_descent(problem, method);
   if (method == Method::automatic) plan.max_working_set = choose_working_set(problem, plan);
   return plan;

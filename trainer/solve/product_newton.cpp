@@ -79,15 +79,16 @@ void ProductNewton::clear() {
   iterations_.clear();
 }
 
-// With a lasso, the step keeps the signs and the zeros, and the objective is smooth.
+// The step leaves coefficients at their kinks and bounds, so the objective is smooth.
 void ProductNewton::start(const LineSearch& from, const Curvature& base) {
   const Iterate& at = from.at;
   scales_.assign(problem_.size(), 0);
   for (int64_t a = 0; a < problem_.size(); ++a) {
-    const bool moves =
-        a % problem_.run_size() == 0
-            ? problem_.spec.intercept
-            : output_.allows(a - 1) && (at.coefficients[a] != 0 || !problem_.spec.has_lasso());
+    const bool moves = a % problem_.run_size() == 0
+                           ? problem_.spec.intercept
+                           : output_.allows(a - 1) &&
+                                 !from.penalty.is_at_kink(at.coefficients, a) &&
+                                 !from.penalty.is_at_bound(at.coefficients, a);
     if (moves) scales_[a] = base.diagonal[a] + problem_.ridge_on(a);
   }
   for (const int64_t a : base.skipped) scales_[a] = 0;
@@ -252,7 +253,8 @@ std::optional<ProductNewton::Result> ProductNewton::conclude(const LineSearch& f
     if (size > vanished_size) flat.push_back(&probe);
     aliases += size / static_cast<double>(probes * std::max<int64_t>(1, problem_.runs() - 1));
   }
-  if (flat.empty() || problem_.spec.is_penalized()) return newton_step(from, !flat.empty());
+  if (flat.empty() || problem_.is_penalized() || problem_.is_nonsmooth())
+    return newton_step(from, !flat.empty());
   // A separating direction is flat only here, and an aliased one also at the null model.
   is_at_null_ = !std::exchange(has_been_at_null_, true) && !is_quadratic(problem_.spec.likelihood);
   if (is_at_null_) {
@@ -288,8 +290,19 @@ ProductNewton::Result ProductNewton::newton_step(const LineSearch& from, bool is
   const Iteration& newton = iterations_[0];
   const Vector subgradient = from.penalty.least_subgradient(from.at.coefficients, from.at.gradient);
   Result result{newton.point, std::abs(dot(subgradient, newton.point)) / 2};
-  if (!problem_.spec.has_lasso()) return result;
+  if (!problem_.is_nonsmooth()) return result;
   Iterate rest{Vector(problem_.size()), from.at.objective, newton.residual};
+  if (problem_
+          .has_bounds()) {  // The gap is that of the step, if no coefficient would leave its place.
+    const Vector pulls =
+        from.penalty.least_subgradient(from.at.coefficients, scaled(-1, rest.gradient));
+    for (size_t a = 1; a < pulls.size(); ++a) {
+      const bool is_held = from.penalty.is_at_bound(from.at.coefficients, a) ||
+                           from.penalty.is_at_kink(from.at.coefficients, a);
+      if (is_held && pulls[a] != 0) result.gap = infinity;
+    }
+    return result;
+  }
   double unsolved = 0;
   for (size_t a = 0; a < scales_.size(); ++a) {
     if (scales_[a] > 0) unsolved = std::max(unsolved, std::abs(std::exchange(rest.gradient[a], 0)));

@@ -28,6 +28,21 @@ Eigen::Map<const MatrixXd> square_of(const Quadratic& model, const Quadratic::Bl
   return {&model.values[block.place], block.size, block.size};
 }
 
+VectorXd or_all(const Vector& given, int64_t size, double value) {
+  if (given.empty()) return VectorXd::Constant(size, value);
+  return Eigen::Map<const VectorXd>(given.data(), size);
+}
+
+// One value for each coefficient, from one for each feature. None stays none.
+Vector for_all_runs(const Vector& of_features, int64_t runs, double of_intercept) {
+  Vector all;
+  for (int64_t run = 0; run < runs && !of_features.empty(); ++run) {
+    all.push_back(of_intercept);
+    all.insert(all.end(), of_features.begin(), of_features.end());
+  }
+  return all;
+}
+
 // The same matrix with each range of features within one block, as a search needs it.
 Quadratic with_joined_blocks(Quadratic model, int64_t run_size,
                              const std::vector<int64_t>& starts) {
@@ -76,6 +91,10 @@ class CoordinateSearch {
 
   Vector run() {
     int64_t next_joint_step = sweeps_before_joint_step;
+    if (has_bounds()) {  // The features of a monotone smooth are so alike that sweeps crawl.
+      admit_violators();
+      step_jointly();
+    }
     for (int64_t sweeps = 0; sweeps < max_sweeps; ++sweeps) {
       admit_violators();
       if (sweep()) break;
@@ -136,9 +155,25 @@ class CoordinateSearch {
     }
   }
 
-  [[nodiscard]] double lasso_value(const double* coefficients, int64_t size) const {
-    if (size == 1) return lasso_ * std::abs(*coefficients);
-    const Eigen::Map<const VectorXd> part(coefficients, size);
+  [[nodiscard]] bool has_bounds() const { return !asked_.lows.empty(); }
+
+  // A free group has no lasso, and any share then does.
+  [[nodiscard]] double group_strength(Range range) const {
+    return shares_[range.first] > 0 ? lasso_ * std::sqrt(range.size) : 0;
+  }
+  [[nodiscard]] VectorXd scales_of(const auto& positions) const {
+    const VectorXd own = shares_(positions);
+    return (own.array() > 0).select(own, 1);
+  }
+  [[nodiscard]] Kinks kinks_of(const auto& positions) const {
+    return {lasso_ * shares_(positions), lows_(positions), highs_(positions)};
+  }
+
+  [[nodiscard]] double lasso_value(const double* coefficients, Range range) const {
+    const auto [first, size] = range;
+    if (size == 1) return lasso_ * shares_[first] * std::abs(coefficients[first]);
+    const auto part = Eigen::Map<const VectorXd>(coefficients + first, size)
+                          .cwiseProduct(shares_.segment(first, size));
     return lasso_ * (is_grouped_ ? std::sqrt(size) * part.norm() : part.lpNorm<1>());
   }
 
@@ -154,9 +189,12 @@ class CoordinateSearch {
     for (int64_t j = 0; j < range.size; ++j) out[j] = gradient_at(range.first + j);
   }
 
-  [[nodiscard]] bool exceeds_threshold(const VectorXd& pull) const {
-    return is_grouped_ ? pull.squaredNorm() > std::pow(lasso_, 2) * pull.size()
-                       : pull.lpNorm<Eigen::Infinity>() > lasso_;
+  [[nodiscard]] bool exceeds_threshold(const VectorXd& pull, int64_t first) const {
+    const auto shares = shares_.segment(first, pull.size());
+    if (!is_grouped_ || pull.size() == 1)
+      return (pull.array().abs() > lasso_ * shares.array()).any();
+    return shares[0] == 0 ||
+           pull.cwiseQuotient(shares).squaredNorm() > std::pow(lasso_, 2) * pull.size();
   }
 
   void admit_violators() {
@@ -165,7 +203,7 @@ class CoordinateSearch {
       const auto [first, size] = asked_.ranges[i];
       read_gradient({first, size}, pull_);
       if (start_.segment(first, size).isZero(0) && state_.segment(first, size).isZero(0) &&
-          !exceeds_threshold(pull_)) {
+          !exceeds_threshold(pull_, first)) {
         continue;
       }
       is_active_[i] = true;
@@ -199,7 +237,9 @@ class CoordinateSearch {
     const double curvature = active.hessian(0, 0);
     const double before = start_[j] + state_[j];
     const double pull = (curvature * before - gradient_at(j)) * active.is_free[0];
-    const double after = (pull - std::clamp(pull, -lasso_, lasso_)) / curvature;
+    const double strength = lasso_ * shares_[j];
+    const double after =
+        std::clamp((pull - std::clamp(pull, -strength, strength)) / curvature, lows_[j], highs_[j]);
     move(j, active.block, before, after);
     note_shift(curvature * std::abs(after - before), std::abs(pull));
     return curvature * (after - before) * (after - before) / 2;
@@ -218,14 +258,19 @@ class CoordinateSearch {
     read_gradient(active.range, pull_);
     pull_ = (active.hessian.lazyProduct(before_) - pull_).cwiseProduct(active.is_free);
     after_ = before_;
-    if (!exceeds_threshold(pull_)) {
+    const auto positions = Eigen::seqN(first, size);
+    if (!has_bounds() && !exceeds_threshold(pull_, first)) {
       after_.setZero();
-    } else if (!is_grouped_) {
-      minimize_with_lasso(active.hessian, pull_, lasso_, max_rounds_in_range, after_);
+    } else if (!is_grouped_ || shares_[first] == 0) {
+      minimize_with_lasso(active.hessian, pull_, kinks_of(positions), max_rounds_in_range, after_);
     } else {
-      if (!active.axes) active.axes.emplace(active.hessian);
-      after_ = minimize_with_norm(*active.axes, pull_, lasso_ * std::sqrt(size))
-                   .cwiseProduct(active.is_free);
+      const VectorXd units = scales_of(positions).cwiseInverse();
+      if (!active.axes)
+        active.axes.emplace(units.asDiagonal() * active.hessian * units.asDiagonal());
+      after_ =
+          minimize_with_norm(*active.axes, pull_.cwiseProduct(units), group_strength(active.range))
+              .cwiseProduct(units)
+              .cwiseProduct(active.is_free);
     }
     for (int64_t j = 0; j < size; ++j) move(first + j, active.block, before_[j], after_[j]);
     after_ -= before_;
@@ -250,7 +295,7 @@ class CoordinateSearch {
     state_.tail(factors_.size()) += (to - from) * vectors_.col(j);
   }
 
-  // Minimizes over all coefficients that are not 0 at once.
+  // Minimizes over all coefficients that are not 0 at once, or with bounds over all that are free.
   void step_jointly() {
     std::vector<int64_t> used;
     std::vector<const Quadratic::Block*> blocks;
@@ -258,15 +303,16 @@ class CoordinateSearch {
     for (const Active& active : active_) {
       const int64_t before = std::ssize(used);
       for (int64_t j = active.range.first; j < active.range.first + active.range.size; ++j) {
-        if (start_[j] + state_[j] == 0) continue;
+        if (has_bounds() ? active.is_free[j - active.range.first] == 0 : start_[j] + state_[j] == 0)
+          continue;
         used.push_back(j);
         blocks.push_back(&active.block);
       }
       if (std::ssize(used) == before) continue;
-      groups.push_back({std::ssize(used) - before, lasso_ * std::sqrt(active.range.size)});
+      groups.push_back({std::ssize(used) - before, group_strength(active.range)});
     }
     const int64_t count = std::ssize(used);
-    if (count > max_joint_coefficients) return;
+    if (count > max_joint_coefficients || (has_bounds() && is_grouped_)) return;
     const MatrixXd vectors = vectors_(Eigen::indexing::all, used);
     MatrixXd hessian = vectors.transpose() * factors_.asDiagonal() * vectors;
     VectorXd gradient(count);
@@ -284,9 +330,14 @@ class CoordinateSearch {
     const auto rounds = static_cast<int>(
         std::min(3.0 * static_cast<double>(count), joint_effort / std::pow(count + 1, 3)));
     if (is_grouped_) {
-      descend_with_norms(hessian, target, groups, std::min(rounds, max_group_rounds), after);
+      const VectorXd units = scales_of(used).cwiseInverse();
+      after.array() /= units.array();
+      descend_with_norms(units.asDiagonal() * hessian * units.asDiagonal(),
+                         target.cwiseProduct(units), groups, std::min(rounds, max_group_rounds),
+                         after);
+      after.array() *= units.array();
     } else {
-      minimize_with_lasso(hessian, target, lasso_, rounds, after);
+      minimize_with_lasso(hessian, target, kinks_of(used), rounds, after);
     }
     for (int64_t a = 0; a < count; ++a) move(used[a], *blocks[a], before[a], after[a]);
   }
@@ -309,9 +360,8 @@ class CoordinateSearch {
                           state.segment(size_, size_) / 2) +
                  factors_.dot(state.tail(factors_.size()).cwiseAbs2()) / 2;
     for (const Active& active : active_) {
-      const auto [first, size] = active.range;
       sum +=
-          lasso_value(coefficients.data() + first, size) - lasso_value(start_.data() + first, size);
+          lasso_value(coefficients.data(), active.range) - lasso_value(start_.data(), active.range);
     }
     return sum;
   }
@@ -333,7 +383,9 @@ class CoordinateSearch {
     const VectorXd shares = gram.ldlt().solve(VectorXd::Ones(count));
     // As differences, so that what has not moved stays exactly as it is.
     const VectorXd leap = state_ + (states.colwise() - state_) * (shares / shares.sum());
-    if (objective(leap) < objective(state_)) state_ = leap;
+    const VectorXd ends = start_ + leap.head(size_);
+    const bool is_within = (ends.array() >= lows_.array() && ends.array() <= highs_.array()).all();
+    if (is_within && objective(leap) < objective(state_)) state_ = leap;
     return sweep();
   }
 
@@ -345,6 +397,9 @@ class CoordinateSearch {
   std::vector<Quadratic::RankOne> terms_;  // Until they are moved into `vectors_`.
   int64_t size_;
   Eigen::Map<const VectorXd> start_;
+  VectorXd shares_ = or_all(asked_.shares, size_, 1);
+  VectorXd lows_ = or_all(asked_.lows, size_, -infinity);
+  VectorXd highs_ = or_all(asked_.highs, size_, infinity);
   Vector gradient_;
   std::vector<Intercept> intercepts_;
   MatrixXd vectors_;  // A row for each term of rank one.
@@ -376,6 +431,9 @@ Vector proximal_newton_step(const Problem& problem, const Penalty& penalty, Quad
   LassoModel lasso{model, coefficients, gradient, penalty.spec().lasso(), penalty.has_groups()};
   for (int64_t i = 0; i < penalty.ranges(); ++i) lasso.ranges.push_back(penalty.range(i));
   for (int64_t a = 0; a < problem.size(); ++a) lasso.is_held.push_back(a > 0 && !penalty.allows(a));
+  lasso.shares = for_all_runs(problem.by_feature->lasso_shares, problem.runs(), 1);
+  lasso.lows = for_all_runs(problem.by_feature->lows, problem.runs(), -infinity);
+  lasso.highs = for_all_runs(problem.by_feature->highs, problem.runs(), infinity);
   // The first of a multinomial model's intercepts can stay where it is.
   for (int64_t a = problem.classes.empty() ? 0 : problem.run_size();
        problem.spec.intercept && a < problem.size(); a += problem.run_size()) {

@@ -1,4 +1,4 @@
-// The step of a descent with a lasso or group lasso.
+// The step of a descent with a lasso, a group lasso or bounds.
 #pragma once
 
 #include "trainer/solve/curvature.hpp"
@@ -21,6 +21,10 @@ struct LassoModel {
   // gains little instead.
   double precision = 0;
   std::span<const float> rough_values;  // If not empty, the blocks' values, which read faster.
+  // For each coefficient, as in FeaturePenalties, or empty.
+  Vector shares;
+  Vector lows;
+  Vector highs;
 };
 
 Vector proximal_newton_step(const LassoModel& lasso, const SolverThreads& threads);

@@ -122,6 +122,32 @@ void ScaledCholesky::solve_columns(Eigen::MatrixXd& columns, const SolverThreads
   });
 }
 
+double ScaledCholesky::log_determinant() const {
+  double sum = 0;
+  for (int64_t j = 0; j < size(); ++j)
+    sum += skips(j) ? 0 : 2 * std::log(factor_(j, j) / scale_[j]);
+  return sum;
+}
+
+// It is V Vᵀ, where V is the inverse of the factor's last rows and columns, and is triangular too.
+Eigen::MatrixXd ScaledCholesky::inverse_from(int64_t first, const SolverThreads& threads) const {
+  const int64_t side = size() - first;
+  Eigen::MatrixXd root = Eigen::MatrixXd::Identity(side, side);
+  for_each_panel(0, side, threads, [&](int64_t start, int64_t count) {
+    factor_.block(first, first, start + count, start + count)
+        .triangularView<Eigen::Upper>()
+        .solveInPlace(root.block(0, start, start + count, count));
+  });
+  root.array().colwise() *= scale_.tail(side).array();
+  Eigen::MatrixXd inverse(side, side);
+  for_each_panel(0, side, threads, [&](int64_t start, int64_t count) {
+    inverse.block(0, start, start + count, count).noalias() =
+        root.topRightCorner(start + count, side - start) *
+        root.block(start, start, count, side - start).transpose();
+  });
+  return inverse.selfadjointView<Eigen::Upper>();
+}
+
 void ScaledCholesky::list_fields(Fields& field) {
   std::vector<double> scale(scale_.begin(), scale_.end());
   field("scale", scale);

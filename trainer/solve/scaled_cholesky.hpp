@@ -42,6 +42,11 @@ class ScaledCholesky {
   void solve_in_place(double* values) const;
   void solve_columns(Eigen::MatrixXd& columns, const SolverThreads& threads) const;
 
+  // These two are of the matrix without the skipped features.
+  [[nodiscard]] double log_determinant() const;
+  // The inverse's rows and columns from `first` on.
+  [[nodiscard]] Eigen::MatrixXd inverse_from(int64_t first, const SolverThreads& threads) const;
+
   void list_fields(Fields& field);
 
  private:

@@ -1,6 +1,8 @@
 #include "trainer/solve/small_lasso.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <optional>
 #include <vector>
 
 namespace glmfeed::trainer {
@@ -9,54 +11,67 @@ namespace {
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
-// One sweep of coordinate descent. Returns whether any coefficient changed its sign or left or met
-// 0.
-bool sweep_signs(const MatrixXd& hessian, const VectorXd& target, double strength, VectorXd& z) {
+// The nearest kinks below and above a coefficient. Both are the value itself if it is at one.
+std::pair<double, double> kinks_around(const Kinks& kinks, int64_t j, double value) {
+  double low = value >= kinks.highs[j] ? value : kinks.lows[j];
+  double high = value <= kinks.lows[j] ? value : kinks.highs[j];
+  if (kinks.strengths[j] > 0 && value >= 0) low = std::max(low, 0.0);
+  if (kinks.strengths[j] > 0 && value <= 0) high = std::min(high, 0.0);
+  return {low, high};
+}
+
+// One sweep of coordinate descent. Returns whether any coefficient has met, left or crossed a kink.
+bool sweep_kinks(const MatrixXd& hessian, const VectorXd& target, const Kinks& kinks, VectorXd& z) {
   bool has_changed = false;
   for (int64_t j = 0; j < z.size(); ++j) {
     const double pull = target[j] - hessian.col(j).dot(z) + hessian(j, j) * z[j];
-    const double next =
-        std::copysign(std::max(0.0, std::abs(pull) - strength), pull) / hessian(j, j);
-    has_changed = has_changed || (next > 0) != (z[j] > 0) || (next < 0) != (z[j] < 0);
+    const double next = std::clamp(
+        std::copysign(std::max(0.0, std::abs(pull) - kinks.strengths[j]), pull) / hessian(j, j),
+        kinks.lows[j], kinks.highs[j]);
+    has_changed = has_changed || kinks_around(kinks, j, next) != kinks_around(kinks, j, z[j]);
     z[j] = next;
   }
   return has_changed;
 }
 
-// Goes toward the minimum for these signs, until a coefficient meets 0. Returns whether it got
-// there.
-bool step_within_signs(const MatrixXd& hessian, const VectorXd& target, double strength,
-                       VectorXd& z) {
+// Goes toward the minimum between these kinks, until a coefficient meets one. Returns whether it
+// got there.
+bool step_between_kinks(const MatrixXd& hessian, const VectorXd& target, const Kinks& kinks,
+                        VectorXd& z) {
   std::vector<int64_t> used;
   for (int64_t j = 0; j < z.size(); ++j) {
-    if (z[j] != 0) used.push_back(j);
+    if (const auto [low, high] = kinks_around(kinks, j, z[j]); low < high) used.push_back(j);
   }
   if (used.empty()) return true;
-  const VectorXd coefficients = z(used);
   MatrixXd matrix = hessian(used, used);
-  const VectorXd pull = target(used) - matrix * coefficients - strength * coefficients.cwiseSign();
-  // Where the matrix is singular, this lets the step run on until a coefficient meets 0.
+  const VectorXd whole_pull = target - hessian * z - kinks.strengths.cwiseProduct(z.cwiseSign());
+  // Where the matrix is singular, this lets the step run on until a coefficient meets a kink.
   matrix.diagonal() *= 1 + 1e-11;
   const Eigen::LLT<Eigen::Ref<MatrixXd>> factor(matrix);
   if (factor.info() != Eigen::Success) return true;
-  const VectorXd step = factor.solve(pull);
-  int64_t first = 0;
-  const double length = (coefficients.array() * step.array() < 0)
-                            .select(-coefficients.array() / step.array(), 2)
-                            .minCoeff(&first);
-  z(used) = coefficients + std::min(length, 1.0) * step;
-  if (length <= 1) z[used[first]] = 0;
-  return length > 1;
+  const VectorXd step = factor.solve(VectorXd(whole_pull(used)));
+  double length = 1;
+  std::optional<std::pair<int64_t, double>> met;
+  for (int64_t i = 0; const int64_t j : used) {
+    const auto [low, high] = kinks_around(kinks, j, z[j]);
+    const double own = step[i++];
+    const double kink = own > 0 ? high : low;
+    if (own == 0 || (kink - z[j]) / own > length) continue;
+    length = (kink - z[j]) / own;
+    met = {j, kink};
+  }
+  z(used) += length * step;
+  if (met) z[met->first] = met->second;
+  return !met;
 }
 
 }  // namespace
 
-void minimize_with_lasso(const MatrixXd& hessian, const VectorXd& target, double strength,
+void minimize_with_lasso(const MatrixXd& hessian, const VectorXd& target, const Kinks& kinks,
                          int rounds, VectorXd& z) {
-  sweep_signs(hessian, target, strength, z);
+  sweep_kinks(hessian, target, kinks, z);
   for (int round = 0; round < rounds && z.size() > 1; ++round) {
-    if (step_within_signs(hessian, target, strength, z) &&
-        !sweep_signs(hessian, target, strength, z))
+    if (step_between_kinks(hessian, target, kinks, z) && !sweep_kinks(hessian, target, kinks, z))
       return;
   }
 }

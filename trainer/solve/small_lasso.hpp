@@ -7,12 +7,19 @@
 
 namespace glmfeed::trainer {
 
-// Lowers z'Hz / 2 - target'z + strength |z|₁ from where z is, to its minimum if `rounds` suffice.
-// Each round takes Newton's step for the coefficients that are not 0, so columns that nearly repeat
-// each other, which bring coordinate descent to a crawl, do no harm. H must have a positive
+// For each coefficient, the strength of its lasso and its bounds.
+struct Kinks {
+  Eigen::VectorXd strengths;
+  Eigen::VectorXd lows;
+  Eigen::VectorXd highs;
+};
+
+// Lowers z'Hz / 2 - target'z + the lasso from where z is, to its minimum if `rounds` suffice.
+// Each round takes Newton's step for the coefficients that are at no kink, so columns that nearly
+// repeat each other, which bring coordinate descent to a crawl, do no harm. H must have a positive
 // diagonal.
 void minimize_with_lasso(const Eigen::MatrixXd& hessian, const Eigen::VectorXd& target,
-                         double strength, int rounds, Eigen::VectorXd& z);
+                         const Kinks& kinks, int rounds, Eigen::VectorXd& z);
 
 // Minimizes z'Hz / 2 - target'z + strength |z|₂, given that |target| exceeds the strength.
 Eigen::VectorXd minimize_with_norm(const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd>& axes,

@@ -62,6 +62,10 @@ struct Solution {
   bool lacks_bound = false;     // It has stalled at what may be the optimum.
   int64_t unnamed_aliases = 0;  // About how many more features add nothing.
   std::vector<PathPoint> path;  // One for each of SolverSettings::alphas.
+  // For each output of a descent with smooths: the strength of each of their penalties, and the
+  // effective degrees of freedom of each term.
+  std::vector<std::vector<double>> smoothness;
+  std::vector<std::vector<double>> freedom;
 
   // The same rule as Model::is_done.
   [[nodiscard]] bool is_done() const {

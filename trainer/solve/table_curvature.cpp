@@ -54,8 +54,7 @@ class TableCurvature final : public Curvature {
   // Returns whether the part keeps all dense columns that were free.
   bool add_factor(const LevelSumsView& sums, const CurvatureSource& source,
                   std::vector<bool>& is_free) {
-    const TableFactor& factor =
-        factors_.emplace_back(sums, source.problem, source.output, is_free, threads_);
+    const TableFactor& factor = factors_.emplace_back(sums, source.penalty, is_free, threads_);
     is_exact = is_exact && factor.is_exact();
     if (source.checks_rank && factor.doubtful.size() * is_free.size() > max_probe_values) {
       is_exact = false;

@@ -18,7 +18,7 @@ double dense_entry(const LevelSumsView& sums, int64_t i, int64_t j) {
 
 }  // namespace
 
-TableFactor::TableFactor(const LevelSumsView& sums, const Problem& problem, const Output& output,
+TableFactor::TableFactor(const LevelSumsView& sums, const Penalty& penalty,
                          const std::vector<bool>& is_free, const SolverThreads& threads) {
   const int64_t levels = sums.levels();
   for (int64_t level = 0; level < levels; ++level)
@@ -27,9 +27,12 @@ TableFactor::TableFactor(const LevelSumsView& sums, const Problem& problem, cons
     dense_positions_.push_back(sums.layout.dense_position(j));
     for (int64_t level = 0; level < levels; ++level) products_.push_back(sums.product(level, j));
   }
-  std::vector<bool> is_free_level = free_levels(sums, problem, output, is_free);
-  levels_ = LevelSolver(sums, problem.spec.ridge(), is_free_level, threads);
-  factor_dense(sums, problem, is_free, threads);
+  Vector ridges(levels);
+  std::ranges::transform(level_positions_, ridges.begin(),
+                         [&](int64_t a) { return penalty.ridge_on(a); });
+  std::vector<bool> is_free_level = free_levels(sums, penalty, ridges, is_free);
+  levels_ = LevelSolver(sums, ridges, is_free_level, threads);
+  factor_dense(sums, penalty, is_free, threads);
   if (is_free[0] && dense_.skips(0) && levels > 0) {
     // Levels add up to the intercept, which stays. The one with the largest share goes instead.
     const Eigen::Map<const Eigen::ArrayXd> diagonal(levels_.matrix().diagonal().data(), levels);
@@ -37,8 +40,8 @@ TableFactor::TableFactor(const LevelSumsView& sums, const Problem& problem, cons
     if ((by_level(projections_).col(0).array().square() * diagonal).maxCoeff(&largest) > 0) {
       is_free_level[largest] = false;
       doubtful.push_back(level_positions_[largest]);
-      levels_ = LevelSolver(sums, problem.spec.ridge(), is_free_level, threads);
-      factor_dense(sums, problem, is_free, threads);
+      levels_ = LevelSolver(sums, ridges, is_free_level, threads);
+      factor_dense(sums, penalty, is_free, threads);
     }
   }
   for (const int64_t level : levels_.skipped()) doubtful.push_back(level_positions_[level]);
@@ -48,21 +51,27 @@ TableFactor::TableFactor(const LevelSumsView& sums, const Problem& problem, cons
   }
 }
 
-std::vector<bool> TableFactor::free_levels(const LevelSumsView& sums, const Problem& problem,
-                                           const Output& output, const std::vector<bool>& is_free) {
-  const double ridge = problem.spec.ridge();
+std::vector<bool> TableFactor::free_levels(const LevelSumsView& sums, const Penalty& penalty,
+                                           const Vector& ridges, const std::vector<bool>& is_free) {
   std::vector<bool> own(sums.levels());
   const auto leave_out = [&](int64_t level) {
     own[level] = false;
     if (is_free[level_positions_[level]]) redundant.push_back(level_positions_[level]);
   };
   for (int64_t level = 0; level < sums.levels(); ++level) {
-    own[level] = level_positions_[level] > 0 && problem.is_free(output, level_positions_[level]);
-    if (own[level] && inverse_root(sums.product(level) + ridge) == 0) leave_out(level);
+    own[level] = level_positions_[level] > 0 && penalty.is_free(level_positions_[level]);
+    if (own[level] && inverse_root(sums.product(level) + ridges[level]) == 0) leave_out(level);
   }
   // A ridge settles redundant levels, unless it is lost beside the curvature of a typical one.
-  if (ridge * static_cast<double>(sums.levels()) <= doubtful_pivot * dense_entry(sums, 0, 0))
-    std::ranges::for_each(find_redundant_levels(sums, own, problem.spec.intercept), leave_out);
+  std::vector<bool> lacks_ridge = own;
+  for (int64_t level = 0; level < sums.levels(); ++level) {
+    if (ridges[level] * static_cast<double>(sums.levels()) >
+        doubtful_pivot * dense_entry(sums, 0, 0))
+      lacks_ridge[level] = false;
+  }
+  if (std::ranges::count(lacks_ridge, true) > 0)
+    std::ranges::for_each(find_redundant_levels(sums, lacks_ridge, penalty.spec().intercept),
+                          leave_out);
   // Probes and aliases go last, since they were found with the redundant levels left out.
   for (int64_t level = 0; level < sums.levels(); ++level)
     own[level] = own[level] && is_free[level_positions_[level]];
@@ -71,7 +80,7 @@ std::vector<bool> TableFactor::free_levels(const LevelSumsView& sums, const Prob
 
 // With Z for A⁻¹ B, the complement is taken as H - Bᵀ Z - Zᵀ (B - A Z), in which the error of an
 // iterative solve counts only squared.
-void TableFactor::factor_dense(const LevelSumsView& sums, const Problem& problem,
+void TableFactor::factor_dense(const LevelSumsView& sums, const Penalty& penalty,
                                const std::vector<bool>& is_free, const SolverThreads& threads) {
   const int64_t levels = sums.levels();
   const int64_t columns = std::ssize(dense_positions_);
@@ -90,7 +99,7 @@ void TableFactor::factor_dense(const LevelSumsView& sums, const Problem& problem
   Eigen::VectorXd scale(columns);
   for (int64_t j = 0; j < columns; ++j) {
     for (int64_t i = 0; i < columns; ++i) complement(i, j) = dense_entry(sums, i, j);
-    complement(j, j) += problem.ridge_on(dense_positions_[j]);
+    complement(j, j) += penalty.ridge_on(dense_positions_[j]);
     scale[j] = is_free[dense_positions_[j]] ? inverse_root(complement(j, j)) : 0;
   }
   complement.noalias() -= by_level(products_).transpose() * by_level(projections_);

@@ -5,8 +5,8 @@
 //     [ Bᵀ  H ]   What the levels leave of the dense columns, H - Bᵀ A⁻¹ B, is factored whole.
 #pragma once
 
-#include "trainer/query/problem.hpp"
 #include "trainer/solve/level_solver.hpp"
+#include "trainer/solve/penalty.hpp"
 #include "trainer/solve/scaled_cholesky.hpp"
 
 namespace glmfeed::trainer {
@@ -15,8 +15,8 @@ namespace glmfeed::trainer {
 class TableFactor {
  public:
   TableFactor() = default;
-  TableFactor(const LevelSumsView& sums, const Problem& problem, const Output& output,
-              const std::vector<bool>& is_free, const SolverThreads& threads);
+  TableFactor(const LevelSumsView& sums, const Penalty& penalty, const std::vector<bool>& is_free,
+              const SolverThreads& threads);
 
   // Adds `factor` times the inverse times `gradient`, where both have only this part's features.
   void add_solution(const Vector& gradient, double factor, Vector& solution,
@@ -38,9 +38,9 @@ class TableFactor {
   [[nodiscard]] Eigen::Map<const Eigen::MatrixXd> by_level(const Vector& values) const {
     return {values.data(), std::ssize(level_positions_), std::ssize(dense_positions_)};
   }
-  std::vector<bool> free_levels(const LevelSumsView& sums, const Problem& problem,
-                                const Output& output, const std::vector<bool>& is_free);
-  void factor_dense(const LevelSumsView& sums, const Problem& problem,
+  std::vector<bool> free_levels(const LevelSumsView& sums, const Penalty& penalty,
+                                const Vector& ridges, const std::vector<bool>& is_free);
+  void factor_dense(const LevelSumsView& sums, const Penalty& penalty,
                     const std::vector<bool>& is_free, const SolverThreads& threads);
 
   std::vector<int64_t> level_positions_;  // 0 for a baseline.

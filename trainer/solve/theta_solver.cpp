@@ -24,6 +24,8 @@ void list_fields(Fields& field, Solution& own) {
   field("narrow", own.narrow);
   field("lacks_bound", own.lacks_bound);
   field("unnamed_aliases", own.unnamed_aliases);
+  field("smoothness", own.smoothness);
+  field("freedom", own.freedom);
 }
 
 namespace {
@@ -150,6 +152,8 @@ class ThetaSolver final : public Solver {
     is_settled_ = was_fine && !is_loose_ && change * change <= std::max(settings_.tolerance, 1e-12);
     spacing_ = std::clamp(std::abs(place) == side_points ? 2 * change : change / 8, finest_spacing,
                           widest_spacing);
+    for (size_t k = 0; last_ && k < last_->smoothness.size(); ++k)
+      problem_.outputs[k].smoothness = last_->smoothness[k];
     refit(last_ ? last_->coefficients : std::vector<Vector>(), spacing_ > finest_spacing);
   }
 

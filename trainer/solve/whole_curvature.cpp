@@ -19,9 +19,11 @@ class WholeCurvature final : public Curvature {
     if (!is_sound) return;
     Eigen::MatrixXd mean = upper / source.sums.weight;
     Eigen::VectorXd scale(size);
+    diagonal.assign(mean.diagonal().begin(), mean.diagonal().end());
+    source.penalty.for_each_square_entry(
+        [&](int64_t a, int64_t b, double value) { mean(a, b) += value; });
     for (int64_t a = 0; a < size; ++a) {
-      diagonal.push_back(mean(a, a));
-      mean(a, a) += problem.ridge_on(a);
+      mean(a, a) += source.penalty.ridge_on(a);
       scale[a] = source.is_free[a] ? inverse_root(mean(a, a)) : 0;
     }
     factor_ = ScaledCholesky(std::move(mean), scale,
@@ -32,7 +34,7 @@ class WholeCurvature final : public Curvature {
     // A feature that seems flat may only have underflowed, and is skipped unless there is a ridge.
     is_sound = source.sums.wanted != SumsWanted::rough_hessian ||
                (skipped.empty() && factor_.allows_rough_sums());
-    if (problem.spec.has_lasso()) matrix = quadratic_of(source.sums, problem);
+    if (problem.is_nonsmooth()) matrix = quadratic_of(source.sums, source.penalty);
     // No more features than rows can be independent.
     const int64_t kept = std::ranges::count(source.is_free, true) - std::ssize(skipped);
     if (is_sound && source.checks_rank && (kept < source.sums.rows || problem.spec.has_ridge()))

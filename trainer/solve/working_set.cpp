@@ -110,7 +110,7 @@ Vector WorkingSet::step(const LineSearch& from, const Vector& guess, double prec
   for (const auto [first, side, place] : hessian_.blocks) {
     for (int64_t j = 1; j < side; ++j) {
       diagonal.emplace_back(place + j * (side + 1), hessian_.values[place + j * (side + 1)]);
-      hessian_.values[diagonal.back().first] += spec.ridge();
+      hessian_.values[diagonal.back().first] += from.penalty.ridge_on(positions_[first + j]);
     }
   }
   hessian_ = lbfgs_.model(std::move(hessian_));
@@ -122,7 +122,10 @@ Vector WorkingSet::step(const LineSearch& from, const Vector& guess, double prec
     lasso.ranges.push_back({i, layout_.range(member).size});
     i += lasso.ranges.back().size;
   }
-  for (const int64_t a : positions_) lasso.is_held.push_back(a > 0 && !from.penalty.allows(a));
+  for (const int64_t a : positions_) {
+    lasso.is_held.push_back(a > 0 && !from.penalty.allows(a));
+    lasso.shares.push_back(a % problem_.run_size() == 0 ? 1 : from.penalty.lasso_share(a));
+  }
   for (const Quadratic::Block& block : hessian_.blocks) {
     if (spec.intercept) lasso.intercepts.push_back(block.first);
   }

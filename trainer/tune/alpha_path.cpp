@@ -56,7 +56,8 @@ AlphaPath::AlphaPath(Problem problem, Passes& passes)
   }
   if (!std::isfinite(zeroing_ + total_curvature_)) throw overflow_error();
   if (curvatures_.empty() || zeroing_ == 0) {
-    throw input_error("no feature varies with the target, so there is no path of alphas to try");
+    throw input_error("no feature {}varies with the target, so there is no path of alphas to try",
+                      problem.by_feature->has_free_features ? "that alpha penalizes " : "");
   }
   std::ranges::sort(curvatures_);
 }
@@ -68,12 +69,12 @@ void AlphaPath::measure(const Problem& problem, int64_t output, ColumnSums sums,
   for (int64_t a = 0; a < problem.size(); ++a) {
     const int64_t j = a % problem.run_size();
     const double* own = &sums.curvature[a / problem.run_size() * layout.count()];
-    const bool counts = j > 0 && problem.outputs[output].allows(j - 1);
+    const bool counts = problem.ridge_share(a) > 0 && problem.outputs[output].allows(j - 1);
     sums.gradient[a] = counts ? (sums.gradient[a] + step * own[j]) / weight : 0;
     const double whole = own[layout.place(j) + j];
     const double spread = whole - (problem.spec.intercept ? own[j] * own[j] / own[0] : 0);
     if (!counts || !(spread > 1e-12 * whole)) continue;
-    total += curvatures_.emplace_back(spread / weight);
+    total += curvatures_.emplace_back(spread / weight / problem.ridge_share(a));
   }
   total_curvature_ = std::max(total_curvature_, total);
   zeroing_ = std::max(zeroing_, Penalty(problem).zeroing_strength(sums.gradient));

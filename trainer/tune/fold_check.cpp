@@ -87,8 +87,9 @@ void check_folds(ProblemBuilder& builder, const Folds& folds, Metric metric) {
   throw input_error(
       "{}, {}; try {}", *lack,
       needs_all ? "and an AUC needs both classes in each" : "so a fit to the others has no optimum",
-      folds.kind == FoldKind::random ? "another [[seed]] or [[folds]], or leave out what is so rare"
-                                     : "[[fold_by=random]]");
+      folds.kind == FoldKind::random
+          ? "[[fold_by=stratified]], another [[seed]] or [[folds]], or leave out what is so rare"
+          : "[[fold_by=random]]");
 }
 
 }  // namespace glmfeed::trainer

@@ -83,6 +83,11 @@ Problem FitMaker::problem(const ModelSpec& spec, FoldChoice rows) {
   if (!problems_.contains(shape)) problems_.emplace(shape, builder_.make_problem(spec));
   Problem own = problems_.at(shape);
   own.spec = spec;
+  if (!penalties_.contains(rows.fold)) {
+    builder_.standardize(own, fold_statistics_.folds(), rows);
+    penalties_[rows.fold] = own.by_feature;
+  }
+  own.by_feature = penalties_[rows.fold];
   if (own.design.history() == nullptr) return own;
   std::erase_if(own.outputs,
                 [&](const Output& output) { return !fold_statistics_.fires(output.target, rows); });

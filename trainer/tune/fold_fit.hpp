@@ -75,7 +75,8 @@ class FitMaker {
   ProblemBuilder& builder_;
   const FoldStatistics& fold_statistics_;
   const FitOptions& common_ = builder_.options();
-  std::map<double, Problem> problems_;  // By power or theta.
+  std::map<double, Problem> problems_;                                    // By power or theta.
+  std::map<int32_t, std::shared_ptr<const FeaturePenalties>> penalties_;  // By fold.
   int64_t cohort_minibatch_ = 0;
   bool is_cohort_shared_ = false;
   std::map<bool, Probe> probes_;  // By whether there is a penalty.

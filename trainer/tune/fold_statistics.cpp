@@ -1,5 +1,7 @@
 #include "trainer/tune/fold_statistics.hpp"
 
+#include "trainer/tune/strata.hpp"
+
 namespace glmfeed::trainer {
 namespace {
 
@@ -74,18 +76,23 @@ FoldStatistics::FoldStatistics(ProblemBuilder& builder, const TuneOptions& optio
   const FitOptions& fit = builder.options();
   Folds folds{options.fold_kind, static_cast<int32_t>(search.folds), fit.seed};
   if (folds.kind == FoldKind::group) fold_groups(builder.passes(), options, search.fold_by, folds);
+  if (folds.kind == FoldKind::stratified) stratify(builder.passes(), folds);
+  if (folds.kind == FoldKind::forward) ++folds.count;
   if (catalog_.rows() < folds.count) {
-    throw input_error("[[folds={}]]: the data has only {} rows", folds.count, catalog_.rows());
+    throw input_error("[[folds={}]]: the data has only {} rows", folds.held_out(), catalog_.rows());
   }
   // A bin's history holds its neighbours' targets, so neighbours stay together.
   if (const auto& spikes = builder.feed().dataset().spikes) {
     folds.grain = std::clamp<int64_t>(catalog_.rows() / (8 * int64_t{folds.count}), 1,
                                       std::max<int64_t>(1000, 20 * spikes->lead_bins));
   }
-  search.folds = folds.count;
+  search.folds = folds.held_out();
   check_folds(builder, folds, search.metric);
   folds_ = std::make_shared<Folds>(std::move(folds));
   if (search.metric == Metric::log_loss && !fit.spec.likelihood.is_discrete()) {
+    if (folds_->kind == FoldKind::forward)
+      throw input_error(
+          "[[fold_by=forward]] has no log-loss for this family; use [[metric=deviance]]");
     if (powers.contains(0)) check_gaussian_is_comparable(builder.passes(), options);
     for (const double power : powers) {
       likelihoods_.try_emplace(power, power, folds_->count, count_targets(catalog_.manifest()));

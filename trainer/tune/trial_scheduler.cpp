@@ -86,7 +86,8 @@ class TrialScheduler {
         found != chain_of_.end() && found->second->alphas.size() > 1 ? found->second : nullptr;
     std::vector<FoldFit> fits;
     for (int32_t fold = 0; fold <= search_.folds; ++fold) {
-      const FoldChoice rows = fold < search_.folds ? FoldChoice::without(fold) : FoldChoice{};
+      const FoldChoice rows =
+          fold < search_.folds ? statistics_.folds()->training_for(fold) : FoldChoice{};
       if (chain != nullptr && std::ssize(chain->leads) == fold) {
         chain->leads.push_back(
             std::make_shared<FoldFit>(maker_.make_lead(candidate.fit, chain->alphas, rows)));

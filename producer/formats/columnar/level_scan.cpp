@@ -108,7 +108,7 @@ class LevelScan {
       if (inputs_[i].fill) continue;
       Cells cells = inputs_[i].is_open() ? cells_[i] : read(i);
       const bool is_weight = inputs_[i].role == data::Role::weight;
-      if (is_weight || (cells.levels && !inputs_[i].is_coded())) {
+      if (is_weight || (cells.levels && inputs_[i].kind < data::InputKind::hashed)) {
         const CellNumbers numbers = as_numbers(cells, true);
         if (numbers.first_word) continue;  // Reading the batch will report the error.
         cells = {data::DType::float64, numbers.values};

@@ -139,6 +139,11 @@ class ColumnSource final : public Source {
 
   [[nodiscard]] Bytes numbers_of(const Cells& cells, const CellOrigin& place) const {
     const data::Input& input = inputs_[place.input];
+    if (input.kind == data::InputKind::hashed) {
+      return map_levels<double>(as_text(cells), NAN, [](std::string_view level, int64_t /*row*/) {
+        return data::level_hash(level_of(level));
+      });
+    }
     const bool is_truth = input.kind == data::InputKind::truth;
     const auto [numbers, first_word] = as_numbers(cells, is_truth);
     std::optional<int64_t> row = first_word;

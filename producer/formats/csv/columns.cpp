@@ -81,7 +81,7 @@ bool CsvColumns::is_dropped(std::string_view record) const {
     const auto& [input, format] = cells[i];
     if (input == nullptr || input->fill) continue;
     if (is_missing_word(written[i])) return true;
-    if (input->is_coded()) continue;
+    if (input->is_coded() || input->kind == data::InputKind::hashed) continue;
     const std::string_view content = cell_content(written[i]);
     if (is_missing_number(content)) return true;
     if (input->role != data::Role::weight && marks().values().empty()) continue;

@@ -32,6 +32,7 @@ enum class ParseMode : char {
   point_number,
   comma_number,
   other_number,
+  hash,
   level,
   guarded_level
 };
@@ -80,6 +81,7 @@ class RowParser {
                                             std::ranges::any_of(missing_spellings, is_level))) {
         plan.mode = ParseMode::guarded_level;
       }
+      if (input != nullptr && input->kind == data::InputKind::hashed) plan.mode = ParseMode::hash;
       if (input == nullptr || input->kind != data::InputKind::number) continue;
       if (format.safe_mark() == '.') plan.mode = ParseMode::point_number;
       if (format.safe_mark() == ',' && columns_.delimiter() != ',') {
@@ -159,6 +161,10 @@ class RowParser {
     const std::string_view content = cell_content(written);
     if (plan.mode == ParseMode::guarded_level && columns_.is_missing_word(written)) {
       plan.store_code(rows, -1);
+    } else if (plan.mode == ParseMode::hash) {
+      plan.store(rows, columns_.is_missing_word(written)
+                           ? NAN
+                           : data::level_hash(columns_.cells[cell].format.level(content)));
     } else if (plan.mode >= ParseMode::level) {
       const int32_t code = plan.codes->find_as_written(content);
       plan.store_code(rows, code >= 0 ? code : unusual_level(reader, cell, content));

@@ -2,67 +2,131 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <map>
 
 #include "base/text.hpp"
-#include "producer/formats/table/row_table.hpp"
+#include "producer/formats/table/level_codes.hpp"
 
 namespace glmfeed::producer {
+namespace {
+
+// Turns the samples into codes of the input's levels, which it first finds if there are none.
+void encode(TimeSeries& series, data::Input& input, const std::string& path) {
+  std::map<double, std::string> spellings;
+  for (const double sample : series.samples) {
+    if (std::isnan(sample) || spellings.contains(sample)) continue;
+    spellings[sample] = series.words.empty() ? fmt::format("{}", sample)
+                                             : series.words[static_cast<size_t>(sample)];
+  }
+  if (input.levels.empty()) {
+    for (const auto& [sample, spelling] : spellings) input.levels.push_back(spelling);
+    if (!series.words.empty()) std::ranges::sort(input.levels);
+  }
+  const LevelCodes codes(input);
+  for (double& sample : series.samples) {
+    if (std::isnan(sample)) continue;
+    const std::string& level = spellings[sample];
+    if ((sample = codes.find(level)) >= 0) continue;
+    throw input_error("{}: column {}: {}", path, in_quotes(input.name),
+                      unseen_level_fault(input, level));
+  }
+}
+
+bool is_among(const std::string& name, const std::vector<const design::Node*>& columns) {
+  return std::ranges::any_of(
+      columns, [&](const design::Node* own) { return folded(own->text) == folded(name); });
+}
+
+}  // namespace
 
 Covariates::Covariates(const data::SpikeOptions& options, const data::Dataset& dataset,
-                       const Root& root)
-    : bin_(options.bin_ns), resampling_(options.resampling) {
-  const auto table =
-      open_row_table(root, options.covariates, {.decimal = dataset.csv.decimal},
-                     {{"time", "times", "timestamp", "timestamps", "t"}}, "", dataset.na_values);
-  const ColumnNames& header = table->header();
-  file = {options.covariates, table->bytes()};
-  const int64_t time = table->column(0);
-  const std::vector<std::string>& chosen = dataset.features;
-  std::vector<int64_t> positions = chosen.empty() ? header.data_columns() : header.find(chosen);
-  if (chosen.empty()) std::erase(positions, time);
-  if (positions.empty()) throw input_error("{}: there is no column beside the time", file.path);
-  for (const int64_t position : positions) columns.push_back({header.names()[position], {}});
-  choose_bases(options.covariate_bases);
+                       const std::vector<data::Input>& known, const Root& root)
+    : formula(dataset.formula), options_(options) {
+  const std::unique_ptr<SeriesSource> source = open_series(options.covariates, dataset, root);
+  file = source->file;
+  series_ = source->read(
+      formula ? choose_for_formula(*source, *formula) : choose_columns(*source, dataset),
+      formula.has_value());
+  courses_.resize(columns.size(), {options.resampling == data::Resampling::hold});
   for (const data::Covariate& column : columns) {
+    column.basis.check();
     features += column.features();
-    lags = std::max(lags, column.basis.lags);
+    lags = std::max(lags, options.covariate_delay(column.basis.lags));
   }
+  if (formula) list_inputs(*formula, known);
+}
 
-  std::vector<data::Nanoseconds> times;
-  std::vector<double> values;
-  while (table->next()) {
-    const double seconds = table->number(time);
-    if (!(std::abs(seconds) <= data::max_seconds)) {
-      throw input_error("{}: {} is no time in seconds", table->where(time),
-                        in_quotes(table->text(time)));
-    }
-    times.push_back(data::nanoseconds_of(seconds));
-    for (const int64_t position : positions) values.push_back(table->number(position));
+// The formula's columns come first, and then those that have a basis.
+std::vector<int64_t> Covariates::choose_for_formula(const SeriesSource& source,
+                                                    data::FormulaSpec& spec) {
+  const ColumnNames& header = source.header();
+  if (spec.dot.empty() && design::Formula::parse(spec.text).has_dot) {
+    for (const int64_t position : source.usual_columns())
+      spec.dot.push_back(header.names()[position]);
   }
-  if (times.empty()) throw input_error("{}: there are no rows", file.path);
+  const design::Formula parsed = design::Formula::parse(spec.text, spec.dot);
+  std::vector<int64_t> positions;
+  for (const design::Node* column : parsed.term_columns()) {
+    if (!header.has(column->text))
+      throw design::formula_error(spec.text, column->begin,
+                                  file.path + " has " + header.no_column(column->text));
+    const int64_t position = header.find({column->text})[0];
+    if (std::ranges::count(positions, position) > 0) continue;
+    columns.push_back({header.names()[positions.emplace_back(position)], {}});
+  }
+  for (const data::Covariate& request : options_.covariate_bases) {
+    if (request.basis.lags == 0) continue;
+    if (request.name.empty())
+      throw input_error("with [[formula]], [[covariate_basis]] must name its column");
+    columns.push_back(
+        {header.names()[positions.emplace_back(header.find({request.name})[0])], request.basis});
+  }
+  spec.row_values = 0;
+  for (const auto& term : parsed.terms) spec.row_values += parsed.width_of(term);
+  return positions;
+}
 
-  std::vector<size_t> order(times.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](size_t row) { return times[row]; });
-  samples_.resize(positions.size());
-  for (const size_t row : order) {
-    if (!times_.empty() && times_.back() == times[row]) {
-      throw input_error("{}: two rows have the time {}", file.path, data::seconds_of(times[row]));
+void Covariates::list_inputs(const data::FormulaSpec& spec, const std::vector<data::Input>& known) {
+  const design::Formula parsed = design::Formula::parse(spec.text, spec.dot);
+  const std::vector<const design::Node*> of_levels = parsed.level_columns();
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const std::string& name = columns[i].name;
+    for (const design::Variable& own : parsed.variables) {
+      if (!is_among(name, design::columns_in(own.expression))) continue;
+      // The period of an expression says nothing of where its column wraps.
+      if (own.period > 0 && own.is_column()) courses_[i].period = own.period;
+      if (own.buckets > 0 || (own.period > 0 && !own.is_column())) courses_[i].holds = true;
     }
-    times_.push_back(times[row]);
-    for (size_t j = 0; j < samples_.size(); ++j) {
-      samples_[j].push_back(values[row * samples_.size() + j]);
-    }
+    const auto found = std::ranges::find(known, folded(name),
+                                         [](const data::Input& own) { return folded(own.name); });
+    const bool has_words = !series_[i].words.empty();
+    const bool is_coded =
+        found != known.end() ? found->is_coded() : has_words || is_among(name, of_levels);
+    if (has_words && (!is_coded || columns[i].basis.lags > 0))
+      throw input_error("{}: column {} holds words, and must hold numbers", file.path,
+                        in_quotes(name));
+    for (int64_t k = 0; k < columns[i].basis.functions; ++k)
+      inputs.push_back({.name = fmt::format("{}[{}]", name, k), .is_covariate = true});
+    if (columns[i].basis.lags > 0) continue;
+    data::Input& input = inputs.emplace_back(
+        found != known.end() ? *found : data::Input{.name = name, .is_covariate = true});
+    if (!is_coded) continue;
+    input.kind = data::InputKind::category;
+    courses_[i].holds = true;
+    encode(series_[i], input, file.path);
   }
 }
 
 // A basis given for one column overrides a basis given for all.
-void Covariates::choose_bases(const std::vector<data::Covariate>& bases) {
+std::vector<int64_t> Covariates::choose_columns(const SeriesSource& source,
+                                                const data::Dataset& dataset) {
+  const ColumnNames& header = source.header();
+  std::vector<int64_t> positions =
+      dataset.features.empty() ? source.usual_columns() : header.find(dataset.features);
+  for (const int64_t position : positions) columns.push_back({header.names()[position], {}});
   for (const bool named : {false, true}) {
-    for (const data::Covariate& request : bases) {
+    for (const data::Covariate& request : options_.covariate_bases) {
       if (request.name.empty() == named) continue;
-      request.basis.check();
       bool is_used = false;
       for (data::Covariate& column : columns) {
         if (named && lower_case(column.name) != lower_case(request.name)) continue;
@@ -74,31 +138,50 @@ void Covariates::choose_bases(const std::vector<data::Covariate>& bases) {
                         file.path);
     }
   }
+  return positions;
 }
 
 void Covariates::check_coverage(data::Nanoseconds start, data::Nanoseconds end,
                                 std::vector<std::string>& warnings) const {
-  const bool holds = resampling_ == data::Resampling::hold;
-  const data::Nanoseconds last = holds ? std::max(end, times_.back()) : times_.back();
+  for (const TimeSeries& own : series_) {
+    if (&*std::ranges::find(series_, own.times, &TimeSeries::times) == &own)
+      check_times(own, {start, end}, warnings);
+  }
+}
+
+// For all columns that have the times of this one.
+void Covariates::check_times(const TimeSeries& series,
+                             std::pair<data::Nanoseconds, data::Nanoseconds> bins,
+                             std::vector<std::string>& warnings) const {
+  const auto [start, end] = bins;
+  const std::vector<data::Nanoseconds>& times = *series.times;
+  std::vector<const std::vector<double>*> lines;
+  for (size_t i = 0; i < series_.size(); ++i) {
+    if (series_[i].times == series.times && !courses_[i].holds)
+      lines.push_back(&series_[i].samples);
+  }
+  const bool holds = lines.empty();
+  const data::Nanoseconds last = holds ? std::max(end, times.back()) : times.back();
   const std::string cover =
       fmt::format("{} covers {} to {} s, but the bins lie from {} to {} s", file.path,
-                  data::seconds_of(times_.front()), data::seconds_of(times_.back()),
+                  data::seconds_of(times.front()), data::seconds_of(times.back()),
                   data::seconds_of(start), data::seconds_of(end));
-  if (times_.front() >= end || last <= start)
+  if (times.front() >= end || last <= start)
     throw input_error("{}; is it on another clock?", cover);
-  if (times_.front() > start + bin_ / 2 || last < end - bin_ / 2) warnings.push_back(cover);
-  if (holds || times_.size() < 3) return;
+  if (times.front() > start + options_.bin_ns / 2 || last < end - options_.bin_ns / 2)
+    warnings.push_back(cover);
+  if (holds || times.size() < 3) return;
 
   constexpr data::Nanoseconds long_gap = 100;  // As a multiple of the median gap.
   std::vector<data::Nanoseconds> gaps;
   std::pair<data::Nanoseconds, data::Nanoseconds> longest;
-  for (size_t i = 1; i < times_.size(); ++i) {
-    gaps.push_back(times_[i] - times_[i - 1]);
-    const auto has_line = [&](const std::vector<double>& column) {
-      return !std::isnan(column[i - 1]) && !std::isnan(column[i]);
+  for (size_t i = 1; i < times.size(); ++i) {
+    gaps.push_back(times[i] - times[i - 1]);
+    const auto has_line = [&](const std::vector<double>* column) {
+      return !std::isnan((*column)[i - 1]) && !std::isnan((*column)[i]);
     };
-    if (times_[i] > start && times_[i - 1] < end && std::ranges::any_of(samples_, has_line))
-      longest = std::max(longest, {gaps.back(), times_[i - 1]});
+    if (times[i] > start && times[i - 1] < end && std::ranges::any_of(lines, has_line))
+      longest = std::max(longest, {gaps.back(), times[i - 1]});
   }
   const auto usual = gaps.begin() + std::ssize(gaps) / 2;
   std::ranges::nth_element(gaps, usual);
@@ -111,20 +194,24 @@ void Covariates::check_coverage(data::Nanoseconds start, data::Nanoseconds end,
 
 std::vector<double> Covariates::resample(size_t column, data::Nanoseconds start,
                                          int64_t bins) const {
-  const std::vector<double>& samples = samples_[column];
+  const std::vector<double>& samples = series_[column].samples;
+  const std::vector<data::Nanoseconds>& times = *series_[column].times;
+  const auto [holds, period] = courses_[column];
   std::vector<double> values(bins, NAN);
-  data::Nanoseconds centre = start + bin_ / 2;
-  size_t next = std::ranges::upper_bound(times_, centre) - times_.begin();
-  for (int64_t i = 0; i < bins; ++i, centre += bin_) {
-    while (next < times_.size() && times_[next] <= centre) ++next;
+  data::Nanoseconds centre = start + options_.bin_ns / 2;
+  size_t next = std::ranges::upper_bound(times, centre) - times.begin();
+  for (int64_t i = 0; i < bins; ++i, centre += options_.bin_ns) {
+    while (next < times.size() && times[next] <= centre) ++next;
     if (next == 0) continue;
     const size_t last = next - 1;
-    if (resampling_ == data::Resampling::hold || times_[last] == centre) {
+    if (holds || times[last] == centre) {
       values[i] = samples[last];
-    } else if (next < times_.size()) {
+    } else if (next < times.size()) {
       const double share =
-          data::seconds_of(centre - times_[last]) / data::seconds_of(times_[next] - times_[last]);
-      values[i] = samples[last] + share * (samples[next] - samples[last]);
+          data::seconds_of(centre - times[last]) / data::seconds_of(times[next] - times[last]);
+      const double change = samples[next] - samples[last];
+      const double turns = period > 0 ? std::round(change / period) : 0;
+      values[i] = samples[last] + share * (change - turns * period);
     }
   }
   return values;
@@ -135,8 +222,10 @@ data::Tensor Covariates::read(data::Nanoseconds start, int64_t rows) const {
   int64_t place = 0;
   for (size_t column = 0; column < columns.size(); ++column) {
     const data::Basis& basis = columns[column].basis;
-    const std::vector<double> values =
-        resample(column, start - basis.lags * bin_, basis.lags + rows);
+    const std::vector<double> values = resample(
+        column,
+        start - (basis.lags == 0 ? 0 : options_.covariate_delay(basis.lags)) * options_.bin_ns,
+        basis.lags + rows);
     for (int64_t k = 0; k < columns[column].features(); ++k, ++place) {
       std::vector<double> feature = basis.lags == 0 ? values : std::vector<double>(rows);
       for (int64_t lag = 1; lag <= basis.lags; ++lag) {

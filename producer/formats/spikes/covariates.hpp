@@ -1,15 +1,17 @@
-// Reads columns of stimulus or behaviour, and resamples them to the bins of a recording.
+// Chooses columns of stimulus or behaviour, and resamples them to the bins of a recording.
 #pragma once
 
-#include "data/manifest.hpp"
-#include "producer/storage/root.hpp"
+#include "design/formula.hpp"
+#include "producer/formats/spikes/time_series.hpp"
 
 namespace glmfeed::producer {
 
 class Covariates {
  public:
-  // The data set's `features` name the columns; if there are none, all but the time are used.
-  Covariates(const data::SpikeOptions& options, const data::Dataset& dataset, const Root& root);
+  // The data set's formula or `features` name the columns; otherwise all but the time are used.
+  // A formula's columns take their levels from any `known` inputs.
+  Covariates(const data::SpikeOptions& options, const data::Dataset& dataset,
+             const std::vector<data::Input>& known, const Root& root);
 
   // Throws if no sample covers `start` to `end`. Warns of partial coverage and of long gaps.
   void check_coverage(data::Nanoseconds start, data::Nanoseconds end,
@@ -22,17 +24,28 @@ class Covariates {
   data::FileEntry file;
   std::vector<data::Covariate> columns;
   int64_t features = 0;
-  int64_t lags = 0;  // The lags of the longest basis.
+  int64_t lags = 0;  // The most bins that a row looks back.
+  std::optional<data::FormulaSpec> formula;
+  std::vector<data::Input> inputs;  // With a formula, one for each feature.
 
  private:
-  void choose_bases(const std::vector<data::Covariate>& bases);
+  // How a column goes from one sample to the next.
+  struct Course {
+    bool holds = false;
+    double period = 0;  // If it is not 0, a line takes the shorter way round.
+  };
+
+  std::vector<int64_t> choose_columns(const SeriesSource& source, const data::Dataset& dataset);
+  std::vector<int64_t> choose_for_formula(const SeriesSource& source, data::FormulaSpec& spec);
+  void list_inputs(const data::FormulaSpec& spec, const std::vector<data::Input>& known);
+  void check_times(const TimeSeries& series, std::pair<data::Nanoseconds, data::Nanoseconds> bins,
+                   std::vector<std::string>& warnings) const;
   [[nodiscard]] std::vector<double> resample(size_t column, data::Nanoseconds start,
                                              int64_t bins) const;
 
-  data::Nanoseconds bin_;
-  data::Resampling resampling_;
-  std::vector<data::Nanoseconds> times_;  // Strictly increasing.
-  std::vector<std::vector<double>> samples_;
+  data::SpikeOptions options_;
+  std::vector<TimeSeries> series_;  // One for each column,
+  std::vector<Course> courses_;     // as are these.
 };
 
 }  // namespace glmfeed::producer

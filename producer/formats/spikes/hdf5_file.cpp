@@ -165,8 +165,9 @@ class Hdf5File::Column {
     size_ = H5Sget_simple_extent_npoints(space);
     std::array<hsize_t, H5S_MAX_RANK> shape{};
     const int axes = H5Sget_simple_extent_dims(space, shape.data(), nullptr);
-    const bool is_list =
-        item_size == 1 ? axes <= 1 : size_ == 0 || (axes > 0 && shape.at(axes - 1) == item_size);
+    const bool is_list = item_size == 1
+                             ? axes <= 1 || (axes == 2 && shape[1] == 1)
+                             : size_ == 0 || (axes > 0 && shape.at(axes - 1) == item_size);
     if (axes < 0 || !is_list || size_ < 0 || size_ / max_values_per_byte > input_.file.size()) {
       throw input_error("{}: this is no list of values that the file can hold", where_);
     }
@@ -249,6 +250,26 @@ std::vector<std::string> Hdf5File::descendants(const std::string& group) const {
 bool Hdf5File::is_float32(const std::string& path) const {
   const Column column(*state_, path);
   return H5Tget_class(column.type()) == H5T_FLOAT && H5Tget_size(column.type()) <= sizeof(float);
+}
+
+std::vector<int64_t> Hdf5File::shape_of_numbers(const std::string& path) const {
+  const Hdf5Handle set(H5Dopen2(state_->file, path.c_str(), state_->access));
+  state_->input.check();
+  const H5T_class_t kind = H5Tget_class(Hdf5Handle(H5Dget_type(set)));
+  if (kind != H5T_FLOAT && kind != H5T_INTEGER && kind != H5T_ENUM) return {};
+  std::array<hsize_t, H5S_MAX_RANK> shape{};
+  const int axes = H5Sget_simple_extent_dims(Hdf5Handle(H5Dget_space(set)), shape.data(), nullptr);
+  return {shape.begin(), shape.begin() + std::max(axes, 0)};
+}
+
+std::optional<double> Hdf5File::attribute(const std::string& path, const char* name) const {
+  const Hdf5Handle set(H5Dopen2(state_->file, path.c_str(), state_->access));
+  const Hdf5Handle found(H5Aopen(set, name, H5P_DEFAULT));
+  double value = 0;
+  const bool is_read = H5Sget_simple_extent_npoints(Hdf5Handle(H5Aget_space(found))) == 1 &&
+                       H5Aread(found, H5T_NATIVE_DOUBLE, &value) >= 0;
+  state_->input.check();
+  return is_read ? std::optional(value) : std::nullopt;
 }
 
 std::vector<double> Hdf5File::reals(const std::string& path, size_t item_size) const {

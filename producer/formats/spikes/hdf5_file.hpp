@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,10 @@ class Hdf5File {
   // The paths below a group, relative to it. No soft link is followed.
   [[nodiscard]] std::vector<std::string> descendants(const std::string& group) const;
   [[nodiscard]] bool is_float32(const std::string& path) const;
+  // Empty if the data set holds no numbers, or cannot be opened.
+  [[nodiscard]] std::vector<int64_t> shape_of_numbers(const std::string& path) const;
+  // Of a data set, if it has one such number.
+  [[nodiscard]] std::optional<double> attribute(const std::string& path, const char* name) const;
   // Flattened. Items of more than one value lie along the last axis.
   [[nodiscard]] std::vector<double> reals(const std::string& path, size_t item_size = 1) const;
   [[nodiscard]] std::vector<int64_t> integers(const std::string& path) const;

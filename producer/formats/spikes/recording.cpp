@@ -21,7 +21,8 @@ constexpr double busy_rows_per_batch = 16 * busy_rows_per_block;
 
 void check_options(const data::Dataset& dataset, const data::SpikeOptions& options) {
   options.basis.check();
-  if (options.bin_ns <= 0 || (options.basis.lags == 0 && !dataset.as_arrays))
+  if (options.bin_ns <= 0 ||
+      (options.basis.lags == 0 && !dataset.as_arrays && options.covariates.empty()))
     throw run_error("a job has no bin or basis");
   if (options.covariates.empty() && !dataset.features.empty()) {
     throw input_error(
@@ -51,7 +52,8 @@ void warn_of_spikes_outside(const Intervals& intervals, const std::string& path,
 
 class Recording {
  public:
-  Recording(const data::Dataset& dataset, const Root& root);
+  // The inputs are those that the run or a model has settled, if any.
+  Recording(const data::Dataset& dataset, const std::vector<data::Input>& inputs, const Root& root);
 
   [[nodiscard]] data::Manifest manifest(const data::Dataset& dataset) const {
     return as_arrays_ ? manifest_as_arrays(manifest_, dataset) : manifest_;
@@ -81,19 +83,25 @@ class Recording {
   std::vector<int64_t> first_rows_;  // The first row of each of the manifest's stretches.
 };
 
-Recording::Recording(const data::Dataset& dataset, const Root& root)
+Recording::Recording(const data::Dataset& dataset, const std::vector<data::Input>& inputs,
+                     const Root& root)
     : as_arrays_(dataset.as_arrays) {
   const data::SpikeOptions options = dataset.spikes.value_or(data::SpikeOptions{});
   check_options(dataset, options);
   manifest_.bin_ns = options.bin_ns;
-  manifest_.basis = options.basis;
+  // Without couplings there are no sources, and any basis does.
+  const bool has_sources = options.basis.lags > 0 || as_arrays_;
+  manifest_.basis = has_sources ? options.basis : data::Basis{"", 1, 1, {1}};
   Intervals wanted;
   if (!options.intervals.empty()) {
     wanted = read_intervals(options.intervals, dataset.csv, root, manifest_.other_files);
   }
   lead_bins_ = std::max(options.basis.lags, std::min(options.lead_bins, data::max_lags));
   if (!options.covariates.empty()) {
-    const Covariates& covariates = covariates_.emplace(options, dataset, root);
+    const Covariates& covariates = covariates_.emplace(options, dataset, inputs, root);
+    manifest_.formula = covariates.formula;
+    manifest_.inputs = covariates.inputs;
+    manifest_.keep_all_levels = dataset.keep_all_levels;
     manifest_.covariates = covariates.columns;
     manifest_.other_files.push_back(covariates.file);
     lead_bins_ = std::max(lead_bins_, covariates.lags);
@@ -105,6 +113,7 @@ Recording::Recording(const data::Dataset& dataset, const Root& root)
     std::ranges::sort(list.spikes, {}, &SpikeList::Spike::time);
   }
   units_ = choose_units(list, dataset, options);
+  if (!has_sources) units_.sources = {{}, std::vector<int32_t>(list.units.size(), -1)};
   const Intervals intervals = observed_time(list, units_, wanted, options.bin_ns, lead_bins_);
   std::erase_if(list.spikes,
                 [&](const SpikeList::Spike& spike) { return !units_.has(spike.unit); });
@@ -195,9 +204,13 @@ void Recording::describe(const data::Dataset& dataset) {
     return std::llround(std::clamp(std::min(busy / busy_share, by_size), 1.0, rows));
   };
   block_rows_ = rows_for(busy_rows_per_block, data::block_bytes);
-  manifest_.batch_rows = dataset.batch_rows > 0
-                             ? dataset.batch_rows
-                             : rows_for(busy_rows_per_batch, dataset.batch_bytes);
+  manifest_.batch_rows = rows_for(busy_rows_per_batch, dataset.batch_bytes);
+  if (manifest_.formula) {  // A GPU takes a batch's expanded covariates at once.
+    manifest_.batch_rows =
+        std::clamp(dataset.batch_bytes / (manifest_.formula->row_values + 1),
+                   std::min(block_rows_, manifest_.batch_rows), manifest_.batch_rows);
+  }
+  if (dataset.batch_rows > 0) manifest_.batch_rows = dataset.batch_rows;
 }
 
 data::Tensor Recording::events(const UnitColumns& units, int64_t first_bin, int64_t rows,
@@ -246,7 +259,7 @@ void Recording::read(int64_t first_row, data::Batch& batch) const {
 class SpikeSource final : public Source {
  public:
   SpikeSource(const data::Dataset& dataset, const data::Catalog& catalog, const Root& root)
-      : catalog_(catalog), recording_(dataset, root) {
+      : catalog_(catalog), recording_(dataset, catalog.manifest().inputs, root) {
     const data::Manifest own = recording_.manifest(dataset);
     const data::Manifest& run = catalog.manifest();
     for (const auto* files : {&run.files, &run.other_files}) {
@@ -277,7 +290,9 @@ Format spikes_format() {
   return {"spikes",
           {},
           [](const data::Dataset& dataset, const std::vector<std::string>& /*paths*/,
-             const Root& root) { return Recording(dataset, root).manifest(dataset); },
+             const Root& root) {
+            return Recording(dataset, dataset.known_inputs, root).manifest(dataset);
+          },
           open_source<SpikeSource>};
 }
 

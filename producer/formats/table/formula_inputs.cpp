@@ -89,6 +89,13 @@ void add_formula_inputs(const ColumnNames& header, const data::Dataset& dataset,
       throw design::formula_error(spec.text, column->begin, "a weight or offset has no levels");
     input.kind = data::InputKind::category;
   }
+  for (const int64_t position :
+       places.of(formula.columns_only_in(design::Variable::Kind::hashed))) {
+    data::Input& input = use(position, data::Role::feature);
+    if (input.role != data::Role::feature) continue;
+    input.kind = data::InputKind::hashed;
+    if (input.fill) input.fill = data::level_hash(data::missing_level);
+  }
   for (const int64_t position : of_target) use(position, data::Role::target);
   spec.row_values = std::ssize(inputs);
   for (const auto& term : formula.terms) spec.row_values += formula.width_of(term);

@@ -60,7 +60,7 @@ void declare_categories(const ColumnNames& header, const data::Dataset& dataset,
       throw input_error("[[categorical={}]]: that column is not among the features",
                         header.names()[position]);
     }
-    input->kind = data::InputKind::category;
+    if (input->kind != data::InputKind::hashed) input->kind = data::InputKind::category;
   }
   std::vector<data::Input> known = dataset.known_inputs;
   std::erase_if(known, [&](const data::Input& input) { return !header.has(input.name); });

@@ -7,7 +7,8 @@ namespace glmfeed::producer {
 
 LevelCodes::LevelCodes(const data::Input& input) {
   const auto is_added = [](const std::string& level) {
-    return level == data::other_level || level == data::missing_level;
+    return level == data::other_level || level == data::missing_level ||
+           level == data::unseen_level;
   };
   are_truths_ = input.levels.size() - std::ranges::count_if(input.levels, is_added) == 2 &&
                 data::truth_of(input.levels[0]) == false && data::truth_of(input.levels[1]) == true;
@@ -24,7 +25,8 @@ LevelCodes::LevelCodes(const data::Input& input) {
     table_.add(level);
   }
   std::ranges::sort(by_value_);
-  if (input.pools_others) other_ = table_.find(data::other_level);
+  if (input.pools_others)
+    other_ = std::max(table_.find(data::other_level), table_.find(data::unseen_level));
 }
 
 int32_t LevelCodes::find(const std::string& level) const {

@@ -7,8 +7,8 @@ namespace {
 
 auto from_sums(const trainer::Vector& sums, trainer::SumsWanted wanted, double weight,
                int64_t features, double alpha = 0) {
-  return trainer::Curvature::from_sums(
-      {sums, wanted, weight}, {.spec = {.alpha = alpha}, .centre = trainer::Vector(features)}, {});
+  const trainer::Problem problem{.spec = {.alpha = alpha}, .centre = trainer::Vector(features)};
+  return trainer::Curvature::from_sums({sums, wanted, weight}, trainer::Penalty(problem));
 }
 
 TEST_CASE("A Hessian is solved with its penalty, which spares the intercept") {

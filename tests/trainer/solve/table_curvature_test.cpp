@@ -58,7 +58,7 @@ struct CodedTable {
     const trainer::Sums sums = evaluator->finish();
     return std::pair(trainer::Curvature::from_sums(
                          {sums.columns[0].curvature, wanted, sums.weight, query.cross_tables.get()},
-                         problem, {}, threads),
+                         trainer::Penalty(problem), threads),
                      trainer::Penalty(problem).smooth_gradient(
                          truth(), trainer::scaled(1 / sums.weight, sums.columns[1].gradient)));
   }

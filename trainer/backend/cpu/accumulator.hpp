@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "trainer/backend/cpu/kernels.hpp"
-#include "trainer/query/query.hpp"
+#include "trainer/backend/cpu/local_basis.hpp"
 
 namespace glmfeed::trainer::cpu {
 
@@ -51,7 +51,9 @@ struct PreparedQuery {
   std::function<std::unique_ptr<Accumulator>(int64_t share)> make_accumulator;
 };
 
-PreparedQuery prepare_for_rows(const Query& query, const Kernels& kernels);
-PreparedQuery prepare_for_events(const Query& query, const Kernels& kernels, int64_t threads);
+// With a local basis, which must outlive them, the query is that basis's.
+PreparedQuery prepare_for_rows(const Query& query, const LocalBasis* local, const Kernels& kernels);
+PreparedQuery prepare_for_events(const Query& query, const LocalBasis* local,
+                                 const Kernels& kernels, int64_t threads);
 
 }  // namespace glmfeed::trainer::cpu

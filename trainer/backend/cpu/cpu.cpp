@@ -108,10 +108,12 @@ class CpuEvaluator final : public Evaluator {
     if (runs_hogwild_) return hogwild_.begin(query);
     is_minibatch_ = query.rows == Rows::minibatch;
     has_working_sets_ = query.has_working_sets();
-    query_ =
-        query.design.has(design::TermKind::history)
-            ? cpu::prepare_for_events(query, kernels_, is_minibatch_ ? 1 : std::ssize(workers_))
-            : cpu::prepare_for_rows(query, kernels_);
+    local_ = cpu::LocalBasis::suits(query) ? std::make_unique<cpu::LocalBasis>(query) : nullptr;
+    const Query& own = local_ ? local_->query() : query;
+    query_ = query.design.has(design::TermKind::history)
+                 ? cpu::prepare_for_events(own, local_.get(), kernels_,
+                                           is_minibatch_ ? 1 : std::ssize(workers_))
+                 : cpu::prepare_for_rows(own, local_.get(), kernels_);
     sums_ = Sums::for_query(query);
     workers_in_use_ =
         std::min(std::max<int64_t>(1, max_accumulator_bytes / (query_.accumulator_bytes + 1)),
@@ -170,13 +172,20 @@ class CpuEvaluator final : public Evaluator {
     if (has_working_sets_) {
       for_each_index(parts.size(), parts.size(), [&](size_t i) { parts[i]->complete(); });
     }
+    Sums local = local_ ? Sums::for_query(local_->query()) : Sums();
     // Shares add to different columns.
-    for_each_index(parts.size(), query_.shares, [&](size_t i) { parts[i]->add_to(sums_); });
-    return std::move(sums_);
+    for_each_index(parts.size(), query_.shares,
+                   [&](size_t i) { parts[i]->add_to(local_ ? local : sums_); });
+    if (!local_) return std::move(sums_);
+    for_each_index(local.columns.size(), std::max<size_t>(1, workers_.size()),
+                   [&](size_t c) { local_->add_restated(local.columns[c], sums_.columns[c]); });
+    local.columns = std::move(sums_.columns);
+    return local;
   }
 
  private:
   cpu::Kernels kernels_;
+  std::unique_ptr<cpu::LocalBasis> local_;
   cpu::PreparedQuery query_;
   Sums sums_;
   int64_t workers_in_use_ = 1;

@@ -4,6 +4,7 @@
 
 #include "base/serializer.hpp"
 #include "trainer/backend/cpu/accumulator.hpp"
+#include "trainer/backend/cpu/covariate_rows.hpp"
 
 namespace glmfeed::trainer::cpu {
 namespace {
@@ -109,8 +110,11 @@ struct EventQuery {
 class EventAccumulator final : public Accumulator {
  public:
   // It sums every `shares`-th tile.
-  EventAccumulator(const EventQuery& prepared, int64_t share, int64_t shares)
-      : prepared_(prepared), counts_rows_(shares == 1 || share == 0) {
+  EventAccumulator(const EventQuery& prepared, const LocalBasis* local, int64_t share,
+                   int64_t shares)
+      : prepared_(prepared),
+        counts_rows_(shares == 1 || share == 0),
+        covariates_(prepared.query, local) {
     for (int64_t t = share % shares; t < std::ssize(prepared.tiles); t += shares) {
       EventTile& tile = tiles_.emplace_back(prepared.tiles[t]);
       tile.coefficients = coefficients_.emplace_back(prepared.coefficients_of(tile)).data();
@@ -128,13 +132,15 @@ class EventAccumulator final : public Accumulator {
   void add(const data::Schema& schema, std::span<const data::Block> blocks) override {
     for (const data::Block& stored : blocks) {
       const design::BlockView block(schema, stored);
-      const EventRows rows(block, *prepared_.query.design.history(), max_chunk_rows);
-      for (const EventChunk& chunk : rows.chunks) {
-        if (block.covariates != nullptr) centre_covariates(*block.covariates, chunk);
-        add(chunk);
-      }
+      const bool has_covariates = block.covariates != nullptr;
+      const EventRows rows(block, *prepared_.query.design.history(), max_chunk_rows,
+                           has_covariates && covariates_.open(*block.covariates));
+      if (has_covariates) covariates_.set_busy(rows.busy_ranges);
+      for (const EventChunk& chunk : rows.chunks)
+        add(chunk,
+            has_covariates ? covariates_.busy(chunk.first_row, chunk.rows) : ChunkCovariates());
+      has_covariates ? add_idle_runs(block) : static_cast<void>(idle_rows_ += rows.idle_rows);
       rows_ += block.rows;
-      idle_rows_ += rows.idle_rows;
     }
   }
 
@@ -169,33 +175,30 @@ class EventAccumulator final : public Accumulator {
     prepared_.kernels.make_gains(prepared_.basis, sources, tile);
   }
 
-  void centre_covariates(const data::Tensor& covariates, const EventChunk& chunk) {
-    const int64_t width = covariates.columns;
-    const auto centre = std::span(prepared_.query.centre).last(width);
-    covariates_.resize(chunk.rows * width);
-    for (int64_t row = 0; row < chunk.rows; ++row) {
-      const auto values = std::span(covariates_).subspan(row * width, width);
-      covariates.read_row(chunk.first_row + row, values);
-      for (int64_t j = 0; j < width; ++j) values[j] -= centre[j];
+  void add_idle_runs(const design::BlockView& block) {
+    for (int64_t first = 0; first < covariates_.idle_runs(); first += max_chunk_rows) {
+      EventChunk chunk{.rows = std::min(max_chunk_rows, covariates_.idle_runs() - first)};
+      chunk.source_starts.resize(block.x->columns + 1);
+      chunk.target_starts.resize(block.y->columns + 1);
+      add(chunk, covariates_.idle(first, chunk.rows));
     }
   }
 
-  void add(const EventChunk& chunk) {
+  void add(const EventChunk& chunk, const ChunkCovariates& covariates) {
     if (tiles_.empty()) return;
     if (has_hessian(tiles_.back().wanted)) {
-      block_runs_.find_in_blocks(prepared_.basis, chunk, covariates_, /*leaves_out_lone=*/false);
+      block_runs_.find_in_blocks(prepared_.basis, chunk, covariates, /*leaves_out_lone=*/false);
       row_runs_.join_into_rows(block_runs_, chunk.rows);
     }
     if (std::ranges::count(tiles_, SumsWanted::diagonal, &EventTile::wanted) > 0)
-      block_runs_.find_in_blocks(prepared_.basis, chunk, covariates_,
+      block_runs_.find_in_blocks(prepared_.basis, chunk, covariates,
                                  prepared_.basis.by_pair.rows > 0);
     const double most_spikes = most_spikes_in_a_row(chunk);
     for (const EventTile& tile : tiles_) {
       prepared_.kernels.add_events(
-          {prepared_.query.likelihood, prepared_.basis, chunk, covariates_.data(),
-           std::ssize(covariates_) / chunk.rows, has_hessian(tile.wanted) ? row_runs_ : block_runs_,
-           most_spikes, eta_.data<double>(), curvature_.data<double>(), by_lag_.data<double>(),
-           spikes_},
+          {prepared_.query.likelihood, prepared_.basis, chunk, covariates,
+           has_hessian(tile.wanted) ? row_runs_ : block_runs_, most_spikes, eta_.data<double>(),
+           curvature_.data<double>(), by_lag_.data<double>(), spikes_},
           tile);
     }
   }
@@ -227,6 +230,7 @@ class EventAccumulator final : public Accumulator {
 
   const EventQuery& prepared_;
   bool counts_rows_;
+  CovariateRows covariates_;
   std::vector<EventTile> tiles_;
   std::map<SumsWanted, size_t> lenders_;  // The tiles that others borrow their curvature from.
   std::vector<Aligned<double>> coefficients_;
@@ -239,14 +243,14 @@ class EventAccumulator final : public Accumulator {
   Buffer by_lag_{prepared_.basis.by_lag.rows * tile_width * word};
   Buffer curvature_{max_chunk_rows * tile_width * word};
   SpikeScratch spikes_;
-  std::vector<double> covariates_;
   FeatureRuns block_runs_;
   FeatureRuns row_runs_;
 };
 
 }  // namespace
 
-PreparedQuery prepare_for_events(const Query& query, const Kernels& kernels, int64_t threads) {
+PreparedQuery prepare_for_events(const Query& query, const LocalBasis* local,
+                                 const Kernels& kernels, int64_t threads) {
   const auto prepared = std::make_shared<EventQuery>(query, kernels);
   int64_t values = 0;
   for (const EventTile& tile : prepared->tiles) values += prepared->values_of(tile);
@@ -258,8 +262,8 @@ PreparedQuery prepare_for_events(const Query& query, const Kernels& kernels, int
               values * word +
               std::min(max_gain_bytes, std::ssize(prepared->tiles) * prepared->gain_bytes()),
           .shares = shares,
-          .make_accumulator = [prepared, shares](int64_t share) {
-            return std::make_unique<EventAccumulator>(*prepared, share, shares);
+          .make_accumulator = [prepared, local, shares](int64_t share) {
+            return std::make_unique<EventAccumulator>(*prepared, local, share, shares);
           }};
 }
 

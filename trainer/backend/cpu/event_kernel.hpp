@@ -10,6 +10,22 @@ namespace glmfeed::trainer::cpu {
 // then stay in a near cache while all its events come by.
 constexpr int64_t tile_width = 8;
 
+// The centred covariates of a chunk's rows, each with `width` values.
+struct ChunkCovariates {
+  [[nodiscard]] double value(int64_t row, int64_t j) const { return values[row * width + j]; }
+  // From 1, as in a query's coefficients.
+  [[nodiscard]] int64_t position(int64_t row, int64_t j) const {
+    return 1 + features[row * stride + j];
+  }
+
+  const double* values = nullptr;
+  const int32_t* features = nullptr;
+  int64_t width = 0;
+  int64_t stride = 0;  // 0 if all rows have the same features.
+  // If it is set, each row stands for so many, which have neither a history nor a spike.
+  const double* repeats = nullptr;
+};
+
 // The non-zero features of a chunk, in runs within which the curvature wants every product.
 struct FeatureRuns {
   struct Entry {
@@ -25,7 +41,7 @@ struct FeatureRuns {
   // Makes a run for each row of each block: of a source, or of the covariates. It may leave out the
   // lone traces, which are single spikes that share no row with another of their source.
   void find_in_blocks(const BandedBasis& basis, const EventChunk& chunk,
-                      std::span<const double> covariates, bool leaves_out_lone);
+                      const ChunkCovariates& covariates, bool leaves_out_lone);
   // Makes a run for each whole row.
   void join_into_rows(const FeatureRuns& blocks, int64_t rows);
 
@@ -74,8 +90,7 @@ struct EventWork {
   Likelihood likelihood;
   const BandedBasis& basis;
   const EventChunk& chunk;
-  const double* covariates;  // Centred, row by row.
-  int64_t covariate_count;
+  ChunkCovariates covariates;
   const FeatureRuns& runs;
   // The most spikes in one row's history. Infinite if counts are too high for gains to pay.
   double most_spikes;

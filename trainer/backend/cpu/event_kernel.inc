@@ -18,8 +18,7 @@ class EventKernel {
       : work_(work),
         tile_(tile),
         rows_(work.chunk.rows),
-        sources_(std::ssize(work.chunk.source_starts) - 1),
-        first_covariate_(1 + sources_ * work.basis.functions) {}
+        sources_(std::ssize(work.chunk.source_starts) - 1) {}
 
   void run() const {
     const RowRule rule{work_.likelihood, tile_.columns[0]->measure};
@@ -63,13 +62,13 @@ class EventKernel {
   HWY_NOINLINE void predict() const {
     double* const eta = work_.eta;
     double* const filter = work_.by_lag;
-    const int64_t covariates = work_.covariate_count;
+    const ChunkCovariates covariates = work_.covariates;
     const Strip intercept(tile_.coefficients);
     for (int64_t row = 0, rows = rows_; row < rows; ++row) {
       Strip sum = intercept;
-      for (int64_t j = 0; j < covariates; ++j) {
-        sum.add(work_.covariates[row * covariates + j],
-                Strip(tile_.coefficients + (first_covariate_ + j) * width));
+      for (int64_t j = 0; j < covariates.width; ++j) {
+        sum.add(covariates.value(row, j),
+                Strip(tile_.coefficients + covariates.position(row, j) * width));
       }
       sum.save(eta + row * width);
     }
@@ -140,14 +139,20 @@ class EventKernel {
     const Strip y(quiet);
     Strip loss;
     int64_t row = 0;
-    if (is_poisson && curvature == nullptr && std::ranges::count(quiet, 0.0) == width)
+    const double* const repeats = work_.covariates.repeats;
+    if (is_poisson && curvature == nullptr && repeats == nullptr &&
+        std::ranges::count(quiet, 0.0) == width)
       row = exponentiate(loss);
     for (const int64_t rows = rows_; row < rows; ++row) {
 #pragma GCC unroll 4
       for (int v = 0; v < Strip::vectors; ++v) {
         const int64_t place = row * width + v * lanes;
         const Vector predictor = load(eta + place);
-        const Point point = maths.at(y.parts[v], predictor);
+        Point point = maths.at(y.parts[v], predictor);
+        if (repeats != nullptr) {
+          for (Real* part : {&point.loss, &point.slope, &point.curvature})
+            part->v = hn::Mul(part->v, hn::Set(doubles, repeats[row]));
+        }
         const Condition is_aside = hn::Eq(predictor, hn::Set(doubles, set_aside));
         loss.parts[v] = hn::Add(loss.parts[v], hn::IfThenZeroElse(is_aside, point.loss.v));
         store(point.slope.v, eta + place);
@@ -204,14 +209,14 @@ class EventKernel {
   HWY_NOINLINE void subtract_counts() const {
     const BandedBasis& basis = work_.basis;
     const std::vector<Trace>& traces = work_.chunk.traces;
-    const int64_t covariates = work_.covariate_count;
+    const ChunkCovariates covariates = work_.covariates;
     for (size_t i = 0; i < work_.spikes.places.size(); ++i) {
       const int64_t row = work_.spikes.places[i] / width;
       double* const gradient = tile_.gradient + work_.spikes.places[i] % width;
       const double count = work_.spikes.targets[i];
       gradient[0] -= count;
-      for (int64_t j = 0; j < covariates; ++j)
-        gradient[(first_covariate_ + j) * width] -= count * work_.covariates[row * covariates + j];
+      for (int64_t j = 0; j < covariates.width; ++j)
+        gradient[covariates.position(row, j) * width] -= count * covariates.value(row, j);
       auto trace = std::ranges::partition_point(
           traces, [row](const Trace& own) { return own.first_row + own.rows <= row; });
       for (; trace != traces.end() && trace->first_row <= row; ++trace) {
@@ -269,13 +274,12 @@ class EventKernel {
   // sums += the design's transpose times the factors. With `adds_blocks` those are the curvatures,
   // and the traces that the runs leave out also add their products.
   HWY_NOINLINE void accumulate(const double* factors, double* sums, bool adds_blocks) const {
-    const int64_t covariates = work_.covariate_count;
+    const ChunkCovariates covariates = work_.covariates;
     sum_of_strips(factors, rows_).add_to(sums);
-    for (int64_t row = 0, rows = covariates > 0 ? rows_ : 0; row < rows; ++row) {
+    for (int64_t row = 0, rows = covariates.width > 0 ? rows_ : 0; row < rows; ++row) {
       const Strip factor(factors + row * width);
-      for (int64_t j = 0; j < covariates; ++j) {
-        factor.add_to(sums + (first_covariate_ + j) * width,
-                      work_.covariates[row * covariates + j]);
+      for (int64_t j = 0; j < covariates.width; ++j) {
+        factor.add_to(sums + covariates.position(row, j) * width, covariates.value(row, j));
       }
     }
     double* const by_lag = work_.by_lag;
@@ -325,7 +329,6 @@ class EventKernel {
   const EventTile& tile_;
   int64_t rows_;
   int64_t sources_;
-  int64_t first_covariate_;
 };
 
 void add_events(const EventWork& work, const EventTile& tile) { EventKernel(work, tile).run(); }

@@ -42,6 +42,7 @@ HWY_INLINE double total(Vector value) { return hn::GetLane(hn::SumOfLanes(double
 #include "trainer/backend/cpu/gram_kernel.inc"
 #include "trainer/backend/cpu/hogwild_kernel.inc"
 #include "trainer/backend/cpu/link_kernel.inc"
+#include "trainer/backend/cpu/local_kernel.inc"
 #include "trainer/backend/cpu/matrix_kernel.inc"
 #include "trainer/backend/cpu/product_kernels.inc"
 #include "trainer/backend/cpu/strip_kernel.inc"
@@ -61,6 +62,9 @@ Kernels make_kernels() {
           dense_kernels<float>,
           dense_kernels<float, Centring::left_out>,
           dense_kernels<double>,
+          predict_local,
+          accumulate_local,
+          gram_local,
           link,
           largest_size,
           tie_classes,

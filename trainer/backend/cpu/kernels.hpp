@@ -43,6 +43,16 @@ struct RowList {
   const double* centre = nullptr;
 };
 
+// Rows of `width` values each, with their features. The first `in_fours` come in runs of four
+// features that follow each other.
+struct LocalRows {
+  const double* values = nullptr;
+  const int32_t* indices = nullptr;
+  int64_t rows = 0;
+  int64_t width = 0;
+  int64_t in_fours = 0;
+};
+
 enum class Centring { subtracted, left_out };
 
 struct DenseKernels {
@@ -132,6 +142,11 @@ struct Kernels {
   // work.
   DenseKernels uncentred_float32;
   DenseKernels float64;
+  // As the dense kernels, for one vector. The matrix gets no 1, and some entries above its
+  // diagonal.
+  void (*predict_local)(const LocalRows& x, const double* coefficients, double* eta);
+  void (*accumulate_local)(const LocalRows& x, const double* factors, double* sums);
+  void (*gram_local)(const LocalRows& x, const double* curvatures, double* matrix, int64_t side);
   // Replaces each of `eta` by the slope of the loss at intercept + eta, and writes the curvature.
   LinkSums (*link)(RowRule rule, const LinkRows& rows);
   // The largest |intercept + eta|.

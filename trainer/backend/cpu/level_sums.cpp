@@ -47,6 +47,15 @@ LevelPlan::LevelPlan(const Query& query)
     tile_first_slots.insert(tile_first_slots.end(), first_slots.begin(), first_slots.end() - 1);
     tile_end_slots.insert(tile_end_slots.end(), first_slots.begin() + 1, first_slots.end());
   }
+  if (!query.design.has(design::TermKind::product)) return;
+  std::ranges::copy_if(
+      query.design.terms(), std::back_inserter(dense_terms),
+      [](const design::Term& term) { return term.kind != design::TermKind::category; });
+}
+
+data::Tensor LevelPlan::numbers_of(const data::Tensor& x) const {
+  if (!dense_terms.empty()) return design::expand_dense(dense_terms, x, nullptr);
+  return data::Tensor::dense(data::DType::float64, x.rows, x.columns, x.float64_values());
 }
 
 void LevelPlan::find_slots(const data::Tensor& codes, int64_t first_row, int64_t rows,

@@ -15,6 +15,8 @@ constexpr int64_t rows_ahead = 4;
 struct LevelPlan : TableLayout {
   explicit LevelPlan(const Query& query);
 
+  // The features of all terms but the categories, as float64.
+  [[nodiscard]] data::Tensor numbers_of(const data::Tensor& x) const;
   // The coefficient of each slot. `coefficients` has one for each feature, without the intercept.
   [[nodiscard]] std::vector<double> by_slot(std::span<const double> coefficients) const;
   // The slots of some rows, row by row. Throws at a code that is no level.
@@ -23,6 +25,7 @@ struct LevelPlan : TableLayout {
   void predict(const double* by_slot, const int32_t* slots, int64_t rows, double* eta) const;
 
   std::shared_ptr<const CrossTables> cross_tables;
+  std::vector<design::Term> dense_terms;  // Empty if they are all plain numbers.
   // The range of slots for each code of a tile, so that one vector loop checks them all.
   std::vector<int32_t> tile_first_slots;
   std::vector<int32_t> tile_end_slots;

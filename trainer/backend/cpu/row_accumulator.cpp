@@ -46,7 +46,8 @@ double sparse_dot(const double* values, const int32_t* indices, int64_t count,
 
 class RowAccumulator final : public Accumulator {
  public:
-  explicit RowAccumulator(const RowQuery& query) : query_(query), kernels_(query.kernels) {
+  RowAccumulator(const RowQuery& query, const LocalBasis* local)
+      : query_(query), local_(local), kernels_(query.kernels) {
     for (const RowQuery::Column& asked : query.columns)
       columns_.emplace_back(query, asked, scratch_);
     for (const RowSums& column : columns_) {
@@ -108,9 +109,10 @@ class RowAccumulator final : public Accumulator {
           responses.weights.size() > 0 ? responses.weights.as<double>()[row++] : 1;
     }
     const data::Tensor& x = *view.x;
-    if (query_.levels) {
-      add_dense(data::Tensor::dense(data::DType::float64, x.rows, x.columns, x.float64_values()),
-                responses);
+    if (local_ != nullptr) {
+      add_local(x, responses);
+    } else if (query_.levels) {
+      add_dense(query_.levels->numbers_of(x), responses);
     } else if (x.layout == data::Layout::dense) {
       add_dense(x, responses);
     } else {
@@ -262,6 +264,34 @@ class RowAccumulator final : public Accumulator {
     }
   }
 
+  void add_local(const data::Tensor& x, const Responses& responses) {
+    constexpr int64_t tile_rows = 64;
+    const Bytes numbers = x.float64_values();
+    const data::Tensor* codes = responses.codes;
+    std::vector<design::RowInputs> inputs;
+    converted_.resize(tile_rows * local_->row_values());
+    slots_.resize(converted_.size());
+    for (int64_t first = 0; first < x.rows; first += tile_rows) {
+      inputs.resize(std::min(tile_rows, x.rows - first));
+      for (int64_t row = first; design::RowInputs & own : inputs) {
+        own = {
+            numbers.as<double>().data() + row * x.columns,
+            codes == nullptr ? nullptr : codes->values.as<int32_t>().data() + row * codes->columns};
+        ++row;
+      }
+      local_->expand(inputs, converted_.data(), slots_.data());
+      const LocalRows tile{converted_.data(), slots_.data(), std::ssize(inputs),
+                           local_->row_values(), local_->values_in_fours()};
+      for (const RowSums& column : columns_)
+        kernels_.predict_local(tile, column.asked.coefficients.data(), column.eta.data());
+      apply_links(responses, first, tile.rows);
+      for (RowSums& column : columns_) {
+        if (!query_.is_for_loss && column.wanted >= SumsWanted::gradient)
+          column.add_local_rows(tile, kernels_);
+      }
+    }
+  }
+
   void prepare_link(RowSums& column, const Responses& responses, int64_t first, int64_t rows) {
     const RowQuery::Column& asked = column.asked;
     const std::span eta(column.eta.data(), rows);
@@ -347,6 +377,7 @@ class RowAccumulator final : public Accumulator {
   }
 
   const RowQuery& query_;
+  const LocalBasis* local_;
   const Kernels& kernels_;
   int64_t rows_ = 0;
   double weight_ = 0;
@@ -365,14 +396,16 @@ class RowAccumulator final : public Accumulator {
   Aligned<double> row_weights_{max_tile_rows};
   Aligned<double> taken_{4 * max_tile_rows};
   std::vector<double> converted_;
-  std::vector<int32_t> slots_;  // The level slots of the current tile's rows.
+  std::vector<int32_t>
+      slots_;  // The level slots, or the local features, of the current tile's rows.
   Aligned<double> panels_;
   Aligned<float> rough_panels_;
 };
 
 }  // namespace
 
-PreparedQuery prepare_for_rows(const Query& query, const Kernels& kernels) {
+PreparedQuery prepare_for_rows(const Query& query, const LocalBasis* local,
+                               const Kernels& kernels) {
   const auto prepared = std::make_shared<RowQuery>(query, kernels);
   const int64_t own = prepared->features;
   int64_t values = 0;
@@ -387,8 +420,8 @@ PreparedQuery prepare_for_rows(const Query& query, const Kernels& kernels) {
       .queue_depth = 64,
       .accumulator_bytes = values * data::size_of(data::DType::float64),
       .least_rows = prepared->has_wide_sums && query.design.layout == data::Layout::dense ? 24 : 1,
-      .make_accumulator = [prepared](int64_t /*share*/) {
-        return std::make_unique<RowAccumulator>(*prepared);
+      .make_accumulator = [prepared, local](int64_t /*share*/) {
+        return std::make_unique<RowAccumulator>(*prepared, local);
       }};
 }
 

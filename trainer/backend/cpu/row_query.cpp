@@ -10,8 +10,12 @@ namespace {
 constexpr int64_t max_packed_features = 4096;
 
 std::optional<LevelPlan> plan_levels(const Query& query) {
-  if (!query.design.is_plain_table() || query.design.layout == data::Layout::dense ||
+  if (!query.design.has_levels() || query.design.layout == data::Layout::dense ||
       query.has_working_sets())
+    return std::nullopt;
+  // The features of a product are sparse, and by level they would be dense.
+  if (query.design.has(design::TermKind::product) && !query.wants(SumsWanted::levels) &&
+      !query.wants(SumsWanted::level_pairs))
     return std::nullopt;
   return LevelPlan(query);
 }

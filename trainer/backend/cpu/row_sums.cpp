@@ -90,6 +90,13 @@ void RowSums::add_sparse_rows(const data::Tensor& x, int64_t first, int64_t rows
   }
 }
 
+void RowSums::add_local_rows(const LocalRows& x, const Kernels& kernels) const {
+  kernels.accumulate_local(x, eta.data(), gradient.data());
+  if (!has_gram(wanted)) return;
+  kernels.gram_local(x, curvature.data(), matrix.data(), side);
+  kernels.accumulate_local(x, curvature.data(), &matrix[features * side]);
+}
+
 void RowSums::add_own(ColumnSums& out) const {
   const int64_t size = features + 1;
   const auto add = [&](double* to, double intercept, const double* rest, int64_t count) {

@@ -28,6 +28,7 @@ struct RowSums {
   // For a product: a row's slope is its predictor times the curvature of `base`.
   void weigh_predictors(const RowSums& base, int64_t rows);
   void add_sparse_rows(const data::Tensor& x, int64_t first, int64_t rows);
+  void add_local_rows(const LocalRows& x, const Kernels& kernels) const;
   void add_to(ColumnSums& out) const;
   void list_fields(Fields& field);
 

@@ -196,7 +196,7 @@ FitKind FitKind::of(Likelihood likelihood, const data::Manifest& manifest) {
     kind.layout = type.layout;
     kind.dtype = data::fits_float32(type.dtype) ? data::DType::float32 : data::DType::float64;
     if (type.layout == data::Layout::events) kind.dtype = type.dtype;
-    kind.features = type.columns();
+    kind.features = std::max<int64_t>(type.layout == data::Layout::events ? 1 : 0, type.columns());
   }
   if (const design::Design design(manifest); design.expands_table()) {
     kind = {likelihood,      design.layout, data::DType::float64,

@@ -55,7 +55,7 @@ class ReferenceEvaluator final : public Evaluator {
   void begin(const Query& query) override {
     query_ = query;
     sums_ = Sums::for_query(query);
-    if (query.design.is_plain_table()) table_.emplace(query.design);
+    if (query.design.has_levels()) table_.emplace(query.design);
   }
 
   void add(std::shared_ptr<const data::Batch> batch) override {

@@ -79,8 +79,8 @@ class StepSizer {
       }
       add_output(k, own, squares, sums.weight, damping);
       if (!factors || problem_.spec.has_lasso()) continue;
-      step_sizes_.outputs[k].curvature = Curvature::from_sums({own.curvature, wanted_, sums.weight},
-                                                              problem_, problem_.outputs[k]);
+      step_sizes_.outputs[k].curvature =
+          Curvature::from_sums({own.curvature, wanted_, sums.weight}, Penalty(problem_, k));
     }
     return true;
   }

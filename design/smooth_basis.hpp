@@ -1,0 +1,28 @@
+// Chooses the functions of a smooth, and measures their roughness.
+#pragma once
+
+#include "design/design.hpp"
+#include "design/variable.hpp"
+
+namespace glmfeed::design {
+
+// Natural or cyclic cubic splines, as mgcv's "cr" and "cc". Their values at the knots are
+// orthogonal, and so are their second derivatives: a penalty on roughness is then a ridge with a
+// weight for each function. Those of a monotone smooth each rise once instead, so that the signs of
+// their coefficients settle the curve's direction.
+//
+// A smooth that is not cyclic needs three values, and has no more knots than values.
+data::CurveSpec smooth_over(const std::vector<ValueTally::Bin>& values, const Variable& smooth);
+
+// A quadratic form in the features of a term, or with `by` in those of one level.
+struct Roughness {
+  // Its diagonal. For a square, only the number of those that are not 0 counts: it is the rank.
+  std::vector<double> weights;
+  std::vector<double> square;  // Empty if the form is diagonal.
+};
+
+// For each curve of a smooth, the integral of the squared second derivative along it, summed over
+// the knots of the others. For a random effect, the sum of squares.
+std::vector<Roughness> roughness_of(const Term& term);
+
+}  // namespace glmfeed::design

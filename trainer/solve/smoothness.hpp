@@ -1,0 +1,29 @@
+// Chooses the strengths of smooth penalties by restricted maximum likelihood (REML).
+//
+// It does so for the quadratic model of the loss at the current coefficients, as mgcv's bam does.
+// That needs only the sums of a Newton step, and so no pass of its own.
+#pragma once
+
+#include "trainer/solve/curvature.hpp"
+
+namespace glmfeed::trainer {
+
+struct SmoothnessSums {
+  const CurvatureSums& curvature;
+  const Vector& coefficients;
+  const ColumnSums& at_coefficients;
+  std::optional<double> pearson;  // Pearson's statistic there, if the dispersion is unknown.
+};
+
+struct SmoothnessChoice {
+  Vector strengths;
+  Vector freedom;  // The effective degrees of freedom of each term.
+};
+
+// Starts from the penalty's strengths where those are above 0. It keeps them unless that leaves
+// the criterion further from its optimum than `tolerance` times the objective, or `may_move` is
+// false.
+SmoothnessChoice choose_smoothness(const SmoothnessSums& sums, const Penalty& penalty,
+                                   double tolerance, bool may_move, const SolverThreads& threads);
+
+}  // namespace glmfeed::trainer
