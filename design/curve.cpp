@@ -62,7 +62,7 @@ bool Curve::is_valid(const data::CurveSpec& spec) {
   if (!are_finite(recurrence) || !are_finite(knots) || !are_finite(functions) || !are_finite(means))
     return false;
   if (!knots.empty()) {
-    return std::ranges::is_sorted(knots) && knots[0] < knots.back() &&
+    return knots.size() < 256 && std::ranges::is_sorted(knots) && knots[0] < knots.back() &&
            std::isfinite(knots.back() - knots[0]) &&
            functions.size() == means.size() * (knots.size() + 2);
   }
@@ -75,7 +75,7 @@ bool Curve::is_valid(const data::CurveSpec& spec) {
 Curve::Curve(data::CurveSpec spec) : spec_(std::move(spec)) {
   const std::vector<double>& knots = spec_.knots;
   if (knots.empty()) return;
-  period_ = knots.back() - knots[0];
+  span_ = knots.back() - knots[0];
   pieces_.resize(knots.size() + 1);
   for (int64_t i = 0; i + 1 < std::ssize(knots); ++i) {
     if (knots[i] < knots[i + 1]) pieces_[i + 1] = piece_after(i);
@@ -90,6 +90,15 @@ Curve::Curve(data::CurveSpec spec) : spec_(std::move(spec)) {
     linear[i] += 2 * square[i] + 3 * cube[i];
   }
   left.powers[2] = left.powers[3] = square = cube = {};
+  for (size_t i = 0; i < knots.size(); ++i) pieces_[i].end = knots[i];
+  cells_per_unit_ = grid_cells / span_;
+  for (size_t cell = 0; cell <= grid_cells; ++cell) {
+    const auto is_before = [&](double knot) {
+      return (knot - knots[0]) * cells_per_unit_ < static_cast<double>(cell);
+    };
+    grid_.push_back(
+        static_cast<uint8_t>(std::ranges::partition_point(knots, is_before) - knots.begin()));
+  }
 }
 
 // The recurrence of Cox and de Boor, on polynomials.
@@ -99,7 +108,7 @@ Curve::Piece Curve::piece_after(int64_t knot) const {
   const auto t_of = [&](int64_t i) {
     return (knots[std::clamp<int64_t>(knot + i, 0, std::ssize(knots) - 1)] - knots[knot]) / width;
   };
-  Piece piece{{Four{1}}, knots[knot], 1 / width, static_cast<int32_t>(knot)};
+  Piece piece{{Four{1}}, knots[knot], 1 / width, NAN, static_cast<int32_t>(knot)};
   for (int64_t degree = 1; degree <= 3; ++degree) {
     const std::array<Four, 4> lower = std::exchange(piece.powers, {});
     for (int64_t i = 0; i < degree; ++i) {
@@ -146,7 +155,7 @@ std::vector<double> Curve::second_derivatives(int64_t feature) const {
       all[knot] += (2 * piece.powers[2][i] + (is_last ? 6 * piece.powers[3][i] : 0)) *
                    coefficient(feature, piece.first + i);
     }
-    all[knot] *= std::pow(period_ * piece.inverse_width, 2);
+    all[knot] *= std::pow(span_ * piece.inverse_width, 2);
   }
   return all;
 }

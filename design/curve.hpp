@@ -38,16 +38,18 @@ class Curve {
   }
   // Returns the number of the first of the four.
   int32_t evaluate_bsplines(double x, Four& out) const {
-    const double* const knots = spec_.knots.data();
-    if (spec_.is_cyclic) x -= period_ * std::floor((x - knots[0]) / period_);
-    size_t below = 0;
-    for (size_t count = spec_.knots.size(); count > 1; count -= count / 2)
-      below += knots[below + count / 2] <= x ? count / 2 : 0;
-    const Piece& piece = pieces_[below + (knots[below] <= x ? 1 : 0)];
+    if (spec_.is_cyclic) x -= span_ * std::floor((x - pieces_[0].origin) / span_);
+    const double cell = (x - pieces_[0].origin) * cells_per_unit_;
+    const Piece* found =
+        &pieces_[cell > 0 ? grid_[cell < grid_cells ? static_cast<size_t>(cell) : grid_cells] : 0];
+    while (x >= found->end) ++found;
+    const Piece& piece = *found;
     const double t = (x - piece.origin) * piece.inverse_width;
     const auto& [constant, linear, square, cube] = piece.powers;
+    Four values;  // Apart from `out`, which could alias the piece.
     for (size_t i = 0; i < 4; ++i)
-      out[i] = constant[i] + t * (linear[i] + t * (square[i] + t * cube[i]));
+      values[i] = constant[i] + t * (linear[i] + t * (square[i] + t * cube[i]));
+    out = values;
     return piece.first;
   }
   // A feature's second derivatives at the knots, as if those spanned a length of 1.
@@ -59,14 +61,18 @@ class Curve {
     std::array<Four, 4> powers{};  // The coefficients of each power of t.
     double origin = 0;
     double inverse_width = 0;
+    double end = NAN;  // NaN for the last.
     int32_t first = 0;
   };
+  static constexpr size_t grid_cells = 1024;
 
   [[nodiscard]] Piece piece_after(int64_t knot) const;
 
   data::CurveSpec spec_;
-  double period_ = 0;
+  double span_ = 0;  // Of the knots.
+  double cells_per_unit_ = 0;
   std::vector<Piece> pieces_;  // Before the first knot, and then after each.
+  std::vector<uint8_t> grid_;  // For each of equal cells, a piece that does not start after it.
 };
 
 }  // namespace glmfeed::design

@@ -1,6 +1,7 @@
 """The spike races' peer: pynapple and nemos, as a process of their own.
 
-Usage: fit SPIKES.csv BIN LAGS FUNCTIONS ALPHA TOL, or update SPIKES.csv SECONDS.
+Usage: fit SPIKES.csv BIN LAGS FUNCTIONS ALPHA TOL, update SPIKES.csv SECONDS, or
+curves FOLDER SOLVER ALPHA TOL.
 """
 
 import json
@@ -24,14 +25,25 @@ def fit(path: str, bin_s: float, lags: int, functions: int, alpha: float, tol: f
     start = time.perf_counter()
     counts = load(path).count(bin_s)
     x = nemos.basis.RaisedCosineLogConv(functions, lags).compute_features(counts)
+    return solve(x, counts, "LBFGS", alpha, tol) | {"seconds": time.perf_counter() - start}
+
+
+def curves(folder: str, solver: str, alpha: float, tol: float) -> object:
+    jax.config.update("jax_enable_x64", True)
+    x, counts = np.load(f"{folder}/design.npy"), np.load(f"{folder}/counts.npy")
+    start = time.perf_counter()
+    return solve(x, counts, solver, alpha, tol) | {"seconds": time.perf_counter() - start}
+
+
+def solve(x: Any, counts: Any, solver: str, alpha: float, tol: float) -> dict[str, Any]:
     model = nemos.glm.PopulationGLM(
         regularizer="Ridge",
         regularizer_strength=alpha,
-        solver_name="LBFGS",
+        solver_name=solver,
         solver_kwargs={"tol": tol, "maxiter": 5000},
     ).fit(x, counts)
     coef, intercept = np.asarray(model.coef_).T.tolist(), np.asarray(model.intercept_).tolist()
-    return {"coef": coef, "intercept": intercept, "seconds": time.perf_counter() - start}
+    return {"coef": coef, "intercept": intercept}
 
 
 def update(path: str, seconds: float) -> object:
@@ -56,5 +68,5 @@ def update(path: str, seconds: float) -> object:
 
 if __name__ == "__main__":
     job, path, *numbers = sys.argv[1:]
-    run: Any = fit if job == "fit" else update
+    run: Any = {"fit": fit, "update": update, "curves": curves}[job]
     print(json.dumps(run(path, *map(json.loads, numbers))))

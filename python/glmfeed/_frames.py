@@ -220,8 +220,9 @@ def rates_of(group: Any, means: Any, intervals: list[tuple[float, float]], model
     if not _is_pynapple(group, "TsGroup"):
         return means
     pynapple, width = sys.modules["pynapple"], model["spikes"]["bin"]
-    times = [start + width * (np.arange(round((end - start) / width)) + 0.5)
-             for start, end in intervals]
+    times = [
+        start + width * (np.arange(round((end - start) / width)) + 0.5) for start, end in intervals
+    ]
     units = {str(unit): unit for unit in group.keys()}  # noqa: SIM118
     return pynapple.TsdFrame(
         t=np.concatenate(times),

@@ -51,6 +51,12 @@ TEST_CASE("A malformed formula is refused at its place", "[formula]") {
        {"y ~ cut(x, [1, 3, 2])", "above the one before"},
        {"y ~ a:offset(b)", "an offset can only be added"},
        {"y ~ C(a, min_count=5) + a:b", "the same one in every term"},
+       {"y ~ s(x, 20)", "knots are k="},
+       {"y ~ g * s(x)", "a smooth stands by itself"},
+       {"y ~ te(x, z, k=[4, 5, 6])", "one for each direction"},
+       {"y ~ s(x, period=1, monotone='increasing')", "only an s without a period"},
+       {"y ~ re(a:b)", "cross two as re(a):re(b)"},
+       {"y ~ hash(a, bits=23)", "bits must be a whole number from 1 to 22"},
        {"y ~ x + Y", "the target cannot be a term too"},
        {"y + z ~ x", "a formula has one target"}}));
   check_error([&] { design::Formula::parse(std::get<0>(example)); }, std::get<1>(example));

@@ -214,7 +214,7 @@ def test_knots_of_many_distinct_values_do_not_depend_on_their_order(glmfeed):
     knots = []
     for order in x, np.sort(x):
         pd.DataFrame({"x": order, "y": order % 1}).to_parquet("t.parquet")
-        knots.append(glmfeed.fit("t.parquet", "--formula", "y ~ bs(x, df=6)")["curves"][0])
+        knots.append(glmfeed.fit("t.parquet", "--formula", "y ~ bs(x, df=6)")["curves"][0]["knots"])
     assert knots[0] == knots[1]
     np.testing.assert_allclose(knots[0], np.quantile(x, np.linspace(0, 1, 5)), rtol=0, atol=0.01)
 

@@ -29,10 +29,11 @@ Data read_dataset(const data::Dataset& dataset) {
   }
   if (manifest.formula) {
     const producer::Reader reader(dataset, manifest, root);
-    design::FormulaStatistics statistics(reader.catalog());
+    design::FormulaStatistics statistics(reader.catalog(), 1);
     for (int64_t id = 0; id < reader.catalog().batches(); ++id)
       statistics.add(reader.read(reader.catalog().whole(id)));
     manifest = statistics.finish();
+    design::add_unseen_levels(manifest);
     design::apply_formula(manifest);
   }
   Data data{data::Catalog(manifest)};

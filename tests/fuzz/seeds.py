@@ -118,6 +118,7 @@ def main(out, program):
             "formula": [
                 b"log1p(y) ~ (a + g + `h`)^2 - g:h + offset(sqrt(a)) + I(-a^2 / 1e-3 >= b & !h)",
                 b"y ~ 0 + C(g, base='u', min_count=2) / bs(a, df=5) + poly(b, 2):h",
+                b"y ~ s(a, k=4, by=g) + te(a, b, k=3, period=0) + re(h) + hash(g:b, bits=3)",
                 b'I(g == "u") ~ . * cut(a, [-Inf, 2, 9]) - 1',
             ],
             "url": [b"s3://b/k/./@@@@../k/a", b"https://[::1]:8/a%2e/b?q=1#f@@@@c d/%2e%2e;x"],

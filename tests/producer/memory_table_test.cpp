@@ -146,7 +146,7 @@ TEST_CASE("Intervals and covariates are read from memory") {
   REQUIRE(intervals.size() == 2);
   CHECK(intervals[1].end == 6'000'000'000);
 
-  const producer::Covariates covariates({.bin_ns = 1'000'000'000, .covariates = "<X>"}, {},
+  const producer::Covariates covariates({.bin_ns = 1'000'000'000, .covariates = "<X>"}, {}, {},
                                         root_with({{{"time", start}, {"speed", end}}}));
   CHECK(covariates.read(0, 2).values.as<double>()[1] == 3.5);
 }

@@ -4,6 +4,7 @@ import glmfeed
 import numpy as np
 import pandas as pd
 import pytest
+from glmfeed import GLM
 from sklearn.model_selection import cross_val_score
 
 
@@ -40,3 +41,43 @@ def test_a_formula_without_a_left_side_serves_scikit_learn(frame):
 def test_two_targets_are_refused_in_pythons_words(frame):
     with pytest.raises(glmfeed.InputError, match=r"^formula names the target"):
         glmfeed.GLM(formula="y ~ zone").fit(frame, frame.y)
+
+
+def test_factors_and_bounds_are_dicts_that_a_loaded_model_keeps(tmp_path):
+    z = np.linalg.qr(np.c_[np.ones(400), np.random.default_rng(0).normal(size=(400, 3))])[0] * 20
+    frame = pd.DataFrame({"a": 50 * z[:, 1], "b": z[:, 2], "c": z[:, 3]})
+    settings = {"standardize": True, "penalty_factor": {"b": 0}, "bounds": {"c": (-0.5, None)}}
+    model = GLM(alpha=0.25, l1_ratio=1, tol=1e-12, **settings).fit(frame, z[:, 1:] @ [1, 1, -1])
+    assert model.coef_ == pytest.approx([0.015, 1, -0.5])
+    model.save(tmp_path / "model.json")
+    assert settings.items() <= GLM.load(tmp_path / "model.json").get_params().items()
+
+
+def test_covariates_may_each_have_their_own_times():
+    random = np.random.default_rng(0)
+    spikes = {3: np.sort(random.uniform(0, 100, 900))}
+    slow, fast = np.arange(0, 101.0), np.arange(0, 101, 0.25)
+    a, b = random.random(len(slow)), random.random(len(fast))
+    apart = [pd.DataFrame({"time": slow, "a": a}), pd.DataFrame({"time": fast, "b": b})]
+    joined = pd.DataFrame({"time": fast, "a": np.interp(fast, slow, a), "b": b})
+    model = GLM(formula="~ bs(a) + b", bin=0.1, history=0)
+    expected = model.fit(spikes, covariates=joined).predict(spikes, covariates=joined)
+    assert model.fit(spikes, covariates=apart).predict(spikes, covariates=apart) == pytest.approx(
+        expected
+    )
+
+
+@pytest.mark.peers
+def test_rates_of_a_ts_group_carry_their_times():
+    nap = pytest.importorskip("pynapple")
+    random, times = np.random.default_rng(0), np.arange(0, 100.1, 0.5)
+    support = nap.IntervalSet([0, 60], [40, 100])
+    group = nap.TsGroup({7: nap.Ts(np.sort(random.uniform(0, 100, 900)))}, time_support=support)
+    series = {name: nap.Tsd(times, random.random(len(times))) for name in "ab"}
+    model = GLM(formula="~ a + b", bin=0.1, history=0).fit(group, covariates=series)
+    rates = model.predict(group, covariates=series)
+    assert rates.t == pytest.approx(group.count(0.1).t) and list(rates.columns) == [7]
+    x = np.column_stack([np.interp(rates.t, times, own.d) for own in series.values()])
+    assert rates.d == pytest.approx(np.exp(x @ model.coef_.T + model.intercept_))
+    unnamed = GLM(bin=0.1, history=0).fit(group, covariates=list(series.values()))
+    assert unnamed.coef_ == pytest.approx(model.coef_)

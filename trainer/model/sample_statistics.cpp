@@ -32,7 +32,8 @@ SampleStatistics::SampleStatistics(const design::Design& design, int64_t targets
 void SampleStatistics::add(const data::Batch& batch) {
   for (const data::Block& block : batch.blocks) {
     // A recording is seen whole, but its first bins suffice to centre its covariates.
-    const bool skips_features = is_recording_ && rows_ > 100'000;
+    const bool skips_features =
+        is_recording_ && rows_ > (design_.expands_covariates() ? 2000 : 100'000);
     const design::BlockView view(batch.schema, block, skips_features ? design::Design() : design_);
     const Bytes weights = view.row_weights();
     const data::Tensor* features =

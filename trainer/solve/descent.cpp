@@ -69,7 +69,7 @@ void Descent::list_fields(Fields& field) {
   });
   field("freedom", freedom_);
   field("smoothness_changes", smoothness_changes_);
-  field("is_smoothness_open", is_smoothness_open_);
+  field("is_hessian_new", is_hessian_new_);
   field("scaling", scaling_);
   field("progress", [&](Fields& map) {
     map("model_gaps", model_gaps_);
@@ -237,6 +237,7 @@ void Descent::restart() {
 
 bool Descent::renew(const Reply& reply, bool from_sample) {
   if (problem_.has_smooths()) choose_penalties(reply);
+  is_hessian_new_ = has_all_entries(wanted_);
   return adopt(reply.curvature(), from_sample);
 }
 
@@ -250,7 +251,6 @@ void Descent::choose_penalties(const Reply& reply) {
                         settings_.is_pilot ? settings_.tolerance / 100 : settings_.tolerance,
                         smoothness_changes_ < max_smoothness_changes, threads_);
   const bool has_changed = choice.strengths != search_.penalty.smoothness();
-  is_smoothness_open_ = has_changed || freedom_.empty();
   freedom_ = std::move(choice.freedom);
   if (!has_changed) return;
   ++smoothness_changes_;
@@ -358,8 +358,15 @@ void Descent::decide() {
   // A coefficient that has moved was independent once, and its rows may get their weight back.
   std::erase_if(rank_check_.aliases, [&](int64_t a) { return coefficients()[a] != 0; });
   phase_ = Phase::step;
-  step_renews_ = advice.renewal == ConvergenceTest::Renewal::with_next_step ||
-                 curvature_->has_doubts || is_smoothness_open_;
+  step_renews_ = advice.renewal == ConvergenceTest::Renewal::with_next_step;
+  // A Newton step squares the gap. Where that reaches the tolerance, a Hessian of splines is not
+  // worth its time, and the strengths are final, unless the step may yet free or hold coefficients.
+  if (std::exchange(is_hessian_new_, false) &&
+      (problem_.has_smooths() || problem_.design.expands_covariates())) {
+    const double gap = gap_ / search_.scale();
+    step_renews_ = (problem_.is_nonsmooth() ? gap : gap * gap) > settings_.tolerance;
+  }
+  step_renews_ = step_renews_ || curvature_->has_doubts;
   search_.failures = 0;
 }
 

@@ -162,7 +162,7 @@ class Descent {
 
   Vector freedom_;
   int smoothness_changes_ = 0;
-  bool is_smoothness_open_ = false;  // The last Hessian has changed it, so the next step needs one.
+  bool is_hessian_new_ = false;  // It was summed since the last step.
 
   ScalingTrial scaling_;
   Vector model_gaps_;  // After each step.

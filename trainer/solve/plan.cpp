@@ -79,7 +79,11 @@ bool hessian_pays(const Problem& problem) {
   // Without a ridge, a factorization is the quickest proof of an optimum.
   if (!problem.has_ridge()) return true;
   // Sources overlap little, so the blocks of events are nearly the whole Hessian, for far less.
-  if (problem.design.has(design::TermKind::history)) return false;
+  // That does not hold where splines outweigh them, whose whole Hessian is summed in B-splines.
+  if (const design::Term* history = problem.design.history()) {
+    return problem.design.has(design::TermKind::product) &&
+           problem.values_per_row < 2 * static_cast<double>(problem.features() - history->size);
+  }
   const double factorization = std::pow(problem.size(), 3) / 3;
   return factorization <= negligible_work + 100 * pass_work(problem);
 }

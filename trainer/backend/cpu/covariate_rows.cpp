@@ -61,14 +61,50 @@ ChunkCovariates CovariateRows::idle(int64_t first, int64_t count) {
 
 ChunkCovariates CovariateRows::expand(std::span<const int64_t> rows) {
   const double* const all = inputs_.as<double>().data();
-  values_.resize(rows.size() * width_);
-  if (local_ != nullptr) {
-    std::vector<design::RowInputs> inputs;
-    for (const int64_t row : rows) inputs.push_back({all + row * columns_});
-    indices_.resize(values_.size());
-    local_->expand(inputs, values_.data(), indices_.data());
-    return {values_.data(), indices_.data(), width_, width_};
+  values_.resize(rows.size() * width_ + 3);
+  rows_.resize(rows.size());
+  std::iota(rows_.begin(), rows_.end(), 0);
+  local_ != nullptr ? expand_locally(all, rows) : expand_densely(all, rows);
+  const int64_t stride = local_ != nullptr ? width_ : 0;
+  places_.resize(rows.size());
+  runs_.clear();
+  for (int32_t place = 0; const int32_t row : rows_) {
+    const int32_t* features = &indices_[row * stride];
+    if (runs_.empty() || runs_.back().rows == ChunkCovariates::max_run_rows ||
+        !std::equal(features, features + stride, runs_.back().features)) {
+      runs_.push_back({place, 0, features});
+    }
+    ++runs_.back().rows;
+    places_[row] = place++;
   }
+  return {values_.data(), indices_.data(), width_, stride, rows_.data(), places_.data(), runs_};
+}
+
+// A counting sort by a hash of their features brings most rows that have the same ones together.
+void CovariateRows::expand_locally(const double* all, std::span<const int64_t> rows) {
+  constexpr unsigned hash_bits = 13;
+  std::vector<design::RowInputs> inputs;
+  for (const int64_t row : rows) inputs.push_back({all + row * columns_});
+  indices_.resize(rows.size() * width_);
+  unsorted_.resize(indices_.size());
+  local_->expand(inputs, unsorted_.data(), indices_.data());
+  std::vector<uint32_t> hashes(rows.size());
+  std::vector<int32_t> starts((1U << hash_bits) + 1);
+  for (size_t row = 0; row < rows.size(); ++row) {
+    uint32_t hash = 0;
+    for (int64_t j = 0; j < width_; j += j < local_->values_in_fours() ? 4 : 1)
+      hash = (hash + indices_[row * width_ + j]) * 0x9e3779b1;
+    ++starts[(hashes[row] = hash >> (32 - hash_bits)) + 1];
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  for (int32_t row = 0; row < std::ssize(rows); ++row) {
+    const int32_t place = starts[hashes[row]]++;
+    rows_[place] = row;
+    std::copy_n(&unsorted_[row * width_], width_, &values_[place * width_]);
+  }
+}
+
+void CovariateRows::expand_densely(const double* all, std::span<const int64_t> rows) {
   std::vector<double> gathered;
   for (const int64_t row : rows)
     gathered.insert(gathered.end(), all + row * columns_, all + (row + 1) * columns_);
@@ -78,10 +114,9 @@ ChunkCovariates CovariateRows::expand(std::span<const int64_t> rows) {
     features = design::expand_dense(query_.design.row_terms(), features, nullptr);
   const auto centre = std::span(query_.centre).last(width_);
   const double* from = features.values.as<double>().data();
-  for (double* to = values_.data(); to != values_.data() + values_.size();) {
+  for (double* to = values_.data(); to != values_.data() + rows.size() * width_;) {
     for (const double own : centre) *to++ = *from++ - own;
   }
-  return {values_.data(), indices_.data(), width_, 0};
 }
 
 }  // namespace glmfeed::trainer::cpu

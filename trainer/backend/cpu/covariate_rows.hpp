@@ -26,6 +26,8 @@ class CovariateRows {
 
  private:
   ChunkCovariates expand(std::span<const int64_t> rows);
+  void expand_locally(const double* all, std::span<const int64_t> rows);
+  void expand_densely(const double* all, std::span<const int64_t> rows);
 
   const Query& query_;
   const LocalBasis* local_;
@@ -36,8 +38,13 @@ class CovariateRows {
   std::vector<int64_t> busy_rows_;
   std::vector<int64_t> idle_rows_;  // One row of each run that has idle ones,
   std::vector<double> repeats_;     // and how many of those.
+  std::vector<double> unsorted_;
+  // These are as in ChunkCovariates.
   std::vector<double> values_;
   std::vector<int32_t> indices_;
+  std::vector<int32_t> rows_;
+  std::vector<int32_t> places_;
+  std::vector<ChunkCovariates::Run> runs_;
 };
 
 }  // namespace glmfeed::trainer::cpu

@@ -187,12 +187,11 @@ class EventAccumulator final : public Accumulator {
   void add(const EventChunk& chunk, const ChunkCovariates& covariates) {
     if (tiles_.empty()) return;
     if (has_hessian(tiles_.back().wanted)) {
-      block_runs_.find_in_blocks(prepared_.basis, chunk, covariates, /*leaves_out_lone=*/false);
+      block_runs_.find_in_blocks(prepared_.basis, chunk, /*leaves_out_lone=*/false);
       row_runs_.join_into_rows(block_runs_, chunk.rows);
     }
     if (std::ranges::count(tiles_, SumsWanted::diagonal, &EventTile::wanted) > 0)
-      block_runs_.find_in_blocks(prepared_.basis, chunk, covariates,
-                                 prepared_.basis.by_pair.rows > 0);
+      block_runs_.find_in_blocks(prepared_.basis, chunk, prepared_.basis.by_pair.rows > 0);
     const double most_spikes = most_spikes_in_a_row(chunk);
     for (const EventTile& tile : tiles_) {
       prepared_.kernels.add_events(

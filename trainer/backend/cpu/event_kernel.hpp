@@ -10,23 +10,36 @@ namespace glmfeed::trainer::cpu {
 // then stay in a near cache while all its events come by.
 constexpr int64_t tile_width = 8;
 
-// The centred covariates of a chunk's rows, each with `width` values.
+// The centred covariates of a chunk's rows, each with `width` values. They are stored in runs of
+// rows that have the same features, and three more finite values follow the last.
 struct ChunkCovariates {
-  [[nodiscard]] double value(int64_t row, int64_t j) const { return values[row * width + j]; }
+  static constexpr int64_t max_run_rows = 64;  // Which stay in the nearest cache.
+  struct Run {
+    int32_t first = 0;  // Among the stored rows.
+    int32_t rows = 0;
+    const int32_t* features = nullptr;
+  };
+
+  [[nodiscard]] double value(int64_t row, int64_t j) const {
+    return values[places[row] * width + j];
+  }
   // From 1, as in a query's coefficients.
   [[nodiscard]] int64_t position(int64_t row, int64_t j) const {
     return 1 + features[row * stride + j];
   }
 
   const double* values = nullptr;
-  const int32_t* features = nullptr;
+  const int32_t* features = nullptr;  // In the chunk's order.
   int64_t width = 0;
-  int64_t stride = 0;  // 0 if all rows have the same features.
+  int64_t stride = 0;               // 0 if all rows have the same features.
+  const int32_t* rows = nullptr;    // For each stored row, its number in the chunk,
+  const int32_t* places = nullptr;  // and the other way round.
+  std::span<const Run> runs;
   // If it is set, each row stands for so many, which have neither a history nor a spike.
   const double* repeats = nullptr;
 };
 
-// The non-zero features of a chunk, in runs within which the curvature wants every product.
+// The non-zero history features of a chunk, in runs within which the curvature wants every product.
 struct FeatureRuns {
   struct Entry {
     int64_t index = 0;  // From 1, as in a query's coefficients.
@@ -38,10 +51,9 @@ struct FeatureRuns {
     int64_t end = 0;
   };
 
-  // Makes a run for each row of each block: of a source, or of the covariates. It may leave out the
+  // Makes a run for each row of each source. It may leave out the
   // lone traces, which are single spikes that share no row with another of their source.
-  void find_in_blocks(const BandedBasis& basis, const EventChunk& chunk,
-                      const ChunkCovariates& covariates, bool leaves_out_lone);
+  void find_in_blocks(const BandedBasis& basis, const EventChunk& chunk, bool leaves_out_lone);
   // Makes a run for each whole row.
   void join_into_rows(const FeatureRuns& blocks, int64_t rows);
 

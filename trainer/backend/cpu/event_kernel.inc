@@ -39,6 +39,7 @@ class EventKernel {
     const double* curvatures = tile_.splits_gradient ? work_.eta : work_.curvature;
     accumulate(curvatures, tile_.with_intercept, tile_.wanted == SumsWanted::diagonal);
     add_products(curvatures);
+    add_covariate_products(work_.covariates, curvatures, tile_);
   }
 
  private:
@@ -62,16 +63,7 @@ class EventKernel {
   HWY_NOINLINE void predict() const {
     double* const eta = work_.eta;
     double* const filter = work_.by_lag;
-    const ChunkCovariates covariates = work_.covariates;
-    const Strip intercept(tile_.coefficients);
-    for (int64_t row = 0, rows = rows_; row < rows; ++row) {
-      Strip sum = intercept;
-      for (int64_t j = 0; j < covariates.width; ++j) {
-        sum.add(covariates.value(row, j),
-                Strip(tile_.coefficients + covariates.position(row, j) * width));
-      }
-      sum.save(eta + row * width);
-    }
+    predict_covariates(work_.covariates, rows_, tile_.coefficients, eta);
     const BandedBasis& basis = work_.basis;
     for (int64_t source = 0; source < sources_; ++source) {
       const std::span<const Trace> traces = work_.chunk.traces_of(source);
@@ -274,14 +266,8 @@ class EventKernel {
   // sums += the design's transpose times the factors. With `adds_blocks` those are the curvatures,
   // and the traces that the runs leave out also add their products.
   HWY_NOINLINE void accumulate(const double* factors, double* sums, bool adds_blocks) const {
-    const ChunkCovariates covariates = work_.covariates;
     sum_of_strips(factors, rows_).add_to(sums);
-    for (int64_t row = 0, rows = covariates.width > 0 ? rows_ : 0; row < rows; ++row) {
-      const Strip factor(factors + row * width);
-      for (int64_t j = 0; j < covariates.width; ++j) {
-        factor.add_to(sums + covariates.position(row, j) * width, covariates.value(row, j));
-      }
-    }
+    accumulate_covariates(work_.covariates, factors, sums);
     double* const by_lag = work_.by_lag;
     const BandedBasis& basis = work_.basis;
     for (int64_t source = 0; source < sources_; ++source) {
@@ -314,12 +300,20 @@ class EventKernel {
     const FeatureRuns::Entry* const entries = work_.runs.entries.data();
     const int64_t* const places = tile_.places;
     double* const products = tile_.products;
+    const ChunkCovariates covariates = work_.covariates;
+    const int64_t crossed = has_hessian(tile_.wanted) ? covariates.width : 0;
     for (const FeatureRuns::Run run : work_.runs.runs) {
       const Strip curvature(curvatures + run.row * width);
       for (int64_t a = run.first; a < run.end; ++a) {
         const Strip factor = Strip().add(entries[a].value, curvature);
         double* const own = products + places[entries[a].index] * width;
         for (int64_t b = run.first; b <= a; ++b)
+          factor.add_to(own + entries[b].index * width, entries[b].value);
+      }
+      for (int64_t j = 0; run.first < run.end && j < crossed; ++j) {
+        const Strip factor = Strip().add(covariates.value(run.row, j), curvature);
+        double* const own = products + places[covariates.position(run.row, j)] * width;
+        for (int64_t b = run.first; b < run.end; ++b)
           factor.add_to(own + entries[b].index * width, entries[b].value);
       }
     }

@@ -33,7 +33,7 @@ void add_source(const BandedBasis& basis, std::span<const Trace> traces, Feature
 }  // namespace
 
 void FeatureRuns::find_in_blocks(const BandedBasis& basis, const EventChunk& chunk,
-                                 const ChunkCovariates& covariates, bool leaves_out_lone) {
+                                 bool leaves_out_lone) {
   entries.clear();
   runs.clear();
   const std::vector<int64_t>& starts = chunk.source_starts;
@@ -53,14 +53,6 @@ void FeatureRuns::find_in_blocks(const BandedBasis& basis, const EventChunk& chu
       if (is_left_out[i] == 0) kept.push_back(all[i]);
     }
     if (!kept.empty()) add_source(basis, kept, *this);
-  }
-  const int64_t width = covariates.width;
-  for (int64_t row = 0; width > 0 && row < chunk.rows; ++row) {
-    const int64_t before = std::ssize(entries);
-    for (int64_t j = 0; j < width; ++j) {
-      entries.push_back({covariates.position(row, j), covariates.value(row, j)});
-    }
-    runs.push_back({row, before, before + width});
   }
 }
 

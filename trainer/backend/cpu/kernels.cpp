@@ -46,9 +46,10 @@ HWY_INLINE double total(Vector value) { return hn::GetLane(hn::SumOfLanes(double
 #include "trainer/backend/cpu/matrix_kernel.inc"
 #include "trainer/backend/cpu/product_kernels.inc"
 #include "trainer/backend/cpu/strip_kernel.inc"
-// It uses the link's maths and the strips.
+// These use the link's maths and the strips.
+#include "trainer/backend/cpu/covariate_kernel.inc"
 #include "trainer/backend/cpu/gain_kernel.inc"
-// It uses the gains too.
+// It uses those two as well.
 #include "trainer/backend/cpu/event_kernel.inc"
 
 template <class T, Centring centring = Centring::subtracted>

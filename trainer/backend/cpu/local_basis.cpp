@@ -2,6 +2,7 @@
 
 #include <Eigen/Core>
 #include <numeric>
+#include <utility>
 
 namespace glmfeed::trainer::cpu {
 namespace {
@@ -17,7 +18,7 @@ int64_t count_bsplines(const design::Term& term) {
 
 bool is_of_splines(const design::Term& term) {
   constexpr int64_t max_bsplines = 2048;
-  return term.size > 0 && !term.curves.empty() &&
+  return term.size > 0 && !term.curves.empty() && term.curves.size() <= 3 &&
          std::ranges::all_of(term.curves, &design::Curve::is_spline) &&
          count_bsplines(term) <= max_bsplines;
 }
@@ -130,57 +131,63 @@ void LocalBasis::add_restated(const ColumnSums& local, ColumnSums& out) const {
   out.add(own);
 }
 
-void LocalBasis::expand_splines(const LocalTerm& own, design::RowInputs& row, double* values,
-                                int32_t* indices) {
+template <int curves>
+void LocalBasis::expand_splines(const LocalTerm& own, std::span<design::RowInputs> rows,
+                                double* __restrict values, int32_t* __restrict indices) const {
   const design::Term& term = *own.term;
-  const double* const inputs = row.numbers + (term.has_multiplier ? 1 : 0);
-  const double multiplier = term.has_multiplier ? *row.numbers : 1;
-  row.numbers += term.inputs();
-  const int64_t cell = row.next_cell(term);
-  design::Curve::Four four;
-  const auto first = static_cast<int32_t>(own.first + std::max<int64_t>(0, cell) * own.width +
-                                          term.curves[0].evaluate_bsplines(inputs[0], four));
-  const double factor = cell >= 0 ? multiplier : cell == -1 ? 0 : NAN;
-  for (int32_t i = 0; i < 4; ++i) {
-    values[i] = factor * four[i];
-    indices[i] = first + i;
-  }
-  auto stride = static_cast<int32_t>(term.curves[0].bsplines());
-  for (size_t c = 1, count = 4; c < term.curves.size(); ++c, count *= 4) {
-    const int32_t start = term.curves[c].evaluate_bsplines(inputs[c], four);
-    for (int32_t k = 3; k >= 0; --k) {
-      for (size_t i = 0; i < count; ++i) {
-        values[k * count + i] = values[i] * four[k];
-        indices[k * count + i] = indices[i] + (start + k) * stride;
+  const design::Curve* const curve = term.curves.data();
+  for (design::RowInputs& row : rows) {
+    const double multiplier = term.has_multiplier ? *row.numbers++ : 1;
+    const double* const inputs = std::exchange(row.numbers, row.numbers + curves);
+    const int64_t cell = row.next_cell(term);
+    values[0] = cell >= 0 ? multiplier : cell == -1 ? 0 : NAN;
+    indices[0] = static_cast<int32_t>(own.first + std::max<int64_t>(0, cell) * own.width);
+#pragma GCC unroll 3
+    for (int32_t c = 0, count = 1, stride = 1; c < curves; ++c, count *= 4) {
+      design::Curve::Four four;
+      const int32_t start = curve[c].evaluate_bsplines(inputs[c], four);
+#pragma GCC unroll 4
+      for (int32_t k = 3; k >= 0; --k) {
+#pragma GCC unroll 4
+        for (int32_t i = 0; i < count; ++i) {
+          values[k * count + i] = values[i] * four[k];
+          indices[k * count + i] = indices[i] + (start + k) * stride;
+        }
       }
+      stride *= static_cast<int32_t>(curve[c].bsplines());
     }
-    stride *= static_cast<int32_t>(term.curves[c].bsplines());
+    values += row_values_;
+    indices += row_values_;
   }
 }
 
-// Term by term, so that the rows' searches among the knots overlap.
-void LocalBasis::expand(std::span<design::RowInputs> rows, double* values, int32_t* indices) const {
-  design::TermValues others;
-  for (const LocalTerm& own : terms_) {
-    const design::Term& term = *own.term;
-    for (int64_t at = own.place; design::RowInputs & row : rows) {
-      if (!own.combinations.empty()) {
-        expand_splines(own, row, values + at, indices + at);
-      } else if (term.kind == design::TermKind::numbers) {
-        values[at] = *row.numbers++ - centre_[term.first];
-        indices[at] = static_cast<int32_t>(own.first);
-      } else {
-        const double* given =
-            term.kind == design::TermKind::product ? others.of(term, row.numbers).data() : nullptr;
-        const int64_t cell = row.next_cell(term);
-        for (int64_t j = 0; j < own.width; ++j) {
-          values[at + j] = cell < -1 ? NAN : cell < 0 ? 0 : given == nullptr ? 1 : given[j];
-          indices[at + j] =
-              static_cast<int32_t>(own.first + std::max<int64_t>(0, cell) * own.width + j);
-        }
-      }
-      at += row_values_;
+void LocalBasis::expand_plain(const LocalTerm& own, std::span<design::RowInputs> rows,
+                              double* values, int32_t* indices) const {
+  const design::Term& term = *own.term;
+  design::TermValues products;
+  for (design::RowInputs& row : rows) {
+    const double* given =
+        term.kind == design::TermKind::product ? products.of(term, row.numbers).data() : nullptr;
+    const double plain =
+        term.kind == design::TermKind::numbers ? *row.numbers++ - centre_[term.first] : 1;
+    const int64_t cell = row.next_cell(term);
+    for (int64_t j = 0; j < own.width; ++j) {
+      // A product, since a branch on the baseline would often be mispredicted.
+      values[j] =
+          cell < -1 ? NAN : static_cast<double>(cell >= 0) * (given == nullptr ? plain : given[j]);
+      indices[j] = static_cast<int32_t>(own.first + std::max<int64_t>(0, cell) * own.width + j);
     }
+    values += row_values_;
+    indices += row_values_;
+  }
+}
+
+void LocalBasis::expand(std::span<design::RowInputs> rows, double* values, int32_t* indices) const {
+  constexpr std::array by_curves{&LocalBasis::expand_plain, &LocalBasis::expand_splines<1>,
+                                 &LocalBasis::expand_splines<2>, &LocalBasis::expand_splines<3>};
+  for (const LocalTerm& own : terms_) {
+    const auto expand_term = by_curves.at(own.combinations.empty() ? 0 : own.term->curves.size());
+    (this->*expand_term)(own, rows, values + own.place, indices + own.place);
   }
 }
 

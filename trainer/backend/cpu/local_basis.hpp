@@ -40,8 +40,11 @@ class LocalBasis {
       const std::vector<double>& coefficients) const;
   // Of vectors that follow each other.
   [[nodiscard]] std::vector<double> restated(std::span<const double> local) const;
-  static void expand_splines(const LocalTerm& own, design::RowInputs& row, double* values,
-                             int32_t* indices);
+  template <int curves>
+  void expand_splines(const LocalTerm& own, std::span<design::RowInputs> rows, double* values,
+                      int32_t* indices) const;
+  void expand_plain(const LocalTerm& own, std::span<design::RowInputs> rows, double* values,
+                    int32_t* indices) const;
 
   design::Design design_;
   // Numbers are centred as they are read, to keep their digits. Other features are in the sums.

@@ -1,0 +1,14 @@
+# The smooth race's peer, from the file to the fit. Usage: Rscript bam.R TABLE.csv
+suppressPackageStartupMessages(library(mgcv))
+table <- data.table::fread(commandArgs(TRUE)[1], stringsAsFactors = TRUE)
+model <- bam(
+  n ~ cover + brand + region + s(age, k = 20, bs = "cr") + s(power, k = 20, bs = "cr") +
+    s(value, k = 20, bs = "cr") + s(bonus, k = 20, bs = "cr") + te(east, north, k = 8) +
+    offset(log(years)),
+  family = poisson, data = table, discrete = TRUE, nthreads = 2
+)
+peak <- sub("\\D+(\\d+).*", "\\1", grep("VmHWM", readLines("/proc/self/status"), value = TRUE))
+cat(sprintf(
+  '{"deviance": %.6f, "edf": %.3f, "kib": %s, "version": "%s", "blas": "%s"}\n',
+  deviance(model), sum(model$edf), peak, packageVersion("mgcv"), extSoftVersion()[["BLAS"]]
+))
