@@ -106,6 +106,12 @@ def test_standardizing_is_dividing_each_column_by_its_spread(glmfeed, table, fla
     assert_allclose(model["coef"] * x.std(ddof=0).values, scaled["coef"], atol=1e-5)
 
 
+def test_only_the_pass_that_standardizes_says_so(glmfeed, table):
+    flags = ["--formula", "y ~ a + b", "--standardize", "--alpha", 0.1, "-o", "model.json"]
+    log = glmfeed.run("fit", "t.csv", *flags).stderr
+    assert log.count("features' spread") == 1 and "pass 2  objective" in log
+
+
 def test_a_standardized_group_meets_its_condition_of_optimality(glmfeed, table):
     flags = ["--group-lasso", "--alpha", 0.01, "--standardize", "--penalty-factor", "a=0"]
     model = glmfeed.fit("t.csv", "--formula", "y ~ a + g", *flags, "--tol", 1e-14)

@@ -13,6 +13,7 @@ import zmq
 from numpy.testing import assert_allclose
 from program import ROOT, TIMEOUT_S, finish, free_port
 from recording import Recording, make_basis
+from scipy.interpolate import BSpline
 from scipy.special import softmax
 
 FORMATS = ROOT / "tests/formats"
@@ -73,6 +74,23 @@ def test_a_model_of_format_2_keeps_its_marks_of_missing_values(glmfeed):
     x = np.c_[table.age, np.where(table.region == "west", np.nan, table.region == "north")]
     expected = table.years * np.exp(x @ model["coef"][0] + model["intercept"])
     assert_allclose(np.load("means.npy").ravel(), expected, rtol=1e-12)
+
+
+def test_a_model_of_a_formula_predicts_from_its_stored_splines_and_hash(glmfeed):
+    path = FORMATS / "model-formula-2.json"
+    model, table = json.loads(path.read_text()), pd.read_csv("claims.csv").dropna()
+    assert model["formula"] == (
+        "n ~ s(age, k=4, penalty=1e-4) + hash(region, bits=3) + offset(log(years))"
+    )
+    table.to_csv("known.csv", index=False)
+    glmfeed.run("predict", path, "known.csv", "-o", "means.npy")
+    curve, coef = model["curves"][0], np.array(model["coef"][0])
+    hashed, smooth = (coef[term["features"]] for term in model["terms"][0])
+    functions = np.reshape(curve["functions"], (4, -1)).T
+    splines = BSpline(np.pad(curve["knots"], 3, "edge"), functions, 3)(table.age) - curve["means"]
+    buckets = table.region.map({"east": 3, "north": 0, "west": 1})
+    linear = model["intercept"] + splines[:, 1:] @ smooth + hashed[buckets]
+    assert_allclose(np.load("means.npy").ravel(), table.years * np.exp(linear), rtol=1e-12)
 
 
 def test_a_multinomial_model_predicts(glmfeed):

@@ -138,12 +138,8 @@ void Passes::note_totals(const Sums& all_rows) {
                   rows - rows_used(), rows, checker_.missing_columns.phrase()));
 }
 
-void Passes::record_as(std::string note) {
+void Passes::record(const SolverStatus& status, std::string note) {
   progress_.note = std::move(note);
-  record({});
-}
-
-void Passes::record(const SolverStatus& status) {
   history_.push_back({status.objective, seconds(), progress_.rows_per_second,
                       progress_.bytes_per_second, status.scores});
   checker_.is_first_pass = false;

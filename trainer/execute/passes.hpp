@@ -57,8 +57,8 @@ class Passes {
   }
 
   // Counts the last sweep as a pass.
-  void record(const SolverStatus& status);
-  void record_as(std::string note);
+  void record(const SolverStatus& status, std::string note = {});
+  void record_as(std::string note) { record({}, std::move(note)); }
   void count_from(int64_t earlier_passes) { earlier_passes_ = earlier_passes; }
   [[nodiscard]] int64_t count() const { return earlier_passes_ + std::ssize(history_); }
   [[nodiscard]] const data::Catalog& catalog() const { return *feed_.catalog(); }
