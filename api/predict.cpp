@@ -12,7 +12,6 @@ namespace glmfeed::api {
 namespace {
 
 FeedPlan plan_prediction(const trainer::Model& model, const PredictSpec& spec) {
-  if (spec.hertz && !model.spikes) throw input_error("[[hertz]]: the model is not of spikes");
   if (model.spikes && !(spec.target.empty() && spec.features.empty()))
     throw input_error("[[target]] and [[features]]: the model settles these, so leave them out");
   const bool is_given_offsets =
@@ -44,7 +43,7 @@ trainer::TableFormat table_format(const PredictSpec& spec) {
 }
 
 Predictions run_predict(const Session& session, const trainer::Model& model,
-                        const std::string& model_path, const PredictSpec& spec) {
+                        const std::string& model_path, const PredictSpec& spec, double scale) {
   const FeedPlan plan = plan_prediction(model, spec);
   Predictions predictions;
   trainer::PredictOptions options{.format = table_format(spec), .scores = !spec.no_scores};
@@ -52,7 +51,7 @@ Predictions run_predict(const Session& session, const trainer::Model& model,
   const std::unique_ptr<AtomicFile> output = open_output(spec.output);
   options.out = output.get();
   if (!output && spec.returns_means) options.means = &predictions.means;
-  if (spec.hertz && model.spikes) options.scale = 1 / data::seconds_of(model.spikes->bin_ns);
+  options.scale = scale;
   trainer::DeviceChoice device(syntax::chosen<trainer::Device>(spec.device).value(),
                                [](const data::Manifest& /*manifest*/) {
                                  return trainer::Workload{trainer::Workload::Kind::scoring};
@@ -77,11 +76,26 @@ Predictions run_predict(const Session& session, const trainer::Model& model,
   return predictions;
 }
 
+// Without the fields of a recording, the data for a formula of covariates is a table of those.
+Predictions predict_any(const Session& session, const trainer::Model& model,
+                        const std::string& model_path, const PredictSpec& spec) {
+  if (spec.hertz && !model.spikes) throw input_error("[[hertz]]: the model is not of spikes");
+  const double scale = spec.hertz && model.spikes ? 1 / data::seconds_of(model.spikes->bin_ns) : 1;
+  if (!model.spikes || !model.formula || spec.spikes || spec.covariates || spec.intervals)
+    return run_predict(session, model, model_path, spec, scale);
+  try {
+    return run_predict(session, trainer::tuning_curves_of(model), model_path, spec, scale);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::input) throw;
+    throw input_error("{}; if the data is a recording, give its [[covariates]]", error.what());
+  }
+}
+
 }  // namespace
 
 Predictions Session::predict(const Model& model, const PredictSpec& spec) const {
   return with_public_errors(options_.spelling, [&] {
-    return run_predict(*this, *model.model_, model.path_, completed(spec));
+    return predict_any(*this, *model.model_, model.path_, completed(spec));
   });
 }
 

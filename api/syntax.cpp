@@ -1,5 +1,7 @@
 #include "api/syntax.hpp"
 
+#include "base/text.hpp"
+
 #include <algorithm>
 
 #include "base/units.hpp"

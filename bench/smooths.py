@@ -43,8 +43,8 @@ def tariff(rows: int) -> Path:
     columns = dict(zip(names, (age, power, value, bonus, east, north, years), strict=True))
     levels = {"cover": 3, "brand": 40, "region": 100}
     for name, count in levels.items():
-        columns[name] = random.integers(0, count, rows)
-        eta += random.normal(0, 0.15, count)[columns[name]]
+        columns[name] = codes = random.integers(0, count, rows)
+        eta += random.normal(0, 0.15, count)[codes]
     words = [(name[0] + polars.col(name).cast(polars.String)).alias(name) for name in levels]
     FOLDER.mkdir(parents=True, exist_ok=True)
     frame = polars.LazyFrame(columns | {"n": random.poisson(years * np.exp(eta))})
@@ -144,7 +144,7 @@ def race_curves() -> None:
     ours, model = run(bases, "--alpha", ALPHA, "--tol", GAP)
     if not objective(model) / best - 1 <= GAP:
         raise RuntimeError("glmfeed stopped short of the gap")
-    peers = []
+    peers: list[tuple[float, str]] = []
     for solver in "LBFGS", "BFGS":
         for tolerance in 1e-2, 5e-3, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5:
             job = [
@@ -171,7 +171,7 @@ def race_curves() -> None:
                 break
     taken, solver = min(peers)
     chosen, smooth = run("~ te(x, y, k=9) + s(heading, period=360)")
-    lines = [
+    lines: list[list[object]] = [
         [f"nemos {version('nemos')}, {solver}", f"{taken:.2f} s", 1],
         ["glmfeed", f"{ours:.2f} s, {model['passes']} passes", f"{taken / ours:.1f}"],
         [

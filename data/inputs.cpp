@@ -47,12 +47,37 @@ std::optional<double> level_value(std::string_view level) {
   return value;
 }
 
+void sort_levels(std::vector<std::string>& levels) {
+  std::ranges::sort(levels);
+  std::vector<std::pair<double, std::string>> by_value;
+  for (const std::string& level : levels) {
+    const std::optional<double> value = level_value(level);
+    if (!value) return;
+    const size_t point = level.find('.');
+    const bool is_twin = point != std::string::npos && *value == std::floor(*value) &&
+                         std::ranges::binary_search(levels, level.substr(0, point)) &&
+                         level_value(level.substr(0, point)) == value;
+    if (!is_twin) by_value.emplace_back(*value, level);
+  }
+  std::ranges::sort(by_value);
+  levels.clear();
+  for (auto& [value, level] : by_value) levels.push_back(std::move(level));
+}
+
 double level_hash(double number) {
   return static_cast<double>(random_bits(std::bit_cast<uint64_t>(number + 0.0), 0) >> 11U);
 }
 
 double level_hash(std::string_view level) {
-  if (const std::optional<double> number = level_value(level)) return level_hash(*number);
+  // No program writes a number as 007 or 12e4, but ids look so.
+  const auto digit_follows = [&](size_t at) {
+    return at != std::string_view::npos && at + 1 < level.size() && level[at + 1] >= '0' &&
+           level[at + 1] <= '9';
+  };
+  const bool is_id =
+      (level.starts_with('0') && digit_follows(0)) ||
+      (digit_follows(level.find_first_of("eE")) && level.find('.') == std::string_view::npos);
+  if (const auto number = is_id ? std::nullopt : level_value(level)) return level_hash(*number);
   if (const auto truth = level.size() > 3 ? truth_of(level) : std::nullopt)
     return level_hash(*truth ? 1.0 : 0.0);
   uint64_t bits = level.size();

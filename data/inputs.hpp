@@ -42,7 +42,7 @@ struct Input {
   std::string name;
   Role role = Role::feature;
   InputKind kind = InputKind::number;
-  std::vector<std::string> levels;  // A cell travels as its level's index.
+  std::vector<std::string> levels;  // A category's cell travels as its level's index.
   bool decimal_comma = false;       // Some file uses one, so 1.234 in another is ambiguous.
   std::vector<std::string> order;   // The order of the levels, if the data declares one.
   // What stands in for a missing cell: a mean, or a level's code. NaN until that is known.
@@ -72,6 +72,10 @@ std::optional<bool> truth_of(std::string_view text);
 
 // The level as a number, if it is one and below 2^53 in size, so that integers stay distinct.
 std::optional<double> level_value(std::string_view level);
+
+// Sorts by value if all levels are numbers. "9.0" beside "9" is the same level, as pandas writes
+// it.
+void sort_levels(std::vector<std::string>& levels);
 
 // A whole number below 2^53, which is the same for all spellings of one number or truth. Models
 // depend on it, so it can never change.

@@ -26,6 +26,21 @@ bool has_number_levels(const data::Input& input) {
       input.levels, [](const std::string& level) { return data::level_value(level).has_value(); });
 }
 
+// Whether only `re` needs the levels of a column that other terms read as a number. A new number
+// then keeps its value for those.
+bool can_travel_as_number(const Formula& formula, const data::Input& input) {
+  const auto needs_levels = [&](const Variable& own) {
+    return is_among(input.name, own.kind == Variable::Kind::category
+                                    ? columns_in(own.expression)
+                                    : compared_columns(own.expression));
+  };
+  return input.role == data::Role::feature && !input.fill && has_number_levels(input) &&
+         std::ranges::adjacent_find(input.levels, std::greater_equal(), data::level_value) ==
+             input.levels.end() &&
+         std::ranges::none_of(formula.variables, needs_levels) &&
+         std::ranges::none_of(formula.offsets, needs_levels) && !input.is_covariate;
+}
+
 Curve curve_for(const Variable& variable, const std::vector<data::CurveSpec>& all, size_t i) {
   if (i < all.size() && Curve::is_valid(all[i])) {
     const data::CurveSpec& spec = all[i];
@@ -174,8 +189,11 @@ void BoundFormula::add_term(std::vector<size_t> factors, const std::vector<bool>
     }
   }
   if ((features_ += size) > max_formula_features) {
-    throw input_error("[[formula]]: {} brings the features to {:.0f}, and the limit is {}",
-                      printable(term.name, 200), features_, max_formula_features);
+    throw input_error("[[formula]]: {} brings the features to {:.0f}, and the limit is {}{}",
+                      printable(term.name, 200), features_, max_formula_features,
+                      term.categories.size() > 1
+                          ? "; if one category lies within the other, name the inner one alone"
+                          : "");
   }
   if (!numbers.empty()) columns_.push_back({{term.name}, std::move(numbers)});
   for (const size_t f : curves) columns_.push_back({{term.name}, {f}});
@@ -299,12 +317,8 @@ std::vector<Term> BoundFormula::terms() const {
 bool reads_column(const data::FormulaSpec& spec, const std::string& name) {
   if (spec.text.empty()) return false;
   const Formula formula = Formula::parse(spec.text, spec.dot);
-  const auto has_it = [&](const std::vector<const Node*>& columns) {
-    return std::ranges::any_of(columns,
-                               [&](const Node* own) { return folded(own->text) == folded(name); });
-  };
-  return has_it(formula.term_columns()) || has_it(formula.offset_columns()) ||
-         has_it(formula.target_columns());
+  return is_among(name, formula.term_columns()) || is_among(name, formula.offset_columns()) ||
+         is_among(name, formula.target_columns());
 }
 
 void add_unseen_levels(data::Manifest& manifest) {
@@ -312,9 +326,15 @@ void add_unseen_levels(data::Manifest& manifest) {
   if (spec.text.empty()) return;
   const Formula formula = Formula::parse(spec.text, spec.dot);
   const InputIndex index(manifest.inputs);
-  for (const Node* column : formula.columns_only_in(Variable::Kind::random)) {
-    data::Input& input = manifest.inputs[index.at(column->text).input - manifest.inputs.data()];
+  for (const Variable& variable : formula.variables) {
+    if (variable.kind != Variable::Kind::random) continue;
+    const std::string& name = variable.expression.text;
+    data::Input& input = manifest.inputs[index.at(name).input - manifest.inputs.data()];
     if (input.role != data::Role::feature && input.role != data::Role::group) continue;
+    if (!is_among(name, formula.columns_only_in(Variable::Kind::random))) {
+      if (!can_travel_as_number(formula, input)) continue;
+      input.kind = data::InputKind::number;
+    }
     if (std::ranges::count(input.levels, data::unseen_level) > 0) continue;
     input.levels.emplace_back(data::unseen_level);
     input.pools_others = true;

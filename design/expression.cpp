@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numbers>
 #include <span>
 
 #include "base/text.hpp"
@@ -135,6 +136,27 @@ std::vector<double> evaluate(const Node& node, const ExpressionInputs& inputs) {
     std::ranges::transform(values, values.begin(), unary_operations.at(node.text));
   }
   return values;
+}
+
+std::optional<double> constant_value(std::string_view formula, const Node& node) {
+  const auto is_pi = [](const Node* column) { return column->text == "pi"; };
+  if (fault_of(node) || !std::ranges::all_of(columns_in(node), is_pi) ||
+      !compared_columns(node).empty())
+    return std::nullopt;
+  check_parts(formula, node);
+  return evaluate(node, {1, [](const Node& /*pi*/) { return std::vector{std::numbers::pi}; }})[0];
+}
+
+double constant_slope(const Node& node) {
+  if (columns_in(node).size() != 1 || !compared_columns(node).empty()) return 0;
+  const std::vector<double> places{0, 1, -1000, 1000};
+  const std::vector<double> values =
+      evaluate(node, {places.size(), [&](const Node& /*column*/) { return std::vector(places); }});
+  const double slope = values[1] - values[0];
+  const auto is_on_line = [&](size_t i) {
+    return std::abs(values[i] - values[0] - slope * places[i]) <= 1e-6 * std::abs(slope);
+  };
+  return is_on_line(2) && is_on_line(3) ? slope : 0;
 }
 
 }  // namespace glmfeed::design

@@ -29,4 +29,10 @@ struct ExpressionInputs {
 // The node must have passed the check. A comparison with NaN gives NaN.
 std::vector<double> evaluate(const Node& node, const ExpressionInputs& inputs);
 
+// The value of arithmetic on numbers and `pi`. Nothing for any other node.
+std::optional<double> constant_value(std::string_view formula, const Node& node);
+
+// The slope of an expression that is a straight line in its one column. Otherwise 0.
+double constant_slope(const Node& node);
+
 }  // namespace glmfeed::design

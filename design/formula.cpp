@@ -64,7 +64,9 @@ class TermAlgebra {
         add(own, {position_of(column, {.name = name, .expression = column})}, node);
       }
     } else if (node.joins("|")) {
-      refuse(node.parts[1], "nothing can be absorbed after |; add such a column as C(...)");
+      refuse(node.parts[1], node.parts[0].kind == Node::Kind::number
+                                ? "a random intercept is written re(g)"
+                                : "nothing can be absorbed after |; add such a column as C(...)");
     } else if (node.kind == Node::Kind::chain || node.kind == Node::Kind::prefix) {
       refuse(node, "a condition goes in I(...)");
     } else {
@@ -191,9 +193,27 @@ void remove_unused_variables(Formula& formula) {
   }
 }
 
+// Another free term in the same number would undo the constraint.
+void check_monotone(std::string_view text, const Formula& formula, const Variable& monotone) {
+  const std::string number = canonical_text(monotone.expression);
+  for (const Interaction& term : formula.terms) {
+    for (const size_t v : term) {
+      const Variable& own = formula.variables[v];
+      const bool is_free = own.direction != monotone.direction &&
+                           (own.is_curve() || own.kind == Variable::Kind::plain);
+      if (!is_free || canonical_text(own.expression) != number) continue;
+      throw formula_error(
+          text, own.expression.begin,
+          fmt::format("this term would keep {} from being monotone; leave one of them out",
+                      printable(monotone.name, 200)));
+    }
+  }
+}
+
 void check_terms(std::string_view text, const Formula& formula) {
   std::map<std::string, int64_t> min_counts;
   for (const Variable& own : formula.variables) {
+    if (own.direction != 0) check_monotone(text, formula, own);
     for (const Node* column : columns_in(own.expression)) {
       if (min_counts.try_emplace(folded(column->text), own.min_count).first->second ==
           own.min_count)

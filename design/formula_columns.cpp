@@ -83,6 +83,21 @@ std::vector<double> FormulaColumns::filled(const std::string& name, const RowRan
   return values;
 }
 
+// A number with levels has them in rising order, and then one for all other values.
+std::vector<double> FormulaColumns::codes(const std::string& name, const RowRange& range) const {
+  std::vector<double> values = filled(name, range);
+  const data::Input& input = *index_.at(name).input;
+  if (input.is_coded() || input.levels.empty()) return values;
+  const auto seen = std::span(input.levels).first(input.levels.size() - 1);
+  for (double& value : values) {
+    if (std::isnan(value)) continue;
+    const auto found = std::ranges::lower_bound(seen, std::optional(value), {}, data::level_value);
+    const bool is_seen = found != seen.end() && data::level_value(*found) == value;
+    value = static_cast<double>(is_seen ? found - seen.begin() : std::ssize(seen));
+  }
+  return values;
+}
+
 // A column that another term reads by its levels may still hold numbers.
 std::vector<double> FormulaColumns::numbers(const Node& column, const RowRange& range) const {
   std::vector<double> values = filled(column.text, range);
@@ -176,7 +191,7 @@ std::vector<double> FormulaColumns::values(const Variable& variable, bool as_cod
   if (variable.kind == Variable::Kind::stored) return stored(name, range);
   if (variable.kind == Variable::Kind::hashed) return buckets(variable, range);
   if (variable.kind != Variable::Kind::was_missing)
-    return as_codes ? filled(name, range) : computed(variable, range);
+    return as_codes ? codes(name, range) : computed(variable, range);
   std::vector<double> marks = stored(name, range);
   for (double& mark : marks) mark = std::isnan(mark) ? 1 : 0;
   return marks;

@@ -57,6 +57,7 @@ class FormulaColumns {
  private:
   [[nodiscard]] std::vector<double> stored(const std::string& name, const RowRange& range) const;
   [[nodiscard]] std::vector<double> filled(const std::string& name, const RowRange& range) const;
+  [[nodiscard]] std::vector<double> codes(const std::string& name, const RowRange& range) const;
   [[nodiscard]] std::vector<double> numbers(const Node& column, const RowRange& range) const;
   [[nodiscard]] std::vector<double> buckets(const Variable& variable, const RowRange& range) const;
   [[nodiscard]] std::vector<double> computed(const Variable& variable, const RowRange& range) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numbers>
 #include <utility>
 
 #include "base/parallel.hpp"
@@ -17,6 +18,12 @@ size_t ensure_level(data::Input& input, std::string_view level) {
   const size_t position = std::ranges::find(input.levels, level) - input.levels.begin();
   if (position == input.levels.size()) input.levels.emplace_back(level);
   return position;
+}
+
+// As with radians under a period of 360, or degrees under one of 2 pi.
+bool suggests_other_unit(double range, double period) {
+  const bool is_of_radians = std::abs(period - 2 * std::numbers::pi) < 0.01;
+  return range < period / 20 || (is_of_radians && range > 180 && range <= 360);
 }
 
 }  // namespace
@@ -93,7 +100,7 @@ void FormulaStatistics::settle(const ColumnTally& tally, data::Input& input) con
   if (tally.missing > 0) input.fill = static_cast<double>(ensure_level(input, data::missing_level));
 }
 
-data::CurveSpec FormulaStatistics::curve_of(CurveTally& tally) const {
+data::CurveSpec FormulaStatistics::curve_of(CurveTally& tally) {
   const Variable& variable = *tally.variable;
   const bool is_spline = variable.kind == Variable::Kind::spline;
   const bool is_smooth = variable.kind == Variable::Kind::smooth;
@@ -105,7 +112,12 @@ data::CurveSpec FormulaStatistics::curve_of(CurveTally& tally) const {
   };
   if (std::ssize(values) < least)
     throw refuse(fmt::format("needs {} distinct values, and has {}", least, values.size()));
-  data::CurveSpec curve = is_smooth   ? smooth_over(values, variable)
+  if (suggests_other_unit(values.back().value - values[0].value, variable.period)) {
+    warnings_.push_back(
+        fmt::format("{}: the values run from {:.4g} to {:.4g}; are they in the unit of the period?",
+                    printable(variable.name, 200), values[0].value, values.back().value));
+  }
+  data::CurveSpec curve = is_smooth   ? smooth_over(tally.values, variable)
                           : is_spline ? bsplines_over(values, variable.size)
                                       : polynomial_over(values, variable.size);
   if (!Curve::is_valid(curve)) throw refuse("overflows; rescale its values");

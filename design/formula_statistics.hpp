@@ -18,6 +18,7 @@ class FormulaStatistics {
   void add(data::Batch batch);
   // The manifest with what has been found.
   data::Manifest finish();
+  [[nodiscard]] const std::vector<std::string>& warnings() const { return warnings_; }
 
  private:
   struct CurveTally {
@@ -38,7 +39,7 @@ class FormulaStatistics {
   void settle(const ColumnTally& tally, data::Input& input) const;
   void add(const RowRange& range, CurveTally& tally) const;
   void add(const RowRange& range, ColumnTally& tally) const;
-  [[nodiscard]] data::CurveSpec curve_of(CurveTally& tally) const;
+  data::CurveSpec curve_of(CurveTally& tally);
 
   const data::Catalog& catalog_;
   int64_t threads_;
@@ -47,6 +48,7 @@ class FormulaStatistics {
   std::vector<CurveTally> curves_;
   std::vector<ColumnTally> columns_;
   int64_t rows_ = 0;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace glmfeed::design

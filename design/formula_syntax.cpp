@@ -236,4 +236,9 @@ std::vector<const Node*> columns_in(const Node& node) {
   return found;
 }
 
+bool is_among(const std::string& name, const std::vector<const Node*>& columns) {
+  return std::ranges::any_of(columns,
+                             [&](const Node* own) { return folded(own->text) == folded(name); });
+}
+
 }  // namespace glmfeed::design

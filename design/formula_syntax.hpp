@@ -59,4 +59,7 @@ std::string canonical_text(const Node& node);
 // The columns that a node names, in order and with any repeats.
 std::vector<const Node*> columns_in(const Node& node);
 
+// Whether one of those columns has this name, in any letter case.
+bool is_among(const std::string& name, const std::vector<const Node*>& columns);
+
 }  // namespace glmfeed::design

@@ -9,8 +9,7 @@ namespace {
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
-std::vector<double> smooth_knots(const std::vector<ValueTally::Bin>& values,
-                                 const Variable& smooth) {
+std::vector<double> smooth_knots(const std::vector<double>& values, const Variable& smooth) {
   const bool is_cyclic = smooth.period > 0;
   const int64_t count = is_cyclic ? smooth.size : std::min(smooth.size, std::ssize(values));
   std::vector<double> knots;
@@ -23,8 +22,7 @@ std::vector<double> smooth_knots(const std::vector<ValueTally::Bin>& values,
     // As in mgcv, at quantiles of the distinct values.
     const double rank = static_cast<double>(i * (std::ssize(values) - 1)) / last;
     const size_t below = std::min(static_cast<size_t>(rank), values.size() - 2);
-    knots.push_back(
-        std::lerp(values[below].value, values[below + 1].value, rank - static_cast<double>(below)));
+    knots.push_back(std::lerp(values[below], values[below + 1], rank - static_cast<double>(below)));
   }
   return knots;
 }
@@ -123,8 +121,9 @@ MatrixXd roughness_matrix(const Curve& curve) {
 
 }  // namespace
 
-data::CurveSpec smooth_over(const std::vector<ValueTally::Bin>& values, const Variable& smooth) {
-  data::CurveSpec spec{.knots = smooth_knots(values, smooth), .is_cyclic = smooth.period > 0};
+data::CurveSpec smooth_over(ValueTally& values, const Variable& smooth) {
+  data::CurveSpec spec{.knots = smooth_knots(values.distinct(), smooth),
+                       .is_cyclic = smooth.period > 0};
   if (!Curve::is_valid(spec)) return spec;
   const Interpolation spline(spec);
   const MatrixXd functions = smooth.direction != 0
@@ -133,7 +132,7 @@ data::CurveSpec smooth_over(const std::vector<ValueTally::Bin>& values, const Va
   const Curve curve(spec);
   VectorXd sums = VectorXd::Zero(curve.bsplines());
   double count = 0;
-  for (const ValueTally::Bin& bin : values) {
+  for (const ValueTally::Bin& bin : values.bins()) {
     Curve::Four four;
     const int32_t first = curve.evaluate_bsplines(bin.value, four);
     for (int32_t i = 0; i < 4; ++i) sums[first + i] += static_cast<double>(bin.count) * four[i];

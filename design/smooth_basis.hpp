@@ -12,7 +12,7 @@ namespace glmfeed::design {
 // their coefficients settle the curve's direction.
 //
 // A smooth that is not cyclic needs three values, and has no more knots than values.
-data::CurveSpec smooth_over(const std::vector<ValueTally::Bin>& values, const Variable& smooth);
+data::CurveSpec smooth_over(ValueTally& values, const Variable& smooth);
 
 // A quadratic form in the features of a term, or with `by` in those of one level.
 struct Roughness {

@@ -5,6 +5,8 @@
 #include <tuple>
 #include <utility>
 
+#include "base/random_bits.hpp"
+
 namespace glmfeed::design {
 namespace {
 
@@ -32,8 +34,23 @@ void ValueTally::add(double value) {
   if (waiting_.size() >= std::max<size_t>(4096, counts_.size())) merge_waiting();
 }
 
+void ValueTally::sample_waiting() {
+  const auto is_left_out = [&](uint64_t key) { return random_bits(key, 0) > most_hash_; };
+  const auto known = std::ssize(sample_);
+  for (const Keyed own : waiting_) {
+    if (!is_left_out(own.key)) sample_.push_back(own.key);
+  }
+  std::ranges::inplace_merge(sample_, sample_.begin() + known);
+  sample_.erase(std::ranges::unique(sample_).begin(), sample_.end());
+  while (sample_.size() > max_bins) {
+    most_hash_ /= 2;
+    std::erase_if(sample_, is_left_out);
+  }
+}
+
 void ValueTally::merge_waiting() {
   std::ranges::sort(waiting_, {}, &Keyed::key);
+  sample_waiting();
   const auto known = std::ssize(counts_);
   for (const auto [key, count] : waiting_) counts_.push_back({key >> dropped_bits_, count});
   waiting_.clear();
@@ -53,11 +70,23 @@ void ValueTally::merge_waiting() {
   }
 }
 
-std::vector<ValueTally::Bin> ValueTally::bins() {
+void ValueTally::flush() {
   for (Keyed& slot : recent_) {
     if (slot.count > 0) waiting_.push_back(std::exchange(slot, {}));
   }
   merge_waiting();
+}
+
+std::vector<double> ValueTally::distinct() {
+  flush();
+  std::vector<double> all(sample_.size());
+  std::ranges::transform(sample_, all.begin(), value_of);
+  if (!all.empty()) std::tie(all.front(), all.back()) = std::pair{least_, most_};
+  return all;
+}
+
+std::vector<ValueTally::Bin> ValueTally::bins() {
+  flush();
   const uint64_t middle = (uint64_t{1} << dropped_bits_) / 2;
   std::vector<Bin> all;
   all.reserve(counts_.size());

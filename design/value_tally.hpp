@@ -8,7 +8,8 @@
 namespace glmfeed::design {
 
 // It counts each distinct value. Where those are too many, it drops as few of their last bits as
-// it must, which merges neighbours.
+// it must, which merges neighbours. It then also keeps a sample of the distinct values, chosen by
+// their hashes.
 class ValueTally {
  public:
   static constexpr size_t max_bins = size_t{1} << 18U;
@@ -20,6 +21,8 @@ class ValueTally {
   void add(double value);  // It must be finite.
   // In rising order. The first and the last have the least and the largest value.
   std::vector<Bin> bins();
+  // The distinct values or their sample, likewise.
+  std::vector<double> distinct();
 
  private:
   struct Keyed {
@@ -27,13 +30,17 @@ class ValueTally {
     int64_t count = 0;
   };
 
+  void flush();
   void merge_waiting();
+  void sample_waiting();
 
   std::vector<Keyed> counts_;
   std::vector<Keyed> waiting_;
   // A value is counted here until another takes its slot, so that repeated values are not sorted.
   std::vector<Keyed> recent_ = std::vector<Keyed>(size_t{1} << 16U);
   unsigned dropped_bits_ = 0;
+  std::vector<uint64_t> sample_;  // The sorted keys whose hashes are at most `most_hash_`.
+  uint64_t most_hash_ = UINT64_MAX;
   double least_ = HUGE_VAL;
   double most_ = -HUGE_VAL;
 };

@@ -24,6 +24,11 @@ class Arguments {
           part.tag.empty() ? position++ : std::ranges::find(names_, part.tag) - names_.begin();
       if (position > unnamed && position <= names_.size())
         refuse(part, fmt::format("this needs a name, such as {}=", names_.back()));
+      if (i >= names_.size() && !part.tag.empty()) {
+        refuse(part,
+               fmt::format("{} has no argument {}; it takes {}", call.text, in_quotes(part.tag),
+                           fmt::join(std::span(names_).subspan(unnamed == 3 ? 3 : 1), ", ")));
+      }
       if (i >= names_.size() || given_[i] != nullptr)
         refuse(part, fmt::format("{} takes each of {} once", call.text, fmt::join(names_, ", ")));
       given_[i] = &part;
@@ -52,9 +57,10 @@ class Arguments {
   }
 
   [[nodiscard]] double number(size_t i, const Node& node) const {
-    if (node.kind != Node::Kind::number || !std::isfinite(node.value))
+    const double value = constant_value(formula_, node).value_or(NAN);
+    if (!(std::isfinite(value) && value >= 0))
       refuse(node, fmt::format("{} must be a number, and not negative", names_[i]));
-    return node.value;
+    return value;
   }
 
   // Of an argument that has one value for all directions, or a list with one for each.
@@ -136,6 +142,18 @@ int monotone_direction(const Arguments& arguments, const Node& word) {
   return word.text == "increasing" ? 1 : -1;
 }
 
+// mgcv spells these otherwise.
+void refuse_mgcv_arguments(std::string_view formula, const Node& call) {
+  for (const Node& part : call.parts) {
+    if (part.tag == "sp" || part.tag == "fx")
+      throw formula_error(formula, part.begin, "penalty= fixes a smooth's penalty, and 0 is none");
+    if (part.tag != "bs") continue;
+    throw formula_error(formula, part.begin,
+                        "there is no bs=: a smooth is mgcv's 'cr', or with period= its 'cc', and a "
+                        "random effect is re(g)");
+  }
+}
+
 Variable as_written(std::string_view formula, const Node& node) {
   Variable variable{.name = as_utf8(formula.substr(node.begin, node.end - node.begin)),
                     .expression = node};
@@ -147,6 +165,7 @@ Variable as_written(std::string_view formula, const Node& node) {
 
 std::vector<Variable> Variable::of_smooth(std::string_view formula, const Node& call) {
   enum Argument : size_t { by = 3, monotone, penalty, period, k };
+  refuse_mgcv_arguments(formula, call);
   const Arguments arguments(formula, call,
                             {"x", "y", "z", "by", "monotone", "penalty", "period", "k"}, 3);
   const bool is_tensor = call.calls("te");
@@ -185,7 +204,7 @@ Variable Variable::of(std::string_view formula, const Node& node) {
     read_hash({formula, node, {"x", "bits"}}, variable);
     return variable;
   }
-  if (node.calls("C") || node.calls("factor")) {
+  if (node.calls("C") || node.calls("factor") || node.calls("as.factor")) {
     read_category({formula, node, {"x", "base", "min_count"}}, variable);
   } else if (node.calls("re")) {
     read_random({formula, node, {"x", "penalty"}, 1}, variable);

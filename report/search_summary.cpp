@@ -1,4 +1,5 @@
 #include "report/search_summary.hpp"
+#include "trainer/query/folds.hpp"
 
 #include <fmt/ranges.h>
 

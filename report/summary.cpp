@@ -169,7 +169,8 @@ std::string inspection(const data::Catalog& catalog, const Speller& spell) {
   }
   for (const data::Input& input : manifest.inputs) {
     if (!input.is_coded()) continue;
-    const int64_t count = std::ssize(input.levels);
+    const int64_t count =
+        std::ssize(input.levels) - std::ranges::count(input.levels, data::unseen_level);
     line("category", fmt::format("{}, {}: {}", printable(input.name, 200), counted(count, "level"),
                                  some_of(count, 10, [&](int64_t i) { return input.levels[i]; })));
   }

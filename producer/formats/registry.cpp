@@ -132,6 +132,10 @@ void refuse_unused_fields(const KnownFormat& known, const data::Dataset& dataset
        {"[[exposure]]", !has_rows && !dataset.exposure.empty()}}};
   for (const auto& [field, is_unused] : fields) {
     if (!is_unused) continue;
+    if (dataset.spikes) {
+      throw input_error("{} is for tables, and not for [[spikes]]{}", field,
+                        field == "[[categorical]]" ? "; write C(name) in a [[formula]]" : "");
+    }
     if (is_table) throw input_error("{} is for CSV files, and {} is none", field, path);
     throw input_error("{} needs the named columns of a table, which {} does not have", field, path);
   }

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from ._data import Dense, Table, is_sparse, numbers_of
 from ._errors import InputError
 
+_TIMES = ("time", "times", "timestamp", "timestamps", "t")
+
 
 def is_frame(data: Any) -> bool:
     return bool(nw.dependencies.is_into_dataframe(data))
@@ -207,12 +209,24 @@ def intervals_of(data: Any) -> Table:
 
 
 def covariates_of(data: Any) -> list[Table]:
-    """Each has its own times. A Tsd goes by its key in a dict, or by its position in a list."""
+    """Each has its own times. A Tsd goes by its key in a dict, or by its position in a list.
+
+    Columns of one name get those before it, as in `head.x`.
+    """
     if isinstance(data, list | tuple):
         data = {f"covariate{i}": own for i, own in enumerate(data)}
     if not isinstance(data, dict) or not data:
         return [_timed_table(data, "covariate")]
-    return [_timed_table(own, str(name)) for name, own in data.items()]
+    tables = {str(key): _timed_table(own, str(key)) for key, own in data.items()}
+    names = [name for table in tables.values() for name in table.columns]
+
+    def told_apart(key: str, name: str) -> str:
+        return f"{key}.{name}" if names.count(name) > 1 and name.lower() not in _TIMES else name
+
+    return [
+        Table({told_apart(key, name): column for name, column in table.columns.items()})
+        for key, table in tables.items()
+    ]
 
 
 def rates_of(group: Any, means: Any, intervals: list[tuple[float, float]], model: Any) -> Any:
@@ -223,12 +237,11 @@ def rates_of(group: Any, means: Any, intervals: list[tuple[float, float]], model
     times = [
         start + width * (np.arange(round((end - start) / width)) + 0.5) for start, end in intervals
     ]
-    units = {str(unit): unit for unit in group.keys()}  # noqa: SIM118
     return pynapple.TsdFrame(
         t=np.concatenate(times),
         d=means,
         time_support=pynapple.IntervalSet(*np.transpose(intervals)),
-        columns=[units.get(name, name) for name in model["outputs"]],
+        columns=[int(name) if name.lstrip("-").isdigit() else name for name in model["outputs"]],
     )
 
 

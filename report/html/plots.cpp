@@ -277,9 +277,11 @@ void Page::add(const HeatMap& plot) {
     out += text_at(left - 6, top + height * (static_cast<double>(i) + 0.5) + 4, "end",
                    printable(plot.rows[i], 6));
   }
-  for (size_t i = 0; i < columns; i += static_cast<size_t>(std::ceil(36 / width))) {
+  const size_t letters = width < 20 ? 7 : 4;  // Narrow columns skip labels anyway.
+  const auto stride = static_cast<size_t>(std::ceil(9 * static_cast<double>(letters) / width));
+  for (size_t i = 0; i < columns; i += stride) {
     out += text_at(left + width * (static_cast<double>(i) + 0.5), bottom + 16, "middle",
-                   printable(plot.columns[i], 4));
+                   printable(plot.columns[i], letters));
   }
   const double across = width * static_cast<double>(columns);
   out += fmt::format(

@@ -21,9 +21,14 @@ struct TermEffect {
     if (term.has_multiplier) inputs.insert(inputs.begin(), 1);
     const double* numbers = inputs.data();
     const std::span<const double> own = values.of(term, numbers);
-    return std::inner_product(own.begin(), own.end(), &coefficients[term.first + cell * term.width],
-                              0.0);
+    const double effect = std::inner_product(
+        own.begin(), own.end(), &model.coef[output][term.first + cell * term.width], 0.0);
+    if (!is_rate()) return effect;
+    return trainer::mean_at(model.spec.likelihood.link, model.intercept[output] + effect) /
+           data::seconds_of(model.spikes.value().bin_ns);
   }
+  // A unit's curve is drawn in hertz.
+  [[nodiscard]] bool is_rate() const { return model.spikes && !term.has_multiplier; }
   // What its features' names have after the term's, such as "sex=male".
   [[nodiscard]] std::string level() const {
     const std::string& name = term.feature_names[cell * term.width];
@@ -31,7 +36,8 @@ struct TermEffect {
   }
 
   const design::Term& term;
-  const std::vector<double>& coefficients;
+  const trainer::Model& model;
+  int64_t output = 0;
   int64_t cell = 0;
   design::TermValues values;
 };
@@ -56,8 +62,8 @@ void fill_surface(TermEffect effect, HeatMap& map) {
   const std::vector<design::Curve>& curves = effect.term.curves;
   for (int64_t i = 0; i < surface_points; ++i) {
     const double y = place_on(curves[1], surface_points - 1 - i, surface_points);
-    map.columns.push_back(fmt::format("{:.4g}", place_on(curves[0], i, surface_points)));
-    map.rows.push_back(fmt::format("{:.4g}", y));
+    map.columns.push_back(fmt::format("{:.3g}", place_on(curves[0], i, surface_points)));
+    map.rows.push_back(fmt::format("{:.3g}", y));
     for (int64_t j = 0; j < surface_points; ++j)
       map.values.push_back(effect.at({place_on(curves[0], j, surface_points), y}));
   }
@@ -78,21 +84,24 @@ std::vector<std::vector<std::string>> axis_names(const data::FormulaSpec& spec) 
   return all;
 }
 
-void add_term(Page& page, const design::Term& term, const std::vector<std::string>& axes,
-              const std::vector<double>& coefficients, const std::string& title) {
+void add_term(Page& page, TermEffect effect, const std::vector<std::string>& axes,
+              const std::string& title) {
+  const design::Term& term = effect.term;
   const int64_t cells = std::min(term.size / term.width, most_drawn_levels);
-  const std::string note = term.has_multiplier
+  const std::string note = effect.is_rate() ? "The rate in Hz, with all other terms at 0"
+                           : term.has_multiplier
                                ? "Added to the linear predictor, for each unit of its multiplier"
                                : "Added to the linear predictor";
-  CurvePlot plot{title, note, axes[0], "effect"};
-  for (int64_t cell = 0; cell < cells; ++cell) {
-    const TermEffect effect{term, coefficients, cell};
+  CurvePlot plot{title, note, axes[0], effect.is_rate() ? "Hz" : "effect"};
+  for (; effect.cell < cells; ++effect.cell) {
     if (term.curves.size() == 1) {
       plot.series.push_back(curve_of(effect));
       continue;
     }
-    HeatMap map{title + " " + effect.level(), note + ": orange raises it, blue lowers it", axes[0],
-                axes[1]};
+    HeatMap map{title + " " + effect.level(),
+                note + (effect.is_rate() ? "" : ": orange raises it, blue lowers it") +
+                    ". Where there is no data, it is extrapolated.",
+                axes[0], axes[1]};
     fill_surface(effect, map);
     page.add(map);
   }
@@ -117,7 +126,7 @@ void add_term_plots(Page& page, const trainer::Model& model, std::span<const int
       const std::string owner = model.spikes            ? "Unit " + model.outputs[k] + ": "
                                 : model.coef.size() > 1 ? model.output_label(k) + ": "
                                                         : "";
-      add_term(page, term, axes[t], model.coef[k], owner + term.name);
+      add_term(page, {term, model, k}, axes[t], owner + term.name);
     }
   }
 }

@@ -37,6 +37,13 @@ def test_each_key_has_one_bucket_in_every_format(glmfeed, table):
         assert buckets(glmfeed, *other).tolist() == found.tolist()
 
 
+def test_ids_that_only_look_like_one_number_stay_apart(glmfeed):
+    ids = ["7", "7.0", "07", "007", "1000", "1e+03", "1e3", "0e12", "0e34"]
+    pd.DataFrame({"id": ids, "y": 1}).to_csv("t.csv", index=False)
+    found = buckets(glmfeed, "t.csv", "y ~ hash(id, bits=10)")
+    assert pd.factorize(found)[0].tolist() == [0, 0, 1, 2, 3, 3, 4, 5, 6]
+
+
 @pytest.mark.parametrize("flags", ["", "--producers 2 --compute producer"])
 def test_a_hashed_model_is_that_of_its_buckets(glmfeed, table, flags):
     ridge = ["--alpha", 0.01, "--tol", 1e-12, *flags.split()]

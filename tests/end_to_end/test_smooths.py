@@ -286,12 +286,59 @@ def test_the_summary_and_the_page_show_terms(glmfeed, table):
         (["y ~ s(x)", "--solver", "sgd"], "use --solver auto"),
         (["y ~ s(x)", "--penalty-factor", "s(x)=2"], "has a penalty of its own"),
         (["y ~ s(I(site > 3))"], "needs 3 distinct values"),
+        (["y ~ x + s(x, monotone='increasing')"], "from being monotone"),
+        (["y ~ s(x, bs='cr')"], "there is no bs="),
+        (["y ~ s(x, m=2)"], 'no argument "m"; it takes by, monotone, penalty, period, k'),
+        (["y ~ x + (1 | site)"], "written re(g)"),
         (["y ~ s(g)"], "this needs numbers"),
         (["y ~ s(x, k=200, by=C(site))"], "the limit is 3000 coefficients"),
     ],
 )
 def test_what_a_smooth_cannot_do_is_refused(glmfeed, table, flags, message):
     assert message in glmfeed.refusal("t.csv", "--formula", *flags)
+
+
+@pytest.mark.parametrize("flags", [["--robust"], ["--std-errors", "--alpha", 1e-9]])
+def test_every_error_counts_the_variance_of_a_random_effect(glmfeed, table, flags):
+    fit = ["t.csv", "--formula", "y ~ I(site > 12) + re(site) + s(x)"]
+    expected = glmfeed.fit(*fit, "--std-errors")["std_errors"][0][0]
+    assert glmfeed.fit(*fit, *flags)["std_errors"][0][0] == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("origin", [0, 10])
+def test_knots_of_many_values_lie_at_their_quantiles(glmfeed, origin):
+    x = np.random.default_rng(0).normal(origin, 1, 700_000)
+    x[::5] = origin + 1
+    pd.DataFrame({"x": x, "y": np.sin(x)}).to_parquet("t.parquet")
+    knots = glmfeed.fit("t.parquet", "--formula", "y ~ s(x)")["curves"][0]["knots"]
+    assert_allclose(knots, np.quantile(np.unique(x), np.linspace(0, 1, 10)), atol=0.015)
+
+
+@pytest.mark.parametrize("path", ["t.csv", "t.parquet", "parts"])
+def test_a_trend_goes_on_where_its_random_effect_is_unseen(glmfeed, table, path):
+    table.to_parquet("t.parquet")
+    table.to_parquet("parts", partition_cols=["site"])
+    model = glmfeed.fit(path, "--formula", "y ~ re(site) + site")
+    coef = dict(zip(model["features"], model["coef"][0], strict=True))
+    pd.DataFrame({"site": [30, 3, 3.5]}).to_csv("new.csv", index=False)
+    line = model["intercept"][0] + coef["site"] * np.array([30, 3, 3.5])
+    assert_allclose(predict(glmfeed, "new.csv"), line + np.array([0, coef["re(site)=3"], 0]))
+    table.assign(copy=table.site).to_csv("t.csv", index=False)
+    apart = glmfeed.fit("t.csv", "--formula", "y ~ re(site) + copy")
+    assert_allclose(model["coef"], apart["coef"], atol=1e-5)
+
+
+@pytest.mark.parametrize(("term", "warns"), [("hour", False), ("z", True)])
+def test_values_that_hardly_enter_their_period_are_warned_of(glmfeed, table, term, warns):
+    log = glmfeed.fit("t.csv", "--formula", f"y ~ s({term}, period=2*24)")["log"]
+    assert ("in the unit of the period" in log) == warns
+
+
+def test_separation_by_a_smooth_is_not_blamed_on_alpha(glmfeed, table):
+    flags = ["--formula", "I(z > 0) ~ x + s(z)", "--family", "binomial", "--alpha", 1]
+    log = glmfeed.fit("t.csv", *flags, code=3)["log"]
+    assert "use bs" in log and "set --alpha" not in log and '"x"' not in log
 
 
 def test_a_damaged_smooth_is_refused(glmfeed, table):

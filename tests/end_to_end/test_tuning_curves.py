@@ -86,13 +86,15 @@ def design(glmfeed, covariates, *flags):
     return names, np.load("x.npy")
 
 
-def test_a_cyclic_covariate_is_resampled_across_its_wrap(glmfeed, bins):
+@pytest.mark.parametrize(
+    "term", ["s(h, period=360)", "s(I((180 - h) / 57.29577951308232), period=2*pi)"]
+)
+def test_a_cyclic_covariate_is_resampled_across_its_wrap(glmfeed, bins, term):
     heading = np.arange(151) * 50.0
     pd.DataFrame({"time": np.arange(151), "h": heading % 360}).to_csv("wrapped.csv", index=False)
     pd.DataFrame({"time": bins.time, "h": bins.time * 50}).to_csv("exact.csv", index=False)
     found, expected = (
-        design(glmfeed, name, "--formula", "~ s(h, period=360)")[1]
-        for name in ("wrapped.csv", "exact.csv")
+        design(glmfeed, name, "--formula", f"~ {term}")[1] for name in ("wrapped.csv", "exact.csv")
     )
     assert_allclose(found, expected, atol=1e-9)
 
@@ -111,6 +113,40 @@ def test_a_filter_can_include_lag_zero(glmfeed, bins):
     assert filters.lag.tolist() == [0, 0.05]
     assert_allclose(filters.weight, np.array([[1, 0.5], [0.5, 1]]) @ model["coef"][0][-2:])
     assert len(predict(glmfeed, *DATA, "--covariates", "track.csv")) == 2999
+
+
+def test_a_filter_adds_what_the_formula_has_of_its_covariate(glmfeed, bins):
+    flags = ["--covariate-basis", "x=raised-cosine-linear:2", "--covariate-history", "100ms"]
+    flags += ["--covariate-lag-zero", "--alpha", 1e-9]
+    found = []
+    for terms in "x + y", "y":
+        fit_curves(glmfeed, terms, *flags)
+        glmfeed.run("export", "model.json", "-o", "filters.csv")
+        found.append(pd.read_csv("filters.csv"))
+    assert found[0].source.tolist() == ["x", "x", "y"] * 2
+    assert_allclose(found[0].weight, found[1].weight, atol=1e-4)
+    fit_curves(glmfeed, CURVES)
+    assert "has no filters" in glmfeed.run("export", "model.json", "-o", "f.csv", code=2).stderr
+
+
+@pytest.mark.parametrize("history", [0, "50ms"])
+def test_a_table_of_covariates_gives_the_rates_without_recent_spikes(glmfeed, bins, history):
+    basis = ["--basis", "raised-cosine-linear:2", "--history", "100ms"] if history else []
+    flags = [*DATA, *BINS, "--covariates", "track.csv", *(basis or ["--history", 0])]
+    glmfeed.fit(*flags, "--formula", f"~ {CURVES}", "--alpha", 1e-3)
+    lags = 2 if history else 0
+    past = (bins.n1 + bins.n2).rolling(2).sum().shift()[lags:]
+    is_quiet = (past == 0).to_numpy() | (lags == 0)
+    rates = predict(glmfeed, *DATA, "--covariates", "track.csv", "--hertz")
+    assert_allclose(predict(glmfeed, "track.csv", "--hertz")[lags:][is_quiet], rates[is_quiet])
+    forgotten = glmfeed.run("predict", "model.json", "spikes.csv", "-o", "p.npy", code=2)
+    assert "give its --covariates" in forgotten.stderr
+
+
+def test_units_of_one_spike_have_an_optimum(glmfeed, bins):
+    rows = [bins.x.idxmax(), (bins.x + bins.y).idxmin(), *range(10)]
+    pd.DataFrame({"time": bins.time[rows], "unit": range(12)}).to_csv("spikes.csv", index=False)
+    assert fit_curves(glmfeed, "te(x, y) + s(heading, period=360)")["converged"]
 
 
 def test_covariates_come_from_the_time_series_of_an_nwb_file(glmfeed, bins):

@@ -67,6 +67,21 @@ def test_covariates_may_each_have_their_own_times():
     )
 
 
+def test_covariates_keep_their_declared_categories_and_are_told_apart():
+    random = np.random.default_rng(0)
+    spikes, times = {3: np.sort(random.uniform(0, 100, 900))}, np.arange(101.0)
+    arm = pd.Categorical(random.choice([2, 10], 101))
+    size = pd.Categorical(random.choice(["lo", "mid", "hi"], 101), ["lo", "mid", "hi"], True)
+    head = pd.DataFrame({"time": times, "x": random.random(101), "arm": arm, "size": size})
+    series = {"head": head, "tail": pd.DataFrame({"time": times, "x": random.random(101)})}
+    model = GLM(formula="~ arm + size + head.x + tail.x", bin=0.1, history=0)
+    model.fit(spikes, covariates=series)
+    assert list(model.features_) == ["arm=10", "size=mid", "size=hi", "head.x", "tail.x"]
+    grid = pd.DataFrame({"arm": [10], "size": "lo", "head.x": 0, "tail.x": 0})
+    expected = 10 * np.exp(model.intercept_[0] + model.coef_[0, 0])
+    assert model.predict(grid, hertz=True)[0, 0] == pytest.approx(expected)
+
+
 @pytest.mark.peers
 def test_rates_of_a_ts_group_carry_their_times():
     nap = pytest.importorskip("pynapple")

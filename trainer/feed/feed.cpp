@@ -181,6 +181,7 @@ data::Manifest Feed::settle_formula(data::Manifest manifest) {
       statistics.add(*item.batch);
     }
     manifest = statistics.finish();
+    for (const std::string& warning : statistics.warnings()) observer_.warn(warning);
   }
   if (data_.dataset.known_inputs.empty()) design::add_unseen_levels(manifest);
   design::apply_formula(manifest);

@@ -41,25 +41,6 @@ std::optional<std::string> find_twin_in_case(const std::vector<std::string>& lev
   return std::nullopt;
 }
 
-// Sorts by value if all levels are numbers. "9.0" beside "9" is the same level, as pandas writes
-// it.
-void sort_levels(std::vector<std::string>& levels) {
-  std::ranges::sort(levels);
-  std::vector<std::pair<double, std::string>> by_value;
-  for (const std::string& level : levels) {
-    const std::optional<double> value = data::level_value(level);
-    if (!value) return;
-    const size_t point = level.find('.');
-    const bool is_twin = point != std::string::npos && *value == std::floor(*value) &&
-                         std::ranges::binary_search(levels, level.substr(0, point)) &&
-                         data::level_value(level.substr(0, point)) == value;
-    if (!is_twin) by_value.emplace_back(*value, level);
-  }
-  std::ranges::sort(by_value);
-  levels.clear();
-  for (auto& [value, level] : by_value) levels.push_back(std::move(level));
-}
-
 }  // namespace
 
 void LevelMerger::refuse(std::string_view what) {
@@ -209,7 +190,7 @@ std::optional<std::string> LevelMerger::settle() {
     warning = check_guessed_levels(levels);
     if (id_note_) return std::nullopt;
   }
-  if (successors_.empty()) sort_levels(levels);
+  if (successors_.empty()) data::sort_levels(levels);
   input_.kind = data::InputKind::category;
   input_.levels = std::move(levels);
   return warning;

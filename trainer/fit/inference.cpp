@@ -42,23 +42,26 @@ double add_errors(Model& model, const Problem& problem, const Solution& solution
                                         Measure::observed_negated);
   const Vector scores = both_signs(Measure::score, Measure::score_negated);
   Penalty penalty(problem, k);
-  if (problem.has_smooths()) penalty.set_smoothness(solution.smoothness[k]);
-  const Spread spread = find_spread(
-      {information, scores, sums.weight, solution.narrow[k], solution.aliased}, penalty, threads);
-  auto freedom = static_cast<double>(spread.free_coefficients);
+  Sandwich sandwich{information, scores, sums.weight, solution.narrow[k], solution.aliased};
+  const auto dispersion_with = [&](double freedom) {
+    if (model.spec.likelihood.is_discrete()) return 1.0;
+    const double dof = static_cast<double>(sums.rows) - freedom;
+    return dof > 0 ? found[Measure::expected].loss / dof : NAN;
+  };
+  double freedom = problem.spec.intercept ? 1 : 0;
   if (problem.has_smooths()) {
-    freedom = std::reduce(solution.freedom[k].begin(), solution.freedom[k].end(),
-                          problem.spec.intercept ? 1.0 : 0);
+    penalty.set_smoothness(solution.smoothness[k]);
+    freedom = std::reduce(solution.freedom[k].begin(), solution.freedom[k].end(), freedom);
+    if (model.is_robust) sandwich.dispersion = dispersion_with(freedom);
   }
+  const Spread spread = find_spread(sandwich, penalty, threads);
+  if (!problem.has_smooths()) freedom = static_cast<double>(spread.free_coefficients);
 
   FitStatistics& statistics = model.statistics.emplace_back();
   statistics.residual_dof = sums.rows - std::llround(freedom);
   statistics.pearson = model.is_multinomial() ? NAN : found[Measure::expected].loss;
   statistics.aic = 2 * (freedom + (model.is_theta_estimated ? 1 : 0));
-  if (!model.spec.likelihood.is_discrete()) {
-    const double dof = static_cast<double>(sums.rows) - freedom;
-    statistics.dispersion = dof > 0 ? statistics.pearson / dof : NAN;
-  }
+  statistics.dispersion = dispersion_with(freedom);
   const Vector errors =
       scaled(model.is_robust ? 1 : std::sqrt(statistics.dispersion), spread.std_errors);
   for (auto run = errors.begin(); run != errors.end(); run += problem.run_size()) {

@@ -91,6 +91,34 @@ void add_smooths(const design::Design& design, Vector& factors, FeaturePenalties
   }
 }
 
+// No roughness holds a smooth's straight line. For a unit with a spike or two it often has no
+// optimum, which would fail the whole recording, so there it gets a very weak prior.
+void hold_smooths(const Problem& problem, const Vector& factors, FeaturePenalties& all) {
+  constexpr double prior_deviation = 10;  // Of the log rate.
+  if (all.smooths.empty()) return;
+  std::vector<bool> is_held(factors.begin(), factors.end());
+  for (const SmoothPenalty& smooth : all.smooths) {
+    const auto& [weights, square] = *smooth.roughness;
+    for (int64_t j = 0; j < smooth.size() && square.empty() && smooth.fixed_strength != 0.0; ++j) {
+      if (weights[j] > 0) is_held[smooth.first - 1 + j] = true;
+    }
+  }
+  if (problem.design.history() != nullptr && problem.spec.likelihood.link == Link::log) {
+    all.fixed_ridges.resize(factors.size());
+    for (const design::Term& term : problem.design.terms()) {
+      if (!term.is_smooth() || term.has_multiplier || term.direction != 0) continue;
+      for (int64_t j = term.first; j < term.first + term.size; ++j) {
+        if (is_held[j] || std::ranges::count(term.penalties, 0.0) > 0) continue;
+        all.fixed_ridges[j] =
+            1 / (prior_deviation * prior_deviation * static_cast<double>(problem.rows));
+        is_held[j] = true;
+      }
+    }
+  }
+  all.holds_free_features = std::ranges::count(is_held, false) == 0;
+  all.needs_alpha = std::ranges::count(factors, 0.0) < std::ssize(factors);
+}
+
 void check_groups(const design::Design& design, const FeaturePenalties& all) {
   const std::vector<int64_t> starts = design.group_starts();
   for (size_t g = 0; g + 1 < starts.size(); ++g) {
@@ -112,7 +140,8 @@ void check_groups(const design::Design& design, const FeaturePenalties& all) {
 }  // namespace
 
 std::shared_ptr<const FeaturePenalties> choose_feature_penalties(
-    const design::Design& design, const FitOptions& options, std::span<const double> variances) {
+    const Problem& problem, const FitOptions& options, std::span<const double> variances) {
+  const design::Design& design = problem.design;
   const auto all = std::make_shared<FeaturePenalties>();
   FeatureNames names(design);
   Vector factors(options.penalty_factors.empty() && variances.empty() ? 0 : design.features, 1);
@@ -124,6 +153,7 @@ std::shared_ptr<const FeaturePenalties> choose_feature_penalties(
       set_bounds(design.features, j, low, high, *all);
   }
   add_smooths(design, factors, *all);
+  hold_smooths(problem, factors, *all);
   all->has_free_features = std::ranges::count(factors, 0.0) > 0;
   all->ridge_shares = all->lasso_shares = factors;
   for (size_t j = 0; j < variances.size(); ++j) {

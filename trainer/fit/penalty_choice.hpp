@@ -7,7 +7,7 @@ namespace glmfeed::trainer {
 
 // `variances` has one for each feature if the penalty is standardized, and is empty otherwise.
 // Throws at a name that is unknown, or at what the model cannot have.
-std::shared_ptr<const FeaturePenalties> choose_feature_penalties(const design::Design& design,
+std::shared_ptr<const FeaturePenalties> choose_feature_penalties(const Problem& problem,
                                                                  const FitOptions& options,
                                                                  std::span<const double> variances);
 

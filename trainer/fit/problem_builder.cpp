@@ -194,7 +194,7 @@ Problem ProblemBuilder::make_problem(const ModelSpec& spec) {
     throw input_error("{}: no target unit has a spike in any row; do the [[intervals]] cover them?",
                       catalog_.manifest().files[0].path);
   }
-  problem.by_feature = choose_feature_penalties(design_, options_, {});
+  problem.by_feature = choose_feature_penalties(problem, options_, {});
   for (Output& output : problem.outputs) {
     if (!options_.allowed.empty()) output.allowed = options_.allowed[output.target];
   }
@@ -230,7 +230,7 @@ void ProblemBuilder::standardize(Problem& problem, const std::shared_ptr<const F
     const double variance = squares - std::pow(sums[a] / sums[0], 2);
     variances.push_back(variance > 1e-13 * squares ? variance : 0);
   }
-  problem.by_feature = choose_feature_penalties(design_, options_, variances);
+  problem.by_feature = choose_feature_penalties(problem, options_, variances);
 }
 
 // Each output starts near the best model that uses no feature. A target that is constant may leave
@@ -256,6 +256,10 @@ void ProblemBuilder::choose_outputs(Problem& problem) const {
         problem.outputs.empty() ? unit : std::min(problem.predictor_unit, unit);
     Output& output =
         problem.outputs.emplace_back(Output{target, coding, std::vector<double>(problem.size())});
+    if (problem.design.history() != nullptr) {  // A unit's prior fades with its spikes.
+      const double spikes = mean_at(likelihood.link, predictor) * static_cast<double>(problem.rows);
+      output.prior_share = 1 / std::max(1.0, spikes);
+    }
     if (problem.spec.intercept) {
       output.null_coefficients[0] = predictor - offset_share(likelihood, statistics_.offsets());
     }

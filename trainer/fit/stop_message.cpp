@@ -16,6 +16,14 @@ std::string explain_divergence(const SgdTrace& sgd_trace, const StochasticOption
   return "the steps diverged; " + advice;
 }
 
+std::string advice_on_separation(const Problem& problem) {
+  std::string advice = problem.spec.is_penalized() ? "[[alpha]] does not apply to these"
+                                                   : "set [[alpha]], for example to 1e-6";
+  if (problem.has_smooths())
+    advice += "; no penalty holds a smooth's straight line, so use bs in the place of such an s";
+  return advice;
+}
+
 // Such as `unit "7": `. The only output of a table needs no name.
 std::string output_prefix(const Problem& problem, int64_t output,
                           std::span<const std::string> names) {
@@ -46,8 +54,8 @@ std::string explain_stop(const Problem& problem, const Solution& solution,
         some_of(std::ssize(features), 5, [&](int64_t i) { return '"' + features[i] + '"'; });
     return fmt::format(
         "{}there is no optimum, because the features separate some rows perfectly and their "
-        "coefficients grow without end{}{}; set [[alpha]], for example to 1e-6",
-        output, named.empty() ? "" : ": ", named);
+        "coefficients grow without end{}{}; {}",
+        output, named.empty() ? "" : ": ", named, advice_on_separation(problem));
   }
   if (solution.lacks_bound) {
     return fmt::format(

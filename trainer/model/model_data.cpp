@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "design/bound_formula.hpp"
 #include "design/formula.hpp"
 
 namespace glmfeed::trainer {
@@ -94,6 +95,27 @@ void check_against_model(const Model& model, const design::Design& design,
     throw input_error("the model was fitted with [[{0}]], so give the {0}s of these rows",
                       name_of(role));
   }
+}
+
+Model tuning_curves_of(const Model& model) {
+  Model table{.spec = model.spec,
+              .outputs = model.outputs,
+              .intercept = model.intercept,
+              .converged = model.is_done(),
+              .keep_all_levels = model.keep_all_levels,
+              .na_values = model.na_values,
+              .formula = model.formula};
+  for (data::Input input : model.inputs) {
+    input.is_covariate = false;
+    if (design::reads_column(model.formula.value(), input.name)) table.inputs.push_back(input);
+  }
+  table.features = table.term_design().names();
+  const data::SpikeOptions& spikes = model.spikes.value();
+  for (const std::vector<double>& own : model.coef) {
+    const auto first = own.begin() + std::ssize(spikes.units) * spikes.basis.functions;
+    table.coef.emplace_back(first, first + std::ssize(table.features));
+  }
+  return table;
 }
 
 data::Dataset dataset_for(const Model& model, data::Dataset dataset) {

@@ -16,4 +16,8 @@ data::Dataset dataset_for(const Model& model, data::Dataset dataset);
 void check_against_model(const Model& model, const design::Design& design,
                          const data::Manifest& manifest);
 
+// A recording's model with a formula, as one of a table of its covariates: the rates where no
+// spike or stimulus lies in the past.
+Model tuning_curves_of(const Model& model);
+
 }  // namespace glmfeed::trainer

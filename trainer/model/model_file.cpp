@@ -26,13 +26,13 @@ void list_input(JsonFields field, data::Input& input) {
   field("role", input.role);
   field("kind", input.kind);
   if (field.is_reading || input.decimal_comma) field.optional("decimal_comma", input.decimal_comma);
-  if (field.is_reading || input.is_coded()) field.optional("levels", input.levels);
+  if (field.is_reading || !input.levels.empty()) field.optional("levels", input.levels);
   if (field.is_reading || input.fill) field.optional("fill", input.fill);
   if (field.is_reading || input.marks_missing) field.optional("marks_missing", input.marks_missing);
   if (field.is_reading || input.pools_others) field.optional("pools_others", input.pools_others);
   if (field.is_reading || input.is_covariate) field.optional("covariate", input.is_covariate);
   field.require(input.has_valid_fill() && !input.is_open() &&
-                    input.is_coded() != input.levels.empty() &&
+                    (input.is_coded() || input.pools_others) != input.levels.empty() &&
                     (input.role <= data::Role::target || !input.is_coded()),
                 "an input's levels do not fit its kind");
 }

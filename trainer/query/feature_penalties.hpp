@@ -25,6 +25,9 @@ struct FeaturePenalties {
   std::vector<double> highs;
   bool has_free_features = false;  // Some shares are 0.
   std::vector<SmoothPenalty> smooths;
+  std::vector<double> fixed_ridges;  // These do not depend on alpha.
+  bool holds_free_features = false;  // Each of those has a roughness or a fixed ridge.
+  bool needs_alpha = true;           // Some shares are not 0.
 };
 
 }  // namespace glmfeed::trainer

@@ -38,6 +38,7 @@ struct Output {
   std::vector<double> null_coefficients;  // Near the best fit without features, and centred.
   std::vector<bool> allowed;              // The features that it may use. Empty: all.
   std::vector<double> smoothness;  // For each smooth penalty, a strength to start from. Or empty.
+  double prior_share = 1;          // Of the fixed ridges.
 
   [[nodiscard]] bool allows(int64_t feature) const { return allowed.empty() || allowed[feature]; }
 };
@@ -65,6 +66,11 @@ struct Problem {
   // Whether alpha holds back every feature, so that there is an optimum and no alias.
   [[nodiscard]] bool is_penalized() const {
     return spec.is_penalized() && !by_feature->has_free_features;
+  }
+  // The same, by any penalty.
+  [[nodiscard]] bool is_held_back() const {
+    return is_penalized() ||
+           (by_feature->holds_free_features && (spec.is_penalized() || !by_feature->needs_alpha));
   }
   [[nodiscard]] bool has_ridge() const { return spec.has_ridge() && is_penalized(); }
   [[nodiscard]] bool has_bounds() const { return !by_feature->lows.empty(); }

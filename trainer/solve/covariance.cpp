@@ -56,6 +56,18 @@ MatrixXd bread_of(const Sandwich& sandwich, const Penalty& penalty) {
   return bread;
 }
 
+// The quadratic form of a penalty's Hessian, for a vector in the basis of the narrow directions.
+double roughness_along(const VectorXd& restated, std::span<const Direction> narrow,
+                       const Penalty& penalty) {
+  Vector vector(restated.begin(), restated.end());
+  for (const Direction& direction : narrow) vector[direction.position] = 0;
+  for (const Direction& direction : narrow)
+    add_scaled(vector, restated[direction.position], direction.vector);
+  Vector product(vector.size());
+  penalty.add_product(vector, product);
+  return dot(vector, product);
+}
+
 }  // namespace
 
 void change_basis(Vector& hessian, std::span<const Direction> narrow,
@@ -92,6 +104,8 @@ Spread find_spread(const Sandwich& sandwich, const Penalty& penalty, const Solve
   // Read in Eigen's order, the sums are the upper triangle.
   const Eigen::Map<const MatrixXd> filling(
       (sandwich.scores.empty() ? sandwich.information : sandwich.scores).data(), size, size);
+  Penalty priors(problem, {}, 0.0);
+  priors.set_smoothness(penalty.smoothness());
   constexpr size_t at_once = 32;
   threads.for_each((free.size() + at_once - 1) / at_once, [&](size_t part) {
     const auto own =
@@ -105,11 +119,16 @@ Spread find_spread(const Sandwich& sandwich, const Penalty& penalty, const Solve
     }
     MatrixXd solved = wanted;
     factor.solve_columns(solved, {1, threads.stop});
-    // Smooths alone leave the inverse as it is, which gives the Bayesian errors of mgcv.
-    if (!sandwich.scores.empty() || problem.spec.has_ridge())
-      wanted.noalias() = filling.selfadjointView<Eigen::Upper>() * solved;
-    for (int64_t i = 0; i < wanted.cols(); ++i)
-      spread.std_errors[own[i]] = std::sqrt(std::max(0.0, solved.col(i).dot(wanted.col(i))));
+    const bool has_filling = !sandwich.scores.empty() || problem.spec.has_ridge();
+    if (has_filling) wanted.noalias() = filling.selfadjointView<Eigen::Upper>() * solved;
+    for (int64_t i = 0; i < wanted.cols(); ++i) {
+      double variance = solved.col(i).dot(wanted.col(i));
+      if (has_filling && problem.has_smooths()) {
+        variance += sandwich.dispersion * sandwich.weight *
+                    roughness_along(solved.col(i), sandwich.narrow, priors);
+      }
+      spread.std_errors[own[i]] = std::sqrt(std::max(0.0, variance));
+    }
   });
   return spread;
 }

@@ -24,9 +24,11 @@ struct Sandwich {
   double weight;
   std::span<const Direction> narrow;
   std::span<const int64_t> aliased;  // Features, as in Solution.
+  double dispersion = 1;             // The filling's, if it does not stand for a dispersion of 1.
 };
 
-// A coefficient that is held at 0 gets NaN.
+// A coefficient that is held at 0 gets NaN. As in mgcv, the penalties of smooths and random effects
+// count as priors, whose variance is part of the errors.
 Spread find_spread(const Sandwich& sandwich, const Penalty& penalty, const SolverThreads& threads);
 
 }  // namespace glmfeed::trainer

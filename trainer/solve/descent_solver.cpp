@@ -149,7 +149,7 @@ class DescentSolver final : public Solver {
 
   [[nodiscard]] std::vector<Descent> make_descents() const {
     ConvergenceSettings settings{problem_.spec.likelihood,
-                                 problem_.is_penalized(),
+                                 problem_.is_held_back(),
                                  settings_.tolerance,
                                  plan_.method == Method::newton,
                                  is_pilot_,

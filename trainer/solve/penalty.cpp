@@ -37,6 +37,8 @@ void Penalty::set_smoothness(Vector strengths) {
   smoothness_ = std::move(strengths);
   smoothness_.resize(features_.smooths.size());
   ridges_ = scaled(spec_.ridge(), features_.ridge_shares);
+  if (!features_.fixed_ridges.empty())
+    add_scaled(ridges_, output_->prior_share, features_.fixed_ridges);
   for (size_t i = 0; const SmoothPenalty& smooth : features_.smooths) {
     double& strength = smoothness_[i++];
     strength = smooth.fixed_strength.value_or(strength);

@@ -71,7 +71,9 @@ std::vector<std::string> separating_features(const Problem& problem, const Vecto
   std::vector<int64_t> moving;
   const double least = moves.empty() ? 0 : resting_share * std::ranges::max(moves);
   for (int64_t i = 0; i < std::ssize(moves); ++i) {
-    if (moves[i] > least) moving.push_back(i);
+    const bool is_held =
+        i < problem.features() && problem.spec.is_penalized() && problem.ridge_share(i + 1) > 0;
+    if (moves[i] > least && !is_held) moving.push_back(i);
   }
   // Moves that agree to a digit or so keep the order of the features.
   std::ranges::stable_sort(moving, {},

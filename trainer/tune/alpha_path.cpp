@@ -55,6 +55,9 @@ AlphaPath::AlphaPath(Problem problem, Passes& passes)
     break;
   }
   if (!std::isfinite(zeroing_ + total_curvature_)) throw overflow_error();
+  if (!problem.by_feature->needs_alpha)
+    throw input_error(
+        "all terms choose their own penalties, so there is no alpha to search; fit it");
   if (curvatures_.empty() || zeroing_ == 0) {
     throw input_error("no feature {}varies with the target, so there is no path of alphas to try",
                       problem.by_feature->has_free_features ? "that alpha penalizes " : "");

@@ -33,6 +33,20 @@ class ColumnRows final : public RowTable {
     return table_file_.layout().columns[column].kind == ColumnKind::text;
   }
 
+  [[nodiscard]] bool is_category(int64_t column) const override {
+    return table_file_.layout().columns[column].is_category ||
+           (memory_ != nullptr && may_hold_words(column));
+  }
+  [[nodiscard]] std::vector<std::string> declared_order(int64_t column) override {
+    std::vector<std::string> longest;
+    if (table_file_.layout().columns[column].order != ColumnOrder::stored) return longest;
+    for (const auto& own : pieces_[column].cursor->dictionaries(0, table_file_.layout().rows)) {
+      if (own.size() > longest.size()) longest = own;
+    }
+    for (std::string& level : longest) level = level_of(level);
+    return longest;
+  }
+
   bool next() override {
     if (++row_ == first_row_ + rows_per_piece) {
       first_row_ = row_;

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "design/expression.hpp"
 #include "producer/formats/table/level_codes.hpp"
 
 namespace glmfeed::producer {
@@ -20,7 +21,10 @@ void encode(TimeSeries& series, data::Input& input, const std::string& path) {
   }
   if (input.levels.empty()) {
     for (const auto& [sample, spelling] : spellings) input.levels.push_back(spelling);
-    if (!series.words.empty()) std::ranges::sort(input.levels);
+    if (!series.words.empty()) data::sort_levels(input.levels);
+    std::ranges::stable_sort(input.levels, {}, [&](const std::string& level) {
+      return std::ranges::find(series.order, level) - series.order.begin();
+    });
   }
   const LevelCodes codes(input);
   for (double& sample : series.samples) {
@@ -30,11 +34,6 @@ void encode(TimeSeries& series, data::Input& input, const std::string& path) {
     throw input_error("{}: column {}: {}", path, in_quotes(input.name),
                       unseen_level_fault(input, level));
   }
-}
-
-bool is_among(const std::string& name, const std::vector<const design::Node*>& columns) {
-  return std::ranges::any_of(
-      columns, [&](const design::Node* own) { return folded(own->text) == folded(name); });
 }
 
 }  // namespace
@@ -92,16 +91,17 @@ void Covariates::list_inputs(const data::FormulaSpec& spec, const std::vector<da
   for (size_t i = 0; i < columns.size(); ++i) {
     const std::string& name = columns[i].name;
     for (const design::Variable& own : parsed.variables) {
-      if (!is_among(name, design::columns_in(own.expression))) continue;
-      // The period of an expression says nothing of where its column wraps.
-      if (own.period > 0 && own.is_column()) courses_[i].period = own.period;
-      if (own.buckets > 0 || (own.period > 0 && !own.is_column())) courses_[i].holds = true;
+      if (!design::is_among(name, design::columns_in(own.expression))) continue;
+      // Only a straight line tells where the column of a cyclic expression wraps.
+      const double slope = own.period > 0 ? design::constant_slope(own.expression) : 0;
+      if (slope != 0) courses_[i].period = own.period / std::abs(slope);
+      if (own.buckets > 0 || (own.period > 0 && slope == 0)) courses_[i].holds = true;
     }
     const auto found = std::ranges::find(known, folded(name),
                                          [](const data::Input& own) { return folded(own.name); });
     const bool has_words = !series_[i].words.empty();
     const bool is_coded =
-        found != known.end() ? found->is_coded() : has_words || is_among(name, of_levels);
+        found != known.end() ? found->is_coded() : has_words || design::is_among(name, of_levels);
     if (has_words && (!is_coded || columns[i].basis.lags > 0))
       throw input_error("{}: column {} holds words, and must hold numbers", file.path,
                         in_quotes(name));
@@ -170,6 +170,10 @@ void Covariates::check_times(const TimeSeries& series,
     throw input_error("{}; is it on another clock?", cover);
   if (times.front() > start + options_.bin_ns / 2 || last < end - options_.bin_ns / 2)
     warnings.push_back(cover);
+  // Times in milliseconds reach a thousand times too far, and leave seconds between samples.
+  const double length = data::seconds_of(times.back() - times.front());
+  if (length > 300 * data::seconds_of(end - start) && length > static_cast<double>(times.size()))
+    warnings.push_back(cover + "; are its times in seconds?");
   if (holds || times.size() < 3) return;
 
   constexpr data::Nanoseconds long_gap = 100;  // As a multiple of the median gap.

@@ -17,7 +17,8 @@ namespace {
 struct SeriesReader {
   void add(RowTable& table) {
     if (!holds_words && !table.is_missing(column) && !is_missing_number(table.text(column)))
-      holds_words = table.may_hold_words(column) && !parse_number(table.text(column));
+      holds_words = table.is_category(column) ||
+                    (table.may_hold_words(column) && !parse_number(table.text(column)));
     if (holds_words != true) return series->samples.push_back(table.number(column));
     if (table.is_missing(column)) return series->samples.push_back(NAN);
     const std::string_view word = table.text(column);
@@ -93,7 +94,10 @@ class TableSeries final : public SeriesSource {
       for (SeriesReader& reader : readers) reader.add(table);
     }
     std::vector<TimeSeries*> series;
-    for (const SeriesReader& reader : readers) series.push_back(reader.series);
+    for (const SeriesReader& reader : readers) {
+      series.push_back(reader.series);
+      if (reader.holds_words == true) reader.series->order = table.declared_order(reader.column);
+    }
     set_times(times, series, file.path);
   }
 

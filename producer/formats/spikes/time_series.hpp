@@ -14,6 +14,7 @@ struct TimeSeries {
   std::shared_ptr<const std::vector<data::Nanoseconds>> times;  // Strictly increasing.
   std::vector<double> samples;  // NaN where one is missing. Words are positions in `words`.
   std::vector<std::string> words;
+  std::vector<std::string> order;  // Of the words, if the data declares one.
 };
 
 // The columns of the covariates, of which only those that are asked for are read.
@@ -27,7 +28,8 @@ class SeriesSource {
   [[nodiscard]] virtual const ColumnNames& header() const = 0;
   // The columns to take where none is named. Throws if it has no such choice.
   [[nodiscard]] virtual std::vector<int64_t> usual_columns() const = 0;
-  // Call it once. With `allows_words`, a column whose first cell is no number holds words.
+  // Call it once. With `allows_words`, a column holds words if it is a declared category,
+  // or its first cell is no number.
   virtual std::vector<TimeSeries> read(const std::vector<int64_t>& columns, bool allows_words) = 0;
 
   data::FileEntry file;

@@ -26,6 +26,10 @@ class RowTable {
   }
 
   [[nodiscard]] virtual bool may_hold_words(int64_t /*column*/) const { return true; }
+  // Whether the column's type says that it holds labels, whatever they look like.
+  [[nodiscard]] virtual bool is_category(int64_t /*column*/) const { return false; }
+  // The levels of an ordered category, once its cells have been read.
+  [[nodiscard]] virtual std::vector<std::string> declared_order(int64_t /*column*/) { return {}; }
 
   // Moves to the next row, if there is one.
   virtual bool next() = 0;
