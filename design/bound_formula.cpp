@@ -278,39 +278,43 @@ void BoundFormula::complete_smooth(const BoundTerm& bound, Term& term) const {
   --term.width;
 }
 
+Term BoundFormula::term_of(const BoundTerm& bound) const {
+  Term term{.name = bound.name};
+  int64_t cells = 1;
+  int32_t baseline = 0;
+  for (const auto [f, skipped] : bound.categories) {
+    cells *= factors_[f].levels - skipped;
+    baseline = std::max(baseline, skipped);
+  }
+  for (const size_t f : bound.factors) {
+    const Factor& factor = factors_[f];
+    if (factor.curve) term.curves.push_back(*factor.curve);
+    term.width *= factor.size();
+    if (factor.variable.kind == Variable::Kind::random) {
+      term.is_random = true;
+      term.penalties = {factor.variable.penalty};
+    }
+    term.has_multiplier = term.has_multiplier || (!factor.curve && factor.levels == 0);
+  }
+  if (is_smooth(bound)) complete_smooth(bound, term);
+  if (!bound.categories.empty()) term.levels = static_cast<int32_t>(cells) + baseline;
+  term.kind = !term.curves.empty() || (term.has_multiplier && term.levels > 0) ? TermKind::product
+              : term.levels > 0                                                ? TermKind::category
+                                                                               : TermKind::numbers;
+  term.size = term.group_size = cells * term.width;
+  for (int64_t j = 0; j < term.size; ++j)
+    term.feature_names.push_back(feature_name(bound, j / term.width, j % term.width));
+  if (term.kind != TermKind::category || baseline == 0) return term;
+  term.baseline_name = bound.factors.size() == 1
+                           ? bound.name + "=" + factors_[bound.factors[0]].label(0)
+                           : "the base levels of " + bound.name;
+  return term;
+}
+
 std::vector<Term> BoundFormula::terms() const {
   std::vector<Term> all;
-  for (const BoundTerm& bound : terms_) {
-    Term& term = all.emplace_back(Term{.name = bound.name});
-    int64_t cells = 1;
-    int32_t baseline = 0;
-    for (const auto [f, skipped] : bound.categories) {
-      cells *= factors_[f].levels - skipped;
-      baseline = std::max(baseline, skipped);
-    }
-    for (const size_t f : bound.factors) {
-      const Factor& factor = factors_[f];
-      if (factor.curve) term.curves.push_back(*factor.curve);
-      term.width *= factor.size();
-      if (factor.variable.kind == Variable::Kind::random) {
-        term.is_random = true;
-        term.penalties = {factor.variable.penalty};
-      }
-      term.has_multiplier = term.has_multiplier || (!factor.curve && factor.levels == 0);
-    }
-    if (is_smooth(bound)) complete_smooth(bound, term);
-    if (!bound.categories.empty()) term.levels = static_cast<int32_t>(cells) + baseline;
-    term.kind = !term.curves.empty() || (term.has_multiplier && term.levels > 0) ? TermKind::product
-                : term.levels > 0 ? TermKind::category
-                                  : TermKind::numbers;
-    term.size = term.group_size = cells * term.width;
-    for (int64_t j = 0; j < term.size; ++j)
-      term.feature_names.push_back(feature_name(bound, j / term.width, j % term.width));
-    if (term.kind != TermKind::category || baseline == 0) continue;
-    term.baseline_name = bound.factors.size() == 1
-                             ? bound.name + "=" + factors_[bound.factors[0]].label(0)
-                             : "the base levels of " + bound.name;
-  }
+  all.reserve(terms_.size());
+  for (const BoundTerm& bound : terms_) all.push_back(term_of(bound));
   return all;
 }
 

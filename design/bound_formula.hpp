@@ -69,6 +69,7 @@ class BoundFormula {
   [[nodiscard]] bool is_smooth(const BoundTerm& term) const {
     return factors_[term.factors[0]].variable.kind == Variable::Kind::smooth;
   }
+  [[nodiscard]] Term term_of(const BoundTerm& bound) const;
   void complete_smooth(const BoundTerm& bound, Term& term) const;
   [[nodiscard]] std::string feature_name(const BoundTerm& term, int64_t cell, int64_t value) const;
 

@@ -19,32 +19,38 @@ double truth_value(bool holds, double a, double b) {
 }
 
 // Parentheses are the function without a name.
-const std::map<std::string_view, Unary> unary_operations{
-    {"", [](double x) { return x; }},
-    {"I", [](double x) { return x; }},
-    {"+", [](double x) { return x; }},
-    {"-", [](double x) { return -x; }},
-    {"!", [](double x) { return truth_value(x == 0, x, x); }},
-    {"log", [](double x) { return std::log(x); }},
-    {"log1p", [](double x) { return std::log1p(x); }},
-    {"exp", [](double x) { return std::exp(x); }},
-    {"sqrt", [](double x) { return std::sqrt(x); }},
-    {"abs", [](double x) { return std::abs(x); }}};
+const std::map<std::string_view, Unary>& unary_operations() {
+  static const std::map<std::string_view, Unary> all{
+      {"", [](double x) { return x; }},
+      {"I", [](double x) { return x; }},
+      {"+", [](double x) { return x; }},
+      {"-", [](double x) { return -x; }},
+      {"!", [](double x) { return truth_value(x == 0, x, x); }},
+      {"log", [](double x) { return std::log(x); }},
+      {"log1p", [](double x) { return std::log1p(x); }},
+      {"exp", [](double x) { return std::exp(x); }},
+      {"sqrt", [](double x) { return std::sqrt(x); }},
+      {"abs", [](double x) { return std::abs(x); }}};
+  return all;
+}
 
-const std::map<std::string_view, Binary> binary_operations{
-    {"+", [](double a, double b) { return a + b; }},
-    {"-", [](double a, double b) { return a - b; }},
-    {"*", [](double a, double b) { return a * b; }},
-    {"/", [](double a, double b) { return a / b; }},
-    {"^", [](double a, double b) { return b == 2 ? a * a : std::pow(a, b); }},
-    {"<", [](double a, double b) { return truth_value(a < b, a, b); }},
-    {">", [](double a, double b) { return truth_value(a > b, a, b); }},
-    {"<=", [](double a, double b) { return truth_value(a <= b, a, b); }},
-    {">=", [](double a, double b) { return truth_value(a >= b, a, b); }},
-    {"==", [](double a, double b) { return truth_value(a == b, a, b); }},
-    {"!=", [](double a, double b) { return truth_value(a != b, a, b); }},
-    {"&", [](double a, double b) { return truth_value(a != 0 && b != 0, a, b); }},
-    {"|", [](double a, double b) { return truth_value(a != 0 || b != 0, a, b); }}};
+const std::map<std::string_view, Binary>& binary_operations() {
+  static const std::map<std::string_view, Binary> all{
+      {"+", [](double a, double b) { return a + b; }},
+      {"-", [](double a, double b) { return a - b; }},
+      {"*", [](double a, double b) { return a * b; }},
+      {"/", [](double a, double b) { return a / b; }},
+      {"^", [](double a, double b) { return b == 2 ? a * a : std::pow(a, b); }},
+      {"<", [](double a, double b) { return truth_value(a < b, a, b); }},
+      {">", [](double a, double b) { return truth_value(a > b, a, b); }},
+      {"<=", [](double a, double b) { return truth_value(a <= b, a, b); }},
+      {">=", [](double a, double b) { return truth_value(a >= b, a, b); }},
+      {"==", [](double a, double b) { return truth_value(a == b, a, b); }},
+      {"!=", [](double a, double b) { return truth_value(a != b, a, b); }},
+      {"&", [](double a, double b) { return truth_value(a != 0 && b != 0, a, b); }},
+      {"|", [](double a, double b) { return truth_value(a != 0 || b != 0, a, b); }}};
+  return all;
+}
 
 // The column and the word of `column == "word"` or `!=`, in either order.
 std::optional<std::pair<const Node*, const Node*>> level_test(const Node& node) {
@@ -95,7 +101,7 @@ void check_parts(std::string_view formula, const Node& node) {
 
 }  // namespace
 
-bool is_arithmetic_function(std::string_view name) { return unary_operations.contains(name); }
+bool is_arithmetic_function(std::string_view name) { return unary_operations().contains(name); }
 
 void check_expression(std::string_view formula, const Node& node) {
   check_parts(formula, node);
@@ -124,16 +130,16 @@ std::vector<double> evaluate(const Node& node, const ExpressionInputs& inputs) {
   } else if (const auto test = level_test(node)) {
     values = inputs.matches(*test->first, *test->second);
     if (node.parts[1].tag == "!=")
-      std::ranges::transform(values, values.begin(), unary_operations.at("!"));
+      std::ranges::transform(values, values.begin(), unary_operations().at("!"));
   } else if (node.kind == Node::Kind::chain) {
     values = evaluate(node.parts[0], inputs);
     for (const Node& part : std::span(node.parts).subspan(1)) {
       std::ranges::transform(values, evaluate(part, inputs), values.begin(),
-                             binary_operations.at(part.tag));
+                             binary_operations().at(part.tag));
     }
   } else {
     values = evaluate(node.parts[0], inputs);
-    std::ranges::transform(values, values.begin(), unary_operations.at(node.text));
+    std::ranges::transform(values, values.begin(), unary_operations().at(node.text));
   }
   return values;
 }

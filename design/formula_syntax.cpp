@@ -10,8 +10,11 @@ namespace glmfeed::design {
 namespace {
 
 // From the loosest to the tightest. An operator comes before any that it starts with.
-const std::array<std::vector<std::string_view>, 6> chain_operators{
-    {{"|"}, {"&"}, {"<=", ">=", "==", "!=", "<", ">"}, {"+", "-"}, {"*", "/"}, {":"}}};
+const std::array<std::vector<std::string_view>, 6>& chain_operators() {
+  static const std::array<std::vector<std::string_view>, 6> all{
+      {{"|"}, {"&"}, {"<=", ">=", "==", "!=", "<", ">"}, {"+", "-"}, {"*", "/"}, {":"}}};
+  return all;
+}
 constexpr size_t comparison_level = 2;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -81,11 +84,11 @@ class Parser {
   }
 
   Node chain(size_t level) {
-    if (level == chain_operators.size()) return power();
+    if (level == chain_operators().size()) return power();
     if (level == comparison_level && take("!")) return prefixed([&] { return chain(level); });
     Node all{.kind = Node::Kind::chain};
     all.parts.push_back(chain(level + 1));
-    const std::vector<std::string_view>& operators = chain_operators.at(level);
+    const std::vector<std::string_view>& operators = chain_operators().at(level);
     for (auto found = operators.begin(); found != operators.end();) {
       if (!take(*found)) {
         ++found;

@@ -97,6 +97,16 @@ const KnownFormat& common_format(const std::vector<std::string>& files, const Ro
   return *first;
 }
 
+Error unused_field_error(std::string_view field, const data::Dataset& dataset, bool is_table,
+                         std::string_view path) {
+  if (dataset.spikes) {
+    return input_error("{} is for tables, and not for [[spikes]]{}", field,
+                       field == "[[categorical]]" ? "; write C(name) in a [[formula]]" : "");
+  }
+  if (is_table) return input_error("{} is for CSV files, and {} is none", field, path);
+  return input_error("{} needs the named columns of a table, which {} does not have", field, path);
+}
+
 // Throws if the data set gives a field that this format would ignore.
 void refuse_unused_fields(const KnownFormat& known, const data::Dataset& dataset,
                           const std::string& path) {
@@ -131,13 +141,7 @@ void refuse_unused_fields(const KnownFormat& known, const data::Dataset& dataset
        {"[[offset]]", !has_rows && !dataset.offset.empty()},
        {"[[exposure]]", !has_rows && !dataset.exposure.empty()}}};
   for (const auto& [field, is_unused] : fields) {
-    if (!is_unused) continue;
-    if (dataset.spikes) {
-      throw input_error("{} is for tables, and not for [[spikes]]{}", field,
-                        field == "[[categorical]]" ? "; write C(name) in a [[formula]]" : "");
-    }
-    if (is_table) throw input_error("{} is for CSV files, and {} is none", field, path);
-    throw input_error("{} needs the named columns of a table, which {} does not have", field, path);
+    if (is_unused) throw unused_field_error(field, dataset, is_table, path);
   }
 }
 

@@ -42,9 +42,10 @@ std::vector<std::pair<int64_t, const data::Covariate*>> Model::covariate_filters
   std::vector<std::pair<int64_t, const data::Covariate*>> all;
   const std::vector<data::Covariate>& covariates = spikes.value().covariate_bases;
   int64_t first = std::ssize(coef[0]);
-  for (auto own = covariates.rbegin(); own != covariates.rend(); ++own) {
-    if (formula && own->basis.lags == 0) continue;
-    if ((first -= own->features()) >= 0) all.emplace(all.begin(), first, &*own);
+  for (size_t i = covariates.size(); i-- > 0;) {
+    const data::Covariate& own = covariates[i];
+    if (formula && own.basis.lags == 0) continue;
+    if ((first -= own.features()) >= 0) all.emplace(all.begin(), first, &own);
   }
   return all;
 }

@@ -85,18 +85,22 @@ std::vector<int64_t> Covariates::choose_for_formula(const SeriesSource& source,
   return positions;
 }
 
+void Covariates::Course::follow(const design::Formula& formula, const std::string& column) {
+  for (const design::Variable& own : formula.variables) {
+    if (!design::is_among(column, design::columns_in(own.expression))) continue;
+    // Only a straight line tells where the column of a cyclic expression wraps.
+    const double slope = own.period > 0 ? design::constant_slope(own.expression) : 0;
+    if (slope != 0) period = own.period / std::abs(slope);
+    if (own.buckets > 0 || (own.period > 0 && slope == 0)) holds = true;
+  }
+}
+
 void Covariates::list_inputs(const data::FormulaSpec& spec, const std::vector<data::Input>& known) {
   const design::Formula parsed = design::Formula::parse(spec.text, spec.dot);
   const std::vector<const design::Node*> of_levels = parsed.level_columns();
   for (size_t i = 0; i < columns.size(); ++i) {
     const std::string& name = columns[i].name;
-    for (const design::Variable& own : parsed.variables) {
-      if (!design::is_among(name, design::columns_in(own.expression))) continue;
-      // Only a straight line tells where the column of a cyclic expression wraps.
-      const double slope = own.period > 0 ? design::constant_slope(own.expression) : 0;
-      if (slope != 0) courses_[i].period = own.period / std::abs(slope);
-      if (own.buckets > 0 || (own.period > 0 && slope == 0)) courses_[i].holds = true;
-    }
+    courses_[i].follow(parsed, name);
     const auto found = std::ranges::find(known, folded(name),
                                          [](const data::Input& own) { return folded(own.name); });
     const bool has_words = !series_[i].words.empty();

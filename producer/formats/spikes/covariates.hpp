@@ -31,6 +31,8 @@ class Covariates {
  private:
   // How a column goes from one sample to the next.
   struct Course {
+    void follow(const design::Formula& formula, const std::string& column);
+
     bool holds = false;
     double period = 0;  // If it is not 0, a line takes the shorter way round.
   };

@@ -33,33 +33,44 @@ struct FormulaPlaces {
   std::string_view text;
 };
 
+// All columns but those that are taken, in use or excluded.
+std::vector<std::string> dot_columns(const FormulaPlaces& places, const design::Formula& formula,
+                                     std::set<int64_t> taken,
+                                     const std::vector<data::Input>& inputs,
+                                     const data::Dataset& dataset) {
+  const ColumnNames& header = places.header;
+  for (const auto& positions : {positions_of(inputs, header), header.find(dataset.excluded)})
+    taken.insert(positions.begin(), positions.end());
+  std::vector<std::string> dot;
+  for (const int64_t position : header.data_columns()) {
+    if (!taken.contains(position)) dot.push_back(header.names()[position]);
+  }
+  // A column that is taken away may be spelled in another letter case.
+  for (const design::Node* column : formula.removed_columns())
+    std::ranges::replace(dot, header.names()[places.of({column})[0]], column->text);
+  return dot;
+}
+
+// Without a formula's text, every feature is a term and may be filled in.
+void impute_all(std::vector<data::Input>& inputs, data::FormulaSpec& spec) {
+  for (data::Input& input : inputs) {
+    if (input.role == data::Role::feature) input.fill = NAN;
+  }
+  spec.row_values = 2 * std::ssize(inputs);
+}
+
 }  // namespace
 
 void add_formula_inputs(const ColumnNames& header, const data::Dataset& dataset,
                         std::vector<data::Input>& inputs, data::FormulaSpec& spec) {
-  if (spec.text.empty()) {
-    for (data::Input& input : inputs) {
-      if (input.role == data::Role::feature) input.fill = NAN;
-    }
-    spec.row_values = 2 * std::ssize(inputs);
-    return;
-  }
+  if (spec.text.empty()) return impute_all(inputs, spec);
   const FormulaPlaces places{header, spec.text};
   design::Formula formula = design::Formula::parse(spec.text, spec.dot);
   const bool has_target = !dataset.for_model || !dataset.targets.empty();
   const std::set<int64_t> of_target =
       has_target ? places.set_of(formula.target_columns()) : std::set<int64_t>();
   if (formula.has_dot && !follows_model(dataset)) {
-    std::set<int64_t> taken = of_target;
-    for (const auto& positions : {positions_of(inputs, header), header.find(dataset.excluded)})
-      taken.insert(positions.begin(), positions.end());
-    for (const int64_t position : header.data_columns()) {
-      if (!taken.contains(position)) spec.dot.push_back(header.names()[position]);
-    }
-    // A column that is taken away may be spelled in another letter case.
-    for (const design::Node* column : formula.removed_columns()) {
-      std::ranges::replace(spec.dot, header.names()[places.of({column})[0]], column->text);
-    }
+    spec.dot = dot_columns(places, formula, of_target, inputs, dataset);
     formula = design::Formula::parse(spec.text, spec.dot);
   }
   // A misspelled one would leave its column in the model.

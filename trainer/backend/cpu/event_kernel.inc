@@ -44,6 +44,7 @@ class EventKernel {
 
  private:
   static constexpr int64_t width = tile_width;
+  static constexpr int64_t height = std::max(1, 8 / Strip::vectors);  // Lags in registers.
   // The predictor of a cell with a spike, while the quiet ones are worked on.
   static constexpr double set_aside = -std::numeric_limits<double>::max();
 
@@ -220,11 +221,29 @@ class EventKernel {
     }
   }
 
+  // by_lag += the first `lags` strips from each start, times its count. It moves the starts on.
+  HWY_INLINE void add_whole_traces(std::span<const double*> starts, const double* counts,
+                                   int64_t lags) const {
+    double* const by_lag = work_.by_lag;
+    for (int64_t top = 0; top < lags; top += height) {
+      Strip sums[height];
+      for (size_t t = 0; t < starts.size(); ++t) {
+        const double* const own = std::exchange(starts[t], starts[t] + height * width);
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < height; ++i) {
+          __builtin_prefetch(own + (height + i) * width);
+          sums[i].add(counts[t], Strip(own + i * width));
+        }
+      }
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < height; ++i) sums[i].add_to(by_lag + (top + i) * width);
+    }
+  }
+
   // by_lag += the factors of the rows of those traces that are left out of the runs, or of the
   // others. Whole traces are summed in registers, a few lags at a time.
   HWY_INLINE void add_by_lag(const double* factors, std::span<const Trace> traces,
                              const uint8_t* is_left_out, bool of_left_out) const {
-    constexpr int64_t height = std::max(1, 8 / Strip::vectors);
     constexpr size_t most = 32;
     const int64_t lags = work_.basis.by_lag.rows;
     const int64_t even_lags = lags / height * height;
@@ -247,19 +266,7 @@ class EventKernel {
         counts[count] = trace.count;
         count += done > 0 ? 1 : 0;
       }
-      for (int64_t top = 0; count > 0 && top < even_lags; top += height) {
-        Strip sums[height];
-        for (size_t t = 0; t < count; ++t) {
-          const double* const own = std::exchange(starts[t], starts[t] + height * width);
-#pragma GCC unroll 8
-          for (int64_t i = 0; i < height; ++i) {
-            __builtin_prefetch(own + (height + i) * width);
-            sums[i].add(counts[t], Strip(own + i * width));
-          }
-        }
-#pragma GCC unroll 8
-        for (int64_t i = 0; i < height; ++i) sums[i].add_to(by_lag + (top + i) * width);
-      }
+      if (count > 0) add_whole_traces({starts, count}, counts, even_lags);
     }
   }
 
