@@ -4,8 +4,10 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <unordered_set>
 
 #include "base/random_bits.hpp"
+#include "base/text.hpp"
 
 namespace glmfeed::data {
 
@@ -45,6 +47,14 @@ std::optional<double> level_value(std::string_view level) {
   const auto [stop, error] = std::from_chars(level.data(), end, value);
   if (error != std::errc{} || stop != end || !(std::abs(value) < 0x1p53)) return std::nullopt;
   return value;
+}
+
+std::optional<std::string> find_twin_in_case(const std::vector<std::string>& levels) {
+  std::unordered_set<std::string> seen;
+  for (const std::string& level : levels) {
+    if (!seen.insert(lower_case(level)).second) return lower_case(level);
+  }
+  return std::nullopt;
 }
 
 void sort_levels(std::vector<std::string>& levels) {

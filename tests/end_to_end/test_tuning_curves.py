@@ -143,6 +143,15 @@ def test_a_table_of_covariates_gives_the_rates_without_recent_spikes(glmfeed, bi
     assert "give its --covariates" in forgotten.stderr
 
 
+def test_stray_spellings_among_covariates_are_named(glmfeed, bins):
+    dirty = bins.astype({"x": object})
+    dirty.loc[0, ["x", "side"]] = "about 1", "LEFT"
+    dirty.to_csv("track.csv", index=False)
+    assert 'spells "left" in several ways' in fit_curves(glmfeed, "side", "--alpha", 1)["log"]
+    flags = [*DATA, *BINS, "--history", 0, "--covariates", "track.csv", "--formula", "~ x"]
+    assert '"about 1" is not a number' in glmfeed.refusal(*flags)
+
+
 def test_units_of_one_spike_have_an_optimum(glmfeed, bins):
     rows = [bins.x.idxmax(), (bins.x + bins.y).idxmin(), *range(10)]
     pd.DataFrame({"time": bins.time[rows], "unit": range(12)}).to_csv("spikes.csv", index=False)

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "base/text.hpp"
 #include "data/levels.hpp"
@@ -31,14 +30,6 @@ bool are_mixed_truths(const std::vector<std::string>& levels) {
           (levels.size() == 2 && data::truth_of(std::ranges::min(levels)) == true) ||
           meaning(false) > 1 ||
           std::ranges::any_of(levels, [](const std::string& level) { return level.size() > 3; }));
-}
-
-std::optional<std::string> find_twin_in_case(const std::vector<std::string>& levels) {
-  std::unordered_set<std::string> seen;
-  for (const std::string& level : levels) {
-    if (!seen.insert(lower_case(level)).second) return lower_case(level);
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -163,7 +154,7 @@ std::optional<std::string> LevelMerger::check_guessed_levels(
         "{}: column \"{}\" is read as {} labels, although most look like numbers; write them as "
         "plain numbers, or confirm it with [[categorical]]",
         path_, input_.name, count);
-  } else if (const auto twin = find_twin_in_case(levels)) {
+  } else if (const auto twin = data::find_twin_in_case(levels)) {
     return fmt::format(
         "{}: column \"{}\" spells \"{}\" in several letter cases, and each is a level", path_,
         input_.name, *twin);

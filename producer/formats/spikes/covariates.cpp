@@ -36,6 +36,17 @@ void encode(TimeSeries& series, data::Input& input, const std::string& path) {
   }
 }
 
+// A stray word must not turn a column of numbers into a category.
+void refuse_words_among_numbers(const std::vector<std::string>& words, const std::string& name,
+                                const std::string& path) {
+  const auto is_number = [](const std::string& word) { return parse_number(word).has_value(); };
+  const auto word = std::ranges::find_if_not(words, is_number);
+  if (word == words.end() || 2 * std::ranges::count_if(words, is_number) <= std::ssize(words))
+    return;
+  throw input_error("{}: column {}: {} is not a number; for a category, write C({})", path,
+                    in_quotes(name), in_quotes(*word), printable(name, 200));
+}
+
 }  // namespace
 
 Covariates::Covariates(const data::SpikeOptions& options, const data::Dataset& dataset,
@@ -104,6 +115,8 @@ void Covariates::list_inputs(const data::FormulaSpec& spec, const std::vector<da
     const auto found = std::ranges::find(known, folded(name),
                                          [](const data::Input& own) { return folded(own.name); });
     const bool has_words = !series_[i].words.empty();
+    if (found == known.end() && !design::is_among(name, of_levels))
+      refuse_words_among_numbers(series_[i].words, name, file.path);
     const bool is_coded =
         found != known.end() ? found->is_coded() : has_words || design::is_among(name, of_levels);
     if (has_words && (!is_coded || columns[i].basis.lags > 0))
@@ -150,6 +163,12 @@ void Covariates::check_coverage(data::Nanoseconds start, data::Nanoseconds end,
   for (const TimeSeries& own : series_) {
     if (&*std::ranges::find(series_, own.times, &TimeSeries::times) == &own)
       check_times(own, {start, end}, warnings);
+  }
+  for (const data::Input& input : inputs) {
+    if (const auto twin = data::find_twin_in_case(input.levels)) {
+      warnings.push_back(fmt::format("{}: column {} spells {} in several ways, and each is a level",
+                                     file.path, in_quotes(input.name), in_quotes(*twin)));
+    }
   }
 }
 
