@@ -47,7 +47,7 @@ TEST_CASE("A malformed formula is refused at its place", "[formula]") {
        {"y ~ I(1 < x < 2)", "comparisons do not chain"},
        {"y ~ system('ls')", R"("system" is no function)"},
        {"y ~ poly(x, 2.5)", "degree must be a whole number from 1 to 20"},
-       {"y ~ bs(x, knots=3)", "bs has no argument \"knots\"; it takes df"},
+       {"y ~ bs(x, knots=3)", R"(bs has no argument "knots"; it takes df)"},
        {"y ~ bs(x, df=3, df=4)", "bs takes each of x, df once"},
        {"y ~ cut(x, [1, 3, 2])", "above the one before"},
        {"y ~ a:offset(b)", "an offset can only be added"},
