@@ -41,7 +41,7 @@ void ValueTally::sample_waiting() {
     if (!is_left_out(own.key)) sample_.push_back(own.key);
   }
   std::ranges::inplace_merge(sample_, sample_.begin() + known);
-  sample_.erase(std::ranges::unique(sample_).begin(), sample_.end());
+  sample_.erase(std::unique(sample_.begin(), sample_.end()), sample_.end());
   while (sample_.size() > max_bins) {
     most_hash_ /= 2;
     std::erase_if(sample_, is_left_out);

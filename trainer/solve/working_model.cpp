@@ -170,7 +170,9 @@ void WorkingModel::invert(int64_t first) {
   inverse_ = factor_.inverse_from(first_inverted_, threads_);
   level_variances_ = level_inverses_;
   const int64_t dense = with_dense_.rows();
-  const auto& [starts, columns, values] = with_levels_;
+  const auto& starts = with_levels_.starts;
+  const auto& columns = with_levels_.columns;
+  const auto& values = with_levels_.values;
   threads_.for_each((levels() + levels_at_once - 1) / levels_at_once, [&](size_t part) {
     const int64_t begin = static_cast<int64_t>(part) * levels_at_once;
     const auto own = with_dense_.middleCols(begin, std::min(levels_at_once, levels() - begin));
