@@ -83,13 +83,21 @@ Vector LevelMatrix::multiply(const Vector& of_levels) const {
   return product;
 }
 
-Vector LevelMatrix::reduced_product(const Vector& vector) const {
-  Vector product = product_among_others(vector);
-  for (int64_t e = 0; e < eliminated(); ++e) {
-    pairs_.add_row_to(first_ + e, -inverse_[e] * pairs_.dot_row(first_ + e, vector.data()),
-                      product.data());
-  }
-  return product;
+// The parts depend on the matrix alone, so that the threads change no bit.
+Vector LevelMatrix::reduced_product(const Vector& vector, const SolverThreads& threads) const {
+  const int64_t parts = pairs_.entries() > 100'000 + 16 * reduced_size() ? 4 : 1;
+  std::vector<Vector> sums(parts);
+  threads.for_each(parts, [&](size_t i) {
+    const auto part = static_cast<int64_t>(i);
+    Vector& own = sums[part] = part == 0 ? product_among_others(vector) : Vector(vector.size());
+    const int64_t end = eliminated() * (part + 1) / parts;
+    for (int64_t e = eliminated() * part / parts; e < end; ++e) {
+      pairs_.add_row_to(first_ + e, -inverse_[e] * pairs_.dot_row(first_ + e, vector.data()),
+                        own.data());
+    }
+  });
+  for (int64_t part = 1; part < parts; ++part) add_scaled(sums[0], 1, sums[part]);
+  return std::move(sums[0]);
 }
 
 Vector LevelMatrix::reduced_diagonal() const {
@@ -150,6 +158,7 @@ std::optional<SparseRows> LevelMatrix::reduced_matrix(const Vector& mask, double
   for (int32_t row = 0; row < reduced_size(); ++row) {
     threads.throw_if_stopped();
     const auto add = [&](int32_t column, double value) {
+      if (column > row) return;
       if (std::exchange(last_row[column], row) != row) used.push_back(column);
       work[column] += value;
     };
@@ -171,7 +180,7 @@ std::optional<SparseRows> LevelMatrix::reduced_matrix(const Vector& mask, double
     std::ranges::sort(used);
     for (const int32_t column : std::exchange(used, {})) {
       const double value = std::exchange(work[column], 0);
-      if (column <= row && mask[row] * mask[column] != 0) lower.add(column, value);
+      if (mask[row] * mask[column] != 0) lower.add(column, value);
     }
     if (mask[row] == 0) lower.add(row, 1);
     lower.end_row();

@@ -41,7 +41,7 @@ class LevelMatrix {
   // Vectors of the reduced system have the levels of all other categories.
   [[nodiscard]] int64_t reduced_size() const { return std::ssize(diagonal_) - eliminated(); }
   [[nodiscard]] int64_t level_of(int64_t i) const { return i < first_ ? i : i + eliminated(); }
-  [[nodiscard]] Vector reduced_product(const Vector& vector) const;
+  [[nodiscard]] Vector reduced_product(const Vector& vector, const SolverThreads& threads) const;
   [[nodiscard]] Vector reduced_diagonal() const;
   // The lower triangle of S less `shift` times R's diagonal, with an identity's row for a level
   // whose `mask` is 0. Nothing if that is over the budget.

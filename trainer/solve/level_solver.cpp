@@ -68,7 +68,7 @@ LevelSolver::Iterate LevelSolver::conjugate_gradients(const Vector& right, int64
     if (progress >= 1 || (progress > 0.25 && std::sqrt(size / first_size) > 30 * on_course))
       return iterate;
     threads.throw_if_stopped();
-    const Vector product = masked(matrix_.reduced_product(direction));
+    const Vector product = masked(matrix_.reduced_product(direction, threads));
     const double curvature = dot(direction, product);
     if (!(curvature > 0)) return iterate;
     add_scaled(iterate.solved, size / curvature, direction);
@@ -97,7 +97,7 @@ std::optional<Vector> LevelSolver::unsolved_part(const SolverThreads& threads) c
     for (size_t i = 0; i < x.size(); ++i) standardized[i] *= roots[i];
     const double size = dot(standardized, standardized);
     if (size <= 1e-12) return Vector();
-    const Vector product = matrix_.reduced_product(x);
+    const Vector product = matrix_.reduced_product(x, threads);
     if (dot(x, product) <= doubtful_pivot * size) return standardized;
     const Iterate iterate = conjugate_gradients(product, max_steps_, threads);
     if (!iterate.is_settled) break;
