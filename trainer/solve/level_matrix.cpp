@@ -174,7 +174,7 @@ std::optional<SparseRows> LevelMatrix::reduced_matrix(const Vector& mask, double
       if (e >= 0 && e < eliminated()) {
         add_pairs_of(level, -by_column.values[k] * inverse_[e]);
       } else {
-        add(static_cast<int32_t>(e < 0 ? level : level - eliminated()), by_column.values[k]);
+        add(static_cast<int32_t>(reduced_position_of(level)), by_column.values[k]);
       }
     }
     std::ranges::sort(used);

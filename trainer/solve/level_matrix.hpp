@@ -56,6 +56,9 @@ class LevelMatrix {
 
  private:
   [[nodiscard]] int64_t eliminated() const { return std::ssize(inverse_); }
+  [[nodiscard]] int64_t reduced_position_of(int64_t level) const {
+    return level < first_ ? level : level - eliminated();
+  }
   [[nodiscard]] Vector others_of(const Vector& of_levels) const;
   [[nodiscard]] Vector product_among_others(const Vector& vector) const;
   void add_rows(const LevelSumsView& sums, int64_t category);
