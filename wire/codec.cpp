@@ -115,7 +115,8 @@ GLMFEED_FIELDS(wire::Sealing, NEEDS(port), NEEDS(id), NEEDS(secret))
 GLMFEED_FIELDS(wire::SlotPlace, NEEDS(offset), NEEDS(bytes))
 GLMFEED_FIELDS(wire::MemoryOffer, NEEDS(socket), NEEDS(secret), MAY(required))
 GLMFEED_FIELDS(wire::Job, NEEDS(run), NEEDS(dataset), MAY(manifest), NEEDS(prefetch),
-               MAY(compression), MAY(checksum), MAY(memory), MAY(cache_bytes), MAY(patience))
+               MAY(compression), MAY(checksum), MAY(memory), MAY(cache_bytes), MAY(takes_bundles),
+               MAY(patience))
 GLMFEED_FIELDS(wire::Leases, NEEDS(leases))
 GLMFEED_FIELDS(wire::End, MAY(refusal))
 GLMFEED_FIELDS(wire::AnswerTag, NEEDS(run), NEEDS(lease))

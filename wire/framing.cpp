@@ -83,6 +83,12 @@ data::Tensor sparse_tensor(const data::TensorType& type, int64_t rows,
 
 int64_t next_in_slot(int64_t offset, int64_t size) { return (offset + size + 63) / 64 * 64; }
 
+int64_t slot_bytes_for(std::span<const Bytes> frames) {
+  int64_t end = 0;
+  for (const Bytes& frame : frames) end = next_in_slot(end, frame.size());
+  return end;
+}
+
 // Copies with non-temporal stores. The trainer's core read these cache lines last, and an ordinary
 // store would first fetch each line from there.
 void copy_past_cache(const Bytes& from, std::byte* to) {
@@ -143,9 +149,7 @@ std::vector<data::Block> blocks_from_frames(const data::Schema& schema,
 }
 
 bool write_to_slot(std::span<const Bytes> frames, std::span<std::byte> slot) {
-  int64_t end = 0;
-  for (const Bytes& frame : frames) end = next_in_slot(end, frame.size());
-  if (end > std::ssize(slot)) return false;
+  if (slot_bytes_for(frames) > std::ssize(slot)) return false;
   int64_t offset = 0;
   for (const Bytes& frame : frames) {
     copy_past_cache(frame, slot.data() + offset);
@@ -154,11 +158,23 @@ bool write_to_slot(std::span<const Bytes> frames, std::span<std::byte> slot) {
   return true;
 }
 
+Bytes join_frames(std::span<const Bytes> frames) {
+  const Buffer joined(slot_bytes_for(frames));
+  int64_t offset = 0;
+  for (const Bytes& frame : frames) {
+    std::byte* const end = std::copy_n(frame.data(), frame.size(), joined.data() + offset);
+    offset = next_in_slot(offset, frame.size());
+    std::fill(end, joined.data() + offset, std::byte{});  // Old memory must not be sent.
+  }
+  return joined.share();
+}
+
 std::vector<Bytes> frames_in_slot(const Bytes& slot, std::span<const int64_t> sizes) {
   std::vector<Bytes> frames;
   int64_t offset = 0;
   for (const int64_t size : sizes) {
-    if (size < 0 || size > slot.size() - offset) throw run_error("a batch overruns its slot");
+    if (size < 0 || size > slot.size() - offset)
+      throw run_error("a frame overruns the memory that holds it");
     frames.push_back(slot.slice(offset, size));
     offset = next_in_slot(offset, size);
   }

@@ -21,6 +21,8 @@ std::vector<data::Block> blocks_from_frames(const data::Schema& schema,
 
 // In a slot, each frame starts at the next multiple of 64 bytes. Returns false if they do not fit.
 bool write_to_slot(std::span<const Bytes> frames, std::span<std::byte> slot);
+// A copy of the frames, laid out as in a slot.
+Bytes join_frames(std::span<const Bytes> frames);
 std::vector<Bytes> frames_in_slot(const Bytes& slot, std::span<const int64_t> sizes);
 
 // Decompresses each frame that is smaller than its entry in `sizes`. The sizes may add up to at

@@ -161,6 +161,7 @@ struct Job {
   bool checksum = false;
   std::optional<MemoryOffer> memory;
   std::optional<int64_t> cache_bytes;  // The most that a producer may keep of batches that it sums.
+  bool takes_bundles = false;
   Seconds patience = 0;  // How long to wait for a trainer that vanishes, since it may resume.
 };
 

@@ -51,6 +51,8 @@ const KnownFormat& format_named(std::string_view name) {
 }
 
 Error unknown_ending(const std::string& path) {
+  if (lower_case(path).ends_with(".nc"))
+    return input_error("{}: NetCDF is read only in Python, as xarray.open_dataset(path)", path);
   std::vector<std::string_view> endings;
   for (const KnownFormat& known : known_formats()) {
     std::ranges::copy(known.format.extensions, std::back_inserter(endings));

@@ -95,12 +95,12 @@ class QueryService {
     return found == held_.end() ? Held() : found->second;
   }
 
-  bool note_if_held(data::Batch batch) {
+  bool note_if_held(const data::Batch& batch) {
     if (!handler_->holds(batch.slice)) return false;
-    const int64_t bytes = batch.bytes();
-    batch.blocks.clear();
+    const auto header = std::make_shared<data::Batch>(batch);
+    header->blocks.clear();
     const std::scoped_lock lock(mutex_);
-    held_[batch.slice] = {std::make_shared<data::Batch>(batch), bytes};
+    held_[batch.slice] = {header, batch.bytes()};
     return true;
   }
 

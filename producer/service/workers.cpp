@@ -10,10 +10,19 @@
 #include "base/parallel.hpp"
 #include "data/rows.hpp"
 #include "producer/service/query_service.hpp"
+#include "wire/bundle.hpp"
 #include "wire/codec.hpp"
 #include "wire/vector_frames.hpp"
 
 namespace glmfeed::producer {
+namespace {
+
+// An answer waits for others in a bundle only if it is this small and was made this quickly.
+// Otherwise a message of its own costs little beside it.
+constexpr int64_t max_bundled_bytes = 160 * kibibyte;
+constexpr Seconds max_bundled_making = 100e-6;
+
+}  // namespace
 
 // A job with its reader, which the first worker to need it opens.
 class Workers::OpenJob {
@@ -131,18 +140,43 @@ void Workers::serve(const std::stop_token& stop, DataLink& link) {
   ::pthread_setname_np(::pthread_self(), "worker");
   std::unique_lock lock(mutex_);
   while (work_added_.wait(lock, stop, [&] { return !queue_.empty(); }) && !stop.stop_requested()) {
-    const Work work = std::move(queue_.front());
+    const Work first = std::move(queue_.front());
     queue_.pop_front();
     lock.unlock();
-    {
-      const wire::Answer answer = carry_out(work, stop);
-      if (stop.stop_requested()) return;  // A failure now comes from the stop, not the batch.
-      deliver(pack(work, answer), work.sealing.get(), link, stop);
-      if (std::holds_alternative<wire::Failure>(answer.result)) ++settings_.tally->failures;
-    }
+    const int64_t answered = answer_from(first, link, stop);
     lock.lock();
-    --held_;
+    held_ -= answered;
   }
+}
+
+// Answers this lease, and in the same message the next ones while they are quick. Returns how many.
+int64_t Workers::answer_from(const Work& first, DataLink& link, const std::stop_token& stop) {
+  // A batch function may block at any call, and would hold back the answers before it.
+  const bool may_bundle = first.job->job().takes_bundles && settings_.root.function() == nullptr;
+  std::vector<wire::Frames> answers;
+  for (std::optional<Work> work = first; work;) {
+    const wire::Answer answer = carry_out(*work, stop);
+    if (stop.stop_requested()) return 0;  // A failure now comes from the stop, not the batch.
+    if (std::holds_alternative<wire::Failure>(answer.result)) ++settings_.tally->failures;
+    const int64_t bytes = wire::size_of(answers.emplace_back(pack(*work, answer)));
+    const bool has_room = may_bundle && answers.size() < wire::max_bundled_answers &&
+                          bytes <= max_bundled_bytes && answer.busy <= max_bundled_making;
+    work = has_room ? take_work_like(first) : std::nullopt;
+  }
+  deliver(wire::bundle(answers), first.sealing.get(), link, stop);
+  settings_.tally->answers += std::ssize(answers);
+  return std::ssize(answers);
+}
+
+std::optional<Workers::Work> Workers::take_work_like(const Work& other) {
+  const std::scoped_lock lock(mutex_);
+  if (queue_.empty()) return std::nullopt;
+  const Work& next = queue_.front();
+  if (next.job != other.job || next.lease.task.index() != other.lease.task.index())
+    return std::nullopt;
+  Work work = std::move(queue_.front());
+  queue_.pop_front();
+  return work;
 }
 
 // A firewall may have opened only the first of the trainer's two ports.
@@ -156,7 +190,6 @@ void Workers::deliver(const wire::Frames& frames, const wire::Sealing* sealing, 
     throw run_error("the trainer answers at {}, but not at {}, which takes the data",
                     settings_.trainer.control_endpoint(), settings_.trainer.data_endpoint());
   }
-  ++settings_.tally->answers;
   settings_.tally->bytes += wire::size_of(frames);
 }
 

@@ -3,11 +3,10 @@
 import json
 import ssl
 import subprocess
-import time
 from contextlib import closing, suppress
 from http.client import HTTPSConnection
 
-from program import TIMEOUT_S
+from program import TIMEOUT_S, while_serving
 
 PORT = 6443
 SERVICE_RANGES = {4: "10.0.0.0/24", 6: "fd00:10::/112"}  # For the IP versions that its host has.
@@ -74,14 +73,7 @@ class ControlPlane:
             self.servers[program] = self.host.start(program, *flags, stdout=log, stderr=log)
 
     def until(self, condition):
-        """Asks seldom enough to leave the servers the processor, and fails if one has ended."""
-        deadline = time.monotonic() + TIMEOUT_S
-        while not (result := condition()):
-            for program, server in self.servers.items():
-                assert server.poll() is None, (self.folder / f"{program}.log").read_text()[-2000:]
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
-        return result
+        return while_serving(self.servers, self.folder, condition)
 
     def is_ready(self):
         with suppress(ConnectionError):

@@ -77,12 +77,23 @@ def read_until(process, text):
         line = (b"" if line.endswith(b"\n") else line) + byte
 
 
-def eventually(condition):
+def eventually(condition, pause_s=0.005):
     deadline = time.monotonic() + TIMEOUT_S
     while not (result := condition()):
         assert time.monotonic() < deadline
-        time.sleep(0.005)
+        time.sleep(pause_s)
     return result
+
+
+def while_serving(servers, folder, condition):
+    """Asks seldom enough to leave the servers the processor, and fails if one has ended."""
+
+    def checked():
+        for name, server in servers.items():
+            assert server.poll() is None, (folder / f"{name}.log").read_text()[-2000:]
+        return condition()
+
+    return eventually(checked, pause_s=0.1)
 
 
 def is_free(port):

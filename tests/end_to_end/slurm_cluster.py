@@ -10,10 +10,9 @@ import secrets
 import signal
 import subprocess
 import sysconfig
-import time
 from pathlib import Path
 
-from program import ROOT, TIMEOUT_S
+from program import ROOT, TIMEOUT_S, while_serving
 
 TREE = Path(os.environ.get("SLURM_TREE", ROOT / "build/slurm"))
 LIBRARIES = TREE / "usr/lib" / sysconfig.get_config_var("MULTIARCH") / "slurm-wlm"
@@ -115,13 +114,7 @@ class Slurm:
         self.run("scontrol", "update", f"NodeName={name}", "State=DOWN", "Reason=crashed")
 
     def until(self, condition):
-        deadline = time.monotonic() + TIMEOUT_S
-        while not (result := condition()):
-            for name, daemon in self.daemons.items():
-                assert daemon.poll() is None, (self.folder / f"{name}.log").read_text()[-2000:]
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
-        return result
+        return while_serving(self.daemons, self.folder, condition)
 
     def run(self, *args, **variables):
         """Runs one of Slurm's commands on the controller's host, and returns what it prints."""

@@ -60,6 +60,14 @@ def test_every_transport_gives_the_same_bits(glmfeed, kind, flags):
         assert (report["socket_bytes"] > 0) == (kind == "sparse")
 
 
+@pytest.mark.parametrize("flags", [[], ["--checksum"], ["--compress", "lz4"]], ids=str)
+def test_small_batches_that_share_messages_give_the_same_bits(glmfeed, flags):
+    job = [*make_job("dense"), "--batch-rows", 7, "--cache", 0]
+    expected = glmfeed.fit(*job)["coef"]
+    feed = ["--producers", 1, "--transport", "tcp", "--prefetch", 64]
+    assert glmfeed.fit(*job, *feed, *flags)["coef"] == expected
+
+
 def test_auto_shares_memory_with_a_producer_on_this_host(glmfeed):
     address = free_address()
     glmfeed.start("produce", "--connect", address, "--stay")

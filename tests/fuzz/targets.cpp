@@ -9,6 +9,7 @@
 #include "producer/storage/url.hpp"
 #include "report/html/pages.hpp"
 #include "trainer/model/model_file.hpp"
+#include "wire/bundle.hpp"
 #include "wire/codec.hpp"
 
 namespace glmfeed::fuzz {
@@ -71,6 +72,7 @@ void fuzz_model(std::string_view input) {
 void fuzz_wire(std::string_view input) {
   wire::Frames frames;
   for (const std::string_view part : parts_of(input)) frames.push_back(Bytes::copy_of(part));
+  frames = wire::unbundle(frames).back();
   if (input.find("hello") != std::string_view::npos) {
     wire::decode_hello(frames[0]);
   } else if (input.find("seconds") == std::string_view::npos) {

@@ -1,5 +1,7 @@
 #include "wire/codec.hpp"
 
+#include "wire/bundle.hpp"
+
 #include "base/random_bits.hpp"
 #include "support/catch.hpp"
 #include "support/data.hpp"
@@ -80,6 +82,28 @@ TEST_CASE("A CSR index outside its row's width is refused") {
   indices.back() = GENERATE(5, -1);
   frames[2] = Bytes::adopt(indices);
   check_error([&] { wire::decode_answer(frames); }, "out of order or range", Fault::run);
+}
+
+TEST_CASE("A bundle gives back its answers") {
+  const std::vector answers{encoded_batch(data::Layout::csr), encoded_batch(data::Layout::dense)};
+  const wire::Frames message = wire::bundle(answers);
+  REQUIRE(message.size() == 3);
+  const std::vector<wire::Frames> back = wire::unbundle(message);
+  REQUIRE(back.size() == 2);
+  for (size_t i = 0; i < 2; ++i)
+    CHECK(std::ranges::equal(back[i], answers[i], {}, &Bytes::text, &Bytes::text));
+  CHECK(wire::unbundle(answers[0]).at(0).size() == answers[0].size());
+}
+
+TEST_CASE("A bundle whose layout does not fit its bytes is refused") {
+  std::vector answers(2, encoded_batch(data::Layout::dense));
+  wire::Frames message = wire::bundle(answers);
+  message[2] = message[2].slice(0, message[2].size() - 64);
+  check_error([&] { wire::unbundle(message); }, "overruns", Fault::run);
+  answers[1].clear();
+  check_error([&] { wire::unbundle(wire::bundle(answers)); }, "lacks frames", Fault::run);
+  answers.resize(17, answers[0]);
+  check_error([&] { wire::unbundle(wire::bundle(answers)); }, "17 answers", Fault::run);
 }
 
 TEST_CASE("A header that claims a huge array allocates nothing") {

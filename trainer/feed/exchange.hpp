@@ -73,6 +73,9 @@ class Exchange {
   void reset_stats();
 
  private:
+  // The most messages of one socket in a row, so that no peer can keep the thread from leasing.
+  static constexpr int max_messages = 256;
+
   // What a delivery needs in order to free its slot, since it may outlive the exchange.
   struct Shared {
     std::mutex mutex;
@@ -99,7 +102,7 @@ class Exchange {
     // What it has sent over the data socket, for as long as it has a secret that it has not used.
     std::optional<int64_t> unsealed_bytes;
   };
-  // A message from a data socket.
+  // A message from a data socket, or one answer of it.
   struct Message {
     wire::Frames frames;
     int64_t socket_bytes = 0;
@@ -122,7 +125,8 @@ class Exchange {
   [[nodiscard]] bool is_slow_to_unpack(const Message& message) const;
   // These run on an unpacker's thread or the exchange's, and take the lock themselves.
   void unpack_aside(Message& message);
-  void on_answer(Message& message);
+  void on_message(Message& message);
+  void on_answer(Message message);
   // These run on either too, under the lock.
   void settle(wire::Answer answer, const Message& message);
   void note_socket(ProducerId producer, const Message& message);

@@ -14,8 +14,6 @@ class SparseCentre {
  public:
   explicit SparseCentre(std::span<const double> centre);
 
-  [[nodiscard]] int64_t shifted_columns() const { return std::ssize(shifts_); }
-
   // The CSR matrix less the centre, as float64.
   [[nodiscard]] data::Tensor subtract_from(const data::Tensor& matrix) const;
 

@@ -111,6 +111,12 @@ class Descent {
   [[nodiscard]] bool may_round(SumsWanted wanted) const;
   void sum_again_exactly();
   void shorten(const Iterate& end, double predictor_change);
+  void finish(Stop stop);
+  void decide();
+  void begin_step(ConvergenceTest::Renewal renewal);
+  void choose_step(const Vector& newton);
+
+  // These choose and take curvatures, in descent_curvature.cpp.
   bool renew(const Reply& reply, bool from_sample);
   void choose_penalties(const Reply& reply);
   bool adopt(const std::shared_ptr<const Curvature>& curvature, bool from_sample);
@@ -119,19 +125,15 @@ class Descent {
   }
   [[nodiscard]] bool renews_many_levels(bool is_hessian_new) const;
   [[nodiscard]] bool has_ended_opening() const;
-  [[nodiscard]] bool has_stranded_estimate() const;
-  void switch_to(SumsWanted wanted);
-  void restart();
-  void finish(Stop stop);
-  void decide();
-  void begin_step(ConvergenceTest::Renewal renewal);
-  void choose_step(const Vector& newton);
   [[nodiscard]] bool may_take_hessians() const {
     return wanted_ == SumsWanted::diagonal && plan_.spare_hessians > 0;
   }
   // The coefficients that have moved, although the curvature now skips them. Empty if there are
   // none.
   [[nodiscard]] Vector stranded() const;
+  [[nodiscard]] bool has_stranded_estimate() const;
+  void switch_to(SumsWanted wanted);
+  void restart();
 
   // These are in descent_proof.cpp.
   void seek_proof();

@@ -76,7 +76,7 @@ TEST_CASE("A batch in a slot is checked, and its indices are safe from later wri
                                   return slot.share().slice(0, bytes);
                                 }});
   };
-  check_error([&] { decode(100); }, "overruns its slot", Fault::run);
+  check_error([&] { decode(100); }, "overruns", Fault::run);
   const data::Batch batch = std::get<data::Batch>(decode(1024).result);
   std::fill_n(slot.data() + 64, 128, std::byte{0x7f});
   CHECK(rows_of(batch, "x") == x);

@@ -97,8 +97,15 @@ class CpuEvaluator final : public Evaluator {
                        workers_.size(), workers_.size() == 1 ? "" : "s");
   }
 
+  // Sorted rows let columns share a fold's Hessian, and waste no work on rows that they leave out.
+  // But each fold then starts its own sums, which costs more where those are large.
   [[nodiscard]] bool tells_folds_apart(const Query& query) const override {
-    return cpu_tells_folds_apart(query);
+    constexpr int64_t wide = 2048;
+    if (query.rows == Rows::minibatch || query.design.history() != nullptr) return false;
+    const auto is_whole = [](const QueryColumn& column) { return has_hessian(column.wanted); };
+    return query.has_working_sets() ||
+           (query.design.layout == data::Layout::dense && query.features() >= wide &&
+            std::ranges::none_of(query.columns, is_whole));
   }
 
   void begin(const Query& query) override {
@@ -201,17 +208,6 @@ class CpuEvaluator final : public Evaluator {
 };
 
 }  // namespace
-
-// Sorted rows let columns share a fold's Hessian, and waste no work on rows that they leave out.
-// But each fold then starts its own sums, which costs more where those are large.
-bool cpu_tells_folds_apart(const Query& query) {
-  constexpr int64_t wide = 2048;
-  if (query.rows == Rows::minibatch || query.design.history() != nullptr) return false;
-  const auto is_whole = [](const QueryColumn& column) { return has_hessian(column.wanted); };
-  return query.has_working_sets() ||
-         (query.design.layout == data::Layout::dense && query.features() >= wide &&
-          std::ranges::none_of(query.columns, is_whole));
-}
 
 std::unique_ptr<Evaluator> make_cpu_evaluator(int64_t threads, size_t instruction_set) {
   return std::make_unique<CpuEvaluator>(threads, cpu::supported_kernels().at(instruction_set));

@@ -12,7 +12,4 @@ namespace glmfeed::trainer {
 // cpu::supported_kernels().
 std::unique_ptr<Evaluator> make_cpu_evaluator(int64_t threads, size_t instruction_set = 0);
 
-// What that evaluator's `tells_folds_apart` answers.
-bool cpu_tells_folds_apart(const Query& query);
-
 }  // namespace glmfeed::trainer

@@ -26,7 +26,7 @@ Card describe_card(int number) {
   int float32_lead = 0;
   check(cudaDeviceGetAttribute(&float32_lead, cudaDevAttrSingleToDoublePrecisionPerfRatio, number),
         "describe itself");
-  card.has_weak_float64 = float32_lead > 4;
+  card.has_weak_float64 = float32_lead > weak_float64_ratio;
   if (card.capability < least_capability)
     throw run_error("{}", too_old(card.name, card.capability));
   return card;

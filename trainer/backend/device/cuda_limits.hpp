@@ -8,6 +8,8 @@
 namespace glmfeed::trainer {
 
 constexpr int least_capability = 75;
+// Where float32 is faster than float64 by more than this, early passes use it.
+constexpr int weak_float64_ratio = 4;
 // The limits of the kernel that sums gradients with one read of the rows. Each gradient reads them
 // anew, and beyond a few gradients, one product for all is cheaper.
 constexpr int64_t max_fused_features = 4096;

@@ -35,8 +35,8 @@ double gpu_row_time(const Workload& work, const Sweeps& sweeps, const InstalledC
   const double memory_rate = costs.gpu_memory_share * card.memory_rate;
   const double exact_rate = costs.gpu_float64_share * card.float64_rate;
   const double float32_rate = costs.gpu_float64_share * card.float32_rate;
-  const bool rounds =
-      sweeps.is_early && work.entries == 0 && card.float32_rate > 4 * card.float64_rate;
+  const bool rounds = sweeps.is_early && work.entries == 0 &&
+                      card.float32_rate > weak_float64_ratio * card.float64_rate;
   const double rate = rounds ? float32_rate : exact_rate;
   const double dense = work.dense_columns;
   const double link = sweeps.gradients * link_operations / exact_rate;

@@ -71,20 +71,14 @@ class PatchBatches final : public BatchMaker {
   }
 
   data::Block next() override {
-    data::Block block = next_with_gaps();
+    const auto [block, kept_rows] = next_with_gaps();
     std::vector<data::RowOf> kept;
-    for (const int64_t row : kept_rows_) kept.push_back({&block, row});
+    for (const int64_t row : kept_rows) kept.push_back({&block, row});
     if (kept.empty()) return {};
     return std::ssize(kept) == block.rows ? block : data::gather_rows(kept);
   }
 
-  const std::vector<int64_t>& next_kept_rows() {
-    next_with_gaps();
-    return kept_rows_;
-  }
-
- private:
-  data::Block next_with_gaps() {
+  PatchCutter::Patches next_with_gaps() {
     const Step step = std::move(steps_.front());
     steps_.pop_front();
     for (const int64_t piece : step.dropped) cutter_.drop(piece);
@@ -93,9 +87,10 @@ class PatchBatches final : public BatchMaker {
       if (item.fresh->dropped > 0) throw run_error("a producer left out a part of a variable");
       cutter_.hold(item.slice.batch, only_block(*item.fresh).tensors.at(0).values);
     }
-    return cutter_.cut(order_.origins_of(step.id), kept_rows_);
+    return cutter_.cut(order_.origins_of(step.id));
   }
 
+ private:
   // A batch, and how the held pieces change before it is cut.
   struct Step {
     BatchId id;
@@ -111,7 +106,6 @@ class PatchBatches final : public BatchMaker {
   PatchOrder order_;
   PatchCutter cutter_;
   std::deque<Step> steps_;
-  std::vector<int64_t> kept_rows_;  // Of the latest batch.
   std::optional<Feed::Sweep> sweep_;
 };
 
@@ -133,7 +127,8 @@ std::vector<int64_t> find_kept_windows(Feed& feed, const StreamOptions& options)
         ids.push_back({0, i});
       planned = all.start(ids);
     }
-    for (const int64_t row : all.next_kept_rows()) kept.push_back(number * batch_rows + row);
+    for (const int64_t row : all.next_with_gaps().kept_rows)
+      kept.push_back(number * batch_rows + row);
   }
   return kept;
 }

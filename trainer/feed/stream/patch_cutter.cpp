@@ -135,8 +135,7 @@ bool PatchCutter::is_kept(const data::Block& block, int64_t row,
   return true;
 }
 
-data::Block PatchCutter::cut(std::span<const int64_t> origins,
-                             std::vector<int64_t>& kept_rows) const {
+PatchCutter::Patches PatchCutter::cut(std::span<const int64_t> origins) const {
   const int64_t axes = std::ssize(cube_.windows);
   data::Block block{std::ssize(origins) / axes, {}};
   std::vector<Buffer> buffers;
@@ -148,7 +147,7 @@ data::Block PatchCutter::cut(std::span<const int64_t> origins,
   }
   // Waking a thread takes as long as copying about this much.
   const int64_t task_rows = 1 + 256 * kibibyte / patch_bytes_;
-  kept_rows.assign(block.rows, -1);
+  std::vector<int64_t> kept_rows(block.rows, -1);
   for_each_index((block.rows + task_rows - 1) / task_rows, threads_, [&](size_t task) {
     const int64_t first = static_cast<int64_t>(task) * task_rows;
     const int64_t rows = std::min(task_rows, block.rows - first);
@@ -161,7 +160,7 @@ data::Block PatchCutter::cut(std::span<const int64_t> origins,
     }
   });
   std::erase(kept_rows, -1);
-  return block;
+  return {std::move(block), std::move(kept_rows)};
 }
 
 }  // namespace glmfeed::trainer

@@ -20,9 +20,12 @@ class PatchCutter {
   void hold(int64_t piece, Bytes items) { held_[piece] = std::move(items); }
   void drop(int64_t piece) { held_.erase(piece); }
 
-  // A tensor for each variable; see PatchOrder::origins_of. `kept_rows` gets the rows that
-  // `missing` does not drop.
-  data::Block cut(std::span<const int64_t> origins, std::vector<int64_t>& kept_rows) const;
+  struct Patches {
+    data::Block block;               // A tensor for each variable.
+    std::vector<int64_t> kept_rows;  // Those that `missing` does not drop.
+  };
+  // See PatchOrder::origins_of.
+  [[nodiscard]] Patches cut(std::span<const int64_t> origins) const;
 
  private:
   struct Layout {
