@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -28,8 +28,12 @@ def new_keys() -> Iterator[str]:
 
 
 def free_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+    """A trainer also needs the next port, for data."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe, suppress(OSError):
+            port = probe.getsockname()[1]
+            socket.create_server(("127.0.0.1", port + 1)).close()
+            return f"tcp://127.0.0.1:{port}"
 
 
 def gbit_per_s(path: Path, *flags: str) -> float:
