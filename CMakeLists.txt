@@ -80,10 +80,11 @@ if(GLMFEED_SANITIZE)  # These have no loops over rows, so optimizing them would 
     target_compile_options(glmfeed_${layer} PRIVATE -O0)
   endforeach()
 elseif(CMAKE_BUILD_TYPE STREQUAL Release)
-  foreach(layer report api cli)
+  # The layers that do little for each row are optimized less, which shortens the build.
+  foreach(layer device profile report api cli)
     target_compile_options(glmfeed_${layer} PRIVATE -Os)
   endforeach()
-  foreach(layer model fit tune infer)
+  foreach(layer wire feed reference execute model fit tune infer)
     target_compile_options(glmfeed_${layer} PRIVATE -O2)
   endforeach()
 endif()

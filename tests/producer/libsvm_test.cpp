@@ -18,6 +18,22 @@ TEST_CASE("Index j is column j, however the line is spelled") {
   CHECK(loaded.manifest.sparse_values == 3);
 }
 
+TEST_CASE("Long lines of plain and unusual entries are read alike") {
+  const std::vector<std::string> spellings{"1", "-2.5", "0.08578909999999999", "+3", "4e1", ".5"};
+  std::string text;
+  Matrix expected(40, std::vector<double>(300));
+  for (size_t row = 0; row < expected.size(); ++row) {
+    text += row % 3 == 0 ? "1 qid:12" : "0";
+    for (size_t j = 299 % (row + 1); j < 300; j += row + 1) {
+      const std::string& value = spellings[row < 2 ? 0 : (j / (row + 1) + row) % spellings.size()];
+      text += fmt::format("{}{:0{}}:{}", j % 7 == 3 ? " \t" : " ", j, 1 + row % 10, value);
+      expected[row][j] = std::stod(value);
+    }
+    text += '\n';
+  }
+  CHECK(load_svm(text).x == expected);
+}
+
 TEST_CASE("The widest shard sets the width") {
   Folder folder;
   CHECK(load({.paths = {folder.write("a.svm", "1 1:1\n"), folder.write("b.svm", "0 2:5\n")}}).x ==

@@ -95,9 +95,6 @@ struct Likelihood {
 // No distribution has a power between 0 and 1.
 constexpr bool is_tweedie_power(double power) { return power == 0 || (power >= 1 && power <= 10); }
 
-// Up to this count, a Poisson loss may be summed in its short form: see FewCounts.
-constexpr double max_few_counts = 64;
-
 // An estimate of theta stops here, where the negative binomial is as good as Poisson.
 constexpr double max_theta = 1e6;
 

@@ -62,15 +62,6 @@ struct Poisson {
   GLMFEED_MATH static Point at(Real y, Real eta) { return at_mean(y, exp(eta)); }
 };
 
-// The Poisson loss without its term y log y - y, which all columns with one target can share.
-// For counts up to `max_few_counts`, little is lost to cancellation.
-struct FewCounts {
-  GLMFEED_MATH static Point at(Real y, Real eta) {
-    const Real mean = exp(eta);
-    return {mean - y * eta, mean - y, mean};
-  }
-};
-
 // The mean is log(1 + exp(eta)). Its logarithm is concave, so the loss stays convex.
 struct SoftplusPoisson {
   GLMFEED_MATH static Point at(Real y, Real eta) {

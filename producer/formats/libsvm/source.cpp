@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "producer/formats/libsvm/entries.hpp"
 #include "producer/formats/source.hpp"
 #include "producer/formats/table/missing_marks.hpp"
 #include "producer/formats/text/plain_number.hpp"
@@ -14,7 +15,6 @@ namespace glmfeed::producer {
 namespace {
 
 bool is_space(char character) { return character == ' ' || character == '\t' || character == '\r'; }
-bool is_digit(char character) { return character >= '0' && character <= '9'; }
 
 std::string_view without_comment(std::string_view line) { return line.substr(0, line.find('#')); }
 
@@ -27,57 +27,17 @@ std::string_view token_at(const char* at, const char* end) {
   return {at, static_cast<size_t>(std::find_if(at, end, is_space) - at)};
 }
 
-// Parses an index and advances `at`. A long index saturates at the limit on columns.
-[[gnu::always_inline]] inline int64_t take_index(const char*& at, const char* end) {
-  if (end - at >= 8) {
-    const uint64_t word = swar::load(at);
-    if (const unsigned digits = swar::first_of(swar::non_digits(word)); digits < 8) {
-      at += digits;
-      return static_cast<int64_t>(swar::value_of(word, digits));
-    }
-  }
-  int64_t index = 0;
-  for (; at != end && is_digit(*at); ++at)
-    index = std::min(index * 10 + (*at - '0'), data::max_columns);
-  return index;
-}
-
-// The index that ends at `colon`, or -1 if no digit precedes the colon.
-int64_t any_index_before(const char* colon, const char* begin) {
-  const char* first = colon;
-  while (first != begin && is_digit(first[-1])) --first;
-  return first == colon ? -1 : take_index(first, colon);
-}
-
-[[gnu::always_inline]] inline int64_t index_before(const char* colon, const char* begin) {
-  if (colon - begin < 8) return any_index_before(colon, begin);
-  const uint64_t word = swar::load(colon - 8);
-  const unsigned others = std::bit_width(swar::non_digits(word));  // In bits.
-  if (others == 0 || others == 64) return any_index_before(colon, begin);
-  return static_cast<int64_t>(swar::value_of(word >> others << others));
-}
-
 // Counts a row's values and finds its largest index, without parsing the values. The parser reports
 // malformed entries later.
-void count_row(std::string_view line, wire::TextSegment& segment, int64_t& columns) {
+void count_row(std::string_view line, ColonFinder& finder, wire::TextSegment& segment,
+               int64_t& columns) {
   int64_t values = 0;
   int64_t largest = columns - 1;
-  const auto count = [&](size_t colon) {
-    const int64_t index = index_before(line.data() + colon, line.data());
-    values += index >= 0 ? 1 : 0;
-    largest = std::max(largest, index < data::max_columns ? index : -1);
-  };
-  size_t at = 0;
-  for (; at + 64 <= line.size(); at += 64) {
-    uint64_t colons = 0;  // Bit 8 b + w stands for byte b of word w.
-    for (size_t w = 0; w < 8; ++w)
-      colons |= swar::equal_bytes(swar::load(&line[at + 8 * w]), ':') >> (7 - w);
-    for (; colons != 0; colons &= colons - 1) {
-      const unsigned bit = std::countr_zero(colons);
-      count(at + bit % 8 * 8 + bit / 8);
-    }
+  for (const char* colon : finder.find(line)) {
+    const auto [first, index] = index_before(colon, line.data());
+    values += first != colon ? 1 : 0;
+    largest = std::max(largest, first != colon && index < data::max_columns ? index : -1);
   }
-  for (; (at = line.find(':', at)) != line.npos; ++at) count(at);
   ++segment.rows;
   segment.sparse_values += values;
   columns = largest + 1;
@@ -106,7 +66,10 @@ class BlockBuilder {
     }
     labels_.push_back(*number);
     at += label.size();
-    while ((at = std::find_if_not(add_plain_entries(at, end, readable), end, is_space)) != end) {
+    std::span<const char* const> colons = finder_.find(line);
+    while (true) {
+      at = std::find_if_not(add_plain_entries(at, line, readable, colons), end, is_space);
+      if (at == end) break;
       const std::string_view entry = token_at(at, end);
       if (!entry.starts_with("qid:")) add_entry(entry, reader);
       at += entry.size();
@@ -137,14 +100,18 @@ class BlockBuilder {
     return marks_.has_text(text) ? NAN : parse_number(text);
   }
 
-  // The fast path, for entries that are a plain index:value after one space. Returns their end.
-  const char* add_plain_entries(const char* at, const char* end, const char* readable) {
-    while (at != end && is_space(*at)) {
-      const char* next = at + 1;
-      const int64_t index = take_index(next, end);
-      if (next == at + 1 || next == end || *next != ':' || index >= columns_) break;
+  // The fast path, for entries that are a plain index:value after one space. Returns their end,
+  // and drops the colons before `at`. Each starts from its colon, so that none waits for the one
+  // before.
+  const char* add_plain_entries(const char* at, std::string_view line, const char* readable,
+                                std::span<const char* const>& colons) {
+    const char* const end = line.data() + line.size();
+    while (!colons.empty() && colons.front() < at) colons = colons.subspan(1);
+    for (const char* colon : colons) {
+      const auto [first, index] = index_before(colon, line.data());
+      if (first != at + 1 || first == colon || !is_space(*at) || index >= columns_) break;
       double value = 0;
-      next = read_plain_number(next + 1, end, readable, '.', value);
+      const char* next = read_plain_number(colon + 1, end, readable, '.', value);
       if (next == nullptr || (next != end && !is_space(*next))) break;
       indices_.push_back(static_cast<int32_t>(index));
       values_.push_back(value);
@@ -154,17 +121,17 @@ class BlockBuilder {
   }
 
   void add_entry(std::string_view entry, const RecordReader& reader) {
-    const char* at = entry.data();
-    const char* const end = at + entry.size();
-    const int64_t index = take_index(at, end);
-    if (at == entry.data() || at == end || *at != ':') {
+    const char* const end = entry.data() + entry.size();
+    const char* const colon = std::find(entry.data(), end, ':');
+    const auto [first, index] = index_before(colon, entry.data());
+    if (first != entry.data() || first == colon || colon == end) {
       throw input_error("{}: {} is not index:value", reader.where(), in_quotes(entry));
     }
     if (index >= columns_) {
       throw input_error("{}: the index of {} is above the limit of {}", reader.where(),
                         in_quotes(entry), data::max_columns - 1);
     }
-    const std::string_view text(at + 1, end);
+    const std::string_view text(colon + 1, end);
     const std::optional<double> value = value_of(text);
     if (!value) {
       throw input_error("{}: index {}: {} is not a number{}", reader.where(), index,
@@ -189,6 +156,7 @@ class BlockBuilder {
 
   int64_t columns_;
   const MissingMarks& marks_;
+  ColonFinder finder_;
   std::vector<double> labels_;
   std::vector<double> values_;
   std::vector<int32_t> indices_;
@@ -215,9 +183,10 @@ class LibsvmSource final : public Source {
   [[nodiscard]] wire::TextIndex index(const wire::TextChunk& chunk,
                                       const std::stop_token& stop) const override {
     int64_t columns = 0;
+    ColonFinder finder;
     const auto count = [&](const RecordReader& reader, wire::TextSegment& segment) {
       const std::string_view line = reader.record();
-      if (is_row(line)) count_row(without_comment(line), segment, columns);
+      if (is_row(line)) count_row(without_comment(line), finder, segment, columns);
     };
     wire::TextIndex found = index_records(*files_.open(chunk.file), {}, chunk, stop, count);
     found.sparse_columns = columns;

@@ -5,6 +5,9 @@
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 namespace glmfeed::producer::swar {
 
@@ -25,6 +28,23 @@ inline uint64_t equal_bytes(uint64_t word, char wanted) {
 inline uint64_t non_digits(uint64_t word) {
   word ^= '0' * ones;
   return (((word & low_bits) + 0x76 * ones) | word) & ~low_bits;
+}
+
+// Bit i of the result says whether byte i of the 64 at `at` is the wanted one.
+inline uint64_t equal_bits(const char* at, char wanted) {
+  uint64_t bits = 0;
+#ifdef __SSE2__
+  for (unsigned i = 0; i < 64; i += 16) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(at + i));
+    const auto own =
+        static_cast<uint64_t>(_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(wanted))));
+    bits |= own << i;
+  }
+#else
+  for (unsigned i = 0; i < 64; i += 8)
+    bits |= equal_bytes(load(at + i), wanted) * 0x0002040810204081 >> 56U << i;
+#endif
+  return bits;
 }
 
 // The position of the first byte that passed a test, or 8.

@@ -7,26 +7,44 @@
 namespace glmfeed::trainer::cpu {
 namespace {
 
-void add_source(const BandedBasis& basis, std::span<const Trace> traces, FeatureRuns& out) {
-  const int64_t first_index = 1 + traces[0].source * basis.functions;
-  std::vector<double> features(basis.functions);
-  size_t first = 0;  // The traces that cover the row.
-  size_t end = 0;
-  for (int64_t row = 0; first < traces.size(); ++row) {
-    row = std::max<int64_t>(row, traces[first].first_row);
-    while (end < traces.size() && traces[end].first_row <= row) ++end;
-    for (const Trace& trace : traces.subspan(first, end - first)) {
-      const int64_t lag = trace.first_lag + row - trace.first_row;
-      for (int64_t k = basis.functions_at[lag].first; k < basis.functions_at[lag].end; ++k) {
-        features[k] += trace.count * basis.values[lag * basis.functions + k];
-      }
+// Adds the rows from `first_row` on, whose features lie side by side, and sets those to 0 again.
+void add_rows(std::span<double> features, int64_t functions, int64_t first_index, int64_t first_row,
+              FeatureRuns& out) {
+  int64_t end = std::ssize(out.entries);
+  out.entries.resize(end + features.size());
+  FeatureRuns::Entry* const entries = out.entries.data();
+  for (int64_t row = first_row; !features.empty(); features = features.subspan(functions)) {
+    const int64_t first = end;
+    for (int64_t k = 0; k < functions; ++k) {
+      entries[end] = {first_index + k, features[k]};
+      end += std::exchange(features[k], 0) != 0 ? 1 : 0;
     }
-    const int64_t before = std::ssize(out.entries);
-    for (int64_t k = 0; k < basis.functions; ++k) {
-      if (features[k] != 0) out.entries.push_back({first_index + k, std::exchange(features[k], 0)});
+    out.runs.push_back({row++, first, end});
+  }
+  out.entries.resize(end);
+}
+
+// Works in spans of rows that the traces cover without a gap, and that fit in `scratch`.
+void add_source(const BandedBasis& basis, std::span<const Trace> traces, std::span<double> scratch,
+                FeatureRuns& out) {
+  const int64_t functions = basis.functions;
+  const int64_t first_index = 1 + traces[0].source * functions;
+  for (int64_t row = 0; !traces.empty();) {
+    row = std::max<int64_t>(row, traces[0].first_row);
+    const int64_t limit = row + std::ssize(scratch) / functions;
+    int64_t end = row;
+    for (const Trace& trace : traces) {
+      if (trace.first_row > end || trace.first_row >= limit) break;
+      end = std::min<int64_t>(limit, trace.first_row + trace.rows);
+      const int64_t begin = std::max<int64_t>(row, trace.first_row);
+      const double* values = &basis.values[(trace.first_lag + begin - trace.first_row) * functions];
+      double* const sums = &scratch[(begin - row) * functions];
+      for (int64_t i = 0; i < (end - begin) * functions; ++i) sums[i] += trace.count * values[i];
     }
-    out.runs.push_back({row, before, std::ssize(out.entries)});
-    while (first < end && traces[first].first_row + traces[first].rows <= row + 1) ++first;
+    add_rows(scratch.first((end - row) * functions), functions, first_index, row, out);
+    row = end;
+    while (!traces.empty() && traces[0].first_row + traces[0].rows <= row)
+      traces = traces.subspan(1);
   }
 }
 
@@ -41,6 +59,7 @@ void FeatureRuns::find_in_blocks(const BandedBasis& basis, const EventChunk& chu
   const std::vector<Trace>& all = chunk.by_source;
   is_left_out.resize(all.size());
   std::vector<Trace> kept;
+  std::vector<double> scratch(std::max<int64_t>(2048, basis.functions));  // For the nearest cache.
   for (int64_t source = 0; source < sources; ++source) {
     const auto overlaps_next = [&](int64_t i) {
       return i >= starts[source] && i + 1 < starts[source + 1] &&
@@ -52,7 +71,7 @@ void FeatureRuns::find_in_blocks(const BandedBasis& basis, const EventChunk& chu
       is_left_out[i] = leaves_out_lone && is_lone ? 1 : 0;
       if (is_left_out[i] == 0) kept.push_back(all[i]);
     }
-    if (!kept.empty()) add_source(basis, kept, *this);
+    if (!kept.empty()) add_source(basis, kept, scratch, *this);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -100,7 +101,8 @@ struct LinkRows {
   double intercept = 0;
   double* eta = nullptr;
   double* curvature = nullptr;
-  bool has_few_counts = false;  // For Poisson rows: the loss is that of FewCounts.
+  // For Poisson rows, if it is known: the weighted sum of y log y - y, which no predictor changes.
+  std::optional<double> shared_loss;
 };
 
 // For Hogwild: a coefficient with all that a step needs of its feature, so both cost one cache

@@ -81,7 +81,7 @@ HWY_INLINE Real erfc(Real a) {
 // `point_at(i, predictor)` gives the point of the rows from i on.
 template <class PointAt>
 HWY_INLINE LinkSums add_points(const LinkRows& work, PointAt point_at) {
-  const auto [rows, y, weights, intercept, eta, curvature, has_few_counts] = work;
+  const auto [rows, y, weights, intercept, eta, curvature, shared_loss] = work;
   Point sums{0.0, 0.0, 0.0};
   for (int64_t i = 0; i < rows; i += lanes) {
     const Condition is_row = hn::FirstN(doubles, rows - i);
@@ -134,27 +134,54 @@ LinkSums link_unweighted_binomial(const LinkRows& work) {
   return sums;
 }
 
-// In two loops, for the same reason.
-LinkSums link_unweighted_poisson(const LinkRows& work) {
+// In two loops, for the same reason. With `shared_loss`, a row's loss is mean - y eta and needs no
+// logarithm. That form cancels, so a tile that is fitted almost exactly takes the logarithms
+// anyway.
+LinkSums link_poisson(const LinkRows& work) {
+  constexpr double least_loss_over_mean = 1e-3;
+  const int64_t rows = work.rows;
   const double* y = work.y;
+  const double* weights = work.weights;
   double* means = work.curvature;
-  for (int64_t i = 0; i < work.rows; i += padding) {
+  const auto weight_at = [weights](int64_t i) HWY_ATTR {
+    return weights == nullptr ? Real(1.0) : Real(load(weights + i));
+  };
+  Real sum_of_means = 0.0;
+  Real sum_of_products = 0.0;
+  for (int64_t first = 0; first < rows; first += padding) {
     Vector values[padding / lanes];
-    for (int64_t v = 0; v < padding / lanes; ++v)
-      values[v] = (Real(load(work.eta + i + v * lanes)) + work.intercept).v;
+    for (int64_t v = 0, i = first; v < padding / lanes; ++v, i += lanes) {
+      const Real eta = Real(load(work.eta + i)) + work.intercept;
+      const Real product = weight_at(i) * load(y + i) * eta;
+      sum_of_products = sum_of_products +
+                        choose(hn::FirstN(doubles, std::max<int64_t>(0, rows - i)), product, 0.0);
+      values[v] = eta.v;
+    }
     exp_of_each(values);
-    for (int64_t v = 0; v < padding / lanes; ++v) store(values[v], means + i + v * lanes);
+    for (int64_t v = 0, i = first; v < padding / lanes; ++v, i += lanes) {
+      store(values[v], means + i);
+      sum_of_means = sum_of_means + choose(hn::FirstN(doubles, std::max<int64_t>(0, rows - i)),
+                                           weight_at(i) * values[v], 0.0);
+    }
   }
-  return add_points(work, [y, means](int64_t i, Real /*predictor*/)
-                              HWY_ATTR { return Poisson::at_mean(load(y + i), load(means + i)); });
+  const double mean = total(sum_of_means.v);
+  const double loss = work.shared_loss.value_or(NAN) + mean - total(sum_of_products.v);
+  const bool is_short = loss > least_loss_over_mean * mean;
+  LinkSums sums = add_points(work, [=](int64_t i, Real /*predictor*/) HWY_ATTR {
+    const Real own = load(means + i);
+    const Point point =
+        is_short ? Point{0.0, own - load(y + i), own} : Poisson::at_mean(load(y + i), own);
+    return weights == nullptr ? point : weighted(point, load(weights + i), Measure::working);
+  });
+  if (is_short) sums.loss = loss;
+  return sums;
 }
 
 LinkSums link(RowRule rule, const LinkRows& rows) {
   if (rows.weights == nullptr && rule.is_plain() && rule.likelihood.family == Family::binomial) {
     return link_unweighted_binomial(rows);
   }
-  if (rows.has_few_counts) return LinkLoop{rows, rule.measure}(FewCounts{});
-  if (rows.weights == nullptr && is_plain_poisson(rule)) return link_unweighted_poisson(rows);
+  if (is_plain_poisson(rule)) return link_poisson(rows);
   return with_maths(rule, LinkLoop{rows, rule.measure});
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "base/serializer.hpp"
 #include "trainer/backend/cpu/row_sums.hpp"
@@ -355,11 +356,11 @@ class RowAccumulator final : public Accumulator {
     return column_weights_.data();
   }
 
-  [[nodiscard]] double shared_loss_for(const RowQuery::Column& asked, const RowSums& coder) const {
-    if (asked.replicate < 0) return coder.shared_loss;
-    double sum = 0;
-    for (const auto& [row, loss] : coder.shared_losses) sum += column_weights_[row] * loss;
-    return sum;
+  [[nodiscard]] std::optional<double> shared_loss_for(const RowQuery::Column& asked,
+                                                      const RowSums& coder, int64_t rows) const {
+    if (asked.replicate < 0 || !coder.shared_loss) return coder.shared_loss;
+    const auto losses = coder.shared_losses.all().first(rows);
+    return std::transform_reduce(losses.begin(), losses.end(), column_weights_.data(), 0.0);
   }
 
   // Turns the predictors of all columns into slopes.
@@ -380,18 +381,16 @@ class RowAccumulator final : public Accumulator {
       base = &column;
       if (asked.wanted == SumsWanted::max_predictor_change) continue;
       const RowSums& coder = columns_[asked.coded_by];
-      const bool has_few_counts =
-          coder.has_few_counts && is_plain_poisson(asked.rule) && asked.folds.is_all();
       const LinkRows all{rows,
                          coder.coded.data(),
                          weights_for(asked, is_weighted, first, rows),
                          query_.softmax_groups.empty() ? asked.intercept : 0,
                          column.eta.data(),
                          column.curvature.data(),
-                         has_few_counts};
+                         shared_loss_for(asked, coder, rows)};
       const LinkSums sums = asked.folds.is_all() ? kernels_.link(asked.rule, all)
                                                  : link_taken_rows(column, all, responses, first);
-      column.scalars.loss += sums.loss + (has_few_counts ? shared_loss_for(asked, coder) : 0);
+      column.scalars.loss += sums.loss;
       column.scalars.slope += sums.slope;
       column.scalars.curvature += sums.curvature;
       column.of_block.slope += sums.slope;

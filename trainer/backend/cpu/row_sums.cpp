@@ -1,7 +1,9 @@
 #include "trainer/backend/cpu/row_sums.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 
 #include "base/serializer.hpp"
 
@@ -47,19 +49,28 @@ void RowSums::code_targets(const Responses& responses, int64_t first, int64_t ro
   const std::span own(coded.data(), rows);
   for (int64_t i = 0; i < rows; ++i) own[i] = targets[i * outputs];
   if (asked.coding != Coding{}) std::ranges::transform(own, own.begin(), asked.coding);
-  has_few_counts = asked.takers >= many_vectors && is_plain_poisson(asked.rule) &&
-                   std::ranges::max(own) <= max_few_counts;
-  if (!has_few_counts) return;
+  shared_loss.reset();
+  if (!is_plain_poisson(asked.rule) || !find_shared_losses(own)) return;
   const auto weights = responses.weights.as<double>();
-  shared_losses.clear();
-  double sum = 0;
-  for (int32_t i = 0; i < rows; ++i) {
-    const double y = own[i];
-    if (!(y > 0)) continue;
-    const double loss = shared_losses.emplace_back(i, y * (std::log(y) - 1)).second;
-    sum += weights.empty() ? loss : loss * weights[first + i];
+  const auto losses = shared_losses.all().first(rows);
+  shared_loss = weights.empty()
+                    ? std::reduce(losses.begin(), losses.end())
+                    : std::transform_reduce(losses.begin(), losses.end(), &weights[first], 0.0);
+}
+
+// Returns false unless all targets are small, whole counts, whose logarithms are in a table.
+bool RowSums::find_shared_losses(std::span<const double> counts) const {
+  constexpr int largest = 64;  // Larger ones would lose too much to cancellation.
+  static const auto losses = [] {
+    std::array<double, largest + 1> table{};
+    for (size_t y = 1; y < table.size(); ++y) table[y] = static_cast<double>(y) * (std::log(y) - 1);
+    return table;
+  }();
+  for (int64_t i = 0; const double y : counts) {
+    if (!(y >= 0 && y <= largest) || static_cast<int>(y) != y) return false;
+    shared_losses[i++] = losses[static_cast<int>(y)];
   }
-  shared_loss = sum;
+  return true;
 }
 
 void RowSums::weigh_predictors(const RowSums& base, int64_t rows) {
@@ -77,6 +88,13 @@ void RowSums::add_sparse_rows(const data::Tensor& x, int64_t first, int64_t rows
     const int32_t* indices = x.indices.as<int32_t>().data() + offsets[i];
     const int64_t count = offsets[i + 1] - offsets[i];
     const double bend = curvature[i];
+    // Memory would be idle while this tile is scattered, so the next one is fetched meanwhile.
+    const int64_t ahead = std::min(offsets[rows] - offsets[0], x.value_count() - offsets[i + 1]);
+    for (int64_t k = ahead; k < ahead + count; k += 16) {
+      __builtin_prefetch(values + k, 0, 2);
+      __builtin_prefetch(values + std::min(k + 8, ahead + count), 0, 2);
+      __builtin_prefetch(indices + k, 0, 2);
+    }
     if (working_set && bend != 0)
       working_set->add_sparse_row({indices, indices + count}, values, bend);
     if (wanted == SumsWanted::diagonal) {

@@ -50,11 +50,12 @@ struct RowSums {
   Aligned<double> coded{max_tile_rows};
   std::optional<LevelSums> levels;
   std::optional<WorkingSetSums> working_set;
-  bool has_few_counts = false;
-  double shared_loss = 0;                                 // What FewCounts then leaves out,
-  std::vector<std::pair<int32_t, double>> shared_losses;  // and the rows that owe it, unweighted.
+  // For Poisson rows with small, whole counts: each one's y log y - y, and their weighted sum.
+  Aligned<double> shared_losses{max_tile_rows};
+  std::optional<double> shared_loss;
 
  private:
+  [[nodiscard]] bool find_shared_losses(std::span<const double> counts) const;
   void add_own(ColumnSums& out) const;
 };
 
