@@ -36,4 +36,6 @@ add_executable(${fuzzer} fuzz/harness.cpp fuzz/targets.cpp support/data.cpp ${fu
 target_include_directories(${fuzzer} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(${fuzzer} PRIVATE glmfeed_api)
 target_compile_options(${fuzzer} PRIVATE -O0)
+target_compile_definitions(${fuzzer} PRIVATE
+  GLMFEED_CLAIMS="${CMAKE_CURRENT_SOURCE_DIR}/formats/claims.csv")
 set_target_properties(${fuzzer} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")

@@ -2,48 +2,30 @@
 
 import json
 import os
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import ClassifierTags, RegressorTags, check_array, column_or_1d
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from . import _core
-from ._data import Dense, is_on_gpu, is_sparse, labels_of, on_host, with_levels
+from ._data import is_sparse, labels_of, on_host
 from ._errors import InputError, RunError, warn
 from ._fields import is_on, values_of
-from ._fitted import Fitted, Floats, frame_of
 from ._frames import (
     declared_levels,
     is_frame,
-    is_plain_matrix,
     is_spike_group,
     ordered_classes,
-    rates_of,
-    refuse_lookalikes,
 )
+from ._parameters import classifies, is_gaussian
+from ._predictor import Predictor, checked_features, given_flags
 from ._progress import Progress
 from ._request import Request, is_name, is_path, session_of
 
-Names = str | list[str] | None
-Amount = str | float | None  # Such as "5ms" or "8MiB", or a number of seconds or bytes.
-
-# The parameters that also bear on reading new rows.
-_FEED = (
-    "producers",
-    "threads",
-    "device",
-    "batch_rows",
-    "batch_bytes",
-    "prefetch",
-    "quiet",
-    "unseen",
-)
 _COLUMNS = ("formula", "target", "features", "exclude", "categorical")
 # The parameters that bear on a trial's fit, whatever the data.
 _SETTINGS = (
@@ -53,16 +35,6 @@ _SETTINGS = (
     *("top_k", "random_k", "standardize", "penalty_factor", "bounds"),
 )
 _COUNTS = ("max_passes", "minibatch", "staleness", "top_k", "random_k")
-
-
-def _checked(x: Any, missing: str | None, names_columns: bool) -> Any:
-    """An array or a sparse matrix by scikit-learn's rules, and any other data as it is."""
-    if is_path(x) or is_spike_group(x) or np.ma.isMaskedArray(x) or is_on_gpu(x):
-        return x
-    if is_frame(x) and (names_columns or not is_plain_matrix(x)):
-        return x
-    refuse_lookalikes(x)
-    return check_array(x, accept_sparse="csr", ensure_all_finite=missing == "error", allow_nd=True)
 
 
 def _with_lists_as_grid(flags: dict[str, Any]) -> dict[str, Any]:
@@ -112,20 +84,8 @@ def _chosen_in(file: dict[str, Any]) -> dict[str, Any]:
     return chosen | {"output_penalties": _output_penalties_in(file)}
 
 
-def _given(**flags: Any) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None}
-
-
-def _is_gaussian(model: "GLM") -> bool:
-    return model.family in (None, "gaussian")
-
-
-def _classifies(model: "GLM") -> bool:
-    return model.family in ("binomial", "multinomial")
-
-
 @dataclass(eq=False, repr=False)
-class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
+class GLM(Predictor):
     """A generalized linear model, fitted to its exact optimum.
 
     It is a classifier for the binomial and multinomial families, and else a regressor. Each
@@ -136,99 +96,6 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
         GLM(family="poisson", formula="n ~ region * log(age)").fit(frame)
         GLM(bin="1ms", history="50ms", alpha=1e-6).fit(spike_group)
     """
-
-    family: str | None = None
-    _: KW_ONLY
-    link: str | None = None
-    power: float | None = None
-    theta: float | None = None
-    alpha: float = 0.0
-    l1_ratio: float | None = None
-    output_penalties: dict[str, tuple[float, float]] | None = None
-    group_lasso: bool = False
-    standardize: bool = False
-    penalty_factor: dict[str, float] | None = None
-    bounds: dict[str, tuple[float | None, float | None]] | None = None
-    fit_intercept: bool = True
-    no_intercept: bool = False
-    std_errors: bool = False
-    robust: bool = False
-    cluster: Names = None
-    dispersion: str | None = None
-    bootstrap: int | None = None
-    drop_separated: bool = False
-    unseen: str | None = None
-    solver: str | None = None
-    tol: float | None = None
-    max_passes: int | None = None
-    seed: int | None = None
-    step: float | None = None
-    momentum: float | None = None
-    minibatch: int | None = None
-    schedule: str | None = None
-    shift: float | None = None
-    staleness: int | None = None
-    top_k: int | None = None
-    random_k: int | None = None
-    formula: str | None = None
-    target: Names = None
-    features: Names = None
-    exclude: Names = None
-    categorical: Names = None
-    keep_all_levels: bool = False
-    weight: str | None = None
-    offset: str | None = None
-    exposure: str | None = None
-    missing: str | None = None
-    na_values: Names = None
-    bin: Amount = None
-    history: Amount = None
-    basis: str | None = None
-    device: str | None = None
-    threads: int | None = None
-    producers: int | None = None
-    prefetch: int | None = None
-    batch_rows: int | None = None
-    batch_bytes: Amount = None
-    cache: Amount = None
-    quiet: bool = False
-
-    def _tuned(self) -> dict[str, Any]:
-        """The settings of the last search's winner, less those that have been set since."""
-        return dict(vars(self).get("_chosen", {}))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in (tuned := self._tuned()):
-            del tuned[name]
-            if name in ("alpha", "l1_ratio") and "output_penalties" in tuned:
-                tuned["output_penalties"] = None  # They would override what is being set.
-            self._chosen = tuned
-        super().__setattr__(name, value)
-
-    def set_params(self, **params: Any) -> Self:
-        """Setting `alpha` or `l1_ratio` clears `output_penalties`, unless they are set too."""
-        if params.keys() & {"alpha", "l1_ratio"}:
-            params = {"output_penalties": None} | params
-        super().set_params(**params)
-        return self
-
-    def __sklearn_clone__(self) -> Any:
-        # Not GLM.set_params, which would drop any `output_penalties` that were set since.
-        return BaseEstimator.set_params(super().__sklearn_clone__(), **self._tuned())
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing != "error"
-        tags.target_tags.required = True
-        if _classifies(self):
-            tags.estimator_type = "classifier"
-            tags.classifier_tags = ClassifierTags(multi_class=self.family == "multinomial")
-        else:
-            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-            tags.target_tags.multi_output = _is_gaussian(self)
-            tags.target_tags.positive_only = not _is_gaussian(self)
-        return tags
 
     def _flags(self, parameters: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
         """`parameters` stand in for the estimator's own, and `given` override both."""
@@ -249,9 +116,9 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             return y, None
         y = y.toarray() if is_sparse(y) else on_host(y)
         values = np.asanyarray(y)
-        if values.shape[1:] == (1,) and not (_is_gaussian(self) or is_frame(y)):
+        if values.shape[1:] == (1,) and not (is_gaussian(self) or is_frame(y)):
             y = values = column_or_1d(values, warn=True)
-        if not _classifies(self):
+        if not classifies(self):
             return y, None
         if ordered := ordered_classes(y):
             return y, ordered[1]
@@ -278,7 +145,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             flags = _with_lists_as_grid(flags)
         names_columns = isinstance(y, str) or any(flags[name] is not None for name in _COLUMNS)
         names_columns = names_columns or (flags["cluster"] is not None and is_frame(x))
-        x = _checked(x, flags["missing"], names_columns)
+        x = checked_features(x, flags["missing"], names_columns)
         if np.isscalar(sample_weight) and not isinstance(sample_weight, str):
             sample_weight = np.broadcast_to(sample_weight, np.shape(y)[:1])
         if sample_weight is not None:
@@ -327,7 +194,7 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             flags: Any of `glmfeed fit`, which override the parameters. `cluster`, `intervals`,
                 `covariates` and `mask` may be data too, and `validation` (X, y).
         """
-        flags |= _given(exposure=exposure, offset=offset)
+        flags |= given_flags(exposure=exposure, offset=offset)
         tuned = self._tuned()
         if flags.keys() & {"alpha", "l1_ratio"}:
             tuned.pop("output_penalties", None)
@@ -349,145 +216,6 @@ class GLM(Fitted, BaseEstimator):  # type: ignore[misc]
             of_shards = _parameters_in(self.model_) if flags.get("merge") else {}
             self._chosen = given | of_shards | _chosen_in(self.model_)
         return self
-
-    def _declares_levels_of(self, x: Any) -> bool:
-        """Whether each category has the type that it had in the fit, which lists all its levels."""
-        declared = declared_levels(x) if is_frame(x) else {}
-        fitted = vars(self).get("_declared", {})
-        inputs = self.model_.get("inputs") or []
-        names = [own["name"] for own in inputs if own.get("levels") and own["role"] == "feature"]
-        return bool(names) and all(
-            own in fitted and fitted[own] == declared.get(own) for own in names
-        )
-
-    def _apply(
-        self, x: Any, y: Any, given: dict[str, Any], wants_means: bool
-    ) -> tuple[str, Floats, list[tuple[float, float]], dict[str, Any]]:
-        is_table = bool(self._inputs("feature") or self.model_.get("formula"))
-        model, x = self._whole_file(), _checked(x, self.missing, is_table)
-        of_spikes, targets = self.model_.get("spikes"), self._inputs("target")
-        if hasattr(x, "shape") and not (is_frame(x) or is_spike_group(x) or of_spikes):
-            width, expected = int(np.prod(x.shape[1:])), len(self.model_["coef"][0])
-            if width != expected:
-                raise InputError(
-                    f"X has {width} features, but GLM is expecting {expected} features as input"
-                )
-        flags = {name: getattr(self, name) for name in _FEED} | given
-        if flags["unseen"] is None and self._declares_levels_of(x):
-            flags["unseen"] = "average"
-        for name in ("offset", "exposure"):
-            if self._inputs(name) == [f"<{name}>"] and flags.get(name) is None:
-                raise InputError(
-                    f"the model was fitted with {name}, so give {name}= for these rows"
-                )
-        if is_frame(y) and sorted(map(str, getattr(y, "columns", []))) == sorted(targets):
-            y = y[targets]
-        columns = self._inputs("feature", "target", "weight", "offset", "exposure")
-        request = Request(x, y, flags, columns if is_table and not of_spikes else [])
-        more = {"output": None, "no_scores": True} if wants_means else {}
-        with request.progress:
-            return request.session.predict(model, request.fields("predict", **more), wants_means)
-
-    def predict_mean(self, X: Any, **flags: Any) -> Any:
-        """The mean response of each row, as `glmfeed predict` writes it. NaN where X has a gap.
-
-        It is an array, or for a `TsGroup` a `TsdFrame` with a column for each unit. With
-        `interval=True`, a last axis has each mean and the two ends of its 95% interval.
-        """
-        _, means, intervals, _ = self._apply(X, None, flags, wants_means=True)
-        if flags.get("interval"):
-            return means if means.shape[1] == 3 else means.reshape(len(means), -1, 3)
-        if means.shape[1] == 1 and not self.model_.get("spikes"):
-            means = means[:, 0]
-        if self.missing == "error" and np.isnan(means).any():
-            raise InputError(f"X: row {np.argwhere(np.isnan(means))[0, 0]} has a missing value")
-        return rates_of(X, means, intervals, self.model_)
-
-    @available_if(_classifies)  # type: ignore[untyped-decorator]
-    def predict_proba(
-        self, X: Any, *, exposure: Any = None, offset: Any = None, **flags: Any
-    ) -> Any:
-        """Each row's probability of each class. Several targets give a list of such arrays."""
-        chances = self._chances(X, flags | _given(exposure=exposure, offset=offset))
-        return chances[0] if len(chances) == 1 else chances
-
-    def _chances(self, x: Any, flags: dict[str, Any]) -> list[Floats]:
-        """For each target, its rows by its classes."""
-        if flags.get("interval"):
-            raise InputError(
-                "interval=True: classes have none, but predict_mean gives those of the chances"
-            )
-        means = self.predict_mean(x, **flags)
-        if self.model_["family"] == "multinomial":
-            return [means]
-        return [np.column_stack([1 - own, own]) for own in np.atleast_2d(means.T)]
-
-    def predict(self, X: Any, *, exposure: Any = None, offset: Any = None, **flags: Any) -> Any:
-        """The mean response, or the likeliest class if y had labels. NaN or None at a gap in X."""
-        flags |= _given(exposure=exposure, offset=offset)
-        if not self._predicts_classes():
-            return self.predict_mean(X, **flags)
-        columns = []
-        for own, classes in zip(self._chances(X, flags), self._classes(), strict=True):
-            labels, gaps = classes[own.argmax(1)], np.isnan(own[:, 0])
-            if gaps.any():
-                missing = np.array(np.nan if labels.dtype.kind in "biuf" else None)
-                labels = np.where(gaps, missing, labels)
-            columns.append(labels)
-        return columns[0] if len(columns) == 1 else np.column_stack(columns)
-
-    def _coded(self, x: Any, y: Any) -> Any:
-        """An array of words travels as positions among the model's classes."""
-        if y is None or is_name(y) or is_frame(y) or not self._has_classes():
-            return y
-        labels = labels_of(y, "y")
-        classes = self._classes()[0]
-        are_reordered = classes.dtype.kind in "biuf" and bool(np.any(classes[1:] < classes[:-1]))
-        if labels.levels is None and not are_reordered:
-            return y
-        if is_frame(x) and self._inputs("feature"):
-            return y
-        codes = with_levels(labels, [str(name) for name in classes], "y").values
-        return Dense(np.where(codes < 0, np.nan, codes))
-
-    def scores(
-        self, X: Any, y: Any = None, sample_weight: Any = None, **flags: Any
-    ) -> dict[str, Any]:
-        """What `glmfeed predict --json` reports: each target's deviance, pseudo-R² and accuracy."""
-        if sample_weight is not None:
-            flags["weight"] = sample_weight
-        report, *_ = self._apply(X, self._coded(X, y), flags, wants_means=False)
-        return dict(json.loads(report))
-
-    def score(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        *,
-        exposure: Any = None,
-        offset: Any = None,
-        **flags: Any,
-    ) -> float:
-        """The accuracy if y had labels, or else the share of the deviance explained, over outputs.
-
-        Rows with a missing value are left out. Unless `unseen` is set, a level that the fit has
-        not seen gets its term's mean effect, so that cross-validation scores every row.
-        """
-        flags |= _given(exposure=exposure, offset=offset)
-        if self.unseen is None and self.model_.keys() & {"level_weights", "effects"}:
-            flags.setdefault("unseen", "average")
-        report = self.scores(X, y, sample_weight, **flags)
-        if not report["rows_scored"]:
-            raise InputError("no row has a target and all its features, so there is no score")
-        values = report["accuracy"] if self._predicts_classes() else report["pseudo_r2"]["cohen"]
-        defined = [value for value in values if value is not None]
-        return float(np.mean(defined)) if defined else float("nan")
-
-    def diagnose(self, X: Any, y: Any = None, sample_weight: Any = None, **flags: Any) -> Any:
-        """The table of diagnostics on these rows. `report=` also draws them as an HTML page."""
-        flags |= _given(weight=sample_weight, diagnostics=True)
-        return frame_of(self._apply(X, self._coded(X, y), flags, wants_means=False)[3])
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Draws the model as one HTML page."""

@@ -8,6 +8,7 @@ import pytest
 from program import PROGRAM, ROOT
 
 TARGETS = ["csv", "libsvm", "npy", "zarr", "spikes", "model", "wire", "query", "url", "formula"]
+TARGETS += ["checkpoint", "search", "flags", "aws"]
 
 
 @pytest.fixture(scope="module")

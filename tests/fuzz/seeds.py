@@ -12,6 +12,7 @@ import numpy as np
 import zarr
 from numcodecs import Zstd
 
+FORMATS = Path(__file__).resolve().parents[1] / "formats"
 SEPARATOR = b"@@@@"
 TABLE = 'Title\n\na,b,c,y\n1.5,"x,\n""z""",True,2\n"1,234.5",\xe9,no,NA\n3,w,false,1\n4,w,true,5\n'
 SPIKES = b"time,unit\n0.1,1\n0.9,b\n1.7,1\n2.5,b\n"
@@ -22,10 +23,21 @@ def texts(text):
     return [*plain, gzip.compress(plain[2]), Zstd().encode(plain[0])]
 
 
+def npy_file(array):
+    np.save(out := io.BytesIO(), array)
+    return out.getvalue()
+
+
 def npy_files():
     for dtype, order in [("<f4", "C"), (">i2", "F"), ("?", "C")]:
-        np.save(out := io.BytesIO(), np.ones((4, 2, 2), dtype, order))
-        yield out.getvalue()
+        yield npy_file(np.ones((4, 2, 2), dtype, order))
+
+
+def recordings():
+    yield SPIKES
+    yield SEPARATOR.join([SPIKES, b"start,end\n0,3\n", b"t,v\n0,1\n3,2\n"])
+    texts = [b"dat_path = 'a.bin'\nsample_rate = 10.\n", b"cluster_id\tgroup\n0\tgood\n1\tmua\n"]
+    yield SEPARATOR.join([*texts, npy_file(np.array([1, 9, 25])), npy_file(np.array([0, 1, 0]))])
 
 
 def zarr_arrays(folder):
@@ -47,11 +59,31 @@ def models(folder, program):
     for flags in [
         "t.csv --target y --family tweedie --robust",
         "t.csv --target y --family multinomial",
+        "t.csv --formula y~a|b --cluster b",
+        "t.csv --formula y~s(a,k=4)+b --std-errors",
         "s.csv --spikes --bin 0.1s --history 0.5s --alpha 1",
     ]:
         command = [program, "fit", *flags.split(), "--quiet", "-o", "m.json"]
         subprocess.run(command, cwd=folder, check=True, stderr=subprocess.DEVNULL)
         yield (folder / "m.json").read_bytes()
+
+
+def checkpoints(folder, program):
+    """Without their digests. The fits stop early, and so leave them."""
+    for flags in [
+        "--family poisson",
+        "--family poisson --solver lbfgs",
+        "--family poisson --alpha 0.01 --l1-ratio 1",
+        "--family negative-binomial",
+        "--family multinomial --alpha 0.01",
+    ]:
+        job = ["fit", FORMATS / "claims.csv", "--target", "n", *flags.split(), "--max-passes", "2"]
+        job += ["--threads", "1", "--device", "cpu", "--checkpoint", "state", "-o", "m.json"]
+        subprocess.run([program, *job], cwd=folder, capture_output=True)
+        yield (folder / "state").read_bytes()[:-16]
+        (folder / "state").unlink()
+    for name in ("1", "svrg-1", "2"):
+        yield (FORMATS / f"checkpoint-{name}").read_bytes()[:-16]
 
 
 def messages():
@@ -80,6 +112,8 @@ def messages():
     ]:
         fields = {"slice": rows, "schema": [x | {"layout": layout}], "blocks": [1]} | packing
         yield SEPARATOR.join([header("batch", **tag, **fields), *frames])
+    answer = header("failure", **tag, fault="run", message="m")
+    yield SEPARATOR.join([b"", msgpack.packb({"frames": [1], "sizes": [len(answer)]}), answer])
 
 
 def queries():
@@ -112,7 +146,7 @@ def main(out, program):
             "libsvm": texts("# note\n+1 qid:1 3:1.5 1:-2e3\n\n0\n-1\t2:nan # end\n"),
             "npy": npy_files(),
             "zarr": zarr_arrays(Path(folder)),
-            "spikes": [SPIKES, SEPARATOR.join([SPIKES, b"start,end\n0,3\n", b"t,v\n0,1\n3,2\n"])],
+            "spikes": recordings(),
             "model": models(Path(folder), program),
             "wire": messages(),
             "query": queries(),
@@ -122,6 +156,14 @@ def main(out, program):
                 b"y ~ s(a, k=4, by=g) + te(a, b, k=3, period=0) + re(h) + hash(g:b, bits=3)",
                 b'I(g == "u") ~ . * cut(a, [-Inf, 2, 9]) - 1',
             ],
+            "checkpoint": checkpoints(Path(folder), program),
+            "search": [path.read_bytes() for path in sorted(FORMATS.glob("search-*"))],
+            "flags": [
+                b"tcp://[::1]:5555@@@@--grid=alpha=1e-5..1:log:8@@@@--grid=l1-ratio=0,1@@@@--bin=2ms",
+                b"ipc://a@@@@--bounds=a=..0@@@@--penalty-factor=b=2@@@@--output-penalties=y=1,0",
+                b"@@@@--trials=3@@@@--grid=step=0.1..1@@@@--batch-bytes=8MiB@@@@--seed=1e3",
+            ],
+            "aws": texts("[profile lab]\nexpiration: 2030-01-31 12:00:00.5Z\ns3 =\n  a = b\n[x]\n"),
             "url": [b"s3://b/k/./@@@@../k/a", b"https://[::1]:8/a%2e/b?q=1#f@@@@c d/%2e%2e;x"],
         }
         for target, inputs in seeds.items():

@@ -2,10 +2,18 @@
 #include <cstdlib>
 #include <map>
 
+#include "api/field_table.hpp"
+#include "api/glmfeed.hpp"
+#include "api/grid.hpp"
+#include "api/identity.hpp"
 #include "api/local_producers.hpp"
 #include "api/spelling.hpp"
+#include "base/checksum.hpp"
+#include "base/whole_file.hpp"
 #include "design/basis.hpp"
 #include "fuzz/harness.hpp"
+#include "producer/storage/aws_files.hpp"
+#include "producer/storage/key_fetch.hpp"
 #include "producer/storage/url.hpp"
 #include "report/html/pages.hpp"
 #include "trainer/model/model_file.hpp"
@@ -57,6 +65,14 @@ void fuzz_zarr(std::string_view input) {
 void fuzz_spikes(std::string_view input) {
   const auto parts = parts_of(input);
   data::SpikeOptions spikes{.bin_ns = 100'000'000, .basis = design::make_basis("bspline:4", 5, "")};
+  if (input.find("sample_rate") != std::string_view::npos && parts.size() == 4) {
+    const std::string path = write_file("phy/params.py", parts[0]);
+    write_file("phy/cluster_group.tsv", parts[1]);
+    write_file("phy/spike_times.npy", parts[2]);
+    write_file("phy/spike_clusters.npy", parts[3]);
+    read_dataset({.paths = {path.substr(0, path.rfind('/'))}, .batch_rows = 9, .spikes = spikes});
+    return;
+  }
   if (parts.size() > 1) spikes.intervals = write_file("intervals.csv", parts[1]);
   if (parts.size() > 2) spikes.covariates = write_file("covariates.csv", parts[2]);
   read_dataset({.paths = {write_file("spikes.csv", parts[0])},
@@ -115,6 +131,49 @@ void fuzz_url(std::string_view input) {
   if (root.contains(member) && member.path.size() < root.path.size()) std::abort();
 }
 
+// A checkpoint without its digest, which is added so that its content is read. The fit that
+// resumes from it has those of the seeds' settings that the input names.
+void fuzz_checkpoint(std::string_view input) {
+  static const std::string table = write_file("k.csv", read_whole_file(GLMFEED_CLAIMS));
+  api::Texts flags;
+  for (const char* flag : {"--family=poisson", "--family=negative-binomial", "--family=multinomial",
+                           "--solver=lbfgs", "--alpha=0.01", "--l1-ratio=1"}) {
+    if (input.find(flag) != std::string_view::npos) flags.emplace_back(flag);
+  }
+  api::FitSpec spec = api::read_saved_flags(flags);
+  spec.data = {table};
+  spec.target = {"n"};
+  spec.threads = 1;
+  spec.device = "cpu";
+  spec.max_passes = 5;
+  spec.checkpoint = write_file("checkpoint", std::string(input) + digest_of(input));
+  try {
+    api::Session().fit(spec);
+  } catch (const api::Error&) {
+    return;
+  }
+}
+
+void fuzz_search(std::string_view input) {
+  trainer::to_json(trainer::load_search(write_file("search.json", input)));
+}
+
+// The values of flags, a flag in each part. Nothing is opened.
+void fuzz_flags(std::string_view input) {
+  const auto parts = parts_of(input);
+  if (parts[0].find("://") != std::string_view::npos) wire::Address::parse(parts[0], "listen");
+  api::TuneSpec spec = api::read_saved_flags({parts.begin() + 1, parts.end()});
+  const api::FieldList fields = api::fields_of(spec);
+  api::check_fields(fields);
+  api::make_settings(spec.grid, fields, spec.trials, 0);
+}
+
+void fuzz_aws(std::string_view input) {
+  producer::AwsProfile profile;
+  producer::add_aws_profile(write_file("config", input), "lab", profile);
+  producer::parse_iso_time(profile["expiration"]);
+}
+
 }  // namespace
 }  // namespace glmfeed::fuzz
 
@@ -122,11 +181,20 @@ void fuzz_url(std::string_view input) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace glmfeed::fuzz;
   static const auto target = [] {
-    const std::map<std::string, void (*)(std::string_view)> all{
-        {"csv", fuzz_csv},        {"libsvm", fuzz_libsvm}, {"npy", fuzz_npy},
-        {"zarr", fuzz_zarr},      {"spikes", fuzz_spikes}, {"model", fuzz_model},
-        {"wire", fuzz_wire},      {"query", fuzz_query},   {"url", fuzz_url},
-        {"formula", fuzz_formula}};
+    const std::map<std::string, void (*)(std::string_view)> all{{"csv", fuzz_csv},
+                                                                {"libsvm", fuzz_libsvm},
+                                                                {"npy", fuzz_npy},
+                                                                {"zarr", fuzz_zarr},
+                                                                {"spikes", fuzz_spikes},
+                                                                {"model", fuzz_model},
+                                                                {"wire", fuzz_wire},
+                                                                {"query", fuzz_query},
+                                                                {"url", fuzz_url},
+                                                                {"formula", fuzz_formula},
+                                                                {"checkpoint", fuzz_checkpoint},
+                                                                {"search", fuzz_search},
+                                                                {"flags", fuzz_flags},
+                                                                {"aws", fuzz_aws}};
     const char* name = std::getenv("GLMFEED_FUZZ");
     return all.at(name == nullptr ? "csv" : name);
   }();

@@ -14,7 +14,7 @@ namespace glmfeed::trainer {
 constexpr int checkpoint_format_version = 2;
 // Raise it with any change to the fields that solvers, passes, minibatches or back ends list. A
 // file of another revision opens as a warm start.
-constexpr int checkpoint_state_revision = 5;
+constexpr int checkpoint_state_revision = 6;
 
 struct CheckpointOptions {
   std::string path;

@@ -102,12 +102,15 @@ class ClosingTally {
     for (size_t k = 0; k < problem_.outputs.size(); ++k) {
       const Vector& start = problem_.outputs[k].null_coefficients;
       NullFit& own = nulls_.emplace_back(NullFit{builder_.null_intercept(problem_.outputs[k])});
-      // The solver's first pass may have summed the same.
-      if (has_offsets_ || k >= solution.null_points.size() || start[0] != own.intercept ||
+      // The solver's first pass may have summed an intercept alone.
+      if (has_offsets_ || k >= solution.null_points.size() ||
           std::count(start.begin() + 1, start.end(), 0.0) < problem_.features()) {
         continue;
       }
-      own.least = least_mean_loss(problem_.spec.likelihood, own.intercept, solution.null_points[k]);
+      const NullPoint point = solution.null_points[k];
+      const double least = least_mean_loss(problem_.spec.likelihood, start[0], point);
+      // From a distant intercept, such as the 0 of a model without one, too much may cancel.
+      if (start[0] == own.intercept || least > point.loss / 100) own.least = least;
     }
   }
 

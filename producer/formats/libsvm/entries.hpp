@@ -47,6 +47,15 @@ class ColonFinder {
   std::vector<const char*> colons_;
 };
 
+// The 8 bytes before `colon`, with zeros in place of all before its index. The result is 0 if the
+// index has no digits or over 7, or if the line, which starts at `begin`, has fewer bytes.
+[[gnu::always_inline]] inline uint64_t short_index_before(const char* colon, const char* begin) {
+  if (colon - begin < 8) return 0;
+  const uint64_t word = swar::load(colon - 8);
+  const unsigned digits = swar::first_of(__builtin_bswap64(swar::non_digits(word)));
+  return digits < 8 ? word & ~(~uint64_t{0} >> 8 * digits) : 0;
+}
+
 struct EntryIndex {
   const char* first;  // Its first digit, or the colon if it has none.
   int64_t value;      // A long one saturates at the limit on columns.
@@ -54,14 +63,8 @@ struct EntryIndex {
 
 // The digits that end at `colon`, in a line that starts at `begin`.
 [[gnu::always_inline]] inline EntryIndex index_before(const char* colon, const char* begin) {
-  if (colon - begin >= 8) {
-    const uint64_t word = swar::load(colon - 8);
-    const unsigned others = std::bit_width(swar::non_digits(word));  // In bits.
-    if (others > 0 && others < 64) {
-      return {colon - 8 + others / 8,
-              static_cast<int64_t>(swar::value_of(word >> others << others))};
-    }
-  }
+  if (const uint64_t digits = short_index_before(colon, begin); digits != 0)
+    return {colon - 8 + swar::first_of(digits), static_cast<int64_t>(swar::value_of(digits))};
   EntryIndex index{colon, 0};
   while (index.first != begin && index.first[-1] >= '0' && index.first[-1] <= '9') --index.first;
   for (const char* at = index.first; at != colon; ++at)

@@ -1,5 +1,6 @@
 // The LIBSVM source: `label index:value ...` as CSR float64, with index j in column j.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <utility>
@@ -33,11 +34,19 @@ void count_row(std::string_view line, ColonFinder& finder, wire::TextSegment& se
                int64_t& columns) {
   int64_t values = 0;
   int64_t largest = columns - 1;
+  uint64_t largest_digits = 0;  // Short indices are compared as text, which spares converting them.
   for (const char* colon : finder.find(line)) {
-    const auto [first, index] = index_before(colon, line.data());
-    values += first != colon ? 1 : 0;
-    largest = std::max(largest, first != colon && index < data::max_columns ? index : -1);
+    if (const uint64_t digits = short_index_before(colon, line.data()); digits != 0) {
+      ++values;
+      largest_digits = std::max(largest_digits, __builtin_bswap64(digits) & 0x0f * swar::ones);
+    } else if (const auto [first, index] = index_before(colon, line.data()); first != colon) {
+      ++values;
+      if (index < data::max_columns) largest = std::max(largest, index);
+    }
   }
+  if (values > 0)
+    largest = std::max<int64_t>(
+        largest, static_cast<int64_t>(swar::value_of(__builtin_bswap64(largest_digits))));
   ++segment.rows;
   segment.sparse_values += values;
   columns = largest + 1;
@@ -103,19 +112,27 @@ class BlockBuilder {
   // The fast path, for entries that are a plain index:value after one space. Returns their end,
   // and drops the colons before `at`. Each starts from its colon, so that none waits for the one
   // before.
-  const char* add_plain_entries(const char* at, std::string_view line, const char* readable,
-                                std::span<const char* const>& colons) {
+  [[gnu::noinline]] const char* add_plain_entries(const char* at, std::string_view line,
+                                                  const char* readable,
+                                                  std::span<const char* const>& colons) {
     const char* const end = line.data() + line.size();
     while (!colons.empty() && colons.front() < at) colons = colons.subspan(1);
-    for (const char* colon : colons) {
-      const auto [first, index] = index_before(colon, line.data());
-      if (first != at + 1 || first == colon || !is_space(*at) || index >= columns_) break;
-      double value = 0;
-      const char* next = read_plain_number(colon + 1, end, readable, '.', value);
-      if (next == nullptr || (next != end && !is_space(*next))) break;
-      indices_.push_back(static_cast<int32_t>(index));
-      values_.push_back(value);
-      at = next;
+    // A few at a time, so that no vector's size is read and written for each.
+    std::array<int32_t, 128> indices;  // NOLINT(*-member-init)
+    std::array<double, 128> values;    // NOLINT(*-member-init)
+    for (size_t count = values.size(); count == values.size(); colons = colons.subspan(count)) {
+      const size_t most = std::min(values.size(), colons.size());
+      for (count = 0; count < most; ++count) {
+        const char* const colon = colons[count];
+        const auto [first, index] = index_before(colon, line.data());
+        if (first != at + 1 || first == colon || !is_space(*at) || index >= columns_) break;
+        const char* next = read_plain_number(colon + 1, end, readable, '.', values[count]);
+        if (next == nullptr || (next != end && !is_space(*next))) break;
+        indices[count] = static_cast<int32_t>(index);
+        at = next;
+      }
+      indices_.insert(indices_.end(), indices.begin(), indices.begin() + count);
+      values_.insert(values_.end(), values.begin(), values.begin() + count);
     }
     return at;
   }

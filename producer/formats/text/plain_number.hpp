@@ -3,34 +3,38 @@
 
 #include <fast_float/fast_float.h>
 
-#include <array>
-
 #include "producer/formats/text/swar.hpp"
 
 namespace glmfeed::producer {
 
-// The fast path: with up to 7 digits on each side of the mark, one division of exact doubles will
-// do. Returns the number's end, or null. Reads up to `short_number_bytes` from `at`.
+// The fast path: with up to 7 digits on each side of the mark, the number times 1e8 is an exact
+// double, so one division will do. Returns the number's end, or null. Reads up to
+// `short_number_bytes` from `at`.
 constexpr int64_t short_number_bytes = 17;
 [[gnu::always_inline]] inline const char* read_short_number(const char* at, char mark,
                                                             double& value) {
-  static constexpr std::array<int64_t, 8> powers{1,      10,      100,       1000,
-                                                 10'000, 100'000, 1'000'000, 10'000'000};
+  constexpr uint64_t scale = 100'000'000;
   const auto is_negative = static_cast<uint64_t>(*at == '-');
   at += is_negative;
-  const uint64_t before = swar::load(at);
-  const unsigned digits = swar::first_of(swar::non_digits(before));
-  if (digits == 0 || digits == 8) return nullptr;
-  at += digits;
-  auto whole = static_cast<int64_t>(swar::value_of(before, digits));
-  unsigned decimals = 0;
+  uint64_t scaled = static_cast<uint8_t>(*at - '0');
+  if (scaled <= 9 && at[1] == mark) {  // So usual that the decimals should not wait for a count.
+    ++at;
+  } else {
+    const uint64_t before = swar::load(at);
+    const unsigned digits = swar::first_of(swar::non_digits(before));
+    if (digits == 0 || digits == 8) return nullptr;
+    at += digits;
+    scaled = swar::value_of(before, digits);
+  }
+  scaled *= scale;
   if (*at == mark) {
     const uint64_t after = swar::load(++at);
-    if ((decimals = swar::first_of(swar::non_digits(after))) == 8) return nullptr;
-    at += decimals;
-    whole = whole * powers[decimals] + static_cast<int64_t>(swar::value_of(after, decimals));
+    const uint64_t others = swar::non_digits(after);
+    if (others == 0) return nullptr;
+    at += swar::first_of(others);
+    scaled += swar::value_of(after & (others ^ (others - 1)) >> 8U);
   }
-  const double size = static_cast<double>(whole) / static_cast<double>(powers[decimals]);
+  const double size = static_cast<double>(static_cast<int64_t>(scaled)) / scale;
   value = std::bit_cast<double>(std::bit_cast<uint64_t>(size) | is_negative << 63U);
   return (*at | 0x20) == 'e' ? nullptr : at;
 }

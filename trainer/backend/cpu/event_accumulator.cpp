@@ -253,13 +253,13 @@ PreparedQuery prepare_for_events(const Query& query, const LocalBasis* local,
   const auto prepared = std::make_shared<EventQuery>(query, kernels);
   int64_t values = 0;
   for (const EventTile& tile : prepared->tiles) values += prepared->values_of(tile);
-  // Sharing out the tiles spares each thread a copy of all sums, but repeats the work on the
-  // events.
-  const int64_t shares = threads > 1 && std::ssize(prepared->tiles) >= 2 * threads ? threads : 1;
+  const int64_t tiles = std::ssize(prepared->tiles);
+  const int64_t bytes = values * word + std::min(max_gain_bytes, tiles * prepared->gain_bytes());
+  // Sharing out the tiles spares each thread a copy of all sums and gains, but repeats the work on
+  // the events. It pays once those copies no longer fit in a core's cache.
+  const int64_t shares = bytes > mebibyte && tiles >= 2 * threads ? threads : 1;
   return {.queue_depth = 4,
-          .accumulator_bytes =
-              values * word +
-              std::min(max_gain_bytes, std::ssize(prepared->tiles) * prepared->gain_bytes()),
+          .accumulator_bytes = bytes,
           .shares = shares,
           .make_accumulator = [prepared, local, shares](int64_t share) {
             return std::make_unique<EventAccumulator>(*prepared, local, share, shares);

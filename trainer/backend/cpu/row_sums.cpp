@@ -10,10 +10,16 @@
 namespace glmfeed::trainer::cpu {
 namespace {
 
-void sparse_add(const double* __restrict values, const int32_t* __restrict indices, int64_t count,
-                double factor, double* __restrict sums) {
-#pragma GCC unroll 4
-  for (int64_t k = 0; k < count; ++k) sums[indices[k]] += factor * values[k];
+[[gnu::always_inline]] inline void sparse_add(const double* __restrict values,
+                                              const int32_t* __restrict indices, int64_t count,
+                                              double factor, double* __restrict sums) {
+  int64_t k = 0;
+  for (; k + 4 <= count; k += 4) {  // A row's indices differ, so no load need wait for a store.
+    std::array<double, 4> own{};
+    for (int i = 0; i < 4; ++i) own[i] = sums[indices[k + i]] + factor * values[k + i];
+    for (int i = 0; i < 4; ++i) sums[indices[k + i]] = own[i];
+  }
+  for (; k < count; ++k) sums[indices[k]] += factor * values[k];
 }
 
 void sparse_add_three(const double* __restrict values, const int32_t* __restrict indices,
@@ -88,13 +94,6 @@ void RowSums::add_sparse_rows(const data::Tensor& x, int64_t first, int64_t rows
     const int32_t* indices = x.indices.as<int32_t>().data() + offsets[i];
     const int64_t count = offsets[i + 1] - offsets[i];
     const double bend = curvature[i];
-    // Memory would be idle while this tile is scattered, so the next one is fetched meanwhile.
-    const int64_t ahead = std::min(offsets[rows] - offsets[0], x.value_count() - offsets[i + 1]);
-    for (int64_t k = ahead; k < ahead + count; k += 16) {
-      __builtin_prefetch(values + k, 0, 2);
-      __builtin_prefetch(values + std::min(k + 8, ahead + count), 0, 2);
-      __builtin_prefetch(indices + k, 0, 2);
-    }
     if (working_set && bend != 0)
       working_set->add_sparse_row({indices, indices + count}, values, bend);
     if (wanted == SumsWanted::diagonal) {
