@@ -37,6 +37,7 @@ from bench.common import DOCS
 RACES: dict[str, Callable[[], None]] = {
     "fit": fit.race,
     "variants": variants.race,
+    "passes": variants.race_passes,
     "levels": levels.race_peers,
     "level-variants": levels.race_variants,
     "panels": panels.race_peers,
@@ -48,6 +49,7 @@ RACES: dict[str, Callable[[], None]] = {
     "limits": limits.race,
     "tune": tune.race,
     "spikes": spikes.race,
+    "long-spikes": spikes.race_first_release,
     "solvers": solvers.race,
     "hogwild": hogwild.race,
     "sparsified": sparsified.race,

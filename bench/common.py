@@ -11,6 +11,12 @@ BUILD = Path(__file__).resolve().parent.parent / "build"
 PROGRAM = BUILD / "glmfeed"
 FOLDER = BUILD / "bench"
 DOCS = BUILD.parent / "docs"
+NEWEST_PYTHON = str(BUILD / "newest/bin/python")  # With requirements-newest.txt.
+
+
+def newest_version(package: str) -> str:
+    script = f"import importlib.metadata as own; print(own.version({package!r}))"
+    return timed([NEWEST_PYTHON, "-c", script])[1].strip()
 
 
 def first_release() -> Path:
@@ -43,6 +49,16 @@ def timed(arguments: Sequence[str], limit: float | None = None) -> tuple[float, 
     start = time.perf_counter()
     done = subprocess.run(arguments, check=True, stdout=subprocess.PIPE, text=True, timeout=limit)
     return time.perf_counter() - start, done.stdout
+
+
+def run_peer_process(arguments: Sequence[object], limit: float | None = None) -> Any:
+    """The JSON of a peer's last line, whose "seconds" leave out its imports and compilation.
+
+    It is ended once even those cannot explain why it has taken over `limit`.
+    """
+    starting_seconds = 10
+    printed = timed([*map(str, arguments)], limit and limit + starting_seconds)[1]
+    return json.loads(printed.splitlines()[-1])
 
 
 def warm(path: object) -> None:

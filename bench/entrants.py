@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.common import FOLDER, timed
+from bench.common import FOLDER, NEWEST_PYTHON, newest_version, timed
 from bench.sparse import Sparse
 from bench.table import Table
 from bench.workloads import Dense, Floats
@@ -35,8 +35,8 @@ class Entrant:
         return json.loads(printed)["seconds"] if printed.startswith("{") else seconds, printed
 
 
-def in_python(*arguments: object) -> list[object]:
-    return [sys.executable, "-m", "bench.peers.fits", *arguments]
+def in_python(*arguments: object, python: str = sys.executable) -> list[object]:
+    return [python, "-m", "bench.peers.fits", *arguments]
 
 
 def for_dense(data: Dense) -> Iterator[Entrant]:
@@ -54,9 +54,9 @@ def for_dense(data: Dense) -> Iterator[Entrant]:
         ("float32", "lbfgs"),
     ):
         yield Entrant(
-            f"scikit-learn {version('scikit-learn')}",
+            f"scikit-learn {newest_version('scikit-learn')}",
             f"{dtype}, {solver}, `tol` {{}}",
-            in_python("sklearn", *problem, dtype, solver),
+            in_python("sklearn", *problem, dtype, solver, python=NEWEST_PYTHON),
             (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6),
         )
 

@@ -14,7 +14,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from bench.common import BUILD, FOLDER, command, peak_memory_mib, print_table, timed, warm
+from bench.common import (
+    BUILD,
+    FOLDER,
+    command,
+    peak_memory_mib,
+    print_table,
+    run_peer_process,
+    warm,
+)
 from bench.fit import GAP
 from bench.workloads import Floats
 
@@ -115,15 +123,14 @@ def run_glmfeed(data: Wide, is_search: bool, turns: int, *flags: object) -> tupl
 
 def run_peer(
     data: Wide, peer: str, dtype: str, rung: float, alphas: Floats, limit: float | None = None
-) -> tuple[tuple[float, float], Any]:
-    """The seconds that count and those of them that importing took, and the fits."""
+) -> tuple[float, Any]:
+    """The seconds, and the fits."""
     job = [*PEERS[peer], *data.paths, ANSWER, dtype, rung, FOLDS, *alphas]
-    seconds, printed = timed(list(map(str, job)), limit)
-    left_out, importing = map(float, printed.split())
+    seconds = run_peer_process(job, limit)["seconds"]
     rows, columns, values = np.fromfile(ANSWER).reshape(-1, 3).T
     shape = (int(rows.max()) + 1, data.columns + 1)
     fits = sparse.csr_matrix((values, (rows.astype(int), columns.astype(int))), shape)
-    return (seconds - left_out, importing), fits
+    return seconds, fits
 
 
 def fastest(
@@ -134,15 +141,15 @@ def fastest(
     for peer, dtype in field:
         for rung in rungs:
             try:
-                times, fits = run_peer(data, peer, dtype, rung, alphas, limit=60)
+                seconds, fits = run_peer(data, peer, dtype, rung, alphas, limit=60)
             except subprocess.TimeoutExpired:
                 break
             gap = gap_of(fits)
-            print(f"{peer} {dtype} {rung}: {times[0]:.2f} s, gap {gap:.1e}", flush=True)
+            print(f"{peer} {dtype} {rung}: {seconds:.2f} s, gap {gap:.1e}", flush=True)
             if gap <= GAP:
-                seconds, importing = min(times, run_peer(data, peer, dtype, rung, alphas)[0])
+                seconds = min(seconds, run_peer(data, peer, dtype, rung, alphas)[0])
                 setting = f"{peer}, {dtype}, tolerance {rung:g}"
-                results.append((seconds, f"{seconds:.2f} s ({importing:.1f} s), {setting}"))
+                results.append((seconds, f"{seconds:.2f} s, {setting}"))
                 break
     return sorted(results)
 
@@ -199,7 +206,7 @@ def row_of(title: str, seconds: float, model: Any, peers: list[tuple[float, str]
 
 def race() -> None:
     wide = Wide()
-    header = ["Race", "glmfeed", "Gap", "MiB", "Peers (of which imports)", "Times faster"]
+    header = ["Race", "glmfeed", "Gap", "MiB", "Peers", "Times faster"]
     print_table("A wide lasso", header, [race_path(wide), race_fit(wide)])
     variants: dict[str, tuple[dict[str, Any], list[object]]] = {
         "Another seed, sorted by target": ({"seed": 1, "is_sorted": True}, []),

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bench.coded_tables import CLICKS, PANEL_HARD, CodedTable
-from bench.common import FOLDER, command, fit, peak_memory_mib, print_table, timed, warm
+from bench.common import FOLDER, command, fit, peak_memory_mib, print_table, run_peer_process, warm
 from bench.fit import GAP
 
 MODEL, PEER_ANSWER = FOLDER / "model.json", FOLDER / "peer-answer.npz"
@@ -51,9 +51,8 @@ def run_peer(
     """The time at the loosest tolerance that reaches the gap, and that tolerance."""
     for rung in rungs:
         job = [sys.executable, "-m", "bench.peers.levels", name, table.path, PEER_ANSWER, setting]
-        arguments = [*map(str, job), str(rung)]
         try:
-            seconds = timed(arguments, limit)[0]
+            seconds = run_peer_process([*job, rung], limit)["seconds"]
         except subprocess.TimeoutExpired:
             break
         answer = dict(np.load(PEER_ANSWER))
@@ -64,7 +63,7 @@ def run_peer(
             f"{name} {setting} {rung}: {seconds:.1f} s, gap {objective / floor - 1:.1e}", flush=True
         )
         if objective / floor - 1 <= GAP:
-            return min(seconds, timed(arguments)[0]), rung
+            return min(seconds, run_peer_process([*job, rung])["seconds"]), rung
     return math.inf, math.nan
 
 

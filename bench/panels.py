@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 
 from bench.coded_tables import Panel
-from bench.common import BUILD, FOLDER, command, peak_memory_mib, print_table, timed, warm
+from bench.common import (
+    BUILD,
+    FOLDER,
+    command,
+    peak_memory_mib,
+    print_table,
+    run_peer_process,
+    warm,
+)
 
 MODEL = FOLDER / "model.json"
 EASY = Panel("panel-easy-counts", 2_000_000, is_ring=False, has_counts=True)
@@ -41,10 +49,10 @@ def run_glmfeed(panel: Panel, family: str, cap_mib: int = 0) -> tuple[float, flo
 def run_peer(name: str, panel: Panel, family: str, limit: float) -> tuple[float, Any] | None:
     """None if it is not done within the limit."""
     try:
-        seconds, printed = timed([*PEERS[name], str(panel.path), family, formula(family)], limit)
+        peer = run_peer_process([*PEERS[name], panel.path, family, formula(family)], limit)
     except subprocess.TimeoutExpired:
         return None
-    return seconds, json.loads(printed.splitlines()[-1])
+    return (peer["seconds"], peer) if peer["seconds"] <= limit else None
 
 
 def disagreement(model: Any, peer: Any) -> float:

@@ -3,21 +3,19 @@
 import json
 import os
 import subprocess
-import sys
 import time
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars
 
-from bench.common import FOLDER, command, peak_memory_mib, print_table, timed, warm
+from bench.common import FOLDER, command, newest_version, peak_memory_mib, print_table, timed, warm
+from bench.nemos_runs import GAP, fastest_fit
 from bench.recordings import save
 from bench.workloads import Floats
 
 MODEL = FOLDER / "model.json"
-GAP = 1e-6
 TARIFF = (
     "n ~ cover + brand + region + s(age, k=20) + s(power, k=20) + s(value, k=20) + s(bonus, k=20)"
     " + te(east, north, k=8) + offset(log(years))"
@@ -65,9 +63,9 @@ def run_bam(rows: int) -> tuple[float, Any]:
     runs = []
     for threads in "12":
         job = ["Rscript", str(Path(__file__).parent / "peers/bam.R"), str(tariff(rows))]
-        start = time.perf_counter()
         printed = subprocess.check_output(job, env=os.environ | {"OPENBLAS_NUM_THREADS": threads})
-        runs.append((time.perf_counter() - start, json.loads(printed)))
+        peer = json.loads(printed)
+        runs.append((peer["seconds"], peer))
     if "openblas" not in runs[0][1]["blas"]:
         raise RuntimeError("R does not use OpenBLAS")
     return min(runs, key=lambda run: run[0])
@@ -144,35 +142,13 @@ def race_curves() -> None:
     ours, model = run(bases, "--alpha", ALPHA, "--tol", GAP)
     if not objective(model) / best - 1 <= GAP:
         raise RuntimeError("glmfeed stopped short of the gap")
-    peers: list[tuple[float, str]] = []
-    for solver in "LBFGS", "BFGS":
-        for tolerance in 1e-2, 5e-3, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5:
-            job = [
-                "-W",
-                "ignore",
-                "-m",
-                "bench.peers.nemos_fit",
-                "curves",
-                FOLDER,
-                f'"{solver}"',
-                ALPHA,
-                tolerance,
-            ]
-            try:
-                peer = json.loads(
-                    timed([sys.executable, *map(str, job)], 1.5 * min(peers, default=[100])[0])[1]
-                )
-            except subprocess.TimeoutExpired:
-                break
-            gap = objective(peer) / best - 1
-            print(f"{solver} {tolerance}: {peer['seconds']:.1f} s, gap {gap:.1e}", flush=True)
-            if gap <= GAP:
-                peers.append((peer["seconds"], solver))
-                break
-    taken, solver = min(peers)
+    tolerances = (1e-2, 5e-3, 3e-3, 1e-3, 3e-4, 1e-4, 1e-5)
+    taken, solver = fastest_fit(
+        ["curves", FOLDER], ALPHA, tolerances, lambda peer: objective(peer) / best - 1
+    )
     chosen, smooth = run("~ te(x, y, k=9) + s(heading, period=360)")
     lines: list[list[object]] = [
-        [f"nemos {version('nemos')}, {solver}", f"{taken:.2f} s", 1],
+        [f"nemos {newest_version('nemos')}, {solver}", f"{taken:.2f} s", 1],
         ["glmfeed", f"{ours:.2f} s, {model['passes']} passes", f"{taken / ours:.1f}"],
         [
             "glmfeed, with `te` and `s`, choosing 90 penalties",

@@ -1,10 +1,10 @@
 """Population models of spike trains, beside pynapple and nemos."""
 
 import json
-import sys
+import os
 import time
 from collections.abc import Callable
-from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,27 +15,23 @@ from bench.common import (
     PROGRAM,
     command,
     first_release,
+    newest_version,
     peak_memory_mib,
     print_table,
     timed,
 )
-from bench.recordings import Design, place_cells, steady
+from bench.nemos_runs import GAP, fastest_fit, run_nemos
+from bench.recordings import Design, place_cells, save, steady
 
-GAP = 1e-6
 MODEL = FOLDER / "model.json"
 FINE = ["--spikes", "--bin", "0.1ms", "--history", "4ms", "--basis", "raised-cosine-log:9"]
 
 
-def run_nemos(*arguments: object) -> Any:
-    script = [sys.executable, "-W", "ignore", "-m", "bench.peers.nemos_fit"]
-    return json.loads(timed([*script, *map(str, arguments)])[1])
-
-
-def race_fit() -> list[object]:
-    """Our whole process against nemos without its imports, at the loosest tolerance that does."""
-    path, alpha = place_cells(), 1e-4
+def race_fit(title: str, path: Path) -> list[object]:
+    """Our whole process, against nemos from the file to its coefficients."""
+    alpha = 1e-4
     flags = ["--spikes", "--bin", "10ms", "--history", "200ms", "--alpha", alpha, "--tol", GAP]
-    ours = min(timed(command("fit", path, *flags, "--quiet", "-o", MODEL))[0] for _ in range(3))
+    ours = min(timed(command("fit", path, *flags, "--quiet", "-o", MODEL))[0] for _ in range(5))
     model = json.loads(MODEL.read_text())
     design = Design.of(path, 0.01, 20, 5)
     best = design.best_objective(np.array(model["coef"]), np.array(model["intercept"]), alpha)
@@ -45,12 +41,9 @@ def race_fit() -> list[object]:
 
     if not gap(model) <= GAP:
         raise RuntimeError(f"glmfeed stopped at a gap of {gap(model):.1e}")
-    for tolerance in (1e-3, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 1e-7):
-        peer = run_nemos("fit", path, 0.01, 20, 5, alpha, tolerance)
-        if gap(peer) <= GAP:
-            detail = f"{model['passes']} passes, gap {gap(model):.0e}; nemos's gap {gap(peer):.0e}"
-            return ["Fit of 31 units", ours, peer["seconds"], detail]
-    raise RuntimeError("nemos did not reach the gap")
+    tolerances = (1e-3, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 1e-7)
+    taken, solver = fastest_fit(["fit", path, 0.01, 20, 5], alpha, tolerances, gap)
+    return [title, ours, taken, f"{model['passes']} passes, gap {gap(model):.0e}; {solver}"]
 
 
 def race_pass() -> list[object]:
@@ -100,15 +93,23 @@ def search_place_cells() -> list[object]:
 
 
 def race() -> None:
-    rows: list[Any] = [race_fit(), race_pass()]
+    rows: list[Any] = [race_fit("Fit of 31 simulated units", place_cells()), race_pass()]
+    if path := os.environ.get("GLMFEED_RECORDING"):
+        times, units = np.loadtxt(path, delimiter=",", skiprows=1).T
+        ids, positions = np.unique(units, return_inverse=True)
+        recorded = save("recorded", times - times.min(), positions)
+        rows.insert(0, race_fit(f"Fit of {len(ids)} recorded units", recorded))
     print_table(
-        f"Spikes, beside nemos {version('nemos')} and pynapple {version('pynapple')}",
+        f"Spikes, beside nemos {newest_version('nemos')}",
         ["Race", "glmfeed, s", "nemos, s", "Times faster", "Run"],
         [
             [name, f"{ours:.3f}", f"{peer:.1f}", f"{peer / ours:.0f}", run]
             for name, ours, peer, run in rows
         ],
     )
+
+
+def race_first_release() -> None:
     print_table(
         "Beside the first release",
         ["Workload", "glmfeed", "MiB", "First release", "Times faster"],

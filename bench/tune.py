@@ -1,4 +1,4 @@
-"""Five folds by twenty alphas and the refit, as whole processes, beside glum's cross-validation."""
+"""Five folds by twenty alphas and the refit, beside glum's cross-validation."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import numpy as np
 
-from bench.common import FOLDER, command, print_table, timed
+from bench.common import FOLDER, command, print_table, run_peer_process, timed
 from bench.workloads import DENSE_POISSON, Floats
 
 ALPHAS = np.geomspace(1, 1e-6, 20).tolist()
@@ -26,8 +26,8 @@ def run_glmfeed(*flags: object) -> tuple[float, Floats, int]:
 def run_glum(tolerance: float) -> tuple[float, Floats]:
     data = DENSE_POISSON
     arguments = [data.x_path, data.y_path, data.family, json.dumps(ALPHAS), FOLDS, tolerance]
-    seconds, printed = timed([sys.executable, "-m", "bench.peers.glum_cv", *map(str, arguments)])
-    return seconds, np.array(json.loads(printed))
+    peer = run_peer_process([sys.executable, "-m", "bench.peers.glum_cv", *arguments])
+    return peer["seconds"], np.array(peer["scores"])
 
 
 def race() -> None:

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
-from bench.common import print_table
-from bench.fit import Judge, Workload
+import numpy as np
+
+from bench.common import fit, print_table, warm
+from bench.fit import STREAMED, Judge, Workload
 from bench.sparse import SPARSE_LOGISTIC
 from bench.table import CLAIMS
 from bench.workloads import DENSE_LOGISTIC, DENSE_POISSON
@@ -57,3 +59,27 @@ def race() -> None:
         for path in workload.paths:
             path.unlink()
     print_table("Other data", ["Workload", "glmfeed", "Gap", "MB of file a second"], rows)
+
+
+def race_passes() -> None:
+    """Over 16 GiB that is never cached. Repeating the rows leaves the optimum where it is."""
+    data, judge = DENSE_LOGISTIC, Judge(DENSE_LOGISTIC)
+    warm(data.x_path)
+    job = [*data.flags, *[data.x_path, "--labels", data.y_path] * 21]
+    rows = []
+    for tolerance in (1e-6, 1e-8):
+        model = fit(*job, "--tol", tolerance, *STREAMED)
+        gap = judge.gap(np.r_[model["intercept"], model["coef"][0]])
+        if not gap <= tolerance:
+            raise RuntimeError(f"glmfeed stopped at a gap of {gap:.1e}")
+        received = f"{model['report']['bytes'] / 2**30:.1f}"
+        rows.append(
+            [
+                f"{tolerance:g}",
+                f"{model['wall']:.1f} s",
+                model["passes"],
+                received,
+                f"{abs(gap):.0e}",
+            ]
+        )
+    print_table("Streamed", ["`--tol`", "Time", "Passes", "GiB received", "Gap"], rows)

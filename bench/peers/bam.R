@@ -1,5 +1,7 @@
 # The smooth race's peer, from the file to the fit. Usage: Rscript bam.R TABLE.csv
 suppressPackageStartupMessages(library(mgcv))
+invisible(lapply(c("data.table", "Matrix"), loadNamespace))
+start <- Sys.time()
 table <- data.table::fread(commandArgs(TRUE)[1], stringsAsFactors = TRUE)
 model <- bam(
   n ~ cover + brand + region + s(age, k = 20, bs = "cr") + s(power, k = 20, bs = "cr") +
@@ -7,8 +9,10 @@ model <- bam(
     offset(log(years)),
   family = poisson, data = table, discrete = TRUE, nthreads = 2
 )
+seconds <- as.numeric(Sys.time() - start, units = "secs")
 peak <- sub("\\D+(\\d+).*", "\\1", grep("VmHWM", readLines("/proc/self/status"), value = TRUE))
 cat(sprintf(
-  '{"deviance": %.6f, "edf": %.3f, "kib": %s, "version": "%s", "blas": "%s"}\n',
-  deviance(model), sum(model$edf), peak, packageVersion("mgcv"), extSoftVersion()[["BLAS"]]
+  '{"deviance": %.6f, "edf": %.3f, "kib": %s, "version": "%s", "blas": "%s", "seconds": %f}\n',
+  deviance(model), sum(model$edf), peak, packageVersion("mgcv"), extSoftVersion()[["BLAS"]],
+  seconds
 ))

@@ -1,5 +1,6 @@
 # Does with glmnet what lasso.py does with adelie, and takes the same arguments after the name.
-importing <- system.time(suppressMessages(library(glmnet)))[["elapsed"]]
+suppressMessages(library(glmnet))
+start <- Sys.time()
 arguments <- commandArgs(TRUE)
 
 read_npy <- function(path, size) {
@@ -29,6 +30,6 @@ fits <- parallel::mclapply(seq_len(folds) - 1, mc.cores = 2, function(fold) {
 })
 best <- which.min(Reduce(`+`, lapply(fits, `[[`, "error")))
 refit <- path(fold_of >= 0, alphas[1:best])[, best]
+cat(sprintf('{"seconds": %f}\n', as.numeric(Sys.time() - start, units = "secs")))
 entries <- summary(t(do.call(cbind, c(lapply(fits, `[[`, "fit"), list(refit)))))
 writeBin(as.vector(rbind(entries$i - 1, entries$j - 1, entries$x)), arguments[3])
-cat(0, importing)

@@ -1,7 +1,8 @@
-"""Cross-validates with glum in a process of its own, and prints each alpha's fold scores."""
+"""Cross-validates with glum in a process of its own, and prints its seconds and fold scores."""
 
 import json
 import sys
+import time
 
 import numpy as np
 from glum import GeneralizedLinearRegressorCV
@@ -10,6 +11,7 @@ from sklearn.model_selection import KFold
 
 def main() -> None:
     x_path, y_path, family, alphas, folds, tolerance = sys.argv[1:]
+    start = time.perf_counter()
     x, y = np.load(x_path), np.load(y_path)
     model = GeneralizedLinearRegressorCV(
         family=family,
@@ -19,7 +21,8 @@ def main() -> None:
         gradient_tol=float(tolerance),
         copy_X=False,
     ).fit(x, y)
-    print(json.dumps(np.squeeze(model.deviance_path_).T.tolist()))
+    scores = np.squeeze(model.deviance_path_).T.tolist()
+    print(json.dumps({"seconds": time.perf_counter() - start, "scores": scores}))
 
 
 if __name__ == "__main__":

@@ -4,11 +4,11 @@ Usage: adelie|skglm X.npy Y.npy ANSWER DTYPE TOLERANCE FOLDS ALPHA...
 
 With folds, which are blocks of rows, it fits the path without each and then refits at the best
 alpha. The answer has a row of `[intercept, features...]` for each fit, in that order, as float64
-triples of row, column and value. It prints the seconds that do not count, and those of importing
-the peer.
+triples of row, column and value. It prints its seconds.
 """
 
 import importlib
+import json
 import multiprocessing
 import sys
 import time
@@ -61,9 +61,8 @@ def skglm(x: Any, y: Any, tolerance: float, _folds: int, alphas: Any) -> dict[st
 
 if __name__ == "__main__":
     name, x_path, y_path, answer, dtype, rung, count, *strengths = sys.argv[1:]
-    began = time.perf_counter()
     importlib.import_module(name)
-    importing = time.perf_counter() - began
+    began = time.perf_counter()
     found = {"adelie": adelie, "skglm": skglm}[name](
         np.asfortranarray(np.load(x_path, mmap_mode="r"), dtype),
         np.load(y_path).astype(dtype),
@@ -71,6 +70,6 @@ if __name__ == "__main__":
         int(count),
         np.array(strengths, float),
     )
+    print(json.dumps({"seconds": time.perf_counter() - began - found.get("left_out", 0)}))
     entries = found.pop("rows").tocoo()
     np.c_[entries.row, entries.col, entries.data].astype(float).tofile(answer)
-    print(found.get("left_out", 0), importing)

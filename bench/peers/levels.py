@@ -1,10 +1,12 @@
-"""Fits a CSV file with many levels by one peer, and saves the answer. Each imports only what it
-needs.
+"""Fits a CSV file with many levels by one peer, saves the answer, and prints its seconds.
 
 Usage: liblinear|pyfixest PATH ANSWER.npz SETTING TOLERANCE
 """
 
+import importlib
+import json
 import sys
+import time
 from typing import Any
 
 import numpy as np
@@ -47,4 +49,8 @@ def pyfixest(path: str, setting: str, tolerance: float) -> dict[str, Any]:
 if __name__ == "__main__":
     name, path, answer, setting, tolerance = sys.argv[1:]
     peer = {"liblinear": liblinear, "pyfixest": pyfixest}[name]
-    np.savez(answer, **peer(path, setting, float(tolerance)))
+    importlib.import_module({"liblinear": "liblinear.liblinearutil"}.get(name, name))
+    start = time.perf_counter()
+    found = peer(path, setting, float(tolerance))
+    print(json.dumps({"seconds": time.perf_counter() - start}))
+    np.savez(answer, **found)

@@ -1,12 +1,13 @@
 """The spike races' peer: pynapple and nemos, as a process of their own.
 
-Usage: fit SPIKES.csv BIN LAGS FUNCTIONS ALPHA TOL, update SPIKES.csv SECONDS, or
+Usage: fit SPIKES.csv BIN LAGS FUNCTIONS SOLVER ALPHA TOL, update SPIKES.csv SECONDS, or
 curves FOLDER SOLVER ALPHA TOL.
 """
 
 import json
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,24 +16,45 @@ import numpy as np
 import pynapple
 
 
+def without_compilation(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """The result with its "seconds", less those in which JAX traced or compiled."""
+    spans: list[tuple[float, float]] = []
+
+    def note(event: str, start: float, end: float, **_: Any) -> None:
+        if event.startswith("/jax/core/compile/"):
+            spans.append((start, end))
+
+    jax.config.update("jax_enable_x64", True)  # In float32 it stalls short of the gap.
+    jax.monitoring.register_event_time_span_listener(note)
+    start = time.perf_counter()
+    result = work()
+    seconds, reached = time.perf_counter() - start, 0.0
+    for first, end in sorted(spans):  # They nest.
+        seconds -= max(0, end - max(first, reached))
+        reached = max(reached, end)
+    return result | {"seconds": seconds}
+
+
 def load(path: str) -> Any:
     times, units = np.loadtxt(path, delimiter=",", skiprows=1).T
     return pynapple.TsGroup({int(u): pynapple.Ts(times[units == u]) for u in np.unique(units)})
 
 
-def fit(path: str, bin_s: float, lags: int, functions: int, alpha: float, tol: float) -> object:
-    jax.config.update("jax_enable_x64", True)  # In float32 it stalls short of the gap.
-    start = time.perf_counter()
-    counts = load(path).count(bin_s)
-    x = nemos.basis.RaisedCosineLogConv(functions, lags).compute_features(counts)
-    return solve(x, counts, "LBFGS", alpha, tol) | {"seconds": time.perf_counter() - start}
+def fit(
+    path: str, bin_s: float, lags: int, functions: int, solver: str, alpha: float, tol: float
+) -> object:
+    def work() -> dict[str, Any]:
+        counts = load(path).count(bin_s)
+        x = nemos.basis.RaisedCosineLogConv(functions, lags).compute_features(counts)
+        return solve(x, counts, solver, alpha, tol)
+
+    load(path).count(bin_s).dropna()  # Numba compiles these.
+    return without_compilation(work)
 
 
 def curves(folder: str, solver: str, alpha: float, tol: float) -> object:
-    jax.config.update("jax_enable_x64", True)
     x, counts = np.load(f"{folder}/design.npy"), np.load(f"{folder}/counts.npy")
-    start = time.perf_counter()
-    return solve(x, counts, solver, alpha, tol) | {"seconds": time.perf_counter() - start}
+    return without_compilation(lambda: solve(x, counts, solver, alpha, tol))
 
 
 def solve(x: Any, counts: Any, solver: str, alpha: float, tol: float) -> dict[str, Any]:

@@ -149,7 +149,9 @@ void fuzz_checkpoint(std::string_view input) {
   spec.checkpoint = write_file("checkpoint", std::string(input) + digest_of(input));
   try {
     api::Session().fit(spec);
-  } catch (const api::Error&) {
+  } catch (const api::InputError&) {
+    return;
+  } catch (const api::RunError&) {
     return;
   }
 }
