@@ -41,7 +41,7 @@ def race_fit(title: str, path: Path) -> list[object]:
 
     if not gap(model) <= GAP:
         raise RuntimeError(f"glmfeed stopped at a gap of {gap(model):.1e}")
-    tolerances = (1e-3, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 1e-7)
+    tolerances = (5e-3, 3e-3, 2e-3, 1e-3, 3e-4, 1e-4, 1e-5)
     taken, solver = fastest_fit(["fit", path, 0.01, 20, 5], alpha, tolerances, gap)
     return [title, ours, taken, f"{model['passes']} passes, gap {gap(model):.0e}; {solver}"]
 

@@ -24,7 +24,10 @@ def train(spikes: str) -> float:
     )
     first = next(batches)
     weights = model.initialize_params(first["x"], first["y"])
-    state = model.initialize_solver_and_state(first["x"], first["y"], weights)
+    if hasattr(model, "initialize_optimizer_and_state"):
+        state = model.initialize_optimizer_and_state(weights, first["x"], first["y"])
+    else:  # Python 3.11 gets nemos 0.2.8.
+        state = model.initialize_solver_and_state(first["x"], first["y"], weights)
     for batch in batches:
         weights, state = model.update(weights, state, batch["x"], batch["y"])
     return float(model.score(first["x"], first["y"], score_type="pseudo-r2-McFadden"))

@@ -82,7 +82,7 @@ def update(path: str, seconds: float) -> object:
         x = basis.compute_features(counts)
         if state is None:
             params = model.initialize_params(x, counts)
-            state = model.initialize_solver_and_state(x, counts, params)
+            state = model.initialize_optimizer_and_state(params, x, counts)
         params, state = jax.block_until_ready(model.update(params, state, x, counts))
         times.append(time.perf_counter() - start)
     return {"seconds": min(times[1:])}
