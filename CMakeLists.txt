@@ -120,6 +120,10 @@ set_source_files_properties(api/local_producers.cpp PROPERTIES
 
 add_executable(glmfeed cli/main.cpp)
 target_link_libraries(glmfeed PRIVATE glmfeed_cli)
+# For a binary whose search path it would rewrite on installing, CMake adds an empty entry to that
+# path, and the loader then takes libraries from the current folder. So each has its final path.
+set(final_search_path BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(glmfeed PROPERTIES ${final_search_path})
 
 include(cmake/Cuda.cmake)
 include(cmake/Parquet.cmake)

@@ -22,6 +22,7 @@ from bench import (
     memory,
     panels,
     patches,
+    pictures,
     scaling,
     smooths,
     solvers,
@@ -61,6 +62,7 @@ RACES: dict[str, Callable[[], None]] = {
     "link-costs": link_costs.race,
     "scaling": scaling.race,
     "memory": memory.race,
+    "pictures": pictures.draw_all,
 }
 
 

@@ -8,10 +8,11 @@ from matplotlib.figure import Figure
 from bench.common import DOCS
 
 
-def new_figure(width: float, height: float) -> tuple[Figure, Any]:
+def new_figure(width: float, height: float, panels: int = 1) -> tuple[Figure, Any]:
     figure = Figure(figsize=(width, height), layout="constrained")
-    axes = figure.subplots()
-    axes.spines[["top", "right"]].set_visible(False)
+    axes = figure.subplots(1, panels)
+    for own in figure.axes:
+        own.spines[["top", "right"]].set_visible(False)
     return figure, axes
 
 

@@ -17,7 +17,7 @@ target_link_options(glmfeed_library PRIVATE "LINKER:--version-script=${exports},
 target_compile_features(glmfeed_library INTERFACE cxx_std_17)
 set_target_properties(glmfeed_library PROPERTIES OUTPUT_NAME glmfeed EXPORT_NAME glmfeed
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-  INSTALL_RPATH_USE_LINK_PATH ON)
+  ${final_search_path})
 add_dependencies(glmfeed glmfeed_library)  # So that what built the program can be installed.
 
 install(TARGETS glmfeed_library EXPORT glmfeed INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")

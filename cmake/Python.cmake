@@ -29,7 +29,7 @@ file(CREATE_LINK "${PROJECT_BINARY_DIR}/glmfeed" "${package}/bin/glmfeed" SYMBOL
 
 # scikit-build-core adds the Python files itself.
 if(SKBUILD)
-  set_target_properties(_core glmfeed PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(_core PROPERTIES ${final_search_path})
   install(TARGETS _core DESTINATION glmfeed)
   install(TARGETS glmfeed DESTINATION "${module_folder}")
 else()
