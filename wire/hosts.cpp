@@ -97,7 +97,8 @@ Hosts hosts_to_bind(const std::string& host, bool has_keys) {
   hosts.failure =
       fmt::format("this machine does not have the address {}", fmt::join(numbers, " or "));
   std::erase_if(numbers, [](const auto& number) { return !can_bind(number); });
-  std::ranges::stable_partition(numbers, [](const auto& number) { return number[0] != '['; });
+  std::stable_partition(numbers.begin(), numbers.end(),
+                        [](const auto& number) { return number[0] != '['; });
   return hosts;
 }
 

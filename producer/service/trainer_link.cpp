@@ -25,8 +25,8 @@ void TrainerLink::look_up_trainer() {
   untried_ = wire::look_up(settings_.trainer.place).numbers;
   // The address that last worked goes first, since another may take seconds to time out.
   if (trust_ == Trust::proven)
-    std::ranges::stable_partition(untried_,
-                                  [&](const auto& host) { return host == dialled_.place; });
+    std::stable_partition(untried_.begin(), untried_.end(),
+                          [&](const auto& host) { return host == dialled_.place; });
 }
 
 void TrainerLink::dial() {

@@ -178,8 +178,8 @@ Query draw_query(const FitKind& kind, const QuerySort& sort, Draws& draws) {
   for (int64_t output = 0; output < kind.outputs; ++output) {
     std::vector wanted(sort.wanted.begin(), sort.wanted.end());
     // A product comes after the column whose Hessian it takes.
-    std::ranges::stable_partition(wanted,
-                                  [](SumsWanted any) { return any != SumsWanted::product; });
+    std::stable_partition(wanted.begin(), wanted.end(),
+                          [](SumsWanted any) { return any != SumsWanted::product; });
     for (const SumsWanted term : wanted) {
       std::vector<double> coefficients =
           draws.next(size, (has_bounded_range ? 0.05 : 1) / std::sqrt(size));
