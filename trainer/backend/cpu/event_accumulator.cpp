@@ -14,7 +14,7 @@ constexpr int64_t max_chunk_rows = 20480;
 constexpr int64_t word = sizeof(double);
 constexpr int64_t max_gain_bytes = 64 * mebibyte;  // For one thread.
 
-// As EventWork has it. Each spike of a bin takes a multiplication of its own.
+// For EventWork::most_spikes. Each spike of a bin takes a multiplication of its own.
 double most_spikes_in_a_row(const EventChunk& chunk) {
   constexpr double cost_of_exponential = 8;
   double most = 0;
@@ -257,7 +257,7 @@ PreparedQuery prepare_for_events(const Query& query, const LocalBasis* local,
   const int64_t bytes = values * word + std::min(max_gain_bytes, tiles * prepared->gain_bytes());
   // Sharing out the tiles spares each thread a copy of all sums and gains, but repeats the work on
   // the events. It pays once those copies no longer fit in a core's cache.
-  const int64_t shares = bytes > mebibyte && tiles >= 2 * threads ? threads : 1;
+  const int64_t shares = threads > 1 && bytes > mebibyte && tiles >= 2 * threads ? threads : 1;
   return {.queue_depth = 4,
           .accumulator_bytes = bytes,
           .shares = shares,
