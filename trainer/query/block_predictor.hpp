@@ -21,7 +21,7 @@ class BlockPredictor {
   virtual void predict(int64_t first_row, std::span<double> out) = 0;
 };
 
-// A RowPredictor.
+// Predicts on the host, with a RowPredictor.
 std::unique_ptr<BlockPredictor> make_host_predictor(const Query& query);
 
 }  // namespace glmfeed::trainer

@@ -1,16 +1,18 @@
 #include "trainer/query/cross_tabulator.hpp"
 
-#include <numeric>
-
 #include <algorithm>
 #include <array>
-#include "base/error.hpp"
+#include <numeric>
+#include <utility>
+
 #include "base/parallel.hpp"
+#include "design/row_expansion.hpp"
 
 namespace glmfeed::trainer {
 namespace {
 
-constexpr size_t free_waiting = 1 << 21U;  // Over all tables, so many pairs may always wait.
+// Over all tables, this many new pairs may wait before any table merges its own.
+constexpr size_t free_waiting = 1 << 21U;
 
 bool is_small_table(int64_t major_levels, int64_t minor_levels, int64_t rows) {
   const int64_t cells = std::clamp<int64_t>(rows / 4, 1 << 12U, 1 << 18U);
@@ -70,7 +72,7 @@ void CrossTabulator::add(const data::Batch& batch) {
         const int32_t minor = row[table.minor];
         if (major < 0 || minor < 0 || major + size_t{1} >= table.starts.size() ||
             minor >= table.minor_levels) {
-          throw run_error("a producer sent a code that is no level");
+          design::RowInputs::refuse_code();
         }
         waiting.emplace_back(major, minor);
       }

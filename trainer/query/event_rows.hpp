@@ -45,8 +45,7 @@ struct EventRows {
   EventRows(const design::BlockView& block, const design::Term& history, int64_t max_chunk_rows,
             bool caller_merges = false);
 
-  std::vector<std::pair<int64_t, int64_t>>
-      busy_ranges;  // Their first rows in the block, and their ends.
+  std::vector<std::pair<int64_t, int64_t>> busy_ranges;  // [first, end) in the block.
   int64_t idle_rows = 0;
   std::vector<EventChunk> chunks;
 };

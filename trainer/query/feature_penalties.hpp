@@ -26,7 +26,7 @@ struct FeaturePenalties {
   bool has_free_features = false;  // Some shares are 0.
   std::vector<SmoothPenalty> smooths;
   std::vector<double> fixed_ridges;  // These do not depend on alpha.
-  bool holds_free_features = false;  // Each of those has a roughness or a fixed ridge.
+  bool holds_free_features = false;  // Each free feature has a roughness or a fixed ridge.
   bool needs_alpha = true;           // Some shares are not 0.
 };
 

@@ -34,8 +34,7 @@ void FoldEvaluator::find_units(const Query& query) {
   for (int64_t first = 0; first < std::ssize(query.columns); first += units_.back().count) {
     Unit unit{first};
     if (const auto found = groups.find(first); found != groups.end()) {
-      const SoftmaxGroup& group = unit.group.emplace(found->second);
-      unit.count = group.classes + (group.has_pairs ? group.classes * (group.classes - 1) / 2 : 0);
+      unit.count = unit.group.emplace(found->second).columns();
     }
     for (const QueryColumn& next : std::span(query.columns).subspan(first + unit.count)) {
       if (next.wanted != SumsWanted::product) break;

@@ -1,6 +1,7 @@
 // The optimization problem that a solver is given.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -68,6 +69,10 @@ struct Problem {
   [[nodiscard]] int64_t runs() const { return classes.empty() ? 1 : std::ssize(classes); }
   [[nodiscard]] int64_t run_size() const { return features() + 1; }
   [[nodiscard]] int64_t size() const { return runs() * run_size(); }
+  // The runs that the data determine: all but the baseline class's.
+  [[nodiscard]] int64_t free_runs() const { return std::max<int64_t>(1, runs() - 1); }
+  // Whether back ends can answer SumsWanted::product.
+  [[nodiscard]] bool has_products() const { return classes.empty() && design.history() == nullptr; }
   // Whether alpha holds back every feature, so that there is an optimum and no alias.
   [[nodiscard]] bool is_penalized() const {
     return spec.is_penalized() && !by_feature->has_free_features;

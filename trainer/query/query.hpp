@@ -34,7 +34,7 @@ struct QueryColumn {
   bool is_pair = false;           // See SoftmaxGroup.
   WorkingSetRequest working_set;  // Only with a gradient, and not for a history.
   int32_t replicate = -1;  // If it is set, rows have the weights of that replicate of a bootstrap.
-  // The sums only steer. If those of all columns do, a back end may work in float32 throughout.
+  // Rounded sums will do. If they do for all columns, a back end may work in float32 throughout.
   bool is_early = false;
 
   bool operator==(const QueryColumn&) const = default;
@@ -44,6 +44,10 @@ struct QueryColumn {
 // classes follows, whose coefficients are 0 and whose curvature is the product of two
 // probabilities.
 struct SoftmaxGroup {
+  [[nodiscard]] int64_t columns() const {
+    return classes + (has_pairs ? classes * (classes - 1) / 2 : 0);
+  }
+
   int64_t first = 0;
   int64_t classes = 0;
   bool has_pairs = false;
@@ -61,15 +65,15 @@ enum class Rows {
 struct Query {
   Likelihood likelihood;
   Rows rows = Rows::all;
-  std::vector<double>
-      centre;  // One for each feature. Those of a history and of sparse levels are 0.
+  // One for each feature. Those of a history and of sparse levels are 0.
+  std::vector<double> centre;
   std::vector<QueryColumn> columns;
   design::Design design;
   std::vector<SoftmaxGroup> softmax_groups;
   bool is_for_loss = false;  // Only the losses are read, so a back end may leave the rest out.
   FoldRequest folds;         // See Evaluator::tells_folds_apart.
   MinibatchRequest minibatch;
-  // Passes sets it for SumsWanted::level_pairs, unless there are too many pairs.
+  // `Passes` sets it for SumsWanted::level_pairs, unless there are too many pairs.
   std::shared_ptr<const CrossTables> cross_tables;
   bool is_proof = false;  // It only checks an optimum, and so does not count toward `max_passes`.
   uint64_t bootstrap_seed = 0;

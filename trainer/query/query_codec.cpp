@@ -234,9 +234,8 @@ void check_ranges(const Query& query, const Instructions& instructions,
     return choice.fold < (query.folds.assignment ? query.folds.assignment->count : 0);
   };
   const auto has_columns = [&](const SoftmaxGroup& group) {
-    const int64_t count = group.classes;
-    return group.first >= 0 && count > 0 && count <= columns &&
-           count + (group.has_pairs ? count * (count - 1) / 2 : 0) <= columns - group.first;
+    return group.first >= 0 && group.classes > 0 && group.classes <= columns &&
+           group.columns() <= columns - group.first;
   };
   if (columns == 0 || data::find_tensor(manifest.schema, data::features_name) < 0 ||
       !std::ranges::all_of(query.columns, has_target) ||

@@ -36,7 +36,7 @@ std::optional<int64_t> codes_as_clusters(const design::Design& design, int64_t r
 // One draw, with a mean and a variance of 1.
 double replicate_weight(uint64_t seed, double cluster, int32_t replicate);
 
-// The same for the rows of a block, which has the tensor of clusters.
+// `replicate_weight` for the rows of a block, which has the tensor of clusters.
 class ReplicateWeights {
  public:
   ReplicateWeights(uint64_t seed, const data::Schema& schema, const data::Block& block);

@@ -1,7 +1,8 @@
 // What a column of a query sums, and how its curvature is laid out.
 #pragma once
 
-#include <algorithm>
+#include <array>
+#include <string_view>
 
 #include "design/design.hpp"
 
@@ -53,9 +54,6 @@ class CurvatureLayout {
     return is_whole_ ? a * size_ : a;
   }
   [[nodiscard]] constexpr int64_t count() const { return row_start(size_); }
-  [[nodiscard]] constexpr int64_t widest_block() const {
-    return is_whole_ ? size_ : std::max(width_, size_ - even_end_);
-  }
 
  private:
   constexpr CurvatureLayout(SumsWanted wanted, int64_t features, const design::Term* history)

@@ -11,7 +11,7 @@ class TablePredictor {
  public:
   explicit TablePredictor(const Query& query);
 
-  // As RowPredictor's. The view is without a design.
+  // As RowPredictor::predict. The view must have been made without a design.
   void predict(const design::BlockView& block, int64_t first_row, std::span<double> out) const;
 
  private:

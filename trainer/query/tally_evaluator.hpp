@@ -19,7 +19,7 @@ struct RowMeans {
   std::vector<double> exposures;  // One for each row: what its offsets multiply the mean by, or 1.
 };
 
-// The threads change no bit.
+// The number of threads changes no bit of the sums.
 class TallyEvaluator final : public Evaluator {
  public:
   explicit TallyEvaluator(int64_t threads) : threads_(threads) {}

@@ -265,7 +265,7 @@ class DiagonalTest final : public ConvergenceTest {
   bool is_by_level_;
   std::vector<double> objectives_;
   std::vector<double> changes_;
-  size_t levelled_at_ = 0;  // The step at which they first levelled off.
+  size_t levelled_at_ = 0;  // The step at which the objectives first levelled off.
   size_t renewed_at_ = 0;
 };
 

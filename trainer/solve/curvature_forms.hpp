@@ -22,7 +22,7 @@ std::shared_ptr<Curvature> make_diagonal_curvature(const CurvatureSource& source
 std::shared_ptr<Curvature> make_table_curvature(const CurvatureSource& source);
 std::shared_ptr<Curvature> make_whole_curvature(const CurvatureSource& source);
 
-// These are loaded into.
+// Empty curvatures, for a checkpoint to be loaded into.
 std::shared_ptr<Curvature> empty_diagonal_curvature();
 std::shared_ptr<Curvature> empty_table_curvature(const SolverThreads& threads);
 std::shared_ptr<Curvature> empty_whole_curvature();

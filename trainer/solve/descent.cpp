@@ -137,7 +137,7 @@ void Descent::assess_step(std::span<const Reply> replies, double weight) {
     return;
   }
   const bool is_rounded = replies[0].sums->is_rounded;
-  // A step that overshoots plainly is shortened as ever.
+  // A step that overshoots plainly is shortened as usual.
   const bool is_doubtful =
       !(end.objective - search_.at.objective > least_rounded_gain * search_.null_objective &&
         std::isfinite(end.objective) && search_.failures < 3);
@@ -148,9 +148,7 @@ void Descent::assess_step(std::span<const Reply> replies, double weight) {
   idle_steps_ = has_gained ? 0 : idle_steps_ + 1;
   has_moved_ = has_moved_ || has_gained;
   if (settings_.can_separate() && predictor_change > 0.1) long_step_ = search_.step;
-  Vector change = end.gradient;
-  add_scaled(change, -1, search_.at.gradient);
-  lbfgs_.add(std::move(search_.step), std::move(change));
+  lbfgs_.add(std::move(search_.step), search_.gradient_change(end));
   search_.at = std::move(end);
   convergence_->stepped(predictor_change, search_.failures > 0);
   if (!replies[0].curvature || renew(replies[0], false)) decide();

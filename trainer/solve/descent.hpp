@@ -172,7 +172,7 @@ class Descent {
   ProductNewton products_{problem_, output_};
   int proofs_ = 0;            // How many have been sought from products,
   int long_proofs_ = 0;       // and how many of those gave a long step that gained nothing.
-  bool has_moved_ = true;     // Since the last.
+  bool has_moved_ = true;     // Since the last proof was sought.
   bool is_unproved_ = false;  // Its coefficients are from a diagonal, which sees no aliases.
   bool lacks_bound_ = false;
   std::vector<Direction> relations_;  // The aliases that the last proof has found.

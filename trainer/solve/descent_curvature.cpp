@@ -35,8 +35,8 @@ bool Descent::has_ended_opening() const {
   return steps >= most_steps || gap < (is_slow ? 1e-3 : 1e-15);
 }
 
-// Their factorization costs about ten steps. So it is renewed only if it guides badly, or at the
-// end, where it also serves the errors.
+// A factorization with all pairs of levels costs about ten steps. So it is renewed only if it
+// guides badly, or at the end, where it also serves the errors.
 bool Descent::renews_many_levels(bool is_hessian_new) const {
   const double gap = model_gaps_.back() / search_.scale();
   if (is_opening()) return gap > 1e-4;
@@ -60,10 +60,9 @@ void Descent::take_hessians() {
   phase_ = Phase::own_curvature;
 }
 
-// A product is of one predictor's rows, and a lasso's step needs the matrix itself.
+// A rank check takes Hessian-vector products, and a lasso's step needs the matrix itself.
 const RankCheck* Descent::rank_check() const {
-  const bool has_products = problem_.classes.empty() && problem_.design.history() == nullptr;
-  return has_products && !problem_.is_nonsmooth() && wanted_rows() == Rows::all &&
+  return problem_.has_products() && !problem_.is_nonsmooth() && wanted_rows() == Rows::all &&
                  wanted_ != SumsWanted::diagonal
              ? &rank_check_
              : nullptr;

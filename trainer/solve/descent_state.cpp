@@ -83,7 +83,7 @@ std::vector<int64_t> Descent::aliased() const {
     if (counts && coefficients()[a] == 0) ++classes_skipped[a % problem_.run_size()];
   }
   for (int64_t j = 0; j < problem_.features(); ++j) {
-    if (classes_skipped[j + 1] == std::max<int64_t>(1, problem_.runs() - 1)) features.push_back(j);
+    if (classes_skipped[j + 1] == problem_.free_runs()) features.push_back(j);
   }
   return features;
 }

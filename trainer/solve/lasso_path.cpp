@@ -16,10 +16,10 @@ constexpr double joining_pull = 0.9;
 // With a quadratic loss, a member's rows of the Hessian are kept down to this pull.
 constexpr double staying_pull = 0.8;
 // An alpha starts if its strength is at least this share of the largest gradient outside the set.
-constexpr double least_reach = 0.8;
+constexpr double least_strength_ratio = 0.8;
 // A solution is likely to be final if its strength is this multiple of that gradient, or if its
 // relative gap was below `safe_gap`. Others are found only to `rough_precision`.
-constexpr double safe_reach = 1.3;
+constexpr double safe_strength_ratio = 1.3;
 constexpr double safe_gap = 0.03;
 constexpr double rough_precision = 1e-3;
 
@@ -129,11 +129,7 @@ bool LassoPath::assess_steps(std::span<const ColumnSums> sums, double weight) {
                                  join_classes(sums, problem_.runs(), SumsWanted::gradient), weight);
     sums = sums.subspan(problem_.runs());
     if (search.accepts(end)) {
-      if (!is_newton_) {
-        Vector change = end.gradient;
-        add_scaled(change, -1, search.at.gradient);
-        set_.learn(search.step, change);
-      }
+      if (!is_newton_) set_.learn(search.step, search.gradient_change(end));
       if (search.at.objective - end.objective > 1e-8 * search.scale()) fit.best_gap = infinity;
       search.at = std::move(end);
       note_gap(fit);
@@ -310,21 +306,22 @@ void LassoPath::choose_steps() {
     const double strength = search.penalty.spec().lasso();
     const bool is_new = fit.state == State::waiting;
     if (fit.state >= State::converged) continue;
-    if (is_new && has_started_one && strength < least_reach * cutoff_) break;
+    if (is_new && has_started_one && strength < least_strength_ratio * cutoff_) break;
     if (is_new) {
       const LineSearch& before = fits_[i - 1].search;
       guess = before.step.empty() ? before.at.coefficients : before.end();
       fit.state = State::running;
       has_started_one = true;
     }
-    const bool may_lack = phase_ == Phase::hessian && (is_new ? strength < safe_reach * cutoff_
-                                                              : fit.relative_gap() > safe_gap);
+    const bool may_lack =
+        phase_ == Phase::hessian &&
+        (is_new ? strength < safe_strength_ratio * cutoff_ : fit.relative_gap() > safe_gap);
     search.step =
         set_.step(search, guess, precision(fit, may_lack && cutoff_ > 0 && !is_churning()),
                   settings_.threads);
     search.failures = 0;
   }
-  set_.rest();
+  set_.free_rough_values();
   phase_ = Phase::step;
   const LineSearch& first = best(0);
   // A step that gains so little leaves the Hessian as it is, to about three digits.

@@ -1,12 +1,12 @@
 #include "trainer/solve/level_matrix.hpp"
 
+#include <Eigen/Core>
+#include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <numeric>
 #include <utility>
 
-#include <Eigen/Core>
-#include <algorithm>
-#include <atomic>
 #include "base/serializer.hpp"
 
 namespace glmfeed::trainer {
@@ -41,8 +41,7 @@ void LevelMatrix::add_rows(const LevelSumsView& sums, int64_t category) {
   for (const CrossTable& table : sums.cross_tables) {
     const int64_t first = sums.first_level(table.minor);
     if (table.major == category)
-      parts.push_back(
-          {table, values, static_cast<int32_t>(first < first_ ? first : first - eliminated())});
+      parts.push_back({table, values, static_cast<int32_t>(reduced_position_of(first))});
     values += table.partners.size();
   }
   for (int32_t level = 0; level < sums.layout.levels(category); ++level) {

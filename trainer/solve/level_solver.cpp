@@ -1,9 +1,9 @@
 #include "trainer/solve/level_solver.hpp"
 
-#include <cmath>
-
 #include <array>
+#include <cmath>
 #include <utility>
+
 #include "base/random_bits.hpp"
 #include "base/serializer.hpp"
 

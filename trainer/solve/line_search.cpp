@@ -60,6 +60,12 @@ double LineSearch::slope(const Vector& gradient) const {
   return dot(gradient, step) + penalty.lasso_change(at.coefficients, step);
 }
 
+Vector LineSearch::gradient_change(const Iterate& trial) const {
+  Vector change = trial.gradient;
+  add_scaled(change, -1, at.gradient);
+  return change;
+}
+
 // Sums of squares cancel, so rounding follows the objective of the start as well as the current
 // one.
 double LineSearch::noise() const { return 1e-13 * std::sqrt(at.objective * null_objective); }

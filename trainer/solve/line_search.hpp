@@ -26,6 +26,8 @@ class LineSearch {
   // The directional derivative along the step. The lasso counts by its change over the whole step,
   // which convexity allows.
   [[nodiscard]] double slope(const Vector& gradient) const;
+  // The gradient at `trial` less that at the best point, for a pair of L-BFGS.
+  [[nodiscard]] Vector gradient_change(const Iterate& trial) const;
   // The change in the objective that rounding alone can cause.
   [[nodiscard]] double noise() const;
   [[nodiscard]] bool accepts(const Iterate& trial) const;

@@ -17,8 +17,7 @@ struct Iterate {
 };
 
 // ridge |w|² / 2 + lasso |w|₁, or with groups g: ridge |w|² / 2 + lasso Σ √size(g) |w_g|₂.
-// Features may have their own shares of both. Each smooth penalty adds its strength times wᵀ S w
-// / 2.
+// Features may have their own shares of both. Each smooth penalty adds strength wᵀ S w / 2.
 //
 // Vectors are laid out as an output's coefficients, whose intercepts are not penalized. Solvers
 // count the quadratic terms with the loss as the objective's smooth part, and the lasso apart from

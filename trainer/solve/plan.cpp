@@ -38,7 +38,7 @@ double hessian_bytes(const Problem& problem) {
 
 // A row's Hessian costs about this many times its gradient, in multiplications.
 double width_of(const Problem& problem) {
-  return problem.values_per_row * static_cast<double>(std::max<int64_t>(1, problem.runs() - 1));
+  return problem.values_per_row * static_cast<double>(problem.free_runs());
 }
 
 // The multiplications of a pass for the gradient.
@@ -201,8 +201,7 @@ void check_absorbed_size(const Problem& problem) {
   if (problem.is_nonsmooth() && problem.size() > max_coefficients_with_smooths) {
     throw input_error(
         "[[formula]]: with a lasso, a bound or a monotone smooth, the limit is {} absorbed levels "
-        "and "
-        "features, and this has {}",
+        "and features, and this has {}",
         max_coefficients_with_smooths, problem.size());
   }
 }

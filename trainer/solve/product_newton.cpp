@@ -251,7 +251,7 @@ std::optional<ProductNewton::Result> ProductNewton::conclude(const LineSearch& f
   for (Iteration& probe : std::span(iterations_).subspan(1)) {
     const double size = size_of(probe.point);
     if (size > vanished_size) flat.push_back(&probe);
-    aliases += size / static_cast<double>(probes * std::max<int64_t>(1, problem_.runs() - 1));
+    aliases += size / static_cast<double>(probes * problem_.free_runs());
   }
   if (flat.empty() || problem_.is_penalized() || problem_.is_nonsmooth())
     return newton_step(from, !flat.empty());
@@ -278,8 +278,7 @@ std::optional<ProductNewton::Result> ProductNewton::conclude(const LineSearch& f
   }
   result.aliased = last_in_relations(
       relations, Eigen::Map<const Eigen::VectorXd>(scales_.data(), run).cwiseSqrt());
-  const bool may_be_more =
-      std::ssize(result.aliased) >= probes * std::max<int64_t>(1, problem_.runs() - 1);
+  const bool may_be_more = std::ssize(result.aliased) >= probes * problem_.free_runs();
   if (probes > usual_probes || !may_be_more) return result;
   add_probes(std::lround(1.5 * aliases) + 1);
   return std::nullopt;
@@ -292,8 +291,8 @@ ProductNewton::Result ProductNewton::newton_step(const LineSearch& from, bool is
   Result result{newton.point, std::abs(dot(subgradient, newton.point)) / 2};
   if (!problem_.is_nonsmooth()) return result;
   Iterate rest{Vector(problem_.size()), from.at.objective, newton.residual};
-  if (problem_
-          .has_bounds()) {  // The gap is that of the step, if no coefficient would leave its place.
+  if (problem_.has_bounds()) {
+    // The gap is that of the step, if no coefficient would leave its place.
     const Vector pulls =
         from.penalty.least_subgradient(from.at.coefficients, scaled(-1, rest.gradient));
     for (size_t a = 1; a < pulls.size(); ++a) {

@@ -68,9 +68,8 @@ class ProductNewton {
 
   const Problem& problem_;
   const Output& output_;
-  // Back ends have no products for classes or spikes, so finite differences of the gradient stand
-  // in.
-  bool takes_differences_ = !problem_.classes.empty() || problem_.design.history() != nullptr;
+  // Where back ends have no products, finite differences of the gradient stand in.
+  bool takes_differences_ = !problem_.has_products();
   // The curvature of a direction that moves no predictor, as for an aliased column.
   double flat_ = takes_differences_ || problem_.is_float32 ? 1e-12 : 1e-22;
   Vector scales_;  // The Hessian's diagonal, or 0 for a coefficient that stays as it is.

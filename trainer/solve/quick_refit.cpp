@@ -38,11 +38,7 @@ void QuickRefit::tell(const Sums& sums) {
     state_ = State::too_slow;
     return;
   }
-  if (steps_++ > 0) {
-    Vector change = end.gradient;
-    add_scaled(change, -1, search_.at.gradient);
-    lbfgs_.add(search_.step, std::move(change));
-  }
+  if (steps_++ > 0) lbfgs_.add(search_.step, search_.gradient_change(end));
   search_.at = std::move(end);
   search_.step = problem_.is_nonsmooth() ? proximal_newton_step(problem_, search_.penalty,
                                                                 lbfgs_.model(curvature_.matrix),

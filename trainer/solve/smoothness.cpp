@@ -215,7 +215,7 @@ class Reml {
     return strengths()[i] * sum;
   }
 
-  // With what it should gain.
+  // The step in the strengths' logarithms, and what it should gain.
   std::pair<Eigen::VectorXd, double> newton_step() {
     model_.invert(smooths_[0].first);
     const int64_t count = std::ssize(parameters_);

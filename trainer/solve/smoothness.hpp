@@ -21,9 +21,8 @@ struct SmoothnessChoice {
   Vector freedom;  // The effective degrees of freedom of each term.
 };
 
-// Starts from the penalty's strengths where those are above 0. It keeps them unless that leaves
-// the criterion further from its optimum than `tolerance` times the objective, or `may_move` is
-// false.
+// Starts from the penalty's strengths where those are above 0. It keeps them if `may_move` is
+// false, or if the criterion is within `tolerance` times the mean loss of its optimum.
 SmoothnessChoice choose_smoothness(const SmoothnessSums& sums, const Penalty& penalty,
                                    double tolerance, bool may_move, const SolverThreads& threads);
 

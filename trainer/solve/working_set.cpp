@@ -79,7 +79,7 @@ void WorkingSet::adopt(std::span<const ColumnSums> sums, double weight) {
   positions_ = std::move(positions);
   members_ = proposed_;
   is_rough_ = requests_[0].is_rough;
-  rest();
+  free_rough_values();
 }
 
 void WorkingSet::clear() {

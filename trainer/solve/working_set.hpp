@@ -37,7 +37,7 @@ class WorkingSet {
                             const SolverThreads& threads);
 
   // Frees what only a series of steps needs.
-  void rest() { rough_values_ = std::vector<float>(); }
+  void free_rough_values() { rough_values_ = std::vector<float>(); }
 
   void list_fields(Fields& field);
 
@@ -53,7 +53,7 @@ class WorkingSet {
   std::vector<int64_t> positions_;   // Of each class's intercept and then its members' features.
   Quadratic hessian_;                // Of the mean loss, for `positions_`.
   bool is_rough_ = false;            // It is from float32 products.
-  std::vector<float> rough_values_;  // Then a copy of its values, from one step until `rest`.
+  std::vector<float> rough_values_;  // Then a copy of its values, during a series of steps.
   Lbfgs lbfgs_{12, /*rescale=*/false};
   std::vector<int64_t> proposed_;
   std::vector<WorkingSetRequest> requests_;

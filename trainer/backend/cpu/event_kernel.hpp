@@ -51,8 +51,8 @@ struct FeatureRuns {
     int64_t end = 0;
   };
 
-  // Makes a run for each row of each source. It may leave out the
-  // lone traces, which are single spikes that share no row with another of their source.
+  // Makes a run for each row of each source. It may leave out the lone traces, which are single
+  // spikes that share no row with another of their source.
   void find_in_blocks(const BandedBasis& basis, const EventChunk& chunk, bool leaves_out_lone);
   // Makes a run for each whole row.
   void join_into_rows(const FeatureRuns& blocks, int64_t rows);

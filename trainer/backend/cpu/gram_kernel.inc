@@ -67,8 +67,8 @@ HWY_INLINE void add_patches(const P* left, const P* right, int64_t rows, int64_t
                             double* corner, int64_t side) {
   constexpr int rest = panel_width<P> - first;
   constexpr int height = std::min(registers > 16 ? 8 : rest > 8 ? 6 : 4, rest);
-  if (left == right &&
-      first + height <= panel_width<P> / 2) {  // The second vector is above the diagonal.
+  if (left == right && first + height <= panel_width<P> / 2) {
+    // The second vector is above the diagonal.
     add_patch<P, height, 1>(left + first, right, rows, corner + first * side, side);
   } else {
     add_patch<P, height, 2>(left + first, right, rows, corner + first * side, side);

@@ -52,18 +52,18 @@ void load(const Query& query, std::span<SharedCoefficient> shared) {
   }
 }
 
-void add_to(SharedCoefficient& weight, double change) {
-  weight.value.store(weight.value.load(relaxed) + change, relaxed);
+void add_to(SharedCoefficient& coefficient, double change) {
+  coefficient.value.store(coefficient.value.load(relaxed) + change, relaxed);
 }
 
 // The memory holds steps in the features' units, so that all compete alike.
-void move_some(Move move, const RowValues& x, const double* units, Sparsifier& memory,
-               SharedCoefficient* column) {
+void move_sparsified(Move move, const RowValues& x, const double* units, Sparsifier& memory,
+                     SharedCoefficient* column) {
   memory.add(0, -move.slope * column->gain / units[0]);
   for (int64_t k = 0; k < x.count; ++k) {
     const int64_t j = 1 + (x.indices == nullptr ? k : x.indices[k]);
-    const double weight = column[j].value.load(relaxed);
-    memory.add(j, (move.end<false>(weight, x.values[k], column[j]) - weight) / units[j]);
+    const double before = column[j].value.load(relaxed);
+    memory.add(j, (move.end<false>(before, x.values[k], column[j]) - before) / units[j]);
   }
   for (const auto [j, change] : memory.release()) add_to(column[j], change * units[j]);
 }
@@ -132,13 +132,13 @@ class alignas(128) HogwildThread {
       const RowValues x = values_of(block->x, row);
       step(x, rows[i], weight * hogwild.schedule.at(time));
       total += weight;
-      values_since_look_ += 1 + x.count;
+      values_since_sample_ += 1 + x.count;
     }
     // Samples the coefficients for their average, as often as costs little beside the steps.
-    if (values_since_look_ >= 8 * query_.features()) {
+    if (values_since_sample_ >= 8 * query_.features()) {
       for (size_t a = 0; a < visited_.size(); ++a) visited_[a] += shared_[a].value.load(relaxed);
-      values_since_look_ = 0;
-      ++looks_;
+      values_since_sample_ = 0;
+      ++samples_;
     }
     return total;
   }
@@ -148,7 +148,7 @@ class alignas(128) HogwildThread {
     for (auto own = visited_.begin(); ColumnSums & column : sums.columns) {
       for (double& sum : column.visited) sum += std::exchange(*own++, 0);
     }
-    return std::exchange(looks_, 0);
+    return std::exchange(samples_, 0);
   }
 
  private:
@@ -185,7 +185,7 @@ class alignas(128) HogwildThread {
                       step * hogwild.ridge, step * hogwild.lasso};
       SharedCoefficient* column = &shared_[c * size];
       if (!memories_.empty()) {
-        move_some(move, x, query_.minibatch.units->data(), memories_[c], column);
+        move_sparsified(move, x, query_.minibatch.units->data(), memories_[c], column);
         continue;
       }
       if (hogwild.intercept) add_to(*column, -move.slope * column->gain);
@@ -203,8 +203,8 @@ class alignas(128) HogwildThread {
   std::vector<double> eta_ = std::vector<double>(query_.columns.size());
   std::vector<double> norms_ = eta_;
   std::vector<double> visited_ = std::vector<double>(shared_.size());
-  int64_t looks_ = 0;
-  int64_t values_since_look_ = 0;
+  int64_t samples_ = 0;
+  int64_t values_since_sample_ = 0;
 };
 
 Hogwild::Hogwild(const Kernels& kernels, int64_t threads) : kernels_(kernels), threads_(threads) {}
@@ -268,15 +268,15 @@ void Hogwild::step_through(const data::Minibatch& rows) {
 
 Sums Hogwild::finish() {
   for (ColumnSums& column : sums_.columns) column.visited.resize(column.gradient.size());
-  int64_t looks = 1;  // The final coefficients count as one.
+  int64_t samples = 1;  // The final coefficients count as one.
   for (HogwildThread& hogwild_thread : hogwild_threads_)
-    looks += hogwild_thread.report_visits(sums_);
+    samples += hogwild_thread.report_visits(sums_);
   for (size_t c = 0; c < sums_.columns.size(); ++c) {
     ColumnSums& column = sums_.columns[c];
     for (size_t j = 0; j < column.gradient.size(); ++j) {
       const double end = coefficients_[c * column.gradient.size() + j].value.load(relaxed);
       column.gradient[j] = query_.columns[c].coefficients[j] - end;
-      column.visited[j] = (column.visited[j] + end) / static_cast<double>(looks);
+      column.visited[j] = (column.visited[j] + end) / static_cast<double>(samples);
     }
   }
   return std::move(sums_);

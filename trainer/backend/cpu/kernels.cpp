@@ -13,7 +13,6 @@
 #define HWY_TARGET_INCLUDE "trainer/backend/cpu/kernels.cpp"
 #include <hwy/foreach_target.h>
 // After foreach_target.h, and again for each target.
-#include <hwy/cache_control.h>
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
@@ -59,7 +58,6 @@ constexpr DenseKernels dense_kernels{
 
 Kernels make_kernels() {
   return {hwy::TargetName(HWY_TARGET),
-          lanes,
           dense_kernels<float>,
           dense_kernels<float, Centring::left_out>,
           dense_kernels<double>,

@@ -128,17 +128,17 @@ struct Move {
 
   // A move is gentle if there is no lasso, and no row's weight can make the ridge overshoot 0.
   template <bool gentle>
-  [[nodiscard]] double end(double weight, double value, const SharedCoefficient& own) const {
+  [[nodiscard]] double end(double coefficient, double value, const SharedCoefficient& own) const {
     const double penalty = own.penalty;
     const double decay = gentle ? ridge * penalty : std::min(1.0, ridge * penalty);
-    weight = weight - decay * weight - slope * value * own.gain;
-    return gentle ? weight : weight - std::clamp(weight, -lasso * penalty, lasso * penalty);
+    coefficient = coefficient - decay * coefficient - slope * value * own.gain;
+    return gentle ? coefficient
+                  : coefficient - std::clamp(coefficient, -lasso * penalty, lasso * penalty);
   }
 };
 
 struct Kernels {
   const char* instruction_set;
-  int64_t lanes;  // The float64 values in a vector.
   DenseKernels float32;
   // Its `predict` and `accumulate` leave the centre to the caller, which saves a third of their
   // work.

@@ -1,7 +1,7 @@
 #include "trainer/backend/cpu/level_sums.hpp"
 
-#include "base/error.hpp"
 #include "base/serializer.hpp"
+#include "design/row_expansion.hpp"
 
 namespace glmfeed::trainer::cpu {
 namespace {
@@ -108,7 +108,7 @@ void LevelPlan::find_slots(const data::Tensor& codes, int64_t first_row, int64_t
     is_bad |= code >= static_cast<uint32_t>(end[at] - first[at]) ? 1 : 0;
     slots[at] = static_cast<int32_t>(code + first[at]);
   }
-  if (is_bad != 0) throw run_error("a producer sent a code that is no level");
+  if (is_bad != 0) design::RowInputs::refuse_code();
 }
 
 std::vector<double> LevelPlan::by_slot(std::span<const double> coefficients) const {

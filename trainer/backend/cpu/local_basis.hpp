@@ -38,7 +38,7 @@ class LocalBasis {
 
   [[nodiscard]] std::vector<double> local_coefficients(
       const std::vector<double>& coefficients) const;
-  // Of vectors that follow each other.
+  // Restates vectors of local sums, which follow each other, in the design's features.
   [[nodiscard]] std::vector<double> restated(std::span<const double> local) const;
   template <int curves>
   void expand_splines(const LocalTerm& own, std::span<design::RowInputs> rows, double* values,

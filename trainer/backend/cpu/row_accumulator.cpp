@@ -67,8 +67,8 @@ class RowAccumulator final : public Accumulator {
       sums_.push_back(column.first_row.data());
     }
     const int64_t size = max_tile_rows * gram_side(query.features);
-    if (has_gram(query.most_terms)) rough_panels_ = Aligned<float>(size);
-    if (has_gram(query.most_terms) || query.has_many_columns) panels_ = Aligned<double>(size);
+    if (has_gram(query.most_wanted)) rough_panels_ = Aligned<float>(size);
+    if (has_gram(query.most_wanted) || query.has_many_columns) panels_ = Aligned<double>(size);
     if (query.has_many_columns || query.has_wide_sums) waiting_.emplace(factors_, sums_);
   }
 
@@ -130,9 +130,9 @@ class RowAccumulator final : public Accumulator {
     const int64_t row_bytes = columns * data::size_of(x.dtype);
     const int64_t rows_in_cache =
         std::clamp(padded(tile_bytes / std::max<int64_t>(1, row_bytes)), padding, max_tile_rows);
-    const int64_t tile_rows = has_gram(query_.most_terms) ? max_tile_rows
-                              : query_.has_many_columns   ? packed_tile_rows
-                                                          : rows_in_cache;
+    const int64_t tile_rows = has_gram(query_.most_wanted) ? max_tile_rows
+                              : query_.has_many_columns    ? packed_tile_rows
+                                                           : rows_in_cache;
     // A row's padding is the start of the next row, so the last rows need a padded copy, as do all
     // rows of other types.
     const bool is_float = x.dtype == data::DType::float32 || x.dtype == data::DType::float64;
@@ -141,7 +141,7 @@ class RowAccumulator final : public Accumulator {
                                 : 0;
     // Each tile adds to all of a Hessian, which for wide rows costs more than copying a tile.
     constexpr int64_t wide = 256;
-    if (has_gram(query_.most_terms) && columns >= wide && rows_in_place < x.rows)
+    if (has_gram(query_.most_wanted) && columns >= wide && rows_in_place < x.rows)
       rows_in_place -= rows_in_place % tile_rows;
     const bool centres_last = !waiting_ && is_near_origin(x, query_.centre.data());
     const DenseKernels& own = centres_last                      ? kernels_.uncentred_float32
@@ -420,8 +420,7 @@ class RowAccumulator final : public Accumulator {
   Aligned<double> column_weights_{max_tile_rows};
   Aligned<double> taken_{4 * max_tile_rows};
   std::vector<double> converted_;
-  std::vector<int32_t>
-      slots_;  // The level slots, or the local features, of the current tile's rows.
+  std::vector<int32_t> slots_;  // The current tile's level slots, or its local features.
   Aligned<double> panels_;
   Aligned<float> rough_panels_;
 };

@@ -77,7 +77,7 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
     coefficients.push_back(made.coefficients.data());
     made.at_centre =
         std::transform_reduce(centre.data(), centre.data() + features, coefficients.back(), 0.0);
-    most_terms = std::max(most_terms, column.wanted);
+    most_wanted = std::max(most_wanted, column.wanted);
     if (column.wanted == SumsWanted::max_predictor_change || column.is_pair ||
         column.wanted == SumsWanted::product) {
       continue;

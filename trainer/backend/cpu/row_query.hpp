@@ -44,7 +44,7 @@ struct RowQuery {
   SparseCentre sparse_centre;
   std::vector<Column> columns;
   std::vector<const double*> coefficients;
-  SumsWanted most_terms = SumsWanted::max_predictor_change;
+  SumsWanted most_wanted = SumsWanted::max_predictor_change;
   bool has_many_columns = false;
   // Even a few sums of rows this wide overflow the cache, and a block has only a few such rows.
   bool has_wide_sums = false;
