@@ -18,9 +18,19 @@ class ChunkCache {
   explicit ChunkCache(int64_t most_chunks) : most_chunks_(most_chunks) {}
 
   // Returns a chunk, and counts `rows` of its `all_rows` as read. The first caller runs `load`; for
-  // the others, the future is not ready until that returns.
+  // the others, the future is not ready until that returns. A failure is not cached, since the
+  // trainer may ask for the batch again.
   std::shared_future<Chunk> take(const data::Shape& position, int64_t rows, int64_t all_rows,
                                  const std::function<Chunk()>& load) {
+    const auto load_or_forget = [&] {
+      try {
+        return load();
+      } catch (...) {
+        const std::scoped_lock lock(mutex_);
+        if (const auto failed = entries_.extract(position)) by_age_.erase(failed.mapped().place);
+        throw;
+      }
+    };
     std::packaged_task<Chunk()> task;
     std::shared_future<Chunk> chunk;
     {
@@ -28,7 +38,7 @@ class ChunkCache {
       auto [found, is_new] = entries_.try_emplace(position);
       Entry& entry = found->second;
       if (is_new) {
-        task = std::packaged_task<Chunk()>(std::cref(load));
+        task = std::packaged_task<Chunk()>(load_or_forget);
         entry = {task.get_future(), all_rows, by_age_.insert(by_age_.end(), position)};
       }
       chunk = entry.chunk;
