@@ -10,6 +10,8 @@
 
 namespace glmfeed {
 
+constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";  // In UTF-8.
+
 std::string lower_case(std::string_view text);  // Changes only ASCII letters.
 // Unicode case folding after trimming: names that differ only in letter case or in surrounding
 // spaces give the same result.

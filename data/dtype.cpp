@@ -15,8 +15,7 @@ struct Float16 {
   uint16_t bits;
   explicit operator double() const {
     const uint64_t magnitude = bits & 0x7fffU;
-    // Shifted into a double's fields, the value must be scaled by the difference of the exponent
-    // biases.
+    // Shifted into a double's fields, the value is scaled by the difference in exponent bias.
     double value = magnitude < 0x400 ? static_cast<double>(magnitude) * 0x1p-24
                                      : std::bit_cast<double>(magnitude << 42U) * 0x1p1008;
     if (magnitude == 0x7c00) value = std::numeric_limits<double>::infinity();

@@ -49,8 +49,8 @@ struct FormulaSpec {
   std::vector<std::vector<std::string>> clusters;  // For each way, the columns that it crosses.
   // With `average`, each term with levels gains a last one, apart from random effects.
   Unseen unseen = Unseen::error;
-  // For each term, the rising codes whose rows were all left out of the fit. They are never an
-  // error.
+  // For each term, the rising codes whose rows were all left out of the fit. A prediction treats
+  // them as unseen levels, but never as an error.
   std::vector<std::vector<int32_t>> unfitted;
 };
 

@@ -255,9 +255,13 @@ Catalog::Catalog(Manifest manifest) : manifest_(std::move(manifest)) {
   }
 }
 
+const Catalog::Run& Catalog::run_of(int64_t batch) const {
+  return *std::prev(std::ranges::upper_bound(runs_, batch, {}, &Run::first_batch));
+}
+
 BatchPlace Catalog::place(int64_t batch) const {
   if (batch < 0 || batch >= batches_) throw run_error("there is no batch {}", batch);
-  const Run& run = *std::prev(std::ranges::upper_bound(runs_, batch, {}, &Run::first_batch));
+  const Run& run = run_of(batch);
   const int64_t before = (batch - run.first_batch) * run.batch_rows;
   return {run.place.file, run.place.file_row + before, run.place.first_row + before,
           std::min(run.batch_rows, run.place.rows - before)};
@@ -281,8 +285,7 @@ void Catalog::add_slices(int64_t first_row, int64_t end_row, std::vector<Slice>&
 std::optional<int64_t> Catalog::group_of(const Slice& slice) const {
   const BatchPlace where = place(slice.batch);
   if (has_row_spans(manifest_)) {
-    const Run& run =
-        *std::prev(std::ranges::upper_bound(runs_, slice.batch, {}, &Run::first_batch));
+    const Run& run = run_of(slice.batch);
     return run.place.rows > slice.rows ? std::optional(run.place.first_row) : std::nullopt;
   }
   const int64_t chunk_rows = manifest_.files[where.file].chunk_rows;

@@ -232,6 +232,10 @@ class Catalog {
   [[nodiscard]] int64_t batches() const { return batches_; }
   [[nodiscard]] BatchPlace place(int64_t batch) const;
   [[nodiscard]] Slice whole(int64_t batch) const { return {batch, 0, place(batch).rows}; }
+  // The row of the data set at which a slice starts.
+  [[nodiscard]] int64_t first_row_of(const Slice& slice) const {
+    return place(slice.batch).first_row + slice.first_row;
+  }
   [[nodiscard]] int64_t batch_of_row(int64_t row) const;
   // Appends the slices that make up a range of the data set's rows.
   void add_slices(int64_t first_row, int64_t end_row, std::vector<Slice>& slices) const;
@@ -252,6 +256,8 @@ class Catalog {
     int64_t batch_rows;
     BatchPlace place;
   };
+
+  [[nodiscard]] const Run& run_of(int64_t batch) const;
 
   Manifest manifest_;
   std::vector<Run> runs_;

@@ -7,7 +7,7 @@
 namespace glmfeed::data {
 
 std::vector<int64_t> row_numbers(const Batch& batch, const Catalog& catalog) {
-  const int64_t first = catalog.place(batch.slice.batch).first_row + batch.slice.first_row;
+  const int64_t first = catalog.first_row_of(batch.slice);
   std::vector<int64_t> numbers(batch.rows());
   auto gap = batch.gaps.begin();
   for (int64_t next = 0; int64_t & number : numbers) {
@@ -21,7 +21,7 @@ void leave_out(const LeftOutRows& rows, const Catalog& catalog, Batch& batch) {
   if (rows.count() == 0) return;
   const std::vector<int64_t> numbers = row_numbers(batch, catalog);
   if (std::ranges::none_of(numbers, [&](int64_t number) { return rows.has(number); })) return;
-  const int64_t first = catalog.place(batch.slice.batch).first_row + batch.slice.first_row;
+  const int64_t first = catalog.first_row_of(batch.slice);
   Batch rest;
   int64_t row = 0;
   int64_t rows_kept = 0;

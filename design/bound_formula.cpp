@@ -95,8 +95,7 @@ BoundFormula::BoundFormula(const data::FormulaSpec& spec, const std::vector<data
 
 // A covariate that the formula does not read is a feature of a stimulus filter.
 void BoundFormula::add_filters(const Formula& formula) {
-  std::set<const data::Input*> read;
-  for (const Node* column : formula.term_columns()) read.insert(index_.at(column->text).input);
+  const std::set<const data::Input*> read = index_.inputs_of(formula.term_columns());
   for (const data::Input& input : inputs_) {
     if (input.is_covariate && !read.contains(&input))
       add_term({add_factor(Variable::of_column(input.name, Variable::Kind::stored))}, {false});
@@ -112,10 +111,7 @@ size_t BoundFormula::add_factor(Variable variable) {
 
 void BoundFormula::bind_variables(const Formula& formula) {
   // As in R, C(year) leaves a plain `year` in another term a number.
-  std::set<const data::Input*> declared;
-  for (const Node* column : formula.level_columns()) {
-    if (const InputIndex::Entry* entry = index_.find(column->text)) declared.insert(entry->input);
-  }
+  const std::set<const data::Input*> declared = index_.inputs_of(formula.level_columns());
   const auto is_category = [&](const data::Input& input) {
     return input.is_coded() && !(declared.contains(&input) && has_number_levels(input));
   };
@@ -223,7 +219,7 @@ void BoundFormula::add_term(std::vector<size_t> factors, const std::vector<bool>
   coded.cell_count = static_cast<int64_t>(cells);
   if (terms_.size() <= spec_.unfitted.size()) coded.unfitted = spec_.unfitted[terms_.size() - 1];
   // Beside absorbed terms, a category is solved for like numbers. Where the two repeat each other,
-  // it is then the category that gives way.
+  // the category's features are then the ones that are dropped.
   if (coded.categories.size() == term.factors.size() && (!absorbs_ || is_effect))
     coded.input.kind = data::InputKind::category;
   columns_.push_back(coded);
@@ -256,7 +252,7 @@ void BoundFormula::add_clusters() {
   }
 }
 
-// New data may lack the target.
+// Adds the target, which new data may lack, and then the weight, offsets and other row roles.
 void BoundFormula::add_responses(const Formula& formula) {
   const auto add_stored = [&](const data::Input& input, data::Role role) {
     const size_t f = add_factor(Variable::of_column(input.name, Variable::Kind::stored));

@@ -14,7 +14,7 @@ class CellTally {
   [[nodiscard]] bool is_needed() const { return !tallies_.empty(); }
   // Only the rows that a fit would keep count.
   void add(data::Batch batch);
-  // As FormulaSpec lists them.
+  // The value for FormulaSpec::cells.
   std::vector<std::vector<int64_t>> finish();
 
  private:
@@ -23,7 +23,7 @@ class CellTally {
 
     const BoundFormula::Column* column;
     std::vector<int64_t> cells;
-    size_t merged = 0;  // So many of the first are sorted and distinct.
+    size_t merged = 0;  // The length of the sorted, distinct prefix of `cells`.
   };
 
   const data::Catalog& catalog_;

@@ -34,7 +34,7 @@ class Curve {
     std::array<Four, 4> powers{};  // The coefficients of each power of t.
     double origin = 0;
     double inverse_width = 0;
-    double end = NAN;  // NaN for the last.
+    double end = NAN;  // NaN for the last piece.
     int32_t first = 0;
   };
 
@@ -53,7 +53,7 @@ class Curve {
     if (spec_.functions.empty()) return bspline == feature + 1 ? 1 : 0;
     return spec_.functions[feature * bsplines() + bspline];
   }
-  // Returns the number of the first of the four.
+  // Evaluates the four B-splines that are not 0 at x, and returns the index of the first.
   int32_t evaluate_bsplines(double x, Four& out) const {
     if (spec_.is_cyclic) x -= span_ * std::floor((x - pieces_[0].origin) / span_);
     const double cell = (x - pieces_[0].origin) * cells_per_unit_;
@@ -63,7 +63,7 @@ class Curve {
     out = found->at(x);
     return found->first;
   }
-  // One before the first knot, and then one after each.
+  // The piece before the first knot, and then the piece after each knot.
   [[nodiscard]] const std::vector<Piece>& pieces() const { return pieces_; }
   // A feature's second derivatives at the knots, as if those spanned a length of 1.
   [[nodiscard]] std::vector<double> second_derivatives(int64_t feature) const;
@@ -77,7 +77,8 @@ class Curve {
   double span_ = 0;  // Of the knots.
   double cells_per_unit_ = 0;
   std::vector<Piece> pieces_;
-  std::vector<uint8_t> grid_;  // For each of equal cells, a piece that does not start after it.
+  // For each of the equal cells that cover the knots, the piece at which a search starts.
+  std::vector<uint8_t> grid_;
 };
 
 // For the curves of a smooth: the mean of each product of their functions, but the constant's.

@@ -93,7 +93,7 @@ class Design {
     return terms_ ? *terms_ : std::span<const Term>();
   }
   [[nodiscard]] bool has(TermKind kind) const { return (kinds_ & bit_of(kind)) != 0; }
-  // Null without one.
+  // The term of a recording's spike history, or null.
   [[nodiscard]] const Term* history() const {
     return has(TermKind::history) ? terms_->data() : nullptr;
   }
@@ -105,7 +105,7 @@ class Design {
   [[nodiscard]] bool has_levels() const { return has(TermKind::category) && expands_table(); }
   // Whether a BlockView makes a new "x" or "c".
   [[nodiscard]] bool rewrites_rows() const { return expands() || used_columns_; }
-  // Those that stand after any history.
+  // All terms but the history.
   [[nodiscard]] std::span<const Term> row_terms() const {
     return terms().subspan(has(TermKind::history) ? 1 : 0);
   }

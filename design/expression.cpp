@@ -83,7 +83,7 @@ std::optional<std::string> fault_of(const Node& node) {
     case Node::Kind::call:
       break;
   }
-  if (!is_arithmetic_function(node.text)) {
+  if (!unary_operations().contains(node.text)) {
     return fmt::format(
         "{} is no function that can stand here; arithmetic has log, log1p, exp, sqrt, abs and I, "
         "and a whole term may also be C, cut, poly, bs, s, te, re, hash or offset",
@@ -100,8 +100,6 @@ void check_parts(std::string_view formula, const Node& node) {
 }
 
 }  // namespace
-
-bool is_arithmetic_function(std::string_view name) { return unary_operations().contains(name); }
 
 void check_expression(std::string_view formula, const Node& node) {
   check_parts(formula, node);

@@ -7,9 +7,6 @@
 
 namespace glmfeed::design {
 
-// Whether the name is that of log or another function of one number.
-bool is_arithmetic_function(std::string_view name);
-
 // Throws unless the node is arithmetic that reads some column.
 void check_expression(std::string_view formula, const Node& node);
 

@@ -97,7 +97,8 @@ class TermAlgebra {
     return term;
   }
 
-  // A smooth has several parts.
+  // The variable's position in the formula, which gains it if it is new. `part` tells apart the
+  // variables of one smooth.
   size_t position_of(const Node& node, Variable variable, size_t part = 0) {
     const auto [place, is_new] =
         positions_.try_emplace({canonical_text(node), part}, formula_.variables.size());
@@ -174,7 +175,7 @@ class TermAlgebra {
   size_t work_ = 0;
 };
 
-// So that a column which was only taken away is not read.
+// Moves the variables that no term has to `removed`, so that their columns are not read.
 void remove_unused_variables(Formula& formula) {
   std::map<size_t, size_t> positions;
   for (const Interaction& term : formula.terms) {

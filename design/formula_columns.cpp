@@ -31,6 +31,14 @@ const InputIndex::Entry& InputIndex::at(const std::string& name) const {
   return *entry;
 }
 
+std::set<const data::Input*> InputIndex::inputs_of(const std::vector<const Node*>& columns) const {
+  std::set<const data::Input*> inputs;
+  for (const Node* column : columns) {
+    if (const Entry* entry = find(column->text)) inputs.insert(entry->input);
+  }
+  return inputs;
+}
+
 int32_t find_level(std::string_view formula, const data::Input& input, const Node& word) {
   const std::vector<std::string>& levels = input.levels;
   auto found = std::ranges::find(levels, trim(word.text));

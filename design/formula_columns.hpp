@@ -1,6 +1,7 @@
 // Evaluates a formula's variables on the columns of a table, as they were read.
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "data/manifest.hpp"
@@ -22,6 +23,9 @@ class InputIndex {
   [[nodiscard]] const Entry* find(const std::string& name) const;
   // Throws if there is none.
   [[nodiscard]] const Entry& at(const std::string& name) const;
+  // The inputs that a formula's columns name. A column that is no input is skipped.
+  [[nodiscard]] std::set<const data::Input*> inputs_of(
+      const std::vector<const Node*>& columns) const;
 
  private:
   std::unordered_map<std::string, Entry> by_name_;

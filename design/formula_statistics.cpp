@@ -14,7 +14,7 @@
 namespace glmfeed::design {
 namespace {
 
-// Returns its position.
+// Adds the level if the input lacks it, and returns the level's position.
 size_t ensure_level(data::Input& input, std::string_view level) {
   const size_t position = std::ranges::find(input.levels, level) - input.levels.begin();
   if (position == input.levels.size()) input.levels.emplace_back(level);
@@ -32,10 +32,7 @@ bool are_distinct_numbers(const std::vector<std::string>& levels) {
 
 // The columns that one term reads by their levels, and another as numbers.
 std::set<const data::Input*> read_both_ways(const Formula& formula, const InputIndex& index) {
-  std::set<const data::Input*> by_levels;
-  for (const Node* column : formula.level_columns()) {
-    if (const InputIndex::Entry* entry = index.find(column->text)) by_levels.insert(entry->input);
-  }
+  std::set<const data::Input*> by_levels = index.inputs_of(formula.level_columns());
   std::set<const data::Input*> both;
   for (const auto part : {std::span(formula.variables), std::span(formula.offsets)}) {
     for (const Variable& own : part) {
@@ -52,7 +49,7 @@ std::set<const data::Input*> read_both_ways(const Formula& formula, const InputI
   return both;
 }
 
-// As with radians under a period of 360, or degrees under one of 2 pi.
+// Whether the values seem to be in another unit than the period, such as radians with 360.
 bool suggests_other_unit(double range, double period) {
   const bool is_of_radians = std::abs(period - 2 * std::numbers::pi) < 0.01;
   return range < period / 20 || (is_of_radians && range > 180 && range <= 360);

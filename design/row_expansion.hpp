@@ -7,7 +7,7 @@
 
 namespace glmfeed::design {
 
-// What is left of one row.
+// A cursor over one row's numbers and codes, which the terms consume in turn.
 struct RowInputs {
   // The position of a term's level among those that have features: -1 for a baseline, and less for
   // a missing one. Throws at a code that is no level.
@@ -39,7 +39,7 @@ std::vector<TermColumns> columns_of(const Design& design);
 // Gives the values that a term has for one level, and moves past its numbers.
 class TermValues {
  public:
-  // They hold until the next call. The first is NaN if an input is.
+  // The result is valid until the next call. Its first value is NaN if an input is.
   std::span<const double> of(const Term& term, const double*& numbers);
 
  private:

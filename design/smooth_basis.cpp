@@ -72,7 +72,7 @@ struct Interpolation {
 
   // By de Boor and Fix's formula, from the value and two derivatives at a B-spline's middle knot.
   [[nodiscard]] MatrixXd bspline_coefficients(const MatrixXd& values) const {
-    const MatrixXd bends = overlaps.llt().solve(differences * values);
+    const MatrixXd curvatures = overlaps.llt().solve(differences * values);
     MatrixXd all(knots + 2, values.cols());
     for (int64_t i = 0; i < knots; ++i) {
       const double before = i > 0 ? widths[i - 1] : 0;
@@ -81,9 +81,9 @@ struct Interpolation {
       const int64_t other = i + 1 < knots ? (i + 1) % size : i - 1;
       const double run = i + 1 < knots ? after : -before;
       const Eigen::RowVectorXd slope = (values.row(other) - values.row(own)) / run -
-                                       run / 6 * (2 * bends.row(own) + bends.row(other));
+                                       run / 6 * (2 * curvatures.row(own) + curvatures.row(other));
       all.row(i + 1) =
-          values.row(own) + (after - before) / 3 * slope - before * after / 6 * bends.row(own);
+          values.row(own) + (after - before) / 3 * slope - before * after / 6 * curvatures.row(own);
     }
     all.row(0) = values.row(0);
     all.row(knots + 1) = values.row((knots - 1) % size);
@@ -113,10 +113,10 @@ struct Interpolation {
 // The integrals of the products of the functions' second derivatives.
 MatrixXd roughness_matrix(const Curve& curve) {
   const Interpolation spline(curve.spec());
-  MatrixXd bends(spline.size, curve.size());
+  MatrixXd curvatures(spline.size, curve.size());
   for (int64_t j = 0; j < curve.size(); ++j)
-    bends.col(j) = Eigen::Map<const VectorXd>(curve.second_derivatives(j).data(), spline.size);
-  return bends.transpose() * spline.overlaps * bends;
+    curvatures.col(j) = Eigen::Map<const VectorXd>(curve.second_derivatives(j).data(), spline.size);
+  return curvatures.transpose() * spline.overlaps * curvatures;
 }
 
 }  // namespace

@@ -16,9 +16,9 @@ data::CurveSpec smooth_over(ValueTally& values, const Variable& smooth, int64_t 
 
 // A quadratic form in the features of a term, or with `by` in those of one level.
 struct Roughness {
-  // Its diagonal. For a square, only the number of those that are not 0 counts: it is the rank.
+  // The form's diagonal. If `square` is set, it only gives the rank, by its nonzero entries.
   std::vector<double> weights;
-  std::vector<double> square;  // Empty if the form is diagonal.
+  std::vector<double> square;  // The whole matrix. Empty if the form is diagonal.
 };
 
 // For each curve of a smooth, the integral of the squared second derivative along it, summed over

@@ -18,7 +18,7 @@ class UsedColumns {
   explicit UsedColumns(std::vector<int32_t> list);
 
   [[nodiscard]] const std::vector<int32_t>& list() const { return list_; }
-  // Up to that of the last listed column.
+  // A bitmap of the list, which ends with the word of the last listed column.
   [[nodiscard]] const std::vector<Word>& words() const { return words_; }
   // The CSR matrix with the listed columns numbered from 0, and without any others.
   [[nodiscard]] data::Tensor renumbered(const data::Tensor& matrix) const;

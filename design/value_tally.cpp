@@ -96,10 +96,10 @@ std::vector<ValueTally::Bin> ValueTally::bins() {
   return all;
 }
 
-double quantile(const std::vector<ValueTally::Bin>& bins, double share) {
+double quantile(const std::vector<ValueTally::Bin>& bins, double probability) {
   int64_t total = 0;
   for (const ValueTally::Bin& bin : bins) total += bin.count;
-  const double rank = share * static_cast<double>(total - 1);
+  const double rank = probability * static_cast<double>(total - 1);
   int64_t end = 0;
   for (size_t i = 0; i + 1 < bins.size(); ++i) {
     const double past_last = rank - static_cast<double>((end += bins[i].count) - 1);

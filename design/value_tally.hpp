@@ -24,7 +24,7 @@ class ValueTally {
   void add(double value);  // It must be finite.
   // In rising order. The first and the last have the least and the largest value.
   std::vector<Bin> bins();
-  // The distinct values or their sample, likewise.
+  // The distinct values, or a sample of them, in rising order from the least to the largest.
   std::vector<double> distinct();
 
  private:
@@ -50,6 +50,6 @@ class ValueTally {
 };
 
 // As R's quantile of type 7.
-double quantile(const std::vector<ValueTally::Bin>& bins, double share);
+double quantile(const std::vector<ValueTally::Bin>& bins, double probability);
 
 }  // namespace glmfeed::design

@@ -63,7 +63,7 @@ class Arguments {
     return value;
   }
 
-  // Of an argument that has one value for all directions, or a list with one for each.
+  // One direction's value of an argument, which gives one for all or a list with one for each.
   [[nodiscard]] const Node* find_for(size_t i, size_t direction, size_t directions) const {
     const Node* node = find(i);
     if (node == nullptr || node->kind != Node::Kind::list) return node;
@@ -142,7 +142,7 @@ int monotone_direction(const Arguments& arguments, const Node& word) {
   return word.text == "increasing" ? 1 : -1;
 }
 
-// mgcv spells these otherwise.
+// Throws at mgcv's sp=, fx= and bs=, and names what replaces them.
 void refuse_mgcv_arguments(std::string_view formula, const Node& call) {
   for (const Node& part : call.parts) {
     if (part.tag == "sp" || part.tag == "fx")

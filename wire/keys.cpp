@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "base/whole_file.hpp"
 
 namespace glmfeed::wire {
@@ -31,9 +32,8 @@ std::vector<std::string> read_keys(const std::string& folder, std::string_view n
   } catch (const Error& error) {
     throw input_error("{}; glmfeed keygen writes such a folder", error.what());
   }
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  std::istringstream lines(
-      text.substr(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  std::istringstream lines(text);
   std::vector<std::string> keys;
   int64_t number = 0;
   for (std::string line; std::getline(lines, line);) {

@@ -24,6 +24,10 @@ Error in_use(const std::string& endpoint) {
                        : "");
 }
 
+std::vector<std::string> listening_hosts(const Address& address) {
+  return address.hosts.empty() ? std::vector{address.place} : address.hosts;
+}
+
 std::vector<Bytes> reply_to(const ZapRequest& request, bool is_allowed) {
   const Bytes status = Bytes::copy_of(is_allowed ? "200" : "400");
   return {request.at(0), {}, request.at(2), request.at(3), status, {}, {}, {}};
@@ -146,8 +150,7 @@ void Listener::bind(const Context& context, const Address& address,
 }
 
 std::optional<std::string> Listener::bind_hosts(const Address& address) {
-  for (const std::string& host :
-       address.hosts.empty() ? std::vector{address.place} : address.hosts) {
+  for (const std::string& host : listening_hosts(address)) {
     Address one = address.on_host(host);
     if (!control_.bind(one.control_endpoint())) return one.control_endpoint();
     if (one.scheme == Scheme::tcp && one.port == 0)
@@ -160,8 +163,7 @@ std::optional<std::string> Listener::bind_hosts(const Address& address) {
 void Listener::bind_sealed(Socket socket) {
   socket.ask_for_tickets();
   const bool is_chosen = sealed_port_ != 0;
-  for (const std::string& host :
-       address_.hosts.empty() ? std::vector{address_.place} : address_.hosts) {
+  for (const std::string& host : listening_hosts(address_)) {
     const std::string endpoint = Address{Scheme::tcp, host, sealed_port_}.control_endpoint();
     // If the first host's free port is taken on another, producers there use the data socket.
     if (socket.bind(endpoint)) {

@@ -20,7 +20,7 @@ class QueryHandler {
     std::shared_ptr<const Broadcast> query;
     std::shared_ptr<const Broadcast> coefficients;
     bool may_hold = false;  // Whether the handler may keep batches.
-    // If it is set, the handler has held the batch, and `batch` has no blocks. This reads them.
+    // Set only if the handler holds the batch. `batch` then has no blocks, and this rereads them.
     std::function<std::shared_ptr<const data::Batch>()> read_again;
   };
 

@@ -88,7 +88,7 @@ std::string read_settings_text(const std::string& path) {
   if (text.find('\0') != std::string::npos) {
     throw input_error("{}: it is not text; save it as UTF-8", path);
   }
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   std::erase(text, '\r');
   // Lines that were copied from a web page have no-break spaces.

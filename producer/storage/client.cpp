@@ -39,22 +39,22 @@ HttpResponse StorageClient::get_with_retries(HttpRequest request) {
   const std::string name = request.url.text();
   int64_t failures = 0;
   std::optional<Seconds> first_throttled;
-  const auto wait_after = [&](const Setback& setback) {
-    if (setback.kind == Setback::Kind::failed) {
-      if (++failures < settings.attempts) return wait_after_failure(failures, setback.asked_wait);
-      throw run_error("{}: cannot be read in {} attempts: {}", name, failures, setback.what());
+  const auto wait_after = [&](const TransientError& transient) {
+    if (transient.kind == TransientError::Kind::failed) {
+      if (++failures < settings.attempts) return wait_after_failure(failures, transient.asked_wait);
+      throw run_error("{}: cannot be read in {} attempts: {}", name, failures, transient.what());
     }
     if (!first_throttled) first_throttled = now();
     const int64_t patience = settings.patience_seconds;
     const auto wait = throttled_.refused(request.url.host, *first_throttled, now(),
-                                         setback.asked_wait, static_cast<Seconds>(patience));
+                                         transient.asked_wait, static_cast<Seconds>(patience));
     if (!wait) {
       throw run_error("{}: still throttled after {} s: {}; GLMFEED_HTTP_PATIENCE sets that time",
-                      name, patience, setback.what());
+                      name, patience, transient.what());
     }
     if (wait->is_news) {
       notices_->add(fmt::format("{}: throttled ({}); trying again for up to {} s", name,
-                                setback.what(), patience));
+                                transient.what(), patience));
     }
     return wait->seconds;
   };
@@ -64,8 +64,8 @@ HttpResponse StorageClient::get_with_retries(HttpRequest request) {
       if (!response) response = follow_redirects(request);
       throttled_.answered(request.url.host);
       return std::move(*response);
-    } catch (const Setback& setback) {
-      sleep_unless_stopped(wait_after(setback), stop_);
+    } catch (const TransientError& transient) {
+      sleep_unless_stopped(wait_after(transient), stop_);
     }
   }
   throw run_error("{}: the producer is leaving", name);
@@ -86,7 +86,7 @@ std::optional<HttpResponse> StorageClient::ask_kept_target(HttpRequest request) 
   lock.lock();
   targets_.erase(name);
   lock.unlock();
-  if (response.status == 429) throw_if_setback(response);  // It has asked for a pause.
+  if (response.status == 429) throw_if_transient(response);  // It has asked for a pause.
   return std::nullopt;
 }
 
@@ -100,7 +100,7 @@ HttpResponse StorageClient::follow_redirects(const HttpRequest& request) {
       throw input_error("{}: the server's certificate is not trusted: {}; {} names an authority",
                         name, response.cause, is_s3 ? "AWS_CA_BUNDLE" : "SSL_CERT_FILE");
     }
-    throw_if_setback(response);
+    throw_if_transient(response);
     if (!response.redirect.empty()) {
       const bool is_secure = is_s3 ? s3().is_secure() : hop.url.scheme == "https";
       hop.url = checked_redirect(response.redirect, is_secure, name);

@@ -18,18 +18,18 @@ constexpr Seconds no_expiry = std::numeric_limits<Seconds>::infinity();
 
 // A function that throws the exception being handled, with a prefix. Each thread that calls it gets
 // an exception of its own.
-std::function<void()> thrower_of_current(const std::string& prefix, bool may_pass) {
+std::function<void()> thrower_of_current(const std::string& prefix, bool is_transient) {
   try {
     throw;
-  } catch (const Setback& setback) {
-    return [text = prefix + setback.what(), kind = setback.kind, wait = setback.asked_wait] {
-      throw Setback(text, kind, wait);
+  } catch (const TransientError& transient) {
+    return [text = prefix + transient.what(), kind = transient.kind, wait = transient.asked_wait] {
+      throw TransientError(text, kind, wait);
     };
   } catch (const std::exception& other) {
     const auto* error = dynamic_cast<const Error*>(&other);
     const Fault fault = error == nullptr ? Fault::run : error->fault();
-    return [text = prefix + other.what(), fault, may_pass] {
-      if (may_pass) throw Setback(text);
+    return [text = prefix + other.what(), fault, is_transient] {
+      if (is_transient) throw TransientError(text);
       throw Error(fault, text);
     };
   }

@@ -26,7 +26,7 @@ class KeyCache {
         notices_(std::move(notices)),
         clock_(std::move(clock)) {}
 
-  // These throw only if no keys hold. Once the source has given keys, that is always a Setback.
+  // These throw only if no keys are valid: always a TransientError, once the source has given any.
   Keys current();
   // The keys to use after a server has said that these have expired. They may be equal.
   Keys after_expiry(const Keys& refused);

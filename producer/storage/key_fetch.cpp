@@ -161,13 +161,13 @@ class KeyFetch {
       throw input_error("{}the certificate is not trusted: {}; AWS_CA_BUNDLE names an authority",
                         prefix, response.cause);
     }
-    throw_if_setback(response, prefix);
+    throw_if_transient(response, prefix);
     if (response.status == 200) return response;
     // A token that is being rotated, or an identity provider that STS could not reach.
     const std::string code = response.error_field("Code");
     if (code.starts_with("ExpiredToken") || code == "InvalidIdentityToken" ||
         code == "IDPCommunicationError") {
-      throw Setback(prefix + response.failure());
+      throw TransientError(prefix + response.failure());
     }
     throw input_error("{}{}", prefix, response.failure());
   }

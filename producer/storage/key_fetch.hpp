@@ -11,7 +11,7 @@
 namespace glmfeed::producer {
 
 // Makes one attempt, for which it reads every file of keys or tokens anew. It follows no redirect.
-// Throws a Setback if a service may answer better next time. No message holds a key or a token.
+// Throws a TransientError if a retry may help. No message holds a key or a token.
 AwsKeys fetch_keys(const AwsSettings& aws, const HttpSettings& http, const std::stop_token& stop);
 
 // The `wall_time` of an ISO 8601 time, which is in UTC unless it has an offset.

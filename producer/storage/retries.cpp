@@ -15,8 +15,8 @@ namespace {
 constexpr Seconds first_backoff = 0.1;
 constexpr Seconds longest_backoff = 10;
 constexpr Seconds longest_throttled_backoff = 30;
-// A host that nobody has asked for this long gets a new spell.
-constexpr Seconds spell_gap = 60;
+// A host that nobody has asked for this long gets a new episode.
+constexpr Seconds episode_gap = 60;
 constexpr Seconds noticeable_wait = 3;
 
 // Jitter keeps producers that failed together from coming back together.
@@ -36,16 +36,17 @@ Seconds wait_asked_by(const HttpResponse& response) {
 
 }  // namespace
 
-void throw_if_setback(const HttpResponse& response, const std::string& prefix) {
+void throw_if_transient(const HttpResponse& response, const std::string& prefix) {
   const int64_t status = response.status;
   // STS throttles with status 400.
   const bool is_throttled =
       status == 429 || (status == 400 && response.error_field("Code") == "Throttling");
   if (is_throttled || response.outcome == HttpResponse::Outcome::broken || status == 408 ||
       (status >= 500 && status != 501)) {
-    throw Setback(prefix + response.failure(),
-                  is_throttled ? Setback::Kind::throttled : Setback::Kind::failed,
-                  wait_asked_by(response));
+    throw TransientError(
+        prefix + response.failure(),
+        is_throttled ? TransientError::Kind::throttled : TransientError::Kind::failed,
+        wait_asked_by(response));
   }
 }
 
@@ -58,15 +59,15 @@ std::optional<ThrottledHosts::Wait> ThrottledHosts::refused(const std::string& h
                                                             Seconds time, Seconds asked_wait,
                                                             Seconds patience) {
   const std::scoped_lock lock(mutex_);
-  Spell& spell = spells_.try_emplace(host, Spell{time, time}).first->second;
-  if (time > spell.last_return + spell_gap) spell = {time, time};
-  const Seconds waited = time - std::min(since, spell.start);
-  spell.last_return = std::max(spell.last_return, time);
+  Episode& episode = episodes_.try_emplace(host, Episode{time, time}).first->second;
+  if (time > episode.last_return + episode_gap) episode = {time, time};
+  const Seconds waited = time - std::min(since, episode.start);
+  episode.last_return = std::max(episode.last_return, time);
   if (waited >= patience) return std::nullopt;
   // Waiting as long again as so far doubles the wait. The last attempt comes as patience ends.
   const Seconds own = with_jitter(std::clamp(waited, first_backoff, longest_throttled_backoff));
   Wait wait{std::min(std::max(own, asked_wait), patience - waited)};
-  spell.last_return = std::max(spell.last_return, time + wait.seconds);
+  episode.last_return = std::max(episode.last_return, time + wait.seconds);
   wait.is_news =
       waited + wait.seconds >= noticeable_wait && (!last_news_ || time > *last_news_ + patience);
   if (wait.is_news) last_news_ = time;
@@ -75,7 +76,7 @@ std::optional<ThrottledHosts::Wait> ThrottledHosts::refused(const std::string& h
 
 void ThrottledHosts::answered(const std::string& host) {
   const std::scoped_lock lock(mutex_);
-  spells_.erase(host);
+  episodes_.erase(host);
 }
 
 }  // namespace glmfeed::producer

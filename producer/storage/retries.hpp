@@ -1,4 +1,4 @@
-// Which failures of a request may pass, and how long to wait before trying again.
+// Which failures of a request are transient, and how long to wait before trying again.
 #pragma once
 
 #include <map>
@@ -12,23 +12,24 @@
 
 namespace glmfeed::producer {
 
-// A failure that may pass. Its message is only the cause.
-class Setback : public Error {
+// A failure that a retry may cure. Its message is only the cause.
+class TransientError : public Error {
  public:
   enum class Kind {
-    failed,     // These are counted.
-    throttled,  // These are waited out.
+    failed,     // Retried up to a number of attempts.
+    throttled,  // Retried up to a time limit.
   };
 
-  explicit Setback(const std::string& cause, Kind kind = Kind::failed, Seconds asked_wait = 0)
+  explicit TransientError(const std::string& cause, Kind kind = Kind::failed,
+                          Seconds asked_wait = 0)
       : Error(Fault::run, cause), kind(kind), asked_wait(asked_wait) {}
 
   Kind kind;
   Seconds asked_wait;  // By Retry-After.
 };
 
-// Throws a Setback if asking again may help. Its cause starts with `prefix`.
-void throw_if_setback(const HttpResponse& response, const std::string& prefix = "");
+// Throws a TransientError if asking again may help. Its cause starts with `prefix`.
+void throw_if_transient(const HttpResponse& response, const std::string& prefix = "");
 
 // The wait after the n-th failure, from 1 on.
 Seconds wait_after_failure(int64_t failures, Seconds asked_wait);
@@ -49,13 +50,13 @@ class ThrottledHosts {
   void answered(const std::string& host);
 
  private:
-  struct Spell {
+  struct Episode {
     Seconds start = 0;
     Seconds last_return = 0;  // When the last waiting request comes back.
   };
 
   std::mutex mutex_;
-  std::map<std::string, Spell> spells_;
+  std::map<std::string, Episode> episodes_;
   std::optional<Seconds> last_news_;
 };
 

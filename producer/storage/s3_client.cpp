@@ -52,7 +52,7 @@ S3Client::S3Client(const HttpSettings& http, std::shared_ptr<Notices> notices, s
 HttpResponse S3Client::ask(const HttpRequest& request) {
   try {
     return keys_ ? ask_with_keys(request) : ask_bucket(request, nullptr);
-  } catch (const Setback&) {
+  } catch (const TransientError&) {
     throw;
   } catch (const Error& error) {
     throw Error(error.fault(), fmt::format("{}: {}", request.url.text(), error.what()));
@@ -85,7 +85,7 @@ HttpResponse S3Client::ask_with_keys(const HttpRequest& request) {
                   aws_.key_source->name(), response.failure());
   // In mid-run, whatever writes the keys may only be late. In either case another producer may have
   // better ones, so this is no fault of the input.
-  if (keys_->has_been_accepted()) throw Setback(cause);
+  if (keys_->has_been_accepted()) throw TransientError(cause);
   throw Error(Fault::run, cause);
 }
 

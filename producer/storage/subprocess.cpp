@@ -63,8 +63,8 @@ class Subprocess {
     }
   }
 
-  // Its wait status, if it has ended. That is 0 in a process that ignores SIGCHLD.
-  std::optional<int> ending() {
+  // Nothing while the program runs. The status is 0 in a process that ignores SIGCHLD.
+  std::optional<int> wait_status() {
     int status = 0;
     if (::waitpid(id_, &status, WNOHANG) == 0) return std::nullopt;
     id_ = -1;
@@ -133,7 +133,7 @@ std::string output_of(std::vector<std::string> words, Seconds timeout,
     if (now() > deadline) throw run_error("{} did not end in {} s", name, timeout);
     pollfd waited{reading.get(), POLLIN, 0};
     ::poll(&waited, 1, 10);
-    status = program.ending();
+    status = program.wait_status();
     drain_pipe(reading, output);
     if (output.size() > most_output_bytes) throw input_error("{} printed over 1 MiB", name);
   }

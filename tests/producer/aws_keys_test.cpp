@@ -162,7 +162,7 @@ TEST_CASE("A renewal that fails leaves the old keys in use until they expire") {
   CHECK(keys.fetches == 3);
   CHECK(keys.notices->take() ==
         std::vector<std::string>{"no new keys from the test: denied; going on with the old ones"});
-  CHECK_THROWS_AS(keys.id_at(3600), producer::Setback);
+  CHECK_THROWS_AS(keys.id_at(3600), producer::TransientError);
   keys.before_fetch = [] {};
   CHECK(keys.id_at(3600) == "5");
 }

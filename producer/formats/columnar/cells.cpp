@@ -12,9 +12,8 @@ std::string spelling_of(const Cells& cells, int64_t row) {
   if (cells.levels) return (*cells.levels)[cells.values.as<int32_t>()[row]];
   if (cells.dtype == data::DType::int64) return std::to_string(cells.values.as<int64_t>()[row]);
   if (cells.dtype == data::DType::uint64) return std::to_string(cells.values.as<uint64_t>()[row]);
-  double value = 0;
-  data::to_float64(cells.dtype, cells.values.data() + row * data::size_of(cells.dtype),
-                   {&value, 1});
+  const double value =
+      data::float64_at(cells.dtype, cells.values.data() + row * data::size_of(cells.dtype));
   if (cells.dtype == data::DType::boolean) return value != 0 ? "True" : "False";
   if (data::kind_of(cells.dtype) != 'f') return std::to_string(static_cast<int64_t>(value));
   if (value == 0) return "0.0";  // Also for -0.0.

@@ -94,14 +94,19 @@ void TableFile::check_type(int64_t column, std::string_view advice) const {
                     printable(layout().columns[column].type, 80), advice);
 }
 
+Cells TableFile::read_unmarked(int64_t column, int64_t first_row, int64_t rows,
+                               std::unique_ptr<ColumnCursor>& cursor) const {
+  if (layout().columns[column].kind == ColumnKind::empty) return constant_cells(std::nullopt, rows);
+  const int64_t key = column - header_.own_columns();
+  if (key >= 0) return constant_cells(header_.keys()[key].value, rows);
+  if (!cursor) cursor = file_->open(column);
+  return cursor->read(first_row, rows);
+}
+
 Cells TableFile::read(int64_t column, int64_t first_row, int64_t rows,
                       std::unique_ptr<ColumnCursor>& cursor) const {
   check_type(column, "");
-  if (layout().columns[column].kind == ColumnKind::empty) return constant_cells(std::nullopt, rows);
-  const int64_t key = column - header_.own_columns();
-  if (key < 0 && !cursor) cursor = file_->open(column);
-  Cells cells =
-      key < 0 ? cursor->read(first_row, rows) : constant_cells(header_.keys()[key].value, rows);
+  Cells cells = read_unmarked(column, first_row, rows, cursor);
   if (!marks_.empty()) apply_marks(marks_, cells);
   return cells;
 }
@@ -109,10 +114,8 @@ Cells TableFile::read(int64_t column, int64_t first_row, int64_t rows,
 data::TextColumn TableFile::copy(int64_t column, int64_t first_row, int64_t rows) const {
   const Column& about = layout().columns.at(column);
   if (!about.time_type) check_type(column, "");
-  const int64_t key = column - header_.own_columns();
-  const Cells cells = about.kind == ColumnKind::empty ? constant_cells(std::nullopt, rows)
-                      : key < 0                       ? file_->open(column)->read(first_row, rows)
-                                : constant_cells(header_.keys()[key].value, rows);
+  std::unique_ptr<ColumnCursor> cursor;
+  const Cells cells = read_unmarked(column, first_row, rows, cursor);
   data::TextColumn own{
       header_.names()[column], {}, about.time_type.value_or(cell_type_of(cells)), about.is_utc};
   std::vector<uint8_t> is_missing(rows);

@@ -32,6 +32,10 @@ class TableFile {
   [[nodiscard]] std::string where(int64_t row, int64_t column) const;
 
  private:
+  // The cells before `na_values` is applied.
+  [[nodiscard]] Cells read_unmarked(int64_t column, int64_t first_row, int64_t rows,
+                                    std::unique_ptr<ColumnCursor>& cursor) const;
+
   std::shared_ptr<ColumnFile> file_;  // Its layout also lists the partition keys.
   ColumnNames header_;
   MissingMarks marks_;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "producer/formats/text/swar.hpp"
 
 namespace glmfeed::producer {
 
@@ -20,6 +21,12 @@ inline size_t cell_length(std::string_view text, char delimiter) {
   // Cells are short, so a loop beats a call.
   while (at < text.size() && text[at] != delimiter) ++at;
   return at;
+}
+
+// The end of the unquoted cell at `at`, in a record that ends at `end`. May read up to `readable`.
+[[gnu::always_inline]] inline const char* unquoted_cell_end(const char* at, const char* end,
+                                                            const char* readable, char delimiter) {
+  return std::min(end, swar::find(at, readable - end > 16 ? end + 16 : readable, delimiter));
 }
 
 inline bool is_quoted(std::string_view trimmed) {

@@ -125,9 +125,7 @@ class LevelCollector {
     const auto next_length = [&]() -> size_t {
       if (has_quotes) return cell_length(rest, delimiter);
       const char* const end = rest.data() + rest.size();
-      return std::min(end, swar::find(rest.data(), readable - end > 16 ? end + 16 : readable,
-                                      delimiter)) -
-             rest.data();
+      return unquoted_cell_end(rest.data(), end, readable, delimiter) - rest.data();
     };
     size_t cell = 0;
     const size_t own = columns_.own_columns();

@@ -112,8 +112,7 @@ class RowParser {
           continue;
         }
       } else if (plan.mode == ParseMode::level && at != end && *at != '"' && *at != ' ') {
-        const char* const stop =
-            std::min(end, swar::find(at, readable - end > 16 ? end + 16 : readable, delimiter));
+        const char* const stop = unquoted_cell_end(at, end, readable, delimiter);
         const data::LevelKey key = data::LevelKey::of({at, stop}, readable);
         const LevelSearch search{cell - 1, at, stop, key};
         if (plan.codes->as_written().is_large() && waiting < searches.size()) {

@@ -14,7 +14,7 @@ constexpr int64_t most_named_rows = 16;
 constexpr size_t most_run_rows = 1000;
 constexpr int64_t most_run_bytes = 4 * mebibyte;
 
-// Whether the text has "tota", "summe" or "samt" in any case. The loop is written to be vectorized.
+// Whether the text has "tota", "umme" or "samt" in any case. The loop is written to be vectorized.
 bool may_name_total(std::string_view text) {
   unsigned char found = 0;
   for (size_t i = 0; i + 3 < text.size(); ++i) {

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "design/expression.hpp"
+#include "producer/formats/table/formula_inputs.hpp"
 #include "producer/formats/table/level_codes.hpp"
 
 namespace glmfeed::producer {
@@ -57,7 +58,7 @@ Covariates::Covariates(const data::SpikeOptions& options, const data::Dataset& d
   series_ = source->read(
       formula ? choose_for_formula(*source, *formula) : choose_columns(*source, dataset),
       formula.has_value());
-  courses_.resize(columns.size(), {options.resampling == data::Resampling::hold});
+  interpolations_.resize(columns.size(), {options.resampling == data::Resampling::hold});
   for (const data::Covariate& column : columns) {
     column.basis.check();
     features += column.features();
@@ -77,10 +78,7 @@ std::vector<int64_t> Covariates::choose_for_formula(const SeriesSource& source,
   const design::Formula parsed = design::Formula::parse(spec.text, spec.dot);
   std::vector<int64_t> positions;
   for (const design::Node* column : parsed.term_columns()) {
-    if (!header.has(column->text))
-      throw design::formula_error(spec.text, column->begin,
-                                  file.path + " has " + header.no_column(column->text));
-    const int64_t position = header.find({column->text})[0];
+    const int64_t position = find_formula_column(header, spec.text, *column);
     if (std::ranges::count(positions, position) > 0) continue;
     columns.push_back({header.names()[positions.emplace_back(position)], {}});
   }
@@ -96,7 +94,7 @@ std::vector<int64_t> Covariates::choose_for_formula(const SeriesSource& source,
   return positions;
 }
 
-void Covariates::Course::follow(const design::Formula& formula, const std::string& column) {
+void Covariates::Interpolation::follow(const design::Formula& formula, const std::string& column) {
   for (const design::Variable& own : formula.variables) {
     if (!design::is_among(column, design::columns_in(own.expression))) continue;
     // Only a straight line tells where the column of a cyclic expression wraps.
@@ -111,7 +109,7 @@ void Covariates::list_inputs(const data::FormulaSpec& spec, const std::vector<da
   const std::vector<const design::Node*> of_levels = parsed.level_columns();
   for (size_t i = 0; i < columns.size(); ++i) {
     const std::string& name = columns[i].name;
-    courses_[i].follow(parsed, name);
+    interpolations_[i].follow(parsed, name);
     const auto found = std::ranges::find(known, folded(name),
                                          [](const data::Input& own) { return folded(own.name); });
     const bool has_words = !series_[i].words.empty();
@@ -127,7 +125,7 @@ void Covariates::list_inputs(const data::FormulaSpec& spec, const std::vector<da
     if (columns[i].basis.lags > 0) continue;
     data::Input& input = inputs.emplace_back(
         found != known.end() ? *found : data::Input{.name = name, .is_covariate = true});
-    if (is_coded || !input.levels.empty()) courses_[i].holds = true;
+    if (is_coded || !input.levels.empty()) interpolations_[i].holds = true;
     if (!is_coded) continue;
     input.kind = data::InputKind::category;
     encode(series_[i], input, file.path);
@@ -170,7 +168,7 @@ void Covariates::check_coverage(data::Nanoseconds start, data::Nanoseconds end,
   }
 }
 
-// For all columns that have the times of this one.
+// Checks the times of `series`, for all columns that share them.
 void Covariates::check_times(const TimeSeries& series,
                              std::pair<data::Nanoseconds, data::Nanoseconds> bins,
                              std::vector<std::string>& warnings) const {
@@ -178,7 +176,7 @@ void Covariates::check_times(const TimeSeries& series,
   const std::vector<data::Nanoseconds>& times = *series.times;
   std::vector<const std::vector<double>*> lines;
   for (size_t i = 0; i < series_.size(); ++i) {
-    if (series_[i].times == series.times && !courses_[i].holds)
+    if (series_[i].times == series.times && !interpolations_[i].holds)
       lines.push_back(&series_[i].samples);
   }
   const bool holds = lines.empty();
@@ -221,7 +219,7 @@ std::vector<double> Covariates::resample(size_t column, data::Nanoseconds start,
                                          int64_t bins) const {
   const std::vector<double>& samples = series_[column].samples;
   const std::vector<data::Nanoseconds>& times = *series_[column].times;
-  const auto [holds, period] = courses_[column];
+  const auto [holds, period] = interpolations_[column];
   std::vector<double> values(bins, NAN);
   data::Nanoseconds centre = start + options_.bin_ns / 2;
   size_t next = std::ranges::upper_bound(times, centre) - times.begin();

@@ -30,11 +30,11 @@ class Covariates {
 
  private:
   // How a column goes from one sample to the next.
-  struct Course {
+  struct Interpolation {
     void follow(const design::Formula& formula, const std::string& column);
 
     bool holds = false;
-    double period = 0;  // If it is not 0, a line takes the shorter way round.
+    double period = 0;  // If not 0, the values wrap, and a line takes the shorter way round.
   };
 
   std::vector<int64_t> choose_columns(const SeriesSource& source, const data::Dataset& dataset);
@@ -46,8 +46,9 @@ class Covariates {
                                              int64_t bins) const;
 
   data::SpikeOptions options_;
-  std::vector<TimeSeries> series_;  // One for each column,
-  std::vector<Course> courses_;     // as are these.
+  // One of each for every column.
+  std::vector<TimeSeries> series_;
+  std::vector<Interpolation> interpolations_;
 };
 
 }  // namespace glmfeed::producer

@@ -21,17 +21,15 @@ class NwbSeries final : public SeriesSource {
       : file_(root, path), is_chosen_(!chosen.empty()), header_(path) {
     file = {path, File(root, path).size()};
     const std::vector<std::string> groups = find_groups();
-    std::vector<std::string> names;
     for (size_t at = 0; at < chosen.size();) {
       const size_t end = std::min(chosen.find(',', at), chosen.size());
-      add_columns(named(groups, std::string(trim(chosen.substr(at, end - at)))), max_series_columns,
-                  names);
+      add_columns(named(groups, std::string(trim(chosen.substr(at, end - at)))),
+                  max_series_columns);
       at = end + 1;
     }
     for (size_t i = 0; i < groups.size() && chosen.empty(); ++i)
-      add_columns(groups[i], max_listed_columns, names);
-    if (names.empty()) throw input_error("{}: there is no time series of numbers", path);
-    for (std::string& name : names) header_.add(std::move(name));
+      add_columns(groups[i], max_listed_columns);
+    if (columns_.empty()) throw input_error("{}: there is no time series of numbers", path);
   }
 
   [[nodiscard]] const ColumnNames& header() const override { return header_; }
@@ -88,7 +86,7 @@ class NwbSeries final : public SeriesSource {
     return groups;
   }
 
-  // By its name, or by as much of the end of its path as tells it from others.
+  // Finds a series by its name, or by enough of the end of its path to tell it from others.
   [[nodiscard]] std::string named(const std::vector<std::string>& groups,
                                   const std::string& name) const {
     std::vector<std::string> found;
@@ -103,7 +101,7 @@ class NwbSeries final : public SeriesSource {
   }
 
   // Up to three columns are NAME.x, NAME.y and NAME.z, as of a position. More are numbered from 0.
-  void add_columns(const std::string& group, int64_t most, std::vector<std::string>& names) {
+  void add_columns(const std::string& group, int64_t most) {
     const std::vector<int64_t> shape = file_.shape_of_numbers(group + "/data");
     const int64_t width = shape.size() == 2 ? shape[1] : 1;
     if (shape.empty() || shape.size() > 2 || width > most) {
@@ -113,9 +111,9 @@ class NwbSeries final : public SeriesSource {
     }
     const std::string name = group.substr(group.rfind('/') + 1);
     for (int64_t j = 0; j < width; ++j) {
-      names.push_back(width == 1   ? name
-                      : width <= 3 ? fmt::format("{}.{}", name, "xyz"[j])
-                                   : fmt::format("{}.{}", name, j));
+      header_.add(width == 1   ? name
+                  : width <= 3 ? fmt::format("{}.{}", name, "xyz"[j])
+                               : fmt::format("{}.{}", name, j));
       columns_.push_back({group, static_cast<size_t>(j), static_cast<size_t>(width)});
     }
   }

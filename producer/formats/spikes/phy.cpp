@@ -31,7 +31,8 @@ std::optional<double> read_sample_rate(const std::string& params, const Root& ro
   int64_t number = 0;
   for (std::string_view text = bytes.text(); !text.empty();) {
     std::string_view line = take_line(text);
-    if (++number == 1 && line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
+    if (++number == 1 && line.starts_with(byte_order_mark))
+      line.remove_prefix(byte_order_mark.size());
     line = line.substr(0, line.find('#'));
     const size_t equals = line.find('=');
     if (equals == std::string_view::npos || trim(line.substr(0, equals)) != "sample_rate") continue;

@@ -274,7 +274,7 @@ class SpikeSource final : public Source {
   }
 
   void read(data::Batch& batch) const override {
-    const int64_t first = catalog_.place(batch.slice.batch).first_row + batch.slice.first_row;
+    const int64_t first = catalog_.first_row_of(batch.slice);
     batch.note_origin(0, first);
     recording_.read(first, batch);
   }

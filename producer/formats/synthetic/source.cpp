@@ -152,7 +152,7 @@ class SyntheticSource final : public Source {
         coefficients_(normal_values(stream(2), recipe_.columns, 1 / std::sqrt(recipe_.columns))) {}
 
   void read(data::Batch& batch) const override {
-    const int64_t first_row = catalog_.place(batch.slice.batch).first_row + batch.slice.first_row;
+    const int64_t first_row = catalog_.first_row_of(batch.slice);
     const int64_t columns = recipe_.columns;
     const int64_t block_rows = data::rows_per_block(catalog_.manifest().bytes_of(1, 0));
     batch.note_origin(0, first_row);

@@ -15,13 +15,9 @@ namespace {
 struct FormulaPlaces {
   [[nodiscard]] std::vector<int64_t> of(const std::vector<const design::Node*>& columns) const {
     std::vector<int64_t> positions;
-    for (const design::Node* column : columns) {
-      if (!header.has(column->text)) {
-        throw design::formula_error(text, column->begin,
-                                    header.path() + " has " + header.no_column(column->text));
-      }
-      positions.push_back(header.find({column->text})[0]);
-    }
+    positions.reserve(columns.size());
+    for (const design::Node* column : columns)
+      positions.push_back(find_formula_column(header, text, *column));
     return positions;
   }
   [[nodiscard]] std::set<int64_t> set_of(const std::vector<const design::Node*>& columns) const {
@@ -86,7 +82,7 @@ void add_term_inputs(const ColumnNames& header, const data::Dataset& dataset,
     spec.dot = dot_columns(places, formula, of_target, inputs, dataset);
     formula = design::Formula::parse(spec.text, spec.dot);
   }
-  // A misspelled one would leave its column in the model.
+  // Throws at a misspelled name after a minus, which would leave its column in the model.
   if (!follows_model(dataset)) static_cast<void>(places.of(formula.removed_columns()));
 
   std::map<int64_t, size_t> input_at;
@@ -128,6 +124,13 @@ void add_term_inputs(const ColumnNames& header, const data::Dataset& dataset,
 }
 
 }  // namespace
+
+int64_t find_formula_column(const ColumnNames& header, std::string_view formula,
+                            const design::Node& column) {
+  if (header.has(column.text)) return header.find({column.text})[0];
+  throw design::formula_error(formula, column.begin,
+                              header.path() + " has " + header.no_column(column.text));
+}
 
 std::vector<std::vector<std::string>> cluster_columns(const ColumnNames& header,
                                                       const data::Dataset& dataset) {

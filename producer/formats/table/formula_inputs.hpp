@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/manifest.hpp"
+#include "design/formula_syntax.hpp"
 #include "producer/formats/table/column_names.hpp"
 
 namespace glmfeed::producer {
@@ -10,6 +11,10 @@ namespace glmfeed::producer {
 // the other columns that are not excluded.
 void add_formula_inputs(const ColumnNames& header, const data::Dataset& dataset,
                         std::vector<data::Input>& inputs, data::FormulaSpec& spec);
+
+// The position of a column that the formula names. An error points into the formula.
+int64_t find_formula_column(const ColumnNames& header, std::string_view formula,
+                            const design::Node& column);
 
 // For each way of clustering, the columns that it crosses.
 std::vector<std::vector<std::string>> cluster_columns(const ColumnNames& header,

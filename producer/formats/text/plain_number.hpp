@@ -7,17 +7,18 @@
 
 namespace glmfeed::producer {
 
+constexpr int64_t short_number_bytes = 17;
+
 // The fast path: with up to 7 digits on each side of the mark, the number times 1e8 is an exact
 // double, so one division will do. Returns the number's end, or null. Reads up to
 // `short_number_bytes` from `at`.
-constexpr int64_t short_number_bytes = 17;
 [[gnu::always_inline]] inline const char* read_short_number(const char* at, char mark,
                                                             double& value) {
   constexpr uint64_t scale = 100'000'000;
   const auto is_negative = static_cast<uint64_t>(*at == '-');
   at += is_negative;
   uint64_t scaled = static_cast<uint8_t>(*at - '0');
-  if (scaled <= 9 && at[1] == mark) {  // So usual that the decimals should not wait for a count.
+  if (scaled <= 9 && at[1] == mark) {  // The usual single digit needs no count of digits.
     ++at;
   } else {
     const uint64_t before = swar::load(at);

@@ -99,7 +99,6 @@ TextFile::TextFile(File file) : file_(std::move(file)) {
   if (head.text().find('\0') != std::string_view::npos) {
     throw input_error("{}: the file is not text in UTF-8, UTF-16 or Windows-1252", name());
   }
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   if (head.text().starts_with(byte_order_mark)) begin_ = std::ssize(byte_order_mark);
 }
 
