@@ -26,10 +26,9 @@ class Passes {
   Passes(const Passes&) = delete;
   Passes& operator=(const Passes&) = delete;
 
-  // Brings a schedule's batches, which have `rows` rows in all, to the trainer.
-  void visit(const Schedule& schedule, int64_t rows, const Visitor& see);
+  // Brings all batches to the trainer.
   void visit_all(const Visitor& see);
-  // About `rows` rows from all over the data.
+  // Brings about `rows` rows, in `runs` runs from all over the data.
   void visit_sample(int64_t rows, const Visitor& see, int64_t runs = 128);
   // Also records the sweep as a pass, with `note` to say what it was for.
   void visit_as_pass(const std::string& note, const Visitor& see);
@@ -38,7 +37,7 @@ class Passes {
     checker_.check(batch);
     checker_.checked_held.insert(batch.slice);
   }
-  // As the feed's.
+  // See Feed::leave_out.
   void leave_out(data::LeftOutRows rows);
   [[nodiscard]] const data::LeftOutRows& left_out() const { return feed_.dataset().left_out; }
   // A schedule's batches, to keep in memory.
@@ -91,6 +90,7 @@ class Passes {
   [[nodiscard]] double weight() const { return weight_; }
 
  private:
+  void visit(const Schedule& schedule, int64_t rows, const Visitor& see);
   std::vector<Sums> sweep(std::span<const Query> queries, const Schedule& schedule, int64_t rows);
   std::shared_ptr<const CrossTables> cross_tables(const design::Design& design);
   void note_totals(const Sums& all_rows);

@@ -107,11 +107,11 @@ class Feed {
   // The item's batch in memory that holds no slot. It is cached if there is room.
   std::shared_ptr<const data::Batch> detach(const Sweep::Item& item);
 
-  // True if every batch so far has fitted.
-  // Has a cache of the default size leave this much of the memory.
+  // Shrinks a cache of the default size, so that it leaves `bytes` of the memory free.
   void leave_room(int64_t bytes) {
     if (!options_.cache_bytes) cache_.limit_further_bytes(usable_bytes_ - bytes);
   }
+  // True if every batch so far has fitted in the cache.
   [[nodiscard]] bool has_cached_all() const { return !cache_.has_refused(); }
   [[nodiscard]] Placement placement() const { return options_.compute; }
   // Starts a round of SumTasks, which `next_sums` answers in the order of `add_sums`. The next

@@ -44,8 +44,7 @@ void LevelMerger::refuse(std::string_view what) {
                                  ? fmt::format("leave it out with [[exclude={}]]", name)
                                  : fmt::format(
                                        "leave it out with [[exclude={0}]], or give "
-                                       "[[categorical={0}]] to fit a coefficient "
-                                       "for each",
+                                       "[[categorical={0}]] to fit a coefficient for each",
                                        name);
   if (!for_inspection_) throw input_error("{}: {}; {}", path_, fault, advice);
   id_note_ = fmt::format("{}, so a fit would refuse it; {}", fault, advice);

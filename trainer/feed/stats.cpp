@@ -22,7 +22,7 @@ void FeedStats::add(const wire::Answer& answer, ProducerStats& producer, int64_t
     count(batch->bytes(), batch->is_shared, batch->decoded_chunks);
   }
   if (const auto* totals = std::get_if<wire::Totals>(&answer.result)) {
-    // Each column of the query also has a loss and a reach, of 8 bytes each.
+    // Each column of the query also has a loss and a largest predictor change, of 8 bytes each.
     const int64_t size = wire::size_of(totals->frames) + 2 * std::ssize(totals->losses) * 8;
     count(size, false, totals->decoded_chunks);
     ++sums.answers;

@@ -9,8 +9,8 @@ namespace glmfeed::trainer {
 namespace {
 
 constexpr int max_null_sweeps = 60;
-constexpr int64_t diagnostic_runs =
-    50;  // One for each bin of residuals. Each reads a segment of text.
+// The runs of the diagnostics' sample: one for each bin of residuals. Each reads a segment of text.
+constexpr int64_t diagnostic_runs = 50;
 
 // Without offsets a slope is linear in the target, and so tells the target's mean. The loss there
 // follows, since deviances are Bregman divergences.
@@ -74,10 +74,8 @@ class ClosingTally {
     // A stochastic run of a pass or two is meant to read little.
     const FitOptions& options = builder_.options();
     const bool may_sweep = !is_stochastic(options.method) || options.max_passes > 2;
-    const bool is_table =
-        data::find_input(model_.inputs, data::Role::feature) != nullptr || model_.formula;
     const bool diagnoses = model_.is_done() && model_.coef.size() <= max_diagnosed_outputs &&
-                           options.diagnoses.value_or(is_table && may_sweep);
+                           options.diagnoses.value_or(model_.has_terms() && may_sweep);
     if (diagnoses || (has_levels && may_sweep)) tally(diagnoses);
     for (int sweep = 0;
          may_sweep && sweep < max_null_sweeps && !std::ranges::all_of(nulls_, &NullFit::has_ended);
@@ -93,10 +91,7 @@ class ClosingTally {
  private:
   void start_null_fits(const Solution& solution) {
     if (model_.is_multinomial()) {
-      double entropy = 0;
-      for (const auto [value, weight] : builder_.histogram().bins())
-        entropy -= weight * std::log(weight / passes_.weight());
-      model_.null_deviance = {2 * entropy};
+      model_.null_deviance = {2 * null_loss_of_classes(builder_.histogram(), passes_.weight())};
       return;
     }
     for (size_t k = 0; k < problem_.outputs.size(); ++k) {

@@ -331,8 +331,8 @@ class Fitter {
     if (solution.unnamed_aliases > 0 && !problem.design.absorbs()) {
       observer_.warn(
           fmt::format("about {} features are explained by others, which is too many to name at "
-                      "this width, so the "
-                      "coefficients are one optimum of many; [[alpha]] would make it unique",
+                      "this width, so the coefficients are one optimum of many; [[alpha]] would "
+                      "make it unique",
                       format_count(solution.unnamed_aliases)));
     }
     std::string failure =

@@ -39,8 +39,8 @@ data::Dataset validation_dataset(const data::Dataset& training, const data::Data
   dataset.are_files_live = training.are_files_live;
   dataset.csv = training.csv;
   dataset.csv.skip_footer.reset();
-  if (model.features.empty() &&
-      !model.formula) {  // The options may then name arrays in a Zarr or HDF5 group.
+  // Where features have no names, the options may name arrays in a Zarr or HDF5 group.
+  if (model.features.empty() && !model.formula) {
     dataset.features = training.features;
     dataset.targets = training.targets;
   }

@@ -5,6 +5,7 @@
 #include "design/formula.hpp"
 #include "design/row_expansion.hpp"
 #include "trainer/family/scalar_math.hpp"
+#include "trainer/model/row_responses.hpp"
 #include "trainer/query/row_predictor.hpp"
 
 namespace glmfeed::trainer {
@@ -59,16 +60,14 @@ std::vector<Cells> sample_residuals(const Problem& problem, const Solution& solu
   std::vector<Cells> cells(terms.size());
   const auto add = [&](const data::Schema& schema, const data::Block& block) {
     const design::BlockView view = predictor.view_of(schema, block);
-    const Bytes weights = view.row_weights();
-    const Bytes offsets = view.row_offsets();
+    const RowResponses responses(view);
     Vector eta(block.rows);
     predictor.predict(view, 0, eta);
     for (int64_t i = 0; i < block.rows; ++i) {
-      const double y = view.y->values.as<double>()[i * view.y->columns + output.target];
-      const scalar::Point point = scalar::weighted(
-          scalar::point({solution.likelihood}, output.coding(y),
-                        eta[i] + (offsets.size() > 0 ? offsets.as<double>()[i] : 0)),
-          weights.size() > 0 ? weights.as<double>()[i] : 1, Measure::working);
+      const double y = responses.coded_target(i, output);
+      const scalar::Point point =
+          scalar::weighted(scalar::point({solution.likelihood}, y, eta[i] + responses.offset(i)),
+                           responses.weight(i), Measure::working);
       design::RowInputs row{&view.x->values.as<double>()[i * view.x->columns]};
       if (view.codes != nullptr)
         row.codes = &view.codes->values.as<int32_t>()[i * view.codes->columns];

@@ -1,4 +1,7 @@
 #include "trainer/fit/one_sided_features.hpp"
+
+#include <algorithm>
+
 #include "trainer/fit/separated_rows.hpp"
 
 namespace glmfeed::trainer {

@@ -197,11 +197,11 @@ SampleStatistics ProblemBuilder::take_sample() {
        rows *= 32) {
     rows = needs_all ? catalog_.rows() : std::min(rows, catalog_.rows());
     SampleStatistics statistics(design_, count_targets(manifest));
-    passes_.visit(scattered_sample(feed_.catalog(), rows, sample_runs, options_.seed), rows,
-                  [&](const data::Batch& batch) {
-                    statistics.add(batch);
-                    if (spike_counts_) spike_counts_->add(batch);
-                  });
+    const auto add = [&](const data::Batch& batch) {
+      statistics.add(batch);
+      if (spike_counts_) spike_counts_->add(batch);
+    };
+    passes_.visit_sample(rows, add, sample_runs);
     const bool is_enough =
         std::ranges::all_of(statistics.targets(), [&](const SampleStatistics::Target& target) {
           return is_conclusive(options_.spec.likelihood.family, target);

@@ -5,6 +5,7 @@
 #include "data/row_numbers.hpp"
 #include "trainer/family/scalar_math.hpp"
 #include "trainer/fit/level_graph.hpp"
+#include "trainer/model/row_responses.hpp"
 #include "trainer/query/row_predictor.hpp"
 
 namespace glmfeed::trainer {
@@ -17,7 +18,8 @@ void commit(data::LeftOutRows rows, int64_t rows_left, Passes& passes) {
       passes.catalog().manifest().files[0].path, rows.separated, rows.singletons);
 }
 
-// Each level of each screened term has a slot.
+// Each level of each screened term has a slot. A row goes as a list of integers: first
+// 4 * its number + its runaway sign + 1, and then its slot in each term.
 class LevelCounts {
  public:
   LevelCounts(const LevelScreen& screen, Passes& passes) : screen_(screen), passes_(passes) {
@@ -145,7 +147,7 @@ class LevelCounts {
     return is_separated;
   }
 
-  // `row` is its number times 4 plus its sign and 1, and then its slots.
+  // Adds a row to its slots' counts, or with `times` of -1 removes it.
   void change(std::span<const int64_t> row, int64_t times) {
     rows_left_ += times;
     for (const int64_t slot : row.subspan(1)) {
@@ -178,7 +180,7 @@ class LevelCounts {
     }
   }
 
-  // Those that are not left out.
+  // Calls `see` for each row that is not left out.
   void for_each_row(const auto& see) {
     passes_.visit_all([&](const data::Batch& batch) {
       const std::vector<int64_t> numbers = data::row_numbers(batch, passes_.catalog());
@@ -254,13 +256,12 @@ bool leave_out_runaways(const Problem& problem, const Solution& solution, Passes
     const std::vector<int64_t> numbers = data::row_numbers(batch, passes.catalog());
     for (auto number = numbers.begin(); const data::Block& block : batch.blocks) {
       const design::BlockView view = predictor.view_of(batch.schema, block);
-      const Bytes targets = view.y->float64_values();
-      const Bytes offsets = view.row_offsets();
+      const RowResponses responses(view);
       Vector predictors(2 * block.rows);
       predictor.predict(view, 0, predictors);
       for (int64_t i = 0; i < block.rows; ++i, ++number) {
-        const double y = problem.outputs[0].coding(targets.as<double>()[i]);
-        const double eta = predictors[2 * i] + (offsets.size() > 0 ? offsets.as<double>()[i] : 0);
+        const double y = responses.coded_target(i, problem.outputs[0]);
+        const double eta = predictors[2 * i] + responses.offset(i);
         const bool runs_off = runaway_sign(likelihood, y) * predictors[2 * i + 1] > least_move &&
                               scalar::point(likelihood, y, eta).loss <= most_loss;
         if (runs_off) rows.add(*number);

@@ -1,4 +1,5 @@
 #include "trainer/fit/stop_message.hpp"
+
 #include "trainer/fit/separated_rows.hpp"
 
 namespace glmfeed::trainer {

@@ -21,7 +21,7 @@ double count_free(const design::Term& term, const std::vector<double>& coef, con
 }  // namespace
 
 void describe_terms(Model& model, const Problem& problem, const Solution& solution) {
-  if (!model.formula && data::find_input(model.inputs, data::Role::feature) == nullptr) return;
+  if (!model.has_terms()) return;
   const std::span<const design::Term> terms = problem.design.terms();
   for (size_t k = 0; k < model.coef.size(); ++k) {
     ModelSpec spec = problem.spec;

@@ -35,7 +35,7 @@ void set_row_and_column(Eigen::Ref<MatrixXd> matrix, int64_t position, const Vec
   matrix.row(position) = values;
 }
 
-// Of the information with the penalty's Hessian. Read in Eigen's order, sums are the upper
+// Factors the information plus the penalty's Hessian. Read in Eigen's order, sums are the upper
 // triangle.
 ScaledCholesky factor_of(const Sandwich& sandwich, const Penalty& penalty,
                          const SolverThreads& threads) {

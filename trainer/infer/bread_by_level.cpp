@@ -140,8 +140,8 @@ Bread bread_by_level(const Problem& problem, const Solution& solution, size_t k,
   }
   bread.columns /= passes.weight();
   bread.covariance = reported_rows(bread, problem);
-  if ((bread.lacks_priors =
-           problem.spec.has_ridge())) {  // The information is the rest of the Hessian.
+  bread.lacks_priors = problem.spec.has_ridge();
+  if (bread.lacks_priors) {  // The information is the Hessian less the penalty's.
     bread.covariance -= passes.weight() * penalty_form(bread, penalty);
   } else if (others.size() == 1 && !problem.design.absorbs()) {
     add_level_variances(bread, *others[0], curvature, penalty, passes.weight());

@@ -2,10 +2,10 @@
 
 #include <Eigen/Cholesky>
 #include <Eigen/Eigenvalues>
+#include <array>
 #include <map>
 #include <numeric>
 
-#include <array>
 #include "base/parallel.hpp"
 #include "base/text.hpp"
 #include "trainer/family/density.hpp"

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <bit>
-
 #include <set>
+
 #include "base/parallel.hpp"
 #include "base/random_bits.hpp"
 #include "base/text.hpp"
 #include "trainer/family/scalar_math.hpp"
 #include "trainer/infer/cluster_sums.hpp"
+#include "trainer/model/row_responses.hpp"
 #include "trainer/query/row_predictor.hpp"
 
 namespace glmfeed::trainer {
@@ -116,17 +117,14 @@ class InfluenceSummer {
     const int64_t columns = runs + (by_row_ ? count_ : 0);
     Vector predictors(block.rows * columns);
     predictor_.predict(own.view, 0, predictors);
-    const Bytes targets = own.view.y->float64_values();
-    const Bytes weights = own.view.row_weights();
-    const Bytes offsets = own.view.row_offsets();
+    const RowResponses responses(own.view);
     own.slopes.resize(block.rows * runs);
     own.influences.resize(block.rows * (columns - runs));
     for (int64_t row = 0; row < block.rows; ++row) {
       const auto slopes = std::span(own.slopes).subspan(row * runs, runs);
       std::copy_n(&predictors[row * columns], runs, slopes.begin());
-      to_slopes(targets.as<double>()[row * own.view.y->columns + output_.target],
-                offsets.size() > 0 ? offsets.as<double>()[row] : 0,
-                weights.size() > 0 ? weights.as<double>()[row] : 1, slopes);
+      to_slopes(responses.target(row, output_), responses.offset(row), responses.weight(row),
+                slopes);
       for (int64_t i = 0; i < columns - runs; ++i)
         own.influences[row * count_ + i] = slopes[0] * predictors[row * columns + 1 + i];
     }
@@ -176,7 +174,7 @@ class InfluenceSummer {
   }
 
   void add(const data::Batch& batch, std::span<Nesting> nestings, int64_t threads) {
-    // So many blocks at a time, since their influences may be far wider than their rows.
+    // One block for each thread at a time, since influences may be far wider than their rows.
     for (size_t first = 0; first < batch.blocks.size(); first += threads) {
       std::vector<std::optional<BlockScores>> blocks(
           std::min<size_t>(threads, batch.blocks.size() - first));

@@ -1,8 +1,8 @@
 #include "trainer/infer/spread.hpp"
 
 #include <algorithm>
-
 #include <numeric>
+
 #include "trainer/infer/inference.hpp"
 #include "trainer/model/estimates.hpp"
 #include "trainer/solve/scaled_cholesky.hpp"

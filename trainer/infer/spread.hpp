@@ -10,7 +10,7 @@
 namespace glmfeed::trainer {
 
 struct Spread {
-  // Of some items of `positions`, by their places there.
+  // Gives the submatrix for some items of `positions`, by their places there.
   using Part = std::function<Eigen::MatrixXd(const std::vector<int64_t>& places)>;
 
   std::vector<double> variances;   // For each position of the runs that a model reports, or NaN.
@@ -18,8 +18,8 @@ struct Spread {
   bool is_whole = true;            // All other coefficients are held at 0.
   Part covariance;
   Part prior;  // Empty, or the part of it that the penalties of smooths and random effects imply.
-  int64_t clusters =
-      INT64_MAX;  // If the covariance is estimated from these, the fewest of any way.
+  // If the covariance is estimated from clusters, the fewest of any way of clustering.
+  int64_t clusters = INT64_MAX;
   int64_t replicates = INT64_MAX;
 };
 

@@ -15,7 +15,7 @@ constexpr size_t bins_of_input = 20;
 // Rates in one bin count as ties, which costs a Gini or an AUC about 1e-6.
 constexpr size_t bins_of_rates = 1000;
 
-// At quantiles, or with few distinct values between all of them.
+// Bin edges at quantiles, or at every distinct value if there are few.
 std::vector<double> edges_of(std::vector<double> values, size_t bins) {
   std::erase_if(values, [](double value) { return !std::isfinite(value); });
   std::ranges::sort(values);
@@ -28,7 +28,7 @@ std::vector<double> edges_of(std::vector<double> values, size_t bins) {
   return edges;
 }
 
-// Those that have rows.
+// The bins that have rows.
 std::vector<Bin> read_bins(const double* sums, int64_t count, bool are_levels) {
   std::vector<Bin> bins;
   for (int64_t i = 0; i < count; ++i, sums += bin_sums) {
@@ -58,7 +58,7 @@ std::vector<Bin> in_groups(const std::vector<Bin>& bins, double groups) {
   return merged;
 }
 
-// Under the curve of the actual values' cumulative share against that of `across`.
+// The area under the curve of the actual values' cumulative share against that of `across`.
 double area_under(const std::vector<Bin>& bins, double (*across)(const Bin&)) {
   const Bin total = total_of(bins);
   double area = 0;

@@ -40,8 +40,8 @@ struct Diagnostics {
   // Rows in the order of their predicted rates, in 10 and in 50 groups of about equal exposure.
   Breakdown deciles;
   Breakdown residuals;
-  double gini =
-      NAN;  // Of the actual values' Lorenz curve in that order, unless they may be negative.
+  // From the actual values' Lorenz curve in that order. NaN if they may be negative.
+  double gini = NAN;
   double auc = NAN;  // For a family with classes.
 };
 

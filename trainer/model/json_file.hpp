@@ -1,12 +1,13 @@
 // What the JSON files of models and searches are read and written with. No header includes it.
 #pragma once
 
+#include <fmt/compile.h>
+
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include <fmt/compile.h>
-#include <array>
 #include "base/error.hpp"
 #include "base/names.hpp"
 #include "trainer/model/model.hpp"
@@ -54,6 +55,11 @@ struct JsonFields {
     optional(key, value, list...);
     if (!is_reading && (object[key].empty() || object[key] == Json("") || object[key] == 0))
       object[key] = nullptr;
+  }
+  // An optional field that is not written if it is empty or false.
+  template <class T>
+  void omittable(const std::string& key, T& value) const {
+    if (is_reading || value != T()) optional(key, value);
   }
   // A number that is NaN if it is absent or null.
   void figure(const std::string& key, double& value) const {

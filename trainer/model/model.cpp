@@ -57,6 +57,10 @@ double Covariance::variance_of(size_t output, int64_t first,
   return sum < 0 ? 0 : sum;
 }
 
+bool Model::has_whole_covariance() const {
+  return covariance.blocks == std::vector{std::pair<int64_t, int64_t>(0, std::ssize(coef[0]) + 1)};
+}
+
 std::vector<std::string> Model::level_labels(size_t term) const {
   const data::FormulaSpec none;
   return design::BoundFormula(formula ? *formula : none, inputs, keep_all_levels)
@@ -194,8 +198,7 @@ void list_fields(Fields& field, PassRecord& record) {
 
 std::vector<int64_t> Model::unfitted_features() const {
   std::vector<int64_t> unfitted;
-  if (rows_separated + rows_singleton == 0 || aliased.empty() || level_weights.empty())
-    return unfitted;
+  if (!has_left_out_rows() || aliased.empty() || level_weights.empty()) return unfitted;
   const design::Design design = term_design();
   for (size_t t = 0; t < std::min(level_weights.size(), design.row_terms().size()); ++t) {
     const design::Term& term = design.row_terms()[t];

@@ -49,9 +49,9 @@ struct Bootstrap {
 
 // A covariance of [intercept, features...] that may be known only within blocks on its diagonal.
 struct Covariance {
-  // NaN outside the blocks.
+  // The entry for positions a and b. NaN outside the blocks.
   [[nodiscard]] double at(size_t output, int64_t a, int64_t b) const;
-  // Of a weighted sum of the coefficients from position `first` on.
+  // The variance of a weighted sum of the coefficients from position `first` on.
   [[nodiscard]] double variance_of(size_t output, int64_t first,
                                    std::span<const double> factors) const;
 
@@ -148,6 +148,12 @@ struct Model {
   [[nodiscard]] bool is_multinomial() const {
     return spec.likelihood.family == Family::multinomial;
   }
+  // Whether it is of a table or has a formula, so that its features belong to named terms.
+  [[nodiscard]] bool has_terms() const {
+    return formula || data::find_input(inputs, data::Role::feature) != nullptr;
+  }
+  [[nodiscard]] bool has_left_out_rows() const { return rows_separated + rows_singleton > 0; }
+  [[nodiscard]] bool has_whole_covariance() const;
   [[nodiscard]] int64_t passes() const {
     return std::ssize(history) + (search ? search->passes : 0);
   }
@@ -157,7 +163,7 @@ struct Model {
   [[nodiscard]] std::vector<std::string> level_labels(size_t term) const;
   // A column of [intercept, coef, effects] for each output, with 0 for an effect that is NaN.
   [[nodiscard]] Query query(const design::Design& design, SumsWanted wanted) const;
-  // Of one of the design's absorbed terms.
+  // How many levels of one of the design's absorbed terms have an effect.
   [[nodiscard]] int64_t fitted_levels(const design::Design& design, const design::Term& term) const;
   // The degrees of freedom of Student's t and of F's denominator. Infinite for z and chi-square.
   [[nodiscard]] double test_dof(size_t output) const;

@@ -25,12 +25,12 @@ void list_input(JsonFields field, data::Input& input) {
   field("name", input.name);
   field("role", input.role);
   field("kind", input.kind);
-  if (field.is_reading || input.decimal_comma) field.optional("decimal_comma", input.decimal_comma);
-  if (field.is_reading || !input.levels.empty()) field.optional("levels", input.levels);
-  if (field.is_reading || input.fill) field.optional("fill", input.fill);
-  if (field.is_reading || input.marks_missing) field.optional("marks_missing", input.marks_missing);
-  if (field.is_reading || input.pools_others) field.optional("pools_others", input.pools_others);
-  if (field.is_reading || input.is_covariate) field.optional("covariate", input.is_covariate);
+  field.omittable("decimal_comma", input.decimal_comma);
+  field.omittable("levels", input.levels);
+  field.omittable("fill", input.fill);
+  field.omittable("marks_missing", input.marks_missing);
+  field.omittable("pools_others", input.pools_others);
+  field.omittable("covariate", input.is_covariate);
   field.require(input.has_valid_fill() && !input.is_open() &&
                     (input.is_coded() || input.pools_others) != input.levels.empty() &&
                     (input.role <= data::Role::target || !input.is_coded()),
@@ -42,9 +42,9 @@ void list_curve(JsonFields field, data::CurveSpec& curve) {
                                     {"knots", &curve.knots},
                                     {"functions", &curve.functions},
                                     {"means", &curve.means}}) {
-    if (field.is_reading || !values->empty()) field.optional(key, *values);
+    field.omittable(key, *values);
   }
-  if (field.is_reading || curve.is_cyclic) field.optional("cyclic", curve.is_cyclic);
+  field.omittable("cyclic", curve.is_cyclic);
 }
 
 void list_term(JsonFields field, TermFit& term) {
@@ -55,7 +55,7 @@ void list_term(JsonFields field, TermFit& term) {
   term.size = std::ssize(features);
   term.first = features.empty() ? 0 : features[0];
   field.figure("edf", term.edf);
-  if (field.is_reading || !term.penalties.empty()) field.optional("penalties", term.penalties);
+  field.omittable("penalties", term.penalties);
   if (!field.includes("p_value", !std::isnan(term.test_dof)))
     return field.derived("p_value", nullptr);
   field.figure("statistic", term.statistic);
@@ -87,7 +87,7 @@ void list_formula(JsonFields field, Model& model) {
   if (formula.text.empty() && !formula.imputes) return;
   field.optional("dot_columns", formula.dot);
   field.optional("curves", formula.curves, list_curve);
-  if (field.is_reading || !formula.cells.empty()) field.optional("cells", formula.cells);
+  field.omittable("cells", formula.cells);
   formula.allows_intercept = model.spec.intercept;
   model.formula = std::move(formula);
 }
@@ -119,8 +119,7 @@ void list_spikes(JsonFields field, data::SpikeOptions& spikes) {
   field.nullable("intervals", spikes.intervals);
   field.nullable("sample_rate", spikes.sample_rate);
   field("resampling", spikes.resampling);
-  if (field.is_reading || spikes.has_lag_zero)
-    field.optional("covariate_lag_zero", spikes.has_lag_zero);
+  field.omittable("covariate_lag_zero", spikes.has_lag_zero);
   field("covariates", spikes.covariate_bases, [&](JsonFields own, data::Covariate& covariate) {
     own("name", covariate.name);
     list_basis(own, covariate.basis, spikes.bin_ns);
@@ -234,7 +233,7 @@ void check_model(JsonFields field, const Model& model) {
   const auto matches = [](const auto& list, size_t size) {
     return list.empty() || list.size() == size;
   };
-  if (data::find_input(model.inputs, data::Role::feature) != nullptr || model.formula) {
+  if (model.has_terms()) {
     check_design(field, model);
   } else {
     field.require(model.effects.empty() && model.level_weights.empty(),

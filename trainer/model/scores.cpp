@@ -25,6 +25,13 @@ double rounding_loss(Likelihood likelihood, double y) {
 
 }  // namespace
 
+double null_loss_of_classes(const Histogram& classes, double total_weight) {
+  double loss = 0;
+  for (const auto [value, weight] : classes.bins())
+    loss -= weight * std::log(weight / total_weight);
+  return loss;
+}
+
 Scorer::Scorer(Likelihood likelihood, std::vector<Coding> codings)
     : likelihood_(likelihood),
       of_mean_(
@@ -133,9 +140,7 @@ double Scorer::null_loss(const Tally& tally) const {
 
 Scores Scorer::scores(int64_t target, double loss) const {
   if (likelihood_.response() == Response::classes) {
-    double entropy = 0;
-    for (const auto [value, weight] : classes_.bins())
-      entropy -= weight * std::log(weight / weight_);
+    const double entropy = null_loss_of_classes(classes_, weight_);
     const double explained = classes_.size() > 1 ? 1 - loss / entropy : NAN;
     return {NAN, 2 * loss / weight_, explained, explained};
   }

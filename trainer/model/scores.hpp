@@ -25,6 +25,9 @@ constexpr bool has_null_formula(Likelihood likelihood) {
          likelihood.response() == Response::classes;
 }
 
+// The summed loss of predicting each class by its share of `total_weight`: their entropy times it.
+double null_loss_of_classes(const Histogram& classes, double total_weight);
+
 // Sums what scores need of the targets alone.
 class Scorer {
  public:

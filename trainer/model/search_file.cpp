@@ -32,8 +32,7 @@ void list_trial(JsonFields field, Trial& trial, const std::vector<std::string>& 
   });
   field.optional("nonzero", trial.nonzero);
   field.optional("coefficients", trial.coefficients);
-  if (field.is_reading || !trial.output_scores.empty())
-    field.optional("output_scores", trial.output_scores);
+  field.omittable("output_scores", trial.output_scores);
 }
 
 void list_search_file(JsonFields field, Search& search) {

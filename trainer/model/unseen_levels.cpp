@@ -13,7 +13,7 @@ using Blend = std::vector<std::pair<int64_t, double>>;
 
 std::vector<int32_t> unfitted_codes(const Model& model, const design::Design& design, size_t t) {
   const design::Term& term = design.row_terms()[t];
-  const bool has_weights = model.rows_separated + model.rows_singleton > 0 && !term.is_random &&
+  const bool has_weights = model.has_left_out_rows() && !term.is_random &&
                            t < model.level_weights.size() && !model.level_weights[t].empty();
   std::vector<int32_t> codes;
   for (int32_t code = 0; code < term.levels; ++code) {
@@ -45,9 +45,7 @@ void add_average(const design::Term& term, std::span<const double> weights,
 }
 
 Covariance blended_covariance(const Model& model, const std::vector<Blend>& blends) {
-  if (model.covariance.blocks !=
-      std::vector{std::pair<int64_t, int64_t>(0, std::ssize(model.coef[0]) + 1)})
-    return {};
+  if (!model.has_whole_covariance()) return {};
   Covariance blended{{{0, std::ssize(blends)}}};
   for (size_t k = 0; k < model.coef.size(); ++k) {
     std::vector<double>& values = blended.values.emplace_back();
@@ -93,8 +91,7 @@ void add_average_levels(const Model& model, const design::Design& design, Model&
 }  // namespace
 
 std::optional<Model> with_unseen_levels(const Model& model, data::Unseen unseen) {
-  const bool has_left_out =
-      model.rows_separated + model.rows_singleton > 0 || !model.effects.empty();
+  const bool has_left_out = model.has_left_out_rows() || !model.effects.empty();
   if (unseen == data::Unseen::error && !has_left_out) return std::nullopt;
   const design::Design design = model.term_design();
   if (std::ranges::none_of(design.terms(), &design::Term::levels)) return std::nullopt;

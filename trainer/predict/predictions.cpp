@@ -22,8 +22,7 @@ void check_intervals(const Model& model) {
          "absorbed effects have no errors; for intervals, fit them as C(...)");
   refuse(model.std_errors.empty(), "the model has no errors; fit it with [[std_errors]]");
   refuse(
-      model.covariance.blocks !=
-          std::vector{std::pair<int64_t, int64_t>(0, std::ssize(model.coef[0]) + 1)},
+      !model.has_whole_covariance(),
       "the model lacks its whole covariance, which a fit keeps for up to about 2,000 coefficients");
 }
 

@@ -3,15 +3,16 @@
 #include <fmt/chrono.h>
 #include <charconv>
 #include <cmath>
-
 #include <functional>
+
 #include "base/bytes.hpp"
 #include "data/npy_header.hpp"
 
 namespace glmfeed::trainer {
 namespace {
 
-// A cell that stays its text. Unless it is verbatim, that holds in a spreadsheet too.
+// Appends a CSV cell, quoted where it must be. Unless it is verbatim, text that a spreadsheet would
+// run as a formula gets a leading apostrophe.
 void append_text(std::string_view text, bool is_verbatim, std::string& line) {
   double number = 0;
   const char* end = text.data() + text.size();

@@ -77,10 +77,8 @@ void check_folds(ProblemBuilder& builder, const Folds& folds, Metric metric) {
     }
     return std::nullopt;
   };
-  const int64_t rows = std::min(check_rows, catalog.rows());
-  builder.passes().visit(scattered_sample(builder.feed().catalog(), rows, check_runs, folds.seed),
-                         rows, add);
-  if (find_lack() && rows < catalog.rows())
+  builder.passes().visit_sample(check_rows, add, check_runs);
+  if (find_lack() && check_rows < catalog.rows())
     builder.passes().visit_as_pass("checking the folds", add);
   const std::optional<std::string> lack = find_lack();
   if (!lack) return;

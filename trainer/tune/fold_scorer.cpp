@@ -3,18 +3,17 @@
 #include "base/parallel.hpp"
 #include "trainer/family/density.hpp"
 #include "trainer/model/auc.hpp"
+#include "trainer/model/row_responses.hpp"
 #include "trainer/query/multinomial.hpp"
 #include "trainer/query/row_predictor.hpp"
 
 namespace glmfeed::trainer {
 namespace {
 
-// A block's targets, weights and offsets as float64.
-struct PlainRows {
+// A block, read once for the AUCs of all fits.
+struct RankedBlock {
   design::BlockView view;
-  Bytes y = view.y->float64_values();
-  Bytes weights = view.row_weights();
-  Bytes offsets = view.row_offsets();
+  RowResponses responses{view};
 
   void rank(const Problem& problem, const RowPredictor& predictor, const FoldRun& run,
             std::span<Auc> aucs) const {
@@ -22,11 +21,8 @@ struct PlainRows {
     predictor.predict(view, run.row, predictors);
     for (int64_t row = run.row; row < run.row + run.rows; ++row) {
       for (size_t k = 0; k < aucs.size(); ++k) {
-        const Output& output = problem.outputs[k];
-        aucs[k].add(predictors[(row - run.row) * aucs.size() + k] +
-                        (offsets.size() > 0 ? offsets.as<double>()[row] : 0),
-                    output.coding(y.as<double>()[row * view.y->columns + output.target]),
-                    weights.size() > 0 ? weights.as<double>()[row] : 1);
+        aucs[k].add(predictors[(row - run.row) * aucs.size() + k] + responses.offset(row),
+                    responses.coded_target(row, problem.outputs[k]), responses.weight(row));
       }
     }
   }
@@ -101,7 +97,7 @@ void FoldScorer::rank(std::span<ScoredFit* const> scored_fits) const {
   builder_.passes().visit_as_pass("ranking the held-out rows", [&](const data::Batch& batch) {
     const std::vector<FoldRun> runs =
         fold_runs(batch, *fold_statistics_.folds(), builder_.catalog());
-    std::vector<PlainRows> blocks;
+    std::vector<RankedBlock> blocks;
     for (const data::Block& block : batch.blocks)
       blocks.push_back({predictors[0].view_of(batch.schema, block)});
     for_each_index(scored_fits.size(), builder_.options().threads, [&](size_t i) {

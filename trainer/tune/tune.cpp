@@ -8,7 +8,7 @@
 namespace glmfeed::trainer {
 namespace {
 
-// The refit warns about the data. Only a SearchShard, which has no refit, passes warnings on.
+// The refit warns about the data. Only a shard of a search, which has no refit, passes warnings on.
 class SearchObserver final : public RunObserver {
  public:
   SearchObserver(RunObserver& inner, SearchShard shard) : inner_(inner), shard_(shard) {}

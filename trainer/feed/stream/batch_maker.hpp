@@ -1,6 +1,7 @@
 // The interface between a stream, which knows its place, and what makes its batches.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <span>
@@ -55,5 +56,23 @@ class BatchMaker {
   // It has no rows if all were dropped. After an exception, `start` must be called again.
   virtual data::Block next() = 0;
 };
+
+constexpr size_t most_planned_batches = 1U << 18U;
+
+// Has the maker plan the batches `id_of(0)` to `id_of(count - 1)`, a part at a time. `take(i)` must
+// have it make the next one, and returns whether to go on. Returns how many were taken.
+int64_t take_planned_batches(BatchMaker& maker, int64_t count, const auto& id_of,
+                             const auto& take) {
+  for (int64_t i = 0, planned = 0; i < count; ++i, --planned) {
+    if (planned == 0) {
+      const int64_t end = std::min<int64_t>(count, i + most_planned_batches);
+      std::vector<BatchId> ids;
+      for (int64_t later = i; later < end; ++later) ids.push_back(id_of(later));
+      planned = maker.start(ids);
+    }
+    if (!take(i)) return i + 1;
+  }
+  return count;
+}
 
 }  // namespace glmfeed::trainer

@@ -116,20 +116,15 @@ std::unique_ptr<BatchMaker> make_patch_batches(Feed& feed, const StreamOptions& 
 }
 
 std::vector<int64_t> find_kept_windows(Feed& feed, const StreamOptions& options) {
-  constexpr int64_t most_planned = 1U << 16U;
   PatchBatches all(feed, {.max_missing = options.max_missing, .threads = options.threads});
   const int64_t batch_rows = feed.catalog()->manifest().batch_rows;
   std::vector<int64_t> kept;
-  for (int64_t number = 0, planned = 0; number < all.batches(); ++number, --planned) {
-    if (planned == 0) {
-      std::vector<BatchId> ids;
-      for (int64_t i = number; i < std::min(all.batches(), number + most_planned); ++i)
-        ids.push_back({0, i});
-      planned = all.start(ids);
-    }
+  const auto id_of = [](int64_t number) { return BatchId{0, number}; };
+  take_planned_batches(all, all.batches(), id_of, [&](int64_t number) {
     for (const int64_t row : all.next_with_gaps().kept_rows)
       kept.push_back(number * batch_rows + row);
-  }
+    return true;
+  });
   return kept;
 }
 

@@ -70,7 +70,8 @@ bool PatchOrder::is_compact(const Arc& arc) const {
   return place_of(arc.end - 1) - place_of(arc.first) < planned;
 }
 
-// In grains, and then the rank's end. Each pool has a grain of every stratum, where it can.
+// The first grain of each of a rank's pools, and then the rank's end. Each pool has a grain of
+// every stratum, where it can.
 const std::vector<int64_t>& PatchOrder::pool_starts(int64_t epoch, int64_t rank) const {
   if (std::exchange(pools_of_, {epoch, rank}) == std::pair{epoch, rank}) return pool_starts_;
   const int64_t least = std::min(pool_batches_, (strata_ - 1) / batch_grains_ + 1) * batch_grains_;
@@ -132,8 +133,8 @@ int64_t PatchOrder::first_row_of(int64_t grain, int64_t epoch) const {
 
 // Returns the place within that strip. Strips are in C order.
 int64_t PatchOrder::find_strip(int64_t place, data::Box& strip) const {
-  int64_t rows =
-      data::product(grid_);  // In the strips that lie with this one along the axes so far.
+  // The rows of all strips that share their position with this one on the axes so far.
+  int64_t rows = data::product(grid_);
   for (size_t axis = 0; axis < grid_.size(); ++axis) {
     const int64_t each = rows / grid_[axis];
     const int64_t width = sweep_.strip_shape[axis];

@@ -11,11 +11,10 @@ namespace {
 // Producers idle between two plans, so a plan covers many batches, and several epochs if they are
 // short.
 constexpr size_t enough_planned = 4096;
-constexpr size_t most_planned = 1U << 18U;
 
 void add_ids(const RankShares& shares, int64_t rank, int64_t epoch, int64_t step,
              std::vector<BatchId>& ids) {
-  for (; step < shares.size(rank) && ids.size() < most_planned; ++step)
+  for (; step < shares.size(rank) && ids.size() < most_planned_batches; ++step)
     ids.push_back({epoch, shares.number(rank, step)});
 }
 
@@ -108,28 +107,23 @@ void Stream::go_to(Place place) {
   place_ = std::move(place);
 }
 
-// Takes up to so many steps from the start of a rank's epoch, and returns the batches that they
+// Takes up to `steps` steps from the start of a rank's epoch, and returns the batches that they
 // pass. Only the rows show which batches are skipped, so those are read again.
 int64_t Stream::pass_batches(const RankShares& shares, int64_t epoch, int64_t rank,
                              int64_t& steps) {
-  if (!maker_->may_skip_batches()) {
+  if (steps == 0 || !maker_->may_skip_batches()) {
     const int64_t passed = std::min(steps, shares.size(rank));
     steps -= passed;
     return passed;
   }
-  int64_t passed = 0;
-  for (int64_t planned = 0; steps > 0 && passed < shares.size(rank); ++passed) {
-    if (planned-- == 0) {
-      std::vector<BatchId> ids;
-      add_ids(shares, rank, epoch, passed, ids);
-      planned = maker_->start(ids) - 1;
-    }
+  const auto id_of = [&](int64_t step) { return BatchId{epoch, shares.number(rank, step)}; };
+  return take_planned_batches(*maker_, shares.size(rank), id_of, [&](int64_t /*step*/) {
     if (maker_->next().rows > 0) --steps;
-  }
-  return passed;
+    return steps > 0;
+  });
 }
 
-// Those of one of the place's ranks, in each epoch from `first_epoch` to its own.
+// The batches that one of the place's ranks has passed, in each epoch from `first_epoch` on.
 std::vector<int64_t> Stream::batches_passed(const Place& place, int64_t rank) {
   constexpr size_t most_epochs = 1U << 24U;
   std::vector<int64_t> passed;
