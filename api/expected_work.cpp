@@ -14,7 +14,8 @@ constexpr double newton_passes = 4;
 constexpr double warm_newton_passes = 2;  // After a sample.
 constexpr double warm_gradient_passes = 5;
 constexpr double diagonal_passes = 10;
-constexpr double search_lag = 2;  // Fits that share passes start from each other, and are scored.
+// A search takes more sweeps than one fit: its fits wait for warm starts, and are then scored.
+constexpr double search_sweep_factor = 2;
 constexpr double replicate_passes = 5;
 constexpr double stochastic_passes = 20;
 constexpr double usual_minibatch = 256;
@@ -39,7 +40,7 @@ trainer::Problem shape_of_problem(const trainer::ModelSpec& spec, const design::
   return problem;
 }
 
-// The sweeps over the data of so many fits that share their passes.
+// The sweeps over the data that `fits` fits take when they share their passes.
 std::vector<trainer::Sweeps> sweeps_of(const trainer::Problem& problem, const trainer::Plan& plan,
                                        const trainer::FitOptions& options, double fits) {
   const auto runs = static_cast<double>(problem.runs());
@@ -176,7 +177,7 @@ trainer::Workload workload_of_search(const trainer::TuneOptions& options,
       static_cast<double>(options.shard.count);
   trainer::Workload work =
       workload_of(typical->fit, manifest, threads, std::max(1.0, trials * folds));
-  for (trainer::Sweeps& sweeps : work.sweeps) sweeps.count *= search_lag;
+  for (trainer::Sweeps& sweeps : work.sweeps) sweeps.count *= search_sweep_factor;
   work.used_share = std::max(0.5, 1 - 1 / folds);
   return work;
 }

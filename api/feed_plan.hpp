@@ -22,14 +22,18 @@ struct FeedPlan {
   Seconds delay = 0;                               // Of local producers, for each batch.
 };
 
+inline bool names_offsets(const DataSpec& spec) {
+  return !spec.offset.value_or("").empty() || !spec.exposure.value_or("").empty();
+}
+
 // With `as_arrays`, a recording may be counts alone, and then needs no history.
 data::Dataset dataset_of(const DataSpec& spec, bool as_arrays = false);
 
 // For a fitted model, which settles the design. Throws at a field that contradicts it.
 data::Dataset dataset_of(const DataSpec& spec, const std::optional<data::SpikeOptions>& fitted);
 
-// Gives the data set a formula, and returns what that says. Throws if it is malformed, or another
-// field says what it does.
+// Gives the data set a formula, and returns it parsed. Throws if it is malformed, or if another
+// field names the features or the target too.
 design::Formula add_formula(const std::string& text, data::Dataset& dataset);
 
 // Nothing unless the spec asks for patches.

@@ -21,7 +21,7 @@ constexpr int64_t max_threads = 1024;
 // Each version in flight takes the memory of the coefficients and of their sums.
 constexpr int64_t max_staleness = 256;
 constexpr FieldTraits with_commas{.is_comma_separated = true};
-// Also for files that the data's digest covers, which may move.
+// For fields that may change on a resume, such as the paths of files that the data's digest covers.
 constexpr FieldTraits only_recorded{.effect = Effect::recorded};
 
 class Table {
@@ -149,7 +149,7 @@ void add_metrics_field(Table& t, Text& metrics) {
   t.add("metrics", &metrics, {"HOST:PORT"}, "Serve /metrics, /healthz and /readyz");
 }
 
-// It ends in the group "Output".
+// Leaves "Output" as the current group, for the fields that follow.
 void add_feed_fields(Table& t, DataSpec& s) {
   t.group("Feed");
   t.add("producers", &s.producers, count(0, max_threads),

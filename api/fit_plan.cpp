@@ -97,8 +97,7 @@ trainer::FitOptions model_options(const FitSpec& spec) {
   if (spec.group_lasso && fit.spec.l1_ratio == 0)
     throw input_error("[[group_lasso]] does nothing with [[l1_ratio=0]]");
   plan_errors(spec, fit);
-  if (family == Family::multinomial &&
-      !(spec.offset.value_or("").empty() && spec.exposure.value_or("").empty())) {
+  if (family == Family::multinomial && names_offsets(spec)) {
     throw input_error(
         "[[offset]] and [[exposure]] would move all classes alike, and so change nothing");
   }

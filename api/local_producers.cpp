@@ -142,7 +142,7 @@ class Processes final : public LocalProducers {
   }
 
  private:
-  // They take the cards in turn.
+  // Each producer gets its own number as --card, so that they share out the GPUs.
   [[nodiscard]] std::unique_ptr<Child> start(int64_t number) const {
     std::vector<std::string> arguments = arguments_;
     arguments.insert(arguments.end(), {"--card", std::to_string(number)});

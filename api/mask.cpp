@@ -17,23 +17,25 @@ using Mask = std::vector<std::vector<bool>>;
 void allow_pairs(const std::string& path, const producer::Root& root,
                  const data::Manifest& manifest, Mask& mask) {
   const auto table = producer::open_row_table(root, path, {}, {{"source"}, {"target"}});
-  const std::array columns{table->column(0), table->column(1)};
-  const std::array ids{&manifest.feature_names, &manifest.target_names};
+  const auto source_column = table->column(0);
+  const auto target_column = table->column(1);
+  const Texts& sources = manifest.feature_names;
+  const Texts& targets = manifest.target_names;
   const int64_t functions = manifest.basis.functions;
   bool is_used = false;
   while (table->next()) {
-    std::array<size_t, 2> pair{};
-    for (size_t i = 0; i < 2; ++i) {
-      const std::string id = producer::canonical_unit_id(table->text(columns.at(i)));
-      pair.at(i) = std::ranges::find(*ids.at(i), id) - ids.at(i)->begin();
-      const bool is_unit = std::ranges::count(*ids[0], id) + std::ranges::count(*ids[1], id) > 0;
-      // Pairs of other targets may stay in the file, so that one mask serves every `target`.
-      if (is_unit || i == 1) continue;
-      throw input_error("{}: {} is none of the units in this fit", table->where(columns.at(i)),
+    const std::string id = producer::canonical_unit_id(table->text(source_column));
+    const auto source = std::ranges::find(sources, id);
+    if (source == sources.end() && std::ranges::count(targets, id) == 0) {
+      throw input_error("{}: {} is none of the units in this fit", table->where(source_column),
                         in_quotes(id));
     }
-    if (pair[0] == ids[0]->size() || pair[1] == ids[1]->size()) continue;
-    std::fill_n(mask[pair[1]].begin() + pair[0] * functions, functions, true);
+    const auto target =
+        std::ranges::find(targets, producer::canonical_unit_id(table->text(target_column)));
+    // Pairs of other targets may stay in the file, so that one mask serves every `target`.
+    if (source == sources.end() || target == targets.end()) continue;
+    std::vector<bool>& allowed = mask[target - targets.begin()];
+    std::fill_n(allowed.begin() + (source - sources.begin()) * functions, functions, true);
     is_used = true;
   }
   if (!is_used) throw input_error("{}: no row pairs a source of this fit with a target", path);

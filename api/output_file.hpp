@@ -22,6 +22,10 @@ inline void write_file(const std::string& path, std::string_view content,
   file.commit();
 }
 
+inline bool have_same_target(const AtomicFile& a, const AtomicFile& b) {
+  return !a.target().empty() && a.target() == b.target();
+}
+
 // Throws if both name one file.
 inline void protect_input(const std::string& input, const std::string& output) {
   if (std::error_code absent; std::filesystem::equivalent(input, output, absent))

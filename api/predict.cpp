@@ -20,9 +20,7 @@ namespace {
 FeedPlan plan_prediction(const trainer::Model& model, const PredictSpec& spec) {
   if (model.spikes && !(spec.target.empty() && spec.features.empty()))
     throw input_error("[[target]] and [[features]]: the model settles these, so leave them out");
-  const bool is_given_offsets =
-      !(spec.offset.value_or("").empty() && spec.exposure.value_or("").empty());
-  if (model.is_multinomial() && is_given_offsets)
+  if (model.is_multinomial() && names_offsets(spec))
     throw input_error("[[offset]] and [[exposure]]: a multinomial model takes neither");
   data::Dataset dataset = dataset_of(spec, model.spikes);
   if (spec.no_scores && !spec.output && !spec.returns_means)
@@ -33,7 +31,7 @@ FeedPlan plan_prediction(const trainer::Model& model, const PredictSpec& spec) {
   if (spec.no_scores && !model.spikes) plan.dataset.targets.clear();
 
   // With offsets, the null model may take further passes. A small cache spares small data those.
-  const bool has_offsets = is_given_offsets || model.formula ||
+  const bool has_offsets = names_offsets(spec) || model.formula ||
                            data::find_input(model.inputs, data::Role::offset) != nullptr ||
                            data::find_input(model.inputs, data::Role::exposure) != nullptr;
   if (!spec.no_scores && has_offsets && !trainer::has_null_formula(model.spec.likelihood)) {
@@ -87,7 +85,7 @@ Predictions run_predict(const Session& session, const trainer::Model& fitted,
   const std::unique_ptr<AtomicFile> output = open_output(spec.output);
   const auto page =
       spec.report ? std::make_unique<AtomicFile>(*spec.report, "[[report]]") : nullptr;
-  if (output && page && !page->target().empty() && page->target() == output->target())
+  if (output && page && have_same_target(*page, *output))
     throw input_error("[[report]] and [[output]] name the same file");
   trainer::DeviceChoice device(syntax::chosen<trainer::Device>(spec.device).value(),
                                [&](const data::Manifest& manifest) {

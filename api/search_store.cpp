@@ -84,7 +84,7 @@ Text outdated_scoring(const trainer::Search& saved, trainer::Family family, trai
   return std::nullopt;
 }
 
-// It names the file once, and leaves out where the JSON parser gave up on a file of another kind.
+// The error for a file that cannot be used. It names the path once, and omits JSON parse errors.
 Error refusal(std::string_view field, const std::string& path, std::string_view why) {
   if (const std::string prefix = path + ": "; why.starts_with(prefix))
     why.remove_prefix(prefix.size());

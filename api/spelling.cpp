@@ -1,5 +1,9 @@
 #include "api/spelling.hpp"
 
+#include <iomanip>
+#include <sstream>
+#include <tuple>
+
 #include "api/field_table.hpp"
 #include "base/field_mentions.hpp"
 #include "base/units.hpp"
@@ -24,12 +28,9 @@ std::string as_flag(const Field& field, std::optional<std::string_view> value) {
 }
 
 std::string as_string_literal(std::string_view value) {
-  std::string text = "\"";
-  for (const char character : value) {
-    if (character == '"' || character == '\\') text += '\\';
-    text += character;
-  }
-  return text + '"';
+  std::ostringstream text;
+  text << std::quoted(value);
+  return text.str();
 }
 
 std::string as_keyword(const Field& field, std::optional<std::string_view> given) {

@@ -128,7 +128,7 @@ Syntax output_penalty() {
           }};
 }
 
-// Both are kept in one spelling, so that a checkpoint's identity is that of their values.
+// Factors and bounds are normalized, so that a checkpoint matches however they were written.
 Syntax penalty_factor() {
   return {"NAME=F", ValueKind::word, "NAME=FACTOR with a factor of 0 or more, such as age=0",
           [](const std::string& given) -> Text {

@@ -7,12 +7,12 @@
 
 namespace glmfeed::api {
 
-TableFormat format_of(const std::string& path, std::string_view also) {
+TableFormat format_of(const std::string& path, std::string_view numpy_suffix) {
   const std::string name = lower_case(path);
   if (name.ends_with(".parquet") || name.ends_with(".pq")) return TableFormat::parquet;
   if (name.ends_with(".csv") || path.starts_with("/dev/")) return TableFormat::csv;
-  if (name.ends_with(also)) return TableFormat::npy;
-  throw input_error("[[output={}]]: the name must end in .csv, .parquet or {}", path, also);
+  if (name.ends_with(numpy_suffix)) return TableFormat::npy;
+  throw input_error("[[output={}]]: the name must end in .csv, .parquet or {}", path, numpy_suffix);
 }
 
 std::unique_ptr<data::TableSink> make_table_sink(TableFormat format, const std::string& path,

@@ -12,8 +12,9 @@ constexpr std::array<std::string_view, 3> names_of(TableFormat /*tag*/) {
   return {"csv", "npy", "parquet"};
 }
 
-// By the name's ending. A device takes CSV. Throws for any other, and names `also` among the valid.
-TableFormat format_of(const std::string& path, std::string_view also);
+// By the path's suffix, of which `numpy_suffix` gives npy. A device such as /dev/stdout takes CSV.
+// Throws at any other suffix.
+TableFormat format_of(const std::string& path, std::string_view numpy_suffix);
 // For CSV or Parquet. The file must outlive the sink.
 std::unique_ptr<data::TableSink> make_table_sink(TableFormat format, const std::string& path,
                                                  AtomicFile& out);

@@ -40,8 +40,9 @@ Training::Training(const Session& session, const FitPlan& plan,
   if (spec.output) protect_inputs_from(*spec.output);
   if (spec.checkpoint) {
     protect_inputs_from(*spec.checkpoint);
-    const AtomicFile trial(*spec.checkpoint, "[[checkpoint]]");
-    if (output_ && !trial.target().empty() && trial.target() == output_->target())
+    // Opening it shows at once whether it can be written.
+    const AtomicFile checkpoint(*spec.checkpoint, "[[checkpoint]]");
+    if (output_ && have_same_target(checkpoint, *output_))
       throw input_error("[[checkpoint]] and [[output]] name the same file");
   }
   reporter().log(report::data_summary(*feed().catalog()));

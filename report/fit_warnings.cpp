@@ -15,7 +15,7 @@ std::optional<std::string> rows_left_out(const trainer::Model& model) {
                      left_out_line(model));
 }
 
-// Pearson's statistic over its degrees of freedom has a variance of at least 2 over those.
+// Pearson's chi2 / dof has a variance of at least 2 / dof, and must be 5 deviations above 1.
 std::optional<std::string> overdispersion(const trainer::Model& model) {
   const trainer::Likelihood likelihood = model.spec.likelihood;
   const bool has_counts =
@@ -29,8 +29,7 @@ std::optional<std::string> overdispersion(const trainer::Model& model) {
     if (!(dof > 0 && ratio > std::max(1.5, 1 + 5 * std::sqrt(2 / dof)))) continue;
     return fmt::format(
         "the counts are overdispersed: they vary {:.3g} times as much as the {} family expects, so "
-        "these errors are "
-        "too small; give [[dispersion=estimate]], [[robust]] or [[cluster]]",
+        "these errors are too small; give [[dispersion=estimate]], [[robust]] or [[cluster]]",
         ratio, name_of(likelihood.family));
   }
   return std::nullopt;
@@ -44,13 +43,12 @@ std::optional<std::string> failed_replicates(const trainer::Model& model) {
 }
 
 std::optional<std::string> levels_without_errors(const trainer::Model& model) {
-  for (size_t t = 0; !model.std_errors.empty() && !model.terms.empty() && !model.spikes &&
-                     t < model.terms[0].size();
-       ++t) {
-    const trainer::TermFit& term = model.terms.back()[t];
+  if (model.std_errors.empty() || model.terms.empty() || model.spikes || model.bootstrap)
+    return std::nullopt;
+  for (const trainer::TermFit& term : model.terms.back()) {
     const auto errors = std::span(model.std_errors.back()).subspan(term.first, term.size);
     const auto coef = std::span(model.coef.back()).subspan(term.first, term.size);
-    if (!model.bootstrap && std::ranges::count(coef, 0.0) < term.size &&
+    if (std::ranges::count(coef, 0.0) < term.size &&
         std::ranges::all_of(errors, [](double own) { return std::isnan(own); }))
       return fmt::format(
           "{} has too many levels for errors of their own, but the others allow for them; "

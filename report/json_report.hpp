@@ -11,8 +11,8 @@
 namespace glmfeed::report {
 
 std::string json_report(const trainer::FitResult& result, const std::string& device);
-std::string json_report(const trainer::Search& search,
-                        const trainer::Throughput& throughput);  // For a SearchShard.
+// For one shard of a search.
+std::string json_report(const trainer::Search& search, const trainer::Throughput& throughput);
 std::string json_report(const trainer::ProfileResult& result, const trainer::Feed& feed);
 std::string json_report(const trainer::SweepResult& result, const trainer::Feed& feed,
                         const Speller& spell);

@@ -6,6 +6,7 @@
 
 #include "base/units.hpp"
 #include "report/filters.hpp"
+#include "report/tables.hpp"
 #include "trainer/model/estimates.hpp"
 #include "trainer/model/targets.hpp"
 
@@ -28,10 +29,7 @@ std::string output_table(const trainer::Model& model, int64_t outputs,
   for (int64_t k = 0; k < shown; ++k) {
     std::vector<std::string> row = cells(k);
     if (!model.penalties.empty()) row.push_back(number_text(model.penalties[k].alpha, 4));
-    text += line(model.is_multinomial()  ? "all classes"
-                 : model.outputs.empty() ? std::to_string(k)
-                                         : model.outputs[k],
-                 row);
+    text += line(model.is_multinomial() ? "all classes" : name_of_output(model, k), row);
   }
   return text + (shown < outputs ? fmt::format("... and {} more\n", outputs - shown) : "");
 }
@@ -128,7 +126,7 @@ TextTable coefficient_rows(const trainer::Model& model, int64_t output,
       row.push_back(std::isnan(own.chosen) ? "-" : fmt::format("{:.0f}%", 100 * own.chosen));
   };
   const trainer::Estimates estimates(model, output);
-  if (model.spec.intercept && model.effects.empty()) add("(intercept)", estimates.intercept());
+  if (reports_intercept(model)) add("(intercept)", estimates.intercept());
   for (const int64_t j : features) add(model.feature_label(j), estimates.feature(j));
   return table;
 }
@@ -246,9 +244,9 @@ std::string model_summary(const trainer::Model& model) {
   const bool is_cut = std::ssize(features) > (has_errors ? 300 : 60);
   if (is_cut) features.resize(10);
   const int64_t outputs = std::min(std::ssize(model.coef), most_columns_of_outputs);
-  const bool has_baseline = model.is_multinomial() && model.spec.alpha == 0;
   std::string text = model.family_label();
-  if (has_baseline) text += fmt::format(", against \"{}\"", printable(model.outputs[0], 40));
+  if (has_base_class(model))
+    text += fmt::format(", against \"{}\"", printable(model.outputs[0], 40));
   if (const auto levels = trainer::target_levels(model.inputs, 0);
       model.coef.size() == 1 && levels.size() == 2) {
     text += fmt::format(", for \"{}\"", printable(levels[1], 40));
@@ -258,7 +256,7 @@ std::string model_summary(const trainer::Model& model) {
   if (model.deviance.size() == 1) text += figures_line(model, 0);
   const bool has_rows = !features.empty() || model.effects.empty();
   if (has_rows && !has_errors) text += "\n" + plain_table(model, features, outputs);
-  for (int64_t k = has_baseline ? 1 : 0; has_rows && has_errors && k < outputs; ++k) {
+  for (int64_t k = has_base_class(model) ? 1 : 0; has_rows && has_errors && k < outputs; ++k) {
     text +=
         model.coef.size() > 1 ? fmt::format("\n{}\n", printable(model.output_label(k), 80)) : "\n";
     if (model.deviance.size() > 1) text += figures_line(model, k);

@@ -76,7 +76,7 @@ std::string sgd_summary(const trainer::SgdTrace& sgd_trace) {
                             name_of(sgd_trace.schedule.decay), sgd_trace.momentum);
 }
 
-std::string server_summary(const trainer::FeedStats& feed) {
+std::string producer_sums_summary(const trainer::FeedStats& feed) {
   const trainer::SumStats& sums = feed.sums;
   if (sums.answers == 0) return "";
   std::string text = fmt::format(
@@ -205,7 +205,8 @@ std::string fit_summary(const trainer::FitResult& result) {
           (model.search ? fmt::format(", and {} of the search", model.search->passes) : ""),
       model.objective, counted(model.rows, "row"),
       model.sgd_trace ? sgd_summary(*model.sgd_trace) : "", transfer_summary(result.throughput),
-      server_summary(result.throughput.feed), bottleneck_summary(result.throughput, "solver"));
+      producer_sums_summary(result.throughput.feed),
+      bottleneck_summary(result.throughput, "solver"));
 }
 
 }  // namespace glmfeed::report

@@ -15,17 +15,8 @@ data::Table table_with(std::initializer_list<const char*> texts,
   return table;
 }
 
-std::string name_of_output(const trainer::Model& model, size_t k) {
-  return model.outputs.empty() ? std::to_string(k) : model.outputs[k];
-}
-
 std::string name_at(const trainer::Model& model, int64_t position) {
   return position == 0 ? "(intercept)" : model.feature_label(position - 1);
-}
-
-// Absorbed effects make the intercept a mere convention.
-bool reports_intercept(const trainer::Model& model) {
-  return model.spec.intercept && model.effects.empty();
 }
 
 data::Table coefficient_table(const trainer::Model& model) {
@@ -148,8 +139,8 @@ data::Table coupling_table(const trainer::Model& model) {
   return table;
 }
 
-// With what the model would need for it.
-std::pair<data::Table, std::string_view> table_and_need(const trainer::Model& model,
+// The table, and the hint to give if it has no rows.
+std::pair<data::Table, std::string_view> table_and_hint(const trainer::Model& model,
                                                         TableKind kind) {
   switch (kind) {
     case TableKind::terms:
@@ -199,8 +190,8 @@ data::Table diagnostics_table(const trainer::Model& model,
 }
 
 data::Table table_of(const trainer::Model& model, TableKind kind) {
-  auto [table, need] = table_and_need(model, kind);
-  if (table.rows() == 0) throw input_error("the model has no {}; {}", name_of(kind), need);
+  auto [table, hint] = table_and_hint(model, kind);
+  if (table.rows() == 0) throw input_error("the model has no {}; {}", name_of(kind), hint);
   return std::move(table);
 }
 

@@ -13,12 +13,12 @@ std::vector<double> places_along(const trainer::Model& model, const design::Term
   const data::CurveSpec& spec = term.curves[i].spec();
   double low = spec.knots.empty() ? spec.recurrence[1] - 2 * spec.recurrence[2] : spec.knots[0];
   double high = spec.knots.empty() ? 2 * spec.recurrence[1] - low : spec.knots.back();
-  for (size_t j = 0;
-       spec.knots.empty() && !model.diagnostics.empty() && j < model.diagnostics[0].inputs.size();
-       ++j) {
-    const trainer::Breakdown& input = model.diagnostics[0].inputs[j];
-    if (input.name == term.curve_names[i] && input.bins.size() > 1)
-      std::tie(low, high) = std::pair(input.bins[0].value, input.bins.back().value);
+  if (spec.knots.empty() && !model.diagnostics.empty()) {
+    for (const trainer::Breakdown& input : model.diagnostics[0].inputs) {
+      if (input.name != term.curve_names[i] || input.bins.size() < 2) continue;
+      low = input.bins[0].value;
+      high = input.bins.back().value;
+    }
   }
   std::vector<double> places(count);
   for (int64_t j = 0; j < count; ++j)

@@ -12,7 +12,7 @@ def host_copy_of(values: Any) -> NDArray[Any]:
     """NumPy's copy of an array on a GPU."""
 
 def keywords() -> dict[str, dict[str, str]]:
-    """Each command's keywords: a "switch", or one that takes a "value" or a "list"."""
+    """Each command's keywords with their kinds: "switch", "value", "list" or "names" (a,b)."""
 
 def serve(
     fields: dict[str, list[bytes]],

@@ -1,36 +1,31 @@
 """Describes xarray's and zarr's objects to the core, which has them read what it needs."""
 
-import sys
 from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 
-from ._data import Lazy, numbers_of, time_type_of
+from ._data import Lazy, is_instance, numbers_of, time_type_of
 from ._errors import InputError, warn
 
 
-def _is_of(data: Any, module: str, kind: str) -> bool:
-    return isinstance(data, getattr(sys.modules.get(module), kind, ()))
-
-
 def is_dataset(data: Any) -> bool:
-    return _is_of(data, "xarray", "Dataset")
+    return is_instance(data, "xarray", "Dataset")
 
 
 def _is_stored(data: Any) -> bool:
-    return _is_of(data, "zarr", "Array") or _is_of(data, "dask.array", "Array")
+    return is_instance(data, "zarr", "Array") or is_instance(data, "dask.array", "Array")
 
 
 def check_is_one(data: Any) -> None:
     """Refuses collections of variables, which NumPy would load and stack as rows."""
-    if _is_of(data, "zarr", "Group"):
+    if is_instance(data, "zarr", "Group"):
         raise InputError("give a Zarr group by its path, or as xarray.open_zarr(group.store)")
-    if _is_of(data, "xarray", "DataTree"):
+    if is_instance(data, "xarray", "DataTree"):
         raise InputError('give one node of a DataTree, as tree["name"].to_dataset()')
     if isinstance(data, list | tuple) and data:
         first = data[0]
-        if _is_stored(first) or is_dataset(first) or _is_of(first, "xarray", "DataArray"):
+        if _is_stored(first) or is_dataset(first) or is_instance(first, "xarray", "DataArray"):
             raise InputError(
                 "X is a list of arrays; give xarray.merge(arrays) for several variables in each "
                 "batch, or xarray.concat(arrays, dimension) to join their rows"
@@ -39,7 +34,7 @@ def check_is_one(data: Any) -> None:
 
 def _dimensions_of(array: Any) -> tuple[str, ...]:
     names = getattr(array, "dims", ())
-    if _is_of(array, "zarr", "Array"):
+    if is_instance(array, "zarr", "Array"):
         names = getattr(array.metadata, "dimension_names", None)
         names = names or array.attrs.get("_ARRAY_DIMENSIONS", ())
     return () if None in names or len(names) != array.ndim else tuple(map(str, names))
@@ -47,7 +42,7 @@ def _dimensions_of(array: Any) -> tuple[str, ...]:
 
 def _check_is_unpacked(array: Any) -> None:
     """zarr gives the stored numbers, where a path and xarray decode them."""
-    if not _is_of(array, "zarr", "Array"):
+    if not is_instance(array, "zarr", "Array"):
         return
     marks = ["scale_factor", "add_offset", *["_FillValue", "missing_value"] * _holds(array, "iu")]
     if used := [name for name in marks if name in array.attrs]:
@@ -61,7 +56,7 @@ def _chunks_of(array: Any) -> tuple[int, ...]:
     """The shape of what is decoded together, or none if any box costs only its own size."""
     if chunks := getattr(array, "chunks", None):
         return tuple(max(1, int(np.max(sizes))) for sizes in chunks)
-    if not _is_of(array, "xarray", "Variable"):
+    if not is_instance(array, "xarray", "Variable"):
         return ()
     stored = {} if _is_loaded(array) else array.encoding.get("preferred_chunks") or {}
     return tuple(int(np.max(stored.get(name, 1))) for name in array.dims) if stored else ()
@@ -98,7 +93,7 @@ def _holds(array: Any, kinds: str) -> bool:
 
 def lazy_rows_of(data: Any) -> Lazy | None:
     """None unless the data is an array of numbers that still lies in its store."""
-    if _is_of(data, "xarray", "DataArray") and not _is_loaded(data.variable):
+    if is_instance(data, "xarray", "DataArray") and not _is_loaded(data.variable):
         data = data.variable
     elif not _is_stored(data):
         return None
@@ -122,7 +117,7 @@ def variables_of(data: Any, names: list[str], windowed: Iterable[str]) -> dict[s
 
     An array without a name is "x", or "values" if that names one of its dimensions.
     """
-    if _is_of(data, "xarray", "DataArray"):
+    if is_instance(data, "xarray", "DataArray"):
         taken = {None, *data.coords, *data.dims}
         data = data.to_dataset(name=next(n for n in (data.name, "x", "values") if n not in taken))
     if not is_dataset(data):

@@ -57,6 +57,11 @@ def rows_of(item: Item) -> int:
     return len(item.values) if isinstance(item, Dense) else len(item.offsets) - 1
 
 
+def is_instance(data: Any, module: str, kind: str) -> bool:
+    """`isinstance` for a class of an optional package, without importing it."""
+    return isinstance(data, getattr(sys.modules.get(module), kind, ()))
+
+
 def is_sparse(data: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data)
 

@@ -132,6 +132,7 @@ class Fitted:
         return bool(self.model_.get("converged", True))
 
     def _whole_file(self) -> bytes:
+        """The model file. Reading `model_` raises NotFittedError if there is none."""
         return self._file if self.model_ else b""
 
     def summary(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._cubes import is_dataset
-from ._data import Dense, Table, is_sparse, numbers_of
+from ._data import Dense, Table, is_instance, is_sparse, numbers_of
 from ._errors import InputError
 
 _TIMES = ("time", "times", "timestamp", "timestamps", "t")
@@ -19,10 +19,6 @@ def is_frame(data: Any) -> bool:
     return bool(nw.dependencies.is_into_dataframe(data))
 
 
-def _is_pynapple(data: Any, kind: str) -> bool:
-    return "pynapple" in sys.modules and isinstance(data, getattr(sys.modules["pynapple"], kind))
-
-
 def is_plain_matrix(frame: Any) -> bool:
     """Whether a data frame holds only numbers, in columns that have no names."""
     schema = nw.from_native(frame, eager_only=True).schema
@@ -30,7 +26,7 @@ def is_plain_matrix(frame: Any) -> bool:
 
 
 def refuse_lookalikes(data: Any) -> None:
-    if _is_pynapple(data, "Ts"):
+    if is_instance(data, "pynapple", "Ts"):
         raise InputError("X is one spike train; give a TsGroup, or a dict such as {0: train}")
     if hasattr(data, "collect"):
         raise InputError("X is a lazy frame; collect it, or give the paths of its files")
@@ -39,7 +35,7 @@ def refuse_lookalikes(data: Any) -> None:
 def is_spike_group(data: Any) -> bool:
     """A pynapple group, or any mapping of units to their spike times."""
     is_mapping = isinstance(data, Mapping) and not is_sparse(data) and not is_dataset(data)
-    return is_mapping or _is_pynapple(data, "TsGroup")
+    return is_mapping or is_instance(data, "pynapple", "TsGroup")
 
 
 def categories_of(data: Any) -> list[str]:
@@ -126,9 +122,9 @@ def _as_series(data: Any) -> nw.Series[Any] | None:
     if is_frame(data):
         frame = nw.from_native(data, eager_only=True)
         return frame.get_column(frame.columns[0]) if len(frame.columns) == 1 else None
-    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].Categorical):
+    if is_instance(data, "pandas", "Categorical"):
         data = sys.modules["pandas"].Series(data)
-    if "pyarrow" in sys.modules and isinstance(data, sys.modules["pyarrow"].DictionaryArray):
+    if is_instance(data, "pyarrow", "DictionaryArray"):
         data = sys.modules["pyarrow"].chunked_array([data])
     series = nw.from_native(data, series_only=True, pass_through=True)
     return series if isinstance(series, nw.Series) else None
@@ -212,9 +208,8 @@ def observations_of(group: Any) -> Table | None:
 def intervals_of(data: Any) -> Table:
     if is_frame(data):
         return table_of(data, "intervals")
-    pairs = np.atleast_2d(
-        numbers_of(data.values if _is_pynapple(data, "IntervalSet") else data, "intervals")
-    )
+    values = data.values if is_instance(data, "pynapple", "IntervalSet") else data
+    pairs = np.atleast_2d(numbers_of(values, "intervals"))
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise InputError("intervals must be pairs of a start and an end")
     return Table({"start": Dense(pairs[:, 0]), "end": Dense(pairs[:, 1])})
@@ -243,7 +238,7 @@ def covariates_of(data: Any) -> list[Table]:
 
 def rates_of(group: Any, means: Any, intervals: list[tuple[float, float]], model: Any) -> Any:
     """For a TsGroup, a TsdFrame at the centres of the bins. Otherwise the means as they are."""
-    if not _is_pynapple(group, "TsGroup"):
+    if not is_instance(group, "pynapple", "TsGroup"):
         return means
     pynapple, width = sys.modules["pynapple"], model["spikes"]["bin"]
     times = [
@@ -260,7 +255,7 @@ def rates_of(group: Any, means: Any, intervals: list[tuple[float, float]], model
 def _timed_table(data: Any, name_of_series: str) -> Table:
     if is_frame(data):
         return table_of(data, "covariates")
-    if not (_is_pynapple(data, "Tsd") or _is_pynapple(data, "TsdFrame")):
+    if not (is_instance(data, "pynapple", "Tsd") or is_instance(data, "pynapple", "TsdFrame")):
         raise InputError(
             "covariates must be a path, a Tsd, a TsdFrame or a data frame with times, "
             "or a list or dict of those in memory"

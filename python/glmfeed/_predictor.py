@@ -107,10 +107,10 @@ class Predictor(Fitted, Parameters):
         self, X: Any, *, exposure: Any = None, offset: Any = None, **flags: Any
     ) -> Any:
         """Each row's probability of each class. Several targets give a list of such arrays."""
-        chances = self._chances(X, flags | given_flags(exposure=exposure, offset=offset))
-        return chances[0] if len(chances) == 1 else chances
+        by_target = self._probabilities(X, flags | given_flags(exposure=exposure, offset=offset))
+        return by_target[0] if len(by_target) == 1 else by_target
 
-    def _chances(self, x: Any, flags: dict[str, Any]) -> list[Floats]:
+    def _probabilities(self, x: Any, flags: dict[str, Any]) -> list[Floats]:
         """For each target, its rows by its classes."""
         if flags.get("interval"):
             raise InputError(
@@ -127,7 +127,7 @@ class Predictor(Fitted, Parameters):
         if not self._predicts_classes():
             return self.predict_mean(X, **flags)
         columns = []
-        for own, classes in zip(self._chances(X, flags), self._classes(), strict=True):
+        for own, classes in zip(self._probabilities(X, flags), self._classes(), strict=True):
             labels, gaps = classes[own.argmax(1)], np.isnan(own[:, 0])
             if gaps.any():
                 missing = np.array(np.nan if labels.dtype.kind in "biuf" else None)

@@ -21,9 +21,9 @@ def _is_notebook() -> bool:
 class Progress(AbstractContextManager["Progress"]):
     """Takes the core's status, log and warnings. Leaving a `with` removes the status."""
 
-    def __init__(self, talks: bool = False) -> None:
-        """If it `talks`, the log also goes to standard error, as for a run that others join."""
-        self._talks = talks
+    def __init__(self, prints_log: bool = False) -> None:
+        """With `prints_log`, the log also goes to standard error, as for a run that others join."""
+        self._prints_log = prints_log
         self._start = time.monotonic()
         self._is_shown = False
         self._display: Any = None
@@ -39,7 +39,7 @@ class Progress(AbstractContextManager["Progress"]):
             warn(text)
         else:
             _LOG.info("%s", text)
-            if self._talks:
+            if self._prints_log:
                 self.show("")
                 print(text, file=sys.stderr, flush=True)
 

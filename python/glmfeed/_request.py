@@ -84,7 +84,7 @@ class Request:
         if self._clusters:
             self.flags["cluster"] = [self._name_of(i, own) for i, own in enumerate(self._clusters)]
         self._add_others()
-        self.progress = Progress(talks="listen" in self.flags)
+        self.progress = Progress(prints_log="listen" in self.flags)
         self.session = session_of(self.items, self.progress)
 
     def _keep(self, name: str, item: Item) -> str:

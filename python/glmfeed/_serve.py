@@ -87,4 +87,4 @@ def serve(
             return "input", f"batch {number}: {error}"
 
     fields = fields_of("serve", flags | {"connect": connect, "threads": 1})
-    _core.serve(fields, batches, counts, make, Progress(talks=True))
+    _core.serve(fields, batches, counts, make, Progress(prints_log=True))

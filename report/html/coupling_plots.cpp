@@ -46,7 +46,7 @@ HeatMap coupling_map(const trainer::Model& model, std::span<const Filter> units)
   return map;
 }
 
-// Bands soon hide each other, so there are fewer with them.
+// The main filters onto unit k. Confidence bands overlap, so fewer filters are drawn with them.
 void add_sources(Page& page, const trainer::Model& model, std::span<const Filter> units, size_t k) {
   const bool has_tests = !model.coupling_p_values.empty();
   std::vector<std::pair<double, size_t>> ranked;

@@ -10,6 +10,7 @@
 #include "report/html/run_plots.hpp"
 #include "report/html/term_plots.hpp"
 #include "report/model_summary.hpp"
+#include "report/tables.hpp"
 #include "trainer/model/estimates.hpp"
 
 namespace glmfeed::report {
@@ -32,7 +33,7 @@ std::vector<int64_t> largest(const std::vector<double>& values, int64_t count) {
   return order;
 }
 
-// The same among some features.
+// Those of `features` that have the largest coefficients, in their own order.
 std::vector<int64_t> largest_of(const std::vector<int64_t>& features,
                                 const std::vector<double>& coef, int64_t count) {
   std::vector<double> values(features.size());
@@ -40,10 +41,6 @@ std::vector<int64_t> largest_of(const std::vector<int64_t>& features,
   std::vector<int64_t> found = largest(values, count);
   for (int64_t& own : found) own = features[own];
   return found;
-}
-
-bool has_base_class(const trainer::Model& model) {
-  return model.is_multinomial() && model.spec.alpha == 0;
 }
 
 // The units that are predicted best, or the first outputs.

@@ -21,6 +21,24 @@ std::string text_at(double x, double y, std::string_view anchor, std::string_vie
                      escaped(text));
 }
 
+// Centred labels along an x axis, from left to right.
+class AxisLabels {
+ public:
+  explicit AxisLabels(double y) : y_(y) {}
+
+  // Empty if the label would overlap the one before.
+  std::string at(double x, const std::string& label) {
+    const double half = 3.6 * static_cast<double>(label.size()) + 2;
+    if (x - half < free_from_) return "";
+    free_from_ = x + half;
+    return text_at(x, y_, "middle", label);
+  }
+
+ private:
+  double y_;
+  double free_from_ = 0;
+};
+
 std::string captioned(const auto& plot, double height, const std::string& content) {
   return fmt::format(
       "<figure><figcaption><b>{0}</b><span>{1}</span></figcaption>\n"
@@ -194,14 +212,8 @@ std::string x_labels(const CurvePlot& plot, Scale& x, double y) {
   }
   x.include(std::log10(*ticks.begin()) - 0.05);  // A margin, which also centres a single x.
   x.include(std::log10(*ticks.rbegin()) + 0.05);
-  for (double free_from = 0; const double tick : ticks) {
-    const std::string label = plot.x_text(tick);
-    const double middle = x(std::log10(tick));
-    const double half = 3.6 * static_cast<double>(label.size()) + 2;
-    if (middle - half < free_from) continue;
-    free_from = middle + half;
-    out += text_at(middle, y, "middle", label);
-  }
+  AxisLabels labels(y);
+  for (const double tick : ticks) out += labels.at(x(std::log10(tick)), plot.x_text(tick));
   return out;
 }
 
@@ -302,12 +314,10 @@ void Page::add(const IntervalPlot& plot) {
   const double bottom = 8 + row_height * static_cast<double>(plot.rows.size());
   std::string out =
       most_exposure > 0 ? text_at(right + 36, bottom + 16, "start", plot.exposure_name) : "";
-  for (double free_from = 0; const auto& [tick, label] : labelled(x.ticks(0), plot.shows_ratios)) {
+  AxisLabels labels(bottom + 16);
+  for (const auto& [tick, label] : labelled(x.ticks(0), plot.shows_ratios)) {
     out += rule(x(tick), 4, x(tick), bottom, tick == 0);
-    const double half = 3.6 * static_cast<double>(label.size()) + 2;
-    if (x(tick) - half < free_from) continue;
-    free_from = x(tick) + half;
-    out += text_at(x(tick), bottom + 16, "middle", label);
+    out += labels.at(x(tick), label);
   }
   double y = 8 + row_height / 2;
   for (const auto& [label, value, lower, upper, exposure, expected] : plot.rows) {

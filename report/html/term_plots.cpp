@@ -42,7 +42,7 @@ class TermPanel {
     if (!plot.series.empty()) page.add(plot);
   }
 
-  // Around the number's mean, over the range of its bins.
+  // A linear term's effect relative to its variable's mean, over the range of its bins.
   void add_line(Page& page, const std::vector<trainer::Bin>& bins) const {
     trainer::Bin all;
     for (const trainer::Bin& bin : bins) all.add(bin);
@@ -149,7 +149,7 @@ class TermPanel {
     return series;
   }
 
-  // Its second number rises toward the top.
+  // The term's second variable rises toward the top.
   [[nodiscard]] HeatMap surface_of(const std::string& level,
                                    const std::vector<CurvePoint>& points) const {
     HeatMap map{title_ + " " + level,

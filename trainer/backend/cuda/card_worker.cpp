@@ -7,7 +7,7 @@
 namespace glmfeed::trainer::cuda {
 namespace {
 
-// Two let an upload overlap its packing. More than this only pin memory, since they fill the bus.
+// Two slots let an upload overlap its packing. Sixteen fill the bus, so more only pin memory.
 constexpr int64_t min_slots = 2;
 constexpr int64_t max_slots = 16;
 constexpr int blocks_per_multiprocessor = 2;
@@ -51,7 +51,7 @@ int64_t CardWorker::spare_bytes() const {
   int64_t bytes = card_.memory_bytes / 32 +
                   std::max<int64_t>(0, context_.scratch_bytes - context_.scratch.bytes());
   for (const Staging& staging : stagings_)
-    bytes += std::max<int64_t>(0, group_bytes_ + 2 * largest_batch_ - staging.arena.bytes());
+    bytes += std::max<int64_t>(0, group_bytes_ + 2 * largest_batch_bytes_ - staging.arena.bytes());
   return bytes;
 }
 
@@ -61,10 +61,11 @@ void CardWorker::begin(const Query& query) {
   query_ = &query;
   cache_.unlock();
   // No room can be made for the query once the feed has asked what is held.
-  if (form_ && !cache_.is_empty()) {
-    prepare(*form_);
-    const int64_t needs = sums_.bytes() + context_.query_tables.bytes() + largest_batch_;
-    const bool has_grown = needs > std::exchange(most_needs_, std::max(most_needs_, needs));
+  if (prepared_form_ && !cache_.is_empty()) {
+    prepare(*prepared_form_);
+    const int64_t needs = sums_.bytes() + context_.query_tables.bytes() + largest_batch_bytes_;
+    const bool has_grown = needs > most_needed_bytes_;
+    if (has_grown) most_needed_bytes_ = needs;
     while (has_grown && free_device_bytes() < spare_bytes() && cache_.shrink()) {
     }
   }
@@ -73,7 +74,7 @@ void CardWorker::begin(const Query& query) {
 
 void CardWorker::prepare(Form form) {
   if (!std::exchange(is_idle_, false)) context_.stream.wait();
-  form_ = form;
+  prepared_form_ = form;
   context_.query_tables.clear();
   context_.range_tables.clear();
   strategy_ = try_fused_strategy(context_, *query_, form);
@@ -86,8 +87,9 @@ void CardWorker::prepare(Form form) {
 std::shared_ptr<const DeviceBatch> CardWorker::upload(Source source, Stay stay) {
   const CardScope scope(card_.number);
   const data::Batch& batch = *source.batch;
+  Bytes registered = source.registrations == nullptr ? Bytes() : source.registrations->pin(batch);
   const int64_t bytes = packed_bytes(batch);
-  largest_batch_ = std::max(largest_batch_, bytes);
+  largest_batch_bytes_ = std::max(largest_batch_bytes_, bytes);
   std::optional<Room> room;
   if ((keeps_batches_ || source.x) && batch.slice.rows > 0 && !find(batch.slice))
     room = cache_.reserve(bytes, spare_bytes());
@@ -99,7 +101,7 @@ std::shared_ptr<const DeviceBatch> CardWorker::upload(Source source, Stay stay) 
   Packing packing = pack(batch, room->start, source.x, source.lags);
   packing.batch.slab = std::move(room->slab);
   packing.batch.arrival = slots_[uploads_++ % slots_.size()].start(
-      {std::move(source.batch), std::move(packing.copies), std::move(source.registered),
+      {std::move(source.batch), std::move(packing.copies), std::move(registered),
        is_cached ? nullptr : staging.summed.get()});
   const auto uploaded = std::make_shared<DeviceBatch>(std::move(packing.batch));
   if (is_cached) cache_.keep(uploaded);
@@ -128,7 +130,7 @@ void CardWorker::sum_group() {
   // A batch may have been staged though none of its rows is summed.
   for (const Slot& slot : slots_) slot.wait();
   if (!rows_.runs.empty()) {
-    if (!strategy_ || form_ != group_[0]->form) prepare(group_[0]->form);
+    if (!strategy_ || prepared_form_ != group_[0]->form) prepare(group_[0]->form);
     is_idle_ = false;
     if (!std::exchange(has_sums_, true))
       context_.stream.zero(sums_.data<double>(), strategy_->sum_count());
@@ -145,8 +147,8 @@ void CardWorker::send_sums() {
   sum_group();
   if (!has_sums_) return;
   const CardScope scope(card_.number);
-  context_.stream.copy(downloaded_.data<double>(), sums_.data<double>(),
-                       strategy_->sum_count() * int64_t{sizeof(double)}, cudaMemcpyDeviceToHost);
+  context_.stream.download(downloaded_.data<double>(), sums_.data<double>(),
+                           strategy_->sum_count());
 }
 
 void CardWorker::add_sums(Sums& out) {

@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "trainer/backend/cuda/device_cache.hpp"
+#include "trainer/backend/cuda/registrations.hpp"
 #include "trainer/backend/cuda/slot.hpp"
 #include "trainer/backend/cuda/strategy.hpp"
 #include "trainer/backend/device/cuda_module.hpp"
@@ -20,7 +21,7 @@ class CardWorker {
   enum class Stay { for_group, for_window, only_if_cached };
   struct Source {
     std::shared_ptr<const data::Batch> batch;
-    Bytes registered;  // As an Upload's.
+    Registrations* registrations = nullptr;  // If set, it pins the batch's shared memory.
     int64_t lags = 0;
     std::optional<Matrix> x;  // As for `pack`.
   };
@@ -74,13 +75,13 @@ class CardWorker {
   };
   std::array<Staging, 2> stagings_;
   size_t groups_ = 0;
-  int64_t largest_batch_ = 0;  // These two are in bytes.
-  int64_t most_needs_ = 0;
+  int64_t largest_batch_bytes_ = 0;
+  int64_t most_needed_bytes_ = 0;  // By any query so far, beside the cache.
   Memory sums_{context_.stream, context_.make_room};
   Memory downloaded_{context_.stream, Memory::Place::pinned};
 
   const Query* query_ = nullptr;
-  std::optional<Form> form_;  // That of the last strategy.
+  std::optional<Form> prepared_form_;  // It outlasts the query, so that `begin` can prepare.
   std::unique_ptr<Strategy> strategy_;
   bool has_sums_ = false;
   bool is_idle_ = true;  // The stream has been waited for since it was last given work.

@@ -50,7 +50,7 @@ class CudaEvaluator final : public Evaluator {
     for (CardWorker& card : cards_) card.begin(*query_);
     std::ranges::fill(group_bytes_, 0);
     rows_ = idle_rows_ = groups_ = batches_ = batches_in_legs_ = 0;
-    form_.reset();
+    leg_form_.reset();
     legs_.reset();
   }
 
@@ -58,7 +58,8 @@ class CudaEvaluator final : public Evaluator {
     const data::Slice slice = batch->slice;
     const size_t card = card_of(slice, batches_);
     const Form form = form_of(*batch);
-    if (form_ && form_ != form) end_leg();  // Before the upload, which a group's end may undo.
+    // This comes before the upload, since the end of a group rewinds a staging area.
+    if (leg_form_ && leg_form_ != form) end_leg();
     add_whole(card, upload(card, std::move(batch), CardWorker::Stay::for_group), slice);
   }
 
@@ -157,25 +158,22 @@ class CudaEvaluator final : public Evaluator {
 
   std::shared_ptr<const DeviceBatch> upload(size_t card, std::shared_ptr<const data::Batch> batch,
                                             CardWorker::Stay stay) {
-    const CardScope scope(cards_[card].card().number);
     const design::Term* history = query_->design.history();
-    Bytes registered = registrations_.pin(*batch);
     return cards_[card].upload(
-        {std::move(batch), std::move(registered), history == nullptr ? 0 : history->basis.lags},
-        stay);
+        {std::move(batch), &registrations_, history == nullptr ? 0 : history->basis.lags}, stay);
   }
 
   // All that the batch has of this slice.
   void add_whole(size_t card, const std::shared_ptr<const DeviceBatch>& batch,
                  const data::Slice& slice) {
-    form_ = batch->form;
+    leg_form_ = batch->form;
     const int64_t first = slice.first_row - batch->slice.first_row;
     const int64_t rows = slice == batch->slice ? batch->rows : slice.rows;
     const int64_t number = first_number(*batch);
     // Idle rows are alike unless their folds or weights differ.
     const bool merges_idle = !query_->folds.tells_apart() && !query_->has_replicates();
     for (const HostPiece& piece : batch->pieces) {
-      if (form_->layout != data::Layout::events) {
+      if (leg_form_->layout != data::Layout::events) {
         cards_[card].add(batch, {&piece, first, rows, number});
         continue;
       }
@@ -235,8 +233,7 @@ class CudaEvaluator final : public Evaluator {
     Memory on_card(stream);
     stream.zero(on_card.reserve<double>(std::ssize(flags)), std::ssize(flags));
     flag_missing(stream, matrix, rows, batch_rows, on_card.data<double>());
-    stream.copy(flags.data(), on_card.data<double>(), std::ssize(flags) * int64_t{sizeof(double)},
-                cudaMemcpyDeviceToHost);
+    stream.download(flags.data(), on_card.data<double>(), std::ssize(flags));
     stream.wait();
     return flags;
   }
@@ -250,7 +247,7 @@ class CudaEvaluator final : public Evaluator {
   std::weak_ptr<const data::RowShuffle> shuffle_;
   std::vector<WindowBlock> window_;
 
-  std::optional<Form> form_;          // Of the current leg.
+  std::optional<Form> leg_form_;
   std::vector<int64_t> group_bytes_;  // On each card.
   int64_t groups_ = 0;
   int64_t rows_ = 0;  // These two are of the current leg.

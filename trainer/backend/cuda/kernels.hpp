@@ -220,7 +220,8 @@ struct LinkColumn {
   int32_t root_place = -1;       // Likewise its square root.
 };
 
-// Columns that one thread must take together: classes, or a column with its products.
+// Query columns that one thread must take together: a softmax's classes, or a column with its
+// Hessian-vector products.
 struct LinkUnit {
   int32_t first = 0;
   int32_t count = 1;

@@ -1,5 +1,5 @@
 // Turns a tile's predictors into slopes, losses and curvatures, with a thread for each row and
-// unit.
+// LinkUnit.
 #include "trainer/backend/cuda/kernel_support.cuh"
 #include "trainer/query/replicate_weights.hpp"
 

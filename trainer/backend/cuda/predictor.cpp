@@ -46,7 +46,7 @@ class CudaPredictor final : public BlockPredictor {
     Tiler(context, {.tile = {.width = layout.dense()}, .expansion = layout.expansion})
         .for_each_tile({{run}}, faults, {.use = predict_tile});
     auto* const arrived = downloaded_.reserve<double>(count);
-    context.stream.copy(arrived, faults, count * int64_t{sizeof(double)}, cudaMemcpyDeviceToHost);
+    context.stream.download(arrived, faults, count);
     context.stream.wait();
     context.range_tables.clear();
     if (arrived[bad_code] != 0) design::RowInputs::refuse_code();

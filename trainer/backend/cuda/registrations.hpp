@@ -9,10 +9,11 @@
 
 namespace glmfeed::trainer::cuda {
 
-// No upload may be under way when it ends.
+// No upload may be under way when it is destroyed.
 class Registrations {
  public:
   // The part of the batch's slot that cards can read, if any. The slot stays mapped from then on.
+  // A card must be current.
   Bytes pin(const data::Batch& batch) {
     if (batch.mapping.size() == 0) return {};
     auto* const start = const_cast<std::byte*>(batch.mapping.data());

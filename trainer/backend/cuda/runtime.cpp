@@ -40,6 +40,10 @@ void Stream::copy(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind
   if (bytes > 0) check(cudaMemcpyAsync(to, from, bytes, kind, get()), "copy memory");
 }
 
+void Stream::download(double* to, const double* from, int64_t count) const {
+  copy(to, from, count * int64_t{sizeof(double)}, cudaMemcpyDeviceToHost);
+}
+
 void Stream::zero(double* values, int64_t count) const {
   if (count > 0) check(cudaMemsetAsync(values, 0, count * sizeof(double), get()), "clear memory");
 }

@@ -14,9 +14,9 @@ namespace glmfeed::trainer::cuda {
 // Throws unless `status` is a success. `action` completes "the GPU failed to".
 void check(cudaError_t status, std::string_view action);
 
-// Owns a handle of a C library, with the function that destroys it.
-template <class Handle, class Status = cudaError_t>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Status (*)(Handle)>;
+// Owns a handle of the CUDA runtime, with the function that destroys it.
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cudaError_t (*)(Handle)>;
 
 // Makes a card this thread's current one, for good.
 void use_card(int card);
@@ -46,6 +46,7 @@ class Stream {
   Stream();
   [[nodiscard]] cudaStream_t get() const { return stream_.get(); }
   void copy(void* to, const void* from, int64_t bytes, cudaMemcpyKind kind) const;
+  void download(double* to, const double* from, int64_t count) const;
   void zero(double* values, int64_t count) const;
   void record(cudaEvent_t event) const;
   void wait() const;

@@ -14,7 +14,7 @@ constexpr int weak_float64_ratio = 4;
 // anew, and beyond a few gradients, one product for all is cheaper.
 constexpr int64_t max_fused_features = 4096;
 constexpr int64_t max_fused_gradients = 4;
-// Features that rows have at least this rarely are summed by key, and others as dense columns.
+// A feature that fewer than one in this many rows has is summed by key, not as a dense column.
 constexpr int64_t most_dense_ratio = 16;
 
 // Whether few enough of a recording's sources are in a row's history to sum each over its own rows.

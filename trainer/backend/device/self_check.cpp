@@ -231,7 +231,7 @@ std::optional<std::string> compare(const Query& query, const Sums& actual, const
   return std::nullopt;
 }
 
-// Twice, so that batches which the back end keeps are used too.
+// Asks the query twice, so that the second answer comes from any batch that the back end keeps.
 std::optional<std::string> check_query(Evaluator& evaluator, FitKind kind, const QuerySort& sort) {
   const int64_t most_features = kind.layout == data::Layout::events ? max_sources
                                 : std::ranges::any_of(sort.wanted, has_hessian)

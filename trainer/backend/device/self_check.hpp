@@ -30,7 +30,7 @@ struct FitKind {
 // The parts of a query that decide which of those kernels answer it.
 struct QuerySort {
   static QuerySort of(const Query& query);
-  // Enough to run them all.
+  // Enough sorts of query to run every kernel that this kind of fit can use.
   static std::vector<QuerySort> all(const FitKind& kind);
 
   // NOLINTNEXTLINE(modernize-use-nullptr): the finding is about code that the compiler writes.

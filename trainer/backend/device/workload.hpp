@@ -13,8 +13,8 @@ struct Sweeps {
   double rows = 0;
   double gradients = 1;  // For each row: one for each output, class and fit.
   double hessians = 0;
-  bool is_rough = false;  // Those may be multiplied in float32.
-  bool is_early = false;  // So may everything.
+  bool is_rough = false;  // The Hessians may be multiplied in float32.
+  bool is_early = false;  // The gradients may be too.
   double queries = 1;     // In each sweep. A pass of minibatches has many.
 };
 
@@ -23,10 +23,10 @@ struct Workload {
   double cards = 1;
   data::Layout layout = data::Layout::dense;
   double features = 0;
-  double values_per_row = 0;  // For events, the spikes that are in a row's history.
-  double row_bytes = 0;       // As a row travels.
-  double dense_columns = 0;   // A card expands these, and sums the row's other values by key.
-  double entries = 0;
+  double values_per_row = 0;    // For events, the spikes that are in a row's history.
+  double row_bytes = 0;         // As a row travels.
+  double dense_columns = 0;     // A card expands these, and sums the row's other values by key.
+  double entries = 0;           // Those other values, in each row.
   double hessian_entries = 0;   // The sums that one Hessian has.
   double hessian_products = 0;  // Of dense columns, in each row.
   double busy_share = 1;        // Of a recording's rows. The others cost nothing.
