@@ -87,7 +87,8 @@ FitResult run_tune(const Session& session, const TunePlan& plan) {
     store.discard();
     return without_winner(search);
   }
-  const trainer::FitOptions refit = trainer::prepare_refit(feed, options, search);
+  const trainer::FitOptions refit =
+      trainer::prepare_refit(feed, training.evaluator(), options, search);
   FitResult result = training.fit(refit, std::move(search));
   store.discard();
   return result;

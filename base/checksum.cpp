@@ -17,9 +17,9 @@ Bytes checksum_of(const std::vector<Bytes>& frames) {
 
 }  // namespace
 
-void seal(std::vector<Bytes>& frames) { frames.push_back(checksum_of(frames)); }
+void append_checksum(std::vector<Bytes>& frames) { frames.push_back(checksum_of(frames)); }
 
-bool unseal(std::vector<Bytes>& frames) {
+bool verify_checksum(std::vector<Bytes>& frames) {
   if (frames.size() < 2) return false;
   const Bytes claimed = std::move(frames.back());
   frames.pop_back();

@@ -9,10 +9,10 @@
 namespace glmfeed {
 
 // Appends a frame that holds the 64-bit XXH3 of the other frames, concatenated.
-void seal(std::vector<Bytes>& frames);
+void append_checksum(std::vector<Bytes>& frames);
 
 // Removes the checksum frame, and returns whether it matches the others.
-bool unseal(std::vector<Bytes>& frames);
+bool verify_checksum(std::vector<Bytes>& frames);
 
 // The 64-bit XXH3 of the text, as 16 hex digits.
 std::string digest_of(std::string_view text);

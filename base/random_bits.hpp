@@ -19,6 +19,9 @@ constexpr double random_uniform(uint64_t seed, uint64_t counter) {
   return (static_cast<double>(random_bits(seed, counter) >> 12U) + 0.5) * 0x1p-52;
 }
 
+// Standard normal, by the Box-Muller transform.
+double random_normal(uint64_t seed, uint64_t counter);
+
 // 16 random hex digits that nobody can guess.
 std::string unique_name();
 

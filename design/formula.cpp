@@ -231,15 +231,15 @@ void add_absorbed(std::string_view text, const Node& side, Formula& formula) {
   formula.has_intercept = true;  // The levels of any category add up to one.
 }
 
-// Another free term in the same number would undo the constraint.
+// Another free term that reads all the same columns could undo the constraint.
 void check_monotone(std::string_view text, const Formula& formula, const Variable& monotone) {
-  const std::string number = canonical_text(monotone.expression);
+  const std::vector<const Node*> columns = columns_in(monotone.expression);
   for (const Interaction& term : formula.terms) {
     for (const size_t v : term) {
       const Variable& own = formula.variables[v];
-      const bool is_free = own.direction != monotone.direction &&
-                           (own.is_curve() || own.kind == Variable::Kind::plain);
-      if (!is_free || canonical_text(own.expression) != number) continue;
+      const std::vector<const Node*> read = columns_in(own.expression);
+      const auto is_read = [&](const Node* column) { return is_among(column->text, read); };
+      if (own.direction == monotone.direction || !std::ranges::all_of(columns, is_read)) continue;
       throw formula_error(
           text, own.expression.begin,
           fmt::format("this term would keep {} from being monotone; leave one of them out",

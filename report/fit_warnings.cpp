@@ -42,14 +42,19 @@ std::optional<std::string> failed_replicates(const trainer::Model& model) {
                      most, model.bootstrap.value().replicates);
 }
 
-std::optional<std::string> levels_without_errors(const trainer::Model& model) {
-  if (model.std_errors.empty() || model.terms.empty() || model.spikes || model.bootstrap)
-    return std::nullopt;
+std::optional<std::string> absent_errors(const trainer::Model& model) {
+  if (model.std_errors.empty() || model.spikes || model.bootstrap) return std::nullopt;
+  const auto is_nan = [](double error) { return std::isnan(error); };
+  if (!model.statistics.empty() && model.statistics.back().residual_dof <= 0 &&
+      std::ranges::all_of(model.std_errors.back(), is_nan)) {
+    return "the model has a coefficient for each row, which leaves no residuals to estimate "
+           "errors from";
+  }
+  if (model.terms.empty()) return std::nullopt;
   for (const trainer::TermFit& term : model.terms.back()) {
     const auto errors = std::span(model.std_errors.back()).subspan(term.first, term.size);
     const auto coef = std::span(model.coef.back()).subspan(term.first, term.size);
-    if (std::ranges::count(coef, 0.0) < term.size &&
-        std::ranges::all_of(errors, [](double own) { return std::isnan(own); }))
+    if (std::ranges::count(coef, 0.0) < term.size && std::ranges::all_of(errors, is_nan))
       return fmt::format(
           "{} has too many levels for errors of their own, but the others allow for them; "
           "[[bootstrap]] gives all",
@@ -122,9 +127,8 @@ std::vector<std::string> warnings_after_fit(const trainer::FitResult& result,
     warnings.emplace_back(
         "theta is at its limit, since the target varies no more than [[family=poisson]] expects");
   }
-  for (const std::optional<std::string>& own :
-       {rows_left_out(model), overdispersion(model), failed_replicates(model),
-        levels_without_errors(model)}) {
+  for (const std::optional<std::string>& own : {rows_left_out(model), overdispersion(model),
+                                                failed_replicates(model), absent_errors(model)}) {
     if (own) warnings.push_back(*own);
   }
   return warnings;

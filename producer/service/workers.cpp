@@ -199,7 +199,7 @@ wire::Frames Workers::pack(const Work& work, const wire::Answer& answer) const {
   wire::Frames frames =
       wire::encode(answer, job.compression,
                    slot && attachment_ ? attachment_->open(*slot) : std::span<std::byte>());
-  if (job.checksum) seal(frames);
+  if (job.checksum) append_checksum(frames);
   return frames;
 }
 

@@ -56,6 +56,8 @@ TEST_CASE("A malformed formula is refused at its place", "[formula]") {
        {"y ~ g * s(x)", "a smooth stands by itself"},
        {"y ~ te(x, z, k=[4, 5, 6])", "one for each direction"},
        {"y ~ s(x, period=1, monotone='increasing')", "only an s without a period"},
+       {"y ~ s(x, monotone='increasing') + log(x)", "from being monotone"},
+       {"y ~ s(log(x), monotone='increasing') + g:cut(x, [0, 1, 2])", "from being monotone"},
        {"y ~ re(a:b)", "cross two as re(a):re(b)"},
        {"y ~ hash(a, bits=23)", "bits must be a whole number from 1 to 22"},
        {"y ~ x + Y", "the target cannot be a term too"},

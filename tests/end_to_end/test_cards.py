@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from cuda_stand_in import MACHINE, SLOW_CPU, set_variables
 from program import finish, free_address
+from recording import Recording
 
 COUNTS = ["launches", "waits", "uploaded", "registered", "card_0", "card_1"]
 ON_CARD = ["--device", "cuda"]
@@ -195,3 +196,13 @@ def test_early_passes_in_float32_cost_no_accuracy(glmfeed, counted, monkeypatch,
     assert (model["coef"] != exact["coef"]) == (condition < 1e6)
     assert oracle.gap(model, x, y) < 1e-8 and model["passes"] <= exact["passes"] + 1
     assert model["objective"] == pytest.approx(exact["objective"], rel=1e-8)
+
+
+@pytest.mark.large
+def test_a_search_over_histories_answers_as_the_cpu(glmfeed, counted):
+    job = [Recording.simulate().save(), "--spikes", "--bin", "2ms", "--alpha", 1e-4, "--folds", 2]
+    job += ["--grid", "history=10ms,20ms,60ms", "--batch-rows", 4000]
+    expected, model = glmfeed.tune(*job, "--device", "cpu"), glmfeed.tune(*job, *ON_CARD)
+    for trials in zip(model["trials"], expected["trials"], strict=True):
+        np.testing.assert_allclose(*(own["fold_scores"] for own in trials), rtol=1e-6)
+    np.testing.assert_allclose(model["coef"], expected["coef"], atol=1e-4)

@@ -158,3 +158,13 @@ def test_a_newcomer_gets_work_although_another_keeps_every_batch(glmfeed, proble
     first, newcomer = json.loads(finish(trainer).stdout)["producers"]
     assert newcomer["batches"] > 200
     assert first["seconds_per_batch"] >= 0.004
+
+
+@pytest.mark.large
+def test_producers_sum_the_spikes_of_many_units(glmfeed):
+    random = np.random.default_rng(0)
+    spikes = np.c_[random.uniform(0, 10, 5000), random.integers(0, 64, 5000)]
+    np.savetxt("s.csv", spikes, "%.6f,%d", header="time,unit", comments="")
+    job = ["s.csv", "--spikes", "--bin", "1ms", "--history", "50ms", "--alpha", 1e-3]
+    objective = glmfeed.fit(*job, "--compute", "producer")["objective"]
+    assert objective == pytest.approx(glmfeed.fit(*job)["objective"], 1e-8)

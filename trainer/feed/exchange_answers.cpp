@@ -87,7 +87,7 @@ void Exchange::on_message(Message& message) {
 
 void Exchange::on_answer(Message message) {
   wire::Frames& frames = message.frames;
-  if (job_.checksum && !unseal(frames)) {
+  if (job_.checksum && !verify_checksum(frames)) {
     const std::scoped_lock lock(mutex_);
     return on_corrupted_answer(frames);
   }

@@ -187,6 +187,12 @@ void check_bootstrap(const Problem& problem, int64_t replicates) {
 
 void bootstrap(Model& model, const Problem& problem, const Solution& solution,
                const FitOptions& options, const SolverStatus& status, Passes& passes) {
+  if (!problem.spec.is_penalized() && !model.statistics.empty() &&
+      model.statistics[0].residual_dof <= 0) {
+    throw input_error(
+        "[[bootstrap]]: the model has a coefficient for each row, so every replicate would give "
+        "the same fit");
+  }
   const auto replicates = Bootstrapper(problem, solution, options, status, passes).run(model);
   model.bootstrap = Bootstrap{options.replicates};
   infer_from_replicates(model, problem, replicates);

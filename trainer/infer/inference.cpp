@@ -209,6 +209,8 @@ class Inference {
     if (is_classical) covariance *= dispersion;
     if (!is_classical && (!model_.clusters.empty() || infers_by_level(problem_)))
       covariance = covariance_of_influences(k, bread, coefficients);
+    // Residuals that must all be 0 say nothing of the errors.
+    if (!is_classical && rows_ <= coefficients && !problem_.spec.is_penalized()) covariance *= NAN;
     passes_.run_interruptibly([&] {
       Spread spread{Vector(problem_.runs() * (problem_.design.reported_features + 1), NAN),
                     bread.positions};

@@ -198,9 +198,7 @@ void list_fields(Fields& field, PassRecord& record) {
 
 std::vector<int64_t> Model::unfitted_features() const {
   std::vector<int64_t> unfitted;
-  // Without a penalty such levels are always aliased, but `aliased` is not read from a file.
-  const bool may_be_aliased = !aliased.empty() || !spec.is_penalized();
-  if (!has_left_out_rows() || !may_be_aliased || level_weights.empty()) return unfitted;
+  if (!has_left_out_rows() || aliased.empty() || level_weights.empty()) return unfitted;
   const design::Design design = term_design();
   for (size_t t = 0; t < std::min(level_weights.size(), design.row_terms().size()); ++t) {
     const design::Term& term = design.row_terms()[t];

@@ -227,6 +227,25 @@ void check_design(JsonFields field, const Model& model) {
   }
 }
 
+// By their names, if the features have any.
+void list_aliased(JsonFields field, Model& model) {
+  const std::vector<std::string>& names = model.features;
+  Json written = names.empty() ? Json::binary(long_list_text(model.aliased)) : Json::array();
+  for (size_t i = 0; i < model.aliased.size() && !names.empty(); ++i)
+    written.push_back(names[model.aliased[i]]);
+  const int64_t width = model.coef.empty() ? 0 : std::ssize(model.coef[0]);
+  field.custom("aliased", std::move(written), [&](const Json& item) {
+    const int64_t first = model.aliased.empty() ? 0 : model.aliased.back() + 1;  // They rise.
+    const int64_t j = item.is_string()
+                          ? std::find(names.begin() + std::min(first, std::ssize(names)),
+                                      names.end(), item.get<std::string>()) -
+                                names.begin()
+                          : item.get<int64_t>();
+    field.require(j >= first && j < width, "they are not features in order");
+    model.aliased.push_back(j);
+  });
+}
+
 // Checks that the fields which have been read agree with each other.
 void check_model(JsonFields field, const Model& model) {
   const size_t outputs = model.coef.size();
@@ -302,7 +321,7 @@ void list_model(JsonFields field, Model& model) {
   field.optional("rows_dropped", model.rows_dropped);
   field.optional("rows_separated", model.rows_separated);
   field.optional("rows_singleton", model.rows_singleton);
-  field.derived("rows_weightless", model.rows_weightless);
+  field.optional("rows_weightless", model.rows_weightless);
   field.nullable("inputs", model.inputs, list_input);
   field.optional("keep_all_levels", model.keep_all_levels);
   list_formula(field, model);
@@ -330,11 +349,7 @@ void list_model(JsonFields field, Model& model) {
   field.column("residual_dof", model.statistics, &FitStatistics::residual_dof);
   field.nullable("terms", model.terms, list_term);
   list_mask(field, model);
-  Json aliased =
-      model.features.empty() ? Json::binary(long_list_text(model.aliased)) : Json::array();
-  for (size_t i = 0; i < model.aliased.size() && !model.features.empty(); ++i)
-    aliased.push_back(model.features[model.aliased[i]]);
-  field.derived("aliased", std::move(aliased));
+  list_aliased(field, model);
   field.optional("history", model.history, list_pass);
   if (field.includes("mean_counts", model.spikes.has_value()))
     field.column("mean_counts", model.scores, &Scores::mean);

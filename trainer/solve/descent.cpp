@@ -201,7 +201,20 @@ void Descent::finish(Stop stop) {
   idle_steps_ = 0;
 }
 
+// No objective is negative, so one that the rounding of the predictors explains is the least. A
+// tolerance could not show that where the intercept alone fits, and leaves it nothing to be
+// relative to.
+bool Descent::fits_exactly() const {
+  const double rounding = 1e-13 * std::max(problem_.predictor_unit, std::abs(coefficients()[0]));
+  return !is_quadratic(settings_.likelihood) && coefficients() == output_.null_coefficients &&
+         search_.null_objective <= curvature_->diagonal[0] * rounding * rounding;
+}
+
 void Descent::decide() {
+  if (fits_exactly()) {
+    gap_ = 0;
+    return finish(Stop::converged);
+  }
   const Vector gradient =
       search_.penalty.least_subgradient(search_.at.coefficients, search_.at.gradient);
   const Vector newton = curvature_->solve(gradient);

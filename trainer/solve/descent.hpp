@@ -112,6 +112,7 @@ class Descent {
   void sum_again_exactly();
   void shorten(const Iterate& end, double predictor_change);
   void finish(Stop stop);
+  [[nodiscard]] bool fits_exactly() const;
   void decide();
   void begin_step(ConvergenceTest::Renewal renewal);
   void choose_step(const Vector& newton);

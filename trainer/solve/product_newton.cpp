@@ -2,7 +2,6 @@
 
 #include <Eigen/QR>
 #include <cmath>
-#include <numbers>
 
 #include "base/random_bits.hpp"
 #include "base/serializer.hpp"
@@ -15,11 +14,6 @@ constexpr int64_t usual_probes = 4;
 constexpr double vanished_size = 0.05 * 0.05;
 // Naming aliased features takes a probe for each, and a few more.
 constexpr double max_named_aliases = 64;
-
-double random_normal(uint64_t seed, uint64_t counter) {
-  return std::sqrt(-2 * std::log(random_uniform(seed, 2 * counter))) *
-         std::cos(2 * std::numbers::pi * random_uniform(seed, 2 * counter + 1));
-}
 
 // The columns span relations among the rows' features. For each independent one, this picks the
 // last feature that has a real share in it, and so is explained by earlier ones.

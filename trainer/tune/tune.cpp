@@ -99,6 +99,13 @@ void check_metric(Metric metric, Likelihood likelihood) {
   require(metric != Metric::mcfadden || likelihood.is_discrete(), "a family of counts or classes");
 }
 
+// A card holds batches by their numbers, which then stand for other rows.
+void switch_rows(Feed& feed, Evaluator& evaluator, const data::Dataset& dataset) {
+  if (has_same_rows(feed.dataset(), dataset)) return;
+  feed.reopen(dataset);
+  evaluator.drop_held();
+}
+
 }  // namespace
 
 data::Dataset first_dataset(const TuneOptions& options) {
@@ -147,7 +154,7 @@ void run_search(Feed& feed, Evaluator& evaluator, const TuneOptions& options, Se
     if (search.has_reached(options.target_score) || std::ranges::none_of(group, is_wanted))
       continue;
     try {
-      if (!has_same_rows(feed.dataset(), group[0].dataset)) feed.reopen(group[0].dataset);
+      switch_rows(feed, evaluator, group[0].dataset);
       FitOptions common = group[0].fit;
       options.complete(common);
       common.drops_separated = false;  // Trials may have a penalty, and the refit drops its own.
@@ -169,10 +176,11 @@ void run_search(Feed& feed, Evaluator& evaluator, const TuneOptions& options, Se
   save();
 }
 
-FitOptions prepare_refit(Feed& feed, const TuneOptions& options, const Search& search) {
+FitOptions prepare_refit(Feed& feed, Evaluator& evaluator, const TuneOptions& options,
+                         const Search& search) {
   const Trial& chosen = *search.choose(search.pick);
   const Candidate& candidate = options.candidates.at(chosen.number);
-  if (!has_same_rows(feed.dataset(), candidate.dataset)) feed.reopen(candidate.dataset);
+  switch_rows(feed, evaluator, candidate.dataset);
   FitOptions own = candidate.fit;
   own.spec.alpha = chosen.alpha;
   options.complete(own);

@@ -42,6 +42,7 @@ void run_search(Feed& feed, Evaluator& evaluator, const TuneOptions& options, Se
                 const std::function<void()>& save, RunObserver& observer);
 
 // Opens the feed as the chosen setting wants it, and returns the options of its fit to all rows.
-FitOptions prepare_refit(Feed& feed, const TuneOptions& options, const Search& search);
+FitOptions prepare_refit(Feed& feed, Evaluator& evaluator, const TuneOptions& options,
+                         const Search& search);
 
 }  // namespace glmfeed::trainer

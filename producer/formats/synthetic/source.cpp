@@ -7,7 +7,6 @@
 #include <array>
 #include <cmath>
 #include <map>
-#include <numbers>
 
 #include "base/random_bits.hpp"
 #include "base/text.hpp"
@@ -18,11 +17,6 @@ namespace {
 
 // Draws a random target, as a pure function of a seed and a row number.
 using Draw = double (*)(double eta, uint64_t seed, uint64_t row);
-
-double random_normal(uint64_t seed, uint64_t counter) {
-  return std::sqrt(-2 * std::log(random_uniform(seed, 2 * counter))) *
-         std::cos(2 * std::numbers::pi * random_uniform(seed, 2 * counter + 1));
-}
 
 double draw_gaussian(double eta, uint64_t seed, uint64_t row) {
   return eta + random_normal(seed, row);

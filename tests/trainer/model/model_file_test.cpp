@@ -28,5 +28,16 @@ TEST_CASE("A model file's value of the wrong type is refused by its key", "[mode
         refusal + R"("seconds": type must be number, but is array)");
 }
 
+TEST_CASE("A model file keeps its aliased features, by name or by number", "[model_file]") {
+  const std::string fields = GENERATE(as<std::string>(), R"("aliased":[0,2])",
+                                      R"("features":["a","b","c"],"aliased":["a","c"])");
+  const trainer::Model model = trainer::parse_model(
+      R"({"format_version":1,"family":"poisson","link":"log","intercept":[0],"coef":[[0,1,0]],)" +
+          fields + "}",
+      "m.json");
+  CHECK(trainer::parse_model(trainer::to_json(model), "m.json").aliased ==
+        std::vector<int64_t>{0, 2});
+}
+
 }  // namespace
 }  // namespace glmfeed::test

@@ -25,7 +25,7 @@ void check_stochastic(const Problem& problem, Method method, const StochasticOpt
            "[[solver=auto]], or [[=sgd]]");
   }
   if (method == Method::hogwild && problem.spec.group_lasso) {
-    refuse("updates each weight by itself, and so takes no [[group_lasso]]",
+    refuse("updates each coefficient by itself, and so takes no [[group_lasso]]",
            "[[solver=sgd]] or [[=svrg]]");
   }
   if (options.decay == Decay::paper && !problem.spec.has_ridge()) {
