@@ -169,7 +169,7 @@ void add_feed_fields(Table& t, DataSpec& s) {
   t.add("compress", &s.compress, choice<Compression>(), "For slow links", {"none"});
   t.add("checksum", &s.checksum, {}, "Have a batch that arrives damaged sent again");
   t.add("prefetch", &s.prefetch, count(1, wire::max_prefetch),
-        "Batches in flight, over all producers (default: 2 a worker, at least 8)");
+        "Batches in flight, over all producers (default: 2 a worker, or more if they are small)");
   t.add("batch_rows", &s.batch_rows, count(1), "Rows in a batch");
   t.add("batch_bytes", &s.batch_bytes, syntax::size(1), "Bytes in a batch (default 8MiB)",
         {.excludes = "batch_rows"});

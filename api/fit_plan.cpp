@@ -58,7 +58,8 @@ void plan_errors(const FitSpec& spec, trainer::FitOptions& fit) {
   const bool has_classes = fit.spec.likelihood.family == Family::multinomial;
   refuse(spec.cluster.size() > 2, "[[cluster]] takes one way or two; a:b is one way of the pairs");
   refuse(spec.spikes && !spec.cluster.empty(),
-         "[[cluster]]: for [[spikes]], [[bootstrap]] weighs stretches of time");
+         "[[cluster]] is not for [[spikes]]; give [[bootstrap]], which weighs whole stretches of "
+         "time");
   refuse(has_classes && spec.dispersion,
          "[[dispersion]]: a multinomial model has none; give [[robust]]");
   refuse(spec.drop_separated && (has_classes || spec.spikes),

@@ -62,8 +62,8 @@ constexpr std::string_view keygen = R"(Examples:
 constexpr std::string_view profile = R"(Examples:
   glmfeed profile x.npy --producers 2 --transport tcp --passes 3
   glmfeed profile synthetic:rows=1e6,cols=200 --listen tcp://127.0.0.1:5555 --seconds 10
-  glmfeed profile cube.zarr --sweep -o sweep.json
-  glmfeed profile cube.zarr --sweep --producers 16 --batch-rows 128 --step-time 20ms)";
+  glmfeed profile images.zarr --sweep -o sweep.json
+  glmfeed profile images.zarr --sweep --producers 16 --batch-rows 128 --step-time 20ms)";
 
 constexpr std::string_view report = R"(Examples:
   glmfeed report model.json -o model.html

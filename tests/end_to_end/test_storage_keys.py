@@ -74,12 +74,13 @@ class Setup:
 
     def in_mid_run(self, action):
         """Calls it once, when S3 has admitted several requests."""
-        np.save("b/x.npy", np.arange(2.0**21).reshape(-1, 8))
-        is_due = threading.Lock()
+        np.save("b/x.npy", np.arange(2.0**22).reshape(-1, 8))
+        turn, waiting = threading.Lock(), [action]
 
         def fault():
-            if len(self.cloud.used) > 8 and is_due.acquire(blocking=False):
-                action()
+            with turn:  # Other requests wait, or the run could end before the action does.
+                if len(self.cloud.used) > 8 and waiting:
+                    waiting.pop()()
 
         self.cloud.s3_fault = fault
 

@@ -60,7 +60,7 @@ class RemoteExecutor final : public Executor {
   void submit(const Query& query, const Schedule& schedule, std::optional<data::Share> share = {}) {
     const std::shared_ptr<const wire::Broadcast> description = description_of(query);
     const auto coefficients = std::make_shared<wire::Broadcast>(
-        wire::Broadcast{++broadcasts_, coefficient_frames(query)});
+        wire::Broadcast{feed_.new_broadcast_id(), coefficient_frames(query)});
     Sums sums = Sums::for_query(query);
     wire::SumTask common{{}, share, description->id, coefficients->id, std::ssize(query.columns)};
     common.folds = std::ssize(sums.folds);
@@ -126,7 +126,8 @@ class RemoteExecutor final : public Executor {
         last.centre != query.centre || last.units != units) {
       std::vector<Bytes> frames = vectors_of(query);
       frames.insert(frames.begin(), text);
-      last = {std::make_shared<wire::Broadcast>(wire::Broadcast{++broadcasts_, std::move(frames)}),
+      last = {std::make_shared<wire::Broadcast>(
+                  wire::Broadcast{feed_.new_broadcast_id(), std::move(frames)}),
               query.centre, units};
     }
     return last.broadcast;
@@ -136,7 +137,6 @@ class RemoteExecutor final : public Executor {
   Feed& feed_;
   std::string device_;
   std::deque<Pending> pending_;
-  int64_t broadcasts_ = 0;
   Description whole_;
   // Kept apart, since a producer keeps its top-k memory only while this broadcast stays the same.
   Description sparsified_;

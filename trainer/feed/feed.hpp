@@ -119,6 +119,8 @@ class Feed {
   void start_sums() { start({}, data_.catalog); }
   void add_sums(Series series) { exchange_.extend_round(std::move(series)); }
   wire::Totals next_sums(const data::Slice& slice);
+  // Producers keep broadcasts by their ids, so no two fits on one feed may share an id.
+  int64_t new_broadcast_id() { return ++broadcasts_; }
 
   // Producers are not told that the run is over, so they wait for the next trainer.
   void keep_producers() { exchange_.keep_producers(); }
@@ -160,6 +162,7 @@ class Feed {
   Exchange exchange_;
   data::Cache cache_;
   int64_t rounds_ = 0;
+  int64_t broadcasts_ = 0;
   Seconds started_ = 0;
   Seconds starved_ = 0;
   Seconds next_poll_ = 0;

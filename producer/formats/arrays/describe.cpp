@@ -128,9 +128,10 @@ void choose_in_groups(const data::Dataset& dataset, const Root& root,
     const std::vector<std::string> arrays =
         without_labels(arrays_in_zarr_group(root, path), labels, root);
     if (arrays.size() > 1) {
-      throw input_error("{} is a group; give one of its arrays, or for a stream [[variables]]: {}",
-                        path,
-                        some_of(std::ssize(arrays), 20, [&](int64_t i) { return arrays[i]; }));
+      throw input_error(
+          "{} is a group; give one of its arrays, or to stream several, name them in "
+          "[[variables]]. It has {}",
+          path, some_of(std::ssize(arrays), 20, [&](int64_t i) { return arrays[i]; }));
     }
     path = arrays[0];
   }

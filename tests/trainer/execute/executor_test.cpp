@@ -48,6 +48,15 @@ TEST_CASE("Both executors give the reference back end's sums", "[executor]") {
   for (size_t i = 0; i < 2; ++i) check_sums_agree(sums[i], reference_sums(queries[i]));
 }
 
+TEST_CASE("Producers do not answer one fit with the coefficients of the one before", "[executor]") {
+  PoissonRun run(Placement::producer);
+  for (const double slope : {0.1, -0.2, 0.3}) {
+    trainer::ProblemBuilder builder(run.feed, *run.evaluator, run.options, run.observer);
+    const trainer::Query query = hessian_query(run.problem, trainer::Rows::all, slope);
+    check_sums_agree(builder.passes().evaluate_all(query), reference_sums(query));
+  }
+}
+
 TEST_CASE("The minibatches of a pass add up to the sums of all rows", "[executor]") {
   const PoissonRun run(GENERATE(Placement::trainer, Placement::producer));
   trainer::Query query = hessian_query(run.problem, trainer::Rows::minibatch, 0.1);
