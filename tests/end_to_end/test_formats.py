@@ -93,6 +93,28 @@ def test_a_model_of_a_formula_predicts_from_its_stored_splines_and_hash(glmfeed)
     assert_allclose(np.load("means.npy").ravel(), table.years * np.exp(linear), rtol=1e-12)
 
 
+def test_a_model_keeps_its_absorbed_effects_and_its_covariance(glmfeed):
+    path = FORMATS / "model-absorbed-2.json"
+    model, table = json.loads(path.read_text()), pd.read_csv("claims.csv")
+    glmfeed.run("predict", path, "claims.csv", "-o", "means.npy")
+    effects = table.region.map(dict(zip(["east", "north", "west"], *model["effects"], strict=True)))
+    linear = model["intercept"][0] + model["coef"][0][0] * table.age + effects
+    assert_allclose(np.load("means.npy").ravel(), table.years * np.exp(linear), rtol=1e-12)
+    glmfeed.run("export", path, "--table", "covariance", "-o", "covariance.csv")
+    assert_allclose(pd.read_csv("covariance.csv").covariance, model["std_errors"][0][0] ** 2)
+
+
+def test_a_model_of_covariates_alone_predicts(glmfeed):
+    path = FORMATS / "model-covariates-2.json"
+    model = json.loads(path.read_text())
+    pd.DataFrame({"time": [0, 4], "speed": [0, 2]}).to_csv("speed.csv", index=False)
+    glmfeed.run("predict", path, "spikes.csv", "--covariates", "speed.csv", "-o", "means.csv")
+    means = pd.read_csv("means.csv")
+    speed = means.pop("time").to_numpy() / 2
+    linear = np.c_[speed, speed**2] @ np.transpose(model["coef"]) + model["intercept"]
+    assert_allclose(means, np.exp(linear), rtol=1e-9)
+
+
 def test_a_multinomial_model_predicts(glmfeed):
     model, linear, means = predict(glmfeed, "multinomial", "claims.csv")
     x = pd.read_csv("claims.csv")[["age", "n"]].to_numpy()
