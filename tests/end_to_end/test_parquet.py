@@ -281,3 +281,10 @@ def test_a_build_without_the_module_says_how_to_get_it(glmfeed):
     assert done.returncode == 2
     assert "t.parquet: this build cannot read or write Parquet" in done.stderr
     assert "GLMFEED_ARROW" in done.stderr
+
+
+def test_libraries_are_never_taken_from_the_current_folder(glmfeed):
+    for name in ("libzmq.so.5", "libz.so.1", "libdl.so.2", "librt.so.1"):
+        (glmfeed.folder / name).write_text("This is no library, so loading it would fail.")
+    pd.DataFrame({"x": [1, 2, 4], "y": [2, 4, 8]}).to_parquet("t.parquet")
+    assert glmfeed.fit("t.parquet", "--target", "y")["coef"][0] == pytest.approx([2])

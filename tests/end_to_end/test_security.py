@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import msgpack
-import pandas as pd
 import pytest
 import zmq
 from program import TIMEOUT_S, finish, free_address, free_port, read_until
@@ -98,10 +97,3 @@ def test_a_bad_list_admits_nobody(glmfeed, keys, text, message):
     Path("trainer/allowed_producers").write_text(text)
     assert message in glmfeed.refusal(*JOB, "--listen", free_address(), "--keys", "trainer")
     assert "--keys needs --listen" in glmfeed.refusal(*JOB, "--keys", "all")
-
-
-def test_libraries_are_never_taken_from_the_current_folder(glmfeed):
-    for name in ("libzmq.so.5", "libz.so.1", "libdl.so.2", "librt.so.1"):
-        (glmfeed.folder / name).write_text("This is no library, so loading it would fail.")
-    pd.DataFrame({"x": [1, 2, 4], "y": [2, 4, 8]}).to_parquet("t.parquet")
-    assert glmfeed.fit("t.parquet", "--target", "y")["coef"][0] == pytest.approx([2])
