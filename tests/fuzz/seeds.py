@@ -16,6 +16,11 @@ FORMATS = Path(__file__).resolve().parents[1] / "formats"
 SEPARATOR = b"@@@@"
 TABLE = 'Title\n\na,b,c,y\n1.5,"x,\n""z""",True,2\n"1,234.5",\xe9,no,NA\n3,w,false,1\n4,w,true,5\n'
 SPIKES = b"time,unit\n0.1,1\n0.9,b\n1.7,1\n2.5,b\n"
+# A gzip stream whose fault leaves ISA-L with more input than it was given.
+OVERRUN_GZIP = bytes.fromhex(
+    "1f8b08001351376b02ff1d8c310a80301004a7d557042c25620c36f98da0858d22f87e754cb1dcecdeb2efd3113838"
+    "b9d968e949fa8b9d955239d73b30cb498e4c36b3dd965145d3c6acb8b2a8c0bf8d22f87e754cb1dc456000000600"
+)
 
 
 def texts(text):
@@ -143,7 +148,11 @@ def main(out, program):
     with tempfile.TemporaryDirectory() as folder:
         seeds = {
             "csv": [*texts(TABLE), TABLE.replace(",", ";").replace(".", ",").encode()],
-            "libsvm": texts("# note\n+1 qid:1 3:1.5 1:-2e3\n\n0\n-1\t2:nan # end\n"),
+            "libsvm": [
+                *texts("# note\n+1 qid:1 3:1.5 1:-2e3\n\n0\n-1\t2:nan # end\n"),
+                b"1" + b" 12:0.25 3:7.5" * 9,
+                OVERRUN_GZIP,
+            ],
             "npy": npy_files(),
             "zarr": zarr_arrays(Path(folder)),
             "spikes": recordings(),

@@ -103,7 +103,13 @@ class GzipStream final : public LibraryStream {
       isal_inflate_init(&state_);
       state_.crc_flag = ISAL_GZIP;
     }
-    if (decode_some(input, room, isal_inflate, state_) != ISAL_DECOMP_OK) refuse("is damaged");
+    // After a fault, ISA-L's count of the input that is left may be beyond all of it.
+    const auto inflate = [this](inflate_state* state) {
+      const int result = isal_inflate(state);
+      if (result != ISAL_DECOMP_OK) refuse("is damaged");
+      return result;
+    };
+    decode_some(input, room, inflate, state_);
     is_in_member_ = state_.block_state != ISAL_BLOCK_FINISH;
     return !is_in_member_;
   }
