@@ -31,12 +31,12 @@ def liblinear(path: str, setting: str, tolerance: float) -> dict[str, Any]:
     return {"features": names, "coef": [coefficients], "intercept": [intercept]}
 
 
-def pyfixest(path: str, setting: str, tolerance: float) -> dict[str, Any]:
+def pyfixest(path: str, setting: str, tolerance: float, rows: int | None = None) -> dict[str, Any]:
     import pyfixest
 
     model = pyfixest.feols(
         "y ~ x1 + x2 | worker + firm + year",
-        polars.read_csv(path).to_pandas(),
+        polars.read_csv(path, n_rows=rows).to_pandas(),
         vcov="iid",
         fixef_rm="none",
         copy_data=False,
@@ -48,8 +48,11 @@ def pyfixest(path: str, setting: str, tolerance: float) -> dict[str, Any]:
 
 if __name__ == "__main__":
     name, path, answer, setting, tolerance = sys.argv[1:]
-    peer = {"liblinear": liblinear, "pyfixest": pyfixest}[name]
-    importlib.import_module({"liblinear": "liblinear.liblinearutil"}.get(name, name))
+    peer: Any = {"liblinear": liblinear, "pyfixest": pyfixest}[name]
+    if name == "pyfixest":  # A first, small fit imports and compiles what it needs.
+        pyfixest(path, setting, float(tolerance), rows=5000)
+    else:
+        importlib.import_module("liblinear.liblinearutil")
     start = time.perf_counter()
     found = peer(path, setting, float(tolerance))
     print(json.dumps({"seconds": time.perf_counter() - start}))
