@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from bench.common import NEWEST_PYTHON, run_peer_process
-
-GAP = 1e-6
+from bench.fit import GAP
 
 
 def run_nemos(job: str, path: object, *values: object, limit: float | None = None) -> Any:

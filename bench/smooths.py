@@ -11,7 +11,8 @@ import numpy as np
 import polars
 
 from bench.common import FOLDER, command, newest_version, peak_memory_mib, print_table, timed, warm
-from bench.nemos_runs import GAP, fastest_fit
+from bench.fit import GAP
+from bench.nemos_runs import fastest_fit
 from bench.recordings import save
 from bench.workloads import Floats
 

@@ -20,7 +20,8 @@ from bench.common import (
     print_table,
     timed,
 )
-from bench.nemos_runs import GAP, fastest_fit, run_nemos
+from bench.fit import GAP
+from bench.nemos_runs import fastest_fit, run_nemos
 from bench.recordings import Design, place_cells, save, steady
 
 MODEL = FOLDER / "model.json"
