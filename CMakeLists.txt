@@ -81,7 +81,7 @@ if(GLMFEED_SANITIZE)  # These have no loops over rows, so optimizing them would 
   endforeach()
 elseif(CMAKE_BUILD_TYPE STREQUAL Release)
   # The layers that do little for each row are optimized less, which shortens the build.
-  foreach(layer device profile report api cli)
+  foreach(layer device report api cli)
     target_compile_options(glmfeed_${layer} PRIVATE -Os)
   endforeach()
   foreach(layer reference execute model fit tune infer)
