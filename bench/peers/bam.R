@@ -1,6 +1,7 @@
 # The smooth race's peer, from the file to the fit. Usage: Rscript bam.R TABLE.csv
 suppressPackageStartupMessages(library(mgcv))
-invisible(lapply(c("data.table", "Matrix"), loadNamespace))
+invisible(loadNamespace("Matrix"))
+data.table::setDTthreads(2)
 start <- Sys.time()
 table <- data.table::fread(commandArgs(TRUE)[1], stringsAsFactors = TRUE)
 model <- bam(

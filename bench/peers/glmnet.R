@@ -30,6 +30,7 @@ fits <- parallel::mclapply(seq_len(folds) - 1, mc.cores = 2, function(fold) {
 })
 best <- which.min(Reduce(`+`, lapply(fits, `[[`, "error")))
 refit <- path(fold_of >= 0, alphas[1:best])[, best]
-cat(sprintf('{"seconds": %f}\n', as.numeric(Sys.time() - start, units = "secs")))
+seconds <- as.numeric(Sys.time() - start, units = "secs")
 entries <- summary(t(do.call(cbind, c(lapply(fits, `[[`, "fit"), list(refit)))))
 writeBin(as.vector(rbind(entries$i - 1, entries$j - 1, entries$x)), arguments[3])
+cat(sprintf('{"seconds": %f}\n', seconds))

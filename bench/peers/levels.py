@@ -3,7 +3,6 @@
 Usage: liblinear|pyfixest PATH ANSWER.npz SETTING TOLERANCE
 """
 
-import importlib
 import json
 import sys
 import time
@@ -11,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import polars
+
+from bench.peers import WARM_UP_ROWS
 
 
 def liblinear(path: str, setting: str, tolerance: float) -> dict[str, Any]:
@@ -31,6 +32,14 @@ def liblinear(path: str, setting: str, tolerance: float) -> dict[str, Any]:
     return {"features": names, "coef": [coefficients], "intercept": [intercept]}
 
 
+def warm_up_liblinear() -> None:
+    """Numba compiles LIBLINEAR's conversion of a sparse matrix at its first use."""
+    from liblinear.liblinearutil import train
+    from scipy import sparse
+
+    train(np.array([0, 1]), sparse.csr_matrix(np.eye(2)), "-q -s 0")
+
+
 def pyfixest(path: str, setting: str, tolerance: float, rows: int | None = None) -> dict[str, Any]:
     import pyfixest
 
@@ -49,10 +58,10 @@ def pyfixest(path: str, setting: str, tolerance: float, rows: int | None = None)
 if __name__ == "__main__":
     name, path, answer, setting, tolerance = sys.argv[1:]
     peer: Any = {"liblinear": liblinear, "pyfixest": pyfixest}[name]
-    if name == "pyfixest":  # A first, small fit imports and compiles what it needs.
-        pyfixest(path, setting, float(tolerance), rows=5000)
+    if name == "pyfixest":
+        pyfixest(path, setting, float(tolerance), rows=WARM_UP_ROWS)
     else:
-        importlib.import_module("liblinear.liblinearutil")
+        warm_up_liblinear()
     start = time.perf_counter()
     found = peer(path, setting, float(tolerance))
     print(json.dumps({"seconds": time.perf_counter() - start}))

@@ -1,13 +1,16 @@
 """A panel race's peer, from the file to the errors. Usage: TABLE.csv FAMILY FORMULA"""
 
 import json
-import resource
+import re
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import polars
 import pyfixest
+
+from bench.peers import WARM_UP_ROWS
 
 
 def fit(table: polars.DataFrame, family: str, formula: str) -> Any:
@@ -21,9 +24,14 @@ def fit(table: polars.DataFrame, family: str, formula: str) -> Any:
     )
 
 
+def peak_kib() -> int:
+    """This process's peak memory. `ru_maxrss` would start at the peak of its parent."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
 if __name__ == "__main__":
     path, family, formula = sys.argv[1:]
-    fit(polars.read_csv(path, n_rows=5000), family, formula)  # Imports and compiles what it needs.
+    fit(polars.read_csv(path, n_rows=WARM_UP_ROWS), family, formula)
     start = time.perf_counter()
     model = fit(polars.read_csv(path), family, formula)
     answer = {
@@ -32,6 +40,6 @@ if __name__ == "__main__":
         "rows": len(model.resid()),
         "coef": model.coef().tolist(),
         "errors": model.se().tolist(),
-        "kib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+        "kib": peak_kib(),
     }
     print(json.dumps(answer))
