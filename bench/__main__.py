@@ -7,6 +7,7 @@ import os
 import platform
 import re
 import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 
@@ -97,10 +98,17 @@ def main() -> None:
     names = parser.parse_args().races or list(RACES)
     if unknown := [name for name in names if name not in RACES]:
         parser.error(f"there is no race {unknown[0]}")
+    failed = []
     for name in names:
-        with contextlib.redirect_stdout(Transcript()) as transcript:
-            RACES[name]()
-        publish(name, transcript.getvalue())
+        try:
+            with contextlib.redirect_stdout(Transcript()) as transcript:
+                RACES[name]()
+            publish(name, transcript.getvalue())
+        except Exception:  # One race's failure must not cost the later ones.
+            traceback.print_exc()
+            failed.append(name)
+    if failed:
+        sys.exit(f"bench: these races failed, and keep their old tables: {' '.join(failed)}")
 
 
 if __name__ == "__main__":
