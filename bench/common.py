@@ -3,15 +3,29 @@
 import json
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 PROGRAM = BUILD / "glmfeed"
 FOLDER = BUILD / "bench"
+MODEL = FOLDER / "model.json"
 DOCS = BUILD.parent / "docs"
 NEWEST_PYTHON = str(BUILD / "newest/bin/python")  # With requirements-newest.txt.
+GAP = 1e-6  # The relative objective gap at which a fit is done.
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float  # Of the whole process.
+    peak_mib: float  # Its own resident memory, without its children's.
+    model: dict[str, Any]
+
+    @property
+    def time_and_passes(self) -> str:
+        return f"{self.seconds:.2f} s, {self.model['passes']} passes"
 
 
 def newest_version(package: str) -> str:
@@ -54,7 +68,7 @@ def timed(arguments: Sequence[str], limit: float | None = None) -> tuple[float, 
 def run_peer_process(arguments: Sequence[object], limit: float | None = None) -> Any:
     """The JSON of a peer's last line, whose "seconds" leave out its imports and compilation.
 
-    It is ended once even those cannot explain why it has taken over `limit`.
+    The process is ended once it has taken `limit` and an allowance for those.
     """
     starting_seconds = 10
     printed = timed([*map(str, arguments)], limit and limit + starting_seconds)[1]
@@ -71,27 +85,38 @@ def warm(path: object) -> None:
 
 def fit(*args: object) -> dict[str, Any]:
     """The model, with the report of --json under "report" and the process's time under "wall"."""
-    path = FOLDER / "model.json"
-    seconds, printed = timed(command("fit", *args, "--json", "--quiet", "-o", path))
-    return {**json.loads(path.read_text()), "report": json.loads(printed), "wall": seconds}
+    seconds, printed = timed(command("fit", *args, "--json", "--quiet", "-o", MODEL))
+    return {**json.loads(MODEL.read_text()), "report": json.loads(printed), "wall": seconds}
 
 
-def peak_memory_mib(arguments: Sequence[str]) -> float:
-    """A process's own high-water mark, which leaves its children out."""
-    peak = 0.0
+def profile(*args: object) -> Any:
+    """The report of `glmfeed profile`."""
+    return json.loads(timed(command("profile", *args, "--json", "--quiet"))[1])
+
+
+def measure(*args: object, program: Path = PROGRAM, cap_bytes: int | None = None) -> Run:
+    """Runs a command that writes a model. `cap_bytes` limits its address space."""
+    launcher = ["prlimit", f"--as={cap_bytes}"] if cap_bytes else []
+    arguments = [*launcher, *map(str, [program, *args, "--quiet", "-o", MODEL])]
+    peak, start = 0.0, time.perf_counter()
     with subprocess.Popen(arguments) as process:
         while process.poll() is None:
             for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
                 if line.startswith("VmHWM"):
                     peak = int(line.split()[1]) / 1024
             time.sleep(0.005)
+    seconds = time.perf_counter() - start
     if process.returncode != 0:
         raise subprocess.CalledProcessError(process.returncode, arguments)
-    return peak
+    return Run(seconds, peak, json.loads(MODEL.read_text()))
+
+
+def fastest_run(runs: Iterable[Run]) -> Run:
+    return min(runs, key=lambda run: run.seconds)
 
 
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """The performance page gets the same lines."""
+    """Prints a Markdown table, which also goes on the performance page."""
     print(f"\n### {title}\n")
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)

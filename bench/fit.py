@@ -8,13 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench import entrants
-from bench.common import fit, print_table, warm
+from bench.common import GAP, fit, print_table, warm
 from bench.plots import new_figure, save_figure
 from bench.sparse import SPARSE_LOGISTIC, Sparse
 from bench.table import CLAIMS, Table
 from bench.workloads import DENSE_LOGISTIC, DENSE_POISSON, Dense
 
-GAP = 1e-6
 STREAMED = ["--producers", "2", "--transport", "tcp", "--cache", "0"]
 
 Workload = Dense | Sparse | Table

@@ -13,11 +13,11 @@ import glmfeed
 import numpy as np
 import torch
 
+from bench.common import GAP
 from bench.gpu_check.record import NOT_MEASURED
 from bench.gpu_peers import cuml_peer, has_cuml, torch_peer
 from bench.workloads import DENSE_LOGISTIC
 
-GAP = 1e-6
 PEER_GAP = 2 * GAP  # A peer finds its objective in float32, and so may stop a little early.
 TARGET = 10
 ALPHA = DENSE_LOGISTIC.alpha

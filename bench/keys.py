@@ -1,6 +1,5 @@
 """The feed with keys over loopback TCP, beside what its cipher allows."""
 
-import json
 import socket
 import statistics
 import subprocess
@@ -11,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import ciphers, transport_peers
-from bench.common import command, print_table, timed, warm
+from bench.common import command, print_table, profile, timed, warm
 from bench.transport import measure_peer
 from bench.workloads import DENSE_LOGISTIC
 
@@ -40,13 +39,12 @@ def gbit_per_s(path: Path, *flags: str) -> float:
     address = free_address()
     produce = command("produce", "--connect", address, "--root", path.parent, "--quiet", *flags)
     feed = ["--listen", address, "--transport", "tcp", "--batch-bytes", BATCH_BYTES, *flags]
-    profile = command("profile", path, *feed, "--seconds", SECONDS, "--wait", "10s", "--json")
     with subprocess.Popen(produce) as producer:
         try:
-            _, printed = timed([*profile, "--quiet"])
+            report = profile(path, *feed, "--seconds", SECONDS, "--wait", "10s")
         finally:
             producer.kill()
-    return float(json.loads(printed)["gbit_per_s"])
+    return float(report["gbit_per_s"])
 
 
 def race() -> None:

@@ -1,10 +1,8 @@
 """The lasso on wide data: a cross-validated path and one fit, beside peers and on variants."""
 
-import json
 import math
 import subprocess
 import sys
-import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,16 +15,16 @@ from scipy.special import expit
 from bench.common import (
     BUILD,
     FOLDER,
-    command,
-    peak_memory_mib,
+    GAP,
+    fastest_run,
+    measure,
     print_table,
     run_peer_process,
     warm,
 )
-from bench.fit import GAP
 from bench.workloads import Floats
 
-MODEL, ANSWER = FOLDER / "model.json", FOLDER / "peer-answer"
+ANSWER = FOLDER / "peer-answer"
 FOLDS = 5
 ALPHAS = np.geomspace(1.1917, 0.03575, 20)
 ONE_ALPHA = 0.1
@@ -106,19 +104,14 @@ def run_glmfeed(data: Wide, is_search: bool, turns: int, *flags: object) -> tupl
         job = ["tune", *job, "--grid", grid, "--folds", FOLDS]
     else:
         job = ["fit", *job, "--alpha", ONE_ALPHA * data.alpha_factor]
-    runs = []
-    for _ in range(turns):
-        start = time.perf_counter()
-        peak = peak_memory_mib(command(*job, "--tol", GAP, *flags, "--quiet", "-o", MODEL))
-        runs.append((time.perf_counter() - start, peak))
-    model = json.loads(MODEL.read_text())
+    run = fastest_run(measure(*job, "--tol", GAP, *flags) for _ in range(turns))
+    model = run.model
     fit = np.r_[model["intercept"], model["coef"][0]][None]
     gap = data.objectives_and_gaps(fit, np.array([model["alpha"]]))[1][0]
     if not gap <= 1.01 * GAP:
         raise RuntimeError(f"glmfeed stopped at a gap of {gap:.1e} on {data.name}")
-    seconds, peak = min(runs)
-    cells = [f"{seconds:.2f} s, {model['passes']} passes", f"{gap:.0e}", f"{peak:,.0f}"]
-    return seconds, model | {"cells": cells}
+    cells = [run.time_and_passes, f"{gap:.0e}", f"{run.peak_mib:,.0f}"]
+    return run.seconds, model | {"cells": cells}
 
 
 def run_peer(

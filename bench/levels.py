@@ -1,10 +1,8 @@
 """Tables with many levels: beside their peers, and on other seeds, orders and sizes."""
 
-import json
 import math
 import subprocess
 import sys
-import time
 from collections.abc import Iterable
 from dataclasses import replace
 from importlib.metadata import version
@@ -13,31 +11,20 @@ from typing import Any
 import numpy as np
 
 from bench.coded_tables import CLICKS, PANEL_HARD, CodedTable
-from bench.common import FOLDER, command, fit, peak_memory_mib, print_table, run_peer_process, warm
-from bench.fit import GAP
+from bench.common import FOLDER, GAP, fastest_run, fit, measure, print_table, run_peer_process, warm
 
-MODEL, PEER_ANSWER = FOLDER / "model.json", FOLDER / "peer-answer.npz"
+PEER_ANSWER = FOLDER / "peer-answer.npz"
 
 
 def run_glmfeed(table: CodedTable, turns: int) -> tuple[float, list[object]]:
     """The best time, and the cells of its row: that time and the passes, the gap, the memory."""
     table.ensure()
     warm(table.path)
-    runs = []
-    for _ in range(turns):
-        start = time.perf_counter()
-        peak = peak_memory_mib(command("fit", *table.flags, "--tol", GAP, "--quiet", "-o", MODEL))
-        runs.append((time.perf_counter() - start, peak))
-    model = json.loads(MODEL.read_text())
-    objective, floor = table.objective_and_floor(model)
+    run = fastest_run(measure("fit", *table.flags, "--tol", GAP) for _ in range(turns))
+    objective, floor = table.objective_and_floor(run.model)
     if not (gap := objective / floor - 1) <= GAP:
         raise RuntimeError(f"glmfeed stopped at a gap of {gap:.1e} on {table.name}")
-    seconds, peak = min(runs)
-    return seconds, [
-        f"{seconds:.2f} s, {model['passes']} passes",
-        f"{abs(gap):.0e}",
-        f"{peak:,.0f}",
-    ]
+    return run.seconds, [run.time_and_passes, f"{abs(gap):.0e}", f"{run.peak_mib:,.0f}"]
 
 
 def run_peer(

@@ -5,8 +5,7 @@ import subprocess
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from bench.common import NEWEST_PYTHON, run_peer_process
-from bench.fit import GAP
+from bench.common import GAP, NEWEST_PYTHON, run_peer_process
 
 
 def run_nemos(job: str, path: object, *values: object, limit: float | None = None) -> Any:

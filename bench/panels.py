@@ -1,9 +1,7 @@
 """Absorbed effects with clustered errors, beside fixest and pyfixest."""
 
-import json
 import subprocess
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,15 +11,14 @@ import numpy as np
 from bench.coded_tables import Panel
 from bench.common import (
     BUILD,
-    FOLDER,
-    command,
-    peak_memory_mib,
+    Run,
+    fastest_run,
+    measure,
     print_table,
     run_peer_process,
     warm,
 )
 
-MODEL = FOLDER / "model.json"
 EASY = Panel("panel-easy-counts", 2_000_000, is_ring=False, has_counts=True)
 HARD = Panel("panel-hard-counts", 2_000_000, has_counts=True)
 TARGETS = {"gaussian": "y", "poisson": "n"}
@@ -35,19 +32,15 @@ def formula(family: str) -> str:
     return f"{TARGETS[family]} ~ x1 + x2 | worker + firm + year"
 
 
-def run_glmfeed(panel: Panel, family: str, cap_mib: int = 0) -> tuple[float, float, Any]:
-    """The seconds, the peak memory in MiB, and the model."""
+def run_glmfeed(panel: Panel, family: str, cap_mib: int = 0) -> Run:
     panel.ensure()
     warm(panel.path)
-    launcher = ["prlimit", f"--as={cap_mib << 20}"] if cap_mib else []
     job = [panel.path, "--formula", formula(family), "--family", family, "--cluster", "firm"]
-    start = time.perf_counter()
-    peak = peak_memory_mib([*launcher, *command("fit", *job, "--quiet", "-o", MODEL)])
-    return time.perf_counter() - start, peak, json.loads(MODEL.read_text())
+    return measure("fit", *job, cap_bytes=cap_mib << 20)
 
 
 def run_peer(name: str, panel: Panel, family: str, limit: float) -> tuple[float, Any] | None:
-    """None if it is not done within the limit."""
+    """The peer's seconds and answer, or None if it is not done within the limit."""
     try:
         peer = run_peer_process([*PEERS[name], panel.path, family, formula(family)], limit)
     except subprocess.TimeoutExpired:
@@ -73,11 +66,10 @@ def race_peers() -> None:
         ("panel-hard", HARD, ["pyfixest", "fixest"]),
     ):
         for family in TARGETS:
-            runs = (run_glmfeed(panel, family) for _ in range(3))
-            seconds, peak, model = min(runs, key=lambda run: run[0])
+            ours = fastest_run(run_glmfeed(panel, family) for _ in range(3))
             taken, peer = 600.0, None
             for name in names:
-                # Each is ended once it is the slower one. A short run is repeated.
+                # A peer is ended once it is the slower one. A short run is repeated.
                 for _ in range(3):
                     taken, peer = (run := run_peer(name, panel, family, taken)) or (taken, peer)
                     if not run or taken > 10:
@@ -87,10 +79,10 @@ def race_peers() -> None:
             rows.append(
                 [
                     f"`{title}`, {family.title()}",
-                    f"{seconds:.2f} s, {model['passes']} passes, {peak:,.0f} MiB",
+                    f"{ours.time_and_passes}, {ours.peak_mib:,.0f} MiB",
                     f"{taken:.2f} s, {peer['kib'] / 1024:,.0f} MiB, {peer['name']}",
-                    f"{disagreement(model, peer):.0e}",
-                    f"{taken / seconds:.1f}",
+                    f"{disagreement(ours.model, peer):.0e}",
+                    f"{taken / ours.seconds:.1f}",
                 ]
             )
     print_table("Panels", ["Workload", "glmfeed", "Peer", "Difference", "Times faster"], rows)
@@ -105,19 +97,19 @@ def race_memory() -> None:
         ("The same levels", deep, "gaussian"),
         ("Ten times the levels", wide, "poisson"),
     ):
-        replace(panel).ensure()  # By a copy, which does not keep the columns.
+        replace(panel).ensure()  # The copy takes its cached columns with it when it goes.
         if not (run := run_peer("fixest", panel, family, 1200)):
             raise RuntimeError("fixest did not finish")
         taken, peer = run
         cap = int(0.45 * peer["kib"] / 1024)
-        seconds, peak, model = run_glmfeed(panel, family, cap)
+        ours = run_glmfeed(panel, family, cap)
         rows.append(
             [
                 f"{title}, {family.title()}",
                 f"{taken:.1f} s, {peer['kib'] / 1024:,.0f} MiB",
                 f"{cap:,} MiB",
-                f"{seconds:.1f} s, {peak:,.0f} MiB",
-                f"{disagreement(model, peer):.0e}",
+                f"{ours.seconds:.1f} s, {ours.peak_mib:,.0f} MiB",
+                f"{disagreement(ours.model, peer):.0e}",
             ]
         )
     print_table("A long panel", ["Panel", "fixest", "Cap", "glmfeed", "Difference"], rows)

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 import polars
 
-from bench.common import DOCS, FOLDER, command, timed
+from bench.common import DOCS, FOLDER, MODEL, command, timed
 from bench.plots import new_figure, save_figure
 
 BLUE = "#2166ac"
-MODEL = FOLDER / "model.json"
 
 
 def fit(*flags: object) -> None:

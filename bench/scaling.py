@@ -1,11 +1,10 @@
 """How the rate grows with producers that are limited by latency, and what a slow one costs."""
 
-import json
 import subprocess
 import tempfile
 from contextlib import ExitStack
 
-from bench.common import command, print_table, timed
+from bench.common import command, print_table, profile
 
 DELAY = 0.02
 SECONDS = 3
@@ -20,7 +19,7 @@ def batches_per_second(delays: list[float], *flags: object) -> float:
             stack.callback(stack.enter_context(subprocess.Popen(produce)).kill)
         data = ["synthetic:rows=1e9,cols=100", "--batch-bytes", "256KiB", "--seconds", SECONDS]
         feed = ["--listen", address, "--transport", "ipc", "--min-producers", len(delays), *flags]
-        report = json.loads(timed(command("profile", *data, *feed, "--json", "--quiet"))[1])
+        report = profile(*data, *feed)
     return float(report["batches"] / report["seconds"])
 
 

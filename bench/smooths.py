@@ -1,22 +1,30 @@
 """Smooths of a tariff beside mgcv's bam, and tuning curves beside nemos."""
 
 import json
-import os
-import subprocess
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars
 
-from bench.common import FOLDER, command, newest_version, peak_memory_mib, print_table, timed, warm
-from bench.fit import GAP
+from bench.common import (
+    FOLDER,
+    GAP,
+    MODEL,
+    Run,
+    command,
+    fastest_run,
+    measure,
+    newest_version,
+    print_table,
+    run_peer_process,
+    timed,
+    warm,
+)
 from bench.nemos_runs import fastest_fit
 from bench.recordings import save
 from bench.workloads import Floats
 
-MODEL = FOLDER / "model.json"
 TARIFF = (
     "n ~ cover + brand + region + s(age, k=20) + s(power, k=20) + s(value, k=20) + s(bonus, k=20)"
     " + te(east, north, k=8) + offset(log(years))"
@@ -51,49 +59,35 @@ def tariff(rows: int) -> Path:
     return partial.rename(path)
 
 
-def fit_tariff(rows: int, *flags: object) -> tuple[float, float, dict[str, Any]]:
-    """The seconds, the peak memory in MiB, and the model."""
-    job = ["fit", tariff(rows), "--formula", TARIFF, "--family", "poisson", *flags]
-    start = time.perf_counter()
-    peak = peak_memory_mib(command(*job, "--quiet", "-o", MODEL))
-    return time.perf_counter() - start, peak, json.loads(MODEL.read_text())
+def fit_tariff(rows: int, *flags: object) -> Run:
+    return measure("fit", tariff(rows), "--formula", TARIFF, "--family", "poisson", *flags)
 
 
-def run_bam(rows: int) -> tuple[float, Any]:
-    """The better of OpenBLAS on one thread and on two, beside bam's own two."""
-    runs = []
-    for threads in "12":
-        job = ["Rscript", str(Path(__file__).parent / "peers/bam.R"), str(tariff(rows))]
-        printed = subprocess.check_output(job, env=os.environ | {"OPENBLAS_NUM_THREADS": threads})
-        peer = json.loads(printed)
-        runs.append((peer["seconds"], peer))
-    if "openblas" not in runs[0][1]["blas"]:
+def run_bam(rows: int) -> Any:
+    """bam's faster run: with OpenBLAS on one thread or on two, beside bam's own two."""
+    job = ["Rscript", Path(__file__).parent / "peers/bam.R", tariff(rows)]
+    runs = [run_peer_process(["env", f"OPENBLAS_NUM_THREADS={count}", *job]) for count in (1, 2)]
+    if "openblas" not in runs[0]["blas"]:
         raise RuntimeError("R does not use OpenBLAS")
-    return min(runs, key=lambda run: run[0])
+    return min(runs, key=lambda run: run["seconds"])
 
 
 def race_tariff(rows: int = 2_000_000) -> None:
-    def line(title: str, seconds: float, peak: float, model: dict[str, Any]) -> list[object]:
-        edf = 1 + sum(term["edf"] for term in model["terms"][0])
-        passes, deviance = model["passes"], model["deviance"][0]
-        return [
-            title,
-            f"{seconds:.2f} s, {passes} passes",
-            f"{peak:,.0f}",
-            f"{deviance:,.0f}",
-            f"{edf:.1f}",
-        ]
+    def line(title: str, run: Run) -> list[object]:
+        edf = 1 + sum(term["edf"] for term in run.model["terms"][0])
+        figures = f"{run.peak_mib:,.0f}", f"{run.model['deviance'][0]:,.0f}", f"{edf:.1f}"
+        return [title, run.time_and_passes, *figures]
 
-    seconds, peak, model = min((fit_tariff(rows) for _ in range(5)), key=lambda run: run[0])
-    taken, peer = run_bam(rows)
-    if not abs(model["deviance"][0] / peer["deviance"] - 1) <= 2e-4:
-        raise RuntimeError(f"the deviance is {model['deviance'][0]}, not {peer['deviance']}")
+    ours, peer = fastest_run(fit_tariff(rows) for _ in range(5)), run_bam(rows)
+    deviance, taken = ours.model["deviance"][0], peer["seconds"]
+    if not abs(deviance / peer["deviance"] - 1) <= 2e-4:
+        raise RuntimeError(f"the deviance is {deviance}, not {peer['deviance']}")
     figures = f"{peer['kib'] / 1024:,.0f}", f"{peer['deviance']:,.0f}", f"{peer['edf']:.1f}"
     lines = [
         [f"mgcv {peer['version']}, `bam`", f"{taken:.2f} s", *figures, 1],
-        [*line("glmfeed", seconds, peak, model), f"{taken / seconds:.1f}"],
-        [*line("glmfeed, `--cache 0`", *fit_tariff(rows, "--cache", 0)), ""],
-        [*line("The same, on ten times the rows", *fit_tariff(10 * rows, "--cache", 0)), ""],
+        [*line("glmfeed", ours), f"{taken / ours.seconds:.1f}"],
+        [*line("glmfeed, `--cache 0`", fit_tariff(rows, "--cache", 0)), ""],
+        [*line("The same, on ten times the rows", fit_tariff(10 * rows, "--cache", 0)), ""],
     ]
     print_table("Tariff", ["Program", "Time", "MiB", "Deviance", "edf", "Times faster"], lines)
 

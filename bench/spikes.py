@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,19 +11,20 @@ import numpy as np
 from bench.common import (
     BUILD,
     FOLDER,
+    GAP,
+    MODEL,
     PROGRAM,
     command,
+    fastest_run,
     first_release,
+    measure,
     newest_version,
-    peak_memory_mib,
     print_table,
     timed,
 )
-from bench.fit import GAP
 from bench.nemos_runs import fastest_fit, run_nemos
 from bench.recordings import Design, place_cells, save, steady
 
-MODEL = FOLDER / "model.json"
 FINE = ["--spikes", "--bin", "0.1ms", "--history", "4ms", "--basis", "raised-cosine-log:9"]
 
 
@@ -62,21 +62,19 @@ def race_pass() -> list[object]:
 
 def race_release(title: str, job: list[object], result: Callable[[Any], Any]) -> list[object]:
     """The better of two turns of each. Our result must be as near to a precise one as theirs."""
-    runs: list[list[tuple[float, float]]] = [[], []]
-    timed(command(*job, "--tol", 1e-13, "--quiet", "-o", MODEL))
-    precise = np.array(result(json.loads(MODEL.read_text())))
-    errors = []
-    for turn, program in enumerate([first_release(), PROGRAM] * 2):
-        start = time.perf_counter()
-        peak = peak_memory_mib([*map(str, [program, *job, "--quiet", "-o", MODEL])])
-        runs[turn % 2].append((time.perf_counter() - start, peak))
-        model = json.loads(MODEL.read_text())
-        errors.append(np.abs(result(model) / precise - 1).max())
+    precise = np.array(result(measure(*job, "--tol", 1e-13).model))
+    runs = [measure(*job, program=program) for program in [first_release(), PROGRAM] * 2]
+    errors = [np.abs(result(run.model) / precise - 1).max() for run in runs[:2]]
     if not (errors[0] <= 1e-4 and errors[1] <= max(errors[0], 1e-8)):
-        raise RuntimeError(f"{title}: the errors of the first release and ours are {errors[:2]}")
-    (earlier, _), (seconds, peak) = map(min, runs)
-    ours = f"{seconds:.1f} s, {model['passes']} passes"
-    return [title, ours, f"{peak:.0f}", f"{earlier:.1f} s", f"{earlier / seconds:.1f}"]
+        raise RuntimeError(f"{title}: the errors of the first release and ours are {errors}")
+    earlier, ours = fastest_run(runs[::2]).seconds, fastest_run(runs[1::2])
+    return [
+        title,
+        f"{ours.seconds:.1f} s, {ours.model['passes']} passes",
+        f"{ours.peak_mib:.0f}",
+        f"{earlier:.1f} s",
+        f"{earlier / ours.seconds:.1f}",
+    ]
 
 
 def fit_long(name: str, seconds: int, hertz: float) -> list[object]:

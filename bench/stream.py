@@ -1,7 +1,6 @@
 """`glmfeed.stream` beside `glmfeed profile`, a PyTorch DataLoader and xbatcher on dask."""
 
 import itertools
-import json
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from typing import Any
 import glmfeed
 import numpy as np
 
-from bench.common import FOLDER, command, print_table, timed
+from bench.common import FOLDER, print_table, profile
 
 SHAPE = (12_800, 128, 128)
 BATCH_ROWS = 128
@@ -105,9 +104,7 @@ def loop_rate(source: Callable[[Path], Batches], path: Path) -> float:
 
 def profile_rate(path: Path) -> float:
     flags = ["--batch-rows", BATCH_ROWS, "--producers", WORKERS, "--seconds", SECONDS]
-    return float(
-        json.loads(timed(command("profile", path, *flags, "--json", "--quiet"))[1])["gbit_per_s"]
-    )
+    return float(profile(path, *flags)["gbit_per_s"])
 
 
 RACERS: dict[str, Callable[[Path], float]] = {

@@ -1,6 +1,5 @@
 """`glmfeed profile` beside other ways of moving the same file between two processes."""
 
-import json
 import os
 import statistics
 import time
@@ -10,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import transport_peers as peers
-from bench.common import command, print_table, timed
+from bench.common import print_table, profile
 from bench.workloads import DENSE_LOGISTIC
 
 SECONDS = 2
@@ -47,10 +46,10 @@ def measure_glmfeed(
 ) -> tuple[float, float]:
     """With the CPU time of starting both processes."""
     # The peers load the whole file before their clock starts, and the system may have dropped it.
-    timed(command("profile", path, "--quiet"))
+    profile(path)
     flags = ["--producers", 1, "--transport", transport, "--batch-bytes", size, "--seconds", span]
     busy = busy_seconds()
-    report = json.loads(timed(command("profile", path, *flags, "--json", "--quiet"))[1])
+    report = profile(path, *flags)
     return report["gbit_per_s"], (busy_seconds() - busy) / report["bytes"] * 1e9
 
 

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import numpy as np
 
-from bench.common import FOLDER, command, print_table, run_peer_process, timed
+from bench.common import MODEL, command, print_table, run_peer_process, timed
 from bench.workloads import DENSE_POISSON, Floats
 
 ALPHAS = np.geomspace(1, 1e-6, 20).tolist()
@@ -16,10 +16,9 @@ AGREEMENT = 1e-5
 
 
 def run_glmfeed(*flags: object) -> tuple[float, Floats, int]:
-    path = FOLDER / "model.json"
     search = ["--grid", "alpha=" + ",".join(map(repr, ALPHAS)), "--folds", FOLDS, *flags]
-    seconds, _ = timed(command("tune", *DENSE_POISSON.flags, *search, "--quiet", "-o", path))
-    model = json.loads(path.read_text())
+    seconds, _ = timed(command("tune", *DENSE_POISSON.flags, *search, "--quiet", "-o", MODEL))
+    model = json.loads(MODEL.read_text())
     return seconds, np.array([trial["fold_scores"] for trial in model["trials"]]), model["passes"]
 
 
