@@ -29,7 +29,7 @@ class CodedTable(ABC):
 
     @cached_property
     def columns(self) -> dict[str, Any]:
-        """With each category as codes from 0."""
+        """The table's columns, with each category as codes from 0."""
         return self.draw(np.random.default_rng(self.seed))
 
     @property
@@ -136,7 +136,7 @@ class Panel(CodedTable):
 
     @cached_property
     def least_objective(self) -> float:
-        """By the normal equations of the other columns, less each worker's means."""
+        """The optimum, by the normal equations after each worker's means are subtracted."""
         own = self.columns
         worker, firm, year = (
             sparse.csr_array((np.ones(self.rows), own[name], np.arange(self.rows + 1)))

@@ -5,14 +5,12 @@ import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
-from bench import entrants
+from bench import fit_peers
 from bench.common import GAP, fit, print_table, warm
 from bench.plots import new_figure, save_figure
 from bench.sparse import SPARSE_LOGISTIC, Sparse
 from bench.table import CLAIMS, Table
-from bench.workloads import DENSE_LOGISTIC, DENSE_POISSON, Dense
+from bench.workloads import DENSE_LOGISTIC, DENSE_POISSON, Dense, Floats, coefficients_of
 
 STREAMED = ["--producers", "2", "--transport", "tcp", "--cache", "0"]
 
@@ -27,51 +25,51 @@ class Result:
     gap: float = math.nan
 
 
-class Judge:
-    """Holds answers to an optimum that NumPy and SciPy find."""
+class Optimum:
+    """A workload's least objective, which NumPy and SciPy find from the first answer."""
 
     def __init__(self, workload: Workload) -> None:
         workload.ensure()
         self.workload = workload
-        self.best: float | None = None
+        self.objective: float | None = None
 
-    def gap(self, weights: np.ndarray) -> float:
-        if self.best is None:
-            self.best = self.workload.best_objective(weights)
-        return self.workload.objective(weights) / self.best - 1
+    def gap(self, coefficients: Floats) -> float:
+        if self.objective is None:
+            self.objective = self.workload.best_objective(coefficients)
+        return self.workload.objective(coefficients) / self.objective - 1
 
-    def run_glmfeed(self, *flags: object, turns: int = 5) -> Result:
-        warm(self.workload.flags[0])
-        runs = [fit(*self.workload.flags, "--tol", GAP, *flags) for _ in range(turns)]
-        model = min(runs, key=lambda run: run["wall"])
-        gap = self.gap(
-            np.r_[model["intercept"] if model["fit_intercept"] else [], model["coef"][0]]
-        )
-        if not gap <= GAP:
-            raise RuntimeError(f"glmfeed stopped at a gap of {gap:.1e} on {self.workload.name}")
-        return Result("glmfeed", f"{model['passes']} passes", model["wall"], gap)
 
-    def run_peer(self, entrant: entrants.Entrant, limit: float) -> Result:
-        """At the loosest setting that reaches the gap. A run is ended at `limit`."""
-        for rung in entrant.rungs:
-            warm(self.workload.flags[0])
-            try:
-                seconds, printed = entrant.run(rung, limit)
-                if (gap := self.gap(entrant.weights(printed))) <= GAP:
-                    seconds = min(seconds, entrant.run(rung)[0])
-                    return Result(entrant.name, entrant.setting.format(rung), seconds, gap)
-            except subprocess.TimeoutExpired:
-                return Result(entrant.name, f"{entrant.setting.format(rung)}: over {limit:.1f} s")
-        return Result(entrant.name, f"{entrant.setting.format(rung)}: stops at {gap:.0e}")
+def run_glmfeed(optimum: Optimum, *flags: object, turns: int = 5) -> Result:
+    workload = optimum.workload
+    warm(workload.paths[0])
+    runs = [fit(*workload.flags, "--tol", GAP, *flags) for _ in range(turns)]
+    model = min(runs, key=lambda run: run["wall"])
+    if not (gap := optimum.gap(coefficients_of(model))) <= GAP:
+        raise RuntimeError(f"glmfeed stopped at a gap of {gap:.1e} on {workload.name}")
+    return Result("glmfeed", f"{model['passes']} passes", model["wall"], gap)
 
-    def run_peers(self, field: Iterable[entrants.Entrant]) -> list[Result]:
-        results: list[Result] = []
-        for entrant in field:
-            results.append(
-                self.run_peer(entrant, min([100, *(1.1 * own.seconds for own in results)]))
-            )
-            print(results[-1], flush=True)
-        return results
+
+def run_peer(optimum: Optimum, peer: fit_peers.Peer, limit: float) -> Result:
+    """The peer's better of two runs, at the loosest tolerance that reaches the gap in time."""
+    for tolerance in peer.tolerances:
+        setting = peer.setting.format(tolerance)
+        warm(optimum.workload.paths[0])
+        try:
+            seconds, coefficients = peer.run(tolerance, limit)
+        except subprocess.TimeoutExpired:
+            return Result(peer.name, f"{setting}: over {limit:.1f} s")
+        if (gap := optimum.gap(coefficients)) <= GAP:
+            return Result(peer.name, setting, min(seconds, peer.run(tolerance)[0]), gap)
+    return Result(peer.name, f"{setting}: stops at {gap:.0e}")
+
+
+def run_peers(optimum: Optimum, peers: Iterable[fit_peers.Peer]) -> list[Result]:
+    results: list[Result] = []
+    for peer in peers:
+        limit = min([100, *(1.1 * result.seconds for result in results)])
+        results.append(run_peer(optimum, peer, limit))
+        print(results[-1], flush=True)
+    return results
 
 
 def draw(names: list[str], ours: list[float], theirs: list[float]) -> None:
@@ -90,15 +88,15 @@ def race() -> None:
     pairs: dict[str, tuple[Result, Result]] = {}
     details = []
     for workload in (DENSE_LOGISTIC, DENSE_POISSON, SPARSE_LOGISTIC, CLAIMS):
-        judge = Judge(workload)
-        ours = {f"`{workload.name}`": judge.run_glmfeed()}
+        optimum = Optimum(workload)
+        ours = {f"`{workload.name}`": run_glmfeed(optimum)}
         if isinstance(workload, Dense):
-            ours[f"`{workload.name}`, streamed"] = judge.run_glmfeed(*STREAMED)
-            peers = judge.run_peers(entrants.for_dense(workload))
+            ours[f"`{workload.name}`, streamed"] = run_glmfeed(optimum, *STREAMED)
+            peers = run_peers(optimum, fit_peers.for_dense(workload))
         elif isinstance(workload, Sparse):
-            peers = judge.run_peers(entrants.for_sparse(workload))
+            peers = run_peers(optimum, fit_peers.for_sparse(workload))
         else:
-            peers = judge.run_peers(entrants.for_table(workload))
+            peers = run_peers(optimum, fit_peers.for_table(workload))
         fastest = min(peers, key=lambda peer: peer.seconds)
         if math.isinf(fastest.seconds):
             raise RuntimeError(f"no peer reached the gap on {workload.name}")

@@ -102,7 +102,7 @@ Batches in_shared_slots(const Batches& batches) {
   return shared;
 }
 
-// At least one batch.
+// The first `share` of the batches, and at least one.
 Batches first_of(const Batches& batches, double share) {
   const double count = std::ceil(std::min(1.0, share) * static_cast<double>(batches.size()));
   return {batches.begin(), batches.begin() + static_cast<int64_t>(count)};
@@ -120,7 +120,7 @@ trainer::Query query_of(const Batches& batches, SumsWanted wanted, int64_t colum
   return query;
 }
 
-// In seconds for each row.
+// The seconds that one pass takes for each row.
 double time_pass(trainer::Evaluator& evaluator, const Batches& batches,
                  const trainer::Query& query) {
   const Seconds start = now();
@@ -155,7 +155,7 @@ double cached_time(const trainer::Gpu& gpu, const Batches& batches,
   return time;
 }
 
-// At once, so that a run that is ended keeps its lines.
+// Flushes each line, so that a run that is ended keeps its lines.
 void print_line(std::string_view key, std::string_view text) {
   fmt::print("{}: {}\n", key, text);
   static_cast<void>(std::fflush(stdout));
@@ -181,14 +181,14 @@ class MeasuredCosts {
   std::string text_;
 };
 
-// In bytes a second. These are the limits that the back end is measured against.
+// The card's limits, in bytes a second, that the back end is measured against.
 struct CardRates {
   double upload = 0;       // A plain copy from pinned memory.
   double copy = 0;         // A copy within the device, counting bytes read and written.
   double memory_peak = 0;  // From the memory's clock and width.
 };
 
-// By the driver's own calls, whose types and numbers are those of cuda.h.
+// Times plain copies by the driver's own calls, whose types and numbers are those of cuda.h.
 CardRates measure_limits(int number) {
   const trainer::Driver driver;
   const auto call = [&](const char* name, auto... arguments) {
@@ -249,7 +249,7 @@ int count_cards() {
   return count;
 }
 
-// Before anything else, since only a process's first use loads the driver and the module.
+// Must run first, since only a process's first use loads the driver and the module.
 trainer::Gpu measure_start(MeasuredCosts& costs) {
   const Batches row = draw_batches(data::Layout::dense, 1);
   const Seconds start = now();
@@ -275,8 +275,8 @@ void measure_uploads(const trainer::Gpu& gpu, const Batches& dense, const CardRa
   costs.add("gpu_copy_rate", rate(first_of(dense, 1.0 / 8), 2) / 2);
 }
 
-// In seconds for each unit, and each spike in a row's history. Bins of 1 ms put so many spikes
-// there that they take most of the time.
+// The CPU's seconds for each unit and each spike in a row's history. Bins of 1 ms put so many
+// spikes there that they take most of the time.
 double spike_time(trainer::Evaluator& cpu, const std::string& spikes) {
   constexpr int64_t lags = 40;
   data::Dataset dataset{

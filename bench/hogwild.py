@@ -23,7 +23,7 @@ SETTINGS: list[dict[str, Any]] = [
 
 
 def run_peer(passes: int, settings: dict[str, Any]) -> tuple[float, float]:
-    """Seconds and objective. It is told when to stop, and spends nothing on finding out."""
+    """Seconds and objective. SGDClassifier is told when to stop, and so never tests for it."""
     common = {"alpha": WORKLOAD.alpha, "fit_intercept": False, "tol": None, "random_state": 0}
     model = SGDClassifier("log_loss", max_iter=passes, **common, **settings)
     x, signs = WORKLOAD.data

@@ -73,7 +73,7 @@ class Wide:
     def objectives_and_gaps(
         self, fits: Any, alphas: Floats, is_held: Any = None
     ) -> tuple[Floats, Floats]:
-        """For rows of `[intercept, features...]`. The gaps are bounds, by Frank and Wolfe."""
+        """Each fit is a row of `[intercept, features...]`. The gaps are Frank-Wolfe bounds."""
         x, y = self.arrays
         coef, intercept = sparse.csr_matrix(fits[:, 1:]), sparse.csr_matrix(fits[:, :1]).toarray()
         weights = np.ones(len(y)) if is_held is None else 1.0 - is_held
@@ -115,10 +115,10 @@ def run_glmfeed(data: Wide, is_search: bool, turns: int, *flags: object) -> tupl
 
 
 def run_peer(
-    data: Wide, peer: str, dtype: str, rung: float, alphas: Floats, limit: float | None = None
+    data: Wide, peer: str, dtype: str, tolerance: float, alphas: Floats, limit: float | None = None
 ) -> tuple[float, Any]:
     """The seconds, and the fits."""
-    job = [*PEERS[peer], *data.paths, ANSWER, dtype, rung, FOLDS, *alphas]
+    job = [*PEERS[peer], *data.paths, ANSWER, dtype, tolerance, FOLDS, *alphas]
     seconds = run_peer_process(job, limit)["seconds"]
     rows, columns, values = np.fromfile(ANSWER).reshape(-1, 3).T
     shape = (int(rows.max()) + 1, data.columns + 1)
@@ -127,21 +127,21 @@ def run_peer(
 
 
 def fastest(
-    data: Wide, field: list[tuple[str, str]], rungs: Any, alphas: Floats, gap_of: Any
+    data: Wide, peers: list[tuple[str, str]], tolerances: Any, alphas: Floats, gap_of: Any
 ) -> list[tuple[float, str]]:
     """Each peer's better of two runs, at the loosest tolerance that reaches the gap."""
     results = []
-    for peer, dtype in field:
-        for rung in rungs:
+    for peer, dtype in peers:
+        for tolerance in tolerances:
             try:
-                seconds, fits = run_peer(data, peer, dtype, rung, alphas, limit=60)
+                seconds, fits = run_peer(data, peer, dtype, tolerance, alphas, limit=60)
             except subprocess.TimeoutExpired:
                 break
             gap = gap_of(fits)
-            print(f"{peer} {dtype} {rung}: {seconds:.2f} s, gap {gap:.1e}", flush=True)
+            print(f"{peer} {dtype} {tolerance}: {seconds:.2f} s, gap {gap:.1e}", flush=True)
             if gap <= GAP:
-                seconds = min(seconds, run_peer(data, peer, dtype, rung, alphas)[0])
-                setting = f"{peer}, {dtype}, tolerance {rung:g}"
+                seconds = min(seconds, run_peer(data, peer, dtype, tolerance, alphas)[0])
+                setting = f"{peer}, {dtype}, tolerance {tolerance:g}"
                 results.append((seconds, f"{seconds:.2f} s, {setting}"))
                 break
     return sorted(results)
@@ -168,10 +168,9 @@ def race_path(data: Wide) -> list[object]:
     miss = abs(np.array([own["fold_scores"] for own in model["trials"]]).T / scores - 1).max()
     if not (best[:, 1].max() <= GAP / 10 and miss <= 10 * GAP):
         raise RuntimeError(f"scores differ by {miss:.1e}, at a gap of {best[:, 1].max():.1e}")
-    field = [("adelie", "float32"), ("glmnet", "float64")]
     peers = fastest(
         data,
-        field,
+        [("adelie", "float32"), ("glmnet", "float64")],
         10.0 ** -np.arange(9, 12),
         ALPHAS,
         lambda fits: (objectives(fits)[:, 0] / best[:, 0] - 1).max(),

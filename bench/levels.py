@@ -31,15 +31,15 @@ def run_peer(
     table: CodedTable,
     name: str,
     setting: str,
-    rungs: Iterable[float],
+    tolerances: Iterable[float],
     floor: float,
     limit: float,
 ) -> tuple[float, float]:
     """The time at the loosest tolerance that reaches the gap, and that tolerance."""
-    for rung in rungs:
+    for tolerance in tolerances:
         job = [sys.executable, "-m", "bench.peers.levels", name, table.path, PEER_ANSWER, setting]
         try:
-            seconds = run_peer_process([*job, rung], limit)["seconds"]
+            seconds = run_peer_process([*job, tolerance], limit)["seconds"]
         except subprocess.TimeoutExpired:
             break
         answer = dict(np.load(PEER_ANSWER))
@@ -47,16 +47,17 @@ def run_peer(
             answer["objective"] if name == "pyfixest" else table.objective_and_floor(answer)[0]
         )
         print(
-            f"{name} {setting} {rung}: {seconds:.1f} s, gap {objective / floor - 1:.1e}", flush=True
+            f"{name} {setting} {tolerance}: {seconds:.1f} s, gap {objective / floor - 1:.1e}",
+            flush=True,
         )
         if objective / floor - 1 <= GAP:
-            return min(seconds, run_peer_process([*job, rung])["seconds"]), rung
+            return min(seconds, run_peer_process([*job, tolerance])["seconds"]), tolerance
     return math.inf, math.nan
 
 
 def race_peers() -> None:
     liblinear = f"LIBLINEAR {version('liblinear-official')}"
-    fields: dict[CodedTable, list[tuple[str, str, str, tuple[float, ...]]]] = {
+    peers_by_table: dict[CodedTable, list[tuple[str, str, str, tuple[float, ...]]]] = {
         CLICKS: [
             (f"{liblinear}, dual, `-e`", "liblinear", "-s 7 -B 1", (8, 5, 3, 2, 1)),
             (f"{liblinear}, Newton, `-e`", "liblinear", "-s 0 -B 1 -R", (1e-4, 1e-5, 1e-6)),
@@ -66,14 +67,14 @@ def race_peers() -> None:
         ],
     }
     rows = []
-    for table, field in fields.items():
+    for table, peers in peers_by_table.items():
         seconds, cells = run_glmfeed(table, turns=5)
         floor = table.objective_and_floor(fit(*table.flags, "--tol", 1e-10))[1]
         best, peer = 100.0, ""
-        for title, name, setting, rungs in field:
-            taken, rung = run_peer(table, name, setting, rungs, floor, 1.1 * best)
+        for title, name, setting, tolerances in peers:
+            taken, tolerance = run_peer(table, name, setting, tolerances, floor, 1.1 * best)
             if taken < best:
-                best, peer = taken, f"{taken:.2f} s, {title} {rung:g}"
+                best, peer = taken, f"{taken:.2f} s, {title} {tolerance:g}"
         if not peer:
             raise RuntimeError(f"no peer reached the gap on {table.name}")
         rows.append([f"`{table.name}`", *cells, peer, f"{best / seconds:.1f}"])

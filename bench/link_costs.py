@@ -24,7 +24,7 @@ SIZES = {"64 KiB": SMALL, "1 MiB": MIDDLE, "8 MiB": LARGE}
 MANY = (10, 100, 1000)
 CORES = (2, 4, 8, 16)
 
-# By the start of a thread's name. The rest are the caller's, or a producer's control thread.
+# Kinds of thread, by name. The rest are the caller's, or a producer's control thread.
 THREAD_NAMES = {
     "ZMQbg": "I/O",
     "unpacker": "unpackers",
@@ -74,7 +74,7 @@ def await_batches(metrics: str, count: float) -> tuple[float, float]:
 
 
 def measure(keys: str, size: int, warm_batches: int, producers: int = 1, *flags: object) -> Run:
-    """After the first batches, in which the producers open the data."""
+    """Measures the feed after `warm_batches`, in which the producers open the data."""
     path, address = DENSE_LOGISTIC.x_path, free_address()
     metrics = free_address().removeprefix("tcp://")
     feed = ["--listen", address, "--transport", "tcp", "--keys", keys, "--batch-bytes", size]

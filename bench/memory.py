@@ -2,23 +2,20 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from bench.common import GAP, fastest_run, measure, print_table, warm
-from bench.fit import Judge
-from bench.workloads import DENSE_POISSON
+from bench.fit import Optimum
+from bench.workloads import DENSE_POISSON, coefficients_of
 
 CAP_BYTES = 1 << 30
 
 
-def row(name: str, judge: Judge, *flags: object, cap_bytes: int | None = None) -> list[object]:
-    workload = judge.workload
+def row(name: str, optimum: Optimum, *flags: object, cap_bytes: int | None = None) -> list[object]:
+    workload = optimum.workload
     warm(workload.paths[0])
     job = ["fit", *workload.flags, "--tol", GAP, *flags]
     runs = [measure(*job, cap_bytes=cap_bytes) for _ in range(3)]
     best = fastest_run(runs)
-    model = best.model
-    if not (gap := judge.gap(np.r_[model["intercept"], model["coef"][0]])) <= GAP:
+    if not (gap := optimum.gap(coefficients_of(best.model))) <= GAP:
         raise RuntimeError(f"{name}: the fit stopped at a gap of {gap:.1e}")
     size = f"{workload.rows:,} ({workload.paths[0].stat().st_size / 1e9:.1f} GB)"
     return [name, size, best.time_and_passes, f"{max(run.peak_mib for run in runs):.0f} MiB"]
@@ -26,8 +23,8 @@ def row(name: str, judge: Judge, *flags: object, cap_bytes: int | None = None) -
 
 def race() -> None:
     small, large = (
-        Judge(DENSE_POISSON),
-        Judge(replace(DENSE_POISSON, name="long-poisson", rows=10 * DENSE_POISSON.rows)),
+        Optimum(DENSE_POISSON),
+        Optimum(replace(DENSE_POISSON, name="long-poisson", rows=10 * DENSE_POISSON.rows)),
     )
     feeds: dict[str, list[object]] = {
         "Threads, `--cache 0`": [],
@@ -41,9 +38,9 @@ def race() -> None:
         ],
     }
     rows = [
-        row(name, judge, "--cache", 0, *flags)
+        row(name, optimum, "--cache", 0, *flags)
         for name, flags in feeds.items()
-        for judge in (small, large)
+        for optimum in (small, large)
     ]
     rows.append(row("Defaults, within 1 GiB of address space", large, cap_bytes=CAP_BYTES))
     print_table("Growth", ["Feed", "Rows", "Time", "The trainer's peak"], rows)

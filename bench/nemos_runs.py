@@ -16,7 +16,7 @@ def run_nemos(job: str, path: object, *values: object, limit: float | None = Non
 def fastest_fit(
     job: Sequence[Any], alpha: float, tolerances: Sequence[float], gap_of: Callable[[Any], float]
 ) -> tuple[float, str]:
-    """The seconds and name of the faster solver, each at the loosest tolerance that does."""
+    """The seconds and name of the faster solver, each at its loosest tolerance for the gap."""
     best = (100.0, "")
     for solver in "LBFGS", "BFGS":
         for tolerance in tolerances:

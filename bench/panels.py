@@ -9,15 +9,7 @@ from typing import Any
 import numpy as np
 
 from bench.coded_tables import Panel
-from bench.common import (
-    BUILD,
-    Run,
-    fastest_run,
-    measure,
-    print_table,
-    run_peer_process,
-    warm,
-)
+from bench.common import BUILD, Run, fastest_run, measure, print_table, run_peer_process, warm
 
 EASY = Panel("panel-easy-counts", 2_000_000, is_ring=False, has_counts=True)
 HARD = Panel("panel-hard-counts", 2_000_000, has_counts=True)
@@ -97,7 +89,7 @@ def race_memory() -> None:
         ("The same levels", deep, "gaussian"),
         ("Ten times the levels", wide, "poisson"),
     ):
-        replace(panel).ensure()  # The copy takes its cached columns with it when it goes.
+        replace(panel).ensure()  # On a copy, so that the generated columns are freed.
         if not (run := run_peer("fixest", panel, family, 1200)):
             raise RuntimeError("fixest did not finish")
         taken, peer = run

@@ -76,7 +76,7 @@ def from_xbatcher(path: Path, *, loads_cube: bool = False) -> Batches:
 
 
 def patches_per_s(batches: Batches, path: Path) -> float:
-    """Of a loop that reads every byte, after a first batch that is checked against xarray."""
+    """The rate of a loop that reads every byte, after a first batch is checked against xarray."""
     cube, batch = open_cube(path, chunks=None), next(batches)
     for row, name in itertools.product(range(0, BATCH_ROWS, 8), CHUNKS):
         expected = cube[name].sel({own: batch[own][row] for own in DIMENSIONS})

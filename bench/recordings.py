@@ -72,12 +72,12 @@ class Design:
         return float(loss.sum() / len(eta) + alpha / 2 * np.square(coef).sum())
 
     def best_objective(self, coef: Floats, intercept: Floats, alpha: float) -> float:
-        """By two Newton steps for each unit, from a point near the optimum."""
+        """The optimum, by two Newton steps for each unit, from a point near it."""
         z = np.insert(self.x, 0, 1, axis=1)
         ridge = np.r_[0, np.full(self.x.shape[1], alpha)] * len(z)
-        weights = np.c_[intercept, coef]
-        for own, y in [*zip(weights, self.y.T, strict=True)] * 2:
+        coefficients = np.c_[intercept, coef]
+        for own, y in [*zip(coefficients, self.y.T, strict=True)] * 2:
             mean = np.exp(z @ own)
             root = z * np.sqrt(mean)[:, None]
             own -= np.linalg.solve(root.T @ root + np.diag(ridge), z.T @ (mean - y) + ridge * own)
-        return self.objective(weights[:, 1:], weights[:, 0], alpha)
+        return self.objective(coefficients[:, 1:], coefficients[:, 0], alpha)

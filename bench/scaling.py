@@ -11,7 +11,7 @@ SECONDS = 3
 
 
 def batches_per_second(delays: list[float], *flags: object) -> float:
-    """From the first lease on, so the time that it takes to find a slow producer counts."""
+    """The rate from the first lease on, so the time to find a slow producer counts."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         address = f"ipc://{folder}/feed"
         for delay in delays:

@@ -1,10 +1,8 @@
 """Every solver and placement on the same files, for choosing between them."""
 
-import numpy as np
-
 from bench.common import fit, print_table
 from bench.sparse import SPARSE_LOGISTIC, Sparse
-from bench.workloads import DENSE_LOGISTIC, DENSE_POISSON, Dense
+from bench.workloads import DENSE_LOGISTIC, DENSE_POISSON, Dense, coefficients_of
 
 ROUGH_GAP = 1e-3
 MOST_PASSES = 20
@@ -37,8 +35,7 @@ def race() -> None:
     for workload in workloads:
         workload.ensure()
         if isinstance(workload, Dense):
-            near = fit(*workload.flags)
-            best = workload.best_objective(np.r_[near["intercept"], near["coef"][0]])
+            best = workload.best_objective(coefficients_of(fit(*workload.flags)))
         else:
             best = workload.best
         columns.append([cell(workload.flags, solver, FEEDS[feed], best) for solver, feed in RUNS])

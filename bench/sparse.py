@@ -66,14 +66,14 @@ class Sparse:
         x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
         return x, signs
 
-    def objective_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
+    def objective_and_gradient(self, coefficients: Floats) -> tuple[float, Floats]:
         x, signs = self.data
-        margins = signs * (x @ weights)
-        loss = np.logaddexp(0, -margins).mean() + self.alpha / 2 * weights @ weights
-        return float(loss), self.alpha * weights - x.T @ (signs * expit(-margins)) / self.rows
+        margins = signs * (x @ coefficients)
+        loss = np.logaddexp(0, -margins).mean() + self.alpha / 2 * coefficients @ coefficients
+        return float(loss), self.alpha * coefficients - x.T @ (signs * expit(-margins)) / self.rows
 
-    def objective(self, weights: Floats) -> float:
-        return self.objective_and_gradient(weights)[0]
+    def objective(self, coefficients: Floats) -> float:
+        return self.objective_and_gradient(coefficients)[0]
 
     @cached_property
     def best(self) -> float:

@@ -42,7 +42,9 @@ def race() -> None:
         gaps = [record["objective"] / best - 1 for record in model["history"]]
         axes.semilogy(range(1, PASSES + 1), gaps, label=name, **style)
         rows.append([name, *(f"{gaps[i]:.1e}" for i in (0, 2, PASSES - 1))])
-    axes.set(xlabel="pass", ylabel="relative objective gap", title=f"1 of {COLUMNS} weights a step")
+    axes.set(
+        xlabel="pass", ylabel="relative objective gap", title=f"1 of {COLUMNS} coefficients a step"
+    )
     figure.legend(loc="outside right center", frameon=False)
     save_figure(figure, "sparsified.svg")
     print_table("Gap by pass", ["Steps", "1", "3", str(PASSES)], rows)

@@ -70,23 +70,24 @@ class Table:
         design = sparse.hstack([sparse.csr_array(part) for part in parts], "csr")
         return design, frame["y"].to_numpy().astype(float)
 
-    def objective(self, weights: Floats) -> float:
+    def objective(self, coefficients: Floats) -> float:
         x, y = self.data
-        eta = x @ weights
+        eta = x @ coefficients
         loss = np.mean(np.exp(eta) + xlogy(y, y) - y - y * eta)
-        return float(loss + self.alpha / 2 * weights[1:] @ weights[1:])
+        return float(loss + self.alpha / 2 * coefficients[1:] @ coefficients[1:])
 
-    def best_objective(self, weights: Floats) -> float:
+    def best_objective(self, coefficients: Floats) -> float:
         """The optimum, by float64 steps with one Hessian, from a point near it."""
         x, y = self.data
-        ridge = np.r_[0, np.full(len(weights) - 1, self.alpha)]
-        hessian = (x.T @ x.multiply(np.exp(x @ weights)[:, None]).tocsr()).toarray() / self.rows
+        ridge = np.r_[0, np.full(len(coefficients) - 1, self.alpha)]
+        mean = np.exp(x @ coefficients)
+        hessian = (x.T @ x.multiply(mean[:, None]).tocsr()).toarray() / self.rows
         for _ in range(20):
-            gradient = x.T @ (np.exp(x @ weights) - y) / self.rows + ridge * weights
+            gradient = x.T @ (np.exp(x @ coefficients) - y) / self.rows + ridge * coefficients
             step = np.linalg.solve(hessian + np.diag(ridge), gradient)
-            weights = weights - step
+            coefficients = coefficients - step
             if gradient @ step < 1e-13:
-                return self.objective(weights)
+                return self.objective(coefficients)
         raise RuntimeError(f"{self.name}: Newton's method did not converge")
 
 

@@ -24,7 +24,7 @@ Measure = Callable[[Path, int], tuple[float, float]]  # Gb/s, and CPU seconds fo
 
 
 def busy_seconds() -> float:
-    """Of all cores, so that the kernel's share counts too."""
+    """The CPU time of all cores, so that the kernel's share counts too."""
     user, nice, system, _, _, hard, soft = map(int, Path("/proc/stat").read_text().split()[1:8])
     return (user + nice + system + hard + soft) / os.sysconf("SC_CLK_TCK")
 
@@ -44,7 +44,7 @@ def measure_peer(
 def measure_glmfeed(
     transport: str, path: Path, size: int, span: float = SECONDS
 ) -> tuple[float, float]:
-    """With the CPU time of starting both processes."""
+    """The CPU time includes the start of both processes."""
     # The peers load the whole file before their clock starts, and the system may have dropped it.
     profile(path)
     flags = ["--producers", 1, "--transport", transport, "--batch-bytes", size, "--seconds", span]

@@ -41,7 +41,7 @@ def batches(path: Path, size: int) -> Iterator[NDArray[np.float32]]:
 
 
 def in_flight(size: int) -> int:
-    """As many as glmfeed takes by default."""
+    """The number of batches that glmfeed prefetches by default."""
     return max(min((16 << 20) // size, 64), min(max((64 << 20) // size, 3), 8))
 
 
@@ -63,7 +63,7 @@ def send_raw(port: int, path: Path, size: int) -> None:
 
 
 def raw_socket(path: Path, size: int) -> Arrivals:
-    """Into one reused buffer, with no framing: the most that a socket gives."""
+    """Receives into one reused buffer, with no framing: the most that a socket gives."""
     with (
         socket.create_server(("127.0.0.1", 0)) as server,
         sender(send_raw, server.getsockname()[1], path, size),
@@ -105,7 +105,7 @@ def pyzmq_curve(path: Path, size: int) -> Arrivals:
 
 
 def connect_tensorcom(url: str, size: int) -> Any:
-    """With the marks set first: the default of 1,000 batches would take all memory."""
+    """Sets the high-water marks first: the default of 1,000 batches would take all memory."""
     from tensorcom import Connection
 
     connection = Connection(multipart=True)

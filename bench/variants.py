@@ -2,13 +2,11 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from bench.common import fit, print_table, warm
-from bench.fit import STREAMED, Judge, Workload
+from bench.fit import STREAMED, Optimum, Workload, run_glmfeed
 from bench.sparse import SPARSE_LOGISTIC
 from bench.table import CLAIMS
-from bench.workloads import DENSE_LOGISTIC, DENSE_POISSON
+from bench.workloads import DENSE_LOGISTIC, DENSE_POISSON, coefficients_of
 
 VARIANTS: dict[str, Workload] = {
     "Logistic, 400,000 x 500, sorted": replace(
@@ -46,7 +44,7 @@ VARIANTS: dict[str, Workload] = {
 def race() -> None:
     rows = []
     for name, workload in VARIANTS.items():
-        result = Judge(workload).run_glmfeed(turns=3)
+        result = run_glmfeed(Optimum(workload), turns=3)
         megabytes = workload.paths[0].stat().st_size / 1e6
         rows.append(
             [
@@ -62,14 +60,14 @@ def race() -> None:
 
 
 def race_passes() -> None:
-    """Over 16 GiB that is never cached. Repeating the rows leaves the optimum where it is."""
-    data, judge = DENSE_LOGISTIC, Judge(DENSE_LOGISTIC)
+    """Fits of over 16 GiB that is never cached. Repeating the rows does not move the optimum."""
+    data, optimum = DENSE_LOGISTIC, Optimum(DENSE_LOGISTIC)
     warm(data.x_path)
     job = [*data.flags, *[data.x_path, "--labels", data.y_path] * 21]
     rows = []
     for tolerance in (1e-6, 1e-8):
         model = fit(*job, "--tol", tolerance, *STREAMED)
-        gap = judge.gap(np.r_[model["intercept"], model["coef"][0]])
+        gap = optimum.gap(coefficients_of(model))
         if not gap <= tolerance:
             raise RuntimeError(f"glmfeed stopped at a gap of {gap:.1e}")
         received = f"{model['report']['bytes'] / 2**30:.1f}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,11 @@ from bench.common import FOLDER
 
 Floats = NDArray[np.float64]
 BLOCK_ROWS = 10_000
+
+
+def coefficients_of(model: dict[str, Any]) -> Floats:
+    """A model's coefficients as `objective` takes them: any intercept, then the features'."""
+    return np.array([*(model["intercept"] if model["fit_intercept"] else []), *model["coef"][0]])
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Dense:
         ]
 
     def recipe(self, random: np.random.Generator) -> tuple[Floats, Floats, Floats, Floats]:
-        """How noise is mixed into standard columns, their true weights, shifts and units."""
+        """How noise is mixed into standard columns, their true coefficients, shifts and units."""
         shared = random.normal(size=(self.factors, self.columns)) * np.sqrt(0.7 / self.factors)
         # Each column's own noise is an autoregression on the column before it.
         lags = np.subtract.outer(np.arange(self.columns), np.arange(self.columns)).T
@@ -100,33 +106,33 @@ class Dense:
             rows = slice(first, first + BLOCK_ROWS)
             yield np.insert(x[rows].astype(float), 0, 1, axis=1), y[rows].astype(float)
 
-    def objective(self, weights: Floats) -> float:
-        """The weights start with the intercept."""
+    def objective(self, coefficients: Floats) -> float:
+        """The coefficients start with the intercept."""
         loss = 0.0
         for x, y in self.blocks():
-            eta = x @ weights
+            eta = x @ coefficients
             partition = (
                 np.logaddexp(0, eta) if self.family == "binomial" else np.exp(eta) + xlogy(y, y) - y
             )
             loss += float(np.sum(partition - y * eta))
-        return loss / self.rows + self.alpha / 2 * float(weights[1:] @ weights[1:])
+        return loss / self.rows + self.alpha / 2 * float(coefficients[1:] @ coefficients[1:])
 
-    def best_objective(self, weights: Floats) -> float:
+    def best_objective(self, coefficients: Floats) -> float:
         """The optimum, by float64 Newton steps from a point near it."""
         ridge = np.r_[0, np.full(self.columns, self.alpha)]
         for _ in range(20):
-            gradient, hessian = ridge * weights, np.diag(ridge)
+            gradient, hessian = ridge * coefficients, np.diag(ridge)
             for x, y in self.blocks():
-                mean = self.mean(x @ weights)
+                mean = self.mean(x @ coefficients)
                 weighted = (
                     x * np.sqrt(mean * (1 - mean) if self.family == "binomial" else mean)[:, None]
                 )
                 gradient = gradient + x.T @ (mean - y) / self.rows
                 hessian = hessian + weighted.T @ weighted / self.rows
             step = np.linalg.solve(hessian, gradient)
-            weights = weights - step
+            coefficients = coefficients - step
             if gradient @ step < 1e-13:
-                return self.objective(weights)
+                return self.objective(coefficients)
         raise RuntimeError(f"{self.name}: Newton's method did not converge")
 
 

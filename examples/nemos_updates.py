@@ -23,13 +23,13 @@ def train(spikes: str) -> float:
         solver_name="GradientDescent", solver_kwargs={"stepsize": 5.0, "acceleration": False}
     )
     first = next(batches)
-    weights = model.initialize_params(first["x"], first["y"])
+    params = model.initialize_params(first["x"], first["y"])
     if hasattr(model, "initialize_optimizer_and_state"):
-        state = model.initialize_optimizer_and_state(weights, first["x"], first["y"])
+        state = model.initialize_optimizer_and_state(params, first["x"], first["y"])
     else:  # Python 3.11 gets nemos 0.2.8.
-        state = model.initialize_solver_and_state(first["x"], first["y"], weights)
+        state = model.initialize_solver_and_state(first["x"], first["y"], params)
     for batch in batches:
-        weights, state = model.update(weights, state, batch["x"], batch["y"])
+        params, state = model.update(params, state, batch["x"], batch["y"])
     return float(model.score(first["x"], first["y"], score_type="pseudo-r2-McFadden"))
 
 

@@ -1,4 +1,4 @@
-"""Fits a file with one peer, and prints the weights, and the seconds without its imports.
+"""Fits a file with one peer, and prints the coefficients, and the seconds without its imports.
 
 Usage: NAME ARGUMENT..., where an argument that is JSON is read as that.
 """
@@ -25,7 +25,7 @@ def load_arrays(x_path: str, y_path: str, dtype: str) -> list[Any]:
     return [np.load(path).astype(dtype, copy=False) for path in (x_path, y_path)]
 
 
-def glum_weights(x: Any, y: Any, family: str, alpha: float, tol: float) -> Any:
+def glum_coefficients(x: Any, y: Any, family: str, alpha: float, tol: float) -> Any:
     from glum import GeneralizedLinearRegressor
 
     model = GeneralizedLinearRegressor(
@@ -42,7 +42,7 @@ def glum_weights(x: Any, y: Any, family: str, alpha: float, tol: float) -> Any:
 
 def glum(x_path: str, y_path: str, family: str, alpha: float, dtype: str, tol: float) -> Any:
     x, y = load_arrays(x_path, y_path, dtype)
-    return glum_weights(x, y, family, alpha, tol)
+    return glum_coefficients(x, y, family, alpha, tol)
 
 
 def sklearn(
@@ -82,7 +82,7 @@ def table(path: str, alpha: float, reader: str, dtype: str, tol: float) -> Any:
     for name in frame.select_dtypes("category"):
         frame[name] = frame[name].cat.reorder_categories(sorted(frame[name].cat.categories))
     y = frame.pop("y").to_numpy()
-    return glum_weights(frame, y, "poisson", alpha, tol)
+    return glum_coefficients(frame, y, "poisson", alpha, tol)
 
 
 def snapml(path: str, alpha: float, form: str, passes: int) -> Any:
@@ -117,5 +117,6 @@ if __name__ == "__main__":
     for module in IMPORTS[sys.argv[1]]:
         importlib.import_module(module)
     start = time.perf_counter()
-    weights = fits[sys.argv[1]](*map(read, sys.argv[2:]))
-    print(json.dumps({"seconds": time.perf_counter() - start, "weights": weights.tolist()}))
+    coefficients = fits[sys.argv[1]](*map(read, sys.argv[2:]))
+    seconds = time.perf_counter() - start
+    print(json.dumps({"seconds": seconds, "coefficients": coefficients.tolist()}))

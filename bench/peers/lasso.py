@@ -60,13 +60,13 @@ def skglm(x: Any, y: Any, tolerance: float, _folds: int, alphas: Any) -> dict[st
 
 
 if __name__ == "__main__":
-    name, x_path, y_path, answer, dtype, rung, count, *strengths = sys.argv[1:]
+    name, x_path, y_path, answer, dtype, tolerance, count, *strengths = sys.argv[1:]
     importlib.import_module(name)
     began = time.perf_counter()
     found = {"adelie": adelie, "skglm": skglm}[name](
         np.asfortranarray(np.load(x_path, mmap_mode="r"), dtype),
         np.load(y_path).astype(dtype),
-        float(rung),
+        float(tolerance),
         int(count),
         np.array(strengths, float),
     )

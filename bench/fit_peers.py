@@ -1,6 +1,5 @@
-"""The peers that enter each race, each with its settings from the loosest to the tightest."""
+"""The peers of the `fit` race, each with its settings from the loosest to the tightest."""
 
-import json
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -10,39 +9,43 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.common import FOLDER, NEWEST_PYTHON, newest_version, timed
+from bench.common import FOLDER, NEWEST_PYTHON, newest_version, run_peer_process, timed
 from bench.sparse import Sparse
 from bench.table import Table
 from bench.workloads import Dense, Floats
 
 PEER_MODEL = FOLDER / "peer-model.txt"
-IMPORT_SECONDS = 3  # More than any peer takes.
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Peer:
     name: str
-    setting: str  # With {} for the rung.
-    command: list[object]  # The rung is added.
-    rungs: tuple[float, ...]
-    weights: Callable[[str], Floats] = lambda printed: np.array(json.loads(printed)["weights"])
-    after: tuple[object, ...] = ()
+    setting: str  # With {} for the tolerance.
+    command: list[object]  # The tolerance follows it, and then `last_arguments`.
+    tolerances: tuple[float, ...]  # Or counts of passes, for a peer that stops by those.
+    # For a peer's own program, which writes PEER_MODEL. Otherwise the command prints JSON.
+    read_coefficients: Callable[[], Floats] | None = None
+    last_arguments: tuple[object, ...] = ()
 
-    def run(self, rung: float, limit: float | None = None) -> tuple[float, str]:
-        """Its seconds without imports, and what it printed. It is ended soon after `limit`."""
-        command = [*map(str, (*self.command, rung, *self.after))]
-        seconds, printed = timed(command, limit and limit + IMPORT_SECONDS)
-        return json.loads(printed)["seconds"] if printed.startswith("{") else seconds, printed
+    def run(self, tolerance: float, limit: float | None = None) -> tuple[float, Floats]:
+        """The seconds and the coefficients. A run longer than `limit` raises TimeoutExpired."""
+        command = [*map(str, (*self.command, tolerance, *self.last_arguments))]
+        if self.read_coefficients:
+            return timed(command, limit)[0], self.read_coefficients()
+        answer = run_peer_process(command, limit)
+        if limit and answer["seconds"] > limit:
+            raise subprocess.TimeoutExpired(command, limit)
+        return answer["seconds"], np.array(answer["coefficients"])
 
 
 def in_python(*arguments: object, python: str = sys.executable) -> list[object]:
     return [python, "-m", "bench.peers.fits", *arguments]
 
 
-def for_dense(data: Dense) -> Iterator[Entrant]:
+def for_dense(data: Dense) -> Iterator[Peer]:
     problem = [data.x_path, data.y_path, data.family, data.alpha]
     for dtype in ("float32", "float64"):
-        yield Entrant(
+        yield Peer(
             f"glum {version('glum')}",
             f"{dtype}, `gradient_tol` {{}}",
             in_python("glum", *problem, dtype),
@@ -53,7 +56,7 @@ def for_dense(data: Dense) -> Iterator[Entrant]:
         ("float32", "newton-cholesky"),
         ("float32", "lbfgs"),
     ):
-        yield Entrant(
+        yield Peer(
             f"scikit-learn {newest_version('scikit-learn')}",
             f"{dtype}, {solver}, `tol` {{}}",
             in_python("sklearn", *problem, dtype, solver, python=NEWEST_PYTHON),
@@ -61,9 +64,9 @@ def for_dense(data: Dense) -> Iterator[Entrant]:
         )
 
 
-def for_table(data: Table) -> Iterator[Entrant]:
+def for_table(data: Table) -> Iterator[Peer]:
     for reader, dtype in (("polars", "float64"), ("pyarrow", "float64"), ("polars", "float32")):
-        yield Entrant(
+        yield Peer(
             f"{reader} {version(reader)}, then glum",
             f"{dtype}, `gradient_tol` {{}}",
             in_python("table", data.path, data.alpha, reader, dtype),
@@ -71,24 +74,24 @@ def for_table(data: Table) -> Iterator[Entrant]:
         )
 
 
-def liblinear_weights(_: str) -> Floats:
-    """They are those of the label that comes first, and of the indices from 1."""
-    header, weights = PEER_MODEL.read_text().split("\nw\n")
+def liblinear_coefficients() -> Floats:
+    """LIBLINEAR's file has the coefficients of its first label, for the indices from 1."""
+    header, values = PEER_MODEL.read_text().split("\nw\n")
     sign = -1 if "label -1" in header else 1
-    return np.array([0, *(sign * float(weight) for weight in weights.split())])
+    return np.array([0, *(sign * float(value) for value in values.split())])
 
 
-def wabbit_weights(size: int) -> Floats:
-    weights = np.zeros(size)
+def wabbit_coefficients(size: int) -> Floats:
+    coefficients = np.zeros(size)
     for line in PEER_MODEL.read_text().split("\n:0\n")[1].split():
         index, value = line.split(":")
         if int(index) < size:
-            weights[int(index)] = float(value)
-    return weights
+            coefficients[int(index)] = float(value)
+    return coefficients
 
 
 def wabbit_file(data: Sparse) -> Path:
-    """Its own format, which it gets for nothing."""
+    """The rows in Vowpal Wabbit's own format. The conversion is not timed."""
     path = data.path.with_suffix(".vw")
     if not path.exists():
         with path.open("w") as file:
@@ -96,8 +99,8 @@ def wabbit_file(data: Sparse) -> Path:
     return path
 
 
-def for_sparse(data: Sparse) -> Iterator[Entrant]:
-    for solver, name, rungs in (
+def for_sparse(data: Sparse) -> Iterator[Peer]:
+    for solver, name, tolerances in (
         (7, "dual", (5, 4, 3, 2, 1, 0.3, 0.1)),
         (0, "Newton", (1e-2, 3e-3, 1e-3, 1e-4)),
     ):
@@ -110,16 +113,16 @@ def for_sparse(data: Sparse) -> Iterator[Entrant]:
             1 / (data.alpha * data.rows),
             "-e",
         ]
-        yield Entrant(
+        yield Peer(
             "LIBLINEAR",
             f"{name}, `-e` {{}}",
             command,
-            rungs,
-            liblinear_weights,
+            tolerances,
+            liblinear_coefficients,
             (data.path, PEER_MODEL),
         )
     for form in ("dual", "primal"):
-        yield Entrant(
+        yield Peer(
             f"Snap ML {version('snapml')}",
             f"{form}, {{}} passes",
             in_python("snapml", data.path, data.alpha, form),
@@ -146,7 +149,7 @@ def for_sparse(data: Sparse) -> Iterator[Entrant]:
         "--readable_model",
         PEER_MODEL,
     ]
-    yield Entrant(
+    yield Peer(
         f"Vowpal Wabbit {version('vowpalwabbit')}",
         "L-BFGS, {} passes",
         [
@@ -160,5 +163,5 @@ def for_sparse(data: Sparse) -> Iterator[Entrant]:
             "--passes",
         ],
         (10, 20, 30, 50),
-        lambda _: wabbit_weights(data.data[0].shape[1]),
+        lambda: wabbit_coefficients(data.data[0].shape[1]),
     )
