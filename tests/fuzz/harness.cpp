@@ -6,7 +6,6 @@
 #include "design/formula_statistics.hpp"
 #include "producer/service/reader.hpp"
 #include "support/data.hpp"
-#include "trainer/feed/indexer.hpp"
 
 namespace glmfeed::fuzz {
 
@@ -20,14 +19,7 @@ Data read_dataset(const data::Dataset& dataset) {
   constexpr int64_t most_batches = 20;
   const producer::Root root = producer::Root::unconfined();
   data::Manifest manifest = producer::describe(dataset, root);
-  if (manifest.text) {
-    const producer::Reader reader(dataset, manifest, root);
-    trainer::Indexer indexer(manifest, dataset, chunk_bytes);
-    for (std::vector<wire::TextChunk> chunks; !(chunks = indexer.next_round()).empty();) {
-      for (const wire::TextChunk& chunk : chunks) indexer.add(reader.index(chunk));
-    }
-    manifest = std::move(indexer).finish();
-  }
+  if (manifest.text) manifest = test::index_chunks(dataset, manifest, chunk_bytes, root);
   if (manifest.formula) {
     const producer::Reader reader(dataset, manifest, root);
     design::FormulaStatistics statistics(reader.catalog(), 1);
@@ -43,7 +35,7 @@ Data read_dataset(const data::Dataset& dataset) {
   }
   Data data{data::Catalog(manifest)};
   const data::Catalog& catalog = data.catalog;
-  // A few bytes may describe as much.
+  // A few bytes of input can describe a huge batch, which is no fault of the reader.
   if (catalog.largest_batch_bytes() > 16 * mebibyte) return data;
   const design::Design design(manifest);
   const producer::Reader reader(dataset, manifest, root);

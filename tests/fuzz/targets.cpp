@@ -101,7 +101,7 @@ void fuzz_wire(std::string_view input) {
   }
 }
 
-// A query's description, which a producer then answers at weights of 0.
+// A query's description, which a producer then answers at coefficients of 0.
 void fuzz_query(std::string_view input) {
   static const Data data = read_dataset(
       {.paths = {write_file("q.csv", "a,b,y\n1,u,0\n2,v,1\n4,w,1\n3,u,2\n")}, .targets = {"y"}});
@@ -131,8 +131,8 @@ void fuzz_url(std::string_view input) {
   if (root.contains(member) && member.path.size() < root.path.size()) std::abort();
 }
 
-// A checkpoint without its digest, which is added so that its content is read. The fit that
-// resumes from it has those of the seeds' settings that the input names.
+// The input is a checkpoint without its digest, which is added so that the content is read. The
+// resuming fit takes each of the seeds' flags that occurs in the input.
 void fuzz_checkpoint(std::string_view input) {
   static const std::string table = write_file("k.csv", read_whole_file(GLMFEED_CLAIMS));
   api::Texts flags;

@@ -91,6 +91,14 @@ std::shared_ptr<const data::Batch> make_batch(const Matrix& x, const Matrix& y, 
   return batch;
 }
 
+void add_tensor(data::Batch& batch, std::string_view name, data::DType dtype, const Matrix& rows) {
+  batch.schema.push_back({std::string(name), dtype, data::Layout::dense, {std::ssize(rows[0])}});
+  for (auto first = rows.begin(); data::Block & block : batch.blocks) {
+    block.tensors.push_back(make_tensor({first, first + block.rows}, dtype, data::Layout::dense));
+    first += block.rows;
+  }
+}
+
 std::shared_ptr<const data::Batch> make_event_batch(int64_t rows, int64_t sources, int64_t targets,
                                                     int64_t lags, int64_t covariates,
                                                     double density, int64_t block_rows) {
@@ -135,15 +143,20 @@ Matrix rows_of(const data::Batch& batch, std::string_view tensor) {
   return rows;
 }
 
+data::Manifest index_chunks(const data::Dataset& dataset, const data::Manifest& manifest,
+                            int64_t chunk_bytes, const producer::Root& root) {
+  const producer::Reader reader(dataset, manifest, root);
+  trainer::Indexer indexer(manifest, dataset, chunk_bytes);
+  for (std::vector<wire::TextChunk> chunks; !(chunks = indexer.next_round()).empty();) {
+    for (const wire::TextChunk& chunk : chunks) indexer.add(reader.index(chunk));
+  }
+  return std::move(indexer).finish();
+}
+
 Loaded load(const data::Dataset& dataset, int64_t chunk_bytes, const producer::Root& root) {
   Loaded loaded{producer::describe(dataset, root), {}, {}, {}};
   if (loaded.manifest.text || std::ranges::any_of(loaded.manifest.inputs, &data::Input::is_open)) {
-    const producer::Reader reader(dataset, loaded.manifest, root);
-    trainer::Indexer indexer(loaded.manifest, dataset, chunk_bytes);
-    for (std::vector<wire::TextChunk> chunks; !(chunks = indexer.next_round()).empty();) {
-      for (const wire::TextChunk& chunk : chunks) indexer.add(reader.index(chunk));
-    }
-    loaded.manifest = std::move(indexer).finish();
+    loaded.manifest = index_chunks(dataset, loaded.manifest, chunk_bytes, root);
   }
   const data::Catalog catalog(loaded.manifest);
   const producer::Reader reader(dataset, loaded.manifest, root);

@@ -5,6 +5,7 @@
 #include "base/random_bits.hpp"
 #include "design/basis.hpp"
 #include "support/conformance.hpp"
+#include "support/data.hpp"
 #include "trainer/backend/device/self_check.hpp"
 
 namespace glmfeed::test {
@@ -67,14 +68,6 @@ design::Design design_of(SampleForm form) {
         design::Term::history(design::make_basis("bspline:4", sample_lags, ""), sample_units));
   }
   return design::Design(std::move(terms), is_traced ? 0 : 4);
-}
-
-void add_tensor(data::Batch& batch, std::string_view name, data::DType dtype, const Matrix& rows) {
-  batch.schema.push_back({std::string(name), dtype, data::Layout::dense, {std::ssize(rows[0])}});
-  for (auto first = rows.begin(); data::Block & block : batch.blocks) {
-    block.tensors.push_back(make_tensor({first, first + block.rows}, dtype, data::Layout::dense));
-    first += block.rows;
-  }
 }
 
 data::Batch draw_batch(SampleForm form, int64_t number, int64_t slice_rows) {

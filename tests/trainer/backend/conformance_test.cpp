@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "base/permutation.hpp"
+#include "base/random_bits.hpp"
 #include "base/serializer.hpp"
 #include "support/backends.hpp"
 #include "support/catch.hpp"
@@ -172,23 +173,20 @@ TEST_CASE("Every back end matches the reference on wide sparse rows", "[conforma
   check_against_reference(query, {batch(60, 0.01), batch(3, 0), batch(9, 0.5)});
 }
 
-// Adds a tensor whose rows are `value(row within its block)`.
-template <class T>
-data::Batch with_tensor(data::Batch batch, std::string_view name, data::DType dtype,
-                        T (*value)(int64_t)) {
-  batch.schema.push_back({std::string(name), dtype, data::Layout::dense, {1}});
-  for (data::Block& block : batch.blocks) {
-    std::vector<T> values(block.rows);
-    for (int64_t row = 0; row < block.rows; ++row) values[row] = value(row);
-    block.tensors.push_back(
-        data::Tensor::dense(dtype, block.rows, 1, Bytes::adopt(std::move(values))));
+// Adds a tensor of one column, whose values are `value(row within its block)`.
+void add_column(data::Batch& batch, std::string_view name, data::DType dtype,
+                double (*value)(int64_t)) {
+  Matrix column;
+  for (const data::Block& block : batch.blocks) {
+    for (int64_t row = 0; row < block.rows; ++row) column.push_back({value(row)});
   }
-  return batch;
+  add_tensor(batch, name, dtype, column);
 }
 
-data::Batch with_weights(const data::Batch& batch) {
-  return with_tensor<float>(batch, data::weights_name, data::DType::float32,
-                            [](int64_t row) { return static_cast<float>(1 + row % 5) / 4; });
+data::Batch with_weights(data::Batch batch) {
+  add_column(batch, data::weights_name, data::DType::float32,
+             [](int64_t row) { return static_cast<double>(1 + row % 5) / 4; });
+  return batch;
 }
 
 TEST_CASE("Every back end matches the reference for each family, link and measure",
@@ -209,8 +207,8 @@ TEST_CASE("Every back end matches the reference for each family, link and measur
   const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
   data::Batch batch =
       with_weights(*make_batch(random_matrix(43, 5, 1), y, 30, data::DType::float64, layout));
-  batch = with_tensor<double>(batch, data::exposures_name, data::DType::float64,
-                              [](int64_t row) { return 1 + static_cast<double>(row) / 1e3; });
+  add_column(batch, data::exposures_name, data::DType::float64,
+             [](int64_t row) { return 1 + static_cast<double>(row) / 1e3; });
   for (const auto& wanted :
        {std::vector(6, trainer::SumsWanted::hessian),
         {trainer::SumsWanted::gradient, trainer::SumsWanted::max_predictor_change}}) {
@@ -230,8 +228,8 @@ TEST_CASE("Every back end matches the reference for classes and categories", "[c
   const int32_t levels = GENERATE(3, 40);  // Expanded to dense rows, and to sparse ones.
   data::Batch batch = with_weights(
       *make_batch(random_matrix(70, 1, 1), random_targets(trainer::Family::poisson, 70, 1), 41));
-  batch = with_tensor<int32_t>(batch, data::codes_name, data::DType::int32,
-                               [](int64_t row) { return static_cast<int32_t>(row % 3); });
+  add_column(batch, data::codes_name, data::DType::int32,
+             [](int64_t row) { return static_cast<double>(row % 3); });
   trainer::Query query = make_query(trainer::Family::multinomial, levels, 1, {});
   query.design = design::Design(
       std::vector<data::Input>{
@@ -265,15 +263,12 @@ TEST_CASE("Every back end matches the reference for several categories among num
   }
   data::Batch batch = *make_batch(random_matrix(rows, numbers, 1),
                                   random_targets(trainer::Family::poisson, rows, 1), 301);
-  batch.schema.push_back(
-      {std::string(data::codes_name), data::DType::int32, data::Layout::dense, {4}});
-  for (data::Block& block : batch.blocks) {
-    std::vector<int32_t> codes(4 * block.rows);
-    for (size_t i = 0; i < codes.size(); ++i)
-      codes[i] = static_cast<int32_t>(random_bits(1, i) % counts.at(i % 4));
-    block.tensors.push_back(
-        data::Tensor::dense(data::DType::int32, block.rows, 4, Bytes::adopt(codes)));
+  Matrix codes(rows, std::vector<double>(counts.size()));
+  for (uint64_t draws = 0; auto& row : codes) {
+    for (size_t k = 0; k < counts.size(); ++k)
+      row[k] = static_cast<double>(random_bits(1, draws++) % counts.at(k));
   }
+  add_tensor(batch, data::codes_name, data::DType::int32, codes);
   const design::Design design(inputs, keeps_all);
   trainer::Query query = make_query(trainer::Family::poisson, design.features, 1, every_term());
   query.design = design;

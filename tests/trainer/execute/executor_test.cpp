@@ -1,6 +1,7 @@
 #include "trainer/execute/executor.hpp"
 
 #include "support/catch.hpp"
+#include "support/conformance.hpp"
 #include "support/data.hpp"
 #include "support/poisson_run.hpp"
 #include "trainer/backend/reference/reference.hpp"
@@ -20,10 +21,7 @@ trainer::Query hessian_query(const trainer::Problem& problem, trainer::Rows rows
 // Reads the rows without a feed.
 trainer::Sums reference_sums(const trainer::Query& query) {
   const Loaded all = load(PoissonRun::dataset());
-  const auto evaluator = trainer::make_reference_evaluator();
-  evaluator->begin(query);
-  evaluator->add(make_batch(all.x, all.y, 1000));
-  return evaluator->finish();
+  return evaluate(*trainer::make_reference_evaluator(), query, {make_batch(all.x, all.y, 1000)});
 }
 
 void check_sums_agree(trainer::Sums found, trainer::Sums expected) {

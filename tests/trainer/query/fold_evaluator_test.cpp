@@ -2,6 +2,7 @@
 
 #include "support/backends.hpp"
 #include "support/catch.hpp"
+#include "support/conformance.hpp"
 #include "support/data.hpp"
 #include "trainer/backend/reference/reference.hpp"
 
@@ -18,10 +19,9 @@ trainer::ColumnSums sums_of_copy(const trainer::Query& query, size_t column, con
     own_x.push_back(x[row]);
     own_y.push_back(y[row]);
   }
-  const auto reference = trainer::make_reference_evaluator();
-  reference->begin({query.likelihood, query.rows, query.centre, {query.columns[column]}});
-  reference->add(make_batch(own_x, own_y, 100));
-  return reference->finish().columns[0];
+  const trainer::Query alone{query.likelihood, query.rows, query.centre, {query.columns[column]}};
+  return evaluate(*trainer::make_reference_evaluator(), alone, {make_batch(own_x, own_y, 100)})
+      .columns[0];
 }
 
 void check_same_sums(const trainer::ColumnSums& actual, const trainer::ColumnSums& expected) {
@@ -73,9 +73,7 @@ TEST_CASE("Each column sums the rows of the folds that it chooses", "[folds]") {
   for (const auto& back_end : all_backends()) {
     INFO(back_end->description());
     trainer::FoldEvaluator evaluator(*back_end, catalog, 2);
-    evaluator.begin(query);
-    evaluator.add(std::make_shared<data::Batch>(batch));
-    const trainer::Sums sums = evaluator.finish();
+    const trainer::Sums sums = evaluate(evaluator, query, {std::make_shared<data::Batch>(batch)});
     CHECK(sums.rows == rows);
     for (int32_t fold = 0; fold < 3; ++fold) {
       CHECK(sums.folds.at(fold).rows == std::ranges::count(row_folds, fold));

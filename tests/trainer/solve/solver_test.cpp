@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "support/catch.hpp"
+#include "support/conformance.hpp"
 #include "support/data.hpp"
 #include "trainer/backend/reference/reference.hpp"
 
@@ -25,9 +26,7 @@ trainer::Solution answer(trainer::Solver& solver, const Matrix& x, const Matrix&
   const auto batch = make_batch(x, y, 3);
   for (int passes = 0; const std::optional<trainer::Query> query = solver.ask(); ++passes) {
     REQUIRE(passes < 200);
-    evaluator->begin(*query);
-    evaluator->add(batch);
-    solver.tell(evaluator->finish());
+    solver.tell(evaluate(*evaluator, *query, {batch}));
   }
   return solver.solution();
 }
@@ -98,9 +97,8 @@ TEST_CASE("One Hessian of all rows ends a large fit in three passes", "[solver]"
     passes.clear();
     while (const std::optional<trainer::Query> query = solver->ask()) {
       if (query->rows == trainer::Rows::all) passes.push_back(query->columns[0].wanted);
-      evaluator->begin(*query);
-      evaluator->add(query->rows == trainer::Rows::all ? all : sample);
-      solver->tell(evaluator->finish());
+      solver->tell(
+          evaluate(*evaluator, *query, {query->rows == trainer::Rows::all ? all : sample}));
     }
     return solver->solution();
   };

@@ -2,6 +2,7 @@
 
 #include "base/random_bits.hpp"
 #include "support/catch.hpp"
+#include "support/conformance.hpp"
 #include "support/data.hpp"
 #include "trainer/backend/cpu/cpu.hpp"
 #include "trainer/query/cross_tabulator.hpp"
@@ -26,17 +27,12 @@ struct CodedTable {
     inputs.push_back({"x"});
     problem = {.spec = {.alpha = alpha}, .rows = rows, .design = design::Design(inputs, false)};
     problem.centre.resize(problem.design.features);
-    std::vector<int32_t> codes;
+    Matrix codes(rows);
     for (int64_t row = 0; row < rows; ++row) {
       for (size_t k = 0; k < levels.size(); ++k)
-        codes.push_back(static_cast<int32_t>(code(row, k) % levels[k]));
+        codes[row].push_back(static_cast<double>(code(row, k) % levels[k]));
     }
-    batch->schema.push_back({std::string(data::codes_name),
-                             data::DType::int32,
-                             data::Layout::dense,
-                             {std::ssize(levels)}});
-    batch->blocks[0].tensors.push_back(
-        data::Tensor::dense(data::DType::int32, rows, std::ssize(levels), Bytes::adopt(codes)));
+    add_tensor(*batch, data::codes_name, data::DType::int32, codes);
   }
 
   [[nodiscard]] std::shared_ptr<const trainer::CrossTables> tabulate(
@@ -52,10 +48,7 @@ struct CodedTable {
     query.columns = {{.wanted = wanted, .coefficients = Vector(problem.size())},
                      {.wanted = SumsWanted::product, .coefficients = truth()}};
     query.cross_tables = tabulate();
-    const auto evaluator = trainer::make_cpu_evaluator(0);
-    evaluator->begin(query);
-    evaluator->add(batch);
-    const trainer::Sums sums = evaluator->finish();
+    const trainer::Sums sums = evaluate(*trainer::make_cpu_evaluator(0), query, {batch});
     return std::pair(trainer::Curvature::from_sums(
                          {sums.columns[0].curvature, wanted, sums.weight, query.cross_tables.get()},
                          trainer::Penalty(problem), threads),
