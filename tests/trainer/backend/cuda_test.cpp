@@ -7,11 +7,11 @@
 #include "data/rows.hpp"
 #include "design/basis.hpp"
 #include "support/catch.hpp"
+#include "support/configured_cards.hpp"
 #include "support/conformance.hpp"
 #include "support/cuda_passes.hpp"
 #include "support/data.hpp"
 #include "support/sample_rows.hpp"
-#include "support/small_card.hpp"
 #include "trainer/backend/reference/reference.hpp"
 
 namespace glmfeed::test {
@@ -73,7 +73,7 @@ TEST_CASE("Short of memory, it streams the rest and no bit changes") {
   const trainer::Query query =
       one_column(40, GENERATE(trainer::SumsWanted::gradient, trainer::SumsWanted::hessian));
   const Batches batches = numbered_batches(40, layout == data::Layout::csr ? 30 : 50, 40, layout);
-  const SmallCard card(600'000);
+  const ConfiguredCards cards({.memory_bytes = 600'000});
   const trainer::ColumnSums streamed =
       make_pass(*make_cuda({.slots = 2, .cache = false}), query, batches);
   const auto evaluator = make_cuda({.slots = 2});
@@ -88,7 +88,7 @@ TEST_CASE("Short of memory, it streams the rest and no bit changes") {
 }
 
 TEST_CASE("The cache makes room for a Hessian, and what cannot fit is refused") {
-  const SmallCard card(1'000'000);
+  const ConfiguredCards cards({.memory_bytes = 1'000'000});
   const Batches batches = numbered_batches(40, 10, 250);
   const auto evaluator = make_cuda({.slots = 2});
   const double loss =
@@ -123,7 +123,7 @@ TEST_CASE("A query may be dropped as soon as it is begun") {
 }
 
 TEST_CASE("Memory that grows for a larger batch is not freed under the batches before") {
-  const SmallCard card(gibibyte);
+  const ConfiguredCards cards({.memory_bytes = gibibyte});
   const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
   const trainer::Query query =
       one_column(5, GENERATE(trainer::SumsWanted::gradient, trainer::SumsWanted::hessian));
@@ -134,7 +134,7 @@ TEST_CASE("Memory that grows for a larger batch is not freed under the batches b
 }
 
 TEST_CASE("All work is on the card that the caller chose, whichever is current later") {
-  const SmallCard card(gibibyte);
+  const ConfiguredCards cards({.memory_bytes = gibibyte});
   const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
   const Batches batches = numbered_batches(3, 30, 5, layout);
   const trainer::Query query = one_column(5, trainer::SumsWanted::diagonal);
@@ -171,7 +171,7 @@ TEST_CASE("The cache leaves room for the scratch of many sparse or spike columns
   }
   trainer::Query wide = narrow;
   wide.columns.resize(30, narrow.columns[0]);
-  const SmallCard card(300'000);
+  const ConfiguredCards cards({.memory_bytes = 300'000});
   const auto evaluator = make_cuda({.slots = 2});
   if (GENERATE(false, true)) make_pass(*evaluator, narrow, batches);
   CHECK(make_pass(*evaluator, wide, batches).loss == Approx(reference_loss(narrow, batches)));
@@ -184,7 +184,7 @@ TEST_CASE("A large batch late in the first pass takes its room from the cache") 
   rows.push_back(500);
   const Batches batches = batches_of(rows, 5, data::Layout::csr);
   const trainer::Query query = one_column(5, trainer::SumsWanted::diagonal);
-  const SmallCard card(200'000);
+  const ConfiguredCards cards({.memory_bytes = 200'000});
   const auto evaluator = make_cuda({.slots = 2});
   CHECK(make_pass(*evaluator, query, batches).loss == Approx(reference_loss(query, batches)));
 }
@@ -262,7 +262,7 @@ TEST_CASE("Part of a held batch is summed where it lies, to the same bits") {
 
 TEST_CASE("A batch in shared memory is uploaded from there, if that can be pinned") {
   const bool can_pin = GENERATE(false, true);
-  stand_in::configure({.fault = can_pin ? "" : "unpinnable"});
+  const ConfiguredCards cards({.fault = can_pin ? "" : "unpinnable"});
   data::Batch batch = *numbered_batches(1, 300, 5)[0];
   const Bytes x = batch.mapping = batch.blocks[0].tensors[0].values;
   const Batches batches{std::make_shared<data::Batch>(batch)};
@@ -272,12 +272,11 @@ TEST_CASE("A batch in shared memory is uploaded from there, if that can be pinne
   for (int pass = 0; pass < 2; ++pass)
     CHECK(make_pass(*evaluator, query, batches).loss == Approx(reference_loss(query, batches)));
   CHECK(stand_in::counts().registered_bytes - before == (can_pin ? 2 * x.size() : 0));
-  stand_in::configure({});
 }
 
 TEST_CASE("Only a card with weak float64 rounds early sums, also of a column far from zero") {
   const bool is_weak = GENERATE(false, true);
-  stand_in::configure({.fault = is_weak ? "weak" : ""});
+  const ConfiguredCards cards({.fault = is_weak ? "weak" : ""});
   Matrix x = random_matrix(700, 70, 1);
   for (auto& row : x) row[3] += 1e6;
   const Batches batches{make_batch(x, random_matrix(700, 1, 2), 300, data::DType::float32)};
@@ -293,7 +292,6 @@ TEST_CASE("Only a card with weak float64 rounds early sums, also of a column far
   CHECK((difference(early.gradient, exact.gradient) > 1e-13) == is_weak);
   CHECK(difference(early.gradient, exact.gradient) < 2e-6);
   CHECK(early.loss == Approx(exact.loss).epsilon(1e-6));
-  stand_in::configure({});
 }
 
 TEST_CASE("Tensor cores keep float32's accuracy in each entry, whatever the columns' scales") {

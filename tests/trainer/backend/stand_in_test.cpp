@@ -1,7 +1,7 @@
 // The stand-in must be as strict as CUDA, or the back end's tests would show nothing.
 #include "support/catch.hpp"
+#include "support/configured_cards.hpp"
 #include "support/data.hpp"
-#include "support/small_card.hpp"
 #include "trainer/backend/cuda/kernels.hpp"
 
 namespace glmfeed::test {
@@ -24,7 +24,7 @@ TEST_CASE("The stand-in reads pinned and pageable memory late") {
 
 #if __has_builtin(__builtin_clear_padding)  // Only then can it find a kernel's pointers.
 TEST_CASE("The stand-in fails a card for good at freed memory, or that of the other card") {
-  const SmallCard card(gibibyte);
+  const ConfiguredCards cards({.memory_bytes = gibibyte});
   const bool is_foreign = GENERATE(false, true);
   void* memory = nullptr;
   cudaSetDevice(is_foreign ? 1 : 0);
