@@ -3,19 +3,30 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
+#include <array>
 #include <latch>
+#include <set>
 #include <thread>
+#include <vector>
 
 #include "support/catch.hpp"
 
 namespace glmfeed::test {
 namespace {
 
-// Returns only if `count` calls run at once.
-void meet_in_loop(size_t count) {
+size_t count_threads(const std::vector<std::thread::id>& ids) {
+  return std::set(ids.begin(), ids.end()).size();
+}
+
+// Returns only if `count` calls run at once, and then gives the number of threads that ran them.
+size_t meet_in_loop(size_t count) {
   std::latch all(static_cast<ptrdiff_t>(count));
-  for_each_index(count, count, [&](size_t /*index*/) { all.arrive_and_wait(); });
+  std::vector<std::thread::id> ids(count);
+  for_each_index(count, count, [&](size_t i) {
+    ids[i] = std::this_thread::get_id();
+    all.arrive_and_wait();
+  });
+  return count_threads(ids);
 }
 
 TEST_CASE("Nested loops from several threads call each index once", "[parallel]") {
@@ -34,18 +45,18 @@ TEST_CASE("Nested loops from several threads call each index once", "[parallel]"
 }
 
 TEST_CASE("A loop gets more threads than there are cores", "[parallel]") {
-  meet_in_loop(std::thread::hardware_concurrency() + 8);
+  const size_t threads = std::thread::hardware_concurrency() + 8;
+  CHECK(meet_in_loop(threads) == threads);
 }
 
 TEST_CASE("A loop uses no more threads than it asks for", "[parallel]") {
-  meet_in_loop(8);
+  meet_in_loop(8);  // The pool now has threads to spare.
   std::vector<std::thread::id> ids(1000);
   for_each_index(ids.size(), 2, [&](size_t i) {
     ids[i] = std::this_thread::get_id();
     std::this_thread::yield();
   });
-  std::ranges::sort(ids);
-  CHECK(std::unique(ids.begin(), ids.end()) - ids.begin() <= 2);
+  CHECK(count_threads(ids) <= 2);
 }
 
 TEST_CASE("A loop throws the error of its lowest index", "[parallel]") {

@@ -32,7 +32,8 @@ double difference(const std::vector<double>& actual, const std::vector<double>& 
   double most = 0;
   double scale = 1e-300;
   for (size_t i = 0; i < actual.size(); ++i) {
-    most = std::isnan(actual[i]) ? INFINITY : std::max(most, std::abs(actual[i] - expected[i]));
+    const bool has_nan = std::isnan(actual[i]) || std::isnan(expected[i]);
+    most = has_nan ? INFINITY : std::max(most, std::abs(actual[i] - expected[i]));
     scale = std::max(scale, std::abs(expected[i]));
   }
   return most / scale;

@@ -1,4 +1,5 @@
 // The CUDA back end's slots and cache, on the stand-in. The conformance suite checks its sums.
+#include <algorithm>
 #include <cmath>
 #include <future>
 #include <latch>
@@ -307,6 +308,8 @@ TEST_CASE("Tensor cores keep float32's accuracy in each entry, whatever the colu
   const trainer::Query query = one_column(features, trainer::SumsWanted::rough_hessian);
   const auto exact = make_pass(*trainer::make_reference_evaluator(), query, batches).curvature;
   const auto rough = make_pass(*make_cuda({}), query, batches).curvature;
+  // std::max would pass over a NaN.
+  REQUIRE(std::ranges::all_of(rough, [](double value) { return std::isfinite(value); }));
   double worst = 0;
   for (int64_t a = 0; a <= features; ++a) {
     for (int64_t b = 0; b <= a; ++b) {

@@ -21,7 +21,8 @@ trainer::Problem penalized(double alpha, double l1_ratio, bool is_grouped) {
 
 void check_near(const trainer::Vector& actual, const trainer::Vector& expected) {
   REQUIRE(actual.size() == expected.size());
-  for (size_t a = 0; a < actual.size(); ++a) CHECK(actual[a] == Approx(expected[a]).margin(1e-12));
+  for (size_t a = 0; a < actual.size(); ++a)
+    CHECK(actual[a] == Approx(expected[a]).epsilon(0).margin(1e-12));
 }
 
 TEST_CASE("A penalty's value is its formula, without the intercept", "[penalty]") {
