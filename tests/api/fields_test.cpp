@@ -127,6 +127,9 @@ TEST_CASE("saved settings are compared by value, not as they were typed", "[api]
   CHECK(difference({"--alpha=0"}, {}, search) == "[[saved.alpha]]");
   CHECK(difference({"--std-errors", "--device=cpu"}, {}, fit) == "[[saved.std_errors]]");
   CHECK(difference({"--std-errors", "--device=cpu"}, {}, search) == "none");
+}
+
+TEST_CASE("saved settings cannot name an output file", "[api]") {
   check_error([] { api::read_saved_flags({"--output=x"}); }, "unknown");
 }
 

@@ -104,7 +104,7 @@ cudaError_t Machine::enqueue(Queue& queue, const std::vector<const void*>& addre
   return use(queue.card);
 }
 
-// For the tests of whole programs.
+// Reports the counts to tests that run the program as a process.
 Machine::~Machine() {
   const char* path = ::secure_getenv("STAND_IN_COUNTS");
   if (path == nullptr || counts.launches == 0) return;

@@ -126,8 +126,9 @@ TEST_CASE("A bucket is addressed by its host on AWS, and by its path elsewhere")
   CHECK(address("s3://my.bucket/a") == "https://s3.eu-west-3.amazonaws.com/my.bucket/a");
   settings.endpoint = producer::Url::parse("http://store.test:9000/base");
   CHECK(address("s3://bucket/a") == "http://store.test:9000/base/bucket/a");
-  CHECK_FALSE(producer::is_region("other.test/"));
 }
+
+TEST_CASE("A region cannot name another host") { CHECK_FALSE(producer::is_region("other.test/")); }
 
 TEST_CASE("A stopped root makes no request") {
   const std::stop_source stop;

@@ -70,7 +70,7 @@ void check_against_reference(const trainer::Query& query,
   }
 }
 
-const std::vector<trainer::SumsWanted>& every_term() {
+const std::vector<trainer::SumsWanted>& mixed_sums() {
   static const std::vector<trainer::SumsWanted> wanted{
       trainer::SumsWanted::hessian,       trainer::SumsWanted::max_predictor_change,
       trainer::SumsWanted::gradient,      trainer::SumsWanted::diagonal,

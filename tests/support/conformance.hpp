@@ -8,7 +8,8 @@ namespace glmfeed::test {
 // A column of random coefficients for each of `wanted`, which take the outputs in turn.
 trainer::Query make_query(trainer::Likelihood likelihood, int64_t features, int64_t outputs,
                           const std::vector<trainer::SumsWanted>& wanted);
-const std::vector<trainer::SumsWanted>& every_term();
+// What seven columns want: each kind of sum that any design can give, and two more gradients.
+const std::vector<trainer::SumsWanted>& mixed_sums();
 
 trainer::Sums evaluate(trainer::Evaluator& evaluator, const trainer::Query& query,
                        const std::vector<std::shared_ptr<const data::Batch>>& batches);

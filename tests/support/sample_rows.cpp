@@ -27,7 +27,8 @@ design::Term curved_term(const std::vector<data::CurveSpec>& specs, bool has_mul
   return term;
 }
 
-// Their numbers are: one; two; a multiplier and one; one and a code of 3; one and a code of 20.
+// Five terms over nine columns: a number (1 column), a product of two smooths (2), a polynomial
+// with a multiplier (2), B-splines by 3 levels (2) and a polynomial by 20 levels (2).
 std::vector<design::Term> number_terms() {
   const data::CurveSpec bsplines{.knots = {-1, 0, 0.5, 1}};
   data::CurveSpec smooth{.knots = {-1, 0.2, 1},

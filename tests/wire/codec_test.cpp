@@ -1,10 +1,11 @@
 #include "wire/codec.hpp"
 
-#include "wire/bundle.hpp"
+#include <algorithm>
 
 #include "base/random_bits.hpp"
 #include "support/catch.hpp"
 #include "support/data.hpp"
+#include "wire/bundle.hpp"
 
 namespace glmfeed::test {
 namespace {
@@ -84,6 +85,34 @@ TEST_CASE("A CSR index outside its row's width is refused") {
   check_error([&] { wire::decode_answer(frames); }, "out of order or range", Fault::run);
 }
 
+TEST_CASE("A batch in a slot is checked, and its indices are safe from later writes") {
+  const Matrix x{{1, 0, 2}, {0, 3, 0}};
+  const wire::Answer answer{"run", 1, 0,
+                            *make_batch(x, {{1}, {2}}, 2, data::DType::float64, data::Layout::csr)};
+  const Buffer slot(1024);
+  const wire::Frames frames = wire::encode(answer, Compression::none, {slot.data(), 1024});
+  CHECK(frames.size() == 1);
+  const auto decode = [&](int64_t bytes) {
+    return wire::decode_answer(frames,
+                               {0, [&](const std::string& /*run*/, wire::LeaseId /*lease*/) {
+                                  return slot.share().slice(0, bytes);
+                                }});
+  };
+  check_error([&] { decode(100); }, "overruns", Fault::run);
+  const data::Batch batch = std::get<data::Batch>(decode(1024).result);
+  std::fill_n(slot.data() + 64, 128, std::byte{0x7f});
+  CHECK(rows_of(batch, "x") == x);
+}
+
+TEST_CASE("A compressed batch may not claim more than its bound") {
+  const Matrix x(500, {1, 1});
+  const wire::Frames frames = wire::encode({"run", 1, 0, *make_batch(x, x, 500)},
+                                           GENERATE(Compression::lz4, Compression::zstd));
+  CHECK(frames[1].size() < 200);
+  CHECK(rows_of(std::get<data::Batch>(wire::decode_answer(frames, {16000}).result), "x") == x);
+  check_error([&] { wire::decode_answer(frames, {15999}); }, "too large", Fault::run);
+}
+
 TEST_CASE("A bundle gives back its answers") {
   const std::vector answers{encoded_batch(data::Layout::csr), encoded_batch(data::Layout::dense)};
   const wire::Frames message = wire::bundle(answers);
@@ -106,7 +135,7 @@ TEST_CASE("A bundle whose layout does not fit its bytes is refused") {
   check_error([&] { wire::unbundle(wire::bundle(answers)); }, "17 answers", Fault::run);
 }
 
-TEST_CASE("A header that claims a huge array allocates nothing") {
+TEST_CASE("A header that claims a huge array is refused") {
   check_error([] { wire::decode_hello(Bytes::copy_of("\xdd\xff\xff\xff\xff")); }, "not msgpack",
               Fault::run);
 }

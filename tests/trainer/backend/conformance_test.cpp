@@ -59,14 +59,14 @@ TEST_CASE("Every back end matches the reference on awkward shapes", "[conformanc
   const auto batch =
       make_batch(random_matrix(rows, features, 1, layout == data::Layout::csr ? 0.3 : 1),
                  random_targets(family, rows, 3), 290, dtype, layout);
-  check_against_reference(make_query(family, features, 3, every_term()), {batch, batch});
+  check_against_reference(make_query(family, features, 3, mixed_sums()), {batch, batch});
 }
 
 TEST_CASE("A float32 column far from zero loses nothing, in any block", "[conformance]") {
   const double shift = GENERATE(0, 8, 1e3, 1e7);
   Matrix x = random_matrix(600, 11, 1);
   for (auto& row : x) row[4] += shift;
-  trainer::Query query = make_query(trainer::Family::binomial, 11, 3, every_term());
+  trainer::Query query = make_query(trainer::Family::binomial, 11, 3, mixed_sums());
   query.centre[4] = shift + 0.1;
   const Matrix y = random_targets(trainer::Family::binomial, 600, 3);
   check_against_reference(query,
@@ -237,13 +237,13 @@ TEST_CASE("Every back end matches the reference for classes and categories", "[c
           {"x"}},
       false);
   if (query.design.layout == data::Layout::csr) uncentre_levels(query);
-  for (const trainer::SumsWanted term : every_term()) {
-    const trainer::Measure measure = term == trainer::SumsWanted::hessian ? trainer::Measure::score
-                                     : term == trainer::SumsWanted::diagonal
-                                         ? trainer::Measure::error
-                                         : trainer::Measure::working;
+  for (const trainer::SumsWanted wanted : mixed_sums()) {
+    const trainer::Measure measure =
+        wanted == trainer::SumsWanted::hessian    ? trainer::Measure::score
+        : wanted == trainer::SumsWanted::diagonal ? trainer::Measure::error
+                                                  : trainer::Measure::working;
     trainer::add_columns(
-        {term, 0, {}, random_matrix(1, 4 * (levels + 1), query.columns.size())[0], measure},
+        {wanted, 0, {}, random_matrix(1, 4 * (levels + 1), query.columns.size())[0], measure},
         {0, 1, 2, 3}, query);
   }
   check_against_reference(query, {std::make_shared<data::Batch>(batch)});
@@ -270,7 +270,7 @@ TEST_CASE("Every back end matches the reference for several categories among num
   }
   add_tensor(batch, data::codes_name, data::DType::int32, codes);
   const design::Design design(inputs, keeps_all);
-  trainer::Query query = make_query(trainer::Family::poisson, design.features, 1, every_term());
+  trainer::Query query = make_query(trainer::Family::poisson, design.features, 1, mixed_sums());
   query.design = design;
   uncentre_levels(query);
   const auto weighted = std::make_shared<data::Batch>(with_weights(batch));
@@ -358,7 +358,7 @@ TEST_CASE("A back end repeats its bits, and lets go of batches", "[conformance][
   const auto batch =
       make_batch(random_matrix(900, 21, 1, 0.6), random_targets(trainer::Family::poisson, 900, 2),
                  70, data::DType::float32, layout);
-  const trainer::Query query = make_query(trainer::Family::poisson, 21, 2, every_term());
+  const trainer::Query query = make_query(trainer::Family::poisson, 21, 2, mixed_sums());
   for (const auto& evaluator : all_backends()) {
     INFO(evaluator->description());
     const trainer::Sums first = evaluate(*evaluator, query, {batch, batch});

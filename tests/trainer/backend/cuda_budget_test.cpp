@@ -24,7 +24,7 @@ stand_in::Counts spent_on(const std::function<void()>& work) {
           .launches = after.launches - before.launches};
 }
 
-// Those of a fit, of a search of 4 folds by `width` / 4 alphas, and of so many replicates.
+// The queries of a fit, of a search of 4 folds by `width` / 4 alphas, and of `width` replicates.
 std::vector<trainer::Query> queries_of(const SampleRows& rows, int32_t width) {
   using enum trainer::SumsWanted;
   std::vector queries{

@@ -69,7 +69,7 @@ TEST_CASE("A batch's lease is given back once it is uploaded, with no further ca
   CHECK(evaluator->finish().rows == 30);
 }
 
-TEST_CASE("Short of memory, it streams the rest and no bit changes") {
+TEST_CASE("A card that is short of memory streams the rest, and no bit changes") {
   const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
   const trainer::Query query =
       one_column(40, GENERATE(trainer::SumsWanted::gradient, trainer::SumsWanted::hessian));

@@ -26,7 +26,7 @@ TEST_CASE("Every back end matches the reference on events", "[conformance]") {
       trainer::Family::poisson, lags % 2 == 0 ? trainer::Link::log : trainer::Link::softplus};
   const auto history = design::Term::history(
       design::make_basis(lags > 5 ? "raised-cosine-log:6" : "bspline:4", lags, ""), sources);
-  std::vector<trainer::SumsWanted> wanted = every_term();
+  std::vector<trainer::SumsWanted> wanted = mixed_sums();
   if (rows == 400) wanted.resize(45, trainer::SumsWanted::gradient);  // Several tiles.
   trainer::Query query = make_query(likelihood, history.size + covariates, 3, wanted);
   query.design = design::Design({history, {.size = covariates}});

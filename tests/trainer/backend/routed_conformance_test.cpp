@@ -35,7 +35,7 @@ void check_routed(const SampleRows& rows, const trainer::Query& query) {
 
 TEST_CASE("Every back end matches the reference for every kind of term", "[conformance]") {
   const SampleRows rows(GENERATE(every_form()), 2, 300);
-  check_routed(rows, rows.query(every_term()));
+  check_routed(rows, rows.query(mixed_sums()));
   std::vector wanted(GENERATE(2, 70), trainer::SumsWanted::diagonal);
   wanted[1] = trainer::SumsWanted::gradient;
   check_routed(rows, rows.query(wanted));

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include "support/catch.hpp"
 #include "trainer/family/scalar_math.hpp"
 
@@ -38,9 +41,8 @@ TEST_CASE("Slopes and curvatures match finite differences") {
   CHECK(point(pair, y, eta).slope == near(above.loss - below.loss));
   CHECK(observed(pair, y, eta) == near(above.slope - below.slope));
   // The second derivative is linear in y, so its expectation is its value at the mean.
-  const double steered_by =
-      trainer::is_strictly_convex(pair) ? y : trainer::mean_at(pair.link, eta);
-  CHECK(point(pair, y, eta).curvature == Approx(observed(pair, steered_by, eta)).margin(1e-12));
+  const double working_y = trainer::is_strictly_convex(pair) ? y : trainer::mean_at(pair.link, eta);
+  CHECK(point(pair, y, eta).curvature == Approx(observed(pair, working_y, eta)).margin(1e-12));
   CHECK(point(pair, 0.3, trainer::predictor_at(pair.link, 0.3)).loss == Approx(0).margin(1e-14));
 }
 
@@ -76,13 +78,13 @@ TEST_CASE("A link and its inverse agree, also far out") {
   const double mean = GENERATE(1e-200, 1e-5, 0.9);
   CHECK(trainer::mean_at(link, trainer::predictor_at(link, mean)) / mean ==
         Approx(1).epsilon(1e-12));
-  CHECK(point({trainer::Family::poisson, trainer::Link::softplus}, 1, -800).slope == -1);
 }
 
 TEST_CASE("Extreme values keep their precision") {
   CHECK(point(trainer::Family::binomial, 1, 50).loss / std::exp(-50) == Approx(1).epsilon(1e-14));
   CHECK(point(trainer::Family::binomial, 1, 50).slope / std::exp(-50) == Approx(-1).epsilon(1e-14));
   CHECK(point(trainer::Family::binomial, 0, 1e5).loss == 1e5);
+  CHECK(point({trainer::Family::poisson, trainer::Link::softplus}, 1, -800).slope == -1);
   CHECK(point(trainer::Family::poisson, 1e12, std::log(1e12 + 1e6)).loss ==
         Approx(0.5).epsilon(1e-5));
 }

@@ -59,7 +59,7 @@ TEST_CASE("A sweep may be left, and cached batches may lie between streamed ones
 TEST_CASE("What a consumer keeps itself is neither fetched again nor cached") {
   OpenFeed open(mebibyte);
   std::set<int64_t> kept;
-  std::string order;
+  std::string order;  // A letter for each batch: fetched, cached or kept.
   const auto is_kept = [&](const data::Slice& slice) { return kept.contains(slice.batch); };
   for (int pass = 0; pass < 3; ++pass) {
     if (pass == 2) kept.clear();

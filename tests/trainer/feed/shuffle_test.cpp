@@ -29,7 +29,7 @@ TEST_CASE("A pass has every batch once, in windows that span the data") {
   CHECK(parts == (rows + minibatch - 1) / minibatch);
 }
 
-TEST_CASE("The minibatches of a mix hold every row once, with its own target") {
+TEST_CASE("The minibatches of a row shuffle hold every row once, with its own target") {
   const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
   const int64_t rows = GENERATE(1, 2, 65, 700);
   Matrix numbers;

@@ -9,7 +9,7 @@
 namespace glmfeed::test {
 namespace {
 
-// Each is a chance for one message, or for one producer in one heartbeat.
+// The chance of each fault: for one message, or for one producer in one heartbeat.
 struct Faults {
   double loss = 0;
   double duplication = 0;

@@ -6,7 +6,7 @@
 namespace glmfeed::test {
 namespace {
 
-TEST_CASE("Dense and sparse rows give their predictors", "[rows out]") {
+TEST_CASE("Dense and sparse rows give their predictors", "[row_predictor]") {
   const auto batch = make_batch({{9, 9}, {1, 2}, {3, 0}}, {{0}, {0}, {0}}, 3, data::DType::float32,
                                 GENERATE(data::Layout::dense, data::Layout::csr));
   // Centred, the last two rows are (1, 0, 2) and (1, 2, 0).
@@ -17,7 +17,7 @@ TEST_CASE("Dense and sparse rows give their predictors", "[rows out]") {
   CHECK(predictors == std::vector<double>{5, 6, -1, 8});
 }
 
-TEST_CASE("Sparse columns beyond a query's features count for nothing", "[rows out]") {
+TEST_CASE("Sparse columns beyond a query's features count for nothing", "[row_predictor]") {
   const auto batch = make_batch({{2, 0, 7}}, {{0}}, 1, data::DType::float64, data::Layout::csr);
   double predictor = 0;
   trainer::RowPredictor({.centre = {0}, .columns = {{.coefficients = {1, 3}}}})

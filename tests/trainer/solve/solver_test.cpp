@@ -31,7 +31,7 @@ trainer::Solution answer(trainer::Solver& solver, const Matrix& x, const Matrix&
   return solver.solution();
 }
 
-// A diagonal gets no whole Hessian here, so its proof is from products.
+// With a diagonal the solver gets no whole Hessian, so it proves convergence by Hessian products.
 trainer::Solution solve_by_asking(const trainer::ModelSpec& spec, const Matrix& x, const Matrix& y,
                                   trainer::SumsWanted curvature, std::vector<double> classes = {}) {
   const trainer::Plan plan{
