@@ -1,6 +1,9 @@
-"""What every test needs: the usual signals, and the fixture that it runs the program through."""
+"""What every test needs: the usual signals, and fixtures that start the program or Python."""
 
+import os
 import signal
+import subprocess
+import sys
 
 import pytest
 from program import Program
@@ -19,3 +22,22 @@ def glmfeed(tmp_path, monkeypatch):
     program = Program(tmp_path)
     with program.cleanup:
         yield program
+
+
+@pytest.fixture
+def start_python(glmfeed):
+    """Starts an interpreter that imports what the tests do, and ends it with the test."""
+
+    def start(*arguments, **variables):
+        process = subprocess.Popen(
+            [sys.executable, *arguments],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        glmfeed.cleanup.enter_context(process)
+        glmfeed.cleanup.callback(process.kill)
+        return process
+
+    return start

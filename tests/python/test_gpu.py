@@ -1,13 +1,11 @@
 """The package beside a caller who uses a GPU too. The cards are the stand-in's."""
 
-import os
-import subprocess
-import sys
 import textwrap
 
 import numpy as np
 import pytest
 from cuda_stand_in import MACHINE, SLOW_CPU
+from program import finish
 
 PREAMBLE = """
 import ctypes, glmfeed, numpy as np
@@ -23,19 +21,11 @@ def upload(array):
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, start_python):
     np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(600, 3)))
 
     def run(script, **variables):
-        done = subprocess.run(
-            [sys.executable, "-c", PREAMBLE + textwrap.dedent(script)],
-            cwd=tmp_path,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | MACHINE | variables,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-        assert done.returncode == 0, done.stderr
+        done = finish(start_python("-c", PREAMBLE + textwrap.dedent(script), **MACHINE | variables))
         return done.stdout + done.stderr
 
     return run

@@ -1,9 +1,6 @@
 """Python functions as producers."""
 
-import os
 import signal
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -128,7 +125,7 @@ def test_a_stream_gets_a_functions_times_as_times(dtype):
     np.testing.assert_array_equal(received, np.stack([times] * 2), strict=True)
 
 
-def test_ctrl_c_reaches_the_function_and_another_producer_goes_on(glmfeed):
+def test_ctrl_c_reaches_the_function_and_another_producer_goes_on(glmfeed, start_python):
     address = free_address()
     script = (
         "import glmfeed, sys, time\n"
@@ -138,13 +135,10 @@ def test_ctrl_c_reaches_the_function_and_another_producer_goes_on(glmfeed):
     trainer = glmfeed.start(
         "fit", "external:", "--family=poisson", "--listen", address, "-o", "model.json"
     )
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    with subprocess.Popen(
-        [sys.executable, "-c", script], stderr=subprocess.PIPE, env=environment, text=True
-    ) as stuck:
-        read_until(stuck, "stuck")
-        stuck.send_signal(signal.SIGINT)
-        assert "KeyboardInterrupt" in finish(stuck, -signal.SIGINT).stderr
+    stuck = start_python("-c", script)
+    read_until(stuck, "stuck")
+    stuck.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in finish(stuck, -signal.SIGINT).stderr
     serve(even, 30, address)
     finish(trainer)
     assert gap(glmfeed.model(), X, Y) < 1e-8

@@ -3,9 +3,6 @@
 import gc
 import itertools
 import json
-import os
-import subprocess
-import sys
 import threading
 
 import numpy as np
@@ -13,7 +10,7 @@ import pytest
 import scipy.sparse
 import zarr
 from glmfeed import InputError, stream
-from program import ROOT
+from program import ROOT, finish
 
 ROWS = 1003
 CUBE = np.arange(ROWS * 6, dtype=np.float32).reshape(ROWS, 2, 3)
@@ -188,27 +185,16 @@ def test_producers_outlive_the_thread_that_opened_the_stream(recwarn):
     assert flat(made[0]) == list(range(ROWS)) and not recwarn
 
 
-def run_script(script):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+@pytest.fixture
+def run_script(start_python):
+    """Runs a script that has an open stream in `batches`, and must end with a code of 0."""
     start = (
         "import glmfeed, os, sys\nbatches = glmfeed.stream('cube.npy', batch_rows=9, producers=2)\n"
     )
-    return subprocess.run(
-        [
-            sys.executable,
-            "-W",
-            "error::UserWarning",
-            "-c",
-            start + script,
-        ],
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
+    return lambda script: finish(start_python("-W", "error::UserWarning", "-c", start + script))
 
 
-def test_a_fork_neither_uses_nor_ends_its_parents_stream():
+def test_a_fork_neither_uses_nor_ends_its_parents_stream(run_script):
     done = run_script(
         "if os.fork() == 0: next(batches)\nos.wait()\n"
         "print(len(list(batches)), 'sklearn' in sys.modules)"
@@ -217,7 +203,7 @@ def test_a_fork_neither_uses_nor_ends_its_parents_stream():
     assert "make one in each worker" in done.stderr
 
 
-def test_python_exits_cleanly_while_daemon_threads_stream_and_serve():
+def test_python_exits_cleanly_while_daemon_threads_stream_and_serve(run_script):
     done = run_script(
         "import threading\n"
         "address, seen = f'ipc://@glmfeed-test-{os.getpid()}', threading.Event()\n"

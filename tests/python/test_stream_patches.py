@@ -3,9 +3,6 @@
 import itertools
 import json
 import math
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -13,6 +10,7 @@ import pytest
 import xarray as xr
 import zarr
 from glmfeed import GLM, InputError, RunError, RunWarning, stream
+from program import finish
 
 pytestmark = [
     pytest.mark.usefixtures("glmfeed"),
@@ -139,7 +137,7 @@ def test_an_epoch_decodes_each_chunk_about_once(glmfeed, shuffle, memory):
 
 @pytest.mark.memory
 @pytest.mark.parametrize("producers", [None, 2])
-def test_the_trainer_keeps_to_its_memory(producers):
+def test_the_trainer_keeps_to_its_memory(start_python, producers):
     make_cube()
     group = zarr.create_group("large.zarr")
     array = group.create_array(
@@ -157,9 +155,8 @@ batches = glmfeed.stream("large.zarr", window=dict(time=4, lat=64, lon=64), shuf
 assert sum(len(batch["field"]) for batch in batches) == 16_000
 print(peak() - before)
 """
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    grown = subprocess.check_output([sys.executable, "-c", code], env=environment)
-    assert int(grown) < 160 * 1024
+    grown_kib = int(finish(start_python("-c", code)).stdout)
+    assert grown_kib < 160 * 1024
 
 
 def test_too_little_memory_says_how_much_is_enough():
