@@ -4,16 +4,17 @@ import json
 import os
 import pickle
 import signal
+import sys
 import threading
-import time
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from glmfeed import GLM, InputError, RunError, RunWarning, load, tune
 from oracle import gap, make_problem, mean_of, save
-from program import free_address
+from program import eventually, free_address
 from scipy.special import rel_entr
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -37,11 +38,11 @@ X, Y = make_problem("poisson", 3000, 6)
         GLM("binomial"),
     ]
 )
-def test_scikit_learn_accepts_it(estimator, check):
+def test_the_estimator_passes_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-def test_it_finds_the_optimum_and_scores_as_scikit_learn_does():
+def test_a_fit_finds_the_optimum_and_scores_as_scikit_learn_does():
     weights = np.linspace(0.5, 2, len(Y))
     ours = GLM("poisson", alpha=1e-3, tol=1e-13).fit(X, Y, sample_weight=weights)
     theirs = PoissonRegressor(alpha=1e-3, solver="newton-cholesky", tol=1e-12)
@@ -179,6 +180,12 @@ def test_bad_calls_name_their_cause(call, kind, message):
         call()
 
 
+@pytest.mark.parametrize("value", ["False", None])
+def test_fit_intercept_is_true_or_false(value):
+    with pytest.raises(InputError, match=r"fit_intercept=.* must be True or False"):
+        GLM(fit_intercept=value).fit(np.eye(3), np.arange(3.0))
+
+
 def test_a_failed_fit_leaves_the_last_model():
     model = GLM("poisson").fit(X, Y)
     with pytest.raises(InputError):
@@ -191,7 +198,7 @@ def test_no_optimum_is_a_warning():
         assert not GLM("binomial").fit(X, X[:, 0] > np.median(X[:, 0])).converged_
 
 
-def test_it_serves_in_a_pipeline_under_a_parallel_search():
+def test_the_estimator_serves_in_a_pipeline_under_a_parallel_search():
     pipeline = make_pipeline(StandardScaler(), GLM("poisson"))
     search = GridSearchCV(pipeline, {"glm__alpha": [1e-4, 100]}, n_jobs=2).fit(X, Y)
     assert search.best_params_ == {"glm__alpha": 1e-4}
@@ -210,6 +217,16 @@ def test_offsets_and_validation_rows_may_be_arrays():
     stepped = GLM("poisson", solver="sgd", max_passes=3).fit(X, Y, validation=(X[:99], Y[:99]))
     loss = stepped.scores(X[:99], Y[:99])["mean_deviance"][0] / 2
     assert stepped.model_["history"][-1]["validation_loss"] == pytest.approx(loss, 1e-5)
+
+
+def test_factors_and_bounds_are_dicts_that_a_loaded_model_keeps(tmp_path):
+    z = np.linalg.qr(np.c_[np.ones(400), np.random.default_rng(0).normal(size=(400, 3))])[0] * 20
+    frame = pd.DataFrame({"a": 50 * z[:, 1], "b": z[:, 2], "c": z[:, 3]})
+    settings = {"standardize": True, "penalty_factor": {"b": 0}, "bounds": {"c": (-0.5, None)}}
+    model = GLM(alpha=0.25, l1_ratio=1, tol=1e-12, **settings).fit(frame, z[:, 1:] @ [1, 1, -1])
+    assert model.coef_ == pytest.approx([0.015, 1, -0.5])
+    model.save(tmp_path / "model.json")
+    assert settings.items() <= GLM.load(tmp_path / "model.json").get_params().items()
 
 
 def test_a_search_is_the_command_lines_and_so_are_its_shards(glmfeed):
@@ -236,8 +253,7 @@ def test_other_threads_run_during_a_fit_and_ctrl_c_ends_it_and_its_producers(glm
             return set(file.read().split())
 
     def interrupt():  # It gets this far only if the fit has let go of the GIL.
-        while len(children() - before) < 2:
-            time.sleep(0.01)
+        eventually(lambda: len(children() - before) >= 2)
         os.kill(os.getpid(), signal.SIGINT)
 
     before = children()
@@ -259,7 +275,7 @@ def test_a_checkpoint_knows_its_arrays(glmfeed):
 def test_a_notebook_shows_one_line_of_progress_and_can_interrupt():
     from jupyter_client.manager import start_new_kernel
 
-    paths = json.dumps(os.sys.path)
+    paths = json.dumps(sys.path)
     kernel, client = start_new_kernel()
     try:
         client.execute(

@@ -43,16 +43,6 @@ def test_two_targets_are_refused_in_pythons_words(frame):
         glmfeed.GLM(formula="y ~ zone").fit(frame, frame.y)
 
 
-def test_factors_and_bounds_are_dicts_that_a_loaded_model_keeps(tmp_path):
-    z = np.linalg.qr(np.c_[np.ones(400), np.random.default_rng(0).normal(size=(400, 3))])[0] * 20
-    frame = pd.DataFrame({"a": 50 * z[:, 1], "b": z[:, 2], "c": z[:, 3]})
-    settings = {"standardize": True, "penalty_factor": {"b": 0}, "bounds": {"c": (-0.5, None)}}
-    model = GLM(alpha=0.25, l1_ratio=1, tol=1e-12, **settings).fit(frame, z[:, 1:] @ [1, 1, -1])
-    assert model.coef_ == pytest.approx([0.015, 1, -0.5])
-    model.save(tmp_path / "model.json")
-    assert settings.items() <= GLM.load(tmp_path / "model.json").get_params().items()
-
-
 def test_covariates_may_each_have_their_own_times():
     random = np.random.default_rng(0)
     spikes = {3: np.sort(random.uniform(0, 100, 900))}

@@ -79,10 +79,8 @@ def test_a_column_of_words_is_the_classes(claims, names):
     x, y = claims.drop(columns="region"), claims.region.replace(names)
     model = GLM("multinomial").fit(x, y)
     assert sorted(model.classes_) == sorted(set(y))
-    assert (
-        model.score(x, y) == pytest.approx(np.mean(model.predict(x) == y))
-        and model.score(x, y) > 0.4
-    )
+    assert model.score(x, y) == pytest.approx(np.mean(model.predict(x) == y))
+    assert model.score(x, y) > 0.4
     assert (GLM("multinomial").fit(x.to_numpy(float), y).predict(x) == model.predict(x)).all()
 
 
@@ -106,11 +104,23 @@ def test_odd_frames_give_the_model_of_a_plain_one(claims):
         pyarrow.Table.from_pandas(x.set_axis(x.index[::-1].to_numpy())),
     ):
         assert (GLM().fit(odd, y).predict(odd) == plain).all()
+
+
+def test_a_score_matches_targets_by_name_and_ignores_other_columns(claims):
+    x = claims[["age", "region", "power"]]
     several = GLM().fit(x, claims[["n", "years"]], sample_weight=claims.age)
     assert several.score(x.assign(weight=claims.n), claims[["years", "n"]]) == several.score(
         x, claims[["n", "years"]]
     )
+
+
+def test_a_frame_without_rows_has_no_predictions(claims):
+    x = claims[["age", "region", "power"]]
     assert GLM("binomial").fit(x, claims.urban.astype("boolean")).predict(x[:0]).shape == (0,)
+
+
+def test_a_model_that_refuses_missing_values_refuses_to_predict_them(claims):
+    x, y = claims[["age", "region", "power"]], claims.n
     with pytest.raises(InputError, match="row 0 has a missing value"):
         GLM(missing="error").fit(x, y).predict(x.assign(age=np.nan))
 
@@ -166,18 +176,10 @@ def test_a_pynapple_group_brings_its_time_support_and_silent_units(glmfeed):
     speed = nap.Tsd(np.arange(0, 31, 0.5), np.sin(np.arange(62)))
     pd.DataFrame({"time": speed.t, "speed": speed.d}).to_csv("speed.csv", index=False)
     theirs = fit_by_command(glmfeed, "--covariates", "speed.csv")
+    group = nap.TsGroup(trains, time_support=support)
     with pytest.warns(RunWarning, match="25"):
-        ours = GLM(**DESIGN, alpha=1e-4).fit(
-            nap.TsGroup(trains, time_support=support), covariates=speed
-        )
-    assert (
-        len(
-            ours.predict(
-                nap.TsGroup(trains, time_support=support), intervals=[0, 14], covariates=speed
-            )
-        )
-        == 5490
-    )
+        ours = GLM(**DESIGN, alpha=1e-4).fit(group, covariates=speed)
+    assert len(ours.predict(group, intervals=[0, 14], covariates=speed)) == 5490
     np.testing.assert_allclose(np.delete(ours.coef_, range(15, 20), 1), theirs["coef"], atol=1e-4)
 
 
@@ -222,9 +224,3 @@ def test_a_name_with_a_comma_is_one_column_in_a_list_and_in_a_frame():
     assert GLM().fit(declared, pd.Series(y, name="y, net")).predict(declared) == pytest.approx(
         means
     )
-
-
-@pytest.mark.parametrize("value", ["False", None])
-def test_fit_intercept_is_true_or_false(value):
-    with pytest.raises(InputError, match=r"fit_intercept=.* must be True or False"):
-        GLM(fit_intercept=value).fit(np.eye(3), np.arange(3.0))

@@ -43,7 +43,7 @@ def test_a_fit_of_a_functions_batches_reaches_the_optimum(glmfeed, make, batches
     assert gap(glmfeed.model(), X, Y) < 1e-8 and glmfeed.model()["rows"] == len(X)
 
 
-def test_it_is_called_on_the_callers_thread_and_may_reuse_its_buffers(glmfeed):
+def test_a_function_is_called_on_the_callers_thread_and_may_reuse_its_buffers(glmfeed):
     threads, x = set(), np.empty((100, 4))
 
     def make(number):
@@ -57,14 +57,19 @@ def test_it_is_called_on_the_callers_thread_and_may_reuse_its_buffers(glmfeed):
     assert gap(glmfeed.model(), X[rows], Y[rows]) < 1e-8 and threads == {threading.get_ident()}
 
 
-def test_its_exception_reaches_the_trainer_unless_it_passes(glmfeed, caplog):
+def test_a_functions_exception_is_retried_and_ends_the_fit_if_it_persists(glmfeed, caplog):
     failures = iter(range(2))
 
     def flaky(number):
         return even(number if number != 7 or next(failures, None) is None else "seven")
 
+    def broken(number):
+        if number == 7:
+            raise ZeroDivisionError("always")
+        return even(number)
+
     assert "TypeError" in fit_served(glmfeed, flaky, 30)
-    log = fit_served(glmfeed, lambda number: even(number + 0 // (number - 7)), 30, code=1)
+    log = fit_served(glmfeed, broken, 30, code=1)
     assert "error: batch 7: ZeroDivisionError" in log and "test_serve.py:" in log
     assert "Traceback" in caplog.text
 
@@ -99,7 +104,7 @@ def test_functions_and_files_are_not_mixed_up(glmfeed):
     assert "glmfeed.serve" in glmfeed.refusal("external:", "--listen", address)
 
 
-def test_several_feed_a_stream_and_an_estimator_in_one_process():
+def test_several_functions_feed_a_stream_and_an_estimator_in_one_process():
     def make(number):
         calls.append(number)
         return {"image": np.full((number % 3, 2, 2), number, np.uint8)}

@@ -100,7 +100,7 @@ def test_a_shuffle_differs_by_epoch_and_seed_but_not_by_feed(shuffle, window):
 
 
 @pytest.mark.parametrize("shuffle", [False, True, "batches"])
-def test_it_resumes_from_every_place(shuffle):
+def test_a_stream_resumes_from_every_place(shuffle):
     flags = {"batch_rows": 100, "shuffle": shuffle, "shuffle_window": 3}
     batches = stream("cube.npy", epochs=2, **flags)
     states, seen = [batches.state_dict()], []
