@@ -122,8 +122,9 @@ TEST_CASE("An accent is the same however it is stored") {
 }
 
 TEST_CASE("Labels that look like numbers, or like each other, get a warning") {
-  const auto example = GENERATE(table<std::string, std::string>(
-      {{"a,y\nOslo,1\nOSLO,1\n", "OSLO"}, {"a,y\n5%,1\n6%,1\n7%,1\n8%,1\n", "look like numbers"}}));
+  const auto example = GENERATE(
+      table<std::string, std::string>({{"a,y\nOslo,1\nOSLO,1\n", "in several letter cases"},
+                                       {"a,y\n5%,1\n6%,1\n7%,1\n8%,1\n", "look like numbers"}}));
   const std::vector<std::string> warnings = load_csv(std::get<0>(example)).manifest.warnings;
   REQUIRE(warnings.size() == 1);
   CHECK(warnings[0].find(std::get<1>(example)) != std::string::npos);
