@@ -72,11 +72,6 @@ def design(table, model):
     return np.column_stack([np.ones(len(table)), *map(column, model["features"])]).astype(float)
 
 
-def weights_of(model, prefix="", output=0):
-    keys = ("intercept_std_errors", "std_errors") if prefix else ("intercept", "coef")
-    return np.array([model[keys[0]][output], *model[keys[1]][output]], float)
-
-
 def reference(table, model, cov_type="nonrobust", **terms):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of links that can leave a family's range.

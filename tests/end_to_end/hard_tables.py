@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+from models import coefficients_by_name
 from oracle import mean_of
 from scipy.linalg import block_diag, qr, solve_triangular
 from scipy.optimize import linprog
@@ -165,7 +166,7 @@ class HardTable:
 
     def objective_of(self, model):
         """From the model's coefficients and the columns as they are written, in long doubles."""
-        coefficients = dict(zip(model["features"], model["coef"][0], strict=True))
+        coefficients = coefficients_by_name(model)
         eta = np.full(len(self.frame), model["intercept"][0], np.longdouble)
         for name, column in self.frame.drop(columns=["y", "w"]).items():
             if name in self.categories:

@@ -21,10 +21,6 @@ def named(args, prefix=""):
     return [f"{prefix}{arg[1:]}" if str(arg)[0] == "@" else arg for arg in args]
 
 
-def bits(model):
-    return model["coef"], model["intercept"], model["objective"]
-
-
 def table_text(rows=slice(None)):
     lines = [",".join(map(repr, row)) for row in np.c_[X, Y][rows].tolist()]
     return "\n".join(["a,b,c,d,e,f,g,h,y", *lines, ""]).encode()

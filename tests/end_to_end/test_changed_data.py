@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 import stored_data
 import zarr
+from models import bits
 from program import finish, free_address, read_until
-from stored_data import bits, named
+from stored_data import named
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -5,6 +5,7 @@ import oracle
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from models import std_errors_of
 from numpy.testing import assert_allclose
 from panel import (
     RUNS,
@@ -18,10 +19,6 @@ from panel import (
     solve,
 )
 from scipy import stats
-
-
-def all_errors(model, output=0):
-    return [model["intercept_std_errors"][output], *model["std_errors"][output]]
 
 
 def test_one_way_errors_are_those_of_statsmodels(glmfeed):
@@ -45,7 +42,7 @@ def test_clusters_allow_for_weights_and_offsets(glmfeed, family, ways):
     model = fit_table(glmfeed, frame, "y ~ x + offset(shift)", *flags, family=family)
     result = solve(frame, ["x"], family, frame.w, frame["shift"])
     expected = clustered(influences_of(result), frame, ways.split(","), 2)
-    assert_allclose(all_errors(model), errors_of(expected), rtol=1e-5)
+    assert_allclose(std_errors_of(model), errors_of(expected), rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +96,7 @@ def test_keys_that_only_look_like_one_number_stay_apart(glmfeed):
     frame = make_panel().assign(shop=lambda own: [names[int(shop[-1])] for shop in own.shop])
     model = fit_table(glmfeed, frame, "y ~ x", "--cluster", "shop")
     expected = clustered(influences_of(solve(frame, ["x"])), frame, ["shop"], 2)
-    assert_allclose(all_errors(model), errors_of(expected), rtol=1e-6)
+    assert_allclose(std_errors_of(model), errors_of(expected), rtol=1e-6)
 
 
 def test_a_cluster_is_no_feature_unless_it_is_named(glmfeed):
@@ -108,7 +105,7 @@ def test_a_cluster_is_no_feature_unless_it_is_named(glmfeed):
     model = glmfeed.fit("t.csv", "--target", "y", "--cluster", "shop")
     expected = clustered(influences_of(solve(frame, ["x"])), frame, ["shop"], 2)
     assert model["features"] == ["x"]
-    assert_allclose(all_errors(model), errors_of(expected), rtol=1e-6)
+    assert_allclose(std_errors_of(model), errors_of(expected), rtol=1e-6)
     frame[["x"]].to_csv("new.csv", index=False)
     glmfeed.run("predict", "model.json", "new.csv", "-o", "means.npy")
     assert_allclose(np.load("means.npy"), solve(frame, ["x"]).mu, atol=1e-8)
@@ -120,7 +117,7 @@ def test_arrays_take_their_clusters_from_arrays(glmfeed):
     np.save("year.npy", frame.year)
     model = glmfeed.fit(*oracle.save(frame[["x"]], frame.y), "--cluster", "firm.npy,year.npy")
     expected = clustered(influences_of(solve(frame, ["x"])), frame, ["firm", "year"], 2)
-    assert_allclose(all_errors(model), errors_of(expected), rtol=1e-6)
+    assert_allclose(std_errors_of(model), errors_of(expected), rtol=1e-6)
 
 
 def test_negative_eigenvalues_of_two_ways_become_zero(glmfeed):
@@ -144,7 +141,9 @@ def test_a_multinomial_model_is_clustered_over_all_classes(glmfeed):
     slopes = params[1::2]
     wald = slopes @ np.linalg.solve(expected[1::2, 1::2], slopes)
     assert model["terms"][0][0]["p_value"] == pytest.approx(stats.chi2.sf(wald, 2), rel=1e-4)
-    assert_allclose([*all_errors(model, 1), *all_errors(model, 2)], errors_of(expected), rtol=1e-5)
+    assert_allclose(
+        [*std_errors_of(model, 1), *std_errors_of(model, 2)], errors_of(expected), rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from claims import FAMILIES, design, flags_for, make_claims, reference, weights_of
+from claims import FAMILIES, design, flags_for, make_claims, reference
+from models import coefficients_of, std_errors_of
 from numpy.testing import assert_allclose
 from oracle import save
 from scipy import optimize, stats
@@ -33,8 +34,8 @@ def test_a_summary_matches_statsmodels(glmfeed, family, link, kind):
         terms = ["--weight", "share", "--offset", "shift", "--robust", "--tol", 1e-12]
         model = glmfeed.fit(*flags_for(family), "--link", link, *terms)
         best = reference(table, model, "HC0", var_weights=table.share, offset=table["shift"])
-    assert_allclose((weights_of(model) - best.params) / best.bse, 0, atol=1e-4)
-    assert_allclose(weights_of(model, "errors"), best.bse, rtol=1e-4)
+    assert_allclose((coefficients_of(model) - best.params) / best.bse, 0, atol=1e-4)
+    assert_allclose(std_errors_of(model), best.bse, rtol=1e-4)
     assert model["residual_dof"] == [best.df_resid]
     expected = [best.deviance, best.pearson_chi2, best.scale, best.llf, best.aic]
     keys = ["deviance", "pearson_chi2", "dispersion", "log_likelihood", "aic"]
@@ -46,7 +47,7 @@ def test_softplus_solves_the_score_equations(glmfeed, family):
     table = make_claims(family)
     model = glmfeed.fit(*flags_for(family), "--link", "softplus", "--tol", 1e-12)
     x = design(table, model)
-    mean = np.logaddexp(0, x @ weights_of(model))
+    mean = np.logaddexp(0, x @ coefficients_of(model))
     variance = FAMILIES[family](sm.families.links.Log()).variance(mean)
     terms = x * ((table.y.to_numpy() - mean) * -np.expm1(-mean) / variance)[:, None]
     assert_allclose(terms.sum(0) / np.linalg.norm(terms, axis=0), 0, atol=1e-5)
@@ -74,7 +75,7 @@ def test_theta_stops_where_there_is_no_overdispersion(glmfeed):
     Path("t.csv").write_text("x,y\n" + "0,2\n0,3\n1,5\n1,6\n" * 20)
     model = glmfeed.fit("t.csv", "--target", "y", "--family", "negative-binomial")
     assert "--family poisson" in model["log"]
-    assert np.exp(weights_of(model)) == pytest.approx([2.5, 2.2])
+    assert np.exp(coefficients_of(model)) == pytest.approx([2.5, 2.2])
 
 
 def test_too_few_passes_for_theta_are_no_convergence(glmfeed):
@@ -92,7 +93,7 @@ def test_a_weight_repeats_a_row_and_zero_removes_it(glmfeed):
     flags = [*flags_for("poisson"), "--alpha", 0.01, "--l1-ratio", 0.5, "--tol", 1e-13]
     weighted = glmfeed.fit(*flags, "--weight", "times", "--producers", 2)
     table.loc[table.index.repeat(table.times)].to_csv("claims.csv", index=False)
-    assert_allclose(weights_of(weighted), weights_of(glmfeed.fit(*flags)), rtol=1e-6)
+    assert_allclose(coefficients_of(weighted), coefficients_of(glmfeed.fit(*flags)), rtol=1e-6)
     assert [weighted[key] for key in ("rows", "rows_weightless", "rows_dropped")] == [600, 150, 0]
 
 
@@ -106,7 +107,7 @@ def test_arrays_take_weights_and_exposures(glmfeed):
     model = glmfeed.fit(*data, "--exposure", "data/e.npy", "--family", "poisson", "--tol", 1e-12)
     model["features"] = ["age"]
     best = reference(table, model, var_weights=table.share, exposure=table.year / 1000)
-    assert_allclose(weights_of(model), best.params, rtol=1e-7)
+    assert_allclose(coefficients_of(model), best.params, rtol=1e-7)
     glmfeed.run("predict", "model.json", *data, "--exposure", "data/e.npy", "-o", "mean.npy")
     assert_allclose(np.load("mean.npy"), best.mu, rtol=1e-7)
     done = glmfeed.run("predict", "model.json", "data/x.npy", "-o", "mean.npy", code=2)
@@ -177,7 +178,7 @@ def test_aliased_columns_have_no_standard_error(glmfeed):
     table.assign(months=12 * table.age, one=1).to_csv("claims.csv", index=False)
     model = glmfeed.fit(*flags_for("gamma"), "--features", "months,one", "--std-errors")
     assert model["aliased"] == ["months", "one"] and model["std_errors"][0][-2:] == [None, None]
-    assert_allclose(weights_of(model, "errors")[:-2], weights_of(alone, "errors"), rtol=1e-6)
+    assert_allclose(std_errors_of(model)[:-2], std_errors_of(alone), rtol=1e-6)
     assert model["aic"] == pytest.approx(alone["aic"])
 
 
@@ -187,7 +188,7 @@ def test_ridge_errors_are_the_spread_of_the_estimate(glmfeed):
     x = design(table, model)
     hat = np.linalg.solve(x.T @ x + np.diag([0] + [0.3 * len(x)] * (x.shape[1] - 1)), x.T)
     expected = np.sqrt(model["dispersion"][0] * (hat**2).sum(1))
-    assert_allclose(weights_of(model, "errors"), expected, rtol=1e-5)
+    assert_allclose(std_errors_of(model), expected, rtol=1e-5)
     assert "bias" in model["log"]
 
 

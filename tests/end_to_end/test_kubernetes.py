@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from control_plane import ControlPlane, Namespace
 from metrics_adapter import external_metrics
+from models import bits
 from namespaces import Network
 from node import Node
 from program import ROOT
@@ -82,10 +83,6 @@ def complete(node, job="glmfeed-trainer"):
 
 def result(node, name="model.json"):
     return json.loads((node.claim("glmfeed-work") / name).read_text())
-
-
-def bits(model):
-    return model["coef"], model["intercept"], model["objective"], model["alpha"]
 
 
 def serving(node):

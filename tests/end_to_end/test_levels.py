@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from models import coefficients_by_name
 
 SIZES = ["small", "medium", "large"]
 
@@ -13,10 +14,6 @@ def save(name, **columns):
     table = pd.DataFrame(columns)
     (table.to_csv if name.endswith(".csv") else table.to_parquet)(name, index=False)
     return name
-
-
-def effects(model):
-    return dict(zip(model["features"], model["coef"][0], strict=True))
 
 
 def ordered(values, order):
@@ -29,7 +26,7 @@ def test_initials_that_collide_are_levels(glmfeed, ending, letters):
     values = np.arange(len(letters))
     name = save(f"t.{ending}", g=list(letters) * 4, y=np.tile(values, 4))
     expected = {f"g={letter}": k for k, letter in enumerate(letters) if k}
-    assert effects(glmfeed.fit(name, "--target", "y")) == pytest.approx(expected)
+    assert coefficients_by_name(glmfeed.fit(name, "--target", "y")) == pytest.approx(expected)
     flags = ["--target", "g", "--family", "multinomial", "--alpha", 1]
     assert glmfeed.fit(name, *flags)["outputs"] == list(letters)
 
@@ -43,7 +40,8 @@ def test_initials_may_first_collide_in_a_late_row_or_another_shard(glmfeed, endi
         first["g"] = [False, True] * 1500
     for names in [whole], [save(f"a.{ending}", **first), save(f"b.{ending}", **late)]:
         found = {
-            key.lower(): own for key, own in effects(glmfeed.fit(*names, "--target", "y")).items()
+            key.lower(): own
+            for key, own in coefficients_by_name(glmfeed.fit(*names, "--target", "y")).items()
         }
         assert found == pytest.approx({"g=n": 2, "g=false": -5, "g=true": -4})
 
@@ -52,7 +50,7 @@ def test_initials_may_first_collide_in_a_late_row_or_another_shard(glmfeed, endi
 def test_mixes_of_true_yes_and_1_stay_truths(glmfeed, ending):
     words = ["true", "Yes", "1", "T", "t", "FALSE", "no", "0", "N"]
     name = save(f"t.{ending}", g=words, y=[3] * 5 + [1] * 4)
-    assert effects(glmfeed.fit(name, "--target", "y")) == pytest.approx({"g": 2})
+    assert coefficients_by_name(glmfeed.fit(name, "--target", "y")) == pytest.approx({"g": 2})
 
 
 def test_a_stray_word_among_truths_is_named(glmfeed):
@@ -91,7 +89,9 @@ def test_an_ordered_target_keeps_its_classes(glmfeed):
 
 def test_an_ordered_target_of_ascending_digits_stays_a_number(glmfeed):
     save("t.parquet", x=[1, 2, 5], y=ordered(["2", "4", "10"], ["2", "4", "10"]))
-    assert effects(glmfeed.fit("t.parquet", "--target", "y")) == pytest.approx({"x": 2})
+    assert coefficients_by_name(glmfeed.fit("t.parquet", "--target", "y")) == pytest.approx(
+        {"x": 2}
+    )
 
 
 @pytest.mark.peers
@@ -101,7 +101,9 @@ def test_a_polars_enum_keeps_its_order(glmfeed):
     order = ["z;1", "é", "a"]
     table = polars.DataFrame({"g": polars.Series(order[::-1], dtype=polars.Enum(order))})
     table.with_columns(y=polars.Series([7, 3, 1])).write_parquet("t.parquet")
-    assert effects(glmfeed.fit("t.parquet", "--target", "y")) == pytest.approx({"g=é": 2, "g=a": 6})
+    assert coefficients_by_name(glmfeed.fit("t.parquet", "--target", "y")) == pytest.approx(
+        {"g=é": 2, "g=a": 6}
+    )
 
 
 @pytest.mark.parametrize("as_row_groups", [False, True])
@@ -142,7 +144,7 @@ def test_an_order_that_the_file_has_lost_is_not_guessed(glmfeed):
     table.to_parquet("t.parquet", use_dictionary=False)
     assert "does not store its order" in glmfeed.refusal("t.parquet", "--target", "y")
     model = glmfeed.fit("t.parquet", "--target", "y", "--categorical", "g")
-    assert effects(model) == pytest.approx({"g=medium": -1, "g=small": -2})
+    assert coefficients_by_name(model) == pytest.approx({"g=medium": -1, "g=small": -2})
     model = glmfeed.fit(save("n.parquet", g=ordered([5, 3], [5, 3]), y=[1, 0]), "--target", "y")
     assert model["features"] == ["g=5"] and "sorted by value" in model["log"]
 

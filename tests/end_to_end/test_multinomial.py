@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from claims import design, flags_for, make_claims, weights_of
+from claims import design, flags_for, make_claims
+from models import coefficients_of, std_errors_of
 from numpy.testing import assert_allclose
 from oracle import save_libsvm
 from scipy.special import softmax
@@ -31,10 +32,10 @@ def test_an_unpenalized_fit_matches_statsmodels(glmfeed, flag):
     best = sm.MNLogit(table.y, design(table, model)[:, :-1]).fit(
         disp=0, cov_type="HC0" if flag == "--robust" else "nonrobust"
     )
-    assert not weights_of(model).any()
+    assert not coefficients_of(model).any()
     for k in range(3):
-        assert_allclose(weights_of(model, "", k + 1)[:-1], best.params[k], rtol=1e-6)
-        assert_allclose(weights_of(model, "errors", k + 1)[:-1], best.bse[k], rtol=1e-5)
+        assert_allclose(coefficients_of(model, k + 1)[:-1], best.params[k], rtol=1e-6)
+        assert_allclose(std_errors_of(model, k + 1)[:-1], best.bse[k], rtol=1e-5)
     assert model["aic"][0] == pytest.approx(best.aic)
     scores = glmfeed.report("predict", "model.json", "claims.csv", "-o", "shares.csv")
     assert scores["pseudo_r2"]["mcfadden"] == pytest.approx([best.prsquared], rel=1e-5)

@@ -11,7 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from claims import flags_for, make_claims, reference, weights_of
+from claims import flags_for, make_claims, reference
+from models import coefficients_of
 from numpy.testing import assert_allclose, assert_array_equal
 from object_servers import Server
 from program import PROGRAM, finish, free_address
@@ -71,7 +72,7 @@ def test_a_model_predicts_from_either_format(glmfeed):
             fitted, *flags_for("poisson")[1:], "--exposure", "share", "--tol", 1e-12
         )
         best = reference(table, model, exposure=table.share)
-        assert_allclose(weights_of(model), best.params, rtol=1e-5)
+        assert_allclose(coefficients_of(model), best.params, rtol=1e-5)
         glmfeed.run("predict", "model.json", new, "-o", "mean.csv")
         assert_allclose(pd.read_csv("mean.csv").y, best.mu, rtol=1e-6)
     table.loc[41, "zone"] = "moon"
@@ -147,7 +148,7 @@ def test_a_column_that_is_no_feature_is_refused_only_if_used(glmfeed, values, pa
     assert f't.parquet: column "odd" {part}' in error
     assert "--exclude odd" in error
     model = glmfeed.fit("t.parquet", "--target", "y", "--exclude", "odd")
-    assert weights_of(model) == pytest.approx([1, 2])
+    assert coefficients_of(model) == pytest.approx([1, 2])
 
 
 def test_errors_name_the_file_row_and_column(glmfeed):
@@ -188,7 +189,7 @@ def test_the_keys_of_partition_folders_are_categories(glmfeed):
     for name in ["run=1/claims", "run=1/claims/zone=*/*.parquet"]:
         model = glmfeed.fit(name, *flags)
         assert model["features"] == ["age", "zone=z00", "zone=z02", "zone=z03"]
-        assert_allclose(weights_of(model), reference(table.dropna(), model).params, atol=1e-6)
+        assert_allclose(coefficients_of(model), reference(table.dropna(), model).params, atol=1e-6)
     assert glmfeed.report("predict", "model.json", "run=1/claims/zone=z02")["rows"] == sum(
         table.zone == "z02"
     )

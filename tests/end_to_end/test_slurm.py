@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from models import bits
 from namespaces import Network
 from program import PROGRAM, ROOT
 from slurm_cluster import Slurm
@@ -56,10 +57,6 @@ def slow(glmfeed):
     wrapper.write_text(f'#!/bin/sh\n{delay}\nexec {PROGRAM} "$@"\n')
     wrapper.chmod(0o755)
     return wrapper
-
-
-def bits(model):
-    return model["coef"], model["intercept"], model["objective"], model["alpha"]
 
 
 def check_clean(log):

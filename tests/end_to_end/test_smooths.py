@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import reml
 from cuda_stand_in import MODULE, set_variables
+from models import coefficients_by_name
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
@@ -231,7 +232,7 @@ def test_an_imputed_column_may_be_a_number_and_a_random_effect(glmfeed, table):
     table["site"] = table.site.where(table.index % 30 > 0)
     table.to_csv("t.csv", index=False)
     model = glmfeed.fit("t.csv", "--formula", "y ~ re(site) + site", "--missing", "impute")
-    coef = dict(zip(model["features"], model["coef"][0], strict=True))
+    coef = coefficients_by_name(model)
     pd.DataFrame({"site": [30, 3, None], "other": 1}).to_csv("new.csv", index=False)
     line = model["intercept"][0] + coef["site"] * np.array([30, 3, table.site.mean()])
     effects = [0, coef["re(site)=3.0"], coef["re(site)=(missing)"] + coef["site=(missing)"]]
@@ -386,7 +387,7 @@ def test_a_trend_goes_on_where_its_random_effect_is_unseen(glmfeed, table, path)
     table.to_parquet("t.parquet")
     table.to_parquet("parts", partition_cols=["site"])
     model = glmfeed.fit(path, "--formula", "y ~ re(site) + site")
-    coef = dict(zip(model["features"], model["coef"][0], strict=True))
+    coef = coefficients_by_name(model)
     pd.DataFrame({"site": [30, 3, 3.5]}).to_csv("new.csv", index=False)
     line = model["intercept"][0] + coef["site"] * np.array([30, 3, 3.5])
     assert_allclose(predict(glmfeed, "new.csv"), line + np.array([0, coef["re(site)=3"], 0]))

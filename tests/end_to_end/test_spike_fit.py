@@ -5,6 +5,7 @@ import oracle
 import pytest
 import statsmodels.api as sm
 from cuda_stand_in import MODULE, set_variables
+from models import std_errors_of
 from recording import Recording, make_basis, past, save_intervals
 from scipy.stats import poisson
 
@@ -212,6 +213,5 @@ def test_standard_errors_come_from_events_too(glmfeed, flag, kind):
     model = glmfeed.fit(recording.save(), *DESIGN, flag, "--tol", 1e-12)
     x, y, _ = recording.design(0.002, BASIS)
     best = sm.GLM(y[:, 1], sm.add_constant(x), sm.families.Poisson()).fit(cov_type=kind, tol=1e-12)
-    errors = [model["intercept_std_errors"][1], *model["std_errors"][1]]
-    np.testing.assert_allclose(errors, best.bse, rtol=1e-5)
+    np.testing.assert_allclose(std_errors_of(model, 1), best.bse, rtol=1e-5)
     assert model["aic"][1] == pytest.approx(best.aic)

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import stored_data
+from models import bits
 from object_servers import (
     KEY_ID,
     KEYS,
@@ -27,7 +28,7 @@ from object_servers import (
     seaweed,
 )
 from program import finish, free_address, read_until
-from stored_data import LISTED, UNLISTED, bits, named
+from stored_data import LISTED, UNLISTED, named
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from models import coefficients_by_name
 from numpy.testing import assert_allclose, assert_array_equal
 
 NAN = np.nan
@@ -38,10 +39,6 @@ def read(glmfeed, *args):
 def predictions(glmfeed, *args):
     glmfeed.run("predict", "model.json", *args, "-o", "p.npy")
     return np.load("p.npy").ravel()
-
-
-def coefficients(model):
-    return dict(zip(model["features"], model["coef"][0], strict=True))
 
 
 def noted(notes, rows=1000, mark=",", usual="plain"):
@@ -86,7 +83,7 @@ def test_stray_quotes_are_refused_until_they_are_called_ordinary(glmfeed, notes,
     refusal = glmfeed.refusal(*job)
     assert f"t.csv:{min(notes) + 2}: a quote" in refusal and "--quotes none" in refusal
     model = glmfeed.fit(*job, "--quotes", "none")
-    assert model["rows"] == 1000 and coefficients(model) == pytest.approx({"x": 2})
+    assert model["rows"] == 1000 and coefficients_by_name(model) == pytest.approx({"x": 2})
 
 
 def test_lines_that_look_like_rows_can_be_called_one_cell(glmfeed):
@@ -118,7 +115,7 @@ def test_a_row_of_totals_is_no_row_in_any_form_of_text(glmfeed, name):
     assert "--skip-footer 1" in glmfeed.refusal(*job)
     model = glmfeed.fit(*job, "--skip-footer", 1)
     assert model["rows"] == 30
-    assert coefficients(model) == pytest.approx({"x": 2, "c=b": 0}, abs=1e-6)
+    assert coefficients_by_name(model) == pytest.approx({"x": 2, "c=b": 0}, abs=1e-6)
     assert glmfeed.fit(*job, "--skip-footer", 0)["rows"] == 31
 
 
@@ -162,7 +159,9 @@ def test_an_empty_line_in_one_column_is_a_missing_value(glmfeed, name):
 
 def test_a_quoted_na_is_a_level_and_a_bare_one_is_missing(glmfeed):
     name = save('"c","y"\n' + '"EU",0\n"NA",1\nNA,7\n"SA",2\n"",9\n' * 9)
-    assert coefficients(glmfeed.fit(name, "--target", "y")) == pytest.approx({"c=NA": 1, "c=SA": 2})
+    assert coefficients_by_name(glmfeed.fit(name, "--target", "y")) == pytest.approx(
+        {"c=NA": 1, "c=SA": 2}
+    )
     assert_allclose(predictions(glmfeed, name)[:5], [0, 1, NAN, 2, NAN], atol=1e-9)
     assert glmfeed.fit(name, "--target", "y", "--na-values", "NA")["features"] == ["c=SA"]
 
@@ -193,7 +192,7 @@ def test_a_mark_among_numbers_is_refused_until_it_is_named(glmfeed, mark):
     name = save("x,y\n" + "".join(f"{mark if i % 5 < 3 else i},{2 * i}\n" for i in range(50)))
     assert "--na-values" in glmfeed.refusal(name, "--target", "y")
     model = glmfeed.fit(name, "--target", "y", "--na-values", mark)
-    assert model["rows"] == 20 and coefficients(model) == pytest.approx({"x": 2})
+    assert model["rows"] == 20 and coefficients_by_name(model) == pytest.approx({"x": 2})
 
 
 @pytest.mark.parametrize("name", ["t.csv", "comma.csv", "t.parquet"])
@@ -227,7 +226,7 @@ def test_the_keys_of_partitions_are_categories(glmfeed, ending):
     partition(ending, "2023", "NA", "a%20b", "__HIVE_DEFAULT_PARTITION__")
     model = glmfeed.fit("t", "--target", "y")
     assert model["rows"] == 9
-    assert coefficients(model) == pytest.approx({"x": 1, "k=NA": 10, "k=a b": 20})
+    assert coefficients_by_name(model) == pytest.approx({"x": 1, "k=NA": 10, "k=a b": 20})
     assert_allclose(predictions(glmfeed, "t/k=NA"), [10, 11, 12])
     assert glmfeed.fit("t/k=NA", "--target", "y")["features"] == ["x"]
 
@@ -241,7 +240,10 @@ def test_a_key_of_null_is_refused_until_a_flag_says_what_it_is(glmfeed, ending):
     assert glmfeed.fit(*job, "--na-values", "NULL")["rows"] == 6
     assert glmfeed.fit(*job, "--exclude", "k")["rows"] == 9
     model = glmfeed.fit(*job, "--categorical", "k")
-    assert coefficients(model)["k=NULL"] == pytest.approx(20) and "k=NULL is read" in model["log"]
+    assert (
+        coefficients_by_name(model)["k=NULL"] == pytest.approx(20)
+        and "k=NULL is read" in model["log"]
+    )
     assert_allclose(predictions(glmfeed, "t/k=NULL"), [20, 21, 22])
 
 
@@ -265,7 +267,9 @@ def test_spaces_part_the_cells_of_a_table(glmfeed, text, flags):
 def test_a_row_of_units_is_left_out_by_its_flag(glmfeed):
     job = [save("x,c,y\nm/s,,kg\n1,a,2\n2,a,4\n3,b,7\n"), "--target", "y"]
     assert "--units-row" in glmfeed.refusal(*job)
-    assert coefficients(glmfeed.fit(*job, "--units-row")) == pytest.approx({"x": 2, "c=b": 1})
+    assert coefficients_by_name(glmfeed.fit(*job, "--units-row")) == pytest.approx(
+        {"x": 2, "c=b": 1}
+    )
     save("x,c,y\n1,a,2\n2,a,4\n")
     assert "t.csv:2: --units-row" in glmfeed.refusal(*job, "--units-row")
 
