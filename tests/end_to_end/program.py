@@ -3,11 +3,14 @@
 import itertools
 import json
 import os
+import resource
 import socket
 import subprocess
 import time
 from contextlib import ExitStack
 from pathlib import Path
+
+import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("GLMFEED", ROOT / "build/glmfeed")).resolve()
@@ -54,6 +57,23 @@ class Program:
     def model(self):
         return json.loads((self.folder / "model.json").read_text())
 
+    def predict(self, *args):
+        """The means that model.json predicts."""
+        self.run("predict", "model.json", *args, "-o", "p.npy")
+        return np.load(self.folder / "p.npy")
+
+    def decode(self, *args):
+        """The features of every row, as `inspect` writes them."""
+        self.run("inspect", *args, "-o", "out.npy")
+        return np.load(self.folder / "out.npy")
+
+    def start_rooted_producer(self, *roots):
+        """Starts a producer that reads under these roots, and returns its trainer's flags."""
+        address = free_address()
+        flags = [word for root in roots for word in ("--root", root)]
+        self.start("produce", "--connect", address, *flags)
+        return ["--listen", address]
+
     def refusal(self, *args, code=2, verb="fit", **options):
         """The error of a fit that must fail and leave an older model as it was."""
         (self.folder / "model.json").write_text("older")
@@ -94,6 +114,11 @@ def while_serving(servers, folder, condition):
         return condition()
 
     return eventually(checked, pause_s=0.1)
+
+
+def limit_file_size():
+    """As a `preexec_fn`, this makes writes fail as they do on a full disk."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
 
 def is_free(port):

@@ -7,18 +7,13 @@ from oracle import gap, save
 DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "g"]
 
 
-def decoded(glmfeed, *args):
-    glmfeed.run("inspect", *args, "-o", "out.npy")
-    return np.load("out.npy")
-
-
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(("byte_order", "memory_order"), ["<C", ">C", "<F", ">F"])
 def test_every_dtype_and_order_is_decoded(glmfeed, dtype, byte_order, memory_order):
     values = np.random.default_rng(0).integers(-3, 100, (11, 3, 7))
     array = values.astype(np.dtype(dtype).newbyteorder(byte_order), order=memory_order)
     np.save("x.npy", array)
-    out = decoded(glmfeed, "x.npy", "--batch-rows", 4)
+    out = glmfeed.decode("x.npy", "--batch-rows", 4)
     assert out.dtype == np.dtype("f8" if dtype == "g" else dtype)
     np.testing.assert_array_equal(out, array)
 
@@ -34,7 +29,7 @@ def test_every_dtype_is_fitted(glmfeed, dtype):
 def test_every_header_version_is_read(glmfeed, version):
     with open("x.npy", "wb") as file:
         np.lib.format.write_array(file, np.arange(5.0), version)
-    np.testing.assert_array_equal(decoded(glmfeed, "x.npy"), np.arange(5.0))
+    np.testing.assert_array_equal(glmfeed.decode("x.npy"), np.arange(5.0))
 
 
 def test_shards_of_different_types_join(glmfeed, tmp_path):
@@ -46,7 +41,7 @@ def test_shards_of_different_types_join(glmfeed, tmp_path):
     ]
     for number, part in enumerate(parts):
         np.save(f"parts/{number}.npy", part)
-    np.testing.assert_array_equal(decoded(glmfeed, "parts"), np.concatenate(parts))
+    np.testing.assert_array_equal(glmfeed.decode("parts"), np.concatenate(parts))
     report = glmfeed.report("inspect", "parts/*.npy")
     assert (report["rows"], report["columns"], report["batches"]) == (5, 2, 2)
 
@@ -54,7 +49,7 @@ def test_shards_of_different_types_join(glmfeed, tmp_path):
 def test_sparse_rows_are_written_in_full(glmfeed, tmp_path):
     (tmp_path / "rows.txt").write_text("1 2:5\n0 1:3\n")
     np.testing.assert_array_equal(
-        decoded(glmfeed, "rows.txt", "--format", "libsvm"), [[0, 0, 5], [0, 3, 0]]
+        glmfeed.decode("rows.txt", "--format", "libsvm"), [[0, 0, 5], [0, 3, 0]]
     )
 
 

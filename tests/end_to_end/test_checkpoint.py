@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import resource
 import shutil
 import signal
 import struct
@@ -13,7 +12,7 @@ import numpy as np
 import oracle
 import pytest
 import xxhash
-from program import ROOT, eventually, finish, free_address, read_until
+from program import ROOT, eventually, finish, free_address, limit_file_size, read_until
 from recording import Recording
 
 STATE = Path("state")
@@ -166,11 +165,8 @@ def test_other_threads_resume_with_a_warning(glmfeed, stopped):
 
 def test_a_full_disk_loses_neither_checkpoint_nor_model(glmfeed, stopped):
     saved = STATE.read_bytes()
-
-    def fill():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-
-    assert "state: cannot be written" in glmfeed.refusal(*stopped, code=1, preexec_fn=fill)
+    error = glmfeed.refusal(*stopped, code=1, preexec_fn=limit_file_size)
+    assert "state: cannot be written" in error
     assert STATE.read_bytes() == saved
 
 

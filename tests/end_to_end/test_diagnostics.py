@@ -2,7 +2,6 @@
 
 import json
 from html import unescape
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import oracle
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from pages import Page
 from panel import RUNS, design_of, export, fit_table, make_panel, predict, solve
 from recording import Recording
 from sklearn.metrics import roc_auc_score
@@ -132,20 +132,6 @@ def test_held_out_rows_at_an_average_level_are_tallied_too(glmfeed):
     assert_allclose(pd.DataFrame(kinds)[SUMS], parts.groupby("kind")[SUMS].sum(), rtol=1e-9)
 
 
-class Page(HTMLParser):
-    """The tags, the names of attributes, and the titles of plots."""
-
-    def __init__(self, path):
-        super().__init__()
-        self.names, self.plots, self.source = set(), [], Path(path).read_text()
-        self.feed(self.source)
-
-    def handle_starttag(self, tag, attrs):
-        self.names |= {tag, *dict(attrs)}
-        if tag == "svg":
-            self.plots.append(dict(attrs).get("aria-label"))
-
-
 def test_names_with_markup_stay_text_on_both_pages(glmfeed):
     names = {"x": "<blink>x", "kind": 'k" onclick="f', "firm": "</svg><marquee>", "y": "y&lt;<del>"}
     frame = make_panel("poisson").replace({"b": "<script>é</script>"})
@@ -156,7 +142,8 @@ def test_names_with_markup_stay_text_on_both_pages(glmfeed):
     Path("t.csv").rename("<ins>.csv")
     glmfeed.run("predict", "model.json", "<ins>.csv", "--report", "scores.html")
     for page in Page("fit.html"), Page("scores.html"):
-        assert not page.names & {"blink", "onclick", "marquee", "del", "script", "iframe", "ins"}
+        markup = {*page.tags, *page.attributes}
+        assert not markup & {"blink", "onclick", "marquee", "del", "script", "iframe", "ins"}
         assert all(name in unescape(page.source) for name in (names["x"], names["kind"], ">é<"))
         assert "Lift" in page.plots
 

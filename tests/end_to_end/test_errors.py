@@ -1,13 +1,12 @@
 """Bad input gets its cause named and the right exit code, and harms no file."""
 
-import resource
 import socket
 from pathlib import Path
 
 import numpy as np
 import pytest
 from oracle import make_problem, save
-from program import finish, free_address, free_port
+from program import finish, free_address, free_port, limit_file_size
 
 SMALL = "synthetic:rows=100,cols=2"
 
@@ -108,8 +107,6 @@ def test_the_output_never_replaces_the_data(glmfeed):
 
 
 def test_a_write_that_fails_keeps_the_older_model(glmfeed):
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-
-    assert "model.json: cannot be written" in glmfeed.refusal(SMALL, code=1, preexec_fn=limit_files)
+    error = glmfeed.refusal(SMALL, code=1, preexec_fn=limit_file_size)
+    assert "model.json: cannot be written" in error
     assert [path.name for path in Path().iterdir()] == ["model.json"]

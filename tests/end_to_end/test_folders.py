@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from object_servers import Server, s3_error
-from program import free_address
 
 
 def write(name, slope=1, **options):
@@ -29,12 +28,6 @@ def fit_line(glmfeed, *args, files, slope):
     model = glmfeed.fit(*args, "--target", "y")
     assert model["rows"] == 10 * files and model["coef"][0][0] == pytest.approx(slope)
     return model
-
-
-def through_producer(glmfeed, root):
-    address = free_address()
-    glmfeed.start("produce", "--connect", address, "--root", root)
-    return ["--listen", address]
 
 
 @pytest.fixture
@@ -113,10 +106,12 @@ def test_a_delta_table_is_found_without_a_listing(glmfeed, server):
 
 def test_a_lake_table_is_looked_for_only_within_the_roots(glmfeed, server):
     write_lake("Delta")
-    feed = through_producer(glmfeed, "s3://b/t")
+    feed = glmfeed.start_rooted_producer("s3://b/t")
     assert "Delta" in glmfeed.refusal("data/new.parquet", "--target", "y", *feed)
     server.requests.clear()
-    fit_line(glmfeed, "new.parquet", *through_producer(glmfeed, "s3://b/t/data"), files=1, slope=2)
+    fit_line(
+        glmfeed, "new.parquet", *glmfeed.start_rooted_producer("s3://b/t/data"), files=1, slope=2
+    )
     assert all("t/data" in own.query.get("prefix", own.path) for own in server.requests)
 
 
@@ -191,7 +186,7 @@ def test_a_link_out_of_the_roots_is_refused(glmfeed):
     write("root/t/a.csv")
     write("other/b.csv")
     os.symlink("../../other", "root/t/more")
-    error = glmfeed.refusal("t", "--target", "y", *through_producer(glmfeed, "root"))
+    error = glmfeed.refusal("t", "--target", "y", *glmfeed.start_rooted_producer("root"))
     assert "t/more: this lies outside the producer's root" in error
 
 

@@ -34,11 +34,6 @@ def design(glmfeed, formula, path="t.csv"):
     return pd.DataFrame(np.load("x.npy"), columns=names)
 
 
-def predict(glmfeed, path="t.csv"):
-    glmfeed.run("predict", "model.json", path, "-o", "p.npy")
-    return np.load("p.npy")
-
-
 def splines(training, x, features):
     knots = np.quantile(training, np.linspace(0, 1, features - 1))
     basis = BSpline(np.r_[[knots[0]] * 3, knots, [knots[-1]] * 3], np.eye(features + 1), 3)
@@ -103,7 +98,7 @@ def test_a_spline_keeps_its_knots_and_goes_on_straight(glmfeed, table):
     pd.DataFrame({"x": x}).to_csv("new.csv", index=False)
     peer = sm.OLS(np.log1p(table.n), sm.add_constant(splines(table.x, table.x.values, 6))).fit()
     expected = peer.predict(sm.add_constant(splines(table.x, x, 6)))
-    np.testing.assert_allclose(predict(glmfeed, "new.csv"), expected, rtol=1e-7)
+    np.testing.assert_allclose(glmfeed.predict("new.csv"), expected, rtol=1e-7)
 
 
 def reference_fit(glmfeed, table):
@@ -131,7 +126,7 @@ def test_a_formula_reaches_the_optimum_everywhere(glmfeed, table, monkeypatch, h
         set_variables(monkeypatch, MODULE)
     model = glmfeed.fit(*how.split(), "--formula", RICH, "--family", "poisson", "--tol", 1e-12)
     assert model["deviance"][0] == pytest.approx(peer.deviance, rel=1e-10)
-    np.testing.assert_allclose(predict(glmfeed), peer.fittedvalues, rtol=1e-5)
+    np.testing.assert_allclose(glmfeed.predict("t.csv"), peer.fittedvalues, rtol=1e-5)
     if model["std_errors"]:
         np.testing.assert_allclose(model["std_errors"][0], peer.bse.iloc[1:], rtol=1e-5)
 
@@ -162,7 +157,7 @@ def test_columns_may_also_be_weights_or_folds(glmfeed, table):
     table.drop(columns="n").to_csv("new.csv", index=False)
     x = np.c_[np.ones(len(table)), table.g == "b", table.g == "c", np.log(table.years), table.x]
     peer = sm.GLM(table.n, x, sm.families.Poisson(), exposure=table.years).fit()
-    np.testing.assert_allclose(predict(glmfeed, "new.csv"), peer.mu / table.years, rtol=1e-4)
+    np.testing.assert_allclose(glmfeed.predict("new.csv"), peer.mu / table.years, rtol=1e-4)
 
 
 def test_a_missing_cell_drops_its_row_and_gets_no_prediction(glmfeed, table):
@@ -175,7 +170,7 @@ def test_a_missing_cell_drops_its_row_and_gets_no_prediction(glmfeed, table):
     model = glmfeed.fit("t.csv", "--formula", formula)
     assert model["rows_dropped"] == 4 and model["curves"] == clean["curves"]
     np.testing.assert_allclose(model["coef"], clean["coef"], rtol=1e-8)
-    assert list(np.flatnonzero(np.isnan(predict(glmfeed)))) == [0, 1, 2, 3]
+    assert list(np.flatnonzero(np.isnan(glmfeed.predict("t.csv")))) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("path", ["t.csv", "t.parquet"])
@@ -186,7 +181,7 @@ def test_rare_and_unseen_levels_are_pooled(glmfeed, path):
     model = glmfeed.fit(path, "--formula", "y ~ C(zip, min_count=3)")
     assert model["features"] == ["zip=20", "zip=(other)"]
     (glmfeed.folder / "new.csv").write_text("zip\n7.0\n20\n3\n555\n")
-    assert predict(glmfeed, "new.csv") == pytest.approx([1, 2, 5, 5])
+    assert glmfeed.predict("new.csv") == pytest.approx([1, 2, 5, 5])
 
 
 @pytest.mark.parametrize("path", ["t.csv", "t.parquet"])
@@ -206,7 +201,7 @@ def test_imputation_fills_in_means_and_says_where(glmfeed, table, path, model):
     np.testing.assert_allclose(fitted["coef"][0], peer.params.iloc[1:], atol=1e-8)
     (glmfeed.folder / "new.csv").write_text("x,z,g\nNA,NA,NA\n")
     expected = peer.params @ [1, kept.x.mean(), kept.z.mean(), 0, 0, 0, 1, 1]
-    assert predict(glmfeed, "new.csv") == pytest.approx([expected])
+    assert glmfeed.predict("new.csv") == pytest.approx([expected])
 
 
 def test_knots_of_many_distinct_values_do_not_depend_on_their_order(glmfeed):

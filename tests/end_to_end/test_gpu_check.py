@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 from cuda_stand_in import MACHINE, set_variables
+from gpu_checkout import copy_checkout, sources_hash, status
 from program import PROGRAM, ROOT, eventually, is_running
-from test_gpu_record import copy_checkout, sources_hash, status
 
 BUILD = PROGRAM.parent
 TINY = ["--scale", "1e-6"]

@@ -1,34 +1,16 @@
 """`./dev gpu-status` and the hash of the CUDA sources, in a copy of the files that they read."""
 
-import shutil
 import subprocess
 import sys
 
 import pytest
+from gpu_checkout import copy_checkout, sources_hash, status
 from program import ROOT
-
-
-def copy_checkout(folder):
-    for name in ("bench", "cmake", "scripts", "trainer", "wire"):
-        ignored = shutil.ignore_patterns("gpu-record.txt", "__pycache__")
-        shutil.copytree(ROOT / name, folder / name, ignore=ignored)
-    shutil.copy(ROOT / "dev", folder)
-    return folder
 
 
 @pytest.fixture
 def checkout(tmp_path):
     return copy_checkout(tmp_path)
-
-
-def sources_hash(checkout):
-    command = [sys.executable, "-m", "bench.gpu_check.checkout", "hash"]
-    return subprocess.check_output(command, cwd=checkout, text=True).strip()
-
-
-def status(checkout):
-    done = subprocess.run([checkout / "dev", "gpu-status"], capture_output=True, text=True)
-    return done.returncode, done.stdout
 
 
 def write_record(checkout, **changes):

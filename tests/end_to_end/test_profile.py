@@ -1,30 +1,16 @@
 """Sweeps, what a profile shows of waiting, and the pages that draw them."""
 
 import json
-from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
+from pages import Page
 from program import finish, free_address
 
 pytestmark = pytest.mark.threads
 
 DATA = "synthetic:rows=1e5,cols=9"
 QUICK = ["--seconds", 0.05]
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.attributes, self.text = [], set(), ""
-        self.feed(Path(path).read_text())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.attributes |= {name for name, _ in attributes}
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def test_a_slow_producer_starves_the_trainer_and_a_slow_step_does_not(glmfeed):

@@ -38,13 +38,8 @@ def table(glmfeed):
     return frame
 
 
-def predict(glmfeed, path="t.csv"):
-    glmfeed.run("predict", "model.json", path, "-o", "p.npy")
-    return np.load("p.npy")
-
-
 def check(glmfeed, model, peer, precision=2e-4):
-    means = predict(glmfeed)
+    means = glmfeed.predict("t.csv")
     assert_allclose(
         means if model["link"] == "identity" else np.log(means), peer.eta, atol=precision
     )
@@ -87,7 +82,7 @@ def test_penalties_are_those_of_reml(glmfeed, table, formula, target, family):
 def test_each_level_has_its_own_smooth_and_penalty(glmfeed, table):
     model = glmfeed.fit("t.csv", "--formula", "y ~ g + s(x, by=g)", "--tol", 1e-12)
     peer = reml.Fit(table.y, terms_of(table, "g + s(x, by=g)"))
-    assert_allclose(predict(glmfeed), peer.eta, atol=2e-4)
+    assert_allclose(glmfeed.predict("t.csv"), peer.eta, atol=2e-4)
     assert_allclose(model["terms"][0][1]["penalties"], peer.penalties, rtol=0.01)
     assert model["features"][10] == "s(x, by=g)[0]:g=b"
 
@@ -113,11 +108,11 @@ def test_smooths_are_the_same_everywhere(glmfeed, table, monkeypatch, how):
     table.sample(frac=1, random_state=1).to_csv("shuffled.csv", index=False)
     flags = ["--formula", f"cost ~ {MIXED} + te(x, z, k=4)", "--family", "gamma"]
     glmfeed.fit("t.csv", *flags)
-    expected = predict(glmfeed)
+    expected = glmfeed.predict("t.csv")
     if "cuda" in how:
         set_variables(monkeypatch, MODULE)
     glmfeed.fit(*how.split(), *flags)
-    assert_allclose(predict(glmfeed), expected, rtol=1e-6)
+    assert_allclose(glmfeed.predict("t.csv"), expected, rtol=1e-6)
 
 
 def test_a_smooth_sums_to_zero_and_goes_on_straight(glmfeed, table):
@@ -125,7 +120,7 @@ def test_a_smooth_sums_to_zero_and_goes_on_straight(glmfeed, table):
     assert_allclose(np.load("x.npy").mean(0), np.zeros(6), atol=1e-13)
     glmfeed.fit("t.csv", "--formula", "y ~ s(x)")
     pd.DataFrame({"x": table.x.max() + np.array([-1e-4, 0, 10, 30])}).to_csv("far.csv")
-    slopes = np.diff(predict(glmfeed, "far.csv")) / [1e-4, 10, 20]
+    slopes = np.diff(glmfeed.predict("far.csv")) / [1e-4, 10, 20]
     assert_allclose(slopes, slopes[0], rtol=1e-6)
 
 
@@ -136,7 +131,7 @@ def test_a_straight_line_takes_one_degree_of_freedom(glmfeed, table):
     table.to_csv("t.csv", index=False)
     model = glmfeed.fit("t.csv", "--formula", "y ~ s(z)")
     assert model["terms"][0][0]["edf"] == pytest.approx(1, abs=1e-3)
-    assert_allclose(predict(glmfeed), 2 * table.z, atol=1e-6)
+    assert_allclose(glmfeed.predict("t.csv"), 2 * table.z, atol=1e-6)
 
 
 @pytest.mark.parametrize(("word", "sign"), [("increasing", 1), ("decreasing", -1)])
@@ -147,7 +142,7 @@ def test_a_monotone_smooth_is_the_best_of_those_that_rise(glmfeed, table, word, 
     model = glmfeed.fit("t.csv", "--formula", formula, "--tol", 1e-12)
     assert 0 < np.count_nonzero(model["coef"]) < 9
     pd.DataFrame({"x": np.linspace(-5, 40, 500)}).to_csv("grid.csv")
-    assert (sign * np.diff(predict(glmfeed, "grid.csv"))).min() > -1e-12
+    assert (sign * np.diff(glmfeed.predict("grid.csv"))).min() > -1e-12
 
     glmfeed.run("inspect", "t.csv", "--formula", formula, "-o", "x.npy")
     x, (basis, roughness) = np.load("x.npy"), reml.spline(table.x.values, 10)
@@ -172,10 +167,10 @@ def test_many_levels_give_what_the_whole_matrix_does(glmfeed, table, flags):
     table.to_csv("t.csv", index=False)
     formula = "y ~ g + re(person) + re(site) + s(x)"
     model = glmfeed.fit("t.csv", "--formula", formula, "--tol", 1e-12, *flags.split())
-    fitted = predict(glmfeed)
+    fitted = glmfeed.predict("t.csv")
     # A bound that is never met keeps the fit from going by level.
     whole = glmfeed.fit("t.csv", "--formula", formula, "--tol", 1e-12, "--bounds", "g=-99..")
-    assert_allclose(fitted, predict(glmfeed), atol=1e-4)
+    assert_allclose(fitted, glmfeed.predict("t.csv"), atol=1e-4)
     for ours, theirs in zip(model["terms"][0], whole["terms"][0], strict=True):
         assert ours["edf"] == pytest.approx(theirs["edf"], rel=1e-3)
 
@@ -199,7 +194,7 @@ def test_an_unseen_level_of_a_random_effect_gets_zero(glmfeed, table, name):
     new.to_csv("new.csv", index=False)
     new.to_parquet("new.parquet")
     assert len(model["features"]) == 25
-    assert_allclose(predict(glmfeed, name), np.add([model["coef"][0][3], 0], model["intercept"]))
+    assert_allclose(glmfeed.predict(name), np.add([model["coef"][0][3], 0], model["intercept"]))
 
 
 @pytest.mark.parametrize("tail", ["", ":z"])
@@ -208,14 +203,14 @@ def test_crossed_random_effects_have_only_the_pairs_that_occur(glmfeed, table, t
     table["pair"] = table.site.astype(str) + "_" + table.room.astype(str)
     table.to_csv("t.csv", index=False)
     named = glmfeed.fit("t.csv", "--formula", f"y ~ re(pair){tail}", "--tol", 1e-12)
-    expected = predict(glmfeed)
+    expected = glmfeed.predict("t.csv")
     model = glmfeed.fit("t.csv", "--formula", f"y ~ re(site):re(room){tail}", "--tol", 1e-12)
     assert len(model["features"]) == len(named["features"]) == 75
     assert f"re(site)=3:re(room)=3001{tail}" in model["features"]
-    assert_allclose(predict(glmfeed), expected, atol=1e-6)
+    assert_allclose(glmfeed.predict("t.csv"), expected, atol=1e-6)
     new = pd.DataFrame({"site": [3, 99, 3], "room": [4001, 3001, 7], "z": 1})
     new.to_csv("new.csv", index=False)
-    assert_allclose(predict(glmfeed, "new.csv"), model["intercept"][0])
+    assert_allclose(glmfeed.predict("new.csv"), model["intercept"][0])
 
 
 def test_crossed_random_effects_may_have_more_pairs_than_memory_holds(glmfeed):
@@ -236,7 +231,7 @@ def test_an_imputed_column_may_be_a_number_and_a_random_effect(glmfeed, table):
     pd.DataFrame({"site": [30, 3, None], "other": 1}).to_csv("new.csv", index=False)
     line = model["intercept"][0] + coef["site"] * np.array([30, 3, table.site.mean()])
     effects = [0, coef["re(site)=3.0"], coef["re(site)=(missing)"] + coef["site=(missing)"]]
-    assert_allclose(predict(glmfeed, "new.csv"), line + effects)
+    assert_allclose(glmfeed.predict("new.csv"), line + effects)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -249,7 +244,7 @@ def test_a_tweedie_target_with_few_claims_is_not_overfitted(glmfeed, seed):
     frame.to_csv("t.csv", index=False)
     model = glmfeed.fit("t.csv", "--formula", "y ~ s(a) + s(b) + re(k)", "--family", "tweedie")
     assert sum(term["edf"] for term in model["terms"][0]) < (frame.y > 0).sum()
-    assert np.std(np.log(predict(glmfeed) / rate)) < 1.5
+    assert np.std(np.log(glmfeed.predict("t.csv") / rate)) < 1.5
 
 
 @pytest.mark.parametrize("term", ["s(t)", "bs(t, df=5)", "te(t, z)"])
@@ -264,7 +259,7 @@ def test_a_forward_fold_has_the_knots_of_its_own_past(glmfeed, table, term, how)
     for score, end in zip(scores, [300, 600], strict=True):
         table[:end].to_csv("past.csv", index=False)
         glmfeed.fit("past.csv", *flags)
-        errors = (predict(glmfeed) - table.y)[end : end + 300]
+        errors = (glmfeed.predict("t.csv") - table.y)[end : end + 300]
         assert score == pytest.approx(np.mean(errors**2), rel=2e-3)
 
 
@@ -273,7 +268,7 @@ def test_alpha_leaves_smooths_alone(glmfeed, table):
     model = glmfeed.fit("t.csv", "--formula", "y ~ g + w + s(x)", *flags)
     peer = reml.Fit(table.y, [reml.smooth(table.x.values)])
     assert model["coef"][0][:2] == [0, 0]
-    assert_allclose(predict(glmfeed), peer.eta, atol=2e-4)
+    assert_allclose(glmfeed.predict("t.csv"), peer.eta, atol=2e-4)
 
 
 def test_each_fold_of_a_search_chooses_its_own_penalties(glmfeed, table):
@@ -282,7 +277,9 @@ def test_each_fold_of_a_search_chooses_its_own_penalties(glmfeed, table):
     scores = glmfeed.tune("t.csv", "--formula", formula, *flags)["trials"][0]["fold_scores"]
     table[300:].to_csv("rest.csv", index=False)
     glmfeed.fit("rest.csv", "--formula", formula, "--tol", 1e-12)
-    assert scores[0] == pytest.approx(np.mean((predict(glmfeed) - table.y)[:300] ** 2), rel=1e-5)
+    assert scores[0] == pytest.approx(
+        np.mean((glmfeed.predict("t.csv") - table.y)[:300] ** 2), rel=1e-5
+    )
 
 
 def test_errors_are_bayesian_and_count_the_edf(glmfeed, table):
@@ -309,7 +306,7 @@ def test_every_family_finds_the_curve(glmfeed, table, flags):
     target, *flags = flags.split()
     model = glmfeed.fit("t.csv", "--formula", f"{target} ~ s(x) + s(z)", "--family", *flags)
     assert all(3 < term["edf"] < 8.5 for term in model["terms"][0])
-    assert np.corrcoef(predict(glmfeed), np.exp(table.eta))[0, 1] > 0.6
+    assert np.corrcoef(glmfeed.predict("t.csv"), np.exp(table.eta))[0, 1] > 0.6
 
 
 @pytest.mark.parametrize(("waves", "k", "warns"), [(1, 10, False), (3, 6, True), (20, 5, True)])
@@ -326,7 +323,7 @@ def test_a_smooth_has_no_more_knots_than_values(glmfeed, table):
     table.to_csv("t.csv", index=False)
     model = glmfeed.fit("t.csv", "--formula", "y ~ s(x)")
     assert len(model["features"]) == 3 and "too few" not in model["log"]
-    assert_allclose(predict(glmfeed), table.groupby("x").y.transform("mean"), atol=0.01)
+    assert_allclose(glmfeed.predict("t.csv"), table.groupby("x").y.transform("mean"), atol=0.01)
 
 
 def test_a_fit_resumes_to_the_same_bits(glmfeed, table):
@@ -390,7 +387,7 @@ def test_a_trend_goes_on_where_its_random_effect_is_unseen(glmfeed, table, path)
     coef = coefficients_by_name(model)
     pd.DataFrame({"site": [30, 3, 3.5]}).to_csv("new.csv", index=False)
     line = model["intercept"][0] + coef["site"] * np.array([30, 3, 3.5])
-    assert_allclose(predict(glmfeed, "new.csv"), line + np.array([0, coef["re(site)=3"], 0]))
+    assert_allclose(glmfeed.predict("new.csv"), line + np.array([0, coef["re(site)=3"], 0]))
     table.assign(copy=table.site).to_csv("t.csv", index=False)
     apart = glmfeed.fit("t.csv", "--formula", "y ~ re(site) + copy")
     assert_allclose(model["coef"], apart["coef"], atol=1e-5)

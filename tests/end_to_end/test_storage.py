@@ -76,13 +76,6 @@ def assert_same_fit(glmfeed, args, prefix, *more):
     assert bits(glmfeed.fit(*named(args, prefix), *more)) == bits(local)
 
 
-def with_producer(glmfeed, *roots):
-    address = free_address()
-    flags = [word for root in roots for word in ("--root", root)]
-    glmfeed.start("produce", "--connect", address, *flags)
-    return "--listen", address
-
-
 def is_later_range(request):
     return not request.headers.get("range", "bytes=0-").startswith("bytes=0-")
 
@@ -163,7 +156,7 @@ def test_a_chunk_that_fails_while_rows_are_read_is_not_called_damaged(
 ):
     store(stored_data.zarr_2)
     server.fault = lambda request: "range" not in request.headers and Reply(status)
-    feed = with_producer(glmfeed, "s3://b/data")
+    feed = glmfeed.start_rooted_producer("s3://b/data")
     error = glmfeed.refusal("x.zarr", "--labels", "y.npy", *feed, code=code)
     assert "s3://b/data/x.zarr/" in error and f"HTTP {status}" in error and "damaged" not in error
 
@@ -405,7 +398,7 @@ def test_a_listing_that_repeats_itself_is_an_error(glmfeed, server):
 def test_relative_names_lie_under_the_first_root_and_others_under_any(glmfeed, server):
     args = store()
     folder = os.path.abspath("served/b/data")
-    feed = with_producer(glmfeed, "s3://b/data/", f"{server.url}/b", folder)
+    feed = glmfeed.start_rooted_producer("s3://b/data/", f"{server.url}/b", folder)
     names = ["x.npy", "--labels", f"{server.url}/b/data/y.npy", "--weight", f"{folder}/w.npy"]
     model = glmfeed.fit(*names, "--batch-rows", 500, *feed)
     assert bits(model) == bits(glmfeed.fit(*named(args, "served/b/data/")))
@@ -417,7 +410,7 @@ def test_relative_names_lie_under_the_first_root_and_others_under_any(glmfeed, s
     ["s3://b/data2/t.csv", "../t.csv", "{}/b/t.csv", "{}/b/data/%2e%2e/t.csv", "s3://b/d*/t.csv"],
 )
 def test_a_url_outside_the_roots_is_not_even_requested(glmfeed, server, name):
-    feed = with_producer(glmfeed, "s3://b/data", f"{server.url}/b/data")
+    feed = glmfeed.start_rooted_producer("s3://b/data", f"{server.url}/b/data")
     assert "outside the producer's roots" in glmfeed.refusal(
         name.format(server.url), "--target", "y", *feed
     )
@@ -431,10 +424,10 @@ def test_each_redirect_must_stay_within_the_roots(glmfeed, serve):
         "/in/next": redirect(f"{second.url}/b/data/table.csv?sig=hush"),
     }
     first.fault = lambda request: hops.get(request.path)
-    error = glmfeed.refusal(*named(args), *with_producer(glmfeed, f"{first.url}/in"))
+    error = glmfeed.refusal(*named(args), *glmfeed.start_rooted_producer(f"{first.url}/in"))
     assert "outside the producer's roots" in error and "hush" not in error
     assert not second.requests
-    feed = with_producer(glmfeed, f"{first.url}/in", f"{second.url}/b/data")
+    feed = glmfeed.start_rooted_producer(f"{first.url}/in", f"{second.url}/b/data")
     assert_same_fit(glmfeed, args, "", *feed)
 
 
@@ -461,7 +454,7 @@ def test_every_source_is_read_from_a_real_server(glmfeed, environment, real_s3, 
     args, folder = store(write), f"real/{write.__name__}"
     real_s3.upload("served/b/data", folder)
     assert_same_fit(glmfeed, args, f"s3://{folder}/", "--producers", 2)
-    assert_same_fit(glmfeed, args, "", *with_producer(glmfeed, f"s3://{folder}"))
+    assert_same_fit(glmfeed, args, "", *glmfeed.start_rooted_producer(f"s3://{folder}"))
 
 
 @pytest.mark.cluster

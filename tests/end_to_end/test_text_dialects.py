@@ -36,11 +36,6 @@ def read(glmfeed, *args):
     return np.load("x.npy"), shown.get("levels") or {}
 
 
-def predictions(glmfeed, *args):
-    glmfeed.run("predict", "model.json", *args, "-o", "p.npy")
-    return np.load("p.npy").ravel()
-
-
 def noted(notes, rows=1000, mark=",", usual="plain"):
     """y = 2 x, beside a column of notes."""
     cells = [["x", "note", "y"], *([str(i), notes.get(i, usual), str(2 * i)] for i in range(rows))]
@@ -154,7 +149,7 @@ def test_columns_may_be_named_by_numbers(glmfeed, header):
 def test_an_empty_line_in_one_column_is_a_missing_value(glmfeed, name):
     glmfeed.fit(save("x,y\n1,2\n2,4\n3,6\n", "fit.csv"), "--target", "y")
     new = save('x\n\n1\n\n3\n""\n\n', name)
-    assert_allclose(predictions(glmfeed, new), [NAN, 2, NAN, 6, NAN])
+    assert_allclose(glmfeed.predict(new).ravel(), [NAN, 2, NAN, 6, NAN])
 
 
 def test_a_quoted_na_is_a_level_and_a_bare_one_is_missing(glmfeed):
@@ -162,7 +157,7 @@ def test_a_quoted_na_is_a_level_and_a_bare_one_is_missing(glmfeed):
     assert coefficients_by_name(glmfeed.fit(name, "--target", "y")) == pytest.approx(
         {"c=NA": 1, "c=SA": 2}
     )
-    assert_allclose(predictions(glmfeed, name)[:5], [0, 1, NAN, 2, NAN], atol=1e-9)
+    assert_allclose(glmfeed.predict(name).ravel()[:5], [0, 1, NAN, 2, NAN], atol=1e-9)
     assert glmfeed.fit(name, "--target", "y", "--na-values", "NA")["features"] == ["c=SA"]
 
 
@@ -176,7 +171,7 @@ def test_a_quoted_na_among_numbers_is_missing(glmfeed):
 
 def test_a_model_without_the_level_takes_a_quoted_na_as_missing(glmfeed):
     glmfeed.fit(save("c,y\nEU,1\nSA,2\nNA,7\n"), "--target", "y")
-    assert_allclose(predictions(glmfeed, save('"c"\n"SA"\n"NA"\n"EU"\n')), [2, NAN, 1])
+    assert_allclose(glmfeed.predict(save('"c"\n"SA"\n"NA"\n"EU"\n')).ravel(), [2, NAN, 1])
 
 
 def test_a_level_that_was_saved_with_its_escapes_is_found(glmfeed):
@@ -184,7 +179,7 @@ def test_a_level_that_was_saved_with_its_escapes_is_found(glmfeed):
     saved = Path("model.json").read_text()
     Path("model.json").write_text(saved.replace('b \\"c\\" d', json.dumps(r"b \"c\" d")[1:-1]))
     assert Path("model.json").read_text() != saved
-    assert_allclose(predictions(glmfeed, "t.csv"), [1, 2])
+    assert_allclose(glmfeed.predict("t.csv").ravel(), [1, 2])
 
 
 @pytest.mark.parametrize("mark", ["***", "..", ".a"])
@@ -227,7 +222,7 @@ def test_the_keys_of_partitions_are_categories(glmfeed, ending):
     model = glmfeed.fit("t", "--target", "y")
     assert model["rows"] == 9
     assert coefficients_by_name(model) == pytest.approx({"x": 1, "k=NA": 10, "k=a b": 20})
-    assert_allclose(predictions(glmfeed, "t/k=NA"), [10, 11, 12])
+    assert_allclose(glmfeed.predict("t/k=NA").ravel(), [10, 11, 12])
     assert glmfeed.fit("t/k=NA", "--target", "y")["features"] == ["x"]
 
 
@@ -244,7 +239,7 @@ def test_a_key_of_null_is_refused_until_a_flag_says_what_it_is(glmfeed, ending):
         coefficients_by_name(model)["k=NULL"] == pytest.approx(20)
         and "k=NULL is read" in model["log"]
     )
-    assert_allclose(predictions(glmfeed, "t/k=NULL"), [20, 21, 22])
+    assert_allclose(glmfeed.predict("t/k=NULL").ravel(), [20, 21, 22])
 
 
 @pytest.mark.parametrize(
@@ -307,7 +302,7 @@ def test_a_model_applies_its_marks_to_an_array(glmfeed):
     save("x,y\n1,2\n2,4\n3,6\n-9999,1\n")
     glmfeed.fit("t.csv", "--target", "y", "--na-values=-9999")
     np.save("x.npy", np.array([[5], [-9999]], "f4"))
-    assert_allclose(np.ravel(predictions(glmfeed, "x.npy")), [10, np.nan])
+    assert_allclose(glmfeed.predict("x.npy").ravel(), [10, np.nan])
     np.save("x.npy", np.array([[5], [-9999]]))
     assert (
         "give floats" in glmfeed.run("predict", "model.json", "x.npy", "-o", "p.npy", code=2).stderr

@@ -35,11 +35,6 @@ def bins(glmfeed):
     return frame
 
 
-def predict(glmfeed, *data):
-    glmfeed.run("predict", "model.json", *data, "-o", "p.npy")
-    return np.load("p.npy")
-
-
 def fit_curves(glmfeed, formula, *flags, covariates="track.csv", history=0, verb="fit"):
     flags = [*BINS, "--covariates", covariates, "--history", history, "--tol", 1e-12, *flags]
     return glmfeed.fit(*DATA, *flags, "--formula", "~ " + formula, verb=verb)
@@ -55,11 +50,11 @@ def test_each_unit_gets_the_curves_and_penalties_of_its_own_table(
     for unit in 1, 2:
         table = ["bins.csv", "--formula", f"n{unit} ~ {CURVES}", "--family", "poisson"]
         glmfeed.fit(*table, "--tol", 1e-12)
-        expected.append(predict(glmfeed, "bins.csv"))
+        expected.append(glmfeed.predict("bins.csv"))
     if "cuda" in flags:
         set_variables(monkeypatch, MODULE)
     model = fit_curves(glmfeed, CURVES, *flags.split())
-    rates = predict(glmfeed, *DATA, "--covariates", "track.csv")
+    rates = glmfeed.predict(*DATA, "--covariates", "track.csv")
     assert_allclose(rates.T, expected, rtol=2e-4)
     assert model["spikes"]["units"] == [] and model["features"][0] == "side=right"
     place, direction = (term["edf"] for term in model["terms"][1][1:])
@@ -70,13 +65,13 @@ def test_each_unit_gets_the_curves_and_penalties_of_its_own_table(
 def test_curves_go_with_couplings(glmfeed, bins, terms):
     basis = ["--basis", "raised-cosine-linear:2"]
     model = fit_curves(glmfeed, terms, *basis, "--alpha", 1e-3, history="100ms")
-    rates = predict(glmfeed, *DATA, "--covariates", "track.csv")
+    rates = glmfeed.predict(*DATA, "--covariates", "track.csv")
     glmfeed.run("inspect", *DATA, *BINS, "--history", "100ms", *basis, "-o", "h.npy")
     table = bins[2:].reset_index().join(pd.DataFrame(np.load("h.npy")).add_prefix("h"))
     table.to_csv("bins.csv", index=False)
     flags = ["--family", "poisson", "--alpha", 1e-3, "--tol", 1e-12]
     glmfeed.fit("bins.csv", "--formula", f"n2 ~ h0 + h1 + h2 + h3 + {terms}", *flags)
-    assert_allclose(rates[:, 1], predict(glmfeed, "bins.csv"), rtol=2e-4)
+    assert_allclose(rates[:, 1], glmfeed.predict("bins.csv"), rtol=2e-4)
     assert model["terms"][0][0]["name"] == "history"
 
 
@@ -112,7 +107,7 @@ def test_a_filter_can_include_lag_zero(glmfeed, bins):
     filters = pd.read_csv("filters.csv").query("target == 1")
     assert filters.lag.tolist() == [0, 0.05]
     assert_allclose(filters.weight, np.array([[1, 0.5], [0.5, 1]]) @ model["coef"][0][-2:])
-    assert len(predict(glmfeed, *DATA, "--covariates", "track.csv")) == 2999
+    assert len(glmfeed.predict(*DATA, "--covariates", "track.csv")) == 2999
 
 
 def test_a_filter_adds_what_the_formula_has_of_its_covariate(glmfeed, bins):
@@ -137,8 +132,8 @@ def test_a_table_of_covariates_gives_the_rates_without_recent_spikes(glmfeed, bi
     lags = 2 if history else 0
     past = (bins.n1 + bins.n2).rolling(2).sum().shift()[lags:]
     is_quiet = (past == 0).to_numpy() | (lags == 0)
-    rates = predict(glmfeed, *DATA, "--covariates", "track.csv", "--hertz")
-    assert_allclose(predict(glmfeed, "track.csv", "--hertz")[lags:][is_quiet], rates[is_quiet])
+    rates = glmfeed.predict(*DATA, "--covariates", "track.csv", "--hertz")
+    assert_allclose(glmfeed.predict("track.csv", "--hertz")[lags:][is_quiet], rates[is_quiet])
     forgotten = glmfeed.run("predict", "model.json", "spikes.csv", "-o", "p.npy", code=2)
     assert "give its --covariates" in forgotten.stderr
 
@@ -160,7 +155,7 @@ def test_a_trend_goes_on_where_a_covariates_random_effect_is_unseen(glmfeed, bin
     model = fit_curves(glmfeed, "trial + re(trial, penalty=0.01)")
     bins.assign(trial=12).to_csv("later.csv", index=False)
     rates = np.exp(np.array(model["intercept"]) + 12 * np.array(model["coef"])[:, 0])
-    assert_allclose(predict(glmfeed, *DATA, "--covariates", "later.csv")[0], rates)
+    assert_allclose(glmfeed.predict(*DATA, "--covariates", "later.csv")[0], rates)
 
 
 def test_units_of_one_spike_have_an_optimum(glmfeed, bins):

@@ -12,22 +12,9 @@ import xarray
 import zarr
 from program import finish, free_address
 from zarr import codecs
+from zarr_stores import BIG, CUBE, store
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-CUBE = np.random.default_rng(0).normal(size=(23, 5, 7)).astype("f4")
-CHUNKS = (6, 2, 4)
-BIG = codecs.BytesCodec(endian="big")
-
-
-def store(values=CUBE, path="a.zarr", **options):
-    zarr.create_array(path, data=values, overwrite=True, **{"chunks": CHUNKS} | options)
-    return path
-
-
-def decoded(glmfeed, *args):
-    glmfeed.run("inspect", *args, "-o", "out.npy")
-    return np.load("out.npy")
 
 
 def shard(chunks, *inner, **options):
@@ -75,7 +62,7 @@ def test_every_layout(glmfeed, layout):
     values = CUBE.copy()
     values[6:12] = 0  # These chunks are left out.
     path = store(values, fill_value=0, **LAYOUTS[layout])
-    np.testing.assert_array_equal(decoded(glmfeed, path, "--batch-rows", 5), values, strict=True)
+    np.testing.assert_array_equal(glmfeed.decode(path, "--batch-rows", 5), values, strict=True)
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -100,7 +87,7 @@ def test_absent_chunks_are_the_fill_value_and_are_counted(glmfeed, version, dtyp
         "a.zarr", shape=(9, 3), chunks=(4, 2), dtype=dtype, fill_value=fill, zarr_format=version
     )
     array[:4, :2] = [[0, 1]]
-    np.testing.assert_array_equal(decoded(glmfeed, "a.zarr", "--batch-rows", 3), array[:])
+    np.testing.assert_array_equal(glmfeed.decode("a.zarr", "--batch-rows", 3), array[:])
     done = glmfeed.run("profile", "a.zarr", "--batch-rows", 3, "--passes", 2, "--json")
     assert json.loads(done.stdout)["absent_chunks"] == 5
     assert "5 chunks are absent" in done.stderr
@@ -121,7 +108,7 @@ def test_xarrays_packing_and_missing_values_are_undone(glmfeed, version):
     data.to_zarr("d.zarr", zarr_format=version, encoding=encoding)
     expected = xarray.open_zarr("d.zarr", chunks=None)
     for name in [*names, "label"]:
-        np.testing.assert_allclose(decoded(glmfeed, f"d.zarr/{name}"), expected[name], atol=1e-4)
+        np.testing.assert_allclose(glmfeed.decode(f"d.zarr/{name}"), expected[name], atol=1e-4)
     error = glmfeed.refusal("d.zarr")
     assert "d.zarr/masked" in error and "d.zarr/time" not in error
 
@@ -132,7 +119,7 @@ def test_xarrays_packing_and_missing_values_are_undone(glmfeed, version):
 def test_a_fill_value_of_zero_is_data_in_unpacked_integers(glmfeed, extra, expected):
     attributes = {"_ARRAY_DIMENSIONS": ["n"], **extra}
     store(np.array([0, 1, 0]), chunks=(2,), zarr_format=2, fill_value=0, attributes=attributes)
-    np.testing.assert_array_equal(decoded(glmfeed, "a.zarr"), expected)
+    np.testing.assert_array_equal(glmfeed.decode("a.zarr"), expected)
 
 
 @pytest.mark.threads
@@ -158,7 +145,7 @@ def test_a_group_is_fitted_with_its_rows_flattened(glmfeed):
 def test_a_folder_of_stores_is_one_data_set(glmfeed):
     store(CUBE[:10], "parts/a.zarr")
     store(CUBE[10:], "parts/b", zarr_format=2)
-    np.testing.assert_array_equal(decoded(glmfeed, "parts"), CUBE)
+    np.testing.assert_array_equal(glmfeed.decode("parts"), CUBE)
 
 
 @pytest.mark.threads

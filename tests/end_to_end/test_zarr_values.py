@@ -9,9 +9,9 @@ import pytest
 import xarray
 import zarr
 from numcodecs import BitRound, Delta, FixedScaleOffset, Quantize, Shuffle
-from test_zarr import BIG, CHUNKS, decoded, store
 from zarr.codecs import TransposeCodec
 from zarr.codecs import numcodecs as wrapped
+from zarr_stores import BIG, CHUNKS, store
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -47,7 +47,7 @@ ONLY_VERSION_2 = {
 def test_filters_of_version_2(glmfeed, name, order):
     dtype, filters = (FILTERS | ONLY_VERSION_2)[name]
     store(SMOOTH.astype(dtype), zarr_format=2, filters=filters, order=order)
-    np.testing.assert_array_equal(decoded(glmfeed, "a.zarr"), zarr.open_array("a.zarr")[:])
+    np.testing.assert_array_equal(glmfeed.decode("a.zarr"), zarr.open_array("a.zarr")[:])
 
 
 @pytest.mark.parametrize("shards", [None, (12, 4, 4)], ids=str)
@@ -63,7 +63,7 @@ def test_filters_of_version_3(glmfeed, name, shards):
         shards=shards,
     )
     expected = zarr.open_array("a.zarr")[:]
-    np.testing.assert_array_equal(decoded(glmfeed, "a.zarr"), expected, strict=True)
+    np.testing.assert_array_equal(glmfeed.decode("a.zarr"), expected, strict=True)
 
 
 @pytest.mark.parametrize("dtype", ["i8", "u8"])
@@ -71,13 +71,13 @@ def test_a_long_delta_keeps_every_bit_of_large_integers(glmfeed, dtype):
     values = np.random.default_rng(0).integers(2**64, size=3000, dtype="u8").view(dtype)
     filters = [Delta(dtype), Shuffle(8)]
     store(values, chunks=(2500,), zarr_format=2, filters=filters, compressors=numcodecs.Zlib())
-    np.testing.assert_array_equal(decoded(glmfeed, "a.zarr"), values, strict=True)
+    np.testing.assert_array_equal(glmfeed.decode("a.zarr"), values, strict=True)
 
 
 def test_filters_beside_a_transpose_and_big_endian_bytes(glmfeed):
     filters = [TransposeCodec(order=(1, 0, 2)), wrapped.Delta(dtype="i4", astype="i2")]
     store(SMOOTH.astype("i4"), filters=filters, serializer=BIG)
-    np.testing.assert_array_equal(decoded(glmfeed, "a.zarr"), SMOOTH.astype("i4"))
+    np.testing.assert_array_equal(glmfeed.decode("a.zarr"), SMOOTH.astype("i4"))
 
 
 def change(path, **keys):
@@ -172,7 +172,7 @@ def test_what_xarray_wrote_has_xarrays_values(glmfeed, version):
     encoding = {name: own | {"chunks": (1,)} for name, (_, own) in VARIABLES.items()}
     data.to_zarr("d.zarr", zarr_format=version, encoding=encoding)
     for name, expected in xarray.open_zarr("d.zarr", chunks=None).items():
-        found = decoded(glmfeed, f"d.zarr/{name}")
+        found = glmfeed.decode(f"d.zarr/{name}")
         # As Python's numbers, which compare exactly.
         np.testing.assert_equal(found.tolist(), expected.values.tolist(), name)
 
@@ -183,4 +183,4 @@ def test_what_xarray_wrote_has_xarrays_values(glmfeed, version):
 )
 def test_other_fill_values_stay_data(glmfeed, values, fill, attributes):
     store(np.array(values), chunks=(2,), zarr_format=2, fill_value=fill, attributes=attributes)
-    assert decoded(glmfeed, "a.zarr").tolist() == values
+    assert glmfeed.decode("a.zarr").tolist() == values
