@@ -25,8 +25,8 @@ def environment(glmfeed, monkeypatch, tmp_path):
 def serve(glmfeed, environment, tmp_path):
     """Starts a server, which becomes the endpoint of S3."""
 
-    def start(certificate=None):
-        server = Server(tmp_path / "served", certificate)
+    def start(certificate=None, folder="served"):
+        server = Server(tmp_path / folder, certificate)
         glmfeed.cleanup.callback(server.close)
         environment(AWS_ENDPOINT_URL=server.url)
         return server
@@ -37,3 +37,9 @@ def serve(glmfeed, environment, tmp_path):
 @pytest.fixture
 def server(serve):
     return serve()
+
+
+@pytest.fixture
+def buckets(serve):
+    """A server that has each folder of the current one as a bucket."""
+    return serve(folder=".")

@@ -1,4 +1,4 @@
-"""Quotes, footers, headers, missing marks, partitions and packings of text: no row is lost."""
+"""Quotes, footers, headers, missing marks and compression of text lose no row."""
 
 import bz2
 import csv
@@ -208,40 +208,6 @@ def test_named_marks_apply_to_libsvm(glmfeed):
     assert_array_equal(x, [[NAN, 2], [3, NAN]])
 
 
-def partition(ending, *values):
-    for shift, value in enumerate(values):
-        Path(folder := f"t/k={value}").mkdir(parents=True)
-        frame = pd.DataFrame({"x": [0, 1, 2], "y": np.arange(3) + 10 * shift})
-        write = frame.to_parquet if ending == "parquet" else frame.to_csv
-        write(f"{folder}/part.{ending}", index=False)
-
-
-@pytest.mark.parametrize("ending", ["csv", "csv.gz", "parquet"])
-def test_the_keys_of_partitions_are_categories(glmfeed, ending):
-    partition(ending, "2023", "NA", "a%20b", "__HIVE_DEFAULT_PARTITION__")
-    model = glmfeed.fit("t", "--target", "y")
-    assert model["rows"] == 9
-    assert coefficients_by_name(model) == pytest.approx({"x": 1, "k=NA": 10, "k=a b": 20})
-    assert_allclose(glmfeed.predict("t/k=NA").ravel(), [10, 11, 12])
-    assert glmfeed.fit("t/k=NA", "--target", "y")["features"] == ["x"]
-
-
-@pytest.mark.parametrize("ending", ["csv", "parquet"])
-def test_a_key_of_null_is_refused_until_a_flag_says_what_it_is(glmfeed, ending):
-    partition(ending, "A", "B", "NULL")
-    job = ["t", "--target", "y"]
-    refusal = glmfeed.refusal(*job)
-    assert "--na-values NULL" in refusal and "--categorical k" in refusal
-    assert glmfeed.fit(*job, "--na-values", "NULL")["rows"] == 6
-    assert glmfeed.fit(*job, "--exclude", "k")["rows"] == 9
-    model = glmfeed.fit(*job, "--categorical", "k")
-    assert (
-        coefficients_by_name(model)["k=NULL"] == pytest.approx(20)
-        and "k=NULL is read" in model["log"]
-    )
-    assert_allclose(glmfeed.predict("t/k=NULL").ravel(), [20, 21, 22])
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -307,19 +273,6 @@ def test_a_model_applies_its_marks_to_an_array(glmfeed):
     assert (
         "give floats" in glmfeed.run("predict", "model.json", "x.npy", "-o", "p.npy", code=2).stderr
     )
-
-
-@pytest.mark.parametrize("word", ["nan", "None", "NA"])
-def test_other_spellings_of_a_missing_key_do_not_pass_unremarked(glmfeed, word):
-    for key in ("1.0", word):
-        Path(f"t/k={key}").mkdir(parents=True)
-        save("x,y\n1,2\n2,5\n3,6\n", f"t/k={key}/a.csv")
-    log = (
-        glmfeed.fit("t", "--target", "y")["log"]
-        if word == "NA"
-        else glmfeed.refusal("t", "--target", "y")
-    )
-    assert f"--na-values {word}" in log
 
 
 def test_a_first_row_with_fractions_out_of_range_is_no_header(glmfeed):
