@@ -68,7 +68,7 @@ class Examination {
     auto& entry = report_["backends"][backend] = {{"available", true}, {"device", description}};
     for (const trainer::FitKind& kind : trainer::FitKind::all()) {
       const auto fault =
-          trainer::check_against_reference(make, kind, trainer::QuerySort::all(kind));
+          trainer::check_against_reference(make, kind, trainer::QueryKind::all(kind));
       line("", fmt::format("{:<8}{}{}", fault ? "FAILED" : "ok", kind.name(),
                            fault ? ": " + *fault : ""));
       entry["checks"].push_back({{"kind", kind.name()}, {"ok", !fault}});

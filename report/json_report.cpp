@@ -91,7 +91,7 @@ std::string json_report(const trainer::FitResult& result, const std::string& dev
     report.update({{"sum_bytes", sums.bytes},
                    {"row_bytes", sums.row_bytes},
                    {"bytes_saved", sums.saved_bytes},
-                   {"weight_bytes", sums.weight_bytes},
+                   {"weight_bytes", sums.coefficient_bytes},
                    {"cache_hits", sums.cache_hits}});
   }
   if (model.search) {

@@ -81,7 +81,7 @@ std::string producer_sums_summary(const trainer::FeedStats& feed) {
   if (sums.answers == 0) return "";
   std::string text = fmt::format(
       "\nproducers returned {} of sums for {} of rows, and were sent {} of coefficients",
-      format_size(sums.bytes), format_size(sums.row_bytes), format_size(sums.weight_bytes));
+      format_size(sums.bytes), format_size(sums.row_bytes), format_size(sums.coefficient_bytes));
   if (sums.saved_bytes > 0) {
     text +=
         fmt::format("\nsparsifying saved {} ({:.0f}% of the sums)", format_size(sums.saved_bytes),

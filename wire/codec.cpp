@@ -32,8 +32,8 @@ void load_alternative(Fields& map, Variant& variant,
 
 }  // namespace
 
-// On the wire, each key is its member's name. A message must have the keys that it NEEDS, and MAY
-// leave out the others.
+// On the wire, each key is its member's name unless it is spelled out. A message must have the keys
+// that it NEEDS, and MAY leave out the others.
 #define GLMFEED_FIELDS(Type, ...)                                    \
   void list_fields([[maybe_unused]] Fields& field,                   \
                    [[maybe_unused]] std::type_identity_t<Type>& v) { \
@@ -98,13 +98,13 @@ GLMFEED_FIELDS(data::Batch, NEEDS(slice), MAY(dropped), NEEDS(schema), MAY(origi
                MAY(absent_chunks), MAY(decoded_chunks), MAY(weightless), MAY(gaps),
                MAY(missing_columns), MAY(digest), MAY(kept))
 GLMFEED_FIELDS(data::Share, NEEDS(seed), NEEDS(part), NEEDS(parts), MAY(grain))
-GLMFEED_FIELDS(wire::SumTask, NEEDS(slice), MAY(share), NEEDS(query), NEEDS(weights),
-               NEEDS(columns), NEEDS(length), MAY(folds))
+GLMFEED_FIELDS(wire::SumTask, NEEDS(slice), MAY(share), NEEDS(query),
+               field("weights", v.coefficients), NEEDS(columns), NEEDS(length), MAY(folds))
 GLMFEED_FIELDS(data::FoldSize, NEEDS(rows), NEEDS(weight))
-GLMFEED_FIELDS(wire::Totals, NEEDS(rows), NEEDS(weight), NEEDS(losses), NEEDS(reaches),
-               MAY(saved_bytes), MAY(row_bytes), MAY(weightless), MAY(absent_chunks),
-               MAY(decoded_chunks), MAY(was_cached), MAY(is_cached), MAY(folds),
-               MAY(missing_columns), MAY(digest), MAY(has_proportions))
+GLMFEED_FIELDS(wire::Totals, NEEDS(rows), NEEDS(weight), NEEDS(losses),
+               field("reaches", v.max_predictor_changes), MAY(saved_bytes), MAY(row_bytes),
+               MAY(weightless), MAY(absent_chunks), MAY(decoded_chunks), MAY(was_cached),
+               MAY(is_cached), MAY(folds), MAY(missing_columns), MAY(digest), MAY(has_proportions))
 GLMFEED_FIELDS(wire::FilePart, NEEDS(file), NEEDS(part))
 GLMFEED_FIELDS(wire::PartDigest, NEEDS(digest), MAY(stamp))
 GLMFEED_FIELDS(wire::Broadcast, NEEDS(id), MAY(keep))
@@ -306,8 +306,8 @@ void check_answer(const Answer& answer, const Task& task, const Job& job) {
     };
     if (totals->rows + totals->weightless > asked.slice.rows || !(totals->weight >= 0) ||
         std::ssize(totals->losses) != asked.columns ||
-        std::ssize(totals->reaches) != asked.columns || std::ssize(totals->folds) != asked.folds ||
-        !std::ranges::all_of(totals->folds, is_part)) {
+        std::ssize(totals->max_predictor_changes) != asked.columns ||
+        std::ssize(totals->folds) != asked.folds || !std::ranges::all_of(totals->folds, is_part)) {
       throw run_error("the sums are not those of the leased rows and query");
     }
     check_vector(totals->frames, asked.length);

@@ -42,7 +42,7 @@ struct SumTask {
   data::Slice slice;
   std::optional<data::Share> share;  // Only this part of the slice's rows.
   int64_t query = 0;                 // The id of the Broadcast that holds the query.
-  int64_t weights = 0;               // The id of the Broadcast that holds the coefficients.
+  int64_t coefficients = 0;          // The id of the Broadcast that holds the coefficients.
   int64_t columns = 0;               // The number of columns in the query.
   int64_t length = 0;                // The length of the vector of sums that answers it.
   int64_t folds = 0;                 // The number of folds that the answer counts separately.
@@ -98,12 +98,13 @@ struct TextIndex {
 struct Totals {
   int64_t rows = 0;
   double weight = 0;
-  std::vector<double> losses;   // For each column of the query.
-  std::vector<double> reaches;  // For each column, the largest change of a linear predictor.
-  std::vector<Bytes> frames;    // The vector of sums; see vector_frames.hpp.
-  int64_t saved_bytes = 0;      // Bytes saved by sending only some of its entries.
-  int64_t row_bytes = 0;        // The size of the rows that were summed.
-  int64_t weightless = 0;       // This and the chunk counts are copied from the Batch.
+  // For each column of the query, its loss and the largest change of a linear predictor.
+  std::vector<double> losses;
+  std::vector<double> max_predictor_changes;
+  std::vector<Bytes> frames;  // The vector of sums; see vector_frames.hpp.
+  int64_t saved_bytes = 0;    // Bytes saved by sending only some of its entries.
+  int64_t row_bytes = 0;      // The size of the rows that were summed.
+  int64_t weightless = 0;     // This and the chunk counts are copied from the Batch.
   int64_t absent_chunks = 0;
   int64_t decoded_chunks = 0;
   bool was_cached = false;

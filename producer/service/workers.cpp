@@ -120,7 +120,7 @@ void Workers::add(const std::vector<wire::Lease>& leases) {
     Work& work = queue_.emplace_back(Work{job_, lease, now(), sealing_});
     if (const auto* task = std::get_if<wire::SumTask>(&lease.task)) {
       work.query = broadcasts_[task->query];
-      work.coefficients = broadcasts_[task->weights];
+      work.coefficients = broadcasts_[task->coefficients];
     }
   }
   held_ += std::ssize(leases);
@@ -140,8 +140,7 @@ void Workers::serve(const std::stop_token& stop, DataLink& link) {
   ::pthread_setname_np(::pthread_self(), "worker");
   std::unique_lock lock(mutex_);
   while (work_added_.wait(lock, stop, [&] { return !queue_.empty(); }) && !stop.stop_requested()) {
-    const Work first = std::move(queue_.front());
-    queue_.pop_front();
+    const Work first = pop_work();
     lock.unlock();
     const int64_t answered = answer_from(first, link, stop);
     lock.lock();
@@ -174,6 +173,11 @@ std::optional<Workers::Work> Workers::take_work_like(const Work& other) {
   const Work& next = queue_.front();
   if (next.job != other.job || next.lease.task.index() != other.lease.task.index())
     return std::nullopt;
+  return pop_work();
+}
+
+// The caller holds the mutex, and has seen that the queue is not empty.
+Workers::Work Workers::pop_work() {
   Work work = std::move(queue_.front());
   queue_.pop_front();
   return work;

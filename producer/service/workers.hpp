@@ -70,6 +70,7 @@ class Workers {
   void serve(const std::stop_token& stop, DataLink& link);
   int64_t answer_from(const Work& first, DataLink& link, const std::stop_token& stop);
   std::optional<Work> take_work_like(const Work& other);
+  Work pop_work();
   void deliver(const std::vector<Bytes>& frames, const wire::Sealing* sealing, DataLink& link,
                const std::stop_token& stop) const;
   [[nodiscard]] std::vector<Bytes> pack(const Work& work, const wire::Answer& answer) const;

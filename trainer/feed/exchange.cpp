@@ -329,7 +329,7 @@ void Exchange::send_once(ProducerId producer, const wire::Broadcast& broadcast) 
   std::erase_if(held, [&](int64_t id) { return !named.contains(id); });
   send(producer, wire::encode(wire::Broadcast{broadcast.id, {}, held}), broadcast.frames);
   held.push_back(broadcast.id);
-  stats_.sums.weight_bytes += wire::size_of(broadcast.frames);
+  stats_.sums.coefficient_bytes += wire::size_of(broadcast.frames);
 }
 
 void Exchange::send(ProducerId producer, const Bytes& header, wire::Frames frames) {

@@ -77,10 +77,10 @@ struct ProducerStats {
 struct SumStats {
   int64_t answers = 0;
   int64_t cache_hits = 0;
-  int64_t bytes = 0;         // The size of the sums, which FeedStats::bytes includes.
-  int64_t row_bytes = 0;     // The size of the rows that were summed.
-  int64_t saved_bytes = 0;   // Saved by `top_k` or `random_k`.
-  int64_t weight_bytes = 0;  // The coefficients and queries that were sent.
+  int64_t bytes = 0;              // The size of the sums, which FeedStats::bytes includes.
+  int64_t row_bytes = 0;          // The size of the rows that were summed.
+  int64_t saved_bytes = 0;        // Saved by `top_k` or `random_k`.
+  int64_t coefficient_bytes = 0;  // The coefficients and queries that were sent.
 };
 
 struct FeedStats {

@@ -363,7 +363,7 @@ wire::Totals to_totals(Sums& sums, std::span<const int64_t> positions, int64_t s
   totals.folds = sums.folds;
   for (const ColumnSums& column : sums.columns) {
     totals.losses.push_back(column.loss);
-    totals.reaches.push_back(column.max_predictor_change);
+    totals.max_predictor_changes.push_back(column.max_predictor_change);
   }
   wire::VectorWriter writer;
   for (const std::span<double> vector : sums.vectors()) {
@@ -387,7 +387,7 @@ void add_totals(const wire::Totals& totals, Sums& sums) {
   for (size_t c = 0; c < sums.columns.size(); ++c) {
     sums.columns[c].loss += totals.losses[c];
     sums.columns[c].max_predictor_change =
-        std::max(sums.columns[c].max_predictor_change, totals.reaches[c]);
+        std::max(sums.columns[c].max_predictor_change, totals.max_predictor_changes[c]);
   }
   wire::add_vector(totals.frames, sums.vectors());
 }

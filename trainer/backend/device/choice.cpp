@@ -16,16 +16,16 @@ Error cuda_refusal(std::string_view reason) { return run_error("[[device=cuda]]:
 // Is called with the reason why the GPU failed. Returns the evaluator that takes over, or throws.
 using Fallback = std::function<std::unique_ptr<Evaluator>(const std::string& reason)>;
 
-// A process checks each sort of query once for each kind of fit, however many fits it makes.
-void check_once(const Gpu& gpu, int cards, const FitKind& kind, const QuerySort& sort) {
+// A process checks each kind of query once for each kind of fit, however many fits it makes.
+void check_once(const Gpu& gpu, int cards, const FitKind& kind, const QueryKind& query_kind) {
   static std::mutex mutex;
-  static std::set<std::tuple<int, std::string, Link, QuerySort>> passed;
+  static std::set<std::tuple<int, std::string, Link, QueryKind>> passed;
   const std::scoped_lock lock(mutex);
   for (int card = gpu.card.number; card < gpu.card.number + cards; ++card) {
-    const std::tuple key{card, kind.name(), kind.likelihood.link, sort};
+    const std::tuple key{card, kind.name(), kind.likelihood.link, query_kind};
     if (passed.contains(key)) continue;
     const auto make = [&] { return gpu.module->make_evaluator({.slots = 1, .card = card}); };
-    if (const auto fault = check_against_reference(make, kind, {sort}))
+    if (const auto fault = check_against_reference(make, kind, {query_kind}))
       throw run_error("{} failed its check: {}", gpu.card.name, *fault);
     passed.insert(key);
   }
@@ -88,7 +88,7 @@ class GuardedEvaluator final : public Evaluator {
   [[nodiscard]] bool numbers_rows() const override { return back_end_->numbers_rows(); }
   void begin(const Query& query) override {
     guard([&] {
-      if (!has_fallen_back_) check_once(gpu_, cards_, kind_, QuerySort::of(query));
+      if (!has_fallen_back_) check_once(gpu_, cards_, kind_, QueryKind::of(query));
       back_end_->begin(query);
     });
   }

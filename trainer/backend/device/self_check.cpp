@@ -140,29 +140,30 @@ std::shared_ptr<const data::Batch> draw_batch(const FitKind& kind, Draws& draws)
   return batch;
 }
 
-void vary_columns(const QuerySort& sort, Query& query) {
+void vary_columns(const QueryKind& query_kind, Query& query) {
   for (int32_t c = 0; QueryColumn & column : query.columns) {
-    column.is_early = sort.is_early;
+    column.is_early = query_kind.is_early;
     // The classes of a model share their rows and weights.
     const int32_t variant = query.softmax_groups.empty() && c++ % 2 == 1 ? 1 : 0;
-    if (sort.has_replicates && column.measure == Measure::working) column.replicate = 9 * variant;
-    if (sort.has_working_sets && column.wanted == SumsWanted::gradient) {
+    if (query_kind.has_replicates && column.measure == Measure::working)
+      column.replicate = 9 * variant;
+    if (query_kind.has_working_sets && column.wanted == SumsWanted::gradient) {
       for (int32_t a = 0; a <= std::min(query.features(), max_hessian_features); a += 1 + variant)
         column.working_set.positions.push_back(a);
     }
   }
-  if (!sort.has_folds) return;
+  if (!query_kind.has_folds) return;
   query.folds = {std::make_shared<Folds>(Folds{FoldKind::random, 3}),
                  std::vector(query.columns.size(), FoldChoice::without(1))};
 }
 
-Query draw_query(const FitKind& kind, const QuerySort& sort, Draws& draws) {
+Query draw_query(const FitKind& kind, const QueryKind& query_kind, Draws& draws) {
   Query query{kind.likelihood, Rows::all, std::vector<double>(kind.features), {}};
   if (kind.layout == data::Layout::events) {
     const data::Basis basis{"", check_lags, check_functions,
                             draws.next(check_lags * check_functions, 1)};
     query.design = design::Design({design::Term::history(basis, kind.features)},
-                                  sort.has_busy_history ? 100 : 0);
+                                  query_kind.has_busy_history ? 100 : 0);
     query.centre.resize(query.design.features);
   } else if (kind.has_terms) {
     query.design = table_design();
@@ -176,7 +177,7 @@ Query draw_query(const FitKind& kind, const QuerySort& sort, Draws& draws) {
   const int64_t size = (query.features() + 1) * std::max<int64_t>(1, std::ssize(classes));
   const bool has_bounded_range = has_edge(kind.likelihood);
   for (int64_t output = 0; output < kind.outputs; ++output) {
-    std::vector wanted(sort.wanted.begin(), sort.wanted.end());
+    std::vector wanted(query_kind.wanted.begin(), query_kind.wanted.end());
     // A product comes after the column whose Hessian it takes.
     std::stable_partition(wanted.begin(), wanted.end(),
                           [](SumsWanted any) { return any != SumsWanted::product; });
@@ -184,12 +185,13 @@ Query draw_query(const FitKind& kind, const QuerySort& sort, Draws& draws) {
       std::vector<double> coefficients =
           draws.next(size, (has_bounded_range ? 0.05 : 1) / std::sqrt(size));
       if (has_bounded_range) coefficients[0] = predictor_at(kind.likelihood.link, 0.5);
-      const Measure measure =
-          term == SumsWanted::hessian && !sort.has_replicates ? Measure::score : Measure::working;
+      const Measure measure = term == SumsWanted::hessian && !query_kind.has_replicates
+                                  ? Measure::score
+                                  : Measure::working;
       add_columns({term, output, {}, std::move(coefficients), measure}, classes, query);
     }
   }
-  vary_columns(sort, query);
+  vary_columns(query_kind, query);
   return query;
 }
 
@@ -232,16 +234,17 @@ std::optional<std::string> compare(const Query& query, const Sums& actual, const
 }
 
 // Asks the query twice, so that the second answer comes from any batch that the back end keeps.
-std::optional<std::string> check_query(Evaluator& evaluator, FitKind kind, const QuerySort& sort) {
+std::optional<std::string> check_query(Evaluator& evaluator, FitKind kind,
+                                       const QueryKind& query_kind) {
   const int64_t most_features = kind.layout == data::Layout::events ? max_sources
-                                : std::ranges::any_of(sort.wanted, has_hessian)
+                                : std::ranges::any_of(query_kind.wanted, has_hessian)
                                     ? max_hessian_features
                                     : max_gradient_features;
   kind.features = std::min(kind.features, most_features);
-  kind.outputs = sort.outputs;
+  kind.outputs = query_kind.outputs;
   Draws draws;
   const auto batch = draw_batch(kind, draws);
-  const Query query = draw_query(kind, sort, draws);
+  const Query query = draw_query(kind, query_kind, draws);
   const data::Catalog catalog = numbering_of(query.design, check_rows, check_rows);
   const auto evaluate = [&](Evaluator& back_end) {
     QueryRouter router(back_end, catalog, 1);
@@ -311,44 +314,45 @@ std::string FitKind::name() const {
       outputs, outputs == 1 ? "" : "s", has_row_terms ? ", weighted" : "");
 }
 
-QuerySort QuerySort::of(const Query& query) {
-  QuerySort sort{.is_early = std::ranges::all_of(query.columns, &QueryColumn::is_early),
-                 .has_folds = query.folds.tells_apart(),
-                 .has_replicates = query.has_replicates(),
-                 .has_working_sets = query.has_working_sets(),
-                 .has_busy_history = query.design.history() != nullptr &&
-                                     query.design.history()->size > 0 &&
-                                     !has_sparse_spikes(query.design)};
+QueryKind QueryKind::of(const Query& query) {
+  QueryKind query_kind{.is_early = std::ranges::all_of(query.columns, &QueryColumn::is_early),
+                       .has_folds = query.folds.tells_apart(),
+                       .has_replicates = query.has_replicates(),
+                       .has_working_sets = query.has_working_sets(),
+                       .has_busy_history = query.design.history() != nullptr &&
+                                           query.design.history()->size > 0 &&
+                                           !has_sparse_spikes(query.design)};
   int64_t outputs = 0;
   for (const QueryColumn& column : query.columns) {
-    sort.wanted.insert(column.wanted);
+    query_kind.wanted.insert(column.wanted);
     if (column.wanted != SumsWanted::max_predictor_change) ++outputs;
   }
   if (!query.softmax_groups.empty()) outputs = std::ssize(query.softmax_groups);
-  sort.outputs = outputs >= max_outputs ? max_outputs : std::clamp<int64_t>(outputs, 1, 2);
-  return sort;
+  query_kind.outputs = outputs >= max_outputs ? max_outputs : std::clamp<int64_t>(outputs, 1, 2);
+  return query_kind;
 }
 
-std::vector<QuerySort> QuerySort::all(const FitKind& kind) {
+std::vector<QueryKind> QueryKind::all(const FitKind& kind) {
   using enum SumsWanted;
-  std::vector<QuerySort> sorts{{{gradient, max_predictor_change}, kind.outputs},
-                               {.wanted = {gradient}, .outputs = kind.outputs, .is_early = true},
-                               {.wanted = {diagonal}, .outputs = kind.outputs, .has_folds = true},
-                               {{rough_hessian, hessian}, kind.outputs},
-                               {.wanted = {gradient},
-                                .outputs = kind.outputs,
-                                .has_replicates = true,
-                                .has_working_sets = kind.layout != data::Layout::events}};
-  if (kind.has_terms) sorts.push_back({{product, levels, level_pairs}, kind.outputs});
-  return sorts;
+  std::vector<QueryKind> query_kinds{
+      {{gradient, max_predictor_change}, kind.outputs},
+      {.wanted = {gradient}, .outputs = kind.outputs, .is_early = true},
+      {.wanted = {diagonal}, .outputs = kind.outputs, .has_folds = true},
+      {{rough_hessian, hessian}, kind.outputs},
+      {.wanted = {gradient},
+       .outputs = kind.outputs,
+       .has_replicates = true,
+       .has_working_sets = kind.layout != data::Layout::events}};
+  if (kind.has_terms) query_kinds.push_back({{product, levels, level_pairs}, kind.outputs});
+  return query_kinds;
 }
 
 std::optional<std::string> check_against_reference(
     const std::function<std::unique_ptr<Evaluator>()>& make, const FitKind& kind,
-    const std::vector<QuerySort>& sorts) try {
+    const std::vector<QueryKind>& query_kinds) try {
   const auto evaluator = make();
-  for (const QuerySort& sort : sorts) {
-    if (auto fault = check_query(*evaluator, kind, sort)) return fault;
+  for (const QueryKind& query_kind : query_kinds) {
+    if (auto fault = check_query(*evaluator, kind, query_kind)) return fault;
   }
   return std::nullopt;
 } catch (const Error& error) {

@@ -14,7 +14,7 @@ namespace glmfeed::trainer {
 // What decides which kernels a fit runs.
 struct FitKind {
   static FitKind of(Likelihood likelihood, const data::Manifest& manifest);
-  // One of every sort that a back end treats differently.
+  // One of every kind that a back end treats differently.
   static std::vector<FitKind> all();
   [[nodiscard]] std::string name() const;
 
@@ -28,13 +28,13 @@ struct FitKind {
 };
 
 // The parts of a query that decide which of those kernels answer it.
-struct QuerySort {
-  static QuerySort of(const Query& query);
-  // Enough sorts of query to run every kernel that this kind of fit can use.
-  static std::vector<QuerySort> all(const FitKind& kind);
+struct QueryKind {
+  static QueryKind of(const Query& query);
+  // Enough kinds of query to run every kernel that this kind of fit can use.
+  static std::vector<QueryKind> all(const FitKind& kind);
 
   // NOLINTNEXTLINE(modernize-use-nullptr): the finding is about code that the compiler writes.
-  auto operator<=>(const QuerySort&) const = default;
+  auto operator<=>(const QueryKind&) const = default;
 
   std::set<SumsWanted> wanted;
   int64_t outputs = 1;  // Columns for each kind of sums, up to a few.
@@ -51,6 +51,6 @@ data::Catalog numbering_of(const design::Design& design, int64_t rows, int64_t b
 // Returns what differs or what failed, or nothing. `make` makes an evaluator of the back end.
 std::optional<std::string> check_against_reference(
     const std::function<std::unique_ptr<Evaluator>()>& make, const FitKind& kind,
-    const std::vector<QuerySort>& sorts);
+    const std::vector<QueryKind>& query_kinds);
 
 }  // namespace glmfeed::trainer
