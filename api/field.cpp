@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/syntax.hpp"
 #include "base/error.hpp"
 #include "base/field_mentions.hpp"
 #include "base/units.hpp"
@@ -18,13 +19,10 @@ void store(Counts& member, const std::string& text) { member.push_back(std::stol
 void store(Real& member, const std::string& text) { member = parse_real(text); }
 
 void store(OutputPenalties& member, const std::string& text) {
-  const size_t mark = text.rfind('=');
-  const size_t comma = text.rfind(',');
-  const std::pair penalty{parse_real(text.substr(mark + 1, comma - mark - 1)).value(),
-                          parse_real(text.substr(comma + 1)).value()};
-  if (member.emplace(text.substr(0, mark), penalty).second) return;
+  const auto [place, is_new] = member.insert(syntax::parse_output_penalty(text).value());
+  if (is_new) return;
   throw input_error("[[output_penalties]] names the output \"{}\" twice",
-                    printable(text.substr(0, mark), 200));
+                    printable(place->first, 200));
 }
 
 Texts texts_of(bool member) { return Texts(member ? 1 : 0); }

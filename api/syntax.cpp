@@ -118,14 +118,19 @@ std::optional<std::pair<std::string, int64_t>> parse_steps(const std::string& te
 
 Syntax output_penalty() {
   return {"OUTPUT=A,R", ValueKind::word, "OUTPUT=ALPHA,L1_RATIO, such as 7=0.01,0",
-          [](const std::string& given) -> Text {
-            const size_t mark = given.rfind('=');
-            const size_t comma = given.find(',', mark);
-            if (comma == std::string::npos) return std::nullopt;
-            const Real alpha = parse_real(given.substr(mark + 1, comma - mark - 1));
-            const Real ratio = parse_real(given.substr(comma + 1));
-            return alpha >= 0.0 && ratio >= 0.0 && ratio <= 1.0 ? Text(given) : std::nullopt;
+          [](const std::string& given) {
+            return parse_output_penalty(given) ? Text(given) : std::nullopt;
           }};
+}
+
+std::optional<OutputPenalties::value_type> parse_output_penalty(const std::string& text) {
+  const size_t mark = text.rfind('=');
+  const size_t comma = text.find(',', mark);
+  if (comma == std::string::npos) return std::nullopt;
+  const double alpha = parse_real(text.substr(mark + 1, comma - mark - 1)).value_or(-1);
+  const double ratio = parse_real(text.substr(comma + 1)).value_or(-1);
+  if (!(alpha >= 0 && ratio >= 0 && ratio <= 1)) return std::nullopt;
+  return OutputPenalties::value_type{text.substr(0, mark), {alpha, ratio}};
 }
 
 // Factors and bounds are normalized, so that a checkpoint matches however they were written.

@@ -35,6 +35,7 @@ Syntax choice() {
 }
 
 std::optional<std::pair<std::string, int64_t>> parse_steps(const std::string& text);
+std::optional<OutputPenalties::value_type> parse_output_penalty(const std::string& text);
 std::optional<trainer::PenaltyFactor> parse_penalty_factor(const std::string& text);
 std::optional<trainer::Bounds> parse_bounds(const std::string& text);
 // Both 0/N to N-1/N and 1/N to N/N name all shards.
