@@ -193,16 +193,20 @@ void list_point(JsonFields field, TracePoint& point) {
   field.optional("loss", point.loss);
 }
 
+void list_sgd_settings(JsonFields field, SgdTrace& sgd) {
+  field.optional("minibatch", sgd.minibatch);
+  field.optional("step", sgd.step);
+  field.optional("momentum", sgd.momentum);
+  field.optional("schedule", sgd.schedule.decay);
+  field.optional("shift", sgd.schedule.shift);
+  field.optional("iterations", sgd.iterations);
+  field.optional("began_seconds", sgd.began);
+}
+
 void list_sgd_trace(JsonFields field, SgdTrace& sgd) {
-  if (!field.is_reading) {
-    field.object["stochastic"] = {
-        {"minibatch", sgd.minibatch},  {"step", sgd.step},
-        {"momentum", sgd.momentum},    {"schedule", name_of(sgd.schedule.decay)},
-        {"shift", sgd.schedule.shift}, {"iterations", sgd.iterations},
-        {"began_seconds", sgd.began}};
-    field("best_pass", sgd.best_pass);
-    field("target", sgd.target, list_point);
-  }
+  field.optional("stochastic", sgd, list_sgd_settings);
+  field.optional("best_pass", sgd.best_pass);
+  field.optional("target", sgd.target, list_point);
   field.optional("trace", sgd.trace, list_point);
 }
 
