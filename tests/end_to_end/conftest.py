@@ -1,11 +1,7 @@
 """Fixtures for the tests that read from a web server or from S3."""
 
 import pytest
-from object_servers import (
-    Server,
-    closed_port,
-    isolate,
-)
+from object_servers import Server, closed_port, isolate
 
 
 @pytest.fixture

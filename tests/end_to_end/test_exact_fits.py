@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tables import save_columns
+from small_tables import save_columns
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "gamma", "tweedie"])

@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from claims import LINKS
 from folds import blocks, scores_of
 from scipy import optimize, special, stats
-from tables import save_columns
+from small_tables import save_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore:The .* link function does not respect")
 

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from tables import save_columns
+from small_tables import save_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore:The .* link function does not respect")
 

@@ -7,7 +7,7 @@ import pytest
 import statsmodels.api as sm
 from folds import scores_of
 from scipy import optimize, special, stats
-from tables import save_columns
+from small_tables import save_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore:The .* link function does not respect")
 

@@ -6,13 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import stored_data
-from object_servers import (
-    KEY_ID,
-    KEYS,
-    Reply,
-    make_certificate,
-    redirect,
-)
+from object_servers import KEY_ID, KEYS, Reply, make_certificate, redirect
 from program import finish, free_address
 from served_data import assert_same_fit, is_later_range, store
 from stored_data import LISTED, UNLISTED, named

@@ -5,15 +5,7 @@ from pathlib import Path
 
 import pytest
 import stored_data
-from object_servers import (
-    KEY_ID,
-    KEYS,
-    SECRET,
-    Reply,
-    make_certificate,
-    redirect,
-    s3_error,
-)
+from object_servers import KEY_ID, KEYS, SECRET, Reply, make_certificate, redirect, s3_error
 from served_data import assert_same_fit, store
 from stored_data import named
 

@@ -7,12 +7,7 @@ from pathlib import Path
 import pytest
 import stored_data
 from models import bits
-from object_servers import (
-    KEYS,
-    Reply,
-    redirect,
-    s3_error,
-)
+from object_servers import KEYS, Reply, redirect, s3_error
 from served_data import assert_same_fit, store
 from stored_data import named
 

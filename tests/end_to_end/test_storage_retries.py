@@ -8,11 +8,7 @@ from email.utils import formatdate
 
 import pytest
 from models import bits
-from object_servers import (
-    Reply,
-    closed_port,
-    s3_error,
-)
+from object_servers import Reply, closed_port, s3_error
 from program import finish, free_address, read_until
 from served_data import assert_same_fit, is_later_range, store
 from stored_data import named

@@ -5,9 +5,7 @@ import os
 import pytest
 import stored_data
 from models import bits
-from object_servers import (
-    redirect,
-)
+from object_servers import redirect
 from served_data import assert_same_fit, store
 from stored_data import named
 

@@ -3,11 +3,7 @@
 import numpy as np
 import pytest
 import stored_data
-from object_servers import (
-    KEY_ID,
-    KEYS,
-    seaweed,
-)
+from object_servers import KEY_ID, KEYS, seaweed
 from served_data import assert_same_fit, store
 from stored_data import LISTED, UNLISTED, named
 
