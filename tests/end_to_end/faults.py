@@ -7,12 +7,12 @@ from program import eventually
 
 
 def await_batches(trainer, port, count):
-    """Returns how many the trainer has had, or NaN once it has ended."""
+    """Returns how many batches the trainer has had, or NaN once it has ended."""
     eventually(lambda: trainer.poll() is not None or reading(port, "batches_total") >= count)
     return reading(port, "batches_total")
 
 
-class Member:
+class FaultyProducer:
     """One producer, behind a `Link` of its own unless `link` is just an address."""
 
     def __init__(self, glmfeed, link, *flags):
@@ -42,21 +42,21 @@ class Member:
             self.start()
 
 
-class Members:
-    """Faults last until another member would leave none that works."""
+class FaultInjector:
+    """Gives random producers random faults. The oldest fault heals when no producer would work."""
 
-    def __init__(self, members, chance):
-        self.members, self.chance, self.hurt = members, chance, []
+    def __init__(self, producers, chance):
+        self.producers, self.chance, self.impaired = producers, chance, []
 
-    def hurt_one(self):
-        member = self.chance.choice(self.members)
-        member.suffer(fault := self.chance.choice(member.faults))
-        self.hurt = [other for other in self.hurt if other is not member]
-        self.hurt += [member] * (fault != "kill")
-        if len(self.hurt) == len(self.members):
-            self.hurt.pop(0).heal()
+    def inject(self):
+        producer = self.chance.choice(self.producers)
+        producer.suffer(fault := self.chance.choice(producer.faults))
+        self.impaired = [other for other in self.impaired if other is not producer]
+        self.impaired += [producer] * (fault != "kill")
+        if len(self.impaired) == len(self.producers):
+            self.impaired.pop(0).heal()
         return fault
 
     def heal(self):
-        while self.hurt:
-            self.hurt.pop().heal()
+        while self.impaired:
+            self.impaired.pop().heal()

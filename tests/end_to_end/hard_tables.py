@@ -11,25 +11,25 @@ from scipy.linalg import block_diag, qr, solve_triangular
 from scipy.optimize import linprog
 from scipy.special import xlogy
 
-LINKS = ["crossed", "nested", "ring", "islands", "cohorts", "rare", "many"]
+LAYOUTS = ["crossed", "nested", "ring", "islands", "cohorts", "rare", "many"]
 NUMBERS = ["plain", "timestamps", "cubic", "explained"]
 
 
-def draw_categories(links, rows, levels, random):
+def draw_categories(layout, rows, levels, random):
     row = np.arange(rows)
     first = row * levels // rows
-    if links == "crossed":
+    if layout == "crossed":
         return [first, random.integers(0, 40, rows)]
-    if links == "nested":
+    if layout == "nested":
         return [first // 7, first, first // 35, random.integers(0, 3, rows)]
-    if links == "ring":  # Each level of the first meets two neighbours of the second.
+    if layout == "ring":  # Each level of the first meets two neighbours of the second.
         return [first, (first * 2 // 3 + row % 2) % (levels * 2 // 3)]
-    if links == "islands":
+    if layout == "islands":
         return [first, first // 20 * 5 + random.integers(0, 5, rows)]
-    if links == "cohorts":  # Age plus cohort is the period.
+    if layout == "cohorts":  # Age plus cohort is the period.
         age = random.integers(0, 6, rows)
         return [first // 2, age, first // 2 + age]
-    if links == "rare":
+    if layout == "rare":
         return [np.where(row < 2 * levels, row // 2, random.zipf(1.5, rows) % levels), row % 5]
     return [first, *(random.integers(0, count, rows) for count in (2, 3, 9, 20, 30))]
 
@@ -66,7 +66,7 @@ class HardTable:
     def draw(cls, seed, levels=None, **fixed):
         random = np.random.default_rng(seed)
         choice = {
-            "links": LINKS[seed % len(LINKS)],
+            "layout": LAYOUTS[seed % len(LAYOUTS)],
             "numbers": NUMBERS[seed % len(NUMBERS)],
             "family": ["gaussian", "poisson", "binomial"][seed % 3],
             "alpha": random.choice([0, 0, 0, 1e-8, 1e-3]),
@@ -76,7 +76,7 @@ class HardTable:
         } | fixed
         levels = levels or random.choice([60, 520, 520])
         rows, family = 4 * levels, choice["family"]
-        codes = draw_categories(choice["links"], rows, levels, random)
+        codes = draw_categories(choice["layout"], rows, levels, random)
         columns, numbers, to_columns = draw_numbers(choice["numbers"], codes[0], random)
         dummies = [pd.get_dummies(own, drop_first=not choice["keeps_all"]) for own in codes]
         basis = np.column_stack([np.ones(rows), numbers, *dummies]).astype(float)

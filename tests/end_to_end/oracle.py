@@ -33,8 +33,8 @@ def optimum(family, x, y, alpha=0.0, intercept=True):
     penalty = np.diag(np.r_[0, np.full(x.shape[1], np.sqrt(alpha * len(x)))])
     _, values, vt = np.linalg.svd(np.linalg.qr(np.r_[design, penalty] / scale, mode="r"))
     kept = values > 1e-9 * values[0]
-    to_weights = vt[kept].T / values[kept] / scale[:, None]
-    basis, ridge = design @ to_weights, penalty @ to_weights
+    to_coefficients = vt[kept].T / values[kept] / scale[:, None]
+    basis, ridge = design @ to_coefficients, penalty @ to_coefficients
 
     def value(v):
         with np.errstate(over="ignore"):
@@ -49,7 +49,7 @@ def optimum(family, x, y, alpha=0.0, intercept=True):
         gradient = basis.T @ (mean - y) + ridge.T @ (ridge @ v)
         step = np.linalg.solve(basis.T @ (basis * variance[:, None]) + ridge.T @ ridge, gradient)
         if gradient @ step < 1e-17 * len(x) * value(v) and abs(basis @ step).max() < 1e-3:
-            w = to_weights @ v
+            w = to_coefficients @ v
             return w[1:], w[0] * intercept - centre @ w[1:]
         while not value(v - step) <= value(v) * (1 + 1e-13):
             step /= 2

@@ -213,14 +213,6 @@ def test_a_bootstrap_that_gives_no_errors_is_refused(glmfeed, flags, words):
     assert words in glmfeed.refusal("synthetic:rows=50,cols=2", *flags)
 
 
-def test_a_mean_that_underflows_is_no_optimum(glmfeed):
-    pd.DataFrame({"y": [4, 5, 6, -1, 0.5, 0.2], "kind": list("aaabbb")}).to_csv(
-        "t.csv", index=False
-    )
-    model = glmfeed.fit("t.csv", "--formula", "y ~ kind", "--link", "log", code=3)
-    assert model["stop_reason"] == "separation"
-
-
 @pytest.mark.parametrize("errors", [["--std-errors"], ["--robust"], ["--bootstrap", 40]], ids=str)
 def test_units_that_seldom_fire_together_are_not_coupled(glmfeed, errors):
     times = np.random.default_rng(0).uniform(0, 1000, 1200)

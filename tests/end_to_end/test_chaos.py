@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from faults import Member, Members, await_batches
+from faults import FaultInjector, FaultyProducer, await_batches
 from forwarding import Link
 from metrics import reading
 from program import finish, free_port
@@ -48,15 +48,17 @@ def test_faults_change_no_bit_and_leak_no_memory(glmfeed, compute, most_growth_m
     with ExitStack() as cleanup:
         # The last one cannot reach the sealed socket.
         links = {"127.0.0.2": ports, "127.0.0.3": ports, "127.0.0.4": ports[:2]}
-        producers = [Member(glmfeed, Link(*own, cleanup), "--keys=keys") for own in links.items()]
-        members = Members(producers, chance)
+        producers = [
+            FaultyProducer(glmfeed, Link(*own, cleanup), "--keys=keys") for own in links.items()
+        ]
+        injector = FaultInjector(producers, chance)
         for done in range(1, FAULTS + 1):
             await_batches(trainer, metrics_port, 2 * BATCHES_FOR_EACH * done)
             assert trainer.returncode is None, trainer.communicate()[1]
-            counts[members.hurt_one()] += 1
+            counts[injector.inject()] += 1
             memory.append(resident_mib(trainer))
         retries = reading(metrics_port, "lease_retries_total")
-        members.heal()
+        injector.heal()
         finish(trainer)
     print(dict(counts), f"{retries:.0f} retries, MiB {memory[FAULTS // 4]:.1f} to {memory[-1]:.1f}")
     assert glmfeed.model()["coef"] == expected["coef"] and retries >= FAULTS / 4

@@ -242,3 +242,11 @@ def test_theta_is_found_for_large_counts(glmfeed, theta, mean):
     y = random.poisson(random.gamma(theta, mean * np.exp(0.3 * x) / theta))
     model = glmfeed.fit(*save(x, y), "--family", "negative-binomial")
     assert model["theta"] == pytest.approx(theta, rel=0.1)
+
+
+def test_a_mean_that_underflows_is_no_optimum(glmfeed):
+    pd.DataFrame({"y": [4, 5, 6, -1, 0.5, 0.2], "kind": list("aaabbb")}).to_csv(
+        "t.csv", index=False
+    )
+    model = glmfeed.fit("t.csv", "--formula", "y ~ kind", "--link", "log", code=3)
+    assert model["stop_reason"] == "separation"

@@ -126,7 +126,7 @@ def test_a_standardized_group_meets_its_condition_of_optimality(glmfeed, table):
     ("l1_ratio", "is_free", "has_bounds"),
     [(1, False, False), (1, True, False), (0, True, False), (0.5, False, True), (0, False, True)],
 )
-def test_wide_data_takes_them_too(glmfeed, l1_ratio, is_free, has_bounds):
+def test_wide_data_takes_factors_scales_and_bounds(glmfeed, l1_ratio, is_free, has_bounds):
     random, p = np.random.default_rng(1), 7000
     x = sparse.random(300, p, 0.02, "csr", rng=random) @ sparse.diags(random.uniform(1, 9, p))
     y = x[:, :300] @ random.normal(size=300) + random.normal(size=300)
@@ -201,5 +201,5 @@ def test_a_standardized_path_starts_where_the_first_feature_enters(glmfeed, tabl
         ("--standardize --solver sgd", "treats all features alike"),
     ],
 )
-def test_what_cannot_be_is_refused(glmfeed, table, flags, message):
+def test_impossible_factors_and_bounds_are_refused(glmfeed, table, flags, message):
     assert message in glmfeed.refusal("t.csv", "--target", "y", "--alpha", 0.1, *flags.split())

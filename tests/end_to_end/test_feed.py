@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from models import bits
 from oracle import make_problem, save
 from program import children, eventually, finish, free_address, is_running, read_until
 
@@ -14,8 +15,8 @@ pytestmark = pytest.mark.threads
 ENDLESS = ["synthetic:rows=1e11,cols=20", "--cache", 0, "--batch-rows", 1000]
 
 
-def bits(model):
-    return model["coef"], model["intercept"], model["objective"], model["passes"]
+def bits_and_passes(model):
+    return bits(model), model["passes"]
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def job(glmfeed):
     ids=str,
 )
 def test_the_feed_changes_no_bit(glmfeed, job, feed):
-    assert bits(glmfeed.fit(*job, *feed)) == bits(glmfeed.fit(*job))
+    assert bits_and_passes(glmfeed.fit(*job, *feed)) == bits_and_passes(glmfeed.fit(*job))
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "ipc"])
@@ -45,7 +46,9 @@ def test_the_trainer_needs_no_files_and_releases_its_producers(glmfeed, job, tmp
         Path(name).rename(f"far/{name}")
     address = free_address() if scheme == "tcp" else "ipc://feed"
     producers = [glmfeed.start("produce", "--connect", address, "--root", "far") for _ in range(2)]
-    assert bits(glmfeed.fit(*job, "--listen", address, "--min-producers", 2)) == bits(expected)
+    assert bits_and_passes(
+        glmfeed.fit(*job, "--listen", address, "--min-producers", 2)
+    ) == bits_and_passes(expected)
     for producer in producers:
         finish(producer)
     assert sorted(os.listdir()) == ["far", "model.json"]
@@ -60,7 +63,7 @@ def test_the_leases_of_a_lost_producer_are_made_by_another(glmfeed, job, fate):
     stuck.send_signal(fate)
     glmfeed.start("produce", "--connect", address)
     finish(trainer)
-    assert bits(glmfeed.model()) == bits(expected)
+    assert bits_and_passes(glmfeed.model()) == bits_and_passes(expected)
     if fate == signal.SIGTERM:
         finish(stuck)
 

@@ -56,15 +56,15 @@ def easy_table(**fixed):
 @pytest.mark.parametrize("flags", ["--compute producer", "--device cuda", "--device reference"])
 def test_every_back_end_and_placement_sums_by_level(glmfeed, monkeypatch, flags):
     set_variables(monkeypatch, MODULE)
-    job = [*easy_table(links="ring", numbers="cubic").save(), "--batch-rows", 700]
+    job = [*easy_table(layout="ring", numbers="cubic").save(), "--batch-rows", 700]
     usual, other = glmfeed.fit(*job), glmfeed.fit(*job, *flags.split())
     assert other["aliased"] == [] and other["passes"] <= usual["passes"] + 1
     assert other["objective"] == pytest.approx(usual["objective"], rel=1e-8)
 
 
-@pytest.mark.parametrize("links", ["ring", "cohorts"])
-def test_a_fit_by_level_resumes_to_the_same_bits(glmfeed, links):
-    job = easy_table(links=links, numbers="timestamps").save()
+@pytest.mark.parametrize("layout", ["ring", "cohorts"])
+def test_a_fit_by_level_resumes_to_the_same_bits(glmfeed, layout):
+    job = easy_table(layout=layout, numbers="timestamps").save()
     for passes in (1, 2, 3):
         glmfeed.fit(*job, "--checkpoint", "state", "--max-passes", passes, code=3)
     resumed, whole = glmfeed.fit(*job, "--checkpoint", "state"), glmfeed.fit(*job)
@@ -73,7 +73,7 @@ def test_a_fit_by_level_resumes_to_the_same_bits(glmfeed, links):
 
 @pytest.mark.parametrize("flags", [[], ["--compute", "producer"]], ids=str)
 def test_a_search_by_level_scores_as_separate_fits_do(glmfeed, flags):
-    table = easy_table(links="crossed", numbers="timestamps", family="gaussian", weight_decades=0)
+    table = easy_table(layout="crossed", numbers="timestamps", family="gaussian", weight_decades=0)
     order = np.random.default_rng(0).permutation(len(table.frame))
     table.frame, basis = table.frame.iloc[order], table.basis[order]
     grid = ["--folds", 2, "--fold-by", "block", "--grid", "alpha=1e-5,1e-3"]

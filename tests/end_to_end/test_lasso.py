@@ -20,7 +20,7 @@ def test_the_optimum_has_exact_zeros(glmfeed, family, ratio, solver):
 
 
 @pytest.mark.parametrize("columns", [150, pytest.param(7000, marks=pytest.mark.large)])
-def test_more_columns_than_rows_and_repeated_ones(glmfeed, columns):
+def test_the_optimum_is_reached_with_more_columns_than_rows_and_a_repeat(glmfeed, columns):
     random = np.random.default_rng(1)
     x = random.normal(size=(100, columns)) * (random.random((100, columns)) < 0.3)
     x[:, 1] = x[:, 0]
@@ -45,7 +45,7 @@ def test_a_lasso_starts_from_a_sample(glmfeed):
     assert model["passes"] < 12
 
 
-def test_the_softplus_link(glmfeed):
+def test_the_softplus_link_reaches_its_optimum(glmfeed):
     x, y = oracle.make_problem("poisson", 2000, 6)
     model = glmfeed.fit(*oracle.save(x, y), "--family", "poisson", "--link", "softplus")
     assert model["link"] == "softplus"

@@ -79,7 +79,9 @@ def test_the_null_model_has_the_weights_and_offsets(glmfeed, family, link):
         ("gaussian", "log", np.exp, [-3, -1, 1, -2], [0, 1, 0, 2]),  # Toward a mean of 0.
     ],
 )
-def test_hard_null_models(glmfeed, family, link, mean_at, y, offsets):
+def test_the_null_model_is_found_at_extreme_offsets_and_edges(
+    glmfeed, family, link, mean_at, y, offsets
+):
     y, offsets = np.array(y, float), np.array(offsets, float)
     save_columns(x=0, y=y, o=offsets)
     model = {"format_version": 1, "family": family, "link": link, "coef": [[0]], "intercept": [1]}

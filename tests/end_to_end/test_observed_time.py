@@ -137,7 +137,7 @@ def test_among_negative_times_minus_one_is_a_spike_unless_it_repeats(glmfeed):
     check_design(glmfeed, with_times(aligned, [-1, -1]).save(), recording=aligned)
 
 
-def test_units_tables_under_processing(glmfeed):
+def test_units_tables_under_processing_are_read_as_probes(glmfeed):
     data = save_nwb(only(3, 11), table="processing/ecephys/left")
     assert units_of(glmfeed, data) == ["3", "11"]
     save_nwb(only(20), observed=[[(2, 19)]], table="processing/ecephys/right")

@@ -1,4 +1,4 @@
-"""With --compute producer, weights go out and sums come back."""
+"""With --compute producer, coefficients go out and sums come back."""
 
 import json
 import signal
@@ -69,7 +69,7 @@ def test_the_producers_and_their_caches_change_no_bit(glmfeed, problem, flags):
     assert (other["coef"], other["objective"]) == (model["coef"], model["objective"])
 
 
-def test_stale_gradients_are_those_of_older_weights(glmfeed):
+def test_stale_gradients_are_those_of_older_coefficients(glmfeed):
     x, y = np.full((8, 1), 0.5), np.full(8, 2.0)
     flags = ["--step", 0.4, "--schedule", "constant", "--no-average", "--minibatch", 1]
     flags += ["--max-passes", 1, "--no-intercept", "--staleness", 2]
@@ -80,7 +80,7 @@ def test_stale_gradients_are_those_of_older_weights(glmfeed):
     assert model["coef"][0][0] == pytest.approx(asked[-1], rel=1e-12)
 
 
-def test_producers_cache_their_batches_and_weights_travel_once(glmfeed, problem):
+def test_producers_cache_their_batches_and_coefficients_travel_once(glmfeed, problem):
     model, report = fit_with_report(glmfeed, *problem[2], "--producers", 2, "--tol", 1e-13)
     assert report["compute"] == "producer"
     assert report["cache_hits"] >= 32 * (model["passes"] - 2)

@@ -13,7 +13,7 @@ BASIS = make_basis("bspline:4", 10)
 
 
 @pytest.mark.threads
-def test_rates_and_scores_on_held_out_intervals(glmfeed):
+def test_held_out_intervals_get_the_rates_and_scores_of_their_design(glmfeed):
     recording, held_out = Recording.simulate(), [(20, 24), (25, 30)]
     model = glmfeed.fit(recording.save(), *DESIGN, *save_intervals([(0, 20)]))
     job = ["predict", "model.json", "spikes.csv", *save_intervals(held_out), "--batch-rows", 700]
@@ -75,7 +75,7 @@ def test_a_table_keeps_its_rows_and_needs_no_target(glmfeed, tmp_path):
 
 
 @pytest.mark.parametrize("sparse", [False, True])
-def test_arrays_and_sparse_rows(glmfeed, sparse):
+def test_arrays_and_sparse_rows_are_predicted_and_scored(glmfeed, sparse):
     x, y = oracle.make_problem("binomial", 300, 5)
     data = oracle.save_libsvm(x, 2 * y - 1) if sparse else oracle.save(x, y)
     model = glmfeed.fit(*data, "--family", "binomial")

@@ -39,7 +39,7 @@ def test_a_fold_that_separates_fails_its_trial(glmfeed):
     assert model["alpha"] == 1 and "fold 1: there is no optimum" in model["trials"][0]["reason"]
 
 
-def test_ranges_and_random_draws(glmfeed, job):
+def test_a_range_gives_an_even_grid_or_seeded_random_draws(glmfeed, job):
     grid = ["--grid", "alpha=1e-4..1:log:5", "--grid", "l1_ratio=0..1:3"]
     trials = glmfeed.tune(*job, *grid)["trials"]
     assert [(trial["l1_ratio"], trial["alpha"]) for trial in trials] == [

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from faults import Member, Members, await_batches
+from faults import FaultInjector, FaultyProducer, await_batches
 from forwarding import Link
 from program import PROGRAM, TIMEOUT_S, free_port
 
@@ -95,26 +95,26 @@ def open_feed(glmfeed, transport):
         flags.append("--keys=keys")
     if transport == "ipc":
         feed["listen"] = "ipc://feed"
-        return feed, [Member(glmfeed, feed["listen"], *flags) for _ in range(3)]
+        return feed, [FaultyProducer(glmfeed, feed["listen"], *flags) for _ in range(3)]
     links = [Link(f"127.0.0.{host}", ports, glmfeed.cleanup) for host in (2, 3, 4)]
-    return feed, [Member(glmfeed, link, *flags) for link in links]
+    return feed, [FaultyProducer(glmfeed, link, *flags) for link in links]
 
 
-def run_with_faults(glmfeed, command, metrics_port, members, counts):
+def run_with_faults(glmfeed, command, metrics_port, injector, counts):
     """Each fault waits for some batches, so that it meets a run that is working."""
     trainer, batches, restarts = start(glmfeed, command), 0, 0
     while counts.total() < FAULTS_FOR_EACH:
         if math.isnan(batches := await_batches(trainer, metrics_port, batches + 8)):
             break
-        if restarts == MOST_RESTARTS or members.chance.random() > 0.1:
-            counts[members.hurt_one()] += 1
+        if restarts == MOST_RESTARTS or injector.chance.random() > 0.1:
+            counts[injector.inject()] += 1
             continue
-        trainer.send_signal(members.chance.choice([signal.SIGKILL, signal.SIGTERM]))
+        trainer.send_signal(injector.chance.choice([signal.SIGKILL, signal.SIGTERM]))
         if trainer.wait() == 0:
             break
         trainer, batches, restarts = start(glmfeed, command), 0, restarts + 1
         counts["trainer restart"] += 1
-    members.heal()
+    injector.heal()
     return result_of(trainer)
 
 
@@ -124,8 +124,8 @@ def test_faults_change_no_bit(glmfeed, job, transport):
     expected = result_of(start(glmfeed, command_of(JOBS[job])))
     (feed, producers), metrics_port = open_feed(glmfeed, transport), free_port()
     command = command_of(JOBS[job], **feed, metrics=f"127.0.0.1:{metrics_port}")
-    members, counts, runs = Members(producers, random.Random(job + transport)), Counter(), 0
+    injector, counts, runs = FaultInjector(producers, random.Random(job + transport)), Counter(), 0
     while counts.total() < FAULTS_FOR_EACH:
-        assert run_with_faults(glmfeed, command, metrics_port, members, counts) == expected
+        assert run_with_faults(glmfeed, command, metrics_port, injector, counts) == expected
         runs += 1
     print(f"{job}, {transport}: {runs} runs, {dict(sorted(counts.items()))}")

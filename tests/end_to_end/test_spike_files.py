@@ -47,7 +47,7 @@ def units_of(glmfeed, *args):
     return glmfeed.report("inspect", *args, *DESIGN)["outputs"]
 
 
-def test_nwb(glmfeed):
+def test_an_nwb_file_gives_its_spikes_trials_and_qualities(glmfeed):
     same_design(glmfeed, save_nwb())
     same_design(
         glmfeed,
@@ -96,7 +96,7 @@ def test_a_damaged_nwb_file_is_named(glmfeed, tmp_path, damage):
 
 
 @pytest.mark.parametrize("shape", [(-1,), (-1, 1)])
-def test_a_phy_folder(glmfeed, tmp_path, shape):
+def test_a_phy_folder_gives_its_spikes_and_leaves_out_noise(glmfeed, tmp_path, shape):
     same_design(glmfeed, save_phy(tmp_path / "sorted", shape))
     (tmp_path / "sorted/cluster_group.tsv").write_text("cluster_id\tgroup\n3\tgood\n11\tnoise\n")
     assert (
@@ -120,7 +120,7 @@ def test_the_sample_rate_is_read_as_text_or_given(glmfeed, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_csv_shards_spellings_and_names(glmfeed, tmp_path):
+def test_csv_shards_may_differ_in_dialect_and_units_may_have_names(glmfeed, tmp_path):
     (tmp_path / "parts").mkdir()
     Recording(RECORDING.times[:40], RECORDING.units[:40]).save("parts/a.csv")
     rows = "".join(

@@ -131,7 +131,7 @@ def test_a_mask_forbids_couplings(glmfeed, tmp_path, penalty, path):
 @pytest.mark.parametrize(
     "penalty", [[], ["--alpha", 1e-4], ["--alpha", 3e-5, "--group-lasso"]], ids=str
 )
-def test_covariates_as_they_are_and_through_a_basis(glmfeed, rule, penalty):
+def test_covariates_enter_as_they_are_or_through_a_basis(glmfeed, rule, penalty):
     recording, random = Recording.simulate(), np.random.default_rng(3)
     times = np.round(np.r_[-1, np.sort(random.uniform(-1, 31, 3000)), 31], 6)
     times = np.unique(times)

@@ -123,12 +123,12 @@ def test_a_given_step_and_momentum_are_those_of_the_textbook(glmfeed):
     x = (x / x.std(0) / 5).astype(float)
     flags = ["--step", 0.1, "--momentum", 0.5, "--schedule", "constant", "--no-average"]
     flags += ["--minibatch", 50, "--max-passes", 7, "--no-intercept", "--alpha", 0.3]
-    weights, velocity = np.zeros(3), np.zeros(3)
+    coef, velocity = np.zeros(3), np.zeros(3)
     for _ in range(7):
-        velocity = 0.5 * velocity + x.T @ (x @ weights - y) / 50 + 0.3 * weights
-        weights = weights - 0.1 * velocity
+        velocity = 0.5 * velocity + x.T @ (x @ coef - y) / 50 + 0.3 * coef
+        coef = coef - 0.1 * velocity
     model = glmfeed.fit(*save(x, y), "--solver", "sgd", *flags)
-    np.testing.assert_allclose(model["coef"][0], weights, rtol=1e-12)
+    np.testing.assert_allclose(model["coef"][0], coef, rtol=1e-12)
 
 
 def test_the_papers_schedule_steps_and_averages_as_it_says(glmfeed):
@@ -173,7 +173,7 @@ def test_the_trace_has_ten_points_a_pass_and_ends_at_the_objective(glmfeed, rows
 
 @each_solver
 @pytest.mark.parametrize("rows", [3000, pytest.param(300_000, marks=pytest.mark.large)])
-def test_a_target_loss_ends_the_run_at_weights_that_reach_it(glmfeed, solver, rows):
+def test_a_target_loss_ends_the_run_at_coefficients_that_reach_it(glmfeed, solver, rows):
     x, y = make_problem("binomial", rows, 8)
     target = 1.002 * objective("binomial", x.astype(float), y, *optimum("binomial", x, y))
     job = [*save(x, y), "--family", "binomial", "--solver", solver]
@@ -192,7 +192,7 @@ def test_a_target_loss_ends_the_run_at_weights_that_reach_it(glmfeed, solver, ro
     "flags", ["sgd", "svrg", "hogwild", "sgd --compute producer --producers 2"]
 )
 @pytest.mark.threads
-def test_patience_keeps_the_weights_that_validated_best(glmfeed, flags):
+def test_patience_keeps_the_coefficients_that_validated_best(glmfeed, flags):
     x, y = make_problem("binomial", 1200, 60)
     np.save("held.npy", x[150:])
     np.save("held_y.npy", y[150:])

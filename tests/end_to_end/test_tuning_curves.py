@@ -124,9 +124,9 @@ def test_a_filter_adds_what_the_formula_has_of_its_covariate(glmfeed, bins):
     assert "has no filters" in glmfeed.run("export", "model.json", "-o", "f.csv", code=2).stderr
 
 
-@pytest.mark.parametrize("history", [0, "50ms"])
+@pytest.mark.parametrize("history", [0, "100ms"])
 def test_a_table_of_covariates_gives_the_rates_without_recent_spikes(glmfeed, bins, history):
-    basis = ["--basis", "raised-cosine-linear:2", "--history", "100ms"] if history else []
+    basis = ["--basis", "raised-cosine-linear:2", "--history", history] if history else []
     flags = [*DATA, *BINS, "--covariates", "track.csv", *(basis or ["--history", 0])]
     glmfeed.fit(*flags, "--formula", f"~ {CURVES}", "--alpha", 1e-3)
     lags = 2 if history else 0

@@ -51,7 +51,7 @@ def test_weakly_linked_dummies_keep_their_optimum_within_few_passes_of_descent(g
     assert model["aliased"] == [5999, 6299] and model["passes"] > 250
 
 
-def test_a_weak_ridge_on_far_more_columns_than_rows(glmfeed):
+def test_a_weak_ridge_on_far_more_columns_than_rows_reaches_its_optimum(glmfeed):
     random = np.random.default_rng(0)
     x, y = (
         random.normal(size=(60, 6000)) * 10 ** random.uniform(-3, 3, 6000),

@@ -68,7 +68,7 @@ def test_a_multinomial_lasso_meets_its_conditions(glmfeed):
 
 
 @pytest.mark.parametrize("grouped", [[], ["--group-lasso"]], ids=str)
-def test_a_table_of_many_categories(glmfeed, grouped):
+def test_a_table_of_many_categories_reaches_its_optimum(glmfeed, grouped):
     random = np.random.default_rng(0)
     codes = random.integers(0, 20, (1500, 40))
     y = oracle.draw("poisson", random.normal(0, 0.5, 20)[codes[:, :3]].sum(1), random)
@@ -82,7 +82,7 @@ def test_a_table_of_many_categories(glmfeed, grouped):
 
 
 @pytest.mark.large
-def test_spikes_of_many_units(glmfeed):
+def test_spikes_of_many_units_reach_their_optimum(glmfeed):
     recording = Recording.simulate(ids=range(110), seconds=10)
     job = [recording.save(), "--spikes", "--bin", "2ms", "--history", "20ms", "--group-lasso"]
     model = glmfeed.fit(*job, *lasso(6e-4))
@@ -92,7 +92,7 @@ def test_spikes_of_many_units(glmfeed):
 
 
 @pytest.mark.parametrize("columns", [600, 6000])
-def test_columns_in_units_too_large_for_a_duality_gap(glmfeed, columns):
+def test_columns_too_large_for_a_duality_gap_still_give_the_optimum(glmfeed, columns):
     x, y = wide_problem("gaussian", 100, columns)
     x = x.astype(float)
     large = x[:, :2] * 1e10

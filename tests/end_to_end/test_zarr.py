@@ -58,7 +58,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_layout(glmfeed, layout):
+def test_every_layout_is_decoded(glmfeed, layout):
     values = CUBE.copy()
     values[6:12] = 0  # These chunks are left out.
     path = store(values, fill_value=0, **LAYOUTS[layout])

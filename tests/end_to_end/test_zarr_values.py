@@ -44,7 +44,7 @@ ONLY_VERSION_2 = {
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("name", FILTERS | ONLY_VERSION_2)
-def test_filters_of_version_2(glmfeed, name, order):
+def test_filters_of_version_2_give_zarrs_values(glmfeed, name, order):
     dtype, filters = (FILTERS | ONLY_VERSION_2)[name]
     store(SMOOTH.astype(dtype), zarr_format=2, filters=filters, order=order)
     np.testing.assert_array_equal(glmfeed.decode("a.zarr"), zarr.open_array("a.zarr")[:])
@@ -52,7 +52,7 @@ def test_filters_of_version_2(glmfeed, name, order):
 
 @pytest.mark.parametrize("shards", [None, (12, 4, 4)], ids=str)
 @pytest.mark.parametrize("name", FILTERS)
-def test_filters_of_version_3(glmfeed, name, shards):
+def test_filters_of_version_3_give_zarrs_values(glmfeed, name, shards):
     dtype, filters = FILTERS[name]
     own = [getattr(wrapped, type(each).__name__)(**each.get_config()) for each in filters]
     shuffles = [each for each in own if isinstance(each, wrapped.Shuffle)]
@@ -74,7 +74,7 @@ def test_a_long_delta_keeps_every_bit_of_large_integers(glmfeed, dtype):
     np.testing.assert_array_equal(glmfeed.decode("a.zarr"), values, strict=True)
 
 
-def test_filters_beside_a_transpose_and_big_endian_bytes(glmfeed):
+def test_a_filter_is_undone_beside_a_transpose_and_big_endian_bytes(glmfeed):
     filters = [TransposeCodec(order=(1, 0, 2)), wrapped.Delta(dtype="i4", astype="i2")]
     store(SMOOTH.astype("i4"), filters=filters, serializer=BIG)
     np.testing.assert_array_equal(glmfeed.decode("a.zarr"), SMOOTH.astype("i4"))
