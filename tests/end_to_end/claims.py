@@ -63,7 +63,7 @@ def flags_for(family):
 
 
 def design(table, model):
-    """With a first column of ones."""
+    """The design matrix of a model's features, with a first column of ones."""
 
     def column(name):
         source, is_level, level = name.partition("=")
@@ -74,7 +74,7 @@ def design(table, model):
 
 def reference(table, model, cov_type="nonrobust", **terms):
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of links that can leave a family's range.
+        warnings.simplefilter("ignore")  # statsmodels warns of links that can leave the range.
         family = FAMILIES[model["family"]](LINKS[model["link"]])
         glm = sm.GLM(table.y.to_numpy(), design(table, model), family, **terms)
         return glm.fit(tol=1e-11, tol_criterion="params", maxiter=300, cov_type=cov_type)

@@ -59,7 +59,7 @@ class HardTable:
     family: str
     alpha: float
     keeps_all: bool
-    basis: np.ndarray  # It spans the intercept and the features.
+    basis: np.ndarray  # Well-conditioned columns that span the intercept and the features.
     to_coefficients: np.ndarray
 
     @classmethod

@@ -18,7 +18,7 @@ def get(port, path):
 
 
 def reading(port, name):
-    """NaN while there is none."""
+    """A metric's value, or NaN while it is not served."""
     lines = get(port, "/metrics")[1].splitlines()
     values = dict(line.split() for line in lines if not line.startswith("#"))
     return float(values.get(f"glmfeed_{name}", "nan"))

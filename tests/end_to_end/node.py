@@ -182,7 +182,7 @@ class Node:
         return {key: base64.b64decode(value).decode() for key, value in data.items()}
 
     def pods(self, role):
-        """All that were ever started, the oldest first."""
+        """The role's pods that were ever started, the oldest first."""
         selector = {"app.kubernetes.io/component": role}
         return [pod for pod in self.started.values() if selects(selector, pod.labels)]
 

@@ -73,7 +73,7 @@ class Reply:
     body: bytes = b""
     headers: dict = field(default_factory=dict)
     cut_at: int | None = None  # The connection closes after this much of the body.
-    stalls: bool = False  # It closes only when the client has given up.
+    stalls: bool = False  # The connection closes only when the client has given up.
 
 
 def s3_error(status, code, more="", **headers):

@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from scipy.special import expit
 
 families, links = sm.families, sm.families.links
-# The flags of each, and the same in statsmodels.
+# Each family's flags, and the same family in statsmodels.
 FAMILIES = {
     "gaussian": ([], families.Gaussian()),
     "poisson": (["--family", "poisson"], families.Poisson()),

@@ -38,7 +38,7 @@ def keys_of(column):
 
 
 def weights_of(clusters, seed=5, count=COUNT):
-    """By replicate and row."""
+    """The bootstrap's row weights, by replicate and row."""
     streams = [splitmix(splitmix(seed, 0), hash_of(cluster)) for cluster in clusters]
     draws = [[splitmix(own, r // 8) >> r % 8 * 8 & 255 for own in streams] for r in range(count)]
     return LEVELS[np.array(draws)]

@@ -36,7 +36,7 @@ def hand_over(glmfeed, args, code):
 
 
 def change_a_digit(path):
-    """It is past the middle of the file, whose size stays."""
+    """Changes one digit past the middle of the file, whose size stays."""
     content = bytearray(path.read_bytes())
     at = next(i for i in range(len(content) * 4 // 7, len(content)) if content[i] in b"1234")
     content[at] += 1

@@ -17,7 +17,8 @@ from metrics import reading
 from program import finish, free_port
 
 FAULTS = int(os.environ.get("GLMFEED_FAULTS", 20))
-BATCHES_FOR_EACH = 40  # In one pass. At the producers' delay, all passes outlast the faults.
+# Batches in a pass for each fault. At the producers' delay, the passes outlast the faults.
+BATCHES_FOR_EACH = 40
 
 
 def resident_mib(process):
@@ -46,7 +47,7 @@ def test_faults_change_no_bit_and_leak_no_memory(glmfeed, compute, most_growth_m
     trainer = glmfeed.start("fit", *job, *feed, "-o", "model.json")
     counts, memory = Counter(), []
     with ExitStack() as cleanup:
-        # The last one cannot reach the sealed socket.
+        # The last producer cannot reach the sealed socket.
         links = {"127.0.0.2": ports, "127.0.0.3": ports, "127.0.0.4": ports[:2]}
         producers = [
             FaultyProducer(glmfeed, Link(*own, cleanup), "--keys=keys") for own in links.items()

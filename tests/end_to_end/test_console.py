@@ -1,4 +1,4 @@
-"""What the user sees."""
+"""The demo, the help, the progress line and the log show what a user needs."""
 
 import os
 import pty

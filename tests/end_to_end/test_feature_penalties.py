@@ -13,7 +13,7 @@ INF = np.inf
 
 
 def optimum(x, y, family, ridges, lassos, lows, highs, weights=None):
-    """Each coefficient is the difference of two that are not negative, which makes it smooth."""
+    """SciPy's optimum. Splitting coefficients into two nonnegative parts makes a lasso smooth."""
     p, shares = x.shape[1], np.ones(len(y)) if weights is None else np.asarray(weights)
     shares = shares / shares.sum()
 
@@ -31,7 +31,7 @@ def optimum(x, y, family, ridges, lassos, lows, highs, weights=None):
     bounds = np.c_[np.r_[lows, -highs].clip(0), np.r_[highs, -lows].clip(0)].tolist()
     options = {"maxiter": 20_000, "ftol": 1e-16, "gtol": 1e-11, "maxcor": 30}
     start = np.r_[np.array(bounds)[:, 0], 0]
-    for _ in range(4):  # Its line search may give up short of the optimum.
+    for _ in range(4):  # SciPy's line search may give up short of the optimum.
         best = minimize(objective, start, jac=True, bounds=[*bounds, (None, None)], options=options)
         start = best.x
     return best.fun, best.x[:p] - best.x[p:-1]

@@ -16,7 +16,7 @@ FLAGS = [*flags_for("multinomial"), "--tol", 1e-12]
 
 
 def gradient_of(model, x, labels, weight):
-    """Of the mean loss, with a row for each class. `x` starts with a column of ones."""
+    """The mean loss's gradient, with a row for each class. `x` starts with a column of ones."""
     coef = np.c_[model["intercept"], model["coef"]]
     residual = softmax(x @ coef.T, 1) - (labels[:, None] == np.array(model["outputs"]))
     return (residual * weight[:, None]).T @ x / weight.sum()

@@ -47,7 +47,7 @@ def save_phy(folder, recording=RECORDING, rate=30000, dtype="i8"):
 
 
 def check_design(glmfeed, *args, intervals=None, recording=RECORDING):
-    """Returns the log."""
+    """Compares the design that `inspect` writes with NumPy's, and returns the log."""
     log = glmfeed.run("inspect", *args, *DESIGN, "-o", "x.npy").stderr
     wanted = recording.design(0.01, BASIS, intervals)[0]
     np.testing.assert_allclose(np.load("x.npy"), wanted, atol=1e-12)

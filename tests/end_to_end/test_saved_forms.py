@@ -28,7 +28,7 @@ def pack(draw, name, data):
 
 
 def save_table(draw, name, columns):
-    """In a dialect that is drawn at random. Returns the file's name."""
+    """Writes the columns in a dialect that is drawn at random, and returns the file's name."""
     delimiter, mark = draw.choice(",;\t|"), draw.choice(".,")
     thousands = draw.choice(["", "", " ", "\u00a0", "'", "," if mark == "." else "."])
     truths = draw.choice([("False", "True"), ("FALSE", "TRUE"), ("false", "true")])

@@ -46,7 +46,7 @@ def seal(sealing, frames):
 
 
 class Producer:
-    """In plain pyzmq, as docs/protocol.md describes one."""
+    """A producer with keys in plain pyzmq, as docs/protocol.md describes one."""
 
     def __init__(self, port, cleanup, seals):
         self.context, self.seals = zmq.Context(), seals

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The .* link function does not re
 
 
 def tweedie_log_density(power, y, means, dispersions):
-    """From SciPy's Poisson, gamma and stable distributions."""
+    """The Tweedie log density, from SciPy's Poisson, gamma and stable distributions."""
     if power == 0:
         return stats.norm.logpdf(y, means, np.sqrt(dispersions))
     if power == 2:
@@ -84,7 +84,7 @@ def test_powers_without_zeros_have_their_densities(glmfeed):
 
 
 def as_format_1(path, **search):
-    """As the release that wrote format 1 would have, but with scores that give it away."""
+    """Rewrites a search file in format 1, with scores that show where they are used."""
     file = json.loads(path.read_text())
     for trial in file["trials"]:
         trial["fold_scores"] = [-trial["number"]] * 2

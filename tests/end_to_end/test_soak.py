@@ -40,7 +40,8 @@ JOBS = {
 TRANSPORTS = ["tcp", "keys", "ipc", "shm"]
 CASES = list(itertools.product(JOBS, TRANSPORTS))
 FAULTS_FOR_EACH = math.ceil(int(os.environ.get("GLMFEED_FAULTS", 10_000)) / len(CASES))
-MOST_RESTARTS = 3  # Of one run, since a restart repeats the passes that no checkpoint holds.
+# A run's restarts are limited, since each repeats the passes that no checkpoint holds.
+MOST_RESTARTS = 3
 TIMES = {"seconds", "passes", "history", "progress"}  # These count repeated work too.
 
 

@@ -19,7 +19,7 @@ SEARCH = [*DATA, "--grid", "alpha=0.1,1", "--folds", 2]
 
 @pytest.fixture(autouse=True)
 def data(glmfeed):
-    """80 MB, most of which is a hole in the file."""
+    """An array of 80 MB, most of which is a hole in the file."""
     x = np.lib.format.open_memmap("x.npy", "w+", "f4", (ROWS, 20))
     x[:1000] = np.arange(20_000).reshape(1000, 20) % 7
     x.flush()
@@ -27,7 +27,7 @@ def data(glmfeed):
 
 
 def change_a_cell(path="x.npy"):
-    """In place, and with the time of modification put back."""
+    """Changes CELL in place, and puts the file's time of modification back."""
     before = os.stat(path)
     np.load(path, "r+")[CELL] += 1
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))

@@ -15,7 +15,7 @@ each_solver = pytest.mark.parametrize("solver", LIMITS)
 
 
 def sparse_problem(family, rows=3000, columns=40):
-    """With a column that is far from 0 in every row, and some that are rare."""
+    """Sparse rows, with a column that is far from 0 in every row, and some that are rare."""
     random = np.random.default_rng(1)
     x = random.lognormal(0, 0.3, (rows, columns)) * (
         random.random((rows, columns)) < np.geomspace(0.5, 0.003, columns)

@@ -73,7 +73,7 @@ class Setup:
         return log
 
     def in_mid_run(self, action):
-        """Calls it once, when S3 has admitted several requests."""
+        """Calls `action` once, when S3 has admitted several requests."""
         np.save("b/x.npy", np.arange(2.0**22).reshape(-1, 8))
         turn, waiting = threading.Lock(), [action]
 
