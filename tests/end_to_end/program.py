@@ -7,7 +7,7 @@ import resource
 import socket
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -143,6 +143,17 @@ def children(process):
         int(pid)
         for pid in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
     ]
+
+
+def local_sockets(process):
+    """The name and the type of each abstract Unix socket that a process holds."""
+    inodes = set()
+    for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+        with suppress(OSError):
+            inodes.add(str(descriptor.readlink()))
+    rows = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()[1:]]
+    own = [row for row in rows if f"socket:[{row[6]}]" in inodes and len(row) > 7]
+    return [(row[7][1:], int(row[4], 16)) for row in own if row[7].startswith("@")]
 
 
 def is_running(pid):

@@ -10,15 +10,24 @@ import socket
 import subprocess
 import tempfile
 import threading
-import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import msgpack
 import pytest
 import zmq
+from faults import await_batches
 from namespaces import Network
-from program import PROGRAM, TIMEOUT_S, eventually, finish, free_address, free_port, read_until
+from program import (
+    PROGRAM,
+    TIMEOUT_S,
+    eventually,
+    finish,
+    free_address,
+    free_port,
+    local_sockets,
+    read_until,
+)
 
 pytestmark = [
     pytest.mark.threads,
@@ -210,13 +219,13 @@ def test_a_stranger_on_the_data_port_gets_nothing(glmfeed):
 
 @pytest.mark.parametrize("is_keyed", [False, True])
 def test_a_stranger_who_takes_over_a_dead_trainers_ports_gets_nothing(glmfeed, is_keyed):
-    port = free_port()
+    port, metrics_port = free_port(), free_port()
     address = f"tcp://127.0.0.1:{port}"
     producer = glmfeed.start("produce", "--connect", address, "--stay", "--delay", "20ms")
     flags = ["--listen", address, "--transport", "tcp", "--batch-rows", 10, "--prefetch", 64]
-    trainer = glmfeed.start("profile", *JOB, *flags)
+    trainer = glmfeed.start("profile", *JOB, *flags, "--metrics", f"127.0.0.1:{metrics_port}")
     read_until(producer, "serving")
-    time.sleep(0.3)  # So that leases are left for it to answer.
+    await_batches(trainer, metrics_port, 1)  # From then on, the producer has leases to answer.
     trainer.kill()
     trainer.wait()
     with stranger(listen_in_vain, {port: zmq.ROUTER, port + 1: zmq.PULL}, is_keyed):
@@ -290,13 +299,7 @@ def test_the_sockets_of_local_producers_are_closed_to_others(glmfeed, kind):
     trainer = glmfeed.start("profile", *JOB, *flags)
 
     def listening_names():
-        inodes = set()
-        for descriptor in Path(f"/proc/{trainer.pid}/fd").iterdir():
-            with suppress(OSError):
-                inodes.add(str(descriptor.readlink()))
-        rows = [line.split() for line in Path("/proc/net/unix").read_text().splitlines()[1:]]
-        own = [row for row in rows if f"socket:[{row[6]}]" in inodes and len(row) > 7]
-        return [row[7][1:] for row in own if int(row[4], 16) == kind]
+        return [name for name, own in local_sockets(trainer) if own == kind]
 
     with stranger(knock, eventually(listening_names)[0], kind):
         read_until(trainer, f"(uid {OTHER})")

@@ -11,7 +11,16 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
-from program import PROGRAM, children, eventually, finish, free_address, is_running, read_until
+from program import (
+    PROGRAM,
+    children,
+    eventually,
+    finish,
+    free_address,
+    is_running,
+    local_sockets,
+    read_until,
+)
 from recording import Recording
 
 pytestmark = pytest.mark.threads
@@ -131,8 +140,7 @@ def test_killed_processes_leave_no_shared_memory_behind(glmfeed):
     read_until(trainer, "rows")
     producers = children(trainer)
     eventually(lambda: "memfd:glmfeed" in Path(f"/proc/{producers[0]}/maps").read_text())
-    sockets = {line.split()[-1] for line in Path("/proc/net/unix").read_text().splitlines()}
-    assert any(name.startswith("@glmfeed-memory") for name in sockets)
+    assert any(name.startswith("glmfeed-memory") for name, _ in local_sockets(trainer))
     os.kill(producers[0], signal.SIGSTOP)
     trainer.kill()
     eventually(lambda: not any(map(is_running, producers)))
