@@ -60,6 +60,7 @@ def test_categories_weights_and_errors_are_the_same_on_every_back_end(glmfeed, s
     make_claims(family, 300)
     flags = [*flags_for(family), "--weight", "share", "--robust"]
     expected = glmfeed.fit(*flags, "--device", "reference")
+    assert expected["std_errors"]
     for device in ("cpu", "cuda"):
         model = glmfeed.fit(*flags, "--device", device)
         for key in ("coef", "std_errors", "aic"):
@@ -103,7 +104,8 @@ def test_auto_loads_nothing_of_cuda_for_small_work_and_says_why(glmfeed, stand_i
 
 def test_auto_goes_by_the_float64_rate_of_the_card(glmfeed, stand_in):
     stand_in("GLMFEED_DEVICE_COSTS", "cpu_float64_rate=1e3,gpu_float64_share=1e-9")
-    assert "device: cuda, since" in glmfeed.fit(SMALL)["log"]
+    loaded, log = loaded_by(glmfeed, "fit", SMALL, "-o", "model.json")
+    assert "glmfeed_stand_in" in loaded and "device: cuda, since" in log
     stand_in("STAND_IN_FAULT", "weak")
     loaded, log = loaded_by(glmfeed, "fit", SMALL, "-o", "model.json")
     assert not loaded and re.search("device: cpu, since .*0.47 TFLOP/s", log)

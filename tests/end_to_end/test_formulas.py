@@ -127,7 +127,7 @@ def test_a_formula_reaches_the_optimum_everywhere(glmfeed, table, monkeypatch, h
     model = glmfeed.fit(*how.split(), "--formula", RICH, "--family", "poisson", "--tol", 1e-12)
     assert model["deviance"][0] == pytest.approx(peer.deviance, rel=1e-10)
     np.testing.assert_allclose(glmfeed.predict("t.csv"), peer.fittedvalues, rtol=1e-5)
-    if model["std_errors"]:
+    if "--std-errors" in how:
         np.testing.assert_allclose(model["std_errors"][0], peer.bse.iloc[1:], rtol=1e-5)
 
 

@@ -38,6 +38,7 @@ def test_intervals_are_drawn_to_scale(glmfeed):
     assert "AIC" in page
     bars = [re.fullmatch(r"M(\S+) \S+H(\S+)", path.get("d")) for path in plots["zone"].iter("path")]
     ends = np.array([bar.groups() for bar in bars if bar], float).ravel()
+    assert (ends[::2] < ends[1::2]).all()
     own = np.char.startswith(model["features"], "zone=")
     expected = (np.array(model["coef"]).T + 1.96 * np.array(model["std_errors"]).T * [-1, 1])[own]
     assert np.polyval(np.polyfit(expected.ravel(), ends, 1), expected.ravel()) == pytest.approx(

@@ -47,6 +47,7 @@ def test_producers_give_the_model_that_the_trainer_would(glmfeed, family, flags)
     table.to_csv("claims.csv", index=False)
     here = glmfeed.fit(*flags_for(family), *flags)
     there = glmfeed.fit(*flags_for(family), *flags, *SERVER, "--producers", 2)
+    assert bool(there["std_errors"]) == ("--robust" in flags or "--std-errors" in flags)
     for key in ("coef", "std_errors", "objective", "rows", "rows_dropped", "rows_weightless"):
         np.testing.assert_allclose(np.array(there[key], float), np.array(here[key], float), 1e-7)
 

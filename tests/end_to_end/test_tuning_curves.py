@@ -198,6 +198,7 @@ def test_rows_that_repeat_give_the_sums_of_all_rows(glmfeed, bins, flags, histor
     model, expected = glmfeed.fit(*flags), glmfeed.fit(*flags, "--device", "reference")
     assert model["objective"] == pytest.approx(expected["objective"], rel=1e-9)
     assert_allclose(model["coef"], expected["coef"], atol=1e-5)
+    assert bool(model["std_errors"]) == ("--std-errors" in flags)
     assert_allclose(model["std_errors"] or 0, expected["std_errors"] or 0, rtol=1e-5)
 
 

@@ -133,7 +133,7 @@ def test_unused_indices_change_no_coefficient(glmfeed, flags):
     coef = np.array(spread["coef"][0])
     assert coef[columns] == pytest.approx(close["coef"][0]) and np.count_nonzero(coef) <= 5
     assert len(coef) == 100_001 and len(spread["aliased"]) == (0 if "alpha" in flags else 99_996)
-    if spread["std_errors"]:
+    if "--std-errors" in flags:
         assert [spread["std_errors"][0][j] for j in [*columns, 1]] == [
             *close["std_errors"][0],
             None,
