@@ -167,17 +167,17 @@ data::Dataset dataset_of(const DataSpec& spec, const std::optional<data::SpikeOp
   return dataset;
 }
 
-std::optional<data::PatchOptions> patches_of(const PatchSpec& spec, const DataSpec& data,
-                                             data::Shuffling shuffle) {
+data::PatchOptions patches_of(const PatchSpec& spec, const DataSpec& data,
+                              data::Shuffling shuffle) {
   if (spec.window.empty() && !spec.stride.empty()) throw input_error("[[stride]] needs [[window]]");
-  if (spec.variables.empty() && spec.window.empty()) {
-    if (spec.patch_memory) throw input_error("[[patch_memory]] needs [[window]] or [[variables]]");
-    return std::nullopt;
-  }
+  data::PatchOptions options{.variables = spec.variables,
+                             .is_implied = spec.variables.empty() && spec.window.empty(),
+                             .shuffle = shuffle,
+                             .memory_bytes = spec.patch_memory};
+  if (options.is_implied) return options;
   if (data.spikes) throw input_error("[[spikes]] has no named dimensions for patches");
   if (!data.labels.empty() || !data.target.empty() || !data.features.empty())
     throw input_error("patches have no features or target; name each array in [[variables]]");
-  data::PatchOptions options{spec.variables, {}, shuffle, spec.patch_memory};
   for (const std::string& given : spec.window) {
     const auto [dimension, size] = syntax::parse_steps(given).value();
     if (std::ranges::count(options.windows, dimension, &data::Window::dimension) > 0)
@@ -192,6 +192,11 @@ std::optional<data::PatchOptions> patches_of(const PatchSpec& spec, const DataSp
     window->stride = stride;
   }
   return options;
+}
+
+void check_patch_memory(const PatchSpec& spec, const data::Manifest& manifest) {
+  if (spec.patch_memory && !manifest.cube)
+    throw input_error("[[patch_memory]] needs [[window]] or [[variables]]");
 }
 
 design::Formula add_formula(const std::string& text, data::Dataset& dataset) {

@@ -36,8 +36,9 @@ data::Dataset dataset_of(const DataSpec& spec, const std::optional<data::SpikeOp
 // field names the features or the target too.
 design::Formula add_formula(const std::string& text, data::Dataset& dataset);
 
-// Nothing unless the spec asks for patches.
-std::optional<data::PatchOptions> patches_of(const PatchSpec& spec, const DataSpec& data,
-                                             data::Shuffling shuffle);
+// Unless the spec asks for patches they are only implied, and the manifest shows if they apply.
+data::PatchOptions patches_of(const PatchSpec& spec, const DataSpec& data, data::Shuffling shuffle);
+// Throws if the spec bounds the memory of patches, and the data has turned out to have none.
+void check_patch_memory(const PatchSpec& spec, const data::Manifest& manifest);
 
 }  // namespace glmfeed::api

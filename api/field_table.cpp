@@ -136,7 +136,7 @@ void add_formula_field(Table& t, Text& formula) {
 void add_patch_fields(Table& t, PatchSpec& s) {
   t.group("Patches");
   t.add("variables", &s.variables, {"NAME[,NAME]"},
-        "Arrays of a Zarr group (default: all with a windowed dimension)", with_commas);
+        "Arrays of a Zarr group (default: all, or all with a windowed dimension)", with_commas);
   t.add("window", &s.window, syntax::steps(),
         "A row is a window of so many steps, such as time=4,lat=16", with_commas);
   t.add("stride", &s.stride, syntax::steps(), "From one window to the next (default: the window)",

@@ -156,6 +156,7 @@ class Stream {
     std::string sampled_digest;                         // Of the data.
     bool is_sampled = false;                            // That digest leaves some bytes out.
     std::string batch_digest;                           // Of where the batches end.
+    bool has_patches = false;
   };
 
   virtual ~Stream() = default;

@@ -41,9 +41,8 @@ std::optional<trainer::SweepGrid> plan_sweep(ProfileSpec& spec) {
 
 Report run_profile(const Session& session, ProfileSpec spec) {
   const data::Shuffling shuffle = spec.shuffle ? data::Shuffling::rows : data::Shuffling::none;
-  const std::optional<data::PatchOptions> patches = patches_of(spec, spec, shuffle);
-  const bool is_stream = patches || spec.shuffle;
-  FeedPlan plan{dataset_of(spec, is_stream)};
+  const data::PatchOptions patches = patches_of(spec, spec, shuffle);
+  FeedPlan plan{dataset_of(spec, !patches.is_implied || spec.shuffle)};
   plan.dataset.patches = patches;
   plan.delay = spec.delay.value();
   const std::optional<trainer::SweepGrid> grid = plan_sweep(spec);
@@ -53,6 +52,7 @@ Report run_profile(const Session& session, ProfileSpec spec) {
   OpenFeed open(session, spec, plan);
   if (spec.output) open.protect_inputs_from(*spec.output);
   trainer::Feed& feed = open.feed();
+  check_patch_memory(spec, feed.catalog()->manifest());
   Reporter& reporter = open.reporter();
   reporter.log(report::data_summary(*feed.catalog()));
 
@@ -63,7 +63,8 @@ Report run_profile(const Session& session, ProfileSpec spec) {
     if (session.observer().wants_tables()) session.observer().table(own);
   };
   trainer::ProfileOptions options{spec.passes, spec.seconds, spec.step_time.value()};
-  if (is_stream) options.stream = {.shuffle = shuffle, .threads = threads_of(spec)};
+  if (feed.catalog()->manifest().cube || spec.shuffle)
+    options.stream = {.shuffle = shuffle, .threads = threads_of(spec)};
   if (grid) {
     show(report::sweep_header());
     const trainer::SweepResult result =

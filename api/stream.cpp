@@ -24,18 +24,21 @@ FeedPlan plan_stream(const StreamSpec& spec) {
   plan.dataset.missing = missing;
   plan.dataset.patches =
       patches_of(spec, spec, syntax::chosen<data::Shuffling>(spec.shuffle).value());
-  if (spec.drop_last && missing == data::Missing::drop && !plan.dataset.patches)
-    throw input_error(
-        "[[drop_last]] cannot make batches even, since [[missing=drop]] shortens them");
-  if (spec.max_missing && !plan.dataset.patches)
-    throw input_error("[[max_missing]] needs [[window]] or [[variables]]");
   if (spec.max_missing && missing == data::Missing::keep)
     throw input_error("[[max_missing]] contradicts [[missing=keep]]");
   plan.options.use = trainer::DataUse::epochs;
   return plan;
 }
 
-trainer::StreamOptions stream_options(const StreamSpec& spec) {
+// Only the open feed knows whether a row is a patch, which some fields need.
+trainer::StreamOptions stream_options(const StreamSpec& spec, const trainer::Feed& feed) {
+  const data::Manifest& manifest = feed.catalog()->manifest();
+  check_patch_memory(spec, manifest);
+  if (spec.max_missing && !manifest.cube)
+    throw input_error("[[max_missing]] needs [[window]] or [[variables]]");
+  if (spec.drop_last && feed.dataset().missing == data::Missing::drop && !manifest.cube)
+    throw input_error(
+        "[[drop_last]] cannot make batches even, since [[missing=drop]] shortens them");
   return {.shuffle = syntax::chosen<data::Shuffling>(spec.shuffle).value(),
           .seed = static_cast<uint64_t>(spec.seed.value()),
           .rank = spec.rank.value(),
@@ -71,7 +74,7 @@ class FeedStream final : public Stream {
   FeedStream(const Session& session, const StreamSpec& spec)
       : spelling_(session.options().spelling),
         open_(session, spec, plan_stream(spec)),
-        stream_(open_.feed(), stream_options(spec)) {
+        stream_(open_.feed(), stream_options(spec, open_.feed())) {
     open_.reporter().clear_status();
     try {
       if (spec.pin_memory) pool_.emplace();
@@ -115,7 +118,8 @@ class FeedStream final : public Stream {
                       .outputs = manifest.target_names,
                       .sampled_digest = data::sampled_data_digest(manifest),
                       .is_sampled = data::has_sampled_files(manifest),
-                      .batch_digest = digest_of(stream_.maker().cuts())};
+                      .batch_digest = digest_of(stream_.maker().cuts()),
+                      .has_patches = manifest.cube.has_value()};
     for (const data::Input& input : manifest.inputs) {
       if (input.is_coded()) about.levels.emplace_back(input.name, input.levels);
     }

@@ -33,8 +33,10 @@ struct Window {
 };
 
 struct PatchOptions {
-  std::vector<std::string> variables;  // Empty: all that have a dimension with a window.
+  std::vector<std::string> variables;  // Empty: all, or with windows all that have one's dimension.
   std::vector<Window> windows;         // Empty: a row is one step along the first dimension.
+  // The user named neither, so the data is a cube only if it is a Zarr group of several arrays.
+  bool is_implied = false;
   // Only the trainer reads these.
   Shuffling shuffle = Shuffling::none;
   std::optional<int64_t> memory_bytes;

@@ -66,7 +66,7 @@ GLMFEED_FIELDS(data::CsvOptions, MAY(delimiter), MAY(decimal), MAY(skip_rows), M
 GLMFEED_FIELDS(data::CsvDialect, NEEDS(delimiter), MAY(header_begin), MAY(header_line),
                MAY(has_row_names))
 GLMFEED_FIELDS(data::Window, NEEDS(dimension), NEEDS(size), NEEDS(stride), MAY(length))
-GLMFEED_FIELDS(data::PatchOptions, MAY(variables), MAY(windows))
+GLMFEED_FIELDS(data::PatchOptions, MAY(variables), MAY(windows), MAY(is_implied))
 GLMFEED_FIELDS(data::CubeVariable, NEEDS(name), NEEDS(dtype), MAY(time_type), MAY(is_coordinate),
                NEEDS(shape), NEEDS(windows), MAY(chunk_shape), NEEDS(piece_shape))
 GLMFEED_FIELDS(data::Cube, NEEDS(windows), NEEDS(variables), MAY(has_single_steps))

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "producer/formats/table/input_choice.hpp"
 #include "producer/formats/text/text_file.hpp"
+#include "producer/formats/zarr/zarr.hpp"
 #include "producer/storage/digest.hpp"
 #include "producer/storage/file.hpp"
 #include "producer/storage/left_out.hpp"
@@ -184,6 +185,16 @@ void refuse_split_number(const std::vector<std::string>& marks, const data::Mani
       split[0], split[1]);
 }
 
+// Whether a stream that names no array has a Zarr group of several, which it reads side by side.
+bool is_implied_cube(const data::Dataset& dataset, const std::vector<std::string>& files,
+                     const Root& root) {
+  const bool names_arrays =
+      !dataset.labels.empty() || !dataset.targets.empty() || !dataset.features.empty();
+  return dataset.patches && !names_arrays && files.size() == 1 &&
+         root.in_memory(files[0]) == nullptr && root.is_zarr(files[0]) &&
+         is_zarr_group(root, files[0]) && arrays_in_zarr_group(root, files[0]).size() > 1;
+}
+
 data::Manifest describe_as(const KnownFormat& known, const data::Dataset& dataset,
                            const std::vector<std::string>& files, const Root& root) {
   refuse_unused_fields(known, dataset, files[0]);
@@ -226,9 +237,10 @@ data::Manifest describe(const data::Dataset& dataset, const Root& roots) {
   const Root root = dataset.are_files_live ? roots.trusting_live_files() : roots.renewed();
   if (dataset.paths.empty()) throw input_error("no data is named");
   check_served(dataset, root);
+  const bool asks_for_patches = dataset.patches && !dataset.patches->is_implied;
   for (const std::string& path : dataset.paths) {
     if ((path.starts_with("synthetic:") || path == data::external_name) && !dataset.spikes) {
-      if (dataset.patches) throw input_error("{} has no named dimensions for patches", path);
+      if (asks_for_patches) throw input_error("{} has no named dimensions for patches", path);
       if (dataset.paths.size() > 1) throw input_error("{} cannot be joined with other data", path);
       return describe_as(format_named(path.substr(0, path.find(':'))), dataset, dataset.paths,
                          root);
@@ -241,7 +253,7 @@ data::Manifest describe(const data::Dataset& dataset, const Root& roots) {
     static_cast<void>(root.expand({name}, [](const std::string& /*path*/) { return true; }));
   }
   if (dataset.spikes) return describe_as(format_named("spikes"), dataset, dataset.paths, root);
-  if (dataset.patches) {
+  if (asks_for_patches) {
     const auto is_zarr = [&](const std::string& path) { return root.is_zarr(path); };
     return describe_as(format_named("cube"), dataset, root.expand(dataset.paths, is_zarr), root);
   }
@@ -254,7 +266,9 @@ data::Manifest describe(const data::Dataset& dataset, const Root& roots) {
   // makes those keys columns.
   data::Dataset named = dataset;
   for (const std::string& folder : root.found().delta_tables) named.paths.push_back(folder);
-  return describe_as(given != nullptr ? *given : common_format(files, root), named, files, root);
+  const KnownFormat& known = given != nullptr ? *given : common_format(files, root);
+  const bool is_cube = known.format.name == "zarr" && is_implied_cube(dataset, files, root);
+  return describe_as(is_cube ? format_named("cube") : known, named, files, root);
 }
 
 std::unique_ptr<Source> open_any(const data::Dataset& dataset, const data::Catalog& catalog,

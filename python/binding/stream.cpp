@@ -76,6 +76,7 @@ class OpenStream {
     about["sampled data"] = text_of(own.sampled_digest);
     about["is sampled"] = own.is_sampled;
     about["cuts"] = text_of(own.batch_digest);
+    about["has patches"] = own.has_patches;
     return about;
   }
 

@@ -74,9 +74,8 @@ class Stream:
         self._lock = threading.RLock()
         flags = request.flags
         self._world_size = int(flags.get("world_size", 1))
-        has_patches = flags.keys() & {"variables", "window"}
         self._cuts = "batch size"
-        if has_patches:
+        if about["has patches"]:
             self._cuts += ", window, stride, max_missing, patch_memory or chunking"
         # What a place in an epoch depends on.
         self._order = {
@@ -201,7 +200,7 @@ def stream(
         data, y: As for `GLM.fit`. "external:" takes the batches of `serve`. An array of zarr
             or xarray, or a Dataset, is read from its store as it is needed.
         variables: Of a Zarr group or a Dataset. A batch holds each under its name, and likewise
-            their coordinates. By default they are all that have a dimension in `window`.
+            their coordinates. By default they are all, or those with a dimension in `window`.
         window: A row is a patch of so many steps along each of these dimensions, and of the
             others whole. Without it, a row is one step along the first dimension.
         stride: The steps from one window to the next; by default the window's own.

@@ -49,6 +49,16 @@ Prefetch choose_prefetch(int64_t asked, int64_t batch_bytes, int64_t group, int6
   return {std::min(least, most), most, 2 * std::min(group, most_slots)};
 }
 
+// The manifest tells whether implied patches apply.
+void settle_patches(data::Dataset& dataset, data::Manifest& manifest) {
+  if (dataset.patches && dataset.patches->is_implied && !manifest.cube) dataset.patches.reset();
+  if (dataset.patches.has_value() != manifest.cube.has_value())
+    throw run_error("a producer cannot serve patches; upgrade it");
+  if (!dataset.patches) return;
+  dataset.as_arrays = true;  // So that each piece is one block.
+  choose_sweep(manifest, *dataset.patches);
+}
+
 }  // namespace
 
 Feed::Feed(const wire::Context& context, const FeedOptions& options, data::Dataset dataset,
@@ -213,9 +223,7 @@ void Feed::open(const OnIndexed& on_indexed) {
   if (started_ == 0) started_ = now();
   start({1, [](int64_t /*task*/) { return wire::Describe{}; }});
   data::Manifest manifest = std::get<data::Manifest>(next().answer.result);
-  if (data_.dataset.patches.has_value() != manifest.cube.has_value())
-    throw run_error("a producer cannot serve patches; upgrade it");
-  if (manifest.cube) choose_sweep(manifest, data_.dataset.patches.value());
+  settle_patches(data_.dataset, manifest);
   if (const auto parts = prepare_hashing(manifest, options_); !parts.empty()) {
     exchange_.publish(job_update(manifest));
     hash(manifest, parts);

@@ -108,8 +108,10 @@ void choose_in_groups(const data::Dataset& dataset, const Root& root,
     if (names.size() > 1) throw input_error("{} names one array of a group, not several", field);
     std::string path = (std::filesystem::path(group) / names[0]).string();
     if (root.is_zarr(path)) return path;
-    throw input_error("{}: {} has no such array; it has {}", with_value(field, names[0]), group,
-                      fmt::join(arrays_in_zarr_group(root, group), ", "));
+    const auto arrays = can_list_zarr_group(root, group) ? arrays_in_zarr_group(root, group)
+                                                         : std::vector<std::string>();
+    throw input_error("{}: {} has no such array{}{}", with_value(field, names[0]), group,
+                      arrays.empty() ? "" : "; it has ", fmt::join(arrays, ", "));
   };
   for (std::string& path : features) {
     const bool is_group = root.is_zarr(path) && is_zarr_group(root, path);

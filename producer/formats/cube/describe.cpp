@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <set>
+#include <string_view>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -15,6 +16,8 @@ namespace glmfeed::producer {
 namespace {
 
 using StoredVariables = std::vector<std::unique_ptr<StoredVariable>>;
+
+constexpr std::string_view unnamed_axis = "dim_";  // And its number, as in xarray.
 
 bool has_dimension(const StoredVariable& variable, const std::string& name) {
   return std::ranges::count(variable.dimensions, name) > 0;
@@ -43,8 +46,8 @@ class VariableFinder {
     for (const std::string& name : names) {
       const std::string path = std::filesystem::path(group) / name;
       if (name.starts_with('/') || !root_.is_zarr(path)) {
-        const auto arrays =
-            root_.can_list(group) ? arrays_in_zarr_group(root_, group) : std::vector<std::string>();
+        const auto arrays = can_list_zarr_group(root_, group) ? arrays_in_zarr_group(root_, group)
+                                                              : std::vector<std::string>();
         throw input_error(
             "[[variables]]: {} has no variable {}{}{}", group, in_quotes(name),
             arrays.empty() ? "" : "; it has ",
@@ -110,7 +113,7 @@ class VariableFinder {
     StoredVariable& variable = *found.emplace_back(open_variable(root_, {path}));
     variable.about.name = name;
     for (size_t axis = variable.dimensions.size(); axis < variable.about.shape.size(); ++axis)
-      variable.dimensions.push_back(fmt::format("dim_{}", axis));  // As xarray names them.
+      variable.dimensions.push_back(fmt::format("{}{}", unnamed_axis, axis));
   }
 
   const Root& root_;
@@ -204,7 +207,7 @@ data::Manifest describe_cube(const data::Dataset& dataset, const std::vector<std
     finder.add_named(files[0], options.variables);
   }
   data::Cube cube{measure_windows(options.windows, finder.found), {}, options.windows.empty()};
-  if (is_group && options.variables.empty()) {
+  if (is_group && options.variables.empty() && !options.windows.empty()) {
     std::erase_if(finder.found, [&](const auto& variable) {
       return std::ranges::none_of(cube.windows, [&](const data::Window& window) {
         return has_dimension(*variable, window.dimension);
@@ -212,8 +215,10 @@ data::Manifest describe_cube(const data::Dataset& dataset, const std::vector<std
     });
   }
   finder.add_coordinates();
-  for (const std::string& dimension : dimensions_of(finder.found))
-    length_of(dimension, finder.found);
+  for (const std::string& dimension : dimensions_of(finder.found)) {
+    // Axes without names may be unrelated, as those of images and their labels are.
+    if (!dimension.starts_with(unnamed_axis)) length_of(dimension, finder.found);
+  }
   for (const auto& variable : finder.found) {
     cube.variables.push_back(placed_in(cube, *variable));
     manifest.files.push_back(variable->entry);

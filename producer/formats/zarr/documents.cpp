@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <iterator>
+#include <optional>
 #include <set>
 #include <sstream>
 
@@ -47,13 +48,55 @@ Json read_json(const File& file) {
   return json;
 }
 
+// A group's consolidated metadata, whose keys are the paths of all that lies under it. Or null.
+Json consolidated_metadata(const Root& root, const std::string& folder) {
+  const Document group(root, folder);
+  const std::string file = std::filesystem::path(folder) / ".zmetadata";
+  const Json all = group.is_version_3 ? group.json.value("consolidated_metadata", Json())
+                   : root.has(file)   ? read_json(File(root, file))
+                                      : Json();
+  return all.contains("metadata") && all.at("metadata").is_object() ? all.at("metadata") : Json();
+}
+
+// The names in a group: from a listing, or else from the consolidated metadata of the group or of
+// one above it. A listing comes first, since that metadata may be out of date.
+std::optional<std::vector<std::string>> members_of(const Root& root, const std::string& folder) {
+  if (root.can_list(folder)) return root.members(folder);
+  std::optional<std::string> group = folder;
+  std::string prefix;
+  for (int depth = 0; group && depth < max_depth; ++depth) {
+    const Json metadata = consolidated_metadata(root, *group);
+    std::set<std::string> names;
+    for (const auto& item : metadata.items()) {
+      const std::string path = item.key() + "/";
+      if (path.starts_with(prefix))
+        names.insert(path.substr(prefix.size(), path.find('/', prefix.size()) - prefix.size()));
+    }
+    if (!names.empty()) {
+      names.erase("");  // The group itself.
+      return std::vector<std::string>(names.begin(), names.end());
+    }
+    prefix.insert(0, zarr_array_name(*group) + "/");
+    group = zarr_group_of(root, *group);
+  }
+  return std::nullopt;
+}
+
 // Skips xarray's coordinates: an array named after its one dimension, or listed in `coordinates`.
 void collect_arrays(const Root& root, const std::string& folder, std::vector<std::string>& arrays) {
+  const std::optional<std::vector<std::string>> members = members_of(root, folder);
+  if (!members) {
+    throw input_error(
+        "{}: the group cannot be listed, and has no consolidated metadata to name its arrays; add "
+        "that with zarr.consolidate_metadata, give one array's own URL, or name a stream's arrays "
+        "in [[variables]]",
+        folder);
+  }
   std::vector<std::string> own;
   std::set<std::string> coordinates;
   for (const std::string& name : Document(root, folder).listed_coordinates())
     coordinates.insert(name);
-  for (const std::string& name : root.members(folder)) {
+  for (const std::string& name : *members) {
     const std::string member = std::filesystem::path(folder) / name;
     // Tools leave markers and checksums under names that start with a dot or an underscore.
     if (name[0] == '.' || name[0] == '_' || !root.is_zarr(member)) continue;
@@ -115,6 +158,10 @@ std::vector<std::string> Document::listed_coordinates() const {
 
 bool is_zarr_group(const Root& root, const std::string& path) {
   return zarr::Document(root, path).is_group();
+}
+
+bool can_list_zarr_group(const Root& root, const std::string& path) {
+  return zarr::members_of(root, path).has_value();
 }
 
 std::vector<std::string> arrays_in_zarr_group(const Root& root, const std::string& path) {

@@ -17,7 +17,10 @@ std::vector<std::string> zarr_files_in_part(const Root& root, const std::string&
                                             int64_t parts);
 
 bool is_zarr_group(const Root& root, const std::string& path);
-// The paths of a group's arrays at any depth, without xarray's coordinates. Throws if it has none.
+// Whether a listing or consolidated metadata names the group's members.
+bool can_list_zarr_group(const Root& root, const std::string& path);
+// The paths of a group's arrays at any depth, without xarray's coordinates. Throws if it has none,
+// or cannot be listed.
 std::vector<std::string> arrays_in_zarr_group(const Root& root, const std::string& path);
 // The last part of an array's path.
 std::string zarr_array_name(const std::string& path);
