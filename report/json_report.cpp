@@ -26,6 +26,8 @@ trainer::Json with_throughput(trainer::Json report, const trainer::Throughput& t
        {trainer::Stage::producers, trainer::Stage::link, trainer::Stage::solver}) {
     report["time_share"][std::string(name_of(stage))] = throughput.share(stage);
   }
+  if (const double batching = throughput.share(trainer::Stage::batching); batching > 0)
+    report["time_share"]["batching"] = batching;
   report["transport"] = throughput.transport();
   report["shared_bytes"] = feed.shared_bytes;
   report["socket_bytes"] = feed.socket_bytes;
@@ -54,7 +56,9 @@ trainer::Json with_profile(trainer::Json report, const trainer::ProfileResult& r
   for (size_t i = 0; i < trainer::wait_quantiles.size(); ++i) {
     report["wait_seconds"][std::string(trainer::wait_quantiles.at(i).first)] = result.waits.at(i);
   }
-  return with_throughput(std::move(report), result.throughput);
+  report = with_throughput(std::move(report), result.throughput);
+  report["bottleneck"] = name_of(result.bottleneck());
+  return report;
 }
 
 trainer::Json about_feed(std::string_view kind, const trainer::Feed& feed, Seconds step_time) {

@@ -45,7 +45,7 @@ std::string profile_summary(const trainer::ProfileResult& result) {
       transfer_summary(throughput), counted(result.rows, "row"),
       counted(throughput.feed.batches, "batch", "batches"),
       format_rate(static_cast<double>(result.rows) / throughput.seconds), step,
-      100 * result.starved, waits, bottleneck_summary(throughput, "trainer"),
+      100 * result.starved, waits, bottleneck_summary(throughput, result.bottleneck(), "trainer"),
       producer_table(throughput));
 }
 
@@ -77,11 +77,11 @@ std::string sweep_advice(const trainer::SweepResult& result) {
       fields_of(point), 8 * best.throughput.gbyte_per_s(), format_size(point.batch_bytes),
       format_size(point.memory_bytes()));
   if (best.step_time == 0) return text;
-  constexpr double negligible = 0.1;
   return text + fmt::format("steps of {} {}: the trainer starves {:.0f}% of the time\n",
                             format_duration(best.step_time),
-                            best.starved < negligible ? "are kept busy"
-                                                      : "need more than any setting tried",
+                            best.starved < trainer::negligible_starvation
+                                ? "are kept busy"
+                                : "need more than any setting tried",
                             100 * best.starved);
 }
 

@@ -98,14 +98,16 @@ std::string producer_sums_summary(const trainer::FeedStats& feed) {
 
 }  // namespace
 
-std::string bottleneck_summary(const trainer::Throughput& throughput, std::string_view consumer) {
-  const trainer::Stage stage = throughput.bottleneck();
+std::string bottleneck_summary(const trainer::Throughput& throughput, trainer::Stage stage,
+                               std::string_view consumer) {
+  const double batching = throughput.share(trainer::Stage::batching);
   const trainer::FeedStats& feed = throughput.feed;
   std::string text =
-      fmt::format("held back by the {} (time: producers {:.0f}%, link {:.0f}%, {} {:.0f}%)",
+      fmt::format("held back by the {} (time: producers {:.0f}%, link {:.0f}%, {}{} {:.0f}%)",
                   stage == trainer::Stage::solver ? consumer : name_of(stage),
                   100 * throughput.share(trainer::Stage::producers),
-                  100 * throughput.share(trainer::Stage::link), consumer,
+                  100 * throughput.share(trainer::Stage::link),
+                  batching > 0 ? fmt::format("batching {:.0f}%, ", 100 * batching) : "", consumer,
                   100 * throughput.share(trainer::Stage::solver));
   if (stage == trainer::Stage::producers && feed.prefetch < feed.workers) {
     text += fmt::format("\n[[prefetch={}]] cannot keep {} workers busy; raise it", feed.prefetch,
@@ -206,7 +208,7 @@ std::string fit_summary(const trainer::FitResult& result) {
       model.objective, counted(model.rows, "row"),
       model.sgd_trace ? sgd_summary(*model.sgd_trace) : "", transfer_summary(result.throughput),
       producer_sums_summary(result.throughput.feed),
-      bottleneck_summary(result.throughput, "solver"));
+      bottleneck_summary(result.throughput, result.throughput.bottleneck(), "solver"));
 }
 
 }  // namespace glmfeed::report

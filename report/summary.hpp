@@ -12,7 +12,8 @@ std::string data_summary(const data::Catalog& catalog);  // One line.
 std::string inspection(const data::Catalog& catalog, const Speller& spell);
 std::string fit_summary(const trainer::FitResult& result);
 std::string transfer_summary(const trainer::Throughput& throughput);
-// `consumer` is what this run calls the last stage.
-std::string bottleneck_summary(const trainer::Throughput& throughput, std::string_view consumer);
+// `stage` is the bottleneck, and `consumer` what this run calls the solver.
+std::string bottleneck_summary(const trainer::Throughput& throughput, trainer::Stage stage,
+                               std::string_view consumer);
 
 }  // namespace glmfeed::report

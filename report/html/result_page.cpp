@@ -50,7 +50,8 @@ void add_run(Page& page, const Json& run) {
   }
   page.add(waits);
   BarPlot stages{"Where batches spent the time", "They queue up before the slowest stage", "%"};
-  for (const std::string stage : {"producers", "link", "solver"}) {
+  for (const std::string stage : {"producers", "link", "batching", "solver"}) {
+    if (stage == "batching" && !run.at("time_share").contains(stage)) continue;
     stages.bars.emplace_back(stage == "solver" ? "trainer" : stage,
                              std::round(100 * figure(run.at("time_share"), stage)));
   }

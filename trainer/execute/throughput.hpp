@@ -1,6 +1,7 @@
 // What a run moved, how fast, and what held it back.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "trainer/feed/feed.hpp"
@@ -28,10 +29,13 @@ struct Throughput {
   [[nodiscard]] double share(Stage stage) const {
     return feed.held_by.total() > 0 ? feed.held_by[stage] / feed.held_by.total() : 0;
   }
+  // The slowest of the stages before the solver.
+  [[nodiscard]] Stage slowest_supplier() const {
+    return std::ranges::max({Stage::producers, Stage::link, Stage::batching}, {},
+                            [&](Stage stage) { return share(stage); });
+  }
   [[nodiscard]] Stage bottleneck() const {
-    const Stage slower =
-        share(Stage::link) > share(Stage::producers) ? Stage::link : Stage::producers;
-    return share(Stage::solver) > share(slower) ? Stage::solver : slower;
+    return share(Stage::solver) > share(slowest_supplier()) ? Stage::solver : slowest_supplier();
   }
 };
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <numeric>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,19 +12,21 @@
 
 namespace glmfeed::trainer {
 
-enum class Stage { producers, link, solver };
+// Batching is a stream's cutting of patches and mixing of rows. It shares the solver's thread, so
+// only a profile tells the two apart.
+enum class Stage { producers, link, solver, batching };
 
-constexpr std::array<std::string_view, 3> names_of(Stage /*tag*/) {
-  return {"producers", "link", "solver"};
+constexpr std::array<std::string_view, 4> names_of(Stage /*tag*/) {
+  return {"producers", "link", "solver", "batching"};
 }
 
 // Seconds for each stage, in the order of Stage.
 struct StageTimes {
-  std::array<Seconds, 3> seconds{};
+  std::array<Seconds, 4> seconds{};
 
   Seconds& operator[](Stage stage) { return seconds.at(static_cast<size_t>(stage)); }
   Seconds operator[](Stage stage) const { return seconds.at(static_cast<size_t>(stage)); }
-  [[nodiscard]] Seconds total() const { return seconds[0] + seconds[1] + seconds[2]; }
+  [[nodiscard]] Seconds total() const { return std::reduce(seconds.begin(), seconds.end()); }
 };
 
 // Batches queue up before the slowest stage, so the time of each round goes to the stages in

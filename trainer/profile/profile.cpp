@@ -65,14 +65,32 @@ Seconds hold_until(Seconds end, RunObserver& observer) {
   return now() - end;
 }
 
-ProfileResult result_of(const Timing& timing, const Feed& feed, Seconds step_time) {
+// The feed's clock sees only where batches queue. It takes all time on the trainer's thread for the
+// solver's, and does not know whether a queue ever ran dry. The measured waits correct both: what
+// the solver cannot have spent goes to `unseen`, and a solver that is kept busy has its true share.
+void agree_with_waits(StageTimes& times, double starved, Stage unseen) {
+  const Seconds total = times.total();
+  const Seconds busy = (1 - starved) * total;
+  const Seconds others = total - times[Stage::solver];
+  if (times[Stage::solver] > busy) {
+    times[unseen] += times[Stage::solver] - busy;
+    times[Stage::solver] = busy;
+  } else if (starved < negligible_starvation && others > 0) {
+    for (Seconds& seconds : times.seconds) seconds *= starved * total / others;
+    times[Stage::solver] = busy;
+  }
+}
+
+ProfileResult result_of(const Timing& timing, const Feed& feed, const ProfileOptions& options) {
   const int64_t rows = timing.meter.rows();
   ProfileResult result{
       rows,
       static_cast<double>(rows) / static_cast<double>(feed.catalog()->manifest().given_rows()),
-      Throughput::since(timing.start, feed), step_time};
+      Throughput::since(timing.start, feed), options.step_time};
   result.throughput.feed.count_only(timing.batches, timing.bytes);
   result.starved = std::min(1.0, timing.waits.total() / result.throughput.seconds);
+  agree_with_waits(result.throughput.feed.held_by, result.starved,
+                   options.stream ? Stage::batching : Stage::link);
   for (size_t i = 0; i < wait_quantiles.size(); ++i) {
     result.waits.at(i) = timing.waits.quantile(wait_quantiles.at(i).second);
   }
@@ -133,7 +151,7 @@ ProfileResult profile(Feed& feed, const ProfileOptions& options, RunObserver& ob
     return left > 0 || (warming ? overtime < 1 : timing.batches < least_batches && overtime < 7);
   };
   take_batches(feed, options, passes, take);
-  return result_of(timing, feed, options.step_time);
+  return result_of(timing, feed, options);
 }
 
 }  // namespace glmfeed::trainer

@@ -18,7 +18,15 @@ struct ProfileOptions {
   std::optional<StreamOptions> stream;  // To measure a stream's batches, which patches must be.
 };
 
+// A trainer that starves for less than this share of the time is kept busy.
+constexpr double negligible_starvation = 0.1;
+
 struct ProfileResult {
+  // A trainer that mostly starves is never the bottleneck.
+  [[nodiscard]] Stage bottleneck() const {
+    return starved > 0.5 ? throughput.slowest_supplier() : throughput.bottleneck();
+  }
+
   int64_t rows = 0;  // Over all passes.
   double passes = 0;
   Throughput throughput;  // Indexing is not part of it.
