@@ -1,5 +1,6 @@
 """Whole runs on the stand-in's cards: what they upload, and that they answer as the CPU does."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -158,7 +159,8 @@ def test_predictions_come_from_the_card_and_survive_its_loss(glmfeed, counted, m
 
     def predict(*flags):
         job = ["predict", "model.json", "t.csv", "--batch-rows", 8, "-o", "means.npy", *flags]
-        return glmfeed.report(*job), np.load("means.npy")
+        done = glmfeed.run(*job, "--json")
+        return json.loads(done.stdout) | {"log": done.stderr}, np.load("means.npy")
 
     scores, expected = predict("--device", "cpu")
     assert np.flatnonzero(np.isnan(expected)).tolist() == [3, 5, 7]
@@ -166,7 +168,8 @@ def test_predictions_come_from_the_card_and_survive_its_loss(glmfeed, counted, m
     assert counts.launches[0] >= 2 * 600 / 8
     np.testing.assert_allclose(means, expected, rtol=1e-12)
     set_variables(monkeypatch, SLOW_CPU | {"STAND_IN_FAULT": "lost"})
-    (rescued, means), counts = counted(predict)
+    rescued, means = predict()
+    assert "the CPU takes over" in rescued["log"]
     np.testing.assert_allclose(means, expected, rtol=1e-12)
     assert rescued["outputs"][0] == pytest.approx(scores["outputs"][0])
 
