@@ -1,7 +1,9 @@
 #include "trainer/model/diagnostics.hpp"
 
 #include <fmt/format.h>
+
 #include <algorithm>
+#include <cmath>
 
 #include "trainer/query/tally_evaluator.hpp"
 
@@ -26,6 +28,20 @@ std::vector<double> edges_of(std::vector<double> values, size_t bins) {
   for (size_t i = 1; i < bins; ++i) edges.push_back(values[i * values.size() / bins]);
   edges.erase(std::unique(edges.begin(), edges.end()), edges.end());
   return edges;
+}
+
+// Rows with the same features have one rate, but the division by their exposures rounds it in
+// different ways. So rates within rounding of each other count as one, and its edge lies above all
+// of them. Otherwise the rounding would rank those rows.
+std::vector<double> rate_edges_of(std::vector<double> rates) {
+  constexpr double rounding = 1e-12;
+  std::erase_if(rates, [](double rate) { return !std::isfinite(rate); });
+  std::ranges::sort(rates);
+  for (double edge = -HUGE_VAL; double& rate : rates) {
+    if (rate > edge) edge = rate + rounding * std::abs(rate);
+    rate = edge;
+  }
+  return edges_of(std::move(rates), bins_of_rates);
 }
 
 // The bins that have rows.
@@ -140,7 +156,7 @@ const Query& Diagnoser::ask(std::vector<double> null_intercepts) {
   for (size_t axis = 0; axis < inputs_.size(); ++axis)
     request_.axes[axis].edges = edges_of(std::move(inputs_[axis].sample), bins_of_input);
   for (std::vector<double>& rates : rates_)
-    request_.rate_edges.push_back(edges_of(std::move(rates), bins_of_rates));
+    request_.rate_edges.push_back(rate_edges_of(std::move(rates)));
   request_.null_intercepts = std::move(null_intercepts);
   query_.tally = std::make_shared<TallyRequest>(request_);
   return query_;
