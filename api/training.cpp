@@ -113,7 +113,9 @@ FitResult Training::fit(const trainer::FitOptions& options, std::optional<traine
 
   reporter().clear_status();
   open_.warn_of_absent_chunks();
-  for (const std::string& line : report::warnings_after_fit(result, options)) reporter().warn(line);
+  for (const std::string& line :
+       report::warnings_after_fit(result, options, feed().catalog()->manifest()))
+    reporter().warn(line);
   Report report{
       reporter().spelled(report::fit_summary(result)),
       report::json_report(result, computes_here() ? evaluator_->description() : producer_device())};

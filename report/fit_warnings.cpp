@@ -1,8 +1,8 @@
 #include "report/fit_warnings.hpp"
 
 #include <algorithm>
-
 #include <iterator>
+
 #include "base/units.hpp"
 #include "report/model_summary.hpp"
 
@@ -98,7 +98,8 @@ std::vector<std::string> warnings_before_fit(const trainer::FitOptions& options,
 }
 
 std::vector<std::string> warnings_after_fit(const trainer::FitResult& result,
-                                            const trainer::FitOptions& options) {
+                                            const trainer::FitOptions& options,
+                                            const data::Manifest& manifest) {
   const trainer::Model& model = result.model;
   std::vector<std::string> warnings;
   const double expected_gap = options.method == trainer::Method::svrg ? options.tolerance : 0.02;
@@ -115,6 +116,8 @@ std::vector<std::string> warnings_after_fit(const trainer::FitResult& result,
   std::vector<int64_t> aliased;
   std::ranges::set_difference(model.aliased, model.unfitted_features(),
                               std::back_inserter(aliased));
+  // Most LIBSVM files count from 1, and the others often keep a constant in column 0.
+  if (manifest.format == "libsvm") std::erase(aliased, 0);
   if (!aliased.empty()) {
     warnings.push_back(
         fmt::format("{}these features are constant or repeat others{}, and get coefficient 0: ",

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <utility>
 
@@ -124,14 +125,38 @@ void refuse_unused_targets(const KnownFormat& known, const data::Dataset& datase
   }
 }
 
+// Tables have a column for each of these fields, and arrays a further array.
+void refuse_row_values(const KnownFormat& known, const data::Dataset& dataset,
+                       const std::string& path) {
+  if (known.is_table || known.is_array) return;
+  const std::array<std::pair<std::string_view, bool>, 5> fields{
+      {{"[[weight]]", !dataset.weight.empty()},
+       {"[[fold_by=COL]]", !dataset.group.empty()},
+       {"[[cluster]]", !dataset.cluster.empty()},
+       {"[[offset]]", !dataset.offset.empty()},
+       {"[[exposure]]", !dataset.exposure.empty()}}};
+  for (const auto& [field, is_given] : fields) {
+    if (!is_given) continue;
+    if (known.format.name == "libsvm") {
+      throw input_error(
+          "{} is for tables and arrays, and not for the LIBSVM file {}; in Python, fit the sparse "
+          "matrix that sklearn.datasets.load_svmlight_file reads from it",
+          field, path);
+    }
+    const std::string other = known.format.name == "cube" ? "patches" : path;
+    throw input_error("{} is for tables and arrays, and not for {}", field,
+                      dataset.spikes ? "[[spikes]]" : other);
+  }
+}
+
 // Throws if the data set gives a field that this format would ignore.
 void refuse_unused_fields(const KnownFormat& known, const data::Dataset& dataset,
                           const std::string& path) {
   refuse_unused_targets(known, dataset, path);
+  refuse_row_values(known, dataset, path);
   const bool is_table = known.is_table;
-  const bool has_rows = is_table || known.is_array;
   const bool has_text = (is_table && known.is_text) || dataset.spikes;
-  const std::array<std::pair<std::string_view, bool>, 17> fields{
+  const std::array<std::pair<std::string_view, bool>, 12> fields{
       {{"[[formula]]",
         !is_table && !dataset.spikes && dataset.formula && !dataset.formula->text.empty()},
        {"[[missing=impute]]", !is_table && dataset.formula && dataset.formula->imputes},
@@ -145,12 +170,7 @@ void refuse_unused_fields(const KnownFormat& known, const data::Dataset& dataset
        {"[[quotes]]", !has_text && dataset.csv.quotes},
        {"[[na_values]]", !is_table && !has_text && !known.is_text && !follows_model(dataset) &&
                              !dataset.na_values.empty()},
-       {"[[weight]]", !has_rows && !dataset.weight.empty()},
-       {"[[fold_by=COL]]", !has_rows && !dataset.group.empty()},
-       {"[[cluster]]", !has_rows && !dataset.cluster.empty()},
-       {"[[keep]]", !is_table && !dataset.kept.empty()},
-       {"[[offset]]", !has_rows && !dataset.offset.empty()},
-       {"[[exposure]]", !has_rows && !dataset.exposure.empty()}}};
+       {"[[keep]]", !is_table && !dataset.kept.empty()}}};
   for (const auto& [field, is_unused] : fields) {
     if (is_unused) throw unused_field_error(field, dataset, is_table, path);
   }

@@ -235,8 +235,13 @@ void check_digest(const data::FileEntry& entry, const Root& root) {
   }
   if (is_settled || !entry.content.empty() || entry.stamp.empty()) return;
   if (times_in(stamp) == times_in(entry.stamp)) return;
-  throw input_error("{}: the file changed during the run, or its owner, mode or links did",
-                    entry.path);
+  // A writer can put the time of modification back, so only the time of change shows every write.
+  // Without a hash of every byte, nothing tells such a write from chmod.
+  throw input_error(
+      "{}: the file changed during the run, or chmod, chown or a new hard link made it look so; "
+      "leave it alone until the run ends, or give a fit [[checkpoint]], which hashes every byte "
+      "and can tell these apart",
+      entry.path);
 }
 
 void check_not_rewritten(const data::FileEntry& entry, const Root& root) {
