@@ -78,13 +78,6 @@ nb::bytes read_model(const nb::bytes& path) {
   return bytes_of(json);
 }
 
-nb::list features_of(const nb::bytes& file) {
-  const api::Model model = api::Model::parse(view(file));
-  nb::list names;
-  for (const std::string& name : model.features()) names.append(text_of(name));
-  return names;
-}
-
 void write_file(const nb::bytes& path, const nb::bytes& content) {
   api::write_file(path.c_str(), view(content));
 }
@@ -102,7 +95,6 @@ void bind_commands(nb::module_& module) {
       .def("write_file", write_file)
       .def("summary",
            [](const nb::bytes& file) { return text_of(api::Model::parse(view(file)).summary()); })
-      .def("features", features_of)
       .def("table",
            [](const nb::bytes& file, const nb::bytes& name) {
              return dict_of(api::Model::parse(view(file)).table(std::string(view(name))));

@@ -14,22 +14,11 @@ from . import _core
 
 Floats = NDArray[np.float64]
 Value = TypeVar("Value")
-_FEATURE_ROWS = ("coef", "std_errors", "bootstrap_lower", "bootstrap_upper", "bootstrap_chosen")
 
 
 def frame_of(columns: dict[str, Any]) -> Any:
     """A pandas data frame. Only these tables need pandas."""
     return importlib.import_module("pandas").DataFrame(columns)
-
-
-def _dense(row: list[float | None] | dict[str, Any]) -> list[float | None]:
-    """The rows of a wide hash are stored sparse."""
-    if isinstance(row, list):
-        return row
-    dense: list[float | None] = [row.get("fill")] * int(row["size"])
-    for position, value in zip(row["positions"], row["values"], strict=True):
-        dense[int(position)] = value
-    return dense
 
 
 def _attribute(key: str, convert: Callable[[Any], Value], doc: str | None = None) -> Value:
@@ -62,6 +51,7 @@ class Fitted:
     std_errors_ = _by_output("std_errors", "Shaped as `coef_`, with `std_errors=True`.")
     intercept_std_errors_ = _by_output("intercept_std_errors")
     null_deviance_ = _by_output("null_deviance", "Of the intercept with any weights and offsets.")
+    features_ = _attribute("features", list[str], "A name for each coefficient, as `region=north`.")
     outputs_ = _attribute("outputs", list[str], "The targets, classes or units.")
     n_iter_ = _attribute("passes", int, "Passes over the data.")
     objective_ = _attribute("objective", float)
@@ -73,16 +63,13 @@ class Fitted:
 
     def _take(self, file: bytes, classes: NDArray[Any] | None = None) -> None:
         self._file, self._fields, self._given_classes = file, json.loads(file), classes
-        for key in _FEATURE_ROWS:
-            if rows := self._fields.get(key):
-                self._fields[key] = [_dense(row) for row in rows]
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_file" in vars(self)
 
     @property
     def model_(self) -> dict[str, Any]:
-        """Every key of the model file, with any sparse rows filled in."""
+        """Every key of the model file."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This GLM is not fitted yet; call fit, tune or load first")
         return self._fields
@@ -100,13 +87,6 @@ class Fitted:
 
     def _predicts_classes(self) -> bool:
         return self._has_classes() and not self.model_.get("proportions")
-
-    @property
-    def features_(self) -> list[str]:
-        """A name for each coefficient, as `region=north`."""
-        # The file of a wide hash leaves the names to its formula.
-        is_unlisted = self.model_.get("formula") and not self.model_.get("features")
-        return _core.features(self._file) if is_unlisted else list(self._key("features"))
 
     @property
     def n_features_in_(self) -> int:

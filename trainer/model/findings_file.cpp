@@ -40,13 +40,9 @@ void list_bootstrap(JsonFields field, Model& model) {
   Bootstrap& bootstrap = model.bootstrap ? *model.bootstrap : model.bootstrap.emplace();
   field("bootstrap", bootstrap.replicates);
   field("bootstrap_failures", bootstrap.failures);
-  for (const auto& [key, rows] : {std::pair("bootstrap_lower", &bootstrap.lower),
-                                  {"bootstrap_upper", &bootstrap.upper},
-                                  {"bootstrap_chosen", &bootstrap.chosen}}) {
-    field.allow_nan({key});
-    if (field.is_reading ? field.has(key) : !rows->empty())
-      list_feature_rows(field, key, *rows, model);
-  }
+  list_rows(field, "bootstrap_lower", bootstrap.lower);
+  list_rows(field, "bootstrap_upper", bootstrap.upper);
+  list_rows(field, "bootstrap_chosen", bootstrap.chosen);
   const auto fits = [&](const Rows2d& rows) {
     return has_shape(rows, model.coef.size(), model.coef[0].size() + 1);
   };

@@ -204,12 +204,6 @@ std::string write_json(const T& original, void (&list)(JsonFields, T&)) {
   return std::move(text) + "\n}\n";
 }
 
-// Such a model's file leaves out the features' names, and the values of the empty buckets.
-bool has_wide_hash(const Model& model);
-// Rows with a value for each feature, and perhaps the intercept. They follow the key "features".
-void list_feature_rows(JsonFields field, const std::string& key,
-                       std::vector<std::vector<double>>& rows, const Model& model);
-
 void list_diagnostics(JsonFields field, Diagnostics& diagnostics);
 // Lists all that a model knows beyond its coefficients and their standard errors, and checks it.
 void list_findings(JsonFields field, Model& model);

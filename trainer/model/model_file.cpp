@@ -1,7 +1,6 @@
 // Lists the fields in the order of the file. Only those that predictions use are required.
 #include "trainer/model/model_file.hpp"
 
-#include <array>
 #include <numeric>
 
 #include "base/whole_file.hpp"
@@ -48,23 +47,13 @@ void list_curve(JsonFields field, data::CurveSpec& curve) {
   field.omittable("cyclic", curve.is_cyclic);
 }
 
-void list_term_features(JsonFields field, TermFit& term) {
+void list_term(JsonFields field, TermFit& term) {
+  field("name", term.name);
   std::vector<int64_t> features(term.size);
   std::iota(features.begin(), features.end(), term.first);
   field("features", features);
   term.size = std::ssize(features);
   term.first = features.empty() ? 0 : features[0];
-}
-
-void list_term(JsonFields field, TermFit& term, bool is_wide) {
-  field("name", term.name);
-  if (field.includes("first", is_wide)) {
-    field("first", term.first);
-    field("size", term.size);
-    field.require(term.size >= 0, "a term's size is negative");
-  } else {
-    list_term_features(field, term);
-  }
   field.figure("edf", term.edf);
   field.omittable("penalties", term.penalties);
   if (!field.includes("p_value", !std::isnan(term.test_dof)))
@@ -242,44 +231,22 @@ void check_design(JsonFields field, const Model& model) {
   }
 }
 
-// The names of a wide hash are left out, since the formula makes them again.
-void list_features(JsonFields field, Model& model) {
-  if (has_wide_hash(model)) return field.derived("features", nullptr);
-  field.nullable("features", model.features);
-  if (field.is_reading && model.formula && !model.spikes && !field.has("features"))
-    model.features = model.term_design().names();
-}
-
-// By their names, if the file has any. For a wide hash they are runs, each [first, size].
-Json aliased_list(const Model& model) {
-  if (model.features.empty()) return Json::binary(long_list_text(model.aliased));
-  if (!has_wide_hash(model)) {
-    Json names = Json::array();
-    for (const int64_t j : model.aliased) names.push_back(model.features[j]);
-    return names;
-  }
-  std::vector<std::array<int64_t, 2>> runs;
-  for (const int64_t j : model.aliased) {
-    if (runs.empty() || runs.back()[0] + runs.back()[1] != j) runs.push_back({j, 0});
-    ++runs.back()[1];
-  }
-  return runs;
-}
-
+// By their names, if the features have any.
 void list_aliased(JsonFields field, Model& model) {
   const std::vector<std::string>& names = model.features;
+  Json written = names.empty() ? Json::binary(long_list_text(model.aliased)) : Json::array();
+  for (size_t i = 0; i < model.aliased.size() && !names.empty(); ++i)
+    written.push_back(names[model.aliased[i]]);
   const int64_t width = model.coef.empty() ? 0 : std::ssize(model.coef[0]);
-  field.custom("aliased", aliased_list(model), [&](const Json& item) {
-    const int64_t least = model.aliased.empty() ? 0 : model.aliased.back() + 1;  // They rise.
-    const int64_t first = item.is_string()
-                              ? std::find(names.begin() + std::min(least, std::ssize(names)),
-                                          names.end(), item.get<std::string>()) -
-                                    names.begin()
-                              : (item.is_array() ? item.at(0) : item).get<int64_t>();
-    const int64_t size = item.is_array() ? item.at(1).get<int64_t>() : 1;
-    field.require(first >= least && size > 0 && size <= width - first,
-                  "they are not features in order");
-    for (int64_t j = first; j < first + size; ++j) model.aliased.push_back(j);
+  field.custom("aliased", std::move(written), [&](const Json& item) {
+    const int64_t first = model.aliased.empty() ? 0 : model.aliased.back() + 1;  // They rise.
+    const int64_t j = item.is_string()
+                          ? std::find(names.begin() + std::min(first, std::ssize(names)),
+                                      names.end(), item.get<std::string>()) -
+                                names.begin()
+                          : item.get<int64_t>();
+    field.require(j >= first && j < width, "they are not features in order");
+    model.aliased.push_back(j);
   });
 }
 
@@ -364,19 +331,18 @@ void list_model(JsonFields field, Model& model) {
   list_formula(field, model);
   field.nullable("na_values", model.na_values);
   field.optional("spikes", model.spikes, list_spikes);
-  list_features(field, model);
+  field.nullable("features", model.features);
   field.nullable("outputs", model.outputs);
   list_labels(field, model);
   field.optional("proportions", model.has_proportions);
   field.optional("pseudo_r2", model, list_pseudo_r2);
   field("intercept", model.intercept);
-  list_feature_rows(field, "coef", model.coef, model);
+  field.matrix("coef", model.coef);
   field.allow_nan({"intercept_std_errors", "std_errors", "deviance", "dispersion", "pearson_chi2",
                    "log_likelihood", "aic", "mean_counts"});
   field.nullable("intercept_std_errors", model.intercept_std_errors);
-  field.derived("std_errors", nullptr);
-  if (field.is_reading ? field.has("std_errors") : !model.std_errors.empty())
-    list_feature_rows(field, "std_errors", model.std_errors, model);
+  model.std_errors.empty() ? field.nullable("std_errors", model.std_errors)
+                           : field.matrix("std_errors", model.std_errors);
   field.optional("robust", model.is_robust);
   field.optional("deviance", model.deviance);
   field.resize_as("aic", model.statistics);
@@ -385,10 +351,7 @@ void list_model(JsonFields field, Model& model) {
   field.column("log_likelihood", model.statistics, &FitStatistics::log_likelihood);
   field.column("aic", model.statistics, &FitStatistics::aic);
   field.column("residual_dof", model.statistics, &FitStatistics::residual_dof);
-  field.nullable("terms", model.terms,
-                 [is_wide = has_wide_hash(model)](JsonFields own, TermFit& term) {
-                   list_term(own, term, is_wide);
-                 });
+  field.nullable("terms", model.terms, list_term);
   list_mask(field, model);
   list_aliased(field, model);
   field.optional("history", model.history, list_pass);
