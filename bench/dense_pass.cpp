@@ -66,13 +66,14 @@ void measure(const data::Dataset& dataset) {
   const int64_t features = reader.catalog().manifest().schema[0].columns();
   const auto evaluator = trainer::make_cpu_evaluator(usable_cores());
   fmt::print("{{\"read\": {}", best_read_time(batches));
-  for (const trainer::SumsWanted wanted :
-       {trainer::SumsWanted::gradient, trainer::SumsWanted::rough_hessian,
-        trainer::SumsWanted::hessian}) {
-    const trainer::Query query{trainer::Family::binomial,
-                               trainer::Rows::all,
-                               std::vector<double>(features),
-                               {{wanted, 0, {}, std::vector<double>(features + 1, 1e-3)}}};
+  using enum trainer::SumsWanted;
+  for (const auto& [wanted, is_early] :
+       {std::pair{gradient, false}, {gradient, true}, {rough_hessian, false}, {hessian, false}}) {
+    trainer::Query query{trainer::Family::binomial,
+                         trainer::Rows::all,
+                         std::vector<double>(features),
+                         {{wanted, 0, {}, std::vector<double>(features + 1, 1e-3)}}};
+    query.columns[0].is_early = is_early;
     trainer::ColumnSums sums;
     const Seconds time = best_time([&] {
       evaluator->begin(query);
@@ -82,7 +83,7 @@ void measure(const data::Dataset& dataset) {
     const std::vector<double>& values =
         trainer::has_hessian(wanted) ? sums.curvature : sums.gradient;
     const int64_t last = std::ssize(values) - features - 1;
-    fmt::print(", \"{}\": [{}, {}]", name_of(wanted), time,
+    fmt::print(", \"{}\": [{}, {}]", is_early ? "early" : name_of(wanted), time,
                std::reduce(values.begin() + last, values.end()));
   }
   fmt::print("}}\n");

@@ -28,6 +28,7 @@ def time_passes(workload: Dense) -> dict[str, float]:
         hessian += (mean * (1 - mean) * x[:, -1]) @ sizes
     for name, expected in (
         ("gradient", gradient),
+        ("early", gradient),
         ("rough_hessian", hessian),
         ("hessian", hessian),
     ):
@@ -64,15 +65,16 @@ def race() -> None:
         ]
         times = {name: [turn[name] for turn in turns] for name in turns[0]}
         size = 4 * workload.rows * workload.columns
-        rows.append(
+        rows += [
             row(
-                f"Gradient, {workload.columns} columns, against reading",
+                f"{title}, {workload.columns} columns, against reading",
                 size,
                 "GB/s",
-                times["gradient"],
+                times[name],
                 times["read"],
             )
-        )
+            for name, title in (("gradient", "Gradient"), ("early", "Early gradient"))
+        ]
     flops = DENSE_LOGISTIC.rows * DENSE_LOGISTIC.columns * (DENSE_LOGISTIC.columns + 1)
     rows.append(
         row(

@@ -104,7 +104,8 @@ GLMFEED_FIELDS(data::FoldSize, NEEDS(rows), NEEDS(weight))
 GLMFEED_FIELDS(wire::Totals, NEEDS(rows), NEEDS(weight), NEEDS(losses),
                field("reaches", v.max_predictor_changes), MAY(saved_bytes), MAY(row_bytes),
                MAY(weightless), MAY(absent_chunks), MAY(decoded_chunks), MAY(was_cached),
-               MAY(is_cached), MAY(folds), MAY(missing_columns), MAY(digest), MAY(has_proportions))
+               MAY(is_cached), MAY(folds), MAY(missing_columns), MAY(digest), MAY(has_proportions),
+               MAY(is_rounded))
 GLMFEED_FIELDS(wire::FilePart, NEEDS(file), NEEDS(part))
 GLMFEED_FIELDS(wire::PartDigest, NEEDS(digest), MAY(stamp))
 GLMFEED_FIELDS(wire::Broadcast, NEEDS(id), MAY(keep))

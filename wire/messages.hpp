@@ -113,6 +113,7 @@ struct Totals {
   std::vector<std::string> missing_columns;  // This and `digest` are copied from the Batch.
   std::string digest;
   bool has_proportions = false;  // A binomial target in the batch lies strictly between 0 and 1.
+  bool is_rounded = false;       // The query's early columns were summed in float32.
 };
 
 struct PartDigest {

@@ -64,3 +64,16 @@ def test_a_missing_key_is_dropped_or_imputed(glmfeed, table):
     assert glmfeed.fit(*flags)["rows"] == 390
     model = glmfeed.fit(*flags, "--missing", "impute")
     assert (model["rows"], np.count_nonzero(model["coef"])) == (400, 5)
+
+
+@pytest.mark.parametrize("width", [8, 10, 16])
+def test_empty_buckets_take_no_degrees_of_freedom_under_a_ridge(glmfeed, width):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"y": random.normal(size=200), "x": random.normal(size=200)})
+    frame["user"] = random.choice(["ann", "bo", "cy"], 200)
+    frame.to_csv("t.csv", index=False)
+    flags = ["t.csv", "--family", "gaussian", "--alpha", 0.1, "--std-errors"]
+    hashed = glmfeed.fit(*flags, "--formula", f"y ~ x + hash(user, bits={width})")
+    assert np.count_nonzero(hashed["coef"]) == 4
+    assert hashed["residual_dof"] == [200 - 5]
+    assert hashed["dispersion"][0] == pytest.approx(hashed["deviance"][0] / 195, rel=1e-6)

@@ -136,7 +136,7 @@ Bread whole_bread(const Sandwich& sandwich, const Penalty& penalty, const Solver
       !problem.classes.empty() && problem.spec.intercept && problem.spec.is_penalized();
   for (int64_t a = 0; a < size; ++a) {
     if (!factor.skips(a) || (a == 0 && reports_first)) bread.positions.push_back(a);
-    bread.free_coefficients += factor.skips(a) ? 0 : 1;
+    if (!factor.skips(a) && sandwich.information[a * size + a] != 0) ++bread.free_coefficients;
   }
   const int64_t count = std::ssize(bread.positions);
   MatrixXd& columns = bread.columns = MatrixXd(size, count);

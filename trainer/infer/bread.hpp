@@ -17,6 +17,7 @@ struct Bread {
   Eigen::MatrixXd columns;
   Eigen::MatrixXd covariance;
   bool lacks_priors = false;  // It leaves out the variance that smooths and random effects imply.
+  // A penalty keeps a feature that no row has, such as an empty bucket, but that does not count.
   int64_t free_coefficients = 0;
   Vector other_variances;  // By position, of the levels that have no column. Or empty.
 };

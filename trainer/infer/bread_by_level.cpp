@@ -113,8 +113,11 @@ std::optional<std::vector<bool>> terms_with_columns(const Problem& problem) {
 
 Bread bread_by_level(const Problem& problem, const Solution& solution, size_t k,
                      const Curvature& curvature, const SolverStatus& status, Passes& passes) {
-  Bread bread{.free_coefficients = problem.features() + (problem.spec.intercept ? 1 : 0) -
-                                   std::ssize(curvature.skipped)};
+  Bread bread;
+  for (int64_t a = problem.spec.intercept ? 0 : 1; a < problem.size(); ++a) {
+    if (curvature.diagonal[a] != 0 && !std::ranges::binary_search(curvature.skipped, a))
+      ++bread.free_coefficients;
+  }
   if (problem.spec.intercept && !problem.design.absorbs()) bread.positions.push_back(0);
   std::vector<const design::Term*> others;
   const std::vector<bool> has_columns = terms_with_columns(problem).value();

@@ -36,6 +36,8 @@ struct QueryColumn {
   int32_t replicate = -1;  // If it is set, rows have the weights of that replicate of a bootstrap.
   // Rounded sums will do. If they do for all columns, a back end may work in float32 throughout.
   bool is_early = false;
+  // Only the loss and the intercept's slope are read, so a back end may leave the rest out.
+  bool is_for_loss = false;
 
   bool operator==(const QueryColumn&) const = default;
 };

@@ -54,6 +54,8 @@ struct ColumnDescription {
     if (field.is_loading() || !column.working_set.is_empty())
       field.optional("working_set", column.working_set);
     if (field.is_loading() || column.replicate >= 0) field.optional("replicate", column.replicate);
+    if (field.is_loading() || column.is_early) field.optional("early", column.is_early);
+    if (field.is_loading() || column.is_for_loss) field.optional("for_loss", column.is_for_loss);
     if (!field.is_loading() && choice.is_all()) return;
     field.optional("fold", choice.fold);
     field.optional("alone", choice.is_alone);
@@ -362,6 +364,7 @@ wire::Totals to_totals(Sums& sums, std::span<const int64_t> positions, int64_t s
   wire::Totals totals{sums.rows, sums.weight};
   totals.folds = sums.folds;
   for (const ColumnSums& column : sums.columns) {
+    totals.is_rounded = totals.is_rounded || column.is_rounded;
     totals.losses.push_back(column.loss);
     totals.max_predictor_changes.push_back(column.max_predictor_change);
   }
@@ -386,6 +389,7 @@ void add_totals(const wire::Totals& totals, Sums& sums) {
   }
   for (size_t c = 0; c < sums.columns.size(); ++c) {
     sums.columns[c].loss += totals.losses[c];
+    if (totals.is_rounded) sums.columns[c].is_rounded = true;
     sums.columns[c].max_predictor_change =
         std::max(sums.columns[c].max_predictor_change, totals.max_predictor_changes[c]);
   }

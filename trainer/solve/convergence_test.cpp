@@ -92,6 +92,12 @@ class HessianTest final : public ConvergenceTest {
     return advice;
   }
 
+  // Newton's step squares the gap, and a sample's Hessian leaves features / rows of it.
+  [[nodiscard]] double next_bound(double gap, bool renews) const override {
+    if (!from_sample_) return quadratic_ ? 0 : gap * gap;
+    return gap / (3 * settings_.sample_gain) * (renews ? 1 : sample_ratio());
+  }
+
   [[nodiscard]] Stop stalled() const override {
     return settings_.can_separate() && (lost_rank_ || lingering_steps_ > 0) ? Stop::separation
                                                                             : Stop::stalled;
@@ -216,6 +222,8 @@ class DiagonalTest final : public ConvergenceTest {
     return advice;
   }
 
+  [[nodiscard]] double next_bound(double gap, bool /*renews*/) const override { return gap / 100; }
+
   [[nodiscard]] Stop stalled() const override {
     return levelled_at_ > 0 && is_still_moving() ? Stop::separation : Stop::stalled;
   }
@@ -228,13 +236,13 @@ class DiagonalTest final : public ConvergenceTest {
   }
 
  private:
-  // After 1, 2, 4 and so on steps. Events put the early ones off while the objective has changed
-  // too little for the curvature to have changed much.
+  // After 1, 2, 4 and so on steps. A penalized fit puts the early ones off while the objective has
+  // changed too little for the curvature to have changed much. Most of the objective of events is
+  // out of any model's reach.
   [[nodiscard]] bool is_renewal_due(const State& state) const {
-    constexpr double notable_gain = 0.01;
+    const double notable_gain = settings_.has_events ? 0.01 : 0.05;
     if (!std::has_single_bit(objectives_.size())) return false;
-    return !settings_.has_events || !settings_.is_penalized ||
-           objectives_.size() > shortest_stretch ||
+    return !settings_.is_penalized || objectives_.size() > shortest_stretch ||
            objectives_[renewed_at_] - state.objective + state.model_gap >=
                notable_gain * state.objective;
   }

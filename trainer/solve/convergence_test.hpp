@@ -48,6 +48,8 @@ class ConvergenceTest {
   // Returns whether the pairs of L-BFGS are still of use.
   virtual bool renewed(const Curvature& curvature, bool from_sample) = 0;
   virtual Advice advise(const State& state) = 0;
+  // About what will bound the relative gap after a step from `gap`. It errs on the low side.
+  [[nodiscard]] virtual double next_bound(double gap, bool renews) const = 0;
   virtual void list_fields(Fields& field) = 0;
   // What it means that rounding allows no further step.
   [[nodiscard]] virtual Stop stalled() const = 0;

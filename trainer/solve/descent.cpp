@@ -4,14 +4,14 @@
 #include <cmath>
 #include <utility>
 
-#include "trainer/solve/level_steps.hpp"
 #include "trainer/solve/proximal_newton.hpp"
+#include "trainer/solve/tempered_steps.hpp"
 
 namespace glmfeed::trainer {
 namespace {
 
 constexpr int max_idle_steps = 30;
-constexpr double least_rounded_gain = 1e-5;  // Of the null objective; see `may_round`.
+constexpr double least_rounded_gain = 1e-6;  // Of the null objective; see `may_round`.
 
 }  // namespace
 
@@ -33,6 +33,7 @@ void Descent::warm_start(const Descent& pilot) {
   if (has_hessian(pilot.wanted_)) wanted_ = pilot.wanted_;
   if (!settings_.newton && pilot.curvature_) adopt(pilot.curvature_, true);
   if (curvature_) convergence_->drift = pilot.convergence_->drift;
+  is_pilot_start_ = curvature_ && problem_.classes.empty() && !is_quadratic(settings_.likelihood);
   phase_ = Phase::start;
 }
 
@@ -56,24 +57,29 @@ std::vector<QueryColumn> Descent::ask() const {
   } else if (phase_ == Phase::start && warm_start_) {
     add(*warm_start_, curvature_ ? SumsWanted::gradient : wanted_);
     add(output_.null_coefficients, SumsWanted::gradient);
+    columns.back().is_for_loss = starts_from_pilot();
   } else {
     add(phase_ == Phase::start ? output_.null_coefficients : coefficients(), wanted_);
   }
   const bool is_early = may_round(columns[0].wanted);
-  for (QueryColumn& column : columns) column.is_early = is_early;
+  for (QueryColumn& column : columns) column.is_early = is_early && !column.is_for_loss;
   return columns;
 }
 
-// A step that should gain far more than float32 loses can be judged from rounded sums. Where exact
-// Hessians are needed, the columns are too nearly dependent for that.
+// A step that should gain far more than float32 loses can be judged from rounded sums, unless it
+// may be the last. Where exact Hessians are needed, the columns are too nearly dependent for that.
 bool Descent::may_round(SumsWanted wanted) const {
   if (needs_exact_ || !problem_.classes.empty() || has_edge(settings_.likelihood)) return false;
   if (phase_ == Phase::sample_curvature) return wanted == SumsWanted::rough_hessian;
   const bool is_well_posed =
       wanted_ == SumsWanted::rough_hessian ||
       (wanted_ == SumsWanted::diagonal && settings_.is_penalized && !step_renews_);
-  return phase_ == Phase::step && is_well_posed && !model_gaps_.empty() &&
-         model_gaps_.back() > least_rounded_gain * search_.null_objective;
+  if (!is_well_posed) return false;
+  if (starts_from_pilot()) return true;
+  return phase_ == Phase::step && !model_gaps_.empty() &&
+         model_gaps_.back() > least_rounded_gain * search_.null_objective &&
+         (settings_.is_pilot ||
+          convergence_->next_bound(gap_ / search_.scale(), step_renews_) > settings_.tolerance);
 }
 
 void Descent::sum_again_exactly() {
@@ -112,7 +118,8 @@ void Descent::tell(std::span<const Reply> replies, double weight) {
 }
 
 void Descent::begin(std::span<const Reply> replies, double weight) {
-  is_at_rounded_ = false;
+  const bool lacks_null_gradient = std::exchange(is_pilot_start_, false);
+  is_at_rounded_ = replies[0].sums->is_rounded;
   search_.at.coefficients = output_.null_coefficients;
   search_.begin(*replies.back().sums, weight);
   null_point_ = {replies.back().sums->loss / weight, replies.back().sums->gradient[0] / weight};
@@ -120,6 +127,7 @@ void Descent::begin(std::span<const Reply> replies, double weight) {
       !search_.try_start(*std::exchange(warm_start_, std::nullopt), *replies[0].sums, weight) &&
       (!curvature_ || !is_quadratic(settings_.likelihood))) {  // The sample misleads.
     phase_ = Phase::own_curvature;
+    is_at_rounded_ = lacks_null_gradient;
     return;
   }
   if (!replies[0].curvature || renew(replies[0], false)) decide();
@@ -167,6 +175,15 @@ void Descent::shorten(const Iterate& end, double predictor_change) {
   if (!search_.shorten(end, predictor_change)) finish(convergence_->stalled());
 }
 
+// Blocks of the curvature know nothing of sources that fire together, which matters while steps are
+// long.
+bool Descent::overshoots_bursts() const {
+  constexpr size_t long_steps = 6;
+  return settings_.has_events && wanted_ == SumsWanted::diagonal && settings_.is_penalized &&
+         !problem_.is_nonsmooth() && settings_.likelihood.link == Link::log &&
+         model_gaps_.size() <= long_steps;
+}
+
 void Descent::choose_step(const Vector& newton) {
   if (is_opening() && model_gaps_.back() > 1e-6 * search_.scale()) {
     search_.step = scaled(-1, newton);
@@ -183,6 +200,7 @@ void Descent::choose_step(const Vector& newton) {
     return lbfgs_.empty() ? scaled(-1, newton) : lbfgs_.direction(*curvature_, search_.at.gradient);
   };
   search_.step = propose();
+  if (overshoots_bursts()) temper_history_step(*problem_.design.history(), search_.step);
   if (lbfgs_.empty() || search_.slope(search_.at.gradient) < 0) return;
   lbfgs_.clear();
   search_.step = propose();

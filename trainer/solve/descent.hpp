@@ -108,6 +108,7 @@ class Descent {
 
   void begin(std::span<const Reply> replies, double weight);
   void assess_step(std::span<const Reply> replies, double weight);
+  [[nodiscard]] bool starts_from_pilot() const { return phase_ == Phase::start && is_pilot_start_; }
   [[nodiscard]] bool may_round(SumsWanted wanted) const;
   void sum_again_exactly();
   void shorten(const Iterate& end, double predictor_change);
@@ -115,6 +116,7 @@ class Descent {
   [[nodiscard]] bool fits_exactly() const;
   void decide();
   void begin_step(ConvergenceTest::Renewal renewal);
+  [[nodiscard]] bool overshoots_bursts() const;
   void choose_step(const Vector& newton);
 
   // These choose and take curvatures, in descent_curvature.cpp.
@@ -158,9 +160,12 @@ class Descent {
   Phase phase_ = Phase::start;
   std::optional<Stop> stop_;
   std::optional<Vector> warm_start_;
+  // The warm start is where a pilot ended, and comes with its curvature. The null point then needs
+  // no gradient, unless that start misleads.
+  bool is_pilot_start_ = false;
   NullPoint null_point_;
   bool step_renews_ = false;
-  bool is_at_rounded_ = false;  // The best point's sums are from float32, and so settle nothing.
+  bool is_at_rounded_ = false;  // The best point's sums are rounded or partial, and settle nothing.
   bool needs_exact_ = false;    // Rounded sums have misled it once.
 
   std::vector<int64_t> skipped_;

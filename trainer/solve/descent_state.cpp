@@ -23,6 +23,7 @@ void Descent::list_fields(Fields& field) {
   field("stop", stop_);
   field("search", search_);
   field("warm_start", warm_start_);
+  field.optional("is_pilot_start", is_pilot_start_);
   field("null_point", null_point_);
   field("step_renews", step_renews_);
   field.optional("is_at_rounded", is_at_rounded_);

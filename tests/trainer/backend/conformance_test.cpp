@@ -73,6 +73,54 @@ TEST_CASE("A float32 column far from zero loses nothing, in any block", "[confor
                           {make_batch(x, y, 295, data::DType::float32, data::Layout::dense)});
 }
 
+TEST_CASE("The CPU rounds early sums of float32 rows near the origin, and says so",
+          "[conformance]") {
+  const int64_t features = GENERATE(1, 8, 13, 300);
+  const bool is_far = GENERATE(false, true);
+  const data::DType dtype = GENERATE(data::DType::float32, data::DType::float64);
+  Matrix x = random_matrix(603, features, 1);
+  for (auto& row : x) row[0] += is_far ? 1e6 : 0;
+  const auto batch = make_batch(x, random_targets(trainer::Family::poisson, 603, 3), 301, dtype);
+  trainer::Query query = make_query(trainer::Family::poisson, features, 3, mixed_sums());
+  query.centre[0] = is_far ? 1e6 : 0.1;
+  const trainer::Sums exact = evaluate(*trainer::make_reference_evaluator(), query, {batch});
+  for (trainer::QueryColumn& column : query.columns) column.is_early = true;
+  const bool rounds = !is_far && dtype == data::DType::float32;
+  for (const auto& evaluator : all_backends()) {
+    if (!evaluator->description().starts_with("cpu")) continue;
+    INFO(evaluator->description() << ", " << features << " features");
+    const trainer::Sums early = evaluate(*evaluator, query, {batch});
+    for (size_t c = 0; c < query.columns.size(); ++c) {
+      const trainer::ColumnSums& own = early.columns[c];
+      const trainer::ColumnSums& expected = exact.columns[c];
+      const double error = std::max(difference(own.gradient, expected.gradient),
+                                    difference({own.loss, own.max_predictor_change},
+                                               {expected.loss, expected.max_predictor_change}));
+      CHECK(own.is_rounded == rounds);
+      CHECK(error < (rounds ? 2e-6 : 1e-11));
+      CHECK(difference(own.curvature, expected.curvature) < 1e-5);
+    }
+  }
+}
+
+TEST_CASE("A column for the loss alone keeps its loss and slope exact beside early ones",
+          "[conformance]") {
+  const data::Layout layout = GENERATE(data::Layout::dense, data::Layout::csr);
+  const auto batch =
+      make_batch(random_matrix(200, 9, 1), random_targets(trainer::Family::poisson, 200, 1), 90,
+                 data::DType::float32, layout);
+  trainer::Query query = make_query(trainer::Family::poisson, 9, 1,
+                                    {trainer::SumsWanted::gradient, trainer::SumsWanted::gradient});
+  std::fill(query.columns[1].coefficients.begin() + 1, query.columns[1].coefficients.end(), 0);
+  const auto exact = evaluate(*trainer::make_reference_evaluator(), query, {batch}).columns[1];
+  query.columns[0].is_early = query.columns[1].is_for_loss = true;
+  for (const auto& evaluator : all_backends()) {
+    INFO(evaluator->description());
+    const auto own = evaluate(*evaluator, query, {batch}).columns[1];
+    CHECK(difference({own.loss, own.gradient[0]}, {exact.loss, exact.gradient[0]}) < 1e-12);
+  }
+}
+
 TEST_CASE("Every back end matches the reference for many columns", "[conformance]") {
   const auto [rows, features] = GENERATE(table<int64_t, int64_t>({{3, 0}, {141, 5}, {270, 21}}));
   const data::DType dtype = GENERATE(data::DType::float32, data::DType::float64);

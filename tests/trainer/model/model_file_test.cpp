@@ -17,6 +17,19 @@ std::string fault_of_model_with(const std::string& fields) {
   return "";
 }
 
+TEST_CASE("A model that is loaded and saved keeps its stochastic run", "[model_file]") {
+  const trainer::Model first = trainer::parse_model(
+      R"({"format_version":1,"family":"poisson","link":"log","intercept":[0],"coef":[[1]],)"
+      R"("stochastic":{"minibatch":64,"step":0.5,"schedule":"sqrt","iterations":9},)"
+      R"("best_pass":3,"target":{"pass":2.5,"iteration":7},"trace":[]})",
+      "m.json");
+  const trainer::SgdTrace sgd =
+      trainer::parse_model(trainer::to_json(first), "m.json").sgd_trace.value();
+  CHECK((sgd.minibatch == 64 && sgd.step == 0.5 && sgd.iterations == 9));
+  CHECK(sgd.schedule.decay == trainer::Decay::root);
+  CHECK((sgd.best_pass == 3 && sgd.target.value().iteration == 7));
+}
+
 TEST_CASE("A model file's value of the wrong type is refused by its key", "[model_file]") {
   const std::string refusal = "m.json: this is no usable model file: ";
   CHECK(fault_of_model_with(R"("alpha":null,"deviance":[null])").empty());

@@ -51,15 +51,22 @@ HWY_INLINE double total(Vector value) { return hn::GetLane(hn::SumOfLanes(double
 // It uses those two as well.
 #include "trainer/backend/cpu/event_kernel.inc"
 
+template <class T, class P, Centring centring>
+constexpr ProductKernels<P> product_kernels{predict<T, P, centring>, accumulate<T, P, centring>};
+
 template <class T, Centring centring = Centring::subtracted>
-constexpr DenseKernels dense_kernels{
-    predict<T, centring>, accumulate<T, centring>, accumulate_squares<T>, gram<T, double>,
-    gram<T, float>,       predict_many<T>,         accumulate_many<T>};
+constexpr DenseKernels dense_kernels{product_kernels<T, double, centring>,
+                                     accumulate_squares<T>,
+                                     gram<T, double>,
+                                     gram<T, float>,
+                                     predict_many<T>,
+                                     accumulate_many<T>};
 
 Kernels make_kernels() {
   return {hwy::TargetName(HWY_TARGET),
           dense_kernels<float>,
           dense_kernels<float, Centring::left_out>,
+          product_kernels<float, float, Centring::left_out>,
           dense_kernels<double>,
           predict_local,
           accumulate_local,

@@ -35,6 +35,7 @@ struct Tile {
   int64_t rows = 0;
   int64_t columns = 0;
   const double* centre = nullptr;
+  const void* next = values;  // The rows that come next, which the products fetch meanwhile.
 };
 
 // Dense rows that may lie anywhere, and need no padding.
@@ -56,13 +57,16 @@ struct LocalRows {
 
 enum class Centring { subtracted, left_out };
 
-struct DenseKernels {
+// A tile's products with vectors, in the precision P.
+template <class P>
+struct ProductKernels {
   // out[c][i] = x[i] · coefficients[c], for `count` vectors of coefficients.
-  void (*predict)(const Tile& x, int64_t count, const double* const* coefficients,
-                  double* const* out);
+  void (*predict)(const Tile& x, int64_t count, const P* const* coefficients, double* const* out);
   // sums[c] += the sum over i of factors[c][i] x[i].
-  void (*accumulate)(const Tile& x, int64_t count, const double* const* factors,
-                     double* const* sums);
+  void (*accumulate)(const Tile& x, int64_t count, const double* const* factors, P* const* sums);
+};
+
+struct DenseKernels : ProductKernels<double> {
   // sums += the sum over i of factors[i] x[i]², element by element.
   void (*accumulate_squares)(const Tile& x, const double* factors, double* sums);
   // The lower triangle of `matrix` += the sum over i of curvature[i] z zᵀ, where z is x[i] and
@@ -143,6 +147,8 @@ struct Kernels {
   // Its `predict` and `accumulate` leave the centre to the caller, which saves a third of their
   // work.
   DenseKernels uncentred_float32;
+  // The same two in float32, for early passes. They convert nothing, and take twice the lanes.
+  ProductKernels<float> rounded;
   DenseKernels float64;
   // As the dense kernels, for one vector. The matrix gets no 1, and some entries above its
   // diagonal.

@@ -78,17 +78,23 @@ HWY_INLINE Real erfc(Real a) {
 #include "trainer/family/family_math.inc"
 #undef GLMFEED_MATH
 
+// 0 in the lanes after the first `rows`. Nearly all vectors are whole, and need no mask.
+HWY_INLINE Real of_rows(int64_t rows, Real value) {
+  if (rows >= lanes) [[likely]]
+    return value;
+  return choose(hn::FirstN(doubles, std::max<int64_t>(0, rows)), value, 0.0);
+}
+
 // `point_at(i, predictor)` gives the point of the rows from i on.
 template <class PointAt>
 HWY_INLINE LinkSums add_points(const LinkRows& work, PointAt point_at) {
   const auto [rows, y, weights, intercept, eta, curvature, shared_loss] = work;
   Point sums{0.0, 0.0, 0.0};
   for (int64_t i = 0; i < rows; i += lanes) {
-    const Condition is_row = hn::FirstN(doubles, rows - i);
     const Point point = point_at(i, Real(load(eta + i)) + intercept);
-    const Real slope = choose(is_row, point.slope, 0.0);
-    const Real bend = choose(is_row, point.curvature, 0.0);
-    sums = {sums.loss + choose(is_row, point.loss, 0.0), sums.slope + slope, sums.curvature + bend};
+    const Real slope = of_rows(rows - i, point.slope);
+    const Real bend = of_rows(rows - i, point.curvature);
+    sums = {sums.loss + of_rows(rows - i, point.loss), sums.slope + slope, sums.curvature + bend};
     store(slope.v, eta + i);
     store(bend.v, curvature + i);
   }
@@ -122,8 +128,7 @@ LinkSums link_unweighted_binomial(const LinkRows& work) {
   double* odds = work.curvature;  // Until the second loop writes there.
   Real excess = 0.0;              // The product less 1, since the 1 would round small odds away.
   for (int64_t i = 0; i < rows; i += lanes) {
-    const Real row_odds = choose(hn::FirstN(doubles, rows - i),
-                                 Binomial::odds_at(Real(load(eta + i)) + intercept), 0.0);
+    const Real row_odds = of_rows(rows - i, Binomial::odds_at(Real(load(eta + i)) + intercept));
     excess = excess * (1.0 + row_odds) + row_odds;
     store(row_odds.v, odds + i);
   }
@@ -140,28 +145,31 @@ LinkSums link_unweighted_binomial(const LinkRows& work) {
 LinkSums link_poisson(const LinkRows& work) {
   constexpr double least_loss_over_mean = 1e-3;
   const int64_t rows = work.rows;
+  const double intercept = work.intercept;
   const double* y = work.y;
+  const double* eta = work.eta;
   const double* weights = work.weights;
   double* means = work.curvature;
-  const auto weight_at = [weights](int64_t i) HWY_ATTR {
-    return weights == nullptr ? Real(1.0) : Real(load(weights + i));
+  const auto weigh = [weights](int64_t i, Real value) HWY_ATTR {
+    return weights == nullptr ? value : value * load(weights + i);
   };
   Real sum_of_means = 0.0;
   Real sum_of_products = 0.0;
   for (int64_t first = 0; first < rows; first += padding) {
     Vector values[padding / lanes];
-    for (int64_t v = 0, i = first; v < padding / lanes; ++v, i += lanes) {
-      const Real eta = Real(load(work.eta + i)) + work.intercept;
-      const Real product = weight_at(i) * load(y + i) * eta;
-      sum_of_products = sum_of_products +
-                        choose(hn::FirstN(doubles, std::max<int64_t>(0, rows - i)), product, 0.0);
-      values[v] = eta.v;
+#pragma GCC unroll 8
+    for (int64_t v = 0; v < padding / lanes; ++v) {
+      const int64_t i = first + v * lanes;
+      const Real predictor = Real(load(eta + i)) + intercept;
+      sum_of_products = sum_of_products + of_rows(rows - i, weigh(i, predictor * load(y + i)));
+      values[v] = predictor.v;
     }
     exp_of_each(values);
-    for (int64_t v = 0, i = first; v < padding / lanes; ++v, i += lanes) {
+#pragma GCC unroll 8
+    for (int64_t v = 0; v < padding / lanes; ++v) {
+      const int64_t i = first + v * lanes;
       store(values[v], means + i);
-      sum_of_means = sum_of_means + choose(hn::FirstN(doubles, std::max<int64_t>(0, rows - i)),
-                                           weight_at(i) * values[v], 0.0);
+      sum_of_means = sum_of_means + of_rows(rows - i, weigh(i, values[v]));
     }
   }
   const double mean = total(sum_of_means.v);
@@ -188,8 +196,7 @@ LinkSums link(RowRule rule, const LinkRows& rows) {
 double largest_size(const double* eta, int64_t rows, double intercept) {
   Vector most = hn::Zero(doubles);
   for (int64_t i = 0; i < rows; i += lanes) {
-    const Real size = abs(Real(load(eta + i)) + intercept);
-    most = hn::Max(most, choose(hn::FirstN(doubles, rows - i), size, 0.0).v);
+    most = hn::Max(most, of_rows(rows - i, abs(Real(load(eta + i)) + intercept)).v);
   }
   return hn::GetLane(hn::MaxOfLanes(doubles, most));
 }

@@ -1,4 +1,4 @@
-// Products of a tile with vectors, in float64 whatever the tile's type. Part of kernels.cpp.
+// Products of a tile of type T with vectors, in the precision P. Part of kernels.cpp.
 //
 // A pass reads each tile twice, in `predict` and in `accumulate`. Each fetches half of the next
 // tile while it computes, so that memory is busy all the time. Each result is summed in the same
@@ -6,9 +6,20 @@
 
 constexpr int vectors_at_once = registers / 8;
 
-template <Centring centring, class T>
-HWY_INLINE Vector load_row(const T* at, Vector centre) {
-  return centring == Centring::subtracted ? hn::Sub(load(at), centre) : load(at);
+// No vector is wider than the padding.
+template <class P>
+using LanesOf = hn::CappedTag<P, padding>;
+template <class P>
+using VectorOf = hn::Vec<LanesOf<P>>;
+
+template <class P, Centring centring, class T>
+HWY_INLINE VectorOf<P> load_row(const T* at, Vector centre) {
+  if constexpr (std::is_same_v<P, float>) {
+    static_assert(centring == Centring::left_out);
+    return hn::LoadU(LanesOf<float>(), at);
+  } else {
+    return centring == Centring::subtracted ? hn::Sub(load(at), centre) : load(at);
+  }
 }
 
 // Fetches the tile after `x` as a kernel reads `x`, at half its pace. Memory serves several places
@@ -19,7 +30,7 @@ class Fetcher {
   // The kernel, which is the first or second `half` of a pass, has read `values` of `x` so far.
   Fetcher(const Tile& x, int64_t half, int64_t values)
       : quarter_(x.rows * x.columns * sizeof(T) / 4),
-        next_(reinterpret_cast<uintptr_t>(x.values) + x.rows * x.columns * sizeof(T)),
+        next_(reinterpret_cast<uintptr_t>(x.next)),
         done_((half * x.rows * x.columns + values) * sizeof(T) / 2) {}
 
   template <int64_t values>
@@ -36,7 +47,7 @@ class Fetcher {
 
  private:
   size_t quarter_;
-  uintptr_t next_;  // An integer, since that tile may not exist. Fetching is harmless even then.
+  uintptr_t next_;  // An integer, since that tile may be shorter. Fetching past it is harmless.
   size_t done_;
 };
 
@@ -62,24 +73,50 @@ HWY_INLINE void store_totals(Vector a, Vector b, Vector c, Vector d, double* out
 #endif
 }
 
-template <class T, Centring centring, int row_count, int count>
-HWY_INLINE void predict_rows(const Tile& x, int64_t first, const double* const* coefficients,
+HWY_INLINE double total(VectorOf<float> value) {
+  return hn::GetLane(hn::SumOfLanes(LanesOf<float>(), value));
+}
+
+HWY_INLINE void store_totals(VectorOf<float> a, VectorOf<float> b, VectorOf<float> c,
+                             VectorOf<float> d, double* out) {
+#if HWY_CAP_GE256
+  const LanesOf<float> floats;
+  const auto pairs = [](auto tag, VectorOf<float> x, VectorOf<float> y) HWY_ATTR {
+    const auto left = hn::BitCast(tag, x);
+    const auto right = hn::BitCast(tag, y);
+    return hn::Add(hn::BitCast(LanesOf<float>(), hn::InterleaveLower(tag, left, right)),
+                   hn::BitCast(LanesOf<float>(), hn::InterleaveUpper(tag, left, right)));
+  };
+  const hn::Repartition<double, LanesOf<float>> twos;
+  const auto all = pairs(twos, pairs(floats, a, b), pairs(floats, c, d));
+  const hn::Half<LanesOf<float>> half;
+  hn::StoreU(hn::PromoteTo(twos, hn::Add(hn::LowerHalf(half, all), hn::UpperHalf(half, all))), twos,
+             out);
+#else
+  for (const VectorOf<float> sum : {a, b, c, d}) *out++ = total(sum);
+#endif
+}
+
+template <class T, class P, Centring centring, int row_count, int count>
+HWY_INLINE void predict_rows(const Tile& x, int64_t first, const P* const* coefficients,
                              double* const* out) {
+  constexpr LanesOf<P> tag;
+  constexpr int64_t width = hn::MaxLanes(tag);
   const T* rows = static_cast<const T*>(x.values) + first * x.columns;
-  Vector sums[row_count][count];
+  VectorOf<P> sums[row_count][count];
   for (auto& row : sums) {
-    for (Vector& sum : row) sum = hn::Zero(doubles);
+    for (VectorOf<P>& sum : row) sum = hn::Zero(tag);
   }
   Fetcher<T> fetcher(x, 0, first * x.columns);
-  for (int64_t j = 0; j < x.columns; j += lanes) {
-    fetcher.template step<row_count * lanes>();
+  for (int64_t j = 0; j < x.columns; j += width) {
+    fetcher.template step<row_count * width>();
     const Vector centre = load(x.centre + j);
 #pragma GCC unroll 8
     for (int i = 0; i < row_count; ++i) {
-      const Vector z = load_row<centring>(rows + i * x.columns + j, centre);
+      const VectorOf<P> z = load_row<P, centring>(rows + i * x.columns + j, centre);
 #pragma GCC unroll 8
       for (int c = 0; c < count; ++c)
-        sums[i][c] = hn::MulAdd(z, load(coefficients[c] + j), sums[i][c]);
+        sums[i][c] = hn::MulAdd(z, hn::LoadU(tag, coefficients[c] + j), sums[i][c]);
     }
   }
 #pragma GCC unroll 8
@@ -92,53 +129,57 @@ HWY_INLINE void predict_rows(const Tile& x, int64_t first, const double* const* 
   }
 }
 
-template <class T, Centring centring, int most = vectors_at_once>
-void predict(const Tile& x, int64_t count, const double* const* coefficients, double* const* out) {
+template <class T, class P, Centring centring, int most = vectors_at_once>
+void predict(const Tile& x, int64_t count, const P* const* coefficients, double* const* out) {
   for (; count >= most; count -= most, coefficients += most, out += most) {
     int64_t i = 0;
-    for (; i + 4 <= x.rows; i += 4) predict_rows<T, centring, 4, most>(x, i, coefficients, out);
-    for (; i < x.rows; ++i) predict_rows<T, centring, 1, most>(x, i, coefficients, out);
+    for (; i + 4 <= x.rows; i += 4) predict_rows<T, P, centring, 4, most>(x, i, coefficients, out);
+    for (; i < x.rows; ++i) predict_rows<T, P, centring, 1, most>(x, i, coefficients, out);
   }
-  if constexpr (most > 1) predict<T, centring, most / 2>(x, count, coefficients, out);
+  if constexpr (most > 1) predict<T, P, centring, most / 2>(x, count, coefficients, out);
 }
 
-template <class T, Centring centring, int row_count, int count>
+template <class T, class P, Centring centring, int row_count, int count>
 HWY_INLINE void accumulate_rows(const Tile& x, int64_t first, const double* const* factors,
-                                double* const* sums) {
+                                P* const* sums) {
+  constexpr LanesOf<P> tag;
+  constexpr int64_t width = hn::MaxLanes(tag);
   const int64_t columns = x.columns;
   const double* const centres = x.centre;
   const T* rows = static_cast<const T*>(x.values) + first * columns;
   Fetcher<T> fetcher(x, 1, first * columns);
-  Vector factor[count][row_count];
-  double* out[count];
+  VectorOf<P> factor[count][row_count];
+  P* out[count];
   for (int c = 0; c < count; ++c) {
     out[c] = sums[c];
-    for (int i = 0; i < row_count; ++i) factor[c][i] = hn::Set(doubles, factors[c][first + i]);
+    for (int i = 0; i < row_count; ++i)
+      factor[c][i] = hn::Set(tag, static_cast<P>(factors[c][first + i]));
   }
-  for (int64_t j = 0; j < columns; j += lanes) {
-    fetcher.template step<row_count * lanes>();
+  for (int64_t j = 0; j < columns; j += width) {
+    fetcher.template step<row_count * width>();
     const Vector centre = load(centres + j);
-    Vector z[row_count];
+    VectorOf<P> z[row_count];
 #pragma GCC unroll 8
-    for (int i = 0; i < row_count; ++i) z[i] = load_row<centring>(rows + i * columns + j, centre);
+    for (int i = 0; i < row_count; ++i)
+      z[i] = load_row<P, centring>(rows + i * columns + j, centre);
 #pragma GCC unroll 8
     for (int c = 0; c < count; ++c) {
-      Vector sum = hn::Mul(factor[c][0], z[0]);
+      VectorOf<P> sum = hn::Mul(factor[c][0], z[0]);
 #pragma GCC unroll 8
       for (int i = 1; i < row_count; ++i) sum = hn::MulAdd(factor[c][i], z[i], sum);
-      store(hn::Add(sum, load(out[c] + j)), out[c] + j);
+      hn::StoreU(hn::Add(sum, hn::LoadU(tag, out[c] + j)), tag, out[c] + j);
     }
   }
 }
 
-template <class T, Centring centring, int most = vectors_at_once>
-void accumulate(const Tile& x, int64_t count, const double* const* factors, double* const* sums) {
+template <class T, class P, Centring centring, int most = vectors_at_once>
+void accumulate(const Tile& x, int64_t count, const double* const* factors, P* const* sums) {
   for (; count >= most; count -= most, factors += most, sums += most) {
     int64_t i = 0;
-    for (; i + 4 <= x.rows; i += 4) accumulate_rows<T, centring, 4, most>(x, i, factors, sums);
-    for (; i < x.rows; ++i) accumulate_rows<T, centring, 1, most>(x, i, factors, sums);
+    for (; i + 4 <= x.rows; i += 4) accumulate_rows<T, P, centring, 4, most>(x, i, factors, sums);
+    for (; i < x.rows; ++i) accumulate_rows<T, P, centring, 1, most>(x, i, factors, sums);
   }
-  if constexpr (most > 1) accumulate<T, centring, most / 2>(x, count, factors, sums);
+  if constexpr (most > 1) accumulate<T, P, centring, most / 2>(x, count, factors, sums);
 }
 
 template <class T>

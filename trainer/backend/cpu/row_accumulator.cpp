@@ -2,12 +2,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <numeric>
 
 #include "base/serializer.hpp"
-#include "trainer/backend/cpu/row_sums.hpp"
+#include "trainer/backend/cpu/rounded_products.hpp"
+#include "trainer/backend/cpu/row_links.hpp"
 #include "trainer/backend/cpu/waiting_rows.hpp"
-#include "trainer/query/replicate_weights.hpp"
 
 namespace glmfeed::trainer::cpu {
 namespace {
@@ -50,22 +49,21 @@ class RowAccumulator final : public Accumulator {
  public:
   RowAccumulator(const RowQuery& query, const LocalBasis* local)
       : query_(query), local_(local), kernels_(query.kernels) {
-    for (const RowQuery::Column& asked : query.columns)
-      columns_.emplace_back(query, asked, scratch_);
+    std::vector<const float*> rounded_coefficients;
     for (const RowSums& column : columns_) {
-      etas_.push_back(column.eta.data());
-      if (!column.asked.support) {
+      if (!column.asked.support && !column.asked.is_flat) {
         dense_coefficients_.push_back(column.asked.coefficients.data());
+        rounded_coefficients.push_back(column.asked.rounded_coefficients.data());
         dense_etas_.push_back(column.eta.data());
       }
-      coded_.push_back(columns_[column.asked.coded_by].coded.data());
-      if (column.wanted == SumsWanted::max_predictor_change) continue;
+      if (!column.asked.sums_features) continue;
       factors_.push_back(column.eta.data());
       sums_.push_back(column.gradient.data());
       if (column.wanted != SumsWanted::diagonal) continue;
       factors_.push_back(column.curvature.data());
       sums_.push_back(column.first_row.data());
     }
+    if (query.may_round) rounded_.emplace(std::move(rounded_coefficients), sums_, query.features);
     const int64_t size = max_tile_rows * gram_side(query.features);
     if (has_gram(query.most_wanted)) rough_panels_ = Aligned<float>(size);
     if (has_gram(query.most_wanted) || query.has_many_columns) panels_ = Aligned<double>(size);
@@ -100,6 +98,13 @@ class RowAccumulator final : public Accumulator {
   }
 
  private:
+  std::vector<RowSums> make_columns() {
+    std::vector<RowSums> all;
+    all.reserve(query_.columns.size());
+    for (const RowQuery::Column& asked : query_.columns) all.emplace_back(query_, asked, scratch_);
+    return all;
+  }
+
   void add_block(const data::Schema& schema, const data::Block& block) {
     const design::BlockView view(schema, block, query_.design);
     Responses responses{view.y->float64_values(), view.y->columns, view.row_weights(),
@@ -110,7 +115,7 @@ class RowAccumulator final : public Accumulator {
       folds_[fold].weight +=
           responses.weights.size() > 0 ? responses.weights.as<double>()[row++] : 1;
     }
-    if (query_.bootstrap_seed) replicate_weights_.emplace(*query_.bootstrap_seed, schema, block);
+    links_.open(schema, block);
     const data::Tensor& x = *view.x;
     if (local_ != nullptr) {
       add_local(x, responses);
@@ -144,48 +149,75 @@ class RowAccumulator final : public Accumulator {
     if (has_gram(query_.most_wanted) && columns >= wide && rows_in_place < x.rows)
       rows_in_place -= rows_in_place % tile_rows;
     const bool centres_last = !waiting_ && is_near_origin(x, query_.centre.data());
-    const DenseKernels& own = centres_last                      ? kernels_.uncentred_float32
-                              : x.dtype == data::DType::float32 ? kernels_.float32
-                                                                : kernels_.float64;
+    const bool is_float32 = x.dtype == data::DType::float32;
+    const DenseKernels& own = centres_last ? kernels_.uncentred_float32
+                              : is_float32 ? kernels_.float32
+                                           : kernels_.float64;
     const auto tile_at = [&](int64_t first, int64_t end) {
-      return Tile{x.values.data() + first * row_bytes, std::min(tile_rows, end - first), columns,
-                  query_.centre.data()};
+      Tile tile{x.values.data() + first * row_bytes, std::min(tile_rows, end - first), columns,
+                query_.centre.data()};
+      if (first + tile.rows < x.rows) tile.next = x.values.data() + (first + tile.rows) * row_bytes;
+      return tile;
     };
     // Only the block's own floats stay in place, so that their products can wait for later blocks.
     const bool may_wait = query_.has_wide_sums && is_float && !query_.design.rewrites_rows();
-    const auto put_off = [&](const Tile& tile, int64_t bytes, const DenseKernels& kernels) {
+    const auto put_off = [&](const Tile& tile) {
       if (!waiting_ || query_.is_for_loss) return;
-      waiting_->add(tile, bytes, kernels);
+      waiting_->add(tile, is_float ? row_bytes : columns * data::size_of(data::DType::float64),
+                    own);
       if (!may_wait) waiting_->flush();
     };
     for (RowSums& column : columns_) column.of_block = {};
     for (int64_t first = 0; first < rows_in_place; first += tile_rows) {
       add_tile(tile_at(first, rows_in_place), own, responses, first);
-      put_off(tile_at(first, rows_in_place), row_bytes, own);
+      put_off(tile_at(first, rows_in_place));
     }
-    if (centres_last && !query_.is_for_loss) centre_block_sums();
     for (int64_t first = rows_in_place; first < x.rows; first += tile_rows) {
-      Tile tile = tile_at(first, x.rows);
-      converted_.resize(tile.rows * columns + padding);
-      data::to_float64(x.dtype, static_cast<const std::byte*>(tile.values),
-                       std::span(converted_).first(tile.rows * columns));
-      tile.values = converted_.data();
-      add_tile(tile, kernels_.float64, responses, first);
-      is_float ? put_off(tile_at(first, x.rows), row_bytes, own)
-               : put_off(tile, columns * data::size_of(data::DType::float64), kernels_.float64);
+      const Tile copy = padded_copy(tile_at(first, x.rows), x.dtype);
+      add_tile(copy, own, responses, first);
+      put_off(is_float ? tile_at(first, x.rows) : copy);
     }
+    if (centres_last) end_uncentred_block();
+  }
+
+  // Float32 rows keep their type, and all others become float64.
+  Tile padded_copy(const Tile& tile, data::DType dtype) {
+    const int64_t count = tile.rows * tile.columns;
+    if (dtype == data::DType::float32) {
+      copied_.resize(count + padding);
+      std::copy_n(static_cast<const std::byte*>(tile.values), count * sizeof(float),
+                  reinterpret_cast<std::byte*>(copied_.data()));
+      return {copied_.data(), tile.rows, tile.columns, tile.centre};
+    }
+    converted_.resize(count + padding);
+    data::to_float64(dtype, static_cast<const std::byte*>(tile.values),
+                     std::span(converted_).first(count));
+    return {converted_.data(), tile.rows, tile.columns, tile.centre};
+  }
+
+  [[nodiscard]] bool rounds(const DenseKernels& kernels) const {
+    return rounded_ && &kernels == &kernels_.uncentred_float32;
   }
 
   void add_tile(const Tile& tile, const DenseKernels& kernels, const Responses& responses,
                 int64_t first) {
     const int64_t dense = std::ssize(dense_etas_);
-    query_.has_many_columns
-        ? kernels.predict_many(tile, panels_.data(), dense, dense_coefficients_.data(),
-                               dense_etas_.data())
-        : kernels.predict(tile, dense, dense_coefficients_.data(), dense_etas_.data());
-    for (size_t c = 0; &kernels == &kernels_.uncentred_float32 && c < columns_.size(); ++c) {
-      const double at_centre = query_.columns[c].at_centre;
-      for (double& eta : std::span(etas_[c], tile.rows)) eta -= at_centre;
+    if (query_.has_many_columns) {
+      kernels.predict_many(tile, panels_.data(), dense, dense_coefficients_.data(),
+                           dense_etas_.data());
+    } else if (rounds(kernels)) {
+      rounded_->predict(kernels_, tile, dense_etas_.data());
+    } else {
+      kernels.predict(tile, dense, dense_coefficients_.data(), dense_etas_.data());
+    }
+    for (const RowSums& column : columns_) {
+      const std::span eta(column.eta.data(), tile.rows);
+      if (column.asked.is_flat) {
+        std::ranges::fill(eta, 0);
+      } else if (&kernels == &kernels_.uncentred_float32) {
+        for (const double at_centre = column.asked.at_centre; double& value : eta)
+          value -= at_centre;
+      }
     }
     &kernels == &kernels_.float64 ? predict_supports<double>(tile, responses, first)
                                   : predict_supports<float>(tile, responses, first);
@@ -197,13 +229,13 @@ class RowAccumulator final : public Accumulator {
                                column.eta.data());
       }
     }
-    apply_links(responses, first, tile.rows);
+    links_.apply(responses, first, tile.rows);
     if (!query_.is_for_loss) add_products(tile, kernels);
   }
 
   template <class T>
   void predict_supports(const Tile& tile, const Responses& responses, int64_t first) {
-    for (int64_t i = 0; dense_etas_.size() < etas_.size() && i < tile.rows; ++i) {
+    for (int64_t i = 0; has_supports_ && i < tile.rows; ++i) {
       // The processor cannot foresee scattered reads, and all of the row will be wanted soon.
       const T* row = static_cast<const T*>(tile.values) + i * tile.columns;
       for (int64_t j = 0; !query_.is_for_loss && j < tile.columns; j += 64 / sizeof(T))
@@ -218,12 +250,15 @@ class RowAccumulator final : public Accumulator {
     }
   }
 
-  void centre_block_sums() {
+  void end_uncentred_block() {
+    if (rounded_) rounded_->end_block();
     const auto subtract = [&](double times, const Aligned<double>& sums) {
       for (int64_t j = 0; j < query_.features; ++j) sums[j] -= times * query_.centre[j];
     };
-    for (const RowSums& column : columns_) {
-      if (column.wanted >= SumsWanted::gradient) subtract(column.of_block.slope, column.gradient);
+    for (RowSums& column : columns_) {
+      column.is_rounded = rounded_.has_value();
+      if (!column.asked.sums_features) continue;
+      subtract(column.of_block.slope, column.gradient);
       if (column.wanted == SumsWanted::diagonal)
         subtract(column.of_block.curvature, column.first_row);
     }
@@ -246,7 +281,11 @@ class RowAccumulator final : public Accumulator {
         kernels.gram(tile, curvature, panels_.data(), column.matrix.data(), 0);
       }
     }
-    if (!waiting_) kernels.accumulate(tile, std::ssize(sums_), factors_.data(), sums_.data());
+    if (rounds(kernels)) {
+      rounded_->accumulate(kernels_, tile, factors_.data());
+    } else if (!waiting_) {
+      kernels.accumulate(tile, std::ssize(sums_), factors_.data(), sums_.data());
+    }
   }
 
   void add_sparse(const data::Tensor& x, const Responses& responses) {
@@ -256,17 +295,17 @@ class RowAccumulator final : public Accumulator {
     const int64_t* offsets = x.offsets.as<int64_t>().data();
     for (int64_t first = 0; first < x.rows; first += tile_rows) {
       const int64_t rows = std::min(tile_rows, x.rows - first);
-      for (size_t c = 0; c < columns_.size(); ++c) {
-        for (int64_t i = 0; i < rows && !query_.columns[c].rule.is_pair; ++i) {
+      for (const RowSums& column : columns_) {
+        const double* coefficients = column.asked.coefficients.data();
+        for (int64_t i = 0; i < rows; ++i) {
           const int64_t begin = offsets[first + i];
-          columns_[c].eta[i] = sparse_dot(values + begin, indices + begin,
-                                          offsets[first + i + 1] - begin, query_.coefficients[c]);
+          const int64_t count = column.asked.is_flat ? 0 : offsets[first + i + 1] - begin;
+          column.eta[i] = sparse_dot(values + begin, indices + begin, count, coefficients);
         }
       }
-      apply_links(responses, first, rows);
-      if (query_.is_for_loss) continue;
+      links_.apply(responses, first, rows);
       for (RowSums& column : columns_) {
-        if (column.wanted >= SumsWanted::gradient) column.add_sparse_rows(x, first, rows);
+        if (column.asked.sums_features) column.add_sparse_rows(x, first, rows);
       }
     }
   }
@@ -291,110 +330,10 @@ class RowAccumulator final : public Accumulator {
                            local_->row_values(), local_->values_in_fours()};
       for (const RowSums& column : columns_)
         kernels_.predict_local(tile, column.asked.coefficients.data(), column.eta.data());
-      apply_links(responses, first, tile.rows);
+      links_.apply(responses, first, tile.rows);
       for (RowSums& column : columns_) {
-        if (!query_.is_for_loss && column.wanted >= SumsWanted::gradient)
-          column.add_local_rows(tile, kernels_);
+        if (column.asked.sums_features) column.add_local_rows(tile, kernels_);
       }
-    }
-  }
-
-  void prepare_link(RowSums& column, const Responses& responses, int64_t first, int64_t rows) {
-    const RowQuery::Column& asked = column.asked;
-    const std::span eta(column.eta.data(), rows);
-    if (asked.wanted == SumsWanted::max_predictor_change) {
-      for (int64_t i = 0; !asked.folds.is_all() && i < rows; ++i) {
-        if (!column.takes(responses, first + i)) eta[i] = -asked.intercept;
-      }
-      column.max_predictor_change = std::max(
-          column.max_predictor_change, kernels_.largest_size(eta.data(), rows, asked.intercept));
-      return;
-    }
-    if (asked.rule.is_pair || asked.wanted == SumsWanted::product) return;
-    if (asked.takers > 0) column.code_targets(responses, first, rows);
-    if (responses.offsets.size() > 0) {
-      const double* offsets = &responses.offsets.as<double>()[first];
-      for (int64_t i = 0; i < rows; ++i) eta[i] += offsets[i];
-    }
-    if (query_.softmax_groups.empty()) return;
-    for (double& value : eta) value += asked.intercept;
-  }
-
-  // The link for the rows of the column's folds. The others, whose loss may overflow, get zeros.
-  LinkSums link_taken_rows(const RowSums& column, const LinkRows& all, const Responses& responses,
-                           int64_t first) {
-    double* const y = taken_.data();
-    double* const weights = y + max_tile_rows;
-    LinkRows taken{0,
-                   y,
-                   all.weights == nullptr ? nullptr : weights,
-                   all.intercept,
-                   y + 2 * max_tile_rows,
-                   y + 3 * max_tile_rows};
-    for (int64_t i = 0; i < all.rows; ++i) {
-      if (!column.takes(responses, first + i)) continue;
-      y[taken.rows] = all.y[i];
-      if (all.weights != nullptr) weights[taken.rows] = all.weights[i];
-      taken.eta[taken.rows++] = all.eta[i];
-    }
-    const LinkSums sums = kernels_.link(column.asked.rule, taken);
-    for (int64_t i = 0, next = 0; i < padded(all.rows); ++i) {
-      const bool is_taken = i < all.rows && column.takes(responses, first + i);
-      all.eta[i] = is_taken ? taken.eta[next] : 0;
-      all.curvature[i] = is_taken ? taken.curvature[next++] : 0;
-    }
-    return sums;
-  }
-
-  // The weights of the tile's rows for one column, or null if they are all 1.
-  const double* weights_for(const RowQuery::Column& asked, bool is_weighted, int64_t first,
-                            int64_t rows) {
-    if (asked.replicate < 0) return is_weighted ? row_weights_.data() : nullptr;
-    replicate_weights_.value().fill(asked.replicate, first,
-                                    {column_weights_.data(), static_cast<size_t>(rows)});
-    for (int64_t i = 0; i < rows && is_weighted; ++i) column_weights_[i] *= row_weights_[i];
-    return column_weights_.data();
-  }
-
-  [[nodiscard]] std::optional<double> shared_loss_for(const RowQuery::Column& asked,
-                                                      const RowSums& coder, int64_t rows) const {
-    if (asked.replicate < 0 || !coder.shared_loss) return coder.shared_loss;
-    const auto losses = coder.shared_losses.all().first(rows);
-    return std::transform_reduce(losses.begin(), losses.end(), column_weights_.data(), 0.0);
-  }
-
-  // Turns the predictors of all columns into slopes.
-  void apply_links(const Responses& responses, int64_t first, int64_t rows) {
-    for (RowSums& column : columns_) prepare_link(column, responses, first, rows);
-    for (const SoftmaxGroup& group : query_.softmax_groups) {
-      kernels_.softmax(group, rows, &coded_[group.first], &etas_[group.first]);
-    }
-    const bool is_weighted = responses.weights.size() > 0;
-    if (is_weighted) std::copy_n(&responses.weights.as<double>()[first], rows, row_weights_.data());
-    const RowSums* base = columns_.data();  // Of the next product.
-    for (RowSums& column : columns_) {
-      const RowQuery::Column& asked = column.asked;
-      if (asked.wanted == SumsWanted::product) {
-        column.weigh_predictors(*base, rows);
-        continue;
-      }
-      base = &column;
-      if (asked.wanted == SumsWanted::max_predictor_change) continue;
-      const RowSums& coder = columns_[asked.coded_by];
-      const LinkRows all{rows,
-                         coder.coded.data(),
-                         weights_for(asked, is_weighted, first, rows),
-                         query_.softmax_groups.empty() ? asked.intercept : 0,
-                         column.eta.data(),
-                         column.curvature.data(),
-                         shared_loss_for(asked, coder, rows)};
-      const LinkSums sums = asked.folds.is_all() ? kernels_.link(asked.rule, all)
-                                                 : link_taken_rows(column, all, responses, first);
-      column.scalars.loss += sums.loss;
-      column.scalars.slope += sums.slope;
-      column.scalars.curvature += sums.curvature;
-      column.of_block.slope += sums.slope;
-      column.of_block.curvature += sums.curvature;
     }
   }
 
@@ -405,20 +344,19 @@ class RowAccumulator final : public Accumulator {
   double weight_ = 0;
   std::vector<data::FoldSize> folds_ = std::vector<data::FoldSize>(query_.folds);
   GramScratch scratch_;
-  std::vector<RowSums> columns_;
-  std::vector<double*> etas_;
-  // The pairs that `predict` takes: those of the columns that have no support.
+  std::vector<RowSums> columns_ = make_columns();
+  RowLinks links_{query_, columns_};
+  // The pairs that `predict` takes: those of the columns that are not flat and have no support.
   std::vector<const double*> dense_coefficients_;
   std::vector<double*> dense_etas_;
-  std::vector<const double*> coded_;
   // The pairs that `accumulate` takes: slopes and gradients, curvatures and first rows.
   std::vector<const double*> factors_;
   std::vector<double*> sums_;
   std::optional<WaitingRows> waiting_;  // With many columns or wide sums, it takes those pairs.
-  Aligned<double> row_weights_{max_tile_rows};
-  std::optional<ReplicateWeights> replicate_weights_;  // Of the current block.
-  Aligned<double> column_weights_{max_tile_rows};
-  Aligned<double> taken_{4 * max_tile_rows};
+  bool has_supports_ = std::ranges::any_of(
+      query_.columns, [](const RowQuery::Column& asked) { return asked.support.has_value(); });
+  std::optional<RoundedProducts> rounded_;
+  std::vector<float> copied_;
   std::vector<double> converted_;
   std::vector<int32_t> slots_;  // The current tile's level slots, or its local features.
   Aligned<double> panels_;

@@ -69,14 +69,17 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
         columns.emplace_back(Column{column.wanted, column.target, column.coding, query.rule(column),
                                     column.coefficients[0], of_own_features(own, levels)});
     made.replicate = column.replicate;
+    made.is_flat = std::ranges::all_of(own, [](double value) { return value == 0; });
+    made.sums_features =
+        column.wanted != SumsWanted::max_predictor_change && !is_for_loss && !column.is_for_loss;
     if (column.replicate >= 0) bootstrap_seed = query.bootstrap_seed;
     if (levels) made.by_slot = levels->by_slot(own);
-    if (!levels && design.layout == data::Layout::dense) find_support(made, query.centre);
+    if (!levels && design.layout == data::Layout::dense && !made.is_flat)
+      find_support(made, query.centre);
     if (!column.working_set.is_empty()) made.working_set.emplace(query, column.working_set);
     if (folds > 0) made.folds = query.folds.choice(columns.size() - 1);
-    coefficients.push_back(made.coefficients.data());
-    made.at_centre =
-        std::transform_reduce(centre.data(), centre.data() + features, coefficients.back(), 0.0);
+    made.at_centre = std::transform_reduce(centre.data(), centre.data() + features,
+                                           made.coefficients.data(), 0.0);
     most_wanted = std::max(most_wanted, column.wanted);
     if (column.wanted == SumsWanted::max_predictor_change || column.is_pair ||
         column.wanted == SumsWanted::product) {
@@ -88,6 +91,16 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
   }
   has_many_columns = std::ssize(columns) >= many_vectors && features <= max_packed_features;
   has_wide_sums = features > max_packed_features && columns.size() > 4 && !levels && !is_for_loss;
+  may_round = !has_many_columns && !has_wide_sums;
+  for (size_t c = 0; c < columns.size(); ++c) {
+    const bool has_no_products = columns[c].is_flat && !columns[c].sums_features;
+    may_round = may_round && (query.columns[c].is_early || has_no_products);
+  }
+  if (!may_round) return;
+  for (Column& column : columns) {
+    column.rounded_coefficients = Aligned<float>(padded(features));
+    std::ranges::copy(column.coefficients.all(), column.rounded_coefficients.data());
+  }
 }
 
 }  // namespace glmfeed::trainer::cpu

@@ -31,6 +31,9 @@ struct RowQuery {
     std::optional<PickedFeatures> support;
     std::vector<double> support_coefficients;
     int32_t replicate = -1;
+    bool is_flat = false;        // Only its intercept is not 0.
+    bool sums_features = false;  // Otherwise only its scalars are wanted.
+    Aligned<float> rounded_coefficients;
   };
 
   const Kernels& kernels;
@@ -43,11 +46,11 @@ struct RowQuery {
   Aligned<double> centre;
   SparseCentre sparse_centre;
   std::vector<Column> columns;
-  std::vector<const double*> coefficients;
   SumsWanted most_wanted = SumsWanted::max_predictor_change;
   bool has_many_columns = false;
   // Even a few sums of rows this wide overflow the cache, and a block has only a few such rows.
   bool has_wide_sums = false;
+  bool may_round = false;                  // Products of float32 rows may be float32.
   int32_t folds = 0;                       // 0 unless the rows are labelled with theirs.
   std::optional<uint64_t> bootstrap_seed;  // Set if any column is of a replicate.
 };

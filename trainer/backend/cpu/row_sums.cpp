@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -53,7 +54,8 @@ void RowSums::code_targets(const Responses& responses, int64_t first, int64_t ro
   const int64_t outputs = responses.outputs;
   const double* targets = &responses.targets.as<double>()[first * outputs + asked.target];
   const std::span own(coded.data(), rows);
-  for (int64_t i = 0; i < rows; ++i) own[i] = targets[i * outputs];
+  if (outputs == 1) std::copy_n(targets, rows, own.begin());
+  for (int64_t i = 0; outputs > 1 && i < rows; ++i) own[i] = targets[i * outputs];
   if (asked.coding != Coding{}) std::ranges::transform(own, own.begin(), asked.coding);
   shared_loss.reset();
   if (!is_plain_poisson(asked.rule) || !find_shared_losses(own)) return;
@@ -66,15 +68,18 @@ void RowSums::code_targets(const Responses& responses, int64_t first, int64_t ro
 
 // Returns false unless all targets are small, whole counts, whose logarithms are in a table.
 bool RowSums::find_shared_losses(std::span<const double> counts) const {
-  constexpr int largest = 64;  // Larger ones would lose too much to cancellation.
-  static const auto losses = [] {
-    std::array<double, largest + 1> table{};
-    for (size_t y = 1; y < table.size(); ++y) table[y] = static_cast<double>(y) * (std::log(y) - 1);
-    return table;
+  constexpr size_t size = 64;  // Larger counts would lose too much to cancellation.
+  static const auto table = [] {
+    std::array<std::pair<double, double>, size> all{};
+    for (size_t y = 1; y < size; ++y) all[y] = {y, static_cast<double>(y) * (std::log(y) - 1)};
+    return all;
   }();
-  for (int64_t i = 0; const double y : counts) {
-    if (!(y >= 0 && y <= largest) || static_cast<int>(y) != y) return false;
-    shared_losses[i++] = losses[static_cast<int>(y)];
+  double* const losses = shared_losses.data();
+  for (size_t i = 0; i < counts.size(); ++i) {
+    // Adding 2^52 leaves a whole number in the lowest bits.
+    const auto& [count, loss] = table[std::bit_cast<uint64_t>(counts[i] + 0x1p52) % size];
+    if (std::bit_cast<uint64_t>(count) != std::bit_cast<uint64_t>(counts[i])) return false;
+    losses[i] = loss;
   }
   return true;
 }
@@ -144,6 +149,7 @@ void RowSums::add_own(ColumnSums& out) const {
 
 void RowSums::add_to(ColumnSums& out) const {
   out.max_predictor_change = std::max(out.max_predictor_change, max_predictor_change);
+  if (is_rounded) out.is_rounded = true;
   if (wanted == SumsWanted::max_predictor_change) return;
   if (working_set) working_set->add_to(out);
   if (!levels) return add_own(out);
@@ -160,6 +166,7 @@ void RowSums::list_fields(Fields& field) {
   field("slope", scalars.slope);
   field("curvature", scalars.curvature);
   field("max_predictor_change", max_predictor_change);
+  field.optional("is_rounded", is_rounded);
   field("gradient", gradient.all());
   field("first_row", first_row.all());
   field("diagonal", diagonal.all());

@@ -39,6 +39,7 @@ struct RowSums {
   LinkSums scalars;
   LinkSums of_block;  // The sums over the current block so far.
   double max_predictor_change = 0;
+  bool is_rounded = false;
   Aligned<double> gradient;
   Aligned<double> first_row;  // With SumsWanted::diagonal.
   Aligned<double> diagonal;

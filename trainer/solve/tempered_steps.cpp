@@ -1,4 +1,4 @@
-#include "trainer/solve/level_steps.hpp"
+#include "trainer/solve/tempered_steps.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -25,6 +25,21 @@ bool temper_level_steps(const design::Design& design, const Vector& curvatures, 
   }
   if (has_long_step) step = std::move(tempered);
   return has_long_step;
+}
+
+void temper_history_step(const design::Term& history, Vector& step) {
+  constexpr double burst_spikes = 4;
+  constexpr double safe_rise = 2;
+  const data::Basis& basis = history.basis;
+  double rise = 0;
+  for (int64_t source = 0; source < history.sources(); ++source) {
+    const double* own = &step[1 + history.first + source * basis.functions];
+    for (int64_t lag = 1; lag <= basis.lags; ++lag) {
+      const double filter = std::inner_product(own, own + basis.functions, basis.at_lag(lag), 0.0);
+      rise = std::max(rise, burst_spikes * filter);
+    }
+  }
+  if (rise > safe_rise) step = scaled(std::log1p(rise) / rise, std::move(step));
 }
 
 }  // namespace glmfeed::trainer
