@@ -258,18 +258,10 @@ Bytes describe(const Query& query, const Instructions& instructions) {
   for (const Coding coding : instructions.codings)
     description.codings.emplace_back(coding.low, coding.high);
   for (size_t c = 0; c < query.columns.size(); ++c) {
-    const QueryColumn& own = query.columns[c];
-    description.columns.push_back({{own.wanted,
-                                    own.target,
-                                    own.coding,
-                                    {},
-                                    own.measure,
-                                    {},
-                                    own.is_pair,
-                                    own.working_set,
-                                    own.replicate},
-                                   query.rule(own).likelihood.shape,
-                                   query.folds.choice(c)});
+    QueryColumn own = query.columns[c];
+    own.coefficients = std::vector<double>();
+    const double shape = query.rule(own).likelihood.shape;
+    description.columns.push_back({std::move(own), shape, query.folds.choice(c)});
   }
   description.groups = query.softmax_groups;
   if (query.folds.assignment) description.folds = *query.folds.assignment;

@@ -50,6 +50,18 @@ TEST_CASE("A released trainer's query is read, and survives being described", "[
               "a query cannot be read: the key \"family\" is missing", Fault::run);
 }
 
+TEST_CASE("A producer learns which columns it may round or cut short", "[query_codec]") {
+  PoissonRun run(trainer::Placement::trainer);
+  trainer::Query query = run.problem.query(trainer::Rows::all);
+  const std::vector<double> zeros(query.centre.size() + 1);
+  const double shape = query.likelihood.shape;
+  query.columns = {{.coefficients = zeros, .shape = shape, .is_early = true},
+                   {.coefficients = zeros, .shape = shape, .is_for_loss = true}};
+  std::vector<Bytes> frames = trainer::vectors_of(query);
+  frames.insert(frames.begin(), trainer::describe(query, {"cpu"}));
+  CHECK(trainer::read_query(frames, run.feed.catalog()->manifest()).first.columns == query.columns);
+}
+
 TEST_CASE("A working set must lie within the features", "[query_codec]") {
   PoissonRun run(trainer::Placement::trainer);
   const auto read = [&](const trainer::WorkingSetRequest& request) {
