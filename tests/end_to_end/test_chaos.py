@@ -26,14 +26,8 @@ def resident_mib(process):
     return int(re.search(r"VmRSS:\s+(\d+)", status)[1]) / 1024
 
 
-@pytest.mark.parametrize(
-    ("compute", "most_growth_mib"),
-    [
-        pytest.param("trainer", 8, marks=pytest.mark.memory),
-        pytest.param("producer", float("inf"), marks=pytest.mark.threads),
-    ],
-)
-def test_faults_change_no_bit_and_leak_no_memory(glmfeed, compute, most_growth_mib):
+def fit_through_faults(glmfeed, compute):
+    """Checks the model's bits, and returns the trainer's resident MiB after each fault."""
     data = f"synthetic:rows={FAULTS * BATCHES_FOR_EACH * 200},cols=40"
     job = [data, "--family", "binomial", "--batch-rows", 200, "--cache", 0, "--compute", compute]
     job += ["--solver", "lbfgs", "--tol", 1e-12]
@@ -63,4 +57,16 @@ def test_faults_change_no_bit_and_leak_no_memory(glmfeed, compute, most_growth_m
         finish(trainer)
     print(dict(counts), f"{retries:.0f} retries, MiB {memory[FAULTS // 4]:.1f} to {memory[-1]:.1f}")
     assert glmfeed.model()["coef"] == expected["coef"] and retries >= FAULTS / 4
-    assert max(memory[FAULTS // 4 :]) - memory[FAULTS // 4] < most_growth_mib
+    return memory
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize("compute", ["trainer", "producer"])
+def test_faults_change_no_bit_and_leak_no_memory(glmfeed, compute):
+    memory = fit_through_faults(glmfeed, compute)[FAULTS // 4 :]
+    assert max(memory) - memory[0] < 8
+
+
+@pytest.mark.threads
+def test_faults_change_no_bit_under_a_sanitizer(glmfeed):
+    fit_through_faults(glmfeed, "producer")

@@ -56,7 +56,7 @@ def test_clusters_are_names_or_values_and_may_have_gaps(fit):
     frame.loc[::50, "shop"] = None
     rest = frame.dropna()
     expected = clustered(influences_of(solve(rest, ["x"])), rest, ["firm", "shop"], 2)
-    with pytest.warns(UserWarning, match="8"):
+    with pytest.warns(UserWarning, match="8 of 400 rows"):
         model = fit(frame)
     assert_allclose(model.table().std_error, errors_of(expected), rtol=1e-6)
 

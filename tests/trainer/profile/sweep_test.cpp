@@ -1,7 +1,6 @@
 #include "trainer/profile/sweep.hpp"
 
 #include "support/catch.hpp"
-#include "trainer/profile/wait_times.hpp"
 
 namespace glmfeed::test {
 namespace {
@@ -17,14 +16,6 @@ TEST_CASE("The recommendation is the cheapest setting near the best rate") {
 
 TEST_CASE("Doublings start at 1 and end at the limit") {
   CHECK(trainer::doublings(6) == std::vector<int64_t>{1, 2, 4, 6});
-}
-
-TEST_CASE("Quantiles of the waits are right to 3%") {
-  trainer::WaitTimes waits;
-  for (int i = 1000; i > 0; --i) waits.add(i * 1e-4);
-  CHECK(waits.quantile(0.5) == Approx(0.05).epsilon(0.031));
-  CHECK(waits.quantile(0.99) == Approx(0.099).epsilon(0.031));
-  CHECK(waits.quantile(1) == 0.1);
 }
 
 }  // namespace

@@ -95,7 +95,7 @@ TEST_CASE("A proximal Newton step meets the optimality conditions of its model",
   for (const size_t a : {2, 3}) {
     const double pull =
         is_grouped ? std::sqrt(2) * w[a] / std::hypot(w[2], w[3]) : std::copysign(1, w[a]);
-    CHECK(slope[a] == Approx(-pull).margin(1e-4));
+    CHECK(slope[a] == Approx(-pull).epsilon(0).margin(1e-4));
   }
 }
 

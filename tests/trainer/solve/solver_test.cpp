@@ -45,7 +45,8 @@ void check_optimum(const trainer::Solution& solution, const std::vector<double>&
   CHECK(solution.stop == trainer::Stop::converged);
   REQUIRE(solution.coefficients.at(0).size() == expected.size());
   for (size_t a = 0; a < expected.size(); ++a) {
-    CHECK(solution.coefficients[0][a] == Approx(expected[a]).margin(expected[a] == 0 ? 0 : 1e-5));
+    CHECK(solution.coefficients[0][a] ==
+          Approx(expected[a]).epsilon(0).margin(expected[a] == 0 ? 0 : 1e-5));
   }
 }
 
