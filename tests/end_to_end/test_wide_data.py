@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.sparse.linalg import lsqr
 from scipy.special import softmax
+from sklearn.datasets import dump_svmlight_file
 from wide_problems import WideProblem
 
 
@@ -61,6 +62,19 @@ def test_a_weak_ridge_on_far_more_columns_than_rows_reaches_its_optimum(glmfeed)
     x, y = x - x.mean(0), y - y.mean()
     best = y @ np.linalg.solve(x @ x.T + 60 * np.eye(60), y) / 2
     assert model["objective"] == pytest.approx(best, abs=1e-14)
+
+
+def test_a_ridge_on_more_words_than_rows_needs_no_scaling_of_them(glmfeed):
+    random, rows, words, each = np.random.default_rng(0), 2000, 12_000, 30
+    frequency = 1 / np.arange(1, words + 1) ** 0.7
+    chosen = random.choice(words, rows * each, p=frequency / frequency.sum())
+    x = sp.csr_matrix((random.normal(size=len(chosen)), (np.arange(rows).repeat(each), chosen)))
+    y = x @ random.normal(size=x.shape[1]) + random.normal(size=rows)
+    x = (x @ sp.diags(2.0 ** random.integers(-7, 8, x.shape[1]))).astype("f4").astype("f8")
+    dump_svmlight_file(x, y, "words.svm")
+    model = glmfeed.fit("words.svm", "--alpha", 1e-3, "--no-intercept", "--max-passes", 1600)
+    best = y @ np.linalg.solve((x @ x.T).toarray() / 1e-3 + rows * np.eye(rows), y) / 2
+    assert model["objective"] == pytest.approx(best, rel=1e-7)
 
 
 def test_wide_dense_labels_are_separated(glmfeed):

@@ -51,7 +51,8 @@ std::string explain_stop(const Problem& problem, const Solution& solution,
   const std::string output = output_prefix(problem, solution.stopped_output, names);
   if (solution.stop == Stop::max_passes) {
     return fmt::format(
-        "{}no optimum was reached within [[max_passes={}]]; the relative gap is about {:.2g}",
+        "{}no optimum was reached within [[max_passes={}]]; the relative gap is estimated at "
+        "{:.2g}",
         output, options.max_passes, gap);
   }
   if (solution.stop != Stop::stalled) {

@@ -86,6 +86,10 @@ struct Problem {
   [[nodiscard]] bool has_bounds() const { return !by_feature->lows.empty(); }
   // Whether the objective has kinks, so that a step is a proximal one.
   [[nodiscard]] bool is_nonsmooth() const { return spec.has_lasso() || has_bounds(); }
+  // Whether most directions move no predictor, and so have only the ridge's curvature.
+  [[nodiscard]] bool is_wide_ridge() const {
+    return has_ridge() && !is_nonsmooth() && features() > rows && !design.is_derived();
+  }
   [[nodiscard]] bool has_smooths() const { return !by_feature->smooths.empty(); }
   // Whether all outputs have the same Hessian, penalty included.
   [[nodiscard]] bool shares_curvature() const {

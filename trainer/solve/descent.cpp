@@ -263,8 +263,7 @@ void Descent::decide() {
     search_.at.coefficients = search_.end();
     return;
   }
-  if (wanted_ == SumsWanted::diagonal && !problem_.is_nonsmooth() && problem_.has_ridge() &&
-      problem_.features() > problem_.rows && !problem_.design.is_derived() &&
+  if (wanted_ == SumsWanted::diagonal && problem_.is_wide_ridge() &&
       scaling_.note(bound, settings_.tolerance * search_.scale())) {
     switch_to(wanted_);
     idle_steps_ = 0;

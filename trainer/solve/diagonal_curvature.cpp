@@ -1,5 +1,6 @@
 // The curvature as the Hessian's diagonal or its blocks, after taking out what each feature shares
 // with its intercept.
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -9,6 +10,9 @@
 
 namespace glmfeed::trainer {
 namespace {
+
+// In a wide ridge, only the features that a few rows each can determine gain from their own scales.
+constexpr int64_t rows_for_each_scale = 5;
 
 class DiagonalCurvature final : public Curvature {
  public:
@@ -42,7 +46,11 @@ class DiagonalCurvature final : public Curvature {
                       : factor(block, scale_of);
     }
     std::erase_if(skipped, [&](int64_t a) { return !source.is_free[a]; });
-    if (source.sums.has_even_scales) even_out();
+    if (source.sums.has_even_scales) {
+      even_out();
+    } else if (problem.is_wide_ridge()) {
+      even_out_all_but(problem.runs() * problem.rows / rows_for_each_scale);
+    }
     if (!problem.is_nonsmooth()) matrix = {};
     if (problem.spec.intercept) return;
     Vector means(mean_.size());
@@ -102,16 +110,31 @@ class DiagonalCurvature final : public Curvature {
     shared_ = std::move(solved);
   }
 
+  [[nodiscard]] bool is_scaled_feature(size_t a) const { return a % run_ != 0 && inverse_[a] != 0; }
+
+  // The most curved features keep their own scales, and the others share the next one.
+  void even_out_all_but(int64_t kept) {
+    Vector inverses;
+    for (size_t a = 0; a < inverse_.size(); ++a) {
+      if (is_scaled_feature(a)) inverses.push_back(inverse_[a]);
+    }
+    if (kept >= std::ssize(inverses)) return;
+    std::ranges::nth_element(inverses, inverses.begin() + kept);
+    for (size_t a = 0; a < inverse_.size(); ++a) {
+      if (is_scaled_feature(a)) inverse_[a] = std::min(inverse_[a], inverses[kept]);
+    }
+  }
+
   void even_out() {
     double total = 0;
     double count = 0;
     for (size_t a = 0; a < inverse_.size(); ++a) {
-      if (a % run_ == 0 || inverse_[a] == 0) continue;
+      if (!is_scaled_feature(a)) continue;
       total += 1 / inverse_[a];
       ++count;
     }
     for (size_t a = 0; a < inverse_.size(); ++a) {
-      if (a % run_ != 0 && inverse_[a] != 0) inverse_[a] = count / total;
+      if (is_scaled_feature(a)) inverse_[a] = count / total;
     }
   }
 

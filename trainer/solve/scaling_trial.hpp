@@ -1,8 +1,9 @@
 // Decides whether a ridge with more features than rows is better off without a diagonal.
 //
 // Most directions then move no predictor, and all have the ridge's curvature, so steps settle them
-// at once. Scaling each feature by its own curvature spreads them out, which can cost far more than
-// it saves. So a slow descent tries even scales for a while, and keeps whichever did better.
+// at once. Scaling each feature by its own curvature spreads them out, so the diagonal does that
+// only for the most curved. Even that can cost more than it saves, so a slow descent tries even
+// scales for a while, and keeps whichever did better.
 #pragma once
 
 #include <algorithm>
