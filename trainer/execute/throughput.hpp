@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "trainer/feed/feed.hpp"
@@ -31,8 +32,8 @@ struct Throughput {
   }
   // The slowest of the stages before the solver.
   [[nodiscard]] Stage slowest_supplier() const {
-    return std::ranges::max({Stage::producers, Stage::link, Stage::batching}, {},
-                            [&](Stage stage) { return share(stage); });
+    constexpr std::array suppliers{Stage::producers, Stage::link, Stage::batching};
+    return *std::ranges::max_element(suppliers, {}, [&](Stage stage) { return share(stage); });
   }
   [[nodiscard]] Stage bottleneck() const {
     return share(Stage::solver) > share(slowest_supplier()) ? Stage::solver : slowest_supplier();
