@@ -114,7 +114,7 @@ void add_points(Page& page, const Json& sweep) {
                     format_duration(figure(waits, "p50")), format_duration(figure(waits, "p99"))});
   }
   page.add_heading("All settings");
-  page.add_table(rows, 1 + sweep.at("recommended").at("point").get<size_t>());
+  page.add_table(rows, 1 + static_cast<size_t>(figure(sweep.at("recommended"), "point")));
 }
 
 std::string sweep_page(const Json& sweep) {

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import oracle
+import pandas as pd
 import pytest
 from folds import scores_of
 from program import eventually, finish, free_address, read_until
@@ -88,7 +89,35 @@ def test_a_killed_search_repeats_no_finished_trial(glmfeed, job, named):
         assert "another --folds" in glmfeed.refusal(*flags, "--folds", 4, verb="tune")
     resumed = glmfeed.tune(*flags)
     assert 0 < len(finished) < 6 and resumed["trials"][: len(finished)] == finished
-    np.testing.assert_allclose(scores_of(resumed), scores_of(expected), rtol=1e-12)
+    np.testing.assert_array_equal(scores_of(resumed), scores_of(expected))
+
+
+def check_bits_of_lone_trials(glmfeed, *job):
+    flags = [*job, "--grid", "alpha=0.003..0.3:log:5", "--folds", 3]
+    together, alone = glmfeed.tune(*flags), glmfeed.tune(*flags, "--trials-at-once", 1)
+    assert statuses(together) == ["done"] * 5
+    for own, other in zip(together["trials"], alone["trials"], strict=True):
+        assert own["fold_scores"] == other["fold_scores"]
+        assert own["coefficients"] == other["coefficients"]
+
+
+@pytest.mark.parametrize(
+    "shape", [(2000, 6), pytest.param((45_000, 160), marks=pytest.mark.large), (100, 6000)], ids=str
+)
+def test_trials_that_share_a_pass_change_no_bit_of_each_other(glmfeed, shape):
+    random = np.random.default_rng(0)
+    x = random.normal(size=shape).astype("f4")
+    y = (x[:, 0] + random.normal(size=len(x)) > 0).astype("f4")
+    check_bits_of_lone_trials(glmfeed, *oracle.save(x, y), "--family", "binomial")
+
+
+def test_trials_with_absorbed_effects_change_no_bit_of_each_other(glmfeed):
+    random, rows = np.random.default_rng(0), 10_000
+    table = pd.DataFrame({"x": random.normal(size=rows), "firm": random.integers(0, 600, rows)})
+    table["region"], table["y"] = random.choice(list("abc"), rows), random.poisson(2, rows)
+    table.to_csv("t.csv", index=False)
+    job = ["t.csv", "--family", "poisson", "--formula", "y ~ region + x | firm"]
+    check_bits_of_lone_trials(glmfeed, *job)
 
 
 def test_merged_shards_choose_what_one_run_chooses(glmfeed, job):
@@ -100,7 +129,7 @@ def test_merged_shards_choose_what_one_run_chooses(glmfeed, job):
     for merged in (glmfeed.tune(*shards), glmfeed.tune(*flags, *shards, "--producers", 1)):
         assert merged["coef"] == whole["coef"] and statuses(merged) == statuses(whole)
         for own, other in zip(merged["trials"], whole["trials"], strict=True):
-            assert own["fold_scores"] == pytest.approx(other["fold_scores"], rel=1e-12)
+            assert own["fold_scores"] == other["fold_scores"]
 
     def refusal(*args):
         return glmfeed.refusal(*args, verb="tune")

@@ -64,6 +64,21 @@ def test_a_weak_ridge_on_far_more_columns_than_rows_reaches_its_optimum(glmfeed)
     assert model["objective"] == pytest.approx(best, abs=1e-14)
 
 
+@pytest.mark.parametrize(
+    ("family", "correlation", "most_passes"), [("binomial", 0, 60), ("poisson", 0.5, 500)]
+)
+def test_a_ridge_on_a_hundred_wide_rows_takes_few_passes(glmfeed, family, correlation, most_passes):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(100, 6000))
+    x += correlation * random.normal(size=(100, 5)) @ random.normal(size=(5, 6000))
+    y = oracle.draw(family, 1 + x[:, 0] / x[:, 0].std(), random)
+    model = glmfeed.fit(*oracle.save(x, y), "--family", family, "--alpha", 0.003)
+    left, sizes, _ = np.linalg.svd(x, full_matrices=False)  # A ridge is blind to the rotation.
+    rotated = left * sizes
+    best = oracle.objective(family, rotated, y, *oracle.optimum(family, rotated, y, 0.003), 0.003)
+    assert model["objective"] == pytest.approx(best, rel=2e-8) and model["passes"] <= most_passes
+
+
 def test_a_ridge_on_more_words_than_rows_needs_no_scaling_of_them(glmfeed):
     random, rows, words, each = np.random.default_rng(0), 2000, 12_000, 30
     frequency = 1 / np.arange(1, words + 1) ** 0.7

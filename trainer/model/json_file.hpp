@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
@@ -101,6 +102,12 @@ struct JsonFields {
     visit(key, [&](const Json& list) { std::for_each(list.begin(), list.end(), read_item); });
   }
 
+  template <class T>
+  [[nodiscard]] static T read(const std::string& key, const Json& node) {
+    require_whole_numbers<T>(key, node);
+    return node.get<T>();
+  }
+
   [[nodiscard]] bool has(const std::string& key) const {
     return object.contains(key) && !object[key].is_null();
   }
@@ -150,9 +157,28 @@ struct JsonFields {
       if (!named) throw input_error("the {} \"{}\" is unknown", key, printable(name, 40));
       value = *named;
     } else if (is_reading) {
-      node.get_to(value);
+      value = read<T>(key, node);
     } else {
       node = value;
+    }
+  }
+
+  // The library would cast any number to an integer, also within a list or a pair.
+  template <class T>
+  static void require_whole_numbers(const std::string& key, const Json& node) {
+    if constexpr (std::is_integral_v<T>) {
+      if (!node.is_number()) return;
+      const auto number = node.get<long double>();
+      if (number != std::trunc(number) || number < std::numeric_limits<T>::min() ||
+          number > std::numeric_limits<T>::max()) {
+        throw input_error("\"{}\": {} is no whole number within its range", key, node.dump());
+      }
+    } else if constexpr (requires { typename T::first_type; }) {
+      if (!node.is_array() || node.size() < 2) return;
+      require_whole_numbers<typename T::first_type>(key, node[0]);
+      require_whole_numbers<typename T::second_type>(key, node[1]);
+    } else if constexpr (requires { typename T::value_type; }) {
+      for (const Json& item : node) require_whole_numbers<typename T::value_type>(key, item);
     }
   }
 

@@ -162,7 +162,7 @@ void list_mask(JsonFields field, Model& model) {
   field.custom("masked", masked, [&](const Json& features) {
     std::vector<bool>& allowed =
         model.allowed.emplace_back(model.coef.empty() ? 0 : model.coef[0].size(), true);
-    for (const int64_t feature : features.get<std::vector<int64_t>>()) {
+    for (const int64_t feature : JsonFields::read<std::vector<int64_t>>("masked", features)) {
       field.require(feature >= 0 && feature < std::ssize(allowed), "a masked feature is unknown");
       allowed[feature] = false;
     }
@@ -244,7 +244,7 @@ void list_aliased(JsonFields field, Model& model) {
                           ? std::find(names.begin() + std::min(first, std::ssize(names)),
                                       names.end(), item.get<std::string>()) -
                                 names.begin()
-                          : item.get<int64_t>();
+                          : JsonFields::read<int64_t>("aliased", item);
     field.require(j >= first && j < width, "they are not features in order");
     model.aliased.push_back(j);
   });

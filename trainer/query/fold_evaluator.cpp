@@ -72,6 +72,7 @@ void FoldEvaluator::open(const Query& query, int32_t fold) {
   open_fold_ = fold;
   Query own{query.likelihood, query.rows, query.centre, {}, query.design, {}, query.is_for_loss};
   own.cross_tables = query.cross_tables;
+  own.is_of_search = true;
   own.catalog = &catalog_;
   if (takes_all_folds_) own.folds.assignment = query.folds.assignment;
   places_.assign(query.columns.size(), -1);

@@ -78,6 +78,9 @@ struct Query {
   // `Passes` sets it for SumsWanted::level_pairs, unless there are too many pairs.
   std::shared_ptr<const CrossTables> cross_tables;
   bool is_proof = false;  // It only checks an optimum, and so does not count toward `max_passes`.
+  // Its columns are of whichever fits of a search now run. The CPU then sums each one in a way
+  // that no other column changes, so that a resumed search or a shard has the same bits.
+  bool is_of_search = false;
   uint64_t bootstrap_seed = 0;
   std::shared_ptr<const TallyRequest> tally;
   const data::Catalog* catalog = nullptr;  // See Evaluator::numbers_rows.

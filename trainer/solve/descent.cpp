@@ -201,9 +201,13 @@ void Descent::choose_step(const Vector& newton) {
   };
   search_.step = propose();
   if (overshoots_bursts()) temper_history_step(*problem_.design.history(), search_.step);
-  if (lbfgs_.empty() || search_.slope(search_.at.gradient) < 0) return;
-  lbfgs_.clear();
-  search_.step = propose();
+  if (!lbfgs_.empty() && !(search_.slope(search_.at.gradient) < 0)) {
+    lbfgs_.clear();
+    search_.step = propose();
+  }
+  // A diagonal lets each of many features fit the same rows. Its step would carry all predictors to
+  // where no curvature is left, and yet lower the objective.
+  if (wanted_ == SumsWanted::diagonal && problem_.is_wide_ridge()) search_.limit_to_possible_gain();
 }
 
 // Stops, unless a pass at this point could yet show a way on or a bound.

@@ -81,6 +81,11 @@ bool LineSearch::accepts(const Iterate& trial) const {
   return change <= noise() && end_slope <= -0.9 * start_slope;
 }
 
+void LineSearch::limit_to_possible_gain() {
+  const double promised = -slope(at.gradient) / 2;
+  if (promised > at.objective) step = scaled(at.objective / promised, std::move(step));
+}
+
 bool LineSearch::shorten(const Iterate& trial, double predictor_change) {
   constexpr int max_failures = 20;  // Each shortens a step at least twofold, and most by far more.
   const double start_slope = slope(at.gradient);

@@ -39,6 +39,8 @@ class LineSearch {
   [[nodiscard]] double scale() const { return gap_scale(at.objective, null_objective); }
   // The mean loss, which is the objective less the penalty.
   [[nodiscard]] double loss() const { return at.objective - penalty.value(at.coefficients); }
+  // No objective is negative, so a step that promises to gain more than all of it is too long.
+  void limit_to_possible_gain();
   void list_fields(Fields& field);
 
   Penalty penalty;

@@ -150,7 +150,13 @@ int64_t choose_working_set(const Problem& problem, const Plan& descent) {
 Plan plan_descent(const Problem& problem, Method method) {
   const double pair_bytes =
       2.0 * sizeof(double) * static_cast<double>(problem.size() * problem.outputs.size());
-  const auto max_pairs = static_cast<int64_t>(std::clamp(pair_budget / pair_bytes, 3.0, 30.0));
+  // A wide ridge has only as many hard directions as rows, so more pairs pay while they cost no
+  // more than a pass.
+  const double pairs_for_a_pass = pass_work(problem) / static_cast<double>(problem.size());
+  const double useful_pairs =
+      problem.is_wide_ridge() ? std::clamp(pairs_for_a_pass, 30., 200.) : 30;
+  const auto max_pairs =
+      static_cast<int64_t>(std::clamp(pair_budget / pair_bytes, 3.0, useful_pairs));
   if (suits_levels(problem)) return plan_by_level(problem, method, max_pairs);
   if (method == Method::newton && hessian_bytes(problem) > forced_hessian_budget) {
     throw input_error(

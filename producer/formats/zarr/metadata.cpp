@@ -327,8 +327,8 @@ void read_version_3(const Json& json, Metadata& metadata) {
   const bool is_time = type == "numpy.datetime64" || type == "numpy.timedelta64";
   if (const Json settings = settings_in(json.at("data_type")); is_time) {
     metadata.time_type =
-        fmt::format("{}[{}{}]", type.substr(type.find('.') + 1), settings.value("scale_factor", 1),
-                    settings.at("unit").get<std::string>());
+        fmt::format("{}[{}{}]", type.substr(type.find('.') + 1),
+                    settings.value("scale_factor", 1.0), settings.at("unit").get<std::string>());
   }
   const auto dtype = from_name<data::DType>(is_time ? "int64" : type);
   if (!dtype) throw unknown_type(json.at("data_type"));

@@ -41,6 +41,18 @@ TEST_CASE("A model file's value of the wrong type is refused by its key", "[mode
         refusal + R"("seconds": type must be number, but is array)");
 }
 
+TEST_CASE("A model file's count must be a whole number that its field can hold", "[model_file]") {
+  const std::string key = GENERATE(as<std::string>(), "rows", "aliased");
+  const auto fault_with = [&](const std::string& number) {
+    return fault_of_model_with('"' + key + "\":" + (key == "rows" ? number : '[' + number + ']'));
+  };
+  CHECK(fault_with("0.0").empty());
+  for (const std::string number : {"0.5", "8e+65", "18446744073709551615"}) {
+    CHECK(fault_with(number) == "m.json: this is no usable model file: \"" + key + "\": " + number +
+                                    " is no whole number within its range");
+  }
+}
+
 TEST_CASE("A model file keeps its aliased features, by name or by number", "[model_file]") {
   const std::string fields = GENERATE(as<std::string>(), R"("aliased":[0,2])",
                                       R"("features":["a","b","c"],"aliased":["a","c"])");

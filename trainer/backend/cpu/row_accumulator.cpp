@@ -135,9 +135,9 @@ class RowAccumulator final : public Accumulator {
     const int64_t row_bytes = columns * data::size_of(x.dtype);
     const int64_t rows_in_cache =
         std::clamp(padded(tile_bytes / std::max<int64_t>(1, row_bytes)), padding, max_tile_rows);
-    const int64_t tile_rows = has_gram(query_.most_wanted) ? max_tile_rows
-                              : query_.has_many_columns    ? packed_tile_rows
-                                                           : rows_in_cache;
+    const int64_t tile_rows = query_.has_longest_tiles  ? max_tile_rows
+                              : query_.has_many_columns ? packed_tile_rows
+                                                        : rows_in_cache;
     // A row's padding is the start of the next row, so the last rows need a padded copy, as do all
     // rows of other types.
     const bool is_float = x.dtype == data::DType::float32 || x.dtype == data::DType::float64;
@@ -146,7 +146,7 @@ class RowAccumulator final : public Accumulator {
                                 : 0;
     // Each tile adds to all of a Hessian, which for wide rows costs more than copying a tile.
     constexpr int64_t wide = 256;
-    if (has_gram(query_.most_wanted) && columns >= wide && rows_in_place < x.rows)
+    if (query_.has_longest_tiles && columns >= wide && rows_in_place < x.rows)
       rows_in_place -= rows_in_place % tile_rows;
     const bool centres_last = !waiting_ && is_near_origin(x, query_.centre.data());
     const bool is_float32 = x.dtype == data::DType::float32;

@@ -13,6 +13,7 @@ std::optional<LevelPlan> plan_levels(const Query& query) {
   if (!query.design.has_levels() || query.design.layout == data::Layout::dense ||
       query.has_working_sets())
     return std::nullopt;
+  if (query.is_of_search && query.design.absorbs()) return LevelPlan(query);
   // The features of a product are sparse, and by level they would be dense.
   if (query.design.has(design::TermKind::product) && !query.wants(SumsWanted::levels) &&
       !query.wants(SumsWanted::level_pairs))
@@ -89,8 +90,11 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
     made.coded_by = coders.try_emplace(targets, columns.size() - 1).first->second;
     ++columns[made.coded_by].takers;
   }
-  has_many_columns = std::ssize(columns) >= many_vectors && features <= max_packed_features;
-  has_wide_sums = features > max_packed_features && columns.size() > 4 && !levels && !is_for_loss;
+  const bool is_packed = features <= max_packed_features;
+  has_many_columns = is_packed && (query.is_of_search || std::ssize(columns) >= many_vectors);
+  has_wide_sums =
+      !is_packed && !levels && (query.is_of_search || (columns.size() > 4 && !is_for_loss));
+  has_longest_tiles = query.is_of_search || has_gram(most_wanted);
   may_round = !has_many_columns && !has_wide_sums;
   for (size_t c = 0; c < columns.size(); ++c) {
     const bool has_no_products = columns[c].is_flat && !columns[c].sums_features;

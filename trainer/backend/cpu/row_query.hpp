@@ -50,6 +50,7 @@ struct RowQuery {
   bool has_many_columns = false;
   // Even a few sums of rows this wide overflow the cache, and a block has only a few such rows.
   bool has_wide_sums = false;
+  bool has_longest_tiles = false;          // As a Hessian needs them.
   bool may_round = false;                  // Products of float32 rows may be float32.
   int32_t folds = 0;                       // 0 unless the rows are labelled with theirs.
   std::optional<uint64_t> bootstrap_seed;  // Set if any column is of a replicate.
