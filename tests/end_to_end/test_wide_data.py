@@ -79,6 +79,15 @@ def test_a_ridge_on_a_hundred_wide_rows_takes_few_passes(glmfeed, family, correl
     assert model["objective"] == pytest.approx(best, rel=2e-8) and model["passes"] <= most_passes
 
 
+def test_an_elastic_net_that_a_diagonal_guides_does_not_overshoot(glmfeed):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(100, 6000))
+    job = [*oracle.save(x, oracle.draw("binomial", x[:, 0], random)), "--family", "binomial"]
+    job += ["--alpha", 0.003, "--l1-ratio", 0.01]
+    by_diagonal = glmfeed.fit(*job, "--solver", "lbfgs", "--max-passes", 100)
+    assert by_diagonal["objective"] == pytest.approx(glmfeed.fit(*job)["objective"], rel=2e-8)
+
+
 def test_a_ridge_on_more_words_than_rows_needs_no_scaling_of_them(glmfeed):
     random, rows, words, each = np.random.default_rng(0), 2000, 12_000, 30
     frequency = 1 / np.arange(1, words + 1) ** 0.7

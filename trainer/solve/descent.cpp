@@ -207,7 +207,7 @@ void Descent::choose_step(const Vector& newton) {
   }
   // A diagonal lets each of many features fit the same rows. Its step would carry all predictors to
   // where no curvature is left, and yet lower the objective.
-  if (wanted_ == SumsWanted::diagonal && problem_.is_wide_ridge()) search_.limit_to_possible_gain();
+  if (wanted_ == SumsWanted::diagonal) search_.limit_to_possible_gain();
 }
 
 // Stops, unless a pass at this point could yet show a way on or a bound.
