@@ -11,6 +11,9 @@
 
 namespace glmfeed::trainer::cpu {
 
+// Whether the kernels sum the products of all their features with each other.
+constexpr bool has_gram(SumsWanted wanted) { return wanted > SumsWanted::diagonal; }
+
 struct RowQuery {
   RowQuery(const Query& query, const Kernels& chosen);
 

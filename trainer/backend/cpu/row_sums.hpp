@@ -5,9 +5,6 @@
 
 namespace glmfeed::trainer::cpu {
 
-// Whether the kernels sum the products of all their features with each other.
-constexpr bool has_gram(SumsWanted wanted) { return wanted > SumsWanted::diagonal; }
-
 // The current block's targets, weights and offsets, as float64.
 struct Responses {
   Bytes targets;
