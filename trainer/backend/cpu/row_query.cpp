@@ -90,6 +90,10 @@ RowQuery::RowQuery(const Query& query, const Kernels& chosen)
     made.coded_by = coders.try_emplace(targets, columns.size() - 1).first->second;
     ++columns[made.coded_by].takers;
   }
+  choose_products(query);
+}
+
+void RowQuery::choose_products(const Query& query) {
   const bool is_packed = features <= max_packed_features;
   has_many_columns = is_packed && (query.is_of_search || std::ssize(columns) >= many_vectors);
   has_wide_sums =

@@ -57,6 +57,9 @@ struct RowQuery {
   bool may_round = false;                  // Products of float32 rows may be float32.
   int32_t folds = 0;                       // 0 unless the rows are labelled with theirs.
   std::optional<uint64_t> bootstrap_seed;  // Set if any column is of a replicate.
+
+ private:
+  void choose_products(const Query& query);
 };
 
 }  // namespace glmfeed::trainer::cpu
