@@ -13,6 +13,7 @@ std::optional<LevelPlan> plan_levels(const Query& query) {
   if (!query.design.has_levels() || query.design.layout == data::Layout::dense ||
       query.has_working_sets())
     return std::nullopt;
+  // Fits of absorbed effects ask by level, so a pass that only scores them must sum that way too.
   if (query.is_of_search && query.design.absorbs()) return LevelPlan(query);
   // The features of a product are sparse, and by level they would be dense.
   if (query.design.has(design::TermKind::product) && !query.wants(SumsWanted::levels) &&
