@@ -64,14 +64,14 @@ bool has_ipv4() {
   });
 }
 
+}  // namespace
+
 bool can_bind(const std::string& number) {
   const AddressList address = addresses_of(number, AI_NUMERICHOST).first;
   if (!address) return false;
   const Descriptor probe(::socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   return probe && ::bind(probe.get(), address->ai_addr, address->ai_addrlen) == 0;
 }
-
-}  // namespace
 
 Hosts look_up(const std::string& host) {
   const auto [found, code] = addresses_of(host, 0);

@@ -20,6 +20,8 @@ Hosts look_up(const std::string& host);
 // the port `has_keys`: a firewall that guards an open port for IPv4 may not do so for IPv6.
 Hosts hosts_to_bind(const std::string& host, bool has_keys);
 
+// Whether a numeric host is one of this network namespace.
+bool can_bind(const std::string& number);
 bool is_numeric(const std::string& host);
 // Both take a host as `look_up` writes it.
 bool is_loopback(const std::string& number);

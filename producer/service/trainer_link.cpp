@@ -38,6 +38,12 @@ void TrainerLink::dial() {
     dialled_.place = untried_.front();
     untried_.erase(untried_.begin());
   }
+  // A failed handshake can end before its peer's owner is looked at. Another host has no users
+  // here.
+  if (trust_ == Trust::none && dialled_.scheme == wire::Scheme::tcp &&
+      !wire::can_bind(dialled_.place)) {
+    trust_ = Trust::presumed;
+  }
   if (settings_.keys) socket_.use_keys(*settings_.keys);
   redials_ ? socket_.connect_once(endpoint_of(dialled_)) : socket_.connect(endpoint_of(dialled_));
 }

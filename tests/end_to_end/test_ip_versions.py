@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from namespaces import Network, ip
-from program import PROGRAM, eventually, finish, read_until
+from program import PROGRAM, TIMEOUT_S, eventually, finish, read_until
 
 pytestmark = [
     pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("ip"), reason="needs root and ip"),
@@ -37,7 +37,7 @@ def start(host, *args, **options):
 
 
 def listen(host, place, *flags, **options):
-    flags = ["--listen", f"tcp://{place}:5555", "--transport", "tcp", "--wait", 30, *flags]
+    flags = ["--listen", f"tcp://{place}:5555", "--transport", "tcp", "--wait", TIMEOUT_S, *flags]
     return start(host, "fit", *JOB, *flags, "-o", "model.json", **options)
 
 
@@ -193,6 +193,7 @@ def test_wrong_keys_are_explained_when_the_trainer_has_a_name(glmfeed, network):
     server, client = network.add_host(), network.add_host()
     network.set_names({"trainer": server})
     listen(server, "192.0.2.1", *KEYS)
+    # libzmq often hangs up before its greeting shows the keys, so this may take many attempts.
     assert "needs --keys" in finish(connect(client, "trainer"), code=1).stderr
     glmfeed.run("keygen", "other")
     read_until(connect(client, "trainer", "--keys", "other"), "keeps ending the handshake")
