@@ -2,8 +2,11 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <cstring>
 #include <new>
+
+#include "base/machine.hpp"
 
 namespace glmfeed {
 
@@ -31,7 +34,10 @@ void keep_freed_memory_mapped() {
 #ifdef __GLIBC__
   mallopt(M_MMAP_MAX, 0);  // Also for the vectors of a model with millions of features.
   mallopt(M_TRIM_THRESHOLD, INT32_MAX);
-  mallopt(M_ARENA_MAX, 1);  // Other arenas unmap their heaps whatever the trim threshold says.
+  // What is freed serves only its own arena, but many threads on one would mostly wait for it.
+  mallopt(M_ARENA_MAX, static_cast<int>(std::max<int64_t>(1, usable_cores() / 2)));
+  // Further arenas unmap an empty heap, whatever the trim threshold, unless the pad is as large.
+  mallopt(M_TOP_PAD, 64 * mebibyte);
 #endif
 }
 

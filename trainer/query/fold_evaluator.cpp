@@ -8,10 +8,11 @@
 namespace glmfeed::trainer {
 namespace {
 
-// Each change of fold costs a sweep over the query's coefficients, so rows wait until they outweigh
-// that.
-int64_t most_waiting_bytes(const Query& query) {
-  return std::clamp(256 * query.features(), 32 * mebibyte, gibibyte);
+// Each change of fold costs a sweep over the query's coefficients and ends with idle threads, so
+// rows wait until they outweigh that.
+int64_t most_waiting_bytes(const Query& query, int64_t threads) {
+  return std::clamp(std::max(256 * query.features(), threads * 16 * mebibyte), 32 * mebibyte,
+                    gibibyte);
 }
 // Events take few bytes, and a stop must still be prompt.
 constexpr int64_t most_waiting_rows = int64_t{1} << 22U;
@@ -150,7 +151,7 @@ void FoldEvaluator::add(std::shared_ptr<const data::Batch> batch) {
   batch.reset();
   if (query.folds.assignment->kind == FoldKind::block ||
       query.folds.assignment->kind == FoldKind::forward ||
-      waiting_bytes_ >= most_waiting_bytes(query) || waiting_rows_ >= most_waiting_rows) {
+      waiting_bytes_ >= most_waiting_bytes(query, threads_) || waiting_rows_ >= most_waiting_rows) {
     flush(query);
   }
 }

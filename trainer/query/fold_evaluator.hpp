@@ -13,7 +13,7 @@ namespace glmfeed::trainer {
 // A query without folds goes to the back end as it is.
 class FoldEvaluator final : public Evaluator {
  public:
-  // The back end and the catalog must outlive it. `threads` sort the rows, and change no result.
+  // The back end and the catalog must outlive it. `threads` sort the rows, and sum them.
   FoldEvaluator(Evaluator& back_end, const data::Catalog& catalog, int64_t threads)
       : back_end_(back_end), catalog_(catalog), threads_(threads) {}
 

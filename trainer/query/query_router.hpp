@@ -9,7 +9,7 @@ namespace glmfeed::trainer {
 
 class QueryRouter final : public Evaluator {
  public:
-  // The back end and the catalog must outlive it. `threads` change no result.
+  // The back end and the catalog must outlive it.
   QueryRouter(Evaluator& back_end, const data::Catalog& catalog, int64_t threads)
       : back_end_(back_end),
         catalog_(catalog),
