@@ -47,6 +47,11 @@ def _with_lists_as_grid(flags: dict[str, Any]) -> dict[str, Any]:
     return flags | dict.fromkeys(names) | {"grid": grid | {name: flags[name] for name in names}}
 
 
+def _are_shares(values: NDArray[Any]) -> bool:
+    """Whether all finite values are from 0 to 1."""
+    return not np.isfinite(values[(values < 0) | (values > 1)]).any()
+
+
 def _output_penalties_in(file: dict[str, Any]) -> dict[str, tuple[float, float]] | None:
     if not file.get("output_alphas"):
         return None
@@ -123,9 +128,8 @@ class GLM(Predictor):
         if ordered := ordered_classes(y):
             return y, ordered[1]
         labels = labels_of(y, "y")
-        known = labels.values[np.isfinite(labels.values)]
-        are_shares = labels.levels is None and bool(np.all((known >= 0) & (known <= 1)))
-        if not (are_shares and self.family == "binomial"):
+        if labels.levels is not None or self.family != "binomial" or not _are_shares(labels.values):
+            known = labels.values[np.isfinite(labels.values)]
             count = len(np.unique(known) if labels.levels is None else labels.levels)
             if count > 2 and labels.levels is None:
                 check_classification_targets(known)

@@ -23,14 +23,19 @@ Coding binomial_coding(const SampleStatistics::Target& target) {
 bool is_fraction(double value) { return value * (1 - value) > 0; }
 
 // Throws `fault(column, value)` at the first value of a tensor that is not `good(column, value)`.
+// `is_plain(value)` is a quicker test, which only good values pass.
 void check_values(const data::Batch& batch, std::string_view name, const data::Catalog& catalog,
-                  const auto& good, const auto& fault) {
+                  const auto& is_plain, const auto& good, const auto& fault) {
   const int tensor = data::find_tensor(batch.schema, name);
   if (tensor < 0) return;
   const int64_t columns = batch.schema[tensor].columns();
   int64_t row = 0;
   for (const data::Block& block : batch.blocks) {
     const Bytes converted = block.tensors[tensor].float64_values();
+    if (std::ranges::all_of(converted.as<double>(), is_plain)) {
+      row += block.rows;
+      continue;
+    }
     const double* value = converted.as<double>().data();
     for (const int64_t end = row + block.rows; row < end; ++row) {
       for (int64_t column = 0; column < columns; ++column, ++value) {
@@ -168,13 +173,14 @@ std::string Targets::fault(int64_t target, double value) const {
 
 void Targets::check(const data::Batch& batch) {
   if (catalog_.manifest().is_recording()) return;
-  const auto is_positive = [](int64_t /*column*/, double value) { return value > 0; };
-  check_values(batch, data::weights_name, catalog_, is_positive,
+  const auto is_positive = [](double value) { return value > 0; };
+  const auto has_positive = [](int64_t /*column*/, double value) { return value > 0; };
+  check_values(batch, data::weights_name, catalog_, is_positive, has_positive,
                [](int64_t /*column*/, double value) {
                  return fmt::format("the weight {} is {}", value,
                                     value < 0 ? "negative" : "left in by a producer");
                });
-  check_values(batch, data::exposures_name, catalog_, is_positive,
+  check_values(batch, data::exposures_name, catalog_, is_positive, has_positive,
                [](int64_t /*column*/, double value) {
                  return fmt::format(
                      "the exposure {} is not above 0, so it has no logarithm; remove such rows, or "
@@ -182,10 +188,19 @@ void Targets::check(const data::Batch& batch) {
                      value);
                });
   if (likelihood_.allows_negative()) return;
-  check_values(
-      batch, data::targets_name, catalog_,
-      [&](int64_t target, double value) { return accepts(target, value); },
-      [&](int64_t target, double value) { return fault(target, value); });
+  const auto check_targets = [&](const auto& is_plain) {
+    check_values(
+        batch, data::targets_name, catalog_, is_plain,
+        [&](int64_t target, double value) { return accepts(target, value); },
+        [&](int64_t target, double value) { return fault(target, value); });
+  };
+  if (codings_.size() == 1) {
+    check_targets([own = codings_[0]](double y) { return (y - own.low) * (y - own.high) == 0; });
+  } else if (response_ == Response::counts && allows_zero_) {
+    check_targets([](double y) { return y >= 0; });
+  } else {
+    check_targets([](double /*y*/) { return false; });
+  }
 }
 
 }  // namespace glmfeed::trainer
