@@ -6,5 +6,6 @@
 #include "trainer/backend/cuda/history_kernel.cu"
 #include "trainer/backend/cuda/keyed_kernels.cu"
 #include "trainer/backend/cuda/link_kernel.cu"
+#include "trainer/backend/cuda/missing_kernel.cu"
 #include "trainer/backend/cuda/product_kernels.cu"
 #include "trainer/backend/cuda/tensor_kernel.cu"

@@ -12,8 +12,10 @@ namespace glmfeed::test {
 std::vector<std::unique_ptr<trainer::Evaluator>> all_backends() {
   std::vector<std::unique_ptr<trainer::Evaluator>> backends;
   const auto add_cuda = [&](const trainer::CudaModule& module) {
-    backends.push_back(module.make_evaluator(
-        {.slots = 2, .group_bytes = 16 * kibibyte, .scratch_bytes = 256 * kibibyte}));
+    backends.push_back(module.make_evaluator({.slots = 2,
+                                              .assumes_weak_float64 = true,
+                                              .group_bytes = 16 * kibibyte,
+                                              .scratch_bytes = 256 * kibibyte}));
   };
   if (::secure_getenv("GLMFEED_TEST_GPU") != nullptr) {
     const trainer::CudaModule& module = *trainer::Gpu::open().module;

@@ -307,7 +307,8 @@ TEST_CASE("Tensor cores keep float32's accuracy in each entry, whatever the colu
   const Batches batches{make_batch(x, random_matrix(1500, 1, 2), 1500)};
   const trainer::Query query = one_column(features, trainer::SumsWanted::rough_hessian);
   const auto exact = make_pass(*trainer::make_reference_evaluator(), query, batches).curvature;
-  const auto rough = make_pass(*make_cuda({}), query, batches).curvature;
+  const auto rough =
+      make_pass(*make_cuda({.assumes_weak_float64 = true}), query, batches).curvature;
   // std::max would pass over a NaN.
   REQUIRE(std::ranges::all_of(rough, [](double value) { return std::isfinite(value); }));
   double worst = 0;

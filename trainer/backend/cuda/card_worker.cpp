@@ -19,14 +19,13 @@ CardWorker::CardWorker(const Card& card, const CudaSettings& settings)
       keeps_batches_(settings.cache),
       group_bytes_(std::min(settings.group_bytes, card.memory_bytes / 64)),
       context_{blocks_per_multiprocessor * card.multiprocessors,
-               std::min(settings.scratch_bytes, card.memory_bytes / 32), card.has_weak_float64,
+               std::min(settings.scratch_bytes, card.memory_bytes / 32),
+               card.has_weak_float64 || settings.assumes_weak_float64,
                [this] { return cache_.shrink(); }},
       cache_(card.memory_bytes / 64, context_.stream),
       window_(group_bytes_ / 4, context_.stream, context_.make_room),
-      stagings_{Staging{window_}, Staging{window_}} {
-  for (int64_t i = 0; i < std::clamp(settings.slots, min_slots, max_slots); ++i)
-    slots_.emplace_back(card.number);
-}
+      stagings_{Staging{window_}, Staging{window_}},
+      most_slots_(std::clamp(settings.slots, min_slots, max_slots)) {}
 
 CardWorker::~CardWorker() {
   closing_.emplace(card_.number);
@@ -44,6 +43,11 @@ void CardWorker::abandon() {
   has_sums_ = false;
   groups_ = 0;
   for (Staging& staging : stagings_) staging.arena.rewind();
+}
+
+Slot& CardWorker::next_slot() {
+  if (slots_.size() < most_slots_) slots_.emplace_back(card_.number);
+  return slots_[uploads_++ % slots_.size()];
 }
 
 // What the cache leaves free: for the scratch and the staging areas to grow into, and for others.
@@ -91,21 +95,43 @@ std::shared_ptr<const DeviceBatch> CardWorker::upload(Source source, Stay stay) 
   const int64_t bytes = packed_bytes(batch);
   largest_batch_bytes_ = std::max(largest_batch_bytes_, bytes);
   std::optional<Room> room;
-  if ((keeps_batches_ || source.x) && batch.slice.rows > 0 && !find(batch.slice))
+  if (keeps_batches_ && batch.slice.rows > 0 && !find(batch.slice))
     room = cache_.reserve(bytes, spare_bytes());
   const bool is_cached = room.has_value();
-  if (!is_cached && stay == Stay::only_if_cached) return nullptr;
   Staging& staging = stagings_.at(groups_ % 2);
   if (!room) room = (stay == Stay::for_group ? staging.arena : window_).take(bytes);
 
-  Packing packing = pack(batch, room->start, source.x, source.lags);
+  Packing packing = pack(batch, room->start, std::nullopt, source.lags);
   packing.batch.slab = std::move(room->slab);
-  packing.batch.arrival = slots_[uploads_++ % slots_.size()].start(
-      {std::move(source.batch), std::move(packing.copies), std::move(registered),
-       is_cached ? nullptr : staging.summed.get()});
+  packing.batch.arrival =
+      next_slot().start({std::move(source.batch), std::move(packing.copies), std::move(registered),
+                         is_cached ? nullptr : staging.summed.get()});
   const auto uploaded = std::make_shared<DeviceBatch>(std::move(packing.batch));
   if (is_cached) cache_.keep(uploaded);
   return uploaded;
+}
+
+void CardWorker::hold(std::span<const InPlace> batches) {
+  if (batches.empty()) return;
+  const CardScope scope(card_.number);
+  int64_t bytes = 0;
+  for (const InPlace& batch : batches) bytes += packed_bytes(*batch.others);
+  std::optional<Room> room = cache_.reserve(bytes, spare_bytes());
+  if (!room) return;
+  Upload all;
+  std::vector<DeviceBatch> packed;
+  for (const auto& [others, x] : batches) {
+    Packing packing = pack(*others, room->start, x, 0);
+    room->start += packed_bytes(*others);
+    std::ranges::move(packing.copies, std::back_inserter(all.copies));
+    packed.push_back(std::move(packing.batch));
+  }
+  const std::shared_future<void> arrival = next_slot().start(std::move(all));
+  for (DeviceBatch& batch : packed) {
+    batch.slab = room->slab;
+    batch.arrival = arrival;
+    cache_.keep(std::make_shared<DeviceBatch>(std::move(batch)));
+  }
 }
 
 void CardWorker::drop_held() {

@@ -18,12 +18,16 @@ namespace glmfeed::trainer::cuda {
 class CardWorker {
  public:
   // How long an uploaded batch must last, if the cache does not take it.
-  enum class Stay { for_group, for_window, only_if_cached };
+  enum class Stay { for_group, for_window };
   struct Source {
     std::shared_ptr<const data::Batch> batch;
     Registrations* registrations = nullptr;  // If set, it pins the batch's shared memory.
     int64_t lags = 0;
-    std::optional<Matrix> x;  // As for `pack`.
+  };
+  // A batch whose "x" has no columns, and where those lie on the card.
+  struct InPlace {
+    std::shared_ptr<const data::Batch> others;
+    Matrix x;
   };
 
   // The card must be current.
@@ -38,8 +42,10 @@ class CardWorker {
 
   // Abandons the query before. The query must last until the next `begin`.
   void begin(const Query& query);
-  // Null only for Stay::only_if_cached. A batch that is no slice is never cached.
+  // A batch that is no slice is never cached.
   std::shared_ptr<const DeviceBatch> upload(Source source, Stay stay);
+  // Caches all of these with one upload, or none if there is no room.
+  void hold(std::span<const InPlace> batches);
   [[nodiscard]] std::shared_ptr<const DeviceBatch> find(const data::Slice& slice) const {
     return cache_.find(slice);
   }
@@ -60,6 +66,7 @@ class CardWorker {
  private:
   void prepare(Form form);
   void abandon();
+  Slot& next_slot();
   [[nodiscard]] int64_t spare_bytes() const;
 
   std::optional<CardScope> closing_;  // First, so that it lasts while the others are destroyed.
@@ -88,6 +95,7 @@ class CardWorker {
   RowGroup rows_;
   std::vector<std::shared_ptr<const DeviceBatch>> group_;  // The batches of those rows.
   std::deque<Slot> slots_;  // Last, so that uploads end before their memory goes.
+  size_t most_slots_;
   size_t uploads_ = 0;
 };
 

@@ -20,6 +20,8 @@ constexpr int64_t groups_in_leg = 16;
 // A batch and a row count as at least this large, so that a group of small ones ends too.
 constexpr int64_t least_batch_bytes = kibibyte;
 constexpr int64_t least_row_bytes = 16;
+// Batches whose features lie on the card are small, and an upload of each would mostly wait.
+constexpr int64_t bytes_held_together = 8 * mebibyte;
 
 class CudaEvaluator final : public Evaluator {
  public:
@@ -81,6 +83,7 @@ class CudaEvaluator final : public Evaluator {
   void hold_in_place(const DeviceMatrix& x, const data::Catalog& catalog,
                      const ReadOthers& read_others) override {
     if (cards_.size() > 1 || cards_[0].card().number != x.card) return;
+    if (x.row_stride * data::size_of(x.dtype) > UINT32_MAX) return;  // See FusedWork.
     const auto rows_from = [&](int64_t row) {
       return Matrix{{x.first + row * x.row_stride * data::size_of(x.dtype), x.dtype},
                     x.columns,
@@ -89,14 +92,19 @@ class CudaEvaluator final : public Evaluator {
     };
     const int64_t batch_rows = catalog.place(0).rows;
     const std::vector<double> has_missing = find_missing(rows_from(0), x.rows, batch_rows);
-    for (int64_t number = 0; number < catalog.batches(); ++number) {
+    std::vector<CardWorker::InPlace> waiting;
+    for (int64_t number = 0, bytes = 0; number < catalog.batches(); ++number) {
       const int64_t first_row = catalog.place(number).first_row;
       if (has_missing.at(first_row / batch_rows) != 0) continue;
-      if (auto others = read_others(catalog.whole(number))) {
-        cards_[0].upload({.batch = std::move(others), .x = rows_from(first_row)},
-                         CardWorker::Stay::only_if_cached);
-      }
+      auto others = read_others(catalog.whole(number));
+      if (!others) continue;
+      bytes += others->bytes();
+      waiting.push_back({std::move(others), rows_from(first_row)});
+      if (bytes < bytes_held_together) continue;
+      cards_[0].hold(std::exchange(waiting, {}));
+      bytes = 0;
     }
+    cards_[0].hold(waiting);
   }
 
   void add_minibatch(const data::Minibatch& rows) override {

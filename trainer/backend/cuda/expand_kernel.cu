@@ -18,7 +18,8 @@ class RowExpander {
 
   __device__ void write_values() const {
     const Labelling& labels = work_.labelling;
-    for_each(how_.plain, [&](int64_t row, int j) { write_number(row, j); });
+    const int lanes = least(warp_threads, how_.plain);
+    for_each(lanes, [&](int64_t row, int lane) { write_numbers(row, lane, lanes); });
     for_each(how_.job_count, [&](int64_t row, int j) { run_job(row, how_.jobs[j]); });
     for_each(how_.history.is_traced ? 0 : how_.history.functions,
              [&](int64_t row, int k) { write_history(row, k); });
@@ -64,9 +65,21 @@ class RowExpander {
     work_.entries.values[place] = value;
   }
 
-  __device__ void write_number(int64_t row, int j) const {
-    const Matrix& own = numbers(row);
-    put_dense(row, how_.dense - how_.plain + j, j < own.columns ? item(own, facts(row).row, j) : 0);
+  __device__ void write_numbers(int64_t row, int lane, int lanes) const {
+    constexpr int together = 4;
+    const Matrix own = numbers(row);
+    const int64_t start = facts(row).row * own.row_stride;
+    with_items(own.items, [&](const auto& item_at) {
+      for (int first = lane; first < how_.plain; first += together * lanes) {
+        double values[together];
+#pragma unroll
+        for (int n = 0, j = first; n < together; ++n, j += lanes)
+          values[n] = j < own.columns ? item_at(start + j * own.column_stride) : 0;
+#pragma unroll
+        for (int n = 0, j = first; n < together && j < how_.plain; ++n, j += lanes)
+          put_dense(row, how_.dense - how_.plain + j, values[n]);
+      }
+    });
   }
 
   __device__ void run_job(int64_t row, const TermJob& job) const {
@@ -233,15 +246,6 @@ __global__ void __launch_bounds__(block_threads, 2)
     write_trace(work, i);
 }
 
-__global__ void find_missing(Matrix matrix, int64_t rows, int64_t batch_rows, double* flags) {
-  const bool is_by_row = matrix.column_stride <= matrix.row_stride;
-  for (int64_t i = own_item(); i < rows * matrix.columns; i += all_threads()) {
-    const int64_t row = is_by_row ? i / matrix.columns : i % rows;
-    const double value = item(matrix, row, is_by_row ? i - row * matrix.columns : i / rows);
-    if (!(abs(value) < HUGE_VAL)) flags[row / batch_rows] = 1;
-  }
-}
-
 }  // namespace
 
 void expand_rows(const Stream& stream, const ExpandWork& work) {
@@ -257,14 +261,6 @@ void expand_rows(const Stream& stream, const ExpandWork& work) {
       static_cast<int>(std::clamp<int64_t>(block_values / values, least_rows, block_threads));
   launch(stream, "expand rows", work.tile.is_float32 ? expand<float> : expand<double>,
          runs_of(work.tile.rows, block_rows), work, block_rows);
-}
-
-void flag_missing(const Stream& stream, const Matrix& matrix, int64_t rows, int64_t batch_rows,
-                  double* flags) {
-  constexpr int64_t most_blocks = 8192;
-  launch(stream, "look for missing values", find_missing,
-         least(runs_of(rows * matrix.columns, block_threads), most_blocks), matrix, rows,
-         batch_rows, flags);
 }
 
 }  // namespace glmfeed::trainer::cuda

@@ -2,7 +2,8 @@
 //
 // A thread owns a few columns: their gradient stays in its registers, as do its values of the
 // current strip of rows between the product and the update. Only the rows' partial predictors pass
-// through shared memory. With 7 flops for each value read, memory is the limit.
+// through shared memory. Most threads wait while a few find the strip's slopes, so all else about a
+// row is done for a whole run of strips, with a row for each thread.
 #include "trainer/backend/cuda/kernel_support.cuh"
 #include "trainer/backend/device/cuda_limits.hpp"
 
@@ -13,25 +14,24 @@ constexpr int narrow_columns = 4;
 constexpr int wide_columns = max_fused_features / block_threads;
 
 constexpr int rows_per_thread(int columns, size_t value_bytes) {
-  return columns == wide_columns ? 2 : static_cast<int>(32 / value_bytes);
+  return static_cast<int>((columns == wide_columns ? 16 : 32) / value_bytes);
 }
 
 constexpr bool is_narrow(int64_t features) { return features <= narrow_columns * block_threads; }
 
-// How a thread block's threads cover a strip: `groups` runs of rows, with `width` threads each.
+// How a thread block's threads cover a strip: in groups of `width`, each of which has a few rows.
 struct FusedShape {
   int width = 0;
-  int groups = 0;
+  int width_bits = 0;  // Its logarithm, since the card has no division.
   int strip_rows = 0;
 };
 
-FusedShape fused_shape(const FusedWork& work) {
-  const int columns = is_narrow(work.features) ? narrow_columns : wide_columns;
-  const int rows = rows_per_thread(columns, data::size_of(work.dtype));
+FusedShape fused_shape(int64_t features, data::DType dtype) {
+  const int columns = is_narrow(features) ? narrow_columns : wide_columns;
+  const int rows = rows_per_thread(columns, data::size_of(dtype));
   int width = rows;  // A power of two, and no fewer, so that a strip has a thread for each row.
-  while (width * columns < work.features) width *= 2;
-  const int groups = block_threads / width;
-  return {width, groups, groups * rows};
+  while (int64_t{width} * columns < features) width *= 2;
+  return {width, std::countr_zero(static_cast<unsigned>(width)), block_threads / width * rows};
 }
 
 // Values are stored as `Stored`, and multiplied as `T`. The general maths needs more registers, so
@@ -40,63 +40,51 @@ template <class Stored, class T, int columns, bool is_plain>
 class FusedThread {
  public:
   static constexpr int rows = rows_per_thread(columns, sizeof(Stored));
+  static constexpr int chunks = block_threads / rows;
 
-  // The first index is 0 for the predictor and 1 for the step.
   struct Shared {
-    T partials[2][rows * block_threads];
+    // The first index is 0 for the predictor and 1 for the step. A gap after each chunk of `rows`
+    // partials spreads the chunks over the banks.
+    T partials[2][rows][block_threads + chunks];
     T subtotals[2][block_threads];
     T slopes[block_threads];
-    double scalars[fused_scalars + 1][block_threads];  // The last is the predictor change.
+    double changes[block_threads];
+    // For each row of the run.
+    double targets[block_threads];
+    double etas[block_threads];
   };
 
   __device__ FusedThread(const FusedWork& work, const FusedShape& shape, Shared& shared)
       : work_(work), shape_(shape), shared_(shared) {
-#pragma unroll
-    for (int c = 0; c < columns; ++c)
-      centre_[c] = column(c) < work.features ? static_cast<const T*>(work.centre)[column(c)] : 0;
-    for (auto& scalar : shared.scalars) scalar[thread_in_block()] = 0;
+    shared.changes[thread_in_block()] = 0;
   }
 
-  __device__ void add_strip(const Piece& piece, int64_t first, int strip_rows) {
-    const Matrix& x = piece.x;
-    const Stored* const start = static_cast<const Stored*>(x.items.values) +
-                                (first + first_row()) * x.row_stride + column(0) * x.column_stride;
-    const int64_t column_step = shape_.width * x.column_stride;
-    Stored values[rows][columns];
-#pragma unroll
-    for (int r = 0; r < rows; ++r) {
-#pragma unroll
-      for (int c = 0; c < columns; ++c) {
-        const bool exists = first_row() + r < strip_rows && column(c) < work_.features;
-        values[r][c] = exists ? __ldcs(start + r * x.row_stride + c * column_step) : 0;
-      }
-    }
+  // A run has no more rows than the block has threads.
+  __device__ void add_run(const Piece& piece, int64_t first, int run_rows) {
     const int thread = thread_in_block();
-    const double target =
-        thread < strip_rows ? item(piece.y, first + thread, work_.column.target) : 0;
-    predict(values);
-    __syncthreads();
-    subtotal();
-    __syncthreads();
-    shared_.slopes[thread] =
-        thread < strip_rows ? static_cast<T>(link(piece, first + thread, target)) : 0;
-    __syncthreads();
-#pragma unroll
-    for (int r = 0; r < rows; ++r) {
-      const T slope = shared_.slopes[first_row() + r];
-#pragma unroll
-      for (int c = 0; c < columns; ++c) gradient_[c] += slope * centred(values[r][c], c);
+    if (thread < run_rows) {
+      const int64_t row = first + thread;
+      shared_.targets[thread] = work_.column.coding(item(piece.y, row, work_.column.target));
+      shared_.etas[thread] = work_.intercept + (is_plain ? 0 : offset_of(piece, row));
     }
+    const Run run{&piece, first, run_rows};
+#pragma unroll 1
+    for (int row = 0; row < run_rows; row += shape_.strip_rows) add_strip(run, row);
+    if (thread >= run_rows) return;
+    const Point point = point_of(run, thread);
+    scalars_[fused_loss] += point.loss;
+    scalars_[fused_weight] += run.weight(thread);
+    scalars_[fused_slope] += point.slope;
   }
 
   // Adds the threads' sums in a tree, and writes the block's share.
   __device__ void save() {
     double* const out = work_.out + blockIdx.x * work_.share_stride;
     const int thread = thread_in_block();
-    if (work_.change != nullptr) raise_to(work_.change, shared_.scalars[fused_scalars][thread]);
-#pragma unroll 1
+    if (work_.change != nullptr) raise_to(work_.change, shared_.changes[thread]);
+#pragma unroll
     for (int s = 0; s < fused_scalars; ++s) {
-      const double total = tree_sum(shared_.scalars[s][thread], 1);
+      const double total = tree_sum(scalars_[s], 1);
       if (thread == 0) out[s] = total;
     }
 #pragma unroll
@@ -108,15 +96,30 @@ class FusedThread {
   }
 
  private:
+  struct Run {
+    [[nodiscard]] __device__ double weight(int row) const {
+      return is_plain ? 1 : weight_of(*piece, first + row);
+    }
+
+    const Piece* piece = nullptr;
+    int64_t first = 0;
+    int count = 0;
+  };
+
   [[nodiscard]] __device__ int column(int c) const {
     return (thread_in_block() & (shape_.width - 1)) + c * shape_.width;
   }
-  [[nodiscard]] __device__ int first_row() const { return thread_in_block() / shape_.width * rows; }
-  [[nodiscard]] __device__ T centred(Stored value, int c) const { return value - centre_[c]; }
+  [[nodiscard]] __device__ int first_row() const {
+    return (thread_in_block() >> shape_.width_bits) * rows;
+  }
+  // It is read anew from the cache for each strip, since registers are short.
+  [[nodiscard]] __device__ T vector_item(const void* vector, int c) const {
+    return static_cast<const T*>(vector)[column(0) + c * block_threads];
+  }
 
   // The first `width` threads get the totals of every `width`-th thread.
   __device__ double tree_sum(double own, int width) {
-    double* const partials = shared_.scalars[fused_scalars];
+    double* const partials = shared_.changes;
     const int thread = thread_in_block();
     __syncthreads();
     for (int half = block_threads / 2; half >= width; half /= 2) {
@@ -127,69 +130,107 @@ class FusedThread {
     return own;
   }
 
-  __device__ void predict(const Stored (&values)[rows][columns]) {
-#pragma unroll 1
-    for (int k = 0; k < 2; ++k) {
-      const T* vector = static_cast<const T*>(k == 0 ? work_.coefficients : work_.step);
-      T sums[rows] = {};
+  __device__ void add_strip(const Run& run, int first) {
+    const Matrix& x = run.piece->x;
+    const auto* const top = static_cast<const Stored*>(x.items.values) + run.first * x.row_stride;
+    const auto row_bytes = static_cast<uint32_t>(x.row_stride * sizeof(Stored));
+    // Past the last row or column, a thread reads that one again and multiplies it by 0. So each
+    // address takes one instruction.
+    Stored stored[rows][columns];
 #pragma unroll
-      for (int c = 0; c < columns; ++c) {
-        // It is read anew from the cache, since registers are short.
-        const T coefficient = column(c) < work_.features ? vector[column(c)] : 0;
+    for (int c = 0; c < columns; ++c) {
+      const auto* const own = reinterpret_cast<const std::byte*>(
+          top + least(column(c), work_.features - 1) * x.column_stride);
 #pragma unroll
-        for (int r = 0; r < rows; ++r) sums[r] += centred(values[r][c], c) * coefficient;
+      for (int r = 0; r < rows; ++r) {
+        const uint64_t row = static_cast<uint32_t>(least(first + first_row() + r, run.count - 1));
+        stored[r][c] = __ldcs(reinterpret_cast<const Stored*>(own + row * row_bytes));
       }
+    }
+    T values[rows][columns];
 #pragma unroll
-      for (int r = 0; r < rows; ++r)
-        shared_.partials[k][(first_row() + r) * shape_.width + column(0)] = sums[r];
+    for (int c = 0; c < columns; ++c) {
+      const T centre = vector_item(work_.centre, c);
+#pragma unroll
+      for (int r = 0; r < rows; ++r) values[r][c] = stored[r][c] - centre;
+    }
+    predict(values);
+    __syncthreads();
+    subtotal();
+    __syncthreads();
+    const int thread = thread_in_block();
+    const bool has_row = thread < least(shape_.strip_rows, run.count - first);
+    shared_.slopes[thread] = has_row ? static_cast<T>(slope_of(run, first + thread)) : 0;
+    __syncthreads();
+#pragma unroll
+    for (int r = 0; r < rows; ++r) {
+      const T slope = shared_.slopes[first_row() + r];
+#pragma unroll
+      for (int c = 0; c < columns; ++c) gradient_[c] += slope * values[r][c];
     }
   }
 
-  // Every thread adds `rows` partials of one row, which leaves width / rows for each row.
-  __device__ void subtotal() {
-    const int thread = thread_in_block();
-    const int left = shape_.width / rows;
-    const int first = thread / left * shape_.width + thread % left;
+  __device__ void predict(const T (&values)[rows][columns]) {
+    const int place = thread_in_block() + thread_in_block() / rows;
 #pragma unroll
     for (int k = 0; k < 2; ++k) {
+      T sums[rows] = {};
+#pragma unroll
+      for (int c = 0; c < columns; ++c) {
+        const T coefficient = vector_item(k == 0 ? work_.coefficients : work_.step, c);
+#pragma unroll
+        for (int r = 0; r < rows; ++r) sums[r] += values[r][c] * coefficient;
+      }
+#pragma unroll
+      for (int r = 0; r < rows; ++r) shared_.partials[k][r][place] = sums[r];
+    }
+  }
+
+  // Every thread adds a chunk of partials, which leaves width / rows for each row.
+  __device__ void subtotal() {
+    const int thread = thread_in_block();
+#pragma unroll
+    for (int k = 0; k < 2; ++k) {
+      const T* const chunk = &shared_.partials[k][thread / chunks][thread % chunks * (rows + 1)];
       T sum = 0;
 #pragma unroll
-      for (int r = 0; r < rows; ++r) sum += shared_.partials[k][first + r * left];
+      for (int i = 0; i < rows; ++i) sum += chunk[i];
       shared_.subtotals[k][thread] = sum;
     }
   }
 
-  // Adds the row that this thread owns to its scalars, and returns the row's slope.
-  __device__ double link(const Piece& piece, int64_t row, double target) {
+  // Completes the predictor of this thread's row of the strip, which is `row` of the run.
+  __device__ double slope_of(const Run& run, int row) {
     const int thread = thread_in_block();
     const int left = shape_.width / rows;
+    const int first = thread % rows * chunks + thread / rows * left;
     T sums[2] = {};
+#pragma unroll 4
     for (int i = 0; i < left; ++i) {
       // Each row starts elsewhere, so that the threads read from different banks.
-      const int place = thread * left + ((i + thread) & (left - 1));
+      const int place = first + ((i + thread) & (left - 1));
       sums[0] += shared_.subtotals[0][place];
       sums[1] += shared_.subtotals[1][place];
     }
+    shared_.changes[thread] = fmax(shared_.changes[thread], abs(work_.step_intercept + sums[1]));
+    shared_.etas[row] += sums[0];
+    return point_of(run, row).slope;
+  }
+
+  [[nodiscard]] __device__ Point point_of(const Run& run, int row) const {
     const RowRule rule = work_.column.rule;
-    const double y = work_.column.coding(target);
-    const double eta = work_.intercept + sums[0] + (is_plain ? 0 : offset_of(piece, row));
-    const double weight = is_plain ? 1 : weight_of(piece, row);
-    const auto at = [=](auto maths) { return maths.at(y, eta); };
-    const Point point = is_plain ? with_plain_maths(rule.likelihood, at)
-                                 : weighted(with_maths(rule, at), weight, rule.measure);
-    shared_.scalars[fused_loss][thread] += point.loss;
-    shared_.scalars[fused_weight][thread] += weight;
-    shared_.scalars[fused_slope][thread] += point.slope;
-    double& change = shared_.scalars[fused_scalars][thread];
-    change = fmax(change, abs(work_.step_intercept + sums[1]));
-    return point.slope;
+    const auto at = [y = shared_.targets[row], eta = shared_.etas[row]](auto maths) {
+      return maths.at(y, eta);
+    };
+    return is_plain ? with_plain_maths(rule.likelihood, at)
+                    : weighted(with_maths(rule, at), run.weight(row), rule.measure);
   }
 
   const FusedWork& work_;
   const FusedShape& shape_;
   Shared& shared_;
-  T centre_[columns];
   T gradient_[columns] = {};
+  double scalars_[fused_scalars] = {};
 };
 
 // Each block takes consecutive rows.
@@ -203,9 +244,8 @@ __global__ void __launch_bounds__(block_threads, columns == narrow_columns && is
   const int64_t end = work.ranges.rows * (blockIdx.x + 1) / work.shares;
   for (const Range* range = range_of(work.ranges, row); row < end;) {
     const int64_t range_end = range[1].row_position;
-    const auto rows =
-        static_cast<int>(least<int64_t>(least(end, range_end) - row, shape.strip_rows));
-    thread.add_strip(*range->piece, range->first_row + row - range->row_position, rows);
+    const auto rows = static_cast<int>(least<int64_t>(least(end, range_end) - row, block_threads));
+    thread.add_run(*range->piece, range->first_row + row - range->row_position, rows);
     row += rows;
     if (row == range_end) ++range;
   }
@@ -222,11 +262,23 @@ auto fused_for(const FusedWork& work) {
 
 }  // namespace
 
+std::vector<double> in_fused_order(std::span<const double> values, data::DType dtype) {
+  const int64_t width = fused_shape(std::ssize(values), dtype).width;
+  std::vector<double> ordered(size_t{block_threads} *
+                              (is_narrow(std::ssize(values)) ? narrow_columns : wide_columns));
+  for (int64_t j = 0; const double value : values) {
+    ordered[j / width * block_threads + j % width] = value;
+    ++j;
+  }
+  return ordered;
+}
+
 void sum_fused(const Stream& stream, const FusedWork& work) {
   const auto kernel = work.dtype == data::DType::float64 ? fused_for<double, double>(work)
                       : work.is_float32                  ? fused_for<float, float>(work)
                                                          : fused_for<float, double>(work);
-  launch(stream, "sum a gradient", kernel, work.shares, work, fused_shape(work));
+  launch(stream, "sum a gradient", kernel, work.shares, work,
+         fused_shape(work.features, work.dtype));
 }
 
 }  // namespace glmfeed::trainer::cuda

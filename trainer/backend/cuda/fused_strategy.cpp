@@ -11,6 +11,7 @@ class FusedStrategy final : public Strategy {
   FusedStrategy(DeviceContext& context, const Query& query, Form form,
                 std::vector<size_t> gradients, std::vector<size_t> changes)
       : context_(context),
+        dtype_(form.dtype),
         is_float32_(context.rounds(query) && form.dtype == data::DType::float32),
         gradients_(std::move(gradients)),
         changes_(std::move(changes)),
@@ -71,9 +72,10 @@ class FusedStrategy final : public Strategy {
 
  private:
   const void* put(std::span<const double> values) {
+    const std::vector<double> ordered = in_fused_order(values, dtype_);
     Tables& tables = context_.query_tables;
-    if (is_float32_) return tables.put(std::vector<float>(values.begin(), values.end()));
-    return tables.put(std::vector(values.begin(), values.end()));
+    if (is_float32_) return tables.put(std::vector<float>(ordered.begin(), ordered.end()));
+    return tables.put(ordered);
   }
 
   // The intercept, which makes up for the rounding of the centre, and the other coefficients.
@@ -86,6 +88,7 @@ class FusedStrategy final : public Strategy {
   }
 
   DeviceContext& context_;
+  data::DType dtype_;
   bool is_float32_;
   std::vector<size_t> gradients_;
   std::vector<size_t> changes_;
@@ -102,7 +105,7 @@ std::unique_ptr<Strategy> try_fused_strategy(DeviceContext& context, const Query
   const bool is_stored_as_read =
       form.layout == data::Layout::dense && !query.design.is_derived() &&
       (form.dtype == data::DType::float32 || form.dtype == data::DType::float64);
-  if (!is_stored_as_read || query.features() > max_fused_features ||
+  if (!is_stored_as_read || query.features() == 0 || query.features() > max_fused_features ||
       query.rows == Rows::minibatch || !query.softmax_groups.empty() || query.folds.tells_apart() ||
       query.has_replicates() || query.has_working_sets()) {
     return nullptr;

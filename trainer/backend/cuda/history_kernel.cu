@@ -54,7 +54,7 @@ class SourceRows {
 
   [[nodiscard]] __device__ T right(Factor factor, int64_t step) const {
     const int32_t row = rows_[step & (block_threads - 1)].row;
-    return row < 0 ? 0 : table_row<T>(work_.squares.tile, row)[factor.first];
+    return row < 0 ? 0 : *table_item<T>(work_.squares.tile, row, factor.first);
   }
 
  private:

@@ -13,6 +13,7 @@
 namespace glmfeed::trainer::cuda {
 
 constexpr int block_threads = 256;
+constexpr int warp_threads = 32;
 
 using Real = double;
 using std::abs;
@@ -64,6 +65,17 @@ __device__ inline double item(const Column& column, int64_t i) {
   return item_as<double>(column, i);
 }
 
+// Returns `use(item_at)`, where `item_at(i)` reads an item. Within `use` the type is settled, so
+// that several reads can be under way at once.
+template <class Use>
+__device__ auto with_items(const Column& column, const Use& use) {
+  if (column.dtype == data::DType::float32)
+    return use([&](int64_t i) { return item_as<float>(column, i); });
+  if (column.dtype == data::DType::float64)
+    return use([&](int64_t i) { return item_as<double>(column, i); });
+  return use([&](int64_t i) { return item(column, i); });
+}
+
 // Of a dense matrix.
 __device__ inline double item(const Matrix& matrix, int64_t row, int64_t column) {
   return item(matrix.items, row * matrix.row_stride + column * matrix.column_stride);
@@ -103,9 +115,16 @@ __device__ inline void raise_to(double* maximum, double value) {
   if (value > *maximum) atomicMax(reinterpret_cast<Bits*>(maximum), std::bit_cast<Bits>(value));
 }
 
+// A table has fewer than 2^32 values, and the card multiplies longer numbers slowly.
+template <class T>
+__device__ T* table_item(const Tile& tile, int64_t row, int32_t column) {
+  const uint32_t place = static_cast<uint32_t>(row) * static_cast<uint32_t>(tile.width) + column;
+  return static_cast<T*>(tile.table) + place;
+}
+
 template <class T>
 __device__ T* table_row(const Tile& tile, int64_t row) {
-  return static_cast<T*>(tile.table) + row * tile.width;
+  return table_item<T>(tile, row, 0);
 }
 
 template <class T>

@@ -9,6 +9,8 @@
 // history whose spikes are sparse, which is a list of traces.
 #pragma once
 
+#include <vector>
+
 #include "design/curve.hpp"
 #include "design/used_columns.hpp"
 #include "trainer/backend/cuda/device_rows.hpp"
@@ -29,10 +31,12 @@ struct RowFacts {
   int64_t row = 0;          // In the piece.
   int64_t first_value = 0;  // The row's first CSR value, or the first event of its history.
   int64_t first_spike = 0;  // Among the events of the targets.
+  double first_target = 0;  // Of dense targets.
   double weight = 1;
   double offset = 0;
   std::array<uint64_t, 2> streams{};  // Of its clusters.
   int32_t ways = 0;                   // Of clustering.
+  int32_t spikes = 0;                 // The events of the targets.
   int32_t fold = 0;
   int32_t first_entry = 0;
   int32_t entries = 0;
@@ -216,8 +220,9 @@ struct LinkColumn {
   RowRule rule;
   FoldChoice choice;
   int32_t replicate = -1;
-  int32_t curvature_place = -1;  // In the table, if it is wanted there.
-  int32_t root_place = -1;       // Likewise its square root.
+  int32_t curvature_place = -1;   // In the table, if it is wanted there.
+  int32_t root_place = -1;        // Likewise its square root.
+  int32_t multiplier_place = -1;  // For a Hessian-vector product: that of the Hessian's curvature.
 };
 
 // Query columns that one thread must take together: a softmax's classes, or a column with its
@@ -318,8 +323,11 @@ void sum_by_key(const Stream& stream, const KeyedWork& work);
 // The sums of one gradient of the fused kernel. Those of the features follow.
 enum FusedSum { fused_loss, fused_weight, fused_slope, fused_scalars };
 
+// The centre, the coefficients or the step, as the kernel reads them beside rows of this type.
+std::vector<double> in_fused_order(std::span<const double> values, data::DType dtype);
+
 struct FusedWork {
-  RangeList ranges;
+  RangeList ranges;  // Of rows that start under 4 GiB apart.
   data::DType dtype = data::DType::float64;
   bool is_float32 = false;  // The type of the products and the vectors. Only for float32 rows.
   bool has_row_terms = false;
@@ -338,7 +346,8 @@ struct FusedWork {
 // A loss, a gradient and a predictor change of dense rows, with one read of each value.
 void sum_fused(const Stream& stream, const FusedWork& work);
 
-// Sets a flag to 1 for each run of `batch_rows` rows in which some value is not finite.
+// Sets a flag to 1 for each run of `batch_rows` rows in which some value is not finite. The
+// matrix's rows or its columns must be contiguous.
 void flag_missing(const Stream& stream, const Matrix& matrix, int64_t rows, int64_t batch_rows,
                   double* flags);
 

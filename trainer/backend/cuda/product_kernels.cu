@@ -16,11 +16,9 @@ class PredictorSquare {
   template <bool is_by_step, class Feature, class Coefficient>
   __device__ void add(int64_t steps, const Feature& feature, const Coefficient& coefficient) {
     const auto of_row = [&](int i, int64_t k) {
-      return i < rows_ ? static_cast<T>(feature(i, k)) : 0;
+      return i < rows_ ? feature(i, k) : decltype(feature(i, k)){};
     };
-    const auto of_column = [&](int j, int64_t k) {
-      return j < columns_ ? static_cast<T>(coefficient(j, k)) : 0;
-    };
+    const auto of_column = [&](int j, int64_t k) { return j < columns_ ? coefficient(j, k) : 0; };
     if constexpr (is_narrow) {
       part_.template multiply<false, is_by_step>(shared_, 0, steps, of_column, of_row);
     } else {
@@ -29,10 +27,9 @@ class PredictorSquare {
   }
 
   __device__ void write(T* out, int64_t stride) const {
-    part_.for_each_sum(is_narrow ? columns_ : rows_, is_narrow ? rows_ : columns_,
-                       [&](int i, int j, double sum) {
-                         out[is_narrow ? j * stride + i : i * stride + j] = static_cast<T>(sum);
-                       });
+    part_.for_each_sum(is_narrow ? rows_ : columns_, [&](int i, int j, double sum) {
+      out[is_narrow ? j * stride + i : i * stride + j] = static_cast<T>(sum);
+    });
   }
 
  private:
@@ -57,12 +54,12 @@ __device__ void add_traces(const PredictWork& work, int64_t first_row, int64_t f
   const auto functions = static_cast<uint32_t>(history.functions);
   predictors.template add<false>(
       (end - first) * functions,
-      [&](int i, int64_t k) -> double {
+      [&](int i, int64_t k) -> Unmultiplied<double> {
         const Trace& trace = traces[static_cast<uint32_t>(k) / functions];
         const int64_t row = first_row + i;
-        if (row < trace.first_row || row >= trace.first_row + trace.rows) return 0;
-        return trace.count *
-               functions_at(history, trace, row)[static_cast<uint32_t>(k) % functions];
+        if (row < trace.first_row || row >= trace.first_row + trace.rows) return {};
+        return {trace.count,
+                functions_at(history, trace, row)[static_cast<uint32_t>(k) % functions]};
       },
       [&](int j, int64_t k) {
         const auto step = static_cast<uint32_t>(k);
@@ -72,19 +69,21 @@ __device__ void add_traces(const PredictWork& work, int64_t first_row, int64_t f
 }
 
 template <class T, bool is_narrow, bool has_traces>
-__global__ void __launch_bounds__(block_threads, has_traces ? 1 : 2)
+__global__ void __launch_bounds__(block_threads, 2)
     predict(const __grid_constant__ PredictWork work) {
   __shared__ Operands<T> shared;
-  const int64_t column_runs = runs_of(work.count, square_side);
-  const int64_t first_row = blockIdx.x / column_runs * square_side;
-  const int64_t first_column = blockIdx.x % column_runs * square_side;
+  const auto column_runs = static_cast<unsigned>(runs_of(work.count, square_side));
+  const int64_t first_row = int64_t{blockIdx.x / column_runs} * square_side;
+  const int64_t first_column = int64_t{blockIdx.x % column_runs} * square_side;
   const auto height = static_cast<int>(least<int64_t>(square_side, work.tile.rows - first_row));
   const auto width = static_cast<int>(least<int64_t>(square_side, work.count - first_column));
-  const T* const table = table_row<T>(work.tile, first_row);
   T* const out = static_cast<T*>(work.out) + first_row * work.out_stride + first_column;
   PredictorSquare<T, is_narrow> predictors(shared, height, width);
   predictors.template add<true>(
-      work.dense, [&](int i, int64_t k) { return table[i * work.tile.width + k]; },
+      work.dense,
+      [&](int i, int64_t k) {
+        return *table_item<T>(work.tile, first_row + i, static_cast<int32_t>(k));
+      },
       [&](int j, int64_t k) { return work.of_dense[k * work.count + first_column + j]; });
   if constexpr (has_traces) add_traces(work, first_row, first_column, predictors);
   predictors.write(out, work.out_stride);
@@ -105,11 +104,12 @@ template <class T>
 struct TileRows {
   [[nodiscard]] __device__ int64_t count() const { return tile.rows; }
   [[nodiscard]] __device__ static int64_t prepare(int64_t /*first*/, int64_t end) { return end; }
-  [[nodiscard]] __device__ T left(Factor factor, int64_t row) const {
-    const T* own = table_row<T>(tile, row);
-    return own[factor.first] * own[factor.second];
+  [[nodiscard]] __device__ Unmultiplied<T> left(Factor factor, int64_t row) const {
+    return {*table_item<T>(tile, row, factor.first), *table_item<T>(tile, row, factor.second)};
   }
-  [[nodiscard]] __device__ T right(Factor factor, int64_t row) const { return left(factor, row); }
+  [[nodiscard]] __device__ Unmultiplied<T> right(Factor factor, int64_t row) const {
+    return left(factor, row);
+  }
 
   const Tile& tile;
 };

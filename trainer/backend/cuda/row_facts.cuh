@@ -76,6 +76,10 @@ __device__ inline RowFacts facts_of(const ExpandWork& work, int64_t tile_row) {
     if (!work.expansion.history.is_traced)
       facts.first_value = first_event_from(piece.x, facts.row - work.expansion.history.lags);
     facts.first_spike = first_event_from(piece.y, facts.row);
+    facts.spikes =
+        static_cast<int32_t>(first_event_from(piece.y, facts.row + 1) - facts.first_spike);
+  } else if (piece.y.columns > 0) {
+    facts.first_target = item(piece.y, facts.row, 0);
   }
   const Labelling& rules = work.labelling;
   if (rules.has_folds) facts.fold = fold_of(rules, range, facts.row);

@@ -23,12 +23,14 @@ CardScope::~CardScope() {
     static_cast<void>(cudaSetDevice(callers_card_));
 }
 
-Owned<cudaEvent_t> make_event() {
+Owned<cudaEvent_t> make_event(Waiting waiting) {
   cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | cudaEventBlockingSync),
-        "make an event");
+  const unsigned flags = waiting == Waiting::sleeps ? cudaEventBlockingSync : 0;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | flags), "make an event");
   return {event, cudaEventDestroy};
 }
+
+void wait_for_event(cudaEvent_t event) { check(cudaEventSynchronize(event), "finish its work"); }
 
 Stream::Stream() {
   cudaStream_t stream = nullptr;

@@ -36,9 +36,11 @@ class CardScope {
   int callers_card_;
 };
 
-// Events, streams and device memory belong to the card that is current when they are made. A thread
-// sleeps while it waits for an event.
-Owned<cudaEvent_t> make_event();
+// What a thread does until an event has come. Waking it can take longer than a short copy.
+enum class Waiting { sleeps, spins };
+// Events, streams and device memory belong to the card that is current when they are made.
+Owned<cudaEvent_t> make_event(Waiting waiting = Waiting::sleeps);
+void wait_for_event(cudaEvent_t event);
 
 // Runs beside every other stream, the default one included.
 class Stream {

@@ -1,6 +1,6 @@
 #include "trainer/backend/cuda/slot.hpp"
 
-#include <algorithm>
+#include <functional>
 #include <utility>
 
 namespace glmfeed::trainer::cuda {
@@ -15,33 +15,24 @@ std::shared_future<void> Slot::start(Upload upload) {
   return arrival_ = task_.get_future();
 }
 
-// Neighbours that pass through the pinned buffer go in one copy.
 void Slot::transfer(const Upload& upload) {
   use_card(card_);
   const auto is_direct = [&, whole = upload.registered](const Copy& copy) {
     return std::greater_equal()(copy.from.data(), whole.data()) &&
            std::less_equal()(copy.from.data() + copy.from.size(), whole.data() + whole.size());
   };
-  int64_t staged_bytes = 0;
-  for (const Copy& copy : upload.copies)
-    staged_bytes += is_direct(copy) ? 0 : copy.from.size() + array_alignment;
-  auto* pinned = pinned_.reserve<std::byte>(staged_bytes);
   if (upload.after != nullptr) stream_.follow(upload.after);
-  for (auto copy = upload.copies.begin(); copy != upload.copies.end();) {
-    std::byte* const to = copy->to;
-    if (is_direct(*copy)) {
-      stream_.copy(to, copy->from.data(), copy->from.size(), cudaMemcpyHostToDevice);
-      ++copy;
-      continue;
+  for (const Copy& copy : upload.copies) {
+    if (is_direct(copy)) {
+      ring_.flush();
+      stream_.copy(copy.to, copy.from.data(), copy.from.size(), cudaMemcpyHostToDevice);
+    } else {
+      ring_.write(copy.to, copy.from.as<std::byte>());
     }
-    std::byte* end = pinned;
-    for (; copy != upload.copies.end() && !is_direct(*copy); ++copy)
-      end = std::copy_n(copy->from.data(), copy->from.size(), pinned + (copy->to - to));
-    stream_.copy(to, pinned, end - pinned, cudaMemcpyHostToDevice);
-    pinned = end;
   }
+  ring_.flush();
   stream_.record(arrived_.get());
-  check(cudaEventSynchronize(arrived_.get()), "finish its work");
+  wait_for_event(arrived_.get());
 }
 
 void Slot::run(const std::stop_token& stop) {

@@ -7,19 +7,20 @@
 #include <thread>
 
 #include "trainer/backend/cuda/packing.hpp"
+#include "trainer/backend/cuda/pinned_ring.hpp"
 
 namespace glmfeed::trainer::cuda {
 
 struct Upload {
   // It is let go, and with it its lease in the feed, as soon as the copies have arrived.
   std::shared_ptr<const data::Batch> batch;
-  std::vector<Copy> copies;
+  std::vector<Copy> copies;     // In order, within a room whose other bytes may be overwritten.
   Bytes registered;             // Copies from within these bytes need no pinned buffer.
   cudaEvent_t after = nullptr;  // If it is set, the room is free only from this event on.
 };
 
-// It has a pinned buffer, a stream, and a thread, since one thread cannot fill pinned memory as
-// fast as the bus empties it.
+// It has a pinned ring, a stream, and a thread, since one thread cannot fill pinned memory as fast
+// as the bus empties it.
 class Slot {
  public:
   explicit Slot(int card) : card_(card) {}
@@ -36,7 +37,7 @@ class Slot {
 
   int card_;
   Stream stream_;
-  Memory pinned_{stream_, Memory::Place::pinned};
+  PinnedRing ring_{stream_};
   Owned<cudaEvent_t> arrived_ = make_event();
   std::shared_future<void> arrival_;
   std::mutex mutex_;

@@ -1,6 +1,7 @@
 #include "trainer/backend/cuda/sum_plan.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "base/error.hpp"
@@ -22,18 +23,16 @@ void SumPlan::Triangle::add(Sums& sums, int64_t a, int64_t b, double value) cons
   }
 }
 
-SumPlan::SumPlan(const Query& query, const FeatureLayout& layout)
+SumPlan::SumPlan(const Query& query, const FeatureLayout& layout, bool has_weak_float64)
     : first_slope(layout.dense()),
       weight_place(first_slope + 2 * static_cast<int32_t>(query.columns.size())),
       fold_count(query.folds.tells_apart() ? query.folds.assignment->count : 0),
       width(weight_place + 1 + fold_count),
       query_(query),
-      layout_(layout) {
-  for (const QueryColumn& column : query.columns) {
-    LinkColumn& link = links.emplace_back(link_column(query, links.size()));
-    if (column.wanted >= SumsWanted::diagonal || !column.working_set.is_empty())
-      link.curvature_place = width++;
-  }
+      layout_(layout),
+      // Beside slots few columns are dense, and a launch is saved.
+      has_rough_squares_(has_weak_float64 && layout.slots() == 0) {
+  plan_links();
   plan_scalars();
   if (!query.is_for_loss) plan_gradients();
   plan_diagonals();
@@ -55,6 +54,22 @@ std::vector<size_t> SumPlan::columns_that(bool (*want)(SumsWanted)) const {
     if (want(links[c].wanted)) columns.push_back(c);
   }
   return columns;
+}
+
+void SumPlan::plan_links() {
+  std::optional<size_t> curved;  // The column whose Hessian the next products take.
+  for (const QueryColumn& column : query_.columns) {
+    LinkColumn& link = links.emplace_back(link_column(query_, links.size()));
+    if (column.wanted >= SumsWanted::diagonal || !column.working_set.is_empty())
+      link.curvature_place = width++;
+    if (column.wanted == SumsWanted::product && curved) {
+      int32_t& place = links[*curved].curvature_place;
+      if (place < 0) place = width++;
+      link.multiplier_place = place;
+    } else if (column.wanted != SumsWanted::max_predictor_change) {
+      curved = links.size() - 1;
+    }
+  }
 }
 
 void SumPlan::plan_scalars() {
@@ -253,8 +268,7 @@ void SumPlan::plan_entries(const std::vector<size_t>& columns, std::vector<Facto
 
 void SumPlan::plan_dense_part(const Triangle& triangle) {
   LinkColumn& link = links[triangle.column];
-  // Beside slots few columns are dense, and a launch is saved.
-  const bool is_rough = triangle.is_rough && layout_.slots() == 0;
+  const bool is_rough = triangle.is_rough && has_rough_squares_;
   // With a root on each side, the errors are small beside the diagonal's entries.
   if (is_rough && link.root_place < 0) link.root_place = width++;
   Product product{.is_rough = is_rough, .skipped_rows = 0};

@@ -11,8 +11,8 @@ namespace glmfeed::trainer::cuda {
 
 class SumPlan {
  public:
-  // The query and the layout must outlive it.
-  SumPlan(const Query& query, const FeatureLayout& layout);
+  // The query and the layout must outlive it. Where float64 is fast, it sums rough Hessians too.
+  SumPlan(const Query& query, const FeatureLayout& layout, bool has_weak_float64);
   SumPlan(const SumPlan&) = delete;
   SumPlan& operator=(const SumPlan&) = delete;
 
@@ -58,6 +58,7 @@ class SumPlan {
 
   [[nodiscard]] std::vector<size_t> columns_that(bool (*want)(SumsWanted)) const;
   [[nodiscard]] Triangle triangle_of_set(size_t c) const;
+  void plan_links();
   void plan_scalars();
   void plan_gradients();
   void plan_diagonals();
@@ -74,6 +75,7 @@ class SumPlan {
 
   const Query& query_;
   const FeatureLayout& layout_;
+  bool has_rough_squares_;
   std::vector<std::pair<int64_t, TakeAll>> keyed_takers_;  // With the places of their sums.
   std::vector<std::shared_ptr<const Triangle>> slot_triangles_;
 };

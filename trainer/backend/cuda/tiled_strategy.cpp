@@ -99,7 +99,7 @@ class TiledStrategy final : public Strategy {
   TiledStrategy(DeviceContext& context, const Query& query, Form form)
       : context_(context),
         layout_(context, query, form.layout),
-        plan_(query, layout_),
+        plan_(query, layout_, context.has_weak_float64),
         is_float32_(context.rounds(query) && layout_.slots() == 0),
         first_sum_(fault_sums + std::ssize(query.columns)),
         tiler_(context, pattern_of(query), entry_bytes()),

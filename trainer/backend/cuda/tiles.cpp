@@ -104,7 +104,8 @@ void Tiler::run_tile(const RangeList& ranges, const Extent& extent, const Steps&
     section.first = static_cast<int32_t>(std::exchange(entries, entries + count));
     section.count = static_cast<int32_t>(count);
   }
-  if (entries > INT32_MAX) throw run_error("a row has too many values for the GPU");
+  if (std::max(entries, extent.rows * work.tile.width) > INT32_MAX)
+    throw run_error("a row has too many values for the GPU");
   const auto carve = [&](Carver carver) {
     const int64_t values = extent.rows * work.tile.width;
     work.tile.table = carver.take<float>(work.tile.is_float32 ? values : 2 * values);

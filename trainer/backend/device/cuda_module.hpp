@@ -21,10 +21,11 @@ struct CudaSettings {
   int64_t slots = 8;  // The feed's. The ring of pinned buffers follows it, within bounds.
   bool cache = true;  // Whether batches stay in device memory, as far as they fit.
   int card = 0;
-  int cards = 1;  // That one, and those that follow it.
+  int cards = 1;                      // That one, and those that follow it.
+  bool assumes_weak_float64 = false;  // So that any card can be checked on such a card's kernels.
   // A small card lowers both of these.
-  int64_t group_bytes = 512 * mebibyte;  // The batches that are summed together.
-  int64_t scratch_bytes = gibibyte;      // For the rows that are expanded at a time.
+  int64_t group_bytes = gibibyte;    // The batches that are summed together.
+  int64_t scratch_bytes = gibibyte;  // For the rows that are expanded at a time.
 };
 
 struct Card {
