@@ -145,10 +145,10 @@ double gradient_time(trainer::Evaluator& evaluator, const Batches& batches) {
   return best_time(evaluator, batches, query_of(batches, SumsWanted::gradient));
 }
 
-// As `best_time`, of rows that stay on the card.
+// As `best_time`, of rows that stay on the card. Rough Hessians take a weak card's kernel.
 double cached_time(const trainer::Gpu& gpu, const Batches& batches,
                    SumsWanted wanted = SumsWanted::gradient, int64_t columns = 1) {
-  const auto evaluator = gpu.make_evaluator({.slots = slots});
+  const auto evaluator = gpu.make_evaluator({.slots = slots, .assumes_weak_float64 = true});
   const double time = best_time(*evaluator, batches, query_of(batches, wanted, columns));
   if (!std::ranges::all_of(batches, [&](const auto& own) { return evaluator->holds(own->slice); }))
     throw run_error("the card did not keep the rows; is another program using its memory?");

@@ -17,7 +17,7 @@ extern dim3 gridDim;
 void __syncthreads();
 
 template <class T>
-T __ldcs(const T* address) {
+T __ldg(const T* address) {
   return *address;
 }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }

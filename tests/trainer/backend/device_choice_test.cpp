@@ -55,9 +55,9 @@ TEST_CASE("Heavy Hessians go to a card, unless its float64 is weak or the thread
   CHECK(takes(l4(), work(1)));
   CHECK(!takes(h100(), work(256)));
   trainer::FitOptions brief = logistic(trainer::Method::newton);
-  CHECK(takes(h100(), api::workload_of_fit(brief, table_shape(60'000, 2000), 8)));
+  CHECK(takes(h100(), api::workload_of_fit(brief, table_shape(25'000, 2000), 8)));
   brief.max_passes = 1;
-  CHECK(!takes(h100(), api::workload_of_fit(brief, table_shape(60'000, 2000), 8)));
+  CHECK(!takes(h100(), api::workload_of_fit(brief, table_shape(25'000, 2000), 8)));
 }
 
 TEST_CASE("A search counts the work of all its fits, and uploads only what a card cannot keep") {
@@ -69,9 +69,9 @@ TEST_CASE("A search counts the work of all its fits, and uploads only what a car
   CHECK(!takes(h100(), api::workload_of_fit(logistic(), manifest, 16)));
   trainer::InstalledCard small = h100();
   small.memory_bytes = 1;
-  // Nine more passes over 8 GB, and eight samples, at 10 GB/s.
+  // Nine more passes over 8 GB, and eight samples, at 25 GB/s.
   CHECK(trainer::time_on_gpu(work, small, {}) - trainer::time_on_gpu(work, h100(), {}) ==
-        Approx(7.5).epsilon(0.2));
+        Approx(3).epsilon(0.2));
 }
 
 TEST_CASE("A bootstrap goes to a card, and a second card pays only for long work") {

@@ -173,6 +173,7 @@ void CardWorker::send_sums() {
   sum_group();
   if (!has_sums_) return;
   const CardScope scope(card_.number);
+  strategy_->complete(sums_.data<double>());
   context_.stream.download(downloaded_.data<double>(), sums_.data<double>(),
                            strategy_->sum_count());
 }

@@ -34,6 +34,17 @@ FusedShape fused_shape(int64_t features, data::DType dtype) {
   return {width, std::countr_zero(static_cast<unsigned>(width)), block_threads / width * rows};
 }
 
+// Starts these bytes on their way to the second-level cache, on cards that can.
+__device__ void prefetch([[maybe_unused]] const void* first, [[maybe_unused]] uint32_t bytes) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  constexpr uintptr_t unit = 16;
+  const uintptr_t start = (reinterpret_cast<uintptr_t>(first) + unit - 1) / unit * unit;
+  if (bytes < 2 * unit) return;
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start),
+               "r"(static_cast<uint32_t>((bytes - unit) / unit * unit)));
+#endif
+}
+
 // Values are stored as `Stored`, and multiplied as `T`. The general maths needs more registers, so
 // the plain rules have a kernel without it.
 template <class Stored, class T, int columns, bool is_plain>
@@ -59,51 +70,52 @@ class FusedThread {
     shared.changes[thread_in_block()] = 0;
   }
 
-  // A run has no more rows than the block has threads.
-  __device__ void add_run(const Piece& piece, int64_t first, int run_rows) {
+  // Adds the first of so many rows, up to one for each thread.
+  __device__ void add_run(const Piece& piece, int64_t first, int rows_left) {
+    const Run run{&piece, first, least(rows_left, 2 * block_threads)};
     const int thread = thread_in_block();
-    if (thread < run_rows) {
+    if (thread < run.count()) {
       const int64_t row = first + thread;
       shared_.targets[thread] = work_.column.coding(item(piece.y, row, work_.column.target));
       shared_.etas[thread] = work_.intercept + (is_plain ? 0 : offset_of(piece, row));
     }
-    const Run run{&piece, first, run_rows};
 #pragma unroll 1
-    for (int row = 0; row < run_rows; row += shape_.strip_rows) add_strip(run, row);
-    if (thread >= run_rows) return;
+    for (int row = 0; row < run.count(); row += shape_.strip_rows) add_strip(run, row);
+    if (thread >= run.count()) return;
     const Point point = point_of(run, thread);
     scalars_[fused_loss] += point.loss;
     scalars_[fused_weight] += run.weight(thread);
     scalars_[fused_slope] += point.slope;
   }
 
-  // Adds the threads' sums in a tree, and writes the block's share.
+  // Adds the threads' sums in a tree, and adds that to the block's share.
   __device__ void save() {
-    double* const out = work_.out + blockIdx.x * work_.share_stride;
     const int thread = thread_in_block();
+    double* const out = work_.out + blockIdx.x * work_.share_stride;
     if (work_.change != nullptr) raise_to(work_.change, shared_.changes[thread]);
 #pragma unroll
     for (int s = 0; s < fused_scalars; ++s) {
       const double total = tree_sum(scalars_[s], 1);
-      if (thread == 0) out[s] = total;
+      if (thread == 0) out[s] += total;
     }
 #pragma unroll
     for (int c = 0; c < columns; ++c) {
       const double total = tree_sum(gradient_[c], shape_.width);
       if (thread < shape_.width && column(c) < work_.features)
-        out[fused_scalars + column(c)] = total;
+        out[fused_scalars + column(c)] += total;
     }
   }
 
  private:
   struct Run {
+    [[nodiscard]] __device__ int count() const { return least(reach, block_threads); }
     [[nodiscard]] __device__ double weight(int row) const {
       return is_plain ? 1 : weight_of(*piece, first + row);
     }
 
     const Piece* piece = nullptr;
     int64_t first = 0;
-    int count = 0;
+    int reach = 0;  // Its rows, and those of the next run.
   };
 
   [[nodiscard]] __device__ int column(int c) const {
@@ -143,9 +155,14 @@ class FusedThread {
           top + least(column(c), work_.features - 1) * x.column_stride);
 #pragma unroll
       for (int r = 0; r < rows; ++r) {
-        const uint64_t row = static_cast<uint32_t>(least(first + first_row() + r, run.count - 1));
-        stored[r][c] = __ldcs(reinterpret_cast<const Stored*>(own + row * row_bytes));
+        const uint64_t row = static_cast<uint32_t>(least(first + first_row() + r, run.count() - 1));
+        stored[r][c] = __ldg(reinterpret_cast<const Stored*>(own + row * row_bytes));
       }
+    }
+    const int next = first + shape_.strip_rows;
+    if (thread_in_block() == block_threads - 1 && next < run.reach &&
+        x.row_stride == work_.features && x.column_stride == 1) {
+      prefetch(top + next * x.row_stride, least(shape_.strip_rows, run.reach - next) * row_bytes);
     }
     T values[rows][columns];
 #pragma unroll
@@ -159,8 +176,13 @@ class FusedThread {
     subtotal();
     __syncthreads();
     const int thread = thread_in_block();
-    const bool has_row = thread < least(shape_.strip_rows, run.count - first);
-    shared_.slopes[thread] = has_row ? static_cast<T>(slope_of(run, first + thread)) : 0;
+    const int count = least(shape_.strip_rows, run.count() - first);
+    shared_.slopes[thread] = thread < count ? static_cast<T>(slope_of(run, first + thread)) : 0;
+    // The last threads, which would otherwise wait, take the step.
+    if (const int row = block_threads - 1 - thread; row < count) {
+      shared_.changes[thread] =
+          fmax(shared_.changes[thread], abs(work_.step_intercept + total_of(1, row)));
+    }
     __syncthreads();
 #pragma unroll
     for (int r = 0; r < rows; ++r) {
@@ -199,21 +221,20 @@ class FusedThread {
     }
   }
 
+  // The product of a row of the strip with vector k.
+  [[nodiscard]] __device__ T total_of(int k, int row) const {
+    const int left = shape_.width / rows;
+    const T* const own = &shared_.subtotals[k][row % rows * chunks + row / rows * left];
+    T sum = 0;
+    // Each row starts elsewhere, so that the threads read from different banks.
+#pragma unroll 4
+    for (int i = 0; i < left; ++i) sum += own[(i + row) & (left - 1)];
+    return sum;
+  }
+
   // Completes the predictor of this thread's row of the strip, which is `row` of the run.
   __device__ double slope_of(const Run& run, int row) {
-    const int thread = thread_in_block();
-    const int left = shape_.width / rows;
-    const int first = thread % rows * chunks + thread / rows * left;
-    T sums[2] = {};
-#pragma unroll 4
-    for (int i = 0; i < left; ++i) {
-      // Each row starts elsewhere, so that the threads read from different banks.
-      const int place = first + ((i + thread) & (left - 1));
-      sums[0] += shared_.subtotals[0][place];
-      sums[1] += shared_.subtotals[1][place];
-    }
-    shared_.changes[thread] = fmax(shared_.changes[thread], abs(work_.step_intercept + sums[1]));
-    shared_.etas[row] += sums[0];
+    shared_.etas[row] += total_of(0, thread_in_block());
     return point_of(run, row).slope;
   }
 
@@ -240,13 +261,13 @@ __global__ void __launch_bounds__(block_threads, columns == narrow_columns && is
   using Thread = FusedThread<Stored, T, columns, is_plain>;
   __shared__ typename Thread::Shared shared;
   Thread thread(work, shape, shared);
-  int64_t row = work.ranges.rows * blockIdx.x / work.shares;
-  const int64_t end = work.ranges.rows * (blockIdx.x + 1) / work.shares;
+  auto row = static_cast<int>(work.ranges.rows * blockIdx.x / work.shares);
+  const auto end = static_cast<int>(work.ranges.rows * (blockIdx.x + 1) / work.shares);
   for (const Range* range = range_of(work.ranges, row); row < end;) {
-    const int64_t range_end = range[1].row_position;
-    const auto rows = static_cast<int>(least<int64_t>(least(end, range_end) - row, block_threads));
+    const auto range_end = static_cast<int>(range[1].row_position);
+    const int rows = least(end, range_end) - row;
     thread.add_run(*range->piece, range->first_row + row - range->row_position, rows);
-    row += rows;
+    row += least(rows, block_threads);
     if (row == range_end) ++range;
   }
   thread.save();

@@ -1,4 +1,6 @@
-// Answers a query for a few gradients of dense rows, with one launch for each and one for all.
+// Answers a query for a few gradients of dense rows, with one launch for each in a group.
+#include <utility>
+
 #include "trainer/backend/cuda/strategy.hpp"
 #include "trainer/backend/device/cuda_limits.hpp"
 
@@ -43,7 +45,10 @@ class FusedStrategy final : public Strategy {
     const int64_t shares =
         std::clamp<int64_t>(list.rows / least_block_rows, 1, context_.thread_blocks);
     const int64_t share_stride = works_[0].share_stride;
-    auto* const scratch = context_.scratch.reserve<double>(shares * share_stride);
+    auto* const scratch = context_.scratch.reserve<double>(context_.thread_blocks * share_stride);
+    context_.stream.zero(scratch + used_shares_ * share_stride,
+                         (shares - used_shares_) * share_stride);
+    used_shares_ = std::max(used_shares_, shares);
     for (size_t i = 0; i < works_.size(); ++i) {
       FusedWork& work = works_[i];
       work.ranges = list;
@@ -52,7 +57,11 @@ class FusedStrategy final : public Strategy {
       work.out = scratch + i * stride_;
       sum_fused(context_.stream, work);
     }
-    add_shares(context_.stream, scratch, shares, share_stride, sums + first_sum_);
+  }
+
+  void complete(double* sums) override {
+    add_shares(context_.stream, context_.scratch.data<double>(), std::exchange(used_shares_, 0),
+               works_[0].share_stride, sums + first_sum_);
   }
 
   void unpack(std::span<const double> sums, Sums& out) const override {
@@ -94,6 +103,7 @@ class FusedStrategy final : public Strategy {
   std::vector<size_t> changes_;
   int64_t stride_;  // From the sums of one gradient to those of the next.
   int64_t first_sum_;
+  int64_t used_shares_ = 0;            // They stay in the scratch until `complete`.
   std::vector<double> centre_errors_;  // What rounding adds to the centre.
   std::vector<FusedWork> works_;
 };

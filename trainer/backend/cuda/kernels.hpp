@@ -327,7 +327,7 @@ enum FusedSum { fused_loss, fused_weight, fused_slope, fused_scalars };
 std::vector<double> in_fused_order(std::span<const double> values, data::DType dtype);
 
 struct FusedWork {
-  RangeList ranges;  // Of rows that start under 4 GiB apart.
+  RangeList ranges;  // Of fewer than 2^31 rows, which start under 4 GiB apart.
   data::DType dtype = data::DType::float64;
   bool is_float32 = false;  // The type of the products and the vectors. Only for float32 rows.
   bool has_row_terms = false;
@@ -339,7 +339,7 @@ struct FusedWork {
   double intercept = 0;
   double step_intercept = 0;
   double* change = nullptr;  // Null if there is none to measure.
-  int64_t shares = 0;        // One for each thread block.
+  int64_t shares = 0;        // One for each thread block, which adds to it.
   double* out = nullptr;
   int64_t share_stride = 0;
 };

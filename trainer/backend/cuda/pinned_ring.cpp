@@ -8,7 +8,7 @@
 namespace glmfeed::trainer::cuda {
 namespace {
 
-constexpr int64_t chunk_bytes = mebibyte;
+constexpr int64_t chunk_bytes = 2 * mebibyte;
 
 }  // namespace
 
@@ -21,8 +21,7 @@ void PinnedRing::write(std::byte* to, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     if (filled_ > 0 && to - to_ >= chunk_bytes) flush();
     if (filled_ == 0) {
-      Chunk& chunk = chunks_.at(open_);
-      if (std::exchange(chunk.is_sent, false)) wait_for_event(chunk.emptied.get());
+      chunks_.at(open_).wait();
       to_ = to;
     }
     const int64_t start = to - to_;
@@ -40,6 +39,11 @@ void PinnedRing::flush() {
   stream_.record(chunks_.at(open_).emptied.get());
   chunks_.at(open_).is_sent = true;
   open_ = (open_ + 1) % chunks_.size();
+}
+
+void PinnedRing::drain() {
+  flush();
+  for (Chunk& chunk : chunks_) chunk.wait();
 }
 
 }  // namespace glmfeed::trainer::cuda

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 
 #include "trainer/backend/cuda/runtime.hpp"
 
@@ -19,9 +20,15 @@ class PinnedRing {
   void write(std::byte* to, std::span<const std::byte> bytes);
   // Queues the copy of what has been written.
   void flush();
+  // Returns once all that was written has arrived.
+  void drain();
 
  private:
   struct Chunk {
+    void wait() {
+      if (std::exchange(is_sent, false)) wait_for_event(emptied.get());
+    }
+
     Owned<cudaEvent_t> emptied = make_event(Waiting::spins);
     bool is_sent = false;
   };

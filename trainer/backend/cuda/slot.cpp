@@ -1,18 +1,20 @@
 #include "trainer/backend/cuda/slot.hpp"
 
+#include <algorithm>
 #include <functional>
 #include <utility>
 
 namespace glmfeed::trainer::cuda {
 
 std::shared_future<void> Slot::start(Upload upload) {
-  wait();
+  if (earlier_arrival_.valid()) earlier_arrival_.wait();
   const std::scoped_lock lock(mutex_);
   // The captures live as long as the result does, which may be cached.
-  task_ = std::packaged_task<void()>(
+  tasks_.emplace_back(
       [this, upload = std::move(upload)]() mutable { transfer(std::exchange(upload, {})); });
   task_added_.notify_one();
-  return arrival_ = task_.get_future();
+  earlier_arrival_ = std::exchange(arrival_, tasks_.back().get_future());
+  return arrival_;
 }
 
 void Slot::transfer(const Upload& upload) {
@@ -30,6 +32,7 @@ void Slot::transfer(const Upload& upload) {
       ring_.write(copy.to, copy.from.as<std::byte>());
     }
   }
+  if (std::ranges::none_of(upload.copies, is_direct)) return ring_.drain();
   ring_.flush();
   stream_.record(arrived_.get());
   wait_for_event(arrived_.get());
@@ -37,8 +40,9 @@ void Slot::transfer(const Upload& upload) {
 
 void Slot::run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (task_added_.wait(lock, stop, [&] { return task_.valid(); })) {
-    auto task = std::move(task_);
+  while (task_added_.wait(lock, stop, [&] { return !tasks_.empty(); })) {
+    auto task = std::move(tasks_.front());
+    tasks_.pop_front();
     lock.unlock();
     task();
     lock.lock();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <deque>
 #include <future>
 #include <mutex>
 #include <thread>
@@ -25,7 +26,8 @@ class Slot {
  public:
   explicit Slot(int card) : card_(card) {}
 
-  // Waits for the upload before. The result is ready once this one has arrived.
+  // One upload may queue behind another, so that the thread need not wait to be handed its next.
+  // The result is ready once this one has arrived.
   std::shared_future<void> start(Upload upload);
   void wait() const {
     if (arrival_.valid()) arrival_.wait();
@@ -39,10 +41,11 @@ class Slot {
   Stream stream_;
   PinnedRing ring_{stream_};
   Owned<cudaEvent_t> arrived_ = make_event();
-  std::shared_future<void> arrival_;
+  std::shared_future<void> arrival_;          // Of the last upload,
+  std::shared_future<void> earlier_arrival_;  // and of the one before.
   std::mutex mutex_;
   std::condition_variable_any task_added_;
-  std::packaged_task<void()> task_;
+  std::deque<std::packaged_task<void()>> tasks_;
   std::jthread thread_{[this](const std::stop_token& stop) { run(stop); }};
 };
 

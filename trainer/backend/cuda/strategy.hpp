@@ -58,6 +58,8 @@ class Strategy {
   [[nodiscard]] virtual int64_t sum_count() const = 0;
   // Adds these rows to `sums`, which lie on the card.
   virtual void add(const RowGroup& group, double* sums) = 0;
+  // Adds what `add` has put off.
+  virtual void complete(double* /*sums*/) {}
   // Adds those sums to the query's, apart from the first ones and the count of rows.
   virtual void unpack(std::span<const double> sums, Sums& out) const = 0;
 };

@@ -1,4 +1,4 @@
-// The squares of a rough Hessian, on tensor cores.
+// The squares of a rough Hessian, on the tensor cores of a card with weak float64.
 //
 // Those multiply float16, which every card since the T4 has. Three steps bring that to the accuracy
 // of float32, for which the solvers allow:
@@ -57,8 +57,10 @@ __device__ float narrowed(double value) {
 
 // Each warp makes two squares of 16, side by side.
 constexpr int warp_squares = 2;
-__device__ int warp_row() { return thread_in_block() / 32 / 2 * side; }
-__device__ int warp_column(int n) { return (thread_in_block() / 32 % 2 * warp_squares + n) * side; }
+__device__ int warp_row() { return thread_in_block() / warp_threads / 2 * side; }
+__device__ int warp_column(int n) {
+  return (thread_in_block() / warp_threads % 2 * warp_squares + n) * side;
+}
 
 __device__ void multiply_slab(const PanelMemory& shared, SumFragment (&sums)[warp_squares]) {
 #pragma unroll 1

@@ -21,14 +21,14 @@ struct DeviceCosts {
   double cpu_sparse_time = 1e-9;   // For each stored value in a gradient.
   double cpu_spike_time = 3e-10;   // For each spike in a row's history, and each unit.
 
-  double gpu_start_time = 1;      // The driver, the module and a context.
-  double gpu_query_time = 1e-4;   // A query over next to no rows.
-  double gpu_upload_rate = 1e10;  // Bytes over the bus.
-  double gpu_copy_rate = 4e9;     // Bytes that one thread copies to or from pinned memory.
-  double gpu_entry_bytes = 200;   // The traffic of sorting an entry and summing it by key.
-  double gpu_memory_share = 0.5;  // The share of the card's peak rates that the back end attains.
-  double gpu_float64_share = 0.4;
-  double gpu_rough_lead = 1;  // How much faster tensor cores make products than float32 does.
+  double gpu_start_time = 0.4;      // The driver, the module and a context.
+  double gpu_query_time = 4e-5;     // A query over next to no rows.
+  double gpu_upload_rate = 2.5e10;  // Bytes over the bus.
+  double gpu_copy_rate = 5e9;       // Bytes that one thread copies to or from pinned memory.
+  double gpu_entry_bytes = 470;     // The traffic of sorting an entry and summing it by key.
+  double gpu_memory_share = 0.75;   // The share of the card's peak rates that the back end attains.
+  double gpu_float64_share = 0.55;
+  double gpu_rough_lead = 0.2;  // The rate of the float16 tensor kernel over that share of float32.
 };
 
 }  // namespace glmfeed::trainer

@@ -35,9 +35,9 @@ double gpu_row_time(const Workload& work, const Sweeps& sweeps, const InstalledC
   const double memory_rate = costs.gpu_memory_share * card.memory_rate;
   const double exact_rate = costs.gpu_float64_share * card.float64_rate;
   const double float32_rate = costs.gpu_float64_share * card.float32_rate;
-  const bool rounds = sweeps.is_early && work.entries == 0 &&
-                      card.float32_rate > weak_float64_ratio * card.float64_rate;
-  const double rate = rounds ? float32_rate : exact_rate;
+  const bool may_round =
+      work.entries == 0 && card.float32_rate > weak_float64_ratio * card.float64_rate;
+  const double rate = may_round && sweeps.is_early ? float32_rate : exact_rate;
   const double dense = work.dense_columns;
   const double link = sweeps.gradients * link_operations / exact_rate;
   if (work.layout == data::Layout::dense && sweeps.hessians == 0 && sweeps.queries == 1 &&
@@ -50,7 +50,8 @@ double gpu_row_time(const Workload& work, const Sweeps& sweeps, const InstalledC
   const double keyed_bytes =
       (work.entries + pairs) * costs.gpu_entry_bytes +
       16 * (work.entries * (sweeps.gradients + sweeps.hessians * dense) + pairs * sweeps.hessians);
-  const double hessian_rate = sweeps.is_rough ? costs.gpu_rough_lead * float32_rate : rate;
+  const double hessian_rate =
+      may_round && sweeps.is_rough ? costs.gpu_rough_lead * float32_rate : rate;
   return link + (table_bytes + keyed_bytes) / memory_rate +
          4 * dense * std::max(16.0, sweeps.gradients) / rate +
          2 * work.hessian_products * sweeps.hessians / hessian_rate;
