@@ -14,6 +14,7 @@
 #include "support/data.hpp"
 #include "support/sample_rows.hpp"
 #include "trainer/backend/reference/reference.hpp"
+#include "trainer/query/multinomial.hpp"
 
 namespace glmfeed::test {
 namespace {
@@ -67,6 +68,29 @@ TEST_CASE("A batch's lease is given back once it is uploaded, with no further ca
   released.wait();
   CHECK(uploads == 1);
   CHECK(evaluator->finish().rows == 30);
+}
+
+TEST_CASE("A batch that is larger than the pinned ring arrives whole") {
+  const Batches batches = numbered_batches(1, 1400, 500);
+  REQUIRE(batches[0]->bytes() > 5 * mebibyte);
+  const trainer::Query query = one_column(500, trainer::SumsWanted::gradient);
+  check_same(query, sweep(*make_cuda({}), query, batches),
+             sweep(*trainer::make_reference_evaluator(), query, batches));
+}
+
+TEST_CASE("In a long tile, a thread applies the link to several rows") {
+  using enum trainer::SumsWanted;
+  const bool has_classes = GENERATE(false, true);
+  const SampleRows rows(SampleForm::dense, 1, 7001);
+  trainer::Query query = rows.query({gradient, max_predictor_change, product, diagonal, product});
+  if (has_classes) {
+    query.likelihood = trainer::Family::multinomial;
+    query.columns.clear();
+    trainer::add_columns({diagonal, 0, {}, random_matrix(1, 3 * (query.features() + 1), 5)[0]},
+                         std::vector<double>{0, 1, 2}, query);
+  }
+  check_same(query, sweep(*make_cuda({}), query, rows.batches),
+             sweep(*trainer::make_reference_evaluator(), query, rows.batches));
 }
 
 TEST_CASE("A card that is short of memory streams the rest, and no bit changes") {
@@ -321,6 +345,7 @@ TEST_CASE("Tensor cores keep float32's accuracy in each entry, whatever the colu
   }
   CHECK(worst < 5e-7);
   CHECK(worst > 1e-9);
+  CHECK(difference(make_pass(*make_cuda({}), query, batches).curvature, exact) < 1e-13);
 }
 
 }  // namespace

@@ -243,6 +243,7 @@ struct LinkWork {
   int32_t unit_count = 0;
   const double* replicate_weights = nullptr;
   double* changes = nullptr;  // For each column, the largest |predictor| so far.
+  int64_t thread_blocks = 1;  // So many fill the card.
 };
 // Turns the predictors into slopes, losses and curvatures.
 void link_rows(const Stream& stream, const LinkWork& work);

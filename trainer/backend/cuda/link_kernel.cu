@@ -107,8 +107,8 @@ __global__ void __launch_bounds__(block_threads, 2)
 
 void link_rows(const Stream& stream, const LinkWork& work) {
   // Reading a column's rules costs more than applying them, so a thread takes as many rows as still
-  // fill the card.
-  constexpr int64_t least_threads = 1 << 18;
+  // fill the card a few times over.
+  const int64_t least_threads = 4 * work.thread_blocks * block_threads;
   constexpr int64_t most_rows = 16;
   const int64_t rows =
       std::clamp<int64_t>(work.tile.rows * work.unit_count / least_threads, 1, most_rows);

@@ -61,7 +61,8 @@ constexpr bool has_float64_tensor_cores = false;
 // On tensor cores, the warp adds four steps to a patch. For its step, a lane brings the left values
 // of its two rows and one right value.
 template <class T>
-__device__ void add_to_patch(T upper, T lower, T right, T (&sums)[patch_sums]) {
+__device__ void add_to_patch([[maybe_unused]] T upper, [[maybe_unused]] T lower,
+                             [[maybe_unused]] T right, [[maybe_unused]] T (&sums)[patch_sums]) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
       "{%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"

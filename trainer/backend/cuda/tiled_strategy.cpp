@@ -113,7 +113,8 @@ class TiledStrategy final : public Strategy {
              .count = layout_.prediction.count,
              .columns = tables.put(plan_.links),
              .units = tables.put(units),
-             .unit_count = static_cast<int32_t>(units.size())};
+             .unit_count = static_cast<int32_t>(units.size()),
+             .thread_blocks = context.thread_blocks};
     if (query.has_replicates()) {
       link_.replicate_weights =
           tables.put(std::vector(exponential_weights().begin(), exponential_weights().end()));
