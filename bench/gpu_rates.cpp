@@ -8,6 +8,7 @@
 
 #include "base/clock.hpp"
 #include "base/machine.hpp"
+#include "base/parallel.hpp"
 #include "base/random_bits.hpp"
 #include "design/basis.hpp"
 #include "producer/service/reader.hpp"
@@ -305,7 +306,18 @@ double spike_time(trainer::Evaluator& cpu, const std::string& spikes) {
   return best_time(cpu, batches, query) / (design.spikes_per_row + 1) / static_cast<double>(units);
 }
 
-// Each cost is one thread's while all cores work, since they share the memory's bandwidth.
+// How fast all threads fill new memory with copies of batches, which are then freed.
+double cache_rate(const Batches& batches) {
+  const Seconds start = now();
+  std::vector<data::Batch> copies(batches.size());
+  for_each_index(batches.size(), usable_cores(),
+                 [&](size_t i) { copies[i] = batches[i]->in_own_memory(); });
+  copies.clear();
+  return static_cast<double>(std::ssize(batches) * batches[0]->bytes()) / (now() - start);
+}
+
+// Each cost but the cache's is one thread's while all cores work, since they share the memory's
+// bandwidth.
 void measure_cpu(const Batches& dense, const Batches& sparse, const std::string& spikes,
                  MeasuredCosts& costs) {
   const auto cpu = trainer::make_cpu_evaluator(usable_cores());
@@ -317,6 +329,7 @@ void measure_cpu(const Batches& dense, const Batches& sparse, const std::string&
       features * features / best_time(*cpu, few, query_of(few, SumsWanted::hessian)) / threads);
   costs.add("cpu_sparse_time", threads * gradient_time(*cpu, sparse) / sparse_row_values);
   costs.add("cpu_spike_time", threads * spike_time(*cpu, spikes));
+  costs.add("cpu_cache_rate", cache_rate(first_of(dense, 0.5)));
 }
 
 // What `auto` believes of the card, to hold against its data sheet.

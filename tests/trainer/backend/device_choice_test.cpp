@@ -14,6 +14,7 @@ trainer::InstalledCard l4() { return {"L4", 89, 0.47e12, 0.3e12, 24e9, 30e12}; }
 data::Manifest table_shape(int64_t rows, int64_t columns,
                            data::Layout layout = data::Layout::dense) {
   data::Manifest manifest;
+  manifest.format = "npy";
   manifest.schema = {{"x", data::DType::float32, layout, {columns}},
                      {"y", data::DType::float32, data::Layout::dense, {1}}};
   manifest.files = {{"x", 0, rows}};
@@ -58,6 +59,13 @@ TEST_CASE("Heavy Hessians go to a card, unless its float64 is weak or the thread
   CHECK(takes(h100(), api::workload_of_fit(brief, table_shape(25'000, 2000), 8)));
   brief.max_passes = 1;
   CHECK(!takes(h100(), api::workload_of_fit(brief, table_shape(25'000, 2000), 8)));
+}
+
+TEST_CASE("Rows that the CPU would have to keep in new memory go to a card sooner") {
+  data::Manifest manifest = table_shape(4'000'000, 500);
+  CHECK(!takes(h100(), api::workload_of_fit(logistic(), manifest, 16)));
+  manifest.format = "zarr";
+  CHECK(takes(h100(), api::workload_of_fit(logistic(), manifest, 16)));
 }
 
 TEST_CASE("A search counts the work of all its fits, and uploads only what a card cannot keep") {

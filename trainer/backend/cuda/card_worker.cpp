@@ -17,7 +17,7 @@ constexpr int blocks_per_multiprocessor = 2;
 CardWorker::CardWorker(const Card& card, const CudaSettings& settings)
     : card_(card),
       keeps_batches_(settings.cache),
-      group_bytes_(std::min(settings.group_bytes, card.memory_bytes / 64)),
+      group_bytes_(std::min(settings.group_bytes, card.memory_bytes / 40)),
       context_{blocks_per_multiprocessor * card.multiprocessors,
                std::min(settings.scratch_bytes, card.memory_bytes / 32),
                card.has_weak_float64 || settings.assumes_weak_float64,

@@ -196,7 +196,9 @@ class CudaEvaluator final : public Evaluator {
     ++batches_;
     group_bytes_[card] += std::max(
         {rows == 0 ? 0 : batch->bytes_of(first, rows), rows * least_row_bytes, least_batch_bytes});
-    if (group_bytes_[card] < cards_[card].group_bytes()) return;
+    // A leg's first group is short, since the card is idle until the host has gone through it.
+    const int64_t shortening = groups_ % groups_in_leg == 0 ? 4 : 1;
+    if (shortening * group_bytes_[card] < cards_[card].group_bytes()) return;
     if (++groups_ % groups_in_leg == 0) return end_leg();
     for (CardWorker& own : cards_) own.sum_group();
     std::ranges::fill(group_bytes_, 0);

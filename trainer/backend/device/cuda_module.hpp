@@ -24,8 +24,8 @@ struct CudaSettings {
   int cards = 1;                      // That one, and those that follow it.
   bool assumes_weak_float64 = false;  // So that any card can be checked on such a card's kernels.
   // A small card lowers both of these.
-  int64_t group_bytes = gibibyte;    // The batches that are summed together.
-  int64_t scratch_bytes = gibibyte;  // For the rows that are expanded at a time.
+  int64_t group_bytes = 2 * gibibyte;  // The batches that are summed together.
+  int64_t scratch_bytes = gibibyte;    // For the rows that are expanded at a time.
 };
 
 struct Card {

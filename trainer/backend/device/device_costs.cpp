@@ -15,11 +15,12 @@ namespace {
 constexpr const char* costs_variable = "GLMFEED_DEVICE_COSTS";
 
 using CostField = std::pair<std::string_view, double DeviceCosts::*>;
-constexpr std::array<CostField, 12> cost_fields{
+constexpr std::array<CostField, 13> cost_fields{
     {{"cpu_read_rate", &DeviceCosts::cpu_read_rate},
      {"cpu_float64_rate", &DeviceCosts::cpu_float64_rate},
      {"cpu_sparse_time", &DeviceCosts::cpu_sparse_time},
      {"cpu_spike_time", &DeviceCosts::cpu_spike_time},
+     {"cpu_cache_rate", &DeviceCosts::cpu_cache_rate},
      {"gpu_start_time", &DeviceCosts::gpu_start_time},
      {"gpu_query_time", &DeviceCosts::gpu_query_time},
      {"gpu_upload_rate", &DeviceCosts::gpu_upload_rate},

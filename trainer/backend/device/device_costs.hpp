@@ -16,10 +16,11 @@ struct DeviceCosts {
   [[nodiscard]] std::string text() const;
 
   // For one thread of the CPU back end.
-  double cpu_read_rate = 9e9;      // Bytes of dense rows in a gradient.
-  double cpu_float64_rate = 3e10;  // Operations in a Hessian. Float32 has twice as many.
-  double cpu_sparse_time = 1e-9;   // For each stored value in a gradient.
-  double cpu_spike_time = 3e-10;   // For each spike in a row's history, and each unit.
+  double cpu_read_rate = 7e9;       // Bytes of dense rows in a gradient.
+  double cpu_float64_rate = 3e10;   // Operations in a Hessian. Float32 has twice as many.
+  double cpu_sparse_time = 3e-9;    // For each stored value in a gradient.
+  double cpu_spike_time = 4.7e-10;  // For each spike in a row's history, and each unit.
+  double cpu_cache_rate = 1e10;     // Bytes of new memory that all threads together fill and free.
 
   double gpu_start_time = 0.4;      // The driver, the module and a context.
   double gpu_query_time = 4e-5;     // A query over next to no rows.

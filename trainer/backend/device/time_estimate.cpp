@@ -17,9 +17,9 @@ constexpr double link_operations = 100;
 double cpu_row_time(const Workload& work, const Sweeps& sweeps, const DeviceCosts& costs) {
   const double values = work.values_per_row;
   const double link = sweeps.gradients * link_operations / costs.cpu_float64_rate;
-  // The link costs about as much as one more spike, and a Hessian's blocks as a gradient.
+  // The link costs about as much as one more spike, and a Hessian's blocks as two gradients.
   if (work.layout == data::Layout::events)
-    return (values + 1) * (sweeps.gradients + sweeps.hessians) * costs.cpu_spike_time;
+    return (values + 1) * (sweeps.gradients + 2 * sweeps.hessians) * costs.cpu_spike_time;
   if (work.layout == data::Layout::csr) {
     const double products = sweeps.gradients * values + sweeps.hessians * values * values / 2;
     return link + products * costs.cpu_sparse_time;
@@ -57,6 +57,12 @@ double gpu_row_time(const Workload& work, const Sweeps& sweeps, const InstalledC
          2 * work.hessian_products * sweeps.hessians / hessian_rate;
 }
 
+double most_rows(const Workload& work) {
+  double rows = 0;
+  for (const Sweeps& sweeps : work.sweeps) rows = std::max(rows, sweeps.rows);
+  return rows;
+}
+
 std::string about(double seconds) {
   return seconds < 0.1 ? "under 0.1 s"
                        : fmt::format("about {:.{}f} s", seconds, seconds < 10 ? 1 : 0);
@@ -75,12 +81,12 @@ double time_on_cpu(const Workload& work, const DeviceCosts& costs) {
             (cpu_row_time(work, sweeps, costs) / threads +
              (is_gathered ? work.row_bytes / costs.gpu_copy_rate : 0));
   }
-  return time * work.busy_share * work.used_share;
+  const double copied_bytes = work.is_copied_for_cpu ? most_rows(work) * work.row_bytes : 0;
+  return time * work.busy_share * work.used_share + copied_bytes / costs.cpu_cache_rate;
 }
 
 double time_on_gpu(const Workload& work, const InstalledCard& card, const DeviceCosts& costs) {
   double time = 0;
-  double most_rows = 0;
   double swept_rows = 0;
   for (const Sweeps& sweeps : work.sweeps) {
     // The coefficients go to each card, and its sums or predictions come back.
@@ -92,13 +98,12 @@ double time_on_gpu(const Workload& work, const InstalledCard& card, const Device
         (sweeps.rows * work.busy_share * gpu_row_time(work, sweeps, card, costs) / work.cards +
          prediction_bytes / costs.gpu_copy_rate +
          sweeps.queries * work.cards * (costs.gpu_query_time + query_bytes / costs.gpu_copy_rate));
-    most_rows = std::max(most_rows, sweeps.rows);
     swept_rows += sweeps.count * sweeps.rows;
   }
   // Rows that the cards keep are uploaded once.
   const double room = work.is_prediction ? 0 : 0.9 * card.memory_bytes * work.cards;
-  const double kept = std::min(1.0, room / std::max(1.0, most_rows * work.row_bytes));
-  const double uploaded_bytes = (kept * most_rows + (1 - kept) * swept_rows) * work.row_bytes;
+  const double kept = std::min(1.0, room / std::max(1.0, most_rows(work) * work.row_bytes));
+  const double uploaded_bytes = (kept * most_rows(work) + (1 - kept) * swept_rows) * work.row_bytes;
   const double copiers = std::min(work.threads, 8.0);  // About as many as there are slots.
   return costs.gpu_start_time * work.cards + time +
          uploaded_bytes /

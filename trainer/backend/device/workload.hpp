@@ -31,6 +31,7 @@ struct Workload {
   double hessian_products = 0;  // Of dense columns, in each row.
   double busy_share = 1;        // Of a recording's rows. The others cost nothing.
   double used_share = 1;        // The CPU leaves out the rows of a fit's own fold, and a card not.
+  bool is_copied_for_cpu = false;  // The CPU keeps the rows in new memory, where a card would not.
   bool is_prediction = false;
   std::vector<Sweeps> sweeps;
 };
