@@ -38,8 +38,7 @@ void TrainerLink::dial() {
     dialled_.place = untried_.front();
     untried_.erase(untried_.begin());
   }
-  // A failed handshake can end before its peer's owner is looked at. Another host has no users
-  // here.
+  // A handshake can fail before its peer's owner is looked at, so another host's is believed.
   if (trust_ == Trust::none && dialled_.scheme == wire::Scheme::tcp &&
       !wire::can_bind(dialled_.place)) {
     trust_ = Trust::presumed;
