@@ -1,6 +1,7 @@
 #include "base/bytes.hpp"
 
 #include <malloc.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <cstring>
@@ -35,9 +36,14 @@ void keep_freed_memory_mapped() {
   mallopt(M_MMAP_MAX, 0);  // Also for the vectors of a model with millions of features.
   mallopt(M_TRIM_THRESHOLD, INT32_MAX);
   // What is freed serves only its own arena, but many threads on one would mostly wait for it.
-  mallopt(M_ARENA_MAX, static_cast<int>(std::max<int64_t>(1, usable_cores() / 2)));
+  // Each arena also sets addresses aside, which a limit on those would count.
+  rlimit addresses{};
+  const bool is_limited =
+      getrlimit(RLIMIT_AS, &addresses) != 0 || addresses.rlim_cur != RLIM_INFINITY;
+  const int64_t arenas = is_limited ? 1 : std::max<int64_t>(1, usable_cores() / 2);
+  mallopt(M_ARENA_MAX, static_cast<int>(arenas));
   // Further arenas unmap an empty heap, whatever the trim threshold, unless the pad is as large.
-  mallopt(M_TOP_PAD, 64 * mebibyte);
+  if (arenas > 1) mallopt(M_TOP_PAD, 64 * mebibyte);
 #endif
 }
 
