@@ -372,7 +372,7 @@ TEST_CASE("Far predictors are exact, and an overflow is not hidden", "[conforman
 
 TEST_CASE("A sweep that is saved and restored keeps its bits", "[conformance][threads]") {
   constexpr int64_t card_leg = 4 + 15 * 16;  // A short group of batches, and 15 whole ones.
-  constexpr int64_t count = card_leg + 3;
+  constexpr int64_t count = 2 * card_leg + 3;
   const auto batch =
       make_batch(random_matrix(3, 2, 1), random_targets(trainer::Family::poisson, 3, 1), 2);
   const trainer::Query query =
@@ -395,7 +395,7 @@ TEST_CASE("A sweep that is saved and restored keeps its bits", "[conformance][th
     REQUIRE(covered == covered_when_saved);
     for (int64_t i = covered; i < count; ++i) evaluator->add(batch);
     const trainer::Sums resumed = evaluator->finish();
-    CHECK((covered >= card_leg || evaluator->description().starts_with("reference")));
+    CHECK((covered >= 2 * card_leg || evaluator->description().starts_with("reference")));
     CHECK(resumed.rows == 3 * count);
     CHECK(resumed.columns[0].loss == whole.columns[0].loss);
     CHECK(resumed.columns[0].gradient == whole.columns[0].gradient);

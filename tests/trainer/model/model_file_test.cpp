@@ -48,8 +48,9 @@ TEST_CASE("A model file's count must be a whole number that its field can hold",
   };
   CHECK(fault_with("0.0").empty());
   for (const std::string number : {"0.5", "8e+65", "18446744073709551615"}) {
-    CHECK(fault_with(number).ends_with(
-        fmt::format(R"("{}": {} is no whole number within its range)", key, number)));
+    CHECK(fault_with(number) == fmt::format("m.json: this is no usable model file: "
+                                            R"("{}": {} is no whole number within its range)",
+                                            key, number));
   }
 }
 
