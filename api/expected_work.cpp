@@ -152,8 +152,7 @@ trainer::Workload workload_of(const trainer::FitOptions& options, const data::Ma
   trainer::Workload work = rows_of(design, manifest, plan.curvature, threads);
   work.sweeps = sweeps_of(problem, plan, options, fits);
   // Arrays are read where they lie, and a table is cached beside a card too.
-  work.is_copied_for_cpu =
-      manifest.format != "npy" && data::find_input(manifest.inputs, data::Role::feature) == nullptr;
+  work.is_copied_for_cpu = manifest.format != "npy" && !manifest.is_table();
   return work;
 }
 

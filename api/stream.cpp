@@ -61,8 +61,7 @@ To place_as(const From& own) {
 Counts shape_of(const data::Tensor& tensor, const data::TensorType& type,
                 const data::Manifest& manifest) {
   if (tensor.layout != data::Layout::dense) return {tensor.rows, tensor.columns};
-  const bool is_table = data::find_input(manifest.inputs, data::Role::feature) != nullptr;
-  const bool is_vector = is_table && type.name != data::features_name &&
+  const bool is_vector = manifest.is_table() && type.name != data::features_name &&
                          type.name != data::codes_name && type.columns() == 1;
   Counts shape{tensor.rows};
   if (!is_vector) shape.insert(shape.end(), type.row_shape.begin(), type.row_shape.end());

@@ -1,7 +1,6 @@
 #include "base/bytes.hpp"
 
 #include <malloc.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <cstring>
@@ -37,10 +36,7 @@ void keep_freed_memory_mapped() {
   mallopt(M_TRIM_THRESHOLD, INT32_MAX);
   // What is freed serves only its own arena, but many threads on one would mostly wait for it.
   // Each arena also sets addresses aside, which a limit on those would count.
-  rlimit addresses{};
-  const bool is_limited =
-      getrlimit(RLIMIT_AS, &addresses) != 0 || addresses.rlim_cur != RLIM_INFINITY;
-  const int64_t arenas = is_limited ? 1 : std::max<int64_t>(1, usable_cores() / 2);
+  const int64_t arenas = address_limit_bytes() ? 1 : std::max<int64_t>(1, usable_cores() / 2);
   mallopt(M_ARENA_MAX, static_cast<int>(arenas));
   // Further arenas unmap an empty heap, whatever the trim threshold, unless the pad is as large.
   if (arenas > 1) mallopt(M_TOP_PAD, 64 * mebibyte);

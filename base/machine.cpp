@@ -46,6 +46,12 @@ std::vector<int64_t> read_numbers(const fs::path& path) {
 
 }  // namespace
 
+std::optional<int64_t> address_limit_bytes() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
+  return static_cast<int64_t>(limit.rlim_cur);
+}
+
 int64_t usable_memory_bytes(const std::string& root) {
   int64_t bytes = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
   std::ifstream info(fs::path(root) / "proc/meminfo");
@@ -58,9 +64,7 @@ int64_t usable_memory_bytes(const std::string& root) {
     }
   }
   // Stacks and libraries take much of a limit on address space.
-  if (rlimit limit{}; ::getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
-    bytes = std::min(bytes, static_cast<int64_t>(limit.rlim_cur / 2));
-  }
+  if (const auto limit = address_limit_bytes()) bytes = std::min(bytes, *limit / 2);
   return bytes;
 }
 

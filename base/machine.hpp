@@ -2,9 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace glmfeed {
+
+// The limit that `ulimit -v` sets on this process's addresses, if any.
+std::optional<int64_t> address_limit_bytes();
 
 // `root` is where /proc and /sys are found.
 

@@ -190,6 +190,7 @@ struct Manifest {
   [[nodiscard]] const std::vector<Input>& sent_inputs() const {
     return derived_inputs.empty() ? inputs : derived_inputs;
   }
+  [[nodiscard]] bool is_table() const { return find_input(inputs, Role::feature) != nullptr; }
   [[nodiscard]] bool is_recording() const { return basis.lags > 0; }
   [[nodiscard]] bool has_offsets() const {
     return find_tensor(schema, offsets_name) >= 0 || find_tensor(schema, exposures_name) >= 0;

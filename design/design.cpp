@@ -59,8 +59,7 @@ std::vector<Term> terms_of(const data::Manifest& manifest) {
   if (manifest.is_recording()) return recording_terms(manifest, x.columns());
   if (!manifest.derived_inputs.empty())
     return table_terms(manifest.inputs, manifest.keep_all_levels, manifest.formula);
-  if (data::find_tensor(manifest.schema, data::codes_name) >= 0 ||
-      data::find_input(manifest.inputs, data::Role::feature) != nullptr) {
+  if (data::find_tensor(manifest.schema, data::codes_name) >= 0 || manifest.is_table()) {
     return table_terms(manifest.inputs, manifest.keep_all_levels);
   }
   return {{.kind = x.layout == data::Layout::csr ? TermKind::sparse : TermKind::numbers,

@@ -229,9 +229,7 @@ class TermPanel {
 
 std::vector<int64_t> add_term_plots(Page& page, const trainer::Model& model,
                                     std::span<const int64_t> outputs) {
-  const bool has_terms =
-      model.formula || data::find_input(model.inputs, data::Role::feature) != nullptr;
-  const design::Design design = has_terms ? model.term_design() : design::Design();
+  const design::Design design = model.has_terms() ? model.term_design() : design::Design();
   const std::span<const design::Term> terms = design.row_terms();
   const bool draws_lines =
       std::ranges::count(terms, design::TermKind::numbers, &design::Term::kind) <= most_drawn_lines;

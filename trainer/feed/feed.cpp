@@ -363,7 +363,7 @@ void Feed::Sweep::offer_to_cache(const Item& item) {
   // A table is slow to decode, and its diagnostics and errors will want it here again.
   const data::Manifest& manifest = feed_.catalog()->manifest();
   const auto is_worth_a_copy = [&] {
-    return data::find_input(manifest.inputs, data::Role::feature) != nullptr &&
+    return manifest.is_table() &&
            manifest.bytes() < own_cache_bytes(feed_.options_, feed_.usable_bytes_);
   };
   if (!is_held(item.slice) || is_worth_a_copy()) feed_.cache_.offer(item.fresh);

@@ -22,8 +22,8 @@ Coding binomial_coding(const SampleStatistics::Target& target) {
 
 bool is_fraction(double value) { return value * (1 - value) > 0; }
 
-// Throws `fault(column, value)` at the first value of a tensor that is not `good(column, value)`.
-// `is_plain(value)` is a quicker test, which only good values pass.
+// Throws `fault(column, value)` at the first value of a tensor that passes neither the quick
+// test `is_plain(value)` nor `good(column, value)`.
 void check_values(const data::Batch& batch, std::string_view name, const data::Catalog& catalog,
                   const auto& is_plain, const auto& good, const auto& fault) {
   const int tensor = data::find_tensor(batch.schema, name);
@@ -39,7 +39,7 @@ void check_values(const data::Batch& batch, std::string_view name, const data::C
     const double* value = converted.as<double>().data();
     for (const int64_t end = row + block.rows; row < end; ++row) {
       for (int64_t column = 0; column < columns; ++column, ++value) {
-        if (good(column, *value)) continue;
+        if (is_plain(*value) || good(column, *value)) continue;
         throw input_error("{}: {}", catalog.name_cell(batch, tensor, row, column),
                           fault(column, *value));
       }
@@ -173,20 +173,22 @@ std::string Targets::fault(int64_t target, double value) const {
 
 void Targets::check(const data::Batch& batch) {
   if (catalog_.manifest().is_recording()) return;
-  const auto is_positive = [](double value) { return value > 0; };
-  const auto has_positive = [](int64_t /*column*/, double value) { return value > 0; };
-  check_values(batch, data::weights_name, catalog_, is_positive, has_positive,
-               [](int64_t /*column*/, double value) {
-                 return fmt::format("the weight {} is {}", value,
-                                    value < 0 ? "negative" : "left in by a producer");
-               });
-  check_values(batch, data::exposures_name, catalog_, is_positive, has_positive,
-               [](int64_t /*column*/, double value) {
-                 return fmt::format(
-                     "the exposure {} is not above 0, so it has no logarithm; remove such rows, or "
-                     "give them a [[weight]] of 0",
-                     value);
-               });
+  const auto check_positive = [&](std::string_view name, const auto& fault_of) {
+    check_values(
+        batch, name, catalog_, [](double value) { return value > 0; },
+        [](int64_t /*column*/, double /*value*/) { return false; },
+        [&](int64_t /*column*/, double value) { return fault_of(value); });
+  };
+  check_positive(data::weights_name, [](double value) {
+    return fmt::format("the weight {} is {}", value,
+                       value < 0 ? "negative" : "left in by a producer");
+  });
+  check_positive(data::exposures_name, [](double value) {
+    return fmt::format(
+        "the exposure {} is not above 0, so it has no logarithm; remove such rows, or give them a "
+        "[[weight]] of 0",
+        value);
+  });
   if (likelihood_.allows_negative()) return;
   const auto check_targets = [&](const auto& is_plain) {
     check_values(

@@ -27,6 +27,8 @@ enum FaultSum { bad_code, bad_pair, fault_sums };
 
 // What `expand_rows` finds out about a row, for itself and for later kernels.
 struct RowFacts {
+  static constexpr int most_ways = 2;  // Of clustering.
+
   const Piece* piece = nullptr;
   int64_t row = 0;          // In the piece.
   int64_t first_value = 0;  // The row's first CSR value, or the first event of its history.
@@ -34,9 +36,9 @@ struct RowFacts {
   double first_target = 0;  // Of dense targets.
   double weight = 1;
   double offset = 0;
-  std::array<uint64_t, 2> streams{};  // Of its clusters.
-  int32_t ways = 0;                   // Of clustering.
-  int32_t spikes = 0;                 // The events of the targets.
+  std::array<uint64_t, most_ways> streams{};  // Of its clusters.
+  int32_t ways = 0;                           // Of clustering.
+  int32_t spikes = 0;                         // The events of the targets.
   int32_t fold = 0;
   int32_t first_entry = 0;
   int32_t entries = 0;

@@ -29,7 +29,7 @@ __device__ double stored_target(const LinkWork& work, const RowFacts& facts, int
 __device__ double weight_in(const LinkWork& work, const RowFacts& facts, int32_t replicate) {
   double drawn = 1;
 #pragma unroll
-  for (int way = 0; way < 2; ++way) {
+  for (int way = 0; way < RowFacts::most_ways; ++way) {
     if (replicate < 0 || way >= facts.ways) break;
     const uint64_t draws = random_bits(facts.streams[way], replicate / 8);
     drawn *= work.replicate_weights[byte_of_replicate(draws, replicate)];
@@ -106,7 +106,7 @@ __global__ void __launch_bounds__(block_threads, 2)
 }  // namespace
 
 void link_rows(const Stream& stream, const LinkWork& work) {
-  // Reading a column's rules costs more than applying them, so a thread takes as many rows as still
+  // With several rows, a thread can read one while it works on another. It takes as many as still
   // fill the card a few times over.
   const int64_t least_threads = 4 * work.thread_blocks * block_threads;
   constexpr int64_t most_rows = 16;
