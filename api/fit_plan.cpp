@@ -301,7 +301,7 @@ void refuse_with_output_penalties(const trainer::FitOptions& fit, std::string_vi
   };
   refuse(trainer::is_stochastic(fit.method), "stochastic [[solver]]");
   refuse(fit.estimates_theta, "estimate of theta");
-  refuse(fit.std_errors, "[[std_errors]]");
+  refuse(fit.std_errors, "errors, by [[std_errors]] or [[bootstrap]]");
   refuse(fit.spec.likelihood.family == Family::multinomial, "[[family=multinomial]]");
 }
 

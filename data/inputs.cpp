@@ -85,6 +85,20 @@ void sort_levels(std::vector<std::string>& levels) {
   levels = std::move(sorted);
 }
 
+namespace {
+
+double hash_of_text(std::string_view level) {
+  uint64_t bits = level.size();
+  for (; !level.empty(); level.remove_prefix(std::min<size_t>(8, level.size()))) {
+    uint64_t word = 0;
+    for (const char byte : level.substr(0, 8)) word = word << 8U | static_cast<uint8_t>(byte);
+    bits = random_bits(bits ^ word, 1);
+  }
+  return static_cast<double>(bits >> 11U);
+}
+
+}  // namespace
+
 double level_hash(double number) {
   return static_cast<double>(random_bits(std::bit_cast<uint64_t>(number + 0.0), 0) >> 11U);
 }
@@ -101,13 +115,14 @@ double level_hash(std::string_view level) {
   if (const auto number = is_id ? std::nullopt : level_value(level)) return level_hash(*number);
   if (const auto truth = level.size() > 3 ? truth_of(level) : std::nullopt)
     return level_hash(*truth ? 1.0 : 0.0);
-  uint64_t bits = level.size();
-  for (; !level.empty(); level.remove_prefix(std::min<size_t>(8, level.size()))) {
-    uint64_t word = 0;
-    for (const char byte : level.substr(0, 8)) word = word << 8U | static_cast<uint8_t>(byte);
-    bits = random_bits(bits ^ word, 1);
-  }
-  return static_cast<double>(bits >> 11U);
+  return hash_of_text(level);
+}
+
+double cluster_hash(std::string_view level) {
+  const size_t point = level.find('.');
+  const bool has_fraction = point != std::string_view::npos &&
+                            level.find_first_not_of('0', point + 1) != std::string_view::npos;
+  return has_fraction || level.starts_with('+') ? hash_of_text(level) : level_hash(level);
 }
 
 }  // namespace glmfeed::data

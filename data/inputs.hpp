@@ -38,7 +38,7 @@ constexpr bool is_cluster(Role role) { return role >= Role::cluster; }
 
 // The indexing pass decides the kind of an undecided column, and finds the levels of a category
 // that has none yet. Until then, such an input is "open". A hashed one is read as the number
-// that `level_hash` makes of each cell.
+// that `cell_hash` makes of each cell.
 enum class InputKind { number, truth, hashed, category, undecided };
 
 constexpr std::array<std::string_view, 5> names_of(InputKind /*tag*/) {
@@ -98,5 +98,11 @@ void sort_levels(std::vector<std::string>& levels);
 // depend on it, so it can never change.
 double level_hash(std::string_view level);
 double level_hash(double number);
+// Like a category's levels, the clusters 3.1 and 3.10 differ, but 9 and 9.0 do not.
+double cluster_hash(std::string_view level);
+// The number that a cell of a hashed input is read as.
+inline double cell_hash(const Input& input, std::string_view level) {
+  return is_cluster(input.role) ? cluster_hash(level) : level_hash(level);
+}
 
 }  // namespace glmfeed::data

@@ -68,9 +68,9 @@ FormulaColumns::FormulaColumns(const data::Catalog& catalog)
   for (const auto& names : catalog.manifest().formula.value().clusters) {
     for (const std::string& name : names) {
       const data::Input* input = index_.at(name).input;
-      if (!input->is_coded() || level_hashes_.contains(input)) continue;
+      if (!input->is_coded() || cluster_hashes_.contains(input)) continue;
       for (const std::string& level : input->levels)
-        level_hashes_[input].push_back(data::level_hash(level));
+        cluster_hashes_[input].push_back(data::cluster_hash(level));
     }
   }
 }
@@ -184,19 +184,21 @@ std::vector<double> FormulaColumns::computed(const Variable& variable,
   return values;
 }
 
-// A cell's hash is the same whether its column was read as hashes, as levels or as numbers.
+// In hash(), a cell's hash is the same whether its column was read as hashes, as levels or as
+// numbers.
 std::vector<double> FormulaColumns::buckets(const Variable& variable, const RowRange& range) const {
   std::vector<uint64_t> keys(range.rows);
   std::vector<double> found(range.rows);
   for (const Node* column : columns_in(variable.expression)) {
     const data::Input& input = *index_.at(column->text).input;
-    const auto known = level_hashes_.find(&input);
+    const auto known =
+        variable.kind == Variable::Kind::key ? cluster_hashes_.find(&input) : cluster_hashes_.end();
     for (int64_t row = 0; double value : filled(column->text, range)) {
       if (std::isnan(value)) {
         found[row++] = NAN;
         continue;
       }
-      if (known != level_hashes_.end()) {
+      if (known != cluster_hashes_.end()) {
         value = known->second.at(static_cast<size_t>(value));
       } else if (input.kind != data::InputKind::hashed) {
         value = input.is_coded() ? data::level_hash(input.levels.at(static_cast<size_t>(value)))

@@ -77,7 +77,7 @@ class FormulaColumns {
   InputIndex index_;
   std::string text_;
   std::unordered_map<const data::Input*, NumberLevels> number_levels_;
-  std::unordered_map<const data::Input*, std::vector<double>> level_hashes_;  // Of clusters.
+  std::unordered_map<const data::Input*, std::vector<double>> cluster_hashes_;  // By level.
 };
 
 }  // namespace glmfeed::design

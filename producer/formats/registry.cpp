@@ -89,7 +89,7 @@ const KnownFormat& common_format(const std::vector<std::string>& files, const Ro
   const KnownFormat* first = nullptr;
   for (const std::string& path : files) {
     if (lower_case(path).ends_with(".nwb"))
-      throw input_error("{}: NWB files need [[spikes]]", path);
+      throw input_error("{}: NWB files are recordings, whose fits need [[spikes]]", path);
     const KnownFormat* own = format_of_file(path, root);
     if (own == nullptr) throw unknown_ending(path);
     if (first == nullptr) first = own;

@@ -46,10 +46,12 @@ def test_every_family_matches_dummies_under_weights_and_offsets(glmfeed, family)
 @pytest.mark.parametrize(
     "absorbed", ["firm", "firm + year + shop", "region:year", "firm + region:year", "firm + region"]
 )
-def test_effects_may_be_several_crossed_or_nested(glmfeed, absorbed):
-    frame = make_panel("poisson", 600)
-    model = fit_table(glmfeed, frame, f"y ~ x + z | {absorbed}", "--std-errors", family="poisson")
-    result = solve(frame, ["x", "z", *absorbed.split(" + ")], "poisson")
+@pytest.mark.parametrize("family", ["poisson", "gaussian", "gamma"])
+def test_effects_may_be_several_crossed_or_nested(glmfeed, absorbed, family):
+    frame = make_panel(family, 600)
+    model = fit_table(glmfeed, frame, f"y ~ x + z | {absorbed}", "--std-errors", family=family)
+    result = solve(frame, ["x", "z", *absorbed.split(" + ")], family)
+    assert model["residual_dof"] == [result.df_resid]
     assert_same_fit(model, result, 2)
     assert_allclose(model["std_errors"][0], result.bse[1:3], rtol=1e-5)
     assert_allclose(predict(glmfeed, frame).y, result.mu, rtol=1e-5)

@@ -91,12 +91,22 @@ def test_clusters_of_singletons_alone_are_not_counted(glmfeed):
     assert model["std_errors"][0][0] == pytest.approx(errors_of(expected)[1])
 
 
-def test_keys_that_only_look_like_one_number_stay_apart(glmfeed):
-    names = ["007", "7", "07", "1e3", "1000", "a", "A", "x" * 40, "x" * 41]
+@pytest.mark.parametrize("run", [None, "parquet"])
+@pytest.mark.parametrize("absorbs", [False, True])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["007", "7", "07", "1e3", "1000", "a", "A", "x" * 40, "x" * 41],
+        ["3.1", "3.10", "3.100", ".5", "0.5", "+49", "49", "9" * 15 + ".01", "9" * 15 + ".02"],
+    ],
+    ids=["words", "codes"],
+)
+def test_keys_that_only_look_like_one_number_stay_apart(glmfeed, names, absorbs, run):
     frame = make_panel().assign(shop=lambda own: [names[int(shop[-1])] for shop in own.shop])
-    model = fit_table(glmfeed, frame, "y ~ x", "--cluster", "shop")
-    expected = clustered(influences_of(solve(frame, ["x"])), frame, ["shop"], 2)
-    assert_allclose(std_errors_of(model), errors_of(expected), rtol=1e-6)
+    model = fit_table(glmfeed, frame, "y ~ x" + " | shop" * absorbs, "--cluster", "shop", run=run)
+    result = solve(frame, ["x", "shop"][: 1 + absorbs])
+    expected = errors_of(clustered(influences_of(result), frame, ["shop"], 2))
+    assert_allclose(model["std_errors"][0], expected[1], rtol=1e-6)
 
 
 def test_a_cluster_is_no_feature_unless_it_is_named(glmfeed):

@@ -219,6 +219,21 @@ def test_a_large_term_of_noise_passes_for_noise_with_few_draws(glmfeed, errors):
     assert (p_values < 0.05).sum() <= 5 and (p_values < 0.5).sum() >= 8
 
 
+@pytest.mark.parametrize("term", ["re(state)", "s(size)"])
+@pytest.mark.parametrize("errors", ["--std-errors", "--robust"])
+def test_a_term_takes_no_credit_for_the_random_effects_of_another(glmfeed, term, errors):
+    random, firm = np.random.default_rng(0), np.repeat(np.arange(200), 5)
+    targets = random.normal(size=(200, 30))[firm] + random.normal(size=(1000, 30))
+    frame = pd.DataFrame(targets).add_prefix("y")
+    job = [f"~ {term} + re(firm)", "--target", ",".join(frame.columns), errors]
+    frame = frame.assign(firm=firm, state=firm // 10, size=random.uniform(size=200)[firm])
+    fit_table(glmfeed, frame, *job)
+    p_values = export(glmfeed, "terms").set_index("term").p_value
+    idle, real = p_values[term], p_values["re(firm)"]
+    assert (idle < 0.05).sum() <= 5 and (idle < 0.5).sum() >= 8
+    assert real.max() < 1e-10
+
+
 def test_a_few_chance_coincidences_make_no_coupling(glmfeed):
     times = np.random.default_rng(0).uniform(0, 600, 3600)
     pd.DataFrame({"time": times, "unit": np.arange(3600) % 30}).to_csv("s.csv", index=False)

@@ -36,16 +36,19 @@ bool are_mixed_truths(const std::vector<std::string>& levels) {
 
 void LevelMerger::refuse(std::string_view what) {
   const std::string name = printable(input_.name, 200);
-  const std::string fault = fmt::format("column \"{}\" {}, such as \"{}\"", name, what,
-                                        printable(*std::ranges::min_element(levels_.levels()), 40));
-  const std::string advice = input_.role == data::Role::target
-                                 ? "a target holds numbers, or the names of a few classes"
-                             : input_.kind == data::InputKind::category
-                                 ? fmt::format("leave it out with [[exclude={}]]", name)
-                                 : fmt::format(
-                                       "leave it out with [[exclude={0}]], or give "
-                                       "[[categorical={0}]] to fit a coefficient for each",
-                                       name);
+  const std::string& example = *std::ranges::min_element(levels_.levels());
+  const std::string fault =
+      fmt::format("column \"{}\" {}, such as \"{}\"", name, what, printable(example, 40));
+  std::string advice = input_.role == data::Role::target
+                           ? "a target holds numbers, or the names of a few classes"
+                       : input_.kind == data::InputKind::category
+                           ? fmt::format("leave it out with [[exclude={}]]", name)
+                           : fmt::format(
+                                 "leave it out with [[exclude={0}]], or give "
+                                 "[[categorical={0}]] to fit a coefficient for each",
+                                 name);
+  if (input_.kind == data::InputKind::undecided && is_date_or_amount(example))
+    advice.insert(0, "write it as plain numbers, without units; or else ");
   if (!for_inspection_) throw input_error("{}: {}; {}", path_, fault, advice);
   id_note_ = fmt::format("{}, so a fit would refuse it; {}", fault, advice);
 }

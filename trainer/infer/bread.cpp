@@ -1,6 +1,7 @@
 #include "trainer/infer/bread.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "trainer/solve/scaled_cholesky.hpp"
 
@@ -70,6 +71,19 @@ void for_each_panel(int64_t columns, const SolverThreads& threads, const auto& w
   });
 }
 
+// The quadratic form of some rows of a penalty's Hessian, in some of the bread's columns.
+MatrixXd form_of_rows(const Bread& bread, const Penalty& penalty, const std::vector<int64_t>& rows,
+                      const std::vector<int64_t>& places) {
+  MatrixXd products(rows.size(), places.size());
+  for (int64_t i = 0; const int64_t place : places) {
+    Vector product(bread.columns.rows());
+    penalty.add_product({bread.columns.col(place).begin(), bread.columns.col(place).end()},
+                        product);
+    products.col(i++) = as_eigen(product)(rows);
+  }
+  return MatrixXd(bread.columns(rows, places)).transpose() * products;
+}
+
 }  // namespace
 
 Vector combination_at(int64_t position, const Problem& problem) {
@@ -107,13 +121,16 @@ MatrixXd penalty_form(const Bread& bread, const Penalty& penalty) {
   for (int64_t a = 0; a < std::ssize(probe); ++a) {
     if (probe[a] > 0 || penalty.ridge_on(a) > 0) penalized.push_back(a);
   }
-  MatrixXd products(penalized.size(), bread.columns.cols());
-  for (int64_t i = 0; i < products.cols(); ++i) {
-    Vector product(probe.size());
-    penalty.add_product({bread.columns.col(i).begin(), bread.columns.col(i).end()}, product);
-    products.col(i) = as_eigen(product)(penalized);
-  }
-  return MatrixXd(bread.columns(penalized, Eigen::all)).transpose() * products;
+  std::vector<int64_t> all(bread.positions.size());
+  std::iota(all.begin(), all.end(), 0);
+  return form_of_rows(bread, penalty, penalized, all);
+}
+
+MatrixXd own_penalty_form(const Bread& bread, const Penalty& penalty,
+                          const std::vector<int64_t>& places) {
+  std::vector<int64_t> rows(places.size());
+  std::ranges::transform(places, rows.begin(), [&](int64_t i) { return bread.positions[i]; });
+  return form_of_rows(bread, penalty, rows, places);
 }
 
 void change_basis(Vector& hessian, std::span<const Direction> narrow,

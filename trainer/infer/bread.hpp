@@ -19,7 +19,8 @@ struct Bread {
   bool lacks_priors = false;  // It leaves out the variance that smooths and random effects imply.
   // A penalty keeps a feature that no row has, such as an empty bucket, but that does not count.
   int64_t free_coefficients = 0;
-  Vector other_variances;  // By position, of the levels that have no column. Or empty.
+  int64_t free_effects = 0;  // Those of them that are absorbed.
+  Vector other_variances;    // By position, of the levels that have no column. Or empty.
 };
 
 // A reported coefficient as a combination of the solver's.
@@ -28,6 +29,9 @@ Vector combination_at(int64_t position, const Problem& problem);
 Eigen::MatrixXd reported_rows(const Bread& bread, const Problem& problem);
 // The quadratic form of a penalty's Hessian in the columns, for each unit of the rows' weight.
 Eigen::MatrixXd penalty_form(const Bread& bread, const Penalty& penalty);
+// The same in the columns of one term, which are at `places`, and of that term's penalty alone.
+Eigen::MatrixXd own_penalty_form(const Bread& bread, const Penalty& penalty,
+                                 const std::vector<int64_t>& places);
 
 // Restates a whole Hessian with each narrow direction in the place of its feature, where rounding
 // does not drown it. `products` starts with the Hessian's product with each.

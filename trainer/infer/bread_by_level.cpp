@@ -115,8 +115,9 @@ Bread bread_by_level(const Problem& problem, const Solution& solution, size_t k,
                      const Curvature& curvature, const SolverStatus& status, Passes& passes) {
   Bread bread;
   for (int64_t a = problem.spec.intercept ? 0 : 1; a < problem.size(); ++a) {
-    if (curvature.diagonal[a] != 0 && !std::ranges::binary_search(curvature.skipped, a))
-      ++bread.free_coefficients;
+    if (curvature.diagonal[a] == 0 || std::ranges::binary_search(curvature.skipped, a)) continue;
+    ++bread.free_coefficients;
+    if (a > problem.design.reported_features) ++bread.free_effects;
   }
   if (problem.spec.intercept && !problem.design.absorbs()) bread.positions.push_back(0);
   std::vector<const design::Term*> others;

@@ -146,17 +146,23 @@ class Inference {
     conclude(k, bread_by_level(problem_, solution_, k, *curvature, status_, passes_), pearson);
   }
 
-  // As in fixest, each absorbed term counts with all its levels but one.
+  // fixest's count of the absorbed effects, which is too high where their terms overlap.
+  [[nodiscard]] int64_t nominal_effects() const {
+    int64_t count = 0;
+    for (const design::Term& term : problem_.design.terms()) {
+      if (term.is_absorbed) count += model_.fitted_levels(problem_.design, term) - 1;
+    }
+    return count;
+  }
+
+  // Those that are not absorbed.
   [[nodiscard]] double count_coefficients(size_t k, const Bread& bread) const {
     if (!problem_.design.absorbs() && !problem_.has_smooths())
       return static_cast<double>(bread.free_coefficients);
-    double count = (problem_.spec.intercept ? 1 : 0) +
-                   (problem_.has_smooths() ? 0 : static_cast<double>(bread.positions.size()));
+    double count = problem_.spec.intercept ? 1 : 0;
+    if (!problem_.has_smooths()) return count + static_cast<double>(bread.positions.size());
     for (size_t t = 0; const design::Term& term : problem_.design.terms()) {
-      count += term.is_absorbed
-                   ? static_cast<double>(model_.fitted_levels(problem_.design, term) - 1)
-               : problem_.has_smooths() ? solution_.freedom[k][t]
-                                        : 0;
+      if (!term.is_absorbed) count += solution_.freedom[k][t];
       ++t;
     }
     return count;
@@ -202,25 +208,28 @@ class Inference {
   // As in mgcv, the penalties of smooths and random effects count as priors, whose variance is part
   // of the errors.
   void conclude(size_t k, Bread bread, double pearson) {
-    const double coefficients = count_coefficients(k, bread);
+    const double reported = count_coefficients(k, bread);
+    const int64_t effects = nominal_effects();
+    // A curvature without the pairs of levels shows none of them to be redundant.
+    const double coefficients =
+        reported + static_cast<double>(std::min(effects, bread.free_effects));
     const double dispersion = add_statistics(k, coefficients, pearson);
     const bool is_classical = !model_.is_robust && model_.clusters.empty();
     Eigen::MatrixXd covariance = std::move(bread.covariance);
     if (is_classical) covariance *= dispersion;
     if (!is_classical && (!model_.clusters.empty() || infers_by_level(problem_)))
-      covariance = covariance_of_influences(k, bread, coefficients);
+      covariance = covariance_of_influences(k, bread, reported + static_cast<double>(effects));
     // Residuals that must all be 0 say nothing of the errors.
     if (!is_classical && rows_ <= coefficients && !problem_.spec.is_penalized()) covariance *= NAN;
     passes_.run_interruptibly([&] {
       Spread spread{Vector(problem_.runs() * (problem_.design.reported_features + 1), NAN),
                     bread.positions};
-      Eigen::MatrixXd prior;
+      const Penalty priors = penalty_at_optimum(problem_, solution_, k, 0.0);
+      const double scale = dispersion * passes_.weight();
       if (problem_.has_smooths()) {
-        prior = dispersion * passes_.weight() *
-                penalty_form(bread, penalty_at_optimum(problem_, solution_, k, 0.0));
-        if (bread.lacks_priors || !is_classical) covariance += prior;
-        spread.prior = [&](const std::vector<int64_t>& places) {
-          return Eigen::MatrixXd(prior(places, places));
+        if (bread.lacks_priors || !is_classical) covariance += scale * penalty_form(bread, priors);
+        spread.own_prior = [&](const std::vector<int64_t>& places) {
+          return Eigen::MatrixXd(scale * own_penalty_form(bread, priors, places));
         };
       }
       spread.covariance = [&](const std::vector<int64_t>& places) {

@@ -89,8 +89,9 @@ void test_features(const Model& model, const Problem& problem, size_t k, const S
   double mean = 0;
   for (int64_t j = 0; j < factor.size(); ++j) mean += factor.skips(j) ? 0 : 1;
   term.test_dof = mean;
-  if (has_prior && spread.prior) {
-    Eigen::MatrixXd shares = covariance - spread.prior(places);
+  if (has_prior && spread.own_prior) {
+    // Even if the term has no effect, its estimate picks up some of the other random effects.
+    Eigen::MatrixXd shares = covariance - spread.own_prior(places);
     factor.solve_columns(shares, {});
     mean = shares.trace();
     const double squares = shares.cwiseProduct(shares.transpose()).sum();

@@ -17,7 +17,8 @@ struct Spread {
   std::vector<int64_t> positions;  // Those whose covariances are known, rising.
   bool is_whole = true;            // All other coefficients are held at 0.
   Part covariance;
-  Part prior;  // Empty, or the part of it that the penalties of smooths and random effects imply.
+  // Empty, or for the places of a smooth or random effect, the part that its own penalty implies.
+  Part own_prior;
   // If the covariance is estimated from clusters, the fewest of any way of clustering.
   int64_t clusters = INT64_MAX;
   int64_t replicates = INT64_MAX;

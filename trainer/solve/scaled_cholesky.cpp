@@ -10,7 +10,7 @@ namespace glmfeed::trainer {
 namespace {
 
 // Work is cut into blocks of rows and panels of columns, which threads share and a stop can end.
-constexpr int64_t cholesky_block_rows = 512;
+constexpr int64_t cholesky_block_rows = 128;
 constexpr int64_t panel_columns = 64;
 
 void for_each_panel(int64_t first, int64_t end, const SolverThreads& threads,

@@ -20,10 +20,11 @@ void note_types(const TableFile& table_file, const std::vector<data::Input>& inp
   seen.resize(inputs.size(), {.kind = ColumnKind::empty});
   const std::vector<int64_t> positions = positions_of(inputs, table_file.header());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    table_file.check_type(positions[i],
-                          inputs[i].role == data::Role::feature
-                              ? fmt::format("; leave it out with [[exclude={}]]", inputs[i].name)
-                              : "");
+    const std::string other_way =
+        inputs[i].role == data::Role::feature
+            ? fmt::format(", or leave it out with [[exclude={}]]", inputs[i].name)
+            : "";
+    table_file.check_type(positions[i], fmt::format("; save it as one of those{}", other_way));
     const Column& column = table_file.layout().columns[positions[i]];
     const ColumnOrder order = std::max(seen[i].order, column.order);
     if (seen[i].kind == ColumnKind::empty ||

@@ -150,8 +150,8 @@ class ColumnSource final : public Source {
   [[nodiscard]] Bytes numbers_of(const Cells& cells, const CellOrigin& place) const {
     const data::Input& input = inputs_[place.input];
     if (input.kind == data::InputKind::hashed) {
-      return map_levels<double>(as_text(cells), NAN, [](std::string_view level, int64_t /*row*/) {
-        return data::level_hash(level_of(level));
+      return map_levels<double>(as_text(cells), NAN, [&](std::string_view level, int64_t /*row*/) {
+        return data::cell_hash(input, level_of(level));
       });
     }
     const bool is_truth = input.kind == data::InputKind::truth;

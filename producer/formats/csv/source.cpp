@@ -161,9 +161,10 @@ class RowParser {
     if (plan.mode == ParseMode::guarded_level && columns_.is_missing_word(written)) {
       plan.store_code(rows, -1);
     } else if (plan.mode == ParseMode::hash) {
+      const auto& [input, format] = columns_.cells[cell];
       plan.store(rows, columns_.is_missing_word(written)
                            ? NAN
-                           : data::level_hash(columns_.cells[cell].format.level(content)));
+                           : data::cell_hash(*input, format.level(content)));
     } else if (plan.mode >= ParseMode::level) {
       const int32_t code = plan.codes->find_as_written(content);
       plan.store_code(rows, code >= 0 ? code : unusual_level(reader, cell, content));

@@ -187,8 +187,10 @@ void Covariates::check_times(const TimeSeries& series,
                   data::seconds_of(start), data::seconds_of(end));
   if (times.front() >= end || last <= start)
     throw input_error("{}; is it on another clock?", cover);
-  if (times.front() > start + options_.bin_ns / 2 || last < end - options_.bin_ns / 2)
-    warnings.push_back(cover);
+  const bool is_short =
+      times.front() > start + options_.bin_ns / 2 || last < end - options_.bin_ns / 2;
+  // The series of one file often have the same times.
+  if (is_short && std::ranges::count(warnings, cover) == 0) warnings.push_back(cover);
   // Times in milliseconds reach a thousand times too far, and leave seconds between samples.
   const double length = data::seconds_of(times.back() - times.front());
   if (length > 300 * data::seconds_of(end - start) && length > static_cast<double>(times.size()))
