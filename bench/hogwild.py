@@ -1,19 +1,19 @@
 """Hogwild beside scikit-learn's SGDClassifier, from data in memory to the same loss."""
 
+import json
 import statistics
-import time
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import SGDClassifier
+from scipy import sparse
 
-from bench.common import fit, print_table
+from bench.common import FOLDER, NEWEST_PYTHON, fit, newest_version, print_table, run_peer_process
 from bench.sparse import SPARSE_LOGISTIC as WORKLOAD
 
 GAPS = (1e-2, 3e-3, 1e-3)
 TURNS = 5
 MOST_PASSES = 12
+PEER_FILES = FOLDER / "sgd.x.npz", FOLDER / "sgd.signs.npy"
 SETTINGS: list[dict[str, Any]] = [
     {},
     {"average": WORKLOAD.rows},
@@ -25,11 +25,9 @@ SETTINGS: list[dict[str, Any]] = [
 def run_peer(passes: int, settings: dict[str, Any]) -> tuple[float, float]:
     """Seconds and objective. SGDClassifier is told when to stop, and so never tests for it."""
     common = {"alpha": WORKLOAD.alpha, "fit_intercept": False, "tol": None, "random_state": 0}
-    model = SGDClassifier("log_loss", max_iter=passes, **common, **settings)
-    x, signs = WORKLOAD.data
-    start = time.perf_counter()
-    model.fit(x, signs)
-    return time.perf_counter() - start, WORKLOAD.objective(model.coef_[0])
+    keywords = json.dumps({"max_iter": passes, **common, **settings})
+    peer = run_peer_process([NEWEST_PYTHON, "-m", "bench.peers.sgd", *PEER_FILES, keywords])
+    return peer["seconds"], WORKLOAD.objective(np.array(peer["coef"]))
 
 
 def best_peer(gap: float, least_passes: int) -> tuple[int, dict[str, Any]]:
@@ -68,12 +66,15 @@ def race_with(passes: int, settings: dict[str, Any]) -> list[str]:
 
 def race() -> None:
     WORKLOAD.ensure()
+    x, signs = WORKLOAD.data
+    sparse.save_npz(PEER_FILES[0], x, compressed=False)
+    np.save(PEER_FILES[1], signs)
     rows, passes = [], 1
     for gap in GAPS:
         passes, settings = best_peer(gap, passes)
         rows.append(race_with(passes, settings))
     print_table(
-        f"{WORKLOAD.name}, to the loss that scikit-learn {version('scikit-learn')} reaches",
+        f"{WORKLOAD.name}, to the loss that scikit-learn {newest_version('scikit-learn')} reaches",
         ["Gap", "SGDClassifier", "Hogwild", "Times faster", "2 threads over 1"],
         rows,
     )
