@@ -101,6 +101,16 @@ def test_a_ridge_leaves_the_effects_alone(glmfeed):
     assert_allclose(model["coef"][0], np.linalg.solve(x.T @ x + ridge, x.T @ frame.y)[1:3], 1e-6)
 
 
+@pytest.mark.parametrize("smooth", ["s(firm, k=5)", "s(year, k=4)", "s(x, k=5)"])
+def test_a_smooth_that_the_effects_span_costs_no_freedom(glmfeed, smooth):
+    absorbed, whole = (
+        fit_table(glmfeed, make_panel(), f"y ~ z + {smooth} {effects}", "--std-errors")
+        for effects in ("| firm + year + region", "+ C(firm) + C(year)")
+    )
+    assert absorbed["residual_dof"] == whole["residual_dof"]
+    assert_allclose(absorbed["aic"], whole["aic"], atol=1e-3)
+
+
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_a_smooth_is_that_beside_dummies(glmfeed, family):
     frame = make_panel(family).assign(x=lambda own: np.exp(own.x / 2))

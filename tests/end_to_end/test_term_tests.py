@@ -234,6 +234,17 @@ def test_a_term_takes_no_credit_for_the_random_effects_of_another(glmfeed, term,
     assert real.max() < 1e-10
 
 
+def test_robust_errors_allow_for_the_freedom_of_small_random_levels(glmfeed):
+    random, firm = np.random.default_rng(0), np.repeat(np.arange(500), 3)
+    y = 2 * random.normal(size=500)[firm] + random.normal(size=1500)
+    frame = pd.DataFrame({"y": y, "x": random.normal(size=1500), "firm": firm})
+    robust, classical = (
+        fit_table(glmfeed, frame, "y ~ x + re(firm)", errors)["std_errors"][0][0]
+        for errors in ("--robust", "--std-errors")
+    )
+    assert robust == pytest.approx(classical, rel=0.05)  # HC0 is a sixth too small here.
+
+
 def test_a_few_chance_coincidences_make_no_coupling(glmfeed):
     times = np.random.default_rng(0).uniform(0, 600, 3600)
     pd.DataFrame({"time": times, "unit": np.arange(3600) % 30}).to_csv("s.csv", index=False)

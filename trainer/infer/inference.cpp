@@ -155,26 +155,37 @@ class Inference {
     return count;
   }
 
-  // Those that are not absorbed.
-  [[nodiscard]] double count_coefficients(size_t k, const Bread& bread) const {
+  struct Freedom {
+    double reported = 0;
+    double absorbed = 0;
+  };
+
+  // Both parts come from one factorization, since it chooses which of two that repeat is left out.
+  [[nodiscard]] Freedom count_coefficients(size_t k, const Bread& bread) const {
     if (!problem_.design.absorbs() && !problem_.has_smooths())
-      return static_cast<double>(bread.free_coefficients);
-    double count = problem_.spec.intercept ? 1 : 0;
-    if (!problem_.has_smooths()) return count + static_cast<double>(bread.positions.size());
-    for (size_t t = 0; const design::Term& term : problem_.design.terms()) {
-      if (!term.is_absorbed) count += solution_.freedom[k][t];
-      ++t;
+      return {static_cast<double>(bread.free_coefficients)};
+    Freedom count{problem_.spec.intercept ? 1.0 : 0.0};
+    if (!problem_.has_smooths()) {
+      return {count.reported + static_cast<double>(bread.positions.size()),
+              static_cast<double>(bread.free_effects)};
     }
+    for (size_t t = 0; const design::Term& term : problem_.design.terms())
+      (term.is_absorbed ? count.absorbed : count.reported) += solution_.freedom[k][t++];
     return count;
+  }
+
+  // Effects and smooths may take up much of the residuals, so fixest and mgcv turn HC0 into HC1.
+  [[nodiscard]] double robust_factor(double coefficients) const {
+    if (!problem_.design.absorbs() && !problem_.has_smooths()) return 1;
+    return rows_ / std::max(1.0, rows_ - coefficients);
   }
 
   // With fixest's default small-sample factors.
   Eigen::MatrixXd covariance_of_influences(size_t k, const Bread& bread, double coefficients) {
     Influence found = sum_influence(model_, problem_, solution_, k, bread, status_, passes_);
+    if (found.clusters.empty()) return robust_factor(coefficients) * found.covariance;
     const double rest =
         std::max(1.0, rows_ - coefficients + static_cast<double>(found.nested_levels));
-    if (found.clusters.empty())
-      return (problem_.design.absorbs() ? rows_ / rest : 1) * found.covariance;
     for (size_t way = 0; way < found.clusters.size(); ++way) {
       if ((model_.clusters[way].clusters = found.clusters[way]) > 1) continue;
       throw input_error(
@@ -208,17 +219,19 @@ class Inference {
   // As in mgcv, the penalties of smooths and random effects count as priors, whose variance is part
   // of the errors.
   void conclude(size_t k, Bread bread, double pearson) {
-    const double reported = count_coefficients(k, bread);
-    const int64_t effects = nominal_effects();
+    const Freedom freedom = count_coefficients(k, bread);
+    const auto effects = static_cast<double>(nominal_effects());
     // A curvature without the pairs of levels shows none of them to be redundant.
-    const double coefficients =
-        reported + static_cast<double>(std::min(effects, bread.free_effects));
+    const double coefficients = freedom.reported + std::min(effects, freedom.absorbed);
     const double dispersion = add_statistics(k, coefficients, pearson);
     const bool is_classical = !model_.is_robust && model_.clusters.empty();
     Eigen::MatrixXd covariance = std::move(bread.covariance);
     if (is_classical) covariance *= dispersion;
-    if (!is_classical && (!model_.clusters.empty() || infers_by_level(problem_)))
-      covariance = covariance_of_influences(k, bread, reported + static_cast<double>(effects));
+    if (!is_classical && (!model_.clusters.empty() || infers_by_level(problem_))) {
+      covariance = covariance_of_influences(k, bread, freedom.reported + effects);
+    } else if (!is_classical) {
+      covariance *= robust_factor(coefficients);
+    }
     // Residuals that must all be 0 say nothing of the errors.
     if (!is_classical && rows_ <= coefficients && !problem_.spec.is_penalized()) covariance *= NAN;
     passes_.run_interruptibly([&] {

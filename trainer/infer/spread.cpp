@@ -13,6 +13,8 @@ namespace {
 // A model file stays within about 50 MB for a whole covariance, and 200 MB for that of its curves.
 constexpr int64_t max_whole_covariance = int64_t{1} << 21U;
 constexpr int64_t max_block_covariance = int64_t{1} << 23U;
+// Absorbed effects that span a term leave it only rounding errors, which are below this.
+constexpr double least_tested_freedom = 1e-9;
 
 // The whole covariance if it is small, and otherwise that within each curve and filter.
 std::vector<std::pair<int64_t, int64_t>> blocks_to_keep(const Model& model,
@@ -94,6 +96,10 @@ void test_features(const Model& model, const Problem& problem, size_t k, const S
     Eigen::MatrixXd shares = covariance - spread.own_prior(places);
     factor.solve_columns(shares, {});
     mean = shares.trace();
+    if (!(mean > least_tested_freedom)) {
+      term.test_dof = NAN;
+      return;
+    }
     const double squares = shares.cwiseProduct(shares.transpose()).sum();
     term.test_dof = mean * mean / squares;
     // The fit chose a curve's smoothness too, for which Wood (2013) counts these degrees of

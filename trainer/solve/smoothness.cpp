@@ -120,6 +120,8 @@ class Reml {
       const auto own = std::span(shares).subspan(1 + term.first, term.size);
       freedom.push_back(std::max(0.0, std::reduce(own.begin(), own.end())));
     }
+    // Absorbed levels may stand in for the intercept, which is counted apart from the terms.
+    if (problem_.design.absorbs() && problem_.spec.intercept && !is_kept[0]) --freedom.back();
     return freedom;
   }
 
