@@ -107,6 +107,8 @@ def test_keys_that_only_look_like_one_number_stay_apart(glmfeed, names, absorbs,
     result = solve(frame, ["x", "shop"][: 1 + absorbs])
     expected = errors_of(clustered(influences_of(result), frame, ["shop"], 2))
     assert_allclose(model["std_errors"][0], expected[1], rtol=1e-6)
+    if not absorbs:
+        assert_allclose(std_errors_of(model), expected, rtol=1e-6)
 
 
 def test_a_cluster_is_no_feature_unless_it_is_named(glmfeed):
